@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(sievegrad VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Reverse-mode autograd with sparse tensors as first-class leaves")
+
+option(SIEVEGRAD_TESTS "Build the tests" OFF)
+option(SIEVEGRAD_BENCH "Build the benchmarks" OFF)
+option(SIEVEGRAD_WERROR "Treat warnings as errors" OFF)
+set(SIEVEGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(GNUInstallDirs)
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+add_library(sievegrad SHARED)
+add_library(sievegrad::sievegrad ALIAS sievegrad)
+target_compile_features(sievegrad PUBLIC cxx_std_20)
+target_include_directories(sievegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_options(sievegrad PRIVATE
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+set_target_properties(sievegrad PROPERTIES VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+# Each folder may use only those before it.
+add_subdirectory(core)
+add_subdirectory(kernels)
+
+if(SIEVEGRAD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,33 @@
+find_package(Threads REQUIRED)
+find_package(hwy 1.0.3 CONFIG QUIET)
+find_package(Eigen3 3.4 CONFIG QUIET)
+find_package(fmt 9 CONFIG QUIET)
+find_package(CLI11 2 CONFIG QUIET)
+find_package(nlohmann_json 3 CONFIG QUIET)
+find_package(ZLIB QUIET)
+find_path(RANDOM123_INCLUDE_DIR Random123/philox.h)
+
+set(missing "")
+macro(sievegrad_require found package)
+  if(NOT ${found})
+    string(APPEND missing " ${package}")
+  endif()
+endmacro()
+
+sievegrad_require(hwy_FOUND libhwy-dev)
+sievegrad_require(Eigen3_FOUND libeigen3-dev)
+sievegrad_require(fmt_FOUND libfmt-dev)
+sievegrad_require(CLI11_FOUND libcli11-dev)
+sievegrad_require(nlohmann_json_FOUND nlohmann-json3-dev)
+sievegrad_require(ZLIB_FOUND zlib1g-dev)
+sievegrad_require(RANDOM123_INCLUDE_DIR librandom123-dev)
+if(SIEVEGRAD_TESTS)
+  find_package(GTest CONFIG QUIET)
+  sievegrad_require(GTest_FOUND libgtest-dev)
+endif()
+
+if(missing)
+  message(FATAL_ERROR "Libraries are missing. On Debian or Ubuntu:\n"
+                      "  sudo apt-get install${missing}\n"
+                      "Elsewhere:\n  conda env create -f environment.yml")
+endif()

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <sievegrad/core/detail/view.h>
+#include <sievegrad/core/device.h>
+
+#include <atomic>
+#include <memory>
+
+namespace sievegrad::detail {
+
+class Node;
+struct Leaf;
+struct ArrayImpl;
+
+/// A block of memory on a device, shared by every view of it. Subclasses own the memory.
+struct Storage {
+  explicit Storage(Device where) : device(where) {}
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  virtual ~Storage() = default;
+
+  Device device;
+  bool is_borrowed = false;  ///< The host program can see this memory.
+  /// Counts writes in place, so that backward notices a changed operand.
+  std::atomic<std::uint64_t> version{0};
+};
+
+/// Where a gradient goes: to one output of a node. Empty where none is wanted.
+struct Edge {
+  std::shared_ptr<Node> node{};
+  Int output = 0;
+};
+
+/// An array's slot in the graph. Only `autograd/` looks inside.
+struct History {
+  Edge edge{};
+  std::shared_ptr<Leaf> leaf{};       ///< Set on a leaf that requires grad.
+  std::shared_ptr<ArrayImpl> base{};  ///< Set on a view: the array, itself no view, that it shows.
+  /// On a base, the count of recorded writes. On a view, that count when the view was taken, or -1
+  /// if it was taken in no-grad mode and so follows none.
+  Int rewrites = 0;
+};
+
+struct ArrayImpl {
+  ArrayImpl(std::shared_ptr<Storage> memory, const View& elements)
+      : storage(std::move(memory)), view(elements) {}
+
+  std::shared_ptr<Storage> storage;
+  View view;
+  History history;
+};
+
+/// A shared handle to strided values: what primitives take and give.
+class Array {
+ public:
+  Array() = default;
+  Array(std::shared_ptr<Storage> storage, const View& view)
+      : impl_(std::make_shared<ArrayImpl>(std::move(storage), view)) {}
+  explicit Array(std::shared_ptr<ArrayImpl> impl) : impl_(std::move(impl)) {}
+
+  bool defined() const { return impl_ != nullptr; }
+  const View& view() const { return impl_->view; }
+  const Shape& shape() const { return view().shape; }
+  const Shape& strides() const { return view().strides; }
+  Int rank() const { return shape().size(); }
+  Int size(Int dim) const { return shape()[dim]; }
+  Int numel() const { return view().numel(); }
+  DType dtype() const { return view().dtype; }
+  Device device() const { return impl_->storage->device; }
+  bool is_contiguous() const { return view().is_contiguous(); }
+  Storage& storage() const { return *impl_->storage; }
+  History& history() const { return impl_->history; }
+  const std::shared_ptr<ArrayImpl>& impl() const { return impl_; }
+
+  /// Whether nothing else can see this array's memory.
+  bool is_unshared() const {
+    return impl_.use_count() == 1 && impl_->storage.use_count() == 1 && !storage().is_borrowed;
+  }
+
+  // Views of the same memory, outside the graph. Callers have checked the arguments.
+  Array alias() const { return {impl_->storage, view()}; }
+  Array restrided(const Shape& shape, const Shape& strides, Int offset = 0) const;
+  Array sliced(Int dim, Int start, Int length, Int step = 1) const;
+  Array permuted(const Dims& order) const;
+  /// With the last two dimensions swapped.
+  Array transposed() const;
+  Array broadcast(const Shape& shape) const;
+
+ private:
+  std::shared_ptr<ArrayImpl> impl_;
+};
+
+}  // namespace sievegrad::detail

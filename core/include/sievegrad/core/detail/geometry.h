@@ -1,0 +1,38 @@
+#pragma once
+
+#include <sievegrad/core/detail/view.h>
+
+#include <optional>
+
+namespace sievegrad::detail {
+
+/// The count of elements. Refuses negative sizes, and shapes whose product would not fit 63 bits.
+Int checked_numel(const Shape& shape);
+
+/// The product of the sizes from `first` up to `last`.
+Int product(const Shape& shape, Int first, Int last);
+
+Shape contiguous_strides(const Shape& shape);
+
+/// `dim` in [0, rank), counting a negative one from the end.
+Int wrap_dim(Int dim, Int rank);
+
+/// The common shape under NumPy's broadcasting rules.
+Shape broadcast_shapes(const Shape& a, const Shape& b);
+
+/// Strides that show the same elements, in row-major order, as `shape`; none if that needs a copy.
+std::optional<Shape> reshaped_strides(const View& view, const Shape& shape);
+
+/// Elements from the first to one past the last that the view reaches.
+Int extent(const View& view);
+
+/// Whether the view is a permutation of a contiguous one.
+bool is_packed(const View& view);
+
+/// Whether two positions of the view may share an element.
+bool may_repeat_elements(const View& view);
+
+/// Whether the ranges of memory that the views span intersect.
+bool may_overlap(const View& a, const View& b);
+
+}  // namespace sievegrad::detail

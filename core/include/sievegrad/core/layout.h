@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+/// How a tensor's entries are stored.
+enum class Layout : std::uint8_t { Strided, SparseCsr, SparseCsc };
+
+inline constexpr Layout strided = Layout::Strided;
+inline constexpr Layout sparse_csr = Layout::SparseCsr;
+inline constexpr Layout sparse_csc = Layout::SparseCsc;
+
+std::string to_string(Layout layout);
+
+}  // namespace sievegrad
+#pragma GCC visibility pop

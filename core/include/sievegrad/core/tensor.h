@@ -1,0 +1,220 @@
+#pragma once
+
+#include <sievegrad/core/device.h>
+#include <sievegrad/core/dtype.h>
+#include <sievegrad/core/layout.h>
+#include <sievegrad/core/scalar.h>
+#include <sievegrad/core/shape.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace sievegrad::detail {
+struct TensorImpl;
+struct TensorAccess;
+}  // namespace sievegrad::detail
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+class Operand;
+class Index;
+
+struct BackwardOptions {
+  /// Keep the graph's saved tensors for another pass. Follows `create_graph` if unset.
+  std::optional<bool> retain_graph{};
+  /// Record the backward pass, so that gradients can be differentiated again.
+  bool create_graph = false;
+};
+
+/// Removes the hook that it came from. Dropping the handle leaves the hook in place.
+class HookHandle {
+ public:
+  HookHandle() = default;
+  explicit HookHandle(std::function<void()> remover) : remover_(std::move(remover)) {}
+  void remove() {
+    if (remover_) std::exchange(remover_, nullptr)();
+  }
+
+ private:
+  std::function<void()> remover_;
+};
+
+/// A shared handle to a strided or sparse tensor. Copies name the same tensor, so `const` protects
+/// the handle and not the values; `clone()` copies those.
+class Tensor {
+ public:
+  /// An undefined tensor.
+  Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  // `x[0] = y` would only rebind a temporary, so it does not compile: use index_put_.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
+  ~Tensor() = default;
+
+  bool defined() const { return impl_ != nullptr; }
+  /// Whether both handles name the same tensor.
+  bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
+
+  Shape shape() const;
+  std::int64_t dim() const;
+  std::int64_t size(std::int64_t dim) const;
+  /// The product of the shape, unstored entries included.
+  std::int64_t numel() const;
+  /// The count of stored scalars; `numel()` for a strided tensor.
+  std::int64_t nnz() const;
+  /// Bytes of the stored values and indices.
+  std::int64_t nbytes() const;
+  DType dtype() const;
+  Device device() const;
+  Layout layout() const;
+  /// True in every layout but strided.
+  bool is_sparse() const;
+  /// In elements. The strides of an operation's result are unspecified.
+  Shape strides() const;
+  bool is_contiguous() const;
+
+  /// The first element of a strided tensor, on its device. Writes through it are not tracked.
+  void* data_ptr() const;
+  /// The elements of a contiguous CPU tensor whose dtype is `T`'s.
+  template <class T>
+  T* data() const {
+    return static_cast<T*>(checked_data(dtype_of<T>));
+  }
+  /// The only element.
+  template <class T = double>
+  T item() const {
+    T value{};
+    copy_to_host(&value, dtype_of<T>, 1);
+    return value;
+  }
+  /// A strided tensor's elements in row-major order, converted to `T`, from any device.
+  template <class T = double>
+  std::vector<T> to_vector() const {
+    std::vector<T> elements(static_cast<std::size_t>(nnz()));
+    copy_to_host(elements.data(), dtype_of<T>, numel());
+    return elements;
+  }
+
+  // Conversions. All are differentiable, and return this tensor if nothing would change.
+  Tensor to(DType dtype) const;
+  Tensor to(Device device) const;
+  Tensor contiguous() const;
+  Tensor to_dense() const;
+  /// Stores a strided matrix's nonzeros, or a sparse one's entries, in `layout`.
+  Tensor to_sparse(Layout layout) const;
+  Tensor to_sparse_csr() const { return to_sparse(sparse_csr); }
+  Tensor to_sparse_csc() const { return to_sparse(sparse_csc); }
+  /// Patterns are always sorted and free of duplicates, so this returns the tensor itself.
+  Tensor coalesce() const { return *this; }
+  /// A differentiable copy of the values, on the same pattern.
+  Tensor clone() const;
+  /// The transpose of a matrix, sharing its memory. CSR becomes CSC and the reverse.
+  Tensor t() const;
+
+  /// A sparse tensor's stored values in canonical order: a differentiable view.
+  Tensor values() const;
+  /// The stored values of a tensor in any layout, as a vector.
+  Tensor flat_values() const;
+  /// This tensor's pattern, shared, with other values, shaped as `values()` or `flat_values()`.
+  Tensor with_values(const Tensor& values) const;
+  /// This tensor's entries at the positions that the sparse `mask` stores, on `mask`'s pattern.
+  Tensor sparse_mask(const Tensor& mask) const;
+  // Copies of the index arrays, so that a pattern cannot be damaged from outside.
+  Tensor crow_indices() const;
+  Tensor col_indices() const;
+  Tensor ccol_indices() const;
+  Tensor row_indices() const;
+
+  /// A view, one Index per leading dimension: `x.index({Slice{.start = 1}, 0})` is `x[1:, 0]`.
+  Tensor index(const std::vector<Index>& indices) const;
+  Tensor operator[](std::int64_t position) const;
+
+  // Writes in place. They are differentiable and never change a pattern. Outside no-grad mode, a
+  // write to a leaf that requires grad, or through a view where gradients are involved, is an
+  // error.
+  /// `x[indices] = value`, with `value` broadcast.
+  Tensor index_put_(const std::vector<Index>& indices, const Operand& value) const;
+  Tensor copy_(const Tensor& source) const;
+  /// Sets every stored entry.
+  Tensor fill_(Scalar value) const;
+  Tensor zero_() const { return fill_(0); }
+  Tensor operator+=(const Operand& other) const;
+  Tensor operator-=(const Operand& other) const;
+  Tensor operator*=(const Operand& other) const;
+  Tensor operator/=(const Operand& other) const;
+
+  bool requires_grad() const;
+  /// Makes a leaf collect gradients, or stop collecting them.
+  Tensor requires_grad_(bool requires_grad = true) const;
+  /// False for the recorded result of an operation.
+  bool is_leaf() const;
+  /// The same memory and pattern, outside the graph.
+  Tensor detach() const;
+  /// Adds d(this)/d(leaf) to every leaf's `grad()`. `gradient`, in any layout, weights this
+  /// tensor's stored entries; it may be left out for a tensor of one element.
+  void backward(const Tensor& gradient = {}, const BackwardOptions& options = {}) const;
+  /// A leaf's gradient, with the leaf's layout, pattern, dtype and device. Undefined until a
+  /// backward pass reaches the leaf.
+  Tensor grad() const;
+  /// Replaces a leaf's gradient by `gradient` projected onto its pattern. Undefined clears it.
+  void set_grad(const Tensor& gradient) const;
+  /// Calls `hook` with each gradient of this tensor. A defined result replaces the gradient.
+  HookHandle register_hook(std::function<Tensor(const Tensor&)> hook) const;
+  /// Gives a leaf the values, pattern, dtype and device of `data`, behind every handle to it.
+  /// Hooks stay, `grad()` is cleared, and backward through an older graph becomes an error.
+  void set_data(const Tensor& data) const;
+
+ private:
+  friend struct detail::TensorAccess;
+  void* checked_data(DType dtype) const;
+  void copy_to_host(void* destination, DType dtype, std::int64_t count) const;
+
+  std::shared_ptr<detail::TensorImpl> impl_;
+};
+
+/// A tensor or a plain number. Parameters of this type take either.
+class Operand {
+ public:
+  Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
+  Operand(Scalar number) : number_(number) {}
+  Operand(std::integral auto number) : number_(number) {}
+  Operand(std::floating_point auto number) : number_(number) {}
+
+  bool is_number() const { return number_.has_value(); }
+  const Tensor& tensor() const { return tensor_; }
+  Scalar number() const { return number_.value_or(Scalar()); }
+
+ private:
+  Tensor tensor_;
+  std::optional<Scalar> number_;
+};
+
+/// Python's `start:stop:step`, with a positive step. `Slice{}` is the whole dimension.
+struct Slice {
+  std::int64_t start = 0;
+  std::int64_t stop = INT64_MAX;
+  std::int64_t step = 1;
+};
+
+/// One position, which drops its dimension, or a Slice.
+class Index {
+ public:
+  Index(std::integral auto position) : position_(static_cast<std::int64_t>(position)) {}
+  Index(Slice slice) : slice_(slice) {}
+
+  const std::optional<std::int64_t>& position() const { return position_; }
+  const Slice& slice() const { return slice_; }
+
+ private:
+  std::optional<std::int64_t> position_;
+  Slice slice_;
+};
+
+}  // namespace sievegrad
+#pragma GCC visibility pop

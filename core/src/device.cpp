@@ -1,0 +1,25 @@
+#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/device.h>
+
+#include <charconv>
+
+namespace sievegrad {
+
+Device::Device(const std::string& name) {
+  if (name == "cpu") return;
+  type_ = DeviceType::Cuda;
+  if (name == "cuda") return;
+  constexpr std::string_view prefix = "cuda:";
+  if (name.starts_with(prefix)) {
+    const char* end = name.data() + name.size();
+    const auto parsed = std::from_chars(name.data() + prefix.size(), end, index_);
+    if (parsed.ec == std::errc() && parsed.ptr == end && index_ >= 0) return;
+  }
+  detail::fail<DeviceError>("unknown device '{}'. Use cpu, cuda or cuda:n.", name);
+}
+
+std::string to_string(Device device) {
+  return device.is_cpu() ? "cpu" : fmt::format("cuda:{}", device.index());
+}
+
+}  // namespace sievegrad

@@ -1,0 +1,21 @@
+#include <sievegrad/core/detail/fail.h>
+
+namespace sievegrad::detail {
+namespace {
+
+thread_local std::string_view current_operation;
+
+}  // namespace
+
+ErrorScope::ErrorScope(std::string_view name) : outer_(current_operation) {
+  if (outer_.empty() || name.empty()) current_operation = name;
+}
+
+ErrorScope::~ErrorScope() { current_operation = outer_; }
+
+std::string error_message(std::string_view format, fmt::format_args arguments) {
+  const std::string text = fmt::vformat(format, arguments);
+  return current_operation.empty() ? text : fmt::format("{}: {}", current_operation, text);
+}
+
+}  // namespace sievegrad::detail

@@ -1,0 +1,58 @@
+#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/tensor_impl.h>
+
+namespace sievegrad {
+
+Tensor detail::TensorAccess::make(Array values, Pattern pattern) {
+  Tensor tensor;
+  tensor.impl_ = std::make_shared<TensorImpl>(TensorImpl{std::move(values), std::move(pattern)});
+  return tensor;
+}
+
+const std::shared_ptr<detail::TensorImpl>& detail::TensorAccess::impl(const Tensor& tensor) {
+  if (!tensor.impl_) {
+    fail<ValueError>(
+        "the tensor is undefined: it was default-constructed, or is a gradient that no backward "
+        "has reached. Check defined() first.");
+  }
+  return tensor.impl_;
+}
+
+Shape Tensor::shape() const {
+  return is_sparse() ? detail::pattern_of(*this).shape() : detail::values_of(*this).shape();
+}
+
+std::int64_t Tensor::dim() const { return shape().size(); }
+
+std::int64_t Tensor::size(std::int64_t dim) const {
+  const detail::ErrorScope scope("size");
+  return shape()[detail::wrap_dim(dim, this->dim())];
+}
+
+std::int64_t Tensor::numel() const { return detail::product(shape(), 0, dim()); }
+std::int64_t Tensor::nnz() const { return detail::values_of(*this).numel(); }
+DType Tensor::dtype() const { return detail::values_of(*this).dtype(); }
+Device Tensor::device() const { return detail::values_of(*this).device(); }
+Layout Tensor::layout() const { return detail::pattern_of(*this).layout(); }
+bool Tensor::is_sparse() const { return detail::pattern_of(*this).is_sparse(); }
+
+bool Tensor::is_contiguous() const {
+  return !is_sparse() && detail::values_of(*this).is_contiguous();
+}
+
+Shape Tensor::strides() const {
+  if (is_sparse()) {
+    detail::fail<LayoutError>("strides: a {} tensor has none. Ask its values().", layout());
+  }
+  return detail::values_of(*this).strides();
+}
+
+std::int64_t Tensor::nbytes() const {
+  const std::int64_t value_bytes = nnz() * element_size(dtype());
+  if (!is_sparse()) return value_bytes;
+  const detail::Structure& structure = detail::pattern_of(*this).structure();
+  return value_bytes + (structure.rows + 1 + nnz()) * element_size(structure.indices.dtype());
+}
+
+}  // namespace sievegrad

@@ -1,0 +1,1 @@
+target_sources(sievegrad_kernels PRIVATE cpu_backend.cpp)

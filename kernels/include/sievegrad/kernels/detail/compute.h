@@ -1,0 +1,112 @@
+#pragma once
+
+// Kernels as functions from Arrays to a new Array, outside the graph: each works out the result's
+// shape, allocates it on the operands' device and calls that device's backend. Operands may have
+// any strides; callers have checked their shapes, dtypes and devices.
+
+#include <sievegrad/core/detail/pattern.h>
+#include <sievegrad/kernels/detail/backend.h>
+
+namespace sievegrad::detail::compute {
+
+Array empty(const Shape& shape, DType dtype, Device device);
+/// Keeps the memory order of a permuted `like`, so that elementwise work stays sequential.
+Array empty_like(const Array& like, DType dtype);
+Array full(const Shape& shape, Scalar value, DType dtype, Device device);
+Array zeros(const Shape& shape, DType dtype, Device device);
+/// One number that reads as `like`'s shape, dtype and device.
+Array constant_like(const Array& like, Scalar value);
+/// A copy of contiguous host memory.
+Array from_host(const void* data, const Shape& shape, DType dtype, Device device);
+/// Memory that `owner` keeps alive, or that outlives the array.
+Array borrow(const View& view, Device device, std::shared_ptr<void> owner);
+
+/// A contiguous copy.
+Array clone(const Array& x);
+// These four copy only if they must.
+Array contiguous(const Array& x);
+Array cast(const Array& x, DType dtype);
+Array transfer(const Array& x, Device device);
+Array reshape(const Array& x, const Shape& shape);
+/// Joins arrays of one dtype along `dim`.
+Array concat(const std::vector<Array>& parts, Int dim);
+
+// Writes into an existing array. They leave its version alone.
+void copy_into(const Array& source, const Array& target);
+void fill_into(Scalar value, const Array& target);
+void binary_into(BinaryOp op, const Array& a, const Array& b, const Array& target);
+
+/// The only element, on the host.
+Scalar item(const Array& x);
+/// Writes the elements to host memory in row-major order.
+void to_host(const Array& x, void* destination);
+
+// Elementwise, on operands of one shape and dtype.
+Array unary(UnaryOp op, const Array& x);
+Array binary(BinaryOp op, const Array& a, const Array& b);
+Array binary(BinaryOp op, const Array& a, Scalar b);
+Array compare(CompareOp op, const Array& a, const Array& b);
+Array compare(CompareOp op, const Array& a, Scalar b);
+Array compare(CompareOp op, Scalar a, const Array& b);
+Array where(const Array& condition, const Array& a, const Array& b);
+
+/// Reduces over the ascending `dims`, which stay with size 1.
+Array reduce(ReduceOp op, const Array& x, const Dims& dims);
+Array arg_reduce(ReduceOp op, const Array& x, Int dim);
+/// Along the last dimension.
+Array softmax(bool log, const Array& x);
+/// [batch, m, k] x [batch, k, n].
+Array gemm(const Array& a, const Array& b);
+
+/// A x + bias for the matrix A of `values` on `pattern`, row- or column-major as `x` is.
+/// `bias` may be undefined.
+Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias);
+/// The entries of u v^T on `pattern`.
+Array sddmm(const Pattern& pattern, const Array& u, const Array& v);
+struct SpmmGradients {
+  Array values;
+  Array x;
+};
+SpmmGradients spmm_backward(const Pattern& pattern, const Array& values, const Array& x,
+                            const Array& dy);
+
+// Along `dim`; see Backend.
+Array gather(const Array& x, const Array& index, Int dim = 0);
+/// Zeros, with `size` along `dim`, but for x's slices at the distinct positions `index`.
+Array scatter(const Array& x, const Array& index, Int size, Int dim = 0);
+/// The same, into a contiguous `target` whose other slices are kept.
+void scatter_into(const Array& x, const Array& index, const Array& target, Int dim = 0);
+Array segment_sum(const Array& x, const Array& offsets, const Array& order, Int dim = 0);
+
+// Index work on vectors; see Backend.
+Array iota(Int count, Device device);
+struct Sorted {
+  Array keys;
+  Array order;
+};
+Sorted sort(const Array& keys);
+Array cumsum(const Array& x);
+Array lower_bound(const Array& sorted, const Array& needles);
+/// The count of true elements, on the host.
+Int count(const Array& mask);
+Array nonzero(const Array& mask);
+/// Takes scores of any dtype, and k up to their count.
+Array top_k(const Array& scores, Int k);
+
+/// Draws from the next stream of the global generator.
+Array random(Distribution distribution, const Shape& shape, DType dtype, Device device);
+Array random(Distribution distribution, RandomKey key, const Shape& shape, DType dtype,
+             Device device);
+
+// Optimizer steps in place. They count as a write to `values`. State arrays are contiguous, in
+// `accumulation_dtype(values.dtype())`; `velocity` and the int32 `born` may be undefined.
+void sgd_step(const SgdStep& step, const Array& values, const Array& grad, const Array& velocity);
+void adam_step(const AdamStep& step, const Array& values, const Array& grad, const Array& mean,
+               const Array& square, const Array& born);
+
+/// float32 for the half types, else the dtype itself.
+constexpr DType accumulation_dtype(DType dtype) {
+  return dtype == float16 || dtype == bfloat16 ? float32 : dtype;
+}
+
+}  // namespace sievegrad::detail::compute

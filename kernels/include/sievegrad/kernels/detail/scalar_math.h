@@ -1,0 +1,194 @@
+#pragma once
+
+// What each elementwise operation means, written once for the reference, the CPU and CUDA.
+// `T` is the type computed in: float for the half types, else the element's own.
+
+#include <sievegrad/kernels/detail/op_codes.h>
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#ifdef __CUDACC__
+#define SIEVEGRAD_SHARED __host__ __device__ __forceinline__
+#else
+#define SIEVEGRAD_SHARED inline
+#endif
+
+namespace sievegrad::detail::math {
+
+template <class T>
+SIEVEGRAD_SHARED bool is_nan(T x) {
+  if constexpr (std::is_floating_point_v<T>) return std::isnan(x);
+  return false;
+}
+
+/// A cast with a result for every input: floating point goes to integers through int64, where it
+/// saturates, and NaN gives 0.
+template <class To, class From>
+SIEVEGRAD_SHARED To convert(From x) {
+  if constexpr (std::is_same_v<To, bool>) {
+    return x != From(0);
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    constexpr From limit = 9223372036854775808.0;
+    if (is_nan(x)) return 0;
+    if (x >= limit) return static_cast<To>(INT64_MAX);
+    return static_cast<To>(x <= -limit ? INT64_MIN : static_cast<std::int64_t>(x));
+  } else {
+    return static_cast<To>(x);
+  }
+}
+
+/// Integer arithmetic goes through this type, so that overflow wraps and is not undefined.
+template <class T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
+
+template <class T>
+SIEVEGRAD_SHARED T negate(T x) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(0 - static_cast<Wrapping<T>>(x));
+  } else {
+    return -x;
+  }
+}
+
+template <class T>
+SIEVEGRAD_SHARED T normal_cdf(T x) {
+  return T(0.5) * std::erfc(x * T(-0.70710678118654752440));
+}
+
+template <class T>
+SIEVEGRAD_SHARED T floating_unary(UnaryOp op, T x) {
+  switch (op) {
+    case UnaryOp::Floor: return std::floor(x);
+    case UnaryOp::Ceil: return std::ceil(x);
+    case UnaryOp::Round: return std::rint(x);
+    case UnaryOp::Exp: return std::exp(x);
+    case UnaryOp::Expm1: return std::expm1(x);
+    case UnaryOp::Log: return std::log(x);
+    case UnaryOp::Log1p: return std::log1p(x);
+    case UnaryOp::Sqrt: return std::sqrt(x);
+    case UnaryOp::Rsqrt: return T(1) / std::sqrt(x);
+    case UnaryOp::Reciprocal: return T(1) / x;
+    case UnaryOp::Sin: return std::sin(x);
+    case UnaryOp::Cos: return std::cos(x);
+    case UnaryOp::Tan: return std::tan(x);
+    case UnaryOp::Tanh: return std::tanh(x);
+    case UnaryOp::Sigmoid: return T(1) / (T(1) + std::exp(-x));
+    case UnaryOp::Erf: return std::erf(x);
+    case UnaryOp::Gelu: return x * normal_cdf(x);
+    case UnaryOp::GeluSlope:
+      return normal_cdf(x) + x * T(0.39894228040143267794) * std::exp(T(-0.5) * x * x);
+    default: return x;
+  }
+}
+
+template <class T>
+SIEVEGRAD_SHARED T unary(UnaryOp op, T x) {
+  switch (op) {
+    case UnaryOp::Neg: return negate(x);
+    case UnaryOp::Abs: return x <= T(0) ? (x == T(0) ? T(0) : negate(x)) : x;
+    case UnaryOp::Sign: return static_cast<T>(int{T(0) < x} - int{x < T(0)});
+    case UnaryOp::Relu: return x <= T(0) ? T(0) : x;
+    default:
+      if constexpr (std::is_floating_point_v<T>) return floating_unary(op, x);
+      return x;
+  }
+}
+
+template <class T>
+SIEVEGRAD_SHARED T power(T base, T exponent) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::pow(base, exponent);
+  } else {
+    const auto wide = static_cast<std::int64_t>(+exponent);
+    auto factor = static_cast<std::uint64_t>(+base);
+    if (wide < 0 && factor != 1 && factor + 1 != 0) return 0;
+    std::uint64_t result = 1;
+    for (auto bits = static_cast<std::uint64_t>(wide); bits != 0; bits >>= 1) {
+      if ((bits & 1) != 0) result *= factor;
+      factor *= factor;
+    }
+    return static_cast<T>(result);
+  }
+}
+
+/// The remainder has the divisor's sign, as in Python. Integer division by zero gives 0.
+template <class T>
+SIEVEGRAD_SHARED T remainder(T a, T b) {
+  T rest = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    rest = std::fmod(a, b);
+  } else if (b != T(0) && !(std::is_signed_v<T> && b == T(-1))) {
+    rest = static_cast<T>(a % b);
+  }
+  return rest != T(0) && (rest < T(0)) != (b < T(0)) ? static_cast<T>(rest + b) : rest;
+}
+
+template <class T>
+SIEVEGRAD_SHARED T floor_divide(T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (b == 0) return a / b;
+    // floor(a / b) is one too large where the quotient rounds up to an integer.
+    const T rest = std::fmod(a, b);
+    return std::rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
+  } else {
+    if (b == T(0)) return 0;
+    if (std::is_signed_v<T> && b == T(-1)) return negate(a);
+    return static_cast<T>(a / b - (a % b != 0 && (a < T(0)) != (b < T(0)) ? 1 : 0));
+  }
+}
+
+template <class T>
+SIEVEGRAD_SHARED T binary(BinaryOp op, T a, T b) {
+  const auto x = static_cast<Wrapping<T>>(+a);
+  const auto y = static_cast<Wrapping<T>>(+b);
+  switch (op) {
+    case BinaryOp::Add: return convert<T>(x + y);
+    case BinaryOp::Sub: return convert<T>(x - y);
+    case BinaryOp::Mul: return convert<T>(x * y);
+    case BinaryOp::Div:
+      if constexpr (std::is_floating_point_v<T>) return a / b;
+      return floor_divide(a, b);
+    case BinaryOp::Pow: return power(a, b);
+    case BinaryOp::Maximum: return a > b || is_nan(a) ? a : b;
+    case BinaryOp::Minimum: return a < b || is_nan(a) ? a : b;
+    case BinaryOp::FloorDivide: return floor_divide(a, b);
+    case BinaryOp::Remainder: return remainder(a, b);
+    case BinaryOp::ReluGrad: return b <= T(0) ? T(0) : a;
+  }
+  return a;
+}
+
+template <class T>
+SIEVEGRAD_SHARED bool compare(CompareOp op, T a, T b) {
+  switch (op) {
+    case CompareOp::Equal: return a == b;
+    case CompareOp::NotEqual: return a != b;
+    case CompareOp::Less: return a < b;
+    case CompareOp::LessEqual: return a <= b;
+  }
+  return false;
+}
+
+/// One step of a reduction.
+template <class T>
+SIEVEGRAD_SHARED T combine(ReduceOp op, T a, T b) {
+  switch (op) {
+    case ReduceOp::Sum: return binary(BinaryOp::Add, a, b);
+    case ReduceOp::Prod: return binary(BinaryOp::Mul, a, b);
+    case ReduceOp::Max: return binary(BinaryOp::Maximum, a, b);
+    case ReduceOp::Min: return binary(BinaryOp::Minimum, a, b);
+  }
+  return a;
+}
+
+/// Whether `candidate` strictly beats `best` under Max or Min. NaN beats every number.
+template <class T>
+SIEVEGRAD_SHARED bool beats(ReduceOp op, T candidate, T best) {
+  if (is_nan(candidate) || is_nan(best)) return !is_nan(best);
+  return op == ReduceOp::Max ? candidate > best : candidate < best;
+}
+
+}  // namespace sievegrad::detail::math

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <sievegrad/core/detail/view.h>
+#include <sievegrad/kernels/detail/host_types.h>
+
+namespace sievegrad::detail {
+
+/// The i-th element of a view in row-major order, whatever its strides.
+template <class T>
+T& element(const View& view, Int i) {
+  Int offset = 0;
+  for (Int d = view.shape.size() - 1; d >= 0; --d) {
+    offset += i % view.shape[d] * view.strides[d];
+    i /= view.shape[d];
+  }
+  return view.as<T>()[offset];
+}
+
+template <class T>
+T& element(const View& view, Int i, Int j) {
+  return view.as<T>()[i * view.strides[0] + j * view.strides[1]];
+}
+
+template <class T>
+T& element(const View& view, Int i, Int j, Int k) {
+  return view.as<T>()[i * view.strides[0] + j * view.strides[1] + k * view.strides[2]];
+}
+
+inline Int index_at(const void* indices, DType dtype, Int i) {
+  return dtype == int32 ? static_cast<const std::int32_t*>(indices)[i]
+                        : static_cast<const Int*>(indices)[i];
+}
+
+/// The type in which the reference sums elements of type `T`. Integers wrap.
+template <class T>
+using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
+
+template <class T>
+Total<T> term(T element) {
+  return static_cast<Total<T>>(+widen(element));
+}
+
+}  // namespace sievegrad::detail

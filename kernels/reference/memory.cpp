@@ -1,0 +1,26 @@
+#include <sievegrad/core/detail/host_buffer.h>
+
+#include <cstring>
+
+#include "reference_backend.h"
+
+namespace sievegrad::detail {
+
+Backend& reference_backend() {
+  static Backend* const instance = new ReferenceBackend;  // Outlives every tensor.
+  return *instance;
+}
+
+void* ReferenceBackend::allocate(Int bytes) { return host_allocate(bytes); }
+
+void ReferenceBackend::release(void* data, Int bytes) noexcept { host_free(data, bytes); }
+
+void ReferenceBackend::upload(const void* host, void* device, Int bytes) {
+  std::memcpy(device, host, bytes);
+}
+
+void ReferenceBackend::download(const void* device, void* host, Int bytes) {
+  std::memcpy(host, device, bytes);
+}
+
+}  // namespace sievegrad::detail

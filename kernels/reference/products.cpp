@@ -1,0 +1,76 @@
+#include <vector>
+
+#include "elements.h"
+#include "reference_backend.h"
+
+namespace sievegrad::detail {
+namespace {
+
+/// Calls `visit(k, row, column)` for each stored entry.
+template <class Visit>
+void for_each_entry(const CompressedRows& pattern, const Visit& visit) {
+  for (Int row = 0, k = 0; row < pattern.rows; ++row) {
+    for (; k < index_at(pattern.offsets, pattern.index_dtype, row + 1); ++k) {
+      visit(k, row, index_at(pattern.indices, pattern.index_dtype, k));
+    }
+  }
+}
+
+}  // namespace
+
+void ReferenceBackend::gemm(const View& a, const View& b, const View& out) {
+  with_type(a.dtype, [&]<class T>(T) {
+    for (Int item = 0; item < out.shape[0]; ++item) {
+      for (Int i = 0; i < out.shape[1]; ++i) {
+        for (Int j = 0; j < out.shape[2]; ++j) {
+          Total<T> total = 0;
+          for (Int k = 0; k < a.shape[2]; ++k) {
+            total += term(element<T>(a, item, i, k)) * term(element<T>(b, item, k, j));
+          }
+          element<T>(out, item, i, j) = narrow<T>(total);
+        }
+      }
+    }
+  });
+}
+
+void ReferenceBackend::spmm(const SparseMatrix& a, const View& x, const void* bias, const View& y) {
+  with_floating_type(x.dtype, [&]<class T>(T) {
+    const Int width = y.shape[1];
+    std::vector<double> totals(y.numel());
+    for_each_entry(a.pattern, [&](Int k, Int row, Int column) {
+      if (a.transposed) std::swap(row, column);
+      const double value = term(static_cast<const T*>(a.values)[k]);
+      for (Int j = 0; j < width; ++j) {
+        totals[row * width + j] += value * term(element<T>(x, column, j));
+      }
+    });
+    for (Int row = 0; row < y.shape[0]; ++row) {
+      const double shift = bias == nullptr ? 0 : term(static_cast<const T*>(bias)[row]);
+      for (Int j = 0; j < width; ++j) {
+        element<T>(y, row, j) = narrow<T>(totals[row * width + j] + shift);
+      }
+    }
+  });
+}
+
+void ReferenceBackend::sddmm(const CompressedRows& pattern, const View& u, const View& v,
+                             const View& out) {
+  with_floating_type(u.dtype, [&]<class T>(T) {
+    for_each_entry(pattern, [&](Int k, Int row, Int column) {
+      double total = 0;
+      for (Int j = 0; j < u.shape[1]; ++j) {
+        total += term(element<T>(u, row, j)) * term(element<T>(v, column, j));
+      }
+      out.as<T>()[k] = narrow<T>(total);
+    });
+  });
+}
+
+void ReferenceBackend::spmm_backward(const SparseMatrix& a, const View& x, const View& dy,
+                                     const View& dvalues, const View& dx) {
+  sddmm(a.pattern, a.transposed ? x : dy, a.transposed ? dy : x, dvalues);
+  spmm({a.pattern, a.values, !a.transposed}, dy, nullptr, dx);
+}
+
+}  // namespace sievegrad::detail

@@ -1,0 +1,68 @@
+#include "elements.h"
+#include "reference_backend.h"
+
+namespace sievegrad::detail {
+namespace {
+
+template <class T>
+Int extreme_position(ReduceOp op, const View& in, Int outer, Int inner) {
+  Int best = 0;
+  for (Int k = 1; k < in.shape[1]; ++k) {
+    if (math::beats(op, widen(element<T>(in, outer, k, inner)),
+                    widen(element<T>(in, outer, best, inner)))) {
+      best = k;
+    }
+  }
+  return best;
+}
+
+template <class T>
+T reduced(ReduceOp op, const View& in, Int outer, Int inner) {
+  if (op == ReduceOp::Max || op == ReduceOp::Min) {
+    return element<T>(in, outer, extreme_position<T>(op, in, outer, inner), inner);
+  }
+  Total<T> total = op == ReduceOp::Sum ? 0 : 1;
+  for (Int k = 0; k < in.shape[1]; ++k) {
+    total = math::combine(op, total, term(element<T>(in, outer, k, inner)));
+  }
+  return narrow<T>(total);
+}
+
+}  // namespace
+
+void ReferenceBackend::reduce(ReduceOp op, const View& in, const View& out) {
+  with_type(in.dtype, [&]<class T>(T) {
+    for (Int i = 0; i < out.shape[0]; ++i) {
+      for (Int j = 0; j < out.shape[1]; ++j) element<T>(out, i, j) = reduced<T>(op, in, i, j);
+    }
+  });
+}
+
+void ReferenceBackend::arg_reduce(ReduceOp op, const View& in, const View& out) {
+  with_type(in.dtype, [&]<class T>(T) {
+    for (Int i = 0; i < out.shape[0]; ++i) {
+      for (Int j = 0; j < out.shape[1]; ++j) {
+        element<Int>(out, i, j) = extreme_position<T>(op, in, i, j);
+      }
+    }
+  });
+}
+
+void ReferenceBackend::softmax(bool log, const View& in, const View& out) {
+  with_floating_type(in.dtype, [&]<class T>(T) {
+    for (Int i = 0; i < in.shape[0]; ++i) {
+      const auto score = [&](Int j) { return term(element<T>(in, i, j)); };
+      double top = score(0);
+      for (Int j = 1; j < in.shape[1]; ++j) top = math::combine(ReduceOp::Max, top, score(j));
+      double total = 0;
+      for (Int j = 0; j < in.shape[1]; ++j) total += std::exp(score(j) - top);
+      for (Int j = 0; j < in.shape[1]; ++j) {
+        const double shifted = score(j) - top;
+        element<T>(out, i, j) =
+            narrow<T>(log ? shifted - std::log(total) : std::exp(shifted) / total);
+      }
+    }
+  });
+}
+
+}  // namespace sievegrad::detail

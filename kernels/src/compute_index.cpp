@@ -1,0 +1,102 @@
+#include <sievegrad/kernels/detail/compute.h>
+
+#include "folded.h"
+
+namespace sievegrad::detail::compute {
+namespace {
+
+Array empty_resized(const Array& x, Int dim, Int size) {
+  Shape shape = x.shape();
+  shape[dim] = size;
+  return empty(shape, x.dtype(), x.device());
+}
+
+}  // namespace
+
+Array gather(const Array& x, const Array& index, Int dim) {
+  Array out = empty_resized(x, dim, index.size(0));
+  if (out.numel() == 0) return out;
+  backend(x.device())
+      .gather(folded(contiguous(x), dim, dim), contiguous(index).view(), folded(out, dim, dim));
+  return out;
+}
+
+void scatter_into(const Array& x, const Array& index, const Array& target, Int dim) {
+  if (x.numel() == 0 || target.numel() == 0) return;
+  backend(x.device())
+      .scatter(folded(contiguous(x), dim, dim), contiguous(index).view(), folded(target, dim, dim));
+}
+
+Array scatter(const Array& x, const Array& index, Int size, Int dim) {
+  Array out = empty_resized(x, dim, size);
+  fill_into(0, out);
+  scatter_into(x, index, out, dim);
+  return out;
+}
+
+Array segment_sum(const Array& x, const Array& offsets, const Array& order, Int dim) {
+  Array out = empty_resized(x, dim, offsets.size(0) - 1);
+  if (out.numel() == 0) return out;
+  backend(x.device())
+      .segment_sum(folded(contiguous(x), dim, dim), contiguous(offsets).view(),
+                   contiguous(order).view(), folded(out, dim, dim));
+  return out;
+}
+
+Array iota(Int count, Device device) {
+  Array out = empty(count, int64, device);
+  if (count > 0) backend(device).iota(out.view());
+  return out;
+}
+
+Sorted sort(const Array& keys) {
+  Sorted out{empty(keys.shape(), int64, keys.device()), empty(keys.shape(), int64, keys.device())};
+  if (keys.numel() > 0) {
+    backend(keys.device()).sort(contiguous(keys).view(), out.keys.view(), out.order.view());
+  }
+  return out;
+}
+
+Array cumsum(const Array& x) {
+  Array out = empty(x.shape(), int64, x.device());
+  if (out.numel() > 0) backend(x.device()).cumsum(contiguous(cast(x, int64)).view(), out.view());
+  return out;
+}
+
+Array lower_bound(const Array& sorted, const Array& needles) {
+  Array out = empty(needles.shape(), int64, needles.device());
+  if (out.numel() > 0) {
+    backend(out.device())
+        .lower_bound(contiguous(sorted).view(), contiguous(needles).view(), out.view());
+  }
+  return out;
+}
+
+Int count(const Array& mask) {
+  // Piece by piece, since a mask as int64 is eight times its size.
+  constexpr Int piece = Int{1} << 22;
+  const Array flat = reshape(mask, mask.numel());
+  Int total = 0;
+  for (Int start = 0; start < flat.size(0); start += piece) {
+    const Array part = flat.sliced(0, start, std::min(piece, flat.size(0) - start));
+    total += item(reduce(ReduceOp::Sum, cast(part, int64), 0)).to<Int>();
+  }
+  return total;
+}
+
+Array nonzero(const Array& mask) {
+  const Array flat = contiguous(reshape(mask, mask.numel()));
+  Array out = empty(count(flat), int64, mask.device());
+  if (out.numel() > 0) backend(mask.device()).nonzero(flat.view(), out.view());
+  return out;
+}
+
+Array top_k(const Array& scores, Int k) {
+  const DType dtype =
+      is_floating_point(scores.dtype()) ? accumulation_dtype(scores.dtype()) : int64;
+  Array out = empty(k, int64, scores.device());
+  if (k > 0) backend(out.device()).top_k(contiguous(cast(scores, dtype)).view(), out.view());
+  return out;
+}
+
+}  // namespace sievegrad::detail::compute

@@ -1,0 +1,62 @@
+#include <sievegrad/kernels/detail/compute.h>
+
+namespace sievegrad::detail::compute {
+namespace {
+
+CompressedRows compressed_rows(const Pattern& pattern) {
+  const Structure& structure = pattern.structure();
+  return {.rows = structure.rows,
+          .columns = structure.columns,
+          .stored = pattern.stored(),
+          .index_dtype = structure.indices.dtype(),
+          .offsets = structure.offsets.view().data,
+          .indices = structure.indices.view().data,
+          .plans = &structure.plans};
+}
+
+SparseMatrix sparse_matrix(const Pattern& pattern, const Array& contiguous_values) {
+  return {compressed_rows(pattern), contiguous_values.view().data, pattern.by_column()};
+}
+
+/// A layer's row-major activations arrive here transposed, and should leave the same way.
+Array empty_in_order_of(const Array& x, Int rows) {
+  const bool column_major = x.size(1) > 1 && x.strides()[0] == 1 && x.strides()[1] != 1;
+  if (column_major) return empty({x.size(1), rows}, x.dtype(), x.device()).transposed();
+  return empty({rows, x.size(1)}, x.dtype(), x.device());
+}
+
+}  // namespace
+
+Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias) {
+  Array y = empty_in_order_of(x, pattern.rows());
+  if (y.numel() == 0) return y;
+  const Array packed_bias = bias.defined() ? contiguous(bias) : bias;
+  backend(x.device())
+      .spmm(sparse_matrix(pattern, contiguous(values)), x.view(),
+            bias.defined() ? packed_bias.view().data : nullptr, y.view());
+  return y;
+}
+
+Array sddmm(const Pattern& pattern, const Array& u, const Array& v) {
+  if (pattern.by_column()) return sddmm(pattern.transposed(), v, u);
+  Array out = empty(pattern.stored(), u.dtype(), u.device());
+  if (out.numel() > 0) {
+    backend(u.device()).sddmm(compressed_rows(pattern), u.view(), v.view(), out.view());
+  }
+  return out;
+}
+
+SpmmGradients spmm_backward(const Pattern& pattern, const Array& values, const Array& x,
+                            const Array& dy) {
+  if (pattern.stored() == 0 || x.numel() == 0) {
+    return {zeros(values.shape(), x.dtype(), x.device()), zeros(x.shape(), x.dtype(), x.device())};
+  }
+  SpmmGradients grads{empty(values.shape(), x.dtype(), x.device()),
+                      empty_in_order_of(x, x.size(0))};
+  backend(x.device())
+      .spmm_backward(sparse_matrix(pattern, contiguous(values)), x.view(), dy.view(),
+                     grads.values.view(), grads.x.view());
+  return grads;
+}
+
+}  // namespace sievegrad::detail::compute
