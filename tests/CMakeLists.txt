@@ -10,3 +10,5 @@ function(sievegrad_test name)
   target_compile_options(${name}_test PRIVATE -O0)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
 endfunction()
+
+add_subdirectory(kernels)

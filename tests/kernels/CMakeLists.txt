@@ -1,0 +1,6 @@
+# Compares the backend of SIEVEGRAD_TEST_DEVICE with the reference. The cases stay small, so that an
+# emulated device can run them.
+sievegrad_test(kernels
+  USES sievegrad_core sievegrad_kernels
+  SOURCES conformance.cpp elementwise_test.cpp indexing_test.cpp products_test.cpp
+          reductions_test.cpp reference_test.cpp sparse_cases.cpp training_test.cpp)

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "conformance.h"
+
+namespace sievegrad::test {
+
+struct TestPattern {
+  Int rows = 0;
+  Int columns = 0;
+  std::vector<Int> offsets{0};
+  std::vector<Int> indices{};
+};
+
+/// Row i stores each column with a chance of `per_mille[i % per_mille.size()]` in a thousand.
+TestPattern random_pattern(Int rows, Int columns, const std::vector<Int>& per_mille);
+
+struct SparseCase {
+  DType dtype = float32;
+  DType index_dtype = int32;
+  Int width = 1;
+  Order input_order = Order::RowMajor;
+  Order output_order = Order::RowMajor;
+  Fill fill = Fill::Whole;
+  /// Calls on one plan cache, so that a backend which plans for reused patterns does so.
+  int calls = 2;
+};
+
+/// Checks spmm, sddmm and spmm_backward, on the matrix and on its transpose.
+void expect_products_conform(const TestPattern& pattern, const SparseCase& setup);
+
+}  // namespace sievegrad::test
