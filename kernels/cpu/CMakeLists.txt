@@ -1,1 +1,15 @@
-target_sources(sievegrad_kernels PRIVATE cpu_backend.cpp)
+set(loops simd/fold_loops.cpp simd/gemm_loops.cpp simd/map_loops.cpp simd/math_loops.cpp
+          simd/strip_loops.cpp simd/training_loops.cpp simd/transpose_loops.cpp)
+target_sources(sievegrad_kernels PRIVATE
+  ${loops} simd/targets.cpp
+  cpu_backend.cpp elementwise.cpp gemm.cpp matrix.cpp moves.cpp parallel.cpp processor.cpp
+  reductions.cpp selection.cpp sorting.cpp sparse_kernels.cpp sparse_panels.cpp sparse_plan.cpp
+  sparse_vectors.cpp training.cpp widening.cpp)
+# Highway includes each file of loops again for each target, by its path from here.
+target_include_directories(sievegrad_kernels PRIVATE .)
+target_link_libraries(sievegrad_kernels PRIVATE hwy::hwy)
+
+# The first two let loops with square roots and selections vectorise, and change no result. The third
+# keeps a vector loop and its scalar tail rounding alike.
+set_source_files_properties(${loops} TARGET_DIRECTORY sievegrad_kernels PROPERTIES
+                            COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math;-ffp-contract=off")

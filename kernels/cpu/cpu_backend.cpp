@@ -1,7 +1,10 @@
-#include <sievegrad/kernels/detail/backend.h>
+#include "cpu_backend.h"
 
 namespace sievegrad::detail {
 
-Backend& cpu_backend() { return reference_backend(); }
+Backend& cpu_backend() {
+  static Backend* const instance = new tuned::CpuBackend;  // Outlives every tensor.
+  return *instance;
+}
 
 }  // namespace sievegrad::detail

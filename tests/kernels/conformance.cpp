@@ -1,12 +1,14 @@
 #include "conformance.h"
 
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/runtime.h>
 
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <random>
 
+#include "../../kernels/cpu/simd/targets.h"
 #include "support/test_device.h"
 
 namespace sievegrad::test {
@@ -195,13 +197,38 @@ std::vector<double> values_of(const View& view) {
 
 void expect_conforms(const std::vector<Operand>& operands, const KernelCall& call,
                      Tolerance tolerance) {
+  const auto compare = [&](const std::vector<Array>& actual, const std::vector<Array>& expected,
+                           Tolerance allowed) {
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      SCOPED_TRACE("operand " + std::to_string(i));
+      expect_close(actual[i], expected[i], operands[i].offset, allowed);
+    }
+  };
   const std::vector<Array> expected = run(operands, call, detail::reference_backend(), cpu);
   const Device device = test_device();
-  const std::vector<Array> actual = run(operands, call, detail::backend(device), device);
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    SCOPED_TRACE("operand " + std::to_string(i));
-    expect_close(actual[i], expected[i], operands[i].offset, tolerance);
+  const auto results = [&] { return run(operands, call, detail::backend(device), device); };
+  if (!device.is_cpu()) return compare(results(), expected, tolerance);
+
+  const int usual_threads = get_num_threads();
+  for_each_target([&] {
+    set_num_threads(1);
+    const std::vector<Array> serial = results();
+    compare(serial, expected, tolerance);
+    SCOPED_TRACE("three threads against one");
+    set_num_threads(3);
+    compare(results(), serial, same_bits);
+  });
+  set_num_threads(usual_threads);
+}
+
+void for_each_target(const std::function<void()>& check) {
+  const std::string usual = simd_target();
+  for (const std::string& target : detail::tuned::supported_targets()) {
+    SCOPED_TRACE(target);
+    detail::tuned::cap_target(target);
+    check();
   }
+  detail::tuned::cap_target(usual);
 }
 
 }  // namespace sievegrad::test

@@ -68,9 +68,13 @@ inline constexpr Tolerance same_bits{.signed_zeros = true};
 using Views = std::vector<View>;
 using KernelCall = std::function<void(Backend&, const Views&)>;
 
-/// NaNs count as equal. Integer operands must match exactly.
+/// NaNs count as equal. Integer operands must match exactly. The CPU is checked on every
+/// target, and must give the same bits on one thread and on several.
 void expect_conforms(const std::vector<Operand>& operands, const KernelCall& call,
                      Tolerance tolerance = {});
+
+/// Calls `check` with the CPU kernels held to each instruction set that the processor has.
+void for_each_target(const std::function<void()>& check);
 
 /// Names the case in any failure within the enclosing scope.
 #define SIEVEGRAD_TRACE(...) SCOPED_TRACE(::sievegrad::test::describe(__VA_ARGS__))

@@ -1,0 +1,112 @@
+#include <sievegrad/kernels/detail/host_types.h>
+
+#include <cstring>
+
+#include "cpu_backend.h"
+#include "matrix.h"
+#include "parallel.h"
+
+namespace sievegrad::detail::tuned {
+namespace {
+
+/// Calls `body(outer, begin, end)` on ranges of the middle dimension of [outer, n, inner].
+template <class Body>
+void for_each_stretch(const Shape& shape, Int cost, const Body& body) {
+  const Int n = shape[1];
+  parallel_ranges(shape[0] * n, cost, [&](Int begin, Int end) {
+    for (Int outer = begin / n; outer * n < end; ++outer) {
+      body(outer, std::max<Int>(begin - outer * n, 0), std::min(end - outer * n, n));
+    }
+  });
+}
+
+/// `Size` is Int, or a constant so that each move is one instruction.
+template <bool Gathers, class Index, class Size>
+void move_slices(const char* in, const Index* index, Int begin, Int end, Size size, char* out) {
+#pragma GCC unroll 4
+  for (Int i = begin; i < end; ++i) {
+    const Int other = index[i];
+    if (other >= 0) [[likely]] {
+      std::memcpy(out + (Gathers ? i : other) * size, in + (Gathers ? other : i) * size, size);
+    } else if (Gathers) {
+      std::memset(out + i * size, 0, size);
+    }
+  }
+}
+
+template <bool Gathers>
+void move(const View& in, const View& index, const View& out) {
+  const Int size = in.shape[2] * element_size(in.dtype);
+  for_each_stretch((Gathers ? out : in).shape, 4 + in.shape[2], [&](Int outer, Int begin, Int end) {
+    with_index_type(index.dtype, [&]<class Index>(Index) {
+      const auto run = [&](auto bytes) {
+        move_slices<Gathers>(in.as<char>() + outer * in.shape[1] * size, index.as<Index>(), begin,
+                             end, bytes, out.as<char>() + outer * out.shape[1] * size);
+      };
+      if (size > 8 || 8 % size != 0) return run(size);
+      with_word_of_size(size, [&](auto word) { run(std::integral_constant<Int, sizeof word>()); });
+    });
+  });
+}
+
+constexpr Int summed_columns = 128;
+
+/// totals[j] = the sum of in[order[k] * stride + j], by halves until few terms are left.
+template <class T, class Total>
+void sum_slices(const T* in, Int stride, const Int* order, Int count, Int width, Total* totals) {
+  if (count > 256) {
+    std::array<Total, summed_columns> rest;
+    sum_slices(in, stride, order, count / 2, width, totals);
+    sum_slices(in, stride, order + count / 2, count - count / 2, width, rest.data());
+    for (Int j = 0; j < width; ++j) totals[j] += rest[j];
+  } else if (width == 1) {
+    Total total = 0;
+    for (Int k = 0; k < count; ++k) total += static_cast<Total>(+widen(in[order[k] * stride]));
+    totals[0] = total;
+  } else {
+    std::fill_n(totals, width, 0);
+    for (Int k = 0; k < count; ++k) {
+      const T* slice = in + order[k] * stride;
+      for (Int j = 0; j < width; ++j) totals[j] += static_cast<Total>(+widen(slice[j]));
+    }
+  }
+}
+
+template <class T>
+void sum_segments(const T* in, Int inner, const Int* offsets, const Int* order, Int count, T* out) {
+  std::array<math::Wrapping<Computed<T>>, summed_columns> totals;
+  for (Int s = 0; s < count; ++s) {
+    for (Int column = 0; column < inner; column += summed_columns) {
+      const Int width = std::min(summed_columns, inner - column);
+      sum_slices(in + column, inner, order + offsets[s], offsets[s + 1] - offsets[s], width,
+                 totals.data());
+      for (Int j = 0; j < width; ++j) out[s * inner + column + j] = narrow<T>(totals[j]);
+    }
+  }
+}
+
+}  // namespace
+
+void CpuBackend::gather(const View& in, const View& index, const View& out) {
+  move<true>(in, index, out);
+}
+
+void CpuBackend::scatter(const View& in, const View& index, const View& out) {
+  if (in.numel() > 0) move<false>(in, index, out);
+}
+
+void CpuBackend::segment_sum(const View& in, const View& offsets, const View& order,
+                             const View& out) {
+  if (in.numel() == 0) return fill(0, out);
+  const Int inner = in.shape[2];
+  const Int cost = (1 + order.numel() / out.shape[1]) * (4 + inner);
+  for_each_stretch(out.shape, cost, [&](Int outer, Int begin, Int end) {
+    with_type(in.dtype, [&]<class T>(T) {
+      sum_segments(in.as<T>() + outer * in.shape[1] * inner, inner, offsets.as<Int>() + begin,
+                   order.as<Int>(), end - begin,
+                   out.as<T>() + (outer * out.shape[1] + begin) * inner);
+    });
+  });
+}
+
+}  // namespace sievegrad::detail::tuned

@@ -1,0 +1,161 @@
+#include "parallel.h"
+
+#include <pthread.h>
+#include <sievegrad/core/detail/fail.h>
+
+#include <atomic>
+#include <cfenv>
+#include <chrono>
+#include <exception>
+#include <thread>
+
+#include "processor.h"
+
+namespace sievegrad::detail::tuned {
+namespace {
+
+/// Long enough to bridge the gap between two kernels, short enough to share cores with other pools.
+constexpr std::chrono::microseconds spin_time{100};
+
+template <class Condition>
+bool spin_until(const Condition& done) {
+  const auto deadline = std::chrono::steady_clock::now() + spin_time;
+  while (!done()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+  }
+  return true;
+}
+
+struct Job {
+  TaskFunction function = nullptr;
+  const void* body = nullptr;
+  int threads = 0;
+  femode_t floating_point_mode{};
+  std::atomic<bool> failed{false};
+  std::exception_ptr error{};
+};
+
+/// The caller is thread 0. It never waits for a worker that has not joined, so a worker that is
+/// asleep or has no core costs nothing but its help.
+class Pool {
+ public:
+  static Pool& instance() {
+    // Never destroyed, since its detached workers outlive static destructors. The child of a fork
+    // has none of them, and starts over in the same memory.
+    static Pool* const pool = [] {
+      pthread_atfork(nullptr, nullptr, [] { new (&instance()) Pool; });
+      return new Pool;
+    }();
+    return *pool;
+  }
+
+  bool run(Job& job, Int tasks) {
+    if (taken_.exchange(true, std::memory_order_acquire)) return false;
+    job.threads = hire(job.threads);
+    for (int t = 0; t < job.threads; ++t) {
+      seats_[t].next.store(tasks * t / job.threads, std::memory_order_relaxed);
+      seats_[t].end = tasks * (t + 1) / job.threads;
+    }
+    job_ = &job;
+    door_.store(open, std::memory_order_release);
+    for (int t = 1; t < job.threads; ++t) {
+      ++seats_[t].calls;
+      seats_[t].calls.notify_one();
+    }
+    work(job, 0);
+    door_ -= open;
+    while (!spin_until([this] { return door_ == 0; })) std::this_thread::yield();
+    taken_.store(false, std::memory_order_release);
+    return true;
+  }
+
+ private:
+  struct alignas(cache_line) Seat {
+    std::atomic<Int> next{0};
+    Int end = 0;
+    std::atomic<std::uint32_t> calls{0};
+  };
+  static constexpr int open = 2 * max_threads;
+
+  /// Starts missing workers, and returns how many threads there are to use.
+  int hire(int wanted) noexcept {
+    try {
+      for (; hired_ < wanted; ++hired_) std::thread(&Pool::serve, this, hired_).detach();
+    } catch (const std::exception&) {
+      return hired_;  // The system allows no more, and fewer give the same result.
+    }
+    return wanted;
+  }
+
+  [[noreturn]] void serve(int thread) {
+    std::atomic<std::uint32_t>& calls = seats_[thread].calls;
+    for (std::uint32_t seen = 0;;) {
+      if (!spin_until([&] { return calls != seen; })) calls.wait(seen);
+      seen = calls;
+      int state = door_;
+      while (state >= open && !door_.compare_exchange_weak(state, state + 1)) {
+      }
+      if (state < open) continue;
+      if (thread < job_->threads) {
+        fesetmode(&job_->floating_point_mode);
+        work(*job_, thread);
+      }
+      --door_;
+    }
+  }
+
+  void work(Job& job, int thread) noexcept {
+    try {
+      for (int offset = 0; offset < job.threads; ++offset) {
+        Seat& seat = seats_[(thread + offset) % job.threads];
+        for (Int task = seat.next++; task < seat.end && !job.failed; task = seat.next++) {
+          job.function(job.body, task, thread);
+        }
+      }
+    } catch (...) {
+      if (!job.failed.exchange(true)) job.error = std::current_exception();
+    }
+  }
+
+  std::array<Seat, max_threads> seats_;
+  std::atomic<bool> taken_{false};
+  /// `open` while workers may join the job, plus the count of those inside.
+  std::atomic<int> door_{0};
+  Job* job_ = nullptr;
+  int hired_ = 1;
+};
+
+std::atomic<int>& thread_count() {
+  static std::atomic<int> count = std::min(default_thread_count(), max_threads);
+  return count;
+}
+
+}  // namespace
+
+bool run_on_pool(int threads, Int tasks, TaskFunction function, const void* body) {
+  Job job{function, body, static_cast<int>(std::min<Int>(threads, tasks))};
+  fegetmode(&job.floating_point_mode);
+  if (!Pool::instance().run(job, tasks)) return false;
+  if (job.error) std::rethrow_exception(job.error);
+  return true;
+}
+
+}  // namespace sievegrad::detail::tuned
+
+namespace sievegrad {
+
+void set_num_threads(int count) {
+  if (count < 1 || count > detail::tuned::max_threads) {
+    const detail::ErrorScope scope("set_num_threads");
+    detail::fail<ValueError>("the count of threads must be from 1 to {}, but it is {}.",
+                             detail::tuned::max_threads, count);
+  }
+  detail::tuned::thread_count() = count;
+}
+
+int get_num_threads() { return detail::tuned::thread_count(); }
+
+}  // namespace sievegrad

@@ -1,0 +1,110 @@
+#include <sievegrad/kernels/detail/host_types.h>
+
+#include "cpu_backend.h"
+#include "parallel.h"
+#include "simd/loops.h"
+#include "widening.h"
+
+namespace sievegrad::detail::tuned {
+namespace {
+
+/// Terms in one leaf of the tree. Along a row they are spread over several chains of additions.
+constexpr Int row_leaf = 4096;
+constexpr Int column_leaf = 128;
+/// Columns that are folded together, whose totals stay in the first-level cache.
+constexpr Int column_block = 512;
+
+struct Fold {
+  ReduceOp op;
+  DType dtype;
+  Int outer;
+  Int count;
+  Int inner;
+};
+
+/// Folds each leaf of `leaf` terms, from [outer, count, inner] to [outer, leaves, inner].
+void fold_leaves(const Fold& fold, Int leaf, const char* in, char* out) {
+  const FoldLoop loop = fold_loop(fold.op, fold.dtype, fold.inner == 1);
+  const Int size = element_size(fold.dtype);
+  const Int leaves = ceil_div(fold.count, leaf);
+  if (fold.inner == 1 && leaves == 1) {
+    return parallel_ranges(fold.outer, fold.count, [&](Int begin, Int end) {
+      loop(in + begin * fold.count * size, fold.count, fold.count, end - begin, out + begin * size);
+    });
+  }
+  const Int blocks = ceil_div(fold.inner, column_block);
+  const Int cost = std::min(fold.count, leaf) * std::min(fold.inner, column_block);
+  parallel_ranges(fold.outer * leaves * blocks, cost, [&](Int begin, Int end) {
+    for (Int task = begin; task < end; ++task) {
+      const Int column = task % blocks * column_block;
+      const Int line = task / blocks;
+      const Int first = line % leaves * leaf;
+      loop(in + ((line / leaves * fold.count + first) * fold.inner + column) * size,
+           std::min(leaf, fold.count - first), fold.inner,
+           std::min(column_block, fold.inner - column), out + (line * fold.inner + column) * size);
+    }
+  });
+}
+
+void fold_tree(Fold fold, const char* in, char* out) {
+  const Int leaf = fold.inner == 1 ? row_leaf : column_leaf;
+  if (fold.count <= leaf) return fold_leaves(fold, leaf, in, out);
+  const Int leaves = ceil_div(fold.count, leaf);
+  const HostBuffer<char> partial(fold.outer * leaves * fold.inner * element_size(fold.dtype));
+  fold_leaves(fold, leaf, in, partial.data());
+  fold.count = leaves;
+  fold_tree(fold, partial.data(), out);
+}
+
+template <ReduceOp Op, class T>
+Int extreme_position(const T* terms, Int count, Int stride) {
+  Int position = 0;
+  Computed<T> best = widen(terms[0]);
+  for (Int k = 1; k < count; ++k) {
+    const Computed<T> term = widen(terms[k * stride]);
+    if (math::beats(Op, term, best)) {
+      best = term;
+      position = k;
+    }
+  }
+  return position;
+}
+
+}  // namespace
+
+void CpuBackend::reduce(ReduceOp op, const View& in, const View& out) {
+  if (in.shape[1] == 0) return fill(op == ReduceOp::Prod ? 1 : 0, out);
+  if (is_half(in.dtype)) {
+    return through_float32([&](Widening& wide) { reduce(op, wide.input(in), wide.output(out)); });
+  }
+  fold_tree({op, in.dtype, in.shape[0], in.shape[1], in.shape[2]}, in.as<char>(), out.as<char>());
+}
+
+void CpuBackend::arg_reduce(ReduceOp op, const View& in, const View& out) {
+  const Int count = in.shape[1];
+  const Int inner = in.shape[2];
+  parallel_ranges(out.numel(), 4 * count, [&](Int begin, Int end) {
+    with_type(in.dtype, [&]<class T>(T) {
+      for (Int i = begin; i < end; ++i) {
+        const T* terms = in.as<T>() + i / inner * count * inner + i % inner;
+        out.as<Int>()[i] = op == ReduceOp::Max
+                               ? extreme_position<ReduceOp::Max>(terms, count, inner)
+                               : extreme_position<ReduceOp::Min>(terms, count, inner);
+      }
+    });
+  });
+}
+
+void CpuBackend::softmax(bool log, const View& in, const View& out) {
+  if (is_half(in.dtype)) {
+    return through_float32([&](Widening& wide) { softmax(log, wide.input(in), wide.output(out)); });
+  }
+  const SoftmaxLoop loop = softmax_loop(in.dtype);
+  const Int width = in.shape[1];
+  const Int pitch = width * element_size(in.dtype);
+  parallel_ranges(in.shape[0], 4 * width, [&](Int begin, Int end) {
+    loop(log, in.as<char>() + begin * pitch, end - begin, width, out.as<char>() + begin * pitch);
+  });
+}
+
+}  // namespace sievegrad::detail::tuned

@@ -1,0 +1,203 @@
+#include <cmath>
+#include <limits>
+
+#include "loops.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/math_loops.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/contrib/math/math-inl.h>
+
+#include "lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sievegrad::detail::tuned::HWY_NAMESPACE {
+namespace {
+
+// Highway's functions hold on finite ranges. These extend them to every input.
+
+template <class T>
+constexpr T infinity = std::numeric_limits<T>::infinity();
+/// exp gives 0 below the first and overflows above the second.
+template <class T>
+constexpr T exp_lowest = sizeof(T) == 4 ? -104 : -746;
+template <class T>
+constexpr T exp_highest = sizeof(T) == 4 ? 89 : 710;
+
+template <class T>
+HWY_INLINE Vec<T> exp_of(Vec<T> x) {
+  const auto inside = hn::Gt(x, splat(exp_lowest<T>));
+  const Vec<T> safe = hn::IfThenElseZero(inside, hn::Min(x, splat(exp_highest<T>)));
+  return hn::IfThenElse(inside, hn::Exp(Tag<T>(), safe), hn::IfThenElseZero(hn::IsNaN(x), x));
+}
+
+template <class T>
+HWY_INLINE Vec<T> expm1_of(Vec<T> x) {
+  const auto as_is = hn::Or(hn::IsNaN(x), hn::Eq(x, splat(T(0))));
+  const Vec<T> safe = hn::Clamp(hn::IfThenZeroElse(as_is, x), splat(T(-40)), splat(exp_highest<T>));
+  return hn::IfThenElse(as_is, x, hn::Expm1(Tag<T>(), safe));
+}
+
+template <class T>
+HWY_INLINE Vec<T> log_of(Vec<T> x) {
+  const Vec<T> zero = splat(T(0));
+  const auto inside = hn::And(hn::Gt(x, zero), hn::Lt(x, splat(infinity<T>)));
+  Vec<T> outside = hn::IfThenElse(hn::Lt(x, zero), splat(T(NAN)), x);
+  outside = hn::IfThenElse(hn::Eq(x, zero), splat(-infinity<T>), outside);
+  return hn::IfThenElse(inside, hn::Log(Tag<T>(), hn::IfThenElse(inside, x, splat(T(1)))), outside);
+}
+
+template <class T>
+HWY_INLINE Vec<T> tanh_of(Vec<T> x) {
+  const Vec<T> grown = expm1_of<T>(hn::Mul(hn::Min(hn::Abs(x), splat(T(20))), splat(T(2))));
+  const Vec<T> size = hn::Div(grown, hn::Add(grown, splat(T(2))));
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::CopySign(size, x));
+}
+
+template <class T>
+HWY_INLINE Vec<T> sigmoid_of(Vec<T> x) {
+  return hn::Div(splat(T(1)), hn::Add(splat(T(1)), exp_of<T>(hn::Neg(x))));
+}
+
+/// The normal distribution's tail beyond x >= 0 is exp(-x^2 / 2) t P(2t - 1), with t = 4 / (4 + x).
+/// These are Chebyshev fits of P, highest power first, up to where the tail underflows. Their
+/// relative errors are 2e-8 and 4e-17.
+constexpr std::array<float, 10> float_tail{
+    3.13895964e-5, 4.72491299e-5, -0.000391720422, -0.000880243206, 0.0018813506,
+    0.0151015464,  0.0466308267,  0.0967841708,    0.151974149,     0.188821285};
+constexpr std::array<double, 23> double_tail{
+    -2.4133563550571262e-10, -1.8173863697566724e-11, 3.4810059983754275e-9, -3.6446483367591149e-9,
+    -1.9095205133726126e-8,  3.8565801341927685e-8,   6.5920621441019063e-8, -2.5495121295337932e-7,
+    -1.56283026011967e-7,    1.4797231829408091e-6,   1.7875139898040247e-7, -8.7860452894402432e-6,
+    -4.7696663291533936e-7,  5.7773704579844053e-5,   3.3336063504762279e-5, -0.0004077046104725899,
+    -0.00086992309056063334, 0.0018850472413982648,   0.015099143722674866,  0.046630464489923541,
+    0.09678435018555472,     0.15197416049297294,     0.18882128260393787};
+
+template <class T, std::size_t Count>
+HWY_INLINE Vec<T> polynomial(const std::array<T, Count>& coefficients, Vec<T> x) {
+  Vec<T> total = splat(coefficients[0]);
+  for (std::size_t i = 1; i < Count; ++i) total = hn::MulAdd(total, x, splat(coefficients[i]));
+  return total;
+}
+
+template <class T, bool Slope>
+HWY_INLINE Vec<T> gelu_of(Vec<T> x) {
+  const Vec<T> bell = exp_of<T>(hn::Mul(hn::Mul(splat(T(-0.5)), x), x));
+  const Vec<T> t = hn::Div(splat(T(4)), hn::Add(splat(T(4)), hn::Abs(x)));
+  const Vec<T> centred = hn::MulAdd(t, splat(T(2)), splat(T(-1)));
+  Vec<T> tail = hn::Mul(bell, t);
+  if constexpr (sizeof(T) == 4) {
+    tail = hn::Mul(tail, polynomial(float_tail, centred));
+  } else {
+    tail = hn::Mul(tail, polynomial(double_tail, centred));
+  }
+  const Vec<T> cdf = hn::IfThenElse(hn::Lt(x, splat(T(0))), tail, hn::Sub(splat(T(1)), tail));
+  if (!Slope) return hn::Mul(x, cdf);
+  return hn::MulAdd(hn::Mul(x, splat(T(0.39894228040143267794))), bell, cdf);
+}
+
+template <class T, Vec<T> (*Formula)(Vec<T>)>
+void map_vectors(void* const* operands, Int count) {
+  auto* out = static_cast<T*>(operands[0]);
+  const auto* in = static_cast<const T*>(operands[1]);
+  for (Int i = 0; i < count; i += lanes<T>) {
+    store_up_to(count - i, Formula(load_up_to(count - i, in + i)), out + i);
+  }
+}
+
+template <class T>
+MapLoop transcendental(UnaryOp op) {
+  switch (op) {
+    case UnaryOp::Exp: return map_vectors<T, exp_of<T>>;
+    case UnaryOp::Expm1: return map_vectors<T, expm1_of<T>>;
+    case UnaryOp::Log: return map_vectors<T, log_of<T>>;
+    case UnaryOp::Tanh: return map_vectors<T, tanh_of<T>>;
+    case UnaryOp::Sigmoid: return map_vectors<T, sigmoid_of<T>>;
+    case UnaryOp::Gelu: return map_vectors<T, gelu_of<T, false>>;
+    case UnaryOp::GeluSlope: return map_vectors<T, gelu_of<T, true>>;
+    default: return nullptr;
+  }
+}
+
+/// Writes exp(in - top) and returns its sum.
+template <class T>
+T exponentiate(const T* in, Int count, Vec<T> top, T* out) {
+  if (count > 64 * lanes<T>) {
+    const Int half = count / 2 / lanes<T> * lanes<T>;
+    return exponentiate(in, half, top, out) +
+           exponentiate(in + half, count - half, top, out + half);
+  }
+  Vec<T> total = splat(T(0));
+  for (Int j = 0; j < count; j += lanes<T>) {
+    const Vec<T> weight = exp_of<T>(hn::Sub(load_up_to(count - j, in + j, -infinity<T>), top));
+    store_up_to(count - j, weight, out + j);
+    total = hn::Add(total, weight);
+  }
+  return hn::GetLane(hn::SumOfLanes(Tag<T>(), total));
+}
+
+template <class T>
+void softmax(bool log, const void* scores, Int rows, Int width, void* results) {
+  for (Int i = 0; i < rows; ++i) {
+    const T* in = static_cast<const T*>(scores) + i * width;
+    T* out = static_cast<T*>(results) + i * width;
+    // The maximum may miss a NaN, which then reaches every result through the sum.
+    Vec<T> top = splat(-infinity<T>);
+    for (Int j = 0; j < width; j += lanes<T>) {
+      top = hn::Max(top, load_up_to(width - j, in + j, -infinity<T>));
+    }
+    top = hn::MaxOfLanes(Tag<T>(), top);
+    const T total = exponentiate(in, width, top, out);
+    const Vec<T> scale = splat(log ? std::log(total) : total);
+    for (Int j = 0; j < width; j += lanes<T>) {
+      const Vec<T> x = load_up_to(width - j, (log ? in : out) + j);
+      store_up_to(width - j, log ? hn::Sub(hn::Sub(x, top), scale) : hn::Div(x, scale), out + j);
+    }
+  }
+}
+
+template <class T>
+void box_muller(void* const* operands, Int count) {
+  const Tag<T> d;
+  auto* numbers = static_cast<T*>(operands[0]);
+  for (Int i = 0; i < count; i += 2 * lanes<T>) {
+    Vec<T> first;
+    Vec<T> second;
+    hn::LoadInterleaved2(d, numbers + i, first, second);
+    const Vec<T> radius = hn::Sqrt(hn::Mul(splat(T(-2)), hn::Log(d, hn::Sub(splat(T(1)), first))));
+    const Vec<T> angle = hn::Mul(splat(T(6.28318530717958647693)), second);
+    hn::StoreInterleaved2(hn::Mul(radius, hn::Cos(d, angle)), hn::Mul(radius, hn::Sin(d, angle)), d,
+                          numbers + i);
+  }
+}
+
+MapLoop find_transcendental(UnaryOp op, DType dtype) {
+  return dtype == float32 ? transcendental<float>(op) : transcendental<double>(op);
+}
+
+SoftmaxLoop find_softmax(DType dtype) {
+  return dtype == float32 ? softmax<float> : softmax<double>;
+}
+
+MapLoop find_box_muller(DType dtype) {
+  return dtype == float32 ? box_muller<float> : box_muller<double>;
+}
+
+}  // namespace
+}  // namespace sievegrad::detail::tuned::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sievegrad::detail::tuned {
+
+MapLoop transcendental_loop(UnaryOp op, DType dtype) {
+  return SIEVEGRAD_CHOSEN(find_transcendental)(op, dtype);
+}
+
+SoftmaxLoop softmax_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_softmax)(dtype); }
+
+MapLoop box_muller_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_box_muller)(dtype); }
+
+}  // namespace sievegrad::detail::tuned
+#endif

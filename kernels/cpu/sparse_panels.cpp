@@ -1,0 +1,192 @@
+// Dense columns are cut into panels whose rows fit a few registers, and sparse rows into strips.
+// A task is one strip against one panel. Sums run along a row in column order and dots add up in
+// panel order, so neither the tiling nor the thread count can change a bit.
+
+#include "parallel.h"
+#include "processor.h"
+#include "sparse_plan.h"
+#include "sparse_product.h"
+
+namespace sievegrad::detail::tuned {
+namespace {
+
+/// Tiles for the smallest cache at which runs are still long enough to repay reloading their sums.
+Tiling choose_tiling(const SparseProduct& product, Int pitch) {
+  const Int rows = product.rows();
+  const Int columns = product.gathered.rows;
+  for (const Int room : {cache_sizes().level1 * 3 / 4, cache_sizes().level2 / 2}) {
+    const Int blocks = ceil_div(columns * pitch, room);
+    if (blocks == 1 || product.matrix.pattern.stored / blocks >= 4 * rows) {
+      return {round_up(ceil_div(rows, std::max<Int>(ceil_div(rows, 256), 2)), 16),
+              ceil_div(columns, blocks)};
+    }
+  }
+  return {};
+}
+
+class PanelProduct {
+ public:
+  explicit PanelProduct(const SparseProduct& product)
+      : product_(product), pattern_(product.matrix.pattern), size_(product.gathered.size) {
+    const RegisterBudget budget = register_budget(product.dtype);
+    const Int vectors = ceil_div(product.gathered.columns, budget.lanes);
+    lanes_ = budget.lanes;
+    panels_ = ceil_div(vectors, std::min<Int>(budget.dot_vectors, 4));
+    panel_width_ = ceil_div(vectors, panels_) * lanes_;
+    panel_bytes_ = round_up(product.gathered.rows * panel_width_ * size_, cache_line);
+    threads_ =
+        threads_for((pattern_.stored + product.rows() + product.gathered.rows) * vectors * 2);
+    // Each thread gets a panel of its own if that stays in its cache; else they share one.
+    const bool private_panels = panel_bytes_ <= 4 * cache_sizes().level2;
+    wave_ = private_panels ? std::min<Int>(threads_, panels_) : 1;
+    choose_plan();
+  }
+
+  void run() {
+    const bool sums = product_.wants_sums();
+    const bool dots = product_.wants_dots();
+    const Int value_bytes = pattern_.stored * size_;
+    const HostBuffer<char> ordered_values(sums && plan_ != nullptr ? value_bytes : 0);
+    values_ = plan_ != nullptr ? ordered_values.data() : product_.matrix.values;
+    if (sums && plan_ != nullptr)
+      reorder(product_.matrix.values, plan_->sources, ordered_values.data());
+    const HostBuffer<char> ordered_dots(dots && plan_ != nullptr ? value_bytes : 0);
+    dots_ = plan_ != nullptr ? ordered_dots.data() : static_cast<char*>(product_.dots);
+    more_dots_ = HostBuffer<char>(dots ? (wave_ - 1) * value_bytes : 0);
+    strip_bytes_ = round_up(strip_rows_ * panel_width_ * size_, cache_line);
+    strip_space_ = HostBuffer<char>(strip_bytes_ * 2 * threads_);
+
+    for (Int first = 0; first < panels_; first += wave_) {
+      const Int count = std::min(wave_, panels_ - first);
+      pack_wave(first, count);
+      const Int strips = ceil_div(product_.rows(), strip_rows_);
+      parallel_for(threads_, count * strips, [&](Int task, int thread) {
+        run_strip(first + task / strips, task % strips * strip_rows_, thread);
+      });
+      for (Int slot = 1; dots && slot < count; ++slot) {
+        cpu_backend().binary(BinaryOp::Add, entries(dots_), entries(dots_of(slot)), entries(dots_));
+      }
+    }
+    if (dots && plan_ != nullptr) reorder(dots_, plan_->places, product_.dots);
+  }
+
+ private:
+  void choose_plan() {
+    const bool transposed = product_.matrix.transposed;
+    const Tiling tiling = choose_tiling(product_, panel_width_ * size_);
+    cached_ = tiling.strip_rows > 0;
+    if (transposed || (cached_ && is_reused(pattern_)))
+      plan_ = &plan_for(pattern_, transposed, tiling);
+    const bool tiled = plan_ != nullptr && cached_;
+    const Int balanced = round_up(ceil_div(product_.rows(), Int{8} * threads_), 16);
+    strip_rows_ = tiled ? tiling.strip_rows : std::min<Int>(balanced, 256);
+  }
+
+  View entries(const void* data) const {
+    return {const_cast<void*>(data), product_.dtype, {1, pattern_.stored, 1}, {0, 1, 0}};
+  }
+
+  void reorder(const void* from, const HostBuffer<char>& index, void* to) const {
+    cpu_backend().gather(entries(from), {index.data(), pattern_.index_dtype, pattern_.stored, 1},
+                         entries(to));
+  }
+
+  /// The first panel of a wave adds to the total; the others wait their turn in arrays of their
+  /// own.
+  char* dots_of(Int slot) const {
+    return slot == 0 ? dots_ : more_dots_.data() + (slot - 1) * pattern_.stored * size_;
+  }
+
+  Matrix part_of(const Matrix& matrix, Int panel, Int first_row, Int rows) const {
+    return matrix.block(first_row, panel * panel_width_, rows, panel_width_);
+  }
+
+  Int pitch_of(const Matrix& part) const { return round_up(part.columns, lanes_) * size_; }
+
+  /// Rows with gaps between them would fill only some of a cache's sets.
+  bool usable_in_place(const Matrix& part) const {
+    return part.column_step == size_ && part.columns % lanes_ == 0 &&
+           (!cached_ || part.row_step == pitch_of(part));
+  }
+
+  Panel gathered_panel(Int panel) const {
+    const Matrix part = part_of(product_.gathered, panel, 0, product_.gathered.rows);
+    if (usable_in_place(part)) return part.panel();
+    return {packed_.data() + panel % wave_ * panel_bytes_, pitch_of(part)};
+  }
+
+  void pack_wave(Int first, Int count) {
+    const Matrix& gathered = product_.gathered;
+    const auto in_place = [&](Int panel) {
+      return usable_in_place(part_of(gathered, panel, 0, 1));
+    };
+    if (in_place(first) && in_place(first + count - 1)) return;
+    if (packed_.size() == 0) packed_ = HostBuffer<char>(wave_ * panel_bytes_);
+    const Int rows = 512;
+    const Int pieces = ceil_div(gathered.rows, rows);
+    parallel_for(threads_, count * pieces, [&](Int task, int) {
+      const Int panel = first + task / pieces;
+      if (in_place(panel)) return;
+      const Int first_row = task % pieces * rows;
+      const Panel to = gathered_panel(panel);
+      pack(part_of(gathered, panel, first_row, rows), {to.row(first_row), to.pitch});
+    });
+  }
+
+  void run_strip(Int panel, Int first_row, int thread) const {
+    const Int rows = std::min(strip_rows_, product_.rows() - first_row);
+    const Int pitch = pitch_of(part_of(product_.gathered, panel, 0, 1));
+    char* space = strip_space_.data() + strip_bytes_ * 2 * thread;
+    const char* offsets = static_cast<const char*>(pattern_.offsets);
+    Strip strip{
+        .runs = plan_ != nullptr
+                    ? plan_->runs(first_row, rows)
+                    : Runs{rows, rows, offsets + first_row * element_size(pattern_.index_dtype),
+                           nullptr, pattern_.indices},
+        .gathered = gathered_panel(panel),
+        .prefetch_below = cached_ ? 0 : pattern_.stored,
+        .values = values_};
+    Matrix sums;
+    if (product_.wants_sums()) {
+      sums = part_of(product_.sums, panel, first_row, rows);
+      strip.sums = usable_in_place(sums) ? sums.panel() : Panel{space, pitch};
+      if (product_.bias != nullptr)
+        strip.bias = static_cast<const char*>(product_.bias) + first_row * size_;
+    }
+    if (product_.wants_dots()) {
+      const Matrix own = part_of(product_.own, panel, first_row, rows);
+      strip.own = usable_in_place(own) ? own.panel() : Panel{space + strip_bytes_, pitch};
+      if (!usable_in_place(own)) pack(own, strip.own);
+      strip.dots = dots_of(panel % wave_);
+      strip.add_to_dots = panel > 0 && panel % wave_ == 0;
+    }
+    strip_loop(product_.result, product_.dtype, pattern_.index_dtype,
+               pitch / size_ / lanes_)(strip);
+    if (strip.sums.data == space) copy_matrix(sums.laid_on(strip.sums), sums);
+  }
+
+  const SparseProduct& product_;
+  const CompressedRows& pattern_;
+  Int size_;
+  Int lanes_;
+  Int panels_;
+  Int panel_width_;
+  Int panel_bytes_;
+  int threads_;
+  Int wave_;                          ///< Panels that are worked on at once.
+  bool cached_ = false;               ///< Gathered rows come from a cache, not from memory.
+  const SparsePlan* plan_ = nullptr;  ///< Null to follow the pattern itself.
+  Int strip_rows_ = 0;
+  Int strip_bytes_ = 0;
+  const void* values_ = nullptr;
+  char* dots_ = nullptr;
+  HostBuffer<char> more_dots_;
+  HostBuffer<char> packed_;
+  HostBuffer<char> strip_space_;
+};
+
+}  // namespace
+
+void multiply_panels(const SparseProduct& product) { PanelProduct(product).run(); }
+
+}  // namespace sievegrad::detail::tuned

@@ -1,0 +1,175 @@
+#include "sparse_plan.h"
+
+#include <atomic>
+#include <numeric>
+
+#include "parallel.h"
+
+namespace sievegrad::detail::tuned {
+namespace {
+
+template <class Index>
+Index* allocate(HostBuffer<char>& buffer, Int count) {
+  buffer = HostBuffer<char>(count * static_cast<Int>(sizeof(Index)));
+  return reinterpret_cast<Index*>(buffer.data());
+}
+
+/// Compressed rows, with each entry's position in the pattern unless that is its own.
+template <class Index>
+struct Rows {
+  Int count;
+  Int columns;
+  const Index* offsets;
+  const Index* indices;
+  const Index* sources = nullptr;
+};
+
+/// A counting sort by column. Returns a view of the plan.
+template <class Index>
+Rows<Index> transpose(const Rows<Index>& in, SparsePlan& plan) {
+  const Int stored = in.offsets[in.count];
+  auto* offsets = allocate<Index>(plan.offsets, in.columns + 2);
+  auto* indices = allocate<Index>(plan.indices, stored);
+  auto* sources = allocate<Index>(plan.sources, stored);
+  auto* places = allocate<Index>(plan.places, stored);
+  // Shifted by one, the cursors end as the offsets.
+  Index* cursors = offsets + 1;
+  std::fill_n(offsets, in.columns + 2, 0);
+  for (Int k = 0; k < stored; ++k) ++cursors[in.indices[k] + 1];
+  std::partial_sum(offsets, offsets + in.columns + 2, offsets);
+  for (Int row = 0; row < in.count; ++row) {
+    for (Index k = in.offsets[row], end = in.offsets[row + 1]; k < end; ++k) {
+      const Index place = places[k] = cursors[in.indices[k]]++;
+      indices[place] = static_cast<Index>(row);
+      sources[place] = k;
+    }
+  }
+  return {in.columns, in.count, offsets, indices, sources};
+}
+
+/// Splits each strip's rows at the edges of blocks. Within a tile the runs go by length, which lets
+/// the processor predict where each one ends.
+template <class Index>
+class Tiler {
+ public:
+  Tiler(const Rows<Index>& in, Tiling tiling, SparsePlan& plan)
+      : in_(in), tiling_(tiling), plan_(plan) {
+    const Int stored = in.offsets[in.count];
+    const Int strips = ceil_div(in.count, tiling.strip_rows);
+    plan.strip_rows = tiling.strip_rows;
+    plan.strip_slots = tiling.strip_rows * ceil_div(in.columns, tiling.block_columns) + 1;
+    plan.run_counts.resize(strips);
+    offsets_ = allocate<Index>(plan.offsets, strips * plan.strip_slots);
+    rows_ = allocate<Index>(plan.rows, strips * plan.strip_slots);
+    indices_ = allocate<Index>(plan.indices, stored);
+    sources_ = allocate<Index>(plan.sources, stored);
+    places_ = allocate<Index>(plan.places, stored);
+  }
+
+  void tile_strip(Int strip) const {
+    const Int first_row = strip * tiling_.strip_rows;
+    const Int height = std::min(tiling_.strip_rows, in_.count - first_row);
+    const Index* ends = in_.offsets + first_row + 1;
+    std::vector<Index> starts(ends - 1, ends - 1 + height);
+    std::vector<Index> lengths(height);
+    std::vector<Index> by_length(height);
+    Index* offsets = offsets_ + strip * plan_.strip_slots;
+    Index* rows = rows_ + strip * plan_.strip_slots;
+    Index place = starts[0];
+    Int runs = 0;
+    for (Int block = 0; block < in_.columns; block += tiling_.block_columns) {
+      for (Int row = 0; row < height; ++row) {
+        Index k = starts[row];
+        while (k < ends[row] && in_.indices[k] < block + tiling_.block_columns) ++k;
+        lengths[row] = k - starts[row];
+      }
+      sort_rows(lengths, by_length);
+      for (const Index row : by_length) {
+        // The first tile has a run for every row, since that run starts the row's sum.
+        if (lengths[row] == 0 && block > 0) continue;
+        offsets[runs] = place;
+        rows[runs++] = row;
+        for (Index k = starts[row], end = k + lengths[row]; k < end; ++k) place_entry(k, place++);
+        starts[row] += lengths[row];
+      }
+    }
+    offsets[runs] = place;
+    plan_.run_counts[strip] = runs;
+  }
+
+ private:
+  static void sort_rows(const std::vector<Index>& lengths, std::vector<Index>& order) {
+    constexpr Index longest = 127;  // Beyond this, one wrong guess a run no longer matters.
+    std::array<Index, longest + 2> cursors{};
+    for (const Index length : lengths) ++cursors[std::min(length, longest) + 1];
+    std::partial_sum(cursors.begin(), cursors.end(), cursors.begin());
+    for (Index row = 0; row < std::ssize(lengths); ++row) {
+      order[cursors[std::min(lengths[row], longest)]++] = row;
+    }
+  }
+
+  void place_entry(Index k, Index place) const {
+    const Index source = in_.sources == nullptr ? k : in_.sources[k];
+    indices_[place] = in_.indices[k];
+    sources_[place] = source;
+    places_[source] = place;
+  }
+
+  Rows<Index> in_;
+  Tiling tiling_;
+  SparsePlan& plan_;
+  Index* offsets_;
+  Index* rows_;
+  Index* indices_;
+  Index* sources_;
+  Index* places_;
+};
+
+template <class Index>
+SparsePlan build_plan(const CompressedRows& pattern, bool transposed, Tiling tiling) {
+  Rows<Index> rows{pattern.rows, pattern.columns, static_cast<const Index*>(pattern.offsets),
+                   static_cast<const Index*>(pattern.indices)};
+  SparsePlan untiled{.index_size = sizeof(Index)};
+  if (transposed) rows = transpose(rows, untiled);
+  if (tiling.strip_rows == 0) return untiled;
+  // A very long row is summed in pieces. Splitting it elsewhere too would change its rounding.
+  for (Int row = 0; row < rows.count; ++row) {
+    if (rows.offsets[row + 1] - rows.offsets[row] > longest_plain_sum) {
+      tiling.block_columns = rows.columns;
+    }
+  }
+  SparsePlan plan{.index_size = sizeof(Index)};
+  const Tiler<Index> tiler(rows, tiling, plan);
+  parallel_for(threads_for(8 * pattern.stored), std::ssize(plan.run_counts),
+               [&](Int strip, int) { tiler.tile_strip(strip); });
+  return plan;
+}
+
+struct UseCount {
+  std::unique_ptr<std::atomic<Int>> calls = std::make_unique<std::atomic<Int>>(0);
+};
+
+}  // namespace
+
+Runs SparsePlan::runs(Int first_row, Int row_count) const {
+  if (strip_rows == 0) {
+    return {row_count, row_count, offsets.data() + first_row * index_size, nullptr, indices.data()};
+  }
+  const Int strip = first_row / strip_rows;
+  const Int skip = strip * strip_slots * index_size;
+  return {run_counts[strip], row_count, offsets.data() + skip, rows.data() + skip, indices.data()};
+}
+
+const SparsePlan& plan_for(const CompressedRows& pattern, bool transposed, Tiling tiling) {
+  const Int variant = (tiling.block_columns << 24 | tiling.strip_rows) << 1 | Int{transposed};
+  return pattern.plans->get<SparsePlan>(variant, [&] {
+    return pattern.index_dtype == int32 ? build_plan<std::int32_t>(pattern, transposed, tiling)
+                                        : build_plan<Int>(pattern, transposed, tiling);
+  });
+}
+
+bool is_reused(const CompressedRows& pattern) {
+  return (*pattern.plans->get<UseCount>(0, [] { return UseCount(); }).calls)++ > 0;
+}
+
+}  // namespace sievegrad::detail::tuned

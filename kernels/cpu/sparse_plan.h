@@ -1,0 +1,43 @@
+#pragma once
+
+#include <sievegrad/core/detail/host_buffer.h>
+
+#include <vector>
+
+#include "simd/loops.h"
+
+namespace sievegrad::detail::tuned {
+
+/// Tiles of `strip_rows` by `block_columns`, or none if they are 0. While a tile is worked on, the
+/// dense rows that its columns stand for stay in a cache.
+struct Tiling {
+  Int strip_rows = 0;
+  Int block_columns = 0;
+};
+
+/// The entries of a pattern, or of its transpose, in the order in which products visit them.
+/// Every array has the pattern's index dtype.
+struct SparsePlan {
+  /// The runs of the rows from `first_row` on. A tiled plan has only the strips that it was made
+  /// for.
+  Runs runs(Int first_row, Int row_count) const;
+
+  Int index_size = 0;
+  Int strip_rows = 0;   ///< 0 if each row is one run, and the rows are in order.
+  Int strip_slots = 0;  ///< Of `offsets` and `rows`, for each strip.
+  std::vector<Int> run_counts{};
+  HostBuffer<char> offsets{};
+  HostBuffer<char> rows{};
+  HostBuffer<char> indices{};
+  HostBuffer<char> sources{};  ///< For each entry of the plan, its position in the pattern.
+  HostBuffer<char> places{};   ///< The inverse of `sources`.
+};
+
+/// Built on first use, and kept with the pattern. Its size is that of the stored entries plus one
+/// slot for each row in each block of columns, so tile only where most such slots get an entry.
+const SparsePlan& plan_for(const CompressedRows& pattern, bool transposed, Tiling tiling);
+
+/// Counts the calls that ask, and says whether this one is not the first for the pattern.
+bool is_reused(const CompressedRows& pattern);
+
+}  // namespace sievegrad::detail::tuned

@@ -1,0 +1,119 @@
+#include <sievegrad/core/detail/host_buffer.h>
+#include <sievegrad/kernels/detail/host_types.h>
+
+#include "parallel.h"
+#include "sparse_product.h"
+
+namespace sievegrad::detail::tuned {
+namespace {
+
+/// A matrix of one column.
+template <class T>
+struct Column {
+  explicit Column(const Matrix& matrix) : data(matrix.data), step(matrix.row_step) {}
+  T& operator[](Int i) const { return *reinterpret_cast<T*>(data + i * step); }
+
+  char* data;
+  Int step;
+};
+
+template <class T, class Index>
+T sparse_dot(const T* values, const Index* indices, Int count, Column<T> x) {
+  if (count > 1024) {
+    const Int half = count / 2;
+    return sparse_dot(values, indices, half, x) +
+           sparse_dot(values + half, indices + half, count - half, x);
+  }
+  std::array<T, 4> sums{};
+  Int k = 0;
+  for (; k + 4 <= count; k += 4) {
+    for (Int c = 0; c < 4; ++c) sums[c] += values[k + c] * x[indices[k + c]];
+  }
+  T total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  for (; k < count; ++k) total += values[k] * x[indices[k]];
+  return total;
+}
+
+template <class T, class Index>
+class VectorProduct {
+ public:
+  explicit VectorProduct(const SparseProduct& product)
+      : product_(product),
+        pattern_(product.matrix.pattern),
+        offsets_(static_cast<const Index*>(pattern_.offsets)),
+        indices_(static_cast<const Index*>(pattern_.indices)),
+        values_(static_cast<const T*>(product.matrix.values)) {}
+
+  void run() const {
+    if (product_.wants_dots()) outer_product();
+    if (!product_.wants_sums()) return;
+    if (product_.matrix.transposed) return push_rows();
+    pull_rows();
+  }
+
+ private:
+  template <class Body>
+  void for_each_row(const Body& body) const {
+    parallel_ranges(pattern_.rows, 4 * (1 + pattern_.stored / pattern_.rows),
+                    [&](Int begin, Int end) {
+                      for (Int row = begin; row < end; ++row)
+                        body(row, offsets_[row], offsets_[row + 1]);
+                    });
+  }
+
+  T bias(Int row) const {
+    return product_.bias == nullptr ? 0 : static_cast<const T*>(product_.bias)[row];
+  }
+
+  void pull_rows() const {
+    const Column<T> x(product_.gathered);
+    const Column<T> y(product_.sums);
+    for_each_row([&](Int row, Int first, Int last) {
+      y[row] = bias(row) + sparse_dot(values_ + first, indices_ + first, last - first, x);
+    });
+  }
+
+  /// Serial, yet faster than putting the values in the order of a transposed plan. The totals are
+  /// doubles, since a column may be of any length.
+  void push_rows() const {
+    const Column<T> x(product_.gathered);
+    const Column<T> y(product_.sums);
+    const HostBuffer<double> totals(pattern_.columns);
+    for (Int j = 0; j < pattern_.columns; ++j) totals[j] = bias(j);
+    for (Int row = 0; row < pattern_.rows; ++row) {
+      const double factor = x[row];
+      for (Int k = offsets_[row], last = offsets_[row + 1]; k < last; ++k) {
+        totals[indices_[k]] += factor * values_[k];
+      }
+    }
+    for (Int j = 0; j < pattern_.columns; ++j) y[j] = static_cast<T>(totals[j]);
+  }
+
+  void outer_product() const {
+    const bool transposed = product_.matrix.transposed;
+    const Column<T> by_row(transposed ? product_.gathered : product_.own);
+    const Column<T> by_column(transposed ? product_.own : product_.gathered);
+    auto* dots = static_cast<T*>(product_.dots);
+    for_each_row([&](Int row, Int first, Int last) {
+      const T factor = by_row[row];
+      for (Int k = first; k < last; ++k) dots[k] = factor * by_column[indices_[k]];
+    });
+  }
+
+  const SparseProduct& product_;
+  const CompressedRows& pattern_;
+  const Index* offsets_;
+  const Index* indices_;
+  const T* values_;
+};
+
+}  // namespace
+
+void multiply_vectors(const SparseProduct& product) {
+  with_index_type(product.matrix.pattern.index_dtype, [&]<class Index>(Index) {
+    if (product.dtype == float32) return VectorProduct<float, Index>(product).run();
+    VectorProduct<double, Index>(product).run();
+  });
+}
+
+}  // namespace sievegrad::detail::tuned

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sievegrad/core/detail/host_buffer.h>
+#include <sievegrad/core/detail/view.h>
+
+#include <vector>
+
+namespace sievegrad::detail::tuned {
+
+constexpr bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
+
+/// Lends float32 stand-ins for operands of the half types.
+class Widening {
+ public:
+  View input(const View& view);
+  /// For `count` contiguous elements, or null.
+  const void* input(const void* data, DType dtype, Int count);
+  View output(const View& view);
+  View updated(const View& view);
+  /// Rounds the outputs into their places.
+  void finish();
+
+ private:
+  View stand_in(const View& view);
+
+  std::vector<HostBuffer<float>> buffers_;
+  std::vector<std::pair<View, View>> outputs_;
+};
+
+template <class Kernel>
+void through_float32(const Kernel& kernel) {
+  Widening widening;
+  kernel(widening);
+  widening.finish();
+}
+
+}  // namespace sievegrad::detail::tuned

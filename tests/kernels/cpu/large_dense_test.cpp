@@ -1,0 +1,111 @@
+#include <algorithm>
+
+#include "../conformance.h"
+
+namespace sievegrad::test {
+namespace {
+
+namespace compute = detail::compute;
+using detail::BinaryOp;
+using detail::ReduceOp;
+
+TEST(LargeElementwise, TakesAnyStrides) {
+  for (const Shape& shape : {Shape{67, 1100}, Shape{2100, 33}, Shape{41, 37, 45}}) {
+    for (const Order order : input_orders) {
+      const DType dtype = random_below(2) == 0 ? float32 : float64;
+      SIEVEGRAD_TRACE(shape, order, dtype);
+      expect_conforms({input(dtype, shape, Fill::Real, order), output(dtype, shape),
+                       output(dtype, shape, output_orders[random_below(3)])},
+                      [](Backend& kernels, const Views& v) {
+                        kernels.copy(v[0], v[1]);
+                        kernels.binary(BinaryOp::Mul, v[0], v[1], v[2]);
+                      });
+    }
+  }
+}
+
+TEST(LargeReductions, SpanSeveralLevelsOfTheTree) {
+  for (const Shape& shape :
+       {Shape{2, 50001, 1}, Shape{2, 17000, 3}, Shape{1, 150, 1100}, Shape{9001, 10, 1}}) {
+    SIEVEGRAD_TRACE(shape);
+    const Shape result{shape[0], shape[2]};
+    expect_conforms({input(float32, shape, Fill::Real), output(float32, result),
+                     output(float32, result), output(int64, result)},
+                    [](Backend& kernels, const Views& v) {
+                      kernels.reduce(ReduceOp::Sum, v[0], v[1]);
+                      kernels.reduce(ReduceOp::Max, v[0], v[2]);
+                      kernels.arg_reduce(ReduceOp::Min, v[0], v[3]);
+                    },
+                    {.ulps = 8, .floor = 500});
+  }
+  expect_conforms({input(float32, {301, 100}, Fill::Real), output(float32, {301, 100})},
+                  [](Backend& kernels, const Views& v) { kernels.softmax(false, v[0], v[1]); },
+                  {.ulps = 32});
+}
+
+TEST(LargeReductions, FiftyMillionOnesSumExactly) {
+  constexpr Int count = 50'000'000;
+  const Array ones = compute::full(count, 1, float32, cpu);
+  const Array row = compute::reshape(ones, {1, 1, count});
+  EXPECT_EQ(compute::item(compute::reduce(ReduceOp::Sum, ones, 0)).to_double(), count);
+  EXPECT_EQ(compute::item(compute::gemm(row, row.transposed())).to_double(), count);
+  const Array columns = compute::reduce(ReduceOp::Sum, compute::reshape(ones, {count / 2, 2}), 0);
+  EXPECT_EQ(values_of(columns.view()), std::vector<double>(2, count / 2.0));
+}
+
+TEST(LargeGemm, SpansSeveralBlocks) {
+  // Batch, m, k, n.
+  for (const Shape& size : {Shape{1, 15, 530, 550}, Shape{1, 203, 600, 10}, Shape{1, 7, 300, 333},
+                            Shape{1, 300, 500, 1}, Shape{5, 1, 200, 100}, Shape{4, 53, 40, 70}}) {
+    for (const Order order : {Order::RowMajor, Order::ColumnMajor}) {
+      const DType dtype = random_below(2) == 0 ? float32 : float64;
+      SIEVEGRAD_TRACE(size, order, dtype);
+      expect_conforms({input(dtype, {size[0], size[1], size[2]}, Fill::Real, order),
+                       input(dtype, {size[0], size[2], size[3]}, Fill::Real, order),
+                       output(dtype, {size[0], size[1], size[3]})},
+                      [](Backend& kernels, const Views& v) { kernels.gemm(v[0], v[1], v[2]); },
+                      {.ulps = 24, .floor = 150});
+    }
+  }
+}
+
+TEST(LargeIndexWork, IsSplitAmongThreads) {
+  constexpr Int n = 40001;
+  std::vector<Int> keys(n);
+  std::vector<Int> offsets(n / 4 + 1);
+  for (Int& key : keys) key = random_below(INT64_MAX) - random_below(INT64_MAX);
+  for (Int& offset : offsets) offset = random_below(n);
+  std::sort(offsets.begin(), offsets.end());
+  enum { Keys, Sorted, Permutation, Found, Data, Gathered, Offsets, Sums, Top };
+  expect_conforms({integers(keys), output(int64, n), output(int64, n), output(int64, n),
+                   input(float32, {2, n, 1}, Fill::Whole), output(float32, {2, n, 1}),
+                   integers(offsets), output(float32, {2, n / 4, 1}), output(int64, 1000)},
+                  [](Backend& kernels, const Views& v) {
+                    kernels.sort(v[Keys], v[Sorted], v[Permutation]);
+                    kernels.lower_bound(v[Sorted], v[Keys], v[Found]);
+                    kernels.gather(v[Data], v[Permutation], v[Gathered]);
+                    kernels.scatter(v[Gathered], v[Permutation], v[Data]);
+                    kernels.segment_sum(v[Data], v[Offsets], v[Permutation], v[Sums]);
+                    kernels.top_k(v[Keys], v[Top]);
+                  });
+}
+
+TEST(LargeTraining, IsSplitAmongThreads) {
+  constexpr Int n = 40001;
+  std::vector<Int> born(n);
+  for (Int& step : born) step = random_below(9);
+  const Operand ones = numbers(float32, n, std::vector<double>(n, 1));
+  expect_conforms(
+      {input(float32, n, Fill::Real), output(float32, n), ones, ones, ones, integers(born, int32)},
+      [](Backend& kernels, const Views& v) {
+        const detail::AdamStep adam{0.1, 0.9, 0.999, 1e-8, 0.01, false, 9};
+        kernels.random(detail::Distribution::Normal, {.seed = 5}, v[1]);
+        kernels.sgd_step({.lr = 0.1, .momentum = 0.9}, v[0], v[1].data, v[2].data);
+        kernels.adam_step(adam, v[0], v[1].data, v[3].data, v[4].data, nullptr);
+        kernels.adam_step(adam, v[0], v[1].data, v[3].data, v[4].data, v[5].as<std::int32_t>());
+      },
+      {.ulps = 16, .floor = 4});
+}
+
+}  // namespace
+}  // namespace sievegrad::test

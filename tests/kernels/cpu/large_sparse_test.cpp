@@ -1,0 +1,102 @@
+#include <sievegrad/core/memory.h>
+
+#include <numeric>
+
+#include "../sparse_cases.h"
+
+namespace sievegrad::test {
+namespace {
+
+namespace compute = detail::compute;
+
+detail::Pattern to_pattern(const TestPattern& pattern) {
+  const auto narrowed = [](const std::vector<Int>& values) {
+    return compute::cast(compute::from_host(values.data(), std::ssize(values), int64, cpu), int32);
+  };
+  const auto structure = std::make_shared<detail::Structure>();
+  structure->rows = pattern.rows;
+  structure->columns = pattern.columns;
+  structure->offsets = narrowed(pattern.offsets);
+  structure->indices = narrowed(pattern.indices);
+  return {structure, sparse_csr};
+}
+
+TestPattern scattered_pattern(Int size, Int per_row) {
+  TestPattern pattern{.rows = size, .columns = size};
+  for (Int row = 0; row < size; ++row) {
+    const Int share = size / per_row;
+    for (Int i = 0; i < per_row; ++i) pattern.indices.push_back(i * share + random_below(share));
+    pattern.offsets.push_back(std::ssize(pattern.indices));
+  }
+  return pattern;
+}
+
+Array normal(const Shape& shape) {
+  return compute::random(detail::Distribution::Normal, shape, float32, cpu);
+}
+
+TEST(LargeSparseProducts, SpanSeveralTilesAndPanels) {
+  const TestPattern pattern = random_pattern(290, 310, {150, 0, 20, 300});
+  const Order by_column = Order::ColumnMajor;
+  expect_products_conform(pattern, {float32, int32, 270, by_column, by_column, Fill::Real});
+  expect_products_conform(pattern, {.dtype = float64, .index_dtype = int64, .width = 64});
+}
+
+TEST(LargeSparseProducts, TakeOperandsBeyondTheCaches) {
+  const TestPattern pattern = scattered_pattern(9001, 2);
+  expect_products_conform(pattern, {.width = 64, .calls = 1});
+  expect_products_conform(pattern, {.index_dtype = int64, .width = 1});
+}
+
+TEST(LargeSparseProducts, TakeRowsThatAreSummedInPieces) {
+  expect_products_conform(random_pattern(2, 35000, {1000, 1}), {.width = 3});
+}
+
+TEST(LargeSparseProducts, LongRowsKeepTheirSmallTerms) {
+  // Added one by one to 2^24, each 1 would be lost.
+  constexpr Int count = 1 << 20;
+  TestPattern row{1, count, {0, count}, std::vector<Int>(count)};
+  std::iota(row.indices.begin(), row.indices.end(), 0);
+  const Array values = compute::full(count, 1, float32, cpu);
+  compute::fill_into(1 << 24, values.sliced(0, 0, 1));
+  for (const Int width : {1, 2}) {
+    const Array x = compute::full({count, width}, 1, float32, cpu);
+    const Array y = compute::spmm(to_pattern(row), values, x, {});
+    EXPECT_NEAR(values_of(y.view())[0], (1 << 24) + count, count / 50.0);
+  }
+}
+
+TEST(LargeSparseProducts, BitsDoNotDependOnPlans) {
+  for (const TestPattern& entries :
+       {random_pattern(300, 700, {100, 300}), random_pattern(2, 20000, {1000})}) {
+    const Array values = normal(std::ssize(entries.indices));
+    const Array bias = normal(entries.rows);
+    const Array x = normal({150, entries.columns}).transposed();
+    const Array dy = normal({150, entries.rows}).transposed();
+    for_each_target([&] {
+      const auto forward = [&](const detail::Pattern& on) {
+        return values_of(compute::spmm(on, values, x, bias).view());
+      };
+      const detail::Pattern reused = to_pattern(entries);
+      const std::vector<double> dots = values_of(compute::sddmm(reused, dy, x).view());
+      EXPECT_EQ(forward(reused), forward(to_pattern(entries)));
+      EXPECT_EQ(values_of(compute::sddmm(reused, dy, x).view()), dots);
+      EXPECT_EQ(values_of(compute::spmm_backward(reused, values, x, dy).values.view()), dots);
+    });
+  }
+}
+
+TEST(LargeSparseProducts, PlansFollowStoredEntries) {
+  constexpr Int size = 100'000;
+  const detail::Pattern pattern = to_pattern(scattered_pattern(size, 4));
+  const Array values = normal(pattern.stored());
+  const Array x = normal({16, size}).transposed();
+  const Int before = memory_stats().allocated;
+  for (int step = 0; step < 2; ++step) {
+    compute::spmm_backward(pattern, values, x, compute::spmm(pattern, values, x, {}));
+  }
+  EXPECT_LT(memory_stats().allocated - before, 40 * pattern.stored());
+}
+
+}  // namespace
+}  // namespace sievegrad::test
