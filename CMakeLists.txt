@@ -24,6 +24,10 @@ set_target_properties(sievegrad PROPERTIES VERSION ${PROJECT_VERSION}
 # Each folder may use only those before it.
 add_subdirectory(core)
 add_subdirectory(kernels)
+add_subdirectory(pattern)
+add_subdirectory(autograd)
+add_subdirectory(sparse)
+add_subdirectory(ops)
 
 if(SIEVEGRAD_TESTS)
   enable_testing()

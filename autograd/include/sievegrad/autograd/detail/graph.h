@@ -1,0 +1,109 @@
+#pragma once
+
+#include <sievegrad/core/detail/array.h>
+
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace sievegrad::detail {
+
+/// `length` evenly spaced positions along a dimension of `size`.
+struct Window {
+  Int dim = 0;
+  Int size = 0;
+  Int start = 0;
+  Int length = 0;
+  Int step = 1;
+
+  Array of(const Array& x) const { return x.sliced(dim, start, length, step); }
+};
+
+/// What travels along an edge: a whole gradient, or one that is zero outside a window, so that a
+/// thousand slices do not cost a thousand whole arrays. Undefined values stand for zero.
+struct Gradient {
+  Gradient() = default;
+  Gradient(Array whole) : values(std::move(whole)) {}
+  Gradient(Array part, const Window& where) : values(std::move(part)), window(where) {}
+
+  Array values;
+  std::optional<Window> window;
+};
+
+using Grads = std::vector<Gradient>;
+/// For each input of a node, whether this pass wants its gradient.
+using Needs = std::vector<bool>;
+
+/// May return a replacement for the gradient of one output.
+struct Hook {
+  Int output = 0;
+  std::function<Array(const Array&)> call;
+};
+using Hooks = std::vector<std::shared_ptr<const Hook>>;
+
+/// One recorded step. It owns the nodes that made its inputs, and nothing owns it in return.
+class Node : public std::enable_shared_from_this<Node> {
+ public:
+  Node() = default;
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  virtual ~Node() = default;
+
+  virtual std::string_view name() const = 0;
+  /// Throws if `backward` could not give right gradients.
+  virtual void check() const = 0;
+  /// The inputs' gradients, given the outputs', which it may consume. At least one is defined.
+  virtual Grads backward(std::vector<Array>& output_grads, const Needs& needs) = 0;
+  /// Frees what only `backward` reads.
+  virtual void release() {}
+  /// Whether the output holds the first input's entries, in the same order.
+  virtual bool passes_values_through() const { return false; }
+
+  Hooks hooks() const;
+  void add_hook(std::shared_ptr<const Hook> hook);
+  void remove_hook(const Hook* hook);
+
+  std::vector<Edge> inputs;
+  Int output_count = 1;
+
+ protected:
+  /// Guards a node's changing state, since graphs on several threads may share it.
+  mutable std::mutex mutex_;
+
+ private:
+  friend struct NodeDeleter;
+  Hooks hooks_;
+  Node* next_to_delete_ = nullptr;
+};
+
+/// Queues the deletions that a deletion causes, so that freeing a long graph needs no deep stack.
+struct NodeDeleter {
+  void operator()(Node* node) const noexcept;
+};
+
+template <class Kind, class... Arguments>
+std::shared_ptr<Kind> make_node(Arguments&&... arguments) {
+  return {new Kind(std::forward<Arguments>(arguments)...), NodeDeleter()};
+}
+
+/// An array kept for backward, without its place in the graph: an output would own its own node.
+class SavedArray {
+ public:
+  SavedArray() = default;
+  explicit SavedArray(const Array& x) : values_(x.alias()), version_(x.storage().version) {}
+
+  /// Throws if the array has been written to since, or was released.
+  void check(const Node& owner) const;
+  /// The array, put back on the graph at `origin` if backward is being recorded.
+  Array restore(const Edge& origin) const;
+  void release();
+
+ private:
+  Array values_;
+  std::uint64_t version_ = 0;
+  bool released_ = false;
+};
+
+}  // namespace sievegrad::detail

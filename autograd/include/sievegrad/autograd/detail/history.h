@@ -1,0 +1,39 @@
+#pragma once
+
+// An array's place in the graph: leaves, views, and the rules for writing in place.
+
+#include <sievegrad/autograd/detail/graph.h>
+#include <sievegrad/autograd/grad_mode.h>
+
+namespace sievegrad::detail {
+
+/// Where the gradient of `x` goes. A view follows the recorded writes to its base.
+const Edge& edge_of(const Array& x);
+
+inline bool requires_grad(const Array& x) { return x.defined() && edge_of(x).node != nullptr; }
+inline bool is_leaf(const Array& x) { return x.history().leaf != nullptr || !requires_grad(x); }
+
+/// Starts or stops the collection of gradients. `x` is a leaf.
+void set_requires_grad(const Array& x, bool enabled);
+
+/// Makes the fresh `replacement` the leaf that `old` was, with its hooks and no gradient.
+void succeed_leaf(const Array& old, const Array& replacement);
+
+/// The leaf whose entries `x` holds in the same order, if there is one.
+std::shared_ptr<Leaf> leaf_behind(const Array& x);
+
+void mark_as_view(const Array& view, const Array& source);
+
+/// A view of a temporary that nothing else holds is a result of its own, and may be written to.
+void forget_unreachable_base(const Array& x);
+
+/// Refuses a write that is ambiguous or would make a gradient wrong. True if it must be recorded.
+bool check_write(const Array& target, bool source_requires_grad);
+
+/// Notes that `target` now holds what the step at `origin` produced.
+void record_write(const Array& target, Edge origin);
+
+/// Whether backward may reuse a gradient's memory.
+bool may_overwrite(const Array& gradient);
+
+}  // namespace sievegrad::detail

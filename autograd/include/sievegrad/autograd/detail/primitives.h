@@ -1,0 +1,78 @@
+#pragma once
+
+// The differentiable operations on Arrays from which everything else is composed. They broadcast,
+// but callers have checked dimensions, dtypes and devices.
+
+#include <sievegrad/autograd/detail/graph.h>
+#include <sievegrad/core/detail/index_map.h>
+#include <sievegrad/core/scalar.h>
+#include <sievegrad/kernels/detail/op_codes.h>
+
+namespace sievegrad::detail::prim {
+
+// Views. `reshape` copies where the strides leave no choice.
+Array view(const Array& x);
+Array reshape(const Array& x, const Shape& shape);
+Array permute(const Array& x, const Dims& order);
+Array swap_dims(const Array& x, Int a, Int b);
+/// Swaps the last two dimensions.
+Array transpose(const Array& x);
+Array expand(const Array& x, const Shape& shape);
+Array slice(const Array& x, const Window& window);
+Array narrow(const Array& x, Int dim, Int start, Int length);
+
+// Copies. All but `clone` and `concat` return `x` itself if nothing would change.
+Array clone(const Array& x);
+Array contiguous(const Array& x);
+Array cast(const Array& x, DType dtype);
+/// Casts halves to float32, in which compositions of several steps are computed.
+Array widen(const Array& x);
+Array transfer(const Array& x, Device device);
+Array concat(const std::vector<Array>& parts, Int dim);
+
+/// Zeros, with `x` in the window.
+Array embed(const Array& x, const Window& window);
+/// target[windows] = source, in place, for a `source` of that region's shape and `target`'s dtype.
+void assign(const Array& target, const std::vector<Window>& windows, const Array& source);
+
+std::string_view name_of(UnaryOp op);
+std::string_view name_of(BinaryOp op);
+Array unary(UnaryOp op, const Array& x);
+Array binary(BinaryOp op, const Array& a, const Array& b);
+Array compare(CompareOp op, const Array& a, const Array& b);
+Array where(const Array& condition, const Array& a, const Array& b);
+/// A number with `like`'s dtype and device, and no dimensions.
+Array number(Scalar value, const Array& like);
+
+/// Over the ascending `dims`, which stay with size 1.
+Array reduce(ReduceOp op, const Array& x, const Dims& dims);
+Array sum(const Array& x, const Dims& dims);
+/// Undoes a broadcast from `shape`.
+Array sum_to(const Array& x, const Shape& shape);
+/// Along the last dimension.
+Array softmax(bool log, const Array& x);
+
+/// [batch, m, k] x [batch, k, n].
+Array gemm(const Array& a, const Array& b);
+
+/// out[i] = x[sources[i]] along `dim`, and zero where there is no source.
+Array gather(const Array& x, const IndexMap& map, Int dim = 0);
+/// out[s] = the sum of x[i] over the i whose source is s.
+Array segment_sum(const Array& x, const IndexMap& map, Int dim = 0);
+
+}  // namespace sievegrad::detail::prim
+
+namespace sievegrad::detail {
+
+Array operator-(const Array& x);
+Array operator+(const Array& a, const Array& b);
+Array operator-(const Array& a, const Array& b);
+Array operator*(const Array& a, const Array& b);
+Array operator/(const Array& a, const Array& b);
+Array operator+(const Array& a, Scalar b);
+Array operator-(const Array& a, Scalar b);
+Array operator-(Scalar a, const Array& b);
+Array operator*(const Array& a, Scalar b);
+Array operator/(const Array& a, Scalar b);
+
+}  // namespace sievegrad::detail

@@ -1,0 +1,141 @@
+#include <sievegrad/autograd/detail/accumulator.h>
+#include <sievegrad/autograd/detail/engine.h>
+#include <sievegrad/autograd/grad_mode.h>
+
+#include <algorithm>
+#include <memory_resource>
+#include <unordered_map>
+
+namespace sievegrad::detail {
+namespace {
+
+/// One pass over a graph. All of its state is here, so passes may nest and may run side by side.
+/// The order of the nodes, hence of every sum, follows from the graph alone.
+class Traversal {
+ public:
+  explicit Traversal(const BackwardPass& pass) : pass_(pass) {
+    for (const Edge& root : pass.roots) sort_from(root.node.get());
+  }
+
+  void want_every_leaf() {
+    for (Step* step : order_) step->runs = true;
+  }
+
+  void want(const std::vector<Edge>& targets) {
+    for (const Edge& target : targets) {
+      if (const auto found = steps_.find(target.node.get()); found != steps_.end()) {
+        found->second.is_target = true;
+      }
+    }
+    for (Step* step : order_) {
+      step->runs = std::any_of(step->inputs.begin(), step->inputs.end(), is_wanted);
+    }
+  }
+
+  void run() {
+    // Checking first means that a stale graph changes no gradient at all.
+    for (const Step* step : order_) {
+      if (step->runs) step->node->check();
+    }
+    const GradModeGuard mode(pass_.create_graph);
+    for (std::size_t i = 0; i < pass_.roots.size(); ++i) {
+      deliver(steps_.at(pass_.roots[i].node.get()), pass_.roots[i].output, pass_.seeds[i]);
+    }
+    std::for_each(order_.rbegin(), order_.rend(), [this](Step* step) { visit(*step); });
+  }
+
+  Array gradient_at(const Edge& target) const {
+    const auto found = steps_.find(target.node.get());
+    if (found == steps_.end() || found->second.grads.empty()) return {};
+    return found->second.grads[target.output];
+  }
+
+ private:
+  struct Step {
+    Step(Node* owner, std::pmr::memory_resource* arena) : node(owner), inputs(arena) {}
+
+    Node* node;
+    std::pmr::vector<Step*> inputs;  ///< Null where the node has no edge.
+    std::vector<Array> grads;        ///< Empty until a gradient arrives.
+    bool runs = false;
+    bool is_target = false;
+  };
+
+  static bool is_wanted(const Step* step) {
+    return step != nullptr && (step->runs || step->is_target);
+  }
+
+  /// Appends the nodes under `root` to `order_`, each after its inputs, without recursion.
+  void sort_from(Node* root) {
+    std::vector<Step*> path;
+    const auto enter = [&](Node* node) {
+      const auto [entry, is_new] = steps_.try_emplace(node, node, &arena_);
+      if (is_new) {
+        entry->second.inputs.reserve(node->inputs.size());
+        path.push_back(&entry->second);
+      }
+      return &entry->second;
+    };
+    enter(root);
+    while (!path.empty()) {
+      Step& step = *path.back();
+      if (step.inputs.size() == step.node->inputs.size()) {
+        order_.push_back(&step);
+        path.pop_back();
+      } else {
+        Node* input = step.node->inputs[step.inputs.size()].node.get();
+        step.inputs.push_back(input == nullptr ? nullptr : enter(input));
+      }
+    }
+  }
+
+  static void deliver(Step& step, Int output, Gradient gradient) {
+    if (!gradient.values.defined()) return;
+    step.grads.resize(step.node->output_count);
+    accumulate(step.grads[output], std::move(gradient));
+  }
+
+  void visit(Step& step) {
+    if (step.grads.empty() || !is_wanted(&step)) return;
+    for (const auto& hook : step.node->hooks()) {
+      Array& grad = step.grads[hook->output];
+      if (grad.defined()) grad = hook->call(grad);
+    }
+    if (!step.runs) return;
+    needs_.clear();
+    for (const Step* input : step.inputs) needs_.push_back(is_wanted(input));
+    std::vector<Array> grads = step.is_target ? step.grads : std::move(step.grads);
+    Grads results = step.node->backward(grads, needs_);
+    grads.clear();  // Lets a result that is a view of one be reused in place.
+    if (!pass_.retain_graph) step.node->release();
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (needs_[i]) deliver(*step.inputs[i], step.node->inputs[i].output, std::move(results[i]));
+    }
+  }
+
+  const BackwardPass& pass_;
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::unordered_map<const Node*, Step> steps_{&arena_};
+  std::vector<Step*> order_;
+  Needs needs_;
+};
+
+}  // namespace
+
+void run_backward(const BackwardPass& pass) {
+  Traversal traversal(pass);
+  traversal.want_every_leaf();
+  traversal.run();
+}
+
+std::vector<Array> run_grad(const BackwardPass& pass, const std::vector<Edge>& targets) {
+  Traversal traversal(pass);
+  traversal.want(targets);
+  traversal.run();
+  std::vector<Array> grads;
+  grads.reserve(targets.size());
+  for (const Edge& target : targets) grads.push_back(traversal.gradient_at(target));
+  return grads;
+}
+
+}  // namespace sievegrad::detail

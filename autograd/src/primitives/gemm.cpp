@@ -1,0 +1,36 @@
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/kernels/detail/compute.h>
+
+namespace sievegrad::detail::prim {
+namespace {
+
+bool is_column_major(const Array& x) { return x.strides()[1] == 1 && x.strides()[2] > 1; }
+
+/// a b, column-major on request: the gradient of `w.t()` should reach `w` without a copy.
+Array product(const Array& a, const Array& b, bool column_major) {
+  return column_major ? transpose(gemm(transpose(b), transpose(a))) : gemm(a, b);
+}
+
+struct Gemm {
+  bool a_column_major;
+  bool b_column_major;
+
+  static std::string_view name() { return "matmul"; }
+  static Array run(const Array& a, const Array& b) { return compute::gemm(a, b); }
+  static Keep keep(bool needs_a, bool needs_b) { return {.first = needs_b, .second = needs_a}; }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
+    Grads grads(2);
+    if (needs[0]) grads[0] = product(dy, transpose(saved.second), a_column_major);
+    if (needs[1]) grads[1] = product(transpose(saved.first), dy, b_column_major);
+    return grads;
+  }
+};
+
+}  // namespace
+
+Array gemm(const Array& a, const Array& b) {
+  return apply(Gemm{is_column_major(a), is_column_major(b)}, a, b);
+}
+
+}  // namespace sievegrad::detail::prim

@@ -1,0 +1,97 @@
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/kernels/detail/compute.h>
+
+namespace sievegrad::detail::prim {
+namespace {
+
+struct Sum {
+  Shape from;
+  Dims dims;
+
+  static std::string_view name() { return "sum"; }
+  Array run(const Array& x) const { return compute::reduce(ReduceOp::Sum, x, dims); }
+  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {expand(dy, from)}; }
+};
+
+struct Extreme {
+  ReduceOp op;
+  Dims dims;
+
+  std::string_view name() const { return op == ReduceOp::Max ? "amax" : "amin"; }
+  Array run(const Array& x) const { return compute::reduce(op, x, dims); }
+  static Keep keep(bool, bool) { return {.first = true, .output = true}; }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
+    const Array& x = saved.first;
+    const Array wins =
+        compute::binary(BinaryOp::Maximum, compare(CompareOp::Equal, x, saved.output),
+                        compare(CompareOp::NotEqual, x, x));
+    const Array wide = widen(dy);
+    const Array share = cast(wide / sum(cast(wins, wide.dtype()), dims), dy.dtype());
+    return {where(wins, share, number(0, dy))};
+  }
+};
+
+/// For each element, the product of the others along `dim`. Halving the length needs no division,
+/// so zeros are right at every order.
+Array product_of_others(const Array& x, Int dim) {
+  const Int length = x.size(dim);
+  if (length <= 1) return compute::constant_like(x, 1);
+  const Int half = (length + 1) / 2;
+  const Array low = narrow(x, dim, 0, half);
+  const Array padding = compute::constant_like(x.sliced(dim, 0, length % 2), 1);
+  const Array high = concat({narrow(x, dim, half, length - half), padding}, dim);
+  const Array other_pairs = product_of_others(low * high, dim);
+  return narrow(concat({other_pairs * high, other_pairs * low}, dim), dim, 0, length);
+}
+
+struct Product {
+  Int dim;
+
+  static std::string_view name() { return "prod"; }
+  Array run(const Array& x) const { return compute::reduce(ReduceOp::Prod, x, dim); }
+  static Keep keep(bool, bool) { return {.first = true}; }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
+    return {dy * product_of_others(saved.first, dim)};
+  }
+};
+
+struct Softmax {
+  bool log;
+
+  std::string_view name() const { return log ? "log_softmax" : "softmax"; }
+  Array run(const Array& x) const { return compute::softmax(log, x); }
+  static Keep keep(bool, bool) { return {.output = true}; }
+  Grads vjp(const Array& narrow_dy, const Saved& saved, const Needs&) const {
+    const Array dy = widen(narrow_dy);
+    const Array y = widen(saved.output);
+    const Int last = y.rank() - 1;
+    return {cast(log ? dy - unary(UnaryOp::Exp, y) * sum(dy, last) : y * (dy - sum(dy * y, last)),
+                 narrow_dy.dtype())};
+  }
+};
+
+}  // namespace
+
+Array reduce(ReduceOp op, const Array& x, const Dims& dims) {
+  if (op == ReduceOp::Sum || dims.empty()) return sum(x, dims);
+  if (op != ReduceOp::Prod) return apply(Extreme{op, dims}, x);
+  Array product = widen(x);
+  for (const Int dim : dims) product = apply(Product{dim}, product);
+  return cast(product, x.dtype());
+}
+
+Array sum(const Array& x, const Dims& dims) { return apply(Sum{x.shape(), dims}, x); }
+
+Array sum_to(const Array& x, const Shape& shape) {
+  const Int added = x.rank() - shape.size();
+  Dims dims;
+  for (Int d = 0; d < x.rank(); ++d) {
+    if (d < added || (shape[d - added] == 1 && x.size(d) != 1)) dims.push_back(d);
+  }
+  return dims.empty() ? x : reshape(sum(x, dims), shape);
+}
+
+Array softmax(bool log, const Array& x) { return apply(Softmax{log}, x); }
+
+}  // namespace sievegrad::detail::prim

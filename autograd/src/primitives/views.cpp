@@ -1,0 +1,97 @@
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/kernels/detail/compute.h>
+
+#include <numeric>
+
+namespace sievegrad::detail::prim {
+namespace {
+
+struct Alias {
+  static constexpr bool passes_values = true;
+
+  static std::string_view name() { return "view"; }
+  static Array run(const Array& x) { return x.alias(); }
+  static Grads vjp(const Array& dy, const Saved&, const Needs&) { return {dy}; }
+};
+
+struct Reshape {
+  Shape from;
+  Shape to;
+
+  static std::string_view name() { return "reshape"; }
+  Array run(const Array& x) const { return compute::reshape(x, to); }
+  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {reshape(dy, from)}; }
+};
+
+struct Permute {
+  Dims order;
+
+  static std::string_view name() { return "permute"; }
+  Array run(const Array& x) const { return x.permuted(order); }
+  Grads vjp(const Array& dy, const Saved&, const Needs&) const {
+    Dims inverse = order;
+    for (Int d = 0; d < order.size(); ++d) inverse[order[d]] = d;
+    return {permute(dy, inverse)};
+  }
+};
+
+struct Expand {
+  Shape from;
+  Shape to;
+
+  static std::string_view name() { return "expand"; }
+  Array run(const Array& x) const { return x.broadcast(to); }
+  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {sum_to(dy, from)}; }
+};
+
+struct Slice {
+  Window window;
+
+  static std::string_view name() { return "slice"; }
+  Array run(const Array& x) const { return window.of(x); }
+  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {Gradient(dy, window)}; }
+};
+
+template <class Primitive>
+Array apply_view(const Primitive& primitive, const Array& x) {
+  Array out = apply(primitive, x);
+  if (&out.storage() == &x.storage()) mark_as_view(out, x);
+  return out;
+}
+
+}  // namespace
+
+Array view(const Array& x) { return apply_view(Alias{}, x); }
+
+Array reshape(const Array& x, const Shape& shape) {
+  return x.shape() == shape ? x : apply_view(Reshape{x.shape(), shape}, x);
+}
+
+Array permute(const Array& x, const Dims& order) {
+  return std::is_sorted(order.begin(), order.end()) ? x : apply_view(Permute{order}, x);
+}
+
+Array swap_dims(const Array& x, Int a, Int b) {
+  if (a == b) return x;
+  Dims order = x.shape();
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[a], order[b]);
+  return permute(x, order);
+}
+
+Array transpose(const Array& x) { return swap_dims(x, x.rank() - 2, x.rank() - 1); }
+
+Array expand(const Array& x, const Shape& shape) {
+  return x.shape() == shape ? x : apply_view(Expand{x.shape(), shape}, x);
+}
+
+Array slice(const Array& x, const Window& window) {
+  return window.length == window.size ? x : apply_view(Slice{window}, x);
+}
+
+Array narrow(const Array& x, Int dim, Int start, Int length) {
+  return slice(x, {.dim = dim, .size = x.size(dim), .start = start, .length = length});
+}
+
+}  // namespace sievegrad::detail::prim

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <sievegrad/core/tensor.h>
+
+#include <any>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sievegrad::detail {
+class FunctionNode;
+}  // namespace sievegrad::detail
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+using Tensors = std::vector<Tensor>;
+
+namespace autograd {
+
+/// `Tensor::backward` for several tensors at once. `grad_tensors` is empty or has one for each.
+void backward(const Tensors& tensors, const Tensors& grad_tensors = {},
+              const BackwardOptions& options = {});
+
+struct GradOptions {
+  /// Weights for the outputs, as in `Tensor::backward`: none, or one for each.
+  Tensors grad_outputs{};
+  std::optional<bool> retain_graph{};
+  bool create_graph = false;
+  /// Give an undefined gradient, and no error, for an input that the outputs do not depend on.
+  bool allow_unused = false;
+};
+
+/// The gradient of the outputs' sum for each input, leaf or not, with that input's layout and
+/// pattern. No leaf's `grad()` changes.
+Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options = {});
+
+/// What one call of a Function carries from its forward to its backward.
+class Context {
+ public:
+  /// Keeps tensors for backward, which refuses to run if one has been changed in place.
+  void save_for_backward(Tensors tensors) { saved_ = std::move(tensors); }
+  const Tensors& saved_tensors() const { return saved_; }
+  bool needs_input_grad(std::size_t input) const { return input < needs_.size() && needs_[input]; }
+
+  /// Anything else that backward needs.
+  std::any state;
+
+ private:
+  friend class detail::FunctionNode;
+  Tensors saved_;
+  std::vector<bool> needs_;
+};
+
+/// An operation with a gradient of your own.
+///
+///     const autograd::Function cube{
+///         .name = "cube",
+///         .forward = [](autograd::Context& context, const Tensors& in) {
+///           context.save_for_backward(in);
+///           return Tensors{pow(in[0], 3)};
+///         },
+///         .backward = [](const autograd::Context& context, const Tensors& grads) {
+///           return Tensors{grads[0] * 3 * square(context.saved_tensors()[0])};
+///         }};
+///     Tensor y = cube({x})[0];
+struct Function {
+  std::string name = "function";
+  /// Runs in no-grad mode, and must not write to an input that requires grad.
+  std::function<Tensors(Context&, const Tensors& inputs)> forward{};
+  /// Receives a gradient on each output's pattern, and returns one for each input: undefined for
+  /// none, or in any layout, which is projected onto that input's pattern.
+  std::function<Tensors(const Context&, const Tensors& output_grads)> backward{};
+
+  Tensors operator()(const Tensors& inputs) const;
+};
+
+}  // namespace autograd
+}  // namespace sievegrad
+#pragma GCC visibility pop

@@ -1,0 +1,48 @@
+#pragma once
+
+// Comparisons and selection on strided tensors, with broadcasting. Comparisons give bool.
+
+#include <sievegrad/core/tensor.h>
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+Tensor eq(const Operand& a, const Operand& b);
+Tensor ne(const Operand& a, const Operand& b);
+Tensor lt(const Operand& a, const Operand& b);
+Tensor le(const Operand& a, const Operand& b);
+Tensor gt(const Operand& a, const Operand& b);
+Tensor ge(const Operand& a, const Operand& b);
+
+// Nonzero counts as true.
+Tensor logical_not(const Tensor& x);
+Tensor logical_and(const Tensor& a, const Tensor& b);
+Tensor logical_or(const Tensor& a, const Tensor& b);
+
+Tensor isnan(const Tensor& x);
+Tensor isfinite(const Tensor& x);
+
+/// `a` where the bool `condition` holds, else `b`. The side not picked gets a gradient of zero.
+Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
+
+/// Whether shapes and values are equal, in any two layouts.
+bool equal(const Tensor& a, const Tensor& b);
+
+struct CloseOptions {
+  double rtol = 1e-5;
+  double atol = 1e-8;
+  bool equal_nan = false;
+};
+
+/// Whether |a - b| <= atol + rtol |b| everywhere, in any two layouts.
+bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options = {});
+
+inline Tensor operator==(const Operand& a, const Operand& b) { return eq(a, b); }
+inline Tensor operator!=(const Operand& a, const Operand& b) { return ne(a, b); }
+inline Tensor operator<(const Operand& a, const Operand& b) { return lt(a, b); }
+inline Tensor operator<=(const Operand& a, const Operand& b) { return le(a, b); }
+inline Tensor operator>(const Operand& a, const Operand& b) { return gt(a, b); }
+inline Tensor operator>=(const Operand& a, const Operand& b) { return ge(a, b); }
+
+}  // namespace sievegrad
+#pragma GCC visibility pop

@@ -1,0 +1,73 @@
+#pragma once
+
+// Elementwise operations, with NumPy's broadcasting and PyTorch's promotion of dtypes.
+//
+// On a sparse tensor an operation that takes zero to zero keeps the pattern, and one that would
+// fill it throws LayoutError. Between sparse tensors `+`, `-`, `maximum` and `minimum` take the
+// union of the patterns and `*` the intersection, in the left operand's layout. Sparse `*` or `/`
+// strided keeps the pattern; sparse `+` strided is strided, and needs equal shapes.
+
+#include <sievegrad/core/tensor.h>
+
+#include <optional>
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+Tensor neg(const Tensor& x);
+Tensor abs(const Tensor& x);
+/// -1, 0 or 1; 0 for NaN.
+Tensor sign(const Tensor& x);
+Tensor floor(const Tensor& x);
+Tensor ceil(const Tensor& x);
+/// To the nearest integer, and halves to the even one.
+Tensor round(const Tensor& x);
+Tensor square(const Tensor& x);
+/// max(x, 0), with gradient 0 at 0.
+Tensor relu(const Tensor& x);
+
+// These give float32 for integers.
+Tensor exp(const Tensor& x);
+/// exp(x) - 1.
+Tensor expm1(const Tensor& x);
+Tensor log(const Tensor& x);
+/// log(1 + x).
+Tensor log1p(const Tensor& x);
+Tensor sqrt(const Tensor& x);
+/// 1 / sqrt(x).
+Tensor rsqrt(const Tensor& x);
+Tensor reciprocal(const Tensor& x);
+Tensor sin(const Tensor& x);
+Tensor cos(const Tensor& x);
+Tensor tan(const Tensor& x);
+Tensor tanh(const Tensor& x);
+/// 1 / (1 + exp(-x)).
+Tensor sigmoid(const Tensor& x);
+Tensor erf(const Tensor& x);
+/// x times the standard normal distribution function of x.
+Tensor gelu(const Tensor& x);
+
+Tensor add(const Operand& a, const Operand& b);
+Tensor sub(const Operand& a, const Operand& b);
+Tensor mul(const Operand& a, const Operand& b);
+/// True division: integers give float32.
+Tensor div(const Operand& a, const Operand& b);
+/// floor(a / b). Integer division by zero throws.
+Tensor floor_divide(const Operand& a, const Operand& b);
+/// a - b * floor(a / b).
+Tensor remainder(const Operand& a, const Operand& b);
+Tensor pow(const Operand& base, const Operand& exponent);
+/// NaN wins, and ties share the gradient equally.
+Tensor maximum(const Operand& a, const Operand& b);
+Tensor minimum(const Operand& a, const Operand& b);
+/// min(max(x, low), high), with gradient 1 from `low` to `high` inclusive.
+Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> high = {});
+
+inline Tensor operator-(const Tensor& x) { return neg(x); }
+inline Tensor operator+(const Operand& a, const Operand& b) { return add(a, b); }
+inline Tensor operator-(const Operand& a, const Operand& b) { return sub(a, b); }
+inline Tensor operator*(const Operand& a, const Operand& b) { return mul(a, b); }
+inline Tensor operator/(const Operand& a, const Operand& b) { return div(a, b); }
+
+}  // namespace sievegrad
+#pragma GCC visibility pop

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <sievegrad/core/tensor.h>
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+/// In training, zeroes each stored entry with probability `p` and divides the rest by 1 - p.
+/// A sparse tensor keeps its pattern.
+Tensor dropout(const Tensor& input, double p = 0.5, bool training = true);
+
+struct LayerNormOptions {
+  Tensor weight{};
+  Tensor bias{};
+  double eps = 1e-5;
+};
+
+/// (x - mean) / sqrt(variance + eps) x weight + bias over the last dimensions, whose sizes are
+/// `normalized_shape`. The variance is the biased one.
+Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
+                  const LayerNormOptions& options = {});
+
+}  // namespace sievegrad
+#pragma GCC visibility pop

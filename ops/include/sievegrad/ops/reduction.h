@@ -1,0 +1,49 @@
+#pragma once
+
+// Reductions over `dims`, or over everything if that is empty. With `keepdim` the reduced
+// dimensions stay, with size 1. Results are strided.
+
+#include <sievegrad/core/tensor.h>
+
+#include <optional>
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+/// Any layout. Integers and bools sum to int64.
+Tensor sum(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+/// Any layout. Divides by the full length, unstored entries included.
+Tensor mean(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+/// sqrt(sum(x^2)) in any layout, with gradient 0 where it is 0.
+Tensor norm(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+
+// These take strided tensors.
+Tensor prod(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+/// NaN wins, and ties share the gradient equally.
+Tensor amax(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+Tensor amin(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+/// log(sum(exp(x))), without overflow.
+Tensor logsumexp(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+Tensor any(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+Tensor all(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+/// The first position of the largest element along `dim`, or in the flattened tensor.
+Tensor argmax(const Tensor& x, std::optional<std::int64_t> dim = {}, bool keepdim = false);
+Tensor argmin(const Tensor& x, std::optional<std::int64_t> dim = {}, bool keepdim = false);
+
+struct VarianceOptions {
+  double correction = 1;
+  bool keepdim = false;
+};
+
+/// sum((x - mean)^2) / (count - correction).
+Tensor var(const Tensor& x, const Dims& dims = {}, const VarianceOptions& options = {});
+/// The root of `var`. PyTorch's name, `std`, would clash with the namespace.
+Tensor stddev(const Tensor& x, const Dims& dims = {}, const VarianceOptions& options = {});
+
+/// exp(x) / sum(exp(x)) along `dim`.
+Tensor softmax(const Tensor& x, std::int64_t dim);
+/// x - logsumexp(x) along `dim`.
+Tensor log_softmax(const Tensor& x, std::int64_t dim);
+
+}  // namespace sievegrad
+#pragma GCC visibility pop

@@ -1,0 +1,42 @@
+#pragma once
+
+// Shapes and indexing. Unless stated, these take strided tensors and give views.
+
+#include <sievegrad/core/tensor.h>
+
+#include <optional>
+#include <vector>
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+/// One size may be -1, which stands for the rest. Copies where the strides leave no choice.
+Tensor reshape(const Tensor& x, const Shape& shape);
+/// Merges the dimensions from `start_dim` to `end_dim`, as `reshape` does.
+Tensor flatten(const Tensor& x, std::int64_t start_dim = 0, std::int64_t end_dim = -1);
+/// Drops `dim` if its size is 1; without `dim`, every such dimension.
+Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim = {});
+Tensor unsqueeze(const Tensor& x, std::int64_t dim);
+/// Broadcasts to `shape`, in which -1 keeps a size.
+Tensor expand(const Tensor& x, const Shape& shape);
+/// Any layout. CSR becomes CSC and the reverse.
+Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1);
+/// Any layout. Dimension i of the result is dimension `dims[i]` of `x`.
+Tensor permute(const Tensor& x, const Dims& dims);
+
+/// Python's slicing along `dim`: negative bounds count from the end, and bounds are clipped.
+Tensor slice(const Tensor& x, std::int64_t dim, const Slice& range);
+/// `length` positions from `start`, which must all exist.
+Tensor narrow(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_t length);
+/// One position, without its dimension.
+Tensor select(const Tensor& x, std::int64_t dim, std::int64_t position);
+/// A copy of the positions along `dim` that the int32 or int64 vector `index` lists.
+Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index);
+
+/// A copy of the tensors, joined along `dim`.
+Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim = 0);
+/// A copy of the tensors, joined along a new dimension `dim`.
+Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim = 0);
+
+}  // namespace sievegrad
+#pragma GCC visibility pop

@@ -1,0 +1,87 @@
+#include <sievegrad/autograd/detail/engine.h>
+#include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/ops/autograd.h>
+#include <sievegrad/ops/detail/enter.h>
+
+namespace sievegrad {
+namespace {
+
+using namespace detail;
+
+Edge tracked_edge(const Tensor& x, std::string_view role, std::size_t position) {
+  if (!x.requires_grad()) {
+    fail<AutogradError>(
+        "{} {} does not require grad. Call requires_grad_() on the leaves before using them, and "
+        "compute it outside no-grad mode.",
+        role, position);
+  }
+  return edge_of(values_of(x));
+}
+
+Array seed_of(const Tensor& output, const Tensor& given) {
+  if (given.defined()) return project_gradient(given, output, "the given gradient");
+  if (output.numel() != 1) {
+    fail<AutogradError>(
+        "a tensor of shape {} needs a gradient of that shape. Pass one, or sum the tensor first.",
+        output.shape());
+  }
+  return compute::full(values_of(output).shape(), 1, output.dtype(), output.device());
+}
+
+BackwardPass plan_pass(const Tensors& outputs, const Tensors& seeds,
+                       const BackwardOptions& options) {
+  if (!seeds.empty() && seeds.size() != outputs.size()) {
+    fail<ValueError>("received {} gradients for {} outputs.", seeds.size(), outputs.size());
+  }
+  BackwardPass pass;
+  pass.create_graph = options.create_graph;
+  pass.retain_graph = options.retain_graph.value_or(options.create_graph);
+  const GradModeGuard mode(options.create_graph);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    pass.roots.push_back(tracked_edge(outputs[i], "output", i));
+    const Array seed = seed_of(outputs[i], seeds.empty() ? Tensor() : seeds[i]);
+    pass.seeds.push_back(options.create_graph ? seed : seed.alias());
+  }
+  return pass;
+}
+
+}  // namespace
+
+void Tensor::backward(const Tensor& gradient, const BackwardOptions& options) const {
+  autograd::backward({*this}, {gradient}, options);
+}
+
+void autograd::backward(const Tensors& tensors, const Tensors& grad_tensors,
+                        const BackwardOptions& options) {
+  const ErrorScope scope("backward");
+  run_backward(plan_pass(tensors, grad_tensors, options));
+}
+
+Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options) {
+  const ErrorScope scope("grad");
+  std::vector<Edge> targets;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    targets.push_back(tracked_edge(inputs[i], "input", i));
+  }
+  std::vector<Array> found = run_grad(
+      plan_pass(outputs, options.grad_outputs, {options.retain_graph, options.create_graph}),
+      targets);
+  const GradModeGuard mode(options.create_graph);
+  Tensors grads(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (const Array values = std::move(found[i]); values.defined()) {
+      // Callers write to gradients, so none may be a seed, another input's, or a broadcast.
+      const bool is_ours = values.is_unshared() && values.is_contiguous();
+      grads[i] = wrap(is_ours ? values : prim::clone(values), pattern_of(inputs[i]));
+    } else if (!options.allow_unused) {
+      fail<AutogradError>(
+          "the outputs do not depend on input {}. Set allow_unused to get an undefined gradient.",
+          i);
+    }
+  }
+  return grads;
+}
+
+}  // namespace sievegrad

@@ -1,0 +1,103 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/reduction.h>
+#include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/sparse/detail/conversions.h>
+
+#include <cmath>
+
+#include "promotion.h"
+
+namespace sievegrad {
+namespace {
+
+using namespace detail;
+using enum CompareOp;
+
+Array strided_operand(const Operand& x, DType dtype, Device device) {
+  if (!x.is_number()) strided_values(x.tensor());
+  return operand_values(x, {}, dtype, device);
+}
+
+Tensor comparison(std::string_view name, CompareOp op, const Operand& a, const Operand& b) {
+  return enter(name, {a, b}, [&] {
+    DType dtype = result_type(a, b);
+    if (!fits(a.number(), dtype) || !fits(b.number(), dtype)) dtype = int64;
+    const Device device = device_of(a, b);
+    return wrap(
+        prim::compare(op, strided_operand(a, dtype, device), strided_operand(b, dtype, device)));
+  });
+}
+
+/// Both tensors' values at the positions where either stores one.
+std::pair<Tensor, Tensor> aligned(const Tensor& a, const Tensor& b) {
+  check_inputs(std::array<Input, 2>{a, b});
+  if (a.is_sparse() || b.is_sparse()) check_same_shape(a, b);
+  const Pattern pattern =
+      a.is_sparse() && b.is_sparse() ? pattern_union(pattern_of(a), pattern_of(b)) : Pattern();
+  return {wrap(values_on(pattern, a)), wrap(values_on(pattern, b))};
+}
+
+}  // namespace
+
+Tensor eq(const Operand& a, const Operand& b) { return comparison("eq", Equal, a, b); }
+Tensor ne(const Operand& a, const Operand& b) { return comparison("ne", NotEqual, a, b); }
+Tensor lt(const Operand& a, const Operand& b) { return comparison("lt", Less, a, b); }
+Tensor le(const Operand& a, const Operand& b) { return comparison("le", LessEqual, a, b); }
+Tensor gt(const Operand& a, const Operand& b) { return comparison("gt", Less, b, a); }
+Tensor ge(const Operand& a, const Operand& b) { return comparison("ge", LessEqual, b, a); }
+
+Tensor logical_not(const Tensor& x) { return comparison("logical_not", Equal, x, false); }
+
+Tensor logical_and(const Tensor& a, const Tensor& b) {
+  return enter("logical_and", {a, b}, [&] { return minimum(a != false, b != false); });
+}
+
+Tensor logical_or(const Tensor& a, const Tensor& b) {
+  return enter("logical_or", {a, b}, [&] { return maximum(a != false, b != false); });
+}
+
+Tensor isnan(const Tensor& x) { return comparison("isnan", NotEqual, x, x); }
+
+Tensor isfinite(const Tensor& x) {
+  return enter("isfinite", {x}, [&] { return abs(x.detach()) < INFINITY; });
+}
+
+Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
+  return enter("where", {condition, a, b}, [&] {
+    if (condition.dtype() != boolean) {
+      fail<DTypeError>("the condition is {}, not bool. Compare it with a value first.",
+                       condition.dtype());
+    }
+    const DType dtype = result_type(a, b);
+    check_fits(a.number(), dtype);
+    check_fits(b.number(), dtype);
+    return wrap(prim::where(strided_values(condition),
+                            strided_operand(a, dtype, condition.device()),
+                            strided_operand(b, dtype, condition.device())));
+  });
+}
+
+bool equal(const Tensor& a, const Tensor& b) {
+  const ErrorScope scope("equal");
+  const NoGradGuard no_grad;
+  if (a.shape() != b.shape()) return false;
+  const auto [left, right] = aligned(a, b);
+  return all(left == right).item<bool>();
+}
+
+bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
+  const ErrorScope scope("allclose");
+  const NoGradGuard no_grad;
+  const auto [left, right] = aligned(a.to(float64), b.to(float64));
+  const Tensor near = abs(left - right) <= options.atol + options.rtol * abs(right);
+  Tensor close = logical_or(left == right, logical_and(near, isfinite(right)));
+  if (options.equal_nan) close = logical_or(close, logical_and(isnan(left), isnan(right)));
+  return all(close).item<bool>();
+}
+
+}  // namespace sievegrad

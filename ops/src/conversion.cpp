@@ -1,0 +1,60 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/pattern/detail/checked.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/sparse/detail/conversions.h>
+
+namespace sievegrad {
+
+using namespace detail;
+
+Tensor Tensor::to(DType target) const {
+  return enter("to", {*this}, [&] {
+    return target == dtype() ? *this
+                             : wrap(prim::cast(values_of(*this), target), pattern_of(*this));
+  });
+}
+
+Tensor Tensor::to(Device target) const {
+  return enter("to", {*this}, [&] {
+    if (target == device()) return *this;
+    return wrap(prim::transfer(values_of(*this), target), transfer(pattern_of(*this), target));
+  });
+}
+
+Tensor Tensor::contiguous() const {
+  return enter("contiguous", {*this},
+               [&] { return values_of(*this).is_contiguous() ? *this : clone(); });
+}
+
+Tensor Tensor::clone() const {
+  return enter("clone", {*this},
+               [&] { return wrap(prim::clone(values_of(*this)), pattern_of(*this)); });
+}
+
+Tensor Tensor::to_dense() const {
+  return enter("to_dense", {*this},
+               [&] { return is_sparse() ? wrap(values_on({}, *this)) : *this; });
+}
+
+Tensor Tensor::to_sparse(Layout target) const {
+  return enter("to_sparse", {*this}, [&] {
+    check_sparse_type(shape(), target);
+    if (target == layout()) return *this;
+    const Pattern pattern =
+        is_sparse() ? relaid(pattern_of(*this), target) : nonzero_pattern(values_of(*this), target);
+    return wrap(values_on(pattern, *this), pattern);
+  });
+}
+
+Tensor Tensor::sparse_mask(const Tensor& mask) const {
+  return enter("sparse_mask", {*this, mask}, [&] {
+    const Pattern& pattern = sparse_pattern(mask);
+    check_same_shape(*this, mask);
+    const Array picked = values_on(pattern, *this);
+    return wrap(pattern_of(*this) == pattern ? prim::clone(picked) : picked, pattern);
+  });
+}
+
+}  // namespace sievegrad

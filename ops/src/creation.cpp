@@ -1,0 +1,203 @@
+#include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/pattern/detail/keys.h>
+
+#include <cmath>
+
+#include "promotion.h"
+
+namespace sievegrad {
+namespace {
+
+using namespace detail;
+
+/// A new leaf whose values are `fill(dtype, device)`, converted if they come in another dtype.
+template <class Fill>
+Tensor create(std::string_view name, const TensorOptions& options, DType natural,
+              const Fill& fill) {
+  return enter(name, {}, [&] {
+    const DType dtype = options.dtype.value_or(natural);
+    const Array values = compute::cast(fill(dtype, options.device.value_or(cpu)), dtype);
+    set_requires_grad(values, options.requires_grad);
+    return wrap(values);
+  });
+}
+
+/// `make(shape, options)` for the stored entries of `like`.
+template <class Make>
+Tensor create_like(std::string_view name, const Tensor& like, TensorOptions options,
+                   const Make& make) {
+  return enter(name, {like}, [&] {
+    options.dtype = options.dtype.value_or(like.dtype());
+    options.device = options.device.value_or(like.device());
+    const Tensor values = make(values_of(like).shape(), options);
+    return wrap(values_of(values), transfer(pattern_of(like), values.device()));
+  });
+}
+
+Tensor constant(std::string_view name, const Shape& shape, Scalar value, DType natural,
+                const TensorOptions& options) {
+  return create(name, options, natural, [&](DType dtype, Device device) {
+    check_fits(value, dtype);
+    return compute::full(shape, value, dtype, device);
+  });
+}
+
+Tensor draw(std::string_view name, Distribution distribution, const Shape& shape,
+            const TensorOptions& options) {
+  return create(name, options, float32, [&](DType dtype, Device device) {
+    if (!is_floating_point(dtype)) {
+      fail<DTypeError>("draws floating numbers, not {}. Use randint for integers.", dtype);
+    }
+    return compute::random(distribution, shape, dtype, device);
+  });
+}
+
+template <class T>
+Array upload_as(const Literal& data, Device device) {
+  std::vector<T> numbers;
+  numbers.reserve(data.numbers().size());
+  for (const Scalar number : data.numbers()) numbers.push_back(number.to<T>());
+  return compute::from_host(numbers.data(), data.shape(), sievegrad::dtype_of<T>, device);
+}
+
+Int count_steps(Scalar start, Scalar end, Scalar step, bool whole) {
+  // long double holds every int64 exactly; floating bounds round as users' own arithmetic does.
+  const long double steps =
+      whole ? (end.to<long double>() - start.to<long double>()) / step.to<long double>()
+            : (end.to_double() - start.to_double()) / step.to_double();
+  if (!(steps >= 0 && steps < 0x1p62L)) {
+    fail<ValueError>("steps of {} do not lead from {} to {}.", step.to_double(), start.to_double(),
+                     end.to_double());
+  }
+  return static_cast<Int>(std::ceil(steps));
+}
+
+}  // namespace
+
+Literal::Literal(std::initializer_list<Literal> items) {
+  if (items.size() > 0) shape_ = items.begin()->shape_;
+  for (const Literal& item : items) {
+    if (item.shape_ != shape_) {
+      fail<ShapeError>("tensor: the braces hold items of shapes {} and {}, which must be equal.",
+                       shape_, item.shape_);
+    }
+    numbers_.insert(numbers_.end(), item.numbers_.begin(), item.numbers_.end());
+  }
+  shape_.insert(0, static_cast<Int>(items.size()));
+}
+
+Tensor tensor(const Literal& data, const TensorOptions& options) {
+  DType natural = data.numbers().empty() ? float32 : boolean;
+  for (const Scalar number : data.numbers())
+    natural = promote_types(natural, default_dtype(number));
+  return create("tensor", options, natural, [&](DType dtype, Device device) {
+    for (const Scalar number : data.numbers()) check_fits(number, dtype);
+    return natural == float32 ? upload_as<double>(data, device) : upload_as<Int>(data, device);
+  });
+}
+
+Tensor from_host(const void* data, const Shape& shape, DType dtype, const TensorOptions& options) {
+  return create("from_host", options, dtype, [&](DType, Device device) {
+    if (data == nullptr && checked_numel(shape) > 0) {
+      fail<ValueError>("the data is a null pointer, but the shape is {}.", shape);
+    }
+    return compute::from_host(data, shape, dtype, device);
+  });
+}
+
+Tensor empty(const Shape& shape, const TensorOptions& options) {
+  return create("empty", options, float32,
+                [&](DType dtype, Device device) { return compute::empty(shape, dtype, device); });
+}
+
+Tensor zeros(const Shape& shape, const TensorOptions& options) {
+  return constant("zeros", shape, 0, float32, options);
+}
+
+Tensor ones(const Shape& shape, const TensorOptions& options) {
+  return constant("ones", shape, 1, float32, options);
+}
+
+Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
+  return constant("full", shape, value, default_dtype(value), options);
+}
+
+Tensor eye(std::int64_t size, const TensorOptions& options) {
+  return create("eye", options, float32, [&](DType dtype, Device device) {
+    Array out = compute::zeros({size, size}, dtype, device);
+    compute::fill_into(1, out.restrided(size, size + 1));
+    return out;
+  });
+}
+
+Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options) {
+  const bool whole = start.dtype() != float64 && end.dtype() != float64 && step.dtype() != float64;
+  return create("arange", options, whole ? int64 : float32, [&](DType, Device device) {
+    const Array counts = compute::cast(compute::iota(count_steps(start, end, step, whole), device),
+                                       whole ? int64 : float64);
+    return compute::binary(BinaryOp::Add, compute::binary(BinaryOp::Mul, counts, step), start);
+  });
+}
+
+Tensor arange(Scalar end, const TensorOptions& options) { return arange(0, end, 1, options); }
+
+Tensor rand(const Shape& shape, const TensorOptions& options) {
+  return draw("rand", Distribution::Uniform, shape, options);
+}
+
+Tensor randn(const Shape& shape, const TensorOptions& options) {
+  return draw("randn", Distribution::Normal, shape, options);
+}
+
+Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
+               const TensorOptions& options) {
+  return create("randint", options, int64, [&](DType dtype, Device device) {
+    Int range = 0;
+    if (high <= low || __builtin_sub_overflow(high, low, &range)) {
+      fail<ValueError>("[{}, {}) must hold at least one number, and fewer than 2^63.", low, high);
+    }
+    check_fits(low, dtype);
+    check_fits(high - 1, dtype);
+    const Array bits = compute::random(Distribution::Bits, shape, int64, device);
+    return compute::binary(BinaryOp::Add, compute::binary(BinaryOp::Remainder, bits, range), low);
+  });
+}
+
+Tensor randperm(std::int64_t count, const TensorOptions& options) {
+  return create("randperm", options, int64, [&](DType dtype, Device device) {
+    if (count > 0) check_fits(count - 1, dtype);
+    return compute::sort(compute::random(Distribution::Bits, count, int64, device)).order;
+  });
+}
+
+Tensor empty_like(const Tensor& like, const TensorOptions& options) {
+  return create_like("empty_like", like, options, empty);
+}
+
+Tensor zeros_like(const Tensor& like, const TensorOptions& options) {
+  return create_like("zeros_like", like, options, zeros);
+}
+
+Tensor ones_like(const Tensor& like, const TensorOptions& options) {
+  return create_like("ones_like", like, options, ones);
+}
+
+Tensor full_like(const Tensor& like, Scalar value, const TensorOptions& options) {
+  return create_like("full_like", like, options, [&](const Shape& shape, const TensorOptions& set) {
+    return full(shape, value, set);
+  });
+}
+
+Tensor rand_like(const Tensor& like, const TensorOptions& options) {
+  return create_like("rand_like", like, options, rand);
+}
+
+Tensor randn_like(const Tensor& like, const TensorOptions& options) {
+  return create_like("randn_like", like, options, randn);
+}
+
+}  // namespace sievegrad

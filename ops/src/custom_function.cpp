@@ -1,0 +1,181 @@
+#include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/ops/autograd.h>
+#include <sievegrad/ops/detail/enter.h>
+
+namespace sievegrad::detail {
+
+/// One call of a user-defined function.
+class FunctionNode final : public Node {
+ public:
+  explicit FunctionNode(const autograd::Function& function)
+      : name_(function.name), backward_(function.backward) {}
+
+  static Tensors call(const autograd::Function& function, const Tensors& inputs) {
+    autograd::Context context;
+    std::vector<std::uint64_t> versions;
+    for (const Tensor& input : inputs) {
+      context.needs_.push_back(is_grad_enabled() && input.requires_grad());
+      versions.push_back(values_of(input).storage().version);
+    }
+    const Tensors results = [&] {
+      const NoGradGuard no_grad;
+      const ErrorScope users_code("");
+      return function.forward(context, inputs);
+    }();
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (context.needs_[i] && values_of(inputs[i]).storage().version != versions[i]) {
+        fail<AutogradError>("forward wrote to input {}, which requires grad. Write to a clone().",
+                            i);
+      }
+    }
+    Tensors outputs;
+    for (const Tensor& result : results) outputs.push_back(separated(result, inputs, outputs));
+    if (std::count(context.needs_.begin(), context.needs_.end(), true) > 0) {
+      make_node<FunctionNode>(function)->record(context, inputs, results, outputs);
+    }
+    return outputs;
+  }
+
+  std::string_view name() const override { return name_; }
+
+  void check() const override {
+    const std::lock_guard lock(mutex_);
+    for (const Kept& kept : saved_) kept.values.check(*this);
+  }
+
+  void release() override {
+    const std::lock_guard lock(mutex_);
+    for (Kept& kept : saved_) kept.values.release();
+  }
+
+  Grads backward(std::vector<Array>& output_grads, const Needs& needs) override {
+    autograd::Context context;
+    context.saved_ = restore();
+    context.needs_ = needs;
+    context.state = state_;
+    Tensors grads;
+    for (std::size_t i = 0; i < output_types_.size(); ++i) {
+      const Type& type = output_types_[i];
+      const Array& given = output_grads[i];
+      // The user's code may write to these, and an incoming gradient may be another node's too.
+      grads.push_back(wrap(!given.defined()       ? type.zeros()
+                           : may_overwrite(given) ? given
+                                                  : prim::clone(given),
+                           type.pattern));
+    }
+    const Tensors results = [&] {
+      const ErrorScope users_code("");
+      return backward_(context, grads);
+    }();
+    return projected(results, needs);
+  }
+
+ private:
+  struct Type {
+    explicit Type(const Tensor& x)
+        : pattern(pattern_of(x)), shape(x.shape()), dtype(x.dtype()), device(x.device()) {}
+    Array zeros() const {
+      return compute::zeros(pattern.is_sparse() ? pattern.stored() : shape, dtype, device);
+    }
+
+    Pattern pattern;
+    Shape shape;
+    DType dtype;
+    Device device;
+  };
+
+  struct Kept {
+    SavedArray values;
+    Pattern pattern;
+    Edge origin;
+    Int output = -1;  ///< Set in place of `origin` for an output, which must not own this node.
+  };
+
+  /// A result outside the graph, copied if a write to it would reach an input or another output.
+  static Tensor separated(const Tensor& result, const Tensors& inputs, const Tensors& outputs) {
+    const Array& values = values_of(result);
+    const auto shares = [&](const Tensor& x) {
+      return &values_of(x).storage() == &values.storage();
+    };
+    const bool shared = std::any_of(inputs.begin(), inputs.end(), shares) ||
+                        std::any_of(outputs.begin(), outputs.end(), shares);
+    return wrap(shared ? compute::clone(values) : values.alias(), pattern_of(result));
+  }
+
+  void record(autograd::Context& context, const Tensors& arguments, const Tensors& results,
+              const Tensors& outputs) {
+    state_ = std::move(context.state);
+    for (const Tensor& argument : arguments) {
+      inputs.push_back(edge_of(values_of(argument)));
+      input_types_.emplace_back(argument);
+    }
+    for (const Tensor& x : context.saved_) {
+      if (!x.defined()) {
+        saved_.emplace_back();
+        continue;
+      }
+      Kept kept{SavedArray(values_of(x)), pattern_of(x), edge_of(values_of(x))};
+      for (Int i = 0; i < std::ssize(results) && !kept.origin.node; ++i) {
+        if (results[i].is_same(x) && is_floating_point(x.dtype())) kept.output = i;
+      }
+      saved_.push_back(std::move(kept));
+    }
+    output_count = std::ssize(outputs);
+    for (Int i = 0; i < output_count; ++i) {
+      output_types_.emplace_back(outputs[i]);
+      if (is_floating_point(outputs[i].dtype())) {
+        values_of(outputs[i]).history().edge = {shared_from_this(), i};
+      }
+    }
+  }
+
+  Tensors restore() {
+    const std::lock_guard lock(mutex_);
+    Tensors tensors;
+    for (const Kept& kept : saved_) {
+      kept.values.check(*this);
+      const Array values = kept.values.restore(
+          kept.output < 0 ? kept.origin : Edge{shared_from_this(), kept.output});
+      tensors.push_back(values.defined() ? wrap(values, kept.pattern) : Tensor());
+    }
+    return tensors;
+  }
+
+  Grads projected(const Tensors& results, const Needs& needs) const {
+    if (results.size() != inputs.size()) {
+      fail<AutogradError>(
+          "the backward of {} returned {} gradients for {} inputs. Return an undefined tensor for "
+          "an input without one.",
+          name_, results.size(), inputs.size());
+    }
+    Grads grads(results.size());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (!needs[i] || !results[i].defined()) continue;
+      const Type& type = input_types_[i];
+      grads[i] = project_gradient(results[i], type.pattern, type.shape, type.dtype, type.device,
+                                  fmt::format("the gradient that {} gave input {}", name_, i));
+    }
+    return grads;
+  }
+
+  std::string name_;
+  decltype(autograd::Function::backward) backward_;
+  std::any state_;
+  std::vector<Kept> saved_;
+  std::vector<Type> input_types_;
+  std::vector<Type> output_types_;
+};
+
+}  // namespace sievegrad::detail
+
+namespace sievegrad {
+
+Tensors autograd::Function::operator()(const Tensors& inputs) const {
+  const detail::ErrorScope scope(name);
+  if (!forward || !backward) detail::fail<ValueError>("needs both a forward and a backward.");
+  return detail::FunctionNode::call(*this, inputs);
+}
+
+}  // namespace sievegrad

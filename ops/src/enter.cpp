@@ -1,0 +1,95 @@
+#include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/sparse/detail/conversions.h>
+
+namespace sievegrad::detail {
+
+void check_inputs(std::span<const Input> inputs) {
+  std::optional<Device> first;
+  for (const Input& input : inputs) {
+    if (input.tensor == nullptr) continue;
+    const Device device = input.tensor->device();
+    if (first.value_or(device) != device) {
+      fail<DeviceError>("received tensors on {} and on {}. Move one with to().", *first, device);
+    }
+    first = device;
+  }
+}
+
+Tensor finish(Tensor result, std::span<const Input> inputs) {
+  for (const Input& input : inputs) {
+    if (input.tensor == nullptr) continue;
+    if (input.tensor->is_same(result)) return result;
+    if (values_of(*input.tensor).impl() == values_of(result).impl()) {
+      return wrap(prim::view(values_of(result)), pattern_of(result));
+    }
+  }
+  forget_unreachable_base(values_of(result));
+  return result;
+}
+
+const Array& strided_values(const Tensor& x) {
+  if (x.is_sparse()) {
+    fail<LayoutError>(
+        "takes a strided tensor, but received a {} one of shape {}. Call to_dense() first, or work "
+        "on its values() and use with_values().",
+        x.layout(), x.shape());
+  }
+  return values_of(x);
+}
+
+const Array& floating_values(const Tensor& x) {
+  check_floating(x);
+  return strided_values(x);
+}
+
+const Pattern& sparse_pattern(const Tensor& x) {
+  if (!x.is_sparse()) {
+    fail<LayoutError>(
+        "takes a sparse tensor, but received a strided one of shape {}. Call to_sparse_csr() "
+        "first.",
+        x.shape());
+  }
+  return pattern_of(x);
+}
+
+void check_floating(const Tensor& x) {
+  if (!is_floating_point(x.dtype())) {
+    fail<DTypeError>("takes a floating tensor, but received {}. Convert it with to(float32).",
+                     x.dtype());
+  }
+}
+
+void check_same_dtype(const Tensor& a, const Tensor& b) {
+  if (a.dtype() != b.dtype()) {
+    fail<DTypeError>("received {} and {}, but needs one dtype. Convert one with to().", a.dtype(),
+                     b.dtype());
+  }
+}
+
+void check_same_shape(const Tensor& a, const Tensor& b) {
+  if (a.shape() != b.shape()) {
+    fail<ShapeError>("received shapes {} and {}, which must be equal.", a.shape(), b.shape());
+  }
+}
+
+Array project_gradient(const Tensor& gradient, const Pattern& pattern, const Shape& shape,
+                       DType dtype, Device device, std::string_view what) {
+  if (gradient.shape() != shape) {
+    fail<ShapeError>("{} has shape {}, but its tensor has shape {}.", what, gradient.shape(),
+                     shape);
+  }
+  if (gradient.device() != device) {
+    fail<DeviceError>("{} is on {}, but its tensor is on {}. Move it with to().", what,
+                      gradient.device(), device);
+  }
+  return prim::cast(values_on(pattern, gradient), dtype);
+}
+
+Array project_gradient(const Tensor& gradient, const Tensor& owner, std::string_view what) {
+  return project_gradient(gradient, pattern_of(owner), owner.shape(), owner.dtype(), owner.device(),
+                          what);
+}
+
+}  // namespace sievegrad::detail

@@ -1,0 +1,76 @@
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/detail/enter.h>
+
+namespace sievegrad {
+
+using namespace detail;
+
+namespace {
+
+void check_strides(const View& view) {
+  bool valid = view.strides.size() == view.shape.size();
+  Int bytes = 0;
+  for (Int d = 0; valid && d < view.shape.size(); ++d) {
+    Int reach = 0;
+    valid = view.strides[d] >= 0 &&
+            !__builtin_mul_overflow(view.strides[d], view.shape[d], &reach) &&
+            !__builtin_mul_overflow(reach, element_size(view.dtype), &reach) &&
+            !__builtin_add_overflow(bytes, reach, &bytes);
+  }
+  if (!valid) {
+    fail<ValueError>(
+        "strides {} do not suit the shape {}: give one for each dimension, in elements, and none "
+        "negative.",
+        view.strides, view.shape);
+  }
+}
+
+}  // namespace
+
+Tensor from_blob(void* data, const Shape& shape, DType dtype, const BlobOptions& options) {
+  return enter("from_blob", {}, [&] {
+    if (checked_numel(shape) > 0 && data == nullptr) {
+      fail<ValueError>("the data is a null pointer, but the shape is {}.", shape);
+    }
+    if (reinterpret_cast<std::uintptr_t>(data) % element_size(dtype) != 0) {
+      fail<ValueError>("the data is not aligned for {}. Copy it with from_host.", dtype);
+    }
+    const View view{data, dtype, shape, options.strides.value_or(contiguous_strides(shape))};
+    check_strides(view);
+    backend(options.device);  // Says so now if the device is missing.
+    return wrap(compute::borrow(view, options.device, options.owner));
+  });
+}
+
+void* Tensor::data_ptr() const {
+  const ErrorScope scope("data_ptr");
+  return strided_values(*this).view().data;
+}
+
+void* Tensor::checked_data(DType wanted) const {
+  const ErrorScope scope("data");
+  void* data = data_ptr();
+  if (!device().is_cpu()) fail<DeviceError>("the tensor is on {}. Call to(cpu) first.", device());
+  if (dtype() != wanted) {
+    fail<DTypeError>("the tensor holds {}, not {}. Convert it with to().", dtype(), wanted);
+  }
+  if (!is_contiguous()) {
+    fail<LayoutError>("shape {} with strides {} is not contiguous. Call contiguous() first.",
+                      shape(), strides());
+  }
+  return data;
+}
+
+void Tensor::copy_to_host(void* destination, DType wanted, std::int64_t count) const {
+  const bool whole = count == numel() && count != 1;
+  const ErrorScope scope(whole ? "to_vector" : "item");
+  if (count != numel()) {
+    fail<ShapeError>("the tensor has shape {}, not one element. Reduce or index it first.",
+                     shape());
+  }
+  compute::to_host(compute::cast(strided_values(whole ? *this : to_dense()), wanted), destination);
+}
+
+}  // namespace sievegrad

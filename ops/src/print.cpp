@@ -1,0 +1,77 @@
+#include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/ops/print.h>
+
+#include <fmt/core.h>
+#include <ostream>
+
+namespace sievegrad {
+namespace {
+
+using namespace detail;
+
+constexpr Int shown_whole = 200;  ///< Elements, above which dimensions are cut.
+constexpr Int shown_at_each_end = 3;
+
+std::string format_number(Scalar number) {
+  if (number.dtype() == boolean) return number.to<bool>() ? "True" : "False";
+  if (number.dtype() == int64) return fmt::format("{}", number.to<Int>());
+  return fmt::format("{:.5g}", number.to_double());
+}
+
+std::string format_values(const Array& x, Int dim, Int indent, bool cut) {
+  if (dim == x.rank()) return format_number(compute::item(x));
+  if (x.numel() == 0) return "[]";
+  const std::string separator =
+      dim + 1 == x.rank() ? ", " : ",\n" + std::string(indent + dim + 1, ' ');
+  const Int size = x.size(dim);
+  std::string text = "[";
+  for (Int i = 0; i < size; ++i) {
+    if (i > 0) text += separator;
+    if (cut && i == shown_at_each_end && size > 2 * shown_at_each_end) {
+      text += "..." + separator;
+      i = size - shown_at_each_end;
+    }
+    text += format_values(x.sliced(dim, i, 1), dim + 1, indent, cut);
+  }
+  return text + "]";
+}
+
+}  // namespace
+
+std::string to_string(const Tensor& x) {
+  if (!x.defined()) return "tensor(undefined)";
+  std::string text = "tensor(";
+  const Int indent = std::ssize(text);
+  const auto format = [indent](const Array& values) {
+    return format_values(values, 0, indent, values.numel() > shown_whole);
+  };
+  if (x.is_sparse()) {
+    const Structure& structure = pattern_of(x).structure();
+    const bool by_column = pattern_of(x).by_column();
+    text += fmt::format("{1}={2},\n{0}{3}={4},\n{0}values={5},\n{0}nnz={6}, layout={7}",
+                        std::string(indent, ' '), by_column ? "ccol_indices" : "crow_indices",
+                        format(structure.offsets), by_column ? "row_indices" : "col_indices",
+                        format(structure.indices), format(values_of(x)), x.nnz(),
+                        to_string(x.layout()));
+  } else {
+    text += format(values_of(x));
+  }
+  text += fmt::format(", shape={}, dtype={}", to_string(x.shape()), to_string(x.dtype()));
+  if (!x.device().is_cpu()) text += fmt::format(", device={}", to_string(x.device()));
+  return text + (x.requires_grad() ? ", requires_grad=True)" : ")");
+}
+
+std::ostream& operator<<(std::ostream& stream, const Tensor& x) { return stream << to_string(x); }
+std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
+  return stream << to_string(shape);
+}
+std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
+std::ostream& operator<<(std::ostream& stream, Layout layout) {
+  return stream << to_string(layout);
+}
+std::ostream& operator<<(std::ostream& stream, Device device) {
+  return stream << to_string(device);
+}
+
+}  // namespace sievegrad

@@ -1,0 +1,150 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/shaping.h>
+
+#include <numeric>
+
+namespace sievegrad {
+namespace {
+
+using namespace detail;
+
+Shape with_rest_inferred(const Shape& wanted, const Tensor& x) {
+  Shape shape = wanted;
+  Int* rest = std::find(shape.begin(), shape.end(), -1);
+  if (rest != shape.end()) *rest = 1;
+  const bool is_valid = std::all_of(shape.begin(), shape.end(), [](Int size) { return size >= 0; });
+  const Int known = is_valid ? checked_numel(shape) : 0;
+  if (!is_valid ||
+      (rest == shape.end() ? known != x.numel() : known == 0 || x.numel() % known != 0)) {
+    fail<ShapeError>("the {} elements of shape {} do not make the shape {}.", x.numel(), x.shape(),
+                     wanted);
+  }
+  if (rest != shape.end()) *rest = x.numel() / known;
+  return shape;
+}
+
+template <class Body>
+Tensor enter_with_all(std::string_view name, const std::vector<Tensor>& tensors, const Body& body) {
+  const std::vector<Input> inputs(tensors.begin(), tensors.end());
+  return enter(name, std::span(inputs), [&] {
+    if (tensors.empty()) fail<ValueError>("needs at least one tensor.");
+    return body();
+  });
+}
+
+}  // namespace
+
+Tensor reshape(const Tensor& x, const Shape& shape) {
+  return enter("reshape", {x}, [&] {
+    return wrap(prim::reshape(strided_values(x), with_rest_inferred(shape, x)));
+  });
+}
+
+Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
+  return enter("flatten", {x}, [&] {
+    Shape shape = x.dim() == 0 ? Shape(1) : x.shape();
+    const Int first = wrap_dim(start_dim, shape.size());
+    const Int last = wrap_dim(end_dim, shape.size());
+    if (first > last) fail<ValueError>("start_dim {} comes after end_dim {}.", start_dim, end_dim);
+    shape[first] = product(shape, first, last + 1);
+    for (Int d = last; d > first; --d) shape.erase(d);
+    return reshape(x, shape);
+  });
+}
+
+Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
+  return enter("squeeze", {x}, [&] {
+    const Int only = wrap_dim(dim.value_or(0), std::max<Int>(x.dim(), 1));
+    Shape shape = x.shape();
+    for (Int d = shape.size() - 1; d >= 0; --d) {
+      if (shape[d] == 1 && (!dim || d == only)) shape.erase(d);
+    }
+    return reshape(x, shape);
+  });
+}
+
+Tensor unsqueeze(const Tensor& x, std::int64_t dim) {
+  return enter("unsqueeze", {x}, [&] {
+    Shape shape = x.shape();
+    shape.insert(wrap_dim(dim, shape.size() + 1), 1);
+    return reshape(x, shape);
+  });
+}
+
+Tensor expand(const Tensor& x, const Shape& shape) {
+  return enter("expand", {x}, [&] {
+    Shape sizes = shape;
+    for (Int back = 1; back <= std::min(x.dim(), shape.size()); ++back) {
+      if (Int& size = sizes[shape.size() - back]; size == -1) size = x.size(-back);
+    }
+    return wrap(prim::expand(strided_values(x), sizes));
+  });
+}
+
+Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1) {
+  return enter("transpose", {x}, [&] {
+    Dims order = x.shape();
+    std::iota(order.begin(), order.end(), 0);
+    const Int rank = std::max<Int>(x.dim(), 1);
+    std::swap(order[wrap_dim(dim0, rank)], order[wrap_dim(dim1, rank)]);
+    return permute(x, order);
+  });
+}
+
+Tensor permute(const Tensor& x, const Dims& dims) {
+  return enter("permute", {x}, [&] {
+    Dims order;
+    for (const Int dim : dims) order.push_back(wrap_dim(dim, x.dim()));
+    for (Int d = 0; d < x.dim(); ++d) {
+      if (std::count(order.begin(), order.end(), d) != 1) {
+        fail<ValueError>("{} must name each dimension of shape {} once.", dims, x.shape());
+      }
+    }
+    if (!x.is_sparse()) return wrap(prim::permute(values_of(x), order));
+    return wrap(values_of(x), order[0] == 0 ? pattern_of(x) : pattern_of(x).transposed());
+  });
+}
+
+Tensor Tensor::t() const {
+  return enter("t", {*this}, [&] {
+    if (dim() > 2) fail<ShapeError>("shape {} is not a matrix. Use transpose.", shape());
+    return transpose(*this, 0, -1);
+  });
+}
+
+Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
+  return enter_with_all("cat", tensors, [&] {
+    const Int along = wrap_dim(dim, tensors[0].dim());
+    DType dtype = tensors[0].dtype();
+    Int length = 0;
+    for (const Tensor& x : tensors) {
+      Shape expected = tensors[0].shape();
+      if (x.dim() == expected.size()) expected[along] = x.size(along);
+      if (x.shape() != expected || __builtin_add_overflow(length, expected[along], &length)) {
+        fail<ShapeError>("shapes {} and {} may differ only in dimension {}.", tensors[0].shape(),
+                         x.shape(), along);
+      }
+      dtype = promote_types(dtype, x.dtype());
+    }
+    std::vector<Array> parts;
+    parts.reserve(tensors.size());
+    for (const Tensor& x : tensors) parts.push_back(prim::cast(strided_values(x), dtype));
+    return wrap(prim::concat(parts, along));
+  });
+}
+
+Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim) {
+  return enter_with_all("stack", tensors, [&] {
+    std::vector<Tensor> layers;
+    layers.reserve(tensors.size());
+    for (const Tensor& x : tensors) {
+      check_same_shape(tensors[0], x);
+      layers.push_back(unsqueeze(x, dim));
+    }
+    return cat(layers, dim);
+  });
+}
+
+}  // namespace sievegrad

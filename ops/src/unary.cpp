@@ -1,0 +1,85 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/sparse/detail/elementwise.h>
+
+#include <cmath>
+
+#include "promotion.h"
+
+namespace sievegrad {
+namespace {
+
+using namespace detail;
+using enum UnaryOp;
+
+Array unary_values(UnaryOp op, const Array& x) {
+  if (is_floating_point(x.dtype())) return prim::unary(op, x);
+  if (op == Floor || op == Ceil || op == Round) return prim::clone(x);
+  if (op != Neg && op != Abs && op != Sign && op != Relu) {
+    return prim::unary(op, prim::cast(x, float32));
+  }
+  if (x.dtype() != boolean) return prim::unary(op, x);
+  if (op == Neg) fail<DTypeError>("cannot negate bool. Use logical_not.");
+  return prim::clone(x);
+}
+
+Tensor unary(UnaryOp op, const Tensor& x) {
+  return enter(prim::name_of(op), {x}, [&] {
+    if (x.is_sparse()) check_keeps_zero(op, x);
+    return wrap(unary_values(op, values_of(x)), pattern_of(x));
+  });
+}
+
+}  // namespace
+
+Tensor neg(const Tensor& x) { return unary(Neg, x); }
+Tensor abs(const Tensor& x) { return unary(Abs, x); }
+Tensor sign(const Tensor& x) { return unary(Sign, x); }
+Tensor floor(const Tensor& x) { return unary(Floor, x); }
+Tensor ceil(const Tensor& x) { return unary(Ceil, x); }
+Tensor round(const Tensor& x) { return unary(Round, x); }
+Tensor relu(const Tensor& x) { return unary(Relu, x); }
+Tensor exp(const Tensor& x) { return unary(Exp, x); }
+Tensor expm1(const Tensor& x) { return unary(Expm1, x); }
+Tensor log(const Tensor& x) { return unary(Log, x); }
+Tensor log1p(const Tensor& x) { return unary(Log1p, x); }
+Tensor sqrt(const Tensor& x) { return unary(Sqrt, x); }
+Tensor rsqrt(const Tensor& x) { return unary(Rsqrt, x); }
+Tensor reciprocal(const Tensor& x) { return unary(Reciprocal, x); }
+Tensor sin(const Tensor& x) { return unary(Sin, x); }
+Tensor cos(const Tensor& x) { return unary(Cos, x); }
+Tensor tan(const Tensor& x) { return unary(Tan, x); }
+Tensor tanh(const Tensor& x) { return unary(Tanh, x); }
+Tensor sigmoid(const Tensor& x) { return unary(Sigmoid, x); }
+Tensor erf(const Tensor& x) { return unary(Erf, x); }
+Tensor gelu(const Tensor& x) { return unary(Gelu, x); }
+
+Tensor square(const Tensor& x) {
+  return enter("square", {x}, [&] { return x * x; });
+}
+
+Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> high) {
+  return enter("clamp", {x}, [&] {
+    if (!low && !high) fail<ValueError>("needs a lower bound, an upper bound or both.");
+    if (x.is_sparse() && !(low.value_or(0) <= 0 && high.value_or(0) >= 0)) refuse_to_fill(x);
+    Array y = values_of(x);
+    if (!is_floating_point(y.dtype())) {
+      const auto suits = [&](double bound) {
+        return bound == std::trunc(bound) && y.dtype() != boolean && fits(bound, y.dtype());
+      };
+      if (!suits(low.value_or(0)) || !suits(high.value_or(0))) y = prim::cast(y, float32);
+    }
+    if (low) {
+      const Array bound = prim::number(*low, y);
+      y = prim::where(prim::compare(CompareOp::Less, y, bound), bound, y);
+    }
+    if (high) {
+      const Array bound = prim::number(*high, y);
+      y = prim::where(prim::compare(CompareOp::Less, bound, y), bound, y);
+    }
+    return wrap(y, pattern_of(x));
+  });
+}
+
+}  // namespace sievegrad

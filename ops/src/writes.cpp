@@ -1,0 +1,126 @@
+#include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/sparse/detail/conversions.h>
+
+#include "arithmetic.h"
+#include "promotion.h"
+#include "region.h"
+
+namespace sievegrad {
+namespace {
+
+using namespace detail;
+
+/// Stores `source`, which has the target's shape, refusing entries that its pattern lacks.
+void overwrite(const Tensor& target, const Tensor& source) {
+  const Pattern& pattern = pattern_of(target);
+  if (target.is_sparse() &&
+      (!source.is_sparse() || pattern_union(pattern, pattern_of(source)) != pattern)) {
+    fail<LayoutError>(
+        "a write never changes a pattern, and this one has entries that the {} target does not "
+        "store. Keep the stored ones with sparse_mask(), or make a new tensor.",
+        target.layout());
+  }
+  prim::assign(values_of(target), {}, prim::cast(values_on(pattern, source), target.dtype()));
+}
+
+void assign_region(const Tensor& target, const std::vector<Index>& indices, const Operand& value) {
+  const Array& values = strided_values(target);
+  const Region region(target.shape(), indices);
+  check_fits(value.number(), target.dtype());
+  Array source = operand_values(value, {}, target.dtype(), target.device());
+  Shape shape = source.shape();
+  while (shape.size() > region.shape.size() && shape[0] == 1) shape.erase(0);
+  source = prim::expand(prim::reshape(source, shape), region.shape);
+  prim::assign(values, region.windows, prim::reshape(source, region.window_shape));
+}
+
+/// The update as one kernel, where nothing is recorded, converted or read after being written.
+bool update_directly(BinaryOp op, const Tensor& target, const Operand& other) {
+  const Array& values = values_of(target);
+  if (values.dtype() != float32 && values.dtype() != float64) return false;
+  if (other.is_number() ? target.is_sparse()
+                        : other.tensor().dtype() != values.dtype() ||
+                              pattern_of(other.tensor()) != pattern_of(target) ||
+                              (target.is_sparse() && op == BinaryOp::Div) ||
+                              may_overlap(values_of(other.tensor()).view(), values.view())) {
+    return false;
+  }
+  const Array operand = operand_values(other, pattern_of(target), values.dtype(), values.device());
+  if (check_write(values, requires_grad(operand))) return false;
+  compute::binary_into(op, values, operand.broadcast(values.shape()), values);
+  ++values.storage().version;
+  return true;
+}
+
+Tensor update(std::string_view name, BinaryOp op, const Tensor& target, const Operand& other) {
+  return enter(name, {target, other}, [&] {
+    if (update_directly(op, target, other)) return target;
+    // The gradient of a product reads its operands, so it gets copies of those about to change.
+    const auto preserved = [&](const Operand& x) -> Operand {
+      const bool is_read = is_grad_enabled() && (op == BinaryOp::Mul || op == BinaryOp::Div);
+      const bool changes =
+          !x.is_number() && &values_of(x.tensor()).storage() == &values_of(target).storage();
+      return is_read && changes ? x.tensor().clone() : x;
+    };
+    const Tensor result = arithmetic(op, preserved(target), preserved(other));
+    if (result.shape() != target.shape()) {
+      fail<ShapeError>("the result has shape {}, but its target has shape {}.", result.shape(),
+                       target.shape());
+    }
+    if (!can_cast(result.dtype(), target.dtype())) {
+      fail<DTypeError>("the result is {}, which a {} target cannot hold. Make a new tensor.",
+                       result.dtype(), target.dtype());
+    }
+    overwrite(target, result);
+    return target;
+  });
+}
+
+}  // namespace
+
+Tensor Tensor::index_put_(const std::vector<Index>& indices, const Operand& value) const {
+  return enter("index_put_", {*this, value}, [&] {
+    assign_region(*this, indices, value);
+    return *this;
+  });
+}
+
+Tensor Tensor::copy_(const Tensor& source) const {
+  return enter("copy_", {*this, source}, [&] {
+    if (!is_sparse()) return index_put_({}, source);
+    check_same_shape(*this, source);
+    overwrite(*this, source);
+    return *this;
+  });
+}
+
+Tensor Tensor::fill_(Scalar value) const {
+  return enter("fill_", {*this}, [&] {
+    check_fits(value, dtype());
+    prim::assign(values_of(*this), {}, compute::constant_like(values_of(*this), value));
+    return *this;
+  });
+}
+
+Tensor Tensor::operator+=(const Operand& other) const {
+  return update("add_", BinaryOp::Add, *this, other);
+}
+
+Tensor Tensor::operator-=(const Operand& other) const {
+  return update("sub_", BinaryOp::Sub, *this, other);
+}
+
+Tensor Tensor::operator*=(const Operand& other) const {
+  return update("mul_", BinaryOp::Mul, *this, other);
+}
+
+Tensor Tensor::operator/=(const Operand& other) const {
+  return update("div_", BinaryOp::Div, *this, other);
+}
+
+}  // namespace sievegrad

@@ -1,0 +1,3 @@
+sievegrad_layer(sparse
+  USES sievegrad_autograd
+  SOURCES src/conversions.cpp src/elementwise.cpp src/products.cpp)

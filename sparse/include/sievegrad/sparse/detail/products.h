@@ -1,0 +1,43 @@
+#pragma once
+
+#include <sievegrad/core/detail/pattern.h>
+
+#include <mutex>
+#include <vector>
+
+namespace sievegrad::detail {
+
+/// Collects, from the backward of each product with one sparse leaf, the factors whose product is
+/// the leaf's gradient at every position, stored or not.
+class ProductObserver {
+ public:
+  /// The gradient is the sum of `rows` x `columns`^T over the terms, in the Structure's
+  /// orientation.
+  struct Term {
+    Array rows;
+    Array columns;
+  };
+
+  explicit ProductObserver(Pattern pattern) : pattern_(std::move(pattern)) {}
+
+  const Pattern& pattern() const { return pattern_; }
+  /// Notes y = A x, with A on `pattern`.
+  void observe(const Pattern& pattern, const Array& x, const Array& dy);
+  std::vector<Term> terms() const;
+
+ private:
+  Pattern pattern_;
+  mutable std::mutex mutex_;
+  std::vector<Term> terms_;
+};
+
+namespace prim {
+
+/// A x + bias, where A is `values` on `pattern`. `bias`, one value per row, may be undefined.
+Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias = {});
+
+/// The entries of u v^T on `pattern`.
+Array sddmm(const Pattern& pattern, const Array& u, const Array& v);
+
+}  // namespace prim
+}  // namespace sievegrad::detail

@@ -1,0 +1,91 @@
+#include <sievegrad/autograd/detail/accumulator.h>
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/sparse/detail/products.h>
+
+namespace sievegrad::detail {
+
+void ProductObserver::observe(const Pattern& pattern, const Array& x, const Array& dy) {
+  if (&pattern.structure() != &pattern_.structure()) return;
+  // Copies, since both may be written to before they are read. A layer's are column-major.
+  Term term{compute::clone(dy.transposed()).transposed(),
+            compute::clone(x.transposed()).transposed()};
+  if (pattern.by_column()) std::swap(term.rows, term.columns);
+  const std::lock_guard lock(mutex_);
+  terms_.push_back(std::move(term));
+}
+
+std::vector<ProductObserver::Term> ProductObserver::terms() const {
+  const std::lock_guard lock(mutex_);
+  return terms_;
+}
+
+namespace prim {
+namespace {
+
+struct Spmm {
+  Pattern pattern;
+  std::weak_ptr<Leaf> leaf;
+
+  static std::string_view name() { return "sparse matmul"; }
+  Array run(const Array& values, const Array& x, const Array& bias) const {
+    return compute::spmm(pattern, values, x, bias);
+  }
+  static Keep keep(bool needs_values, bool needs_x) {
+    return {.first = needs_x, .second = needs_values};
+  }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
+    const Array& values = saved.first;
+    const Array& x = saved.second;
+    Grads grads(3);
+    if (needs[0]) notify_observers(x, dy);
+    if (needs[0] && needs[1] && !is_grad_enabled()) {
+      auto both = compute::spmm_backward(pattern, values, x, dy);
+      grads[0] = std::move(both.values);
+      grads[1] = std::move(both.x);
+    } else {
+      // Only stored entries are variables, so dy x^T is sampled and never formed whole.
+      if (needs[0]) grads[0] = sddmm(pattern, dy, x);
+      if (needs[1]) grads[1] = spmm(pattern.transposed(), values, dy);
+    }
+    if (needs[2]) grads[2] = sum_to(transpose(dy), pattern.rows());
+    return grads;
+  }
+
+  void notify_observers(const Array& x, const Array& dy) const {
+    const std::shared_ptr<Leaf> owner = leaf.lock();
+    if (!owner) return;
+    const std::lock_guard lock(owner->mutex);
+    for (const auto& held : owner->observers) {
+      if (const auto observer = held.lock()) observer->observe(pattern, x, dy);
+    }
+  }
+};
+
+struct Sddmm {
+  Pattern pattern;
+
+  static std::string_view name() { return "sampled matmul"; }
+  Array run(const Array& u, const Array& v) const { return compute::sddmm(pattern, u, v); }
+  static Keep keep(bool needs_u, bool needs_v) { return {.first = needs_v, .second = needs_u}; }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
+    Grads grads(2);
+    if (needs[0]) grads[0] = spmm(pattern, dy, saved.second);
+    if (needs[1]) grads[1] = spmm(pattern.transposed(), dy, saved.first);
+    return grads;
+  }
+};
+
+}  // namespace
+
+Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias) {
+  return apply(Spmm{pattern, leaf_behind(values)}, values, x, bias);
+}
+
+Array sddmm(const Pattern& pattern, const Array& u, const Array& v) {
+  return apply(Sddmm{pattern}, u, v);
+}
+
+}  // namespace prim
+}  // namespace sievegrad::detail
