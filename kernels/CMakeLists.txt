@@ -9,3 +9,4 @@ target_include_directories(sievegrad_kernels SYSTEM PRIVATE ${RANDOM123_INCLUDE_
 target_link_libraries(sievegrad_kernels PRIVATE Eigen3::Eigen)
 
 add_subdirectory(cpu)
+add_subdirectory(cuda)

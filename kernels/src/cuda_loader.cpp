@@ -1,10 +1,103 @@
+#include <dlfcn.h>
 #include <sievegrad/core/detail/fail.h>
-#include <sievegrad/kernels/detail/backend.h>
+#include <sievegrad/kernels/cuda.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "../cuda/module.h"
 
 namespace sievegrad::detail {
+namespace {
 
-Backend& cuda_backend(int index) {
-  fail<DeviceError>("cuda:{} is not available: this build has no CUDA module.", index);
+namespace fs = std::filesystem;
+
+fs::path module_path() {
+  if (const char* chosen = std::getenv("SIEVEGRAD_CUDA_MODULE")) return chosen;
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&module_path), &self);
+  std::error_code unreadable;
+  fs::path beside = fs::weakly_canonical(self.dli_fname, unreadable);
+  beside.replace_filename(SIEVEGRAD_CUDA_MODULE_NAME);
+  if (fs::exists(beside, unreadable)) return beside;
+  // A program that has this code linked in sits in bin/, and the module in lib/.
+  const fs::path prefix =
+      fs::read_symlink("/proc/self/exe", unreadable).parent_path().parent_path();
+  const fs::path in_prefix = prefix / "lib" / SIEVEGRAD_CUDA_MODULE_NAME;
+  return fs::exists(in_prefix, unreadable) ? in_prefix : beside;
 }
 
+/// A module that has at least one card, or what is missing.
+struct Loaded {
+  CudaModule* module = nullptr;
+  std::string problem{};
+};
+
+Loaded load() {
+  const fs::path path = module_path();
+  if (std::error_code unreadable; !fs::exists(path, unreadable)) {
+    return {.problem = fmt::format("the CUDA module {} is missing. Build sievegrad where the CUDA "
+                                   "toolkit is installed, with nvcc on the PATH.",
+                                   path.string())};
+  }
+  // Never closed: cached plans and tensors in static storage call into it until the very end.
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library == nullptr ? nullptr : dlsym(library, "sievegrad_cuda_module");
+  if (entry == nullptr) {
+    return {.problem = fmt::format(
+                "the CUDA module does not load ({}). Install what it needs, or build it again.",
+                dlerror())};
+  }
+  try {
+    return {.module = reinterpret_cast<decltype(&sievegrad_cuda_module)>(entry)()};
+  } catch (const DeviceError& error) {
+    return {.problem = error.what()};
+  }
+}
+
+const Loaded& loaded() {
+  static const Loaded* const once = new Loaded(load());  // Outlives every tensor.
+  return *once;
+}
+
+}  // namespace
+
+CudaCard& cuda_card(Device device) {
+  if (device.is_cpu()) fail<DeviceError>("cpu is not a CUDA device. Pass cuda or cuda:n.");
+  CudaModule* module = loaded().module;
+  if (module == nullptr) fail<DeviceError>("{} is not available: {}", device, loaded().problem);
+  if (device.index() < 0 || device.index() >= module->card_count()) {
+    fail<DeviceError>("{} is not available: the last card is cuda:{}.", device,
+                      module->card_count() - 1);
+  }
+  return module->card(device.index());
+}
+
+Backend& cuda_backend(int index) { return cuda_card(Device(DeviceType::Cuda, index)); }
+
 }  // namespace sievegrad::detail
+
+namespace sievegrad::cuda {
+
+bool is_available() { return device_count() > 0; }
+
+int device_count() {
+  const detail::CudaModule* module = detail::loaded().module;
+  return module == nullptr ? 0 : module->card_count();
+}
+
+void synchronize(Device device) { detail::cuda_card(device).synchronize(); }
+
+MemoryStats memory_stats(Device device) { return detail::cuda_card(device).memory_stats(); }
+
+void reset_peak_memory_stats(Device device) { detail::cuda_card(device).reset_peak(); }
+
+void empty_cache(Device device) { detail::cuda_card(device).empty_cache(); }
+
+Stream current_stream(Device device) { return detail::cuda_card(device).stream(); }
+
+void set_current_stream(Stream stream, Device device) {
+  detail::cuda_card(device).set_stream(stream);
+}
+
+}  // namespace sievegrad::cuda

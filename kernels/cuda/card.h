@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <mutex>
+
+#include "module.h"
+
+struct cublasContext;
+
+namespace sievegrad::detail::gpu {
+
+/// Throws a DeviceError or an OutOfMemoryError: "CUDA failed while <action>".
+void check(cudaError_t status, const char* action);
+
+struct CardLimits {
+  int multiprocessors = 0;
+  int shared_bytes = 0;  ///< The most that one block can ask for.
+  Int memory_bytes = 0;
+};
+
+/// One card. All its work is queued in one order, whatever the thread and however often the stream
+/// changes, so memory can be released, and a plan used, as soon as the last kernel is queued.
+class Card final : public CudaCard {
+ public:
+  /// The right to queue work, with this card as the thread's current one. Take it for single calls
+  /// into CUDA only: nothing else may be locked or allocated under it.
+  class Turn {
+   public:
+    explicit Turn(Card& card);
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn();
+
+    cudaStream_t stream() const { return card_.stream_; }
+
+   private:
+    Card& card_;
+    std::lock_guard<std::mutex> lock_;
+    int previous_card_ = 0;
+  };
+
+  explicit Card(int index);
+  const CardLimits& limits() const { return limits_; }
+
+  void synchronize() override;
+  MemoryStats memory_stats() override;
+  void reset_peak() override;
+  void empty_cache() override;
+  void* stream() override;
+  void set_stream(void* stream) override;
+  Int downloaded_bytes() override;
+
+  void* allocate(Int bytes) override;
+  void release(void* data, Int bytes) noexcept override;
+  void upload(const void* host, void* device, Int bytes) override;
+  void download(const void* device, void* host, Int bytes) override;
+
+  void copy(const View& in, const View& out) override;
+  void fill(Scalar value, const View& out) override;
+  void unary(UnaryOp op, const View& in, const View& out) override;
+  void binary(BinaryOp op, const View& a, const View& b, const View& out) override;
+  void compare(CompareOp op, const View& a, const View& b, const View& out) override;
+  void where(const View& condition, const View& a, const View& b, const View& out) override;
+  void reduce(ReduceOp op, const View& in, const View& out) override;
+  void arg_reduce(ReduceOp op, const View& in, const View& out) override;
+  void softmax(bool log, const View& in, const View& out) override;
+  void gemm(const View& a, const View& b, const View& out) override;
+  void spmm(const SparseMatrix& a, const View& x, const void* bias, const View& y) override;
+  void sddmm(const CompressedRows& pattern, const View& u, const View& v, const View& out) override;
+  void spmm_backward(const SparseMatrix& a, const View& x, const View& dy, const View& dvalues,
+                     const View& dx) override;
+  void gather(const View& in, const View& index, const View& out) override;
+  void scatter(const View& in, const View& index, const View& out) override;
+  void segment_sum(const View& in, const View& offsets, const View& order,
+                   const View& out) override;
+  void iota(const View& out) override;
+  void sort(const View& keys, const View& sorted, const View& order) override;
+  void cumsum(const View& in, const View& out) override;
+  void lower_bound(const View& sorted, const View& needles, const View& out) override;
+  void nonzero(const View& mask, const View& out) override;
+  void top_k(const View& scores, const View& out) override;
+  void random(Distribution distribution, RandomKey key, const View& out) override;
+  void sgd_step(const SgdStep& step, const View& values, const void* grad, void* velocity) override;
+  void adam_step(const AdamStep& step, const View& values, const void* grad, void* mean,
+                 void* square, const std::int32_t* born) override;
+
+  /// `sort`, in fewer passes, for keys that differ in their lowest `bits` bits only.
+  void sort_low_bits(const View& keys, int bits, const View& sorted, const View& order);
+
+ private:
+  void trim_pool(const Turn& turn);
+
+  int index_;
+  CardLimits limits_;
+  std::mutex mutex_;  ///< Guards all that follows.
+  cudaStream_t stream_ = nullptr;
+  cudaEvent_t handover_ = nullptr;
+  cudaMemPool_t pool_ = nullptr;
+  cublasContext* blas_ = nullptr;
+  Int allocated_ = 0;
+  Int peak_ = 0;
+  Int downloaded_ = 0;
+};
+
+}  // namespace sievegrad::detail::gpu

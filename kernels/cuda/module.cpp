@@ -1,0 +1,49 @@
+#include <memory>
+#include <vector>
+
+#include "card.h"
+
+namespace sievegrad::detail {
+namespace {
+
+std::string version_name(int version) {
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
+
+int count_cards() {
+  int driver = 0;
+  gpu::check(cudaDriverGetVersion(&driver), "asking for the driver's version");
+  if (driver == 0) throw DeviceError("the NVIDIA driver is missing. Install it, or use the cpu.");
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaErrorInsufficientDriver) {
+    throw DeviceError("the NVIDIA driver runs CUDA " + version_name(driver) +
+                      ", and this build needs " + version_name(CUDART_VERSION) + ". Update it.");
+  }
+  if (status == cudaErrorNoDevice) {
+    throw DeviceError("the driver finds no card. Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
+  }
+  gpu::check(status, "counting the cards");
+  return count;
+}
+
+class Module final : public CudaModule {
+ public:
+  int card_count() const override { return static_cast<int>(cards_.size()); }
+
+  CudaCard& card(int index) override {
+    const std::lock_guard lock(mutex_);
+    if (!cards_[index]) cards_[index] = std::make_unique<gpu::Card>(index);
+    return *cards_[index];
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<gpu::Card>> cards_{static_cast<std::size_t>(count_cards())};
+};
+
+}  // namespace
+
+CudaModule* sievegrad_cuda_module() { return new Module; }
+
+}  // namespace sievegrad::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+// The parts from which the sparse products are put together.
+
+#include <optional>
+
+#include "device_array.h"
+
+namespace sievegrad::detail::gpu {
+
+// sparse_plans.cu. Plans are built on the card, and kept with their pattern.
+
+/// Each stored entry's row, in the pattern's index dtype.
+const View& entry_rows(Card& card, const CompressedRows& pattern);
+
+/// The pattern of the transposed matrix.
+struct TransposedPlan {
+  DeviceArray offsets;
+  DeviceArray indices;
+  DeviceArray sources;  ///< Each entry's position in the original pattern.
+};
+const TransposedPlan& transposed_plan(Card& card, const CompressedRows& pattern);
+
+// row_products.cu: for any pattern. Dense matrices are in packs: row-major, with every row aligned
+// to 16 bytes and a whole number of 16 bytes wide.
+
+inline constexpr int pack_bytes = 16;
+
+/// y = A x + bias.
+void spmm_by_rows(Card& card, const CompressedRows& pattern, const void* values, const View& x,
+                  const void* bias, const View& y);
+void sddmm_by_entries(Card& card, const CompressedRows& pattern, const View& u, const View& v,
+                      const View& out);
+
+// tiled_products.cu: for patterns so full that a block of rows uses each row of x several times.
+
+/// Either product, or both in one pass over the pattern and `x`.
+struct TiledProducts {
+  CompressedRows pattern;
+  View x;  ///< In packs, with zeros for padding.
+  /// y = A x + bias, if `y` has data. It has any strides.
+  const void* values = nullptr;
+  const void* bias = nullptr;
+  View y{};
+  /// dots[k] = dot(u[i, :], x[j, :]) for the k-th entry (i, j), if `dots` has data. `u` has any
+  /// strides. With the int32 `targets`, the result goes to dots[targets[k]].
+  View u{};
+  View dots{};
+  const void* targets = nullptr;
+};
+
+/// Threads in a block of the tiled kernel, or none if the other kernels suit this product better.
+std::optional<int> tiled_block_threads(const Card& card, const CompressedRows& pattern,
+                                       const View& x);
+void run_tiled(Card& card, const TiledProducts& products, int threads);
+
+}  // namespace sievegrad::detail::gpu

@@ -1,0 +1,60 @@
+#include <bit>
+
+#include "elements.cuh"
+#include "sparse.h"
+
+namespace sievegrad::detail::gpu {
+namespace {
+
+struct EntryRows {
+  DeviceArray rows;
+};
+
+/// out[i] = the count of `sorted` below i + shift, less shift.
+__global__ void invert_kernel(Elements sorted, Int size, Int shift, Elements out, Int count) {
+  const Int i = thread_number();
+  if (i < count) out.store(i, count_below(sorted, size, i + shift) - shift);
+}
+
+DeviceArray rows_of_entries(Card& card, const CompressedRows& pattern) {
+  DeviceArray rows(card, pattern.index_dtype, pattern.stored);
+  launch(card, invert_kernel, threads_for(pattern.stored),
+         Elements(pattern.offsets, pattern.index_dtype), pattern.rows, 1, rows.view(),
+         pattern.stored);
+  return rows;
+}
+
+/// A stable sort by column leaves each column's rows ascending.
+TransposedPlan transpose(Card& card, const CompressedRows& pattern) {
+  const DType dtype = pattern.index_dtype;
+  const Int stored = pattern.stored;
+  TransposedPlan plan{{card, dtype, pattern.columns + 1}, {card, dtype, stored}, {}};
+  if (stored == 0) {
+    card.fill(0, plan.offsets.view());
+    return plan;
+  }
+  const DeviceArray columns(card, int64, stored);
+  const DeviceArray order(card, int64, stored);
+  card.sort_low_bits(converted(card, contiguous_view(pattern.indices, dtype, stored), int64).view(),
+                     std::bit_width(static_cast<std::uint64_t>(pattern.columns)), columns.view(),
+                     order.view());
+  launch(card, invert_kernel, threads_for(pattern.columns + 1), columns.view(), stored, 0,
+         plan.offsets.view(), pattern.columns + 1);
+  card.gather(contiguous_view(rows_of_entries(card, pattern).data(), dtype, {1, stored, 1}),
+              order.view(), contiguous_view(plan.indices.data(), dtype, {1, stored, 1}));
+  plan.sources = converted(card, order.view(), dtype);
+  return plan;
+}
+
+}  // namespace
+
+const View& entry_rows(Card& card, const CompressedRows& pattern) {
+  const auto build = [&] { return EntryRows{rows_of_entries(card, pattern)}; };
+  return pattern.plans->get<EntryRows>(0, build).rows.view();
+}
+
+const TransposedPlan& transposed_plan(Card& card, const CompressedRows& pattern) {
+  return pattern.plans->get<TransposedPlan>(0, [&] { return transpose(card, pattern); });
+}
+
+}  // namespace sievegrad::detail::gpu

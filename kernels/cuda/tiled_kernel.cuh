@@ -1,0 +1,223 @@
+#pragma once
+
+// SpMM and SDDMM through shared memory. A block owns some rows of the pattern and one panel of the
+// dense columns. It walks down that panel of x a tile at a time, loading the next tile while it
+// works on this one, so a row of x comes from global memory once for all the block's rows. A team
+// of lanes owns a few rows, and keeps their sums, and their rows of u, in registers.
+
+#include <cuda_pipeline_primitives.h>
+
+#include "elements.cuh"
+
+namespace sievegrad::detail::gpu {
+
+template <class T>
+struct StridedMatrix {
+  __device__ T& at(Int row, Int column) const {
+    return data[row * row_stride + column * column_stride];
+  }
+
+  T* data = nullptr;
+  Int row_stride = 0;
+  Int column_stride = 0;
+};
+
+template <class T>
+struct TiledJob {
+  const int* offsets;
+  const int* indices;
+  int rows, columns, stored;
+  Int width;
+  int tile_rows;
+  const Pack<T>* x;
+  Int x_stride;  ///< In packs.
+
+  const T* values;
+  const T* bias;
+  StridedMatrix<T> y;
+
+  StridedMatrix<const T> u;
+  Computed<T>* dots;  ///< [gridDim.y, stored]: each layer of blocks sums over its own panels.
+};
+
+template <class Element, int Lanes, int PacksPerLane, int RowsPerTeam, int MostThreads>
+struct Tiling {
+  using T = Element;
+  static constexpr int lanes = Lanes;
+  static constexpr int packs = PacksPerLane;
+  static constexpr int rows = RowsPerTeam;
+  static constexpr int most_threads = MostThreads;
+  static constexpr int panel_packs = lanes * packs;
+  static constexpr int panel_width = panel_packs * Pack<T>::size;
+  /// The first lane of each of a warp's teams.
+  static constexpr unsigned leaders = whole_warp / (whole_warp >> (warp_size - lanes));
+  static_assert(lanes >= 8, "a team reads all 32 banks at once, so teams never conflict");
+};
+
+/// Starts to copy the tile whose first row is `first`. Columns past the width become zeros.
+template <class Tile, class T>
+__device__ void load_tile(const TiledJob<T>& job, Int panel, int first, Pack<T>* tile) {
+  const int pack = threadIdx.x % Tile::panel_packs;
+  const Int column = panel * Tile::panel_packs + pack;
+  const int rows = lesser(job.tile_rows, job.columns - first);
+  const bool inside = column * Pack<T>::size < job.width;
+#pragma unroll 1
+  for (int row = threadIdx.x / Tile::panel_packs; row < rows;
+       row += blockDim.x / Tile::panel_packs) {
+    Pack<T>* target = tile + (row * Tile::panel_packs + pack);
+    if (inside) {
+      __pipeline_memcpy_async(target, job.x + (first + row) * job.x_stride + column, sizeof(*tile));
+    } else {
+      *target = {};
+    }
+  }
+  __pipeline_commit();
+}
+
+/// Gives lane j of a team the team's total of parts[j], with one shuffle for each part but one.
+template <int Count, class C>
+__device__ __forceinline__ C transposing_sum(const C (&parts)[Count]) {
+  if constexpr (Count == 1) {
+    return parts[0];
+  } else {
+    constexpr int half = Count / 2;
+    const bool upper = (threadIdx.x & half) != 0;
+    C kept[half];
+#pragma unroll
+    for (int j = 0; j < half; ++j) {
+      kept[j] = (upper ? parts[half + j] : parts[j]) +
+                __shfl_xor_sync(whole_warp, upper ? parts[j] : parts[half + j], half);
+    }
+    return transposing_sum(kept);
+  }
+}
+
+/// One lane's part of one row of the pattern, within one panel.
+template <class Tile, bool Sums, bool Dots>
+class TiledRow {
+  using T = typename Tile::T;
+  using C = Computed<T>;
+  static constexpr int size = Pack<T>::size;
+
+ public:
+  __device__ __forceinline__ void start(const TiledJob<T>& job, int row, Int panel) {
+    const bool exists = row < job.rows;
+    next_ = (exists ? job.offsets[row] : 0) + lane();
+    end_ = exists ? job.offsets[row + 1] : 0;
+    fetch(job);
+#pragma unroll
+    for (int i = 0; i < Tile::packs * size; ++i) {
+      const Int at = column(panel, i);
+      if constexpr (Sums) sums_[i] = 0;
+      if constexpr (Dots) own_[i] = exists && at < job.width ? widen(job.u.at(row, at)) : C(0);
+    }
+  }
+
+  /// Works through the entries whose columns lie in the tile, one for each lane at a time.
+  __device__ __forceinline__ void advance(const TiledJob<T>& job, const Pack<T>* tile, int first,
+                                          bool first_panel) {
+    unsigned inside = 0;
+    do {
+      const unsigned place = index_ - first;
+      const C value = widen(value_);
+      const unsigned entry = next_;
+      inside = __ballot_sync(whole_warp, place < job.tile_rows + 0U);
+      const unsigned team = inside >> (threadIdx.x % warp_size - lane());
+      next_ += __popc(team << (warp_size - Tile::lanes));
+      fetch(job);
+
+      C parts[Tile::lanes] = {};
+#pragma unroll
+      for (int j = 0; j < Tile::lanes; ++j) {
+        if ((inside & Tile::leaders << j) == 0) break;
+        const unsigned row = __shfl_sync(whole_warp, place, j, Tile::lanes);
+        const C weight = Sums ? __shfl_sync(whole_warp, value, j, Tile::lanes) : C(0);
+        if ((team >> j & 1) != 0) parts[j] = use(tile + (row * Tile::panel_packs + lane()), weight);
+      }
+      if constexpr (Dots) {
+        const C dot = transposing_sum(parts);
+        if (place < job.tile_rows + 0U) {
+          C& total = job.dots[Int{blockIdx.y} * job.stored + entry];
+          total = first_panel ? dot : total + dot;
+        }
+      }
+    } while ((inside & Tile::leaders << (Tile::lanes - 1)) != 0);
+  }
+
+  __device__ __forceinline__ void finish(const TiledJob<T>& job, int row, Int panel) const {
+    if (row >= job.rows) return;
+    const C shift = job.bias == nullptr ? C(0) : widen(job.bias[row]);
+#pragma unroll
+    for (int i = 0; i < Tile::packs * size; ++i) {
+      const Int at = column(panel, i);
+      if (at < job.width) job.y.at(row, at) = narrow<T>(sums_[i] + shift);
+    }
+  }
+
+ private:
+  __device__ static unsigned lane() { return threadIdx.x % Tile::lanes; }
+
+  /// The dense column of this lane's i-th element.
+  __device__ static Int column(Int panel, int i) {
+    return panel * Tile::panel_width + ((i / size * Tile::lanes + lane()) * size + i % size);
+  }
+
+  /// Reads this lane's next entry ahead of its use. Past the row's end it lies in no tile.
+  __device__ __forceinline__ void fetch(const TiledJob<T>& job) {
+    index_ = next_ < end_ ? job.indices[next_] : UINT32_MAX;
+    if (Sums && next_ < end_) value_ = job.values[next_];
+  }
+
+  /// Adds a row of x to the sums, and returns this lane's part of its dot product with u.
+  __device__ __forceinline__ C use(const Pack<T>* x, C weight) {
+    C dot = 0;
+#pragma unroll
+    for (int p = 0; p < Tile::packs; ++p) {
+      const Pack<T> pack = x[Int{p} * Tile::lanes];
+#pragma unroll
+      for (int i = 0; i < size; ++i) {
+        if constexpr (Sums) sums_[p * size + i] += weight * widen(pack.items[i]);
+        if constexpr (Dots) dot += own_[p * size + i] * widen(pack.items[i]);
+      }
+    }
+    return dot;
+  }
+
+  unsigned next_, end_, index_;
+  T value_{};
+  C sums_[Tile::packs * size];
+  C own_[Tile::packs * size];
+};
+
+template <class Tile, bool Sums, bool Dots>
+__global__ void __launch_bounds__(Tile::most_threads, 1)
+    tiled_kernel(const __grid_constant__ TiledJob<typename Tile::T> job) {
+  auto* const tiles = shared_memory<Pack<typename Tile::T>>();
+  const int tile_packs = job.tile_rows * Tile::panel_packs;
+  const int first_row = static_cast<int>(thread_number() / Tile::lanes) * Tile::rows;
+
+  for (Int panel = blockIdx.y; panel * Tile::panel_width < job.width; panel += gridDim.y) {
+    load_tile<Tile>(job, panel, 0, tiles);
+    TiledRow<Tile, Sums, Dots> rows[Tile::rows];
+#pragma unroll
+    for (int r = 0; r < Tile::rows; ++r) rows[r].start(job, first_row + r, panel);
+
+    int current = 0;
+    for (int first = 0; first < job.columns; first += job.tile_rows) {
+      __pipeline_wait_prior(0);
+      __syncthreads();  // This tile has arrived, and everyone has left the other.
+      const int other = tile_packs - current;
+      load_tile<Tile>(job, panel, first + job.tile_rows, tiles + other);
+#pragma unroll
+      for (auto& row : rows) row.advance(job, tiles + current, first, panel == blockIdx.y);
+      current = other;
+    }
+    if constexpr (Sums) {
+#pragma unroll
+      for (int r = 0; r < Tile::rows; ++r) rows[r].finish(job, first_row + r, panel);
+    }
+    __syncthreads();
+  }
+}
+
+}  // namespace sievegrad::detail::gpu

@@ -1,0 +1,104 @@
+#include "sparse.h"
+#include "tiled_kernel.cuh"
+
+namespace sievegrad::detail::gpu {
+namespace {
+
+template <class T>
+using TilingOf = Tiling<T, 8, sizeof(T) == 2 ? 2 : 4, 1, 512>;
+
+/// Layers of blocks that work on different panels at once. Each has its own copy of the dots.
+constexpr Int most_dot_layers = 8;
+
+template <class T>
+__global__ void sum_layers_kernel(const Computed<T>* layers, Int count, Int stored,
+                                  const int* targets, T* out) {
+  const Int k = thread_number();
+  if (k >= stored) return;
+  Computed<T> total = 0;
+  for (Int layer = 0; layer < count; ++layer) total += layers[layer * stored + k];
+  out[targets == nullptr ? k : targets[k]] = narrow<T>(total);
+}
+
+template <class T>
+StridedMatrix<T> strided(const View& matrix) {
+  return {matrix.as<T>(), matrix.strides[0], matrix.strides[1]};
+}
+
+template <class Tile, bool Sums, bool Dots>
+void run(Card& card, const TiledProducts& products, int threads, int shared_bytes) {
+  using T = typename Tile::T;
+  const CompressedRows& pattern = products.pattern;
+  const Int width = (Sums ? products.y : products.u).shape[1];
+  const Int panels = ceil_div(width, Tile::panel_width);
+  const Int layers = Dots ? std::min(panels, most_dot_layers) : panels;
+  const DeviceArray dots(card, sievegrad::dtype_of<Computed<T>>,
+                         Dots ? layers * pattern.stored : 0);
+  constexpr int bytes_per_tile_row = 2 * Tile::panel_packs * pack_bytes;
+  const int tile_rows = std::min<Int>(shared_bytes / bytes_per_tile_row, pattern.columns);
+  const TiledJob<T> job{.offsets = static_cast<const int*>(pattern.offsets),
+                        .indices = static_cast<const int*>(pattern.indices),
+                        .rows = static_cast<int>(pattern.rows),
+                        .columns = static_cast<int>(pattern.columns),
+                        .stored = static_cast<int>(pattern.stored),
+                        .width = width,
+                        .tile_rows = tile_rows,
+                        .x = products.x.as<Pack<T>>(),
+                        .x_stride = products.x.strides[0] / Pack<T>::size,
+                        .values = static_cast<const T*>(products.values),
+                        .bias = static_cast<const T*>(products.bias),
+                        .y = strided<T>(products.y),
+                        .u = strided<const T>(products.u),
+                        .dots = dots.as<Computed<T>>()};
+  const Grid grid{.blocks = ceil_div(pattern.rows, threads / Tile::lanes * Tile::rows),
+                  .layers = layers,
+                  .threads = threads,
+                  .shared_bytes = Int{tile_rows} * bytes_per_tile_row};
+  launch(card, tiled_kernel<Tile, Sums, Dots>, grid, job);
+  if constexpr (Dots) {
+    launch(card, sum_layers_kernel<T>, threads_for(pattern.stored), job.dots, layers,
+           pattern.stored, static_cast<const int*>(products.targets), products.dots.as<T>());
+  }
+}
+
+}  // namespace
+
+std::optional<int> tiled_block_threads(const Card& card, const CompressedRows& pattern,
+                                       const View& x) {
+  constexpr Int largest_side = Int{1} << 30;  // The kernel counts rows and columns in 32 bits.
+  if (pattern.index_dtype != int32 || pattern.stored == 0 ||
+      std::max(pattern.rows, pattern.columns) > largest_side) {
+    return {};
+  }
+  std::optional<int> choice;
+  with_floating_type(x.dtype, [&]<class T>(T) {
+    using Tile = TilingOf<T>;
+    if (x.shape[1] <= Tile::panel_width / 2) return;
+    const Int panels = ceil_div(x.shape[1], Tile::panel_width);
+    const double density = double(pattern.stored) / double(pattern.rows) / double(pattern.columns);
+    for (int threads = Tile::most_threads; threads >= 128 && !choice; threads /= 2) {
+      const int block_rows = threads / Tile::lanes * Tile::rows;
+      const Int blocks = ceil_div(pattern.rows, block_rows) * panels;
+      if (block_rows * density >= 2 && 4 * blocks >= 3 * card.limits().multiprocessors) {
+        choice = threads;
+      }
+    }
+  });
+  return choice;
+}
+
+void run_tiled(Card& card, const TiledProducts& products, int threads) {
+  const int shared_bytes = std::min(card.limits().shared_bytes, 192 << 10);
+  with_floating_type(products.x.dtype, [&]<class T>(T) {
+    using Tile = TilingOf<T>;
+    if (products.dots.data == nullptr) {
+      return run<Tile, true, false>(card, products, threads, shared_bytes);
+    }
+    if (products.y.data == nullptr) {
+      return run<Tile, false, true>(card, products, threads, shared_bytes);
+    }
+    run<Tile, true, true>(card, products, threads, shared_bytes);
+  });
+}
+
+}  // namespace sievegrad::detail::gpu

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sievegrad/core/device.h>
+#include <sievegrad/core/memory.h>
+
+#pragma GCC visibility push(default)
+namespace sievegrad::cuda {
+
+/// Whether the CUDA module, a driver and a card are all there. Using a "cuda" device without them
+/// throws a DeviceError that says which is missing.
+bool is_available();
+
+/// The count of cards, or 0.
+int device_count();
+
+/// Waits for the work queued on the card's current stream.
+void synchronize(Device device = "cuda");
+
+MemoryStats memory_stats(Device device = "cuda");
+
+void reset_peak_memory_stats(Device device = "cuda");
+
+/// Waits for the card, and hands its cached memory back to the driver.
+void empty_cache(Device device = "cuda");
+
+/// A `cudaStream_t`. Null is CUDA's legacy default stream, on which every card starts.
+using Stream = void*;
+
+/// The stream on which all threads queue their work for this card.
+Stream current_stream(Device device = "cuda");
+
+/// Later work goes to `stream`, and starts after the work queued so far, so every tensor stays
+/// usable. The stream must belong to the card, and live until another is set.
+void set_current_stream(Stream stream, Device device = "cuda");
+
+}  // namespace sievegrad::cuda
+#pragma GCC visibility pop
