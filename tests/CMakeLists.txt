@@ -12,3 +12,4 @@ function(sievegrad_test name)
 endfunction()
 
 add_subdirectory(kernels)
+add_subdirectory(cuda)

@@ -1,0 +1,30 @@
+# Tests that need a card, real or emulated, run only in the CTest configurations "emulated" and
+# "gpu", which tools/gpu.mk chooses.
+add_subdirectory(emulator)
+
+add_executable(cuda_test EXCLUDE_FROM_ALL card_test.cpp sizes_test.cpp
+               ../kernels/conformance.cpp ../kernels/sparse_cases.cpp)
+target_include_directories(cuda_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(cuda_test PRIVATE sievegrad_core sievegrad_kernels GTest::gtest_main)
+# The tiled kernel starts at a size that depends on the count of multiprocessors.
+add_test(NAME cuda_emulated COMMAND cuda_test --gtest_brief=1 --gtest_filter=-FullCard.*
+         CONFIGURATIONS emulated)
+add_test(NAME cuda COMMAND cuda_test --gtest_brief=1 --gtest_filter=-EmulatedCard.*
+         CONFIGURATIONS gpu)
+set_tests_properties(cuda_emulated cuda PROPERTIES LABELS card)
+
+# The module is loaded once in a process, so each way of missing it takes a process.
+add_executable(cuda_probe probe.cpp)
+target_link_libraries(cuda_probe PRIVATE sievegrad)
+function(probe_test name environment expected)
+  add_test(NAME cuda_${name} COMMAND cuda_probe ${ARGN})
+  set_tests_properties(cuda_${name} PROPERTIES
+    LABELS card ENVIRONMENT ${environment} PASS_REGULAR_EXPRESSION "^0 cards: .*${expected}")
+endfunction()
+probe_test(missing_module SIEVEGRAD_CUDA_MODULE=absent.so "module absent.so is missing")
+probe_test(damaged_module SIEVEGRAD_CUDA_MODULE=${CMAKE_CURRENT_LIST_FILE} "module does not load")
+probe_test(missing_card CUDA_VISIBLE_DEVICES=-1 "finds no card" CONFIGURATIONS emulated gpu)
+if(TARGET sievegrad_cuda)
+  add_dependencies(cuda_probe sievegrad_cuda)
+  probe_test(finds_module CUDA_VISIBLE_DEVICES=-1 "(driver is missing|driver runs|finds no card)")
+endif()

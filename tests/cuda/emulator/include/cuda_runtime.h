@@ -1,0 +1,51 @@
+#pragma once
+
+// Stands in for the toolkit's header of this name: what nvcc itself gives to kernels.
+
+#include <simt.h>
+
+#include <bit>
+#include <cstring>
+#include <tuple>
+
+#define __launch_bounds__(...)
+
+template <class... Parameters, class... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                               const Arguments&... arguments) {
+  const std::tuple<Parameters...> parameters(arguments...);
+  return simt::launch(*config, reinterpret_cast<const void*>(kernel),
+                      [&] { std::apply(kernel, parameters); });
+}
+
+inline void __syncthreads() { simt::block_barrier(); }
+
+inline int __popc(unsigned bits) { return std::popcount(bits); }
+
+inline unsigned __ballot_sync(unsigned mask, bool vote) {
+  const std::uint64_t* votes = simt::exchange(mask, vote ? 1 : 0);
+  unsigned bits = 0;
+  for (int lane = 0; lane < 32; ++lane) bits |= votes[lane] << lane;
+  return bits;
+}
+
+template <class T>
+T __shfl_sync(unsigned mask, T value, int source, int width = 32) {
+  const unsigned lane = threadIdx.x % 32 / width * width + source % width;
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof(T));
+  std::memcpy(&value, simt::exchange(mask, bits) + lane, sizeof(T));
+  return value;
+}
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int distance) {
+  return __shfl_sync(mask, value, threadIdx.x % 32 ^ distance);
+}
+
+/// Integers alone: floating atomics would make results depend on timing.
+template <std::integral T>
+T atomicAdd(T* total, T term) {
+  *total += term;
+  return *total - term;
+}

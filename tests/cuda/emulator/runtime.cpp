@@ -1,0 +1,181 @@
+// The calls into the CUDA runtime that the module makes, for two small cards whose work is done by
+// the time that it is queued. Parameters keep the names of the toolkit's declarations.
+
+#include <simt.h>
+
+#include <cstring>
+#include <map>
+#include <mutex>
+
+namespace {
+
+constexpr int card_count = 2;
+constexpr std::size_t memory_bytes = std::size_t{1} << 30;
+/// Small, so that small tests span several tiles and fill the card.
+constexpr int most_shared_bytes = 64 << 10;
+constexpr int multiprocessors = 2;
+
+struct Pool {
+  std::size_t used = 0;
+  std::size_t reserved = 0;
+};
+
+struct Allocation {
+  int card = 0;
+  std::size_t bytes = 0;
+};
+
+struct State {
+  std::mutex mutex;
+  Pool pools[card_count];
+  std::map<const void*, Allocation> allocations;
+  std::map<const void*, std::size_t> shared_limits;
+};
+
+State& state() {
+  static auto* const only = new State;  // Tensors in static storage are freed last of all.
+  return *only;
+}
+
+thread_local int current_card = 0;
+thread_local char last_fault[128];
+
+Pool& pool_of(cudaMemPool_t handle) { return *reinterpret_cast<Pool*>(handle); }
+
+bool on_current_card(const void* data, std::size_t bytes) {
+  const std::lock_guard lock(state().mutex);
+  const auto after = state().allocations.upper_bound(data);
+  if (after == state().allocations.begin()) return false;
+  const auto& [start, allocation] = *std::prev(after);
+  return allocation.card == current_card && static_cast<const char*>(data) + bytes <=
+                                                static_cast<const char*>(start) + allocation.bytes;
+}
+
+std::size_t shared_limit(const void* kernel) {
+  const std::lock_guard lock(state().mutex);
+  return state().shared_limits.try_emplace(kernel, 48 << 10).first->second;
+}
+
+}  // namespace
+
+cudaError_t simt::launch(const cudaLaunchConfig_t& config, const void* kernel,
+                         const std::function<void()>& thread) {
+  const dim3 grid = config.gridDim;
+  const unsigned threads = config.blockDim.x;
+  if (grid.x == 0 || grid.y == 0 || grid.y > 65535 || threads == 0 || threads > 1024 ||
+      threads % 32 != 0 || config.dynamicSmemBytes > shared_limit(kernel)) {
+    return cudaErrorInvalidConfiguration;
+  }
+  const std::string fault = run_grid(config, thread);
+  if (fault.empty()) return cudaSuccess;
+  std::snprintf(last_fault, sizeof(last_fault), "%s", fault.c_str());
+  return cudaErrorLaunchFailure;
+}
+
+const char* cudaGetErrorString(cudaError_t error) {
+  return error == cudaErrorLaunchFailure ? last_fault : "the emulator refuses the arguments";
+}
+
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+
+cudaError_t cudaDriverGetVersion(int* driverVersion) {
+  *driverVersion = CUDART_VERSION;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible != nullptr && std::strcmp(visible, "-1") == 0) return cudaErrorNoDevice;
+  *count = card_count;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  *device = current_card;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  if (device < 0 || device >= card_count) return cudaErrorInvalidDevice;
+  current_card = device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int) {
+  prop->major = 8;
+  prop->multiProcessorCount = multiprocessors;
+  prop->sharedMemPerBlockOptin = most_shared_bytes;
+  prop->totalGlobalMem = memory_bytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFuncSetAttribute(const void* func, cudaFuncAttribute, int value) {
+  if (value > most_shared_bytes) return cudaErrorInvalidValue;
+  const std::lock_guard lock(state().mutex);
+  state().shared_limits[func] = value;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* memPool, const cudaMemPoolProps* poolProps) {
+  *memPool = reinterpret_cast<cudaMemPool_t>(&state().pools[poolProps->location.id]);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) { return cudaSuccess; }
+
+cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t memPool, cudaMemPoolAttr, void* value) {
+  const std::lock_guard lock(state().mutex);
+  *static_cast<std::uint64_t*>(value) = pool_of(memPool).reserved;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t memPool, std::size_t) {
+  const std::lock_guard lock(state().mutex);
+  pool_of(memPool).reserved = pool_of(memPool).used;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMallocFromPoolAsync(void** ptr, std::size_t size, cudaMemPool_t memPool,
+                                    cudaStream_t) {
+  const std::lock_guard lock(state().mutex);
+  Pool& pool = pool_of(memPool);
+  if (&pool != &state().pools[current_card]) return cudaErrorInvalidDevice;
+  // As on a card, some memory is taken before we start.
+  if (pool.used + size > memory_bytes / 8 * 7 || posix_memalign(ptr, 256, size) != 0) {
+    return cudaErrorMemoryAllocation;
+  }
+  std::memset(*ptr, simt::junk, size);
+  state().allocations[*ptr] = {current_card, size};
+  pool.used += size;
+  pool.reserved = std::max(pool.reserved, pool.used);
+  return cudaSuccess;
+}
+
+cudaError_t cudaFreeAsync(void* devPtr, cudaStream_t) {
+  const std::lock_guard lock(state().mutex);
+  const auto found = state().allocations.extract(devPtr);
+  if (!found) std::abort();  // The module cannot report a failed release.
+  state().pools[found.mapped().card].used -= found.mapped().bytes;
+  std::free(devPtr);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyAsync(void* dst, const void* src, std::size_t count, cudaMemcpyKind kind,
+                            cudaStream_t) {
+  if (on_current_card(dst, count) == (kind == cudaMemcpyDeviceToHost) ||
+      on_current_card(src, count) == (kind == cudaMemcpyHostToDevice)) {
+    return cudaErrorInvalidValue;
+  }
+  std::memcpy(dst, src, count);
+  return cudaSuccess;
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void*) {
+  attributes->type = cudaMemoryTypeUnregistered;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t*, unsigned) { return cudaSuccess; }
+cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t) { return cudaSuccess; }
+cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned) { return cudaSuccess; }
+cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
