@@ -82,7 +82,9 @@ void radix_sort(const Int* keys, Int count, Int* sorted, Int* order) {
 Int count_below(const Int* sorted, Int size, Int needle) {
   if (size == 0) return 0;
   Int first = 0;
-  for (; size > 1; size -= size / 2) first += sorted[first + size / 2 - 1] < needle ? size / 2 : 0;
+  for (; size > 1; size -= size / 2) {
+    first += size / 2 & -static_cast<Int>(sorted[first + size / 2 - 1] < needle);
+  }
   return first + (sorted[first] < needle ? 1 : 0);
 }
 

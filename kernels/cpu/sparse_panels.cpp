@@ -10,18 +10,24 @@
 namespace sievegrad::detail::tuned {
 namespace {
 
-/// Tiles for the smallest cache at which runs are still long enough to repay reloading their sums.
+constexpr Int tallest_strip = 256;
+/// Rows of the gathered operand that one task packs.
+constexpr Int packed_piece = 512;
+
+/// Narrow blocks keep gathered rows in the first-level cache, but cut the runs short, and each run
+/// reloads its sums. So blocks widen until runs are long, as far as the second-level cache goes.
 Tiling choose_tiling(const SparseProduct& product, Int pitch) {
+  constexpr Int long_run = 16;
+  constexpr Int shortest_run = 4;
   const Int rows = product.rows();
   const Int columns = product.gathered.rows;
-  for (const Int room : {cache_sizes().level1 * 3 / 4, cache_sizes().level2 / 2}) {
-    const Int blocks = ceil_div(columns * pitch, room);
-    if (blocks == 1 || product.matrix.pattern.stored / blocks >= 4 * rows) {
-      return {round_up(ceil_div(rows, std::max<Int>(ceil_div(rows, 256), 2)), 16),
-              ceil_div(columns, blocks)};
-    }
-  }
-  return {};
+  const Int per_row = product.matrix.pattern.stored / rows;
+  const Int most = ceil_div(columns * pitch, cache_sizes().level1 * 7 / 8);
+  const Int fewest = ceil_div(columns * pitch, cache_sizes().level2 / 2);
+  const Int blocks = std::max(fewest, std::min(most, (per_row + long_run / 2) / long_run));
+  if (blocks > 1 && per_row < shortest_run * blocks) return {};
+  const Int strips = std::max<Int>(ceil_div(rows, tallest_strip), 2);
+  return {round_up(ceil_div(rows, strips), 16), ceil_div(columns, blocks)};
 }
 
 class PanelProduct {
@@ -31,7 +37,7 @@ class PanelProduct {
     const RegisterBudget budget = register_budget(product.dtype);
     const Int vectors = ceil_div(product.gathered.columns, budget.lanes);
     lanes_ = budget.lanes;
-    panels_ = ceil_div(vectors, std::min<Int>(budget.dot_vectors, 4));
+    panels_ = ceil_div(vectors, product.wants_dots() ? budget.dot_vectors : budget.sum_vectors);
     panel_width_ = ceil_div(vectors, panels_) * lanes_;
     panel_bytes_ = round_up(product.gathered.rows * panel_width_ * size_, cache_line);
     threads_ =
@@ -48,8 +54,9 @@ class PanelProduct {
     const Int value_bytes = pattern_.stored * size_;
     const HostBuffer<char> ordered_values(sums && plan_ != nullptr ? value_bytes : 0);
     values_ = plan_ != nullptr ? ordered_values.data() : product_.matrix.values;
-    if (sums && plan_ != nullptr)
-      reorder(product_.matrix.values, plan_->sources, ordered_values.data());
+    if (sums && plan_ != nullptr) {
+      plan_->from_pattern_order(product_.matrix.values, size_, ordered_values.data());
+    }
     const HostBuffer<char> ordered_dots(dots && plan_ != nullptr ? value_bytes : 0);
     dots_ = plan_ != nullptr ? ordered_dots.data() : static_cast<char*>(product_.dots);
     more_dots_ = HostBuffer<char>(dots ? (wave_ - 1) * value_bytes : 0);
@@ -67,7 +74,7 @@ class PanelProduct {
         cpu_backend().binary(BinaryOp::Add, entries(dots_), entries(dots_of(slot)), entries(dots_));
       }
     }
-    if (dots && plan_ != nullptr) reorder(dots_, plan_->places, product_.dots);
+    if (dots && plan_ != nullptr) plan_->to_pattern_order(dots_, size_, product_.dots);
   }
 
  private:
@@ -79,17 +86,10 @@ class PanelProduct {
       plan_ = &plan_for(pattern_, transposed, tiling);
     const bool tiled = plan_ != nullptr && cached_;
     const Int balanced = round_up(ceil_div(product_.rows(), Int{8} * threads_), 16);
-    strip_rows_ = tiled ? tiling.strip_rows : std::min<Int>(balanced, 256);
+    strip_rows_ = tiled ? tiling.strip_rows : std::min<Int>(balanced, tallest_strip);
   }
 
-  View entries(const void* data) const {
-    return {const_cast<void*>(data), product_.dtype, {1, pattern_.stored, 1}, {0, 1, 0}};
-  }
-
-  void reorder(const void* from, const HostBuffer<char>& index, void* to) const {
-    cpu_backend().gather(entries(from), {index.data(), pattern_.index_dtype, pattern_.stored, 1},
-                         entries(to));
-  }
+  View entries(char* data) const { return {data, product_.dtype, pattern_.stored, 1}; }
 
   /// The first panel of a wave adds to the total; the others wait their turn in arrays of their
   /// own.
@@ -122,14 +122,13 @@ class PanelProduct {
     };
     if (in_place(first) && in_place(first + count - 1)) return;
     if (packed_.size() == 0) packed_ = HostBuffer<char>(wave_ * panel_bytes_);
-    const Int rows = 512;
-    const Int pieces = ceil_div(gathered.rows, rows);
+    const Int pieces = ceil_div(gathered.rows, packed_piece);
     parallel_for(threads_, count * pieces, [&](Int task, int) {
       const Int panel = first + task / pieces;
       if (in_place(panel)) return;
-      const Int first_row = task % pieces * rows;
+      const Int first_row = task % pieces * packed_piece;
       const Panel to = gathered_panel(panel);
-      pack(part_of(gathered, panel, first_row, rows), {to.row(first_row), to.pitch});
+      pack(part_of(gathered, panel, first_row, packed_piece), {to.row(first_row), to.pitch});
     });
   }
 

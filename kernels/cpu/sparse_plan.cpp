@@ -145,6 +145,23 @@ SparsePlan build_plan(const CompressedRows& pattern, bool transposed, Tiling til
   return plan;
 }
 
+template <class T, class Index>
+void permute(const void* in, const HostBuffer<char>& order, void* out) {
+  const auto* from = static_cast<const T*>(in);
+  const auto* index = reinterpret_cast<const Index*>(order.data());
+  auto* to = static_cast<T*>(out);
+  parallel_ranges(order.size() / sizeof(Index), 4, [=](Int begin, Int end) {
+#pragma GCC unroll 8
+    for (Int k = begin; k < end; ++k) to[k] = from[index[k]];
+  });
+}
+
+auto* permuter(Int size, Int index_size) {
+  if (index_size == 4)
+    return size == 4 ? permute<float, std::int32_t> : permute<double, std::int32_t>;
+  return size == 4 ? permute<float, Int> : permute<double, Int>;
+}
+
 struct UseCount {
   std::unique_ptr<std::atomic<Int>> calls = std::make_unique<std::atomic<Int>>(0);
 };
@@ -158,6 +175,14 @@ Runs SparsePlan::runs(Int first_row, Int row_count) const {
   const Int strip = first_row / strip_rows;
   const Int skip = strip * strip_slots * index_size;
   return {run_counts[strip], row_count, offsets.data() + skip, rows.data() + skip, indices.data()};
+}
+
+void SparsePlan::from_pattern_order(const void* in, Int size, void* out) const {
+  permuter(size, index_size)(in, sources, out);
+}
+
+void SparsePlan::to_pattern_order(const void* in, Int size, void* out) const {
+  permuter(size, index_size)(in, places, out);
 }
 
 const SparsePlan& plan_for(const CompressedRows& pattern, bool transposed, Tiling tiling) {

@@ -21,6 +21,9 @@ struct SparsePlan {
   /// The runs of the rows from `first_row` on. A tiled plan has only the strips that it was made
   /// for.
   Runs runs(Int first_row, Int row_count) const;
+  // These reorder one element, of `size` bytes, for each entry.
+  void from_pattern_order(const void* in, Int size, void* out) const;
+  void to_pattern_order(const void* in, Int size, void* out) const;
 
   Int index_size = 0;
   Int strip_rows = 0;   ///< 0 if each row is one run, and the rows are in order.

@@ -30,8 +30,10 @@ inline constexpr Int lanes = hn::MaxLanes(Tag<T>());
 
 inline constexpr bool has_32_registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 inline constexpr int gemm_vectors = has_32_registers ? 4 : 2;
-inline constexpr int sum_vectors = 8;
-inline constexpr int dot_vectors = has_32_registers ? 8 : 4;
+/// A sparse product's panels are 256 bytes wide where the registers allow: wider ones leave too few
+/// rows in the first-level cache, and narrower ones read the entries too often.
+inline constexpr int sum_vectors = HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64 ? 8 : 4;
+inline constexpr int dot_vectors = has_32_registers ? sum_vectors : 4;
 
 template <class T>
 HWY_INLINE Vec<T> splat(T value) {
@@ -48,7 +50,7 @@ HWY_INLINE void store(Vec<T> v, T* to) {
   hn::StoreU(v, Tag<T>(), to);
 }
 
-/// GCC would load a vector again for each multiply-add that uses it, and loads are what is scarce.
+/// GCC would load a vector again for each instruction that uses it, and loads are what is scarce.
 template <class V>
 HWY_INLINE void keep_in_register([[maybe_unused]] V& v) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
@@ -120,7 +122,9 @@ HWY_INLINE VecPair<T> mix(Vec<T> a, Vec<T> b) {
 template <class T, Int Count = lanes<T>>
 HWY_INLINE Vec<T> sum_each(const T* vectors) {
   if constexpr (Count == 1) {
-    return load(vectors);
+    Vec<T> v = load(vectors);
+    keep_in_register(v);
+    return v;
   } else {
     const VecPair<T> halves = mix<T, Count / 2>(
         sum_each<T, Count / 2>(vectors), sum_each<T, Count / 2>(vectors + Count / 2 * lanes<T>));

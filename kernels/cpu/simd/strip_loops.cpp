@@ -17,28 +17,35 @@ constexpr Int prefetch_distance = 16;
 template <class T>
 class DotWriter {
  public:
-  DotWriter(T* pending, T* out, bool add) : pending_(pending), out_(out), add_(add) {}
+  static constexpr Int batch = 2 * lanes<T>;
+
+  /// `pending` has room for `batch` vectors.
+  DotWriter(T* pending, T* out, bool add)
+      : pending_(pending), next_(pending), out_(out), add_(add) {}
 
   HWY_INLINE void push(Vec<T> products) {
-    store(products, pending_ + count_ * lanes<T>);
-    if (HWY_UNLIKELY(++count_ == lanes<T>)) flush(lanes<T>);
+    store(products, next_);
+    next_ += lanes<T>;
+    if (HWY_UNLIKELY(next_ == pending_ + batch * lanes<T>)) flush(batch);
   }
-  HWY_INLINE void finish() {
-    if (count_ > 0) flush(count_);
-  }
+  HWY_INLINE void finish() { flush((next_ - pending_) / lanes<T>); }
 
  private:
   HWY_INLINE void flush(Int count) {
-    const Vec<T> dots = sum_each(pending_);
-    store_up_to(count, add_ ? hn::Add(load_up_to(count, out_), dots) : dots, out_);
+#pragma GCC unroll 1
+    for (Int i = 0; i < count; i += lanes<T>) {
+      const Vec<T> dots = sum_each(pending_ + i * lanes<T>);
+      store_up_to(count - i, add_ ? hn::Add(load_up_to(count - i, out_ + i), dots) : dots,
+                  out_ + i);
+    }
     out_ += count;
-    count_ = 0;
+    next_ = pending_;
   }
 
   T* pending_;
+  T* next_;
   T* out_;
   bool add_;
-  Int count_ = 0;
 };
 
 template <class T, class Index, StripResult Result, int Vectors>
@@ -54,7 +61,7 @@ void run_strip(const Strip& shared_strip) {
   const Int prefetch_end = strip.prefetch_below - prefetch_distance;
 
   Int k = offsets[0];
-  HWY_ALIGN T pending[dots_wanted ? lanes<T> * lanes<T> : 1]{};
+  HWY_ALIGN T pending[dots_wanted ? DotWriter<T>::batch * lanes<T> : 1]{};
   DotWriter<T> dots(pending, dots_wanted ? static_cast<T*>(strip.dots) + k : nullptr,
                     strip.add_to_dots);
   for (Int run = 0; run < strip.runs.count; ++run) {
@@ -81,6 +88,7 @@ void run_strip(const Strip& shared_strip) {
             __builtin_prefetch(ahead + at);
         }
         const T* gathered = row_of<T>(strip.gathered, indices[k]);
+        asm("" : "+r"(gathered));  // One address register: Intel splits indexed multiply-adds.
         [[maybe_unused]] const Vec<T> value = splat(sums_wanted ? values[k] : T(0));
         [[maybe_unused]] Vec<T> products = splat(T(0));
         SIEVEGRAD_UNROLL
@@ -88,7 +96,9 @@ void run_strip(const Strip& shared_strip) {
           Vec<T> term = load(gathered + v * lanes<T>);
           if constexpr (Result == StripResult::Both) keep_in_register(term);
           if constexpr (sums_wanted) sums[v] = hn::MulAdd(value, term, sums[v]);
-          if constexpr (dots_wanted) products = hn::MulAdd(own[v], term, products);
+          if constexpr (dots_wanted) {
+            products = v == 0 ? hn::Mul(own[v], term) : hn::MulAdd(own[v], term, products);
+          }
         }
         if constexpr (dots_wanted) dots.push(products);
       }
