@@ -21,6 +21,9 @@ target_link_options(sievegrad PRIVATE
 set_target_properties(sievegrad PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
+# Everything that is installed.
+add_custom_target(sievegrad_product)
+
 # Each folder may use only those before it.
 add_subdirectory(core)
 add_subdirectory(kernels)
@@ -28,6 +31,13 @@ add_subdirectory(pattern)
 add_subdirectory(autograd)
 add_subdirectory(sparse)
 add_subdirectory(ops)
+add_subdirectory(gradcheck)
+add_subdirectory(nn)
+add_subdirectory(io)
+add_subdirectory(cli)
+add_subdirectory(examples)
+add_dependencies(sievegrad_product sievegrad sievegrad_cli)
+include(cmake/Package.cmake)
 
 if(SIEVEGRAD_TESTS)
   enable_testing()

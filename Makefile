@@ -1,0 +1,52 @@
+# Short cuts. Each installs the packages that it needs, saying so first, and then calls CMake.
+
+JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
+# More options for CMake, such as -DSIEVEGRAD_WERROR=ON.
+CMAKE_FLAGS ?=
+# More arguments for `sievegrad train`, such as --rewire rigl.
+ARGS ?=
+
+.PHONY: build demo install test test-asan test-tsan test-full lint format clean
+
+build:
+	@tools/install-packages.sh build
+	cmake --preset release $(CMAKE_FLAGS)
+	cmake --build --preset release -j $(JOBS) --target sievegrad_product
+
+demo:
+	@tools/install-packages.sh build demo
+	@$(MAKE) --no-print-directory build
+	build/release/bin/sievegrad train $(ARGS)
+
+install: build
+	cmake --install build/release --prefix $(PREFIX)
+
+define run_tests
+	@tools/install-packages.sh build test
+	cmake --preset $(1) -DSIEVEGRAD_TESTS=ON $(CMAKE_FLAGS)
+	cmake --build --preset $(1) -j $(JOBS)
+	ctest --preset $(1) -j $(JOBS)
+endef
+
+test:
+	$(call run_tests,release)
+
+test-asan:
+	$(call run_tests,debug)
+
+test-tsan:
+	$(call run_tests,tsan)
+
+test-full: test test-asan test-tsan
+
+lint:
+	tools/lint.sh
+
+format:
+	tools/lint.sh --fix
+
+clean:
+	rm -rf build
+
+-include tools/gpu.mk

@@ -1,0 +1,14 @@
+# The command uses the public API alone.
+add_library(sievegrad_commands STATIC
+  src/command_line.cpp src/image_data.cpp src/progress.cpp src/train.cpp src/train_report.cpp)
+target_include_directories(sievegrad_commands PUBLIC src)
+target_compile_definitions(sievegrad_commands PRIVATE SIEVEGRAD_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sievegrad_commands
+  PUBLIC sievegrad PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+
+add_executable(sievegrad_cli src/main.cpp)
+target_link_libraries(sievegrad_cli PRIVATE sievegrad_commands)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(sievegrad_cli PROPERTIES OUTPUT_NAME sievegrad
+                      INSTALL_RPATH $ORIGIN/${bin_to_lib})
+install(TARGETS sievegrad_cli)

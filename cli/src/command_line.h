@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "console.h"
+
+namespace sievegrad::cli {
+
+/// Runs the `sievegrad` command on its arguments, and returns the exit status.
+int run(const std::vector<std::string>& arguments, const Console& console);
+
+}  // namespace sievegrad::cli

@@ -1,0 +1,41 @@
+#include "train_report.h"
+
+#include <fmt/core.h>
+#include <sievegrad/kernels/runtime.h>
+
+#include <nlohmann/json.hpp>
+
+namespace sievegrad::cli {
+
+std::string as_text(const TrainResult& result) {
+  const int threads = get_num_threads();
+  const std::string where =
+      result.device.is_cpu()
+          ? fmt::format("{} thread{} with {}", threads, threads == 1 ? "" : "s", simd_target())
+          : to_string(result.device);
+  const auto megabytes = [](std::int64_t bytes) { return static_cast<double>(bytes) / 1e6; };
+  return fmt::format(
+      "test accuracy  {:.2f} %\n"
+      "training time  {:.2f} s on {}\n"
+      "parameters     {} stored; dense would store {}\n"
+      "memory         {:.1f} MB of weights, gradients and optimizer state; dense would take {:.1f} "
+      "MB",
+      100 * result.test_accuracy, result.train_seconds, where, result.stored_parameters,
+      result.dense_parameters, megabytes(result.stored_bytes), megabytes(result.dense_bytes));
+}
+
+std::string as_json(const TrainResult& result) {
+  return nlohmann::json{{"test_accuracy", result.test_accuracy},
+                        {"loss", result.losses},
+                        {"train_seconds", result.train_seconds},
+                        {"stored_parameters", result.stored_parameters},
+                        {"dense_parameters", result.dense_parameters},
+                        {"stored_bytes", result.stored_bytes},
+                        {"dense_bytes", result.dense_bytes},
+                        {"device", to_string(result.device)},
+                        {"threads", get_num_threads()},
+                        {"simd", simd_target()}}
+      .dump();
+}
+
+}  // namespace sievegrad::cli

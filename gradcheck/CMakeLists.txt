@@ -1,0 +1,1 @@
+sievegrad_layer(gradcheck USES sievegrad_ops SOURCES src/gradcheck.cpp)

@@ -1,0 +1,27 @@
+#pragma once
+
+// The operations that PyTorch keeps in `nn.functional`, under that name too.
+
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/layers.h>
+#include <sievegrad/ops/losses.h>
+#include <sievegrad/ops/matmul.h>
+#include <sievegrad/ops/reduction.h>
+
+namespace sievegrad::nn::functional {
+
+using sievegrad::binary_cross_entropy;
+using sievegrad::binary_cross_entropy_with_logits;
+using sievegrad::cross_entropy;
+using sievegrad::dropout;
+using sievegrad::gelu;
+using sievegrad::layer_norm;
+using sievegrad::linear;
+using sievegrad::log_softmax;
+using sievegrad::mse_loss;
+using sievegrad::relu;
+using sievegrad::sigmoid;
+using sievegrad::softmax;
+using sievegrad::tanh;
+
+}  // namespace sievegrad::nn::functional

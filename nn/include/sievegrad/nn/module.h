@@ -1,0 +1,84 @@
+#pragma once
+
+#include <sievegrad/ops/autograd.h>
+
+#include <concepts>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#pragma GCC visibility push(default)
+namespace sievegrad::nn {
+
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+using StateDict = std::map<std::string, Tensor>;
+
+/// A part of a model: named parameters, buffers and submodules. A copy shares all three.
+/// To tie weights, register one tensor in two places.
+class Module {
+ public:
+  Module() = default;
+  Module(const Module&) = default;
+  Module(Module&&) = default;
+  Module& operator=(const Module&) = default;
+  Module& operator=(Module&&) = default;
+  virtual ~Module() = default;
+
+  /// Override this for a module of one input, or give yours a `forward` with other arguments.
+  virtual Tensor forward(const Tensor& input);
+  Tensor operator()(const Tensor& input) { return forward(input); }
+
+  /// Makes a leaf require grad, and returns it.
+  Tensor register_parameter(const std::string& name, const Tensor& parameter);
+  /// For state that is saved and moved with the model, but not trained.
+  Tensor register_buffer(const std::string& name, const Tensor& buffer);
+  template <std::derived_from<Module> Kind>
+  std::shared_ptr<Kind> register_module(const std::string& name, std::shared_ptr<Kind> module) {
+    add_child(name, module);
+    return module;
+  }
+  template <std::derived_from<Module> Kind>
+  std::shared_ptr<Kind> register_module(const std::string& name, Kind module) {
+    return register_module(name, std::make_shared<Kind>(std::move(module)));
+  }
+
+  // Of the whole tree, with dotted names. A tied tensor comes once, under its first name.
+  NamedTensors named_parameters() const;
+  NamedTensors named_buffers() const;
+  Tensors parameters() const;
+  const std::vector<std::pair<std::string, std::shared_ptr<Module>>>& named_children() const {
+    return children_;
+  }
+
+  /// Detached parameters and buffers, which share the model's memory, under each of their names.
+  StateDict state_dict() const;
+  /// Copies in values and patterns. Changes nothing unless names, shapes and layouts all match.
+  void load_state_dict(const StateDict& state);
+
+  virtual void train(bool mode = true);
+  void eval() { train(false); }
+  bool is_training() const { return training_; }
+
+  void zero_grad();
+  // In place, so that optimizers and other holders of the tensors follow.
+  void to(Device device);
+  /// Converts the floating tensors.
+  void to(DType dtype);
+
+ private:
+  void add_child(const std::string& name, std::shared_ptr<Module> module);
+  void check_new_name(const std::string& name) const;
+  bool contains(const Module* module) const;
+  void collect(NamedTensors Module::*kind, const std::string& prefix, NamedTensors& found) const;
+  NamedTensors every_tensor() const;
+
+  NamedTensors parameters_;
+  NamedTensors buffers_;
+  std::vector<std::pair<std::string, std::shared_ptr<Module>>> children_;
+  bool training_ = true;
+};
+
+}  // namespace sievegrad::nn
+#pragma GCC visibility pop

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <sievegrad/ops/autograd.h>
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#pragma GCC visibility push(default)
+namespace sievegrad::optim {
+
+/// Parameters that share a learning rate and a weight decay.
+struct ParamGroup {
+  Tensors params;
+  double lr = 0;
+  double weight_decay = 0;
+};
+
+/// Unset: the optimizer's own.
+struct GroupOptions {
+  std::optional<double> lr{};
+  std::optional<double> weight_decay{};
+};
+
+/// What an optimizer remembers of one parameter. Every tensor lies on the parameter's pattern, so
+/// state is as small as the stored values.
+struct State {
+  std::int64_t step = 0;  ///< Updates so far.
+  std::map<std::string, Tensor> tensors{};
+  /// For each entry, `step` at the time it was grown, as int32. Undefined until one is.
+  Tensor born{};
+};
+
+/// Moves state onto the parameter's present pattern, dtype and device. Entries that stay keep their
+/// state, and new ones start from zero.
+void carry_state(State& state, const Tensor& param);
+
+/// The base of optimizers: override `update`.
+class Optimizer {
+ public:
+  Optimizer(const Tensors& params, double lr, double weight_decay = 0);
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+  virtual ~Optimizer() = default;
+
+  /// Updates each parameter that has a gradient.
+  void step();
+  /// Clears the gradients.
+  void zero_grad();
+  /// `carry_state` for every parameter. `step` does it too; calling it frees old patterns sooner.
+  virtual void follow_patterns();
+
+  void add_param_group(const Tensors& params, const GroupOptions& options = {});
+  std::deque<ParamGroup>& param_groups() { return groups_; }
+  const std::deque<ParamGroup>& param_groups() const { return groups_; }
+  State& state(const Tensor& param);
+
+ protected:
+  /// One parameter's step, in no-grad mode. `state.step` counts the steps before this one.
+  virtual void update(const Tensor& param, State& state, const ParamGroup& group) = 0;
+
+ private:
+  struct Entry {
+    Tensor param;
+    State state;
+  };
+
+  double lr_;
+  double weight_decay_;
+  std::deque<ParamGroup> groups_;
+  std::map<const void*, Entry> entries_;
+};
+
+struct SGDOptions {
+  double lr = 1e-3;
+  double momentum = 0;
+  double dampening = 0;
+  double weight_decay = 0;
+  bool nesterov = false;
+};
+
+/// g += weight_decay p; b = momentum b + (1 - dampening) g, starting as g; p -= lr b, or with
+/// Nesterov p -= lr (g + momentum b). State: "momentum_buffer".
+class SGD : public Optimizer {
+ public:
+  explicit SGD(const Tensors& params, const SGDOptions& options = {});
+
+ protected:
+  void update(const Tensor& param, State& state, const ParamGroup& group) override;
+
+ private:
+  SGDOptions options_;
+};
+
+struct Betas {
+  double first = 0.9;
+  double second = 0.999;
+};
+
+struct AdamOptions {
+  double lr = 1e-3;
+  Betas betas{};
+  double eps = 1e-8;
+  double weight_decay = 0;
+};
+
+/// p -= lr m / (sqrt(v) + eps), for the bias-corrected moments of g + weight_decay p. The
+/// correction counts an entry's own steps, so a regrown one starts like a new parameter. State:
+/// "exp_avg" and "exp_avg_sq".
+class Adam : public Optimizer {
+ public:
+  explicit Adam(const Tensors& params, const AdamOptions& options = {});
+
+ protected:
+  void update(const Tensor& param, State& state, const ParamGroup& group) override;
+
+ private:
+  friend class AdamW;
+  AdamOptions options_;
+  bool decoupled_ = false;
+};
+
+struct AdamWOptions {
+  double lr = 1e-3;
+  Betas betas{};
+  double eps = 1e-8;
+  double weight_decay = 1e-2;
+};
+
+/// Adam on g alone, after p *= 1 - lr weight_decay.
+class AdamW : public Adam {
+ public:
+  explicit AdamW(const Tensors& params, const AdamWOptions& options = {});
+};
+
+}  // namespace sievegrad::optim
+#pragma GCC visibility pop

@@ -1,0 +1,68 @@
+#pragma once
+
+// The parts from which rules that change a sparse weight's pattern are written. Stored entries are
+// named by their position in `values()`, and unstored ones by coordinates: an int64 tensor of
+// [2, count], rows and then columns.
+
+#include <sievegrad/core/tensor.h>
+
+#include <memory>
+#include <optional>
+
+namespace sievegrad::detail {
+class ProductObserver;
+}  // namespace sievegrad::detail
+
+#pragma GCC visibility push(default)
+namespace sievegrad::sparsity {
+
+struct PruneOptions {
+  Layout layout = sparse_csr;
+};
+
+/// The round((1 - sparsity) x rows x columns) entries of largest magnitude, or all that a sparse
+/// `x` stores if that is fewer. Ties go to the earlier entry. Differentiable in the kept values.
+Tensor prune(const Tensor& x, double sparsity, const PruneOptions& options = {});
+
+/// The positions of the `count` stored entries of smallest magnitude.
+Tensor smallest_entries(const Tensor& weight, std::int64_t count);
+
+/// The coordinates of `count` unstored entries, chosen uniformly.
+Tensor random_unstored(const Tensor& weight, std::int64_t count);
+
+/// Gives a sparse leaf a new pattern, behind every handle to it: without the entries at the
+/// positions `drop`, and with new ones at the coordinates `grow`. Either may be undefined. New
+/// entries are zero, or `grown_values`. The gradient is cleared, and optimizers carry their state
+/// over.
+void rewire(const Tensor& weight, const Tensor& drop, const Tensor& grow,
+            const Tensor& grown_values = {});
+
+struct TopGradientOptions {
+  /// If set, score only this many unstored entries, chosen uniformly, in time that follows their
+  /// count. Otherwise every position is scored, a tile at a time.
+  std::optional<std::int64_t> candidates{};
+};
+
+/// While it lives, keeps what the backward passes through `matmul` and `linear` with a sparse leaf
+/// reveal of its gradient at unstored positions: their inputs and output gradients.
+class GradientRecorder {
+ public:
+  explicit GradientRecorder(const Tensor& weight);
+
+  /// Whether no such pass has run yet.
+  bool empty() const;
+
+ private:
+  friend Tensor top_unstored_gradients(const GradientRecorder&, std::int64_t,
+                                       const TopGradientOptions&);
+  Tensor weight_;
+  std::shared_ptr<detail::ProductObserver> observer_;
+};
+
+/// The coordinates of the `count` unstored entries whose recorded gradient is largest in magnitude.
+/// The dense gradient is never held.
+Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t count,
+                              const TopGradientOptions& options = {});
+
+}  // namespace sievegrad::sparsity
+#pragma GCC visibility pop

@@ -1,0 +1,58 @@
+#include <sievegrad/nn/data_loader.h>
+#include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/shaping.h>
+
+#include "settings.h"
+
+namespace sievegrad::data {
+
+using namespace detail;
+
+DataLoader::DataLoader(Tensors tensors, const DataLoaderOptions& options)
+    : tensors_(std::move(tensors)), options_(options) {
+  const ErrorScope scope("DataLoader");
+  check_at_least("batch_size", options.batch_size, 1);
+  if (tensors_.empty()) fail<ValueError>("needs at least one tensor.");
+  for (Tensor& x : tensors_) {
+    if (strided_values(x).rank() == 0 || x.size(0) != tensors_[0].size(0)) {
+      fail<ShapeError>("shapes {} and {} must start with the same count of rows.",
+                       tensors_[0].shape(), x.shape());
+    }
+    x = x.contiguous();  // Once, since picking rows would otherwise copy it for every batch.
+  }
+}
+
+std::int64_t DataLoader::size() const {
+  const Int rows = tensors_[0].size(0);
+  const bool has_short_batch = !options_.drop_last && rows % options_.batch_size != 0;
+  return rows / options_.batch_size + (has_short_batch ? 1 : 0);
+}
+
+DataLoader::Iterator DataLoader::begin() const {
+  Iterator first;
+  first.loader_ = this;
+  const Int rows = tensors_[0].size(0);
+  const TensorOptions options{.device = tensors_[0].device()};
+  first.order_ = options_.shuffle ? randperm(rows, options) : arange(rows, options);
+  return first;
+}
+
+DataLoader::Iterator DataLoader::end() const {
+  Iterator last;
+  last.loader_ = this;
+  last.batch_ = size();
+  return last;
+}
+
+Tensors DataLoader::Iterator::operator*() const {
+  const Int batch_size = loader_->options_.batch_size;
+  const Int start = batch_ * batch_size;
+  const Tensor rows = narrow(order_, 0, start, std::min(batch_size, order_.size(0) - start));
+  Tensors batch;
+  for (const Tensor& x : loader_->tensors_)
+    batch.push_back(index_select(x, 0, rows.to(x.device())));
+  return batch;
+}
+
+}  // namespace sievegrad::data

@@ -1,0 +1,121 @@
+#include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/nn/init.h>
+#include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/reduction.h>
+
+#include <numbers>
+
+#include "settings.h"
+
+namespace sievegrad::nn::init {
+namespace {
+
+using namespace detail;
+
+/// Overwrites the stored values with `draw(like)`, where `like` has their shape in a wide dtype.
+template <class Draw>
+Tensor overwrite(std::string_view name, const Tensor& tensor, const Draw& draw) {
+  return enter(name, {tensor}, [&] {
+    check_floating(tensor);
+    const NoGradGuard no_grad;
+    const Tensor values = wrap(values_of(tensor));
+    const DType wide = promote_types(tensor.dtype(), float32);
+    values.copy_(draw(empty_like(values, {.dtype = wide})));
+    return tensor;
+  });
+}
+
+Tensor unit_variance_uniform(const Tensor& like) {
+  return (rand_like(like) - 0.5) * (2 * std::numbers::sqrt3);
+}
+
+Tensor unit_variance_normal(const Tensor& like) { return randn_like(like); }
+
+/// The count of entries along `dim`: one number, or one for each stored entry of a sparse weight.
+Tensor fan(const Tensor& weight, Int dim) {
+  if (weight.dim() < 2) {
+    fail<ShapeError>("shape {} has no fan-in or fan-out. Use uniform_ or normal_.", weight.shape());
+  }
+  const TensorOptions options{promote_types(weight.dtype(), float32), weight.device()};
+  if (!weight.is_sparse()) {
+    return full({}, weight.size(dim) * product(weight.shape(), 2, weight.dim()), options);
+  }
+  const Tensor stored = ones_like(weight, options);
+  return (stored * sum(stored, dim, true)).values();
+}
+
+Tensor kaiming(std::string_view name, const Tensor& tensor, const KaimingOptions& options,
+               Tensor (*unit)(const Tensor&)) {
+  return overwrite(name, tensor, [&](const Tensor& like) {
+    if (options.mode != "fan_in" && options.mode != "fan_out") {
+      fail<ValueError>("the mode is '{}', but must be fan_in or fan_out.", options.mode);
+    }
+    const Tensor deviation = rsqrt(fan(tensor, options.mode == "fan_in" ? 1 : 0)) *
+                             calculate_gain(options.nonlinearity, options.a);
+    return unit(like) * deviation;
+  });
+}
+
+Tensor xavier(std::string_view name, const Tensor& tensor, double gain,
+              Tensor (*unit)(const Tensor&)) {
+  return overwrite(name, tensor, [&](const Tensor& like) {
+    const Tensor deviation = sqrt(2 / (fan(tensor, 0) + fan(tensor, 1))) * gain;
+    return unit(like) * deviation;
+  });
+}
+
+}  // namespace
+
+Tensor constant_(const Tensor& tensor, Scalar value) {
+  const NoGradGuard no_grad;
+  return tensor.fill_(value);
+}
+
+Tensor zeros_(const Tensor& tensor) { return constant_(tensor, 0); }
+
+Tensor ones_(const Tensor& tensor) { return constant_(tensor, 1); }
+
+Tensor uniform_(const Tensor& tensor, double a, double b) {
+  return overwrite("uniform_", tensor, [&](const Tensor& like) {
+    check_at_least("b", b, a);
+    return rand_like(like) * (b - a) + a;
+  });
+}
+
+Tensor normal_(const Tensor& tensor, double mean, double std) {
+  return overwrite("normal_", tensor, [&](const Tensor& like) {
+    check_at_least("std", std, 0);
+    return randn_like(like) * std + mean;
+  });
+}
+
+double calculate_gain(const std::string& nonlinearity, double negative_slope) {
+  if (nonlinearity == "linear" || nonlinearity == "sigmoid") return 1;
+  if (nonlinearity == "tanh") return 5.0 / 3;
+  if (nonlinearity == "relu") return std::numbers::sqrt2;
+  if (nonlinearity == "leaky_relu") return std::sqrt(2 / (1 + negative_slope * negative_slope));
+  const ErrorScope scope("calculate_gain");
+  fail<ValueError>("unknown nonlinearity '{}'. Use linear, sigmoid, tanh, relu or leaky_relu.",
+                   nonlinearity);
+}
+
+Tensor kaiming_uniform_(const Tensor& tensor, const KaimingOptions& options) {
+  return kaiming("kaiming_uniform_", tensor, options, unit_variance_uniform);
+}
+
+Tensor kaiming_normal_(const Tensor& tensor, const KaimingOptions& options) {
+  return kaiming("kaiming_normal_", tensor, options, unit_variance_normal);
+}
+
+Tensor xavier_uniform_(const Tensor& tensor, double gain) {
+  return xavier("xavier_uniform_", tensor, gain, unit_variance_uniform);
+}
+
+Tensor xavier_normal_(const Tensor& tensor, double gain) {
+  return xavier("xavier_normal_", tensor, gain, unit_variance_normal);
+}
+
+}  // namespace sievegrad::nn::init

@@ -1,0 +1,155 @@
+#include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/nn/module.h>
+#include <sievegrad/ops/detail/enter.h>
+
+#include <unordered_set>
+
+namespace sievegrad::nn {
+
+using namespace detail;
+
+namespace {
+
+NamedTensors without_ties(NamedTensors tensors) {
+  std::unordered_set<const TensorImpl*> seen;
+  std::erase_if(tensors, [&](const auto& named) {
+    return !seen.insert(TensorAccess::impl(named.second).get()).second;
+  });
+  return tensors;
+}
+
+}  // namespace
+
+Tensor Module::forward(const Tensor& /*input*/) {
+  fail<ValueError>("this module has no forward of one tensor. Override forward(const Tensor&).");
+}
+
+void Module::check_new_name(const std::string& name) const {
+  const auto is_in = [&](const auto& list) {
+    return std::any_of(list.begin(), list.end(),
+                       [&](const auto& item) { return item.first == name; });
+  };
+  if (name.empty() || name.find('.') != std::string::npos) {
+    fail<ValueError>("the name '{}' must not be empty or hold a dot.", name);
+  }
+  if (is_in(parameters_) || is_in(buffers_) || is_in(children_)) {
+    fail<ValueError>("the name '{}' is already taken in this module.", name);
+  }
+}
+
+Tensor Module::register_parameter(const std::string& name, const Tensor& parameter) {
+  const ErrorScope scope("register_parameter");
+  check_new_name(name);
+  if (!parameter.is_leaf()) {
+    fail<AutogradError>("'{}' is the result of an operation, not a leaf. Call detach() first.",
+                        name);
+  }
+  return parameters_.emplace_back(name, parameter.requires_grad_()).second;
+}
+
+Tensor Module::register_buffer(const std::string& name, const Tensor& buffer) {
+  const ErrorScope scope("register_buffer");
+  check_new_name(name);
+  TensorAccess::impl(buffer);
+  return buffers_.emplace_back(name, buffer).second;
+}
+
+bool Module::contains(const Module* module) const {
+  return module == this || std::any_of(children_.begin(), children_.end(), [&](const auto& child) {
+           return child.second->contains(module);
+         });
+}
+
+void Module::add_child(const std::string& name, std::shared_ptr<Module> module) {
+  const ErrorScope scope("register_module");
+  check_new_name(name);
+  if (!module) fail<ValueError>("the module '{}' is null.", name);
+  if (module->contains(this)) fail<ValueError>("'{}' would make this module contain itself.", name);
+  children_.emplace_back(name, std::move(module));
+}
+
+void Module::collect(NamedTensors Module::*kind, const std::string& prefix,
+                     NamedTensors& found) const {
+  for (const auto& [name, tensor] : this->*kind) found.emplace_back(prefix + name, tensor);
+  for (const auto& [name, child] : children_) child->collect(kind, prefix + name + ".", found);
+}
+
+NamedTensors Module::every_tensor() const {
+  NamedTensors found;
+  collect(&Module::parameters_, "", found);
+  collect(&Module::buffers_, "", found);
+  return found;
+}
+
+NamedTensors Module::named_parameters() const {
+  NamedTensors found;
+  collect(&Module::parameters_, "", found);
+  return without_ties(std::move(found));
+}
+
+NamedTensors Module::named_buffers() const {
+  NamedTensors found;
+  collect(&Module::buffers_, "", found);
+  return without_ties(std::move(found));
+}
+
+Tensors Module::parameters() const {
+  Tensors found;
+  for (const auto& named : named_parameters()) found.push_back(named.second);
+  return found;
+}
+
+StateDict Module::state_dict() const {
+  StateDict state;
+  for (const auto& [name, tensor] : every_tensor()) state.emplace(name, tensor.detach());
+  return state;
+}
+
+void Module::load_state_dict(const StateDict& state) {
+  const ErrorScope scope("load_state_dict");
+  const StateDict own = state_dict();
+  for (const auto& entry : state) {
+    if (!own.contains(entry.first)) fail<ValueError>("the model has no tensor '{}'.", entry.first);
+  }
+  for (const auto& [name, tensor] : own) {
+    if (!state.contains(name)) fail<ValueError>("the state has no tensor '{}'.", name);
+    const Tensor& given = state.at(name);
+    if (given.shape() != tensor.shape() || given.layout() != tensor.layout()) {
+      fail<ValueError>("'{}' is {} {} in the state, but {} {} in the model.", name, given.layout(),
+                       given.shape(), tensor.layout(), tensor.shape());
+    }
+  }
+  const NoGradGuard no_grad;
+  std::vector<std::pair<Tensor, Tensor>> copies;
+  for (const auto& [name, tensor] : without_ties(every_tensor())) {
+    copies.emplace_back(tensor, state.at(name).to(tensor.device()).to(tensor.dtype()).clone());
+  }
+  for (const auto& [tensor, copy] : copies) tensor.set_data(copy);
+}
+
+void Module::train(bool mode) {
+  training_ = mode;
+  for (const auto& child : children_) child.second->train(mode);
+}
+
+void Module::zero_grad() {
+  for (const Tensor& parameter : parameters()) parameter.set_grad({});
+}
+
+void Module::to(Device device) {
+  for (const auto& [name, tensor] : every_tensor()) {
+    if (tensor.device() != device) tensor.set_data(tensor.detach().to(device));
+  }
+}
+
+void Module::to(DType dtype) {
+  if (!is_floating_point(dtype))
+    fail<DTypeError>("to: a model's dtype must be floating, not {}.", dtype);
+  for (const auto& [name, tensor] : every_tensor()) {
+    if (is_floating_point(tensor.dtype()) && tensor.dtype() != dtype) {
+      tensor.set_data(tensor.detach().to(dtype));
+    }
+  }
+}
+
+}  // namespace sievegrad::nn

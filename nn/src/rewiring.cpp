@@ -1,0 +1,130 @@
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/nn/rewiring.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/pattern/detail/checked.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/sampling.h>
+#include <sievegrad/sparse/detail/conversions.h>
+
+#include "settings.h"
+#include "unstored.h"
+
+namespace sievegrad {
+
+using namespace detail;
+
+void detail::check_unstored_count(const Tensor& weight, Int count) {
+  const Int unstored = weight.numel() - sparse_pattern(weight).stored();
+  if (count < 0 || count > unstored) {
+    fail<ValueError>("cannot pick {} of the {} unstored entries.", count, unstored);
+  }
+}
+
+Tensor detail::coordinate_tensor(const Array& keys, const Pattern& pattern) {
+  const Coordinates at = coordinates_of(keys, pattern.shape(), pattern.layout());
+  return wrap(compute::reshape(compute::concat({at.rows, at.columns}, 0), {2, keys.size(0)}));
+}
+
+namespace {
+
+Array magnitudes(const Array& values) {
+  const DType dtype = is_floating_point(values.dtype()) ? values.dtype() : int64;
+  return compute::unary(UnaryOp::Abs,
+                        compute::cast(compute::reshape(values, values.numel()), dtype));
+}
+
+/// The positions in the values that stay.
+Array survivors(const Pattern& pattern, const Tensor& drop) {
+  if (!drop.defined()) return compute::iota(pattern.stored(), pattern.device());
+  if (drop.dim() != 1) fail<ShapeError>("drop has shape {}, but must be a vector.", drop.shape());
+  Array positions = copy_indices(strided_values(drop), "drop");
+  check_index_range(positions, pattern.stored(), "drop");
+  positions = distinct(positions);
+  const Array stays = compute::full(pattern.stored(), true, boolean, pattern.device());
+  compute::scatter_into(compute::zeros(positions.shape(), boolean, pattern.device()), positions,
+                        stays);
+  return compute::nonzero(stays);
+}
+
+Array grown_keys(const Pattern& pattern, const Tensor& grow) {
+  if (!grow.defined()) return compute::empty(0, int64, pattern.device());
+  if (grow.dim() != 2 || grow.size(0) != 2) {
+    fail<ShapeError>("grow has shape {}, but must be [2, count]: rows, then columns.",
+                     grow.shape());
+  }
+  const Array both = copy_indices(strided_values(grow), "grow");
+  const Coordinates at{compute::reshape(both.sliced(0, 0, 1), both.size(1)),
+                       compute::reshape(both.sliced(0, 1, 1), both.size(1))};
+  check_index_range(at.rows, pattern.rows(), "grow[0]");
+  check_index_range(at.columns, pattern.columns(), "grow[1]");
+  return keys_of(at, pattern.shape(), pattern.layout());
+}
+
+void check_no_repeats(const Array& sorted_keys, const Pattern& pattern) {
+  const Array repeats =
+      compute::nonzero(compute::compare(CompareOp::Equal, run_starts(sorted_keys), false));
+  if (repeats.size(0) == 0) return;
+  const Array key = compute::gather(sorted_keys, repeats.sliced(0, 0, 1));
+  fail<ValueError>("cannot grow the entry {}: it stays stored, or is given twice.",
+                   Shape(coordinate_tensor(key, pattern).to_vector<Int>()));
+}
+
+}  // namespace
+
+Tensor sparsity::prune(const Tensor& x, double sparsity, const PruneOptions& options) {
+  return enter("prune", {x}, [&] {
+    check_fraction("the sparsity", sparsity);
+    check_sparse_type(x.shape(), options.layout);
+    const auto wanted =
+        static_cast<Int>(std::round((1 - sparsity) * static_cast<long double>(x.numel())));
+    Array kept = compute::top_k(magnitudes(values_of(x)), std::min(wanted, x.nnz()));
+    if (x.is_sparse()) kept = compute::gather(keys(pattern_of(x)), kept);
+    const Pattern pattern =
+        pattern_from_keys(kept, x.shape(), x.is_sparse() ? x.layout() : sparse_csr);
+    return wrap(values_on(pattern, x), pattern).to_sparse(options.layout);
+  });
+}
+
+Tensor sparsity::smallest_entries(const Tensor& weight, std::int64_t count) {
+  return enter("smallest_entries", {weight}, [&] {
+    if (count < 0 || count > sparse_pattern(weight).stored()) {
+      fail<ValueError>("cannot pick {} of the {} stored entries.", count, weight.nnz());
+    }
+    return wrap(compute::top_k(compute::unary(UnaryOp::Neg, magnitudes(values_of(weight))), count));
+  });
+}
+
+Tensor sparsity::random_unstored(const Tensor& weight, std::int64_t count) {
+  return enter("random_unstored", {weight}, [&] {
+    check_unstored_count(weight, count);
+    const Pattern& pattern = pattern_of(weight);
+    return coordinate_tensor(sample_free_keys(keys(pattern), weight.numel(), count), pattern);
+  });
+}
+
+void sparsity::rewire(const Tensor& weight, const Tensor& drop, const Tensor& grow,
+                      const Tensor& grown_values) {
+  const auto given = [&](const Tensor& x) { return Input(x.defined() ? x : weight); };
+  enter("rewire", {weight, given(drop), given(grow), given(grown_values)}, [&] {
+    const Pattern& pattern = sparse_pattern(weight);
+    const Array kept = survivors(pattern, drop);
+    const Array added = grown_keys(pattern, grow);
+    const Array fresh = grown_values.defined()
+                            ? compute::cast(strided_values(grown_values), weight.dtype())
+                            : compute::zeros(added.shape(), weight.dtype(), weight.device());
+    if (fresh.shape() != added.shape()) {
+      fail<ShapeError>("{} entries grow, but their values have shape {}.", added.size(0),
+                       fresh.shape());
+    }
+    const compute::Sorted merged =
+        compute::sort(compute::concat({compute::gather(keys(pattern), kept), added}, 0));
+    check_no_repeats(merged.keys, pattern);
+    const Array values = compute::concat({compute::gather(values_of(weight), kept), fresh}, 0);
+    weight.set_data(wrap(compute::gather(values, merged.order),
+                         pattern_from_keys(merged.keys, pattern.shape(), pattern.layout(),
+                                           pattern.structure().shown_index_dtype)));
+    return weight;
+  });
+}
+
+}  // namespace sievegrad

@@ -1,0 +1,124 @@
+#include <sievegrad/nn/sparsity_schedules.h>
+
+#include <numbers>
+
+#include "settings.h"
+
+namespace sievegrad::sparsity {
+namespace {
+
+using detail::check_at_least;
+using detail::check_fraction;
+using Int = std::int64_t;
+
+void check_regrowth(std::string_view name, double drop_fraction, std::optional<Int> end_step) {
+  const detail::ErrorScope scope(name);
+  check_fraction("drop_fraction", drop_fraction);
+  check_at_least("end_step", end_step.value_or(0), 0);
+}
+
+/// How many entries of `weight` to replace after `steps`. A frozen weight keeps its pattern.
+Int replaced_count(const Tensor& weight, Int steps, double fraction, std::optional<Int> end_step) {
+  if (!weight.requires_grad() || (end_step && steps >= *end_step)) return 0;
+  if (end_step) fraction *= (1 + std::cos(std::numbers::pi * steps / *end_step)) / 2;
+  return std::min(static_cast<Int>(fraction * weight.nnz()), weight.numel() - weight.nnz());
+}
+
+}  // namespace
+
+Schedule::Schedule(const nn::Module& model, optim::Optimizer& optimizer, std::int64_t interval)
+    : weights_(model.parameters()), optimizer_(optimizer), interval_(interval) {
+  const detail::ErrorScope scope("sparsity schedule");
+  check_at_least("interval", interval, 1);
+  std::erase_if(weights_, [](const Tensor& parameter) { return !parameter.is_sparse(); });
+  if (weights_.empty()) {
+    detail::fail<ValueError>(
+        "the model has no sparse parameter. Use SparseLinear, with sparsity 0 to start full.");
+  }
+}
+
+bool Schedule::is_due(std::int64_t steps) const { return steps % interval_ == 0; }
+
+bool Schedule::step() {
+  bool changed = false;
+  if (is_due(++steps_)) {
+    for (std::size_t index = 0; index < weights_.size(); ++index) changed |= update(index);
+  }
+  if (changed) optimizer_.follow_patterns();
+  prepare_next_step();
+  return changed;
+}
+
+SET::SET(const nn::Module& model, optim::Optimizer& optimizer, const SETOptions& options)
+    : Schedule(model, optimizer, options.interval), options_(options) {
+  check_regrowth("SET", options.drop_fraction, options.end_step);
+}
+
+bool SET::update(std::size_t index) {
+  const Tensor& weight = weights()[index];
+  const Int count = replaced_count(weight, steps(), options_.drop_fraction, options_.end_step);
+  if (count > 0) rewire(weight, smallest_entries(weight, count), random_unstored(weight, count));
+  return count > 0;
+}
+
+RigL::RigL(const nn::Module& model, optim::Optimizer& optimizer, const RigLOptions& options)
+    : Schedule(model, optimizer, options.interval), options_(options) {
+  check_regrowth("RigL", options.drop_fraction, options.end_step);
+  check_at_least("RigL: candidates_per_entry", options.candidates_per_entry.value_or(1), 1);
+  RigL::prepare_next_step();
+}
+
+void RigL::prepare_next_step() {
+  recorders_.assign(weights().size(), std::nullopt);
+  if (!Schedule::is_due(steps() + 1)) return;
+  for (std::size_t index = 0; index < recorders_.size(); ++index) {
+    const Tensor& weight = weights()[index];
+    if (replaced_count(weight, steps() + 1, options_.drop_fraction, options_.end_step) > 0) {
+      recorders_[index].emplace(weight);
+    }
+  }
+}
+
+bool RigL::update(std::size_t index) {
+  const std::optional<GradientRecorder>& recorder = recorders_[index];
+  if (!recorder || recorder->empty()) return false;
+  const Tensor& weight = weights()[index];
+  const Int count = replaced_count(weight, steps(), options_.drop_fraction, options_.end_step);
+  const bool is_huge = weight.numel() > (Int{1} << 26) && weight.numel() / 1000 > weight.nnz();
+  TopGradientOptions search;
+  if (count > 0 && (options_.candidates_per_entry || is_huge)) {
+    search.candidates =
+        count * std::min(options_.candidates_per_entry.value_or(10), weight.numel() / count);
+  }
+  rewire(weight, smallest_entries(weight, count), top_unstored_gradients(*recorder, count, search));
+  return true;
+}
+
+GradualPruning::GradualPruning(const nn::Module& model, optim::Optimizer& optimizer,
+                               const GradualPruningOptions& options)
+    : Schedule(model, optimizer, options.interval), options_(options) {
+  const detail::ErrorScope scope("GradualPruning");
+  check_fraction("final_sparsity", options.final_sparsity);
+  check_at_least("begin_step", options.begin_step, 0);
+  check_at_least("end_step", options.end_step, options.begin_step + 1.0);
+  for (const Tensor& weight : weights()) initial_counts_.push_back(weight.nnz());
+}
+
+bool GradualPruning::is_due(std::int64_t steps) const {
+  return steps == options_.end_step || (steps > options_.begin_step && steps < options_.end_step &&
+                                        Schedule::is_due(steps - options_.begin_step));
+}
+
+bool GradualPruning::update(std::size_t index) {
+  const Tensor& weight = weights()[index];
+  const double remaining = static_cast<double>(options_.end_step - steps()) /
+                           static_cast<double>(options_.end_step - options_.begin_step);
+  const double final_count = (1 - options_.final_sparsity) * weight.numel();
+  const double target =
+      final_count + (initial_counts_[index] - final_count) * std::pow(remaining, 3);
+  if (std::round(target) >= weight.nnz()) return false;
+  rewire(weight, smallest_entries(weight, weight.nnz() - std::llround(target)), {});
+  return true;
+}
+
+}  // namespace sievegrad::sparsity

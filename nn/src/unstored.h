@@ -1,0 +1,13 @@
+#pragma once
+
+#include <sievegrad/core/detail/tensor_impl.h>
+
+namespace sievegrad::detail {
+
+/// Refuses a count of entries to pick that the sparse `weight` does not leave unstored.
+void check_unstored_count(const Tensor& weight, Int count);
+
+/// Keys of `pattern`'s layout as a tensor of [2, count] coordinates.
+Tensor coordinate_tensor(const Array& keys, const Pattern& pattern);
+
+}  // namespace sievegrad::detail

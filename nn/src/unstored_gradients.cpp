@@ -1,0 +1,153 @@
+#include <sievegrad/autograd/detail/accumulator.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/nn/rewiring.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/sampling.h>
+#include <sievegrad/sparse/detail/products.h>
+
+#include "unstored.h"
+
+namespace sievegrad::sparsity {
+namespace {
+
+using namespace detail;
+using namespace detail::compute;
+using Factors = ProductObserver::Term;
+
+/// Positions scored at once.
+constexpr Int tile_size = Int{1} << 18;
+
+/// A sum of products is one product of the factors side by side.
+Factors joined(const std::vector<Factors>& terms, DType dtype) {
+  std::vector<Array> rows;
+  std::vector<Array> columns;
+  for (const Factors& term : terms) {
+    rows.push_back(cast(term.rows, dtype).transposed());
+    columns.push_back(cast(term.columns, dtype).transposed());
+  }
+  return {concat(rows, 0).transposed(), concat(columns, 0).transposed()};
+}
+
+/// The best scores seen so far, in memory that follows their count. Keys must arrive in order.
+class Leaders {
+ public:
+  Leaders(Int count, DType dtype, Device device)
+      : count_(count), bar_(full({}, -1, dtype, device)) {}
+
+  void offer(const Array& scores, Int first_key) {
+    const Array better = nonzero(compare(CompareOp::Less, bar_.broadcast(scores.shape()), scores));
+    if (better.size(0) == 0) return;
+    scores_.push_back(gather(scores, better));
+    keys_.push_back(binary(BinaryOp::Add, better, first_key));
+    held_ += better.size(0);
+    if (held_ >= 2 * count_) keep_best();
+  }
+
+  Array best_keys() {
+    if (held_ < count_) {
+      fail<ValueError>("the gradient is NaN at most unstored entries. Lower the learning rate.");
+    }
+    keep_best();
+    return keys_[0];
+  }
+
+ private:
+  void keep_best() {
+    const Array scores = concat(scores_, 0);
+    const Array best = top_k(scores, count_);
+    scores_ = {gather(scores, best)};
+    keys_ = {gather(concat(keys_, 0), best)};
+    bar_ = reshape(reduce(ReduceOp::Min, scores_[0], 0), {});
+    held_ = count_;
+  }
+
+  Int count_;
+  Int held_ = 0;
+  Array bar_;  ///< What a score must beat.
+  std::vector<Array> scores_;
+  std::vector<Array> keys_;
+};
+
+/// Tiles are runs of keys: whole rows, or pieces of one that is very long.
+Array best_of_all(const Factors& factors, const Array& stored_keys, Int count) {
+  const Int height = factors.rows.size(0);
+  const Int width = factors.columns.size(0);
+  const Int tile_rows = std::max<Int>(tile_size / width, 1);
+  const Device device = stored_keys.device();
+  const auto as_batch = [](const Array& x) { return reshape(x, {1, x.size(0), x.size(1)}); };
+  Leaders leaders(count, factors.rows.dtype(), device);
+  Int stored_before = 0;
+  for (Int row = 0; row < height; row += tile_rows) {
+    const Array left = as_batch(factors.rows.sliced(0, row, std::min(tile_rows, height - row)));
+    for (Int column = 0; column < width; column += tile_size) {
+      const Array right = factors.columns.sliced(0, column, std::min(tile_size, width - column));
+      const Array tile = gemm(left, as_batch(right).transposed());
+      const Array scores = unary(UnaryOp::Abs, reshape(tile, tile.numel()));
+      const Int first_key = row * width + column;
+      const Array end_key = full(1, first_key + scores.size(0), int64, device);
+      const Int stored_after = item(lower_bound(stored_keys, end_key)).to<Int>();
+      const Array stored = stored_keys.sliced(0, stored_before, stored_after - stored_before);
+      scatter_into(full(stored.shape(), -1, scores.dtype(), device),
+                   binary(BinaryOp::Sub, stored, first_key), scores);
+      stored_before = stored_after;
+      leaders.offer(scores, first_key);
+    }
+  }
+  return leaders.best_keys();
+}
+
+Array best_of_sample(const Factors& factors, const Array& stored_keys, Int count, Int candidates) {
+  const Shape shape{factors.rows.size(0), factors.columns.size(0)};
+  const Int positions = shape[0] * shape[1];
+  const Array sample = sample_free_keys(stored_keys, positions,
+                                        std::min(candidates, positions - stored_keys.size(0)));
+  const Array gradient =
+      sddmm(pattern_from_keys(sample, shape, sparse_csr), factors.rows, factors.columns);
+  Leaders leaders(count, gradient.dtype(), gradient.device());
+  leaders.offer(unary(UnaryOp::Abs, gradient), 0);
+  return gather(sample, leaders.best_keys());
+}
+
+}  // namespace
+
+GradientRecorder::GradientRecorder(const Tensor& weight) : weight_(weight) {
+  const ErrorScope scope("GradientRecorder");
+  observer_ = std::make_shared<ProductObserver>(sparse_pattern(weight));
+  const std::shared_ptr<Leaf>& leaf = values_of(weight).history().leaf;
+  if (!leaf) fail<AutogradError>("the weight must be a leaf that requires grad.");
+  const std::lock_guard lock(leaf->mutex);
+  std::erase_if(leaf->observers, [](const auto& observer) { return observer.expired(); });
+  leaf->observers.push_back(observer_);
+}
+
+bool GradientRecorder::empty() const { return observer_->terms().empty(); }
+
+Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t count,
+                              const TopGradientOptions& options) {
+  const Tensor& weight = recorder.weight_;
+  return enter("top_unstored_gradients", {weight}, [&] {
+    const Pattern& pattern = recorder.observer_->pattern();
+    if (pattern != pattern_of(weight)) {
+      fail<AutogradError>("the weight was rewired or moved since. Make a new GradientRecorder.");
+    }
+    if (recorder.empty()) {
+      fail<AutogradError>(
+          "no backward pass through matmul or linear has reached the weight. Make the "
+          "GradientRecorder before calling backward.");
+    }
+    check_unstored_count(weight, count);
+    if (options.candidates.value_or(count) < count) {
+      fail<ValueError>("cannot pick {} of {} candidates.", count, *options.candidates);
+    }
+    if (count == 0) return coordinate_tensor(empty(0, int64, weight.device()), pattern);
+    const Factors factors = joined(recorder.observer_->terms(), accumulation_dtype(weight.dtype()));
+    const Array stored = keys(pattern);
+    return coordinate_tensor(options.candidates
+                                 ? best_of_sample(factors, stored, count, *options.candidates)
+                                 : best_of_all(factors, stored, count),
+                             pattern);
+  });
+}
+
+}  // namespace sievegrad::sparsity
