@@ -69,7 +69,7 @@ Tensor update(std::string_view name, BinaryOp op, const Tensor& target, const Op
     };
     const Tensor result = arithmetic(op, preserved(target), preserved(other));
     if (result.shape() != target.shape()) {
-      fail<ShapeError>("the result has shape {}, but its target has shape {}.", result.shape(),
+      fail<ShapeError>("shape {} does not broadcast to {}.", other.tensor().shape(),
                        target.shape());
     }
     if (!can_cast(result.dtype(), target.dtype())) {

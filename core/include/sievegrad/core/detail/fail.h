@@ -5,6 +5,7 @@
 
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace sievegrad::detail {
 
@@ -26,10 +27,10 @@ std::string error_message(std::string_view format, fmt::format_args arguments);
 /// Shapes, dtypes, layouts and devices print through their own `to_string`.
 template <class T>
 decltype(auto) printable(const T& value) {
-  if constexpr (requires { to_string(value); }) {
-    return to_string(value);
-  } else {
+  if constexpr (std::is_arithmetic_v<T> || std::is_convertible_v<const T&, std::string_view>) {
     return (value);
+  } else {
+    return to_string(value);
   }
 }
 

@@ -1,0 +1,20 @@
+# For systems without apt:
+#   conda env create -f environment.yml && conda activate sievegrad && make test
+name: sievegrad
+channels:
+  - conda-forge
+dependencies:
+  - cxx-compiler
+  - cmake >=3.25
+  - make
+  - ninja
+  - ccache
+  - libhwy >=1.0.3
+  - eigen >=3.4,<4
+  - fmt >=9
+  - cli11 >=2
+  - nlohmann_json >=3
+  - random123
+  - zlib
+  - gtest
+  - libboost-devel

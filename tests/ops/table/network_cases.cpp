@@ -1,0 +1,107 @@
+#include <cmath>
+
+#include "op_case.h"
+#include "support/checks.h"
+
+namespace sievegrad::test {
+namespace {
+
+using naive::Plain;
+using naive::Sizes;
+
+Plain average(const Plain& x) { return {{}, {naive::mean(x.numbers)}}; }
+
+double binary_entropy(double p, double t) { return -(t * std::log(p) + (1 - t) * std::log(1 - p)); }
+
+OpCase pointwise_loss(const std::string& name, decltype(&mse_loss) call,
+                      double (*formula)(double, double), Range inputs) {
+  return {.name = name,
+          .call = [call](In in) { return call(in[0], in[1], {}); },
+          .oracle = [formula](PlainIn in) { return average(naive::zip(in[0], in[1], formula)); },
+          .samples = {{dense({2, 3}, inputs), dense({2, 3}, Range::BelowOne)}},
+          .errors = {{"[3, 1] and [3], which must be equal", {dense({3, 1}), dense({3})}}}};
+}
+
+Plain normalised(const Plain& x) {
+  const Plain centred = naive::zip(x, naive::reduce(x, {1}, true, naive::mean), std::minus());
+  return naive::zip(
+      centred, naive::reduce(x, {1}, true, naive::squared_spread),
+      [&](double value, double spread) { return value / std::sqrt(spread / x.shape[1] + 1e-5); });
+}
+
+}  // namespace
+
+OpCases network_cases() {
+  return {
+      pointwise_loss(
+          "mse_loss", mse_loss, [](double x, double t) { return (x - t) * (x - t); },
+          Range::Signed),
+      pointwise_loss("binary_cross_entropy", binary_cross_entropy, binary_entropy, Range::BelowOne),
+      pointwise_loss(
+          "binary_cross_entropy_with_logits", binary_cross_entropy_with_logits,
+          [](double x, double t) { return binary_entropy(1 / (1 + std::exp(-x)), t); },
+          Range::Signed),
+      {.name = "cross_entropy",
+       .call =
+           [](In in) {
+             return cross_entropy(in[0], whole({2, 0}));
+           },
+       .oracle =
+           [](PlainIn in) {
+             const Plain scores = naive::log_softmax(in[0], 1);
+             return Plain{{}, {-(scores({0, 2}) + scores({1, 0})) / 2}};
+           },
+       .samples = {{dense({2, 3})}},
+       .errors = {{"target[0] is 2", {dense({2, 2})}},
+                  {"class numbers of shape [3]", {dense({3, 3})}}}},
+      {.name = "cross_entropy/per_pixel",
+       .call =
+           [](In in) {
+             return cross_entropy(in[0], whole({{2, 0}, {1, 1}}), {Reduction::None});
+           },
+       .oracle =
+           [](PlainIn in) {
+             const Plain scores = naive::log_softmax(in[0], 1);
+             return Plain{
+                 {2, 2},
+                 {-scores({0, 2, 0}), -scores({0, 0, 1}), -scores({1, 1, 0}), -scores({1, 1, 1})}};
+           },
+       .samples = {{dense({2, 3, 2})}}},
+      {.name = "cross_entropy/probabilities",
+       .call = [](In in) { return cross_entropy(in[0], in[1], {Reduction::Sum}); },
+       .oracle =
+           [](PlainIn in) {
+             const Plain terms = naive::zip(naive::log_softmax(in[0], 1), in[1], std::multiplies());
+             return Plain{{}, {-naive::sum(terms.numbers)}};
+           },
+       .samples = {{dense({2, 3}), dense({2, 3}, Range::BelowOne)}},
+       .errors = {{"Convert class numbers with to(int64)", {dense({2, 3}), dense({2})}}}},
+      {.name = "layer_norm",
+       .call =
+           [](In in) {
+             return layer_norm(in[0], 4, {in[1], in[2]});
+           },
+       .oracle =
+           [](PlainIn in) {
+             return naive::zip(naive::zip(normalised(in[0]), in[1], std::multiplies()), in[2],
+                               std::plus());
+           },
+       .samples = {{dense({2, 4}), dense({4}), dense({4})}},
+       .errors = {{"must end with the normalized shape", {dense({4, 2}), dense({4}), dense({4})}},
+                  {"not [2]", {dense({2, 4}), dense({2}), dense({4})}}}},
+      // The kept entries are whichever the same seed keeps of a tensor of ones.
+      {.name = "dropout",
+       .call =
+           [](In in) {
+             manual_seed(1);
+             const Tensor kept = dropout(ones_like(in[0]), 0.5);
+             manual_seed(1);
+             return dropout(in[0], 0.5) + in[0] * kept.with_values(2 - kept.flat_values());
+           },
+       .oracle = [](PlainIn in) { return naive::map(in[0], [](double x) { return 2 * x; }); },
+       .samples = {{dense({2, 4})}, {stored({3, 4})}},
+       .layout = Result::LikeFirstSparse},
+  };
+}
+
+}  // namespace sievegrad::test

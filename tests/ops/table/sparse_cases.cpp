@@ -1,0 +1,68 @@
+#include "op_case.h"
+
+namespace sievegrad::test {
+
+OpCases sparse_cases() {
+  const auto unchanged = [](PlainIn in) { return in[0]; };
+  const std::vector<Sample> patterns{{stored({3, 4}, Fill::StoredZeros)},
+                                     {stored({4, 3}, Fill::EmptyRows)},
+                                     {stored({2, 3}, Fill::Nothing)},
+                                     {stored({0, 3})},
+                                     {stored({3, 0})},
+                                     {stored({1, 5})}};
+  return {
+      {.name = "to_dense",
+       .call = [](In in) { return in[0].to_dense(); },
+       .oracle = unchanged,
+       .samples = patterns},
+      {.name = "to_sparse/other_layout",
+       .call =
+           [](In in) {
+             return in[0].to_sparse(in[0].layout() == sparse_csr ? sparse_csc : sparse_csr);
+           },
+       .oracle = unchanged,
+       .samples = patterns,
+       .layout = Result::OppositeOfFirstSparse},
+      {.name = "to_sparse/from_strided",
+       .call = [](In in) { return in[0].to_sparse_csr().to_dense().to_sparse_csc().to_dense(); },
+       .oracle = unchanged,
+       .samples = {{dense({2, 3})}, {dense({0, 3})}},
+       .errors = {{"is a matrix", {dense({2, 3, 2})}}}},
+      {.name = "sparse_mask",
+       .call = [](In in) { return in[1].sparse_mask(in[0]); },
+       .oracle = [](PlainIn in) { return naive::on_pattern(in[1], in[0]); },
+       .samples = {{stored({3, 4}, Fill::StoredZeros), dense({3, 4})},
+                   {stored({3, 4}), stored({3, 4})},
+                   {stored({3, 4}), stored({3, 4}, Fill::Nothing)}},
+       .errors = {{"must be equal", {stored({3, 4}), dense({4})}},
+                  {"takes a sparse tensor", {dense({2, 2}), dense({2, 2})}}},
+       .layout = Result::LikeFirstSparse},
+      {.name = "values",
+       .call = [](In in) { return in[0].with_values(cos(in[0].values())); },
+       .oracle =
+           [](PlainIn in) {
+             return naive::on_pattern(naive::map(in[0], [](double x) { return std::cos(x); }),
+                                      in[0]);
+           },
+       .samples = patterns,
+       .errors = {{"takes a sparse tensor", {dense({2, 2})}}},
+       .layout = Result::LikeFirstSparse},
+      {.name = "sparse_csr_tensor",
+       .call =
+           [](In in) {
+             const TensorOptions there{.device = in[0].device()};
+             return sparse_csr_tensor(tensor({0, 3, 3, 4}, there), tensor({2, 0, 2, 1}, there),
+                                      in[0], {3, 3})
+                 .to_dense();
+           },
+       .oracle =
+           [](PlainIn in) {
+             const naive::Numbers& v = in[0].numbers;
+             return naive::Plain{{3, 3}, {v[1], 0, v[0] + v[2], 0, 0, 0, 0, v[3], 0}};
+           },
+       .samples = {{dense({4})}},
+       .errors = {{"there are 4 indices", {dense({3})}}}},
+  };
+}
+
+}  // namespace sievegrad::test

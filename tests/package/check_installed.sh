@@ -1,0 +1,24 @@
+#!/bin/sh
+# Installs a build into a scratch folder, and uses it from there as a user would.
+# Usage: check_installed.sh SOURCE_DIR BUILD_DIR
+set -eu
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cmake --install "$2" --prefix "$scratch/prefix" >/dev/null
+cp -r "$1/examples" "$1/tests/package" "$scratch"
+
+for project in examples package; do
+  cmake -S "$scratch/$project" -B "$scratch/$project/build" -G Ninja \
+    -DCMAKE_PREFIX_PATH="$scratch/prefix" -DCMAKE_CXX_FLAGS=-O1 >/dev/null
+  cmake --build "$scratch/$project/build"
+done
+"$scratch/package/build/eigen_host"
+"$scratch/prefix/bin/sievegrad" --version
+"$scratch/examples/build/train_sparse_mlp" "$scratch" 2>&1 | grep 'read_idx: cannot open'
+
+symbols=$(nm -DC --defined-only "$(find "$scratch/prefix" -name libsievegrad.so)")
+if echo "$symbols" | grep -vE ' (sievegrad::|(typeinfo|typeinfo name|vtable) for sievegrad::)' ||
+  echo "$symbols" | grep ' sievegrad::detail::'; then
+  echo "The library exports the symbols above, which are not part of its public API."
+  exit 1
+fi

@@ -1,0 +1,45 @@
+#include "support/checks.h"
+
+namespace sievegrad::test {
+
+TensorOptions on_device(DType dtype) { return {.dtype = dtype, .device = test_device()}; }
+
+Tensor real(const Literal& data) { return tensor(data, on_device()); }
+
+Tensor leaf(const Literal& data) { return real(data).requires_grad_(); }
+
+Tensor whole(const Literal& data) { return tensor(data, on_device(int64)); }
+
+Tensor sparse_leaf(const Literal& data) { return real(data).to_sparse_csr().requires_grad_(); }
+
+testing::AssertionResult holds(const Tensor& x, const Literal& expected, double tolerance) {
+  return is_close(x, tensor(expected, {.dtype = float64}), tolerance);
+}
+
+testing::AssertionResult is_close(const Tensor& x, const Tensor& expected, double tolerance) {
+  bool close = x.defined() && x.shape() == expected.shape();
+  if (close) {
+    const std::vector<double> got = x.detach().to_dense().to_vector();
+    const std::vector<double> want = expected.detach().to_dense().to_vector();
+    close = std::equal(got.begin(), got.end(), want.begin(), [&](double a, double b) {
+      if (!std::isfinite(b)) return a == b || (std::isnan(a) && std::isnan(b));
+      return std::abs(a - b) <= tolerance * (1 + std::abs(b));
+    });
+  }
+  if (close) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "\n" << x << "\nis not\n" << expected;
+}
+
+testing::AssertionResult same_pattern(const Tensor& a, const Tensor& b) {
+  const auto indices = [](const Tensor& x) {
+    if (x.layout() == sparse_csr) return cat({x.crow_indices(), x.col_indices()}).to_vector();
+    if (x.layout() == sparse_csc) return cat({x.ccol_indices(), x.row_indices()}).to_vector();
+    return std::vector<double>();
+  };
+  if (a.layout() == b.layout() && a.shape() == b.shape() && indices(a) == indices(b)) {
+    return testing::AssertionSuccess();
+  }
+  return testing::AssertionFailure() << "\n" << a << "\nlacks the pattern of\n" << b;
+}
+
+}  // namespace sievegrad::test
