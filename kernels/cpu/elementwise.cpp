@@ -119,21 +119,46 @@ void map_tiles(MapLoop loop, const Tiles<Count>& tiles, Int begin, Int end) {
   }
 }
 
+bool is_one_number(const View& view) {
+  for (Int d = 0; d < view.shape.size(); ++d) {
+    if (view.shape[d] != 1 && view.strides[d] != 0) return false;
+  }
+  return true;
+}
+
+/// For operands that are each contiguous or one repeated number, which needs no loop nest.
 template <std::size_t Count>
-bool all_contiguous(const Operands<Count>& views) {
-  return std::all_of(views.begin(), views.end(), [](const View* v) { return v->is_contiguous(); });
+void map_flat(MapLoop loop, const Operands<Count>& views, const std::array<bool, Count>& repeated,
+              Int begin, Int end) {
+  alignas(64) char buffers[Count][staged_elements * sizeof(double)];
+  const bool stages = std::find(repeated.begin(), repeated.end(), true) != repeated.end();
+  const Int step = stages ? std::min(staged_elements, end - begin) : end - begin;
+  for (Int first = begin; first < end; first += step) {
+    std::array<void*, Count> operands;
+    for (std::size_t v = 0; v < Count; ++v) {
+      char* data = static_cast<char*>(views[v]->data);
+      const Int size = element_size(views[v]->dtype);
+      operands[v] = repeated[v] ? buffers[v] : data + first * size;
+      if (!repeated[v] || first > begin) continue;
+      const Matrix number{data, 1, step, 0, 0, size};
+      copy_matrix(number, number.laid_on({buffers[v]}));
+    }
+    loop(operands.data(), std::min(step, end - first));
+  }
 }
 
 /// `cost` is one element's work, in simple elements.
 template <std::size_t Count>
 void map(MapLoop loop, const Operands<Count>& views, Int cost = 1) {
-  if (all_contiguous(views)) {
+  std::array<bool, Count> repeated;
+  bool flat = true;
+  for (std::size_t v = 0; v < Count; ++v) {
+    repeated[v] = !views[v]->is_contiguous();
+    flat = flat && (!repeated[v] || is_one_number(*views[v]));
+  }
+  if (flat) {
     return parallel_ranges(views[0]->numel(), cost, [&](Int begin, Int end) {
-      std::array<void*, Count> operands;
-      for (std::size_t v = 0; v < Count; ++v) {
-        operands[v] = static_cast<char*>(views[v]->data) + begin * element_size(views[v]->dtype);
-      }
-      loop(operands.data(), end - begin);
+      map_flat(loop, views, repeated, begin, end);
     });
   }
   const Tiles<Count> tiles(views, staged_elements);
@@ -145,7 +170,7 @@ void map(MapLoop loop, const Operands<Count>& views, Int cost = 1) {
 
 void CpuBackend::copy(const View& in, const View& out) {
   const Operands<2> views{&out, &in};
-  if (in.dtype != out.dtype || all_contiguous(views)) {
+  if (in.dtype != out.dtype || (in.is_contiguous() && out.is_contiguous())) {
     return map(convert_loop(in.dtype, out.dtype), views);
   }
   const Tiles<2> tiles(views, 8 * staged_elements);

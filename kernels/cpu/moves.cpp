@@ -50,19 +50,25 @@ void move(const View& in, const View& index, const View& out) {
 }
 
 constexpr Int summed_columns = 128;
+constexpr Int serial_terms = 256;
+
+template <class Total, class T>
+Total sum_serially(const T* in, Int stride, const Int* order, Int count) {
+  Total total = 0;
+  for (Int k = 0; k < count; ++k) total += static_cast<Total>(+widen(in[order[k] * stride]));
+  return total;
+}
 
 /// totals[j] = the sum of in[order[k] * stride + j], by halves until few terms are left.
 template <class T, class Total>
 void sum_slices(const T* in, Int stride, const Int* order, Int count, Int width, Total* totals) {
-  if (count > 256) {
+  if (count > serial_terms) {
     std::array<Total, summed_columns> rest;
     sum_slices(in, stride, order, count / 2, width, totals);
     sum_slices(in, stride, order + count / 2, count - count / 2, width, rest.data());
     for (Int j = 0; j < width; ++j) totals[j] += rest[j];
   } else if (width == 1) {
-    Total total = 0;
-    for (Int k = 0; k < count; ++k) total += static_cast<Total>(+widen(in[order[k] * stride]));
-    totals[0] = total;
+    totals[0] = sum_serially<Total>(in, stride, order, count);
   } else {
     std::fill_n(totals, width, 0);
     for (Int k = 0; k < count; ++k) {
@@ -74,12 +80,17 @@ void sum_slices(const T* in, Int stride, const Int* order, Int count, Int width,
 
 template <class T>
 void sum_segments(const T* in, Int inner, const Int* offsets, const Int* order, Int count, T* out) {
-  std::array<math::Wrapping<Computed<T>>, summed_columns> totals;
+  using Total = math::Wrapping<Computed<T>>;
+  std::array<Total, summed_columns> totals;
   for (Int s = 0; s < count; ++s) {
+    const Int length = offsets[s + 1] - offsets[s];
+    if (inner == 1 && length <= serial_terms) {
+      out[s] = narrow<T>(sum_serially<Total>(in, 1, order + offsets[s], length));
+      continue;
+    }
     for (Int column = 0; column < inner; column += summed_columns) {
       const Int width = std::min(summed_columns, inner - column);
-      sum_slices(in + column, inner, order + offsets[s], offsets[s + 1] - offsets[s], width,
-                 totals.data());
+      sum_slices(in + column, inner, order + offsets[s], length, width, totals.data());
       for (Int j = 0; j < width; ++j) out[s * inner + column + j] = narrow<T>(totals[j]);
     }
   }

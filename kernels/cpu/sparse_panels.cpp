@@ -82,9 +82,12 @@ class PanelProduct {
     const bool transposed = product_.matrix.transposed;
     const Tiling tiling = choose_tiling(product_, panel_width_ * size_);
     cached_ = tiling.strip_rows > 0;
-    if (transposed || (cached_ && is_reused(pattern_)))
+    // Putting the values in a plan's order costs about what its tiles save on three panels.
+    if (transposed || (cached_ && panels_ > 3 && is_reused(pattern_))) {
       plan_ = &plan_for(pattern_, transposed, tiling);
+    }
     const bool tiled = plan_ != nullptr && cached_;
+    prefetches_ = !tiled && panel_bytes_ > cache_sizes().level2;
     const Int balanced = round_up(ceil_div(product_.rows(), Int{8} * threads_), 16);
     strip_rows_ = tiled ? tiling.strip_rows : std::min<Int>(balanced, tallest_strip);
   }
@@ -143,7 +146,7 @@ class PanelProduct {
                     : Runs{rows, rows, offsets + first_row * element_size(pattern_.index_dtype),
                            nullptr, pattern_.indices},
         .gathered = gathered_panel(panel),
-        .prefetch_below = cached_ ? 0 : pattern_.stored,
+        .prefetch_below = prefetches_ ? pattern_.stored : 0,
         .values = values_};
     Matrix sums;
     if (product_.wants_sums()) {
@@ -159,8 +162,9 @@ class PanelProduct {
       strip.dots = dots_of(panel % wave_);
       strip.add_to_dots = panel > 0 && panel % wave_ == 0;
     }
-    strip_loop(product_.result, product_.dtype, pattern_.index_dtype,
-               pitch / size_ / lanes_)(strip);
+    const bool compact = cached_ && !prefetches_ && product_.gathered.rows <= longest_plain_sum;
+    strip_loop({product_.result, product_.dtype, pattern_.index_dtype, pitch / size_ / lanes_,
+                compact})(strip);
     if (strip.sums.data == space) copy_matrix(sums.laid_on(strip.sums), sums);
   }
 
@@ -173,8 +177,9 @@ class PanelProduct {
   Int panel_bytes_;
   int threads_;
   Int wave_;                          ///< Panels that are worked on at once.
-  bool cached_ = false;               ///< Gathered rows come from a cache, not from memory.
+  bool cached_ = false;               ///< Gathered rows are used often enough for tiles to pay.
   const SparsePlan* plan_ = nullptr;  ///< Null to follow the pattern itself.
+  bool prefetches_ = false;
   Int strip_rows_ = 0;
   Int strip_bytes_ = 0;
   const void* values_ = nullptr;

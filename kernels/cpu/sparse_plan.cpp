@@ -1,9 +1,11 @@
 #include "sparse_plan.h"
 
 #include <atomic>
+#include <cstring>
 #include <numeric>
 
 #include "parallel.h"
+#include "processor.h"
 
 namespace sievegrad::detail::tuned {
 namespace {
@@ -145,21 +147,28 @@ SparsePlan build_plan(const CompressedRows& pattern, bool transposed, Tiling til
   return plan;
 }
 
-template <class T, class Index>
+/// Elements move as integers, which more of the processor's ports can store.
+template <Int Size, class Index>
 void permute(const void* in, const HostBuffer<char>& order, void* out) {
-  const auto* from = static_cast<const T*>(in);
-  const auto* index = reinterpret_cast<const Index*>(order.data());
-  auto* to = static_cast<T*>(out);
-  parallel_ranges(order.size() / sizeof(Index), 4, [=](Int begin, Int end) {
+  const Int count = order.size() / sizeof(Index);
+  const bool from_memory = order.size() > 8 * cache_sizes().level2;
+  parallel_ranges(count, 4, [&](Int begin, Int end) {
+    const auto* from = static_cast<const char*>(in);
+    const auto* index = reinterpret_cast<const Index*>(order.data());
+    auto* to = static_cast<char*>(out);
+    constexpr Int ahead = 64;
+    for (const Int stop = from_memory ? std::min(end, count - ahead) : 0; begin < stop; ++begin) {
+      __builtin_prefetch(from + index[begin + ahead] * Size, 0, 2);
+      std::memcpy(to + begin * Size, from + index[begin] * Size, Size);
+    }
 #pragma GCC unroll 8
-    for (Int k = begin; k < end; ++k) to[k] = from[index[k]];
+    for (Int k = begin; k < end; ++k) std::memcpy(to + k * Size, from + index[k] * Size, Size);
   });
 }
 
 auto* permuter(Int size, Int index_size) {
-  if (index_size == 4)
-    return size == 4 ? permute<float, std::int32_t> : permute<double, std::int32_t>;
-  return size == 4 ? permute<float, Int> : permute<double, Int>;
+  if (index_size == 4) return size == 4 ? permute<4, std::int32_t> : permute<8, std::int32_t>;
+  return size == 4 ? permute<4, Int> : permute<8, Int>;
 }
 
 struct UseCount {

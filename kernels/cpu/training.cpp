@@ -17,30 +17,20 @@ void* advanced(const void* data, Int bytes) {
   return data == nullptr ? nullptr : const_cast<char*>(static_cast<const char*>(data)) + bytes;
 }
 
-/// `math::bias_correction` for each of `count` values, in vectors.
-template <class T>
-void correct_each(double beta, Int step, const std::int32_t* born, Int count, T* corrections) {
-  const double log_beta = std::log(beta);
-  const auto now = static_cast<double>(step);
-  for (Int i = 0; i < count; ++i) corrections[i] = static_cast<T>((now - born[i]) * log_beta);
-  const std::array<void*, 2> in_place{corrections, corrections};
-  unary_loop(UnaryOp::Expm1, sievegrad::dtype_of<T>)(in_place.data(), count);
-  unary_loop(UnaryOp::Neg, sievegrad::dtype_of<T>)(in_place.data(), count);
-}
-
 template <class T>
 void adam_range(const AdamStep& step, const std::array<const void*, 4>& arrays,
                 const std::int32_t* born, Int begin, Int end) {
   const AdamLoop loop = adam_loop(sievegrad::dtype_of<T>);
-  const std::array betas{step.beta1, step.beta2};
+  const CorrectionLoop correct = correction_loop(sievegrad::dtype_of<T>);
+  const std::array log_betas{std::log(step.beta1), std::log(step.beta2)};
   alignas(64) T corrections[2][piece];
   for (Int first = begin; first < end; first += piece) {
     const Int count = std::min(piece, end - first);
-    for (std::size_t m = 0; m < betas.size(); ++m) {
+    for (std::size_t m = 0; m < log_betas.size(); ++m) {
       if (born != nullptr) {
-        correct_each(betas[m], step.step, born + first, count, corrections[m]);
+        correct(log_betas[m], step.step, born + first, count, corrections[m]);
       } else if (first == begin) {
-        std::fill_n(corrections[m], count, T(math::bias_correction(std::log(betas[m]), step.step)));
+        std::fill_n(corrections[m], count, T(math::bias_correction(log_betas[m], step.step)));
       }
     }
     std::array<void*, 6> operands{nullptr, nullptr,        nullptr,

@@ -95,21 +95,28 @@ struct VecPair {
   Vec<T> high;
 };
 
+inline constexpr bool mixes_by_blocks = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
+
 /// One round of transposing: `a` and `b` each stand for `Span` vectors already mixed, and each
-/// result takes half the lanes of both. AVX2 moves lanes across its two halves slowly, so it keeps
-/// that for the last round.
+/// result takes half the lanes of both. x86 moves lanes fastest within blocks of 16 bytes, so the
+/// first rounds stay inside those and the last move them whole.
 template <class T, Int Span>
 HWY_INLINE VecPair<T> mix(Vec<T> a, Vec<T> b) {
   [[maybe_unused]] const Tag<T> d;
-#if HWY_TARGET == HWY_AVX2
-  if constexpr (Span * sizeof(T) == 16) {
-    return {hn::ConcatLowerLower(d, b, a), hn::ConcatUpperUpper(d, b, a)};
-  } else {
-    const Tag<std::conditional_t<Span * sizeof(T) == 8, double, float>> units;
-    const auto x = hn::BitCast(units, a);
-    const auto y = hn::BitCast(units, b);
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  const Tag<std::conditional_t<Span * sizeof(T) == 8, double, float>> units;
+  const auto x = hn::BitCast(units, a);
+  const auto y = hn::BitCast(units, b);
+  if constexpr (Span * sizeof(T) < 16) {
     return {hn::BitCast(d, hn::InterleaveLower(units, x, y)),
             hn::BitCast(d, hn::InterleaveUpper(units, x, y))};
+  } else {
+#if HWY_TARGET == HWY_AVX3  // Highway has no name for the even and the odd blocks.
+    return {hn::BitCast(d, Vec<float>{_mm512_shuffle_f32x4(x.raw, y.raw, 0x88)}),
+            hn::BitCast(d, Vec<float>{_mm512_shuffle_f32x4(x.raw, y.raw, 0xdd)})};
+#else
+    return {hn::ConcatLowerLower(d, b, a), hn::ConcatUpperUpper(d, b, a)};
+#endif
   }
 #elif HWY_TARGET == HWY_SCALAR
   return {a, b};  // One lane needs no rounds.

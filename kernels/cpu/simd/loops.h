@@ -43,6 +43,10 @@ SgdLoop sgd_loop(DType dtype);
 /// The operands are values, gradients, both moments and both bias corrections.
 using AdamLoop = void (*)(const AdamStep& step, void* const* operands, Int count);
 AdamLoop adam_loop(DType dtype);
+/// `math::bias_correction` for each of `count` values, from the step at which it was grown.
+using CorrectionLoop = void (*)(double log_beta, Int step, const std::int32_t* born, Int count,
+                                void* out);
+CorrectionLoop correction_loop(DType dtype);
 
 /// Rows of contiguous elements.
 struct Panel {
@@ -111,7 +115,15 @@ struct Strip {
   bool add_to_dots = false;
 };
 enum class StripResult : std::uint8_t { Sums, Dots, Both };
+struct StripKind {
+  StripResult result;
+  DType dtype;
+  DType index_dtype;
+  Int vectors;  ///< In a row of the panel.
+  /// No panel has gaps between its rows, no run is longer than a plain sum, and none prefetches.
+  bool compact;
+};
 using StripLoop = void (*)(const Strip& strip);
-StripLoop strip_loop(StripResult result, DType dtype, DType index_dtype, Int vectors);
+StripLoop strip_loop(const StripKind& kind);
 
 }  // namespace sievegrad::detail::tuned

@@ -172,6 +172,20 @@ void box_muller(void* const* operands, Int count) {
   }
 }
 
+template <class T>
+void correct(double log_beta, Int step, const std::int32_t* born, Int count, void* out) {
+  auto* numbers = static_cast<T*>(out);
+  const auto now = static_cast<double>(step);
+  for (Int i = 0; i < count; ++i) numbers[i] = static_cast<T>((now - born[i]) * log_beta);
+  for (Int i = 0; i < count; i += lanes<T>) {
+    store_up_to(count - i, hn::Neg(expm1_of<T>(load_up_to(count - i, numbers + i))), numbers + i);
+  }
+}
+
+CorrectionLoop find_correction(DType dtype) {
+  return dtype == float32 ? correct<float> : correct<double>;
+}
+
 MapLoop find_transcendental(UnaryOp op, DType dtype) {
   return dtype == float32 ? transcendental<float>(op) : transcendental<double>(op);
 }
@@ -194,6 +208,8 @@ namespace sievegrad::detail::tuned {
 MapLoop transcendental_loop(UnaryOp op, DType dtype) {
   return SIEVEGRAD_CHOSEN(find_transcendental)(op, dtype);
 }
+
+CorrectionLoop correction_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_correction)(dtype); }
 
 SoftmaxLoop softmax_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_softmax)(dtype); }
 

@@ -17,7 +17,7 @@ constexpr std::size_t baseline = names.size() - 1;
 
 bool is_supported(std::size_t target) {
   if (target == baseline) return true;
-  const std::int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  const std::int64_t usable = HWY_SUPPORTED_TARGETS & HWY_TARGETS;
   return (usable & (target == 0 ? HWY_AVX3 : HWY_AVX2)) != 0;
 }
 

@@ -26,11 +26,11 @@ HWY_INLINE void mix_all(Vec<T> (&rows)[lanes<T>]) {
   }
 }
 
-/// Where `mix_all` leaves a column: AVX2's rounds on floats swap the two lowest bits.
+/// Where `mix_all` leaves a column: x86's rounds on floats swap the two lowest bits.
 template <class T>
 constexpr Int place_of(Int column) {
-  if (HWY_TARGET != HWY_AVX2 || sizeof(T) != 4) return column;
-  return (column & 4) | (column & 1) << 1 | (column & 2) >> 1;
+  if (!mixes_by_blocks || sizeof(T) != 4) return column;
+  return (column & ~3) | (column & 1) << 1 | (column & 2) >> 1;
 }
 
 template <class T>

@@ -39,7 +39,8 @@ TEST(LargeSparseProducts, SpanSeveralTilesAndPanels) {
   const TestPattern pattern = random_pattern(290, 310, {150, 0, 20, 300});
   const Order by_column = Order::ColumnMajor;
   expect_products_conform(pattern, {float32, int32, 270, by_column, by_column, Fill::Real});
-  expect_products_conform(pattern, {.dtype = float64, .index_dtype = int64, .width = 64});
+  expect_products_conform(pattern, {.width = 64, .calls = 1});
+  expect_products_conform(pattern, {.dtype = float64, .index_dtype = int64, .width = 128});
 }
 
 TEST(LargeSparseProducts, TakeOperandsBeyondTheCaches) {
@@ -71,8 +72,8 @@ TEST(LargeSparseProducts, BitsDoNotDependOnPlans) {
        {random_pattern(300, 700, {100, 300}), random_pattern(2, 20000, {1000})}) {
     const Array values = normal(std::ssize(entries.indices));
     const Array bias = normal(entries.rows);
-    const Array x = normal({150, entries.columns}).transposed();
-    const Array dy = normal({150, entries.rows}).transposed();
+    const Array x = normal({270, entries.columns}).transposed();
+    const Array dy = normal({270, entries.rows}).transposed();
     for_each_target([&] {
       const auto forward = [&](const detail::Pattern& on) {
         return values_of(compute::spmm(on, values, x, bias).view());
