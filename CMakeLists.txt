@@ -3,6 +3,7 @@ project(sievegrad VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Reverse-mode autograd with sparse tensors as first-class leaves")
 
 option(SIEVEGRAD_TESTS "Build the tests" OFF)
+option(SIEVEGRAD_PYTHON "Build the Python package" OFF)
 option(SIEVEGRAD_BENCH "Build the benchmarks" OFF)
 option(SIEVEGRAD_WERROR "Treat warnings as errors" OFF)
 set(SIEVEGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -38,6 +39,10 @@ add_subdirectory(cli)
 add_subdirectory(examples)
 add_dependencies(sievegrad_product sievegrad sievegrad_cli)
 include(cmake/Package.cmake)
+
+if(SIEVEGRAD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(SIEVEGRAD_TESTS)
   enable_testing()

@@ -50,3 +50,4 @@ clean:
 	rm -rf build
 
 -include tools/gpu.mk
+include tools/python.mk

@@ -18,3 +18,4 @@ dependencies:
   - zlib
   - gtest
   - libboost-devel
+  - python >=3.11

@@ -1,13 +1,13 @@
-# The command uses the public API alone.
+# The command uses the public API alone. The program and the Python module each bring the library.
 add_library(sievegrad_commands STATIC
   src/command_line.cpp src/image_data.cpp src/progress.cpp src/train.cpp src/train_report.cpp)
-target_include_directories(sievegrad_commands PUBLIC src)
+target_include_directories(sievegrad_commands PUBLIC src
+                           $<TARGET_PROPERTY:sievegrad,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(sievegrad_commands PRIVATE SIEVEGRAD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sievegrad_commands
-  PUBLIC sievegrad PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(sievegrad_commands PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 
 add_executable(sievegrad_cli src/main.cpp)
-target_link_libraries(sievegrad_cli PRIVATE sievegrad_commands)
+target_link_libraries(sievegrad_cli PRIVATE sievegrad_commands sievegrad)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(sievegrad_cli PROPERTIES OUTPUT_NAME sievegrad
                       INSTALL_RPATH $ORIGIN/${bin_to_lib})

@@ -34,7 +34,7 @@ sievegrad_test(op_table USES test_checks
           ops/table/sparse_cases.cpp ops/table/table_test.cpp)
 sievegrad_test(nn USES test_checks
   SOURCES nn/module_test.cpp nn/optimizer_test.cpp nn/rewiring_test.cpp nn/training_test.cpp)
-sievegrad_test(cli USES test_checks sievegrad_commands nlohmann_json::nlohmann_json
+sievegrad_test(cli USES sievegrad_commands test_checks nlohmann_json::nlohmann_json
   SOURCES cli/train_test.cpp)
 set_tests_properties(autograd ops op_table nn cli PROPERTIES LABELS device)
 

@@ -8,6 +8,7 @@
 #include <sievegrad/core/tensor.h>
 #include <sievegrad/gradcheck/gradcheck.h>
 #include <sievegrad/io/idx.h>
+#include <sievegrad/kernels/cuda.h>
 #include <sievegrad/kernels/generator.h>
 #include <sievegrad/kernels/runtime.h>
 #include <sievegrad/nn/data_loader.h>
@@ -26,6 +27,7 @@
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/losses.h>
 #include <sievegrad/ops/matmul.h>
+#include <sievegrad/ops/parts.h>
 #include <sievegrad/ops/print.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/shaping.h>

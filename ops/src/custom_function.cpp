@@ -45,6 +45,11 @@ class FunctionNode final : public Node {
     for (const Kept& kept : saved_) kept.values.check(*this);
   }
 
+  void for_each_held_edge(const std::function<void(const Edge&)>& visit) const override {
+    Node::for_each_held_edge(visit);
+    for (const Kept& kept : saved_) visit(kept.origin);
+  }
+
   void release() override {
     const std::lock_guard lock(mutex_);
     for (Kept& kept : saved_) kept.values.release();

@@ -43,7 +43,8 @@ Tensor pick_classes(const Tensor& scores, Int class_dim, const Tensor& target) {
   }
   order.push_back(class_dim);
   const Int items = target.numel();
-  const Array labels = compute::reshape(compute::cast(values_of(target), int64), items);
+  const Array labels =
+      compute::reshape(copy_indices(compute::cast(values_of(target), int64), "target"), items);
   check_index_range(labels, classes, "target");
   const IndexMap map(
       keys_of({compute::iota(items, labels.device()), labels}, {items, classes}, sparse_csr),

@@ -61,6 +61,11 @@ class Node : public std::enable_shared_from_this<Node> {
   /// Whether the output holds the first input's entries, in the same order.
   virtual bool passes_values_through() const { return false; }
 
+  /// Visits each reference that this node has to another, for a host's garbage collector.
+  virtual void for_each_held_edge(const std::function<void(const Edge&)>& visit) const {
+    for (const Edge& input : inputs) visit(input);
+  }
+
   Hooks hooks() const;
   void add_hook(std::shared_ptr<const Hook> hook);
   void remove_hook(const Hook* hook);

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <sievegrad/core/tensor.h>
+
+#include <vector>
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+/// What a tensor's parts do not say about it.
+struct Description {
+  Layout layout = strided;
+  Shape shape{};
+};
+
+struct Parts {
+  Description description;
+  /// Strided: the index arrays, in the order of the layout's constructor, and then the values.
+  std::vector<Tensor> tensors;
+};
+
+/// Any tensor as strided tensors. The values are a differentiable view.
+Parts to_parts(const Tensor& x);
+
+/// The reverse of `to_parts`. Indices are checked.
+Tensor from_parts(const Description& description, const std::vector<Tensor>& tensors);
+
+}  // namespace sievegrad
+#pragma GCC visibility pop

@@ -1,0 +1,48 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
+                OUTPUT_VARIABLE pybind11_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(pybind11 3.0 CONFIG QUIET)
+if(NOT pybind11_FOUND)
+  message(FATAL_ERROR "pybind11 3 is missing:\n  ${Python_EXECUTABLE} -m pip install 'pybind11>=3'")
+endif()
+
+# The module holds the library's objects, since it also reads the graph for the garbage collector.
+Python_add_library(sievegrad_python MODULE WITH_SOABI
+  src/autograd.cpp src/callbacks.cpp src/casters.cpp src/creation.cpp src/dlpack.cpp
+  src/elementwise.cpp src/gil.cpp src/indexing.cpp src/module.cpp src/network.cpp src/numpy.cpp
+  src/reduction.cpp src/runtime.cpp src/shaping.cpp src/sparse.cpp src/tensor.cpp
+  src/tensor_type.cpp src/training.cpp)
+get_property(layers GLOBAL PROPERTY SIEVEGRAD_LAYERS)
+target_link_libraries(sievegrad_python PRIVATE ${layers} sievegrad_commands pybind11::headers)
+target_compile_definitions(sievegrad_python PRIVATE SIEVEGRAD_VERSION="${PROJECT_VERSION}")
+target_compile_options(sievegrad_python PRIVATE -O1)
+target_link_options(sievegrad_python PRIVATE
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# <build>/python is an importable package, whose Python files are links to those here.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/sievegrad)
+set_target_properties(sievegrad_python PROPERTIES OUTPUT_NAME _core
+                      LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
+file(MAKE_DIRECTORY ${package})
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/sievegrad sievegrad/*)
+list(REMOVE_ITEM entries __pycache__)
+foreach(entry ${entries})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sievegrad/${entry} ${package}/${entry} SYMBOLIC)
+endforeach()
+
+set(into_wheel DESTINATION sievegrad COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS sievegrad_python LIBRARY ${into_wheel})
+install(FILES THIRD_PARTY.md ${into_wheel})
+if(TARGET sievegrad_cuda)
+  add_dependencies(sievegrad_python sievegrad_cuda)
+  add_custom_command(TARGET sievegrad_python POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
+                     $<TARGET_FILE:sievegrad_cuda> ${package}/$<TARGET_FILE_NAME:sievegrad_cuda>)
+  install(TARGETS sievegrad_cuda LIBRARY ${into_wheel})
+endif()
+# Debian has no static form of these two, so the wheel carries them.
+foreach(library hwy::hwy fmt::fmt)
+  get_target_property(kind ${library} TYPE)
+  if(kind STREQUAL SHARED_LIBRARY)
+    install(FILES $<TARGET_FILE:${library}> RENAME $<TARGET_SONAME_FILE_NAME:${library}> ${into_wheel})
+  endif()
+endforeach()

@@ -1,0 +1,695 @@
+"""The compiled module. Written by tools/write_stubs.py: run `make python-reference`."""
+
+# ruff: noqa
+# fmt: off
+# mypy: disable-error-code="override, assignment, misc"
+
+import builtins
+import collections.abc
+import os
+import typing
+
+import numpy
+import numpy.typing
+
+from sievegrad import _dlpack, _exchange, _methods, _numpy, _parts, _types
+
+__version__: str
+
+class Tensor:
+    """A strided or sparse array that can collect gradients."""
+    def __init__(self, data: Tensor, /) -> None:
+        """A new leaf on the memory of `data`. To copy numbers, use `tensor`."""
+    @property
+    def T(self) -> Tensor:
+        """The transpose of a matrix, as a view."""
+    def __abs__(self) -> Tensor: ...
+    def __add__(self, other: Tensor | builtins.float) -> Tensor: ...
+    __and__ = _methods.both
+    __array__ = _numpy.as_array
+    __bool__ = _methods.as_bool
+    __contains__ = _methods.contains
+    __deepcopy__ = _parts.deepcopy
+    __dlpack__ = _dlpack.dlpack
+    __dlpack_device__ = _dlpack.dlpack_device
+    def __eq__(self, other: Tensor | builtins.float) -> Tensor: ...
+    __float__ = _methods.as_float
+    def __floordiv__(self, other: Tensor | builtins.float) -> Tensor: ...
+    __format__ = _methods.formatted
+    def __ge__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __getitem__(self, key: object) -> Tensor: ...
+    def __gt__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __iadd__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __imul__(self, other: Tensor | builtins.float) -> Tensor: ...
+    __index__ = _methods.as_index
+    __int__ = _methods.as_int
+    __invert__ = _methods.opposite
+    def __isub__(self, other: Tensor | builtins.float) -> Tensor: ...
+    __iter__ = _methods.iterate
+    def __itruediv__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __le__(self, other: Tensor | builtins.float) -> Tensor: ...
+    __len__ = _methods.length
+    def __lt__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __matmul__(self, other: Tensor) -> Tensor: ...
+    def __mod__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __mul__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __ne__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __neg__(self) -> Tensor: ...
+    __or__ = _methods.either
+    def __pow__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __radd__(self, other: Tensor | builtins.float) -> Tensor: ...
+    __reduce__ = _parts.reduce
+    def __repr__(self) -> str: ...
+    def __rfloordiv__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __rmod__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __rmul__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __rpow__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __rsub__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __rtruediv__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __setitem__(self, key: object, value: Tensor | builtins.float) -> None: ...
+    def __sub__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __truediv__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def _convert(self, device: _types.device | str, dtype: _types.dtype) -> Tensor: ...
+    def abs(self) -> Tensor:
+        """|x|."""
+    def abs_(self) -> Tensor:
+        """abs, in place."""
+    def add(self, other: Tensor | builtins.float, *, alpha: builtins.float = 1) -> Tensor:
+        """input + alpha * other. Two sparse tensors give the union of their patterns."""
+    def add_(self, other: Tensor | builtins.float, *, alpha: builtins.float = 1) -> Tensor:
+        """add, in place."""
+    addcdiv_ = _methods.addcdiv_
+    addcmul_ = _methods.addcmul_
+    def all(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Whether every element is nonzero."""
+    def allclose(self, other: Tensor, rtol: builtins.float = 1e-05, atol: builtins.float = 1e-08, equal_nan: builtins.bool = False) -> builtins.bool:
+        """Whether |input - other| <= atol + rtol * |other| everywhere."""
+    def amax(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """The largest element. Ties share the gradient."""
+    def amin(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """The smallest element. Ties share the gradient."""
+    def any(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """Whether some element is nonzero."""
+    def argmax(self, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """The first position of the largest element."""
+    def argmin(self, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """The first position of the smallest element."""
+    backward = _methods.backward
+    def bfloat16(self) -> Tensor:
+        """to(bfloat16)."""
+    @property
+    def blocksize(self) -> tuple[builtins.int, ...] | None:
+        """None: no layout has blocks."""
+    def bool(self) -> Tensor:
+        """to(bool)."""
+    def ccol_indices(self) -> Tensor:
+        """A copy of where each column of CSC starts."""
+    def ceil(self) -> Tensor:
+        """The smallest integer at or above x."""
+    def ceil_(self) -> Tensor:
+        """ceil, in place."""
+    def clamp(self, min: builtins.float | None = None, max: builtins.float | None = None) -> Tensor:
+        """min(max(x, min), max), with gradient 1 between the bounds inclusive."""
+    clamp_ = _methods.clamp_
+    def clone(self) -> Tensor:
+        """A differentiable copy of the values, on the same pattern."""
+    def coalesce(self) -> Tensor:
+        """This tensor: patterns are always sorted and free of duplicates."""
+    def col_indices(self) -> Tensor:
+        """A copy of the column of each entry of CSR."""
+    def contiguous(self) -> Tensor:
+        """This tensor, or a copy whose values are row-major and without gaps."""
+    def copy_(self, src: Tensor) -> Tensor:
+        """Writes src, broadcast, over this tensor. A pattern never changes."""
+    def cos(self) -> Tensor:
+        """cos(x). Refuses a sparse tensor, which it would fill."""
+    def cos_(self) -> Tensor:
+        """cos, in place."""
+    cpu = _methods.cpu
+    def crow_indices(self) -> Tensor:
+        """A copy of where each row of CSR starts."""
+    cuda = _methods.cuda
+    @property
+    def data(self) -> Tensor:
+        """The same memory outside the graph. Assigning replaces a leaf's values and pattern."""
+    @data.setter
+    def data(self, value: Tensor) -> None: ...
+    def data_ptr(self) -> builtins.int:
+        """The address of the first element."""
+    def detach(self) -> Tensor:
+        """The same memory, outside the graph."""
+    @property
+    def device(self) -> _types.device:
+        """Where the memory lives."""
+    def dim(self) -> builtins.int:
+        """The count of dimensions."""
+    def div(self, other: Tensor | builtins.float) -> Tensor:
+        """input / other, on the pattern of a sparse input."""
+    def div_(self, other: Tensor | builtins.float) -> Tensor:
+        """div, in place."""
+    def double(self) -> Tensor:
+        """to(float64)."""
+    @property
+    def dtype(self) -> _types.dtype:
+        """The type of the elements."""
+    def element_size(self) -> builtins.int:
+        """Bytes in one element."""
+    def eq(self, other: Tensor | builtins.float) -> Tensor:
+        """input == other."""
+    def equal(self, other: Tensor) -> builtins.bool:
+        """Whether shapes and values are equal, in any layouts."""
+    def erf(self) -> Tensor:
+        """2 / sqrt(pi) times the integral of e^(-t^2) from 0 to x."""
+    def erf_(self) -> Tensor:
+        """erf, in place."""
+    def exp(self) -> Tensor:
+        """e^x. Refuses a sparse tensor, which it would fill."""
+    def exp_(self) -> Tensor:
+        """exp, in place."""
+    def expand(self, *args: builtins.int | collections.abc.Sequence[builtins.int]) -> Tensor:
+        """A view broadcast to a shape, in which -1 keeps a size."""
+    def expm1(self) -> Tensor:
+        """e^x - 1."""
+    def expm1_(self) -> Tensor:
+        """expm1, in place."""
+    def fill_(self, value: builtins.float) -> Tensor:
+        """Sets every stored entry."""
+    def flat_values(self) -> Tensor:
+        """The stored values in any layout, as a vector."""
+    def flatten(self, start_dim: builtins.int = 0, end_dim: builtins.int = -1) -> Tensor:
+        """Merges the dimensions from start_dim to end_dim."""
+    def float(self) -> Tensor:
+        """to(float32)."""
+    def floor(self) -> Tensor:
+        """The largest integer at or below x."""
+    def floor_(self) -> Tensor:
+        """floor, in place."""
+    def floor_divide(self, other: Tensor | builtins.float) -> Tensor:
+        """floor(input / other)."""
+    def ge(self, other: Tensor | builtins.float) -> Tensor:
+        """input >= other."""
+    @property
+    def grad(self) -> Tensor | None:
+        """A leaf's gradient, in its layout and on its pattern; None until backward reaches it."""
+    @grad.setter
+    def grad(self, value: Tensor | None) -> None: ...
+    def gt(self, other: Tensor | builtins.float) -> Tensor:
+        """input > other."""
+    def half(self) -> Tensor:
+        """to(float16)."""
+    def index_select(self, dim: builtins.int, index: Tensor) -> Tensor:
+        """A copy of the positions along dim that index lists."""
+    def int(self) -> Tensor:
+        """to(int32)."""
+    def is_contiguous(self) -> builtins.bool:
+        """Whether it is strided, row-major and without gaps."""
+    @property
+    def is_cuda(self) -> builtins.bool:
+        """Whether it lives on a card."""
+    def is_floating_point(self) -> builtins.bool:
+        """Whether the dtype is a floating one."""
+    @property
+    def is_leaf(self) -> builtins.bool:
+        """False for a recorded result."""
+    @property
+    def is_masked(self) -> builtins.bool:
+        """False: every entry is present."""
+    @property
+    def is_sparse(self) -> builtins.bool:
+        """True in every layout but strided."""
+    def isfinite(self) -> Tensor:
+        """|input| < infinity."""
+    def isnan(self) -> Tensor:
+        """input != input."""
+    def item(self) -> typing.Any:
+        """The only element, as a Python number."""
+    @property
+    def layout(self) -> _types.layout:
+        """How the entries are stored."""
+    def le(self, other: Tensor | builtins.float) -> Tensor:
+        """input <= other."""
+    def log(self) -> Tensor:
+        """ln(x). Refuses a sparse tensor, which it would fill."""
+    def log1p(self) -> Tensor:
+        """ln(1 + x)."""
+    def log1p_(self) -> Tensor:
+        """log1p, in place."""
+    def log_(self) -> Tensor:
+        """log, in place."""
+    def log_softmax(self, dim: builtins.int) -> Tensor:
+        """x - logsumexp(x) along dim."""
+    def logical_and(self, other: Tensor) -> Tensor:
+        """Where both are nonzero."""
+    def logical_not(self) -> Tensor:
+        """input == 0."""
+    def logical_or(self, other: Tensor) -> Tensor:
+        """Where either is nonzero."""
+    def logsumexp(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """ln(sum(e^x)), without overflow."""
+    def long(self) -> Tensor:
+        """to(int64)."""
+    def lt(self, other: Tensor | builtins.float) -> Tensor:
+        """input < other."""
+    @property
+    def mT(self) -> Tensor:
+        """A view with the last two dimensions swapped."""
+    masked_fill = _methods.masked_fill
+    def matmul(self, other: Tensor) -> Tensor:
+        """The matrix product. One operand may be sparse; the result is strided."""
+    max = _methods.max
+    def maximum(self, other: Tensor | builtins.float) -> Tensor:
+        """The larger one. Ties share the gradient."""
+    def mean(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """sum / count, where unstored entries count too."""
+    min = _methods.min
+    def minimum(self, other: Tensor | builtins.float) -> Tensor:
+        """The smaller one. Ties share the gradient."""
+    def mm(self, mat2: Tensor) -> Tensor:
+        """matmul of two matrices."""
+    def mul(self, other: Tensor | builtins.float) -> Tensor:
+        """input * other, stored where every sparse operand is."""
+    def mul_(self, other: Tensor | builtins.float) -> Tensor:
+        """mul, in place."""
+    def narrow(self, dim: builtins.int, start: builtins.int, length: builtins.int) -> Tensor:
+        """A view of length positions from start."""
+    @property
+    def nbytes(self) -> builtins.int:
+        """Bytes of the stored values and indices."""
+    @property
+    def ndim(self) -> builtins.int:
+        """The count of dimensions."""
+    def ne(self, other: Tensor | builtins.float) -> Tensor:
+        """input != other."""
+    def neg(self) -> Tensor:
+        """-x."""
+    def neg_(self) -> Tensor:
+        """neg, in place."""
+    @property
+    def nnz(self) -> builtins.int:
+        """The count of stored scalars."""
+    def norm(self, p: builtins.float = 2, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """sum(|x|^p)^(1/p), for p of 1, 2 or infinity."""
+    normal_ = _methods.normal_
+    def numel(self) -> builtins.int:
+        """The product of the shape."""
+    numpy = _numpy.numpy
+    def permute(self, *args: builtins.int | collections.abc.Sequence[builtins.int]) -> Tensor:
+        """A view whose dimension i is dimension dims[i] of the input."""
+    def pow(self, exponent: Tensor | builtins.float) -> Tensor:
+        """input^exponent."""
+    def prod(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """The product over dim, or over everything."""
+    def reciprocal(self) -> Tensor:
+        """1 / x. Refuses a sparse tensor, which it would fill."""
+    def reciprocal_(self) -> Tensor:
+        """reciprocal, in place."""
+    register_hook = _methods.register_hook
+    def relu(self) -> Tensor:
+        """max(x, 0), with gradient 0 at 0."""
+    def relu_(self) -> Tensor:
+        """relu, in place."""
+    def remainder(self, other: Tensor | builtins.float) -> Tensor:
+        """input - other * floor(input / other)."""
+    @property
+    def requires_grad(self) -> builtins.bool:
+        """Whether gradients reach it."""
+    @requires_grad.setter
+    def requires_grad(self, value: builtins.bool) -> None: ...
+    def requires_grad_(self, requires_grad: builtins.bool = True) -> Tensor:
+        """Makes a leaf collect gradients, or stop."""
+    def reshape(self, *args: builtins.int | collections.abc.Sequence[builtins.int]) -> Tensor:
+        """The same elements in another shape, in which -1 stands for the rest."""
+    def round(self) -> Tensor:
+        """The nearest integer; halves go to the even one."""
+    def round_(self) -> Tensor:
+        """round, in place."""
+    def row_indices(self) -> Tensor:
+        """A copy of the row of each entry of CSC."""
+    def rsqrt(self) -> Tensor:
+        """x^(-1/2). Refuses a sparse tensor, which it would fill."""
+    def rsqrt_(self) -> Tensor:
+        """rsqrt, in place."""
+    def select(self, dim: builtins.int, index: builtins.int) -> Tensor:
+        """A view of one position, without its dimension."""
+    @property
+    def shape(self) -> tuple[builtins.int, ...]:
+        """The size of each dimension."""
+    def sigmoid(self) -> Tensor:
+        """1 / (1 + e^-x). Refuses a sparse tensor, which it would fill."""
+    def sigmoid_(self) -> Tensor:
+        """sigmoid, in place."""
+    def sign(self) -> Tensor:
+        """-1, 0 or 1; 0 for NaN."""
+    def sign_(self) -> Tensor:
+        """sign, in place."""
+    def sin(self) -> Tensor:
+        """sin(x)."""
+    def sin_(self) -> Tensor:
+        """sin, in place."""
+    size = _methods.size
+    def softmax(self, dim: builtins.int) -> Tensor:
+        """e^x / sum(e^x) along dim."""
+    def sparse_mask(self, mask: Tensor) -> Tensor:
+        """This tensor's entries where the sparse mask stores one, on mask's pattern."""
+    def sqrt(self) -> Tensor:
+        """x^(1/2)."""
+    def sqrt_(self) -> Tensor:
+        """sqrt, in place."""
+    def square(self) -> Tensor:
+        """x^2."""
+    def square_(self) -> Tensor:
+        """square, in place."""
+    def squeeze(self, dim: builtins.int | None = None) -> Tensor:
+        """Drops dim, or every dimension, if its size is 1."""
+    def std(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> Tensor:
+        """The root of var."""
+    def stride(self) -> tuple[builtins.int, ...]:
+        """The steps between elements, in elements."""
+    def sub(self, other: Tensor | builtins.float, *, alpha: builtins.float = 1) -> Tensor:
+        """input - alpha * other. Two sparse tensors give the union of their patterns."""
+    def sub_(self, other: Tensor | builtins.float, *, alpha: builtins.float = 1) -> Tensor:
+        """sub, in place."""
+    def sum(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """The sum over dim, or over everything. Any layout."""
+    def t(self) -> Tensor:
+        """The transpose of a matrix, as a view."""
+    def tan(self) -> Tensor:
+        """tan(x)."""
+    def tan_(self) -> Tensor:
+        """tan, in place."""
+    def tanh(self) -> Tensor:
+        """tanh(x)."""
+    def tanh_(self) -> Tensor:
+        """tanh, in place."""
+    to = _methods.to
+    def to_dense(self) -> Tensor:
+        """The strided form, with zeros at unstored entries."""
+    to_scipy = _exchange.to_scipy
+    def to_sparse(self, *, layout: _types.layout, blocksize: builtins.int | collections.abc.Sequence[builtins.int] | None = None) -> Tensor:
+        """The nonzeros, or stored entries, in a sparse layout."""
+    def to_sparse_csc(self) -> Tensor:
+        """The nonzeros, or stored entries, by columns."""
+    def to_sparse_csr(self) -> Tensor:
+        """The nonzeros, or stored entries, by rows."""
+    to_torch = _exchange.to_torch
+    tolist = _numpy.tolist
+    def transpose(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
+        """A view with two dimensions swapped. CSR becomes CSC."""
+    uniform_ = _methods.uniform_
+    def unsqueeze(self, dim: builtins.int) -> Tensor:
+        """Inserts a dimension of size 1."""
+    def values(self) -> Tensor:
+        """The stored values in canonical order: a differentiable view."""
+    def var(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> Tensor:
+        """sum((x - mean)^2) / (count - correction); the correction is 1 by default."""
+    def view(self, *args: builtins.int | collections.abc.Sequence[builtins.int]) -> Tensor:
+        """reshape, refusing to copy."""
+    def with_values(self, values: Tensor) -> Tensor:
+        """The same pattern, shared, with other values. Differentiable."""
+    zero_ = _methods.zero_
+
+def _adam_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: tuple[float, float], arg4: float, arg5: float, arg6: bool) -> None: ...
+def _apply_function(name: str, inputs: collections.abc.Sequence[Tensor], forward: collections.abc.Callable[..., typing.Any], backward: collections.abc.Callable[..., typing.Any]) -> list[Tensor]: ...
+def _backward(outputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool) -> None: ...
+def _batches(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: bool, arg3: bool) -> collections.abc.Callable[..., typing.Any]: ...
+def _canonical_device(arg0: str) -> str: ...
+def _carry_state(arg0: Tensor, arg1: dict[str, typing.Any]) -> None: ...
+def _cuda_device_count() -> int: ...
+def _cuda_empty_cache(arg0: _types.device | str) -> None: ...
+def _cuda_memory_stats(arg0: _types.device | str) -> dict[str, int]: ...
+def _cuda_reset_peak(arg0: _types.device | str) -> None: ...
+def _cuda_stream(arg0: _types.device | str) -> int: ...
+def _cuda_synchronize(arg0: _types.device | str) -> None: ...
+def _export_dlpack(arg0: Tensor, arg1: bool, arg2: bool) -> typing.Any: ...
+def _from_parts(layout: _types.layout, shape: int | collections.abc.Sequence[int], parts: collections.abc.Sequence[Tensor]) -> Tensor: ...
+def _grad(outputs: collections.abc.Sequence[Tensor], inputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool, allow_unused: bool) -> list[Tensor]: ...
+def _gradcheck(function: collections.abc.Callable[..., typing.Any], inputs: collections.abc.Sequence[Tensor], second_order: bool, eps: float, atol: float, rtol: float, raise_exception: bool) -> tuple[int, list[tuple[int, tuple[int, ...], int, tuple[int, ...], float, float]], str]: ...
+def _gradual_pruning(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: int, arg3: int, arg4: int) -> collections.abc.Callable[..., typing.Any]: ...
+def _import_dlpack(arg0: object) -> Tensor: ...
+def _linear_gradients(input: Tensor, weight: Tensor, output_grad: Tensor) -> tuple[Tensor, Tensor]: ...
+def _linear_parameters(in_features: int, out_features: int, sparsity: float | None, layout: _types.layout, bias: bool, dtype: _types.dtype, device: _types.device | str) -> tuple[Tensor, Tensor | None]: ...
+def _randint(low: int, high: int, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
+def _record_gradients(arg0: Tensor) -> collections.abc.Callable[..., typing.Any]: ...
+def _register_hook(tensor: Tensor, hook: collections.abc.Callable[..., typing.Any]) -> collections.abc.Callable[..., typing.Any]: ...
+def _rigl(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: float, arg3: int | None, arg4: int | None) -> collections.abc.Callable[..., typing.Any]: ...
+def _run_command(arg0: collections.abc.Sequence[str | bytes]) -> int: ...
+def _set(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: float, arg3: int | None) -> collections.abc.Callable[..., typing.Any]: ...
+def _set_grad_enabled(mode: bool) -> None: ...
+def _sgd_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: float, arg4: float, arg5: float, arg6: bool) -> None: ...
+def _share_array(arg0: numpy.typing.NDArray[typing.Any], arg1: _types.dtype, arg2: object) -> Tensor: ...
+def _share_tensor(arg0: Tensor, arg1: numpy.dtype[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
+def _sparse_csc_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
+def _sparse_csr_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
+def _to_parts(x: Tensor) -> list[Tensor]: ...
+def abs(input: Tensor) -> Tensor:
+    """|x|."""
+def add(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Tensor:
+    """input + alpha * other. Two sparse tensors give the union of their patterns."""
+def all(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """Whether every element is nonzero."""
+def allclose(input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False) -> bool:
+    """Whether |input - other| <= atol + rtol * |other| everywhere."""
+def amax(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """The largest element. Ties share the gradient."""
+def amin(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """The smallest element. Ties share the gradient."""
+def any(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """Whether some element is nonzero."""
+def arange(start: float, end: float | None = None, step: float = 1, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """start, start + step, ... short of end. One argument is the end."""
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The first position of the largest element."""
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The first position of the smallest element."""
+def binary_cross_entropy(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
+    """-(t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100."""
+def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
+    """binary_cross_entropy of sigmoid(input), without its overflow."""
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor that keeps variance through a nonlinearity."""
+def cat(tensors: collections.abc.Sequence[Tensor], dim: int = 0) -> Tensor:
+    """The tensors joined along dim."""
+def ceil(input: Tensor) -> Tensor:
+    """The smallest integer at or above x."""
+def clamp(input: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
+    """min(max(x, min), max), with gradient 1 between the bounds inclusive."""
+def clone(input: Tensor) -> Tensor:
+    """A differentiable copy of the values, on the same pattern."""
+def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Sets every stored entry to val."""
+def cos(input: Tensor) -> Tensor:
+    """cos(x). Refuses a sparse tensor, which it would fill."""
+def cross_entropy(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
+    """-log_softmax(input)[target], where target holds class numbers or probabilities."""
+def detach(input: Tensor) -> Tensor:
+    """The same memory, outside the graph."""
+def div(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input / other, on the pattern of a sparse input."""
+def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """In training, zeroes each stored entry with probability p and divides the rest by 1 - p."""
+def empty(*args: int | collections.abc.Sequence[int], dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """An uninitialised tensor."""
+def empty_cache() -> None:
+    """Hands cached CPU memory back to the system."""
+def empty_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """Uninitialised values on the pattern of input."""
+def eq(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input == other."""
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether shapes and values are equal, in any layouts."""
+def erf(input: Tensor) -> Tensor:
+    """2 / sqrt(pi) times the integral of e^(-t^2) from 0 to x."""
+def exp(input: Tensor) -> Tensor:
+    """e^x. Refuses a sparse tensor, which it would fill."""
+def expm1(input: Tensor) -> Tensor:
+    """e^x - 1."""
+def eye(n: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """The identity matrix."""
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merges the dimensions from start_dim to end_dim."""
+def floor(input: Tensor) -> Tensor:
+    """The largest integer at or below x."""
+def floor_divide(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """floor(input / other)."""
+def full(size: int | collections.abc.Sequence[int], fill_value: float, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """A tensor of one value."""
+def full_like(input: Tensor, fill_value: float, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """One value on the pattern of input."""
+def ge(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input >= other."""
+def gelu(input: Tensor) -> Tensor:
+    """x * (1 + erf(x / sqrt(2))) / 2."""
+def get_num_threads() -> int:
+    """The count of CPU threads."""
+def get_rng_state() -> tuple[int, int]:
+    """The generator's whole state: the seed, and the count of tensors drawn since."""
+def gt(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input > other."""
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """A copy of the positions along dim that index lists."""
+def is_grad_enabled() -> bool:
+    """Whether this thread records operations."""
+def isfinite(input: Tensor) -> Tensor:
+    """|input| < infinity."""
+def isnan(input: Tensor) -> Tensor:
+    """input != input."""
+def kaiming_normal_(tensor: Tensor, a: float = 0, mode: str = 'fan_in', nonlinearity: str = 'leaky_relu') -> Tensor:
+    """Normal, with deviation gain / sqrt(fan)."""
+def kaiming_uniform_(tensor: Tensor, a: float = 0, mode: str = 'fan_in', nonlinearity: str = 'leaky_relu') -> Tensor:
+    """Uniform, with deviation gain / sqrt(fan)."""
+def layer_norm(input: Tensor, normalized_shape: int | collections.abc.Sequence[int], weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-05) -> Tensor:
+    """(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions."""
+def le(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input <= other."""
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """input @ weight.T + bias, for a weight of [out, in] in any layout."""
+def log(input: Tensor) -> Tensor:
+    """ln(x). Refuses a sparse tensor, which it would fill."""
+def log1p(input: Tensor) -> Tensor:
+    """ln(1 + x)."""
+def log_softmax(input: Tensor, dim: int) -> Tensor:
+    """x - logsumexp(x) along dim."""
+def logical_and(input: Tensor, other: Tensor) -> Tensor:
+    """Where both are nonzero."""
+def logical_not(input: Tensor) -> Tensor:
+    """input == 0."""
+def logical_or(input: Tensor, other: Tensor) -> Tensor:
+    """Where either is nonzero."""
+def logsumexp(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """ln(sum(e^x)), without overflow."""
+def lt(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input < other."""
+def manual_seed(seed: int) -> None:
+    """Restarts the random numbers, as the C++ function does."""
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """The matrix product. One operand may be sparse; the result is strided."""
+def maximum(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """The larger one. Ties share the gradient."""
+def mean(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """sum / count, where unstored entries count too."""
+def memory_stats() -> dict[str, int]:
+    """Bytes of CPU memory: 'allocated' now, the 'peak', and 'cached' for reuse."""
+def minimum(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """The smaller one. Ties share the gradient."""
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """matmul of two matrices."""
+def mse_loss(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
+    """(input - target)^2, for equal shapes."""
+def mul(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input * other, stored where every sparse operand is."""
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """A view of length positions from start."""
+def ne(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input != other."""
+def neg(input: Tensor) -> Tensor:
+    """-x."""
+def norm(input: Tensor, p: float = 2, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """sum(|x|^p)^(1/p), for p of 1, 2 or infinity."""
+def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    """Draws the stored entries from N(mean, std^2)."""
+def ones(*args: int | collections.abc.Sequence[int], dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """A tensor of ones."""
+def ones_(tensor: Tensor) -> Tensor:
+    """Sets every stored entry to 1."""
+def ones_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """Ones on the pattern of input."""
+def permute(input: Tensor, dims: int | collections.abc.Sequence[int]) -> Tensor:
+    """A view whose dimension i is dimension dims[i] of the input."""
+def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
+    """input^exponent."""
+def prod(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """The product over dim, or over everything."""
+def prune(x: Tensor, sparsity: float, *, layout: _types.layout = _types.layout.sparse_csr) -> Tensor:
+    """The round((1 - sparsity) * rows * columns) entries of largest magnitude."""
+def rand(*args: int | collections.abc.Sequence[int], dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """Uniform numbers on [0, 1)."""
+def rand_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """Uniform numbers on the pattern of input."""
+def randn(*args: int | collections.abc.Sequence[int], dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """Standard normal numbers."""
+def randn_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """Normal numbers on the pattern of input."""
+def random(size: int | collections.abc.Sequence[int], density: float, *, layout: _types.layout = _types.layout.sparse_csr, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """Standard normal values at round(density * rows * columns) uniformly random positions."""
+def random_unstored(weight: Tensor, count: int) -> Tensor:
+    """The [2, count] coordinates of unstored entries, chosen uniformly."""
+def randperm(n: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """The numbers below n in random order."""
+def read_idx(path: os.PathLike[str] | str | bytes) -> Tensor:
+    """An IDX file, the format of MNIST, gzipped or not."""
+def reciprocal(input: Tensor) -> Tensor:
+    """1 / x. Refuses a sparse tensor, which it would fill."""
+def relu(input: Tensor) -> Tensor:
+    """max(x, 0), with gradient 0 at 0."""
+def remainder(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input - other * floor(input / other)."""
+def reset_peak_memory_stats() -> None:
+    """Starts a new peak."""
+def reshape(input: Tensor, shape: int | collections.abc.Sequence[int]) -> Tensor:
+    """The same elements in another shape, in which -1 stands for the rest."""
+def rewire(weight: Tensor, drop: Tensor | None = None, grow: Tensor | None = None, grown_values: Tensor | None = None) -> None:
+    """Removes the entries at the positions drop from a sparse leaf, and adds zeros, or grown_values, at the [2, count] coordinates grow. The gradient is cleared."""
+def round(input: Tensor) -> Tensor:
+    """The nearest integer; halves go to the even one."""
+def rsqrt(input: Tensor) -> Tensor:
+    """x^(-1/2). Refuses a sparse tensor, which it would fill."""
+def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1.0, alpha: float = 1.0) -> Tensor:
+    """beta * input + alpha * (mat1 @ mat2) at the entries that the sparse input stores."""
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """A view of one position, without its dimension."""
+def set_num_threads(count: int) -> None:
+    """Sets the CPU threads. Results do not depend on it."""
+def set_rng_state(new_state: tuple[int, int]) -> None:
+    """Restores what get_rng_state gave."""
+def sigmoid(input: Tensor) -> Tensor:
+    """1 / (1 + e^-x). Refuses a sparse tensor, which it would fill."""
+def sign(input: Tensor) -> Tensor:
+    """-1, 0 or 1; 0 for NaN."""
+def simd_target() -> str:
+    """The instruction set of the CPU kernels, such as 'avx2'."""
+def sin(input: Tensor) -> Tensor:
+    """sin(x)."""
+def smallest_entries(weight: Tensor, count: int) -> Tensor:
+    """The positions in values() of the count entries of smallest magnitude."""
+def softmax(input: Tensor, dim: int) -> Tensor:
+    """e^x / sum(e^x) along dim."""
+def sqrt(input: Tensor) -> Tensor:
+    """x^(1/2)."""
+def square(input: Tensor) -> Tensor:
+    """x^2."""
+def squeeze(input: Tensor, dim: int | None = None) -> Tensor:
+    """Drops dim, or every dimension, if its size is 1."""
+def stack(tensors: collections.abc.Sequence[Tensor], dim: int = 0) -> Tensor:
+    """The tensors joined along a new dimension."""
+def std(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None) -> Tensor:
+    """The root of var."""
+def sub(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Tensor:
+    """input - alpha * other. Two sparse tensors give the union of their patterns."""
+def sum(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """The sum over dim, or over everything. Any layout."""
+def t(input: Tensor) -> Tensor:
+    """The transpose of a matrix, as a view."""
+def tan(input: Tensor) -> Tensor:
+    """tan(x)."""
+def tanh(input: Tensor) -> Tensor:
+    """tanh(x)."""
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """A view with two dimensions swapped. CSR becomes CSC."""
+def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
+    """Draws the stored entries from [a, b)."""
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    """Inserts a dimension of size 1."""
+def var(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None) -> Tensor:
+    """sum((x - mean)^2) / (count - correction); the correction is 1 by default."""
+def where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input where the bool condition holds, else other."""
+def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """Normal, with deviation gain * sqrt(2 / (fan_in + fan_out))."""
+def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """Uniform, with deviation gain * sqrt(2 / (fan_in + fan_out))."""
+def zeros(*args: int | collections.abc.Sequence[int], dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """A tensor of zeros."""
+def zeros_(tensor: Tensor) -> Tensor:
+    """Sets every stored entry to 0."""
+def zeros_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """Zeros on the pattern of input."""

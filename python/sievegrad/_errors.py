@@ -1,0 +1,47 @@
+"""Each error is a `sievegrad.Error`, and also the built-in that Python users expect."""
+
+import builtins
+
+
+class Error(Exception):
+    """The base of everything that sievegrad raises."""
+
+
+class ValueError(Error, builtins.ValueError):
+    """An argument outside the range that the operation accepts."""
+
+
+class ShapeError(ValueError, RuntimeError):
+    """Shapes that do not fit together."""
+
+
+class IndexError(Error, builtins.IndexError):
+    """An index or a dimension out of range."""
+
+
+class DTypeError(Error, RuntimeError):
+    """A dtype that the operation does not accept."""
+
+
+class LayoutError(Error, RuntimeError):
+    """A layout that the operation does not accept, or accepts only by turning it dense."""
+
+
+class DeviceError(Error, RuntimeError):
+    """Mixed devices, or a device that is missing or has failed."""
+
+
+class AutogradError(Error, RuntimeError):
+    """A gradient that cannot be computed, or a write that would make one wrong."""
+
+
+class GradcheckError(AutogradError):
+    """Backward disagrees with finite differences."""
+
+
+class IoError(Error, OSError):
+    """A file that is missing or damaged."""
+
+
+class OutOfMemoryError(Error, RuntimeError):
+    """An allocation that failed. The process stays usable."""

@@ -1,0 +1,237 @@
+"""The methods of Tensor that only spell other ones in PyTorch's or Python's way."""
+
+import builtins
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, overload
+
+from sievegrad import _core, _dlpack, _errors, _exchange, _numpy, _parts, _types
+from sievegrad._core import Tensor
+
+
+class RemovableHandle:
+    """Removes the hook that it came from, also at the end of a `with` block."""
+
+    def __init__(self, remove: Callable[[], object]) -> None:
+        self.remove = remove
+
+    def __enter__(self) -> "RemovableHandle":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+class Extremes(NamedTuple):
+    """What `max` and `min` give along a dimension."""
+
+    values: Tensor
+    indices: Tensor
+
+
+def backward(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+) -> None:
+    """Adds d(self)/d(leaf), weighted by `gradient` in any layout, to every leaf's `grad`."""
+    _core._backward([self], [gradient], retain_graph, create_graph)
+
+
+def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+    """Calls `hook` with each gradient of this tensor. A result replaces the gradient."""
+    return RemovableHandle(_core._register_hook(self, hook))
+
+
+def to(
+    self: Tensor,
+    *targets: _types.dtype | _types.device | str | Tensor | None,
+    dtype: _types.dtype | None = None,
+    device: _types.device | str | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+) -> Tensor:
+    """This tensor in a dtype, on a device, or with those of another tensor. Differentiable."""
+    for target in targets:
+        if isinstance(target, Tensor):
+            dtype, device = target.dtype, target.device
+        elif isinstance(target, _types.dtype):
+            dtype = target
+        elif target is not None:
+            device = target
+    result = self._convert(device or self.device, dtype or self.dtype)
+    return result.clone() if copy and result is self else result
+
+
+def cpu(self: Tensor) -> Tensor:
+    """to("cpu")."""
+    return to(self, "cpu")
+
+
+def cuda(self: Tensor, device: int = 0) -> Tensor:
+    """to("cuda:n")."""
+    return to(self, f"cuda:{device}")
+
+
+def _caster(dtype: _types.dtype) -> Callable[[Tensor], Tensor]:
+    def cast(self: Tensor) -> Tensor:
+        return to(self, dtype)
+
+    cast.__doc__ = f"to({dtype.name})."
+    return cast
+
+
+@overload
+def size(self: Tensor) -> tuple[int, ...]: ...
+@overload
+def size(self: Tensor, dim: int) -> int: ...
+def size(self: Tensor, dim: int | None = None) -> tuple[int, ...] | int:
+    """The shape, or the size of one dimension."""
+    if dim is not None and not -self.ndim <= dim < self.ndim:
+        raise _errors.IndexError(f"size: dimension {dim} is out of range for shape {self.shape}.")
+    return self.shape if dim is None else self.shape[dim]
+
+
+def _along(x: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Extremes:
+    """The gradient goes to the one element at each index, as in PyTorch."""
+    positions = _core.arange(size(x, dim), device=x.device).reshape(-1, *[1] * (x.ndim - 1))
+    chosen = positions.transpose(0, dim) == indices
+    values = _core.where(chosen, x, False).sum(dim, keepdim).to(x.dtype)
+    return Extremes(values, indices if keepdim else indices.squeeze(dim))
+
+
+def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """`amax` of everything; (values, indices) along `dim`; or `maximum` with a second tensor."""
+    if dim is None or isinstance(dim, Tensor):
+        return input.amax() if dim is None else input.maximum(dim)
+    return _along(input, input.argmax(dim, True), dim, keepdim)
+
+
+def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """`amin` of everything; (values, indices) along `dim`; or `minimum` with a second tensor."""
+    if dim is None or isinstance(dim, Tensor):
+        return input.amin() if dim is None else input.minimum(dim)
+    return _along(input, input.argmin(dim, True), dim, keepdim)
+
+
+def masked_fill(self: Tensor, mask: Tensor, value: float) -> Tensor:
+    """where(mask, value, self)."""
+    return _core.where(mask, value, self)
+
+
+def zero_(self: Tensor) -> Tensor:
+    """Sets every stored entry to 0."""
+    return self.fill_(0)
+
+
+def clamp_(self: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
+    """clamp, in place."""
+    return self.copy_(self.clamp(min, max))
+
+
+def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """self += value * tensor1 * tensor2."""
+    return self.add_(tensor1 * tensor2, alpha=value)
+
+
+def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """self += value * tensor1 / tensor2."""
+    return self.add_(tensor1 / tensor2, alpha=value)
+
+
+def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
+    """Draws the stored entries from [a, b)."""
+    return self.copy_(_core.uniform_(_core.empty_like(self), a, b))
+
+
+def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    """Draws the stored entries from N(mean, std^2)."""
+    return self.copy_(_core.normal_(_core.empty_like(self), mean, std))
+
+
+def length(self: Tensor) -> int:
+    if self.ndim == 0:
+        raise TypeError("a tensor without dimensions has no length.")
+    return self.shape[0]
+
+
+def iterate(self: Tensor) -> Iterator[Tensor]:
+    return (self[position] for position in range(length(self)))
+
+
+def contains(self: Tensor, value: Tensor | float) -> bool:
+    return bool(self.eq(value).any())
+
+
+def as_bool(self: Tensor) -> bool:
+    return bool(self.item())
+
+
+def as_float(self: Tensor) -> float:
+    return float(self.item())
+
+
+def as_int(self: Tensor) -> int:
+    return int(self.item())
+
+
+def as_index(self: Tensor) -> int:
+    if self.is_floating_point() or self.numel() != 1:
+        raise TypeError("only an integer tensor of one element can be an index.")
+    return as_int(self)
+
+
+def formatted(self: Tensor, specification: str) -> str:
+    return format(self.item() if self.ndim == 0 else repr(self), specification)
+
+
+def _bools(x: Tensor) -> Tensor:
+    if x.dtype is not _types.dtype.bool:
+        raise _errors.DTypeError(f"&, | and ~ take bool, not {x.dtype.name}. Compare it first.")
+    return x
+
+
+def both(self: Tensor, other: Tensor) -> Tensor:
+    return _bools(self).logical_and(_bools(other))
+
+
+def either(self: Tensor, other: Tensor) -> Tensor:
+    return _bools(self).logical_or(_bools(other))
+
+
+def opposite(self: Tensor) -> Tensor:
+    return _bools(self).logical_not()
+
+
+def install() -> None:
+    """Adds these methods, and those of the exchange modules, to Tensor."""
+    named: list[Callable[..., Any]] = [
+        *(backward, register_hook, to, cpu, cuda, size, max, min, masked_fill),
+        *(zero_, clamp_, addcmul_, addcdiv_, uniform_, normal_),
+        *(_numpy.numpy, _numpy.tolist, _exchange.to_scipy, _exchange.to_torch),
+    ]
+    casts = {"half": "float16", "float": "float32", "double": "float64", "int": "int32"}
+    casts |= {"long": "int64", "bool": "bool", "bfloat16": "bfloat16"}
+    members: dict[str, builtins.object] = {
+        **{method.__name__: method for method in named},
+        **{name: _caster(_types.dtype[dtype]) for name, dtype in casts.items()},
+        "__len__": length,
+        "__iter__": iterate,
+        "__contains__": contains,
+        "__bool__": as_bool,
+        "__float__": as_float,
+        "__int__": as_int,
+        "__index__": as_index,
+        "__format__": formatted,
+        "__and__": both,
+        "__or__": either,
+        "__invert__": opposite,
+        "__array__": _numpy.as_array,
+        "__array_priority__": 1000,  # So that `array * tensor` comes to us.
+        "__dlpack__": _dlpack.dlpack,
+        "__dlpack_device__": _dlpack.dlpack_device,
+        "__reduce__": _parts.reduce,
+        "__deepcopy__": _parts.deepcopy,
+    }
+    for name, member in members.items():
+        setattr(Tensor, name, member)

@@ -1,0 +1,79 @@
+"""NumPy arrays in and out."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from sievegrad import _core, _errors, _types
+from sievegrad._core import Tensor
+
+_WIDER = {"int16": "int32", "uint16": "int32", "uint32": "int64"}
+
+
+def from_numpy(ndarray: NDArray[Any]) -> Tensor:
+    """A tensor on the array's memory.
+
+    An array that is read-only, byte-swapped, unaligned or negatively strided is copied.
+    int16, uint16 and uint32 are widened.
+    """
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy: expected an ndarray, not {type(ndarray).__name__}.")
+    if hasattr(ndarray, "mask"):
+        raise _errors.ValueError("from_numpy: the array has a mask. Call filled() on it first.")
+    name = _WIDER.get(ndarray.dtype.name, ndarray.dtype.name)
+    if name not in _types.dtype.__members__:
+        raise _errors.DTypeError(
+            f"from_numpy: there is no dtype {ndarray.dtype}. Convert the array with astype()."
+        )
+    array = np.asarray(ndarray)
+    shareable = (
+        array.flags.writeable
+        and array.flags.aligned
+        and array.dtype == name
+        and all(stride >= 0 and stride % array.itemsize == 0 for stride in array.strides)
+    )
+    return share(array if shareable else np.array(array, name, order="C"), _types.dtype[name])
+
+
+def share(array: NDArray[Any], dtype: _types.dtype) -> Tensor:
+    """The array's bits as `dtype`."""
+    owner = array
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    # NumPy will not resize an array with a weak reference, even when told not to count references.
+    return _core._share_array(array, dtype, (array, weakref.ref(owner)))
+
+
+def bits(x: Tensor) -> NDArray[Any]:
+    """The memory of a strided CPU tensor. bfloat16, which NumPy lacks, is seen as uint16."""
+    name = "uint16" if x.dtype is _types.dtype.bfloat16 else x.dtype.name
+    return _core._share_tensor(x, np.dtype(name))
+
+
+def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
+    """An array on the memory of a strided CPU tensor. `force` detaches and moves it first."""
+    if force:
+        self = self.detach()._convert("cpu", self.dtype)
+    if self.is_sparse:
+        raise _errors.LayoutError("numpy: the tensor is sparse. Call to_dense() or to_scipy().")
+    if self.requires_grad:
+        raise _errors.AutogradError("numpy: the tensor requires grad. Call detach() first.")
+    if self.dtype is _types.dtype.bfloat16:
+        raise _errors.DTypeError("numpy: NumPy has no bfloat16. Call float() first.")
+    return bits(self)
+
+
+def as_array(
+    self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None
+) -> NDArray[Any]:
+    array = numpy(self)
+    if copy is False and dtype is not None and array.dtype != dtype:
+        raise _errors.ValueError(f"converting {self.dtype} to {dtype} needs a copy.")
+    return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
+
+def tolist(self: Tensor) -> Any:
+    """The elements of a strided tensor as nested lists."""
+    return numpy(self.float() if self.dtype is _types.dtype.bfloat16 else self, force=True).tolist()

@@ -1,0 +1,74 @@
+"""Any tensor as strided tensors and a description, and the copies that are built on that."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sievegrad import _core, _errors, _numpy, _types
+from sievegrad._core import Tensor
+
+_PICKLE_VERSION = 1
+
+
+def to_parts(x: Tensor) -> tuple[dict[str, Any], list[Tensor]]:
+    """A description of plain values, and the index arrays followed by the values."""
+    return {"layout": x.layout.name, "shape": x.shape}, _core._to_parts(x)
+
+
+def from_parts(description: Mapping[str, Any], parts: Sequence[Tensor]) -> Tensor:
+    """The reverse of `to_parts`. Indices are checked."""
+    if description["layout"] not in _types.layout.__members__:
+        raise _errors.LayoutError(f"from_parts: there is no layout {description['layout']!r}.")
+    return _core._from_parts(_types.layout[description["layout"]], description["shape"], parts)
+
+
+def _like(kind: type[Tensor], data: Tensor, requires_grad: bool) -> Tensor:
+    """An instance of a subclass, made without its own constructor, as pickle makes others."""
+    made = Tensor.__new__(kind)
+    Tensor.__init__(made, data)
+    return made.requires_grad_(requires_grad)
+
+
+# Pickles name this function, so its module, name and first argument must stay.
+def unpickle(
+    version: int,
+    kind: type[Tensor],
+    description: Mapping[str, Any],
+    arrays: Sequence[tuple[str, NDArray[Any]]],
+    device: str,
+    requires_grad: bool,
+) -> Tensor:
+    if version != _PICKLE_VERSION:
+        raise _errors.ValueError(f"the pickled tensor has format {version}. Upgrade sievegrad.")
+    parts = [
+        _numpy.share(np.array(array, array.dtype.name, order="C"), _types.dtype[name])
+        for name, array in arrays
+    ]
+    return _like(kind, from_parts(description, parts).to(device), requires_grad)
+
+
+def reduce(self: Tensor) -> tuple[Any, ...]:
+    description, parts = to_parts(self.detach().to("cpu"))
+    arrays = [(part.dtype.name, _numpy.bits(part)) for part in parts]
+    arguments = (
+        _PICKLE_VERSION,
+        type(self),
+        description,
+        arrays,
+        str(self.device),
+        self.requires_grad,
+    )
+    return unpickle, arguments, vars(self) or None
+
+
+def deepcopy(self: Tensor, memo: dict[int, Any]) -> Tensor:
+    if not self.is_leaf:
+        raise _errors.AutogradError("deepcopy: the tensor is not a leaf. Use clone() or detach().")
+    made = memo[id(self)] = _like(type(self), self.detach().clone(), self.requires_grad)
+    vars(made).update(copy.deepcopy(vars(self), memo))
+    if self.grad is not None:
+        made.grad = self.grad.detach()
+    return made

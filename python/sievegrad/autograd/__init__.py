@@ -1,0 +1,18 @@
+"""Gradients, functions with a gradient of your own, and the gradient checker."""
+
+from sievegrad._errors import GradcheckError
+from sievegrad.autograd._check import GradcheckFailure, GradcheckReport, gradcheck, gradgradcheck
+from sievegrad.autograd._function import Function, FunctionCtx
+from sievegrad.autograd._passes import backward, grad
+
+__all__ = [
+    "Function",
+    "FunctionCtx",
+    "GradcheckError",
+    "GradcheckFailure",
+    "GradcheckReport",
+    "backward",
+    "grad",
+    "gradcheck",
+    "gradgradcheck",
+]

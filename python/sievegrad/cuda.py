@@ -1,0 +1,48 @@
+"""The CUDA device."""
+
+from sievegrad import _core, _types
+
+__all__ = [
+    "device_count",
+    "empty_cache",
+    "is_available",
+    "max_memory_allocated",
+    "memory_allocated",
+    "reset_peak_memory_stats",
+    "synchronize",
+]
+
+
+def is_available() -> bool:
+    """Whether the CUDA module, a driver and a card are all there."""
+    return device_count() > 0
+
+
+def device_count() -> int:
+    """The count of cards, or 0."""
+    return _core._cuda_device_count()
+
+
+def synchronize(device: _types.device | str = "cuda") -> None:
+    """Waits for the work queued on a card."""
+    _core._cuda_synchronize(device)
+
+
+def memory_allocated(device: _types.device | str = "cuda") -> int:
+    """Bytes in use on a card."""
+    return _core._cuda_memory_stats(device)["allocated"]
+
+
+def max_memory_allocated(device: _types.device | str = "cuda") -> int:
+    """The most bytes in use on a card since the start or the last reset."""
+    return _core._cuda_memory_stats(device)["peak"]
+
+
+def reset_peak_memory_stats(device: _types.device | str = "cuda") -> None:
+    """Starts a new peak."""
+    _core._cuda_reset_peak(device)
+
+
+def empty_cache(device: _types.device | str = "cuda") -> None:
+    """Hands a card's cached memory back to the driver."""
+    _core._cuda_empty_cache(device)

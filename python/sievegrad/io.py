@@ -1,0 +1,5 @@
+"""Files."""
+
+from sievegrad._core import read_idx
+
+__all__ = ["read_idx"]

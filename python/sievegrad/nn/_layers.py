@@ -1,0 +1,195 @@
+"""Layers: parameters and settings around the functions of `nn.functional`."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from sievegrad import _core, _errors, _types
+from sievegrad._core import Tensor
+from sievegrad._creation import Device
+from sievegrad.nn._module import Module, Parameter
+
+
+def _as_parameter(x: Tensor) -> Parameter:
+    return x if isinstance(x, Parameter) else Parameter(x)
+
+
+class _Affine(Module):
+    weight: Parameter
+    bias: Parameter | None
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        if weight.ndim != 2 or (bias is not None and bias.shape != weight.shape[:1]):
+            shapes = weight.shape, None if bias is None else bias.shape
+            raise _errors.ShapeError(
+                f"takes a weight of [out, in] and a bias of [out], not {shapes}."
+            )
+        self.out_features, self.in_features = weight.shape
+        self.weight = _as_parameter(weight)
+        self.register_parameter("bias", None if bias is None else _as_parameter(bias))
+
+    @classmethod
+    def from_weight(cls, weight: Tensor, bias: Tensor | None = None) -> Self:
+        """A layer on the memory of these tensors. A Parameter is used as it is, which ties it."""
+        layer = cls.__new__(cls)
+        _Affine.__init__(layer, weight, bias)
+        return layer
+
+    def forward(self, input: Tensor) -> Tensor:
+        """input @ weight.T + bias."""
+        return _core.linear(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        stored = f", nnz={self.weight.nnz}" if self.weight.is_sparse else ""
+        sizes = f"in_features={self.in_features}, out_features={self.out_features}"
+        return f"{sizes}{stored}, bias={self.bias is not None}"
+
+
+class Linear(_Affine):
+    """y = x @ weight.T + bias. Both start uniform within 1 / sqrt(in_features)."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Device = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        settings = _types.layout.strided, bias, dtype or _types.dtype.float32, device or "cpu"
+        super().__init__(*_core._linear_parameters(in_features, out_features, None, *settings))
+
+
+class SparseLinear(_Affine):
+    """Linear, with a sparse weight of [out, in] on a uniformly random pattern.
+
+    Each row starts uniform within 1 / sqrt(its stored count).
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        *,
+        sparsity: float,
+        layout: _types.layout = _types.layout.sparse_csr,
+        bias: bool = True,
+        device: Device = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        settings = layout, bias, dtype or _types.dtype.float32, device or "cpu"
+        super().__init__(*_core._linear_parameters(in_features, out_features, sparsity, *settings))
+
+    @classmethod
+    def from_weight(cls, weight: Tensor, bias: Tensor | None = None) -> Self:
+        """A layer on the memory of a sparse weight. A Parameter is used as it is, which ties it."""
+        if not weight.is_sparse:
+            raise _errors.LayoutError("SparseLinear: the weight is strided. Call to_sparse_csr().")
+        return super().from_weight(weight, bias)
+
+
+class LayerNorm(Module):
+    """(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Device = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        ones = _core.ones(normalized_shape, dtype=dtype, device=device)
+        self.normalized_shape, self.eps = ones.shape, eps
+        self.register_parameter("weight", Parameter(ones) if elementwise_affine else None)
+        self.register_parameter(
+            "bias", Parameter(ones * 0) if elementwise_affine and bias else None
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _core.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class Dropout(Module):
+    """In training mode, zeroes entries with probability p and divides the rest by 1 - p."""
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        self.p = p
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _core.dropout(input, self.p, self.training)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}"
+
+
+class Flatten(Module):
+    """Merges the dimensions from start_dim to end_dim."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        super().__init__()
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.flatten(self.start_dim, self.end_dim)
+
+
+class Identity(Module):
+    """x."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input
+
+
+class ReLU(Module):
+    """max(x, 0). The input is left as it is, whatever `inplace` says."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__()
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.relu()
+
+
+class GELU(Module):
+    """x (1 + erf(x / sqrt(2))) / 2."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _core.gelu(input)
+
+
+class Tanh(Module):
+    """tanh(x)."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.tanh()
+
+
+class Sigmoid(Module):
+    """1 / (1 + e^-x)."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.sigmoid()
+
+
+class _AlongDim(Module):
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.dim = dim
+
+
+class Softmax(_AlongDim):
+    """e^x / sum(e^x) along dim."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.softmax(self.dim)
+
+
+class LogSoftmax(_AlongDim):
+    """x - logsumexp(x) along dim."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.log_softmax(self.dim)

@@ -1,0 +1,278 @@
+"""Parameter and Module: a tree of named tensors."""
+
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Self, TypeVar
+
+from sievegrad import _errors, _types
+from sievegrad._core import Tensor
+from sievegrad._grad_mode import no_grad
+
+_Member = TypeVar("_Member")
+_REGISTRIES = ("_parameters", "_buffers", "_modules")
+
+
+class Parameter(Tensor):
+    """A leaf, in any layout, that a Module lists when it is assigned to an attribute."""
+
+    def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
+        super().__init__(data)
+        self.requires_grad = requires_grad
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
+
+
+class IncompatibleKeys(NamedTuple):
+    """The names that `load_state_dict` found on one side only."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def _once(named: Iterable[tuple[str, _Member]]) -> Iterator[tuple[str, _Member]]:
+    seen = set()
+    for name, member in named:
+        if id(member) not in seen:
+            seen.add(id(member))
+            yield name, member
+
+
+def _dotted(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+class Module:
+    """A part of a model. Subclass it, assign parameters and modules, and define `forward`."""
+
+    training: bool
+    _parameters: dict[str, Parameter | None]
+    _buffers: dict[str, Tensor | None]
+    _modules: dict[str, "Module | None"]
+    _transient: set[str]
+
+    def __init__(self) -> None:
+        vars(self).update({name: {} for name in _REGISTRIES}, training=True, _transient=set())
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """What calling the module computes."""
+        raise NotImplementedError(f"{type(self).__name__} has no forward.")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)
+
+    def _registry_of(self, name: str) -> str | None:
+        return next((kind for kind in _REGISTRIES if name in vars(self).get(kind, ())), None)
+
+    def _register(self, registry: str, name: str, member: object, kind: type) -> None:
+        if registry not in vars(self):
+            raise AttributeError(f"call super().__init__() before assigning {name!r}.")
+        if not name or "." in name:
+            raise _errors.ValueError(f"the name {name!r} must not be empty or hold a dot.")
+        if member is not None and not isinstance(member, kind):
+            raise TypeError(
+                f"{name!r} takes a {kind.__name__} or None, not {type(member).__name__}."
+            )
+        if hasattr(type(self), name):
+            raise _errors.ValueError(f"the name {name!r} is taken by an attribute of the class.")
+        vars(self).pop(name, None)
+        if (old := self._registry_of(name)) and old != registry:
+            del vars(self)[old][name]
+        vars(self)[registry][name] = member
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Adds a parameter under a name."""
+        self._register("_parameters", name, param, Parameter)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Adds a tensor that moves with the model but is not trained, saved if `persistent`."""
+        self._register("_buffers", name, tensor, Tensor)
+        (self._transient.discard if persistent else self._transient.add)(name)
+
+    def add_module(self, name: str, module: "Module | None") -> None:
+        """Adds a submodule under a name."""
+        self._register("_modules", name, module, Module)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        registry = self._registry_of(name)
+        if isinstance(value, Parameter) or registry == "_parameters":
+            self.register_parameter(name, value)
+        elif isinstance(value, Module) or registry == "_modules":
+            self.add_module(name, value)
+        elif registry:
+            self._register(registry, name, value, Tensor)
+        else:
+            object.__setattr__(self, name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        attributes = self.__dict__
+        for registry in _REGISTRIES:
+            if name in attributes.get(registry, ()):
+                return attributes[registry][name]
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __delattr__(self, name: str) -> None:
+        if registry := self._registry_of(name):
+            del vars(self)[registry][name]
+        else:
+            object.__delattr__(self, name)
+
+    def _walk(self, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
+        yield prefix, self
+        for name, child in self._modules.items():
+            if child is not None:
+                yield from child._walk(_dotted(prefix, name))
+
+    def _tensors(self, registry: str, prefix: str, recurse: bool) -> Iterator[tuple[str, Any]]:
+        for path, module in self._walk(prefix) if recurse else [(prefix, self)]:
+            for name, tensor in vars(module)[registry].items():
+                if tensor is not None:
+                    yield _dotted(path, name), tensor
+
+    def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
+        """This module and all below it, each once, with dotted names."""
+        return _once(self._walk(prefix))
+
+    def named_children(self) -> Iterator[tuple[str, "Module"]]:
+        """The direct submodules, with their names."""
+        return _once((name, child) for name, child in self._modules.items() if child is not None)
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """The parameters, with dotted names. A tied one comes once."""
+        return _once(self._tensors("_parameters", prefix, recurse))
+
+    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+        """The buffers, with dotted names."""
+        return _once(self._tensors("_buffers", prefix, recurse))
+
+    def modules(self) -> Iterator["Module"]:
+        """This module and all below it."""
+        return (module for _, module in self.named_modules())
+
+    def children(self) -> Iterator["Module"]:
+        """The direct submodules."""
+        return (child for _, child in self.named_children())
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """The parameters. A tied one comes once."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """The buffers."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def apply(self, fn: Callable[["Module"], object]) -> Self:
+        """Calls `fn` on every submodule, and then on this one."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        """Sets training mode, here and below."""
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """train(False)."""
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freezes or thaws every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Clears the gradients, or sets them to zero."""
+        clear_gradients(self.parameters(), set_to_none)
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """Moves every tensor, and converts the floating ones, in place. See `Tensor.to`."""
+        for tensor in [*self.parameters(), *self.buffers()]:
+            moved = tensor.detach().to(*args, **kwargs)
+            if tensor.is_floating_point() and not moved.is_floating_point():
+                raise _errors.DTypeError(
+                    f"to: a model's dtype must be floating, not {moved.dtype}."
+                )
+            tensor.data = moved if tensor.is_floating_point() else tensor.detach().to(moved.device)
+        return self
+
+    def cpu(self) -> Self:
+        """to("cpu")."""
+        return self.to("cpu")
+
+    def cuda(self, device: int = 0) -> Self:
+        """to("cuda:n")."""
+        return self.to(f"cuda:{device}")
+
+    def float(self) -> Self:
+        """to(float32)."""
+        return self.to(_types.dtype.float32)
+
+    def double(self) -> Self:
+        """to(float64)."""
+        return self.to(_types.dtype.float64)
+
+    def _saved_tensors(self) -> dict[str, Tensor]:
+        return {
+            _dotted(path, name): tensor
+            for path, module in self._walk()
+            for name, tensor in (module._parameters | module._buffers).items()
+            if tensor is not None and name not in module._transient
+        }
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Detached parameters and buffers, which share the model's memory."""
+        return {name: tensor.detach() for name, tensor in self._saved_tensors().items()}
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Tensor], strict: bool = True
+    ) -> IncompatibleKeys:
+        """Copies in values and patterns. Nothing changes if a name, shape or layout does not fit."""
+        own = self._saved_tensors()
+        keys = IncompatibleKeys(
+            [name for name in own if name not in state_dict],
+            [name for name in state_dict if name not in own],
+        )
+        if strict and any(keys):
+            raise _errors.ShapeError(
+                f"load_state_dict: {keys}. Pass strict=False to load the rest."
+            )
+        copies = []
+        for name, tensor in _once((name, own[name]) for name in own if name in state_dict):
+            given = state_dict[name]
+            if (given.layout, given.shape) != (tensor.layout, tensor.shape):
+                raise _errors.ShapeError(
+                    f"load_state_dict: {name!r} is {given.layout.name} {given.shape} in the state, "
+                    f"but {tensor.layout.name} {tensor.shape} in the model."
+                )
+            copies.append((tensor, given.detach().to(tensor, copy=True)))
+        with no_grad():
+            for tensor, copy in copies:
+                if tensor.is_sparse:
+                    tensor.data = copy
+                else:
+                    tensor.copy_(copy)
+        return keys
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows."""
+        return ""
+
+    def __repr__(self) -> str:
+        lines = [f"({name}): {child!r}" for name, child in self._modules.items()]
+        if not lines:
+            return f"{type(self).__name__}({self.extra_repr()})"
+        body = "\n".join(filter(None, [self.extra_repr(), *lines]))
+        return f"{type(self).__name__}(\n{textwrap.indent(body, '  ')}\n)"
+
+
+def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
+    for parameter in parameters:
+        old = parameter.grad
+        parameter.grad = None if set_to_none or old is None else old.detach().zero_()

@@ -1,0 +1,99 @@
+"""Learning rates that change with the count of steps."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sievegrad import _errors
+from sievegrad.optim._optimizer import Optimizer
+
+__all__ = ["CosineAnnealingLR", "LRScheduler", "LambdaLR", "StepLR"]
+
+
+class LRScheduler:
+    """The base of schedules: define `get_lr` from `last_epoch` and `base_lrs`."""
+
+    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
+        self.optimizer = optimizer
+        self.last_epoch = last_epoch
+        self.step()
+
+    @property
+    def base_lrs(self) -> list[float]:
+        """Each group's rate when a schedule first saw it."""
+        return [
+            group.setdefault("initial_lr", group["lr"]) for group in self.optimizer.param_groups
+        ]
+
+    def get_lr(self) -> list[float]:
+        """Each group's rate after `last_epoch` steps."""
+        raise NotImplementedError(f"{type(self).__name__} has no get_lr.")
+
+    def get_last_lr(self) -> list[float]:
+        """Each group's present rate."""
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    def step(self) -> None:
+        """Call it after the optimizer's step, once per batch or once per epoch."""
+        self.last_epoch += 1
+        for group, rate in zip(self.optimizer.param_groups, self.get_lr(), strict=True):
+            group.setdefault("initial_lr", group["lr"])
+            group["lr"] = rate
+
+    def state_dict(self) -> dict[str, Any]:
+        """The settings and the count of steps."""
+        entries = vars(self).items()
+        return {
+            name: value for name, value in entries if name != "optimizer" and not callable(value)
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Restores the result of `state_dict`."""
+        vars(self).update(state_dict)
+
+
+def _check_steps(name: str, count: int) -> int:
+    if count < 1:
+        raise _errors.ValueError(f"{name} is {count}, but must be at least 1.")
+    return count
+
+
+class StepLR(LRScheduler):
+    """Multiplies the rate by gamma after every step_size steps."""
+
+    def __init__(
+        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        self.step_size, self.gamma = _check_steps("step_size", step_size), gamma
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        drops = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
+        return [rate * self.gamma if drops else rate for rate in self.get_last_lr()]
+
+
+class CosineAnnealingLR(LRScheduler):
+    """lr = eta_min + (initial - eta_min) (1 + cos(pi steps / T_max)) / 2."""
+
+    def __init__(
+        self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
+    ) -> None:
+        self.T_max, self.eta_min = _check_steps("T_max", T_max), eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        rise = 1 + math.cos(math.pi * self.last_epoch / self.T_max)
+        return [self.eta_min + (rate - self.eta_min) * rise / 2 for rate in self.base_lrs]
+
+
+class LambdaLR(LRScheduler):
+    """lr = initial * lr_lambda(steps)."""
+
+    def __init__(
+        self, optimizer: Optimizer, lr_lambda: Callable[[int], float], last_epoch: int = -1
+    ) -> None:
+        self.lr_lambda = lr_lambda
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        return [rate * self.lr_lambda(self.last_epoch) for rate in self.base_lrs]

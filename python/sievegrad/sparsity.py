@@ -1,0 +1,109 @@
+"""Pruning, and rules that change the patterns of sparse parameters during training.
+
+Stored entries are named by their position in `values()`, and unstored ones by coordinates: an int64
+tensor of [2, count], rows and then columns.
+"""
+
+from collections.abc import Callable
+
+from sievegrad import _core
+from sievegrad._core import Tensor, prune, random_unstored, rewire, smallest_entries
+from sievegrad.nn import Module
+from sievegrad.optim import Optimizer
+
+__all__ = [
+    "SET",
+    "GradientRecorder",
+    "GradualPruning",
+    "RigL",
+    "prune",
+    "random_unstored",
+    "rewire",
+    "smallest_entries",
+    "top_unstored_gradients",
+]
+
+
+class GradientRecorder:
+    """While it lives, keeps what backward through `matmul` and `linear` reveals of a sparse leaf's
+    gradient at unstored positions."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self._top: Callable[[int, int | None], Tensor] = _core._record_gradients(weight)
+
+
+def top_unstored_gradients(
+    recorder: GradientRecorder, count: int, *, candidates: int | None = None
+) -> Tensor:
+    """The coordinates of the `count` unstored entries with the largest recorded |gradient|.
+
+    The dense gradient is never held. With `candidates`, only that many random entries are scored.
+    """
+    return recorder._top(count, candidates)
+
+
+class _Schedule:
+    def __init__(self, optimizer: Optimizer, step: Callable[[], bool]) -> None:
+        self.optimizer = optimizer
+        self._step = step
+
+    def step(self) -> bool:
+        """Call it after each of the optimizer's steps. True if it changed a pattern."""
+        changed = self._step()
+        if changed:
+            self.optimizer.follow_patterns()
+        return changed
+
+
+class SET(_Schedule):
+    """Every `interval` steps, drops the smallest `drop_fraction` of each sparse parameter's entries
+    and grows as many at random, as zeros. The fraction falls along a cosine to 0 at `end_step`."""
+
+    def __init__(
+        self,
+        model: Module,
+        optimizer: Optimizer,
+        *,
+        interval: int = 100,
+        drop_fraction: float = 0.3,
+        end_step: int | None = None,
+    ) -> None:
+        parameters = list(model.parameters())
+        super().__init__(optimizer, _core._set(parameters, interval, drop_fraction, end_step))
+
+
+class RigL(_Schedule):
+    """As SET, but grows where the last step's |gradient| was largest.
+
+    With `candidates_per_entry`, and on huge layers, it scores a sample of the unstored entries.
+    """
+
+    def __init__(
+        self,
+        model: Module,
+        optimizer: Optimizer,
+        *,
+        interval: int = 100,
+        drop_fraction: float = 0.3,
+        end_step: int | None = None,
+        candidates_per_entry: int | None = None,
+    ) -> None:
+        settings = interval, drop_fraction, end_step, candidates_per_entry
+        super().__init__(optimizer, _core._rigl(list(model.parameters()), *settings))
+
+
+class GradualPruning(_Schedule):
+    """Drops the smallest entries so that sparsity = final + (initial - final) (1 - progress)^3."""
+
+    def __init__(
+        self,
+        model: Module,
+        optimizer: Optimizer,
+        *,
+        final_sparsity: float = 0.9,
+        begin_step: int = 0,
+        end_step: int = 1000,
+        interval: int = 100,
+    ) -> None:
+        settings = final_sparsity, begin_step, end_step, interval
+        super().__init__(optimizer, _core._gradual_pruning(list(model.parameters()), *settings))

@@ -1,0 +1,11 @@
+"""Our kernels inside a PyTorch model, under PyTorch's own autograd and optimizers.
+
+Memory crosses through DLPack, so nothing is compiled against PyTorch.
+"""
+
+from sievegrad.torch._layer import SparseLinear
+from sievegrad.torch._products import spmm
+
+__all__ = ["SparseLinear", "spmm"]
+
+SparseLinear.__module__ = __name__  # What pickles name.

@@ -1,0 +1,133 @@
+"""The sparse product and the sampled product as PyTorch functions, each the other's derivative.
+
+A pattern is passed as a sparse tensor of ours whose values are not read.
+"""
+
+from typing import Any
+
+import torch
+from torch.utils.dlpack import from_dlpack
+
+import sievegrad as sg
+from sievegrad import _core
+
+
+def _ours(x: torch.Tensor) -> sg.Tensor:
+    return sg.from_torch(x)
+
+
+def pattern_of(x: sg.Tensor) -> sg.Tensor:
+    """The pattern, without holding on to the values."""
+    return x.with_values(sg.zeros(1, device=x.device).expand(x.nnz))
+
+
+def _theirs(x: sg.Tensor) -> torch.Tensor:
+    return from_dlpack(x)
+
+
+class _Linear(torch.autograd.Function):
+    """x @ W.T + bias for a matrix x, where W is `values` on `pattern`."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        pattern: sg.Tensor,
+        values: torch.Tensor,
+        x: torch.Tensor,
+        bias: torch.Tensor | None,
+    ) -> torch.Tensor:
+        ctx.pattern = pattern
+        ctx.save_for_backward(values, x)
+        weight = pattern.with_values(_ours(values))
+        return _theirs(_core.linear(_ours(x), weight, None if bias is None else _ours(bias)))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: torch.Tensor) -> Any:
+        (dy,), (values, x), pattern = grads, ctx.saved_tensors, ctx.pattern
+        _, needs_values, needs_x, needs_bias = ctx.needs_input_grad
+        dvalues = dx = None
+        if needs_values and needs_x and not torch.is_grad_enabled():
+            both = _core._linear_gradients(_ours(x), pattern.with_values(_ours(values)), _ours(dy))
+            dx, dvalues = map(_theirs, both)
+        else:
+            dvalues = _sampled(pattern, dy, x) if needs_values else None
+            dx = linear(pattern.t(), values, dy) if needs_x else None
+        return None, dvalues, dx, dy.sum(0) if needs_bias else None
+
+
+class _Sampled(torch.autograd.Function):
+    """The entries of u.T @ v on `pattern`."""
+
+    @staticmethod
+    def forward(ctx: Any, pattern: sg.Tensor, u: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+        ctx.pattern = pattern
+        ctx.save_for_backward(u, v)
+        left = _ours(u).t()
+        unread = pattern.with_values(
+            sg.zeros(1, dtype=left.dtype, device=left.device).expand(pattern.nnz)
+        )
+        return _theirs(sg.sparse.sampled_addmm(unread, left, _ours(v), beta=0).values())
+
+    @staticmethod
+    def backward(ctx: Any, *grads: torch.Tensor) -> Any:
+        (dvalues,), (u, v) = grads, ctx.saved_tensors
+        return None, linear(ctx.pattern, dvalues, v), linear(ctx.pattern.t(), dvalues, u)
+
+
+def _applied(function: Any, *arguments: Any) -> torch.Tensor:
+    result: torch.Tensor = function.apply(*arguments)
+    return result
+
+
+def _sampled(pattern: sg.Tensor, u: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    return _applied(_Sampled, pattern, u, v)
+
+
+def linear(
+    pattern: sg.Tensor, values: torch.Tensor, x: torch.Tensor, bias: torch.Tensor | None = None
+) -> torch.Tensor:
+    """x @ W.T + bias for x of [..., in]."""
+    if x.dim() == 2:
+        return _applied(_Linear, pattern, values, x, bias)
+    if x.dim() == 0:
+        raise sg.ShapeError("the dense operand needs a dimension.")
+    rows = x.reshape(x.shape[:-1].numel(), x.shape[-1])
+    return linear(pattern, values, rows, bias).reshape(*x.shape[:-1], pattern.shape[0])
+
+
+def spmm(
+    a: torch.Tensor | sg.Tensor, x: torch.Tensor, values: torch.Tensor | None = None
+) -> torch.Tensor:
+    """a @ x for a sparse matrix `a`, differentiable to any order in `x` and in `values`.
+
+    `a` is a sparse tensor of PyTorch's, or one of ours, which keeps its plans between calls.
+    `values`, in canonical order, stands in for its stored values. A CSR or CSC tensor of PyTorch's
+    that requires grad gets a gradient itself.
+    """
+    matrix = a if isinstance(a, sg.Tensor) else _ours(a)
+    if not matrix.is_sparse:
+        raise sg.LayoutError("spmm: the matrix is strided. Call to_sparse_csr() first.")
+    if values is None and isinstance(a, torch.Tensor) and a.requires_grad:
+        values = _applied(_StoredValues, a, matrix)
+    elif values is None:
+        if matrix.requires_grad:
+            raise sg.AutogradError("spmm: PyTorch cannot train a tensor of ours. Pass values=.")
+        values = _theirs(matrix.values())
+    if x.dim() < 2:
+        return linear(matrix.detach(), values, x)
+    return linear(matrix.detach(), values, x.mT).mT
+
+
+class _StoredValues(torch.autograd.Function):
+    """The canonical values of PyTorch's sparse `a`, whose gradient is sparse as well."""
+
+    @staticmethod
+    def forward(ctx: Any, a: torch.Tensor, matrix: sg.Tensor) -> torch.Tensor:
+        ctx.pattern, ctx.layout = pattern_of(matrix), a.layout
+        return _theirs(matrix.values().clone())
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, *grads: torch.Tensor) -> Any:
+        gradient = ctx.pattern.with_values(_ours(grads[0])).to_torch()
+        return gradient.to_sparse(layout=ctx.layout), None

@@ -1,0 +1,79 @@
+"""Batches of examples."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from sievegrad import _core, _creation, _errors
+from sievegrad._core import Tensor
+
+__all__ = ["DataLoader", "Dataset", "TensorDataset"]
+
+
+class Dataset:
+    """Examples by number: define `__len__` and `__getitem__`."""
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def __getitem__(self, index: int) -> Any:
+        raise NotImplementedError
+
+
+class TensorDataset(Dataset):
+    """The rows of strided tensors with equally many."""
+
+    def __init__(self, *tensors: Tensor) -> None:
+        self.tensors = tuple(tensor.contiguous() for tensor in tensors)
+
+    def __len__(self) -> int:
+        return len(self.tensors[0])
+
+    def __getitem__(self, index: int) -> tuple[Tensor, ...]:
+        return tuple(tensor[index] for tensor in self.tensors)
+
+
+def _collate(examples: list[Any]) -> Any:
+    if isinstance(examples[0], tuple | list):
+        return [_collate(list(column)) for column in zip(*examples, strict=True)]
+    if isinstance(examples[0], dict):
+        return {key: _collate([example[key] for example in examples]) for key in examples[0]}
+    return _core.stack([_creation.as_tensor(example) for example in examples])
+
+
+class DataLoader:
+    """Iterates over batches of a dataset, in a new order for each pass if `shuffle` is set."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        *,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        drop_last: bool = False,
+    ) -> None:
+        if batch_size < 1:
+            raise _errors.ValueError(
+                f"DataLoader: batch_size is {batch_size}, but must be at least 1."
+            )
+        self.dataset = dataset
+        self.batch_size = batch_size
+        self.shuffle = shuffle
+        self.collate_fn = collate_fn
+        self.drop_last = drop_last
+
+    def __len__(self) -> int:
+        return (
+            len(self.dataset) + (0 if self.drop_last else self.batch_size - 1)
+        ) // self.batch_size
+
+    def __iter__(self) -> Iterator[Any]:
+        dataset = self.dataset
+        if type(dataset) is TensorDataset and self.collate_fn is None:
+            return self._rows_of(dataset.tensors)
+        collate = self.collate_fn or _collate
+        numbers = self._rows_of((_core.arange(len(dataset)),))
+        return (collate([dataset[i] for i in batch.tolist()]) for (batch,) in numbers)
+
+    def _rows_of(self, tensors: tuple[Tensor, ...]) -> Iterator[Any]:
+        return iter(_core._batches(tensors, self.batch_size, self.shuffle, self.drop_last), None)

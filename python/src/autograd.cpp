@@ -1,0 +1,165 @@
+#include <sievegrad/core/detail/tensor_impl.h>
+
+#include "bindings.h"
+#include "callbacks.h"
+
+namespace sievegrad::python {
+namespace {
+
+using MaybeTensors = std::vector<std::optional<Tensor>>;
+
+Tensors with_gaps(const MaybeTensors& tensors) {
+  Tensors all;
+  for (const auto& x : tensors) all.push_back(x.value_or(Tensor()));
+  return all;
+}
+
+/// What Python code returned, as a tensor; undefined for None.
+Tensor returned_tensor(py::handle result, const char* what) {
+  Tensor tensor;
+  if (!result.is_none() && !load(result, tensor)) {
+    throw py::type_error(std::string(what) + " returned " + Py_TYPE(result.ptr())->tp_name +
+                         ", but must return a Tensor or None.");
+  }
+  return tensor;
+}
+
+Tensors returned_tensors(const py::object& results, const char* what) {
+  Tensors tensors;
+  for (const py::handle result : results) tensors.push_back(returned_tensor(result, what));
+  return tensors;
+}
+
+py::cpp_function register_hook(X x, const py::function& hook) {
+  const auto callback = std::make_shared<Callback>(hook);
+  HookHandle handle = x.register_hook([callback](X gradient) {
+    const Relocked locked;
+    return returned_tensor(callback->callable()(gradient), "a hook");
+  });
+  callback->held_by_last_hook_of(x);
+  return {[handle]() mutable { handle.remove(); }};
+}
+
+/// `p.data -= step` assigns the tensor's own memory back, and `p.data = q` keeps a fitting
+/// gradient.
+void set_data(X x, X data) {
+  wait_for_other_threads();
+  const bool same_type = detail::pattern_of(x) == detail::pattern_of(data) &&
+                         x.shape() == data.shape() && x.dtype() == data.dtype() &&
+                         x.device() == data.device();
+  const detail::Array& old = detail::values_of(x);
+  const detail::Array& given = detail::values_of(data);
+  if (same_type && old.view().data == given.view().data && old.strides() == given.strides()) return;
+  const Tensor gradient = same_type ? x.grad() : Tensor();
+  x.set_data(data);
+  x.set_grad(gradient);
+}
+
+Self set_requires_grad(const Self& self, bool enabled) {
+  if (enabled != self.tensor.requires_grad()) wait_for_other_threads();
+  self.tensor.requires_grad_(enabled);
+  return self;
+}
+
+/// `forward(needs)` gives the outputs and the saved tensors; `backward(saved, grads, needs)` gives
+/// a gradient for each input.
+Tensors apply_function(const std::string& name, const Tensors& inputs, const py::function& forward,
+                       const py::function& backward) {
+  const auto callback = std::make_shared<Callback>(backward);
+  const auto needs = [count = inputs.size()](const autograd::Context& context) {
+    std::vector<bool> needed(count);
+    for (std::size_t i = 0; i < count; ++i) needed[i] = context.needs_input_grad(i);
+    return needed;
+  };
+  const autograd::Function function{
+      name,
+      [&](autograd::Context& context, const Tensors&) {
+        const py::tuple results = forward(needs(context));
+        context.save_for_backward(returned_tensors(results[1], "save_for_backward"));
+        return returned_tensors(results[0], "forward");
+      },
+      [callback, needs](const autograd::Context& context, const Tensors& grads) {
+        const Relocked locked;
+        return returned_tensors(
+            callback->callable()(context.saved_tensors(), grads, needs(context)), "backward");
+      }};
+  Tensors outputs = function(inputs);
+  const auto tracked =
+      std::find_if(outputs.begin(), outputs.end(), std::mem_fn(&Tensor::requires_grad));
+  if (tracked != outputs.end()) callback->held_by_origin_of(*tracked);
+  return outputs;
+}
+
+using Failure = std::tuple<Int, Shape, Int, Shape, double, double>;
+
+std::tuple<Int, std::vector<Failure>, std::string> check_gradients(const py::function& function,
+                                                                   const Tensors& inputs,
+                                                                   bool second_order, double eps,
+                                                                   double atol, double rtol,
+                                                                   bool raise_exception) {
+  const autograd::GradcheckReport report =
+      (second_order ? autograd::gradgradcheck : autograd::gradcheck)(
+          [&](const Tensors& arguments) {
+            return returned_tensors(function(arguments), "the function");
+          },
+          inputs, {eps, atol, rtol, raise_exception});
+  std::vector<Failure> failures;
+  for (const autograd::GradcheckFailure& at : report.failures) {
+    failures.emplace_back(at.input, at.index, at.output, at.output_index, at.analytical,
+                          at.numerical);
+  }
+  return {report.checked, failures, to_string(report)};
+}
+
+void bind_leaves(Binder& b) {
+  b.property(
+      "is_leaf", +[](X x) { return x.is_leaf(); }, "False for a recorded result.");
+  b.property(
+      "requires_grad", +[](X x) { return x.requires_grad(); }, "Whether gradients reach it.",
+      py::cpp_function([](const Self& self, bool enabled) { set_requires_grad(self, enabled); }));
+  b.property(
+      "grad", +[](X x) { return std::optional(x.grad()); },
+      "A leaf's gradient, in its layout and on its pattern; None until backward reaches it.",
+      py::cpp_function([](X x, const std::optional<Tensor>& gradient) {
+        x.set_grad(gradient.value_or(Tensor()));
+      }));
+  b.property(
+      "data", +[](X x) { return x.detach(); },
+      "The same memory outside the graph. Assigning replaces a leaf's values and pattern.",
+      py::cpp_function(set_data));
+  b.method("requires_grad_", set_requires_grad, "Makes a leaf collect gradients, or stop.",
+           "requires_grad"_a = true);
+  b.operation(
+      "detach", +[](X x) { return x.detach(); }, "The same memory, outside the graph.");
+}
+
+}  // namespace
+
+void bind_autograd(Binder& b) {
+  bind_leaves(b);
+  b.function("is_grad_enabled", is_grad_enabled, "Whether this thread records operations.");
+  b.function("_set_grad_enabled", set_grad_enabled, "", "mode"_a);
+  b.function("_register_hook", register_hook, "", "tensor"_a, "hook"_a);
+  b.function("_apply_function", apply_function, "", "name"_a, "inputs"_a, "forward"_a,
+             "backward"_a);
+  b.function("_gradcheck", check_gradients, "", "function"_a, "inputs"_a, "second_order"_a, "eps"_a,
+             "atol"_a, "rtol"_a, "raise_exception"_a);
+  b.function(
+      "_backward",
+      [](const Tensors& outputs, const MaybeTensors& seeds, std::optional<bool> retain,
+         bool create) {
+        const Unlocked unlocked;
+        autograd::backward(outputs, with_gaps(seeds), {retain, create});
+      },
+      "", "outputs"_a, "seeds"_a, "retain_graph"_a, "create_graph"_a);
+  b.function(
+      "_grad",
+      [](const Tensors& outputs, const Tensors& inputs, const MaybeTensors& seeds,
+         std::optional<bool> retain, bool create, bool allow_unused) {
+        const Unlocked unlocked;
+        return autograd::grad(outputs, inputs, {with_gaps(seeds), retain, create, allow_unused});
+      },
+      "", "outputs"_a, "inputs"_a, "seeds"_a, "retain_graph"_a, "create_graph"_a, "allow_unused"_a);
+}
+
+}  // namespace sievegrad::python

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "gil.h"
+
+namespace sievegrad::python {
+
+using X = const Tensor&;
+using Sizes = py::Args<Shape>;
+
+/// Defines names in the module and on Tensor. Functions whose names start with `_` serve the
+/// package's own Python code.
+struct Binder {
+  template <class Function, class... Extra>
+  void function(const char* name, Function body, const char* doc, const Extra&... extra) {
+    module.def(name, std::move(body), doc, extra...);
+  }
+
+  template <class Function, class... Extra>
+  void method(const char* name, Function body, const char* doc, const Extra&... extra) {
+    tensor.attr(name) =
+        py::cpp_function(std::move(body), py::is_method(tensor), py::name(name), doc, extra...);
+  }
+
+  /// `name(input, ...)` and `input.name(...)`, which release the GIL on large tensors.
+  template <class Result, class... Arguments, class... Extra>
+  void operation(const char* name, Result (*body)(Arguments...), const char* doc,
+                 const Extra&... extra) {
+    function(name, unlocking(body), doc, "input"_a, extra...);
+    method(name, unlocking(body), doc, extra...);
+  }
+
+  template <class Result>
+  void property(const char* name, Result (*get)(X), const char* doc,
+                const py::object& set = py::none()) {
+    tensor.attr(name) = py::handle(reinterpret_cast<PyObject*>(&PyProperty_Type))(
+        py::cpp_function(get, py::is_method(tensor), py::name(name)), set, py::none(), doc);
+  }
+
+  py::module_ module;
+  py::object tensor;
+};
+
+/// Runs a write to `target`. One that is recorded changes the tensor's place in the graph, which
+/// other threads may be reading.
+template <class Write>
+Self write_to(const Self& target, const Operand& source, const Write& write) {
+  const bool recorded =
+      is_grad_enabled() &&
+      (target.tensor.requires_grad() || (!source.is_number() && source.tensor().requires_grad()));
+  if (recorded) wait_for_other_threads();
+  {
+    const Unlocked unlocked(!recorded && is_long(target.tensor));
+    write(target.tensor);
+  }
+  return target;
+}
+
+py::object make_tensor_type();
+void bind_tensor(Binder& binder);
+void bind_creation(Binder& binder);
+void bind_elementwise(Binder& binder);
+void bind_reduction(Binder& binder);
+void bind_shaping(Binder& binder);
+void bind_indexing(Binder& binder);
+void bind_sparse(Binder& binder);
+void bind_network(Binder& binder);
+void bind_autograd(Binder& binder);
+void bind_training(Binder& binder);
+void bind_numpy(Binder& binder);
+void bind_dlpack(Binder& binder);
+void bind_runtime(Binder& binder);
+
+}  // namespace sievegrad::python

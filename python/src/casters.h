@@ -1,0 +1,86 @@
+#pragma once
+
+// How the library's types cross into Python. None is a pybind11 class, whose instances can be made
+// without their constructor running: dtype, layout and device are plain Python, and Tensor has a
+// type of its own.
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <sievegrad/sievegrad.h>
+
+namespace sievegrad::python {
+
+namespace py = pybind11;
+using namespace py::literals;
+using Int = std::int64_t;
+
+/// The Python object behind a tensor argument, for methods that return it again.
+struct Self {
+  py::object object;
+  Tensor tensor;
+};
+
+bool load(py::handle source, Tensor& value);
+bool load(py::handle source, Self& value);
+bool load(py::handle source, Scalar& value);
+bool load(py::handle source, Shape& value);
+bool load(py::handle source, DType& value);
+bool load(py::handle source, Layout& value);
+bool load(py::handle source, Device& value);
+bool load(py::handle source, Operand& value);
+
+/// None for an undefined tensor.
+py::object to_python(const Tensor& value);
+py::object to_python(const Self& value);
+py::object to_python(Scalar value);
+py::object to_python(const Shape& value);
+py::object to_python(DType value);
+py::object to_python(Layout value);
+py::object to_python(Device value);
+
+/// `f(2, 3)` and `f((2, 3))` both give the shape [2, 3].
+Shape shape_from(const py::args& sizes);
+
+/// An object that a module of the package defines.
+py::object package_object(const char* module, const char* name);
+
+}  // namespace sievegrad::python
+
+namespace pybind11::detail {
+
+template <class T>
+struct sievegrad_caster {
+  T value = [] {
+    if constexpr (std::is_default_constructible_v<T>) {
+      return T{};
+    } else {
+      return T(0);
+    }
+  }();
+
+  bool load(handle source, bool /*convert*/) { return sievegrad::python::load(source, value); }
+  static handle cast(const T& source, return_value_policy /*policy*/, handle /*parent*/) {
+    return sievegrad::python::to_python(source).release();
+  }
+  operator T&() { return value; }
+  operator T&&() && { return std::move(value); }
+  template <class Argument>
+  using cast_op_type = movable_cast_op_type<Argument>;
+};
+
+#define SIEVEGRAD_CASTER(Type, taken, given)                                \
+  template <>                                                               \
+  struct type_caster<sievegrad::Type> : sievegrad_caster<sievegrad::Type> { \
+    static constexpr auto name = io_name(taken, given);                     \
+  }
+
+SIEVEGRAD_CASTER(Tensor, "Tensor", "Tensor");
+SIEVEGRAD_CASTER(python::Self, "Tensor", "Tensor");
+SIEVEGRAD_CASTER(Operand, "Tensor | float", "Tensor | float");
+SIEVEGRAD_CASTER(Scalar, "float", "typing.Any");
+SIEVEGRAD_CASTER(Shape, "int | collections.abc.Sequence[int]", "tuple[int, ...]");
+SIEVEGRAD_CASTER(DType, "_types.dtype", "_types.dtype");
+SIEVEGRAD_CASTER(Layout, "_types.layout", "_types.layout");
+SIEVEGRAD_CASTER(Device, "_types.device | str", "_types.device");
+
+}  // namespace pybind11::detail

@@ -1,0 +1,151 @@
+// DLPack capsules, both with a version (1.x) and without. The structs restate the protocol's binary
+// layout, because Debian's header predates version 1.
+
+#include <sievegrad/core/detail/fail.h>
+
+#include "bindings.h"
+
+namespace sievegrad::python {
+namespace {
+
+using detail::fail;
+
+struct ElementType {
+  std::uint8_t code;
+  std::uint8_t bits;
+  std::uint16_t lanes;
+  bool operator==(const ElementType&) const = default;
+};
+
+struct Described {
+  void* data;
+  std::int32_t device_type;
+  std::int32_t device_index;
+  std::int32_t rank;
+  ElementType element;
+  Int* shape;
+  Int* strides;
+  std::uint64_t byte_offset;
+};
+
+struct Unversioned {
+  static constexpr const char* fresh = "dltensor";
+  static constexpr const char* used = "used_dltensor";
+  Described tensor;
+  void* context;
+  void (*deleter)(Unversioned*);
+};
+
+struct Versioned {
+  static constexpr const char* fresh = "dltensor_versioned";
+  static constexpr const char* used = "used_dltensor_versioned";
+  std::uint32_t major_version = 1;
+  std::uint32_t minor_version = 0;
+  void* context;
+  void (*deleter)(Versioned*);
+  std::uint64_t flags;
+  Described tensor;
+};
+
+constexpr std::uint64_t read_only_flag = 1;
+constexpr std::uint64_t copied_flag = 2;
+constexpr std::int32_t on_cpu = 1;
+constexpr std::int32_t on_cuda = 2;
+constexpr std::int32_t on_pinned_host = 3;
+
+ElementType element_type(DType dtype) {
+  const std::uint8_t code = dtype == boolean           ? 6
+                            : dtype == bfloat16        ? 4
+                            : is_floating_point(dtype) ? 2
+                            : dtype == uint8           ? 1
+                                                       : 0;
+  return {code, static_cast<std::uint8_t>(8 * element_size(dtype)), 1};
+}
+
+DType dtype_from(ElementType element) {
+  for (const DType dtype :
+       {boolean, uint8, int8, int32, int64, float16, bfloat16, float32, float64}) {
+    if (element_type(dtype) == element) return dtype;
+  }
+  fail<DTypeError>("no dtype has DLPack's code {} with {} bits. Convert the array first.",
+                   element.code, element.bits);
+}
+
+template <class Managed>
+py::capsule export_as(X x, bool copied) {
+  struct Holder {
+    Tensor tensor;
+    Shape shape;
+    Shape strides;
+    Managed managed;
+  };
+  auto holder = std::make_unique<Holder>(Holder{x.detach(), x.shape(), x.strides(), {}});
+  Managed& managed = holder->managed;
+  managed.tensor = {x.data_ptr(),
+                    x.device().is_cpu() ? on_cpu : on_cuda,
+                    x.device().index(),
+                    static_cast<std::int32_t>(x.dim()),
+                    element_type(x.dtype()),
+                    holder->shape.begin(),
+                    holder->strides.begin(),
+                    0};
+  managed.deleter = [](Managed* self) { delete static_cast<Holder*>(self->context); };
+  if constexpr (std::is_same_v<Managed, Versioned>) managed.flags = copied ? copied_flag : 0;
+  managed.context = holder.release();
+  return py::capsule(&managed, Managed::fresh, [](PyObject* capsule) {
+    if (PyCapsule_IsValid(capsule, Managed::fresh) == 0) return;  // A consumer has taken it.
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::fresh));
+    unused->deleter(unused);
+  });
+}
+
+template <class Managed>
+Tensor import_as(const py::object& capsule) {
+  auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), Managed::fresh));
+  PyCapsule_SetName(capsule.ptr(), Managed::used);
+  BlobOptions options;
+  options.owner = std::shared_ptr<Managed>(managed, [](Managed* taken) {
+    if (taken->deleter != nullptr) taken->deleter(taken);
+  });
+  bool read_only = false;
+  if constexpr (std::is_same_v<Managed, Versioned>) {
+    if (managed->major_version != 1) {
+      fail<ValueError>("the capsule has DLPack version {}, not 1.", managed->major_version);
+    }
+    read_only = (managed->flags & read_only_flag) != 0;
+  }
+  const Described& given = managed->tensor;
+  if (given.device_type == on_cuda) {
+    options.device = Device(DeviceType::Cuda, given.device_index);
+  } else if (given.device_type != on_cpu && given.device_type != on_pinned_host) {
+    fail<DeviceError>("DLPack device type {} is not supported. Move the array to the CPU or CUDA.",
+                      given.device_type);
+  }
+  if (given.strides != nullptr) options.strides = Shape(given.strides, given.strides + given.rank);
+  const Tensor shared =
+      from_blob(static_cast<char*>(given.data) + given.byte_offset,
+                Shape(given.shape, given.shape + given.rank), dtype_from(given.element), options);
+  return read_only ? shared.clone() : shared;
+}
+
+Tensor import_capsule(const py::object& capsule) {
+  const detail::ErrorScope scope("from_dlpack");
+  if (PyCapsule_IsValid(capsule.ptr(), Versioned::fresh) != 0) return import_as<Versioned>(capsule);
+  if (PyCapsule_IsValid(capsule.ptr(), Unversioned::fresh) != 0)
+    return import_as<Unversioned>(capsule);
+  fail<ValueError>("takes an object with __dlpack__, or a DLPack capsule that has not been used.");
+}
+
+}  // namespace
+
+void bind_dlpack(Binder& b) {
+  b.function("_import_dlpack", import_capsule, "");
+  b.function(
+      "_export_dlpack",
+      [](X x, bool versioned, bool copied) -> py::object {
+        return versioned ? export_as<Versioned>(x, copied) : export_as<Unversioned>(x, copied);
+      },
+      "");
+}
+
+}  // namespace sievegrad::python

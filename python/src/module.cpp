@@ -1,0 +1,46 @@
+#include "bindings.h"
+
+namespace sievegrad::python {
+namespace {
+
+template <class Kind>
+bool raise_as(const Error& error, const char* name) {
+  if constexpr (!std::is_same_v<Kind, Error>) {
+    if (dynamic_cast<const Kind*>(&error) == nullptr) return false;
+  }
+  // A file's name in the message need not be UTF-8.
+  const auto message = py::reinterpret_steal<py::object>(PyUnicode_DecodeFSDefault(error.what()));
+  PyErr_SetObject(package_object("_errors", name).ptr(), message.ptr());
+  return true;
+}
+
+void translate(std::exception_ptr thrown) {
+  try {
+    std::rethrow_exception(std::move(thrown));
+  } catch (const Error& error) {
+    raise_as<ShapeError>(error, "ShapeError") || raise_as<ValueError>(error, "ValueError") ||
+        raise_as<IndexError>(error, "IndexError") || raise_as<DTypeError>(error, "DTypeError") ||
+        raise_as<LayoutError>(error, "LayoutError") ||
+        raise_as<DeviceError>(error, "DeviceError") ||
+        raise_as<autograd::GradcheckError>(error, "GradcheckError") ||
+        raise_as<AutogradError>(error, "AutogradError") || raise_as<IoError>(error, "IoError") ||
+        raise_as<OutOfMemoryError>(error, "OutOfMemoryError") || raise_as<Error>(error, "Error");
+  }
+}
+
+}  // namespace
+}  // namespace sievegrad::python
+
+PYBIND11_MODULE(_core, module) {
+  using namespace sievegrad::python;
+  py::register_local_exception_translator(translate);
+  forget_other_threads_after_fork();
+  Binder binder{module, make_tensor_type()};
+  module.attr("Tensor") = binder.tensor;
+  module.attr("__version__") = SIEVEGRAD_VERSION;
+  for (const auto bind : {bind_tensor, bind_creation, bind_elementwise, bind_reduction,
+                          bind_shaping, bind_indexing, bind_sparse, bind_network, bind_autograd,
+                          bind_training, bind_numpy, bind_dlpack, bind_runtime}) {
+    bind(binder);
+  }
+}

@@ -1,0 +1,119 @@
+#include "bindings.h"
+
+namespace sievegrad::python {
+namespace {
+
+using MaybeTensor = const std::optional<Tensor>&;
+using Text = const std::string&;
+
+Reduction reduction_named(Text name) {
+  if (name == "mean") return Reduction::Mean;
+  if (name == "sum") return Reduction::Sum;
+  if (name == "none") return Reduction::None;
+  throw ValueError("the reduction is '" + name + "', but must be 'mean', 'sum' or 'none'.");
+}
+
+void loss(Binder& b, const char* name, Tensor (*function)(X, X, const LossOptions&),
+          const char* formula) {
+  b.function(
+      name,
+      [function](X input, X target, Text reduction) {
+        const Unlocked unlocked(is_long(input));
+        return function(input, target, {reduction_named(reduction)});
+      },
+      formula, "input"_a, "target"_a, py::kw_only(), "reduction"_a = "mean");
+}
+
+/// Binds `fill(tensor, settings...)`, returning the tensor's own Python object.
+template <class... Settings, class... Extra>
+void initialiser(Binder& b, const char* name, Tensor (*fill)(X, Settings...), const char* formula,
+                 const Extra&... extra) {
+  b.function(
+      name,
+      [fill](const Self& target, Settings... settings) {
+        unlocking(fill)(target.tensor, settings...);
+        return target;
+      },
+      formula, "tensor"_a, extra...);
+}
+
+template <Tensor (*fill)(X, const nn::init::KaimingOptions&)>
+void kaiming(Binder& b, const char* name, const char* formula) {
+  initialiser(
+      b, name,
+      +[](X x, double a, Text mode, Text nonlinearity) {
+        return fill(x, {a, mode, nonlinearity});
+      },
+      formula, "a"_a = 0, "mode"_a = "fan_in", "nonlinearity"_a = "leaky_relu");
+}
+
+void bind_init(Binder& b) {
+  using namespace nn::init;
+  initialiser(b, "constant_", constant_, "Sets every stored entry to val.", "val"_a);
+  initialiser(b, "zeros_", zeros_, "Sets every stored entry to 0.");
+  initialiser(b, "ones_", ones_, "Sets every stored entry to 1.");
+  initialiser(b, "uniform_", uniform_, "Draws the stored entries from [a, b).", "a"_a = 0.0,
+              "b"_a = 1.0);
+  initialiser(b, "normal_", normal_, "Draws the stored entries from N(mean, std^2).",
+              "mean"_a = 0.0, "std"_a = 1.0);
+  initialiser(b, "xavier_uniform_", xavier_uniform_,
+              "Uniform, with deviation gain * sqrt(2 / (fan_in + fan_out)).", "gain"_a = 1.0);
+  initialiser(b, "xavier_normal_", xavier_normal_,
+              "Normal, with deviation gain * sqrt(2 / (fan_in + fan_out)).", "gain"_a = 1.0);
+  kaiming<kaiming_uniform_>(b, "kaiming_uniform_", "Uniform, with deviation gain / sqrt(fan).");
+  kaiming<kaiming_normal_>(b, "kaiming_normal_", "Normal, with deviation gain / sqrt(fan).");
+  b.function(
+      "calculate_gain",
+      [](Text nonlinearity, std::optional<double> slope) {
+        return calculate_gain(nonlinearity, slope.value_or(0.01));
+      },
+      "The factor that keeps variance through a nonlinearity.", "nonlinearity"_a,
+      "param"_a = py::none());
+}
+
+std::pair<Tensor, std::optional<Tensor>> parameters_of(const nn::Linear& layer) {
+  return {layer.weight(), layer.bias()};
+}
+
+}  // namespace
+
+void bind_network(Binder& b) {
+  bind_init(b);
+  b.function("linear", unlocking(+[](X input, X weight, MaybeTensor bias) {
+               return linear(input, weight, bias.value_or(Tensor()));
+             }),
+             "input @ weight.T + bias, for a weight of [out, in] in any layout.", "input"_a,
+             "weight"_a, "bias"_a = py::none());
+  b.function("gelu", unlocking(gelu), "x * (1 + erf(x / sqrt(2))) / 2.", "input"_a);
+  b.function(
+      "dropout", unlocking(dropout),
+      "In training, zeroes each stored entry with probability p and divides the rest by 1 - p.",
+      "input"_a, "p"_a = 0.5, "training"_a = true);
+  b.function(
+      "layer_norm",
+      unlocking(+[](X input, const Shape& shape, MaybeTensor weight, MaybeTensor bias, double eps) {
+        return layer_norm(input, shape, {weight.value_or(Tensor()), bias.value_or(Tensor()), eps});
+      }),
+      "(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions.", "input"_a,
+      "normalized_shape"_a, "weight"_a = py::none(), "bias"_a = py::none(), "eps"_a = 1e-5);
+  loss(b, "cross_entropy", cross_entropy,
+       "-log_softmax(input)[target], where target holds class numbers or probabilities.");
+  loss(b, "mse_loss", mse_loss, "(input - target)^2, for equal shapes.");
+  loss(b, "binary_cross_entropy", binary_cross_entropy,
+       "-(t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100.");
+  loss(b, "binary_cross_entropy_with_logits", binary_cross_entropy_with_logits,
+       "binary_cross_entropy of sigmoid(input), without its overflow.");
+
+  b.function(
+      "_linear_parameters",
+      [](Int in, Int out, std::optional<double> sparsity, Layout layout, bool bias, DType dtype,
+         Device device) {
+        const Unlocked unlocked;
+        if (!sparsity) return parameters_of(nn::Linear(in, out, {bias, dtype, device}));
+        return parameters_of(nn::SparseLinear(in, out, {*sparsity, layout, bias, dtype, device}));
+      },
+      "", "in_features"_a, "out_features"_a, "sparsity"_a, "layout"_a, "bias"_a, "dtype"_a,
+      "device"_a);
+}
+
+}  // namespace sievegrad::python

@@ -1,0 +1,43 @@
+#include <pybind11/numpy.h>
+
+#include "bindings.h"
+
+namespace sievegrad::python {
+namespace {
+
+/// A tensor on the memory of an array whose elements have `dtype`'s size.
+Tensor share_array(py::array array, DType dtype, py::object owner) {
+  Shape shape;
+  Shape strides;
+  for (Int d = 0; d < array.ndim(); ++d) {
+    shape.push_back(array.shape(d));
+    strides.push_back(array.shape(d) > 1 ? array.strides(d) / element_size(dtype) : 0);
+  }
+  if (array.itemsize() != element_size(dtype)) throw DTypeError("the elements' sizes differ.");
+  return from_blob(array.mutable_data(), shape, dtype,
+                   {strides, shared_reference(std::move(owner))});
+}
+
+/// An array on a tensor's memory, which it keeps alive even if the tensor is given new data.
+py::array share_tensor(X x, const py::dtype& dtype) {
+  if (!x.device().is_cpu()) {
+    throw DeviceError("numpy: the tensor is on " + to_string(x.device()) + ". Call cpu() first.");
+  }
+  if (dtype.itemsize() != element_size(x.dtype())) throw DTypeError("the elements' sizes differ.");
+  Shape strides = x.strides();
+  for (Int& stride : strides) stride *= dtype.itemsize();
+  const Shape shape = x.shape();
+  const py::capsule owner(new Tensor(x.detach()),
+                          [](void* held) { delete static_cast<Tensor*>(held); });
+  return {
+      dtype, {shape.begin(), shape.end()}, {strides.begin(), strides.end()}, x.data_ptr(), owner};
+}
+
+}  // namespace
+
+void bind_numpy(Binder& b) {
+  b.function("_share_array", share_array, "");
+  b.function("_share_tensor", share_tensor, "");
+}
+
+}  // namespace sievegrad::python

@@ -1,0 +1,61 @@
+#include "bindings.h"
+
+namespace sievegrad::python {
+namespace {
+
+using MaybeDims = const std::optional<Dims>&;
+
+void reduction(Binder& b, const char* name, Tensor (*function)(X, const Dims&, bool),
+               const char* formula) {
+  const auto call = [function](X x, MaybeDims dim, bool keepdim) {
+    const Unlocked unlocked(is_long(x));
+    return function(x, dim.value_or(Dims()), keepdim);
+  };
+  b.function(name, call, formula, "input"_a, "dim"_a = py::none(), "keepdim"_a = false);
+  b.method(name, call, formula, "dim"_a = py::none(), "keepdim"_a = false);
+}
+
+template <Tensor (*function)(X, const Dims&, const VarianceOptions&)>
+void spread(Binder& b, const char* name, const char* formula) {
+  b.operation(
+      name,
+      +[](X x, MaybeDims dim, bool unbiased, bool keepdim, std::optional<double> correction) {
+        return function(x, dim.value_or(Dims()), {correction.value_or(unbiased ? 1 : 0), keepdim});
+      },
+      formula, "dim"_a = py::none(), "unbiased"_a = true, "keepdim"_a = false, py::kw_only(),
+      "correction"_a = py::none());
+}
+
+Tensor p_norm(X x, double p, MaybeDims dim, bool keepdim) {
+  const Dims dims = dim.value_or(Dims());
+  if (p == 2) return norm(x, dims, keepdim);
+  if (p == 1) return sum(abs(x), dims, keepdim);
+  if (p == INFINITY) return amax(abs(x), dims, keepdim);
+  throw ValueError("norm: p must be 1, 2 or infinity. Write others with abs, pow and sum.");
+}
+
+}  // namespace
+
+void bind_reduction(Binder& b) {
+  reduction(b, "sum", sum, "The sum over dim, or over everything. Any layout.");
+  reduction(b, "mean", mean, "sum / count, where unstored entries count too.");
+  reduction(b, "prod", prod, "The product over dim, or over everything.");
+  reduction(b, "amax", amax, "The largest element. Ties share the gradient.");
+  reduction(b, "amin", amin, "The smallest element. Ties share the gradient.");
+  reduction(b, "logsumexp", logsumexp, "ln(sum(e^x)), without overflow.");
+  reduction(b, "any", any, "Whether some element is nonzero.");
+  reduction(b, "all", all, "Whether every element is nonzero.");
+  spread<var>(b, "var",
+              "sum((x - mean)^2) / (count - correction); the correction is 1 by default.");
+  spread<stddev>(b, "std", "The root of var.");
+  b.operation("norm", p_norm, "sum(|x|^p)^(1/p), for p of 1, 2 or infinity.", "p"_a = 2,
+              "dim"_a = py::none(), "keepdim"_a = false);
+  b.operation("argmax", argmax, "The first position of the largest element.", "dim"_a = py::none(),
+              "keepdim"_a = false);
+  b.operation("argmin", argmin, "The first position of the smallest element.", "dim"_a = py::none(),
+              "keepdim"_a = false);
+  b.operation("softmax", softmax, "e^x / sum(e^x) along dim.", "dim"_a);
+  b.operation("log_softmax", log_softmax, "x - logsumexp(x) along dim.", "dim"_a);
+}
+
+}  // namespace sievegrad::python

@@ -1,0 +1,65 @@
+#include <pybind11/stl/filesystem.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include "bindings.h"
+#include "command_line.h"
+
+namespace sievegrad::python {
+namespace {
+
+std::map<std::string, Int> as_dict(const MemoryStats& stats) {
+  return {{"allocated", stats.allocated}, {"peak", stats.peak}, {"cached", stats.cached}};
+}
+
+void bind_cuda(Binder& b) {
+  b.function("_cuda_device_count", cuda::device_count, "");
+  b.function("_cuda_synchronize", cuda::synchronize, "", py::call_guard<Unlocked>());
+  b.function("_cuda_empty_cache", cuda::empty_cache, "");
+  b.function("_cuda_reset_peak", cuda::reset_peak_memory_stats, "");
+  b.function(
+      "_cuda_memory_stats", [](Device device) { return as_dict(cuda::memory_stats(device)); }, "");
+  b.function(
+      "_cuda_stream",
+      [](Device device) { return reinterpret_cast<Int>(cuda::current_stream(device)); }, "");
+}
+
+}  // namespace
+
+void bind_runtime(Binder& b) {
+  bind_cuda(b);
+  b.function("manual_seed", manual_seed, "Restarts the random numbers, as the C++ function does.",
+             "seed"_a);
+  b.function(
+      "get_rng_state", [] { return std::pair(get_rng_state().seed, get_rng_state().draws); },
+      "The generator's whole state: the seed, and the count of tensors drawn since.");
+  b.function(
+      "set_rng_state",
+      [](std::pair<std::uint64_t, std::uint64_t> state) {
+        set_rng_state({state.first, state.second});
+      },
+      "Restores what get_rng_state gave.", "new_state"_a);
+  b.function("set_num_threads", set_num_threads,
+             "Sets the CPU threads. Results do not depend on it.", "count"_a);
+  b.function("get_num_threads", get_num_threads, "The count of CPU threads.");
+  b.function("simd_target", simd_target, "The instruction set of the CPU kernels, such as 'avx2'.");
+  b.function(
+      "memory_stats", [] { return as_dict(memory_stats()); },
+      "Bytes of CPU memory: 'allocated' now, the 'peak', and 'cached' for reuse.");
+  b.function("reset_peak_memory_stats", reset_peak_memory_stats, "Starts a new peak.");
+  b.function("empty_cache", empty_cache, "Hands cached CPU memory back to the system.");
+  b.function("read_idx", io::read_idx, "An IDX file, the format of MNIST, gzipped or not.",
+             "path"_a, py::call_guard<Unlocked>());
+  b.function(
+      "_canonical_device", [](const std::string& name) { return to_string(Device(name)); }, "");
+  b.function(
+      "_run_command",
+      [](const std::vector<std::string>& arguments) {
+        const Unlocked unlocked;
+        return cli::run(arguments, {std::cout, std::cerr, isatty(STDERR_FILENO) != 0});
+      },
+      "");
+}
+
+}  // namespace sievegrad::python

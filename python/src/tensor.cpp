@@ -1,0 +1,91 @@
+#include <sievegrad/core/detail/fail.h>
+
+#include "bindings.h"
+
+namespace sievegrad::python {
+namespace {
+
+Scalar item(X x) {
+  if (is_floating_point(x.dtype())) return x.item<double>();
+  return x.dtype() == boolean ? Scalar(x.item<bool>()) : Scalar(x.item<Int>());
+}
+
+/// Returns the very same Python object where nothing changes.
+template <class Convert>
+Self converted(const Self& self, const Convert& convert) {
+  Tensor result;
+  {
+    const Unlocked unlocked(is_long(self.tensor));
+    result = convert(self.tensor);
+  }
+  return result.is_same(self.tensor) ? self : Self{to_python(result), result};
+}
+
+void bind_properties(Binder& b) {
+  b.property(
+      "shape", +[](X x) { return x.shape(); }, "The size of each dimension.");
+  b.property(
+      "ndim", +[](X x) { return x.dim(); }, "The count of dimensions.");
+  b.property(
+      "dtype", +[](X x) { return x.dtype(); }, "The type of the elements.");
+  b.property(
+      "device", +[](X x) { return x.device(); }, "Where the memory lives.");
+  b.property(
+      "layout", +[](X x) { return x.layout(); }, "How the entries are stored.");
+  b.property(
+      "nnz", +[](X x) { return x.nnz(); }, "The count of stored scalars.");
+  b.property(
+      "nbytes", +[](X x) { return x.nbytes(); }, "Bytes of the stored values and indices.");
+  b.property(
+      "is_sparse", +[](X x) { return x.is_sparse(); }, "True in every layout but strided.");
+  b.property(
+      "is_cuda", +[](X x) { return !x.device().is_cpu(); }, "Whether it lives on a card.");
+  b.property(
+      "is_masked", +[](X) { return false; }, "False: every entry is present.");
+  b.property(
+      "blocksize", +[](X) { return std::optional<Shape>(); }, "None: no layout has blocks.");
+}
+
+}  // namespace
+
+void bind_tensor(Binder& b) {
+  bind_properties(b);
+  b.method(
+      "dim", +[](X x) { return x.dim(); }, "The count of dimensions.");
+  b.method(
+      "numel", +[](X x) { return x.numel(); }, "The product of the shape.");
+  b.method(
+      "element_size", +[](X x) { return element_size(x.dtype()); }, "Bytes in one element.");
+  b.method(
+      "data_ptr", +[](X x) { return reinterpret_cast<Int>(x.data_ptr()); },
+      "The address of the first element.");
+  b.method(
+      "stride", +[](X x) { return x.strides(); }, "The steps between elements, in elements.");
+  b.method(
+      "is_contiguous", +[](X x) { return x.is_contiguous(); },
+      "Whether it is strided, row-major and without gaps.");
+  b.method(
+      "is_floating_point", +[](X x) { return is_floating_point(x.dtype()); },
+      "Whether the dtype is a floating one.");
+  b.method("item", item, "The only element, as a Python number.");
+  b.method(
+      "__repr__", +[](X x) { return to_string(x); }, "");
+  b.operation(
+      "clone", +[](X x) { return x.clone(); },
+      "A differentiable copy of the values, on the same pattern.");
+  b.method(
+      "_convert",
+      [](const Self& self, Device device, DType dtype) {
+        return converted(self, [&](X x) { return x.to(device).to(dtype); });
+      },
+      "", "device"_a, "dtype"_a);
+  b.method(
+      "contiguous",
+      [](const Self& self) { return converted(self, [](X x) { return x.contiguous(); }); },
+      "This tensor, or a copy whose values are row-major and without gaps.");
+  b.method(
+      "coalesce", [](const Self& self) { return self; },
+      "This tensor: patterns are always sorted and free of duplicates.");
+}
+
+}  // namespace sievegrad::python

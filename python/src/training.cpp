@@ -1,0 +1,172 @@
+// Optimizers and schedules keep their state in Python, as PyTorch's do, and compute here. Objects
+// with state of their own cross as closures.
+
+#include "bindings.h"
+
+namespace sievegrad::python {
+namespace {
+
+using MaybeTensor = const std::optional<Tensor>&;
+using MaybeInt = std::optional<Int>;
+
+/// The step count, and the tensors that have the parameter's shape.
+optim::State read_state(const py::dict& entries, X param) {
+  optim::State state;
+  for (const auto& [key, value] : entries) {
+    const std::string name = py::str(key);
+    Tensor tensor;
+    if (name == "step") {
+      state.step = py::int_(py::reinterpret_borrow<py::object>(value)).cast<Int>();
+    } else if (load(value, tensor) && tensor.shape() == param.shape()) {
+      (name == "born" ? state.born : state.tensors[name]) = tensor;
+    }
+  }
+  return state;
+}
+
+void write_state(const optim::State& state, const py::dict& entries) {
+  const auto write = [&](const char* name, X tensor) {
+    Tensor held;
+    if (!entries.contains(name) || !load(entries[name], held) || !held.is_same(tensor)) {
+      entries[name] = tensor;
+    }
+  };
+  for (const auto& [name, tensor] : state.tensors) write(name.c_str(), tensor);
+  if (state.born.defined() && entries.contains("step")) write("born", state.born);
+}
+
+/// Checks the options, and takes one step if there is a gradient.
+template <class Optimizer, class Options>
+void step(X param, const py::dict& entries, const Options& options) {
+  Optimizer optimizer({param}, options);
+  if (!param.grad().defined()) return;
+  optim::State& state = optimizer.state(param) = read_state(entries, param);
+  {
+    const Unlocked unlocked(is_long(param));
+    optimizer.step();
+  }
+  entries["step"] = state.step;
+  write_state(state, entries);
+}
+
+void bind_optimizers(Binder& b) {
+  b.function(
+      "_sgd_step",
+      [](X param, const py::dict& state, double lr, double momentum, double dampening, double decay,
+         bool nesterov) {
+        step<optim::SGD>(param, state, optim::SGDOptions{lr, momentum, dampening, decay, nesterov});
+      },
+      "");
+  b.function(
+      "_adam_step",
+      [](X param, const py::dict& state, double lr, std::pair<double, double> given, double eps,
+         double decay, bool decoupled) {
+        const optim::Betas betas{given.first, given.second};
+        if (decoupled)
+          return step<optim::AdamW>(param, state, optim::AdamWOptions{lr, betas, eps, decay});
+        step<optim::Adam>(param, state, optim::AdamOptions{lr, betas, eps, decay});
+      },
+      "");
+  b.function(
+      "_carry_state",
+      [](X param, const py::dict& entries) {
+        optim::State state = read_state(entries, param);
+        optim::carry_state(state, param);
+        write_state(state, entries);
+      },
+      "");
+}
+
+/// A C++ schedule on the given parameters, as its `step`. Python carries the optimizer's state.
+template <class Rule, class Options>
+py::cpp_function schedule(const Tensors& parameters, const Options& options) {
+  nn::Module model;
+  Int count = 0;
+  for (X parameter : parameters) {
+    const bool trains = parameter.requires_grad();
+    model.register_parameter(std::to_string(count++), parameter).requires_grad_(trains);
+  }
+  const auto stateless = std::make_shared<optim::SGD>(parameters);
+  const auto rule = std::make_shared<Rule>(model, *stateless, options);
+  return {[stateless, rule] {
+    wait_for_other_threads();
+    return rule->step();
+  }};
+}
+
+void bind_sparsity(Binder& b) {
+  using namespace sparsity;
+  b.function(
+      "prune",
+      unlocking(+[](X x, double sparsity, Layout layout) { return prune(x, sparsity, {layout}); }),
+      "The round((1 - sparsity) * rows * columns) entries of largest magnitude.", "x"_a,
+      "sparsity"_a, py::kw_only(), py::arg_v("layout", sparse_csr, "_types.layout.sparse_csr"));
+  b.function("smallest_entries", unlocking(smallest_entries),
+             "The positions in values() of the count entries of smallest magnitude.", "weight"_a,
+             "count"_a);
+  b.function("random_unstored", unlocking(random_unstored),
+             "The [2, count] coordinates of unstored entries, chosen uniformly.", "weight"_a,
+             "count"_a);
+  b.function(
+      "rewire",
+      [](X weight, MaybeTensor drop, MaybeTensor grow, MaybeTensor values) {
+        wait_for_other_threads();
+        rewire(weight, drop.value_or(Tensor()), grow.value_or(Tensor()), values.value_or(Tensor()));
+      },
+      "Removes the entries at the positions drop from a sparse leaf, and adds zeros, or "
+      "grown_values, at the [2, count] coordinates grow. The gradient is cleared.",
+      "weight"_a, "drop"_a = py::none(), "grow"_a = py::none(), "grown_values"_a = py::none());
+  b.function(
+      "_record_gradients",
+      [](X weight) {
+        return py::cpp_function(
+            [recorder = GradientRecorder(weight)](Int count, MaybeInt candidates) {
+              const Unlocked unlocked;
+              return top_unstored_gradients(recorder, count, {candidates});
+            });
+      },
+      "");
+  b.function(
+      "_set",
+      [](const Tensors& parameters, Int interval, double fraction, MaybeInt end) {
+        return schedule<SET>(parameters, SETOptions{interval, fraction, end});
+      },
+      "");
+  b.function(
+      "_rigl",
+      [](const Tensors& parameters, Int interval, double fraction, MaybeInt end,
+         MaybeInt candidates) {
+        return schedule<RigL>(parameters, RigLOptions{interval, fraction, end, candidates});
+      },
+      "");
+  b.function(
+      "_gradual_pruning",
+      [](const Tensors& parameters, double sparsity, Int begin, Int end, Int interval) {
+        return schedule<GradualPruning>(parameters,
+                                        GradualPruningOptions{sparsity, begin, end, interval});
+      },
+      "");
+}
+
+/// One pass over the tensors, as a function that gives the next batch, and None after the last.
+py::cpp_function batches(const Tensors& tensors, Int batch_size, bool shuffle, bool drop_last) {
+  const auto loader = std::make_shared<data::DataLoader>(
+      tensors, data::DataLoaderOptions{batch_size, shuffle, drop_last});
+  return {[loader, next = loader->begin()]() mutable -> std::optional<Tensors> {
+    if (next == loader->end()) return std::nullopt;
+    const auto current = next;
+    ++next;
+    const Unlocked unlocked;
+    return *current;
+  }};
+}
+
+}  // namespace
+
+void bind_training(Binder& b) {
+  bind_optimizers(b);
+  bind_sparsity(b);
+  b.function("_batches", batches, "");
+}
+
+}  // namespace sievegrad::python

@@ -1,0 +1,57 @@
+import importlib.util
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_examples_run(page):
+    """A page's blocks run in order, as one program."""
+    scope = {"__name__": page.stem}
+    for block in blocks(page, "python"):
+        if "import torch" in block and importlib.util.find_spec("torch") is None:
+            pytest.skip("the rest of this page needs PyTorch")
+        exec(compile(block, page.name, "exec"), scope)
+
+
+def test_cpp_examples_are_parts_of_programs_that_are_built():
+    def squeezed(text):
+        return " ".join(text.split())
+
+    sources = [*ROOT.glob("examples/*.cpp"), *ROOT.glob("autograd/src/primitives/*.cpp")]
+    built = " ".join(squeezed(source.read_text()) for source in sources)
+    shown = [block for page in PAGES for block in blocks(page, "cpp")]
+    assert shown and [block for block in shown if squeezed(block) not in built] == []
+
+
+@pytest.mark.parametrize(
+    "tool, written",
+    [
+        ("write_stubs", "python/sievegrad/_core.pyi"),
+        ("write_reference", "docs/python-reference.md"),
+    ],
+)
+def test_written_files_are_current(tool, written):
+    fresh = subprocess.check_output([sys.executable, ROOT / f"tools/{tool}.py"], text=True)
+    assert fresh == (ROOT / written).read_text(), "run `make python-reference`"
+
+
+def test_every_public_name_has_a_docstring():
+    rows = (ROOT / "docs/python-reference.md").read_text().splitlines()
+    assert len(rows) > 300 and [row for row in rows if row.endswith("|  |")] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"

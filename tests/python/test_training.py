@@ -1,0 +1,132 @@
+import pickle
+
+import pytest
+
+import sievegrad as sg
+from sievegrad import nn, optim, sparsity
+
+
+def descend(layer, optimizer, steps, schedule=None):
+    """Teaches the layer to copy its input."""
+    for _ in range(steps):
+        x = sg.randn(32, 8, device=layer.weight.device)
+        optimizer.zero_grad()
+        nn.functional.mse_loss(layer(x), x).backward()
+        optimizer.step()
+        if schedule:
+            schedule.step()
+
+
+class Momentum(optim.Optimizer):
+    """Written as for PyTorch."""
+
+    def __init__(self, params, lr):
+        super().__init__(params, {"lr": lr})
+
+    @sg.no_grad()
+    def step(self, closure=None):
+        for group in self.param_groups:
+            for p in group["params"]:
+                velocity = self.state[p].setdefault("velocity", sg.zeros_like(p))
+                p.add_(velocity.mul_(0.5).add_(p.grad), alpha=-group["lr"])
+
+
+def test_a_subclass_matches_the_builtin_through_rewiring():
+    def trained(make):
+        sg.manual_seed(1)
+        layer = nn.SparseLinear(8, 8, sparsity=0.5)
+        optimizer = make(layer.parameters(), 0.5)
+        descend(layer, optimizer, 10, sparsity.SET(layer, optimizer, interval=3))
+        return layer.weight
+
+    assert trained(Momentum).allclose(trained(lambda p, lr: optim.SGD(p, lr, 0.5)), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "schedule, start, stored",
+    [
+        (
+            lambda *both: sparsity.RigL(*both, interval=10, drop_fraction=0.4, end_step=100),
+            0.75,
+            16,
+        ),
+        (
+            lambda *both: sparsity.GradualPruning(
+                *both, final_sparsity=0.875, end_step=90, interval=30
+            ),
+            0,
+            8,
+        ),
+    ],
+)
+def test_schedules_find_the_diagonal(schedule, start, stored, device):
+    layer = nn.SparseLinear(8, 8, sparsity=start, bias=False, device=device)
+    optimizer = optim.Adam(layer.parameters(), lr=0.1)
+    descend(layer, optimizer, 150, schedule(layer, optimizer))
+    assert layer.weight.nnz == optimizer.state[layer.weight]["exp_avg"].nnz == stored
+    assert layer.weight.allclose(sg.eye(8, device=device), atol=0.05)
+
+
+def test_a_rule_from_the_public_parts():
+    weight = sparsity.prune(sg.tensor([[0.1, 5.0, 0.0], [0.0, 0.0, -2.0]]), 0.5).requires_grad_()
+    recorder = sparsity.GradientRecorder(weight)
+    (weight @ sg.tensor([1.0, -7.0, 2.0])).sum().backward()
+    grow = sparsity.top_unstored_gradients(recorder, 1)
+    sparsity.rewire(weight, sparsity.smallest_entries(weight, 1), grow, sg.tensor([9.0]))
+    assert weight.to_dense().tolist() == [[0, 5, 0], [0, 9, -2]]
+
+
+def test_saved_state_resumes_to_the_same_bits_after_rewiring():
+    def make():
+        layer = nn.SparseLinear(8, 8, sparsity=0.5)
+        groups = [{"params": layer.weight}, {"params": [layer.bias], "weight_decay": 0}]
+        return layer, optim.AdamW(groups, lr=0.05)
+
+    layer, optimizer = make()
+    descend(layer, optimizer, 5, sparsity.SET(layer, optimizer, interval=2))
+    saved = pickle.dumps((layer.state_dict(), optimizer.state_dict(), sg.get_rng_state()))
+    descend(layer, optimizer, 3)
+
+    resumed, other = make()
+    for load, state in zip(
+        (resumed.load_state_dict, other.load_state_dict, sg.set_rng_state),
+        pickle.loads(saved),
+        strict=True,
+    ):
+        load(state)
+    descend(resumed, other, 3)
+    assert resumed.weight.equal(layer.weight) and resumed.bias.equal(layer.bias)
+
+
+def test_closures_and_changed_rates():
+    x = sg.tensor(1.0, requires_grad=True)
+    optimizer = optim.SGD([x], lr=1)
+    optimizer.param_groups[0]["lr"] = 0.25
+    assert optimizer.step(lambda: (x * 2).backward() or "loss") == "loss" and x == 0.5
+
+
+@pytest.mark.parametrize(
+    "make, rates",
+    [
+        (lambda o: optim.lr_scheduler.StepLR(o, 2, 0.5), [4, 4, 2, 2]),
+        (lambda o: optim.lr_scheduler.CosineAnnealingLR(o, 3), [4, 3, 1, 0]),
+        (lambda o: optim.lr_scheduler.LambdaLR(o, lambda step: step + 1), [4, 8, 12, 16]),
+    ],
+)
+def test_learning_rates(make, rates):
+    schedule = make(optim.SGD([sg.ones(1)], lr=4))
+    for rate in rates:
+        assert schedule.get_last_lr() == [pytest.approx(rate)]
+        schedule.step()
+
+
+def test_senseless_settings_are_refused_at_once():
+    x = sg.ones(1, requires_grad=True)
+    for text, make in {
+        "lr is -1": lambda: optim.Adam([{"params": [x], "lr": -1}]),
+        "given twice": lambda: optim.SGD([x, x]),
+        "not a leaf": lambda: optim.SGD([x * 2]),
+        "no parameters": lambda: optim.SGD([]),
+    }.items():
+        with pytest.raises(ValueError, match=text):
+            make()

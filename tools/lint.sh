@@ -1,0 +1,24 @@
+#!/bin/sh
+# Checks all code with clang-format, clang-tidy and ruff, and Python source with mypy.
+# With --fix, formats it instead.
+set -eu
+cd "$(dirname "$0")/.."
+tools/install-packages.sh build test lint python bench emulator
+tools/python-env.sh test torch lint
+
+files() { git ls-files --cached --others --exclude-standard "$@"; }
+
+if [ "${1:-}" = --fix ]; then
+  files '*.h' '*.cpp' '*.cu' '*.cuh' | xargs clang-format-14 -i
+  .venv/bin/ruff format --quiet
+  exec .venv/bin/ruff check --quiet --fix
+fi
+
+files '*.h' '*.cpp' '*.cu' '*.cuh' | xargs clang-format-14 --dry-run --Werror
+.venv/bin/ruff format --check
+.venv/bin/ruff check
+.venv/bin/mypy
+
+cmake --preset release -B build/lint -DSIEVEGRAD_TESTS=ON -DSIEVEGRAD_BENCH=ON \
+  -DSIEVEGRAD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python" >/dev/null
+files '*.cpp' | xargs -P "$(nproc)" -n 4 clang-tidy-14 -p build/lint --quiet

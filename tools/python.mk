@@ -1,0 +1,31 @@
+# The Python package, built in place under build/release/python and tested from .venv.
+
+PYTHON_FLAGS = -DSIEVEGRAD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
+IN_TREE = PYTHONPATH=$(CURDIR)/build/release/python $(CURDIR)/.venv/bin/python
+
+.PHONY: python python-reference test-python test-torch test-wheel
+
+python:
+	@tools/install-packages.sh build python
+	@tools/python-env.sh test
+	cmake --preset release $(PYTHON_FLAGS) $(CMAKE_FLAGS)
+	cmake --build --preset release -j $(JOBS) --target sievegrad_python
+
+python-reference: python
+	$(IN_TREE) tools/write_stubs.py > build/_core.pyi
+	mv build/_core.pyi python/sievegrad/_core.pyi
+	$(IN_TREE) tools/write_reference.py > docs/python-reference.md
+
+test: test-python
+test-full: test-torch test-wheel
+
+test-python: python
+	$(IN_TREE) -m pytest -q --ignore tests/python/test_torch.py
+
+test-torch: python
+	@tools/python-env.sh torch
+	$(IN_TREE) -m pytest -q tests/python/test_torch.py tests/python/test_docs.py
+
+test-wheel:
+	@tools/install-packages.sh build python demo
+	tools/check-wheel.sh

@@ -1,0 +1,105 @@
+"""Prints docs/python-reference.md, from the stubs and the typed source of the package."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+PACKAGES = Path(__file__).resolve().parent.parent / "python"
+NAMESPACES = [
+    "", ".autograd", ".sparse", ".nn", ".nn.functional", ".nn.init", ".optim",
+    ".optim.lr_scheduler", ".sparsity", ".utils.data", ".io", ".cuda", ".torch",
+]  # fmt: skip
+
+Definition = ast.FunctionDef | ast.ClassDef
+
+
+@cache
+def parsed(module: str) -> ast.Module:
+    stem = PACKAGES / module.replace(".", "/")
+    candidates = stem.with_suffix(".pyi"), stem.with_suffix(".py"), stem / "__init__.py"
+    return ast.parse(next(filter(Path.exists, candidates)).read_text())
+
+
+def find(module: str, name: str) -> tuple[str, Definition] | None:
+    """Follows imports to the last definition, which comes after any overloads."""
+    for node in reversed(parsed(module).body):
+        if isinstance(node, Definition) and node.name == name:
+            return module, node
+        if isinstance(node, ast.ImportFrom) and name in [alias.name for alias in node.names]:
+            source = str(node.module)
+            return (
+                find(source, name) if source.startswith("sievegrad.") and source != module else None
+            )
+    return None
+
+
+def methods(module: str, kind: ast.ClassDef) -> dict[str, ast.FunctionDef]:
+    """A class's own methods, and those of its private bases."""
+    found: dict[str, ast.FunctionDef] = {}
+    for base in kind.bases:
+        name = ast.unparse(base).partition("[")[0]
+        if name.startswith("_") and (parent := find(module, name)):
+            assert isinstance(parent[1], ast.ClassDef)
+            found |= methods(parent[0], parent[1])
+    for node in kind.body:
+        if (isinstance(node, ast.FunctionDef) and ast.get_docstring(node)) or (isinstance(node, ast.FunctionDef) and node.name == "__init__"):
+            found[node.name] = node
+        elif isinstance(node, ast.Assign) and kind.name == "Tensor":
+            source, _, name = ast.unparse(node.value).partition(".")
+            if (target := find(f"sievegrad.{source}", name)) and isinstance(
+                target[1], ast.FunctionDef
+            ):
+                found[ast.unparse(node.targets[0])] = target[1]
+    return found
+
+
+def call(name: str, function: ast.FunctionDef | None) -> str:
+    if function is None or "property" in map(ast.unparse, function.decorator_list):
+        return name
+    for argument in ast.walk(function.args):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+    arguments = re.sub(r"^(self|cls)(, )?|_types\.layout\.", "", ast.unparse(function.args))
+    return f"{name}({arguments})"
+
+
+def row(spelling: str, node: Definition) -> str:
+    doc = " ".join((ast.get_docstring(node) or "").split())
+    return f"| `{spelling}` | {doc.replace('|', '&#124;').replace('*', '&#42;')} |"
+
+
+def rows(namespace: str) -> Iterator[str]:
+    listed = next(
+        node.value
+        for node in parsed(namespace).body
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__"
+    )
+    for name in sorted(ast.literal_eval(listed)):
+        match find(namespace, name):
+            case (_, ast.FunctionDef() as function):
+                yield row(call(name, function), function)
+            case (module, ast.ClassDef() as kind):
+                own = methods(module, kind)
+                yield row(call(name, own.get("__init__")), kind)
+                for member, function in own.items():
+                    if not member.startswith("_"):
+                        yield row(call(f"{name}.{member}", function), function)
+
+
+def reference() -> str:
+    lines = [
+        "# Python reference",
+        "",
+        "Written from the package's stubs by `make python-reference`.",
+    ]
+    for suffix in NAMESPACES:
+        namespace = f"sievegrad{suffix}"
+        lines += ["", f"## `{namespace}`", "", str(ast.get_docstring(parsed(namespace))), ""]
+        lines += ["| Name | Meaning |", "|---|---|", *rows(namespace)]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(reference())

@@ -1,0 +1,90 @@
+"""Prints python/sievegrad/_core.pyi, from the signatures and docstrings of the built module."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from sievegrad import _core
+
+HEADER = '''"""The compiled module. Written by tools/write_stubs.py: run `make python-reference`."""
+
+# ruff: noqa
+# fmt: off
+# mypy: disable-error-code="override, assignment, misc"
+
+import builtins
+import collections.abc
+import os
+import typing
+
+import numpy
+import numpy.typing
+
+from sievegrad import _dlpack, _exchange, _methods, _numpy, _parts, _types
+
+__version__: str
+'''
+
+# From pybind11's spelling to the shortest one that type checkers accept.
+SPELLINGS = [
+    (r"typing\.SupportsInt( \| typing\.SupportsIndex)?", "int"),
+    (r"typing\.SupportsFloat( \| typing\.SupportsIndex)?", "float"),
+    (r"collections\.abc\.Callable(?!\[)", "collections.abc.Callable[..., typing.Any]"),
+    (r"numpy\.ndarray(?!\[)", "numpy.typing.NDArray[typing.Any]"),
+    (r"numpy\.dtype(?!\[)", "numpy.dtype[typing.Any]"),
+    (r"os\.PathLike(?!\[)", "os.PathLike[str]"),
+    (r": dict(?!\[)", ": dict[str, typing.Any]"),
+    (r"-> object", "-> typing.Any"),
+    (r"Sequence\[str\]", "Sequence[str | bytes]"),
+    (r"\((self|arg0): Tensor( \| float)?", r"(\1: Tensor"),
+]
+
+
+def definition(name: str, signature: str, doc: str, *, in_class: bool) -> str:
+    for pattern, spelling in SPELLINGS:
+        signature = re.sub(pattern, spelling, signature)
+    if in_class:
+        signature = re.sub(r"^\((self|arg0): Tensor", "(self", signature)
+        # Tensor's own methods hide these names.
+        signature = re.sub(r"\b(float|int|bool)\b", r"builtins.\1", signature)
+    return f"def {name}{signature}:" + (f'\n    """{doc}"""' if doc else " ...")
+
+
+def compiled(name: str, function: Any, *, in_class: bool) -> str:
+    first, _, doc = function.__doc__.partition("\n")
+    return definition(name, first[first.index("(") :], doc.strip(), in_class=in_class)
+
+
+def tensor_members() -> Iterator[str]:
+    doc = "A new leaf on the memory of `data`. To copy numbers, use `tensor`."
+    yield definition("__init__", "(self, data: Tensor, /) -> None", doc, in_class=True)
+    for name, member in sorted(vars(_core.Tensor).items()):
+        if isinstance(member, property):
+            kind = str(member.fget.__doc__).partition("-> ")[2].strip()
+            doc = str(member.__doc__)
+            yield "@property\n" + definition(name, f"(self) -> {kind}", doc, in_class=True)
+            if member.fset is not None:
+                setter = definition(name, f"(self, value: {kind}) -> None", "", in_class=True)
+                yield f"@{name}.setter\n{setter}"
+        elif inspect.isfunction(member) and "<locals>" in member.__qualname__:
+            yield definition(name, "(self) -> Tensor", str(member.__doc__), in_class=True)
+        elif inspect.isfunction(member):
+            yield f"{name} = {member.__module__.removeprefix('sievegrad.')}.{member.__name__}"
+        elif type(member).__name__ == "instancemethod":
+            yield compiled(name, member, in_class=True)
+
+
+def stub() -> str:
+    members = "\n".join([f'"""{_core.Tensor.__doc__}"""', *tensor_members()])
+    body = "".join(f"    {line}\n" for line in members.splitlines())
+    functions = [
+        compiled(name, function, in_class=False)
+        for name, function in sorted(vars(_core).items())
+        if inspect.isbuiltin(function)
+    ]
+    return "\n".join([HEADER, f"class Tensor:\n{body}", *functions])
+
+
+if __name__ == "__main__":
+    print(stub())
