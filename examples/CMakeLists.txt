@@ -8,3 +8,6 @@ endif()
 
 add_executable(train_sparse_mlp train_sparse_mlp.cpp)
 target_link_libraries(train_sparse_mlp PRIVATE sievegrad::sievegrad)
+
+add_executable(tour tour.cpp)
+target_link_libraries(tour PRIVATE sievegrad::sievegrad)

@@ -14,6 +14,7 @@ for project in examples package; do
 done
 "$scratch/package/build/eigen_host"
 "$scratch/prefix/bin/sievegrad" --version
+"$scratch/examples/build/tour" | grep -z 'values=.11, 3.*all 4 derivatives agree.*20 30'
 "$scratch/examples/build/train_sparse_mlp" "$scratch" 2>&1 | grep 'read_idx: cannot open'
 
 symbols=$(nm -DC --defined-only "$(find "$scratch/prefix" -name libsievegrad.so)")
