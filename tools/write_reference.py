@@ -44,7 +44,9 @@ def methods(module: str, kind: ast.ClassDef) -> dict[str, ast.FunctionDef]:
             assert isinstance(parent[1], ast.ClassDef)
             found |= methods(parent[0], parent[1])
     for node in kind.body:
-        if (isinstance(node, ast.FunctionDef) and ast.get_docstring(node)) or (isinstance(node, ast.FunctionDef) and node.name == "__init__"):
+        if (isinstance(node, ast.FunctionDef) and ast.get_docstring(node)) or (
+            isinstance(node, ast.FunctionDef) and node.name == "__init__"
+        ):
             found[node.name] = node
         elif isinstance(node, ast.Assign) and kind.name == "Tensor":
             source, _, name = ast.unparse(node.value).partition(".")

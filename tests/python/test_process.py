@@ -29,7 +29,7 @@ def test_replacing_data_while_other_threads_compute(run_python):
     run_python("""
         import gc, threading
         w = sg.sparse.random((300, 300), 0.2, requires_grad=True)
-        w.register_hook(lambda grad: gc.collect(0) and None or None)
+        w.register_hook(lambda grad: (gc.collect(0), grad)[1])
         def compute():
             for _ in range(200):
                 try:
@@ -82,8 +82,9 @@ def test_no_arguments_crash_the_interpreter(run_python):
                 sparse.clone().requires_grad_(), sg.eye(3).long().to_sparse_csr(),
             ]
         others = [
-            None, 0, 1, -1, 3, 2**62, -(2**63), 2**70, 0.5, float("nan"), True, "cpu", "", (), (3, 3),
-            (2**40, 2**40), [0] * 20, slice(None), sg.int64, sg.sparse_csc, numpy.ones(3), print,
+            None, 0, 1, -1, 3, 2**62, -(2**63), 2**70, 0.5, float("nan"), True, "cpu", "", (),
+            (3, 3), (2**40, 2**40), [0] * 20, slice(None), sg.int64, sg.sparse_csc, numpy.ones(3),
+            print,
         ]
         spaces = [sg, sg.Tensor, sg.sparse, sg.sparsity, sg.autograd, sg.nn.functional, sg.nn.init]
         unsafe = {"set_num_threads", "set_grad_enabled", "__class__", "__new__", "__setattr__"}
@@ -99,13 +100,14 @@ def test_no_arguments_crash_the_interpreter(run_python):
             print(name, flush=True)
             for _ in range(150):
                 pool = tensors()
-                picks = [random.choice(random.choice([pool, others, [pool[:3], pool[2:4]]])) for _ in range(4)]
-                arguments = [random.choice(pool), *picks][random.random() < 0.3 :][: random.randint(1, 4)]
+                kinds = [pool, others, [pool[:3], pool[2:4]]]
+                picks = [random.choice(random.choice(kinds)) for _ in range(4)]
+                arguments = [random.choice(pool), *picks][random.random() < 0.3 :]
                 try:
-                    result = function(*arguments)
-                    if isinstance(result, sg.Tensor) and result.requires_grad and result.numel() < 100:
-                        result.sum().backward()
+                    result = function(*arguments[: random.randint(1, 4)])
                     succeeded += 1
+                    if result.numel() < 100:
+                        result.sum().backward()
                 except Exception:
                     pass
         print(succeeded)

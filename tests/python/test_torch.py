@@ -54,8 +54,8 @@ def test_spmm_differentiates_twice(shape, matrix):
 @pytest.mark.parametrize("layout", [torch.sparse_csr, torch.sparse_csc, torch.sparse_coo])
 def test_spmm_gives_a_sparse_pytorch_leaf_its_gradient(layout):
     a = torch.tensor([[1.0, 0], [2, 3]]).to_sparse(layout=layout).requires_grad_()
-    bridge.spmm(a, torch.tensor([5.0, 7])).sum().backward()
-    assert a.grad.layout == layout and a.grad.to_dense().tolist() == [[5, 0], [5, 7]]
+    (grad,) = torch.autograd.grad(bridge.spmm(a, torch.tensor([5.0, 7])).sum(), a)
+    assert grad.layout == layout and grad.to_dense().tolist() == [[5, 0], [5, 7]]
 
 
 def test_state_dict_and_copies_carry_the_pattern():

@@ -233,7 +233,7 @@ class Module:
     def load_state_dict(
         self, state_dict: Mapping[str, Tensor], strict: bool = True
     ) -> IncompatibleKeys:
-        """Copies in values and patterns. Nothing changes if a name, shape or layout does not fit."""
+        """Copies in values and patterns. Nothing changes unless every tensor fits."""
         own = self._saved_tensors()
         keys = IncompatibleKeys(
             [name for name in own if name not in state_dict],

@@ -51,7 +51,7 @@ class Optimizer:
         self.param_groups.append(self.defaults | param_group | {"params": params})
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Updates each parameter that has a gradient. Returns the result of `closure`, run first."""
+        """Updates each parameter that has a gradient. Runs `closure` first, for its result."""
         raise NotImplementedError(f"{type(self).__name__} has no step.")
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -59,7 +59,7 @@ class Optimizer:
         clear_gradients(self._parameters(), set_to_none)
 
     def follow_patterns(self) -> None:
-        """Moves state tensors of a parameter's shape onto its present pattern; new entries get 0."""
+        """Moves state of a parameter's shape onto its present pattern. New entries get 0."""
         for param, state in self.state.items():
             _core._carry_state(param, state)
 

@@ -101,8 +101,8 @@ def spmm(
     """a @ x for a sparse matrix `a`, differentiable to any order in `x` and in `values`.
 
     `a` is a sparse tensor of PyTorch's, or one of ours, which keeps its plans between calls.
-    `values`, in canonical order, stands in for its stored values. A CSR or CSC tensor of PyTorch's
-    that requires grad gets a gradient itself.
+    `values`, in canonical order, stands in for its stored values. Without it, a tensor of
+    PyTorch's that requires grad gets a sparse gradient itself.
     """
     matrix = a if isinstance(a, sg.Tensor) else _ours(a)
     if not matrix.is_sparse:
