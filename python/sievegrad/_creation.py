@@ -55,8 +55,8 @@ def randint(
 ) -> Tensor:
     """Uniform integers on [low, high): `randint(high, size)` or `randint(low, high, size)`."""
     if size is None and isinstance(high, Sequence):
-        low, high, size = 0, low, high
-    elif high is None:
+        size, high = high, None
+    if high is None:
         low, high = 0, low
     if size is None or isinstance(high, Sequence):
         raise TypeError("randint: takes (high, size) or (low, high, size).")

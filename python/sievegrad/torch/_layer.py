@@ -111,7 +111,7 @@ class SparseLinear(torch.nn.Module):
                 self.values.data, self.values.grad = self.values.new_empty(values.shape), None
                 self.col_indices = self.col_indices.new_empty(columns.shape)
         self._cache = None
-        super()._load_from_state_dict(state_dict, prefix, *rest)  # type: ignore[no-untyped-call]
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_cache": None}
