@@ -14,7 +14,6 @@ dependencies:
   - fmt >=9
   - cli11 >=2
   - nlohmann_json >=3
-  - random123
   - zlib
   - gtest
   - libboost-devel

@@ -1,6 +1,7 @@
 #include <pybind11/stl/filesystem.h>
 #include <unistd.h>
 
+#include <bit>
 #include <iostream>
 
 #include "bindings.h"
@@ -23,6 +24,12 @@ void bind_cuda(Binder& b) {
   b.function(
       "_cuda_stream",
       [](Device device) { return reinterpret_cast<Int>(cuda::current_stream(device)); }, "");
+  b.function(
+      "_cuda_set_stream",
+      [](Int handle, Device device) {
+        cuda::set_current_stream(std::bit_cast<cuda::Stream>(handle), device);
+      },
+      "");
 }
 
 }  // namespace

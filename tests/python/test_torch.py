@@ -118,3 +118,20 @@ def test_a_program_moves_over_by_changing_the_import(program):
     torch.testing.assert_close(
         (results[1].to_torch(), ours.grad.to_torch()), (results[0], theirs.grad)
     )
+
+
+@pytest.mark.skipif(not sg.cuda.is_available(), reason="needs a card")
+def test_work_on_a_side_stream_stays_in_order():
+    layer = bridge.SparseLinear(512, 512, sparsity=0.9, bias=False, device="cuda")
+    busy, x = torch.randn(4096, 4096, device="cuda"), torch.zeros(64, 512, device="cuda")
+    expected = layer(x + 1).detach()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(20):
+            busy @ busy
+        x += 1  # Still queued when our kernels are launched.
+        assert sg.from_torch(x).sum() == x.numel()
+        for _ in range(20):
+            busy @ busy
+        torch.testing.assert_close(layer(x * 2), expected * 2)
+    torch.testing.assert_close(layer(x), expected)

@@ -3,11 +3,30 @@
 // Counter-based random numbers, written once for every device. One Philox block of 128 bits gives
 // four float32 or two 64-bit elements, so any element can be computed without the ones before it.
 
-#include <Random123/philox.h>
 #include <sievegrad/kernels/detail/backend.h>
 #include <sievegrad/kernels/detail/scalar_math.h>
 
+#include <array>
+
 namespace sievegrad::detail::math {
+
+using RandomWords = std::array<std::uint32_t, 4>;
+
+/// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), keyed by the seed, on the counter
+/// (block, stream). Written out because conda-forge does not package Random123.
+SIEVEGRAD_SHARED RandomWords philox(RandomKey key, std::uint64_t block) {
+  using Word = std::uint32_t;
+  RandomWords words{Word(block), Word(block >> 32), Word(key.stream), Word(key.stream >> 32)};
+  for (Word round = 0; round < 10; ++round) {
+    const std::uint64_t left = std::uint64_t{0xD2511F53} * words[0];
+    const std::uint64_t right = std::uint64_t{0xCD9E8D57} * words[2];
+    const Word low_key = Word(key.seed) + round * 0x9E3779B9;
+    const Word high_key = Word(key.seed >> 32) + round * 0xBB67AE85;
+    words = {Word(right >> 32) ^ words[1] ^ low_key, Word(right),
+             Word(left >> 32) ^ words[3] ^ high_key, Word(left)};
+  }
+  return words;
+}
 
 /// Elements of type `T` in one block.
 template <class T>
@@ -17,16 +36,12 @@ inline constexpr int random_block_size = 16 / sizeof(T);
 template <class T>
 SIEVEGRAD_SHARED void random_block(Distribution distribution, RandomKey key, std::uint64_t block,
                                    T* out) {
-  using Word = std::uint32_t;
-  const philox4x32_ctr_t counter{
-      {Word(block), Word(block >> 32), Word(key.stream), Word(key.stream >> 32)}};
-  const philox4x32_key_t seed{{Word(key.seed), Word(key.seed >> 32)}};
-  const philox4x32_ctr_t words = philox4x32_R(10, counter, seed);
+  const RandomWords words = philox(key, block);
   for (std::size_t i = 0; i < random_block_size<T>; ++i) {
     if constexpr (std::is_same_v<T, float>) {
-      out[i] = static_cast<float>(words.v[i] >> 8) * 0x1p-24F;
+      out[i] = static_cast<float>(words[i] >> 8) * 0x1p-24F;
     } else {
-      const std::uint64_t bits = std::uint64_t{words.v[2 * i]} << 32 | words.v[2 * i + 1];
+      const std::uint64_t bits = std::uint64_t{words[2 * i]} << 32 | words[2 * i + 1];
       if constexpr (std::is_same_v<T, double>) {
         out[i] = static_cast<double>(bits >> 11) * 0x1p-53;
       } else {
