@@ -42,6 +42,8 @@ include(cmake/Package.cmake)
 
 if(SIEVEGRAD_PYTHON)
   add_subdirectory(python)
+if(SIEVEGRAD_BENCH)
+  add_subdirectory(bench)
 endif()
 
 if(SIEVEGRAD_TESTS)

@@ -4,10 +4,12 @@ JOBS ?= $(shell nproc)
 PREFIX ?= /usr/local
 # More options for CMake, such as -DSIEVEGRAD_WERROR=ON.
 CMAKE_FLAGS ?=
-# More arguments for `sievegrad train`, such as --rewire rigl.
+# More arguments for `sievegrad train`, such as --rewire rigl, or for bench/run.py.
 ARGS ?=
+# The Python environment that holds the benchmark's peers.
+BENCH_ENV ?= .venv
 
-.PHONY: build demo install test test-asan test-tsan test-full lint format clean
+.PHONY: build demo install test test-asan test-tsan test-full bench lint format clean
 
 build:
 	@tools/install-packages.sh build
@@ -39,6 +41,18 @@ test-tsan:
 	$(call run_tests,tsan)
 
 test-full: test test-asan test-tsan
+
+bench: $(BENCH_ENV)/bin/python
+	@tools/install-packages.sh build demo bench
+	@echo "PyTorch, NumPy and Matplotlib will be installed in $(BENCH_ENV) if they are missing."
+	$(BENCH_ENV)/bin/python -m pip install --quiet -r bench/requirements.txt
+	cmake --preset release -DSIEVEGRAD_BENCH=ON $(CMAKE_FLAGS)
+	cmake --build --preset release -j $(JOBS) --target sievegrad_bench
+	$(BENCH_ENV)/bin/python bench/run.py $(ARGS)
+
+$(BENCH_ENV)/bin/python:
+	@tools/install-packages.sh bench
+	python3 -m venv $(BENCH_ENV)
 
 lint:
 	tools/lint.sh

@@ -1,0 +1,18 @@
+find_package(OpenMP REQUIRED)
+find_package(OpenBLAS CONFIG REQUIRED)
+# oneDNN's own CMake package demands OpenCL's headers, which its CPU engine does not need.
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+
+add_executable(layer_worker
+  src/dense_peers.cpp src/eigen_peers.cpp src/layer_worker.cpp src/sievegrad_step.cpp)
+target_include_directories(layer_worker SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
+target_link_libraries(layer_worker PRIVATE sievegrad ${DNNL_LIBRARY} ${OpenBLAS_LIBRARIES}
+                      Eigen3::Eigen OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json)
+# Eigen at its best is built for this processor. GCC warns falsely inside its own AVX-512 headers.
+set_source_files_properties(src/eigen_peers.cpp PROPERTIES COMPILE_OPTIONS
+                            "-march=native;-ffp-contract=fast;-Wno-uninitialized;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")
+
+add_executable(memory_probe src/memory_probe.cpp)
+target_link_libraries(memory_probe PRIVATE sievegrad)
+
+add_custom_target(sievegrad_bench DEPENDS layer_worker memory_probe sievegrad_cli)

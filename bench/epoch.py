@@ -1,0 +1,49 @@
+"""An epoch of the demo against the same model in PyTorch, with dense weights and masks."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import workers
+from report import THREAD_COLUMNS, THREAD_COUNTS, Section, Target, figure, table, target_table
+
+DATA = Path("/usr/share/datasets/fashion-mnist")
+TORCH_OPTIONS = [
+    f"{linear} {adam}" for linear in ("default", "mkldnn") for adam in ("plain", "foreach", "fused")
+]
+ROUNDS = 3
+
+
+def our_epoch(programs: Path, threads: int) -> float:
+    command = [str(programs / "sievegrad"), "train", "--epochs=1", "--json", f"--data={DATA}"]
+    run = subprocess.run(command, env=workers.environment(threads), capture_output=True, text=True)
+    if run.returncode != 0:
+        raise SystemExit(run.stderr)
+    return float(json.loads(run.stdout)["train_seconds"])
+
+
+def race(programs: Path, threads: int) -> tuple[float, float, str]:
+    """Our seconds, PyTorch's, and the options under which it was fastest in short trials."""
+    with workers.start(workers.TORCH_WORKER, threads, {}) as torch:
+        trials = [(torch.time(f"trial {o}", DATA, 0.1), o) for o in TORCH_OPTIONS * ROUNDS]
+        options = min(trials)[1]
+        rounds = [
+            (our_epoch(programs, threads), torch.time(f"epoch {options}", DATA, 0))
+            for _ in range(ROUNDS)
+        ]
+    return min(ours for ours, _ in rounds), min(theirs for _, theirs in rounds), options
+
+
+def measure(programs: Path) -> Section:
+    races = [race(programs, threads) for threads in THREAD_COUNTS]
+    speedups = [theirs / ours for ours, theirs, _ in races]
+    found = [Target("Against PyTorch with masks", speedups, 4, "x")]
+    times = table(
+        ["Epoch", *THREAD_COLUMNS],
+        [
+            ["sievegrad, s", *(figure(ours) for ours, _, _ in races)],
+            ["PyTorch, s", *(figure(theirs) for _, theirs, _ in races)],
+            ["PyTorch's best linear and Adam", *(", ".join(o.split()) for _, _, o in races)],
+        ],
+    )
+    return Section(f"{target_table('Speed of an epoch', THREAD_COLUMNS, found)}\n\n{times}", found)

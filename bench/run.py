@@ -1,0 +1,58 @@
+"""Runs the CPU benchmarks, prints them, and writes them into docs/performance.md."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import epoch
+import layer
+import memory
+from report import THREAD_COUNTS, replace_section
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def machine() -> str:
+    listing = subprocess.check_output(["lscpu", "--json"], env=os.environ | {"LC_ALL": "C"})
+    fields = {entry["field"]: entry["data"] for entry in json.loads(listing)["lscpu"]}
+    model = ", ".join(
+        f"{name.lower()} {fields[f'{name}:']}"
+        for name in ("CPU family", "Model")
+        if f"{name}:" in fields
+    )
+    cores = len(os.sched_getaffinity(0))
+    return f"{fields['Model name:']} ({model}), {cores} cores"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--programs", type=Path, default=ROOT / "build/release/bin")
+    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="holds performance.md")
+    parser.add_argument("--only", choices=("layer", "epoch", "memory"), help="run one section")
+    arguments = parser.parse_args()
+    if len(os.sched_getaffinity(0)) < max(THREAD_COUNTS):
+        parser.error(f"the benchmarks need {max(THREAD_COUNTS)} cores")
+    sections = {
+        "layer": lambda: layer.measure(arguments.programs, arguments.docs),
+        "epoch": lambda: epoch.measure(arguments.programs),
+        "memory": lambda: memory.measure(arguments.programs),
+    }
+    missed = []
+    for name in [arguments.only] if arguments.only else sections:
+        print(f"Measuring: {name}", flush=True)
+        section = sections[name]()
+        peers = "" if name == "memory" else f", with PyTorch {version('torch')}"
+        text = f"{section.text}\n\nMeasured on {machine()}{peers}."
+        print(f"\n{text}\n", flush=True)
+        replace_section(arguments.docs / "performance.md", name, text)
+        missed += [target.name for target in section.targets if not target.met]
+    print("Missed: " + "; ".join(missed) if missed else "Every target is met.")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

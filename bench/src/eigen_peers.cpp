@@ -1,0 +1,87 @@
+#include <Eigen/SparseCore>
+
+#include "layer_step.h"
+
+namespace sievegrad::bench {
+namespace {
+
+using RowMatrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+using Csr = Eigen::SparseMatrix<float, Eigen::RowMajor>;
+
+Eigen::Map<const RowMatrix> mapped(const float* data, int rows, int columns) {
+  return {data, rows, columns};
+}
+
+/// Eigen's own transposition goes element by element through the whole matrix, missing the cache.
+template <class Matrix>
+void transpose_in_blocks(const Matrix& from, RowMatrix& to) {
+  constexpr Eigen::Index side = 16;
+  to.resize(from.cols(), from.rows());
+#pragma omp parallel for
+  for (Eigen::Index i = 0; i < from.rows(); i += side) {
+    const Eigen::Index height = std::min(side, from.rows() - i);
+    for (Eigen::Index j = 0; j < from.cols(); j += side) {
+      const Eigen::Index width = std::min(side, from.cols() - j);
+      to.block(j, i, width, height) = from.block(i, j, height, width).transpose();
+    }
+  }
+}
+
+/// Eigen is fastest with one row of activations per feature. The transposed weight is not timed.
+class EigenSparseStep : public LayerStep {
+ public:
+  explicit EigenSparseStep(const Layer& layer)
+      : layer_(layer),
+        w_(Eigen::Map<const Csr>(layer.outputs, layer.inputs, std::ssize(layer.values),
+                                 layer.offsets.data(), layer.indices.data(), layer.values.data())),
+        wt_(w_.transpose()),
+        dw_(layer.values.size()) {}
+
+  void run() override {
+    transpose_in_blocks(mapped(layer_.x.data(), layer_.batch, layer_.inputs), xt_);
+    yt_.noalias() = w_ * xt_;
+    transpose_in_blocks(yt_, y_);
+    transpose_in_blocks(mapped(layer_.dy.data(), layer_.batch, layer_.outputs), dyt_);
+    dxt_.noalias() = wt_ * dyt_;
+    transpose_in_blocks(dxt_, dx_);
+#pragma omp parallel for
+    for (int row = 0; row < layer_.outputs; ++row) {
+      for (int k = layer_.offsets[row]; k < layer_.offsets[row + 1]; ++k) {
+        dw_[k] = dyt_.row(row).dot(xt_.row(layer_.indices[k]));
+      }
+    }
+  }
+
+  StepResults results() const override {
+    return {{y_.data(), y_.data() + y_.size()}, {dx_.data(), dx_.data() + dx_.size()}, dw_};
+  }
+
+ private:
+  const Layer& layer_;
+  Csr w_;
+  Csr wt_;
+  RowMatrix xt_, yt_, dyt_, dxt_, y_, dx_;
+  Floats dw_;
+};
+
+}  // namespace
+
+std::unique_ptr<LayerStep> eigen_sparse_step(const Layer& layer) {
+  return std::make_unique<EigenSparseStep>(layer);
+}
+
+std::function<void()> eigen_gemm(const Product& p) {
+  return [p] {
+    Eigen::Map<RowMatrix> c(p.c, p.m, p.n);
+    // A layer step never transposes both.
+    if (p.a_transposed) {
+      c.noalias() = mapped(p.a, p.k, p.m).transpose() * mapped(p.b, p.k, p.n);
+    } else if (p.b_transposed) {
+      c.noalias() = mapped(p.a, p.m, p.k) * mapped(p.b, p.n, p.k).transpose();
+    } else {
+      c.noalias() = mapped(p.a, p.m, p.k) * mapped(p.b, p.k, p.n);
+    }
+  };
+}
+
+}  // namespace sievegrad::bench

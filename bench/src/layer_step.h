@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace sievegrad::bench {
+
+using Floats = std::vector<float>;
+
+/// Row-major operands of y = x w^T. The weight is held both dense and as CSR.
+struct Layer {
+  int batch = 0;
+  int inputs = 0;
+  int outputs = 0;
+  Floats x;
+  Floats dy;
+  Floats w;
+  std::vector<std::int32_t> offsets;
+  std::vector<std::int32_t> indices;
+  Floats values;
+};
+
+/// Row-major. A sparse contender's `dw` has the stored entries alone.
+struct StepResults {
+  Floats y;
+  Floats dx;
+  Floats dw;
+};
+
+/// One contender's way to compute y and the gradients of x and w.
+class LayerStep {
+ public:
+  virtual ~LayerStep() = default;
+  virtual void run() = 0;
+  virtual StepResults results() const = 0;
+};
+
+// The layer outlives each of these.
+std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, bool sparse);
+std::unique_ptr<LayerStep> eigen_sparse_step(const Layer& layer);
+
+/// c = a b, of [m, k] and [k, n]. A transposed operand is stored as [k, m] or [n, k].
+struct Product {
+  int m;
+  int n;
+  int k;
+  const float* a;
+  bool a_transposed;
+  const float* b;
+  bool b_transposed;
+  float* c;
+
+  int a_stride() const { return a_transposed ? m : k; }
+  int b_stride() const { return b_transposed ? k : n; }
+};
+
+/// Does whatever a library can do ahead of time, and returns the rest.
+using Prepare = std::function<void()> (*)(const Product& product);
+std::function<void()> eigen_gemm(const Product& product);
+std::function<void()> onednn_matmul(const Product& product);
+std::function<void()> onednn_sgemm(const Product& product);
+std::function<void()> openblas_sgemm(const Product& product);
+
+/// Three products on aligned buffers that are allocated once.
+std::unique_ptr<LayerStep> dense_step(const Layer& layer, Prepare prepare);
+
+}  // namespace sievegrad::bench

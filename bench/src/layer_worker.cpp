@@ -1,0 +1,95 @@
+// Times layer steps on request. workers.py describes the protocol.
+
+#include <chrono>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "layer_step.h"
+
+namespace sievegrad::bench {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <class T>
+std::vector<T> read(const fs::path& file) {
+  std::vector<T> items(fs::file_size(file) / sizeof(T));
+  std::ifstream(file, std::ios::binary)
+      .read(reinterpret_cast<char*>(items.data()), items.size() * sizeof(T));
+  return items;
+}
+
+void write(const Floats& items, const fs::path& file) {
+  std::ofstream(file, std::ios::binary)
+      .write(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(float));
+}
+
+Layer read_layer(const fs::path& folder) {
+  const auto sizes = read<std::int32_t>(folder / "sizes");
+  return {sizes.at(0),
+          sizes.at(1),
+          sizes.at(2),
+          read<float>(folder / "x"),
+          read<float>(folder / "dy"),
+          read<float>(folder / "w"),
+          read<std::int32_t>(folder / "offsets"),
+          read<std::int32_t>(folder / "indices"),
+          read<float>(folder / "values")};
+}
+
+std::unique_ptr<LayerStep> make_step(const std::string& method, const Layer& layer) {
+  if (method == "sievegrad sparse") return sievegrad_step(layer, true);
+  if (method == "sievegrad dense") return sievegrad_step(layer, false);
+  if (method == "eigen sparse") return eigen_sparse_step(layer);
+  const std::map<std::string, Prepare> libraries{{"eigen dense", eigen_gemm},
+                                                 {"onednn matmul", onednn_matmul},
+                                                 {"onednn sgemm", onednn_sgemm},
+                                                 {"openblas", openblas_sgemm}};
+  return dense_step(layer, libraries.at(method));
+}
+
+double fastest_run(LayerStep& step, double budget) {
+  using Clock = std::chrono::steady_clock;
+  double best = HUGE_VAL;
+  double spent = 0;
+  for (int runs = 0; runs < 2 || spent < budget; ++runs) {
+    const Clock::time_point start = Clock::now();
+    step.run();
+    const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    best = std::min(best, seconds);
+    spent += seconds;
+  }
+  return best;
+}
+
+void serve() {
+  std::map<fs::path, Layer> layers;
+  std::map<std::pair<std::string, fs::path>, std::unique_ptr<LayerStep>> steps;
+  for (std::string line; std::getline(std::cin, line);) {
+    const auto request = nlohmann::json::parse(line);
+    const std::string method = request.at("method");
+    const fs::path folder = request.at("folder").get<std::string>();
+    if (!layers.contains(folder)) layers[folder] = read_layer(folder);
+    std::unique_ptr<LayerStep>& step = steps[{method, folder}];
+    if (!step) {
+      step = make_step(method, layers[folder]);
+      fastest_run(*step, 0);
+      const StepResults results = step->results();
+      write(results.y, folder / "result_y");
+      write(results.dx, folder / "result_dx");
+      write(results.dw, folder / "result_dw");
+    }
+    std::cout << fastest_run(*step, request.at("budget")) << std::endl;
+  }
+}
+
+}  // namespace
+}  // namespace sievegrad::bench
+
+int main() try { sievegrad::bench::serve(); } catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 2;
+}

@@ -1,0 +1,49 @@
+#include <sievegrad/sievegrad.h>
+
+#include "layer_step.h"
+
+namespace sievegrad::bench {
+namespace {
+
+Tensor weight_of(const Layer& layer, bool sparse) {
+  const Shape shape{layer.outputs, layer.inputs};
+  if (!sparse) return from_host(layer.w.data(), shape, float32, {.requires_grad = true});
+  return sparse_csr_tensor(tensor(layer.offsets), tensor(layer.indices), tensor(layer.values),
+                           shape, {.requires_grad = true});
+}
+
+class SievegradStep : public LayerStep {
+ public:
+  SievegradStep(const Layer& layer, bool sparse)
+      : x_(from_host(layer.x.data(), {layer.batch, layer.inputs}, float32,
+                     {.requires_grad = true})),
+        dy_(from_host(layer.dy.data(), {layer.batch, layer.outputs}, float32)),
+        w_(weight_of(layer, sparse)) {}
+
+  void run() override {
+    y_ = {};
+    x_.set_grad({});
+    w_.set_grad({});
+    y_ = linear(x_, w_);
+    y_.backward(dy_);
+  }
+
+  StepResults results() const override {
+    const Tensor dw = w_.is_sparse() ? w_.grad().values() : w_.grad();
+    return {y_.to_vector<float>(), x_.grad().to_vector<float>(), dw.to_vector<float>()};
+  }
+
+ private:
+  Tensor x_;
+  Tensor dy_;
+  Tensor w_;
+  Tensor y_;
+};
+
+}  // namespace
+
+std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, bool sparse) {
+  return std::make_unique<SievegradStep>(layer, sparse);
+}
+
+}  // namespace sievegrad::bench
