@@ -82,8 +82,9 @@ class PanelProduct {
     const bool transposed = product_.matrix.transposed;
     const Tiling tiling = choose_tiling(product_, panel_width_ * size_);
     cached_ = tiling.strip_rows > 0;
-    // Putting the values in a plan's order costs about what its tiles save on three panels.
-    if (transposed || (cached_ && panels_ > 3 && is_reused(pattern_))) {
+    // Putting the values in a plan's order costs about what tiles save on dense rows of 256 bytes.
+    const bool wide = product_.gathered.columns * size_ >= 256;
+    if (transposed || (cached_ && wide && is_reused(pattern_))) {
       plan_ = &plan_for(pattern_, transposed, tiling);
     }
     const bool tiled = plan_ != nullptr && cached_;
@@ -135,19 +136,19 @@ class PanelProduct {
     });
   }
 
+  Runs runs_of(Int first_row, Int rows) const {
+    if (plan_ != nullptr) return plan_->runs(first_row, rows);
+    return whole_rows(pattern_.index_dtype, pattern_.offsets, pattern_.indices, first_row, rows);
+  }
+
   void run_strip(Int panel, Int first_row, int thread) const {
     const Int rows = std::min(strip_rows_, product_.rows() - first_row);
     const Int pitch = pitch_of(part_of(product_.gathered, panel, 0, 1));
     char* space = strip_space_.data() + strip_bytes_ * 2 * thread;
-    const char* offsets = static_cast<const char*>(pattern_.offsets);
-    Strip strip{
-        .runs = plan_ != nullptr
-                    ? plan_->runs(first_row, rows)
-                    : Runs{rows, rows, offsets + first_row * element_size(pattern_.index_dtype),
-                           nullptr, pattern_.indices},
-        .gathered = gathered_panel(panel),
-        .prefetch_below = prefetches_ ? pattern_.stored : 0,
-        .values = values_};
+    Strip strip{.runs = runs_of(first_row, rows),
+                .gathered = gathered_panel(panel),
+                .prefetch_below = prefetches_ ? pattern_.stored : 0,
+                .values = values_};
     Matrix sums;
     if (product_.wants_sums()) {
       sums = part_of(product_.sums, panel, first_row, rows);
@@ -162,9 +163,9 @@ class PanelProduct {
       strip.dots = dots_of(panel % wave_);
       strip.add_to_dots = panel > 0 && panel % wave_ == 0;
     }
-    const bool compact = cached_ && !prefetches_ && product_.gathered.rows <= longest_plain_sum;
-    strip_loop({product_.result, product_.dtype, pattern_.index_dtype, pitch / size_ / lanes_,
-                compact})(strip);
+    const bool compact = cached_ && !prefetches_ && pattern_.index_dtype == int32 &&
+                         product_.gathered.rows <= longest_plain_sum;
+    strip_loop({product_.result, product_.dtype, pitch / size_ / lanes_, compact})(strip);
     if (strip.sums.data == space) copy_matrix(sums.laid_on(strip.sums), sums);
   }
 

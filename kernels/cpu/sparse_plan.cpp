@@ -64,8 +64,8 @@ class Tiler {
     offsets_ = allocate<Index>(plan.offsets, strips * plan.strip_slots);
     rows_ = allocate<Index>(plan.rows, strips * plan.strip_slots);
     indices_ = allocate<Index>(plan.indices, stored);
-    sources_ = allocate<Index>(plan.sources, stored);
-    places_ = allocate<Index>(plan.places, stored);
+    sources_ = allocate<Index>(plan.sources, plan.transposed ? stored : strips * plan.strip_slots);
+    places_ = allocate<Index>(plan.places, plan.transposed ? stored : 0);
   }
 
   void tile_strip(Int strip) const {
@@ -89,6 +89,7 @@ class Tiler {
       for (const Index row : by_length) {
         // The first tile has a run for every row, since that run starts the row's sum.
         if (lengths[row] == 0 && block > 0) continue;
+        if (!plan_.transposed) sources_[strip * plan_.strip_slots + runs] = starts[row];
         offsets[runs] = place;
         rows[runs++] = row;
         for (Index k = starts[row], end = k + lengths[row]; k < end; ++k) place_entry(k, place++);
@@ -111,10 +112,10 @@ class Tiler {
   }
 
   void place_entry(Index k, Index place) const {
-    const Index source = in_.sources == nullptr ? k : in_.sources[k];
     indices_[place] = in_.indices[k];
-    sources_[place] = source;
-    places_[source] = place;
+    if (!plan_.transposed) return;
+    sources_[place] = in_.sources[k];
+    places_[in_.sources[k]] = place;
   }
 
   Rows<Index> in_;
@@ -131,7 +132,7 @@ template <class Index>
 SparsePlan build_plan(const CompressedRows& pattern, bool transposed, Tiling tiling) {
   Rows<Index> rows{pattern.rows, pattern.columns, static_cast<const Index*>(pattern.offsets),
                    static_cast<const Index*>(pattern.indices)};
-  SparsePlan untiled{.index_size = sizeof(Index)};
+  SparsePlan untiled{pattern.index_dtype, transposed};
   if (transposed) rows = transpose(rows, untiled);
   if (tiling.strip_rows == 0) return untiled;
   // A very long row is summed in pieces. Splitting it elsewhere too would change its rounding.
@@ -140,7 +141,7 @@ SparsePlan build_plan(const CompressedRows& pattern, bool transposed, Tiling til
       tiling.block_columns = rows.columns;
     }
   }
-  SparsePlan plan{.index_size = sizeof(Index)};
+  SparsePlan plan{pattern.index_dtype, transposed};
   const Tiler<Index> tiler(rows, tiling, plan);
   parallel_for(threads_for(8 * pattern.stored), std::ssize(plan.run_counts),
                [&](Int strip, int) { tiler.tile_strip(strip); });
@@ -166,9 +167,32 @@ void permute(const void* in, const HostBuffer<char>& order, void* out) {
   });
 }
 
-auto* permuter(Int size, Int index_size) {
-  if (index_size == 4) return size == 4 ? permute<4, std::int32_t> : permute<8, std::int32_t>;
-  return size == 4 ? permute<4, Int> : permute<8, Int>;
+/// Unless the plan is transposed, a run's entries are adjacent in the pattern too.
+template <class Index>
+void copy_runs(const SparsePlan& plan, bool to_plan, const char* in, Int size, char* out) {
+  const auto* sources = reinterpret_cast<const Index*>(plan.sources.data());
+  const int threads = threads_for(plan.indices.size() / sizeof(Index) * 2);
+  parallel_for(threads, std::ssize(plan.run_counts), [&](Int strip, int) {
+    const Runs runs = plan.runs(strip * plan.strip_rows, 0);
+    const auto* offsets = static_cast<const Index*>(runs.offsets);
+    for (Int run = 0; run < runs.count; ++run) {
+      const Int place = offsets[run];
+      const Int length = offsets[run + 1] - place;
+      const Int source = sources[strip * plan.strip_slots + run];
+      std::memcpy(out + (to_plan ? place : source) * size, in + (to_plan ? source : place) * size,
+                  length * size);
+    }
+  });
+}
+
+template <class Index>
+void reorder(const SparsePlan& plan, bool to_plan, const void* in, Int size, void* out) {
+  if (!plan.transposed) {
+    return copy_runs<Index>(plan, to_plan, static_cast<const char*>(in), size,
+                            static_cast<char*>(out));
+  }
+  (size == 4 ? permute<4, Index> : permute<8, Index>)(in, to_plan ? plan.sources : plan.places,
+                                                      out);
 }
 
 struct UseCount {
@@ -177,21 +201,27 @@ struct UseCount {
 
 }  // namespace
 
+Runs whole_rows(DType index_dtype, const void* offsets, const void* indices, Int first_row,
+                Int row_count) {
+  const char* first = static_cast<const char*>(offsets) + first_row * element_size(index_dtype);
+  return {index_dtype, row_count, row_count, first, nullptr, indices};
+}
+
 Runs SparsePlan::runs(Int first_row, Int row_count) const {
-  if (strip_rows == 0) {
-    return {row_count, row_count, offsets.data() + first_row * index_size, nullptr, indices.data()};
-  }
+  if (strip_rows == 0)
+    return whole_rows(index_dtype, offsets.data(), indices.data(), first_row, row_count);
   const Int strip = first_row / strip_rows;
-  const Int skip = strip * strip_slots * index_size;
-  return {run_counts[strip], row_count, offsets.data() + skip, rows.data() + skip, indices.data()};
+  const Int skip = strip * strip_slots * element_size(index_dtype);
+  return {index_dtype,           run_counts[strip],  row_count,
+          offsets.data() + skip, rows.data() + skip, indices.data()};
 }
 
 void SparsePlan::from_pattern_order(const void* in, Int size, void* out) const {
-  permuter(size, index_size)(in, sources, out);
+  (index_dtype == int32 ? reorder<std::int32_t> : reorder<Int>)(*this, true, in, size, out);
 }
 
 void SparsePlan::to_pattern_order(const void* in, Int size, void* out) const {
-  permuter(size, index_size)(in, places, out);
+  (index_dtype == int32 ? reorder<std::int32_t> : reorder<Int>)(*this, false, in, size, out);
 }
 
 const SparsePlan& plan_for(const CompressedRows& pattern, bool transposed, Tiling tiling) {

@@ -25,16 +25,22 @@ struct SparsePlan {
   void from_pattern_order(const void* in, Int size, void* out) const;
   void to_pattern_order(const void* in, Int size, void* out) const;
 
-  Int index_size = 0;
+  DType index_dtype = int32;
+  bool transposed = false;
   Int strip_rows = 0;   ///< 0 if each row is one run, and the rows are in order.
   Int strip_slots = 0;  ///< Of `offsets` and `rows`, for each strip.
   std::vector<Int> run_counts{};
   HostBuffer<char> offsets{};
   HostBuffer<char> rows{};
   HostBuffer<char> indices{};
-  HostBuffer<char> sources{};  ///< For each entry of the plan, its position in the pattern.
-  HostBuffer<char> places{};   ///< The inverse of `sources`.
+  /// The position in the pattern of each entry if the plan is transposed, else of each run's first.
+  HostBuffer<char> sources{};
+  HostBuffer<char> places{};  ///< If it is transposed, the inverse of `sources`.
 };
+
+/// Some of a matrix's compressed rows, each as one run.
+Runs whole_rows(DType index_dtype, const void* offsets, const void* indices, Int first_row,
+                Int row_count);
 
 /// Built on first use, and kept with the pattern. Its size is that of the stored entries plus one
 /// slot for each row in each block of columns, so tile only where most such slots get an entry.

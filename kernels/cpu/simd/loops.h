@@ -90,6 +90,7 @@ DotLoop dot_loop(DType dtype);
 
 /// Stored entries in runs, each from one row. A row's runs come in the order of their columns.
 struct Runs {
+  DType index_dtype = int32;
   Int count = 0;
   Int fresh = 0;                  ///< The first `fresh` runs begin their rows; the rest continue.
   const void* offsets = nullptr;  ///< Run r holds the entries from offsets[r] to offsets[r + 1].
@@ -118,9 +119,8 @@ enum class StripResult : std::uint8_t { Sums, Dots, Both };
 struct StripKind {
   StripResult result;
   DType dtype;
-  DType index_dtype;
   Int vectors;  ///< In a row of the panel.
-  /// No panel has gaps between its rows, no run is longer than a plain sum, and none prefetches.
+  /// Indices are int32, panels have no gaps, no run is summed in pieces, and nothing is prefetched.
   bool compact;
 };
 using StripLoop = void (*)(const Strip& strip);

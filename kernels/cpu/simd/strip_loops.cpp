@@ -34,20 +34,23 @@ class DotWriter {
   HWY_INLINE void push(Vec<T> products) {
     store(products, next_);
     next_ += lanes<T>;
-    if (HWY_UNLIKELY(next_ == pending_ + batch * lanes<T>)) flush(batch);
+    if (HWY_LIKELY(next_ != pending_ + batch * lanes<T>)) return;
+    flush(pending_, batch, add_, out_);
+    out_ += batch;
+    next_ = pending_;
   }
-  HWY_INLINE void finish() { flush((next_ - pending_) / lanes<T>); }
+  HWY_INLINE void finish() { flush_rest(pending_, (next_ - pending_) / lanes<T>, add_, out_); }
 
  private:
-  HWY_INLINE void flush(Int count) {
+  HWY_INLINE static void flush(const T* pending, Int count, bool add, T* out) {
 #pragma GCC unroll 1
     for (Int i = 0; i < count; i += lanes<T>) {
-      const Vec<T> dots = sum_each(pending_ + i * lanes<T>);
-      store_up_to(count - i, add_ ? hn::Add(load_up_to(count - i, out_ + i), dots) : dots,
-                  out_ + i);
+      const Vec<T> dots = sum_each(pending + i * lanes<T>);
+      store_up_to(count - i, add ? hn::Add(load_up_to(count - i, out + i), dots) : dots, out + i);
     }
-    out_ += count;
-    next_ = pending_;
+  }
+  HWY_NOINLINE static void flush_rest(const T* pending, Int count, bool add, T* out) {
+    flush(pending, count, add, out);
   }
 
   T* pending_;
@@ -100,15 +103,26 @@ struct RowRegisters {
   Vec<T> sums[Vectors];
 };
 
+/// Loops that wait for memory can spare a branch for the index dtype, which shortens the build.
+struct Indices {
+  HWY_INLINE Int operator[](Int i) const {
+    return wide ? static_cast<const Int*>(data)[i] : static_cast<const std::int32_t*>(data)[i];
+  }
+
+  const void* data;
+  bool wide;
+};
+
 /// Knowing that a strip is compact sheds a third of the loop's scalar instructions.
-template <class T, class Index, bool Compact, StripResult Result, int Vectors>
+template <class T, bool Compact, StripResult Result, int Vectors>
 void run_strip(const Strip& shared_strip) {
   using Row = RowRegisters<T, Result, Vectors>;
   Strip strip = shared_strip;  // A copy, which the stores cannot change.
   if (Compact) strip.gathered.pitch = strip.sums.pitch = strip.own.pitch = sizeof(Row::sums);
-  const auto* offsets = static_cast<const Index*>(strip.runs.offsets);
-  const auto* rows = static_cast<const Index*>(strip.runs.rows);
-  const auto* indices = static_cast<const Index*>(strip.runs.indices);
+  const bool wide = !Compact && strip.runs.index_dtype == int64;
+  const Indices offsets{strip.runs.offsets, wide};
+  const Indices rows{strip.runs.rows, wide};
+  const Indices indices{strip.runs.indices, wide};
   const auto* values = static_cast<const T*>(strip.values);
   const auto* bias = static_cast<const T*>(strip.bias);
 
@@ -117,7 +131,7 @@ void run_strip(const Strip& shared_strip) {
   DotWriter<T> dots(pending, Row::has_dots ? static_cast<T*>(strip.dots) + k : nullptr,
                     strip.add_to_dots);
   for (Int run = 0; run < strip.runs.count; ++run) {
-    const Int i = rows == nullptr ? run : rows[run];
+    const Int i = rows.data == nullptr ? run : rows[run];
     const Int end = offsets[run + 1];
     Row row;
     if constexpr (Row::has_dots) Row::read(row_of<T>(strip.own, i), row.own);
@@ -146,32 +160,31 @@ void run_strip(const Strip& shared_strip) {
   if constexpr (Row::has_dots) dots.finish();
 }
 
-template <class T, class Index, bool Compact, StripResult Result,
+template <class T, bool Compact, StripResult Result,
           int Vectors = Result == StripResult::Sums ? sum_vectors : dot_vectors>
 StripLoop with_vectors(Int vectors) {
   if constexpr (Vectors > 1) {
-    if (vectors < Vectors) return with_vectors<T, Index, Compact, Result, Vectors - 1>(vectors);
+    if (vectors < Vectors) return with_vectors<T, Compact, Result, Vectors - 1>(vectors);
   }
-  return run_strip<T, Index, Compact, Result, Vectors>;
+  return run_strip<T, Compact, Result, Vectors>;
 }
 
-template <class T, class Index, bool Compact>
+template <class T, bool Compact>
 StripLoop with_result(const StripKind& kind) {
   using enum StripResult;
-  if (kind.result == Sums) return with_vectors<T, Index, Compact, Sums>(kind.vectors);
-  if (kind.result == Dots) return with_vectors<T, Index, Compact, Dots>(kind.vectors);
-  return with_vectors<T, Index, Compact, Both>(kind.vectors);
+  if (kind.result == Sums) return with_vectors<T, Compact, Sums>(kind.vectors);
+  if (kind.result == Dots) return with_vectors<T, Compact, Dots>(kind.vectors);
+  return with_vectors<T, Compact, Both>(kind.vectors);
 }
 
 template <class T>
-StripLoop with_index(const StripKind& kind) {
-  if (kind.index_dtype == int64) return with_result<T, Int, false>(kind);
-  return kind.compact ? with_result<T, std::int32_t, true>(kind)
-                      : with_result<T, std::int32_t, false>(kind);
+StripLoop with_element(const StripKind& kind) {
+  constexpr bool worth_a_variant = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
+  return kind.compact ? with_result<T, worth_a_variant>(kind) : with_result<T, false>(kind);
 }
 
 StripLoop find_strip(const StripKind& kind) {
-  return kind.dtype == float32 ? with_index<float>(kind) : with_index<double>(kind);
+  return kind.dtype == float32 ? with_element<float>(kind) : with_element<double>(kind);
 }
 
 }  // namespace
