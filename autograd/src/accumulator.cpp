@@ -22,6 +22,7 @@ Grads Accumulator::backward(std::vector<Array>& output_grads, const Needs& /*nee
   Array& grad = target->grad;
   if (!grad.defined()) {
     // Users write to gradients, so this one must be the leaf's alone.
+    forget_unreachable_base(incoming);
     const bool is_ours = incoming.is_unshared() && incoming.is_contiguous();
     grad = is_ours ? std::move(incoming) : prim::clone(incoming);
   } else if (is_grad_enabled() || requires_grad(grad)) {
