@@ -9,8 +9,9 @@ target_include_directories(layer_worker SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
 target_link_libraries(layer_worker PRIVATE sievegrad ${DNNL_LIBRARY} ${OpenBLAS_LIBRARIES}
                       Eigen3::Eigen OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json)
 # Eigen at its best is built for this processor. GCC warns falsely inside its own AVX-512 headers.
-set_source_files_properties(src/eigen_peers.cpp PROPERTIES COMPILE_OPTIONS
-                            "-march=native;-ffp-contract=fast;-Wno-uninitialized;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")
+set(eigen_options -march=native -ffp-contract=fast
+                  -Wno-uninitialized -Wno-maybe-uninitialized -Wno-unknown-warning-option)
+set_source_files_properties(src/eigen_peers.cpp PROPERTIES COMPILE_OPTIONS "${eigen_options}")
 
 add_executable(memory_probe src/memory_probe.cpp)
 target_link_libraries(memory_probe PRIVATE sievegrad)

@@ -73,7 +73,7 @@ TEST(LargeIndexWork, IsSplitAmongThreads) {
   constexpr Int n = 40001;
   std::vector<Int> keys(n);
   std::vector<Int> offsets(n / 4 + 1);
-  for (Int& key : keys) key = random_below(INT64_MAX) - random_below(INT64_MAX);
+  for (Int& key : keys) key = random_below(INT64_MAX) - INT64_MAX / 2;
   for (Int& offset : offsets) offset = random_below(n);
   std::sort(offsets.begin(), offsets.end());
   enum { Keys, Sorted, Permutation, Found, Data, Gathered, Offsets, Sums, Top };
