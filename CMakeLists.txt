@@ -39,6 +39,7 @@ add_subdirectory(cli)
 add_subdirectory(examples)
 add_dependencies(sievegrad_product sievegrad sievegrad_cli)
 include(cmake/Package.cmake)
+include(bench/gpu.cmake)
 
 if(SIEVEGRAD_PYTHON)
   add_subdirectory(python)

@@ -126,6 +126,7 @@ TrainResult train(const TrainSettings& settings, const Console& console) {
       total_loss += value * static_cast<double>(batch[1].size(0));
       progress.step(epoch, step, value);
     }
+    if (!result.device.is_cpu()) cuda::synchronize(result.device);
     const std::chrono::duration<double> elapsed = Clock::now() - start;
     result.train_seconds += elapsed.count();
     result.losses.push_back(total_loss / static_cast<double>(data.train.labels.size(0)));

@@ -26,8 +26,7 @@ template <class T>
 struct TiledJob {
   const int* offsets;
   const int* indices;
-  int rows, columns, stored;
-  Int width;
+  int rows, columns, stored, width;
   int tile_rows;
   const Pack<T>* x;
   Int x_stride;  ///< In packs.
@@ -56,9 +55,9 @@ struct Tiling {
 
 /// Starts to copy the tile whose first row is `first`. Columns past the width become zeros.
 template <class Tile, class T>
-__device__ void load_tile(const TiledJob<T>& job, Int panel, int first, Pack<T>* tile) {
+__device__ void load_tile(const TiledJob<T>& job, int panel, int first, Pack<T>* tile) {
   const int pack = threadIdx.x % Tile::panel_packs;
-  const Int column = panel * Tile::panel_packs + pack;
+  const int column = panel * Tile::panel_packs + pack;
   const int rows = lesser(job.tile_rows, job.columns - first);
   const bool inside = column * Pack<T>::size < job.width;
 #pragma unroll 1
@@ -98,16 +97,17 @@ class TiledRow {
   using T = typename Tile::T;
   using C = Computed<T>;
   static constexpr int size = Pack<T>::size;
+  static constexpr unsigned row_bytes = Tile::panel_packs * sizeof(Pack<T>);
 
  public:
-  __device__ __forceinline__ void start(const TiledJob<T>& job, int row, Int panel) {
+  __device__ __forceinline__ void start(const TiledJob<T>& job, int row, int panel) {
     const bool exists = row < job.rows;
     next_ = (exists ? job.offsets[row] : 0) + lane();
     end_ = exists ? job.offsets[row + 1] : 0;
     fetch(job);
 #pragma unroll
     for (int i = 0; i < Tile::packs * size; ++i) {
-      const Int at = column(panel, i);
+      const int at = column(panel, i);
       if constexpr (Sums) sums_[i] = 0;
       if constexpr (Dots) own_[i] = exists && at < job.width ? widen(job.u.at(row, at)) : C(0);
     }
@@ -119,37 +119,40 @@ class TiledRow {
     unsigned inside = 0;
     do {
       const unsigned place = index_ - first;
+      const bool in_tile = place < static_cast<unsigned>(job.tile_rows);
+      // Lanes pass finished addresses, which leaves the inner loop one addition.
+      const unsigned address = __cvta_generic_to_shared(tile) + place * row_bytes;
       const C value = widen(value_);
-      const unsigned entry = next_;
-      inside = __ballot_sync(whole_warp, place < job.tile_rows + 0U);
+      inside = __ballot_sync(whole_warp, in_tile);
       const unsigned team = inside >> (threadIdx.x % warp_size - lane());
-      next_ += __popc(team << (warp_size - Tile::lanes));
+      const int taken = __popc(team << (warp_size - Tile::lanes));
+      next_ += taken;
       fetch(job);
 
       C parts[Tile::lanes] = {};
 #pragma unroll
       for (int j = 0; j < Tile::lanes; ++j) {
         if ((inside & Tile::leaders << j) == 0) break;
-        const unsigned row = __shfl_sync(whole_warp, place, j, Tile::lanes);
+        const unsigned row = __shfl_sync(whole_warp, address, j, Tile::lanes);
         const C weight = Sums ? __shfl_sync(whole_warp, value, j, Tile::lanes) : C(0);
-        if ((team >> j & 1) != 0) parts[j] = use(tile + (row * Tile::panel_packs + lane()), weight);
+        if (j < taken) parts[j] = use(row + lane() * sizeof(Pack<T>), weight);
       }
       if constexpr (Dots) {
         const C dot = transposing_sum(parts);
-        if (place < job.tile_rows + 0U) {
-          C& total = job.dots[Int{blockIdx.y} * job.stored + entry];
+        if (static_cast<int>(lane()) < taken) {
+          C& total = job.dots[Int{blockIdx.y} * job.stored + (next_ - taken)];
           total = first_panel ? dot : total + dot;
         }
       }
     } while ((inside & Tile::leaders << (Tile::lanes - 1)) != 0);
   }
 
-  __device__ __forceinline__ void finish(const TiledJob<T>& job, int row, Int panel) const {
+  __device__ __forceinline__ void finish(const TiledJob<T>& job, int row, int panel) const {
     if (row >= job.rows) return;
     const C shift = job.bias == nullptr ? C(0) : widen(job.bias[row]);
 #pragma unroll
     for (int i = 0; i < Tile::packs * size; ++i) {
-      const Int at = column(panel, i);
+      const int at = column(panel, i);
       if (at < job.width) job.y.at(row, at) = narrow<T>(sums_[i] + shift);
     }
   }
@@ -158,7 +161,7 @@ class TiledRow {
   __device__ static unsigned lane() { return threadIdx.x % Tile::lanes; }
 
   /// The dense column of this lane's i-th element.
-  __device__ static Int column(Int panel, int i) {
+  __device__ static int column(int panel, int i) {
     return panel * Tile::panel_width + ((i / size * Tile::lanes + lane()) * size + i % size);
   }
 
@@ -169,7 +172,8 @@ class TiledRow {
   }
 
   /// Adds a row of x to the sums, and returns this lane's part of its dot product with u.
-  __device__ __forceinline__ C use(const Pack<T>* x, C weight) {
+  __device__ __forceinline__ C use(unsigned address, C weight) {
+    const auto* x = static_cast<const Pack<T>*>(__cvta_shared_to_generic(address));
     C dot = 0;
 #pragma unroll
     for (int p = 0; p < Tile::packs; ++p) {
@@ -196,7 +200,7 @@ __global__ void __launch_bounds__(Tile::most_threads, 1)
   const int tile_packs = job.tile_rows * Tile::panel_packs;
   const int first_row = static_cast<int>(thread_number() / Tile::lanes) * Tile::rows;
 
-  for (Int panel = blockIdx.y; panel * Tile::panel_width < job.width; panel += gridDim.y) {
+  for (int panel = blockIdx.y; panel * Tile::panel_width < job.width; panel += gridDim.y) {
     load_tile<Tile>(job, panel, 0, tiles);
     TiledRow<Tile, Sums, Dots> rows[Tile::rows];
 #pragma unroll
@@ -209,7 +213,8 @@ __global__ void __launch_bounds__(Tile::most_threads, 1)
       const int other = tile_packs - current;
       load_tile<Tile>(job, panel, first + job.tile_rows, tiles + other);
 #pragma unroll
-      for (auto& row : rows) row.advance(job, tiles + current, first, panel == blockIdx.y);
+      for (auto& row : rows)
+        row.advance(job, tiles + current, first, panel == static_cast<int>(blockIdx.y));
       current = other;
     }
     if constexpr (Sums) {

@@ -4,8 +4,9 @@
 namespace sievegrad::detail::gpu {
 namespace {
 
+/// A lane holds 16 columns of two rows, or 8 in float64: what fits in registers beside those of u.
 template <class T>
-using TilingOf = Tiling<T, 8, sizeof(T) == 2 ? 2 : 4, 1, 512>;
+using TilingOf = Tiling<T, 8, sizeof(T) == 2 ? 2 : 4, 2, 512>;
 
 /// Layers of blocks that work on different panels at once. Each has its own copy of the dots.
 constexpr Int most_dot_layers = 8;
@@ -41,7 +42,7 @@ void run(Card& card, const TiledProducts& products, int threads, int shared_byte
                         .rows = static_cast<int>(pattern.rows),
                         .columns = static_cast<int>(pattern.columns),
                         .stored = static_cast<int>(pattern.stored),
-                        .width = width,
+                        .width = static_cast<int>(width),
                         .tile_rows = tile_rows,
                         .x = products.x.as<Pack<T>>(),
                         .x_stride = products.x.strides[0] / Pack<T>::size,
@@ -65,9 +66,9 @@ void run(Card& card, const TiledProducts& products, int threads, int shared_byte
 
 std::optional<int> tiled_block_threads(const Card& card, const CompressedRows& pattern,
                                        const View& x) {
-  constexpr Int largest_side = Int{1} << 30;  // The kernel counts rows and columns in 32 bits.
+  constexpr Int largest_side = Int{1} << 30;  // The kernel counts in 32 bits.
   if (pattern.index_dtype != int32 || pattern.stored == 0 ||
-      std::max(pattern.rows, pattern.columns) > largest_side) {
+      std::max({pattern.rows, pattern.columns, x.shape[1]}) > largest_side) {
     return {};
   }
   std::optional<int> choice;
@@ -76,9 +77,10 @@ std::optional<int> tiled_block_threads(const Card& card, const CompressedRows& p
     if (x.shape[1] <= Tile::panel_width / 2) return;
     const Int panels = ceil_div(x.shape[1], Tile::panel_width);
     const double density = double(pattern.stored) / double(pattern.rows) / double(pattern.columns);
-    for (int threads = Tile::most_threads; threads >= 128 && !choice; threads /= 2) {
+    for (int threads = Tile::most_threads; threads >= block_threads && !choice; threads /= 2) {
       const int block_rows = threads / Tile::lanes * Tile::rows;
       const Int blocks = ceil_div(pattern.rows, block_rows) * panels;
+      // A tile must be read more often than it is written, and most of the card must have work.
       if (block_rows * density >= 2 && 4 * blocks >= 3 * card.limits().multiprocessors) {
         choice = threads;
       }
@@ -88,6 +90,7 @@ std::optional<int> tiled_block_threads(const Card& card, const CompressedRows& p
 }
 
 void run_tiled(Card& card, const TiledProducts& products, int threads) {
+  // What tiles leave of a multiprocessor's memory is the cache through which entries are read.
   const int shared_bytes = std::min(card.limits().shared_bytes, 192 << 10);
   with_floating_type(products.x.dtype, [&]<class T>(T) {
     using Tile = TilingOf<T>;

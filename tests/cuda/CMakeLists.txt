@@ -11,7 +11,16 @@ add_test(NAME cuda_emulated COMMAND cuda_test --gtest_brief=1 --gtest_filter=-Fu
          CONFIGURATIONS emulated)
 add_test(NAME cuda COMMAND cuda_test --gtest_brief=1 --gtest_filter=-EmulatedCard.*
          CONFIGURATIONS gpu)
-set_tests_properties(cuda_emulated cuda PROPERTIES LABELS card)
+set_tests_properties(cuda PROPERTIES RUN_SERIAL ON)  # It fills the card's memory.
+
+add_executable(cuda_transfers_test EXCLUDE_FROM_ALL transfers_test.cpp)
+get_target_property(library_parts sievegrad LINK_LIBRARIES)  # The count is not exported.
+target_link_libraries(cuda_transfers_test PRIVATE ${library_parts} GTest::gtest_main)
+target_include_directories(cuda_transfers_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
+add_test(NAME cuda_transfers COMMAND cuda_transfers_test --gtest_brief=1
+         CONFIGURATIONS emulated gpu)
+set_tests_properties(cuda_emulated cuda cuda_transfers PROPERTIES LABELS card)
+add_custom_target(card_tests DEPENDS cuda_test cuda_transfers_test)
 
 # The module is loaded once in a process, so each way of missing it takes a process.
 add_executable(cuda_probe probe.cpp)

@@ -20,6 +20,14 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
 
 inline void __syncthreads() { simt::block_barrier(); }
 
+inline std::size_t __cvta_generic_to_shared(const void* pointer) {
+  return static_cast<const unsigned char*>(pointer) - dynamic_shared_memory;
+}
+
+inline void* __cvta_shared_to_generic(std::size_t address) {
+  return dynamic_shared_memory + address;
+}
+
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 
 inline unsigned __ballot_sync(unsigned mask, bool vote) {

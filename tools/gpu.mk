@@ -1,0 +1,32 @@
+# Checks of the CUDA module; docs/cuda.md describes them.
+
+# For `make gpu-check`: a Python that has PyTorch built for CUDA.
+PYTHON ?= python3
+
+.PHONY: test-emulated gpu-check gpu-bundle
+
+# $(call run_emulated,<preset>,<lane orders>)
+define run_emulated
+	cmake --preset $(1) -DSIEVEGRAD_TESTS=ON $(CMAKE_FLAGS)
+	cmake --build --preset $(1) -j $(JOBS) --target emulator
+	cmake --build --preset $(1) -j $(JOBS) --target all card_tests
+	for order in $(2); do \
+	  echo "The $(1) build, with lanes $$order"; \
+	  SIEVEGRAD_LANE_ORDER=$$order SIEVEGRAD_TEST_DEVICE=cuda \
+	  SIEVEGRAD_CUDA_MODULE=$(CURDIR)/build/$(1)/tests/cuda/emulator/libemulated_cuda.so \
+	  ASAN_OPTIONS=detect_stack_use_after_return=0 \
+	  ctest --preset $(1) -j $(JOBS) -C emulated -L 'device|card|emulator' || exit; \
+	done
+endef
+
+test-emulated:
+	@tools/install-packages.sh build test emulator
+	$(call run_emulated,release,forward reversed shuffled)
+	$(call run_emulated,debug,shuffled)
+
+gpu-check:
+	JOBS=$(JOBS) PYTHON=$(PYTHON) tools/gpu-check.sh $(CMAKE_FLAGS)
+
+gpu-bundle:
+	@tools/install-packages.sh build test
+	tools/gpu-bundle.sh build/sievegrad-gpu.tar.gz
