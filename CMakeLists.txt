@@ -43,6 +43,7 @@ include(bench/gpu.cmake)
 
 if(SIEVEGRAD_PYTHON)
   add_subdirectory(python)
+endif()
 if(SIEVEGRAD_BENCH)
   add_subdirectory(bench)
 endif()

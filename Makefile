@@ -40,7 +40,7 @@ test-asan:
 test-tsan:
 	$(call run_tests,tsan)
 
-test-full: test test-asan test-tsan
+test-full: test test-asan test-tsan test-emulated
 
 bench: $(BENCH_ENV)/bin/python
 	@tools/install-packages.sh build demo bench
@@ -63,5 +63,5 @@ format:
 clean:
 	rm -rf build
 
--include tools/gpu.mk
+include tools/gpu.mk
 include tools/python.mk

@@ -5,7 +5,6 @@ sievegrad_layer(kernels
           src/cuda_loader.cpp
           reference/elementwise.cpp reference/indexing.cpp reference/memory.cpp
           reference/products.cpp reference/reductions.cpp)
-target_include_directories(sievegrad_kernels SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
 target_link_libraries(sievegrad_kernels PRIVATE Eigen3::Eigen)
 
 add_subdirectory(cpu)

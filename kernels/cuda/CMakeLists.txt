@@ -16,7 +16,6 @@ target_sources(sievegrad_cuda_sources INTERFACE
   sort_scan.cu sparse_plans.cu sparse_products.cpp tiled_products.cu training.cu)
 target_include_directories(sievegrad_cuda_sources INTERFACE
   ${PROJECT_SOURCE_DIR}/core/include ${PROJECT_SOURCE_DIR}/kernels/include)
-target_include_directories(sievegrad_cuda_sources SYSTEM INTERFACE ${RANDOM123_INCLUDE_DIR})
 target_link_options(sievegrad_cuda_sources INTERFACE LINKER:--no-undefined
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
