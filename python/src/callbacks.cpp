@@ -19,7 +19,7 @@ std::unordered_map<const void*, PyObject*>& callables() {
 }  // namespace
 
 Callback::~Callback() {
-  const py::gil_scoped_acquire gil;
+  const HeldGil gil;
   callables().erase(holder_);
 }
 

@@ -1,7 +1,9 @@
 #include "gil.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <thread>
 
 namespace sievegrad::python {
@@ -11,8 +13,29 @@ namespace {
 int unlocked_threads = 0;
 int waiting_threads = 0;
 thread_local bool is_unlocked = false;
+std::atomic<std::thread::id> exiting_thread;
+
+// Not inlined, since unwinding runs no destructors in a function that is noexcept.
+[[gnu::noinline]] void restore(PyThreadState* state) {
+  const ParkAtExit parking;
+  PyEval_RestoreThread(state);
+}
 
 }  // namespace
+
+ParkAtExit::~ParkAtExit() {
+  while (Py_IsInitialized() == 0 && std::this_thread::get_id() != exiting_thread) pause();
+}
+
+[[gnu::noinline]] HeldGil::HeldGil() {
+  const ParkAtExit parking;
+  state_ = PyGILState_Ensure();
+}
+
+HeldGil::~HeldGil() {
+  ParkAtExit{};
+  PyGILState_Release(state_);
+}
 
 Unlocked::Unlocked(bool worthwhile) {
   // Keeping the GIL while a thread waits ensures that its turn comes.
@@ -22,10 +45,9 @@ Unlocked::Unlocked(bool worthwhile) {
   state_ = PyEval_SaveThread();
 }
 
-// A daemon thread that asks for the GIL while Python exits is ended by unwinding through here.
-Unlocked::~Unlocked() noexcept(false) {
+Unlocked::~Unlocked() {
   if (state_ == nullptr) return;
-  PyEval_RestoreThread(state_);
+  restore(state_);
   is_unlocked = false;
   --unlocked_threads;
 }
@@ -44,20 +66,22 @@ void wait_for_other_threads() {
   while (unlocked_threads > 0) {
     PyThreadState* state = PyEval_SaveThread();
     std::this_thread::sleep_for(std::chrono::microseconds(50));
-    PyEval_RestoreThread(state);
+    restore(state);
   }
   --waiting_threads;
 }
 
 bool any_thread_is_unlocked() { return unlocked_threads > 0; }
 
-void forget_other_threads_after_fork() {
+void watch_for_fork_and_exit() {
+  py::module_::import("atexit").attr("register")(
+      py::cpp_function([] { exiting_thread = std::this_thread::get_id(); }));
   pthread_atfork(nullptr, nullptr, [] { unlocked_threads = waiting_threads = 0; });
 }
 
 std::shared_ptr<py::object> shared_reference(py::object object) {
   return {new py::object(std::move(object)), [](py::object* held) {
-            const py::gil_scoped_acquire gil;
+            const HeldGil gil;
             delete held;
           }};
 }

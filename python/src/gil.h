@@ -7,13 +7,31 @@
 
 namespace sievegrad::python {
 
+/// Python ends a daemon thread that asks for the GIL during exit by unwinding its stack, which
+/// would abort the process at our first destructor. Such a thread sleeps here for good instead.
+struct ParkAtExit {
+  ~ParkAtExit();
+};
+
+/// Holds the GIL while it lives.
+class HeldGil {
+ public:
+  HeldGil();
+  HeldGil(const HeldGil&) = delete;
+  HeldGil& operator=(const HeldGil&) = delete;
+  ~HeldGil();
+
+ private:
+  PyGILState_STATE state_;
+};
+
 /// Releases the GIL while it lives, if `worthwhile`.
 class Unlocked {
  public:
   explicit Unlocked(bool worthwhile = true);
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
-  ~Unlocked() noexcept(false);
+  ~Unlocked();
 
  private:
   PyThreadState* state_ = nullptr;
@@ -28,14 +46,14 @@ class Relocked {
   ~Relocked();
 
  private:
-  py::gil_scoped_acquire gil_;
+  HeldGil gil_;
   bool was_unlocked_;
 };
 
 /// Returns, holding the GIL, once no thread is inside the library without it.
 void wait_for_other_threads();
 bool any_thread_is_unlocked();
-void forget_other_threads_after_fork();
+void watch_for_fork_and_exit();
 
 /// A reference that any thread may drop.
 std::shared_ptr<py::object> shared_reference(py::object object);

@@ -34,7 +34,7 @@ void translate(std::exception_ptr thrown) {
 PYBIND11_MODULE(_core, module) {
   using namespace sievegrad::python;
   py::register_local_exception_translator(translate);
-  forget_other_threads_after_fork();
+  watch_for_fork_and_exit();
   Binder binder{module, make_tensor_type()};
   module.attr("Tensor") = binder.tensor;
   module.attr("__version__") = SIEVEGRAD_VERSION;
