@@ -6,10 +6,8 @@ PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 # More arguments for `sievegrad train`, such as --rewire rigl, or for bench/run.py.
 ARGS ?=
-# The Python environment that holds the benchmark's peers.
-BENCH_ENV ?= .venv
 
-.PHONY: build demo install test test-asan test-tsan test-full bench lint format clean
+.PHONY: build demo install test test-asan test-tsan test-full support-table bench lint format clean
 
 build:
 	@tools/install-packages.sh build
@@ -42,17 +40,17 @@ test-tsan:
 
 test-full: test test-asan test-tsan test-emulated
 
-bench: $(BENCH_ENV)/bin/python
-	@tools/install-packages.sh build demo bench
-	@echo "PyTorch, NumPy and Matplotlib will be installed in $(BENCH_ENV) if they are missing."
-	$(BENCH_ENV)/bin/python -m pip install --quiet -r bench/requirements.txt
+bench: python
+	@tools/install-packages.sh demo bench
+	@tools/python-env.sh torch bench
 	cmake --preset release -DSIEVEGRAD_BENCH=ON $(CMAKE_FLAGS)
 	cmake --build --preset release -j $(JOBS) --target sievegrad_bench
-	$(BENCH_ENV)/bin/python bench/run.py $(ARGS)
+	$(IN_TREE) bench/run.py $(ARGS)
 
-$(BENCH_ENV)/bin/python:
-	@tools/install-packages.sh bench
-	python3 -m venv $(BENCH_ENV)
+support-table:
+	cmake --preset release -DSIEVEGRAD_TESTS=ON $(CMAKE_FLAGS)
+	cmake --build --preset release -j $(JOBS) --target op_table_test
+	SIEVEGRAD_WRITE_DOCS=1 build/release/bin/op_table_test --gtest_filter='SupportTable.*'
 
 lint:
 	tools/lint.sh

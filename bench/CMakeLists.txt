@@ -16,4 +16,4 @@ set_source_files_properties(src/eigen_peers.cpp PROPERTIES COMPILE_OPTIONS "${ei
 add_executable(memory_probe src/memory_probe.cpp)
 target_link_libraries(memory_probe PRIVATE sievegrad)
 
-add_custom_target(sievegrad_bench DEPENDS layer_worker memory_probe sievegrad_cli)
+add_custom_target(sievegrad_bench DEPENDS layer_worker memory_probe sievegrad_cli train_sparse_mlp)

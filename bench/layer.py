@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+
 import workers
 from plot import plot_speedups
 from report import THREAD_COLUMNS, THREAD_COUNTS, Section, Target, figure, table, target_table
@@ -20,6 +21,7 @@ ROUNDS = 15
 TURN_SECONDS = 0.05
 
 OURS, OUR_DENSE = "sievegrad CSR", "sievegrad dense"
+OTHER_LAYOUTS = "coo", "csc"
 EIGEN_CSR, TORCH_CSR = "Eigen CSR", "PyTorch CSR"
 
 # Seconds by contender and sparsity, where 0 is dense.
@@ -39,6 +41,7 @@ class Spelling:
 def spellings() -> list[Spelling]:
     found = [
         Spelling(OURS, "sievegrad sparse", SPARSITIES),
+        *(Spelling(f"sievegrad {n.upper()}", f"sievegrad {n}", (90,)) for n in OTHER_LAYOUTS),
         Spelling(OUR_DENSE, "sievegrad dense"),
         Spelling("oneDNN", "onednn sgemm"),
         Spelling("oneDNN", "onednn matmul"),
@@ -124,6 +127,11 @@ def targets(races: list[Times]) -> list[Target]:
     gemm = [100 * fastest_dense(times, but=OUR_DENSE) / times[OUR_DENSE, 0] for times in races]
     found.append(Target("90 % sparse, against PyTorch's CSR autograd", over_torch, 5, "x"))
     found.append(Target("Dense, against the best library", gemm, 85, " %"))
+    for name in map(str.upper, OTHER_LAYOUTS):
+        ratios = [times[f"sievegrad {name}", 90] / times[OURS, 90] for times in races]
+        found.append(
+            Target(f"Time in {name} over that in CSR, at 90 %", ratios, 1.15, "x", at_most=True)
+        )
     return found
 
 

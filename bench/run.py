@@ -9,8 +9,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 import epoch
+import gcn
+import graph
 import layer
 import memory
+import python_api
+import scale
 from report import THREAD_COUNTS, replace_section
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -32,7 +36,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=Path, default=ROOT / "build/release/bin")
     parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="holds performance.md")
-    parser.add_argument("--only", choices=("layer", "epoch", "memory"), help="run one section")
+    parser.add_argument("--only", nargs="+", metavar="SECTION", help="run just these")
+    parser.add_argument("--cora", type=Path, help="the Cora folder, for the section gcn")
     arguments = parser.parse_args()
     if len(os.sched_getaffinity(0)) < max(THREAD_COUNTS):
         parser.error(f"the benchmarks need {max(THREAD_COUNTS)} cores")
@@ -40,12 +45,19 @@ def main() -> int:
         "layer": lambda: layer.measure(arguments.programs, arguments.docs),
         "epoch": lambda: epoch.measure(arguments.programs),
         "memory": lambda: memory.measure(arguments.programs),
+        "python": lambda: python_api.measure(arguments.programs),
+        "graph": lambda: graph.measure(arguments.programs),
+        "scale": scale.measure,
     }
+    if arguments.cora:
+        sections["gcn"] = lambda: gcn.measure(arguments.programs, arguments.cora)
+    if unknown := set(arguments.only or ()) - set(sections):
+        parser.error(f"{unknown.pop()} is not one of {', '.join(sections)}; gcn needs --cora")
     missed = []
-    for name in [arguments.only] if arguments.only else sections:
+    for name in arguments.only or sections:
         print(f"Measuring: {name}", flush=True)
         section = sections[name]()
-        peers = "" if name == "memory" else f", with PyTorch {version('torch')}"
+        peers = "" if name in ("memory", "scale") else f", with PyTorch {version('torch')}"
         text = f"{section.text}\n\nMeasured on {machine()}{peers}."
         print(f"\n{text}\n", flush=True)
         replace_section(arguments.docs / "performance.md", name, text)

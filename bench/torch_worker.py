@@ -1,20 +1,20 @@
-"""PyTorch's layer steps and demo epochs, timed on request. workers.py describes the protocol."""
+"""PyTorch's layer steps and training runs, timed on request. workers.py describes the protocol."""
 
 import gzip
-import json
-import sys
-import time
 import warnings
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import scipy.io
+import scipy.sparse
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-Work = Callable[[], object]
+from serving import Work, serve
+
 Linear = Callable[[Tensor, Tensor], Tensor]
 
 LINEAR: dict[str, Linear] = {
@@ -25,6 +25,20 @@ LINEAR: dict[str, Linear] = {
 }
 
 
+def bridge_step(x: Tensor, w: Tensor, dy: Tensor) -> Callable[[], tuple[Tensor | None, ...]]:
+    from sievegrad.torch import SparseLinear
+
+    layer = SparseLinear.from_weight(w.to_sparse_csr())
+
+    def step() -> tuple[Tensor | None, ...]:
+        x.grad = layer.values.grad = None
+        y = layer(x)
+        torch.autograd.backward(y, dy)
+        return y, x.grad, layer.values.grad
+
+    return step
+
+
 def layer_step(method: str, folder: Path) -> Work:
     def read(name: str, dtype: str = "float32") -> Tensor:
         return torch.tensor(np.fromfile(folder / name, dtype))
@@ -33,15 +47,16 @@ def layer_step(method: str, folder: Path) -> Work:
     x = read("x").view(batch, inputs).requires_grad_()
     dy = read("dy").view(batch, outputs)
     w = read("w").view(outputs, inputs)
-    w = (w.to_sparse_csr() if method.startswith("csr") else w).requires_grad_()
+    weight = (w.to_sparse_csr() if method.startswith("csr") else w.clone()).requires_grad_()
 
-    def step() -> Tensor:
-        x.grad = w.grad = None
-        y = LINEAR[method](x, w)
+    def own_step() -> tuple[Tensor | None, ...]:
+        x.grad = weight.grad = None
+        y = LINEAR[method](x, weight)
         torch.autograd.backward(y, dy)
-        return y
+        return y, x.grad, weight.grad
 
-    for name, result in {"y": step(), "dx": x.grad, "dw": w.grad}.items():
+    step = bridge_step(x, w, dy) if method == "bridge" else own_step
+    for name, result in zip(("y", "dx", "dw"), step(), strict=True):
         assert result is not None
         result.detach().to_dense().numpy().tofile(folder / f"result_{name}")
     return step
@@ -90,24 +105,61 @@ def demo_training(method: str, folder: Path) -> Work:
     return train
 
 
-@cache
+def gcn_training(method: str, folder: Path) -> Work:
+    """`method` is "gcn", the epochs, how the features are multiplied, and Adam's kind."""
+    _, epochs, form, adam = method.split()
+    adjacency, features = (
+        scipy.sparse.csr_array(scipy.io.mmread(folder / f"{name}.mtx"))
+        for name in ("adjacency", "features")
+    )
+    looped = adjacency + scipy.sparse.eye_array(adjacency.shape[0])
+    scale = looped.sum(1) ** -0.5
+    a, x = (
+        torch.tensor(matrix.toarray(), dtype=torch.float32).to_sparse_csr()
+        for matrix in (looped * scale * scale[:, None], features / features.sum(1)[:, None])
+    )
+    labels, nodes = (
+        torch.tensor(np.loadtxt(folder / f"{n}.txt", int)) for n in ("labels", "train")
+    )
+    dense_x, targets = x.to_dense(), labels[nodes]
+    first, second = (
+        torch.nn.init.xavier_uniform_(torch.empty(shape, requires_grad=True))
+        for shape in ((x.shape[1], 16), (16, int(labels.max()) + 1))
+    )
+    biases = [torch.zeros(weight.shape[1], requires_grad=True) for weight in (first, second)]
+    groups = [{"params": [first], "weight_decay": 5e-4}, {"params": [second, *biases]}]
+    optimizer = torch.optim.Adam(groups, lr=0.01, fused=adam == "fused")  # type: ignore[arg-type]
+
+    def times(matrix: Tensor, dense: Tensor) -> Tensor:
+        product: Tensor = torch.sparse.mm(matrix, dense, *(["sum"] if form == "reduce" else []))
+        return product
+
+    def dropped_features() -> Tensor:
+        if form == "dense":
+            return functional.dropout(dense_x)
+        values = functional.dropout(x.values())
+        return torch.sparse_csr_tensor(x.crow_indices(), x.col_indices(), values, x.shape)
+
+    def train() -> None:
+        for _ in range(int(epochs)):
+            optimizer.zero_grad()
+            hidden = (times(a, times(dropped_features(), first)) + biases[0]).relu()
+            logits = times(a, functional.dropout(hidden) @ second) + biases[1]
+            torch.autograd.backward(
+                functional.cross_entropy(logits.index_select(0, nodes), targets)
+            )
+            optimizer.step()
+
+    return train
+
+
 def prepare(method: str, folder: Path) -> Work:
-    return layer_step(method, folder) if method in LINEAR else demo_training(method, folder)
-
-
-def main() -> None:
-    warnings.filterwarnings("ignore", message="Sparse CSR tensor support is in beta")
-    torch.set_flush_denormal(True)
-    for line in sys.stdin:
-        request = json.loads(line)
-        work = prepare(request["method"], Path(request["folder"]))
-        times: list[float] = []
-        while len(times) < (2 if request["budget"] > 0 else 1) or sum(times) < request["budget"]:
-            begun = time.perf_counter()
-            work()
-            times.append(time.perf_counter() - begun)
-        print(min(times), flush=True)
+    if method in LINEAR or method == "bridge":
+        return layer_step(method, folder)
+    return (gcn_training if method.startswith("gcn") else demo_training)(method, folder)
 
 
 if __name__ == "__main__":
-    main()
+    warnings.filterwarnings("ignore", message="Sparse")
+    torch.set_flush_denormal(True)
+    serve(prepare)

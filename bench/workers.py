@@ -16,6 +16,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 TORCH_WORKER = (sys.executable, str(Path(__file__).with_name("torch_worker.py")))
+GRAPH_WORKER = (sys.executable, str(Path(__file__).with_name("graph_worker.py")))
+# NumPy and the C++ worker load OpenBLAS, whose threads would spin beside the contender's.
+NO_BLAS_THREADS = {"OPENBLAS_NUM_THREADS": "1"}
 
 
 def environment(threads: int) -> dict[str, str]:

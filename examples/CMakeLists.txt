@@ -6,8 +6,7 @@ if(NOT TARGET sievegrad::sievegrad)
   find_package(sievegrad REQUIRED)
 endif()
 
-add_executable(train_sparse_mlp train_sparse_mlp.cpp)
-target_link_libraries(train_sparse_mlp PRIVATE sievegrad::sievegrad)
-
-add_executable(tour tour.cpp)
-target_link_libraries(tour PRIVATE sievegrad::sievegrad)
+foreach(example tour train_gcn train_sparse_mlp)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE sievegrad::sievegrad)
+endforeach()

@@ -21,21 +21,27 @@ target_link_libraries(test_checks PUBLIC sievegrad GTest::gtest)
 target_compile_options(test_checks PRIVATE -O0)
 
 sievegrad_test(core USES test_checks
-  SOURCES core/allocator_test.cpp core/views_test.cpp autograd/scale_test.cpp io/idx_test.cpp)
+  SOURCES core/allocator_test.cpp core/views_test.cpp autograd/scale_test.cpp io/idx_test.cpp
+          io/matrix_test.cpp linalg/solve_test.cpp)
 target_link_libraries(core_test PRIVATE ZLIB::ZLIB)
 sievegrad_test(autograd USES test_checks
   SOURCES autograd/engine_test.cpp autograd/function_test.cpp autograd/in_place_test.cpp
           gradcheck/gradcheck_test.cpp)
 sievegrad_test(ops USES test_checks
-  SOURCES ops/creation_test.cpp ops/edge_values_test.cpp ops/sparse_test.cpp)
+  SOURCES ops/chains_test.cpp ops/creation_test.cpp ops/edge_values_test.cpp ops/layouts_test.cpp
+          ops/sparse_test.cpp)
 sievegrad_test(op_table USES test_checks
-  SOURCES ops/table/elementwise_cases.cpp ops/table/naive.cpp ops/table/network_cases.cpp
-          ops/table/product_cases.cpp ops/table/reduction_cases.cpp ops/table/shaping_cases.cpp
-          ops/table/sparse_cases.cpp ops/table/table_test.cpp)
+  SOURCES ops/table/elementwise_cases.cpp ops/table/inputs.cpp ops/table/naive.cpp
+          ops/table/network_cases.cpp ops/table/product_cases.cpp ops/table/reduction_cases.cpp
+          ops/table/shaping_cases.cpp ops/table/solve_cases.cpp ops/table/sparse_cases.cpp
+          ops/table/support_test.cpp ops/table/table_test.cpp)
+target_compile_definitions(op_table_test PRIVATE
+                           SIEVEGRAD_SUPPORT_PAGE="${PROJECT_SOURCE_DIR}/docs/support.md")
 sievegrad_test(nn USES test_checks
-  SOURCES nn/module_test.cpp nn/optimizer_test.cpp nn/rewiring_test.cpp nn/training_test.cpp)
+  SOURCES nn/embedding_test.cpp nn/module_test.cpp nn/optimizer_test.cpp nn/rewiring_test.cpp
+          nn/training_test.cpp)
 sievegrad_test(cli USES sievegrad_commands test_checks nlohmann_json::nlohmann_json
-  SOURCES cli/train_test.cpp)
+  SOURCES cli/gcn_test.cpp cli/train_test.cpp)
 set_tests_properties(autograd ops op_table nn cli PROPERTIES LABELS device)
 
 if(NOT SIEVEGRAD_SANITIZE)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 PACKAGES = Path(__file__).resolve().parent.parent / "python"
 NAMESPACES = [
-    "", ".autograd", ".sparse", ".nn", ".nn.functional", ".nn.init", ".optim",
-    ".optim.lr_scheduler", ".sparsity", ".utils.data", ".io", ".cuda", ".torch",
+    "", ".autograd", ".sparse", ".linalg", ".nn", ".nn.functional", ".nn.init", ".nn.utils",
+    ".optim", ".optim.lr_scheduler", ".sparsity", ".utils.data", ".io", ".cuda", ".torch",
 ]  # fmt: skip
 
 Definition = ast.FunctionDef | ast.ClassDef

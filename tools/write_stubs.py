@@ -35,6 +35,7 @@ SPELLINGS = [
     (r"numpy\.dtype(?!\[)", "numpy.dtype[typing.Any]"),
     (r"os\.PathLike(?!\[)", "os.PathLike[str]"),
     (r": dict(?!\[)", ": dict[str, typing.Any]"),
+    (r"typing\.Annotated\[(list\[.*?\]\]), \"FixedSize\(\d+\)\"\]", r"\1"),
     (r"-> object", "-> typing.Any"),
     (r"Sequence\[str\]", "Sequence[str | bytes]"),
     (r"\((self|arg0): Tensor( \| float)?", r"(\1: Tensor"),
@@ -68,7 +69,8 @@ def tensor_members() -> Iterator[str]:
                 setter = definition(name, f"(self, value: {kind}) -> None", "", in_class=True)
                 yield f"@{name}.setter\n{setter}"
         elif inspect.isfunction(member) and "<locals>" in member.__qualname__:
-            yield definition(name, "(self) -> Tensor", str(member.__doc__), in_class=True)
+            other = ", other: Tensor | float" if name.startswith("__i") else ""
+            yield definition(name, f"(self{other}) -> Tensor", member.__doc__ or "", in_class=True)
         elif inspect.isfunction(member):
             yield f"{name} = {member.__module__.removeprefix('sievegrad.')}.{member.__name__}"
         elif type(member).__name__ == "instancemethod":

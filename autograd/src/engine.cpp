@@ -44,7 +44,7 @@ class Traversal {
     std::for_each(order_.rbegin(), order_.rend(), [this](Step* step) { visit(*step); });
   }
 
-  Array gradient_at(const Edge& target) const {
+  Gradient gradient_at(const Edge& target) const {
     const auto found = steps_.find(target.node.get());
     if (found == steps_.end() || found->second.grads.empty()) return {};
     return found->second.grads[target.output];
@@ -56,7 +56,7 @@ class Traversal {
 
     Node* node;
     std::pmr::vector<Step*> inputs;  ///< Null where the node has no edge.
-    std::vector<Array> grads;        ///< Empty until a gradient arrives.
+    Grads grads;                     ///< Empty until a gradient arrives.
     bool runs = false;
     bool is_target = false;
   };
@@ -97,14 +97,17 @@ class Traversal {
 
   void visit(Step& step) {
     if (step.grads.empty() || !is_wanted(&step)) return;
+    for (Gradient& grad : step.grads) {
+      if (grad.is_rows() && !step.node->takes_rows()) grad = whole(grad);
+    }
     for (const auto& hook : step.node->hooks()) {
-      Array& grad = step.grads[hook->output];
-      if (grad.defined()) grad = hook->call(grad);
+      Gradient& grad = step.grads[hook->output];
+      if (grad.values.defined()) grad = hook->call(grad);
     }
     if (!step.runs) return;
     needs_.clear();
     for (const Step* input : step.inputs) needs_.push_back(is_wanted(input));
-    std::vector<Array> grads = step.is_target ? step.grads : std::move(step.grads);
+    Grads grads = step.is_target ? step.grads : std::move(step.grads);
     Grads results = step.node->backward(grads, needs_);
     grads.clear();  // Lets a result that is a view of one be reused in place.
     if (!pass_.retain_graph) step.node->release();
@@ -128,11 +131,11 @@ void run_backward(const BackwardPass& pass) {
   traversal.run();
 }
 
-std::vector<Array> run_grad(const BackwardPass& pass, const std::vector<Edge>& targets) {
+Grads run_grad(const BackwardPass& pass, const std::vector<Edge>& targets) {
   Traversal traversal(pass);
   traversal.want(targets);
   traversal.run();
-  std::vector<Array> grads;
+  Grads grads;
   grads.reserve(targets.size());
   for (const Edge& target : targets) grads.push_back(traversal.gradient_at(target));
   return grads;

@@ -44,16 +44,24 @@ void set_requires_grad(const Array& x, bool enabled) {
   }
   History& history = x.history();
   history.base.reset();
-  history.leaf = enabled ? std::make_shared<Leaf>() : nullptr;
-  history.edge = {enabled ? make_node<Accumulator>(history.leaf) : nullptr};
+  if (history.leaf) {
+    const std::lock_guard lock(history.leaf->mutex);
+    std::swap(history.edge, history.leaf->parked);
+  } else {
+    history.leaf = std::make_shared<Leaf>();
+    history.edge = {make_node<Accumulator>(history.leaf)};
+  }
 }
 
 void succeed_leaf(const Array& old, const Array& replacement) {
-  if (!old.history().leaf) return;
+  const History& history = old.history();
+  if (!history.leaf) return;
   set_requires_grad(replacement, true);
-  auto& accumulator = static_cast<Accumulator&>(*edge_of(old).node);
+  const Edge& edge = history.edge.node ? history.edge : history.leaf->parked;
+  auto& accumulator = static_cast<Accumulator&>(*edge.node);
   for (const auto& hook : accumulator.hooks()) edge_of(replacement).node->add_hook(hook);
   accumulator.retire();
+  set_requires_grad(replacement, requires_grad(old));
 }
 
 std::shared_ptr<Leaf> leaf_behind(const Array& x) {
@@ -89,7 +97,7 @@ bool check_write(const Array& target, bool source_requires_grad) {
   }
   if (!is_grad_enabled()) return false;
   const History& history = target.history();
-  if (history.leaf) {
+  if (history.leaf && history.edge.node) {
     fail<AutogradError>(
         "cannot write to a leaf that requires grad. Write in no-grad mode, or to a clone().");
   }
@@ -104,6 +112,7 @@ bool check_write(const Array& target, bool source_requires_grad) {
 }
 
 void record_write(const Array& target, Edge origin) {
+  target.history().leaf.reset();
   target.history().edge = std::move(origin);
   ++target.history().rewrites;
 }

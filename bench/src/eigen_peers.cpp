@@ -12,6 +12,11 @@ Eigen::Map<const RowMatrix> mapped(const float* data, int rows, int columns) {
   return {data, rows, columns};
 }
 
+Csr sparse_weight(const Layer& layer) {
+  return Eigen::Map<const Csr>(layer.outputs, layer.inputs, std::ssize(layer.values),
+                               layer.offsets.data(), layer.indices.data(), layer.values.data());
+}
+
 /// Eigen's own transposition goes element by element through the whole matrix, missing the cache.
 template <class Matrix>
 void transpose_in_blocks(const Matrix& from, RowMatrix& to) {
@@ -31,11 +36,7 @@ void transpose_in_blocks(const Matrix& from, RowMatrix& to) {
 class EigenSparseStep : public LayerStep {
  public:
   explicit EigenSparseStep(const Layer& layer)
-      : layer_(layer),
-        w_(Eigen::Map<const Csr>(layer.outputs, layer.inputs, std::ssize(layer.values),
-                                 layer.offsets.data(), layer.indices.data(), layer.values.data())),
-        wt_(w_.transpose()),
-        dw_(layer.values.size()) {}
+      : layer_(layer), w_(sparse_weight(layer)), wt_(w_.transpose()), dw_(layer.values.size()) {}
 
   void run() override {
     transpose_in_blocks(mapped(layer_.x.data(), layer_.batch, layer_.inputs), xt_);
@@ -64,7 +65,24 @@ class EigenSparseStep : public LayerStep {
   Floats dw_;
 };
 
+class EigenSpmm : public LayerStep {
+ public:
+  explicit EigenSpmm(const Layer& layer)
+      : w_(sparse_weight(layer)), x_(mapped(layer.x.data(), layer.inputs, layer.batch)) {}
+
+  void run() override { y_.noalias() = w_ * x_; }
+  StepResults results() const override { return {{y_.data(), y_.data() + y_.size()}, {}, {}}; }
+
+ private:
+  Csr w_;
+  RowMatrix x_, y_;
+};
+
 }  // namespace
+
+std::unique_ptr<LayerStep> eigen_spmm(const Layer& layer) {
+  return std::make_unique<EigenSpmm>(layer);
+}
 
 std::unique_ptr<LayerStep> eigen_sparse_step(const Layer& layer) {
   return std::make_unique<EigenSparseStep>(layer);

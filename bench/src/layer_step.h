@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sievegrad/core/layout.h>
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -38,8 +40,10 @@ class LayerStep {
 };
 
 // The layer outlives each of these.
-std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, bool sparse);
+std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, Layout layout);
 std::unique_ptr<LayerStep> eigen_sparse_step(const Layer& layer);
+/// Just y = w x, where `x` has a row for each input, as in a graph network.
+std::unique_ptr<LayerStep> eigen_spmm(const Layer& layer);
 
 /// c = a b, of [m, k] and [k, n]. A transposed operand is stored as [k, m] or [n, k].
 struct Product {

@@ -41,8 +41,11 @@ Layer read_layer(const fs::path& folder) {
 }
 
 std::unique_ptr<LayerStep> make_step(const std::string& method, const Layer& layer) {
-  if (method == "sievegrad sparse") return sievegrad_step(layer, true);
-  if (method == "sievegrad dense") return sievegrad_step(layer, false);
+  if (method == "sievegrad sparse") return sievegrad_step(layer, sparse_csr);
+  if (method == "sievegrad coo") return sievegrad_step(layer, sparse_coo);
+  if (method == "sievegrad csc") return sievegrad_step(layer, sparse_csc);
+  if (method == "sievegrad dense") return sievegrad_step(layer, strided);
+  if (method == "eigen spmm") return eigen_spmm(layer);
   if (method == "eigen sparse") return eigen_sparse_step(layer);
   const std::map<std::string, Prepare> libraries{{"eigen dense", eigen_gemm},
                                                  {"onednn matmul", onednn_matmul},

@@ -5,20 +5,22 @@
 namespace sievegrad::bench {
 namespace {
 
-Tensor weight_of(const Layer& layer, bool sparse) {
+Tensor weight_of(const Layer& layer, Layout layout) {
   const Shape shape{layer.outputs, layer.inputs};
-  if (!sparse) return from_host(layer.w.data(), shape, float32, {.requires_grad = true});
+  if (layout == strided) return from_host(layer.w.data(), shape, float32, {.requires_grad = true});
   return sparse_csr_tensor(tensor(layer.offsets), tensor(layer.indices), tensor(layer.values),
-                           shape, {.requires_grad = true});
+                           shape)
+      .to_sparse(layout)
+      .requires_grad_();
 }
 
 class SievegradStep : public LayerStep {
  public:
-  SievegradStep(const Layer& layer, bool sparse)
+  SievegradStep(const Layer& layer, Layout layout)
       : x_(from_host(layer.x.data(), {layer.batch, layer.inputs}, float32,
                      {.requires_grad = true})),
         dy_(from_host(layer.dy.data(), {layer.batch, layer.outputs}, float32)),
-        w_(weight_of(layer, sparse)) {}
+        w_(weight_of(layer, layout)) {}
 
   void run() override {
     y_ = {};
@@ -29,7 +31,7 @@ class SievegradStep : public LayerStep {
   }
 
   StepResults results() const override {
-    const Tensor dw = w_.is_sparse() ? w_.grad().values() : w_.grad();
+    const Tensor dw = w_.is_sparse() ? w_.grad().to_sparse_csr().values() : w_.grad();
     return {y_.to_vector<float>(), x_.grad().to_vector<float>(), dw.to_vector<float>()};
   }
 
@@ -42,8 +44,8 @@ class SievegradStep : public LayerStep {
 
 }  // namespace
 
-std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, bool sparse) {
-  return std::make_unique<SievegradStep>(layer, sparse);
+std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, Layout layout) {
+  return std::make_unique<SievegradStep>(layer, layout);
 }
 
 }  // namespace sievegrad::bench

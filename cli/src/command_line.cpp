@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <sstream>
 
 #include "train.h"
 #include "train_report.h"
@@ -36,29 +37,55 @@ CLI::Validator count() {
                               [](std::int32_t value) { return value >= 1; });
 }
 
+/// CLI11's own splitting drops empty items, so "8,,8" would pass.
+std::vector<std::int64_t> widths(const std::string& list) {
+  std::vector<std::int64_t> found;
+  std::istringstream items(list + ',');
+  for (std::string item; std::getline(items, item, ',');) {
+    if (const std::string problem = count()(item); !problem.empty()) {
+      throw CLI::ValidationError("--hidden", problem);
+    }
+    found.push_back(std::stoll(item));
+  }
+  return found;
+}
+
 void add_train_options(CLI::App& command, TrainSettings& settings) {
   command.option_defaults()->always_capture_default();
-  command.add_option("--model", settings.model, "The kind of model")->check(CLI::IsMember({"mlp"}));
-  command.add_option("--data", settings.data,
-                     "A folder of IDX files, gzipped or not, named as MNIST's are");
-  command.add_option("--hidden", settings.hidden, "The widths of the hidden layers")
-      ->delimiter(',')
-      ->transform(count())
-      ->default_str("1024,1024");
+  command.add_option("--model", settings.model, "The kind of model")
+      ->check(CLI::IsMember({"mlp", "gcn"}));
+  command
+      .add_option("--data", settings.data,
+                  "For mlp, a folder of IDX files, gzipped or not, named as MNIST's are. For gcn, "
+                  "one with adjacency.mtx, features.mtx, labels.txt, train.txt and test.txt")
+      ->default_str("Fashion-MNIST");
+  command
+      .add_option_function<std::string>(
+          "--hidden", [&](const std::string& list) { settings.hidden = widths(list); },
+          "The widths of the hidden layers, between commas")
+      ->default_str("1024,1024; gcn 16");
   command
       .add_option("--sparsity", settings.sparsity,
                   "The share of hidden weights left out; 0 is dense")
       ->transform(number<double>("at least 0 and below 1, such as 0.9",
-                                 [](double value) { return value >= 0 && value < 1; }));
-  command.add_option("--layout", settings.layout, "The layout of the sparse weights")
-      ->check(CLI::IsMember({"csr", "csc"}));
+                                 [](double value) { return value >= 0 && value < 1; }))
+      ->default_str("0.9; gcn 0");
+  command
+      .add_option("--layout", settings.layout, "The layout of the sparse weights, or of the graph")
+      ->check(CLI::IsMember({"csr", "csc", "coo"}));
   command.add_option("--rewire", settings.rewire, "How the patterns change during training")
       ->check(CLI::IsMember({"none", "set", "rigl"}));
-  command.add_option("--epochs", settings.epochs, "Passes over the data")->transform(count());
-  command.add_option("--batch", settings.batch, "Examples in a step")->transform(count());
-  command.add_option("--lr", settings.lr, "Adam's first learning rate, which falls along a cosine")
+  command.add_option("--epochs", settings.epochs, "Passes over the data")
+      ->transform(count())
+      ->default_str("10; gcn 200");
+  command.add_option("--batch", settings.batch, "Examples in a step")
+      ->transform(count())
+      ->default_str("256");
+  command
+      .add_option("--lr", settings.lr, "Adam's learning rate, which for mlp falls along a cosine")
       ->transform(number<double>("a finite number above 0",
-                                 [](double value) { return value > 0 && std::isfinite(value); }));
+                                 [](double value) { return value > 0 && std::isfinite(value); }))
+      ->default_str("0.002; gcn 0.01");
   command.add_option("--seed", settings.seed, "The same seed gives the same result")
       ->transform(
           number<std::uint64_t>("a whole number from 0", [](std::uint64_t) { return true; }));
@@ -86,6 +113,7 @@ int run(const std::vector<std::string>& arguments, const Console& console) {
     if (threads > 0) set_num_threads(threads);
     const TrainResult result = train(settings, console);
     console.out << (json ? as_json(result) : as_text(result)) << std::endl;
+    if (!console.out) throw IoError("cannot write the result to standard output.");
     return 0;
   } catch (const CLI::Success& request) {
     return app.exit(request, console.out, console.err);

@@ -63,8 +63,9 @@ Examples read_examples(const fs::path& folder, const std::vector<std::string>& p
                               labels_path, amin(labels).item(), amax(labels).item(),
                               most_classes - 1));
   }
-  if (is_floating_point(images.dtype()) && !all(isfinite(images)).item<bool>()) {
-    throw IoError(fmt::format("{} holds a pixel that is NaN or infinite.", images_path));
+  if (is_floating_point(images.dtype()) && !all(isfinite(images.to(float32))).item<bool>()) {
+    throw IoError(
+        fmt::format("{} holds a pixel that is NaN, or beyond the range of float32.", images_path));
   }
   return {flatten(images, 1), labels.to(int64)};
 }

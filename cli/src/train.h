@@ -1,24 +1,27 @@
 #pragma once
 
-#include <cstdint>
+#include <sievegrad/nn/module.h>
+#include <sievegrad/nn/optimizer.h>
+
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "console.h"
-#include "image_data.h"
 
 namespace sievegrad::cli {
 
+/// What is unset or empty takes the model's own default.
 struct TrainSettings {
   std::string model = "mlp";
-  std::string data = fashion_mnist_folder;
-  std::vector<std::int64_t> hidden{1024, 1024};
-  double sparsity = 0.9;
+  std::optional<std::string> data;
+  std::vector<std::int64_t> hidden;
+  std::optional<double> sparsity;
   std::string layout = "csr";
   std::string rewire = "none";
-  std::int64_t epochs = 10;
-  std::int64_t batch = 256;
-  double lr = 2e-3;
+  std::optional<std::int64_t> epochs;
+  std::optional<std::int64_t> batch;
+  std::optional<double> lr;
   std::uint64_t seed = 0;
   std::string device = "cpu";
 };
@@ -36,5 +39,17 @@ struct TrainResult {
 };
 
 TrainResult train(const TrainSettings& settings, const Console& console);
+
+// The models, which train on `result.device` and fill in the rest.
+void train_mlp(const TrainSettings& settings, const Console& console, TrainResult& result);
+void train_gcn(const TrainSettings& settings, const Console& console, TrainResult& result);
+
+// What they share.
+Layout layout_named(const std::string& name);
+/// Stops the run if the loss is NaN or infinite.
+void check_loss(double loss, const std::function<std::string()>& where);
+void count_memory(const Tensors& parameters, optim::Optimizer& optimizer, TrainResult& result);
+/// Runs `work`, and adds the time that it took on the device to the result's.
+double timed(TrainResult& result, const std::function<void()>& work);
 
 }  // namespace sievegrad::cli

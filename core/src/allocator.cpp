@@ -34,9 +34,12 @@ std::int64_t size_class(std::int64_t bytes) {
 }
 
 std::int64_t machine_memory() {
-  struct sysinfo info {};
-  sysinfo(&info);
-  return static_cast<std::int64_t>((info.totalram + info.totalswap) * info.mem_unit);
+  static const auto bytes = [] {
+    struct sysinfo info {};
+    sysinfo(&info);
+    return static_cast<std::int64_t>((info.totalram + info.totalswap) * info.mem_unit);
+  }();
+  return bytes;
 }
 
 void* map_pages(std::int64_t bytes) {
@@ -158,10 +161,12 @@ class BlockCache {
   std::int64_t cached_ = 0;
 };
 
+std::atomic<std::int64_t> allocated_bytes;
+std::atomic<std::int64_t> peak_bytes;
+
 void* allocate_large(std::int64_t bytes) {
   // With overcommit, mapping more than the machine has succeeds, and touching it kills us.
-  static const std::int64_t limit = machine_memory();
-  if (bytes > limit) return nullptr;
+  if (bytes > machine_memory() - allocated_bytes) return nullptr;
   const std::int64_t rounded = size_class(bytes);
   void* data = BlockCache::instance().take(rounded);
   if (data != nullptr) {
@@ -171,10 +176,16 @@ void* allocate_large(std::int64_t bytes) {
   return data;
 }
 
-std::atomic<std::int64_t> allocated_bytes;
-std::atomic<std::int64_t> peak_bytes;
-
 }  // namespace
+
+void check_result_fits(std::int64_t entries, std::int64_t bytes_per_entry) {
+  if (entries > (machine_memory() - allocated_bytes) / bytes_per_entry) {
+    fail<OutOfMemoryError>(
+        "the result takes at least {} entries, too many for {} GB of memory. Work on a part of the "
+        "operands at a time.",
+        entries, machine_memory() / 1'000'000'000);
+  }
+}
 
 void* host_allocate(std::int64_t bytes) {
   if (bytes == 0) return nullptr;

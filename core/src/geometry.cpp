@@ -32,6 +32,38 @@ Int product(const Shape& shape, Int first, Int last) {
   return count;
 }
 
+Shape part_of(const Shape& shape, Int first, Int last) {
+  return Shape(shape.begin() + first, shape.begin() + last);
+}
+
+Shape joined(Shape first, const Shape& second) {
+  for (const Int size : second) first.push_back(size);
+  return first;
+}
+
+Shape padded(Shape shape, Int rank) {
+  while (shape.size() < rank) shape.insert(0, 1);
+  return shape;
+}
+
+Shape permuted(const Shape& shape, const Dims& order) {
+  Shape sizes;
+  for (const Int dim : order) sizes.push_back(shape[dim]);
+  return sizes;
+}
+
+Dims dims_below(Int rank) {
+  Dims dims;
+  for (Int d = 0; d < rank; ++d) dims.push_back(d);
+  return dims;
+}
+
+Shape index_at(Int position, const Shape& shape) {
+  Shape index = shape;
+  for (Int d = shape.size() - 1; d >= 0; position /= shape[d--]) index[d] = position % shape[d];
+  return index;
+}
+
 Shape contiguous_strides(const Shape& shape) {
   Shape strides = shape;
   Int stride = 1;

@@ -7,6 +7,9 @@ std::string to_string(Layout layout) {
     case Layout::Strided: return "strided";
     case Layout::SparseCsr: return "sparse_csr";
     case Layout::SparseCsc: return "sparse_csc";
+    case Layout::SparseCoo: return "sparse_coo";
+    case Layout::SparseBsr: return "sparse_bsr";
+    case Layout::SparseBsc: return "sparse_bsc";
   }
   return "unknown";
 }

@@ -5,8 +5,12 @@
 namespace sievegrad {
 
 Tensor detail::TensorAccess::make(Array values, Pattern pattern) {
+  return handle(std::make_shared<TensorImpl>(TensorImpl{std::move(values), std::move(pattern)}));
+}
+
+Tensor detail::TensorAccess::handle(std::shared_ptr<TensorImpl> impl) {
   Tensor tensor;
-  tensor.impl_ = std::make_shared<TensorImpl>(TensorImpl{std::move(values), std::move(pattern)});
+  tensor.impl_ = std::move(impl);
   return tensor;
 }
 
@@ -23,7 +27,9 @@ Shape Tensor::shape() const {
   return is_sparse() ? detail::pattern_of(*this).shape() : detail::values_of(*this).shape();
 }
 
-std::int64_t Tensor::dim() const { return shape().size(); }
+std::int64_t Tensor::dim() const {
+  return is_sparse() ? detail::pattern_of(*this).shape().size() : detail::values_of(*this).rank();
+}
 
 std::int64_t Tensor::size(std::int64_t dim) const {
   const detail::ErrorScope scope("size");
@@ -52,7 +58,24 @@ std::int64_t Tensor::nbytes() const {
   const std::int64_t value_bytes = nnz() * element_size(dtype());
   if (!is_sparse()) return value_bytes;
   const detail::Structure& structure = detail::pattern_of(*this).structure();
-  return value_bytes + (structure.rows + 1 + nnz()) * element_size(structure.indices.dtype());
+  const std::int64_t offsets = structure.offsets.defined() ? structure.offsets.numel() : 0;
+  return value_bytes +
+         (offsets + structure.indices.numel()) * element_size(structure.indices.dtype());
+}
+
+std::int64_t Tensor::batch_dim() const {
+  return is_sparse() ? detail::pattern_of(*this).form().batch_dim() : 0;
+}
+
+std::int64_t Tensor::sparse_dim() const { return dim() - batch_dim() - dense_dim(); }
+
+std::int64_t Tensor::dense_dim() const {
+  return is_sparse() ? detail::pattern_of(*this).form().dense_dim : dim();
+}
+
+std::optional<Shape> Tensor::blocksize() const {
+  if (!is_sparse() || !detail::pattern_of(*this).form().has_blocks()) return {};
+  return detail::pattern_of(*this).form().blocksize;
 }
 
 }  // namespace sievegrad

@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/gradcheck/gradcheck.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/creation.h>
@@ -27,15 +28,11 @@ class Locator {
  public:
   explicit Locator(const Tensor& x) : shape_(x.shape()), is_sparse_(x.is_sparse()) {
     if (!is_sparse_) return;
-    positions_ = wrap(keys_of(coordinates(pattern_of(x)), shape_, sparse_csr)).to_vector<Int>();
+    positions_ = wrap(ravel(coordinates(pattern_of(x)), shape_)).to_vector<Int>();
   }
 
   Shape operator()(Int entry) const {
-    Int position = is_sparse_ ? positions_[entry] : entry;
-    Shape index = shape_;
-    for (Int d = shape_.size() - 1; d >= 0; position /= shape_[d--])
-      index[d] = position % shape_[d];
-    return index;
+    return index_at(is_sparse_ ? positions_[entry] : entry, shape_);
   }
 
  private:
@@ -106,7 +103,8 @@ class Checker {
                                     .retain_graph = true,
                                     .allow_unused = true})[0];
       seed[row] = 0;
-      if (gradient.defined()) rows[row] = stored_numbers(gradient);
+      if (gradient.defined())
+        rows[row] = stored_numbers(wrap(values_on(pattern_of(leaf), gradient)));
     }
     return rows;
   }

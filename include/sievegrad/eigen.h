@@ -69,6 +69,9 @@ Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic> to_eigen(const Tensor& x) {
 template <class T = float, int Order = Eigen::ColMajor, class StorageIndex = int>
 Eigen::SparseMatrix<T, Order, StorageIndex> to_eigen_sparse(const Tensor& x) {
   constexpr bool by_row = Order == Eigen::RowMajor;
+  if (x.dim() != 2) {
+    throw ShapeError("to_eigen_sparse: shape " + to_string(x.shape()) + " is not a matrix.");
+  }
   const Tensor host = x.detach().to_sparse(by_row ? sparse_csr : sparse_csc).to(cpu);
   if (std::max({x.size(0), x.size(1), host.nnz()}) > std::numeric_limits<StorageIndex>::max()) {
     throw ValueError("to_eigen_sparse: the matrix is too large for its index type. Use int64_t.");

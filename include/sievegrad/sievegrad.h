@@ -8,9 +8,12 @@
 #include <sievegrad/core/tensor.h>
 #include <sievegrad/gradcheck/gradcheck.h>
 #include <sievegrad/io/idx.h>
+#include <sievegrad/io/matrix.h>
 #include <sievegrad/kernels/cuda.h>
 #include <sievegrad/kernels/generator.h>
 #include <sievegrad/kernels/runtime.h>
+#include <sievegrad/linalg/solve.h>
+#include <sievegrad/nn/clipping.h>
 #include <sievegrad/nn/data_loader.h>
 #include <sievegrad/nn/functional.h>
 #include <sievegrad/nn/init.h>
@@ -23,6 +26,7 @@
 #include <sievegrad/ops/autograd.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/losses.h>

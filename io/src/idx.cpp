@@ -3,11 +3,10 @@
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/io/idx.h>
 #include <sievegrad/kernels/detail/compute.h>
-#include <zlib.h>
 
 #include <bit>
-#include <cerrno>
-#include <cstring>
+
+#include "byte_source.h"
 
 namespace sievegrad::io {
 namespace {
@@ -15,35 +14,6 @@ namespace {
 using namespace detail;
 
 static_assert(std::endian::native == std::endian::little, "IDX numbers are reversed on reading.");
-
-/// A file's bytes; zlib passes those of a plain file through.
-class ByteSource {
- public:
-  explicit ByteSource(const std::filesystem::path& path)
-      : name_(path.string()), file_(gzopen(path.c_str(), "rb"), gzclose) {
-    if (!file_) fail<IoError>("cannot open {}: {}.", name_, std::strerror(errno));
-  }
-
-  /// The count read, which is short only at the end of the file.
-  Int read(void* buffer, Int bytes) {
-    const auto count = static_cast<Int>(gzfread(buffer, 1, bytes, file_.get()));
-    int status = Z_OK;
-    gzerror(file_.get(), &status);
-    if (status == Z_ERRNO) fail<IoError>("cannot read {}: {}.", name_, std::strerror(errno));
-    if (status == Z_BUF_ERROR) refuse("its gzip stream is cut short");
-    if (status != Z_OK) refuse("its gzip stream is corrupt");
-    return count;
-  }
-
-  [[noreturn]] void refuse(std::string_view cause) const {
-    fail<IoError>("{} is not a whole IDX file: {}. Check the path, or fetch the file again.", name_,
-                  cause);
-  }
-
- private:
-  std::string name_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
-};
 
 struct Header {
   DType dtype;
@@ -112,7 +82,7 @@ Array read_data(ByteSource& source, const Header& header) {
 
 Tensor read_idx(const std::filesystem::path& path) {
   const ErrorScope scope("read_idx");
-  ByteSource source(path);
+  ByteSource source(path, "IDX");
   const Header header = read_header(source);
   const Array data = read_data(source, header);
   const Array out = compute::empty(header.shape, header.dtype, cpu);

@@ -4,7 +4,7 @@
 
 namespace sievegrad::detail::tuned {
 
-/// Blocks and threads around the loops in simd/. Memory, `iota` and `cumsum` are the reference's.
+/// Blocks and threads around the loops in simd/. What is not listed is the reference's.
 class CpuBackend final : public ReferenceBackend {
  public:
   void copy(const View& in, const View& out) override;

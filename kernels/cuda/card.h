@@ -72,6 +72,8 @@ class Card final : public CudaCard {
                      const View& dx) override;
   void gather(const View& in, const View& index, const View& out) override;
   void scatter(const View& in, const View& index, const View& out) override;
+  void segment_extreme(ReduceOp op, const View& in, const View& offsets, const View& order,
+                       const View& out) override;
   void segment_sum(const View& in, const View& offsets, const View& order,
                    const View& out) override;
   void iota(const View& out) override;

@@ -24,6 +24,7 @@ struct RowSums {
   const void* bias = nullptr;
   const void* x = nullptr;
   void* y = nullptr;
+  ReduceOp op = ReduceOp::Sum;  ///< The kernels for single elements take Max and Min too.
   // In packs.
   Int width = 0;
   Int x_stride = 0;
@@ -37,11 +38,6 @@ struct RowSums {
   Int chunks = 0;
   void* tails = nullptr;  ///< [batches, chunks, width], in the computed type.
 };
-
-template <class C>
-__device__ void accumulate(C& sum, C term) {
-  sum = math::combine(ReduceOp::Sum, sum, term);
-}
 
 /// What one team sums: entries, and then the tails that others have summed.
 struct Share {
@@ -67,6 +63,8 @@ __device__ Share tail_share(const RowSums& job, Int chunk) {
 template <class T, int Size>
 __global__ void __launch_bounds__(block_threads, 4) row_sums_kernel(RowSums job, bool sums_tails) {
   using C = Computed<T>;
+  const ReduceOp op = Size == 1 ? job.op : ReduceOp::Sum;
+  const auto accumulate = [op](C& sum, C term) { sum = math::combine(op, sum, term); };
   const int team_size = job.across * job.along;
   const Int item = thread_number() >> __popc(team_size - 1);
   const int lane = (threadIdx.x & (team_size - 1)) >> __popc(job.across - 1);
@@ -82,6 +80,7 @@ __global__ void __launch_bounds__(block_threads, 4) row_sums_kernel(RowSums job,
              column;
     };
     Pack<C, Size> sum{};
+    if (op != ReduceOp::Sum) sum.items[0] = math::weakest<C>(op);
     if (column < job.width) {
       const auto* x = static_cast<const Pack<T, Size>*>(job.x);
       const Int origin = batch * job.x_batch_stride + column;
@@ -151,6 +150,26 @@ __global__ void entry_dots_kernel(Elements rows, Elements columns, Int stored, c
   if (k < stored && lane == 0) out[k] = narrow<T>(dot);
 }
 
+void reduce_segments(Card& card, ReduceOp op, const View& in, const View& offsets,
+                     const View& order, const View& out) {
+  const Int inner = out.shape[2];
+  const RowSums job{.offsets = offsets,
+                    .indices = order,
+                    .rows = out.shape[1],
+                    .stored = order.numel(),
+                    .x = in.data,
+                    .y = out.data,
+                    .op = op,
+                    .width = inner,
+                    .x_stride = inner,
+                    .y_stride = inner,
+                    .batches = out.shape[0],
+                    .x_batch_stride = in.shape[1] * inner};
+  const auto run = [&]<class T>(T) { sum_rows<T, 1>(card, job, job.stored); };
+  if (is_floating_point(in.dtype)) return with_floating_type(in.dtype, run);
+  run(Int{});
+}
+
 }  // namespace
 
 void spmm_by_rows(Card& card, const CompressedRows& pattern, const void* values, const View& x,
@@ -187,27 +206,17 @@ void sddmm_by_entries(Card& card, const CompressedRows& pattern, const View& u, 
 }
 
 void Card::segment_sum(const View& in, const View& offsets, const View& order, const View& out) {
-  const bool floating = is_floating_point(in.dtype);
-  if (!floating && in.dtype != int64) {
+  if (!is_floating_point(in.dtype) && in.dtype != int64) {
     const DeviceArray sums(*this, int64, out.shape);
     segment_sum(converted(*this, in, int64).view(), offsets, order, sums.view());
     return copy(sums.view(), out);
   }
-  const Int inner = out.shape[2];
-  const RowSums job{.offsets = offsets,
-                    .indices = order,
-                    .rows = out.shape[1],
-                    .stored = order.numel(),
-                    .x = in.data,
-                    .y = out.data,
-                    .width = inner,
-                    .x_stride = inner,
-                    .y_stride = inner,
-                    .batches = out.shape[0],
-                    .x_batch_stride = in.shape[1] * inner};
-  const auto run = [&]<class T>(T) { sum_rows<T, 1>(*this, job, job.stored); };
-  if (floating) return with_floating_type(in.dtype, run);
-  run(Int{});
+  reduce_segments(*this, ReduceOp::Sum, in, offsets, order, out);
+}
+
+void Card::segment_extreme(ReduceOp op, const View& in, const View& offsets, const View& order,
+                           const View& out) {
+  reduce_segments(*this, op, in, offsets, order, out);
 }
 
 }  // namespace sievegrad::detail::gpu

@@ -62,6 +62,19 @@ void ReferenceBackend::segment_sum(const View& in, const View& offsets, const Vi
   });
 }
 
+void ReferenceBackend::segment_extreme(ReduceOp op, const View& in, const View& offsets,
+                                       const View& order, const View& out) {
+  with_type(in.dtype, [&]<class T>(T) {
+    for_each_position(out, [&](Int outer, Int segment, Int inner) {
+      auto best = math::weakest<Computed<T>>(op);
+      for (Int k = offsets.as<Int>()[segment]; k < offsets.as<Int>()[segment + 1]; ++k) {
+        best = math::combine(op, best, widen(element<T>(in, outer, order.as<Int>()[k], inner)));
+      }
+      element<T>(out, outer, segment, inner) = narrow<T>(best);
+    });
+  });
+}
+
 void ReferenceBackend::iota(const View& out) {
   std::iota(out.as<Int>(), out.as<Int>() + out.numel(), Int{0});
 }

@@ -34,12 +34,18 @@ Array scatter(const Array& x, const Array& index, Int size, Int dim) {
   return out;
 }
 
-Array segment_sum(const Array& x, const Array& offsets, const Array& order, Int dim) {
+Array segment_reduce(ReduceOp op, const Array& x, const Array& offsets, const Array& order,
+                     Int dim) {
   Array out = empty_resized(x, dim, offsets.size(0) - 1);
   if (out.numel() == 0) return out;
-  backend(x.device())
-      .segment_sum(folded(contiguous(x), dim, dim), contiguous(offsets).view(),
-                   contiguous(order).view(), folded(out, dim, dim));
+  const Array packed = contiguous(x);
+  const View in = folded(packed, dim, dim);
+  Backend& kernels = backend(x.device());
+  if (op == ReduceOp::Sum) {
+    kernels.segment_sum(in, offsets.view(), order.view(), folded(out, dim, dim));
+  } else {
+    kernels.segment_extreme(op, in, offsets.view(), order.view(), folded(out, dim, dim));
+  }
   return out;
 }
 

@@ -43,8 +43,10 @@ Tensor fan(const Tensor& weight, Int dim) {
   if (!weight.is_sparse()) {
     return full({}, weight.size(dim) * product(weight.shape(), 2, weight.dim()), options);
   }
+  Dims others = dims_below(weight.dim());
+  others.erase(1 - dim);
   const Tensor stored = ones_like(weight, options);
-  return (stored * sum(stored, dim, true)).values();
+  return wrap(values_of(stored * sum(stored, others, true).to_dense()));
 }
 
 Tensor kaiming(std::string_view name, const Tensor& tensor, const KaimingOptions& options,

@@ -53,9 +53,10 @@ SparseLinear::SparseLinear(std::int64_t in_features, std::int64_t out_features,
                            const SparseLinearOptions& options) {
   const ErrorScope scope("SparseLinear");
   check_fraction("the sparsity", options.sparsity);
-  initialise(sparse::random({out_features, in_features}, 1 - options.sparsity,
-                            {options.layout, options.dtype, options.device}),
-             options.bias);
+  initialise(
+      sparse::random({out_features, in_features}, 1 - options.sparsity,
+                     {options.layout, options.dtype, options.device, false, options.blocksize}),
+      options.bias);
 }
 
 SparseLinear SparseLinear::from_weight(const Tensor& weight, const Tensor& bias) {
@@ -65,6 +66,17 @@ SparseLinear SparseLinear::from_weight(const Tensor& weight, const Tensor& bias)
   layer.adopt(weight, bias);
   return layer;
 }
+
+Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
+                     const EmbeddingOptions& options)
+    : options_(options) {
+  const ErrorScope scope("Embedding");
+  const Tensor table = randn({num_embeddings, embedding_dim});
+  if (options.padding_idx) table[*options.padding_idx].zero_();
+  weight_ = register_parameter("weight", table);
+}
+
+Tensor Embedding::forward(const Tensor& input) { return embedding(input, weight_, options_); }
 
 Tensor ReLU::forward(const Tensor& input) { return relu(input); }
 Tensor GELU::forward(const Tensor& input) { return gelu(input); }

@@ -136,9 +136,20 @@ void Module::zero_grad() {
   for (const Tensor& parameter : parameters()) parameter.set_grad({});
 }
 
+namespace {
+
+template <class Target>
+void convert(const Tensor& tensor, Target target) {
+  const Tensor gradient = tensor.grad();
+  tensor.set_data(tensor.detach().to(target));
+  if (gradient.defined()) tensor.set_grad(gradient.detach().to(target));
+}
+
+}  // namespace
+
 void Module::to(Device device) {
   for (const auto& [name, tensor] : every_tensor()) {
-    if (tensor.device() != device) tensor.set_data(tensor.detach().to(device));
+    if (tensor.device() != device) convert(tensor, device);
   }
 }
 
@@ -147,7 +158,7 @@ void Module::to(DType dtype) {
     fail<DTypeError>("to: a model's dtype must be floating, not {}.", dtype);
   for (const auto& [name, tensor] : every_tensor()) {
     if (is_floating_point(tensor.dtype()) && tensor.dtype() != dtype) {
-      tensor.set_data(tensor.detach().to(dtype));
+      convert(tensor, dtype);
     }
   }
 }

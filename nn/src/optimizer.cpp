@@ -1,8 +1,8 @@
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/nn/optimizer.h>
+#include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/conversions.h>
 
@@ -32,9 +32,10 @@ class Carrier {
       source_ = pattern_of(x);
       sources_ = entries_in(pattern_of(local), target_).sources();
     }
-    const Array kept = compute::gather(values_of(local), sources_);
+    const Array kept = compute::gather(values_of(local.flat_values()), sources_);
     const Array is_new = compute::compare(CompareOp::Less, sources_, 0);
-    return wrap(compute::where(is_new, compute::constant_like(kept, fresh), kept), target_);
+    return param_.with_values(
+        wrap(compute::where(is_new, compute::constant_like(kept, fresh), kept)));
   }
 
   bool grew() const {
@@ -67,7 +68,7 @@ void carry_state(State& state, const Tensor& param) {
     }
   }
   if (!state.born.defined() && carry.grew()) {
-    state.born = wrap(compute::zeros(earlier.nnz(), int32, earlier.device()), pattern_of(earlier));
+    state.born = zeros_like(earlier, {.dtype = int32});
   }
   if (state.born.defined()) {
     check_same_shape(state.born, param);

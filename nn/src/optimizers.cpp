@@ -1,8 +1,13 @@
 #include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/nn/optimizer.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/sparse/detail/conversions.h>
+
+#include <cfloat>
 
 #include "settings.h"
 
@@ -12,17 +17,90 @@ using namespace detail;
 
 namespace {
 
-/// The contiguous values of a state tensor, which starts as zeros.
-const Array& state_values(State& state, const std::string& name, const Tensor& param) {
-  Tensor& tensor = state.tensors[name];
-  const DType dtype = compute::accumulation_dtype(param.dtype());
-  tensor = tensor.defined() ? tensor.to(dtype).contiguous() : zeros_like(param, {.dtype = dtype});
-  return values_of(tensor);
+/// The operands of one parameter's step. Where the gradient holds some rows and the rule leaves the
+/// others as they are, these are copies of those rows, which `finish` writes back.
+class Operands {
+ public:
+  Operands(const Tensor& param, State& state, bool may_skip_rows) : param_(param), state_(state) {
+    check_write(values_of(param), false);
+    const Tensor grad = param.grad();
+    if (may_skip_rows && pattern_of(grad) != pattern_of(param)) {
+      rows_ = cells_in_grid(pattern_of(grad)).sources();
+    }
+    grad_ = rows_.defined() ? values_of(grad) : values_on(pattern_of(param), grad);
+    values_ = part_of(values_of(param));
+  }
+
+  const Array& values() const { return values_; }
+  const Array& grad() const { return grad_; }
+
+  /// The contiguous values of a state tensor, which starts as `initial`.
+  Array state(const std::string& name, double initial = 0) {
+    Tensor& tensor = state_.tensors[name];
+    const DType dtype = compute::accumulation_dtype(param_.dtype());
+    tensor = tensor.defined() ? tensor.to(dtype).contiguous() : full_like(param_, initial, {dtype});
+    return part_of(values_of(tensor));
+  }
+
+  Array born() {
+    return state_.born.defined() ? part_of(compute::contiguous(values_of(state_.born))) : Array();
+  }
+
+  /// The gradient plus the decay, in the state's dtype.
+  Array decayed_grad(double weight_decay) const {
+    return weight_decay == 0 ? prim::widen(grad_)
+                             : prim::widen(grad_) + prim::widen(values_) * weight_decay;
+  }
+
+  void descend(const Array& direction, double lr) const {
+    compute::copy_into(compute::cast(prim::widen(values_) - direction * lr, values_.dtype()),
+                       values_);
+    ++values_.storage().version;
+  }
+
+  void finish() const {
+    for (const auto& [part, whole] : copies_) {
+      const Array packed = compute::contiguous(whole);
+      compute::scatter_into(part, rows_, packed);
+      if (!whole.is_contiguous()) compute::copy_into(packed, whole);
+      ++whole.storage().version;
+    }
+  }
+
+ private:
+  Array part_of(const Array& whole) {
+    if (!rows_.defined()) return whole;
+    return copies_.emplace_back(compute::gather(whole, rows_), whole).first;
+  }
+
+  const Tensor& param_;
+  State& state_;
+  Array rows_;
+  Array grad_;
+  Array values_;
+  std::vector<std::pair<Array, Array>> copies_;
+};
+
+/// state = decay x state + term. Denormals are flushed, since they are slow on most processors.
+void decay_and_add(const Array& state, double decay, const Array& term) {
+  const Array next = state * decay + term;
+  const double smallest = state.dtype() == float32 ? FLT_MIN : DBL_MIN;
+  const Array is_tiny =
+      compute::compare(CompareOp::Less, prim::unary(UnaryOp::Abs, next), smallest);
+  compute::copy_into(prim::where(is_tiny, prim::number(0, next), next), state);
 }
 
-const Array& writable_values(const Tensor& param) {
-  check_write(values_of(param), false);
-  return values_of(param);
+void check_betas(const Betas& betas) {
+  for (const double beta : {betas.first, betas.second}) {
+    if (!(beta >= 0 && beta < 1)) fail<ValueError>("a beta is {}, but must be in [0, 1).", beta);
+  }
+}
+
+void take_adam_step(const AdamStep& step, Operands& operands) {
+  const Array mean = operands.state("exp_avg");
+  const Array square = operands.state("exp_avg_sq");
+  compute::adam_step(step, operands.values(), operands.grad(), mean, square, operands.born());
+  operands.finish();
 }
 
 }  // namespace
@@ -45,39 +123,104 @@ void SGD::update(const Tensor& param, State& state, const ParamGroup& group) {
                      .weight_decay = group.weight_decay,
                      .nesterov = options_.nesterov,
                      .first = !state.tensors.contains("momentum_buffer")};
-  const Array& values = writable_values(param);
-  const Array velocity =
-      step.momentum == 0 ? Array() : state_values(state, "momentum_buffer", param);
-  compute::sgd_step(step, values, values_of(param.grad()), velocity);
+  Operands operands(param, state, step.momentum == 0 && step.weight_decay == 0);
+  const Array velocity = step.momentum == 0 ? Array() : operands.state("momentum_buffer");
+  compute::sgd_step(step, operands.values(), operands.grad(), velocity);
+  operands.finish();
 }
 
 Adam::Adam(const Tensors& params, const AdamOptions& options)
     : Optimizer(params, options.lr, options.weight_decay), options_(options) {
   const ErrorScope scope("Adam");
   check_at_least("eps", options.eps, 0);
-  for (const double beta : {options.betas.first, options.betas.second}) {
-    if (!(beta >= 0 && beta < 1)) fail<ValueError>("a beta is {}, but must be in [0, 1).", beta);
-  }
+  check_betas(options.betas);
 }
 
 void Adam::update(const Tensor& param, State& state, const ParamGroup& group) {
   const ErrorScope scope("Adam");
-  const AdamStep step{.lr = group.lr,
-                      .beta1 = options_.betas.first,
-                      .beta2 = options_.betas.second,
-                      .eps = options_.eps,
-                      .weight_decay = group.weight_decay,
-                      .decoupled = decoupled_,
-                      .step = state.step + 1};
-  const Array born = state.born.defined() ? compute::contiguous(values_of(state.born)) : Array();
-  compute::adam_step(step, writable_values(param), values_of(param.grad()),
-                     state_values(state, "exp_avg", param),
-                     state_values(state, "exp_avg_sq", param), born);
+  Operands operands(param, state, false);
+  take_adam_step({.lr = group.lr,
+                  .beta1 = options_.betas.first,
+                  .beta2 = options_.betas.second,
+                  .eps = options_.eps,
+                  .weight_decay = group.weight_decay,
+                  .decoupled = decoupled_,
+                  .step = state.step + 1},
+                 operands);
 }
 
 AdamW::AdamW(const Tensors& params, const AdamWOptions& options)
     : Adam(params, {options.lr, options.betas, options.eps, options.weight_decay}) {
   decoupled_ = true;
+}
+
+SparseAdam::SparseAdam(const Tensors& params, const SparseAdamOptions& options)
+    : Optimizer(params, options.lr), options_(options) {
+  const ErrorScope scope("SparseAdam");
+  check_at_least("eps", options.eps, 0);
+  check_betas(options.betas);
+}
+
+void SparseAdam::update(const Tensor& param, State& state, const ParamGroup& group) {
+  const ErrorScope scope("SparseAdam");
+  if (group.weight_decay != 0) fail<ValueError>("has no weight decay. Use Adam or AdamW.");
+  const Int step = state.step + 1;
+  Operands operands(param, state, true);
+  // Adam adds eps after correcting the second moment, and this rule before.
+  take_adam_step({.lr = group.lr,
+                  .beta1 = options_.betas.first,
+                  .beta2 = options_.betas.second,
+                  .eps = options_.eps / std::sqrt(1 - std::pow(options_.betas.second, step)),
+                  .step = step},
+                 operands);
+}
+
+Adagrad::Adagrad(const Tensors& params, const AdagradOptions& options)
+    : Optimizer(params, options.lr, options.weight_decay), options_(options) {
+  const ErrorScope scope("Adagrad");
+  check_at_least("lr_decay", options.lr_decay, 0);
+  check_at_least("initial_accumulator_value", options.initial_accumulator_value, 0);
+  check_at_least("eps", options.eps, 0);
+}
+
+void Adagrad::update(const Tensor& param, State& state, const ParamGroup& group) {
+  const ErrorScope scope("Adagrad");
+  Operands operands(param, state, group.weight_decay == 0);
+  const Array grad = operands.decayed_grad(group.weight_decay);
+  const Array sum = operands.state("sum", options_.initial_accumulator_value);
+  compute::binary_into(BinaryOp::Add, sum, grad * grad, sum);
+  operands.descend(grad / (prim::unary(UnaryOp::Sqrt, sum) + options_.eps),
+                   group.lr / (1 + static_cast<double>(state.step) * options_.lr_decay));
+  operands.finish();
+}
+
+RMSprop::RMSprop(const Tensors& params, const RMSpropOptions& options)
+    : Optimizer(params, options.lr, options.weight_decay), options_(options) {
+  const ErrorScope scope("RMSprop");
+  check_fraction("alpha", options.alpha);
+  check_at_least("eps", options.eps, 0);
+  check_at_least("momentum", options.momentum, 0);
+}
+
+void RMSprop::update(const Tensor& param, State& state, const ParamGroup& group) {
+  const ErrorScope scope("RMSprop");
+  Operands operands(param, state, false);
+  const double alpha = options_.alpha;
+  const Array grad = operands.decayed_grad(group.weight_decay);
+  Array variance = operands.state("square_avg");
+  decay_and_add(variance, alpha, grad * grad * (1 - alpha));
+  if (options_.centered) {
+    const Array mean = operands.state("grad_avg");
+    decay_and_add(mean, alpha, grad * (1 - alpha));
+    variance = prim::unary(UnaryOp::Relu, variance - mean * mean);
+  }
+  Array direction = grad / (prim::unary(UnaryOp::Sqrt, variance) + options_.eps);
+  if (options_.momentum > 0) {
+    const Array velocity = operands.state("momentum_buffer");
+    decay_and_add(velocity, options_.momentum, direction);
+    direction = velocity;
+  }
+  operands.descend(direction, group.lr);
 }
 
 }  // namespace sievegrad::optim

@@ -1,10 +1,14 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/nn/rewiring.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/sampling.h>
+#include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/entries.h>
 
 #include "settings.h"
 #include "unstored.h"
@@ -13,16 +17,26 @@ namespace sievegrad {
 
 using namespace detail;
 
+const Pattern& detail::rewirable_pattern(const Tensor& weight) {
+  const Pattern& pattern = sparse_pattern(weight);
+  if (weight.dim() != 2 || !pattern.form().cell().empty()) {
+    fail<LayoutError>(
+        "takes a COO, CSR or CSC matrix of scalars, but received {} of shape {} with {} dense "
+        "dimensions. Convert it with to_sparse().",
+        weight.layout(), weight.shape(), weight.dense_dim());
+  }
+  return pattern;
+}
+
 void detail::check_unstored_count(const Tensor& weight, Int count) {
-  const Int unstored = weight.numel() - sparse_pattern(weight).stored();
+  const Int unstored = weight.numel() - rewirable_pattern(weight).stored();
   if (count < 0 || count > unstored) {
     fail<ValueError>("cannot pick {} of the {} unstored entries.", count, unstored);
   }
 }
 
 Tensor detail::coordinate_tensor(const Array& keys, const Pattern& pattern) {
-  const Coordinates at = coordinates_of(keys, pattern.shape(), pattern.layout());
-  return wrap(compute::reshape(compute::concat({at.rows, at.columns}, 0), {2, keys.size(0)}));
+  return wrap(stacked(cells_of(keys, pattern.form())));
 }
 
 namespace {
@@ -31,6 +45,20 @@ Array magnitudes(const Array& values) {
   const DType dtype = is_floating_point(values.dtype()) ? values.dtype() : int64;
   return compute::unary(UnaryOp::Abs,
                         compute::cast(compute::reshape(values, values.numel()), dtype));
+}
+
+/// The cells of `form` in which `x` has the largest sums of magnitudes.
+Pattern largest_cells(const Tensor& x, const Form& form, Int count) {
+  const Array sizes = magnitudes(values_of(x));
+  if (!x.is_sparse() && !form.has_blocks()) {
+    const Array kept = keys_of(unravel(compute::top_k(sizes, count), x.shape()), form);
+    return pattern_from_keys(compute::sort(kept).keys, form);
+  }
+  const Placement all = place_cells(locate(entries_of(x).at, form).keys, form);
+  const Array scores =
+      all.destinations.defined() ? prim::segment_sum(sizes, all.destinations) : sizes;
+  const Array kept = compute::top_k(scores, std::min(count, scores.size(0)));
+  return pattern_from_keys(compute::gather(keys(all.pattern), kept), form);
 }
 
 /// The positions in the values that stay.
@@ -52,12 +80,10 @@ Array grown_keys(const Pattern& pattern, const Tensor& grow) {
     fail<ShapeError>("grow has shape {}, but must be [2, count]: rows, then columns.",
                      grow.shape());
   }
-  const Array both = copy_indices(strided_values(grow), "grow");
-  const Coordinates at{compute::reshape(both.sliced(0, 0, 1), both.size(1)),
-                       compute::reshape(both.sliced(0, 1, 1), both.size(1))};
-  check_index_range(at.rows, pattern.rows(), "grow[0]");
-  check_index_range(at.columns, pattern.columns(), "grow[1]");
-  return keys_of(at, pattern.shape(), pattern.layout());
+  const Coordinates at = unstacked(copy_indices(strided_values(grow), "grow"));
+  check_index_range(at.along[0], pattern.rows(), "grow[0]");
+  check_index_range(at.along[1], pattern.columns(), "grow[1]");
+  return keys_of(at, pattern.form());
 }
 
 void check_no_repeats(const Array& sorted_keys, const Pattern& pattern) {
@@ -74,20 +100,17 @@ void check_no_repeats(const Array& sorted_keys, const Pattern& pattern) {
 Tensor sparsity::prune(const Tensor& x, double sparsity, const PruneOptions& options) {
   return enter("prune", {x}, [&] {
     check_fraction("the sparsity", sparsity);
-    check_sparse_type(x.shape(), options.layout);
-    const auto wanted =
-        static_cast<Int>(std::round((1 - sparsity) * static_cast<long double>(x.numel())));
-    Array kept = compute::top_k(magnitudes(values_of(x)), std::min(wanted, x.nnz()));
-    if (x.is_sparse()) kept = compute::gather(keys(pattern_of(x)), kept);
-    const Pattern pattern =
-        pattern_from_keys(kept, x.shape(), x.is_sparse() ? x.layout() : sparse_csr);
-    return wrap(values_on(pattern, x), pattern).to_sparse(options.layout);
+    const Form form = requested_form(options.layout, x.shape(), options.blocksize);
+    const auto wanted = static_cast<Int>(
+        std::round((1 - sparsity) * static_cast<long double>(checked_numel(form.grid()))));
+    const Pattern pattern = largest_cells(x.detach(), form, wanted);
+    return wrap(values_on(pattern, x), pattern);
   });
 }
 
 Tensor sparsity::smallest_entries(const Tensor& weight, std::int64_t count) {
   return enter("smallest_entries", {weight}, [&] {
-    if (count < 0 || count > sparse_pattern(weight).stored()) {
+    if (count < 0 || count > rewirable_pattern(weight).stored()) {
       fail<ValueError>("cannot pick {} of the {} stored entries.", count, weight.nnz());
     }
     return wrap(compute::top_k(compute::unary(UnaryOp::Neg, magnitudes(values_of(weight))), count));
@@ -106,7 +129,7 @@ void sparsity::rewire(const Tensor& weight, const Tensor& drop, const Tensor& gr
                       const Tensor& grown_values) {
   const auto given = [&](const Tensor& x) { return Input(x.defined() ? x : weight); };
   enter("rewire", {weight, given(drop), given(grow), given(grown_values)}, [&] {
-    const Pattern& pattern = sparse_pattern(weight);
+    const Pattern& pattern = rewirable_pattern(weight);
     const Array kept = survivors(pattern, drop);
     const Array added = grown_keys(pattern, grow);
     const Array fresh = grown_values.defined()
@@ -121,8 +144,7 @@ void sparsity::rewire(const Tensor& weight, const Tensor& drop, const Tensor& gr
     check_no_repeats(merged.keys, pattern);
     const Array values = compute::concat({compute::gather(values_of(weight), kept), fresh}, 0);
     weight.set_data(wrap(compute::gather(values, merged.order),
-                         pattern_from_keys(merged.keys, pattern.shape(), pattern.layout(),
-                                           pattern.structure().shown_index_dtype)));
+                         pattern_from_keys(merged.keys, pattern.form())));
     return weight;
   });
 }

@@ -35,13 +35,24 @@ Schedule::Schedule(const nn::Module& model, optim::Optimizer& optimizer, std::in
     detail::fail<ValueError>(
         "the model has no sparse parameter. Use SparseLinear, with sparsity 0 to start full.");
   }
+  for (const Tensor& weight : weights_) state_.initial_counts.push_back(weight.nnz());
+}
+
+void Schedule::load_state(const ScheduleState& state) {
+  if (state.steps < 0 || state.initial_counts.size() != weights_.size()) {
+    detail::fail<ValueError>(
+        "sparsity schedule: {} steps on {} weights do not fit a model with {}.", state.steps,
+        state.initial_counts.size(), weights_.size());
+  }
+  state_ = state;
+  prepare_next_step();
 }
 
 bool Schedule::is_due(std::int64_t steps) const { return steps % interval_ == 0; }
 
 bool Schedule::step() {
   bool changed = false;
-  if (is_due(++steps_)) {
+  if (is_due(++state_.steps)) {
     for (std::size_t index = 0; index < weights_.size(); ++index) changed |= update(index);
   }
   if (changed) optimizer_.follow_patterns();
@@ -81,8 +92,15 @@ void RigL::prepare_next_step() {
 
 bool RigL::update(std::size_t index) {
   const std::optional<GradientRecorder>& recorder = recorders_[index];
-  if (!recorder || recorder->empty()) return false;
   const Tensor& weight = weights()[index];
+  if (!recorder || (recorder->empty() && !weight.grad().defined())) return false;
+  if (recorder->empty()) {
+    detail::fail<AutogradError>(
+        "RigL: sparse parameter {} has a gradient, but did not enter matmul or linear itself, so "
+        "its "
+        "unstored entries have none. Apply scales and dropout to the product, or use SET.",
+        index);
+  }
   const Int count = replaced_count(weight, steps(), options_.drop_fraction, options_.end_step);
   const bool is_huge = weight.numel() > (Int{1} << 26) && weight.numel() / 1000 > weight.nnz();
   TopGradientOptions search;
@@ -101,7 +119,6 @@ GradualPruning::GradualPruning(const nn::Module& model, optim::Optimizer& optimi
   check_fraction("final_sparsity", options.final_sparsity);
   check_at_least("begin_step", options.begin_step, 0);
   check_at_least("end_step", options.end_step, options.begin_step + 1.0);
-  for (const Tensor& weight : weights()) initial_counts_.push_back(weight.nnz());
 }
 
 bool GradualPruning::is_due(std::int64_t steps) const {
@@ -115,7 +132,7 @@ bool GradualPruning::update(std::size_t index) {
                            static_cast<double>(options_.end_step - options_.begin_step);
   const double final_count = (1 - options_.final_sparsity) * weight.numel();
   const double target =
-      final_count + (initial_counts_[index] - final_count) * std::pow(remaining, 3);
+      final_count + (state().initial_counts[index] - final_count) * std::pow(remaining, 3);
   if (std::round(target) >= weight.nnz()) return false;
   rewire(weight, smallest_entries(weight, weight.nnz() - std::llround(target)), {});
   return true;

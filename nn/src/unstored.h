@@ -4,6 +4,9 @@
 
 namespace sievegrad::detail {
 
+/// The pattern of a matrix whose entries can come and go one by one: COO, CSR or CSC of scalars.
+const Pattern& rewirable_pattern(const Tensor& weight);
+
 /// Refuses a count of entries to pick that the sparse `weight` does not leave unstored.
 void check_unstored_count(const Tensor& weight, Int count);
 

@@ -3,6 +3,7 @@
 #include <sievegrad/nn/rewiring.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/matrices.h>
 #include <sievegrad/pattern/detail/sampling.h>
 #include <sievegrad/sparse/detail/products.h>
 
@@ -103,7 +104,7 @@ Array best_of_sample(const Factors& factors, const Array& stored_keys, Int count
   const Array sample = sample_free_keys(stored_keys, positions,
                                         std::min(candidates, positions - stored_keys.size(0)));
   const Array gradient =
-      sddmm(pattern_from_keys(sample, shape, sparse_csr), factors.rows, factors.columns);
+      sddmm(pattern_from_keys(sample, {sparse_csr, shape}), factors.rows, factors.columns);
   Leaders leaders(count, gradient.dtype(), gradient.device());
   leaders.offer(unary(UnaryOp::Abs, gradient), 0);
   return gather(sample, leaders.best_keys());
@@ -113,7 +114,7 @@ Array best_of_sample(const Factors& factors, const Array& stored_keys, Int count
 
 GradientRecorder::GradientRecorder(const Tensor& weight) : weight_(weight) {
   const ErrorScope scope("GradientRecorder");
-  observer_ = std::make_shared<ProductObserver>(sparse_pattern(weight));
+  observer_ = std::make_shared<ProductObserver>(matrix_plan(rewirable_pattern(weight)).matrix);
   const std::shared_ptr<Leaf>& leaf = values_of(weight).history().leaf;
   if (!leaf) fail<AutogradError>("the weight must be a leaf that requires grad.");
   const std::lock_guard lock(leaf->mutex);
@@ -127,8 +128,8 @@ Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t cou
                               const TopGradientOptions& options) {
   const Tensor& weight = recorder.weight_;
   return enter("top_unstored_gradients", {weight}, [&] {
-    const Pattern& pattern = recorder.observer_->pattern();
-    if (pattern != pattern_of(weight)) {
+    const Pattern& pattern = rewirable_pattern(weight);
+    if (matrix_plan(pattern).matrix != recorder.observer_->pattern()) {
       fail<AutogradError>("the weight was rewired or moved since. Make a new GradientRecorder.");
     }
     if (recorder.empty()) {

@@ -15,8 +15,6 @@ using enum BinaryOp;
 
 namespace {
 
-bool is_sparse(const Operand& x) { return !x.is_number() && x.tensor().is_sparse(); }
-
 void check_integer_operands(BinaryOp op, const Array& right) {
   if (op == Sub && right.dtype() == boolean) {
     fail<DTypeError>("cannot subtract bools. Use ne, or convert them with to().");
@@ -32,8 +30,12 @@ void check_integer_operands(BinaryOp op, const Array& right) {
 
 Tensor detail::arithmetic(BinaryOp op, const Operand& a, const Operand& b) {
   return enter(prim::name_of(op), {a, b}, [&] {
-    const Pattern pattern = is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b) : Pattern();
     DType dtype = result_type(a, b);
+    if (op == Mul && is_sparse(a) && is_sparse(b) &&
+        !same_cells(pattern_of(a.tensor()).form(), pattern_of(b.tensor()).form())) {
+      return multiply_entries(a.tensor(), b.tensor(), dtype);
+    }
+    const Pattern pattern = is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b) : Pattern();
     if (op == Div && !is_floating_point(dtype)) dtype = float32;
     // A number keeps more digits, and more range, than a half could give it.
     const DType working =

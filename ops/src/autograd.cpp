@@ -65,16 +65,17 @@ Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const Grad
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     targets.push_back(tracked_edge(inputs[i], "input", i));
   }
-  std::vector<Array> found = run_grad(
+  Grads found = run_grad(
       plan_pass(outputs, options.grad_outputs, {options.retain_graph, options.create_graph}),
       targets);
   const GradModeGuard mode(options.create_graph);
   Tensors grads(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (const Array values = std::move(found[i]); values.defined()) {
+    if (const Array values = std::move(found[i].values); values.defined()) {
       // Callers write to gradients, so none may be a seed, another input's, or a broadcast.
       const bool is_ours = values.is_unshared() && values.is_contiguous();
-      grads[i] = wrap(is_ours ? values : prim::clone(values), pattern_of(inputs[i]));
+      grads[i] = wrap(is_ours ? values : prim::clone(values),
+                      found[i].is_rows() ? found[i].rows : pattern_of(inputs[i]));
     } else if (!options.allow_unused) {
       fail<AutogradError>(
           "the outputs do not depend on input {}. Set allow_unused to get an undefined gradient.",

@@ -7,6 +7,7 @@
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/elementwise.h>
 
 #include <cmath>
 
@@ -18,18 +19,20 @@ namespace {
 using namespace detail;
 using enum CompareOp;
 
-Array strided_operand(const Operand& x, DType dtype, Device device) {
-  if (!x.is_number()) strided_values(x.tensor());
-  return operand_values(x, {}, dtype, device);
-}
+enum class Order : bool { AsGiven, Swapped };
 
-Tensor comparison(std::string_view name, CompareOp op, const Operand& a, const Operand& b) {
+Tensor comparison(std::string_view name, CompareOp op, const Operand& a, const Operand& b,
+                  Order order = Order::AsGiven) {
   return enter(name, {a, b}, [&] {
     DType dtype = result_type(a, b);
     if (!fits(a.number(), dtype) || !fits(b.number(), dtype)) dtype = int64;
     const Device device = device_of(a, b);
-    return wrap(
-        prim::compare(op, strided_operand(a, dtype, device), strided_operand(b, dtype, device)));
+    const bool swapped = order == Order::Swapped;
+    const Pattern pattern =
+        is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b, swapped) : Pattern();
+    return wrap(prim::compare(op, operand_values(swapped ? b : a, pattern, dtype, device),
+                              operand_values(swapped ? a : b, pattern, dtype, device)),
+                pattern);
   });
 }
 
@@ -48,13 +51,20 @@ Tensor eq(const Operand& a, const Operand& b) { return comparison("eq", Equal, a
 Tensor ne(const Operand& a, const Operand& b) { return comparison("ne", NotEqual, a, b); }
 Tensor lt(const Operand& a, const Operand& b) { return comparison("lt", Less, a, b); }
 Tensor le(const Operand& a, const Operand& b) { return comparison("le", LessEqual, a, b); }
-Tensor gt(const Operand& a, const Operand& b) { return comparison("gt", Less, b, a); }
-Tensor ge(const Operand& a, const Operand& b) { return comparison("ge", LessEqual, b, a); }
+Tensor gt(const Operand& a, const Operand& b) {
+  return comparison("gt", Less, a, b, Order::Swapped);
+}
+Tensor ge(const Operand& a, const Operand& b) {
+  return comparison("ge", LessEqual, a, b, Order::Swapped);
+}
 
 Tensor logical_not(const Tensor& x) { return comparison("logical_not", Equal, x, false); }
 
 Tensor logical_and(const Tensor& a, const Tensor& b) {
-  return enter("logical_and", {a, b}, [&] { return minimum(a != false, b != false); });
+  return enter("logical_and", {a, b}, [&] {
+    return a.is_sparse() || b.is_sparse() ? (a != false) * (b != false)
+                                          : minimum(a != false, b != false);
+  });
 }
 
 Tensor logical_or(const Tensor& a, const Tensor& b) {
@@ -76,9 +86,12 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
     const DType dtype = result_type(a, b);
     check_fits(a.number(), dtype);
     check_fits(b.number(), dtype);
-    return wrap(prim::where(strided_values(condition),
-                            strided_operand(a, dtype, condition.device()),
-                            strided_operand(b, dtype, condition.device())));
+    const bool any_sparse = condition.is_sparse() || is_sparse(a) || is_sparse(b);
+    const Pattern pattern = any_sparse ? selection_pattern(condition, a, b) : Pattern();
+    return wrap(prim::where(values_on(pattern, condition),
+                            operand_values(a, pattern, dtype, condition.device()),
+                            operand_values(b, pattern, dtype, condition.device())),
+                pattern);
   });
 }
 

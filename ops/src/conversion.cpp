@@ -1,9 +1,8 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
-#include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/entries.h>
 
 namespace sievegrad {
 
@@ -38,13 +37,16 @@ Tensor Tensor::to_dense() const {
                [&] { return is_sparse() ? wrap(values_on({}, *this)) : *this; });
 }
 
-Tensor Tensor::to_sparse(Layout target) const {
+Tensor Tensor::to_sparse(Layout target, const ToSparseOptions& options) const {
   return enter("to_sparse", {*this}, [&] {
-    check_sparse_type(shape(), target);
-    if (target == layout()) return *this;
-    const Pattern pattern =
-        is_sparse() ? relaid(pattern_of(*this), target) : nonzero_pattern(values_of(*this), target);
-    return wrap(values_on(pattern, *this), pattern);
+    const Form own = form_of(*this);
+    const Form kind{target};
+    const Int most_dense = std::max<Int>(dim() - (kind.is_compressed() ? 2 : 0), 0);
+    Form form = requested_form(
+        target, shape(), options.blocksize || !kind.has_blocks() ? options.blocksize : blocksize(),
+        options.dense_dim.value_or(std::min(own.dense_dim, most_dense)));
+    form.index_dtype = own.index_dtype;
+    return form == own ? *this : converted(*this, form);
   });
 }
 

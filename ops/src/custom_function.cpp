@@ -55,7 +55,7 @@ class FunctionNode final : public Node {
     for (Kept& kept : saved_) kept.values.release();
   }
 
-  Grads backward(std::vector<Array>& output_grads, const Needs& needs) override {
+  Grads backward(Grads& output_grads, const Needs& needs) override {
     autograd::Context context;
     context.saved_ = restore();
     context.needs_ = needs;
@@ -63,7 +63,7 @@ class FunctionNode final : public Node {
     Tensors grads;
     for (std::size_t i = 0; i < output_types_.size(); ++i) {
       const Type& type = output_types_[i];
-      const Array& given = output_grads[i];
+      const Array& given = output_grads[i].values;
       // The user's code may write to these, and an incoming gradient may be another node's too.
       grads.push_back(wrap(!given.defined()       ? type.zeros()
                            : may_overwrite(given) ? given
@@ -82,7 +82,7 @@ class FunctionNode final : public Node {
     explicit Type(const Tensor& x)
         : pattern(pattern_of(x)), shape(x.shape()), dtype(x.dtype()), device(x.device()) {}
     Array zeros() const {
-      return compute::zeros(pattern.is_sparse() ? pattern.stored() : shape, dtype, device);
+      return compute::zeros(pattern.is_sparse() ? pattern.values_shape() : shape, dtype, device);
     }
 
     Pattern pattern;

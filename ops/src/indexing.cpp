@@ -4,6 +4,7 @@
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/pattern/detail/checked.h>
+#include <sievegrad/sparse/detail/shaping.h>
 
 #include "region.h"
 
@@ -36,6 +37,15 @@ Window window_over(const Slice& range, Int dim, Int size) {
           .step = range.step};
 }
 
+Tensor copy_region(const Tensor& x, const Region& region, const std::vector<Index>& indices) {
+  Tensor picked = region.windows.empty() ? x.clone() : x;
+  for (const Window& window : region.windows) picked = sparse_slice(picked, window);
+  for (Int d = std::ssize(indices) - 1; d >= 0; --d) {
+    if (indices[d].position()) picked = squeeze(picked, d);
+  }
+  return picked;
+}
+
 Tensor index_along(std::string_view name, const Tensor& x, Int dim, const Index& index) {
   return enter(name, {x}, [&] {
     std::vector<Index> indices(wrap_dim(dim, x.dim()), Slice{});
@@ -63,8 +73,9 @@ Region::Region(const Shape& whole, const std::vector<Index>& indices) {
 
 Tensor Tensor::index(const std::vector<Index>& indices) const {
   return enter("index", {*this}, [&] {
-    Array picked = strided_values(*this);
     const Region region(shape(), indices);
+    if (is_sparse()) return copy_region(*this, region, indices);
+    Array picked = values_of(*this);
     for (const Window& window : region.windows) picked = prim::slice(picked, window);
     return wrap(prim::reshape(picked, region.shape));
   });
@@ -101,8 +112,9 @@ Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index) {
     const Array positions =
         compute::reshape(copy_indices(strided_values(index), "the index"), index.numel());
     check_index_range(positions, x.size(along), "index");
+    if (x.is_sparse()) return sparse_index_select(x, along, positions);
     const IndexMap map(positions, x.size(along), IndexMap::Sources::MayRepeat);
-    return wrap(prim::gather(strided_values(x), map, along));
+    return wrap(prim::gather(values_of(x), map, along));
   });
 }
 

@@ -3,6 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/layers.h>
+#include <sievegrad/pattern/detail/checked.h>
 
 namespace sievegrad {
 
@@ -18,6 +19,35 @@ Tensor dropout(const Tensor& input, double p, bool training) {
     const Array kept = prim::where(compute::compare(CompareOp::Less, draws, p), prim::number(0, x),
                                    p == 1 ? x : x * (1 / (1 - p)));
     return wrap(prim::cast(kept, input.dtype()), pattern_of(input));
+  });
+}
+
+Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options) {
+  return enter("embedding", {input, weight}, [&] {
+    const Array& table = strided_values(weight);
+    if (table.rank() != 2)
+      fail<ShapeError>("the weight has shape {}, not [rows, width].", table.shape());
+    const Int height = table.size(0);
+    const Array given = copy_indices(strided_values(input), "input");
+    check_index_range(given, height, "input");
+    const auto look_up = [&](const Array& rows) {
+      return options.sparse ? prim::look_up(table, rows)
+                            : prim::gather(table, {rows, height, IndexMap::Sources::MayRepeat});
+    };
+    const Array rows = compute::reshape(given, given.numel());
+    const Shape shape = joined(given.shape(), table.size(1));
+    if (!options.padding_idx) return wrap(prim::reshape(look_up(rows), shape));
+
+    const Int padding = *options.padding_idx + (*options.padding_idx < 0 ? height : 0);
+    if (padding < 0 || padding >= height) {
+      fail<IndexError>("padding_idx {} is out of range for {} rows.", *options.padding_idx, height);
+    }
+    const Array is_real = compute::compare(CompareOp::NotEqual, rows, padding);
+    const IndexMap real(compute::nonzero(is_real), rows.size(0), IndexMap::Sources::Distinct);
+    const Array found = prim::segment_sum(look_up(compute::gather(rows, real.sources())), real);
+    return wrap(prim::reshape(prim::where(compute::reshape(is_real, {rows.size(0), 1}), found,
+                                          table.sliced(0, padding, 1)),
+                              shape));
   });
 }
 

@@ -16,6 +16,26 @@ void check_leaf(const Tensor& x) {
   }
 }
 
+/// A gradient as a tensor, for one that lies on `pattern`.
+Tensor shown(const Gradient& gradient, const Pattern& pattern) {
+  return wrap(gradient.values, gradient.is_rows() ? gradient.rows : pattern);
+}
+
+/// Whether `given` can take the place of a gradient of some rows without turning it dense.
+bool has_rows_like(const Tensor& given, const Gradient& current) {
+  return current.is_rows() && given.layout() == sparse_coo &&
+         same_cells(pattern_of(given).form(), current.rows.form()) &&
+         given.device() == current.values.device();
+}
+
+/// The user's replacement for `current`, the gradient of a tensor on `pattern` with `like`'s type.
+Gradient replacement_for(const Gradient& current, const Tensor& given, const Pattern& pattern,
+                         const Tensor& like, std::string_view what) {
+  if (has_rows_like(given, current))
+    return {prim::cast(values_of(given), like.dtype()), pattern_of(given)};
+  return project_gradient(given, pattern, like.shape(), like.dtype(), like.device(), what);
+}
+
 /// What a hook needs to show a gradient as its tensor, without keeping that tensor alive. A leaf's
 /// pattern and node change when it is rewired, so they are looked up while the leaf exists.
 struct HookSite {
@@ -59,7 +79,10 @@ Tensor Tensor::grad() const {
   const std::shared_ptr<Leaf>& leaf = values_of(*this).history().leaf;
   if (!leaf) return {};
   const std::lock_guard lock(leaf->mutex);
-  return leaf->grad.defined() ? wrap(leaf->grad, pattern_of(*this)) : Tensor();
+  if (!leaf->grad.values.defined()) return {};
+  Tensor gradient = shown(leaf->grad, pattern_of(*this));
+  gradient.impl_->gradient_of = impl_;
+  return gradient;
 }
 
 void Tensor::set_grad(const Tensor& gradient) const {
@@ -69,11 +92,13 @@ void Tensor::set_grad(const Tensor& gradient) const {
   if (!leaf) {
     fail<AutogradError>("only a leaf that requires grad keeps a gradient. Call requires_grad_().");
   }
-  Array values;
-  // A copy, since later passes add to it in place.
-  if (gradient.defined()) values = prim::clone(project_gradient(gradient, *this, "the gradient"));
+  Gradient replacement;
   const std::lock_guard lock(leaf->mutex);
-  std::swap(leaf->grad, values);
+  if (gradient.defined()) {
+    replacement = replacement_for(leaf->grad, gradient, pattern_of(*this), *this, "the gradient");
+    replacement.values = prim::clone(replacement.values);  // Later passes add to it in place.
+  }
+  std::swap(leaf->grad, replacement);
 }
 
 HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) const {
@@ -84,15 +109,17 @@ HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) cons
   }
   const Edge& edge = edge_of(values_of(*this));
   const HookSite site{impl_, pattern_of(*this), edge.node};
-  const auto call = [site, hook = std::move(hook)](const Array& values) {
+  const auto call = [site, hook = std::move(hook)](const Gradient& incoming) {
     // A copy, so that a hook which writes to its gradient reaches no other that shares the memory.
-    const Tensor gradient = wrap(prim::clone(values), site.pattern());
+    const Gradient own(prim::clone(incoming.values), incoming.rows);
+    const Tensor gradient = shown(own, site.pattern());
     const Tensor replacement = [&] {
       const ErrorScope users_code("");
       return hook(gradient);
     }();
-    if (!replacement.defined()) return values_of(gradient);
-    return project_gradient(replacement, gradient, "a hook's result");
+    // Also without a result, since the hook may have given its argument new data.
+    return replacement_for(own, replacement.defined() ? replacement : gradient, site.pattern(),
+                           shown(own, site.pattern()), "a hook's result");
   };
   const auto registered = std::make_shared<const Hook>(Hook{edge.output, call});
   edge.node->add_hook(registered);
@@ -101,6 +128,13 @@ HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) cons
 
 void Tensor::set_data(const Tensor& data) const {
   const ErrorScope scope("set_data");
+  if (const Tensor owner = TensorAccess::handle(impl_ ? impl_->gradient_of.lock() : nullptr);
+      owner.defined() && owner.grad().defined() &&
+      values_of(owner.grad()).impl() == values_of(*this).impl()) {
+    owner.set_grad(data.detach());
+    *impl_ = *owner.grad().impl_;
+    return;
+  }
   check_leaf(*this);
   TensorImpl replacement{values_of(data).alias(), pattern_of(data)};
   succeed_leaf(values_of(*this), replacement.values);

@@ -6,7 +6,7 @@
 #include <sievegrad/ops/losses.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/pattern/detail/checked.h>
-#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/coordinates.h>
 
 namespace sievegrad {
 namespace {
@@ -47,16 +47,19 @@ Tensor pick_classes(const Tensor& scores, Int class_dim, const Tensor& target) {
       compute::reshape(copy_indices(compute::cast(values_of(target), int64), "target"), items);
   check_index_range(labels, classes, "target");
   const IndexMap map(
-      keys_of({compute::iota(items, labels.device()), labels}, {items, classes}, sparse_csr),
+      ravel({{compute::iota(items, labels.device()), labels}, items, labels.device()},
+            {items, classes}),
       scores.numel(), IndexMap::Sources::Distinct);
   const Array flat = prim::reshape(prim::permute(values_of(scores), order), scores.numel());
   return wrap(prim::reshape(prim::gather(flat, map), expected));
 }
 
+/// At least -100. Below 1e-12 its slope stays 1e12, so that a wholly wrong prediction still learns.
 Tensor bounded_log(const Tensor& p) {
-  constexpr double lowest = -100;
-  const Tensor is_zero = p == 0;
-  return where(is_zero, lowest, clamp(log(where(is_zero, 1, p)), lowest));
+  constexpr double steepest = 1e12;
+  const Tensor is_tiny = p < 1 / steepest;
+  return where(is_tiny, clamp(log(p.detach()), -100) + (p - p.detach()) * steepest,
+               log(where(is_tiny, 1, p)));
 }
 
 }  // namespace

@@ -1,18 +1,23 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/matmul.h>
+#include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
-#include <sievegrad/sparse/detail/products.h>
+#include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/sparse/detail/matmul.h>
+#include <sievegrad/sparse/detail/reductions.h>
+
+#include <cmath>
 
 namespace sievegrad {
 namespace {
 
 using namespace detail;
 
-void check_factors(const Tensor& a, const Tensor& b) {
-  check_same_dtype(a, b);
+void check_inner_sizes(const Tensor& a, const Tensor& b) {
   if (a.dim() == 0 || b.dim() == 0) {
     fail<ShapeError>("received shapes {} and {}, but a factor needs a dimension. Use mul.",
                      a.shape(), b.shape());
@@ -22,60 +27,12 @@ void check_factors(const Tensor& a, const Tensor& b) {
     fail<ShapeError>("shapes {} and {} have inner sizes {} and {}, which must be equal.", a.shape(),
                      b.shape(), a.size(-1), inner);
   }
+}
+
+void check_factor_dtypes(const Tensor& a, const Tensor& b) {
+  check_same_dtype(a, b);
   if (a.dtype() == boolean) fail<DTypeError>("cannot multiply bools. Convert them with to().");
-  if (a.is_sparse() && b.is_sparse()) {
-    fail<LayoutError>("both factors are sparse ({} and {}). Call to_dense() on the smaller one.",
-                      a.shape(), b.shape());
-  }
-  if (a.is_sparse() || b.is_sparse()) check_floating(a);
-}
-
-Shape without_last(const Shape& shape, Int count) {
-  return Shape(shape.begin(), shape.end() - count);
-}
-
-Shape followed_by(Shape shape, const Shape& more) {
-  for (const Int size : more) shape.push_back(size);
-  return shape;
-}
-
-/// x W^T + bias for x of [..., in], where W is `values` on `pattern`.
-Array sparse_linear(const Array& x, const Pattern& pattern, const Array& values,
-                    const Array& bias = {}) {
-  const Shape leading = without_last(x.shape(), 1);
-  const Array rows = prim::reshape(x, {product(leading, 0, leading.size()), x.shape().back()});
-  const Array y = prim::transpose(prim::spmm(pattern, values, prim::transpose(rows), bias));
-  return prim::reshape(y, followed_by(leading, pattern.rows()));
-}
-
-Array sparse_times_dense(const Pattern& pattern, const Array& values, const Array& x) {
-  if (x.rank() == 1) return sparse_linear(x, pattern, values);
-  if (x.rank() == 2) return prim::spmm(pattern, values, x);
-  return prim::transpose(sparse_linear(prim::transpose(x), pattern, values));
-}
-
-Array dense_product(const Array& a, const Array& b) {
-  const Int inner = a.shape().back();
-  const Shape columns = b.rank() == 1 ? Shape() : Shape(b.shape().back());
-  const Int n = b.rank() == 1 ? 1 : columns[0];
-  if (b.rank() <= 2) {  // A shared right factor makes the whole batch one product.
-    const Shape leading = without_last(a.shape(), 1);
-    const Array rows = prim::reshape(a, {1, product(leading, 0, leading.size()), inner});
-    return prim::reshape(prim::gemm(rows, prim::reshape(b, {1, inner, n})),
-                         followed_by(leading, columns));
-  }
-  if (a.rank() <= 2) {  // So does a shared left one, whose gradient then needs no copy per item.
-    const Array flipped = dense_product(prim::transpose(b), a.rank() == 1 ? a : prim::transpose(a));
-    return a.rank() == 1 ? flipped : prim::transpose(flipped);
-  }
-  const Int m = a.size(a.rank() - 2);
-  const Shape batch = broadcast_shapes(without_last(a.shape(), 2), without_last(b.shape(), 2));
-  const auto stacked = [&](const Array& x, const Shape& matrix) {
-    return prim::reshape(prim::expand(x, followed_by(batch, matrix)),
-                         followed_by(checked_numel(batch), matrix));
-  };
-  return prim::reshape(prim::gemm(stacked(a, {m, inner}), stacked(b, {inner, n})),
-                       followed_by(batch, {m, n}));
+  if (a.is_sparse() != b.is_sparse()) check_floating(a);
 }
 
 void check_matrices(const Tensor& a, const Tensor& b) {
@@ -84,16 +41,100 @@ void check_matrices(const Tensor& a, const Tensor& b) {
   }
 }
 
+Shape without_last(const Shape& shape, Int count) {
+  return part_of(shape, 0, shape.size() - count);
+}
+
+/// x W^T + bias for x of [..., in] and a sparse matrix W, or with `swapped` x W.
+Array sparse_linear(const Array& x, const Tensor& weight, bool swapped, const Array& bias = {}) {
+  const Shape leading = without_last(x.shape(), 1);
+  const Array rows = prim::reshape(x, {checked_numel(leading), x.shape().back()});
+  const Array y = sparse_times_strided(weight, swapped, prim::transpose(rows), bias);
+  return prim::reshape(prim::transpose(y), joined(leading, y.size(0)));
+}
+
+/// At least one factor is sparse.
+Tensor sparse_product(const Tensor& a, const Tensor& b) {
+  if (!a.is_sparse() && b.dim() == 2) return wrap(sparse_linear(values_of(a), b, true));
+  if (a.dim() == 1) {
+    return select(sparse_product(unsqueeze(a, 0), b), b.dim() == 1 ? -1 : -2, 0);
+  }
+  if (b.dim() == 1) return select(sparse_product(a, unsqueeze(b, 1)), -1, 0);
+  if (a.is_sparse() && b.is_sparse()) return sparse_times_sparse(a, b);
+  if (a.is_sparse()) return wrap(sparse_times_strided(a, false, values_of(b)));
+  return wrap(prim::transpose(sparse_times_strided(b, true, prim::transpose(values_of(a)))));
+}
+
+Array dense_product(const Array& a, const Array& b) {
+  const Int inner = a.shape().back();
+  const Shape columns = b.rank() == 1 ? Shape() : Shape(b.shape().back());
+  const Int n = b.rank() == 1 ? 1 : columns[0];
+  if (b.rank() <= 2) {  // A shared right factor makes the whole batch one product.
+    const Shape leading = without_last(a.shape(), 1);
+    const Array rows = prim::reshape(a, {1, checked_numel(leading), inner});
+    return prim::reshape(prim::gemm(rows, prim::reshape(b, {1, inner, n})),
+                         joined(leading, columns));
+  }
+  if (a.rank() <= 2) {  // So does a shared left one, whose gradient then needs no copy per item.
+    const Array flipped = dense_product(prim::transpose(b), a.rank() == 1 ? a : prim::transpose(a));
+    return a.rank() == 1 ? flipped : prim::transpose(flipped);
+  }
+  const Int m = a.size(a.rank() - 2);
+  const Shape batch = broadcast_shapes(without_last(a.shape(), 2), without_last(b.shape(), 2));
+  const auto stacked = [&](const Array& x, const Shape& matrix) {
+    return prim::reshape(prim::expand(x, joined(batch, matrix)),
+                         joined(checked_numel(batch), matrix));
+  };
+  return prim::reshape(prim::gemm(stacked(a, {m, inner}), stacked(b, {inner, n})),
+                       joined(batch, {m, n}));
+}
+
+Tensor scaled(const Tensor& x, double factor) {
+  if (factor == 1) return x;
+  const bool stays_whole =
+      !is_floating_point(x.dtype()) && std::abs(factor) < 0x1p53 && factor == std::trunc(factor);
+  return stays_whole ? x * static_cast<Int>(factor) : x * factor;
+}
+
+/// The sum with a strided term is strided, and is what the caller asked for by giving one.
+Tensor plus_broadcast(const Tensor& product, const Tensor& term) {
+  return product +
+         (product.is_sparse() && !term.is_sparse() ? expand(term, product.shape()) : term);
+}
+
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   return enter("matmul", {a, b}, [&] {
-    check_factors(a, b);
-    const Array& left = values_of(a);
-    const Array& right = values_of(b);
-    if (a.is_sparse()) return wrap(sparse_times_dense(pattern_of(a), left, right));
-    if (b.is_sparse()) return wrap(sparse_linear(left, pattern_of(b).transposed(), right));
-    return wrap(dense_product(left, right));
+    check_factor_dtypes(a, b);
+    check_inner_sizes(a, b);
+    if (a.is_sparse() || b.is_sparse()) return sparse_product(a, b);
+    return wrap(dense_product(values_of(a), values_of(b)));
+  });
+}
+
+Tensor bmm(const Tensor& a, const Tensor& b) {
+  return enter("bmm", {a, b}, [&] {
+    if (a.dim() != 3 || b.dim() != 3 || a.size(0) != b.size(0)) {
+      fail<ShapeError>("takes two equally long batches, but received shapes {} and {}. Use matmul.",
+                       a.shape(), b.shape());
+    }
+    return matmul(a, b);
+  });
+}
+
+Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
+             const AddmmOptions& options) {
+  return enter("addmm", {input, mat1, mat2}, [&] {
+    check_matrices(mat1, mat2);
+    check_same_dtype(input, mat1);
+    const Tensor product = scaled(matmul(mat1, mat2), options.alpha);
+    if (broadcast_shapes(input.shape(), product.shape()) != product.shape()) {
+      fail<ShapeError>("the input's shape {} does not broadcast to the product's, {}.",
+                       input.shape(), product.shape());
+    }
+    const Tensor term = options.beta == 0 ? zeros_like(input) : scaled(input, options.beta);
+    return input.is_sparse() ? term + product : plus_broadcast(product, term);
   });
 }
 
@@ -104,42 +145,59 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
           "takes an input of [..., in] and a weight of [out, in], but received {} and {}.",
           input.shape(), weight.shape());
     }
-    if (!bias.defined()) return matmul(input, weight.t());
-    check_same_dtype(weight, bias);
-    if (bias.shape() != Shape(weight.size(0))) {
+    check_factor_dtypes(input, weight);
+    if (bias.defined()) check_same_dtype(weight, bias);
+    if (bias.defined() && strided_values(bias).shape() != Shape(weight.size(0))) {
       fail<ShapeError>("the bias has shape {}, but a weight of {} needs [{}].", bias.shape(),
                        weight.shape(), weight.size(0));
     }
-    if (!weight.is_sparse()) return matmul(input, weight.t()) + bias;
-    check_factors(input, weight.t());
-    return wrap(
-        sparse_linear(values_of(input), pattern_of(weight), values_of(weight), values_of(bias)));
+    if (weight.is_sparse() && !input.is_sparse()) {
+      return wrap(sparse_linear(values_of(input), weight, false,
+                                bias.defined() ? values_of(bias) : Array()));
+    }
+    Tensor product = matmul(input, weight.t());
+    return bias.defined() ? plus_broadcast(product, bias) : product;
   });
 }
 
-Tensor sparse::mm(const Tensor& a, const Tensor& b) {
+Tensor sparse::mm(const Tensor& a, const Tensor& b, Reduce reduce) {
   return enter("sparse.mm", {a, b}, [&] {
     check_matrices(a, b);
-    return matmul(a, b);
+    if (reduce == Reduce::Sum) return matmul(a, b);
+    const Pattern& pattern = sparse_pattern(a);
+    const Array& x = strided_values(b);
+    check_factor_dtypes(a, b);
+    check_inner_sizes(a, b);
+    if (reduce != Reduce::Mean) {
+      return wrap(extreme_products(reduce == Reduce::Amax ? ReduceOp::Max : ReduceOp::Min, a, x));
+    }
+    const Shape column{a.size(0), 1};
+    const Array counts =
+        compute::binary(BinaryOp::Maximum, group_sizes(elements_in(column, pattern)), 1);
+    const DType wide = compute::accumulation_dtype(a.dtype());
+    return (matmul(a.to(wide), b.to(wide)) / wrap(compute::reshape(counts, column))).to(a.dtype());
   });
 }
 
 Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
                              const SampledOptions& options) {
   return enter("sparse.sampled_addmm", {input, mat1, mat2}, [&] {
-    const Pattern& pattern = sparse_pattern(input);
-    check_matrices(mat1, mat2);
-    check_factors(mat1, mat2);
+    sparse_pattern(input);
+    check_same_dtype(mat1, mat2);
     check_same_dtype(input, mat1);
-    if (input.shape() != Shape{mat1.size(0), mat2.size(1)}) {
+    check_inner_sizes(mat1, mat2);
+    if (std::min({input.dim(), mat1.dim(), mat2.dim()}) < 2 || input.size(-2) != mat1.size(-2) ||
+        input.size(-1) != mat2.size(-1)) {
       fail<ShapeError>("the product of {} and {} does not have the input's shape, {}.",
                        mat1.shape(), mat2.shape(), input.shape());
     }
-    const Array entries =
-        prim::sddmm(pattern, floating_values(mat1), prim::transpose(strided_values(mat2)));
-    const auto scaled = [](const Tensor& x, double factor) { return factor == 1 ? x : x * factor; };
-    Tensor result = scaled(wrap(entries, pattern), options.alpha);
-    return options.beta == 0 ? result : result + scaled(input, options.beta);
+    const Shape batch =
+        broadcast_shapes(without_last(mat1.shape(), 2), without_last(mat2.shape(), 2));
+    const Tensor base = expand(input, broadcast_shapes(input.shape(), joined(batch, {1, 1})));
+    const Array entries = sampled_product(pattern_of(base), floating_values(mat1),
+                                          prim::transpose(strided_values(mat2)));
+    Tensor result = scaled(wrap(entries, pattern_of(base)), options.alpha);
+    return options.beta == 0 ? result : result + scaled(base, options.beta);
   });
 }
 

@@ -1,30 +1,39 @@
-#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/parts.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
+#include <sievegrad/pattern/detail/checked.h>
+
+#include "index_arrays.h"
 
 namespace sievegrad {
 
+using namespace detail;
+
 Parts to_parts(const Tensor& x) {
-  const detail::ErrorScope scope("to_parts");
-  const Description description{x.layout(), x.shape()};
-  if (x.layout() == sparse_csr)
-    return {description, {x.crow_indices(), x.col_indices(), x.values()}};
-  if (x.layout() == sparse_csc)
-    return {description, {x.ccol_indices(), x.row_indices(), x.values()}};
-  return {description, {x}};
+  const ErrorScope scope("to_parts");
+  Parts parts{{x.layout(), x.shape()}, {}};
+  if (x.is_sparse()) {
+    for (const IndexArray& array : index_arrays(pattern_of(x))) {
+      parts.tensors.push_back(wrap(shown_copy(array.values, pattern_of(x))));
+    }
+  }
+  parts.tensors.push_back(x.is_sparse() ? wrap(prim::view(values_of(x))) : x);
+  return parts;
 }
 
 Tensor from_parts(const Description& description, const std::vector<Tensor>& tensors) {
-  const detail::ErrorScope scope("from_parts");
-  const std::size_t expected = description.layout == strided ? 1 : 3;
+  const ErrorScope scope("from_parts");
+  const auto& [layout, shape] = description;
+  const std::size_t expected = layout == strided ? 1 : layout == sparse_coo ? 2 : 3;
   if (tensors.size() != expected) {
-    detail::fail<ValueError>("a {} tensor has {} parts, not {}.", description.layout, expected,
-                             tensors.size());
+    fail<ValueError>("a {} tensor has {} parts, not {}.", layout, expected, tensors.size());
   }
-  if (description.layout == strided) return reshape(tensors[0], description.shape);
-  const auto build = description.layout == sparse_csr ? sparse_csr_tensor : sparse_csc_tensor;
-  return build(tensors[0], tensors[1], tensors[2], description.shape, {});
+  if (layout == strided) return reshape(tensors[0], shape);
+  const InsistOnChecks insist;
+  if (layout == sparse_coo) return sparse_coo_tensor(tensors[0], tensors[1], shape);
+  return sparse_compressed_tensor(tensors[0], tensors[1], tensors[2], shape, layout);
 }
 
 }  // namespace sievegrad

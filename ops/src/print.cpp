@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 #include <ostream>
 
+#include "index_arrays.h"
+
 namespace sievegrad {
 namespace {
 
@@ -43,19 +45,20 @@ std::string to_string(const Tensor& x) {
   if (!x.defined()) return "tensor(undefined)";
   std::string text = "tensor(";
   const Int indent = std::ssize(text);
-  const auto format = [indent](const Array& values) {
-    return format_values(values, 0, indent, values.numel() > shown_whole);
+  const auto format = [](const Array& values, Int column) {
+    return format_values(values, 0, column, values.numel() > shown_whole);
   };
   if (x.is_sparse()) {
-    const Structure& structure = pattern_of(x).structure();
-    const bool by_column = pattern_of(x).by_column();
-    text += fmt::format("{1}={2},\n{0}{3}={4},\n{0}values={5},\n{0}nnz={6}, layout={7}",
-                        std::string(indent, ' '), by_column ? "ccol_indices" : "crow_indices",
-                        format(structure.offsets), by_column ? "row_indices" : "col_indices",
-                        format(structure.indices), format(values_of(x)), x.nnz(),
-                        to_string(x.layout()));
+    const std::string next_line = ",\n" + std::string(indent, ' ');
+    const auto add = [&](std::string_view name, const Array& values) {
+      const Int inner_indent = indent + std::ssize(name) + 1;
+      text += fmt::format("{}={}{}", name, format(values, inner_indent), next_line);
+    };
+    for (const auto& [name, values] : index_arrays(pattern_of(x))) add(name, values);
+    add("values", values_of(x));
+    text += fmt::format("nnz={}, layout={}", x.nnz(), to_string(x.layout()));
   } else {
-    text += format(values_of(x));
+    text += format(values_of(x), indent);
   }
   text += fmt::format(", shape={}, dtype={}", to_string(x.shape()), to_string(x.dtype()));
   if (!x.device().is_cpu()) text += fmt::format(", device={}", to_string(x.device()));

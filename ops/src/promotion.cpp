@@ -12,9 +12,7 @@ namespace {
 
 int kind_of(DType dtype) { return dtype == boolean ? 0 : is_floating_point(dtype) ? 2 : 1; }
 
-int weight_of(const Operand& x) {
-  return x.is_number() ? 0 : values_of(x.tensor()).rank() == 0 ? 1 : 2;
-}
+int weight_of(const Operand& x) { return x.is_number() ? 0 : x.tensor().dim() == 0 ? 1 : 2; }
 
 DType own_dtype(const Operand& x) {
   return x.is_number() ? default_dtype(x.number()) : x.tensor().dtype();

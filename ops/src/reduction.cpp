@@ -5,8 +5,10 @@
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/reduction.h>
-#include <sievegrad/pattern/detail/relations.h>
-#include <sievegrad/sparse/detail/elementwise.h>
+#include <sievegrad/ops/sparse.h>
+#include <sievegrad/sparse/detail/reductions.h>
+
+#include <cmath>
 
 namespace sievegrad {
 namespace {
@@ -32,6 +34,11 @@ struct ReducedDims {
 
   Tensor shaped(const Array& values) const { return wrap(prim::reshape(values, result)); }
 
+  Tensor of(ReduceOp op, const Tensor& x) const {
+    return x.is_sparse() ? sparse_reduce(op, x, dims, result)
+                         : shaped(prim::reduce(op, values_of(x), dims));
+  }
+
   void check_not_empty() const {
     if (count == 0) fail<ShapeError>("dimensions {} hold no element to choose.", dims);
   }
@@ -42,17 +49,19 @@ struct ReducedDims {
   Int count = 1;  ///< Terms in each result.
 };
 
-Array summable(const Array& x) { return is_floating_point(x.dtype()) ? x : prim::cast(x, int64); }
+Tensor summable(const Tensor& x) { return is_floating_point(x.dtype()) ? x : x.to(int64); }
 
 Tensor widened(const Tensor& x) {
   check_floating(x);
   return x.to(compute::accumulation_dtype(x.dtype()));
 }
 
-/// sqrt, with gradient 0 at 0.
-Tensor safe_root(const Tensor& x) {
+/// x^(1/p), with gradient 0 at 0.
+Tensor safe_root(const Tensor& x, double p = 2) {
+  if (x.is_sparse()) return x.with_values(safe_root(x.values(), p));
   const Tensor is_zero = x == 0;
-  return where(is_zero, 0, sqrt(where(is_zero, 1, x)));
+  const Tensor positive = where(is_zero, 1, x);
+  return where(is_zero, 0, p == 2 ? sqrt(positive) : pow(positive, 1 / p));
 }
 
 Tensor extreme(std::string_view name, ReduceOp op, const Tensor& x, const Dims& dims,
@@ -60,7 +69,7 @@ Tensor extreme(std::string_view name, ReduceOp op, const Tensor& x, const Dims& 
   return enter(name, {x}, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
     reduction.check_not_empty();
-    return reduction.shaped(prim::reduce(op, strided_values(x), reduction.dims));
+    return reduction.of(op, x);
   });
 }
 
@@ -79,7 +88,13 @@ Tensor arg_extreme(std::string_view name, ReduceOp op, const Tensor& x, std::opt
 
 Tensor softmax_along(bool log, const Tensor& x, Int dim) {
   return enter(log ? "log_softmax" : "softmax", {x}, [&] {
-    if (x.is_sparse()) refuse_to_fill(x);
+    if (x.is_sparse()) {
+      fail<LayoutError>(
+          "would fill every unstored entry of a {} tensor of shape {}. Use sparse.{} for the "
+          "stored "
+          "entries alone, as with_values() would, or call to_dense() first.",
+          x.layout(), x.shape(), log ? "log_softmax" : "softmax");
+    }
     const Array values = prim::reshape(floating_values(x), x.dim() == 0 ? Shape(1) : x.shape());
     const Int along = wrap_dim(dim, values.rank());
     const Int last = values.rank() - 1;
@@ -88,15 +103,19 @@ Tensor softmax_along(bool log, const Tensor& x, Int dim) {
   });
 }
 
+Tensor softmax_of_stored(bool log, const Tensor& x, Int dim) {
+  return enter(log ? "sparse.log_softmax" : "sparse.softmax", {x}, [&] {
+    sparse_pattern(x);
+    check_floating(x);
+    return stored_softmax(log, x, wrap_dim(dim, x.dim()));
+  });
+}
+
 }  // namespace
 
 Tensor sum(const Tensor& x, const Dims& dims, bool keepdim) {
   return enter("sum", {x}, [&] {
-    const ReducedDims reduction(x.shape(), dims, keepdim);
-    const Array terms = summable(values_of(x));
-    if (!x.is_sparse()) return reduction.shaped(prim::sum(terms, reduction.dims));
-    if (reduction.dims.size() == x.dim()) return reduction.shaped(prim::sum(terms, 0));
-    return reduction.shaped(prim::segment_sum(terms, elements_in(reduction.kept, pattern_of(x))));
+    return ReducedDims(x.shape(), dims, keepdim).of(ReduceOp::Sum, summable(x));
   });
 }
 
@@ -112,11 +131,23 @@ Tensor norm(const Tensor& x, const Dims& dims, bool keepdim) {
                [&] { return safe_root(sum(square(widened(x)), dims, keepdim)).to(x.dtype()); });
 }
 
+Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
+  return enter("vector_norm", {x}, [&] {
+    if (!(ord >= 0)) fail<ValueError>("the order is {}, but must be at least 0.", ord);
+    if (ord == 2) return norm(x, dims, keepdim);
+    const Tensor sizes = abs(widened(x));
+    if (ord == INFINITY) return amax(sizes, dims, keepdim).to(x.dtype());
+    if (ord == 0 || ord == 1)
+      return sum(ord == 0 ? sign(sizes) : sizes, dims, keepdim).to(x.dtype());
+    return safe_root(sum(safe_root(sizes, 1 / ord), dims, keepdim), ord).to(x.dtype());
+  });
+}
+
 Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
   return enter("prod", {x}, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
-    return reduction.shaped(
-        prim::reduce(ReduceOp::Prod, summable(strided_values(x)), reduction.dims));
+    // The product of no factors is 1 everywhere, which only a strided result can hold.
+    return reduction.of(ReduceOp::Prod, summable(reduction.count == 0 ? x.to_dense() : x));
   });
 }
 
@@ -147,7 +178,9 @@ Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor all(const Tensor& x, const Dims& dims, bool keepdim) {
-  return enter("all", {x}, [&] { return logical_not(any(logical_not(x), dims, keepdim)); });
+  return enter("all", {x}, [&] {
+    return x.numel() == 0 ? sum(x.to_dense(), dims, keepdim) == 0 : amin(x != false, dims, keepdim);
+  });
 }
 
 Tensor argmax(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
@@ -160,9 +193,12 @@ Tensor argmin(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
 
 Tensor var(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
   return enter("var", {x}, [&] {
-    const auto count = static_cast<double>(ReducedDims(x.shape(), dims, options.keepdim).count);
-    const Tensor wide = widened(wrap(strided_values(x)));
-    const Tensor squares = sum(square(wide - mean(wide, dims, true)), dims, options.keepdim);
+    const ReducedDims reduction(x.shape(), dims, options.keepdim);
+    const auto count = static_cast<double>(reduction.count);
+    const Tensor wide = widened(x);
+    const Tensor squares = x.is_sparse()
+                               ? sparse_spread(wide, reduction.dims, reduction.result)
+                               : sum(square(wide - mean(wide, dims, true)), dims, options.keepdim);
     return (squares / std::max(count - options.correction, 0.0)).to(x.dtype());
   });
 }
@@ -175,5 +211,13 @@ Tensor stddev(const Tensor& x, const Dims& dims, const VarianceOptions& options)
 Tensor softmax(const Tensor& x, std::int64_t dim) { return softmax_along(false, x, dim); }
 
 Tensor log_softmax(const Tensor& x, std::int64_t dim) { return softmax_along(true, x, dim); }
+
+Tensor sparse::softmax(const Tensor& input, std::int64_t dim) {
+  return softmax_of_stored(false, input, dim);
+}
+
+Tensor sparse::log_softmax(const Tensor& input, std::int64_t dim) {
+  return softmax_of_stored(true, input, dim);
+}
 
 }  // namespace sievegrad

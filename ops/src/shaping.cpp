@@ -2,8 +2,9 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/shaping.h>
-
-#include <numeric>
+#include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/shaping.h>
 
 namespace sievegrad {
 namespace {
@@ -25,20 +26,12 @@ Shape with_rest_inferred(const Shape& wanted, const Tensor& x) {
   return shape;
 }
 
-template <class Body>
-Tensor enter_with_all(std::string_view name, const std::vector<Tensor>& tensors, const Body& body) {
-  const std::vector<Input> inputs(tensors.begin(), tensors.end());
-  return enter(name, std::span(inputs), [&] {
-    if (tensors.empty()) fail<ValueError>("needs at least one tensor.");
-    return body();
-  });
-}
-
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
   return enter("reshape", {x}, [&] {
-    return wrap(prim::reshape(strided_values(x), with_rest_inferred(shape, x)));
+    const Shape sizes = with_rest_inferred(shape, x);
+    return x.is_sparse() ? sparse_reshape(x, sizes) : wrap(prim::reshape(values_of(x), sizes));
   });
 }
 
@@ -57,11 +50,14 @@ Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
 Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
   return enter("squeeze", {x}, [&] {
     const Int only = wrap_dim(dim.value_or(0), std::max<Int>(x.dim(), 1));
-    Shape shape = x.shape();
-    for (Int d = shape.size() - 1; d >= 0; --d) {
-      if (shape[d] == 1 && (!dim || d == only)) shape.erase(d);
+    Tensor result = reshape(x, x.shape());
+    for (Int d = x.dim() - 1; d >= 0; --d) {
+      if (x.size(d) != 1 || (dim && d != only)) continue;
+      Shape shape = result.shape();
+      shape.erase(d);
+      result = result.is_sparse() ? sparse_squeeze(result, d) : reshape(result, shape);
     }
-    return reshape(x, shape);
+    return result;
   });
 }
 
@@ -79,14 +75,18 @@ Tensor expand(const Tensor& x, const Shape& shape) {
     for (Int back = 1; back <= std::min(x.dim(), shape.size()); ++back) {
       if (Int& size = sizes[shape.size() - back]; size == -1) size = x.size(-back);
     }
-    return wrap(prim::expand(strided_values(x), sizes));
+    if (!x.is_sparse()) return wrap(prim::expand(values_of(x), sizes));
+    if (broadcast_shapes(x.shape(), sizes) != sizes) {
+      fail<ShapeError>("shape {} does not broadcast to {}.", x.shape(), sizes);
+    }
+    const Pattern pattern = expanded(pattern_of(x), sizes);
+    return wrap(values_on(pattern, x), pattern);
   });
 }
 
 Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1) {
   return enter("transpose", {x}, [&] {
-    Dims order = x.shape();
-    std::iota(order.begin(), order.end(), 0);
+    Dims order = dims_below(x.dim());
     const Int rank = std::max<Int>(x.dim(), 1);
     std::swap(order[wrap_dim(dim0, rank)], order[wrap_dim(dim1, rank)]);
     return permute(x, order);
@@ -102,8 +102,7 @@ Tensor permute(const Tensor& x, const Dims& dims) {
         fail<ValueError>("{} must name each dimension of shape {} once.", dims, x.shape());
       }
     }
-    if (!x.is_sparse()) return wrap(prim::permute(values_of(x), order));
-    return wrap(values_of(x), order[0] == 0 ? pattern_of(x) : pattern_of(x).transposed());
+    return x.is_sparse() ? sparse_permute(x, order) : wrap(prim::permute(values_of(x), order));
   });
 }
 
@@ -128,9 +127,14 @@ Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
       }
       dtype = promote_types(dtype, x.dtype());
     }
+    if (std::ranges::any_of(tensors, &Tensor::is_sparse)) {
+      Shape shape = tensors[0].shape();
+      shape[along] = length;
+      return sparse_cat(tensors, along, shape, dtype);
+    }
     std::vector<Array> parts;
     parts.reserve(tensors.size());
-    for (const Tensor& x : tensors) parts.push_back(prim::cast(strided_values(x), dtype));
+    for (const Tensor& x : tensors) parts.push_back(prim::cast(values_of(x), dtype));
     return wrap(prim::concat(parts, along));
   });
 }

@@ -15,7 +15,7 @@ using enum UnaryOp;
 
 Array unary_values(UnaryOp op, const Array& x) {
   if (is_floating_point(x.dtype())) return prim::unary(op, x);
-  if (op == Floor || op == Ceil || op == Round) return prim::clone(x);
+  if (op == Floor || op == Ceil || op == Trunc || op == Round) return prim::clone(x);
   if (op != Neg && op != Abs && op != Sign && op != Relu) {
     return prim::unary(op, prim::cast(x, float32));
   }
@@ -38,6 +38,7 @@ Tensor abs(const Tensor& x) { return unary(Abs, x); }
 Tensor sign(const Tensor& x) { return unary(Sign, x); }
 Tensor floor(const Tensor& x) { return unary(Floor, x); }
 Tensor ceil(const Tensor& x) { return unary(Ceil, x); }
+Tensor trunc(const Tensor& x) { return unary(Trunc, x); }
 Tensor round(const Tensor& x) { return unary(Round, x); }
 Tensor relu(const Tensor& x) { return unary(Relu, x); }
 Tensor exp(const Tensor& x) { return unary(Exp, x); }
@@ -50,6 +51,12 @@ Tensor reciprocal(const Tensor& x) { return unary(Reciprocal, x); }
 Tensor sin(const Tensor& x) { return unary(Sin, x); }
 Tensor cos(const Tensor& x) { return unary(Cos, x); }
 Tensor tan(const Tensor& x) { return unary(Tan, x); }
+Tensor asin(const Tensor& x) { return unary(Asin, x); }
+Tensor atan(const Tensor& x) { return unary(Atan, x); }
+Tensor sinh(const Tensor& x) { return unary(Sinh, x); }
+Tensor cosh(const Tensor& x) { return unary(Cosh, x); }
+Tensor asinh(const Tensor& x) { return unary(Asinh, x); }
+Tensor atanh(const Tensor& x) { return unary(Atanh, x); }
 Tensor tanh(const Tensor& x) { return unary(Tanh, x); }
 Tensor sigmoid(const Tensor& x) { return unary(Sigmoid, x); }
 Tensor erf(const Tensor& x) { return unary(Erf, x); }
@@ -57,6 +64,24 @@ Tensor gelu(const Tensor& x) { return unary(Gelu, x); }
 
 Tensor square(const Tensor& x) {
   return enter("square", {x}, [&] { return x * x; });
+}
+
+Tensor leaky_relu(const Tensor& x, double negative_slope) {
+  return enter("leaky_relu", {x}, [&] {
+    check_floating(x);
+    const Array values = prim::widen(values_of(x));
+    const Array is_positive = prim::compare(CompareOp::Less, prim::number(0, values), values);
+    return wrap(prim::cast(prim::where(is_positive, values, values * negative_slope), x.dtype()),
+                pattern_of(x));
+  });
+}
+
+Tensor silu(const Tensor& x) {
+  return enter("silu", {x}, [&] {
+    check_floating(x);
+    const Array values = prim::widen(values_of(x));
+    return wrap(prim::cast(values * prim::unary(Sigmoid, values), x.dtype()), pattern_of(x));
+  });
 }
 
 Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> high) {

@@ -3,108 +3,155 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/searching.h>
 
 namespace sievegrad::detail {
 namespace {
 
 using namespace compute;
 
-Int at(const Array& vector, Int position) { return item(vector.sliced(0, position, 1)).to<Int>(); }
+thread_local int insisting = 0;
 
-/// The position of the first true element, or -1.
-Int first_true(const Array& mask) {
-  if (mask.numel() == 0 || !item(reduce(ReduceOp::Max, mask, 0)).to<bool>()) return -1;
-  return item(arg_reduce(ReduceOp::Max, mask, 0)).to<Int>();
+bool must_check() { return insisting > 0 || checks_invariants(); }
+
+Int element(const Array& x, Int position) {
+  return item(reshape(x, x.numel()).sliced(0, position, 1)).to<Int>();
 }
 
-/// The first i at which `op` holds between element i + 1 and element i, or -1.
-Int first_step(CompareOp op, const Array& vector) {
-  const Int pairs = vector.size(0) - 1;
-  if (pairs < 1) return -1;
-  return first_true(compare(op, vector.sliced(0, 1, pairs), vector.sliced(0, 0, pairs)));
+/// Such as "col_indices[1, 4] is 9".
+std::string describe(std::string_view what, const Array& x, Int position) {
+  return fmt::format("{}{} is {}", what, to_string(index_at(position, x.shape())),
+                     element(x, position));
 }
 
-void check_offsets(const Array& offsets, Int segments, Int stored, std::string_view what) {
-  if (offsets.size(0) - 1 != segments) {
-    fail<ShapeError>("{} has {} elements, but must have one more than the size {}.", what,
-                     offsets.size(0), segments);
-  }
-  if (at(offsets, 0) != 0) {
-    fail<ValueError>("{}[0] is {}, but must be 0: indices count from 0.", what, at(offsets, 0));
-  }
-  if (const Int i = first_step(CompareOp::Less, offsets); i >= 0) {
-    fail<ValueError>("{}[{}] is {}, below the {} before it. Offsets must never fall.", what, i + 1,
-                     at(offsets, i + 1), at(offsets, i));
-  }
-  if (at(offsets, segments) != stored) {
-    fail<ValueError>("{} ends with {}, but must end with the count of entries, {}.", what,
-                     at(offsets, segments), stored);
-  }
+Int first_outside(const Array& indices, Int size) {
+  return first_true(binary(BinaryOp::Maximum, compare(CompareOp::Less, indices, 0),
+                           compare(CompareOp::LessEqual, size, indices)));
 }
 
-}  // namespace
-
-Array copy_indices(const Array& indices, std::string_view what) {
+void check_index_dtype(const Array& indices, std::string_view what) {
   if (indices.dtype() != int32 && indices.dtype() != int64) {
     fail<DTypeError>("{} must be int32 or int64, not {}. Convert it with to(int64).", what,
                      indices.dtype());
   }
+}
+
+/// `table` is `offsets` with a row for each item.
+void check_offsets(const Array& offsets, const Array& table, const Array& indices,
+                   std::string_view what) {
+  const Int rows = table.size(1) - 1;
+  const auto flat = [&](Int item, Int row) { return item * (rows + 1) + row; };
+  if (const Int i = first_true(compare(CompareOp::NotEqual, table.sliced(1, 0, 1), 0)); i >= 0) {
+    fail<ValueError>("{}, but must be 0: indices count from 0.",
+                     describe(what, offsets, flat(i, 0)));
+  }
+  const Array falls = compare(CompareOp::Less, table.sliced(1, 1, rows), table.sliced(1, 0, rows));
+  if (const Int i = first_true(falls); i >= 0) {
+    const Int at = flat(i / rows, i % rows + 1);
+    fail<ValueError>("{}, below the {} before it. Offsets must never fall.",
+                     describe(what, offsets, at), element(offsets, at - 1));
+  }
+  const Array ends = table.sliced(1, rows, 1);
+  const Int count = indices.shape().back();
+  const bool is_flat = indices.rank() < offsets.rank();
+  const Int bad = is_flat ? first_outside(ends, count + 1)
+                          : first_true(compare(CompareOp::NotEqual, ends, count));
+  if (bad >= 0) {
+    fail<ValueError>("{}, but must end with the count of entries, {}.",
+                     describe(what, offsets, flat(bad, rows)), count);
+  }
+  if (const Int total = item(reduce(ReduceOp::Sum, ends, {0, 1})).to<Int>();
+      total != indices.numel()) {
+    fail<ValueError>("the items of {} end with a total of {}, but there are {} entries.", what,
+                     total, count);
+  }
+}
+
+/// One run of offsets through all the items.
+Array stacked_offsets(const Array& table, Int total) {
+  const Int items = table.size(0);
+  const Int rows = table.size(1) - 1;
+  if (items == 1) return reshape(table, rows + 1);
+  const Array counts = reshape(table.sliced(1, rows, 1), items);
+  const Array firsts = reshape(binary(BinaryOp::Sub, cumsum(counts), counts), {items, 1});
+  const Array starts =
+      binary(BinaryOp::Add, table.sliced(1, 0, rows), firsts.broadcast({items, rows}));
+  return appended(reshape(starts, items * rows), total);
+}
+
+}  // namespace
+
+std::atomic<bool>& checks_invariants() {
+  static std::atomic<bool> enabled = true;
+  return enabled;
+}
+
+InsistOnChecks::InsistOnChecks() { ++insisting; }
+
+InsistOnChecks::~InsistOnChecks() { --insisting; }
+
+Array copy_indices(const Array& indices, std::string_view what) {
+  check_index_dtype(indices, what);
   Array copy = empty(indices.shape(), int64, indices.device());
   copy_into(indices, copy);
   return copy;
 }
 
 void check_index_range(const Array& indices, Int size, std::string_view what) {
-  const Int bad = first_true(binary(BinaryOp::Maximum, compare(CompareOp::Less, indices, 0),
-                                    compare(CompareOp::LessEqual, size, indices)));
-  if (bad >= 0) {
-    fail<IndexError>("{}[{}] is {}, but must be at least 0 and below {}.", what, bad,
-                     at(indices, bad), size);
+  if (const Int bad = first_outside(indices, size); bad >= 0) {
+    fail<IndexError>("{}, but must be at least 0 and below {}.", describe(what, indices, bad),
+                     size);
   }
 }
 
-void check_sparse_type(const Shape& shape, Layout layout) {
-  if (layout != sparse_csr && layout != sparse_csc) {
-    fail<LayoutError>("the layout must be sparse_csr or sparse_csc, not {}.", layout);
-  }
-  if (shape.size() != 2) {
-    fail<ShapeError>("a {} tensor is a matrix, but the shape is {}. Reshape it first.", layout,
-                     shape);
-  }
-  checked_numel(shape);
+std::string_view offsets_name(const Form& form) {
+  return form.by_column() ? "ccol_indices" : "crow_indices";
 }
 
-CanonicalPattern checked_pattern(const Array& given_offsets, const Array& given_indices,
-                                 const Shape& shape, Layout layout) {
-  check_sparse_type(shape, layout);
-  const bool by_column = layout == sparse_csc;
-  const std::string_view offsets_name = by_column ? "ccol_indices" : "crow_indices";
-  const std::string_view indices_name = by_column ? "row_indices" : "col_indices";
-  if (given_offsets.rank() != 1 || given_indices.rank() != 1) {
-    fail<ShapeError>("{} and {} must be vectors, but have shapes {} and {}.", offsets_name,
-                     indices_name, given_offsets.shape(), given_indices.shape());
-  }
-  const Array offsets = copy_indices(given_offsets, offsets_name);
-  const Array indices = copy_indices(given_indices, indices_name);
-  const DType shown = promote_types(given_offsets.dtype(), given_indices.dtype());
-  const Int count = indices.size(0);
-  check_offsets(offsets, shape[by_column ? 1 : 0], count, offsets_name);
-  check_index_range(indices, shape[by_column ? 0 : 1], indices_name);
+std::string_view indices_name(const Form& form) {
+  return form.by_column() ? "row_indices" : "col_indices";
+}
 
-  Coordinates entries{segment_of_each(offsets, count), indices};
-  if (by_column) std::swap(entries.rows, entries.columns);
-  const Array given_keys = keys_of(entries, shape, layout);
-  if (first_step(CompareOp::LessEqual, given_keys) < 0) {
-    return {pattern_from_compressed(offsets, indices, shape, layout, shown), {}};
+Placement place_coordinates(const Array& indices, const Form& form) {
+  const Array own = copy_indices(indices, "indices");
+  const Coordinates at = unstacked(own);
+  Int worst = -1;  // In the earliest entry that has one.
+  for (Int d = 0; must_check() && d < at.rank(); ++d) {
+    const Int bad = first_outside(at.along[d], form.shape[d]);
+    if (bad >= 0 && (worst < 0 || bad < worst % at.count)) worst = d * at.count + bad;
   }
-  const Sorted sorted = sort(given_keys);
-  const Array starts = run_starts(sorted.keys);
-  const Array stored_keys = gather(sorted.keys, nonzero(starts));
-  const Int stored = stored_keys.size(0);
-  const Array destinations = scatter(binary(BinaryOp::Sub, cumsum(starts), 1), sorted.order, count);
-  return {pattern_from_keys(stored_keys, shape, layout, shown),
-          {destinations, stored,
-           stored == count ? IndexMap::Sources::Distinct : IndexMap::Sources::MayRepeat}};
+  if (worst >= 0) {
+    fail<IndexError>("{}, but must be at least 0 and below {}.", describe("indices", own, worst),
+                     form.shape[worst / at.count]);
+  }
+  return place(at, form, IndexMap::Sources::MayRepeat);
+}
+
+Placement place_compressed(const Array& given_offsets, const Array& given_indices,
+                           const Form& form) {
+  const Shape grid = (form.by_column() ? form.transposed() : form).grid();
+  const Shape batch = part_of(grid, 0, form.batch_dim());
+  const Int rows = grid[batch.size()];
+  if (part_of(given_offsets.shape(), 0, batch.size()) != batch ||
+      given_offsets.shape().back() - 1 != rows) {
+    fail<ShapeError>("{} has shape {}, but the size {} needs {}: one more than the {}{}.",
+                     offsets_name(form), given_offsets.shape(), form.shape,
+                     joined(batch, std::min(rows, INT64_MAX - 1) + 1),
+                     form.by_column() ? "columns" : "rows", form.has_blocks() ? " of blocks" : "");
+  }
+  const Array offsets = copy_indices(given_offsets, offsets_name(form));
+  const Array shaped = copy_indices(given_indices, indices_name(form));
+  const Array table = reshape(offsets, {checked_numel(batch), rows + 1});
+  if (must_check()) {
+    check_offsets(offsets, table, shaped, offsets_name(form));
+    check_index_range(shaped, grid.back(), indices_name(form));
+  }
+  const Array indices = reshape(shaped, shaped.numel());
+  const Array starts = stacked_offsets(table, indices.size(0));
+  const Array keys = binary(BinaryOp::Mul, segment_of_each(starts, indices.size(0)), grid.back());
+  binary_into(BinaryOp::Add, keys, indices, keys);
+  if (ascends(keys)) return {pattern_from_rows(starts, indices, form), {}};
+  return place_cells(keys, form);
 }
 
 }  // namespace sievegrad::detail

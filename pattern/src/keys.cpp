@@ -1,106 +1,116 @@
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/searching.h>
 
 namespace sievegrad::detail {
 namespace {
 
 using namespace compute;
 
-/// The sizes of the compressed dimension and of the other one.
-std::pair<Int, Int> storage_sizes(const Shape& shape, Layout layout) {
-  return layout == sparse_csc ? std::pair(shape[1], shape[0]) : std::pair(shape[0], shape[1]);
+/// The grid, with the dimensions in the order in which keys count them.
+Shape stored_grid(const Form& form) { return (form.by_column() ? form.transposed() : form).grid(); }
+
+/// From the tensor's order of dimensions to that of the keys, or back.
+Coordinates reoriented(Coordinates at, const Form& form) {
+  if (form.by_column()) std::swap(at.along[form.batch_dim()], at.along[form.batch_dim() + 1]);
+  return at;
 }
 
-Pattern assemble(Array offsets, Array indices, const Shape& shape, Layout layout, DType shown) {
+Pattern assemble(Array offsets, Array indices, Form form) {
+  const Int largest =
+      std::max(form.shape.empty() ? 0 : std::ranges::max(form.shape), indices.size(0));
+  if (largest >= INT32_MAX) form.index_dtype = int64;
   auto structure = std::make_shared<Structure>();
-  std::tie(structure->rows, structure->columns) = storage_sizes(shape, layout);
-  structure->offsets = std::move(offsets);
-  structure->indices = std::move(indices);
-  structure->shown_index_dtype = shown;
-  return {std::move(structure), layout};
+  structure->forms[form.by_column() ? 1 : 0] = form;
+  if (form.is_compressed()) {
+    structure->forms[form.by_column() ? 0 : 1] = form.transposed();
+    structure->rows = offsets.size(0) - 1;
+    structure->columns = stored_grid(form).back();
+    const DType held = std::max(largest, structure->rows) < INT32_MAX ? int32 : int64;
+    structure->offsets = contiguous(cast(offsets, held));
+    indices = cast(indices, held);
+  }
+  structure->indices = contiguous(indices);
+  return {std::move(structure), form.by_column()};
+}
+
+/// `axis` laid along dimension `dim` of `shape`, and repeated along the others.
+Array spread(const Array& axis, Int dim, const Shape& shape) {
+  Shape sizes = padded({}, shape.size());
+  sizes[dim] = shape[dim];
+  return reshape(axis, sizes).broadcast(shape);
 }
 
 }  // namespace
 
-Array segment_of_each(const Array& offsets, Int count) {
-  const Array ends = offsets.sliced(0, 1, offsets.size(0) - 1);
-  const Array last_positions = binary(BinaryOp::Sub, cast(ends, int64), 1);
-  return lower_bound(last_positions, iota(count, offsets.device()));
-}
-
-Coordinates coordinates(const Pattern& pattern) {
-  const Structure& structure = pattern.structure();
-  Coordinates at{segment_of_each(structure.offsets, pattern.stored()),
-                 cast(structure.indices, int64)};
-  if (pattern.by_column()) std::swap(at.rows, at.columns);
-  return at;
-}
-
 Array keys(const Pattern& pattern) {
-  return keys_of(coordinates(pattern), pattern.shape(), pattern.layout());
-}
-
-Array keys_of(const Coordinates& at, const Shape& shape, Layout layout) {
-  const bool by_column = layout == sparse_csc;
-  Array out =
-      binary(BinaryOp::Mul, by_column ? at.columns : at.rows, storage_sizes(shape, layout).second);
-  binary_into(BinaryOp::Add, out, by_column ? at.rows : at.columns, out);
+  const Structure& structure = pattern.structure();
+  if (!pattern.form().is_compressed()) return structure.indices;
+  const Array out = segment_of_each(structure.offsets, pattern.stored());
+  binary_into(BinaryOp::Mul, out, constant_like(out, structure.columns), out);
+  binary_into(BinaryOp::Add, out, cast(structure.indices, int64), out);
   return out;
 }
 
-Coordinates coordinates_of(const Array& keys, const Shape& shape, Layout layout) {
-  const Int width = storage_sizes(shape, layout).second;
-  Coordinates at{binary(BinaryOp::FloorDivide, keys, width),
-                 binary(BinaryOp::Remainder, keys, width)};
-  if (layout == sparse_csc) std::swap(at.rows, at.columns);
+Array keys_of(const Coordinates& cells, const Form& form) {
+  return ravel(reoriented(cells, form), stored_grid(form));
+}
+
+Coordinates cells_of(const Array& keys, const Form& form) {
+  return reoriented(unravel(keys, stored_grid(form)), form);
+}
+
+Coordinates cells(const Pattern& pattern) {
+  const Form& form = pattern.form();
+  const Structure& structure = pattern.structure();
+  if (!form.is_compressed()) return cells_of(structure.indices, form);
+  Coordinates at = unravel(segment_of_each(structure.offsets, pattern.stored()),
+                           part_of(stored_grid(form), 0, form.batch_dim() + 1));
+  at.along.push_back(cast(structure.indices, int64));
+  return reoriented(std::move(at), form);
+}
+
+Coordinates coordinates(const Pattern& pattern) {
+  const Form& form = pattern.form();
+  Coordinates at = cells(pattern);
+  if (form.cell().empty()) return at;
+  const Shape shape = pattern.values_shape();
+  at.count = pattern.entries();
+  Int next = 1;  // The next dimension of the values that lies within a cell.
+  const auto within_cell = [&] {
+    const Int dim = next++;
+    return spread(iota(shape[dim], at.device), dim, shape);
+  };
+  for (Int d = 0; d < form.grid_rank(); ++d) {
+    const Array first = spread(binary(BinaryOp::Mul, at.along[d], form.block_along(d)), 0, shape);
+    const bool is_blocked = form.has_blocks() && d >= form.batch_dim();
+    at.along[d] =
+        reshape(is_blocked ? binary(BinaryOp::Add, first, within_cell()) : first, at.count);
+  }
+  while (at.rank() < form.shape.size()) at.along.push_back(reshape(within_cell(), at.count));
   return at;
 }
 
-Pattern pattern_from_keys(const Array& keys, const Shape& shape, Layout layout,
-                          DType shown_index_dtype) {
-  const auto [height, width] = storage_sizes(shape, layout);
+Pattern pattern_from_keys(const Array& keys, const Form& form) {
+  if (!form.is_compressed()) return assemble({}, keys, form);
+  const Shape grid = stored_grid(form);
   // Kept below the largest int64, so that such a height is refused as too much memory.
-  const Array rows = iota(std::min(height, INT64_MAX - 1) + 1, keys.device());
-  return pattern_from_compressed(lower_bound(keys, binary(BinaryOp::Mul, rows, width)),
-                                 binary(BinaryOp::Remainder, keys, width), shape, layout,
-                                 shown_index_dtype);
+  const Int height = std::min(product(grid, 0, grid.size() - 1), INT64_MAX - 1);
+  const Array firsts = binary(BinaryOp::Mul, iota(height + 1, keys.device()), grid.back());
+  return assemble(lower_bound(keys, firsts), binary(BinaryOp::Remainder, keys, grid.back()), form);
 }
 
-Pattern pattern_from_compressed(const Array& offsets, const Array& indices, const Shape& shape,
-                                Layout layout, DType shown_index_dtype) {
-  const bool fits = std::max({shape[0], shape[1], indices.size(0)}) < INT32_MAX;
-  const DType held = fits ? int32 : int64;
-  return assemble(cast(offsets, held), cast(indices, held), shape, layout,
-                  fits ? shown_index_dtype : int64);
+Pattern pattern_from_rows(const Array& offsets, const Array& indices, const Form& form) {
+  return assemble(offsets, indices, form);
 }
 
 Pattern transfer(const Pattern& pattern, Device device) {
   if (!pattern.is_sparse() || pattern.device() == device) return pattern;
   const Structure& structure = pattern.structure();
-  return assemble(compute::transfer(structure.offsets, device),
-                  compute::transfer(structure.indices, device), pattern.shape(), pattern.layout(),
-                  structure.shown_index_dtype);
-}
-
-Array run_starts(const Array& sorted_keys) {
-  const Int count = sorted_keys.size(0);
-  if (count == 0) return empty(0, boolean, sorted_keys.device());
-  const Array differs = compare(CompareOp::NotEqual, sorted_keys.sliced(0, 0, count - 1),
-                                sorted_keys.sliced(0, 1, count - 1));
-  return concat({full(1, true, boolean, sorted_keys.device()), differs}, 0);
-}
-
-Array distinct(const Array& keys) {
-  const Array sorted = sort(keys).keys;
-  return gather(sorted, nonzero(run_starts(sorted)));
-}
-
-Array find_keys(const Array& sorted_keys, const Array& needles) {
-  Array none = constant_like(needles, -1);
-  if (sorted_keys.size(0) == 0) return clone(none);
-  const Array nearest =
-      binary(BinaryOp::Minimum, lower_bound(sorted_keys, needles), sorted_keys.size(0) - 1);
-  return where(compare(CompareOp::Equal, gather(sorted_keys, nearest), needles), nearest, none);
+  const Array& offsets = structure.offsets;
+  return assemble(offsets.defined() ? compute::transfer(offsets, device) : offsets,
+                  compute::transfer(structure.indices, device), pattern.form());
 }
 
 }  // namespace sievegrad::detail

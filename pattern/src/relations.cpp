@@ -1,50 +1,88 @@
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/placement.h>
 #include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/pattern/detail/searching.h>
 
 namespace sievegrad::detail {
 namespace {
 
 using namespace compute;
+using enum IndexMap::Sources;
 
-Array keys_in(Layout layout, const Pattern& pattern) {
-  return keys_of(coordinates(pattern), pattern.shape(), layout);
-}
+struct GridPlan {
+  IndexMap map;
+};
 
-Pattern like(const Pattern& model, const Array& keys, Layout layout) {
-  return pattern_from_keys(keys, model.shape(), layout, model.structure().shown_index_dtype);
-}
+struct ElementPlan {
+  IndexMap map;
+};
 
 }  // namespace
 
-Pattern relaid(const Pattern& pattern, Layout layout) {
-  if (pattern.layout() == layout) return pattern;
-  return like(pattern, sort(keys_in(layout, pattern)).keys, layout);
+Array keys_in(const Form& form, const Pattern& pattern) {
+  if (!same_cells(form, pattern.form())) return locate(coordinates(pattern), form).keys;
+  return form.by_column() == pattern.by_column() ? keys(pattern) : keys_of(cells(pattern), form);
+}
+
+Pattern expanded(const Pattern& pattern, const Shape& shape) {
+  if (pattern.shape() == shape) return pattern;
+  const Form form = pattern.form().with_shape(shape);
+  check_form(form);
+  const Coordinates at = broadcast(coordinates(pattern), pattern.shape(), shape);
+  return pattern_from_keys(distinct(locate(at, form).keys), form);
 }
 
 Pattern pattern_union(const Pattern& a, const Pattern& b) {
   if (a == b) return a;
-  const Array merged = distinct(concat({keys(a), keys_in(a.layout(), b)}, 0));
-  return merged.size(0) == a.stored() ? a : like(a, merged, a.layout());
+  const Array merged = distinct(concat({keys(a), keys_in(a.form(), b)}, 0));
+  return merged.size(0) == a.stored() ? a : pattern_from_keys(merged, a.form());
 }
 
 Pattern pattern_intersection(const Pattern& a, const Pattern& b) {
   if (a == b) return a;
-  const Array shared = nonzero(compare(CompareOp::LessEqual, 0, entries_in(b, a).sources()));
-  return shared.size(0) == a.stored() ? a : like(a, gather(keys(a), shared), a.layout());
+  const Array shared = nonzero(compare(CompareOp::LessEqual, 0, cells_in(b, a).sources()));
+  return shared.size(0) == a.stored() ? a : pattern_from_keys(gather(keys(a), shared), a.form());
+}
+
+IndexMap cells_in(const Pattern& source, const Pattern& target) {
+  return {find_keys(keys(source), keys_in(source.form(), target)), source.stored(), Distinct};
 }
 
 IndexMap entries_in(const Pattern& source, const Pattern& target) {
-  return {find_keys(keys(source), keys_in(source.layout(), target)), source.stored(),
-          IndexMap::Sources::Distinct};
+  const Shape& shape = source.shape();
+  Coordinates at = coordinates(target);
+  at.along.erase(at.along.begin(), at.along.end() - shape.size());
+  for (Int d = 0; d < shape.size(); ++d) {
+    if (shape[d] == 1) at.along[d] = constant_like(at.along[d], 0);
+  }
+  const Located located = locate(at, source.form());
+  Array found = find_keys(keys(source), located.keys);
+  if (located.within.defined()) {
+    // A missing cell is -1, so its slots come out negative.
+    const Array firsts = binary(BinaryOp::Mul, found, located.slots_per_cell);
+    found = binary(BinaryOp::Maximum, binary(BinaryOp::Add, firsts, located.within), -1);
+  }
+  return {found, source.entries(), shape == target.shape() ? Distinct : MayRepeat};
 }
 
-IndexMap elements_in(const Shape& shape, const Pattern& pattern) {
-  Coordinates at = coordinates(pattern);
-  if (shape[0] == 1) at.rows = constant_like(at.rows, 0);
-  if (shape[1] == 1) at.columns = constant_like(at.columns, 0);
-  return {keys_of(at, shape, sparse_csr), shape[0] * shape[1],
-          shape == pattern.shape() ? IndexMap::Sources::Distinct : IndexMap::Sources::MayRepeat};
+const IndexMap& cells_in_grid(const Pattern& pattern) {
+  const auto build = [&] {
+    const Shape grid = pattern.form().grid();
+    const Array positions = pattern.by_column() ? ravel(cells(pattern), grid) : keys(pattern);
+    return GridPlan{{positions, checked_numel(grid), Distinct}};
+  };
+  return pattern.plan<GridPlan>(0, build).map;
+}
+
+const IndexMap& elements_in(const Shape& shape, const Pattern& pattern) {
+  const Shape sizes = padded(shape, pattern.shape().size());
+  const auto build = [&] {
+    return ElementPlan{{ravel(coordinates(pattern), sizes), checked_numel(sizes),
+                        sizes == pattern.shape() ? Distinct : MayRepeat}};
+  };
+  return pattern.plan<ElementPlan>(broadcast_variant(sizes), build).map;
 }
 
 }  // namespace sievegrad::detail

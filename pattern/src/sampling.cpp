@@ -1,6 +1,6 @@
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/sampling.h>
+#include <sievegrad/pattern/detail/searching.h>
 
 namespace sievegrad::detail {
 namespace {

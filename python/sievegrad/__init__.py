@@ -1,10 +1,23 @@
 """Reverse-mode autograd with sparse tensors as first-class leaves, spelled as PyTorch is."""
 
-from sievegrad import _core, _methods, autograd, cuda, io, nn, optim, sparse, sparsity, utils
+from sievegrad import (
+    _core,
+    _methods,
+    autograd,
+    cuda,
+    io,
+    linalg,
+    nn,
+    optim,
+    sparse,
+    sparsity,
+    utils,
+)
 from sievegrad._core import (
     Tensor,
     abs,
     add,
+    addmm,
     all,
     allclose,
     amax,
@@ -13,12 +26,19 @@ from sievegrad._core import (
     arange,
     argmax,
     argmin,
+    asin,
+    asinh,
+    atan,
+    atanh,
+    bmm,
     cat,
     ceil,
     clamp,
     clone,
     cos,
+    cosh,
     detach,
+    diagonal,
     div,
     empty,
     empty_cache,
@@ -87,6 +107,7 @@ from sievegrad._core import (
     sign,
     simd_target,
     sin,
+    sinh,
     softmax,
     sqrt,
     square,
@@ -99,20 +120,16 @@ from sievegrad._core import (
     tan,
     tanh,
     transpose,
+    tril,
+    triu,
+    trunc,
     unsqueeze,
     var,
     where,
     zeros,
     zeros_like,
 )
-from sievegrad._creation import (
-    as_tensor,
-    randint,
-    sparse_compressed_tensor,
-    sparse_csc_tensor,
-    sparse_csr_tensor,
-    tensor,
-)
+from sievegrad._creation import as_tensor, block_diag, randint, tensor
 from sievegrad._dlpack import from_dlpack
 from sievegrad._errors import (
     AutogradError,
@@ -131,6 +148,14 @@ from sievegrad._grad_mode import enable_grad, no_grad, set_grad_enabled
 from sievegrad._methods import max, min
 from sievegrad._numpy import from_numpy
 from sievegrad._parts import from_parts, to_parts
+from sievegrad._sparse_creation import (
+    sparse_bsc_tensor,
+    sparse_bsr_tensor,
+    sparse_compressed_tensor,
+    sparse_coo_tensor,
+    sparse_csc_tensor,
+    sparse_csr_tensor,
+)
 from sievegrad._types import device, dtype, layout
 
 __version__ = _core.__version__
@@ -148,6 +173,9 @@ float64 = double = dtype.float64
 strided = layout.strided
 sparse_csr = layout.sparse_csr
 sparse_csc = layout.sparse_csc
+sparse_coo = layout.sparse_coo
+sparse_bsr = layout.sparse_bsr
+sparse_bsc = layout.sparse_bsc
 
 _methods.install()
 
@@ -165,6 +193,7 @@ __all__ = [
     "ValueError",
     "abs",
     "add",
+    "addmm",
     "all",
     "allclose",
     "amax",
@@ -174,17 +203,25 @@ __all__ = [
     "argmax",
     "argmin",
     "as_tensor",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
     "autograd",
     "bfloat16",
+    "block_diag",
+    "bmm",
     "bool",
     "cat",
     "ceil",
     "clamp",
     "clone",
     "cos",
+    "cosh",
     "cuda",
     "detach",
     "device",
+    "diagonal",
     "div",
     "double",
     "dtype",
@@ -228,6 +265,7 @@ __all__ = [
     "isnan",
     "layout",
     "le",
+    "linalg",
     "log",
     "log1p",
     "log_softmax",
@@ -280,9 +318,16 @@ __all__ = [
     "sign",
     "simd_target",
     "sin",
+    "sinh",
     "softmax",
     "sparse",
+    "sparse_bsc",
+    "sparse_bsc_tensor",
+    "sparse_bsr",
+    "sparse_bsr_tensor",
     "sparse_compressed_tensor",
+    "sparse_coo",
+    "sparse_coo_tensor",
     "sparse_csc",
     "sparse_csc_tensor",
     "sparse_csr",
@@ -302,6 +347,9 @@ __all__ = [
     "tensor",
     "to_parts",
     "transpose",
+    "tril",
+    "triu",
+    "trunc",
     "uint8",
     "unsqueeze",
     "utils",
@@ -309,4 +357,4 @@ __all__ = [
     "where",
     "zeros",
     "zeros_like",
-]  # fmt: skip
+]

@@ -22,7 +22,7 @@ class Tensor:
         """A new leaf on the memory of `data`. To copy numbers, use `tensor`."""
     @property
     def T(self) -> Tensor:
-        """The transpose of a matrix, as a view."""
+        """The transpose of a matrix."""
     def __abs__(self) -> Tensor: ...
     def __add__(self, other: Tensor | builtins.float) -> Tensor: ...
     __and__ = _methods.both
@@ -40,10 +40,13 @@ class Tensor:
     def __getitem__(self, key: object) -> Tensor: ...
     def __gt__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __iadd__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __ifloordiv__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __imod__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __imul__(self, other: Tensor | builtins.float) -> Tensor: ...
     __index__ = _methods.as_index
     __int__ = _methods.as_int
     __invert__ = _methods.opposite
+    def __ipow__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __isub__(self, other: Tensor | builtins.float) -> Tensor: ...
     __iter__ = _methods.iterate
     def __itruediv__(self, other: Tensor | builtins.float) -> Tensor: ...
@@ -80,6 +83,8 @@ class Tensor:
         """add, in place."""
     addcdiv_ = _methods.addcdiv_
     addcmul_ = _methods.addcmul_
+    def addmm(self, mat1: Tensor, mat2: Tensor, *, beta: builtins.float = 1.0, alpha: builtins.float = 1.0) -> Tensor:
+        """beta * input + alpha * (mat1 @ mat2). It is sparse if all three are."""
     def all(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Whether every element is nonzero."""
     def allclose(self, other: Tensor, rtol: builtins.float = 1e-05, atol: builtins.float = 1e-08, equal_nan: builtins.bool = False) -> builtins.bool:
@@ -94,21 +99,41 @@ class Tensor:
         """The first position of the largest element."""
     def argmin(self, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Tensor:
         """The first position of the smallest element."""
+    def asin(self) -> Tensor:
+        """The inverse of sin."""
+    def asin_(self) -> Tensor:
+        """asin, in place."""
+    def asinh(self) -> Tensor:
+        """The inverse of sinh."""
+    def asinh_(self) -> Tensor:
+        """asinh, in place."""
+    def atan(self) -> Tensor:
+        """The inverse of tan."""
+    def atan_(self) -> Tensor:
+        """atan, in place."""
+    def atanh(self) -> Tensor:
+        """The inverse of tanh."""
+    def atanh_(self) -> Tensor:
+        """atanh, in place."""
     backward = _methods.backward
+    def batch_dim(self) -> builtins.int:
+        """The count of dimensions before a compressed layout's two."""
     def bfloat16(self) -> Tensor:
         """to(bfloat16)."""
     @property
     def blocksize(self) -> tuple[builtins.int, ...] | None:
-        """None: no layout has blocks."""
+        """A block's height and width; None outside BSR and BSC."""
+    def bmm(self, mat2: Tensor) -> Tensor:
+        """matmul of two equally long batches of matrices."""
     def bool(self) -> Tensor:
         """to(bool)."""
     def ccol_indices(self) -> Tensor:
-        """A copy of where each column of CSC starts."""
+        """A copy of where each column of CSC or BSC starts."""
     def ceil(self) -> Tensor:
         """The smallest integer at or above x."""
     def ceil_(self) -> Tensor:
         """ceil, in place."""
-    def clamp(self, min: builtins.float | None = None, max: builtins.float | None = None) -> Tensor:
+    def clamp(self, min: Tensor | builtins.float | None = None, max: Tensor | builtins.float | None = None) -> Tensor:
         """min(max(x, min), max), with gradient 1 between the bounds inclusive."""
     clamp_ = _methods.clamp_
     def clone(self) -> Tensor:
@@ -116,7 +141,7 @@ class Tensor:
     def coalesce(self) -> Tensor:
         """This tensor: patterns are always sorted and free of duplicates."""
     def col_indices(self) -> Tensor:
-        """A copy of the column of each entry of CSR."""
+        """A copy of each column index of CSR or BSR."""
     def contiguous(self) -> Tensor:
         """This tensor, or a copy whose values are row-major and without gaps."""
     def copy_(self, src: Tensor) -> Tensor:
@@ -125,9 +150,13 @@ class Tensor:
         """cos(x). Refuses a sparse tensor, which it would fill."""
     def cos_(self) -> Tensor:
         """cos, in place."""
+    def cosh(self) -> Tensor:
+        """(e^x + e^-x) / 2. Refuses a sparse tensor, which it would fill."""
+    def cosh_(self) -> Tensor:
+        """cosh, in place."""
     cpu = _methods.cpu
     def crow_indices(self) -> Tensor:
-        """A copy of where each row of CSR starts."""
+        """A copy of where each row of CSR or BSR starts."""
     cuda = _methods.cuda
     @property
     def data(self) -> Tensor:
@@ -136,11 +165,15 @@ class Tensor:
     def data(self, value: Tensor) -> None: ...
     def data_ptr(self) -> builtins.int:
         """The address of the first element."""
+    def dense_dim(self) -> builtins.int:
+        """The count of trailing dimensions that are stored whole."""
     def detach(self) -> Tensor:
         """The same memory, outside the graph."""
     @property
     def device(self) -> _types.device:
         """Where the memory lives."""
+    def diagonal(self, offset: builtins.int = 0, dim1: builtins.int = 0, dim2: builtins.int = 1) -> Tensor:
+        """A copy of the elements at (i, i + offset), as the last dimension. COO for a sparse tensor."""
     def dim(self) -> builtins.int:
         """The count of dimensions."""
     def div(self, other: Tensor | builtins.float) -> Tensor:
@@ -167,7 +200,7 @@ class Tensor:
     def exp_(self) -> Tensor:
         """exp, in place."""
     def expand(self, *args: builtins.int | collections.abc.Sequence[builtins.int]) -> Tensor:
-        """A view broadcast to a shape, in which -1 keeps a size."""
+        """Broadcasts to a shape, in which -1 keeps a size."""
     def expm1(self) -> Tensor:
         """e^x - 1."""
     def expm1_(self) -> Tensor:
@@ -199,8 +232,12 @@ class Tensor:
         """to(float16)."""
     def index_select(self, dim: builtins.int, index: Tensor) -> Tensor:
         """A copy of the positions along dim that index lists."""
+    def indices(self) -> Tensor:
+        """A copy of the [sparse_dim, count] coordinates of COO."""
     def int(self) -> Tensor:
         """to(int32)."""
+    def is_coalesced(self) -> builtins.bool:
+        """True: patterns are always sorted and free of duplicates."""
     def is_contiguous(self) -> builtins.bool:
         """Whether it is strided, row-major and without gaps."""
     @property
@@ -252,10 +289,10 @@ class Tensor:
         """input < other."""
     @property
     def mT(self) -> Tensor:
-        """A view with the last two dimensions swapped."""
+        """The last two dimensions swapped."""
     masked_fill = _methods.masked_fill
     def matmul(self, other: Tensor) -> Tensor:
-        """The matrix product. One operand may be sparse; the result is strided."""
+        """The matrix product, in any layouts. It is sparse if both factors are."""
     max = _methods.max
     def maximum(self, other: Tensor | builtins.float) -> Tensor:
         """The larger one. Ties share the gradient."""
@@ -271,7 +308,7 @@ class Tensor:
     def mul_(self, other: Tensor | builtins.float) -> Tensor:
         """mul, in place."""
     def narrow(self, dim: builtins.int, start: builtins.int, length: builtins.int) -> Tensor:
-        """A view of length positions from start."""
+        """length positions from start. A view of a strided tensor."""
     @property
     def nbytes(self) -> builtins.int:
         """Bytes of the stored values and indices."""
@@ -287,14 +324,14 @@ class Tensor:
     @property
     def nnz(self) -> builtins.int:
         """The count of stored scalars."""
-    def norm(self, p: builtins.float = 2, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
-        """sum(|x|^p)^(1/p), for p of 1, 2 or infinity."""
+    def norm(self, p: builtins.float | str = 2, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """sum(|x|^p)^(1/p), for p from 0 to infinity."""
     normal_ = _methods.normal_
     def numel(self) -> builtins.int:
         """The product of the shape."""
     numpy = _numpy.numpy
     def permute(self, *args: builtins.int | collections.abc.Sequence[builtins.int]) -> Tensor:
-        """A view whose dimension i is dimension dims[i] of the input."""
+        """Dimension i is dimension dims[i] of the input. A view of a strided tensor."""
     def pow(self, exponent: Tensor | builtins.float) -> Tensor:
         """input^exponent."""
     def prod(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
@@ -324,13 +361,13 @@ class Tensor:
     def round_(self) -> Tensor:
         """round, in place."""
     def row_indices(self) -> Tensor:
-        """A copy of the row of each entry of CSC."""
+        """A copy of each row index of CSC or BSC."""
     def rsqrt(self) -> Tensor:
         """x^(-1/2). Refuses a sparse tensor, which it would fill."""
     def rsqrt_(self) -> Tensor:
         """rsqrt, in place."""
     def select(self, dim: builtins.int, index: builtins.int) -> Tensor:
-        """A view of one position, without its dimension."""
+        """One position, without its dimension. A view of a strided tensor."""
     @property
     def shape(self) -> tuple[builtins.int, ...]:
         """The size of each dimension."""
@@ -346,9 +383,15 @@ class Tensor:
         """sin(x)."""
     def sin_(self) -> Tensor:
         """sin, in place."""
+    def sinh(self) -> Tensor:
+        """(e^x - e^-x) / 2."""
+    def sinh_(self) -> Tensor:
+        """sinh, in place."""
     size = _methods.size
     def softmax(self, dim: builtins.int) -> Tensor:
         """e^x / sum(e^x) along dim."""
+    def sparse_dim(self) -> builtins.int:
+        """The count of sparse dimensions."""
     def sparse_mask(self, mask: Tensor) -> Tensor:
         """This tensor's entries where the sparse mask stores one, on mask's pattern."""
     def sqrt(self) -> Tensor:
@@ -370,9 +413,9 @@ class Tensor:
     def sub_(self, other: Tensor | builtins.float, *, alpha: builtins.float = 1) -> Tensor:
         """sub, in place."""
     def sum(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
-        """The sum over dim, or over everything. Any layout."""
+        """The sum over dim, or over everything."""
     def t(self) -> Tensor:
-        """The transpose of a matrix, as a view."""
+        """The transpose of a matrix."""
     def tan(self) -> Tensor:
         """tan(x)."""
     def tan_(self) -> Tensor:
@@ -385,16 +428,30 @@ class Tensor:
     def to_dense(self) -> Tensor:
         """The strided form, with zeros at unstored entries."""
     to_scipy = _exchange.to_scipy
-    def to_sparse(self, *, layout: _types.layout, blocksize: builtins.int | collections.abc.Sequence[builtins.int] | None = None) -> Tensor:
-        """The nonzeros, or stored entries, in a sparse layout."""
-    def to_sparse_csc(self) -> Tensor:
-        """The nonzeros, or stored entries, by columns."""
-    def to_sparse_csr(self) -> Tensor:
-        """The nonzeros, or stored entries, by rows."""
+    def to_sparse(self, sparse_dim: builtins.int | None = None, *, layout: _types.layout = _types.layout.sparse_coo, blocksize: builtins.int | collections.abc.Sequence[builtins.int] | None = None, dense_dim: builtins.int | None = None) -> Tensor:
+        """The nonzeros, or stored entries, in a sparse layout. Blocks and dense dimensions are filled up with stored zeros."""
+    def to_sparse_bsc(self, blocksize: builtins.int | collections.abc.Sequence[builtins.int], dense_dim: builtins.int | None = None) -> Tensor:
+        """to_sparse, by columns of blocks."""
+    def to_sparse_bsr(self, blocksize: builtins.int | collections.abc.Sequence[builtins.int], dense_dim: builtins.int | None = None) -> Tensor:
+        """to_sparse, by rows of blocks."""
+    def to_sparse_coo(self) -> Tensor:
+        """The nonzeros, or stored entries, in COO."""
+    def to_sparse_csc(self, dense_dim: builtins.int | None = None) -> Tensor:
+        """to_sparse, by columns."""
+    def to_sparse_csr(self, dense_dim: builtins.int | None = None) -> Tensor:
+        """to_sparse, by rows."""
     to_torch = _exchange.to_torch
     tolist = _numpy.tolist
     def transpose(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
-        """A view with two dimensions swapped. CSR becomes CSC."""
+        """Swaps two dimensions. CSR becomes CSC and BSR becomes BSC. A view, but for COO."""
+    def tril(self, diagonal: builtins.int = 0) -> Tensor:
+        """The entries on and below a diagonal, in the same layout."""
+    def triu(self, diagonal: builtins.int = 0) -> Tensor:
+        """The entries on and above a diagonal, in the same layout."""
+    def trunc(self) -> Tensor:
+        """The nearest integer towards zero."""
+    def trunc_(self) -> Tensor:
+        """trunc, in place."""
     uniform_ = _methods.uniform_
     def unsqueeze(self, dim: builtins.int) -> Tensor:
         """Inserts a dimension of size 1."""
@@ -408,12 +465,17 @@ class Tensor:
         """The same pattern, shared, with other values. Differentiable."""
     zero_ = _methods.zero_
 
+def _adagrad_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: float, arg4: float, arg5: float, arg6: float) -> None: ...
 def _adam_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: tuple[float, float], arg4: float, arg5: float, arg6: bool) -> None: ...
 def _apply_function(name: str, inputs: collections.abc.Sequence[Tensor], forward: collections.abc.Callable[..., typing.Any], backward: collections.abc.Callable[..., typing.Any]) -> list[Tensor]: ...
+def _assembler(arg0: Tensor, arg1: int | collections.abc.Sequence[int], arg2: _types.layout, arg3: int | collections.abc.Sequence[int] | None) -> collections.abc.Callable[..., typing.Any]: ...
 def _backward(outputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool) -> None: ...
 def _batches(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: bool, arg3: bool) -> collections.abc.Callable[..., typing.Any]: ...
+def _block_diag(arg0: collections.abc.Sequence[Tensor]) -> Tensor: ...
 def _canonical_device(arg0: str) -> str: ...
 def _carry_state(arg0: Tensor, arg1: dict[str, typing.Any]) -> None: ...
+def _clip_norm(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: float, arg3: bool) -> Tensor: ...
+def _clip_value(arg0: collections.abc.Sequence[Tensor], arg1: float) -> None: ...
 def _cuda_device_count() -> int: ...
 def _cuda_empty_cache(arg0: _types.device | str) -> None: ...
 def _cuda_memory_stats(arg0: _types.device | str) -> dict[str, int]: ...
@@ -421,31 +483,47 @@ def _cuda_reset_peak(arg0: _types.device | str) -> None: ...
 def _cuda_set_stream(arg0: int, arg1: _types.device | str) -> None: ...
 def _cuda_stream(arg0: _types.device | str) -> int: ...
 def _cuda_synchronize(arg0: _types.device | str) -> None: ...
+def _diags(arg0: collections.abc.Sequence[Tensor], arg1: collections.abc.Sequence[int], arg2: int | collections.abc.Sequence[int] | None, arg3: _types.layout, arg4: int | collections.abc.Sequence[int] | None) -> Tensor: ...
 def _export_dlpack(arg0: Tensor, arg1: bool, arg2: bool) -> typing.Any: ...
 def _from_parts(layout: _types.layout, shape: int | collections.abc.Sequence[int], parts: collections.abc.Sequence[Tensor]) -> Tensor: ...
 def _grad(outputs: collections.abc.Sequence[Tensor], inputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool, allow_unused: bool) -> list[Tensor]: ...
 def _gradcheck(function: collections.abc.Callable[..., typing.Any], inputs: collections.abc.Sequence[Tensor], second_order: bool, eps: float, atol: float, rtol: float, raise_exception: bool) -> tuple[int, list[tuple[int, tuple[int, ...], int, tuple[int, ...], float, float]], str]: ...
-def _gradual_pruning(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: int, arg3: int, arg4: int) -> collections.abc.Callable[..., typing.Any]: ...
+def _gradual_pruning(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: int, arg3: int, arg4: int) -> list[collections.abc.Callable[..., typing.Any]]: ...
 def _import_dlpack(arg0: object) -> Tensor: ...
+def _invariant_checks_enabled() -> bool: ...
+def _leaky_relu(arg0: Tensor, arg1: float) -> Tensor: ...
 def _linear_gradients(input: Tensor, weight: Tensor, output_grad: Tensor) -> tuple[Tensor, Tensor]: ...
-def _linear_parameters(in_features: int, out_features: int, sparsity: float | None, layout: _types.layout, bias: bool, dtype: _types.dtype, device: _types.device | str) -> tuple[Tensor, Tensor | None]: ...
+def _linear_parameters(in_features: int, out_features: int, sparsity: float | None, layout: _types.layout, bias: bool, dtype: _types.dtype, device: _types.device | str, blocksize: int | collections.abc.Sequence[int] | None = None) -> tuple[Tensor, Tensor | None]: ...
 def _randint(low: int, high: int, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
 def _record_gradients(arg0: Tensor) -> collections.abc.Callable[..., typing.Any]: ...
+def _reducing_mm(arg0: Tensor, arg1: Tensor, arg2: str) -> Tensor: ...
 def _register_hook(tensor: Tensor, hook: collections.abc.Callable[..., typing.Any]) -> collections.abc.Callable[..., typing.Any]: ...
-def _rigl(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: float, arg3: int | None, arg4: int | None) -> collections.abc.Callable[..., typing.Any]: ...
+def _rigl(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: float, arg3: int | None, arg4: int | None) -> list[collections.abc.Callable[..., typing.Any]]: ...
+def _rmsprop_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: float, arg4: float, arg5: float, arg6: float, arg7: bool) -> None: ...
 def _run_command(arg0: collections.abc.Sequence[str | bytes]) -> int: ...
-def _set(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: float, arg3: int | None) -> collections.abc.Callable[..., typing.Any]: ...
+def _set(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: float, arg3: int | None) -> list[collections.abc.Callable[..., typing.Any]]: ...
 def _set_grad_enabled(mode: bool) -> None: ...
+def _set_invariant_checks(arg0: bool) -> None: ...
 def _sgd_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: float, arg4: float, arg5: float, arg6: bool) -> None: ...
 def _share_array(arg0: numpy.typing.NDArray[typing.Any], arg1: _types.dtype, arg2: object) -> Tensor: ...
 def _share_tensor(arg0: Tensor, arg1: numpy.dtype[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
+def _silu(arg0: Tensor) -> Tensor: ...
+def _solver(arg0: Tensor, arg1: str, arg2: float, arg3: int | None, arg4: object) -> collections.abc.Callable[..., typing.Any]: ...
+def _sparse_adam_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: tuple[float, float], arg4: float) -> None: ...
+def _sparse_bsc_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
+def _sparse_bsr_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
+def _sparse_coo_tensor(indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
 def _sparse_csc_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
 def _sparse_csr_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
+def _stored_log_softmax(arg0: Tensor, arg1: int) -> Tensor: ...
+def _stored_softmax(arg0: Tensor, arg1: int) -> Tensor: ...
 def _to_parts(x: Tensor) -> list[Tensor]: ...
 def abs(input: Tensor) -> Tensor:
     """|x|."""
 def add(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Tensor:
     """input + alpha * other. Two sparse tensors give the union of their patterns."""
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1.0, alpha: float = 1.0) -> Tensor:
+    """beta * input + alpha * (mat1 @ mat2). It is sparse if all three are."""
 def all(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """Whether every element is nonzero."""
 def allclose(input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False) -> bool:
@@ -462,17 +540,27 @@ def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
     """The first position of the largest element."""
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first position of the smallest element."""
+def asin(input: Tensor) -> Tensor:
+    """The inverse of sin."""
+def asinh(input: Tensor) -> Tensor:
+    """The inverse of sinh."""
+def atan(input: Tensor) -> Tensor:
+    """The inverse of tan."""
+def atanh(input: Tensor) -> Tensor:
+    """The inverse of tanh."""
 def binary_cross_entropy(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
     """-(t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100."""
 def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
     """binary_cross_entropy of sigmoid(input), without its overflow."""
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """matmul of two equally long batches of matrices."""
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that keeps variance through a nonlinearity."""
 def cat(tensors: collections.abc.Sequence[Tensor], dim: int = 0) -> Tensor:
     """The tensors joined along dim."""
 def ceil(input: Tensor) -> Tensor:
     """The smallest integer at or above x."""
-def clamp(input: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
+def clamp(input: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
     """min(max(x, min), max), with gradient 1 between the bounds inclusive."""
 def clone(input: Tensor) -> Tensor:
     """A differentiable copy of the values, on the same pattern."""
@@ -480,15 +568,21 @@ def constant_(tensor: Tensor, val: float) -> Tensor:
     """Sets every stored entry to val."""
 def cos(input: Tensor) -> Tensor:
     """cos(x). Refuses a sparse tensor, which it would fill."""
+def cosh(input: Tensor) -> Tensor:
+    """(e^x + e^-x) / 2. Refuses a sparse tensor, which it would fill."""
 def cross_entropy(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
     """-log_softmax(input)[target], where target holds class numbers or probabilities."""
 def detach(input: Tensor) -> Tensor:
     """The same memory, outside the graph."""
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A copy of the elements at (i, i + offset), as the last dimension. COO for a sparse tensor."""
 def div(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input / other, on the pattern of a sparse input."""
 def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """In training, zeroes each stored entry with probability p and divides the rest by 1 - p."""
-def empty(*args: int | collections.abc.Sequence[int], dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None, *, sparse: bool = False) -> Tensor:
+    """weight[input]. With sparse, a leaf's gradient is COO with just the rows that were looked up. Row padding_idx gets none."""
+def empty(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """An uninitialised tensor."""
 def empty_cache() -> None:
     """Hands cached CPU memory back to the system."""
@@ -504,8 +598,8 @@ def exp(input: Tensor) -> Tensor:
     """e^x. Refuses a sparse tensor, which it would fill."""
 def expm1(input: Tensor) -> Tensor:
     """e^x - 1."""
-def eye(n: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
-    """The identity matrix."""
+def eye(n: int, m: int | None = None, *, layout: _types.layout = _types.layout.strided, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """Ones on the diagonal of an n x m matrix."""
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merges the dimensions from start_dim to end_dim."""
 def floor(input: Tensor) -> Tensor:
@@ -518,8 +612,8 @@ def full_like(input: Tensor, fill_value: float, *, dtype: _types.dtype | None = 
     """One value on the pattern of input."""
 def ge(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input >= other."""
-def gelu(input: Tensor) -> Tensor:
-    """x * (1 + erf(x / sqrt(2))) / 2."""
+def gelu(input: Tensor, approximate: str = 'none') -> Tensor:
+    """x * (1 + erf(x / sqrt(2))) / 2, or with approximate='tanh' its usual estimate."""
 def get_num_threads() -> int:
     """The count of CPU threads."""
 def get_rng_state() -> tuple[int, int]:
@@ -563,7 +657,7 @@ def lt(input: Tensor | float, other: Tensor | float) -> Tensor:
 def manual_seed(seed: int) -> None:
     """Restarts the random numbers, as the C++ function does."""
 def matmul(input: Tensor, other: Tensor) -> Tensor:
-    """The matrix product. One operand may be sparse; the result is strided."""
+    """The matrix product, in any layouts. It is sparse if both factors are."""
 def maximum(input: Tensor | float, other: Tensor | float) -> Tensor:
     """The larger one. Ties share the gradient."""
 def mean(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
@@ -579,45 +673,49 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tenso
 def mul(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input * other, stored where every sparse operand is."""
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
-    """A view of length positions from start."""
+    """length positions from start. A view of a strided tensor."""
 def ne(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input != other."""
 def neg(input: Tensor) -> Tensor:
     """-x."""
-def norm(input: Tensor, p: float = 2, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
-    """sum(|x|^p)^(1/p), for p of 1, 2 or infinity."""
+def norm(input: Tensor, p: float | str = 2, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """sum(|x|^p)^(1/p), for p from 0 to infinity."""
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     """Draws the stored entries from N(mean, std^2)."""
-def ones(*args: int | collections.abc.Sequence[int], dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def ones(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """A tensor of ones."""
 def ones_(tensor: Tensor) -> Tensor:
     """Sets every stored entry to 1."""
 def ones_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Ones on the pattern of input."""
 def permute(input: Tensor, dims: int | collections.abc.Sequence[int]) -> Tensor:
-    """A view whose dimension i is dimension dims[i] of the input."""
+    """Dimension i is dimension dims[i] of the input. A view of a strided tensor."""
 def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
     """input^exponent."""
 def prod(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """The product over dim, or over everything."""
-def prune(x: Tensor, sparsity: float, *, layout: _types.layout = _types.layout.sparse_csr) -> Tensor:
-    """The round((1 - sparsity) * rows * columns) entries of largest magnitude."""
-def rand(*args: int | collections.abc.Sequence[int], dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def prune(x: Tensor, sparsity: float, *, layout: _types.layout = _types.layout.sparse_csr, blocksize: int | collections.abc.Sequence[int] | None = None) -> Tensor:
+    """The round((1 - sparsity) * rows * columns) entries, or that share of the blocks, of largest magnitude."""
+def rand(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Uniform numbers on [0, 1)."""
 def rand_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Uniform numbers on the pattern of input."""
-def randn(*args: int | collections.abc.Sequence[int], dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def randn(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Standard normal numbers."""
 def randn_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Normal numbers on the pattern of input."""
-def random(size: int | collections.abc.Sequence[int], density: float, *, layout: _types.layout = _types.layout.sparse_csr, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
-    """Standard normal values at round(density * rows * columns) uniformly random positions."""
+def random(size: int | collections.abc.Sequence[int], density: float, *, layout: _types.layout = _types.layout.sparse_csr, blocksize: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """Standard normal values at round(density * positions) uniformly random positions, or blocks."""
 def random_unstored(weight: Tensor, count: int) -> Tensor:
     """The [2, count] coordinates of unstored entries, chosen uniformly."""
 def randperm(n: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """The numbers below n in random order."""
 def read_idx(path: os.PathLike[str] | str | bytes) -> Tensor:
     """An IDX file, the format of MNIST, gzipped or not."""
+def read_integers(path: os.PathLike[str] | str | bytes) -> Tensor:
+    """An int64 vector from a text file with one whole number a line."""
+def read_matrix(path: os.PathLike[str] | str | bytes, *, layout: _types.layout | None = None, dtype: _types.dtype | None = None, blocksize: int | collections.abc.Sequence[int] | None = None) -> Tensor:
+    """A Matrix Market file, gzipped or not. By default, coordinates give COO and an array is strided; integers give int64, and the rest float64."""
 def reciprocal(input: Tensor) -> Tensor:
     """1 / x. Refuses a sparse tensor, which it would fill."""
 def relu(input: Tensor) -> Tensor:
@@ -637,7 +735,7 @@ def rsqrt(input: Tensor) -> Tensor:
 def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1.0, alpha: float = 1.0) -> Tensor:
     """beta * input + alpha * (mat1 @ mat2) at the entries that the sparse input stores."""
 def select(input: Tensor, dim: int, index: int) -> Tensor:
-    """A view of one position, without its dimension."""
+    """One position, without its dimension. A view of a strided tensor."""
 def set_num_threads(count: int) -> None:
     """Sets the CPU threads. Results do not depend on it."""
 def set_rng_state(new_state: tuple[int, int]) -> None:
@@ -650,10 +748,14 @@ def simd_target() -> str:
     """The instruction set of the CPU kernels, such as 'avx2'."""
 def sin(input: Tensor) -> Tensor:
     """sin(x)."""
+def sinh(input: Tensor) -> Tensor:
+    """(e^x - e^-x) / 2."""
 def smallest_entries(weight: Tensor, count: int) -> Tensor:
     """The positions in values() of the count entries of smallest magnitude."""
 def softmax(input: Tensor, dim: int) -> Tensor:
     """e^x / sum(e^x) along dim."""
+def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
+    """X with A @ X == B, or without left X @ A == B, reading one triangle of A in any layout."""
 def sqrt(input: Tensor) -> Tensor:
     """x^(1/2)."""
 def square(input: Tensor) -> Tensor:
@@ -667,29 +769,37 @@ def std(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, u
 def sub(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Tensor:
     """input - alpha * other. Two sparse tensors give the union of their patterns."""
 def sum(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
-    """The sum over dim, or over everything. Any layout."""
+    """The sum over dim, or over everything."""
 def t(input: Tensor) -> Tensor:
-    """The transpose of a matrix, as a view."""
+    """The transpose of a matrix."""
 def tan(input: Tensor) -> Tensor:
     """tan(x)."""
 def tanh(input: Tensor) -> Tensor:
     """tanh(x)."""
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
-    """A view with two dimensions swapped. CSR becomes CSC."""
+    """Swaps two dimensions. CSR becomes CSC and BSR becomes BSC. A view, but for COO."""
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The entries on and below a diagonal, in the same layout."""
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The entries on and above a diagonal, in the same layout."""
+def trunc(input: Tensor) -> Tensor:
+    """The nearest integer towards zero."""
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
     """Draws the stored entries from [a, b)."""
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Inserts a dimension of size 1."""
 def var(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None) -> Tensor:
     """sum((x - mean)^2) / (count - correction); the correction is 1 by default."""
+def vector_norm(x: Tensor, ord: float = 2, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """sum(|x|^ord)^(1/ord), for ord from 0 to infinity."""
 def where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Tensor:
     """input where the bool condition holds, else other."""
 def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     """Normal, with deviation gain * sqrt(2 / (fan_in + fan_out))."""
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     """Uniform, with deviation gain * sqrt(2 / (fan_in + fan_out))."""
-def zeros(*args: int | collections.abc.Sequence[int], dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
-    """A tensor of zeros."""
+def zeros(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, layout: _types.layout = _types.layout.strided, blocksize: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """A tensor of zeros, which a sparse layout does not store."""
 def zeros_(tensor: Tensor) -> Tensor:
     """Sets every stored entry to 0."""
 def zeros_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:

@@ -12,6 +12,12 @@ from sievegrad._numpy import from_numpy
 Device = _types.device | str | None
 
 
+def _has_dtype(data: Any) -> bool:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return hasattr(data, "dtype")
+
+
 def as_tensor(data: Any, dtype: _types.dtype | None = None, device: Device = None) -> Tensor:
     """`data` as a tensor, sharing the memory and graph of one that already fits."""
     if isinstance(data, np.ndarray | np.generic):
@@ -21,7 +27,7 @@ def as_tensor(data: Any, dtype: _types.dtype | None = None, device: Device = Non
             array = np.array(data)
         except ValueError as error:
             raise _errors.ShapeError(f"tensor: the data is not rectangular: {error}") from None
-        if array.dtype == np.float64 and not hasattr(data, "dtype"):
+        if array.dtype == np.float64 and not _has_dtype(data):
             dtype = dtype or _types.dtype.float32
         elif dtype and dtype.name.startswith(("int", "uint")) and array.size:
             for extreme in (array.min(), array.max()):
@@ -29,6 +35,16 @@ def as_tensor(data: Any, dtype: _types.dtype | None = None, device: Device = Non
         data = from_numpy(array)
     result: Tensor = data._convert(device or data.device, dtype or data.dtype)
     return result
+
+
+def as_indices(data: Any, device: Device = None) -> Tensor:
+    """An empty list has no dtype of its own."""
+    indices = as_tensor(data, None, device)
+    return (
+        indices.to(_types.dtype.int64)
+        if indices.is_floating_point() and not indices.numel()
+        else indices
+    )
 
 
 def tensor(
@@ -63,58 +79,6 @@ def randint(
     return _core._randint(low, high, size, dtype=dtype, device=device)
 
 
-def sparse_compressed_tensor(
-    compressed_indices: Any,
-    plain_indices: Any,
-    values: Any,
-    size: Sequence[int] | None = None,
-    *,
-    layout: _types.layout,
-    dtype: _types.dtype | None = None,
-    device: Device = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """`sparse_csr_tensor` or `sparse_csc_tensor`, as `layout` says."""
-    if layout not in (_types.layout.sparse_csr, _types.layout.sparse_csc):
-        raise _errors.LayoutError(f"sparse_compressed_tensor: {layout} is not compressed.")
-    stored = as_tensor(values, dtype, device)
-    offsets, indices = (
-        as_tensor(x, None if len(x) else _types.dtype.int64, stored.device)
-        for x in (compressed_indices, plain_indices)
-    )
-    by_row = layout is _types.layout.sparse_csr
-    if size is None:
-        sizes = len(offsets) - 1, int(indices.amax()) + 1 if len(indices) else 0
-        size = sizes if by_row else sizes[::-1]
-    build = _core._sparse_csr_tensor if by_row else _core._sparse_csc_tensor
-    return build(offsets, indices, stored, size, requires_grad=requires_grad)
-
-
-def sparse_csr_tensor(
-    crow_indices: Any,
-    col_indices: Any,
-    values: Any,
-    size: Sequence[int] | None = None,
-    **options: Any,
-) -> Tensor:
-    """A matrix whose row i has entries crow_indices[i] up to crow_indices[i + 1].
-
-    Indices are checked and copied. Columns are sorted and duplicates summed, differentiably.
-    The options are `dtype`, `device` and `requires_grad`.
-    """
-    return sparse_compressed_tensor(
-        crow_indices, col_indices, values, size, layout=_types.layout.sparse_csr, **options
-    )
-
-
-def sparse_csc_tensor(
-    ccol_indices: Any,
-    row_indices: Any,
-    values: Any,
-    size: Sequence[int] | None = None,
-    **options: Any,
-) -> Tensor:
-    """As `sparse_csr_tensor`, column by column."""
-    return sparse_compressed_tensor(
-        ccol_indices, row_indices, values, size, layout=_types.layout.sparse_csc, **options
-    )
+def block_diag(*tensors: Tensor) -> Tensor:
+    """Matrices along a diagonal, in the layout of the first that is sparse."""
+    return _core._block_diag(tensors)

@@ -39,6 +39,10 @@ class GradcheckError(AutogradError):
     """Backward disagrees with finite differences."""
 
 
+class LinAlgError(Error, RuntimeError):
+    """A singular matrix, one that does not suit the method, or no convergence."""
+
+
 class IoError(Error, OSError):
     """A file that is missing or damaged."""
 

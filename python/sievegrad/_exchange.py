@@ -1,74 +1,111 @@
 """SciPy's and PyTorch's tensors in and out. Each library is imported only when it is asked for."""
 
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from sievegrad import _core, _creation, _errors, _types
 from sievegrad._core import Tensor
 from sievegrad._dlpack import from_dlpack
 
-_CSR, _CSC = _types.layout.sparse_csr, _types.layout.sparse_csc
+_layout = _types.layout
+_BY_ROW, _BY_COLUMN = ("crow_indices", "col_indices"), ("ccol_indices", "row_indices")
+_INDEX_ARRAYS = {
+    _layout.sparse_csr: _BY_ROW,
+    _layout.sparse_bsr: _BY_ROW,
+    _layout.sparse_csc: _BY_COLUMN,
+    _layout.sparse_bsc: _BY_COLUMN,
+}
 
 
 def from_scipy(a: Any) -> Tensor:
-    """A SciPy sparse array or matrix, with its stored zeros: CSC if it is, else CSR.
+    """A SciPy sparse array or matrix, with its stored zeros. COO, CSR, CSC and BSR keep their
+    layout, and the other formats become CSR.
 
     Entries are sorted and duplicates summed. Values that need neither are shared.
     """
     if not hasattr(a, "tocsr"):
         raise TypeError(f"from_scipy: expected a sparse array, not {type(a).__name__}.")
-    layout = _CSC if a.format == "csc" else _CSR
-    a = a if layout is _CSC else a.tocsr()
-    return _creation.sparse_compressed_tensor(
-        a.indptr, a.indices[: a.nnz], a.data[: a.nnz], a.shape, layout=layout
-    )
+    if a.format == "coo" or a.ndim != 2:
+        a = a.tocoo()
+        arrays = [np.stack(a.coords), a.data]
+    else:
+        a = a if a.format in ("csc", "bsr") else a.tocsr()
+        arrays = [a.indptr, a.indices[: a.indptr[-1]], a.data[: a.indptr[-1]]]
+    parts = [_creation.as_tensor(array) for array in arrays]
+    return _core._from_parts(_layout(f"sparse_{a.format}"), a.shape, parts)
 
 
 def to_scipy(self: Tensor) -> Any:
-    """A SciPy sparse array of this layout, or CSR, outside the graph. CPU values are shared."""
+    """A SciPy sparse array outside the graph, which shares CPU values where it keeps the layout.
+
+    BSC becomes BSR, a strided matrix CSR, and anything but a matrix of scalars COO.
+    """
     import scipy.sparse
 
-    x = self if self.is_sparse else self.detach().to_sparse_csr()
-    if x.dtype in (_types.dtype.float16, _types.dtype.bfloat16):
-        raise _errors.DTypeError(f"to_scipy: SciPy has no {x.dtype.name}. Call float() first.")
-    arrays = tuple(part.numpy(force=True) for part in reversed(_core._to_parts(x)))
-    build = scipy.sparse.csc_array if x.layout is _CSC else scipy.sparse.csr_array
-    return build(arrays, shape=x.shape)
+    if self.dtype in (_types.dtype.float16, _types.dtype.bfloat16):
+        raise _errors.DTypeError(f"to_scipy: SciPy has no {self.dtype.name}. Call float() first.")
+    nearest = {_layout.strided: _layout.sparse_csr, _layout.sparse_bsc: _layout.sparse_bsr}
+    layout = nearest.get(self.layout, self.layout) if self.ndim == 2 else _layout.sparse_coo
+    x = self.detach().to_sparse(layout=layout, dense_dim=0)
+    values, *indices = (part.numpy(force=True) for part in reversed(_core._to_parts(x)))
+    if layout is _layout.sparse_coo:
+        return scipy.sparse.coo_array((values, tuple(indices[0])), shape=x.shape)
+    build = getattr(scipy.sparse, f"{layout.name.removeprefix('sparse_')}_array")
+    return build((values, *indices), shape=x.shape)
 
 
-def from_torch(t: Any) -> Tensor:
-    """A PyTorch tensor, outside its graph, with its stored zeros.
+def _pinned(t: Any) -> Tensor:
+    """PyTorch frees a tensor's memory when it is resized, unless NumPy has been shown it."""
+    if t.is_cpu:
+        import torch
 
-    Strided, CSR and CSC keep their layout and share their values; other layouts become CSR.
-    """
+        torch.empty(0, dtype=torch.uint8).set_(t.untyped_storage()).numpy()
+    return from_dlpack(t)
+
+
+def share_torch(t: Any, share: Callable[[Any], Tensor]) -> Tensor:
     import torch
 
     if not isinstance(t, torch.Tensor):
         raise TypeError(f"from_torch: expected a torch.Tensor, not {type(t).__name__}.")
     t = t.detach()
     if t.layout == torch.strided:
-        return from_dlpack(t.resolve_neg())
-    if t.dim() != 2 or t.dense_dim() != 0:
-        raise _errors.ShapeError(
-            f"from_torch: a sparse tensor must be a matrix of scalars, not {tuple(t.shape)} with "
-            f"{t.dense_dim()} dense dimensions."
-        )
-    if t.layout == torch.sparse_csc:
-        layout, parts = _CSC, (t.ccol_indices(), t.row_indices(), t.values())
+        return share(t.resolve_neg())
+    layout = _layout.__members__.get(str(t.layout).removeprefix("torch."))
+    if layout is None:
+        raise _errors.LayoutError(f"from_torch: there is no {t.layout}. Call to_dense() first.")
+    if layout is _layout.sparse_coo:
+        indices, values = [t._indices()], t._values()
     else:
-        t = t if t.layout == torch.sparse_csr else t.to_sparse_coo().coalesce().to_sparse_csr()
-        layout, parts = _CSR, (t.crow_indices(), t.col_indices(), t.values())
-    return _core._from_parts(layout, t.shape, [from_dlpack(part) for part in parts])
+        indices, values = [getattr(t, name)() for name in _INDEX_ARRAYS[layout]], t.values()
+    return _core._from_parts(layout, t.shape, [*map(from_dlpack, indices), share(values)])
+
+
+def from_torch(t: Any) -> Tensor:
+    """A PyTorch tensor outside its graph, with its layout and stored zeros.
+
+    Values in canonical order are shared, and on the CPU can then no longer be resized.
+    """
+    return share_torch(t, _pinned)
 
 
 def to_torch(self: Tensor) -> Any:
     """A PyTorch tensor of this layout that shares the values, outside the graph."""
     import torch
 
-    parts = [torch.utils.dlpack.from_dlpack(part) for part in _core._to_parts(self.detach())]
-    if not self.is_sparse:
-        return parts[0]
-    layout = getattr(torch, self.layout.name)
-    offsets, indices, values = parts
+    share = torch.utils.dlpack.from_dlpack
+    x = self.detach()
+    if not x.is_sparse:
+        return share(x)
+    values = share(x.values())
+    if x.layout is _layout.sparse_coo:
+        return torch.sparse_coo_tensor(
+            share(x.indices()), values, x.shape, is_coalesced=True, check_invariants=False
+        )
+    offsets, indices = (share(getattr(x, name)()) for name in _INDEX_ARRAYS[x.layout])
+    layout = getattr(torch, x.layout.name)
     return torch.sparse_compressed_tensor(
-        offsets, indices, values, self.shape, layout=layout, check_invariants=False
+        offsets, indices, values, x.shape, layout=layout, check_invariants=False
     )

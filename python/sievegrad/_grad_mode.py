@@ -1,13 +1,36 @@
 """Turning the recording of operations off and on, for the calling thread."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Generator
 from typing import Any, ParamSpec, TypeVar
 
 from sievegrad import _core
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+
+
+def _decorated(function: Callable[..., Any], mode: Callable[[], Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def in_mode(*arguments: Any, **keywords: Any) -> Any:
+        with mode():
+            return function(*arguments, **keywords)
+
+    @functools.wraps(function)
+    def yielding_in_mode(*arguments: Any, **keywords: Any) -> Generator[Any, Any, Any]:
+        with contextlib.closing(function(*arguments, **keywords)) as generator:
+            sent = None
+            while True:
+                try:
+                    with mode():
+                        item = generator.send(sent)
+                except StopIteration as stop:
+                    return stop.value
+                sent = yield item
+
+    return yielding_in_mode if inspect.isgeneratorfunction(function) else in_mode
 
 
 class _GradMode:
@@ -30,14 +53,7 @@ class _GradMode:
         _core._set_grad_enabled(self._outer.pop())
 
     def __call__(self, function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-        mode = enable_grad if self._mode else no_grad
-
-        @functools.wraps(function)
-        def in_mode(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
-            with mode():
-                return function(*arguments, **keywords)
-
-        return in_mode
+        return _decorated(function, enable_grad if self._mode else no_grad)
 
 
 class no_grad(_GradMode):
@@ -53,10 +69,10 @@ class enable_grad(_GradMode):
 
 
 class set_grad_enabled:
-    """Sets the mode at once. As a context, it restores the earlier one at the end."""
+    """Sets the mode at once. As a context or decorator, it restores the earlier one at the end."""
 
     def __init__(self, mode: bool) -> None:
-        self._outer = _core.is_grad_enabled()
+        self._mode, self._outer = mode, _core.is_grad_enabled()
         _core._set_grad_enabled(mode)
 
     def __enter__(self) -> None:
@@ -64,3 +80,7 @@ class set_grad_enabled:
 
     def __exit__(self, *exception: object) -> None:
         _core._set_grad_enabled(self._outer)
+
+    def __call__(self, function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+        self.__exit__()
+        return _decorated(function, enable_grad if self._mode else no_grad)

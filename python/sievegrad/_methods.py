@@ -115,8 +115,10 @@ def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
 
 
 def masked_fill(self: Tensor, mask: Tensor, value: float) -> Tensor:
-    """where(mask, value, self)."""
-    return _core.where(mask, value, self)
+    """where(mask, value, self), in this tensor's dtype."""
+    if self.is_sparse and value == 0:
+        return _core.where(mask, False, self)
+    return _core.where(mask, _core.full((), value, dtype=self.dtype, device=self.device), self)
 
 
 def zero_(self: Tensor) -> Tensor:
@@ -147,6 +149,18 @@ def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
 def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     """Draws the stored entries from N(mean, std^2)."""
     return self.copy_(_core.normal_(_core.empty_like(self), mean, std))
+
+
+def _in_place(operation: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
+    def update(self: Tensor, other: Any) -> Tensor:
+        result = operation(self.clone() if self.requires_grad else self, other)
+        if result.is_floating_point() and not self.is_floating_point():
+            raise _errors.DTypeError(
+                f"the result is floating, which a {self.dtype.name} target cannot hold."
+            )
+        return self.copy_(result)
+
+    return update
 
 
 def length(self: Tensor) -> int:
@@ -223,6 +237,9 @@ def install() -> None:
         "__int__": as_int,
         "__index__": as_index,
         "__format__": formatted,
+        "__ipow__": _in_place(_core.pow),
+        "__imod__": _in_place(_core.remainder),
+        "__ifloordiv__": _in_place(_core.floor_divide),
         "__and__": both,
         "__or__": either,
         "__invert__": opposite,

@@ -41,6 +41,9 @@ class layout(_Named):
     strided = "strided"
     sparse_csr = "sparse_csr"
     sparse_csc = "sparse_csc"
+    sparse_coo = "sparse_coo"
+    sparse_bsr = "sparse_bsr"
+    sparse_bsc = "sparse_bsc"
 
 
 class device:

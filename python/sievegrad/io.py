@@ -1,5 +1,5 @@
 """Files."""
 
-from sievegrad._core import read_idx
+from sievegrad._core import read_idx, read_integers, read_matrix
 
-__all__ = ["read_idx"]
+__all__ = ["read_idx", "read_integers", "read_matrix"]

@@ -1,5 +1,154 @@
-"""Operations that work on the stored entries of sparse tensors."""
+"""Builders of sparse tensors, and operations that work on their stored entries."""
 
-from sievegrad._core import mm, random, sampled_addmm
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
-__all__ = ["mm", "random", "sampled_addmm"]
+from sievegrad import _core, _errors, _types
+from sievegrad._core import Tensor, addmm, random, sampled_addmm
+from sievegrad._creation import as_indices, as_tensor
+
+__all__ = [
+    "Assembler",
+    "addmm",
+    "check_sparse_tensor_invariants",
+    "diags",
+    "eye",
+    "log_softmax",
+    "mm",
+    "random",
+    "sampled_addmm",
+    "softmax",
+    "spdiags",
+    "sum",
+]
+
+
+def mm(mat1: Tensor, mat2: Tensor, reduce: str = "sum") -> Tensor:
+    """The "sum", "mean", "amax" or "amin" of mat1[i, k] * mat2[k, j] over the stored k of each row.
+
+    An empty row gives 0. All but "sum" take a sparse `mat1` and a strided `mat2`.
+    """
+    return _core._reducing_mm(mat1, mat2, reduce)
+
+
+def softmax(input: Tensor, dim: int, *, dtype: _types.dtype | None = None) -> Tensor:
+    """e^x / sum(e^x) over the stored entries along `dim`, on the same pattern."""
+    return _core._stored_softmax(input.to(dtype) if dtype else input, dim)
+
+
+def log_softmax(input: Tensor, dim: int, *, dtype: _types.dtype | None = None) -> Tensor:
+    """The logarithm of `sparse.softmax`, at the stored entries."""
+    return _core._stored_log_softmax(input.to(dtype) if dtype else input, dim)
+
+
+def sum(
+    input: Tensor, dim: int | Sequence[int] | None = None, dtype: _types.dtype | None = None
+) -> Tensor:
+    """`input.sum(dim)`, under PyTorch's other name."""
+    return (input.to(dtype) if dtype else input).sum(dim)
+
+
+class Assembler:
+    """Sorts and checks [dimensions, count] coordinates once. Calling it with `count` values, in
+    that same order, sums them onto the one pattern, differentiably."""
+
+    def __init__(
+        self,
+        indices: Any,
+        size: Sequence[int],
+        *,
+        layout: _types.layout = _types.layout.sparse_csr,
+        blocksize: Sequence[int] | None = None,
+    ) -> None:
+        self._settings = as_indices(indices).clone(), tuple(size), layout, blocksize
+        self._build: Callable[[Tensor], Tensor] = _core._assembler(*self._settings)
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return self._build(values)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._settings
+
+    def __setstate__(self, settings: tuple[Any, ...]) -> None:
+        indices, size, layout, blocksize = settings
+        Assembler.__init__(self, indices, size, layout=layout, blocksize=blocksize)
+
+
+def diags(
+    diagonals: Any,
+    offsets: int | Sequence[int] = 0,
+    shape: Sequence[int] | None = None,
+    *,
+    layout: _types.layout = _types.layout.sparse_csr,
+    blocksize: Sequence[int] | None = None,
+) -> Tensor:
+    """A matrix with each vector along the diagonal of its offset, as in SciPy. Differentiable.
+
+    A single element fills its diagonal. Without `shape`, it is the square that the first one fits.
+    """
+    if isinstance(offsets, int):
+        diagonals, offsets = [diagonals], [offsets]
+    return _core._diags([as_tensor(x) for x in diagonals], offsets, shape, layout, blocksize)
+
+
+def spdiags(
+    diagonals: Tensor, offsets: Tensor, shape: Sequence[int], layout: _types.layout | None = None
+) -> Tensor:
+    """As in PyTorch: out[j - offsets[d], j] = diagonals[d, j]. COO by default."""
+    rows, columns = shape
+    if diagonals.shape[-1] < columns:
+        raise _errors.ShapeError(f"spdiags: each diagonal needs {columns} elements. Use diags.")
+    steps = offsets.reshape(-1).tolist()
+    lines = diagonals.reshape(len(steps), diagonals.shape[-1])
+    parts = [
+        line[max(step, 0) : max(min(rows + step, columns), 0)]
+        for line, step in zip(lines, steps, strict=True)
+    ]
+    return diags(parts, steps, shape, layout=layout or _types.layout.sparse_coo)
+
+
+def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
+    """`sievegrad.eye`, in CSR unless `layout` says otherwise."""
+    return _core.eye(n, m, **{"layout": _types.layout.sparse_csr, **options})
+
+
+class check_sparse_tensor_invariants:
+    """A context or decorator that turns the constructors' checks of indices on or off.
+
+    They are on at the start. Without them, a wrong index is undefined behaviour.
+    """
+
+    def __init__(self, enable: bool = True) -> None:
+        self._wanted = enable
+        self._outer: list[bool] = []
+
+    @staticmethod
+    def is_enabled() -> bool:
+        """Whether the checks are on."""
+        return _core._invariant_checks_enabled()
+
+    @staticmethod
+    def enable() -> None:
+        """Turns the checks on, for every thread."""
+        _core._set_invariant_checks(True)
+
+    @staticmethod
+    def disable() -> None:
+        """Turns the checks off, for every thread."""
+        _core._set_invariant_checks(False)
+
+    def __enter__(self) -> None:
+        self._outer.append(self.is_enabled())
+        _core._set_invariant_checks(self._wanted)
+
+    def __exit__(self, *exception: object) -> None:
+        _core._set_invariant_checks(self._outer.pop())
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def with_setting(*arguments: Any, **keywords: Any) -> Any:
+            with check_sparse_tensor_invariants(self._wanted):
+                return function(*arguments, **keywords)
+
+        return with_setting

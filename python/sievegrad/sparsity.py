@@ -4,7 +4,8 @@ Stored entries are named by their position in `values()`, and unstored ones by c
 tensor of [2, count], rows and then columns.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from sievegrad import _core
 from sievegrad._core import Tensor, prune, random_unstored, rewire, smallest_entries
@@ -43,16 +44,34 @@ def top_unstored_gradients(
 
 
 class _Schedule:
-    def __init__(self, optimizer: Optimizer, step: Callable[[], bool]) -> None:
+    def __init__(
+        self, rule: str, parameters: list[Tensor], optimizer: Optimizer, settings: tuple[Any, ...]
+    ) -> None:
         self.optimizer = optimizer
-        self._step = step
+        self._recipe = rule, parameters, optimizer, settings
+        self._step, self._state, self._load_state = getattr(_core, rule)(parameters, *settings)
 
     def step(self) -> bool:
         """Call it after each of the optimizer's steps. True if it changed a pattern."""
-        changed = self._step()
+        changed: bool = self._step()
         if changed:
             self.optimizer.follow_patterns()
         return changed
+
+    def state_dict(self) -> dict[str, Any]:
+        """The count of steps, and each weight's stored count at the start."""
+        return dict(zip(("steps", "initial_counts"), self._state(), strict=True))
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Restores the result of `state_dict`. Load the model first."""
+        self._load_state(state_dict["steps"], state_dict["initial_counts"])
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._recipe, self.state_dict()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        _Schedule.__init__(self, *state[0])
+        self.load_state_dict(state[1])
 
 
 class SET(_Schedule):
@@ -68,8 +87,8 @@ class SET(_Schedule):
         drop_fraction: float = 0.3,
         end_step: int | None = None,
     ) -> None:
-        parameters = list(model.parameters())
-        super().__init__(optimizer, _core._set(parameters, interval, drop_fraction, end_step))
+        settings = interval, drop_fraction, end_step
+        super().__init__("_set", list(model.parameters()), optimizer, settings)
 
 
 class RigL(_Schedule):
@@ -89,7 +108,7 @@ class RigL(_Schedule):
         candidates_per_entry: int | None = None,
     ) -> None:
         settings = interval, drop_fraction, end_step, candidates_per_entry
-        super().__init__(optimizer, _core._rigl(list(model.parameters()), *settings))
+        super().__init__("_rigl", list(model.parameters()), optimizer, settings)
 
 
 class GradualPruning(_Schedule):
@@ -106,4 +125,4 @@ class GradualPruning(_Schedule):
         interval: int = 100,
     ) -> None:
         settings = final_sparsity, begin_step, end_step, interval
-        super().__init__(optimizer, _core._gradual_pruning(list(model.parameters()), *settings))
+        super().__init__("_gradual_pruning", list(model.parameters()), optimizer, settings)

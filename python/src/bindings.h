@@ -55,6 +55,14 @@ Self write_to(const Self& target, const Operand& source, const Write& write) {
   return target;
 }
 
+/// The keyword `layout`, with a default that the stubs can name.
+inline py::arg_v layout_argument(Layout value) {
+  return {"layout", value,
+          value == strided      ? "_types.layout.strided"
+          : value == sparse_coo ? "_types.layout.sparse_coo"
+                                : "_types.layout.sparse_csr"};
+}
+
 py::object make_tensor_type();
 void bind_tensor(Binder& binder);
 void bind_creation(Binder& binder);
@@ -63,6 +71,7 @@ void bind_reduction(Binder& binder);
 void bind_shaping(Binder& binder);
 void bind_indexing(Binder& binder);
 void bind_sparse(Binder& binder);
+void bind_linalg(Binder& binder);
 void bind_network(Binder& binder);
 void bind_autograd(Binder& binder);
 void bind_training(Binder& binder);

@@ -1,5 +1,6 @@
 #include "callbacks.h"
 
+#include <sievegrad/autograd/detail/accumulator.h>
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 
@@ -48,7 +49,9 @@ int visit_owned_callbacks(const Tensor& x, visitproc visit, void* argument) {
   };
   for (const auto* array = &values_of(x).impl(); array->use_count() == 1;
        array = &(*array)->history.base) {
-    meet((*array)->history.edge);
+    const History& history = (*array)->history;
+    meet(history.edge);
+    if (history.leaf.use_count() == 1) meet(history.leaf->parked);
   }
   const auto visit_holder = [&](const void* holder) {
     const auto found = callables().find(holder);

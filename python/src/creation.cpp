@@ -1,3 +1,5 @@
+#include <sievegrad/core/detail/fail.h>
+
 #include "bindings.h"
 
 namespace sievegrad::python {
@@ -19,16 +21,45 @@ void factory(Binder& b, const char* name, Make make, const char* doc, const Extr
       "requires_grad"_a = false);
 }
 
+/// The size is given as arguments, as one sequence, or by name.
+Shape size_from(const Sizes& sizes, const std::optional<Shape>& named) {
+  if (named && !sizes.empty()) throw py::type_error("the size was given twice.");
+  return named ? *named : shape_from(sizes);
+}
+
 void sized_factory(Binder& b, const char* name, Tensor (*make)(const Shape&, const TensorOptions&),
                    const char* doc) {
   b.function(
       name,
-      [make](const Sizes& size, MaybeDType dtype, MaybeDevice device, bool requires_grad) {
-        const Shape shape = shape_from(size);
+      [make](const Sizes& sizes, const std::optional<Shape>& size, MaybeDType dtype,
+             MaybeDevice device, bool requires_grad) {
+        const Shape shape = size_from(sizes, size);
         const Unlocked unlocked;
         return make(shape, {dtype, device, requires_grad});
       },
-      doc, "dtype"_a = py::none(), "device"_a = py::none(), "requires_grad"_a = false);
+      doc, "size"_a = py::none(), "dtype"_a = py::none(), "device"_a = py::none(),
+      "requires_grad"_a = false);
+}
+
+Tensor zeros_in(const Sizes& sizes, const std::optional<Shape>& size, Layout layout,
+                const std::optional<Shape>& blocksize, MaybeDType dtype, MaybeDevice device,
+                bool requires_grad) {
+  const Shape shape = size_from(sizes, size);
+  const Unlocked unlocked;
+  if (layout == strided) return zeros(shape, {dtype, device, requires_grad});
+  const Tensor nothing = sparse_coo_tensor(empty({shape.size(), 0}, {int64, device}),
+                                           empty(0, {dtype, device}), shape);
+  return nothing.to_sparse(layout, {blocksize}).requires_grad_(requires_grad);
+}
+
+Tensor identity(Int n, std::optional<Int> m, Layout layout, MaybeDType dtype, MaybeDevice device,
+                bool requires_grad) {
+  const detail::ErrorScope scope("eye");
+  const Unlocked unlocked;
+  const Tensor matrix =
+      sparse::diags({ones({}, {dtype, device})}, {0},
+                    {Shape{n, m.value_or(n)}, layout == strided ? sparse_coo : layout});
+  return (layout == strided ? matrix.to_dense() : matrix).requires_grad_(requires_grad);
 }
 
 Tensor counted(Scalar start, std::optional<Scalar> end, Scalar step, const TensorOptions& options) {
@@ -39,13 +70,17 @@ Tensor counted(Scalar start, std::optional<Scalar> end, Scalar step, const Tenso
 
 void bind_creation(Binder& b) {
   sized_factory(b, "empty", empty, "An uninitialised tensor.");
-  sized_factory(b, "zeros", zeros, "A tensor of zeros.");
+  b.function("zeros", zeros_in, "A tensor of zeros, which a sparse layout does not store.",
+             "size"_a = py::none(), layout_argument(strided), "blocksize"_a = py::none(),
+             "dtype"_a = py::none(), "device"_a = py::none(), "requires_grad"_a = false);
   sized_factory(b, "ones", ones, "A tensor of ones.");
   sized_factory(b, "rand", rand, "Uniform numbers on [0, 1).");
   sized_factory(b, "randn", randn, "Standard normal numbers.");
   factory<const Shape&, Scalar>(b, "full", full, "A tensor of one value.", "size"_a,
                                 "fill_value"_a);
-  factory<Int>(b, "eye", eye, "The identity matrix.", "n"_a);
+  b.function("eye", identity, "Ones on the diagonal of an n x m matrix.", "n"_a, "m"_a = py::none(),
+             py::kw_only(), layout_argument(strided), "dtype"_a = py::none(),
+             "device"_a = py::none(), "requires_grad"_a = false);
   factory<Int>(b, "randperm", randperm, "The numbers below n in random order.", "n"_a);
   factory<Int, Int, const Shape&>(b, "_randint", randint, "", "low"_a, "high"_a, "size"_a);
   factory<Scalar, std::optional<Scalar>, Scalar>(
@@ -61,10 +96,15 @@ void bind_creation(Binder& b) {
   factory<X, Scalar>(b, "full_like", full_like, "One value on the pattern of input.", "input"_a,
                      "fill_value"_a);
 
-  factory<X, X, X, const Shape&>(b, "_sparse_csr_tensor", sparse_csr_tensor, "", "offsets"_a,
-                                 "indices"_a, "values"_a, "size"_a);
-  factory<X, X, X, const Shape&>(b, "_sparse_csc_tensor", sparse_csc_tensor, "", "offsets"_a,
-                                 "indices"_a, "values"_a, "size"_a);
+  factory<X, X, const Shape&>(b, "_sparse_coo_tensor", sparse_coo_tensor, "", "indices"_a,
+                              "values"_a, "size"_a);
+  for (const auto& [name, build] : {std::pair("_sparse_csr_tensor", &sparse_csr_tensor),
+                                    std::pair("_sparse_csc_tensor", &sparse_csc_tensor),
+                                    std::pair("_sparse_bsr_tensor", &sparse_bsr_tensor),
+                                    std::pair("_sparse_bsc_tensor", &sparse_bsc_tensor)}) {
+    factory<X, X, X, const Shape&>(b, name, build, "", "offsets"_a, "indices"_a, "values"_a,
+                                   "size"_a);
+  }
 }
 
 }  // namespace sievegrad::python

@@ -64,12 +64,27 @@ void with_alpha(Binder& b, const std::string& name, const char* formula) {
            (name + ", in place.").c_str(), "other"_a, py::kw_only(), "alpha"_a = 1);
 }
 
+using Bound = const std::optional<std::variant<Tensor, double>>&;
+
+Tensor bounded(X x, Bound low, Bound high) {
+  const auto number = [](Bound bound) {
+    return bound && bound->index() == 1 ? std::optional(std::get<double>(*bound)) : std::nullopt;
+  };
+  if ((!low || number(low)) && (!high || number(high))) return clamp(x, number(low), number(high));
+  const auto operand = [](const auto& bound) {
+    return std::visit([](const auto& held) { return Operand(held); }, bound);
+  };
+  const Tensor raised = low ? where(x < operand(*low), operand(*low), x) : x;
+  return high ? where(raised > operand(*high), operand(*high), raised) : raised;
+}
+
 void bind_unary(Binder& b) {
   unary(b, "neg", neg, "-x.");
   unary(b, "abs", abs, "|x|.");
   unary(b, "sign", sign, "-1, 0 or 1; 0 for NaN.");
   unary(b, "floor", floor, "The largest integer at or below x.");
   unary(b, "ceil", ceil, "The smallest integer at or above x.");
+  unary(b, "trunc", trunc, "The nearest integer towards zero.");
   unary(b, "round", round, "The nearest integer; halves go to the even one.");
   unary(b, "square", square, "x^2.");
   unary(b, "relu", relu, "max(x, 0), with gradient 0 at 0.");
@@ -83,12 +98,18 @@ void bind_unary(Binder& b) {
   unary(b, "sin", sin, "sin(x).");
   unary(b, "cos", cos, "cos(x). Refuses a sparse tensor, which it would fill.");
   unary(b, "tan", tan, "tan(x).");
+  unary(b, "asin", asin, "The inverse of sin.");
+  unary(b, "atan", atan, "The inverse of tan.");
+  unary(b, "sinh", sinh, "(e^x - e^-x) / 2.");
+  unary(b, "cosh", cosh, "(e^x + e^-x) / 2. Refuses a sparse tensor, which it would fill.");
+  unary(b, "asinh", asinh, "The inverse of sinh.");
+  unary(b, "atanh", atanh, "The inverse of tanh.");
   unary(b, "tanh", tanh, "tanh(x).");
   unary(b, "sigmoid", sigmoid, "1 / (1 + e^-x). Refuses a sparse tensor, which it would fill.");
   unary(b, "erf", erf, "2 / sqrt(pi) times the integral of e^(-t^2) from 0 to x.");
   b.method("__neg__", unlocking(Unary{neg}), "");
   b.method("__abs__", unlocking(Unary{abs}), "");
-  b.operation("clamp", clamp,
+  b.operation("clamp", bounded,
               "min(max(x, min), max), with gradient 1 between the bounds inclusive.",
               "min"_a = py::none(), "max"_a = py::none());
 }

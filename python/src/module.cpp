@@ -23,6 +23,7 @@ void translate(std::exception_ptr thrown) {
         raise_as<LayoutError>(error, "LayoutError") ||
         raise_as<DeviceError>(error, "DeviceError") ||
         raise_as<autograd::GradcheckError>(error, "GradcheckError") ||
+        raise_as<linalg::LinAlgError>(error, "LinAlgError") ||
         raise_as<AutogradError>(error, "AutogradError") || raise_as<IoError>(error, "IoError") ||
         raise_as<OutOfMemoryError>(error, "OutOfMemoryError") || raise_as<Error>(error, "Error");
   }
@@ -39,8 +40,8 @@ PYBIND11_MODULE(_core, module) {
   module.attr("Tensor") = binder.tensor;
   module.attr("__version__") = SIEVEGRAD_VERSION;
   for (const auto bind : {bind_tensor, bind_creation, bind_elementwise, bind_reduction,
-                          bind_shaping, bind_indexing, bind_sparse, bind_network, bind_autograd,
-                          bind_training, bind_numpy, bind_dlpack, bind_runtime}) {
+                          bind_shaping, bind_indexing, bind_sparse, bind_linalg, bind_network,
+                          bind_autograd, bind_training, bind_numpy, bind_dlpack, bind_runtime}) {
     bind(binder);
   }
 }

@@ -71,6 +71,13 @@ void bind_init(Binder& b) {
       "param"_a = py::none());
 }
 
+Tensor gelu_by(X x, Text approximate) {
+  if (approximate == "none") return gelu(x);
+  if (approximate != "tanh") throw ValueError("gelu: approximate must be 'none' or 'tanh'.");
+  const Tensor v = x.flat_values();
+  return x.with_values(0.5 * v * (1 + tanh(0.7978845608028654 * (v + 0.044715 * v * v * v))));
+}
+
 std::pair<Tensor, std::optional<Tensor>> parameters_of(const nn::Linear& layer) {
   return {layer.weight(), layer.bias()};
 }
@@ -84,7 +91,24 @@ void bind_network(Binder& b) {
              }),
              "input @ weight.T + bias, for a weight of [out, in] in any layout.", "input"_a,
              "weight"_a, "bias"_a = py::none());
-  b.function("gelu", unlocking(gelu), "x * (1 + erf(x / sqrt(2))) / 2.", "input"_a);
+  b.function("gelu", unlocking(gelu_by),
+             "x * (1 + erf(x / sqrt(2))) / 2, or with approximate='tanh' its usual estimate.",
+             "input"_a, "approximate"_a = "none");
+  b.function("_leaky_relu", unlocking(leaky_relu), "");
+  b.function("_silu", unlocking(silu), "");
+  b.function(
+      "embedding", unlocking(+[](X input, X weight, std::optional<Int> padding_idx, bool sparse) {
+        return embedding(input, weight, {sparse, padding_idx});
+      }),
+      "weight[input]. With sparse, a leaf's gradient is COO with just the rows that were looked "
+      "up. Row padding_idx gets none.",
+      "input"_a, "weight"_a, "padding_idx"_a = py::none(), py::kw_only(), "sparse"_a = false);
+  b.function("_clip_norm",
+             unlocking(+[](const Tensors& parameters, double limit, double order, bool strict) {
+               return nn::utils::clip_grad_norm_(parameters, limit, {order, strict});
+             }),
+             "");
+  b.function("_clip_value", unlocking(nn::utils::clip_grad_value_), "");
   b.function(
       "dropout", unlocking(dropout),
       "In training, zeroes each stored entry with probability p and divides the rest by 1 - p.",
@@ -107,13 +131,14 @@ void bind_network(Binder& b) {
   b.function(
       "_linear_parameters",
       [](Int in, Int out, std::optional<double> sparsity, Layout layout, bool bias, DType dtype,
-         Device device) {
+         Device device, const std::optional<Shape>& blocksize) {
         const Unlocked unlocked;
         if (!sparsity) return parameters_of(nn::Linear(in, out, {bias, dtype, device}));
-        return parameters_of(nn::SparseLinear(in, out, {*sparsity, layout, bias, dtype, device}));
+        return parameters_of(
+            nn::SparseLinear(in, out, {*sparsity, layout, bias, dtype, device, blocksize}));
       },
       "", "in_features"_a, "out_features"_a, "sparsity"_a, "layout"_a, "bias"_a, "dtype"_a,
-      "device"_a);
+      "device"_a, "blocksize"_a = py::none());
 }
 
 }  // namespace sievegrad::python

@@ -26,18 +26,16 @@ void spread(Binder& b, const char* name, const char* formula) {
       "correction"_a = py::none());
 }
 
-Tensor p_norm(X x, double p, MaybeDims dim, bool keepdim) {
-  const Dims dims = dim.value_or(Dims());
-  if (p == 2) return norm(x, dims, keepdim);
-  if (p == 1) return sum(abs(x), dims, keepdim);
-  if (p == INFINITY) return amax(abs(x), dims, keepdim);
-  throw ValueError("norm: p must be 1, 2 or infinity. Write others with abs, pow and sum.");
+Tensor p_norm(X x, const std::variant<double, std::string>& p, MaybeDims dim, bool keepdim) {
+  const auto* name = std::get_if<std::string>(&p);
+  if (name != nullptr && *name != "fro") throw ValueError("norm: p must be a number or 'fro'.");
+  return vector_norm(x, name != nullptr ? 2 : std::get<double>(p), dim.value_or(Dims()), keepdim);
 }
 
 }  // namespace
 
 void bind_reduction(Binder& b) {
-  reduction(b, "sum", sum, "The sum over dim, or over everything. Any layout.");
+  reduction(b, "sum", sum, "The sum over dim, or over everything.");
   reduction(b, "mean", mean, "sum / count, where unstored entries count too.");
   reduction(b, "prod", prod, "The product over dim, or over everything.");
   reduction(b, "amax", amax, "The largest element. Ties share the gradient.");
@@ -48,8 +46,13 @@ void bind_reduction(Binder& b) {
   spread<var>(b, "var",
               "sum((x - mean)^2) / (count - correction); the correction is 1 by default.");
   spread<stddev>(b, "std", "The root of var.");
-  b.operation("norm", p_norm, "sum(|x|^p)^(1/p), for p of 1, 2 or infinity.", "p"_a = 2,
+  b.operation("norm", p_norm, "sum(|x|^p)^(1/p), for p from 0 to infinity.", "p"_a = 2,
               "dim"_a = py::none(), "keepdim"_a = false);
+  b.function("vector_norm", unlocking(+[](X x, double ord, MaybeDims dim, bool keepdim) {
+               return vector_norm(x, ord, dim.value_or(Dims()), keepdim);
+             }),
+             "sum(|x|^ord)^(1/ord), for ord from 0 to infinity.", "x"_a, "ord"_a = 2,
+             "dim"_a = py::none(), "keepdim"_a = false);
   b.operation("argmax", argmax, "The first position of the largest element.", "dim"_a = py::none(),
               "keepdim"_a = false);
   b.operation("argmin", argmin, "The first position of the smallest element.", "dim"_a = py::none(),

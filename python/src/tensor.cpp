@@ -43,7 +43,8 @@ void bind_properties(Binder& b) {
   b.property(
       "is_masked", +[](X) { return false; }, "False: every entry is present.");
   b.property(
-      "blocksize", +[](X) { return std::optional<Shape>(); }, "None: no layout has blocks.");
+      "blocksize", +[](X x) { return x.blocksize(); },
+      "A block's height and width; None outside BSR and BSC.");
 }
 
 }  // namespace
@@ -52,6 +53,17 @@ void bind_tensor(Binder& b) {
   bind_properties(b);
   b.method(
       "dim", +[](X x) { return x.dim(); }, "The count of dimensions.");
+  b.method(
+      "batch_dim", +[](X x) { return x.batch_dim(); },
+      "The count of dimensions before a compressed layout's two.");
+  b.method(
+      "sparse_dim", +[](X x) { return x.sparse_dim(); }, "The count of sparse dimensions.");
+  b.method(
+      "dense_dim", +[](X x) { return x.dense_dim(); },
+      "The count of trailing dimensions that are stored whole.");
+  b.method(
+      "is_coalesced", +[](X) { return true; },
+      "True: patterns are always sorted and free of duplicates.");
   b.method(
       "numel", +[](X x) { return x.numel(); }, "The product of the shape.");
   b.method(

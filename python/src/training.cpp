@@ -68,6 +68,29 @@ void bind_optimizers(Binder& b) {
       },
       "");
   b.function(
+      "_sparse_adam_step",
+      [](X param, const py::dict& state, double lr, std::pair<double, double> betas, double eps) {
+        step<optim::SparseAdam>(param, state,
+                                optim::SparseAdamOptions{lr, {betas.first, betas.second}, eps});
+      },
+      "");
+  b.function(
+      "_adagrad_step",
+      [](X param, const py::dict& state, double lr, double lr_decay, double decay, double initial,
+         double eps) {
+        step<optim::Adagrad>(param, state,
+                             optim::AdagradOptions{lr, lr_decay, decay, initial, eps});
+      },
+      "");
+  b.function(
+      "_rmsprop_step",
+      [](X param, const py::dict& state, double lr, double alpha, double eps, double decay,
+         double momentum, bool centered) {
+        step<optim::RMSprop>(param, state,
+                             optim::RMSpropOptions{lr, alpha, eps, decay, momentum, centered});
+      },
+      "");
+  b.function(
       "_carry_state",
       [](X param, const py::dict& entries) {
         optim::State state = read_state(entries, param);
@@ -77,9 +100,10 @@ void bind_optimizers(Binder& b) {
       "");
 }
 
-/// A C++ schedule on the given parameters, as its `step`. Python carries the optimizer's state.
+/// A C++ schedule on the given parameters, as its `step`, `state` and `load_state`. Python
+/// carries the optimizer's state.
 template <class Rule, class Options>
-py::cpp_function schedule(const Tensors& parameters, const Options& options) {
+std::array<py::cpp_function, 3> schedule(const Tensors& parameters, const Options& options) {
   nn::Module model;
   Int count = 0;
   for (X parameter : parameters) {
@@ -88,19 +112,27 @@ py::cpp_function schedule(const Tensors& parameters, const Options& options) {
   }
   const auto stateless = std::make_shared<optim::SGD>(parameters);
   const auto rule = std::make_shared<Rule>(model, *stateless, options);
-  return {[stateless, rule] {
+  const auto step = [stateless, rule] {
     wait_for_other_threads();
     return rule->step();
-  }};
+  };
+  const auto state = [rule] { return std::pair(rule->steps(), rule->state().initial_counts); };
+  const auto load_state = [rule](Int steps, const std::vector<Int>& counts) {
+    rule->load_state({steps, counts});
+  };
+  return {step, state, load_state};
 }
 
 void bind_sparsity(Binder& b) {
   using namespace sparsity;
   b.function(
       "prune",
-      unlocking(+[](X x, double sparsity, Layout layout) { return prune(x, sparsity, {layout}); }),
-      "The round((1 - sparsity) * rows * columns) entries of largest magnitude.", "x"_a,
-      "sparsity"_a, py::kw_only(), py::arg_v("layout", sparse_csr, "_types.layout.sparse_csr"));
+      unlocking(+[](X x, double sparsity, Layout layout, const std::optional<Shape>& blocksize) {
+        return prune(x, sparsity, {layout, blocksize});
+      }),
+      "The round((1 - sparsity) * rows * columns) entries, or that share of the blocks, of largest "
+      "magnitude.",
+      "x"_a, "sparsity"_a, py::kw_only(), layout_argument(sparse_csr), "blocksize"_a = py::none());
   b.function("smallest_entries", unlocking(smallest_entries),
              "The positions in values() of the count entries of smallest magnitude.", "weight"_a,
              "count"_a);

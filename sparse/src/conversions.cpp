@@ -1,56 +1,78 @@
 #include <sievegrad/autograd/detail/primitives.h>
-#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/entries.h>
 
 namespace sievegrad::detail {
 namespace {
 
-Array densify(const Pattern& pattern, const Array& values) {
-  const Shape shape = pattern.shape();
-  return prim::reshape(prim::segment_sum(values, elements_in(shape, pattern)), shape);
+/// A strided tensor of a form's shape is [block rows, block height, block columns, block width,
+/// dense], and has its cells in row-major order once the middle two sizes are swapped.
+Shape tiling(const Form& form) {
+  const Shape grid = form.grid();
+  const Int last = std::max<Int>(grid.size() - 1, 0);
+  return {product(grid, 0, last), form.blocksize[0], product(grid, last, grid.size()),
+          form.blocksize[1], product(form.shape, grid.size(), form.shape.size())};
 }
 
-Array sample(const Pattern& pattern, Array x) {
-  Shape shape = x.shape();
-  while (shape.size() < 2) shape.insert(0, 1);
-  x = prim::reshape(x, shape);
-  return prim::gather(prim::reshape(x, x.numel()), elements_in(shape, pattern));
+/// [every cell of the grid, cell...]
+Array as_cells(const Array& x, const Form& form) {
+  const Array tiles = form.has_blocks() ? prim::swap_dims(prim::reshape(x, tiling(form)), 1, 2) : x;
+  return prim::reshape(tiles, joined(checked_numel(form.grid()), form.cell()));
+}
+
+Array densify(const Pattern& pattern, const Array& values) {
+  const Form& form = pattern.form();
+  Array all = prim::segment_sum(values, cells_in_grid(pattern));
+  if (form.has_blocks()) {
+    all = prim::swap_dims(prim::reshape(all, permuted(tiling(form), {0, 2, 1, 3, 4})), 1, 2);
+  }
+  return prim::reshape(all, form.shape);
+}
+
+Array sample(const Pattern& pattern, const Array& x) {
+  if (x.shape() == pattern.shape() && !pattern.form().has_blocks()) {
+    return prim::gather(as_cells(x, pattern.form()), cells_in_grid(pattern));
+  }
+  return prim::gather(prim::reshape(x, x.numel()), elements_in(x.shape(), pattern));
+}
+
+Pattern nonzero_pattern(const Array& x, const Form& form) {
+  const Array all = as_cells(compute::compare(CompareOp::NotEqual, x, 0), form);
+  if (all.numel() == 0) return pattern_from_keys(compute::empty(0, int64, x.device()), form);
+  Array is_stored = compute::reshape(all, {all.size(0), form.cell_size()});
+  if (form.cell_size() > 1) is_stored = compute::reduce(ReduceOp::Max, is_stored, 1);
+  is_stored = compute::reshape(is_stored, form.grid());
+  return pattern_from_keys(compute::nonzero(form.by_column() ? is_stored.transposed() : is_stored),
+                           form);
 }
 
 }  // namespace
-
-Tensor make_compressed(const Array& offsets, const Array& indices, const Array& values,
-                       const Shape& shape, Layout layout) {
-  auto [pattern, destinations] = checked_pattern(offsets, indices, shape, layout);
-  if (values.shape() != indices.shape()) {
-    fail<ShapeError>("there are {} indices, but the values have shape {}. Give one value for each.",
-                     indices.size(0), values.shape());
-  }
-  if (!destinations.defined()) return wrap(prim::view(values), std::move(pattern));
-  // Summed as integers, bools come out as "any".
-  const Array terms = values.dtype() == boolean ? prim::cast(values, int64) : values;
-  return wrap(prim::cast(prim::segment_sum(terms, destinations), values.dtype()),
-              std::move(pattern));
-}
 
 Array values_on(const Pattern& pattern, const Tensor& x) {
   const Pattern& own = pattern_of(x);
   const Array& values = values_of(x);
   if (own == pattern) return values;
   if (!pattern.is_sparse()) return densify(own, values);
-  if (!own.is_sparse()) return sample(pattern, values);
-  return prim::gather(values, entries_in(own, pattern));
+  const Array found = !own.is_sparse() ? sample(pattern, values)
+                      : same_cells(own.form(), pattern.form())
+                          ? prim::gather(values, cells_in(own, pattern))
+                          : prim::gather(flat_values(x), entries_in(own, pattern));
+  return prim::reshape(found, pattern.values_shape());
 }
 
-Pattern nonzero_pattern(const Array& x, Layout layout) {
-  check_sparse_type(x.shape(), layout);
-  const Array is_stored = compute::compare(CompareOp::NotEqual, x, 0);
-  const Array keys = compute::nonzero(layout == sparse_csc ? is_stored.transposed() : is_stored);
-  return pattern_from_keys(keys, x.shape(), layout);
+Tensor converted(const Tensor& x, const Form& form) {
+  if (!x.is_sparse()) {
+    const Pattern pattern = nonzero_pattern(values_of(x), form);
+    return wrap(values_on(pattern, x), pattern);
+  }
+  if (!same_cells(form_of(x), form)) return assemble(entries_of(x), form);
+  const Placement placement = place_cells(keys_in(form, pattern_of(x)), form);
+  return placed(placement.destinations.defined() ? values_of(x) : prim::clone(values_of(x)),
+                placement);
 }
 
 }  // namespace sievegrad::detail

@@ -1,29 +1,34 @@
+#include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/scalar_math.h>
 #include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/elementwise.h>
+#include <sievegrad/sparse/detail/entries.h>
 
 namespace sievegrad::detail {
 namespace {
 
 using enum BinaryOp;
 
-bool is_sparse(const Operand& x) { return !x.is_number() && x.tensor().is_sparse(); }
+Shape shape_of(const Operand& x) { return x.is_number() ? Shape() : x.tensor().shape(); }
 
-void check_not_broadcast(const Tensor& x, const Tensor& other) {
-  if (broadcast_shapes(x.shape(), other.shape()) != x.shape()) {
-    fail<LayoutError>("cannot broadcast a {} tensor of shape {} against {}. Call to_dense() first.",
-                      x.layout(), x.shape(), other.shape());
-  }
+const Tensor& first_sparse(const Operand& a, const Operand& b) {
+  return (is_sparse(a) ? a : b).tensor();
 }
 
-Pattern between_sparse(BinaryOp op, const Tensor& a, const Tensor& b) {
-  check_not_broadcast(a, b);
-  check_not_broadcast(b, a);
-  if (op == Mul) return pattern_intersection(pattern_of(a), pattern_of(b));
-  if (op != Add && op != Sub && op != Maximum && op != Minimum) refuse_to_fill(a);
-  return pattern_union(pattern_of(a), pattern_of(b));
+/// What either stores, broadcast to `shape`, in the form of the first that is sparse.
+Pattern stored_in_either(const Operand& a, const Operand& b, const Shape& shape) {
+  const Pattern first = expanded(pattern_of(first_sparse(a, b)), shape);
+  if (!is_sparse(a) || !is_sparse(b)) return first;
+  return pattern_union(first, expanded(pattern_of(b.tensor()), shape));
+}
+
+/// The one value that an operand has wherever it stores nothing, unless it is strided.
+std::optional<double> background(const Operand& x) {
+  if (x.is_number()) return x.number().to_double();
+  return is_sparse(x) ? std::optional(0.0) : std::nullopt;
 }
 
 }  // namespace
@@ -46,22 +51,60 @@ Pattern result_pattern(BinaryOp op, const Operand& a, const Operand& b) {
         "divide by its values() and use with_values().",
         b.tensor().layout());
   }
-  if (is_sparse(a) && is_sparse(b)) return between_sparse(op, a.tensor(), b.tensor());
-  const Tensor& x = (is_sparse(a) ? a : b).tensor();
-  const Operand& other = is_sparse(a) ? b : a;
-  if (!other.is_number()) check_not_broadcast(x, other.tensor());
-  if (op == Mul || op == Div) return pattern_of(x);
-  if (other.is_number()) {
-    const double number = other.number().to_double();
-    if (op == Add || op == Sub) refuse_to_fill(x);  // Whatever the number, so that types decide.
-    if (math::binary(op, is_sparse(a) ? 0 : number, is_sparse(a) ? number : 0) != 0) {
-      refuse_to_fill(x);
-    }
-    return pattern_of(x);
+  const Shape shape = broadcast_shapes(shape_of(a), shape_of(b));
+  if (op == Mul && is_sparse(a) && is_sparse(b)) {
+    return pattern_intersection(pattern_of(a.tensor()), pattern_of(b.tensor()));
   }
-  // The strided operand is already as large as the result, so nothing grows.
-  if ((op != Add && op != Sub) || other.tensor().shape() != x.shape()) refuse_to_fill(x);
-  return {};
+  if (op == Mul || op == Div) return stored_in_either(a, b, shape);
+  const std::optional<double> left = background(a);
+  const std::optional<double> right = background(b);
+  if ((op == Add || op == Sub) && !(is_sparse(a) && is_sparse(b))) {
+    // A strided operand that is already as large as the result lets nothing grow. A number is
+    // refused whatever its value, so that types decide.
+    if ((left && right) || shape_of(left ? b : a) != shape) refuse_to_fill(first_sparse(a, b));
+    return {};
+  }
+  if (!left || !right || math::binary(op, *left, *right) != 0) refuse_to_fill(first_sparse(a, b));
+  return stored_in_either(a, b, shape);
+}
+
+Pattern result_pattern(CompareOp op, const Operand& a, const Operand& b, bool swapped) {
+  const std::optional<double> left = background(swapped ? b : a);
+  const std::optional<double> right = background(swapped ? a : b);
+  if (!left || !right || math::compare(op, *left, *right)) refuse_to_fill(first_sparse(a, b));
+  return stored_in_either(a, b, broadcast_shapes(shape_of(a), shape_of(b)));
+}
+
+Pattern selection_pattern(const Tensor& condition, const Operand& a, const Operand& b) {
+  const Shape shape =
+      broadcast_shapes(condition.shape(), broadcast_shapes(shape_of(a), shape_of(b)));
+  if (background(b) == 0) {
+    if (background(a) == 0 && (is_sparse(a) || is_sparse(b))) return stored_in_either(a, b, shape);
+    if (condition.is_sparse()) return stored_in_either(condition, b, shape);
+  }
+  refuse_to_fill(is_sparse(a) || is_sparse(b) ? first_sparse(a, b) : condition);
+}
+
+Tensor multiply_entries(const Tensor& a, const Tensor& b, DType dtype) {
+  const Shape shape = broadcast_shapes(a.shape(), b.shape());
+  const Shape left_shape = padded(a.shape(), shape.size());
+  const Shape right_shape = padded(b.shape(), shape.size());
+  Shape common = shape;
+  for (Int d = 0; d < shape.size(); ++d) {
+    if (left_shape[d] == 1 || right_shape[d] == 1) common[d] = 1;
+  }
+  Entries left = entries_of(a);
+  Entries right = entries_of(b);
+  left.at = left.at.padded(shape.size());
+  right.at = right.at.padded(shape.size());
+  const Pairs pairs = join(ravel(left.at, common), ravel(right.at, common));
+  left = left.picked(pairs.left, IndexMap::Sources::MayRepeat);
+  right = right.picked(pairs.right, IndexMap::Sources::MayRepeat);
+  for (Int d = 0; d < shape.size(); ++d) {
+    if (left_shape[d] == 1) left.at.along[d] = right.at.along[d];
+  }
+  return assemble({left.at, prim::cast(left.values, dtype) * prim::cast(right.values, dtype)},
+                  form_of(a).with_shape(shape));
 }
 
 }  // namespace sievegrad::detail

@@ -65,6 +65,21 @@ TEST(SegmentSum, TakesEmptyAndLongSegments) {
   });
 }
 
+TEST(SegmentExtreme, TakesEmptyAndLongSegmentsAndNan) {
+  for_each_slicing([](DType dtype, Int outer, Int inner) {
+    if (!is_floating_point(dtype) && dtype != int64) return;
+    for (const detail::ReduceOp op : {detail::ReduceOp::Max, detail::ReduceOp::Min}) {
+      expect_conforms({input(dtype, {outer, 30, inner},
+                             op == detail::ReduceOp::Max ? Fill::Whole : Fill::Special),
+                       integers({0, 0, 1, 4, 4, 300, 340}), integers(random_integers(340, 0, 30)),
+                       output(dtype, {outer, 6, inner})},
+                      [op](Backend& kernels, const Views& v) {
+                        kernels.segment_extreme(op, v[0], v[1], v[2], v[3]);
+                      });
+    }
+  });
+}
+
 TEST(IndexWork, CountsAndAccumulates) {
   for (const Int n : lengths) {
     expect_conforms(

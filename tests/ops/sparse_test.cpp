@@ -29,7 +29,7 @@ TEST(Csr, NamesTheFirstBadIndex) {
   EXPECT_REFUSES(ValueError, "crow_indices[2] is 2, below the 3", csr({0, 3, 2}, {0, 1}));
   EXPECT_REFUSES(ValueError, "crow_indices[0] is 1", csr({1, 1, 2}, {0, 1}));
   EXPECT_REFUSES(ValueError, "must end with the count of entries, 2", csr({0, 1, 1}, {0, 1}));
-  EXPECT_REFUSES(ShapeError, "crow_indices has 2 elements", csr({0, 1}, {0}));
+  EXPECT_REFUSES(ShapeError, "crow_indices has shape [2]", csr({0, 1}, {0}));
   EXPECT_REFUSES(ShapeError, "2^63", csr({0, 0, 0, 1}, {0}, {3, 1L << 62}));
   EXPECT_REFUSES(DTypeError, "int32 or int64",
                  sparse_csr_tensor(real({0, 1}), whole({0}), real({1}), {1, 1}));

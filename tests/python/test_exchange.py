@@ -107,7 +107,7 @@ def test_dlpack_copies_read_only_memory_and_frees_unused_capsules():
 def test_scipy_keeps_stored_zeros(kind, form):
     a = kind(([1.0, 0.0, 2.0], ([0, 1, 2], [2, 0, 1])), (3, 5)).asformat(form)
     back = sg.from_scipy(a).to_scipy()
-    assert (back.format, back.nnz) == ("csc" if form == "csc" else "csr", 3)
+    assert (back.format, back.nnz) == (form if form in ("coo", "csc", "bsr") else "csr", 3)
     assert back.toarray().tolist() == a.toarray().tolist()
 
 

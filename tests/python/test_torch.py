@@ -135,3 +135,48 @@ def test_work_on_a_side_stream_stays_in_order():
             busy @ busy
         torch.testing.assert_close(layer(x * 2), expected * 2)
     torch.testing.assert_close(layer(x), expected)
+
+
+@pytest.mark.parametrize("blocksize", [None, (1, 2)])
+def test_spmm_is_not_misled_by_later_writes(blocksize):
+    layout = torch.sparse_bsr if blocksize else torch.sparse_csr
+    a = torch.tensor([[1.0, 2.0], [0.0, 3.0]]).to_sparse(layout=layout, blocksize=blocksize)
+    x = torch.ones(2, requires_grad=True)
+    y = bridge.spmm(a, x)
+    a.values().mul_(5)
+    y.sum().backward()
+    assert x.grad.tolist() == [1, 5]
+
+
+def test_shared_memory_cannot_be_resized_away():
+    source = torch.ones(4, dtype=torch.bfloat16)
+    ours = sg.from_torch(source)
+    with pytest.raises(RuntimeError, match="resiz"):
+        source.resize_(1 << 20)
+    assert ours.sum() == 4
+
+
+def test_a_pytorch_state_dict_loads():
+    ours, theirs = sg.nn.Linear(2, 3), torch.nn.Linear(2, 3)
+    ours.load_state_dict(theirs.state_dict())
+    assert ours.weight.tolist() == theirs.weight.tolist()
+
+
+@pytest.mark.parametrize(
+    "name, options",
+    [
+        ("Adagrad", {"lr_decay": 0.1, "weight_decay": 0.2, "initial_accumulator_value": 0.3}),
+        ("RMSprop", {"momentum": 0.5, "weight_decay": 0.2, "centered": True}),
+    ],
+)
+def test_optimizers_match(name, options):
+    def trained(library):
+        x = library.tensor([1.0, -2.0], dtype=library.float64, requires_grad=True)
+        optimizer = getattr(library.optim, name)([x], **options)
+        for _ in range(5):
+            optimizer.zero_grad()
+            (x**3).sum().backward()
+            optimizer.step()
+        return x.tolist()
+
+    assert trained(sg) == pytest.approx(trained(torch), rel=1e-12)

@@ -32,9 +32,11 @@ testing::AssertionResult is_close(const Tensor& x, const Tensor& expected, doubl
 
 testing::AssertionResult same_pattern(const Tensor& a, const Tensor& b) {
   const auto indices = [](const Tensor& x) {
-    if (x.layout() == sparse_csr) return cat({x.crow_indices(), x.col_indices()}).to_vector();
-    if (x.layout() == sparse_csc) return cat({x.ccol_indices(), x.row_indices()}).to_vector();
-    return std::vector<double>();
+    const Parts parts = to_parts(x.detach());
+    std::vector<std::vector<double>> arrays;
+    for (const Tensor& part : parts.tensors) arrays.push_back(part.to_vector());
+    arrays.pop_back();
+    return std::pair(arrays, parts.tensors.back().shape());
   };
   if (a.layout() == b.layout() && a.shape() == b.shape() && indices(a) == indices(b)) {
     return testing::AssertionSuccess();

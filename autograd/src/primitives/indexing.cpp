@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/pattern/detail/placement.h>
 #include <sievegrad/pattern/detail/segments.h>
 
 namespace sievegrad::detail::prim {
@@ -25,12 +26,29 @@ struct SegmentSum {
   Array run(const Array& x) const {
     if (map.is_distinct()) return compute::scatter(x, map.sources(), map.source_count(), dim);
     const Segments& plan = segments(map);
-    return compute::segment_sum(x, plan.offsets, plan.order, dim);
+    return compute::segment_reduce(ReduceOp::Sum, x, plan.offsets, plan.order, dim);
   }
   Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {gather(dy, map, dim)}; }
 };
 
+struct LookUp {
+  Array rows;
+  Shape table_shape;
+
+  static std::string_view name() { return "embedding"; }
+  Array run(const Array& table) const { return compute::gather(table, rows); }
+  Grads vjp(const Array& dy, const Saved&, const Needs&) const {
+    const auto [touched, map] =
+        place_cells(rows, {sparse_coo, table_shape, table_shape.size() - 1});
+    return {Gradient(map.defined() ? segment_sum(dy, map) : dy, touched)};
+  }
+};
+
 }  // namespace
+
+Array look_up(const Array& table, const Array& rows) {
+  return apply(LookUp{rows, table.shape()}, table);
+}
 
 Array gather(const Array& x, const IndexMap& map, Int dim) { return apply(Gather{map, dim}, x); }
 

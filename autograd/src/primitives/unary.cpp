@@ -33,6 +33,7 @@ Rule rule_of(UnaryOp op) {
               [](In dy, In y) { return binary(BinaryOp::ReluGrad, dy, y.alias()); }};
     case Floor: return {"floor", Reads::Nothing, flat};
     case Ceil: return {"ceil", Reads::Nothing, flat};
+    case Trunc: return {"trunc", Reads::Nothing, flat};
     case Round: return {"round", Reads::Nothing, flat};
     case Exp: return {"exp", Reads::Output, [](In dy, In y) { return dy * y; }};
     case Expm1: return {"expm1", Reads::Input, [](In dy, In x) { return dy * unary(Exp, x); }};
@@ -44,6 +45,13 @@ Rule rule_of(UnaryOp op) {
     case Sin: return {"sin", Reads::Input, [](In dy, In x) { return dy * unary(Cos, x); }};
     case Cos: return {"cos", Reads::Input, [](In dy, In x) { return -dy * unary(Sin, x); }};
     case Tan: return {"tan", Reads::Output, [](In dy, In y) { return dy * (y * y + 1); }};
+    case Asin:
+      return {"asin", Reads::Input, [](In dy, In x) { return dy * unary(Rsqrt, 1 - x * x); }};
+    case Atan: return {"atan", Reads::Input, [](In dy, In x) { return dy / (x * x + 1); }};
+    case Sinh: return {"sinh", Reads::Input, [](In dy, In x) { return dy * unary(Cosh, x); }};
+    case Cosh: return {"cosh", Reads::Input, [](In dy, In x) { return dy * unary(Sinh, x); }};
+    case Asinh: return {"asinh", Reads::Output, [](In dy, In y) { return dy / unary(Cosh, y); }};
+    case Atanh: return {"atanh", Reads::Input, [](In dy, In x) { return dy / (1 - x * x); }};
     case Tanh: return {"tanh", Reads::Output, [](In dy, In y) { return dy * (1 - y * y); }};
     case Sigmoid: return {"sigmoid", Reads::Output, [](In dy, In y) { return dy * y * (1 - y); }};
     case Erf:

@@ -31,6 +31,20 @@ FoldLoop fold_loop(ReduceOp op, DType dtype, bool along_rows);
 using SoftmaxLoop = void (*)(bool log, const void* in, Int rows, Int width, void* out);
 SoftmaxLoop softmax_loop(DType dtype);
 
+/// Rows of any lengths: row i has the elements from offsets[i] up to offsets[i + 1]. For the
+/// gradient, `in` is the softmax's result.
+struct RaggedSoftmax {
+  bool log;
+  DType index_dtype;
+  const void* offsets;
+  Int rows;
+  const void* in;
+  const void* dy;
+  void* out;
+};
+using RaggedSoftmaxLoop = void (*)(const RaggedSoftmax& job);
+RaggedSoftmaxLoop ragged_softmax_loop(DType dtype, bool gradient);
+
 /// Turns pairs of uniform numbers into normal ones, in place, up to a whole pair of vectors.
 MapLoop box_muller_loop(DType dtype);
 /// Writes `count` blocks of uniform numbers, or of bits for int64.

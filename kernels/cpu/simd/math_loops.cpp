@@ -157,6 +157,54 @@ void softmax(bool log, const void* scores, Int rows, Int width, void* results) {
   }
 }
 
+/// The sum of a[j], or of a[j] b[j], by halves until few terms are left.
+template <class T>
+Vec<T> lane_sums(const T* a, const T* b, Int count) {
+  if (count > 64 * lanes<T>) {
+    const Int half = count / 2 / lanes<T> * lanes<T>;
+    return hn::Add(lane_sums(a, b, half),
+                   lane_sums(a + half, b == nullptr ? b : b + half, count - half));
+  }
+  Vec<T> total = splat(T(0));
+  for (Int j = 0; j < count; j += lanes<T>) {
+    const Vec<T> factor = b == nullptr ? splat(T(1)) : load_up_to(count - j, b + j);
+    total = hn::MulAdd(load_up_to(count - j, a + j), factor, total);
+  }
+  return total;
+}
+
+template <class T>
+HWY_INLINE void softmax_gradient(bool log, const T* y, const T* dy, Int count, T* dx) {
+  const Vec<T> total = hn::SumOfLanes(Tag<T>(), lane_sums(dy, log ? nullptr : y, count));
+  for (Int j = 0; j < count; j += lanes<T>) {
+    const Vec<T> result = load_up_to(count - j, y + j);
+    const Vec<T> seed = load_up_to(count - j, dy + j);
+    store_up_to(
+        count - j,
+        log ? hn::NegMulAdd(exp_of<T>(result), total, seed) : hn::Mul(result, hn::Sub(seed, total)),
+        dx + j);
+  }
+}
+
+template <class T, bool Gradient>
+void ragged_softmax(const RaggedSoftmax& job) {
+  const auto offset = [&](Int row) -> Int {
+    return job.index_dtype == int64 ? static_cast<const Int*>(job.offsets)[row]
+                                    : static_cast<const std::int32_t*>(job.offsets)[row];
+  };
+  for (Int row = 0; row < job.rows; ++row) {
+    const Int first = offset(row);
+    const Int count = offset(row + 1) - first;
+    const T* in = static_cast<const T*>(job.in) + first;
+    T* out = static_cast<T*>(job.out) + first;
+    if constexpr (Gradient) {
+      softmax_gradient(job.log, in, static_cast<const T*>(job.dy) + first, count, out);
+    } else {
+      softmax<T>(job.log, in, 1, count, out);
+    }
+  }
+}
+
 template <class T>
 void box_muller(void* const* operands, Int count) {
   const Tag<T> d;
@@ -194,6 +242,12 @@ SoftmaxLoop find_softmax(DType dtype) {
   return dtype == float32 ? softmax<float> : softmax<double>;
 }
 
+RaggedSoftmaxLoop find_ragged_softmax(DType dtype, bool gradient) {
+  if (gradient)
+    return dtype == float32 ? ragged_softmax<float, true> : ragged_softmax<double, true>;
+  return dtype == float32 ? ragged_softmax<float, false> : ragged_softmax<double, false>;
+}
+
 MapLoop find_box_muller(DType dtype) {
   return dtype == float32 ? box_muller<float> : box_muller<double>;
 }
@@ -212,6 +266,10 @@ MapLoop transcendental_loop(UnaryOp op, DType dtype) {
 CorrectionLoop correction_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_correction)(dtype); }
 
 SoftmaxLoop softmax_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_softmax)(dtype); }
+
+RaggedSoftmaxLoop ragged_softmax_loop(DType dtype, bool gradient) {
+  return SIEVEGRAD_CHOSEN(find_ragged_softmax)(dtype, gradient);
+}
 
 MapLoop box_muller_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_box_muller)(dtype); }
 

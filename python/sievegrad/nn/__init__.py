@@ -1,6 +1,6 @@
 """Modules, parameters and layers."""
 
-from sievegrad.nn import functional, init
+from sievegrad.nn import functional, init, utils
 from sievegrad.nn._containers import (
     ModuleDict,
     ModuleList,
@@ -11,13 +11,16 @@ from sievegrad.nn._containers import (
 from sievegrad.nn._layers import (
     GELU,
     Dropout,
+    Embedding,
     Flatten,
     Identity,
     LayerNorm,
+    LeakyReLU,
     Linear,
     LogSoftmax,
     ReLU,
     Sigmoid,
+    SiLU,
     Softmax,
     SparseLinear,
     Tanh,
@@ -31,9 +34,11 @@ __all__ = [
     "BCEWithLogitsLoss",
     "CrossEntropyLoss",
     "Dropout",
+    "Embedding",
     "Flatten",
     "Identity",
     "LayerNorm",
+    "LeakyReLU",
     "Linear",
     "LogSoftmax",
     "MSELoss",
@@ -45,12 +50,14 @@ __all__ = [
     "ParameterList",
     "ReLU",
     "Sequential",
+    "SiLU",
     "Sigmoid",
     "Softmax",
     "SparseLinear",
     "Tanh",
     "functional",
     "init",
+    "utils",
 ]
 
 for _name in __all__:

@@ -35,6 +35,13 @@ class _Affine(Module):
         _Affine.__init__(layer, weight, bias)
         return layer
 
+    def reset_parameters(self) -> None:
+        """Draws the values afresh, on the same pattern."""
+        _core.kaiming_uniform_(self.weight, a=5**0.5)
+        if self.bias is not None:
+            bound = max(self.weight.nnz / max(self.out_features, 1), 1) ** -0.5
+            _core.uniform_(self.bias, -bound, bound)
+
     def forward(self, input: Tensor) -> Tensor:
         """input @ weight.T + bias."""
         return _core.linear(input, self.weight, self.bias)
@@ -73,11 +80,12 @@ class SparseLinear(_Affine):
         *,
         sparsity: float,
         layout: _types.layout = _types.layout.sparse_csr,
+        blocksize: Sequence[int] | None = None,
         bias: bool = True,
         device: Device = None,
         dtype: _types.dtype | None = None,
     ) -> None:
-        settings = layout, bias, dtype or _types.dtype.float32, device or "cpu"
+        settings = layout, bias, dtype or _types.dtype.float32, device or "cpu", blocksize
         super().__init__(*_core._linear_parameters(in_features, out_features, sparsity, *settings))
 
     @classmethod
@@ -86,6 +94,37 @@ class SparseLinear(_Affine):
         if not weight.is_sparse:
             raise _errors.LayoutError("SparseLinear: the weight is strided. Call to_sparse_csr().")
         return super().from_weight(weight, bias)
+
+
+class Embedding(Module):
+    """weight[input], for a table that starts standard normal, with zeros in row `padding_idx`.
+
+    With `sparse`, its gradient is COO with just the rows that were looked up.
+    """
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        *,
+        sparse: bool = False,
+        device: Device = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.padding_idx, self.sparse = padding_idx, sparse
+        table = _core.randn(num_embeddings, embedding_dim, dtype=dtype, device=device)
+        if padding_idx is not None:
+            table[padding_idx] = 0
+        self.weight = Parameter(table)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _core.embedding(input, self.weight, self.padding_idx, sparse=self.sparse)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_embeddings}, {self.embedding_dim}, sparse={self.sparse}"
 
 
 class LayerNorm(Module):
@@ -155,10 +194,35 @@ class ReLU(Module):
 
 
 class GELU(Module):
-    """x (1 + erf(x / sqrt(2))) / 2."""
+    """x (1 + erf(x / sqrt(2))) / 2, or with approximate="tanh" its usual estimate."""
+
+    def __init__(self, approximate: str = "none") -> None:
+        super().__init__()
+        self.approximate = approximate
 
     def forward(self, input: Tensor) -> Tensor:
-        return _core.gelu(input)
+        return _core.gelu(input, self.approximate)
+
+
+class LeakyReLU(Module):
+    """x where it is positive, else negative_slope * x."""
+
+    def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
+        super().__init__()
+        self.negative_slope = negative_slope
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _core._leaky_relu(input, self.negative_slope)
+
+
+class SiLU(Module):
+    """x * sigmoid(x)."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__()
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _core._silu(input)
 
 
 class Tanh(Module):

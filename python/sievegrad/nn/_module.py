@@ -4,9 +4,10 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self, TypeVar
 
-from sievegrad import _errors, _types
+from sievegrad import _errors, _exchange, _types
 from sievegrad._core import Tensor
 from sievegrad._grad_mode import no_grad
+from sievegrad._methods import RemovableHandle
 
 _Member = TypeVar("_Member")
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
@@ -59,7 +60,17 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
+        result = self.forward(*args, **kwargs)
+        for hook in tuple(vars(self).get("_forward_hooks", ())):
+            replacement = hook(self, args, result)
+            result = result if replacement is None else replacement
+        return result
+
+    def register_forward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls hook(module, arguments, output) after `forward`. A result replaces the output."""
+        hooks = vars(self).setdefault("_forward_hooks", [])
+        hooks.append(hook)
+        return RemovableHandle(lambda: hook in hooks and hooks.remove(hook))
 
     def _registry_of(self, name: str) -> str | None:
         return next((kind for kind in _REGISTRIES if name in vars(self).get(kind, ())), None)
@@ -199,7 +210,10 @@ class Module:
                 raise _errors.DTypeError(
                     f"to: a model's dtype must be floating, not {moved.dtype}."
                 )
+            gradient = tensor.grad
             tensor.data = moved if tensor.is_floating_point() else tensor.detach().to(moved.device)
+            if gradient is not None and tensor.grad is None:
+                tensor.grad = gradient.detach().to(moved)
         return self
 
     def cpu(self) -> Self:
@@ -214,6 +228,14 @@ class Module:
         """to(float32)."""
         return self.to(_types.dtype.float32)
 
+    def half(self) -> Self:
+        """to(float16)."""
+        return self.to(_types.dtype.float16)
+
+    def bfloat16(self) -> Self:
+        """to(bfloat16)."""
+        return self.to(_types.dtype.bfloat16)
+
     def double(self) -> Self:
         """to(float64)."""
         return self.to(_types.dtype.float64)
@@ -226,14 +248,14 @@ class Module:
             if tensor is not None and name not in module._transient
         }
 
-    def state_dict(self) -> dict[str, Tensor]:
+    def state_dict(self, *, prefix: str = "") -> dict[str, Tensor]:
         """Detached parameters and buffers, which share the model's memory."""
-        return {name: tensor.detach() for name, tensor in self._saved_tensors().items()}
+        return {prefix + name: tensor.detach() for name, tensor in self._saved_tensors().items()}
 
     def load_state_dict(
-        self, state_dict: Mapping[str, Tensor], strict: bool = True
+        self, state_dict: Mapping[str, Any], strict: bool = True
     ) -> IncompatibleKeys:
-        """Copies in values and patterns. Nothing changes unless every tensor fits."""
+        """Copies in values and patterns, ours or PyTorch's. Nothing changes unless all fit."""
         own = self._saved_tensors()
         keys = IncompatibleKeys(
             [name for name in own if name not in state_dict],
@@ -246,6 +268,7 @@ class Module:
         copies = []
         for name, tensor in _once((name, own[name]) for name in own if name in state_dict):
             given = state_dict[name]
+            given = given if isinstance(given, Tensor) else _exchange.from_torch(given)
             if (given.layout, given.shape) != (tensor.layout, tensor.shape):
                 raise _errors.ShapeError(
                     f"load_state_dict: {name!r} is {given.layout.name} {given.shape} in the state, "

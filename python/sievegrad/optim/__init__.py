@@ -2,9 +2,9 @@
 
 from sievegrad.optim import lr_scheduler
 from sievegrad.optim._optimizer import Optimizer
-from sievegrad.optim._rules import SGD, Adam, AdamW
+from sievegrad.optim._rules import SGD, Adagrad, Adam, AdamW, RMSprop, SparseAdam
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "lr_scheduler"]
+__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "SparseAdam", "lr_scheduler"]
 
-for _public in (SGD, Adam, AdamW, Optimizer):
+for _public in (SGD, Adagrad, Adam, AdamW, Optimizer, RMSprop, SparseAdam):
     _public.__module__ = __name__  # What pickles name.

@@ -89,3 +89,65 @@ class AdamW(Adam):
         weight_decay: float = 1e-2,
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay)
+
+
+class SparseAdam(_BuiltIn):
+    """Adam on the entries that the gradient stores. The others, and their moments, stay."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps})
+
+    def _update(self, param: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        _core._sparse_adam_step(param, state, group["lr"], group["betas"], group["eps"])
+
+
+class Adagrad(_BuiltIn):
+    """g += weight_decay p; s += g^2; p -= lr g / (sqrt(s) + eps) / (1 + steps lr_decay)."""
+
+    _names = "lr", "lr_decay", "weight_decay", "initial_accumulator_value", "eps"
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        lr_decay: float = 0,
+        weight_decay: float = 0,
+        initial_accumulator_value: float = 0,
+        eps: float = 1e-10,
+    ) -> None:
+        settings = lr, lr_decay, weight_decay, initial_accumulator_value, eps
+        super().__init__(params, dict(zip(self._names, settings, strict=True)))
+
+    def _update(self, param: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        _core._adagrad_step(param, state, *(group[name] for name in self._names))
+
+
+class RMSprop(_BuiltIn):
+    """v = alpha v + (1 - alpha) g^2; b = momentum b + g / (sqrt(v) + eps); p -= lr b.
+
+    g includes weight_decay p. With `centered`, the squared running mean of g is taken from v.
+    """
+
+    _names = "lr", "alpha", "eps", "weight_decay", "momentum", "centered"
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+    ) -> None:
+        settings = lr, alpha, eps, weight_decay, momentum, centered
+        super().__init__(params, dict(zip(self._names, settings, strict=True)))
+
+    def _update(self, param: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        _core._rmsprop_step(param, state, *(group[name] for name in self._names))

@@ -1,13 +1,15 @@
 """Learning rates that change with the count of steps."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sievegrad import _errors
 from sievegrad.optim._optimizer import Optimizer
 
 __all__ = ["CosineAnnealingLR", "LRScheduler", "LambdaLR", "StepLR"]
+
+_Factor = Callable[[int], float]
 
 
 class LRScheduler:
@@ -44,7 +46,9 @@ class LRScheduler:
         """The settings and the count of steps."""
         entries = vars(self).items()
         return {
-            name: value for name, value in entries if name != "optimizer" and not callable(value)
+            name: value
+            for name, value in entries
+            if name not in ("optimizer", "lr_lambda") and not callable(value)
         }
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -73,27 +77,38 @@ class StepLR(LRScheduler):
 
 
 class CosineAnnealingLR(LRScheduler):
-    """lr = eta_min + (initial - eta_min) (1 + cos(pi steps / T_max)) / 2."""
+    """lr = eta_min + (initial - eta_min) (1 + cos(pi steps / T_max)) / 2.
+
+    It scales the present rate, so other changes to that last.
+    """
 
     def __init__(
         self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
     ) -> None:
         self.T_max, self.eta_min = _check_steps("T_max", T_max), eta_min
+        self._first_epoch = last_epoch + 1
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        rise = 1 + math.cos(math.pi * self.last_epoch / self.T_max)
-        return [self.eta_min + (rate - self.eta_min) * rise / 2 for rate in self.base_lrs]
+        before, now = (
+            (1 + math.cos(math.pi * epoch / self.T_max)) / 2
+            for epoch in (self.last_epoch - 1, self.last_epoch)
+        )
+        if self.last_epoch == self._first_epoch or before == 0:
+            return [self.eta_min + (rate - self.eta_min) * now for rate in self.base_lrs]
+        return [self.eta_min + (rate - self.eta_min) * now / before for rate in self.get_last_lr()]
 
 
 class LambdaLR(LRScheduler):
-    """lr = initial * lr_lambda(steps)."""
+    """lr = initial * lr_lambda(steps), with one function, or a list with one for each group."""
 
     def __init__(
-        self, optimizer: Optimizer, lr_lambda: Callable[[int], float], last_epoch: int = -1
+        self, optimizer: Optimizer, lr_lambda: _Factor | Sequence[_Factor], last_epoch: int = -1
     ) -> None:
         self.lr_lambda = lr_lambda
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        return [rate * self.lr_lambda(self.last_epoch) for rate in self.base_lrs]
+        rates, given = self.base_lrs, self.lr_lambda
+        factors = given if isinstance(given, Sequence) else [given] * len(rates)
+        return [rate * f(self.last_epoch) for rate, f in zip(rates, factors, strict=True)]

@@ -47,6 +47,8 @@ class SparseLinear(torch.nn.Module):
             raise sg.LayoutError("SparseLinear: the weight is strided. Call to_sparse_csr() first.")
         if bias is not None and bias.shape != weight.shape[:1]:
             raise sg.ShapeError(f"SparseLinear: the bias has shape {tuple(bias.shape)}, not [out].")
+        if weight.ndim != 2:
+            raise sg.ShapeError(f"SparseLinear: the weight has shape {tuple(weight.shape)}.")
         layer = cls.__new__(cls)
         layer._adopt(sg.from_torch(weight).to_sparse_csr(), bias)
         return layer
@@ -84,8 +86,10 @@ class SparseLinear(torch.nn.Module):
 
     @property
     def weight(self) -> torch.Tensor:
-        """W as a sparse CSR tensor, outside the graph."""
-        matrix: torch.Tensor = self._pattern().with_values(sg.from_torch(self.values)).to_torch()
+        """A copy of W as a sparse CSR tensor. To change the layer, write to `values`."""
+        matrix: torch.Tensor = (
+            self._pattern().with_values(sg.from_torch(self.values.clone())).to_torch()
+        )
         return matrix
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:

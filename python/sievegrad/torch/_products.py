@@ -9,7 +9,7 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 import sievegrad as sg
-from sievegrad import _core
+from sievegrad import _core, _exchange
 
 
 def _ours(x: torch.Tensor) -> sg.Tensor:
@@ -18,7 +18,7 @@ def _ours(x: torch.Tensor) -> sg.Tensor:
         stream, device = torch.cuda.current_stream(x.device).cuda_stream, str(x.device)
         if stream != _core._cuda_stream(device):
             _core._cuda_set_stream(stream, device)
-    return sg.from_torch(x)
+    return _exchange.share_torch(x, sg.from_dlpack)
 
 
 def pattern_of(x: sg.Tensor) -> sg.Tensor:
@@ -105,19 +105,26 @@ def spmm(
 ) -> torch.Tensor:
     """a @ x for a sparse matrix `a`, differentiable to any order in `x` and in `values`.
 
-    `a` is a sparse tensor of PyTorch's, or one of ours, which keeps its plans between calls.
+    `a` is a sparse tensor of PyTorch's, or one of ours, which in CSR or CSC keeps its plans.
     `values`, in canonical order, stands in for its stored values. Without it, a tensor of
     PyTorch's that requires grad gets a sparse gradient itself.
     """
     matrix = a if isinstance(a, sg.Tensor) else _ours(a)
     if not matrix.is_sparse:
         raise sg.LayoutError("spmm: the matrix is strided. Call to_sparse_csr() first.")
-    if values is None and isinstance(a, torch.Tensor) and a.requires_grad:
-        values = _applied(_StoredValues, a, matrix)
+    if matrix.ndim != 2:
+        raise sg.ShapeError(f"spmm: the sparse operand has shape {matrix.shape}, not a matrix's.")
+    if values is not None and matrix.blocksize:
+        raise sg.LayoutError("spmm: values= needs COO, CSR or CSC. Call to_sparse_csr() first.")
+    given = matrix
+    if matrix.layout is not sg.sparse_csc:
+        matrix = matrix.to_sparse_csr()
+    if values is None and isinstance(a, torch.Tensor):
+        values = _applied(_StoredValues, a, given, matrix)
     elif values is None:
         if matrix.requires_grad:
             raise sg.AutogradError("spmm: PyTorch cannot train a tensor of ours. Pass values=.")
-        values = _theirs(matrix.values())
+        values = _theirs(matrix.values().clone())  # PyTorch cannot see later writes to ours.
     if x.dim() < 2:
         return linear(matrix.detach(), values, x)
     return linear(matrix.detach(), values, x.mT).mT
@@ -127,12 +134,12 @@ class _StoredValues(torch.autograd.Function):
     """The canonical values of PyTorch's sparse `a`, whose gradient is sparse as well."""
 
     @staticmethod
-    def forward(ctx: Any, a: torch.Tensor, matrix: sg.Tensor) -> torch.Tensor:
-        ctx.pattern, ctx.layout = pattern_of(matrix), a.layout
+    def forward(ctx: Any, a: torch.Tensor, given: sg.Tensor, matrix: sg.Tensor) -> torch.Tensor:
+        ctx.pattern, ctx.given = pattern_of(matrix), pattern_of(given)
         return _theirs(matrix.values().clone())
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *grads: torch.Tensor) -> Any:
-        gradient = ctx.pattern.with_values(_ours(grads[0])).to_torch()
-        return gradient.to_sparse(layout=ctx.layout), None
+        gradient = ctx.pattern.with_values(_ours(grads[0])).sparse_mask(ctx.given)
+        return gradient.to_torch(), None, None

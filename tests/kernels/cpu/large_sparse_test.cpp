@@ -18,7 +18,9 @@ detail::Pattern to_pattern(const TestPattern& pattern) {
   structure->columns = pattern.columns;
   structure->offsets = narrowed(pattern.offsets);
   structure->indices = narrowed(pattern.indices);
-  return {structure, sparse_csr};
+  structure->forms[0] = {sparse_csr, {pattern.rows, pattern.columns}};
+  structure->forms[1] = structure->forms[0].transposed();
+  return {structure, false};
 }
 
 TestPattern scattered_pattern(Int size, Int per_row) {

@@ -16,9 +16,9 @@ OpCase unary(const std::string& name, Tensor (*call)(const Tensor&), Unary formu
             .call = [call](In in) { return call(in[0]); },
             .oracle = [formula](PlainIn in) { return naive::map(in[0], formula); },
             .samples = {{dense({2, 3}, range)}, {dense({}, range)}, {dense({0, 2})}},
-            .layout = Result::LikeFirstSparse};
+            .layout = result::kept};
   if (formula(0) == 0) {
-    op.samples.push_back({stored({4, 3}, Fill::EmptyRows, range)});
+    op.samples.push_back({stored({4, 2}, Fill::EmptyRows, range)});
   } else {
     op.errors.push_back({"Call to_dense() first, or use with_values()", {stored({3, 3})}});
   }
@@ -35,7 +35,7 @@ OpCase binary(const std::string& name, BinaryCall call, Binary formula,
                       {dense({}, left), dense({3})},
                       {dense({0, 1}, left), dense({3})}},
           .errors = {{"do not broadcast", {dense({2, 3}), dense({2})}}},
-          .layout = Result::LikeFirstSparse};
+          .layout = result::kept};
 }
 
 OpCase also(OpCase op, const std::vector<Sample>& samples,
@@ -52,7 +52,10 @@ OpCase with_number(const std::string& name, Tensor (*call)(const Tensor&), Unary
 OpCase comparison(const std::string& name, BinaryCall call, Binary formula) {
   OpCase op = binary(name, call, formula);
   op.differentiable = false;
-  return also(op, {}, {{"Call to_dense() first", {stored({2, 3}), dense({2, 3})}}});
+  const Sample both_sparse{stored({3, 4}), stored({3, 4})};
+  op = also(op, {}, {{"Call to_dense() first", {stored({2, 3}), dense({2, 3})}}});
+  return formula(0, 0) == 0 ? also(op, {both_sparse}, {})
+                            : also(op, {}, {{"would fill", both_sparse}});
 }
 
 OpCases unary_cases() {
@@ -76,6 +79,17 @@ OpCases unary_cases() {
       unary("sin", sin, std::sin),
       unary("cos", cos, std::cos),
       unary("tan", tan, std::tan, Range::BelowOne),
+      unary("trunc", trunc, std::trunc),
+      unary("asin", asin, std::asin, Range::BelowOne),
+      unary("atan", atan, std::atan),
+      unary("sinh", sinh, std::sinh),
+      unary("cosh", cosh, std::cosh),
+      unary("asinh", asinh, std::asinh),
+      unary("atanh", atanh, std::atanh, Range::BelowOne),
+      unary("silu", silu, [](double x) { return x / (1 + std::exp(-x)); }),
+      unary(
+          "leaky_relu", [](const Tensor& x) { return leaky_relu(x, 0.25); },
+          [](double x) { return std::max(x, x / 4); }),
       unary("tanh", tanh, std::tanh),
       unary("sigmoid", sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }),
       unary("erf", erf, std::erf),
@@ -109,36 +123,40 @@ OpCases unary_cases() {
 }  // namespace
 
 OpCases elementwise_cases() {
-  const std::vector<Sample> merges{
-      {stored({3, 4}), stored({3, 4})},
-      {stored({4, 3}, Fill::EmptyRows), stored({4, 3}, Fill::Nothing)}};
+  const std::vector<Sample> merges{{stored({3, 4}), stored({3, 4})},
+                                   {stored({4, 3}, Fill::EmptyRows), stored({4, 3}, Fill::Nothing)},
+                                   {stored({2, 1}), stored({2, 1, 2})}};
   const std::vector<Sample> scalings{{stored({3, 4}, Fill::StoredZeros), dense({3, 4})},
                                      {stored({4, 3}, Fill::EmptyRows), dense({3})},
                                      {stored({3, 4}), dense({3, 1})},
-                                     {stored({3, 4}), dense({})}};
+                                     {stored({3, 4}), dense({})},
+                                     {stored({1, 2}), dense({2, 2, 1})}};
   const ExpectedError fills{"would fill", {stored({2, 3}), dense({3})}};
   const ExpectedError sparse_divisor{"the divisor is a sparse", {dense({2, 3}), stored({2, 3})}};
-  const ExpectedError grows{"cannot broadcast a sparse", {stored({1, 3}), dense({2, 3})}};
   const Binary plus = [](double a, double b) { return a + b; };
   const Binary times = [](double a, double b) { return a * b; };
 
   OpCase mixed_sum = binary("add/sparse_and_strided", add, plus);
   mixed_sum.samples = {{stored({3, 4}), dense({3, 4})}, {dense({3, 4}), stored({3, 4})}};
-  mixed_sum.layout = Result::Strided;
+  mixed_sum.layout = result::always_strided;
 
   OpCases cases{
       also(binary("add", add, plus), merges, {fills}),
       mixed_sum,
       also(binary("sub", sub, [](double a, double b) { return a - b; }), merges, {fills}),
-      also(also(binary("mul", mul, times), merges, {grows}), scalings, {}),
+      also(also(binary("mul", mul, times), merges, {}), scalings, {}),
       also(binary("mul/strided_by_sparse", mul, times), {{dense({4}), stored({3, 4})}}, {}),
       also(binary("div", div, [](double a, double b) { return a / b; }), scalings,
            {sparse_divisor}),
       also(binary("pow", pow, std::pow, Range::Positive), {}, {fills}),
       also(binary("maximum", maximum, std::fmax), merges, {fills}),
       also(binary("minimum", minimum, std::fmin), merges, {fills}),
-      binary("floor_divide", floor_divide, [](double a, double b) { return std::floor(a / b); }),
-      binary("remainder", remainder, [](double a, double b) { return a - b * std::floor(a / b); }),
+      also(binary("floor_divide", floor_divide,
+                  [](double a, double b) { return std::floor(a / b); }),
+           {}, {sparse_divisor}),
+      also(binary("remainder", remainder,
+                  [](double a, double b) { return a - b * std::floor(a / b); }),
+           {}, {sparse_divisor}),
       comparison("eq", eq, [](double a, double b) -> double { return a == b; }),
       comparison("ne", ne, [](double a, double b) -> double { return a != b; }),
       comparison("lt", lt, [](double a, double b) -> double { return a < b; }),
@@ -148,6 +166,16 @@ OpCases elementwise_cases() {
       binary(
           "where", [](const Operand& a, const Operand& b) { return where(a > 0, a, b); },
           [](double a, double b) { return a > 0 ? a : b; }),
+      {.name = "where/sparse",
+       .call = [](In in) { return where(in[2] > 0, in[0], in[1]); },
+       .oracle =
+           [](PlainIn in) {
+             return naive::generate(
+                 {3, 4}, [&](const naive::Sizes& at) { return in[in[2](at) > 0 ? 0 : 1](at); });
+           },
+       .samples = {{stored({3, 4}), stored({3, 4}), dense({4})}},
+       .errors = {{"would fill", {stored({3, 4}), dense({3, 4}), dense({4})}}},
+       .layout = result::kept},
       {.name = "mul_",
        .call = [](In in) { return ((in[0].clone() *= in[1]) += in[0]) /= in[1]; },
        .oracle =
@@ -156,7 +184,7 @@ OpCases elementwise_cases() {
            },
        .samples = {{dense({2, 3}), dense({3})}, {stored({3, 4}), dense({3, 1})}},
        .errors = {{"does not broadcast to [3]", {dense({3}), dense({2, 3})}}},
-       .layout = Result::LikeFirstSparse},
+       .layout = result::kept},
   };
   for (OpCase& op : unary_cases()) cases.push_back(std::move(op));
   return cases;

@@ -32,7 +32,25 @@ Plain normalised(const Plain& x) {
 }  // namespace
 
 OpCases network_cases() {
+  const auto look_up = [](const std::string& name, const EmbeddingOptions& options) {
+    return OpCase{.name = name,
+                  .call =
+                      [options](In in) {
+                        return embedding(whole({{2, 0}, {2, 2}}), in[0] * 1, options);
+                      },
+                  .oracle =
+                      [](PlainIn in) {
+                        return naive::generate({2, 2, 2}, [&](const Sizes& at) {
+                          return in[0]({at[0] == 0 && at[1] == 1 ? 0 : 2, at[2]});
+                        });
+                      },
+                  .samples = {{dense({3, 2})}},
+                  .errors = {{"input[0, 0] is 2", {dense({2, 2})}},
+                             {"Call to_dense() first", {stored({3, 2})}}}};
+  };
   return {
+      look_up("embedding", {}),
+      look_up("embedding/sparse", {.sparse = true}),
       pointwise_loss(
           "mse_loss", mse_loss, [](double x, double t) { return (x - t) * (x - t); },
           Range::Signed),
@@ -100,7 +118,7 @@ OpCases network_cases() {
            },
        .oracle = [](PlainIn in) { return naive::map(in[0], [](double x) { return 2 * x; }); },
        .samples = {{dense({2, 4})}, {stored({3, 4})}},
-       .layout = Result::LikeFirstSparse},
+       .layout = result::kept},
   };
 }
 

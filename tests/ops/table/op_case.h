@@ -5,6 +5,7 @@
 
 #include <sievegrad/sievegrad.h>
 
+#include <algorithm>
 #include <cmath>
 #include <string>
 
@@ -13,7 +14,7 @@
 namespace sievegrad::test {
 
 /// Which entries an input stores. Every fill but Strided is sparse.
-enum class Fill { Strided, Random, EmptyRows, StoredZeros, Nothing };
+enum class Fill { Strided, Random, EmptyRows, StoredZeros, Nothing, Full };
 
 /// Values keep away from 0, from whole numbers and from each other, where functions have kinks.
 enum class Range { Signed, Positive, BelowOne };
@@ -40,8 +41,26 @@ struct ExpectedError {
   Sample inputs;
 };
 
-/// The layout of a result, given its sparse inputs.
-enum class Result { Strided, LikeFirstSparse, OppositeOfFirstSparse };
+/// Or the first input, if none is.
+inline const Tensor& first_sparse(const Tensors& inputs) {
+  const auto found = std::ranges::find_if(inputs, &Tensor::is_sparse);
+  return found == inputs.end() ? inputs[0] : *found;
+}
+
+/// The layout of a result, given the first sparse input.
+namespace result {
+inline Layout always_strided(const Tensor&) { return strided; }
+inline Layout coo(const Tensor&) { return sparse_coo; }
+inline Layout kept(const Tensor& x) { return x.layout(); }
+inline Layout without_blocks(const Tensor& x) {
+  return x.layout() == sparse_bsr ? sparse_csr : x.layout() == sparse_bsc ? sparse_csc : x.layout();
+}
+inline Layout transposed(const Tensor& x) {
+  if (x.layout() == sparse_coo) return sparse_coo;
+  if (x.blocksize()) return x.layout() == sparse_bsr ? sparse_bsc : sparse_bsr;
+  return x.layout() == sparse_csr ? sparse_csc : sparse_csr;
+}
+}  // namespace result
 
 struct OpCase {
   /// The operation's name, with which its errors start, and perhaps "/" and a variant.
@@ -50,8 +69,10 @@ struct OpCase {
   std::function<naive::Plain(PlainIn)> oracle;
   std::vector<Sample> samples;
   std::vector<ExpectedError> errors{};
-  Result layout = Result::Strided;
+  std::function<Layout(const Tensor&)> layout = result::always_strided;
   bool differentiable = true;
+  /// Other devices must refuse it by name.
+  bool cpu_only = false;
 };
 using OpCases = std::vector<OpCase>;
 
@@ -59,6 +80,7 @@ OpCases elementwise_cases();
 OpCases reduction_cases();
 OpCases shaping_cases();
 OpCases product_cases();
+OpCases solve_cases();
 OpCases sparse_cases();
 OpCases network_cases();
 

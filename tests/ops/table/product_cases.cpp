@@ -4,16 +4,40 @@ namespace sievegrad::test {
 namespace {
 
 OpCase product(const std::string& name, std::vector<Sample> samples,
-               std::vector<ExpectedError> errors) {
+               std::vector<ExpectedError> errors,
+               Layout (*layout)(const Tensor&) = result::always_strided) {
   return {.name = name,
           .call = [](In in) { return matmul(in[0], in[1]); },
           .oracle = [](PlainIn in) { return naive::matmul(in[0], in[1]); },
           .samples = std::move(samples),
-          .errors = std::move(errors)};
+          .errors = std::move(errors),
+          .layout = layout};
 }
 
 naive::Plain scaled(const naive::Plain& x, double factor) {
   return naive::map(x, [factor](double value) { return factor * value; });
+}
+
+OpCase reducing(const std::string& name, sparse::Reduce reduce,
+                double (*formula)(const naive::Numbers&)) {
+  return {.name = "sparse.mm/" + name,
+          .call = [reduce](In in) { return sparse::mm(in[0], in[1], reduce); },
+          .oracle =
+              [formula](PlainIn in) {
+                const std::int64_t inner = in[0].shape[1];
+                return naive::generate({in[0].shape[0], in[1].shape[1]},
+                                       [&](const naive::Sizes& at) {
+                                         naive::Numbers terms;
+                                         for (std::int64_t k = 0; k < inner; ++k) {
+                                           if (in[0].stored[at[0] * inner + k])
+                                             terms.push_back(in[0]({at[0], k}) * in[1]({k, at[1]}));
+                                         }
+                                         return terms.empty() ? 0 : formula(terms);
+                                       });
+              },
+          .samples = {{stored({4, 3}, Fill::EmptyRows), dense({3, 2})},
+                      {stored({2, 4}), dense({4, 1})}},
+          .errors = {{"takes a sparse tensor", {dense({2, 2}), dense({2, 2})}}}};
 }
 
 }  // namespace
@@ -40,14 +64,47 @@ OpCases product_cases() {
                {stored({2, 3}, Fill::Nothing), dense({3, 2})},
                {stored({2, 3}), dense({3, 0})},
                {stored({0, 3}), dense({3, 2})},
-               {stored({2, 0}), dense({0, 2})}},
-              {{"inner sizes 3 and 2", {stored({2, 3}), dense({2, 3})}},
-               {"both factors are sparse", {stored({2, 3}), stored({3, 2})}}}),
+               {stored({2, 0}), dense({0, 2})},
+               {stored({2, 2, 2}), dense({2, 2, 1})},
+               {stored({2, 2, 2}), dense({2, 1, 2, 1})},
+               {stored({3}), dense({3, 2})}},
+              {{"inner sizes 3 and 2", {stored({2, 3}), dense({2, 3})}}}),
+      product("matmul/sparse_sparse",
+              {{stored({2, 4}), stored({4, 2}, Fill::StoredZeros)},
+               {stored({4, 2}, Fill::EmptyRows), stored({2, 3}, Fill::Nothing)},
+               {stored({2, 0}), stored({0, 2})},
+               {stored({2, 2, 2}), stored({2, 2})},
+               {stored({2, 2, 2}), stored({2, 2, 1})}},
+              {{"inner sizes 3 and 2", {stored({2, 3}), stored({2, 3})}}}, result::kept),
+      {.name = "bmm",
+       .call = [](In in) { return bmm(in[0], in[1]); },
+       .oracle = [](PlainIn in) { return naive::matmul(in[0], in[1]); },
+       .samples = {{dense({2, 1, 2}), dense({2, 2, 1})}, {stored({2, 2, 2}), dense({2, 2, 1})}},
+       .errors = {{"equally long", {stored({2, 2}), dense({2, 2, 2})}}}},
+      {.name = "addmm",
+       .call = [](In in) { return addmm(in[2], in[0], in[1], {.beta = 0.5, .alpha = -2}); },
+       .oracle =
+           [](PlainIn in) {
+             return naive::zip(scaled(in[2], 0.5), scaled(naive::matmul(in[0], in[1]), -2),
+                               std::plus());
+           },
+       .samples = {{dense({2, 3}), dense({3, 2}), dense({2})},
+                   {stored({2, 3}), dense({3, 2}), stored({2, 2})},
+                   {stored({2, 2}), stored({2, 2}), dense({2})}},
+       .errors = {{"does not broadcast to", {stored({2, 2}), dense({2, 2}), dense({3, 2, 2})}}}},
+      reducing("mean", sparse::Reduce::Mean, naive::mean),
+      reducing("amax", sparse::Reduce::Amax,
+               [](const naive::Numbers& x) { return std::ranges::max(x); }),
+      reducing("amin", sparse::Reduce::Amin,
+               [](const naive::Numbers& x) { return std::ranges::min(x); }),
       product("matmul/strided_sparse",
               {{dense({2, 4}), stored({4, 3}, Fill::EmptyRows)},
                {dense({3}), stored({3, 4}, Fill::StoredZeros)},
                {dense({2, 1, 3}), stored({3, 2})},
-               {dense({0, 3}), stored({3, 2})}},
+               {dense({0, 3}), stored({3, 2})},
+               {dense({2, 1, 2}), stored({2, 2, 2})},
+               {dense({2}), stored({2, 2, 2})},
+               {dense({2, 3}), stored({3})}},
               {{"inner sizes 3 and 2", {dense({2, 3}), stored({2, 3})}}}),
       {.name = "linear",
        .call = [](In in) { return linear(in[0], in[1], in[2]); },
@@ -61,7 +118,8 @@ OpCases product_cases() {
                    {dense({3}), stored({2, 3}), dense({2})},
                    {dense({2, 1, 2, 2}), stored({3, 2}), dense({3})},
                    {dense({0, 3}), stored({2, 3}), dense({2})},
-                   {stored({3, 3}), dense({2, 3}), dense({2})}},
+                   {stored({3, 3}), dense({2, 3}), dense({2})},
+                   {stored({2, 2}), stored({2, 2}), dense({2})}},
        .errors = {{"received [2, 3] and [3, 2]", {dense({2, 3}), stored({3, 2}), dense({3})}},
                   {"the bias has shape [3]", {dense({2, 3}), stored({2, 3}), dense({3})}}}},
       {.name = "sparse.sampled_addmm",
@@ -75,11 +133,12 @@ OpCases product_cases() {
              return naive::on_pattern(naive::zip(scaled(in[0], 0.5), whole, std::plus()), in[0]);
            },
        .samples = {{stored({3, 4}, Fill::StoredZeros), dense({3, 2}), dense({2, 4})},
-                   {stored({4, 3}, Fill::EmptyRows), dense({4, 0}), dense({0, 3})}},
+                   {stored({4, 3}, Fill::EmptyRows), dense({4, 0}), dense({0, 3})},
+                   {stored({2, 2, 2}), dense({2, 1}), dense({2, 1, 2})}},
        .errors = {{"does not have the input's shape",
                    {stored({3, 3}), dense({3, 2}), dense({2, 4})}},
                   {"takes a sparse tensor", {dense({2, 2}), dense({2, 2}), dense({2, 2})}}},
-       .layout = Result::LikeFirstSparse},
+       .layout = result::kept},
   };
 }
 

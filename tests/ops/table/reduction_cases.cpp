@@ -13,7 +13,7 @@ using Formula = double (*)(const Numbers&);
 enum class Takes { Strided, AnyLayout };
 
 void add_reduction(OpCases& cases, const std::string& name, Call call, Formula formula,
-                   Takes takes = Takes::Strided) {
+                   Takes takes = Takes::AnyLayout) {
   const auto variant = [&](const std::string& suffix, const Dims& dims,
                            const naive::Sizes& plain_dims, bool keepdim,
                            const naive::Sizes& shape) {
@@ -22,21 +22,28 @@ void add_reduction(OpCases& cases, const std::string& name, Call call, Formula f
         .call = [=](In in) { return call(in[0], dims, keepdim); },
         .oracle = [=](PlainIn in) { return naive::reduce(in[0], plain_dims, keepdim, formula); },
         .samples = {{dense(shape)}}};
-    if (shape.size() == 2 && takes == Takes::AnyLayout) {
-      for (const Fill fill : {Fill::Random, Fill::EmptyRows, Fill::Nothing}) {
-        op.samples.push_back({stored({4, 3}, fill)});
-      }
+    op.layout = [=](const Tensor& x) {
+      const auto gone =
+          std::ranges::count_if(plain_dims, [&](auto d) { return d < x.sparse_dim(); });
+      return x.layout() == sparse_coo && x.sparse_dim() - gone >= 2 ? sparse_coo : strided;
+    };
+    if (takes == Takes::Strided) {
+      op.errors.push_back({"Call to_dense() first", {stored(shape)}});
     } else if (shape.size() == 2) {
-      op.errors.push_back({"Call to_dense() first", {stored({4, 3})}});
+      for (const Fill fill : {Fill::Random, Fill::EmptyRows, Fill::Nothing})
+        op.samples.push_back({stored({4, 2}, fill)});
     } else {
-      op.errors.push_back({"dimension 2 is out of range", {dense({2, 2})}});
+      op.samples.push_back({stored(shape)});
     }
+    if (shape.size() == 3 && dims.size() == 2)
+      op.errors.push_back({"dimension 2 is out of range", {dense({2, 2})}});
     cases.push_back(std::move(op));
   };
   variant("", {}, {0, 1}, false, {2, 3});
   variant("/columns", 0, {0}, false, {3, 2});
   variant("/rows_kept", -1, {1}, true, {2, 3});
   variant("/apart", {2, 0}, {0, 2}, false, {2, 2, 2});
+  variant("/middle", 1, {1}, false, {2, 2, 2});
 }
 
 double variance(const Numbers& x) {
@@ -44,12 +51,13 @@ double variance(const Numbers& x) {
 }
 
 OpCase position(const std::string& name, decltype(&argmax) call, Formula formula) {
-  return {.name = name,
-          .call = [call](In in) { return call(in[0], 1, false); },
-          .oracle = [formula](PlainIn in) { return naive::reduce(in[0], {1}, false, formula); },
-          .samples = {{dense({3, 5})}, {dense({2, 4, 3})}},
-          .errors = {{"hold no element", {dense({3, 0})}}},
-          .differentiable = false};
+  return {
+      .name = name,
+      .call = [call](In in) { return call(in[0], 1, false); },
+      .oracle = [formula](PlainIn in) { return naive::reduce(in[0], {1}, false, formula); },
+      .samples = {{dense({3, 5})}, {dense({2, 4, 3})}},
+      .errors = {{"hold no element", {dense({3, 0})}}, {"Call to_dense() first", {stored({2, 2})}}},
+      .differentiable = false};
 }
 
 OpCase normalised(bool log, std::int64_t dim) {
@@ -62,6 +70,29 @@ OpCase normalised(bool log, std::int64_t dim) {
               },
           .samples = {{dense({2, 3})}, {dense({2, 2, 2})}, {dense({0, 3})}},
           .errors = {{"would fill", {stored({2, 3})}}}};
+}
+
+OpCase normalised_on_pattern(bool log, std::int64_t dim) {
+  return {.name = (log ? "sparse.log_softmax/" : "sparse.softmax/") + std::to_string(dim),
+          .call = [=](In in) { return (log ? sparse::log_softmax : sparse::softmax)(in[0], dim); },
+          .oracle =
+              [=](PlainIn in) {
+                naive::Plain scores = in[0];
+                for (std::size_t i = 0; i < scores.numbers.size(); ++i) {
+                  if (!scores.stored[i]) scores.numbers[i] = -INFINITY;
+                }
+                return naive::on_pattern(
+                    naive::map(naive::log_softmax(scores, dim),
+                               [log](double x) { return log ? x : std::exp(x); }),
+                    in[0]);
+              },
+          .samples = {{stored({3, 4}, Fill::StoredZeros)},
+                      {stored({4, 2}, Fill::EmptyRows)},
+                      {stored({2, 2, 2})},
+                      {stored({2, 2}, Fill::Nothing)},
+                      {stored({0, 2})}},
+          .errors = {{"takes a sparse tensor", {dense({2, 3})}}},
+          .layout = result::kept};
 }
 
 }  // namespace
@@ -78,15 +109,24 @@ OpCases reduction_cases() {
                 normalised(false, 0),
                 normalised(false, 1),
                 normalised(true, 0),
-                normalised(true, 1)};
-  add_reduction(cases, "sum", sum, naive::sum, Takes::AnyLayout);
-  add_reduction(cases, "mean", mean, naive::mean, Takes::AnyLayout);
+                normalised(true, 1),
+                normalised_on_pattern(false, 0),
+                normalised_on_pattern(false, 1),
+                normalised_on_pattern(true, 0),
+                normalised_on_pattern(true, 1)};
+  add_reduction(cases, "sum", sum, naive::sum);
+  add_reduction(cases, "mean", mean, naive::mean);
+  add_reduction(cases, "norm", norm, [](const Numbers& x) {
+    return std::sqrt(std::inner_product(x.begin(), x.end(), x.begin(), 0.0));
+  });
   add_reduction(
-      cases, "norm", norm,
+      cases, "vector_norm",
+      [](const Tensor& x, const Dims& dims, bool keep) { return vector_norm(x, 3, dims, keep); },
       [](const Numbers& x) {
-        return std::sqrt(std::inner_product(x.begin(), x.end(), x.begin(), 0.0));
-      },
-      Takes::AnyLayout);
+        return std::cbrt(std::accumulate(x.begin(), x.end(), 0.0, [](double total, double v) {
+          return total + std::abs(v * v * v);
+        }));
+      });
   add_reduction(cases, "prod", prod, [](const Numbers& x) {
     return std::accumulate(x.begin(), x.end(), 1.0, std::multiplies());
   });
@@ -94,7 +134,7 @@ OpCases reduction_cases() {
                 [](const Numbers& x) { return *std::max_element(x.begin(), x.end()); });
   add_reduction(cases, "amin", amin,
                 [](const Numbers& x) { return *std::min_element(x.begin(), x.end()); });
-  add_reduction(cases, "logsumexp", logsumexp, naive::logsumexp);
+  add_reduction(cases, "logsumexp", logsumexp, naive::logsumexp, Takes::Strided);
   add_reduction(
       cases, "var",
       [](const Tensor& x, const Dims& dims, bool keep) { return var(x, dims, {.keepdim = keep}); },

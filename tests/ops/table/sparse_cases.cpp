@@ -9,25 +9,27 @@ OpCases sparse_cases() {
                                      {stored({2, 3}, Fill::Nothing)},
                                      {stored({0, 3})},
                                      {stored({3, 0})},
-                                     {stored({1, 5})}};
-  return {
+                                     {stored({1, 5})},
+                                     {stored({2, 2, 3})}};
+  OpCases cases{
       {.name = "to_dense",
        .call = [](In in) { return in[0].to_dense(); },
        .oracle = unchanged,
        .samples = patterns},
-      {.name = "to_sparse/other_layout",
+      {.name = "to_sparse/from_strided",
        .call =
            [](In in) {
-             return in[0].to_sparse(in[0].layout() == sparse_csr ? sparse_csc : sparse_csr);
+             return in[0]
+                 .to_sparse_csr()
+                 .to_dense()
+                 .to_sparse_bsc({2, 1})
+                 .to_dense()
+                 .to_sparse(sparse_coo, {.dense_dim = 1})
+                 .to_dense();
            },
        .oracle = unchanged,
-       .samples = patterns,
-       .layout = Result::OppositeOfFirstSparse},
-      {.name = "to_sparse/from_strided",
-       .call = [](In in) { return in[0].to_sparse_csr().to_dense().to_sparse_csc().to_dense(); },
-       .oracle = unchanged,
        .samples = {{dense({2, 3})}, {dense({0, 3})}},
-       .errors = {{"is a matrix", {dense({2, 3, 2})}}}},
+       .errors = {{"needs two dimensions", {dense({2})}}}},
       {.name = "sparse_mask",
        .call = [](In in) { return in[1].sparse_mask(in[0]); },
        .oracle = [](PlainIn in) { return naive::on_pattern(in[1], in[0]); },
@@ -36,17 +38,16 @@ OpCases sparse_cases() {
                    {stored({3, 4}), stored({3, 4}, Fill::Nothing)}},
        .errors = {{"must be equal", {stored({3, 4}), dense({4})}},
                   {"takes a sparse tensor", {dense({2, 2}), dense({2, 2})}}},
-       .layout = Result::LikeFirstSparse},
-      {.name = "values",
-       .call = [](In in) { return in[0].with_values(cos(in[0].values())); },
+       .layout = result::kept},
+      {.name = "with_values",
+       .call = [](In in) { return in[0].with_values(cos(in[0].flat_values())); },
        .oracle =
            [](PlainIn in) {
              return naive::on_pattern(naive::map(in[0], [](double x) { return std::cos(x); }),
                                       in[0]);
            },
        .samples = patterns,
-       .errors = {{"takes a sparse tensor", {dense({2, 2})}}},
-       .layout = Result::LikeFirstSparse},
+       .layout = result::kept},
       {.name = "sparse_csr_tensor",
        .call =
            [](In in) {
@@ -63,6 +64,18 @@ OpCases sparse_cases() {
        .samples = {{dense({4})}},
        .errors = {{"there are 4 indices", {dense({3})}}}},
   };
+  for (const Layout layout : {sparse_coo, sparse_csr, sparse_csc, sparse_bsr, sparse_bsc}) {
+    ToSparseOptions options{.dense_dim = 0};
+    if (layout == sparse_bsr || layout == sparse_bsc) options.blocksize = Shape{2, 1};
+    cases.push_back({.name = "to_sparse/" + to_string(layout),
+                     .call = [=](In in) { return in[0].to_sparse(layout, options); },
+                     .oracle = unchanged,
+                     .samples = {{stored({4, 3}, Fill::EmptyRows)},
+                                 {stored({2, 2, 2}, Fill::StoredZeros)},
+                                 {stored({0, 2})}},
+                     .layout = [=](const Tensor&) { return layout; }});
+  }
+  return cases;
 }
 
 }  // namespace sievegrad::test

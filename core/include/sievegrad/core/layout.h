@@ -7,11 +7,14 @@
 namespace sievegrad {
 
 /// How a tensor's entries are stored.
-enum class Layout : std::uint8_t { Strided, SparseCsr, SparseCsc };
+enum class Layout : std::uint8_t { Strided, SparseCsr, SparseCsc, SparseCoo, SparseBsr, SparseBsc };
 
 inline constexpr Layout strided = Layout::Strided;
 inline constexpr Layout sparse_csr = Layout::SparseCsr;
 inline constexpr Layout sparse_csc = Layout::SparseCsc;
+inline constexpr Layout sparse_coo = Layout::SparseCoo;
+inline constexpr Layout sparse_bsr = Layout::SparseBsr;
+inline constexpr Layout sparse_bsc = Layout::SparseBsc;
 
 std::string to_string(Layout layout);
 

@@ -31,6 +31,13 @@ struct BackwardOptions {
   bool create_graph = false;
 };
 
+struct ToSparseOptions {
+  /// For BSR and BSC. Unset: the tensor's own.
+  std::optional<Shape> blocksize{};
+  /// Trailing dimensions that are stored whole. Unset: a sparse tensor's own, else none.
+  std::optional<std::int64_t> dense_dim{};
+};
+
 /// Removes the hook that it came from. Dropping the handle leaves the hook in place.
 class HookHandle {
  public:
@@ -75,6 +82,13 @@ class Tensor {
   Layout layout() const;
   /// True in every layout but strided.
   bool is_sparse() const;
+  // The dimensions, in order: those of a compressed layout's batch, the sparse ones, and those that
+  // are stored whole.
+  std::int64_t batch_dim() const;
+  std::int64_t sparse_dim() const;
+  std::int64_t dense_dim() const;
+  /// Unset outside BSR and BSC.
+  std::optional<Shape> blocksize() const;
   /// In elements. The strides of an operation's result are unspecified.
   Shape strides() const;
   bool is_contiguous() const;
@@ -106,18 +120,23 @@ class Tensor {
   Tensor to(Device device) const;
   Tensor contiguous() const;
   Tensor to_dense() const;
-  /// Stores a strided matrix's nonzeros, or a sparse one's entries, in `layout`.
-  Tensor to_sparse(Layout layout) const;
+  /// Stores a strided tensor's nonzeros, or a sparse one's entries, in `layout`. Blocks and dense
+  /// dimensions are filled up with stored zeros.
+  Tensor to_sparse(Layout layout = sparse_coo, const ToSparseOptions& options = {}) const;
+  Tensor to_sparse_coo() const { return to_sparse(sparse_coo); }
   Tensor to_sparse_csr() const { return to_sparse(sparse_csr); }
   Tensor to_sparse_csc() const { return to_sparse(sparse_csc); }
+  Tensor to_sparse_bsr(const Shape& blocksize) const { return to_sparse(sparse_bsr, {blocksize}); }
+  Tensor to_sparse_bsc(const Shape& blocksize) const { return to_sparse(sparse_bsc, {blocksize}); }
   /// Patterns are always sorted and free of duplicates, so this returns the tensor itself.
   Tensor coalesce() const { return *this; }
   /// A differentiable copy of the values, on the same pattern.
   Tensor clone() const;
-  /// The transpose of a matrix, sharing its memory. CSR becomes CSC and the reverse.
+  /// The transpose of a matrix, sharing its memory unless it is COO; see `transpose`.
   Tensor t() const;
 
-  /// A sparse tensor's stored values in canonical order: a differentiable view.
+  /// A sparse tensor's stored values in canonical order, as a differentiable view of [batch...,
+  /// count, block..., dense...]. This and the index arrays need equal counts in a batch's items.
   Tensor values() const;
   /// The stored values of a tensor in any layout, as a vector.
   Tensor flat_values() const;
@@ -126,12 +145,14 @@ class Tensor {
   /// This tensor's entries at the positions that the sparse `mask` stores, on `mask`'s pattern.
   Tensor sparse_mask(const Tensor& mask) const;
   // Copies of the index arrays, so that a pattern cannot be damaged from outside.
+  Tensor indices() const;
   Tensor crow_indices() const;
   Tensor col_indices() const;
   Tensor ccol_indices() const;
   Tensor row_indices() const;
 
-  /// A view, one Index per leading dimension: `x.index({Slice{.start = 1}, 0})` is `x[1:, 0]`.
+  /// One Index per leading dimension: `x.index({Slice{.start = 1}, 0})` is `x[1:, 0]`. A view of a
+  /// strided tensor, and a copy from a sparse one.
   Tensor index(const std::vector<Index>& indices) const;
   Tensor operator[](std::int64_t position) const;
 
@@ -160,7 +181,7 @@ class Tensor {
   /// tensor's stored entries; it may be left out for a tensor of one element.
   void backward(const Tensor& gradient = {}, const BackwardOptions& options = {}) const;
   /// A leaf's gradient, with the leaf's layout, pattern, dtype and device. Undefined until a
-  /// backward pass reaches the leaf.
+  /// backward pass reaches the leaf. After `embedding` with `sparse`, it is COO with whole rows.
   Tensor grad() const;
   /// Replaces a leaf's gradient by `gradient` projected onto its pattern. Undefined clears it.
   void set_grad(const Tensor& gradient) const;

@@ -14,13 +14,16 @@ using sievegrad::binary_cross_entropy;
 using sievegrad::binary_cross_entropy_with_logits;
 using sievegrad::cross_entropy;
 using sievegrad::dropout;
+using sievegrad::embedding;
 using sievegrad::gelu;
 using sievegrad::layer_norm;
+using sievegrad::leaky_relu;
 using sievegrad::linear;
 using sievegrad::log_softmax;
 using sievegrad::mse_loss;
 using sievegrad::relu;
 using sievegrad::sigmoid;
+using sievegrad::silu;
 using sievegrad::softmax;
 using sievegrad::tanh;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sievegrad/nn/module.h>
+#include <sievegrad/ops/layers.h>
 
 #include <initializer_list>
 
@@ -42,6 +43,8 @@ struct SparseLinearOptions {
   bool bias = true;
   DType dtype = float32;
   Device device{};
+  /// For BSR and BSC.
+  std::optional<Shape> blocksize{};
 };
 
 /// Linear with a sparse weight on a uniformly random pattern. A row's fan-in is its stored count.
@@ -53,6 +56,19 @@ class SparseLinear : public Linear {
 
  private:
   SparseLinear() = default;
+};
+
+/// `embedding` with a table of [count, width], which starts standard normal. A padding row is zero.
+class Embedding : public Module {
+ public:
+  Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
+            const EmbeddingOptions& options = {});
+  Tensor forward(const Tensor& input) override;
+  const Tensor& weight() const { return weight_; }
+
+ private:
+  Tensor weight_;
+  EmbeddingOptions options_;
 };
 
 class ReLU : public Module {

@@ -38,6 +38,10 @@ struct State {
 void carry_state(State& state, const Tensor& param);
 
 /// The base of optimizers: override `update`.
+///
+/// The built-in ones treat a row-sparse gradient, from `embedding`, as its dense form. Plain SGD
+/// and Adagrad without weight decay then leave the other rows as they are, and so cost only the
+/// rows touched. SparseAdam skips them by design.
 class Optimizer {
  public:
   Optimizer(const Tensors& params, double lr, double weight_decay = 0);
@@ -133,6 +137,69 @@ struct AdamWOptions {
 class AdamW : public Adam {
  public:
   explicit AdamW(const Tensors& params, const AdamWOptions& options = {});
+};
+
+struct SparseAdamOptions {
+  double lr = 1e-3;
+  Betas betas{};
+  double eps = 1e-8;
+};
+
+/// Adam on the entries that the gradient stores, with eps added before the bias correction. The
+/// others, and their moments, stay as they are.
+class SparseAdam : public Optimizer {
+ public:
+  explicit SparseAdam(const Tensors& params, const SparseAdamOptions& options = {});
+
+ protected:
+  void update(const Tensor& param, State& state, const ParamGroup& group) override;
+
+ private:
+  SparseAdamOptions options_;
+};
+
+struct AdagradOptions {
+  double lr = 1e-2;
+  double lr_decay = 0;
+  double weight_decay = 0;
+  double initial_accumulator_value = 0;
+  double eps = 1e-10;
+};
+
+/// g += weight_decay p; s += g^2; p -= lr g / (sqrt(s) + eps) / (1 + earlier steps x lr_decay).
+/// State: "sum".
+class Adagrad : public Optimizer {
+ public:
+  explicit Adagrad(const Tensors& params, const AdagradOptions& options = {});
+
+ protected:
+  void update(const Tensor& param, State& state, const ParamGroup& group) override;
+
+ private:
+  AdagradOptions options_;
+};
+
+struct RMSpropOptions {
+  double lr = 1e-2;
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum = 0;
+  /// Take the squared running mean of g from v.
+  bool centered = false;
+};
+
+/// g += weight_decay p; v = alpha v + (1 - alpha) g^2; b = momentum b + g / (sqrt(v) + eps);
+/// p -= lr b. State: "square_avg", and if used "momentum_buffer" and "grad_avg".
+class RMSprop : public Optimizer {
+ public:
+  explicit RMSprop(const Tensors& params, const RMSpropOptions& options = {});
+
+ protected:
+  void update(const Tensor& param, State& state, const ParamGroup& group) override;
+
+ private:
+  RMSpropOptions options_;
 };
 
 }  // namespace sievegrad::optim

@@ -2,7 +2,7 @@
 
 // The parts from which rules that change a sparse weight's pattern are written. Stored entries are
 // named by their position in `values()`, and unstored ones by coordinates: an int64 tensor of
-// [2, count], rows and then columns.
+// [2, count], rows and then columns. The weight is a COO, CSR or CSC matrix.
 
 #include <sievegrad/core/tensor.h>
 
@@ -18,6 +18,8 @@ namespace sievegrad::sparsity {
 
 struct PruneOptions {
   Layout layout = sparse_csr;
+  /// For BSR and BSC, which keep the blocks with the largest sums of magnitudes.
+  std::optional<Shape> blocksize{};
 };
 
 /// The round((1 - sparsity) x rows x columns) entries of largest magnitude, or all that a sparse

@@ -12,6 +12,13 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::sparsity {
 
+/// What a schedule needs to go on where another stopped.
+struct ScheduleState {
+  std::int64_t steps = 0;
+  /// Each weight's stored count at the start.
+  std::vector<std::int64_t> initial_counts{};
+};
+
 /// The base of rules: override `update`. The optimizer must outlive it.
 class Schedule {
  public:
@@ -23,7 +30,9 @@ class Schedule {
 
   /// Call it after each of the optimizer's steps. True if it changed a pattern.
   bool step();
-  std::int64_t steps() const { return steps_; }
+  std::int64_t steps() const { return state_.steps; }
+  const ScheduleState& state() const { return state_; }
+  void load_state(const ScheduleState& state);
   const Tensors& weights() const { return weights_; }
 
  protected:
@@ -38,7 +47,7 @@ class Schedule {
   Tensors weights_;
   optim::Optimizer& optimizer_;
   std::int64_t interval_;
-  std::int64_t steps_ = 0;
+  ScheduleState state_;
 };
 
 struct SETOptions {
@@ -104,7 +113,6 @@ class GradualPruning : public Schedule {
 
  private:
   GradualPruningOptions options_;
-  std::vector<std::int64_t> initial_counts_;
 };
 
 }  // namespace sievegrad::sparsity

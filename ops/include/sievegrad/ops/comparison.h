@@ -1,6 +1,8 @@
 #pragma once
 
-// Comparisons and selection on strided tensors, with broadcasting. Comparisons give bool.
+// Comparisons and selection, with broadcasting. Comparisons give bool. Where the result is false or
+// zero at every unstored entry, as for `x > 0` and `x != y`, sparse operands give a sparse result;
+// otherwise they are refused.
 
 #include <sievegrad/core/tensor.h>
 

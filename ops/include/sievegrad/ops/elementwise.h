@@ -5,7 +5,8 @@
 // On a sparse tensor an operation that takes zero to zero keeps the pattern, and one that would
 // fill it throws LayoutError. Between sparse tensors `+`, `-`, `maximum` and `minimum` take the
 // union of the patterns and `*` the intersection, in the left operand's layout. Sparse `*` or `/`
-// strided keeps the pattern; sparse `+` strided is strided, and needs equal shapes.
+// strided keeps the pattern; sparse `+` strided is strided, and that operand must have the result's
+// shape.
 
 #include <sievegrad/core/tensor.h>
 
@@ -20,6 +21,8 @@ Tensor abs(const Tensor& x);
 Tensor sign(const Tensor& x);
 Tensor floor(const Tensor& x);
 Tensor ceil(const Tensor& x);
+/// Towards zero.
+Tensor trunc(const Tensor& x);
 /// To the nearest integer, and halves to the even one.
 Tensor round(const Tensor& x);
 Tensor square(const Tensor& x);
@@ -40,12 +43,23 @@ Tensor reciprocal(const Tensor& x);
 Tensor sin(const Tensor& x);
 Tensor cos(const Tensor& x);
 Tensor tan(const Tensor& x);
+Tensor asin(const Tensor& x);
+Tensor atan(const Tensor& x);
+Tensor sinh(const Tensor& x);
+Tensor cosh(const Tensor& x);
+Tensor asinh(const Tensor& x);
+Tensor atanh(const Tensor& x);
 Tensor tanh(const Tensor& x);
 /// 1 / (1 + exp(-x)).
 Tensor sigmoid(const Tensor& x);
 Tensor erf(const Tensor& x);
 /// x times the standard normal distribution function of x.
 Tensor gelu(const Tensor& x);
+
+/// x where it is positive, else negative_slope x.
+Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
+/// x sigmoid(x).
+Tensor silu(const Tensor& x);
 
 Tensor add(const Operand& a, const Operand& b);
 Tensor sub(const Operand& a, const Operand& b);

@@ -9,6 +9,16 @@ namespace sievegrad {
 /// A sparse tensor keeps its pattern.
 Tensor dropout(const Tensor& input, double p = 0.5, bool training = true);
 
+struct EmbeddingOptions {
+  /// Give a leaf a COO gradient with just the rows that were looked up.
+  bool sparse = false;
+  /// A row that gets no gradient.
+  std::optional<std::int64_t> padding_idx{};
+};
+
+/// The rows of the strided `weight` that the int32 or int64 `input` lists, as [input..., width].
+Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options = {});
+
 struct LayerNormOptions {
   Tensor weight{};
   Tensor bias{};

@@ -5,12 +5,26 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
-/// The matrix product, with NumPy's rules for vectors and batches. Either operand may be a sparse
-/// matrix, whose unstored entries count as zero even against NaN. The result is strided.
+/// The matrix product, with NumPy's rules for vectors and batches, in any layouts. Unstored entries
+/// count as zero even against NaN. Two sparse factors give a sparse result, in the left one's
+/// layout; else it is strided.
 Tensor matmul(const Tensor& a, const Tensor& b);
 
-/// input weight^T + bias, for `input` of [..., in], `weight` of [out, in] in any layout, and `bias`
-/// of [out] or undefined.
+/// `matmul` of two equally long batches of matrices.
+Tensor bmm(const Tensor& a, const Tensor& b);
+
+struct AddmmOptions {
+  double beta = 1;
+  double alpha = 1;
+};
+
+/// beta x input + alpha x (mat1 mat2), for matrices, with `input` broadcast. It is sparse if all
+/// three are. With beta 0, `input`'s values are not read.
+Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
+             const AddmmOptions& options = {});
+
+/// input weight^T + bias, for `input` of [..., in] and `weight` of [out, in] in any layouts, and a
+/// strided `bias` of [out] or undefined.
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {});
 
 }  // namespace sievegrad

@@ -1,7 +1,8 @@
 #pragma once
 
 // Reductions over `dims`, or over everything if that is empty. With `keepdim` the reduced
-// dimensions stay, with size 1. Results are strided.
+// dimensions stay, with size 1. Unstored entries count as zeros. Results are strided, except for
+// COO with two or more sparse dimensions left.
 
 #include <sievegrad/core/tensor.h>
 
@@ -10,23 +11,23 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
-/// Any layout. Integers and bools sum to int64.
+/// Integers and bools sum to int64.
 Tensor sum(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-/// Any layout. Divides by the full length, unstored entries included.
+/// Divides by the full length, unstored entries included.
 Tensor mean(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-/// sqrt(sum(x^2)) in any layout, with gradient 0 where it is 0.
+/// sqrt(sum(x^2)), with gradient 0 where it is 0.
 Tensor norm(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-
-// These take strided tensors.
+/// sum(|x|^ord)^(1/ord). Order 0 counts the nonzeros, and infinity takes the largest magnitude.
+Tensor vector_norm(const Tensor& x, double ord, const Dims& dims = {}, bool keepdim = false);
 Tensor prod(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-/// NaN wins, and ties share the gradient equally.
+/// NaN wins, and ties share the gradient equally. The share of an unstored zero is dropped.
 Tensor amax(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor amin(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-/// log(sum(exp(x))), without overflow.
+/// log(sum(exp(x))), without overflow, of a strided tensor.
 Tensor logsumexp(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor any(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor all(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-/// The first position of the largest element along `dim`, or in the flattened tensor.
+/// The first position of the largest element along `dim`, or in the flattened strided tensor.
 Tensor argmax(const Tensor& x, std::optional<std::int64_t> dim = {}, bool keepdim = false);
 Tensor argmin(const Tensor& x, std::optional<std::int64_t> dim = {}, bool keepdim = false);
 
@@ -40,7 +41,7 @@ Tensor var(const Tensor& x, const Dims& dims = {}, const VarianceOptions& option
 /// The root of `var`. PyTorch's name, `std`, would clash with the namespace.
 Tensor stddev(const Tensor& x, const Dims& dims = {}, const VarianceOptions& options = {});
 
-/// exp(x) / sum(exp(x)) along `dim`.
+/// exp(x) / sum(exp(x)) along `dim` of a strided tensor; see also `sparse::softmax`.
 Tensor softmax(const Tensor& x, std::int64_t dim);
 /// x - logsumexp(x) along `dim`.
 Tensor log_softmax(const Tensor& x, std::int64_t dim);

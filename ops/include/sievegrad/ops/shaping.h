@@ -1,6 +1,7 @@
 #pragma once
 
-// Shapes and indexing. Unless stated, these take strided tensors and give views.
+// Shapes and indexing, in any layout. Unless stated, a strided tensor gives a view. A sparse one
+// keeps its layout where that can hold the result; else it is CSR or CSC if that can, else COO.
 
 #include <sievegrad/core/tensor.h>
 
@@ -19,9 +20,10 @@ Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim = {});
 Tensor unsqueeze(const Tensor& x, std::int64_t dim);
 /// Broadcasts to `shape`, in which -1 keeps a size.
 Tensor expand(const Tensor& x, const Shape& shape);
-/// Any layout. CSR becomes CSC and the reverse.
+/// Swapping the compressed dimensions turns CSR into CSC and BSR into BSC, and shares memory. COO
+/// is sorted again, so its values are copied.
 Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1);
-/// Any layout. Dimension i of the result is dimension `dims[i]` of `x`.
+/// Dimension i of the result is dimension `dims[i]` of `x`.
 Tensor permute(const Tensor& x, const Dims& dims);
 
 /// Python's slicing along `dim`: negative bounds count from the end, and bounds are clipped.
@@ -33,7 +35,7 @@ Tensor select(const Tensor& x, std::int64_t dim, std::int64_t position);
 /// A copy of the positions along `dim` that the int32 or int64 vector `index` lists.
 Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index);
 
-/// A copy of the tensors, joined along `dim`.
+/// A copy of the tensors, joined along `dim`, in the layout of the first that is sparse.
 Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim = 0);
 /// A copy of the tensors, joined along a new dimension `dim`.
 Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim = 0);

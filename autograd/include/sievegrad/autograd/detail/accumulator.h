@@ -11,7 +11,9 @@ class ProductObserver;
 /// `create_graph` owns the graph.
 struct Leaf {
   std::mutex mutex;
-  Array grad;
+  Gradient grad;  ///< Whole, or some rows.
+  /// While the leaf is frozen: its accumulator, whose hooks and graphs count again once it thaws.
+  Edge parked;
   std::vector<std::weak_ptr<ProductObserver>> observers;
 };
 
@@ -23,7 +25,8 @@ class Accumulator final : public Node {
 
   std::string_view name() const override { return "accumulate"; }
   void check() const override;
-  Grads backward(std::vector<Array>& output_grads, const Needs& needs) override;
+  bool takes_rows() const override { return true; }
+  Grads backward(Grads& output_grads, const Needs& needs) override;
 
   std::shared_ptr<Leaf> leaf() const { return leaf_.lock(); }
   /// Marks the leaf's values as replaced, which makes graphs that reach this node stale.
@@ -34,7 +37,11 @@ class Accumulator final : public Node {
   std::atomic<bool> retired_ = false;
 };
 
-/// total += part, in place where nothing else can see `total`, which may be undefined.
-void accumulate(Array& total, Gradient part);
+/// total += part, in place where nothing else can see `total`, which may be undefined. The total
+/// is never a window, and stays some rows for as long as every part is.
+void accumulate(Gradient& total, Gradient part);
+
+/// With zeros outside its window or rows.
+Array whole(const Gradient& gradient);
 
 }  // namespace sievegrad::detail

@@ -51,8 +51,8 @@ class PrimitiveNode final : public SavingNode {
   bool passes_values_through() const override {
     return requires { Primitive::passes_values; };
   }
-  Grads backward(std::vector<Array>& output_grads, const Needs& needs) override {
-    return primitive_.vjp(output_grads[0], restore(), needs);
+  Grads backward(Grads& output_grads, const Needs& needs) override {
+    return primitive_.vjp(output_grads[0].values, restore(), needs);
   }
 
  private:

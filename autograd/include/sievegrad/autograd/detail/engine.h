@@ -16,6 +16,6 @@ void run_backward(const BackwardPass& pass);
 
 /// The gradients at `targets`, undefined where the roots do not depend on one. No leaf changes, and
 /// only the nodes between roots and targets run.
-std::vector<Array> run_grad(const BackwardPass& pass, const std::vector<Edge>& targets);
+Grads run_grad(const BackwardPass& pass, const std::vector<Edge>& targets);
 
 }  // namespace sievegrad::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sievegrad/core/detail/array.h>
+#include <sievegrad/core/detail/pattern.h>
 
 #include <functional>
 #include <mutex>
@@ -21,15 +21,20 @@ struct Window {
   Array of(const Array& x) const { return x.sliced(dim, start, length, step); }
 };
 
-/// What travels along an edge: a whole gradient, or one that is zero outside a window, so that a
-/// thousand slices do not cost a thousand whole arrays. Undefined values stand for zero.
+/// What travels along an edge: a whole gradient, or one that is zero outside a window or outside
+/// some rows, so that a thousand slices do not cost a thousand whole arrays. Undefined values stand
+/// for zero.
 struct Gradient {
   Gradient() = default;
   Gradient(Array whole) : values(std::move(whole)) {}
   Gradient(Array part, const Window& where) : values(std::move(part)), window(where) {}
+  Gradient(Array part, Pattern which) : values(std::move(part)), rows(std::move(which)) {}
+
+  bool is_rows() const { return rows.is_sparse(); }
 
   Array values;
   std::optional<Window> window;
+  Pattern rows;  ///< COO with one sparse dimension, or none.
 };
 
 using Grads = std::vector<Gradient>;
@@ -39,7 +44,7 @@ using Needs = std::vector<bool>;
 /// May return a replacement for the gradient of one output.
 struct Hook {
   Int output = 0;
-  std::function<Array(const Array&)> call;
+  std::function<Gradient(const Gradient&)> call;
 };
 using Hooks = std::vector<std::shared_ptr<const Hook>>;
 
@@ -55,7 +60,9 @@ class Node : public std::enable_shared_from_this<Node> {
   /// Throws if `backward` could not give right gradients.
   virtual void check() const = 0;
   /// The inputs' gradients, given the outputs', which it may consume. At least one is defined.
-  virtual Grads backward(std::vector<Array>& output_grads, const Needs& needs) = 0;
+  virtual Grads backward(Grads& output_grads, const Needs& needs) = 0;
+  /// Whether it takes a gradient of some rows as it is. Other nodes get whole ones.
+  virtual bool takes_rows() const { return false; }
   /// Frees what only `backward` reads.
   virtual void release() {}
   /// Whether the output holds the first input's entries, in the same order.

@@ -57,6 +57,8 @@ Array gemm(const Array& a, const Array& b);
 
 /// out[i] = x[sources[i]] along `dim`, and zero where there is no source.
 Array gather(const Array& x, const IndexMap& map, Int dim = 0);
+/// The `rows` of a table, whose gradient then holds those rows alone.
+Array look_up(const Array& table, const Array& rows);
 /// out[s] = the sum of x[i] over the i whose source is s.
 Array segment_sum(const Array& x, const IndexMap& map, Int dim = 0);
 

@@ -34,7 +34,7 @@ struct Edge {
 /// An array's slot in the graph. Only `autograd/` looks inside.
 struct History {
   Edge edge{};
-  std::shared_ptr<Leaf> leaf{};       ///< Set on a leaf that requires grad.
+  std::shared_ptr<Leaf> leaf{};       ///< Set on a leaf that requires grad, or once did.
   std::shared_ptr<ArrayImpl> base{};  ///< Set on a view: the array, itself no view, that it shows.
   /// On a base, the count of recorded writes. On a view, that count when the view was taken, or -1
   /// if it was taken in no-grad mode and so follows none.

@@ -12,6 +12,17 @@ Int checked_numel(const Shape& shape);
 /// The product of the sizes from `first` up to `last`.
 Int product(const Shape& shape, Int first, Int last);
 
+/// The sizes from `first` up to `last`.
+Shape part_of(const Shape& shape, Int first, Int last);
+Shape joined(Shape first, const Shape& second);
+/// With sizes of 1 in front, up to `rank` dimensions.
+Shape padded(Shape shape, Int rank);
+Shape permuted(const Shape& shape, const Dims& order);
+/// 0, 1, ... rank - 1.
+Dims dims_below(Int rank);
+/// The coordinates of a row-major position.
+Shape index_at(Int position, const Shape& shape);
+
 Shape contiguous_strides(const Shape& shape);
 
 /// `dim` in [0, rank), counting a negative one from the end.

@@ -9,6 +9,10 @@ namespace sievegrad::detail {
 void* host_allocate(std::int64_t bytes);
 void host_free(void* data, std::int64_t bytes) noexcept;
 
+/// Refuses a result that has been counted, before anything is allocated for it, if the machine's
+/// memory cannot hold it.
+void check_result_fits(std::int64_t entries, std::int64_t bytes_per_entry);
+
 /// An owned, uninitialised run of `T`, for plans and scratch space.
 template <class T>
 class HostBuffer {

@@ -1,48 +1,70 @@
 #pragma once
 
 #include <sievegrad/core/detail/array.h>
+#include <sievegrad/core/detail/form.h>
 #include <sievegrad/core/detail/plan_cache.h>
-#include <sievegrad/core/layout.h>
 
 namespace sievegrad::detail {
 
-/// Compressed rows in canonical form: each row's indices are in range, ascending and distinct.
-/// `offsets` and `indices` are contiguous, and both int32 if every count fits, else both int64.
+/// The stored cells in canonical order: in range, ascending and distinct.
+///
+/// A compressed layout holds rows of cells, with the items of a batch stacked, so that their counts
+/// may differ. `offsets` and `indices` are contiguous, and both int32 if every count fits, else
+/// both int64. COO has nothing per row: `indices` holds each cell's int64 position in the grid.
 struct Structure {
+  /// Read by rows and, if it is compressed, by columns.
+  std::array<Form, 2> forms;
   Int rows = 0;
   Int columns = 0;
   Array offsets;
   Array indices;
-  DType shown_index_dtype = int64;  ///< What the accessors hand to users.
   PlanCache plans;
 };
 
 /// Which entries of a sparse tensor are stored: a shared, immutable Structure and a way to read it.
-/// CSC reads the structure's rows as columns, so transposing shares indices, values and plans.
-/// A default Pattern stands for the strided layout.
+/// CSC and BSC read the structure's rows as columns, so transposing shares indices, values and
+/// plans. A default Pattern stands for the strided layout.
 class Pattern {
  public:
   Pattern() = default;
-  Pattern(std::shared_ptr<const Structure> structure, Layout layout)
-      : structure_(std::move(structure)), layout_(layout) {}
+  Pattern(std::shared_ptr<const Structure> structure, bool by_column)
+      : structure_(std::move(structure)), by_column_(by_column) {}
 
-  bool is_sparse() const { return layout_ != strided; }
-  Layout layout() const { return layout_; }
+  bool is_sparse() const { return structure_ != nullptr; }
+  Layout layout() const { return is_sparse() ? form().layout : strided; }
   const Structure& structure() const { return *structure_; }
-  bool by_column() const { return layout_ == sparse_csc; }
-  Int rows() const { return by_column() ? structure_->columns : structure_->rows; }
-  Int columns() const { return by_column() ? structure_->rows : structure_->columns; }
-  Shape shape() const { return {rows(), columns()}; }
+  const Form& form() const { return structure_->forms[by_column_ ? 1 : 0]; }
+  bool by_column() const { return by_column_; }
+  const Shape& shape() const { return form().shape; }
+  // Of a matrix.
+  Int rows() const { return shape()[0]; }
+  Int columns() const { return shape()[1]; }
+  /// The count of stored cells.
   Int stored() const { return structure_->indices.size(0); }
+  /// The count of stored scalars.
+  Int entries() const { return stored() * form().cell_size(); }
+  Shape values_shape() const {
+    Shape shape = form().cell();
+    shape.insert(0, stored());
+    return shape;
+  }
   Device device() const { return structure_->indices.device(); }
-  Pattern transposed() const { return {structure_, by_column() ? sparse_csr : sparse_csc}; }
+  /// Of a compressed layout.
+  Pattern transposed() const { return {structure_, !by_column_}; }
+
+  /// A plan for this reading of the structure. It must not hold this pattern, which would then
+  /// never be freed.
+  template <class Plan, class Build>
+  const Plan& plan(Int variant, const Build& build) const {
+    return structure_->plans.get<Plan>(2 * variant + (by_column_ ? 1 : 0), build);
+  }
 
   /// Identity, not equality of indices.
   bool operator==(const Pattern&) const = default;
 
  private:
   std::shared_ptr<const Structure> structure_;
-  Layout layout_ = strided;
+  bool by_column_ = false;
 };
 
 }  // namespace sievegrad::detail

@@ -5,16 +5,19 @@
 
 namespace sievegrad::detail {
 
-/// A strided tensor is its values. A sparse one has one value per stored entry, in canonical order.
+/// A strided tensor is its values. A sparse one has [stored cells, cell...], in canonical order.
 /// The graph sees the values alone, which is why a gradient always lies on its leaf's pattern.
 struct TensorImpl {
   Array values;
   Pattern pattern;
+  /// Set on what `grad()` returns, so that new data reaches the leaf.
+  std::weak_ptr<TensorImpl> gradient_of{};
 };
 
 /// The one door between Tensor and the internals.
 struct TensorAccess {
   static Tensor make(Array values, Pattern pattern);
+  static Tensor handle(std::shared_ptr<TensorImpl> impl);
   /// Refuses an undefined tensor.
   static const std::shared_ptr<TensorImpl>& impl(const Tensor& tensor);
 };

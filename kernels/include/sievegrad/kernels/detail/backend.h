@@ -114,6 +114,10 @@ class Backend {
   /// `offsets` and `order` are int64. Long segments go through a fixed tree.
   virtual void segment_sum(const View& in, const View& offsets, const View& order,
                            const View& out) = 0;
+  /// The same with Max or Min, in floating dtypes and int64. NaN wins, and an empty segment gives
+  /// `math::weakest`.
+  virtual void segment_extreme(ReduceOp op, const View& in, const View& offsets, const View& order,
+                               const View& out) = 0;
 
   // Index work, on vectors that are int64 unless stated.
   /// out[i] = i.

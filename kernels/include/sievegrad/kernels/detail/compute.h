@@ -76,7 +76,9 @@ Array gather(const Array& x, const Array& index, Int dim = 0);
 Array scatter(const Array& x, const Array& index, Int size, Int dim = 0);
 /// The same, into a contiguous `target` whose other slices are kept.
 void scatter_into(const Array& x, const Array& index, const Array& target, Int dim = 0);
-Array segment_sum(const Array& x, const Array& offsets, const Array& order, Int dim = 0);
+/// With Sum, Max or Min.
+Array segment_reduce(ReduceOp op, const Array& x, const Array& offsets, const Array& order,
+                     Int dim = 0);
 
 // Index work on vectors; see Backend.
 Array iota(Int count, Device device);

@@ -63,6 +63,7 @@ SIEVEGRAD_SHARED T floating_unary(UnaryOp op, T x) {
   switch (op) {
     case UnaryOp::Floor: return std::floor(x);
     case UnaryOp::Ceil: return std::ceil(x);
+    case UnaryOp::Trunc: return std::trunc(x);
     case UnaryOp::Round: return std::rint(x);
     case UnaryOp::Exp: return std::exp(x);
     case UnaryOp::Expm1: return std::expm1(x);
@@ -74,6 +75,12 @@ SIEVEGRAD_SHARED T floating_unary(UnaryOp op, T x) {
     case UnaryOp::Sin: return std::sin(x);
     case UnaryOp::Cos: return std::cos(x);
     case UnaryOp::Tan: return std::tan(x);
+    case UnaryOp::Asin: return std::asin(x);
+    case UnaryOp::Atan: return std::atan(x);
+    case UnaryOp::Sinh: return std::sinh(x);
+    case UnaryOp::Cosh: return std::cosh(x);
+    case UnaryOp::Asinh: return std::asinh(x);
+    case UnaryOp::Atanh: return std::atanh(x);
     case UnaryOp::Tanh: return std::tanh(x);
     case UnaryOp::Sigmoid: return T(1) / (T(1) + std::exp(-x));
     case UnaryOp::Erf: return std::erf(x);
@@ -182,6 +189,17 @@ SIEVEGRAD_SHARED T combine(ReduceOp op, T a, T b) {
     case ReduceOp::Min: return binary(BinaryOp::Minimum, a, b);
   }
   return a;
+}
+
+/// What Max or Min gives for no terms.
+template <class T>
+SIEVEGRAD_SHARED T weakest(ReduceOp op) {
+  using Limits = std::numeric_limits<T>;
+  if constexpr (Limits::has_infinity) {
+    return op == ReduceOp::Max ? -Limits::infinity() : Limits::infinity();
+  } else {
+    return op == ReduceOp::Max ? Limits::lowest() : Limits::max();
+  }
 }
 
 /// Whether `candidate` strictly beats `best` under Max or Min. NaN beats every number.

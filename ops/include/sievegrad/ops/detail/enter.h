@@ -36,6 +36,16 @@ Tensor enter(std::string_view name, std::initializer_list<Input> inputs, const B
   return enter(name, std::span(inputs.begin(), inputs.size()), body);
 }
 
+/// The same for a list, which must not be empty.
+template <class Body>
+Tensor enter_with_all(std::string_view name, const std::vector<Tensor>& tensors, const Body& body) {
+  const std::vector<Input> inputs(tensors.begin(), tensors.end());
+  return enter(name, std::span(inputs), [&] {
+    if (tensors.empty()) fail<ValueError>("needs at least one tensor.");
+    return body();
+  });
+}
+
 /// The values of a tensor that must be strided.
 const Array& strided_values(const Tensor& x);
 /// The same, and floating.

@@ -2,30 +2,41 @@
 
 // Where indices from users are checked.
 
-#include <sievegrad/core/detail/index_map.h>
-#include <sievegrad/core/detail/pattern.h>
+#include <sievegrad/pattern/detail/placement.h>
 
+#include <atomic>
 #include <string_view>
 
 namespace sievegrad::detail {
 
+/// Off for callers who vouch for the indices that they give to the sparse constructors.
+std::atomic<bool>& checks_invariants();
+
+/// While it lives, this thread checks indices whatever that setting: nobody vouches for stored
+/// ones.
+class InsistOnChecks {
+ public:
+  InsistOnChecks();
+  InsistOnChecks(const InsistOnChecks&) = delete;
+  InsistOnChecks& operator=(const InsistOnChecks&) = delete;
+  ~InsistOnChecks();
+};
+
 /// A private int64 copy of int32 or int64 indices. `what` names them in the error.
 Array copy_indices(const Array& indices, std::string_view what);
 
-/// Refuses a vector with an index outside [0, size), naming the first.
+/// Refuses an index outside [0, size), naming the first.
 void check_index_range(const Array& indices, Int size, std::string_view what);
 
-/// Refuses what is not the shape of a sparse matrix in `layout`.
-void check_sparse_type(const Shape& shape, Layout layout);
+/// The names of a compressed layout's two index arrays.
+std::string_view offsets_name(const Form& form);
+std::string_view indices_name(const Form& form);
 
-struct CanonicalPattern {
-  Pattern pattern;
-  /// The stored entry that each given entry adds to. Undefined if they were in canonical order.
-  IndexMap destinations;
-};
+/// Checks [dimensions, count] coordinates, sorts them and merges duplicates.
+Placement place_coordinates(const Array& indices, const Form& form);
 
-/// Checks compressed indices, sorts them and merges duplicates.
-CanonicalPattern checked_pattern(const Array& offsets, const Array& indices, const Shape& shape,
-                                 Layout layout);
+/// The same for compressed indices. `offsets` has the batch's dimensions, and counts from 0 in each
+/// item. `indices` has them too, or is one vector for all the items.
+Placement place_compressed(const Array& offsets, const Array& indices, const Form& form);
 
 }  // namespace sievegrad::detail

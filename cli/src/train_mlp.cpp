@@ -1,0 +1,115 @@
+#include <fmt/core.h>
+#include <sievegrad/sievegrad.h>
+
+#include "image_data.h"
+#include "progress.h"
+#include "train.h"
+
+namespace sievegrad::cli {
+namespace {
+
+/// The output layer stays dense: it is small, and every class needs its inputs.
+nn::Sequential build_mlp(const TrainSettings& settings, const ImageData& data, Device device) {
+  const double sparsity = settings.sparsity.value_or(0.9);
+  const auto widths =
+      settings.hidden.empty() ? std::vector<std::int64_t>{1024, 1024} : settings.hidden;
+  nn::Sequential model;
+  std::int64_t inputs = data.train.images.size(1);
+  for (const std::int64_t width : widths) {
+    if (sparsity == 0) {
+      model.append(nn::Linear(inputs, width, {.device = device}));
+    } else {
+      const nn::SparseLinear layer(
+          inputs, width,
+          {.sparsity = sparsity, .layout = layout_named(settings.layout), .device = device});
+      if (layer.weight().nnz() == 0) {
+        throw ValueError(
+            fmt::format("--sparsity {} leaves no weight in a layer of {} by {}. Lower it.",
+                        sparsity, width, inputs));
+      }
+      model.append(layer);
+    }
+    model.append(nn::ReLU());
+    inputs = width;
+  }
+  model.append(nn::Linear(inputs, data.classes, {.device = device}));
+  return model;
+}
+
+/// Patterns settle for the last quarter of the run.
+std::unique_ptr<sparsity::Schedule> build_rewiring(const std::string& rule, const nn::Module& model,
+                                                   optim::Optimizer& optimizer,
+                                                   std::int64_t steps) {
+  const std::int64_t end_step = steps - steps / 4;
+  const std::int64_t interval = std::clamp<std::int64_t>(end_step / 4, 1, 100);
+  if (rule == "set") {
+    return std::make_unique<sparsity::SET>(
+        model, optimizer, sparsity::SETOptions{.interval = interval, .end_step = end_step});
+  }
+  if (rule == "rigl") {
+    return std::make_unique<sparsity::RigL>(
+        model, optimizer, sparsity::RigLOptions{.interval = interval, .end_step = end_step});
+  }
+  return nullptr;
+}
+
+double accuracy(nn::Module& model, const ImageData& data, std::int64_t batch_size) {
+  const NoGradGuard no_grad;
+  model.eval();
+  double right = 0;
+  for (const Tensors& batch :
+       data::DataLoader({data.test.images, data.test.labels}, {.batch_size = batch_size})) {
+    const Tensor logits = model(data.standardised(batch[0]));
+    // The last step of a run has no later loss to show that it diverged.
+    check_loss(cross_entropy(logits, batch[1]).item(), [] { return "on the test data"; });
+    right += sum(argmax(logits, 1) == batch[1]).item();
+  }
+  model.train();
+  return right / static_cast<double>(data.test.labels.size(0));
+}
+
+}  // namespace
+
+void train_mlp(const TrainSettings& settings, const Console& console, TrainResult& result) {
+  if (settings.sparsity == 0 && settings.rewire != "none") {
+    throw ValueError("--rewire needs sparse layers. Give a --sparsity above 0, or drop --rewire.");
+  }
+  const std::int64_t epochs = settings.epochs.value_or(10);
+  const std::int64_t batch_size = settings.batch.value_or(256);
+  const ImageData data =
+      read_image_data(settings.data.value_or(fashion_mnist_folder), result.device);
+  const data::DataLoader loader({data.train.images, data.train.labels},
+                                {.batch_size = batch_size, .shuffle = true});
+  const std::int64_t steps = epochs * loader.size();
+  nn::Sequential model = build_mlp(settings, data, result.device);
+  optim::Adam optimizer(model.parameters(), {.lr = settings.lr.value_or(2e-3)});
+  optim::lr_scheduler::CosineAnnealingLR rates(optimizer, steps);
+  const auto rewiring = build_rewiring(settings.rewire, model, optimizer, steps);
+
+  Progress progress(console, epochs, loader.size());
+  for (std::int64_t epoch = 1; epoch <= epochs; ++epoch) {
+    double total_loss = 0;
+    std::int64_t step = 0;
+    const double seconds = timed(result, [&] {
+      for (const Tensors& batch : loader) {
+        optimizer.zero_grad();
+        const Tensor loss = cross_entropy(model(data.standardised(batch[0])), batch[1]);
+        const double value = loss.item();
+        ++step;
+        check_loss(value, [&] { return fmt::format("at step {} of epoch {}", step, epoch); });
+        loss.backward();
+        optimizer.step();
+        rates.step();
+        if (rewiring) rewiring->step();
+        total_loss += value * static_cast<double>(batch[1].size(0));
+        progress.step(epoch, step, value);
+      }
+    });
+    result.losses.push_back(total_loss / static_cast<double>(data.train.labels.size(0)));
+    result.test_accuracy = accuracy(model, data, std::max<std::int64_t>(batch_size, 256));
+    progress.epoch(epoch, result.losses.back(), result.test_accuracy, seconds);
+  }
+  count_memory(model.parameters(), optimizer, result);
+}
+
+}  // namespace sievegrad::cli

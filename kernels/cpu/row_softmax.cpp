@@ -1,0 +1,34 @@
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/fused.h>
+
+#include "parallel.h"
+#include "simd/loops.h"
+
+namespace sievegrad::detail::fused {
+namespace {
+
+using namespace tuned;
+
+Array run(bool log, const Structure& rows, const Array& x, const Array& dy) {
+  const Array in = compute::contiguous(x);
+  const Array gradient = dy.defined() ? compute::contiguous(dy) : dy;
+  Array out = compute::empty(x.shape(), x.dtype(), cpu);
+  if (out.numel() == 0) return out;
+  const RaggedSoftmaxLoop loop = ragged_softmax_loop(x.dtype(), dy.defined());
+  const View& offsets = rows.offsets.view();
+  parallel_ranges(rows.rows, 16 + 4 * x.numel() / rows.rows, [&](Int begin, Int end) {
+    loop({log, offsets.dtype, offsets.as<char>() + begin * element_size(offsets.dtype), end - begin,
+          in.view().data, dy.defined() ? gradient.view().data : nullptr, out.view().data});
+  });
+  return out;
+}
+
+}  // namespace
+
+Array row_softmax(bool log, const Structure& rows, const Array& x) { return run(log, rows, x, {}); }
+
+Array row_softmax_backward(bool log, const Structure& rows, const Array& y, const Array& dy) {
+  return run(log, rows, y, dy);
+}
+
+}  // namespace sievegrad::detail::fused

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <sievegrad/core/detail/pattern.h>
+#include <sievegrad/linalg/solve.h>
+
+namespace sievegrad::detail {
+
+/// The means to solve with one matrix or its transpose. It keeps the values that it was made from.
+/// Arrays are float64, and outside the graph.
+class Inverse {
+ public:
+  virtual ~Inverse() = default;
+  /// For `b` of [rows, columns], which is not empty. `guess` may be undefined.
+  virtual Array apply(const Array& b, bool transposed, const Array& guess) const = 0;
+};
+
+// `matrix` is square, and plain CSR or CSC. These refuse a singular one, where they can tell.
+std::shared_ptr<const Inverse> lu_inverse(const Pattern& matrix, const Array& values);
+std::shared_ptr<const Inverse> cholesky_inverse(const Pattern& matrix, const Array& values);
+/// `matrix` stores nothing outside the triangle.
+std::shared_ptr<const Inverse> triangular_inverse(const Pattern& matrix, const Array& values,
+                                                  bool upper);
+std::shared_ptr<const Inverse> iterative_inverse(const Pattern& matrix, const Array& values,
+                                                 const linalg::SolverOptions& options);
+
+}  // namespace sievegrad::detail

@@ -1,0 +1,176 @@
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/diagonals.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/shaping.h>
+#include <sievegrad/sparse/detail/entries.h>
+#include <sievegrad/sparse/detail/matmul.h>
+#include <sievegrad/sparse/detail/products.h>
+
+#include "inverse.h"
+
+namespace sievegrad::detail {
+namespace {
+
+/// X = A^-1 B, where A is `values` on `matrix`, or with `transposed` A^-T B.
+struct Solve {
+  std::shared_ptr<const Inverse> inverse;
+  Pattern matrix;
+  bool transposed = false;
+  Array guess{};
+
+  static std::string_view name() { return "solve"; }
+  Array run(const Array& /*values*/, const Array& b) const {
+    return b.numel() == 0 ? compute::clone(b) : inverse->apply(b.alias(), transposed, guess);
+  }
+  static Keep keep(bool needs_values, bool) { return {.first = true, .output = needs_values}; }
+  Grads vjp(const Array& dx, const Saved& saved, const Needs& needs) const {
+    const Array db = apply(Solve{inverse, matrix, !transposed}, saved.first, dx);
+    if (!needs[0]) return {{}, db};
+    return {-prim::sddmm(transposed ? matrix.transposed() : matrix, db, saved.output), db};
+  }
+};
+
+Shape batch_of(const Tensor& x) { return part_of(x.shape(), 0, x.dim() - 2); }
+
+/// A strided matrix stores every entry, so that every entry gets its gradient.
+Tensor square_and_sparse(const Tensor& a) {
+  check_floating(a);
+  if (a.dim() < 2 || a.size(-1) != a.size(-2)) {
+    fail<ShapeError>("the matrix has shape {}, but must be square.", a.shape());
+  }
+  return a.is_sparse() ? a : assemble(entries_of(a), {sparse_csr, a.shape()});
+}
+
+/// The batch as one block-diagonal matrix.
+struct System {
+  explicit System(const Tensor& a)
+      : shape(a.shape()),
+        dtype(a.dtype()),
+        plan(matrix_plan(pattern_of(a), batch_of(a))),
+        values(prim::cast(matrix_values(plan, a), float64)) {}
+
+  /// Null for a matrix without rows.
+  template <class Make>
+  std::shared_ptr<const Inverse> invert(const Make& make) const {
+    return plan.matrix.rows() == 0 ? nullptr : make(plan.matrix, compute::clone(values));
+  }
+
+  Tensor solve(const std::shared_ptr<const Inverse>& inverse, const Tensor& b, const Tensor& guess,
+               bool takes_vectors) const {
+    const Int side = shape.back();
+    const Array& given = strided_values(b);
+    const bool is_vector =
+        b.dim() == 1 || (takes_vectors && b.shape() == part_of(shape, 0, shape.size() - 1));
+    const Shape columns = is_vector ? joined(b.shape(), 1) : b.shape();
+    if (columns.size() < 2 || columns[columns.size() - 2] != side) {
+      fail<ShapeError>("a matrix of shape {} needs a right-hand side with {} rows, not {}.", shape,
+                       side, b.shape());
+    }
+    const Shape full = broadcast_shapes(joined(part_of(shape, 0, shape.size() - 1), 1), columns);
+    const Shape result = is_vector ? part_of(full, 0, full.size() - 1) : full;
+    const Stacking stacking(shape, full);
+    Array start;
+    if (guess.defined()) {
+      const Array wide =
+          project_gradient(guess.detach(), {}, result, float64, b.device(), "the guess");
+      start = stacking.stack(compute::reshape(wide, full));
+    }
+    const Array stacked =
+        stacking.stack(prim::expand(prim::reshape(prim::cast(given, float64), columns), full));
+    const Array x = apply(Solve{inverse, plan.matrix, false, start}, values, stacked);
+    return wrap(prim::cast(prim::reshape(stacking.unstack(x, side), result), dtype));
+  }
+
+  Shape shape;
+  DType dtype;
+  MatrixPlan plan;
+  Array values;
+};
+
+}  // namespace
+
+struct SolverState {
+  /// The inverse of `system`, which is the matrix as it is now.
+  std::shared_ptr<const Inverse> inverse_of(const System& system) {
+    const Array& values = values_of(matrix);
+    {
+      const std::lock_guard lock(mutex);
+      if (values.impl() == source.lock() && values.storage().version == version) return inverse;
+    }
+    auto fresh = system.invert([&](const Pattern& pattern, const Array& copy) {
+      if (options.method == linalg::Method::Lu) return lu_inverse(pattern, copy);
+      if (options.method == linalg::Method::Cholesky) return cholesky_inverse(pattern, copy);
+      return iterative_inverse(pattern, copy, options);
+    });
+    const std::lock_guard lock(mutex);
+    source = values.impl();
+    version = values.storage().version;
+    return inverse = std::move(fresh);
+  }
+
+  Tensor matrix;
+  linalg::SolverOptions options;
+  std::mutex mutex;
+  std::weak_ptr<ArrayImpl> source;
+  std::uint64_t version = 0;
+  std::shared_ptr<const Inverse> inverse;
+};
+
+}  // namespace sievegrad::detail
+
+namespace sievegrad::linalg {
+
+using namespace detail;
+
+Solver::Solver(const Tensor& a, const SolverOptions& options)
+    : state_(std::make_shared<SolverState>()) {
+  const ErrorScope scope("linalg.Solver");
+  if (!(options.tolerance > 0) || options.max_iterations.value_or(1) < 1) {
+    fail<ValueError>("the tolerance must be above 0, and max_iterations at least 1.");
+  }
+  state_->matrix = a;
+  state_->options = options;
+  const NoGradGuard no_grad;
+  state_->inverse_of(System(square_and_sparse(a)));
+}
+
+Tensor Solver::solve(const Tensor& b, const Tensor& initial_guess) const {
+  return enter("linalg.solve", {state_->matrix, b}, [&] {
+    check_same_dtype(state_->matrix, b);
+    const System system(square_and_sparse(state_->matrix));
+    return system.solve(state_->inverse_of(system), b, initial_guess, true);
+  });
+}
+
+Tensor solve(const Tensor& a, const Tensor& b, const SolverOptions& options,
+             const Tensor& initial_guess) {
+  return enter("linalg.solve", {a, b}, [&] { return Solver(a, options).solve(b, initial_guess); });
+}
+
+Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options) {
+  return enter("linalg.solve_triangular", {a, b}, [&] {
+    check_same_dtype(a, b);
+    const auto flipped = [&](const Tensor& x) {
+      return options.left || x.dim() < 2 ? x : transpose(x, -1, -2);
+    };
+    const bool upper = options.upper == options.left;
+    const Tensor scalars = flipped(square_and_sparse(a)).to_sparse(sparse_csr, {.dense_dim = 0});
+    const Int gap = options.unitriangular ? 1 : 0;
+    Tensor triangle = upper ? triu(scalars, gap) : tril(scalars, -gap);
+    if (options.unitriangular) {
+      triangle = triangle + sparse::eye(a.size(-1), sparse_csr, {a.dtype(), a.device()});
+    }
+    const System system(triangle);
+    const auto inverse = system.invert([&](const Pattern& pattern, const Array& copy) {
+      return triangular_inverse(pattern, copy, upper);
+    });
+    const Tensor x = system.solve(inverse, flipped(b), {}, false);
+    return b.dim() == 1 ? x : flipped(x);
+  });
+}
+
+}  // namespace sievegrad::linalg

@@ -1,0 +1,43 @@
+#pragma once
+
+// Diagonals and triangles. Diagonal 0 is the main one, and positive ones lie above it.
+
+#include <sievegrad/ops/creation.h>
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+/// A copy of the elements at (i, i + offset) of two dimensions, which become the last one. COO for
+/// a sparse tensor.
+Tensor diagonal(const Tensor& x, std::int64_t offset = 0, std::int64_t dim1 = 0,
+                std::int64_t dim2 = 1);
+
+/// The entries on and below a diagonal of the last two dimensions, in `x`'s layout.
+Tensor tril(const Tensor& x, std::int64_t diagonal = 0);
+/// Those on and above it.
+Tensor triu(const Tensor& x, std::int64_t diagonal = 0);
+
+/// Matrices along a diagonal, where a vector or a number is one row. The result has the layout of
+/// the first that is sparse, and stores every element of a strided one.
+Tensor block_diag(const std::vector<Tensor>& tensors);
+
+namespace sparse {
+
+struct DiagsOptions {
+  /// Unset: the square that the first diagonal fits.
+  std::optional<Shape> shape{};
+  Layout layout = sparse_csr;
+  std::optional<Shape> blocksize{};
+};
+
+/// A matrix that stores each strided vector along the diagonal of that offset. One element is
+/// repeated to fill its diagonal. Differentiable.
+Tensor diags(const std::vector<Tensor>& diagonals, const std::vector<std::int64_t>& offsets,
+             const DiagsOptions& options = {});
+
+/// The identity matrix.
+Tensor eye(std::int64_t size, Layout layout = sparse_csr, const TensorOptions& options = {});
+
+}  // namespace sparse
+}  // namespace sievegrad
+#pragma GCC visibility pop

@@ -1,0 +1,167 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/sparse.h>
+#include <sievegrad/pattern/detail/checked.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/sampling.h>
+#include <sievegrad/sparse/detail/entries.h>
+
+#include <cmath>
+
+namespace sievegrad {
+
+using namespace detail;
+
+namespace {
+
+Tensor as_asked(const Array& values, const Placement& placement, const TensorOptions& options) {
+  const Array given = prim::cast(values, options.dtype.value_or(values.dtype()));
+  const Tensor built =
+      placed(prim::view(given), placement).to(options.device.value_or(values.device()));
+  return options.requires_grad && !built.requires_grad() ? built.detach().requires_grad_() : built;
+}
+
+DType shown_dtype(const Tensor& indices) { return indices.dtype() == int32 ? int32 : int64; }
+
+void check_values_shape(const Tensor& values, const Shape& expected, Int count) {
+  if (values.shape() != expected) {
+    fail<ShapeError>("there are {} indices, which need values of shape {}, not {}.", count,
+                     expected, values.shape());
+  }
+}
+
+/// The form whose grid the [dimensions, count] `indices` address.
+Form addressed_form(const Tensor& indices, const Shape& size, Layout layout,
+                    const std::optional<Shape>& blocksize) {
+  if (indices.dim() != 2 || indices.size(0) > size.size()) {
+    fail<ShapeError>(
+        "indices has shape {}, but must be [dimensions, count], with at most the {} dimensions of "
+        "the size {}. A list of points must be transposed.",
+        indices.shape(), size.size(), size);
+  }
+  Form form = requested_form(layout, size, blocksize, size.size() - indices.size(0));
+  form.index_dtype = shown_dtype(indices);
+  return form;
+}
+
+Shape listed_values_shape(const Form& form, Int count) {
+  return joined(count, part_of(form.shape, form.grid_rank(), form.shape.size()));
+}
+
+Tensor compressed_tensor(std::string_view name, Layout layout, const Tensor& offsets,
+                         const Tensor& indices, const Tensor& values, const Shape& size,
+                         const TensorOptions& options) {
+  return enter(name, {offsets, indices, values}, [&] {
+    Form form{layout, size, size.size() - offsets.dim() - 1};
+    if (!form.is_compressed()) fail<LayoutError>("{} is not a compressed layout.", layout);
+    const Int batch_rank = offsets.dim() - 1;
+    if (batch_rank < 0 || form.dense_dim < 0 ||
+        (indices.dim() != 1 &&
+         (indices.dim() != offsets.dim() ||
+          part_of(indices.shape(), 0, batch_rank) != part_of(offsets.shape(), 0, batch_rank)))) {
+      fail<ShapeError>(
+          "{} and {} must be vectors, or batches of them for a batch of matrices, but have shapes "
+          "{} and {} for the size {}.",
+          offsets_name(form), indices_name(form), offsets.shape(), indices.shape(), size);
+    }
+    if (form.has_blocks()) {
+      if (values.dim() < indices.dim() + 2) {
+        fail<ShapeError>("the values have shape {}, but each of the {} indices needs a block.",
+                         values.shape(), indices.numel());
+      }
+      form.blocksize = part_of(values.shape(), indices.dim(), indices.dim() + 2);
+    }
+    form.index_dtype = promote_types(shown_dtype(offsets), shown_dtype(indices));
+    check_form(form);
+    const Placement placement =
+        place_compressed(strided_values(offsets), strided_values(indices), form);
+    check_values_shape(values, joined(indices.shape(), form.cell()), indices.numel());
+    return as_asked(prim::reshape(strided_values(values), joined(indices.numel(), form.cell())),
+                    placement, options);
+  });
+}
+
+}  // namespace
+
+Tensor sparse_coo_tensor(const Tensor& indices, const Tensor& values, const Shape& size,
+                         const TensorOptions& options) {
+  return enter("sparse_coo_tensor", {indices, values}, [&] {
+    const Form form = addressed_form(indices, size, sparse_coo, {});
+    check_values_shape(values, listed_values_shape(form, indices.size(1)), indices.size(1));
+    return as_asked(strided_values(values), place_coordinates(strided_values(indices), form),
+                    options);
+  });
+}
+
+Tensor sparse_csr_tensor(const Tensor& crow_indices, const Tensor& col_indices,
+                         const Tensor& values, const Shape& size, const TensorOptions& options) {
+  return compressed_tensor("sparse_csr_tensor", sparse_csr, crow_indices, col_indices, values, size,
+                           options);
+}
+
+Tensor sparse_csc_tensor(const Tensor& ccol_indices, const Tensor& row_indices,
+                         const Tensor& values, const Shape& size, const TensorOptions& options) {
+  return compressed_tensor("sparse_csc_tensor", sparse_csc, ccol_indices, row_indices, values, size,
+                           options);
+}
+
+Tensor sparse_bsr_tensor(const Tensor& crow_indices, const Tensor& col_indices,
+                         const Tensor& values, const Shape& size, const TensorOptions& options) {
+  return compressed_tensor("sparse_bsr_tensor", sparse_bsr, crow_indices, col_indices, values, size,
+                           options);
+}
+
+Tensor sparse_bsc_tensor(const Tensor& ccol_indices, const Tensor& row_indices,
+                         const Tensor& values, const Shape& size, const TensorOptions& options) {
+  return compressed_tensor("sparse_bsc_tensor", sparse_bsc, ccol_indices, row_indices, values, size,
+                           options);
+}
+
+Tensor sparse_compressed_tensor(const Tensor& compressed_indices, const Tensor& plain_indices,
+                                const Tensor& values, const Shape& size, Layout layout,
+                                const TensorOptions& options) {
+  return compressed_tensor("sparse_compressed_tensor", layout, compressed_indices, plain_indices,
+                           values, size, options);
+}
+
+bool sparse::invariant_checks_enabled() { return checks_invariants(); }
+
+void sparse::set_invariant_checks(bool enabled) { checks_invariants() = enabled; }
+
+sparse::Assembler::Assembler(const Tensor& indices, const Shape& size,
+                             const AssemblerOptions& options) {
+  const ErrorScope scope("Assembler");
+  const Form form = addressed_form(indices, size, options.layout, options.blocksize);
+  placement_ = std::make_shared<Placement>(place_coordinates(strided_values(indices), form));
+  values_shape_ = listed_values_shape(form, indices.size(1));
+}
+
+Tensor sparse::Assembler::operator()(const Tensor& values) const {
+  return enter("Assembler", {values}, [&] {
+    check_values_shape(values, values_shape_, values_shape_[0]);
+    if (const Device device = placement_->pattern.device(); values.device() != device) {
+      fail<DeviceError>("the indices are on {} and the values on {}. Move them with to().", device,
+                        values.device());
+    }
+    return placed(strided_values(values), *placement_);
+  });
+}
+
+Tensor sparse::random(const Shape& size, double density, const RandomOptions& options) {
+  return enter("sparse.random", {}, [&] {
+    const Form form = requested_form(options.layout, size, options.blocksize);
+    if (!(density >= 0 && density <= 1)) {
+      fail<ValueError>("the density is {}, but must be from 0 to 1.", density);
+    }
+    const Int positions = checked_numel(form.grid());
+    const auto count = static_cast<Int>(std::round(density * static_cast<long double>(positions)));
+    const Tensor values =
+        randn(joined(count, form.cell()), {options.dtype, options.device, options.requires_grad});
+    const Array keys = sample_free_keys(compute::empty(0, int64, options.device), positions, count);
+    return wrap(values_of(values), pattern_from_keys(keys, form));
+  });
+}
+
+}  // namespace sievegrad

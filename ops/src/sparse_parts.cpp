@@ -1,0 +1,119 @@
+// A sparse tensor's values and index arrays.
+
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/pattern/detail/checked.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/searching.h>
+
+#include "index_arrays.h"
+
+namespace sievegrad {
+
+using namespace detail;
+
+namespace {
+
+/// [batch..., rows + 1], counting from 0 in each item.
+Array item_offsets(const Pattern& pattern) {
+  const Form& form = pattern.form();
+  const Array& stacked = pattern.structure().offsets;
+  if (form.batch_dim() == 0) return stacked;
+  const Shape batch = part_of(form.shape, 0, form.batch_dim());
+  const Int rows = form.grid()[batch.size() + (form.by_column() ? 1 : 0)];
+  const Shape table{checked_numel(batch), rows + 1};
+  const Array offsets = compute::binary(BinaryOp::Sub, stacked.restrided(table, {rows, 1}),
+                                        stacked.restrided(table, {rows, 0}));
+  return compute::reshape(offsets, joined(batch, rows + 1));
+}
+
+struct ItemCount {
+  std::optional<Int> cells;  ///< Unset if the items differ.
+};
+
+/// The dimensions that `values()` has before those of a cell.
+std::optional<Shape> leading_shape(const Pattern& pattern) {
+  const Shape batch = part_of(pattern.shape(), 0, pattern.form().batch_dim());
+  if (batch.empty()) return pattern.stored();
+  const ItemCount& count = pattern.plan<ItemCount>(0, [&] {
+    const Array offsets = item_offsets(pattern);
+    const Int each = pattern.stored() / std::max<Int>(checked_numel(batch), 1);
+    const Array ends = offsets.sliced(batch.size(), offsets.shape().back() - 1, 1);
+    const bool equal = first_true(compute::compare(CompareOp::NotEqual, ends, each)) < 0;
+    return ItemCount{equal ? std::optional(each) : std::nullopt};
+  });
+  return count.cells ? std::optional(joined(batch, *count.cells)) : std::nullopt;
+}
+
+Shape required_leading_shape(const Pattern& pattern) {
+  const std::optional<Shape> shape = leading_shape(pattern);
+  if (shape) return *shape;
+  fail<ShapeError>(
+      "the items of this batch store different counts. Ask one item, x[i], or use flat_values().");
+}
+
+Tensor index_array(std::string_view name, const Tensor& x) {
+  return enter(name, {x}, [&] {
+    const Pattern& pattern = sparse_pattern(x);
+    for (const auto& [held_name, held] : index_arrays(pattern)) {
+      if (held_name != name) continue;
+      const Shape leading = required_leading_shape(pattern);
+      const Array copy = shown_copy(held, pattern);
+      return wrap(name == indices_name(pattern.form()) ? compute::reshape(copy, leading) : copy);
+    }
+    fail<LayoutError>("a {} tensor has none. Convert it with to_sparse().", x.layout());
+  });
+}
+
+}  // namespace
+
+std::vector<IndexArray> detail::index_arrays(const Pattern& pattern) {
+  const Form& form = pattern.form();
+  if (!form.is_compressed()) return {{"indices", stacked(cells(pattern))}};
+  return {{offsets_name(form), item_offsets(pattern)},
+          {indices_name(form), pattern.structure().indices}};
+}
+
+Array detail::shown_copy(const Array& indices, const Pattern& pattern) {
+  Array copy = compute::empty(indices.shape(), pattern.form().index_dtype, indices.device());
+  compute::copy_into(indices, copy);
+  return copy;
+}
+
+Tensor Tensor::values() const {
+  return enter("values", {*this}, [&] {
+    const Pattern& pattern = sparse_pattern(*this);
+    return wrap(prim::reshape(values_of(*this),
+                              joined(required_leading_shape(pattern), pattern.form().cell())));
+  });
+}
+
+Tensor Tensor::flat_values() const {
+  return enter("flat_values", {*this},
+               [&] { return wrap(prim::reshape(values_of(*this), nnz())); });
+}
+
+Tensor Tensor::with_values(const Tensor& values) const {
+  return enter("with_values", {*this, values}, [&] {
+    const Pattern& pattern = pattern_of(*this);
+    const Shape& shape = values_of(*this).shape();
+    if (values.shape() != shape && values.shape() != Shape(nnz())) {
+      const std::optional<Shape> leading = is_sparse() ? leading_shape(pattern) : std::nullopt;
+      if (!leading || values.shape() != joined(*leading, pattern.form().cell())) {
+        fail<ShapeError>("the tensor stores {} values, but the new ones have shape {}.", nnz(),
+                         values.shape());
+      }
+    }
+    return wrap(prim::reshape(strided_values(values), shape), pattern);
+  });
+}
+
+Tensor Tensor::indices() const { return index_array("indices", *this); }
+Tensor Tensor::crow_indices() const { return index_array("crow_indices", *this); }
+Tensor Tensor::col_indices() const { return index_array("col_indices", *this); }
+Tensor Tensor::ccol_indices() const { return index_array("ccol_indices", *this); }
+Tensor Tensor::row_indices() const { return index_array("row_indices", *this); }
+
+}  // namespace sievegrad

@@ -1,0 +1,83 @@
+#include <sievegrad/core/detail/host_buffer.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/pattern/detail/searching.h>
+
+namespace sievegrad::detail {
+
+using namespace compute;
+
+namespace {
+
+/// `op` between each key but the first and the one before it.
+Array steps(CompareOp op, const Array& keys) {
+  const Int pairs = keys.size(0) - 1;
+  return compare(op, keys.sliced(0, 1, pairs), keys.sliced(0, 0, pairs));
+}
+
+bool any(const Array& flat_mask) {
+  return flat_mask.numel() > 0 && item(reduce(ReduceOp::Max, flat_mask, 0)).to<bool>();
+}
+
+}  // namespace
+
+Int first_true(const Array& mask) {
+  const Array flat = reshape(mask, mask.numel());
+  return any(flat) ? item(arg_reduce(ReduceOp::Max, flat, 0)).to<Int>() : -1;
+}
+
+bool ascends(const Array& keys) {
+  return keys.size(0) < 2 || !any(steps(CompareOp::LessEqual, keys));
+}
+
+Array run_starts(const Array& sorted_keys) {
+  const Device device = sorted_keys.device();
+  if (sorted_keys.size(0) == 0) return empty(0, boolean, device);
+  return concat({full(1, true, boolean, device), steps(CompareOp::NotEqual, sorted_keys)}, 0);
+}
+
+Array distinct(const Array& keys) {
+  const Array sorted = sort(keys).keys;
+  return gather(sorted, nonzero(run_starts(sorted)));
+}
+
+Array find_keys(const Array& sorted_keys, const Array& needles) {
+  Array none = constant_like(needles, -1);
+  if (sorted_keys.size(0) == 0) return clone(none);
+  const Array nearest =
+      binary(BinaryOp::Minimum, lower_bound(sorted_keys, needles), sorted_keys.size(0) - 1);
+  return where(compare(CompareOp::Equal, gather(sorted_keys, nearest), needles), nearest, none);
+}
+
+Array appended(const Array& vector, Int last) {
+  return concat({vector, full(1, last, vector.dtype(), vector.device())}, 0);
+}
+
+Array segment_of_each(const Array& offsets, Int count) {
+  const Array ends = offsets.sliced(0, 1, offsets.size(0) - 1);
+  const Array last_positions = binary(BinaryOp::Sub, cast(ends, int64), 1);
+  return lower_bound(last_positions, iota(count, offsets.device()));
+}
+
+Ranges ranges(const Array& starts, const Array& ends) {
+  // What callers go on to hold for each member: its coordinates, its value, and their sorting.
+  constexpr Int bytes_per_member = 96;
+  const Device device = starts.device();
+  const Int count = starts.size(0);
+  const Array offsets =
+      concat({zeros(1, int64, device), cumsum(binary(BinaryOp::Sub, ends, starts))}, 0);
+  const Int total = item(offsets.sliced(0, count, 1)).to<Int>();
+  check_result_fits(total, bytes_per_member);
+  const Array owners = segment_of_each(offsets, total);
+  const Array members = gather(binary(BinaryOp::Sub, starts, offsets.sliced(0, 0, count)), owners);
+  binary_into(BinaryOp::Add, members, iota(total, device), members);
+  return {offsets, owners, members};
+}
+
+Pairs join(const Array& left_keys, const Array& right_keys) {
+  const Sorted right = sort(right_keys);
+  const Ranges equal = ranges(lower_bound(right.keys, left_keys),
+                              lower_bound(right.keys, binary(BinaryOp::Add, left_keys, 1)));
+  return {equal.owners, gather(right.order, equal.members)};
+}
+
+}  // namespace sievegrad::detail

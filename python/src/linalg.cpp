@@ -1,0 +1,60 @@
+#include "bindings.h"
+
+namespace sievegrad::python {
+namespace {
+
+using namespace linalg;
+using MaybeTensor = const std::optional<Tensor>&;
+
+Method method_named(const std::string& name) {
+  if (name == "lu") return Method::Lu;
+  if (name == "cholesky") return Method::Cholesky;
+  if (name == "cg") return Method::Cg;
+  if (name == "bicgstab") return Method::Bicgstab;
+  throw ValueError("the method is '" + name + "', but must be lu, cholesky, cg or bicgstab.");
+}
+
+void set_preconditioner(SolverOptions& options, const py::object& given) {
+  if (given.is_none()) {
+    options.preconditioner = Preconditioner::None;
+  } else if (PyCallable_Check(given.ptr()) != 0) {
+    options.precondition = [callable = shared_reference(given)](X residual) {
+      const Relocked locked;
+      Tensor estimate;
+      if (!load((*callable)(residual), estimate))
+        throw py::type_error("the preconditioner must return a Tensor.");
+      return estimate;
+    };
+  } else if (!given.equal(py::str("jacobi"))) {
+    throw ValueError("the preconditioner must be 'jacobi', None or a function.");
+  }
+}
+
+/// A Solver, as its `solve`.
+py::cpp_function solver(X a, const std::string& method, double tolerance,
+                        std::optional<Int> max_iterations, const py::object& preconditioner) {
+  SolverOptions options{method_named(method), tolerance, max_iterations};
+  set_preconditioner(options, preconditioner);
+  const Solver prepared = [&] {
+    const Unlocked unlocked;
+    return Solver(a, options);
+  }();
+  return {[prepared](X b, MaybeTensor guess) {
+    const Unlocked unlocked;
+    return prepared.solve(b, guess.value_or(Tensor()));
+  }};
+}
+
+}  // namespace
+
+void bind_linalg(Binder& b) {
+  b.function("_solver", solver, "");
+  b.function(
+      "solve_triangular", unlocking(+[](X a, X rhs, bool upper, bool left, bool unitriangular) {
+        return solve_triangular(a, rhs, {upper, left, unitriangular});
+      }),
+      "X with A @ X == B, or without left X @ A == B, reading one triangle of A in any layout.",
+      "A"_a, "B"_a, py::kw_only(), "upper"_a, "left"_a = true, "unitriangular"_a = false);
+}
+
+}  // namespace sievegrad::python

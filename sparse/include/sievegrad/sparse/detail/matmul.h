@@ -1,0 +1,49 @@
+#pragma once
+
+// Products in any sparse layout, with batches. Callers have checked shapes and dtypes, and operands
+// have at least two dimensions.
+
+#include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/kernels/detail/op_codes.h>
+#include <sievegrad/pattern/detail/matrices.h>
+
+namespace sievegrad::detail {
+
+/// The values of `x` in the order of the plan's matrix.
+Array matrix_values(const MatrixPlan& plan, const Tensor& x);
+
+/// Lays a strided batch out as the one matrix that a stacked sparse batch multiplies: items that
+/// meet different sparse items lie one below another, and those that meet the same side by side.
+class Stacking {
+ public:
+  /// Takes the shapes of both operands.
+  Stacking(const Shape& sparse, const Shape& strided);
+
+  /// What `matrix_plan` needs to know of the strided batch.
+  const Shape& other_batch() const { return other_batch_; }
+  Array stack(const Array& x) const;
+  /// The product of the stacked matrices as a batch, whose items have `rows`.
+  Array unstack(const Array& y, Int rows) const;
+
+ private:
+  Shape strided_;  ///< With the result's rank, as is `sparse_`.
+  Shape sparse_;
+  Shape other_batch_;
+  Dims order_;  ///< Of the dimensions when stacked.
+  Int row_dims_ = 0;
+};
+
+/// a x for a strided `x`, or with `swapped` a^T x. `bias` has a value for each row, or is
+/// undefined.
+Array sparse_times_strided(const Tensor& a, bool swapped, const Array& x, const Array& bias = {});
+
+/// a b, in a's layout.
+Tensor sparse_times_sparse(const Tensor& a, const Tensor& b);
+
+/// The values of u v^T on `pattern`. Their batches broadcast to the pattern's.
+Array sampled_product(const Pattern& pattern, const Array& u, const Array& v);
+
+/// The largest or smallest a[i, k] x[k, j] over the stored k of each row; 0 for an empty row.
+Array extreme_products(ReduceOp op, const Tensor& a, const Array& x);
+
+}  // namespace sievegrad::detail

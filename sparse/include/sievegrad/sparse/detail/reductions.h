@@ -1,0 +1,29 @@
+#pragma once
+
+#include <sievegrad/core/detail/index_map.h>
+#include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/kernels/detail/op_codes.h>
+
+namespace sievegrad::detail {
+
+/// Over the ascending `dims` of a sparse tensor, unstored zeros included, giving `shape`. The
+/// result is strided, except for COO with two or more sparse dimensions left.
+Tensor sparse_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape);
+
+/// The sum of the squared distances from the mean, in the same way.
+Tensor sparse_spread(const Tensor& x, const Dims& dims, const Shape& shape);
+
+/// Softmax, or its logarithm, over the stored entries along `dim`.
+Tensor stored_softmax(bool log, const Tensor& x, Int dim);
+
+/// How many entries `map` sends to each of its sources, as int64.
+Array group_sizes(const IndexMap& map);
+
+namespace prim {
+
+/// out[s] = the largest or smallest x[i] whose source is s, or 0 if there is none. Groups smaller
+/// than `length` are filled up with zeros, which take their share of a tie's gradient.
+Array segment_extreme(ReduceOp op, const Array& x, const IndexMap& map, Int length = 0);
+
+}  // namespace prim
+}  // namespace sievegrad::detail

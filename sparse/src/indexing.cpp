@@ -1,0 +1,92 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/sparse/detail/entries.h>
+#include <sievegrad/sparse/detail/shaping.h>
+
+namespace sievegrad::detail {
+namespace {
+
+using namespace compute;
+using enum BinaryOp;
+using enum IndexMap::Sources;
+
+Form resized(Form form, Int dim, Int size) {
+  form.shape[dim] = size;
+  check_form(form);
+  return form;
+}
+
+/// Whether each position along `dim` is one run of whole cells, which can then be picked without
+/// looking at the others.
+bool is_outermost(const Form& form, Int dim) {
+  const Int first = form.batch_dim() == 0 && form.by_column() ? 1 : 0;
+  return dim == first && dim < form.grid_rank() && form.block_along(dim) == 1;
+}
+
+Tensor pick_runs(const Tensor& x, Int dim, const Array& positions) {
+  const Pattern& pattern = pattern_of(x);
+  const Structure& structure = pattern.structure();
+  const Form form = resized(pattern.form(), dim, positions.size(0));
+  const Shape grid = (form.by_column() ? form.transposed() : form).grid();
+  Ranges picked;
+  Pattern result;
+  if (form.is_compressed()) {
+    const Shape table{positions.size(0), product(grid, 1, grid.size() - 1)};
+    const Array firsts = reshape(binary(Mul, positions, table[1]), {table[0], 1});
+    const Array rows =
+        reshape(binary(Add, firsts.broadcast(table), iota(table[1], x.device()).broadcast(table)),
+                checked_numel(table));
+    picked = ranges(cast(gather(structure.offsets, rows), int64),
+                    cast(gather(structure.offsets, binary(Add, rows, 1)), int64));
+    result = pattern_from_rows(picked.offsets, gather(structure.indices, picked.members), form);
+  } else {
+    const Int span = product(grid, 1, grid.size());
+    const Array firsts = binary(Mul, positions, span);
+    picked = ranges(lower_bound(structure.indices, firsts),
+                    lower_bound(structure.indices, binary(Add, firsts, span)));
+    const Array rest = binary(Remainder, gather(structure.indices, picked.members), span);
+    result = pattern_from_keys(binary(Add, binary(Mul, picked.owners, span), rest), form);
+  }
+  return wrap(prim::gather(values_of(x), {picked.members, pattern.stored(), MayRepeat}), result);
+}
+
+}  // namespace
+
+Tensor sparse_slice(const Tensor& x, const Window& window) {
+  const Form& form = pattern_of(x).form();
+  const Int dim = window.dim;
+  const Int step = window.length > 1 ? window.step : 1;
+  // COO may have far more positions than entries.
+  if (is_outermost(form, dim) && (form.is_compressed() || window.length <= x.nnz())) {
+    return pick_runs(x, dim,
+                     binary(Add, binary(Mul, iota(window.length, x.device()), step), window.start));
+  }
+  Entries entries = entries_of(x);
+  const Array distance = binary(Sub, entries.at.along[dim], window.start);
+  const Array position = entries.at.along[dim] = binary(FloorDivide, distance, step);
+  const Array inside = binary(Minimum, compare(CompareOp::LessEqual, 0, position),
+                              compare(CompareOp::Less, position, window.length));
+  const Array on_step = compare(CompareOp::Equal, binary(Mul, position, step), distance);
+  const Int block = form.block_along(dim);
+  const bool keeps_blocks =
+      block == 1 || (step == 1 && window.start % block == 0 && window.length % block == 0);
+  return assemble(entries.where(binary(Minimum, inside, on_step)),
+                  resized(keeps_blocks ? form : form.without_blocks(), dim, window.length));
+}
+
+Tensor sparse_index_select(const Tensor& x, Int dim, const Array& positions) {
+  const Form& form = pattern_of(x).form();
+  if (is_outermost(form, dim)) return pick_runs(x, dim, positions);
+  const Form result =
+      resized(form.block_along(dim) == 1 ? form : form.without_blocks(), dim, positions.size(0));
+  const Entries all = entries_of(x);
+  const Pairs pairs = join(all.at.along[dim], positions);
+  Entries picked = all.picked(pairs.left, MayRepeat);
+  picked.at.along[dim] = pairs.right;
+  return assemble(picked, result);
+}
+
+}  // namespace sievegrad::detail

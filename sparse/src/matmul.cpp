@@ -1,0 +1,75 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/sparse/detail/entries.h>
+#include <sievegrad/sparse/detail/matmul.h>
+#include <sievegrad/sparse/detail/products.h>
+#include <sievegrad/sparse/detail/reductions.h>
+
+namespace sievegrad::detail {
+namespace {
+
+Shape batch_of(const Shape& shape) { return part_of(shape, 0, shape.size() - 2); }
+
+}  // namespace
+
+Array matrix_values(const MatrixPlan& plan, const Tensor& x) {
+  return plan.order.defined() ? prim::gather(flat_values(x), plan.order) : flat_values(x);
+}
+
+Stacking::Stacking(const Shape& sparse, const Shape& strided) {
+  const Int batch_rank = broadcast_shapes(batch_of(sparse), batch_of(strided)).size();
+  sparse_ = padded(sparse, batch_rank + 2);
+  strided_ = padded(strided, batch_rank + 2);
+  Dims side_by_side;
+  for (Int d = 0; d < batch_rank; ++d) {
+    (sparse_[d] == 1 ? side_by_side : order_).push_back(d);
+    if (d >= sparse_.size() - sparse.size())
+      other_batch_.push_back(sparse_[d] == 1 ? 1 : strided_[d]);
+  }
+  order_.push_back(batch_rank);
+  row_dims_ = order_.size();
+  order_ = joined(joined(order_, side_by_side), batch_rank + 1);
+}
+
+Array Stacking::stack(const Array& x) const {
+  const Shape sizes = permuted(strided_, order_);
+  return prim::reshape(prim::permute(prim::reshape(x, strided_), order_),
+                       {product(sizes, 0, row_dims_), product(sizes, row_dims_, sizes.size())});
+}
+
+Array Stacking::unstack(const Array& y, Int rows) const {
+  const Shape shape =
+      joined(broadcast_shapes(batch_of(sparse_), batch_of(strided_)), {rows, strided_.back()});
+  Dims back = order_;
+  for (Int d = 0; d < order_.size(); ++d) back[order_[d]] = d;
+  return prim::permute(prim::reshape(y, permuted(shape, order_)), back);
+}
+
+Array sparse_times_strided(const Tensor& a, bool swapped, const Array& x, const Array& bias) {
+  const Stacking stacking(a.shape(), x.shape());
+  const MatrixPlan plan = matrix_plan(pattern_of(a), stacking.other_batch(), swapped);
+  return stacking.unstack(prim::spmm(plan.matrix, matrix_values(plan, a), stacking.stack(x), bias),
+                          a.size(swapped ? -1 : -2));
+}
+
+Array sampled_product(const Pattern& pattern, const Array& u, const Array& v) {
+  const Shape batch = batch_of(pattern.shape());
+  const Shape v_batch = padded(batch_of(v.shape()), batch.size());
+  const MatrixPlan plan = matrix_plan(pattern, v_batch);
+  const Int width = u.shape().back();
+  const Array every_u = prim::expand(u, joined(batch, {u.size(u.rank() - 2), width}));
+  const Array dots = prim::sddmm(plan.matrix, prim::reshape(every_u, {plan.matrix.rows(), width}),
+                                 prim::reshape(v, {plan.matrix.columns(), width}));
+  return values_of(placed(dots, {pattern, plan.order}));
+}
+
+Array extreme_products(ReduceOp op, const Tensor& a, const Array& x) {
+  const Pattern& pattern = pattern_of(a);
+  const Array terms = prim::reshape(prim::widen(flat_values(a)), {a.nnz(), 1}) *
+                      prim::gather(prim::widen(x), elements_in({1, pattern.columns()}, pattern));
+  return prim::cast(prim::segment_extreme(op, terms, elements_in({pattern.rows(), 1}, pattern)),
+                    x.dtype());
+}
+
+}  // namespace sievegrad::detail

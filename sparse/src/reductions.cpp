@@ -1,0 +1,163 @@
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/pattern/detail/segments.h>
+#include <sievegrad/sparse/detail/entries.h>
+#include <sievegrad/sparse/detail/reductions.h>
+
+namespace sievegrad::detail {
+namespace {
+
+using enum IndexMap::Sources;
+
+/// The zeros that fill each group up to `length`, as a column that broadcasts against `like`.
+Array missing(const IndexMap& map, Int length, const Array& like) {
+  Shape column = padded({}, like.rank());
+  column[0] = map.source_count();
+  return prim::reshape(length - group_sizes(map), column);
+}
+
+struct SegmentExtreme {
+  ReduceOp op;
+  IndexMap map;
+  Int length;
+
+  std::string_view name() const { return op == ReduceOp::Max ? "amax" : "amin"; }
+  Array run(const Array& x) const {
+    const Segments& plan = segments(map);
+    const Array best = compute::segment_reduce(op, x, plan.offsets, plan.order);
+    const Array zero = prim::number(0, x);
+    const Array absent = missing(map, length, x);
+    const Array with_zero =
+        prim::binary(op == ReduceOp::Max ? BinaryOp::Maximum : BinaryOp::Minimum, best, zero);
+    return prim::where(compute::compare(CompareOp::Equal, absent, length), zero,
+                       prim::where(compute::compare(CompareOp::Less, 0, absent), with_zero, best));
+  }
+  static Keep keep(bool, bool) { return {.first = true, .output = true}; }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
+    const Array x = saved.first.alias();
+    const Array y = saved.output.alias();
+    const Array wins = compute::binary(BinaryOp::Maximum,
+                                       compute::compare(CompareOp::Equal, x, prim::gather(y, map)),
+                                       compute::compare(CompareOp::NotEqual, x, x));
+    Array ties = prim::segment_sum(compute::cast(wins, int64), map);
+    if (length > 0) {
+      ties = ties + missing(map, length, x) *
+                        compute::cast(compute::compare(CompareOp::Equal, y, 0), int64);
+    }
+    const Array divisor = compute::cast(compute::binary(BinaryOp::Maximum, ties, 1), dy.dtype());
+    return {prim::where(wins, prim::gather(dy / divisor, map), prim::number(0, dy))};
+  }
+};
+
+/// The element of a reduction's result that each stored scalar goes to.
+struct Groups {
+  IndexMap map;
+  Pattern pattern;
+};
+
+class Reduction {
+ public:
+  Reduction(const Tensor& x, const Dims& dims, const Shape& shape)
+      : shape_(shape), terms_(flat_values(x)) {
+    const Pattern& pattern = pattern_of(x);
+    Shape kept = x.shape();
+    Dims others = dims_below(x.dim());
+    Int variant = shape.size() == x.dim() ? 1 : 0;
+    for (Int i = dims.size() - 1; i >= 0; --i) {
+      length_ *= std::exchange(kept[dims[i]], 1);
+      others.erase(dims[i]);
+      variant |= Int{2} << dims[i];
+    }
+    const Int sparse_left =
+        std::ranges::count_if(others, [&](Int dim) { return dim < pattern.form().grid_rank(); });
+    if (x.layout() != sparse_coo || sparse_left < 2) {
+      groups_ = {elements_in(kept, pattern), {}};
+      return;
+    }
+    groups_ = pattern.plan<Groups>(variant, [&] {
+      Form form = pattern.form().with_shape(shape);
+      if (shape.size() < x.dim()) form.dense_dim = shape.size() - sparse_left;
+      const auto [result, map] =
+          place(unravel(ravel(coordinates(pattern), kept), shape), form, MayRepeat);
+      return Groups{
+          map.defined() ? map : IndexMap(compute::iota(x.nnz(), x.device()), x.nnz(), Distinct),
+          result};
+    });
+  }
+
+  Tensor sum() const { return shaped(prim::segment_sum(terms_, groups_.map)); }
+
+  Tensor extreme(ReduceOp op) const {
+    const DType dtype = terms_.dtype();
+    const Array wide = is_floating_point(dtype) ? prim::widen(terms_) : prim::cast(terms_, int64);
+    return shaped(prim::cast(prim::segment_extreme(op, wide, groups_.map, length_), dtype));
+  }
+
+  /// Only groups that store every factor can give anything but zero, and those make a matrix.
+  Tensor product() const {
+    const Segments& plan = segments(groups_.map);
+    const Array full =
+        compute::nonzero(compute::compare(CompareOp::Equal, group_sizes(groups_.map), length_));
+    const Int count = full.size(0);
+    const Shape table{count, count == 0 ? 1 : length_};
+    const Array slots = compute::reshape(compute::gather(plan.offsets, full), {count, 1}) +
+                        compute::iota(table[1], terms_.device());
+    const IndexMap factors(compute::gather(plan.order, compute::reshape(slots, slots.numel())),
+                           terms_.size(0), Distinct);
+    const Array products =
+        prim::reduce(ReduceOp::Prod, prim::reshape(prim::gather(terms_, factors), table), 1);
+    return shaped(prim::segment_sum(prim::reshape(products, count),
+                                    {full, groups_.map.source_count(), Distinct}));
+  }
+
+  Tensor spread() const {
+    const IndexMap& map = groups_.map;
+    const Array mean = prim::segment_sum(terms_, map) / std::max<Int>(length_, 1);
+    const Array distance = terms_ - prim::gather(mean, map);
+    const Array zeros = compute::cast(missing(map, length_, mean), mean.dtype());
+    return shaped(prim::segment_sum(distance * distance, map) + zeros * mean * mean);
+  }
+
+ private:
+  Tensor shaped(const Array& flat) const {
+    const Pattern& pattern = groups_.pattern;
+    return wrap(prim::reshape(flat, pattern.is_sparse() ? pattern.values_shape() : shape_),
+                pattern);
+  }
+
+  Shape shape_;
+  Array terms_;
+  Int length_ = 1;
+  Groups groups_;
+};
+
+}  // namespace
+
+Array group_sizes(const IndexMap& map) {
+  const Array& offsets = segments(map).offsets;
+  const Int count = map.source_count();
+  return compute::binary(BinaryOp::Sub, offsets.sliced(0, 1, count), offsets.sliced(0, 0, count));
+}
+
+Array prim::segment_extreme(ReduceOp op, const Array& x, const IndexMap& map, Int length) {
+  return apply(SegmentExtreme{op, map, length}, x);
+}
+
+Tensor sparse_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape) {
+  if (op == ReduceOp::Sum && dims.size() == x.dim()) {
+    return wrap(prim::reshape(prim::sum(flat_values(x), 0), shape));
+  }
+  const Reduction reduction(x, dims, shape);
+  if (op == ReduceOp::Sum) return reduction.sum();
+  return op == ReduceOp::Prod ? reduction.product() : reduction.extreme(op);
+}
+
+Tensor sparse_spread(const Tensor& x, const Dims& dims, const Shape& shape) {
+  return Reduction(x, dims, shape).spread();
+}
+
+}  // namespace sievegrad::detail

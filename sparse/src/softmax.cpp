@@ -1,0 +1,54 @@
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/pattern/detail/matrices.h>
+#include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/sparse/detail/entries.h>
+#include <sievegrad/sparse/detail/reductions.h>
+
+namespace sievegrad::detail {
+namespace {
+
+const IndexMap& row_of_each(const Pattern& rows) { return elements_in({rows.rows(), 1}, rows); }
+
+/// For each entry, the sum over its row.
+Array row_totals(const Array& x, const Pattern& rows) {
+  return prim::gather(prim::segment_sum(x, row_of_each(rows)), row_of_each(rows));
+}
+
+struct RowSoftmax {
+  bool log;
+  Pattern rows;
+
+  std::string_view name() const { return log ? "sparse.log_softmax" : "sparse.softmax"; }
+  Array run(const Array& x) const {
+    if (x.device().is_cpu()) return fused::row_softmax(log, rows.structure(), x);
+    const NoGradGuard no_grad;
+    const IndexMap& map = row_of_each(rows);
+    const Array shifted = x - prim::gather(prim::segment_extreme(ReduceOp::Max, x, map), map);
+    const Array weights = prim::unary(UnaryOp::Exp, shifted);
+    const Array totals = row_totals(weights, rows);
+    return log ? shifted - prim::unary(UnaryOp::Log, totals) : weights / totals;
+  }
+  static Keep keep(bool, bool) { return {.output = true}; }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
+    const Array& y = saved.output;
+    if (y.device().is_cpu() && !is_grad_enabled()) {
+      return {fused::row_softmax_backward(log, rows.structure(), y, dy)};
+    }
+    return {log ? dy - prim::unary(UnaryOp::Exp, y) * row_totals(dy, rows)
+                : y * (dy - row_totals(dy * y, rows))};
+  }
+};
+
+}  // namespace
+
+Tensor stored_softmax(bool log, const Tensor& x, Int dim) {
+  const auto [rows, order] = lines_along(pattern_of(x), dim);
+  Array values = prim::widen(flat_values(x));
+  if (order.defined()) values = prim::gather(values, order);
+  values = apply(RowSoftmax{log, rows}, values);
+  return placed(prim::cast(values, x.dtype()), {pattern_of(x), order});
+}
+
+}  // namespace sievegrad::detail

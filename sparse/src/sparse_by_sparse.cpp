@@ -1,0 +1,121 @@
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/entries.h>
+#include <sievegrad/sparse/detail/matmul.h>
+
+namespace sievegrad::detail {
+namespace {
+
+using fused::Factor;
+
+/// The sum of A[i, k] B[k, j] C[i, j] is linear in each matrix, so every derivative of the product
+/// is this same primitive for another of the three.
+struct Contract {
+  std::array<Pattern, 3> patterns;
+  Factor wanted;
+
+  static std::string_view name() { return "sparse matmul"; }
+  Array run(const Array& first, const Array& second) const {
+    return fused::contract(wanted, patterns[0].structure(), patterns[1].structure(),
+                           patterns[2].structure(), first, second);
+  }
+  static Keep keep(bool needs_first, bool needs_second) {
+    return {.first = needs_second, .second = needs_first};
+  }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
+    std::vector<Array> all{saved.first, saved.second};
+    const int own = static_cast<int>(wanted);
+    all.insert(all.begin() + own, dy);
+    Grads grads(2);
+    for (int input = 0; input < 2; ++input) {
+      if (!needs[input]) continue;
+      const int factor = input < own ? input : input + 1;
+      grads[input] = apply(Contract{patterns, static_cast<Factor>(factor)},
+                           all[factor == 0 ? 1 : 0], all[factor == 2 ? 1 : 2]);
+    }
+    return grads;
+  }
+};
+
+/// Rows of whole blocks come from a's, and columns from b's, so no zeros need to be added.
+Form product_form(const Form& a, const Form& b, const Shape& shape) {
+  Form form{a.layout, shape, 0, {1, 1}, a.index_dtype};
+  if (a.has_blocks()) {
+    form.blocksize = {a.block_along(a.shape.size() - 2), b.block_along(b.shape.size() - 1)};
+  }
+  check_form(form);
+  return form;
+}
+
+/// The fused kernels keep tables as long as the sides, which a COO tensor need not pay for.
+bool suits_fused_kernels(const Tensor& a, const Tensor& b) {
+  if (!a.device().is_cpu() || !is_floating_point(a.dtype()) || a.dim() != 2 || b.dim() != 2) {
+    return false;
+  }
+  const Int longest = std::max({a.size(0), a.size(1), b.size(1)});
+  return longest < INT32_MAX && longest <= 16 * (a.nnz() + b.nnz());
+}
+
+Tensor by_rows_or_columns(const Tensor& a, const Tensor& b, const Form& form) {
+  const auto plain = [&](const Tensor& x) {
+    const Form wanted{
+        form.by_column() ? sparse_csc : sparse_csr, x.shape(), 0, {1, 1}, form.index_dtype};
+    return form_of(x).layout == wanted.layout && x.dense_dim() == 0 ? x : converted(x, wanted);
+  };
+  // By columns, the structures are those of the transposes, and (a b)^T is b^T a^T.
+  const Tensor left = plain(form.by_column() ? b : a);
+  const Tensor right = plain(form.by_column() ? a : b);
+  const auto [offsets, indices] =
+      fused::product_rows(pattern_of(left).structure(), pattern_of(right).structure());
+  const Form result{left.layout(), form.shape, 0, {1, 1}, form.index_dtype};
+  const Pattern pattern = pattern_from_rows(offsets, indices, result);
+  const Array values =
+      apply(Contract{{pattern_of(left), pattern_of(right), pattern}, Factor::Product},
+            prim::widen(values_of(left)), prim::widen(values_of(right)));
+  const Tensor product = wrap(prim::cast(values, a.dtype()), pattern);
+  return form == result ? product : converted(product, form);
+}
+
+/// Lists every multiplication, on any device and for any batch.
+Tensor by_entries(const Tensor& a, const Tensor& b, const Form& form) {
+  using enum IndexMap::Sources;
+  const Int rank = form.shape.size();
+  const Shape left_shape = padded(a.shape(), rank);
+  const Shape right_shape = padded(b.shape(), rank);
+  Entries left = entries_of(a);
+  Entries right = entries_of(b);
+  left.at = left.at.padded(rank);
+  right.at = right.at.padded(rank);
+  // Entries meet where their batches and their inner coordinates agree.
+  Shape meeting = left_shape;
+  for (Int d = 0; d < rank - 2; ++d) meeting[d] = right_shape[d] == 1 ? 1 : left_shape[d];
+  meeting[rank - 2] = 1;
+  Coordinates inner_last = right.at;
+  std::swap(inner_last.along[rank - 2], inner_last.along[rank - 1]);
+  const Pairs pairs = join(ravel(left.at, meeting), ravel(inner_last, meeting));
+  left.values = prim::widen(left.values);
+  right.values = prim::widen(right.values);
+  left = left.picked(pairs.left, MayRepeat);
+  right = right.picked(pairs.right, MayRepeat);
+  for (Int d = 0; d < rank; ++d) {
+    if (d == rank - 1 || (d < rank - 2 && left_shape[d] == 1)) left.at.along[d] = right.at.along[d];
+  }
+  const Tensor sums = placed(left.values * right.values, place(left.at, form, MayRepeat));
+  return wrap(prim::cast(values_of(sums), a.dtype()), pattern_of(sums));
+}
+
+}  // namespace
+
+Tensor sparse_times_sparse(const Tensor& a, const Tensor& b) {
+  const Shape batch =
+      broadcast_shapes(part_of(a.shape(), 0, a.dim() - 2), part_of(b.shape(), 0, b.dim() - 2));
+  const Form form = product_form(form_of(a), form_of(b), joined(batch, {a.size(-2), b.size(-1)}));
+  return suits_fused_kernels(a, b) ? by_rows_or_columns(a, b, form) : by_entries(a, b, form);
+}
+
+}  // namespace sievegrad::detail

@@ -1,0 +1,19 @@
+#pragma once
+
+// The tensors that a sample stands for.
+
+#include "op_case.h"
+
+namespace sievegrad::test {
+
+using InputCheck = std::function<void(const Tensors&, PlainIn)>;
+
+Tensor strided_tensor(const naive::Plain& x, DType dtype);
+
+/// Calls `check` with the sparse inputs in each layout, with and without dense dimensions: all
+/// alike, and mixed.
+void for_each_layout(const Sample& sample, DType dtype, const InputCheck& check);
+
+OpCases all_cases();
+
+}  // namespace sievegrad::test

@@ -1,0 +1,94 @@
+#include "op_case.h"
+#include "support/checks.h"
+
+namespace sievegrad::test {
+namespace {
+
+using Int = std::int64_t;
+using naive::Plain;
+using naive::Sizes;
+
+/// Large enough to make every sample's matrix diagonally dominant.
+constexpr double shift = 32;
+
+Tensor shifted(const Tensor& a) {
+  const Tensor diagonal = sparse::eye(a.size(-1), sparse_csr, on_device(a.dtype())) * shift;
+  return a.size(-1) == a.size(-2) ? a + diagonal : a;
+}
+
+/// Jacobi's iterations, on the entries of a + shift I that `keeps` lists.
+Plain solved(const Plain& a, Plain b, double diagonal, const std::function<bool(Int, Int)>& keeps) {
+  const Plain rest = naive::generate(
+      a.shape, [&](const Sizes& at) { return keeps(at.end()[-2], at.back()) ? a(at) : 0; });
+  Plain x = b;
+  for (int round = 0; round < 60; ++round) {
+    x = naive::zip(b, naive::matmul(rest, x),
+                   [&](double given, double made) { return (given - made) / diagonal; });
+  }
+  return x;
+}
+
+const std::vector<Sample> systems{
+    {stored({4, 4}), dense({4, 2})},    {stored({3, 3}, Fill::EmptyRows), dense({3})},
+    {stored({2, 2, 2}), dense({2, 1})}, {stored({2, 2}), dense({3, 2, 1})},
+    {stored({0, 0}), dense({0, 2})},    {dense({2, 2}), dense({2, 1})}};
+const std::vector<ExpectedError> misfits{{"must be square", {stored({2, 3}), dense({2, 1})}},
+                                         {"with 2 rows", {stored({2, 2}), dense({3, 1})}}};
+
+OpCase general(const std::string& name, linalg::Method method, bool symmetric) {
+  return {.name = "linalg.solve/" + name,
+          .call =
+              [=](In in) {
+                const bool mirrors =
+                    symmetric && in[0].defined() && in[0].size(-1) == in[0].size(-2);
+                return linalg::solve(shifted(mirrors ? in[0] + transpose(in[0], -1, -2) : in[0]),
+                                     in[1], {.method = method, .tolerance = 1e-14});
+              },
+          .oracle =
+              [=](PlainIn in) {
+                const Plain a = naive::generate(in[0].shape, [&](Sizes at) {
+                  const double own = in[0](at);
+                  std::swap(at.end()[-2], at.back());
+                  return symmetric ? own + in[0](at) : own;
+                });
+                return solved(a, in[1], shift, [](Int, Int) { return true; });
+              },
+          .samples = systems,
+          .errors = misfits,
+          .cpu_only = method == linalg::Method::Lu || method == linalg::Method::Cholesky};
+}
+
+OpCase triangular(bool upper, bool unit) {
+  return {.name = std::string("linalg.solve_triangular/") + (upper ? "upper" : "lower") +
+                  (unit ? "_unit" : ""),
+          .call =
+              [=](In in) {
+                return linalg::solve_triangular(unit ? in[0] / 4 : shifted(in[0]), in[1],
+                                                {.upper = upper, .unitriangular = unit});
+              },
+          .oracle =
+              [=](PlainIn in) {
+                return solved(naive::map(in[0], [=](double x) { return unit ? x / 4 : x; }), in[1],
+                              unit ? 1 : shift,
+                              [=](Int i, Int j) { return i == j ? !unit : (i < j) == upper; });
+              },
+          .samples = systems,
+          .errors = misfits,
+          .cpu_only = true};
+}
+
+}  // namespace
+
+OpCases solve_cases() {
+  using enum linalg::Method;
+  // Iterations are slow in the emulator, and share everything but their loop with the others.
+  const auto briefly = [](OpCase op) {
+    op.samples = {{stored({2, 2}), dense({2, 1})}};
+    return op;
+  };
+  return {general("lu", Lu, false),         general("cholesky", Cholesky, true),
+          briefly(general("cg", Cg, true)), briefly(general("bicgstab", Bicgstab, false)),
+          triangular(false, false),         triangular(true, true)};
+}
+
+}  // namespace sievegrad::test
