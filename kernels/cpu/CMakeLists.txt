@@ -1,5 +1,6 @@
 set(loops simd/fold_loops.cpp simd/gemm_loops.cpp simd/map_loops.cpp simd/math_loops.cpp
-          simd/strip_loops.cpp simd/training_loops.cpp simd/transpose_loops.cpp)
+          simd/softmax_loops.cpp simd/strip_loops.cpp simd/training_loops.cpp
+          simd/transpose_loops.cpp)
 target_sources(sievegrad_kernels PRIVATE
   ${loops} simd/targets.cpp
   cpu_backend.cpp elementwise.cpp gemm.cpp matrix.cpp moves.cpp parallel.cpp processor.cpp

@@ -1,52 +1,14 @@
-#include <cmath>
-#include <limits>
-
 #include "loops.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/math_loops.cpp"
 #include <hwy/foreach_target.h>
 
-#include <hwy/contrib/math/math-inl.h>
-
-#include "lanes-inl.h"
+#include "exp_log-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sievegrad::detail::tuned::HWY_NAMESPACE {
 namespace {
-
-// Highway's functions hold on finite ranges. These extend them to every input.
-
-template <class T>
-constexpr T infinity = std::numeric_limits<T>::infinity();
-/// exp gives 0 below the first and overflows above the second.
-template <class T>
-constexpr T exp_lowest = sizeof(T) == 4 ? -104 : -746;
-template <class T>
-constexpr T exp_highest = sizeof(T) == 4 ? 89 : 710;
-
-template <class T>
-HWY_INLINE Vec<T> exp_of(Vec<T> x) {
-  const auto inside = hn::Gt(x, splat(exp_lowest<T>));
-  const Vec<T> safe = hn::IfThenElseZero(inside, hn::Min(x, splat(exp_highest<T>)));
-  return hn::IfThenElse(inside, hn::Exp(Tag<T>(), safe), hn::IfThenElseZero(hn::IsNaN(x), x));
-}
-
-template <class T>
-HWY_INLINE Vec<T> expm1_of(Vec<T> x) {
-  const auto as_is = hn::Or(hn::IsNaN(x), hn::Eq(x, splat(T(0))));
-  const Vec<T> safe = hn::Clamp(hn::IfThenZeroElse(as_is, x), splat(T(-40)), splat(exp_highest<T>));
-  return hn::IfThenElse(as_is, x, hn::Expm1(Tag<T>(), safe));
-}
-
-template <class T>
-HWY_INLINE Vec<T> log_of(Vec<T> x) {
-  const Vec<T> zero = splat(T(0));
-  const auto inside = hn::And(hn::Gt(x, zero), hn::Lt(x, splat(infinity<T>)));
-  Vec<T> outside = hn::IfThenElse(hn::Lt(x, zero), splat(T(NAN)), x);
-  outside = hn::IfThenElse(hn::Eq(x, zero), splat(-infinity<T>), outside);
-  return hn::IfThenElse(inside, hn::Log(Tag<T>(), hn::IfThenElse(inside, x, splat(T(1)))), outside);
-}
 
 template <class T>
 HWY_INLINE Vec<T> tanh_of(Vec<T> x) {
@@ -120,91 +82,6 @@ MapLoop transcendental(UnaryOp op) {
   }
 }
 
-/// Writes exp(in - top) and returns its sum.
-template <class T>
-T exponentiate(const T* in, Int count, Vec<T> top, T* out) {
-  if (count > 64 * lanes<T>) {
-    const Int half = count / 2 / lanes<T> * lanes<T>;
-    return exponentiate(in, half, top, out) +
-           exponentiate(in + half, count - half, top, out + half);
-  }
-  Vec<T> total = splat(T(0));
-  for (Int j = 0; j < count; j += lanes<T>) {
-    const Vec<T> weight = exp_of<T>(hn::Sub(load_up_to(count - j, in + j, -infinity<T>), top));
-    store_up_to(count - j, weight, out + j);
-    total = hn::Add(total, weight);
-  }
-  return hn::GetLane(hn::SumOfLanes(Tag<T>(), total));
-}
-
-template <class T>
-void softmax(bool log, const void* scores, Int rows, Int width, void* results) {
-  for (Int i = 0; i < rows; ++i) {
-    const T* in = static_cast<const T*>(scores) + i * width;
-    T* out = static_cast<T*>(results) + i * width;
-    // The maximum may miss a NaN, which then reaches every result through the sum.
-    Vec<T> top = splat(-infinity<T>);
-    for (Int j = 0; j < width; j += lanes<T>) {
-      top = hn::Max(top, load_up_to(width - j, in + j, -infinity<T>));
-    }
-    top = hn::MaxOfLanes(Tag<T>(), top);
-    const T total = exponentiate(in, width, top, out);
-    const Vec<T> scale = splat(log ? std::log(total) : total);
-    for (Int j = 0; j < width; j += lanes<T>) {
-      const Vec<T> x = load_up_to(width - j, (log ? in : out) + j);
-      store_up_to(width - j, log ? hn::Sub(hn::Sub(x, top), scale) : hn::Div(x, scale), out + j);
-    }
-  }
-}
-
-/// The sum of a[j], or of a[j] b[j], by halves until few terms are left.
-template <class T>
-Vec<T> lane_sums(const T* a, const T* b, Int count) {
-  if (count > 64 * lanes<T>) {
-    const Int half = count / 2 / lanes<T> * lanes<T>;
-    return hn::Add(lane_sums(a, b, half),
-                   lane_sums(a + half, b == nullptr ? b : b + half, count - half));
-  }
-  Vec<T> total = splat(T(0));
-  for (Int j = 0; j < count; j += lanes<T>) {
-    const Vec<T> factor = b == nullptr ? splat(T(1)) : load_up_to(count - j, b + j);
-    total = hn::MulAdd(load_up_to(count - j, a + j), factor, total);
-  }
-  return total;
-}
-
-template <class T>
-HWY_INLINE void softmax_gradient(bool log, const T* y, const T* dy, Int count, T* dx) {
-  const Vec<T> total = hn::SumOfLanes(Tag<T>(), lane_sums(dy, log ? nullptr : y, count));
-  for (Int j = 0; j < count; j += lanes<T>) {
-    const Vec<T> result = load_up_to(count - j, y + j);
-    const Vec<T> seed = load_up_to(count - j, dy + j);
-    store_up_to(
-        count - j,
-        log ? hn::NegMulAdd(exp_of<T>(result), total, seed) : hn::Mul(result, hn::Sub(seed, total)),
-        dx + j);
-  }
-}
-
-template <class T, bool Gradient>
-void ragged_softmax(const RaggedSoftmax& job) {
-  const auto offset = [&](Int row) -> Int {
-    return job.index_dtype == int64 ? static_cast<const Int*>(job.offsets)[row]
-                                    : static_cast<const std::int32_t*>(job.offsets)[row];
-  };
-  for (Int row = 0; row < job.rows; ++row) {
-    const Int first = offset(row);
-    const Int count = offset(row + 1) - first;
-    const T* in = static_cast<const T*>(job.in) + first;
-    T* out = static_cast<T*>(job.out) + first;
-    if constexpr (Gradient) {
-      softmax_gradient(job.log, in, static_cast<const T*>(job.dy) + first, count, out);
-    } else {
-      softmax<T>(job.log, in, 1, count, out);
-    }
-  }
-}
-
 template <class T>
 void box_muller(void* const* operands, Int count) {
   const Tag<T> d;
@@ -238,16 +115,6 @@ MapLoop find_transcendental(UnaryOp op, DType dtype) {
   return dtype == float32 ? transcendental<float>(op) : transcendental<double>(op);
 }
 
-SoftmaxLoop find_softmax(DType dtype) {
-  return dtype == float32 ? softmax<float> : softmax<double>;
-}
-
-RaggedSoftmaxLoop find_ragged_softmax(DType dtype, bool gradient) {
-  if (gradient)
-    return dtype == float32 ? ragged_softmax<float, true> : ragged_softmax<double, true>;
-  return dtype == float32 ? ragged_softmax<float, false> : ragged_softmax<double, false>;
-}
-
 MapLoop find_box_muller(DType dtype) {
   return dtype == float32 ? box_muller<float> : box_muller<double>;
 }
@@ -264,12 +131,6 @@ MapLoop transcendental_loop(UnaryOp op, DType dtype) {
 }
 
 CorrectionLoop correction_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_correction)(dtype); }
-
-SoftmaxLoop softmax_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_softmax)(dtype); }
-
-RaggedSoftmaxLoop ragged_softmax_loop(DType dtype, bool gradient) {
-  return SIEVEGRAD_CHOSEN(find_ragged_softmax)(dtype, gradient);
-}
 
 MapLoop box_muller_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_box_muller)(dtype); }
 

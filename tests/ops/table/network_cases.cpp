@@ -19,7 +19,8 @@ OpCase pointwise_loss(const std::string& name, decltype(&mse_loss) call,
           .call = [call](In in) { return call(in[0], in[1], {}); },
           .oracle = [formula](PlainIn in) { return average(naive::zip(in[0], in[1], formula)); },
           .samples = {{dense({2, 3}, inputs), dense({2, 3}, Range::BelowOne)}},
-          .errors = {{"[3, 1] and [3], which must be equal", {dense({3, 1}), dense({3})}}}};
+          .errors = {{"[3, 1] and [3], which must be equal", {dense({3, 1}), dense({3})}},
+                     {"Call to_dense() first", {stored({2, 4}), dense({2, 4})}}}};
 }
 
 Plain normalised(const Plain& x) {
@@ -71,7 +72,8 @@ OpCases network_cases() {
            },
        .samples = {{dense({2, 3})}},
        .errors = {{"target[0] is 2", {dense({2, 2})}},
-                  {"class numbers of shape [3]", {dense({3, 3})}}}},
+                  {"class numbers of shape [3]", {dense({3, 3})}},
+                  {"Call to_dense() first", {stored({2, 4})}}}},
       {.name = "cross_entropy/per_pixel",
        .call =
            [](In in) {
@@ -106,7 +108,8 @@ OpCases network_cases() {
            },
        .samples = {{dense({2, 4}), dense({4}), dense({4})}},
        .errors = {{"must end with the normalized shape", {dense({4, 2}), dense({4}), dense({4})}},
-                  {"not [2]", {dense({2, 4}), dense({2}), dense({4})}}}},
+                  {"not [2]", {dense({2, 4}), dense({2}), dense({4})}},
+                  {"Call to_dense() first", {stored({2, 4}), dense({4}), dense({4})}}}},
       // The kept entries are whichever the same seed keeps of a tensor of ones.
       {.name = "dropout",
        .call =
