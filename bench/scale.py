@@ -13,6 +13,8 @@ import workers
 from report import Section, Target, table, target_table
 
 SIDE = 1_000_000
+# The first run also waits for fresh pages, whose cost in a virtual machine varies severalfold.
+REPEATS = 3
 LAYOUTS = ("coo", "csr", "csc", "bsr", "bsc")
 
 # `a` and `b` are sparse, `x` is thin, `v` a vector, and `rows` lists a tenth of the rows.
@@ -96,9 +98,13 @@ def probe(layout: str, entries: int) -> dict[str, tuple[float, int]]:
         operands.renew()
         sg.empty_cache()
         Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-        begun = time.perf_counter()
-        operation(operands).sum().backward()
-        costs[name] = time.perf_counter() - begun, peak_resident_bytes()
+        runs = []
+        for _ in range(REPEATS):
+            begun = time.perf_counter()
+            operation(operands).sum().backward()
+            runs.append((time.perf_counter() - begun, peak_resident_bytes()))
+            operands.renew()
+        costs[name] = min(runs)[0], runs[0][1]
     return costs
 
 

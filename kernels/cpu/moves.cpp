@@ -5,6 +5,7 @@
 #include "cpu_backend.h"
 #include "matrix.h"
 #include "parallel.h"
+#include "processor.h"
 
 namespace sievegrad::detail::tuned {
 namespace {
@@ -22,9 +23,16 @@ void for_each_stretch(const Shape& shape, Int cost, const Body& body) {
 
 /// `Size` is Int, or a constant so that each move is one instruction.
 template <bool Gathers, class Index, class Size>
-void move_slices(const char* in, const Index* index, Int begin, Int end, Size size, char* out) {
+void move_slices(const char* in, const Index* index, Int begin, Int end, Size size, bool prefetches,
+                 char* out) {
+  constexpr Int ahead = 64;
+  const Int prefetch_below = prefetches ? end - ahead : 0;
 #pragma GCC unroll 4
   for (Int i = begin; i < end; ++i) {
+    if (i < prefetch_below) {
+      __builtin_prefetch((Gathers ? in : out) + std::max<Int>(index[i + ahead], 0) * size,
+                         Gathers ? 0 : 1, 2);
+    }
     const Int other = index[i];
     if (other >= 0) [[likely]] {
       std::memcpy(out + (Gathers ? i : other) * size, in + (Gathers ? other : i) * size, size);
@@ -37,11 +45,12 @@ void move_slices(const char* in, const Index* index, Int begin, Int end, Size si
 template <bool Gathers>
 void move(const View& in, const View& index, const View& out) {
   const Int size = in.shape[2] * element_size(in.dtype);
+  const bool prefetches = (Gathers ? in : out).shape[1] * size > 8 * cache_sizes().level2;
   for_each_stretch((Gathers ? out : in).shape, 4 + in.shape[2], [&](Int outer, Int begin, Int end) {
     with_index_type(index.dtype, [&]<class Index>(Index) {
       const auto run = [&](auto bytes) {
         move_slices<Gathers>(in.as<char>() + outer * in.shape[1] * size, index.as<Index>(), begin,
-                             end, bytes, out.as<char>() + outer * out.shape[1] * size);
+                             end, bytes, prefetches, out.as<char>() + outer * out.shape[1] * size);
       };
       if (size > 8 || 8 % size != 0) return run(size);
       with_word_of_size(size, [&](auto word) { run(std::integral_constant<Int, sizeof word>()); });

@@ -5,6 +5,7 @@
 
 #include "cpu_backend.h"
 #include "parallel.h"
+#include "processor.h"
 
 namespace sievegrad::detail::tuned {
 namespace {
@@ -78,6 +79,18 @@ void radix_sort(const Int* keys, Int count, Int* sorted, Int* order) {
   });
 }
 
+/// For the two ascending runs before and from `split`, which is what a union of patterns sorts.
+void merge_runs(const Int* keys, Int split, Int count, Int* sorted, Int* order) {
+  for (Int left = 0, right = split, i = 0; i < count; ++i) {
+    const bool both_remain = left < split && right < count;
+    const Int takes_right = both_remain ? Int{keys[right] < keys[left]} : Int{left == split};
+    order[i] = left + ((right - left) & -takes_right);
+    sorted[i] = keys[order[i]];
+    right += takes_right;
+    left += 1 - takes_right;
+  }
+}
+
 /// Without branches, which shuffled needles would make unpredictable.
 Int count_below(const Int* sorted, Int size, Int needle) {
   if (size == 0) return 0;
@@ -95,14 +108,50 @@ Int count_below_from(Int known, const Int* sorted, Int size, Int needle) {
   return known + count_below(sorted + known, std::min(step - 1, size - known), needle);
 }
 
+void count_for_ascending(const Int* sorted, Int size, const Int* needles, Int count, Int* out) {
+  Int below = out[0] = count_below(sorted, size, needles[0]);
+  const Int last = count_below(sorted, size, needles[count - 1]);
+  if (last - below > 8 * count) {
+    for (Int i = 1; i < count; ++i) out[i] = count_below_from(out[i - 1], sorted, size, needles[i]);
+    return;
+  }
+  // About as many keys as needles: a merge, whose steps need no guess.
+  Int i = 0;
+  while (below < last) {
+    const Int passes{sorted[below] < needles[i]};
+    out[i] = below;
+    below += passes;
+    i += 1 - passes;
+  }
+  std::fill(out + i, out + count, last);
+}
+
+/// Searches in step, so that their waits for memory overlap.
+void count_for_shuffled(const Int* sorted, Int size, const Int* needles, Int count, Int* out) {
+  constexpr Int group = 32;
+  for (Int first = 0; first < count; first += group) {
+    const Int last = std::min(count, first + group);
+    std::fill(out + first, out + last, 0);
+    for (Int span = size; span > 1; span -= span / 2) {
+      for (Int i = first; i < last; ++i) {
+        out[i] += span / 2 & -Int{sorted[out[i] + span / 2 - 1] < needles[i]};
+      }
+    }
+    for (Int i = first; i < last && size > 0; ++i) out[i] += Int{sorted[out[i]] < needles[i]};
+  }
+}
+
 }  // namespace
 
 void CpuBackend::sort(const View& keys, const View& sorted, const View& order) {
   const Int count = keys.numel();
   const Int* key = keys.as<Int>();
-  if (std::is_sorted(key, key + count)) {
+  const Int split = std::is_sorted_until(key, key + count) - key;
+  if (split == count) {
     copy(keys, sorted);
     iota(order);
+  } else if (std::is_sorted(key + split, key + count)) {
+    merge_runs(key, split, count, sorted.as<Int>(), order.as<Int>());
   } else if (count < fewest_for_radix) {
     ReferenceBackend::sort(keys, sorted, order);
   } else {
@@ -111,16 +160,25 @@ void CpuBackend::sort(const View& keys, const View& sorted, const View& order) {
 }
 
 void CpuBackend::lower_bound(const View& sorted, const View& needles, const View& out) {
-  const Int* haystack = sorted.as<Int>();
+  const Int size = sorted.numel();
+  const Int count = out.numel();
+  const auto search = [&](const Int* needle, Int* counts) {
+    parallel_ranges(count, 8, [&](Int begin, Int end) {
+      const bool ascending = std::is_sorted(needle + begin, needle + end);
+      (ascending ? count_for_ascending : count_for_shuffled)(sorted.as<Int>(), size, needle + begin,
+                                                             end - begin, counts + begin);
+    });
+  };
   const Int* needle = needles.as<Int>();
-  Int* counts = out.as<Int>();
-  parallel_ranges(out.numel(), 16, [=, size = sorted.numel()](Int begin, Int end) {
-    const bool ascending = std::is_sorted(needle + begin, needle + end);
-    for (Int i = begin; i < end; ++i) {
-      counts[i] = ascending && i > begin
-                      ? count_below_from(counts[i - 1], haystack, size, needle[i])
-                      : count_below(haystack, size, needle[i]);
-    }
+  const bool misses_cache = std::min(size, 8 * count) * Int{sizeof(Int)} > 2 * cache_sizes().level2;
+  if (!misses_cache || std::is_sorted(needle, needle + count)) return search(needle, out.as<Int>());
+  // Sorting the needles takes linear time, where searches would slow down as the keys grow.
+  const HostBuffer<Int> order(count);
+  const HostBuffer<Int> counts(count);
+  radix_sort(needle, count, out.as<Int>(), order.data());
+  search(out.as<Int>(), counts.data());
+  parallel_ranges(count, 4, [&, to = out.as<Int>()](Int begin, Int end) {
+    for (Int i = begin; i < end; ++i) to[order[i]] = counts[i];
   });
 }
 

@@ -152,7 +152,7 @@ SparsePlan build_plan(const CompressedRows& pattern, bool transposed, Tiling til
 template <Int Size, class Index>
 void permute(const void* in, const HostBuffer<char>& order, void* out) {
   const Int count = order.size() / sizeof(Index);
-  const bool from_memory = order.size() > 8 * cache_sizes().level2;
+  const bool from_memory = order.size() > 2 * cache_sizes().level2;
   parallel_ranges(count, 4, [&](Int begin, Int end) {
     const auto* from = static_cast<const char*>(in);
     const auto* index = reinterpret_cast<const Index*>(order.data());

@@ -36,7 +36,8 @@ Pattern expanded(const Pattern& pattern, const Shape& shape) {
 
 Pattern pattern_union(const Pattern& a, const Pattern& b) {
   if (a == b) return a;
-  const Array merged = distinct(concat({keys(a), keys_in(a.form(), b)}, 0));
+  // Two ascending runs are merged, which costs less than sorting them.
+  const Array merged = distinct(concat({keys(a), sort(keys_in(a.form(), b)).keys}, 0));
   return merged.size(0) == a.stored() ? a : pattern_from_keys(merged, a.form());
 }
 

@@ -96,7 +96,9 @@ TEST(Sort, IsStableOverTheWholeRange) {
     std::vector<Int> wide = random_integers(n, -(Int{1} << 61), Int{1} << 61);
     wide.front() = INT64_MAX;
     wide.back() = INT64_MIN;
-    for (const auto& keys : {wide, random_integers(n, -5, 5), random_integers(n, 7, 8),
+    std::vector<Int> two_runs = ascending(random_integers(n / 3, -9, 9));
+    for (const Int key : ascending(random_integers(n - n / 3, -12, 7))) two_runs.push_back(key);
+    for (const auto& keys : {two_runs, wide, random_integers(n, -5, 5), random_integers(n, 7, 8),
                              random_integers(n, 0, Int{1} << 24), ascending(wide)}) {
       SIEVEGRAD_TRACE(n, keys[0]);
       expect_conforms({integers(keys), output(int64, n), output(int64, n)},

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "../../../kernels/cpu/processor.h"
 #include "../conformance.h"
 
 namespace sievegrad::test {
@@ -88,6 +89,22 @@ TEST(LargeIndexWork, IsSplitAmongThreads) {
                     kernels.segment_sum(v[Data], v[Offsets], v[Permutation], v[Sums]);
                     kernels.top_k(v[Keys], v[Top]);
                   });
+}
+
+TEST(LargeIndexWork, SearchesAndMovesBeyondTheCache) {
+  const Int n = detail::tuned::cache_sizes().level2 + 1;
+  std::vector<Int> keys(n);
+  std::vector<Int> needles(n / 16);
+  for (Int i = 0; i < n; ++i) keys[i] = i - i % 2;
+  for (Int i = 0; i < n / 16; ++i) needles[i] = i * 7919 % (n / 16) * 16;
+  enum { Keys, Needles, Found, Gathered };
+  expect_conforms(
+      {integers(keys), integers(needles), output(int64, n / 16), output(int64, {1, n / 16, 1})},
+      [n](Backend& kernels, const Views& v) {
+        const View column{v[Keys].data, int64, {1, n, 1}, {n, 1, 1}};
+        kernels.lower_bound(v[Keys], v[Needles], v[Found]);
+        kernels.gather(column, v[Found], v[Gathered]);
+      });
 }
 
 TEST(LargeTraining, IsSplitAmongThreads) {
