@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 project(sievegrad VERSION 0.1.0 LANGUAGES CXX
-        DESCRIPTION "Reverse-mode autograd with sparse tensors as first-class leaves")
+        DESCRIPTION "Reverse-mode autograd with sparse and masked tensors as first-class leaves")
 
 option(SIEVEGRAD_TESTS "Build the tests" OFF)
 option(SIEVEGRAD_PYTHON "Build the Python package" OFF)
@@ -31,6 +31,7 @@ add_subdirectory(kernels)
 add_subdirectory(pattern)
 add_subdirectory(autograd)
 add_subdirectory(sparse)
+add_subdirectory(masked)
 add_subdirectory(ops)
 add_subdirectory(linalg)
 add_subdirectory(gradcheck)

@@ -1,4 +1,4 @@
-"""The graph network of `sievegrad train --model gcn` against the same one in PyTorch."""
+"""The graph networks of `sievegrad train`, and the convolutional one against PyTorch's."""
 
 import json
 import statistics
@@ -14,8 +14,10 @@ TORCH_SPELLINGS = [
 ]
 
 
-def our_run(programs: Path, data: Path, threads: int, seed: int) -> dict[str, float]:
-    flags = ["--model=gcn", f"--data={data}", f"--seed={seed}", "--json"]
+def our_run(
+    programs: Path, data: Path, threads: int, seed: int, model: str = "gcn"
+) -> dict[str, float]:
+    flags = [f"--model={model}", f"--data={data}", f"--seed={seed}", "--json"]
     command = [str(programs / "sievegrad"), "train", *flags]
     run = subprocess.run(command, env=workers.environment(threads), capture_output=True, text=True)
     if run.returncode != 0:
@@ -50,3 +52,10 @@ def measure(programs: Path, data: Path) -> Section:
         ],
     )
     return Section(f"{target_table('GCN on Cora', THREAD_COLUMNS, found)}\n\n{seconds}", found)
+
+
+def measure_attention(programs: Path, data: Path) -> Section:
+    runs = [our_run(programs, data, max(THREAD_COUNTS), seed, "gat") for seed in SEEDS]
+    accuracy = 100 * statistics.mean(run["test_accuracy"] for run in runs)
+    found = [Target("Test accuracy, mean of ten seeds", [accuracy], 81.5, " %")]
+    return Section(target_table("GAT on Cora", ["Measured"], found), found)

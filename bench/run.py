@@ -12,6 +12,7 @@ import epoch
 import gcn
 import graph
 import layer
+import masked
 import memory
 import python_api
 import scale
@@ -37,7 +38,7 @@ def main() -> int:
     parser.add_argument("--programs", type=Path, default=ROOT / "build/release/bin")
     parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="holds performance.md")
     parser.add_argument("--only", nargs="+", metavar="SECTION", help="run just these")
-    parser.add_argument("--cora", type=Path, help="the Cora folder, for the section gcn")
+    parser.add_argument("--cora", type=Path, help="the Cora folder, for the sections gcn and gat")
     arguments = parser.parse_args()
     if len(os.sched_getaffinity(0)) < max(THREAD_COUNTS):
         parser.error(f"the benchmarks need {max(THREAD_COUNTS)} cores")
@@ -47,17 +48,21 @@ def main() -> int:
         "memory": lambda: memory.measure(arguments.programs),
         "python": lambda: python_api.measure(arguments.programs),
         "graph": lambda: graph.measure(arguments.programs),
+        "masked": masked.measure,
         "scale": scale.measure,
     }
     if arguments.cora:
         sections["gcn"] = lambda: gcn.measure(arguments.programs, arguments.cora)
+        sections["gat"] = lambda: gcn.measure_attention(arguments.programs, arguments.cora)
     if unknown := set(arguments.only or ()) - set(sections):
-        parser.error(f"{unknown.pop()} is not one of {', '.join(sections)}; gcn needs --cora")
+        parser.error(
+            f"{unknown.pop()} is not one of {', '.join(sections)}; gcn and gat need --cora"
+        )
     missed = []
     for name in arguments.only or sections:
         print(f"Measuring: {name}", flush=True)
         section = sections[name]()
-        peers = "" if name in ("memory", "scale") else f", with PyTorch {version('torch')}"
+        peers = "" if name in ("memory", "scale", "gat") else f", with PyTorch {version('torch')}"
         text = f"{section.text}\n\nMeasured on {machine()}{peers}."
         print(f"\n{text}\n", flush=True)
         replace_section(arguments.docs / "performance.md", name, text)

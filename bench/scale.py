@@ -52,6 +52,10 @@ OPERATIONS: dict[str, Callable[[Any], Any]] = {
     "a @ diagonal": lambda s: s.a @ s.sg.sparse.diags(s.v),
     "sampled_addmm": lambda s: s.sg.sparse.sampled_addmm(s.a, s.x, s.x.t()),
     "sparse.mm, amax": lambda s: s.sg.sparse.mm(s.a, s.x, "amax"),
+    "masked mean": lambda s: s.masked().mean(0),
+    "masked softmax": lambda s: s.masked().softmax(1),
+    "masked median": lambda s: s.masked().median(),
+    "masked @ x": lambda s: s.masked() @ s.x,
     "solve_triangular": lambda s: s.sg.linalg.solve_triangular(
         s.a * 0.01, s.v, upper=False, unitriangular=True
     ),
@@ -76,6 +80,9 @@ class Operands:
         )
         self.x, self.v = sg.randn(SIDE, 4, requires_grad=True), sg.randn(SIDE, requires_grad=True)
         self.rows = sg.randint(SIDE, (SIDE // 10,))
+
+    def masked(self) -> Any:
+        return self.sg.masked.as_masked_tensor(self.a, self.a > 0)
 
     def renew(self) -> None:
         self.a, self.b = (

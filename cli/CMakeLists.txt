@@ -1,7 +1,7 @@
 # The command uses the public API alone. The program and the Python module each bring the library.
 add_library(sievegrad_commands STATIC
-  src/command_line.cpp src/graph_data.cpp src/image_data.cpp src/progress.cpp src/train.cpp
-  src/train_gcn.cpp src/train_mlp.cpp src/train_report.cpp)
+  src/command_line.cpp src/gat.cpp src/gcn.cpp src/graph_data.cpp src/image_data.cpp
+  src/progress.cpp src/train.cpp src/train_graph.cpp src/train_mlp.cpp src/train_report.cpp)
 target_include_directories(sievegrad_commands PUBLIC src
                            $<TARGET_PROPERTY:sievegrad,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(sievegrad_commands PRIVATE SIEVEGRAD_VERSION="${PROJECT_VERSION}")

@@ -28,10 +28,11 @@ sievegrad_test(autograd USES test_checks
   SOURCES autograd/engine_test.cpp autograd/function_test.cpp autograd/in_place_test.cpp
           gradcheck/gradcheck_test.cpp)
 sievegrad_test(ops USES test_checks
-  SOURCES ops/chains_test.cpp ops/creation_test.cpp ops/edge_values_test.cpp ops/layouts_test.cpp
-          ops/sparse_test.cpp)
+  SOURCES ops/attention_test.cpp ops/chains_test.cpp ops/creation_test.cpp ops/edge_values_test.cpp
+          ops/layouts_test.cpp ops/sparse_test.cpp)
 sievegrad_test(op_table USES test_checks
-  SOURCES ops/table/elementwise_cases.cpp ops/table/inputs.cpp ops/table/naive.cpp
+  SOURCES ops/table/elementwise_cases.cpp ops/table/inputs.cpp ops/table/masked_cases.cpp
+          ops/table/masked_test.cpp ops/table/naive.cpp
           ops/table/network_cases.cpp ops/table/product_cases.cpp ops/table/reduction_cases.cpp
           ops/table/shaping_cases.cpp ops/table/solve_cases.cpp ops/table/sparse_cases.cpp
           ops/table/support_test.cpp ops/table/table_test.cpp)

@@ -6,7 +6,8 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 python3 -m venv env
-env/bin/pip wheel --quiet --no-deps --config-settings build-dir="$source/build/wheel" "$source"
+# With the compiler that CMake would pick, the library's objects come from ccache.
+CXX=${CXX:-c++} env/bin/pip wheel --quiet --no-deps --config-settings build-dir="$source/build/wheel" "$source"
 env/bin/pip install --quiet sievegrad-*.whl
 du -h sievegrad-*.whl
 test "$(stat -c %s sievegrad-*.whl)" -lt 15000000

@@ -53,23 +53,24 @@ std::vector<std::int64_t> widths(const std::string& list) {
 void add_train_options(CLI::App& command, TrainSettings& settings) {
   command.option_defaults()->always_capture_default();
   command.add_option("--model", settings.model, "The kind of model")
-      ->check(CLI::IsMember({"mlp", "gcn"}));
+      ->check(CLI::IsMember({"mlp", "gcn", "gat"}));
   command
-      .add_option("--data", settings.data,
-                  "For mlp, a folder of IDX files, gzipped or not, named as MNIST's are. For gcn, "
-                  "one with adjacency.mtx, features.mtx, labels.txt, train.txt and test.txt")
+      .add_option(
+          "--data", settings.data,
+          "For mlp, a folder of IDX files, gzipped or not, named as MNIST's are. For gcn and gat, "
+          "one with adjacency.mtx, features.mtx, labels.txt, train.txt and test.txt")
       ->default_str("Fashion-MNIST");
   command
       .add_option_function<std::string>(
           "--hidden", [&](const std::string& list) { settings.hidden = widths(list); },
           "The widths of the hidden layers, between commas")
-      ->default_str("1024,1024; gcn 16");
+      ->default_str("1024,1024; gcn 16; gat 8 for each of 8 heads");
   command
       .add_option("--sparsity", settings.sparsity,
                   "The share of hidden weights left out; 0 is dense")
       ->transform(number<double>("at least 0 and below 1, such as 0.9",
                                  [](double value) { return value >= 0 && value < 1; }))
-      ->default_str("0.9; gcn 0");
+      ->default_str("0.9; gcn and gat 0");
   command
       .add_option("--layout", settings.layout, "The layout of the sparse weights, or of the graph")
       ->check(CLI::IsMember({"csr", "csc", "coo"}));
@@ -77,7 +78,7 @@ void add_train_options(CLI::App& command, TrainSettings& settings) {
       ->check(CLI::IsMember({"none", "set", "rigl"}));
   command.add_option("--epochs", settings.epochs, "Passes over the data")
       ->transform(count())
-      ->default_str("10; gcn 200");
+      ->default_str("10; gcn 200; gat 300");
   command.add_option("--batch", settings.batch, "Examples in a step")
       ->transform(count())
       ->default_str("256");
@@ -85,7 +86,7 @@ void add_train_options(CLI::App& command, TrainSettings& settings) {
       .add_option("--lr", settings.lr, "Adam's learning rate, which for mlp falls along a cosine")
       ->transform(number<double>("a finite number above 0",
                                  [](double value) { return value > 0 && std::isfinite(value); }))
-      ->default_str("0.002; gcn 0.01");
+      ->default_str("0.002; gcn 0.01; gat 0.005");
   command.add_option("--seed", settings.seed, "The same seed gives the same result")
       ->transform(
           number<std::uint64_t>("a whole number from 0", [](std::uint64_t) { return true; }));

@@ -28,12 +28,16 @@ Nodes read_nodes(const Path& file, const Tensor& labels, Device device) {
   const Tensor numbers = io::read_integers(file);
   const std::vector<Int> classes = labels.to_vector<Int>();
   if (numbers.numel() == 0) refuse(file, "lists no nodes");
+  std::vector<bool> listed(classes.size());
   for (const Int node : numbers.to_vector<Int>()) {
     if (node < 0 || node >= labels.numel()) {
       refuse(file,
              fmt::format("lists node {}, but nodes count from 0 to {}", node, labels.numel() - 1));
     }
     if (classes[node] < 0) refuse(file, fmt::format("lists node {}, which has no label", node));
+    if (listed[node])
+      refuse(file, fmt::format("lists node {} twice. It takes node numbers, not flags", node));
+    listed[node] = true;
   }
   return {numbers.to(device), index_select(labels, 0, numbers).to(device)};
 }

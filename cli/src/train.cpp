@@ -12,7 +12,7 @@ TrainResult train(const TrainSettings& settings, const Console& console) {
   TrainResult result;
   result.device = settings.device;
   manual_seed(settings.seed);
-  (settings.model == "gcn" ? train_gcn : train_mlp)(settings, console, result);
+  (settings.model == "mlp" ? train_mlp : train_graph)(settings, console, result);
   return result;
 }
 

@@ -42,7 +42,7 @@ TrainResult train(const TrainSettings& settings, const Console& console);
 
 // The models, which train on `result.device` and fill in the rest.
 void train_mlp(const TrainSettings& settings, const Console& console, TrainResult& result);
-void train_gcn(const TrainSettings& settings, const Console& console, TrainResult& result);
+void train_graph(const TrainSettings& settings, const Console& console, TrainResult& result);
 
 // What they share.
 Layout layout_named(const std::string& name);

@@ -95,6 +95,12 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
   return common;
 }
 
+bool broadcasts_to(const Shape& shape, const Shape& target) {
+  return shape.size() <= target.size() &&
+         std::equal(shape.begin(), shape.end(), target.end() - shape.size(),
+                    [](Int size, Int wanted) { return size == 1 || size == wanted; });
+}
+
 std::optional<Shape> reshaped_strides(const View& view, const Shape& shape) {
   Shape strides = contiguous_strides(shape);
   if (view.is_contiguous()) return strides;

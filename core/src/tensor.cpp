@@ -4,8 +4,9 @@
 
 namespace sievegrad {
 
-Tensor detail::TensorAccess::make(Array values, Pattern pattern) {
-  return handle(std::make_shared<TensorImpl>(TensorImpl{std::move(values), std::move(pattern)}));
+Tensor detail::TensorAccess::make(Array values, Pattern pattern, Array mask) {
+  return handle(std::make_shared<TensorImpl>(
+      TensorImpl{std::move(values), std::move(pattern), std::move(mask)}));
 }
 
 Tensor detail::TensorAccess::handle(std::shared_ptr<TensorImpl> impl) {
@@ -23,12 +24,23 @@ const std::shared_ptr<detail::TensorImpl>& detail::TensorAccess::impl(const Tens
   return tensor.impl_;
 }
 
+const detail::Array& detail::values_of(const Tensor& x) {
+  const TensorImpl& impl = *TensorAccess::impl(x);
+  if (impl.mask.defined()) {
+    fail<LayoutError>(
+        "takes a plain tensor here, but received a masked one of shape {}. Choose a value for its "
+        "absent entries with to_tensor(fill).",
+        x.shape());
+  }
+  return impl.values;
+}
+
 Shape Tensor::shape() const {
-  return is_sparse() ? detail::pattern_of(*this).shape() : detail::values_of(*this).shape();
+  return is_sparse() ? detail::pattern_of(*this).shape() : detail::raw_values(*this).shape();
 }
 
 std::int64_t Tensor::dim() const {
-  return is_sparse() ? detail::pattern_of(*this).shape().size() : detail::values_of(*this).rank();
+  return is_sparse() ? detail::pattern_of(*this).shape().size() : detail::raw_values(*this).rank();
 }
 
 std::int64_t Tensor::size(std::int64_t dim) const {
@@ -37,25 +49,27 @@ std::int64_t Tensor::size(std::int64_t dim) const {
 }
 
 std::int64_t Tensor::numel() const { return detail::product(shape(), 0, dim()); }
-std::int64_t Tensor::nnz() const { return detail::values_of(*this).numel(); }
-DType Tensor::dtype() const { return detail::values_of(*this).dtype(); }
-Device Tensor::device() const { return detail::values_of(*this).device(); }
+std::int64_t Tensor::nnz() const { return detail::raw_values(*this).numel(); }
+DType Tensor::dtype() const { return detail::raw_values(*this).dtype(); }
+Device Tensor::device() const { return detail::raw_values(*this).device(); }
 Layout Tensor::layout() const { return detail::pattern_of(*this).layout(); }
 bool Tensor::is_sparse() const { return detail::pattern_of(*this).is_sparse(); }
 
+bool Tensor::is_masked() const { return detail::mask_of(*this).defined(); }
+
 bool Tensor::is_contiguous() const {
-  return !is_sparse() && detail::values_of(*this).is_contiguous();
+  return !is_sparse() && detail::raw_values(*this).is_contiguous();
 }
 
 Shape Tensor::strides() const {
   if (is_sparse()) {
     detail::fail<LayoutError>("strides: a {} tensor has none. Ask its values().", layout());
   }
-  return detail::values_of(*this).strides();
+  return detail::raw_values(*this).strides();
 }
 
 std::int64_t Tensor::nbytes() const {
-  const std::int64_t value_bytes = nnz() * element_size(dtype());
+  const std::int64_t value_bytes = nnz() * (element_size(dtype()) + (is_masked() ? 1 : 0));
   if (!is_sparse()) return value_bytes;
   const detail::Structure& structure = detail::pattern_of(*this).structure();
   const std::int64_t offsets = structure.offsets.defined() ? structure.offsets.numel() : 0;

@@ -17,7 +17,7 @@ using Numbers = std::vector<double>;
 
 constexpr Int largest_jacobian = Int{1} << 26;
 
-Numbers stored_numbers(const Tensor& x) { return x.detach().flat_values().to_vector(); }
+Numbers stored_numbers(const Tensor& x) { return x.detach().get_data().flat_values().to_vector(); }
 
 Tensor with_numbers(const Tensor& like, const Numbers& numbers) {
   return like.with_values(tensor(numbers, {.dtype = like.dtype(), .device = like.device()}));
@@ -104,7 +104,7 @@ class Checker {
                                     .allow_unused = true})[0];
       seed[row] = 0;
       if (gradient.defined())
-        rows[row] = stored_numbers(wrap(values_on(pattern_of(leaf), gradient)));
+        rows[row] = stored_numbers(wrap(values_on(pattern_of(leaf), gradient.get_data())));
     }
     return rows;
   }
@@ -120,7 +120,7 @@ class Checker {
         fail<ValueError>("the outputs' count or shapes change with the values of input {}.", input);
       }
       values.push_back(
-          stored_numbers(wrap(values_on(pattern_of(outputs_[i]), results[i].detach()))));
+          stored_numbers(wrap(values_on(pattern_of(outputs_[i]), results[i].detach().get_data()))));
     }
     return values;
   }
@@ -210,7 +210,7 @@ GradcheckReport gradgradcheck(const CheckedFunction& function, const Tensors& in
   for (const Tensor& output : outputs) {
     // A key of its own, so that checking leaves the user's random numbers alone.
     const Array weights = compute::random(Distribution::Normal, {.stream = extended.size()},
-                                          values_of(output).shape(), float64, output.device());
+                                          raw_values(output).shape(), float64, output.device());
     extended.push_back(wrap(weights, pattern_of(output)).requires_grad_());
   }
   const auto gradient = [&](const Tensors& all) {

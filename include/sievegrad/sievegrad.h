@@ -23,6 +23,7 @@
 #include <sievegrad/nn/optimizer.h>
 #include <sievegrad/nn/rewiring.h>
 #include <sievegrad/nn/sparsity_schedules.h>
+#include <sievegrad/ops/attention.h>
 #include <sievegrad/ops/autograd.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
@@ -30,6 +31,7 @@
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/losses.h>
+#include <sievegrad/ops/masked.h>
 #include <sievegrad/ops/matmul.h>
 #include <sievegrad/ops/parts.h>
 #include <sievegrad/ops/print.h>

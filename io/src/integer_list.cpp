@@ -10,7 +10,9 @@ Tensor io::read_integers(const std::filesystem::path& path) {
   const detail::ErrorScope scope("read_integers");
   detail::LineReader lines(path, "text");
   std::vector<std::int64_t> numbers;
-  while (lines.next_without('#')) {
+  while (lines.next()) {
+    // Only with a space after it, since a spreadsheet writes #N/A for a failed cell.
+    if (lines.fields()[0] == "#") continue;
     if (lines.fields().size() > 1) {
       lines.refuse(
           fmt::format("there are {} fields. Write one number a line", lines.fields().size()));

@@ -1,6 +1,7 @@
 #include <sievegrad/kernels/detail/host_types.h>
 
 #include "cpu_backend.h"
+#include "fold.h"
 #include "parallel.h"
 #include "simd/loops.h"
 #include "widening.h"
@@ -22,14 +23,51 @@ struct Fold {
   Int inner;
 };
 
+/// Runs a fold's loop on terms that lie in memory, or that a Stage makes.
+class Terms {
+ public:
+  Terms(const Fold& fold, const char* in, const Stage* stage)
+      : loop_(fold_loop(fold.op, fold.dtype, fold.inner == 1)),
+        along_rows_(fold.inner == 1),
+        size_(element_size(fold.dtype)),
+        in_(in),
+        stage_(stage) {}
+
+  /// A FoldLoop's arguments, with the position of the first term. Rows have no gaps between them.
+  void fold(Int first, Int count, Int stride, Int width, char* out) const {
+    if (stage_ == nullptr) return loop_(in_ + first * size_, count, stride, width, out);
+    const Int step = along_rows_ ? std::min(row_leaf / count, width) : width;
+    const HostBuffer<char> staged(count * step * size_);
+    if (along_rows_) {
+      for (Int j = 0; j < width; j += step) {
+        const Int rows = std::min(step, width - j);
+        (*stage_)(first + j * count, rows * count, staged.data());
+        loop_(staged.data(), count, count, rows, out + j * size_);
+      }
+      return;
+    }
+    const Int at_once = stride == width ? count : 1;
+    for (Int k = 0; k < count; k += at_once) {
+      (*stage_)(first + k * stride, at_once * width, staged.data() + k * width * size_);
+    }
+    loop_(staged.data(), count, width, width, out);
+  }
+
+ private:
+  FoldLoop loop_;
+  bool along_rows_;
+  Int size_;
+  const char* in_;
+  const Stage* stage_;
+};
+
 /// Folds each leaf of `leaf` terms, from [outer, count, inner] to [outer, leaves, inner].
-void fold_leaves(const Fold& fold, Int leaf, const char* in, char* out) {
-  const FoldLoop loop = fold_loop(fold.op, fold.dtype, fold.inner == 1);
+void fold_leaves(const Fold& fold, Int leaf, const Terms& terms, char* out) {
   const Int size = element_size(fold.dtype);
   const Int leaves = ceil_div(fold.count, leaf);
   if (fold.inner == 1 && leaves == 1) {
     return parallel_ranges(fold.outer, fold.count, [&](Int begin, Int end) {
-      loop(in + begin * fold.count * size, fold.count, fold.count, end - begin, out + begin * size);
+      terms.fold(begin * fold.count, fold.count, fold.count, end - begin, out + begin * size);
     });
   }
   const Int blocks = ceil_div(fold.inner, column_block);
@@ -39,19 +77,21 @@ void fold_leaves(const Fold& fold, Int leaf, const char* in, char* out) {
       const Int column = task % blocks * column_block;
       const Int line = task / blocks;
       const Int first = line % leaves * leaf;
-      loop(in + ((line / leaves * fold.count + first) * fold.inner + column) * size,
-           std::min(leaf, fold.count - first), fold.inner,
-           std::min(column_block, fold.inner - column), out + (line * fold.inner + column) * size);
+      terms.fold((line / leaves * fold.count + first) * fold.inner + column,
+                 std::min(leaf, fold.count - first), fold.inner,
+                 std::min(column_block, fold.inner - column),
+                 out + (line * fold.inner + column) * size);
     }
   });
 }
 
-void fold_tree(Fold fold, const char* in, char* out) {
+void fold_tree(Fold fold, const char* in, char* out, const Stage* stage = nullptr) {
   const Int leaf = fold.inner == 1 ? row_leaf : column_leaf;
-  if (fold.count <= leaf) return fold_leaves(fold, leaf, in, out);
+  const Terms terms(fold, in, stage);
+  if (fold.count <= leaf) return fold_leaves(fold, leaf, terms, out);
   const Int leaves = ceil_div(fold.count, leaf);
   const HostBuffer<char> partial(fold.outer * leaves * fold.inner * element_size(fold.dtype));
-  fold_leaves(fold, leaf, in, partial.data());
+  fold_leaves(fold, leaf, terms, partial.data());
   fold.count = leaves;
   fold_tree(fold, partial.data(), out);
 }
@@ -71,6 +111,10 @@ Int extreme_position(const T* terms, Int count, Int stride) {
 }
 
 }  // namespace
+
+void fold_staged(ReduceOp op, const Shape& shape, const Stage& stage, const View& out) {
+  fold_tree({op, out.dtype, shape[0], shape[1], shape[2]}, nullptr, out.as<char>(), &stage);
+}
 
 void CpuBackend::reduce(ReduceOp op, const View& in, const View& out) {
   if (in.shape[1] == 0) return fill(op == ReduceOp::Prod ? 1 : 0, out);

@@ -151,11 +151,12 @@ class Contraction {
       : a_(a), b_(b), c_(c), width_(c.columns), threads_(threads_for(a_.stored() + c_.stored())) {}
 
   void product(const T* a, const T* b, T* c) const {
-    const auto make = [&] { return std::vector<double>(width_); };
-    for_each_row(threads_, a_.rows, make, [&](Int row, std::vector<double>& table) {
-      double* sums = table.data();
+    using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
+    const auto make = [&] { return std::vector<Total>(width_); };
+    for_each_row(threads_, a_.rows, make, [&](Int row, std::vector<Total>& table) {
+      Total* sums = table.data();
       const auto add = [&](Int ka, Int first, Int last) {
-        const double factor = a[ka];
+        const Total factor = a[ka];
         for (Int kb = first; kb < last; ++kb) sums[b_.columns[kb]] += factor * b[kb];
       };
       for_each_term(a_, b_, row, add, b, sizeof(T));
@@ -241,7 +242,11 @@ Array contract(Factor wanted, const Structure& a, const Structure& b, const Stru
                                                   : &Kernels::product;
     (Kernels(a, b, c).*kernel)(x.view().as<T>(), y.view().as<T>(), out.view().as<T>());
   };
-  out.dtype() == float32 ? run(float{}) : run(double{});
+  if (out.dtype() == int64) {
+    Contraction<Int>(a, b, c).product(x.view().as<Int>(), y.view().as<Int>(), out.view().as<Int>());
+  } else {
+    out.dtype() == float32 ? run(float{}) : run(double{});
+  }
   return out;
 }
 

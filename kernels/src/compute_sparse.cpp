@@ -3,17 +3,6 @@
 namespace sievegrad::detail::compute {
 namespace {
 
-CompressedRows compressed_rows(const Pattern& pattern) {
-  const Structure& structure = pattern.structure();
-  return {.rows = structure.rows,
-          .columns = structure.columns,
-          .stored = pattern.stored(),
-          .index_dtype = structure.indices.dtype(),
-          .offsets = structure.offsets.view().data,
-          .indices = structure.indices.view().data,
-          .plans = &structure.plans};
-}
-
 SparseMatrix sparse_matrix(const Pattern& pattern, const Array& contiguous_values) {
   return {compressed_rows(pattern), contiguous_values.view().data, pattern.by_column()};
 }
@@ -26,6 +15,17 @@ Array empty_in_order_of(const Array& x, Int rows) {
 }
 
 }  // namespace
+
+CompressedRows compressed_rows(const Pattern& pattern) {
+  const Structure& structure = pattern.structure();
+  return {.rows = structure.rows,
+          .columns = structure.columns,
+          .stored = pattern.stored(),
+          .index_dtype = structure.indices.dtype(),
+          .offsets = structure.offsets.view().data,
+          .indices = structure.indices.view().data,
+          .plans = &structure.plans};
+}
 
 Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias) {
   Array y = empty_in_order_of(x, pattern.rows());

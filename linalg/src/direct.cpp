@@ -51,11 +51,21 @@ Array by_columns(const Array& b, const Solve& solve) {
 class Factorisation : public Inverse {
  public:
   Array apply(const Array& b, bool transposed, const Array& /*guess*/) const override {
-    return by_columns(b, [&](const Vector& column) { return checked(column, transposed); });
+    return by_columns(b, [&](const Vector& column) {
+      Vector x = checked(column, transposed);
+      if (is_narrow_ && size(residual_of(x.cast<float>().cast<double>(), column, transposed),
+                             transposed) > size(column, transposed)) {
+        fail<LinAlgError>(
+            "the matrix is singular, or too nearly so for its dtype: once rounded, the solution "
+            "fits worse than zeros would. Remove dependent rows, or use float64.");
+      }
+      return x;
+    });
   }
 
  protected:
-  Factorisation(const Pattern& pattern, const Array& values) : matrix_(to_eigen(pattern, values)) {
+  Factorisation(const Pattern& pattern, const Array& values, DType dtype)
+      : matrix_(to_eigen(pattern, values)), is_narrow_(dtype != float64) {
     for (Vector& scale : scales_) scale.setZero(matrix_.rows());
     for (Eigen::Index column = 0; column < matrix_.cols(); ++column) {
       for (Matrix::InnerIterator entry(matrix_, column); entry; ++entry) {
@@ -82,31 +92,39 @@ class Factorisation : public Inverse {
   std::array<Vector, 2> scales_;  ///< Of the rows and of the columns.
 
  private:
+  Vector residual_of(const Vector& x, const Vector& b, bool transposed) const {
+    return transposed ? Vector(b - matrix_.transpose() * x) : Vector(b - matrix_ * x);
+  }
+
+  double size(const Vector& v, bool transposed) const {
+    return v.cwiseQuotient(scales_[transposed ? 1 : 0]).lpNorm<Eigen::Infinity>();
+  }
+
   Vector checked(const Vector& b, bool transposed) const {
     constexpr int most_refinements = 3;
     constexpr double rounding = 1e-14;
     constexpr double worst_accepted = 1e-2;
     Vector x = substitute(b, transposed);
     if (!b.allFinite()) return x;
-    const auto size = [&](const Vector& v) {
-      return v.cwiseQuotient(scales_[transposed ? 1 : 0]).lpNorm<Eigen::Infinity>();
-    };
     for (int round = 0; x.allFinite(); ++round) {
-      const Vector residual =
-          transposed ? Vector(b - matrix_.transpose() * x) : Vector(b - matrix_ * x);
-      if (round == most_refinements || size(residual) <= rounding * x.lpNorm<Eigen::Infinity>()) {
-        if (size(residual) <= worst_accepted * size(b)) return x;
+      const Vector residual = residual_of(x, b, transposed);
+      const double error = size(residual, transposed);
+      if (round == most_refinements || error <= rounding * x.lpNorm<Eigen::Infinity>()) {
+        if (error <= worst_accepted * size(b, transposed)) return x;
         break;
       }
       x += substitute(residual, transposed);
     }
     refuse_singular();
   }
+
+  bool is_narrow_;
 };
 
 class Lu final : public Factorisation {
  public:
-  Lu(const Pattern& pattern, const Array& values) : Factorisation(pattern, values), lu_(matrix_) {
+  Lu(const Pattern& pattern, const Array& values, DType dtype)
+      : Factorisation(pattern, values, dtype), lu_(matrix_) {
     if (lu_.lastErrorMessage().find("MEMORY") != std::string::npos) throw std::bad_alloc();
     if (lu_.info() != Eigen::Success) refuse_singular();
     probe();
@@ -122,7 +140,8 @@ class Lu final : public Factorisation {
 
 class Cholesky final : public Factorisation {
  public:
-  Cholesky(const Pattern& pattern, const Array& values) : Factorisation(pattern, values) {
+  Cholesky(const Pattern& pattern, const Array& values, DType dtype)
+      : Factorisation(pattern, values, dtype) {
     // Refinement makes up for as much as this, so that gradcheck may change one entry at a time.
     constexpr double most_asymmetry = 1e-4;
     const Matrix asymmetry = matrix_ - Matrix(matrix_.transpose());
@@ -176,9 +195,9 @@ class Triangular final : public Inverse {
 };
 
 template <class Kind>
-std::shared_ptr<const Inverse> factorised(const Pattern& matrix, const Array& values) {
+std::shared_ptr<const Inverse> factorised(const Pattern& matrix, const Array& values, DType dtype) {
   try {
-    return std::make_shared<Kind>(matrix, values);
+    return std::make_shared<Kind>(matrix, values, dtype);
   } catch (const std::bad_alloc&) {
     fail<OutOfMemoryError>("the factors fill more than the memory. Use cg or bicgstab.");
   }
@@ -186,12 +205,13 @@ std::shared_ptr<const Inverse> factorised(const Pattern& matrix, const Array& va
 
 }  // namespace
 
-std::shared_ptr<const Inverse> lu_inverse(const Pattern& matrix, const Array& values) {
-  return factorised<Lu>(matrix, values);
+std::shared_ptr<const Inverse> lu_inverse(const Pattern& matrix, const Array& values, DType dtype) {
+  return factorised<Lu>(matrix, values, dtype);
 }
 
-std::shared_ptr<const Inverse> cholesky_inverse(const Pattern& matrix, const Array& values) {
-  return factorised<Cholesky>(matrix, values);
+std::shared_ptr<const Inverse> cholesky_inverse(const Pattern& matrix, const Array& values,
+                                                DType dtype) {
+  return factorised<Cholesky>(matrix, values, dtype);
 }
 
 std::shared_ptr<const Inverse> triangular_inverse(const Pattern& matrix, const Array& values,

@@ -15,12 +15,16 @@ class Inverse {
 };
 
 // `matrix` is square, and plain CSR or CSC. These refuse a singular one, where they can tell.
-std::shared_ptr<const Inverse> lu_inverse(const Pattern& matrix, const Array& values);
-std::shared_ptr<const Inverse> cholesky_inverse(const Pattern& matrix, const Array& values);
+// `dtype` is the one that solutions will be rounded to.
+std::shared_ptr<const Inverse> lu_inverse(const Pattern& matrix, const Array& values, DType dtype);
+std::shared_ptr<const Inverse> cholesky_inverse(const Pattern& matrix, const Array& values,
+                                                DType dtype);
 /// `matrix` stores nothing outside the triangle.
 std::shared_ptr<const Inverse> triangular_inverse(const Pattern& matrix, const Array& values,
                                                   bool upper);
-std::shared_ptr<const Inverse> iterative_inverse(const Pattern& matrix, const Array& values,
+/// `matrix` is block-diagonal, and each block of `side` rows converges on its own.
+std::shared_ptr<const Inverse> iterative_inverse(const Pattern& matrix, Int side,
+                                                 const Array& values,
                                                  const linalg::SolverOptions& options);
 
 }  // namespace sievegrad::detail

@@ -1,5 +1,5 @@
 // Conjugate gradients and BiCGSTAB on the library's own kernels, so they run on every device. All
-// columns iterate together, each with scalars of its own.
+// columns of all items iterate together, as [items, rows, columns], each with scalars of its own.
 
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/autograd/grad_mode.h>
@@ -16,7 +16,7 @@ namespace {
 
 using namespace linalg;
 
-Array dots(const Array& a, const Array& b) { return prim::sum(a * b, 0); }
+Array dots(const Array& a, const Array& b) { return prim::sum(a * b, 1); }
 
 Array nonzero_or_one(const Array& x) {
   return prim::where(compute::compare(CompareOp::Equal, x, 0), prim::number(1, x), x);
@@ -28,36 +28,43 @@ Array ratio(const Array& a, const Array& b) {
 }
 
 double largest(const Array& x) {
-  return compute::item(compute::reduce(ReduceOp::Max, x, {0, 1})).to_double();
+  return compute::item(compute::reduce(ReduceOp::Max, x, {0, 1, 2})).to_double();
 }
 
 class Iterative final : public Inverse {
  public:
-  Iterative(const Pattern& matrix, const Array& values, const SolverOptions& options)
+  Iterative(const Pattern& matrix, Int side, const Array& values, const SolverOptions& options)
       : matrix_(matrix),
+        side_(side),
         values_(values),
         options_(options),
-        limit_(options.max_iterations.value_or(std::max<Int>(10 * matrix.rows(), 100))) {
+        limit_(options.max_iterations.value_or(std::max<Int>(10 * side, 100))) {
     if (options.preconditioner == Preconditioner::Jacobi && !options.precondition) {
       const Tensor entries = diagonal(wrap(values, matrix)).to_dense();
-      diagonal_ = compute::reshape(nonzero_or_one(values_of(entries)), {matrix.rows(), 1});
+      diagonal_ =
+          by_items(compute::reshape(nonzero_or_one(values_of(entries)), {matrix.rows(), 1}));
     }
   }
 
-  Array apply(const Array& given, bool transposed, const Array& guess) const override {
+  Array apply(const Array& stacked, bool transposed, const Array& guess) const override {
     const NoGradGuard no_grad;
     // Each column is scaled to a largest element of 1, so that no square overflows or vanishes.
-    const Array size = prim::reduce(ReduceOp::Max, prim::unary(UnaryOp::Abs, given), 0);
-    if (!std::isfinite(largest(size)))
-      return compute::full(given.shape(), NAN, float64, given.device());
-    const Array b = compute::contiguous(ratio(given, size));
-    Run run{transposed ? matrix_.transposed() : matrix_, nonzero_or_one(dots(b, b)),
-            guess.defined() ? ratio(guess, size) : compute::zeros(b.shape(), float64, b.device())};
+    // One that is not finite is solved as zeros, which its size then turns into NaN.
+    const Array given = by_items(stacked);
+    const Array size = prim::reduce(ReduceOp::Max, prim::unary(UnaryOp::Abs, given), 1);
+    const auto scaled = [&](const Array& x) {
+      return compute::contiguous(prim::where(compute::compare(CompareOp::Less, size, INFINITY),
+                                             ratio(x, size), prim::number(0, x)));
+    };
+    const Array b = scaled(given);
+    Run run{
+        transposed ? matrix_.transposed() : matrix_, nonzero_or_one(dots(b, b)),
+        guess.defined() ? scaled(by_items(guess)) : compute::zeros(b.shape(), float64, b.device())};
     // The residual that the iterations update drifts from the true one, so that decides.
     for (double before = INFINITY;;) {
       run.r = b - times(run, run.x);
       const double error = relative_error(run);
-      if (error <= options_.tolerance) return run.x * size;
+      if (error <= options_.tolerance) return as_matrix(run.x * size);
       if (run.steps >= limit_ || !(error < before)) {
         fail<LinAlgError>(
             "{} did not converge: the relative residual is {:.3g} after {} iterations, above the "
@@ -82,8 +89,13 @@ class Iterative final : public Inverse {
 
   bool is_cg() const { return options_.method == Method::Cg; }
 
+  Array by_items(const Array& x) const {
+    return compute::reshape(x, {x.size(0) / side_, side_, x.size(1)});
+  }
+  Array as_matrix(const Array& x) const { return compute::reshape(x, {matrix_.rows(), x.size(2)}); }
+
   Array times(const Run& run, const Array& x) const {
-    return compute::spmm(run.matrix, values_, x, {});
+    return by_items(compute::spmm(run.matrix, values_, as_matrix(x), {}));
   }
 
   static double relative_error(const Run& run) {
@@ -97,13 +109,14 @@ class Iterative final : public Inverse {
 
   Array preconditioned(const Array& r) const {
     if (!options_.precondition) return diagonal_.defined() ? r / diagonal_ : r;
-    const Tensor given = wrap(compute::clone(r));
+    const Tensor given = wrap(compute::clone(as_matrix(r)));
+    const TensorType type(given);
     const Tensor estimate = [&] {
       const ErrorScope users_code("");
       return options_.precondition(given);
     }();
-    return compute::clone(project_gradient(estimate, {}, r.shape(), float64, r.device(),
-                                           "the preconditioner's result"));
+    return by_items(
+        compute::clone(project_gradient(estimate, type, "the preconditioner's result")));
   }
 
   void conjugate_gradients(Run& run) const {
@@ -146,6 +159,7 @@ class Iterative final : public Inverse {
   }
 
   Pattern matrix_;
+  Int side_;
   Array values_;
   SolverOptions options_;
   Int limit_;
@@ -154,9 +168,10 @@ class Iterative final : public Inverse {
 
 }  // namespace
 
-std::shared_ptr<const Inverse> iterative_inverse(const Pattern& matrix, const Array& values,
+std::shared_ptr<const Inverse> iterative_inverse(const Pattern& matrix, Int side,
+                                                 const Array& values,
                                                  const SolverOptions& options) {
-  return std::make_shared<Iterative>(matrix, values, options);
+  return std::make_shared<Iterative>(matrix, side, values, options);
 }
 
 }  // namespace sievegrad::detail

@@ -39,6 +39,7 @@ Shape batch_of(const Tensor& x) { return part_of(x.shape(), 0, x.dim() - 2); }
 /// A strided matrix stores every entry, so that every entry gets its gradient.
 Tensor square_and_sparse(const Tensor& a) {
   check_floating(a);
+  values_of(a);
   if (a.dim() < 2 || a.size(-1) != a.size(-2)) {
     fail<ShapeError>("the matrix has shape {}, but must be square.", a.shape());
   }
@@ -75,8 +76,9 @@ struct System {
     const Stacking stacking(shape, full);
     Array start;
     if (guess.defined()) {
-      const Array wide =
-          project_gradient(guess.detach(), {}, result, float64, b.device(), "the guess");
+      const Array wide = project_gradient(
+          guess.detach(), wrap(compute::zeros({}, float64, b.device()).broadcast(result)),
+          "the guess");
       start = stacking.stack(compute::reshape(wide, full));
     }
     const Array stacked =
@@ -102,9 +104,10 @@ struct SolverState {
       if (values.impl() == source.lock() && values.storage().version == version) return inverse;
     }
     auto fresh = system.invert([&](const Pattern& pattern, const Array& copy) {
-      if (options.method == linalg::Method::Lu) return lu_inverse(pattern, copy);
-      if (options.method == linalg::Method::Cholesky) return cholesky_inverse(pattern, copy);
-      return iterative_inverse(pattern, copy, options);
+      if (options.method == linalg::Method::Lu) return lu_inverse(pattern, copy, system.dtype);
+      if (options.method == linalg::Method::Cholesky)
+        return cholesky_inverse(pattern, copy, system.dtype);
+      return iterative_inverse(pattern, system.shape.back(), copy, options);
     });
     const std::lock_guard lock(mutex);
     source = values.impl();

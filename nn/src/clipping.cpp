@@ -20,8 +20,8 @@ Tensors stored_gradients(const Tensors& parameters) {
   std::set<const ArrayImpl*> seen;
   for (const Tensor& parameter : parameters) {
     const Tensor grad = parameter.grad();
-    if (grad.defined() && grad.nnz() > 0 && seen.insert(values_of(grad).impl().get()).second) {
-      found.push_back(wrap(values_of(grad)));
+    if (grad.defined() && grad.nnz() > 0 && seen.insert(raw_values(grad).impl().get()).second) {
+      found.push_back(wrap(raw_values(grad)));
     }
   }
   return found;

@@ -21,7 +21,7 @@ Tensor overwrite(std::string_view name, const Tensor& tensor, const Draw& draw) 
   return enter(name, {tensor}, [&] {
     check_floating(tensor);
     const NoGradGuard no_grad;
-    const Tensor values = wrap(values_of(tensor));
+    const Tensor values = wrap(raw_values(tensor), {}, mask_of(tensor));
     const DType wide = promote_types(tensor.dtype(), float32);
     values.copy_(draw(empty_like(values, {.dtype = wide})));
     return tensor;
@@ -34,18 +34,19 @@ Tensor unit_variance_uniform(const Tensor& like) {
 
 Tensor unit_variance_normal(const Tensor& like) { return randn_like(like); }
 
-/// The count of entries along `dim`: one number, or one for each stored entry of a sparse weight.
+/// The count of entries along `dim`: one number, or one for each entry of a sparse or masked
+/// weight.
 Tensor fan(const Tensor& weight, Int dim) {
   if (weight.dim() < 2) {
     fail<ShapeError>("shape {} has no fan-in or fan-out. Use uniform_ or normal_.", weight.shape());
   }
   const TensorOptions options{promote_types(weight.dtype(), float32), weight.device()};
-  if (!weight.is_sparse()) {
+  if (!weight.is_sparse() && !weight.is_masked()) {
     return full({}, weight.size(dim) * product(weight.shape(), 2, weight.dim()), options);
   }
   Dims others = dims_below(weight.dim());
   others.erase(1 - dim);
-  const Tensor stored = ones_like(weight, options);
+  const Tensor stored = ones_like(weight, options).get_data();
   return wrap(values_of(stored * sum(stored, others, true).to_dense()));
 }
 

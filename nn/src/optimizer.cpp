@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/nn/optimizer.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -21,7 +22,7 @@ const void* identity(const Tensor& x) { return TensorAccess::impl(x).get(); }
 /// Takes tensors on one old pattern to the parameter's, finding the way once.
 class Carrier {
  public:
-  explicit Carrier(const Tensor& param) : param_(param), target_(pattern_of(param)) {}
+  explicit Carrier(const Tensor& param) : param_(unmasked(param)), target_(pattern_of(param)) {}
 
   /// Entries that `x` lacks get `fresh`.
   Tensor operator()(const Tensor& x, Scalar fresh) {
@@ -43,7 +44,7 @@ class Carrier {
   }
 
  private:
-  const Tensor& param_;
+  Tensor param_;
   const Pattern& target_;
   Pattern source_;
   Array sources_;

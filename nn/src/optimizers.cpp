@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/nn/optimizer.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -18,17 +19,19 @@ using namespace detail;
 namespace {
 
 /// The operands of one parameter's step. Where the gradient holds some rows and the rule leaves the
-/// others as they are, these are copies of those rows, which `finish` writes back.
+/// others as they are, these are copies of those rows, which `finish` writes back. So are a masked
+/// parameter's values, which keeps its absent entries out of the step.
 class Operands {
  public:
-  Operands(const Tensor& param, State& state, bool may_skip_rows) : param_(param), state_(state) {
-    check_write(values_of(param), false);
-    const Tensor grad = param.grad();
+  Operands(const Tensor& param, State& state, bool may_skip_rows)
+      : param_(unmasked(param)), mask_(mask_of(param)), state_(state) {
+    check_write(values_of(param_), false);
+    const Tensor grad = unmasked(param.grad());
     if (may_skip_rows && pattern_of(grad) != pattern_of(param)) {
       rows_ = cells_in_grid(pattern_of(grad)).sources();
     }
     grad_ = rows_.defined() ? values_of(grad) : values_on(pattern_of(param), grad);
-    values_ = part_of(values_of(param));
+    values_ = mask_.defined() ? filled(param) : part_of(values_of(param_));
   }
 
   const Array& values() const { return values_; }
@@ -59,21 +62,39 @@ class Operands {
   }
 
   void finish() const {
+    if (mask_.defined()) {
+      const Array& whole = values_of(param_);
+      compute::copy_into(compute::where(mask_, values_, whole), whole);
+      ++whole.storage().version;
+    }
     for (const auto& [part, whole] : copies_) {
-      const Array packed = compute::contiguous(whole);
-      compute::scatter_into(part, rows_, packed);
-      if (!whole.is_contiguous()) compute::copy_into(packed, whole);
+      if (is_by_columns(whole)) {
+        compute::scatter_into(part.transposed(), rows_, whole.transposed(), 1);
+      } else {
+        const Array packed = compute::contiguous(whole);
+        compute::scatter_into(part, rows_, packed);
+        if (!whole.is_contiguous()) compute::copy_into(packed, whole);
+      }
       ++whole.storage().version;
     }
   }
 
  private:
-  Array part_of(const Array& whole) {
-    if (!rows_.defined()) return whole;
-    return copies_.emplace_back(compute::gather(whole, rows_), whole).first;
+  static bool is_by_columns(const Array& table) {
+    return table.rank() == 2 && table.transposed().is_contiguous();
   }
 
-  const Tensor& param_;
+  Array part_of(const Array& whole) {
+    if (!rows_.defined()) return whole;
+    const Array part =
+        is_by_columns(whole)
+            ? compute::contiguous(compute::gather(whole.transposed(), rows_, 1).transposed())
+            : compute::gather(whole, rows_);
+    return copies_.emplace_back(part, whole).first;
+  }
+
+  Tensor param_;
+  Array mask_;
   State& state_;
   Array rows_;
   Array grad_;
@@ -221,6 +242,7 @@ void RMSprop::update(const Tensor& param, State& state, const ParamGroup& group)
     direction = velocity;
   }
   operands.descend(direction, group.lr);
+  operands.finish();
 }
 
 }  // namespace sievegrad::optim

@@ -2,6 +2,7 @@
 
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/sparse/detail/elementwise.h>
@@ -31,6 +32,10 @@ void check_integer_operands(BinaryOp op, const Array& right) {
 Tensor detail::arithmetic(BinaryOp op, const Operand& a, const Operand& b) {
   return enter(prim::name_of(op), {a, b}, [&] {
     DType dtype = result_type(a, b);
+    if (is_masked(a) || is_masked(b)) {
+      return map_present({promoted(a, dtype), promoted(b, dtype)},
+                         [&](const Operands& x) { return arithmetic(op, x[0], x[1]); });
+    }
     if (op == Mul && is_sparse(a) && is_sparse(b) &&
         !same_cells(pattern_of(a.tensor()).form(), pattern_of(b.tensor()).form())) {
       return multiply_entries(a.tensor(), b.tensor(), dtype);

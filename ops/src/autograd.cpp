@@ -2,6 +2,7 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/autograd.h>
 #include <sievegrad/ops/detail/enter.h>
 
@@ -17,7 +18,7 @@ Edge tracked_edge(const Tensor& x, std::string_view role, std::size_t position) 
         "compute it outside no-grad mode.",
         role, position);
   }
-  return edge_of(values_of(x));
+  return edge_of(raw_values(x));
 }
 
 Array seed_of(const Tensor& output, const Tensor& given) {
@@ -27,7 +28,8 @@ Array seed_of(const Tensor& output, const Tensor& given) {
         "a tensor of shape {} needs a gradient of that shape. Pass one, or sum the tensor first.",
         output.shape());
   }
-  return compute::full(values_of(output).shape(), 1, output.dtype(), output.device());
+  return selected(mask_of(output),
+                  compute::full(raw_values(output).shape(), 1, output.dtype(), output.device()));
 }
 
 BackwardPass plan_pass(const Tensors& outputs, const Tensors& seeds,
@@ -74,8 +76,9 @@ Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const Grad
     if (const Array values = std::move(found[i].values); values.defined()) {
       // Callers write to gradients, so none may be a seed, another input's, or a broadcast.
       const bool is_ours = values.is_unshared() && values.is_contiguous();
-      grads[i] = wrap(is_ours ? values : prim::clone(values),
-                      found[i].is_rows() ? found[i].rows : pattern_of(inputs[i]));
+      grads[i] =
+          wrap(is_ours ? values : prim::clone(values),
+               found[i].is_rows() ? found[i].rows : pattern_of(inputs[i]), mask_of(inputs[i]));
     } else if (!options.allow_unused) {
       fail<AutogradError>(
           "the outputs do not depend on input {}. Set allow_unused to get an undefined gradient.",

@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/elementwise.h>
@@ -25,6 +26,11 @@ Tensor comparison(std::string_view name, CompareOp op, const Operand& a, const O
                   Order order = Order::AsGiven) {
   return enter(name, {a, b}, [&] {
     DType dtype = result_type(a, b);
+    if (is_masked(a) || is_masked(b)) {
+      return map_present({promoted(a, dtype), promoted(b, dtype)}, [&](const Operands& x) {
+        return comparison(name, op, x[0], x[1], order);
+      });
+    }
     if (!fits(a.number(), dtype) || !fits(b.number(), dtype)) dtype = int64;
     const Device device = device_of(a, b);
     const bool swapped = order == Order::Swapped;
@@ -42,7 +48,13 @@ std::pair<Tensor, Tensor> aligned(const Tensor& a, const Tensor& b) {
   if (a.is_sparse() || b.is_sparse()) check_same_shape(a, b);
   const Pattern pattern =
       a.is_sparse() && b.is_sparse() ? pattern_union(pattern_of(a), pattern_of(b)) : Pattern();
-  return {wrap(values_on(pattern, a)), wrap(values_on(pattern, b))};
+  return {wrap(values_on(pattern, zero_filled(a))), wrap(values_on(pattern, zero_filled(b)))};
+}
+
+bool have_same_masks(const Tensor& a, const Tensor& b) {
+  if (a.is_masked() && b.is_masked()) return equal(flags_of(a), flags_of(b));
+  const Tensor& x = a.is_masked() ? a : b;
+  return !x.is_masked() || compute::count(mask_of(x)) == x.numel();
 }
 
 }  // namespace
@@ -86,6 +98,9 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
     const DType dtype = result_type(a, b);
     check_fits(a.number(), dtype);
     check_fits(b.number(), dtype);
+    if (condition.is_masked() || is_masked(a) || is_masked(b)) {
+      return pick_present(condition, a, b, dtype);
+    }
     const bool any_sparse = condition.is_sparse() || is_sparse(a) || is_sparse(b);
     const Pattern pattern = any_sparse ? selection_pattern(condition, a, b) : Pattern();
     return wrap(prim::where(values_on(pattern, condition),
@@ -98,7 +113,7 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
 bool equal(const Tensor& a, const Tensor& b) {
   const ErrorScope scope("equal");
   const NoGradGuard no_grad;
-  if (a.shape() != b.shape()) return false;
+  if (a.shape() != b.shape() || !have_same_masks(a, b)) return false;
   const auto [left, right] = aligned(a, b);
   return all(left == right).item<bool>();
 }
@@ -110,7 +125,7 @@ bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
   const Tensor near = abs(left - right) <= options.atol + options.rtol * abs(right);
   Tensor close = logical_or(left == right, logical_and(near, isfinite(right)));
   if (options.equal_nan) close = logical_or(close, logical_and(isnan(left), isnan(right)));
-  return all(close).item<bool>();
+  return have_same_masks(a, b) && all(close).item<bool>();
 }
 
 }  // namespace sievegrad

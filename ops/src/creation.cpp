@@ -33,8 +33,10 @@ Tensor create_like(std::string_view name, const Tensor& like, TensorOptions opti
   return enter(name, {like}, [&] {
     options.dtype = options.dtype.value_or(like.dtype());
     options.device = options.device.value_or(like.device());
-    const Tensor values = make(values_of(like).shape(), options);
-    return wrap(values_of(values), transfer(pattern_of(like), values.device()));
+    const Tensor values = make(raw_values(like).shape(), options);
+    const Array& mask = mask_of(like);
+    return wrap(values_of(values), transfer(pattern_of(like), values.device()),
+                mask.defined() ? compute::transfer(mask, values.device()) : mask);
   });
 }
 

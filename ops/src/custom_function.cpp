@@ -17,7 +17,7 @@ class FunctionNode final : public Node {
     std::vector<std::uint64_t> versions;
     for (const Tensor& input : inputs) {
       context.needs_.push_back(is_grad_enabled() && input.requires_grad());
-      versions.push_back(values_of(input).storage().version);
+      versions.push_back(raw_values(input).storage().version);
     }
     const Tensors results = [&] {
       const NoGradGuard no_grad;
@@ -25,7 +25,7 @@ class FunctionNode final : public Node {
       return function.forward(context, inputs);
     }();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (context.needs_[i] && values_of(inputs[i]).storage().version != versions[i]) {
+      if (context.needs_[i] && raw_values(inputs[i]).storage().version != versions[i]) {
         fail<AutogradError>("forward wrote to input {}, which requires grad. Write to a clone().",
                             i);
       }
@@ -62,13 +62,13 @@ class FunctionNode final : public Node {
     context.state = state_;
     Tensors grads;
     for (std::size_t i = 0; i < output_types_.size(); ++i) {
-      const Type& type = output_types_[i];
+      const TensorType& type = output_types_[i];
       const Array& given = output_grads[i].values;
       // The user's code may write to these, and an incoming gradient may be another node's too.
-      grads.push_back(wrap(!given.defined()       ? type.zeros()
+      grads.push_back(wrap(!given.defined()       ? zeros(type)
                            : may_overwrite(given) ? given
                                                   : prim::clone(given),
-                           type.pattern));
+                           type.pattern, type.mask));
     }
     const Tensors results = [&] {
       const ErrorScope users_code("");
@@ -78,42 +78,35 @@ class FunctionNode final : public Node {
   }
 
  private:
-  struct Type {
-    explicit Type(const Tensor& x)
-        : pattern(pattern_of(x)), shape(x.shape()), dtype(x.dtype()), device(x.device()) {}
-    Array zeros() const {
-      return compute::zeros(pattern.is_sparse() ? pattern.values_shape() : shape, dtype, device);
-    }
-
-    Pattern pattern;
-    Shape shape;
-    DType dtype;
-    Device device;
-  };
+  static Array zeros(const TensorType& type) {
+    const Shape shape = type.pattern.is_sparse() ? type.pattern.values_shape() : type.shape;
+    return compute::zeros(shape, type.dtype, type.device);
+  }
 
   struct Kept {
     SavedArray values;
     Pattern pattern;
+    Array mask;
     Edge origin;
     Int output = -1;  ///< Set in place of `origin` for an output, which must not own this node.
   };
 
   /// A result outside the graph, copied if a write to it would reach an input or another output.
   static Tensor separated(const Tensor& result, const Tensors& inputs, const Tensors& outputs) {
-    const Array& values = values_of(result);
+    const Array& values = raw_values(result);
     const auto shares = [&](const Tensor& x) {
-      return &values_of(x).storage() == &values.storage();
+      return &raw_values(x).storage() == &values.storage();
     };
     const bool shared = std::any_of(inputs.begin(), inputs.end(), shares) ||
                         std::any_of(outputs.begin(), outputs.end(), shares);
-    return wrap(shared ? compute::clone(values) : values.alias(), pattern_of(result));
+    return wrap_like(shared ? compute::clone(values) : values.alias(), result);
   }
 
   void record(autograd::Context& context, const Tensors& arguments, const Tensors& results,
               const Tensors& outputs) {
     state_ = std::move(context.state);
     for (const Tensor& argument : arguments) {
-      inputs.push_back(edge_of(values_of(argument)));
+      inputs.push_back(edge_of(raw_values(argument)));
       input_types_.emplace_back(argument);
     }
     for (const Tensor& x : context.saved_) {
@@ -121,7 +114,7 @@ class FunctionNode final : public Node {
         saved_.emplace_back();
         continue;
       }
-      Kept kept{SavedArray(values_of(x)), pattern_of(x), edge_of(values_of(x))};
+      Kept kept{SavedArray(raw_values(x)), pattern_of(x), mask_of(x), edge_of(raw_values(x))};
       for (Int i = 0; i < std::ssize(results) && !kept.origin.node; ++i) {
         if (results[i].is_same(x) && is_floating_point(x.dtype())) kept.output = i;
       }
@@ -131,7 +124,7 @@ class FunctionNode final : public Node {
     for (Int i = 0; i < output_count; ++i) {
       output_types_.emplace_back(outputs[i]);
       if (is_floating_point(outputs[i].dtype())) {
-        values_of(outputs[i]).history().edge = {shared_from_this(), i};
+        raw_values(outputs[i]).history().edge = {shared_from_this(), i};
       }
     }
   }
@@ -143,7 +136,7 @@ class FunctionNode final : public Node {
       kept.values.check(*this);
       const Array values = kept.values.restore(
           kept.output < 0 ? kept.origin : Edge{shared_from_this(), kept.output});
-      tensors.push_back(values.defined() ? wrap(values, kept.pattern) : Tensor());
+      tensors.push_back(values.defined() ? wrap(values, kept.pattern, kept.mask) : Tensor());
     }
     return tensors;
   }
@@ -158,8 +151,7 @@ class FunctionNode final : public Node {
     Grads grads(results.size());
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (!needs[i] || !results[i].defined()) continue;
-      const Type& type = input_types_[i];
-      grads[i] = project_gradient(results[i], type.pattern, type.shape, type.dtype, type.device,
+      grads[i] = project_gradient(results[i], input_types_[i],
                                   fmt::format("the gradient that {} gave input {}", name_, i));
     }
     return grads;
@@ -169,8 +161,8 @@ class FunctionNode final : public Node {
   decltype(autograd::Function::backward) backward_;
   std::any state_;
   std::vector<Kept> saved_;
-  std::vector<Type> input_types_;
-  std::vector<Type> output_types_;
+  std::vector<TensorType> input_types_;
+  std::vector<TensorType> output_types_;
 };
 
 }  // namespace sievegrad::detail

@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/shaping.h>
@@ -28,6 +29,8 @@ struct Diagonal {
 
 Tensor triangle(std::string_view name, const Tensor& x, Int offset, bool lower) {
   return enter(name, {x}, [&] {
+    if (x.is_masked())
+      return rearranged(x, [&](const Tensor& part) { return triangle(name, part, offset, lower); });
     if (x.dim() < 2) fail<ShapeError>("shape {} has no matrix. Reshape it first.", x.shape());
     const auto is_inside = [&](const Array& rows, const Array& columns) {
       return lower ? compute::compare(CompareOp::LessEqual, columns - rows, offset)
@@ -48,6 +51,8 @@ Tensor triangle(std::string_view name, const Tensor& x, Int offset, bool lower) 
 
 Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t dim1, std::int64_t dim2) {
   return enter("diagonal", {x}, [&] {
+    if (x.is_masked())
+      return rearranged(x, [&](const Tensor& part) { return diagonal(part, offset, dim1, dim2); });
     const Int rows = wrap_dim(dim1, x.dim());
     const Int columns = wrap_dim(dim2, x.dim());
     if (rows == columns) fail<ValueError>("dim1 and dim2 are both {}, but must differ.", rows);
@@ -80,6 +85,7 @@ Tensor triu(const Tensor& x, std::int64_t diagonal) { return triangle("triu", x,
 
 Tensor block_diag(const std::vector<Tensor>& tensors) {
   return enter_with_all("block_diag", tensors, [&] {
+    if (std::ranges::any_of(tensors, &Tensor::is_masked)) return rearranged(tensors, block_diag);
     std::vector<Tensor> blocks;
     std::vector<Entries> lists;
     Shape shape{0, 0};

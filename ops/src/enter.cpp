@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/sparse/detail/conversions.h>
 
@@ -21,11 +22,11 @@ Tensor finish(Tensor result, std::span<const Input> inputs) {
   for (const Input& input : inputs) {
     if (input.tensor == nullptr) continue;
     if (input.tensor->is_same(result)) return result;
-    if (values_of(*input.tensor).impl() == values_of(result).impl()) {
-      return wrap(prim::view(values_of(result)), pattern_of(result));
+    if (raw_values(*input.tensor).impl() == raw_values(result).impl()) {
+      return wrap_like(prim::view(raw_values(result)), result);
     }
   }
-  forget_unreachable_base(values_of(result));
+  forget_unreachable_base(raw_values(result));
   return result;
 }
 
@@ -74,22 +75,24 @@ void check_same_shape(const Tensor& a, const Tensor& b) {
   }
 }
 
-Array project_gradient(const Tensor& gradient, const Pattern& pattern, const Shape& shape,
-                       DType dtype, Device device, std::string_view what) {
-  if (gradient.shape() != shape) {
-    fail<ShapeError>("{} has shape {}, but its tensor has shape {}.", what, gradient.shape(),
-                     shape);
-  }
-  if (gradient.device() != device) {
-    fail<DeviceError>("{} is on {}, but its tensor is on {}. Move it with to().", what,
-                      gradient.device(), device);
-  }
-  return prim::cast(values_on(pattern, gradient), dtype);
-}
+TensorType::TensorType(const Tensor& x)
+    : pattern(pattern_of(x)),
+      mask(mask_of(x)),
+      shape(x.shape()),
+      dtype(x.dtype()),
+      device(x.device()) {}
 
-Array project_gradient(const Tensor& gradient, const Tensor& owner, std::string_view what) {
-  return project_gradient(gradient, pattern_of(owner), owner.shape(), owner.dtype(), owner.device(),
-                          what);
+Array project_gradient(const Tensor& gradient, const TensorType& owner, std::string_view what) {
+  if (gradient.shape() != owner.shape) {
+    fail<ShapeError>("{} has shape {}, but its tensor has shape {}.", what, gradient.shape(),
+                     owner.shape);
+  }
+  if (gradient.device() != owner.device) {
+    fail<DeviceError>("{} is on {}, but its tensor is on {}. Move it with to().", what,
+                      gradient.device(), owner.device);
+  }
+  return selected(owner.mask,
+                  prim::cast(values_on(owner.pattern, zero_filled(gradient)), owner.dtype));
 }
 
 }  // namespace sievegrad::detail

@@ -1,5 +1,6 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
 
@@ -70,7 +71,11 @@ void Tensor::copy_to_host(void* destination, DType wanted, std::int64_t count) c
     fail<ShapeError>("the tensor has shape {}, not one element. Reduce or index it first.",
                      shape());
   }
-  compute::to_host(compute::cast(strided_values(whole ? *this : to_dense()), wanted), destination);
+  if (!whole && is_masked() && !get_mask().item<bool>()) {
+    fail<ValueError>("the value is absent. Choose one for that case with to_tensor(fill).");
+  }
+  const Tensor plain = whole ? *this : unmasked(to_dense());
+  compute::to_host(compute::cast(strided_values(plain), wanted), destination);
 }
 
 }  // namespace sievegrad

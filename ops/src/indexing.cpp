@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/pattern/detail/checked.h>
@@ -73,6 +74,8 @@ Region::Region(const Shape& whole, const std::vector<Index>& indices) {
 
 Tensor Tensor::index(const std::vector<Index>& indices) const {
   return enter("index", {*this}, [&] {
+    if (is_masked())
+      return rearranged(*this, [&](const Tensor& part) { return part.index(indices); });
     const Region region(shape(), indices);
     if (is_sparse()) return copy_region(*this, region, indices);
     Array picked = values_of(*this);
@@ -105,6 +108,8 @@ Tensor narrow(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_
 
 Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index) {
   return enter("index_select", {x, index}, [&] {
+    if (x.is_masked())
+      return rearranged(x, [&](const Tensor& part) { return index_select(part, dim, index); });
     const Int along = wrap_dim(dim, x.dim());
     if (index.dim() > 1) {
       fail<ShapeError>("the index has shape {}, but must be a vector. Flatten it.", index.shape());

@@ -1,9 +1,13 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/layers.h>
+#include <sievegrad/ops/reduction.h>
 #include <sievegrad/pattern/detail/checked.h>
+#include <sievegrad/sparse/detail/conversions.h>
 
 namespace sievegrad {
 
@@ -14,11 +18,11 @@ Tensor dropout(const Tensor& input, double p, bool training) {
     if (!(p >= 0 && p <= 1)) fail<ValueError>("p is {}, but must be from 0 to 1.", p);
     if (!training || p == 0) return input;
     check_floating(input);
-    const Array x = prim::widen(values_of(input));
+    const Array x = prim::widen(filled(input));
     const Array draws = compute::random(Distribution::Uniform, x.shape(), float32, x.device());
     const Array kept = prim::where(compute::compare(CompareOp::Less, draws, p), prim::number(0, x),
                                    p == 1 ? x : x * (1 / (1 - p)));
-    return wrap(prim::cast(kept, input.dtype()), pattern_of(input));
+    return wrap_like(prim::cast(kept, input.dtype()), input);
   });
 }
 
@@ -56,29 +60,40 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
   const Tensor& weight = options.weight.defined() ? options.weight : input;
   const Tensor& bias = options.bias.defined() ? options.bias : input;
   return enter("layer_norm", {input, weight, bias}, [&] {
-    const Array x = prim::widen(floating_values(input));
-    const Int first = x.rank() - normalized_shape.size();
+    check_floating(input);
+    if (!input.is_masked()) strided_values(input);
+    const Int first = input.dim() - normalized_shape.size();
     if (normalized_shape.empty() || first < 0 ||
-        Shape(x.shape().begin() + first, x.shape().end()) != normalized_shape) {
-      fail<ShapeError>("the input's shape {} must end with the normalized shape {}.", x.shape(),
+        part_of(input.shape(), first, input.dim()) != normalized_shape) {
+      fail<ShapeError>("the input's shape {} must end with the normalized shape {}.", input.shape(),
                        normalized_shape);
     }
+    const Tensor x = input.to(compute::accumulation_dtype(input.dtype()));
     const auto parameter = [&](const Tensor& given) {
       if (given.shape() != normalized_shape) {
         fail<ShapeError>("the weight and the bias must have the normalized shape {}, not {}.",
                          normalized_shape, given.shape());
       }
-      return prim::cast(floating_values(given), x.dtype());
+      floating_values(unmasked(given));
+      return given.to(x.dtype());
     };
-    Dims dims;
-    for (Int d = first; d < x.rank(); ++d) dims.push_back(d);
-    const Int count = product(x.shape(), first, x.rank());
-    const Array centred = x - prim::sum(x, dims) / count;
-    const Array variance = prim::sum(centred * centred, dims) / count;
-    Array y = centred * prim::unary(UnaryOp::Rsqrt, variance + options.eps);
+    const Dims dims = part_of(dims_below(x.dim()), first, x.dim());
+    const Tensor centred = x - mean(x, dims, true);
+    Tensor y = centred * rsqrt(mean(square(centred), dims, true) + options.eps);
     if (options.weight.defined()) y = y * parameter(weight);
     if (options.bias.defined()) y = y + parameter(bias);
-    return wrap(prim::cast(y, input.dtype()));
+    return y.to(input.dtype());
+  });
+}
+
+Tensor normalize(const Tensor& input, const NormalizeOptions& options) {
+  return enter("normalize", {input}, [&] {
+    check_floating(input);
+    const Tensor x = input.to(compute::accumulation_dtype(input.dtype()));
+    const Tensor norms = vector_norm(x, options.p, options.dims, true);
+    if (x.is_masked() || !x.is_sparse()) return (x / clamp(norms, options.eps)).to(input.dtype());
+    const Tensor divisors = clamp(wrap(values_on(pattern_of(x), norms)), options.eps);
+    return x.with_values(wrap(values_of(x)) / divisors).to(input.dtype());
   });
 }
 

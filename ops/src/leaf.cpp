@@ -16,32 +16,32 @@ void check_leaf(const Tensor& x) {
   }
 }
 
-/// A gradient as a tensor, for one that lies on `pattern`.
-Tensor shown(const Gradient& gradient, const Pattern& pattern) {
-  return wrap(gradient.values, gradient.is_rows() ? gradient.rows : pattern);
+/// A gradient as a tensor. That of a masked tensor is never just some rows.
+Tensor shown(const Gradient& gradient, const TensorType& owner) {
+  return wrap(gradient.values, gradient.is_rows() ? gradient.rows : owner.pattern, owner.mask);
 }
 
 /// Whether `given` can take the place of a gradient of some rows without turning it dense.
 bool has_rows_like(const Tensor& given, const Gradient& current) {
-  return current.is_rows() && given.layout() == sparse_coo &&
+  return current.is_rows() && !given.is_masked() && given.layout() == sparse_coo &&
          same_cells(pattern_of(given).form(), current.rows.form()) &&
          given.device() == current.values.device();
 }
 
-/// The user's replacement for `current`, the gradient of a tensor on `pattern` with `like`'s type.
-Gradient replacement_for(const Gradient& current, const Tensor& given, const Pattern& pattern,
-                         const Tensor& like, std::string_view what) {
+/// The user's replacement for the gradient `current`.
+Gradient replacement_for(const Gradient& current, const Tensor& given, const TensorType& owner,
+                         std::string_view what) {
   if (has_rows_like(given, current))
-    return {prim::cast(values_of(given), like.dtype()), pattern_of(given)};
-  return project_gradient(given, pattern, like.shape(), like.dtype(), like.device(), what);
+    return {prim::cast(values_of(given), owner.dtype), pattern_of(given)};
+  return project_gradient(given, owner, what);
 }
 
 /// What a hook needs to show a gradient as its tensor, without keeping that tensor alive. A leaf's
 /// pattern and node change when it is rewired, so they are looked up while the leaf exists.
 struct HookSite {
-  Pattern pattern() const {
+  TensorType type() const {
     const auto impl = tensor.lock();
-    return impl ? impl->pattern : first_pattern;
+    return impl ? TensorAccess::handle(impl) : first_type;
   }
 
   void remove(const std::weak_ptr<const Hook>& hook) const {
@@ -53,41 +53,40 @@ struct HookSite {
   }
 
   std::weak_ptr<TensorImpl> tensor;
-  Pattern first_pattern;
+  TensorType first_type;
   std::weak_ptr<Node> first_node;
 };
 
 }  // namespace
 
-bool Tensor::requires_grad() const { return detail::requires_grad(values_of(*this)); }
+bool Tensor::requires_grad() const { return detail::requires_grad(raw_values(*this)); }
 
-bool Tensor::is_leaf() const { return detail::is_leaf(values_of(*this)); }
+bool Tensor::is_leaf() const { return detail::is_leaf(raw_values(*this)); }
 
 Tensor Tensor::requires_grad_(bool enabled) const {
   const ErrorScope scope("requires_grad_");
   if (!enabled) check_leaf(*this);
-  set_requires_grad(values_of(*this), enabled);
+  set_requires_grad(raw_values(*this), enabled);
   return *this;
 }
 
 Tensor Tensor::detach() const {
-  return enter("detach", {*this},
-               [&] { return wrap(values_of(*this).alias(), pattern_of(*this)); });
+  return enter("detach", {*this}, [&] { return wrap_like(raw_values(*this).alias(), *this); });
 }
 
 Tensor Tensor::grad() const {
-  const std::shared_ptr<Leaf>& leaf = values_of(*this).history().leaf;
+  const std::shared_ptr<Leaf>& leaf = raw_values(*this).history().leaf;
   if (!leaf) return {};
   const std::lock_guard lock(leaf->mutex);
   if (!leaf->grad.values.defined()) return {};
-  Tensor gradient = shown(leaf->grad, pattern_of(*this));
+  Tensor gradient = shown(leaf->grad, *this);
   gradient.impl_->gradient_of = impl_;
   return gradient;
 }
 
 void Tensor::set_grad(const Tensor& gradient) const {
   const ErrorScope scope("set_grad");
-  const std::shared_ptr<Leaf>& leaf = values_of(*this).history().leaf;
+  const std::shared_ptr<Leaf>& leaf = raw_values(*this).history().leaf;
   if (!leaf && !gradient.defined()) return;
   if (!leaf) {
     fail<AutogradError>("only a leaf that requires grad keeps a gradient. Call requires_grad_().");
@@ -95,7 +94,7 @@ void Tensor::set_grad(const Tensor& gradient) const {
   Gradient replacement;
   const std::lock_guard lock(leaf->mutex);
   if (gradient.defined()) {
-    replacement = replacement_for(leaf->grad, gradient, pattern_of(*this), *this, "the gradient");
+    replacement = replacement_for(leaf->grad, gradient, *this, "the gradient");
     replacement.values = prim::clone(replacement.values);  // Later passes add to it in place.
   }
   std::swap(leaf->grad, replacement);
@@ -107,19 +106,20 @@ HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) cons
   if (!requires_grad()) {
     fail<AutogradError>("this tensor gets no gradient. Call requires_grad_() on its leaves first.");
   }
-  const Edge& edge = edge_of(values_of(*this));
-  const HookSite site{impl_, pattern_of(*this), edge.node};
+  const Edge& edge = edge_of(raw_values(*this));
+  const HookSite site{impl_, *this, edge.node};
   const auto call = [site, hook = std::move(hook)](const Gradient& incoming) {
     // A copy, so that a hook which writes to its gradient reaches no other that shares the memory.
     const Gradient own(prim::clone(incoming.values), incoming.rows);
-    const Tensor gradient = shown(own, site.pattern());
+    const TensorType type = site.type();
+    const Tensor gradient = shown(own, type);
     const Tensor replacement = [&] {
       const ErrorScope users_code("");
       return hook(gradient);
     }();
     // Also without a result, since the hook may have given its argument new data.
-    return replacement_for(own, replacement.defined() ? replacement : gradient, site.pattern(),
-                           shown(own, site.pattern()), "a hook's result");
+    return replacement_for(own, replacement.defined() ? replacement : gradient, type,
+                           "a hook's result");
   };
   const auto registered = std::make_shared<const Hook>(Hook{edge.output, call});
   edge.node->add_hook(registered);
@@ -130,14 +130,14 @@ void Tensor::set_data(const Tensor& data) const {
   const ErrorScope scope("set_data");
   if (const Tensor owner = TensorAccess::handle(impl_ ? impl_->gradient_of.lock() : nullptr);
       owner.defined() && owner.grad().defined() &&
-      values_of(owner.grad()).impl() == values_of(*this).impl()) {
+      raw_values(owner.grad()).impl() == raw_values(*this).impl()) {
     owner.set_grad(data.detach());
     *impl_ = *owner.grad().impl_;
     return;
   }
   check_leaf(*this);
-  TensorImpl replacement{values_of(data).alias(), pattern_of(data)};
-  succeed_leaf(values_of(*this), replacement.values);
+  TensorImpl replacement{raw_values(data).alias(), pattern_of(data), mask_of(data)};
+  succeed_leaf(raw_values(*this), replacement.values);
   *impl_ = std::move(replacement);
 }
 

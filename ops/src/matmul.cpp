@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/products.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/matmul.h>
@@ -53,13 +54,16 @@ Array sparse_linear(const Array& x, const Tensor& weight, bool swapped, const Ar
   return prim::reshape(prim::transpose(y), joined(leading, y.size(0)));
 }
 
-/// At least one factor is sparse.
-Tensor sparse_product(const Tensor& a, const Tensor& b) {
-  if (!a.is_sparse() && b.dim() == 2) return wrap(sparse_linear(values_of(a), b, true));
+/// At least one factor is sparse or masked.
+Tensor structured_product(const Tensor& a, const Tensor& b) {
+  const bool is_masked = a.is_masked() || b.is_masked();
+  if (!is_masked && !a.is_sparse() && b.dim() == 2)
+    return wrap(sparse_linear(values_of(a), b, true));
   if (a.dim() == 1) {
-    return select(sparse_product(unsqueeze(a, 0), b), b.dim() == 1 ? -1 : -2, 0);
+    return select(structured_product(unsqueeze(a, 0), b), b.dim() == 1 ? -1 : -2, 0);
   }
-  if (b.dim() == 1) return select(sparse_product(a, unsqueeze(b, 1)), -1, 0);
+  if (b.dim() == 1) return select(structured_product(a, unsqueeze(b, 1)), -1, 0);
+  if (is_masked) return masked_product(a, b, matmul);
   if (a.is_sparse() && b.is_sparse()) return sparse_times_sparse(a, b);
   if (a.is_sparse()) return wrap(sparse_times_strided(a, false, values_of(b)));
   return wrap(prim::transpose(sparse_times_strided(b, true, prim::transpose(values_of(a)))));
@@ -96,6 +100,14 @@ Tensor scaled(const Tensor& x, double factor) {
   return stays_whole ? x * static_cast<Int>(factor) : x * factor;
 }
 
+/// beta x, which for a beta of 0 reads no values, yet still gives `x` its gradient of zero.
+Tensor weighted(const Tensor& x, double beta) {
+  if (beta != 0) return scaled(x, beta);
+  const Array& values = raw_values(x);
+  return wrap_like(
+      prim::where(compute::zeros({}, boolean, x.device()), values, prim::number(0, values)), x);
+}
+
 /// The sum with a strided term is strided, and is what the caller asked for by giving one.
 Tensor plus_broadcast(const Tensor& product, const Tensor& term) {
   return product +
@@ -108,7 +120,9 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   return enter("matmul", {a, b}, [&] {
     check_factor_dtypes(a, b);
     check_inner_sizes(a, b);
-    if (a.is_sparse() || b.is_sparse()) return sparse_product(a, b);
+    if (a.is_sparse() || b.is_sparse() || a.is_masked() || b.is_masked()) {
+      return structured_product(a, b);
+    }
     return wrap(dense_product(values_of(a), values_of(b)));
   });
 }
@@ -133,7 +147,7 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
       fail<ShapeError>("the input's shape {} does not broadcast to the product's, {}.",
                        input.shape(), product.shape());
     }
-    const Tensor term = options.beta == 0 ? zeros_like(input) : scaled(input, options.beta);
+    const Tensor term = weighted(input, options.beta);
     return input.is_sparse() ? term + product : plus_broadcast(product, term);
   });
 }
@@ -147,11 +161,14 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
     }
     check_factor_dtypes(input, weight);
     if (bias.defined()) check_same_dtype(weight, bias);
-    if (bias.defined() && strided_values(bias).shape() != Shape(weight.size(0))) {
+    const bool is_masked =
+        input.is_masked() || weight.is_masked() || (bias.defined() && bias.is_masked());
+    if (bias.defined() && !is_masked) strided_values(bias);
+    if (bias.defined() && bias.shape() != Shape(weight.size(0))) {
       fail<ShapeError>("the bias has shape {}, but a weight of {} needs [{}].", bias.shape(),
                        weight.shape(), weight.size(0));
     }
-    if (weight.is_sparse() && !input.is_sparse()) {
+    if (weight.is_sparse() && !input.is_sparse() && !is_masked) {
       return wrap(sparse_linear(values_of(input), weight, false,
                                 bias.defined() ? values_of(bias) : Array()));
     }
@@ -197,7 +214,9 @@ Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tens
     const Array entries = sampled_product(pattern_of(base), floating_values(mat1),
                                           prim::transpose(strided_values(mat2)));
     Tensor result = scaled(wrap(entries, pattern_of(base)), options.alpha);
-    return options.beta == 0 ? result : result + scaled(base, options.beta);
+    return options.beta == 0 && !base.requires_grad() && !base.is_masked()
+               ? result
+               : result + weighted(base, options.beta);
   });
 }
 

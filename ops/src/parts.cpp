@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/masked.h>
 #include <sievegrad/ops/parts.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
@@ -13,22 +14,34 @@ using namespace detail;
 
 Parts to_parts(const Tensor& x) {
   const ErrorScope scope("to_parts");
-  Parts parts{{x.layout(), x.shape()}, {}};
+  Parts parts{{x.layout(), x.shape(), x.is_masked()}, {}};
   if (x.is_sparse()) {
     for (const IndexArray& array : index_arrays(pattern_of(x))) {
       parts.tensors.push_back(wrap(shown_copy(array.values, pattern_of(x))));
     }
   }
-  parts.tensors.push_back(x.is_sparse() ? wrap(prim::view(values_of(x))) : x);
+  if (x.is_masked()) parts.tensors.push_back(wrap(values_of(x.get_mask())));
+  const Tensor data = x.get_data();
+  parts.tensors.push_back(x.is_sparse() ? wrap(prim::view(values_of(data))) : data);
   return parts;
 }
 
 Tensor from_parts(const Description& description, const std::vector<Tensor>& tensors) {
   const ErrorScope scope("from_parts");
-  const auto& [layout, shape] = description;
-  const std::size_t expected = layout == strided ? 1 : layout == sparse_coo ? 2 : 3;
+  const auto& [layout, shape, is_masked] = description;
+  const std::size_t expected = (layout == strided      ? 1
+                                : layout == sparse_coo ? 2
+                                                       : 3) +
+                               (is_masked ? 1 : 0);
   if (tensors.size() != expected) {
-    fail<ValueError>("a {} tensor has {} parts, not {}.", layout, expected, tensors.size());
+    fail<ValueError>("a {}{} tensor has {} parts, not {}.", is_masked ? "masked " : "", layout,
+                     expected, tensors.size());
+  }
+  if (is_masked) {
+    std::vector<Tensor> plain(tensors.begin(), tensors.end() - 1);
+    const Tensor mask = from_parts({layout, shape}, plain);
+    plain.back() = tensors.back();
+    return masked::as_masked_tensor(from_parts({layout, shape}, plain), mask);
   }
   if (layout == strided) return reshape(tensors[0], shape);
   const InsistOnChecks insist;

@@ -21,8 +21,11 @@ std::string format_number(Scalar number) {
   return fmt::format("{:.5g}", number.to_double());
 }
 
-std::string format_values(const Array& x, Int dim, Int indent, bool cut) {
-  if (dim == x.rank()) return format_number(compute::item(x));
+std::string format_values(const Array& x, const Array& mask, Int dim, Int indent, bool cut) {
+  if (dim == x.rank()) {
+    return mask.defined() && !compute::item(mask).to<bool>() ? "--"
+                                                             : format_number(compute::item(x));
+  }
   if (x.numel() == 0) return "[]";
   const std::string separator =
       dim + 1 == x.rank() ? ", " : ",\n" + std::string(indent + dim + 1, ' ');
@@ -34,7 +37,8 @@ std::string format_values(const Array& x, Int dim, Int indent, bool cut) {
       text += "..." + separator;
       i = size - shown_at_each_end;
     }
-    text += format_values(x.sliced(dim, i, 1), dim + 1, indent, cut);
+    text += format_values(x.sliced(dim, i, 1), mask.defined() ? mask.sliced(dim, i, 1) : mask,
+                          dim + 1, indent, cut);
   }
   return text + "]";
 }
@@ -43,22 +47,22 @@ std::string format_values(const Array& x, Int dim, Int indent, bool cut) {
 
 std::string to_string(const Tensor& x) {
   if (!x.defined()) return "tensor(undefined)";
-  std::string text = "tensor(";
+  std::string text = x.is_masked() ? "masked_tensor(" : "tensor(";
   const Int indent = std::ssize(text);
-  const auto format = [](const Array& values, Int column) {
-    return format_values(values, 0, column, values.numel() > shown_whole);
+  const auto format = [](const Array& values, const Array& mask, Int column) {
+    return format_values(values, mask, 0, column, values.numel() > shown_whole);
   };
   if (x.is_sparse()) {
     const std::string next_line = ",\n" + std::string(indent, ' ');
-    const auto add = [&](std::string_view name, const Array& values) {
+    const auto add = [&](std::string_view name, const Array& values, const Array& mask = {}) {
       const Int inner_indent = indent + std::ssize(name) + 1;
-      text += fmt::format("{}={}{}", name, format(values, inner_indent), next_line);
+      text += fmt::format("{}={}{}", name, format(values, mask, inner_indent), next_line);
     };
     for (const auto& [name, values] : index_arrays(pattern_of(x))) add(name, values);
-    add("values", values_of(x));
+    add("values", raw_values(x), mask_of(x));
     text += fmt::format("nnz={}, layout={}", x.nnz(), to_string(x.layout()));
   } else {
-    text += format(values_of(x), indent);
+    text += format(raw_values(x), mask_of(x), indent);
   }
   text += fmt::format(", shape={}, dtype={}", to_string(x.shape()), to_string(x.dtype()));
   if (!x.device().is_cpu()) text += fmt::format(", device={}", to_string(x.device()));

@@ -47,6 +47,8 @@ void check_fits(Scalar number, DType dtype) {
   }
 }
 
+Operand promoted(const Operand& x, DType dtype) { return x.is_number() ? x : x.tensor().to(dtype); }
+
 Device device_of(const Operand& a, const Operand& b) {
   if (!a.is_number()) return a.tensor().device();
   return b.is_number() ? cpu : b.tensor().device();

@@ -18,6 +18,9 @@ bool can_cast(DType source, DType dtype);
 bool fits(Scalar number, DType dtype);
 void check_fits(Scalar number, DType dtype);
 
+/// `x` in `dtype`, if it is a tensor.
+Operand promoted(const Operand& x, DType dtype);
+
 /// The device of the first operand that is a tensor.
 Device device_of(const Operand& a, const Operand& b);
 

@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/pattern/detail/relations.h>
@@ -30,6 +31,8 @@ Shape with_rest_inferred(const Shape& wanted, const Tensor& x) {
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
   return enter("reshape", {x}, [&] {
+    if (x.is_masked())
+      return rearranged(x, [&](const Tensor& part) { return reshape(part, shape); });
     const Shape sizes = with_rest_inferred(shape, x);
     return x.is_sparse() ? sparse_reshape(x, sizes) : wrap(prim::reshape(values_of(x), sizes));
   });
@@ -49,6 +52,7 @@ Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
 
 Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
   return enter("squeeze", {x}, [&] {
+    if (x.is_masked()) return rearranged(x, [&](const Tensor& part) { return squeeze(part, dim); });
     const Int only = wrap_dim(dim.value_or(0), std::max<Int>(x.dim(), 1));
     Tensor result = reshape(x, x.shape());
     for (Int d = x.dim() - 1; d >= 0; --d) {
@@ -71,6 +75,8 @@ Tensor unsqueeze(const Tensor& x, std::int64_t dim) {
 
 Tensor expand(const Tensor& x, const Shape& shape) {
   return enter("expand", {x}, [&] {
+    if (x.is_masked())
+      return rearranged(x, [&](const Tensor& part) { return expand(part, shape); });
     Shape sizes = shape;
     for (Int back = 1; back <= std::min(x.dim(), shape.size()); ++back) {
       if (Int& size = sizes[shape.size() - back]; size == -1) size = x.size(-back);
@@ -95,6 +101,8 @@ Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1) {
 
 Tensor permute(const Tensor& x, const Dims& dims) {
   return enter("permute", {x}, [&] {
+    if (x.is_masked())
+      return rearranged(x, [&](const Tensor& part) { return permute(part, dims); });
     Dims order;
     for (const Int dim : dims) order.push_back(wrap_dim(dim, x.dim()));
     for (Int d = 0; d < x.dim(); ++d) {
@@ -115,6 +123,9 @@ Tensor Tensor::t() const {
 
 Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
   return enter_with_all("cat", tensors, [&] {
+    if (std::ranges::any_of(tensors, &Tensor::is_masked)) {
+      return rearranged(tensors, [&](const std::vector<Tensor>& parts) { return cat(parts, dim); });
+    }
     const Int along = wrap_dim(dim, tensors[0].dim());
     DType dtype = tensors[0].dtype();
     Int length = 0;

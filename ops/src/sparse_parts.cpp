@@ -3,6 +3,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
@@ -54,6 +55,12 @@ Shape required_leading_shape(const Pattern& pattern) {
       "the items of this batch store different counts. Ask one item, x[i], or use flat_values().");
 }
 
+/// The stored values, and their mask, as a strided tensor.
+Tensor stored_as(const Tensor& x, const Shape& shape) {
+  return wrap(prim::reshape(raw_values(x), shape), {},
+              x.is_masked() ? compute::reshape(mask_of(x), shape) : Array());
+}
+
 Tensor index_array(std::string_view name, const Tensor& x) {
   return enter(name, {x}, [&] {
     const Pattern& pattern = sparse_pattern(x);
@@ -85,20 +92,18 @@ Array detail::shown_copy(const Array& indices, const Pattern& pattern) {
 Tensor Tensor::values() const {
   return enter("values", {*this}, [&] {
     const Pattern& pattern = sparse_pattern(*this);
-    return wrap(prim::reshape(values_of(*this),
-                              joined(required_leading_shape(pattern), pattern.form().cell())));
+    return stored_as(*this, joined(required_leading_shape(pattern), pattern.form().cell()));
   });
 }
 
 Tensor Tensor::flat_values() const {
-  return enter("flat_values", {*this},
-               [&] { return wrap(prim::reshape(values_of(*this), nnz())); });
+  return enter("flat_values", {*this}, [&] { return stored_as(*this, nnz()); });
 }
 
 Tensor Tensor::with_values(const Tensor& values) const {
   return enter("with_values", {*this, values}, [&] {
     const Pattern& pattern = pattern_of(*this);
-    const Shape& shape = values_of(*this).shape();
+    const Shape& shape = raw_values(*this).shape();
     if (values.shape() != shape && values.shape() != Shape(nnz())) {
       const std::optional<Shape> leading = is_sparse() ? leading_shape(pattern) : std::nullopt;
       if (!leading || values.shape() != joined(*leading, pattern.form().cell())) {
@@ -106,7 +111,9 @@ Tensor Tensor::with_values(const Tensor& values) const {
                          values.shape());
       }
     }
-    return wrap(prim::reshape(strided_values(values), shape), pattern);
+    strided_values(unmasked(values));
+    const Tensor given = stored_as(values, shape);
+    return wrap(raw_values(given), pattern, both(mask_of(*this), mask_of(given)));
   });
 }
 

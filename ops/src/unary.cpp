@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/sparse/detail/elementwise.h>
@@ -26,6 +27,7 @@ Array unary_values(UnaryOp op, const Array& x) {
 
 Tensor unary(UnaryOp op, const Tensor& x) {
   return enter(prim::name_of(op), {x}, [&] {
+    if (x.is_masked()) return map_present(x, [&](const Tensor& v) { return unary(op, v); });
     if (x.is_sparse()) check_keeps_zero(op, x);
     return wrap(unary_values(op, values_of(x)), pattern_of(x));
   });
@@ -69,26 +71,27 @@ Tensor square(const Tensor& x) {
 Tensor leaky_relu(const Tensor& x, double negative_slope) {
   return enter("leaky_relu", {x}, [&] {
     check_floating(x);
-    const Array values = prim::widen(values_of(x));
+    const Array values = prim::widen(filled(x));
     const Array is_positive = prim::compare(CompareOp::Less, prim::number(0, values), values);
-    return wrap(prim::cast(prim::where(is_positive, values, values * negative_slope), x.dtype()),
-                pattern_of(x));
+    return wrap_like(
+        prim::cast(prim::where(is_positive, values, values * negative_slope), x.dtype()), x);
   });
 }
 
 Tensor silu(const Tensor& x) {
   return enter("silu", {x}, [&] {
     check_floating(x);
-    const Array values = prim::widen(values_of(x));
-    return wrap(prim::cast(values * prim::unary(Sigmoid, values), x.dtype()), pattern_of(x));
+    const Array values = prim::widen(filled(x));
+    return wrap_like(prim::cast(values * prim::unary(Sigmoid, values), x.dtype()), x);
   });
 }
 
 Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> high) {
   return enter("clamp", {x}, [&] {
     if (!low && !high) fail<ValueError>("needs a lower bound, an upper bound or both.");
-    if (x.is_sparse() && !(low.value_or(0) <= 0 && high.value_or(0) >= 0)) refuse_to_fill(x);
-    Array y = values_of(x);
+    if (x.is_sparse() && !x.is_masked() && !(low.value_or(0) <= 0 && high.value_or(0) >= 0))
+      refuse_to_fill(x);
+    Array y = filled(x);
     if (!is_floating_point(y.dtype())) {
       const auto suits = [&](double bound) {
         return bound == std::trunc(bound) && y.dtype() != boolean && fits(bound, y.dtype());
@@ -103,7 +106,7 @@ Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> h
       const Array bound = prim::number(*high, y);
       y = prim::where(prim::compare(CompareOp::Less, bound, y), bound, y);
     }
-    return wrap(y, pattern_of(x));
+    return wrap_like(y, x);
   });
 }
 

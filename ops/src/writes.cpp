@@ -2,8 +2,10 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/conversions.h>
 
 #include "arithmetic.h"
@@ -15,32 +17,59 @@ namespace {
 
 using namespace detail;
 
+/// What to write over `old`, whose absent entries keep what lies under them. Each mask may be
+/// undefined, and a source may be absent only where the target is.
+Array merged(const Array& old, const Array& mask, const Array& source, const Array& source_mask) {
+  if (source_mask.defined()) {
+    const Array lost = both(mask, compute::compare(CompareOp::Equal, source_mask, false));
+    if (first_true(lost) >= 0) {
+      fail<LayoutError>(
+          "a write never changes a mask, and this one is absent where the target is present. Fill "
+          "it with to_tensor(fill), or make a new tensor.");
+    }
+  }
+  return mask.defined() ? prim::where(mask, source, old.alias()) : source;
+}
+
 /// Stores `source`, which has the target's shape, refusing entries that its pattern lacks.
 void overwrite(const Tensor& target, const Tensor& source) {
   const Pattern& pattern = pattern_of(target);
-  if (target.is_sparse() &&
+  if (target.is_sparse() && !target.is_masked() &&
       (!source.is_sparse() || pattern_union(pattern, pattern_of(source)) != pattern)) {
     fail<LayoutError>(
         "a write never changes a pattern, and this one has entries that the {} target does not "
         "store. Keep the stored ones with sparse_mask(), or make a new tensor.",
         target.layout());
   }
-  prim::assign(values_of(target), {}, prim::cast(values_on(pattern, source), target.dtype()));
+  const Array& old = raw_values(target);
+  const Array values = prim::cast(values_on(pattern, zero_filled(source)), target.dtype());
+  prim::assign(old, {}, merged(old, mask_of(target), values, mask_on(pattern, source)));
 }
 
 void assign_region(const Tensor& target, const std::vector<Index>& indices, const Operand& value) {
-  const Array& values = strided_values(target);
+  const Array values = strided_values(unmasked(target));
   const Region region(target.shape(), indices);
   check_fits(value.number(), target.dtype());
-  Array source = operand_values(value, {}, target.dtype(), target.device());
-  Shape shape = source.shape();
-  while (shape.size() > region.shape.size() && shape[0] == 1) shape.erase(0);
-  source = prim::expand(prim::reshape(source, shape), region.shape);
-  prim::assign(values, region.windows, prim::reshape(source, region.window_shape));
+  const auto fitted = [&](const Array& source) {
+    Shape shape = source.shape();
+    while (shape.size() > region.shape.size() && shape[0] == 1) shape.erase(0);
+    return prim::reshape(prim::expand(prim::reshape(source, shape), region.shape),
+                         region.window_shape);
+  };
+  const auto within = [&](Array whole) {
+    for (const Window& window : region.windows) whole = whole.defined() ? window.of(whole) : whole;
+    return whole;
+  };
+  const Operand plain = is_masked(value) ? zero_filled(value.tensor()) : value;
+  const Array source = fitted(operand_values(plain, {}, target.dtype(), target.device()));
+  const Array source_mask = is_masked(value) ? fitted(mask_on({}, value.tensor())) : Array();
+  prim::assign(values, region.windows,
+               merged(within(values), within(mask_of(target)), source, source_mask));
 }
 
 /// The update as one kernel, where nothing is recorded, converted or read after being written.
 bool update_directly(BinaryOp op, const Tensor& target, const Operand& other) {
+  if (target.is_masked() || is_masked(other)) return false;
   const Array& values = values_of(target);
   if (values.dtype() != float32 && values.dtype() != float64) return false;
   if (other.is_number() ? target.is_sparse()
@@ -57,14 +86,33 @@ bool update_directly(BinaryOp op, const Tensor& target, const Operand& other) {
   return true;
 }
 
+/// Adds or subtracts a sparse tensor at the cost of its entries, where nothing is recorded.
+bool update_entries(BinaryOp op, const Tensor& target, const Operand& other) {
+  if ((op != BinaryOp::Add && op != BinaryOp::Sub) || other.is_number()) return false;
+  const Tensor& source = other.tensor();
+  if (!source.is_sparse() || source.is_masked() || !target.is_contiguous() || target.is_masked() ||
+      source.shape() != target.shape() || source.dtype() != target.dtype() ||
+      !is_floating_point(target.dtype()) ||
+      check_write(values_of(target), source.requires_grad())) {
+    return false;
+  }
+  const Array flat = compute::reshape(values_of(target), target.numel());
+  const Array& positions = elements_in(target.shape(), pattern_of(source)).sources();
+  const Array terms = compute::reshape(values_of(source), source.nnz());
+  compute::scatter_into(compute::binary(op, compute::gather(flat, positions), terms), positions,
+                        flat);
+  ++flat.storage().version;
+  return true;
+}
+
 Tensor update(std::string_view name, BinaryOp op, const Tensor& target, const Operand& other) {
   return enter(name, {target, other}, [&] {
-    if (update_directly(op, target, other)) return target;
+    if (update_directly(op, target, other) || update_entries(op, target, other)) return target;
     // The gradient of a product reads its operands, so it gets copies of those about to change.
     const auto preserved = [&](const Operand& x) -> Operand {
       const bool is_read = is_grad_enabled() && (op == BinaryOp::Mul || op == BinaryOp::Div);
       const bool changes =
-          !x.is_number() && &values_of(x.tensor()).storage() == &values_of(target).storage();
+          !x.is_number() && &raw_values(x.tensor()).storage() == &raw_values(target).storage();
       return is_read && changes ? x.tensor().clone() : x;
     };
     const Tensor result = arithmetic(op, preserved(target), preserved(other));
@@ -102,7 +150,8 @@ Tensor Tensor::copy_(const Tensor& source) const {
 Tensor Tensor::fill_(Scalar value) const {
   return enter("fill_", {*this}, [&] {
     check_fits(value, dtype());
-    prim::assign(values_of(*this), {}, compute::constant_like(values_of(*this), value));
+    const Array& old = raw_values(*this);
+    prim::assign(old, {}, merged(old, mask_of(*this), compute::constant_like(old, value), {}));
     return *this;
   });
 }

@@ -17,7 +17,7 @@ Coordinates reoriented(Coordinates at, const Form& form) {
   return at;
 }
 
-Pattern assemble(Array offsets, Array indices, Form form) {
+Pattern assemble(const Array& offsets, Array indices, Form form) {
   const Int largest =
       std::max(form.shape.empty() ? 0 : std::ranges::max(form.shape), indices.size(0));
   if (largest >= INT32_MAX) form.index_dtype = int64;
@@ -47,7 +47,7 @@ Array spread(const Array& axis, Int dim, const Shape& shape) {
 Array keys(const Pattern& pattern) {
   const Structure& structure = pattern.structure();
   if (!pattern.form().is_compressed()) return structure.indices;
-  const Array out = segment_of_each(structure.offsets, pattern.stored());
+  Array out = segment_of_each(structure.offsets, pattern.stored());
   binary_into(BinaryOp::Mul, out, constant_like(out, structure.columns), out);
   binary_into(BinaryOp::Add, out, cast(structure.indices, int64), out);
   return out;

@@ -7,6 +7,7 @@ from sievegrad import (
     cuda,
     io,
     linalg,
+    masked,
     nn,
     optim,
     sparse,
@@ -37,6 +38,8 @@ from sievegrad._core import (
     clone,
     cos,
     cosh,
+    count,
+    cumsum,
     detach,
     diagonal,
     div,
@@ -52,6 +55,7 @@ from sievegrad._core import (
     flatten,
     floor,
     floor_divide,
+    forward_fill,
     full,
     full_like,
     ge,
@@ -145,7 +149,7 @@ from sievegrad._errors import (
 )
 from sievegrad._exchange import from_scipy, from_torch
 from sievegrad._grad_mode import enable_grad, no_grad, set_grad_enabled
-from sievegrad._methods import max, min
+from sievegrad._methods import max, median, min
 from sievegrad._numpy import from_numpy
 from sievegrad._parts import from_parts, to_parts
 from sievegrad._sparse_creation import (
@@ -218,7 +222,9 @@ __all__ = [
     "clone",
     "cos",
     "cosh",
+    "count",
     "cuda",
+    "cumsum",
     "detach",
     "device",
     "diagonal",
@@ -242,6 +248,7 @@ __all__ = [
     "float64",
     "floor",
     "floor_divide",
+    "forward_fill",
     "from_dlpack",
     "from_numpy",
     "from_parts",
@@ -276,10 +283,12 @@ __all__ = [
     "long",
     "lt",
     "manual_seed",
+    "masked",
     "matmul",
     "max",
     "maximum",
     "mean",
+    "median",
     "memory_stats",
     "min",
     "minimum",

@@ -154,10 +154,14 @@ class Tensor:
         """(e^x + e^-x) / 2. Refuses a sparse tensor, which it would fill."""
     def cosh_(self) -> Tensor:
         """cosh, in place."""
+    def count(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+        """How many entries are present. In a plain tensor, unstored ones are."""
     cpu = _methods.cpu
     def crow_indices(self) -> Tensor:
         """A copy of where each row of CSR or BSR starts."""
     cuda = _methods.cuda
+    def cumsum(self, dim: builtins.int) -> Tensor:
+        """Running sums along dim. Absent entries stay absent."""
     @property
     def data(self) -> Tensor:
         """The same memory outside the graph. Assigning replaces a leaf's values and pattern."""
@@ -219,8 +223,14 @@ class Tensor:
         """floor, in place."""
     def floor_divide(self, other: Tensor | builtins.float) -> Tensor:
         """floor(input / other)."""
+    def forward_fill(self, dim: builtins.int) -> Tensor:
+        """Gives each absent entry the last present one before it along dim."""
     def ge(self, other: Tensor | builtins.float) -> Tensor:
         """input >= other."""
+    def get_data(self) -> Tensor:
+        """A plain tensor with zeros at the absent entries. Differentiable."""
+    def get_mask(self) -> Tensor:
+        """A copy of the mask, in this layout. True means present."""
     @property
     def grad(self) -> Tensor | None:
         """A leaf's gradient, in its layout and on its pattern; None until backward reaches it."""
@@ -250,7 +260,7 @@ class Tensor:
         """False for a recorded result."""
     @property
     def is_masked(self) -> builtins.bool:
-        """False: every entry is present."""
+        """Whether entries may be absent."""
     @property
     def is_sparse(self) -> builtins.bool:
         """True in every layout but strided."""
@@ -297,7 +307,8 @@ class Tensor:
     def maximum(self, other: Tensor | builtins.float) -> Tensor:
         """The larger one. Ties share the gradient."""
     def mean(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
-        """sum / count, where unstored entries count too."""
+        """sum / count."""
+    median = _methods.median
     min = _methods.min
     def minimum(self, other: Tensor | builtins.float) -> Tensor:
         """The smaller one. Ties share the gradient."""
@@ -311,7 +322,7 @@ class Tensor:
         """length positions from start. A view of a strided tensor."""
     @property
     def nbytes(self) -> builtins.int:
-        """Bytes of the stored values and indices."""
+        """Bytes of the stored values, indices and mask."""
     @property
     def ndim(self) -> builtins.int:
         """The count of dimensions."""
@@ -426,7 +437,7 @@ class Tensor:
         """tanh, in place."""
     to = _methods.to
     def to_dense(self) -> Tensor:
-        """The strided form, with zeros at unstored entries."""
+        """The strided form, with zeros at unstored entries. A mask is kept."""
     to_scipy = _exchange.to_scipy
     def to_sparse(self, sparse_dim: builtins.int | None = None, *, layout: _types.layout = _types.layout.sparse_coo, blocksize: builtins.int | collections.abc.Sequence[builtins.int] | None = None, dense_dim: builtins.int | None = None) -> Tensor:
         """The nonzeros, or stored entries, in a sparse layout. Blocks and dense dimensions are filled up with stored zeros."""
@@ -440,6 +451,8 @@ class Tensor:
         """to_sparse, by columns."""
     def to_sparse_csr(self, dense_dim: builtins.int | None = None) -> Tensor:
         """to_sparse, by rows."""
+    def to_tensor(self, value: builtins.float) -> Tensor:
+        """A plain tensor with value at the absent entries. A sparse one takes only 0."""
     to_torch = _exchange.to_torch
     tolist = _numpy.tolist
     def transpose(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
@@ -468,6 +481,7 @@ class Tensor:
 def _adagrad_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: float, arg4: float, arg5: float, arg6: float) -> None: ...
 def _adam_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: tuple[float, float], arg4: float, arg5: float, arg6: bool) -> None: ...
 def _apply_function(name: str, inputs: collections.abc.Sequence[Tensor], forward: collections.abc.Callable[..., typing.Any], backward: collections.abc.Callable[..., typing.Any]) -> list[Tensor]: ...
+def _argmedian(arg0: Tensor, arg1: int | None, arg2: bool) -> Tensor: ...
 def _assembler(arg0: Tensor, arg1: int | collections.abc.Sequence[int], arg2: _types.layout, arg3: int | collections.abc.Sequence[int] | None) -> collections.abc.Callable[..., typing.Any]: ...
 def _backward(outputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool) -> None: ...
 def _batches(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: bool, arg3: bool) -> collections.abc.Callable[..., typing.Any]: ...
@@ -485,7 +499,7 @@ def _cuda_stream(arg0: _types.device | str) -> int: ...
 def _cuda_synchronize(arg0: _types.device | str) -> None: ...
 def _diags(arg0: collections.abc.Sequence[Tensor], arg1: collections.abc.Sequence[int], arg2: int | collections.abc.Sequence[int] | None, arg3: _types.layout, arg4: int | collections.abc.Sequence[int] | None) -> Tensor: ...
 def _export_dlpack(arg0: Tensor, arg1: bool, arg2: bool) -> typing.Any: ...
-def _from_parts(layout: _types.layout, shape: int | collections.abc.Sequence[int], parts: collections.abc.Sequence[Tensor]) -> Tensor: ...
+def _from_parts(layout: _types.layout, shape: int | collections.abc.Sequence[int], parts: collections.abc.Sequence[Tensor], masked: bool = False) -> Tensor: ...
 def _grad(outputs: collections.abc.Sequence[Tensor], inputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool, allow_unused: bool) -> list[Tensor]: ...
 def _gradcheck(function: collections.abc.Callable[..., typing.Any], inputs: collections.abc.Sequence[Tensor], second_order: bool, eps: float, atol: float, rtol: float, raise_exception: bool) -> tuple[int, list[tuple[int, tuple[int, ...], int, tuple[int, ...], float, float]], str]: ...
 def _gradual_pruning(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: int, arg3: int, arg4: int) -> list[collections.abc.Callable[..., typing.Any]]: ...
@@ -494,6 +508,7 @@ def _invariant_checks_enabled() -> bool: ...
 def _leaky_relu(arg0: Tensor, arg1: float) -> Tensor: ...
 def _linear_gradients(input: Tensor, weight: Tensor, output_grad: Tensor) -> tuple[Tensor, Tensor]: ...
 def _linear_parameters(in_features: int, out_features: int, sparsity: float | None, layout: _types.layout, bias: bool, dtype: _types.dtype, device: _types.device | str, blocksize: int | collections.abc.Sequence[int] | None = None) -> tuple[Tensor, Tensor | None]: ...
+def _median(arg0: Tensor, arg1: int | collections.abc.Sequence[int], arg2: bool) -> Tensor: ...
 def _randint(low: int, high: int, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
 def _record_gradients(arg0: Tensor) -> collections.abc.Callable[..., typing.Any]: ...
 def _reducing_mm(arg0: Tensor, arg1: Tensor, arg2: str) -> Tensor: ...
@@ -540,6 +555,8 @@ def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
     """The first position of the largest element."""
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first position of the smallest element."""
+def as_masked_tensor(data: Tensor, mask: Tensor) -> Tensor:
+    """data, present where the bool mask is true. Differentiable. The result has the data's layout if that is sparse, else the mask's."""
 def asin(input: Tensor) -> Tensor:
     """The inverse of sin."""
 def asinh(input: Tensor) -> Tensor:
@@ -552,12 +569,16 @@ def binary_cross_entropy(input: Tensor, target: Tensor, *, reduction: str = 'mea
     """-(t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100."""
 def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
     """binary_cross_entropy of sigmoid(input), without its overflow."""
+def block_mask(blocks: Tensor, blocksize: int | collections.abc.Sequence[int]) -> Tensor:
+    """BSR with a whole block for each true entry of blocks."""
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """matmul of two equally long batches of matrices."""
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that keeps variance through a nonlinearity."""
 def cat(tensors: collections.abc.Sequence[Tensor], dim: int = 0) -> Tensor:
     """The tensors joined along dim."""
+def causal_mask(queries: int, keys: int | None = None, *, device: _types.device | str | None = None) -> Tensor:
+    """CSR in which query i sees the keys up to i."""
 def ceil(input: Tensor) -> Tensor:
     """The smallest integer at or above x."""
 def clamp(input: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
@@ -570,8 +591,12 @@ def cos(input: Tensor) -> Tensor:
     """cos(x). Refuses a sparse tensor, which it would fill."""
 def cosh(input: Tensor) -> Tensor:
     """(e^x + e^-x) / 2. Refuses a sparse tensor, which it would fill."""
+def count(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """How many entries are present. In a plain tensor, unstored ones are."""
 def cross_entropy(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
     """-log_softmax(input)[target], where target holds class numbers or probabilities."""
+def cumsum(input: Tensor, dim: int) -> Tensor:
+    """Running sums along dim. Absent entries stay absent."""
 def detach(input: Tensor) -> Tensor:
     """The same memory, outside the graph."""
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
@@ -606,6 +631,8 @@ def floor(input: Tensor) -> Tensor:
     """The largest integer at or below x."""
 def floor_divide(input: Tensor | float, other: Tensor | float) -> Tensor:
     """floor(input / other)."""
+def forward_fill(input: Tensor, dim: int) -> Tensor:
+    """Gives each absent entry the last present one before it along dim."""
 def full(size: int | collections.abc.Sequence[int], fill_value: float, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """A tensor of one value."""
 def full_like(input: Tensor, fill_value: float, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
@@ -618,6 +645,8 @@ def get_num_threads() -> int:
     """The count of CPU threads."""
 def get_rng_state() -> tuple[int, int]:
     """The generator's whole state: the seed, and the count of tensors drawn since."""
+def global_token_mask(length: int, tokens: collections.abc.Sequence[int], *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
+    """CSR in which the tokens see all others and are seen by them; with causal, only backwards."""
 def gt(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input > other."""
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -656,12 +685,14 @@ def lt(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input < other."""
 def manual_seed(seed: int) -> None:
     """Restarts the random numbers, as the C++ function does."""
+def masked_tensor(data: Tensor, mask: Tensor, requires_grad: bool = False) -> Tensor:
+    """as_masked_tensor as a new leaf, with a copy of the data."""
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product, in any layouts. It is sparse if both factors are."""
 def maximum(input: Tensor | float, other: Tensor | float) -> Tensor:
     """The larger one. Ties share the gradient."""
 def mean(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
-    """sum / count, where unstored entries count too."""
+    """sum / count."""
 def memory_stats() -> dict[str, int]:
     """Bytes of CPU memory: 'allocated' now, the 'peak', and 'cached' for reuse."""
 def minimum(input: Tensor | float, other: Tensor | float) -> Tensor:
@@ -682,6 +713,8 @@ def norm(input: Tensor, p: float | str = 2, dim: int | collections.abc.Sequence[
     """sum(|x|^p)^(1/p), for p from 0 to infinity."""
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     """Draws the stored entries from N(mean, std^2)."""
+def normalize(input: Tensor, p: float = 2.0, dim: int | collections.abc.Sequence[int] = 1, eps: float = 1e-12) -> Tensor:
+    """x / max(norm(x, p, dim), eps)."""
 def ones(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """A tensor of ones."""
 def ones_(tensor: Tensor) -> Tensor:
@@ -734,6 +767,8 @@ def rsqrt(input: Tensor) -> Tensor:
     """x^(-1/2). Refuses a sparse tensor, which it would fill."""
 def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1.0, alpha: float = 1.0) -> Tensor:
     """beta * input + alpha * (mat1 @ mat2) at the entries that the sparse input stores."""
+def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, dropout_p: float = 0.0, is_causal: bool = False, *, scale: float | None = None, bias: Tensor | None = None) -> Tensor:
+    """softmax(scale * query @ key.T + bias) @ value over the entries that the mask, in any layout, allows. A query that sees nothing gives zeros."""
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """One position, without its dimension. A view of a strided tensor."""
 def set_num_threads(count: int) -> None:
@@ -750,6 +785,8 @@ def sin(input: Tensor) -> Tensor:
     """sin(x)."""
 def sinh(input: Tensor) -> Tensor:
     """(e^x - e^-x) / 2."""
+def sliding_window_mask(length: int, window: int, *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
+    """CSR in which query i sees the keys j with |i - j| < window; with causal, also j <= i."""
 def smallest_entries(weight: Tensor, count: int) -> Tensor:
     """The positions in values() of the count entries of smallest magnitude."""
 def softmax(input: Tensor, dim: int) -> Tensor:

@@ -19,6 +19,13 @@ _INDEX_ARRAYS = {
 }
 
 
+def _refuse_mask(name: str, x: Tensor) -> None:
+    if x.is_masked:
+        raise _errors.LayoutError(
+            f"{name}: the mask would be lost. Pass get_data() and get_mask()."
+        )
+
+
 def from_scipy(a: Any) -> Tensor:
     """A SciPy sparse array or matrix, with its stored zeros. COO, CSR, CSC and BSR keep their
     layout, and the other formats become CSR.
@@ -44,6 +51,7 @@ def to_scipy(self: Tensor) -> Any:
     """
     import scipy.sparse
 
+    _refuse_mask("to_scipy", self)
     if self.dtype in (_types.dtype.float16, _types.dtype.bfloat16):
         raise _errors.DTypeError(f"to_scipy: SciPy has no {self.dtype.name}. Call float() first.")
     nearest = {_layout.strided: _layout.sparse_csr, _layout.sparse_bsc: _layout.sparse_bsr}
@@ -95,6 +103,7 @@ def to_torch(self: Tensor) -> Any:
     """A PyTorch tensor of this layout that shares the values, outside the graph."""
     import torch
 
+    _refuse_mask("to_torch", self)
     share = torch.utils.dlpack.from_dlpack
     x = self.detach()
     if not x.is_sparse:

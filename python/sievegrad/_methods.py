@@ -22,7 +22,7 @@ class RemovableHandle:
 
 
 class Extremes(NamedTuple):
-    """What `max` and `min` give along a dimension."""
+    """What `max`, `min` and `median` give along a dimension."""
 
     values: Tensor
     indices: Tensor
@@ -95,7 +95,10 @@ def size(self: Tensor, dim: int | None = None) -> tuple[int, ...] | int:
 def _along(x: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Extremes:
     """The gradient goes to the one element at each index, as in PyTorch."""
     positions = _core.arange(size(x, dim), device=x.device).reshape(-1, *[1] * (x.ndim - 1))
-    chosen = positions.transpose(0, dim) == indices
+    positions = positions.transpose(0, dim)
+    if x.is_masked:  # On its pattern, so that the comparison costs what that stores.
+        positions = positions * _core.ones_like(x, dtype=positions.dtype)
+    chosen = positions == indices
     values = _core.where(chosen, x, False).sum(dim, keepdim).to(x.dtype)
     return Extremes(values, indices if keepdim else indices.squeeze(dim))
 
@@ -112,6 +115,13 @@ def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
     if dim is None or isinstance(dim, Tensor):
         return input.amin() if dim is None else input.minimum(dim)
     return _along(input, input.argmin(dim, True), dim, keepdim)
+
+
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The middle element, or the lower of two; along `dim`, (values, indices)."""
+    if dim is None:
+        return _core._median(input, (), keepdim)
+    return Extremes(_core._median(input, dim, keepdim), _core._argmedian(input, dim, keepdim))
 
 
 def masked_fill(self: Tensor, mask: Tensor, value: float) -> Tensor:
@@ -220,7 +230,7 @@ def opposite(self: Tensor) -> Tensor:
 def install() -> None:
     """Adds these methods, and those of the exchange modules, to Tensor."""
     named: list[Callable[..., Any]] = [
-        *(backward, register_hook, to, cpu, cuda, size, max, min, masked_fill),
+        *(backward, register_hook, to, cpu, cuda, size, max, min, median, masked_fill),
         *(zero_, clamp_, addcmul_, addcdiv_, uniform_, normal_),
         *(_numpy.numpy, _numpy.tolist, _exchange.to_scipy, _exchange.to_torch),
     ]

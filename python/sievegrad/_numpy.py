@@ -16,12 +16,13 @@ def from_numpy(ndarray: NDArray[Any]) -> Tensor:
     """A tensor on the array's memory.
 
     An array that is read-only, byte-swapped, unaligned or negatively strided is copied.
-    int16, uint16 and uint32 are widened.
+    int16, uint16 and uint32 are widened. A `numpy.ma` array gives a masked tensor.
     """
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy: expected an ndarray, not {type(ndarray).__name__}.")
     if hasattr(ndarray, "mask"):
-        raise _errors.ValueError("from_numpy: the array has a mask. Call filled() on it first.")
+        present = np.asarray(~np.ma.getmaskarray(ndarray))
+        return _core.as_masked_tensor(from_numpy(np.asarray(ndarray)), from_numpy(present))
     name = _WIDER.get(ndarray.dtype.name, ndarray.dtype.name)
     if name not in _types.dtype.__members__:
         raise _errors.DTypeError(
@@ -53,7 +54,10 @@ def bits(x: Tensor) -> NDArray[Any]:
 
 
 def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
-    """An array on the memory of a strided CPU tensor. `force` detaches and moves it first."""
+    """An array on the memory of a strided CPU tensor. `force` detaches and moves it first.
+
+    A masked tensor gives a `numpy.ma` array with a copy of the values.
+    """
     if force:
         self = self.detach()._convert("cpu", self.dtype)
     if self.is_sparse:
@@ -62,12 +66,16 @@ def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
         raise _errors.AutogradError("numpy: the tensor requires grad. Call detach() first.")
     if self.dtype is _types.dtype.bfloat16:
         raise _errors.DTypeError("numpy: NumPy has no bfloat16. Call float() first.")
+    if self.is_masked:
+        return np.ma.MaskedArray(bits(self.get_data()), ~bits(self.get_mask()))
     return bits(self)
 
 
 def as_array(
     self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None
 ) -> NDArray[Any]:
+    if self.is_masked:
+        raise _errors.LayoutError("NumPy would drop the mask. Call numpy() or to_tensor(fill).")
     array = numpy(self)
     if copy is False and dtype is not None and array.dtype != dtype:
         raise _errors.ValueError(f"converting {self.dtype} to {dtype} needs a copy.")
@@ -75,5 +83,5 @@ def as_array(
 
 
 def tolist(self: Tensor) -> Any:
-    """The elements of a strided tensor as nested lists."""
+    """The elements of a strided tensor as nested lists, with None for absent ones."""
     return numpy(self.float() if self.dtype is _types.dtype.bfloat16 else self, force=True).tolist()

@@ -14,15 +14,19 @@ _PICKLE_VERSION = 1
 
 
 def to_parts(x: Tensor) -> tuple[dict[str, Any], list[Tensor]]:
-    """A description of plain values, and the index arrays followed by the values."""
-    return {"layout": x.layout.name, "shape": x.shape}, _core._to_parts(x)
+    """A description of plain values; and the index arrays, any mask, and last the values."""
+    description = {"layout": x.layout.name, "shape": x.shape, "is_masked": x.is_masked}
+    return description, _core._to_parts(x)
 
 
 def from_parts(description: Mapping[str, Any], parts: Sequence[Tensor]) -> Tensor:
     """The reverse of `to_parts`. Indices are checked."""
     if description["layout"] not in _types.layout.__members__:
         raise _errors.LayoutError(f"from_parts: there is no layout {description['layout']!r}.")
-    return _core._from_parts(_types.layout[description["layout"]], description["shape"], parts)
+    layout = _types.layout[description["layout"]]
+    return _core._from_parts(
+        layout, description["shape"], parts, description.get("is_masked", False)
+    )
 
 
 def _like(kind: type[Tensor], data: Tensor, requires_grad: bool) -> Tensor:

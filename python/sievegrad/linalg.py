@@ -13,9 +13,10 @@ __all__ = ["LinAlgError", "Solver", "solve", "solve_triangular", "vector_norm"]
 class Solver:
     """Prepares a square A once, for any number of solves and their backward passes.
 
-    It does so again when A has been written to. "cholesky" and "cg" need A symmetric and positive
-    definite. "cg" and "bicgstab" iterate until |B - A X| <= tolerance |B| in each column; their
-    preconditioner may be a function that estimates A^-1 R for a float64 R of [rows, columns].
+    It does so again when sievegrad has written to A; it cannot see writes through NumPy. "cholesky"
+    and "cg" need A symmetric and positive definite. "cg" and "bicgstab" iterate until
+    |B - A X| <= tolerance |B| in each column of each item; their preconditioner may be a function
+    that estimates A^-1 R for a float64 R of [rows, columns].
     """
 
     def __init__(

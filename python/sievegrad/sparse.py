@@ -64,8 +64,8 @@ class Assembler:
         self._settings = as_indices(indices).clone(), tuple(size), layout, blocksize
         self._build: Callable[[Tensor], Tensor] = _core._assembler(*self._settings)
 
-    def __call__(self, values: Tensor) -> Tensor:
-        return self._build(values)
+    def __call__(self, values: Any) -> Tensor:
+        return self._build(as_tensor(values))
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self._settings
@@ -82,14 +82,18 @@ def diags(
     *,
     layout: _types.layout = _types.layout.sparse_csr,
     blocksize: Sequence[int] | None = None,
+    dtype: _types.dtype | None = None,
 ) -> Tensor:
     """A matrix with each vector along the diagonal of its offset, as in SciPy. Differentiable.
 
     A single element fills its diagonal. Without `shape`, it is the square that the first one fits.
     """
-    if isinstance(offsets, int):
-        diagonals, offsets = [diagonals], [offsets]
-    return _core._diags([as_tensor(x) for x in diagonals], offsets, shape, layout, blocksize)
+    steps = as_indices(offsets)
+    given = [diagonals] if steps.ndim == 0 else list(diagonals)
+    if dtype is None and any(as_tensor(x).dtype is _types.dtype.float64 for x in given):
+        dtype = _types.dtype.float64  # So that Python's floats are not rounded on the way.
+    parts = [as_tensor(x, dtype) for x in given]
+    return _core._diags(parts, steps.reshape(-1).tolist(), shape, layout, blocksize)
 
 
 def spdiags(

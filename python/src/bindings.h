@@ -71,6 +71,7 @@ void bind_reduction(Binder& binder);
 void bind_shaping(Binder& binder);
 void bind_indexing(Binder& binder);
 void bind_sparse(Binder& binder);
+void bind_masked(Binder& binder);
 void bind_linalg(Binder& binder);
 void bind_network(Binder& binder);
 void bind_autograd(Binder& binder);

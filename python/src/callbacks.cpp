@@ -30,10 +30,10 @@ void Callback::held_by(const void* holder) {
 }
 
 void Callback::held_by_last_hook_of(const Tensor& x) {
-  held_by(edge_of(values_of(x)).node->hooks().back().get());
+  held_by(edge_of(raw_values(x)).node->hooks().back().get());
 }
 
-void Callback::held_by_origin_of(const Tensor& x) { held_by(edge_of(values_of(x)).node.get()); }
+void Callback::held_by_origin_of(const Tensor& x) { held_by(edge_of(raw_values(x)).node.get()); }
 
 int visit_owned_callbacks(const Tensor& x, visitproc visit, void* argument) {
   // The collector asks twice and needs the same answer, which a running thread could change.
@@ -47,7 +47,7 @@ int visit_owned_callbacks(const Tensor& x, visitproc visit, void* argument) {
     if (edge.node && ++met[edge.node.get()] == edge.node.use_count())
       owned.push_back(edge.node.get());
   };
-  for (const auto* array = &values_of(x).impl(); array->use_count() == 1;
+  for (const auto* array = &raw_values(x).impl(); array->use_count() == 1;
        array = &(*array)->history.base) {
     const History& history = (*array)->history;
     meet(history.edge);

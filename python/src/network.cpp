@@ -94,6 +94,11 @@ void bind_network(Binder& b) {
   b.function("gelu", unlocking(gelu_by),
              "x * (1 + erf(x / sqrt(2))) / 2, or with approximate='tanh' its usual estimate.",
              "input"_a, "approximate"_a = "none");
+  b.function("normalize", unlocking(+[](X input, double p, const Dims& dim, double eps) {
+               return normalize(input, {p, dim, eps});
+             }),
+             "x / max(norm(x, p, dim), eps).", "input"_a, "p"_a = 2.0, "dim"_a = 1,
+             "eps"_a = 1e-12);
   b.function("_leaky_relu", unlocking(leaky_relu), "");
   b.function("_silu", unlocking(silu), "");
   b.function(

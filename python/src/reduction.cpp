@@ -36,7 +36,9 @@ Tensor p_norm(X x, const std::variant<double, std::string>& p, MaybeDims dim, bo
 
 void bind_reduction(Binder& b) {
   reduction(b, "sum", sum, "The sum over dim, or over everything.");
-  reduction(b, "mean", mean, "sum / count, where unstored entries count too.");
+  reduction(b, "mean", mean, "sum / count.");
+  reduction(b, "count", count,
+            "How many entries are present. In a plain tensor, unstored ones are.");
   reduction(b, "prod", prod, "The product over dim, or over everything.");
   reduction(b, "amax", amax, "The largest element. Ties share the gradient.");
   reduction(b, "amin", amin, "The smallest element. Ties share the gradient.");
@@ -57,6 +59,9 @@ void bind_reduction(Binder& b) {
               "keepdim"_a = false);
   b.operation("argmin", argmin, "The first position of the smallest element.", "dim"_a = py::none(),
               "keepdim"_a = false);
+  b.function("_median", unlocking(median), "");
+  b.function("_argmedian", unlocking(argmedian), "");
+  b.operation("cumsum", cumsum, "Running sums along dim. Absent entries stay absent.", "dim"_a);
   b.operation("softmax", softmax, "e^x / sum(e^x) along dim.", "dim"_a);
   b.operation("log_softmax", log_softmax, "x - logsumexp(x) along dim.", "dim"_a);
 }

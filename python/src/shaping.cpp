@@ -1,3 +1,5 @@
+#include <sievegrad/core/detail/tensor_impl.h>
+
 #include "bindings.h"
 
 namespace sievegrad::python {
@@ -13,8 +15,9 @@ void sized_method(Binder& b, const char* name, Tensor (*function)(X, const Shape
 
 Tensor view(X x, const Shape& shape) {
   Tensor shown = reshape(x, shape);
-  if (shown.numel() > 0 && shown.data_ptr() != x.data_ptr()) {
-    throw ShapeError("view: strides " + to_string(x.strides()) + " cannot show the shape " +
+  if (shown.nnz() > 0 &&
+      detail::raw_values(shown).view().data != detail::raw_values(x).view().data) {
+    throw ShapeError("view: this " + to_string(x.layout()) + " tensor cannot show the shape " +
                      to_string(shape) + " without a copy. Use reshape.");
   }
   return shown;

@@ -61,7 +61,8 @@ std::pair<Tensor, Tensor> linear_gradients(X input, X weight, X output_grad) {
 }
 
 void bind_conversions(Binder& b) {
-  accessor<&Tensor::to_dense>(b, "to_dense", "The strided form, with zeros at unstored entries.");
+  accessor<&Tensor::to_dense>(b, "to_dense",
+                              "The strided form, with zeros at unstored entries. A mask is kept.");
   accessor<&Tensor::to_sparse_coo>(b, "to_sparse_coo", "The nonzeros, or stored entries, in COO.");
   b.method("to_sparse", unlocking(to_sparse),
            "The nonzeros, or stored entries, in a sparse layout. Blocks and dense dimensions are "
@@ -95,10 +96,11 @@ void bind_parts(Binder& b) {
            "The same pattern, shared, with other values. Differentiable.", "values"_a);
   b.function(
       "_to_parts", [](X x) { return to_parts(x).tensors; }, "", "x"_a);
-  b.function("_from_parts", unlocking(+[](Layout layout, const Shape& shape, const Tensors& parts) {
-               return from_parts({layout, shape}, parts);
+  b.function("_from_parts",
+             unlocking(+[](Layout layout, const Shape& shape, const Tensors& parts, bool masked) {
+               return from_parts({layout, shape, masked}, parts);
              }),
-             "", "layout"_a, "shape"_a, "parts"_a);
+             "", "layout"_a, "shape"_a, "parts"_a, "masked"_a = false);
 }
 
 void bind_products(Binder& b) {

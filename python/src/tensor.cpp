@@ -35,13 +35,13 @@ void bind_properties(Binder& b) {
   b.property(
       "nnz", +[](X x) { return x.nnz(); }, "The count of stored scalars.");
   b.property(
-      "nbytes", +[](X x) { return x.nbytes(); }, "Bytes of the stored values and indices.");
+      "nbytes", +[](X x) { return x.nbytes(); }, "Bytes of the stored values, indices and mask.");
   b.property(
       "is_sparse", +[](X x) { return x.is_sparse(); }, "True in every layout but strided.");
   b.property(
       "is_cuda", +[](X x) { return !x.device().is_cpu(); }, "Whether it lives on a card.");
   b.property(
-      "is_masked", +[](X) { return false; }, "False: every entry is present.");
+      "is_masked", +[](X x) { return x.is_masked(); }, "Whether entries may be absent.");
   b.property(
       "blocksize", +[](X x) { return x.blocksize(); },
       "A block's height and width; None outside BSR and BSC.");

@@ -1,3 +1,4 @@
+#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
@@ -33,7 +34,11 @@ Array densify(const Pattern& pattern, const Array& values) {
   return prim::reshape(all, form.shape);
 }
 
-Array sample(const Pattern& pattern, const Array& x) {
+Array sample(const Pattern& pattern, Array x) {
+  // An expanded constant is read where it lies, and not made whole first.
+  for (Int d = 0; d < x.rank() && !requires_grad(x); ++d) {
+    if (x.size(d) > 1 && x.strides()[d] == 0) x = x.sliced(d, 0, 1);
+  }
   if (x.shape() == pattern.shape() && !pattern.form().has_blocks()) {
     return prim::gather(as_cells(x, pattern.form()), cells_in_grid(pattern));
   }

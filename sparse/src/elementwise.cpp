@@ -20,7 +20,7 @@ const Tensor& first_sparse(const Operand& a, const Operand& b) {
 
 /// What either stores, broadcast to `shape`, in the form of the first that is sparse.
 Pattern stored_in_either(const Operand& a, const Operand& b, const Shape& shape) {
-  const Pattern first = expanded(pattern_of(first_sparse(a, b)), shape);
+  Pattern first = expanded(pattern_of(first_sparse(a, b)), shape);
   if (!is_sparse(a) || !is_sparse(b)) return first;
   return pattern_union(first, expanded(pattern_of(b.tensor()), shape));
 }

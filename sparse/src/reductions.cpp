@@ -53,41 +53,13 @@ struct SegmentExtreme {
   }
 };
 
-/// The element of a reduction's result that each stored scalar goes to.
-struct Groups {
-  IndexMap map;
-  Pattern pattern;
-};
-
 class Reduction {
  public:
   Reduction(const Tensor& x, const Dims& dims, const Shape& shape)
-      : shape_(shape), terms_(flat_values(x)) {
-    const Pattern& pattern = pattern_of(x);
-    Shape kept = x.shape();
-    Dims others = dims_below(x.dim());
-    Int variant = shape.size() == x.dim() ? 1 : 0;
-    for (Int i = dims.size() - 1; i >= 0; --i) {
-      length_ *= std::exchange(kept[dims[i]], 1);
-      others.erase(dims[i]);
-      variant |= Int{2} << dims[i];
-    }
-    const Int sparse_left =
-        std::ranges::count_if(others, [&](Int dim) { return dim < pattern.form().grid_rank(); });
-    if (x.layout() != sparse_coo || sparse_left < 2) {
-      groups_ = {elements_in(kept, pattern), {}};
-      return;
-    }
-    groups_ = pattern.plan<Groups>(variant, [&] {
-      Form form = pattern.form().with_shape(shape);
-      if (shape.size() < x.dim()) form.dense_dim = shape.size() - sparse_left;
-      const auto [result, map] =
-          place(unravel(ravel(coordinates(pattern), kept), shape), form, MayRepeat);
-      return Groups{
-          map.defined() ? map : IndexMap(compute::iota(x.nnz(), x.device()), x.nnz(), Distinct),
-          result};
-    });
-  }
+      : shape_(shape),
+        terms_(flat_values(x)),
+        length_(checked_numel(permuted(x.shape(), dims))),
+        groups_(reduction_groups(pattern_of(x), dims, shape)) {}
 
   Tensor sum() const { return shaped(prim::segment_sum(terms_, groups_.map)); }
 
@@ -131,11 +103,35 @@ class Reduction {
 
   Shape shape_;
   Array terms_;
-  Int length_ = 1;
+  Int length_;
   Groups groups_;
 };
 
 }  // namespace
+
+Groups reduction_groups(const Pattern& pattern, const Dims& dims, const Shape& shape) {
+  Shape kept = pattern.shape();
+  Dims others = dims_below(kept.size());
+  Int variant = shape.size() == kept.size() ? 1 : 0;
+  for (Int i = dims.size() - 1; i >= 0; --i) {
+    kept[dims[i]] = 1;
+    others.erase(dims[i]);
+    variant |= Int{2} << dims[i];
+  }
+  const Int sparse_left =
+      std::ranges::count_if(others, [&](Int dim) { return dim < pattern.form().grid_rank(); });
+  if (pattern.layout() != sparse_coo || sparse_left < 2) return {elements_in(kept, pattern), {}};
+  return pattern.plan<Groups>(variant, [&] {
+    Form form = pattern.form().with_shape(shape);
+    if (shape.size() < kept.size()) form.dense_dim = shape.size() - sparse_left;
+    const auto [result, map] =
+        place(unravel(ravel(coordinates(pattern), kept), shape), form, MayRepeat);
+    const Int count = pattern.entries();
+    return Groups{
+        map.defined() ? map : IndexMap(compute::iota(count, pattern.device()), count, Distinct),
+        result};
+  });
+}
 
 Array group_sizes(const IndexMap& map) {
   const Array& offsets = segments(map).offsets;

@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/fused.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/searching.h>
@@ -54,11 +55,13 @@ Form product_form(const Form& a, const Form& b, const Shape& shape) {
 
 /// The fused kernels keep tables as long as the sides, which a COO tensor need not pay for.
 bool suits_fused_kernels(const Tensor& a, const Tensor& b) {
-  if (!a.device().is_cpu() || !is_floating_point(a.dtype()) || a.dim() != 2 || b.dim() != 2) {
-    return false;
-  }
+  if (!a.device().is_cpu() || a.dim() != 2 || b.dim() != 2) return false;
   const Int longest = std::max({a.size(0), a.size(1), b.size(1)});
   return longest < INT32_MAX && longest <= 16 * (a.nnz() + b.nnz());
+}
+
+Array wide(const Array& x) {
+  return is_floating_point(x.dtype()) ? prim::widen(x) : prim::cast(x, int64);
 }
 
 Tensor by_rows_or_columns(const Tensor& a, const Tensor& b, const Form& form) {
@@ -76,14 +79,61 @@ Tensor by_rows_or_columns(const Tensor& a, const Tensor& b, const Form& form) {
   const Pattern pattern = pattern_from_rows(offsets, indices, result);
   const Array values =
       apply(Contract{{pattern_of(left), pattern_of(right), pattern}, Factor::Product},
-            prim::widen(values_of(left)), prim::widen(values_of(right)));
+            wide(values_of(left)), wide(values_of(right)));
   const Tensor product = wrap(prim::cast(values, a.dtype()), pattern);
   return form == result ? product : converted(product, form);
 }
 
-/// Lists every multiplication, on any device and for any batch.
-Tensor by_entries(const Tensor& a, const Tensor& b, const Form& form) {
+/// Sums of products, and for each one an entry of either factor that shows where it belongs.
+struct Terms {
+  Pairs entries;
+  Array values;
+};
+
+/// Each multiplication by itself, on any device. Entries meet where their keys are equal.
+Terms listed_terms(const Entries& left, const Entries& right, const Array& left_keys,
+                   const Array& right_keys) {
   using enum IndexMap::Sources;
+  const Pairs pairs = join(left_keys, right_keys);
+  return {pairs, prim::gather(wide(left.values), {pairs.left, left.at.count, MayRepeat}) *
+                     prim::gather(wide(right.values), {pairs.right, right.at.count, MayRepeat})};
+}
+
+/// Numbers the distinct keys from 0.
+struct Numbering {
+  explicit Numbering(const Array& keys) {
+    const compute::Sorted sorted = compute::sort(keys);
+    const Array starts = compute::nonzero(run_starts(sorted.keys));
+    examples = compute::gather(sorted.order, starts);
+    numbers = compute::lower_bound(compute::gather(sorted.keys, starts), keys);
+  }
+  Int count() const { return examples.size(0); }
+
+  Array numbers;
+  Array examples;  ///< For each number, the position of a key that has it.
+};
+
+/// By the fused kernels, on two matrices with just the rows and columns that are in use.
+Terms summed_terms(const Entries& left, const Entries& right, const Array& left_keys,
+                   const Array& right_keys, const Numbering& rows, const Numbering& columns) {
+  const Numbering inner(compute::concat({left_keys, right_keys}, 0));
+  const Int split = left.at.count;
+  const Tensor a =
+      assemble({{{rows.numbers, inner.numbers.sliced(0, 0, split)}, split}, wide(left.values)},
+               {sparse_csr, {rows.count(), inner.count()}});
+  const Tensor b =
+      assemble({{{inner.numbers.sliced(0, split, right.at.count), columns.numbers}, right.at.count},
+                wide(right.values)},
+               {sparse_csr, {inner.count(), columns.count()}});
+  const Entries sums =
+      entries_of(by_rows_or_columns(a, b, {sparse_csr, {rows.count(), columns.count()}}));
+  return {{compute::gather(rows.examples, sums.at.along[0]),
+           compute::gather(columns.examples, sums.at.along[1])},
+          sums.values};
+}
+
+/// For any batch, on any device.
+Tensor by_entries(const Tensor& a, const Tensor& b, const Form& form) {
   const Int rank = form.shape.size();
   const Shape left_shape = padded(a.shape(), rank);
   const Shape right_shape = padded(b.shape(), rank);
@@ -97,15 +147,23 @@ Tensor by_entries(const Tensor& a, const Tensor& b, const Form& form) {
   meeting[rank - 2] = 1;
   Coordinates inner_last = right.at;
   std::swap(inner_last.along[rank - 2], inner_last.along[rank - 1]);
-  const Pairs pairs = join(ravel(left.at, meeting), ravel(inner_last, meeting));
-  left.values = prim::widen(left.values);
-  right.values = prim::widen(right.values);
-  left = left.picked(pairs.left, MayRepeat);
-  right = right.picked(pairs.right, MayRepeat);
+  const Array left_keys = ravel(left.at, meeting);
+  const Array right_keys = ravel(inner_last, meeting);
+  const auto lines = [](const Coordinates& at, Shape shape, Int inner) {
+    shape[inner] = 1;
+    return Numbering(ravel(at, shape));
+  };
+  const Terms terms =
+      a.device().is_cpu() && a.nnz() + b.nnz() < INT32_MAX
+          ? summed_terms(left, right, left_keys, right_keys, lines(left.at, left_shape, rank - 1),
+                         lines(right.at, right_shape, rank - 2))
+          : listed_terms(left, right, left_keys, right_keys);
+  left.at = left.at.picked(terms.entries.left);
+  right.at = right.at.picked(terms.entries.right);
   for (Int d = 0; d < rank; ++d) {
     if (d == rank - 1 || (d < rank - 2 && left_shape[d] == 1)) left.at.along[d] = right.at.along[d];
   }
-  const Tensor sums = placed(left.values * right.values, place(left.at, form, MayRepeat));
+  const Tensor sums = placed(terms.values, place(left.at, form, IndexMap::Sources::MayRepeat));
   return wrap(prim::cast(values_of(sums), a.dtype()), pattern_of(sums));
 }
 

@@ -31,9 +31,10 @@ class Gcn : public testing::Test {
   }
 
   /// Standard output on success, else standard error.
-  std::string train(std::vector<std::string> flags, int expected_status) const {
+  std::string train(std::vector<std::string> flags, int expected_status,
+                    const std::string& model = "gcn") const {
     flags.insert(flags.begin(),
-                 {"train", "--model", "gcn", "--data", folder_.path(), "--epochs", "30", "--lr",
+                 {"train", "--model", model, "--data", folder_.path(), "--epochs", "30", "--lr",
                   "0.05", "--json", "--device", to_string(test_device())});
     std::ostringstream out;
     std::ostringstream err;
@@ -53,6 +54,14 @@ TEST_F(Gcn, LearnsThroughTheGraphInEveryLayout) {
   }
 }
 
+TEST_F(Gcn, HasAVariantWithAttention) {
+  for (const std::string layout : {"csr", "csc", "coo"}) {
+    const auto result = nlohmann::json::parse(train({"--layout", layout}, 0, "gat"));
+    EXPECT_EQ(result["test_accuracy"], 1);
+    EXPECT_EQ(result["stored_parameters"], (2 + 3) * 64 + (64 + 3) * 2);
+  }
+}
+
 TEST_F(Gcn, NamesWhatIsWrongWithItsInput) {
   const auto says = [&](const std::string& text, const std::vector<std::string>& flags = {}) {
     const std::string message = train(flags, 2);
@@ -62,6 +71,10 @@ TEST_F(Gcn, NamesWhatIsWrongWithItsInput) {
   says("not ''", {"--hidden", "8,,8"});
   folder_.write("test.txt", "4\n");
   says("test.txt lists node 4, which has no label");
+  folder_.write("train.txt", "1\n0\n1\n");
+  says("lists node 1 twice");
+  folder_.write("train.txt", "1\n#N/A\n");
+  says("#N/A");
   folder_.write("train.txt", "12\n");
   says("train.txt lists node 12, but nodes count from 0 to 11");
   folder_.write("labels.txt", "0\n1\n");

@@ -24,7 +24,9 @@ struct Problem {
     structure->columns = host.columns;
     structure->offsets = upload(host.offsets);
     structure->indices = upload(host.indices);
-    pattern = {structure, sparse_csr};
+    structure->forms = {
+        {{sparse_csr, {host.rows, host.columns}}, {sparse_csc, {host.columns, host.rows}}}};
+    pattern = {structure, false};
     values = draw(pattern.stored());
     x = draw({host.columns, width});
     dy = draw({host.rows, width});

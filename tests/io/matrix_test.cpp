@@ -42,9 +42,12 @@ TEST_F(MatrixMarket, GivesTheDeclaredOrTheAskedType) {
 
 TEST_F(MatrixMarket, ReadsFilesAsPeopleSaveThem) {
   for (const std::string end : {"\n", "\r\n", "\r"}) {
-    const std::string text = "\xEF\xBB\xBF%%MATRIXMARKET Matrix Coordinate REAL General" + end +
-                             end + "  2\t2 3 " + end + "+1 1.0 +1.5D+1" + end + "%" +
-                             std::string(70'000, 'x') + end + "2 2 -.5" + end + "1 2 1e-400";
+    std::string text = "\xEF\xBB\xBF%%MATRIXMARKET Matrix Coordinate REAL General";
+    for (const std::string& line :
+         std::vector<std::string>{"", "  2\t2 3 ", "+1 1.0 +1.5D+1", std::string(70'000, '%'),
+                                  "2 2 -.5", "1 2 1e-400"}) {
+      text.append(end).append(line);
+    }
     EXPECT_TRUE(holds(io::read_matrix(folder_.write("b.mtx", text)), {{15, 0}, {0, -0.5}}));
   }
 }

@@ -10,4 +10,5 @@ set_tests_properties(kernels PROPERTIES LABELS device)
 sievegrad_test(cpu_kernels
   USES sievegrad_core sievegrad_kernels
   SOURCES conformance.cpp sparse_cases.cpp
-          cpu/large_dense_test.cpp cpu/large_sparse_test.cpp cpu/runtime_test.cpp)
+          cpu/large_dense_test.cpp cpu/large_sparse_test.cpp cpu/fused_test.cpp
+          cpu/runtime_test.cpp)

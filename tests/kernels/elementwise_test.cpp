@@ -94,7 +94,7 @@ TEST(Binary, HandlesSpecialValuesInEveryDtype) {
   for (const DType dtype : all_dtypes) {
     for (int code = 0; code < detail::binary_op_count; ++code) {
       const auto op = static_cast<BinaryOp>(code);
-      if (!is_floating_point(dtype) && (op == BinaryOp::Div || op == BinaryOp::ReluGrad)) continue;
+      if (!is_floating_point(dtype) && (op == BinaryOp::Div || op >= BinaryOp::ReluGrad)) continue;
       for (const Order order : {Order::RowMajor, Order::RepeatAll}) {
         SIEVEGRAD_TRACE(dtype, op, order);
         expect_conforms(

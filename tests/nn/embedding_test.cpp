@@ -45,7 +45,7 @@ MakeOptimizer rule(const Options& options) {
 }
 
 Tensor trained(const MakeOptimizer& make, bool sparse) {
-  const Tensor table = real({{1, 2, 3}, {4, 5, 6}}).t().requires_grad_();
+  Tensor table = real({{1, 2, 3}, {4, 5, 6}}).t().requires_grad_();
   const auto optimizer = make(table);
   for (const Literal& rows : {Literal{0, 2, 2}, Literal{1, 1}, Literal{2, 0}}) {
     optimizer->zero_grad();
@@ -88,7 +88,7 @@ TEST(RowSparseGradients, CostOnlyTheRowsTouched) {
 
 TEST(Optimizers, FollowTheirFormulas) {
   const auto after_two_steps = [](const MakeOptimizer& make) {
-    const Tensor x = leaf(1);
+    Tensor x = leaf(1);
     const auto optimizer = make(x);
     for (const double grad : {3, 4}) {
       x.set_grad(real(grad));

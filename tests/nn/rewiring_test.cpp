@@ -75,7 +75,7 @@ TEST(RandomUnstored, CanPickEveryFreeEntry) {
 
 /// 1 at the given coordinates.
 Tensor marked(const Tensor& like, const Tensor& coordinates) {
-  const Tensor marks = sparse::random(like.shape(), 0, {.dtype = float64, .device = like.device()});
+  Tensor marks = sparse::random(like.shape(), 0, {.dtype = float64, .device = like.device()});
   rewire(marks, {}, coordinates, ones(coordinates.size(1), on_device()));
   return marks;
 }

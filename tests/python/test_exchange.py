@@ -42,7 +42,7 @@ def test_arrays_that_cannot_be_shared_are_copied(read, array):
     assert array.tolist() == before
 
 
-@pytest.mark.parametrize("array", [np.ones(1, "c8"), np.array(["a"]), np.ma.array([1.0], mask=[1])])
+@pytest.mark.parametrize("array", [np.ones(1, "c8"), np.array(["a"])])
 def test_arrays_without_a_counterpart_are_refused(array):
     with pytest.raises(sg.Error, match="from_numpy"):
         sg.from_numpy(array)

@@ -144,3 +144,55 @@ def test_gcn_example(tmp_path):
         np.savetxt(tmp_path / f"{name}.txt", numbers)
     example = Path(__file__).parents[2] / "examples/train_gcn.py"
     assert subprocess.check_output([sys.executable, example, tmp_path]).split()[-1] == b"1"
+
+
+def peak_bytes(work):
+    before = sg.memory_stats()["allocated"]
+    sg.reset_peak_memory_stats()
+    work()
+    return sg.memory_stats()["peak"] - before
+
+
+@pytest.mark.parametrize("method", ["cg", "bicgstab"])
+def test_each_column_of_each_item_converges_on_its_own(method):
+    a = sg.sparse.diags([-1.0, 2.5, -1.0], [-1, 0, 1], (50, 50), dtype=sg.float64)
+    b = sg.tensor([[1e9, np.nan], [1, 1]], dtype=sg.float64)[:, None].expand(2, 50, 2)
+    x = sg.linalg.solve(sg.stack([sg.sparse.eye(50).double(), a]), b, method=method, tolerance=1e-6)
+    assert (a @ x[1] - 1).abs().amax() < 1e-5
+    assert x[0, :, 0].isfinite().all() and x[0, :, 1].isnan().all()
+
+
+@pytest.mark.parametrize("method", ["lu", "cholesky"])
+def test_a_matrix_that_is_singular_in_its_own_dtype_is_refused(method):
+    w = sg.tensor([[0, 0.1, 0.2], [0.1, 0, 0.7], [0.2, 0.7, 0]]).to_sparse_csr()
+    with pytest.raises(sg.linalg.LinAlgError, match="singular"):
+        sg.linalg.solve(sg.sparse.diags(w.sum(1)) - w, sg.ones(3), method=method)
+
+
+def test_sparse_products_hold_their_result_and_not_their_terms():
+    c = sg.ones(100, 100).to_sparse_coo()
+    for a in c[None], c.int(), sg.sparse_coo_tensor(c.indices(), c.values(), (10**7, 10**7)):
+        assert peak_bytes(lambda a=a: a @ a) < 5e6
+        assert (a @ a).flat_values().tolist() == [100] * 10_000
+
+
+def test_expanded_constants_and_sparse_updates_cost_the_entries():
+    a = sg.sparse_coo_tensor([[3], [5]], [2.0], (2000, 2000))
+    table = sg.ones(2000, 2000)
+    assert peak_bytes(lambda: a * table[0].expand(2000, 2000)) < 1e5
+    assert peak_bytes(lambda: table.sub_(a)) < 1e5 and table[3, 4:7].tolist() == [1, -1, 1]
+    by_columns = sg.nn.Parameter(table.t())
+    sg.nn.functional.embedding(sg.tensor([5]), by_columns, sparse=True).sum().backward()
+    assert peak_bytes(sg.optim.SGD([by_columns], lr=1).step) < 1e5
+    assert table[3, 4:7].tolist() == [1, -2, 1]
+
+
+def test_edge_cases_follow_the_dense_result():
+    ragged = sg.tensor([[[1.0, 0], [0, 2]], [[0, 3], [0, 0]]]).to_sparse_csr()
+    assert ragged.norm(3).item() == pytest.approx(36 ** (1 / 3))
+    assert sg.zeros(2, 2, 0).to_sparse().mean(2).isnan().all()
+    assert sg.tensor([np.nan, 0]).norm(0).item() == 1
+    assert sg.sparse.diags([np.ones(2), 0.1], np.arange(2)).values().tolist() == [1, 0.1, 1]
+    a = sg.sparse.eye(2).requires_grad_()
+    sg.sparse.sampled_addmm(a, sg.ones(2, 1), sg.ones(1, 2), beta=0).sum().backward()
+    assert a.grad.values().tolist() == [0, 0]

@@ -56,7 +56,8 @@ struct Binary {
       case Maximum: return share_of_larger(dy, a, b);
       case Minimum: return share_of_larger(dy, b, a);
       case FloorDivide: return compute::constant_like(dy, 0);
-      case ReluGrad: return binary(ReluGrad, dy, b);
+      case ReluGrad:
+      case TanhGrad: return binary(op, dy, b);
       default: return dy;
     }
   }
@@ -72,6 +73,7 @@ struct Binary {
                unary(UnaryOp::Log, safe_base(a, compare(CompareOp::LessEqual, number(0, b), b)));
       case Maximum: return share_of_larger(dy, b, a);
       case Minimum: return share_of_larger(dy, a, b);
+      case TanhGrad: return dy * a * b * -2;
       case Remainder: return -dy * compute::binary(FloorDivide, a, b);
       default: return compute::constant_like(dy, 0);
     }
@@ -106,6 +108,7 @@ std::string_view name_of(BinaryOp op) {
     case FloorDivide: return "floor_divide";
     case Remainder: return "remainder";
     case ReluGrad: return "relu's gradient";
+    case TanhGrad: return "tanh's gradient";
   }
   __builtin_unreachable();
 }

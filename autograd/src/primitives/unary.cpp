@@ -52,7 +52,8 @@ Rule rule_of(UnaryOp op) {
     case Cosh: return {"cosh", Reads::Input, [](In dy, In x) { return dy * unary(Sinh, x); }};
     case Asinh: return {"asinh", Reads::Output, [](In dy, In y) { return dy / unary(Cosh, y); }};
     case Atanh: return {"atanh", Reads::Input, [](In dy, In x) { return dy / (1 - x * x); }};
-    case Tanh: return {"tanh", Reads::Output, [](In dy, In y) { return dy * (1 - y * y); }};
+    case Tanh:
+      return {"tanh", Reads::Output, [](In dy, In y) { return binary(BinaryOp::TanhGrad, dy, y); }};
     case Sigmoid: return {"sigmoid", Reads::Output, [](In dy, In y) { return dy * y * (1 - y); }};
     case Erf:
       return {"erf", Reads::Input,

@@ -1,6 +1,6 @@
 """Modules, parameters and layers."""
 
-from sievegrad.nn import functional, init, utils
+from sievegrad.nn import attention, functional, init, utils
 from sievegrad.nn._containers import (
     ModuleDict,
     ModuleList,
@@ -55,6 +55,7 @@ __all__ = [
     "Softmax",
     "SparseLinear",
     "Tanh",
+    "attention",
     "functional",
     "init",
     "utils",

@@ -177,7 +177,12 @@ OpCases elementwise_cases() {
        .errors = {{"would fill", {stored({3, 4}), dense({3, 4}), dense({4})}}},
        .layout = result::kept},
       {.name = "mul_",
-       .call = [](In in) { return ((in[0].clone() *= in[1]) += in[0]) /= in[1]; },
+       .call =
+           [](In in) {
+             // A write needs a source that is present wherever its target is.
+             const Tensor factor = in[1].is_masked() ? in[1].to_dense().to_tensor(1) : in[1];
+             return ((in[0].clone() *= factor) += in[0]) /= factor;
+           },
        .oracle =
            [](PlainIn in) {
              return naive::zip(in[0], in[1], [](double a, double b) { return a + a / b; });

@@ -165,10 +165,19 @@ void for_each_layout(const Sample& sample, DType dtype, const InputCheck& check)
   }
 }
 
+std::ostream& operator<<(std::ostream& stream, const OpCase& op) { return stream << op.name; }
+
+std::string case_name(const testing::TestParamInfo<OpCase>& info) {
+  std::string name = info.param.name;
+  std::replace_if(
+      name.begin(), name.end(), [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  return name;
+}
+
 OpCases all_cases() {
   OpCases cases;
   for (const auto family : {elementwise_cases, reduction_cases, shaping_cases, product_cases,
-                            solve_cases, sparse_cases, network_cases}) {
+                            solve_cases, sparse_cases, network_cases, masked_cases}) {
     for (OpCase& op : family()) cases.push_back(std::move(op));
   }
   return cases;

@@ -2,6 +2,8 @@
 
 // The tensors that a sample stands for.
 
+#include <gtest/gtest.h>
+
 #include "op_case.h"
 
 namespace sievegrad::test {
@@ -15,5 +17,7 @@ Tensor strided_tensor(const naive::Plain& x, DType dtype);
 void for_each_layout(const Sample& sample, DType dtype, const InputCheck& check);
 
 OpCases all_cases();
+std::string case_name(const testing::TestParamInfo<OpCase>& info);
+std::ostream& operator<<(std::ostream& stream, const OpCase& op);
 
 }  // namespace sievegrad::test

@@ -47,7 +47,8 @@ OpCases network_cases() {
                       },
                   .samples = {{dense({3, 2})}},
                   .errors = {{"input[0, 0] is 2", {dense({2, 2})}},
-                             {"Call to_dense() first", {stored({3, 2})}}}};
+                             {"Call to_dense() first", {stored({3, 2})}}},
+                  .takes_masks = false};
   };
   return {
       look_up("embedding", {}),

@@ -73,6 +73,10 @@ struct OpCase {
   bool differentiable = true;
   /// Other devices must refuse it by name.
   bool cpu_only = false;
+  /// Else it must refuse masked inputs by name.
+  bool takes_masks = true;
+  /// Its meaning depends on which entries a layout stores.
+  bool depends_on_storage = false;
 };
 using OpCases = std::vector<OpCase>;
 
@@ -83,5 +87,6 @@ OpCases product_cases();
 OpCases solve_cases();
 OpCases sparse_cases();
 OpCases network_cases();
+OpCases masked_cases();
 
 }  // namespace sievegrad::test

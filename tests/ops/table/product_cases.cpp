@@ -37,7 +37,8 @@ OpCase reducing(const std::string& name, sparse::Reduce reduce,
               },
           .samples = {{stored({4, 3}, Fill::EmptyRows), dense({3, 2})},
                       {stored({2, 4}), dense({4, 1})}},
-          .errors = {{"takes a sparse tensor", {dense({2, 2}), dense({2, 2})}}}};
+          .errors = {{"takes a sparse tensor", {dense({2, 2}), dense({2, 2})}}},
+          .takes_masks = false};
 }
 
 }  // namespace
@@ -138,7 +139,8 @@ OpCases product_cases() {
        .errors = {{"does not have the input's shape",
                    {stored({3, 3}), dense({3, 2}), dense({2, 4})}},
                   {"takes a sparse tensor", {dense({2, 2}), dense({2, 2}), dense({2, 2})}}},
-       .layout = result::kept},
+       .layout = result::kept,
+       .takes_masks = false},
   };
 }
 

@@ -50,6 +50,12 @@ double variance(const Numbers& x) {
   return naive::squared_spread(x) / (static_cast<double>(x.size()) - 1);
 }
 
+double lower_median(const Numbers& x) {
+  Numbers sorted = x;
+  std::ranges::sort(sorted);
+  return sorted[(x.size() - 1) / 2];
+}
+
 OpCase position(const std::string& name, decltype(&argmax) call, Formula formula) {
   return {
       .name = name,
@@ -134,6 +140,10 @@ OpCases reduction_cases() {
                 [](const Numbers& x) { return *std::max_element(x.begin(), x.end()); });
   add_reduction(cases, "amin", amin,
                 [](const Numbers& x) { return *std::min_element(x.begin(), x.end()); });
+  add_reduction(cases, "median", median, lower_median);
+  cases.push_back(position("argmedian", argmedian, [](const Numbers& x) -> double {
+    return std::ranges::find(x, lower_median(x)) - x.begin();
+  }));
   add_reduction(cases, "logsumexp", logsumexp, naive::logsumexp, Takes::Strided);
   add_reduction(
       cases, "var",

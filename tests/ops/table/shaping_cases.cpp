@@ -205,7 +205,8 @@ OpCases shaping_cases() {
       {.name = "index_put_",
        .call =
            [](In in) {
-             return in[0].clone().index_put_({Slice{.step = 2}, 1}, square(in[1]));
+             const Tensor target = in[0].is_masked() ? in[0].to_dense() : in[0];
+             return target.clone().index_put_({Slice{.step = 2}, 1}, square(in[1].get_data()));
            },
        .oracle =
            [](PlainIn in) {

@@ -17,7 +17,8 @@ Tensor shifted(const Tensor& a) {
 }
 
 /// Jacobi's iterations, on the entries of a + shift I that `keeps` lists.
-Plain solved(const Plain& a, Plain b, double diagonal, const std::function<bool(Int, Int)>& keeps) {
+Plain solved(const Plain& a, const Plain& b, double diagonal,
+             const std::function<bool(Int, Int)>& keeps) {
   const Plain rest = naive::generate(
       a.shape, [&](const Sizes& at) { return keeps(at.end()[-2], at.back()) ? a(at) : 0; });
   Plain x = b;
@@ -55,7 +56,8 @@ OpCase general(const std::string& name, linalg::Method method, bool symmetric) {
               },
           .samples = systems,
           .errors = misfits,
-          .cpu_only = method == linalg::Method::Lu || method == linalg::Method::Cholesky};
+          .cpu_only = method == linalg::Method::Lu || method == linalg::Method::Cholesky,
+          .takes_masks = false};
 }
 
 OpCase triangular(bool upper, bool unit) {
@@ -74,7 +76,8 @@ OpCase triangular(bool upper, bool unit) {
               },
           .samples = systems,
           .errors = misfits,
-          .cpu_only = true};
+          .cpu_only = true,
+          .takes_masks = false};
 }
 
 }  // namespace

@@ -38,7 +38,8 @@ OpCases sparse_cases() {
                    {stored({3, 4}), stored({3, 4}, Fill::Nothing)}},
        .errors = {{"must be equal", {stored({3, 4}), dense({4})}},
                   {"takes a sparse tensor", {dense({2, 2}), dense({2, 2})}}},
-       .layout = result::kept},
+       .layout = result::kept,
+       .depends_on_storage = true},
       {.name = "with_values",
        .call = [](In in) { return in[0].with_values(cos(in[0].flat_values())); },
        .oracle =
@@ -62,7 +63,8 @@ OpCases sparse_cases() {
              return naive::Plain{{3, 3}, {v[1], 0, v[0] + v[2], 0, 0, 0, 0, v[3], 0}};
            },
        .samples = {{dense({4})}},
-       .errors = {{"there are 4 indices", {dense({3})}}}},
+       .errors = {{"there are 4 indices", {dense({3})}}},
+       .takes_masks = false},
   };
   for (const Layout layout : {sparse_coo, sparse_csr, sparse_csc, sparse_bsr, sparse_bsc}) {
     ToSparseOptions options{.dense_dim = 0};

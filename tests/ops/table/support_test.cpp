@@ -23,8 +23,10 @@ std::string label(Layout layout) {
 std::string support_page() {
   std::map<std::string, std::map<Layout, std::set<std::string>>> seen;
   std::map<std::string, std::set<Layout>> refused;
+  std::set<std::string> with_masks;
   for (const OpCase& op : all_cases()) {
     const std::string name = op.name.substr(0, op.name.find('/'));
+    if (op.takes_masks) with_masks.insert(name);
     for (const Sample& sample : op.samples) {
       for_each_layout(sample, float64, [&](const Tensors& inputs, PlainIn) {
         seen[name][first_sparse(inputs).layout()].insert(label(op.call(inputs).layout()));
@@ -45,9 +47,11 @@ std::string support_page() {
       "checked against a plain implementation in four floating dtypes and, where it has a "
       "gradient, by\n"
       "gradcheck to second order. \"Refused\" is an error that names the way out.\n"
-      "[sparse.md](sparse.md) gives the rules.\n\n| Operation |";
+      "The last column says whether it takes masked tensors, in any layout. [sparse.md](sparse.md) "
+      "and\n"
+      "[masked.md](masked.md) give the rules.\n\n| Operation |";
   for (const Layout layout : layouts) page += " " + label(layout) + " |";
-  page += "\n|---|---|---|---|---|---|---|\n";
+  page += " Masked |\n|---|---|---|---|---|---|---|---|\n";
   for (auto& [name, results] : seen) {
     page += "| `" + name + "` |";
     for (const Layout layout : layouts) {
@@ -55,7 +59,7 @@ std::string support_page() {
       for (const std::string& result : results[layout]) cell += (cell.empty() ? "" : ", ") + result;
       page += " " + (cell.empty() && refused[name].contains(layout) ? "refused" : cell) + " |";
     }
-    page += "\n";
+    page += with_masks.contains(name) ? " yes |\n" : " refused |\n";
   }
   return page;
 }

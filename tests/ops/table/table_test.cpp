@@ -3,8 +3,6 @@
 
 namespace sievegrad::test {
 
-std::ostream& operator<<(std::ostream& stream, const OpCase& op) { return stream << op.name; }
-
 namespace {
 
 /// The same values, with gaps between them and the first and last dimensions swapped in memory.
@@ -120,13 +118,6 @@ TEST_P(Operation, RefusesBadInputsByName) {
     });
   }
   EXPECT_REFUSES(ValueError, "undefined", GetParam().call(Tensors(GetParam().samples[0].size())));
-}
-
-std::string case_name(const testing::TestParamInfo<OpCase>& info) {
-  std::string name = info.param.name;
-  std::replace_if(
-      name.begin(), name.end(), [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
-  return name;
 }
 
 INSTANTIATE_TEST_SUITE_P(Table, Operation, testing::ValuesIn(all_cases()), case_name);

@@ -51,7 +51,7 @@ class HookHandle {
   std::function<void()> remover_;
 };
 
-/// A shared handle to a strided or sparse tensor. Copies name the same tensor, so `const` protects
+/// A shared handle to a tensor of any layout. Copies name the same tensor, so `const` protects
 /// the handle and not the values; `clone()` copies those.
 class Tensor {
  public:
@@ -75,13 +75,15 @@ class Tensor {
   std::int64_t numel() const;
   /// The count of stored scalars; `numel()` for a strided tensor.
   std::int64_t nnz() const;
-  /// Bytes of the stored values and indices.
+  /// Bytes of the stored values, indices and mask.
   std::int64_t nbytes() const;
   DType dtype() const;
   Device device() const;
   Layout layout() const;
   /// True in every layout but strided.
   bool is_sparse() const;
+  /// Whether entries may be absent; see <sievegrad/ops/masked.h>.
+  bool is_masked() const;
   // The dimensions, in order: those of a compressed layout's batch, the sparse ones, and those that
   // are stored whole.
   std::int64_t batch_dim() const;
@@ -100,7 +102,7 @@ class Tensor {
   T* data() const {
     return static_cast<T*>(checked_data(dtype_of<T>));
   }
-  /// The only element.
+  /// The only element, which must be present.
   template <class T = double>
   T item() const {
     T value{};
@@ -119,9 +121,10 @@ class Tensor {
   Tensor to(DType dtype) const;
   Tensor to(Device device) const;
   Tensor contiguous() const;
+  /// Keeps a mask.
   Tensor to_dense() const;
-  /// Stores a strided tensor's nonzeros, or a sparse one's entries, in `layout`. Blocks and dense
-  /// dimensions are filled up with stored zeros.
+  /// Stores a strided tensor's nonzeros, or present entries if it is masked, or a sparse one's
+  /// entries, in `layout`. Blocks and dense dimensions are filled up with stored zeros.
   Tensor to_sparse(Layout layout = sparse_coo, const ToSparseOptions& options = {}) const;
   Tensor to_sparse_coo() const { return to_sparse(sparse_coo); }
   Tensor to_sparse_csr() const { return to_sparse(sparse_csr); }
@@ -151,14 +154,21 @@ class Tensor {
   Tensor ccol_indices() const;
   Tensor row_indices() const;
 
+  /// A plain tensor on the same pattern, with zeros at the absent entries. Differentiable.
+  Tensor get_data() const;
+  /// A copy of the mask, on the same pattern. What is unstored is absent.
+  Tensor get_mask() const;
+  /// `get_data` with another value. A sparse tensor takes only 0: call `to_dense()` first.
+  Tensor to_tensor(Scalar fill) const;
+
   /// One Index per leading dimension: `x.index({Slice{.start = 1}, 0})` is `x[1:, 0]`. A view of a
   /// strided tensor, and a copy from a sparse one.
   Tensor index(const std::vector<Index>& indices) const;
   Tensor operator[](std::int64_t position) const;
 
-  // Writes in place. They are differentiable and never change a pattern. Outside no-grad mode, a
-  // write to a leaf that requires grad, or through a view where gradients are involved, is an
-  // error.
+  // Writes in place. They are differentiable and never change a pattern or mask. Outside no-grad
+  // mode, a write to a leaf that requires grad, or through a view where gradients are involved, is
+  // an error.
   /// `x[indices] = value`, with `value` broadcast.
   Tensor index_put_(const std::vector<Index>& indices, const Operand& value) const;
   Tensor copy_(const Tensor& source) const;
@@ -180,7 +190,7 @@ class Tensor {
   /// Adds d(this)/d(leaf) to every leaf's `grad()`. `gradient`, in any layout, weights this
   /// tensor's stored entries; it may be left out for a tensor of one element.
   void backward(const Tensor& gradient = {}, const BackwardOptions& options = {}) const;
-  /// A leaf's gradient, with the leaf's layout, pattern, dtype and device. Undefined until a
+  /// A leaf's gradient, with the leaf's layout, pattern, mask, dtype and device. Undefined until a
   /// backward pass reaches the leaf. After `embedding` with `sparse`, it is COO with whole rows.
   Tensor grad() const;
   /// Replaces a leaf's gradient by `gradient` projected onto its pattern. Undefined clears it.

@@ -22,7 +22,7 @@ struct ReadOptions {
 Tensor read_matrix(const std::filesystem::path& path, const ReadOptions& options = {});
 
 /// An int64 vector from a text file with one whole number a line, such as labels or node numbers.
-/// Lines that start with `#` are skipped.
+/// Lines that start with `#` and a space are skipped.
 Tensor read_integers(const std::filesystem::path& path);
 
 }  // namespace sievegrad::io

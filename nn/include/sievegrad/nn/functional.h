@@ -2,6 +2,7 @@
 
 // The operations that PyTorch keeps in `nn.functional`, under that name too.
 
+#include <sievegrad/ops/attention.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/losses.h>
@@ -21,7 +22,9 @@ using sievegrad::leaky_relu;
 using sievegrad::linear;
 using sievegrad::log_softmax;
 using sievegrad::mse_loss;
+using sievegrad::normalize;
 using sievegrad::relu;
+using sievegrad::scaled_dot_product_attention;
 using sievegrad::sigmoid;
 using sievegrad::silu;
 using sievegrad::softmax;

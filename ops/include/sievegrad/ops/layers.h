@@ -30,5 +30,14 @@ struct LayerNormOptions {
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
                   const LayerNormOptions& options = {});
 
+struct NormalizeOptions {
+  double p = 2;
+  Dims dims{1};
+  double eps = 1e-12;
+};
+
+/// x / max(vector_norm(x, p, dims), eps), in any layout.
+Tensor normalize(const Tensor& input, const NormalizeOptions& options = {});
+
 }  // namespace sievegrad
 #pragma GCC visibility pop

@@ -1,5 +1,8 @@
 #pragma once
 
+// Inputs and targets are strided, or masked in any layout. A term is present where both are, and
+// the mean counts the present terms.
+
 #include <sievegrad/core/tensor.h>
 
 #pragma GCC visibility push(default)

@@ -7,7 +7,8 @@ namespace sievegrad {
 
 /// The matrix product, with NumPy's rules for vectors and batches, in any layouts. Unstored entries
 /// count as zero even against NaN. Two sparse factors give a sparse result, in the left one's
-/// layout; else it is strided.
+/// layout; else it is strided. With masks, it sums the terms whose factors are both present, and is
+/// present where there is one.
 Tensor matmul(const Tensor& a, const Tensor& b);
 
 /// `matmul` of two equally long batches of matrices.

@@ -11,15 +11,18 @@ namespace sievegrad {
 struct Description {
   Layout layout = strided;
   Shape shape{};
+  bool is_masked = false;
 };
 
 struct Parts {
   Description description;
-  /// Strided: the index arrays, in the order of the layout's constructor, and then the values.
+  /// Strided: the index arrays, in the order of the layout's constructor, then the mask if there is
+  /// one, and last the values.
   std::vector<Tensor> tensors;
 };
 
-/// Any tensor as strided tensors. The values are a differentiable view.
+/// Any tensor as strided tensors. The values are differentiable: a view, or if the tensor is masked
+/// a copy with zeros at the absent entries.
 Parts to_parts(const Tensor& x);
 
 /// The reverse of `to_parts`. Indices are checked.

@@ -2,7 +2,8 @@
 
 // Reductions over `dims`, or over everything if that is empty. With `keepdim` the reduced
 // dimensions stay, with size 1. Unstored entries count as zeros. Results are strided, except for
-// COO with two or more sparse dimensions left.
+// COO with two or more sparse dimensions left. Absent entries do not count, and a result is present
+// where some term is.
 
 #include <sievegrad/core/tensor.h>
 
@@ -11,9 +12,11 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
+/// The count of present entries, as a plain int64 tensor. In a plain tensor, unstored ones are.
+Tensor count(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 /// Integers and bools sum to int64.
 Tensor sum(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-/// Divides by the full length, unstored entries included.
+/// Divides by `count`.
 Tensor mean(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 /// sqrt(sum(x^2)), with gradient 0 where it is 0.
 Tensor norm(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
@@ -23,28 +26,37 @@ Tensor prod(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 /// NaN wins, and ties share the gradient equally. The share of an unstored zero is dropped.
 Tensor amax(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor amin(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-/// log(sum(exp(x))), without overflow, of a strided tensor.
+/// log(sum(exp(x))), without overflow, of a strided or masked tensor.
 Tensor logsumexp(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor any(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor all(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-/// The first position of the largest element along `dim`, or in the flattened strided tensor.
+/// The first position of the largest element along `dim`, or in the flattened tensor, which is
+/// strided or masked.
 Tensor argmax(const Tensor& x, std::optional<std::int64_t> dim = {}, bool keepdim = false);
 Tensor argmin(const Tensor& x, std::optional<std::int64_t> dim = {}, bool keepdim = false);
+
+/// The middle element, the lower of two, or NaN if there is one. That element gets the gradient.
+Tensor median(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+/// Its position, as `argmax` gives one.
+Tensor argmedian(const Tensor& x, std::optional<std::int64_t> dim = {}, bool keepdim = false);
 
 struct VarianceOptions {
   double correction = 1;
   bool keepdim = false;
 };
 
-/// sum((x - mean)^2) / (count - correction).
+/// sum((x - mean)^2) / (count - correction). A masked result is absent unless the divisor is above
+/// 0.
 Tensor var(const Tensor& x, const Dims& dims = {}, const VarianceOptions& options = {});
 /// The root of `var`. PyTorch's name, `std`, would clash with the namespace.
 Tensor stddev(const Tensor& x, const Dims& dims = {}, const VarianceOptions& options = {});
 
-/// exp(x) / sum(exp(x)) along `dim` of a strided tensor; see also `sparse::softmax`.
+/// exp(x) / sum(exp(x)) along `dim` of a strided or masked tensor; see also `sparse::softmax`.
 Tensor softmax(const Tensor& x, std::int64_t dim);
 /// x - logsumexp(x) along `dim`.
 Tensor log_softmax(const Tensor& x, std::int64_t dim);
+/// Running sums along `dim` of a strided or masked tensor. Absent entries stay absent.
+Tensor cumsum(const Tensor& x, std::int64_t dim);
 
 }  // namespace sievegrad
 #pragma GCC visibility pop

@@ -31,6 +31,9 @@ Int wrap_dim(Int dim, Int rank);
 /// The common shape under NumPy's broadcasting rules.
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 
+/// Whether broadcasting takes `shape` to `target`.
+bool broadcasts_to(const Shape& shape, const Shape& target);
+
 /// Strides that show the same elements, in row-major order, as `shape`; none if that needs a copy.
 std::optional<Shape> reshaped_strides(const View& view, const Shape& shape);
 

@@ -10,22 +10,33 @@ namespace sievegrad::detail {
 struct TensorImpl {
   Array values;
   Pattern pattern;
+  /// Which values are present: bools of their shape, never written to. Undefined if all are.
+  Array mask{};
   /// Set on what `grad()` returns, so that new data reaches the leaf.
   std::weak_ptr<TensorImpl> gradient_of{};
 };
 
 /// The one door between Tensor and the internals.
 struct TensorAccess {
-  static Tensor make(Array values, Pattern pattern);
+  static Tensor make(Array values, Pattern pattern, Array mask);
   static Tensor handle(std::shared_ptr<TensorImpl> impl);
   /// Refuses an undefined tensor.
   static const std::shared_ptr<TensorImpl>& impl(const Tensor& tensor);
 };
 
-inline Tensor wrap(Array values, Pattern pattern = {}) {
-  return TensorAccess::make(std::move(values), std::move(pattern));
+inline Tensor wrap(Array values, Pattern pattern = {}, Array mask = {}) {
+  return TensorAccess::make(std::move(values), std::move(pattern), std::move(mask));
 }
-inline const Array& values_of(const Tensor& x) { return TensorAccess::impl(x)->values; }
 inline const Pattern& pattern_of(const Tensor& x) { return TensorAccess::impl(x)->pattern; }
+inline const Array& mask_of(const Tensor& x) { return TensorAccess::impl(x)->mask; }
+/// With `like`'s pattern and mask.
+inline Tensor wrap_like(Array values, const Tensor& like) {
+  return wrap(std::move(values), pattern_of(like), mask_of(like));
+}
+
+/// Refuses a masked tensor, so that code which knows nothing of masks cannot read under one.
+const Array& values_of(const Tensor& x);
+/// With whatever lies under the mask.
+inline const Array& raw_values(const Tensor& x) { return TensorAccess::impl(x)->values; }
 
 }  // namespace sievegrad::detail

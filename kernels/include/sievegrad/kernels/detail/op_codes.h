@@ -38,7 +38,7 @@ enum class UnaryOp : std::uint8_t {
 };
 inline constexpr int unary_op_count = static_cast<int>(UnaryOp::GeluSlope) + 1;
 
-/// Div and ReluGrad take floating dtypes only. On bool, Minimum is "and" and Maximum is "or".
+/// Div and the gradients take floating dtypes only. On bool, Minimum is "and" and Maximum is "or".
 enum class BinaryOp : std::uint8_t {
   Add,
   Sub,
@@ -50,8 +50,9 @@ enum class BinaryOp : std::uint8_t {
   FloorDivide,
   Remainder,
   ReluGrad,  ///< a where b is not at or below zero, else 0.
+  TanhGrad,  ///< a (1 - b^2)
 };
-inline constexpr int binary_op_count = static_cast<int>(BinaryOp::ReluGrad) + 1;
+inline constexpr int binary_op_count = static_cast<int>(BinaryOp::TanhGrad) + 1;
 
 enum class CompareOp : std::uint8_t { Equal, NotEqual, Less, LessEqual };
 inline constexpr int compare_op_count = static_cast<int>(CompareOp::LessEqual) + 1;

@@ -164,6 +164,7 @@ SIEVEGRAD_SHARED T binary(BinaryOp op, T a, T b) {
     case BinaryOp::FloorDivide: return floor_divide(a, b);
     case BinaryOp::Remainder: return remainder(a, b);
     case BinaryOp::ReluGrad: return b <= T(0) ? T(0) : a;
+    case BinaryOp::TanhGrad: return convert<T>(x * (1 - y * y));
   }
   return a;
 }

@@ -55,10 +55,19 @@ void check_floating(const Tensor& x);
 void check_same_dtype(const Tensor& a, const Tensor& b);
 void check_same_shape(const Tensor& a, const Tensor& b);
 
-/// A gradient from the user, in any layout, as the gradient of values like `values` on `pattern`.
-/// `what` names it in errors.
-Array project_gradient(const Tensor& gradient, const Pattern& pattern, const Shape& shape,
-                       DType dtype, Device device, std::string_view what);
-Array project_gradient(const Tensor& gradient, const Tensor& owner, std::string_view what);
+/// All of a tensor but its values.
+struct TensorType {
+  TensorType(const Tensor& x);
+
+  Pattern pattern;
+  Array mask;
+  Shape shape;
+  DType dtype;
+  Device device;
+};
+
+/// A gradient from the user, in any layout, as that of the owner's values: zero where either is
+/// absent. `what` names it in errors.
+Array project_gradient(const Tensor& gradient, const TensorType& owner, std::string_view what);
 
 }  // namespace sievegrad::detail

@@ -10,6 +10,13 @@ namespace sievegrad::detail {
 /// result is strided, except for COO with two or more sparse dimensions left.
 Tensor sparse_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape);
 
+/// The element of such a result that each stored scalar goes to, and the result's pattern.
+struct Groups {
+  IndexMap map;
+  Pattern pattern;
+};
+Groups reduction_groups(const Pattern& pattern, const Dims& dims, const Shape& shape);
+
 /// The sum of the squared distances from the mean, in the same way.
 Tensor sparse_spread(const Tensor& x, const Dims& dims, const Shape& shape);
 

@@ -1,0 +1,231 @@
+// Attention a strip of rows at a time, so that weights exist only in a cache. Backward computes
+// them again twice: by rows for the queries, and by columns for the keys and values. Each sum then
+// pulls its own terms, and the thread count cannot change a bit.
+
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/fused.h>
+
+#include "row_strip.h"
+
+namespace sievegrad::detail::fused {
+namespace {
+
+using namespace tuned;
+
+/// A row's weights are exp(score - top) * inverse_total.
+template <class T>
+struct RowStatistics {
+  T top;
+  T inverse_total;
+};
+
+template <class T, class Index>
+class Kernel {
+ public:
+  Kernel(const Attention& job, const Array& statistics)
+      : job_(job),
+        pattern_(compute::compressed_rows(job.pattern)),
+        items_(job.q.size(0)),
+        q_(job.q),
+        k_(job.k),
+        v_(job.v),
+        held_bias_(job.bias.defined() ? compute::contiguous(job.bias) : job.bias),
+        bias_(job.bias.defined() ? held_bias_.view().as<T>() : nullptr),
+        statistics_(statistics.view().as<RowStatistics<T>>()) {}
+
+  Array forward() const {
+    const Dense out({items_, pattern_.rows, job_.v.size(2)}, dtype_v<T>);
+    const FoldLoop largest = fold_loop(ReduceOp::Max, dtype_v<T>, true);
+    by_rows([&](const Part& strip) {
+      T* weights = strip.weights();
+      RowStatistics<T>* statistics = statistics_of(strip);
+      score(strip, q_, k_, own_positions(strip));
+      strip.for_each_row([&](Int row, Int begin, Int end) {
+        largest(weights + begin, end - begin, 0, 1, &statistics[row].top);
+      });
+      exponentiate_rows(strip);
+      strip.for_each_row([&](Int row, Int begin, Int end) {
+        statistics[row].inverse_total = 1 / total(weights + begin, end - begin);
+      });
+      normalise_rows(strip);
+      drop(strip, weights, own_positions(strip));
+      strip.sums(weights, v_, out);
+    });
+    return out.result();
+  }
+
+  AttentionGradients backward(const Array& seed, bool wants_bias) const {
+    const Dense dy(seed);
+    const HostBuffer<T> centres(items_ * pattern_.rows);
+    const Dense dq(job_.q.shape(), dtype_v<T>);
+    const Dense dk(job_.k.shape(), dtype_v<T>);
+    const Dense dv(job_.v.shape(), dtype_v<T>);
+    const Array dbias = compute::empty({items_, wants_bias ? pattern_.stored : 0}, dtype_v<T>, cpu);
+    by_rows([&](const Part& strip) {
+      slopes_by_rows(strip, dy, centres.data() + strip.item * pattern_.rows);
+      if (wants_bias) {
+        std::copy_n(strip.slopes(), strip.entries,
+                    dbias.view().as<T>() + strip.item * pattern_.stored + strip.first_entry);
+      }
+      scale(strip.slopes(), strip.entries, static_cast<T>(job_.scale));
+      strip.sums(strip.slopes(), k_, dq);
+    });
+    const SparsePlan& plan = plan_for(pattern_, true, {});
+    for_each_strip<T, Index>(
+        items_, pattern_.columns, plan.offsets.data(), plan.indices.data(), pitch(),
+        [&](const Part& strip) {
+          const Index* sources = reinterpret_cast<const Index*>(plan.sources.data());
+          const auto position = [from = sources + strip.first_entry](Int k) { return from[k]; };
+          slopes_by_columns(strip, dy, centres.data() + strip.item * pattern_.rows, position);
+          strip.sums(strip.slopes(), q_, dk);
+          drop(strip, strip.weights(), position);
+          strip.sums(strip.weights(), dy, dv);
+        });
+    return {dq.result(), dk.result(), dv.result(), dbias};
+  }
+
+ private:
+  using Part = RowStrip<T, Index>;
+
+  Int pitch() const { return std::max(k_.pitch(), v_.pitch()); }
+
+  template <class Body>
+  void by_rows(const Body& body) const {
+    for_each_strip<T, Index>(items_, pattern_.rows, pattern_.offsets, pattern_.indices, pitch(),
+                             body);
+  }
+
+  RowStatistics<T>* statistics_of(const Part& strip) const {
+    return statistics_ + strip.item * pattern_.rows;
+  }
+
+  static auto own_positions(const Part& strip) {
+    return [first = strip.first_entry](Int k) { return first + k; };
+  }
+
+  static void scale(T* numbers, Int count, T factor) {
+    for (Int k = 0; k < count; ++k) numbers[k] *= factor;
+  }
+
+  T total(const T* numbers, Int count) const {
+    constexpr Int most_in_one_fold = 4096;
+    if (count > most_in_one_fold) {
+      return total(numbers, count / 2) + total(numbers + count / 2, count - count / 2);
+    }
+    T result = 0;
+    sum_(numbers, count, 0, 1, &result);
+    return result;
+  }
+
+  void exponentiate(const Part& strip) const {
+    void* const operands[]{strip.weights(), strip.weights()};
+    exp_(operands, strip.entries);
+  }
+
+  /// `position` gives an entry's place in the pattern.
+  template <class Position>
+  void score(const Part& strip, const Dense& own, const Dense& gathered, Position position) const {
+    strip.dots(own, gathered, strip.weights());
+    scale(strip.weights(), strip.entries, static_cast<T>(job_.scale));
+    for (Int k = 0; bias_ != nullptr && k < strip.entries; ++k) {
+      strip.weights()[k] += bias_[position(k)];
+    }
+  }
+
+  template <class Position>
+  void drop(const Part& strip, T* numbers, Position position) const {
+    if (!job_.kept.defined()) return;
+    const bool* kept = job_.kept.view().as<bool>() + strip.item * pattern_.stored;
+    const std::array<T, 2> factors{0, static_cast<T>(job_.kept_scale)};
+    for (Int k = 0; k < strip.entries; ++k) numbers[k] *= factors[kept[position(k)]];
+  }
+
+  void exponentiate_rows(const Part& strip) const {
+    strip.for_each_row([&, weights = strip.weights()](Int row, Int begin, Int end) {
+      const T top = statistics_of(strip)[row].top;
+      for (Int k = begin; k < end; ++k) weights[k] -= top;
+    });
+    exponentiate(strip);
+  }
+
+  void normalise_rows(const Part& strip) const {
+    strip.for_each_row([&](Int row, Int begin, Int end) {
+      scale(strip.weights() + begin, end - begin, statistics_of(strip)[row].inverse_total);
+    });
+  }
+
+  /// The gradient of the scores. A row's centre is the weighted mean of its weights' gradients.
+  void slopes_by_rows(const Part& strip, const Dense& dy, T* centres) const {
+    const T* weights = strip.weights();
+    T* slopes = strip.slopes();
+    score(strip, q_, k_, own_positions(strip));
+    exponentiate_rows(strip);
+    normalise_rows(strip);
+    strip.dots(dy, v_, slopes);
+    drop(strip, slopes, own_positions(strip));
+    for (Int k = 0; k < strip.entries; ++k) slopes[k] *= weights[k];
+    strip.for_each_row([&](Int row, Int begin, Int end) {
+      const T centre = centres[row] = total(slopes + begin, end - begin);
+      for (Int k = begin; k < end; ++k) slopes[k] -= weights[k] * centre;
+    });
+  }
+
+  /// The weights, and the gradient of the dots, for a strip of the transposed pattern.
+  template <class Position>
+  void slopes_by_columns(const Part& strip, const Dense& dy, const T* centres,
+                         Position position) const {
+    T* weights = strip.weights();
+    T* slopes = strip.slopes();
+    const RowStatistics<T>* statistics = statistics_of(strip);
+    score(strip, k_, q_, position);
+    for (Int k = 0; k < strip.entries; ++k) weights[k] -= statistics[strip.indices[k]].top;
+    exponentiate(strip);
+    strip.dots(v_, dy, slopes);
+    drop(strip, slopes, position);
+    const auto factor = static_cast<T>(job_.scale);
+    for (Int k = 0; k < strip.entries; ++k) {
+      const Index row = strip.indices[k];
+      weights[k] *= statistics[row].inverse_total;
+      slopes[k] = weights[k] * (slopes[k] - centres[row]) * factor;
+    }
+  }
+
+  const Attention& job_;
+  CompressedRows pattern_;
+  Int items_;
+  Dense q_;
+  Dense k_;
+  Dense v_;
+  Array held_bias_;
+  const T* bias_;
+  RowStatistics<T>* statistics_;
+  FoldLoop sum_ = fold_loop(ReduceOp::Sum, dtype_v<T>, true);
+  MapLoop exp_ = unary_loop(UnaryOp::Exp, dtype_v<T>);
+};
+
+template <class Body>
+auto with_kernel(const Attention& job, const Array& statistics, const Body& body) {
+  const bool narrow = job.pattern.structure().indices.dtype() == int32;
+  if (job.q.dtype() == float32) {
+    return narrow ? body(Kernel<float, std::int32_t>(job, statistics))
+                  : body(Kernel<float, Int>(job, statistics));
+  }
+  return narrow ? body(Kernel<double, std::int32_t>(job, statistics))
+                : body(Kernel<double, Int>(job, statistics));
+}
+
+}  // namespace
+
+AttentionResult attention(const Attention& job) {
+  const Array statistics = compute::empty({job.q.size(0), job.q.size(1), 2}, job.q.dtype(), cpu);
+  return {with_kernel(job, statistics, [](const auto& kernel) { return kernel.forward(); }),
+          statistics};
+}
+
+AttentionGradients attention_backward(const Attention& job, const Array& statistics,
+                                      const Array& dy, bool wants_bias) {
+  return with_kernel(job, statistics,
+                     [&](const auto& kernel) { return kernel.backward(dy, wants_bias); });
+}
+
+}  // namespace sievegrad::detail::fused

@@ -1,0 +1,24 @@
+#pragma once
+
+// Over the present entries along the ascending `dims`, giving `shape`. A result is present where
+// some term is, and has the layout that `sparse_reduce` would give it.
+
+#include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/kernels/detail/op_codes.h>
+
+namespace sievegrad::detail {
+
+Tensor masked_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape);
+
+/// The first largest or smallest term's row-major position among the reduced dimensions.
+Tensor masked_arg_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape);
+
+/// A plain int64 tensor.
+Tensor count_present(const Tensor& x, const Dims& dims, const Shape& shape);
+
+// These two take plain tensors too, though only strided ones have positions.
+/// The lower of two middle terms, or the first NaN.
+Tensor median_of(const Tensor& x, const Dims& dims, const Shape& shape);
+Tensor median_position(const Tensor& x, const Dims& dims, const Shape& shape);
+
+}  // namespace sievegrad::detail

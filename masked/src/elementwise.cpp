@@ -1,0 +1,97 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/elementwise.h>
+#include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/elementwise.h>
+
+namespace sievegrad::detail {
+namespace {
+
+bool is_masked_sparse(const Operand& x) { return is_masked(x) && is_sparse(x); }
+
+Shape result_shape(const Operands& operands) {
+  Shape shape;
+  for (const Operand& x : operands) {
+    if (!x.is_number()) shape = broadcast_shapes(shape, x.tensor().shape());
+  }
+  return shape;
+}
+
+/// A strided result is refused unless the strided operands would make it as large.
+void check_may_be_strided(const Operands& operands, const Shape& shape) {
+  Operands others = operands;
+  if (std::erase_if(others, is_sparse) > 0 && result_shape(others) != shape) {
+    refuse_to_fill(std::ranges::find_if(operands, is_sparse)->tensor());
+  }
+}
+
+/// A pattern outside which some operand is absent.
+Pattern common_pattern(const Operands& operands, const Shape& shape) {
+  Pattern pattern;
+  for (const Operand& x : operands) {
+    if (!is_masked_sparse(x)) continue;
+    const Pattern& own = pattern_of(x.tensor());
+    // One that needs no broadcasting goes first, since broadcasting stores copies.
+    if (!pattern.is_sparse() || (pattern.shape() != shape && own.shape() == shape)) {
+      pattern = own;
+    } else if (same_cells(pattern.form(), own.form())) {
+      pattern = pattern_intersection(pattern, own);
+    }
+  }
+  if (pattern.is_sparse()) return expanded(pattern, shape);
+  check_may_be_strided(operands, shape);
+  return {};
+}
+
+Pattern picking_pattern(const Tensor& condition, const Operand& a, const Operand& b) {
+  const Shape shape = result_shape({condition, a, b});
+  const auto stored = [&](const Operand& x) { return expanded(pattern_of(x.tensor()), shape); };
+  if (is_masked_sparse(condition)) return stored(condition);
+  if (is_masked_sparse(a) && is_masked_sparse(b)) return pattern_union(stored(a), stored(b));
+  if (condition.is_sparse() && is_masked_sparse(b)) {
+    return pattern_union(stored(b), stored(condition));
+  }
+  check_may_be_strided({condition, a, b}, shape);
+  return {};
+}
+
+}  // namespace
+
+Tensor map_present(const Operands& operands, const std::function<Tensor(const Operands&)>& plain) {
+  const Shape shape = result_shape(operands);
+  const Pattern pattern = common_pattern(operands, shape);
+  Array mask;
+  for (const Operand& x : operands) {
+    if (is_masked(x)) mask = both(mask, mask_on(pattern, x.tensor()));
+  }
+  if (!pattern.is_sparse() && mask.shape() != shape) mask = mask.broadcast(shape);
+  Operands safe = operands;
+  for (Operand& x : safe) {
+    if (!x.is_number()) x = wrap(selected(mask, values_on(pattern, unmasked(x.tensor())), 1));
+  }
+  return wrap(values_of(plain(safe)), pattern, mask);
+}
+
+Tensor map_present(const Tensor& x, const std::function<Tensor(const Tensor&)>& plain) {
+  return wrap(values_of(plain(wrap(filled(x, 1)))), pattern_of(x), mask_of(x));
+}
+
+Tensor pick_present(const Tensor& condition, const Operand& a, const Operand& b, DType dtype) {
+  const Pattern pattern = picking_pattern(condition, a, b);
+  const Array picks_a = values_on(pattern, unmasked(condition));
+  const auto present = [&](const Operand& x) {
+    return is_masked(x) ? mask_on(pattern, x.tensor()) : prim::number(true, picks_a);
+  };
+  const auto values = [&](const Operand& x) {
+    if (x.is_number()) return compute::full({}, x.number(), dtype, condition.device());
+    return prim::cast(values_on(pattern, zero_filled(x.tensor())), dtype);
+  };
+  const Array picked = prim::where(picks_a, values(a), values(b));
+  const Array mask =
+      both(mask_on(pattern, condition), prim::where(picks_a, present(a), present(b)));
+  return wrap(picked, pattern, mask.broadcast(picked.shape()));
+}
+
+}  // namespace sievegrad::detail

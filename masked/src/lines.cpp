@@ -1,0 +1,122 @@
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/masked/detail/lines.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/matrices.h>
+#include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/entries.h>
+
+namespace sievegrad::detail {
+namespace {
+
+using enum CompareOp;
+
+/// A tensor's stored entries as one vector, line after line along a dimension.
+class Lines {
+ public:
+  Lines(const Tensor& x, Int dim) : pattern_(pattern_of(x)), dim_(dim), swapped_(x.shape()) {
+    std::swap(swapped_[dim], swapped_[x.dim() - 1]);
+    if (x.is_sparse()) {
+      const MatrixPlan plan = lines_along(pattern_, dim);
+      offsets_ = compute::cast(plan.matrix.structure().offsets, int64);
+      order_ = plan.order;
+    } else {
+      const Int length = x.size(dim);
+      offsets_ = compute::iota((length == 0 ? 0 : x.numel() / length) + 1, x.device()) * length;
+    }
+  }
+
+  const Array& offsets() const { return offsets_; }
+
+  Array lined_up(const Array& values) const {
+    if (!pattern_.is_sparse()) {
+      return prim::reshape(prim::swap_dims(values, dim_, values.rank() - 1), values.numel());
+    }
+    const Array flat = prim::reshape(values, values.numel());
+    return order_.defined() ? prim::gather(flat, order_) : flat;
+  }
+
+  Array put_back(const Array& vector) const {
+    if (pattern_.is_sparse()) return values_of(placed(vector, {pattern_, order_}));
+    return prim::swap_dims(prim::reshape(vector, swapped_), dim_, swapped_.size() - 1);
+  }
+
+ private:
+  Pattern pattern_;
+  Int dim_;
+  Shape swapped_;
+  Array offsets_;
+  IndexMap order_;
+};
+
+struct RunningSum {
+  Array offsets;
+  bool backwards;
+
+  static std::string_view name() { return "cumsum"; }
+  Array run(const Array& x) const {
+    if (x.device().is_cpu()) return fused::running_sums(x, offsets, backwards);
+    // Each round doubles the count of terms that an element has taken in.
+    const Array at = compute::iota(x.size(0), x.device());
+    const Array line = segment_of_each(offsets, x.size(0));
+    const Array behind = backwards ? compute::gather(offsets, line + 1) - at - 1
+                                   : at - compute::gather(offsets, line);
+    Array sums = compute::clone(x);
+    for (Int step = 1;; step *= 2) {
+      const Array reaches = compute::compare(LessEqual, step, behind);
+      if (first_true(reaches) < 0) return sums;
+      sums = sums + compute::gather(sums, selected(reaches, at + (backwards ? step : -step), -1));
+    }
+  }
+  Grads vjp(const Array& dy, const Saved&, const Needs&) const {
+    return {apply(RunningSum{offsets, !backwards}, dy)};
+  }
+};
+
+/// With every position of each line, from the first that is stored.
+Pattern extended(const Tensor& x, Int dim) {
+  const Lines lines(x, dim);
+  const Array order = lines.lined_up(compute::iota(x.nnz(), x.device()));
+  const Array bounds = distinct(lines.offsets());  // Without the lines that store nothing.
+  const Array firsts = compute::gather(order, bounds.sliced(0, 0, bounds.size(0) - 1));
+  const Coordinates heads = coordinates(pattern_of(x)).picked(firsts);
+  const Ranges rest = ranges(heads.along[dim], compute::constant_like(firsts, x.size(dim)));
+  Coordinates at = heads.picked(rest.owners);
+  at.along[dim] = rest.members;
+  return place(at, pattern_of(x).form(), IndexMap::Sources::Distinct).pattern;
+}
+
+Tensor filled_within_pattern(const Tensor& x, Int dim) {
+  const Lines lines(x, dim);
+  const Array present = lines.lined_up(mask_of(x));
+  const Array seen = compute::cumsum(present);
+  const Array latest = compute::gather(compute::nonzero(present), seen - 1);
+  const Array start = compute::gather(lines.offsets(), segment_of_each(lines.offsets(), x.nnz()));
+  const Array has_source =
+      both(compute::compare(Less, 0, seen), compute::compare(LessEqual, start, latest));
+  const IndexMap map(selected(has_source, latest, -1), x.nnz(), IndexMap::Sources::MayRepeat);
+  return wrap(lines.put_back(prim::gather(lines.lined_up(raw_values(x)), map)), pattern_of(x),
+              lines.put_back(has_source));
+}
+
+}  // namespace
+
+Tensor running_sums(const Tensor& x, Int dim) {
+  const Lines lines(x, dim);
+  const Array sums =
+      apply(RunningSum{lines.offsets(), false}, lines.lined_up(prim::widen(filled(x))));
+  return wrap_like(prim::cast(lines.put_back(sums), x.dtype()), x);
+}
+
+Tensor filled_forward(const Tensor& x, Int dim) {
+  if (!x.is_sparse()) return filled_within_pattern(x, dim);
+  const Pattern pattern = extended(x, dim);
+  return filled_within_pattern(wrap(values_on(pattern, unmasked(x)), pattern, mask_on(pattern, x)),
+                               dim);
+}
+
+}  // namespace sievegrad::detail

@@ -1,0 +1,117 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/placement.h>
+#include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/sparse/detail/conversions.h>
+
+namespace sievegrad::detail {
+namespace {
+
+using enum IndexMap::Sources;
+
+/// The pattern that holds the data's entries and those that the mask makes present.
+Pattern joint_pattern(const Tensor& data, const Tensor& mask) {
+  if (data.is_sparse() && data.is_masked()) return pattern_of(data);
+  if (!data.is_sparse() && !mask.is_sparse()) return {};
+  const Tensor stored = mask.is_sparse() ? mask : converted(mask, {sparse_coo, mask.shape()});
+  const Pattern present = expanded(pattern_of(stored), data.shape());
+  return data.is_sparse() ? pattern_union(pattern_of(data), present) : present;
+}
+
+struct LatestSelection {
+  mutable std::mutex mutex;
+  mutable Array flags;
+  mutable Selection selection;
+};
+
+Selection build_selection(const Pattern& pattern, const Array& flags) {
+  const Array positions = compute::nonzero(flags);
+  const Form form{sparse_csr, pattern.shape()};
+  const Array keys = compute::gather(keys_of(coordinates(pattern), form), positions);
+  const compute::Sorted sorted = compute::sort(keys);
+  return {pattern_from_keys(sorted.keys, form),
+          {compute::gather(positions, sorted.order), pattern.entries(), Distinct}};
+}
+
+}  // namespace
+
+Array selected(const Array& mask, const Array& values, Scalar fill) {
+  return mask.defined() ? prim::where(mask, values, prim::number(fill, values)) : values;
+}
+
+Array filled(const Tensor& x, Scalar fill) { return selected(mask_of(x), raw_values(x), fill); }
+
+Array both(const Array& a, const Array& b) {
+  if (!a.defined() || a.impl() == b.impl()) return b;
+  return b.defined() ? prim::binary(BinaryOp::Minimum, a, b) : a;
+}
+
+Tensor zero_filled(const Tensor& x) { return x.is_masked() ? wrap(filled(x), pattern_of(x)) : x; }
+
+Array mask_on(const Pattern& pattern, const Tensor& x) {
+  return x.is_masked() ? values_on(pattern, flags_of(x)) : Array();
+}
+
+Tensor attach_mask(const Tensor& data, const Tensor& mask) {
+  // A copy, since nothing may write to a mask.
+  const Tensor flags = wrap(compute::clone(filled(mask, false)), pattern_of(mask));
+  const Pattern pattern = joint_pattern(data, flags);
+  const Array values = values_on(pattern, unmasked(data));
+  return wrap(values, pattern,
+              both(mask_on(pattern, data), values_on(pattern, flags)).broadcast(values.shape()));
+}
+
+Tensor rearranged(const Tensor& x, const std::function<Tensor(const Tensor&)>& move) {
+  const Tensor data = move(unmasked(x));
+  // A result's pattern depends on patterns alone, so the two agree entry by entry.
+  return wrap(values_of(data), pattern_of(data), values_of(move(flags_of(x))));
+}
+
+Tensor rearranged(const std::vector<Tensor>& tensors,
+                  const std::function<Tensor(const std::vector<Tensor>&)>& join) {
+  std::vector<Tensor> data;
+  std::vector<Tensor> flags;
+  for (const Tensor& x : tensors) {
+    if (x.is_sparse() && !x.is_masked()) {
+      fail<LayoutError>(
+          "the unstored zeros of a plain {} tensor are present, and would have to be stored beside "
+          "masked ones. Give it a mask with as_masked_tensor(), or call to_dense() first.",
+          x.layout());
+    }
+    data.push_back(unmasked(x));
+    flags.push_back(x.is_masked()
+                        ? flags_of(x)
+                        : wrap(compute::full({}, true, boolean, x.device()).broadcast(x.shape())));
+  }
+  const Tensor whole = join(data);
+  return wrap(values_of(whole), pattern_of(whole), values_of(join(flags)));
+}
+
+Array Selection::pick(const Array& values) const {
+  const Array flat = prim::reshape(values, values.numel());
+  return sources.defined() ? prim::gather(flat, sources) : flat;
+}
+
+Selection select_entries(const Pattern& pattern, const Array& flags) {
+  if (pattern.layout() == sparse_csr && pattern.form().dense_dim == 0 &&
+      first_true(compute::compare(CompareOp::Equal, flags, false)) < 0) {
+    return {pattern, {}};
+  }
+  const auto& latest = *pattern.plan<std::unique_ptr<LatestSelection>>(
+      0, [] { return std::make_unique<LatestSelection>(); });
+  const std::lock_guard lock(latest.mutex);
+  if (!latest.flags.defined() ||
+      first_true(compute::compare(CompareOp::NotEqual, flags, latest.flags)) >= 0) {
+    const Array own = compute::clone(flags);
+    latest.selection = build_selection(pattern, own);
+    latest.flags = own;
+  }
+  return latest.selection;
+}
+
+}  // namespace sievegrad::detail

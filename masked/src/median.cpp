@@ -1,0 +1,81 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/reductions.h>
+
+#include "grouping.h"
+
+namespace sievegrad::detail {
+namespace {
+
+using enum CompareOp;
+
+Array flat(const Array& x) { return prim::reshape(x, x.numel()); }
+
+/// Integers that order as the numbers do, with 0 for zero and NaN before all others.
+Array sort_keys(const Array& numbers) {
+  if (!is_floating_point(numbers.dtype())) return compute::cast(numbers, int64);
+  const Array wide = compute::cast(numbers, float64);
+  View view = wide.view();
+  view.dtype = int64;
+  const Array bits(wide.impl()->storage, view);
+  const Array keys = prim::where(compute::compare(Less, bits, 0), INT64_MIN - bits, bits);
+  return selected(compute::compare(Equal, wide, wide), keys, INT64_MIN);
+}
+
+/// For each group, which term is its median: none if that is an unstored zero, or absent.
+IndexMap middle_terms(const Grouping& grouping, const Tensor& x) {
+  const Int groups = grouping.groups();
+  const Array keys = flat(sort_keys(grouping.terms(raw_values(x).alias())));
+  const Array owners = flat(selected(grouping.present(), grouping.group_of_each(), groups));
+  Array by_value = compute::sort(keys).order;
+  if (x.is_sparse()) {  // Ties go by position in every layout.
+    const Array by_position = compute::sort(grouping.position_of_each()).order;
+    by_value =
+        compute::gather(by_position, compute::sort(compute::gather(keys, by_position)).order);
+  }
+  const compute::Sorted grouped = compute::sort(compute::gather(owners, by_value));
+  const Array order = compute::gather(by_value, grouped.order);
+  const Array offsets = compute::lower_bound(grouped.keys, compute::iota(groups + 1, x.device()));
+  const Array starts = offsets.sliced(0, 0, groups);
+  const Array counts = offsets.sliced(0, 1, groups) - starts;
+
+  Array rank = compute::binary(BinaryOp::FloorDivide, counts - 1, 2);
+  if (x.is_sparse() && !x.is_masked()) {
+    const Array negatives = grouping.sum(compute::cast(compute::compare(Less, keys, 0), int64));
+    const Array middle = compute::constant_like(counts, (grouping.length() - 1) / 2);
+    const Array past_zeros = middle - (grouping.length() - counts);
+    rank =
+        prim::where(compute::compare(Less, middle, negatives), middle,
+                    selected(compute::compare(LessEqual, negatives, past_zeros), past_zeros, -1));
+  }
+  const auto term_at = [&](const Array& ranks) {
+    const Array exists = compute::compare(LessEqual, 0, ranks);
+    return selected(exists, compute::gather(order, selected(exists, starts + ranks, -1)), -1);
+  };
+  Array chosen = term_at(rank);
+  if (is_floating_point(x.dtype())) {
+    const Array first = term_at(compute::binary(BinaryOp::Minimum, counts - 1, 0));
+    chosen = prim::where(compute::compare(Equal, compute::gather(keys, first), INT64_MIN), first,
+                         chosen);
+  }
+  return {chosen, x.nnz(), IndexMap::Sources::Distinct};
+}
+
+Tensor at_medians(const Grouping& grouping, const Tensor& x, const Array& terms) {
+  return grouping.shaped(prim::gather(flat(terms), middle_terms(grouping, x)),
+                         x.is_masked() ? grouping.any_present() : Array());
+}
+
+}  // namespace
+
+Tensor median_of(const Tensor& x, const Dims& dims, const Shape& shape) {
+  return at_medians({x, dims, shape}, x, raw_values(x));
+}
+
+Tensor median_position(const Tensor& x, const Dims& dims, const Shape& shape) {
+  const Grouping grouping(x, dims, shape);
+  return at_medians(grouping, x, grouping.position_of_each());
+}
+
+}  // namespace sievegrad::detail

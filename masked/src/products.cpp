@@ -1,0 +1,75 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/products.h>
+#include <sievegrad/masked/detail/reductions.h>
+#include <sievegrad/sparse/detail/conversions.h>
+
+#include <cmath>
+
+namespace sievegrad::detail {
+namespace {
+
+/// May say no of finite numbers whose sum overflows.
+bool is_finite(const Tensor& x) {
+  if (!is_floating_point(x.dtype())) return true;
+  const Array numbers = prim::widen(values_of(x).alias());
+  return std::isfinite(compute::item(prim::sum(numbers, dims_below(numbers.rank()))).to_double());
+}
+
+/// A plain sparse tensor that stores just the present entries.
+Tensor present_entries(const Tensor& x) {
+  if (!x.is_sparse()) {
+    const Pattern pattern = pattern_of(converted(flags_of(x), {sparse_csr, x.shape()}));
+    return wrap(values_on(pattern, unmasked(x)), pattern);
+  }
+  const Selection selection = select_entries(pattern_of(x), mask_of(x));
+  return wrap(selection.pick(raw_values(x)), selection.pattern);
+}
+
+/// Whether each line along `dim` has a present entry, as a strided array.
+Array has_present(const Tensor& x, Int dim) {
+  Shape kept = x.shape();
+  kept[dim] = 1;
+  return compute::compare(CompareOp::Less, 0, values_on({}, count_present(x, dim, kept)));
+}
+
+Tensor indicator(const Tensor& x) {
+  return wrap(compute::cast(mask_of(x), float32), pattern_of(x));
+}
+
+}  // namespace
+
+Tensor masked_product(const Tensor& a, const Tensor& b,
+                      Tensor (*multiply)(const Tensor&, const Tensor&)) {
+  Pattern pattern;
+  Array mask;
+  if (a.is_masked() && b.is_masked()) {
+    const Tensor terms = multiply(indicator(a), indicator(b));
+    pattern = pattern_of(terms);
+    mask = compute::compare(CompareOp::Less, 0, values_of(terms));
+  } else if (a.is_sparse() && b.is_sparse()) {
+    fail<LayoutError>(
+        "the unstored zeros of the plain {} factor are present, so the product would be present "
+        "nearly everywhere. Give it a mask with as_masked_tensor(), or call to_dense() on it.",
+        (a.is_masked() ? b : a).layout());
+  } else {
+    mask = a.is_masked() ? has_present(a, a.dim() - 1) : has_present(b, b.dim() - 2);
+  }
+  const auto padded = [](const Tensor& x) {
+    return x.is_masked() && x.is_sparse() ? present_entries(x) : zero_filled(x);
+  };
+  Tensor left = padded(a);
+  Tensor right = padded(b);
+  // Zeros can stand for absent entries only while they meet finite numbers.
+  const bool left_is_exact = !a.is_masked() || a.is_sparse() || is_finite(right);
+  const bool right_is_exact = !b.is_masked() || b.is_sparse() || is_finite(left);
+  if (!left_is_exact) left = present_entries(a);
+  if (!right_is_exact) right = present_entries(b);
+  const Array values = values_on(pattern, multiply(left, right));
+  return wrap(values, pattern, mask.broadcast(values.shape()));
+}
+
+}  // namespace sievegrad::detail

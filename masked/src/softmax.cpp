@@ -1,0 +1,45 @@
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/masked/detail/lines.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/sparse/detail/reductions.h>
+
+#include <cmath>
+
+namespace sievegrad::detail {
+namespace {
+
+/// Along the last dimension. A wholly absent row holds NaN, which the mask hides.
+struct MaskedSoftmax {
+  bool log;
+  Array mask;
+
+  std::string_view name() const { return log ? "log_softmax" : "softmax"; }
+  Array run(const Array& x) const { return fused::masked_softmax(log, x, mask); }
+  static Keep keep(bool, bool) { return {.output = true}; }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
+    const Array& y = saved.output;
+    if (!is_grad_enabled()) return {fused::masked_softmax_backward(log, y, dy, mask)};
+    const Int last = y.rank() - 1;
+    return {selected(mask, log ? dy - prim::unary(UnaryOp::Exp, y) * prim::sum(dy, last)
+                               : y * (dy - prim::sum(dy * y, last)))};
+  }
+};
+
+}  // namespace
+
+Tensor masked_softmax(bool log, const Tensor& x, Int dim) {
+  if (x.is_sparse()) {
+    const Tensor scores = wrap(filled(x, -HUGE_VAL), pattern_of(x));
+    return wrap_like(values_of(stored_softmax(log, scores, dim)), x);
+  }
+  const Int last = x.dim() - 1;
+  const Array rows = prim::swap_dims(prim::widen(raw_values(x)), dim, last);
+  const Array mask = prim::swap_dims(mask_of(x), dim, last);
+  const Array y = x.device().is_cpu() ? apply(MaskedSoftmax{log, mask}, rows)
+                                      : prim::softmax(log, selected(mask, rows, -HUGE_VAL));
+  return wrap_like(prim::cast(prim::swap_dims(y, dim, last), x.dtype()), x);
+}
+
+}  // namespace sievegrad::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <sievegrad/core/tensor.h>
+
+#include <optional>
+#include <vector>
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+struct AttentionOptions {
+  /// Which keys each query sees: bool, in any layout, broadcast to [batch..., queries, keys]. What
+  /// is false, unstored or absent is excluded. A strided floating mask is added to the scores.
+  Tensor attn_mask{};
+  double dropout_p = 0;
+  /// In place of a mask: query i sees the keys up to i.
+  bool is_causal = false;
+  /// Unset: 1 / sqrt(width).
+  std::optional<double> scale{};
+  /// Added to the scores, and differentiable. Any layout; unstored entries add zero.
+  Tensor bias{};
+};
+
+/// softmax(scale x query key^T + bias) value, for [batch..., queries, width], [batch..., keys,
+/// width] and [batch..., keys, value width], whose batches broadcast. With a mask, time and memory
+/// follow its entries, and a query that sees nothing gives zeros.
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options = {});
+
+/// Sparse masks, built in time and memory that follow their entries. Combine them with
+/// `logical_or` and `logical_and`.
+namespace attention {
+
+struct MaskOptions {
+  /// Leave out the keys after each query.
+  bool causal = false;
+  Device device{};
+};
+
+/// Query i sees the keys up to i. In CSR, as are the next two.
+Tensor causal_mask(std::int64_t queries, std::optional<std::int64_t> keys = {}, Device device = {});
+
+/// Query i sees the keys j with |i - j| < window.
+Tensor sliding_window_mask(std::int64_t length, std::int64_t window,
+                           const MaskOptions& options = {});
+
+/// The `tokens` see all others, and all others see them.
+Tensor global_token_mask(std::int64_t length, const std::vector<std::int64_t>& tokens,
+                         const MaskOptions& options = {});
+
+/// BSR with a whole block for each true entry of the bool `blocks`, which may have any layout.
+Tensor block_mask(const Tensor& blocks, const Shape& blocksize);
+
+}  // namespace attention
+}  // namespace sievegrad
+#pragma GCC visibility pop

@@ -1,0 +1,153 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/attention.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/attention.h>
+#include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/layers.h>
+#include <sievegrad/ops/matmul.h>
+#include <sievegrad/ops/reduction.h>
+#include <sievegrad/ops/shaping.h>
+#include <sievegrad/pattern/detail/matrices.h>
+#include <sievegrad/sparse/detail/conversions.h>
+
+#include <cmath>
+
+namespace sievegrad {
+namespace {
+
+using namespace detail;
+
+Shape batch_of(const Shape& shape) { return part_of(shape, 0, shape.size() - 2); }
+
+/// [batch..., queries, keys]
+Shape scores_shape(const Tensor& query, const Tensor& key, const Tensor& value) {
+  for (const Tensor& x : {query, key, value}) {
+    floating_values(x);
+    check_same_dtype(query, x);
+  }
+  if (std::min({query.dim(), key.dim(), value.dim()}) < 2 || query.size(-1) != key.size(-1) ||
+      key.size(-2) != value.size(-2)) {
+    fail<ShapeError>(
+        "takes [..., queries, width], [..., keys, width] and [..., keys, value width], but "
+        "received "
+        "{}, {} and {}.",
+        query.shape(), key.shape(), value.shape());
+  }
+  const Shape batch = broadcast_shapes(
+      batch_of(query.shape()), broadcast_shapes(batch_of(key.shape()), batch_of(value.shape())));
+  return joined(batch, {query.size(-2), key.size(-2)});
+}
+
+/// The options as one bool mask, which may be undefined, and what is added to the scores.
+struct Scoring {
+  Scoring(const AttentionOptions& options, const Shape& scores, Device device)
+      : mask(options.attn_mask) {
+    for (const Tensor& x : {mask, options.bias}) {
+      if (x.defined() && !broadcasts_to(x.shape(), scores)) {
+        fail<ShapeError>("a mask or bias of shape {} does not broadcast to the scores, {}.",
+                         x.shape(), scores);
+      }
+    }
+    if (options.is_causal) {
+      if (mask.defined()) {
+        fail<ValueError>("takes is_causal or a mask. For both, pass mask & causal_mask(length).");
+      }
+      mask = attention::causal_mask(scores[scores.size() - 2], scores.back(), device);
+    } else if (mask.defined() && mask.dtype() != boolean) {
+      if (mask.is_sparse() || !is_floating_point(mask.dtype())) {
+        fail<DTypeError>(
+            "the {} mask is {}, not bool. Compare it with a value, and pass numbers as the bias.",
+            mask.layout(), mask.dtype());
+      }
+      biases.push_back(mask.get_data());
+      mask = mask != -HUGE_VAL;
+    }
+    if (options.bias.defined()) {
+      check_floating(options.bias);
+      biases.push_back(options.bias);
+    }
+  }
+
+  Tensor mask;
+  std::vector<Tensor> biases;
+};
+
+/// The entries that are attended to, and their biases.
+std::pair<Pattern, Array> allowed_entries(const Scoring& scoring, const Shape& scores,
+                                          DType dtype) {
+  Shape shape =
+      broadcast_shapes(scoring.mask.shape(), part_of(scores, scores.size() - 2, scores.size()));
+  for (const Tensor& bias : scoring.biases) shape = broadcast_shapes(shape, bias.shape());
+  Tensor mask = expand(zero_filled(scoring.mask), shape);
+  if (!mask.is_sparse()) mask = mask.to_sparse(sparse_csr, {.dense_dim = 0});
+  Array flags = values_of(mask);
+  Array bias;
+  for (const Tensor& term : scoring.biases) {
+    const Array values = prim::cast(values_on(pattern_of(mask), term), dtype);
+    bias = bias.defined() ? bias + values : values;
+  }
+  if (bias.defined()) flags = both(flags, compute::compare(CompareOp::NotEqual, bias, -HUGE_VAL));
+  const Selection selection = select_entries(pattern_of(mask), flags);
+  return {selection.pattern, bias.defined() ? selection.pick(bias) : bias};
+}
+
+/// The items along which the mask varies make one block-diagonal matrix, which the others share.
+Array attend_in_batches(const Pattern& allowed, const Shape& scores, std::array<Array, 3> operands,
+                        const Array& bias, double scale, double dropout) {
+  const Shape batch = batch_of(scores);
+  const Shape varying = padded(batch_of(allowed.shape()), batch.size());
+  Dims order = dims_below(scores.size());
+  const Int shared = std::stable_partition(order.begin(), order.end() - 2,
+                                           [&](Int dim) { return varying[dim] == 1; }) -
+                     order.begin();
+  const auto arranged = [&](const Shape& matrix) { return permuted(joined(batch, matrix), order); };
+  const Shape result = arranged({scores[batch.size()], operands[2].shape().back()});
+  for (Array& x : operands) {
+    const Shape matrix = part_of(x.shape(), x.rank() - 2, x.rank());
+    const Shape sizes = arranged(matrix);
+    x = prim::reshape(
+        prim::permute(prim::expand(x, joined(batch, matrix)), order),
+        {product(sizes, 0, shared), product(sizes, shared, sizes.size() - 1), matrix[1]});
+  }
+  const Pattern matrix = matrix_plan(allowed, batch_of(allowed.shape())).matrix;
+  const Array y = attend(matrix, operands[0], operands[1], operands[2], bias, scale, dropout);
+  Dims back = order;
+  for (Int d = 0; d < order.size(); ++d) back[order[d]] = d;
+  return prim::permute(prim::reshape(y, result), back);
+}
+
+}  // namespace
+
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options) {
+  const Tensor& mask = options.attn_mask.defined() ? options.attn_mask : query;
+  const Tensor& bias = options.bias.defined() ? options.bias : query;
+  return enter("scaled_dot_product_attention", {query, key, value, mask, bias}, [&] {
+    const Shape scores = scores_shape(query, key, value);
+    const double dropout_p = options.dropout_p;
+    if (!(dropout_p >= 0 && dropout_p <= 1)) {
+      fail<ValueError>("dropout_p is {}, but must be from 0 to 1.", dropout_p);
+    }
+    const double scale = options.scale.value_or(1 / std::sqrt(std::max<Int>(query.size(-1), 1)));
+    const Scoring scoring(options, scores, query.device());
+    const DType wide = compute::accumulation_dtype(query.dtype());
+    const Tensor q = query.to(wide);
+    const Tensor k = key.to(wide);
+    const Tensor v = value.to(wide);
+    if (!scoring.mask.defined() || checked_numel(batch_of(scores)) == 0) {
+      Tensor all = expand(matmul(q, transpose(k, -2, -1)) * scale, scores);
+      for (const Tensor& term : scoring.biases) all = all + wrap(values_on({}, term)).to(wide);
+      return matmul(dropout(softmax(all, -1), dropout_p), v).to(query.dtype());
+    }
+    const auto [allowed, added] = allowed_entries(scoring, scores, wide);
+    return wrap(attend_in_batches(allowed, scores, {values_of(q), values_of(k), values_of(v)},
+                                  added, scale, dropout_p))
+        .to(query.dtype());
+  });
+}
+
+}  // namespace sievegrad

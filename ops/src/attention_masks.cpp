@@ -1,0 +1,105 @@
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/host_buffer.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/attention.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/pattern/detail/keys.h>
+
+#include <numeric>
+#include <set>
+
+namespace sievegrad::attention {
+namespace {
+
+using namespace detail;
+
+Tensor all_true(const Pattern& pattern) {
+  return wrap(compute::full(pattern.values_shape(), true, boolean, pattern.device()), pattern);
+}
+
+/// `spans(row, take)` calls `take(begin, end)` for the ascending runs of columns in a row.
+template <class Spans>
+Tensor from_spans(Int rows, Int columns, Device device, const Spans& spans) {
+  if (std::min(rows, columns) < 0 || std::max(rows, columns) >= INT32_MAX) {
+    fail<ValueError>("the lengths are {} and {}, but must be from 0 to 2^31 - 2.", rows, columns);
+  }
+  constexpr Int bytes_per_entry = 5;
+  const Array offsets = compute::zeros(rows + 1, int64, cpu);
+  Int* ends = offsets.view().as<Int>() + 1;
+  for (Int row = 0, total = 0; row < rows; ++row) {
+    spans(row, [&](Int begin, Int end) { total += end - begin; });
+    check_result_fits(ends[row] = total, bytes_per_entry);
+  }
+  const Array indices = compute::empty(ends[rows - 1], int32, cpu);
+  auto* next = indices.view().as<std::int32_t>();
+  for (Int row = 0; row < rows; ++row) {
+    spans(row, [&](Int begin, Int end) {
+      std::iota(next, next + (end - begin), static_cast<std::int32_t>(begin));
+      next += end - begin;
+    });
+  }
+  return all_true(
+      transfer(pattern_from_rows(offsets, indices, {sparse_csr, {rows, columns}}), device));
+}
+
+}  // namespace
+
+Tensor causal_mask(std::int64_t queries, std::optional<std::int64_t> keys, Device device) {
+  return enter("causal_mask", {}, [&] {
+    const Int columns = keys.value_or(queries);
+    return from_spans(queries, columns, device,
+                      [&](Int row, const auto& take) { take(0, std::min(row + 1, columns)); });
+  });
+}
+
+Tensor sliding_window_mask(std::int64_t length, std::int64_t window, const MaskOptions& options) {
+  return enter("sliding_window_mask", {}, [&] {
+    if (window < 1) fail<ValueError>("the window is {}, but must be at least 1.", window);
+    const Int reach = std::min(window, length) - 1;
+    return from_spans(length, length, options.device, [&](Int row, const auto& take) {
+      take(std::max<Int>(row - reach, 0), std::min(length, row + 1 + (options.causal ? 0 : reach)));
+    });
+  });
+}
+
+Tensor global_token_mask(std::int64_t length, const std::vector<std::int64_t>& tokens,
+                         const MaskOptions& options) {
+  return enter("global_token_mask", {}, [&] {
+    std::set<Int> global;
+    for (const Int token : tokens) {
+      if (token < 0 || token >= length) {
+        fail<IndexError>("token {} must be at least 0 and below {}.", token, length);
+      }
+      global.insert(token);
+    }
+    return from_spans(length, length, options.device, [&](Int row, const auto& take) {
+      const Int end = options.causal ? row + 1 : length;
+      if (global.contains(row)) return take(0, end);
+      for (auto token = global.begin(); token != global.end() && *token < end; ++token) {
+        take(*token, *token + 1);
+      }
+    });
+  });
+}
+
+Tensor block_mask(const Tensor& blocks, const Shape& blocksize) {
+  return enter("block_mask", {blocks}, [&] {
+    if (blocks.dtype() != boolean) {
+      fail<DTypeError>("the blocks are {}, not bool. Compare them with a value first.",
+                       blocks.dtype());
+    }
+    const Tensor stored = blocks.get_data().to_sparse(sparse_csr, {.dense_dim = 0});
+    const Pattern grid = select_entries(pattern_of(stored), values_of(stored)).pattern;
+    Shape shape = blocks.shape();
+    for (Int d = 0; d < 2 && blocksize.size() == 2; ++d) {
+      Int& size = shape[shape.size() - 2 + d];
+      size = checked_numel({size, blocksize[d]});
+    }
+    const Structure& rows = grid.structure();
+    return all_true(pattern_from_rows(rows.offsets, rows.indices,
+                                      requested_form(sparse_bsr, shape, blocksize)));
+  });
+}
+
+}  // namespace sievegrad::attention

@@ -1,0 +1,64 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/lines.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/masked.h>
+#include <sievegrad/sparse/detail/elementwise.h>
+
+#include "promotion.h"
+
+namespace sievegrad {
+
+using namespace detail;
+
+Tensor masked::as_masked_tensor(const Tensor& data, const Tensor& mask) {
+  return enter("as_masked_tensor", {data, mask}, [&] {
+    if (mask.dtype() != boolean) {
+      fail<DTypeError>("the mask is {}, not bool. Compare it with a value first.", mask.dtype());
+    }
+    if (!broadcasts_to(mask.shape(), data.shape())) {
+      fail<ShapeError>("the mask's shape {} does not broadcast to the data's, {}.", mask.shape(),
+                       data.shape());
+    }
+    return attach_mask(data, mask);
+  });
+}
+
+Tensor masked::masked_tensor(const Tensor& data, const Tensor& mask, bool requires_grad) {
+  return enter("masked_tensor", {data, mask}, [&] {
+    const Tensor view = as_masked_tensor(data.detach(), mask);
+    return wrap_like(filled(view), view).requires_grad_(requires_grad);
+  });
+}
+
+Tensor Tensor::get_data() const {
+  return enter("get_data", {*this}, [&] { return zero_filled(*this); });
+}
+
+Tensor Tensor::get_mask() const {
+  return enter("get_mask", {*this}, [&] {
+    if (is_masked()) return wrap(compute::clone(mask_of(*this)), pattern_of(*this));
+    if (is_sparse()) refuse_to_fill(*this);
+    return wrap(compute::full(shape(), true, boolean, device()));
+  });
+}
+
+Tensor Tensor::to_tensor(Scalar fill) const {
+  return enter("to_tensor", {*this}, [&] {
+    if (!is_masked()) return *this;
+    if (is_sparse() && fill.to_double() != 0) refuse_to_fill(*this);
+    check_fits(fill, dtype());
+    return wrap(filled(*this, fill), pattern_of(*this));
+  });
+}
+
+Tensor forward_fill(const Tensor& x, std::int64_t dim) {
+  return enter("forward_fill", {x}, [&] {
+    const Int along = wrap_dim(dim, x.dim());
+    return x.is_masked() ? filled_forward(x, along) : x.clone();
+  });
+}
+
+}  // namespace sievegrad

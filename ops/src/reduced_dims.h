@@ -1,0 +1,59 @@
+#pragma once
+
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/reductions.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/sparse/detail/reductions.h>
+
+namespace sievegrad::detail {
+
+/// The dimensions of one reduction, checked and ascending, and the shapes that follow.
+struct ReducedDims {
+  ReducedDims(const Shape& shape, const Dims& given, bool keepdim) : kept(shape) {
+    Dims wrapped;
+    for (const Int dim : given) wrapped.push_back(wrap_dim(dim, std::max<Int>(shape.size(), 1)));
+    for (Int d = 0; d < shape.size(); ++d) {
+      const auto mentions = std::count(wrapped.begin(), wrapped.end(), d);
+      if (mentions > 1) fail<ValueError>("{} names dimension {} twice.", given, d);
+      const bool reduced = mentions == 1 || given.empty();
+      if (reduced) {
+        dims.push_back(d);
+        count *= std::exchange(kept[d], 1);
+      }
+      if (keepdim || !reduced) result.push_back(kept[d]);
+    }
+  }
+
+  Tensor shaped(const Array& values) const { return wrap(prim::reshape(values, result)); }
+
+  Tensor of(ReduceOp op, const Tensor& x) const {
+    if (x.is_masked()) return masked_reduce(op, x, dims, result);
+    return x.is_sparse() ? sparse_reduce(op, x, dims, result)
+                         : shaped(prim::reduce(op, values_of(x), dims));
+  }
+
+  /// A masked result can be absent instead.
+  void check_not_empty(const Tensor& x) const {
+    if (count == 0 && !x.is_masked())
+      fail<ShapeError>("dimensions {} hold no element to choose.", dims);
+  }
+
+  Dims dims;
+  Shape kept;  ///< With size 1 at the reduced dimensions.
+  Shape result;
+  Int count = 1;  ///< Terms in each result.
+};
+
+inline Tensor summable(const Tensor& x) { return is_floating_point(x.dtype()) ? x : x.to(int64); }
+
+inline Tensor widened(const Tensor& x) {
+  check_floating(x);
+  return x.to(compute::accumulation_dtype(x.dtype()));
+}
+
+/// x^(1/p), with gradient 0 at 0.
+Tensor safe_root(const Tensor& x, double p = 2);
+
+}  // namespace sievegrad::detail
