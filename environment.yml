@@ -16,5 +16,6 @@ dependencies:
   - nlohmann_json >=3
   - zlib
   - gtest
+  - gmock
   - libboost-devel
   - python >=3.11

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import epoch
 import gcn
+import gradcheck
 import graph
 import layer
 import masked
@@ -49,6 +50,7 @@ def main() -> int:
         "python": lambda: python_api.measure(arguments.programs),
         "graph": lambda: graph.measure(arguments.programs),
         "masked": masked.measure,
+        "gradcheck": lambda: gradcheck.measure(arguments.programs),
         "scale": scale.measure,
     }
     if arguments.cora:
@@ -62,7 +64,11 @@ def main() -> int:
     for name in arguments.only or sections:
         print(f"Measuring: {name}", flush=True)
         section = sections[name]()
-        peers = "" if name in ("memory", "scale", "gat") else f", with PyTorch {version('torch')}"
+        peers = (
+            ""
+            if name in ("memory", "scale", "gat", "gradcheck")
+            else f", with PyTorch {version('torch')}"
+        )
         text = f"{section.text}\n\nMeasured on {machine()}{peers}."
         print(f"\n{text}\n", flush=True)
         replace_section(arguments.docs / "performance.md", name, text)

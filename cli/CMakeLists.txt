@@ -1,11 +1,15 @@
 # The command uses the public API alone. The program and the Python module each bring the library.
 add_library(sievegrad_commands STATIC
-  src/command_line.cpp src/gat.cpp src/gcn.cpp src/graph_data.cpp src/image_data.cpp
+  src/builtin_cases.cpp src/command_line.cpp src/gat.cpp src/gcn.cpp src/gradcheck.cpp
+  src/gradcheck_report.cpp src/graph_data.cpp src/image_data.cpp
   src/progress.cpp src/train.cpp src/train_graph.cpp src/train_mlp.cpp src/train_report.cpp)
 target_include_directories(sievegrad_commands PUBLIC src
                            $<TARGET_PROPERTY:sievegrad,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(sievegrad_commands PRIVATE SIEVEGRAD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sievegrad_commands PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(sievegrad_commands PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
+                      ${CMAKE_DL_LIBS})
+# Nothing here is hot, and its many small functions take long to optimise.
+target_compile_options(sievegrad_commands PRIVATE -O1)
 
 add_executable(sievegrad_cli src/main.cpp)
 target_link_libraries(sievegrad_cli PRIVATE sievegrad_commands sievegrad)

@@ -10,3 +10,6 @@ foreach(example tour train_gcn train_sparse_mlp)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE sievegrad::sievegrad)
 endforeach()
+
+add_library(gradcheck_plugin MODULE gradcheck_plugin.cpp)
+target_link_libraries(gradcheck_plugin PRIVATE sievegrad::sievegrad)

@@ -13,18 +13,19 @@ MISSING = {"", "?", "na", "n/a", "nan", "null"}
 
 
 def number(cell: str) -> float | None:
-    """NaN for a missing cell, and None for text."""
+    """NaN for a missing cell, and None for text or infinity."""
     try:
-        return math.nan if cell.strip().lower() in MISSING else float(cell)
+        value = math.nan if cell.strip().lower() in MISSING else float(cell)
     except ValueError:
         return None
+    return None if math.isinf(value) else value
 
 
 def read_table(path: str, skip: int, delimiter: str) -> sg.Tensor:
     with open(path, encoding="utf-8-sig", newline="") as file:
         lines = enumerate(csv.reader(file, delimiter=delimiter), 1)
-        rows = [(line, cells[skip:]) for line, cells in lines if "".join(cells).strip()]
-    if rows and None in map(number, rows[0][1]):  # A header.
+        rows = [(line, cells[skip:]) for line, cells in lines if "".join(cells[skip:]).strip()]
+    if rows and all(number(cell) is None for cell in rows[0][1] if cell.strip()):  # A header.
         del rows[0]
     if len(rows) < 2 or len(rows[0][1]) < 2:
         raise ValueError("it needs two rows and two columns of numbers. Check --delimiter")
@@ -34,7 +35,7 @@ def read_table(path: str, skip: int, delimiter: str) -> sg.Tensor:
         if text := [cell for cell in cells if number(cell) is None]:
             raise ValueError(f"line {line} has {text[0]!r}, which is not a number")
     table = np.array([[number(cell) for cell in cells] for _, cells in rows], float)
-    return sg.from_numpy(np.ma.masked_invalid(table))
+    return sg.from_numpy(np.ma.masked_invalid(table[:, ~np.isnan(table).all(0)]))
 
 
 def fit(table: sg.Tensor, rank: int) -> sg.Tensor:
@@ -57,11 +58,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", help="a UTF-8 CSV file; a missing cell is empty, ? or NA")
     parser.add_argument("--skip", type=int, default=0, help="leading columns to leave out")
-    parser.add_argument("--delimiter", default=",")
+    parser.add_argument("--delimiter", default=",", help="one character, or \\t for a tab")
     parser.add_argument("--rank", type=int, default=3)
     arguments = parser.parse_args()
+    delimiter = arguments.delimiter.replace("\\t", "\t")
+    if len(delimiter) != 1 or arguments.rank < 1 or arguments.skip < 0:
+        parser.error("--delimiter takes one character, --rank at least 1 and --skip at least 0")
     try:
-        table = read_table(arguments.table, arguments.skip, arguments.delimiter)
+        table = read_table(arguments.table, arguments.skip, delimiter)
     except (OSError, ValueError, csv.Error) as error:
         parser.error(f"{arguments.table}: {error}")
 

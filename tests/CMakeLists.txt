@@ -25,8 +25,9 @@ sievegrad_test(core USES test_checks
           io/matrix_test.cpp linalg/solve_test.cpp)
 target_link_libraries(core_test PRIVATE ZLIB::ZLIB)
 sievegrad_test(autograd USES test_checks
-  SOURCES autograd/engine_test.cpp autograd/function_test.cpp autograd/in_place_test.cpp
-          gradcheck/gradcheck_test.cpp)
+  SOURCES autograd/engine_test.cpp autograd/function_test.cpp autograd/in_place_test.cpp)
+sievegrad_test(gradcheck USES sievegrad_commands test_checks GTest::gmock
+  SOURCES gradcheck/faults_test.cpp gradcheck/gradcheck_test.cpp gradcheck/right_functions_test.cpp)
 sievegrad_test(ops USES test_checks
   SOURCES ops/attention_test.cpp ops/chains_test.cpp ops/creation_test.cpp ops/edge_values_test.cpp
           ops/layouts_test.cpp ops/sparse_test.cpp)
@@ -42,7 +43,9 @@ sievegrad_test(nn USES test_checks
   SOURCES nn/embedding_test.cpp nn/module_test.cpp nn/optimizer_test.cpp nn/rewiring_test.cpp
           nn/training_test.cpp)
 sievegrad_test(cli USES sievegrad_commands test_checks nlohmann_json::nlohmann_json
-  SOURCES cli/gcn_test.cpp cli/train_test.cpp)
+  SOURCES cli/gcn_test.cpp cli/gradcheck_test.cpp cli/train_test.cpp)
+add_dependencies(cli_test gradcheck_plugin)
+target_compile_definitions(cli_test PRIVATE SIEVEGRAD_PLUGIN="$<TARGET_FILE:gradcheck_plugin>")
 set_tests_properties(autograd ops op_table nn cli PROPERTIES LABELS device)
 
 if(NOT SIEVEGRAD_SANITIZE)

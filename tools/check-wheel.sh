@@ -6,8 +6,9 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 python3 -m venv env
-# With the compiler that CMake would pick, the library's objects come from ccache.
-CXX=${CXX:-c++} env/bin/pip wheel --quiet --no-deps --config-settings build-dir="$source/build/wheel" "$source"
+# With the compiler and the options of `make test`, the library's objects come from ccache.
+CXX=${CXX:-c++} CMAKE_ARGS=${CMAKE_FLAGS:-} \
+  env/bin/pip wheel --quiet --no-deps --config-settings build-dir="$source/build/wheel" "$source"
 env/bin/pip install --quiet sievegrad-*.whl
 du -h sievegrad-*.whl
 test "$(stat -c %s sievegrad-*.whl)" -lt 15000000
@@ -20,3 +21,4 @@ if ldd env/lib/python*/site-packages/sievegrad/_core*.so |
 fi
 env/bin/python -c 'import sievegrad as sg; assert sg.eye(3).to_sparse_csr().nnz == 3'
 env/bin/sievegrad train --epochs 1
+env/bin/sievegrad gradcheck --op matmul

@@ -5,7 +5,7 @@ PYTHON ?= python3
 
 .PHONY: test-emulated gpu-check gpu-bundle
 
-# $(call run_emulated,<preset>,<lane orders>)
+# $(call run_emulated,<preset>,<lane orders>,<tests to leave out>)
 define run_emulated
 	cmake --preset $(1) -DSIEVEGRAD_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build --preset $(1) -j $(JOBS) --target emulator
@@ -14,15 +14,17 @@ define run_emulated
 	  echo "The $(1) build, with lanes $$order"; \
 	  SIEVEGRAD_LANE_ORDER=$$order SIEVEGRAD_TEST_DEVICE=cuda \
 	  SIEVEGRAD_CUDA_MODULE=$(CURDIR)/build/$(1)/tests/cuda/emulator/libemulated_cuda.so \
-	  ASAN_OPTIONS=detect_stack_use_after_return=0 \
+	  ASAN_OPTIONS=detect_stack_use_after_return=0 GTEST_FILTER='-$(3)' \
 	  ctest --preset $(1) -j $(JOBS) -C emulated -L 'device|card|emulator' || exit; \
 	done
 endef
 
+# The slowest tests launch no kernel that the others do not, so they run in fewer orders.
 test-emulated:
 	@tools/install-packages.sh build test emulator
-	$(call run_emulated,release,forward reversed shuffled)
-	$(call run_emulated,debug,shuffled)
+	$(call run_emulated,release,shuffled,)
+	$(call run_emulated,release,forward reversed,Table/Masked.*)
+	$(call run_emulated,debug,shuffled,Table/Masked.*:Table/*Gradcheck*)
 
 gpu-check:
 	JOBS=$(JOBS) PYTHON=$(PYTHON) tools/gpu-check.sh $(CMAKE_FLAGS)

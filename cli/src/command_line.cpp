@@ -2,40 +2,17 @@
 
 #include <sievegrad/kernels/runtime.h>
 
-#include <CLI/CLI.hpp>
-#include <charconv>
 #include <sstream>
 
+#include "flags.h"
 #include "train.h"
 #include "train_report.h"
 
 namespace sievegrad::cli {
 namespace {
 
+constexpr int check_failed = 1;
 constexpr int bad_usage_or_input = 2;
-
-/// Accepts a whole decimal `Number` for which `holds` is true. CLI11's own ranges let NaN through,
-/// and its integers wrap around.
-template <class Number, class Predicate>
-CLI::Validator number(const std::string& expectation, Predicate holds) {
-  return CLI::Validator(
-      [=](std::string& text) -> std::string {
-        Number value{};
-        const char* end = text.data() + text.size();
-        const auto parsed = std::from_chars(text.data(), end, value);
-        if (parsed.ec != std::errc() || parsed.ptr != end || !holds(value)) {
-          return "must be " + expectation + ", not '" + text + "'";
-        }
-        if (std::is_integral_v<Number>) text = std::to_string(value);  // 010 is ten, not octal.
-        return "";
-      },
-      "");
-}
-
-CLI::Validator count() {
-  return number<std::int32_t>("a whole number from 1 to 2147483647",
-                              [](std::int32_t value) { return value >= 1; });
-}
 
 /// CLI11's own splitting drops empty items, so "8,,8" would pass.
 std::vector<std::int64_t> widths(const std::string& list) {
@@ -88,34 +65,84 @@ void add_train_options(CLI::App& command, TrainSettings& settings) {
                                  [](double value) { return value > 0 && std::isfinite(value); }))
       ->default_str("0.002; gcn 0.01; gat 0.005");
   command.add_option("--seed", settings.seed, "The same seed gives the same result")
-      ->transform(
-          number<std::uint64_t>("a whole number from 0", [](std::uint64_t) { return true; }));
+      ->transform(seed());
   command.add_option("--device", settings.device, "cpu, cuda or cuda:n");
+}
+
+void add_gradcheck_options(CLI::App& command, GradcheckSettings& settings) {
+  autograd::CasePlan& plan = settings.plan;
+  auto* script = command.add_option("case", settings.script,
+                                    "FILE.py:CASE, a function that returns (function, inputs)");
+  auto* plugin =
+      command
+          .add_option("--plugin", settings.plugin, "A shared library of SIEVEGRAD_GRADCHECK_CASEs")
+          ->excludes(script);
+  auto* all = command.add_flag("--all", settings.all, "Every built-in operation, in every layout")
+                  ->excludes(script, plugin);
+  command.add_option("--op", plan.names, "Just this case; may be repeated")
+      ->allow_extra_args(false)
+      ->excludes(all);
+  command.add_flag("--list", settings.list, "Print the cases' names");
+  command.add_option("--layout", plan.layouts, "Just these layouts, between commas")
+      ->allow_extra_args(false)
+      ->delimiter(',')
+      ->check(CLI::IsMember(autograd::gradcheck_layouts()));
+  command.add_option("--input", plan.matrix, "A Matrix Market file, as each case's first input");
+  command
+      .add_option_function<std::string>(
+          "--order", [&](const std::string& order) { plan.second_order = order == "2"; },
+          "2 checks second derivatives too")
+      ->check(CLI::IsMember({"1", "2"}))
+      ->default_str("1");
+  command
+      .add_option_function<std::string>(
+          "--mode", [&](const std::string& mode) { plan.fast_mode = mode == "fast"; },
+          "The whole Jacobian, or random probes")
+      ->check(CLI::IsMember({"full", "fast"}))
+      ->default_str("by size");
+  command.add_option("--seed", plan.seed, "For the built-in inputs, and the probes")
+      ->transform(seed());
+  command.add_option("--device", settings.device, "cpu, cuda or cuda:n")->capture_default_str();
+  command.add_option("--report", settings.report, "Write an HTML page that shows the errors");
 }
 
 }  // namespace
 
-int run(const std::vector<std::string>& arguments, const Console& console) {
-  CLI::App app("Train with sparse parameters.", "sievegrad");
+int run(const std::vector<std::string>& arguments, const Console& console,
+        const ScriptLoader& load_script) {
+  CLI::App app("Train with sparse parameters, and check gradients.", "sievegrad");
   app.set_version_flag("--version", "sievegrad " SIEVEGRAD_VERSION);
-  TrainSettings settings;
+  app.require_subcommand(0, 1);
+  TrainSettings training;
+  GradcheckSettings checking;
   int threads = 0;
   bool json = false;
-  CLI::App& command = *app.add_subcommand("train", "Train a classifier and report its accuracy");
-  add_train_options(command, settings);
-  command.add_option("--threads", threads, "Threads to compute on")
-      ->transform(count())
-      ->default_str("the cores available");
-  command.add_flag("--json", json, "Print the result as one JSON object");
+  CLI::App& trainer = *app.add_subcommand("train", "Train a classifier and report its accuracy");
+  CLI::App& checker = *app.add_subcommand("gradcheck", "Compare gradients with finite differences");
+  add_train_options(trainer, training);
+  add_gradcheck_options(checker, checking);
+  for (CLI::App* command : {&trainer, &checker}) {
+    command->add_option("--threads", threads, "Threads to compute on")
+        ->transform(count())
+        ->default_str("the cores available");
+    command->add_flag("--json", json, "Print the result as one JSON object");
+  }
 
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));
-    if (!command.parsed()) throw CLI::RequiredError("A command, such as 'sievegrad train',");
-    if (threads > 0) set_num_threads(threads);
-    const TrainResult result = train(settings, console);
-    console.out << (json ? as_json(result) : as_text(result)) << std::endl;
+    if (threads > 0) set_num_threads(checking.plan.threads = threads);
+    bool passed = true;
+    if (trainer.parsed()) {
+      const TrainResult result = train(training, console);
+      console.out << (json ? as_json(result) : as_text(result));
+    } else if (checker.parsed()) {
+      passed = check_gradients(checking, json, load_script, console.out);
+    } else {
+      throw CLI::RequiredError("A command, 'train' or 'gradcheck',");
+    }
+    console.out << std::endl;
     if (!console.out) throw IoError("cannot write the result to standard output.");
-    return 0;
+    return passed ? 0 : check_failed;
   } catch (const CLI::Success& request) {
     return app.exit(request, console.out, console.err);
   } catch (const CLI::ParseError& error) {

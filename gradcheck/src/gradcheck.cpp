@@ -1,231 +1,171 @@
 #include <sievegrad/autograd/grad_mode.h>
-#include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/gradcheck/gradcheck.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/creation.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/pattern/detail/keys.h>
-#include <sievegrad/sparse/detail/conversions.h>
 
+#include <cfloat>
 #include <cmath>
 
-namespace sievegrad::autograd {
-namespace {
+#include "diagnosis.h"
+#include "fast_mode.h"
+#include "invariants.h"
+
+namespace sievegrad {
 
 using namespace detail;
-using Numbers = std::vector<double>;
+using namespace autograd;
+
+namespace {
 
 constexpr Int largest_jacobian = Int{1} << 26;
+/// Full mode calls the function twice for each variable, and backward once for each output.
+constexpr Int most_calls_by_default = 2000;
 
-Numbers stored_numbers(const Tensor& x) { return x.detach().get_data().flat_values().to_vector(); }
-
-Tensor with_numbers(const Tensor& like, const Numbers& numbers) {
-  return like.with_values(tensor(numbers, {.dtype = like.dtype(), .device = like.device()}));
+Tolerances tolerances_for(const RoundTrip& trip, const GradcheckOptions& options) {
+  bool is_single = false;
+  for (const auto& [role, slots] :
+       {std::pair("input", &trip.variables()), std::pair("output", &trip.outputs())}) {
+    for (const auto& [position, entries] : *slots) {
+      const DType dtype = entries.type().dtype;
+      if (dtype != float64 && dtype != float32) {
+        fail<DTypeError>("{} {} is {}, too coarse for finite differences. Use float64.", role,
+                         position, dtype);
+      }
+      is_single = is_single || dtype == float32;
+    }
+  }
+  const Tolerances tolerances{is_single ? FLT_EPSILON : DBL_EPSILON,
+                              options.eps.value_or(is_single ? 1e-3 : 1e-6), options.atol,
+                              options.rtol.value_or(is_single ? 2e-2 : 1e-3)};
+  if (!(tolerances.eps > 0 && tolerances.eps <= 1 && tolerances.atol >= 0 && tolerances.rtol >= 0 &&
+        options.nondet_tol >= 0)) {
+    fail<ValueError>("eps must be above 0 and at most 1, and the tolerances at least 0.");
+  }
+  return tolerances;
 }
 
-/// The dense coordinates of each stored entry.
-class Locator {
- public:
-  explicit Locator(const Tensor& x) : shape_(x.shape()), is_sparse_(x.is_sparse()) {
-    if (!is_sparse_) return;
-    positions_ = wrap(ravel(coordinates(pattern_of(x)), shape_)).to_vector<Int>();
+bool takes_fast_mode(Int variables, Int outputs, const GradcheckOptions& options) {
+  if (variables == 0 || outputs == 0) {
+    fail<ValueError>(
+        "there is nothing to check: the inputs that require grad store {} entries, and the "
+        "floating outputs {}.",
+        variables, outputs);
   }
-
-  Shape operator()(Int entry) const {
-    return index_at(is_sparse_ ? positions_[entry] : entry, shape_);
+  const bool fast = options.fast_mode.value_or(2 * variables + outputs > most_calls_by_default);
+  if (!fast && outputs > largest_jacobian / variables) {
+    fail<ValueError>("a Jacobian of {} by {} is above the limit of {} entries. Use fast mode.",
+                     outputs, variables, largest_jacobian);
   }
+  return fast;
+}
 
- private:
-  Shape shape_;
-  bool is_sparse_;
-  std::vector<Int> positions_;
-};
-
-class Checker {
- public:
-  Checker(const CheckedFunction& function, const Tensors& inputs, const GradcheckOptions& options)
-      : function_(function), options_(options) {
-    for (const Tensor& x : inputs) {
-      if (x.requires_grad() && x.dtype() != float64) {
-        fail<DTypeError>("input {} is {}, too coarse for finite differences. Use float64.",
-                         leaves_.size(), x.dtype());
-      }
-      leaves_.push_back(x.detach().clone().requires_grad_(x.requires_grad()));
-    }
-    outputs_ = call(leaves_);
+void compare(const RoundTrip& trip, const Tolerances& tolerances, std::uint64_t seed,
+             GradcheckReport& report) {
+  const FlatFunction f(trip, tolerances, joined_numbers(trip.vectors(), trip.variables()));
+  const auto [findings, resolution] =
+      report.fast_mode ? check_by_probes(f, seed) : Probing{check_fully(f), 0};
+  if (findings.mismatches.empty() &&
+      (std::isinf(resolution) ||
+       (!report.fast_mode && findings.undecided == std::ssize(f.point())))) {
+    fail<ValueError>(
+        "there is nothing to check: around these inputs the function is not finite, or jumps. "
+        "Choose others.");
   }
-
-  GradcheckReport run() {
-    check_size();
-    for (Int input = 0; input < std::ssize(leaves_); ++input) {
-      if (leaves_[input].requires_grad()) check_input(input);
-    }
-    if (!report_ && options_.raise_exception) fail<GradcheckError>("{}", to_string(report_));
-    return report_;
-  }
-
- private:
-  Tensors call(const Tensors& arguments) const {
-    const ErrorScope users_code("");
-    return function_(arguments);
-  }
-
-  static Int checked_entries(const Tensor& output) {
-    return is_floating_point(output.dtype()) ? output.nnz() : 0;
-  }
-
-  void check_size() const {
-    Int columns = 0;
-    Int rows = 0;
-    for (const Tensor& x : leaves_) columns += x.requires_grad() ? x.nnz() : 0;
-    for (const Tensor& y : outputs_) rows += checked_entries(y);
-    if (rows == 0 || columns == 0) {
-      fail<ValueError>(
-          "there is nothing to check: the inputs that require grad store {} entries, and the "
-          "floating outputs {}.",
-          columns, rows);
-    }
-    if (rows > largest_jacobian / columns) {
-      fail<ValueError>(
-          "a Jacobian of {} by {} is above the limit of {} entries. Check a smaller case.", rows,
-          columns, largest_jacobian);
-    }
-  }
-
-  /// Row r is the gradient of the output's r-th stored entry.
-  std::vector<Numbers> analytical(const Tensor& output, const Tensor& leaf) const {
-    std::vector<Numbers> rows(checked_entries(output), Numbers(leaf.nnz()));
-    Numbers seed(output.nnz());
-    for (std::size_t row = 0; row < rows.size() && output.requires_grad(); ++row) {
-      seed[row] = 1;
-      const Tensor gradient = grad({output}, {leaf},
-                                   {.grad_outputs = {with_numbers(output, seed)},
-                                    .retain_graph = true,
-                                    .allow_unused = true})[0];
-      seed[row] = 0;
-      if (gradient.defined())
-        rows[row] = stored_numbers(wrap(values_on(pattern_of(leaf), gradient.get_data())));
-    }
-    return rows;
-  }
-
-  /// The outputs, on their unperturbed patterns, with one input replaced by `numbers`.
-  std::vector<Numbers> evaluate(Int input, const Numbers& numbers) const {
-    Tensors arguments = leaves_;
-    arguments[input] = with_numbers(leaves_[input], numbers).requires_grad_();
-    const Tensors results = call(arguments);
-    std::vector<Numbers> values;
-    for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      if (results.size() != outputs_.size() || results[i].shape() != outputs_[i].shape()) {
-        fail<ValueError>("the outputs' count or shapes change with the values of input {}.", input);
-      }
-      values.push_back(
-          stored_numbers(wrap(values_on(pattern_of(outputs_[i]), results[i].detach().get_data()))));
-    }
-    return values;
-  }
-
-  void check_input(Int input) {
-    const Tensor& leaf = leaves_[input];
-    const Locator locate(leaf);
-    std::vector<std::vector<Numbers>> jacobians;
-    std::vector<Locator> output_locators;
-    for (const Tensor& output : outputs_) {
-      jacobians.push_back(analytical(output, leaf));
-      output_locators.emplace_back(output);
-    }
-    Numbers numbers = stored_numbers(leaf);
-    for (Int entry = 0; entry < leaf.nnz(); ++entry) {
-      const double centre = numbers[entry];
-      const double step = options_.eps * std::max(1.0, std::abs(centre));
-      numbers[entry] = centre + step;
-      const std::vector<Numbers> above = evaluate(input, numbers);
-      numbers[entry] = centre - step;
-      const std::vector<Numbers> below = evaluate(input, numbers);
-      numbers[entry] = centre;
-
-      double worst = 0;
-      GradcheckFailure failure;
-      for (Int output = 0; output < std::ssize(outputs_); ++output) {
-        for (Int row = 0; row < std::ssize(jacobians[output]); ++row, ++report_.checked) {
-          const double numerical = (above[output][row] - below[output][row]) / (2 * step);
-          const double given = jacobians[output][row][entry];
-          const double excess =
-              std::abs(given - numerical) - options_.atol - options_.rtol * std::abs(numerical);
-          if (excess <= worst) continue;
-          worst = std::isnan(excess) ? INFINITY : excess;
-          failure = {input, locate(entry), output, output_locators[output](row), given, numerical};
-        }
-      }
-      if (worst > 0) report_.failures.push_back(failure);
-    }
-  }
-
-  const CheckedFunction& function_;
-  GradcheckOptions options_;
-  Tensors leaves_;
-  Tensors outputs_;
-  GradcheckReport report_;
-};
+  report.checked = std::ssize(f.point()) * std::ssize(f.value());
+  report.failures = diagnosed(f, findings.mismatches);
+  report.kinks = findings.kinks;
+  report.undecided = findings.undecided;
+  report.resolution = resolution;
+}
 
 Tensors tracked(const Tensors& tensors) {
   Tensors kept;
-  std::copy_if(tensors.begin(), tensors.end(), std::back_inserter(kept),
-               [](const Tensor& x) { return x.requires_grad(); });
+  std::ranges::copy_if(tensors, std::back_inserter(kept),
+                       [](const Tensor& x) { return x.defined() && x.requires_grad(); });
   return kept;
+}
+
+Tensors weights_for(const Tensors& outputs, const Tensors& given, std::uint64_t seed) {
+  if (!given.empty() && given.size() != outputs.size()) {
+    fail<ValueError>("received {} grad_outputs for {} outputs that require grad.", given.size(),
+                     outputs.size());
+  }
+  Tensors weights;
+  for (const Tensor& y : outputs) {
+    // A key of its own, so that checking leaves the user's random numbers alone.
+    const Array values = given.empty()
+                             ? compute::random(Distribution::Normal, {seed, ~weights.size()},
+                                               raw_values(y).shape(), y.dtype(), y.device())
+                             : project_gradient(given[weights.size()].detach(), y, "a grad_output");
+    weights.push_back(wrap_like(values.alias(), y).requires_grad_());
+  }
+  return weights;
 }
 
 }  // namespace
 
-std::string to_string(const GradcheckReport& report) {
-  if (report) return fmt::format("all {} derivatives agree.", report.checked);
-  constexpr std::size_t most_shown = 5;
-  std::string text = fmt::format("wrong derivatives for {} input {}:", report.failures.size(),
-                                 report.failures.size() == 1 ? "entry" : "entries");
-  for (std::size_t i = 0; i < std::min(most_shown, report.failures.size()); ++i) {
-    const GradcheckFailure& at = report.failures[i];
-    text += fmt::format("\n  input {} at {}, output {} at {}: analytical {:.9g}, numerical {:.9g}",
-                        at.input, to_string(at.index), at.output, to_string(at.output_index),
-                        at.analytical, at.numerical);
-  }
-  return report.failures.size() > most_shown ? text + "\n  ..." : text;
-}
-
-GradcheckReport gradcheck(const CheckedFunction& function, const Tensors& inputs,
-                          const GradcheckOptions& options) {
+GradcheckReport autograd::gradcheck(const CheckedFunction& function, const Tensors& inputs,
+                                    const GradcheckOptions& options) {
   const ErrorScope scope("gradcheck");
-  if (!(options.eps > 0 && options.atol >= 0 && options.rtol >= 0)) {
-    fail<ValueError>("eps must be above 0, and atol and rtol at least 0.");
-  }
   const GradModeGuard recording(true);
-  return Checker(function, inputs, options).run();
+  const RoundTrip trip(function, options.masked ? inputs : with_stored_zeros(inputs));
+  const Tolerances tolerances = tolerances_for(trip, options);
+  GradcheckReport report{.fast_mode = takes_fast_mode(total_size(trip.variables()),
+                                                      total_size(trip.outputs()), options)};
+  for (const Tensor& x : trip.inputs()) report.inputs.push_back(x.detach());
+  if (const auto breach = first_breach(trip, options.nondet_tol)) {
+    report.failures.push_back(*breach);
+  } else {
+    compare(trip, tolerances, options.seed, report);
+  }
+  if (!report && options.raise_exception) fail<GradcheckError>("{}", to_string(report));
+  return report;
 }
 
-GradcheckReport gradgradcheck(const CheckedFunction& function, const Tensors& inputs,
-                              const GradcheckOptions& options) {
-  const GradModeGuard recording(true);
-  const Tensors outputs = tracked(function(inputs));
+GradcheckReport autograd::gradgradcheck(const CheckedFunction& function, const Tensors& inputs,
+                                        const GradcheckOptions& options) {
   const ErrorScope scope("gradgradcheck");
-  Tensors extended = inputs;
-  for (const Tensor& output : outputs) {
-    // A key of its own, so that checking leaves the user's random numbers alone.
-    const Array weights = compute::random(Distribution::Normal, {.stream = extended.size()},
-                                          raw_values(output).shape(), float64, output.device());
-    extended.push_back(wrap(weights, pattern_of(output)).requires_grad_());
+  const GradModeGuard recording(true);
+  Tensors extended = options.masked ? inputs : with_stored_zeros(inputs);
+  const RoundTrip trip(function, extended);
+  for (const Tensor& weight :
+       weights_for(tracked(trip.call(trip.copies())), options.grad_outputs, options.seed)) {
+    extended.push_back(weight);
   }
+  if (extended.size() == inputs.size())
+    fail<ValueError>("there is nothing to check: no output requires grad.");
   const auto gradient = [&](const Tensors& all) {
     const auto split = all.begin() + std::ssize(inputs);
     const Tensors arguments(all.begin(), split);
     const Tensors variables = tracked(arguments);
-    Tensors grads = grad(
-        tracked(function(arguments)), variables,
-        {.grad_outputs = Tensors(split, all.end()), .create_graph = true, .allow_unused = true});
+    Tensors grads =
+        pull_back(tracked(function(arguments)), Tensors(split, all.end()), variables, true);
+    if (std::ranges::none_of(grads, &Tensor::defined)) {
+      fail<ValueError>("there is nothing to check: no gradient reaches the function's arguments.");
+    }
     for (std::size_t i = 0; i < grads.size(); ++i) {
       if (!grads[i].defined()) grads[i] = zeros_like(variables[i]);
     }
     return grads;
   };
-  return gradcheck(gradient, extended, options);
+  GradcheckOptions on_stored = options;
+  on_stored.masked = true;
+  return gradcheck(gradient, extended, on_stored);
 }
 
-}  // namespace sievegrad::autograd
+StridedForm autograd::to_strided_form(const CheckedFunction& function, const Tensors& inputs,
+                                      bool masked) {
+  const ErrorScope scope("to_strided_form");
+  const GradModeGuard recording(true);
+  const RoundTrip trip(function, masked ? inputs : with_stored_zeros(inputs));
+  return {trip, trip.vectors()};
+}
+
+sparse::Checker sparse::as_sparse_gradcheck(Checker check, bool masked) {
+  return
+      [check = std::move(check), masked](const CheckedFunction& function, const Tensors& inputs) {
+        const StridedForm form = to_strided_form(function, inputs, masked);
+        return check(form.function, form.inputs);
+      };
+}
+
+}  // namespace sievegrad

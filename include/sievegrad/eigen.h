@@ -62,6 +62,7 @@ Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic> to_eigen(const Tensor& x) {
   }
   const Tensor host = x.detach().to(cpu).to(dtype_of<T>).contiguous();
   using RowMajor = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+  if (x.is_masked()) throw LayoutError("to_eigen: the mask would be lost. Call to_tensor(fill).");
   return Eigen::Map<const RowMajor>(host.data<T>(), x.size(0), x.dim() == 2 ? x.size(1) : 1);
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
-// The whole public API. <sievegrad/eigen.h> is apart, since it needs Eigen.
+// The whole public API. eigen.h, gtest.h and boost_test.h are apart, since they serve other
+// libraries.
 
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/error.h>
 #include <sievegrad/core/memory.h>
 #include <sievegrad/core/tensor.h>
+#include <sievegrad/gradcheck/cases.h>
 #include <sievegrad/gradcheck/gradcheck.h>
 #include <sievegrad/io/idx.h>
 #include <sievegrad/io/matrix.h>

@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/elementwise.h>
@@ -23,7 +24,12 @@ Shape result_shape(const Operands& operands) {
 void check_may_be_strided(const Operands& operands, const Shape& shape) {
   Operands others = operands;
   if (std::erase_if(others, is_sparse) > 0 && result_shape(others) != shape) {
-    refuse_to_fill(std::ranges::find_if(operands, is_sparse)->tensor());
+    const Tensor& x = std::ranges::find_if(operands, is_sparse)->tensor();
+    fail<LayoutError>(
+        "the result would be present at unstored entries of a {} tensor of shape {}, and so fill "
+        "it. Give the {} first, or call to_dense().",
+        x.layout(), x.shape(),
+        x.is_masked() ? "other operands its mask" : "masked operand a value with to_tensor(fill)");
   }
 }
 
@@ -49,10 +55,10 @@ Pattern picking_pattern(const Tensor& condition, const Operand& a, const Operand
   const Shape shape = result_shape({condition, a, b});
   const auto stored = [&](const Operand& x) { return expanded(pattern_of(x.tensor()), shape); };
   if (is_masked_sparse(condition)) return stored(condition);
-  if (is_masked_sparse(a) && is_masked_sparse(b)) return pattern_union(stored(a), stored(b));
   if (condition.is_sparse() && is_masked_sparse(b)) {
     return pattern_union(stored(b), stored(condition));
   }
+  if (is_masked_sparse(a) && is_masked_sparse(b)) return pattern_union(stored(a), stored(b));
   check_may_be_strided({condition, a, b}, shape);
   return {};
 }

@@ -1,3 +1,5 @@
+#include <sievegrad/autograd/detail/engine.h>
+#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
@@ -40,6 +42,62 @@ Tensor indicator(const Tensor& x) {
   return wrap(compute::cast(mask_of(x), float32), pattern_of(x));
 }
 
+using Multiply = Tensor (*)(const Tensor&, const Tensor&);
+
+/// Stands after a product whose absent factors were padded with zeros. A finite gradient goes on to
+/// that product. Any other would turn those zeros into NaN, so it takes the sparse kernels.
+class PaddingGuard final : public Node {
+ public:
+  PaddingGuard(const Array& product, const std::array<Tensor, 2>& factors, Multiply multiply)
+      : multiply_(multiply) {
+    inputs.push_back(edge_of(product));
+    for (std::size_t i = 0; i < factors.size(); ++i) {
+      inputs.push_back(edge_of(raw_values(factors[i])));
+      factors_[i] = wrap_like(raw_values(factors[i]).alias(), factors[i]);
+      versions_[i] = raw_values(factors[i]).storage().version;
+    }
+  }
+
+  std::string_view name() const override { return "matmul"; }
+  void check() const override {}
+  void release() override {
+    const std::lock_guard lock(mutex_);
+    factors_ = {};
+  }
+
+  Grads backward(Grads& output_grads, const Needs& needs) override {
+    const Array& dy = output_grads[0].values;
+    std::array<Tensor, 2> leaves = unchanged_factors();
+    if (is_grad_enabled() || !leaves[0].defined() || is_finite(wrap(dy))) return {dy, {}, {}};
+    const GradModeGuard recording(true);
+    std::vector<Edge> targets;
+    for (Tensor& x : leaves) {
+      const Array values = raw_values(x).alias();
+      set_requires_grad(values, true);
+      targets.push_back(edge_of(values));
+      x = x.is_masked() ? present_entries(wrap_like(values, x)) : wrap_like(values, x);
+    }
+    const Array product = values_on({}, multiply_(leaves[0], leaves[1]));
+    Grads grads = run_grad({.roots = {edge_of(product)}, .seeds = {dy}}, targets);
+    return {{}, needs[1] ? grads[0] : Gradient(), needs[2] ? grads[1] : Gradient()};
+  }
+
+ private:
+  /// Undefined if either has been written to, which the padded copies allow.
+  std::array<Tensor, 2> unchanged_factors() const {
+    const std::lock_guard lock(mutex_);
+    for (std::size_t i = 0; i < factors_.size(); ++i) {
+      if (!factors_[i].defined() || raw_values(factors_[i]).storage().version != versions_[i])
+        return {};
+    }
+    return factors_;
+  }
+
+  Multiply multiply_;
+  std::array<Tensor, 2> factors_;
+  std::array<std::uint64_t, 2> versions_{};
+};
+
 }  // namespace
 
 Tensor masked_product(const Tensor& a, const Tensor& b,
@@ -68,7 +126,14 @@ Tensor masked_product(const Tensor& a, const Tensor& b,
   const bool right_is_exact = !b.is_masked() || b.is_sparse() || is_finite(left);
   if (!left_is_exact) left = present_entries(a);
   if (!right_is_exact) right = present_entries(b);
-  const Array values = values_on(pattern, multiply(left, right));
+  Array values = values_on(pattern, multiply(left, right));
+  const bool is_padded =
+      (a.is_masked() && !left.is_sparse()) || (b.is_masked() && !right.is_sparse());
+  if (is_padded && requires_grad(values)) {
+    const Edge guard{make_node<PaddingGuard>(values, std::array{a, b}, multiply)};
+    values = values.alias();
+    values.history().edge = guard;
+  }
   return wrap(values, pattern, mask.broadcast(values.shape()));
 }
 

@@ -11,7 +11,9 @@
 #include <sievegrad/ops/matmul.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/shaping.h>
+#include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/matrices.h>
+#include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/conversions.h>
 
 #include <cmath>
@@ -69,6 +71,9 @@ struct Scoring {
     if (options.bias.defined()) {
       check_floating(options.bias);
       biases.push_back(options.bias);
+      const Array excludes = compute::compare(CompareOp::Equal, values_of(options.bias), -HUGE_VAL);
+      if (!mask.defined() && first_true(excludes) >= 0)
+        mask = wrap(compute::full({}, true, boolean, device));
     }
   }
 
@@ -83,7 +88,11 @@ std::pair<Pattern, Array> allowed_entries(const Scoring& scoring, const Shape& s
       broadcast_shapes(scoring.mask.shape(), part_of(scores, scores.size() - 2, scores.size()));
   for (const Tensor& bias : scoring.biases) shape = broadcast_shapes(shape, bias.shape());
   Tensor mask = expand(zero_filled(scoring.mask), shape);
-  if (!mask.is_sparse()) mask = mask.to_sparse(sparse_csr, {.dense_dim = 0});
+  if (!mask.is_sparse()) {
+    const Pattern pattern =
+        pattern_from_keys(compute::nonzero(values_of(mask)), {sparse_csr, shape});
+    mask = wrap(compute::full(pattern.stored(), true, boolean, pattern.device()), pattern);
+  }
   Array flags = values_of(mask);
   Array bias;
   for (const Tensor& term : scoring.biases) {

@@ -47,7 +47,7 @@ Tensor from_blob(void* data, const Shape& shape, DType dtype, const BlobOptions&
 
 void* Tensor::data_ptr() const {
   const ErrorScope scope("data_ptr");
-  return strided_values(*this).view().data;
+  return strided_values(unmasked(*this)).view().data;
 }
 
 void* Tensor::checked_data(DType wanted) const {

@@ -18,13 +18,25 @@ def _has_dtype(data: Any) -> bool:
     return hasattr(data, "dtype")
 
 
+def _holds_masks(data: Any) -> bool:
+    """Whether it is a list of `numpy.ma` rows. Those nested deeper would lose their masks."""
+    if not isinstance(data, list | tuple) or not data or not isinstance(data[0], list | tuple):
+        return isinstance(data, list | tuple) and any(hasattr(row, "mask") for row in data)
+    if _holds_masks(data[0]):
+        raise _errors.ValueError(
+            "tensor: masked arrays in nested lists. Join them with np.ma.stack."
+        )
+    return False
+
+
 def as_tensor(data: Any, dtype: _types.dtype | None = None, device: Device = None) -> Tensor:
     """`data` as a tensor, sharing the memory and graph of one that already fits."""
     if isinstance(data, np.ndarray | np.generic):
         data = from_numpy(np.asanyarray(data))
     elif not isinstance(data, Tensor):
+        build = np.ma.array if _holds_masks(data) else np.array
         try:
-            array = np.array(data)
+            array = build(data)
         except ValueError as error:
             raise _errors.ShapeError(f"tensor: the data is not rectangular: {error}") from None
         if array.dtype == np.float64 and not _has_dtype(data):

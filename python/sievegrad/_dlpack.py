@@ -46,8 +46,10 @@ def dlpack(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    if self.is_sparse:
-        raise BufferError("DLPack holds strided tensors only. Export the results of to_parts().")
+    if self.is_sparse or self.is_masked:
+        raise BufferError(
+            "DLPack has no sparse or masked tensors. Export the results of to_parts()."
+        )
     if self.requires_grad:
         raise BufferError("the tensor requires grad. Call detach() first.")
     shown = self

@@ -1,6 +1,7 @@
 """Each error is a `sievegrad.Error`, and also the built-in that Python users expect."""
 
 import builtins
+from typing import Any
 
 
 class Error(Exception):
@@ -35,8 +36,10 @@ class AutogradError(Error, RuntimeError):
     """A gradient that cannot be computed, or a write that would make one wrong."""
 
 
-class GradcheckError(AutogradError):
-    """Backward disagrees with finite differences."""
+class GradcheckError(AutogradError, AssertionError):
+    """Backward disagrees with finite differences. `report` has the details."""
+
+    report: Any = None
 
 
 class LinAlgError(Error, RuntimeError):

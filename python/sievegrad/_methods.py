@@ -131,6 +131,14 @@ def masked_fill(self: Tensor, mask: Tensor, value: float) -> Tensor:
     return _core.where(mask, _core.full((), value, dtype=self.dtype, device=self.device), self)
 
 
+def to_tensor(self: Tensor, value: float | None = None, *, fill: float | None = None) -> Tensor:
+    """A plain tensor with `value`, or `fill`, at the absent entries. A sparse one takes only 0."""
+    chosen = fill if value is None else value
+    if chosen is None:
+        raise TypeError("to_tensor: needs a value for the absent entries.")
+    return self._to_tensor(chosen)
+
+
 def zero_(self: Tensor) -> Tensor:
     """Sets every stored entry to 0."""
     return self.fill_(0)
@@ -206,10 +214,14 @@ def as_index(self: Tensor) -> int:
 
 
 def formatted(self: Tensor, specification: str) -> str:
+    if self.ndim == 0 and not self.count():
+        return "--"
     return format(self.item() if self.ndim == 0 else repr(self), specification)
 
 
 def _bools(x: Tensor) -> Tensor:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"& and | take two tensors, not {type(x).__name__}.")
     if x.dtype is not _types.dtype.bool:
         raise _errors.DTypeError(f"&, | and ~ take bool, not {x.dtype.name}. Compare it first.")
     return x
@@ -230,7 +242,7 @@ def opposite(self: Tensor) -> Tensor:
 def install() -> None:
     """Adds these methods, and those of the exchange modules, to Tensor."""
     named: list[Callable[..., Any]] = [
-        *(backward, register_hook, to, cpu, cuda, size, max, min, median, masked_fill),
+        *(backward, register_hook, to, cpu, cuda, size, max, min, median, masked_fill, to_tensor),
         *(zero_, clamp_, addcmul_, addcdiv_, uniform_, normal_),
         *(_numpy.numpy, _numpy.tolist, _exchange.to_scipy, _exchange.to_torch),
     ]

@@ -7,10 +7,12 @@ from typing import Any
 from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor, addmm, random, sampled_addmm
 from sievegrad._creation import as_indices, as_tensor
+from sievegrad.autograd._check import as_sparse_gradcheck
 
 __all__ = [
     "Assembler",
     "addmm",
+    "as_sparse_gradcheck",
     "check_sparse_tensor_invariants",
     "diags",
     "eye",

@@ -14,22 +14,6 @@ Tensors with_gaps(const MaybeTensors& tensors) {
   return all;
 }
 
-/// What Python code returned, as a tensor; undefined for None.
-Tensor returned_tensor(py::handle result, const char* what) {
-  Tensor tensor;
-  if (!result.is_none() && !load(result, tensor)) {
-    throw py::type_error(std::string(what) + " returned " + Py_TYPE(result.ptr())->tp_name +
-                         ", but must return a Tensor or None.");
-  }
-  return tensor;
-}
-
-Tensors returned_tensors(const py::object& results, const char* what) {
-  Tensors tensors;
-  for (const py::handle result : results) tensors.push_back(returned_tensor(result, what));
-  return tensors;
-}
-
 py::cpp_function register_hook(X x, const py::function& hook) {
   const auto callback = std::make_shared<Callback>(hook);
   HookHandle handle = x.register_hook([callback](X gradient) {
@@ -91,27 +75,6 @@ Tensors apply_function(const std::string& name, const Tensors& inputs, const py:
   return outputs;
 }
 
-using Failure = std::tuple<Int, Shape, Int, Shape, double, double>;
-
-std::tuple<Int, std::vector<Failure>, std::string> check_gradients(const py::function& function,
-                                                                   const Tensors& inputs,
-                                                                   bool second_order, double eps,
-                                                                   double atol, double rtol,
-                                                                   bool raise_exception) {
-  const autograd::GradcheckReport report =
-      (second_order ? autograd::gradgradcheck : autograd::gradcheck)(
-          [&](const Tensors& arguments) {
-            return returned_tensors(function(arguments), "the function");
-          },
-          inputs, {eps, atol, rtol, raise_exception});
-  std::vector<Failure> failures;
-  for (const autograd::GradcheckFailure& at : report.failures) {
-    failures.emplace_back(at.input, at.index, at.output, at.output_index, at.analytical,
-                          at.numerical);
-  }
-  return {report.checked, failures, to_string(report)};
-}
-
 void bind_leaves(Binder& b) {
   b.property(
       "is_leaf", +[](X x) { return x.is_leaf(); }, "False for a recorded result.");
@@ -143,8 +106,6 @@ void bind_autograd(Binder& b) {
   b.function("_register_hook", register_hook, "", "tensor"_a, "hook"_a);
   b.function("_apply_function", apply_function, "", "name"_a, "inputs"_a, "forward"_a,
              "backward"_a);
-  b.function("_gradcheck", check_gradients, "", "function"_a, "inputs"_a, "second_order"_a, "eps"_a,
-             "atol"_a, "rtol"_a, "raise_exception"_a);
   b.function(
       "_backward",
       [](const Tensors& outputs, const MaybeTensors& seeds, std::optional<bool> retain,

@@ -35,6 +35,21 @@ void Callback::held_by_last_hook_of(const Tensor& x) {
 
 void Callback::held_by_origin_of(const Tensor& x) { held_by(edge_of(raw_values(x)).node.get()); }
 
+Tensor returned_tensor(py::handle result, const char* what) {
+  Tensor tensor;
+  if (!result.is_none() && !load(result, tensor)) {
+    throw py::type_error(std::string(what) + " returned " + Py_TYPE(result.ptr())->tp_name +
+                         ", but must return a Tensor or None.");
+  }
+  return tensor;
+}
+
+Tensors returned_tensors(const py::object& results, const char* what) {
+  Tensors tensors;
+  for (const py::handle result : results) tensors.push_back(returned_tensor(result, what));
+  return tensors;
+}
+
 int visit_owned_callbacks(const Tensor& x, visitproc visit, void* argument) {
   // The collector asks twice and needs the same answer, which a running thread could change.
   if (callables().empty() || !x.defined() || any_thread_is_unlocked()) return 0;

@@ -29,4 +29,8 @@ class Callback {
 /// Visits the callables in the part of the graph that nothing but `x` keeps alive.
 int visit_owned_callbacks(const Tensor& x, visitproc visit, void* argument);
 
+/// What Python code returned, as tensors; undefined for None.
+Tensor returned_tensor(py::handle result, const char* what);
+Tensors returned_tensors(const py::object& results, const char* what);
+
 }  // namespace sievegrad::python

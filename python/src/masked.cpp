@@ -63,8 +63,7 @@ void bind_masked(Binder& b) {
            "A plain tensor with zeros at the absent entries. Differentiable.");
   b.method("get_mask", unlocking(+[](X x) { return x.get_mask(); }),
            "A copy of the mask, in this layout. True means present.");
-  b.method("to_tensor", unlocking(+[](X x, Scalar value) { return x.to_tensor(value); }),
-           "A plain tensor with value at the absent entries. A sparse one takes only 0.",
+  b.method("_to_tensor", unlocking(+[](X x, Scalar value) { return x.to_tensor(value); }), "",
            "value"_a);
   b.operation("forward_fill", forward_fill,
               "Gives each absent entry the last present one before it along dim.", "dim"_a);

@@ -1,11 +1,8 @@
 #include <pybind11/stl/filesystem.h>
-#include <unistd.h>
 
 #include <bit>
-#include <iostream>
 
 #include "bindings.h"
-#include "command_line.h"
 
 namespace sievegrad::python {
 namespace {
@@ -74,13 +71,6 @@ void bind_runtime(Binder& b) {
       "blocksize"_a = py::none());
   b.function(
       "_canonical_device", [](const std::string& name) { return to_string(Device(name)); }, "");
-  b.function(
-      "_run_command",
-      [](const std::vector<std::string>& arguments) {
-        const Unlocked unlocked;
-        return cli::run(arguments, {std::cout, std::cerr, isatty(STDERR_FILENO) != 0});
-      },
-      "");
 }
 
 }  // namespace sievegrad::python

@@ -1,3 +1,6 @@
+#include <gmock/gmock.h>
+#include <sievegrad/gtest.h>
+
 #include "support/checks.h"
 
 namespace sievegrad::test {
@@ -50,10 +53,114 @@ TEST(Gradcheck, SecondOrderCatchesWhatFirstOrderCannot) {
 
 TEST(Gradcheck, NothingToCheckIsNeverAPass) {
   const auto same = [](In in) { return in; };
+  const Tensor x = leaf({1});
   EXPECT_REFUSES(ValueError, "nothing to check", gradcheck(same, {real({1})}));
-  EXPECT_REFUSES(DTypeError, "Use float64", gradcheck(same, {ones(1, {.requires_grad = true})}));
-  EXPECT_REFUSES(ValueError, "above the limit",
-                 gradcheck(same, {ones(10'000, on_device()).requires_grad_()}));
+  for (const bool fast : {false, true}) {
+    EXPECT_REFUSES(ValueError, "not finite",
+                   gradcheck([](In in) { return Tensors{log(-in[0])}; }, {x}, {.fast_mode = fast}));
+  }
+  const auto closure = [&](In) { return Tensors{x * 2}; };
+  EXPECT_REFUSES(ValueError, "uses input 0 itself", gradcheck(closure, {x}));
+  EXPECT_REFUSES(ValueError, "nothing to check", gradgradcheck(closure, {x}));
+  EXPECT_REFUSES(DTypeError, "Use float64", gradcheck(same, {ones(1, {float16, cpu, true})}));
+  EXPECT_REFUSES(
+      ValueError, "above the limit",
+      gradcheck(same, {ones(10'000, on_device()).requires_grad_()}, {.fast_mode = false}));
+}
+
+TEST(Gradcheck, TellsAKinkFromAFault) {
+  const Tensor a = real({{1, 2}, {2, 0}})
+                       .sparse_mask(ones({2, 2}, on_device()).to_sparse_csr())
+                       .requires_grad_();
+  EXPECT_EQ(gradcheck([](In in) { return Tensors{relu(in[0])}; }, {a}).kinks, 1);
+  EXPECT_EQ(gradcheck([](In in) { return Tensors{amax(in[0])}; }, {leaf({3, 3, 3})}).kinks, 3);
+  const Function too_steep{.forward = [](Context&, In in) { return Tensors{relu(in[0])}; },
+                           .backward =
+                               [&](const Context&, In grads) {
+                                 return Tensors{grads[0] * real({{1, 1}, {1, 2}})};
+                               }};
+  for (const bool fast : {false, true}) {
+    const GradcheckReport report =
+        gradcheck(too_steep, {a}, {.raise_exception = false, .fast_mode = fast});
+    ASSERT_EQ(report.failures.size(), 1);
+    EXPECT_EQ(report.failures[0].index, Shape({1, 1}));
+  }
+}
+
+TEST(Gradcheck, FindsOneEntryAmongManyOfAllSizes) {
+  manual_seed(0);
+  const Tensor x =
+      (randn(20'000, on_device()) * pow(10, rand(20'000, on_device()) * 16 - 8)).requires_grad_();
+  for (const std::int64_t wrong :
+       {argmin(abs(x)).item<std::int64_t>(), argmax(abs(x)).item<std::int64_t>()}) {
+    const Function slightly_off = square_with(
+        [&](const Tensor& v) { return v * ones_like(v).index_put_({wrong}, 1.01) * 2; });
+    const GradcheckReport report = gradcheck(slightly_off, {x}, {.raise_exception = false});
+    EXPECT_TRUE(report.fast_mode);
+    ASSERT_EQ(report.failures.size(), 1);
+    EXPECT_EQ(report.failures[0].index, Shape(wrong));
+  }
+}
+
+TEST(Gradcheck, ManyKinksDoNotHideAFault) {
+  const Tensor x = remainder(arange(3000, on_device()), 2).requires_grad_();
+  const Function wrong =
+      square_with([](const Tensor& v) { return v * ones_like(v).index_put_({1001}, 1.01) * 2; });
+  const auto loss = [&](In in) { return Tensors{sum(wrong(in)[0] + relu(in[0]))}; };
+  const GradcheckReport report = gradcheck(loss, {x}, {.raise_exception = false});
+  ASSERT_EQ(report.failures.size(), 1);
+  EXPECT_EQ(report.failures[0].index, Shape(1001));
+}
+
+GradcheckFailure only_failure(const CheckedFunction& function, const Tensors& inputs) {
+  const GradcheckReport report = gradcheck(function, inputs, {.raise_exception = false});
+  EXPECT_EQ(report.failures.size(), 1);
+  return report ? GradcheckFailure() : report.failures[0];
+}
+
+TEST(Gradcheck, NoticesWritesDriftAndReadsUnderAMask) {
+  const Tensors inputs{leaf({1, 2}), real({3, 4})};
+  const GradcheckFailure write =
+      only_failure([](In in) { return Tensors{in[0] * in[1].index_put_({1}, 5)}; }, inputs);
+  EXPECT_EQ(std::tuple(write.diagnosis, write.input, write.index),
+            std::tuple(Diagnosis::ChangesInput, 1, Shape(1)));
+  EXPECT_TRUE(holds(inputs[1], {3, 4}));
+
+  double drift = 0;
+  const Function drifting = square_with([&](const Tensor& x) { return x * 2 + (drift += 1e-9); });
+  EXPECT_EQ(only_failure(drifting, {inputs[0]}).diagnosis, Diagnosis::NotRepeatable);
+  EXPECT_TRUE(gradcheck(drifting, {inputs[0]}, {.nondet_tol = 1e-6}));
+
+  const Tensor hidden = masked::masked_tensor(real({1, 2, 3, 4}), real({1, 0, 0, 0}) != 0, true);
+  const auto peeks = [](In in) { return Tensors{in[0] + 0 * in[0].data<double>()[2]}; };
+  const GradcheckFailure peek = only_failure(peeks, {hidden});
+  EXPECT_EQ(std::tuple(peek.diagnosis, peek.index),
+            std::tuple(Diagnosis::ReadsUnderMask, Shape(2)));
+}
+
+TEST(Gradcheck, RepeatsRandomNumbersAndLeavesThemAlone) {
+  const RngState before = get_rng_state();
+  EXPECT_TRUE(
+      gradgradcheck([](In in) { return Tensors{square(dropout(in[0]))}; }, {leaf({1, 2, 3})}));
+  EXPECT_EQ(get_rng_state().draws, before.draws);
+}
+
+TEST(Gradcheck, LendsItsRoundTripToAStridedChecker) {
+  const auto sizes = [](const CheckedFunction& function, In inputs) {
+    return !inputs[0].is_sparse() && function(inputs)[0].shape() == Shape(4);
+  };
+  const Tensors inputs{sparse_leaf({{1, 0}, {0, 2}})};
+  EXPECT_TRUE(sparse::as_sparse_gradcheck(sizes)([](In in) { return in; }, inputs));
+  EXPECT_FALSE(sparse::as_sparse_gradcheck(sizes, true)([](In in) { return in; }, inputs));
+}
+
+TEST(Gradcheck, HasAMatcherThatExplainsItself) {
+  const Function halved = square_with([](const Tensor& x) { return x; });
+  const auto matcher = PassesGradcheck({leaf({1, 2})});
+  EXPECT_THAT(square_with([](const Tensor& x) { return x * 2; }), matcher);
+  testing::StringMatchResultListener explanation;
+  EXPECT_FALSE(ExplainMatchResult(matcher, halved, &explanation));
+  EXPECT_THAT(explanation.str(), testing::HasSubstr("constant factor 0.5"));
 }
 
 }  // namespace

@@ -6,6 +6,9 @@ find_package(sievegrad 0.1 REQUIRED)
 find_package(Eigen3 3.4 REQUIRED)
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS unit_test_framework)
 
+add_executable(training training.cpp)
+target_link_libraries(training PRIVATE sievegrad::sievegrad Boost::unit_test_framework)
+
 add_executable(eigen_host eigen_host.cpp)
 target_link_libraries(eigen_host PRIVATE sievegrad::sievegrad Eigen3::Eigen Boost::unit_test_framework)
 target_compile_options(eigen_host PRIVATE -Wall -Wextra -Werror)

@@ -13,7 +13,9 @@ for project in examples package; do
   cmake --build "$scratch/$project/build"
 done
 "$scratch/package/build/eigen_host"
-"$scratch/prefix/bin/sievegrad" --version
+"$scratch/package/build/training"
+"$scratch/prefix/bin/sievegrad" gradcheck --plugin "$scratch"/examples/build/libgradcheck_plugin.so \
+  --op row_scale
 "$scratch/examples/build/tour" | grep -z 'values=.11, 3.*all 4 derivatives agree.*20 30'
 "$scratch/examples/build/train_sparse_mlp" "$scratch" 2>&1 | grep 'read_idx: cannot open'
 

@@ -212,3 +212,29 @@ def test_the_low_rank_example_beats_column_means(tmp_path):
     lines = subprocess.check_output([sys.executable, example, tmp_path / "t.csv"], text=True)
     means, model = (float(line.split()[-1]) for line in lines.splitlines()[-2:])
     assert "971 of 1000" in lines and model < means / 2
+
+
+def test_an_infinite_gradient_meets_no_absent_factor():
+    strided = masked_tensor(sg.tensor([[0.0, 9], [9, 4]]), sg.eye(2).bool())
+    for x in strided, strided.to_sparse():
+        weight = sg.ones(2, 1, requires_grad=True)
+        (x @ weight).sqrt().sum().backward()
+        assert weight.grad[1].item() == 1
+
+
+def test_minus_infinity_in_a_bias_excludes_without_a_mask():
+    q, v = sg.ones(2, 1), sg.tensor([[3.0], [np.nan]])
+    bias = sg.tensor([[0, -np.inf], [-np.inf, -np.inf]])
+    assert functional.scaled_dot_product_attention(q, q, v, bias=bias).tolist() == [[3], [0]]
+
+
+def test_a_checkpoint_brings_its_own_mask():
+    model = sg.nn.ParameterList([sg.nn.Parameter(masked_tensor(sg.zeros(2), sg.eye(2)[0] > 0))])
+    model.load_state_dict({"0": masked_tensor(sg.ones(2), sg.eye(2)[1] > 0)})
+    assert model[0].tolist() == [None, 1] and f"{model[0][0]}" == "--"
+
+
+def test_lists_of_masked_rows_keep_their_masks():
+    assert_like(sg.tensor(list(TWIN[0])), TWIN[0])
+    with pytest.raises(sg.Error, match="nested"):
+        sg.tensor([list(TWIN[0])])

@@ -180,3 +180,23 @@ def test_optimizers_match(name, options):
         return x.tolist()
 
     assert trained(sg) == pytest.approx(trained(torch), rel=1e-12)
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr])
+def test_our_gradcheck_finds_the_wrong_entry_of_a_pytorch_function(layout):
+    from sievegrad.torch import gradcheck
+
+    class Wrong(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.clone()
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * torch.tensor([[1, 1], [-1, 1]])
+
+    a = torch.tensor([[1.0, 0], [2, 3]]).double().to_sparse(layout=layout).requires_grad_()
+    x = torch.randn(2, 3, dtype=torch.float64, requires_grad=True)
+    assert gradcheck(lambda a, k, x: (torch.sparse.mm(a, x) ** k, a * 2), (a, 2, x))
+    (failure,) = gradcheck(lambda a: Wrong.apply(a.to_dense()), a, raise_exception=False).failures
+    assert (failure.index, failure.diagnosis) == ((1, 0), "wrong sign")

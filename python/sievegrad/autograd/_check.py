@@ -3,8 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from sievegrad import _core
+from sievegrad import _core, _errors
 from sievegrad._core import Tensor
+
+Inputs = Tensor | Sequence[Any]
+
+# PyTorch's switches: those that change nothing here, and those that need what we do not have.
+_ALWAYS_SO = {"check_undefined_grad", "check_grad_dtypes", "gen_non_contig_grad_outputs"}
+_FIXED = {
+    "check_backward_ad": True,
+    "check_rev_over_rev": True,
+    "check_batched_grad": False,
+    "check_batched_forward_grad": False,
+    "check_forward_ad": False,
+    "check_fwd_over_rev": False,
+}
 
 
 class GradcheckFailure(NamedTuple):
@@ -16,15 +29,25 @@ class GradcheckFailure(NamedTuple):
     output_index: tuple[int, ...]
     analytical: float
     numerical: float
+    diagnosis: str = ""
 
 
 class GradcheckReport:
     """True if nothing is wrong. `failures` has the worst mismatch of each input entry."""
 
-    def __init__(self, checked: int, failures: list[GradcheckFailure], summary: str) -> None:
-        self.checked = checked
-        self.failures = failures
-        self._summary = summary
+    def __init__(self, found: dict[str, Any]) -> None:
+        self.failures = [GradcheckFailure(*failure) for failure in found["failures"]]
+        self.checked: int = found["checked"]
+        self.fast_mode: bool = found["fast_mode"]
+        self.kinks: int = found["kinks"]
+        self.undecided: int = found["undecided"]
+        self.resolution: float = found["resolution"]
+        self._summary: str = found["summary"]
+        self._to_html: Callable[[str], str] = found["to_html"]
+
+    def to_html(self, title: str = "gradcheck") -> str:
+        """A self-contained page that shows the failures on each input's pattern."""
+        return self._to_html(title)
 
     def __bool__(self) -> bool:
         return not self.failures
@@ -33,48 +56,108 @@ class GradcheckReport:
         return self._summary
 
 
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, tuple | list) else [given]
+
+
+def on_tensors(
+    func: Callable[..., Any], inputs: Inputs
+) -> tuple[Callable[[list[Tensor]], list[Tensor | None]], list[Tensor]]:
+    """Other arguments and results get placeholders, so that tensors keep their positions."""
+    given = _listed(inputs)
+
+    def call(tensors: list[Tensor]) -> list[Tensor | None]:
+        pairs = zip(tensors, given, strict=True)
+        results = _listed(func(*(t if isinstance(x, Tensor) else x for t, x in pairs)))
+        return [result if isinstance(result, Tensor) else None for result in results]
+
+    return call, [x if isinstance(x, Tensor) else _core.zeros(0) for x in given]
+
+
 def _check(
-    func: Callable[..., Any], inputs: Tensor | Sequence[Any], second_order: bool, *settings: Any
+    name: str, arguments: tuple[Any, ...], raise_exception: bool, switches: dict[str, bool]
 ) -> GradcheckReport:
-    given = [inputs] if isinstance(inputs, Tensor) else list(inputs)
-
-    def on_tensors(tensors: list[Tensor]) -> list[Tensor]:
-        results = func(
-            *(t if isinstance(x, Tensor) else x for t, x in zip(tensors, given, strict=True))
-        )
-        results = results if isinstance(results, tuple | list) else [results]
-        return [result for result in results if isinstance(result, Tensor)]
-
-    # Other arguments get a placeholder, so that inputs keep their positions in the report.
-    tensors = [x if isinstance(x, Tensor) else _core.zeros(0) for x in given]
-    checked, failures, summary = _core._gradcheck(on_tensors, tensors, second_order, *settings)
-    return GradcheckReport(checked, [GradcheckFailure(*failure) for failure in failures], summary)
+    __tracebackhide__ = True  # pytest then shows the caller's line.
+    for switch, value in switches.items():
+        if switch not in _ALWAYS_SO and switch not in _FIXED:
+            raise TypeError(f"{name}: there is no argument '{switch}'.")
+        if value != _FIXED.get(switch, value):
+            raise _errors.ValueError(f"{name}: only backward is checked. Drop {switch}={value}.")
+    report = GradcheckReport(_core._gradcheck(*arguments))
+    if not report and raise_exception:
+        error = _errors.GradcheckError(f"{name}: {report}")
+        error.report = report
+        raise error
+    return report
 
 
 def gradcheck(
     func: Callable[..., Any],
-    inputs: Tensor | Sequence[Any],
+    inputs: Inputs,
     *,
-    eps: float = 1e-6,
-    atol: float = 1e-5,
-    rtol: float = 1e-3,
+    eps: float | None = None,
+    atol: float = 0.0,
+    rtol: float | None = None,
     raise_exception: bool = True,
+    masked: bool = True,
+    fast_mode: bool | None = None,
+    nondet_tol: float = 0.0,
+    seed: int = 0,
+    **switches: bool,
 ) -> GradcheckReport:
-    """Checks |backward - (f(x + eps) - f(x - eps)) / (2 eps)| <= atol + rtol |numerical|.
+    """Checks |backward - finite differences| <= atol + rtol |differences| + rounding error.
 
-    It covers every stored entry of each float64 input that requires grad, in any layout.
+    It covers the stored entries of each input that requires grad, in any layout, or with
+    `masked=False` every position. `fast_mode` probes and bisects; by default the size decides.
     """
-    return _check(func, inputs, False, eps, atol, rtol, raise_exception)
+    __tracebackhide__ = True
+    settings = eps, atol, rtol, masked, fast_mode, nondet_tol, seed
+    return _check(
+        "gradcheck", (*on_tensors(func, inputs), None, *settings), raise_exception, switches
+    )
 
 
 def gradgradcheck(
     func: Callable[..., Any],
-    inputs: Tensor | Sequence[Any],
+    inputs: Inputs,
+    grad_outputs: Tensor | Sequence[Tensor] | None = None,
     *,
-    eps: float = 1e-6,
-    atol: float = 1e-5,
-    rtol: float = 1e-3,
+    eps: float | None = None,
+    atol: float = 0.0,
+    rtol: float | None = None,
     raise_exception: bool = True,
+    masked: bool = True,
+    fast_mode: bool | None = None,
+    nondet_tol: float = 0.0,
+    seed: int = 0,
+    **switches: bool,
 ) -> GradcheckReport:
-    """`gradcheck` of the function's gradient."""
-    return _check(func, inputs, True, eps, atol, rtol, raise_exception)
+    """`gradcheck` of the function's gradient, whose inputs are `inputs` and then `grad_outputs`."""
+    __tracebackhide__ = True
+    weights = [] if grad_outputs is None else _listed(grad_outputs)
+    settings = weights, eps, atol, rtol, masked, fast_mode, nondet_tol, seed
+    return _check(
+        "gradgradcheck", (*on_tensors(func, inputs), *settings), raise_exception, switches
+    )
+
+
+def as_sparse_gradcheck(gradcheck: Callable[..., Any]) -> Callable[..., Any]:
+    """A checker for every layout, from one for strided tensors, which sees vectors of entries.
+
+    As in PyTorch, unstored positions are checked too unless it is called with `masked=True`.
+    """
+
+    def check(
+        func: Callable[..., Any], inputs: Inputs, *, masked: bool = False, **options: Any
+    ) -> Any:
+        __tracebackhide__ = True
+        strided: Any
+        strided, vectors = _core._strided_form(*on_tensors(func, inputs), masked)
+
+        def call(*given: Tensor) -> Any:
+            results = strided(given)
+            return results[0] if len(results) == 1 else tuple(results)
+
+        return gradcheck(call, tuple(vectors), **options)
+
+    return check

@@ -277,7 +277,7 @@ class Module:
             copies.append((tensor, given.detach().to(tensor, copy=True)))
         with no_grad():
             for tensor, copy in copies:
-                if tensor.is_sparse:
+                if tensor.is_sparse or tensor.is_masked or copy.is_masked:
                     tensor.data = copy
                 else:
                     tensor.copy_(copy)

@@ -102,7 +102,7 @@ TEST_P(Operation, PassesGradcheckToSecondOrder) {
       return;
     for (const auto check : {autograd::gradcheck, autograd::gradgradcheck}) {
       const auto report = check(function, leaves, {.rtol = 1e-5, .raise_exception = false});
-      EXPECT_TRUE(report) << to_string(report);
+      EXPECT_TRUE(report && report.undecided == 0) << to_string(report);
     }
     ++checked;
   });

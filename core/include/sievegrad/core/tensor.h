@@ -95,7 +95,8 @@ class Tensor {
   Shape strides() const;
   bool is_contiguous() const;
 
-  /// The first element of a strided tensor, on its device. Writes through it are not tracked.
+  /// The first element of a strided tensor, on its device. Writes through it are not tracked, and
+  /// absent entries hold anything.
   void* data_ptr() const;
   /// The elements of a contiguous CPU tensor whose dtype is `T`'s.
   template <class T>

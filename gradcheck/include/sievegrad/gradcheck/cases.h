@@ -1,0 +1,96 @@
+#pragma once
+
+// Named checks, as `sievegrad gradcheck` runs them. To make a plugin for it, build a shared library
+// from files with cases such as this:
+//
+//     SIEVEGRAD_GRADCHECK_CASE(cube) { return {my_cube, {sievegrad::sparse::random(...)}}; }
+
+#include <sievegrad/gradcheck/gradcheck.h>
+
+#include <filesystem>
+
+#pragma GCC visibility push(default)
+namespace sievegrad::autograd {
+
+struct GradcheckCase {
+  CheckedFunction function;
+  Tensors inputs;
+  GradcheckOptions options{};
+};
+
+struct NamedCase {
+  std::string name;
+  /// Gets the user's matrix, as float64 COO, or an undefined tensor.
+  std::function<GradcheckCase(const Tensor& matrix)> make;
+  /// Where it runs by default, and can run at all. Empty: as it is made, and in any layout on
+  /// request.
+  std::vector<std::string> layouts{};
+};
+
+/// "strided", "coo", "csr", "csc", "bsr", "bsc", "masked" and "masked-csr".
+const std::vector<std::string>& gradcheck_layouts();
+
+struct CasePlan {
+  std::vector<std::string> names{};  ///< Empty for all.
+  /// For the first input, and the other sparse ones. Empty for each case's own.
+  std::vector<std::string> layouts{};
+  std::optional<std::filesystem::path> matrix{};
+  bool second_order = false;  ///< As well as the first.
+  std::optional<bool> fast_mode{};
+  std::uint64_t seed = 0;
+  Device device{};
+  int threads = 0;  ///< 0 leaves them as they are.
+  bool wants_pictures = false;
+};
+
+/// Holds no tensors, so that it can come from a plugin with another copy of the library.
+struct CaseOutcome {
+  std::string name;
+  std::string layout;
+  int order = 1;
+  bool passed = false;
+  std::string summary{};  ///< The report, or the error that was thrown.
+  std::vector<GradcheckFailure> failures{};
+  std::string html{};
+};
+
+/// Throws for a plan that names what does not exist, or that leaves nothing to run.
+std::vector<CaseOutcome> run_cases(const std::vector<NamedCase>& cases, const CasePlan& plan);
+
+/// One self-contained page for them all.
+std::string to_html(const std::vector<CaseOutcome>& outcomes);
+
+/// A case whose first input gives way to the user's matrix.
+NamedCase named_case(std::string name, std::function<GradcheckCase()> make);
+
+}  // namespace sievegrad::autograd
+#pragma GCC visibility pop
+
+namespace sievegrad::detail {
+
+/// What the command finds in a plugin.
+struct Plugin {
+  /// Changes whenever the types above do.
+  int revision = 1;
+  std::vector<autograd::NamedCase> cases{};
+  decltype(&autograd::run_cases) run = autograd::run_cases;
+};
+
+[[gnu::visibility("hidden")]] inline Plugin& this_plugin() {
+  static Plugin plugin;
+  return plugin;
+}
+
+}  // namespace sievegrad::detail
+
+extern "C" [[gnu::visibility("default")]] inline const void* sievegrad_gradcheck_plugin() {
+  return &sievegrad::detail::this_plugin();
+}
+
+#define SIEVEGRAD_GRADCHECK_CASE(name)                                       \
+  static ::sievegrad::autograd::GradcheckCase sievegrad_make_##name();       \
+  [[gnu::used]] static const auto sievegrad_keep_##name =                    \
+      (::sievegrad::detail::this_plugin().cases.push_back(                   \
+           ::sievegrad::autograd::named_case(#name, sievegrad_make_##name)), \
+       &sievegrad_gradcheck_plugin);                                         \
+  static ::sievegrad::autograd::GradcheckCase sievegrad_make_##name()

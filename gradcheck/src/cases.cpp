@@ -1,0 +1,143 @@
+#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/gradcheck/cases.h>
+#include <sievegrad/io/matrix.h>
+#include <sievegrad/kernels/generator.h>
+#include <sievegrad/kernels/runtime.h>
+#include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/masked.h>
+
+#include "page.h"
+
+namespace sievegrad::autograd {
+namespace {
+
+using detail::fail;
+using Names = std::vector<std::string>;
+
+bool lists(const Names& names, const std::string& name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+std::string layout_name(const Tensor& x) {
+  const std::string name =
+      x.is_sparse() ? to_string(x.layout()).substr(std::size("sparse")) : "strided";
+  return !x.is_masked() ? name : x.is_sparse() ? "masked-" + name : "masked";
+}
+
+/// The masked layouts hide what a sparse `x` does not store, and every fifth entry of the rest.
+Tensor in_layout(const Tensor& x, const std::string& name) {
+  if (name == layout_name(x)) return x;
+  if (name.starts_with("masked")) {
+    const Tensor kept = remainder(arange(x.nnz(), {.device = x.device()}), 5) != 4;
+    const Tensor hidden = masked::masked_tensor(x, x.with_values(kept));
+    return name == "masked" ? hidden.to_dense() : hidden.to_sparse_csr();
+  }
+  const Tensor plain = x.get_data();
+  if (name == "strided") return plain.to_dense();
+  if (name == "coo") return plain.to_sparse_coo();
+  if (name == "csr" || name == "csc")
+    return plain.to_sparse(name == "csr" ? sparse_csr : sparse_csc);
+  const Shape block{x.size(-2) % 2 == 0 ? 2 : 1, x.size(-1) % 2 == 0 ? 2 : 1};
+  return plain.to_sparse(name == "bsr" ? sparse_bsr : sparse_bsc, {block, 0});
+}
+
+/// An empty name stands for the layout in which the case is made.
+Names layouts_for(const NamedCase& entry, const CasePlan& plan, const Tensor& matrix) {
+  if (entry.layouts.empty()) return plan.layouts.empty() ? Names{""} : plan.layouts;
+  // A large matrix is made dense only on request.
+  constexpr std::int64_t most_dense = 1 << 22;
+  const bool is_large = matrix.defined() && matrix.numel() > std::max(most_dense, 4 * matrix.nnz());
+  Names layouts = entry.layouts;
+  std::erase_if(layouts, [&](const std::string& name) {
+    return plan.layouts.empty() ? is_large && (name == "strided" || name == "masked")
+                                : !lists(plan.layouts, name);
+  });
+  return layouts;
+}
+
+GradcheckCase prepared(const NamedCase& entry, const std::string& layout, const CasePlan& plan,
+                       const Tensor& matrix) {
+  manual_seed(plan.seed);
+  GradcheckCase made = entry.make(matrix);
+  for (Tensor& x : made.inputs) {
+    const bool converts = !layout.empty() && (&x == made.inputs.data() || x.is_sparse());
+    x = (converts ? in_layout(x.detach(), layout) : x.detach())
+            .to(plan.device)
+            .requires_grad_(x.requires_grad());
+  }
+  made.options.raise_exception = false;
+  if (plan.fast_mode) made.options.fast_mode = plan.fast_mode;
+  if (plan.seed != 0) made.options.seed = plan.seed;
+  return made;
+}
+
+CaseOutcome run_case(const NamedCase& entry, const std::string& layout, int order,
+                     const CasePlan& plan, const Tensor& matrix) {
+  CaseOutcome outcome{entry.name, layout.empty() ? "own" : layout, order};
+  try {
+    const GradcheckCase made = prepared(entry, layout, plan, matrix);
+    if (layout.empty() && !made.inputs.empty()) outcome.layout = layout_name(made.inputs[0]);
+    const GradcheckReport report = order == 1
+                                       ? gradcheck(made.function, made.inputs, made.options)
+                                       : gradgradcheck(made.function, made.inputs, made.options);
+    outcome.passed = static_cast<bool>(report);
+    outcome.summary = to_string(report);
+    outcome.failures = report.failures;
+    const bool is_worth_a_picture =
+        !report || (matrix.defined() && plan.names.size() == 1 && order == 1);
+    if (plan.wants_pictures && is_worth_a_picture) outcome.html = detail::html_pictures(report);
+  } catch (const std::exception& error) {
+    outcome.summary = error.what();
+  }
+  return outcome;
+}
+
+}  // namespace
+
+const Names& gradcheck_layouts() {
+  static const Names names{"strided", "coo", "csr", "csc", "bsr", "bsc", "masked", "masked-csr"};
+  return names;
+}
+
+NamedCase named_case(std::string name, std::function<GradcheckCase()> make) {
+  return {std::move(name), [make = std::move(make)](const Tensor& matrix) {
+            GradcheckCase made = make();
+            if (!matrix.defined() || made.inputs.empty()) return made;
+            Tensor& first = made.inputs[0];
+            first =
+                in_layout(matrix.to(first.dtype()), layout_name(first)).detach().requires_grad_();
+            return made;
+          }};
+}
+
+std::vector<CaseOutcome> run_cases(const std::vector<NamedCase>& cases, const CasePlan& plan) {
+  for (const std::string& name : plan.names) {
+    if (std::ranges::find(cases, name, &NamedCase::name) != cases.end()) continue;
+    fail<ValueError>("there is no case '{}'. See --list.", name);
+  }
+  for (const std::string& name : plan.layouts) {
+    if (!lists(gradcheck_layouts(), name)) fail<ValueError>("there is no layout '{}'.", name);
+  }
+  if (plan.threads > 0) set_num_threads(plan.threads);
+  zeros(1, {.device = plan.device});  // A missing device is bad input, and no case's failure.
+  const Tensor matrix =
+      plan.matrix ? io::read_matrix(*plan.matrix, {sparse_coo, float64}) : Tensor();
+  if (matrix.defined() && matrix.nnz() == 0)
+    fail<ValueError>("{} stores no entries, so there is nothing to check.", plan.matrix->string());
+  std::vector<CaseOutcome> outcomes;
+  for (const NamedCase& entry : cases) {
+    if (!plan.names.empty() && !lists(plan.names, entry.name)) continue;
+    for (const std::string& layout : layouts_for(entry, plan, matrix)) {
+      outcomes.push_back(run_case(entry, layout, 1, plan, matrix));
+      if (plan.second_order) outcomes.push_back(run_case(entry, layout, 2, plan, matrix));
+    }
+  }
+  if (outcomes.empty())
+    fail<ValueError>(
+        "there is nothing to check: no chosen case takes a chosen layout, or a matrix this large.");
+  return outcomes;
+}
+
+}  // namespace sievegrad::autograd

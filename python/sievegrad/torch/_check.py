@@ -1,0 +1,58 @@
+"""Our checker on PyTorch's functions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+import sievegrad as sg
+
+
+def _ours(t: torch.Tensor) -> sg.Tensor:
+    return sg.from_torch(t).clone()
+
+
+def gradcheck(
+    func: Callable[..., Any], inputs: torch.Tensor | Sequence[Any], **options: Any
+) -> sg.autograd.GradcheckReport:
+    """`sievegrad.autograd.gradcheck`, with its options, of a function of PyTorch's tensors.
+
+    Gradients may come in any layout, and count at their input's stored entries.
+    """
+    __tracebackhide__ = True
+    given = [inputs] if isinstance(inputs, torch.Tensor) else list(inputs)
+
+    class InPyTorch(sg.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, *arguments: Any) -> Any:
+            ctx.leaves = [
+                x.to_torch().requires_grad_(t.requires_grad) if isinstance(t, torch.Tensor) else t
+                for x, t in zip(arguments, given, strict=True)
+            ]
+            with torch.enable_grad():  # type: ignore[no-untyped-call,unused-ignore]
+                results = func(*ctx.leaves)
+            results = results if isinstance(results, tuple | list) else [results]
+            ctx.results = [y for y in results if isinstance(y, torch.Tensor)]
+            return tuple(map(_ours, ctx.results))
+
+        @staticmethod
+        def backward(ctx: Any, *seeds: sg.Tensor) -> Any:
+            pairs = zip(ctx.results, seeds, strict=True)
+            tracked = [(y, seed.to_torch()) for y, seed in pairs if y.requires_grad]
+            wanted = [i for i, x in enumerate(ctx.leaves) if getattr(x, "requires_grad", False)]
+            grads: list[sg.Tensor | None] = [None] * len(given)
+            if tracked:
+                outputs, weights = zip(*tracked, strict=True)
+                leaves = [ctx.leaves[i] for i in wanted]
+                found = torch.autograd.grad(
+                    outputs, leaves, weights, retain_graph=True, allow_unused=True
+                )
+                for i, grad in zip(wanted, found, strict=True):
+                    grads[i] = None if grad is None else _ours(grad)
+            return tuple(grads)
+
+    ours = [
+        _ours(t).requires_grad_(t.requires_grad) if isinstance(t, torch.Tensor) else None
+        for t in given
+    ]
+    return sg.autograd.gradcheck(InPyTorch.apply, ours, **options)
