@@ -52,3 +52,7 @@ if(NOT SIEVEGRAD_SANITIZE)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check_installed.sh
                                 ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 endif()
+
+# Never built: it tells clang-tidy how the sources of that separate project compile.
+add_library(package_sources OBJECT EXCLUDE_FROM_ALL package/eigen_host.cpp package/training.cpp)
+target_link_libraries(package_sources PRIVATE sievegrad Eigen3::Eigen)

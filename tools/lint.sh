@@ -21,6 +21,4 @@ files '*.h' '*.cpp' '*.cu' '*.cuh' | xargs clang-format-14 --dry-run --Werror
 
 cmake --preset release -B build/lint -DSIEVEGRAD_TESTS=ON -DSIEVEGRAD_BENCH=ON \
   -DSIEVEGRAD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python" >/dev/null
-# tests/package is a project of its own, so the build does not say where it finds Eigen.
-files '*.cpp' | xargs -P "$(nproc)" -n 4 clang-tidy-14 -p build/lint --quiet \
-  --extra-arg=-isystem/usr/include/eigen3
+files '*.cpp' | xargs -P "$(nproc)" -n 4 clang-tidy-14 -p build/lint --quiet

@@ -51,7 +51,9 @@ class Cases {
       const Tensor a = given.defined() ? given : sample_matrix();
       Tensors inputs{a.detach().requires_grad_()};
       for (const Operand operand : operands) inputs.push_back(make(operand, a).requires_grad_());
-      return autograd::GradcheckCase{[call](In in) { return Tensors{call(in)}; }, inputs};
+      // Large values saturate tanh and softmax, whose slopes are then the rounding error of 1.
+      return autograd::GradcheckCase{
+          [call](In in) { return Tensors{call(in)}; }, inputs, {.atol = 1e-14}};
     };
     all.push_back({std::move(name), build, std::move(layouts)});
   }

@@ -55,6 +55,7 @@ GraphModel make_gat(const Graph& graph, std::vector<std::int64_t> widths) {
   if (widths.empty()) widths = {8};
   const Device device = graph.features.device();
   std::vector<AttentionLayer> layers;
+  layers.reserve(widths.size() + 1);
   Int inputs = graph.features.size(1);
   for (const Int width : widths) {
     layers.emplace_back(std::exchange(inputs, heads * width), heads, width, device);

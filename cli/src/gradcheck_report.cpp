@@ -26,6 +26,12 @@ std::vector<std::string> in_first_order(const std::vector<CaseOutcome>& outcomes
   return distinct;
 }
 
+std::int64_t undecided_in(const std::vector<CaseOutcome>& outcomes) {
+  std::int64_t total = 0;
+  for (const CaseOutcome& outcome : outcomes) total += outcome.undecided;
+  return total;
+}
+
 std::string table_of(const std::vector<CaseOutcome>& outcomes) {
   std::map<std::pair<std::string, std::string>, bool> failed;
   std::size_t width = 0;
@@ -64,6 +70,10 @@ std::string as_text(const std::vector<CaseOutcome>& outcomes) {
                         outcome.summary);
   }
   const auto passed = std::ranges::count_if(outcomes, &CaseOutcome::passed);
+  if (const std::int64_t undecided = undecided_in(outcomes); undecided > 0 && !is_one_case) {
+    text +=
+        fmt::format("{} entries could not be judged; --op or --report says where.\n", undecided);
+  }
   return text + fmt::format("{} passed, {} failed", passed, std::ssize(outcomes) - passed);
 }
 
@@ -85,8 +95,10 @@ std::string as_json(const std::vector<CaseOutcome>& outcomes) {
     }
   }
   const auto passed = std::ranges::count_if(outcomes, &CaseOutcome::passed);
-  return dumped(
-      {{"passed", passed}, {"failed", std::ssize(outcomes) - passed}, {"failures", failures}});
+  return dumped({{"passed", passed},
+                 {"failed", std::ssize(outcomes) - passed},
+                 {"undecided", undecided_in(outcomes)},
+                 {"failures", failures}});
 }
 
 std::string list_of(const std::vector<autograd::NamedCase>& cases, bool as_object) {

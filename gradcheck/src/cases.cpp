@@ -26,9 +26,23 @@ std::string layout_name(const Tensor& x) {
   return !x.is_masked() ? name : x.is_sparse() ? "masked-" + name : "masked";
 }
 
+/// A plan that does not suit a case, as opposed to a case that fails.
+struct Unsuitable : ValueError {
+  using ValueError::ValueError;
+};
+
+/// The first input that requires grad, or null.
+Tensor* subject_of(GradcheckCase& made) {
+  const auto found = std::ranges::find_if(made.inputs, &Tensor::requires_grad);
+  return found == made.inputs.end() ? nullptr : &*found;
+}
+
 /// The masked layouts hide what a sparse `x` does not store, and every fifth entry of the rest.
 Tensor in_layout(const Tensor& x, const std::string& name) {
   if (name == layout_name(x)) return x;
+  if (x.dim() < 2 && name != "strided" && name != "coo" && name != "masked") {
+    fail<Unsuitable>("an input of shape {} cannot have the layout {}.", x.shape(), name);
+  }
   if (name.starts_with("masked")) {
     const Tensor kept = remainder(arange(x.nnz(), {.device = x.device()}), 5) != 4;
     const Tensor hidden = masked::masked_tensor(x, x.with_values(kept));
@@ -61,8 +75,9 @@ GradcheckCase prepared(const NamedCase& entry, const std::string& layout, const 
                        const Tensor& matrix) {
   manual_seed(plan.seed);
   GradcheckCase made = entry.make(matrix);
+  const Tensor* subject = subject_of(made);
   for (Tensor& x : made.inputs) {
-    const bool converts = !layout.empty() && (&x == made.inputs.data() || x.is_sparse());
+    const bool converts = !layout.empty() && (&x == subject || x.is_sparse());
     x = (converts ? in_layout(x.detach(), layout) : x.detach())
             .to(plan.device)
             .requires_grad_(x.requires_grad());
@@ -77,17 +92,21 @@ CaseOutcome run_case(const NamedCase& entry, const std::string& layout, int orde
                      const CasePlan& plan, const Tensor& matrix) {
   CaseOutcome outcome{entry.name, layout.empty() ? "own" : layout, order};
   try {
-    const GradcheckCase made = prepared(entry, layout, plan, matrix);
-    if (layout.empty() && !made.inputs.empty()) outcome.layout = layout_name(made.inputs[0]);
+    GradcheckCase made = prepared(entry, layout, plan, matrix);
+    if (layout.empty() && subject_of(made) != nullptr)
+      outcome.layout = layout_name(*subject_of(made));
     const GradcheckReport report = order == 1
                                        ? gradcheck(made.function, made.inputs, made.options)
                                        : gradgradcheck(made.function, made.inputs, made.options);
     outcome.passed = static_cast<bool>(report);
     outcome.summary = to_string(report);
     outcome.failures = report.failures;
+    outcome.undecided = report.undecided;
     const bool is_worth_a_picture =
         !report || (matrix.defined() && plan.names.size() == 1 && order == 1);
     if (plan.wants_pictures && is_worth_a_picture) outcome.html = detail::html_pictures(report);
+  } catch (const Unsuitable&) {
+    throw;
   } catch (const std::exception& error) {
     outcome.summary = error.what();
   }
@@ -104,8 +123,8 @@ const Names& gradcheck_layouts() {
 NamedCase named_case(std::string name, std::function<GradcheckCase()> make) {
   return {std::move(name), [make = std::move(make)](const Tensor& matrix) {
             GradcheckCase made = make();
-            if (!matrix.defined() || made.inputs.empty()) return made;
-            Tensor& first = made.inputs[0];
+            if (!matrix.defined() || subject_of(made) == nullptr) return made;
+            Tensor& first = *subject_of(made);
             first =
                 in_layout(matrix.to(first.dtype()), layout_name(first)).detach().requires_grad_();
             return made;

@@ -38,9 +38,9 @@ class Doctor {
   }
 
  private:
-  bool near(double a, double b) const {
-    return std::abs(a - b) <= f_.tolerances().rtol / 10 * std::abs(b);
-  }
+  /// Differences in float32 are good to a few percent.
+  double closeness() const { return std::max(1e-4, 1e6 * f_.tolerances().unit); }
+  bool near(double a, double b) const { return std::abs(a - b) <= closeness() * std::abs(b); }
 
   /// The variable at the transposed position, or -1 if that is not stored.
   Int mirror_of(Int variable) const {
@@ -73,7 +73,11 @@ class Doctor {
       const auto own = std::span(row).subspan(place_.first, place_.slot.entries.size());
       const auto closest =
           std::ranges::min_element(own, {}, [&](double x) { return std::abs(x - m.numerical); });
-      if (is_misplaced(m, row, place_.first + (closest - own.begin()))) {
+      // Among many values, some are close by chance.
+      const auto rivals = std::ranges::count_if(own, [&](double x) {
+        return std::abs(x - m.numerical) <= 10 * closeness() * std::abs(x);
+      });
+      if (rivals <= 2 && is_misplaced(m, row, place_.first + (closest - own.begin()))) {
         ++elsewhere;
       } else if (mirror >= 0) {
         return Diagnosis::None;  // Without a mirror, a transposed value had nowhere to go.

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kinks.h"
+
 namespace sievegrad::detail {
 namespace {
 
@@ -22,13 +24,9 @@ Numbers ladder(const FlatFunction& f, Int variable) {
   // Where they lie far apart, those near the variable's own size must not be stepped over.
   for (const double factor : {0.13, 1.3, 13.0}) steps.push_back(factor * eps * f.scale(variable));
   std::ranges::sort(steps);
-  const auto close = std::ranges::unique(steps, [](double a, double b) { return b < 3 * a; });
-  steps.erase(close.begin(), close.end());
+  steps.erase(std::unique(steps.begin(), steps.end(), [](double a, double b) { return b < 3 * a; }),
+              steps.end());
   return steps;
-}
-
-double allowance(const Tolerances& tolerances, double numerical) {
-  return tolerances.atol + tolerances.rtol * std::abs(numerical);
 }
 
 /// Drops the claims that these differences bear out. Rounding excuses no more than is negligible
@@ -45,74 +43,42 @@ void settle(const FlatFunction& f, const Differences& slopes, double largest,
   });
 }
 
-/// Whether the claim lies between the slopes at points close by. Where three or more terms tie,
-/// moving one variable does not show every side of the kink.
-bool lies_between_sides(const FlatFunction& f, Int variable, const Claim& claim, double numerical) {
-  constexpr int fewest_points = 6;
-  constexpr int most_points = 24;
-  const auto step_of = [&](Int j) { return f.tolerances().eps * f.scale(j); };
-  const double step = step_of(variable);
-  const double margin = allowance(f.tolerances(), numerical) + 2 * f.noise()[claim.output] / step;
-  // In steps: far enough for a tie between terms of unlike size, and at most a percent.
-  const double distance = std::clamp(0.01 / f.tolerances().eps, 6.0, 100.0);
-  std::mt19937_64 random;
-  const Differences here(f, variable, step);
-  double low = std::fmin(here.left[claim.output], here.right[claim.output]);
-  double high = std::fmax(here.left[claim.output], here.right[claim.output]);
-  for (int point = 0; point < most_points; ++point) {
-    if (point >= fewest_points && high - low <= 4 * margin) return false;
-    Numbers x = f.point();
-    for (Int j = 0; j < std::ssize(x); ++j) {
-      const double weight = random_weight(random);
-      // The first four break ties by position, as operations do, above and below any unstored
-      // zeros.
-      const double order = j == variable ? 0 : (j < variable) == (point % 2 == 0) ? -1 : 1;
-      const double side = point < 4 ? order * std::abs(weight) + (point < 2 ? 1.5 : -1.5)
-                          : j == variable && point % 2 == 0 ? 0
-                                                            : weight;
-      x[j] = f.moved(j, distance * side * step_of(j));
-    }
-    const double centre = x[variable] - f.point()[variable];
-    const double above = x[variable] = f.moved(variable, centre + step);
-    const double upper = f.at(x)[claim.output];
-    const double below = x[variable] = f.moved(variable, centre - step);
-    const double slope = (upper - f.at(x)[claim.output]) / (above - below);
-    low = std::fmin(low, slope);
-    high = std::fmax(high, slope);
-    // A smooth function's slope moves by far less than its own size over so short a way.
-    const bool jumps = high - low > 4 * margin && high - low > 0.1 * std::max(high, -low);
-    if (jumps && claim.slope >= low - margin && claim.slope <= high + margin) return true;
-  }
-  return false;
-}
-
 /// For a claim that no step bore out: the verdict of the two neighbouring steps that agree best.
 std::pair<Verdict, double> weigh(const FlatFunction& f, const Claim& claim,
-                                 const std::vector<Differences>& rungs) {
+                                 const std::vector<Differences>& rungs, double size,
+                                 double matters_from) {
   const Int i = claim.output;
   const Differences* best = nullptr;
   double doubt = HUGE_VAL;
+  double least_doubt = 0;
   for (std::size_t k = 0; k + 1 < rungs.size(); ++k) {
-    const double rounding = f.noise()[i] / rungs[k].step;
+    // The two steps are rounded too, and so differ, which matters on a curve.
+    const double bend = std::abs(rungs[k].left[i] - rungs[k].right[i]);
+    // A step that changed nothing may have been rounded away beside a term near 1.
+    const double hidden = rungs[k].central[i] == 0 ? 4 : 0;
+    const double rounding =
+        (f.noise()[i] + (bend * size + hidden) * f.tolerances().unit) / rungs[k].step;
     const double spread = std::abs(rungs[k].central[i] - rungs[k + 1].central[i]) + rounding;
-    // Steps that the function rounded away agree on zero, unless larger ones do too.
-    if (rungs[k].central[i] == 0 && rungs[k + 1].central[i] == 0 && k + 2 < rungs.size() &&
-        std::abs(rungs.back().central[i]) > f.noise()[i] / rungs.back().step &&
-        rungs[k].step < f.tolerances().eps / 10) {
-      continue;
-    }
     // A step beyond the best so far must be clearly better, since far ones can agree by chance.
     if (spread < doubt / 2) {
       doubt = spread;
+      least_doubt = rounding;
       best = &rungs[k];
     }
   }
   if (best == nullptr) return {Verdict::Undecided, 0};
   const double numerical = best->central[i];
   const double slack = allowance(f.tolerances(), numerical) + 4 * doubt;
-  if (doubt > 0.1 * std::abs(numerical) + 4 * f.noise()[i] / best->step)
-    return {Verdict::Undecided, numerical};
-  if (std::abs(claim.slope - numerical) <= slack) return {Verdict::Right, numerical};
+  if (doubt > 0.1 * std::abs(numerical) + 4 * least_doubt) return {Verdict::Undecided, numerical};
+  if (std::abs(claim.slope - numerical) <= slack) {
+    // Rounding may excuse a slope that is next to nothing, but says little of one that matters.
+    const bool matters =
+        std::abs(claim.slope) >= matters_from &&
+        std::abs(claim.slope) * size > std::max(8 * f.noise()[i], std::sqrt(f.tolerances().unit));
+    return {
+        matters && 4 * doubt > 0.3 * std::abs(claim.slope) ? Verdict::Undecided : Verdict::Right,
+        numerical};
+  }
   // The gap between the one-sided slopes grows with the step on a curve, and stays at a kink.
   const auto gap = [i](const Differences* rung) {
     return std::abs(rung->left[i] - rung->right[i]);
@@ -198,7 +164,7 @@ bool judge(const FlatFunction& f, Int variable, const std::vector<Claim>& claims
 
   std::vector<std::pair<Verdict, Mismatch>> weighed;
   for (const Claim& claim : open) {
-    const auto [verdict, numerical] = weigh(f, claim, rungs);
+    const auto [verdict, numerical] = weigh(f, claim, rungs, f.scale(variable), largest / 2);
     weighed.emplace_back(verdict, Mismatch{variable, claim.output, claim.slope, numerical});
   }
   std::ranges::stable_sort(weighed, std::greater(), [](const auto& entry) {
@@ -207,8 +173,7 @@ bool judge(const FlatFunction& f, Int variable, const std::vector<Claim>& claims
   Verdict worst = Verdict::Right;
   Mismatch mismatch{};
   for (auto& [verdict, entry] : weighed) {
-    if (verdict == Verdict::Wrong &&
-        lies_between_sides(f, variable, {entry.output, entry.analytical}, entry.numerical)) {
+    if (verdict == Verdict::Wrong && lies_on_a_kink(f, entry)) {
       verdict = Verdict::Kink;
     }
     worst = std::max(worst, verdict);

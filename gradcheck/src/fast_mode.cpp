@@ -13,11 +13,18 @@ namespace {
 constexpr std::size_t most_mismatches = 10;
 /// Searches in one probe that may end at an entry which turns out to be right.
 constexpr int most_false_leads = 3;
-constexpr int sampled_zeros = 4;
+
+/// What a probe's steps follow.
+enum class Steps : std::uint8_t {
+  OwnSize,
+  TypicalSize,  ///< For tiny variables, whose own steps drown in rounding.
+  Short,        ///< For large ones, in a function that bends within 1, as a sine does.
+};
 
 /// What the probes of one check have found.
 struct Search {
   std::mt19937_64 random;
+  std::vector<bool> seen;  ///< Whether a probe would have noticed the variable's gradient doubled.
   Findings findings{};
   std::set<Int> wrong{};
   double resolution = HUGE_VAL;
@@ -74,16 +81,21 @@ bool examine(const FlatFunction& f, Int variable, double step, const Numbers& we
 
 class Probe {
  public:
-  /// With `own_sizes`, steps follow each variable's size. Else tiny ones take a typical step.
-  Probe(const FlatFunction& f, bool own_sizes, Search& search)
+  Probe(const FlatFunction& f, Steps steps, Search& search)
       : f_(f),
         search_(search),
         above_(f.point()),
         below_(f.point()),
-        weights_(output_weights(f, own_sizes, search.random)) {
+        weights_(output_weights(f, steps != Steps::TypicalSize, search.random)) {
     for (Int j = 0; j < std::ssize(above_); ++j) {
       if (search.wrong.contains(j) || !std::isfinite(above_[j])) continue;
-      const double size = own_sizes ? f.tolerances().eps * f.scale(j) : first_step(f, j);
+      const Tolerances& tolerances = f.tolerances();
+      const double own = tolerances.eps * f.scale(j);
+      const double size =
+          steps == Steps::OwnSize ? own
+          : steps == Steps::TypicalSize
+              ? first_step(f, j)
+              : std::min(own, std::max(tolerances.eps, 64 * tolerances.unit * f.scale(j)));
       const double step = size * random_weight(search.random);
       above_[j] = f.moved(j, step);
       below_[j] = f.moved(j, -step);
@@ -113,11 +125,20 @@ class Probe {
     const double unexplained = is_clear ? bound_ : std::max(bound_, std::abs(error));
     search_.resolution =
         std::min(search_.resolution, typical_term_ == 0 ? 0 : unexplained / typical_term_);
+    for (Int j = 0; j < std::ssize(gradient_); ++j) {
+      if (std::abs(term(j)) > unexplained || (gradient_[j] == 0 && is_clear))
+        search_.seen[j] = true;
+    }
     return rough == 0 && is_clear;
   }
 
  private:
   bool has_budget() const { return !search_.is_done() && false_leads_ < most_false_leads; }
+
+  /// What backward predicts that one variable adds to the sum.
+  double term(Int j) const {
+    return std::isfinite(above_[j]) ? gradient_[j] * (above_[j] - below_[j]) : 0;
+  }
 
   /// Those that bend sharply between the two points, or are not finite there.
   Int drop_rough_outputs(const Numbers& high, const Numbers& low) {
@@ -134,15 +155,14 @@ class Probe {
 
   void set_bound(const Numbers& high, const Numbers& low) {
     Numbers terms(gradient_.size());
-    for (std::size_t j = 0; j < terms.size(); ++j)
-      terms[j] = gradient_[j] * (above_[j] - below_[j]);
+    for (Int j = 0; j < std::ssize(terms); ++j) terms[j] = term(j);
     long double noise = 0;  // Its range holds the square of any double.
     long double size = 0;
     for (std::size_t i = 0; i < weights_.size(); ++i) {
       if (weights_[i] != 0 && high[i] != low[i])
         noise += std::pow(1.0L * weights_[i] * f_.noise()[i], 2);
     }
-    for (const long double term : terms) size += term * term;
+    for (const long double each : terms) size += each * each;
     const Tolerances& tolerances = f_.tolerances();
     const double truncation = 10 * tolerances.eps * tolerances.eps + 8 * tolerances.unit;
     bound_ = static_cast<double>(2 * std::sqrt(noise) + truncation * std::sqrt(size));
@@ -154,9 +174,7 @@ class Probe {
     for (std::size_t i = 0; i < high.size(); ++i) {
       if (weights_[i] != 0) error += weights_[i] * (high[i] - low[i]);
     }
-    for (Int j = begin; j < end; ++j) {
-      if (std::isfinite(above_[j])) error -= gradient_[j] * (above_[j] - below_[j]);
-    }
+    for (Int j = begin; j < end; ++j) error -= term(j);
     return static_cast<double>(error);
   }
 
@@ -200,40 +218,70 @@ class Probe {
   int false_leads_ = 0;
 };
 
-bool probe_twice(const FlatFunction& f, Search& search) {
-  const bool first = Probe(f, true, search).run();
-  return (search.is_done() || Probe(f, false, search).run()) && first;
+/// False if no probe saw all of the Jacobian.
+bool probe(const FlatFunction& f, Search& search) {
+  const bool first = Probe(f, Steps::OwnSize, search).run();
+  if (search.is_done()) return true;
+  const bool second = Probe(f, Steps::TypicalSize, search).run();
+  return first ? second : Probe(f, Steps::Short, search).run();
 }
 
-/// Stored zeros are where kinks and special cases lie, which probes leave out.
-void examine_some_zeros(const FlatFunction& f, Search& search) {
-  std::vector<Int> zeros;
-  for (Int j = 0; j < std::ssize(f.point()); ++j) {
-    if (f.point()[j] == 0) zeros.push_back(j);
+bool has_finite(const Numbers& numbers) {
+  return std::ranges::any_of(numbers, [](double y) { return std::isfinite(y); });
+}
+
+/// Probes leave out the kinks at zeros. There, a gradient should lie between those on either side,
+/// so the zeros at which it lies furthest outside are examined.
+void examine_zeros(const FlatFunction& f, Search& search) {
+  if (std::ranges::count(f.point(), 0) == 0) return;
+  const Numbers weights = output_weights(f, false, search.random);
+  const Numbers centre = f.gradient(weights);
+  std::array<Numbers, 2> sides;
+  for (const int side : {0, 1}) {
+    Numbers x = f.point();
+    for (Int j = 0; j < std::ssize(x); ++j) {
+      if (x[j] == 0) x[j] = f.moved(j, (2 * side - 1) * first_step(f, j));
+    }
+    sides[side] =
+        has_finite(f.at(x)) ? FlatFunction(f.trip(), f.tolerances(), x).gradient(weights) : centre;
   }
-  std::vector<Int> sample;
-  std::ranges::sample(zeros, std::back_inserter(sample), sampled_zeros, search.random);
-  for (const Int j : sample)
-    examine(f, j, first_step(f, j), output_weights(f, false, search.random), search);
+  std::vector<std::pair<double, Int>> suspects;
+  for (Int j = 0; j < std::ssize(centre); ++j) {
+    const auto [low, high] = std::minmax(sides[0][j], sides[1][j]);
+    const double excess = std::max(low - centre[j], centre[j] - high);
+    if (f.point()[j] == 0 && excess > allowance(f.tolerances(), centre[j]))
+      suspects.emplace_back(excess, j);
+  }
+  std::ranges::sort(suspects, std::greater());
+  int false_leads = 0;
+  for (const auto& [excess, j] : suspects) {
+    if (search.is_done() || false_leads == most_false_leads) return;
+    false_leads += examine(f, j, first_step(f, j), weights, search) ? 0 : 1;
+  }
 }
 
-}  // namespace
-
-Probing check_by_probes(const FlatFunction& f, std::uint64_t seed) {
-  Search search{std::mt19937_64(seed)};
-  if (probe_twice(f, search)) return {search.findings, search.resolution};
-  examine_some_zeros(f, search);
-  if (!search.wrong.empty()) return {search.findings, search.resolution};
-  // A point close by lies on none of the kinks that zeros and ties make.
+/// A point close by lies on none of the kinks that zeros and ties make.
+void probe_nearby(const FlatFunction& f, Search& search) {
   const double distance = std::min(1e3 * f.tolerances().eps, 0.05);
   Numbers nearby = f.point();
   for (Int j = 0; j < std::ssize(nearby); ++j) {
     nearby[j] = f.moved(j, distance * f.scale(j) * std::abs(random_weight(search.random)));
   }
-  if (std::ranges::any_of(f.at(nearby), [](double y) { return std::isfinite(y); })) {
-    search.resolution = HUGE_VAL;
-    probe_twice(FlatFunction(f.trip(), f.tolerances(), nearby), search);
+  if (!has_finite(f.at(nearby))) return;
+  search.resolution = HUGE_VAL;
+  probe(FlatFunction(f.trip(), f.tolerances(), nearby), search);
+}
+
+}  // namespace
+
+Probing check_by_probes(const FlatFunction& f, std::uint64_t seed) {
+  Search search{std::mt19937_64(seed), std::vector<bool>(f.point().size())};
+  if (!probe(f, search)) {
+    examine_zeros(f, search);
+    if (search.wrong.empty()) probe_nearby(f, search);
   }
+  search.findings.undecided =
+      search.wrong.empty() ? std::count(search.seen.begin(), search.seen.end(), false) : 0;
   return {search.findings, search.resolution};
 }
 

@@ -129,10 +129,12 @@ void FlatFunction::measure_noise() {
     steps[j] = point_[j] < 0 ? -std::abs(size) : std::abs(size);
   }
   std::vector<std::array<double, differences>> sums(value_.size());
+  std::vector<bool> has_moved(value_.size());
   Numbers x = point_;
   for (int t = 0; t < differences + 4; ++t) {
     for (std::size_t j = 0; j < x.size(); ++j) x[j] = point_[j] + (t + 1) * steps[j];
     const Numbers y = at(x);
+    for (std::size_t i = 0; t == 0 && i < y.size(); ++i) has_moved[i] = y[i] != value_[i];
     for (int d = std::max(t - 4, 0); d <= std::min(t, differences - 1); ++d) {
       for (std::size_t i = 0; i < y.size(); ++i)
         sums[i][d] += fourth_difference[t - d] * (y[i] - value_[i]);
@@ -141,7 +143,9 @@ void FlatFunction::measure_noise() {
   for (std::size_t i = 0; i < value_.size(); ++i) {
     const double deviation =
         std::hypot(sums[i][0], sums[i][1], sums[i][2]) / std::sqrt(differences * its_variance);
-    noise_.push_back(2 * tolerances_.unit * std::abs(value_[i]) +
+    // An output that did not move may be a difference of terms near 1, as in a saturated softmax.
+    const double size = has_moved[i] ? std::abs(value_[i]) : std::max(std::abs(value_[i]), 2.0);
+    noise_.push_back(2 * tolerances_.unit * size +
                      (std::isfinite(deviation) ? deviations * deviation : 0));
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <random>
 
 #include "round_trip.h"
@@ -14,6 +15,10 @@ struct Tolerances {
   double atol = 0;
   double rtol = 0;
 };
+
+inline double allowance(const Tolerances& tolerances, double numerical) {
+  return tolerances.atol + tolerances.rtol * std::abs(numerical);
+}
 
 /// Which slot an element of a joined vector lies in, and where.
 struct Place {

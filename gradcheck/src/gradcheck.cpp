@@ -64,11 +64,10 @@ void compare(const RoundTrip& trip, const Tolerances& tolerances, std::uint64_t 
   const auto [findings, resolution] =
       report.fast_mode ? check_by_probes(f, seed) : Probing{check_fully(f), 0};
   if (findings.mismatches.empty() &&
-      (std::isinf(resolution) ||
-       (!report.fast_mode && findings.undecided == std::ssize(f.point())))) {
+      (std::isinf(resolution) || findings.undecided == std::ssize(f.point()))) {
     fail<ValueError>(
-        "there is nothing to check: around these inputs the function is not finite, or jumps. "
-        "Choose others.");
+        "there is nothing to check: around these inputs the function is not finite, or jumps, or "
+        "rounding hides its slopes. Choose others, or use float64.");
   }
   report.checked = std::ssize(f.point()) * std::ssize(f.value());
   report.failures = diagnosed(f, findings.mismatches);

@@ -4,6 +4,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/elementwise.h>
 
 #include <cmath>
 
@@ -41,14 +42,16 @@ class Run {
   Numbers outputs() const { return joined_numbers(results_, trip_.outputs()); }
 
   /// For the variables among `tensors`.
-  Tensors gradients(const Tensors& tensors) const {
+  Tensors gradients(const Tensors& tensors, double factor = 1) const {
+    Tensors seeds;
+    for (const Tensor& seed : seeds_) seeds.push_back(seed * factor);
     Tensors leaves;
     for (const Slot& slot : trip_.variables()) leaves.push_back(tensors[slot.position]);
-    return pull_back(results_, seeds_, leaves);
+    return pull_back(results_, seeds, leaves);
   }
 
-  Numbers gradient() const {
-    Tensors grads = gradients(arguments_);
+  Numbers gradient(double factor = 1) const {
+    Tensors grads = gradients(arguments_, factor);
     for (std::size_t i = 0; i < grads.size(); ++i) {
       if (grads[i].defined()) grads[i] = trip_.variables()[i].entries.take(grads[i]);
     }
@@ -86,6 +89,22 @@ Breach differing(const Numbers& a, const Numbers& b, const std::vector<Slot>& sl
   if (of_outputs)
     return {{-1, {}, place.slot.position, index, a[k], b[k], Diagnosis::NotRepeatable}};
   return {{place.slot.position, index, -1, {}, a[k], b[k], Diagnosis::NotRepeatable}};
+}
+
+/// The Jacobian's rows come from seeds of 1, at which a backward that ignores its seed looks right.
+Breach not_proportional(const RoundTrip& trip, const Run& run, double nondet_tol) {
+  constexpr double factor = -2;  // Scaling by it rounds nothing.
+  Numbers expected = run.gradient();
+  double largest = 0;
+  for (double& slope : expected) {
+    slope *= factor;
+    if (std::isfinite(slope)) largest = std::max(largest, std::abs(slope));
+  }
+  Breach breach = differing(run.gradient(factor), expected, trip.variables(), false,
+                            1e-4 * largest + 3 * nondet_tol);
+  if (!breach || !std::isfinite(breach->analytical + breach->numerical)) return {};
+  breach->diagnosis = Diagnosis::NotProportional;
+  return breach;
 }
 
 Breach misshapen_gradient(const RoundTrip& trip, const Tensors& grads) {
@@ -172,6 +191,7 @@ Breach first_breach(const RoundTrip& trip, double nondet_tol) {
   if (const Breach breach =
           differing(run.gradient(), again.gradient(), trip.variables(), false, nondet_tol))
     return breach;
+  if (const Breach breach = not_proportional(trip, run, nondet_tol)) return breach;
   for (Int i = 0; i < std::ssize(trip.inputs()); ++i) {
     const Tensor& x = trip.inputs()[i];
     if (!x.is_masked() || !is_floating_point(x.dtype())) continue;

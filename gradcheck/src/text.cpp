@@ -22,6 +22,11 @@ std::string describe(const GradcheckFailure& at) {
     case Diagnosis::ReadsUnderMask:
       return fmt::format("{} is absent, yet changes {} from {:.9g} to {:.9g}", input,
                          at.output < 0 ? "a gradient" : output, at.numerical, at.analytical);
+    case Diagnosis::NotProportional:
+      return fmt::format(
+          "for -2 times the seed, the gradient of {} is {:.9g} and not {:.9g}. Multiply by the "
+          "incoming gradient",
+          input, at.analytical, at.numerical);
     default: break;
   }
   if (at.output < 0)
@@ -49,6 +54,7 @@ std::string to_string(Diagnosis diagnosis) {
     case Diagnosis::NotRepeatable: return "not repeatable";
     case Diagnosis::ChangesInput: return "changes its input";
     case Diagnosis::ReadsUnderMask: return "reads under a mask";
+    case Diagnosis::NotProportional: return "not proportional to its seed";
   }
   return "";
 }
@@ -66,7 +72,9 @@ std::string to_string(const GradcheckReport& report) {
       text += "\n  " + describe(report.failures[i]);
     return report.failures.size() > most_shown ? text + "\n  ..." : text;
   }
-  std::string text = fmt::format("all {} derivatives agree in {} mode", report.checked, mode);
+  std::string text = report.undecided > 0
+                         ? fmt::format("{} mode found nothing wrong", mode)
+                         : fmt::format("all {} derivatives agree in {} mode", report.checked, mode);
   if (report.fast_mode)
     text += fmt::format(", where one typical entry would show a relative error of {:.1g}",
                         report.resolution);

@@ -12,8 +12,8 @@ namespace {
 
 using namespace autograd;
 
-/// One of our errors on its way through Python code. The checker takes those as the edge of a
-/// function's domain, and lets all others through.
+/// A Python exception on its way through the checker, which takes an Error away from the point as
+/// the edge of the function's domain.
 struct PassedError : Error {
   explicit PassedError(const py::error_already_set& error) : Error(error.what()), original(error) {}
   py::error_already_set original;
@@ -25,7 +25,7 @@ CheckedFunction checked(const py::object& function) {
     try {
       return returned_tensors((*held)(arguments), "the function");
     } catch (const py::error_already_set& error) {
-      if (error.matches(package_object("_errors", "Error"))) throw PassedError(error);
+      if (error.matches(PyExc_Exception)) throw PassedError(error);
       throw;
     }
   };

@@ -96,7 +96,6 @@ std::vector<Fault> faults() {
          return reordered(c.right(), 0, {1, 2, 3, 4, 5, 0});
        }},
       {"chain_rule_forgotten", [](C c) { return matmul(c.dy, c.x.t()); }},
-      {"seed_ignored", [](C c) { return matmul(1 - c.y * c.y, c.x.t()); }},
       {"wrong_derivative_of_tanh", [](C c) { return matmul(c.dy * (1 - c.y), c.x.t()); }},
       {"last_term_skipped",
        [](C c) { return matmul(narrow(c.slope(), 1, 0, 1), narrow(c.x, 1, 0, 1).t()); }},

@@ -138,6 +138,50 @@ TEST(Gradcheck, NoticesWritesDriftAndReadsUnderAMask) {
             std::tuple(Diagnosis::ReadsUnderMask, Shape(2)));
 }
 
+TEST(Gradcheck, NoticesABackwardThatIgnoresItsSeed) {
+  const Function loss{.forward = [](Context&, In in) { return Tensors{sum(in[0])}; },
+                      .backward =
+                          [](const Context&, In) {
+                            return Tensors{real({1, 1})};
+                          }};
+  EXPECT_EQ(only_failure(loss, {leaf({1, 2})}).diagnosis, Diagnosis::NotProportional);
+}
+
+TEST(Gradcheck, ACurveFarFromZeroIsNoKink) {
+  const Function wrong = square_with([](const Tensor& x) { return x * -2; });
+  const auto shifted = [&](In in) { return wrong({in[0] - 100}); };
+  EXPECT_EQ(only_failure(shifted, {leaf({100.002})}).diagnosis, Diagnosis::WrongSign);
+}
+
+TEST(Gradcheck, SaturationAndInfinityRaiseNoAlarm) {
+  const auto loss = [](In in) { return Tensors{cross_entropy(in[0], whole({0}))}; };
+  EXPECT_TRUE(gradcheck(loss, {leaf({{34, 0}})}));
+  EXPECT_TRUE(gradcheck(loss, {real({{16, 0}}).to(float32).requires_grad_()}));
+  EXPECT_TRUE(gradcheck([](In in) { return Tensors{exp(in[0])}; }, {leaf({-INFINITY, 1})},
+                        {.fast_mode = true}));
+}
+
+TEST(Gradcheck, CountsWhatRoundingHides) {
+  const auto total = [](In in) { return Tensors{sum(square(in[0]))}; };
+  EXPECT_EQ(gradcheck(total, {leaf({1e12, 1, 2})}, {.fast_mode = true}).undecided, 2);
+}
+
+TEST(Gradcheck, FindsAFaultAtOneOfManyZeros) {
+  const Tensor x = remainder(arange(3000, on_device()), 3).requires_grad_();
+  const Tensor at_zero = zeros_like(x).index_put_({300}, 7);
+  const Function wrong{.forward =
+                           [](Context& context, In in) {
+                             context.save_for_backward(in);
+                             return Tensors{relu(in[0])};
+                           },
+                       .backward =
+                           [&](const Context& context, In grads) {
+                             const Tensor& v = context.saved_tensors()[0];
+                             return Tensors{grads[0] * where(v == 0, at_zero, v > 0)};
+                           }};
+  EXPECT_EQ(only_failure(wrong, {x}).index, Shape(300));
+}
+
 TEST(Gradcheck, RepeatsRandomNumbersAndLeavesThemAlone) {
   const RngState before = get_rng_state();
   EXPECT_TRUE(

@@ -33,6 +33,7 @@ TEST(RightFunctions, RaiseNoFalseAlarmInAThousandSeededRuns) {
     const DType dtype = random() % 4 == 0 ? float32 : float64;
     const auto make = [&](const Tensor&) {
       GradcheckCase made = entry.make(matrix);
+      made.options = {};
       for (Tensor& x : made.inputs) x = x.detach().to(dtype).requires_grad_();
       return made;
     };

@@ -42,9 +42,7 @@ BOOST_AUTO_TEST_CASE(a_custom_operation_is_checked) {
       sg::sparse::random({5, 7}, 0.3, {.dtype = sg::float64, .requires_grad = true});
   BOOST_TEST(sg::passes_gradcheck(cube(3), {a}));
   BOOST_TEST(sg::passes_gradgradcheck(cube(3), {a}));
-  const auto wrong = sg::passes_gradcheck(cube(6), {a});
+  auto wrong = sg::passes_gradcheck(cube(6), {a});
   BOOST_TEST(!wrong);
-  BOOST_TEST(
-      std::string(wrong.message().begin(), wrong.message().end()).find("constant factor 2") !=
-      std::string::npos);
+  BOOST_TEST(wrong.message().str().find("constant factor 2") != std::string::npos);
 }

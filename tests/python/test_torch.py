@@ -198,5 +198,8 @@ def test_our_gradcheck_finds_the_wrong_entry_of_a_pytorch_function(layout):
     a = torch.tensor([[1.0, 0], [2, 3]]).double().to_sparse(layout=layout).requires_grad_()
     x = torch.randn(2, 3, dtype=torch.float64, requires_grad=True)
     assert gradcheck(lambda a, k, x: (torch.sparse.mm(a, x) ** k, a * 2), (a, 2, x))
+    assert gradcheck(torch.nn.functional.dropout, x)
+    with pytest.raises(sg.Error, match="uses input 0 itself"):
+        gradcheck(lambda _: x * 2, x)
     (failure,) = gradcheck(lambda a: Wrong.apply(a.to_dense()), a, raise_exception=False).failures
     assert (failure.index, failure.diagnosis) == ((1, 0), "wrong sign")

@@ -12,6 +12,11 @@ def _ours(t: torch.Tensor) -> sg.Tensor:
     return sg.from_torch(t).clone()
 
 
+def _reaches(outputs: Sequence[torch.Tensor], seeds: Sequence[Any], x: torch.Tensor) -> bool:
+    (grad,) = torch.autograd.grad(outputs, x, seeds, retain_graph=True, allow_unused=True)
+    return grad is not None
+
+
 def gradcheck(
     func: Callable[..., Any], inputs: torch.Tensor | Sequence[Any], **options: Any
 ) -> sg.autograd.GradcheckReport:
@@ -22,6 +27,8 @@ def gradcheck(
     __tracebackhide__ = True
     given = [inputs] if isinstance(inputs, torch.Tensor) else list(inputs)
 
+    cards = {t.device.index for t in given if isinstance(t, torch.Tensor) and t.is_cuda}
+
     class InPyTorch(sg.autograd.Function):
         @staticmethod
         def forward(ctx: Any, *arguments: Any) -> Any:
@@ -29,7 +36,7 @@ def gradcheck(
                 x.to_torch().requires_grad_(t.requires_grad) if isinstance(t, torch.Tensor) else t
                 for x, t in zip(arguments, given, strict=True)
             ]
-            with torch.enable_grad():  # type: ignore[no-untyped-call,unused-ignore]
+            with torch.enable_grad(), torch.random.fork_rng(cards):  # type: ignore[no-untyped-call,unused-ignore]
                 results = func(*ctx.leaves)
             results = results if isinstance(results, tuple | list) else [results]
             ctx.results = [y for y in results if isinstance(y, torch.Tensor)]
@@ -49,6 +56,11 @@ def gradcheck(
                 )
                 for i, grad in zip(wanted, found, strict=True):
                     grads[i] = None if grad is None else _ours(grad)
+                    if grad is None and _reaches(outputs, weights, given[i]):
+                        raise sg.ValueError(
+                            f"gradcheck: the function uses input {i} itself, and not the copy "
+                            "that it is given. Compute from the arguments."
+                        )
             return tuple(grads)
 
     ours = [

@@ -32,7 +32,7 @@ const std::vector<std::string>& gradcheck_layouts();
 
 struct CasePlan {
   std::vector<std::string> names{};  ///< Empty for all.
-  /// For the first input, and the other sparse ones. Empty for each case's own.
+  /// For the first input that requires grad, and the other sparse ones. Empty for each case's own.
   std::vector<std::string> layouts{};
   std::optional<std::filesystem::path> matrix{};
   bool second_order = false;  ///< As well as the first.
@@ -52,6 +52,7 @@ struct CaseOutcome {
   std::string summary{};  ///< The report, or the error that was thrown.
   std::vector<GradcheckFailure> failures{};
   std::string html{};
+  std::int64_t undecided = 0;
 };
 
 /// Throws for a plan that names what does not exist, or that leaves nothing to run.
@@ -60,7 +61,7 @@ std::vector<CaseOutcome> run_cases(const std::vector<NamedCase>& cases, const Ca
 /// One self-contained page for them all.
 std::string to_html(const std::vector<CaseOutcome>& outcomes);
 
-/// A case whose first input gives way to the user's matrix.
+/// A case whose first input that requires grad gives way to the user's matrix.
 NamedCase named_case(std::string name, std::function<GradcheckCase()> make);
 
 }  // namespace sievegrad::autograd

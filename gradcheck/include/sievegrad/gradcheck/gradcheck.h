@@ -43,11 +43,12 @@ enum class Diagnosis : std::uint8_t {
   NotRepeatable,
   ChangesInput,
   ReadsUnderMask,
+  NotProportional,
 };
 /// Such as "wrong sign"; empty for None.
 std::string to_string(Diagnosis diagnosis);
 
-/// One wrong entry of the Jacobian. Indices are coordinates in the dense shapes. For the last three
+/// One wrong entry of the Jacobian. Indices are coordinates in the dense shapes. For the last four
 /// diagnoses, the two numbers are those that should have been equal, and `input` or `output` is -1
 /// where none is concerned.
 struct GradcheckFailure {
@@ -67,7 +68,7 @@ struct GradcheckReport {
   bool fast_mode = false;
   /// Input entries that were seen to lie on a kink, with a gradient between its two slopes.
   std::int64_t kinks = 0;
-  /// Input entries at which differences settled on no number, as at a jump or a domain's edge.
+  /// Input entries that could not be judged: at a jump or a domain's edge, or lost in rounding.
   std::int64_t undecided = 0;
   /// In fast mode, the relative error from which one entry of typical size stands out.
   double resolution = 0;
