@@ -1,4 +1,4 @@
 sievegrad_layer(linalg
   USES sievegrad_ops
-  SOURCES src/direct.cpp src/iterative.cpp src/solve.cpp)
+  SOURCES src/direct.cpp src/iterative.cpp src/solve.cpp src/triangular.cpp)
 target_link_libraries(sievegrad_linalg PRIVATE Eigen3::Eigen)

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Writes the tree, with Debian's copies of the libraries that it needs under deps/, to the given
-# archive. `make gpu-check` then needs no network: only compilers, CMake, Ninja and PyTorch.
+# archive. `make gpu-check` then needs no network: only compilers, CMake, Ninja and Python's packages.
 set -eu
 
 archive=$(realpath -m "$1")

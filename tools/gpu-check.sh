@@ -15,7 +15,8 @@ if [ -d deps ]; then
 else
   tools/install-packages.sh build test
 fi
-cmake --preset release -B $build -DSIEVEGRAD_TESTS=ON -DSIEVEGRAD_CUDA_ARCHITECTURES=native "$@"
+cmake --preset release -B $build -DSIEVEGRAD_TESTS=ON -DSIEVEGRAD_CUDA_ARCHITECTURES=native \
+  -DSIEVEGRAD_PYTHON=ON -DPython_EXECUTABLE="$(command -v "$PYTHON")" "$@"
 cmake --build $build -j "$JOBS" --target all card_tests gpu_layer_bench -- --quiet
 
 failed=
@@ -35,6 +36,7 @@ sanitize() {
 
 export SIEVEGRAD_TEST_DEVICE=cuda
 stage tests ctest --test-dir $build -j "$JOBS" -C gpu -L 'device|card' --output-on-failure
+stage python env PYTHONPATH=$build/python "$PYTHON" -m pytest -q -m device tests/python
 stage training "$PYTHON" tests/cuda/check_training.py $build/bin/sievegrad
 for tool in memcheck racecheck; do
   stage $tool-kernels sanitize $tool kernels_test '*'

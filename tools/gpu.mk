@@ -1,9 +1,11 @@
 # Checks of the CUDA module; docs/cuda.md describes them.
 
-# For `make gpu-check`: a Python that has PyTorch built for CUDA.
+# For `make gpu-check`: a Python that has pybind11, pytest, SciPy, and PyTorch built for CUDA.
 PYTHON ?= python3
 
 .PHONY: test-emulated gpu-check gpu-bundle
+
+emulator = $(CURDIR)/build/$(1)/tests/cuda/emulator/libemulated_cuda.so
 
 # $(call run_emulated,<preset>,<lane orders>,<tests to leave out>)
 define run_emulated
@@ -13,17 +15,19 @@ define run_emulated
 	for order in $(2); do \
 	  echo "The $(1) build, with lanes $$order"; \
 	  SIEVEGRAD_LANE_ORDER=$$order SIEVEGRAD_TEST_DEVICE=cuda \
-	  SIEVEGRAD_CUDA_MODULE=$(CURDIR)/build/$(1)/tests/cuda/emulator/libemulated_cuda.so \
+	  SIEVEGRAD_CUDA_MODULE=$(call emulator,$(1)) \
 	  ASAN_OPTIONS=detect_stack_use_after_return=0 GTEST_FILTER='-$(3)' \
 	  ctest --preset $(1) -j $(JOBS) -C emulated -L 'device|card|emulator' || exit; \
 	done
 endef
 
 # The slowest tests launch no kernel that the others do not, so they run in fewer orders.
-test-emulated:
+test-emulated: python
 	@tools/install-packages.sh build test emulator
 	$(call run_emulated,release,shuffled,)
 	$(call run_emulated,release,forward reversed,Table/Masked.*)
+	SIEVEGRAD_TEST_DEVICE=cuda SIEVEGRAD_CUDA_MODULE=$(call emulator,release) \
+	  $(IN_TREE) -m pytest -q -m device --ignore tests/python/test_torch.py
 	$(call run_emulated,debug,shuffled,Table/Masked.*:Table/*Gradcheck*)
 
 gpu-check:

@@ -6,7 +6,7 @@ target_sources(sievegrad_kernels PRIVATE
   attention.cpp cpu_backend.cpp elementwise.cpp gemm.cpp masked.cpp matrix.cpp moves.cpp
   parallel.cpp processor.cpp reductions.cpp row_softmax.cpp running_sums.cpp selection.cpp
   sorting.cpp sparse_by_sparse.cpp sparse_kernels.cpp
-  sparse_panels.cpp sparse_plan.cpp sparse_vectors.cpp training.cpp widening.cpp)
+  sparse_panels.cpp sparse_plan.cpp sparse_vectors.cpp training.cpp triangular.cpp widening.cpp)
 # Highway includes each file of loops again for each target, by its path from here.
 target_include_directories(sievegrad_kernels PRIVATE .)
 target_link_libraries(sievegrad_kernels PRIVATE hwy::hwy)

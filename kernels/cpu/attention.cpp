@@ -3,11 +3,11 @@
 // pulls its own terms, and the thread count cannot change a bit.
 
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/kernels/detail/fused.h>
 
+#include "fused_kernels.h"
 #include "row_strip.h"
 
-namespace sievegrad::detail::fused {
+namespace sievegrad::detail::fused::on_cpu {
 namespace {
 
 using namespace tuned;
@@ -228,4 +228,4 @@ AttentionGradients attention_backward(const Attention& job, const Array& statist
                      [&](const auto& kernel) { return kernel.backward(dy, wants_bias); });
 }
 
-}  // namespace sievegrad::detail::fused
+}  // namespace sievegrad::detail::fused::on_cpu

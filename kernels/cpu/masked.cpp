@@ -4,15 +4,15 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/host_buffer.h>
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/kernels/detail/fused.h>
 
 #include <cmath>
 
 #include "fold.h"
+#include "fused_kernels.h"
 #include "parallel.h"
 #include "simd/loops.h"
 
-namespace sievegrad::detail::fused {
+namespace sievegrad::detail::fused::on_cpu {
 namespace {
 
 using namespace tuned;
@@ -121,4 +121,4 @@ Array masked_softmax_backward(bool log, const Array& y, const Array& dy, const A
   return out;
 }
 
-}  // namespace sievegrad::detail::fused
+}  // namespace sievegrad::detail::fused::on_cpu

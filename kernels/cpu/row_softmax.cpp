@@ -1,15 +1,14 @@
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/kernels/detail/fused.h>
 
+#include "fused_kernels.h"
 #include "parallel.h"
 #include "simd/loops.h"
 
-namespace sievegrad::detail::fused {
-namespace {
+namespace sievegrad::detail::fused::on_cpu {
 
 using namespace tuned;
 
-Array run(bool log, const Structure& rows, const Array& x, const Array& dy) {
+Array row_softmax(bool log, const Structure& rows, const Array& x, const Array& dy) {
   const Array in = compute::contiguous(x);
   const Array gradient = dy.defined() ? compute::contiguous(dy) : dy;
   Array out = compute::empty(x.shape(), x.dtype(), cpu);
@@ -23,12 +22,4 @@ Array run(bool log, const Structure& rows, const Array& x, const Array& dy) {
   return out;
 }
 
-}  // namespace
-
-Array row_softmax(bool log, const Structure& rows, const Array& x) { return run(log, rows, x, {}); }
-
-Array row_softmax_backward(bool log, const Structure& rows, const Array& y, const Array& dy) {
-  return run(log, rows, y, dy);
-}
-
-}  // namespace sievegrad::detail::fused
+}  // namespace sievegrad::detail::fused::on_cpu

@@ -3,14 +3,14 @@
 
 #include <sievegrad/core/detail/host_buffer.h>
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/kernels/detail/fused.h>
 
 #include <bit>
 #include <numeric>
 
+#include "fused_kernels.h"
 #include "parallel.h"
 
-namespace sievegrad::detail::fused {
+namespace sievegrad::detail::fused::on_cpu {
 namespace {
 
 using namespace tuned;
@@ -250,4 +250,4 @@ Array contract(Factor wanted, const Structure& a, const Structure& b, const Stru
   return out;
 }
 
-}  // namespace sievegrad::detail::fused
+}  // namespace sievegrad::detail::fused::on_cpu

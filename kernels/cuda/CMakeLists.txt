@@ -12,8 +12,9 @@ target_link_libraries(sievegrad_kernels PUBLIC ${CMAKE_DL_LIBS})
 # What the module is made of. The tests build the same for their emulator.
 add_library(sievegrad_cuda_sources INTERFACE)
 target_sources(sievegrad_cuda_sources INTERFACE
-  card.cpp elementwise.cu gemm.cu module.cpp moves.cu positions.cu reductions.cu row_products.cu
-  sort_scan.cu sparse_plans.cu sparse_products.cpp tiled_products.cu training.cu)
+  attention.cu card.cpp cusparse_calls.cpp elementwise.cu gemm.cu module.cpp moves.cu positions.cu
+  reductions.cu row_products.cu softmax.cu sort_scan.cu sparse_dots.cu sparse_plans.cu
+  sparse_products.cpp tiled_products.cu training.cu)
 target_include_directories(sievegrad_cuda_sources INTERFACE
   ${PROJECT_SOURCE_DIR}/core/include ${PROJECT_SOURCE_DIR}/kernels/include)
 target_link_options(sievegrad_cuda_sources INTERFACE LINKER:--no-undefined
@@ -23,8 +24,9 @@ if(NOT SIEVEGRAD_CUDA OR SIEVEGRAD_SANITIZE)
   return()
 endif()
 find_package(CUDAToolkit 12 QUIET)
-if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::cublas)
-  message(STATUS "No CUDA toolkit, version 12 or later with cuBLAS: building for the CPU alone")
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::cublas
+   OR NOT TARGET CUDA::cusparse)
+  message(STATUS "No CUDA toolkit, 12 or later with cuBLAS and cuSPARSE: building for the CPU alone")
   return()
 endif()
 
@@ -37,7 +39,7 @@ if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)  # CMake knows that nvcc has C++20 
 endif()
 
 add_library(sievegrad_cuda MODULE)
-target_link_libraries(sievegrad_cuda PRIVATE sievegrad_cuda_sources CUDA::cublas)
+target_link_libraries(sievegrad_cuda PRIVATE sievegrad_cuda_sources CUDA::cublas CUDA::cusparse)
 set_target_properties(sievegrad_cuda PROPERTIES
   OUTPUT_NAME ${module_name} CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON CUDA_EXTENSIONS OFF
   CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})

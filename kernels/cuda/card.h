@@ -7,6 +7,7 @@
 #include "module.h"
 
 struct cublasContext;
+struct cusparseContext;
 
 namespace sievegrad::detail::gpu {
 
@@ -87,11 +88,24 @@ class Card final : public CudaCard {
   void adam_step(const AdamStep& step, const View& values, const void* grad, void* mean,
                  void* square, const std::int32_t* born) override;
 
+  void softmax_rows(const SoftmaxRows& job) override;
+  void masked_reduce(ReduceOp op, const View& in, const bool* mask, Scalar neutral,
+                     const View& out) override;
+  void attention(const AttentionRows& job, const View& y) override;
+  void attention_backward(const AttentionRows& job, const View& dy, const View& dq, const View& dk,
+                          const View& dv, void* dbias) override;
+  void product_rows(const CompressedRows& a, const CompressedRows& b, const View& offsets,
+                    const std::function<void*(Int)>& make_indices) override;
+  void sparse_dots(const CompressedRows& pattern, const SparseMatrix& u, const SparseMatrix& v,
+                   const View& out) override;
+  void solve_triangular(const SparseMatrix& a, bool upper, const View& b, const View& x) override;
+
   /// `sort`, in fewer passes, for keys that differ in their lowest `bits` bits only.
   void sort_low_bits(const View& keys, int bits, const View& sorted, const View& order);
 
  private:
   void trim_pool(const Turn& turn);
+  cusparseContext* sparse_library(const Turn& turn);
 
   int index_;
   CardLimits limits_;
@@ -100,6 +114,7 @@ class Card final : public CudaCard {
   cudaEvent_t handover_ = nullptr;
   cudaMemPool_t pool_ = nullptr;
   cublasContext* blas_ = nullptr;
+  cusparseContext* sparse_ = nullptr;
   Int allocated_ = 0;
   Int peak_ = 0;
   Int downloaded_ = 0;

@@ -79,9 +79,8 @@ struct Elements {
   DType dtype = float32;
 };
 
-/// The count of the first `size` ascending `indices` that lie below `needle`.
-__device__ inline Int count_below(Elements indices, Int size, Int needle) {
-  Int low = 0;
+/// The count of the first `size` ascending `indices` that lie below `needle`. At least `low` do.
+__device__ inline Int count_below(Elements indices, Int size, Int needle, Int low = 0) {
   while (low < size) {
     const Int middle = low + (size - low) / 2;
     if (indices.index(middle) < needle) {

@@ -21,6 +21,20 @@ struct TransposedPlan {
 };
 const TransposedPlan& transposed_plan(Card& card, const CompressedRows& pattern);
 
+/// A sparse matrix by its own rows. A transposed one goes through the cached plan, so that each
+/// output row is still summed by one owner, without atomics.
+class ByRows {
+ public:
+  ByRows(Card& card, const SparseMatrix& a, DType dtype);
+
+  CompressedRows pattern;
+  const void* values;
+  const void* sources = nullptr;  ///< Where each value came from; null if it has not moved.
+
+ private:
+  DeviceArray reordered_;
+};
+
 // row_products.cu: for any pattern. Dense matrices are in packs: row-major, with every row aligned
 // to 16 bytes and a whole number of 16 bytes wide.
 

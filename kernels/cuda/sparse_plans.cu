@@ -57,4 +57,20 @@ const TransposedPlan& transposed_plan(Card& card, const CompressedRows& pattern)
   return pattern.plans->get<TransposedPlan>(0, [&] { return transpose(card, pattern); });
 }
 
+ByRows::ByRows(Card& card, const SparseMatrix& a, DType dtype)
+    : pattern(a.pattern), values(a.values) {
+  if (!a.transposed) return;
+  const TransposedPlan& plan = transposed_plan(card, a.pattern);
+  std::swap(pattern.rows, pattern.columns);
+  pattern.offsets = plan.offsets.data();
+  pattern.indices = plan.indices.data();
+  pattern.plans = nullptr;
+  if (pattern.stored == 0) return;
+  reordered_ = DeviceArray(card, dtype, {1, pattern.stored, 1});
+  card.gather(contiguous_view(a.values, dtype, reordered_.view().shape), plan.sources.view(),
+              reordered_.view());
+  values = reordered_.data();
+  sources = plan.sources.data();
+}
+
 }  // namespace sievegrad::detail::gpu

@@ -34,33 +34,6 @@ class InPacks {
   View unpadded_;
 };
 
-/// A sparse matrix by its own rows. A transposed one goes through the cached plan, so that each
-/// output row is still summed by one owner, without atomics.
-class ByRows {
- public:
-  ByRows(Card& card, const SparseMatrix& a, DType dtype) : pattern(a.pattern), values(a.values) {
-    if (!a.transposed) return;
-    const TransposedPlan& plan = transposed_plan(card, a.pattern);
-    std::swap(pattern.rows, pattern.columns);
-    pattern.offsets = plan.offsets.data();
-    pattern.indices = plan.indices.data();
-    pattern.plans = nullptr;
-    if (pattern.stored == 0) return;
-    reordered_ = DeviceArray(card, dtype, {1, pattern.stored, 1});
-    card.gather(contiguous_view(a.values, dtype, reordered_.view().shape), plan.sources.view(),
-                reordered_.view());
-    values = reordered_.data();
-    sources = plan.sources.data();
-  }
-
-  CompressedRows pattern;
-  const void* values;
-  const void* sources = nullptr;  ///< Where each value came from; null if it has not moved.
-
- private:
-  DeviceArray reordered_;
-};
-
 void multiply_by_rows(Card& card, const ByRows& a, const InPacks& x, const void* bias,
                       const View& y) {
   const InPacks out(card, y, InPacks::Write);

@@ -16,11 +16,10 @@ Array empty_in_order_of(const Array& x, Int rows) {
 
 }  // namespace
 
-CompressedRows compressed_rows(const Pattern& pattern) {
-  const Structure& structure = pattern.structure();
+CompressedRows compressed_rows(const Structure& structure) {
   return {.rows = structure.rows,
           .columns = structure.columns,
-          .stored = pattern.stored(),
+          .stored = structure.indices.size(0),
           .index_dtype = structure.indices.dtype(),
           .offsets = structure.offsets.view().data,
           .indices = structure.indices.view().data,

@@ -20,7 +20,7 @@ Matrix to_eigen(const Pattern& pattern, const Array& values) {
   const Structure& structure = pattern.structure();
   if (!values.device().is_cpu()) {
     fail<DeviceError>(
-        "direct solves run on the CPU. Move the operands there, or use cg or bicgstab.");
+        "LU and Cholesky run on the CPU. Move the operands there, or use cg or bicgstab.");
   }
   if (structure.indices.dtype() != int32) {
     fail<ValueError>("direct solves take fewer than 2^31 rows and entries. Use cg or bicgstab.");
@@ -162,38 +162,6 @@ class Cholesky final : public Factorisation {
   Eigen::SimplicialLLT<Matrix> llt_;
 };
 
-class Triangular final : public Inverse {
- public:
-  Triangular(const Pattern& pattern, const Array& values, bool upper)
-      : matrix_(to_eigen(pattern, values)), upper_(upper) {
-    for (Eigen::Index i = 0; i < matrix_.rows(); ++i) {
-      if (matrix_.coeff(i, i) != 0) continue;
-      fail<LinAlgError>("the matrix is singular: its diagonal is zero or unstored in row {}.", i);
-    }
-  }
-
-  Array apply(const Array& b, bool transposed, const Array& /*guess*/) const override {
-    return by_columns(b, [&](Vector x) {
-      if (transposed) {
-        substitute(matrix_.transpose(), !upper_, x);
-      } else {
-        substitute(matrix_, upper_, x);
-      }
-      return x;
-    });
-  }
-
- private:
-  template <class Operand>
-  static void substitute(const Operand& matrix, bool upper, Vector& x) {
-    if (upper) return matrix.template triangularView<Eigen::Upper>().solveInPlace(x);
-    matrix.template triangularView<Eigen::Lower>().solveInPlace(x);
-  }
-
-  Matrix matrix_;
-  bool upper_;
-};
-
 template <class Kind>
 std::shared_ptr<const Inverse> factorised(const Pattern& matrix, const Array& values, DType dtype) {
   try {
@@ -212,11 +180,6 @@ std::shared_ptr<const Inverse> lu_inverse(const Pattern& matrix, const Array& va
 std::shared_ptr<const Inverse> cholesky_inverse(const Pattern& matrix, const Array& values,
                                                 DType dtype) {
   return factorised<Cholesky>(matrix, values, dtype);
-}
-
-std::shared_ptr<const Inverse> triangular_inverse(const Pattern& matrix, const Array& values,
-                                                  bool upper) {
-  return std::make_shared<Triangular>(matrix, values, upper);
 }
 
 }  // namespace sievegrad::detail

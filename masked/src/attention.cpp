@@ -22,8 +22,8 @@ Array stacked(const std::vector<Array>& items) {
   return prim::reshape(prim::concat(items, 0), joined(std::ssize(items), items[0].shape()));
 }
 
-// The same mathematics as the fused kernels, in primitives: for other devices, and for gradients
-// that are differentiated again. It keeps every weight.
+// The same mathematics as the fused kernels, in primitives: for gradients that are differentiated
+// again. It keeps every weight.
 
 Array weights_of(const Attention& job, Int item) {
   Array scores = prim::sddmm(job.pattern, item_of(job.q, item), item_of(job.k, item)) * job.scale;
@@ -33,14 +33,6 @@ Array weights_of(const Attention& job, Int item) {
 
 Array dropped(const Attention& job, Int item, const Array& x) {
   return job.kept.defined() ? selected(item_of(job.kept, item), x * job.kept_scale) : x;
-}
-
-Array composed(const Attention& job) {
-  std::vector<Array> items(job.q.size(0));
-  for (Int i = 0; i < std::ssize(items); ++i) {
-    items[i] = prim::spmm(job.pattern, dropped(job, i, weights_of(job, i)), item_of(job.v, i));
-  }
-  return stacked(items);
 }
 
 Grads composed_gradients(const Attention& job, const Array& dy) {
@@ -134,7 +126,6 @@ Array attend(const Pattern& pattern, const Array& q, const Array& k, const Array
     job.kept = draw_kept(q.size(0), pattern.stored(), dropout, q.device());
     job.kept_scale = dropout < 1 ? 1 / (1 - dropout) : 0;
   }
-  if (!q.device().is_cpu()) return composed(job);
   const auto [output, statistics] = fused::attention(job);
   if (is_grad_enabled() &&
       (requires_grad(q) || requires_grad(k) || requires_grad(v) || requires_grad(bias))) {

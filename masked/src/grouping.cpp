@@ -18,8 +18,7 @@ namespace {
 using enum IndexMap::Sources;
 
 bool can_fuse(const Array& x, const Dims& dims) {
-  return x.device().is_cpu() && x.numel() > 0 && !dims.empty() &&
-         dims.back() - dims[0] + 1 == dims.size();
+  return x.numel() > 0 && !dims.empty() && dims.back() - dims[0] + 1 == dims.size();
 }
 
 Array fold(ReduceOp op, const Array& x, const Array& mask, Scalar neutral, const Dims& dims) {

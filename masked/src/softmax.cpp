@@ -37,8 +37,7 @@ Tensor masked_softmax(bool log, const Tensor& x, Int dim) {
   const Int last = x.dim() - 1;
   const Array rows = prim::swap_dims(prim::widen(raw_values(x)), dim, last);
   const Array mask = prim::swap_dims(mask_of(x), dim, last);
-  const Array y = x.device().is_cpu() ? apply(MaskedSoftmax{log, mask}, rows)
-                                      : prim::softmax(log, selected(mask, rows, -HUGE_VAL));
+  const Array y = apply(MaskedSoftmax{log, mask}, rows);
   return wrap_like(prim::cast(prim::swap_dims(y, dim, last), x.dtype()), x);
 }
 

@@ -21,21 +21,11 @@ struct RowSoftmax {
   Pattern rows;
 
   std::string_view name() const { return log ? "sparse.log_softmax" : "sparse.softmax"; }
-  Array run(const Array& x) const {
-    if (x.device().is_cpu()) return fused::row_softmax(log, rows.structure(), x);
-    const NoGradGuard no_grad;
-    const IndexMap& map = row_of_each(rows);
-    const Array shifted = x - prim::gather(prim::segment_extreme(ReduceOp::Max, x, map), map);
-    const Array weights = prim::unary(UnaryOp::Exp, shifted);
-    const Array totals = row_totals(weights, rows);
-    return log ? shifted - prim::unary(UnaryOp::Log, totals) : weights / totals;
-  }
+  Array run(const Array& x) const { return fused::row_softmax(log, rows.structure(), x); }
   static Keep keep(bool, bool) { return {.output = true}; }
   Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
     const Array& y = saved.output;
-    if (y.device().is_cpu() && !is_grad_enabled()) {
-      return {fused::row_softmax_backward(log, rows.structure(), y, dy)};
-    }
+    if (!is_grad_enabled()) return {fused::row_softmax_backward(log, rows.structure(), y, dy)};
     return {log ? dy - prim::unary(UnaryOp::Exp, y) * row_totals(dy, rows)
                 : y * (dy - row_totals(dy * y, rows))};
   }

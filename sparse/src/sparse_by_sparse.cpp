@@ -53,9 +53,11 @@ Form product_form(const Form& a, const Form& b, const Shape& shape) {
   return form;
 }
 
+bool has_narrow_counts(const Tensor& a, const Tensor& b) { return a.nnz() + b.nnz() < INT32_MAX; }
+
 /// The fused kernels keep tables as long as the sides, which a COO tensor need not pay for.
 bool suits_fused_kernels(const Tensor& a, const Tensor& b) {
-  if (!a.device().is_cpu() || a.dim() != 2 || b.dim() != 2) return false;
+  if (a.dim() != 2 || b.dim() != 2 || !has_narrow_counts(a, b)) return false;
   const Int longest = std::max({a.size(0), a.size(1), b.size(1)});
   return longest < INT32_MAX && longest <= 16 * (a.nnz() + b.nnz());
 }
@@ -90,7 +92,8 @@ struct Terms {
   Array values;
 };
 
-/// Each multiplication by itself, on any device. Entries meet where their keys are equal.
+/// Each multiplication by itself, for any count of entries. Entries meet where their keys are
+/// equal.
 Terms listed_terms(const Entries& left, const Entries& right, const Array& left_keys,
                    const Array& right_keys) {
   using enum IndexMap::Sources;
@@ -132,7 +135,7 @@ Terms summed_terms(const Entries& left, const Entries& right, const Array& left_
           sums.values};
 }
 
-/// For any batch, on any device.
+/// For any batch.
 Tensor by_entries(const Tensor& a, const Tensor& b, const Form& form) {
   const Int rank = form.shape.size();
   const Shape left_shape = padded(a.shape(), rank);
@@ -153,11 +156,10 @@ Tensor by_entries(const Tensor& a, const Tensor& b, const Form& form) {
     shape[inner] = 1;
     return Numbering(ravel(at, shape));
   };
-  const Terms terms =
-      a.device().is_cpu() && a.nnz() + b.nnz() < INT32_MAX
-          ? summed_terms(left, right, left_keys, right_keys, lines(left.at, left_shape, rank - 1),
-                         lines(right.at, right_shape, rank - 2))
-          : listed_terms(left, right, left_keys, right_keys);
+  const Terms terms = has_narrow_counts(a, b) ? summed_terms(left, right, left_keys, right_keys,
+                                                             lines(left.at, left_shape, rank - 1),
+                                                             lines(right.at, right_shape, rank - 2))
+                                              : listed_terms(left, right, left_keys, right_keys);
   left.at = left.at.picked(terms.entries.left);
   right.at = right.at.picked(terms.entries.right);
   for (Int d = 0; d < rank; ++d) {

@@ -2,13 +2,13 @@
 # emulated device can run them.
 sievegrad_test(kernels
   USES sievegrad_core sievegrad_kernels
-  SOURCES conformance.cpp elementwise_test.cpp indexing_test.cpp products_test.cpp
-          reductions_test.cpp reference_test.cpp sparse_cases.cpp training_test.cpp)
+  SOURCES conformance.cpp elementwise_test.cpp fused_test.cpp indexing_test.cpp
+          products_test.cpp reductions_test.cpp reference_test.cpp sparse_cases.cpp
+          training_test.cpp)
 set_tests_properties(kernels PROPERTIES LABELS device)
 
 # The CPU backend's threads, and cases large enough to reach them and its blocking.
 sievegrad_test(cpu_kernels
   USES sievegrad_core sievegrad_kernels
   SOURCES conformance.cpp sparse_cases.cpp
-          cpu/large_dense_test.cpp cpu/large_sparse_test.cpp cpu/fused_test.cpp
-          cpu/runtime_test.cpp)
+          cpu/large_dense_test.cpp cpu/large_sparse_test.cpp cpu/runtime_test.cpp)

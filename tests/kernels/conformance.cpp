@@ -222,6 +222,7 @@ void expect_conforms(const std::vector<Operand>& operands, const KernelCall& cal
 }
 
 void for_each_target(const std::function<void()>& check) {
+  if (!test_device().is_cpu()) return check();
   const std::string usual = simd_target();
   for (const std::string& target : detail::tuned::supported_targets()) {
     SCOPED_TRACE(target);

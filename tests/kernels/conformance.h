@@ -73,7 +73,8 @@ using KernelCall = std::function<void(Backend&, const Views&)>;
 void expect_conforms(const std::vector<Operand>& operands, const KernelCall& call,
                      Tolerance tolerance = {});
 
-/// Calls `check` with the CPU kernels held to each instruction set that the processor has.
+/// Calls `check` with the CPU kernels held to each instruction set that the processor has,
+/// or once if a card is under test.
 void for_each_target(const std::function<void()>& check);
 
 /// Names the case in any failure within the enclosing scope.

@@ -156,7 +156,7 @@ TEST(Products, CountAResultThatIsTooLargeBeforeAllocatingIt) {
 
 /// A batch of one takes the composed path where a matrix takes the fused kernels.
 TEST(FusedKernels, MatchTheirCompositionsOnAnyThreadCount) {
-  if (!test_device().is_cpu()) GTEST_SKIP() << "Only the CPU has them.";
+  if (!test_device().is_cpu()) GTEST_SKIP() << "Threads are the CPU's.";
   manual_seed(1);
   const Tensor a = cat({sparse::random({1, 300'000}, 0.02, {.dtype = float64}),
                         sparse::random({2000, 300'000}, 1e-4, {.dtype = float64})})

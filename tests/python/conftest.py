@@ -8,6 +8,11 @@ import pytest
 import sievegrad as sg
 
 
+def pytest_itemcollected(item):
+    if "device" in item.fixturenames:
+        item.add_marker("device")
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     sg.manual_seed(0)

@@ -2,19 +2,19 @@
 # `make test-emulated`.
 find_package(CUDAToolkit 12 QUIET)
 find_package(Boost 1.69 CONFIG QUIET COMPONENTS context)
-if(NOT CUDAToolkit_FOUND OR NOT TARGET Boost::context)
+if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cusparse OR NOT TARGET Boost::context)
   add_custom_target(emulator
-    COMMAND ${CMAKE_COMMAND} -E echo "The emulator needs the headers of the CUDA toolkit, 12 or \
+    COMMAND ${CMAKE_COMMAND} -E echo "The emulator needs the CUDA toolkit, 12 or \
 later, with nvcc on the PATH, and libboost-context-dev. It needs no driver and no card."
     COMMAND ${CMAKE_COMMAND} -E false VERBATIM)
   return()
 endif()
 
-add_library(simt OBJECT EXCLUDE_FROM_ALL blas.cpp runtime.cpp scheduler.cpp)
+add_library(simt OBJECT EXCLUDE_FROM_ALL blas.cpp runtime.cpp scheduler.cpp sparse.cpp)
 target_include_directories(simt PUBLIC include)
 target_include_directories(simt SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_options(simt PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing)
-target_link_libraries(simt PUBLIC Boost::context)
+target_link_libraries(simt PUBLIC Boost::context CUDA::cusparse)
 
 get_target_property(sources sievegrad_cuda_sources INTERFACE_SOURCES)
 set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)

@@ -76,7 +76,6 @@ OpCase triangular(bool upper, bool unit) {
               },
           .samples = systems,
           .errors = misfits,
-          .cpu_only = true,
           .takes_masks = false};
 }
 

@@ -24,8 +24,10 @@ std::string support_page() {
   std::map<std::string, std::map<Layout, std::set<std::string>>> seen;
   std::map<std::string, std::set<Layout>> refused;
   std::set<std::string> with_masks;
+  std::string cpu_only;
   for (const OpCase& op : all_cases()) {
     const std::string name = op.name.substr(0, op.name.find('/'));
+    if (op.cpu_only) cpu_only += (cpu_only.empty() ? "`" : ", `") + op.name + "`";
     if (op.takes_masks) with_masks.insert(name);
     for (const Sample& sample : op.samples) {
       for_each_layout(sample, float64, [&](const Tensors& inputs, PlainIn) {
@@ -61,7 +63,9 @@ std::string support_page() {
     }
     page += with_masks.contains(name) ? " yes |\n" : " refused |\n";
   }
-  return page;
+  return page +
+         "\nAll of these run on CUDA too, but for these methods, which raise a `DeviceError`:\n" +
+         cpu_only + ".\n";
 }
 
 TEST(SupportTable, IsCurrent) {

@@ -58,7 +58,10 @@ Array softmax(bool log, const Array& x);
 /// [batch, m, k] x [batch, k, n].
 Array gemm(const Array& a, const Array& b);
 
-CompressedRows compressed_rows(const Pattern& pattern);
+CompressedRows compressed_rows(const Structure& structure);
+inline CompressedRows compressed_rows(const Pattern& pattern) {
+  return compressed_rows(pattern.structure());
+}
 /// A x + bias for the matrix A of `values` on `pattern`, row- or column-major as `x` is.
 /// `bias` may be undefined.
 Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias);

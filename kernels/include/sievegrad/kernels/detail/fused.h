@@ -1,7 +1,6 @@
 #pragma once
 
-// Kernels for the CPU alone, in float32 and float64. Other devices
-// compose the same results from the backend's kernels, and the tests compare the two.
+// Kernels that stand for several of the backend's, in float32 and float64, on every device.
 
 #include <sievegrad/core/detail/pattern.h>
 #include <sievegrad/core/scalar.h>
@@ -15,6 +14,7 @@ Array row_softmax(bool log, const Structure& rows, const Array& x);
 Array row_softmax_backward(bool log, const Structure& rows, const Array& y, const Array& dy);
 
 /// Within each line between int64 `offsets`, from its start or from its end. Takes int64 too.
+/// For the CPU alone.
 Array running_sums(const Array& x, const Array& offsets, bool backwards);
 
 // Over the dimensions `first` to `last` of an array that is not empty. They stay, with size 1.
@@ -59,6 +59,7 @@ struct Rows {
 };
 
 /// The canonical rows of the pattern of a b. They are counted first, and refused if too many.
+/// On a card, both operands have int32 indices.
 Rows product_rows(const Structure& a, const Structure& b);
 
 /// One of the three matrices in C = A B.
@@ -69,5 +70,9 @@ enum class Factor : std::uint8_t { Left, Right, Product };
 /// of a b.
 Array contract(Factor wanted, const Structure& a, const Structure& b, const Structure& c,
                const Array& first, const Array& second);
+
+/// A^-1 b in float64, for a plain matrix of contiguous `values` that stores its whole diagonal and
+/// nothing outside its triangle. `b` is not empty.
+Array solve_triangular(const Pattern& matrix, const Array& values, bool upper, const Array& b);
 
 }  // namespace sievegrad::detail::fused

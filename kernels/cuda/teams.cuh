@@ -1,0 +1,50 @@
+#pragma once
+
+// Reductions within teams of a block's threads, through shared memory.
+
+#include "elements.cuh"
+
+namespace sievegrad::detail::gpu {
+
+/// A reduction so far. Max and Min also know where their value stood; -1 means no element yet.
+template <class C>
+struct Partial {
+  C value = 0;
+  Int position = -1;
+};
+
+template <class C>
+__device__ Partial<C> merge(ReduceOp op, Partial<C> a, Partial<C> b) {
+  if (a.position < 0) return b;
+  if (b.position < 0) return a;
+  if (op == ReduceOp::Sum || op == ReduceOp::Prod) return {math::combine(op, a.value, b.value), 0};
+  const bool takes_b = b.position < a.position ? !math::beats(op, a.value, b.value)
+                                               : math::beats(op, b.value, a.value);
+  return takes_b ? b : a;
+}
+
+/// Merges, in a fixed tree, the partials of teams of `lanes` threads that lie `spacing` apart, and
+/// gives each thread its team's result. The whole block calls it.
+template <class C>
+__device__ Partial<C> merge_team(ReduceOp op, Partial<C> own, int lanes, int spacing) {
+  if (lanes == 1) return own;
+  auto* slot = shared_memory<Partial<C>>() + threadIdx.x;
+  const int lane = threadIdx.x / spacing % lanes;
+  *slot = own;
+  __syncthreads();
+  for (int half = lanes / 2; half > 0; half /= 2) {
+    if (lane < half) *slot = merge(op, *slot, slot[Int{half} * spacing]);
+    __syncthreads();
+  }
+  own = *(slot - Int{lane} * spacing);
+  __syncthreads();
+  return own;
+}
+
+template <class C>
+Grid team_grid(Int threads) {
+  return {.blocks = ceil_div(threads, block_threads),
+          .shared_bytes = sizeof(Partial<C>[block_threads])};
+}
+
+}  // namespace sievegrad::detail::gpu
