@@ -15,6 +15,7 @@ import graph
 import layer
 import masked
 import memory
+import models
 import python_api
 import scale
 from report import THREAD_COUNTS, replace_section
@@ -50,6 +51,8 @@ def main() -> int:
         "python": lambda: python_api.measure(arguments.programs),
         "graph": lambda: graph.measure(arguments.programs),
         "masked": masked.measure,
+        "models": models.measure,
+        "cnn": lambda: models.measure_cnn(arguments.programs),
         "gradcheck": lambda: gradcheck.measure(arguments.programs),
         "scale": scale.measure,
     }
@@ -66,7 +69,7 @@ def main() -> int:
         section = sections[name]()
         peers = (
             ""
-            if name in ("memory", "scale", "gat", "gradcheck")
+            if name in ("memory", "scale", "gat", "gradcheck", "cnn")
             else f", with PyTorch {version('torch')}"
         )
         text = f"{section.text}\n\nMeasured on {machine()}{peers}."

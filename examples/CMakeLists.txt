@@ -11,5 +11,11 @@ foreach(example tour train_gcn train_sparse_mlp)
   target_link_libraries(${example} PRIVATE sievegrad::sievegrad)
 endforeach()
 
+find_package(Eigen3 3.4 CONFIG QUIET)
+if(TARGET Eigen3::Eigen)
+  add_executable(conductivity conductivity.cpp)
+  target_link_libraries(conductivity PRIVATE sievegrad::sievegrad Eigen3::Eigen)
+endif()
+
 add_library(gradcheck_plugin MODULE gradcheck_plugin.cpp)
 target_link_libraries(gradcheck_plugin PRIVATE sievegrad::sievegrad)

@@ -1,10 +1,11 @@
 sievegrad_layer(kernels
   USES sievegrad_core
-  SOURCES src/compute_dense.cpp src/compute_index.cpp src/compute_memory.cpp
+  SOURCES src/compute_convolution.cpp src/compute_dense.cpp src/compute_index.cpp
+          src/compute_memory.cpp
           src/compute_optimizer.cpp src/compute_random.cpp src/compute_sparse.cpp
           src/cuda_loader.cpp src/fused.cpp
           reference/elementwise.cpp reference/indexing.cpp reference/memory.cpp
-          reference/products.cpp reference/reductions.cpp)
+          reference/patches.cpp reference/products.cpp reference/reductions.cpp)
 target_link_libraries(sievegrad_kernels PRIVATE Eigen3::Eigen)
 
 add_subdirectory(cpu)

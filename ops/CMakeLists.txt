@@ -1,8 +1,11 @@
 sievegrad_layer(ops
   USES sievegrad_masked
-  SOURCES src/arithmetic.cpp src/attention.cpp src/attention_masks.cpp src/autograd.cpp
-          src/comparison.cpp src/conversion.cpp src/creation.cpp src/custom_function.cpp
-          src/diagonals.cpp src/enter.cpp src/host_memory.cpp src/indexing.cpp src/layers.cpp
-          src/leaf.cpp src/lines.cpp src/losses.cpp src/masked.cpp src/matmul.cpp src/parts.cpp
-          src/print.cpp src/promotion.cpp src/reduction.cpp src/shaping.cpp src/sparse_creation.cpp
-          src/sparse_parts.cpp src/statistics.cpp src/unary.cpp src/writes.cpp)
+  SOURCES src/arithmetic.cpp src/array_indexing.cpp src/attention.cpp src/attention_masks.cpp
+          src/autograd.cpp src/class_losses.cpp src/comparison.cpp src/conversion.cpp
+          src/convolution.cpp src/creation.cpp src/custom_function.cpp src/derivatives.cpp
+          src/diagonals.cpp src/einsum.cpp src/enter.cpp src/host_memory.cpp src/indexing.cpp
+          src/layers.cpp src/leaf.cpp src/lines.cpp src/losses.cpp src/masked.cpp src/matmul.cpp
+          src/normalisation.cpp src/parts.cpp src/pieces.cpp src/pooling.cpp src/positions.cpp
+          src/print.cpp src/promotion.cpp src/reduction.cpp src/scattering.cpp src/shaping.cpp
+          src/sliding.cpp src/sorting.cpp src/sparse_creation.cpp src/sparse_parts.cpp
+          src/statistics.cpp src/unary.cpp src/writes.cpp)

@@ -48,6 +48,8 @@ add_dependencies(cli_test gradcheck_plugin)
 target_compile_definitions(cli_test PRIVATE SIEVEGRAD_PLUGIN="$<TARGET_FILE:gradcheck_plugin>")
 set_tests_properties(autograd ops op_table nn cli PROPERTIES LABELS device)
 
+add_test(NAME conductivity_example COMMAND conductivity)
+
 if(NOT SIEVEGRAD_SANITIZE)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check_installed.sh
                                 ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})

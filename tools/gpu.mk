@@ -27,7 +27,7 @@ test-emulated: python
 	$(call run_emulated,release,shuffled,)
 	$(call run_emulated,release,forward reversed,Table/Masked.*)
 	SIEVEGRAD_TEST_DEVICE=cuda SIEVEGRAD_CUDA_MODULE=$(call emulator,release) \
-	  $(IN_TREE) -m pytest -q -m device --ignore tests/python/test_torch.py
+	  $(IN_TREE) -m pytest -q -m device --ignore-glob '*/test_torch*'
 	$(call run_emulated,debug,shuffled,Table/Masked.*:Table/*Gradcheck*)
 
 gpu-check:

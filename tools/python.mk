@@ -20,11 +20,11 @@ test: test-python
 test-full: test-torch test-wheel
 
 test-python: python
-	$(IN_TREE) -m pytest -q --ignore tests/python/test_torch.py
+	$(IN_TREE) -m pytest -q --ignore-glob '*/test_torch*'
 
 test-torch: python
 	@tools/python-env.sh torch
-	$(IN_TREE) -m pytest -q tests/python/test_torch.py tests/python/test_docs.py
+	$(IN_TREE) -m pytest -q tests/python/test_torch*.py tests/python/test_docs.py
 
 test-wheel:
 	@tools/install-packages.sh build python demo

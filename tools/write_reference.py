@@ -8,7 +8,7 @@ from pathlib import Path
 
 PACKAGES = Path(__file__).resolve().parent.parent / "python"
 NAMESPACES = [
-    "", ".autograd", ".sparse", ".masked", ".linalg",
+    "", ".autograd", ".autograd.functional", ".sparse", ".masked", ".linalg",
     ".nn", ".nn.functional", ".nn.attention", ".nn.init", ".nn.utils",
     ".optim", ".optim.lr_scheduler", ".sparsity", ".utils.data", ".io", ".cuda", ".torch",
 ]  # fmt: skip

@@ -21,7 +21,7 @@ import typing
 import numpy
 import numpy.typing
 
-from sievegrad import _dlpack, _exchange, _methods, _numpy, _parts, _types
+from sievegrad import _dlpack, _exchange, _methods, _numpy, _parts, _positions, _types
 
 __version__: str
 '''

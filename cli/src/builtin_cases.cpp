@@ -262,9 +262,8 @@ void add_products(Cases& cases) {
     const auto method = in[0].device().is_cpu() ? linalg::Method::Lu : linalg::Method::Bicgstab;
     return linalg::solve(regular(in[0]), right_side(in), {method, 1e-14});
   });
-  cases.add("linalg.solve_triangular", plain_layouts(), {Thin}, [=](In in) {
-    return linalg::solve_triangular(regular(in[0]).to(cpu), right_side(in).to(cpu), {});
-  });
+  cases.add("linalg.solve_triangular", plain_layouts(), {Thin},
+            [=](In in) { return linalg::solve_triangular(regular(in[0]), right_side(in), {}); });
   cases.add("scaled_dot_product_attention", plain_layouts(), {Tall, Thin, Thin}, [](In in) {
     return scaled_dot_product_attention(in[1], in[2], in[3],
                                         {.attn_mask = ones_like(in[0], {boolean}), .bias = in[0]});
@@ -287,8 +286,9 @@ void add_network(Cases& cases) {
   cases.add("binary_cross_entropy_with_logits", filling(), {Alike}, [=](In in) {
     return binary_cross_entropy_with_logits(in[0], probability(in[1]), each);
   });
-  cases.add("cross_entropy", filling(), [=](X a) {
-    return cross_entropy(a, remainder(arange(a.size(0), {.device = a.device()}), a.size(1)), each);
+  cases.add("cross_entropy", filling(), [](X a) {
+    return cross_entropy(a, remainder(arange(a.size(0), {.device = a.device()}), a.size(1)),
+                         {Reduction::None, {}, 0, 0.1});
   });
 }
 

@@ -30,18 +30,18 @@ std::vector<std::int64_t> widths(const std::string& list) {
 void add_train_options(CLI::App& command, TrainSettings& settings) {
   command.option_defaults()->always_capture_default();
   command.add_option("--model", settings.model, "The kind of model")
-      ->check(CLI::IsMember({"mlp", "gcn", "gat"}));
+      ->check(CLI::IsMember({"mlp", "cnn", "gcn", "gat"}));
   command
-      .add_option(
-          "--data", settings.data,
-          "For mlp, a folder of IDX files, gzipped or not, named as MNIST's are. For gcn and gat, "
-          "one with adjacency.mtx, features.mtx, labels.txt, train.txt and test.txt")
+      .add_option("--data", settings.data,
+                  "For mlp and cnn, a folder of IDX files, gzipped or not, named as MNIST's are. "
+                  "For gcn and gat, "
+                  "one with adjacency.mtx, features.mtx, labels.txt, train.txt and test.txt")
       ->default_str("Fashion-MNIST");
   command
       .add_option_function<std::string>(
           "--hidden", [&](const std::string& list) { settings.hidden = widths(list); },
-          "The widths of the hidden layers, between commas")
-      ->default_str("1024,1024; gcn 16; gat 8 for each of 8 heads");
+          "The widths of the hidden layers, or the channels of the residual blocks, between commas")
+      ->default_str("1024,1024; cnn 32,64,128; gcn 16; gat 8 for each of 8 heads");
   command
       .add_option("--sparsity", settings.sparsity,
                   "The share of hidden weights left out; 0 is dense")
@@ -50,7 +50,8 @@ void add_train_options(CLI::App& command, TrainSettings& settings) {
       ->default_str("0.9; gcn and gat 0");
   command
       .add_option("--layout", settings.layout, "The layout of the sparse weights, or of the graph")
-      ->check(CLI::IsMember({"csr", "csc", "coo"}));
+      ->check(CLI::IsMember({"csr", "csc", "coo"}))
+      ->default_str("csr; cnn coo");
   command.add_option("--rewire", settings.rewire, "How the patterns change during training")
       ->check(CLI::IsMember({"none", "set", "rigl"}));
   command.add_option("--epochs", settings.epochs, "Passes over the data")
@@ -58,12 +59,13 @@ void add_train_options(CLI::App& command, TrainSettings& settings) {
       ->default_str("10; gcn 200; gat 300");
   command.add_option("--batch", settings.batch, "Examples in a step")
       ->transform(count())
-      ->default_str("256");
+      ->default_str("256; cnn 128");
   command
-      .add_option("--lr", settings.lr, "Adam's learning rate, which for mlp falls along a cosine")
+      .add_option("--lr", settings.lr,
+                  "Adam's learning rate, which for mlp and cnn falls along a cosine")
       ->transform(number<double>("a finite number above 0",
                                  [](double value) { return value > 0 && std::isfinite(value); }))
-      ->default_str("0.002; gcn 0.01; gat 0.005");
+      ->default_str("0.002; cnn and gcn 0.01; gat 0.005");
   command.add_option("--seed", settings.seed, "The same seed gives the same result")
       ->transform(seed());
   command.add_option("--device", settings.device, "cpu, cuda or cuda:n");

@@ -67,7 +67,10 @@ Examples read_examples(const fs::path& folder, const std::vector<std::string>& p
     throw IoError(
         fmt::format("{} holds a pixel that is NaN, or beyond the range of float32.", images_path));
   }
-  return {flatten(images, 1), labels.to(int64)};
+  const Tensor arranged = images.dim() == 3   ? unsqueeze(images, 1)
+                          : images.dim() == 4 ? permute(images, {0, 3, 1, 2}).contiguous()
+                                              : flatten(images, 1);
+  return {arranged, labels.to(int64)};
 }
 
 void measure_pixels(ImageData& data) {
@@ -102,10 +105,10 @@ ImageData read_image_data(const fs::path& folder, Device device) {
                                     folder.string()));
   }
   ImageData data{read_examples(folder, {"train"}), read_examples(folder, {"t10k", "test"})};
-  if (data.train.images.size(1) != data.test.images.size(1)) {
-    throw IoError(fmt::format("in {}, training images have {} pixels, but test images have {}.",
-                              folder.string(), data.train.images.size(1),
-                              data.test.images.size(1)));
+  const Shape known = data.train.images[0].shape();
+  if (const Shape tested = data.test.images[0].shape(); tested != known) {
+    throw IoError(fmt::format("in {}, training images have shape {}, but test images have {}.",
+                              folder.string(), to_string(known), to_string(tested)));
   }
   data.classes = maximum(amax(data.train.labels), amax(data.test.labels)).item<std::int64_t>() + 1;
   measure_pixels(data);

@@ -9,7 +9,7 @@ namespace sievegrad::cli {
 inline constexpr const char* fashion_mnist_folder = "/usr/share/datasets/fashion-mnist";
 
 struct Examples {
-  Tensor images;  ///< [count, pixels], in the file's dtype.
+  Tensor images;  ///< [count, channels, height, width] or [count, pixels], in the file's dtype.
   Tensor labels;  ///< int64.
 };
 

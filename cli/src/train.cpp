@@ -12,11 +12,12 @@ TrainResult train(const TrainSettings& settings, const Console& console) {
   TrainResult result;
   result.device = settings.device;
   manual_seed(settings.seed);
-  (settings.model == "mlp" ? train_mlp : train_graph)(settings, console, result);
+  const bool takes_images = settings.model == "mlp" || settings.model == "cnn";
+  (takes_images ? train_images : train_graph)(settings, console, result);
   return result;
 }
 
-Layout layout_named(const std::string& name) {
+Layout layout_named(const std::optional<std::string>& name) {
   return name == "coo" ? sparse_coo : name == "csc" ? sparse_csc : sparse_csr;
 }
 

@@ -17,7 +17,7 @@ struct TrainSettings {
   std::optional<std::string> data;
   std::vector<std::int64_t> hidden;
   std::optional<double> sparsity;
-  std::string layout = "csr";
+  std::optional<std::string> layout;
   std::string rewire = "none";
   std::optional<std::int64_t> epochs;
   std::optional<std::int64_t> batch;
@@ -41,11 +41,12 @@ struct TrainResult {
 TrainResult train(const TrainSettings& settings, const Console& console);
 
 // The models, which train on `result.device` and fill in the rest.
-void train_mlp(const TrainSettings& settings, const Console& console, TrainResult& result);
+void train_images(const TrainSettings& settings, const Console& console, TrainResult& result);
 void train_graph(const TrainSettings& settings, const Console& console, TrainResult& result);
 
 // What they share.
-Layout layout_named(const std::string& name);
+/// CSR if it is unset.
+Layout layout_named(const std::optional<std::string>& name);
 /// Stops the run if the loss is NaN or infinite.
 void check_loss(double loss, const std::function<std::string()>& where);
 void count_memory(const Tensors& parameters, optim::Optimizer& optimizer, TrainResult& result);

@@ -1,12 +1,13 @@
 set(loops simd/fold_loops.cpp simd/gemm_loops.cpp simd/map_loops.cpp simd/math_loops.cpp
-          simd/softmax_loops.cpp simd/strip_loops.cpp simd/training_loops.cpp
-          simd/transpose_loops.cpp)
+          simd/norm_loops.cpp simd/patch_loops.cpp simd/softmax_loops.cpp simd/strip_loops.cpp
+          simd/training_loops.cpp simd/transpose_loops.cpp)
 target_sources(sievegrad_kernels PRIVATE
   ${loops} simd/targets.cpp
   attention.cpp cpu_backend.cpp elementwise.cpp gemm.cpp masked.cpp matrix.cpp moves.cpp
-  parallel.cpp processor.cpp reductions.cpp row_softmax.cpp running_sums.cpp selection.cpp
-  sorting.cpp sparse_by_sparse.cpp sparse_kernels.cpp
-  sparse_panels.cpp sparse_plan.cpp sparse_vectors.cpp training.cpp triangular.cpp widening.cpp)
+  parallel.cpp patch_runs.cpp processor.cpp reductions.cpp row_softmax.cpp running_sums.cpp
+  selection.cpp sorting.cpp sparse_by_sparse.cpp sparse_convolution.cpp sparse_kernels.cpp
+  sparse_panels.cpp sparse_plan.cpp sparse_vectors.cpp standardise.cpp training.cpp triangular.cpp
+  widening.cpp)
 # Highway includes each file of loops again for each target, by its path from here.
 target_include_directories(sievegrad_kernels PRIVATE .)
 target_link_libraries(sievegrad_kernels PRIVATE hwy::hwy)

@@ -24,6 +24,8 @@ class CpuBackend final : public ReferenceBackend {
   void spmm_backward(const SparseMatrix& a, const View& x, const View& dy, const View& dvalues,
                      const View& dx) override;
 
+  void unfold(const Patches& patches, const View& images, Int first, const View& panel) override;
+  void fold(const Patches& patches, const View& panel, Int first, const View& images) override;
   void gather(const View& in, const View& index, const View& out) override;
   void scatter(const View& in, const View& index, const View& out) override;
   void segment_sum(const View& in, const View& offsets, const View& order,

@@ -10,25 +10,8 @@
 namespace sievegrad::detail::tuned {
 namespace {
 
-constexpr Int tallest_strip = 256;
 /// Rows of the gathered operand that one task packs.
 constexpr Int packed_piece = 512;
-
-/// Narrow blocks keep gathered rows in the first-level cache, but cut the runs short, and each run
-/// reloads its sums. So blocks widen until runs are long, as far as the second-level cache goes.
-Tiling choose_tiling(const SparseProduct& product, Int pitch) {
-  constexpr Int long_run = 16;
-  constexpr Int shortest_run = 4;
-  const Int rows = product.rows();
-  const Int columns = product.gathered.rows;
-  const Int per_row = product.matrix.pattern.stored / rows;
-  const Int most = ceil_div(columns * pitch, cache_sizes().level1 * 7 / 8);
-  const Int fewest = ceil_div(columns * pitch, cache_sizes().level2 / 2);
-  const Int blocks = std::max(fewest, std::min(most, (per_row + long_run / 2) / long_run));
-  if (blocks > 1 && per_row < shortest_run * blocks) return {};
-  const Int strips = std::max<Int>(ceil_div(rows, tallest_strip), 2);
-  return {round_up(ceil_div(rows, strips), 16), ceil_div(columns, blocks)};
-}
 
 class PanelProduct {
  public:
@@ -80,7 +63,8 @@ class PanelProduct {
  private:
   void choose_plan() {
     const bool transposed = product_.matrix.transposed;
-    const Tiling tiling = choose_tiling(product_, panel_width_ * size_);
+    const Tiling tiling = choose_tiling(product_.rows(), product_.gathered.rows, pattern_.stored,
+                                        panel_width_ * size_);
     cached_ = tiling.strip_rows > 0;
     // Putting the values in a plan's order costs about what tiles save on dense rows of 256 bytes.
     const bool wide = product_.gathered.columns * size_ >= 256;

@@ -232,6 +232,20 @@ const SparsePlan& plan_for(const CompressedRows& pattern, bool transposed, Tilin
   });
 }
 
+/// Narrow blocks keep gathered rows in the first-level cache, but cut the runs short, and each run
+/// reloads its sums. So blocks widen until runs are long, as far as the second-level cache goes.
+Tiling choose_tiling(Int rows, Int columns, Int stored, Int pitch) {
+  constexpr Int long_run = 16;
+  constexpr Int shortest_run = 4;
+  const Int per_row = stored / rows;
+  const Int most = ceil_div(columns * pitch, cache_sizes().level1 * 7 / 8);
+  const Int fewest = ceil_div(columns * pitch, cache_sizes().level2 / 2);
+  const Int blocks = std::max(fewest, std::min(most, (per_row + long_run / 2) / long_run));
+  if (blocks > 1 && per_row < shortest_run * blocks) return {};
+  const Int strips = std::max<Int>(ceil_div(rows, tallest_strip), 2);
+  return {round_up(ceil_div(rows, strips), 16), ceil_div(columns, blocks)};
+}
+
 bool is_reused(const CompressedRows& pattern) {
   return (*pattern.plans->get<UseCount>(0, [] { return UseCount(); }).calls)++ > 0;
 }

@@ -15,6 +15,11 @@ struct Tiling {
   Int block_columns = 0;
 };
 
+inline constexpr Int tallest_strip = 256;
+
+/// For a matrix whose columns stand for dense rows of `pitch` bytes.
+Tiling choose_tiling(Int rows, Int columns, Int stored, Int pitch);
+
 /// The entries of a pattern, or of its transpose, in the order in which products visit them.
 /// Every array has the pattern's index dtype.
 struct SparsePlan {

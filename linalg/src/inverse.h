@@ -19,6 +19,8 @@ class Inverse {
 std::shared_ptr<const Inverse> lu_inverse(const Pattern& matrix, const Array& values, DType dtype);
 std::shared_ptr<const Inverse> cholesky_inverse(const Pattern& matrix, const Array& values,
                                                 DType dtype);
+/// For whole [batch, n, n] matrices, on any device.
+std::shared_ptr<const Inverse> small_inverses(const Array& matrices, DType dtype);
 /// `matrix` stores nothing outside the triangle.
 std::shared_ptr<const Inverse> triangular_inverse(const Pattern& matrix, const Array& values,
                                                   bool upper);

@@ -2,6 +2,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/elementwise.h>
@@ -14,6 +15,9 @@
 
 namespace sievegrad::detail {
 namespace {
+
+/// Strided matrices up to this side are inverted all at once.
+constexpr Int largest_small_side = 64;
 
 /// X = A^-1 B, where A is `values` on `matrix`, or with `transposed` A^-T B.
 struct Solve {
@@ -104,10 +108,16 @@ struct SolverState {
       if (values.impl() == source.lock() && values.storage().version == version) return inverse;
     }
     auto fresh = system.invert([&](const Pattern& pattern, const Array& copy) {
+      const Int side = system.shape.back();
+      if (options.method == linalg::Method::Lu && !matrix.is_sparse() &&
+          side <= largest_small_side) {
+        return small_inverses(compute::reshape(copy, {pattern.rows() / side, side, side}),
+                              system.dtype);
+      }
       if (options.method == linalg::Method::Lu) return lu_inverse(pattern, copy, system.dtype);
       if (options.method == linalg::Method::Cholesky)
         return cholesky_inverse(pattern, copy, system.dtype);
-      return iterative_inverse(pattern, system.shape.back(), copy, options);
+      return iterative_inverse(pattern, side, copy, options);
     });
     const std::lock_guard lock(mutex);
     source = values.impl();
@@ -152,6 +162,14 @@ Tensor Solver::solve(const Tensor& b, const Tensor& initial_guess) const {
 Tensor solve(const Tensor& a, const Tensor& b, const SolverOptions& options,
              const Tensor& initial_guess) {
   return enter("linalg.solve", {a, b}, [&] { return Solver(a, options).solve(b, initial_guess); });
+}
+
+Tensor inv(const Tensor& a) {
+  return enter("linalg.inv", {a}, [&] {
+    strided_values(a);
+    const Solver solver(a);
+    return solver.solve(expand(eye(a.size(-1), {a.dtype(), a.device()}), a.shape()));
+  });
 }
 
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options) {

@@ -6,6 +6,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/fused.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/reductions.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/pattern/detail/segments.h>
@@ -35,9 +36,13 @@ struct MaskedSum {
   Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {selected(mask, dy)}; }
 };
 
+}  // namespace
+
 /// Multiplies neighbours until each segment has one factor left. Needing no division, it is right
 /// at zeros, at every order.
-Array segment_products(Array factors, Array offsets) {
+Array segment_products(const Array& terms, const IndexMap& map) {
+  Array factors = prim::gather(terms, {segments(map).order, terms.size(0), Distinct});
+  Array offsets = segments(map).offsets;
   const Int count = offsets.size(0) - 1;
   const auto picked = [&](const Array& positions, const Array& exists) {
     return prim::gather(factors, {selected(exists, positions, -1), factors.size(0), Distinct});
@@ -57,8 +62,6 @@ Array segment_products(Array factors, Array offsets) {
     offsets = pairs.offsets;
   }
 }
-
-}  // namespace
 
 Grouping::Grouping(const Tensor& x, const Dims& dims, const Shape& shape)
     : pattern_(pattern_of(x)),
@@ -90,9 +93,7 @@ Array Grouping::sum(const Array& terms) const {
 Array Grouping::product(const Array& terms) const {
   const Array factors = selected(present_, terms, 1);
   if (!is_sparse()) return prim::reduce(ReduceOp::Prod, factors, dims_);
-  const Segments& plan = segments(groups_.map);
-  return segment_products(prim::gather(factors, {plan.order, factors.size(0), Distinct}),
-                          plan.offsets);
+  return segment_products(factors, groups_.map);
 }
 
 Array Grouping::extreme(ReduceOp op, const Array& terms) const {

@@ -7,7 +7,7 @@
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
 
-#include "settings.h"
+#include "parameters.h"
 
 namespace sievegrad::nn {
 
@@ -36,15 +36,8 @@ void Linear::adopt(const Tensor& weight, const Tensor& bias) {
 }
 
 void Linear::initialise(const Tensor& weight, bool with_bias) {
-  init::kaiming_uniform_(weight, {.a = std::sqrt(5.0)});  // PyTorch's choice: 1 / sqrt(fan-in).
-  Tensor bias;
-  if (with_bias) {
-    const Int rows = weight.size(0);
-    const double fan_in = static_cast<double>(weight.nnz()) / std::max<Int>(rows, 1);
-    const double bound = 1 / std::sqrt(std::max(fan_in, 1.0));
-    bias = init::uniform_(empty(rows, {weight.dtype(), weight.device()}), -bound, bound);
-  }
-  adopt(weight, bias);
+  with_default_values(weight);
+  adopt(weight, with_bias ? default_bias(weight) : Tensor());
 }
 
 Tensor Linear::forward(const Tensor& input) { return linear(input, weight_, bias_); }

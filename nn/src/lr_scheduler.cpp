@@ -6,14 +6,21 @@
 
 namespace sievegrad::optim::lr_scheduler {
 
-LRScheduler::LRScheduler(Optimizer& optimizer) : optimizer_(optimizer), initial_(get_last_lr()) {}
+LRScheduler::LRScheduler(Optimizer& optimizer) : optimizer_(optimizer) {
+  for (ParamGroup& group : optimizer.param_groups())
+    group.initial_lr = group.initial_lr.value_or(group.lr);
+}
 
 void LRScheduler::step() {
   ++steps_;
-  std::deque<ParamGroup>& groups = optimizer_.param_groups();
-  for (std::size_t i = 0; i < groups.size(); ++i) {
-    if (i == initial_.size()) initial_.push_back(groups[i].lr);
-    groups[i].lr = rate(initial_[i], steps_);
+  apply();
+}
+
+void LRScheduler::apply() {
+  for (ParamGroup& group : optimizer_.param_groups()) {
+    const double initial = group.initial_lr.value_or(group.lr);
+    group.initial_lr = initial;
+    group.lr = rate(initial, steps_);
   }
 }
 
@@ -42,6 +49,54 @@ CosineAnnealingLR::CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max, d
 
 double CosineAnnealingLR::rate(double initial, std::int64_t steps) const {
   return eta_min_ + (initial - eta_min_) * (1 + std::cos(std::numbers::pi * steps / t_max_)) / 2;
+}
+
+MultiStepLR::MultiStepLR(Optimizer& optimizer, std::vector<std::int64_t> milestones, double gamma)
+    : LRScheduler(optimizer), milestones_(std::move(milestones)), gamma_(gamma) {
+  detail::check_at_least("MultiStepLR: gamma", gamma, 0);
+  std::sort(milestones_.begin(), milestones_.end());
+  apply();
+}
+
+double MultiStepLR::rate(double initial, std::int64_t steps) const {
+  return initial *
+         std::pow(gamma_, std::ranges::upper_bound(milestones_, steps) - milestones_.begin());
+}
+
+LinearLR::LinearLR(Optimizer& optimizer, double start_factor, double end_factor,
+                   std::int64_t total_iters)
+    : LRScheduler(optimizer),
+      start_factor_(start_factor),
+      end_factor_(end_factor),
+      total_iters_(total_iters) {
+  detail::check_fraction("LinearLR: start_factor", start_factor);
+  detail::check_fraction("LinearLR: end_factor", end_factor);
+  detail::check_at_least("LinearLR: total_iters", total_iters, 1);
+  apply();
+}
+
+double LinearLR::rate(double initial, std::int64_t steps) const {
+  const double progress = static_cast<double>(std::min(steps, total_iters_)) / total_iters_;
+  return initial * std::lerp(start_factor_, end_factor_, progress);
+}
+
+SequentialLR::SequentialLR(Optimizer& optimizer,
+                           std::vector<std::shared_ptr<LRScheduler>> schedulers,
+                           std::vector<std::int64_t> milestones)
+    : LRScheduler(optimizer),
+      schedulers_(std::move(schedulers)),
+      milestones_(std::move(milestones)) {
+  if (schedulers_.size() != milestones_.size() + 1 || !std::ranges::is_sorted(milestones_) ||
+      std::ranges::count(schedulers_, nullptr) > 0) {
+    detail::fail<ValueError>(
+        "SequentialLR: takes schedules, and an ascending milestone between each two.");
+  }
+  apply();
+}
+
+double SequentialLR::rate(double initial, std::int64_t steps) const {
+  const auto phase = std::ranges::upper_bound(milestones_, steps) - milestones_.begin();
+  return schedulers_[phase]->rate(initial, steps - (phase == 0 ? 0 : milestones_[phase - 1]));
 }
 
 }  // namespace sievegrad::optim::lr_scheduler

@@ -19,13 +19,19 @@ using namespace detail;
 
 const Pattern& detail::rewirable_pattern(const Tensor& weight) {
   const Pattern& pattern = sparse_pattern(weight);
-  if (weight.dim() != 2 || !pattern.form().cell().empty()) {
+  if (!pattern.form().cell().empty()) {
     fail<LayoutError>(
-        "takes a COO, CSR or CSC matrix of scalars, but received {} of shape {} with {} dense "
-        "dimensions. Convert it with to_sparse().",
+        "takes COO, CSR or CSC of scalars, but received {} of shape {} with {} dense dimensions. "
+        "Convert it with to_sparse().",
         weight.layout(), weight.shape(), weight.dense_dim());
   }
   return pattern;
+}
+
+Array detail::magnitudes(const Array& values) {
+  const DType dtype = is_floating_point(values.dtype()) ? values.dtype() : int64;
+  return compute::unary(UnaryOp::Abs,
+                        compute::cast(compute::reshape(values, values.numel()), dtype));
 }
 
 void detail::check_unstored_count(const Tensor& weight, Int count) {
@@ -40,12 +46,6 @@ Tensor detail::coordinate_tensor(const Array& keys, const Pattern& pattern) {
 }
 
 namespace {
-
-Array magnitudes(const Array& values) {
-  const DType dtype = is_floating_point(values.dtype()) ? values.dtype() : int64;
-  return compute::unary(UnaryOp::Abs,
-                        compute::cast(compute::reshape(values, values.numel()), dtype));
-}
 
 /// The cells of `form` in which `x` has the largest sums of magnitudes.
 Pattern largest_cells(const Tensor& x, const Form& form, Int count) {
@@ -76,13 +76,14 @@ Array survivors(const Pattern& pattern, const Tensor& drop) {
 
 Array grown_keys(const Pattern& pattern, const Tensor& grow) {
   if (!grow.defined()) return compute::empty(0, int64, pattern.device());
-  if (grow.dim() != 2 || grow.size(0) != 2) {
-    fail<ShapeError>("grow has shape {}, but must be [2, count]: rows, then columns.",
-                     grow.shape());
+  const Shape& shape = pattern.shape();
+  if (grow.dim() != 2 || grow.size(0) != shape.size()) {
+    fail<ShapeError>("grow has shape {}, but must be [{}, count]: a row for each dimension.",
+                     grow.shape(), shape.size());
   }
   const Coordinates at = unstacked(copy_indices(strided_values(grow), "grow"));
-  check_index_range(at.along[0], pattern.rows(), "grow[0]");
-  check_index_range(at.along[1], pattern.columns(), "grow[1]");
+  for (Int d = 0; d < shape.size(); ++d)
+    check_index_range(at.along[d], shape[d], fmt::format("grow[{}]", d));
   return keys_of(at, pattern.form());
 }
 
@@ -100,7 +101,9 @@ void check_no_repeats(const Array& sorted_keys, const Pattern& pattern) {
 Tensor sparsity::prune(const Tensor& x, double sparsity, const PruneOptions& options) {
   return enter("prune", {x}, [&] {
     check_fraction("the sparsity", sparsity);
-    const Form form = requested_form(options.layout, x.shape(), options.blocksize);
+    const Form form =
+        requested_form(options.layout.value_or(x.dim() == 2 ? sparse_csr : sparse_coo), x.shape(),
+                       options.blocksize);
     const auto wanted = static_cast<Int>(
         std::round((1 - sparsity) * static_cast<long double>(checked_numel(form.grid()))));
     const Pattern pattern = largest_cells(x.detach(), form, wanted);

@@ -33,7 +33,7 @@ Schedule::Schedule(const nn::Module& model, optim::Optimizer& optimizer, std::in
   std::erase_if(weights_, [](const Tensor& parameter) { return !parameter.is_sparse(); });
   if (weights_.empty()) {
     detail::fail<ValueError>(
-        "the model has no sparse parameter. Use SparseLinear, with sparsity 0 to start full.");
+        "the model has no sparse parameter. Call sparsify, with sparsity 0 to start full.");
   }
   for (const Tensor& weight : weights_) state_.initial_counts.push_back(weight.nnz());
 }
@@ -96,9 +96,9 @@ bool RigL::update(std::size_t index) {
   if (!recorder || (recorder->empty() && !weight.grad().defined())) return false;
   if (recorder->empty()) {
     detail::fail<AutogradError>(
-        "RigL: sparse parameter {} has a gradient, but did not enter matmul or linear itself, so "
-        "its "
-        "unstored entries have none. Apply scales and dropout to the product, or use SET.",
+        "RigL: sparse parameter {} has a gradient, but did not enter matmul, linear or a "
+        "convolution itself, so its unstored entries have none. Apply scales and dropout to the "
+        "product, or use SET.",
         index);
   }
   const Int count = replaced_count(weight, steps(), options_.drop_fraction, options_.end_step);

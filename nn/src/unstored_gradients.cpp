@@ -98,11 +98,32 @@ Array best_of_all(const Factors& factors, const Array& stored_keys, Int count) {
   return leaders.best_keys();
 }
 
+Array sampled_keys(const Array& stored_keys, Int positions, Int candidates) {
+  return sample_free_keys(stored_keys, positions,
+                          std::min(candidates, positions - stored_keys.size(0)));
+}
+
+Array best_of_whole(const Array& gradient, const Pattern& pattern, Int count,
+                    std::optional<Int> candidates) {
+  const Array stored = keys(pattern);
+  const Array unstored = full(gradient.shape(), true, boolean, gradient.device());
+  scatter_into(zeros(stored.shape(), boolean, stored.device()), stored, unstored);
+  const Array sample =
+      candidates ? sampled_keys(stored, gradient.size(0), *candidates) : nonzero(unstored);
+  Leaders leaders(count, gradient.dtype(), gradient.device());
+  leaders.offer(
+      magnitudes(gather(gradient, ravel(cells_of(sample, pattern.form()), pattern.shape()))), 0);
+  return gather(sample, leaders.best_keys());
+}
+
+/// The pattern that the products of such a weight announce.
+Pattern observed(const Pattern& pattern) {
+  return pattern.shape().size() == 2 ? matrix_plan(pattern).matrix : pattern;
+}
+
 Array best_of_sample(const Factors& factors, const Array& stored_keys, Int count, Int candidates) {
   const Shape shape{factors.rows.size(0), factors.columns.size(0)};
-  const Int positions = shape[0] * shape[1];
-  const Array sample = sample_free_keys(stored_keys, positions,
-                                        std::min(candidates, positions - stored_keys.size(0)));
+  const Array sample = sampled_keys(stored_keys, shape[0] * shape[1], candidates);
   const Array gradient =
       sddmm(pattern_from_keys(sample, {sparse_csr, shape}), factors.rows, factors.columns);
   Leaders leaders(count, gradient.dtype(), gradient.device());
@@ -114,7 +135,7 @@ Array best_of_sample(const Factors& factors, const Array& stored_keys, Int count
 
 GradientRecorder::GradientRecorder(const Tensor& weight) : weight_(weight) {
   const ErrorScope scope("GradientRecorder");
-  observer_ = std::make_shared<ProductObserver>(matrix_plan(rewirable_pattern(weight)).matrix);
+  observer_ = std::make_shared<ProductObserver>(observed(rewirable_pattern(weight)));
   const std::shared_ptr<Leaf>& leaf = values_of(weight).history().leaf;
   if (!leaf) fail<AutogradError>("the weight must be a leaf that requires grad.");
   const std::lock_guard lock(leaf->mutex);
@@ -122,19 +143,22 @@ GradientRecorder::GradientRecorder(const Tensor& weight) : weight_(weight) {
   leaf->observers.push_back(observer_);
 }
 
-bool GradientRecorder::empty() const { return observer_->terms().empty(); }
+bool GradientRecorder::empty() const {
+  return observer_->terms().empty() && !observer_->whole().defined();
+}
 
 Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t count,
                               const TopGradientOptions& options) {
   const Tensor& weight = recorder.weight_;
   return enter("top_unstored_gradients", {weight}, [&] {
     const Pattern& pattern = rewirable_pattern(weight);
-    if (matrix_plan(pattern).matrix != recorder.observer_->pattern()) {
+    if (observed(pattern) != recorder.observer_->pattern()) {
       fail<AutogradError>("the weight was rewired or moved since. Make a new GradientRecorder.");
     }
     if (recorder.empty()) {
       fail<AutogradError>(
-          "no backward pass through matmul or linear has reached the weight. Make the "
+          "no backward pass through matmul, linear or a convolution has reached the weight. Make "
+          "the "
           "GradientRecorder before calling backward.");
     }
     check_unstored_count(weight, count);
@@ -142,6 +166,9 @@ Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t cou
       fail<ValueError>("cannot pick {} of {} candidates.", count, *options.candidates);
     }
     if (count == 0) return coordinate_tensor(empty(0, int64, weight.device()), pattern);
+    if (const Array whole = recorder.observer_->whole(); whole.defined()) {
+      return coordinate_tensor(best_of_whole(whole, pattern, count, options.candidates), pattern);
+    }
     const Factors factors = joined(recorder.observer_->terms(), accumulation_dtype(weight.dtype()));
     const Array stored = keys(pattern);
     return coordinate_tensor(options.candidates

@@ -85,6 +85,27 @@ Tensor logical_or(const Tensor& a, const Tensor& b) {
 
 Tensor isnan(const Tensor& x) { return comparison("isnan", NotEqual, x, x); }
 
+Tensor isinf(const Tensor& x) {
+  return enter("isinf", {x}, [&] { return abs(x.to(float64)) == HUGE_VAL; });
+}
+
+Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
+  return enter("nan_to_num", {x}, [&] {
+    if (!is_floating_point(x.dtype())) return x.clone();
+    const double largest = x.dtype() == float64   ? std::numeric_limits<double>::max()
+                           : x.dtype() == float32 ? std::numeric_limits<float>::max()
+                           : x.dtype() == float16 ? 65504
+                                                  : 0x1.fep127;
+    const Array given = filled(x);
+    const auto differs = [&](Scalar number) {
+      return compute::compare(CompareOp::NotEqual, given, number);
+    };
+    Array result = selected(compute::compare(CompareOp::Equal, given, given), given, options.nan);
+    result = selected(differs(HUGE_VAL), result, options.posinf.value_or(largest));
+    return wrap_like(selected(differs(-HUGE_VAL), result, options.neginf.value_or(-largest)), x);
+  });
+}
+
 Tensor isfinite(const Tensor& x) {
   return enter("isfinite", {x}, [&] { return abs(x.detach()) < INFINITY; });
 }

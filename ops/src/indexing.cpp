@@ -76,9 +76,13 @@ Tensor Tensor::index(const std::vector<Index>& indices) const {
   return enter("index", {*this}, [&] {
     if (is_masked())
       return rearranged(*this, [&](const Tensor& part) { return part.index(indices); });
-    const Region region(shape(), indices);
+    Region region(shape(), indices);
     if (is_sparse()) return copy_region(*this, region, indices);
     Array picked = values_of(*this);
+    // The first window's gradient is added in place, and the others' are padded to it with zeros.
+    std::ranges::sort(region.windows, {}, [](const Window& window) {
+      return static_cast<double>(window.length) / static_cast<double>(window.size);
+    });
     for (const Window& window : region.windows) picked = prim::slice(picked, window);
     return wrap(prim::reshape(picked, region.shape));
   });

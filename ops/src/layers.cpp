@@ -3,11 +3,8 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/layers.h>
-#include <sievegrad/ops/reduction.h>
 #include <sievegrad/pattern/detail/checked.h>
-#include <sievegrad/sparse/detail/conversions.h>
 
 namespace sievegrad {
 
@@ -52,48 +49,6 @@ Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptio
     return wrap(prim::reshape(prim::where(compute::reshape(is_real, {rows.size(0), 1}), found,
                                           table.sliced(0, padding, 1)),
                               shape));
-  });
-}
-
-Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
-                  const LayerNormOptions& options) {
-  const Tensor& weight = options.weight.defined() ? options.weight : input;
-  const Tensor& bias = options.bias.defined() ? options.bias : input;
-  return enter("layer_norm", {input, weight, bias}, [&] {
-    check_floating(input);
-    if (!input.is_masked()) strided_values(input);
-    const Int first = input.dim() - normalized_shape.size();
-    if (normalized_shape.empty() || first < 0 ||
-        part_of(input.shape(), first, input.dim()) != normalized_shape) {
-      fail<ShapeError>("the input's shape {} must end with the normalized shape {}.", input.shape(),
-                       normalized_shape);
-    }
-    const Tensor x = input.to(compute::accumulation_dtype(input.dtype()));
-    const auto parameter = [&](const Tensor& given) {
-      if (given.shape() != normalized_shape) {
-        fail<ShapeError>("the weight and the bias must have the normalized shape {}, not {}.",
-                         normalized_shape, given.shape());
-      }
-      floating_values(unmasked(given));
-      return given.to(x.dtype());
-    };
-    const Dims dims = part_of(dims_below(x.dim()), first, x.dim());
-    const Tensor centred = x - mean(x, dims, true);
-    Tensor y = centred * rsqrt(mean(square(centred), dims, true) + options.eps);
-    if (options.weight.defined()) y = y * parameter(weight);
-    if (options.bias.defined()) y = y + parameter(bias);
-    return y.to(input.dtype());
-  });
-}
-
-Tensor normalize(const Tensor& input, const NormalizeOptions& options) {
-  return enter("normalize", {input}, [&] {
-    check_floating(input);
-    const Tensor x = input.to(compute::accumulation_dtype(input.dtype()));
-    const Tensor norms = vector_norm(x, options.p, options.dims, true);
-    if (x.is_masked() || !x.is_sparse()) return (x / clamp(norms, options.eps)).to(input.dtype());
-    const Tensor divisors = clamp(wrap(values_on(pattern_of(x), norms)), options.eps);
-    return x.with_values(wrap(values_of(x)) / divisors).to(input.dtype());
   });
 }
 

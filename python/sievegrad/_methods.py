@@ -2,10 +2,11 @@
 
 import builtins
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
-from sievegrad import _core, _dlpack, _errors, _exchange, _numpy, _parts, _types
+from sievegrad import _core, _dlpack, _errors, _exchange, _numpy, _parts, _positions, _types
 from sievegrad._core import Tensor
+from sievegrad._positions import Selected
 
 
 class RemovableHandle:
@@ -19,13 +20,6 @@ class RemovableHandle:
 
     def __exit__(self, *exception: object) -> None:
         self.remove()
-
-
-class Extremes(NamedTuple):
-    """What `max`, `min` and `median` give along a dimension."""
-
-    values: Tensor
-    indices: Tensor
 
 
 def backward(
@@ -92,7 +86,7 @@ def size(self: Tensor, dim: int | None = None) -> tuple[int, ...] | int:
     return self.shape if dim is None else self.shape[dim]
 
 
-def _along(x: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Extremes:
+def _along(x: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Selected:
     """The gradient goes to the one element at each index, as in PyTorch."""
     positions = _core.arange(size(x, dim), device=x.device).reshape(-1, *[1] * (x.ndim - 1))
     positions = positions.transpose(0, dim)
@@ -100,7 +94,7 @@ def _along(x: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Extremes:
         positions = positions * _core.ones_like(x, dtype=positions.dtype)
     chosen = positions == indices
     values = _core.where(chosen, x, False).sum(dim, keepdim).to(x.dtype)
-    return Extremes(values, indices if keepdim else indices.squeeze(dim))
+    return Selected(values, indices if keepdim else indices.squeeze(dim))
 
 
 def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
@@ -121,7 +115,7 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle element, or the lower of two; along `dim`, (values, indices)."""
     if dim is None:
         return _core._median(input, (), keepdim)
-    return Extremes(_core._median(input, dim, keepdim), _core._argmedian(input, dim, keepdim))
+    return Selected(_core._median(input, dim, keepdim), _core._argmedian(input, dim, keepdim))
 
 
 def masked_fill(self: Tensor, mask: Tensor, value: float) -> Tensor:
@@ -244,6 +238,7 @@ def install() -> None:
     named: list[Callable[..., Any]] = [
         *(backward, register_hook, to, cpu, cuda, size, max, min, median, masked_fill, to_tensor),
         *(zero_, clamp_, addcmul_, addcdiv_, uniform_, normal_),
+        *_positions.METHODS,
         *(_numpy.numpy, _numpy.tolist, _exchange.to_scipy, _exchange.to_torch),
     ]
     casts = {"half": "float16", "float": "float32", "double": "float64", "int": "int32"}

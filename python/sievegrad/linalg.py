@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from sievegrad import _core
-from sievegrad._core import Tensor, solve_triangular, vector_norm
+from sievegrad._core import Tensor, det, inv, solve_triangular, vector_norm
 from sievegrad._errors import LinAlgError
 
-__all__ = ["LinAlgError", "Solver", "solve", "solve_triangular", "vector_norm"]
+__all__ = ["LinAlgError", "Solver", "det", "inv", "solve", "solve_triangular", "vector_norm"]
 
 
 class Solver:

@@ -1,14 +1,21 @@
 """Pruning, and rules that change the patterns of sparse parameters during training.
 
 Stored entries are named by their position in `values()`, and unstored ones by coordinates: an int64
-tensor of [2, count], rows and then columns.
+tensor of [ndim, count].
 """
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
 
-from sievegrad import _core
-from sievegrad._core import Tensor, prune, random_unstored, rewire, smallest_entries
+from sievegrad import _core, _errors, _types
+from sievegrad._core import (
+    Tensor,
+    layer_densities,
+    prune,
+    random_unstored,
+    rewire,
+    smallest_entries,
+)
 from sievegrad.nn import Module
 from sievegrad.optim import Optimizer
 
@@ -17,17 +24,60 @@ __all__ = [
     "GradientRecorder",
     "GradualPruning",
     "RigL",
+    "layer_densities",
     "prune",
     "random_unstored",
     "rewire",
     "smallest_entries",
+    "sparsify",
     "top_unstored_gradients",
 ]
 
 
+def sparsify(
+    model: Module,
+    sparsity: float,
+    *,
+    distribution: Literal["uniform", "erk", "global"] = "uniform",
+    layout: _types.layout = _types.layout.sparse_csr,
+    blocksize: Sequence[int] | None = None,
+    exclude: Iterable[str] = (),
+) -> list[Tensor]:
+    """Prunes the modules' `prunable_weights` by magnitude, in place, and returns them.
+
+    Matrices take `layout`, and other weights become COO. `exclude` names parameters or submodules
+    that stay. So does a weight that is tied to another kind of parameter, such as an embedding.
+    """
+    excluded = {exclude} if isinstance(exclude, str) else set(exclude)
+    prefixes = tuple(f"{name}." for name in excluded)
+    prunable: dict[int, Tensor] = {}
+    spared = set()
+    for path, module in model._walk():
+        offered = set(map(id, module.prunable_weights()))
+        excluded.discard(path)
+        for name, weight in module._parameters.items():
+            dotted = f"{path}.{name}" if path else name
+            excluded.discard(dotted)
+            if weight is None or id(weight) not in offered or f"{dotted}.".startswith(prefixes):
+                spared.add(id(weight))
+            else:
+                prunable[id(weight)] = weight
+    if excluded:
+        raise _errors.ValueError(
+            f"sparsify: cannot exclude {min(excluded)!r}: no parameter or module has that name."
+        )
+    weights = [weight for key, weight in prunable.items() if key not in spared]
+    if not weights:
+        raise _errors.ValueError(
+            "sparsify: the model offers no weight. In a layer of your own, define prunable_weights."
+        )
+    _core._sparsify(weights, sparsity, distribution, layout, blocksize)
+    return weights
+
+
 class GradientRecorder:
-    """While it lives, keeps what backward through `matmul` and `linear` reveals of a sparse leaf's
-    gradient at unstored positions."""
+    """While it lives, keeps what backward through `matmul`, `linear` and convolutions reveals of a
+    sparse leaf's gradient at unstored positions."""
 
     def __init__(self, weight: Tensor) -> None:
         self._top: Callable[[int, int | None], Tensor] = _core._record_gradients(weight)
@@ -38,7 +88,7 @@ def top_unstored_gradients(
 ) -> Tensor:
     """The coordinates of the `count` unstored entries with the largest recorded |gradient|.
 
-    The dense gradient is never held. With `candidates`, only that many random entries are scored.
+    A matrix's dense gradient is never held. With `candidates`, just that many entries are scored.
     """
     return recorder._top(count, candidates)
 

@@ -100,6 +100,22 @@ void bind_leaves(Binder& b) {
 }  // namespace
 
 void bind_autograd(Binder& b) {
+  b.function(
+      "_jacobian",
+      [](const py::function& function, const Tensors& inputs, bool create_graph) {
+        const auto call = [&](const Tensors& in) { return returned_tensors(function(in), "func"); };
+        return autograd::jacobian(call, inputs, create_graph);
+      },
+      "");
+  b.function(
+      "_hvp",
+      [](const py::function& function, const Tensors& inputs, const Tensors& vectors,
+         bool create_graph) {
+        const auto call = [&](const Tensors& in) { return returned_tensor(function(in), "func"); };
+        const autograd::HvpResult result = autograd::hvp(call, inputs, vectors, create_graph);
+        return std::pair(result.output, result.products);
+      },
+      "");
   bind_leaves(b);
   b.function("is_grad_enabled", is_grad_enabled, "Whether this thread records operations.");
   b.function("_set_grad_enabled", set_grad_enabled, "", "mode"_a);

@@ -63,6 +63,17 @@ inline py::arg_v layout_argument(Layout value) {
                                 : "_types.layout.sparse_csr"};
 }
 
+/// The enumerator whose position `given` has among the `names`.
+template <class Kind>
+Kind choice(const char* what, const std::string& given, const std::vector<std::string>& names) {
+  const auto found = std::ranges::find(names, given);
+  if (found != names.end()) return static_cast<Kind>(found - names.begin());
+  std::string listed;
+  for (const std::string& name : names)
+    listed += (listed.empty() ? "'" : name == names.back() ? " or '" : ", '") + name + "'";
+  throw ValueError(std::string(what) + " is '" + given + "', but must be " + listed + ".");
+}
+
 py::object make_tensor_type();
 void bind_tensor(Binder& binder);
 void bind_creation(Binder& binder);
@@ -70,6 +81,8 @@ void bind_elementwise(Binder& binder);
 void bind_reduction(Binder& binder);
 void bind_shaping(Binder& binder);
 void bind_indexing(Binder& binder);
+void bind_positions(Binder& binder);
+void bind_models(Binder& binder);
 void bind_sparse(Binder& binder);
 void bind_masked(Binder& binder);
 void bind_linalg(Binder& binder);

@@ -167,6 +167,15 @@ void bind_comparisons(Binder& b) {
   b.operation("logical_and", logical_and, "Where both are nonzero.", "other"_a);
   b.operation("logical_or", logical_or, "Where either is nonzero.", "other"_a);
   b.operation("isnan", Unary{isnan}, "input != input.");
+  b.operation("isinf", Unary{isinf}, "|input| == infinity.");
+  b.operation(
+      "nan_to_num",
+      +[](X x, std::optional<double> nan, std::optional<double> posinf,
+          std::optional<double> neginf) {
+        return nan_to_num(x, {nan.value_or(0), posinf, neginf});
+      },
+      "Numbers in place of NaN and the infinities: by default 0 and the ends of the dtype's range.",
+      "nan"_a = 0.0, "posinf"_a = py::none(), "neginf"_a = py::none());
   b.operation("isfinite", Unary{isfinite}, "|input| < infinity.");
   b.operation("equal", equal, "Whether shapes and values are equal, in any layouts.", "other"_a);
   b.operation(

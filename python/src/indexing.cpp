@@ -10,9 +10,8 @@ using detail::fail;
 /// What stands between the brackets, sorted into the steps that carry it out, in this order.
 struct Subscript {
   std::vector<Index> indices;
-  Dims new_dims;      ///< Where None stands in the result.
-  Tensor array;       ///< At most one array of positions.
-  Int array_dim = 0;  ///< Its dimension, once the new ones are in.
+  Dims new_dims;   ///< Where None stands in the result.
+  Tensors arrays;  ///< For `sievegrad::index`, once the new dimensions are in. Empty without any.
 };
 
 Slice slice_of(py::handle item) {
@@ -23,85 +22,108 @@ Slice slice_of(py::handle item) {
   return {start, stop, step};
 }
 
-/// An integer tensor, for anything but a plain integer.
-Tensor positions_of(py::handle item) {
-  Tensor positions;
-  if (!load(item, positions) && (PyList_Check(item.ptr()) || py::hasattr(item, "__array__"))) {
-    positions = package_object("_creation", "tensor")(item).cast<Tensor>();
-    if (positions.numel() == 0) positions = positions.to(int64);
+/// An array on the device, for what is not None, an ellipsis, a slice or a plain integer.
+Tensor array_of(py::handle item, Device device) {
+  Scalar number;
+  if (item.is_none() || item.is(py::ellipsis()) || PySlice_Check(item.ptr()) ||
+      (load(item, number) && number.dtype() == int64)) {
+    return {};
   }
-  if (!positions.defined() || (positions.dtype() != int64 && positions.dtype() != int32)) {
+  Tensor array;
+  if (!load(item, array) && (PyList_Check(item.ptr()) || PyTuple_Check(item.ptr()) ||
+                             PyRange_Check(item.ptr()) || py::hasattr(item, "__array__"))) {
+    array = package_object("_creation", "tensor")(item).cast<Tensor>();
+    if (array.numel() == 0 && array.dtype() != boolean) array = array.to(int64);
+  }
+  const bool is_mask = array.defined() && array.dtype() == boolean && array.dim() > 0;
+  if (!array.defined() || (array.dtype() != int64 && array.dtype() != int32 && !is_mask)) {
     fail<IndexError>(
-        "takes integers, slices, None, ... and one int32 or int64 array, but received {}. To pick "
-        "by a condition, use where.",
-        positions.defined() ? to_string(positions.dtype()) : Py_TYPE(item.ptr())->tp_name);
+        "takes integers, slices, None, ..., and arrays of int32, int64 or bool, but received {}.",
+        array.defined() ? to_string(array.dtype()) : Py_TYPE(item.ptr())->tp_name);
   }
-  return positions;
+  return array.to(device);
+}
+
+Int spanned_by(const Tensor& array) {
+  return array.defined() && array.dtype() == boolean ? array.dim() : 1;
 }
 
 Subscript parse(X x, const py::object& key) {
   const py::tuple items =
       PyTuple_Check(key.ptr()) ? py::tuple(key) : py::tuple(py::make_tuple(key));
   Int spare = x.dim();
-  for (const py::handle item : items) spare -= item.is_none() || item.is(py::ellipsis()) ? 0 : 1;
+  Tensors arrays;
+  for (const py::handle item : items) {
+    arrays.push_back(array_of(item, x.device()));
+    spare -= item.is_none() || item.is(py::ellipsis()) ? 0 : spanned_by(arrays.back());
+  }
   Subscript subscript;
   Int result_dim = 0;
   bool has_ellipsis = false;
-  const auto keep = [&](const Slice& range) {
-    subscript.indices.emplace_back(range);
-    ++result_dim;
+  const auto keep = [&](const Slice& range, Int count, X array = {}) {
+    for (Int d = 0; d < count; ++d) {
+      subscript.indices.emplace_back(range);
+      if (d == 0 || !array.defined()) subscript.arrays.push_back(array);
+      ++result_dim;
+    }
   };
-  for (const py::handle item : items) {
-    if (item.is_none()) {
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    const py::handle item = items[i];
+    if (arrays[i].defined() && arrays[i].dim() > 0) {
+      keep({}, spanned_by(arrays[i]), arrays[i]);
+    } else if (item.is_none()) {
       subscript.new_dims.push_back(result_dim++);
+      subscript.arrays.emplace_back();
     } else if (item.is(py::ellipsis())) {
       if (std::exchange(has_ellipsis, true)) fail<IndexError>("... may stand only once.");
-      for (Int d = 0; d < spare; ++d) keep({});
+      keep({}, spare);
     } else if (PySlice_Check(item.ptr())) {
-      keep(slice_of(item));
-    } else if (Scalar number; load(item, number) && number.dtype() == int64) {
-      subscript.indices.emplace_back(number.to<Int>());
-    } else if (const Tensor positions = positions_of(item); positions.dim() == 0) {
-      subscript.indices.emplace_back(positions.item<Int>());
+      keep(slice_of(item), 1);
     } else {
-      if (subscript.array.defined()) {
-        fail<IndexError>(
-            "takes one array of positions. Flatten the tensor, and index it with one.");
-      }
-      subscript.array = positions;
-      subscript.array_dim = result_dim;
-      keep({});
+      subscript.indices.emplace_back(arrays[i].defined() ? arrays[i].item<Int>()
+                                                         : item.cast<Scalar>().to<Int>());
     }
   }
+  if (std::ranges::none_of(subscript.arrays, &Tensor::defined)) subscript.arrays.clear();
   return subscript;
 }
 
-Tensor pick(X x, Int dim, X given) {
-  const Tensor positions = flatten(given).to(x.device());
-  const Int size = x.size(dim);
-  const Tensor from_end = logical_and(positions < 0, positions >= -size);
-  Shape shape = x.shape();
-  shape.erase(dim);
-  for (Int d = 0; d < given.dim(); ++d) shape.insert(dim + d, given.size(d));
-  return reshape(index_select(x, dim, where(from_end, positions + size, positions)), shape);
+Tensor with_new_dims(Tensor x, const Subscript& subscript) {
+  for (const Int dim : subscript.new_dims) x = unsqueeze(x, dim);
+  return x;
 }
 
 Tensor get_item(X x, const py::object& key) {
   const Subscript subscript = parse(x, key);
   const detail::ErrorScope scope("index");
-  Tensor picked = x.index(subscript.indices);
-  for (const Int dim : subscript.new_dims) picked = unsqueeze(picked, dim);
-  if (!subscript.array.defined()) return picked;
+  Tensor picked = with_new_dims(x.index(subscript.indices), subscript);
+  if (subscript.arrays.empty()) return picked;
   const Unlocked unlocked(is_long(x));
-  return pick(picked, subscript.array_dim, subscript.array);
+  return index(picked, subscript.arrays);
 }
 
 void set_item(const Self& self, const py::object& key, const Operand& value) {
   const Subscript subscript = parse(self.tensor, key);
-  if (subscript.array.defined() || !subscript.new_dims.empty()) {
-    fail<IndexError>("assignment takes integers, slices and ... only. Use where for the rest.");
-  }
-  write_to(self, value, [&](X x) { x.index_put_(subscript.indices, value); });
+  write_to(self, value, [&](X x) {
+    if (subscript.arrays.empty() && subscript.new_dims.empty()) {
+      x.index_put_(subscript.indices, value);
+      return;
+    }
+    const detail::ErrorScope scope("index_put_");
+    const Tensor region = x.index(subscript.indices);
+    const Tensor shown = with_new_dims(region, subscript);
+    const bool is_recorded =
+        is_grad_enabled() &&
+        (x.requires_grad() || (!value.is_number() && value.tensor().requires_grad()));
+    if (!is_recorded && !subscript.arrays.empty()) {
+      index_put_(shown, subscript.arrays, value);
+      return;
+    }
+    // A recorded write cannot go through a view.
+    const Tensor written = subscript.arrays.empty() ? shown.clone().index_put_({}, value)
+                                                    : index_put(shown, subscript.arrays, value);
+    x.index_put_(subscript.indices, reshape(written, region.shape()));
+  });
 }
 
 }  // namespace

@@ -7,11 +7,7 @@ using namespace linalg;
 using MaybeTensor = const std::optional<Tensor>&;
 
 Method method_named(const std::string& name) {
-  if (name == "lu") return Method::Lu;
-  if (name == "cholesky") return Method::Cholesky;
-  if (name == "cg") return Method::Cg;
-  if (name == "bicgstab") return Method::Bicgstab;
-  throw ValueError("the method is '" + name + "', but must be lu, cholesky, cg or bicgstab.");
+  return choice<Method>("the method", name, {"lu", "cholesky", "cg", "bicgstab"});
 }
 
 void set_preconditioner(SolverOptions& options, const py::object& given) {
@@ -49,6 +45,8 @@ py::cpp_function solver(X a, const std::string& method, double tolerance,
 
 void bind_linalg(Binder& b) {
   b.function("_solver", solver, "");
+  b.function("inv", unlocking(inv), "The inverse of each strided matrix.", "A"_a);
+  b.function("det", unlocking(det), "The determinant of each strided matrix.", "A"_a);
   b.function(
       "solve_triangular", unlocking(+[](X a, X rhs, bool upper, bool left, bool unitriangular) {
         return solve_triangular(a, rhs, {upper, left, unitriangular});

@@ -7,10 +7,7 @@ using MaybeTensor = const std::optional<Tensor>&;
 using Text = const std::string&;
 
 Reduction reduction_named(Text name) {
-  if (name == "mean") return Reduction::Mean;
-  if (name == "sum") return Reduction::Sum;
-  if (name == "none") return Reduction::None;
-  throw ValueError("the reduction is '" + name + "', but must be 'mean', 'sum' or 'none'.");
+  return choice<Reduction>("the reduction", name, {"none", "mean", "sum"});
 }
 
 void loss(Binder& b, const char* name, Tensor (*function)(X, X, const LossOptions&),
@@ -125,8 +122,24 @@ void bind_network(Binder& b) {
       }),
       "(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions.", "input"_a,
       "normalized_shape"_a, "weight"_a = py::none(), "bias"_a = py::none(), "eps"_a = 1e-5);
-  loss(b, "cross_entropy", cross_entropy,
-       "-log_softmax(input)[target], where target holds class numbers or probabilities.");
+  b.function("cross_entropy",
+             unlocking(+[](X input, X target, MaybeTensor weight, Int ignored, Text reduction,
+                           double smoothing) {
+               return cross_entropy(
+                   input, target,
+                   {reduction_named(reduction), weight.value_or(Tensor()), ignored, smoothing});
+             }),
+             "-log_softmax(input)[target], where target holds class numbers or probabilities.",
+             "input"_a, "target"_a, "weight"_a = py::none(), py::kw_only(), "ignore_index"_a = -100,
+             "reduction"_a = "mean", "label_smoothing"_a = 0.0);
+  b.function("nll_loss",
+             unlocking(+[](X input, X target, MaybeTensor weight, Int ignored, Text reduction) {
+               return nll_loss(input, target,
+                               {reduction_named(reduction), weight.value_or(Tensor()), ignored});
+             }),
+             "-input[target], for logarithms of probabilities.", "input"_a, "target"_a,
+             "weight"_a = py::none(), py::kw_only(), "ignore_index"_a = -100,
+             "reduction"_a = "mean");
   loss(b, "mse_loss", mse_loss, "(input - target)^2, for equal shapes.");
   loss(b, "binary_cross_entropy", binary_cross_entropy,
        "-(t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100.");

@@ -61,6 +61,7 @@ void bind_reduction(Binder& b) {
               "keepdim"_a = false);
   b.function("_median", unlocking(median), "");
   b.function("_argmedian", unlocking(argmedian), "");
+  b.function("_einsum", unlocking(einsum), "");
   b.operation("cumsum", cumsum, "Running sums along dim. Absent entries stay absent.", "dim"_a);
   b.operation("softmax", softmax, "e^x / sum(e^x) along dim.", "dim"_a);
   b.operation("log_softmax", log_softmax, "x - logsumexp(x) along dim.", "dim"_a);

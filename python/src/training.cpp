@@ -123,21 +123,41 @@ std::array<py::cpp_function, 3> schedule(const Tensors& parameters, const Option
   return {step, state, load_state};
 }
 
+sparsity::Distribution distribution_named(const std::string& name) {
+  return choice<sparsity::Distribution>("the distribution", name, {"uniform", "erk", "global"});
+}
+
 void bind_sparsity(Binder& b) {
   using namespace sparsity;
+  b.function("prune",
+             unlocking(+[](X x, double sparsity, std::optional<Layout> layout,
+                           const std::optional<Shape>& blocksize) {
+               return prune(x, sparsity, {layout, blocksize});
+             }),
+             "The round((1 - sparsity) * numel) entries, or that share of the blocks, of largest "
+             "magnitude. By default CSR for a matrix, else COO.",
+             "x"_a, "sparsity"_a, py::kw_only(), "layout"_a = py::none(),
+             "blocksize"_a = py::none());
+  b.function("layer_densities",
+             unlocking(+[](const Tensors& weights, double sparsity, const std::string& name) {
+               return layer_densities(weights, sparsity, distribution_named(name));
+             }),
+             "Each weight's stored share under 'uniform', 'erk' (Erdos-Renyi-kernel) or 'global' "
+             "magnitude.",
+             "weights"_a, "sparsity"_a, "distribution"_a = "uniform");
   b.function(
-      "prune",
-      unlocking(+[](X x, double sparsity, Layout layout, const std::optional<Shape>& blocksize) {
-        return prune(x, sparsity, {layout, blocksize});
-      }),
-      "The round((1 - sparsity) * rows * columns) entries, or that share of the blocks, of largest "
-      "magnitude.",
-      "x"_a, "sparsity"_a, py::kw_only(), layout_argument(sparse_csr), "blocksize"_a = py::none());
+      "_sparsify",
+      [](const Tensors& weights, double sparsity, const std::string& name, Layout layout,
+         const std::optional<Shape>& blocksize) {
+        wait_for_other_threads();
+        sparsify(weights, sparsity, {distribution_named(name), layout, blocksize});
+      },
+      "");
   b.function("smallest_entries", unlocking(smallest_entries),
              "The positions in values() of the count entries of smallest magnitude.", "weight"_a,
              "count"_a);
   b.function("random_unstored", unlocking(random_unstored),
-             "The [2, count] coordinates of unstored entries, chosen uniformly.", "weight"_a,
+             "The [ndim, count] coordinates of unstored entries, chosen uniformly.", "weight"_a,
              "count"_a);
   b.function(
       "rewire",
@@ -146,7 +166,7 @@ void bind_sparsity(Binder& b) {
         rewire(weight, drop.value_or(Tensor()), grow.value_or(Tensor()), values.value_or(Tensor()));
       },
       "Removes the entries at the positions drop from a sparse leaf, and adds zeros, or "
-      "grown_values, at the [2, count] coordinates grow. The gradient is cleared.",
+      "grown_values, at the [ndim, count] coordinates grow. The gradient is cleared.",
       "weight"_a, "drop"_a = py::none(), "grow"_a = py::none(), "grown_values"_a = py::none());
   b.function(
       "_record_gradients",

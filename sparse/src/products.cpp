@@ -21,6 +21,29 @@ std::vector<ProductObserver::Term> ProductObserver::terms() const {
   return terms_;
 }
 
+void ProductObserver::observe_whole(const Pattern& pattern, const Array& gradient) {
+  if (pattern != pattern_) return;
+  const Array flat = compute::reshape(gradient, gradient.numel());
+  const std::lock_guard lock(mutex_);
+  whole_ = whole_.defined() ? compute::binary(BinaryOp::Add, whole_, flat) : flat;
+}
+
+Array ProductObserver::whole() const {
+  const std::lock_guard lock(mutex_);
+  return whole_;
+}
+
+std::vector<std::shared_ptr<ProductObserver>> observers_of(const std::weak_ptr<Leaf>& leaf) {
+  std::vector<std::shared_ptr<ProductObserver>> alive;
+  const std::shared_ptr<Leaf> owner = leaf.lock();
+  if (!owner) return alive;
+  const std::lock_guard lock(owner->mutex);
+  for (const auto& held : owner->observers) {
+    if (auto observer = held.lock()) alive.push_back(std::move(observer));
+  }
+  return alive;
+}
+
 namespace prim {
 namespace {
 
@@ -39,7 +62,9 @@ struct Spmm {
     const Array& values = saved.first;
     const Array& x = saved.second;
     Grads grads(3);
-    if (needs[0]) notify_observers(x, dy);
+    if (needs[0]) {
+      for (const auto& observer : observers_of(leaf)) observer->observe(pattern, x, dy);
+    }
     if (needs[0] && needs[1] && !is_grad_enabled()) {
       auto both = compute::spmm_backward(pattern, values, x, dy);
       grads[0] = std::move(both.values);
@@ -51,15 +76,6 @@ struct Spmm {
     }
     if (needs[2]) grads[2] = sum_to(transpose(dy), pattern.rows());
     return grads;
-  }
-
-  void notify_observers(const Array& x, const Array& dy) const {
-    const std::shared_ptr<Leaf> owner = leaf.lock();
-    if (!owner) return;
-    const std::lock_guard lock(owner->mutex);
-    for (const auto& held : owner->observers) {
-      if (const auto observer = held.lock()) observer->observe(pattern, x, dy);
-    }
   }
 };
 

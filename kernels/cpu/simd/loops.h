@@ -5,6 +5,8 @@
 
 #include <sievegrad/kernels/detail/backend.h>
 
+#include <span>
+
 #include "targets.h"
 
 namespace sievegrad::detail::tuned {
@@ -73,6 +75,38 @@ struct Panel {
 /// out[j][i] = in[i][j], for elements of 4 or 8 bytes.
 using TransposeLoop = void (*)(Panel in, Int rows, Int columns, Panel out);
 TransposeLoop transpose_loop(Int element_size);
+
+/// Neighbouring columns of one tap, and the pixels that they read from `source` on: -1 for padding.
+struct PatchRun {
+  Int tap, column, source, length;
+};
+struct PatchMoves {
+  std::span<const PatchRun> runs;
+  Int step;  ///< Between a run's pixels.
+  Int taps;
+  Int channels;
+  Panel images;  ///< A row is a channel.
+  Panel panel;
+};
+/// Fills the panel from the images, or if it `folds` adds the panel to them.
+using PatchLoop = void (*)(const PatchMoves& moves);
+PatchLoop patch_loop(DType dtype, bool folds);
+
+/// For `fused::standardise`, on the rows from `begin` to `end`.
+struct NormRows {
+  Int width;
+  double eps;
+  const void* x;
+  const void* weight;
+  const void* bias = nullptr;
+  void* statistics;
+  void* out;
+  const void* dy = nullptr;
+  void* dweight = nullptr;  ///< Both are added to, if they go by column.
+  void* dbias = nullptr;
+};
+using NormLoop = void (*)(const NormRows& rows, Int begin, Int end);
+NormLoop norm_loop(DType dtype, bool by_column, bool gradient);
 
 /// The elements in a vector, and how many vectors each product holds in registers for one row.
 struct RegisterBudget {

@@ -1,6 +1,7 @@
 """Gradients, functions with a gradient of your own, and the gradient checker."""
 
 from sievegrad._errors import GradcheckError
+from sievegrad.autograd import functional
 from sievegrad.autograd._check import GradcheckFailure, GradcheckReport, gradcheck, gradgradcheck
 from sievegrad.autograd._function import Function, FunctionCtx
 from sievegrad.autograd._passes import backward, grad
@@ -12,6 +13,7 @@ __all__ = [
     "GradcheckFailure",
     "GradcheckReport",
     "backward",
+    "functional",
     "grad",
     "gradcheck",
     "gradgradcheck",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from sievegrad import _core, _errors, _types
+from sievegrad import _core, _errors, _types, sparse
 from sievegrad._core import Tensor
 from sievegrad._creation import Device
 from sievegrad.nn._module import Module, Parameter
@@ -13,10 +13,34 @@ def _as_parameter(x: Tensor) -> Parameter:
     return x if isinstance(x, Parameter) else Parameter(x)
 
 
-class _Affine(Module):
+def new_weight(
+    shape: Sequence[int], sparsity: float | None, device: Device, dtype: _types.dtype | None
+) -> Parameter:
+    """To be initialised: strided without a sparsity, else CSR if it is a matrix, else COO."""
+    if sparsity is None:
+        return Parameter(_core.empty(shape, dtype=dtype, device=device))
+    if not 0 <= sparsity <= 1:
+        raise _errors.ValueError(f"the sparsity is {sparsity}, but must be from 0 to 1.")
+    layout = _types.layout.sparse_csr if len(shape) == 2 else _types.layout.sparse_coo
+    return Parameter(sparse.random(shape, 1 - sparsity, layout=layout, dtype=dtype, device=device))
+
+
+class _Weighted(Module):
     weight: Parameter
     bias: Parameter | None
 
+    def reset_parameters(self) -> None:
+        """Draws the values afresh, on the same pattern."""
+        _core.kaiming_uniform_(self.weight, a=5**0.5)
+        if self.bias is not None:
+            bound = max(self.weight.nnz / max(self.weight.shape[0], 1), 1) ** -0.5
+            _core.uniform_(self.bias, -bound, bound)
+
+    def prunable_weights(self) -> list[Tensor]:
+        return [self.weight]
+
+
+class _Affine(_Weighted):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
         if weight.ndim != 2 or (bias is not None and bias.shape != weight.shape[:1]):
@@ -34,13 +58,6 @@ class _Affine(Module):
         layer = cls.__new__(cls)
         _Affine.__init__(layer, weight, bias)
         return layer
-
-    def reset_parameters(self) -> None:
-        """Draws the values afresh, on the same pattern."""
-        _core.kaiming_uniform_(self.weight, a=5**0.5)
-        if self.bias is not None:
-            bound = max(self.weight.nnz / max(self.out_features, 1), 1) ** -0.5
-            _core.uniform_(self.bias, -bound, bound)
 
     def forward(self, input: Tensor) -> Tensor:
         """input @ weight.T + bias."""

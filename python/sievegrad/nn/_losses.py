@@ -19,10 +19,47 @@ class _Loss(Module):
         return type(self)._function(input, target, reduction=self.reduction)
 
 
-class CrossEntropyLoss(_Loss):
+class _ClassLoss(Module):
+    def __init__(
+        self, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean"
+    ) -> None:
+        super().__init__()
+        self.register_buffer("weight", weight)
+        self.ignore_index, self.reduction = ignore_index, reduction
+
+
+class NLLLoss(_ClassLoss):
+    """-input[target], for logarithms of probabilities."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return _core.nll_loss(
+            input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction
+        )
+
+
+class CrossEntropyLoss(_ClassLoss):
     """-log_softmax(input)[target], where target holds class numbers or probabilities."""
 
-    _function = _core.cross_entropy
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(weight, ignore_index=ignore_index, reduction=reduction)
+        self.label_smoothing = label_smoothing
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return _core.cross_entropy(
+            input,
+            target,
+            self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )
 
 
 class MSELoss(_Loss):

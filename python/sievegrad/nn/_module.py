@@ -66,6 +66,10 @@ class Module:
             result = result if replacement is None else replacement
         return result
 
+    def prunable_weights(self) -> list[Tensor]:
+        """This module's own parameters that `sparsity.sparsify` may make sparse."""
+        return []
+
     def register_forward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Calls hook(module, arguments, output) after `forward`. A result replaces the output."""
         hooks = vars(self).setdefault("_forward_hooks", [])

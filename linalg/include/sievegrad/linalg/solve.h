@@ -62,6 +62,13 @@ class Solver {
 Tensor solve(const Tensor& a, const Tensor& b, const SolverOptions& options = {},
              const Tensor& initial_guess = {});
 
+/// The inverse of each strided matrix. For a sparse one it would be full: use `solve`.
+Tensor inv(const Tensor& a);
+
+/// The determinant of each strided matrix, computed in float64. At a singular matrix of up to 32
+/// rows, it has its derivatives too.
+Tensor det(const Tensor& a);
+
 struct TriangularOptions {
   bool upper = false;
   /// If false, solves X A = B.

@@ -22,6 +22,7 @@ class Linear : public Module {
   static Linear from_weight(const Tensor& weight, const Tensor& bias = {});
 
   Tensor forward(const Tensor& input) override;
+  Tensors prunable_weights() const override { return {weight_}; }
   const Tensor& weight() const { return weight_; }
   /// Undefined if the layer has none.
   const Tensor& bias() const { return bias_; }

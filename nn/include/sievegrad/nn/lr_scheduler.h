@@ -6,7 +6,7 @@
 namespace sievegrad::optim::lr_scheduler {
 
 /// Sets each group's learning rate from the count of `step` calls and the rate that the group had
-/// when the schedule first saw it. The optimizer must outlive it.
+/// when a schedule first saw it. The optimizer must outlive it.
 class LRScheduler {
  public:
   explicit LRScheduler(Optimizer& optimizer);
@@ -21,10 +21,12 @@ class LRScheduler {
 
  protected:
   virtual double rate(double initial, std::int64_t steps) const = 0;
+  /// Sets the rates for the present count. For a schedule that does not start at the initial rate.
+  void apply();
 
  private:
+  friend class SequentialLR;
   Optimizer& optimizer_;
-  std::vector<double> initial_;
   std::int64_t steps_ = 0;
 };
 
@@ -52,6 +54,48 @@ class CosineAnnealingLR : public LRScheduler {
  private:
   std::int64_t t_max_;
   double eta_min_;
+};
+
+/// lr = initial x gamma^(the count of milestones reached).
+class MultiStepLR : public LRScheduler {
+ public:
+  MultiStepLR(Optimizer& optimizer, std::vector<std::int64_t> milestones, double gamma = 0.1);
+
+ protected:
+  double rate(double initial, std::int64_t steps) const override;
+
+ private:
+  std::vector<std::int64_t> milestones_;
+  double gamma_;
+};
+
+/// Warm-up: a factor that moves in a line from `start_factor` to `end_factor`, and then stays.
+class LinearLR : public LRScheduler {
+ public:
+  explicit LinearLR(Optimizer& optimizer, double start_factor = 1.0 / 3, double end_factor = 1,
+                    std::int64_t total_iters = 5);
+
+ protected:
+  double rate(double initial, std::int64_t steps) const override;
+
+ private:
+  double start_factor_;
+  double end_factor_;
+  std::int64_t total_iters_;
+};
+
+/// Each schedule in turn, starting afresh at each of the ascending milestones. Step this one alone.
+class SequentialLR : public LRScheduler {
+ public:
+  SequentialLR(Optimizer& optimizer, std::vector<std::shared_ptr<LRScheduler>> schedulers,
+               std::vector<std::int64_t> milestones);
+
+ protected:
+  double rate(double initial, std::int64_t steps) const override;
+
+ private:
+  std::vector<std::shared_ptr<LRScheduler>> schedulers_;
+  std::vector<std::int64_t> milestones_;
 };
 
 }  // namespace sievegrad::optim::lr_scheduler

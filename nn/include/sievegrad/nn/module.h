@@ -48,6 +48,8 @@ class Module {
   NamedTensors named_parameters() const;
   NamedTensors named_buffers() const;
   Tensors parameters() const;
+  /// This module's own parameters that may become sparse, for `sparsity::sparsify`.
+  virtual Tensors prunable_weights() const { return {}; }
   const std::vector<std::pair<std::string, std::shared_ptr<Module>>>& named_children() const {
     return children_;
   }

@@ -16,6 +16,8 @@ struct ParamGroup {
   Tensors params;
   double lr = 0;
   double weight_decay = 0;
+  /// `lr` as the first schedule saw it.
+  std::optional<double> initial_lr{};
 };
 
 /// Unset: the optimizer's own.

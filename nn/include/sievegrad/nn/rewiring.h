@@ -2,7 +2,7 @@
 
 // The parts from which rules that change a sparse weight's pattern are written. Stored entries are
 // named by their position in `values()`, and unstored ones by coordinates: an int64 tensor of
-// [2, count], rows and then columns. The weight is a COO, CSR or CSC matrix.
+// [dimensions, count]. The weight is COO, CSR or CSC, of any rank.
 
 #include <sievegrad/core/tensor.h>
 
@@ -17,12 +17,13 @@ class ProductObserver;
 namespace sievegrad::sparsity {
 
 struct PruneOptions {
-  Layout layout = sparse_csr;
+  /// Unset: CSR for a matrix, else COO.
+  std::optional<Layout> layout{};
   /// For BSR and BSC, which keep the blocks with the largest sums of magnitudes.
   std::optional<Shape> blocksize{};
 };
 
-/// The round((1 - sparsity) x rows x columns) entries of largest magnitude, or all that a sparse
+/// The round((1 - sparsity) x numel) entries of largest magnitude, or all that a sparse
 /// `x` stores if that is fewer. Ties go to the earlier entry. Differentiable in the kept values.
 Tensor prune(const Tensor& x, double sparsity, const PruneOptions& options = {});
 
@@ -45,8 +46,9 @@ struct TopGradientOptions {
   std::optional<std::int64_t> candidates{};
 };
 
-/// While it lives, keeps what the backward passes through `matmul` and `linear` with a sparse leaf
-/// reveal of its gradient at unstored positions: their inputs and output gradients.
+/// While it lives, keeps what the backward passes reveal of a sparse leaf's gradient at unstored
+/// positions. Of `matmul` and `linear` with a matrix, it keeps the inputs and output gradients. Of
+/// convolutions, whose inputs are far larger than their weights, it keeps the whole gradient.
 class GradientRecorder {
  public:
   explicit GradientRecorder(const Tensor& weight);
@@ -62,7 +64,7 @@ class GradientRecorder {
 };
 
 /// The coordinates of the `count` unstored entries whose recorded gradient is largest in magnitude.
-/// The dense gradient is never held.
+/// A matrix's dense gradient is never held.
 Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t count,
                               const TopGradientOptions& options = {});
 

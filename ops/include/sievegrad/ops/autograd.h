@@ -36,6 +36,19 @@ struct GradOptions {
 /// pattern. No leaf's `grad()` changes.
 Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options = {});
 
+/// result[i][j] is d(output i)/d(input j), of shape [output..., input...], from one backward pass
+/// for each element of an output. A sparse tensor counts as the vector of its stored values.
+std::vector<Tensors> jacobian(const std::function<Tensors(const Tensors&)>& function,
+                              const Tensors& inputs, bool create_graph = false);
+
+struct HvpResult {
+  Tensor output;
+  Tensors products;  ///< Each with its input's layout and pattern.
+};
+/// The Hessian of a function to one number, times `vectors`: one for each input, in any layout.
+HvpResult hvp(const std::function<Tensor(const Tensors&)>& function, const Tensors& inputs,
+              const Tensors& vectors, bool create_graph = false);
+
 /// What one call of a Function carries from its forward to its backward.
 class Context {
  public:

@@ -22,7 +22,17 @@ Tensor logical_and(const Tensor& a, const Tensor& b);
 Tensor logical_or(const Tensor& a, const Tensor& b);
 
 Tensor isnan(const Tensor& x);
+Tensor isinf(const Tensor& x);
 Tensor isfinite(const Tensor& x);
+
+struct NanToNumOptions {
+  double nan = 0;
+  /// Unset: the dtype's largest and lowest numbers.
+  std::optional<double> posinf{};
+  std::optional<double> neginf{};
+};
+/// `x` with numbers in place of NaN and the infinities, whose gradient is zero. It keeps a pattern.
+Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options = {});
 
 /// `a` where the bool `condition` holds, else `b`. The side not picked gets a gradient of zero.
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b);

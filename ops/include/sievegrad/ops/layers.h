@@ -30,6 +30,21 @@ struct LayerNormOptions {
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
                   const LayerNormOptions& options = {});
 
+struct BatchNormOptions {
+  /// Both or neither. In training they move towards the batch's mean and unbiased variance.
+  Tensor running_mean{};
+  Tensor running_var{};
+  Tensor weight{};
+  Tensor bias{};
+  /// Use the batch's statistics, and not the running ones.
+  bool training = false;
+  double momentum = 0.1;
+  double eps = 1e-5;
+};
+
+/// (x - mean) / sqrt(variance + eps) x weight + bias for each channel of [batch, channels, ...].
+Tensor batch_norm(const Tensor& input, const BatchNormOptions& options);
+
 struct NormalizeOptions {
   double p = 2;
   Dims dims{1};

@@ -14,9 +14,23 @@ struct LossOptions {
   Reduction reduction = Reduction::Mean;
 };
 
+struct ClassLossOptions {
+  Reduction reduction = Reduction::Mean;
+  /// A factor for each class. With class numbers, the mean divides by the sum of the items'
+  /// factors.
+  Tensor weight{};
+  /// Items of this class add nothing, and the mean does not count them.
+  std::int64_t ignore_index = -100;
+  /// The share of each target that is spread evenly over the classes. For `cross_entropy` alone.
+  double label_smoothing = 0;
+};
+
 /// -log_softmax(input)[target], for logits of [classes] or [batch, classes, ...]. `target` holds
 /// class numbers, in the input's shape without the classes, or probabilities, in its whole shape.
-Tensor cross_entropy(const Tensor& input, const Tensor& target, const LossOptions& options = {});
+Tensor cross_entropy(const Tensor& input, const Tensor& target,
+                     const ClassLossOptions& options = {});
+/// -input[target], for logarithms of probabilities, and class numbers.
+Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options = {});
 
 /// (input - target)^2, for equal shapes.
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});

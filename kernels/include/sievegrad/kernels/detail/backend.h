@@ -5,6 +5,7 @@
 #include <sievegrad/core/device.h>
 #include <sievegrad/core/scalar.h>
 #include <sievegrad/kernels/detail/op_codes.h>
+#include <sievegrad/kernels/detail/patches.h>
 
 namespace sievegrad::detail {
 
@@ -103,6 +104,11 @@ class Backend {
   /// Both gradients of y = A x: dvalues = dy x^T on the pattern, and dx = A^T dy.
   virtual void spmm_backward(const SparseMatrix& a, const View& x, const View& dy,
                              const View& dvalues, const View& dx) = 0;
+
+  // A panel holds the columns of the patches from `first` on, in float32 or float64.
+  virtual void unfold(const Patches& patches, const View& images, Int first, const View& panel) = 0;
+  /// Adds each element of the panel to the pixel that `unfold` would take it from.
+  virtual void fold(const Patches& patches, const View& panel, Int first, const View& images) = 0;
 
   // Moves along the middle dimension of [outer, n, inner], in any dtype. `index` is an int32 or
   // int64 vector, in which -1 means none.

@@ -53,6 +53,18 @@ struct AttentionGradients {
 AttentionGradients attention_backward(const Attention& job, const Array& statistics,
                                       const Array& dy, bool wants_bias);
 
+/// (x - mean) / sqrt(variance + eps) x weight + bias for each row of a matrix that is not empty, on
+/// contiguous operands. For the CPU alone.
+struct Standardising {
+  double eps;
+  bool by_column;  ///< Whether the weight and the bias have a number for each column, or each row.
+  Array statistics;  ///< [rows, 2], which gets each row's mean and variance.
+};
+Array standardise(const Standardising& job, const Array& x, const Array& weight, const Array& bias);
+/// The gradients of x, the weight and the bias.
+std::array<Array, 3> standardise_backward(const Standardising& job, const Array& x,
+                                          const Array& weight, const Array& dy);
+
 struct Rows {
   Array offsets;
   Array indices;

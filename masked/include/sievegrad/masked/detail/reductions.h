@@ -3,6 +3,7 @@
 // Over the present entries along the ascending `dims`, giving `shape`. A result is present where
 // some term is, and has the layout that `sparse_reduce` would give it.
 
+#include <sievegrad/core/detail/index_map.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/kernels/detail/op_codes.h>
 
@@ -20,5 +21,8 @@ Tensor count_present(const Tensor& x, const Dims& dims, const Shape& shape);
 /// The lower of two middle terms, or the first NaN.
 Tensor median_of(const Tensor& x, const Dims& dims, const Shape& shape);
 Tensor median_position(const Tensor& x, const Dims& dims, const Shape& shape);
+
+/// out[s] = the product of the terms of a vector whose source is s, or 0 if there is none.
+Array segment_products(const Array& terms, const IndexMap& map);
 
 }  // namespace sievegrad::detail

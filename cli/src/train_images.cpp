@@ -1,40 +1,12 @@
 #include <fmt/core.h>
 #include <sievegrad/sievegrad.h>
 
-#include "image_data.h"
+#include "image_models.h"
 #include "progress.h"
 #include "train.h"
 
 namespace sievegrad::cli {
 namespace {
-
-/// The output layer stays dense: it is small, and every class needs its inputs.
-nn::Sequential build_mlp(const TrainSettings& settings, const ImageData& data, Device device) {
-  const double sparsity = settings.sparsity.value_or(0.9);
-  const auto widths =
-      settings.hidden.empty() ? std::vector<std::int64_t>{1024, 1024} : settings.hidden;
-  nn::Sequential model;
-  std::int64_t inputs = data.train.images.size(1);
-  for (const std::int64_t width : widths) {
-    if (sparsity == 0) {
-      model.append(nn::Linear(inputs, width, {.device = device}));
-    } else {
-      const nn::SparseLinear layer(
-          inputs, width,
-          {.sparsity = sparsity, .layout = layout_named(settings.layout), .device = device});
-      if (layer.weight().nnz() == 0) {
-        throw ValueError(
-            fmt::format("--sparsity {} leaves no weight in a layer of {} by {}. Lower it.",
-                        sparsity, width, inputs));
-      }
-      model.append(layer);
-    }
-    model.append(nn::ReLU());
-    inputs = width;
-  }
-  model.append(nn::Linear(inputs, data.classes, {.device = device}));
-  return model;
-}
 
 /// Patterns settle for the last quarter of the run.
 std::unique_ptr<sparsity::Schedule> build_rewiring(const std::string& rule, const nn::Module& model,
@@ -70,19 +42,24 @@ double accuracy(nn::Module& model, const ImageData& data, std::int64_t batch_siz
 
 }  // namespace
 
-void train_mlp(const TrainSettings& settings, const Console& console, TrainResult& result) {
+void train_images(const TrainSettings& settings, const Console& console, TrainResult& result) {
   if (settings.sparsity == 0 && settings.rewire != "none") {
     throw ValueError("--rewire needs sparse layers. Give a --sparsity above 0, or drop --rewire.");
   }
+  const bool is_cnn = settings.model == "cnn";
+  if (is_cnn && settings.layout.value_or("coo") != "coo") {
+    throw ValueError(
+        "the weights of --model cnn have four dimensions, and are coo. Drop --layout.");
+  }
   const std::int64_t epochs = settings.epochs.value_or(10);
-  const std::int64_t batch_size = settings.batch.value_or(256);
+  const std::int64_t batch_size = settings.batch.value_or(is_cnn ? 128 : 256);
   const ImageData data =
       read_image_data(settings.data.value_or(fashion_mnist_folder), result.device);
   const data::DataLoader loader({data.train.images, data.train.labels},
                                 {.batch_size = batch_size, .shuffle = true});
   const std::int64_t steps = epochs * loader.size();
-  nn::Sequential model = build_mlp(settings, data, result.device);
-  optim::Adam optimizer(model.parameters(), {.lr = settings.lr.value_or(2e-3)});
+  nn::Sequential model = (is_cnn ? build_cnn : build_mlp)(settings, data, result.device);
+  optim::Adam optimizer(model.parameters(), {.lr = settings.lr.value_or(is_cnn ? 1e-2 : 2e-3)});
   optim::lr_scheduler::CosineAnnealingLR rates(optimizer, steps);
   const auto rewiring = build_rewiring(settings.rewire, model, optimizer, steps);
 

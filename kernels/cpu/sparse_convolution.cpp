@@ -1,0 +1,148 @@
+// The strip loops on panels of patches that never leave a core's caches. Forward, a task is a
+// panel. Backward, it is a few input channels: it alone adds to their gradient and to that of their
+// weights, panel after panel, so the thread count cannot change a bit.
+
+#include "sparse_convolution.h"
+
+#include <sievegrad/kernels/detail/compute.h>
+
+#include "matrix.h"
+#include "parallel.h"
+#include "patch_runs.h"
+#include "processor.h"
+#include "sparse_plan.h"
+
+namespace sievegrad::detail::tuned {
+namespace {
+
+/// The weight's matrix, or its transpose, made ready once for all the panels.
+class PanelWeight {
+ public:
+  /// Strips are a multiple of `row_group` rows tall, and about `tallest`.
+  PanelWeight(const compute::Convolution& job, StripResult result, DType dtype, const Array& weight,
+              bool transposed, Int row_group, Int tallest)
+      : rows(transposed ? job.matrix.columns() : job.matrix.rows()),
+        strip_rows(std::min(rows, std::max<Int>(tallest / row_group, 1) * row_group)),
+        strips(ceil_div(rows, strip_rows)),
+        pattern_(compute::compressed_rows(job.matrix)),
+        size_(element_size(dtype)) {
+    const RegisterBudget budget = register_budget(dtype);
+    const Int vectors =
+        std::min(result == StripResult::Sums ? budget.sum_vectors : budget.dot_vectors,
+                 ceil_div(job.patches.columns(), budget.lanes));
+    width = vectors * budget.lanes;
+    pitch = width * size_;
+    panels = ceil_div(job.patches.columns(), width);
+    const Int columns = transposed ? pattern_.rows : pattern_.columns;
+    Tiling tiling = choose_tiling(rows, columns, pattern_.stored, pitch);
+    if (tiling.strip_rows > 0) tiling.strip_rows = strip_rows;
+    if (transposed || tiling.strip_rows > 0) plan = &plan_for(pattern_, transposed, tiling);
+    values_ = weight.defined() ? weight.view().data : nullptr;
+    if (plan != nullptr && values_ != nullptr) {
+      ordered_ = HostBuffer<char>(pattern_.stored * size_);
+      plan->from_pattern_order(values_, size_, ordered_.data());
+      values_ = ordered_.data();
+    }
+    const bool compact = pattern_.index_dtype == int32 && columns <= longest_plain_sum;
+    loop = strip_loop({result, dtype, vectors, compact});
+    threads = threads_for((pattern_.stored + job.patches.rows()) * panels * vectors * 2);
+  }
+
+  Int height(Int strip) const { return std::min(strip_rows, rows - strip * strip_rows); }
+
+  Strip strip(Int index, Panel gathered) const {
+    const Int first = index * strip_rows;
+    return {.runs = plan != nullptr ? plan->runs(first, height(index))
+                                    : whole_rows(pattern_.index_dtype, pattern_.offsets,
+                                                 pattern_.indices, first, height(index)),
+            .gathered = gathered,
+            .values = values_};
+  }
+
+  Int rows, strip_rows, strips;
+  Int width, pitch, panels;
+  int threads;
+  const SparsePlan* plan = nullptr;
+  StripLoop loop;
+
+ private:
+  CompressedRows pattern_;
+  Int size_;
+  const void* values_;
+  HostBuffer<char> ordered_;
+};
+
+/// dy as whole panels, one after another, since every task reads them all.
+HostBuffer<char> packed_panels(const Matrix& dy, const PanelWeight& weight) {
+  constexpr Int panels_per_task = 16;
+  HostBuffer<char> packed(weight.panels * dy.rows * weight.pitch);
+  const int threads = threads_for(dy.rows * dy.columns);
+  parallel_for(threads, ceil_div(weight.panels, panels_per_task), [&](Int task, int) {
+    const Int end = std::min(weight.panels, (task + 1) * panels_per_task);
+    for (Int panel = task * panels_per_task; panel < end; ++panel) {
+      pack(dy.block(0, panel * weight.width, dy.rows, weight.width),
+           {packed.data() + panel * dy.rows * weight.pitch, weight.pitch});
+    }
+  });
+  return packed;
+}
+
+}  // namespace
+
+void sparse_convolve(const compute::Convolution& job, const Array& weight, const Array& x,
+                     const Array& bias, const Array& y) {
+  const Patches& patches = job.patches;
+  const PanelWeight matrix(job, StripResult::Sums, y.dtype(), weight, false, 1, tallest_strip);
+  const Matrix out = Matrix::of(y.view());
+  const Int own_bytes = round_up((patches.rows() + matrix.strip_rows) * matrix.pitch, cache_line);
+  const HostBuffer<char> scratch(matrix.threads * own_bytes);
+  parallel_for(matrix.threads, matrix.panels, [&](Int panel, int thread) {
+    const Panel gathered{scratch.data() + thread * own_bytes, matrix.pitch};
+    const Int first = panel * matrix.width;
+    PatchRuns(patches, y.dtype(), first, matrix.width)
+        .unfold(x.view().data, 0, patches.channels, gathered);
+    for (Int index = 0; index < matrix.strips; ++index) {
+      const Int row = index * matrix.strip_rows;
+      Strip strip = matrix.strip(index, gathered);
+      strip.sums = {gathered.row(patches.rows()), matrix.pitch};
+      if (bias.defined()) strip.bias = bias.view().as<char>() + row * out.size;
+      matrix.loop(strip);
+      const Matrix part = out.block(row, first, matrix.strip_rows, matrix.width);
+      copy_matrix(part.laid_on(strip.sums), part);
+    }
+  });
+}
+
+void sparse_convolve_backward(const compute::Convolution& job, const Array& weight, const Array& x,
+                              const Array& dy, const compute::ConvolutionGradients& grads) {
+  using enum StripResult;
+  const Patches& patches = job.patches;
+  const Int taps = patches.taps();
+  const StripResult result = !x.defined() ? Sums : weight.defined() ? Both : Dots;
+  const PanelWeight matrix(job, result, dy.dtype(), weight, true, taps,
+                           std::min<Int>(144, patches.rows() / 8));
+  const HostBuffer<char> seeds = packed_panels(Matrix::of(dy.view()), matrix);
+  const Int size = element_size(dy.dtype());
+  const HostBuffer<char> dots(x.defined() ? job.matrix.stored() * size : 0);
+  const Int strip_bytes = round_up(matrix.strip_rows * matrix.pitch, cache_line);
+  const HostBuffer<char> scratch(2 * strip_bytes * matrix.threads);
+  parallel_for(matrix.threads, matrix.strips, [&](Int index, int thread) {
+    const Int first_channel = index * matrix.strip_rows / taps;
+    const Int channels = matrix.height(index) / taps;
+    Strip strip = matrix.strip(index, {nullptr, matrix.pitch});
+    strip.own = {scratch.data() + 2 * strip_bytes * thread, matrix.pitch};
+    strip.sums = {strip.own.data + strip_bytes, matrix.pitch};
+    strip.dots = dots.data();
+    for (Int panel = 0; panel < matrix.panels; ++panel) {
+      const PatchRuns runs(patches, dy.dtype(), panel * matrix.width, matrix.width);
+      if (x.defined()) runs.unfold(x.view().data, first_channel, channels, strip.own);
+      strip.gathered.data = seeds.data() + panel * job.outputs * matrix.pitch;
+      strip.add_to_dots = panel > 0;
+      matrix.loop(strip);
+      if (weight.defined()) runs.fold(strip.sums, first_channel, channels, grads.x.view().data);
+    }
+  });
+  if (x.defined()) matrix.plan->to_pattern_order(dots.data(), size, grads.weight.view().data);
+}
+
+}  // namespace sievegrad::detail::tuned

@@ -1,0 +1,38 @@
+#pragma once
+
+// y = W patches(x) and its gradients, outside the graph, in float32 and float64. The patches exist
+// a panel of columns at a time.
+
+#include <sievegrad/core/detail/pattern.h>
+#include <sievegrad/kernels/detail/patches.h>
+
+namespace sievegrad::detail::compute {
+
+/// x is [channels, height, width, batch], and y is [outputs, patches.columns()].
+struct Convolution {
+  Patches patches;
+  Int outputs = 0;
+  Int groups = 1;
+  /// CSR of [outputs, patches.rows()]. Without it, W is [groups, outputs, rows] for each group.
+  Pattern matrix{};
+
+  Shape image_shape() const {
+    return {patches.channels, patches.down.size, patches.across.size, patches.batch};
+  }
+  Shape weight_shape() const {
+    if (matrix.is_sparse()) return matrix.stored();
+    return {groups, outputs / groups, patches.rows() / groups};
+  }
+};
+
+/// `bias` may be undefined.
+Array convolve(const Convolution& job, const Array& weight, const Array& x, const Array& bias);
+
+struct ConvolutionGradients {
+  Array weight;  ///< Needs x, and is undefined without it.
+  Array x;       ///< Needs the weight, likewise.
+};
+ConvolutionGradients convolve_backward(const Convolution& job, const Array& weight, const Array& x,
+                                       const Array& dy);
+
+}  // namespace sievegrad::detail::compute

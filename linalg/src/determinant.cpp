@@ -1,0 +1,92 @@
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/linalg/solve.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/pattern/detail/searching.h>
+
+#include "elimination.h"
+
+namespace sievegrad::detail {
+namespace {
+
+Array determinants(const Array& matrices);
+
+/// Of matrices that are known not to be singular.
+struct Inverses {
+  Array known;
+
+  static std::string_view name() { return "det"; }
+  Array run(const Array& /*matrices*/) const { return known.alias(); }
+  static Keep keep(bool, bool) { return {.output = true}; }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
+    const Array flipped = prim::transpose(saved.output);
+    return {-prim::gemm(flipped, prim::gemm(dy, flipped))};
+  }
+};
+
+/// From the minors, which needs no inverse.
+Array cofactors(const Array& matrices) {
+  constexpr Int largest_side = 32;
+  const Int side = matrices.size(1);
+  if (side > largest_side) {
+    fail<linalg::LinAlgError>("det: a singular matrix has a gradient up to {} rows, not {}.",
+                              largest_side, side);
+  }
+  const Array all = compute::iota(side, matrices.device());
+  const Array skipped = compute::reshape(all, {side, 1});
+  const Array kept = all.sliced(0, 0, side - 1);
+  const Array others =
+      kept + compute::cast(prim::compare(CompareOp::LessEqual, skipped, kept), int64);
+  const IndexMap map(compute::reshape(others, others.numel()), side, IndexMap::Sources::MayRepeat);
+  const Array picked = prim::reshape(prim::gather(prim::gather(matrices, map, 1), map, 2),
+                                     {matrices.size(0), side, side - 1, side, side - 1});
+  const Array minors =
+      prim::reshape(prim::swap_dims(picked, 2, 3), {matrices.numel(), side - 1, side - 1});
+  const Array signs = 1 - compute::binary(BinaryOp::Remainder, skipped + all, 2) * 2;
+  return prim::reshape(determinants(minors), matrices.shape()) * compute::cast(signs, float64);
+}
+
+struct Determinants {
+  static std::string_view name() { return "det"; }
+  static Array run(const Array& matrices) { return Elimination(matrices, false).determinants; }
+  static Keep keep(bool, bool) { return {.first = true, .output = true}; }
+  static Grads vjp(const Array& dy, const Saved& saved, const Needs&) {
+    const Elimination elimination(saved.first, true);
+    // The first derivative is accurate however near to singular. The second cancels there.
+    const double least = is_grad_enabled() ? 1e-7 : 1e-150;
+    if (first_true(compute::compare(CompareOp::Less, elimination.smallest_pivots, least)) >= 0) {
+      return {dy * cofactors(saved.first)};
+    }
+    return {dy * saved.output *
+            prim::transpose(apply(Inverses{elimination.inverses}, saved.first))};
+  }
+};
+
+Array determinants(const Array& matrices) {
+  if (matrices.numel() > 0) return apply(Determinants{}, matrices);
+  return prim::sum(matrices, {1, 2}) + 1;
+}
+
+}  // namespace
+}  // namespace sievegrad::detail
+
+namespace sievegrad::linalg {
+
+using namespace detail;
+
+Tensor det(const Tensor& a) {
+  return enter("linalg.det", {a}, [&] {
+    const Array& values = floating_values(a);
+    if (a.dim() < 2 || a.size(-1) != a.size(-2)) {
+      fail<ShapeError>("the matrix has shape {}, but must be square.", a.shape());
+    }
+    const Shape batch = part_of(a.shape(), 0, a.dim() - 2);
+    const Array matrices =
+        prim::reshape(prim::cast(values, float64), {checked_numel(batch), a.size(-1), a.size(-1)});
+    return wrap(prim::cast(prim::reshape(determinants(matrices), batch), a.dtype()));
+  });
+}
+
+}  // namespace sievegrad::linalg

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <sievegrad/nn/layers.h>
+
+#pragma GCC visibility push(default)
+namespace sievegrad::nn {
+
+/// Which keys each query sees. All three apply together.
+struct AttentionMasks {
+  /// [queries, keys], [batch x heads, queries, keys] or [batch, heads, queries, keys].
+  /// A sparse or masked one is bool, and lists what is *seen*, as those of `attention::` do.
+  /// A plain strided one is read as PyTorch's modules read it: true *excludes* a key, and floating
+  /// values are added to the scores.
+  Tensor attn_mask{};
+  /// [batch, keys], true or -infinity for keys to leave out.
+  Tensor key_padding_mask{};
+  bool is_causal = false;
+};
+
+/// The weights are [3 x width, width] and [width, width], in any layout. Biases may be undefined.
+struct MultiheadParameters {
+  Tensor in_proj_weight;
+  Tensor in_proj_bias;
+  Tensor out_proj_weight;
+  Tensor out_proj_bias;
+};
+
+struct MultiheadCall {
+  std::int64_t num_heads = 1;
+  double dropout_p = 0;
+  /// Inputs are [batch, length, width], and not [length, batch, width]. The batch may be left out.
+  bool batch_first = false;
+  bool need_weights = false;
+  bool average_attn_weights = true;
+};
+
+struct MultiheadResult {
+  Tensor output;
+  /// If asked for: [batch, heads, queries, keys] before dropout, or its mean over the heads. COO
+  /// under a sparse mask.
+  Tensor weights;
+};
+
+/// Projects the inputs, attends with each head apart, and projects the joined results. A query that
+/// sees nothing gives the output's bias.
+MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                     const MultiheadParameters& parameters,
+                                     const MultiheadCall& call, const AttentionMasks& masks = {});
+
+struct MultiheadAttentionOptions {
+  double dropout = 0;
+  bool bias = true;
+  bool batch_first = false;
+  /// Of both projections, which are then CSR. Unset: strided.
+  std::optional<double> sparsity{};
+  DType dtype = float32;
+  Device device{};
+};
+
+class MultiheadAttention : public Module {
+ public:
+  MultiheadAttention(std::int64_t embed_dim, std::int64_t num_heads,
+                     const MultiheadAttentionOptions& options = {});
+
+  /// Self-attention without a mask.
+  Tensor forward(const Tensor& input) override { return forward(input, input, input); }
+  Tensor forward(const Tensor& query, const Tensor& key, const Tensor& value,
+                 const AttentionMasks& masks = {});
+  Tensors prunable_weights() const override { return {projections_.in_proj_weight}; }
+  const MultiheadParameters& projections() const { return projections_; }
+
+ private:
+  MultiheadParameters projections_;
+  MultiheadCall call_;
+};
+
+struct TransformerEncoderLayerOptions {
+  std::int64_t dim_feedforward = 2048;
+  double dropout = 0.1;
+  /// Unset: `relu`.
+  std::function<Tensor(const Tensor&)> activation{};
+  double layer_norm_eps = 1e-5;
+  bool batch_first = false;
+  /// Normalise what enters each branch, and not each sum.
+  bool norm_first = false;
+  /// Of all four projections, which are then CSR. Unset: strided.
+  std::optional<double> sparsity{};
+  DType dtype = float32;
+  Device device{};
+};
+
+/// Self-attention and then two linear layers, each as a residual branch with layer norm.
+class TransformerEncoderLayer : public Module {
+ public:
+  TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead,
+                          const TransformerEncoderLayerOptions& options = {});
+
+  Tensor forward(const Tensor& input) override { return forward(input, {}); }
+  Tensor forward(const Tensor& input, const AttentionMasks& masks);
+
+ private:
+  TransformerEncoderLayerOptions options_;
+  std::shared_ptr<MultiheadAttention> attention_;
+  std::shared_ptr<Module> linear1_, linear2_, norm1_, norm2_;
+};
+
+}  // namespace sievegrad::nn
+#pragma GCC visibility pop

@@ -1,0 +1,150 @@
+#include <sievegrad/nn/transformer.h>
+#include <sievegrad/ops/attention.h>
+#include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/diagonals.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/masked.h>
+#include <sievegrad/ops/matmul.h>
+#include <sievegrad/ops/reduction.h>
+#include <sievegrad/ops/shaping.h>
+#include <sievegrad/ops/sparse.h>
+
+#include <cmath>
+
+namespace sievegrad::nn {
+
+using namespace detail;
+
+namespace {
+
+/// Queries, keys and values, as the inputs lie.
+std::array<Tensor, 3> projected(const std::array<Tensor, 3>& inputs,
+                                const MultiheadParameters& parameters) {
+  const Tensor& weight = parameters.in_proj_weight;
+  const Tensor& bias = parameters.in_proj_bias;
+  const Int width = weight.size(1);
+  const bool is_self = inputs[0].is_same(inputs[1]) && inputs[0].is_same(inputs[2]);
+  std::array<Tensor, 3> parts;
+  Tensor all;
+  for (Int i = 0; i < 3; ++i) {
+    // A slice of a sparse weight would be a new pattern at every call, without plans or recorders.
+    if (is_self || weight.is_sparse()) {
+      if (i == 0 || !inputs[i].is_same(inputs[i - 1])) all = linear(inputs[i], weight, bias);
+      parts[i] = narrow(all, -1, i * width, width);
+    } else {
+      parts[i] = linear(inputs[i], narrow(weight, 0, i * width, width),
+                        bias.defined() ? narrow(bias, 0, i * width, width) : bias);
+    }
+  }
+  return parts;
+}
+
+/// The masks as one that is true where a key is seen, and a bias. `scores` has four dimensions.
+AttentionOptions combined(const AttentionMasks& masks, const Shape& scores, Device device) {
+  AttentionOptions options;
+  const auto restrict_to = [&](const Tensor& seen) {
+    options.attn_mask = options.attn_mask.defined() ? logical_and(options.attn_mask, seen) : seen;
+  };
+  const auto add = [&](const Tensor& mask) {
+    const bool lists_seen = mask.is_sparse() || mask.is_masked();
+    if (mask.dtype() == boolean)
+      return restrict_to(lists_seen ? mask.get_data() : logical_not(mask));
+    if (lists_seen || !is_floating_point(mask.dtype())) {
+      fail<DTypeError>("a {} mask is {}, not bool. Compare it with a value.", mask.layout(),
+                       mask.dtype());
+    }
+    options.bias = options.bias.defined() ? options.bias + mask : mask;
+  };
+  if (const Tensor& mask = masks.attn_mask; mask.defined()) {
+    if (mask.dim() < 2 || mask.size(-2) != scores[2] || mask.size(-1) != scores[3] ||
+        (mask.dim() == 3 && mask.size(0) != scores[0] * scores[1])) {
+      fail<ShapeError>("attn_mask has shape {}, which does not suit the scores, {}.", mask.shape(),
+                       scores);
+    }
+    add(mask.dim() == 3 ? reshape(mask, scores) : mask);
+  }
+  if (masks.is_causal && options.attn_mask.defined()) {
+    options.attn_mask = tril(options.attn_mask);
+  } else if (masks.is_causal) {
+    restrict_to(attention::causal_mask(scores[2], scores[3], device));
+  }
+  if (const Tensor& padding = masks.key_padding_mask; padding.defined()) {
+    if (strided_values(padding).numel() != scores[0] * scores[3] || padding.size(-1) != scores[3]) {
+      fail<ShapeError>("key_padding_mask has shape {}, not [{}, {}].", padding.shape(), scores[0],
+                       scores[3]);
+    }
+    add(reshape(padding, {scores[0], 1, 1, scores[3]}));
+  }
+  return options;
+}
+
+Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOptions& options) {
+  const double scale = 1 / std::sqrt(std::max<Int>(q.size(-1), 1));
+  const Tensor& mask = options.attn_mask;
+  const Tensor keys = transpose(k, -2, -1);
+  Tensor scores;
+  if (mask.defined() && mask.is_sparse()) {
+    const Tensor pattern = mask.to_sparse(sparse_coo, {.dense_dim = 0}).to(q.dtype());
+    scores = sparse::sampled_addmm(pattern, q, keys, {.beta = 0, .alpha = scale});
+  } else {
+    scores = matmul(q, keys) * scale;
+  }
+  if (mask.defined()) scores = masked::as_masked_tensor(scores, mask);
+  if (options.bias.defined()) {
+    scores =
+        scores + masked::as_masked_tensor(options.bias, options.bias != -HUGE_VAL).to(q.dtype());
+  }
+  return softmax(scores, -1).get_data();
+}
+
+void check_shapes(const std::array<Tensor, 3>& inputs, const Tensor& weight,
+                  const MultiheadCall& call) {
+  const auto& [query, key, value] = inputs;
+  const Int width = query.dim() == 0 ? 0 : query.size(-1);
+  const Int batch_dim = call.batch_first ? 0 : 1;
+  if ((query.dim() != 2 && query.dim() != 3) || key.dim() != query.dim() ||
+      key.shape() != value.shape() || key.size(-1) != width ||
+      weight.shape() != Shape{3 * width, width} ||
+      (query.dim() == 3 && query.size(batch_dim) != key.size(batch_dim))) {
+    fail<ShapeError>(
+        "takes {} for a weight of [3 x width, width], but received {}, {} and {} for {}.",
+        call.batch_first ? "[batch, length, width]" : "[length, batch, width]", query.shape(),
+        key.shape(), value.shape(), weight.shape());
+  }
+  if (call.num_heads < 1 || width % call.num_heads != 0) {
+    fail<ValueError>("{} heads do not divide a width of {}.", call.num_heads, width);
+  }
+}
+
+}  // namespace
+
+MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                     const MultiheadParameters& parameters,
+                                     const MultiheadCall& call, const AttentionMasks& masks) {
+  const ErrorScope scope("multi_head_attention");
+  check_shapes({query, key, value}, parameters.in_proj_weight, call);
+  const bool has_batch = query.dim() == 3;
+  const bool batch_first = call.batch_first || !has_batch;
+  std::array<Tensor, 3> heads = projected({query, key, value}, parameters);
+  for (Tensor& x : heads) {
+    x = reshape(
+        x, {has_batch ? x.size(0) : 1, x.size(-2), call.num_heads, x.size(-1) / call.num_heads});
+    x = permute(x, batch_first ? Dims{0, 2, 1, 3} : Dims{1, 2, 0, 3});
+  }
+  const auto& [q, k, v] = heads;
+  AttentionOptions options =
+      combined(masks, {q.size(0), q.size(1), q.size(2), k.size(2)}, q.device());
+  options.dropout_p = call.dropout_p;
+  const Tensor attended = permute(scaled_dot_product_attention(q, k, v, options),
+                                  batch_first ? Dims{0, 2, 1, 3} : Dims{2, 0, 1, 3});
+  const Tensor output = linear(reshape(attended, query.shape()), parameters.out_proj_weight,
+                               parameters.out_proj_bias);
+  if (!call.need_weights) return {output, {}};
+  Tensor weights = attention_weights(q, k, options);
+  if (call.average_attn_weights) weights = mean(weights, 1);
+  return {output, has_batch ? weights : squeeze(weights, 0)};
+}
+
+}  // namespace sievegrad::nn

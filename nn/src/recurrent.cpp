@@ -1,0 +1,80 @@
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/nn/recurrent.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/matmul.h>
+#include <sievegrad/ops/pieces.h>
+
+#include "parameters.h"
+
+namespace sievegrad::nn {
+
+using namespace detail;
+
+namespace {
+
+/// The given state, checked, or zeros.
+Tensor state_for(const Tensor& input, const Tensor& given, const CellParameters& parameters,
+                 Int gates) {
+  const Tensor& own = parameters.weight_hh;
+  if (own.dim() != 2 || own.size(0) != gates * own.size(1) ||
+      parameters.weight_ih.size(0) != own.size(0)) {
+    fail<ShapeError>("weights of {} and {} do not hold {} gates.", parameters.weight_ih.shape(),
+                     own.shape(), gates);
+  }
+  const Shape shape =
+      joined(part_of(input.shape(), 0, std::max<Int>(input.dim() - 1, 0)), own.size(1));
+  if (!given.defined()) return zeros(shape, {input.dtype(), input.device()});
+  if (given.shape() != shape) {
+    fail<ShapeError>("an input of {} needs a state of {}, not {}.", input.shape(), shape,
+                     given.shape());
+  }
+  return given;
+}
+
+Tensors gates_of(const Tensor& x, Int gates) {
+  return split_with_sizes(x, std::vector<Int>(gates, x.size(-1) / gates), -1);
+}
+
+}  // namespace
+
+Tensor gru_cell(const Tensor& input, const Tensor& hidden, const CellParameters& parameters) {
+  const ErrorScope scope("gru_cell");
+  const Tensor h = state_for(input, hidden, parameters, 3);
+  const Tensors given =
+      gates_of(linear(input, parameters.weight_ih, parameters.bias_ih).to_dense(), 3);
+  const Tensors kept = gates_of(linear(h, parameters.weight_hh, parameters.bias_hh), 3);
+  const Tensor candidate = tanh(given[2] + sigmoid(given[0] + kept[0]) * kept[2]);
+  return candidate + sigmoid(given[1] + kept[1]) * (h - candidate);
+}
+
+LSTMState lstm_cell(const Tensor& input, const LSTMState& state, const CellParameters& parameters) {
+  const ErrorScope scope("lstm_cell");
+  const Tensor h = state_for(input, state.hidden, parameters, 4);
+  const Tensors gates = gates_of(linear(input, parameters.weight_ih, parameters.bias_ih) +
+                                     linear(h, parameters.weight_hh, parameters.bias_hh),
+                                 4);
+  const Tensor cell = sigmoid(gates[1]) * state_for(input, state.cell, parameters, 4) +
+                      sigmoid(gates[0]) * tanh(gates[2]);
+  return {sigmoid(gates[3]) * tanh(cell), cell};
+}
+
+RecurrentCell::RecurrentCell(std::int64_t gates, std::int64_t input_size, std::int64_t hidden_size,
+                             const CellOptions& options) {
+  const ErrorScope scope(gates == 3 ? "GRUCell" : "LSTMCell");
+  const double stored = static_cast<double>(hidden_size) * (1 - options.sparsity.value_or(0));
+  const double bound = 1 / std::sqrt(std::max(stored, 1.0));
+  const auto add = [&](const std::string& name, const Shape& shape,
+                       std::optional<double> sparsity) {
+    return register_parameter(
+        name,
+        init::uniform_(new_weight(shape, sparsity, options.dtype, options.device), -bound, bound));
+  };
+  const Int rows = checked_numel({gates, hidden_size});
+  gates_.weight_ih = add("weight_ih", {rows, input_size}, options.sparsity);
+  gates_.weight_hh = add("weight_hh", {rows, hidden_size}, options.sparsity);
+  if (!options.bias) return;
+  gates_.bias_ih = add("bias_ih", rows, {});
+  gates_.bias_hh = add("bias_hh", rows, {});
+}
+
+}  // namespace sievegrad::nn

@@ -1,0 +1,43 @@
+#pragma once
+
+// Cutting, repeating and padding, in any layout.
+
+#include <sievegrad/core/tensor.h>
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+// These give views of a strided tensor, whose gradients cost what the pieces do.
+
+/// Pieces of `size` along `dim`; the last may be shorter.
+std::vector<Tensor> split(const Tensor& x, std::int64_t size, std::int64_t dim = 0);
+/// Pieces of these sizes, which must add up to the dimension's.
+std::vector<Tensor> split_with_sizes(const Tensor& x, const std::vector<std::int64_t>& sizes,
+                                     std::int64_t dim = 0);
+/// `split` into at most `chunks` pieces.
+std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim = 0);
+/// Each position along `dim`, without that dimension.
+std::vector<Tensor> unbind(const Tensor& x, std::int64_t dim = 0);
+
+/// A copy with the order along `dims` reversed.
+Tensor flip(const Tensor& x, const Dims& dims);
+
+/// Each position along `dim`, or of the flattened tensor, `repeats` times: one count, or a vector
+/// with one for each.
+Tensor repeat_interleave(const Tensor& x, const Operand& repeats,
+                         std::optional<std::int64_t> dim = {});
+
+enum class PadMode : std::uint8_t { Constant, Reflect, Replicate, Circular };
+
+struct PadOptions {
+  PadMode mode = PadMode::Constant;
+  /// A plain sparse tensor takes only 0.
+  Scalar value = 0;
+};
+
+/// `amounts` lists what to add before and after the last dimension, then the one before it, and so
+/// on. A negative amount cuts. Around a masked sparse tensor, constant padding is absent.
+Tensor pad(const Tensor& x, const Shape& amounts, const PadOptions& options = {});
+
+}  // namespace sievegrad
+#pragma GCC visibility pop

@@ -1,0 +1,53 @@
+#pragma once
+
+// Reading and writing at positions that tensors list. Positions are int32 or int64, and checked.
+// Results are new tensors, and the same on every run however positions repeat.
+
+#include <sievegrad/core/tensor.h>
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+/// out[i, j] = x[index[i, j], j] for dim 0, and likewise. `x` has any layout; the result is
+/// strided.
+Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index);
+
+/// NumPy's indexing by arrays, with an undefined tensor for `:`. Integer arrays broadcast, and
+/// count from the end if negative; a bool array stands for the coordinates of its true elements.
+/// `x` has any layout. The result is strided if every dimension is indexed.
+Tensor index(const Tensor& x, const std::vector<Tensor>& indices);
+
+// These take plain strided tensors.
+
+/// `x` with `values`, broadcast, at `index(x, indices)`: the last for each position, or with
+/// `accumulate` added to what is there.
+Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
+                 bool accumulate = false);
+/// The same in place. It returns `x`.
+Tensor index_put_(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
+                  bool accumulate = false);
+
+/// out[index[i, j], j] = source[i, j] for dim 0, and likewise. The last one wins.
+Tensor scatter(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& source);
+/// The same with +=.
+Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source);
+
+enum class ScatterReduce : std::uint8_t { Sum, Prod, Mean, Amax, Amin };
+
+/// Reduces what arrives at each position, and with `include_self` what was there. Positions at
+/// which nothing arrives stay as they are. Ties share the gradient.
+Tensor scatter_reduce(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
+                      ScatterReduce reduce, bool include_self = true);
+
+/// out[index[i]] += alpha source[i] along `dim`.
+Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
+                 Scalar alpha = 1);
+
+/// How often each number from 0 on occurs in a vector, or the sum of its `weights`.
+Tensor bincount(const Tensor& x, const Tensor& weights = {}, std::int64_t minlength = 0);
+
+/// int64 rows with a 1 at each class. Unset: the largest class plus one.
+Tensor one_hot(const Tensor& classes, std::optional<std::int64_t> num_classes = {});
+
+}  // namespace sievegrad
+#pragma GCC visibility pop

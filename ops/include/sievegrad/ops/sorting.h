@@ -1,0 +1,38 @@
+#pragma once
+
+// Orders are stable. NaN is above every number, and the two zeros are equal.
+
+#include <sievegrad/core/tensor.h>
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+struct SortResult {
+  Tensor values;  ///< Differentiable.
+  Tensor indices;
+};
+
+/// Along `dim` of a strided tensor. Absent entries come last, and stay absent.
+SortResult sort(const Tensor& x, std::int64_t dim = -1, bool descending = false);
+Tensor argsort(const Tensor& x, std::int64_t dim = -1, bool descending = false);
+/// The first `k` of that order.
+SortResult topk(const Tensor& x, std::int64_t k, std::int64_t dim = -1, bool largest = true);
+
+/// The [count, dimensions] coordinates of the present entries that are not zero, in row-major
+/// order. `x` has any layout.
+Tensor nonzero(const Tensor& x);
+
+struct UniqueResult {
+  Tensor values;   ///< Ascending, and outside the graph.
+  Tensor inverse;  ///< For each element, its position in `values`.
+  Tensor counts;
+};
+/// Of a plain strided tensor's elements, or its slices along `dim`. All NaNs count as one.
+UniqueResult unique(const Tensor& x, std::optional<std::int64_t> dim = {});
+
+/// For each value, the count of elements of the ascending `sorted` below it, or with `right` not
+/// above it. `sorted` is a vector, or has a row for each row of `values`.
+Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right = false);
+
+}  // namespace sievegrad
+#pragma GCC visibility pop

@@ -1,0 +1,128 @@
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/losses.h>
+#include <sievegrad/ops/masked.h>
+#include <sievegrad/ops/reduction.h>
+#include <sievegrad/ops/scattering.h>
+#include <sievegrad/ops/shaping.h>
+
+#include "positions.h"
+#include "reduced_dims.h"
+
+namespace sievegrad {
+
+using namespace detail;
+
+namespace {
+
+class ClassLoss {
+ public:
+  ClassLoss(const Tensor& input, const Tensor& target, const ClassLossOptions& options,
+            bool takes_logits)
+      : input_(widened(input)), target_(target), options_(options), takes_logits_(takes_logits) {
+    if (!input.is_masked()) strided_values(input);
+    if (!input.is_masked() && !target.is_masked()) strided_values(target);
+    if (input.dim() == 0) fail<ShapeError>("the input needs a dimension of classes.");
+    if (!(options.label_smoothing >= 0 && options.label_smoothing <= (takes_logits ? 1 : 0))) {
+      fail<ValueError>("label_smoothing is {}, but must be from 0 to 1, and is for cross_entropy.",
+                       options.label_smoothing);
+    }
+    dim_ = input.dim() == 1 ? 0 : 1;
+    classes_ = input.size(dim_);
+    if (options.weight.defined() && floating_values(options.weight).shape() != classes_) {
+      fail<ShapeError>("the weight has shape {}, not [{}].", options.weight.shape(), classes_);
+    }
+  }
+
+  Tensor of_probabilities() const {
+    if (target_.shape() != input_.shape() || !takes_logits_) {
+      fail<ShapeError>(
+          "a {} target holds probabilities for cross_entropy, in the input's shape {}, and this "
+          "has "
+          "{}. Convert class numbers with to(int64).",
+          target_.dtype(), input_.shape(), target_.shape());
+    }
+    const Tensor scores = scores_of(target_.is_masked() ? any(target_, dim_, true) : target_);
+    const Tensor losses = smoothed(-sum(weighted(scores) * target_, dim_), scores);
+    return options_.reduction == Reduction::Mean ? mean(losses) : summed_or_not(losses);
+  }
+
+  Tensor of_class_numbers() const {
+    Shape expected = input_.shape();
+    expected.erase(dim_);
+    if (target_.shape() != expected) {
+      fail<ShapeError>("an input of shape {} needs class numbers of shape {}, not {}.",
+                       input_.shape(), expected, target_.shape());
+    }
+    const Tensor given = target_.to_dense().to(int64);
+    const Tensor counts = given.get_data() != options_.ignore_index;
+    const Tensor labels =
+        wrap(checked_positions(where(counts, given.get_data(), 0), classes_, "target"));
+    const Tensor scores = scores_of(unsqueeze(given, dim_));
+    Tensor own = -squeeze(gather(scores, dim_, unsqueeze(labels, dim_)), dim_);
+    Tensor shares = counts.to(own.dtype());
+    if (options_.weight.defined()) {
+      shares = shares * reshape(index_select(class_weights(), 0, flatten(labels)), expected);
+      own = own * shares;
+    }
+    const Tensor losses = where(counts, smoothed(own, scores), zeros_like(own));
+    if (options_.reduction != Reduction::Mean) return summed_or_not(losses);
+    return sum(losses) / sum(losses.is_masked() ? shares * ones_like(losses) : shares);
+  }
+
+ private:
+  /// Absent for the items that are absent in `items`, which has size 1 along the classes.
+  Tensor scores_of(const Tensor& items) const {
+    const Tensor x =
+        items.is_masked() ? input_ * ones_like(items.to_dense(), {input_.dtype()}) : input_;
+    return takes_logits_ ? log_softmax(x, dim_) : x;
+  }
+
+  Tensor class_weights() const { return options_.weight.to(input_.dtype()); }
+
+  Tensor weighted(const Tensor& scores) const {
+    if (!options_.weight.defined()) return scores;
+    return scores * reshape(class_weights(), joined(classes_, padded({}, input_.dim() - dim_ - 1)));
+  }
+
+  Tensor smoothed(const Tensor& losses, const Tensor& scores) const {
+    const double share = options_.label_smoothing;
+    return share == 0 ? losses
+                      : (1 - share) * losses - share * mean(weighted(scores), dim_).to_dense();
+  }
+
+  Tensor summed_or_not(const Tensor& losses) const {
+    return options_.reduction == Reduction::Sum ? sum(losses) : losses;
+  }
+
+  Tensor input_;
+  const Tensor& target_;
+  const ClassLossOptions& options_;
+  bool takes_logits_;
+  Int dim_ = 0;
+  Int classes_ = 0;
+};
+
+Tensor class_loss(bool takes_logits, const Tensor& input, const Tensor& target,
+                  const ClassLossOptions& options) {
+  const Tensor& weight = options.weight.defined() ? options.weight : input;
+  return enter(takes_logits ? "cross_entropy" : "nll_loss", {input, target, weight}, [&] {
+    const ClassLoss loss(input, target, options, takes_logits);
+    if (!is_floating_point(target.dtype())) return loss.of_class_numbers().to(input.dtype());
+    return loss.of_probabilities().to(promote_types(input.dtype(), target.dtype()));
+  });
+}
+
+}  // namespace
+
+Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
+  return class_loss(true, input, target, options);
+}
+
+Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
+  return class_loss(false, input, target, options);
+}
+
+}  // namespace sievegrad

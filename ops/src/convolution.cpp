@@ -1,0 +1,106 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/images.h>
+#include <sievegrad/ops/masked.h>
+#include <sievegrad/ops/shaping.h>
+#include <sievegrad/sparse/detail/convolution.h>
+
+#include "sliding.h"
+
+namespace sievegrad {
+
+using namespace detail;
+
+namespace {
+
+Patches patches_of(Int sides, const Tensor& input, const Tensor& weight,
+                   const ConvOptions& options) {
+  const Int channels = input.size(-sides - 1);
+  const Int groups = options.groups;
+  if (groups < 1) fail<ValueError>("groups is {}, but must be at least 1.", groups);
+  if (weight.dim() != sides + 2 || channels % groups != 0 || weight.size(0) % groups != 0 ||
+      weight.size(1) != channels / groups) {
+    fail<ShapeError>(
+        "an input of {} needs a weight of [out, {} / groups, {}], with both divisible by the {} "
+        "groups, but received {}.",
+        input.shape(), channels, sides == 1 ? "length" : "height, width", groups, weight.shape());
+  }
+  const Shape stride = for_each_side("stride", options.stride, sides, 1);
+  const Shape padding = for_each_side("padding", options.padding, sides, 0);
+  const Shape dilation = for_each_side("dilation", options.dilation, sides, 1);
+  const Shape kernel = for_each_side("the kernel", part_of(weight.shape(), 2, sides + 2), sides, 1);
+  const auto sliding = [&](Int side) {
+    if (options.same_padding && stride[side] != 1) {
+      fail<ValueError>("padding 'same' needs a stride of 1. Give the padding as a number.");
+    }
+    const Int total =
+        options.same_padding ? (kernel[side] - 1) * dilation[side] : 2 * padding[side];
+    return counted(
+        {input.size(side - sides), kernel[side], stride[side], total / 2, dilation[side]},
+        total - total / 2);
+  };
+  const Patches patches{channels, input.dim() == sides + 2 ? input.size(0) : 1,
+                        sides == 2 ? sliding(0) : Sliding(), sliding(sides - 1)};
+  checked_numel({patches.down.steps, patches.across.steps, patches.batch, weight.size(0)});
+  return patches;
+}
+
+Tensor convolve(Int sides, const Tensor& input, const Tensor& weight, const Tensor& bias,
+                const ConvOptions& options) {
+  const Patches patches = patches_of(sides, input, weight, options);
+  const Array images =
+      prim::reshape(prim::widen(values_of(input)),
+                    {patches.batch, patches.channels, patches.down.size, patches.across.size});
+  const Array y = convolution(patches, options.groups, images, weight,
+                              bias.defined() ? prim::widen(strided_values(bias)) : Array());
+  Shape shape = y.shape();
+  if (sides == 1) shape.erase(2);
+  if (input.dim() == sides + 1) shape.erase(0);
+  return wrap(prim::cast(prim::reshape(y, shape), input.dtype()));
+}
+
+Tensor convolve_present(Int sides, const Tensor& input, const Tensor& weight, const Tensor& bias,
+                        const ConvOptions& options) {
+  const auto presence = [](const Tensor& x) {
+    return x.is_masked()
+               ? x.get_mask().to(float32)
+               : wrap(prim::expand(prim::cast(prim::number(1, values_of(x)), float32), x.shape()));
+  };
+  const Tensor terms = convolve(sides, presence(input), presence(weight), {}, options);
+  const Tensor sums = masked::as_masked_tensor(
+      convolve(sides, zero_filled(input), zero_filled(weight), {}, options), terms > 0);
+  return bias.defined() ? sums + reshape(bias, joined(bias.shape(), padded({}, sides))) : sums;
+}
+
+Tensor conv(Int sides, const Tensor& input, const Tensor& weight, const Tensor& bias,
+            const ConvOptions& options) {
+  const Tensor& shift = bias.defined() ? bias : weight;
+  return enter(sides == 1 ? "conv1d" : "conv2d", {input, weight, shift}, [&] {
+    check_images(input, sides);
+    check_same_dtype(input, weight);
+    check_same_dtype(input, shift);
+    if (bias.defined() && weight.dim() > 0 && bias.shape() != Shape(weight.size(0))) {
+      fail<ShapeError>("the bias has shape {}, not [{}].", bias.shape(), weight.size(0));
+    }
+    const bool has_masks = input.is_masked() || weight.is_masked() || shift.is_masked();
+    return (has_masks ? convolve_present : convolve)(sides, input, weight, bias, options);
+  });
+}
+
+}  // namespace
+
+Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
+              const ConvOptions& options) {
+  return conv(2, input, weight, bias, options);
+}
+
+Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
+              const ConvOptions& options) {
+  return conv(1, input, weight, bias, options);
+}
+
+}  // namespace sievegrad

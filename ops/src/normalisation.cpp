@@ -1,0 +1,207 @@
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/layers.h>
+#include <sievegrad/ops/reduction.h>
+#include <sievegrad/ops/shaping.h>
+#include <sievegrad/sparse/detail/conversions.h>
+
+#include "reduced_dims.h"
+
+namespace sievegrad {
+
+using namespace detail;
+
+namespace {
+
+struct Standardise {
+  fused::Standardising job;
+
+  std::string_view name() const { return job.by_column ? "layer_norm" : "batch_norm"; }
+  Array run(const Array& x, const Array& weight, const Array& bias) const {
+    return fused::standardise(job, x, weight, bias);
+  }
+  static Keep keep(bool, bool) { return {.first = true, .second = true}; }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
+    const Array& x = saved.first;
+    const Array& weight = saved.second;
+    if (!is_grad_enabled()) {
+      const auto [dx, dweight, dbias] = fused::standardise_backward(job, x, weight, dy);
+      return {dx, dweight, dbias};
+    }
+    const auto row_mean = [&](const Array& terms) { return prim::sum(terms, 1) / x.size(1); };
+    const auto total = [&](const Array& terms) {
+      return prim::reshape(prim::sum(terms, job.by_column ? 0 : 1), weight.shape());
+    };
+    const Array centred = x - row_mean(x);
+    const Array scale = prim::unary(UnaryOp::Rsqrt, row_mean(centred * centred) + job.eps);
+    const Array standard = centred * scale;
+    const Array slope = dy * (job.by_column ? weight : prim::reshape(weight, {x.size(0), 1}));
+    return {(slope - row_mean(slope) - standard * row_mean(slope * standard)) * scale,
+            total(dy * standard), total(dy)};
+  }
+};
+
+struct Affine {
+  Affine(const Tensor& given_weight, const Tensor& given_bias, const Shape& shape, DType dtype) {
+    for (const auto& [given, own] : {std::pair(given_weight, &weight), {given_bias, &bias}}) {
+      if (!given.defined()) continue;
+      if (given.shape() != shape) {
+        fail<ShapeError>("the weight and the bias must have the shape {}, not {}.", shape,
+                         given.shape());
+      }
+      floating_values(unmasked(given));
+      *own = given.to(dtype);
+      is_masked |= given.is_masked();
+    }
+  }
+
+  /// With both seen in `shape`.
+  Tensor of(Tensor x, const Shape& shape) const {
+    if (weight.defined()) x = x * reshape(weight, shape);
+    return bias.defined() ? x + reshape(bias, shape) : x;
+  }
+
+  Tensor weight, bias;
+  bool is_masked = false;
+};
+
+struct Standardised {
+  Tensor y, mean, variance;
+};
+
+bool can_fuse(const Tensor& x, const Affine& affine) {
+  return x.device().is_cpu() && !x.is_masked() && !affine.is_masked && x.numel() > 0;
+}
+
+Standardised fuse(const Array& rows, const Affine& affine, double eps, bool by_column) {
+  const Int count = rows.size(by_column ? 1 : 0);
+  const auto vector = [&](const Tensor& given, Scalar neutral) {
+    return given.defined() ? prim::contiguous(prim::reshape(values_of(given), count))
+                           : compute::full(count, neutral, rows.dtype(), cpu);
+  };
+  const Array statistics = compute::empty({rows.size(0), 2}, rows.dtype(), cpu);
+  const Array y = apply(Standardise{{eps, by_column, statistics}}, prim::contiguous(rows),
+                        vector(affine.weight, 1), vector(affine.bias, 0));
+  return {wrap(y), wrap(statistics.sliced(1, 0, 1)), wrap(statistics.sliced(1, 1, 1))};
+}
+
+Standardised compose(const Tensor& x, const Dims& dims, double eps) {
+  const Tensor centre = mean(x, dims, true);
+  const Tensor centred = x - centre;
+  const Tensor variance = mean(square(centred), dims, true);
+  return {centred * rsqrt(variance + eps), centre, variance};
+}
+
+Tensor widened_strided(const Tensor& input) {
+  check_floating(input);
+  if (!input.is_masked()) strided_values(input);
+  return widened(input);
+}
+
+Standardised over_the_batch(const Tensor& x, const Affine& affine, const Shape& channels,
+                            double eps) {
+  Dims others = dims_below(x.dim());
+  others.erase(1);
+  if (!can_fuse(x, affine)) {
+    Standardised result = compose(x, others, eps);
+    result.y = affine.of(result.y, channels);
+    return result;
+  }
+  // The order in which a convolution leaves its result.
+  const Dims order = joined(part_of(dims_below(x.dim()), 1, x.dim()), 0);
+  const Tensor by_channel = permute(x, order);
+  Standardised result = fuse(values_of(flatten(by_channel, 1)), affine, eps, false);
+  result.y =
+      permute(reshape(result.y, by_channel.shape()), joined(x.dim() - 1, dims_below(x.dim() - 1)));
+  return result;
+}
+
+/// A channel with too few present entries keeps its statistics.
+void track(const BatchNormOptions& options, const Standardised& batch, const Tensor& x) {
+  const NoGradGuard no_grad;
+  Dims others = dims_below(x.dim());
+  others.erase(1);
+  const Tensor terms = count(x, others).to(x.dtype());
+  const auto follow = [&](const Tensor& running, const Tensor& now, const Tensor& is_known) {
+    running.copy_(where(is_known, running + options.momentum * (now - running), running));
+  };
+  const auto plain = [](const Tensor& statistic) {
+    return flatten(statistic.get_data().to_dense());
+  };
+  follow(options.running_mean, plain(batch.mean), terms > 0);
+  follow(options.running_var, plain(batch.variance) * terms / (terms - 1), terms > 1);
+}
+
+const Tensor& or_else(const Tensor& given, const Tensor& other) {
+  return given.defined() ? given : other;
+}
+
+}  // namespace
+
+Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
+                  const LayerNormOptions& options) {
+  return enter(
+      "layer_norm", {input, or_else(options.weight, input), or_else(options.bias, input)}, [&] {
+        const Tensor x = widened_strided(input);
+        const Int first = input.dim() - normalized_shape.size();
+        if (normalized_shape.empty() || first < 0 ||
+            part_of(input.shape(), first, input.dim()) != normalized_shape) {
+          fail<ShapeError>("the input's shape {} must end with the normalized shape {}.",
+                           input.shape(), normalized_shape);
+        }
+        const Affine affine(options.weight, options.bias, normalized_shape, x.dtype());
+        if (!can_fuse(x, affine)) {
+          const Dims dims = part_of(dims_below(x.dim()), first, x.dim());
+          return affine.of(compose(x, dims, options.eps).y, normalized_shape).to(input.dtype());
+        }
+        const Array rows = values_of(reshape(x, {-1, checked_numel(normalized_shape)}));
+        return reshape(fuse(rows, affine, options.eps, true).y, x.shape()).to(input.dtype());
+      });
+}
+
+Tensor batch_norm(const Tensor& input, const BatchNormOptions& options) {
+  const std::array given{or_else(options.running_mean, input), or_else(options.running_var, input),
+                         or_else(options.weight, input), or_else(options.bias, input)};
+  return enter("batch_norm", {input, given[0], given[1], given[2], given[3]}, [&] {
+    const Tensor x = widened_strided(input);
+    if (x.dim() < 2) fail<ShapeError>("shape {} is not [batch, channels, ...].", x.shape());
+    const Affine affine(options.weight, options.bias, x.size(1), x.dtype());
+    const bool tracks = options.running_mean.defined() || options.running_var.defined();
+    for (const Tensor& running : {options.running_mean, options.running_var}) {
+      if ((tracks || !options.training) && !(running.defined() && running.shape() == x.size(1))) {
+        fail<ShapeError>("needs a running mean and variance of [{}], or in training neither.",
+                         x.size(1));
+      }
+      if (tracks) floating_values(running);
+    }
+    const Shape channels = joined(x.size(1), padded({}, x.dim() - 2));
+    if (!options.training) {
+      const auto statistic = [&](const Tensor& s) { return reshape(s.to(x.dtype()), channels); };
+      const Tensor scale = rsqrt(statistic(options.running_var) + options.eps);
+      return affine.of((x - statistic(options.running_mean)) * scale, channels).to(input.dtype());
+    }
+    if (x.numel() == x.size(1)) {
+      fail<ValueError>("shape {} has one value for each channel. Use a larger batch, or eval().",
+                       x.shape());
+    }
+    const Standardised result = over_the_batch(x, affine, channels, options.eps);
+    if (tracks) track(options, result, x);
+    return result.y.to(input.dtype());
+  });
+}
+
+Tensor normalize(const Tensor& input, const NormalizeOptions& options) {
+  return enter("normalize", {input}, [&] {
+    check_floating(input);
+    const Tensor x = input.to(compute::accumulation_dtype(input.dtype()));
+    const Tensor norms = vector_norm(x, options.p, options.dims, true);
+    if (x.is_masked() || !x.is_sparse()) return (x / clamp(norms, options.eps)).to(input.dtype());
+    const Tensor divisors = clamp(wrap(values_on(pattern_of(x), norms)), options.eps);
+    return x.with_values(wrap(values_of(x)) / divisors).to(input.dtype());
+  });
+}
+
+}  // namespace sievegrad

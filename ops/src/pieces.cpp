@@ -1,0 +1,173 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/pieces.h>
+#include <sievegrad/ops/shaping.h>
+#include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/sparse/detail/entries.h>
+
+#include "positions.h"
+#include "promotion.h"
+
+namespace sievegrad {
+
+using namespace detail;
+
+namespace {
+
+/// A sparse tensor of `size` along `dim`, with each coordinate there changed by `move`.
+Tensor relocated(const Tensor& x, Int dim, Int size,
+                 const std::function<Array(const Array&)>& move) {
+  if (x.is_masked()) {
+    return rearranged(x, [&](const Tensor& part) { return relocated(part, dim, size, move); });
+  }
+  Entries entries = entries_of(x);
+  entries.at.along[dim] = move(entries.at.along[dim]);
+  Shape shape = x.shape();
+  shape[dim] = size;
+  checked_numel(shape);
+  Form form = form_of(x).without_blocks().with_shape(shape);
+  return assemble(entries, form);
+}
+
+Tensor pad_with_value(const Tensor& x, Int dim, Int before, Int after, Scalar value) {
+  if (x.is_sparse()) {
+    if (value.to_double() != 0) {
+      fail<LayoutError>("would fill the border of a {} tensor. Call to_dense() first.", x.layout());
+    }
+    return relocated(x, dim, x.size(dim) + before + after,
+                     [&](const Array& at) { return at + before; });
+  }
+  const auto border = [&](Int length) {
+    Shape shape = x.shape();
+    shape[dim] = length;
+    return expand(full({}, value, {x.dtype(), x.device()}), shape);
+  };
+  return cat({border(before), x, border(after)}, dim);
+}
+
+Tensor pad_with_copies(const Tensor& x, Int dim, Int before, Int after, PadMode mode) {
+  const Int size = x.size(dim);
+  const Int most = mode == PadMode::Reflect    ? size - 1
+                   : mode == PadMode::Circular ? size
+                                               : INT64_MAX;
+  if (size == 0 || std::max(before, after) > most) {
+    fail<ValueError>("a dimension of {} is too short for padding of {} and {} in this mode.", size,
+                     before, after);
+  }
+  const Tensor at = arange(-before, size + after, 1, {.device = x.device()});
+  return index_select(x, dim,
+                      mode == PadMode::Reflect    ? (size - 1) - abs((size - 1) - abs(at))
+                      : mode == PadMode::Circular ? remainder(at, size)
+                                                  : minimum(maximum(at, 0), size - 1));
+}
+
+Tensor pad_along(const Tensor& x, Int dim, Int before, Int after, const PadOptions& options) {
+  constexpr Int most = Int{1} << 60;
+  const Int size = x.size(dim);
+  if (std::min(before, after) < -size || std::max(before, after) > most ||
+      std::min<Int>(before, 0) + std::min<Int>(after, 0) < -size) {
+    fail<ValueError>("cannot pad a dimension of {} by {} and {}.", size, before, after);
+  }
+  if (options.mode != PadMode::Constant)
+    return pad_with_copies(x, dim, before, after, options.mode);
+  const Tensor kept = slice(x, dim, {std::max<Int>(-before, 0), size + std::min<Int>(after, 0)});
+  return pad_with_value(kept, dim, std::max<Int>(before, 0), std::max<Int>(after, 0),
+                        options.value);
+}
+
+}  // namespace
+
+std::vector<Tensor> split_with_sizes(const Tensor& x, const std::vector<std::int64_t>& sizes,
+                                     std::int64_t dim) {
+  const ErrorScope scope("split");
+  std::vector<Tensor> pieces;
+  Int rest = x.size(dim);
+  for (const Int size : sizes) {
+    if (size < 0 || size > rest) break;
+    pieces.push_back(narrow(x, dim, x.size(dim) - rest, size));
+    rest -= size;
+  }
+  if (rest != 0 || pieces.size() != sizes.size()) {
+    fail<ShapeError>("the sizes must add up to that of dimension {}, {}.", dim, x.size(dim));
+  }
+  return pieces;
+}
+
+std::vector<Tensor> split(const Tensor& x, std::int64_t size, std::int64_t dim) {
+  const ErrorScope scope("split");
+  const Int length = x.size(dim);
+  if (length == 0) return split_with_sizes(x, {0}, dim);
+  if (size < 1) fail<ValueError>("the size is {}, but must be at least 1.", size);
+  std::vector<Int> sizes(length / size, size);
+  if (length % size != 0) sizes.push_back(length % size);
+  return split_with_sizes(x, sizes, dim);
+}
+
+std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim) {
+  const ErrorScope scope("chunk");
+  if (chunks < 1) fail<ValueError>("chunks is {}, but must be at least 1.", chunks);
+  return split(x, (x.size(dim) - 1) / chunks + 1, dim);
+}
+
+std::vector<Tensor> unbind(const Tensor& x, std::int64_t dim) {
+  const ErrorScope scope("unbind");
+  std::vector<Tensor> pieces(x.size(dim));
+  for (Int i = 0; i < std::ssize(pieces); ++i) pieces[i] = select(x, dim, i);
+  return pieces;
+}
+
+Tensor flip(const Tensor& x, const Dims& dims) {
+  return enter("flip", {x}, [&] {
+    Tensor flipped = dims.empty() ? x.clone() : x;
+    for (const Int given : dims) {
+      const Int dim = wrap_dim(given, x.dim());
+      const auto mirror = [last = x.size(dim) - 1](const Array& at) { return last - at; };
+      flipped = x.is_sparse() ? relocated(flipped, dim, x.size(dim), mirror)
+                              : index_select(flipped, dim,
+                                             wrap(mirror(compute::iota(x.size(dim), x.device()))));
+    }
+    return flipped;
+  });
+}
+
+Tensor repeat_interleave(const Tensor& x, const Operand& repeats, std::optional<std::int64_t> dim) {
+  return enter("repeat_interleave", {x, repeats}, [&] {
+    const Tensor whole = dim ? x : flatten(x);
+    const Int size = whole.size(dim.value_or(0));
+    const Tensor given =
+        repeats.is_number() ? tensor(repeats.number(), {.device = x.device()}) : repeats.tensor();
+    if (!broadcasts_to(given.shape(), size)) {
+      fail<ShapeError>("repeats has shape {}, but must hold one count, or {}.", given.shape(),
+                       size);
+    }
+    const Array counts =
+        compute::contiguous(checked_positions(given, INT32_MAX, "repeats").broadcast(size));
+    const Ranges copies = ranges(compute::zeros(size, int64, x.device()), counts);
+    return index_select(whole, dim.value_or(0), wrap(copies.owners));
+  });
+}
+
+Tensor pad(const Tensor& x, const Shape& amounts, const PadOptions& options) {
+  return enter("pad", {x}, [&] {
+    if (amounts.size() % 2 != 0 || amounts.size() > 2 * x.dim()) {
+      fail<ShapeError>("{} must hold two amounts for each of the last dimensions of shape {}.",
+                       amounts, x.shape());
+    }
+    check_fits(options.value, x.dtype());
+    std::optional<Tensor> padded;
+    for (Int i = 0; i < amounts.size(); i += 2) {
+      if (amounts[i] == 0 && amounts[i + 1] == 0) continue;
+      padded =
+          pad_along(padded.value_or(x), x.dim() - 1 - i / 2, amounts[i], amounts[i + 1], options);
+    }
+    return padded ? *padded : x.clone();
+  });
+}
+
+}  // namespace sievegrad

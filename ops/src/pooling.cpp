@@ -1,0 +1,220 @@
+// Windows are products of intervals, so each side is pooled by itself, from the last to the first.
+
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/host_buffer.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/images.h>
+
+#include <cmath>
+
+#include "sliding.h"
+
+namespace sievegrad {
+
+using namespace detail;
+
+namespace {
+
+/// The pixels of one side that a window covers, and how much padding counts besides.
+struct Interval {
+  Int first, count, step;
+  Int padding;
+};
+using Intervals = std::vector<Interval>;
+
+Intervals sliding_intervals(Sliding sliding, bool ceil_mode) {
+  if (sliding.padding > sliding.kernel / 2) {
+    fail<ValueError>("the padding is {}, but may be at most half the kernel, {}.", sliding.padding,
+                     sliding.kernel);
+  }
+  sliding = counted(sliding, sliding.padding + (ceil_mode ? sliding.stride - 1 : 0));
+  const Int step = sliding.dilation;
+  Intervals intervals;
+  for (Int i = 0; i < sliding.steps && i * sliding.stride < sliding.size + sliding.padding; ++i) {
+    const Int start = i * sliding.stride - sliding.padding;
+    const auto taps_below = [&](Int bound) {
+      return std::clamp<Int>((bound - start + step - 1) / step, 0, sliding.kernel);
+    };
+    const Int count = taps_below(sliding.size) - taps_below(0);
+    if (count == 0) fail<ValueError>("a window covers padding alone. Lower the dilation.");
+    intervals.push_back({start + taps_below(0) * step, count, step,
+                         taps_below(sliding.size + sliding.padding) - count});
+  }
+  return intervals;
+}
+
+Intervals adaptive_intervals(Int size, Int count) {
+  Intervals intervals(count);
+  for (Int i = 0; i < count; ++i) {
+    const Int first = i * size / count;
+    intervals[i] = {first, ((i + 1) * size + count - 1) / count - first, 1, 0};
+  }
+  return intervals;
+}
+
+/// The windows along `dim` as two dimensions, [intervals, taps]. A short one repeats its last pixel
+/// if `repeats`, and else has zeros.
+Array windows(const Array& x, Int dim, const Intervals& intervals, bool repeats) {
+  const Int taps = std::ranges::max(intervals, {}, &Interval::count).count;
+  std::vector<Int> sources;
+  bool are_in_order = std::ssize(intervals) * taps == x.size(dim);
+  for (const Interval& interval : intervals) {
+    for (Int tap = 0; tap < taps; ++tap) {
+      const Int pixel = interval.first + std::min(tap, interval.count - 1) * interval.step;
+      const Int source = repeats || tap < interval.count ? pixel : -1;
+      are_in_order &= source == std::ssize(sources);
+      sources.push_back(source);
+    }
+  }
+  Shape shape = x.shape();
+  shape[dim] = taps;
+  shape.insert(dim, std::ssize(intervals));
+  if (are_in_order) return prim::reshape(x, shape);
+  const IndexMap map(compute::from_host(sources.data(), std::ssize(sources), int64, x.device()),
+                     x.size(dim), IndexMap::Sources::MayRepeat);
+  return prim::reshape(prim::gather(x, map, dim), shape);
+}
+
+/// The maximum along `dim`, whose gradient goes to the first element that has it.
+struct FirstMaximum {
+  Int dim;
+
+  static std::string_view name() { return "max_pool"; }
+  Array run(const Array& x) const { return compute::reduce(ReduceOp::Max, x, dim); }
+  static Keep keep(bool, bool) { return {.first = true}; }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
+    const Array& x = saved.first;
+    const Array taps = compute::reshape(compute::iota(x.size(dim), x.device()),
+                                        joined(x.size(dim), padded({}, x.rank() - dim - 1)));
+    return {selected(
+        prim::compare(CompareOp::Equal, compute::arg_reduce(ReduceOp::Max, x, dim), taps), dy)};
+  }
+};
+
+/// Sums or maxima, computed with the dimensions in the order in which they lie in memory.
+Array pooled(ReduceOp op, const Array& images, const std::vector<Intervals>& sides) {
+  Dims order = dims_below(images.rank());
+  std::stable_sort(order.begin(), order.end(),
+                   [&](Int a, Int b) { return images.strides()[a] > images.strides()[b]; });
+  Dims back = order;
+  for (Int d = 0; d < order.size(); ++d) back[order[d]] = d;
+  Array x = prim::permute(images, order);
+  for (Int side = std::ssize(sides) - 1; side >= 0; --side) {
+    const Int dim = back[images.rank() - std::ssize(sides) + side];
+    const Array all = windows(x, dim, sides[side], op == ReduceOp::Max);
+    Shape shape = all.shape();
+    shape.erase(dim + 1);
+    x = prim::reshape(
+        op == ReduceOp::Max ? apply(FirstMaximum{dim + 1}, all) : prim::sum(all, dim + 1), shape);
+  }
+  return prim::permute(x, back);
+}
+
+/// For each window, the count of its pixels, and with `counts_padding` of its padding too.
+Array window_sizes(const std::vector<Intervals>& sides, bool counts_padding, const Array& like) {
+  Array sizes = prim::number(1, like);
+  for (const Intervals& intervals : sides) {
+    std::vector<Int> counts;
+    for (const Interval& i : intervals)
+      counts.push_back(i.count + (counts_padding ? i.padding : 0));
+    sizes =
+        prim::reshape(sizes, joined(sizes.shape(), 1)) *
+        compute::cast(compute::from_host(counts.data(), std::ssize(counts), int64, like.device()),
+                      like.dtype());
+  }
+  return sizes;
+}
+
+enum class Pool : std::uint8_t { Max, Mean, MeanWithPadding };
+
+/// `intervals_of(side, size)` lists a side's windows.
+Tensor pool(std::string_view name, Pool kind, const Tensor& input, Int side_count,
+            const std::function<Intervals(Int, Int)>& intervals_of) {
+  return enter(name, {input}, [&] {
+    check_images(input, side_count);
+    std::vector<Intervals> sides;
+    for (Int side = 0; side < side_count; ++side) {
+      const Int size = input.size(side - side_count);
+      if (size == 0) fail<ShapeError>("an input of shape {} has no pixels.", input.shape());
+      sides.push_back(intervals_of(side, size));
+    }
+    const Array x = prim::widen(filled(input, kind == Pool::Max ? -HUGE_VAL : 0));
+    Array y = pooled(kind == Pool::Max ? ReduceOp::Max : ReduceOp::Sum, x, sides);
+    Array divisors = window_sizes(sides, kind == Pool::MeanWithPadding, x);
+    Array mask;
+    if (input.is_masked()) {
+      const Array present = pooled(ReduceOp::Sum, compute::cast(mask_of(input), x.dtype()), sides);
+      mask = compute::compare(CompareOp::Less, 0, present);
+      divisors = selected(mask, divisors - window_sizes(sides, false, x) + present, 1);
+    }
+    if (kind != Pool::Max) y = y / divisors;
+    return wrap(prim::cast(y, input.dtype()), {}, mask);
+  });
+}
+
+Tensor sliding_pool(std::string_view name, Pool kind, const Tensor& input, Int sides,
+                    const Shape& kernel, const MaxPoolOptions& options) {
+  return pool(name, kind, input, sides, [&](Int side, Int size) {
+    const Shape& stride = options.stride.empty() ? kernel : options.stride;
+    return sliding_intervals({size, for_each_side("kernel_size", kernel, sides, 1)[side],
+                              for_each_side("stride", stride, sides, 1)[side],
+                              for_each_side("padding", options.padding, sides, 0)[side],
+                              for_each_side("dilation", options.dilation, sides, 1)[side]},
+                             options.ceil_mode);
+  });
+}
+
+Tensor average_pool(std::string_view name, const Tensor& input, Int sides, const Shape& kernel,
+                    const AvgPoolOptions& options) {
+  return sliding_pool(name, options.count_include_pad ? Pool::MeanWithPadding : Pool::Mean, input,
+                      sides, kernel, {options.stride, options.padding, 1, options.ceil_mode});
+}
+
+Tensor adaptive_pool(std::string_view name, Pool kind, const Tensor& input, Int sides,
+                     const Shape& output_size) {
+  return pool(name, kind, input, sides, [&](Int side, Int size) {
+    const Int count = for_each_side("output_size", output_size, sides, 1)[side];
+    check_result_fits(count, sizeof(Interval));
+    return adaptive_intervals(size, count);
+  });
+}
+
+}  // namespace
+
+Tensor max_pool2d(const Tensor& input, const Shape& kernel_size, const MaxPoolOptions& options) {
+  return sliding_pool("max_pool2d", Pool::Max, input, 2, kernel_size, options);
+}
+
+Tensor max_pool1d(const Tensor& input, const Shape& kernel_size, const MaxPoolOptions& options) {
+  return sliding_pool("max_pool1d", Pool::Max, input, 1, kernel_size, options);
+}
+
+Tensor avg_pool2d(const Tensor& input, const Shape& kernel_size, const AvgPoolOptions& options) {
+  return average_pool("avg_pool2d", input, 2, kernel_size, options);
+}
+
+Tensor avg_pool1d(const Tensor& input, const Shape& kernel_size, const AvgPoolOptions& options) {
+  return average_pool("avg_pool1d", input, 1, kernel_size, options);
+}
+
+Tensor adaptive_avg_pool2d(const Tensor& input, const Shape& output_size) {
+  return adaptive_pool("adaptive_avg_pool2d", Pool::Mean, input, 2, output_size);
+}
+
+Tensor adaptive_avg_pool1d(const Tensor& input, const Shape& output_size) {
+  return adaptive_pool("adaptive_avg_pool1d", Pool::Mean, input, 1, output_size);
+}
+
+Tensor adaptive_max_pool2d(const Tensor& input, const Shape& output_size) {
+  return adaptive_pool("adaptive_max_pool2d", Pool::Max, input, 2, output_size);
+}
+
+Tensor adaptive_max_pool1d(const Tensor& input, const Shape& output_size) {
+  return adaptive_pool("adaptive_max_pool1d", Pool::Max, input, 1, output_size);
+}
+
+}  // namespace sievegrad

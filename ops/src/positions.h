@@ -1,0 +1,20 @@
+#pragma once
+
+#include <sievegrad/core/detail/index_map.h>
+#include <sievegrad/core/detail/tensor_impl.h>
+
+namespace sievegrad::detail {
+
+/// A checked int64 copy of positions below `size`.
+Array checked_positions(const Tensor& index, Int size, std::string_view what = "index");
+
+/// The flat position in `shape` that each element of `index` names along `dim`, as `gather` reads.
+IndexMap positions_along(const Shape& shape, Int dim, const Tensor& index);
+
+/// The values of a tensor in any layout at flat positions, as a strided tensor of `shape`.
+Tensor take(const Tensor& x, const IndexMap& positions, const Shape& shape);
+
+/// The rows of `target`, each with the last of the `rows` that `map` sends there, if any.
+Array with_last_writes(const Array& target, const IndexMap& map, const Array& rows);
+
+}  // namespace sievegrad::detail

@@ -1,0 +1,180 @@
+// Every dtype is ordered through int64 keys, which the index kernels of each device sort and
+// search.
+
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/scattering.h>
+#include <sievegrad/ops/shaping.h>
+#include <sievegrad/ops/sorting.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/searching.h>
+
+#include "promotion.h"
+
+namespace sievegrad {
+
+using namespace detail;
+
+namespace {
+
+bool has_narrow_keys(DType dtype) { return element_size(dtype) <= 4; }
+
+/// A vector that ascends as the elements do. A float's bits do so, once negative ones are mirrored.
+Array order_keys(const Array& x) {
+  const Array flat = compute::reshape(x, x.numel());
+  if (!is_floating_point(x.dtype())) return compute::cast(flat, int64);
+  const bool is_narrow = has_narrow_keys(x.dtype());
+  const Array numbers = compute::contiguous(compute::cast(flat, is_narrow ? float32 : float64));
+  View view = numbers.view();
+  view.dtype = is_narrow ? int32 : int64;
+  const Array bits = compute::cast(Array(numbers.impl()->storage, view), int64);
+  const Int lowest = is_narrow ? INT32_MIN : INT64_MIN;
+  return selected(compute::compare(CompareOp::Equal, numbers, numbers),
+                  compute::where(compute::compare(CompareOp::Less, bits, 0), lowest - bits, bits),
+                  -(lowest + 1));
+}
+
+Array row_of_each(Int count, Int length, Device device) {
+  return compute::binary(BinaryOp::FloorDivide, compute::iota(count, device),
+                         std::max<Int>(length, 1));
+}
+
+/// The order by `major`, and among equals by `minor`.
+Array order_by(const Array& major, const Array& minor) {
+  const Array first = compute::sort(minor).order;
+  return compute::gather(first, compute::sort(compute::gather(major, first)).order);
+}
+
+/// For each element, the count of distinct keys below its own.
+Array ranks(const Array& keys) { return compute::lower_bound(distinct(keys), keys); }
+
+/// The first `count` positions of each row's order, along the last dimension.
+Array leading_positions(const Tensor& x, Int count, bool descending) {
+  const Int length = x.size(-1);
+  const Shape shape = joined(part_of(x.shape(), 0, x.dim() - 1), count);
+  if (checked_numel(shape) == 0) return compute::empty(shape, int64, x.device());
+  const NoGradGuard no_grad;
+  Array keys = order_keys(filled(x));
+  if (descending) keys = -1 - keys;
+  if (x.numel() == length && !x.is_masked()) {
+    if (count == length) return compute::reshape(compute::sort(keys).order, shape);
+    const Array best = compute::top_k(-1 - keys, count);
+    return compute::reshape(compute::gather(best, compute::sort(compute::gather(keys, best)).order),
+                            shape);
+  }
+  Array groups = row_of_each(x.numel(), length, x.device());
+  if (x.is_masked()) {
+    groups = groups * 2 - compute::cast(compute::reshape(mask_of(x), x.numel()), int64);
+  }
+  const bool fit_together = has_narrow_keys(x.dtype()) && x.numel() / length < (Int{1} << 29);
+  const Array order =
+      fit_together ? compute::sort(groups * (Int{1} << 32) + keys).order : order_by(groups, keys);
+  return compute::binary(BinaryOp::Remainder,
+                         compute::reshape(order, x.shape()).sliced(x.dim() - 1, 0, count), length);
+}
+
+Tensor positions_in_order(const Tensor& x, Int dim, std::optional<Int> count, bool descending) {
+  if (strided_values(unmasked(x)).rank() == 0) {
+    fail<ShapeError>("a tensor without dimensions has no order. Flatten it.");
+  }
+  const Int length = x.size(dim);
+  if (count && (*count < 0 || *count > length)) {
+    fail<ValueError>("cannot pick {} of {} elements.", *count, length);
+  }
+  const Array last = leading_positions(transpose(x, dim, -1), count.value_or(length), descending);
+  return wrap(prim::swap_dims(last, wrap_dim(dim, x.dim()), x.dim() - 1));
+}
+
+SortResult in_order(std::string_view name, const Tensor& x, Int dim, std::optional<Int> count,
+                    bool descending) {
+  const Tensor indices =
+      enter(name, {x}, [&] { return positions_in_order(x, dim, count, descending); });
+  return {gather(x, dim, indices), indices};
+}
+
+}  // namespace
+
+SortResult sort(const Tensor& x, std::int64_t dim, bool descending) {
+  return in_order("sort", x, dim, {}, descending);
+}
+
+SortResult topk(const Tensor& x, std::int64_t k, std::int64_t dim, bool largest) {
+  return in_order("topk", x, dim, k, largest);
+}
+
+Tensor argsort(const Tensor& x, std::int64_t dim, bool descending) {
+  return enter("argsort", {x}, [&] { return positions_in_order(x, dim, {}, descending); });
+}
+
+Tensor nonzero(const Tensor& x) {
+  return enter("nonzero", {x}, [&] {
+    const NoGradGuard no_grad;
+    Array positions = compute::nonzero(compute::cast(filled(x), boolean));
+    if (x.dim() == 0) return wrap(compute::empty({positions.size(0), 0}, int64, x.device()));
+    if (x.is_sparse()) {
+      positions =
+          compute::sort(ravel(coordinates(pattern_of(x)).picked(positions), x.shape())).keys;
+    }
+    return wrap(stacked(unravel(positions, x.shape())).transposed());
+  });
+}
+
+UniqueResult unique(const Tensor& x, std::optional<std::int64_t> dim) {
+  const ErrorScope scope("unique");
+  const NoGradGuard no_grad;
+  const Tensor whole = dim ? x : flatten(wrap(strided_values(x)));
+  const Int along = wrap_dim(dim.value_or(0), whole.dim());
+  const Int count = whole.size(along);
+  Dims order = dims_below(whole.dim());
+  std::rotate(order.begin(), order.begin() + along, order.begin() + along + 1);
+  const Array slices = compute::reshape(strided_values(whole).permuted(order),
+                                        {count, whole.numel() / std::max<Int>(count, 1)});
+  Array numbers = compute::zeros(count, int64, x.device());
+  for (Int j = 0; j < slices.size(1); ++j) {
+    const Array own = ranks(order_keys(slices.sliced(1, j, 1)));
+    numbers = j == 0 ? own : ranks(numbers * count + own);
+  }
+  const compute::Sorted sorted = compute::sort(numbers);
+  const Array firsts = compute::nonzero(run_starts(sorted.keys));
+  return {index_select(whole, along, wrap(compute::gather(sorted.order, firsts))),
+          wrap(dim ? numbers : compute::reshape(numbers, x.shape())),
+          wrap(appended(firsts, count).sliced(0, 1, firsts.size(0)) - firsts)};
+}
+
+Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
+  return enter("searchsorted", {sorted, values}, [&] {
+    const NoGradGuard no_grad;
+    const auto rows_of = [](const Tensor& x) { return part_of(x.shape(), 0, x.dim() - 1); };
+    if (sorted.dim() == 0 ||
+        (sorted.dim() > 1 && (values.dim() == 0 || rows_of(sorted) != rows_of(values)))) {
+      fail<ShapeError>("shape {} is neither a vector nor has it a row for each row of {}.",
+                       sorted.shape(), values.shape());
+    }
+    const DType dtype = promote_types(sorted.dtype(), values.dtype());
+    const auto keys_of = [&](const Tensor& x) {
+      return order_keys(compute::cast(strided_values(x), dtype));
+    };
+    Array haystack = keys_of(sorted);
+    Array needles = keys_of(values);
+    Array before = prim::number(0, needles);
+    if (sorted.dim() > 1) {  // Ranks leave room for the row in the same key.
+      const Array all = ranks(compute::concat({haystack, needles}, 0));
+      const Array rows = row_of_each(values.numel(), values.size(-1), values.device());
+      haystack = all.sliced(0, 0, sorted.numel()) +
+                 row_of_each(sorted.numel(), sorted.size(-1), sorted.device()) * all.size(0);
+      needles = all.sliced(0, sorted.numel(), values.numel()) + rows * all.size(0);
+      before = rows * sorted.size(-1);
+    }
+    const Array found = right
+                            ? selected(compute::compare(CompareOp::Less, needles, INT64_MAX),
+                                       compute::lower_bound(haystack, needles + 1), sorted.numel())
+                            : compute::lower_bound(haystack, needles);
+    return wrap(compute::reshape(found - before, values.shape()));
+  });
+}
+
+}  // namespace sievegrad

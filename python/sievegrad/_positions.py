@@ -1,0 +1,142 @@
+"""Sorting, searching and cutting, with PyTorch's arguments and kinds of results."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, overload
+
+from sievegrad import _core, _errors
+from sievegrad._core import Tensor
+
+
+class Selected(NamedTuple):
+    """What `sort` and `topk` give, and `max`, `min` and `median` along a dimension."""
+
+    values: Tensor
+    indices: Tensor
+
+
+def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Selected:
+    """(values, indices) in order along `dim`. Always stable. NaN is largest; absent comes last."""
+    return Selected(*_core._sort(input, dim, descending))
+
+
+def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
+    """The indices of `sort`."""
+    return _core._argsort(input, dim, descending)
+
+
+def topk(
+    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> Selected:
+    """(values, indices) of the k largest or smallest along `dim`, always in order."""
+    return Selected(*_core._topk(input, k, dim, largest))
+
+
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[False] = False) -> Tensor: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
+    """The [count, ndim] coordinates of the nonzeros, or a vector for each dimension."""
+    if as_tuple:
+        return unbind(_core._nonzero(input if input.ndim else input[None]), 1)
+    return _core._nonzero(input)
+
+
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """The distinct elements, or slices, ascending; if asked, each one's place and their counts."""
+    values, inverse, counts = _core._unique(input, dim)
+    extras = [inverse] * return_inverse + [counts] * return_counts
+    return (values, *extras) if extras else values
+
+
+def searchsorted(
+    sorted_sequence: Tensor,
+    input: Tensor | float,
+    *,
+    right: bool = False,
+    side: Literal["left", "right"] | None = None,
+) -> Tensor:
+    """For each value, the count of elements below it, or on the right side not above it."""
+    if side not in (None, "right", "left") or (right and side == "left"):
+        raise _errors.ValueError("searchsorted: side is 'left' or 'right', and must suit right.")
+    if not isinstance(input, Tensor):
+        follows = isinstance(input, float) and sorted_sequence.is_floating_point()
+        dtype = sorted_sequence.dtype if follows else None
+        input = _core.full((), input, dtype=dtype, device=sorted_sequence.device)
+    return _core._searchsorted(sorted_sequence, input, right or side == "right")
+
+
+def split(
+    tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
+    """Pieces of one size, or of the listed sizes, along `dim`. Views of a strided tensor."""
+    if isinstance(split_size_or_sections, Sequence):
+        return tuple(_core._split_with_sizes(tensor, split_size_or_sections, dim))
+    return tuple(_core._split(tensor, split_size_or_sections, dim))
+
+
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """`split` into at most `chunks` pieces."""
+    return tuple(_core._chunk(input, chunks, dim))
+
+
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """Each position along `dim`, without that dimension. Views of a strided tensor."""
+    return tuple(_core._unbind(input, dim))
+
+
+def flip(input: Tensor, dims: int | Sequence[int], *more: int) -> Tensor:
+    """A copy with the order along `dims` reversed."""
+    return _core._flip(input, [*(dims if isinstance(dims, Sequence) else [dims]), *more])
+
+
+def repeat_interleave(
+    input: Tensor, repeats: Tensor | int | None = None, dim: int | None = None
+) -> Tensor:
+    """Each position along `dim` `repeats` times. Without them, i stands input[i] times."""
+    if repeats is None:
+        input, repeats = _core.arange(input.numel(), device=input.device), input
+    return _core._repeat_interleave(input, repeats, dim)
+
+
+def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
+    """A sum of products of strided tensors in Einstein's notation, such as "bij,bjk->bik"."""
+    lists = ([x] if isinstance(x, Tensor) else x for x in operands)
+    return _core._einsum(equation, [x for given in lists for x in given])
+
+
+def scatter_(self: Tensor, dim: int, index: Tensor, src: Tensor | float) -> Tensor:
+    """scatter, in place."""
+    return self.copy_(self.scatter(dim, index, src))
+
+
+def scatter_add_(self: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """scatter_add, in place."""
+    return self.copy_(self.scatter_add(dim, index, src))
+
+
+def scatter_reduce_(
+    self: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """scatter_reduce, in place."""
+    before = self.clone()  # The gradient may read it.
+    return self.copy_(before.scatter_reduce(dim, index, src, reduce, include_self=include_self))
+
+
+def index_add_(
+    self: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
+) -> Tensor:
+    """index_add, in place."""
+    return self.copy_(self.index_add(dim, index, source, alpha=alpha))
+
+
+METHODS: list[Callable[..., Any]] = [
+    *(sort, argsort, topk, nonzero, unique, split, chunk, unbind, flip, repeat_interleave),
+    *(scatter_, scatter_add_, scatter_reduce_, index_add_),
+]

@@ -1,0 +1,149 @@
+"""Multi-head attention and the encoder block."""
+
+from collections.abc import Callable
+
+from sievegrad import _core, _errors, _types
+from sievegrad._core import Tensor
+from sievegrad._creation import Device
+from sievegrad.nn._layers import Dropout, LayerNorm, Linear, SparseLinear, new_weight
+from sievegrad.nn._module import Module
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": _core.relu, "gelu": _core.gelu}
+
+
+def _projection(
+    shape: tuple[int, int],
+    bias: bool,
+    sparsity: float | None,
+    device: Device,
+    dtype: _types.dtype | None,
+) -> Linear | SparseLinear:
+    if sparsity is None:
+        return Linear(*shape, bias, device, dtype)
+    return SparseLinear(*shape, sparsity=sparsity, bias=bias, device=device, dtype=dtype)
+
+
+class MultiheadAttention(Module):
+    """Attention by several heads, between two projections. With `sparsity`, those are CSR."""
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        *,
+        batch_first: bool = False,
+        sparsity: float | None = None,
+        device: Device = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        if num_heads < 1 or embed_dim % num_heads:
+            raise _errors.ValueError(f"{num_heads} heads do not divide a width of {embed_dim}.")
+        self.embed_dim, self.num_heads = embed_dim, num_heads
+        self.dropout, self.batch_first = dropout, batch_first
+        self.in_proj_weight = new_weight((3 * embed_dim, embed_dim), sparsity, device, dtype)
+        shifts = new_weight((3 * embed_dim,), None, device, dtype) if bias else None
+        self.register_parameter("in_proj_bias", shifts)
+        self.out_proj = _projection((embed_dim, embed_dim), bias, sparsity, device, dtype)
+        _core.xavier_uniform_(self.in_proj_weight)
+        for start in shifts, self.out_proj.bias:
+            if start is not None:
+                _core.zeros_(start)
+
+    def prunable_weights(self) -> list[Tensor]:
+        return [self.in_proj_weight]
+
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        key_padding_mask: Tensor | None = None,
+        need_weights: bool = True,
+        attn_mask: Tensor | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+    ) -> tuple[Tensor, Tensor | None]:
+        """(output, weights). A sparse or masked attn_mask lists what is seen; a strided one, as in
+        PyTorch, what is not.
+
+        The weights are those before dropout, and COO under a sparse mask. They take a pass of their
+        own, which need_weights=False saves.
+        """
+        weights = self.in_proj_weight, self.in_proj_bias, self.out_proj.weight, self.out_proj.bias
+        call = self.num_heads, self.dropout if self.training else 0.0, self.batch_first
+        wanted = need_weights, average_attn_weights
+        masks = attn_mask, key_padding_mask, is_causal
+        return _core._multi_head_attention(query, key, value, weights, *call, *wanted, *masks)
+
+
+class TransformerEncoderLayer(Module):
+    """Self-attention and then two linear layers, each as a residual branch with layer norm.
+
+    With `sparsity`, all four projections are CSR.
+    """
+
+    def __init__(
+        self,
+        d_model: int,
+        nhead: int,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: str | Callable[[Tensor], Tensor] = "relu",
+        layer_norm_eps: float = 1e-5,
+        batch_first: bool = False,
+        norm_first: bool = False,
+        bias: bool = True,
+        device: Device = None,
+        dtype: _types.dtype | None = None,
+        *,
+        sparsity: float | None = None,
+    ) -> None:
+        super().__init__()
+        if isinstance(activation, str) and activation not in _ACTIVATIONS:
+            raise _errors.ValueError(f"the activation is {activation!r}, not 'relu' or 'gelu'.")
+        self.self_attn = MultiheadAttention(
+            d_model,
+            nhead,
+            dropout,
+            bias,
+            batch_first=batch_first,
+            sparsity=sparsity,
+            device=device,
+            dtype=dtype,
+        )
+        self.linear1 = _projection((d_model, dim_feedforward), bias, sparsity, device, dtype)
+        self.linear2 = _projection((dim_feedforward, d_model), bias, sparsity, device, dtype)
+        self.norm1 = LayerNorm(d_model, layer_norm_eps, True, bias, device, dtype)
+        self.norm2 = LayerNorm(d_model, layer_norm_eps, True, bias, device, dtype)
+        self.dropout = Dropout(dropout)
+        self.activation, self.norm_first = activation, norm_first
+
+    def forward(
+        self,
+        src: Tensor,
+        src_mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        is_causal: bool = False,
+    ) -> Tensor:
+        """The masks are read as `MultiheadAttention` reads them."""
+
+        def attend(x: Tensor) -> Tensor:
+            masks = src_key_padding_mask, False, src_mask
+            attended: Tensor = self.self_attn(x, x, x, *masks, is_causal=is_causal)[0]
+            return attended
+
+        def feed_forward(x: Tensor) -> Tensor:
+            given = self.activation
+            activation = _ACTIVATIONS[given] if isinstance(given, str) else given
+            result: Tensor = self.linear2(self.dropout(activation(self.linear1(x))))
+            return result
+
+        for branch, norm in (attend, self.norm1), (feed_forward, self.norm2):
+            if self.norm_first:
+                src = src + self.dropout(branch(norm(src)))
+            else:
+                src = norm(src + self.dropout(branch(src)))
+        return src

@@ -1,0 +1,132 @@
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/convolution.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/sparse/detail/convolution.h>
+#include <sievegrad/sparse/detail/entries.h>
+#include <sievegrad/sparse/detail/products.h>
+
+namespace sievegrad::detail {
+namespace {
+
+using compute::Convolution;
+
+Array convolve(const Convolution& job, const Array& weight, const Array& x);
+Array image_gradient(const Convolution& job, const Array& weight, const Array& dy);
+Array weight_gradient(const Convolution& job, const Array& x, const Array& dy);
+
+/// All three primitives are linear in each of two operands, and their derivatives are each other.
+struct Bilinear {
+  Convolution job;
+
+  static std::string_view name() { return "convolution"; }
+  static Keep keep(bool needs_first, bool needs_second) {
+    return {.first = needs_second, .second = needs_first};
+  }
+};
+
+struct Convolve : Bilinear {
+  Pattern stored{};  ///< The weight's own.
+  std::weak_ptr<Leaf> leaf{};
+
+  Array run(const Array& weight, const Array& x, const Array& bias) const {
+    return compute::convolve(job, weight, x, bias);
+  }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
+    const Array weight = needs[1] ? saved.first : Array();
+    const Array x = needs[0] ? saved.second : Array();
+    Grads grads(3);
+    if (needs[0]) notify_observers(x, dy);
+    if (is_grad_enabled()) {
+      if (needs[0]) grads[0] = weight_gradient(job, x, dy);
+      if (needs[1]) grads[1] = image_gradient(job, weight, dy);
+    } else if (needs[0] || needs[1]) {
+      const auto [of_weight, of_x] = compute::convolve_backward(job, weight, x, dy);
+      grads = {of_weight, of_x, {}};
+    }
+    if (needs[2]) grads[2] = prim::reshape(prim::sum(dy, 1), job.outputs);
+    return grads;
+  }
+
+  void notify_observers(const Array& x, const Array& dy) const {
+    for (const auto& observer : observers_of(leaf)) {
+      const Convolution dense{job.patches, job.outputs, job.groups};
+      observer->observe_whole(stored, compute::convolve_backward(dense, {}, x, dy).weight);
+    }
+  }
+};
+
+struct ImageGradient : Bilinear {
+  Array run(const Array& weight, const Array& dy) const {
+    return compute::convolve_backward(job, weight, {}, dy).x;
+  }
+  Grads vjp(const Array& seed, const Saved& saved, const Needs& needs) const {
+    return {needs[0] ? weight_gradient(job, seed, saved.second) : Array(),
+            needs[1] ? convolve(job, saved.first, seed) : Array()};
+  }
+};
+
+struct WeightGradient : Bilinear {
+  Array run(const Array& x, const Array& dy) const {
+    return compute::convolve_backward(job, {}, x, dy).weight;
+  }
+  Grads vjp(const Array& seed, const Saved& saved, const Needs& needs) const {
+    return {needs[0] ? image_gradient(job, seed, saved.second) : Array(),
+            needs[1] ? convolve(job, seed, saved.first) : Array()};
+  }
+};
+
+Array convolve(const Convolution& job, const Array& weight, const Array& x) {
+  return apply(Convolve{{job}}, weight, x, Array());
+}
+
+Array image_gradient(const Convolution& job, const Array& weight, const Array& dy) {
+  return apply(ImageGradient{{job}}, weight, dy);
+}
+
+Array weight_gradient(const Convolution& job, const Array& x, const Array& dy) {
+  return apply(WeightGradient{{job}}, x, dy);
+}
+
+/// The weight as the matrix that multiplies the patches: block-diagonal if there are groups.
+struct FilterPlan {
+  Placement placement;
+};
+
+const Placement& filter_matrix(const Pattern& pattern, Int groups) {
+  const auto build = [&] {
+    const Shape& shape = pattern.shape();
+    const Int per_group = product(shape, 1, shape.size());
+    const Coordinates all = coordinates(pattern);
+    Coordinates at = unravel(ravel(all, shape), {shape[0], per_group});
+    const Array group =
+        compute::binary(BinaryOp::FloorDivide, at.along[0], std::max<Int>(shape[0] / groups, 1));
+    at.along[1] = at.along[1] + group * per_group;
+    return FilterPlan{
+        place(at, {sparse_csr, {shape[0], per_group * groups}}, IndexMap::Sources::Distinct)};
+  };
+  return pattern.plan<FilterPlan>(groups, build).placement;
+}
+
+}  // namespace
+
+Array convolution(const Patches& patches, Int groups, const Array& x, const Tensor& weight,
+                  const Array& bias) {
+  Convolve primitive{{{patches, weight.size(0), groups}}, pattern_of(weight)};
+  Array values = values_of(weight);
+  if (weight.is_sparse()) {
+    const Placement& placement = filter_matrix(pattern_of(weight), groups);
+    primitive.job.matrix = placement.pattern;
+    primitive.leaf = leaf_behind(values);
+    values = values_of(placed(flat_values(weight), placement));
+  }
+  const Array y =
+      apply(primitive, prim::cast(prim::reshape(values, primitive.job.weight_shape()), x.dtype()),
+            prim::contiguous(prim::permute(x, {1, 2, 3, 0})), bias);
+  const Shape shape{weight.size(0), patches.down.steps, patches.across.steps, patches.batch};
+  return prim::permute(prim::reshape(y, shape), {3, 0, 1, 2});
+}
+
+}  // namespace sievegrad::detail
