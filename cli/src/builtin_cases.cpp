@@ -270,6 +270,43 @@ void add_products(Cases& cases) {
   });
 }
 
+void add_images(Cases& cases) {
+  const Layouts whole{"strided", "masked"};
+  const auto image = [](X a) { return unsqueeze(a, 0); };
+  cases.add("conv1d", every_layout(), {Operand::Thin},
+            [](In in) { return conv1d(in[1], unsqueeze(in[0], 2), {}, {.padding = 1}); });
+  cases.add("conv2d", every_layout(), {Operand::Thin}, [=](In in) {
+    return conv2d(image(in[1]), reshape(in[0], {in[0].size(0), 1, -1, 1}), {}, {.padding = 1});
+  });
+  cases.add("max_pool2d", whole, [=](X a) { return max_pool2d(image(a), 2, {.padding = 1}); });
+  cases.add("avg_pool2d", whole, [=](X a) { return avg_pool2d(image(a), 3, {2, 1}); });
+  cases.add("adaptive_avg_pool2d", whole, [=](X a) { return adaptive_avg_pool2d(image(a), 3); });
+  cases.add("batch_norm", filling(), {Operand::Row},
+            [](In in) { return batch_norm(in[0], {.weight = in[1], .training = true}); });
+}
+
+void add_positions(Cases& cases) {
+  const auto rows = [](X a) { return first_and_last(a.size(0), a.device()); };
+  const auto three_rows = [=](X a) { return expand(unsqueeze(rows(a), 1), {3, a.size(1)}); };
+  cases.add("gather", every_layout(), [=](X a) { return gather(a, 0, three_rows(a)); });
+  cases.add("index/arrays", every_layout(), [=](X a) {
+    return index(a, {rows(a), first_and_last(a.size(1), a.device())});
+  });
+  cases.add("flip", every_layout(), [](X a) { return flip(a, 0); });
+  cases.add("pad", every_layout(), [](X a) { return pad(a, {1, 2}); });
+  cases.add("repeat_interleave", every_layout(), [](X a) { return repeat_interleave(a, 2, 0); });
+  cases.add("nan_to_num", every_layout(), [](X a) { return nan_to_num(a); });
+  cases.add("sort", {"strided", "masked"}, [](X a) { return sort(a).values; });
+  cases.add("index_add", {"strided"},
+            [=](X a) { return index_add(a, 0, rows(a), sin(index_select(a, 0, rows(a)))); });
+  cases.add("scatter_reduce", {"strided"}, [=](X a) {
+    return scatter_reduce(a, 0, three_rows(a), cos(index_select(a, 0, rows(a))),
+                          ScatterReduce::Prod);
+  });
+  cases.add("einsum", {"strided"}, {Operand::Thin, Operand::Tall},
+            [](In in) { return einsum("ij,jk,ik->k", in); });
+}
+
 void add_network(Cases& cases) {
   using enum Operand;
   const LossOptions each{Reduction::None};
@@ -296,7 +333,8 @@ void add_network(Cases& cases) {
 
 std::vector<autograd::NamedCase> builtin_cases() {
   Cases cases;
-  for (const auto add : {add_elementwise, add_reductions, add_shaping, add_products, add_network})
+  for (const auto add : {add_elementwise, add_reductions, add_shaping, add_products, add_images,
+                         add_positions, add_network})
     add(cases);
   std::ranges::sort(cases.all, {}, &autograd::NamedCase::name);
   return cases.all;

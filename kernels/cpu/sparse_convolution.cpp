@@ -72,20 +72,45 @@ class PanelWeight {
   HostBuffer<char> ordered_;
 };
 
-/// dy as whole panels, one after another, since every task reads them all.
-HostBuffer<char> packed_panels(const Matrix& dy, const PanelWeight& weight) {
-  constexpr Int panels_per_task = 16;
-  HostBuffer<char> packed(weight.panels * dy.rows * weight.pitch);
-  const int threads = threads_for(dy.rows * dy.columns);
-  parallel_for(threads, ceil_div(weight.panels, panels_per_task), [&](Int task, int) {
-    const Int end = std::min(weight.panels, (task + 1) * panels_per_task);
-    for (Int panel = task * panels_per_task; panel < end; ++panel) {
-      pack(dy.block(0, panel * weight.width, dy.rows, weight.width),
-           {packed.data() + panel * dy.rows * weight.pitch, weight.pitch});
+/// The panels that every task of backward works on next: as many as stay in a second-level cache.
+class Wave {
+ public:
+  Wave(const Patches& patches, const Array& dy, const PanelWeight& weight)
+      : patches_(patches),
+        dtype_(dy.dtype()),
+        dy_(Matrix::of(dy.view())),
+        weight_(weight),
+        panel_bytes_(dy_.rows * weight.pitch),
+        capacity_(std::clamp<Int>(cache_sizes().level2 / 4 / panel_bytes_, 1, weight.panels)),
+        seeds_(capacity_ * panel_bytes_) {}
+
+  /// False after the last panel.
+  bool advance() {
+    first += std::ssize(runs);
+    runs.clear();
+    for (Int panel = first; panel < std::min(first + capacity_, weight_.panels); ++panel) {
+      runs.emplace_back(patches_, dtype_, panel * weight_.width, weight_.width);
     }
-  });
-  return packed;
-}
+    parallel_for(weight_.threads, std::ssize(runs), [&](Int i, int) {
+      pack(dy_.block(0, (first + i) * weight_.width, dy_.rows, weight_.width), seeds(i));
+    });
+    return !runs.empty();
+  }
+
+  Panel seeds(Int i) const { return {seeds_.data() + i * panel_bytes_, weight_.pitch}; }
+
+  Int first = 0;
+  std::vector<PatchRuns> runs;
+
+ private:
+  const Patches& patches_;
+  DType dtype_;
+  Matrix dy_;
+  const PanelWeight& weight_;
+  Int panel_bytes_;
+  Int capacity_;
+  HostBuffer<char> seeds_;
+};
 
 }  // namespace
 
@@ -120,28 +145,29 @@ void sparse_convolve_backward(const compute::Convolution& job, const Array& weig
   const Int taps = patches.taps();
   const StripResult result = !x.defined() ? Sums : weight.defined() ? Both : Dots;
   const PanelWeight matrix(job, result, dy.dtype(), weight, true, taps,
-                           std::min<Int>(144, patches.rows() / 8));
-  const HostBuffer<char> seeds = packed_panels(Matrix::of(dy.view()), matrix);
+                           std::min<Int>(tallest_strip, patches.rows() / 8));
+  Wave wave(patches, dy, matrix);
   const Int size = element_size(dy.dtype());
   const HostBuffer<char> dots(x.defined() ? job.matrix.stored() * size : 0);
   const Int strip_bytes = round_up(matrix.strip_rows * matrix.pitch, cache_line);
   const HostBuffer<char> scratch(2 * strip_bytes * matrix.threads);
-  parallel_for(matrix.threads, matrix.strips, [&](Int index, int thread) {
+  const auto run_strip = [&](Int index, int thread) {
     const Int first_channel = index * matrix.strip_rows / taps;
     const Int channels = matrix.height(index) / taps;
-    Strip strip = matrix.strip(index, {nullptr, matrix.pitch});
+    Strip strip = matrix.strip(index, {});
     strip.own = {scratch.data() + 2 * strip_bytes * thread, matrix.pitch};
     strip.sums = {strip.own.data + strip_bytes, matrix.pitch};
     strip.dots = dots.data();
-    for (Int panel = 0; panel < matrix.panels; ++panel) {
-      const PatchRuns runs(patches, dy.dtype(), panel * matrix.width, matrix.width);
+    for (Int i = 0; i < std::ssize(wave.runs); ++i) {
+      const PatchRuns& runs = wave.runs[i];
       if (x.defined()) runs.unfold(x.view().data, first_channel, channels, strip.own);
-      strip.gathered.data = seeds.data() + panel * job.outputs * matrix.pitch;
-      strip.add_to_dots = panel > 0;
+      strip.gathered = wave.seeds(i);
+      strip.add_to_dots = wave.first + i > 0;
       matrix.loop(strip);
       if (weight.defined()) runs.fold(strip.sums, first_channel, channels, grads.x.view().data);
     }
-  });
+  };
+  while (wave.advance()) parallel_for(matrix.threads, matrix.strips, run_strip);
   if (x.defined()) matrix.plan->to_pattern_order(dots.data(), size, grads.weight.view().data);
 }
 

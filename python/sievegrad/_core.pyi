@@ -12,7 +12,7 @@ import typing
 import numpy
 import numpy.typing
 
-from sievegrad import _dlpack, _exchange, _methods, _numpy, _parts, _types
+from sievegrad import _dlpack, _exchange, _methods, _numpy, _parts, _positions, _types
 
 __version__: str
 
@@ -100,6 +100,7 @@ class Tensor:
         """The first position of the largest element."""
     def argmin(self, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Tensor:
         """The first position of the smallest element."""
+    argsort = _positions.argsort
     def asin(self) -> Tensor:
         """The inverse of sin."""
     def asin_(self) -> Tensor:
@@ -121,6 +122,8 @@ class Tensor:
         """The count of dimensions before a compressed layout's two."""
     def bfloat16(self) -> Tensor:
         """to(bfloat16)."""
+    def bincount(self, weights: Tensor | None = None, minlength: builtins.int = 0) -> Tensor:
+        """How often each number from 0 on occurs, or the sum of its weights."""
     @property
     def blocksize(self) -> tuple[builtins.int, ...] | None:
         """A block's height and width; None outside BSR and BSC."""
@@ -134,6 +137,7 @@ class Tensor:
         """The smallest integer at or above x."""
     def ceil_(self) -> Tensor:
         """ceil, in place."""
+    chunk = _positions.chunk
     def clamp(self, min: Tensor | builtins.float | None = None, max: Tensor | builtins.float | None = None) -> Tensor:
         """min(max(x, min), max), with gradient 1 between the bounds inclusive."""
     clamp_ = _methods.clamp_
@@ -216,6 +220,7 @@ class Tensor:
         """The stored values in any layout, as a vector."""
     def flatten(self, start_dim: builtins.int = 0, end_dim: builtins.int = -1) -> Tensor:
         """Merges the dimensions from start_dim to end_dim."""
+    flip = _positions.flip
     def float(self) -> Tensor:
         """to(float32)."""
     def floor(self) -> Tensor:
@@ -226,6 +231,8 @@ class Tensor:
         """floor(input / other)."""
     def forward_fill(self, dim: builtins.int) -> Tensor:
         """Gives each absent entry the last present one before it along dim."""
+    def gather(self, dim: builtins.int, index: Tensor) -> Tensor:
+        """out[i, j] = input[index[i, j], j] for dim 0, and likewise."""
     def ge(self, other: Tensor | builtins.float) -> Tensor:
         """input >= other."""
     def get_data(self) -> Tensor:
@@ -241,6 +248,13 @@ class Tensor:
         """input > other."""
     def half(self) -> Tensor:
         """to(float16)."""
+    def index_add(self, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: builtins.float = 1) -> Tensor:
+        """A copy with out[index[i]] += alpha * source[i] along dim."""
+    index_add_ = _positions.index_add_
+    def index_put(self, indices: collections.abc.Sequence[Tensor | None], values: Tensor | builtins.float, accumulate: builtins.bool = False) -> Tensor:
+        """A copy with out[indices] = values, or with accumulate +=."""
+    def index_put_(self, indices: collections.abc.Sequence[Tensor | None], values: Tensor | builtins.float, accumulate: builtins.bool = False) -> Tensor:
+        """index_put, in place."""
     def index_select(self, dim: builtins.int, index: Tensor) -> Tensor:
         """A copy of the positions along dim that index lists."""
     def indices(self) -> Tensor:
@@ -267,6 +281,8 @@ class Tensor:
         """True in every layout but strided."""
     def isfinite(self) -> Tensor:
         """|input| < infinity."""
+    def isinf(self) -> Tensor:
+        """|input| == infinity."""
     def isnan(self) -> Tensor:
         """input != input."""
     def item(self) -> typing.Any:
@@ -319,6 +335,8 @@ class Tensor:
         """input * other, stored where every sparse operand is."""
     def mul_(self, other: Tensor | builtins.float) -> Tensor:
         """mul, in place."""
+    def nan_to_num(self, nan: builtins.float | None = 0.0, posinf: builtins.float | None = None, neginf: builtins.float | None = None) -> Tensor:
+        """Numbers in place of NaN and the infinities: by default 0 and the ends of the dtype's range."""
     def narrow(self, dim: builtins.int, start: builtins.int, length: builtins.int) -> Tensor:
         """length positions from start. A view of a strided tensor."""
     @property
@@ -336,6 +354,7 @@ class Tensor:
     @property
     def nnz(self) -> builtins.int:
         """The count of stored scalars."""
+    nonzero = _positions.nonzero
     def norm(self, p: builtins.float | str = 2, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """sum(|x|^p)^(1/p), for p from 0 to infinity."""
     normal_ = _methods.normal_
@@ -359,6 +378,7 @@ class Tensor:
         """relu, in place."""
     def remainder(self, other: Tensor | builtins.float) -> Tensor:
         """input - other * floor(input / other)."""
+    repeat_interleave = _positions.repeat_interleave
     @property
     def requires_grad(self) -> builtins.bool:
         """Whether gradients reach it."""
@@ -378,6 +398,15 @@ class Tensor:
         """x^(-1/2). Refuses a sparse tensor, which it would fill."""
     def rsqrt_(self) -> Tensor:
         """rsqrt, in place."""
+    def scatter(self, dim: builtins.int, index: Tensor, src: Tensor | builtins.float) -> Tensor:
+        """A copy with out[index[i, j], j] = src[i, j] for dim 0. The last one wins."""
+    scatter_ = _positions.scatter_
+    def scatter_add(self, dim: builtins.int, index: Tensor, src: Tensor) -> Tensor:
+        """A copy with out[index[i, j], j] += src[i, j] for dim 0."""
+    scatter_add_ = _positions.scatter_add_
+    def scatter_reduce(self, dim: builtins.int, index: Tensor, src: Tensor, reduce: str, *, include_self: builtins.bool = True) -> Tensor:
+        """scatter with the 'sum', 'prod', 'mean', 'amax' or 'amin' of what arrives at each position."""
+    scatter_reduce_ = _positions.scatter_reduce_
     def select(self, dim: builtins.int, index: builtins.int) -> Tensor:
         """One position, without its dimension. A view of a strided tensor."""
     @property
@@ -402,10 +431,12 @@ class Tensor:
     size = _methods.size
     def softmax(self, dim: builtins.int) -> Tensor:
         """e^x / sum(e^x) along dim."""
+    sort = _positions.sort
     def sparse_dim(self) -> builtins.int:
         """The count of sparse dimensions."""
     def sparse_mask(self, mask: Tensor) -> Tensor:
         """This tensor's entries where the sparse mask stores one, on mask's pattern."""
+    split = _positions.split
     def sqrt(self) -> Tensor:
         """x^(1/2)."""
     def sqrt_(self) -> Tensor:
@@ -455,6 +486,7 @@ class Tensor:
     to_tensor = _methods.to_tensor
     to_torch = _exchange.to_torch
     tolist = _numpy.tolist
+    topk = _positions.topk
     def transpose(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
         """Swaps two dimensions. CSR becomes CSC and BSR becomes BSC. A view, but for COO."""
     def tril(self, diagonal: builtins.int = 0) -> Tensor:
@@ -465,7 +497,9 @@ class Tensor:
         """The nearest integer towards zero."""
     def trunc_(self) -> Tensor:
         """trunc, in place."""
+    unbind = _positions.unbind
     uniform_ = _methods.uniform_
+    unique = _positions.unique
     def unsqueeze(self, dim: builtins.int) -> Tensor:
         """Inserts a dimension of size 1."""
     def values(self) -> Tensor:
@@ -482,12 +516,14 @@ def _adagrad_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: 
 def _adam_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: tuple[float, float], arg4: float, arg5: float, arg6: bool) -> None: ...
 def _apply_function(name: str, inputs: collections.abc.Sequence[Tensor], forward: collections.abc.Callable[..., typing.Any], backward: collections.abc.Callable[..., typing.Any]) -> list[Tensor]: ...
 def _argmedian(arg0: Tensor, arg1: int | None, arg2: bool) -> Tensor: ...
+def _argsort(arg0: Tensor, arg1: int, arg2: bool) -> Tensor: ...
 def _assembler(arg0: Tensor, arg1: int | collections.abc.Sequence[int], arg2: _types.layout, arg3: int | collections.abc.Sequence[int] | None) -> collections.abc.Callable[..., typing.Any]: ...
 def _backward(outputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool) -> None: ...
 def _batches(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: bool, arg3: bool) -> collections.abc.Callable[..., typing.Any]: ...
 def _block_diag(arg0: collections.abc.Sequence[Tensor]) -> Tensor: ...
 def _canonical_device(arg0: str) -> str: ...
 def _carry_state(arg0: Tensor, arg1: dict[str, typing.Any]) -> None: ...
+def _chunk(arg0: Tensor, arg1: int, arg2: int) -> list[Tensor]: ...
 def _clip_norm(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: float, arg3: bool) -> Tensor: ...
 def _clip_value(arg0: collections.abc.Sequence[Tensor], arg1: float) -> None: ...
 def _cuda_device_count() -> int: ...
@@ -498,24 +534,34 @@ def _cuda_set_stream(arg0: int, arg1: _types.device | str) -> None: ...
 def _cuda_stream(arg0: _types.device | str) -> int: ...
 def _cuda_synchronize(arg0: _types.device | str) -> None: ...
 def _diags(arg0: collections.abc.Sequence[Tensor], arg1: collections.abc.Sequence[int], arg2: int | collections.abc.Sequence[int] | None, arg3: _types.layout, arg4: int | collections.abc.Sequence[int] | None) -> Tensor: ...
+def _einsum(arg0: str, arg1: collections.abc.Sequence[Tensor]) -> Tensor: ...
 def _export_dlpack(arg0: Tensor, arg1: bool, arg2: bool) -> typing.Any: ...
+def _flip(arg0: Tensor, arg1: int | collections.abc.Sequence[int]) -> Tensor: ...
 def _from_parts(layout: _types.layout, shape: int | collections.abc.Sequence[int], parts: collections.abc.Sequence[Tensor], masked: bool = False) -> Tensor: ...
 def _grad(outputs: collections.abc.Sequence[Tensor], inputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool, allow_unused: bool) -> list[Tensor]: ...
 def _gradcheck(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: collections.abc.Sequence[Tensor] | None, arg3: float | None, arg4: float, arg5: float | None, arg6: bool, arg7: bool | None, arg8: float, arg9: int) -> dict[str, object]: ...
 def _gradual_pruning(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: int, arg3: int, arg4: int) -> list[collections.abc.Callable[..., typing.Any]]: ...
+def _gru_cell(arg0: Tensor, arg1: Tensor | None, arg2: typing.Annotated[collections.abc.Sequence[Tensor | None], "FixedSize(4)"]) -> Tensor: ...
+def _hvp(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: collections.abc.Sequence[Tensor], arg3: bool) -> tuple[Tensor, list[Tensor]]: ...
 def _import_dlpack(arg0: object) -> Tensor: ...
 def _invariant_checks_enabled() -> bool: ...
+def _jacobian(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: bool) -> list[list[Tensor]]: ...
 def _leaky_relu(arg0: Tensor, arg1: float) -> Tensor: ...
 def _linear_gradients(input: Tensor, weight: Tensor, output_grad: Tensor) -> tuple[Tensor, Tensor]: ...
 def _linear_parameters(in_features: int, out_features: int, sparsity: float | None, layout: _types.layout, bias: bool, dtype: _types.dtype, device: _types.device | str, blocksize: int | collections.abc.Sequence[int] | None = None) -> tuple[Tensor, Tensor | None]: ...
+def _lstm_cell(arg0: Tensor, arg1: Tensor | None, arg2: Tensor | None, arg3: typing.Annotated[collections.abc.Sequence[Tensor | None], "FixedSize(4)"]) -> tuple[Tensor, Tensor]: ...
 def _median(arg0: Tensor, arg1: int | collections.abc.Sequence[int], arg2: bool) -> Tensor: ...
+def _multi_head_attention(arg0: Tensor, arg1: Tensor, arg2: Tensor, arg3: typing.Annotated[collections.abc.Sequence[Tensor | None], "FixedSize(4)"], arg4: int, arg5: float, arg6: bool, arg7: bool, arg8: bool, arg9: Tensor | None, arg10: Tensor | None, arg11: bool) -> tuple[Tensor, Tensor | None]: ...
+def _nonzero(arg0: Tensor) -> Tensor: ...
 def _randint(low: int, high: int, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
 def _record_gradients(arg0: Tensor) -> collections.abc.Callable[..., typing.Any]: ...
 def _reducing_mm(arg0: Tensor, arg1: Tensor, arg2: str) -> Tensor: ...
 def _register_hook(tensor: Tensor, hook: collections.abc.Callable[..., typing.Any]) -> collections.abc.Callable[..., typing.Any]: ...
+def _repeat_interleave(arg0: Tensor, arg1: Tensor | float, arg2: int | None) -> Tensor: ...
 def _rigl(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: float, arg3: int | None, arg4: int | None) -> list[collections.abc.Callable[..., typing.Any]]: ...
 def _rmsprop_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: float, arg4: float, arg5: float, arg6: float, arg7: bool) -> None: ...
 def _run_command(arg0: collections.abc.Sequence[str | bytes], arg1: collections.abc.Callable[..., typing.Any]) -> int: ...
+def _searchsorted(arg0: Tensor, arg1: Tensor, arg2: bool) -> Tensor: ...
 def _set(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: float, arg3: int | None) -> list[collections.abc.Callable[..., typing.Any]]: ...
 def _set_grad_enabled(mode: bool) -> None: ...
 def _set_invariant_checks(arg0: bool) -> None: ...
@@ -524,18 +570,33 @@ def _share_array(arg0: numpy.typing.NDArray[typing.Any], arg1: _types.dtype, arg
 def _share_tensor(arg0: Tensor, arg1: numpy.dtype[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
 def _silu(arg0: Tensor) -> Tensor: ...
 def _solver(arg0: Tensor, arg1: str, arg2: float, arg3: int | None, arg4: object) -> collections.abc.Callable[..., typing.Any]: ...
+def _sort(arg0: Tensor, arg1: int, arg2: bool) -> tuple[Tensor, Tensor]: ...
 def _sparse_adam_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: tuple[float, float], arg4: float) -> None: ...
 def _sparse_bsc_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
 def _sparse_bsr_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
 def _sparse_coo_tensor(indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
 def _sparse_csc_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
 def _sparse_csr_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
+def _sparsify(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: str, arg3: _types.layout, arg4: int | collections.abc.Sequence[int] | None) -> None: ...
+def _split(arg0: Tensor, arg1: int, arg2: int) -> list[Tensor]: ...
+def _split_with_sizes(arg0: Tensor, arg1: collections.abc.Sequence[int], arg2: int) -> list[Tensor]: ...
 def _stored_log_softmax(arg0: Tensor, arg1: int) -> Tensor: ...
 def _stored_softmax(arg0: Tensor, arg1: int) -> Tensor: ...
 def _strided_form(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: bool) -> tuple[object, list[Tensor]]: ...
 def _to_parts(x: Tensor) -> list[Tensor]: ...
+def _topk(arg0: Tensor, arg1: int, arg2: int, arg3: bool) -> tuple[Tensor, Tensor]: ...
+def _unbind(arg0: Tensor, arg1: int) -> list[Tensor]: ...
+def _unique(arg0: Tensor, arg1: int | None) -> list[Tensor]: ...
 def abs(input: Tensor) -> Tensor:
     """|x|."""
+def adaptive_avg_pool1d(input: Tensor, output_size: int | collections.abc.Sequence[int]) -> Tensor:
+    """The means of output_size windows that cover the input."""
+def adaptive_avg_pool2d(input: Tensor, output_size: int | collections.abc.Sequence[int]) -> Tensor:
+    """The means of output_size windows that cover the input."""
+def adaptive_max_pool1d(input: Tensor, output_size: int | collections.abc.Sequence[int]) -> Tensor:
+    """The maxima of output_size windows that cover the input."""
+def adaptive_max_pool2d(input: Tensor, output_size: int | collections.abc.Sequence[int]) -> Tensor:
+    """The maxima of output_size windows that cover the input."""
 def add(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Tensor:
     """input + alpha * other. Two sparse tensors give the union of their patterns."""
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1.0, alpha: float = 1.0) -> Tensor:
@@ -566,10 +627,18 @@ def atan(input: Tensor) -> Tensor:
     """The inverse of tan."""
 def atanh(input: Tensor) -> Tensor:
     """The inverse of tanh."""
+def avg_pool1d(input: Tensor, kernel_size: int | collections.abc.Sequence[int], stride: int | collections.abc.Sequence[int] | None = None, padding: int | collections.abc.Sequence[int] = 0, ceil_mode: bool = False, count_include_pad: bool = True) -> Tensor:
+    """The mean of each window."""
+def avg_pool2d(input: Tensor, kernel_size: int | collections.abc.Sequence[int], stride: int | collections.abc.Sequence[int] | None = None, padding: int | collections.abc.Sequence[int] = 0, ceil_mode: bool = False, count_include_pad: bool = True) -> Tensor:
+    """The mean of each window."""
+def batch_norm(input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, weight: Tensor | None = None, bias: Tensor | None = None, training: bool = False, momentum: float = 0.1, eps: float = 1e-05) -> Tensor:
+    """(x - mean) / sqrt(variance + eps) * weight + bias, for each channel."""
 def binary_cross_entropy(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
     """-(t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100."""
 def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
     """binary_cross_entropy of sigmoid(input), without its overflow."""
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """How often each number from 0 on occurs, or the sum of its weights."""
 def block_mask(blocks: Tensor, blocksize: int | collections.abc.Sequence[int]) -> Tensor:
     """BSR with a whole block for each true entry of blocks."""
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
@@ -588,16 +657,22 @@ def clone(input: Tensor) -> Tensor:
     """A differentiable copy of the values, on the same pattern."""
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Sets every stored entry to val."""
+def conv1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: int | collections.abc.Sequence[int] = 1, padding: str | int | collections.abc.Sequence[int] = 0, dilation: int | collections.abc.Sequence[int] = 1, groups: int = 1) -> Tensor:
+    """Cross-correlation with a weight of [out, in / groups, taps...] in any layout, plus bias."""
+def conv2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: int | collections.abc.Sequence[int] = 1, padding: str | int | collections.abc.Sequence[int] = 0, dilation: int | collections.abc.Sequence[int] = 1, groups: int = 1) -> Tensor:
+    """Cross-correlation with a weight of [out, in / groups, taps...] in any layout, plus bias."""
 def cos(input: Tensor) -> Tensor:
     """cos(x). Refuses a sparse tensor, which it would fill."""
 def cosh(input: Tensor) -> Tensor:
     """(e^x + e^-x) / 2. Refuses a sparse tensor, which it would fill."""
 def count(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """How many entries are present. In a plain tensor, unstored ones are."""
-def cross_entropy(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
+def cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = 'mean', label_smoothing: float = 0.0) -> Tensor:
     """-log_softmax(input)[target], where target holds class numbers or probabilities."""
 def cumsum(input: Tensor, dim: int) -> Tensor:
     """Running sums along dim. Absent entries stay absent."""
+def det(A: Tensor) -> Tensor:
+    """The determinant of each strided matrix."""
 def detach(input: Tensor) -> Tensor:
     """The same memory, outside the graph."""
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
@@ -638,6 +713,8 @@ def full(size: int | collections.abc.Sequence[int], fill_value: float, *, dtype:
     """A tensor of one value."""
 def full_like(input: Tensor, fill_value: float, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """One value on the pattern of input."""
+def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """out[i, j] = input[index[i, j], j] for dim 0, and likewise."""
 def ge(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input >= other."""
 def gelu(input: Tensor, approximate: str = 'none') -> Tensor:
@@ -650,18 +727,28 @@ def global_token_mask(length: int, tokens: collections.abc.Sequence[int], *, cau
     """CSR in which the tokens see all others and are seen by them; with causal, only backwards."""
 def gt(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input > other."""
+def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
+    """A copy with out[index[i]] += alpha * source[i] along dim."""
+def index_put(input: Tensor, indices: collections.abc.Sequence[Tensor | None], values: Tensor | float, accumulate: bool = False) -> Tensor:
+    """A copy with out[indices] = values, or with accumulate +=."""
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """A copy of the positions along dim that index lists."""
+def inv(A: Tensor) -> Tensor:
+    """The inverse of each strided matrix."""
 def is_grad_enabled() -> bool:
     """Whether this thread records operations."""
 def isfinite(input: Tensor) -> Tensor:
     """|input| < infinity."""
+def isinf(input: Tensor) -> Tensor:
+    """|input| == infinity."""
 def isnan(input: Tensor) -> Tensor:
     """input != input."""
 def kaiming_normal_(tensor: Tensor, a: float = 0, mode: str = 'fan_in', nonlinearity: str = 'leaky_relu') -> Tensor:
     """Normal, with deviation gain / sqrt(fan)."""
 def kaiming_uniform_(tensor: Tensor, a: float = 0, mode: str = 'fan_in', nonlinearity: str = 'leaky_relu') -> Tensor:
     """Uniform, with deviation gain / sqrt(fan)."""
+def layer_densities(weights: collections.abc.Sequence[Tensor], sparsity: float, distribution: str = 'uniform') -> list[float]:
+    """Each weight's stored share under 'uniform', 'erk' (Erdos-Renyi-kernel) or 'global' magnitude."""
 def layer_norm(input: Tensor, normalized_shape: int | collections.abc.Sequence[int], weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-05) -> Tensor:
     """(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions."""
 def le(input: Tensor | float, other: Tensor | float) -> Tensor:
@@ -690,6 +777,10 @@ def masked_tensor(data: Tensor, mask: Tensor, requires_grad: bool = False) -> Te
     """as_masked_tensor as a new leaf, with a copy of the data."""
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product, in any layouts. It is sparse if both factors are."""
+def max_pool1d(input: Tensor, kernel_size: int | collections.abc.Sequence[int], stride: int | collections.abc.Sequence[int] | None = None, padding: int | collections.abc.Sequence[int] = 0, dilation: int | collections.abc.Sequence[int] = 1, ceil_mode: bool = False) -> Tensor:
+    """The largest element of each window. The first such gets the gradient."""
+def max_pool2d(input: Tensor, kernel_size: int | collections.abc.Sequence[int], stride: int | collections.abc.Sequence[int] | None = None, padding: int | collections.abc.Sequence[int] = 0, dilation: int | collections.abc.Sequence[int] = 1, ceil_mode: bool = False) -> Tensor:
+    """The largest element of each window. The first such gets the gradient."""
 def maximum(input: Tensor | float, other: Tensor | float) -> Tensor:
     """The larger one. Ties share the gradient."""
 def mean(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
@@ -704,32 +795,40 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tenso
     """(input - target)^2, for equal shapes."""
 def mul(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input * other, stored where every sparse operand is."""
+def nan_to_num(input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
+    """Numbers in place of NaN and the infinities: by default 0 and the ends of the dtype's range."""
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """length positions from start. A view of a strided tensor."""
 def ne(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input != other."""
 def neg(input: Tensor) -> Tensor:
     """-x."""
+def nll_loss(input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = 'mean') -> Tensor:
+    """-input[target], for logarithms of probabilities."""
 def norm(input: Tensor, p: float | str = 2, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """sum(|x|^p)^(1/p), for p from 0 to infinity."""
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     """Draws the stored entries from N(mean, std^2)."""
 def normalize(input: Tensor, p: float = 2.0, dim: int | collections.abc.Sequence[int] = 1, eps: float = 1e-12) -> Tensor:
     """x / max(norm(x, p, dim), eps)."""
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """int64 rows with a 1 at each class."""
 def ones(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """A tensor of ones."""
 def ones_(tensor: Tensor) -> Tensor:
     """Sets every stored entry to 1."""
 def ones_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Ones on the pattern of input."""
+def pad(input: Tensor, pad: int | collections.abc.Sequence[int], mode: str = 'constant', value: float | None = None) -> Tensor:
+    """Adds pad[0] before and pad[1] after the last dimension, and so on towards the first."""
 def permute(input: Tensor, dims: int | collections.abc.Sequence[int]) -> Tensor:
     """Dimension i is dimension dims[i] of the input. A view of a strided tensor."""
 def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
     """input^exponent."""
 def prod(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """The product over dim, or over everything."""
-def prune(x: Tensor, sparsity: float, *, layout: _types.layout = _types.layout.sparse_csr, blocksize: int | collections.abc.Sequence[int] | None = None) -> Tensor:
-    """The round((1 - sparsity) * rows * columns) entries, or that share of the blocks, of largest magnitude."""
+def prune(x: Tensor, sparsity: float, *, layout: _types.layout | None = None, blocksize: int | collections.abc.Sequence[int] | None = None) -> Tensor:
+    """The round((1 - sparsity) * numel) entries, or that share of the blocks, of largest magnitude. By default CSR for a matrix, else COO."""
 def rand(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Uniform numbers on [0, 1)."""
 def rand_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
@@ -741,7 +840,7 @@ def randn_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _typ
 def random(size: int | collections.abc.Sequence[int], density: float, *, layout: _types.layout = _types.layout.sparse_csr, blocksize: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Standard normal values at round(density * positions) uniformly random positions, or blocks."""
 def random_unstored(weight: Tensor, count: int) -> Tensor:
-    """The [2, count] coordinates of unstored entries, chosen uniformly."""
+    """The [ndim, count] coordinates of unstored entries, chosen uniformly."""
 def randperm(n: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """The numbers below n in random order."""
 def read_idx(path: os.PathLike[str] | str | bytes) -> Tensor:
@@ -761,7 +860,7 @@ def reset_peak_memory_stats() -> None:
 def reshape(input: Tensor, shape: int | collections.abc.Sequence[int]) -> Tensor:
     """The same elements in another shape, in which -1 stands for the rest."""
 def rewire(weight: Tensor, drop: Tensor | None = None, grow: Tensor | None = None, grown_values: Tensor | None = None) -> None:
-    """Removes the entries at the positions drop from a sparse leaf, and adds zeros, or grown_values, at the [2, count] coordinates grow. The gradient is cleared."""
+    """Removes the entries at the positions drop from a sparse leaf, and adds zeros, or grown_values, at the [ndim, count] coordinates grow. The gradient is cleared."""
 def round(input: Tensor) -> Tensor:
     """The nearest integer; halves go to the even one."""
 def rsqrt(input: Tensor) -> Tensor:
@@ -770,6 +869,12 @@ def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1.
     """beta * input + alpha * (mat1 @ mat2) at the entries that the sparse input stores."""
 def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, dropout_p: float = 0.0, is_causal: bool = False, *, scale: float | None = None, bias: Tensor | None = None) -> Tensor:
     """softmax(scale * query @ key.T + bias) @ value over the entries that the mask, in any layout, allows. A query that sees nothing gives zeros."""
+def scatter(input: Tensor, dim: int, index: Tensor, src: Tensor | float) -> Tensor:
+    """A copy with out[index[i, j], j] = src[i, j] for dim 0. The last one wins."""
+def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """A copy with out[index[i, j], j] += src[i, j] for dim 0."""
+def scatter_reduce(input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True) -> Tensor:
+    """scatter with the 'sum', 'prod', 'mean', 'amax' or 'amin' of what arrives at each position."""
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """One position, without its dimension. A view of a strided tensor."""
 def set_num_threads(count: int) -> None:

@@ -73,6 +73,16 @@ class Train : public testing::Test {
   ScratchFolder folder_;
 };
 
+TEST_F(Train, RewiresAResidualNetwork) {
+  const Outcome outcome =
+      train({"--model", "cnn", "--hidden", "4,4", "--rewire", "rigl", "--json"});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const auto result = nlohmann::json::parse(outcome.out);
+  EXPECT_GT(result["test_accuracy"], 0.9);
+  EXPECT_LT(result["stored_parameters"], 0.7 * result["dense_parameters"].get<double>());
+  EXPECT_TRUE(refused(train({"--model", "cnn", "--layout", "csr"}), "Drop --layout"));
+}
+
 TEST_F(Train, LearnsWithEveryRuleAndPrintsOneJsonObject) {
   for (const Arguments& flags : {Arguments{"--json"},
                                  {"--json", "--rewire", "set"},

@@ -4,7 +4,7 @@ sievegrad_test(kernels
   USES sievegrad_core sievegrad_kernels
   SOURCES conformance.cpp elementwise_test.cpp fused_test.cpp indexing_test.cpp
           products_test.cpp reductions_test.cpp reference_test.cpp sparse_cases.cpp
-          training_test.cpp)
+          convolution_test.cpp training_test.cpp)
 set_tests_properties(kernels PROPERTIES LABELS device)
 
 # The CPU backend's threads, and cases large enough to reach them and its blocking.

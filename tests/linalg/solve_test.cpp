@@ -12,6 +12,21 @@ Tensor laplacian(std::int64_t side, double ends) {
   return sparse::diags({middle, off, off}, {0, 1, -1});
 }
 
+TEST(Det, HasItsDerivativesAtSingularMatrices) {
+  const Tensor a = leaf({{{1, 2, 3}, {2, 4, 6}, {1, 0, 1}}, {{0, 0, 0}, {0, 2, 0}, {0, 0, 3}}});
+  const auto function = [](const Tensors& in) { return Tensors{linalg::det(in[0])}; };
+  EXPECT_TRUE(holds(linalg::det(a), {0, 0}));
+  EXPECT_TRUE(autograd::gradcheck(function, {a}, {.atol = 1e-7}));
+  EXPECT_TRUE(autograd::gradgradcheck(function, {a}, {.atol = 1e-7}));
+  EXPECT_REFUSES(linalg::LinAlgError, "of item 0 is singular", linalg::inv(a));
+}
+
+TEST(Inv, TakesBadlyScaledRowsAndColumns) {
+  const Tensor scales = real({1e-120, 1e100});
+  const Tensor a = real({{0, 2}, {4, 1}}) * scales * unsqueeze(scales, 1);
+  EXPECT_TRUE(holds(linalg::inv(a) * scales * unsqueeze(scales, 1), {{-0.125, 0.25}, {0.5, 0.0}}));
+}
+
 TEST(Solve, RefusesASingularLaplacianWhateverTheRightHandSide) {
   const Tensor a = laplacian(500, 1) * 0.1;
   const Tensor in_range = matmul(a, arange(500, {float64}));

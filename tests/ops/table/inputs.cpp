@@ -176,8 +176,9 @@ std::string case_name(const testing::TestParamInfo<OpCase>& info) {
 
 OpCases all_cases() {
   OpCases cases;
-  for (const auto family : {elementwise_cases, reduction_cases, shaping_cases, product_cases,
-                            solve_cases, sparse_cases, network_cases, masked_cases}) {
+  for (const auto family :
+       {elementwise_cases, reduction_cases, shaping_cases, product_cases, solve_cases, sparse_cases,
+        network_cases, masked_cases, image_cases, position_cases}) {
     for (OpCase& op : family()) cases.push_back(std::move(op));
   }
   return cases;

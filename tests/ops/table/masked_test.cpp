@@ -86,7 +86,13 @@ class Masked : public testing::TestWithParam<OpCase> {
         const Tensors all = each(inputs, holed);
         check(all);
         if (first_sparse(inputs).is_sparse()) return;
-        check(each(all, [](const Tensor& x) { return x.dim() < 2 ? x : x.to_sparse_csr(); }));
+        const Tensors compressed =
+            each(all, [](const Tensor& x) { return x.dim() < 2 ? x : x.to_sparse_csr(); });
+        if (GetParam().takes_sparse_masks) {
+          check(compressed);
+        } else {
+          EXPECT_REFUSES(LayoutError, "Call to_dense() first", GetParam().call(compressed));
+        }
         for (std::size_t i = 0; inputs.size() > 1 && i < inputs.size(); ++i) {
           Tensors one = inputs;
           one[i] = all[i];

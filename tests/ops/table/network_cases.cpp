@@ -97,6 +97,45 @@ OpCases network_cases() {
            },
        .samples = {{dense({2, 3}), dense({2, 3}, Range::BelowOne)}},
        .errors = {{"Convert class numbers with to(int64)", {dense({2, 3}), dense({2})}}}},
+      {.name = "cross_entropy/smoothed",
+       .call =
+           [](In in) {
+             return cross_entropy(in[0], whole({2, 7, 0}),
+                                  {Reduction::Mean, real({1, 2, 3}), 7, 0.3});
+           },
+       .oracle =
+           [](PlainIn in) {
+             const Plain scores =
+                 naive::zip(naive::log_softmax(in[0], 1), {{3}, {1, 2, 3}}, std::multiplies());
+             const Plain means = naive::reduce(scores, {1}, false, naive::mean);
+             return Plain{
+                 {},
+                 {-(0.7 * (scores({0, 2}) + scores({2, 0})) + 0.3 * (means({0}) + means({2}))) /
+                  4}};
+           },
+       .samples = {{dense({3, 3})}},
+       .errors = {{"the weight has shape [3], not [4]", {dense({3, 4})}}}},
+      {.name = "nll_loss",
+       .call =
+           [](In in) {
+             return nll_loss(in[0], whole({2, -100, 0}));
+           },
+       .oracle =
+           [](PlainIn in) {
+             return Plain{{}, {-(in[0]({0, 2}) + in[0]({2, 0})) / 2}};
+           },
+       .samples = {{dense({3, 3})}},
+       .errors = {{"target[0] is 2", {dense({3, 2})}}}},
+      {.name = "einsum",
+       .call = [](In in) { return einsum("...ij,jk->...ki", in); },
+       .oracle =
+           [](PlainIn in) {
+             return naive::permute(naive::matmul(in[0], in[1]), {0, 2, 1});
+           },
+       .samples = {{dense({2, 1, 3}), dense({3, 2})}},
+       .errors = {{"has size 2, but size 3 elsewhere", {dense({2, 1, 3}), dense({2, 2})}},
+                  {"Call to_dense() first", {stored({2, 2}), dense({2, 2})}}},
+       .takes_masks = false},
       {.name = "layer_norm",
        .call =
            [](In in) {

@@ -75,6 +75,8 @@ struct OpCase {
   bool cpu_only = false;
   /// Else it must refuse masked inputs by name.
   bool takes_masks = true;
+  /// Else its masked inputs must be strided.
+  bool takes_sparse_masks = true;
   /// Its meaning depends on which entries a layout stores.
   bool depends_on_storage = false;
 };
@@ -88,5 +90,7 @@ OpCases solve_cases();
 OpCases sparse_cases();
 OpCases network_cases();
 OpCases masked_cases();
+OpCases image_cases();
+OpCases position_cases();
 
 }  // namespace sievegrad::test

@@ -79,6 +79,34 @@ OpCase triangular(bool upper, bool unit) {
           .takes_masks = false};
 }
 
+OpCase small_matrices(const std::string& name, const std::function<Tensor(const Tensor&)>& call,
+                      const std::function<Plain(PlainIn)>& oracle) {
+  return {
+      .name = name,
+      .call = [call](In in) { return call(in[0]); },
+      .oracle = oracle,
+      .samples = {{dense({2, 3, 3})}},
+      .errors = {{"must be square", {dense({2, 3})}}, {"Call to_dense() first", {stored({2, 2})}}},
+      .takes_masks = false};
+}
+
+Plain inverses(PlainIn in) {
+  const Plain identity =
+      naive::generate(in[0].shape, [](const Sizes& at) { return at[1] == at[2]; });
+  return solved(in[0], identity, shift, [](Int, Int) { return true; });
+}
+
+/// By the rule of Sarrus.
+Plain determinants(PlainIn in) {
+  return naive::generate({2}, [&](const Sizes& item) {
+    const auto at = [&](Int row, Int column) { return in[0]({item[0], row, column % 3}); };
+    double total = 0;
+    for (Int j = 0; j < 3; ++j)
+      total += at(0, j) * (at(1, j + 1) * at(2, j + 2) - at(1, j + 2) * at(2, j + 1));
+    return total;
+  });
+}
+
 }  // namespace
 
 OpCases solve_cases() {
@@ -88,9 +116,15 @@ OpCases solve_cases() {
     op.samples = {{stored({2, 2}), dense({2, 1})}};
     return op;
   };
-  return {general("lu", Lu, false),         general("cholesky", Cholesky, true),
-          briefly(general("cg", Cg, true)), briefly(general("bicgstab", Bicgstab, false)),
-          triangular(false, false),         triangular(true, true)};
+  return {general("lu", Lu, false),
+          general("cholesky", Cholesky, true),
+          briefly(general("cg", Cg, true)),
+          briefly(general("bicgstab", Bicgstab, false)),
+          triangular(false, false),
+          triangular(true, true),
+          small_matrices("linalg.det", linalg::det, determinants),
+          small_matrices(
+              "linalg.inv", [](const Tensor& a) { return linalg::inv(shifted(a)); }, inverses)};
 }
 
 }  // namespace sievegrad::test

@@ -23,12 +23,12 @@ std::string label(Layout layout) {
 std::string support_page() {
   std::map<std::string, std::map<Layout, std::set<std::string>>> seen;
   std::map<std::string, std::set<Layout>> refused;
-  std::set<std::string> with_masks;
+  std::map<std::string, std::string> with_masks;
   std::string cpu_only;
   for (const OpCase& op : all_cases()) {
     const std::string name = op.name.substr(0, op.name.find('/'));
     if (op.cpu_only) cpu_only += (cpu_only.empty() ? "`" : ", `") + op.name + "`";
-    if (op.takes_masks) with_masks.insert(name);
+    if (op.takes_masks) with_masks[name] = op.takes_sparse_masks ? "yes" : "strided";
     for (const Sample& sample : op.samples) {
       for_each_layout(sample, float64, [&](const Tensors& inputs, PlainIn) {
         seen[name][first_sparse(inputs).layout()].insert(label(op.call(inputs).layout()));
@@ -49,7 +49,8 @@ std::string support_page() {
       "checked against a plain implementation in four floating dtypes and, where it has a "
       "gradient, by\n"
       "gradcheck to second order. \"Refused\" is an error that names the way out.\n"
-      "The last column says whether it takes masked tensors, in any layout. [sparse.md](sparse.md) "
+      "The last column says whether it takes masked tensors: any, or strided ones. "
+      "[sparse.md](sparse.md) "
       "and\n"
       "[masked.md](masked.md) give the rules.\n\n| Operation |";
   for (const Layout layout : layouts) page += " " + label(layout) + " |";
@@ -61,7 +62,7 @@ std::string support_page() {
       for (const std::string& result : results[layout]) cell += (cell.empty() ? "" : ", ") + result;
       page += " " + (cell.empty() && refused[name].contains(layout) ? "refused" : cell) + " |";
     }
-    page += with_masks.contains(name) ? " yes |\n" : " refused |\n";
+    page += " " + (with_masks.contains(name) ? with_masks[name] : "refused") + " |\n";
   }
   return page +
          "\nAll of these run on CUDA too, but for these methods, which raise a `DeviceError`:\n" +
