@@ -1,6 +1,7 @@
 # The command uses the public API alone. The program and the Python module each bring the library.
 add_library(sievegrad_commands STATIC
-  src/builtin_cases.cpp src/cnn.cpp src/command_line.cpp src/gat.cpp src/gcn.cpp src/gradcheck.cpp
+  src/cases/arithmetic.cpp src/cases/cases.cpp src/cases/indexing.cpp src/cases/layers.cpp
+  src/cases/products.cpp src/cnn.cpp src/command_line.cpp src/gat.cpp src/gcn.cpp src/gradcheck.cpp
   src/gradcheck_report.cpp src/graph_data.cpp src/image_data.cpp src/mlp.cpp src/progress.cpp
   src/train.cpp src/train_graph.cpp src/train_images.cpp src/train_report.cpp)
 target_include_directories(sievegrad_commands PUBLIC src

@@ -90,15 +90,7 @@ def test_the_command_checks_a_python_case(tmp_path):
 def test_every_differentiable_operation_has_a_built_in_case():
     table = set(re.findall(r"^\| `(.*?)`", (ROOT / "docs/support.md").read_text(), re.MULTILINE))
     without_gradient = {
-        "argmax",
-        "argmedian",
-        "argmin",
-        "count",
-        "eq",
-        "ge",
-        "gt",
-        "le",
-        "lt",
-        "ne",
-    }
+        "argmax", "argmedian", "argmin", "argsort", "count", "eq", "ge", "gt", "isinf", "le", "lt",
+        "ne", "nonzero", "one_hot", "searchsorted", "unique",
+    }  # fmt: skip
     assert table - set(command("--list").stdout.split()) == without_gradient

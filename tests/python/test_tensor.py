@@ -23,7 +23,9 @@ def test_indexing_agrees_with_numpy(key, device):
     assert x.grad.tolist() == counts.tolist()
 
 
-@pytest.mark.parametrize("key", [2, (0, 0, 0, 0), [2], [-3], 1.5, True, ([0], [0]), (..., ...)])
+@pytest.mark.parametrize(
+    "key", [2, (0, 0, 0, 0), [2], [-3], 1.5, True, ([0, 1], [0, 1, 2]), (..., ...)]
+)
 def test_bad_indices_raise_index_error(key):
     with pytest.raises(IndexError) as caught:
         sg.tensor(CUBE)[key]

@@ -183,7 +183,7 @@ OpCases scattering_cases() {
       {.name = "bincount",
        .call =
            [](In in) {
-             return bincount(whole({2, 0, 2}), in[0], 4);
+             return bincount(whole({2, 0, 2}), in[0].clone(), 4);
            },
        .oracle =
            [](PlainIn in) {

@@ -1,0 +1,52 @@
+// Each differentiable operation as a function of a matrix `a`, which may be the user's and large.
+// Further operands are thin, or lie on a's pattern.
+#pragma once
+
+#include <sievegrad/gradcheck/cases.h>
+#include <sievegrad/sievegrad.h>
+
+namespace sievegrad::cli::builtin {
+
+using Int = std::int64_t;
+using In = const Tensors&;
+using X = const Tensor&;
+using Layouts = std::vector<std::string>;
+
+inline const Layouts& every_layout() { return autograd::gradcheck_layouts(); }
+inline Layouts plain_layouts() { return {"strided", "coo", "csr", "csc", "bsr", "bsc"}; }
+inline Layouts sparse_layouts() { return {"coo", "csr", "csc", "bsr", "bsc"}; }
+/// For operations that would fill a plain sparse tensor.
+inline Layouts filling() { return {"strided", "masked", "masked-csr"}; }
+
+enum class Operand : std::uint8_t {
+  Alike,  ///< On a's pattern.
+  Row,    ///< [columns], away from zero.
+  Thin,   ///< [columns, 2]
+  Tall,   ///< [rows, 2]
+};
+
+struct Cases {
+  void add(std::string name, Layouts layouts, const std::vector<Operand>& operands,
+           std::function<Tensor(In)> call);
+  void add(std::string name, Layouts layouts, const std::function<Tensor(X)>& call);
+
+  std::vector<autograd::NamedCase> all;
+};
+
+/// Stored values moved into a function's domain.
+Tensor positive(X a);
+Tensor below_one(X a);
+Tensor probability(X a);
+
+/// Three positions, of which two are the same.
+Tensor first_and_last(Int size, Device device);
+
+void add_elementwise(Cases& cases);
+void add_reductions(Cases& cases);
+void add_shaping(Cases& cases);
+void add_positions(Cases& cases);
+void add_products(Cases& cases);
+void add_images(Cases& cases);
+void add_network(Cases& cases);
+
+}  // namespace sievegrad::cli::builtin
