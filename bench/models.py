@@ -101,7 +101,15 @@ def measure() -> Section:
 
 
 def measure_cnn(programs: Path) -> Section:
-    command = [programs / "sievegrad", "train", "--model", "cnn", "--sparsity", "0.9", "--json"]
+    command = [
+        str(programs / "sievegrad"),
+        "train",
+        "--model",
+        "cnn",
+        "--sparsity",
+        "0.9",
+        "--json",
+    ]
     begun = time.perf_counter()
     result = json.loads(subprocess.check_output([*command, "--threads", "2"]))
     found = [

@@ -8,7 +8,8 @@ cd "$(dirname "$0")/.."
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 mkdir -p "$stage/sievegrad/deps" "$(dirname "$archive")"
-git ls-files -z --cached --others --exclude-standard | xargs -0 cp -P --parents -t "$stage/sievegrad"
+git ls-files -z --cached --others --exclude-standard |
+  tar -c --null --ignore-failed-read -T - | tar -C "$stage/sievegrad" -x
 
 # Each development package, and the packages of its own version that hold its shared libraries.
 headers=$(sed -n 's/^\(build\|test\)://p' tools/packages.txt | tr ' ' '\n' | grep -e '-dev$')

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sievegrad import _core, _creation, _errors, _types
+from sievegrad import _core, _creation, _errors, _types, cuda
 from sievegrad._core import Tensor
 from sievegrad._dlpack import from_dlpack
 
@@ -73,11 +73,22 @@ def _pinned(t: Any) -> Tensor:
     return from_dlpack(t)
 
 
+def _join_torch_stream(device: str) -> None:
+    """Both allocators reuse memory in stream order, which is safe only on one shared stream."""
+    import torch
+
+    stream = torch.cuda.current_stream(device).cuda_stream
+    if stream != cuda.current_stream(device):
+        cuda.set_current_stream(stream, device)
+
+
 def share_torch(t: Any, share: Callable[[Any], Tensor]) -> Tensor:
     import torch
 
     if not isinstance(t, torch.Tensor):
         raise TypeError(f"from_torch: expected a torch.Tensor, not {type(t).__name__}.")
+    if t.is_cuda:
+        _join_torch_stream(str(t.device))
     t = t.detach()
     if t.layout == torch.strided:
         return share(t.resolve_neg())
@@ -104,6 +115,8 @@ def to_torch(self: Tensor) -> Any:
     import torch
 
     _refuse_mask("to_torch", self)
+    if self.is_cuda:
+        _join_torch_stream(str(self.device))
     share = torch.utils.dlpack.from_dlpack
     x = self.detach()
     if not x.is_sparse:

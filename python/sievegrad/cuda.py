@@ -3,12 +3,14 @@
 from sievegrad import _core, _types
 
 __all__ = [
+    "current_stream",
     "device_count",
     "empty_cache",
     "is_available",
     "max_memory_allocated",
     "memory_allocated",
     "reset_peak_memory_stats",
+    "set_current_stream",
     "synchronize",
 ]
 
@@ -26,6 +28,16 @@ def device_count() -> int:
 def synchronize(device: _types.device | str = "cuda") -> None:
     """Waits for the work queued on a card."""
     _core._cuda_synchronize(device)
+
+
+def current_stream(device: _types.device | str = "cuda") -> int:
+    """The handle of the stream that all threads queue a card's work on; at first 0, the default."""
+    return _core._cuda_stream(device)
+
+
+def set_current_stream(stream: int, device: _types.device | str = "cuda") -> None:
+    """Moves a card's work to the stream with this handle, which first waits for the old one."""
+    _core._cuda_set_stream(stream, device)
 
 
 def memory_allocated(device: _types.device | str = "cuda") -> int:

@@ -120,6 +120,7 @@ def test_a_program_moves_over_by_changing_the_import(program):
     )
 
 
+@pytest.mark.device
 @pytest.mark.skipif(not sg.cuda.is_available(), reason="needs a card")
 def test_work_on_a_side_stream_stays_in_order():
     layer = bridge.SparseLinear(512, 512, sparsity=0.9, bias=False, device="cuda")
@@ -130,7 +131,8 @@ def test_work_on_a_side_stream_stays_in_order():
         for _ in range(20):
             busy @ busy
         x += 1  # Still queued when our kernels are launched.
-        assert sg.from_torch(x).sum() == x.numel()
+        assert sg.from_torch(x * 1).sum() == x.numel()
+        assert sg.cuda.current_stream() == torch.cuda.current_stream().cuda_stream
         for _ in range(20):
             busy @ busy
         torch.testing.assert_close(layer(x * 2), expected * 2)

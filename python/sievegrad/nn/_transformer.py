@@ -75,8 +75,9 @@ class MultiheadAttention(Module):
         weights = self.in_proj_weight, self.in_proj_bias, self.out_proj.weight, self.out_proj.bias
         call = self.num_heads, self.dropout if self.training else 0.0, self.batch_first
         wanted = need_weights, average_attn_weights
-        masks = attn_mask, key_padding_mask, is_causal
-        return _core._multi_head_attention(query, key, value, weights, *call, *wanted, *masks)
+        return _core._multi_head_attention(
+            query, key, value, weights, *call, *wanted, attn_mask, key_padding_mask, is_causal
+        )
 
 
 class TransformerEncoderLayer(Module):

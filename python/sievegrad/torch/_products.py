@@ -13,11 +13,6 @@ from sievegrad import _core, _exchange
 
 
 def _ours(x: torch.Tensor) -> sg.Tensor:
-    if x.is_cuda:
-        # Both allocators reuse memory in stream order, which is safe only on one shared stream.
-        stream, device = torch.cuda.current_stream(x.device).cuda_stream, str(x.device)
-        if stream != _core._cuda_stream(device):
-            _core._cuda_set_stream(stream, device)
     return _exchange.share_torch(x, sg.from_dlpack)
 
 

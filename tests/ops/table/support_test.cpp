@@ -66,7 +66,7 @@ std::string support_page() {
   }
   return page +
          "\nAll of these run on CUDA too, but for these methods, which raise a `DeviceError`:\n" +
-         cpu_only + ".\n";
+         cpu_only + ". That goes for `linalg.inv` and strided `linalg.solve` only above 64 rows.\n";
 }
 
 TEST(SupportTable, IsCurrent) {
