@@ -55,8 +55,12 @@ void train_images(const TrainSettings& settings, const Console& console, TrainRe
   const std::int64_t batch_size = settings.batch.value_or(is_cnn ? 128 : 256);
   const ImageData data =
       read_image_data(settings.data.value_or(fashion_mnist_folder), result.device);
-  const data::DataLoader loader({data.train.images, data.train.labels},
-                                {.batch_size = batch_size, .shuffle = true});
+  const std::int64_t examples = data.train.labels.size(0);
+  // Batch norm has no statistics to take from one example.
+  const bool drops_one = is_cnn && examples > batch_size && examples % batch_size == 1;
+  const data::DataLoader loader(
+      {data.train.images, data.train.labels},
+      {.batch_size = batch_size, .shuffle = true, .drop_last = drops_one});
   const std::int64_t steps = epochs * loader.size();
   nn::Sequential model = (is_cnn ? build_cnn : build_mlp)(settings, data, result.device);
   optim::Adam optimizer(model.parameters(), {.lr = settings.lr.value_or(is_cnn ? 1e-2 : 2e-3)});
@@ -82,7 +86,7 @@ void train_images(const TrainSettings& settings, const Console& console, TrainRe
         progress.step(epoch, step, value);
       }
     });
-    result.losses.push_back(total_loss / static_cast<double>(data.train.labels.size(0)));
+    result.losses.push_back(total_loss / static_cast<double>(examples - (drops_one ? 1 : 0)));
     result.test_accuracy = accuracy(model, data, std::max<std::int64_t>(batch_size, 256));
     progress.epoch(epoch, result.losses.back(), result.test_accuracy, seconds);
   }

@@ -4,7 +4,6 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/linalg/solve.h>
 #include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/pattern/detail/searching.h>
 
 #include "elimination.h"
 
@@ -27,7 +26,7 @@ struct Inverses {
 };
 
 /// From the minors, which needs no inverse.
-Array cofactors(const Array& matrices) {
+Array cofactors_by_minors(const Array& matrices) {
   constexpr Int largest_side = 32;
   const Int side = matrices.size(1);
   if (side > largest_side) {
@@ -48,6 +47,19 @@ Array cofactors(const Array& matrices) {
   return prim::reshape(determinants(minors), matrices.shape()) * compute::cast(signs, float64);
 }
 
+/// A few items at a time, since the minors of one have side^4 elements.
+Array cofactors(const Array& matrices) {
+  const Int count = matrices.size(0);
+  const Int area = matrices.numel() / count;
+  const Int at_once = std::max<Int>((Int{1} << 18) / area / area, 1);
+  std::vector<Array> parts;
+  for (Int first = 0; first < count; first += at_once) {
+    parts.push_back(
+        cofactors_by_minors(prim::narrow(matrices, 0, first, std::min(at_once, count - first))));
+  }
+  return prim::concat(parts, 0);
+}
+
 struct Determinants {
   static std::string_view name() { return "det"; }
   static Array run(const Array& matrices) { return Elimination(matrices, false).determinants; }
@@ -56,11 +68,24 @@ struct Determinants {
     const Elimination elimination(saved.first, true);
     // The first derivative is accurate however near to singular. The second cancels there.
     const double least = is_grad_enabled() ? 1e-7 : 1e-150;
-    if (first_true(compute::compare(CompareOp::Less, elimination.smallest_pivots, least)) >= 0) {
-      return {dy * cofactors(saved.first)};
+    const Int count = saved.first.size(0);
+    const Array is_singular = compute::compare(
+        CompareOp::Less, compute::reshape(elimination.smallest_pivots, count), least);
+    const auto items = [&](bool which) {
+      return IndexMap(compute::nonzero(compute::compare(CompareOp::Equal, is_singular, which)),
+                      count, IndexMap::Sources::Distinct);
+    };
+    const IndexMap singular = items(true);
+    if (singular.sources().size(0) == 0) {
+      return {dy * saved.output *
+              prim::transpose(apply(Inverses{elimination.inverses}, saved.first))};
     }
-    return {dy * saved.output *
-            prim::transpose(apply(Inverses{elimination.inverses}, saved.first))};
+    const IndexMap regular = items(false);
+    const Array inverses = apply(Inverses{compute::gather(elimination.inverses, regular.sources())},
+                                 prim::gather(saved.first, regular));
+    return {dy * (prim::segment_sum(prim::gather(saved.output, regular) * prim::transpose(inverses),
+                                    regular) +
+                  prim::segment_sum(cofactors(prim::gather(saved.first, singular)), singular))};
   }
 };
 

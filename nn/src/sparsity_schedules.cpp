@@ -130,7 +130,10 @@ bool GradualPruning::update(std::size_t index) {
   const Tensor& weight = weights()[index];
   const double remaining = static_cast<double>(options_.end_step - steps()) /
                            static_cast<double>(options_.end_step - options_.begin_step);
-  const double final_count = (1 - options_.final_sparsity) * weight.numel();
+  if (index == 0) {  // Before any weight changes.
+    final_densities_ = layer_densities(weights(), options_.final_sparsity, options_.distribution);
+  }
+  const double final_count = final_densities_[index] * weight.numel();
   const double target =
       final_count + (state().initial_counts[index] - final_count) * std::pow(remaining, 3);
   if (std::round(target) >= weight.nnz()) return false;

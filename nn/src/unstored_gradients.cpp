@@ -70,32 +70,49 @@ class Leaders {
   std::vector<Array> keys_;
 };
 
-/// Tiles are runs of keys: whole rows, or pieces of one that is very long.
+/// Finds the best unstored positions in tiles, which are runs of keys that follow each other.
+class TileSearch {
+ public:
+  TileSearch(const Array& stored_keys, Int count, DType dtype)
+      : stored_keys_(stored_keys), leaders_(count, dtype, stored_keys.device()) {}
+
+  void offer(const Array& gradients) {
+    const Device device = gradients.device();
+    const Array scores = unary(UnaryOp::Abs, reshape(gradients, gradients.numel()));
+    const Array end_key = full(1, next_key_ + scores.size(0), int64, device);
+    const Int stored_after = item(lower_bound(stored_keys_, end_key)).to<Int>();
+    const Array stored = stored_keys_.sliced(0, stored_before_, stored_after - stored_before_);
+    scatter_into(full(stored.shape(), -1, scores.dtype(), device),
+                 binary(BinaryOp::Sub, stored, next_key_), scores);
+    leaders_.offer(scores, next_key_);
+    stored_before_ = stored_after;
+    next_key_ += scores.size(0);
+  }
+
+  Array best_keys() { return leaders_.best_keys(); }
+
+ private:
+  Array stored_keys_;
+  Leaders leaders_;
+  Int next_key_ = 0;
+  Int stored_before_ = 0;
+};
+
+/// Tiles are whole rows, or pieces of one that is very long.
 Array best_of_all(const Factors& factors, const Array& stored_keys, Int count) {
   const Int height = factors.rows.size(0);
   const Int width = factors.columns.size(0);
   const Int tile_rows = std::max<Int>(tile_size / width, 1);
-  const Device device = stored_keys.device();
   const auto as_batch = [](const Array& x) { return reshape(x, {1, x.size(0), x.size(1)}); };
-  Leaders leaders(count, factors.rows.dtype(), device);
-  Int stored_before = 0;
+  TileSearch search(stored_keys, count, factors.rows.dtype());
   for (Int row = 0; row < height; row += tile_rows) {
     const Array left = as_batch(factors.rows.sliced(0, row, std::min(tile_rows, height - row)));
     for (Int column = 0; column < width; column += tile_size) {
       const Array right = factors.columns.sliced(0, column, std::min(tile_size, width - column));
-      const Array tile = gemm(left, as_batch(right).transposed());
-      const Array scores = unary(UnaryOp::Abs, reshape(tile, tile.numel()));
-      const Int first_key = row * width + column;
-      const Array end_key = full(1, first_key + scores.size(0), int64, device);
-      const Int stored_after = item(lower_bound(stored_keys, end_key)).to<Int>();
-      const Array stored = stored_keys.sliced(0, stored_before, stored_after - stored_before);
-      scatter_into(full(stored.shape(), -1, scores.dtype(), device),
-                   binary(BinaryOp::Sub, stored, first_key), scores);
-      stored_before = stored_after;
-      leaders.offer(scores, first_key);
+      search.offer(gemm(left, as_batch(right).transposed()));
     }
   }
-  return leaders.best_keys();
+  return search.best_keys();
 }
 
 Array sampled_keys(const Array& stored_keys, Int positions, Int candidates) {
@@ -103,17 +120,39 @@ Array sampled_keys(const Array& stored_keys, Int positions, Int candidates) {
                           std::min(candidates, positions - stored_keys.size(0)));
 }
 
-Array best_of_whole(const Array& gradient, const Pattern& pattern, Int count,
-                    std::optional<Int> candidates) {
-  const Array stored = keys(pattern);
-  const Array unstored = full(gradient.shape(), true, boolean, gradient.device());
-  scatter_into(zeros(stored.shape(), boolean, stored.device()), stored, unstored);
-  const Array sample =
-      candidates ? sampled_keys(stored, gradient.size(0), *candidates) : nonzero(unstored);
-  Leaders leaders(count, gradient.dtype(), gradient.device());
-  leaders.offer(
-      magnitudes(gather(gradient, ravel(cells_of(sample, pattern.form()), pattern.shape()))), 0);
+Array best_among(const Array& sample, const Array& gradients, Int count) {
+  Leaders leaders(count, gradients.dtype(), gradients.device());
+  leaders.offer(unary(UnaryOp::Abs, gradients), 0);
   return gather(sample, leaders.best_keys());
+}
+
+/// As row-major positions in the weight.
+Array best_of_filters(const std::vector<FilterGradient>& terms, const Pattern& pattern, Int count,
+                      std::optional<Int> candidates) {
+  const Array stored = sort(ravel(coordinates(pattern), pattern.shape())).keys;
+  const Int height = pattern.shape()[0];
+  const Int width = terms[0].width();
+  const DType dtype = terms[0].dy.dtype();
+  const auto summed = [&](const auto& part_of) {
+    Array total = part_of(terms[0]);
+    for (std::size_t i = 1; i < terms.size(); ++i)
+      total = binary(BinaryOp::Add, total, cast(part_of(terms[i]), dtype));
+    return total;
+  };
+  if (candidates) {
+    const Array sample = sampled_keys(stored, height * width, *candidates);
+    return best_among(sample, summed([&](const FilterGradient& term) { return term.at(sample); }),
+                      count);
+  }
+  // Each tile unfolds the input again, which this many rows repay.
+  const Int tile_rows = std::max<Int>(tile_size / width, 32);
+  TileSearch search(stored, count, dtype);
+  for (Int row = 0; row < height; row += tile_rows) {
+    search.offer(summed([&](const FilterGradient& term) {
+      return term.rows(row, std::min(tile_rows, height - row));
+    }));
+  }
+  return search.best_keys();
 }
 
 /// The pattern that the products of such a weight announce.
@@ -126,9 +165,7 @@ Array best_of_sample(const Factors& factors, const Array& stored_keys, Int count
   const Array sample = sampled_keys(stored_keys, shape[0] * shape[1], candidates);
   const Array gradient =
       sddmm(pattern_from_keys(sample, {sparse_csr, shape}), factors.rows, factors.columns);
-  Leaders leaders(count, gradient.dtype(), gradient.device());
-  leaders.offer(unary(UnaryOp::Abs, gradient), 0);
-  return gather(sample, leaders.best_keys());
+  return best_among(sample, gradient, count);
 }
 
 }  // namespace
@@ -144,7 +181,7 @@ GradientRecorder::GradientRecorder(const Tensor& weight) : weight_(weight) {
 }
 
 bool GradientRecorder::empty() const {
-  return observer_->terms().empty() && !observer_->whole().defined();
+  return observer_->terms().empty() && observer_->convolutions().empty();
 }
 
 Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t count,
@@ -158,16 +195,16 @@ Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t cou
     if (recorder.empty()) {
       fail<AutogradError>(
           "no backward pass through matmul, linear or a convolution has reached the weight. Make "
-          "the "
-          "GradientRecorder before calling backward.");
+          "the GradientRecorder before calling backward.");
     }
     check_unstored_count(weight, count);
     if (options.candidates.value_or(count) < count) {
       fail<ValueError>("cannot pick {} of {} candidates.", count, *options.candidates);
     }
     if (count == 0) return coordinate_tensor(empty(0, int64, weight.device()), pattern);
-    if (const Array whole = recorder.observer_->whole(); whole.defined()) {
-      return coordinate_tensor(best_of_whole(whole, pattern, count, options.candidates), pattern);
+    if (const auto filters = recorder.observer_->convolutions(); !filters.empty()) {
+      const Array best = best_of_filters(filters, pattern, count, options.candidates);
+      return wrap(stacked(unravel(best, pattern.shape())));
     }
     const Factors factors = joined(recorder.observer_->terms(), accumulation_dtype(weight.dtype()));
     const Array stored = keys(pattern);

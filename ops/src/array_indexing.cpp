@@ -68,7 +68,12 @@ struct Picking {
   void append(Int dim, const Array& positions) {
     indexed.push_back(dim);
     arrays.push_back(positions);
-    picked = broadcast_shapes(picked, positions.shape());
+    try {
+      picked = broadcast_shapes(picked, positions.shape());
+    } catch (const ShapeError&) {  // NumPy's users expect an IndexError.
+      fail<IndexError>("index arrays of shapes {} and {} do not broadcast.", picked,
+                       positions.shape());
+    }
   }
 
   Shape result() const {

@@ -71,7 +71,7 @@ struct Term {
     for (Int d = 0; d < x.dim(); ++d) {
       if (!has(needed, labels[d])) dims.push_back(d);
     }
-    if (!dims.empty()) x = sum(x, dims).to(x.dtype());
+    if (!dims.empty()) x = sum(x, dims);
     std::erase_if(labels, [&](char label) { return !has(needed, label); });
   }
 };
@@ -80,6 +80,9 @@ struct Term {
 Term contracted(Term a, Term b, const Labels& needed) {
   a.sum_all_but(needed + b.labels);
   b.sum_all_but(needed + a.labels);
+  const DType dtype = promote_types(a.x.dtype(), b.x.dtype());  // Sums of integers are int64.
+  a.x = a.x.to(dtype);
+  b.x = b.x.to(dtype);
   Labels batch, left, inner, right;
   for (const char label : a.labels) {
     (!has(b.labels, label) ? left : has(needed, label) ? batch : inner) += label;

@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/host_buffer.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
@@ -74,11 +75,26 @@ Tensor pad_along(const Tensor& x, Int dim, Int before, Int after, const PadOptio
       std::min<Int>(before, 0) + std::min<Int>(after, 0) < -size) {
     fail<ValueError>("cannot pad a dimension of {} by {} and {}.", size, before, after);
   }
-  if (options.mode != PadMode::Constant)
+  if (options.mode == PadMode::Reflect || options.mode == PadMode::Replicate)
     return pad_with_copies(x, dim, before, after, options.mode);
   const Tensor kept = slice(x, dim, {std::max<Int>(-before, 0), size + std::min<Int>(after, 0)});
-  return pad_with_value(kept, dim, std::max<Int>(before, 0), std::max<Int>(after, 0),
-                        options.value);
+  before = std::max<Int>(before, 0);
+  after = std::max<Int>(after, 0);
+  return options.mode == PadMode::Circular
+             ? pad_with_copies(kept, dim, before, after, options.mode)
+             : pad_with_value(kept, dim, before, after, options.value);
+}
+
+/// `count` copies of `x`, one after another along `dim`.
+Tensor tiled(const Tensor& x, Int dim, Int count) {
+  if (count == 0) return narrow(x, dim, 0, 0);
+  Shape copies = x.shape();
+  copies.insert(dim, count);
+  Shape shape = x.shape();
+  shape[dim] = checked_numel({count, x.size(dim)});
+  if (!x.is_sparse()) return reshape(expand(unsqueeze(x, dim), copies), shape);
+  check_result_fits(count, sizeof(Tensor));
+  return cat(std::vector<Tensor>(count, x), dim);
 }
 
 }  // namespace
@@ -112,13 +128,22 @@ std::vector<Tensor> split(const Tensor& x, std::int64_t size, std::int64_t dim) 
 std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim) {
   const ErrorScope scope("chunk");
   if (chunks < 1) fail<ValueError>("chunks is {}, but must be at least 1.", chunks);
+  if (x.size(dim) == 0) {
+    check_result_fits(chunks, sizeof(TensorImpl));
+    return split_with_sizes(x, std::vector<Int>(chunks), dim);
+  }
   return split(x, (x.size(dim) - 1) / chunks + 1, dim);
 }
 
 std::vector<Tensor> unbind(const Tensor& x, std::int64_t dim) {
   const ErrorScope scope("unbind");
   std::vector<Tensor> pieces(x.size(dim));
-  for (Int i = 0; i < std::ssize(pieces); ++i) pieces[i] = select(x, dim, i);
+  // With `dim` outermost, each piece is found without looking at the others.
+  const bool is_matrix = x.is_sparse() && x.dim() == 2 && x.dense_dim() == 0;
+  const Tensor whole = !is_matrix              ? x
+                       : wrap_dim(dim, 2) == 0 ? x.to_sparse_csr()
+                                               : x.to_sparse_csc();
+  for (Int i = 0; i < std::ssize(pieces); ++i) pieces[i] = select(whole, dim, i);
   return pieces;
 }
 
@@ -133,6 +158,44 @@ Tensor flip(const Tensor& x, const Dims& dims) {
                                              wrap(mirror(compute::iota(x.size(dim), x.device()))));
     }
     return flipped;
+  });
+}
+
+Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims) {
+  return enter("roll", {x}, [&] {
+    if (shifts.size() != std::max<Int>(dims.size(), 1)) {
+      fail<ValueError>("takes one shift for each of the dimensions {}, not {}.", dims, shifts);
+    }
+    Tensor rolled = dims.empty() ? flatten(x) : x;
+    for (Int i = 0; i < shifts.size(); ++i) {
+      const Int dim = dims.empty() ? 0 : wrap_dim(dims[i], x.dim());
+      const Int size = rolled.size(dim);
+      const Int shift = size == 0 ? 0 : shifts[i] % size + (shifts[i] % size < 0 ? size : 0);
+      const auto move = [&](const Array& at) {
+        return compute::binary(BinaryOp::Remainder, at - (size - shift), std::max<Int>(size, 1));
+      };
+      rolled = x.is_sparse() ? relocated(rolled, dim, size, move)
+                             : cat({narrow(rolled, dim, size - shift, shift),
+                                    narrow(rolled, dim, 0, size - shift)},
+                                   dim);
+    }
+    return reshape(rolled, x.shape());
+  });
+}
+
+Tensor repeat(const Tensor& x, const Shape& counts) {
+  return enter("repeat", {x}, [&] {
+    if (counts.size() < x.dim() || std::ranges::any_of(counts, [](Int n) { return n < 0; })) {
+      fail<ShapeError>("takes a count from 0 on for each dimension of shape {}, not {}.", x.shape(),
+                       counts);
+    }
+    Tensor copies = x;
+    while (copies.dim() < counts.size()) copies = unsqueeze(copies, 0);
+    for (Int dim = counts.size() - 1; dim >= 0; --dim) {
+      if (counts[dim] != 1) copies = tiled(copies, dim, counts[dim]);
+    }
+    return &values_of(copies).storage() == &values_of(x).storage() ? copies.clone()
+                                                                   : copies.contiguous();
   });
 }
 

@@ -56,26 +56,17 @@ Intervals adaptive_intervals(Int size, Int count) {
   return intervals;
 }
 
-/// The windows along `dim` as two dimensions, [intervals, taps]. A short one repeats its last pixel
-/// if `repeats`, and else has zeros.
-Array windows(const Array& x, Int dim, const Intervals& intervals, bool repeats) {
-  const Int taps = std::ranges::max(intervals, {}, &Interval::count).count;
-  std::vector<Int> sources;
-  bool are_in_order = std::ssize(intervals) * taps == x.size(dim);
-  for (const Interval& interval : intervals) {
-    for (Int tap = 0; tap < taps; ++tap) {
-      const Int pixel = interval.first + std::min(tap, interval.count - 1) * interval.step;
-      const Int source = repeats || tap < interval.count ? pixel : -1;
-      are_in_order &= source == std::ssize(sources);
-      sources.push_back(source);
-    }
-  }
+/// The slices of `x` at `sources` along `dim` as two dimensions, [windows, taps]. -1 gives zeros.
+Array windows(const Array& x, Int dim, const std::vector<Int>& sources, Int taps) {
+  const Int count = std::ssize(sources);
   Shape shape = x.shape();
   shape[dim] = taps;
-  shape.insert(dim, std::ssize(intervals));
+  shape.insert(dim, count / taps);
+  bool are_in_order = count == x.size(dim);
+  for (Int i = 0; i < count; ++i) are_in_order &= sources[i] == i;
   if (are_in_order) return prim::reshape(x, shape);
-  const IndexMap map(compute::from_host(sources.data(), std::ssize(sources), int64, x.device()),
-                     x.size(dim), IndexMap::Sources::MayRepeat);
+  const IndexMap map(compute::from_host(sources.data(), count, int64, x.device()), x.size(dim),
+                     IndexMap::Sources::MayRepeat);
   return prim::reshape(prim::gather(x, map, dim), shape);
 }
 
@@ -95,6 +86,66 @@ struct FirstMaximum {
   }
 };
 
+Array without_taps(ReduceOp op, const Array& all, Int dim) {
+  Shape shape = all.shape();
+  shape.erase(dim + 1);
+  return prim::reshape(
+      op == ReduceOp::Max ? apply(FirstMaximum{dim + 1}, all) : prim::sum(all, dim + 1), shape);
+}
+
+/// Fills a short window up with sources that change nothing.
+void fill_window(ReduceOp op, Int taps, std::vector<Int>& sources) {
+  while (std::ssize(sources) % taps != 0)
+    sources.push_back(op == ReduceOp::Max ? sources.back() : -1);
+}
+
+/// For long windows that overlap. Level j pools 2^j pixels from each pixel on, and a window is at
+/// most one run of each level, so the cost follows the logarithm of its length.
+Array pooled_by_doubling(ReduceOp op, const Array& x, Int dim, const Intervals& intervals,
+                         Int taps) {
+  const Int step = intervals[0].step;
+  std::vector<Array> levels{x};
+  for (Int span = 1; 2 * span <= taps; span *= 2) {
+    const Array last = levels.back();
+    const Int length = last.size(dim) - span * step;
+    const auto half = [&](Int start) {
+      const Array part = prim::narrow(last, dim, start, length);
+      Shape shape = part.shape();
+      shape.insert(dim + 1, 1);
+      return prim::reshape(part, shape);
+    };
+    levels.push_back(without_taps(op, prim::concat({half(0), half(span * step)}, dim + 1), dim));
+  }
+  std::vector<Int> sources;
+  for (const Interval& interval : intervals) {
+    Int source = interval.first;
+    for (Int j = 0; j < std::ssize(levels); ++j) {
+      if ((interval.count >> j & 1) != 0) {
+        sources.push_back(source);
+        source += step << j;
+      }
+      source += levels[j].size(dim);
+    }
+    fill_window(op, std::ssize(levels), sources);
+  }
+  return without_taps(op, windows(prim::concat(levels, dim), dim, sources, std::ssize(levels)),
+                      dim);
+}
+
+Array pooled_along(ReduceOp op, const Array& x, Int dim, const Intervals& intervals) {
+  constexpr Int most_overlap = 16;
+  const Int taps = std::ranges::max(intervals, {}, &Interval::count).count;
+  if (std::ssize(intervals) * taps > most_overlap * x.size(dim))
+    return pooled_by_doubling(op, x, dim, intervals, taps);
+  std::vector<Int> sources;
+  for (const Interval& interval : intervals) {
+    for (Int tap = 0; tap < interval.count; ++tap)
+      sources.push_back(interval.first + tap * interval.step);
+    fill_window(op, taps, sources);
+  }
+  return without_taps(op, windows(x, dim, sources, taps), dim);
+}
+
 /// Sums or maxima, computed with the dimensions in the order in which they lie in memory.
 Array pooled(ReduceOp op, const Array& images, const std::vector<Intervals>& sides) {
   Dims order = dims_below(images.rank());
@@ -104,12 +155,7 @@ Array pooled(ReduceOp op, const Array& images, const std::vector<Intervals>& sid
   for (Int d = 0; d < order.size(); ++d) back[order[d]] = d;
   Array x = prim::permute(images, order);
   for (Int side = std::ssize(sides) - 1; side >= 0; --side) {
-    const Int dim = back[images.rank() - std::ssize(sides) + side];
-    const Array all = windows(x, dim, sides[side], op == ReduceOp::Max);
-    Shape shape = all.shape();
-    shape.erase(dim + 1);
-    x = prim::reshape(
-        op == ReduceOp::Max ? apply(FirstMaximum{dim + 1}, all) : prim::sum(all, dim + 1), shape);
+    x = pooled_along(op, x, back[images.rank() - std::ssize(sides) + side], sides[side]);
   }
   return prim::permute(x, back);
 }

@@ -181,7 +181,9 @@ Tensor bincount(const Tensor& x, const Tensor& weights, std::int64_t minlength) 
     const Tensor numbers = is_floating_point(x.dtype()) ? x : x.to(int64);
     const Int bins = std::max(class_count(numbers), minlength);
     const Tensor ones = expand(full({}, 1, {int64, x.device()}), x.shape());
-    const Tensor& added = weights.defined() ? weights : ones;
+    const Tensor added = !weights.defined()                   ? ones
+                         : is_floating_point(weights.dtype()) ? weights
+                                                              : weights.to(float64);
     return index_add(zeros(bins, {added.dtype(), x.device()}), 0, numbers, added);
   });
 }

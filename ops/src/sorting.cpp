@@ -52,20 +52,36 @@ Array order_by(const Array& major, const Array& minor) {
 /// For each element, the count of distinct keys below its own.
 Array ranks(const Array& keys) { return compute::lower_bound(distinct(keys), keys); }
 
+Array directed_keys(const Array& x, bool descending) {
+  return descending ? -1 - order_keys(x) : order_keys(x);
+}
+
+/// Selects first, and sorts just what it selected.
+Array leading_positions_of_row(const Array& row, Int count, bool descending) {
+  if (count == row.size(0)) return compute::sort(directed_keys(row, descending)).order;
+  const bool is_own_score = descending && is_floating_point(row.dtype());
+  const Array best = compute::top_k(is_own_score ? row : directed_keys(row, !descending), count);
+  return compute::gather(
+      best, compute::sort(directed_keys(compute::gather(row, best), descending)).order);
+}
+
 /// The first `count` positions of each row's order, along the last dimension.
 Array leading_positions(const Tensor& x, Int count, bool descending) {
   const Int length = x.size(-1);
   const Shape shape = joined(part_of(x.shape(), 0, x.dim() - 1), count);
   if (checked_numel(shape) == 0) return compute::empty(shape, int64, x.device());
   const NoGradGuard no_grad;
-  Array keys = order_keys(filled(x));
-  if (descending) keys = -1 - keys;
-  if (x.numel() == length && !x.is_masked()) {
-    if (count == length) return compute::reshape(compute::sort(keys).order, shape);
-    const Array best = compute::top_k(-1 - keys, count);
-    return compute::reshape(compute::gather(best, compute::sort(compute::gather(keys, best)).order),
-                            shape);
+  // From this length on, a row is worth its own calls of the kernels.
+  const Int long_row = x.device().is_cpu() ? 256 : Int{1} << 16;
+  if (!x.is_masked() && (x.numel() == length || length >= long_row)) {
+    const Array flat = compute::reshape(filled(x), x.numel());
+    std::vector<Array> rows;
+    for (Int first = 0; first < x.numel(); first += length) {
+      rows.push_back(leading_positions_of_row(flat.sliced(0, first, length), count, descending));
+    }
+    return compute::reshape(compute::concat(rows, 0), shape);
   }
+  const Array keys = directed_keys(filled(x), descending);
   Array groups = row_of_each(x.numel(), length, x.device());
   if (x.is_masked()) {
     groups = groups * 2 - compute::cast(compute::reshape(mask_of(x), x.numel()), int64);
@@ -119,7 +135,7 @@ Tensor nonzero(const Tensor& x) {
       positions =
           compute::sort(ravel(coordinates(pattern_of(x)).picked(positions), x.shape())).keys;
     }
-    return wrap(stacked(unravel(positions, x.shape())).transposed());
+    return wrap(compute::contiguous(stacked(unravel(positions, x.shape())).transposed()));
   });
 }
 

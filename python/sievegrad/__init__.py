@@ -41,6 +41,7 @@ from sievegrad._core import (
     cosh,
     count,
     cumsum,
+    det,
     detach,
     diagonal,
     div,
@@ -108,9 +109,9 @@ from sievegrad._core import (
     remainder,
     reset_peak_memory_stats,
     reshape,
+    roll,
     round,
     rsqrt,
-    scatter,
     scatter_add,
     scatter_reduce,
     select,
@@ -138,10 +139,10 @@ from sievegrad._core import (
     trunc,
     unsqueeze,
     var,
-    where,
     zeros,
     zeros_like,
 )
+from sievegrad._core import inv as inverse
 from sievegrad._creation import as_tensor, block_diag, randint, tensor
 from sievegrad._dlpack import from_dlpack
 from sievegrad._errors import (
@@ -163,17 +164,21 @@ from sievegrad._numpy import from_numpy
 from sievegrad._parts import from_parts, to_parts
 from sievegrad._positions import (
     argsort,
+    bucketize,
     chunk,
+    count_nonzero,
     einsum,
     flip,
     nonzero,
     repeat_interleave,
+    scatter,
     searchsorted,
     sort,
     split,
     topk,
     unbind,
     unique,
+    where,
 )
 from sievegrad._sparse_creation import (
     sparse_bsc_tensor,
@@ -241,6 +246,7 @@ __all__ = [
     "block_diag",
     "bmm",
     "bool",
+    "bucketize",
     "cat",
     "ceil",
     "chunk",
@@ -249,8 +255,10 @@ __all__ = [
     "cos",
     "cosh",
     "count",
+    "count_nonzero",
     "cuda",
     "cumsum",
+    "det",
     "detach",
     "device",
     "diagonal",
@@ -297,6 +305,7 @@ __all__ = [
     "int8",
     "int32",
     "int64",
+    "inverse",
     "io",
     "is_grad_enabled",
     "isfinite",
@@ -352,6 +361,7 @@ __all__ = [
     "repeat_interleave",
     "reset_peak_memory_stats",
     "reshape",
+    "roll",
     "round",
     "rsqrt",
     "scatter",

@@ -161,6 +161,7 @@ class Tensor:
         """cosh, in place."""
     def count(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """How many entries are present. In a plain tensor, unstored ones are."""
+    count_nonzero = _positions.count_nonzero
     cpu = _methods.cpu
     def crow_indices(self) -> Tensor:
         """A copy of where each row of CSR or BSR starts."""
@@ -378,6 +379,7 @@ class Tensor:
         """relu, in place."""
     def remainder(self, other: Tensor | builtins.float) -> Tensor:
         """input - other * floor(input / other)."""
+    repeat = _positions.repeat
     repeat_interleave = _positions.repeat_interleave
     @property
     def requires_grad(self) -> builtins.bool:
@@ -388,6 +390,8 @@ class Tensor:
         """Makes a leaf collect gradients, or stop."""
     def reshape(self, *args: builtins.int | collections.abc.Sequence[builtins.int]) -> Tensor:
         """The same elements in another shape, in which -1 stands for the rest."""
+    def roll(self, shifts: builtins.int | collections.abc.Sequence[builtins.int], dims: builtins.int | collections.abc.Sequence[builtins.int] = ()) -> Tensor:
+        """A copy with position i along dims moved to (i + shift) mod size."""
     def round(self) -> Tensor:
         """The nearest integer; halves go to the even one."""
     def round_(self) -> Tensor:
@@ -398,8 +402,7 @@ class Tensor:
         """x^(-1/2). Refuses a sparse tensor, which it would fill."""
     def rsqrt_(self) -> Tensor:
         """rsqrt, in place."""
-    def scatter(self, dim: builtins.int, index: Tensor, src: Tensor | builtins.float) -> Tensor:
-        """A copy with out[index[i, j], j] = src[i, j] for dim 0. The last one wins."""
+    scatter = _positions.scatter
     scatter_ = _positions.scatter_
     def scatter_add(self, dim: builtins.int, index: Tensor, src: Tensor) -> Tensor:
         """A copy with out[index[i, j], j] += src[i, j] for dim 0."""
@@ -540,7 +543,7 @@ def _flip(arg0: Tensor, arg1: int | collections.abc.Sequence[int]) -> Tensor: ..
 def _from_parts(layout: _types.layout, shape: int | collections.abc.Sequence[int], parts: collections.abc.Sequence[Tensor], masked: bool = False) -> Tensor: ...
 def _grad(outputs: collections.abc.Sequence[Tensor], inputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool, allow_unused: bool) -> list[Tensor]: ...
 def _gradcheck(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: collections.abc.Sequence[Tensor] | None, arg3: float | None, arg4: float, arg5: float | None, arg6: bool, arg7: bool | None, arg8: float, arg9: int) -> dict[str, object]: ...
-def _gradual_pruning(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: int, arg3: int, arg4: int) -> list[collections.abc.Callable[..., typing.Any]]: ...
+def _gradual_pruning(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: int, arg3: int, arg4: int, arg5: str) -> list[collections.abc.Callable[..., typing.Any]]: ...
 def _gru_cell(arg0: Tensor, arg1: Tensor | None, arg2: typing.Annotated[collections.abc.Sequence[Tensor | None], "FixedSize(4)"]) -> Tensor: ...
 def _hvp(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: collections.abc.Sequence[Tensor], arg3: bool) -> tuple[Tensor, list[Tensor]]: ...
 def _import_dlpack(arg0: object) -> Tensor: ...
@@ -557,10 +560,12 @@ def _randint(low: int, high: int, size: int | collections.abc.Sequence[int], *, 
 def _record_gradients(arg0: Tensor) -> collections.abc.Callable[..., typing.Any]: ...
 def _reducing_mm(arg0: Tensor, arg1: Tensor, arg2: str) -> Tensor: ...
 def _register_hook(tensor: Tensor, hook: collections.abc.Callable[..., typing.Any]) -> collections.abc.Callable[..., typing.Any]: ...
+def _repeat(arg0: Tensor, arg1: int | collections.abc.Sequence[int]) -> Tensor: ...
 def _repeat_interleave(arg0: Tensor, arg1: Tensor | float, arg2: int | None) -> Tensor: ...
 def _rigl(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: float, arg3: int | None, arg4: int | None) -> list[collections.abc.Callable[..., typing.Any]]: ...
 def _rmsprop_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: float, arg4: float, arg5: float, arg6: float, arg7: bool) -> None: ...
 def _run_command(arg0: collections.abc.Sequence[str | bytes], arg1: collections.abc.Callable[..., typing.Any]) -> int: ...
+def _scatter(arg0: Tensor, arg1: int, arg2: Tensor, arg3: Tensor | float) -> Tensor: ...
 def _searchsorted(arg0: Tensor, arg1: Tensor, arg2: bool) -> Tensor: ...
 def _set(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: float, arg3: int | None) -> list[collections.abc.Callable[..., typing.Any]]: ...
 def _set_grad_enabled(mode: bool) -> None: ...
@@ -861,6 +866,8 @@ def reshape(input: Tensor, shape: int | collections.abc.Sequence[int]) -> Tensor
     """The same elements in another shape, in which -1 stands for the rest."""
 def rewire(weight: Tensor, drop: Tensor | None = None, grow: Tensor | None = None, grown_values: Tensor | None = None) -> None:
     """Removes the entries at the positions drop from a sparse leaf, and adds zeros, or grown_values, at the [ndim, count] coordinates grow. The gradient is cleared."""
+def roll(input: Tensor, shifts: int | collections.abc.Sequence[int], dims: int | collections.abc.Sequence[int] = ()) -> Tensor:
+    """A copy with position i along dims moved to (i + shift) mod size."""
 def round(input: Tensor) -> Tensor:
     """The nearest integer; halves go to the even one."""
 def rsqrt(input: Tensor) -> Tensor:
@@ -869,8 +876,6 @@ def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1.
     """beta * input + alpha * (mat1 @ mat2) at the entries that the sparse input stores."""
 def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, dropout_p: float = 0.0, is_causal: bool = False, *, scale: float | None = None, bias: Tensor | None = None) -> Tensor:
     """softmax(scale * query @ key.T + bias) @ value over the entries that the mask, in any layout, allows. A query that sees nothing gives zeros."""
-def scatter(input: Tensor, dim: int, index: Tensor, src: Tensor | float) -> Tensor:
-    """A copy with out[index[i, j], j] = src[i, j] for dim 0. The last one wins."""
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """A copy with out[index[i, j], j] += src[i, j] for dim 0."""
 def scatter_reduce(input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True) -> Tensor:

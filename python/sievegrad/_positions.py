@@ -42,6 +42,31 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, 
     return _core._nonzero(input)
 
 
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Tensor: ...
+def where(
+    condition: Tensor, input: Tensor | float | None = None, other: Tensor | float | None = None
+) -> Tensor | tuple[Tensor, ...]:
+    """input where the bool condition holds, else other. Without them, `nonzero` as a tuple."""
+    if input is None and other is None:
+        return nonzero(condition, as_tuple=True)
+    if input is None or other is None:
+        raise TypeError("where: takes both input and other, or neither.")
+    return _core.where(condition, input, other)
+
+
+def count_nonzero(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
+    """(input != 0).sum(dim)."""
+    return input.ne(0).sum(dim)
+
+
+def bucketize(input: Tensor | float, boundaries: Tensor, *, right: bool = False) -> Tensor:
+    """searchsorted(boundaries, input)."""
+    return searchsorted(boundaries, input, right=right)
+
+
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -49,7 +74,10 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    """The distinct elements, or slices, ascending; if asked, each one's place and their counts."""
+    """The distinct elements, or slices, ascending; if asked, each one's place and their counts.
+
+    All NaNs count as one.
+    """
     values, inverse, counts = _core._unique(input, dim)
     extras = [inverse] * return_inverse + [counts] * return_counts
     return (values, *extras) if extras else values
@@ -96,13 +124,25 @@ def flip(input: Tensor, dims: int | Sequence[int], *more: int) -> Tensor:
     return _core._flip(input, [*(dims if isinstance(dims, Sequence) else [dims]), *more])
 
 
+def repeat(self: Tensor, counts: int | Sequence[int], *more: int) -> Tensor:
+    """Whole copies side by side, this many along each dimension. More counts add dimensions."""
+    return _core._repeat(self, [*(counts if isinstance(counts, Sequence) else [counts]), *more])
+
+
 def repeat_interleave(
-    input: Tensor, repeats: Tensor | int | None = None, dim: int | None = None
+    input: Tensor,
+    repeats: Tensor | int | None = None,
+    dim: int | None = None,
+    *,
+    output_size: int | None = None,
 ) -> Tensor:
     """Each position along `dim` `repeats` times. Without them, i stands input[i] times."""
     if repeats is None:
         input, repeats = _core.arange(input.numel(), device=input.device), input
-    return _core._repeat_interleave(input, repeats, dim)
+    result = _core._repeat_interleave(input, repeats, dim)
+    if output_size not in (None, size := result.shape[dim or 0]):
+        raise _errors.ShapeError(f"repeat_interleave: output_size is {output_size}, not {size}.")
+    return result
 
 
 def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
@@ -111,9 +151,31 @@ def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     return _core._einsum(equation, [x for given in lists for x in given])
 
 
-def scatter_(self: Tensor, dim: int, index: Tensor, src: Tensor | float) -> Tensor:
+def scatter(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor | float | None = None,
+    *,
+    value: float | None = None,
+) -> Tensor:
+    """A copy with out[index[i, j], j] = src[i, j], or `value`, for dim 0. The last one wins."""
+    given = [source for source in (src, value) if source is not None]
+    if len(given) != 1:
+        raise TypeError("scatter: takes either src or value.")
+    return _core._scatter(input, dim, index, given[0])
+
+
+def scatter_(
+    self: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor | float | None = None,
+    *,
+    value: float | None = None,
+) -> Tensor:
     """scatter, in place."""
-    return self.copy_(self.scatter(dim, index, src))
+    return self.copy_(scatter(self, dim, index, src, value=value))
 
 
 def scatter_add_(self: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
@@ -138,5 +200,5 @@ def index_add_(
 
 METHODS: list[Callable[..., Any]] = [
     *(sort, argsort, topk, nonzero, unique, split, chunk, unbind, flip, repeat_interleave),
-    *(scatter_, scatter_add_, scatter_reduce_, index_add_),
+    *(count_nonzero, repeat, scatter, scatter_, scatter_add_, scatter_reduce_, index_add_),
 ]

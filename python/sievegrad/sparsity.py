@@ -162,7 +162,10 @@ class RigL(_Schedule):
 
 
 class GradualPruning(_Schedule):
-    """Drops the smallest entries so that sparsity = final + (initial - final) (1 - progress)^3."""
+    """Drops the smallest entries so that sparsity = final + (initial - final) (1 - progress)^3.
+
+    `distribution` shares the final entries out among the weights, as in `sparsify`.
+    """
 
     def __init__(
         self,
@@ -173,6 +176,7 @@ class GradualPruning(_Schedule):
         begin_step: int = 0,
         end_step: int = 1000,
         interval: int = 100,
+        distribution: Literal["uniform", "erk", "global"] = "uniform",
     ) -> None:
-        settings = final_sparsity, begin_step, end_step, interval
+        settings = final_sparsity, begin_step, end_step, interval, distribution
         super().__init__("_gradual_pruning", list(model.parameters()), optimizer, settings)

@@ -19,9 +19,7 @@ Tensors unwrapped(Arrays arrays) {
 void bind_scattering(Binder& b) {
   b.operation("gather", gather, "out[i, j] = input[index[i, j], j] for dim 0, and likewise.",
               "dim"_a, "index"_a);
-  b.operation("scatter", scatter,
-              "A copy with out[index[i, j], j] = src[i, j] for dim 0. The last one wins.", "dim"_a,
-              "index"_a, "src"_a);
+  b.function("_scatter", unlocking(scatter), "");
   b.operation("scatter_add", scatter_add, "A copy with out[index[i, j], j] += src[i, j] for dim 0.",
               "dim"_a, "index"_a, "src"_a);
   b.operation(
@@ -89,6 +87,9 @@ void bind_pieces(Binder& b) {
   b.function("_chunk", unlocking(chunk), "");
   b.function("_unbind", unlocking(unbind), "");
   b.function("_flip", unlocking(flip), "");
+  b.function("_repeat", unlocking(repeat), "");
+  b.operation("roll", roll, "A copy with position i along dims moved to (i + shift) mod size.",
+              "shifts"_a, "dims"_a = Dims());
   b.function("_repeat_interleave", unlocking(repeat_interleave), "");
   b.function(
       "pad", unlocking(+[](X x, const Shape& amounts, Text mode, std::optional<Scalar> value) {

@@ -193,9 +193,11 @@ void bind_sparsity(Binder& b) {
       "");
   b.function(
       "_gradual_pruning",
-      [](const Tensors& parameters, double sparsity, Int begin, Int end, Int interval) {
+      [](const Tensors& parameters, double sparsity, Int begin, Int end, Int interval,
+         const std::string& distribution) {
         return schedule<GradualPruning>(parameters,
-                                        GradualPruningOptions{sparsity, begin, end, interval});
+                                        GradualPruningOptions{sparsity, begin, end, interval,
+                                                              distribution_named(distribution)});
       },
       "");
 }

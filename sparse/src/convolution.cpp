@@ -38,7 +38,9 @@ struct Convolve : Bilinear {
     const Array weight = needs[1] ? saved.first : Array();
     const Array x = needs[0] ? saved.second : Array();
     Grads grads(3);
-    if (needs[0]) notify_observers(x, dy);
+    if (needs[0]) {
+      for (const auto& observer : observers_of(leaf)) observer->observe(stored, {job, x, dy});
+    }
     if (is_grad_enabled()) {
       if (needs[0]) grads[0] = weight_gradient(job, x, dy);
       if (needs[1]) grads[1] = image_gradient(job, weight, dy);
@@ -48,13 +50,6 @@ struct Convolve : Bilinear {
     }
     if (needs[2]) grads[2] = prim::reshape(prim::sum(dy, 1), job.outputs);
     return grads;
-  }
-
-  void notify_observers(const Array& x, const Array& dy) const {
-    for (const auto& observer : observers_of(leaf)) {
-      const Convolution dense{job.patches, job.outputs, job.groups};
-      observer->observe_whole(stored, compute::convolve_backward(dense, {}, x, dy).weight);
-    }
   }
 };
 

@@ -26,7 +26,7 @@ bool is_outermost(const Form& form, Int dim) {
   return dim == first && dim < form.grid_rank() && form.block_along(dim) == 1;
 }
 
-Tensor pick_runs(const Tensor& x, Int dim, const Array& positions) {
+Tensor pick_runs(const Tensor& x, Int dim, const Array& positions, bool are_adjacent) {
   const Pattern& pattern = pattern_of(x);
   const Structure& structure = pattern.structure();
   const Form form = resized(pattern.form(), dim, positions.size(0));
@@ -50,6 +50,11 @@ Tensor pick_runs(const Tensor& x, Int dim, const Array& positions) {
     const Array rest = binary(Remainder, gather(structure.indices, picked.members), span);
     result = pattern_from_keys(binary(Add, binary(Mul, picked.owners, span), rest), form);
   }
+  if (are_adjacent) {  // A slice's gradient costs the slice, and a gather's all the values.
+    const Int count = picked.members.size(0);
+    const Int first = count == 0 ? 0 : item(picked.members.sliced(0, 0, 1)).to<Int>();
+    return wrap(prim::clone(prim::narrow(values_of(x), 0, first, count)), result);
+  }
   return wrap(prim::gather(values_of(x), {picked.members, pattern.stored(), MayRepeat}), result);
 }
 
@@ -62,7 +67,8 @@ Tensor sparse_slice(const Tensor& x, const Window& window) {
   // COO may have far more positions than entries.
   if (is_outermost(form, dim) && (form.is_compressed() || window.length <= x.nnz())) {
     return pick_runs(x, dim,
-                     binary(Add, binary(Mul, iota(window.length, x.device()), step), window.start));
+                     binary(Add, binary(Mul, iota(window.length, x.device()), step), window.start),
+                     step == 1);
   }
   Entries entries = entries_of(x);
   const Array distance = binary(Sub, entries.at.along[dim], window.start);
@@ -79,7 +85,7 @@ Tensor sparse_slice(const Tensor& x, const Window& window) {
 
 Tensor sparse_index_select(const Tensor& x, Int dim, const Array& positions) {
   const Form& form = pattern_of(x).form();
-  if (is_outermost(form, dim)) return pick_runs(x, dim, positions);
+  if (is_outermost(form, dim)) return pick_runs(x, dim, positions, positions.size(0) == 1);
   const Form result =
       resized(form.block_along(dim) == 1 ? form : form.without_blocks(), dim, positions.size(0));
   const Entries all = entries_of(x);

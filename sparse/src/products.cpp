@@ -21,16 +21,16 @@ std::vector<ProductObserver::Term> ProductObserver::terms() const {
   return terms_;
 }
 
-void ProductObserver::observe_whole(const Pattern& pattern, const Array& gradient) {
+void ProductObserver::observe(const Pattern& pattern, const FilterGradient& gradient) {
   if (pattern != pattern_) return;
-  const Array flat = compute::reshape(gradient, gradient.numel());
+  FilterGradient copy{gradient.job, compute::clone(gradient.x), compute::clone(gradient.dy)};
   const std::lock_guard lock(mutex_);
-  whole_ = whole_.defined() ? compute::binary(BinaryOp::Add, whole_, flat) : flat;
+  convolutions_.push_back(std::move(copy));
 }
 
-Array ProductObserver::whole() const {
+std::vector<FilterGradient> ProductObserver::convolutions() const {
   const std::lock_guard lock(mutex_);
-  return whole_;
+  return convolutions_;
 }
 
 std::vector<std::shared_ptr<ProductObserver>> observers_of(const std::weak_ptr<Leaf>& leaf) {

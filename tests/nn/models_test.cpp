@@ -47,6 +47,7 @@ TEST(Convolution, ShowsRigLTheGradientOfItsDenseTwin) {
     const Tensor grown = sparsity::top_unstored_gradients(recorder, 7);
     EXPECT_TRUE(is_close(sort(index(scores, unbind(grown)), 0, true).values,
                          topk(flatten(scores), 7).values));
+    EXPECT_TRUE(equal(grown, sparsity::top_unstored_gradients(recorder, 7, {weight.numel()})));
     sparsity::rewire(weight, sparsity::smallest_entries(weight, 7), grown);
     EXPECT_EQ(sum(index(holes(weight), unbind(grown))).item(), 0);
   }

@@ -207,6 +207,46 @@ CASES = {
         ),
         (2, 3, 4),
     ),
+    "pad circular cut": (lambda k, x: k.F.pad(x, (-1, 2), "circular"), (1, 2, 5)),
+    "repeat": (lambda k, x: [x.repeat(2, 1), x.repeat((2, 1, 3)), x[:1].repeat(3, 0)], (3, 4)),
+    "roll": (lambda k, x: [x.roll(5), k.roll(x, (-1, 9), (0, 1)), x.roll(0, -1)], (3, 4)),
+    "unbind columns": (lambda k, x: [*x.unbind(1), *x.unbind(0), *x[:0].chunk(3)], (3, 4)),
+    "spellings": (
+        lambda k, x: [
+            k.where(x > 0),
+            (x[0] > 0).nonzero().view(-1),
+            x.relu().count_nonzero(1),
+            k.bucketize(x, k.t([-1.0, 0.5]).double()),
+            x.clone().scatter_(0, k.t(INDEX), value=2.0),
+            k.det(k.inverse(x[:, :3])),
+        ],
+        (3, 4),
+    ),
+    "integer sums": (
+        lambda k, x: [
+            k.einsum("ij->i", x > 0),
+            k.bincount(k.t([0] * 300), k.t([1] * 300).to(k.uint8)),
+            k.bincount(k.t([0, 0, 1]), k.t([True, True, False])),
+        ],
+        (3, 4),
+    ),
+    "long rows": (
+        lambda k, x: [x.topk(5), x.topk(3, largest=False), x.t().round().sort(dim=0, stable=True)],
+        (3, 300),
+    ),
+    "det with singular items": (
+        lambda k, a: k.linalg.det(a * k.t([[[1], [1], [1]], [[1], [0], [1]]] * 2)),
+        (4, 3, 3),
+    ),
+    "long windows": (
+        lambda k, x: [
+            k.F.avg_pool1d(x, 45, 1, 20),
+            k.F.max_pool1d(x.round() + x - x.detach(), 37, 1, 9),
+            k.F.max_pool1d(x, 40, 1, dilation=2),
+            k.F.adaptive_avg_pool1d(x[..., :3], 40),
+        ],
+        (1, 2, 170),
+    ),
     "max_pool": (
         lambda k, x: [
             k.F.max_pool2d(x, 2),
@@ -286,7 +326,9 @@ def test_operation_agrees(name, device):
 
 
 @pytest.mark.parametrize("layout", [sg.sparse_coo, sg.sparse_csr, sg.sparse_csc])
-@pytest.mark.parametrize("name", ["gather", "arrays", "repeat_interleave", "pieces"])
+@pytest.mark.parametrize(
+    "name", ["gather", "arrays", "repeat_interleave", "pieces", "repeat", "roll", "unbind columns"]
+)
 def test_operation_agrees_on_sparse_input(name, layout, device):
     case, *shapes = CASES[name]
     expect_agreement(case, shapes, device, layout)
@@ -419,3 +461,17 @@ def test_schedules_agree():
             schedule.step()
 
     assert list(rates(sg)) == pytest.approx(list(rates(torch)))
+
+
+def test_batch_norm_can_freeze_and_forget_its_statistics():
+    def statistics(library):
+        layer, x = library.nn.BatchNorm1d(2), library.tensor([[1.0, 2.0], [3.0, 8.0]])
+        layer(x)
+        layer.track_running_stats = False
+        layer(x * 5)
+        frozen = layer.running_mean.tolist()
+        layer.track_running_stats = True
+        layer.reset_parameters()
+        return frozen + layer.running_mean.tolist() + layer.running_var.tolist()
+
+    assert statistics(sg) == pytest.approx(statistics(torch))

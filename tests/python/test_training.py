@@ -130,3 +130,30 @@ def test_senseless_settings_are_refused_at_once():
     }.items():
         with pytest.raises(ValueError, match=text):
             make()
+
+
+@pytest.mark.parametrize("distribution", ["erk", "global"])
+def test_gradual_pruning_ends_at_its_distribution(distribution):
+    model = sg.nn.Sequential(sg.nn.Linear(4, 40), sg.nn.Linear(40, 40))
+    sg.sparsity.sparsify(model, 0.0)
+    weights = [layer.weight for layer in model]
+    densities = sg.sparsity.layer_densities(weights, 0.8, distribution)
+    optimizer = sg.optim.SGD(model.parameters(), lr=0.1)
+    pruning = sg.sparsity.GradualPruning(
+        model, optimizer, final_sparsity=0.8, end_step=3, interval=1, distribution=distribution
+    )
+    for _ in range(3):
+        pruning.step()
+    assert [w.nnz / w.numel() for w in weights] == pytest.approx(densities, abs=0.01)
+    assert densities[0] > 2 * densities[1]
+
+
+def test_rigl_samples_a_huge_convolution_without_its_dense_gradient():
+    layer = sg.nn.SparseConv2d(100_000, 100_000, 3, sparsity=1 - 1e-7)  # 360 GB if dense.
+    optimizer = sg.optim.SGD(layer.parameters(), lr=0.1)
+    rigl = sg.sparsity.RigL(layer, optimizer, interval=1)
+    before = layer.weight.indices()
+    layer(sg.randn(1, 100_000, 3, 3)).square().sum().backward()
+    assert rigl.step()
+    after = layer.weight.indices()
+    assert after.shape == before.shape and not sg.equal(after, before)

@@ -72,6 +72,8 @@ void add_positions(Cases& cases) {
     return index(a, {rows(a), first_and_last(a.size(1), a.device())});
   });
   cases.add("flip", every_layout(), [](X a) { return flip(a, 0); });
+  cases.add("roll", every_layout(), [](X a) { return roll(a, 1, 0); });
+  cases.add("repeat", every_layout(), [](X a) { return repeat(a, {1, 2}); });
   cases.add("pad", every_layout(), [](X a) { return pad(a, {1, 2}); });
   cases.add("repeat_interleave", every_layout(), [](X a) { return repeat_interleave(a, 2, 0); });
   cases.add("nan_to_num", every_layout(), [](X a) { return nan_to_num(a); });

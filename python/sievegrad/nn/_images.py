@@ -25,11 +25,13 @@ class _Convolution(_Weighted):
         dilation: _Sizes = 1,
         groups: int = 1,
         bias: bool = True,
-        *,
+        padding_mode: str = "zeros",
         device: Device = None,
         dtype: _types.dtype | None = None,
     ) -> None:
         super().__init__()
+        if padding_mode != "zeros":
+            raise _errors.ValueError(f"padding is zeros. For {padding_mode!r}, call pad first.")
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise _errors.ValueError(
                 f"{groups} groups do not divide {in_channels} and {out_channels} channels."
@@ -123,6 +125,7 @@ class _BatchNorm(Module):
     ) -> None:
         super().__init__()
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
         ones = _core.ones(num_features, dtype=dtype, device=device)
         count = _core.zeros((), dtype=_types.dtype.int64, device=device)
         for name, start in ("weight", ones.clone()), ("bias", ones * 0):
@@ -131,6 +134,20 @@ class _BatchNorm(Module):
         for name, start in buffers.items():
             self.register_buffer(name, start if track_running_stats else None)
 
+    def reset_running_stats(self) -> None:
+        """Forgets the batches seen."""
+        if self.running_mean is not None:
+            self.running_mean.zero_()
+            self.running_var.fill_(1)
+            self.num_batches_tracked.zero_()
+
+    def reset_parameters(self) -> None:
+        """That too, and sets the weight to 1 and the bias to 0."""
+        self.reset_running_stats()
+        if self.affine:
+            _core.ones_(self.weight)
+            _core.zeros_(self.bias)
+
     def forward(self, input: Tensor) -> Tensor:
         """By the batch's statistics in training mode, else by the running ones."""
         if input.ndim not in self._ranks:
@@ -138,13 +155,14 @@ class _BatchNorm(Module):
             raise _errors.ShapeError(
                 f"{type(self).__name__}: takes {ranks} dimensions, not shape {input.shape}."
             )
-        tracks = self.running_mean is not None
+        tracks = self.running_mean is not None and (self.track_running_stats or not self.training)
         momentum = self.momentum or 0.0
         if self.training and tracks:
             self.num_batches_tracked.add_(1)
             if self.momentum is None:
                 momentum = 1 / self.num_batches_tracked.item()
-        state = self.running_mean, self.running_var, self.weight, self.bias
+        mean, variance = (self.running_mean, self.running_var) if tracks else (None, None)
+        state = mean, variance, self.weight, self.bias
         return _core.batch_norm(input, *state, self.training or not tracks, momentum, self.eps)
 
     def extra_repr(self) -> str:

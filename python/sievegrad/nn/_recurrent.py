@@ -68,5 +68,7 @@ class LSTMCell(_Cell):
         self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None
     ) -> tuple[Tensor, Tensor]:
         """The next (hidden, cell), from `hx` or zeros."""
+        if isinstance(hx, Tensor):
+            raise TypeError("LSTMCell: the state is a pair, (hidden, cell), not one tensor.")
         hidden, cell = hx or (None, None)
         return _core._lstm_cell(input, hidden, cell, self._operands())

@@ -135,7 +135,16 @@ OpCases moving_cases() {
           },
           {2, 3}, {-1, 0, 1, -1, 4, 5}, without_blocks),
       moving(
-          "unbind", [](X x) { return unbind(x)[1].to_dense(); }, {4}, {4, 5, 6, 7}, always_strided),
+          "unbind", [](X x) { return unbind(x, 1)[1]; }, {2}, {1, 5}, coo),
+      moving(
+          "roll", [](X x) { return roll(x, -5, 1); }, {2, 4}, {1, 2, 3, 0, 5, 6, 7, 4},
+          without_blocks),
+      moving(
+          "repeat",
+          [](X x) {
+            return repeat(x, {1, 2});
+          },
+          {2, 8}, {0, 1, 2, 3, 0, 1, 2, 3, 4, 5, 6, 7, 4, 5, 6, 7}, kept),
       moving(
           "nan_to_num", [](X x) { return nan_to_num(x); }, {2, 4}, {0, 1, 2, 3, 4, 5, 6, 7}, kept)};
   for (OpCase& op : cases) op.depends_on_storage = op.name == "pad";

@@ -1,11 +1,12 @@
 #pragma once
 
 // Rules that change the patterns of a model's sparse parameters during training. They are written
-// with the public parts in rewiring.h alone.
+// with the public parts in rewiring.h and sparsify.h alone.
 
 #include <sievegrad/nn/module.h>
 #include <sievegrad/nn/optimizer.h>
 #include <sievegrad/nn/rewiring.h>
+#include <sievegrad/nn/sparsify.h>
 
 #include <optional>
 
@@ -98,6 +99,8 @@ struct GradualPruningOptions {
   std::int64_t begin_step = 0;
   std::int64_t end_step = 1000;
   std::int64_t interval = 100;
+  /// How the final entries are shared out among the weights.
+  Distribution distribution = Distribution::Uniform;
 };
 
 /// Drops the smallest entries, so that each weight's sparsity rises from what it is now:
@@ -113,6 +116,7 @@ class GradualPruning : public Schedule {
 
  private:
   GradualPruningOptions options_;
+  std::vector<double> final_densities_;
 };
 
 }  // namespace sievegrad::sparsity

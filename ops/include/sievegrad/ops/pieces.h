@@ -22,6 +22,14 @@ std::vector<Tensor> unbind(const Tensor& x, std::int64_t dim = 0);
 /// A copy with the order along `dims` reversed.
 Tensor flip(const Tensor& x, const Dims& dims);
 
+/// A copy with position i along each of `dims` moved to (i + shift) mod its size. Without `dims`,
+/// along the flattened tensor.
+Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims = {});
+
+/// Whole copies of `x` side by side, this many along each dimension. Further counts add dimensions
+/// at the front.
+Tensor repeat(const Tensor& x, const Shape& counts);
+
 /// Each position along `dim`, or of the flattened tensor, `repeats` times: one count, or a vector
 /// with one for each.
 Tensor repeat_interleave(const Tensor& x, const Operand& repeats,

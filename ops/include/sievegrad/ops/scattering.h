@@ -43,7 +43,8 @@ Tensor scatter_reduce(const Tensor& x, std::int64_t dim, const Tensor& index, co
 Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                  Scalar alpha = 1);
 
-/// How often each number from 0 on occurs in a vector, or the sum of its `weights`.
+/// How often each number from 0 on occurs in a vector, or the sum of its `weights`: in float64
+/// unless they are floating.
 Tensor bincount(const Tensor& x, const Tensor& weights = {}, std::int64_t minlength = 0);
 
 /// int64 rows with a 1 at each class. Unset: the largest class plus one.

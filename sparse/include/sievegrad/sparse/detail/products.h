@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sievegrad/core/detail/pattern.h>
+#include <sievegrad/sparse/detail/filter_gradient.h>
 
 #include <mutex>
 #include <vector>
@@ -25,16 +26,15 @@ class ProductObserver {
   void observe(const Pattern& pattern, const Array& x, const Array& dy);
   std::vector<Term> terms() const;
 
-  /// Notes a convolution's gradient at every position. Its factors would be the unfolded input.
-  void observe_whole(const Pattern& pattern, const Array& gradient);
-  /// Their sum, in row-major order. Undefined if there was none.
-  Array whole() const;
+  /// Notes a convolution whose weight lies on `pattern`.
+  void observe(const Pattern& pattern, const FilterGradient& gradient);
+  std::vector<FilterGradient> convolutions() const;
 
  private:
   Pattern pattern_;
   mutable std::mutex mutex_;
   std::vector<Term> terms_;
-  Array whole_;
+  std::vector<FilterGradient> convolutions_;
 };
 
 std::vector<std::shared_ptr<ProductObserver>> observers_of(const std::weak_ptr<Leaf>& leaf);
