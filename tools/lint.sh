@@ -21,4 +21,4 @@ files '*.h' '*.cpp' '*.cu' '*.cuh' | xargs clang-format-14 --dry-run --Werror
 
 cmake --preset release -B build/lint -DSIEVEGRAD_TESTS=ON -DSIEVEGRAD_BENCH=ON \
   -DSIEVEGRAD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python" >/dev/null
-files '*.cpp' | xargs -P "$(nproc)" -n 4 clang-tidy-14 -p build/lint --quiet
+files '*.cpp' | xargs -P "$(nproc)" -n 4 clang-tidy-22 -p build/lint --quiet

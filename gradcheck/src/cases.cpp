@@ -143,7 +143,7 @@ std::vector<CaseOutcome> run_cases(const std::vector<NamedCase>& cases, const Ca
   zeros(1, {.device = plan.device});  // A missing device is bad input, and no case's failure.
   const Tensor matrix =
       plan.matrix ? io::read_matrix(*plan.matrix, {sparse_coo, float64}) : Tensor();
-  if (matrix.defined() && matrix.nnz() == 0)
+  if (plan.matrix && matrix.nnz() == 0)
     fail<ValueError>("{} stores no entries, so there is nothing to check.", plan.matrix->string());
   std::vector<CaseOutcome> outcomes;
   for (const NamedCase& entry : cases) {

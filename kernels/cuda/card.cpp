@@ -104,7 +104,7 @@ void Card::release(void* data, Int bytes) noexcept {
     const Turn turn(*this);
     allocated_ -= bytes;
     check(cudaFreeAsync(data, stream_), "releasing memory");
-  } catch (const std::exception&) {
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // Either the runtime has shut down at exit, or the card has failed and the next call says so.
   }
 }

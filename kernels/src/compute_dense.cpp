@@ -6,6 +6,7 @@ namespace sievegrad::detail::compute {
 namespace {
 
 /// The operand whose memory order the result takes: one that is not broadcast, if there is one.
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): copies slow small operations.
 const Array& leading(const Array& a, const Array& b) { return is_packed(a.view()) ? a : b; }
 
 /// Runs a reduction kernel over the adjacent dimensions `first` to `last`.

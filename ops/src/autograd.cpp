@@ -64,6 +64,7 @@ void autograd::backward(const Tensors& tensors, const Tensors& grad_tensors,
 Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options) {
   const ErrorScope scope("grad");
   std::vector<Edge> targets;
+  targets.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     targets.push_back(tracked_edge(inputs[i], "input", i));
   }

@@ -11,7 +11,7 @@ void check_inputs(std::span<const Input> inputs) {
   for (const Input& input : inputs) {
     if (input.tensor == nullptr) continue;
     const Device device = input.tensor->device();
-    if (first.value_or(device) != device) {
+    if (first && *first != device) {
       fail<DeviceError>("received tensors on {} and on {}. Move one with to().", *first, device);
     }
     first = device;

@@ -135,9 +135,7 @@ void track(const BatchNormOptions& options, const Standardised& batch, const Ten
   follow(options.running_var, plain(batch.variance) * terms / (terms - 1), terms > 1);
 }
 
-const Tensor& or_else(const Tensor& given, const Tensor& other) {
-  return given.defined() ? given : other;
-}
+Tensor or_else(const Tensor& given, const Tensor& other) { return given.defined() ? given : other; }
 
 }  // namespace
 

@@ -17,7 +17,7 @@ void on_small_stack(void (*body)()) {
     return nullptr;
   };
   pthread_t thread;
-  ASSERT_EQ(pthread_create(&thread, &attributes, start, &body), 0);
+  ASSERT_EQ(pthread_create(&thread, &attributes, start, static_cast<void*>(&body)), 0);
   pthread_join(thread, nullptr);
   pthread_attr_destroy(&attributes);
 }

@@ -54,18 +54,20 @@ TEST(Logic, TreatsNonzeroAsTrue) {
 }
 
 TEST(Ties, ShareTheGradient) {
-  EXPECT_TRUE(holds(gradient_of([](auto x) { return amax(x); }, {3, 1, 3}), {0.5, 0, 0.5}));
-  EXPECT_TRUE(holds(gradient_of([](auto x) { return minimum(x, 1); }, {0, 1, 2}), {1, 0.5, 0}));
-  EXPECT_TRUE(holds(gradient_of([](auto x) { return clamp(x, 0, 1); }, {0, 1, 2}), {1, 1, 0}));
+  EXPECT_TRUE(holds(gradient_of([](const auto& x) { return amax(x); }, {3, 1, 3}), {0.5, 0, 0.5}));
+  EXPECT_TRUE(
+      holds(gradient_of([](const auto& x) { return minimum(x, 1); }, {0, 1, 2}), {1, 0.5, 0}));
+  EXPECT_TRUE(
+      holds(gradient_of([](const auto& x) { return clamp(x, 0, 1); }, {0, 1, 2}), {1, 1, 0}));
   EXPECT_TRUE(holds(argmax(real({{1, 5}, {5, 2}})), 1));
 }
 
 TEST(Zeros, GiveFiniteGradients) {
-  EXPECT_TRUE(holds(gradient_of([](auto x) { return prod(x); }, {2, 0, 3}), {0, 6, 0}));
-  EXPECT_TRUE(holds(gradient_of([](auto x) { return pow(x, 0); }, {0, 2}), {0, 0}));
-  EXPECT_TRUE(holds(gradient_of([](auto x) { return pow(0, x); }, {2}), {0}));
-  EXPECT_TRUE(holds(gradient_of([](auto x) { return norm(x); }, {0, 0}), {0, 0}));
-  EXPECT_TRUE(holds(gradient_of([](auto x) { return relu(x) + abs(x); }, {0}), {0}));
+  EXPECT_TRUE(holds(gradient_of([](const auto& x) { return prod(x); }, {2, 0, 3}), {0, 6, 0}));
+  EXPECT_TRUE(holds(gradient_of([](const auto& x) { return pow(x, 0); }, {0, 2}), {0, 0}));
+  EXPECT_TRUE(holds(gradient_of([](const auto& x) { return pow(0, x); }, {2}), {0}));
+  EXPECT_TRUE(holds(gradient_of([](const auto& x) { return norm(x); }, {0, 0}), {0, 0}));
+  EXPECT_TRUE(holds(gradient_of([](const auto& x) { return relu(x) + abs(x); }, {0}), {0}));
   const auto logit_loss = [](In in) {
     return Tensors{binary_cross_entropy_with_logits(in[0], real({1}))};
   };

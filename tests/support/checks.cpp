@@ -34,6 +34,7 @@ testing::AssertionResult same_pattern(const Tensor& a, const Tensor& b) {
   const auto indices = [](const Tensor& x) {
     const Parts parts = to_parts(x.detach());
     std::vector<std::vector<double>> arrays;
+    arrays.reserve(parts.tensors.size());
     for (const Tensor& part : parts.tensors) arrays.push_back(part.to_vector());
     arrays.pop_back();
     return std::pair(arrays, parts.tensors.back().shape());

@@ -35,7 +35,7 @@ struct Csr {
   cusparseStatus_t status;
   std::int64_t rows = 0, columns = 0, stored = 0;
   const void *offsets = nullptr, *indices = nullptr, *values = nullptr;
-  cusparseIndexType_t index_type{};
+  cusparseIndexType_t index_type = CUSPARSE_INDEX_32I;
   cudaDataType type{};
 };
 
@@ -52,7 +52,7 @@ struct Dense {
 
   std::int64_t rows = 0, columns = 0, leading = 0;
   const void* values = nullptr;
-  cusparseOrder_t order{};
+  cusparseOrder_t order = CUSPARSE_ORDER_ROW;
 };
 
 cusparseStatus_t valid_if(bool condition) {
