@@ -194,8 +194,8 @@ Tensor repeat(const Tensor& x, const Shape& counts) {
     for (Int dim = counts.size() - 1; dim >= 0; --dim) {
       if (counts[dim] != 1) copies = tiled(copies, dim, counts[dim]);
     }
-    return &values_of(copies).storage() == &values_of(x).storage() ? copies.clone()
-                                                                   : copies.contiguous();
+    return &raw_values(copies).storage() == &raw_values(x).storage() ? copies.clone()
+                                                                     : copies.contiguous();
   });
 }
 
