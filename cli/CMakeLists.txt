@@ -10,7 +10,8 @@ target_compile_definitions(sievegrad_commands PRIVATE SIEVEGRAD_VERSION="${PROJE
 target_link_libraries(sievegrad_commands PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
                       ${CMAKE_DL_LIBS})
 # Nothing here is hot, and its many small functions take long to optimise.
-target_compile_options(sievegrad_commands PRIVATE -O1)
+target_compile_options(sievegrad_commands PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+sievegrad_precompile(sievegrad_commands <filesystem> <fmt/core.h>)
 
 add_executable(sievegrad_cli src/main.cpp)
 target_link_libraries(sievegrad_cli PRIVATE sievegrad_commands sievegrad)

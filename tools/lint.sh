@@ -20,5 +20,6 @@ files '*.h' '*.cpp' '*.cu' '*.cuh' | xargs clang-format-14 --dry-run --Werror
 .venv/bin/mypy
 
 cmake --preset release -B build/lint -DSIEVEGRAD_TESTS=ON -DSIEVEGRAD_BENCH=ON \
-  -DSIEVEGRAD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python" >/dev/null
+  -DSIEVEGRAD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python" \
+  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null
 files '*.cpp' | xargs -P "$(nproc)" -n 4 clang-tidy-22 -p build/lint --quiet

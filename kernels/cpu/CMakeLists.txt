@@ -11,8 +11,11 @@ target_sources(sievegrad_kernels PRIVATE
 # Highway includes each file of loops again for each target, by its path from here.
 target_include_directories(sievegrad_kernels PRIVATE .)
 target_link_libraries(sievegrad_kernels PRIVATE hwy::hwy)
+# The tests spend their time here, so a debug build optimises this layer further than the others.
+target_compile_options(sievegrad_kernels PRIVATE $<$<CONFIG:Debug>:-O1>)
 
 # The first two let loops with square roots and selections vectorise, and change no result. The third
 # keeps a vector loop and its scalar tail rounding alike.
 set_source_files_properties(${loops} TARGET_DIRECTORY sievegrad_kernels PROPERTIES
+                            SKIP_PRECOMPILE_HEADERS ON
                             COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math;-ffp-contract=off")
