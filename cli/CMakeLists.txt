@@ -11,7 +11,6 @@ target_link_libraries(sievegrad_commands PRIVATE CLI11::CLI11 fmt::fmt nlohmann_
                       ${CMAKE_DL_LIBS})
 # Nothing here is hot, and its many small functions take long to optimise.
 target_compile_options(sievegrad_commands PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
-sievegrad_precompile(sievegrad_commands <filesystem> <fmt/core.h>)
 
 add_executable(sievegrad_cli src/main.cpp)
 target_link_libraries(sievegrad_cli PRIVATE sievegrad_commands sievegrad)

@@ -13,24 +13,21 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-find_program(SIEVEGRAD_CCACHE ccache)
-if(SIEVEGRAD_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # Relative paths let every checkout share one cache. The sloppiness admits precompiled headers.
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
-      CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros ${SIEVEGRAD_CCACHE})
+# Most of a file's compile time goes on library headers and their templates, so files are compiled in
+# groups. Editors that read compile_commands.json want -DCMAKE_UNITY_BUILD=OFF.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+if(NOT DEFINED CMAKE_UNITY_BUILD_BATCH_SIZE)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 14)
 endif()
 
-# sievegrad_precompile(<target> [<more headers>...])
-#
-# Parsing other libraries' headers is half of the time that a typical file takes. The linter goes
-# without this, so it finds a missing include. Clang's form holds timestamps, which defeat ccache.
-function(sievegrad_precompile target)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-    target_precompile_headers(${target} PRIVATE <algorithm> <atomic> <cmath> <functional> <map>
-                              <memory> <mutex> <numeric> <optional> <span> <string> <variant>
-                              <vector> ${ARGN})
-  endif()
-endfunction()
+find_program(SIEVEGRAD_CCACHE ccache)
+if(SIEVEGRAD_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # Relative paths let every checkout share one cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_NOHASHDIR=1 ${SIEVEGRAD_CCACHE})
+endif()
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 if(SIEVEGRAD_WERROR)

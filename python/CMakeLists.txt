@@ -17,7 +17,6 @@ get_property(layers GLOBAL PROPERTY SIEVEGRAD_LAYERS)
 target_link_libraries(sievegrad_python PRIVATE ${layers} sievegrad_commands pybind11::headers)
 target_compile_definitions(sievegrad_python PRIVATE SIEVEGRAD_VERSION="${PROJECT_VERSION}")
 target_compile_options(sievegrad_python PRIVATE -O1)
-sievegrad_precompile(sievegrad_python <pybind11/pybind11.h> <pybind11/stl.h> <filesystem>)
 target_link_options(sievegrad_python PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 

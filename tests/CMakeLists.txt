@@ -8,7 +8,6 @@ function(sievegrad_test name)
   target_link_libraries(${name}_test PRIVATE ${test_USES} GTest::gtest_main)
   # Optimising test code would double the build and gain little.
   target_compile_options(${name}_test PRIVATE -O0)
-  sievegrad_precompile(${name}_test <filesystem> <random> <gtest/gtest.h>)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
 endfunction()
 

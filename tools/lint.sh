@@ -19,7 +19,8 @@ files '*.h' '*.cpp' '*.cu' '*.cuh' | xargs clang-format-14 --dry-run --Werror
 .venv/bin/ruff check
 .venv/bin/mypy
 
+# Each target is read as one file, so names that would clash in any grouping of its sources show here.
 cmake --preset release -B build/lint -DSIEVEGRAD_TESTS=ON -DSIEVEGRAD_BENCH=ON \
   -DSIEVEGRAD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python" \
-  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null
-files '*.cpp' | xargs -P "$(nproc)" -n 4 clang-tidy-22 -p build/lint --quiet
+  -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 >/dev/null
+run-clang-tidy-22 -p build/lint -quiet -hide-progress '\.(cpp|cxx)$'

@@ -7,7 +7,7 @@ for job in "$@"; do
   wanted=tools/requirements/$job.txt
   if ! cmp -s "$wanted" ".venv/installed-$job.txt"; then
     echo "Installing into .venv:" $(grep -v '^#' "$wanted")
-    .venv/bin/python -m pip install --quiet -r "$wanted"
+    .venv/bin/python -m pip install --quiet --no-compile -r "$wanted"
     cp "$wanted" ".venv/installed-$job.txt"
   fi
 done

@@ -15,14 +15,14 @@ using namespace detail;
 
 static_assert(std::endian::native == std::endian::little, "IDX numbers are reversed on reading.");
 
-struct Header {
+struct IdxHeader {
   DType dtype;
   Int element_bytes;
   Shape shape{};
   Int data_bytes = 0;
 };
 
-Header element_type(std::uint8_t code, const ByteSource& source) {
+IdxHeader element_type(std::uint8_t code, const ByteSource& source) {
   switch (code) {
     case 0x08: return {uint8, 1};
     case 0x09: return {int8, 1};
@@ -34,7 +34,7 @@ Header element_type(std::uint8_t code, const ByteSource& source) {
   }
 }
 
-Header read_header(ByteSource& source) {
+IdxHeader read_header(ByteSource& source) {
   const auto word = [&] {
     std::array<std::uint8_t, 4> bytes{};
     if (source.read(bytes.data(), 4) != 4) source.refuse("it ends inside its header");
@@ -42,7 +42,7 @@ Header read_header(ByteSource& source) {
   };
   const auto magic = word();
   if (magic[0] != 0 || magic[1] != 0) source.refuse("it does not start with two zero bytes");
-  Header header = element_type(magic[2], source);
+  IdxHeader header = element_type(magic[2], source);
   if (magic[3] > Shape::max_rank) source.refuse(fmt::format("it claims {} dimensions", magic[3]));
   Int bound = element_size(header.dtype);
   for (int d = 0; d < magic[3]; ++d) {
@@ -58,7 +58,7 @@ Header read_header(ByteSource& source) {
 }
 
 /// The buffer doubles as data arrives, so a header alone cannot make it large.
-Array read_data(ByteSource& source, const Header& header) {
+Array read_data(ByteSource& source, const IdxHeader& header) {
   Array data = compute::empty(0, uint8, cpu);
   while (data.size(0) < header.data_bytes) {
     const Int held = data.size(0);
@@ -83,7 +83,7 @@ Array read_data(ByteSource& source, const Header& header) {
 Tensor read_idx(const std::filesystem::path& path) {
   const ErrorScope scope("read_idx");
   ByteSource source(path, "IDX");
-  const Header header = read_header(source);
+  const IdxHeader header = read_header(source);
   const Array data = read_data(source, header);
   const Array out = compute::empty(header.shape, header.dtype, cpu);
   auto* bytes = data.view().as<std::uint8_t>();

@@ -17,5 +17,5 @@ target_compile_options(sievegrad_kernels PRIVATE $<$<CONFIG:Debug>:-O1>)
 # The first two let loops with square roots and selections vectorise, and change no result. The third
 # keeps a vector loop and its scalar tail rounding alike.
 set_source_files_properties(${loops} TARGET_DIRECTORY sievegrad_kernels PROPERTIES
-                            SKIP_PRECOMPILE_HEADERS ON
+                            SKIP_UNITY_BUILD_INCLUSION ON
                             COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math;-ffp-contract=off")

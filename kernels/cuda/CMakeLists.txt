@@ -42,6 +42,7 @@ add_library(sievegrad_cuda MODULE)
 target_link_libraries(sievegrad_cuda PRIVATE sievegrad_cuda_sources CUDA::cublas CUDA::cusparse)
 set_target_properties(sievegrad_cuda PROPERTIES
   OUTPUT_NAME ${module_name} CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON CUDA_EXTENSIONS OFF
+  UNITY_BUILD OFF
   CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
 set(nvcc_options --expt-relaxed-constexpr -Xptxas=-warn-spills)
 if(SIEVEGRAD_WERROR)

@@ -62,7 +62,7 @@ struct Strip {
     }
   }
 
-  __device__ Int column(int i) const { return first + i * warp_size + lane(); }
+  __device__ Int column(int i) const { return first + Int{i} * warp_size + lane(); }
 
   Int first;
   T sums[columns_per_lane] = {};

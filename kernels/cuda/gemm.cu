@@ -42,8 +42,8 @@ struct BlasOperand {
   Int leading;
 };
 
-struct Matrices {
-  Matrices(const View& view)
+struct IntegerMatrices {
+  IntegerMatrices(const View& view)
       : elements(view), strides{view.strides[0], view.strides[1], view.strides[2]} {}
 
   __device__ Int at(Int item, Int row, Int column) const {
@@ -55,8 +55,8 @@ struct Matrices {
 };
 
 /// cuBLAS has no product for our integer dtypes.
-__global__ void integer_gemm_kernel(Matrices a, Matrices b, Elements out, Int count, Int m, Int n,
-                                    Int depth) {
+__global__ void integer_gemm_kernel(IntegerMatrices a, IntegerMatrices b, Elements out, Int count,
+                                    Int m, Int n, Int depth) {
   const Int i = thread_number();
   if (i >= count) return;
   const Int item = i / n / m;

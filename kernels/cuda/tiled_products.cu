@@ -81,7 +81,7 @@ std::optional<int> tiled_block_threads(const Card& card, const CompressedRows& p
       const int block_rows = threads / Tile::lanes * Tile::rows;
       const Int blocks = ceil_div(pattern.rows, block_rows) * panels;
       // A tile must be read more often than it is written, and most of the card must have work.
-      if (block_rows * density >= 2 && 4 * blocks >= 3 * card.limits().multiprocessors) {
+      if (block_rows * density >= 2 && 4 * blocks >= Int{3} * card.limits().multiprocessors) {
         choice = threads;
       }
     }

@@ -63,7 +63,7 @@ Array upload_as(const Literal& data, Device device) {
   std::vector<T> numbers;
   numbers.reserve(data.numbers().size());
   for (const Scalar number : data.numbers()) numbers.push_back(number.to<T>());
-  return compute::from_host(numbers.data(), data.shape(), sievegrad::dtype_of<T>, device);
+  return compute::from_host(numbers.data(), data.shape(), dtype_of<T>, device);
 }
 
 Int count_steps(Scalar start, Scalar end, Scalar step, bool whole) {

@@ -11,7 +11,7 @@ using namespace autograd;
 using X = const Tensor&;
 
 /// What a backward has at hand, all strided.
-struct Context {
+struct Product {
   Tensor a;
   Tensor x;
   Tensor y;
@@ -24,7 +24,7 @@ struct Context {
     return right() * ones_like(a).index_put_(indices, factor);
   }
 };
-using C = const Context&;
+using C = const Product&;
 
 struct Fault {
   std::string name;
@@ -134,7 +134,7 @@ TEST_P(Planted, IsFoundAtTheRightEntries) {
               return Tensors{GetParam().gradient({a, x, y, grads[0]})};
             }};
 
-    const Context context{a, x, y, randn_like(y)};
+    const Product context{a, x, y, randn_like(y)};
     const Tensor claimed = GetParam().gradient(context);
     const Tensor differs =
         logical_not(abs((claimed.defined() ? claimed : zeros_like(a)) - context.right()) < 1e-12);

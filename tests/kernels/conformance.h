@@ -57,6 +57,10 @@ Operand integers(const std::vector<Int>& values, DType dtype = int64);
 Int random_below(Int limit);
 /// The elements in row-major order.
 std::vector<double> values_of(const View& view);
+/// The same, of an array on any device.
+inline std::vector<double> numbers_of(const Array& x) {
+  return values_of(detail::compute::transfer(x, cpu).view());
+}
 
 struct Tolerance {
   double ulps = 0;   ///< In the result's dtype.

@@ -44,10 +44,6 @@ Array held(const Operand& operand) {
       compute::clone(compute::borrow(operand.within(operand.memory), cpu, nullptr)), test_device());
 }
 
-std::vector<double> numbers_of(const Array& x) {
-  return values_of(compute::transfer(x, cpu).view());
-}
-
 detail::Pattern matrix_of(const TestPattern& rows) {
   auto structure = std::make_shared<detail::Structure>();
   structure->rows = rows.rows;

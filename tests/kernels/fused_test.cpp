@@ -16,8 +16,6 @@ namespace fused = detail::fused;
 using detail::ReduceOp;
 using Numbers = std::vector<double>;
 
-Numbers numbers_of(const Array& x) { return values_of(compute::transfer(x, cpu).view()); }
-
 Array normal(const Shape& shape, DType dtype) {
   return compute::random(detail::Distribution::Normal, shape, dtype, test_device());
 }

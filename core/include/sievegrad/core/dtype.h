@@ -45,18 +45,18 @@ DType promote_types(DType a, DType b);
 std::string to_string(DType dtype);
 
 namespace detail {
-constexpr DType dtype_of(const bool*) { return boolean; }
-constexpr DType dtype_of(const std::uint8_t*) { return uint8; }
-constexpr DType dtype_of(const std::int8_t*) { return int8; }
-constexpr DType dtype_of(const std::int32_t*) { return int32; }
-constexpr DType dtype_of(const std::int64_t*) { return int64; }
-constexpr DType dtype_of(const float*) { return float32; }
-constexpr DType dtype_of(const double*) { return float64; }
+constexpr DType dtype_at(const bool*) { return boolean; }
+constexpr DType dtype_at(const std::uint8_t*) { return uint8; }
+constexpr DType dtype_at(const std::int8_t*) { return int8; }
+constexpr DType dtype_at(const std::int32_t*) { return int32; }
+constexpr DType dtype_at(const std::int64_t*) { return int64; }
+constexpr DType dtype_at(const float*) { return float32; }
+constexpr DType dtype_at(const double*) { return float64; }
 }  // namespace detail
 
 /// The dtype whose elements are the C++ type `T`.
 template <class T>
-inline constexpr DType dtype_of = detail::dtype_of(static_cast<const T*>(nullptr));
+inline constexpr DType dtype_of = detail::dtype_at(static_cast<const T*>(nullptr));
 
 }  // namespace sievegrad
 #pragma GCC visibility pop
