@@ -20,6 +20,25 @@ T* data_of(const Array& x) {
 
 Array shaped_like(const Array& x) { return compute::empty(x.shape(), x.dtype(), x.device()); }
 
+/// A row of a b is at least as long as its longest term, which refuses most hopeless products
+/// before cuSPARSE starts on them. Its results have int32 offsets.
+void check_product_fits_card(const Structure& a, const Structure& b) {
+  const Array ends = compute::cast(b.offsets, int64);
+  const Array lengths =
+      compute::binary(BinaryOp::Sub, ends.sliced(0, 1, b.rows), ends.sliced(0, 0, b.rows));
+  const Array longest = compute::segment_reduce(ReduceOp::Max, compute::gather(lengths, a.indices),
+                                                compute::cast(a.offsets, int64),
+                                                compute::iota(a.indices.numel(), ends.device()));
+  const Array at_least = compute::binary(BinaryOp::Maximum, longest, Scalar(0));
+  const Int total = compute::item(compute::reduce(ReduceOp::Sum, at_least, 0)).to<Int>();
+  if (total > INT32_MAX) {
+    fail<OutOfMemoryError>(
+        "the result takes at least {} entries, and on a card it can have {}. Work on a part of the "
+        "operands at a time.",
+        total, INT32_MAX);
+  }
+}
+
 /// Over the rows of `ragged`, or if that is null along the last dimension.
 Array softmax_on_card(bool log, const Structure* ragged, const Array& x, const Array& dy,
                       const Array& mask) {
@@ -126,6 +145,7 @@ Rows product_rows(const Structure& a, const Structure& b) {
   if (device.is_cpu()) return on_cpu::product_rows(a, b);
   Rows rows{compute::zeros(a.rows + 1, int32, device), compute::empty(0, int32, device)};
   if (a.indices.numel() == 0 || b.indices.numel() == 0) return rows;
+  check_product_fits_card(a, b);
   cuda_card(device).product_rows(
       compressed_rows(a), compressed_rows(b), rows.offsets.view(),
       [&](Int stored) { return data_of(rows.indices = compute::empty(stored, int32, device)); });
