@@ -1,14 +1,23 @@
-# sievegrad_test(<name> USES <targets>... SOURCES <files>...)
+# sievegrad_test(<name> [HALVED] USES <targets>... SOURCES <files>...)
 #
-# One GoogleTest program, <name>_test, and a CTest entry that runs it.
+# One GoogleTest program, <name>_test, and a CTest entry that runs it. A long one is HALVED into the
+# entries <name>_0 and <name>_1, which start first.
 function(sievegrad_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "USES;SOURCES")
+  cmake_parse_arguments(PARSE_ARGV 1 test "HALVED" "" "USES;SOURCES")
   add_executable(${name}_test ${test_SOURCES})
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_test PRIVATE ${test_USES} GTest::gtest_main)
   # Optimising test code would double the build and gain little.
   target_compile_options(${name}_test PRIVATE -O0)
-  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  if(NOT test_HALVED)
+    add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+    return()
+  endif()
+  foreach(half 0 1)
+    add_test(NAME ${name}_${half} COMMAND ${name}_test --gtest_brief=1)
+    set_tests_properties(${name}_${half} PROPERTIES COST 1000
+                         ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${half}")
+  endforeach()
 endfunction()
 
 add_subdirectory(kernels)
@@ -31,7 +40,7 @@ sievegrad_test(gradcheck USES sievegrad_commands test_checks GTest::gmock
 sievegrad_test(ops USES test_checks
   SOURCES ops/attention_test.cpp ops/chains_test.cpp ops/creation_test.cpp ops/edge_values_test.cpp
           ops/layouts_test.cpp ops/sparse_test.cpp)
-sievegrad_test(op_table USES test_checks
+sievegrad_test(op_table HALVED USES test_checks
   SOURCES ops/table/elementwise_cases.cpp ops/table/inputs.cpp ops/table/masked_cases.cpp
           ops/table/image_cases.cpp ops/table/masked_test.cpp ops/table/naive.cpp
           ops/table/position_cases.cpp
@@ -47,7 +56,7 @@ sievegrad_test(cli USES sievegrad_commands test_checks nlohmann_json::nlohmann_j
   SOURCES cli/gcn_test.cpp cli/gradcheck_test.cpp cli/train_test.cpp)
 add_dependencies(cli_test gradcheck_plugin)
 target_compile_definitions(cli_test PRIVATE SIEVEGRAD_PLUGIN="$<TARGET_FILE:gradcheck_plugin>")
-set_tests_properties(autograd ops op_table nn cli PROPERTIES LABELS device)
+set_tests_properties(autograd ops op_table_0 op_table_1 nn cli PROPERTIES LABELS device)
 
 add_test(NAME conductivity_example COMMAND conductivity)
 

@@ -7,28 +7,30 @@ PYTHON ?= python3
 
 emulator = $(CURDIR)/build/$(1)/tests/cuda/emulator/libemulated_cuda.so
 
-# $(call run_emulated,<preset>,<lane orders>,<tests to leave out>)
+# $(call run_emulated,<preset>,<lane order>,<tests to leave out>)
 define run_emulated
 	cmake --preset $(1) -DSIEVEGRAD_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build --preset $(1) -j $(JOBS) --target emulator
 	cmake --build --preset $(1) -j $(JOBS) --target all card_tests
-	for order in $(2); do \
-	  echo "The $(1) build, with lanes $$order"; \
-	  SIEVEGRAD_LANE_ORDER=$$order SIEVEGRAD_TEST_DEVICE=cuda \
-	  SIEVEGRAD_CUDA_MODULE=$(call emulator,$(1)) \
-	  ASAN_OPTIONS=detect_stack_use_after_return=0 GTEST_FILTER='-$(3)' \
-	  ctest --preset $(1) -j $(JOBS) -C emulated -L 'device|card|emulator' || exit; \
-	done
+	SIEVEGRAD_LANE_ORDER=$(2) SIEVEGRAD_TEST_DEVICE=cuda SIEVEGRAD_CUDA_MODULE=$(call emulator,$(1)) \
+	  ASAN_OPTIONS=detect_stack_use_after_return=0:$$ASAN_OPTIONS GTEST_FILTER='-$(3)' \
+	  ctest --preset $(1) -j $(JOBS) -C emulated -L 'device|card|emulator'
 endef
 
-# The slowest tests launch no kernel that the others do not, so they run in fewer orders.
+# The slowest tests launch no kernel that the others do not, so each runs in one order.
+gradchecks = Table/Operation.PassesGradcheck*
+masked_gradchecks = Table/Masked.PassesGradcheck*
+masked = Table/Masked.*
+masked_values = Table/Masked.Gives*:Table/Masked.Ignores*
+
 test-emulated: python
 	@tools/install-packages.sh build test emulator
-	$(call run_emulated,release,shuffled,)
-	$(call run_emulated,release,forward reversed,Table/Masked.*)
+	$(call run_emulated,release,shuffled,$(masked))
+	$(call run_emulated,release,reversed,$(gradchecks):$(masked_values))
+	$(call run_emulated,release,forward,$(gradchecks):$(masked_gradchecks))
 	SIEVEGRAD_TEST_DEVICE=cuda SIEVEGRAD_CUDA_MODULE=$(call emulator,release) \
 	  $(IN_TREE) -m pytest -q -m device --ignore-glob '*/test_torch*'
-	$(call run_emulated,debug,shuffled,Table/Masked.*:Table/*Gradcheck*)
+	$(call run_emulated,debug,shuffled,$(gradchecks):$(masked))
 
 gpu-check:
 	JOBS=$(JOBS) PYTHON=$(PYTHON) tools/gpu-check.sh $(CMAKE_FLAGS)

@@ -20,7 +20,7 @@ get_target_property(sources sievegrad_cuda_sources INTERFACE_SOURCES)
 set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
 add_library(emulated_cuda MODULE EXCLUDE_FROM_ALL)
 target_link_libraries(emulated_cuda PRIVATE sievegrad_cuda_sources simt)
-target_compile_options(emulated_cuda PRIVATE -O1)
+target_compile_options(emulated_cuda PRIVATE $<IF:$<CONFIG:Debug>,-O1,-O2>)
 set_target_properties(emulated_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(planted_faults_test EXCLUDE_FROM_ALL planted_faults_test.cpp)
