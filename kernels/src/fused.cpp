@@ -1,5 +1,6 @@
 // Hands each fused kernel to the CPU, or allocates its results and hands it to a card.
 
+#include <sievegrad/core/detail/fail.h>
 #include <sievegrad/kernels/detail/compute.h>
 
 #include "../cpu/fused_kernels.h"
