@@ -17,20 +17,15 @@ define run_emulated
 	  ctest --preset $(1) -j $(JOBS) -C emulated -L 'device|card|emulator'
 endef
 
-# The slowest tests launch no kernel that the others do not, so each runs in one order.
-gradchecks = Table/Operation.PassesGradcheck*
-masked_gradchecks = Table/Masked.PassesGradcheck*
-masked = Table/Masked.*
-masked_values = Table/Masked.Gives*:Table/Masked.Ignores*
-
+# The slowest tests launch no kernel that the others do not, so they run in fewer orders.
 test-emulated: python
 	@tools/install-packages.sh build test emulator
-	$(call run_emulated,release,shuffled,$(masked))
-	$(call run_emulated,release,reversed,$(gradchecks):$(masked_values))
-	$(call run_emulated,release,forward,$(gradchecks):$(masked_gradchecks))
+	$(call run_emulated,release,shuffled,)
+	$(call run_emulated,release,reversed,Table/Masked.*)
+	$(call run_emulated,release,forward,Table/Masked.*)
 	SIEVEGRAD_TEST_DEVICE=cuda SIEVEGRAD_CUDA_MODULE=$(call emulator,release) \
 	  $(IN_TREE) -m pytest -q -m device --ignore-glob '*/test_torch*'
-	$(call run_emulated,debug,shuffled,$(gradchecks):$(masked))
+	$(call run_emulated,debug,shuffled,Table/Masked.*:Table/*Gradcheck*)
 
 gpu-check:
 	JOBS=$(JOBS) PYTHON=$(PYTHON) tools/gpu-check.sh $(CMAKE_FLAGS)
