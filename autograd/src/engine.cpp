@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/accumulator.h>
 #include <sievegrad/autograd/detail/engine.h>
+#include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/autograd/grad_mode.h>
 
 #include <algorithm>
@@ -57,6 +58,8 @@ class Traversal {
     Node* node;
     std::pmr::vector<Step*> inputs;  ///< Null where the node has no edge.
     Grads grads;                     ///< Empty until a gradient arrives.
+    /// The outputs whose gradients are being summed in float32, and their own half dtypes.
+    std::vector<std::pair<Int, DType>> widened;
     bool runs = false;
     bool is_target = false;
   };
@@ -92,11 +95,24 @@ class Traversal {
   static void deliver(Step& step, Int output, Gradient gradient) {
     if (!gradient.values.defined()) return;
     step.grads.resize(step.node->output_count);
-    accumulate(step.grads[output], std::move(gradient));
+    Gradient& total = step.grads[output];
+    // In a half type, the sum for a tensor that is used many times would stop growing.
+    if (total.values.defined()) {
+      const DType dtype = total.values.dtype();
+      if (dtype == float16 || dtype == bfloat16) {
+        step.widened.emplace_back(output, dtype);
+        total.values = prim::widen(total.values);
+      }
+      gradient.values = prim::widen(gradient.values);
+    }
+    accumulate(total, std::move(gradient));
   }
 
   void visit(Step& step) {
     if (step.grads.empty() || !is_wanted(&step)) return;
+    for (const auto& [output, dtype] : step.widened) {
+      step.grads[output].values = prim::cast(step.grads[output].values, dtype);
+    }
     for (Gradient& grad : step.grads) {
       if (grad.is_rows() && !step.node->takes_rows()) grad = whole(grad);
     }

@@ -20,7 +20,8 @@ namespace {
 
 /// The operands of one parameter's step. Where the gradient holds some rows and the rule leaves the
 /// others as they are, these are copies of those rows, which `finish` writes back. So are a masked
-/// parameter's values, which keeps its absent entries out of the step.
+/// parameter's values, which keeps its absent entries out of the step. A half parameter is stepped
+/// through its master values, which `finish` rounds into it.
 class Operands {
  public:
   Operands(const Tensor& param, State& state, bool may_skip_rows)
@@ -30,8 +31,10 @@ class Operands {
     if (may_skip_rows && pattern_of(grad) != pattern_of(param)) {
       rows_ = cells_in_grid(pattern_of(grad)).sources();
     }
-    grad_ = rows_.defined() ? values_of(grad) : values_on(pattern_of(param), grad);
-    values_ = mask_.defined() ? filled(param) : part_of(values_of(param_));
+    grad_ = prim::widen(rows_.defined() ? values_of(grad) : values_on(pattern_of(param), grad));
+    stored_ = mask_.defined() ? filled(param) : part_of(values_of(param_));
+    if (!has_master()) state.tensors.erase("master");
+    values_ = has_master() ? master_values(param) : stored_;
   }
 
   const Array& values() const { return values_; }
@@ -49,22 +52,23 @@ class Operands {
     return state_.born.defined() ? part_of(compute::contiguous(values_of(state_.born))) : Array();
   }
 
-  /// The gradient plus the decay, in the state's dtype.
   Array decayed_grad(double weight_decay) const {
-    return weight_decay == 0 ? prim::widen(grad_)
-                             : prim::widen(grad_) + prim::widen(values_) * weight_decay;
+    return weight_decay == 0 ? grad_ : grad_ + values_ * weight_decay;
   }
 
   void descend(const Array& direction, double lr) const {
-    compute::copy_into(compute::cast(prim::widen(values_) - direction * lr, values_.dtype()),
-                       values_);
+    compute::binary_into(BinaryOp::Sub, values_, direction * lr, values_);
     ++values_.storage().version;
   }
 
   void finish() const {
+    if (has_master()) {
+      compute::copy_into(values_, stored_);
+      ++stored_.storage().version;
+    }
     if (mask_.defined()) {
       const Array& whole = values_of(param_);
-      compute::copy_into(compute::where(mask_, values_, whole), whole);
+      compute::copy_into(compute::where(mask_, stored_, whole), whole);
       ++whole.storage().version;
     }
     for (const auto& [part, whole] : copies_) {
@@ -80,6 +84,24 @@ class Operands {
   }
 
  private:
+  bool has_master() const { return compute::accumulation_dtype(param_.dtype()) != param_.dtype(); }
+
+  /// A master value holds for as long as it rounds to its entry. If it does not, the entry was
+  /// overwritten or newly grown. Unlike a count of writes, this also sees writes through memory
+  /// that another library shares, and survives a checkpoint.
+  Array master_values(const Tensor& param) {
+    if (Tensor& master = state_.tensors["master"]; !master.defined()) {
+      master = wrap(prim::widen(filled(param)), pattern_of(param));
+    }
+    Array master = state("master");
+    const Array present = prim::widen(stored_);
+    const Array rounded = prim::widen(compute::cast(master, stored_.dtype()));
+    compute::copy_into(
+        compute::where(compute::compare(CompareOp::Equal, rounded, present), master, present),
+        master);
+    return master;
+  }
+
   static bool is_by_columns(const Array& table) {
     return table.rank() == 2 && table.transposed().is_contiguous();
   }
@@ -98,6 +120,7 @@ class Operands {
   State& state_;
   Array rows_;
   Array grad_;
+  Array stored_;  ///< In the parameter's dtype.
   Array values_;
   std::vector<std::pair<Array, Array>> copies_;
 };

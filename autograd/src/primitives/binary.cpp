@@ -40,9 +40,15 @@ struct Binary {
   }
 
   Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
+    // The intermediates of these rules may overflow a half where the result does not.
+    const bool widens = op == Div || op == Pow;
+    const auto operand = [&](const Array& x) { return widens && x.defined() ? widen(x) : x; };
+    const Array seed = operand(dy);
+    const Array a = operand(saved.first);
+    const Array b = operand(saved.second);
     Grads grads(2);
-    if (needs[0]) grads[0] = to_first(dy, saved.first, saved.second);
-    if (needs[1]) grads[1] = to_second(dy, saved.first, saved.second);
+    if (needs[0]) grads[0] = cast(to_first(seed, a, b), dy.dtype());
+    if (needs[1]) grads[1] = cast(to_second(seed, a, b), dy.dtype());
     return grads;
   }
 

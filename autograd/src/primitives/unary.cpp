@@ -79,7 +79,10 @@ struct Unary {
   }
   Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
     const Rule rule = rule_of(op);
-    return {rule.vjp(dy, rule.reads == Reads::Input ? saved.first : saved.output)};
+    const Array& read = rule.reads == Reads::Input ? saved.first : saved.output;
+    if (rule.reads == Reads::Nothing) return {rule.vjp(dy, read)};
+    // A rule's intermediates may overflow a half, or cancel, where its result does not.
+    return {cast(rule.vjp(widen(dy), widen(read)), dy.dtype())};
   }
 };
 

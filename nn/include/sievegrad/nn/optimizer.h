@@ -44,6 +44,10 @@ void carry_state(State& state, const Tensor& param);
 /// The built-in ones treat a row-sparse gradient, from `embedding`, as its dense form. Plain SGD
 /// and Adagrad without weight decay then leave the other rows as they are, and so cost only the
 /// rows touched. SparseAdam skips them by design.
+///
+/// They step a float16 or bfloat16 parameter through a float32 copy, the state "master", so that
+/// steps too small for the parameter's precision add up. Where the parameter no longer equals the
+/// rounded copy, because something else wrote to it, the parameter counts.
 class Optimizer {
  public:
   Optimizer(const Tensors& params, double lr, double weight_decay = 0);
