@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/nn/optimizer.h>
@@ -29,14 +30,16 @@ class Carrier {
     if (pattern_of(x) == target_) return x.to(param_.device());
     const Tensor local = x.to(param_.device());
     if (!x.is_sparse() || !param_.is_sparse()) return wrap(values_on(target_, local), target_);
+    const bool by_cells = same_cells(pattern_of(x).form(), target_.form());
     if (pattern_of(x) != source_) {
       source_ = pattern_of(x);
-      sources_ = entries_in(pattern_of(local), target_).sources();
+      sources_ = (by_cells ? cells_in : entries_in)(pattern_of(local), target_).sources();
     }
-    const Array kept = compute::gather(values_of(local.flat_values()), sources_);
-    const Array is_new = compute::compare(CompareOp::Less, sources_, 0);
-    return param_.with_values(
-        wrap(compute::where(is_new, compute::constant_like(kept, fresh), kept)));
+    const Array kept = compute::gather(values_of(by_cells ? local : local.flat_values()), sources_);
+    const Array is_new = compute::reshape(compute::compare(CompareOp::Less, sources_, 0),
+                                          joined(kept.size(0), padded({}, kept.rank() - 1)));
+    return param_.with_values(wrap(
+        compute::where(is_new.broadcast(kept.shape()), compute::constant_like(kept, fresh), kept)));
   }
 
   bool grew() const {

@@ -19,25 +19,36 @@ using namespace detail;
 
 const Pattern& detail::rewirable_pattern(const Tensor& weight) {
   const Pattern& pattern = sparse_pattern(weight);
-  if (!pattern.form().cell().empty()) {
+  if (pattern.form().dense_dim > 0) {
     fail<LayoutError>(
-        "takes COO, CSR or CSC of scalars, but received {} of shape {} with {} dense dimensions. "
-        "Convert it with to_sparse().",
+        "takes a weight of scalars or blocks, but received {} of shape {} with {} dense "
+        "dimensions. Convert it with to_sparse().",
         weight.layout(), weight.shape(), weight.dense_dim());
   }
   return pattern;
 }
 
 Array detail::magnitudes(const Array& values) {
-  const DType dtype = is_floating_point(values.dtype()) ? values.dtype() : int64;
+  const DType dtype =
+      is_floating_point(values.dtype()) ? compute::accumulation_dtype(values.dtype()) : int64;
   return compute::unary(UnaryOp::Abs,
                         compute::cast(compute::reshape(values, values.numel()), dtype));
 }
 
+Array detail::cell_magnitudes(const Array& values) {
+  if (values.rank() == 1) return magnitudes(values);
+  const Shape table{values.size(0), product(values.shape(), 1, values.rank())};
+  return compute::reshape(
+      compute::reduce(ReduceOp::Sum, compute::reshape(magnitudes(values), table), 1), table[0]);
+}
+
+Int detail::cell_count(const Pattern& pattern) { return checked_numel(pattern.form().grid()); }
+
 void detail::check_unstored_count(const Tensor& weight, Int count) {
-  const Int unstored = weight.numel() - rewirable_pattern(weight).stored();
+  const Pattern& pattern = rewirable_pattern(weight);
+  const Int unstored = cell_count(pattern) - pattern.stored();
   if (count < 0 || count > unstored) {
-    fail<ValueError>("cannot pick {} of the {} unstored entries.", count, unstored);
+    fail<ValueError>("cannot pick {} of the {} unstored {}.", count, unstored, cells_name(pattern));
   }
 }
 
@@ -76,7 +87,7 @@ Array survivors(const Pattern& pattern, const Tensor& drop) {
 
 Array grown_keys(const Pattern& pattern, const Tensor& grow) {
   if (!grow.defined()) return compute::empty(0, int64, pattern.device());
-  const Shape& shape = pattern.shape();
+  const Shape shape = pattern.form().grid();
   if (grow.dim() != 2 || grow.size(0) != shape.size()) {
     fail<ShapeError>("grow has shape {}, but must be [{}, count]: a row for each dimension.",
                      grow.shape(), shape.size());
@@ -92,7 +103,8 @@ void check_no_repeats(const Array& sorted_keys, const Pattern& pattern) {
       compute::nonzero(compute::compare(CompareOp::Equal, run_starts(sorted_keys), false));
   if (repeats.size(0) == 0) return;
   const Array key = compute::gather(sorted_keys, repeats.sliced(0, 0, 1));
-  fail<ValueError>("cannot grow the entry {}: it stays stored, or is given twice.",
+  fail<ValueError>("cannot grow the {} {}: it stays stored, or is given twice.",
+                   pattern.form().has_blocks() ? "block" : "entry",
                    Shape(coordinate_tensor(key, pattern).to_vector<Int>()));
 }
 
@@ -113,10 +125,13 @@ Tensor sparsity::prune(const Tensor& x, double sparsity, const PruneOptions& opt
 
 Tensor sparsity::smallest_entries(const Tensor& weight, std::int64_t count) {
   return enter("smallest_entries", {weight}, [&] {
-    if (count < 0 || count > rewirable_pattern(weight).stored()) {
-      fail<ValueError>("cannot pick {} of the {} stored entries.", count, weight.nnz());
+    const Pattern& pattern = rewirable_pattern(weight);
+    if (count < 0 || count > pattern.stored()) {
+      fail<ValueError>("cannot pick {} of the {} stored {}.", count, pattern.stored(),
+                       cells_name(pattern));
     }
-    return wrap(compute::top_k(compute::unary(UnaryOp::Neg, magnitudes(values_of(weight))), count));
+    const Array sizes = cell_magnitudes(values_of(weight));
+    return wrap(compute::top_k(compute::unary(UnaryOp::Neg, sizes), count));
   });
 }
 
@@ -124,7 +139,7 @@ Tensor sparsity::random_unstored(const Tensor& weight, std::int64_t count) {
   return enter("random_unstored", {weight}, [&] {
     check_unstored_count(weight, count);
     const Pattern& pattern = pattern_of(weight);
-    return coordinate_tensor(sample_free_keys(keys(pattern), weight.numel(), count), pattern);
+    return coordinate_tensor(sample_free_keys(keys(pattern), cell_count(pattern), count), pattern);
   });
 }
 
@@ -135,12 +150,13 @@ void sparsity::rewire(const Tensor& weight, const Tensor& drop, const Tensor& gr
     const Pattern& pattern = rewirable_pattern(weight);
     const Array kept = survivors(pattern, drop);
     const Array added = grown_keys(pattern, grow);
+    const Shape fresh_shape = joined(added.shape(), pattern.form().cell());
     const Array fresh = grown_values.defined()
                             ? compute::cast(strided_values(grown_values), weight.dtype())
-                            : compute::zeros(added.shape(), weight.dtype(), weight.device());
-    if (fresh.shape() != added.shape()) {
-      fail<ShapeError>("{} entries grow, but their values have shape {}.", added.size(0),
-                       fresh.shape());
+                            : compute::zeros(fresh_shape, weight.dtype(), weight.device());
+    if (fresh.shape() != fresh_shape) {
+      fail<ShapeError>("{} {} grow, but their values have shape {}, not {}.", added.size(0),
+                       cells_name(pattern), fresh.shape(), fresh_shape);
     }
     const compute::Sorted merged =
         compute::sort(compute::concat({compute::gather(keys(pattern), kept), added}, 0));

@@ -17,11 +17,19 @@ void check_regrowth(std::string_view name, double drop_fraction, std::optional<I
   check_at_least("end_step", end_step.value_or(0), 0);
 }
 
-/// How many entries of `weight` to replace after `steps`. A frozen weight keeps its pattern.
+/// The scalars that are dropped or grown together.
+Int block_area(const Tensor& weight) {
+  const Shape block = weight.blocksize().value_or(Shape{1, 1});
+  return block[0] * block[1];
+}
+
+/// How many entries, or blocks, of `weight` to replace after `steps`. A frozen weight keeps its
+/// pattern.
 Int replaced_count(const Tensor& weight, Int steps, double fraction, std::optional<Int> end_step) {
   if (!weight.requires_grad() || (end_step && steps >= *end_step)) return 0;
   if (end_step) fraction *= (1 + std::cos(std::numbers::pi * steps / *end_step)) / 2;
-  return std::min(static_cast<Int>(fraction * weight.nnz()), weight.numel() - weight.nnz());
+  return std::min(static_cast<Int>(fraction * weight.nnz()), weight.numel() - weight.nnz()) /
+         block_area(weight);
 }
 
 }  // namespace
@@ -136,9 +144,10 @@ bool GradualPruning::update(std::size_t index) {
   const double final_count = final_densities_[index] * weight.numel();
   const double target =
       final_count + (state().initial_counts[index] - final_count) * std::pow(remaining, 3);
-  if (std::round(target) >= weight.nnz()) return false;
-  rewire(weight, smallest_entries(weight, weight.nnz() - std::llround(target)), {});
-  return true;
+  const Int area = block_area(weight);
+  const Int excess = weight.nnz() / area - std::llround(target / static_cast<double>(area));
+  if (excess > 0) rewire(weight, smallest_entries(weight, excess), {});
+  return excess > 0;
 }
 
 }  // namespace sievegrad::sparsity

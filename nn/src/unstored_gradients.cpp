@@ -5,6 +5,7 @@
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/matrices.h>
 #include <sievegrad/pattern/detail/sampling.h>
+#include <sievegrad/sparse/detail/matmul.h>
 #include <sievegrad/sparse/detail/products.h>
 
 #include "unstored.h"
@@ -98,18 +99,38 @@ class TileSearch {
   Int stored_before_ = 0;
 };
 
-/// Tiles are whole rows, or pieces of one that is very long.
-Array best_of_all(const Factors& factors, const Array& stored_keys, Int count) {
-  const Int height = factors.rows.size(0);
-  const Int width = factors.columns.size(0);
-  const Int tile_rows = std::max<Int>(tile_size / width, 1);
-  const auto as_batch = [](const Array& x) { return reshape(x, {1, x.size(0), x.size(1)}); };
-  TileSearch search(stored_keys, count, factors.rows.dtype());
+/// The form in which a matrix's factors and keys go by rows.
+Form upright_form(const Pattern& pattern) {
+  const Form form = pattern.by_column() ? pattern.form().transposed() : pattern.form();
+  return {form.has_blocks() ? sparse_bsr : sparse_csr, form.shape, 0, form.blocksize};
+}
+
+/// The sum of each block's magnitudes in a tile of [1, rows, columns]. Scalars stay as they are.
+Array pooled(const Array& tile, const Shape& block) {
+  if (block == Shape{1, 1}) return tile;
+  const Shape split{tile.size(1) / block[0], block[0], tile.size(2) / block[1], block[1]};
+  const Array column_sums = reduce(ReduceOp::Sum, reshape(unary(UnaryOp::Abs, tile), split), 1);
+  return reduce(ReduceOp::Sum, column_sums, 3);
+}
+
+/// Tiles are whole rows of cells, or pieces of one that is very long.
+Array best_of_all(const Factors& factors, const Pattern& pattern, Int count) {
+  const Form form = upright_form(pattern);
+  const Int height = form.grid()[0];
+  const Int width = form.grid()[1];
+  const Int tile_cells = std::max<Int>(tile_size / form.cell_size(), 1);
+  const Int tile_rows = std::max<Int>(tile_cells / width, 1);
+  const auto part = [](const Array& factor, Int first, Int cells, Int side) {
+    return reshape(factor.sliced(0, first * side, cells * side), {1, cells * side, factor.size(1)});
+  };
+  TileSearch search(keys(pattern), count, factors.rows.dtype());
   for (Int row = 0; row < height; row += tile_rows) {
-    const Array left = as_batch(factors.rows.sliced(0, row, std::min(tile_rows, height - row)));
-    for (Int column = 0; column < width; column += tile_size) {
-      const Array right = factors.columns.sliced(0, column, std::min(tile_size, width - column));
-      search.offer(gemm(left, as_batch(right).transposed()));
+    const Array left =
+        part(factors.rows, row, std::min(tile_rows, height - row), form.blocksize[0]);
+    for (Int column = 0; column < width; column += tile_cells) {
+      const Array right =
+          part(factors.columns, column, std::min(tile_cells, width - column), form.blocksize[1]);
+      search.offer(pooled(gemm(left, right.transposed()), form.blocksize));
     }
   }
   return search.best_keys();
@@ -157,15 +178,19 @@ Array best_of_filters(const std::vector<FilterGradient>& terms, const Pattern& p
 
 /// The pattern that the products of such a weight announce.
 Pattern observed(const Pattern& pattern) {
-  return pattern.shape().size() == 2 ? matrix_plan(pattern).matrix : pattern;
+  const bool is_coo_matrix = pattern.layout() == sparse_coo && pattern.shape().size() == 2;
+  return is_coo_matrix ? matrix_plan(pattern).matrix : pattern;
 }
 
-Array best_of_sample(const Factors& factors, const Array& stored_keys, Int count, Int candidates) {
-  const Shape shape{factors.rows.size(0), factors.columns.size(0)};
-  const Array sample = sampled_keys(stored_keys, shape[0] * shape[1], candidates);
-  const Array gradient =
-      sddmm(pattern_from_keys(sample, {sparse_csr, shape}), factors.rows, factors.columns);
-  return best_among(sample, gradient, count);
+/// The gradient's magnitude in the cells of `pattern`'s grid that have these ascending keys.
+Array scores_at(const Factors& factors, const Pattern& pattern, const Array& keys) {
+  const Pattern sample = pattern_from_keys(keys, upright_form(pattern));
+  return cell_magnitudes(sampled_product(sample, factors.rows, factors.columns));
+}
+
+Array best_of_sample(const Factors& factors, const Pattern& pattern, Int count, Int candidates) {
+  const Array sample = sampled_keys(keys(pattern), cell_count(pattern), candidates);
+  return best_among(sample, scores_at(factors, pattern, sample), count);
 }
 
 }  // namespace
@@ -203,14 +228,16 @@ Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t cou
     }
     if (count == 0) return coordinate_tensor(empty(0, int64, weight.device()), pattern);
     if (const auto filters = recorder.observer_->convolutions(); !filters.empty()) {
+      if (pattern.form().has_blocks()) {
+        fail<LayoutError>("cannot score the blocks of a convolution's weight. Use sparse_coo.");
+      }
       const Array best = best_of_filters(filters, pattern, count, options.candidates);
       return wrap(stacked(unravel(best, pattern.shape())));
     }
     const Factors factors = joined(recorder.observer_->terms(), accumulation_dtype(weight.dtype()));
-    const Array stored = keys(pattern);
     return coordinate_tensor(options.candidates
-                                 ? best_of_sample(factors, stored, count, *options.candidates)
-                                 : best_of_all(factors, stored, count),
+                                 ? best_of_sample(factors, pattern, count, *options.candidates)
+                                 : best_of_all(factors, pattern, count),
                              pattern);
   });
 }

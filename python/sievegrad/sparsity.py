@@ -1,7 +1,8 @@
 """Pruning, and rules that change the patterns of sparse parameters during training.
 
 Stored entries are named by their position in `values()`, and unstored ones by coordinates: an int64
-tensor of [ndim, count].
+tensor of [ndim, count]. In BSR and BSC an entry here is a whole block: counts are of blocks, and
+coordinates are those of the index arrays.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence

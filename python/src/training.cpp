@@ -46,6 +46,8 @@ void step(X param, const py::dict& entries, const Options& options) {
     optimizer.step();
   }
   entries["step"] = state.step;
+  if (!state.tensors.contains("master") && entries.contains("master"))
+    entries.attr("pop")("master");
   write_state(state, entries);
 }
 
@@ -154,18 +156,19 @@ void bind_sparsity(Binder& b) {
       },
       "");
   b.function("smallest_entries", unlocking(smallest_entries),
-             "The positions in values() of the count entries of smallest magnitude.", "weight"_a,
-             "count"_a);
+             "The positions in values() of the count entries, or blocks, of smallest magnitude.",
+             "weight"_a, "count"_a);
   b.function("random_unstored", unlocking(random_unstored),
-             "The [ndim, count] coordinates of unstored entries, chosen uniformly.", "weight"_a,
-             "count"_a);
+             "The [ndim, count] coordinates of unstored entries, or blocks, chosen uniformly.",
+             "weight"_a, "count"_a);
   b.function(
       "rewire",
       [](X weight, MaybeTensor drop, MaybeTensor grow, MaybeTensor values) {
         wait_for_other_threads();
         rewire(weight, drop.value_or(Tensor()), grow.value_or(Tensor()), values.value_or(Tensor()));
       },
-      "Removes the entries at the positions drop from a sparse leaf, and adds zeros, or "
+      "Removes the entries, or blocks, at the positions drop from a sparse leaf, and adds zeros, "
+      "or "
       "grown_values, at the [ndim, count] coordinates grow. The gradient is cleared.",
       "weight"_a, "drop"_a = py::none(), "grow"_a = py::none(), "grown_values"_a = py::none());
   b.function(

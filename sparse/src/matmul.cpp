@@ -1,3 +1,4 @@
+#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/pattern/detail/relations.h>
@@ -10,6 +11,12 @@ namespace sievegrad::detail {
 namespace {
 
 Shape batch_of(const Shape& shape) { return part_of(shape, 0, shape.size() - 2); }
+
+std::optional<Observed> observed_blocks(const Tensor& a, bool swapped) {
+  const Pattern& pattern = pattern_of(a);
+  if (a.dim() != 2 || !pattern.form().has_blocks()) return std::nullopt;
+  return Observed{swapped ? pattern.transposed() : pattern, leaf_behind(values_of(a))};
+}
 
 }  // namespace
 
@@ -49,7 +56,8 @@ Array Stacking::unstack(const Array& y, Int rows) const {
 Array sparse_times_strided(const Tensor& a, bool swapped, const Array& x, const Array& bias) {
   const Stacking stacking(a.shape(), x.shape());
   const MatrixPlan plan = matrix_plan(pattern_of(a), stacking.other_batch(), swapped);
-  return stacking.unstack(prim::spmm(plan.matrix, matrix_values(plan, a), stacking.stack(x), bias),
+  return stacking.unstack(prim::spmm(plan.matrix, matrix_values(plan, a), stacking.stack(x), bias,
+                                     observed_blocks(a, swapped)),
                           a.size(swapped ? -1 : -2));
 }
 

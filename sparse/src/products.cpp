@@ -49,7 +49,7 @@ namespace {
 
 struct Spmm {
   Pattern pattern;
-  std::weak_ptr<Leaf> leaf;
+  Observed observed;
 
   static std::string_view name() { return "sparse matmul"; }
   Array run(const Array& values, const Array& x, const Array& bias) const {
@@ -63,7 +63,8 @@ struct Spmm {
     const Array& x = saved.second;
     Grads grads(3);
     if (needs[0]) {
-      for (const auto& observer : observers_of(leaf)) observer->observe(pattern, x, dy);
+      for (const auto& observer : observers_of(observed.leaf))
+        observer->observe(observed.pattern, x, dy);
     }
     if (needs[0] && needs[1] && !is_grad_enabled()) {
       auto both = compute::spmm_backward(pattern, values, x, dy);
@@ -95,8 +96,10 @@ struct Sddmm {
 
 }  // namespace
 
-Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias) {
-  return apply(Spmm{pattern, leaf_behind(values)}, values, x, bias);
+Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias,
+           const std::optional<Observed>& blocks) {
+  return apply(Spmm{pattern, blocks ? *blocks : Observed{pattern, leaf_behind(values)}}, values, x,
+               bias);
 }
 
 Array sddmm(const Pattern& pattern, const Array& u, const Array& v) {

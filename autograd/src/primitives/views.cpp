@@ -25,6 +25,8 @@ struct Reshape {
 };
 
 struct Permute {
+  // Transposing BSR turns each block of its values, and keeps the blocks in order.
+  static constexpr bool passes_values = true;
   Dims order;
 
   static std::string_view name() { return "permute"; }

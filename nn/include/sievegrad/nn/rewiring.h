@@ -2,7 +2,10 @@
 
 // The parts from which rules that change a sparse weight's pattern are written. Stored entries are
 // named by their position in `values()`, and unstored ones by coordinates: an int64 tensor of
-// [dimensions, count]. The weight is COO, CSR or CSC, of any rank.
+// [dimensions, count]. The weight is sparse, of any rank, without dense dimensions.
+//
+// In BSR and BSC an entry here is a whole block. Counts are of blocks, coordinates are those of the
+// index arrays (block row, block column), and a block's magnitude is the sum of its elements'.
 
 #include <sievegrad/core/tensor.h>
 
@@ -35,8 +38,8 @@ Tensor random_unstored(const Tensor& weight, std::int64_t count);
 
 /// Gives a sparse leaf a new pattern, behind every handle to it: without the entries at the
 /// positions `drop`, and with new ones at the coordinates `grow`. Either may be undefined. New
-/// entries are zero, or `grown_values`. The gradient is cleared, and optimizers carry their state
-/// over.
+/// entries are zero, or `grown_values`, which for blocks is [count, height, width]. The gradient is
+/// cleared, and optimizers carry their state over.
 void rewire(const Tensor& weight, const Tensor& drop, const Tensor& grow,
             const Tensor& grown_values = {});
 

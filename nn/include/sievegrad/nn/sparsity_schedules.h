@@ -1,7 +1,8 @@
 #pragma once
 
 // Rules that change the patterns of a model's sparse parameters during training. They are written
-// with the public parts in rewiring.h and sparsify.h alone.
+// with the public parts in rewiring.h and sparsify.h alone. In BSR and BSC they drop and grow whole
+// blocks.
 
 #include <sievegrad/nn/module.h>
 #include <sievegrad/nn/optimizer.h>

@@ -39,10 +39,18 @@ class ProductObserver {
 
 std::vector<std::shared_ptr<ProductObserver>> observers_of(const std::weak_ptr<Leaf>& leaf);
 
+/// The matrix that a product's observers know.
+struct Observed {
+  Pattern pattern;
+  std::weak_ptr<Leaf> leaf;
+};
+
 namespace prim {
 
 /// A x + bias, where A is `values` on `pattern`. `bias`, one value per row, may be undefined.
-Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias = {});
+/// `blocks` is the matrix of blocks that A spells out in scalars, if it does.
+Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias = {},
+           const std::optional<Observed>& blocks = {});
 
 /// The entries of u v^T on `pattern`.
 Array sddmm(const Pattern& pattern, const Array& u, const Array& v);
