@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/kernels/detail/host_team.h>
 
 #include <atomic>
 #include <cfenv>
@@ -36,7 +37,10 @@ struct Job {
   femode_t floating_point_mode{};
   std::atomic<bool> failed{false};
   std::exception_ptr error{};
+  std::atomic<int> guests{0};  ///< Threads of a host's team that have joined the caller.
 };
+
+thread_local HostTeam host_team = nullptr;
 
 /// The caller is thread 0. It never waits for a worker that has not joined, so a worker that is
 /// asleep or has no core costs nothing but its help.
@@ -54,20 +58,17 @@ class Pool {
 
   bool run(Job& job, Int tasks) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
-    job.threads = hire(job.threads);
+    if (host_team == nullptr) job.threads = hire(job.threads);
     for (int t = 0; t < job.threads; ++t) {
       seats_[t].next.store(tasks * t / job.threads, std::memory_order_relaxed);
       seats_[t].end = tasks * (t + 1) / job.threads;
     }
     job_ = &job;
-    door_.store(open, std::memory_order_release);
-    for (int t = 1; t < job.threads; ++t) {
-      ++seats_[t].calls;
-      seats_[t].calls.notify_one();
+    if (host_team == nullptr) {
+      run_on_workers(job);
+    } else {
+      host_team(serve_as_guest, this, 0, 0);
     }
-    work(job, 0);
-    door_ -= open;
-    while (!spin_until([this] { return door_ == 0; })) std::this_thread::yield();
     taken_.store(false, std::memory_order_release);
     return true;
   }
@@ -79,6 +80,30 @@ class Pool {
     std::atomic<std::uint32_t> calls{0};
   };
   static constexpr int open = 2 * max_threads;
+
+  void run_on_workers(Job& job) {
+    door_.store(open, std::memory_order_release);
+    for (int t = 1; t < job.threads; ++t) {
+      ++seats_[t].calls;
+      seats_[t].calls.notify_one();
+    }
+    work(job, 0);
+    door_ -= open;
+    while (!spin_until([this] { return door_ == 0; })) std::this_thread::yield();
+  }
+
+  /// One thread of a host's team, of which there may be more or fewer than seats.
+  static void serve_as_guest(void* erased) {
+    Pool& pool = *static_cast<Pool*>(erased);
+    Job& job = *pool.job_;
+    const int thread = host_team != nullptr ? 0 : ++job.guests;  // Only the caller has it set.
+    if (thread >= job.threads) return;
+    femode_t own_mode{};
+    fegetmode(&own_mode);
+    fesetmode(&job.floating_point_mode);
+    pool.work(job, thread);
+    fesetmode(&own_mode);
+  }
 
   /// Starts missing workers, and returns how many threads there are to use.
   int hire(int wanted) noexcept {
@@ -146,6 +171,8 @@ bool run_on_pool(int threads, Int tasks, TaskFunction function, const void* body
 }  // namespace sievegrad::detail::tuned
 
 namespace sievegrad {
+
+void detail::use_host_team(HostTeam team) { tuned::host_team = team; }
 
 void set_num_threads(int count) {
   if (count < 1 || count > detail::tuned::max_threads) {

@@ -592,6 +592,7 @@ def _to_parts(x: Tensor) -> list[Tensor]: ...
 def _topk(arg0: Tensor, arg1: int, arg2: int, arg3: bool) -> tuple[Tensor, Tensor]: ...
 def _unbind(arg0: Tensor, arg1: int) -> list[Tensor]: ...
 def _unique(arg0: Tensor, arg1: int | None) -> list[Tensor]: ...
+def _use_host_team(arg0: int) -> None: ...
 def abs(input: Tensor) -> Tensor:
     """|x|."""
 def adaptive_avg_pool1d(input: Tensor, output_size: int | collections.abc.Sequence[int]) -> Tensor:
@@ -845,7 +846,7 @@ def randn_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _typ
 def random(size: int | collections.abc.Sequence[int], density: float, *, layout: _types.layout = _types.layout.sparse_csr, blocksize: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Standard normal values at round(density * positions) uniformly random positions, or blocks."""
 def random_unstored(weight: Tensor, count: int) -> Tensor:
-    """The [ndim, count] coordinates of unstored entries, chosen uniformly."""
+    """The [ndim, count] coordinates of unstored entries, or blocks, chosen uniformly."""
 def randperm(n: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """The numbers below n in random order."""
 def read_idx(path: os.PathLike[str] | str | bytes) -> Tensor:
@@ -865,7 +866,7 @@ def reset_peak_memory_stats() -> None:
 def reshape(input: Tensor, shape: int | collections.abc.Sequence[int]) -> Tensor:
     """The same elements in another shape, in which -1 stands for the rest."""
 def rewire(weight: Tensor, drop: Tensor | None = None, grow: Tensor | None = None, grown_values: Tensor | None = None) -> None:
-    """Removes the entries at the positions drop from a sparse leaf, and adds zeros, or grown_values, at the [ndim, count] coordinates grow. The gradient is cleared."""
+    """Removes the entries, or blocks, at the positions drop from a sparse leaf, and adds zeros, or grown_values, at the [ndim, count] coordinates grow. The gradient is cleared."""
 def roll(input: Tensor, shifts: int | collections.abc.Sequence[int], dims: int | collections.abc.Sequence[int] = ()) -> Tensor:
     """A copy with position i along dims moved to (i + shift) mod size."""
 def round(input: Tensor) -> Tensor:
@@ -899,7 +900,7 @@ def sinh(input: Tensor) -> Tensor:
 def sliding_window_mask(length: int, window: int, *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
     """CSR in which query i sees the keys j with |i - j| < window; with causal, also j <= i."""
 def smallest_entries(weight: Tensor, count: int) -> Tensor:
-    """The positions in values() of the count entries of smallest magnitude."""
+    """The positions in values() of the count entries, or blocks, of smallest magnitude."""
 def softmax(input: Tensor, dim: int) -> Tensor:
     """e^x / sum(e^x) along dim."""
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:

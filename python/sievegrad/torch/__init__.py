@@ -6,7 +6,17 @@ Memory crosses through DLPack, so nothing is compiled against PyTorch.
 from sievegrad.torch._check import gradcheck
 from sievegrad.torch._layer import SparseLinear
 from sievegrad.torch._products import spmm
+from sievegrad.torch._report import LayerReport, SparsifyReport
+from sievegrad.torch._sparsify import densify, sparsify
 
-__all__ = ["SparseLinear", "gradcheck", "spmm"]
+__all__ = [
+    "LayerReport",
+    "SparseLinear",
+    "SparsifyReport",
+    "densify",
+    "gradcheck",
+    "sparsify",
+    "spmm",
+]
 
 SparseLinear.__module__ = __name__  # What pickles name.

@@ -1,24 +1,37 @@
 """A sparse layer for PyTorch models."""
 
+from collections.abc import Container, Mapping
 from typing import Any, Self
 
 import torch
 
 import sievegrad as sg
-from sievegrad.torch._products import linear, pattern_of
+from sievegrad.torch._products import linear, pattern_of, share
+
+_INDEX_NAMES = {
+    sg.sparse_csr: ("crow_indices", "col_indices"),
+    sg.sparse_bsr: ("crow_indices", "col_indices"),
+}
+
+
+def _layout_of(names: Container[str], values: torch.Tensor) -> sg.layout:
+    """A layer's state alone tells its layout."""
+    return sg.sparse_bsr if values.ndim == 3 else sg.sparse_csr
 
 
 class SparseLinear(torch.nn.Module):
     """y = x @ W.T + bias, where W is sparse, of [out, in].
 
-    The parameter `values` is the vector of W's stored values, row by row, so every optimizer,
-    `state_dict` and gradient clipping work unchanged. `crow_indices` and `col_indices` are buffers.
+    The parameter `values` is a plain tensor of W's stored values or blocks, row by row, so every
+    optimizer, `state_dict` and gradient clipping work unchanged. The indices are buffers.
     """
 
     values: torch.nn.Parameter
     bias: torch.nn.Parameter | None
     crow_indices: torch.Tensor
     col_indices: torch.Tensor
+    # The layer that `sparsify` replaced, without its parameters.
+    _dense_shell: torch.nn.Module | None = None
 
     def __init__(
         self,
@@ -41,33 +54,53 @@ class SparseLinear(torch.nn.Module):
         self.to(device=device, dtype=dtype or torch.get_default_dtype())
 
     @classmethod
-    def from_weight(cls, weight: torch.Tensor, bias: torch.Tensor | None = None) -> Self:
-        """A layer with copies of a sparse PyTorch matrix, in any layout, and of a bias."""
-        if weight.layout == torch.strided:
+    def from_weight(
+        cls, weight: torch.Tensor | sg.Tensor, bias: torch.Tensor | None = None
+    ) -> Self:
+        """A layer with copies of a sparse matrix, PyTorch's or ours, and of a bias.
+
+        Blocks are kept as BSR, and 2:4 as it is. The other layouts become CSR.
+        """
+        matrix = weight.detach() if isinstance(weight, sg.Tensor) else share(weight)
+        if not matrix.is_sparse:
             raise sg.LayoutError("SparseLinear: the weight is strided. Call to_sparse_csr() first.")
-        if bias is not None and bias.shape != weight.shape[:1]:
+        if bias is not None and bias.shape != matrix.shape[:1]:
             raise sg.ShapeError(f"SparseLinear: the bias has shape {tuple(bias.shape)}, not [out].")
-        if weight.ndim != 2:
-            raise sg.ShapeError(f"SparseLinear: the weight has shape {tuple(weight.shape)}.")
+        if matrix.ndim != 2:
+            raise sg.ShapeError(f"SparseLinear: the weight has shape {matrix.shape}.")
+        if matrix.blocksize:
+            matrix = matrix.to_sparse_bsr(matrix.blocksize)
+        elif matrix.layout not in _INDEX_NAMES:
+            matrix = matrix.to_sparse_csr()
         layer = cls.__new__(cls)
-        layer._adopt(sg.from_torch(weight).to_sparse_csr(), bias)
+        layer._adopt(matrix, bias)
         return layer
 
     def _adopt(self, weight: sg.Tensor, bias: torch.Tensor | None) -> None:
         super().__init__()
         self.out_features, self.in_features = weight.shape
-        self.values = torch.nn.Parameter(weight.values().to_torch().clone())
+        values = weight.values().to_torch().clone(memory_format=torch.contiguous_format)
+        self.values = torch.nn.Parameter(values)
         copied = None if bias is None else torch.nn.Parameter(bias.detach().clone())
         self.register_parameter("bias", copied)
-        self.register_buffer("crow_indices", weight.crow_indices().to_torch())
-        self.register_buffer("col_indices", weight.col_indices().to_torch())
+        _, (*indices, _) = sg.to_parts(weight)
+        for name, array in zip(_INDEX_NAMES[weight.layout], indices, strict=True):
+            self.register_buffer(name, array.to_torch())
         self._cache: tuple[list[torch.Tensor], list[int], sg.Tensor] | None = None
 
-    def _checked_pattern(self, offsets: torch.Tensor, columns: torch.Tensor) -> sg.Tensor:
-        given = sg.from_torch(columns)
-        shape = self.out_features, self.in_features
-        built = sg.sparse_csr_tensor(sg.from_torch(offsets), given, given, shape)
-        if not built.col_indices().equal(given):
+    @property
+    def layout(self) -> sg.layout:
+        """How W is stored."""
+        return _layout_of(self._buffers, self.values)
+
+    def _checked_pattern(
+        self, layout: sg.layout, indices: list[torch.Tensor], values: torch.Tensor
+    ) -> sg.Tensor:
+        given = [*map(sg.from_torch, indices)]
+        unread = sg.zeros((), device=given[0].device).expand(values.shape)
+        description = {"layout": layout.name, "shape": (self.out_features, self.in_features)}
+        built = sg.from_parts(description, [*given, unread])
+        if not sg.to_parts(built)[1][-2].equal(given[-1]):
             raise sg.ValueError(
                 "SparseLinear: each row's col_indices must ascend, without repeats."
             )
@@ -75,21 +108,21 @@ class SparseLinear(torch.nn.Module):
 
     def _pattern(self) -> sg.Tensor:
         """Checked and planned once, and again when a buffer is replaced, moved or written to."""
-        buffers = [self.crow_indices, self.col_indices]
+        layout = self.layout
+        buffers = [getattr(self, name) for name in _INDEX_NAMES[layout]]
         versions = [0 if buffer.is_inference() else buffer._version for buffer in buffers]
         if self._cache is None or [*map(id, self._cache[0]), *self._cache[1]] != [
             *map(id, buffers),
             *versions,
         ]:
-            self._cache = buffers, versions, self._checked_pattern(*buffers)
+            self._cache = buffers, versions, self._checked_pattern(layout, buffers, self.values)
         return self._cache[2]
 
     @property
     def weight(self) -> torch.Tensor:
-        """A copy of W as a sparse CSR tensor. To change the layer, write to `values`."""
-        matrix: torch.Tensor = (
-            self._pattern().with_values(sg.from_torch(self.values.clone())).to_torch()
-        )
+        """A copy of W, in BSR or else CSR. To change the layer, write to `values`."""
+        ours = self._pattern().with_values(sg.from_torch(self.values.clone()))
+        matrix: torch.Tensor = (ours if ours.blocksize else ours.to_sparse_csr()).to_torch()
         return matrix
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
@@ -102,20 +135,29 @@ class SparseLinear(torch.nn.Module):
 
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"
-        return f"{sizes}, nnz={len(self.values)}, bias={self.bias is not None}"
+        stored = f"layout={self.layout.name}, nnz={self.values.numel()}"
+        return f"{sizes}, {stored}, bias={self.bias is not None}"
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-        """A saved layer may store another count of entries."""
-        offsets, columns, values = (
-            state_dict.get(prefix + name) for name in ("crow_indices", "col_indices", "values")
-        )
-        if offsets is not None and columns is not None and values is not None:
-            self._checked_pattern(offsets, columns).with_values(sg.from_torch(values))
-            if values.shape != self.values.shape:
-                self.values.data, self.values.grad = self.values.new_empty(values.shape), None
-                self.col_indices = self.col_indices.new_empty(columns.shape)
+        """A saved layer may have another layout, and store another count of entries."""
+        saved = {k.removeprefix(prefix): v for k, v in state_dict.items() if k.startswith(prefix)}
+        if "values" in saved:
+            layout = _layout_of(saved, saved["values"])
+            if all(name in saved for name in _INDEX_NAMES[layout]):
+                self._make_room(layout, saved)
         self._cache = None
         super()._load_from_state_dict(state_dict, prefix, *rest)
+
+    def _make_room(self, layout: sg.layout, saved: Mapping[str, torch.Tensor]) -> None:
+        names, values = _INDEX_NAMES[layout], saved["values"]
+        self._checked_pattern(layout, [saved[name] for name in names], values)
+        if (layout, values.shape) == (self.layout, self.values.shape):
+            return
+        for name in _INDEX_NAMES[self.layout]:
+            delattr(self, name)
+        for name in names:
+            self.register_buffer(name, torch.empty_like(saved[name], device=self.values.device))
+        self.values.data, self.values.grad = self.values.new_empty(values.shape), None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_cache": None}

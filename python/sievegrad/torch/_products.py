@@ -10,9 +10,11 @@ from torch.utils.dlpack import from_dlpack
 
 import sievegrad as sg
 from sievegrad import _core, _exchange
+from sievegrad.torch._threads import on_torch_threads
 
 
-def _ours(x: torch.Tensor) -> sg.Tensor:
+def share(x: torch.Tensor) -> sg.Tensor:
+    """For brief use: unlike `from_torch`, it does not keep `x` from being resized."""
     return _exchange.share_torch(x, sg.from_dlpack)
 
 
@@ -23,6 +25,11 @@ def pattern_of(x: sg.Tensor) -> sg.Tensor:
 
 def _theirs(x: sg.Tensor) -> torch.Tensor:
     return from_dlpack(x)
+
+
+def _linear_transposed(pattern: sg.Tensor, values: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    """x @ W. Transposing keeps the order of the values, but turns each block."""
+    return linear(pattern.t(), values.mT if pattern.blocksize else values, x)
 
 
 class _Linear(torch.autograd.Function):
@@ -38,20 +45,24 @@ class _Linear(torch.autograd.Function):
     ) -> torch.Tensor:
         ctx.pattern = pattern
         ctx.save_for_backward(values, x)
-        weight = pattern.with_values(_ours(values))
-        return _theirs(_core.linear(_ours(x), weight, None if bias is None else _ours(bias)))
+        weight = pattern.with_values(share(values))
+        with on_torch_threads():
+            return _theirs(_core.linear(share(x), weight, None if bias is None else share(bias)))
 
     @staticmethod
     def backward(ctx: Any, *grads: torch.Tensor) -> Any:
         (dy,), (values, x), pattern = grads, ctx.saved_tensors, ctx.pattern
         _, needs_values, needs_x, needs_bias = ctx.needs_input_grad
         dvalues = dx = None
-        if needs_values and needs_x and not torch.is_grad_enabled():
-            both = _core._linear_gradients(_ours(x), pattern.with_values(_ours(values)), _ours(dy))
+        if needs_values and needs_x and not torch.is_grad_enabled() and not pattern.blocksize:
+            with on_torch_threads():
+                both = _core._linear_gradients(
+                    share(x), pattern.with_values(share(values)), share(dy)
+                )
             dx, dvalues = map(_theirs, both)
         else:
             dvalues = _sampled(pattern, dy, x) if needs_values else None
-            dx = linear(pattern.t(), values, dy) if needs_x else None
+            dx = _linear_transposed(pattern, values, dy) if needs_x else None
         return None, dvalues, dx, dy.sum(0) if needs_bias else None
 
 
@@ -62,16 +73,17 @@ class _Sampled(torch.autograd.Function):
     def forward(ctx: Any, pattern: sg.Tensor, u: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
         ctx.pattern = pattern
         ctx.save_for_backward(u, v)
-        left = _ours(u).t()
+        left = share(u).t()
         unread = pattern.with_values(
             sg.zeros(1, dtype=left.dtype, device=left.device).expand(pattern.nnz)
         )
-        return _theirs(sg.sparse.sampled_addmm(unread, left, _ours(v), beta=0).values())
+        with on_torch_threads():
+            return _theirs(sg.sparse.sampled_addmm(unread, left, share(v), beta=0).values())
 
     @staticmethod
     def backward(ctx: Any, *grads: torch.Tensor) -> Any:
         (dvalues,), (u, v) = grads, ctx.saved_tensors
-        return None, linear(ctx.pattern, dvalues, v), linear(ctx.pattern.t(), dvalues, u)
+        return None, linear(ctx.pattern, dvalues, v), _linear_transposed(ctx.pattern, dvalues, u)
 
 
 def _applied(function: Any, *arguments: Any) -> torch.Tensor:
@@ -104,7 +116,7 @@ def spmm(
     `values`, in canonical order, stands in for its stored values. Without it, a tensor of
     PyTorch's that requires grad gets a sparse gradient itself.
     """
-    matrix = a if isinstance(a, sg.Tensor) else _ours(a)
+    matrix = a if isinstance(a, sg.Tensor) else share(a)
     if not matrix.is_sparse:
         raise sg.LayoutError("spmm: the matrix is strided. Call to_sparse_csr() first.")
     if matrix.ndim != 2:
@@ -136,5 +148,5 @@ class _StoredValues(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *grads: torch.Tensor) -> Any:
-        gradient = ctx.pattern.with_values(_ours(grads[0])).sparse_mask(ctx.given)
+        gradient = ctx.pattern.with_values(share(grads[0])).sparse_mask(ctx.given)
         return gradient.to_torch(), None, None

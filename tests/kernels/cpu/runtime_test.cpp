@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 #include <sched.h>
+#include <sievegrad/kernels/detail/host_team.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -38,6 +39,22 @@ TEST(Pool, RunsEachTaskOnce) {
   for (Int round = 0; round < 300; ++round) {
     ASSERT_TRUE(runs_each_task_once(static_cast<int>(1 + round % 5), round % 37));
   }
+}
+
+TEST(Pool, RunsOnAHostsTeamOfAnySize) {
+  static int calls = 0;
+  use_host_team([](void (*work)(void*), void* data, unsigned, unsigned) {
+    ++calls;
+    const std::array guests{std::jthread(work, data), std::jthread(work, data)};
+    work(data);
+  });
+  for (const int threads : {2, 3, 5}) EXPECT_TRUE(runs_each_task_once(threads, 40));
+  std::array<int, 3> visits{};
+  on_every_thread(3, [&](int thread) { ++visits[thread]; });
+  use_host_team(nullptr);
+  EXPECT_EQ(visits, (std::array{1, 1, 1}));
+  EXPECT_TRUE(runs_each_task_once(2, 40));
+  EXPECT_EQ(calls, 4);
 }
 
 TEST(Pool, WakesSleepingWorkers) {

@@ -1,0 +1,175 @@
+"""Swapping the linear layers of a PyTorch model for sparse ones, and back."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import torch
+
+import sievegrad as sg
+from sievegrad.torch._layer import SparseLinear
+from sievegrad.torch._products import share
+from sievegrad.torch._report import LayerReport, SparsifyReport, measure_speedup
+from sievegrad.torch._survey import Site, is_transposed, survey
+
+# In eval mode, these switches hand the weights of PyTorch's own encoder to a dense fused kernel.
+_FAST_PATHS = {
+    torch.nn.TransformerEncoderLayer: "activation_relu_or_gelu",
+    torch.nn.TransformerEncoder: "use_nested_tensor",
+}
+
+
+def _parameter(layer: torch.nn.Module) -> torch.nn.Parameter:
+    return layer.get_parameter("values" if isinstance(layer, SparseLinear) else "weight")
+
+
+def _matrix(layer: torch.nn.Module, values: torch.Tensor) -> sg.Tensor:
+    """Values that are shaped like the layer's parameter, as a matrix of [out, in]."""
+    if isinstance(layer, SparseLinear):
+        return layer._pattern().with_values(share(values))
+    return share(values.T if is_transposed(layer) else values)
+
+
+def _sparse_twin(layer: torch.nn.Module, weight: sg.Tensor) -> SparseLinear:
+    """It shares the layer's bias, which may be tied or known to an optimizer."""
+    twin = SparseLinear.from_weight(weight).train(layer.training)
+    twin.values.requires_grad_(_parameter(layer).requires_grad)
+    twin.register_parameter("bias", layer._parameters.get("bias"))
+    if max(weight.nnz, *weight.shape) < 2**31:
+        for name, indices in list(twin.named_buffers()):
+            setattr(twin, name, indices.int() if indices.dtype == torch.int64 else indices)
+    if isinstance(layer, SparseLinear):
+        vars(twin)["_dense_shell"] = layer._dense_shell
+    else:
+        shell = copy.copy(layer)
+        shell._parameters = {}
+        vars(twin)["_dense_shell"] = shell  # Not a submodule.
+    return twin
+
+
+def _dense_twin(layer: SparseLinear) -> torch.nn.Module:
+    twin = copy.deepcopy(layer._dense_shell)
+    if twin is None:
+        twin = torch.nn.Linear(layer.in_features, layer.out_features, device="meta")
+    weight = _matrix(layer, layer.values).to_dense().to_torch()
+    weight = (weight.T if is_transposed(twin) else weight).clone(
+        memory_format=torch.contiguous_format
+    )
+    twin.register_parameter("weight", torch.nn.Parameter(weight, layer.values.requires_grad))
+    twin.register_parameter("bias", layer.bias)
+    return twin.train(layer.training)
+
+
+def _carried(state: dict[str, Any], old: torch.nn.Module, new: SparseLinear) -> dict[str, Any]:
+    """An optimizer's state on the new pattern. Empty if it is not entry by entry."""
+    carried = dict(state)
+    for name, value in state.items():
+        if isinstance(value, torch.Tensor) and value.ndim > 0:
+            if value.shape != _parameter(old).shape:
+                return {}
+            kept = _matrix(old, value).sparse_mask(new._pattern())
+            carried[name] = kept.flat_values().to_torch().reshape(new.values.shape).clone()
+    return carried
+
+
+def _hand_over(optimizer: torch.optim.Optimizer, old: torch.nn.Module, new: SparseLinear) -> None:
+    parameter = _parameter(old)
+    for group in optimizer.param_groups:
+        group["params"][:] = [new.values if p is parameter else p for p in group["params"]]
+    if state := _carried(optimizer.state.pop(parameter, {}), old, new):
+        optimizer.state[new.values] = state
+
+
+def _describe(site: Site, before: sg.Tensor, twin: SparseLinear, batch: int | None) -> LayerReport:
+    whole, kept = (
+        x.flat_values().double().norm().item() for x in (before, _matrix(twin, twin.values))
+    )
+    return LayerReport(
+        name=site.names[0],
+        shape=(twin.out_features, twin.in_features),
+        stored=twin.values.numel(),
+        dense_bytes=before.numel() * twin.values.element_size(),
+        sparse_bytes=sum(x.nbytes for x in (twin.values, *twin.buffers())),
+        kept_norm=kept / whole if whole else 1.0,
+        speedup=None if batch is None else measure_speedup(_dense_twin(twin), twin, batch),
+    )
+
+
+def _prunable(
+    sites: list[Site], layout: sg.layout, blocksize: Sequence[int] | None
+) -> tuple[list[tuple[Site, sg.Tensor]], dict[str, str]]:
+    """The layers that can take the layout, with their weights; and why the others cannot."""
+    cell = (1, 4) if layout.name == "sparse_semi_structured" else tuple(blocksize or (1, 1))
+    chosen, skipped = [], {}
+    for site in sites:
+        if site.obstacle:
+            skipped[site.names[0]] = site.obstacle
+            continue
+        weight = _matrix(site.layer, _parameter(site.layer))
+        # A senseless blocksize is left for `prune` to refuse.
+        if any(step > 0 and size % step for size, step in zip(weight.shape, cell, strict=False)):
+            skipped[site.names[0]] = f"its shape {weight.shape} is not a multiple of {cell}"
+        else:
+            chosen.append((site, weight))
+    return chosen, skipped
+
+
+def sparsify(
+    model: torch.nn.Module,
+    sparsity: float,
+    *,
+    layout: sg.layout | torch.layout = sg.sparse_csr,
+    blocksize: Sequence[int] | None = None,
+    distribution: Literal["uniform", "erk", "global"] = "uniform",
+    exclude: Iterable[str] = (),
+    optimizer: torch.optim.Optimizer | None = None,
+    timed_batch: int | None = None,
+) -> SparsifyReport:
+    """Prunes the model's `Linear` and `Conv1D` layers by magnitude, and swaps in `SparseLinear`s.
+
+    Layers that are sparse already are pruned further. Tied weights stay, as do the modules that
+    `exclude` names. `optimizer` is moved to the new parameters, with its state. With `timed_batch`,
+    each layer's step is timed on that many rows. If this raises, the model is unchanged.
+    """
+    if isinstance(layout, torch.layout):
+        layout = sg.layout(str(layout).removeprefix("torch."))
+    if not isinstance(layout, sg.layout):
+        raise TypeError(f"sparsify: the layout is {layout!r}. Pass one like sievegrad.sparse_csr.")
+    if timed_batch is not None and timed_batch < 1:
+        raise sg.ValueError(f"sparsify: timed_batch is {timed_batch}, but must be at least 1.")
+    chosen, skipped = _prunable(survey("sparsify", model, exclude), layout, blocksize)
+    if not chosen:
+        reasons = "".join(f" {name}: {reason}." for name, reason in list(skipped.items())[:3])
+        raise sg.ValueError(f"sparsify: the model has no linear layer that can be pruned.{reasons}")
+    densities = sg.sparsity.layer_densities([w for _, w in chosen], sparsity, distribution)
+    twins, layers = [], []
+    for (site, weight), density in zip(chosen, densities, strict=True):
+        pruned = sg.sparsity.prune(weight, 1 - density, layout=layout, blocksize=blocksize)
+        twins.append(_sparse_twin(site.layer, pruned))
+        layers.append(_describe(site, weight, twins[-1], timed_batch))
+
+    replaced: list[tuple[torch.nn.Module, str, object]] = []
+    for (site, _), twin in zip(chosen, twins, strict=True):
+        if optimizer is not None:
+            _hand_over(optimizer, site.layer, twin)
+        for parent, name in site.places:
+            replaced.append((parent, name, site.layer))
+            setattr(parent, name, twin)
+    for module in model.modules():
+        for kind, switch in _FAST_PATHS.items():
+            if isinstance(module, kind) and any(m in twins for m in module.modules()):
+                replaced.append((module, switch, getattr(module, switch)))
+                setattr(module, switch, False)
+    return SparsifyReport(layers, skipped, replaced)
+
+
+def densify(model: torch.nn.Module) -> None:
+    """Swaps each `SparseLinear` for a dense layer with its present weights and zeros between them.
+
+    The layers get their classes back, so the model can be saved for use without sievegrad.
+    """
+    for site in survey("densify", model):
+        if isinstance(site.layer, SparseLinear):
+            twin = _dense_twin(site.layer)
+            for parent, name in site.places:
+                setattr(parent, name, twin)
