@@ -3,11 +3,13 @@
 import math
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 import workers
 from plot import plot_speedups
@@ -62,11 +64,14 @@ def spellings() -> list[Spelling]:
 class Layer:
     """Operands in files that every contender reads, and the results that it must give."""
 
-    def __init__(self, folder: Path, sparsity: int) -> None:
+    def __init__(
+        self, folder: Path, sparsity: int, stored: NDArray[np.bool_] | None = None
+    ) -> None:
         random = np.random.default_rng(sparsity)
         x = random.standard_normal((BATCH, INPUTS), np.float32)
         dy = random.standard_normal((BATCH, OUTPUTS), np.float32)
-        self.stored = random.random((OUTPUTS, INPUTS)) >= sparsity / 100
+        uniform = random.random((OUTPUTS, INPUTS)) >= sparsity / 100
+        self.stored = uniform if stored is None else stored
         w = random.standard_normal((OUTPUTS, INPUTS), np.float32) * self.stored
         self.expected = {"y": x @ w.T, "dx": dy @ w, "dw": (dy.T @ x)[self.stored]}
         self.folder = folder
@@ -87,23 +92,27 @@ class Layer:
             np.testing.assert_allclose(result, expected.ravel(), atol=2e-3, err_msg=method)
 
 
-def race(programs: Path, layers: dict[int, Layer], threads: int) -> Times:
+def race(
+    programs: Path, entered: list[Spelling], layer_for: Callable[[str, int], Layer], threads: int
+) -> Times:
+    """`layer_for` takes a contender and a sparsity."""
     times: Times = defaultdict(lambda: math.inf)
     with ExitStack() as stack:
         entrants = []
-        for spelling in spellings():
+        for spelling in entered:
             in_torch = spelling.contender.startswith("PyTorch")
             command = workers.TORCH_WORKER if in_torch else [str(programs / "layer_worker")]
             # Every worker loads OpenBLAS, whose threads would spin beside the contender's.
             blas = {"OPENBLAS_NUM_THREADS": str(threads if spelling.method == "openblas" else 1)}
             worker = stack.enter_context(workers.start(command, threads, spelling.settings | blas))
             for sparsity in spelling.sparsities:
-                worker.time(spelling.method, layers[sparsity].folder, 0)
-                layers[sparsity].check(spelling.method)
-                entrants.append((spelling, worker, sparsity))
+                layer = layer_for(spelling.contender, sparsity)
+                worker.time(spelling.method, layer.folder, 0)
+                layer.check(spelling.method)
+                entrants.append((spelling, worker, sparsity, layer))
         for _ in range(ROUNDS):
-            for spelling, worker, sparsity in entrants:
-                seconds = worker.time(spelling.method, layers[sparsity].folder, TURN_SECONDS)
+            for spelling, worker, sparsity, layer in entrants:
+                seconds = worker.time(spelling.method, layer.folder, TURN_SECONDS)
                 key = spelling.contender, sparsity
                 times[key] = min(times[key], seconds)
     return dict(times)
@@ -163,7 +172,10 @@ def time_tables(races: list[Times]) -> list[str]:
 def measure(programs: Path, docs: Path) -> Section:
     with tempfile.TemporaryDirectory() as scratch:
         layers = {s: Layer(Path(scratch) / str(s), s) for s in (0, *SPARSITIES)}
-        races = [race(programs, layers, threads) for threads in THREAD_COUNTS]
+        races = [
+            race(programs, spellings(), lambda _, s: layers[s], threads)
+            for threads in THREAD_COUNTS
+        ]
     panels = {
         label: {
             name: {s: fastest_dense(times) / times[name, s] for n, s in times if n == name}

@@ -8,6 +8,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+import blocks
 import epoch
 import gcn
 import gradcheck
@@ -18,6 +19,7 @@ import memory
 import models
 import python_api
 import scale
+import tuner
 from report import THREAD_COUNTS, replace_section
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -44,8 +46,12 @@ def main() -> int:
     arguments = parser.parse_args()
     if len(os.sched_getaffinity(0)) < max(THREAD_COUNTS):
         parser.error(f"the benchmarks need {max(THREAD_COUNTS)} cores")
+    os.environ["SIEVEGRAD_CACHE_DIR"] = os.devnull  # Nothing is measured with a tuning table.
     sections = {
         "layer": lambda: layer.measure(arguments.programs, arguments.docs),
+        "blocks": lambda: blocks.measure(arguments.programs, arguments.docs),
+        "block-dtypes": blocks.measure_dtypes,
+        "tuner": lambda: tuner.measure(arguments.programs),
         "epoch": lambda: epoch.measure(arguments.programs),
         "memory": lambda: memory.measure(arguments.programs),
         "python": lambda: python_api.measure(arguments.programs),
@@ -69,7 +75,7 @@ def main() -> int:
         section = sections[name]()
         peers = (
             ""
-            if name in ("memory", "scale", "gat", "gradcheck", "cnn")
+            if name in ("memory", "scale", "gat", "gradcheck", "cnn", "block-dtypes", "tuner")
             else f", with PyTorch {version('torch')}"
         )
         text = f"{section.text}\n\nMeasured on {machine()}{peers}."

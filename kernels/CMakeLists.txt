@@ -6,7 +6,8 @@ sievegrad_layer(kernels
           src/cuda_loader.cpp src/fused.cpp
           reference/elementwise.cpp reference/indexing.cpp reference/memory.cpp
           reference/patches.cpp reference/products.cpp reference/reductions.cpp)
-target_link_libraries(sievegrad_kernels PRIVATE Eigen3::Eigen)
+target_link_libraries(sievegrad_kernels PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
 
 add_subdirectory(cpu)
+target_sources(sievegrad_kernels PRIVATE src/compute_blocks.cpp src/descent.cpp src/tuning_table.cpp)
 add_subdirectory(cuda)

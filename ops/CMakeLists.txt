@@ -9,3 +9,4 @@ sievegrad_layer(ops
           src/print.cpp src/promotion.cpp src/reduction.cpp src/scattering.cpp src/shaping.cpp
           src/sliding.cpp src/sorting.cpp src/sparse_creation.cpp src/sparse_parts.cpp
           src/statistics.cpp src/unary.cpp src/writes.cpp)
+target_sources(sievegrad_ops PRIVATE src/block_addmm.cpp src/scatter_mm.cpp src/tuning.cpp)

@@ -40,7 +40,7 @@ class LayerStep {
 };
 
 // The layer outlives each of these.
-std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, Layout layout);
+std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, Layout layout, int block = 0);
 std::unique_ptr<LayerStep> eigen_sparse_step(const Layer& layer);
 /// Just y = w x, where `x` has a row for each input, as in a graph network.
 std::unique_ptr<LayerStep> eigen_spmm(const Layer& layer);

@@ -44,6 +44,9 @@ std::unique_ptr<LayerStep> make_step(const std::string& method, const Layer& lay
   if (method == "sievegrad sparse") return sievegrad_step(layer, sparse_csr);
   if (method == "sievegrad coo") return sievegrad_step(layer, sparse_coo);
   if (method == "sievegrad csc") return sievegrad_step(layer, sparse_csc);
+  if (const std::string bsr = "sievegrad bsr "; method.starts_with(bsr)) {
+    return sievegrad_step(layer, sparse_bsr, std::stoi(method.substr(bsr.size())));
+  }
   if (method == "sievegrad dense") return sievegrad_step(layer, strided);
   if (method == "eigen spmm") return eigen_spmm(layer);
   if (method == "eigen sparse") return eigen_sparse_step(layer);

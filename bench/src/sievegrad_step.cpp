@@ -5,22 +5,22 @@
 namespace sievegrad::bench {
 namespace {
 
-Tensor weight_of(const Layer& layer, Layout layout) {
+Tensor weight_of(const Layer& layer, Layout layout, int block) {
   const Shape shape{layer.outputs, layer.inputs};
   if (layout == strided) return from_host(layer.w.data(), shape, float32, {.requires_grad = true});
   return sparse_csr_tensor(tensor(layer.offsets), tensor(layer.indices), tensor(layer.values),
                            shape)
-      .to_sparse(layout)
+      .to_sparse(layout, {block == 0 ? std::nullopt : std::optional(Shape{block, block})})
       .requires_grad_();
 }
 
 class SievegradStep : public LayerStep {
  public:
-  SievegradStep(const Layer& layer, Layout layout)
+  SievegradStep(const Layer& layer, Layout layout, int block)
       : x_(from_host(layer.x.data(), {layer.batch, layer.inputs}, float32,
                      {.requires_grad = true})),
         dy_(from_host(layer.dy.data(), {layer.batch, layer.outputs}, float32)),
-        w_(weight_of(layer, layout)) {}
+        w_(weight_of(layer, layout, block)) {}
 
   void run() override {
     y_ = {};
@@ -44,8 +44,8 @@ class SievegradStep : public LayerStep {
 
 }  // namespace
 
-std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, Layout layout) {
-  return std::make_unique<SievegradStep>(layer, layout);
+std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, Layout layout, int block) {
+  return std::make_unique<SievegradStep>(layer, layout, block);
 }
 
 }  // namespace sievegrad::bench

@@ -7,6 +7,7 @@
 #include "flags.h"
 #include "train.h"
 #include "train_report.h"
+#include "tune.h"
 
 namespace sievegrad::cli {
 namespace {
@@ -117,13 +118,16 @@ int run(const std::vector<std::string>& arguments, const Console& console,
   app.require_subcommand(0, 1);
   TrainSettings training;
   GradcheckSettings checking;
+  TuneSettings tuning;
   int threads = 0;
   bool json = false;
   CLI::App& trainer = *app.add_subcommand("train", "Train a classifier and report its accuracy");
   CLI::App& checker = *app.add_subcommand("gradcheck", "Compare gradients with finite differences");
   add_train_options(trainer, training);
   add_gradcheck_options(checker, checking);
-  for (CLI::App* command : {&trainer, &checker}) {
+  CLI::App& tuner = *app.add_subcommand("tune", "Find and store the fastest block kernels");
+  add_tune_options(tuner, tuning);
+  for (CLI::App* command : {&trainer, &checker, &tuner}) {
     command->add_option("--threads", threads, "Threads to compute on")
         ->transform(count())
         ->default_str("the cores available");
@@ -139,8 +143,10 @@ int run(const std::vector<std::string>& arguments, const Console& console,
       console.out << (json ? as_json(result) : as_text(result));
     } else if (checker.parsed()) {
       passed = check_gradients(checking, json, load_script, console.out);
+    } else if (tuner.parsed()) {
+      console.out << tune_kernels(tuning, json, console);
     } else {
-      throw CLI::RequiredError("A command, 'train' or 'gradcheck',");
+      throw CLI::RequiredError("A command, 'train', 'gradcheck' or 'tune',");
     }
     console.out << std::endl;
     if (!console.out) throw IoError("cannot write the result to standard output.");

@@ -44,7 +44,9 @@
 #include <sievegrad/ops/pieces.h>
 #include <sievegrad/ops/print.h>
 #include <sievegrad/ops/reduction.h>
+#include <sievegrad/ops/scatter_mm.h>
 #include <sievegrad/ops/scattering.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sorting.h>
 #include <sievegrad/ops/sparse.h>
+#include <sievegrad/ops/tuning.h>

@@ -1,4 +1,5 @@
-set(loops simd/fold_loops.cpp simd/gemm_loops.cpp simd/map_loops.cpp simd/math_loops.cpp
+set(loops simd/block_loops.cpp
+          simd/fold_loops.cpp simd/gemm_loops.cpp simd/map_loops.cpp simd/math_loops.cpp
           simd/norm_loops.cpp simd/patch_loops.cpp simd/softmax_loops.cpp simd/strip_loops.cpp
           simd/training_loops.cpp simd/transpose_loops.cpp)
 target_sources(sievegrad_kernels PRIVATE
@@ -8,6 +9,8 @@ target_sources(sievegrad_kernels PRIVATE
   selection.cpp sorting.cpp sparse_by_sparse.cpp sparse_convolution.cpp sparse_kernels.cpp
   sparse_panels.cpp sparse_plan.cpp sparse_vectors.cpp standardise.cpp training.cpp triangular.cpp
   widening.cpp)
+target_sources(sievegrad_kernels PRIVATE
+  block_packing.cpp block_parameters.cpp block_sddmm.cpp block_spmm.cpp)
 # Highway includes each file of loops again for each target, by its path from here.
 target_include_directories(sievegrad_kernels PRIVATE .)
 target_link_libraries(sievegrad_kernels PRIVATE hwy::hwy)

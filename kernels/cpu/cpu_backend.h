@@ -23,6 +23,12 @@ class CpuBackend final : public ReferenceBackend {
   void sddmm(const CompressedRows& pattern, const View& u, const View& v, const View& out) override;
   void spmm_backward(const SparseMatrix& a, const View& x, const View& dy, const View& dvalues,
                      const View& dx) override;
+  bool prefers_blocks(Int height, Int width, DType dtype) override;
+  void block_spmm(const BlockMatrix& a, const View& x, const Epilogue& epilogue, const View& y,
+                  Tuning tuning) override;
+  void block_sddmm(const View& u, const View& v, const BlockMatrix& out, Tuning tuning) override;
+  std::vector<KernelParameter> parameters(const BlockProblem& problem) override;
+  std::string hardware() override;
 
   void unfold(const Patches& patches, const View& images, Int first, const View& panel) override;
   void fold(const Patches& patches, const View& panel, Int first, const View& images) override;

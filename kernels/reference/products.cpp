@@ -16,6 +16,28 @@ void for_each_entry(const CompressedRows& pattern, const Visit& visit) {
   }
 }
 
+/// Calls `visit(value, row, column)` for each element of each stored block.
+template <class T, class Visit>
+void for_each_block_entry(const BlockMatrix& a, const Visit& visit) {
+  for_each_entry(a.pattern, [&](Int k, Int row, Int column) {
+    if (a.transposed) std::swap(row, column);
+    for (Int i = 0; i < a.height(); ++i) {
+      for (Int j = 0; j < a.width(); ++j) {
+        visit(element<T>(a.blocks, k, i, j), row * a.height() + i, column * a.width() + j);
+      }
+    }
+  });
+}
+
+template <class T>
+double dot_of_rows(const View& u, Int u_row, const View& v, Int v_row) {
+  double total = 0;
+  for (Int j = 0; j < u.shape[1]; ++j) {
+    total += term(element<T>(u, u_row, j)) * term(element<T>(v, v_row, j));
+  }
+  return total;
+}
+
 }  // namespace
 
 void ReferenceBackend::gemm(const View& a, const View& b, const View& out) {
@@ -58,11 +80,7 @@ void ReferenceBackend::sddmm(const CompressedRows& pattern, const View& u, const
                              const View& out) {
   with_floating_type(u.dtype, [&]<class T>(T) {
     for_each_entry(pattern, [&](Int k, Int row, Int column) {
-      double total = 0;
-      for (Int j = 0; j < u.shape[1]; ++j) {
-        total += term(element<T>(u, row, j)) * term(element<T>(v, column, j));
-      }
-      out.as<T>()[k] = narrow<T>(total);
+      out.as<T>()[k] = narrow<T>(dot_of_rows<T>(u, row, v, column));
     });
   });
 }
@@ -71,6 +89,32 @@ void ReferenceBackend::spmm_backward(const SparseMatrix& a, const View& x, const
                                      const View& dvalues, const View& dx) {
   sddmm(a.pattern, a.transposed ? x : dy, a.transposed ? dy : x, dvalues);
   spmm({a.pattern, a.values, !a.transposed}, dy, nullptr, dx);
+}
+
+void ReferenceBackend::block_spmm(const BlockMatrix& a, const View& x, const Epilogue& epilogue,
+                                  const View& y, Tuning) {
+  with_floating_type(x.dtype, [&]<class T>(T) {
+    const Int width = y.shape[1];
+    std::vector<double> totals(y.numel());
+    for_each_block_entry<T>(a, [&](const T& value, Int row, Int column) {
+      for (Int j = 0; j < width; ++j) {
+        totals[row * width + j] += term(value) * term(element<T>(x, column, j));
+      }
+    });
+    for (Int i = 0; i < y.numel(); ++i) {
+      const bool adds = epilogue.addend.data != nullptr;
+      const double shift = adds ? epilogue.beta * term(element<T>(epilogue.addend, i)) : 0;
+      element<T>(y, i) = narrow<T>(epilogue.alpha * totals[i] + shift);
+    }
+  });
+}
+
+void ReferenceBackend::block_sddmm(const View& u, const View& v, const BlockMatrix& out, Tuning) {
+  with_floating_type(u.dtype, [&]<class T>(T) {
+    for_each_block_entry<T>(out, [&](T& value, Int row, Int column) {
+      value = narrow<T>(dot_of_rows<T>(u, row, v, column));
+    });
+  });
 }
 
 }  // namespace sievegrad::detail

@@ -7,14 +7,13 @@ SparseMatrix sparse_matrix(const Pattern& pattern, const Array& contiguous_value
   return {compressed_rows(pattern), contiguous_values.view().data, pattern.by_column()};
 }
 
-/// A layer's row-major activations arrive here transposed, and should leave the same way.
+}  // namespace
+
 Array empty_in_order_of(const Array& x, Int rows) {
-  const bool column_major = x.size(1) > 1 && x.strides()[0] == 1 && x.strides()[1] != 1;
-  if (column_major) return empty({x.size(1), rows}, x.dtype(), x.device()).transposed();
+  if (is_column_major(x.view()))
+    return empty({x.size(1), rows}, x.dtype(), x.device()).transposed();
   return empty({rows, x.size(1)}, x.dtype(), x.device());
 }
-
-}  // namespace
 
 CompressedRows compressed_rows(const Structure& structure) {
   return {.rows = structure.rows,

@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/products.h>
@@ -12,6 +13,8 @@
 #include <sievegrad/sparse/detail/reductions.h>
 
 #include <cmath>
+
+#include "block_addmm.h"
 
 namespace sievegrad {
 namespace {
@@ -114,6 +117,20 @@ Tensor plus_broadcast(const Tensor& product, const Tensor& term) {
          (product.is_sparse() && !term.is_sparse() ? expand(term, product.shape()) : term);
 }
 
+void check_addmm_out(const Tensor& out, const Shape& shape, const std::vector<Tensor>& operands) {
+  check_inputs(std::array<Input, 2>{operands[0], out});
+  strided_values(out);
+  check_same_dtype(operands[0], out);
+  if (out.shape() != shape) {
+    fail<ShapeError>("out has shape {}, but the result has {}.", out.shape(), shape);
+  }
+  if (is_grad_enabled() &&
+      (out.requires_grad() || std::ranges::any_of(operands, &Tensor::requires_grad))) {
+    fail<AutogradError>(
+        "cannot record a gradient through out. Leave out unset, or call this in no-grad mode.");
+  }
+}
+
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
@@ -142,13 +159,22 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
   return enter("addmm", {input, mat1, mat2}, [&] {
     check_matrices(mat1, mat2);
     check_same_dtype(input, mat1);
-    const Tensor product = scaled(matmul(mat1, mat2), options.alpha);
-    if (broadcast_shapes(input.shape(), product.shape()) != product.shape()) {
+    check_factor_dtypes(mat1, mat2);
+    check_inner_sizes(mat1, mat2);
+    const Shape shape{mat1.size(0), mat2.size(1)};
+    if (broadcast_shapes(input.shape(), shape) != shape) {
       fail<ShapeError>("the input's shape {} does not broadcast to the product's, {}.",
-                       input.shape(), product.shape());
+                       input.shape(), shape);
     }
-    const Tensor term = weighted(input, options.beta);
-    return input.is_sparse() ? term + product : plus_broadcast(product, term);
+    const Tensor& out = options.out;
+    if (out.defined()) check_addmm_out(out, shape, {input, mat1, mat2});
+    Tensor result = block_addmm(input, mat1, mat2, options);
+    if (!result.defined()) {
+      const Tensor product = scaled(matmul(mat1, mat2), options.alpha);
+      const Tensor term = weighted(input, options.beta);
+      result = input.is_sparse() ? term + product : plus_broadcast(product, term);
+    }
+    return out.defined() && !result.is_same(out) ? out.copy_(result) : result;
   });
 }
 

@@ -188,6 +188,7 @@ from sievegrad._sparse_creation import (
     sparse_csc_tensor,
     sparse_csr_tensor,
 )
+from sievegrad._tuning import TunedKernel, tune, tuning_table_path
 from sievegrad._types import device, dtype, layout
 
 __version__ = _core.__version__
@@ -222,6 +223,7 @@ __all__ = [
     "OutOfMemoryError",
     "ShapeError",
     "Tensor",
+    "TunedKernel",
     "ValueError",
     "abs",
     "add",
@@ -411,6 +413,8 @@ __all__ = [
     "tril",
     "triu",
     "trunc",
+    "tune",
+    "tuning_table_path",
     "uint8",
     "unbind",
     "unique",

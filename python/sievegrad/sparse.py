@@ -20,6 +20,7 @@ __all__ = [
     "mm",
     "random",
     "sampled_addmm",
+    "scatter_mm",
     "softmax",
     "spdiags",
     "sum",
@@ -32,6 +33,17 @@ def mm(mat1: Tensor, mat2: Tensor, reduce: str = "sum") -> Tensor:
     An empty row gives 0. All but "sum" take a sparse `mat1` and a strided `mat2`.
     """
     return _core._reducing_mm(mat1, mat2, reduce)
+
+
+def scatter_mm(blocks: Tensor, others: Tensor, indices: Any, size: int) -> Tensor:
+    """Zeros of [size, m, n], with out[r] += blocks[p] @ others[q] for each (r, p, q) in `indices`.
+
+    `blocks` is [P, m, k] and `others` is [Q, k, n]. Triples may repeat, and come in any order.
+    """
+    triples = as_indices(indices, None if isinstance(indices, Tensor) else blocks.device)
+    return _core._scatter_mm(
+        blocks, others, triples if triples.numel() else triples.reshape(0, 3), size
+    )
 
 
 def softmax(input: Tensor, dim: int, *, dtype: _types.dtype | None = None) -> Tensor:

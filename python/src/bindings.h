@@ -84,6 +84,7 @@ void bind_indexing(Binder& binder);
 void bind_positions(Binder& binder);
 void bind_models(Binder& binder);
 void bind_sparse(Binder& binder);
+void bind_blocks(Binder& binder);
 void bind_masked(Binder& binder);
 void bind_linalg(Binder& binder);
 void bind_network(Binder& binder);

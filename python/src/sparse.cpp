@@ -103,6 +103,20 @@ void bind_parts(Binder& b) {
              "", "layout"_a, "shape"_a, "parts"_a, "masked"_a = false);
 }
 
+void bind_addmm(Binder& b) {
+  const auto body = [](X input, X mat1, X mat2, double beta, double alpha,
+                       const std::optional<Self>& out) {
+    const Tensor result =
+        unlocking(addmm)(input, mat1, mat2, {beta, alpha, out ? out->tensor : Tensor()});
+    return out ? *out : Self{to_python(result), result};
+  };
+  const char* doc = "beta * input + alpha * (mat1 @ mat2). It is sparse if all three are.";
+  b.function("addmm", body, doc, "input"_a, "mat1"_a, "mat2"_a, py::kw_only(), "beta"_a = 1.0,
+             "alpha"_a = 1.0, "out"_a = py::none());
+  b.method("addmm", body, doc, "mat1"_a, "mat2"_a, py::kw_only(), "beta"_a = 1.0, "alpha"_a = 1.0,
+           "out"_a = py::none());
+}
+
 void bind_products(Binder& b) {
   b.operation("matmul", matmul,
               "The matrix product, in any layouts. It is sparse if both factors are.", "other"_a);
@@ -111,13 +125,7 @@ void bind_products(Binder& b) {
       "mat2"_a);
   b.operation("bmm", bmm, "matmul of two equally long batches of matrices.", "mat2"_a);
   b.method("__matmul__", unlocking(matmul), "", py::is_operator(), "other"_a);
-  b.operation(
-      "addmm",
-      +[](X input, X mat1, X mat2, double beta, double alpha) {
-        return addmm(input, mat1, mat2, {beta, alpha});
-      },
-      "beta * input + alpha * (mat1 @ mat2). It is sparse if all three are.", "mat1"_a, "mat2"_a,
-      py::kw_only(), "beta"_a = 1.0, "alpha"_a = 1.0);
+  bind_addmm(b);
   b.function("_reducing_mm", unlocking(reducing_mm), "");
   b.function("sampled_addmm", unlocking(+[](X input, X mat1, X mat2, double beta, double alpha) {
                return sparse::sampled_addmm(input, mat1, mat2, {beta, alpha});

@@ -2,6 +2,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/sparse/detail/block_products.h>
 #include <sievegrad/sparse/detail/entries.h>
 #include <sievegrad/sparse/detail/matmul.h>
 #include <sievegrad/sparse/detail/products.h>
@@ -55,6 +56,13 @@ Array Stacking::unstack(const Array& y, Int rows) const {
 
 Array sparse_times_strided(const Tensor& a, bool swapped, const Array& x, const Array& bias) {
   const Stacking stacking(a.shape(), x.shape());
+  if (runs_on_blocks(pattern_of(a), a.dtype())) {
+    const Tensor matrix = block_matrix(a, stacking.other_batch(), swapped);
+    const Array column = bias.defined() ? prim::reshape(bias, {bias.size(0), 1}) : bias;
+    return stacking.unstack(
+        prim::block_spmm(pattern_of(matrix), values_of(matrix), stacking.stack(x), column),
+        a.size(swapped ? -1 : -2));
+  }
   const MatrixPlan plan = matrix_plan(pattern_of(a), stacking.other_batch(), swapped);
   return stacking.unstack(prim::spmm(plan.matrix, matrix_values(plan, a), stacking.stack(x), bias,
                                      observed_blocks(a, swapped)),
@@ -62,6 +70,10 @@ Array sparse_times_strided(const Tensor& a, bool swapped, const Array& x, const 
 }
 
 Array sampled_product(const Pattern& pattern, const Array& u, const Array& v) {
+  if (u.rank() == 2 && v.rank() == 2 && pattern.shape().size() == 2 &&
+      runs_on_blocks(pattern, u.dtype())) {
+    return prim::block_sddmm(pattern, u, v);
+  }
   const Shape batch = batch_of(pattern.shape());
   const Shape v_batch = padded(batch_of(v.shape()), batch.size());
   const MatrixPlan plan = matrix_plan(pattern, v_batch);

@@ -138,7 +138,7 @@ TEST_F(Train, RefusesSenselessFlagsInOneLine) {
     EXPECT_TRUE(refused(train(flags), flags[0]));
   }
   EXPECT_TRUE(refused(train({"--device", "tpu"}), "unknown device 'tpu'"));
-  EXPECT_TRUE(refused(run({}), "'train' or 'gradcheck'"));
+  EXPECT_TRUE(refused(run({}), "'train', 'gradcheck'"));
   EXPECT_NE(run({"train", "--help"}).out.find("--rewire"), std::string::npos);
 }
 

@@ -2,7 +2,8 @@
 # emulated device can run them.
 sievegrad_test(kernels
   USES sievegrad_core sievegrad_kernels
-  SOURCES conformance.cpp elementwise_test.cpp fused_test.cpp indexing_test.cpp
+  SOURCES block_cases.cpp block_products_test.cpp
+          conformance.cpp elementwise_test.cpp fused_test.cpp indexing_test.cpp
           products_test.cpp reductions_test.cpp reference_test.cpp sparse_cases.cpp
           convolution_test.cpp training_test.cpp)
 set_tests_properties(kernels PROPERTIES LABELS device)
@@ -10,5 +11,6 @@ set_tests_properties(kernels PROPERTIES LABELS device)
 # The CPU backend's threads, and cases large enough to reach them and its blocking.
 sievegrad_test(cpu_kernels
   USES sievegrad_core sievegrad_kernels
-  SOURCES conformance.cpp sparse_cases.cpp
+  SOURCES block_cases.cpp conformance.cpp sparse_cases.cpp cpu/descent_test.cpp
+          cpu/large_blocks_test.cpp
           cpu/large_dense_test.cpp cpu/large_sparse_test.cpp cpu/runtime_test.cpp)

@@ -7,20 +7,6 @@ namespace {
 
 enum Slot { Offsets, Indices, Values, Bias, X, Dy, FirstOutput };
 
-/// Special stands for whole numbers with a few NaNs and infinities, which no order of sums changes.
-Operand dense_input(const SparseCase& setup, const Shape& shape) {
-  if (setup.fill != Fill::Special) return input(setup.dtype, shape, setup.fill, setup.input_order);
-  Operand operand = input(setup.dtype, shape, Fill::Whole, setup.input_order);
-  const View whole = operand.within(operand.memory);
-  for (Int row = 0; row < shape[0]; row += 1 + shape[0] / 3) {
-    const Int at = row * whole.strides[0] + random_below(shape[1]) * whole.strides[1];
-    detail::reference_backend().fill(
-        row == 0 ? NAN : INFINITY,
-        {whole.as<char>() + at * element_size(setup.dtype), setup.dtype});
-  }
-  return operand;
-}
-
 void check_orientation(const TestPattern& pattern, const SparseCase& setup, bool transposed) {
   const Int stored = std::ssize(pattern.indices);
   const Shape x_shape{transposed ? pattern.rows : pattern.columns, setup.width};
@@ -55,6 +41,19 @@ void check_orientation(const TestPattern& pattern, const SparseCase& setup, bool
 }
 
 }  // namespace
+
+Operand dense_input(const SparseCase& setup, const Shape& shape) {
+  if (setup.fill != Fill::Special) return input(setup.dtype, shape, setup.fill, setup.input_order);
+  Operand operand = input(setup.dtype, shape, Fill::Whole, setup.input_order);
+  const View whole = operand.within(operand.memory);
+  for (Int row = 0; row < shape[0]; row += 1 + shape[0] / 3) {
+    const Int at = row * whole.strides[0] + random_below(shape[1]) * whole.strides[1];
+    detail::reference_backend().fill(
+        row == 0 ? NAN : INFINITY,
+        {whole.as<char>() + at * element_size(setup.dtype), setup.dtype});
+  }
+  return operand;
+}
 
 TestPattern random_pattern(Int rows, Int columns, const std::vector<Int>& per_mille) {
   TestPattern pattern{.rows = rows, .columns = columns};

@@ -25,6 +25,9 @@ struct SparseCase {
   int calls = 2;
 };
 
+/// Special stands for whole numbers with a few NaNs and infinities, which no order of sums changes.
+Operand dense_input(const SparseCase& setup, const Shape& shape);
+
 /// Checks spmm, sddmm and spmm_backward, on the matrix and on its transpose.
 void expect_products_conform(const TestPattern& pattern, const SparseCase& setup);
 

@@ -33,6 +33,12 @@ void add_products(Cases& cases) {
             [](In in) { return linear(in[1].t(), in[0], select(in[2], 1, 0)); });
   cases.add("sparse.sampled_addmm", sparse_layouts(), {Tall, Thin},
             [](In in) { return sparse::sampled_addmm(in[0], in[1], in[2].t()); });
+  cases.add("sparse.scatter_mm", {"strided"}, {Thin}, [](In in) {
+    const Tensor listed =
+        tensor(std::vector<Int>{2, 0, 1, 0, 1, 0, 2, 1, 1}, {.device = in[0].device()});
+    return sparse::scatter_mm(stack({in[0], square(in[0])}), stack({in[1], -in[1]}),
+                              reshape(listed, {3, 3}), 3);
+  });
   cases.add("sparse.mm", sparse_layouts(), {Thin}, [](In in) {
     using enum sparse::Reduce;
     return cat({sparse::mm(in[0], in[1], Mean), sparse::mm(in[0], in[1], Amax),

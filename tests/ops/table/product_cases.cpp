@@ -41,6 +41,38 @@ OpCase reducing(const std::string& name, sparse::Reduce reduce,
           .takes_masks = false};
 }
 
+OpCase scattering_product() {
+  // Rows of (r, p, q). Two share a place, and no row has r = 1.
+  static const std::vector<std::int64_t> listed{2, 0, 1, 0, 1, 0, 2, 1, 1, 2, 1, 0};
+  return {
+      .name = "sparse.scatter_mm",
+      .call =
+          [](In in) {
+            const Tensor indices = tensor(listed, {.device = in[0].device()});
+            return sparse::scatter_mm(in[0], in[1], reshape(indices, {4, 3}), 3);
+          },
+      .oracle =
+          [](PlainIn in) {
+            return naive::generate(
+                {3, in[0].shape[1], in[1].shape[2]}, [&](const naive::Sizes& at) {
+                  double total = 0;
+                  for (std::size_t t = 0; t < listed.size(); t += 3) {
+                    for (std::int64_t k = 0; listed[t] == at[0] && k < in[0].shape[2]; ++k) {
+                      total += in[0]({listed[t + 1], at[1], k}) * in[1]({listed[t + 2], k, at[2]});
+                    }
+                  }
+                  return total;
+                });
+          },
+      .samples = {{dense({2, 2, 3}), dense({2, 3, 2})},
+                  {dense({2, 2, 0}), dense({2, 0, 2})},
+                  {dense({3, 1, 2}), dense({2, 2, 0})}},
+      .errors = {{"received [2, 2, 3] and [2, 2, 2]", {dense({2, 2, 3}), dense({2, 2, 2})}},
+                 {"below 1", {dense({1, 2, 2}), dense({2, 2, 2})}},
+                 {"takes a strided tensor", {stored({2, 2, 2}), dense({2, 2, 2})}}},
+      .takes_masks = false};
+}
+
 }  // namespace
 
 OpCases product_cases() {
@@ -93,6 +125,7 @@ OpCases product_cases() {
                    {stored({2, 3}), dense({3, 2}), stored({2, 2})},
                    {stored({2, 2}), stored({2, 2}), dense({2})}},
        .errors = {{"does not broadcast to", {stored({2, 2}), dense({2, 2}), dense({3, 2, 2})}}}},
+      scattering_product(),
       reducing("mean", sparse::Reduce::Mean, naive::mean),
       reducing("amax", sparse::Reduce::Amax,
                [](const naive::Numbers& x) { return std::ranges::max(x); }),

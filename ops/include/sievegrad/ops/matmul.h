@@ -21,6 +21,9 @@ Tensor einsum(const std::string& equation, const std::vector<Tensor>& operands);
 struct AddmmOptions {
   double beta = 1;
   double alpha = 1;
+  /// A plain strided tensor of the result's shape and dtype, with any strides, which then gets the
+  /// result and is returned. No gradient can be recorded for it.
+  Tensor out{};
 };
 
 /// beta x input + alpha x (mat1 mat2), for matrices, with `input` broadcast. It is sparse if all

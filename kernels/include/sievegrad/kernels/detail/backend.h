@@ -6,6 +6,7 @@
 #include <sievegrad/core/scalar.h>
 #include <sievegrad/kernels/detail/op_codes.h>
 #include <sievegrad/kernels/detail/patches.h>
+#include <sievegrad/kernels/detail/tunable.h>
 
 namespace sievegrad::detail {
 
@@ -25,6 +26,28 @@ struct SparseMatrix {
   CompressedRows pattern;
   const void* values = nullptr;
   bool transposed = false;
+};
+
+/// The matrix A that holds dense blocks on `pattern`, or on its transpose. `pattern` counts blocks.
+struct BlockMatrix {
+  CompressedRows pattern;
+  /// [stored, height, width], as they lie in A. They follow one another without gaps, and are all
+  /// row-major or all column-major.
+  View blocks;
+  bool transposed = false;
+
+  Int block_rows() const { return transposed ? pattern.columns : pattern.rows; }
+  Int block_columns() const { return transposed ? pattern.rows : pattern.columns; }
+  Int height() const { return blocks.shape[1]; }
+  Int width() const { return blocks.shape[2]; }
+};
+
+/// Turns a product into alpha x product + beta x addend, before it is rounded to its dtype.
+struct Epilogue {
+  double alpha = 1;
+  double beta = 1;
+  /// The result's shape and dtype, with any strides: a bias repeats along each row. Null for none.
+  View addend{};
 };
 
 /// Which numbers to draw. Element i depends on (seed, stream, i) alone.
@@ -104,6 +127,22 @@ class Backend {
   /// Both gradients of y = A x: dvalues = dy x^T on the pattern, and dx = A^T dy.
   virtual void spmm_backward(const SparseMatrix& a, const View& x, const View& dy,
                              const View& dvalues, const View& dx) = 0;
+
+  // Block products, in floating dtypes. Dense matrices have any strides, outputs included.
+  // Unstored blocks are never multiplied. A backend without these kernels keeps the defaults, and
+  // its blocks are expanded for the three kernels above.
+  /// Whether the next two take blocks of this size, and are faster on them than those three.
+  virtual bool prefers_blocks(Int /*height*/, Int /*width*/, DType /*dtype*/) { return false; }
+  /// y = the epilogue of A x.
+  virtual void block_spmm(const BlockMatrix& /*a*/, const View& /*x*/, const Epilogue& /*epilogue*/,
+                          const View& /*y*/, Tuning /*tuning*/) {}
+  /// Writes the blocks of u v^T into `out`, whose blocks are row-major. The width may be 0.
+  virtual void block_sddmm(const View& /*u*/, const View& /*v*/, const BlockMatrix& /*out*/,
+                           Tuning /*tuning*/) {}
+  /// What the tuner may change in a block product, in the order in which `Tuning` gives it.
+  virtual std::vector<KernelParameter> parameters(const BlockProblem& /*problem*/) { return {}; }
+  /// Names the hardware in the tuning table. Devices that share a name share their entries.
+  virtual std::string hardware() { return {}; }
 
   // A panel holds the columns of the patches from `first` on, in float32 or float64.
   virtual void unfold(const Patches& patches, const View& images, Int first, const View& panel) = 0;

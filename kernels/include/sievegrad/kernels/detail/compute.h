@@ -62,6 +62,9 @@ CompressedRows compressed_rows(const Structure& structure);
 inline CompressedRows compressed_rows(const Pattern& pattern) {
   return compressed_rows(pattern.structure());
 }
+/// For the product of a matrix of `rows` with `x`. A layer's row-major activations arrive
+/// transposed, and should leave the same way.
+Array empty_in_order_of(const Array& x, Int rows);
 /// A x + bias for the matrix A of `values` on `pattern`, row- or column-major as `x` is.
 /// `bias` may be undefined.
 Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias);

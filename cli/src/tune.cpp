@@ -1,0 +1,176 @@
+#include "tune.h"
+
+#include <fmt/core.h>
+#include <sievegrad/sievegrad.h>
+
+#include <nlohmann/json.hpp>
+
+#include "flags.h"
+
+namespace sievegrad::cli {
+namespace {
+
+std::vector<Shape> sizes_of_matrices(const std::string& flag,
+                                     const std::vector<std::string>& items) {
+  std::vector<Shape> shapes;
+  for (const std::string& item : items) {
+    const std::size_t cross = item.find('x');
+    std::string rows = item.substr(0, cross);
+    std::string columns = cross == std::string::npos ? "" : item.substr(cross + 1);
+    if (!count()(rows).empty() || !count()(columns).empty()) {
+      throw CLI::ValidationError(flag, "must be ROWSxCOLUMNS, such as 64x16, not '" + item + "'");
+    }
+    shapes.push_back({std::stoll(rows), std::stoll(columns)});
+  }
+  return shapes;
+}
+
+std::map<std::string, std::int64_t> starting_point(const std::vector<std::string>& items) {
+  std::map<std::string, std::int64_t> start;
+  for (const std::string& item : items) {
+    const std::size_t equals = item.find('=');
+    std::string value = equals == std::string::npos ? "" : item.substr(equals + 1);
+    if (!number<std::int64_t>("", [](std::int64_t) { return true; })(value).empty()) {
+      throw CLI::ValidationError("--start",
+                                 "must be NAME=NUMBER, such as depth=64, not '" + item + "'");
+    }
+    start[item.substr(0, equals)] = std::stoll(value);
+  }
+  return start;
+}
+
+std::string describe_weight(const Tensor& weight) {
+  const Shape block = weight.blocksize().value_or(Shape{1, 1});
+  return fmt::format("{} x {} {} in {}, blocks of {} x {}, {} stored", weight.size(0),
+                     weight.size(1), to_string(weight.layout()), to_string(weight.dtype()),
+                     block[0], block[1], weight.nnz());
+}
+
+Tensors weights_to_tune(const TuneSettings& settings) {
+  Tensors weights;
+  // CHECKPOINT
+  if (settings.shapes.empty()) throw CLI::RequiredError("A checkpoint or --shape");
+  for (const Shape& shape : settings.shapes) {
+    for (const Shape& block : settings.blocksizes) {
+      for (const DType dtype : settings.dtypes) {
+        weights.push_back(sparse::random(shape, 1 - settings.sparsity,
+                                         {sparse_bsr, dtype, settings.device, false, block}));
+      }
+    }
+  }
+  return weights;
+}
+
+nlohmann::ordered_json tuned_entry(const Tensor& weight, const TunedKernel& found,
+                                   std::int64_t batch) {
+  const Shape block = weight.blocksize().value_or(Shape{1, 1});
+  return {{"shape", {weight.size(0), weight.size(1)}},
+          {"layout", to_string(weight.layout())},
+          {"blocksize", {block[0], block[1]}},
+          {"dtype", to_string(weight.dtype())},
+          {"stored", weight.nnz()},
+          {"batch", batch},
+          {"kernel", found.kernel},
+          {"hardware", found.hardware},
+          {"parameters", found.parameters},
+          {"seconds", found.seconds},
+          {"default_seconds", found.default_seconds},
+          {"start_seconds", found.start_seconds},
+          {"search_seconds", found.search_seconds},
+          {"checked", found.checked},
+          {"rejected", found.rejected}};
+}
+
+std::string tuned_line(const TunedKernel& found) {
+  std::string line = fmt::format("  {:<16}{:9.3f} ms, {:.2f}x the defaults' speed:", found.kernel,
+                                 1e3 * found.seconds, found.default_seconds / found.seconds);
+  for (const auto& [name, value] : found.parameters) line += fmt::format(" {}={}", name, value);
+  if (found.rejected > 0)
+    line += fmt::format(" ({} candidates gave wrong results)", found.rejected);
+  return line + '\n';
+}
+
+}  // namespace
+
+void add_tune_options(CLI::App& command, TuneSettings& settings) {
+  using Items = const std::vector<std::string>&;
+  const auto add_list = [&](const std::string& flag, const std::function<void(Items)>& take,
+                            const std::string& help) {
+    return command.add_option_function(flag, take, help)->allow_extra_args(false)->delimiter(',');
+  };
+  auto* checkpoint = command.add_option("checkpoint", settings.checkpoint,
+                                        "A saved model, whose BSR and BSC weights are tuned");
+  add_list(
+      "--shape", [&](Items items) { settings.shapes = sizes_of_matrices("--shape", items); },
+      "The shapes of random BSR weights, between commas, such as 3072x768")
+      ->excludes(checkpoint);
+  add_list(
+      "--blocksize",
+      [&](Items items) { settings.blocksizes = sizes_of_matrices("--blocksize", items); },
+      "Their block sizes, between commas")
+      ->default_str("16x16")
+      ->excludes(checkpoint);
+  static const std::map<std::string, DType> dtypes{
+      {"float32", float32}, {"float16", float16}, {"bfloat16", bfloat16}, {"float64", float64}};
+  add_list(
+      "--dtype",
+      [&](Items items) {
+        settings.dtypes.clear();
+        for (const std::string& item : items) settings.dtypes.push_back(dtypes.at(item));
+      },
+      "Their dtypes, between commas")
+      ->check(CLI::IsMember(dtypes))
+      ->default_str("float32")
+      ->excludes(checkpoint);
+  command.add_option("--sparsity", settings.sparsity, "The share of their blocks left out")
+      ->transform(number<double>("at least 0 and below 1, such as 0.9",
+                                 [](double value) { return value >= 0 && value < 1; }))
+      ->capture_default_str()
+      ->excludes(checkpoint);
+
+  TuneOptions& options = settings.options;
+  command.add_option("--batch", options.batch, "The count of dense vectors in a product")
+      ->transform(count())
+      ->capture_default_str();
+  command
+      .add_option_function<std::string>(
+          "--product",
+          [&](const std::string& name) {
+            options.product = name == "linear" ? TunedProduct::Linear : TunedProduct::Matmul;
+          },
+          "linear(x, weight), or matmul(weight, x)")
+      ->check(CLI::IsMember({"linear", "matmul"}))
+      ->default_str("linear");
+  command.add_option("--seconds", options.seconds, "About the longest search for one kernel")
+      ->transform(number<double>("a number above 0", [](double value) { return value > 0; }))
+      ->capture_default_str();
+  add_list(
+      "--start", [&](Items items) { options.start = starting_point(items); },
+      "Parameters to start from, between commas, such as depth=64")
+      ->default_str("the defaults");
+  command.add_flag_callback(
+      "--dry-run", [&] { options.store = false; }, "Search, but store nothing");
+  command.add_option("--device", settings.device, "cpu, cuda or cuda:n")->capture_default_str();
+}
+
+std::string tune_kernels(const TuneSettings& settings, bool json, const Console& console) {
+  const Tensors weights = weights_to_tune(settings);
+  auto entries = nlohmann::ordered_json::array();
+  std::string text;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    console.err << fmt::format("tuning weight {} of {}", i + 1, weights.size()) << std::endl;
+    text += describe_weight(weights[i]) + '\n';
+    for (const TunedKernel& found : tune(weights[i], settings.options)) {
+      entries.push_back(tuned_entry(weights[i], found, settings.options.batch));
+      text += tuned_line(found);
+    }
+  }
+  const bool stored = settings.options.store;
+  if (!json) return text + (stored ? "stored in " + tuning_table_path() : "nothing was stored");
+  const nlohmann::ordered_json result{
+      {"entries", entries},
+      {"table", stored ? nlohmann::ordered_json(tuning_table_path()) : nullptr}};
+  return result.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+}
+
+}  // namespace sievegrad::cli

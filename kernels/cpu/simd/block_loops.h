@@ -1,0 +1,92 @@
+#pragma once
+
+// The innermost loops of the block products. See loops.h.
+
+#include "loops.h"
+
+namespace sievegrad::detail::tuned {
+
+/// What one lane of a packed operand holds. A pair is two bfloat16 neighbours along the summed
+/// dimension, which the processor multiplies and adds into one float32 in a single step.
+enum class PackedWord : std::uint8_t { Float32, Float64, Pair };
+
+/// Whether the chosen target, on this processor, has loops for pairs.
+bool multiplies_pairs();
+
+/// The sums that a loop holds in registers.
+struct TileShape {
+  Int rows;
+  Int vectors;
+};
+inline constexpr Int tallest_tile = 8;
+inline constexpr Int widest_tile = 4;
+/// The most rows that fit in the registers beside `vectors`.
+Int tile_rows_beside(Int vectors);
+
+/// One stored block's part in a sum, as offsets in bytes from a tile's `a` and `b`.
+struct BlockTerm {
+  Int a;
+  Int b;
+};
+
+/// c = the sum of a b over the terms, or c += that. The rows of `b` and `c` are whole vectors.
+struct SumTile {
+  std::span<const BlockTerm> terms;
+  const char* a;
+  Int a_row_step;
+  Int a_depth_step;
+  Int depth;  ///< Words in each term.
+  Int rows;
+  const char* b;  ///< Its rows follow one another, as those of `c` do.
+  char* c;
+  bool accumulate;
+};
+using SumTileLoop = void (*)(const SumTile& tile);
+SumTileLoop sum_tile_loop(PackedWord word, TileShape shape);
+
+/// The bytes in a row of an OuterTile's `a`.
+inline constexpr Int outer_pitch = 64;
+
+/// One vector's width of the columns of a stored block.
+struct OuterColumns {
+  const char* b;  ///< A vector for each step of the sum.
+  char* c;
+  Int count;
+};
+
+/// c = a^T b, or c += that, for each of the shape's vectors, which may lie in different blocks.
+struct OuterTile {
+  const char* a;
+  const OuterColumns* columns;
+  Int depth;
+  Int rows;
+  Int c_offset;
+  Int c_pitch;
+  bool accumulate;
+  Panel ahead;  ///< A line of each of its first `depth` rows is fetched for later.
+};
+using OuterTileLoop = void (*)(const OuterTile& tile);
+OuterTileLoop outer_tile_loop(PackedWord word, TileShape shape);
+
+/// sums = alpha sums + beta addend, on rows of whole vectors that follow one another.
+struct Rescaling {
+  void* sums;
+  Int rows;
+  Int vectors;
+  double alpha;
+  double beta;
+  const void* addend;  ///< Laid out as the sums are, or null.
+  bool one_per_row;    ///< The addend has just one number for each row.
+};
+using RescaleLoop = void (*)(const Rescaling& job);
+RescaleLoop rescale_loop(DType dtype);
+
+/// Copies `columns` elements of each row, and fills the rest of `to`'s whole vectors with zeros.
+using PadLoop = void (*)(Panel from, Int rows, Int columns, Panel to);
+PadLoop pad_loop(Int element_size);
+
+/// Makes each two rows of bfloat16 one row of pairs.
+using InterleaveLoop = void (*)(Panel from, Int pairs, Int columns, Panel to);
+InterleaveLoop interleave_loop();
+
+}  // namespace sievegrad::detail::tuned

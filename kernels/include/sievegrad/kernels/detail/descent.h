@@ -1,0 +1,34 @@
+#pragma once
+
+// The tuner's search, which knows a kernel only by its parameters and by how long it takes.
+
+#include <sievegrad/kernels/detail/tunable.h>
+
+#include <functional>
+
+namespace sievegrad::detail {
+
+struct Trials {
+  /// Runs the kernel and returns how long it took.
+  std::function<double(Tuning)> seconds;
+  std::function<bool(Tuning)> is_right;
+};
+
+struct Descent {
+  /// Where the descent ended, or the usual choices if that is no faster than they are.
+  std::vector<Int> best;
+  // From one last race.
+  double best_seconds = 0;
+  double usual_seconds = 0;
+  double start_seconds = 0;
+  double end_seconds = 0;
+  Int checked = 0;
+  Int rejected = 0;  ///< Candidates whose results were wrong.
+};
+
+/// From `start`, moves one parameter at a time to its fastest choice, until none moves or the
+/// trials have taken `budget` seconds. Fails if the usual choices give a wrong result.
+Descent descend(const std::vector<KernelParameter>& parameters, const std::vector<Int>& start,
+                const Trials& trials, double budget);
+
+}  // namespace sievegrad::detail

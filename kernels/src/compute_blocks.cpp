@@ -1,0 +1,44 @@
+#include <sievegrad/kernels/detail/compute_blocks.h>
+#include <sievegrad/kernels/detail/tuning_table.h>
+
+namespace sievegrad::detail::compute {
+
+BlockProblem block_problem(BlockKernel kernel, const Pattern& pattern, const Array& dense) {
+  return {.kernel = kernel,
+          .dtype = dense.dtype(),
+          .rows = pattern.rows(),
+          .columns = pattern.columns(),
+          .block_height = pattern.form().blocksize[0],
+          .block_width = pattern.form().blocksize[1],
+          .stored = pattern.stored(),
+          .width = dense.size(1),
+          .transposed = pattern.by_column(),
+          .column_major = is_column_major(dense.view())};
+}
+
+void block_spmm_into(const Pattern& pattern, const Array& blocks, const Array& x,
+                     const Array& addend, Scales scales, const Array& y, Tuning tuning) {
+  if (y.numel() == 0) return;
+  Backend& kernels = backend(x.device());
+  const std::vector<Int> stored =
+      stored_tuning(kernels, block_problem(BlockKernel::Spmm, pattern, x));
+  const Array packed = has_column_major_blocks(blocks) ? blocks : contiguous(blocks);
+  Epilogue epilogue{scales.alpha, scales.beta};
+  if (addend.defined() && scales.beta != 0) epilogue.addend = addend.broadcast(y.shape()).view();
+  kernels.block_spmm({compressed_rows(pattern), packed.view(), pattern.by_column()}, x.view(),
+                     epilogue, y.view(), tuning.empty() ? stored : tuning);
+}
+
+Array block_sddmm(const Pattern& pattern, const Array& u, const Array& v, Tuning tuning) {
+  Array out = empty(pattern.values_shape(), u.dtype(), u.device());
+  if (out.numel() == 0) return out;
+  Backend& kernels = backend(u.device());
+  const std::vector<Int> stored =
+      stored_tuning(kernels, block_problem(BlockKernel::Sddmm, pattern, v));
+  kernels.block_sddmm(u.view(), v.view(),
+                      {compressed_rows(pattern), out.view(), pattern.by_column()},
+                      tuning.empty() ? stored : tuning);
+  return out;
+}
+
+}  // namespace sievegrad::detail::compute

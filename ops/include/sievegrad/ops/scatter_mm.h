@@ -1,0 +1,15 @@
+#pragma once
+
+#include <sievegrad/core/tensor.h>
+
+#pragma GCC visibility push(default)
+namespace sievegrad::sparse {
+
+/// Starts from zeros of [size, m, n], and does out[r] += blocks[p] others[q] for each row (r, p, q)
+/// of the [count, 3] `indices`. `blocks` is [P, m, k] and `others` is [Q, k, n], both strided and
+/// floating. Rows may repeat, and come in any order. Differentiable in both factors.
+Tensor scatter_mm(const Tensor& blocks, const Tensor& others, const Tensor& indices,
+                  std::int64_t size);
+
+}  // namespace sievegrad::sparse
+#pragma GCC visibility pop

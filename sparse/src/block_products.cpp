@@ -1,0 +1,126 @@
+#include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/matrices.h>
+#include <sievegrad/sparse/detail/block_products.h>
+#include <sievegrad/sparse/detail/products.h>
+
+namespace sievegrad::detail {
+namespace {
+
+struct BlockBatchPlan {
+  MatrixPlan stacked;  ///< Its order counts blocks.
+};
+
+Pattern with_same_rows(const Pattern& pattern, const Form& form) {
+  return pattern_from_rows(pattern.structure().offsets, pattern.structure().indices, form);
+}
+
+/// Stacks the grid as if each block were a scalar.
+BlockBatchPlan stack_block_items(const Pattern& pattern, const Shape& other_batch, bool swapped) {
+  const Form& form = pattern.form();
+  const Pattern grid = with_same_rows(pattern, form.without_blocks().with_shape(form.grid()));
+  const auto [matrix, order] = matrix_plan(grid, other_batch, swapped);
+  const Shape block = (swapped ? form.transposed() : form).blocksize;
+  const Form stacked{matrix.by_column() ? sparse_bsc : sparse_bsr,
+                     {matrix.rows() * block[0], matrix.columns() * block[1]},
+                     0,
+                     block};
+  return {{with_same_rows(matrix, stacked), order}};
+}
+
+}  // namespace
+
+bool runs_on_blocks(const Pattern& pattern, DType dtype) {
+  if (!pattern.is_sparse()) return false;
+  const Form& form = pattern.form();
+  return form.has_blocks() && form.dense_dim == 0 && is_floating_point(dtype) &&
+         backend(pattern.device()).prefers_blocks(form.blocksize[0], form.blocksize[1], dtype);
+}
+
+Tensor block_matrix(const Tensor& a, const Shape& other_batch, bool swapped) {
+  const Pattern& pattern = pattern_of(a);
+  const Array blocks = swapped ? prim::transpose(values_of(a)) : values_of(a);
+  if (a.dim() == 2) return wrap(blocks, swapped ? pattern.transposed() : pattern);
+  const auto build = [&] { return stack_block_items(pattern, other_batch, swapped); };
+  const Int variant = 2 * broadcast_variant(other_batch) + (swapped ? 1 : 0);
+  const MatrixPlan& plan = pattern.plan<BlockBatchPlan>(variant, build).stacked;
+  return wrap(plan.order.defined() ? prim::gather(blocks, plan.order) : blocks, plan.matrix);
+}
+
+namespace prim {
+namespace {
+
+Array times_scale(const Array& x, double scale) {
+  return scale == 1 ? x : cast(widen(x) * scale, x.dtype());
+}
+
+struct BlockSpmm {
+  Pattern pattern;
+  compute::Scales scales;
+  Shape addend_shape;
+  /// The gradient is laid out as the blocks are, so that it reaches their leaf contiguous.
+  bool column_major_blocks;
+  std::weak_ptr<Leaf> leaf;
+
+  static std::string_view name() { return "block matmul"; }
+  Array run(const Array& blocks, const Array& x, const Array& addend) const {
+    Array y = compute::empty_in_order_of(x, pattern.rows());
+    compute::block_spmm_into(pattern, blocks, x, addend, scales, y);
+    return y;
+  }
+  static Keep keep(bool needs_blocks, bool needs_x) {
+    return {.first = needs_x, .second = needs_blocks};
+  }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
+    const Array& x = saved.second;
+    Grads grads(3);
+    if (needs[0]) {
+      for (const auto& observer : observers_of(leaf)) {
+        observer->observe(pattern, x, times_scale(dy, scales.alpha));
+      }
+      grads[0] =
+          times_scale(column_major_blocks ? transpose(block_sddmm(pattern.transposed(), x, dy))
+                                          : block_sddmm(pattern, dy, x),
+                      scales.alpha);
+    }
+    if (needs[1]) {
+      grads[1] = block_spmm(pattern.transposed(), transpose(saved.first), dy, {}, {scales.alpha});
+    }
+    if (needs[2]) {
+      grads[2] = scales.beta == 0 ? compute::zeros(addend_shape, dy.dtype(), dy.device())
+                                  : times_scale(sum_to(dy, addend_shape), scales.beta);
+    }
+    return grads;
+  }
+};
+
+struct BlockSddmm {
+  Pattern pattern;
+
+  static std::string_view name() { return "sampled block matmul"; }
+  Array run(const Array& u, const Array& v) const { return compute::block_sddmm(pattern, u, v); }
+  static Keep keep(bool needs_u, bool needs_v) { return {.first = needs_v, .second = needs_u}; }
+  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
+    Grads grads(2);
+    if (needs[0]) grads[0] = block_spmm(pattern, dy, saved.second);
+    if (needs[1]) grads[1] = block_spmm(pattern.transposed(), transpose(dy), saved.first);
+    return grads;
+  }
+};
+
+}  // namespace
+
+Array block_spmm(const Pattern& pattern, const Array& blocks, const Array& x, const Array& addend,
+                 compute::Scales scales) {
+  const BlockSpmm product{pattern, scales, addend.defined() ? addend.shape() : Shape(),
+                          compute::has_column_major_blocks(blocks), leaf_behind(blocks)};
+  return apply(product, blocks, x, addend);
+}
+
+Array block_sddmm(const Pattern& pattern, const Array& u, const Array& v) {
+  return apply(BlockSddmm{pattern}, u, v);
+}
+
+}  // namespace prim
+}  // namespace sievegrad::detail
