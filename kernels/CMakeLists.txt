@@ -5,7 +5,8 @@ sievegrad_layer(kernels
           src/compute_optimizer.cpp src/compute_random.cpp src/compute_sparse.cpp
           src/cuda_loader.cpp src/fused.cpp
           reference/elementwise.cpp reference/indexing.cpp reference/memory.cpp
-          reference/patches.cpp reference/products.cpp reference/reductions.cpp)
+          reference/patches.cpp reference/products.cpp reference/reductions.cpp
+          reference/two_of_four.cpp)
 target_link_libraries(sievegrad_kernels PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
 
 add_subdirectory(cpu)

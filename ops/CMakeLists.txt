@@ -6,7 +6,8 @@ sievegrad_layer(ops
           src/diagonals.cpp src/einsum.cpp src/enter.cpp src/host_memory.cpp src/indexing.cpp
           src/layers.cpp src/leaf.cpp src/lines.cpp src/losses.cpp src/masked.cpp src/matmul.cpp
           src/normalisation.cpp src/parts.cpp src/pieces.cpp src/pooling.cpp src/positions.cpp
-          src/print.cpp src/promotion.cpp src/reduction.cpp src/scattering.cpp src/shaping.cpp
+          src/print.cpp src/promotion.cpp src/reduction.cpp src/scattering.cpp src/semi_structured.cpp
+          src/shaping.cpp
           src/sliding.cpp src/sorting.cpp src/sparse_creation.cpp src/sparse_parts.cpp
           src/statistics.cpp src/unary.cpp src/writes.cpp)
 target_sources(sievegrad_ops PRIVATE src/block_addmm.cpp src/scatter_mm.cpp src/tuning.cpp)

@@ -39,7 +39,7 @@ sievegrad_test(gradcheck USES sievegrad_commands test_checks GTest::gmock
   SOURCES gradcheck/faults_test.cpp gradcheck/gradcheck_test.cpp gradcheck/right_functions_test.cpp)
 sievegrad_test(ops USES test_checks
   SOURCES ops/attention_test.cpp ops/chains_test.cpp ops/creation_test.cpp ops/edge_values_test.cpp
-          ops/layouts_test.cpp ops/sparse_test.cpp)
+          ops/layouts_test.cpp ops/semi_structured_test.cpp ops/sparse_test.cpp)
 sievegrad_test(op_table HALVED USES test_checks
   SOURCES ops/table/elementwise_cases.cpp ops/table/inputs.cpp ops/table/masked_cases.cpp
           ops/table/image_cases.cpp ops/table/masked_test.cpp ops/table/naive.cpp

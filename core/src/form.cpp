@@ -30,8 +30,12 @@ Form Form::with_shape(const Shape& other) const {
 
 Form Form::transposed() const {
   Form form = *this;
-  form.layout = by_column() ? (has_blocks() ? sparse_bsr : sparse_csr)
-                            : (has_blocks() ? sparse_bsc : sparse_csc);
+  if (is_semi_structured()) {
+    form.groups_by_column = !groups_by_column;
+  } else {
+    form.layout = by_column() ? (has_blocks() ? sparse_bsr : sparse_csr)
+                              : (has_blocks() ? sparse_bsc : sparse_csc);
+  }
   std::swap(form.shape[batch_dim()], form.shape[batch_dim() + 1]);
   std::swap(form.blocksize[0], form.blocksize[1]);
   return form;
@@ -39,6 +43,11 @@ Form Form::transposed() const {
 
 Form Form::without_blocks() const {
   if (!has_blocks()) return *this;
+  return {by_column() ? sparse_csc : sparse_csr, shape, dense_dim, {1, 1}, index_dtype};
+}
+
+Form Form::without_groups() const {
+  if (!is_semi_structured()) return *this;
   return {by_column() ? sparse_csc : sparse_csr, shape, dense_dim, {1, 1}, index_dtype};
 }
 
@@ -78,6 +87,10 @@ void check_form(const Form& form) {
 Form requested_form(Layout layout, const Shape& shape, const std::optional<Shape>& blocksize,
                     Int dense_dim) {
   const Form form{layout, shape, dense_dim, blocksize.value_or(Shape{1, 1})};
+  if (form.is_semi_structured()) {
+    fail<LayoutError>("cannot build {}. Use sparse_csr, and then to_sparse_semi_structured().",
+                      layout);
+  }
   if (form.has_blocks() && !blocksize) fail<ValueError>("{} needs a blocksize.", layout);
   if (blocksize && !form.has_blocks()) {
     fail<ValueError>("{} has no blocks. Leave out the blocksize, or use sparse_bsr.", layout);

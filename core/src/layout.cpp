@@ -10,6 +10,7 @@ std::string to_string(Layout layout) {
     case Layout::SparseCoo: return "sparse_coo";
     case Layout::SparseBsr: return "sparse_bsr";
     case Layout::SparseBsc: return "sparse_bsc";
+    case Layout::SparseSemiStructured: return "sparse_semi_structured";
   }
   return "unknown";
 }

@@ -1,12 +1,16 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/gradcheck/cases.h>
 #include <sievegrad/io/matrix.h>
+#include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/generator.h>
 #include <sievegrad/kernels/runtime.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/masked.h>
+#include <sievegrad/pattern/detail/semi_structured.h>
+#include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/semi_structured.h>
 
 #include "page.h"
 
@@ -37,6 +41,18 @@ Tensor* subject_of(GradcheckCase& made) {
   return found == made.inputs.end() ? nullptr : &*found;
 }
 
+/// With the first two entries of each group.
+Tensor first_two_of_four(const Tensor& x) {
+  using namespace detail;
+  if (x.dim() != 2 || x.size(1) % 4 != 0) {
+    fail<Unsuitable>(
+        "semi_structured needs a matrix whose columns are a multiple of 4, not the shape {}.",
+        x.shape());
+  }
+  const Pattern pattern = largest_in_groups(compute::cast(occupied(x), int8));
+  return wrap(values_on(pattern, x), pattern);
+}
+
 /// The masked layouts hide what a sparse `x` does not store, and every fifth entry of the rest.
 Tensor in_layout(const Tensor& x, const std::string& name) {
   if (name == layout_name(x)) return x;
@@ -51,6 +67,7 @@ Tensor in_layout(const Tensor& x, const std::string& name) {
   const Tensor plain = x.get_data();
   if (name == "strided") return plain.to_dense();
   if (name == "coo") return plain.to_sparse_coo();
+  if (name == "semi_structured") return first_two_of_four(plain);
   if (name == "csr" || name == "csc")
     return plain.to_sparse(name == "csr" ? sparse_csr : sparse_csc);
   const Shape block{x.size(-2) % 2 == 0 ? 2 : 1, x.size(-1) % 2 == 0 ? 2 : 1};
@@ -65,8 +82,9 @@ Names layouts_for(const NamedCase& entry, const CasePlan& plan, const Tensor& ma
   const bool is_large = matrix.defined() && matrix.numel() > std::max(most_dense, 4 * matrix.nnz());
   Names layouts = entry.layouts;
   std::erase_if(layouts, [&](const std::string& name) {
-    return plan.layouts.empty() ? is_large && (name == "strided" || name == "masked")
-                                : !lists(plan.layouts, name);
+    return plan.layouts.empty()
+               ? is_large && (name == "strided" || name == "masked" || name == "semi_structured")
+               : !lists(plan.layouts, name);
   });
   return layouts;
 }
@@ -116,7 +134,8 @@ CaseOutcome run_case(const NamedCase& entry, const std::string& layout, int orde
 }  // namespace
 
 const Names& gradcheck_layouts() {
-  static const Names names{"strided", "coo", "csr", "csc", "bsr", "bsc", "masked", "masked-csr"};
+  static const Names names{"strided",         "coo",    "csr",       "csc", "bsr", "bsc",
+                           "semi_structured", "masked", "masked-csr"};
   return names;
 }
 
@@ -149,7 +168,13 @@ std::vector<CaseOutcome> run_cases(const std::vector<NamedCase>& cases, const Ca
   for (const NamedCase& entry : cases) {
     if (!plan.names.empty() && !lists(plan.names, entry.name)) continue;
     for (const std::string& layout : layouts_for(entry, plan, matrix)) {
-      outcomes.push_back(run_case(entry, layout, 1, plan, matrix));
+      try {
+        outcomes.push_back(run_case(entry, layout, 1, plan, matrix));
+      } catch (const Unsuitable&) {
+        // Most shapes cannot be 2:4, which matters only to those who ask for it.
+        if (layout == "semi_structured" && plan.layouts.empty()) continue;
+        throw;
+      }
       if (plan.second_order) outcomes.push_back(run_case(entry, layout, 2, plan, matrix));
     }
   }

@@ -113,6 +113,9 @@ Tensors with_stored_zeros(const Tensors& inputs) {
     if (x.is_masked())
       fail<ValueError>("masked=False cannot make absent entries present. Drop it.");
     if (!x.is_sparse() || !x.requires_grad()) continue;
+    if (x.layout() == sparse_semi_structured) {
+      fail<ValueError>("masked=False would store every entry, which 2:4 cannot. Pass masked=True.");
+    }
     if (x.numel() > most_elements) {
       fail<ValueError>(
           "masked=False would store all of the shape {}, above the limit of {} entries. Check a "

@@ -46,6 +46,7 @@
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/scatter_mm.h>
 #include <sievegrad/ops/scattering.h>
+#include <sievegrad/ops/semi_structured.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sorting.h>
 #include <sievegrad/ops/sparse.h>

@@ -1,13 +1,15 @@
 set(loops simd/block_loops.cpp
           simd/fold_loops.cpp simd/gemm_loops.cpp simd/map_loops.cpp simd/math_loops.cpp
           simd/norm_loops.cpp simd/patch_loops.cpp simd/softmax_loops.cpp simd/strip_loops.cpp
-          simd/training_loops.cpp simd/transpose_loops.cpp)
+          simd/training_loops.cpp simd/transpose_loops.cpp
+          simd/two_of_four_int8_loops.cpp simd/two_of_four_loops.cpp)
 target_sources(sievegrad_kernels PRIVATE
   ${loops} simd/targets.cpp
   attention.cpp cpu_backend.cpp elementwise.cpp gemm.cpp masked.cpp matrix.cpp moves.cpp
   parallel.cpp patch_runs.cpp processor.cpp reductions.cpp row_softmax.cpp running_sums.cpp
   selection.cpp sorting.cpp sparse_by_sparse.cpp sparse_convolution.cpp sparse_kernels.cpp
   sparse_panels.cpp sparse_plan.cpp sparse_vectors.cpp standardise.cpp training.cpp triangular.cpp
+  two_of_four_floats.cpp two_of_four_int8.cpp
   widening.cpp)
 target_sources(sievegrad_kernels PRIVATE
   block_packing.cpp block_parameters.cpp block_sddmm.cpp block_spmm.cpp)

@@ -30,6 +30,10 @@ class CpuBackend final : public ReferenceBackend {
   std::vector<KernelParameter> parameters(const BlockProblem& problem) override;
   std::string hardware() override;
 
+  bool two_of_four_mm(const TwoOfFourProduct& product) override;
+  bool two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v,
+                         const View& out) override;
+
   void unfold(const Patches& patches, const View& images, Int first, const View& panel) override;
   void fold(const Patches& patches, const View& panel, Int first, const View& images) override;
   void gather(const View& in, const View& index, const View& out) override;

@@ -4,6 +4,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/pattern/detail/semi_structured.h>
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 
@@ -41,9 +42,10 @@ Pattern common_pattern(const Operands& operands, const Shape& shape) {
     const Pattern& own = pattern_of(x.tensor());
     // One that needs no broadcasting goes first, since broadcasting stores copies.
     if (!pattern.is_sparse() || (pattern.shape() != shape && own.shape() == shape)) {
-      pattern = own;
-    } else if (same_cells(pattern.form(), own.form())) {
-      pattern = pattern_intersection(pattern, own);
+      pattern = pattern.is_sparse() ? mergeable(own) : own;
+    } else {
+      pattern = mergeable(pattern);
+      if (same_cells(pattern.form(), own.form())) pattern = pattern_intersection(pattern, own);
     }
   }
   if (pattern.is_sparse()) return expanded(pattern, shape);
@@ -56,9 +58,10 @@ Pattern picking_pattern(const Tensor& condition, const Operand& a, const Operand
   const auto stored = [&](const Operand& x) { return expanded(pattern_of(x.tensor()), shape); };
   if (is_masked_sparse(condition)) return stored(condition);
   if (condition.is_sparse() && is_masked_sparse(b)) {
-    return pattern_union(stored(b), stored(condition));
+    return pattern_union(mergeable(stored(b)), stored(condition));
   }
-  if (is_masked_sparse(a) && is_masked_sparse(b)) return pattern_union(stored(a), stored(b));
+  if (is_masked_sparse(a) && is_masked_sparse(b))
+    return pattern_union(mergeable(stored(a)), stored(b));
   check_may_be_strided({condition, a, b}, shape);
   return {};
 }

@@ -7,6 +7,7 @@
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/sampling.h>
 #include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/pattern/detail/semi_structured.h>
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/entries.h>
 
@@ -19,6 +20,11 @@ using namespace detail;
 
 const Pattern& detail::rewirable_pattern(const Tensor& weight) {
   const Pattern& pattern = sparse_pattern(weight);
+  if (pattern.form().is_semi_structured()) {
+    fail<LayoutError>(
+        "cannot rewire {} entry by entry. Train in sparse_csr, and prune to 2:4 afterwards.",
+        weight.layout());
+  }
   if (pattern.form().dense_dim > 0) {
     fail<LayoutError>(
         "takes a weight of scalars or blocks, but received {} of shape {} with {} dense "
@@ -72,6 +78,14 @@ Pattern largest_cells(const Tensor& x, const Form& form, Int count) {
   return pattern_from_keys(compute::gather(keys(all.pattern), kept), form);
 }
 
+Tensor two_of_four(const Tensor& x, double sparsity, const sparsity::PruneOptions& options) {
+  check_semi_structured_request(x.shape(), 1 - sparsity, options.blocksize);
+  const Array scores = compute::reshape(magnitudes(values_on({}, x.detach())), x.shape());
+  const Pattern pattern =
+      options.transposable ? largest_in_tiles(scores) : largest_in_groups(scores);
+  return wrap(values_on(pattern, x), pattern);
+}
+
 /// The positions in the values that stay.
 Array survivors(const Pattern& pattern, const Tensor& drop) {
   if (!drop.defined()) return compute::iota(pattern.stored(), pattern.device());
@@ -113,6 +127,9 @@ void check_no_repeats(const Array& sorted_keys, const Pattern& pattern) {
 Tensor sparsity::prune(const Tensor& x, double sparsity, const PruneOptions& options) {
   return enter("prune", {x}, [&] {
     check_fraction("the sparsity", sparsity);
+    if (options.layout == sparse_semi_structured) return two_of_four(x, sparsity, options);
+    if (options.transposable)
+      fail<ValueError>("transposable is for {}. Leave it out.", sparse_semi_structured);
     const Form form =
         requested_form(options.layout.value_or(x.dim() == 2 ? sparse_csr : sparse_coo), x.shape(),
                        options.blocksize);

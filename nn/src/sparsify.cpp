@@ -129,6 +129,10 @@ void sparsify(const Tensors& weights, double sparsity, const SparsifyOptions& op
   const ErrorScope scope("sparsify");
   if (!std::ranges::all_of(weights, &Tensor::is_leaf))
     fail<AutogradError>("a weight is not a leaf. Use prune.");
+  if (options.layout == sparse_semi_structured && options.distribution != Distribution::Uniform) {
+    fail<ValueError>("{} stores half of every weight. Use the uniform distribution.",
+                     options.layout);
+  }
   const std::vector<double> densities = layer_densities(weights, sparsity, options.distribution);
   Tensors pruned(weights.size());
   for (std::size_t i = 0; i < weights.size(); ++i) {

@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/semi_structured.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/entries.h>
@@ -40,6 +41,12 @@ Tensor Tensor::to_dense() const {
 
 Tensor Tensor::to_sparse(Layout target, const ToSparseOptions& options) const {
   return enter("to_sparse", {*this}, [&] {
+    if (target == sparse_semi_structured) {
+      if (options.blocksize || options.dense_dim.value_or(0) != 0) {
+        fail<ValueError>("{} has no blocks or dense dimensions. Leave them out.", target);
+      }
+      return layout() == target ? *this : sparse::to_sparse_semi_structured(*this);
+    }
     const Form own = form_of(*this);
     const Form kind{target};
     const Int most_dense = std::max<Int>(dim() - (kind.is_compressed() ? 2 : 0), 0);

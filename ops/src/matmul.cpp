@@ -33,10 +33,27 @@ void check_inner_sizes(const Tensor& a, const Tensor& b) {
   }
 }
 
+/// Whether these are a 2:4 factor and a strided one in int8, whose product is int32.
+bool is_quantised(const Tensor& a, const Tensor& b) {
+  return a.dtype() == int8 && a.is_sparse() != b.is_sparse() && !a.is_masked() && !b.is_masked() &&
+         (a.is_sparse() ? a : b).layout() == sparse_semi_structured;
+}
+
+/// Refuses a term that cannot be added to the product of `a` and `b`.
+void check_term_dtype(const Tensor& term, const Tensor& a, const Tensor& b) {
+  if (!is_quantised(a, b)) return check_same_dtype(term, a);
+  if (term.dtype() != int32) {
+    fail<DTypeError>(
+        "int8 factors give int32, so what is added must be int32 too, not {}. Convert it with "
+        "to().",
+        term.dtype());
+  }
+}
+
 void check_factor_dtypes(const Tensor& a, const Tensor& b) {
   check_same_dtype(a, b);
   if (a.dtype() == boolean) fail<DTypeError>("cannot multiply bools. Convert them with to().");
-  if (a.is_sparse() != b.is_sparse()) check_floating(a);
+  if (a.is_sparse() != b.is_sparse() && !is_quantised(a, b)) check_floating(a);
 }
 
 void check_matrices(const Tensor& a, const Tensor& b) {
@@ -117,6 +134,23 @@ Tensor plus_broadcast(const Tensor& product, const Tensor& term) {
          (product.is_sparse() && !term.is_sparse() ? expand(term, product.shape()) : term);
 }
 
+/// input + mat1 mat2 in one pass, if one factor is 2:4 and `input` is a bias for it. Else
+/// undefined.
+Tensor biased_two_of_four(const Tensor& input, const Tensor& mat1, const Tensor& mat2) {
+  const bool swapped = mat2.is_sparse();
+  const Tensor& matrix = swapped ? mat2 : mat1;
+  const Tensor& x = swapped ? mat1 : mat2;
+  const Shape bias_shape = swapped ? Shape{1, mat2.size(1)} : Shape{mat1.size(0), 1};
+  if (matrix.layout() != sparse_semi_structured || x.is_sparse() || input.is_sparse() ||
+      matrix.is_masked() || x.is_masked() || input.is_masked() ||
+      padded(input.shape(), 2) != bias_shape) {
+    return {};
+  }
+  const Array bias = prim::reshape(values_of(input), input.numel());
+  return wrap(swapped ? sparse_linear(values_of(x), matrix, true, bias)
+                      : sparse_times_strided(matrix, false, values_of(x), bias));
+}
+
 void check_addmm_out(const Tensor& out, const Shape& shape, const std::vector<Tensor>& operands) {
   check_inputs(std::array<Input, 2>{operands[0], out});
   strided_values(out);
@@ -158,7 +192,7 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
              const AddmmOptions& options) {
   return enter("addmm", {input, mat1, mat2}, [&] {
     check_matrices(mat1, mat2);
-    check_same_dtype(input, mat1);
+    check_term_dtype(input, mat1, mat2);
     check_factor_dtypes(mat1, mat2);
     check_inner_sizes(mat1, mat2);
     const Shape shape{mat1.size(0), mat2.size(1)};
@@ -169,6 +203,8 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
     const Tensor& out = options.out;
     if (out.defined()) check_addmm_out(out, shape, {input, mat1, mat2});
     Tensor result = block_addmm(input, mat1, mat2, options);
+    if (!result.defined() && options.alpha == 1 && options.beta == 1)
+      result = biased_two_of_four(input, mat1, mat2);
     if (!result.defined()) {
       const Tensor product = scaled(matmul(mat1, mat2), options.alpha);
       const Tensor term = weighted(input, options.beta);
@@ -186,7 +222,7 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
           input.shape(), weight.shape());
     }
     check_factor_dtypes(input, weight);
-    if (bias.defined()) check_same_dtype(weight, bias);
+    if (bias.defined()) check_term_dtype(bias, input, weight);
     const bool is_masked =
         input.is_masked() || weight.is_masked() || (bias.defined() && bias.is_masked());
     if (bias.defined() && !is_masked) strided_values(bias);
@@ -210,6 +246,7 @@ Tensor sparse::mm(const Tensor& a, const Tensor& b, Reduce reduce) {
     const Pattern& pattern = sparse_pattern(a);
     const Array& x = strided_values(b);
     check_factor_dtypes(a, b);
+    check_floating(a);
     check_inner_sizes(a, b);
     if (reduce != Reduce::Mean) {
       return wrap(extreme_products(reduce == Reduce::Amax ? ReduceOp::Max : ReduceOp::Min, a, x));
@@ -242,7 +279,8 @@ Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tens
     Tensor result = scaled(wrap(entries, pattern_of(base)), options.alpha);
     return options.beta == 0 && !base.requires_grad() && !base.is_masked()
                ? result
-               : result + weighted(base, options.beta);
+               : result.with_values(result.flat_values() +
+                                    weighted(base, options.beta).flat_values());
   });
 }
 

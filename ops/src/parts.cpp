@@ -5,12 +5,28 @@
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
 #include <sievegrad/pattern/detail/checked.h>
+#include <sievegrad/pattern/detail/semi_structured.h>
 
 #include "index_arrays.h"
 
 namespace sievegrad {
 
 using namespace detail;
+
+namespace {
+
+Tensor from_positions(const Tensor& positions, const Tensor& values, const Shape& shape) {
+  return enter("from_parts", {positions, values}, [&] {
+    const Pattern pattern = pattern_from_positions(strided_values(positions), shape);
+    if (values.shape() != pattern.values_shape()) {
+      fail<ShapeError>("the size {} needs values of shape {}, not {}.", shape,
+                       pattern.values_shape(), values.shape());
+    }
+    return wrap(prim::view(strided_values(values)), pattern);
+  });
+}
+
+}  // namespace
 
 Parts to_parts(const Tensor& x) {
   const ErrorScope scope("to_parts");
@@ -29,9 +45,9 @@ Parts to_parts(const Tensor& x) {
 Tensor from_parts(const Description& description, const std::vector<Tensor>& tensors) {
   const ErrorScope scope("from_parts");
   const auto& [layout, shape, is_masked] = description;
-  const std::size_t expected = (layout == strided      ? 1
-                                : layout == sparse_coo ? 2
-                                                       : 3) +
+  const std::size_t expected = (layout == strided                                          ? 1
+                                : layout == sparse_coo || layout == sparse_semi_structured ? 2
+                                                                                           : 3) +
                                (is_masked ? 1 : 0);
   if (tensors.size() != expected) {
     fail<ValueError>("a {}{} tensor has {} parts, not {}.", is_masked ? "masked " : "", layout,
@@ -44,6 +60,7 @@ Tensor from_parts(const Description& description, const std::vector<Tensor>& ten
     return masked::as_masked_tensor(from_parts({layout, shape}, plain), mask);
   }
   if (layout == strided) return reshape(tensors[0], shape);
+  if (layout == sparse_semi_structured) return from_positions(tensors[0], tensors[1], shape);
   const InsistOnChecks insist;
   if (layout == sparse_coo) return sparse_coo_tensor(tensors[0], tensors[1], shape);
   return sparse_compressed_tensor(tensors[0], tensors[1], tensors[2], shape, layout);

@@ -6,6 +6,7 @@
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/sampling.h>
+#include <sievegrad/pattern/detail/semi_structured.h>
 #include <sievegrad/sparse/detail/entries.h>
 
 #include <cmath>
@@ -55,7 +56,8 @@ Tensor compressed_tensor(std::string_view name, Layout layout, const Tensor& off
                          const TensorOptions& options) {
   return enter(name, {offsets, indices, values}, [&] {
     Form form{layout, size, size.size() - offsets.dim() - 1};
-    if (!form.is_compressed()) fail<LayoutError>("{} is not a compressed layout.", layout);
+    if (!form.is_compressed() || form.is_semi_structured())
+      fail<LayoutError>("{} is not a compressed layout.", layout);
     const Int batch_rank = offsets.dim() - 1;
     if (batch_rank < 0 || form.dense_dim < 0 ||
         (indices.dim() != 1 &&
@@ -151,6 +153,14 @@ Tensor sparse::Assembler::operator()(const Tensor& values) const {
 
 Tensor sparse::random(const Shape& size, double density, const RandomOptions& options) {
   return enter("sparse.random", {}, [&] {
+    if (options.layout == sparse_semi_structured) {
+      check_semi_structured_request(size, density, options.blocksize);
+      const Array scores = compute::random(Distribution::Uniform, size, float32, options.device);
+      const Pattern pattern = largest_in_groups(scores);
+      return wrap(values_of(randn(pattern.stored(),
+                                  {options.dtype, options.device, options.requires_grad})),
+                  pattern);
+    }
     const Form form = requested_form(options.layout, size, options.blocksize);
     if (!(density >= 0 && density <= 1)) {
       fail<ValueError>("the density is {}, but must be from 0 to 1.", density);

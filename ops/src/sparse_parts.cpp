@@ -37,6 +37,8 @@ struct ItemCount {
 /// The dimensions that `values()` has before those of a cell.
 std::optional<Shape> leading_shape(const Pattern& pattern) {
   const Shape batch = part_of(pattern.shape(), 0, pattern.form().batch_dim());
+  if (pattern.form().is_semi_structured())
+    return Shape{pattern.structure().rows, pattern.structure().columns / 2};
   if (batch.empty()) return pattern.stored();
   const ItemCount& count = pattern.plan<ItemCount>(0, [&] {
     const Array offsets = item_offsets(pattern);
@@ -79,11 +81,16 @@ Tensor index_array(std::string_view name, const Tensor& x) {
 std::vector<IndexArray> detail::index_arrays(const Pattern& pattern) {
   const Form& form = pattern.form();
   if (!form.is_compressed()) return {{"indices", stacked(cells(pattern))}};
+  if (form.is_semi_structured()) {
+    const Array& positions = pattern.structure().indices;
+    return {{"indices", form.by_column() ? positions.transposed() : positions}};
+  }
   return {{offsets_name(form), item_offsets(pattern)},
           {indices_name(form), pattern.structure().indices}};
 }
 
 Array detail::shown_copy(const Array& indices, const Pattern& pattern) {
+  if (pattern.form().is_semi_structured()) return compute::clone(indices);
   Array copy = compute::empty(indices.shape(), pattern.form().index_dtype, indices.device());
   compute::copy_into(indices, copy);
   return copy;

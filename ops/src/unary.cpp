@@ -65,7 +65,10 @@ Tensor erf(const Tensor& x) { return unary(Erf, x); }
 Tensor gelu(const Tensor& x) { return unary(Gelu, x); }
 
 Tensor square(const Tensor& x) {
-  return enter("square", {x}, [&] { return x * x; });
+  return enter("square", {x}, [&] {
+    // Two sparse factors are a merge, which would give up 2:4.
+    return x.layout() == sparse_semi_structured ? x.with_values(square(x.flat_values())) : x * x;
+  });
 }
 
 Tensor leaky_relu(const Tensor& x, double negative_slope) {

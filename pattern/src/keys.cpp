@@ -2,6 +2,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/pattern/detail/semi_structured.h>
 
 namespace sievegrad::detail {
 namespace {
@@ -18,6 +19,7 @@ Coordinates reoriented(Coordinates at, const Form& form) {
 }
 
 Pattern assemble(const Array& offsets, Array indices, Form form) {
+  form = form.without_groups();
   const Int largest =
       std::max(form.shape.empty() ? 0 : std::ranges::max(form.shape), indices.size(0));
   if (largest >= INT32_MAX) form.index_dtype = int64;
@@ -47,6 +49,7 @@ Array spread(const Array& axis, Int dim, const Shape& shape) {
 Array keys(const Pattern& pattern) {
   const Structure& structure = pattern.structure();
   if (!pattern.form().is_compressed()) return structure.indices;
+  if (pattern.form().is_semi_structured()) return semi_structured_keys(pattern);
   Array out = segment_of_each(structure.offsets, pattern.stored());
   binary_into(BinaryOp::Mul, out, constant_like(out, structure.columns), out);
   binary_into(BinaryOp::Add, out, cast(structure.indices, int64), out);
@@ -64,7 +67,7 @@ Coordinates cells_of(const Array& keys, const Form& form) {
 Coordinates cells(const Pattern& pattern) {
   const Form& form = pattern.form();
   const Structure& structure = pattern.structure();
-  if (!form.is_compressed()) return cells_of(structure.indices, form);
+  if (!structure.offsets.defined()) return cells_of(keys(pattern), form);
   Coordinates at = unravel(segment_of_each(structure.offsets, pattern.stored()),
                            part_of(stored_grid(form), 0, form.batch_dim() + 1));
   at.along.push_back(cast(structure.indices, int64));
@@ -108,9 +111,11 @@ Pattern pattern_from_rows(const Array& offsets, const Array& indices, const Form
 Pattern transfer(const Pattern& pattern, Device device) {
   if (!pattern.is_sparse() || pattern.device() == device) return pattern;
   const Structure& structure = pattern.structure();
+  const Array indices = compute::transfer(structure.indices, device);
+  if (pattern.form().is_semi_structured()) return pattern_on_positions(indices, pattern.form());
   const Array& offsets = structure.offsets;
-  return assemble(offsets.defined() ? compute::transfer(offsets, device) : offsets,
-                  compute::transfer(structure.indices, device), pattern.form());
+  return assemble(offsets.defined() ? compute::transfer(offsets, device) : offsets, indices,
+                  pattern.form());
 }
 
 }  // namespace sievegrad::detail

@@ -3,6 +3,7 @@
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/matrices.h>
 #include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/pattern/detail/semi_structured.h>
 
 namespace sievegrad::detail {
 namespace {
@@ -56,6 +57,7 @@ MatrixPlan gather_lines(const Pattern& pattern, Int dim) {
 }  // namespace
 
 MatrixPlan matrix_plan(const Pattern& pattern, const Shape& other_batch, bool swapped) {
+  if (pattern.form().is_semi_structured()) return matrix_plan(without_groups(pattern), {}, swapped);
   if (swapped && pattern.shape().size() == 2) {
     const MatrixPlan upright = matrix_plan(pattern);
     return {upright.matrix.transposed(), upright.order};
@@ -66,6 +68,7 @@ MatrixPlan matrix_plan(const Pattern& pattern, const Shape& other_batch, bool sw
 }
 
 MatrixPlan lines_along(const Pattern& pattern, Int dim) {
+  if (pattern.form().is_semi_structured()) return lines_along(without_groups(pattern), dim);
   if (pattern.form().is_plain_matrix() && dim == (pattern.by_column() ? 0 : 1)) {
     return {pattern.by_column() ? pattern.transposed() : pattern, {}};
   }

@@ -4,6 +4,7 @@
 #include <sievegrad/pattern/detail/placement.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/pattern/detail/semi_structured.h>
 
 namespace sievegrad::detail {
 namespace {
@@ -35,14 +36,14 @@ Pattern expanded(const Pattern& pattern, const Shape& shape) {
 }
 
 Pattern pattern_union(const Pattern& a, const Pattern& b) {
-  if (a == b) return a;
+  if (a == b || differ_by_groups_alone(a, b)) return a;
   // Two ascending runs are merged, which costs less than sorting them.
   const Array merged = distinct(concat({keys(a), sort(keys_in(a.form(), b)).keys}, 0));
   return merged.size(0) == a.stored() ? a : pattern_from_keys(merged, a.form());
 }
 
 Pattern pattern_intersection(const Pattern& a, const Pattern& b) {
-  if (a == b) return a;
+  if (a == b || differ_by_groups_alone(a, b)) return a;
   const Array shared = nonzero(compare(CompareOp::LessEqual, 0, cells_in(b, a).sources()));
   return shared.size(0) == a.stored() ? a : pattern_from_keys(gather(keys(a), shared), a.form());
 }

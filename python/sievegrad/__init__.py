@@ -209,6 +209,7 @@ sparse_csc = layout.sparse_csc
 sparse_coo = layout.sparse_coo
 sparse_bsr = layout.sparse_bsr
 sparse_bsc = layout.sparse_bsc
+sparse_semi_structured = layout.sparse_semi_structured
 
 _methods.install()
 
@@ -393,6 +394,7 @@ __all__ = [
     "sparse_csc_tensor",
     "sparse_csr",
     "sparse_csr_tensor",
+    "sparse_semi_structured",
     "sparsity",
     "split",
     "sqrt",

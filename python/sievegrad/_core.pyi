@@ -259,7 +259,7 @@ class Tensor:
     def index_select(self, dim: builtins.int, index: Tensor) -> Tensor:
         """A copy of the positions along dim that index lists."""
     def indices(self) -> Tensor:
-        """A copy of the [sparse_dim, count] coordinates of COO."""
+        """A copy of the [sparse_dim, count] coordinates of COO, or of the packed positions of 2:4."""
     def int(self) -> Tensor:
         """to(int32)."""
     def is_coalesced(self) -> builtins.bool:
@@ -837,8 +837,8 @@ def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
     """input^exponent."""
 def prod(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """The product over dim, or over everything."""
-def prune(x: Tensor, sparsity: float, *, layout: _types.layout | None = None, blocksize: int | collections.abc.Sequence[int] | None = None) -> Tensor:
-    """The round((1 - sparsity) * numel) entries, or that share of the blocks, of largest magnitude. By default CSR for a matrix, else COO."""
+def prune(x: Tensor, sparsity: float, *, layout: _types.layout | None = None, blocksize: int | collections.abc.Sequence[int] | None = None, transposable: bool = False) -> Tensor:
+    """The round((1 - sparsity) * numel) entries, or that share of the blocks, of largest magnitude. By default CSR for a matrix, else COO. 2:4 takes a sparsity of 0.5, and with transposable is 2:4 along its columns too."""
 def rand(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Uniform numbers on [0, 1)."""
 def rand_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
@@ -887,6 +887,8 @@ def scatter_reduce(input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: 
     """scatter with the 'sum', 'prod', 'mean', 'amax' or 'amin' of what arrives at each position."""
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """One position, without its dimension. A view of a strided tensor."""
+def semi_structured_mm(mat1: Tensor, mat2: Tensor, *, alpha: Tensor | None = None, bias: Tensor | None = None, transpose_result: bool = False) -> Tensor:
+    """alpha[:, None] * (mat1 @ mat2) + bias[:, None] in one pass, for a 2:4 mat1. int8 is summed in int32, and the result takes the dtype of alpha and bias: int32 or float32."""
 def set_num_threads(count: int) -> None:
     """Sets the CPU threads. Results do not depend on it."""
 def set_rng_state(new_state: tuple[int, int]) -> None:
@@ -929,6 +931,8 @@ def tan(input: Tensor) -> Tensor:
     """tan(x)."""
 def tanh(input: Tensor) -> Tensor:
     """tanh(x)."""
+def to_sparse_semi_structured(x: Tensor, mask: Tensor | None = None) -> Tensor:
+    """A matrix as 2:4: its nonzeros or stored entries, or those where the mask is true. A group of four with more than two is refused, and one with fewer gets stored zeros."""
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swaps two dimensions. CSR becomes CSC and BSR becomes BSC. A view, but for COO."""
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:

@@ -47,14 +47,18 @@ def from_scipy(a: Any) -> Tensor:
 def to_scipy(self: Tensor) -> Any:
     """A SciPy sparse array outside the graph, which shares CPU values where it keeps the layout.
 
-    BSC becomes BSR, a strided matrix CSR, and anything but a matrix of scalars COO.
+    BSC becomes BSR, a strided or 2:4 matrix CSR, and anything but a matrix of scalars COO.
     """
     import scipy.sparse
 
     _refuse_mask("to_scipy", self)
     if self.dtype in (_types.dtype.float16, _types.dtype.bfloat16):
         raise _errors.DTypeError(f"to_scipy: SciPy has no {self.dtype.name}. Call float() first.")
-    nearest = {_layout.strided: _layout.sparse_csr, _layout.sparse_bsc: _layout.sparse_bsr}
+    nearest = {
+        _layout.strided: _layout.sparse_csr,
+        _layout.sparse_semi_structured: _layout.sparse_csr,
+        _layout.sparse_bsc: _layout.sparse_bsr,
+    }
     layout = nearest.get(self.layout, self.layout) if self.ndim == 2 else _layout.sparse_coo
     x = self.detach().to_sparse(layout=layout, dense_dim=0)
     values, *indices = (part.numpy(force=True) for part in reversed(_core._to_parts(x)))
@@ -111,7 +115,10 @@ def from_torch(t: Any) -> Tensor:
 
 
 def to_torch(self: Tensor) -> Any:
-    """A PyTorch tensor of this layout that shares the values, outside the graph."""
+    """A PyTorch tensor of this layout that shares the values, outside the graph.
+
+    2:4, which PyTorch has on a GPU only, is copied to CSR.
+    """
     import torch
 
     _refuse_mask("to_torch", self)
@@ -121,6 +128,8 @@ def to_torch(self: Tensor) -> Any:
     x = self.detach()
     if not x.is_sparse:
         return share(x)
+    if x.layout is _layout.sparse_semi_structured:
+        x = x.to_sparse_csr()
     values = share(x.values())
     if x.layout is _layout.sparse_coo:
         return torch.sparse_coo_tensor(

@@ -68,7 +68,7 @@ def sparse_compressed_tensor(
     check_invariants: bool | None = None,
 ) -> Tensor:
     """`sparse_csr_tensor` or one of its three siblings, as `layout` says."""
-    if layout in (_layout.strided, _layout.sparse_coo):
+    if layout in (_layout.strided, _layout.sparse_coo, _layout.sparse_semi_structured):
         raise _errors.LayoutError(f"sparse_compressed_tensor: {layout} is not compressed.")
     stored = as_tensor(values, dtype, device)
     offsets, indices = (as_indices(x, stored.device) for x in (compressed_indices, plain_indices))

@@ -44,6 +44,7 @@ class layout(_Named):
     sparse_coo = "sparse_coo"
     sparse_bsr = "sparse_bsr"
     sparse_bsc = "sparse_bsc"
+    sparse_semi_structured = "sparse_semi_structured"
 
 
 class device:

@@ -5,7 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sievegrad import _core, _errors, _types
-from sievegrad._core import Tensor, addmm, random, sampled_addmm
+from sievegrad._core import (
+    Tensor,
+    addmm,
+    random,
+    sampled_addmm,
+    semi_structured_mm,
+    to_sparse_semi_structured,
+)
 from sievegrad._creation import as_indices, as_tensor
 from sievegrad.autograd._check import as_sparse_gradcheck
 
@@ -21,9 +28,11 @@ __all__ = [
     "random",
     "sampled_addmm",
     "scatter_mm",
+    "semi_structured_mm",
     "softmax",
     "spdiags",
     "sum",
+    "to_sparse_semi_structured",
 ]
 
 

@@ -1,5 +1,6 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/sparse/detail/semi_structured.h>
 
 #include "bindings.h"
 
@@ -48,15 +49,21 @@ std::pair<Tensor, Tensor> linear_gradients(X input, X weight, X output_grad) {
   check_same_dtype(input, weight);
   check_same_dtype(output_grad, weight);
   const Pattern& pattern = sparse_pattern(weight);
-  if (!pattern.form().is_plain_matrix() ||
+  const bool is_grouped = pattern.form().is_semi_structured();
+  if (!(pattern.form().is_plain_matrix() || is_grouped) ||
       input.shape() != Shape{input.size(0), pattern.columns()} ||
       output_grad.shape() != Shape{input.size(0), pattern.rows()}) {
     fail<ShapeError>("shapes {} and {} do not fit a weight of {}.", input.shape(),
                      output_grad.shape(), weight.shape());
   }
-  const auto grads =
-      compute::spmm_backward(pattern, values_of(weight), floating_values(input).transposed(),
-                             strided_values(output_grad).transposed());
+  const Array x = floating_values(input).transposed();
+  const Array dy = strided_values(output_grad).transposed();
+  if (is_grouped) {
+    const Tensor dvalues = wrap(prim::two_of_four_sddmm(pattern, dy, x), pattern).values();
+    return {wrap(prim::two_of_four_mm(pattern.transposed(), values_of(weight), dy).transposed()),
+            dvalues};
+  }
+  const auto grads = compute::spmm_backward(pattern, values_of(weight), x, dy);
   return {wrap(grads.x.transposed()), wrap(grads.values)};
 }
 
@@ -85,7 +92,9 @@ void bind_parts(Binder& b) {
   accessor<&Tensor::values>(b, "values",
                             "The stored values in canonical order: a differentiable view.");
   accessor<&Tensor::flat_values>(b, "flat_values", "The stored values in any layout, as a vector.");
-  accessor<&Tensor::indices>(b, "indices", "A copy of the [sparse_dim, count] coordinates of COO.");
+  accessor<&Tensor::indices>(
+      b, "indices",
+      "A copy of the [sparse_dim, count] coordinates of COO, or of the packed positions of 2:4.");
   accessor<&Tensor::crow_indices>(b, "crow_indices",
                                   "A copy of where each row of CSR or BSR starts.");
   accessor<&Tensor::col_indices>(b, "col_indices", "A copy of each column index of CSR or BSR.");
@@ -136,6 +145,25 @@ void bind_products(Binder& b) {
              "output_grad"_a);
 }
 
+void bind_semi_structured(Binder& b) {
+  using Maybe = const std::optional<Tensor>&;
+  b.function("to_sparse_semi_structured", unlocking(+[](X x, Maybe mask) {
+               return sparse::to_sparse_semi_structured(x, mask.value_or(Tensor()));
+             }),
+             "A matrix as 2:4: its nonzeros or stored entries, or those where the mask is true. A "
+             "group of four with more than two is refused, and one with fewer gets stored zeros.",
+             "x"_a, "mask"_a = py::none());
+  b.function("semi_structured_mm",
+             unlocking(+[](X a, X x, Maybe alpha, Maybe bias, bool transposes) {
+               return sparse::semi_structured_mm(
+                   a, x, {alpha.value_or(Tensor()), bias.value_or(Tensor()), transposes});
+             }),
+             "alpha[:, None] * (mat1 @ mat2) + bias[:, None] in one pass, for a 2:4 mat1. int8 is "
+             "summed in int32, and the result takes the dtype of alpha and bias: int32 or float32.",
+             "mat1"_a, "mat2"_a, py::kw_only(), "alpha"_a = py::none(), "bias"_a = py::none(),
+             "transpose_result"_a = false);
+}
+
 void bind_builders(Binder& b) {
   b.function(
       "random",
@@ -175,6 +203,7 @@ void bind_sparse(Binder& b) {
   bind_conversions(b);
   bind_parts(b);
   bind_products(b);
+  bind_semi_structured(b);
   bind_builders(b);
   b.function("_stored_softmax", unlocking(sparse::softmax), "");
   b.function("_stored_log_softmax", unlocking(sparse::log_softmax), "");

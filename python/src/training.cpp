@@ -133,13 +133,14 @@ void bind_sparsity(Binder& b) {
   using namespace sparsity;
   b.function("prune",
              unlocking(+[](X x, double sparsity, std::optional<Layout> layout,
-                           const std::optional<Shape>& blocksize) {
-               return prune(x, sparsity, {layout, blocksize});
+                           const std::optional<Shape>& blocksize, bool transposable) {
+               return prune(x, sparsity, {layout, blocksize, transposable});
              }),
              "The round((1 - sparsity) * numel) entries, or that share of the blocks, of largest "
-             "magnitude. By default CSR for a matrix, else COO.",
+             "magnitude. By default CSR for a matrix, else COO. 2:4 takes a sparsity of 0.5, and "
+             "with transposable is 2:4 along its columns too.",
              "x"_a, "sparsity"_a, py::kw_only(), "layout"_a = py::none(),
-             "blocksize"_a = py::none());
+             "blocksize"_a = py::none(), "transposable"_a = false);
   b.function("layer_densities",
              unlocking(+[](const Tensors& weights, double sparsity, const std::string& name) {
                return layer_densities(weights, sparsity, distribution_named(name));

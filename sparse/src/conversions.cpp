@@ -4,6 +4,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/pattern/detail/semi_structured.h>
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/entries.h>
 
@@ -61,6 +62,7 @@ Array values_on(const Pattern& pattern, const Tensor& x) {
   const Pattern& own = pattern_of(x);
   const Array& values = values_of(x);
   if (own == pattern) return values;
+  if (differ_by_groups_alone(own, pattern)) return prim::clone(values);
   if (!pattern.is_sparse()) return densify(own, values);
   const Array found = !own.is_sparse() ? sample(pattern, values)
                       : same_cells(own.form(), pattern.form())

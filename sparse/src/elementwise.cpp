@@ -4,6 +4,7 @@
 #include <sievegrad/kernels/detail/scalar_math.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/pattern/detail/semi_structured.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 #include <sievegrad/sparse/detail/entries.h>
 
@@ -20,9 +21,9 @@ const Tensor& first_sparse(const Operand& a, const Operand& b) {
 
 /// What either stores, broadcast to `shape`, in the form of the first that is sparse.
 Pattern stored_in_either(const Operand& a, const Operand& b, const Shape& shape) {
-  Pattern first = expanded(pattern_of(first_sparse(a, b)), shape);
-  if (!is_sparse(a) || !is_sparse(b)) return first;
-  return pattern_union(first, expanded(pattern_of(b.tensor()), shape));
+  if (!is_sparse(a) || !is_sparse(b)) return expanded(pattern_of(first_sparse(a, b)), shape);
+  return pattern_union(expanded(mergeable(pattern_of(a.tensor())), shape),
+                       expanded(pattern_of(b.tensor()), shape));
 }
 
 /// The one value that an operand has wherever it stores nothing, unless it is strided.
@@ -53,7 +54,7 @@ Pattern result_pattern(BinaryOp op, const Operand& a, const Operand& b) {
   }
   const Shape shape = broadcast_shapes(shape_of(a), shape_of(b));
   if (op == Mul && is_sparse(a) && is_sparse(b)) {
-    return pattern_intersection(pattern_of(a.tensor()), pattern_of(b.tensor()));
+    return pattern_intersection(mergeable(pattern_of(a.tensor())), pattern_of(b.tensor()));
   }
   if (op == Mul || op == Div) return stored_in_either(a, b, shape);
   const std::optional<double> left = background(a);
@@ -104,7 +105,7 @@ Tensor multiply_entries(const Tensor& a, const Tensor& b, DType dtype) {
     if (left_shape[d] == 1) left.at.along[d] = right.at.along[d];
   }
   return assemble({left.at, prim::cast(left.values, dtype) * prim::cast(right.values, dtype)},
-                  form_of(a).with_shape(shape));
+                  mergeable(pattern_of(a)).form().with_shape(shape));
 }
 
 }  // namespace sievegrad::detail

@@ -3,6 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/pattern/detail/semi_structured.h>
 #include <sievegrad/sparse/detail/entries.h>
 #include <sievegrad/sparse/detail/shaping.h>
 
@@ -27,7 +28,7 @@ bool is_outermost(const Form& form, Int dim) {
 }
 
 Tensor pick_runs(const Tensor& x, Int dim, const Array& positions, bool are_adjacent) {
-  const Pattern& pattern = pattern_of(x);
+  const Pattern pattern = without_groups(pattern_of(x));
   const Structure& structure = pattern.structure();
   const Form form = resized(pattern.form(), dim, positions.size(0));
   const Shape grid = (form.by_column() ? form.transposed() : form).grid();

@@ -7,6 +7,7 @@
 #include <sievegrad/sparse/detail/matmul.h>
 #include <sievegrad/sparse/detail/products.h>
 #include <sievegrad/sparse/detail/reductions.h>
+#include <sievegrad/sparse/detail/semi_structured.h>
 
 namespace sievegrad::detail {
 namespace {
@@ -63,6 +64,12 @@ Array sparse_times_strided(const Tensor& a, bool swapped, const Array& x, const 
         prim::block_spmm(pattern_of(matrix), values_of(matrix), stacking.stack(x), column),
         a.size(swapped ? -1 : -2));
   }
+  if (a.layout() == sparse_semi_structured) {
+    const Pattern pattern = swapped ? pattern_of(a).transposed() : pattern_of(a);
+    return stacking.unstack(
+        prim::two_of_four_mm(pattern, values_of(a), stacking.stack(x), {.bias = bias}),
+        pattern.rows());
+  }
   const MatrixPlan plan = matrix_plan(pattern_of(a), stacking.other_batch(), swapped);
   return stacking.unstack(prim::spmm(plan.matrix, matrix_values(plan, a), stacking.stack(x), bias,
                                      observed_blocks(a, swapped)),
@@ -74,6 +81,7 @@ Array sampled_product(const Pattern& pattern, const Array& u, const Array& v) {
       runs_on_blocks(pattern, u.dtype())) {
     return prim::block_sddmm(pattern, u, v);
   }
+  if (pattern.form().is_semi_structured()) return prim::two_of_four_sddmm(pattern, u, v);
   const Shape batch = batch_of(pattern.shape());
   const Shape v_batch = padded(batch_of(v.shape()), batch.size());
   const MatrixPlan plan = matrix_plan(pattern, v_batch);

@@ -45,7 +45,7 @@ struct Contract {
 
 /// Rows of whole blocks come from a's, and columns from b's, so no zeros need to be added.
 Form product_form(const Form& a, const Form& b, const Shape& shape) {
-  Form form{a.layout, shape, 0, {1, 1}, a.index_dtype};
+  Form form{a.is_semi_structured() ? sparse_csr : a.layout, shape, 0, {1, 1}, a.index_dtype};
   if (a.has_blocks()) {
     form.blocksize = {a.block_along(a.shape.size() - 2), b.block_along(b.shape.size() - 1)};
   }

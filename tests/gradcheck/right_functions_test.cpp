@@ -9,9 +9,9 @@ namespace {
 using namespace autograd;
 
 /// Ordinary values, whole numbers with many ties and zeros, or values over six orders of magnitude.
-Tensor awkward_matrix(std::mt19937& random) {
+Tensor awkward_matrix(std::mt19937& random, bool has_groups) {
   const auto side = [&] { return static_cast<std::int64_t>(2 + random() % 5); };
-  const Tensor a = sparse::random({side(), side()}, 0.6, {sparse_coo, float64});
+  const Tensor a = sparse::random({side(), has_groups ? 4 : side()}, 0.6, {sparse_coo, float64});
   const Tensor values = a.values();
   const auto kind = random() % 3;
   const Tensor chosen = kind == 0   ? values
@@ -29,7 +29,8 @@ TEST(RightFunctions, RaiseNoFalseAlarmInAThousandSeededRuns) {
     std::mt19937 random(seed);
     manual_seed(seed);
     const NamedCase& entry = cases[seed % cases.size()];
-    const Tensor matrix = awkward_matrix(random);
+    const std::string layout = entry.layouts[random() % entry.layouts.size()];
+    const Tensor matrix = awkward_matrix(random, layout == "semi_structured");
     const DType dtype = random() % 4 == 0 ? float32 : float64;
     const auto make = [&](const Tensor&) {
       GradcheckCase made = entry.make(matrix);
@@ -37,9 +38,7 @@ TEST(RightFunctions, RaiseNoFalseAlarmInAThousandSeededRuns) {
       for (Tensor& x : made.inputs) x = x.detach().to(dtype).requires_grad_();
       return made;
     };
-    const CasePlan plan{.layouts = {entry.layouts[random() % entry.layouts.size()]},
-                        .fast_mode = random() % 2 == 0,
-                        .seed = seed};
+    const CasePlan plan{.layouts = {layout}, .fast_mode = random() % 2 == 0, .seed = seed};
     const CaseOutcome outcome = run_cases({{entry.name, make, entry.layouts}}, plan)[0];
     const bool had_nothing = outcome.summary.find("nothing to check") != std::string::npos;
     ++(had_nothing ? refused : runs);

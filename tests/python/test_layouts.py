@@ -14,7 +14,7 @@ import sievegrad as sg
 LAYOUTS = [
     {"layout": layout, "blocksize": (2, 3) if "bs" in layout.name else None}
     for layout in sg.layout
-    if layout is not sg.strided
+    if layout not in (sg.strided, sg.sparse_semi_structured)
 ]
 every_layout = pytest.mark.parametrize("kind", LAYOUTS, ids=lambda kind: kind["layout"].name)
 

@@ -13,8 +13,10 @@ using X = const Tensor&;
 using Layouts = std::vector<std::string>;
 
 inline const Layouts& every_layout() { return autograd::gradcheck_layouts(); }
-inline Layouts plain_layouts() { return {"strided", "coo", "csr", "csc", "bsr", "bsc"}; }
-inline Layouts sparse_layouts() { return {"coo", "csr", "csc", "bsr", "bsc"}; }
+inline Layouts plain_layouts() {
+  return {"strided", "coo", "csr", "csc", "bsr", "bsc", "semi_structured"};
+}
+inline Layouts sparse_layouts() { return {"coo", "csr", "csc", "bsr", "bsc", "semi_structured"}; }
 /// For operations that would fill a plain sparse tensor.
 inline Layouts filling() { return {"strided", "masked", "masked-csr"}; }
 

@@ -39,6 +39,13 @@ void add_products(Cases& cases) {
     return sparse::scatter_mm(stack({in[0], square(in[0])}), stack({in[1], -in[1]}),
                               reshape(listed, {3, 3}), 3);
   });
+  cases.add("sparse.semi_structured_mm", {"semi_structured"}, {Thin, Tall}, [](In in) {
+    return sparse::semi_structured_mm(in[0], in[1],
+                                      {select(in[2], 1, 0), select(in[2], 1, 1), true});
+  });
+  cases.add("sparse.to_sparse_semi_structured", {"semi_structured"}, [](X a) {
+    return sparse::to_sparse_semi_structured(a.to_dense(), ones_like(a, {boolean}));
+  });
   cases.add("sparse.mm", sparse_layouts(), {Thin}, [](In in) {
     using enum sparse::Reduce;
     return cat({sparse::mm(in[0], in[1], Mean), sparse::mm(in[0], in[1], Amax),

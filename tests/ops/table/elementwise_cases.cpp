@@ -20,7 +20,7 @@ OpCase unary(const std::string& name, Tensor (*call)(const Tensor&), Unary formu
   if (formula(0) == 0) {
     op.samples.push_back({stored({4, 2}, Fill::EmptyRows, range)});
   } else {
-    op.errors.push_back({"Call to_dense() first, or use with_values()", {stored({3, 3})}});
+    op.errors.push_back({"Call to_dense() first, or use with_values()", {stored({3, 4})}});
   }
   return op;
 }
@@ -53,7 +53,7 @@ OpCase comparison(const std::string& name, BinaryCall call, Binary formula) {
   OpCase op = binary(name, call, formula);
   op.differentiable = false;
   const Sample both_sparse{stored({3, 4}), stored({3, 4})};
-  op = also(op, {}, {{"Call to_dense() first", {stored({2, 3}), dense({2, 3})}}});
+  op = also(op, {}, {{"Call to_dense() first", {stored({2, 4}), dense({2, 4})}}});
   return formula(0, 0) == 0 ? also(op, {both_sparse}, {})
                             : also(op, {}, {{"would fill", both_sparse}});
 }
@@ -131,8 +131,8 @@ OpCases elementwise_cases() {
                                      {stored({3, 4}), dense({3, 1})},
                                      {stored({3, 4}), dense({})},
                                      {stored({1, 2}), dense({2, 2, 1})}};
-  const ExpectedError fills{"would fill", {stored({2, 3}), dense({3})}};
-  const ExpectedError sparse_divisor{"the divisor is a sparse", {dense({2, 3}), stored({2, 3})}};
+  const ExpectedError fills{"would fill", {stored({2, 4}), dense({4})}};
+  const ExpectedError sparse_divisor{"the divisor is a sparse", {dense({2, 4}), stored({2, 4})}};
   const Binary plus = [](double a, double b) { return a + b; };
   const Binary times = [](double a, double b) { return a * b; };
 

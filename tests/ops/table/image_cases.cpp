@@ -146,7 +146,7 @@ OpCases image_cases() {
            },
        .samples = {{dense({3, 2, 2}), dense({2}), dense({2})}},
        .errors = {{"one value for each channel", {dense({1, 2}), dense({2}), dense({2})}},
-                  {"Call to_dense() first", {stored({2, 2}), dense({2}), dense({2})}}}},
+                  {"Call to_dense() first", {stored({4, 2}), dense({2}), dense({2})}}}},
   };
 }
 

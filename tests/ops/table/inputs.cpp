@@ -37,11 +37,18 @@ struct Storage {
   Layout layout;
   Int dense_dim = 0;
   DType index_dtype = int64;
+  bool is_transposed = false;  ///< For 2:4.
 
   bool has_blocks() const { return layout == sparse_bsr || layout == sparse_bsc; }
   bool by_column() const { return layout == sparse_csc || layout == sparse_bsc; }
-  bool suits(const Sizes& shape) const {
-    return std::ssize(shape) >= dense_dim + (layout == sparse_coo ? 1 : 2);
+  bool suits(const InputSpec& spec) const {
+    const Sizes& shape = spec.shape;
+    if (layout == sparse_semi_structured) {
+      return shape.size() == 2 && shape[is_transposed ? 0 : 1] % 4 == 0 &&
+             spec.fill != Fill::Nothing && spec.fill != Fill::Full;
+    }
+    return spec.fill != Fill::TwoOfFour &&
+           std::ssize(shape) >= dense_dim + (layout == sparse_coo ? 1 : 2);
   }
 
   /// The extent of what is stored together, along each dimension.
@@ -59,11 +66,56 @@ struct Storage {
   }
 };
 
-const std::vector<Storage> storages{{sparse_coo},           {sparse_csr, 0, int32}, {sparse_bsc},
-                                    {sparse_coo, 1, int32}, {sparse_csc},           {sparse_bsr},
-                                    {sparse_csr, 1}};
+const std::vector<Storage> storages{{sparse_coo},
+                                    {sparse_csr, 0, int32},
+                                    {sparse_bsc},
+                                    {sparse_coo, 1, int32},
+                                    {sparse_csc},
+                                    {sparse_bsr},
+                                    {sparse_csr, 1},
+                                    {sparse_semi_structured},
+                                    {sparse_semi_structured, 0, int64, true}};
+
+/// The six pairs of positions in a group of four.
+constexpr std::array<std::array<Int, 2>, 6> pairs{{{1, 3}, {0, 1}, {1, 2}, {0, 3}, {2, 3}, {0, 2}}};
+
+Plain two_of_four_input(const InputSpec& spec, bool is_transposed, Values& values) {
+  const Int shift = (values.flip() ? 1 : 0) + (values.flip() ? 2 : 0);
+  std::vector<bool> stored;
+  Plain x = naive::generate(spec.shape, [&](Sizes at) {
+    if (is_transposed) std::swap(at[0], at[1]);
+    stored.push_back(std::ranges::count(pairs[(shift + at[0] + at[1] / 4) % 6], at[1] % 4) > 0);
+    const bool is_zero = !stored.back() || (spec.fill == Fill::StoredZeros && values.flip());
+    return is_zero ? 0 : values.draw(spec.range);
+  });
+  x.stored = stored;
+  return x;
+}
+
+Tensor two_of_four_tensor(const Plain& x, bool is_transposed, DType dtype) {
+  const Int rows = x.shape[is_transposed ? 1 : 0];
+  const Int columns = x.shape[is_transposed ? 0 : 1];
+  const Int pitch = (columns + 7) / 8;
+  std::vector<std::uint8_t> positions(rows * pitch);
+  std::vector<double> values;
+  for (Int i = 0; i < rows; ++i) {
+    for (Int j = 0, k = 0; j < columns; ++j) {
+      const Int at = is_transposed ? j * rows + i : i * columns + j;
+      if (!x.stored[at]) continue;
+      positions[i * pitch + k / 4] |= j % 4 << 2 * (k % 4);
+      values.push_back(x.numbers[at]);
+      ++k;
+    }
+  }
+  const Tensor packed = from_host(positions.data(), {rows, pitch}, uint8, on_device(uint8));
+  return from_parts({sparse_semi_structured, x.shape},
+                    {is_transposed ? packed.t() : packed,
+                     from_host(values.data(), std::ssize(values), float64, on_device(dtype))});
+}
 
 Plain plain_input(const InputSpec& spec, const Storage& storage, Values& values) {
+  if (storage.layout == sparse_semi_structured)
+    return two_of_four_input(spec, storage.is_transposed, values);
   const Sizes cell = storage.cell(spec.shape);
   std::map<Sizes, bool> cells;
   std::vector<bool> stored;
@@ -86,6 +138,8 @@ Plain plain_input(const InputSpec& spec, const Storage& storage, Values& values)
 
 /// Built from index arrays, so that no conversion under test is involved.
 Tensor sparse_tensor(const Plain& x, const Storage& storage, DType dtype) {
+  if (storage.layout == sparse_semi_structured)
+    return two_of_four_tensor(x, storage.is_transposed, dtype);
   const Sizes cell = storage.cell(x.shape);
   const Int rank = std::ssize(x.shape) - storage.dense_dim;
   const Plain is_stored{x.shape, {x.stored.begin(), x.stored.end()}};
@@ -148,7 +202,7 @@ void for_each_layout(const Sample& sample, DType dtype, const InputCheck& check)
     std::size_t choice = round;
     for (const InputSpec& spec : sample) {
       Storage storage = is_sparse(spec) ? storages[choice % storages.size()] : Storage{strided};
-      if (is_sparse(spec) && !storage.suits(spec.shape)) {
+      if (is_sparse(spec) && !storage.suits(spec)) {
         if (choice == round) break;
         storage = storages[0];
       }
@@ -157,7 +211,8 @@ void for_each_layout(const Sample& sample, DType dtype, const InputCheck& check)
       inputs.push_back(is_sparse(spec) ? sparse_tensor(plain.back(), storage, dtype)
                                        : strided_tensor(plain.back(), dtype));
       description += ", " + to_string(storage.layout) + to_string(Shape(spec.shape)) +
-                     (storage.dense_dim > 0 ? " hybrid" : "");
+                     (storage.dense_dim > 0 ? " hybrid" : "") +
+                     (storage.is_transposed ? " transposed" : "");
     }
     if (inputs.size() < sample.size()) continue;
     SCOPED_TRACE(description);

@@ -63,7 +63,7 @@ OpCases masked_cases() {
        .call = [](In in) { return cumsum(in[0], -1); },
        .oracle = [](PlainIn in) { return scanned(in[0], naive::sum); },
        .samples = {{dense({2, 5})}, {dense({3})}, {dense({2, 0})}},
-       .errors = {{"would fill", {stored({2, 2})}}}},
+       .errors = {{"would fill", {stored({2, 4})}}}},
       {.name = "count",
        .call = [](In in) { return count(positives(in[0]), 0); },
        .oracle =

@@ -47,7 +47,7 @@ OpCases network_cases() {
                       },
                   .samples = {{dense({3, 2})}},
                   .errors = {{"input[0, 0] is 2", {dense({2, 2})}},
-                             {"Call to_dense() first", {stored({3, 2})}}},
+                             {"Call to_dense() first", {stored({3, 4})}}},
                   .takes_masks = false};
   };
   return {
@@ -134,7 +134,7 @@ OpCases network_cases() {
            },
        .samples = {{dense({2, 1, 3}), dense({3, 2})}},
        .errors = {{"has size 2, but size 3 elsewhere", {dense({2, 1, 3}), dense({2, 2})}},
-                  {"Call to_dense() first", {stored({2, 2}), dense({2, 2})}}},
+                  {"Call to_dense() first", {stored({2, 4}), dense({2, 4})}}},
        .takes_masks = false},
       {.name = "layer_norm",
        .call =
@@ -157,7 +157,8 @@ OpCases network_cases() {
              manual_seed(1);
              const Tensor kept = dropout(ones_like(in[0]), 0.5);
              manual_seed(1);
-             return dropout(in[0], 0.5) + in[0] * kept.with_values(2 - kept.flat_values());
+             const Tensor y = dropout(in[0], 0.5);
+             return y.with_values(y.flat_values() + in[0].flat_values() * (2 - kept.flat_values()));
            },
        .oracle = [](PlainIn in) { return naive::map(in[0], [](double x) { return 2 * x; }); },
        .samples = {{dense({2, 4})}, {stored({3, 4})}},

@@ -13,8 +13,9 @@
 
 namespace sievegrad::test {
 
-/// Which entries an input stores. Every fill but Strided is sparse.
-enum class Fill { Strided, Random, EmptyRows, StoredZeros, Nothing, Full };
+/// Which entries an input stores. Every fill but Strided is sparse, and TwoOfFour is for that
+/// layout alone.
+enum class Fill { Strided, Random, EmptyRows, StoredZeros, Nothing, Full, TwoOfFour };
 
 /// Values keep away from 0, from whole numbers and from each other, where functions have kinks.
 enum class Range { Signed, Positive, BelowOne };
@@ -56,7 +57,7 @@ inline Layout without_blocks(const Tensor& x) {
   return x.layout() == sparse_bsr ? sparse_csr : x.layout() == sparse_bsc ? sparse_csc : x.layout();
 }
 inline Layout transposed(const Tensor& x) {
-  if (x.layout() == sparse_coo) return sparse_coo;
+  if (x.layout() == sparse_coo || x.layout() == sparse_semi_structured) return x.layout();
   if (x.blocksize()) return x.layout() == sparse_bsr ? sparse_bsc : sparse_bsr;
   return x.layout() == sparse_csr ? sparse_csc : sparse_csr;
 }

@@ -93,7 +93,7 @@ OpCases product_cases() {
       product("matmul/sparse_strided",
               {{stored({4, 3}, Fill::EmptyRows), dense({3, 2})},
                {stored({3, 4}, Fill::StoredZeros), dense({4})},
-               {stored({2, 3}), dense({2, 3, 2})},
+               {stored({2, 4}), dense({2, 4, 2})},
                {stored({2, 3}, Fill::Nothing), dense({3, 2})},
                {stored({2, 3}), dense({3, 0})},
                {stored({0, 3}), dense({3, 2})},
@@ -122,10 +122,33 @@ OpCases product_cases() {
                                std::plus());
            },
        .samples = {{dense({2, 3}), dense({3, 2}), dense({2})},
-                   {stored({2, 3}), dense({3, 2}), stored({2, 2})},
+                   {stored({2, 4}), dense({4, 2}), stored({2, 2})},
                    {stored({2, 2}), stored({2, 2}), dense({2})}},
        .errors = {{"does not broadcast to", {stored({2, 2}), dense({2, 2}), dense({3, 2, 2})}}}},
+      {.name = "addmm/bias",
+       .call = [](In in) { return addmm(in[2], in[0], in[1]); },
+       .oracle =
+           [](PlainIn in) { return naive::zip(in[2], naive::matmul(in[0], in[1]), std::plus()); },
+       .samples = {{stored({3, 4}, Fill::TwoOfFour), dense({4, 3}), dense({3, 1})},
+                   {stored({3, 4}, Fill::TwoOfFour), dense({4, 3}), dense({3})},
+                   {dense({3, 4}), stored({4, 3}, Fill::TwoOfFour), dense({3})}}},
       scattering_product(),
+      {.name = "sparse.semi_structured_mm",
+       .call =
+           [](In in) {
+             return sparse::semi_structured_mm(in[0], in[1], {in[2], in[3], true});
+           },
+       .oracle =
+           [](PlainIn in) {
+             const naive::Plain sums = naive::permute(naive::matmul(in[0], in[1]), {1, 0});
+             return naive::zip(naive::zip(sums, in[2], std::multiplies()), in[3], std::plus());
+           },
+       .samples = {{stored({4, 4}, Fill::TwoOfFour), dense({4, 2}), dense({4}), dense({4})}},
+       .errors = {{"takes a 2:4 matrix", {stored({2, 2}), dense({2, 2}), dense({2}), dense({2})}},
+                  {"takes a 2:4 matrix", {dense({2, 4}), dense({4, 2}), dense({2}), dense({2})}},
+                  {"alpha has shape [3]",
+                   {stored({2, 4}, Fill::TwoOfFour), dense({4, 2}), dense({3}), dense({2})}}},
+       .takes_masks = false},
       reducing("mean", sparse::Reduce::Mean, naive::mean),
       reducing("amax", sparse::Reduce::Amax,
                [](const naive::Numbers& x) { return std::ranges::max(x); }),
@@ -150,7 +173,7 @@ OpCases product_cases() {
        .samples = {{dense({2, 3}), dense({2, 3}), dense({2})},
                    {dense({2, 3}), stored({4, 3}, Fill::EmptyRows), dense({4})},
                    {dense({3}), stored({2, 3}), dense({2})},
-                   {dense({2, 1, 2, 2}), stored({3, 2}), dense({3})},
+                   {dense({2, 1, 2, 4}), stored({3, 4}), dense({3})},
                    {dense({0, 3}), stored({2, 3}), dense({2})},
                    {stored({3, 3}), dense({2, 3}), dense({2})},
                    {stored({2, 2}), stored({2, 2}), dense({2})}},

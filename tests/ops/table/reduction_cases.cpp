@@ -28,7 +28,8 @@ void add_reduction(OpCases& cases, const std::string& name, Call call, Formula f
       return x.layout() == sparse_coo && x.sparse_dim() - gone >= 2 ? sparse_coo : strided;
     };
     if (takes == Takes::Strided) {
-      op.errors.push_back({"Call to_dense() first", {stored(shape)}});
+      op.errors.push_back(
+          {"Call to_dense() first", {stored(shape.size() == 2 ? naive::Sizes{2, 4} : shape)}});
     } else if (shape.size() == 2) {
       for (const Fill fill : {Fill::Random, Fill::EmptyRows, Fill::Nothing})
         op.samples.push_back({stored({4, 2}, fill)});
@@ -62,7 +63,7 @@ OpCase position(const std::string& name, decltype(&argmax) call, Formula formula
       .call = [call](In in) { return call(in[0], 1, false); },
       .oracle = [formula](PlainIn in) { return naive::reduce(in[0], {1}, false, formula); },
       .samples = {{dense({3, 5})}, {dense({2, 4, 3})}},
-      .errors = {{"hold no element", {dense({3, 0})}}, {"Call to_dense() first", {stored({2, 2})}}},
+      .errors = {{"hold no element", {dense({3, 0})}}, {"Call to_dense() first", {stored({2, 4})}}},
       .differentiable = false};
 }
 
@@ -75,7 +76,7 @@ OpCase normalised(bool log, std::int64_t dim) {
                                   [log](double x) { return log ? x : std::exp(x); });
               },
           .samples = {{dense({2, 3})}, {dense({2, 2, 2})}, {dense({0, 3})}},
-          .errors = {{"would fill", {stored({2, 3})}}}};
+          .errors = {{"would fill", {stored({2, 4})}}}};
 }
 
 OpCase normalised_on_pattern(bool log, std::int64_t dim) {

@@ -34,6 +34,8 @@ OpCase reshaping(const std::string& name, const Sizes& from, const Sizes& to,
           .layout = layout};
 }
 
+Layout one_row(const Tensor& x) { return x.dense_dim() > 0 ? strided : sparse_coo; }
+
 OpCase triangle(const std::string& name, decltype(&tril) call, int sign) {
   return {.name = name,
           .call = [=](In in) { return call(in[0], sign); },
@@ -66,9 +68,49 @@ OpCases shaping_cases() {
           "squeeze", {1, 3, 2}, {3, 2}, [](X x) { return squeeze(x); },
           [](X x) { return x.batch_dim() == 1 ? x.layout() : sparse_coo; }),
       reshaping(
-          "unsqueeze", {2, 3}, {2, 1, 3}, [](X x) { return unsqueeze(x, -2); }, result::coo),
+          "reshape/matrix", {2, 4}, {4, 2},
+          [](X x) {
+            return reshape(x, {4, 2});
+          },
+          result::without_blocks),
       reshaping(
-          "unsqueeze/batch", {2, 3}, {1, 2, 3}, [](X x) { return unsqueeze(x, 0); }, result::kept),
+          "flatten/matrix", {4, 2}, {8}, [](X x) { return flatten(x); }, result::coo),
+      reshaping(
+          "squeeze/matrix", {1, 4}, {4}, [](X x) { return squeeze(x); }, one_row),
+      rearranging(
+          "expand/matrix", {1, 4}, {2, 4},
+          [](X x) {
+            return expand(x, {2, 4});
+          },
+          [](At at) { return at; }, {"not broadcast", {stored({3, 4})}}, result::kept),
+      rearranging(
+          "permute/matrix", {2, 4}, {4, 2},
+          [](X x) {
+            return permute(x, {1, 0});
+          },
+          [](At at) {
+            return Sizes{at[1], at[0]};
+          },
+          {"must name each dimension", {dense({2, 2, 2})}}, result::transposed),
+      rearranging(
+          "index/matrix", {4, 4}, {2},
+          [](X x) {
+            return x.index({2, Slice{1, 3}});
+          },
+          [](At at) {
+            return Sizes{2, at[0] + 1};
+          },
+          {"out of range", {dense({2, 2})}}, one_row),
+      rearranging(
+          "diagonal/matrix", {4, 4}, {3}, [](X x) { return diagonal(x, 1); },
+          [](At at) {
+            return Sizes{at[0], at[0] + 1};
+          },
+          {"out of range", {stored({2})}}, result::coo),
+      reshaping(
+          "unsqueeze", {2, 4}, {2, 1, 4}, [](X x) { return unsqueeze(x, -2); }, result::coo),
+      reshaping(
+          "unsqueeze/batch", {4, 3}, {1, 4, 3}, [](X x) { return unsqueeze(x, 0); }, result::kept),
       rearranging(
           "expand", {3, 1}, {2, 3, 2},
           [](X x) {
@@ -100,7 +142,7 @@ OpCases shaping_cases() {
           },
           {"do not fit", {dense({2, 2})}}, result::without_blocks),
       rearranging(
-          "select", {2, 3}, {2}, [](X x) { return select(x, 1, -2); },
+          "select", {4, 3}, {4}, [](X x) { return select(x, 1, -2); },
           [](At at) {
             return Sizes{at[0], 1};
           },
@@ -183,7 +225,8 @@ OpCases shaping_cases() {
        .samples = {{dense({2, 2}), dense({2, 1})},
                    {dense({2, 2}), dense({2, 0})},
                    {stored({2, 2}), stored({2, 2})},
-                   {stored({2, 2}), dense({2, 2})}},
+                   {stored({2, 2}), dense({2, 2})},
+                   {dense({2, 2}), stored({2, 4})}},
        .errors = {{"may differ only in dimension 1", {dense({2, 2}), dense({3, 2})}}},
        .layout = result::kept},
       {.name = "stack",
@@ -216,7 +259,7 @@ OpCases shaping_cases() {
            },
        .samples = {{dense({3, 2}), dense({2})}, {dense({3, 2}), dense({})}},
        .errors = {{"does not broadcast", {dense({3, 2}), dense({3})}},
-                  {"Call to_dense() first", {stored({3, 2}), dense({2})}}}},
+                  {"Call to_dense() first", {stored({3, 4}), dense({4})}}}},
   };
 }
 

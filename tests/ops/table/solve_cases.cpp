@@ -86,7 +86,7 @@ OpCase small_matrices(const std::string& name, const std::function<Tensor(const 
       .call = [call](In in) { return call(in[0]); },
       .oracle = oracle,
       .samples = {{dense({2, 3, 3})}},
-      .errors = {{"must be square", {dense({2, 3})}}, {"Call to_dense() first", {stored({2, 2})}}},
+      .errors = {{"must be square", {dense({2, 3})}}, {"Call to_dense() first", {stored({4, 4})}}},
       .takes_masks = false};
 }
 

@@ -1,4 +1,5 @@
 #include "op_case.h"
+#include "support/checks.h"
 
 namespace sievegrad::test {
 
@@ -30,6 +31,19 @@ OpCases sparse_cases() {
        .oracle = unchanged,
        .samples = {{dense({2, 3})}, {dense({0, 3})}},
        .errors = {{"needs two dimensions", {dense({2})}}}},
+      {.name = "sparse.to_sparse_semi_structured",
+       .call =
+           [](In in) {
+             const Tensor mask = whole({{0, 1, 0, 1}, {0, 0, 1, 0}}) > 0;
+             return sparse::to_sparse_semi_structured(in[0], mask);
+           },
+       .oracle =
+           [](PlainIn in) {
+             return naive::zip(in[0], {{2, 4}, {0, 1, 0, 1, 0, 0, 1, 0}}, std::multiplies());
+           },
+       .samples = {{stored({2, 4})}},
+       .errors = {{"multiple of 4", {dense({2, 3})}}, {"must be equal", {dense({3, 4})}}},
+       .layout = [](const Tensor&) { return sparse_semi_structured; }},
       {.name = "sparse_mask",
        .call = [](In in) { return in[1].sparse_mask(in[0]); },
        .oracle = [](PlainIn in) { return naive::on_pattern(in[1], in[0]); },

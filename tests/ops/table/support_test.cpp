@@ -11,10 +11,12 @@
 namespace sievegrad::test {
 namespace {
 
-constexpr std::array layouts{strided, sparse_coo, sparse_csr, sparse_csc, sparse_bsr, sparse_bsc};
+constexpr std::array layouts{
+    strided, sparse_coo, sparse_csr, sparse_csc, sparse_bsr, sparse_bsc, sparse_semi_structured};
 
 std::string label(Layout layout) {
   if (layout == strided) return "strided";
+  if (layout == sparse_semi_structured) return "2:4";
   std::string name = to_string(layout).substr(std::string("sparse_").size());
   std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
   return name;
@@ -49,12 +51,13 @@ std::string support_page() {
       "checked against a plain implementation in four floating dtypes and, where it has a "
       "gradient, by\n"
       "gradcheck to second order. \"Refused\" is an error that names the way out.\n"
+      "2:4 holds matrices alone, and those of its results that are CSC come from its transpose.\n"
       "The last column says whether it takes masked tensors: any, or strided ones. "
       "[sparse.md](sparse.md) "
       "and\n"
       "[masked.md](masked.md) give the rules.\n\n| Operation |";
   for (const Layout layout : layouts) page += " " + label(layout) + " |";
-  page += " Masked |\n|---|---|---|---|---|---|---|---|\n";
+  page += " Masked |\n|---|---|---|---|---|---|---|---|---|\n";
   for (auto& [name, results] : seen) {
     page += "| `" + name + "` |";
     for (const Layout layout : layouts) {

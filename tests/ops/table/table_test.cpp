@@ -48,9 +48,12 @@ TEST_P(Operation, MatchesItsOracleInEveryFloatingDtype) {
     for_each_sample(dtype, [tolerance = bound](const Tensors& inputs, PlainIn plain) {
       const Tensor out = GetParam().call(inputs);
       EXPECT_TRUE(is_close(out, strided_tensor(GetParam().oracle(plain), float64), tolerance));
-      EXPECT_EQ(out.layout(), first_sparse(inputs).is_sparse()
-                                  ? GetParam().layout(first_sparse(inputs))
-                                  : strided);
+      const Tensor& first = first_sparse(inputs);
+      const Layout layout = first.is_sparse() ? GetParam().layout(first) : strided;
+      // Which operations keep 2:4 is pinned by the page of support_test.cpp.
+      const bool lost_groups = layout == sparse_semi_structured &&
+                               (out.layout() == sparse_csr || out.layout() == sparse_csc);
+      EXPECT_TRUE(out.layout() == layout || lost_groups) << out.layout() << " is not " << layout;
       EXPECT_EQ(out.device(), test_device());
       EXPECT_EQ(out.dtype() == inputs[0].dtype(), GetParam().differentiable);
     });

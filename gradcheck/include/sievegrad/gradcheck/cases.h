@@ -27,7 +27,8 @@ struct NamedCase {
   std::vector<std::string> layouts{};
 };
 
-/// "strided", "coo", "csr", "csc", "bsr", "bsc", "masked" and "masked-csr".
+/// "strided", "coo", "csr", "csc", "bsr", "bsc", "masked", "masked-csr", and "semi_structured",
+/// which keeps the first two entries of each group of four.
 const std::vector<std::string>& gradcheck_layouts();
 
 struct CasePlan {

@@ -24,6 +24,9 @@ struct PruneOptions {
   std::optional<Layout> layout{};
   /// For BSR and BSC, which keep the blocks with the largest sums of magnitudes.
   std::optional<Shape> blocksize{};
+  /// For 2:4, which keeps the two largest of each group and takes a sparsity of 0.5: keep instead
+  /// the largest sum in each 4 x 4 tile that is 2:4 along its columns too.
+  bool transposable = false;
 };
 
 /// The round((1 - sparsity) x numel) entries of largest magnitude, or all that a sparse

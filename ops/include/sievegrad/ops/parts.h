@@ -17,7 +17,7 @@ struct Description {
 struct Parts {
   Description description;
   /// Strided: the index arrays, in the order of the layout's constructor, then the mask if there is
-  /// one, and last the values.
+  /// one, and last the values. 2:4 has one index array, that of `indices()`.
   std::vector<Tensor> tensors;
 };
 

@@ -14,13 +14,20 @@ struct Form {
   Shape shape{};
   Int dense_dim = 0;
   Shape blocksize{1, 1};
-  DType index_dtype = int64;  ///< What the accessors hand to users.
+  DType index_dtype = int64;      ///< What the accessors hand to users.
+  bool groups_by_column = false;  ///< Set for the transpose of a 2:4 matrix.
 
+  bool is_semi_structured() const { return layout == sparse_semi_structured; }
+  /// Stored row by row or column by column, as 2:4 is too.
   bool is_compressed() const { return layout != strided && layout != sparse_coo; }
-  bool by_column() const { return layout == sparse_csc || layout == sparse_bsc; }
+  bool by_column() const {
+    return layout == sparse_csc || layout == sparse_bsc || groups_by_column;
+  }
   bool has_blocks() const { return layout == sparse_bsr || layout == sparse_bsc; }
   /// CSR or CSC of two dimensions: what the product kernels take.
-  bool is_plain_matrix() const { return is_compressed() && !has_blocks() && shape.size() == 2; }
+  bool is_plain_matrix() const {
+    return (layout == sparse_csr || layout == sparse_csc) && shape.size() == 2;
+  }
 
   /// The count of batch and sparse dimensions.
   Int grid_rank() const { return shape.size() - dense_dim; }
@@ -37,6 +44,8 @@ struct Form {
   Form transposed() const;
   /// CSR for BSR, and CSC for BSC.
   Form without_blocks() const;
+  /// CSR for 2:4, and CSC for its transpose.
+  Form without_groups() const;
   Form as_coo() const;
 
   bool operator==(const Form&) const = default;
@@ -48,7 +57,8 @@ bool same_cells(const Form& a, const Form& b);
 /// Refuses what is not the form of a sparse tensor.
 void check_form(const Form& form);
 
-/// The checked form for a user's choices. Just the layouts with blocks take a `blocksize`.
+/// The checked form for a user's choices. Just the layouts with blocks take a `blocksize`. It
+/// refuses 2:4, which cannot hold whatever entries the caller goes on to place.
 Form requested_form(Layout layout, const Shape& shape, const std::optional<Shape>& blocksize,
                     Int dense_dim = 0);
 

@@ -11,6 +11,7 @@ namespace sievegrad::detail {
 /// A compressed layout holds rows of cells, with the items of a batch stacked, so that their counts
 /// may differ. `offsets` and `indices` are contiguous, and both int32 if every count fits, else
 /// both int64. COO has nothing per row: `indices` holds each cell's int64 position in the grid.
+/// 2:4 has no offsets, and its `indices` are the uint8 [rows, ceil(columns / 8)] of `TwoOfFour`.
 struct Structure {
   /// Read by rows and, if it is compressed, by columns.
   std::array<Form, 2> forms;
@@ -40,7 +41,10 @@ class Pattern {
   Int rows() const { return shape()[0]; }
   Int columns() const { return shape()[1]; }
   /// The count of stored cells.
-  Int stored() const { return structure_->indices.size(0); }
+  Int stored() const {
+    return form().is_semi_structured() ? structure_->rows * (structure_->columns / 2)
+                                       : structure_->indices.size(0);
+  }
   /// The count of stored scalars.
   Int entries() const { return stored() * form().cell_size(); }
   Shape values_shape() const {

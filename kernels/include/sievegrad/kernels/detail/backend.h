@@ -7,6 +7,7 @@
 #include <sievegrad/kernels/detail/op_codes.h>
 #include <sievegrad/kernels/detail/patches.h>
 #include <sievegrad/kernels/detail/tunable.h>
+#include <sievegrad/kernels/detail/two_of_four.h>
 
 namespace sievegrad::detail {
 
@@ -128,9 +129,19 @@ class Backend {
   virtual void spmm_backward(const SparseMatrix& a, const View& x, const View& dy,
                              const View& dvalues, const View& dx) = 0;
 
+  // Products with a 2:4 pattern, under the same rules. A backend may decline any call by returning
+  // false with nothing written, and gets it back as one of those above. Its choice must not depend
+  // on the thread count or on cached plans.
+  virtual bool two_of_four_mm(const TwoOfFourProduct& /*product*/) { return false; }
+  /// As `sddmm`, for a width above 0.
+  virtual bool two_of_four_sddmm(const TwoOfFour& /*pattern*/, const View& /*u*/, const View& /*v*/,
+                                 const View& /*out*/) {
+    return false;
+  }
+
   // Block products, in floating dtypes. Dense matrices have any strides, outputs included.
   // Unstored blocks are never multiplied. A backend without these kernels keeps the defaults, and
-  // its blocks are expanded for the three kernels above.
+  // its blocks are expanded for `spmm`, `sddmm` and `spmm_backward`.
   /// Whether the next two take blocks of this size, and are faster on them than those three.
   virtual bool prefers_blocks(Int /*height*/, Int /*width*/, DType /*dtype*/) { return false; }
   /// y = the epilogue of A x.

@@ -1,0 +1,75 @@
+#include "two_of_four_cases.h"
+
+#include "support/test_device.h"
+
+namespace sievegrad::test {
+namespace {
+
+Operand random_positions(Int rows, Int columns) {
+  constexpr std::array<Int, 6> codes{0x4, 0x8, 0xc, 0x9, 0xd, 0xe};
+  const Int pitch = (columns + 7) / 8;
+  std::vector<Int> bytes(rows * pitch);
+  for (Int i = 0; i < rows; ++i) {
+    for (Int g = 0; g < columns / 4; ++g)
+      bytes[i * pitch + g / 2] |= codes[random_below(6)] << g % 2 * 4;
+  }
+  return integers(bytes, uint8);
+}
+
+/// `call` gets the pattern, whose positions are the first operand, and says whether it was taken.
+void expect_grouped_call_conforms(
+    const TwoOfFourCase& setup, const std::vector<Operand>& operands,
+    const std::function<bool(Backend&, const detail::TwoOfFour&, const Views&)>& call) {
+  std::vector<Array> expected;  // Of the reference, which runs first.
+  const auto kernel = [&](Backend& kernels, const Views& v) {
+    const detail::PlanCache plans;
+    const bool is_taken =
+        call(kernels, {setup.rows, setup.columns, v[0].as<std::uint8_t>(), &plans}, v);
+    if (expected.empty()) {
+      expected.push_back(detail::compute::clone(detail::compute::borrow(v.back(), cpu, {})));
+    } else if (!is_taken) {
+      EXPECT_TRUE(setup.dtype == int8 || !test_device().is_cpu());
+      kernels.copy(detail::compute::transfer(expected[0], test_device()).view(), v.back());
+    }
+  };
+  const bool rounds =
+      setup.fill == Fill::Real || (setup.dtype == int8 && setup.result_dtype == float32);
+  expect_conforms(operands, kernel, {.ulps = rounds ? 16.0 : 0.0, .floor = 50});
+}
+
+}  // namespace
+
+void expect_two_of_four_conforms(const TwoOfFourCase& setup) {
+  SIEVEGRAD_TRACE(Shape{setup.rows, setup.columns, setup.width}, setup.dtype, setup.result_dtype,
+                  setup.input_order, setup.output_order);
+  const Operand positions = random_positions(setup.rows, setup.columns);
+  const Int stored = setup.rows * setup.columns / 2;
+  const auto dense = [&](Int rows) {
+    return input(setup.dtype, {rows, setup.width}, setup.fill, setup.input_order);
+  };
+  for (const bool transposed : {false, true}) {
+    const Int height = transposed ? setup.columns : setup.rows;
+    const bool scales = random_below(2) == 0;
+    const bool shifts = random_below(2) == 0;
+    SIEVEGRAD_TRACE(transposed, scales, shifts);
+    expect_grouped_call_conforms(
+        setup,
+        {positions, input(setup.dtype, stored, setup.fill),
+         dense(transposed ? setup.rows : setup.columns),
+         input(setup.result_dtype, {2, height}, Fill::Whole),
+         output(setup.result_dtype, {height, setup.width}, setup.output_order)},
+        [&](Backend& kernels, const detail::TwoOfFour& pattern, const Views& v) {
+          const char* bias = v[3].as<char>() + height * element_size(setup.result_dtype);
+          return kernels.two_of_four_mm({pattern, v[1].data, transposed, v[2], v[4],
+                                         scales ? v[3].data : nullptr, shifts ? bias : nullptr});
+        });
+  }
+  if (setup.dtype == int8) return;
+  expect_grouped_call_conforms(
+      setup, {positions, dense(setup.rows), dense(setup.columns), output(setup.dtype, stored)},
+      [](Backend& kernels, const detail::TwoOfFour& pattern, const Views& v) {
+        return kernels.two_of_four_sddmm(pattern, v[1], v[2], v[3]);
+      });
+}
+
+}  // namespace sievegrad::test
