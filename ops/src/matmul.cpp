@@ -120,6 +120,12 @@ Tensor scaled(const Tensor& x, double factor) {
   return stays_whole ? x * static_cast<Int>(factor) : x * factor;
 }
 
+/// Whether to work in float32, since a half may not hold a term before it is scaled or after.
+bool scales_halves(const Tensor& x, double alpha, double beta) {
+  return compute::accumulation_dtype(x.dtype()) != x.dtype() &&
+         (alpha != 1 || (beta != 0 && beta != 1));
+}
+
 /// beta x, which for a beta of 0 reads no values, yet still gives `x` its gradient of zero.
 Tensor weighted(const Tensor& x, double beta) {
   if (beta != 0) return scaled(x, beta);
@@ -205,6 +211,11 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
     Tensor result = block_addmm(input, mat1, mat2, options);
     if (!result.defined() && options.alpha == 1 && options.beta == 1)
       result = biased_two_of_four(input, mat1, mat2);
+    if (!result.defined() && scales_halves(input, options.alpha, options.beta)) {
+      result = addmm(input.to(float32), mat1.to(float32), mat2.to(float32),
+                     {.beta = options.beta, .alpha = options.alpha})
+                   .to(input.dtype());
+    }
     if (!result.defined()) {
       const Tensor product = scaled(matmul(mat1, mat2), options.alpha);
       const Tensor term = weighted(input, options.beta);
@@ -270,6 +281,10 @@ Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tens
         input.size(-1) != mat2.size(-1)) {
       fail<ShapeError>("the product of {} and {} does not have the input's shape, {}.",
                        mat1.shape(), mat2.shape(), input.shape());
+    }
+    if (scales_halves(input, options.alpha, options.beta)) {
+      return sampled_addmm(input.to(float32), mat1.to(float32), mat2.to(float32), options)
+          .to(input.dtype());
     }
     const Shape batch =
         broadcast_shapes(without_last(mat1.shape(), 2), without_last(mat2.shape(), 2));

@@ -57,6 +57,11 @@ PROGRAMS = {
     "embedding": lambda x: functional.embedding(firsts(x, N), column(x)),
     "bias": lambda x: functional.linear(column(x), column(one(x)), one(x)),
     "sparse bias": lambda x: functional.linear(column(x), adjacency(one(x)), one(x)),
+    "addmm": lambda x: sg.addmm(column(one(x)), x[None] * 100, column(x), alpha=1e-3),
+    "sparse addmm": lambda x: sg.addmm(column(one(x)), adjacency(x * 100).T, column(x), alpha=1e-3),
+    "sampled_addmm": lambda x: sg.sparse.sampled_addmm(
+        adjacency(one(x)), x[None] * 100, column(x), alpha=1e-3
+    ),
     "duplicates": lambda x: sg.sparse_coo_tensor(firsts(x, 1, N), x, (1,)),
     "sparse sum": lambda x: adjacency(x).sum(0),
     "sparse mean": lambda x: adjacency(x * 100).mean(0),
