@@ -11,6 +11,7 @@
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/entries.h>
 
+#include "groups.h"
 #include "settings.h"
 #include "unstored.h"
 
@@ -20,11 +21,6 @@ using namespace detail;
 
 const Pattern& detail::rewirable_pattern(const Tensor& weight) {
   const Pattern& pattern = sparse_pattern(weight);
-  if (pattern.form().is_semi_structured()) {
-    fail<LayoutError>(
-        "cannot rewire {} entry by entry. Train in sparse_csr, and prune to 2:4 afterwards.",
-        weight.layout());
-  }
   if (pattern.form().dense_dim > 0) {
     fail<LayoutError>(
         "takes a weight of scalars or blocks, but received {} of shape {} with {} dense "
@@ -49,6 +45,13 @@ Array detail::cell_magnitudes(const Array& values) {
 }
 
 Int detail::cell_count(const Pattern& pattern) { return checked_numel(pattern.form().grid()); }
+
+Array detail::dropped_positions(const Pattern& pattern, const Tensor& drop) {
+  if (drop.dim() != 1) fail<ShapeError>("drop has shape {}, but must be a vector.", drop.shape());
+  const Array positions = copy_indices(strided_values(drop), "drop");
+  check_index_range(positions, pattern.stored(), "drop");
+  return distinct(positions);
+}
 
 void detail::check_unstored_count(const Tensor& weight, Int count) {
   const Pattern& pattern = rewirable_pattern(weight);
@@ -89,10 +92,7 @@ Tensor two_of_four(const Tensor& x, double sparsity, const sparsity::PruneOption
 /// The positions in the values that stay.
 Array survivors(const Pattern& pattern, const Tensor& drop) {
   if (!drop.defined()) return compute::iota(pattern.stored(), pattern.device());
-  if (drop.dim() != 1) fail<ShapeError>("drop has shape {}, but must be a vector.", drop.shape());
-  Array positions = copy_indices(strided_values(drop), "drop");
-  check_index_range(positions, pattern.stored(), "drop");
-  positions = distinct(positions);
+  const Array positions = dropped_positions(pattern, drop);
   const Array stays = compute::full(pattern.stored(), true, boolean, pattern.device());
   compute::scatter_into(compute::zeros(positions.shape(), boolean, pattern.device()), positions,
                         stays);
@@ -160,6 +160,18 @@ Tensor sparsity::random_unstored(const Tensor& weight, std::int64_t count) {
   });
 }
 
+Tensor sparsity::random_replacements(const Tensor& weight, const Tensor& drop) {
+  return enter("random_replacements", {weight, drop}, [&] {
+    const Pattern& pattern = rewirable_pattern(weight);
+    const Array dropped = dropped_positions(pattern, drop);
+    if (!pattern.form().is_semi_structured()) return random_unstored(weight, dropped.size(0));
+    const auto draw = [](const Array& keys) {
+      return compute::random(detail::Distribution::Bits, keys.shape(), int64, keys.device());
+    };
+    return coordinate_tensor(keys_within_groups(pattern, dropped, draw), pattern);
+  });
+}
+
 void sparsity::rewire(const Tensor& weight, const Tensor& drop, const Tensor& grow,
                       const Tensor& grown_values) {
   const auto given = [&](const Tensor& x) { return Input(x.defined() ? x : weight); };
@@ -179,8 +191,9 @@ void sparsity::rewire(const Tensor& weight, const Tensor& drop, const Tensor& gr
         compute::sort(compute::concat({compute::gather(keys(pattern), kept), added}, 0));
     check_no_repeats(merged.keys, pattern);
     const Array values = compute::concat({compute::gather(values_of(weight), kept), fresh}, 0);
-    weight.set_data(wrap(compute::gather(values, merged.order),
-                         pattern_from_keys(merged.keys, pattern.form())));
+    const auto build = pattern.form().is_semi_structured() ? grouped_pattern : pattern_from_keys;
+    weight.set_data(
+        wrap(compute::gather(values, merged.order), build(merged.keys, pattern.form())));
     return weight;
   });
 }

@@ -76,8 +76,10 @@ SET::SET(const nn::Module& model, optim::Optimizer& optimizer, const SETOptions&
 bool SET::update(std::size_t index) {
   const Tensor& weight = weights()[index];
   const Int count = replaced_count(weight, steps(), options_.drop_fraction, options_.end_step);
-  if (count > 0) rewire(weight, smallest_entries(weight, count), random_unstored(weight, count));
-  return count > 0;
+  if (count == 0) return false;
+  const Tensor drop = smallest_entries(weight, count);
+  rewire(weight, drop, random_replacements(weight, drop));
+  return true;
 }
 
 RigL::RigL(const nn::Module& model, optim::Optimizer& optimizer, const RigLOptions& options)
@@ -116,7 +118,8 @@ bool RigL::update(std::size_t index) {
     search.candidates =
         count * std::min(options_.candidates_per_entry.value_or(10), weight.numel() / count);
   }
-  rewire(weight, smallest_entries(weight, count), top_unstored_gradients(*recorder, count, search));
+  const Tensor drop = smallest_entries(weight, count);
+  rewire(weight, drop, top_replacements(*recorder, drop, search));
   return true;
 }
 
@@ -127,6 +130,11 @@ GradualPruning::GradualPruning(const nn::Module& model, optim::Optimizer& optimi
   check_fraction("final_sparsity", options.final_sparsity);
   check_at_least("begin_step", options.begin_step, 0);
   check_at_least("end_step", options.end_step, options.begin_step + 1.0);
+  for (const Tensor& weight : weights()) {
+    if (weight.layout() != sparse_semi_structured) continue;
+    detail::fail<LayoutError>("{} always stores half its entries. Use sparse_csr, SET or RigL.",
+                              weight.layout());
+  }
 }
 
 bool GradualPruning::is_due(std::int64_t steps) const {

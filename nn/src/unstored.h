@@ -7,6 +7,9 @@ namespace sievegrad::detail {
 /// The pattern of a weight whose cells, scalars or blocks, can come and go one by one.
 const Pattern& rewirable_pattern(const Tensor& weight);
 
+/// A user's positions in the values: checked, ascending and distinct.
+Array dropped_positions(const Pattern& pattern, const Tensor& drop);
+
 /// Refuses a count of cells to pick that the sparse `weight` does not leave unstored.
 void check_unstored_count(const Tensor& weight, Int count);
 

@@ -8,6 +8,7 @@
 #include <sievegrad/sparse/detail/matmul.h>
 #include <sievegrad/sparse/detail/products.h>
 
+#include "groups.h"
 #include "unstored.h"
 
 namespace sievegrad::sparsity {
@@ -209,19 +210,23 @@ bool GradientRecorder::empty() const {
   return observer_->terms().empty() && observer_->convolutions().empty();
 }
 
+void GradientRecorder::check_recorded() const {
+  if (observed(pattern_of(weight_)) != observer_->pattern()) {
+    fail<AutogradError>("the weight was rewired or moved since. Make a new GradientRecorder.");
+  }
+  if (empty()) {
+    fail<AutogradError>(
+        "no backward pass through matmul, linear or a convolution has reached the weight. Make "
+        "the GradientRecorder before calling backward.");
+  }
+}
+
 Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t count,
                               const TopGradientOptions& options) {
   const Tensor& weight = recorder.weight_;
   return enter("top_unstored_gradients", {weight}, [&] {
     const Pattern& pattern = rewirable_pattern(weight);
-    if (observed(pattern) != recorder.observer_->pattern()) {
-      fail<AutogradError>("the weight was rewired or moved since. Make a new GradientRecorder.");
-    }
-    if (recorder.empty()) {
-      fail<AutogradError>(
-          "no backward pass through matmul, linear or a convolution has reached the weight. Make "
-          "the GradientRecorder before calling backward.");
-    }
+    recorder.check_recorded();
     check_unstored_count(weight, count);
     if (options.candidates.value_or(count) < count) {
       fail<ValueError>("cannot pick {} of {} candidates.", count, *options.candidates);
@@ -239,6 +244,22 @@ Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t cou
                                  ? best_of_sample(factors, pattern, count, *options.candidates)
                                  : best_of_all(factors, pattern, count),
                              pattern);
+  });
+}
+
+Tensor top_replacements(const GradientRecorder& recorder, const Tensor& drop,
+                        const TopGradientOptions& options) {
+  const Tensor& weight = recorder.weight_;
+  return enter("top_replacements", {weight, drop}, [&] {
+    const Pattern& pattern = rewirable_pattern(weight);
+    const Array dropped = dropped_positions(pattern, drop);
+    if (!pattern.form().is_semi_structured()) {
+      return top_unstored_gradients(recorder, dropped.size(0), options);
+    }
+    recorder.check_recorded();
+    const Factors factors = joined(recorder.observer_->terms(), accumulation_dtype(weight.dtype()));
+    const auto score = [&](const Array& keys) { return scores_at(factors, pattern, keys); };
+    return coordinate_tensor(keys_within_groups(pattern, dropped, score), pattern);
   });
 }
 

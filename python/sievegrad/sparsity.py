@@ -13,6 +13,7 @@ from sievegrad._core import (
     Tensor,
     layer_densities,
     prune,
+    random_replacements,
     random_unstored,
     rewire,
     smallest_entries,
@@ -27,10 +28,12 @@ __all__ = [
     "RigL",
     "layer_densities",
     "prune",
+    "random_replacements",
     "random_unstored",
     "rewire",
     "smallest_entries",
     "sparsify",
+    "top_replacements",
     "top_unstored_gradients",
 ]
 
@@ -81,7 +84,9 @@ class GradientRecorder:
     sparse leaf's gradient at unstored positions."""
 
     def __init__(self, weight: Tensor) -> None:
-        self._top: Callable[[int, int | None], Tensor] = _core._record_gradients(weight)
+        self._top: Callable[[int, int | None], Tensor]
+        self._replacements: Callable[[Tensor, int | None], Tensor]
+        self._top, self._replacements = _core._record_gradients(weight)
 
 
 def top_unstored_gradients(
@@ -92,6 +97,16 @@ def top_unstored_gradients(
     A matrix's dense gradient is never held. With `candidates`, just that many entries are scored.
     """
     return recorder._top(count, candidates)
+
+
+def top_replacements(
+    recorder: GradientRecorder, drop: Tensor, *, candidates: int | None = None
+) -> Tensor:
+    """`top_unstored_gradients` for as many entries as there are positions in `drop`.
+
+    In 2:4 each comes from the dropped entry's group, and `candidates` has no effect.
+    """
+    return recorder._replacements(drop, candidates)
 
 
 class _Schedule:

@@ -162,6 +162,10 @@ void bind_sparsity(Binder& b) {
   b.function("random_unstored", unlocking(random_unstored),
              "The [ndim, count] coordinates of unstored entries, or blocks, chosen uniformly.",
              "weight"_a, "count"_a);
+  b.function("random_replacements", unlocking(random_replacements),
+             "The [ndim, count] coordinates of a random unstored entry for each position in drop: "
+             "in 2:4, from the dropped entry's group.",
+             "weight"_a, "drop"_a);
   b.function(
       "rewire",
       [](X weight, MaybeTensor drop, MaybeTensor grow, MaybeTensor values) {
@@ -175,11 +179,16 @@ void bind_sparsity(Binder& b) {
   b.function(
       "_record_gradients",
       [](X weight) {
-        return py::cpp_function(
-            [recorder = GradientRecorder(weight)](Int count, MaybeInt candidates) {
-              const Unlocked unlocked;
-              return top_unstored_gradients(recorder, count, {candidates});
-            });
+        const GradientRecorder recorder(weight);
+        const auto top = [recorder](Int count, MaybeInt candidates) {
+          const Unlocked unlocked;
+          return top_unstored_gradients(recorder, count, {candidates});
+        };
+        const auto replacements = [recorder](X drop, MaybeInt candidates) {
+          const Unlocked unlocked;
+          return top_replacements(recorder, drop, {candidates});
+        };
+        return std::array<py::cpp_function, 2>{top, replacements};
       },
       "");
   b.function(

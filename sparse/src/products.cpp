@@ -2,19 +2,12 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/pattern/detail/matrices.h>
 #include <sievegrad/sparse/detail/products.h>
 
 namespace sievegrad::detail {
 
 void ProductObserver::observe(const Pattern& pattern, const Array& x, const Array& dy) {
-  // Scalars are observed, so blocks count as their expansion, read the way that the leaf is.
-  const Pattern upright =
-      pattern.by_column() == pattern_.by_column() ? pattern : pattern.transposed();
-  if (upright != pattern_ &&
-      !(pattern.form().has_blocks() && matrix_plan(upright).matrix == pattern_)) {
-    return;
-  }
+  if (&pattern.structure() != &pattern_.structure()) return;
   // Copies, since both may be written to before they are read. A layer's are column-major.
   Term term{compute::clone(dy.transposed()).transposed(),
             compute::clone(x.transposed()).transposed()};

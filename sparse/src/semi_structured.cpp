@@ -3,6 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/semi_structured.h>
+#include <sievegrad/sparse/detail/products.h>
 #include <sievegrad/sparse/detail/semi_structured.h>
 
 namespace sievegrad::detail {
@@ -52,6 +53,7 @@ struct TwoOfFourMm {
   Pattern pattern;
   Array alpha;  ///< A constant.
   std::optional<bool> column_major;
+  std::weak_ptr<Leaf> leaf;
 
   static std::string_view name() { return "sparse matmul"; }
   Array run(const Array& values, const Array& x, const Array& bias) const {
@@ -75,7 +77,11 @@ struct TwoOfFourMm {
     Grads grads(3);
     if (needs[0] || needs[1]) {
       const Array scaled = finished(dy, {alpha});
-      if (needs[0]) grads[0] = prim::two_of_four_sddmm(pattern, scaled, saved.second);
+      if (needs[0]) {
+        for (const auto& observer : observers_of(leaf))
+          observer->observe(pattern, saved.second, scaled);
+        grads[0] = prim::two_of_four_sddmm(pattern, scaled, saved.second);
+      }
       if (needs[1]) grads[1] = prim::two_of_four_mm(pattern.transposed(), saved.first, scaled);
     }
     if (needs[2]) grads[2] = prim::sum_to(prim::transpose(dy), pattern.rows());
@@ -124,7 +130,7 @@ Array prim::two_of_four_mm(const Pattern& pattern, const Array& values, const Ar
   // A copy, since the caller may write to it before backward.
   const bool is_saved = finish.alpha.defined() && (is_tracked(values) || is_tracked(x));
   return apply(TwoOfFourMm{pattern, is_saved ? compute::clone(finish.alpha) : finish.alpha,
-                           finish.column_major},
+                           finish.column_major, leaf_behind(values)},
                values, x, finish.bias);
 }
 

@@ -97,6 +97,43 @@ TEST(RewireBlocks, SchedulesFindTheDiagonalBlocks) {
   EXPECT_TRUE(is_close(pruned.weight().to_dense(), target, 0.05));
 }
 
+TEST(RewireGroups, SwapsWithinGroupsByTheGradient) {
+  const Tensor start =
+      sparse::to_sparse_semi_structured(real({{1, 0, 2, 0, 0, 9, 0, 3}, {8, 7, 0, 0, 0, 0, 4, 6}}));
+  for (const bool transposed : {false, true}) {
+    const auto turned = [&](const Tensor& x) { return transposed ? x.t() : x; };
+    const Tensor weight = turned(start.clone()).detach().requires_grad_();
+    optim::SGD optimizer({weight}, {.lr = 0, .momentum = 0.5});
+    const GradientRecorder recorder(weight);
+    sum(linear(real({1, 2, 3, 4, -8, 5, 6, 7}), turned(weight))).backward();
+    optimizer.step();
+    const Tensor drop = smallest_entries(weight, 4);
+    EXPECT_REFUSES(ValueError, "0 would store 0 of its entries 0 to 3", rewire(weight, drop, {}));
+    rewire(weight, drop, top_replacements(recorder, drop), -ones(4, on_device()));
+    optimizer.follow_patterns();
+    EXPECT_EQ(weight.layout(), sparse_semi_structured);
+    EXPECT_TRUE(holds(turned(weight), {{0, -1, 0, -1, -1, 9, 0, 0}, {8, 7, 0, 0, -1, 0, 0, 6}}));
+    EXPECT_TRUE(holds(turned(optimizer.state(weight).tensors.at("momentum_buffer")),
+                      {{0, 0, 0, 0, 0, 5, 0, 0}, {1, 2, 0, 0, 0, 0, 0, 7}}));
+  }
+}
+
+TEST(RewireGroups, SchedulesFindTheDiagonal) {
+  manual_seed(0);
+  const Tensor target = eye(8, on_device());
+  for (const bool by_gradient : {false, true}) {
+    nn::SparseLinear layer = nn::SparseLinear::from_weight(
+        prune(1 - target, 0.5, {.layout = sparse_semi_structured}).requires_grad_());
+    optim::Adam optimizer(layer.parameters(), {.lr = 0.1});
+    RigL rigl(layer, optimizer, {.interval = 10, .drop_fraction = 0.6, .end_step = 90});
+    SET set(layer, optimizer, {.interval = 10, .drop_fraction = 0.6, .end_step = 90});
+    teach(layer, optimizer, by_gradient ? static_cast<Schedule&>(rigl) : set, target);
+    EXPECT_EQ(layer.weight().layout(), sparse_semi_structured);
+    EXPECT_GT(sum(layer.weight() * target).item(), 5.5);
+    EXPECT_REFUSES(LayoutError, "always stores half", GradualPruning(layer, optimizer));
+  }
+}
+
 TEST(RewireBlocks, CostFollowsTheStoredBlocks) {
   constexpr std::int64_t side = 400'000;
   nn::SparseLinear layer = nn::SparseLinear::from_weight(sparse::random(

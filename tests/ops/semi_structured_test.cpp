@@ -174,7 +174,6 @@ TEST(SemiStructured, TrainsLikeItsEntriesInCsr) {
   }
   EXPECT_EQ(w.layout(), sparse_semi_structured);
   EXPECT_TRUE(is_close(w, twin, 1e-9));
-  EXPECT_REFUSES(LayoutError, "cannot rewire", sparsity::smallest_entries(w, 1));
   EXPECT_REFUSES(ValueError, "Pass masked=True",
                  autograd::gradcheck([](const Tensors& in) { return in; }, {w}, {.masked = false}));
 }

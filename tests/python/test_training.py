@@ -76,6 +76,15 @@ def test_a_rule_from_the_public_parts():
     assert weight.to_dense().tolist() == [[0, 5, 0], [0, 9, -2]]
 
 
+def test_a_rule_for_two_of_four():
+    weight = sg.sparse.to_sparse_semi_structured(sg.tensor([[1.0, 2, 0, 0, 0, 3, 4, 0]]))
+    recorder = sparsity.GradientRecorder(weight.requires_grad_())
+    (weight @ sg.arange(8.0)).sum().backward()
+    drop = sparsity.smallest_entries(weight, 1)
+    assert sparsity.top_replacements(recorder, drop).tolist() == [[0], [3]]
+    assert sparsity.random_replacements(weight, drop).tolist() in ([[0], [2]], [[0], [3]])
+
+
 def test_saved_state_resumes_to_the_same_bits_after_rewiring():
     def make():
         layer = nn.SparseLinear(8, 8, sparsity=0.5)

@@ -39,10 +39,14 @@ Tensor smallest_entries(const Tensor& weight, std::int64_t count);
 /// The coordinates of `count` unstored entries, chosen uniformly.
 Tensor random_unstored(const Tensor& weight, std::int64_t count);
 
+/// The coordinates of a random unstored entry for each distinct position in `drop`. In 2:4 each is
+/// from the dropped entry's group; in the other layouts this is `random_unstored`.
+Tensor random_replacements(const Tensor& weight, const Tensor& drop);
+
 /// Gives a sparse leaf a new pattern, behind every handle to it: without the entries at the
 /// positions `drop`, and with new ones at the coordinates `grow`. Either may be undefined. New
 /// entries are zero, or `grown_values`, which for blocks is [count, height, width]. The gradient is
-/// cleared, and optimizers carry their state over.
+/// cleared, and optimizers carry their state over. 2:4 must be left with two entries in each group.
 void rewire(const Tensor& weight, const Tensor& drop, const Tensor& grow,
             const Tensor& grown_values = {});
 
@@ -65,6 +69,10 @@ class GradientRecorder {
  private:
   friend Tensor top_unstored_gradients(const GradientRecorder&, std::int64_t,
                                        const TopGradientOptions&);
+  friend Tensor top_replacements(const GradientRecorder&, const Tensor&, const TopGradientOptions&);
+  /// The weight's pattern is still that of a recorded pass, or this throws.
+  void check_recorded() const;
+
   Tensor weight_;
   std::shared_ptr<detail::ProductObserver> observer_;
 };
@@ -73,6 +81,11 @@ class GradientRecorder {
 /// A matrix's dense gradient is never held.
 Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t count,
                               const TopGradientOptions& options = {});
+
+/// As `random_replacements`, but by the recorded gradient. In 2:4 the candidates are the unstored
+/// entries of the groups that drop one, whatever the options say.
+Tensor top_replacements(const GradientRecorder& recorder, const Tensor& drop,
+                        const TopGradientOptions& options = {});
 
 }  // namespace sievegrad::sparsity
 #pragma GCC visibility pop

@@ -2,7 +2,7 @@
 
 // Rules that change the patterns of a model's sparse parameters during training. They are written
 // with the public parts in rewiring.h and sparsify.h alone. In BSR and BSC they drop and grow whole
-// blocks.
+// blocks, and in 2:4 SET and RigL swap entries within their groups.
 
 #include <sievegrad/nn/module.h>
 #include <sievegrad/nn/optimizer.h>
