@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import blocks
+import encoder
 import epoch
 import gcn
 import gradcheck
@@ -58,6 +59,7 @@ def main() -> int:
         "graph": lambda: graph.measure(arguments.programs),
         "masked": masked.measure,
         "models": models.measure,
+        "encoder": encoder.measure,
         "cnn": lambda: models.measure_cnn(arguments.programs),
         "gradcheck": lambda: gradcheck.measure(arguments.programs),
         "scale": scale.measure,

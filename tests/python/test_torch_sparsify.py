@@ -15,7 +15,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:Sparse .* beta state", "ignore:S
 
 CSR = {"sparsity": 0.75}
 BSR = {"sparsity": 0.75, "layout": sg.sparse_bsr, "blocksize": (2, 4)}
-every_layout = pytest.mark.parametrize("options", [CSR, BSR], ids=["csr", "bsr"])
+SEMI = {"sparsity": 0.5, "layout": sg.sparse_semi_structured}
+every_layout = pytest.mark.parametrize("options", [CSR, BSR, SEMI], ids=["csr", "bsr", "2:4"])
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +119,7 @@ def test_a_saved_model_loads_into_any_layout(options):
     bridge.sparsify(source, **options)
     file = io.BytesIO()
     torch.save(source.state_dict(), file)
-    for other in (CSR, BSR | {"blocksize": (4, 4)}):
+    for other in (CSR, SEMI, BSR | {"blocksize": (4, 4)}):
         model = perceptron()
         bridge.sparsify(model, **other)
         model(x)
@@ -178,6 +179,8 @@ def test_pytorchs_encoder_runs_without_its_fused_path():
         ("must be a sparse one", {"layout": torch.strided}),
         ("no module has that name", {"exclude": ["9"]}),
         ("no linear layer .* not a multiple", BSR | {"blocksize": (3, 3)}),
+        ("stores half", SEMI | {"sparsity": 0.9}),
+        ("stores half", SEMI | {"distribution": "erk"}),
         ("timed_batch is 0", {"timed_batch": 0}),
     ],
 )
@@ -226,3 +229,23 @@ def test_gpt2_keeps_its_tied_head_and_gets_its_classes_back(options):
     bridge.densify(model)
     assert repr(model) == repr(twin)
     torch.testing.assert_close(model.state_dict(), twin.state_dict(), atol=0, rtol=0)
+
+
+def test_the_example_recovers_what_pruning_lost(tmp_path, monkeypatch, capsys):
+    transformers = pytest.importorskip("transformers")
+    words = [f"w{number}" for number in range(20)]
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    (tmp_path / "vocab.txt").write_text("\n".join(special + words))
+    (text := tmp_path / "text").write_text(" ".join(words[i] for i in torch.randint(20, (2000,))))
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
+    config = transformers.BertConfig(
+        vocab_size=25, num_hidden_layers=1, initializer_range=0.3, **sizes
+    )
+    transformers.BertModel(config).save_pretrained(tmp_path)
+    flags = f"--model={tmp_path}", "--steps=40", "--block=4", "--sparsity=0.75", "--lr=0.02"
+    monkeypatch.setattr(sys, "argv", ["prune_encoder.py", str(text), *flags])
+    runpy.run_path(Path(__file__).parents[2] / "examples/prune_encoder.py", run_name="__main__")
+    rows = capsys.readouterr().out.splitlines()[1:]
+    dense, *others = (float(row.split()[-5]) for row in rows)
+    assert dense == 1 and len(others) == 6
+    assert all(once < gradual for once, gradual in zip(others[::2], others[1::2], strict=True))

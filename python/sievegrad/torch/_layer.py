@@ -11,11 +11,14 @@ from sievegrad.torch._products import linear, pattern_of, share
 _INDEX_NAMES = {
     sg.sparse_csr: ("crow_indices", "col_indices"),
     sg.sparse_bsr: ("crow_indices", "col_indices"),
+    sg.sparse_semi_structured: ("indices",),
 }
 
 
 def _layout_of(names: Container[str], values: torch.Tensor) -> sg.layout:
     """A layer's state alone tells its layout."""
+    if "indices" in names:
+        return sg.sparse_semi_structured
     return sg.sparse_bsr if values.ndim == 3 else sg.sparse_csr
 
 
@@ -79,11 +82,11 @@ class SparseLinear(torch.nn.Module):
     def _adopt(self, weight: sg.Tensor, bias: torch.Tensor | None) -> None:
         super().__init__()
         self.out_features, self.in_features = weight.shape
-        values = weight.values().to_torch().clone(memory_format=torch.contiguous_format)
-        self.values = torch.nn.Parameter(values)
+        _, (*indices, values) = sg.to_parts(weight)
+        own = values.to_torch().clone(memory_format=torch.contiguous_format)
+        self.values = torch.nn.Parameter(own)
         copied = None if bias is None else torch.nn.Parameter(bias.detach().clone())
         self.register_parameter("bias", copied)
-        _, (*indices, _) = sg.to_parts(weight)
         for name, array in zip(_INDEX_NAMES[weight.layout], indices, strict=True):
             self.register_buffer(name, array.to_torch())
         self._cache: tuple[list[torch.Tensor], list[int], sg.Tensor] | None = None
@@ -122,7 +125,7 @@ class SparseLinear(torch.nn.Module):
     def weight(self) -> torch.Tensor:
         """A copy of W, in BSR or else CSR. To change the layer, write to `values`."""
         ours = self._pattern().with_values(sg.from_torch(self.values.clone()))
-        matrix: torch.Tensor = (ours if ours.blocksize else ours.to_sparse_csr()).to_torch()
+        matrix: torch.Tensor = ours.to_torch()
         return matrix
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:

@@ -54,7 +54,8 @@ class _Linear(torch.autograd.Function):
         (dy,), (values, x), pattern = grads, ctx.saved_tensors, ctx.pattern
         _, needs_values, needs_x, needs_bias = ctx.needs_input_grad
         dvalues = dx = None
-        if needs_values and needs_x and not torch.is_grad_enabled() and not pattern.blocksize:
+        has_one_pass = pattern.layout in (sg.sparse_csr, sg.sparse_csc)
+        if needs_values and needs_x and has_one_pass and not torch.is_grad_enabled():
             with on_torch_threads():
                 both = _core._linear_gradients(
                     share(x), pattern.with_values(share(values)), share(dy)
@@ -78,7 +79,8 @@ class _Sampled(torch.autograd.Function):
             sg.zeros(1, dtype=left.dtype, device=left.device).expand(pattern.nnz)
         )
         with on_torch_threads():
-            return _theirs(sg.sparse.sampled_addmm(unread, left, share(v), beta=0).values())
+            found = sg.sparse.sampled_addmm(unread, left, share(v), beta=0)
+        return _theirs(found.values() if pattern.blocksize else found.flat_values())
 
     @staticmethod
     def backward(ctx: Any, *grads: torch.Tensor) -> Any:

@@ -99,7 +99,7 @@ def _prunable(
     sites: list[Site], layout: sg.layout, blocksize: Sequence[int] | None
 ) -> tuple[list[tuple[Site, sg.Tensor]], dict[str, str]]:
     """The layers that can take the layout, with their weights; and why the others cannot."""
-    cell = (1, 4) if layout.name == "sparse_semi_structured" else tuple(blocksize or (1, 1))
+    cell = (1, 4) if layout is sg.sparse_semi_structured else tuple(blocksize or (1, 1))
     chosen, skipped = [], {}
     for site in sites:
         if site.obstacle:
@@ -137,6 +137,8 @@ def sparsify(
         raise TypeError(f"sparsify: the layout is {layout!r}. Pass one like sievegrad.sparse_csr.")
     if timed_batch is not None and timed_batch < 1:
         raise sg.ValueError(f"sparsify: timed_batch is {timed_batch}, but must be at least 1.")
+    if layout is sg.sparse_semi_structured and distribution != "uniform":
+        raise sg.ValueError("sparsify: 2:4 stores half of every weight. Leave out distribution.")
     chosen, skipped = _prunable(survey("sparsify", model, exclude), layout, blocksize)
     if not chosen:
         reasons = "".join(f" {name}: {reason}." for name, reason in list(skipped.items())[:3])
