@@ -15,6 +15,7 @@ dependencies:
   - cli11 >=2
   - nlohmann_json >=3
   - zlib
+  - minizip
   - gtest
   - gmock
   - libboost-devel

@@ -1,5 +1,13 @@
 sievegrad_layer(io
-  USES sievegrad_ops
-  SOURCES src/byte_source.cpp src/idx.cpp src/integer_list.cpp src/line_reader.cpp
-          src/matrix_market.cpp)
-target_link_libraries(sievegrad_io PRIVATE ZLIB::ZLIB)
+  USES sievegrad_nn
+  SOURCES src/byte_source.cpp src/edge_list.cpp src/elements.cpp src/entry_list.cpp src/idx.cpp
+          src/integer_list.cpp src/libsvm.cpp src/line_reader.cpp src/matrix_files.cpp
+          src/matrix_market.cpp src/matrix_market_writer.cpp src/pending_file.cpp src/smtx.cpp
+          src/text_writer.cpp
+          src/checkpoint.cpp src/load.cpp src/npy.cpp src/npz.cpp src/picture.cpp
+          src/safetensors.cpp src/save.cpp src/value.cpp src/zip_archive.cpp)
+# Large texts are parsed on the CPU kernels' threads.
+target_include_directories(sievegrad_io PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+target_include_directories(sievegrad_io SYSTEM PRIVATE ${MINIZIP_INCLUDE_DIR})
+target_link_libraries(sievegrad_io PRIVATE ${MINIZIP_LIBRARY} ZLIB::ZLIB
+                      nlohmann_json::nlohmann_json)

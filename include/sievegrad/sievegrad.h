@@ -9,8 +9,13 @@
 #include <sievegrad/core/tensor.h>
 #include <sievegrad/gradcheck/cases.h>
 #include <sievegrad/gradcheck/gradcheck.h>
+#include <sievegrad/io/checkpoint.h>
 #include <sievegrad/io/idx.h>
+#include <sievegrad/io/limits.h>
 #include <sievegrad/io/matrix.h>
+#include <sievegrad/io/picture.h>
+#include <sievegrad/io/save.h>
+#include <sievegrad/io/value.h>
 #include <sievegrad/kernels/cuda.h>
 #include <sievegrad/kernels/generator.h>
 #include <sievegrad/kernels/runtime.h>

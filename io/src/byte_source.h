@@ -1,8 +1,11 @@
 #pragma once
 
 #include <sievegrad/core/detail/view.h>
+#include <sievegrad/core/tensor.h>
 
+#include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -10,21 +13,78 @@ struct gzFile_s;
 
 namespace sievegrad::detail {
 
-/// A file's bytes; zlib passes those of a plain file through.
+/// Deflate cannot do better than this.
+inline constexpr Int best_compression = 1032;
+
+/// Refuses the file `name`, which takes `stored` bytes on disk, if `content` bytes pass the limits.
+void check_content_size(const std::string& name, Int stored, Int content);
+
+/// Runs `build` on what the file `name` holds, and blames any refusal on that file.
+void blaming_file(const std::string& name, const std::function<void()>& build);
+
+/// Bytes in order, within the limits.
 class ByteSource {
  public:
-  /// `kind` is what the file should be, for errors.
-  ByteSource(const std::filesystem::path& path, std::string_view kind);
+  ByteSource(const ByteSource&) = delete;
+  ByteSource& operator=(const ByteSource&) = delete;
+  virtual ~ByteSource() = default;
 
-  /// The count read, which is short only at the end of the file.
+  /// The count read, which is short only at the end.
   Int read(void* buffer, Int bytes);
+  /// `what` names the bytes in errors, here and below.
+  void read_exactly(void* buffer, Int bytes, std::string_view what);
+  /// Refuses a header's promise that cannot be kept. Call it before allocating.
+  void expect(Int count, Int bytes_each, std::string_view what) const;
+  /// Reading to the end also makes a decompressor compare its checksum.
+  void expect_end(std::string_view what);
+  /// The most bytes that there can be in all.
+  Int capacity() const { return capacity_; }
+  /// The same as `expect`, for the limits alone.
+  void check_limits(Int total) const { check_content_size(name_, stored_, total); }
+
   const std::string& name() const { return name_; }
   [[noreturn]] void refuse(std::string_view cause) const;
+
+ protected:
+  /// `kind` is what the file should be, for errors.
+  ByteSource(std::string name, std::string_view kind) : name_(std::move(name)), kind_(kind) {}
+  virtual Int fetch(void* buffer, Int bytes) = 0;
+  /// Takes the size of the open file. That of a pipe stays unknown.
+  void measure(const std::filesystem::path& path, bool is_compressed);
+  [[noreturn]] void fail_with_errno(std::string_view verb) const;
+
+  Int capacity_ = INT64_MAX;
 
  private:
   std::string name_;
   std::string_view kind_;
+  Int stored_ = INT64_MAX;
+  Int position_ = 0;
+};
+
+/// A file's content, gzipped or not.
+class FileSource : public ByteSource {
+ public:
+  FileSource(const std::filesystem::path& path, std::string_view kind);
+
+ private:
+  Int fetch(void* buffer, Int bytes) override;
+
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
 };
+
+/// A file as it is, for formats whose first bytes can be those of gzip.
+class RawFileSource : public ByteSource {
+ public:
+  RawFileSource(const std::filesystem::path& path, std::string_view kind);
+
+ private:
+  Int fetch(void* buffer, Int bytes) override;
+
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+};
+
+/// A field in quotes, cut short and with anything unprintable replaced.
+std::string in_quotes(std::string_view field, std::size_t longest = 40);
 
 }  // namespace sievegrad::detail

@@ -17,7 +17,7 @@ Tensor io::read_integers(const std::filesystem::path& path) {
       lines.refuse(
           fmt::format("there are {} fields. Write one number a line", lines.fields().size()));
     }
-    numbers.push_back(lines.whole_number(0));
+    numbers.push_back(lines.whole_number(lines.fields()[0]));
   }
   return tensor(numbers);
 }

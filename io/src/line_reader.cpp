@@ -1,60 +1,48 @@
 #include "line_reader.h"
 
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/io/limits.h>
 
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <utility>
 
 namespace sievegrad::detail {
 namespace {
 
-constexpr std::size_t longest_line = 1 << 20;
-constexpr std::size_t piece = 1 << 16;
-
 template <class Number>
-std::errc parse(std::string_view text, Number& value) {
+bool parse_number(std::string_view text, Number& value) {
   if (text.size() > 1 && text[0] == '+' && text[1] != '-') text.remove_prefix(1);
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return end == text.data() + text.size() ? error : std::errc::invalid_argument;
+  return end == text.data() + text.size() && error == std::errc();
 }
+
+/// They would pass for comments.
+constexpr std::array<std::string_view, 7> spreadsheet_errors{
+    "#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"};
+
+bool ends_line(char c) { return c == '\n' || c == '\r'; }
 
 }  // namespace
 
-LineReader::LineReader(const std::filesystem::path& path, std::string_view kind)
-    : source_(path, kind) {}
-
-bool LineReader::read_line(std::string_view& line) {
-  while (true) {
-    const std::string_view rest = std::string_view(buffer_).substr(unread_);
-    const std::size_t length =
-        std::ranges::find_if(rest, [](char c) { return c == '\n' || c == '\r'; }) - rest.begin();
-    // One byte more tells CRLF from CR.
-    if (length + 1 < rest.size() || at_end_) {
-      line = rest.substr(0, length);
-      unread_ += std::min(rest.size(), length + (rest.substr(length).starts_with("\r\n") ? 2 : 1));
-      return !rest.empty();
-    }
-    if (length > longest_line) {
-      ++number_;
-      refuse("the line is longer than a megabyte, so this is not the expected kind of text");
-    }
-    buffer_.erase(0, std::exchange(unread_, 0));
-    const std::size_t held = buffer_.size();
-    buffer_.resize(held + piece);
-    buffer_.resize(held + source_.read(buffer_.data() + held, piece));
-    at_end_ = buffer_.size() < held + piece;
-  }
-}
-
-bool LineReader::next() {
+bool Lines::next_line(char comment_mark) {
   fields_.clear();
-  for (std::string_view line; fields_.empty();) {
-    if (!read_line(line)) return false;
-    if (++number_ == 1 && line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+  while (fields_.empty()) {
+    if (rest_.empty() && !refill()) return false;
+    std::string_view line(rest_.begin(), std::ranges::find_if(rest_, ends_line));
+    const std::size_t ending = rest_.substr(line.size()).starts_with("\r\n") ? 2 : 1;
+    pass(std::min(rest_.size(), line.size() + ending), 1);
+    if (number_ == 1 && line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
     if (line.find('\0') != std::string_view::npos) {
       refuse("it holds zero bytes, so it is binary or UTF-16. Save it as UTF-8 text");
     }
+    const std::string_view comment = line.substr(std::min(line.find(comment_mark), line.size()));
+    for (const std::string_view error : spreadsheet_errors) {
+      if (comment.starts_with(error))
+        refuse(fmt::format("a spreadsheet has left {} for a number", error));
+    }
+    line.remove_suffix(comment.size());
     const auto is_space = [](char c) { return c == ' ' || c == '\t'; };
     for (const auto* at = line.begin();
          (at = std::find_if_not(at, line.end(), is_space)) != line.end();) {
@@ -65,52 +53,92 @@ bool LineReader::next() {
   return true;
 }
 
-bool LineReader::next_without(char mark) {
+bool Lines::next() { return next_line('\0'); }
+
+bool Lines::next_before(char mark) { return next_line(mark); }
+
+bool Lines::next_without(char mark) {
   while (next()) {
     if (fields_[0][0] != mark) return true;
   }
   return false;
 }
 
-Int LineReader::whole_number(std::size_t field) const {
-  const std::string_view text = fields_[field];
-  if (Int value = 0; parse(text, value) == std::errc()) return value;
+Int Lines::whole_number(std::string_view text) const {
+  if (Int value = 0; parse_number(text, value)) return value;
   // NumPy's savetxt writes whole numbers as floating ones.
   if (double value = 0;
-      parse(text, value) == std::errc() && value == std::trunc(value) && std::abs(value) < 0x1p53) {
+      parse_number(text, value) && value == std::trunc(value) && std::abs(value) < 0x1p53) {
     return static_cast<Int>(value);
   }
-  refuse(quoted(text) + " is not a whole number that fits 64 bits");
+  refuse(in_quotes(text) + " is not a whole number that fits 64 bits");
 }
 
-double LineReader::real_number(std::size_t field) const {
-  double value = 0;
-  if (parse(fields_[field], value) == std::errc()) return value;
-  std::string text(fields_[field]);
-  std::ranges::replace_if(
-      text, [](char c) { return c == 'D' || c == 'd'; }, 'e');
-  // In long double, a number beyond the range of float64 can round to zero or infinity.
-  if (long double wide = 0; parse(text, value) != std::errc()) {
-    if (parse(text, wide) != std::errc()) {
-      const bool has_comma = text.find(',') != std::string::npos;
-      refuse(quoted(fields_[field]) + " is not a number" +
-             (has_comma ? ". Write decimals with a point, and without commas" : ""));
+double Lines::real_number(std::string_view text) const {
+  if (const std::optional<double> value = parse_real(text)) return *value;
+  const bool has_comma = text.find(',') != std::string_view::npos;
+  refuse(in_quotes(text) + " is not a number" +
+         (has_comma ? ". Write decimals with a point, and without commas" : ""));
+}
+
+void Lines::refuse(std::string_view cause) const {
+  fail<IoError>("{}, line {}: {}.", name_, std::max<Int>(number_, 1), cause);
+}
+
+LineReader::LineReader(const std::filesystem::path& path, std::string_view kind)
+    : Lines({}, {}, 0), source_(path, kind) {
+  name_ = source_.name();
+}
+
+bool LineReader::refill() {
+  constexpr Int first_block = 1 << 14;
+  constexpr Int largest_block = 1 << 22;
+  const Int longest = io::get_limits().max_line_bytes;
+  while (rest_.empty() && !at_end_) {
+    const Int held = std::ssize(unfinished_);
+    if (held > longest) {
+      pass(0, 1);
+      refuse(fmt::format(
+          "the line is longer than {} bytes. If it should be, raise max_line_bytes with "
+          "io.set_limits or --max-line-bytes",
+          longest));
     }
-    value = static_cast<double>(wide);
+    // No more than the limit is read at once, so no longer line can lie within a block.
+    const Int wanted =
+        std::max(std::clamp(2 * buffer_.size(), first_block, largest_block), 2 * held);
+    HostBuffer<char> block(std::min(wanted - 2, longest) + 2);
+    std::ranges::copy(unfinished_, block.data());
+    const Int count = held + source_.read(block.data() + held, block.size() - held);
+    at_end_ = count < block.size();
+    const std::string_view text(block.data(), count);
+    // A last CR may have its LF to come. A zero byte ends in a refusal, so waits for no line's end.
+    const std::size_t last =
+        text.substr(0, count - (text.ends_with('\r') ? 1 : 0)).find_last_of("\r\n");
+    const bool takes_all =
+        at_end_ || (last == std::string_view::npos && text.find('\0') != std::string_view::npos);
+    rest_ = takes_all ? text : text.substr(0, last + 1);
+    unfinished_ = text.substr(rest_.size());
+    buffer_ = std::move(block);
   }
-  return value;
+  return !rest_.empty();
 }
 
-void LineReader::refuse(std::string_view cause) const {
-  fail<IoError>("{}, line {}: {}.", source_.name(), std::max<Int>(number_, 1), cause);
-}
-
-std::string quoted(std::string_view field) {
-  constexpr std::size_t longest = 40;
-  std::string text(field.substr(0, longest));
+std::optional<double> parse_real(std::string_view text) {
+  double value = 0;
+  if (parse_number(text, value)) return value;
+  std::string plain(text);
   std::ranges::replace_if(
-      text, [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
-  return "'" + text + (field.size() > longest ? "...'" : "'");
+      plain, [](char c) { return c == 'D' || c == 'd'; }, 'e');
+  if (parse_number(plain, value)) return value;
+  // In long double, a number beyond the range of float64 can round to zero or infinity.
+  if (long double wide = 0; parse_number(plain, wide)) return static_cast<double>(wide);
+  return std::nullopt;
+}
+
+std::string lower_case(std::string_view word) {
+  std::string text(word);
+  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return text;
 }
 
 }  // namespace sievegrad::detail

@@ -1,44 +1,86 @@
 #pragma once
 
+#include <sievegrad/core/detail/host_buffer.h>
+
 #include <vector>
 
 #include "byte_source.h"
 
 namespace sievegrad::detail {
 
-/// A text file, gzipped or not, as lines of fields between spaces and tabs. Lines end in LF, CRLF
-/// or CR. Blank lines and a byte-order mark are skipped.
-class LineReader {
+/// Whole lines of text in memory, as fields between spaces and tabs. Lines end in LF, CRLF or CR.
+/// Blank ones are skipped.
+class Lines {
  public:
-  LineReader(const std::filesystem::path& path, std::string_view kind);
+  /// `text` comes after `lines_before` lines of the file `name`.
+  Lines(std::string_view text, std::string_view name, Int lines_before)
+      : rest_(text), name_(name), number_(lines_before) {}
+  Lines(const Lines&) = delete;
+  Lines& operator=(const Lines&) = delete;
+  virtual ~Lines() = default;
 
-  /// False at the end of the file.
+  /// False at the end.
   bool next();
   /// The same, skipping lines that start with `mark`.
   bool next_without(char mark);
+  /// The same, with everything from a `mark` to the end of its line left out.
+  bool next_before(char mark);
   /// Of the current line, which has at least one.
   const std::vector<std::string_view>& fields() const { return fields_; }
+  /// From the first field to the last.
+  std::string_view line() const { return {fields_.front().begin(), fields_.back().end()}; }
+  Int number() const { return number_; }
+
+  /// The text after the current line, for a caller that reads the commonest form of line itself.
+  std::string_view rest() const { return rest_; }
+  void pass(std::size_t bytes, Int lines) {
+    rest_.remove_prefix(bytes);
+    number_ += lines;
+  }
 
   /// Also when written as `+3` or `3.0`.
-  Int whole_number(std::size_t field) const;
+  Int whole_number(std::string_view text) const;
   /// Also with a leading `+` or Fortran's `D` exponent.
-  double real_number(std::size_t field) const;
+  double real_number(std::string_view text) const;
 
   /// Names the file and the line.
   [[noreturn]] void refuse(std::string_view cause) const;
 
- private:
-  bool read_line(std::string_view& line);
+ protected:
+  /// Gives `rest_` more lines, once it is empty.
+  virtual bool refill() { return false; }
 
-  ByteSource source_;
-  std::string buffer_;
-  std::size_t unread_ = 0;
-  bool at_end_ = false;
-  Int number_ = 0;
+  std::string_view rest_;
+  std::string_view name_;
+
+ private:
+  bool next_line(char comment_mark);
+
+  Int number_;
   std::vector<std::string_view> fields_;
 };
 
-/// A field in quotes, cut short and with anything unprintable replaced.
-std::string quoted(std::string_view field);
+/// The lines of a text file, gzipped or not, with or without a byte-order mark.
+class LineReader : public Lines {
+ public:
+  LineReader(const std::filesystem::path& path, std::string_view kind);
+
+  const ByteSource& source() const { return source_; }
+  /// Whether there are lines left. If so, `rest()` has some megabytes of them.
+  bool has_more() { return !rest_.empty() || refill(); }
+
+ private:
+  bool refill() override;
+
+  FileSource source_;
+  HostBuffer<char> buffer_;
+  std::string_view unfinished_;  ///< The start of the line after those in `rest_`.
+  bool at_end_ = false;
+};
+
+/// Unset unless all of `text` is a number.
+std::optional<double> parse_real(std::string_view text);
+
+std::string lower_case(std::string_view word);
 
 }  // namespace sievegrad::detail

@@ -1,18 +1,18 @@
 #include <sievegrad/core/detail/fail.h>
-#include <sievegrad/io/matrix.h>
-#include <sievegrad/ops/shaping.h>
-#include <sievegrad/ops/sparse.h>
+#include <sievegrad/ops/creation.h>
 
-#include <cctype>
+#include <charconv>
+#include <span>
 
+#include "cpu/parallel.h"
+#include "entry_list.h"
+#include "formats.h"
 #include "line_reader.h"
 
-namespace sievegrad::io {
+namespace sievegrad::detail {
 namespace {
 
-using namespace detail;
-
-struct Header {
+struct MarketHeader {
   bool is_array = false;
   std::string field{};
   Int mirror = 0;  ///< The factor from an entry to its mirror image, or 0 if it has none.
@@ -21,20 +21,14 @@ struct Header {
   Int listed = 0;
 };
 
-std::string lower_case(std::string_view word) {
-  std::string text(word);
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text;
-}
-
-Header read_banner(LineReader& lines) {
+MarketHeader read_banner(LineReader& lines) {
   const auto word = [&](std::size_t i) {
     return i < lines.fields().size() ? lower_case(lines.fields()[i]) : "";
   };
   if (!lines.next() || (word(0) != "%%matrixmarket" && word(0) != "%matrixmarket")) {
     lines.refuse(
         "a Matrix Market file starts with a line such as '%%MatrixMarket matrix coordinate real "
-        "general'");
+        "general'. If it is another kind of file, name its format");
   }
   if (word(3) == "complex") {
     lines.refuse("complex matrices are not supported. Save the real and imaginary parts apart");
@@ -42,13 +36,13 @@ Header read_banner(LineReader& lines) {
   const auto one_of = [&](std::size_t i, std::initializer_list<std::string_view> words,
                           std::string_view expected) {
     if (std::ranges::count(words, word(i)) == 0) {
-      lines.refuse(fmt::format("word {} of the banner is {}, not {}", i + 1,
-                               detail::quoted(word(i)), expected));
+      lines.refuse(
+          fmt::format("word {} of the banner is {}, not {}", i + 1, in_quotes(word(i)), expected));
     }
     return word(i);
   };
   one_of(1, {"matrix"}, "matrix");
-  Header header{one_of(2, {"coordinate", "array"}, "coordinate or array") == "array"};
+  MarketHeader header{one_of(2, {"coordinate", "array"}, "coordinate or array") == "array"};
   header.field = header.is_array ? one_of(3, {"real", "double", "integer"}, "real or integer")
                                  : one_of(3, {"real", "double", "integer", "pattern"},
                                           "real, integer or pattern");
@@ -58,21 +52,21 @@ Header read_banner(LineReader& lines) {
   return header;
 }
 
-void expect_fields(const LineReader& lines, std::size_t count, std::string_view what) {
+void expect_fields(const Lines& lines, std::size_t count, std::string_view what) {
   if (lines.fields().size() != count) {
     lines.refuse(fmt::format("expected {}, between spaces, but found {} field{}", what,
                              lines.fields().size(), lines.fields().size() == 1 ? "" : "s"));
   }
 }
 
-Header read_header(LineReader& lines) {
-  Header header = read_banner(lines);
+MarketHeader read_market_header(LineReader& lines) {
+  MarketHeader header = read_banner(lines);
   if (!lines.next_without('%')) lines.refuse("the file ends before the line with its sizes");
   expect_fields(lines, header.is_array ? 2 : 3,
                 header.is_array ? "rows and columns" : "rows, columns and the count of entries");
-  header.rows = lines.whole_number(0);
-  header.columns = lines.whole_number(1);
-  header.listed = header.is_array ? 0 : lines.whole_number(2);
+  header.rows = lines.whole_number(lines.fields()[0]);
+  header.columns = lines.whole_number(lines.fields()[1]);
+  header.listed = header.is_array ? 0 : lines.whole_number(lines.fields()[2]);
   Int elements = 0;
   if (std::min({header.rows, header.columns, header.listed}) < 0 ||
       __builtin_mul_overflow(header.rows, header.columns, &elements)) {
@@ -87,116 +81,213 @@ Header read_header(LineReader& lines) {
                         ? elements
                         : (elements - header.rows) / 2 + (header.mirror > 0 ? header.rows : 0);
   }
+  const Int shortest_line = header.is_array ? 2 : header.field == "pattern" ? 4 : 6;
+  if (header.listed > lines.source().capacity() / shortest_line) {
+    lines.refuse(
+        fmt::format("the file is too short for the {} entries that it declares, so it "
+                    "may be cut off",
+                    header.listed));
+  }
+  lines.source().check_limits(header.listed * shortest_line);
   return header;
 }
 
-/// Grows as entries arrive, so that a header alone cannot make it large.
 template <class T>
-class Body {
- public:
-  Body(LineReader& lines, const Header& header) : lines_(lines), header_(header) {
-    for (Int entry = 0; entry < header.listed; ++entry) {
-      if (!lines.next_without('%')) {
-        lines.refuse(fmt::format("the file ends after {} of its {} entries", entry, header.listed));
+T market_value(const Lines& lines, const MarketHeader& header, std::string_view text) {
+  if constexpr (std::is_integral_v<T>) {
+    const Int value = lines.whole_number(text);
+    if (header.mirror < 0 && value == INT64_MIN) {
+      lines.refuse("the value's negative does not fit 64 bits");
+    }
+    return value;
+  } else {
+    return lines.real_number(text);
+  }
+}
+
+[[noreturn]] void refuse_count(const Lines& lines, const MarketHeader& header, Int found) {
+  lines.refuse(found < header.listed
+                   ? fmt::format("the file ends after {} of its {} entries", found, header.listed)
+                   : fmt::format("there are more than the {} entries that the sizes declare",
+                                 header.listed));
+}
+
+/// Arrays go column by column, and symmetric ones list the lower triangle.
+template <class T>
+Tensor read_market_array(LineReader& lines, const MarketHeader& header) {
+  const Tensor columns = empty({header.columns, header.rows}, {dtype_of<T>});
+  T* elements = columns.data<T>();
+  Int found = 0;
+  for (Int column = 0; header.rows > 0 && column < header.columns; ++column) {
+    if (header.mirror < 0) elements[column * header.rows + column] = 0;
+    const Int first = header.mirror == 0 ? 0 : column + (header.mirror < 0 ? 1 : 0);
+    for (Int row = first; row < header.rows; ++row, ++found) {
+      if (!lines.next_without('%')) refuse_count(lines, header, found);
+      expect_fields(lines, 1, "one value");
+      const T value = market_value<T>(lines, header, lines.fields()[0]);
+      elements[column * header.rows + row] = value;
+      if (header.mirror != 0) {
+        elements[row * header.rows + column] = header.mirror < 0 ? -value : value;
       }
-      header.is_array ? read_element() : read_entry();
     }
-    if (lines.next_without('%')) {
-      lines.refuse(
-          fmt::format("there are more than the {} entries that the sizes declare", header.listed));
+  }
+  if (lines.next_without('%')) refuse_count(lines, header, found);
+  return columns.t().contiguous();
+}
+
+/// What the lines so far have held.
+struct Tally {
+  Int entries = 0;
+  bool has_lower = false;
+  bool has_upper = false;
+
+  Tally operator+(const Tally& other) const {
+    return {entries + other.entries, has_lower || other.has_lower, has_upper || other.has_upper};
+  }
+};
+
+/// A run of lines of coordinates, which can be read apart from the others.
+template <class T>
+class Piece {
+ public:
+  /// Refuses what cannot follow lines that held `before`.
+  void read(Lines& lines, const MarketHeader& header, const EntryList<T>& list, Tally before) {
+    const bool is_pattern = header.field == "pattern";
+    const Int first_line = lines.number();
+    entries.clear();
+    tally = before;
+    for (Point at; take_usual(lines, is_pattern, at) || take_any(lines, header, at);) {
+      if (tally.entries++ == header.listed) refuse_count(lines, header, tally.entries);
+      if (at.row < 1 || at.row > header.rows) refuse_position(lines, "row", at.row, header.rows);
+      if (at.column < 1 || at.column > header.columns) {
+        refuse_position(lines, "column", at.column, header.columns);
+      }
+      if (header.mirror != 0) check_triangle(lines, header, at);
+      entries.push_back(list.entry(at.row - 1, at.column - 1, at.value));
     }
+    line_count = lines.number() - first_line;
   }
 
-  Tensor matrix() const {
-    const Shape shape{header_.rows, header_.columns};
-    if (header_.is_array && header_.mirror == 0) {
-      return reshape(tensor(values_), {shape[1], shape[0]}).t().contiguous();
-    }
-    const Tensor listed =
-        sparse_coo_tensor(stack({tensor(rows_), tensor(columns_)}), tensor(values_), shape);
-    return header_.is_array ? listed.to_dense() : listed;
-  }
+  std::string_view text;
+  std::vector<typename EntryList<T>::Entry> entries;
+  Tally tally;
+  Int line_count = 0;
+  bool failed = false;
 
  private:
-  T number(std::size_t field) const {
-    if constexpr (std::is_integral_v<T>) {
-      return lines_.whole_number(field);
-    } else {
-      return lines_.real_number(field);
-    }
-  }
+  struct Point {
+    Int row = 0;
+    Int column = 0;
+    T value = 1;
+  };
 
-  /// Arrays go column by column, and symmetric ones list the lower triangle.
-  void read_element() {
-    expect_fields(lines_, 1, "one value");
-    if (header_.mirror == 0) return values_.push_back(number(0));
-    const Int row = column_ + below_ + (header_.mirror < 0 ? 1 : 0);
-    add(row, column_, number(0));
-    below_ = row + 1 < header_.rows ? below_ + 1 : 0;
-    if (below_ == 0) ++column_;
-  }
-
-  void read_entry() {
-    const bool is_pattern = header_.field == "pattern";
-    expect_fields(lines_, is_pattern ? 2 : 3,
-                  is_pattern ? "a row and a column" : "a row, a column and a value");
-    const auto position = [&](std::size_t field, std::string_view what, Int size) {
-      const Int given = lines_.whole_number(field);
-      if (given < 1 || given > size) {
-        lines_.refuse(fmt::format("the {} is {}, but must be from 1 to {}", what, given, size));
-      }
-      return given - 1;
+  /// A line of plain numbers, in one pass, which halves the time. False for any other.
+  static bool take_usual(Lines& lines, bool is_pattern, Point& point) {
+    const char* at = lines.rest().data();
+    const char* end = at + lines.rest().size();
+    const auto skip_spaces = [&] {
+      const char* from = at;
+      while (at != end && (*at == ' ' || *at == '\t')) ++at;
+      return at != from;
     };
-    const Int row = position(0, "row", header_.rows);
-    const Int column = position(1, "column", header_.columns);
-    const T value = is_pattern ? 1 : number(2);
-    if (header_.mirror < 0 && row == column && value != 0) {
-      lines_.refuse("a skew-symmetric matrix has only zeros on its diagonal");
-    }
-    if (header_.mirror != 0 && row != column) {
-      seen_triangle_[row < column ? 1 : 0] = true;
-      if (seen_triangle_[0] && seen_triangle_[1]) {
-        lines_.refuse(
-            "a symmetric file lists one triangle, but this lists both. Declare it general");
-      }
-    }
-    add(row, column, value);
+    const auto take = [&](auto& number) {
+      const auto parsed = std::from_chars(at, end, number);
+      at = parsed.ptr;
+      return parsed.ec == std::errc();
+    };
+    skip_spaces();
+    if (!take(point.row) || !skip_spaces() || !take(point.column)) return false;
+    if (!is_pattern && (!skip_spaces() || !take(point.value))) return false;
+    skip_spaces();
+    if (at != end && *at == '\r') ++at;
+    if (at == end || *at != '\n' || point.value == std::numeric_limits<T>::lowest()) return false;
+    lines.pass(at + 1 - lines.rest().data(), 1);
+    return true;
   }
 
-  void add(Int row, Int column, T value) {
-    rows_.push_back(row);
-    columns_.push_back(column);
-    values_.push_back(value);
-    if (header_.mirror == 0 || row == column) return;
-    if (std::is_integral_v<T> && header_.mirror < 0 && value == std::numeric_limits<T>::lowest()) {
-      lines_.refuse("the value's negative does not fit 64 bits");
-    }
-    rows_.push_back(column);
-    columns_.push_back(row);
-    values_.push_back(header_.mirror < 0 ? -value : value);
+  static bool take_any(Lines& lines, const MarketHeader& header, Point& point) {
+    if (!lines.next_without('%')) return false;
+    const bool is_pattern = header.field == "pattern";
+    expect_fields(lines, is_pattern ? 2 : 3,
+                  is_pattern ? "a row and a column" : "a row, a column and a value");
+    point.row = lines.whole_number(lines.fields()[0]);
+    point.column = lines.whole_number(lines.fields()[1]);
+    if (!is_pattern) point.value = market_value<T>(lines, header, lines.fields()[2]);
+    return true;
   }
 
-  LineReader& lines_;
-  const Header& header_;
-  std::vector<Int> rows_;
-  std::vector<Int> columns_;
-  std::vector<T> values_;
-  Int column_ = 0;
-  Int below_ = 0;
-  std::array<bool, 2> seen_triangle_{};
+  [[noreturn]] static void refuse_position(const Lines& lines, std::string_view what, Int given,
+                                           Int size) {
+    lines.refuse(fmt::format("the {} is {}, but must be from 1 to {}", what, given, size));
+  }
+
+  void check_triangle(const Lines& lines, const MarketHeader& header, const Point& at) {
+    if (header.mirror < 0 && at.row == at.column && at.value != 0) {
+      lines.refuse("a skew-symmetric matrix has only zeros on its diagonal");
+    }
+    tally.has_lower |= at.row > at.column;
+    tally.has_upper |= at.row < at.column;
+    if (tally.has_lower && tally.has_upper) {
+      lines.refuse("a symmetric file lists one triangle, but this lists both. Declare it general");
+    }
+  }
 };
+
+/// Threads read pieces of each block. A piece with a fault is read again once its place in the file
+/// is known, so that the error names the first wrong line.
+template <class T>
+Tensor read_market_coordinates(LineReader& lines, const MarketHeader& header, Layout wanted) {
+  constexpr std::size_t piece_bytes = 1 << 16;
+  EntryList<T> list(header.rows, header.columns, header.listed, header.mirror);
+  std::vector<Piece<T>> pieces;
+  Tally total;
+  while (lines.has_more()) {
+    Int count = 0;
+    for (std::string_view rest = lines.rest(); !rest.empty(); ++count) {
+      if (count == std::ssize(pieces)) pieces.emplace_back();
+      pieces[count].text = rest.substr(0, std::min(rest.find('\n', piece_bytes), rest.size()) + 1);
+      rest.remove_prefix(pieces[count].text.size());
+    }
+    tuned::parallel_for(get_num_threads(), count, [&](Int task, int) {
+      Piece<T> piece = std::move(pieces[task]);  // Neighbours share cache lines.
+      try {
+        Lines own(piece.text, {}, 1);
+        piece.read(own, header, list, {});
+      } catch (const IoError&) {
+        piece.failed = true;
+      }
+      pieces[task] = std::move(piece);
+    });
+    for (Piece<T>& piece : std::span(pieces).first(count)) {
+      const Tally next = total + piece.tally;
+      if (piece.failed || next.entries > header.listed || (next.has_lower && next.has_upper)) {
+        Lines own(piece.text, lines.source().name(), lines.number());
+        piece.read(own, header, list, total);
+      }
+      std::ranges::copy(piece.entries, list.entries.data() + total.entries);
+      total = next;
+      lines.pass(piece.text.size(), piece.line_count);
+    }
+  }
+  if (total.entries < header.listed) refuse_count(lines, header, total.entries);
+  Tensor matrix;
+  blaming_file(lines.source().name(), [&] {
+    matrix = std::move(list).assemble(wanted == sparse_csc || wanted == sparse_bsc);
+  });
+  return wanted == sparse_coo ? matrix.to_sparse_coo() : matrix;
+}
 
 }  // namespace
 
-Tensor read_matrix(const std::filesystem::path& path, const ReadOptions& options) {
-  const ErrorScope scope("read_matrix");
+Tensor read_matrix_market(const std::filesystem::path& path, Layout wanted) {
   LineReader lines(path, "Matrix Market");
-  const Header header = read_header(lines);
-  Tensor matrix = header.field == "integer" ? Body<Int>(lines, header).matrix()
-                                            : Body<double>(lines, header).matrix();
-  matrix = matrix.to(options.dtype.value_or(matrix.dtype()));
-  const Layout layout = options.layout.value_or(matrix.layout());
-  return layout == strided ? matrix.to_dense() : matrix.to_sparse(layout, {options.blocksize});
+  const MarketHeader header = read_market_header(lines);
+  const bool is_whole = header.field == "integer";
+  if (header.is_array) {
+    return (is_whole ? read_market_array<Int> : read_market_array<double>)(lines, header);
+  }
+  return (is_whole ? read_market_coordinates<Int> : read_market_coordinates<double>)(lines, header,
+                                                                                     wanted);
 }
 
-}  // namespace sievegrad::io
+}  // namespace sievegrad::detail

@@ -1,4 +1,3 @@
-#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/nn/data_loader.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -16,7 +15,7 @@ DataLoader::DataLoader(Tensors tensors, const DataLoaderOptions& options)
   check_at_least("batch_size", options.batch_size, 1);
   if (tensors_.empty()) fail<ValueError>("needs at least one tensor.");
   for (Tensor& x : tensors_) {
-    if (strided_values(unmasked(x)).rank() == 0 || x.size(0) != tensors_[0].size(0)) {
+    if (x.dim() == 0 || x.size(0) != tensors_[0].size(0)) {
       fail<ShapeError>("shapes {} and {} must start with the same count of rows.",
                        tensors_[0].shape(), x.shape());
     }

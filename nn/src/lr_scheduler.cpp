@@ -16,6 +16,11 @@ void LRScheduler::step() {
   apply();
 }
 
+void LRScheduler::set_last_epoch(std::int64_t steps) {
+  detail::check_at_least("set_last_epoch: steps", steps, 0);
+  steps_ = steps;
+}
+
 void LRScheduler::apply() {
   for (ParamGroup& group : optimizer_.param_groups()) {
     const double initial = group.initial_lr.value_or(group.lr);

@@ -105,8 +105,8 @@ StateDict Module::state_dict() const {
   return state;
 }
 
-void Module::load_state_dict(const StateDict& state) {
-  const ErrorScope scope("load_state_dict");
+void Module::check_state_dict(const StateDict& state) const {
+  const ErrorScope scope("check_state_dict");
   const StateDict own = state_dict();
   for (const auto& entry : state) {
     if (!own.contains(entry.first)) fail<ValueError>("the model has no tensor '{}'.", entry.first);
@@ -119,6 +119,11 @@ void Module::load_state_dict(const StateDict& state) {
                        given.shape(), tensor.layout(), tensor.shape());
     }
   }
+}
+
+void Module::load_state_dict(const StateDict& state) {
+  const ErrorScope scope("load_state_dict");
+  check_state_dict(state);
   const NoGradGuard no_grad;
   std::vector<std::pair<Tensor, Tensor>> copies;
   for (const auto& [name, tensor] : without_ties(every_tensor())) {

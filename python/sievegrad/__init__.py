@@ -180,6 +180,7 @@ from sievegrad._positions import (
     unique,
     where,
 )
+from sievegrad._saving import load, save
 from sievegrad._sparse_creation import (
     sparse_bsc_tensor,
     sparse_bsr_tensor,
@@ -317,6 +318,7 @@ __all__ = [
     "layout",
     "le",
     "linalg",
+    "load",
     "log",
     "log1p",
     "log_softmax",
@@ -367,6 +369,7 @@ __all__ = [
     "roll",
     "round",
     "rsqrt",
+    "save",
     "scatter",
     "scatter_add",
     "scatter_reduce",

@@ -1,6 +1,7 @@
 """The methods of Tensor that only spell other ones in PyTorch's or Python's way."""
 
 import builtins
+import html
 from collections.abc import Callable, Iterator
 from typing import Any, overload
 
@@ -233,6 +234,13 @@ def opposite(self: Tensor) -> Tensor:
     return _bools(self).logical_not()
 
 
+def as_html(self: Tensor) -> str | None:
+    """What notebooks show: the text, and the pattern or mask if there is one."""
+    if not self.is_sparse and not self.is_masked:
+        return None
+    return f"<div>{_core.pattern_svg(self)}<pre>{html.escape(repr(self))}</pre></div>"
+
+
 def install() -> None:
     """Adds these methods, and those of the exchange modules, to Tensor."""
     named: list[Callable[..., Any]] = [
@@ -254,6 +262,7 @@ def install() -> None:
         "__int__": as_int,
         "__index__": as_index,
         "__format__": formatted,
+        "_repr_html_": as_html,
         "__ipow__": _in_place(_core.pow),
         "__imod__": _in_place(_core.remainder),
         "__ifloordiv__": _in_place(_core.floor_divide),

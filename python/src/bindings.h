@@ -89,6 +89,7 @@ void bind_masked(Binder& binder);
 void bind_linalg(Binder& binder);
 void bind_network(Binder& binder);
 void bind_autograd(Binder& binder);
+void bind_files(Binder& binder);
 void bind_gradcheck(Binder& binder);
 void bind_training(Binder& binder);
 void bind_numpy(Binder& binder);

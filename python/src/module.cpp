@@ -39,10 +39,11 @@ PYBIND11_MODULE(_core, module) {
   Binder binder{module, make_tensor_type()};
   module.attr("Tensor") = binder.tensor;
   module.attr("__version__") = SIEVEGRAD_VERSION;
-  for (const auto bind : {bind_tensor, bind_creation, bind_elementwise, bind_reduction,
-                          bind_shaping, bind_indexing, bind_positions, bind_models, bind_sparse,
-                          bind_blocks, bind_masked, bind_linalg, bind_network, bind_autograd,
-                          bind_gradcheck, bind_training, bind_numpy, bind_dlpack, bind_runtime}) {
+  for (const auto bind :
+       {bind_tensor,   bind_creation,  bind_elementwise, bind_reduction, bind_shaping,
+        bind_indexing, bind_positions, bind_models,      bind_sparse,    bind_blocks,
+        bind_masked,   bind_linalg,    bind_network,     bind_autograd,  bind_gradcheck,
+        bind_training, bind_numpy,     bind_dlpack,      bind_runtime,   bind_files}) {
     bind(binder);
   }
 }

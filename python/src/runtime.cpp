@@ -1,4 +1,3 @@
-#include <pybind11/stl/filesystem.h>
 #include <sievegrad/kernels/detail/host_team.h>
 
 #include <bit>
@@ -57,22 +56,6 @@ void bind_runtime(Binder& b) {
       "Bytes of CPU memory: 'allocated' now, the 'peak', and 'cached' for reuse.");
   b.function("reset_peak_memory_stats", reset_peak_memory_stats, "Starts a new peak.");
   b.function("empty_cache", empty_cache, "Hands cached CPU memory back to the system.");
-  b.function("read_idx", io::read_idx, "An IDX file, the format of MNIST, gzipped or not.",
-             "path"_a, py::call_guard<Unlocked>());
-  b.function("read_integers", io::read_integers,
-             "An int64 vector from a text file with one whole number a line.", "path"_a,
-             py::call_guard<Unlocked>());
-  b.function(
-      "read_matrix",
-      [](const std::filesystem::path& path, std::optional<Layout> layout,
-         std::optional<DType> dtype, const std::optional<Shape>& blocksize) {
-        const Unlocked unlocked;
-        return io::read_matrix(path, {layout, dtype, blocksize});
-      },
-      "A Matrix Market file, gzipped or not. By default, coordinates give COO and an array is "
-      "strided; integers give int64, and the rest float64.",
-      "path"_a, py::kw_only(), "layout"_a = py::none(), "dtype"_a = py::none(),
-      "blocksize"_a = py::none());
   b.function(
       "_canonical_device", [](const std::string& name) { return to_string(Device(name)); }, "");
 }

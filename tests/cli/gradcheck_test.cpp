@@ -53,7 +53,7 @@ TEST_F(GradcheckCommand, ReportsAPluginsMistake) {
   EXPECT_EQ(result["failures"][0]["case"], "forgetful_row_scale");
   std::ostringstream html;
   html << std::ifstream(page).rdbuf();
-  EXPECT_TRUE(has(html.str(), "<circle") && !has(html.str(), "http"));
+  EXPECT_TRUE(has(html.str(), "<circle") && !has(html.str(), "src=") && !has(html.str(), "href="));
 }
 
 TEST_F(GradcheckCommand, NamesWhatIsWrongWithItsInput) {

@@ -58,7 +58,8 @@ TEST_F(MatrixMarket, NamesTheLineAndTheCause) {
                  read(general, "2 2 1\r\n\r\n1 0 1\r\n"));
   EXPECT_REFUSES(IoError, "'1,5' is not a number. Write decimals with a point",
                  read(general, "1 1 1\n1 1 1,5\n"));
-  EXPECT_REFUSES(IoError, "ends after 1 of its 999999999999 entries",
+  EXPECT_REFUSES(IoError, "ends after 1 of its 2 entries", read(general, "2 2 2\n1 1 1\n"));
+  EXPECT_REFUSES(IoError, "line 2: the file is too short for the 999999999999 entries",
                  read(general, "2 2 999999999999\n1 1 1\n"));
   EXPECT_REFUSES(IoError, "more than the 0 entries", read(general, "2 2 0\n1 1 1\n"));
   EXPECT_REFUSES(IoError, "found 2 fields", read(general, "2 2 1\n1 1\n"));

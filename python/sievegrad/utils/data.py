@@ -20,7 +20,7 @@ class Dataset:
 
 
 class TensorDataset(Dataset):
-    """The rows of strided tensors with equally many."""
+    """The rows of tensors with equally many."""
 
     def __init__(self, *tensors: Tensor) -> None:
         self.tensors = tuple(tensor.contiguous() for tensor in tensors)

@@ -1,5 +1,8 @@
 #pragma once
 
+// Matrices in other programs' formats. A file that is wrong or ambiguous throws IoError, which
+// names it, the line and the cause.
+
 #include <sievegrad/core/tensor.h>
 
 #include <filesystem>
@@ -7,19 +10,73 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::io {
 
+/// The endings of file names that imply each. All but Npz may have `.gz` after them.
+enum class Format : std::uint8_t {
+  MatrixMarket,  ///< `.mtx`, `.mm`
+  Npz,           ///< `.npz`, as SciPy's `save_npz` writes it
+  Npy,           ///< `.npy`
+  Smtx,          ///< `.smtx`, the patterns of the Deep Learning Matrix Collection
+  Libsvm,        ///< `.libsvm`, `.svm`; for reading only
+  Edges,         ///< `.edges`, `.edgelist`, `.el`; for reading only
+};
+
 struct ReadOptions {
-  /// Unset: COO for a file of coordinates, and strided for an array.
+  /// Unset: the file's own. That is COO for coordinates and edges, and CSR for LIBSVM and `.smtx`.
   std::optional<Layout> layout{};
-  /// Unset: int64 if the file declares integers, else float64.
+  /// Unset: a binary file's own. Text gives int64 if it declares integers, else float64.
   std::optional<DType> dtype{};
   /// For BSR and BSC.
   std::optional<Shape> blocksize{};
+  /// Unset: what the name implies, or else Matrix Market.
+  std::optional<Format> format{};
 };
 
-/// A Matrix Market file, gzipped or not: coordinate or array; real, integer or pattern, whose
-/// values are 1; general, symmetric or skew-symmetric. Stored zeros stay, and duplicates are
-/// summed.
+/// Stored zeros stay, duplicates are summed, and the entries of a pattern are 1.
 Tensor read_matrix(const std::filesystem::path& path, const ReadOptions& options = {});
+
+enum class Symmetry : std::uint8_t { General, Symmetric, SkewSymmetric };
+
+struct WriteOptions {
+  /// Unset: what the name implies.
+  std::optional<Format> format{};
+  /// For Matrix Market: check that the matrix has it, and write one triangle.
+  Symmetry symmetry = Symmetry::General;
+  /// For Matrix Market and `.smtx`: write the positions alone, whatever the values.
+  bool pattern = false;
+};
+
+/// Values read back to the same bits, and stored zeros stay. The file is replaced whole or not at
+/// all. What the format cannot hold, such as a sparse tensor in `.npy`, is refused.
+void write_matrix(const std::filesystem::path& path, const Tensor& x,
+                  const WriteOptions& options = {});
+
+struct LibsvmOptions {
+  /// Whether index 0 is the first column. Unset: only if the file uses it.
+  std::optional<bool> zero_based{};
+  /// Unset: as many as the largest index needs.
+  std::optional<std::int64_t> columns{};
+  DType dtype = float64;
+};
+
+struct LibsvmData {
+  Tensor features;   ///< CSR, with a row for each example.
+  Tensor labels;     ///< float64.
+  Tensor query_ids;  ///< int64; undefined if the file has no `qid`.
+};
+
+/// Lines of `label [qid:number] index:value ... [# comment]`.
+LibsvmData read_libsvm(const std::filesystem::path& path, const LibsvmOptions& options = {});
+
+struct EdgeListOptions {
+  /// Unset: the largest node number, plus one.
+  std::optional<std::int64_t> nodes{};
+  Layout layout = sparse_coo;
+  DType dtype = float64;
+};
+
+/// Lines of `source target [weight]`, between spaces, tabs, commas or semicolons, as the square
+/// matrix A[source, target]. Edges are not mirrored, and the weights of repeated ones add up.
+Tensor read_edges(const std::filesystem::path& path, const EdgeListOptions& options = {});
 
 /// An int64 vector from a text file with one whole number a line, such as labels or node numbers.
 /// Lines that start with `#` and a space are skipped.

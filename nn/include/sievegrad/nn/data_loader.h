@@ -13,7 +13,8 @@ struct DataLoaderOptions {
   bool drop_last = false;
 };
 
-/// Batches of rows from strided tensors with equally many: `for (const Tensors& batch : loader)`.
+/// Batches of rows from tensors with equally many: `for (const Tensors& batch : loader)`. A batch
+/// of CSR or COO rows costs what those rows store.
 class DataLoader {
  public:
   class Iterator {

@@ -17,6 +17,8 @@ class LRScheduler {
   /// Call it after the optimizer's step, once per batch or once per epoch.
   void step();
   std::int64_t last_epoch() const { return steps_; }
+  /// For resuming. The rates stay as they are until the next `step`.
+  void set_last_epoch(std::int64_t steps);
   std::vector<double> get_last_lr() const;
 
  protected:

@@ -58,6 +58,8 @@ class Module {
   StateDict state_dict() const;
   /// Copies in values and patterns. Changes nothing unless names, shapes and layouts all match.
   void load_state_dict(const StateDict& state);
+  /// Throws as `load_state_dict` would.
+  void check_state_dict(const StateDict& state) const;
 
   virtual void train(bool mode = true);
   void eval() { train(false); }

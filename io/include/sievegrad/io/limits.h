@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+#pragma GCC visibility push(default)
+namespace sievegrad::io {
+
+/// What every reader refuses, with IoError. All threads share the setting.
+struct Limits {
+  /// Of a file's content, once it is uncompressed.
+  std::int64_t max_bytes = std::int64_t{1} << 38;
+  /// How many times its size a compressed file may expand to. Any may expand to 256 MiB.
+  std::int64_t max_expansion = 100;
+  /// Of one line of text.
+  std::int64_t max_line_bytes = std::int64_t{1} << 28;
+};
+
+Limits get_limits();
+/// Each limit is at least 1.
+void set_limits(const Limits& limits);
+
+}  // namespace sievegrad::io
+#pragma GCC visibility pop

@@ -1,0 +1,159 @@
+// SciPy's sparse arrays: a zip of .npy files. SciPy itself does not check what it loads.
+
+#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/ops/parts.h>
+#include <sievegrad/ops/shaping.h>
+#include <sievegrad/ops/sparse.h>
+#include <sievegrad/pattern/detail/checked.h>
+
+#include "elements.h"
+#include "formats.h"
+#include "layout_names.h"
+#include "zip_archive.h"
+
+namespace sievegrad::detail {
+namespace {
+
+/// SciPy ignores this member, which names a layout that it lacks.
+const std::string own_layout_member = "sievegrad_layout.npy";
+
+Tensor npz_array(const ZipReader& zip, const std::string& name) {
+  return read_npy(*zip.open(name + ".npy"));
+}
+
+Tensor npz_indices(const ZipReader& zip, const std::string& name, Int rank = 1) {
+  const Tensor indices = npz_array(zip, name);
+  if (is_floating_point(indices.dtype()) || indices.dtype() == boolean || indices.dim() != rank) {
+    zip.refuse(fmt::format("its {} is {} {}, and not integers in {} dimension{}", name,
+                           to_string(indices.dtype()), to_string(indices.shape()), rank,
+                           rank == 1 ? "" : "s"));
+  }
+  return indices.to(int64);
+}
+
+/// data[d, j] lies in column j of diagonal d. What falls outside the matrix is padding.
+Tensor from_diagonals(const Tensor& data, const Tensor& offsets, const Shape& shape) {
+  if (shape.size() != 2 || data.dim() != 2 || data.size(0) != offsets.numel()) {
+    fail<ShapeError>("{} diagonals of shape {} do not make a matrix of {}.", offsets.numel(),
+                     data.shape(), shape);
+  }
+  std::vector<Int> rows;
+  std::vector<Int> columns;
+  std::vector<Int> sources;
+  const Int width = data.size(1);
+  Int start = 0;
+  for (const Int offset : offsets.to_vector<Int>()) {
+    for (Int j = std::max<Int>(offset, 0); j < std::min(width, shape[1]) && j - shape[0] < offset;
+         ++j) {
+      rows.push_back(j - offset);
+      columns.push_back(j);
+      sources.push_back(start + j);
+    }
+    start += width;
+  }
+  return sparse_coo_tensor(stack({tensor(rows), tensor(columns)}),
+                           index_select(data.flat_values(), 0, tensor(sources)), shape);
+}
+
+Tensor read_scipy_array(const ZipReader& zip) {
+  const std::string format = read_npy_text(*zip.open("format.npy"));
+  const Tensor sizes = npz_indices(zip, "shape");
+  const Shape shape(sizes.data<Int>(), sizes.data<Int>() + sizes.numel());
+  if (shape.empty() || std::ranges::min(shape) < 0) zip.refuse("its shape is " + to_string(shape));
+  const Tensor data = npz_array(zip, "data");
+  const InsistOnChecks insist;
+  if (format == "dia") return from_diagonals(data, npz_indices(zip, "offsets"), shape);
+  if (format == "coo") {
+    return sparse_coo_tensor(zip.contains("coords.npy")
+                                 ? npz_indices(zip, "coords", 2)
+                                 : stack({npz_indices(zip, "row"), npz_indices(zip, "col")}),
+                             data, shape);
+  }
+  if (format != "csr" && format != "csc" && format != "bsr") {
+    zip.refuse(
+        fmt::format("its format is {}, and not csr, csc, bsr, coo or dia", in_quotes(format)));
+  }
+  const bool is_vector = format == "csr" && shape.size() == 1;
+  const Tensor matrix = sparse_compressed_tensor(
+      npz_indices(zip, "indptr"), npz_indices(zip, "indices"), data,
+      is_vector ? Shape{1, shape[0]} : shape, layout_named("sparse_" + format));
+  return is_vector ? matrix[0] : matrix;
+}
+
+/// The result stores as many values, and at most an offset more for each column.
+Tensor in_own_layout(const Tensor& matrix, const ZipReader& zip) {
+  const Layout layout = layout_named(read_npy_text(*zip.open(own_layout_member)));
+  const bool fits = (layout == sparse_bsc && matrix.layout() == sparse_bsr) ||
+                    (layout == sparse_semi_structured && matrix.nnz() == matrix.numel() / 2);
+  if (!fits || matrix.dim() != 2)
+    zip.refuse("its matrix was not written from " + to_string(layout));
+  zip.check_limits(
+      std::min(matrix.size(1) / matrix.blocksize().value_or(Shape{1, 1})[1], INT64_MAX / 4) * 4);
+  return matrix.layout() == sparse_csc ? matrix.t().to_sparse(layout).t()
+                                       : matrix.to_sparse(layout);
+}
+
+}  // namespace
+
+Tensor read_npz(const std::filesystem::path& path) {
+  const ZipReader zip(path, ".npz");
+  if (!zip.contains("format.npy")) {
+    if (zip.members().size() == 1) return read_npy(*zip.open(zip.members()[0]));
+    fail<IoError>(
+        "{} holds {} arrays, and no sparse matrix. Save one array alone, or use SciPy's save_npz.",
+        path.string(), zip.members().size());
+  }
+  Tensor matrix;
+  blaming_file(path.string(), [&] {
+    matrix = read_scipy_array(zip);
+    if (zip.contains(own_layout_member)) matrix = in_own_layout(matrix, zip);
+  });
+  return matrix;
+}
+
+void write_npz(const std::filesystem::path& path, const Tensor& x) {
+  std::vector<std::pair<std::string, NpyContent>> members;
+  const auto add = [&](const std::string& name, const auto& content) {
+    members.emplace_back(name + ".npy", NpyContent(content));
+  };
+  if (!x.is_sparse()) {
+    add("arr_0", x);
+  } else {
+    if (x.dim() == 0 || (x.layout() != sparse_coo && x.dim() != 2)) {
+      fail<ShapeError>("SciPy has no {} array of shape {}. Convert it to COO, or use save.",
+                       x.layout(), x.shape());
+    }
+    const Layout layout = x.layout() == sparse_coo    ? sparse_coo
+                          : x.blocksize()             ? sparse_bsr
+                          : pattern_of(x).by_column() ? sparse_csc
+                                                      : sparse_csr;
+    // SciPy has no sparse halves.
+    const Tensor matrix =
+        x.to_sparse(layout, {.dense_dim = 0})
+            .to(is_floating_point(x.dtype()) && x.dtype() != float64 ? float32 : x.dtype());
+    const std::vector<Tensor> parts = to_parts(matrix).tensors;
+    const Shape shape = x.shape();
+    const DType narrow = std::max(std::ranges::max(shape), x.nnz()) < INT32_MAX ? int32 : int64;
+    add("format", std::string_view(to_string(layout)).substr(std::string_view("sparse_").size()));
+    add("shape", from_host(shape.begin(), shape.size(), int64));
+    add("data", parts.back());
+    add("_is_array", tensor(true));
+    if (layout != sparse_coo) {
+      add("indptr", parts[0].to(narrow));
+      add("indices", parts[1].to(narrow));
+    } else if (x.dim() == 2) {
+      add("row", parts[0][0].to(narrow));
+      add("col", parts[0][1].to(narrow));
+    } else {
+      add("coords", parts[0].to(narrow));
+    }
+    if (layout != x.layout()) members.emplace_back(own_layout_member, to_string(x.layout()));
+  }
+  ZipWriter zip(path);
+  for (const auto& [name, content] : members)
+    zip.add(name, content.head, bytes_of(content.elements));
+  zip.commit();
+}
+
+}  // namespace sievegrad::detail

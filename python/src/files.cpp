@@ -1,0 +1,152 @@
+#include <pybind11/stl/filesystem.h>
+
+#include "bindings.h"
+
+namespace sievegrad::python {
+namespace {
+
+using io::Value;
+using Path = std::filesystem::path;
+
+/// `_saving.py` has made everything one of these types, and has bounded the depth.
+Value value_from(py::handle source) {
+  if (source.is_none()) return {};
+  if (py::isinstance<py::bool_>(source)) return source.cast<bool>();
+  if (py::isinstance<py::int_>(source)) return Value::integer(py::str(source));
+  if (py::isinstance<py::float_>(source)) return source.cast<double>();
+  if (py::isinstance<py::bytes>(source)) return source.cast<std::string>();
+  if (py::isinstance<py::dict>(source)) {
+    io::Dict entries;
+    for (const auto& [key, item] : source.cast<py::dict>()) {
+      entries.emplace_back(value_from(key), value_from(item));
+    }
+    return entries;
+  }
+  const bool is_tuple = py::isinstance<py::tuple>(source);
+  if (!is_tuple && !py::isinstance<py::list>(source)) return source.cast<Tensor>();
+  io::List items;
+  for (const py::handle item : source) items.push_back(value_from(item));
+  return is_tuple ? Value::tuple(items) : Value(items);
+}
+
+py::object object_from(const Value& value) {
+  switch (value.kind()) {
+    case Value::Kind::None: return py::none();
+    case Value::Kind::Bool: return py::bool_(value.as_bool());
+    case Value::Kind::Integer: return py::int_(py::str(value.digits()));
+    case Value::Kind::Real: return py::float_(value.as_real());
+    case Value::Kind::Text: return py::str(value.as_text());
+    case Value::Kind::Tensor: return to_python(value.as_tensor());
+    case Value::Kind::Dict: {
+      const py::dict entries;
+      for (const auto& [key, item] : value.entries()) entries[object_from(key)] = object_from(item);
+      return entries;
+    }
+    default: {
+      py::list items;
+      for (const Value& item : value.items()) items.append(object_from(item));
+      return value.kind() == Value::Kind::Tuple ? py::object(py::tuple(items)) : py::object(items);
+    }
+  }
+}
+
+std::optional<io::Format> format_choice(const std::optional<std::string>& name) {
+  if (!name) return std::nullopt;
+  return choice<io::Format>("format", *name, {"mtx", "npz", "npy", "smtx", "libsvm", "edges"});
+}
+
+void bind_matrix_files(Binder& b) {
+  b.function("read_idx", io::read_idx, "An IDX file, the format of MNIST, gzipped or not.",
+             "path"_a, py::call_guard<Unlocked>());
+  b.function("read_integers", io::read_integers,
+             "An int64 vector from a text file with one whole number a line.", "path"_a,
+             py::call_guard<Unlocked>());
+  b.function(
+      "read_matrix",
+      [](const Path& path, std::optional<Layout> layout, std::optional<DType> dtype,
+         const std::optional<Shape>& blocksize, const std::optional<std::string>& format) {
+        const Unlocked unlocked;
+        return io::read_matrix(path, {layout, dtype, blocksize, format_choice(format)});
+      },
+      "A matrix file, by default in its own layout and dtype. `format` is 'mtx', 'npz', 'npy', "
+      "'smtx', 'libsvm' or 'edges'; without it the name decides, or else it is Matrix Market.",
+      "path"_a, py::kw_only(), "layout"_a = py::none(), "dtype"_a = py::none(),
+      "blocksize"_a = py::none(), "format"_a = py::none());
+  b.function(
+      "write_matrix",
+      [](const Path& path, X x, const std::optional<std::string>& format,
+         const std::string& symmetry, bool pattern) {
+        const Unlocked unlocked;
+        io::write_matrix(
+            path, x,
+            {format_choice(format),
+             choice<io::Symmetry>("symmetry", symmetry, {"general", "symmetric", "skew-symmetric"}),
+             pattern});
+      },
+      "Writes .mtx, .mtx.gz, .npz, .npy or .smtx, whole or not at all. Values read back to the "
+      "same "
+      "bits. With a `symmetry` it writes one triangle, and with `pattern` no values.",
+      "path"_a, "x"_a, py::kw_only(), "format"_a = py::none(), "symmetry"_a = "general",
+      "pattern"_a = false);
+  b.function(
+      "read_edges",
+      [](const Path& path, std::optional<Int> nodes, Layout layout, std::optional<DType> dtype) {
+        const Unlocked unlocked;
+        return io::read_edges(path, {nodes, layout, dtype.value_or(float64)});
+      },
+      "Lines of `source target [weight]` as the square matrix A[source, target], float64 by "
+      "default.",
+      "path"_a, py::kw_only(), "nodes"_a = py::none(), layout_argument(sparse_coo),
+      "dtype"_a = py::none());
+  b.function(
+      "_read_libsvm",
+      [](const Path& path, std::optional<bool> zero_based, std::optional<Int> columns,
+         DType dtype) {
+        const Unlocked unlocked;
+        const io::LibsvmData data = io::read_libsvm(path, {zero_based, columns, dtype});
+        return std::tuple(data.features, data.labels, data.query_ids);
+      },
+      "");
+}
+
+}  // namespace
+
+void bind_files(Binder& b) {
+  bind_matrix_files(b);
+  b.function(
+      "_save",
+      [](const py::object& source, const Path& path) {
+        const Value value = value_from(source);
+        const Unlocked unlocked;
+        save(value, path);
+      },
+      "");
+  b.function(
+      "_load",
+      [](const Path& path, Device device) {
+        return object_from([&] {
+          const Unlocked unlocked;
+          return sievegrad::load(path, {device});
+        }());
+      },
+      "");
+  b.function(
+      "_get_limits",
+      [] {
+        const io::Limits limits = io::get_limits();
+        return std::tuple(limits.max_bytes, limits.max_expansion, limits.max_line_bytes);
+      },
+      "");
+  b.function(
+      "_set_limits",
+      [](Int bytes, Int expansion, Int line) {
+        io::set_limits({bytes, expansion, line});
+      },
+      "");
+  b.function("pattern_svg", unlocking(io::pattern_svg),
+             "An SVG image of the stored, present or nonzero entries.", "x"_a);
+  b.function("pattern_text", unlocking(io::pattern_text), "The same picture for a terminal.",
+             "x"_a);
+}
+
+}  // namespace sievegrad::python
