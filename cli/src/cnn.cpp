@@ -39,12 +39,12 @@ nn::Sequential build_cnn(const TrainSettings& settings, const ImageData& data, D
         "--model cnn needs images of [count, height, width], with or without channels "
         "last. For flat examples, use --model mlp.");
   }
-  const auto widths = settings.hidden.empty() ? std::vector<Int>{32, 64, 128} : settings.hidden;
+  const std::vector<Int>& widths = settings.hidden;
   nn::Sequential blocks;
   for (std::size_t i = 0; i < widths.size(); ++i) {
     blocks.append(Block(widths[i == 0 ? 0 : i - 1], widths[i], i == 0 ? 1 : 2));
   }
-  if (const double share = settings.sparsity.value_or(0.9); share > 0) {
+  if (const double share = settings.sparsity; share > 0) {
     for (const Tensor& weight :
          sparsity::sparsify(blocks, share, {sparsity::Distribution::ErdosRenyiKernel})) {
       check_stores_something(weight, share);

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <sievegrad/core/layout.h>
+#include <sievegrad/core/shape.h>
+
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <optional>
 
 namespace sievegrad::cli {
 
@@ -30,6 +34,52 @@ inline CLI::Validator count() {
 
 inline CLI::Validator seed() {
   return number<std::uint64_t>("a whole number from 0", [](std::uint64_t) { return true; });
+}
+
+/// Such as 16x16, or 16 for the same.
+inline Shape blocksize_from(const std::string& text) {
+  const std::size_t cross = text.find_first_of("xX,");
+  Shape sizes;
+  for (std::string size : {text.substr(0, cross), text.substr(cross + 1)}) {
+    if (!count()(size).empty()) {
+      throw CLI::ValidationError("--blocksize",
+                                 "must be a height and a width, such as 16x16, not '" + text + "'");
+    }
+    sizes.push_back(std::stoll(size));
+  }
+  return sizes;
+}
+
+/// As flags spell it: "csr".
+inline std::string short_name(Layout layout) {
+  const std::string name = to_string(layout);
+  return name.substr(name.find('_') + 1);
+}
+
+/// An option that takes the name of one of `choices`.
+template <class Choice, class Target>
+CLI::Option* add_choice(CLI::App& command, const std::string& flag, Target& target,
+                        const std::map<std::string, Choice>& choices, const std::string& meaning) {
+  const auto choose = [&target, choices](const std::string& name) { target = choices.at(name); };
+  return command.add_option_function<std::string>(flag, choose, meaning)
+      ->check(CLI::IsMember(choices));
+}
+
+inline void add_layout_options(CLI::App& command, std::optional<Layout>& layout,
+                               std::optional<Shape>& blocksize, bool may_be_strided,
+                               const std::string& meaning) {
+  std::map<std::string, Layout> layouts;
+  for (const Layout sparse :
+       {sparse_coo, sparse_csr, sparse_csc, sparse_bsr, sparse_bsc, sparse_semi_structured}) {
+    layouts[short_name(sparse)] = sparse;
+  }
+  if (may_be_strided) layouts["strided"] = strided;
+  add_choice(command, "--layout", layout, layouts, meaning)->transform([](const std::string& name) {
+    return name.starts_with("sparse_") ? name.substr(name.find('_') + 1) : name;
+  });
+  command.add_option_function<std::string>(
+      "--blocksize", [&](const std::string& text) { blocksize = blocksize_from(text); },
+      "For bsr and bsc: the height and width of a block, such as 16x16");
 }
 
 }  // namespace sievegrad::cli

@@ -21,7 +21,9 @@ class AttentionLayer {
     bias_ = zeros(heads * width, options);
   }
 
-  Tensors parameters() const { return {weight_, own_, neighbour_, bias_}; }
+  nn::NamedTensors parameters() const {
+    return {{"weight", weight_}, {"own", own_}, {"neighbour", neighbour_}, {"bias", bias_}};
+  }
 
   /// `edges` is a masked tensor of zeros, present at each edge.
   Tensor operator()(const Tensor& edges, const Tensor& x, bool training) const {
@@ -50,9 +52,8 @@ Tensor elu(const Tensor& x) { return relu(x) + expm1(clamp(x, {}, 0)); }
 
 }  // namespace
 
-GraphModel make_gat(const Graph& graph, std::vector<std::int64_t> widths) {
+GraphModel make_gat(const Graph& graph, const std::vector<std::int64_t>& widths) {
   constexpr Int heads = 8;
-  if (widths.empty()) widths = {8};
   const Device device = graph.features.device();
   std::vector<AttentionLayer> layers;
   layers.reserve(widths.size() + 1);
@@ -61,9 +62,11 @@ GraphModel make_gat(const Graph& graph, std::vector<std::int64_t> widths) {
     layers.emplace_back(std::exchange(inputs, heads * width), heads, width, device);
   }
   layers.emplace_back(inputs, 1, graph.classes, device);
-  GraphModel model{.lr = 0.005, .epochs = 300};
-  for (const AttentionLayer& layer : layers) {
-    for (const Tensor& parameter : layer.parameters()) model.decayed.push_back(parameter);
+  GraphModel model;
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    for (const auto& [name, parameter] : layers[i].parameters()) {
+      model.decayed.emplace_back(name + std::to_string(i), parameter);
+    }
   }
   const Tensor edges = masked::masked_tensor(zeros_like(graph.adjacency), graph.adjacency != 0);
   model.logits = [=, features = graph.features](bool training) {

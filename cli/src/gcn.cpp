@@ -7,7 +7,6 @@
 namespace sievegrad::cli {
 
 GraphModel make_gcn(const Graph& graph, std::vector<std::int64_t> widths) {
-  if (widths.empty()) widths = {16};
   widths.push_back(graph.classes);
   const TensorOptions options{.device = graph.features.device(), .requires_grad = true};
   Tensors weights;
@@ -20,8 +19,12 @@ GraphModel make_gcn(const Graph& graph, std::vector<std::int64_t> widths) {
   }
   const Tensor scale = rsqrt(sum(graph.adjacency, 1));
   const Tensor propagation = graph.adjacency * unsqueeze(scale, 1) * scale;
-  GraphModel model{.decayed = {weights[0]}, .others = biases, .lr = 0.01, .epochs = 200};
-  model.others.insert(model.others.end(), weights.begin() + 1, weights.end());
+  GraphModel model;
+  for (std::size_t layer = 0; layer < weights.size(); ++layer) {
+    const std::string number = std::to_string(layer);
+    (layer == 0 ? model.decayed : model.others).emplace_back("weight" + number, weights[layer]);
+    model.others.emplace_back("bias" + number, biases[layer]);
+  }
   model.logits = [=, features = graph.features](bool training) {
     Tensor x = features;
     for (std::size_t layer = 0; layer < weights.size(); ++layer) {

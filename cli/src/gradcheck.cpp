@@ -2,10 +2,7 @@
 
 #include <dlfcn.h>
 #include <sievegrad/core/error.h>
-#include <unistd.h>
-
-#include <cstring>
-#include <fstream>
+#include <sievegrad/io/detail/pending_file.h>
 
 namespace sievegrad::cli {
 namespace {
@@ -37,40 +34,6 @@ Plugin load_script_case(const std::string& argument, const ScriptLoader& load) {
   return {.cases = {autograd::named_case(name, load(argument.substr(0, colon), name))}};
 }
 
-/// Written beside its place and then renamed, so that no half of a page is ever left. It is opened
-/// first, so that a bad path is refused before the checks run.
-class PendingFile {
- public:
-  explicit PendingFile(const std::filesystem::path& path)
-      : path_(path),
-        draft_(path.string() + "." + std::to_string(getpid()) + ".part"),
-        stream_(draft_) {
-    if (!stream_) refuse(std::strerror(errno));
-  }
-  PendingFile(const PendingFile&) = delete;
-  PendingFile& operator=(const PendingFile&) = delete;
-  ~PendingFile() {
-    std::error_code ignored;
-    std::filesystem::remove(draft_, ignored);
-  }
-
-  void finish(const std::string& text) {
-    if (!(stream_ << text).flush()) refuse(std::strerror(errno));
-    std::error_code error;
-    std::filesystem::rename(draft_, path_, error);
-    if (error) refuse(error.message());
-  }
-
- private:
-  [[noreturn]] void refuse(const std::string& cause) const {
-    throw IoError("cannot write " + path_.string() + ": " + cause + ".");
-  }
-
-  std::filesystem::path path_;
-  std::filesystem::path draft_;
-  std::ofstream stream_;
-};
-
 }  // namespace
 
 bool check_gradients(const GradcheckSettings& settings, bool json, const ScriptLoader& load_script,
@@ -89,10 +52,13 @@ bool check_gradients(const GradcheckSettings& settings, bool json, const ScriptL
   autograd::CasePlan plan = settings.plan;
   plan.device = settings.device;
   plan.wants_pictures = settings.report.has_value();
-  std::optional<PendingFile> page;
+  std::optional<detail::PendingFile> page;  // First, so that a bad path is refused at once.
   if (settings.report) page.emplace(*settings.report);
   const std::vector<autograd::CaseOutcome> outcomes = source.run(source.cases, plan);
-  if (page) page->finish(to_html(outcomes));
+  if (page) {
+    page->write(to_html(outcomes));
+    page->commit();
+  }
   out << (json ? as_json(outcomes) : as_text(outcomes));
   return std::ranges::all_of(outcomes, &autograd::CaseOutcome::passed);
 }

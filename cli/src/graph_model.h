@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sievegrad/ops/autograd.h>
+#include <sievegrad/nn/module.h>
 
 #include "graph_data.h"
 
@@ -12,17 +12,14 @@ struct Graph {
   std::int64_t classes = 0;
 };
 
-/// A classifier of nodes, with its own defaults for training.
+/// A classifier of nodes.
 struct GraphModel {
   std::function<Tensor(bool training)> logits{};
-  Tensors decayed{};  ///< The parameters with an L2 penalty.
-  Tensors others{};
-  double lr = 0;
-  std::int64_t epochs = 0;
+  nn::NamedTensors decayed{};  ///< The parameters with an L2 penalty.
+  nn::NamedTensors others{};
 };
 
-// Without `widths`, a model has its usual hidden layer.
 GraphModel make_gcn(const Graph& graph, std::vector<std::int64_t> widths);
-GraphModel make_gat(const Graph& graph, std::vector<std::int64_t> widths);
+GraphModel make_gat(const Graph& graph, const std::vector<std::int64_t>& widths);
 
 }  // namespace sievegrad::cli

@@ -4,18 +4,18 @@ namespace sievegrad::cli {
 
 /// The output layer stays dense: it is small, and every class needs its inputs.
 nn::Sequential build_mlp(const TrainSettings& settings, const ImageData& data, Device device) {
-  const double sparsity = settings.sparsity.value_or(0.9);
-  const auto widths =
-      settings.hidden.empty() ? std::vector<std::int64_t>{1024, 1024} : settings.hidden;
+  const double sparsity = settings.sparsity;
   nn::Sequential model{nn::Flatten()};
   std::int64_t inputs = data.train.images[0].numel();
-  for (const std::int64_t width : widths) {
+  for (const std::int64_t width : settings.hidden) {
     if (sparsity == 0) {
       model.append(nn::Linear(inputs, width, {.device = device}));
     } else {
-      const nn::SparseLinear layer(
-          inputs, width,
-          {.sparsity = sparsity, .layout = layout_named(settings.layout), .device = device});
+      const nn::SparseLinear layer(inputs, width,
+                                   {.sparsity = sparsity,
+                                    .layout = settings.layout,
+                                    .device = device,
+                                    .blocksize = settings.blocksize});
       check_stores_something(layer.weight(), sparsity);
       model.append(layer);
     }

@@ -9,7 +9,7 @@ namespace sievegrad::cli {
 void Progress::step(std::int64_t epoch, std::int64_t steps_done, double loss) {
   constexpr std::int64_t width = 30;
   const auto now = std::chrono::steady_clock::now();
-  if (!console_.err_is_terminal) return;
+  if (!console_.err_is_terminal || steps_per_epoch_ == 1) return;
   if (bar_shown_ && now - last_drawn_ < std::chrono::milliseconds(50)) return;
   last_drawn_ = now;
   bar_shown_ = true;

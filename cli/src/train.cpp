@@ -1,25 +1,18 @@
 #include "train.h"
 
 #include <fmt/core.h>
+#include <sievegrad/io/detail/pending_file.h>
 #include <sievegrad/sievegrad.h>
 
 #include <chrono>
 #include <cmath>
 
+#include "progress.h"
+#include "train_checkpoint.h"
+#include "train_report.h"
+
 namespace sievegrad::cli {
-
-TrainResult train(const TrainSettings& settings, const Console& console) {
-  TrainResult result;
-  result.device = settings.device;
-  manual_seed(settings.seed);
-  const bool takes_images = settings.model == "mlp" || settings.model == "cnn";
-  (takes_images ? train_images : train_graph)(settings, console, result);
-  return result;
-}
-
-Layout layout_named(const std::optional<std::string>& name) {
-  return name == "coo" ? sparse_coo : name == "csc" ? sparse_csc : sparse_csr;
-}
+namespace {
 
 void check_loss(double loss, const std::function<std::string()>& where) {
   if (std::isfinite(loss)) return;
@@ -27,9 +20,9 @@ void check_loss(double loss, const std::function<std::string()>& where) {
                                std::isnan(loss) ? "NaN" : "infinite", where()));
 }
 
-void count_memory(const Tensors& parameters, optim::Optimizer& optimizer, TrainResult& result) {
-  for (const Tensor& parameter : parameters) {
-    const optim::State& state = optimizer.state(parameter);
+void count_memory(const Task& task, TrainResult& result) {
+  for (const Tensor& parameter : task.model->parameters()) {
+    const optim::State& state = task.optimizer->state(parameter);
     const std::int64_t value_size = element_size(parameter.dtype());
     const std::int64_t companions = 1 + std::ssize(state.tensors);  // The gradient, and the state.
     result.stored_parameters += parameter.nnz();
@@ -40,13 +33,115 @@ void count_memory(const Tensors& parameters, optim::Optimizer& optimizer, TrainR
   }
 }
 
-double timed(TrainResult& result, const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  if (!result.device.is_cpu()) cuda::synchronize(result.device);
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  result.train_seconds += elapsed.count();
-  return elapsed.count();
+/// Returns the batch's loss.
+double take_step(const Task& task, const Tensors& batch, RunState& run) {
+  task.optimizer->zero_grad();
+  const Tensor loss = cross_entropy(task.logits(batch[0]), batch[1]);
+  const double value = loss.item();
+  ++run.steps;
+  check_loss(value, [&] { return fmt::format("at step {} of epoch {}", run.steps, run.epoch()); });
+  loss.backward();
+  task.optimizer->step();
+  if (task.rates) task.rates->step();
+  if (task.rewiring) task.rewiring->step();
+  run.loss_sum += value * static_cast<double>(batch[1].size(0));
+  run.examples += batch[1].size(0);
+  return value;
+}
+
+/// An epoch's order of examples is drawn at its start, so one that is resumed draws it again.
+data::DataLoader::Iterator next_batch(const Task& task, RunState& run) {
+  const RngState now = get_rng_state();
+  if (run.steps == 0) run.epoch_start = now;
+  set_rng_state(run.epoch_start);
+  auto batch = task.batches.begin();
+  for (std::int64_t done = 0; done < run.steps; ++done) ++batch;
+  if (run.steps > 0) set_rng_state(now);
+  return batch;
+}
+
+void finish_epoch(const Task& task, RunState& run, Checkpoints& checkpoints, Progress& progress) {
+  using Clock = std::chrono::steady_clock;
+  for (auto batch = next_batch(task, run); batch != task.batches.end(); ++batch) {
+    const Clock::time_point start = Clock::now();
+    const double loss = take_step(task, *batch, run);
+    if (!run.result.device.is_cpu()) cuda::synchronize(run.result.device);
+    run.result.train_seconds += std::chrono::duration<double>(Clock::now() - start).count();
+    progress.step(run.epoch(), run.steps, loss);
+    checkpoints.after_step();
+  }
+  run.result.losses.push_back(run.loss_sum / static_cast<double>(run.examples));
+  run.steps = run.examples = 0;
+  run.loss_sum = 0;
+}
+
+double test_accuracy(const Task& task) {
+  const NoGradGuard no_grad;
+  task.model->eval();
+  const double accuracy = task.accuracy();
+  task.model->train();
+  return accuracy;
+}
+
+}  // namespace
+
+TrainResult train(const TrainSettings& settings, const Console& console) {
+  // A report that cannot be written is refused now, and not after the run.
+  if (settings.report) const detail::PendingFile trial(*settings.report);
+  manual_seed(settings.seed);
+  const Task task = settings.model == "linear" ? linear_task(settings, console)
+                    : settings.batch == 0      ? graph_task(settings)
+                                               : image_task(settings);
+  RunState run;
+  TrainResult& result = run.result;
+  result.device = settings.device;
+  Checkpoints checkpoints(settings, task, run, console);
+  Progress progress(console, settings.epochs, task.batches.size());
+  for (double reported_seconds = result.train_seconds; run.epoch() <= settings.epochs;) {
+    const std::int64_t epoch = run.epoch();
+    finish_epoch(task, run, checkpoints, progress);
+    if (epoch % task.epochs_between_tests != 0 && epoch != settings.epochs) continue;
+    result.tests.push_back({epoch, test_accuracy(task)});
+    checkpoints.save();
+    progress.epoch(epoch, result.losses.back(), result.tests.back().accuracy,
+                   result.train_seconds - reported_seconds);
+    reported_seconds = result.train_seconds;
+  }
+  // A run may be resumed with as many epochs as it had finished.
+  if (result.tests.empty() || result.tests.back().epoch != settings.epochs) {
+    result.tests.push_back({settings.epochs, test_accuracy(task)});
+  }
+  count_memory(task, result);
+  if (settings.report) {
+    detail::PendingFile page(*settings.report);
+    page.write(as_html(settings, task, result));
+    page.commit();
+  }
+  return result;
+}
+
+double count_right(const Tensor& logits, const Tensor& labels) {
+  check_loss(cross_entropy(logits, labels).item(), [] { return "on the test data"; });
+  return sum(argmax(logits, 1) == labels).item();
+}
+
+std::function<double()> accuracy_on(const Tensor& inputs, const Tensor& labels,
+                                    const Logits& logits, std::int64_t batch_size) {
+  const data::DataLoader batches({inputs, labels}, {std::max<std::int64_t>(batch_size, 256)});
+  return [=] {
+    double right = 0;
+    for (const Tensors& batch : batches) right += count_right(logits(batch[0]), batch[1]);
+    return right / static_cast<double>(labels.size(0));
+  };
+}
+
+std::string fingerprint(const Tensor& inputs, const Tensor& labels) {
+  std::uint32_t hash = 0;
+  for (const std::int64_t label : labels.to_vector<std::int64_t>()) {
+    hash = hash * 1'000'003 + static_cast<std::uint32_t>(label);
+  }
+  return fmt::format("{} with {} stored entries and labels {:08x}", to_string(inputs.shape()),
+                     inputs.nnz(), hash);
 }
 
 }  // namespace sievegrad::cli

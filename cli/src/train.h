@@ -1,7 +1,7 @@
 #pragma once
 
-#include <sievegrad/nn/module.h>
-#include <sievegrad/nn/optimizer.h>
+#include <sievegrad/io/checkpoint.h>
+#include <sievegrad/nn/data_loader.h>
 
 #include <optional>
 #include <string>
@@ -11,25 +11,39 @@
 
 namespace sievegrad::cli {
 
-/// What is unset or empty takes the model's own default.
+/// The flags, with the model's own defaults filled in.
 struct TrainSettings {
   std::string model = "mlp";
-  std::optional<std::string> data;
-  std::vector<std::int64_t> hidden;
-  std::optional<double> sparsity;
-  std::optional<std::string> layout;
+  std::string data{};
+  std::vector<std::int64_t> hidden{};
+  double sparsity = 0;
+  Layout layout = sparse_csr;
+  std::int64_t epochs = 0;
+  std::int64_t batch = 0;  ///< 0 where a step takes all the data.
+  double lr = 0;
+  std::optional<Shape> blocksize{};
   std::string rewire = "none";
-  std::optional<std::int64_t> epochs;
-  std::optional<std::int64_t> batch;
-  std::optional<double> lr;
   std::uint64_t seed = 0;
-  std::string device = "cpu";
+  Device device{};
+  std::optional<std::string> test_data{};
+  std::optional<std::string> checkpoint{};
+  double checkpoint_seconds = 60;
+  bool resume = false;
+  std::optional<std::string> report{};
+};
+
+/// The flags that decide a run's result, but for --epochs and the data, with their values.
+std::vector<std::pair<std::string, std::string>> deciding_flags(const TrainSettings& settings);
+
+struct TestScore {
+  std::int64_t epoch;
+  double accuracy;
 };
 
 struct TrainResult {
-  double test_accuracy = 0;
   std::vector<double> losses;  ///< The mean of each epoch.
-  double train_seconds = 0;    ///< Steps only: no reading or testing.
+  std::vector<TestScore> tests;
+  double train_seconds = 0;  ///< Steps only: no reading, testing or saving.
   std::int64_t stored_parameters = 0;
   std::int64_t dense_parameters = 0;
   /// Of values, indices, gradients and the optimizer's state.
@@ -40,17 +54,40 @@ struct TrainResult {
 
 TrainResult train(const TrainSettings& settings, const Console& console);
 
-// The models, which train on `result.device` and fill in the rest.
-void train_images(const TrainSettings& settings, const Console& console, TrainResult& result);
-void train_graph(const TrainSettings& settings, const Console& console, TrainResult& result);
+using Logits = std::function<Tensor(const Tensor& inputs)>;
 
-// What they share.
-/// CSR if it is unset.
-Layout layout_named(const std::optional<std::string>& name);
-/// Stops the run if the loss is NaN or infinite.
-void check_loss(double loss, const std::function<std::string()>& where);
-void count_memory(const Tensors& parameters, optim::Optimizer& optimizer, TrainResult& result);
-/// Runs `work`, and adds the time that it took on the device to the result's.
-double timed(TrainResult& result, const std::function<void()>& work);
+/// A classifier with its data, ready to be stepped.
+struct Task {
+  /// `examples` are the inputs and the labels.
+  Task(const Tensors& examples, const data::DataLoaderOptions& options)
+      : batches(examples, options) {}
+  io::Training training() const {
+    return {model.get(), optimizer.get(), rates.get(), rewiring.get()};
+  }
+
+  data::DataLoader batches;
+  std::shared_ptr<nn::Module> model;
+  std::unique_ptr<optim::Optimizer> optimizer;
+  std::unique_ptr<optim::lr_scheduler::LRScheduler> rates;  ///< May be null, as may `rewiring`.
+  std::unique_ptr<sparsity::Schedule> rewiring;
+  Logits logits;
+  /// On the test data. It runs in evaluation mode.
+  std::function<double()> accuracy;
+  std::int64_t epochs_between_tests = 1;
+  std::string data;     ///< Tells this data from other data.
+  Tensor sparse_input;  ///< For the report: the graph or the features, if there are such.
+};
+
+Task image_task(const TrainSettings& settings);
+Task graph_task(const TrainSettings& settings);
+Task linear_task(const TrainSettings& settings, const Console& console);
+
+// What tasks share.
+/// Stops the run if the loss is not finite, since its last step has no later loss to show that.
+double count_right(const Tensor& logits, const Tensor& labels);
+std::function<double()> accuracy_on(const Tensor& inputs, const Tensor& labels,
+                                    const Logits& logits, std::int64_t batch_size);
+/// The same on every machine.
+std::string fingerprint(const Tensor& inputs, const Tensor& labels);
 
 }  // namespace sievegrad::cli

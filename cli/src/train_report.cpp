@@ -5,6 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "readable_bytes.h"
+
 namespace sievegrad::cli {
 
 std::string as_text(const TrainResult& result) {
@@ -13,19 +15,18 @@ std::string as_text(const TrainResult& result) {
       result.device.is_cpu()
           ? fmt::format("{} thread{} with {}", threads, threads == 1 ? "" : "s", simd_target())
           : to_string(result.device);
-  const auto megabytes = [](std::int64_t bytes) { return static_cast<double>(bytes) / 1e6; };
   return fmt::format(
       "test accuracy  {:.2f} %\n"
       "training time  {:.2f} s on {}\n"
       "parameters     {} stored; dense would store {}\n"
-      "memory         {:.1f} MB of weights, gradients and optimizer state; dense would take {:.1f} "
-      "MB",
-      100 * result.test_accuracy, result.train_seconds, where, result.stored_parameters,
-      result.dense_parameters, megabytes(result.stored_bytes), megabytes(result.dense_bytes));
+      "memory         {} of weights, gradients and optimizer state; dense would take {}",
+      100 * result.tests.back().accuracy, result.train_seconds, where, result.stored_parameters,
+      result.dense_parameters, readable_bytes(result.stored_bytes),
+      readable_bytes(result.dense_bytes));
 }
 
 std::string as_json(const TrainResult& result) {
-  return nlohmann::json{{"test_accuracy", result.test_accuracy},
+  return nlohmann::json{{"test_accuracy", result.tests.back().accuracy},
                         {"loss", result.losses},
                         {"train_seconds", result.train_seconds},
                         {"stored_parameters", result.stored_parameters},

@@ -1,0 +1,166 @@
+#include "files.h"
+
+#include <fmt/core.h>
+#include <sievegrad/io/detail/pending_file.h>
+#include <sievegrad/io/picture.h>
+#include <sievegrad/io/save.h>
+
+#include "matrix_summary.h"
+
+namespace sievegrad::cli {
+namespace {
+
+using Contents = std::map<std::string, Tensor>;
+
+void add_input_options(CLI::App& command, FileSettings& settings) {
+  using enum io::Format;
+  command
+      .add_option("file", settings.input,
+                  "A .mtx, .npz, .npy, .smtx, .libsvm, .edges or .safetensors file")
+      ->required();
+  add_choice<io::Format>(command, "--format", settings.reading.format,
+                         {{"mtx", MatrixMarket},
+                          {"npz", Npz},
+                          {"npy", Npy},
+                          {"smtx", Smtx},
+                          {"libsvm", Libsvm},
+                          {"edges", Edges}},
+                         "The file's format, where its name does not say");
+  command.add_option("--tensor", settings.tensor, "The one to take from a safetensors file");
+}
+
+bool is_named_safetensors(const std::filesystem::path& file) {
+  return CLI::detail::to_lower(file.extension().string()) == ".safetensors";
+}
+
+/// Checkpoints go by many names, so the start counts too: a length below 2^32, and then JSON.
+bool holds_safetensors(const FileSettings& settings) {
+  if (settings.reading.format) return false;
+  std::string start(9, ' ');
+  if (std::filesystem::is_regular_file(settings.input)) {
+    std::ifstream(settings.input).read(start.data(), std::ssize(start));
+  }
+  return is_named_safetensors(settings.input) || start.ends_with(std::string("\0\0\0\0{", 5));
+}
+
+/// Control characters in a name would act on a terminal.
+std::string printable_name(const std::string& name) {
+  const std::string text =
+      nlohmann::json(name).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return text.substr(1, text.size() - 2);
+}
+
+Contents read_tensors(const FileSettings& settings) {
+  Contents all = load(settings.input).tensors();
+  if (!settings.tensor) return all;
+  if (!all.contains(*settings.tensor)) {
+    throw ValueError(fmt::format("{} has no tensor '{}'. The command info lists them.",
+                                 settings.input, *settings.tensor));
+  }
+  return {{*settings.tensor, all.at(*settings.tensor)}};
+}
+
+const Tensor& only_tensor(const Contents& contents, const FileSettings& settings) {
+  if (contents.size() == 1) return contents.begin()->second;
+  throw ValueError(
+      fmt::format("{} holds {} tensors. Pick one with --tensor; the command info lists them.",
+                  settings.input, contents.size()));
+}
+
+Tensor read_only_matrix(const FileSettings& settings) {
+  if (settings.tensor) throw ValueError("--tensor is for safetensors files. Drop it.");
+  return io::read_matrix(settings.input, settings.reading);
+}
+
+Tensor in_asked_form(const Tensor& x, const io::ReadOptions& asked) {
+  const Tensor cast = x.detach().to(asked.dtype.value_or(x.dtype()));
+  const Layout layout = asked.layout.value_or(x.layout());
+  return layout == strided && !asked.blocksize ? cast.to_dense()
+                                               : cast.to_sparse(layout, {asked.blocksize});
+}
+
+/// With one tensor, its keys stand at the top too.
+std::string describe_tensors(const Contents& contents, bool json) {
+  nlohmann::json all{{"tensors", nlohmann::json::object()}};
+  std::string text;
+  std::int64_t stored = 0;
+  for (const auto& [name, tensor] : contents) {
+    const nlohmann::ordered_json summary = summary_of(tensor, contents.size() == 1);
+    all["tensors"][name] = summary;
+    if (contents.size() == 1) all.update(summary);
+    text += fmt::format("{:32} {}\n", printable_name(name), summary_line(summary));
+    stored += tensor.nnz();
+  }
+  all["stored"] = stored;
+  return json ? all.dump() : text + fmt::format("{} tensors, {} stored", contents.size(), stored);
+}
+
+std::string describe_tensor(const Tensor& x, bool json) {
+  const nlohmann::ordered_json summary = summary_of(x, true);
+  return json ? summary.dump() : summary_text(summary);
+}
+
+}  // namespace
+
+void add_info_options(CLI::App& command, FileSettings& settings) {
+  add_input_options(command, settings);
+  command.add_option("--spy", settings.spy, "Write the pattern as an SVG image");
+}
+
+void add_convert_options(CLI::App& command, FileSettings& settings) {
+  add_input_options(command, settings);
+  command
+      .add_option("out", settings.output, "A .mtx, .mtx.gz, .npz, .npy, .smtx or .safetensors file")
+      ->required();
+  add_layout_options(command, settings.reading.layout, settings.reading.blocksize, true,
+                     "The layout to convert to");
+  std::map<std::string, DType> dtypes;
+  for (const DType dtype :
+       {boolean, uint8, int8, int32, int64, float16, bfloat16, float32, float64}) {
+    dtypes[to_string(dtype)] = dtype;
+  }
+  add_choice(command, "--dtype", settings.reading.dtype, dtypes, "The dtype to convert to");
+  using enum io::Symmetry;
+  add_choice<io::Symmetry>(
+      command, "--symmetry", settings.writing.symmetry,
+      {{"general", General}, {"symmetric", Symmetric}, {"skew-symmetric", SkewSymmetric}},
+      "For .mtx: check that the matrix has it, and write one triangle");
+  command.add_flag("--pattern", settings.writing.pattern,
+                   "For .mtx and .smtx: leave out the values");
+}
+
+std::string describe_file(const FileSettings& settings, bool json) {
+  const bool is_named = holds_safetensors(settings);
+  const Contents contents =
+      is_named ? read_tensors(settings) : Contents{{"", read_only_matrix(settings)}};
+  if (settings.spy) {
+    detail::PendingFile image(*settings.spy);
+    image.write(io::pattern_svg(only_tensor(contents, settings)) + "\n");
+    image.commit();
+  }
+  if (is_named && (json || contents.size() != 1)) return describe_tensors(contents, json);
+  const Tensor& x = only_tensor(contents, settings);
+  return describe_tensor(x, json) + (json ? "" : "\n" + io::pattern_text(x));
+}
+
+std::string convert_file(const FileSettings& settings, bool json) {
+  const bool is_named = holds_safetensors(settings);
+  const Contents contents =
+      is_named ? read_tensors(settings) : Contents{{"matrix", read_only_matrix(settings)}};
+  const Tensor x = in_asked_form(only_tensor(contents, settings), settings.reading);
+  if (std::error_code absent;
+      is_named && std::filesystem::equivalent(settings.input, settings.output, absent)) {
+    throw ValueError("all else in " + settings.input + " would be lost. Write to another file.");
+  }
+  if (!is_named_safetensors(settings.output)) {
+    io::write_matrix(settings.output, x, settings.writing);
+  } else if (settings.writing.pattern || settings.writing.symmetry != io::Symmetry::General) {
+    throw ValueError("--pattern and --symmetry are not for safetensors files. Drop them.");
+  } else {
+    const std::string& name = contents.begin()->first;
+    save(Contents{{name.empty() ? "matrix" : name, x}}, settings.output);
+  }
+  return describe_tensor(x, json);
+}
+
+}  // namespace sievegrad::cli

@@ -1,0 +1,140 @@
+#include "train_checkpoint.h"
+
+#include <fmt/core.h>
+
+#include <atomic>
+
+namespace sievegrad::cli {
+namespace {
+
+constexpr std::array stop_signals{SIGINT, SIGTERM};
+std::atomic<int> pending_signal = 0;
+
+io::Value run_value(const TrainSettings& settings, const Task& task, const RunState& run) {
+  const auto flags = deciding_flags(settings);
+  const TrainResult& result = run.result;
+  io::List tests;
+  for (const TestScore& test : result.tests)
+    tests.emplace_back(io::List{test.epoch, test.accuracy});
+  return io::Dict{{"flags", io::Dict(flags.begin(), flags.end())},
+                  {"epochs", settings.epochs},
+                  {"data", task.data},
+                  {"losses", io::List(result.losses.begin(), result.losses.end())},
+                  {"tests", tests},
+                  {"train_seconds", result.train_seconds},
+                  {"steps", run.steps},
+                  {"examples", run.examples},
+                  {"loss_sum", run.loss_sum},
+                  {"epoch_seed", run.epoch_start.seed},
+                  {"epoch_draws", run.epoch_start.draws}};
+}
+
+void read_run(const io::Value& saved, RunState& run) {
+  for (const io::Value& loss : saved.at("losses").items())
+    run.result.losses.push_back(loss.as_real());
+  for (const io::Value& test : saved.at("tests").items()) {
+    run.result.tests.push_back({test.items().at(0).as_int(), test.items().at(1).as_real()});
+  }
+  run.result.train_seconds = saved.at("train_seconds").as_real();
+  run.steps = saved.at("steps").as_int();
+  run.examples = saved.at("examples").as_int();
+  run.loss_sum = saved.at("loss_sum").as_real();
+  run.epoch_start = {saved.at("epoch_seed").as_unsigned(), saved.at("epoch_draws").as_unsigned()};
+}
+
+/// Empty if the saved run is this one.
+std::string differences(const io::Value& saved, const TrainSettings& settings, const Task& task) {
+  std::string found;
+  const auto compare = [&](const std::string& what, const std::string& there,
+                           const std::string& here) {
+    if (there == here) return;
+    found +=
+        fmt::format("{}{} is {} there, but {} here", found.empty() ? "" : "; ", what, there, here);
+  };
+  for (const auto& [flag, value] : deciding_flags(settings)) {
+    if (saved.at("flags").contains(flag))
+      compare(flag, saved.at("flags").at(flag).as_text(), value);
+  }
+  compare("the data", saved.at("data").as_text(), task.data);
+  return found;
+}
+
+}  // namespace
+
+DeferredStops::DeferredStops() {
+  pending_signal = 0;
+  struct sigaction action {};
+  action.sa_handler = [](int number) { pending_signal = number; };
+  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  for (const std::size_t i : {0, 1}) sigaction(stop_signals[i], &action, &outer_handlers_[i]);
+}
+
+DeferredStops::~DeferredStops() {
+  for (const std::size_t i : {0, 1}) sigaction(stop_signals[i], &outer_handlers_[i], nullptr);
+}
+
+Checkpoints::Checkpoints(const TrainSettings& settings, const Task& task, RunState& run,
+                         const Console& console)
+    : settings_(settings), task_(task), run_(run), path_(settings.checkpoint.value_or("")) {
+  if (!settings.checkpoint) return;
+  stops_.emplace();
+  if (!std::filesystem::is_regular_file(path_)) {
+    save();  // Shows at once that the file can be written.
+    if (settings.resume) console.err << path_ << " did not exist, so the run starts afresh\n";
+  } else if (settings.resume) {
+    resume(load(path_, {settings.device}), console);
+  } else {
+    throw IoError(path_ +
+                  " exists. Add --resume to go on from it, or delete it, or name another file.");
+  }
+}
+
+void Checkpoints::resume(const io::Value& saved, const Console& console) {
+  if (saved.kind() != io::Value::Kind::Dict || !saved.contains("run")) {
+    throw IoError(path_ + " was not written by train --checkpoint. Name another file.");
+  }
+  const io::Value& run = saved.at("run");
+  if (const std::string found = differences(run, settings_, task_); !found.empty()) {
+    throw ValueError(fmt::format(
+        "{} is of another run: {}. Repeat its flags, or name another file.", path_, found));
+  }
+  read_run(run, run_);
+  const std::int64_t begun = run_.epoch() - (run_.steps == 0 ? 1 : 0);
+  if (settings_.epochs < begun) {
+    throw ValueError(
+        fmt::format("{} has come to epoch {}. Give --epochs of at least that.", path_, begun));
+  }
+  if (run_.steps < 0 || run_.steps > task_.batches.size()) {
+    throw IoError(fmt::format("{} counts {} steps in an epoch of {}.", path_, run_.steps,
+                              task_.batches.size()));
+  }
+  io::restore(task_.training(), saved);
+  console.err << fmt::format("resuming {} after {} epochs and {} steps\n", path_, run_.epoch() - 1,
+                             run_.steps);
+  if (const std::int64_t planned = run.at("epochs").as_int(); planned != settings_.epochs) {
+    console.err << fmt::format("--epochs was {}; schedules now span {}\n", planned,
+                               settings_.epochs);
+  }
+}
+
+void Checkpoints::save() {
+  if (!settings_.checkpoint) return;
+  io::Dict state = io::checkpoint(task_.training());
+  state.emplace_back("run", run_value(settings_, task_, run_));
+  sievegrad::save(state, path_);
+  last_saved_ = std::chrono::steady_clock::now();
+}
+
+void Checkpoints::after_step() {
+  if (!settings_.checkpoint) return;
+  const int number = pending_signal;
+  const std::chrono::duration<double> unsaved = std::chrono::steady_clock::now() - last_saved_;
+  if (number != 0 || unsaved.count() >= settings_.checkpoint_seconds) save();
+  if (number == 0) return;
+  throw Interrupted(
+      fmt::format("stopped at step {} of epoch {}, and saved {}. Add --resume to go on.",
+                  run_.steps, run_.epoch(), path_),
+      number);
+}
+
+}  // namespace sievegrad::cli

@@ -1,0 +1,179 @@
+#include "train_flags.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <sstream>
+
+#include "image_data.h"
+
+namespace sievegrad::cli {
+namespace {
+
+/// The flags whose defaults depend on the model.
+struct GivenFlags {
+  std::optional<std::string> data;
+  std::optional<std::vector<std::int64_t>> hidden;
+  std::optional<double> sparsity;
+  std::optional<Layout> layout;
+  std::optional<std::int64_t> epochs;
+  std::optional<std::int64_t> batch;
+  std::optional<double> lr;
+  std::string device = "cpu";
+};
+
+TrainSettings defaults_of(const std::string& model) {
+  if (model == "mlp")
+    return {model, fashion_mnist_folder, {1024, 1024}, 0.9, sparse_csr, 10, 256, 2e-3};
+  if (model == "cnn")
+    return {model, fashion_mnist_folder, {32, 64, 128}, 0.9, sparse_coo, 10, 128, 1e-2};
+  if (model == "gcn") return {model, "", {16}, 0, sparse_csr, 200, 0, 1e-2};
+  if (model == "gat") return {model, "", {8}, 0, sparse_csr, 300, 0, 5e-3};
+  return {model, "", {}, 0, sparse_csr, 10, 64, 5e-2};
+}
+
+/// CLI11's own splitting drops empty items, so "8,,8" would pass.
+std::vector<std::int64_t> widths_from(const std::string& list) {
+  std::vector<std::int64_t> found;
+  std::istringstream items(list + ',');
+  for (std::string item; std::getline(items, item, ',');) {
+    if (const std::string problem = count()(item); !problem.empty()) {
+      throw CLI::ValidationError("--hidden", problem);
+    }
+    found.push_back(std::stoll(item));
+  }
+  return found;
+}
+
+void check_flags_suit_model(const GivenFlags& given, const TrainSettings& settings) {
+  const auto refuse_if = [&](bool is_wrong, std::string_view cause) {
+    if (is_wrong) throw ValueError(fmt::format("--model {} {}.", settings.model, cause));
+  };
+  const bool is_rewired = settings.rewire != "none";
+  const bool is_sparse = settings.sparsity != 0 || is_rewired;
+  if (settings.model == "linear") {
+    refuse_if(!given.data, "needs --data: a LIBSVM file");
+    refuse_if(given.hidden || is_sparse || settings.layout != sparse_csr,
+              "has one dense layer, on CSR data. Drop --hidden, --sparsity, --layout and --rewire");
+  } else if (settings.model == "gcn" || settings.model == "gat") {
+    refuse_if(!given.data,
+              "needs --data: a folder with adjacency.mtx, features.mtx, labels.txt, train.txt and "
+              "test.txt");
+    refuse_if(given.batch || is_sparse,
+              "has dense weights and no batches. Drop --batch, --sparsity and --rewire");
+    refuse_if(settings.layout != sparse_csr && settings.layout != sparse_csc &&
+                  settings.layout != sparse_coo,
+              "takes a --layout of csr, csc or coo");
+  }
+  refuse_if(settings.model == "cnn" && settings.layout != sparse_coo,
+            "has weights of four dimensions, which are coo. Drop --layout");
+  refuse_if(settings.model != "linear" && settings.test_data,
+            "finds its test data in the folder. Drop --test-data");
+  if (settings.sparsity == 0 && is_rewired) {
+    throw ValueError("--rewire needs sparse layers. Give a --sparsity above 0, or drop --rewire.");
+  }
+}
+
+void fill_in_defaults(const GivenFlags& given, TrainSettings& settings) {
+  const TrainSettings usual = defaults_of(settings.model);
+  settings.data = given.data.value_or(usual.data);
+  settings.hidden = given.hidden.value_or(usual.hidden);
+  settings.layout = given.layout.value_or(usual.layout);
+  settings.sparsity =
+      given.sparsity.value_or(settings.layout == sparse_semi_structured ? 0.5 : usual.sparsity);
+  settings.epochs = given.epochs.value_or(usual.epochs);
+  settings.batch = given.batch.value_or(usual.batch);
+  settings.lr = given.lr.value_or(usual.lr);
+  settings.device = given.device;
+  if (settings.layout == sparse_bsr || settings.layout == sparse_bsc) {
+    settings.blocksize = settings.blocksize.value_or(Shape{16, 16});
+  } else if (settings.blocksize) {
+    throw ValueError("--blocksize needs a --layout of bsr or bsc.");
+  }
+  check_flags_suit_model(given, settings);
+}
+
+void add_output_options(CLI::App& command, TrainSettings& settings) {
+  auto* checkpoint =
+      command.add_option("--checkpoint", settings.checkpoint,
+                         "Save the run here after each test, and on Ctrl-C and SIGTERM");
+  command
+      .add_option("--checkpoint-seconds", settings.checkpoint_seconds,
+                  "Save also whenever this long has passed")
+      ->transform(number<double>("a number from 0", [](double value) { return value >= 0; }))
+      ->capture_default_str()
+      ->needs(checkpoint);
+  command.add_flag("--resume", settings.resume, "Go on from the checkpoint, if it exists")
+      ->needs(checkpoint);
+  command.add_option("--report", settings.report,
+                     "Write an HTML page of the curves and the patterns");
+}
+
+}  // namespace
+
+void add_train_options(CLI::App& command, TrainSettings& settings) {
+  const auto given = std::make_shared<GivenFlags>();
+  command.final_callback([given, &settings] { fill_in_defaults(*given, settings); });
+  command.add_option("--model", settings.model, "The kind of model")
+      ->check(CLI::IsMember({"mlp", "cnn", "gcn", "gat", "linear"}))
+      ->capture_default_str();
+  command
+      .add_option(
+          "--data", given->data,
+          "For mlp and cnn, a folder of IDX files, gzipped or not, named as MNIST's are. "
+          "For gcn and gat, one with adjacency.mtx, features.mtx, labels.txt, train.txt and "
+          "test.txt. For linear, a LIBSVM file")
+      ->default_str("Fashion-MNIST");
+  command.add_option("--test-data", settings.test_data,
+                     "For linear, a LIBSVM file. By default, the one named as --data with test for "
+                     "train or with .t added, or else a fifth of the examples");
+  command
+      .add_option_function<std::string>(
+          "--hidden", [given](const std::string& list) { given->hidden = widths_from(list); },
+          "The widths of the hidden layers, or the channels of the residual blocks, between commas")
+      ->default_str("1024,1024; cnn 32,64,128; gcn 16; gat 8 for each of 8 heads");
+  command
+      .add_option("--sparsity", given->sparsity, "The share of hidden weights left out; 0 is dense")
+      ->transform(number<double>("at least 0 and below 1, such as 0.9",
+                                 [](double value) { return value >= 0 && value < 1; }))
+      ->default_str("0.9; semi_structured 0.5; gcn, gat and linear 0");
+  add_layout_options(command, given->layout, settings.blocksize, false,
+                     "The layout of the sparse weights, or of the graph. By default csr; cnn coo");
+  command.add_option("--rewire", settings.rewire, "How the patterns change during training")
+      ->check(CLI::IsMember({"none", "set", "rigl"}))
+      ->capture_default_str();
+  command.add_option("--epochs", given->epochs, "Passes over the data")
+      ->transform(count())
+      ->default_str("10; gcn 200; gat 300");
+  command.add_option("--batch", given->batch, "Examples in a step")
+      ->transform(count())
+      ->default_str("256; cnn 128; linear 64");
+  command
+      .add_option("--lr", given->lr,
+                  "Adam's learning rate, which but for gcn and gat falls along a cosine")
+      ->transform(number<double>("a finite number above 0",
+                                 [](double value) { return value > 0 && std::isfinite(value); }))
+      ->default_str("0.002; cnn and gcn 0.01; gat 0.005; linear 0.05");
+  command.add_option("--seed", settings.seed, "The same seed gives the same result")
+      ->transform(seed())
+      ->capture_default_str();
+  command.add_option("--device", given->device, "cpu, cuda or cuda:n")->capture_default_str();
+  add_output_options(command, settings);
+}
+
+std::vector<std::pair<std::string, std::string>> deciding_flags(const TrainSettings& settings) {
+  const auto listed = [](const auto& sizes, std::string_view between) {
+    return sizes.empty() ? "none" : fmt::format("{}", fmt::join(sizes, between));
+  };
+  return {{"--model", settings.model},
+          {"--hidden", listed(settings.hidden, ",")},
+          {"--sparsity", fmt::format("{}", settings.sparsity)},
+          {"--layout", short_name(settings.layout)},
+          {"--blocksize", listed(settings.blocksize.value_or(Shape()), "x")},
+          {"--rewire", settings.rewire},
+          {"--batch", settings.batch == 0 ? "all" : std::to_string(settings.batch)},
+          {"--lr", fmt::format("{}", settings.lr)},
+          {"--seed", std::to_string(settings.seed)}};
+}
+
+}  // namespace sievegrad::cli
