@@ -5,6 +5,7 @@ project(sievegrad VERSION 0.1.0 LANGUAGES CXX
 option(SIEVEGRAD_TESTS "Build the tests" OFF)
 option(SIEVEGRAD_PYTHON "Build the Python package" OFF)
 option(SIEVEGRAD_BENCH "Build the benchmarks" OFF)
+option(SIEVEGRAD_FUZZ "Build the fuzzers among the tests; needs Clang" OFF)
 option(SIEVEGRAD_WERROR "Treat warnings as errors" OFF)
 set(SIEVEGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

@@ -6,8 +6,10 @@ PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 # More arguments for `sievegrad train`, such as --rewire rigl, or for bench/run.py.
 ARGS ?=
+# For each reader, in `make fuzz`.
+FUZZ_SECONDS ?= 600
 
-.PHONY: build demo install test test-asan test-tsan test-full support-table bench lint format clean
+.PHONY: build demo install test test-asan test-tsan test-full fuzz support-table bench lint format clean
 
 build:
 	@tools/install-packages.sh build
@@ -39,6 +41,13 @@ test-tsan:
 	$(call run_tests,tsan)
 
 test-full: test test-asan test-tsan test-emulated
+
+fuzz:
+	@tools/install-packages.sh build test fuzz
+	cmake --preset fuzz
+	cmake --build build/fuzz -j $(JOBS) --target fuzzers
+	cd build/fuzz && for program in bin/fuzz_*; do mkdir -p corpus/$$program && \
+	  $$program -max_total_time=$(FUZZ_SECONDS) -timeout=10 corpus/$$program || exit; done
 
 bench: python
 	@tools/install-packages.sh demo bench

@@ -11,6 +11,7 @@ from pathlib import Path
 import blocks
 import encoder
 import epoch
+import files
 import gcn
 import gradcheck
 import graph
@@ -62,6 +63,7 @@ def main() -> int:
         "encoder": encoder.measure,
         "cnn": lambda: models.measure_cnn(arguments.programs),
         "gradcheck": lambda: gradcheck.measure(arguments.programs),
+        "files": files.measure,
         "scale": scale.measure,
     }
     if arguments.cora:
@@ -77,7 +79,8 @@ def main() -> int:
         section = sections[name]()
         peers = (
             ""
-            if name in ("memory", "scale", "gat", "gradcheck", "cnn", "block-dtypes", "tuner")
+            if name
+            in ("memory", "files", "scale", "gat", "gradcheck", "cnn", "block-dtypes", "tuner")
             else f", with PyTorch {version('torch')}"
         )
         text = f"{section.text}\n\nMeasured on {machine()}{peers}."

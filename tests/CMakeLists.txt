@@ -22,6 +22,7 @@ endfunction()
 
 add_subdirectory(kernels)
 add_subdirectory(cuda)
+add_subdirectory(fuzz)
 
 # Tests of the public API link the shared library, as users do.
 add_library(test_checks STATIC support/checks.cpp)
@@ -30,9 +31,10 @@ target_link_libraries(test_checks PUBLIC sievegrad GTest::gtest)
 target_compile_options(test_checks PRIVATE -O0)
 
 sievegrad_test(core USES test_checks
-  SOURCES core/allocator_test.cpp core/views_test.cpp autograd/scale_test.cpp io/idx_test.cpp
-          io/matrix_test.cpp linalg/solve_test.cpp)
-target_link_libraries(core_test PRIVATE ZLIB::ZLIB)
+  SOURCES core/allocator_test.cpp core/views_test.cpp autograd/scale_test.cpp
+          linalg/solve_test.cpp)
+sievegrad_test(io USES test_checks ZLIB::ZLIB
+  SOURCES io/formats_test.cpp io/idx_test.cpp io/matrix_test.cpp io/save_test.cpp)
 sievegrad_test(autograd USES test_checks
   SOURCES autograd/engine_test.cpp autograd/function_test.cpp autograd/in_place_test.cpp)
 sievegrad_test(gradcheck USES sievegrad_commands test_checks GTest::gmock
@@ -54,7 +56,7 @@ sievegrad_test(nn USES test_checks
           nn/models_test.cpp nn/training_test.cpp
           nn/half_test.cpp nn/structured_rewiring_test.cpp)
 sievegrad_test(cli USES sievegrad_commands test_checks nlohmann_json::nlohmann_json
-  SOURCES cli/gcn_test.cpp cli/gradcheck_test.cpp cli/train_test.cpp)
+  SOURCES cli/files_test.cpp cli/gcn_test.cpp cli/gradcheck_test.cpp cli/train_test.cpp)
 add_dependencies(cli_test gradcheck_plugin)
 target_compile_definitions(cli_test PRIVATE SIEVEGRAD_PLUGIN="$<TARGET_FILE:gradcheck_plugin>")
 set_tests_properties(autograd ops op_table_0 op_table_1 nn cli PROPERTIES LABELS device)

@@ -1,21 +1,11 @@
-#include <nlohmann/json.hpp>
 #include <random>
-#include <sstream>
 
-#include "command_line.h"
+#include "cli/command.h"
 #include "support/checks.h"
 #include "support/files.h"
 
 namespace sievegrad::test {
 namespace {
-
-using Arguments = std::vector<std::string>;
-
-struct Outcome {
-  int status;
-  std::string out;
-  std::string err;
-};
 
 class Train : public testing::Test {
  protected:
@@ -39,13 +29,6 @@ class Train : public testing::Test {
     folder_.write(part + "-labels-idx1-ubyte", idx_bytes(0x08, {count}, labels));
   }
 
-  static Outcome run(const Arguments& arguments, bool on_terminal = false) {
-    std::ostringstream out;
-    std::ostringstream err;
-    const int status = cli::run(arguments, {out, err, on_terminal});
-    return {status, out.str(), err.str()};
-  }
-
   Outcome train(Arguments flags, bool on_terminal = false) const {
     for (const auto& [flag, value] : {std::pair<std::string, std::string>{"--data", folder_.path()},
                                       {"--hidden", "20,10"},
@@ -58,16 +41,7 @@ class Train : public testing::Test {
         flags.insert(flags.end(), {flag, value});
     }
     flags.insert(flags.begin(), "train");
-    return run(flags, on_terminal);
-  }
-
-  static testing::AssertionResult refused(const Outcome& outcome, const std::string& text) {
-    const bool one_line = outcome.err.find('\n') + 1 == outcome.err.size();
-    if (outcome.status == 2 && outcome.out.empty() && one_line &&
-        outcome.err.find(text) != std::string::npos) {
-      return testing::AssertionSuccess();
-    }
-    return testing::AssertionFailure() << "status " << outcome.status << ": " << outcome.err;
+    return run_command(flags, on_terminal);
   }
 
   ScratchFolder folder_;
@@ -99,12 +73,54 @@ TEST_F(Train, LearnsWithEveryRuleAndPrintsOneJsonObject) {
   }
 }
 
+TEST_F(Train, RewiresBlocksAndTwoOfFour) {
+  for (const Arguments& flags :
+       {Arguments{"--json", "--rewire", "rigl", "--layout", "bsr", "--blocksize", "2x2"},
+        {"--json", "--layout", "semi_structured"}}) {
+    const auto report = printed_json(train(flags));
+    EXPECT_GT(report.at("test_accuracy"), 0.9);
+    EXPECT_EQ(report.at("stored_parameters"), 120 + 20 + 100 + 10 + 33);
+  }
+  EXPECT_TRUE(refused(train({"--layout", "bsr"}), "not a multiple of the blocksize [16, 16]"));
+}
+
 TEST_F(Train, TheSeedDecidesTheRun) {
   const auto losses = [&](const std::string& seed) {
     return nlohmann::json::parse(train({"--json", "--seed", seed, "--epochs", "1"}).out).at("loss");
   };
   EXPECT_EQ(losses("10"), losses("010"));
   EXPECT_NE(losses("10"), losses("11"));
+}
+
+TEST_F(Train, ResumesOnlyTheRunThatItSaved) {
+  const std::string file = folder_.path() / "run";
+  const auto first = printed_json(train({"--checkpoint", file, "--json"}));
+  EXPECT_EQ(printed_json(train({"--checkpoint", file, "--resume", "--json"})), first);
+  EXPECT_TRUE(refused(train({"--checkpoint", file}), "exists. Add --resume"));
+  EXPECT_TRUE(refused(train({"--checkpoint", file, "--resume", "--hidden", "9", "--seed", "1"}),
+                      "--hidden is 20,10 there, but 9 here; --seed is 0 there, but 1 here"));
+  EXPECT_TRUE(
+      refused(train({"--checkpoint", file, "--resume", "--epochs", "3"}), "has come to epoch 4"));
+  const auto longer =
+      printed_json(train({"--checkpoint", file, "--resume", "--epochs", "5", "--json"}));
+  EXPECT_EQ(longer["loss"].size(), 5);
+  EXPECT_EQ(longer["loss"][3], first["loss"][3]);
+  write_examples("train", 121);
+  EXPECT_TRUE(refused(train({"--checkpoint", file, "--resume"}), "the data is [120,"));
+  EXPECT_TRUE(refused(train({"--checkpoint", file + "/no"}), "cannot write"));
+  EXPECT_TRUE(refused(train({"--resume"}), "--checkpoint"));
+}
+
+TEST_F(Train, WritesAPageInWhichNamesStayText) {
+  std::filesystem::create_directory_symlink(".", folder_.path() / "<b>");
+  ASSERT_EQ(train({"--data", folder_.path() / "<b>", "--report", folder_.path() / "a.html"}).status,
+            0);
+  const std::string page = folder_.read("a.html");
+  for (const char* part :
+       {"/&lt;b&gt; --epochs 4", "Training loss", "epoch 4: 100<", "<b>3.weight</b>"}) {
+    EXPECT_NE(page.find(part), std::string::npos) << part;
+  }
+  EXPECT_TRUE(refused(train({"--report", folder_.path() / "no/a.html"}), "cannot write"));
 }
 
 TEST_F(Train, DrawsABarOnATerminalOnly) {
@@ -138,8 +154,8 @@ TEST_F(Train, RefusesSenselessFlagsInOneLine) {
     EXPECT_TRUE(refused(train(flags), flags[0]));
   }
   EXPECT_TRUE(refused(train({"--device", "tpu"}), "unknown device 'tpu'"));
-  EXPECT_TRUE(refused(run({}), "'train', 'gradcheck'"));
-  EXPECT_NE(run({"train", "--help"}).out.find("--rewire"), std::string::npos);
+  EXPECT_TRUE(refused(run_command({}), "'train' or 'gradcheck'"));
+  EXPECT_NE(run_command({"train", "--help"}).out.find("--rewire"), std::string::npos);
 }
 
 TEST_F(Train, RefusesMissingAndDamagedFilesInOneLine) {

@@ -1,0 +1,20 @@
+# One libFuzzer program for each reader. They share their code, and each knows its reader by its name.
+add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL readers.cpp)
+target_link_libraries(fuzz_sources PUBLIC sievegrad ${MINIZIP_LIBRARY} ZLIB::ZLIB)
+target_include_directories(fuzz_sources SYSTEM PRIVATE ${MINIZIP_INCLUDE_DIR})
+target_compile_options(fuzz_sources PRIVATE -O0)
+if(NOT SIEVEGRAD_FUZZ)
+  return()  # The target above still tells clang-tidy how the source compiles.
+endif()
+
+foreach(layer io pattern)
+  target_compile_options(sievegrad_${layer} PRIVATE -fsanitize=fuzzer-no-link)
+endforeach()
+target_compile_definitions(sievegrad_io PRIVATE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+add_custom_target(fuzzers)
+foreach(reader edges idx libsvm mtx npy npz safetensors smtx)
+  add_executable(fuzz_${reader})
+  target_link_libraries(fuzz_${reader} PRIVATE fuzz_sources)
+  target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${reader})
+endforeach()

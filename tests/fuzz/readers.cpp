@@ -1,0 +1,199 @@
+// Whatever a file holds, a reader gives valid tensors or throws IoError.
+
+#include <minizip/zip.h>
+#include <sievegrad/sievegrad.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <fstream>
+#include <sstream>
+
+namespace sievegrad::test {
+namespace {
+
+using Path = std::filesystem::path;
+
+std::string reader;
+Path scratch;
+
+std::string content_of(const Path& file) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(file, std::ios::binary).rdbuf();
+  return bytes.str();
+}
+
+void put(const Path& file, std::string_view bytes) {
+  std::ofstream(file, std::ios::binary) << bytes;
+}
+
+/// Valid parts make the same tensor again.
+void check_valid(const Tensor& x) {
+  const Parts parts = to_parts(x);
+  if (from_parts(parts.description, parts.tensors).nnz() != x.nnz()) std::abort();
+}
+
+void read_scratch() {
+  using enum io::Format;
+  static const std::map<std::string, io::Format> formats{{"mtx", MatrixMarket}, {"npz", Npz},
+                                                         {"npy", Npy},          {"smtx", Smtx},
+                                                         {"libsvm", Libsvm},    {"edges", Edges}};
+  std::vector<Tensor> found;
+  try {
+    if (reader == "safetensors") {
+      std::vector<io::Value> pending{load(scratch)};
+      while (!pending.empty()) {
+        const io::Value value = pending.back();
+        pending.pop_back();
+        if (value.kind() == io::Value::Kind::Tensor) found.push_back(value.as_tensor());
+        if (value.kind() != io::Value::Kind::Dict) continue;
+        for (const auto& entry : value.entries()) pending.push_back(entry.second);
+      }
+    } else {
+      found = {reader == "idx" ? io::read_idx(scratch)
+                               : io::read_matrix(scratch, {.format = formats.at(reader)})};
+    }
+  } catch (const IoError&) {
+    return;
+  }
+  for (const Tensor& x : found) check_valid(x);
+}
+
+// Lengths and checksums would stop most mutations at the door. So an input is also read as the
+// contents of a container, which gets the right ones.
+
+/// The input is "@@name@content", repeated.
+void put_as_zip(std::string_view input) {
+  zipFile zip = zipOpen64(scratch.c_str(), APPEND_STATUS_CREATE);
+  while (input.starts_with("@@")) {
+    const std::string_view member = input.substr(2, input.find("@@", 2) - 2);
+    const std::string name(member.substr(0, std::min<std::size_t>(member.find('@'), 40)));
+    const std::string_view content = member.substr(std::min(name.size() + 1, member.size()));
+    zipOpenNewFileInZip(zip, name.c_str(), nullptr, nullptr, 0, nullptr, 0, nullptr, 0, 0);
+    zipWriteInFileInZip(zip, content.data(), content.size());
+    zipCloseFileInZip(zip);
+    input.remove_prefix(member.size() + 2);
+  }
+  zipClose(zip, nullptr);
+}
+
+/// The input is a header, a newline, and the data.
+void put_as_safetensors(std::string_view input) {
+  const std::size_t length = std::min(input.find('\n'), input.size());
+  put(scratch, std::string(reinterpret_cast<const char*>(&length), sizeof length)
+                   .append(input.substr(0, length))
+                   .append(input.substr(std::min(length + 1, input.size()))));
+}
+
+std::vector<Tensor> sample_matrices() {
+  const Tensor a = tensor({{1.5, 0, 0, 2}, {0, 0, 3, 0}, {0, 3, 0, 0}, {2, 0, 0, 0}});
+  return {a,
+          a.to(int32).to_sparse_coo(),
+          a.to_sparse_csr(),
+          a.to(float16).to_sparse_csc(),
+          a.to_sparse_bsr({2, 2}),
+          a.to_sparse_bsc({1, 2})};
+}
+
+std::vector<std::string> zip_seeds(const Path& file) {
+  const auto member = [&](const std::string& name, const Literal& data) {
+    io::write_matrix(file, tensor(data), {io::Format::Npy});
+    return "@@" + name + ".npy@" + content_of(file);
+  };
+  const auto text = [](const std::string& name, const std::string& word) {
+    const std::string dict =
+        "{'descr':'|S" + std::to_string(word.size()) + "','fortran_order':False,'shape':()}";
+    return "@@" + name + ".npy@\x93NUMPY" + std::string{1, 0, static_cast<char>(dict.size()), 0} +
+           dict + word;
+  };
+  const std::string shape = member("shape", {2, 4});
+  const std::string rows = shape + member("indptr", {0, 2, 4}) + member("indices", {0, 1, 1, 3});
+  const std::string data = member("data", {1.0, 2.0, 3.0, 4.0});
+  return {text("format", "csr") + rows + data + text("sievegrad_layout", "sparse_semi_structured"),
+          text("format", "bsr") + rows + member("data", {{{1}}, {{2}}, {{3}}, {{4}}}) +
+              text("sievegrad_layout", "sparse_bsc"),
+          text("format", "coo") + shape + data + member("coords", {{0, 1, 1, 0}, {3, 2, 2, 0}}),
+          text("format", "dia") + shape + member("data", {{1, 2}, {3, 4}}) +
+              member("offsets", {-1, 0})};
+}
+
+std::vector<std::string> safetensors_seeds(const Path& file) {
+  std::vector<std::string> seeds;
+  std::vector<Tensor> samples = sample_matrices();
+  samples.push_back(samples[0].to_sparse(sparse_semi_structured));
+  samples.push_back(stack({samples[0], samples[0] * 0}).to_sparse_csr());
+  for (const Tensor& x : samples) {
+    save(
+        io::Dict{
+            {"x", x},
+            {"t", transpose(x, -2, -1)},
+            {"m", masked::masked_tensor(x, x > 2)},
+            {1, io::Value::tuple({io::Value(), true, 0.5, "a", UINT64_MAX, io::List{INFINITY}})}},
+        file);
+    seeds.push_back(content_of(file));
+    std::size_t length = 0;
+    seeds.back().copy(reinterpret_cast<char*>(&length), sizeof length);
+    seeds.push_back(seeds.back().substr(sizeof length).insert(length, "\n"));
+  }
+  return seeds;
+}
+
+std::vector<std::string> seeds_for_reader(const Path& folder) {
+  if (reader == "edges")
+    return {"# c\nsource,target,weight\n0,1,0.5\n\"2\",0,1e3,\n", "% c\r\n0\t1\r\n5 5 # loop"};
+  if (reader == "libsvm") return {"+1 qid:3 1:0.5 7:1D2 # c\n-1 qid:4 3:1 0:2\r\n"};
+  if (reader == "idx") return {std::string("\0\0\x0B\2\0\0\0\1\0\0\0\2abcd", 16)};
+  const Path file = folder / ("seed." + reader);
+  if (reader == "safetensors") return safetensors_seeds(file);
+  std::vector<std::string> seeds = reader == "npz" ? zip_seeds(file) : std::vector<std::string>();
+  for (const Tensor& x : sample_matrices()) {
+    if (reader == (x.is_sparse() ? "npy" : "smtx")) continue;
+    io::write_matrix(file, x, {.pattern = reader == "smtx"});
+    seeds.push_back(content_of(file));
+  }
+  if (reader == "mtx") {
+    io::write_matrix(folder / "seed.mtx.gz", sample_matrices()[2],
+                     {.symmetry = io::Symmetry::Symmetric, .pattern = true});
+    for (const char* rest : {"array integer skew-symmetric\n2 2\n1\n",
+                             "coordinate real symmetric\n%\n2 2 2\n2 1 +1D2\n1 1 0"}) {
+      seeds.push_back(std::string("%%MatrixMarket matrix ") + rest);
+    }
+  }
+  return seeds;
+}
+
+}  // namespace
+}  // namespace sievegrad::test
+
+using namespace sievegrad;
+
+/// A folder that is the last argument gets the seeds.
+extern "C" [[gnu::visibility("default")]] int LLVMFuzzerInitialize(const int* count,
+                                                                   char*** arguments) {
+  const std::string program = (*arguments)[0];
+  test::reader = program.substr(program.rfind('_') + 1);
+  test::scratch = "/proc/self/fd/" + std::to_string(memfd_create("input", 0));
+  set_num_threads(1);
+  io::set_limits({.max_bytes = 1 << 22});
+  if (const test::Path folder = (*arguments)[*count - 1]; is_directory(folder)) {
+    int number = 0;
+    for (const std::string& seed : test::seeds_for_reader(folder)) {
+      test::put(folder / ("seed-" + std::to_string(number++)), seed);
+    }
+  }
+  return 0;
+}
+
+extern "C" [[gnu::visibility("default")]] int LLVMFuzzerTestOneInput(const std::uint8_t* data,
+                                                                     std::size_t size) {
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  if (test::reader == "npz" && input.starts_with("@@")) {
+    test::put_as_zip(input);
+  } else if (test::reader == "safetensors" && input.starts_with("{")) {
+    test::put_as_safetensors(input);
+  } else {
+    test::put(test::scratch, input);
+  }
+  test::read_scratch();
+  return 0;
+}
