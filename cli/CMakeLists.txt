@@ -10,7 +10,7 @@ target_include_directories(sievegrad_commands PUBLIC src
                            $<TARGET_PROPERTY:sievegrad,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(sievegrad_commands PRIVATE SIEVEGRAD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sievegrad_commands PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
-                      ${CMAKE_DL_LIBS})
+                      ZLIB::ZLIB ${CMAKE_DL_LIBS})
 # Nothing here is hot, and its many small functions take long to optimise.
 target_compile_options(sievegrad_commands PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 

@@ -63,7 +63,7 @@ void add_limit_options(CLI::App& command, io::Limits& limits) {
         ->group("Limits on files that are read");
   };
   add("--max-bytes", limits.max_bytes, "Of a file's content");
-  add("--max-expansion", limits.max_expansion, "Of a compressed file, beyond 256 MiB");
+  add("--max-expansion", limits.max_expansion, "Of a compressed file, beyond 1 GiB");
   add("--max-line-bytes", limits.max_line_bytes, "Of a line of text");
 }
 
@@ -115,7 +115,7 @@ int run(const std::vector<std::string>& arguments, const Console& console,
     } else if (informer.parsed()) {
       console.out << describe_file(files, json);
     } else if (converter.parsed()) {
-      console.out << convert_file(files, json);
+      console.out << convert_file(files, json, console);
     } else {
       throw CLI::RequiredError("A command, such as 'train' or 'gradcheck',");
     }

@@ -1,11 +1,13 @@
 #include "files.h"
 
 #include <fmt/core.h>
+#include <sievegrad/io/detail/matrix_files.h>
 #include <sievegrad/io/detail/pending_file.h>
 #include <sievegrad/io/picture.h>
 #include <sievegrad/io/save.h>
 
 #include "matrix_summary.h"
+#include "outputs.h"
 
 namespace sievegrad::cli {
 namespace {
@@ -13,19 +15,15 @@ namespace {
 using Contents = std::map<std::string, Tensor>;
 
 void add_input_options(CLI::App& command, FileSettings& settings) {
-  using enum io::Format;
+  std::map<std::string, io::Format> formats;
+  for (const char* name : detail::format_names)
+    formats.emplace(name, static_cast<io::Format>(formats.size()));
   command
       .add_option("file", settings.input,
                   "A .mtx, .npz, .npy, .smtx, .libsvm, .edges or .safetensors file")
       ->required();
-  add_choice<io::Format>(command, "--format", settings.reading.format,
-                         {{"mtx", MatrixMarket},
-                          {"npz", Npz},
-                          {"npy", Npy},
-                          {"smtx", Smtx},
-                          {"libsvm", Libsvm},
-                          {"edges", Edges}},
-                         "The file's format, where its name does not say");
+  add_choice(command, "--format", settings.reading.format, formats,
+             "The file's format, where its name does not say");
   command.add_option("--tensor", settings.tensor, "The one to take from a safetensors file");
 }
 
@@ -70,13 +68,6 @@ const Tensor& only_tensor(const Contents& contents, const FileSettings& settings
 Tensor read_only_matrix(const FileSettings& settings) {
   if (settings.tensor) throw ValueError("--tensor is for safetensors files. Drop it.");
   return io::read_matrix(settings.input, settings.reading);
-}
-
-Tensor in_asked_form(const Tensor& x, const io::ReadOptions& asked) {
-  const Tensor cast = x.detach().to(asked.dtype.value_or(x.dtype()));
-  const Layout layout = asked.layout.value_or(x.layout());
-  return layout == strided && !asked.blocksize ? cast.to_dense()
-                                               : cast.to_sparse(layout, {asked.blocksize});
 }
 
 /// With one tensor, its keys stand at the top too.
@@ -130,6 +121,7 @@ void add_convert_options(CLI::App& command, FileSettings& settings) {
 }
 
 std::string describe_file(const FileSettings& settings, bool json) {
+  check_spares(settings.spy, {settings.input});
   const bool is_named = holds_safetensors(settings);
   const Contents contents =
       is_named ? read_tensors(settings) : Contents{{"", read_only_matrix(settings)}};
@@ -143,19 +135,26 @@ std::string describe_file(const FileSettings& settings, bool json) {
   return describe_tensor(x, json) + (json ? "" : "\n" + io::pattern_text(x));
 }
 
-std::string convert_file(const FileSettings& settings, bool json) {
+std::string convert_file(const FileSettings& settings, bool json, const Console& console) {
   const bool is_named = holds_safetensors(settings);
+  if (is_named) check_spares(settings.output, {settings.input});
+  const bool has_labels =
+      !is_named &&
+      (settings.reading.format ? settings.reading.format
+                               : detail::format_implied_by(settings.input)) == io::Format::Libsvm;
   const Contents contents =
       is_named ? read_tensors(settings) : Contents{{"matrix", read_only_matrix(settings)}};
-  const Tensor x = in_asked_form(only_tensor(contents, settings), settings.reading);
-  if (std::error_code absent;
-      is_named && std::filesystem::equivalent(settings.input, settings.output, absent)) {
-    throw ValueError("all else in " + settings.input + " would be lost. Write to another file.");
-  }
+  const Tensor x =
+      detail::in_asked_form(only_tensor(contents, settings).detach(), settings.reading);
   if (!is_named_safetensors(settings.output)) {
     io::write_matrix(settings.output, x, settings.writing);
+    if (has_labels) console.err << "the labels are left out; a .safetensors file would keep them\n";
   } else if (settings.writing.pattern || settings.writing.symmetry != io::Symmetry::General) {
     throw ValueError("--pattern and --symmetry are not for safetensors files. Drop them.");
+  } else if (has_labels) {
+    const io::LibsvmData data = io::read_libsvm(settings.input);
+    save(io::Dict{{"features", x}, {"labels", data.labels}, {"query_ids", data.query_ids}},
+         settings.output);
   } else {
     const std::string& name = contents.begin()->first;
     save(Contents{{name.empty() ? "matrix" : name, x}}, settings.output);

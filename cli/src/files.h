@@ -4,6 +4,7 @@
 
 #include <sievegrad/io/matrix.h>
 
+#include "console.h"
 #include "flags.h"
 
 namespace sievegrad::cli {
@@ -22,6 +23,6 @@ void add_convert_options(CLI::App& command, FileSettings& settings);
 
 // Each returns what to print.
 std::string describe_file(const FileSettings& settings, bool json);
-std::string convert_file(const FileSettings& settings, bool json);
+std::string convert_file(const FileSettings& settings, bool json, const Console& console);
 
 }  // namespace sievegrad::cli

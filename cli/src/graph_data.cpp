@@ -19,7 +19,7 @@ Tensor read_finite_matrix(const Path& file, Int nodes) {
     refuse(file, fmt::format("has {} rows, but labels.txt lists {} nodes", matrix.size(0), nodes));
   }
   if (!all(isfinite(matrix.flat_values())).item<bool>()) {
-    refuse(file, "holds NaN, or a number beyond the range of float32");
+    refuse(file, "holds NaN or infinity");
   }
   return matrix.to_sparse_csr();
 }

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cmath>
 
+#include "outputs.h"
 #include "progress.h"
 #include "train_checkpoint.h"
 #include "train_report.h"
@@ -86,6 +87,7 @@ double test_accuracy(const Task& task) {
 }  // namespace
 
 TrainResult train(const TrainSettings& settings, const Console& console) {
+  check_spares(settings.report, {settings.data, settings.test_data, settings.checkpoint});
   // A report that cannot be written is refused now, and not after the run.
   if (settings.report) const detail::PendingFile trial(*settings.report);
   manual_seed(settings.seed);
@@ -133,15 +135,6 @@ std::function<double()> accuracy_on(const Tensor& inputs, const Tensor& labels,
     for (const Tensors& batch : batches) right += count_right(logits(batch[0]), batch[1]);
     return right / static_cast<double>(labels.size(0));
   };
-}
-
-std::string fingerprint(const Tensor& inputs, const Tensor& labels) {
-  std::uint32_t hash = 0;
-  for (const std::int64_t label : labels.to_vector<std::int64_t>()) {
-    hash = hash * 1'000'003 + static_cast<std::uint32_t>(label);
-  }
-  return fmt::format("{} with {} stored entries and labels {:08x}", to_string(inputs.shape()),
-                     inputs.nnz(), hash);
 }
 
 }  // namespace sievegrad::cli

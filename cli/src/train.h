@@ -74,7 +74,7 @@ struct Task {
   /// On the test data. It runs in evaluation mode.
   std::function<double()> accuracy;
   std::int64_t epochs_between_tests = 1;
-  std::string data;     ///< Tells this data from other data.
+  Tensors data;         ///< What it trains on, as it was read: a checkpoint records its checksum.
   Tensor sparse_input;  ///< For the report: the graph or the features, if there are such.
 };
 
@@ -87,7 +87,5 @@ Task linear_task(const TrainSettings& settings, const Console& console);
 double count_right(const Tensor& logits, const Tensor& labels);
 std::function<double()> accuracy_on(const Tensor& inputs, const Tensor& labels,
                                     const Logits& logits, std::int64_t batch_size);
-/// The same on every machine.
-std::string fingerprint(const Tensor& inputs, const Tensor& labels);
 
 }  // namespace sievegrad::cli

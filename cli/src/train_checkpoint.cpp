@@ -1,16 +1,32 @@
 #include "train_checkpoint.h"
 
 #include <fmt/core.h>
+#include <sievegrad/ops/parts.h>
+#include <zlib.h>
 
 #include <atomic>
 
 namespace sievegrad::cli {
 namespace {
 
-constexpr std::array stop_signals{SIGINT, SIGTERM};
+constexpr std::array stop_signals{SIGINT, SIGTERM, SIGHUP};
 std::atomic<int> pending_signal = 0;
 
-io::Value run_value(const TrainSettings& settings, const Task& task, const RunState& run) {
+/// The same on every machine.
+std::string fingerprint(const Tensors& data) {
+  uLong sum = 0;
+  for (const Tensor& x : data) {
+    for (const Tensor& part : to_parts(x.to(cpu)).tensors) {
+      const Tensor held = part.contiguous();
+      if (held.numel() > 0)
+        sum = crc32_z(sum, static_cast<const Bytef*>(held.data_ptr()),
+                      held.numel() * element_size(held.dtype()));
+    }
+  }
+  return fmt::format("{} with the checksum {:08x}", to_string(data[0].shape()), sum);
+}
+
+io::Value run_value(const TrainSettings& settings, const std::string& data, const RunState& run) {
   const auto flags = deciding_flags(settings);
   const TrainResult& result = run.result;
   io::List tests;
@@ -18,7 +34,7 @@ io::Value run_value(const TrainSettings& settings, const Task& task, const RunSt
     tests.emplace_back(io::List{test.epoch, test.accuracy});
   return io::Dict{{"flags", io::Dict(flags.begin(), flags.end())},
                   {"epochs", settings.epochs},
-                  {"data", task.data},
+                  {"data", data},
                   {"losses", io::List(result.losses.begin(), result.losses.end())},
                   {"tests", tests},
                   {"train_seconds", result.train_seconds},
@@ -43,7 +59,8 @@ void read_run(const io::Value& saved, RunState& run) {
 }
 
 /// Empty if the saved run is this one.
-std::string differences(const io::Value& saved, const TrainSettings& settings, const Task& task) {
+std::string differences(const io::Value& saved, const TrainSettings& settings,
+                        const std::string& data) {
   std::string found;
   const auto compare = [&](const std::string& what, const std::string& there,
                            const std::string& here) {
@@ -55,7 +72,7 @@ std::string differences(const io::Value& saved, const TrainSettings& settings, c
     if (saved.at("flags").contains(flag))
       compare(flag, saved.at("flags").at(flag).as_text(), value);
   }
-  compare("the data", saved.at("data").as_text(), task.data);
+  compare("the data", saved.at("data").as_text(), data);
   return found;
 }
 
@@ -65,18 +82,24 @@ DeferredStops::DeferredStops() {
   pending_signal = 0;
   struct sigaction action {};
   action.sa_handler = [](int number) { pending_signal = number; };
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
-  for (const std::size_t i : {0, 1}) sigaction(stop_signals[i], &action, &outer_handlers_[i]);
+  action.sa_flags = SA_RESTART;
+  for (std::size_t i = 0; i < stop_signals.size(); ++i) {
+    sigaction(stop_signals[i], nullptr, &outer_handlers_[i]);
+    // As under nohup.
+    if (outer_handlers_[i].sa_handler != SIG_IGN) sigaction(stop_signals[i], &action, nullptr);
+  }
 }
 
 DeferredStops::~DeferredStops() {
-  for (const std::size_t i : {0, 1}) sigaction(stop_signals[i], &outer_handlers_[i], nullptr);
+  for (std::size_t i = 0; i < stop_signals.size(); ++i)
+    sigaction(stop_signals[i], &outer_handlers_[i], nullptr);
 }
 
 Checkpoints::Checkpoints(const TrainSettings& settings, const Task& task, RunState& run,
                          const Console& console)
     : settings_(settings), task_(task), run_(run), path_(settings.checkpoint.value_or("")) {
   if (!settings.checkpoint) return;
+  data_ = fingerprint(task.data);
   stops_.emplace();
   if (!std::filesystem::is_regular_file(path_)) {
     save();  // Shows at once that the file can be written.
@@ -94,7 +117,7 @@ void Checkpoints::resume(const io::Value& saved, const Console& console) {
     throw IoError(path_ + " was not written by train --checkpoint. Name another file.");
   }
   const io::Value& run = saved.at("run");
-  if (const std::string found = differences(run, settings_, task_); !found.empty()) {
+  if (const std::string found = differences(run, settings_, data_); !found.empty()) {
     throw ValueError(fmt::format(
         "{} is of another run: {}. Repeat its flags, or name another file.", path_, found));
   }
@@ -120,7 +143,7 @@ void Checkpoints::resume(const io::Value& saved, const Console& console) {
 void Checkpoints::save() {
   if (!settings_.checkpoint) return;
   io::Dict state = io::checkpoint(task_.training());
-  state.emplace_back("run", run_value(settings_, task_, run_));
+  state.emplace_back("run", run_value(settings_, data_, run_));
   sievegrad::save(state, path_);
   last_saved_ = std::chrono::steady_clock::now();
 }

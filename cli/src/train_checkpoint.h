@@ -29,7 +29,8 @@ struct Interrupted : std::runtime_error {
   int signal;
 };
 
-/// While it lives, Ctrl-C and SIGTERM are only noted. A second one acts at once.
+/// While it lives, Ctrl-C, SIGTERM and SIGHUP are only noted, however often they come: `timeout`
+/// sends its signal twice.
 class DeferredStops {
  public:
   DeferredStops();
@@ -38,7 +39,7 @@ class DeferredStops {
   ~DeferredStops();
 
  private:
-  std::array<struct sigaction, 2> outer_handlers_{};
+  std::array<struct sigaction, 3> outer_handlers_{};
 };
 
 /// Keeps the file that --checkpoint names, and without that flag does nothing.
@@ -59,6 +60,7 @@ class Checkpoints {
   const Task& task_;
   RunState& run_;
   std::string path_;
+  std::string data_;
   std::chrono::steady_clock::time_point last_saved_ = std::chrono::steady_clock::now();
   std::optional<DeferredStops> stops_;
 };

@@ -43,7 +43,7 @@ Task graph_task(const TrainSettings& settings) {
            static_cast<double>(nodes.labels.size(0));
   };
   task.epochs_between_tests = std::max<std::int64_t>(settings.epochs / 10, 1);
-  task.data = fingerprint(data.adjacency, data.train.labels);
+  task.data = {data.adjacency, data.features, data.train.numbers, data.train.labels};
   task.sparse_input = graph.adjacency;
   return task;
 }

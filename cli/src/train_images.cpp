@@ -44,7 +44,7 @@ Task image_task(const TrainSettings& settings) {
     return model->forward(data.standardised(images));
   };
   task.accuracy = accuracy_on(data.test.images, data.test.labels, task.logits, settings.batch);
-  task.data = fingerprint(data.train.images, data.train.labels);
+  task.data = {data.train.images, data.train.labels};
   return task;
 }
 

@@ -27,7 +27,7 @@ struct LabelledRows {
 LabelledRows read_labelled_rows(const std::string& file) {
   const io::LibsvmData data = io::read_libsvm(file, {.zero_based = true, .dtype = float32});
   if (!all(isfinite(data.features.values())).item<bool>()) {
-    throw IoError(file + " holds NaN, or a number beyond the range of float32.");
+    throw IoError(file + " holds NaN or infinity.");
   }
   if (!all(isfinite(data.labels)).item<bool>() || !equal(floor(data.labels), data.labels)) {
     throw IoError(file +
@@ -108,7 +108,7 @@ Task linear_task(const TrainSettings& settings, const Console& console) {
   task.accuracy =
       accuracy_on(test.widened(width).to(device), searchsorted(classes, test.labels).to(device),
                   task.logits, settings.batch);
-  task.data = fingerprint(features, labels);
+  task.data = {features, labels};
   task.sparse_input = features;
   return task;
 }

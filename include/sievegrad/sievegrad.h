@@ -10,6 +10,7 @@
 #include <sievegrad/gradcheck/cases.h>
 #include <sievegrad/gradcheck/gradcheck.h>
 #include <sievegrad/io/checkpoint.h>
+#include <sievegrad/io/errors.h>
 #include <sievegrad/io/idx.h>
 #include <sievegrad/io/limits.h>
 #include <sievegrad/io/matrix.h>

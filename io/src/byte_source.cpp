@@ -1,6 +1,7 @@
 #include "byte_source.h"
 
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/io/errors.h>
 #include <sievegrad/io/limits.h>
 #include <zlib.h>
 
@@ -33,7 +34,7 @@ void io::set_limits(const Limits& limits) {
 namespace sievegrad::detail {
 
 void check_content_size(const std::string& name, Int stored, Int content) {
-  constexpr Int any_file_expands_to = 1 << 28;
+  constexpr Int any_file_expands_to = 1 << 30;
   const io::Limits limits = io::get_limits();
   if (content > limits.max_bytes) {
     fail<IoError>(
@@ -94,9 +95,8 @@ void ByteSource::expect_end(std::string_view what) {
   if (char extra = 0; read(&extra, 1) != 0) refuse(fmt::format("it holds more data than {}", what));
 }
 
-void ByteSource::refuse(std::string_view cause) const {
-  fail<IoError>("{} is not a whole {} file: {}. Check the path, or fetch the file again.", name_,
-                kind_, cause);
+void ByteSource::refuse(std::string_view cause, std::string_view way_out) const {
+  fail<IoError>("{} is not a whole {} file: {}. {}.", name_, kind_, cause, way_out);
 }
 
 void ByteSource::measure(const std::filesystem::path& path, bool is_compressed) {
@@ -108,6 +108,8 @@ void ByteSource::measure(const std::filesystem::path& path, bool is_compressed) 
 }
 
 void ByteSource::fail_with_errno(std::string_view verb) const {
+  if (errno == ENOENT)
+    fail<io::FileNotFoundError>("cannot {} {}: {}.", verb, name_, std::strerror(errno));
   fail<IoError>("cannot {} {}: {}.", verb, name_, std::strerror(errno));
 }
 

@@ -43,7 +43,8 @@ class ByteSource {
   void check_limits(Int total) const { check_content_size(name_, stored_, total); }
 
   const std::string& name() const { return name_; }
-  [[noreturn]] void refuse(std::string_view cause) const;
+  [[noreturn]] void refuse(std::string_view cause,
+                           std::string_view way_out = "Check the path, or get another copy") const;
 
  protected:
   /// `kind` is what the file should be, for errors.

@@ -7,38 +7,31 @@
 #include <sievegrad/ops/sparse.h>
 #include <sievegrad/pattern/detail/keys.h>
 
-#include <numeric>
+#include <bit>
+#include <span>
 
 #include "cpu/parallel.h"
 
 namespace sievegrad::detail {
 namespace {
 
-/// Calls `visit(row, column, value)` for each entry and each mirror image.
-template <class T, class Visit>
-void for_each_listed(const EntryList<T>& list, bool transposed, const Visit& visit) {
-  for (const auto& entry : list.entries) {
-    const Int first = transposed ? list.column(entry) : list.row(entry);
-    const Int second = transposed ? list.row(entry) : list.column(entry);
-    visit(first, second, entry.value);
-    if (list.mirror != 0 && first != second) {
-      visit(second, first, list.mirror < 0 ? -entry.value : entry.value);
-    }
-  }
+int bits_below(Int size) {
+  return static_cast<int>(std::bit_width<std::uint64_t>(std::max<Int>(size, 1) - 1));
 }
 
-template <class T>
-Tensor assemble_by_sorting(const EntryList<T>& list) {
-  std::vector<Int> rows;
-  std::vector<Int> columns;
-  std::vector<T> values;
-  for_each_listed(list, false, [&](Int row, Int column, T value) {
-    rows.push_back(row);
-    columns.push_back(column);
-    values.push_back(value);
-  });
-  return sparse_coo_tensor(stack({tensor(rows), tensor(columns)}), tensor(values),
-                           {list.rows, list.columns});
+/// Sorts distinct keys. In a short row, counting the smaller ones avoids mispredicted branches.
+void sort_row_keys(std::vector<std::uint64_t>& keys) {
+  std::array<std::uint64_t, 24> given{};
+  if (keys.size() > given.size()) {
+    std::ranges::sort(keys);
+    return;
+  }
+  const std::span short_row(given.begin(), std::ranges::copy(keys, given.begin()).out);
+  for (const std::uint64_t key : short_row) {
+    std::size_t rank = 0;
+    for (const std::uint64_t other : short_row) rank += other < key ? 1 : 0;
+    keys[rank] = key;
+  }
 }
 
 /// Rows whose entries are in any order.
@@ -49,30 +42,27 @@ struct LooseRows {
   std::int32_t* indices;
   T* values;
 
-  /// True if some row has an index twice.
-  bool sort() const {
-    std::atomic<bool> repeats = false;
-    tuned::parallel_ranges(
-        count, 1 + offsets[count] / std::max<Int>(count, 1), [&](Int first, Int last) {
-          std::vector<std::uint64_t> order;  // An index, and below it the entry's place in the row.
-          std::vector<T> before;
-          for (Int row = first; row < last; ++row) {
-            std::int32_t* begin = indices + offsets[row];
-            std::int32_t* end = indices + offsets[row + 1];
-            if (std::adjacent_find(begin, end, std::greater_equal()) == end) continue;
-            order.clear();
-            for (const std::int32_t* at = begin; at != end; ++at) {
-              order.push_back(static_cast<std::uint64_t>(*at) << 32 | order.size());
-            }
-            std::ranges::sort(order);
-            before.assign(values + offsets[row], values + offsets[row + 1]);
-            for (std::size_t k = 0; k < order.size(); ++k) {
-              begin[k] = static_cast<std::int32_t>(order[k] >> 32);
-              values[offsets[row] + k] = before[order[k] & UINT32_MAX];
-            }
-            if (std::adjacent_find(begin, end) != end) repeats = true;
-          }
-        });
+  /// True if one of the rows has an index twice. The first starts at `start`.
+  bool sort(Int first, Int last, std::int32_t start) const {
+    bool repeats = false;
+    std::vector<std::uint64_t> order;  // An index, and below it the entry's place in the row.
+    std::vector<T> before;
+    for (Int row = first; row < last; start = offsets[++row]) {
+      std::int32_t* begin = indices + start;
+      std::int32_t* end = indices + offsets[row + 1];
+      if (std::adjacent_find(begin, end, std::greater_equal()) == end) continue;
+      order.resize(end - begin);
+      for (std::size_t k = 0; k < order.size(); ++k) {
+        order[k] = static_cast<std::uint64_t>(begin[k]) << 32 | k;
+      }
+      sort_row_keys(order);
+      before.assign(values + start, values + offsets[row + 1]);
+      for (std::size_t k = 0; k < order.size(); ++k) {
+        begin[k] = static_cast<std::int32_t>(order[k] >> 32);
+        values[start + k] = before[order[k] & UINT32_MAX];
+      }
+      repeats |= std::adjacent_find(begin, end) != end;
+    }
     return repeats;
   }
 
@@ -98,38 +88,82 @@ struct LooseRows {
 }  // namespace
 
 template <class T>
-Tensor EntryList<T>::assemble(bool by_column) && {
-  const Int height = by_column ? columns : rows;
-  if (std::max({rows, columns, 2 * entries.size()}) >= INT32_MAX ||
-      height > 4 * entries.size() + 1024) {
-    return assemble_by_sorting(*this);
+EntryList<T>::EntryList(Int rows, Int columns, Int most)
+    : rows_(rows),
+      columns_(columns),
+      column_bits_(bits_below(columns)),
+      band_bits_(std::max(bits_below(rows) - std::min(bits_below(most >> 15), 8), 0)),
+      bands_((rows >> band_bits_) + 1),
+      entries_(most + page_size * bands_.size()) {}
+
+template <class T>
+template <class Visit>
+void EntryList<T>::for_each_in(const Band& band, const Visit& visit) const {
+  const int bits = column_bits_;
+  for (std::size_t first = 0; first < band.count; first += page_size) {
+    const std::span page(band.pages[first / page_size], std::min(page_size, band.count - first));
+    for (const auto& [position, value] : page) {
+      visit(static_cast<Int>(position >> bits),
+            static_cast<Int>(position & ((std::uint64_t{1} << bits) - 1)), value);
+    }
   }
-  // A counting sort. starts[r + 1] is where row r's next entry goes, and so becomes the row's end.
-  const Array offsets = compute::zeros(height + 2, int32, cpu);
-  auto* starts = offsets.view().as<std::int32_t>();
-  for_each_listed(*this, by_column, [&](Int row, Int, T) { ++starts[row + 2]; });
-  std::partial_sum(starts, starts + height + 2, starts);
-  const Array indices = compute::empty(starts[height + 1], int32, cpu);
-  const Array values = compute::empty(starts[height + 1], dtype_of<T>, cpu);
-  auto* placed_columns = indices.view().as<std::int32_t>();
-  T* placed_values = values.view().as<T>();
-  for_each_listed(*this, by_column, [&](Int row, Int column, T value) {
-    const std::int32_t at = starts[row + 1]++;
-    placed_columns[at] = static_cast<std::int32_t>(column);
-    placed_values[at] = value;
-  });
-  entries = {};
-  const LooseRows<T> loose{height, starts, placed_columns, placed_values};
-  if (loose.sort()) loose.sum_duplicates();
-  const auto front = [](const Array& x, Int size) {
-    return size == x.size(0) ? x : compute::clone(x.sliced(0, 0, size));
-  };
-  const Form form{by_column ? sparse_csc : sparse_csr, {rows, columns}};
-  return wrap(front(values, starts[height]),
-              pattern_from_rows(front(offsets, height + 1), front(indices, starts[height]), form));
 }
 
-template struct EntryList<double>;
-template struct EntryList<Int>;
+template <class T>
+Tensor EntryList<T>::assemble_by_sorting() const {
+  std::vector<Int> rows;
+  std::vector<Int> columns;
+  std::vector<T> values;
+  for (const Band& band : bands_) {
+    for_each_in(band, [&](Int row, Int column, T value) {
+      rows.push_back(row);
+      columns.push_back(column);
+      values.push_back(value);
+    });
+  }
+  return sparse_coo_tensor(stack({tensor(rows), tensor(columns)}), tensor(values),
+                           {rows_, columns_});
+}
+
+template <class T>
+Tensor EntryList<T>::assemble() && {
+  std::vector<Int> band_starts{0};
+  for (const Band& band : bands_) band_starts.push_back(band_starts.back() + band.count);
+  const Int count = band_starts.back();
+  if (std::max({rows_, columns_, count}) >= INT32_MAX || rows_ > 4 * count + 1024) {
+    return assemble_by_sorting();
+  }
+  const Array offsets = compute::zeros(rows_ + 1, int32, cpu);
+  const Array indices = compute::empty(count, int32, cpu);
+  const Array values = compute::empty(count, dtype_of<T>, cpu);
+  auto* ends = offsets.view().as<std::int32_t>() + 1;
+  auto* columns = indices.view().as<std::int32_t>();
+  T* numbers = values.view().as<T>();
+  std::atomic<bool> repeats = false;
+  tuned::parallel_for(tuned::threads_for(count), std::ssize(bands_), [&](Int at, int) {
+    // A counting sort: ends[r] holds row r's count, then where its next entry goes, and so its end.
+    const Int first = at << band_bits_;
+    const Int last = std::min(rows_, (at + 1) << band_bits_);
+    const auto start = static_cast<std::int32_t>(band_starts[at]);
+    for_each_in(bands_[at], [&](Int row, Int, T) { ++ends[row]; });
+    for (Int row = first, next = start; row < last; ++row) next += std::exchange(ends[row], next);
+    for_each_in(bands_[at], [&](Int row, Int column, T value) {
+      const std::int32_t place = ends[row]++;
+      columns[place] = static_cast<std::int32_t>(column);
+      numbers[place] = value;
+    });
+    if (LooseRows<T>{rows_, ends - 1, columns, numbers}.sort(first, last, start)) repeats = true;
+  });
+  entries_ = {};
+  if (repeats) LooseRows<T>{rows_, ends - 1, columns, numbers}.sum_duplicates();
+  const auto front = [kept = ends[rows_ - 1], count](const Array& x) {
+    return kept > count - count / 8 ? x.sliced(0, 0, kept) : compute::clone(x.sliced(0, 0, kept));
+  };
+  return wrap(front(values),
+              pattern_from_rows(offsets, front(indices), {sparse_csr, {rows_, columns_}}));
+}
+
+template class EntryList<double>;
+template class EntryList<Int>;
 
 }  // namespace sievegrad::detail

@@ -1,5 +1,5 @@
 #include <sievegrad/core/detail/fail.h>
-#include <sievegrad/io/matrix.h>
+#include <sievegrad/io/detail/matrix_files.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/sparse.h>
 
@@ -51,7 +51,7 @@ class Examples {
       features = sparse_csr_tensor(tensor(offsets_), tensor(indices_) - first, tensor(values_),
                                    {std::ssize(labels_), options_.columns.value_or(needed)});
     });
-    return {features.to(options_.dtype), tensor(labels_),
+    return {in_asked_form(features, {.dtype = options_.dtype}), tensor(labels_),
             queries_.empty() ? Tensor() : tensor(queries_)};
   }
 

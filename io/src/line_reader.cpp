@@ -43,6 +43,7 @@ bool Lines::next_line(char comment_mark) {
         refuse(fmt::format("a spreadsheet has left {} for a number", error));
     }
     line.remove_suffix(comment.size());
+    line_ = line;
     const auto is_space = [](char c) { return c == ' ' || c == '\t'; };
     for (const auto* at = line.begin();
          (at = std::find_if_not(at, line.end(), is_space)) != line.end();) {
@@ -88,6 +89,13 @@ void Lines::refuse(std::string_view cause) const {
 LineReader::LineReader(const std::filesystem::path& path, std::string_view kind)
     : Lines({}, {}, 0), source_(path, kind) {
   name_ = source_.name();
+  const std::string name = lower_case(path.filename().string());
+  for (const char* ending : {".tar", ".tar.gz", ".tgz", ".zip", ".bz2", ".xz", ".zst"}) {
+    if (name.ends_with(ending)) {
+      fail<IoError>("{} is named as a {} archive. Unpack it first; only gzip is read as it is.",
+                    name_, ending);
+    }
+  }
 }
 
 bool LineReader::refill() {

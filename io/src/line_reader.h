@@ -27,8 +27,8 @@ class Lines {
   bool next_before(char mark);
   /// Of the current line, which has at least one.
   const std::vector<std::string_view>& fields() const { return fields_; }
-  /// From the first field to the last.
-  std::string_view line() const { return {fields_.front().begin(), fields_.back().end()}; }
+  /// Without its ending or comment.
+  std::string_view line() const { return line_; }
   Int number() const { return number_; }
 
   /// The text after the current line, for a caller that reads the commonest form of line itself.
@@ -57,6 +57,7 @@ class Lines {
   bool next_line(char comment_mark);
 
   Int number_;
+  std::string_view line_;
   std::vector<std::string_view> fields_;
 };
 

@@ -1,7 +1,9 @@
 // From a file's name to its format's reader or writer.
 
 #include <sievegrad/core/detail/fail.h>
-#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/io/detail/matrix_files.h>
+#include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/sorting.h>
 
 #include "elements.h"
 #include "formats.h"
@@ -16,12 +18,8 @@ void detail::check_is_matrix(const Tensor& x, std::string_view format) {
                    x.shape());
 }
 
-namespace io {
-namespace {
-
-using namespace detail;
-
-std::optional<Format> format_implied_by(const std::filesystem::path& path) {
+std::optional<io::Format> detail::format_implied_by(const std::filesystem::path& path) {
+  using io::Format;
   std::filesystem::path name = lower_case(path.filename().string());
   const bool is_gzipped = name.extension() == ".gz";
   const std::string ending = (is_gzipped ? name.stem() : name).extension().string();
@@ -37,6 +35,33 @@ std::optional<Format> format_implied_by(const std::filesystem::path& path) {
   }
   return std::nullopt;
 }
+
+Tensor detail::in_asked_form(const Tensor& x, const io::ReadOptions& asked) {
+  const Tensor cast = x.to(asked.dtype.value_or(x.dtype()));
+  if (cast.dtype() != x.dtype() && cast.dtype() != boolean) {
+    const Tensor before = x.get_data().flat_values();
+    const Tensor after = cast.get_data().flat_values();
+    const Tensor damaged =
+        nonzero(is_floating_point(cast.dtype()) ? isinf(after) != isinf(before)
+                                                : after.to(float64) != before.to(float64));
+    if (damaged.numel() > 0) {
+      fail<ValueError>(
+          "{} cannot hold the value {}. Choose another dtype, or convert the tensor yourself with "
+          "to().",
+          cast.dtype(), before[damaged[0].item<Int>()].item());
+    }
+  }
+  const Layout layout = asked.layout.value_or(x.layout());
+  if (layout == strided && asked.blocksize) {
+    fail<ValueError>("strided has no blocks. Leave out the blocksize, or use sparse_bsr.");
+  }
+  return layout == strided ? cast.to_dense() : cast.to_sparse(layout, {asked.blocksize});
+}
+
+namespace io {
+namespace {
+
+using namespace detail;
 
 Tensor read_in_format(const std::filesystem::path& path, Format format, Layout wanted) {
   switch (format) {
@@ -72,13 +97,7 @@ Tensor read_matrix(const std::filesystem::path& path, const ReadOptions& options
   const ErrorScope scope("read_matrix");
   const Format format =
       options.format ? *options.format : format_implied_by(path).value_or(Format::MatrixMarket);
-  Tensor matrix = read_in_format(path, format, options.layout.value_or(sparse_coo));
-  matrix = matrix.to(options.dtype.value_or(matrix.dtype()));
-  const Layout layout = options.layout.value_or(matrix.layout());
-  if (layout == strided && options.blocksize) {
-    fail<ValueError>("strided has no blocks. Leave out the blocksize, or use sparse_bsr.");
-  }
-  return layout == strided ? matrix.to_dense() : matrix.to_sparse(layout, {options.blocksize});
+  return in_asked_form(read_in_format(path, format, options.layout.value_or(sparse_coo)), options);
 }
 
 void write_matrix(const std::filesystem::path& path, const Tensor& x, const WriteOptions& options) {

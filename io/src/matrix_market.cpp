@@ -28,7 +28,8 @@ MarketHeader read_banner(LineReader& lines) {
   if (!lines.next() || (word(0) != "%%matrixmarket" && word(0) != "%matrixmarket")) {
     lines.refuse(
         "a Matrix Market file starts with a line such as '%%MatrixMarket matrix coordinate real "
-        "general'. If it is another kind of file, name its format");
+        "general'. For another kind of file give its format, such as edges or libsvm, with format= "
+        "or --format");
   }
   if (word(3) == "complex") {
     lines.refuse("complex matrices are not supported. Save the real and imaginary parts apart");
@@ -43,9 +44,11 @@ MarketHeader read_banner(LineReader& lines) {
   };
   one_of(1, {"matrix"}, "matrix");
   MarketHeader header{one_of(2, {"coordinate", "array"}, "coordinate or array") == "array"};
-  header.field = header.is_array ? one_of(3, {"real", "double", "integer"}, "real or integer")
-                                 : one_of(3, {"real", "double", "integer", "pattern"},
-                                          "real, integer or pattern");
+  // SciPy writes this field for unsigned dtypes.
+  header.field = word(3) == "unsigned-integer" ? "integer"
+                 : header.is_array ? one_of(3, {"real", "double", "integer"}, "real or integer")
+                                   : one_of(3, {"real", "double", "integer", "pattern"},
+                                            "real, integer or pattern");
   const std::string symmetry = one_of(4, {"general", "symmetric", "hermitian", "skew-symmetric"},
                                       "general, symmetric or skew-symmetric");
   header.mirror = symmetry == "general" ? 0 : symmetry == "skew-symmetric" ? -1 : 1;
@@ -89,6 +92,7 @@ MarketHeader read_market_header(LineReader& lines) {
                     header.listed));
   }
   lines.source().check_limits(header.listed * shortest_line);
+  check_result_fits(header.listed, 8);
   return header;
 }
 
@@ -150,8 +154,15 @@ struct Tally {
 template <class T>
 class Piece {
  public:
+  /// Counted from 1.
+  struct Point {
+    Int row = 0;
+    Int column = 0;
+    T value = 1;
+  };
+
   /// Refuses what cannot follow lines that held `before`.
-  void read(Lines& lines, const MarketHeader& header, const EntryList<T>& list, Tally before) {
+  void read(Lines& lines, const MarketHeader& header, Tally before) {
     const bool is_pattern = header.field == "pattern";
     const Int first_line = lines.number();
     entries.clear();
@@ -163,24 +174,18 @@ class Piece {
         refuse_position(lines, "column", at.column, header.columns);
       }
       if (header.mirror != 0) check_triangle(lines, header, at);
-      entries.push_back(list.entry(at.row - 1, at.column - 1, at.value));
+      entries.push_back(at);
     }
     line_count = lines.number() - first_line;
   }
 
   std::string_view text;
-  std::vector<typename EntryList<T>::Entry> entries;
+  std::vector<Point> entries;
   Tally tally;
   Int line_count = 0;
   bool failed = false;
 
  private:
-  struct Point {
-    Int row = 0;
-    Int column = 0;
-    T value = 1;
-  };
-
   /// A line of plain numbers, in one pass, which halves the time. False for any other.
   static bool take_usual(Lines& lines, bool is_pattern, Point& point) {
     const char* at = lines.rest().data();
@@ -195,8 +200,16 @@ class Piece {
       at = parsed.ptr;
       return parsed.ec == std::errc();
     };
+    const auto take_position = [&](Int& position) {
+      const char* first = at;
+      const char* last = at + std::min<Int>(end - at, std::numeric_limits<Int>::digits10);
+      Int number = 0;
+      for (; at != last && *at >= '0' && *at <= '9'; ++at) number = 10 * number + (*at - '0');
+      position = number;
+      return at != first;
+    };
     skip_spaces();
-    if (!take(point.row) || !skip_spaces() || !take(point.column)) return false;
+    if (!take_position(point.row) || !skip_spaces() || !take_position(point.column)) return false;
     if (!is_pattern && (!skip_spaces() || !take(point.value))) return false;
     skip_spaces();
     if (at != end && *at == '\r') ++at;
@@ -238,7 +251,10 @@ class Piece {
 template <class T>
 Tensor read_market_coordinates(LineReader& lines, const MarketHeader& header, Layout wanted) {
   constexpr std::size_t piece_bytes = 1 << 16;
-  EntryList<T> list(header.rows, header.columns, header.listed, header.mirror);
+  const bool transposed = wanted == sparse_csc || wanted == sparse_bsc;
+  EntryList<T> list(transposed ? header.columns : header.rows,
+                    transposed ? header.rows : header.columns,
+                    header.listed * (header.mirror == 0 ? 1 : 2));
   std::vector<Piece<T>> pieces;
   Tally total;
   while (lines.has_more()) {
@@ -252,7 +268,7 @@ Tensor read_market_coordinates(LineReader& lines, const MarketHeader& header, La
       Piece<T> piece = std::move(pieces[task]);  // Neighbours share cache lines.
       try {
         Lines own(piece.text, {}, 1);
-        piece.read(own, header, list, {});
+        piece.read(own, header, {});
       } catch (const IoError&) {
         piece.failed = true;
       }
@@ -262,18 +278,22 @@ Tensor read_market_coordinates(LineReader& lines, const MarketHeader& header, La
       const Tally next = total + piece.tally;
       if (piece.failed || next.entries > header.listed || (next.has_lower && next.has_upper)) {
         Lines own(piece.text, lines.source().name(), lines.number());
-        piece.read(own, header, list, total);
+        piece.read(own, header, total);
       }
-      std::ranges::copy(piece.entries, list.entries.data() + total.entries);
+      for (auto [row, column, value] : piece.entries) {
+        if (transposed) std::swap(row, column);
+        list.add(row - 1, column - 1, value);
+        if (header.mirror != 0 && row != column)
+          list.add(column - 1, row - 1, header.mirror < 0 ? -value : value);
+      }
       total = next;
       lines.pass(piece.text.size(), piece.line_count);
     }
   }
   if (total.entries < header.listed) refuse_count(lines, header, total.entries);
   Tensor matrix;
-  blaming_file(lines.source().name(), [&] {
-    matrix = std::move(list).assemble(wanted == sparse_csc || wanted == sparse_bsc);
-  });
+  blaming_file(lines.source().name(), [&] { matrix = std::move(list).assemble(); });
+  if (transposed) matrix = matrix.t();
   return wanted == sparse_coo ? matrix.to_sparse_coo() : matrix;
 }
 

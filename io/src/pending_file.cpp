@@ -18,9 +18,12 @@ PendingFile::PendingFile(const std::filesystem::path& path) : name_(path.string(
   }
   // Renaming would replace a file that its owner has protected.
   if (exists && access(path.c_str(), W_OK) != 0) fail_with_errno();
-  std::error_code error;
-  target_ = std::filesystem::weakly_canonical(path, error);  // A link keeps pointing at the file.
-  if (error) fail<IoError>("cannot write {}: {}.", name_, error.message());
+  if (!exists && errno != ENOENT) fail_with_errno();  // Such as a loop of links.
+  // A link keeps pointing at the file, even at one that does not exist yet.
+  target_ = path;
+  for (std::error_code ignored; is_symlink(symlink_status(target_, ignored));) {
+    target_ = target_.parent_path() / read_symlink(target_, ignored);
+  }
   draft_ = target_.parent_path() / fmt::format(".{}.part", target_.filename().string());
   open_draft();
   if (exists) fchmod(descriptor_, existing.st_mode & 0777);

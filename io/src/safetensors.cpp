@@ -100,10 +100,13 @@ json read_container_header(ByteSource& source) {
   const auto length = std::bit_cast<Int>(start);
   if (length < 0 || length > longest_header) {
     const std::string_view text(start.data(), start.size());
-    source.refuse(text.starts_with("PK")
-                      ? "it is a zip archive, as PyTorch's own files and .npz are"
-                  : text == "version " ? "it is a Git LFS pointer"
-                                       : "it does not start with the length of a header");
+    if (text.starts_with("PK")) {
+      source.refuse(
+          "it is a zip archive",
+          "Open PyTorch's own files with torch.load and from_torch, and .npz with io.read_matrix");
+    }
+    if (text == "version ") source.refuse("it is a Git LFS pointer", "Run git lfs pull");
+    source.refuse("it does not start with the length of a header");
   }
   source.expect(length, 1, "its header");
   std::string text(length, ' ');

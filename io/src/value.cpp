@@ -2,6 +2,7 @@
 #include <sievegrad/io/value.h>
 
 #include <charconv>
+#include <variant>
 
 #include "byte_source.h"
 
@@ -10,13 +11,17 @@ namespace sievegrad::io {
 using namespace detail;
 
 struct Value::Content {
+  struct Table {
+    io::Dict entries;
+    std::map<std::string, std::size_t> places{};  ///< By `key_name`.
+  };
+
   Kind kind = Kind::None;
-  double real = 0;
-  std::string text{};  ///< An integer's digits too.
-  sievegrad::Tensor tensor{};
-  io::List items{};
-  io::Dict entries{};
-  std::map<std::string, std::size_t> places{};  ///< Of the entries, by `key_name`.
+  /// An integer is its digits.
+  std::variant<bool, double, std::string, sievegrad::Tensor, io::List, std::shared_ptr<const Table>>
+      held{};
+
+  const Table& table() const { return *std::get<std::shared_ptr<const Table>>(held); }
 };
 
 namespace {
@@ -66,28 +71,26 @@ void collect_tensors(const Value& value, const std::string& path,
 
 Value::Value(Content&& content) : content_(std::make_shared<const Content>(std::move(content))) {}
 Value::Value() : Value(Content{}) {}
-Value::Value(bool flag) : Value(Content{Kind::Bool, flag ? 1.0 : 0.0}) {}
+Value::Value(bool flag) : Value(Content{Kind::Bool, flag}) {}
 Value::Value(double number) : Value(Content{Kind::Real, number}) {}
-Value::Value(std::string text) : Value(Content{.kind = Kind::Text, .text = std::move(text)}) {}
+Value::Value(std::string text) : Value(Content{Kind::Text, std::move(text)}) {}
 Value::Value(const Tensor& tensor)
-    : Value(Content{.kind = tensor.defined() ? Kind::Tensor : Kind::None, .tensor = tensor}) {}
-Value::Value(List items) : Value(Content{.kind = Kind::List, .items = std::move(items)}) {}
+    : Value(Content{tensor.defined() ? Kind::Tensor : Kind::None, tensor}) {}
+Value::Value(List items) : Value(Content{Kind::List, std::move(items)}) {}
 Value::Value(const std::map<std::string, Tensor>& tensors)
     : Value(Dict(tensors.begin(), tensors.end())) {}
 
 Value::Value(Dict entries) {
-  Content content{.kind = Kind::Dict, .entries = std::move(entries)};
-  for (const auto& entry : content.entries) {
-    if (!content.places.emplace(key_name(entry.first), content.places.size()).second) {
+  Content::Table table{std::move(entries)};
+  for (const auto& entry : table.entries) {
+    if (!table.places.emplace(key_name(entry.first), table.places.size()).second) {
       fail<ValueError>("a dict has the key {} twice.", key_name(entry.first));
     }
   }
-  *this = Value(std::move(content));
+  *this = Value(Content{Kind::Dict, std::make_shared<const Content::Table>(std::move(table))});
 }
 
-Value Value::tuple(List items) {
-  return Value(Content{.kind = Kind::Tuple, .items = std::move(items)});
-}
+Value Value::tuple(List items) { return Value(Content{Kind::Tuple, std::move(items)}); }
 
 Value Value::integer(const std::string& digits) {
   constexpr std::size_t most_digits = 100;
@@ -96,7 +99,7 @@ Value Value::integer(const std::string& digits) {
       size.find_first_not_of("0123456789") != std::string::npos) {
     fail<ValueError>("{} is not an integer of up to 100 digits.", in_quotes(digits));
   }
-  return Value(Content{.kind = Kind::Integer, .text = digits});
+  return Value(Content{Kind::Integer, digits});
 }
 
 Value::Kind Value::kind() const { return content_ ? content_->kind : Kind::None; }
@@ -108,29 +111,32 @@ const Value::Content& Value::expect(Kind wanted) const {
   return *content_;
 }
 
-bool Value::as_bool() const { return expect(Kind::Bool).real != 0; }
+bool Value::as_bool() const { return std::get<bool>(expect(Kind::Bool).held); }
 std::int64_t Value::as_int() const { return number_from<std::int64_t>(digits()); }
 std::uint64_t Value::as_unsigned() const { return number_from<std::uint64_t>(digits()); }
-const std::string& Value::digits() const { return expect(Kind::Integer).text; }
-const std::string& Value::as_text() const { return expect(Kind::Text).text; }
-const Tensor& Value::as_tensor() const { return expect(Kind::Tensor).tensor; }
-const Dict& Value::entries() const { return expect(Kind::Dict).entries; }
+const std::string& Value::digits() const {
+  return std::get<std::string>(expect(Kind::Integer).held);
+}
+const std::string& Value::as_text() const { return std::get<std::string>(expect(Kind::Text).held); }
+const Tensor& Value::as_tensor() const { return std::get<Tensor>(expect(Kind::Tensor).held); }
+const Dict& Value::entries() const { return expect(Kind::Dict).table().entries; }
 
 double Value::as_real() const {
-  return kind() == Kind::Integer ? number_from<double>(digits()) : expect(Kind::Real).real;
+  return kind() == Kind::Integer ? number_from<double>(digits())
+                                 : std::get<double>(expect(Kind::Real).held);
 }
 
 const List& Value::items() const {
-  return expect(kind() == Kind::Tuple ? Kind::Tuple : Kind::List).items;
+  return std::get<List>(expect(kind() == Kind::Tuple ? Kind::Tuple : Kind::List).held);
 }
 
 bool Value::contains(const Value& key) const {
-  return expect(Kind::Dict).places.contains(key_name(key));
+  return expect(Kind::Dict).table().places.contains(key_name(key));
 }
 
 const Value& Value::at(const Value& key) const {
   if (!contains(key)) fail<ValueError>("there is no entry {}.", key_name(key));
-  return entries()[content_->places.at(key_name(key))].second;
+  return entries()[content_->table().places.at(key_name(key))].second;
 }
 
 std::map<std::string, Tensor> Value::tensors() const {

@@ -865,7 +865,7 @@ def random_unstored(weight: Tensor, count: int) -> Tensor:
     """The [ndim, count] coordinates of unstored entries, or blocks, chosen uniformly."""
 def randperm(n: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """The numbers below n in random order."""
-def read_edges(path: os.PathLike[str] | str | bytes, *, nodes: int | None = None, layout: _types.layout = _types.layout.sparse_coo, dtype: _types.dtype | None = None) -> Tensor:
+def read_edges(path: os.PathLike[str] | str | bytes, *, nodes: int | None = None, layout: _types.layout = _types.layout.sparse_coo, dtype: _types.dtype | None = None, weighted: bool = True) -> Tensor:
     """Lines of `source target [weight]` as the square matrix A[source, target], float64 by default."""
 def read_idx(path: os.PathLike[str] | str | bytes) -> Tensor:
     """An IDX file, the format of MNIST, gzipped or not."""

@@ -50,5 +50,9 @@ class IoError(Error, OSError):
     """A file that is missing or damaged."""
 
 
+class FileNotFoundError(IoError, builtins.FileNotFoundError):
+    """A file to be read does not exist."""
+
+
 class OutOfMemoryError(Error, RuntimeError):
     """An allocation that failed. The process stays usable."""

@@ -47,17 +47,29 @@ def _plain(value: Any, where: str, depth: int) -> Any:
     raise _errors.ValueError(f"save: {where} is a {type(value).__name__}. {way_out}")
 
 
+def _path(name: str, f: str | os.PathLike[str]) -> str:
+    if not isinstance(f, str | bytes | os.PathLike):
+        raise _errors.ValueError(f"{name}: takes a file's path, not a {type(f).__name__}.")
+    return os.fspath(f)
+
+
 def save(obj: Any, f: str | os.PathLike[str]) -> None:
     """Writes tensors of any layout, plain values, and dicts and lists of them, as safetensors.
 
     A shared pattern is stored once. After an error or a crash, the previous file is whole.
     """
-    _core._save(_plain(obj, "obj", 0), os.fspath(f))
+    _core._save(_plain(obj, "obj", 0), _path("save", f))
 
 
-def load(f: str | os.PathLike[str], map_location: _types.device | str = "cpu") -> Any:
+def load(
+    f: str | os.PathLike[str],
+    map_location: _types.device | str | None = None,
+    *,
+    weights_only: bool | None = None,
+) -> Any:
     """What `save` wrote, or any other safetensors file as a dict of tensors.
 
-    It runs no code, and checks every index and checksum.
+    Tensors go to `map_location`, or the CPU. It checks every index and checksum, and whatever
+    `weights_only` is, it runs no code.
     """
-    return _core._load(os.fspath(f), map_location)
+    return _core._load(_path("load", f), map_location or "cpu")

@@ -15,8 +15,10 @@ from sievegrad._core import (
     read_matrix,
     write_matrix,
 )
+from sievegrad._errors import FileNotFoundError
 
 __all__ = [
+    "FileNotFoundError",
     "LibsvmData",
     "Limits",
     "get_limits",

@@ -1,4 +1,5 @@
 #include <pybind11/stl/filesystem.h>
+#include <sievegrad/io/detail/matrix_files.h>
 
 #include "bindings.h"
 
@@ -52,7 +53,8 @@ py::object object_from(const Value& value) {
 
 std::optional<io::Format> format_choice(const std::optional<std::string>& name) {
   if (!name) return std::nullopt;
-  return choice<io::Format>("format", *name, {"mtx", "npz", "npy", "smtx", "libsvm", "edges"});
+  return choice<io::Format>("format", *name,
+                            {detail::format_names.begin(), detail::format_names.end()});
 }
 
 void bind_matrix_files(Binder& b) {
@@ -90,14 +92,15 @@ void bind_matrix_files(Binder& b) {
       "pattern"_a = false);
   b.function(
       "read_edges",
-      [](const Path& path, std::optional<Int> nodes, Layout layout, std::optional<DType> dtype) {
+      [](const Path& path, std::optional<Int> nodes, Layout layout, std::optional<DType> dtype,
+         bool weighted) {
         const Unlocked unlocked;
-        return io::read_edges(path, {nodes, layout, dtype.value_or(float64)});
+        return io::read_edges(path, {nodes, layout, dtype.value_or(float64), weighted});
       },
       "Lines of `source target [weight]` as the square matrix A[source, target], float64 by "
       "default.",
       "path"_a, py::kw_only(), "nodes"_a = py::none(), layout_argument(sparse_coo),
-      "dtype"_a = py::none());
+      "dtype"_a = py::none(), "weighted"_a = true);
   b.function(
       "_read_libsvm",
       [](const Path& path, std::optional<bool> zero_based, std::optional<Int> columns,

@@ -24,7 +24,9 @@ void translate(std::exception_ptr thrown) {
         raise_as<DeviceError>(error, "DeviceError") ||
         raise_as<autograd::GradcheckError>(error, "GradcheckError") ||
         raise_as<linalg::LinAlgError>(error, "LinAlgError") ||
-        raise_as<AutogradError>(error, "AutogradError") || raise_as<IoError>(error, "IoError") ||
+        raise_as<AutogradError>(error, "AutogradError") ||
+        raise_as<io::FileNotFoundError>(error, "FileNotFoundError") ||
+        raise_as<IoError>(error, "IoError") ||
         raise_as<OutOfMemoryError>(error, "OutOfMemoryError") || raise_as<Error>(error, "Error");
   }
 }

@@ -49,7 +49,10 @@ TEST_F(FileCommands, ConvertsThroughEveryFormat) {
   EXPECT_TRUE(refused(run_command({"convert", matrix_, at("e.npz"), "--layout", "bsr"}),
                       "needs a blocksize"));
   EXPECT_TRUE(refused(run_command({"info", matrix_, "--max-bytes", "9"}), "--max-bytes"));
-  io::set_limits({});
+  EXPECT_TRUE(refused(run_command({"info", matrix_, "--spy", at("./a.mtx")}), "would destroy"));
+  EXPECT_EQ(run_command({"convert", folder_.write("a.svm", "7 1:2"), at("f.safetensors")}).status,
+            0);
+  EXPECT_TRUE(holds(load(at("f.safetensors")).at("labels").as_tensor(), {7}));
 }
 
 TEST_F(FileCommands, ListsACheckpointAndPicksFromIt) {

@@ -105,7 +105,11 @@ TEST_F(Train, ResumesOnlyTheRunThatItSaved) {
       printed_json(train({"--checkpoint", file, "--resume", "--epochs", "5", "--json"}));
   EXPECT_EQ(longer["loss"].size(), 5);
   EXPECT_EQ(longer["loss"][3], first["loss"][3]);
-  write_examples("train", 121);
+  EXPECT_TRUE(
+      refused(train({"--checkpoint", file, "--resume", "--report", file}), "would destroy"));
+  std::string images = folder_.read("train-images-idx3-ubyte");
+  ++images.back();
+  folder_.write("train-images-idx3-ubyte", images);
   EXPECT_TRUE(refused(train({"--checkpoint", file, "--resume"}), "the data is [120,"));
   EXPECT_TRUE(refused(train({"--checkpoint", file + "/no"}), "cannot write"));
   EXPECT_TRUE(refused(train({"--resume"}), "--checkpoint"));

@@ -50,8 +50,9 @@ void read_scratch() {
         for (const auto& entry : value.entries()) pending.push_back(entry.second);
       }
     } else {
-      found = {reader == "idx" ? io::read_idx(scratch)
-                               : io::read_matrix(scratch, {.format = formats.at(reader)})};
+      found = {reader == "idx"        ? io::read_idx(scratch)
+               : reader == "integers" ? io::read_integers(scratch)
+                                      : io::read_matrix(scratch, {.format = formats.at(reader)})};
     }
   } catch (const IoError&) {
     return;
@@ -141,6 +142,7 @@ std::vector<std::string> safetensors_seeds(const Path& file) {
 std::vector<std::string> seeds_for_reader(const Path& folder) {
   if (reader == "edges")
     return {"# c\nsource,target,weight\n0,1,0.5\n\"2\",0,1e3,\n", "% c\r\n0\t1\r\n5 5 # loop"};
+  if (reader == "integers") return {"# c\n3\n-1\r\n2.0e1"};
   if (reader == "libsvm") return {"+1 qid:3 1:0.5 7:1D2 # c\n-1 qid:4 3:1 0:2\r\n"};
   if (reader == "idx") return {std::string("\0\0\x0B\2\0\0\0\1\0\0\0\2abcd", 16)};
   const Path file = folder / ("seed." + reader);

@@ -110,6 +110,9 @@ TEST_F(Formats, AWriteKeepsLinksAndPermissionsAndClearsAKilledDraft) {
   EXPECT_EQ(status(folder_.path() / "real.mtx").permissions(),
             fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_FALSE(exists(draft));
+  fs::remove(folder_.path() / "real.mtx");
+  through("link.mtx", ones({1, 1}));
+  EXPECT_TRUE(exists(folder_.path() / "real.mtx"));
 }
 
 TEST_F(Formats, NpyComesInEitherOrderAndByteOrder) {
@@ -158,8 +161,8 @@ TEST_F(Formats, EdgeListsReadAsPeopleSaveThem) {
        {"# a\n0 2 0.5\n2 1 3", "% a\r\nSource\tTarget\tWeight\r\n0\t2\t.5\r\n2\t1\t+3 # b\r\n",
         "\"from\",\"to\",\"w\"\n\"0\",\"2\",\"0.5\",,\n,,\n2 , 1, 3",
         "id,Weight,target,source,kind\n7,0.5,2,0,a\n8,3,1,2,b",
-        "First node\tOther node\tDate\tCost\n0\t2\t9\t.5\n2\t1\t9\t3",
-        "u;v;w\n0;2;0.25\n2;1;3\n0;2;0.25"}) {
+        "First node\tOther node\tDate\tValue\n0\t2\t9\t.5\n2\t1\t9\t3",
+        "\tsource\ttarget\tweight\n\t0\t2\t.5\n1\t2\t1\t3", "u;v;w\n0;2;0.25\n2;1;3\n0;2;0.25"}) {
     EXPECT_TRUE(holds(edges(text), {{0, 0, 0.5}, {0, 0, 0}, {0, 3, 0}})) << text;
   }
   EXPECT_EQ(edges("0 3000000000").size(0), 3'000'000'001);
@@ -167,10 +170,27 @@ TEST_F(Formats, EdgeListsReadAsPeopleSaveThem) {
   EXPECT_REFUSES(IoError, "decimals with a point", edges("0;1;0,5"));
   EXPECT_REFUSES(IoError, "line 2: expected a source and a target, but found 3",
                  edges("0 1\n1 2 3"));
-  EXPECT_REFUSES(IoError, "which columns to take", edges("source,target,a,b\n0,1,2,3"));
+  EXPECT_REFUSES(IoError, "what the column 'year' is", edges("source,target,year\n0,1,1999"));
+  EXPECT_REFUSES(IoError, "'' is not a number", edges("source\ttarget\tweight\ttime\n2\t3\t\t16"));
+  EXPECT_REFUSES(IoError, "weighted=False", edges("0 1 {}"));
+  EXPECT_TRUE(holds(io::read_edges(folder_.write("e", "0 1 {'a': 2}"), {.weighted = false}),
+                    {{0, 1}, {0, 0}}));
   EXPECT_REFUSES(IoError, "line 2: a spreadsheet has left #N/A", edges("0 1\n#N/A 2"));
-  EXPECT_REFUSES(IoError, "line 2: 'ann' is not a whole number", edges("a b\nann bob"));
-  EXPECT_REFUSES(IoError, "a node is -1", edges("0 -1"));
+  EXPECT_REFUSES(IoError, "line 2: a node is 'ann'", edges("a b\nann bob"));
+  EXPECT_REFUSES(IoError, "a node is '-1'", edges("0 -1"));
+}
+
+TEST_F(Formats, ADtypeThatWouldDamageAValueIsRefused) {
+  const auto file =
+      folder_.write("a.mtx", "%%MatrixMarket matrix array unsigned-integer general\n1 2\n3\n70000");
+  EXPECT_TRUE(holds(io::read_matrix(file, {.dtype = int32}), {{3, 70000}}));
+  for (const DType dtype : {uint8, float16}) {
+    EXPECT_REFUSES(ValueError, "cannot hold the value 70000",
+                   io::read_matrix(file, {.dtype = dtype}));
+  }
+  EXPECT_REFUSES(ValueError, "value 0.5", libsvm("1 1:0.5", {.dtype = int64}));
+  EXPECT_REFUSES(IoError, "Unpack it", io::read_matrix(folder_.write("a.tar.gz", "")));
+  EXPECT_REFUSES(io::FileNotFoundError, "No such file", io::read_matrix(folder_.path() / "none"));
 }
 
 TEST_F(Formats, LimitsAreAdjustable) {

@@ -53,18 +53,15 @@ def test_npz_indices_are_checked_whatever_the_setting(tmp_path):
 
 
 def test_an_archive_that_expands_without_bound_is_refused(tmp_path):
-    with (
-        zipfile.ZipFile(tmp_path / "a.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-        archive.open("arr_0.npy", "w") as member,
-    ):
-        for _ in range(260):
-            member.write(bytes(1 << 20))
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
+        archive.writestr("arr_0.npy", bytes(2_000_000))
+        archive.filelist[0].file_size = 2_000_000_000  # What the directory declares.
     with pytest.raises(OSError, match="max_expansion"):
         sg.io.read_matrix(tmp_path / "a.npz")
     usual = sg.io.get_limits()
     sg.io.set_limits(max_expansion=2000)
     try:
-        with pytest.raises(OSError, match="does not start as NumPy's"):
+        with pytest.raises(OSError, match="it is damaged"):
             sg.io.read_matrix(tmp_path / "a.npz")
     finally:
         sg.io.set_limits(**vars(usual))
@@ -86,7 +83,7 @@ def test_npy_agrees_with_numpy(dtype, order, tmp_path):
 def test_a_long_matrix_market_file_agrees_with_scipy(layout, symmetry, tmp_path):
     """Shuffled, with duplicates, and over many blocks of text."""
     rng = np.random.default_rng(0)
-    rows = rng.integers(2, 500, 40_000)
+    rows = rng.integers(2, 500, 70_000)
     lines = [f"{i} {rng.integers(1, i)} {rng.integers(-9, 9) / 4}\r\n" for i in rows]
     head = f"%%MatrixMarket matrix coordinate real {symmetry}\n500 500 {len(lines)}\n"
     path = tmp_path / "a.mtx"
@@ -138,6 +135,8 @@ def test_save_names_what_it_cannot_hold(tmp_path):
         with pytest.raises(sg.Error, match=cause):
             sg.save(value, tmp_path / "a")
     assert list(tmp_path.iterdir()) == []
+    with pytest.raises(FileNotFoundError):
+        sg.load(tmp_path / "a", map_location=None, weights_only=True)
 
 
 def test_safetensors_agrees_with_its_library(matrix, tmp_path):

@@ -9,7 +9,7 @@ namespace sievegrad::io {
 struct Limits {
   /// Of a file's content, once it is uncompressed.
   std::int64_t max_bytes = std::int64_t{1} << 38;
-  /// How many times its size a compressed file may expand to. Any may expand to 256 MiB.
+  /// How many times its size a compressed file may expand to. Any may expand to 1 GiB.
   std::int64_t max_expansion = 100;
   /// Of one line of text.
   std::int64_t max_line_bytes = std::int64_t{1} << 28;

@@ -23,7 +23,8 @@ enum class Format : std::uint8_t {
 struct ReadOptions {
   /// Unset: the file's own. That is COO for coordinates and edges, and CSR for LIBSVM and `.smtx`.
   std::optional<Layout> layout{};
-  /// Unset: a binary file's own. Text gives int64 if it declares integers, else float64.
+  /// Unset: a binary file's own. Text gives int64 if it declares integers, else float64. A
+  /// number that would become infinite in it, or that an integer dtype lacks, is refused.
   std::optional<DType> dtype{};
   /// For BSR and BSC.
   std::optional<Shape> blocksize{};
@@ -72,6 +73,8 @@ struct EdgeListOptions {
   std::optional<std::int64_t> nodes{};
   Layout layout = sparse_coo;
   DType dtype = float64;
+  /// False: every edge is 1, whatever else its line holds.
+  bool weighted = true;
 };
 
 /// Lines of `source target [weight]`, between spaces, tabs, commas or semicolons, as the square

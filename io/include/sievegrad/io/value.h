@@ -26,6 +26,8 @@ class Value {
   /// UTF-8.
   Value(std::string text);
   Value(const char* text) : Value(std::string(text)) {}
+  /// Other pointers would pass for bools.
+  Value(const void*) = delete;
   /// None if it is undefined.
   Value(const Tensor& tensor);
   Value(List items);
