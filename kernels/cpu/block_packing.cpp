@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "parallel.h"
 #include "widening.h"
 
 namespace sievegrad::detail::tuned {
@@ -42,6 +43,7 @@ void pack_pairs(const Matrix& from, Panel to) {
 }  // namespace
 
 void convert_matrix(Matrix from, DType from_dtype, Matrix to, DType to_dtype) {
+  if (from.rows == 0) return;
   if (from_dtype == to_dtype) return copy_matrix(from, to);
   // Only float32 is transposed in vectors, so tiles are converted along the rows of the halves.
   const Matrix& halves = is_half(from_dtype) ? from : to;
@@ -85,6 +87,29 @@ void Packing::pack(const Matrix& from, Panel to) const {
   }
   if (from.columns * size < to.pitch) std::memset(to.data, 0, from.rows * to.pitch);
   convert_matrix(from, dtype, {to.data, from.rows, from.columns, to.pitch, size, size}, sum_dtype);
+}
+
+PackedBlocks::PackedBlocks(const View& blocks, const Packing& packing)
+    : data(blocks.as<char>()),
+      row_major(blocks.is_contiguous()),
+      depth(packing.depth_of(blocks.shape[2])),
+      row_step(packing.size * (row_major ? depth : 1)),
+      depth_step(packing.size * (row_major ? 1 : blocks.shape[1])),
+      block_bytes(blocks.shape[1] * depth * packing.size) {
+  const bool pairs = packing.word == PackedWord::Pair;
+  if (blocks.numel() == 0 || (pairs ? row_major : packing.dtype == packing.sum_dtype)) return;
+  converted_ = HostBuffer<char>(blocks.shape[0] * block_bytes);
+  data = converted_.data();
+  if (!pairs) {
+    cpu_backend().copy({blocks.data, blocks.dtype, blocks.numel(), 1},
+                       {converted_.data(), float32, blocks.numel(), 1});
+    return;
+  }
+  parallel_ranges(blocks.shape[0], blocks.shape[1] * depth, [&](Int begin, Int end) {
+    interleave_loop()({blocks.as<char>() + begin * block_bytes, depth_step / 2},
+                      (end - begin) * depth, blocks.shape[1],
+                      {converted_.data() + begin * block_bytes, depth_step});
+  });
 }
 
 }  // namespace sievegrad::detail::tuned

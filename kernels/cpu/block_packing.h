@@ -2,6 +2,8 @@
 
 // Brings the operands of block products into the words that the loops read, and results back.
 
+#include <sievegrad/core/detail/host_buffer.h>
+
 #include "matrix.h"
 #include "simd/block_loops.h"
 
@@ -27,6 +29,23 @@ struct Packing {
   Int size;  ///< Of a word, and of a sum.
   Int lanes;
   Int vector_bytes;
+};
+
+/// A matrix's blocks in words: where they lie, unless they must be widened or their pairs brought
+/// together. Steps count bytes.
+class PackedBlocks {
+ public:
+  PackedBlocks(const View& blocks, const Packing& packing);
+
+  const char* data;
+  bool row_major;
+  Int depth;
+  Int row_step;
+  Int depth_step;
+  Int block_bytes;
+
+ private:
+  HostBuffer<char> converted_;
 };
 
 }  // namespace sievegrad::detail::tuned

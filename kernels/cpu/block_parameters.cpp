@@ -39,7 +39,8 @@ BlockParameters usual_parameters(const BlockProblem& problem) {
   const bool has_many_registers = tile_rows_beside(3) == tallest_tile;
   if (problem.kernel == BlockKernel::Sddmm) {
     usual.tile = {tile_rows_beside(3), 3};
-    usual.depth = power_of_two_within(2 * budget / (problem.columns * packing.size), 128, 256);
+    usual.depth = power_of_two_within(2 * budget / (problem.columns * packing.size), 128,
+                                      problem.column_major ? 256 : 512);
     // Each split has sums of its own, which must stay small beside the operands.
     const Int entries =
         std::max<Int>(problem.stored * problem.block_height * problem.block_width, 1);

@@ -1,5 +1,6 @@
 // The dense columns are cut into tiles of a few vectors, and a panel of tiles is packed at a time.
 // A strip of the sparse rows is summed against each tile in scratch space, and then written out.
+// A few columns, too few for a vector, are summed one by one instead.
 // An element's terms are added from left to right, in groups that the threads have no part in.
 
 #include <cstring>
@@ -22,6 +23,9 @@ class BlockProduct {
         y_(Matrix::of(y)),
         chosen_(chosen),
         packing_(x.dtype, chosen.pairs),
+        blocks_(a.blocks, packing_),
+        narrow_(is_narrow()),
+        column_loop_(sum_column_loop(packing_.word, blocks_.row_major)),
         vectors_(ceil_div(x_.columns, packing_.lanes)),
         tiles_(ceil_div(vectors_, chosen.tile.vectors)),
         tile_pitch_(ceil_div(vectors_, tiles_) * packing_.vector_bytes),
@@ -31,7 +35,6 @@ class BlockProduct {
     const Int strip = std::min({chosen.strip, balanced, y_.rows});
     strip_rows_ = strip < a.height() ? strip : strip / a.height() * a.height();
     strip_bytes_ = round_up(strip_rows_ * tile_pitch_, cache_line);
-    prepare_blocks();
   }
 
   void run() const {
@@ -44,15 +47,11 @@ class BlockProduct {
       const Int first = tiles_ * panel / panels;
       const Int count = tiles_ * (panel + 1) / panels - first;
       char* space = packed.data() + team.first * panel_bytes;
-      // Row-major columns are packed a few rows at a time, so that each is read in one stream.
-      const Int piece = x_.has_contiguous_rows() && count > 1 ? 16 : 512;
-      parallel_for(team.threads, ceil_div(x_.rows, piece), [&](Int task, int) {
-        for (Int t = 0; t < count; ++t) {
-          const Panel to{space + t * tile_bytes_, vectors_in(first + t) * packing_.vector_bytes};
-          packing_.pack(part_of(x_, first + t, task * piece, piece),
-                        {to.row(packing_.depth_of(task * piece)), to.pitch});
-        }
-      });
+      if (narrow_) {
+        pack_columns(space);
+      } else {
+        pack_panel(first, count, space, team.threads);
+      }
       parallel_for(team.threads, ceil_div(y_.rows, strip_rows_), [&](Int strip, int thread) {
         char* sums = strips.data() + Int{2} * (team.first + thread) * strip_bytes_;
         for (Int t = 0; t < count; ++t) {
@@ -64,28 +63,33 @@ class BlockProduct {
   }
 
  private:
-  /// Blocks are read where they are, unless they must be widened or their pairs brought together.
-  void prepare_blocks() {
-    const View& blocks = a_.blocks;
-    const bool row_major = blocks.is_contiguous();
-    depth_ = packing_.depth_of(a_.width());
-    row_step_ = packing_.size * (row_major ? depth_ : 1);
-    depth_step_ = packing_.size * (row_major ? 1 : a_.height());
-    block_bytes_ = a_.height() * depth_ * packing_.size;
-    blocks_ = blocks.as<char>();
-    if (blocks.numel() == 0 || (chosen_.pairs ? row_major : blocks.dtype == packing_.sum_dtype))
-      return;
-    converted_ = HostBuffer<char>(a_.pattern.stored * block_bytes_);
-    blocks_ = converted_.data();
-    if (!chosen_.pairs) {
-      return cpu_backend().copy({blocks.data, blocks.dtype, blocks.numel(), 1},
-                                {converted_.data(), float32, blocks.numel(), 1});
-    }
-    parallel_ranges(a_.pattern.stored, a_.height() * depth_, [&](Int begin, Int end) {
-      interleave_loop()({blocks.as<char>() + begin * block_bytes_, depth_step_ / 2},
-                        (end - begin) * depth_, a_.height(),
-                        {converted_.data() + begin * block_bytes_, depth_step_});
+  /// Whether vectors are better filled along the blocks than across the dense columns.
+  bool is_narrow() const {
+    const Int side = blocks_.row_major ? blocks_.depth : a_.height();
+    return 3 * x_.columns * round_up(side, packing_.lanes) <= side * packing_.lanes;
+  }
+
+  void pack_panel(Int first, Int count, char* space, int threads) const {
+    // Row-major columns are packed a few rows at a time, so that each is read in one stream.
+    const Int piece = x_.has_contiguous_rows() && count > 1 ? 16 : 512;
+    parallel_for(threads, ceil_div(x_.rows, piece), [&](Int task, int) {
+      for (Int t = 0; t < count; ++t) {
+        const Panel to{space + t * tile_bytes_, vectors_in(first + t) * packing_.vector_bytes};
+        packing_.pack(part_of(x_, first + t, task * piece, piece),
+                      {to.row(packing_.depth_of(task * piece)), to.pitch});
+      }
     });
+  }
+
+  /// Each dense column without gaps, one after another.
+  void pack_columns(char* space) const {
+    const Int size = packing_.size;
+    if (!chosen_.pairs) {
+      return convert_matrix(x_, packing_.dtype,
+                            {space, x_.rows, x_.columns, size, x_.rows * size, size},
+                            packing_.sum_dtype);
+    }
+    copy_matrix(x_, {space, x_.rows, x_.columns, x_.size, x_.rows * x_.size, x_.size});
   }
 
   Int first_vector(Int tile) const { return vectors_ * tile / tiles_; }
@@ -105,33 +109,53 @@ class BlockProduct {
       loops[rows] = sum_tile_loop(packing_.word, {rows, vectors});
     }
     std::array<BlockTerm, 128> terms;
-    const Int most_terms = std::clamp<Int>(chosen_.depth / depth_, 1, terms.size());
+    const Int most_terms = narrow_
+                               ? std::ssize(terms)
+                               : std::clamp<Int>(chosen_.depth / blocks_.depth, 1, terms.size());
+    const Int term_bytes = blocks_.depth * (narrow_ ? packing_.size : pitch);
     Int block_row = first_row / a_.height();
     for (Int row = first_row; row < end_row; ++block_row) {
       const Int top = block_row * a_.height();
       const Int bottom = std::min(top + a_.height(), end_row);
       const Int begin = rows_.start(block_row);
       const Int end = rows_.start(block_row + 1);
-      if (begin == end) std::memset(sums + (row - first_row) * pitch, 0, (bottom - row) * pitch);
+      if (begin == end || narrow_)
+        std::memset(sums + (row - first_row) * pitch, 0, (bottom - row) * pitch);
       for (Int k = begin; k < end; k += most_terms) {
         const Int count = std::min(most_terms, end - k);
         for (Int t = 0; t < count; ++t) {
-          terms[t] = {rows_.block(k + t) * block_bytes_, rows_.column(k + t) * depth_ * pitch};
+          const Int later = std::min(k + t + most_terms, a_.pattern.stored - 1);
+          terms[t] = {rows_.block(k + t) * blocks_.block_bytes, rows_.column(k + t) * term_bytes,
+                      rows_.block(later) * blocks_.block_bytes};
         }
-        for (Int i = row; i < bottom; i += chosen_.tile.rows) {
-          const Int height = std::min(chosen_.tile.rows, bottom - i);
-          loops[height]({.terms = std::span(terms).first(count),
-                         .a = blocks_ + (i - top) * row_step_,
-                         .a_row_step = row_step_,
-                         .a_depth_step = depth_step_,
-                         .depth = depth_,
-                         .rows = height,
-                         .b = packed,
-                         .c = sums + (i - first_row) * pitch,
-                         .accumulate = k > begin});
+        const Int step = narrow_ ? packing_.lanes : chosen_.tile.rows;
+        for (Int i = row; i < bottom; i += step) {
+          const SumTile job{.terms = std::span(terms).first(count),
+                            .a = blocks_.data + (i - top) * blocks_.row_step,
+                            .a_row_step = blocks_.row_step,
+                            .a_depth_step = blocks_.depth_step,
+                            .depth = blocks_.depth,
+                            .rows = std::min(step, bottom - i),
+                            .b = packed,
+                            .c = sums + (i - first_row) * pitch,
+                            .accumulate = k > begin,
+                            .ahead = blocks_.data + (i - top) * blocks_.depth * packing_.size};
+          if (narrow_) {
+            sum_columns(job);
+          } else {
+            loops[job.rows](job);
+          }
         }
       }
       row = bottom;
+    }
+  }
+
+  void sum_columns(SumTile job) const {
+    for (Int j = 0; j < x_.columns; ++j) {
+      column_loop_(job);
+      job.b += packing_.depth_of(x_.rows) * packing_.size;
+      job.c += packing_.size;
     }
   }
 
@@ -164,6 +188,9 @@ class BlockProduct {
   Matrix y_;
   BlockParameters chosen_;
   Packing packing_;
+  PackedBlocks blocks_;
+  bool narrow_;
+  SumTileLoop column_loop_;
   Int vectors_;
   Int tiles_;
   Int tile_pitch_;  ///< Of the widest tile.
@@ -171,13 +198,6 @@ class BlockProduct {
   int threads_;
   Int strip_rows_;
   Int strip_bytes_;
-  // The blocks in words. Steps count bytes.
-  HostBuffer<char> converted_;
-  const char* blocks_ = nullptr;
-  Int depth_ = 0;
-  Int row_step_ = 0;
-  Int depth_step_ = 0;
-  Int block_bytes_ = 0;
 };
 
 }  // namespace

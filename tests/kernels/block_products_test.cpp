@@ -27,8 +27,11 @@ TEST(BlockProducts, TakeAnyBlockInEveryDtype) {
   for (const Shape& block : {Shape{1, 1}, {1, 4}, {3, 5}, {7, 2}, {16, 16}, {32, 16}, {18, 34}}) {
     for (const DType dtype : floating_dtypes) {
       const Order order = output_orders[random_below(2)];
-      expect_block_products_conform(
-          few_blocks, block, {dtype, index_dtypes[random_below(2)], 19, order, order, Fill::Real});
+      for (const Int width : {1 + random_below(2), Int{19}}) {
+        expect_block_products_conform(
+            few_blocks, block,
+            {dtype, index_dtypes[random_below(2)], width, order, order, Fill::Real});
+      }
     }
   }
 }
@@ -55,8 +58,10 @@ TEST(BlockProducts, NeverMultiplyUnstoredBlocks) {
   for (const Shape& block : {Shape{3, 5}, {5, 6}, {16, 16}}) {
     for (const DType dtype : {float32, bfloat16}) {
       const Order order = output_orders[random_below(2)];
-      expect_block_products_conform(few_blocks, block,
-                                    {dtype, int32, 17, order, order, Fill::Special});
+      for (const Int width : {1, 17}) {
+        expect_block_products_conform(few_blocks, block,
+                                      {dtype, int32, width, order, order, Fill::Special});
+      }
     }
   }
 }

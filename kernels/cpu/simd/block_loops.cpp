@@ -90,13 +90,16 @@ struct Tile {
     const Int a_step = tile.a_depth_step;
     for (const BlockTerm& term : tile.terms) {
       const char* a = tile.a + term.a;
+      const char* ahead = tile.ahead + term.ahead;
       const char* row = tile.b + term.b;
       const char* const end = row + tile.depth * Vectors * vector_bytes;
       do {
         const char* b[Vectors];
         SIEVEGRAD_UNROLL
         for (int v = 0; v < Vectors; ++v) b[v] = row + v * vector_bytes;
+        __builtin_prefetch(ahead, 0, 2);
         add_step(a, a_rows, b, 0, sums);
+        ahead += Rows * sizeof(T);
         a += a_step;
         row += Vectors * vector_bytes;
       } while (row != end);
@@ -150,6 +153,69 @@ struct Tile {
     }
   }
 };
+
+template <class Words>
+struct Column {
+  using T = typename Words::Lane;
+
+  static HWY_INLINE Vec<T> words_at(const char* from, Int count) {
+    return load_up_to(count, reinterpret_cast<const T*>(from));
+  }
+
+  static void write(Vec<T> sums, const SumTile& tile) {
+    HWY_ALIGN T each[lanes<T>];
+    store(sums, each);
+    T* c = reinterpret_cast<T*>(tile.c);
+    for (Int i = 0; i < tile.rows; ++i, c += lanes<T>)
+      *c = tile.accumulate ? *c + each[i] : each[i];
+  }
+
+  static void along_rows(const SumTile& tile) {
+    Vec<T> sums[lanes<T>];
+    SIEVEGRAD_UNROLL
+    for (Int i = 0; i < lanes<T>; ++i) sums[i] = splat(T(0));
+    for (const BlockTerm& term : tile.terms) {
+      for (Int k = 0; k < tile.depth; k += lanes<T>) {
+        const Int count = tile.depth - k;
+        const Vec<T> b = words_at(tile.b + term.b + k * sizeof(T), count);
+        const char* a = tile.a + term.a + k * sizeof(T);
+        SIEVEGRAD_UNROLL
+        for (Int i = 0; i < lanes<T>; ++i, a += i < tile.rows ? tile.a_row_step : 0) {
+          sums[i] = Words::multiply_add(words_at(a, count), b, sums[i]);
+        }
+      }
+    }
+    HWY_ALIGN T parts[lanes<T> * lanes<T>];
+    SIEVEGRAD_UNROLL
+    for (Int i = 0; i < lanes<T>; ++i) store(sums[i], parts + i * lanes<T>);
+    write(sum_each(parts), tile);
+  }
+
+  static void down_columns(const SumTile& tile) {
+    constexpr Int chains = 4;
+    Vec<T> sums[chains]{splat(T(0)), splat(T(0)), splat(T(0)), splat(T(0))};
+    for (const BlockTerm& term : tile.terms) {
+      const auto* a = tile.a + term.a;
+      const auto* b = tile.b + term.b;
+      for (Int k = 0; k < tile.depth; k += chains) {
+        SIEVEGRAD_UNROLL
+        for (Int i = 0; i < chains; ++i, a += tile.a_depth_step, b += sizeof(T)) {
+          if (k + i == tile.depth) break;
+          sums[i] = Words::multiply_add(words_at(a, tile.rows), Words::repeat(b), sums[i]);
+        }
+      }
+    }
+    write(hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])), tile);
+  }
+
+  static SumTileLoop loop(bool row_major) { return row_major ? along_rows : down_columns; }
+};
+
+SumTileLoop find_sum_column(PackedWord word, bool row_major) {
+  if (word == PackedWord::Float32) return Column<PlainWords<float>>::loop(row_major);
+  if (word == PackedWord::Pair) return Column<PairWords>::loop(row_major);
+  return Column<PlainWords<double>>::loop(row_major);
+}
 
 struct TileLoops {
   SumTileLoop sum;
@@ -245,6 +311,10 @@ Int tile_rows_beside(Int vectors) { return SIEVEGRAD_CHOSEN(most_tile_rows)(vect
 
 SumTileLoop sum_tile_loop(PackedWord word, TileShape shape) {
   return SIEVEGRAD_CHOSEN(find_sum_tile)(word, shape);
+}
+
+SumTileLoop sum_column_loop(PackedWord word, bool row_major) {
+  return SIEVEGRAD_CHOSEN(find_sum_column)(word, row_major);
 }
 
 OuterTileLoop outer_tile_loop(PackedWord word, TileShape shape) {

@@ -27,6 +27,7 @@ Int tile_rows_beside(Int vectors);
 struct BlockTerm {
   Int a;
   Int b;
+  Int ahead;  ///< From the tile's `ahead`, a later block.
 };
 
 /// c = the sum of a b over the terms, or c += that. The rows of `b` and `c` are whole vectors.
@@ -40,9 +41,15 @@ struct SumTile {
   const char* b;  ///< Its rows follow one another, as those of `c` do.
   char* c;
   bool accumulate;
+  /// As much of each later block is fetched as is used of this one, a little at each step.
+  const char* ahead;
 };
 using SumTileLoop = void (*)(const SumTile& tile);
 SumTileLoop sum_tile_loop(PackedWord word, TileShape shape);
+/// For one dense column, which `b` holds without gaps, and as many rows as a vector has lanes. It
+/// runs its vectors along the rows or the columns of `a`, whichever are contiguous. The rows of `c`
+/// are a vector apart.
+SumTileLoop sum_column_loop(PackedWord word, bool row_major);
 
 /// The bytes in a row of an OuterTile's `a`.
 inline constexpr Int outer_pitch = 64;

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "loops.h"
+#include "float16_loops.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/map_loops.cpp"
@@ -130,7 +130,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sievegrad::detail::tuned {
 
-MapLoop convert_loop(DType from, DType to) { return SIEVEGRAD_CHOSEN(find_convert)(from, to); }
+MapLoop convert_loop(DType from, DType to) {
+  const MapLoop loop = float16_loop(from, to);
+  return loop != nullptr ? loop : SIEVEGRAD_CHOSEN(find_convert)(from, to);
+}
 
 MapLoop unary_loop(UnaryOp op, DType dtype) {
   const MapLoop loop = transcendental_loop(op, dtype);

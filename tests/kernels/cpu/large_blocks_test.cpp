@@ -18,6 +18,13 @@ TEST(LargeBlocks, AreSharedOutByRowsAndByPanels) {
 TEST(LargeBlocks, MayBeTallerThanAStrip) {
   for (const DType dtype : {float32, bfloat16}) {
     expect_block_products_conform({1, 2, {0, 1}, {1}}, {300, 258}, {.dtype = dtype, .width = 33});
+    expect_block_products_conform({1, 2, {0, 1}, {1}}, {300, 258}, {.dtype = dtype, .width = 2});
+  }
+}
+
+TEST(LargeBlocks, TakeRowsOfMoreBlocksThanAreSummedAtOnce) {
+  for (const Int width : {1, 9}) {
+    expect_block_products_conform(random_pattern(2, 140, {1000, 100}), {4, 16}, {.width = width});
   }
 }
 
