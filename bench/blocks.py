@@ -20,6 +20,7 @@ from report import THREAD_COLUMNS, THREAD_COUNTS, Section, Target, figure, table
 
 BLOCKS = {f"{side} x {side}": side for side in (16, 32, 64, 128)}
 SPARSITIES = (25, 50, 75, 90, 95)
+TWO_OF_FOUR = "2:4"
 SPEEDUP_GOALS = {50: 1.7, 75: 3.2, 90: 7}
 
 DTYPES = "float32", "float16", "bfloat16"
@@ -34,10 +35,17 @@ def block_pattern(side: int, sparsity: int) -> NDArray[np.bool_]:
     return stored.repeat(side, axis=0).repeat(side, axis=1)
 
 
+def two_of_four_pattern() -> NDArray[np.bool_]:
+    ranks = np.random.default_rng(0).random((OUTPUTS, INPUTS // 4, 4)).argsort()
+    return (ranks < 2).reshape(OUTPUTS, INPUTS)
+
+
 def measure(programs: Path, docs: Path) -> Section:
     dense = [spelling for spelling in layer.spellings() if spelling.sparsities == (0,)]
     ours = [Spelling(name, f"sievegrad bsr {side}", SPARSITIES) for name, side in BLOCKS.items()]
     patterns = {(n, s): block_pattern(side, s) for n, side in BLOCKS.items() for s in SPARSITIES}
+    ours.append(Spelling(TWO_OF_FOUR, "sievegrad 2:4", (50,)))
+    patterns[TWO_OF_FOUR, 50] = two_of_four_pattern()
     with tempfile.TemporaryDirectory() as scratch:
         full = Layer(Path(scratch) / "dense", 0)
         layers = {
@@ -59,16 +67,18 @@ def measure(programs: Path, docs: Path) -> Section:
         )
         for s, goal in SPEEDUP_GOALS.items()
     ]
+    ratios = [fastest_dense(times) / times[TWO_OF_FOUR, 50] for times in races]
+    found.append(Target(TWO_OF_FOUR, ratios, 1, "x"))
     milliseconds = table(
         ["Step, ms", "Fastest dense", *(f"{sparsity} %" for sparsity in SPARSITIES)],
         (
             [
                 f"{name}, {label}",
                 figure(1e3 * fastest_dense(times)),
-                *(figure(1e3 * times[name, s]) for s in SPARSITIES),
+                *(figure(1e3 * times[name, s]) if (name, s) in times else "" for s in SPARSITIES),
             ]
             for label, times in zip(THREAD_COLUMNS, races, strict=True)
-            for name in BLOCKS
+            for name in (*BLOCKS, TWO_OF_FOUR)
         ),
     )
     title = "Speed against the fastest dense"

@@ -47,6 +47,7 @@ std::unique_ptr<LayerStep> make_step(const std::string& method, const Layer& lay
   if (const std::string bsr = "sievegrad bsr "; method.starts_with(bsr)) {
     return sievegrad_step(layer, sparse_bsr, std::stoi(method.substr(bsr.size())));
   }
+  if (method == "sievegrad 2:4") return sievegrad_step(layer, sparse_semi_structured);
   if (method == "sievegrad dense") return sievegrad_step(layer, strided);
   if (method == "eigen spmm") return eigen_spmm(layer);
   if (method == "eigen sparse") return eigen_sparse_step(layer);

@@ -29,7 +29,9 @@ class BlockProduct {
         vectors_(ceil_div(x_.columns, packing_.lanes)),
         tiles_(ceil_div(vectors_, chosen.tile.vectors)),
         tile_pitch_(ceil_div(vectors_, tiles_) * packing_.vector_bytes),
-        tile_bytes_(round_up(packing_.depth_of(x_.rows) * tile_pitch_, cache_line)),
+        tile_bytes_(round_up(
+            packing_.depth_of(x_.rows) * (narrow_ ? x_.columns * packing_.size : tile_pitch_),
+            cache_line)),
         threads_(threads_for_blocks(a, vectors_)) {
     const Int balanced = threads_ == 1 ? y_.rows : round_up(ceil_div(y_.rows, 2 * threads_), 16);
     const Int strip = std::min({chosen.strip, balanced, y_.rows});

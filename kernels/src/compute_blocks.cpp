@@ -2,6 +2,13 @@
 #include <sievegrad/kernels/detail/tuning_table.h>
 
 namespace sievegrad::detail::compute {
+namespace {
+
+std::vector<Int> given_or_stored(Tuning given, Backend& kernels, const BlockProblem& problem) {
+  return given.empty() ? stored_tuning(kernels, problem) : std::vector(given.begin(), given.end());
+}
+
+}  // namespace
 
 BlockProblem block_problem(BlockKernel kernel, const Pattern& pattern, const Array& dense) {
   return {.kernel = kernel,
@@ -20,24 +27,23 @@ void block_spmm_into(const Pattern& pattern, const Array& blocks, const Array& x
                      const Array& addend, Scales scales, const Array& y, Tuning tuning) {
   if (y.numel() == 0) return;
   Backend& kernels = backend(x.device());
-  const std::vector<Int> stored =
-      stored_tuning(kernels, block_problem(BlockKernel::Spmm, pattern, x));
+  const std::vector<Int> chosen =
+      given_or_stored(tuning, kernels, block_problem(BlockKernel::Spmm, pattern, x));
   const Array packed = has_column_major_blocks(blocks) ? blocks : contiguous(blocks);
   Epilogue epilogue{scales.alpha, scales.beta};
   if (addend.defined() && scales.beta != 0) epilogue.addend = addend.broadcast(y.shape()).view();
   kernels.block_spmm({compressed_rows(pattern), packed.view(), pattern.by_column()}, x.view(),
-                     epilogue, y.view(), tuning.empty() ? stored : tuning);
+                     epilogue, y.view(), chosen);
 }
 
 Array block_sddmm(const Pattern& pattern, const Array& u, const Array& v, Tuning tuning) {
   Array out = empty(pattern.values_shape(), u.dtype(), u.device());
   if (out.numel() == 0) return out;
   Backend& kernels = backend(u.device());
-  const std::vector<Int> stored =
-      stored_tuning(kernels, block_problem(BlockKernel::Sddmm, pattern, v));
+  const std::vector<Int> chosen =
+      given_or_stored(tuning, kernels, block_problem(BlockKernel::Sddmm, pattern, v));
   kernels.block_sddmm(u.view(), v.view(),
-                      {compressed_rows(pattern), out.view(), pattern.by_column()},
-                      tuning.empty() ? stored : tuning);
+                      {compressed_rows(pattern), out.view(), pattern.by_column()}, chosen);
   return out;
 }
 

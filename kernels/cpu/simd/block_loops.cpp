@@ -16,6 +16,9 @@ struct PlainWords {
   static HWY_INLINE Vec<T> repeat(const char* word) {
     return splat(*reinterpret_cast<const T*>(word));
   }
+  static HWY_INLINE Vec<T> load_some(const char* words, Int count) {
+    return load_up_to(count, reinterpret_cast<const T*>(words));
+  }
   static HWY_INLINE Vec<T> multiply_add(Vec<T> a, Vec<T> b, Vec<T> sum) {
     return hn::MulAdd(a, b, sum);
   }
@@ -28,6 +31,11 @@ struct PairWords {
     float pair = 0;
     std::memcpy(&pair, word, sizeof pair);
     return splat(pair);
+  }
+  /// Pairs are aligned only as their halves are, so they are never read one by one.
+  static HWY_INLINE Vec<float> load_some(const char* words, Int count) {
+    const auto present = hn::FirstN(Tag<float>(), std::min(count, lanes<float>));
+    return {_mm512_maskz_loadu_ps(present.raw, words)};
   }
   /// Highway 1.0 has no target with this instruction, so it is checked for at run time.
   static HWY_INLINE Vec<float> multiply_add(Vec<float> a, Vec<float> b, Vec<float> sum) {
@@ -158,10 +166,6 @@ template <class Words>
 struct Column {
   using T = typename Words::Lane;
 
-  static HWY_INLINE Vec<T> words_at(const char* from, Int count) {
-    return load_up_to(count, reinterpret_cast<const T*>(from));
-  }
-
   static void write(Vec<T> sums, const SumTile& tile) {
     HWY_ALIGN T each[lanes<T>];
     store(sums, each);
@@ -177,11 +181,11 @@ struct Column {
     for (const BlockTerm& term : tile.terms) {
       for (Int k = 0; k < tile.depth; k += lanes<T>) {
         const Int count = tile.depth - k;
-        const Vec<T> b = words_at(tile.b + term.b + k * sizeof(T), count);
+        const Vec<T> b = Words::load_some(tile.b + term.b + k * sizeof(T), count);
         const char* a = tile.a + term.a + k * sizeof(T);
         SIEVEGRAD_UNROLL
         for (Int i = 0; i < lanes<T>; ++i, a += i < tile.rows ? tile.a_row_step : 0) {
-          sums[i] = Words::multiply_add(words_at(a, count), b, sums[i]);
+          sums[i] = Words::multiply_add(Words::load_some(a, count), b, sums[i]);
         }
       }
     }
@@ -201,7 +205,7 @@ struct Column {
         SIEVEGRAD_UNROLL
         for (Int i = 0; i < chains; ++i, a += tile.a_depth_step, b += sizeof(T)) {
           if (k + i == tile.depth) break;
-          sums[i] = Words::multiply_add(words_at(a, tile.rows), Words::repeat(b), sums[i]);
+          sums[i] = Words::multiply_add(Words::load_some(a, tile.rows), Words::repeat(b), sums[i]);
         }
       }
     }
