@@ -10,6 +10,8 @@ CASES = {
     "3072 x 768, 16 x 16, 90 %": "--shape 3072x768",
     "The same in bfloat16": "--shape 3072x768 --dtype bfloat16",
     "3072 x 768, 128 x 128, 75 %": "--shape 3072x768 --blocksize 128x128 --sparsity 0.75",
+    "3072 x 768, 8 x 8, 90 %": "--shape 3072x768 --blocksize 8x8",
+    "1024 x 16384, 16 x 16, 95 %": "--shape 1024x16384 --sparsity 0.95",
     "4096 x 4096, 32 x 32, 95 %, batch 64": (
         "--shape 4096x4096 --blocksize 32x32 --sparsity 0.95 --batch 64"
     ),

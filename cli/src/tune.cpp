@@ -4,24 +4,28 @@
 #include <sievegrad/sievegrad.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "flags.h"
 
 namespace sievegrad::cli {
 namespace {
 
-std::vector<Shape> sizes_of_matrices(const std::string& flag,
-                                     const std::vector<std::string>& items) {
-  std::vector<Shape> shapes;
-  for (const std::string& item : items) {
-    const std::size_t cross = item.find('x');
-    std::string rows = item.substr(0, cross);
-    std::string columns = cross == std::string::npos ? "" : item.substr(cross + 1);
-    if (!count()(rows).empty() || !count()(columns).empty()) {
-      throw CLI::ValidationError(flag, "must be ROWSxCOLUMNS, such as 64x16, not '" + item + "'");
-    }
-    shapes.push_back({std::stoll(rows), std::stoll(columns)});
+Shape matrix_shape_from(const std::string& text) {
+  const std::size_t cross = text.find('x');
+  std::string rows = text.substr(0, cross);
+  std::string columns = cross == std::string::npos ? "" : text.substr(cross + 1);
+  if (!count()(rows).empty() || !count()(columns).empty()) {
+    throw CLI::ValidationError("--shape",
+                               "must be ROWSxCOLUMNS, such as 3072x768, not '" + text + "'");
   }
+  return {std::stoll(rows), std::stoll(columns)};
+}
+
+std::vector<Shape> each_parsed(const std::vector<std::string>& items,
+                               Shape (*parse)(const std::string&)) {
+  std::vector<Shape> shapes(items.size());
+  std::ranges::transform(items, shapes.begin(), parse);
   return shapes;
 }
 
@@ -46,10 +50,26 @@ std::string describe_weight(const Tensor& weight) {
                      block[0], block[1], weight.nnz());
 }
 
-Tensors weights_to_tune(const TuneSettings& settings) {
+/// One of each kind, since layers repeat, and an optimizer's state repeats them again.
+Tensors saved_block_weights(const std::filesystem::path& checkpoint, Device device) {
   Tensors weights;
-  // CHECKPOINT
+  std::set<std::string> kinds;
+  for (const auto& [name, saved] : load(checkpoint).tensors()) {
+    if (!saved.blocksize() || saved.dim() != 2 || !kinds.insert(describe_weight(saved)).second)
+      continue;
+    if (const Tensor moved = saved.to(device); is_tunable(moved)) weights.push_back(moved);
+  }
+  if (!weights.empty()) return weights;
+  throw ValueError(fmt::format(
+      "{} has no weight that runs on the block kernels. Save a model with BSR or BSC weights in "
+      "blocks such as 16x16, or give --shape.",
+      checkpoint.string()));
+}
+
+Tensors weights_to_tune(const TuneSettings& settings) {
+  if (settings.checkpoint) return saved_block_weights(*settings.checkpoint, settings.device);
   if (settings.shapes.empty()) throw CLI::RequiredError("A checkpoint or --shape");
+  Tensors weights;
   for (const Shape& shape : settings.shapes) {
     for (const Shape& block : settings.blocksizes) {
       for (const DType dtype : settings.dtypes) {
@@ -101,12 +121,11 @@ void add_tune_options(CLI::App& command, TuneSettings& settings) {
   auto* checkpoint = command.add_option("checkpoint", settings.checkpoint,
                                         "A saved model, whose BSR and BSC weights are tuned");
   add_list(
-      "--shape", [&](Items items) { settings.shapes = sizes_of_matrices("--shape", items); },
+      "--shape", [&](Items items) { settings.shapes = each_parsed(items, matrix_shape_from); },
       "The shapes of random BSR weights, between commas, such as 3072x768")
       ->excludes(checkpoint);
   add_list(
-      "--blocksize",
-      [&](Items items) { settings.blocksizes = sizes_of_matrices("--blocksize", items); },
+      "--blocksize", [&](Items items) { settings.blocksizes = each_parsed(items, blocksize_from); },
       "Their block sizes, between commas")
       ->default_str("16x16")
       ->excludes(checkpoint);

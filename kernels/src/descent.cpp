@@ -26,21 +26,23 @@ class Search {
     return verdict->second;
   }
 
-  /// The shortest time of each, or infinity if it is wrong. They take turns, so that a busy moment
-  /// of the machine slows them alike. Quick kernels get more rounds.
+  /// The median time of each, or infinity if it is wrong. They take turns, so that a busy or a
+  /// quiet moment of the machine reaches them alike. Quick kernels get more rounds.
   std::vector<double> race(const std::vector<Candidate>& candidates, int rounds) {
-    std::vector<double> best(candidates.size(), HUGE_VAL);
+    std::vector<std::vector<double>> times(candidates.size());
+    std::vector<double> medians(candidates.size(), HUGE_VAL);
     const double until = spent_ + 0.002 * rounds * static_cast<double>(candidates.size());
     for (int round = 0; round < rounds || (spent_ < until && round < 100 * rounds); ++round) {
-      const double limit = round < 2 ? HUGE_VAL : hopeless * std::ranges::min(best);
+      const double limit = round < 3 ? HUGE_VAL : hopeless * std::ranges::min(medians);
       for (std::size_t i = 0; i < candidates.size(); ++i) {
-        if (best[i] > limit || !is_right(candidates[i])) continue;
+        if (medians[i] > limit || !is_right(candidates[i])) continue;
         const double seconds = trials_.seconds(candidates[i]);
-        best[i] = std::min(best[i], seconds);
+        times[i].insert(std::ranges::lower_bound(times[i], seconds), seconds);
+        medians[i] = times[i][(times[i].size() - 1) / 2];
         spent_ += seconds;
       }
     }
-    return best;
+    return medians;
   }
 
   /// Whether the parameter moved.
@@ -49,10 +51,14 @@ class Search {
     for (const Int choice : choices) {
       if (choice != current[position]) line.emplace_back(current)[position] = choice;
     }
-    const std::vector<double> times = race(line, 4);
+    const std::vector<double> times = race(line, 5);
     const auto fastest = std::ranges::min_element(times);
     if (*fastest >= clear_gain * times[0]) return false;
-    current = line[fastest - times.begin()];
+    // The best of several may have been lucky, so it must win again.
+    const Candidate& winner = line[fastest - times.begin()];
+    const std::vector<double> again = race({current, winner}, 9);
+    if (again[1] >= clear_gain * again[0]) return false;
+    current = winner;
     return true;
   }
 
@@ -83,7 +89,7 @@ Descent descend(const std::vector<KernelParameter>& parameters, const std::vecto
     settled = search.improve(end, step % count, parameters[step % count].choices) ? 1 : settled + 1;
   }
 
-  const std::vector<double> times = search.race({usual, start, end}, 8);
+  const std::vector<double> times = search.race({usual, start, end}, 15);
   const bool gains = end != usual && times[2] < clear_gain * times[0];
   Descent result{gains ? end : usual, times[gains ? 2 : 0], times[0], times[1], times[2]};
   for (const auto& [candidate, is_right] : search.verdicts()) {

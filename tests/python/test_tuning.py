@@ -85,6 +85,18 @@ def test_products_follow_the_table_and_ignore_a_bad_one(table):
     assert len(entries_of(table)) == 3
 
 
+def test_the_command_tunes_the_block_weights_of_a_checkpoint(table, tmp_path):
+    w = sg.sparse.random((64, 32), 0.5, layout=sg.sparse_bsc, blocksize=(16, 8), dtype=sg.float16)
+    file = tmp_path / "model.safetensors"
+    sg.save({"layers": [{"weight": w, "bias": sg.ones(64)}, {"weight": w * 2}]}, file)
+    entries = json.loads(finish(command(str(file), "--json"))[0])["entries"]
+    kinds = [(e["shape"], e["blocksize"], e["dtype"], e["layout"]) for e in entries]
+    assert kinds == [([64, 32], [16, 8], "float16", "sparse_bsc")] * 3
+    assert len(entries_of(table)) == 3
+    sg.save({"weight": w.to_sparse_csr()}, file)
+    assert "no weight" in finish(command(str(file)), status=2)[1]
+
+
 def test_concurrent_writers_lose_nothing(table):
     shapes = [f"{16 * i}x96,{16 * i}x112" for i in range(1, 5)]
     for process in [command("--shape", shape, "--sparsity", "0.5") for shape in shapes]:
