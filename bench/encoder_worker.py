@@ -7,6 +7,7 @@ their masked dense twins.
 import copy
 import json
 import sys
+import warnings
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,7 @@ def largest_gap(options: dict[str, Any]) -> float:
 
 if __name__ == "__main__":
     if sys.argv[1:] == ["gaps"]:
+        warnings.filterwarnings("ignore", "Sparse .* beta state")
         print(json.dumps({name: largest_gap(options) for name, options in SPARSE.items()}))
     else:
         serve(prepare)

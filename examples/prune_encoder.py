@@ -109,7 +109,7 @@ def main() -> None:
     parser.add_argument("--layouts", nargs="+", choices=layouts, default=layouts)
     parser.add_argument("--sparsity", type=float, default=0.9, help="of CSR and BSR")
     parser.add_argument("--block", type=int, default=16, help="the side of BSR's blocks")
-    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--batch", type=int, default=16)
     parser.add_argument("--lr", type=float, default=1e-3)
     options = parser.parse_args()
