@@ -42,7 +42,7 @@ def pretrained() -> tuple[Any, torch.Tensor]:
 
 def through_mkldnn(layer: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
     rows = LINEAR["dense mkldnn"](x.flatten(0, -2), layer.weight)
-    return rows.unflatten(0, x.shape[:-1]) + layer.bias
+    return rows.view(*x.shape[:-1], -1) + layer.bias
 
 
 def prepare(method: str, folder: Path) -> Work:

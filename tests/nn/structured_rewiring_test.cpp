@@ -138,7 +138,7 @@ TEST(RewireBlocks, CostFollowsTheStoredBlocks) {
   constexpr std::int64_t side = 400'000;
   nn::SparseLinear layer = nn::SparseLinear::from_weight(sparse::random(
       {side, side}, 1e-7, {.layout = sparse_bsr, .requires_grad = true, .blocksize = Shape{4, 4}}));
-  const Tensor weight = layer.weight();
+  const Tensor& weight = layer.weight();
   const std::int64_t stored = weight.nnz();
   optim::SGD optimizer(layer.parameters());
   RigL rigl(layer, optimizer, {.interval = 1});
