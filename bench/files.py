@@ -13,18 +13,22 @@ import scipy.sparse
 import workers
 from report import THREAD_COLUMNS, THREAD_COUNTS, Section, Target, target_table
 
-SIDE, ENTRIES, ROUNDS = 1_000_000, 10_000_000, 3
+SIDE, ENTRIES, ROUNDS = 1_000_000, 10_000_000, 4
 
 # Each read has a process of its own, so that its peak memory is its own.
 READER = """
 import json, re, sys, time
-import scipy.io, sievegrad as sg
+import numpy, scipy.io, sievegrad as sg
 
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 who, path = sys.argv[1:]
 scipy.io._fast_matrix_market.PARALLELISM = sg.get_num_threads()
+# A virtual machine's host takes idle pages back, and supplying them again can outlast the read.
+numpy.ones(1 << 27)
+with open("/proc/self/clear_refs", "w") as reset_peak:
+    reset_peak.write("5")
 before, begun = peak(), time.perf_counter()
 if who == "scipy":
     a = scipy.io.mmread(path, spmatrix=False).tocsr()
