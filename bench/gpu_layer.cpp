@@ -1,5 +1,6 @@
 // Times a float32 layer step through the public API beside cuSPARSE and cuBLAS, and prints JSON.
-// gpu_layer.py adds PyTorch and makes the table.
+// Block and 2:4 steps in float16 are timed beside the dense one. gpu_layer.py adds PyTorch and
+// makes the table.
 
 #include <sievegrad/sievegrad.h>
 
@@ -21,8 +22,9 @@ constexpr Int batch = 1024;
 struct Layer {
   Layer(const Tensor& matrix, Int examples)
       : weight(matrix.requires_grad_()),
-        x(randn({examples, weight.size(1)}, {.device = card, .requires_grad = true})),
-        dy(randn({examples, weight.size(0)}, {.device = card})) {}
+        x(randn({examples, weight.size(1)},
+                {.dtype = weight.dtype(), .device = card, .requires_grad = true})),
+        dy(randn({examples, weight.size(0)}, {.dtype = weight.dtype(), .device = card})) {}
 
   /// y, dx and dW, with every allocation and change of layout.
   Tensors step() const {
@@ -74,7 +76,8 @@ Layer graph_layer() {
   return layer;
 }
 
-void require_agreement(const Tensor& ours, const std::vector<float>& theirs) {
+void require_agreement(const Tensor& ours, const std::vector<float>& theirs,
+                       double tolerance = 1e-5) {
   const std::vector<float> mine = ours.to_vector<float>();
   double error = 0;
   double norm = 0;
@@ -82,7 +85,7 @@ void require_agreement(const Tensor& ours, const std::vector<float>& theirs) {
     error += std::pow(mine[i] - theirs[i], 2);
     norm += std::pow(theirs[i], 2);
   }
-  if (!(std::sqrt(error / norm) < 1e-5)) throw Error("our result differs from cuSPARSE's.");
+  if (!(std::sqrt(error / norm) < tolerance)) throw Error("our result differs from the peer's.");
 }
 
 nlohmann::json beside_cusparse(const Layer& layer) {
@@ -108,6 +111,33 @@ double break_even(double dense_milliseconds) {
   return quicker;
 }
 
+/// Steps on tensor cores, each beside the dense step of the same matrix, which is cuBLAS's.
+nlohmann::json structured_steps() {
+  nlohmann::json rows;
+  const auto add = [&](const std::string& name, double sparsity,
+                       const sparsity::PruneOptions& options) {
+    const Tensor drawn = randn({features, features}, {.dtype = float16, .device = card});
+    const Layer layer(sparsity::prune(drawn, sparsity, options), batch);
+    Layer dense = layer;
+    dense.weight = layer.weight.detach().to_dense().requires_grad_();
+    const Tensors ours = layer.step();
+    const Tensors theirs = dense.step();
+    for (const int i : {0, 1}) require_agreement(ours[i], theirs[i].to_vector<float>(), 1e-3);
+    rows.push_back({{"layout", name},
+                    {"sparsity", sparsity},
+                    {"sievegrad", layer.milliseconds()},
+                    {"dense", dense.milliseconds()}});
+  };
+  for (const Int side : {16, 32, 64, 128}) {
+    for (const double sparsity : {0.5, 0.75, 0.9}) {
+      add("BSR " + std::to_string(side), sparsity,
+          {.layout = sparse_bsr, .blocksize = Shape{side, side}});
+    }
+  }
+  add("2:4", 0.5, {.layout = sparse_semi_structured});
+  return rows;
+}
+
 nlohmann::json measure() {
   manual_seed(1);
   nlohmann::json report{{"features", features}, {"batch", batch}};
@@ -122,6 +152,7 @@ nlohmann::json measure() {
                                {"cublas", dense},
                                {"break_even", break_even(dense)}});
   }
+  report["structured"] = structured_steps();
   return report;
 }
 

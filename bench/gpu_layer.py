@@ -83,6 +83,10 @@ def main() -> int:
     graph = report["graph"]
     print(f"Power-law graph: {graph['sievegrad']:.3f}; cuSPARSE {graph['cusparse']:.3f}", end="  ")
     print(graph["cusparse_choices"])
+    print("In float16, beside the dense step")
+    for row in report["structured"]:
+        gain = row["dense"] / row["sievegrad"]
+        print(f"{row['layout']:8}{row['sparsity']:4.0%}  {row['sievegrad']:9.3f} ({gain:.1f}x)")
     for peer in missed:
         print(f"Missed: {TARGETS[peer]}x {peer} at {TARGET_SPARSITY:.0%} sparsity.")
     return 1 if missed else 0

@@ -40,7 +40,7 @@ stage python env PYTHONPATH=$build/python "$PYTHON" -m pytest -q -m device tests
 stage training "$PYTHON" tests/cuda/check_training.py $build/bin/sievegrad
 for tool in memcheck racecheck; do
   stage $tool-kernels sanitize $tool kernels_test '*'
-  stage $tool-sizes sanitize $tool cuda_test 'Sizes.*:FullCard.Repeats*'
+  stage $tool-sizes sanitize $tool cuda_test 'Sizes.*:TensorCores.*:FullCard.Repeats*'
 done
 stage benchmark "$PYTHON" bench/gpu_layer.py $build/bin/gpu_layer_bench
 

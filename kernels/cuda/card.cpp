@@ -30,7 +30,8 @@ Card::Turn::~Turn() {
   }
 }
 
-Card::Card(int index) : index_(index) {
+Card::Card(int index, const std::atomic<bool>& allow_tf32)
+    : index_(index), allow_tf32_(allow_tf32) {
   const Turn turn(*this);
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, index), "reading the card's properties");
@@ -38,6 +39,7 @@ Card::Card(int index) : index_(index) {
     throw DeviceError("cuda:" + std::to_string(index) + " (" + properties.name +
                       ") is too old: sievegrad needs compute capability 8.0 or later.");
   }
+  name_ = properties.name;
   limits_ = {.multiprocessors = properties.multiProcessorCount,
              .shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin),
              .memory_bytes = static_cast<Int>(properties.totalGlobalMem)};

@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <map>
 #include <mutex>
 
 #include "module.h"
@@ -19,6 +20,9 @@ struct CardLimits {
   int shared_bytes = 0;  ///< The most that one block can ask for.
   Int memory_bytes = 0;
 };
+
+/// Of the tensor cores: for a dense left factor, and for a 2:4 one.
+enum class Instruction : bool { Mma, MmaSp };
 
 /// One card. All its work is queued in one order, whatever the thread and however often the stream
 /// changes, so memory can be released, and a plan used, as soon as the last kernel is queued.
@@ -41,8 +45,11 @@ class Card final : public CudaCard {
     int previous_card_ = 0;
   };
 
-  explicit Card(int index);
+  Card(int index, const std::atomic<bool>& allow_tf32);
   const CardLimits& limits() const { return limits_; }
+  /// Whether the instruction takes this dtype, may be used for it, and passes its check. The first
+  /// call runs the check, which waits for the card, and warns if it fails.
+  bool uses_tensor_cores(Instruction instruction, DType dtype);
 
   void synchronize() override;
   MemoryStats memory_stats() override;
@@ -71,6 +78,15 @@ class Card final : public CudaCard {
   void sddmm(const CompressedRows& pattern, const View& u, const View& v, const View& out) override;
   void spmm_backward(const SparseMatrix& a, const View& x, const View& dy, const View& dvalues,
                      const View& dx) override;
+  bool two_of_four_mm(const TwoOfFourProduct& product) override;
+  bool two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v,
+                         const View& out) override;
+  bool prefers_blocks(Int height, Int width, DType dtype) override;
+  void block_spmm(const BlockMatrix& a, const View& x, const Epilogue& epilogue, const View& y,
+                  Tuning tuning) override;
+  void block_sddmm(const View& u, const View& v, const BlockMatrix& out, Tuning tuning) override;
+  std::vector<KernelParameter> parameters(const BlockProblem& problem) override;
+  std::string hardware() override { return name_; }
   void unfold(const Patches& patches, const View& images, Int first, const View& panel) override;
   void fold(const Patches& patches, const View& panel, Int first, const View& images) override;
   void gather(const View& in, const View& index, const View& out) override;
@@ -110,7 +126,11 @@ class Card final : public CudaCard {
   cusparseContext* sparse_library(const Turn& turn);
 
   int index_;
+  const std::atomic<bool>& allow_tf32_;
+  std::string name_;
   CardLimits limits_;
+  std::mutex verdicts_mutex_;  ///< Held throughout a check.
+  std::map<std::pair<Instruction, DType>, bool> verdicts_;
   std::mutex mutex_;  ///< Guards all that follows.
   cudaStream_t stream_ = nullptr;
   cudaEvent_t handover_ = nullptr;

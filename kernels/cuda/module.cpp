@@ -29,21 +29,26 @@ int count_cards() {
 
 class Module final : public CudaModule {
  public:
+  explicit Module(const std::atomic<bool>& allow_tf32) : allow_tf32_(allow_tf32) {}
+
   int card_count() const override { return static_cast<int>(cards_.size()); }
 
   CudaCard& card(int index) override {
     const std::lock_guard lock(mutex_);
-    if (!cards_[index]) cards_[index] = std::make_unique<gpu::Card>(index);
+    if (!cards_[index]) cards_[index] = std::make_unique<gpu::Card>(index, allow_tf32_);
     return *cards_[index];
   }
 
  private:
+  const std::atomic<bool>& allow_tf32_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<gpu::Card>> cards_{static_cast<std::size_t>(count_cards())};
 };
 
 }  // namespace
 
-CudaModule* sievegrad_cuda_module() { return new Module; }
+CudaModule* sievegrad_cuda_module(const std::atomic<bool>& allow_tf32) {
+  return new Module(allow_tf32);
+}
 
 }  // namespace sievegrad::detail

@@ -5,6 +5,7 @@
 #include <sievegrad/core/memory.h>
 #include <sievegrad/kernels/detail/backend.h>
 
+#include <atomic>
 #include <functional>
 
 namespace sievegrad::detail {
@@ -73,6 +74,8 @@ class CudaModule {
 CudaCard& cuda_card(Device device);
 
 /// The module's only export, called once. Throws a DeviceError without a driver or a card.
-extern "C" [[gnu::visibility("default")]] CudaModule* sievegrad_cuda_module();
+/// `allow_tf32` is the library's switch, which the cards read at each product.
+extern "C" [[gnu::visibility("default")]] CudaModule* sievegrad_cuda_module(
+    const std::atomic<bool>& allow_tf32);
 
 }  // namespace sievegrad::detail

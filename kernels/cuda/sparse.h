@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "device_array.h"
+#include "in_packs.h"
 
 namespace sievegrad::detail::gpu {
 
@@ -35,10 +35,7 @@ class ByRows {
   DeviceArray reordered_;
 };
 
-// row_products.cu: for any pattern. Dense matrices are in packs: row-major, with every row aligned
-// to 16 bytes and a whole number of 16 bytes wide.
-
-inline constexpr int pack_bytes = 16;
+// row_products.cu: for any pattern. Dense matrices are in packs.
 
 /// y = A x + bias.
 void spmm_by_rows(Card& card, const CompressedRows& pattern, const void* values, const View& x,

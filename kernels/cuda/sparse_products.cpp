@@ -5,35 +5,6 @@
 namespace sievegrad::detail::gpu {
 namespace {
 
-/// A dense matrix in packs: its own memory where that will do, else padded scratch space.
-class InPacks {
- public:
-  enum Use : bool { Read, Write };
-
-  InPacks(Card& card, const View& matrix, Use use) : view_(matrix), unpadded_(matrix) {
-    const Int size = pack_bytes / element_size(matrix.dtype);
-    const Int width = matrix.shape[1];
-    if (matrix.strides[1] == 1 && matrix.strides[0] % size == 0 && width % size == 0 &&
-        reinterpret_cast<std::uintptr_t>(matrix.data) % pack_bytes == 0) {
-      return;
-    }
-    scratch_ = DeviceArray(card, matrix.dtype, {matrix.shape[0], (width + size - 1) / size * size});
-    view_ = unpadded_ = scratch_.view();
-    unpadded_.shape = matrix.shape;
-    if (use == Write || matrix.numel() == 0) return;
-    if (width % size != 0) card.fill(0, view_);
-    card.copy(matrix, unpadded_);
-  }
-
-  const View& view() const { return view_; }
-  const View& unpadded() const { return unpadded_; }
-
- private:
-  DeviceArray scratch_;
-  View view_;
-  View unpadded_;
-};
-
 void multiply_by_rows(Card& card, const ByRows& a, const InPacks& x, const void* bias,
                       const View& y) {
   const InPacks out(card, y, InPacks::Write);

@@ -12,6 +12,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::atomic<bool> is_tf32_allowed = false;
+
 fs::path module_path() {
   if (const char* chosen = std::getenv("SIEVEGRAD_CUDA_MODULE")) return chosen;
   Dl_info self{};
@@ -49,7 +51,7 @@ Loaded load() {
                 dlerror())};
   }
   try {
-    return {.module = reinterpret_cast<decltype(&sievegrad_cuda_module)>(entry)()};
+    return {.module = reinterpret_cast<decltype(&sievegrad_cuda_module)>(entry)(is_tf32_allowed)};
   } catch (const DeviceError& error) {
     return {.problem = error.what()};
   }
@@ -99,5 +101,9 @@ Stream current_stream(Device device) { return detail::cuda_card(device).stream()
 void set_current_stream(Stream stream, Device device) {
   detail::cuda_card(device).set_stream(stream);
 }
+
+bool allow_tf32() { return detail::is_tf32_allowed; }
+
+void set_allow_tf32(bool allow) { detail::is_tf32_allowed = allow; }
 
 }  // namespace sievegrad::cuda

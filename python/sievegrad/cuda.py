@@ -3,6 +3,7 @@
 from sievegrad import _core, _types
 
 __all__ = [
+    "allow_tf32",
     "current_stream",
     "device_count",
     "empty_cache",
@@ -10,6 +11,7 @@ __all__ = [
     "max_memory_allocated",
     "memory_allocated",
     "reset_peak_memory_stats",
+    "set_allow_tf32",
     "set_current_stream",
     "synchronize",
 ]
@@ -38,6 +40,16 @@ def current_stream(device: _types.device | str = "cuda") -> int:
 def set_current_stream(stream: int, device: _types.device | str = "cuda") -> None:
     """Moves a card's work to the stream with this handle, which first waits for the old one."""
     _core._cuda_set_stream(stream, device)
+
+
+def allow_tf32() -> bool:
+    """Whether float32 products with blocks or a 1:2 matrix may round to TF32; at first False."""
+    return _core._cuda_allow_tf32()
+
+
+def set_allow_tf32(allow: bool) -> None:
+    """Lets those products run on tensor cores, or keeps them exact, on every card and thread."""
+    _core._cuda_set_allow_tf32(allow)
 
 
 def memory_allocated(device: _types.device | str = "cuda") -> int:

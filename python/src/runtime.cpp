@@ -12,6 +12,8 @@ std::map<std::string, Int> as_dict(const MemoryStats& stats) {
 }
 
 void bind_cuda(Binder& b) {
+  b.function("_cuda_allow_tf32", cuda::allow_tf32, "");
+  b.function("_cuda_set_allow_tf32", cuda::set_allow_tf32, "");
   b.function("_cuda_device_count", cuda::device_count, "");
   b.function("_cuda_synchronize", cuda::synchronize, "", py::call_guard<Unlocked>());
   b.function("_cuda_empty_cache", cuda::empty_cache, "");

@@ -2,16 +2,28 @@
 # "gpu", which tools/gpu.mk chooses.
 add_subdirectory(emulator)
 
-add_executable(cuda_test EXCLUDE_FROM_ALL card_test.cpp sizes_test.cpp
-               ../kernels/conformance.cpp ../kernels/sparse_cases.cpp)
+add_executable(cuda_test EXCLUDE_FROM_ALL card_test.cpp sizes_test.cpp structured_test.cpp
+               ../kernels/block_cases.cpp ../kernels/conformance.cpp ../kernels/sparse_cases.cpp
+               ../kernels/two_of_four_cases.cpp)
 target_include_directories(cuda_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(cuda_test PRIVATE sievegrad_core sievegrad_kernels GTest::gtest_main)
+target_link_libraries(cuda_test PRIVATE sievegrad_core sievegrad_kernels GTest::gmock
+                      GTest::gtest_main)
+target_compile_options(cuda_test PRIVATE -O0)
 # The tiled kernel starts at a size that depends on the count of multiprocessors.
-add_test(NAME cuda_emulated COMMAND cuda_test --gtest_brief=1 --gtest_filter=-FullCard.*
+add_test(NAME cuda_emulated
+         COMMAND cuda_test --gtest_brief=1 --gtest_filter=-FullCard.*:WrongLayout.*
          CONFIGURATIONS emulated)
-add_test(NAME cuda COMMAND cuda_test --gtest_brief=1 --gtest_filter=-EmulatedCard.*
+add_test(NAME cuda COMMAND cuda_test --gtest_brief=1 --gtest_filter=-EmulatedCard.*:WrongLayout.*
          CONFIGURATIONS gpu)
 set_tests_properties(cuda PROPERTIES RUN_SERIAL ON)  # It fills the card's memory.
+# Results stay right when the tensor cores step aside, so only the warning shows it.
+set_tests_properties(cuda_emulated cuda PROPERTIES FAIL_REGULAR_EXPRESSION "steps aside")
+foreach(layout fragments metadata)
+  add_test(NAME cuda_wrong_${layout} COMMAND cuda_test --gtest_brief=1 --gtest_filter=WrongLayout.*
+           CONFIGURATIONS emulated)
+  set_tests_properties(cuda_wrong_${layout} PROPERTIES
+    LABELS emulator ENVIRONMENT SIEVEGRAD_WRONG_LAYOUT=${layout})
+endforeach()
 
 add_executable(cuda_transfers_test EXCLUDE_FROM_ALL transfers_test.cpp)
 get_target_property(library_parts sievegrad LINK_LIBRARIES)  # The count is not exported.

@@ -1,7 +1,5 @@
 #include "block_cases.h"
 
-#include "support/test_device.h"
-
 namespace sievegrad::test {
 namespace {
 
@@ -65,10 +63,7 @@ void check_blocks(const TestPattern& pattern, const Shape& block, const SparseCa
 
 void expect_block_products_conform(const TestPattern& pattern, const Shape& block,
                                    const SparseCase& setup, int tunings) {
-  // The CPU's kernels take any size, even those on which its CSR kernels are faster.
-  const Device device = test_device();
-  if (!device.is_cpu() && !detail::backend(device).prefers_blocks(block[0], block[1], setup.dtype))
-    return;
+  // The kernels take any size, even those on which the CSR kernels are faster.
   for (int call = 0; call <= tunings; ++call) {
     Shape draws;
     while (call > 0 && draws.size() < Shape::max_rank) draws.push_back(random_below(840));

@@ -5,13 +5,13 @@
 namespace sievegrad::test {
 namespace {
 
-Operand random_positions(Int rows, Int columns) {
-  constexpr std::array<Int, 6> codes{0x4, 0x8, 0xc, 0x9, 0xd, 0xe};
+Operand random_positions(Int rows, Int columns, bool one_of_two) {
+  constexpr std::array<Int, 6> codes{0x8, 0xc, 0x9, 0xd, 0x4, 0xe};  // The first four are 1:2.
   const Int pitch = (columns + 7) / 8;
   std::vector<Int> bytes(rows * pitch);
   for (Int i = 0; i < rows; ++i) {
     for (Int g = 0; g < columns / 4; ++g)
-      bytes[i * pitch + g / 2] |= codes[random_below(6)] << g % 2 * 4;
+      bytes[i * pitch + g / 2] |= codes[random_below(one_of_two ? 4 : 6)] << g % 2 * 4;
   }
   return integers(bytes, uint8);
 }
@@ -42,7 +42,7 @@ void expect_grouped_call_conforms(
 void expect_two_of_four_conforms(const TwoOfFourCase& setup) {
   SIEVEGRAD_TRACE(Shape{setup.rows, setup.columns, setup.width}, setup.dtype, setup.result_dtype,
                   setup.input_order, setup.output_order);
-  const Operand positions = random_positions(setup.rows, setup.columns);
+  const Operand positions = random_positions(setup.rows, setup.columns, setup.one_of_two);
   const Int stored = setup.rows * setup.columns / 2;
   const auto dense = [&](Int rows) {
     return input(setup.dtype, {rows, setup.width}, setup.fill, setup.input_order);

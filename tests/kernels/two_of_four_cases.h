@@ -13,6 +13,7 @@ struct TwoOfFourCase {
   Order input_order = Order::RowMajor;
   Order output_order = Order::RowMajor;
   Fill fill = Fill::Whole;
+  bool one_of_two = false;
 };
 
 /// Checks the product in both orientations, bare and with alpha and bias, and the sampled product,

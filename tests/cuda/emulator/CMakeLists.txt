@@ -10,7 +10,7 @@ later, with nvcc on the PATH, and libboost-context-dev. It needs no driver and n
   return()
 endif()
 
-add_library(simt OBJECT EXCLUDE_FROM_ALL blas.cpp runtime.cpp scheduler.cpp sparse.cpp)
+add_library(simt OBJECT EXCLUDE_FROM_ALL blas.cpp matrices.cpp runtime.cpp scheduler.cpp sparse.cpp)
 target_include_directories(simt PUBLIC include)
 target_include_directories(simt SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_options(simt PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing)

@@ -4,6 +4,7 @@
 #include <cuda_pipeline_primitives.h>
 #include <cuda_runtime.h>
 #include <gtest/gtest.h>
+#include <simt_matrices.h>
 
 #include <numeric>
 #include <vector>
@@ -25,13 +26,22 @@ cudaError_t run(void (*kernel)(Parameters...), Arguments... arguments) {
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 
-enum class Fault { None, NoBarrier, NoWait, LostLane, LostWarp, GlobalOverrun, SharedOverrun };
+enum class Fault {
+  None,
+  NoBarrier,
+  NoWait,
+  ShortWait,
+  LostLane,
+  LostWarp,
+  GlobalOverrun,
+  SharedOverrun
+};
 
 __global__ void reverse_kernel(const int* in, int* out, Fault fault) {
   if (fault == Fault::LostWarp && threadIdx.x >= 32) return;
   __pipeline_memcpy_async(shared() + threadIdx.x, in + threadIdx.x, sizeof(int));
   __pipeline_commit();
-  if (fault != Fault::NoWait) __pipeline_wait_prior(0);
+  if (fault != Fault::NoWait) __pipeline_wait_prior(fault == Fault::ShortWait ? 1 : 0);
   if (fault != Fault::NoBarrier) __syncthreads();
   if (fault == Fault::LostLane && threadIdx.x == 5) return;
   const unsigned mirror = threads - 1 - threadIdx.x + (fault == Fault::SharedOverrun ? 1 : 0);
@@ -61,12 +71,27 @@ TEST_P(Emulator, RunsASoundKernel) { EXPECT_EQ(outcome(Fault::None), "right"); }
 
 TEST_P(Emulator, ShowsAMissingBarrier) { EXPECT_EQ(outcome(Fault::NoBarrier), "wrong"); }
 
-TEST_P(Emulator, ShowsACopyThatNobodyWaitsFor) { EXPECT_EQ(outcome(Fault::NoWait), "wrong"); }
+TEST_P(Emulator, ShowsACopyThatNobodyWaitsFor) {
+  EXPECT_EQ(outcome(Fault::NoWait), "wrong");
+  EXPECT_EQ(outcome(Fault::ShortWait), "wrong");
+}
 
 TEST_P(Emulator, ReportsLostThreadsAndRecovers) {
   EXPECT_EQ(outcome(Fault::LostLane), "a collective or a barrier lost a lane in block 0");
   EXPECT_EQ(outcome(Fault::LostWarp), "a barrier lost a warp in block 0");
   EXPECT_EQ(outcome(Fault::None), "right");
+}
+
+__global__ void sparse_kernel(std::uint32_t metadata) {
+  float sums[4] = {};
+  const std::uint32_t zeros[4] = {};
+  ptx::mma_sp<__half>(sums, zeros, zeros, metadata);
+}
+
+TEST_P(Emulator, ReportsPositionsThatDoNotAscend) {
+  EXPECT_STREQ(cudaGetErrorString(run(sparse_kernel, 0x44414444U)),
+               "2:4 positions do not ascend in block 0");
+  EXPECT_EQ(run(sparse_kernel, 0x44444444U), cudaSuccess);
 }
 
 #ifdef __SANITIZE_ADDRESS__

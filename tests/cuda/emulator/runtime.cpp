@@ -102,6 +102,7 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int) {
+  std::snprintf(prop->name, sizeof(prop->name), "emulated card");
   prop->major = 8;
   prop->multiProcessorCount = multiprocessors;
   prop->sharedMemPerBlockOptin = most_shared_bytes;

@@ -23,12 +23,14 @@ struct Copy {
   void* target;
   const void* source;
   std::size_t bytes;
+  std::size_t group;
 };
 
 struct Lane {
   State state = State::Ready;
   Worker* worker = nullptr;  ///< Only while the lane waits.
   std::vector<Copy> copies{};
+  std::size_t closed_groups = 0;
 };
 
 struct Fault : std::runtime_error {
@@ -80,13 +82,14 @@ class Scheduler {
   }
 
   const std::uint64_t* exchange(unsigned mask, std::uint64_t value) {
-    partial_mask_ |= mask != 0xffffffffU;
+    if (mask != 0xffffffffU) reported = "only full masks are emulated";
     offered_[threadIdx.x % warp_size] = value;
     wait(State::AtCollective);
     return exchanged_.data();
   }
 
   Order order = order_from_environment();
+  const char* reported = nullptr;  ///< A fiber cannot throw.
 
  private:
   std::vector<int> ordered(unsigned count) {
@@ -123,7 +126,7 @@ class Scheduler {
       if (std::any_of(warp, warp + warp_size, [&](const Lane& l) { return l.state != state; })) {
         throw Fault("a collective or a barrier lost a lane");
       }
-      if (std::exchange(partial_mask_, false)) throw Fault("only full masks are emulated");
+      if (const char* what = std::exchange(reported, nullptr)) throw Fault(what);
       if (state != State::AtCollective) return state;
       exchanged_ = offered_;
     }
@@ -161,7 +164,6 @@ class Scheduler {
   std::vector<int> lane_order_;
   int first_thread_ = 0;
   int turn_ = 0;
-  bool partial_mask_ = false;
   std::array<std::uint64_t, warp_size> offered_{};
   std::array<std::uint64_t, warp_size> exchanged_{};
 };
@@ -181,14 +183,27 @@ const std::uint64_t* exchange(unsigned mask, std::uint64_t value) {
 }
 
 void start_copy(void* target, const void* source, std::size_t bytes) {
+  if ((reinterpret_cast<std::uintptr_t>(target) | reinterpret_cast<std::uintptr_t>(source)) %
+          bytes !=
+      0) {
+    return report_fault("a copy is not aligned");
+  }
   std::memset(target, junk, bytes);
-  Scheduler::instance().lane().copies.push_back({target, source, bytes});
+  Lane& lane = Scheduler::instance().lane();
+  lane.copies.push_back({target, source, bytes, lane.closed_groups});
 }
 
-void finish_copies() {
-  std::vector<Copy>& copies = Scheduler::instance().lane().copies;
-  for (const Copy& copy : copies) std::memcpy(copy.target, copy.source, copy.bytes);
-  copies.clear();
+void close_copy_group() { ++Scheduler::instance().lane().closed_groups; }
+
+void finish_copies(std::size_t groups_left) {
+  Lane& lane = Scheduler::instance().lane();
+  auto copy = lane.copies.begin();
+  for (; copy != lane.copies.end() && copy->group + groups_left < lane.closed_groups; ++copy) {
+    std::memcpy(copy->target, copy->source, copy->bytes);
+  }
+  lane.copies.erase(lane.copies.begin(), copy);
 }
+
+void report_fault(const char* what) { Scheduler::instance().reported = what; }
 
 }  // namespace simt

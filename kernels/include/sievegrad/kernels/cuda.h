@@ -33,5 +33,12 @@ Stream current_stream(Device device = "cuda");
 /// usable. The stream must belong to the card, and live until another is set.
 void set_current_stream(Stream stream, Device device = "cuda");
 
+/// Whether float32 products with blocks, or with a 1:2 matrix, may run on tensor cores. Their
+/// operands are then rounded to TF32, which has 10 bits after the point. At first false.
+bool allow_tf32();
+
+/// For every card and thread. It needs no card.
+void set_allow_tf32(bool allow);
+
 }  // namespace sievegrad::cuda
 #pragma GCC visibility pop

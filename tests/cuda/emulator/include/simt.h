@@ -32,7 +32,11 @@ void block_barrier();
 const std::uint64_t* exchange(unsigned mask, std::uint64_t value);
 /// The target holds junk until the thread waits for its copies.
 void start_copy(void* target, const void* source, std::size_t bytes);
-void finish_copies();
+void close_copy_group();
+/// Of all closed groups but the latest `groups_left`.
+void finish_copies(std::size_t groups_left);
+/// For what a card leaves undefined. The launch fails at the warp's next collective, or its end.
+void report_fault(const char* what);
 
 /// Fills fresh memory. It reads as NaN in every floating dtype.
 inline constexpr int junk = 0xff;

@@ -1,0 +1,261 @@
+#pragma once
+
+// The kernel behind the block and 2:4 products: a batch of small dense products, whose factors a
+// job picks out of memory. A block of threads owns one patch of one result. It copies the next few
+// steps of both factors into shared memory while its warps multiply the present one.
+//
+// A job has:
+//   Part part(Int item)             what is fixed for one product, with its depth in `packs`
+//   Lines left(part, Int pack)      where each row has that pack
+//   Lines right(part, Int pack)     where each column has it
+//   Lines positions(Int step)       each row's positions, for sparse cores alone
+//   finish(part, row, column, sum)  which stores one element of the result
+
+#include <cuda_pipeline_primitives.h>
+
+#include "in_packs.h"
+#include "warp_products.cuh"
+
+namespace sievegrad::detail::gpu {
+
+/// One pack in each line of a factor. Null stands for zeros.
+struct Lines {
+  const RawPack* first = nullptr;
+  Int stride = 0;
+};
+
+/// The rows of a matrix in packs.
+struct PackedRows {
+  explicit PackedRows(const View& matrix)
+      : data(matrix.as<RawPack>()),
+        stride(matrix.strides[0] * element_size(matrix.dtype) / pack_bytes),
+        packs(matrix.shape[1] * element_size(matrix.dtype) / pack_bytes) {}
+
+  __device__ Lines at(Int pack, Int first_row = 0) const {
+    return pack < packs ? Lines{data + first_row * stride + pack, stride} : Lines{};
+  }
+
+  const RawPack* data;
+  Int stride;
+  Int packs;
+};
+
+/// A matrix with any strides, whose dtype is known at run time.
+struct AnyMatrix {
+  explicit AnyMatrix(const View& matrix)
+      : elements(matrix), row_stride(matrix.strides[0]), column_stride(matrix.strides[1]) {}
+
+  template <class C>
+  __device__ C load(Int row, Int column) const {
+    return elements.load<C>(row * row_stride + column * column_stride);
+  }
+
+  template <class C>
+  __device__ void store(Int row, Int column, C value) const {
+    elements.store(row * row_stride + column * column_stride, value);
+  }
+
+  Elements elements;
+  Int row_stride;
+  Int column_stride;
+};
+
+inline View swapped_sides(const View& matrix) {
+  return {matrix.data,
+          matrix.dtype,
+          {matrix.shape[1], matrix.shape[0]},
+          {matrix.strides[1], matrix.strides[0]}};
+}
+
+/// The results of a job.
+struct ProductBatch {
+  Int items = 1;
+  Int rows = 0;
+  Int columns = 0;
+  bool column_major = false;  ///< The order in which they are best written.
+};
+
+struct StagedSettings {
+  Int warps = 4;
+  Int stages = 3;  ///< Steps in shared memory at once: at least two.
+  Int splits = 1;  ///< Layers of the grid, each of which sums its own part of the depth.
+};
+
+inline constexpr int most_staged_warps = 8;
+inline constexpr int most_staged_threads = most_staged_warps * warp_size;
+
+/// How a batch is cut into patches, and how a patch lies in shared memory.
+struct Patching {
+  ProductBatch batch;
+  int warps_down;
+  int rows;  ///< Of a patch. Both are multiples of 16.
+  int columns;
+  int stages;
+
+  __host__ __device__ int left_packs() const { return rows * line_pitch(step_packs); }
+
+  template <class Cores>
+  __host__ __device__ int stage_packs() const {
+    return left_packs() + columns * line_pitch(Cores::right_packs);
+  }
+
+  /// The sums go where the stages were, with a spare column that spreads each over the banks.
+  template <class Cores>
+  Int shared_bytes() const {
+    return std::max<Int>(Int{stages} * stage_packs<Cores>() * pack_bytes,
+                         Int{rows} * (columns + 1) * sizeof(typename Cores::Sum));
+  }
+};
+
+/// The lines of one factor that a patch uses.
+struct LineRange {
+  Int first;
+  int count;
+};
+
+/// Starts to copy `Packs` packs of each line, up to a multiple of 16 lines. Those past the end
+/// repeat the last, so that all hold valid positions; their sums are dropped.
+template <int Packs, int Pitch>
+__device__ void stage_lines(RawPack* target, const Lines& source, const LineRange& range) {
+  const int padded = (range.count + 15) / 16 * 16;
+#pragma unroll 1
+  for (int line = threadIdx.x / Packs; line < padded; line += blockDim.x / Packs) {
+    RawPack* slot = target + (line * Pitch + threadIdx.x % Packs);
+    if (source.first == nullptr) {
+      *slot = {};
+    } else {
+      const Int from = range.first + lesser(line, range.count - 1);
+      __pipeline_memcpy_async(slot, source.first + from * source.stride, pack_bytes);
+    }
+  }
+}
+
+template <class Cores, class Work, class Part>
+__device__ void stage_step(const Work& job, const Part& part, Int step, const LineRange& rows,
+                           const LineRange& columns, RawPack* left, RawPack* right) {
+  constexpr int left_pitch = line_pitch(step_packs);
+  constexpr int right_packs = Cores::right_packs;
+  stage_lines<step_packs, left_pitch>(
+      left, job.left(part, step * step_packs + threadIdx.x % step_packs), rows);
+  stage_lines<right_packs, line_pitch(right_packs)>(
+      right, job.right(part, step * right_packs + threadIdx.x % right_packs), columns);
+  if constexpr (Cores::is_sparse) {
+    stage_lines<1, left_pitch>(left + step_packs, job.positions(step), rows);
+  }
+}
+
+/// Puts a warp's sums at `corner`, in a row-major matrix.
+template <class Sum>
+__device__ void spread_sums(const LaneSums<Sum>& sums, int rows, int columns, Sum* corner,
+                            int pitch) {
+#pragma unroll
+  for (int i = 0; i < LaneSums<Sum>::down; ++i) {
+#pragma unroll
+    for (int j = 0; j < LaneSums<Sum>::across; ++j) {
+      if (16 * i >= rows || 8 * j >= columns) continue;
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+        corner[sums.row(i, k) * pitch + sums.column(j, k)] = sums.at[i][j][k];
+      }
+    }
+  }
+}
+
+/// Two full blocks fit in a multiprocessor's registers, but only one with sums in float64.
+template <class Cores, class Work>
+__global__ void __launch_bounds__(most_staged_threads, sizeof(typename Cores::Sum) == 8 ? 1 : 2)
+    staged_kernel(Work job, Patching patching) {
+  using Sum = typename Cores::Sum;
+  const ProductBatch& batch = patching.batch;
+  // Neighbours in the grid share their columns, which then stay in the cache.
+  const auto part = job.part(blockIdx.x % batch.items);
+  const Int patch = blockIdx.x / batch.items;
+  const Int patches_down = ceil_div(batch.rows, patching.rows);
+  const auto range = [](Int index, int size, Int end) {
+    return LineRange{index * size, static_cast<int>(lesser<Int>(size, end - index * size))};
+  };
+  const LineRange rows = range(patch % patches_down, patching.rows, batch.rows);
+  const LineRange columns = range(patch / patches_down, patching.columns, batch.columns);
+
+  const int warp = threadIdx.x / warp_size;
+  const int top = warp % patching.warps_down * warp_side;
+  const int start = warp / patching.warps_down * warp_side;
+  const bool has_work = top < rows.count && start < columns.count;
+
+  const Int steps = ceil_div(part.packs, step_packs);
+  const Int begin = steps * blockIdx.y / gridDim.y;
+  const Int end = steps * (blockIdx.y + 1) / gridDim.y;
+  const int ahead = patching.stages - 1;
+  const auto left_of = [&](int stage) {
+    return shared_memory<RawPack>() + Int{stage} * patching.stage_packs<Cores>();
+  };
+
+  LaneSums<Sum> sums{};
+  int filling = 0;
+#pragma unroll 1
+  for (Int step = begin - ahead; step < end; ++step) {
+    if (step >= begin) {
+      __pipeline_wait_prior(ahead - 1);
+      __syncthreads();  // This step has arrived, and everyone has left the last.
+    }
+    if (step + ahead < end) {
+      RawPack* left = left_of(filling);
+      stage_step<Cores>(job, part, step + ahead, rows, columns, left, left + patching.left_packs());
+    }
+    __pipeline_commit();
+    filling = filling == ahead ? 0 : filling + 1;  // The stages are a ring, so this is the oldest.
+    if (step < begin || !has_work) continue;
+    const RawPack* left = left_of(filling);
+    Cores::multiply({left + Int{top} * line_pitch(step_packs),
+                     left + (patching.left_packs() + start * line_pitch(Cores::right_packs)),
+                     rows.count - top, columns.count - start},
+                    sums);
+  }
+
+  // Through shared memory, so that neighbouring threads write neighbouring elements.
+  const int pitch = patching.columns + 1;
+  Sum* const results = shared_memory<Sum>();
+  __syncthreads();
+  if (has_work) {
+    spread_sums(sums, rows.count - top, columns.count - start, results + (top * pitch + start),
+                pitch);
+  }
+  __syncthreads();
+#pragma unroll 1
+  for (int e = threadIdx.x; e < rows.count * columns.count; e += blockDim.x) {
+    const int row = batch.column_major ? e % rows.count : e / columns.count;
+    const int column = batch.column_major ? e / rows.count : e % columns.count;
+    job.finish(part, rows.first + row, columns.first + column, results[row * pitch + column]);
+  }
+}
+
+/// Takes fewer warps or stages than asked where the results are small or shared memory is short.
+template <class Cores, class Work>
+void run_staged(Card& card, const Work& job, const ProductBatch& batch,
+                const StagedSettings& settings) {
+  const auto side = [](Int warps, Int size) {
+    return static_cast<int>(std::min(warps * warp_side, ceil_div(size, 16) * 16));
+  };
+  const int down = batch.rows > warp_side && settings.warps >= 4 ? 2 : 1;
+  Int across = std::min(settings.warps / down, ceil_div(batch.columns, warp_side));
+  Patching patching{batch, down, side(down, batch.rows), side(across, batch.columns),
+                    static_cast<int>(settings.stages)};
+  while (patching.shared_bytes<Cores>() > card.limits().shared_bytes) {
+    if (patching.stages > 2) {
+      --patching.stages;
+    } else {
+      patching.columns = side(--across, batch.columns);
+    }
+  }
+  const Grid grid{.blocks = batch.items * ceil_div(batch.rows, patching.rows) *
+                            ceil_div(batch.columns, patching.columns),
+                  .layers = settings.splits,
+                  .threads = static_cast<int>(down * across * warp_size),
+                  .shared_bytes = patching.shared_bytes<Cores>()};
+  launch(card, staged_kernel<Cores, Work>, grid, job, patching);
+}
+
+/// Results of over one warp's rows share each column between two warps, and so afford more.
+inline Int usual_warps(Int rows) { return rows > warp_side ? most_staged_warps : 4; }
+
+}  // namespace sievegrad::detail::gpu

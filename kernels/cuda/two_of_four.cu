@@ -1,0 +1,221 @@
+// Products with 2:4 matrices, as jobs for the staged kernel. Sparse tensor cores need the groups
+// along the summed dimension, so the two gradients run on the dense ones.
+
+#include "staged_kernel.cuh"
+#include "tensor_cores.h"
+
+namespace sievegrad::detail::gpu {
+namespace {
+
+/// A group's two positions.
+__device__ int group_code(const TwoOfFour& pattern, Int row, Int group) {
+  return pattern.positions[row * pattern.pitch() + group / 2] >> group % 2 * 4 & 0xf;
+}
+
+/// Where an entry's value is stored, or -1.
+__device__ Int stored_at(const TwoOfFour& pattern, Int row, Int column) {
+  const int code = group_code(pattern, row, column / 4);
+  const Int first = row * pattern.entries_per_row() + column / 4 * 2;
+  if ((code & 3) == column % 4) return first;
+  return code >> 2 == column % 4 ? first + 1 : -1;
+}
+
+/// The positions as `mma.sp` takes them for elements of one size.
+struct MetadataPlan {
+  DeviceArray packs;  ///< [rows, a pack for each step]. Empty for float32 unless the matrix is 1:2.
+};
+
+/// A thread writes a byte: the codes of two groups, or for TF32 those of one group's halves.
+__global__ void metadata_kernel(TwoOfFour pattern, int element_bytes, Int steps, std::uint8_t* out,
+                                int* breaks_one_of_two) {
+  constexpr int first_half = 0x4;  // Positions 0 and 1, which padding has too.
+  constexpr int second_half = 0xe;
+  const Int i = thread_number();
+  if (i >= pattern.rows * steps * pack_bytes) return;
+  const Int row = i / pack_bytes / steps;
+  const int used_bytes = element_bytes == 1 ? pack_bytes : pack_bytes / 2;
+  const Int byte = i / pack_bytes % steps * used_bytes + i % used_bytes;
+  const auto code = [&](Int group, int padding) {
+    return group < pattern.columns / 4 ? group_code(pattern, row, group) : padding;
+  };
+  if (element_bytes != sizeof(float)) {
+    out[i] = code(2 * byte, first_half) | code(2 * byte + 1, first_half) << 4;
+    return;
+  }
+  const int both = code(byte, 0x8);
+  if ((both & 0xa) != 0x8) *breaks_one_of_two = 1;
+  out[i] = (both & 1 ? second_half : first_half) | (both & 4 ? second_half : first_half) << 4;
+}
+
+const View& metadata_of(Card& card, const TwoOfFour& pattern, DType dtype) {
+  const Int element_bytes = element_size(dtype);
+  const auto build = [&] {
+    const Int steps =
+        ceil_div(pattern.entries_per_row() * element_bytes, Int{step_packs} * pack_bytes);
+    MetadataPlan plan{{card, uint8, {pattern.rows, steps * pack_bytes}}};
+    const DeviceArray flag(card, int32, 1);
+    card.fill(0, flag.view());
+    launch(card, metadata_kernel, threads_for(plan.packs.view().numel()), pattern,
+           static_cast<int>(element_bytes), steps, plan.packs.as<std::uint8_t>(), flag.as<int>());
+    int breaks_one_of_two = 0;
+    if (dtype == float32) card.download(flag.data(), &breaks_one_of_two, sizeof(int));
+    return breaks_one_of_two == 0 ? std::move(plan) : MetadataPlan{};
+  };
+  return pattern.plans->get<MetadataPlan>(element_bytes, build).packs.view();
+}
+
+/// What all the jobs here share: one product of two matrices in packs.
+struct WholeProduct {
+  struct Part {
+    Int packs;
+  };
+
+  WholeProduct(const InPacks& left, const InPacks& right)
+      : rows(left.view()), columns(right.view()) {}
+
+  __device__ Part part(Int) const { return {rows.packs}; }
+  __device__ Lines left(Part, Int pack) const { return rows.at(pack); }
+  __device__ Lines right(Part, Int pack) const { return columns.at(pack); }
+
+  PackedRows rows, columns;
+};
+
+/// y = alpha sum + bias.
+struct ScaledRows {
+  explicit ScaledRows(const TwoOfFourProduct& product)
+      : y(product.y), alpha(product.alpha, product.y.dtype), bias(product.bias, product.y.dtype) {}
+
+  template <class C>
+  __device__ void store(Int row, Int column, C sum) const {
+    if (alpha.data != nullptr) sum *= alpha.load<C>(row);
+    if (bias.data != nullptr) sum += bias.load<C>(row);
+    y.store(row, column, sum);
+  }
+
+  AnyMatrix y;
+  Elements alpha, bias;
+};
+
+struct GroupedJob : WholeProduct {
+  __device__ Lines positions(Int step) const { return metadata.at(step); }
+
+  template <class Sum>
+  __device__ void finish(Part, Int row, Int column, Sum sum) const {
+    if constexpr (std::is_integral_v<Sum>) {
+      if (out.y.elements.dtype == int32) return out.store<Int>(row, column, sum);
+    }
+    out.store(row, column, static_cast<float>(sum));
+  }
+
+  PackedRows metadata;
+  ScaledRows out;
+};
+
+/// The transposed product, whose left factor has zeros for the unstored entries.
+struct FilledJob : WholeProduct {
+  __device__ void finish(Part, Int row, Int column, float sum) const {
+    out.store(row, column, math::is_nan(sum) ? sum_of_stored(row, column) : sum);
+  }
+
+  /// Those zeros change a sum only by making it NaN, beside a number that is not finite.
+  __device__ float sum_of_stored(Int row, Int column) const {
+    float sum = 0;
+#pragma unroll 1
+    for (Int i = 0; i < pattern.rows && !math::is_nan(sum); ++i) {
+      const Int k = stored_at(pattern, i, row);
+      if (k >= 0) sum += values.load<float>(k) * x.load<float>(i, column);
+    }
+    return sum;
+  }
+
+  TwoOfFour pattern;
+  Elements values;
+  AnyMatrix x;
+  ScaledRows out;
+};
+
+/// Sums every entry, at twice the work, and keeps the stored ones.
+struct SampledJob : WholeProduct {
+  __device__ void finish(Part, Int row, Int column, float sum) const {
+    const Int k = stored_at(pattern, row, column);
+    if (k >= 0) out.store(k, sum);
+  }
+
+  TwoOfFour pattern;
+  Elements out;
+};
+
+__global__ void fill_groups_kernel(TwoOfFour pattern, Elements values, Elements out) {
+  const Int i = thread_number();
+  if (i >= pattern.rows * pattern.columns) return;
+  const Int k = stored_at(pattern, i / pattern.columns, i % pattern.columns);
+  out.store(i, k < 0 ? 0.0F : values.load<float>(k));
+}
+
+template <class Cores, class Work>
+void run_whole(Card& card, const Work& job, Int rows, Int columns, bool column_major) {
+  run_staged<Cores>(card, job, {1, rows, columns, column_major}, {.warps = usual_warps(rows)});
+}
+
+void multiply_transposed(Card& card, const TwoOfFourProduct& product) {
+  const TwoOfFour& pattern = product.pattern;
+  const View& y = product.y;
+  const DType dtype = product.x.dtype;
+  const Elements values(product.values, dtype);
+  const DeviceArray filled(card, dtype, {pattern.rows, pattern.columns});
+  launch(card, fill_groups_kernel, threads_for(filled.view().numel()), pattern, values,
+         filled.view());
+  const InPacks left(card, swapped_sides(filled.view()), InPacks::Read);
+  const InPacks right(card, swapped_sides(product.x), InPacks::Read);
+  const FilledJob job{{left, right}, pattern, values, AnyMatrix(product.x), ScaledRows(product)};
+  with_floating_tensor_cores<false>(dtype, [&]<class Cores>(Cores) {
+    run_whole<Cores>(card, job, y.shape[0], y.shape[1], is_column_major(y));
+  });
+}
+
+/// float32 is rounded to TF32 in all three products of a matrix, or in none.
+bool suits_tensor_cores(Card& card, Instruction instruction, const TwoOfFour& pattern,
+                        DType dtype) {
+  return card.uses_tensor_cores(instruction, dtype) &&
+         (dtype != float32 || metadata_of(card, pattern, dtype).data != nullptr);
+}
+
+}  // namespace
+
+void multiply_on_sparse_cores(Card& card, const TwoOfFourProduct& product) {
+  const TwoOfFour& pattern = product.pattern;
+  const View& y = product.y;
+  const DType dtype = product.x.dtype;
+  const InPacks left(
+      card, contiguous_view(product.values, dtype, {pattern.rows, pattern.entries_per_row()}),
+      InPacks::Read);
+  const InPacks right(card, swapped_sides(product.x), InPacks::Read);
+  const GroupedJob job{
+      {left, right}, PackedRows(metadata_of(card, pattern, dtype)), ScaledRows(product)};
+  const auto run = [&]<class Cores>(Cores) {
+    run_whole<Cores>(card, job, y.shape[0], y.shape[1], is_column_major(y));
+  };
+  if (dtype == int8) return run(TensorCores<std::int8_t, true>{});
+  with_floating_tensor_cores<true>(dtype, run);
+}
+
+bool Card::two_of_four_mm(const TwoOfFourProduct& product) {
+  const Instruction instruction = product.transposed ? Instruction::Mma : Instruction::MmaSp;
+  if (!suits_tensor_cores(*this, instruction, product.pattern, product.x.dtype)) return false;
+  (product.transposed ? multiply_transposed : multiply_on_sparse_cores)(*this, product);
+  return true;
+}
+
+bool Card::two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v,
+                             const View& out) {
+  if (!suits_tensor_cores(*this, Instruction::Mma, pattern, u.dtype)) return false;
+  const InPacks left(*this, u, InPacks::Read);
+  const InPacks right(*this, v, InPacks::Read);
+  const SampledJob job{{left, right}, pattern, out};
+  with_floating_tensor_cores<false>(u.dtype, [&]<class Cores>(Cores) {
+    run_whole<Cores>(*this, job, pattern.rows, pattern.columns, false);
+  });
+  return true;
+}
+
+}  // namespace sievegrad::detail::gpu
