@@ -54,6 +54,8 @@ class GroupWalk {
 template <class T, int Vectors>
 class RowSums {
  public:
+  static constexpr int copies = Vectors < most_group_vectors ? 2 : 1;
+
   HWY_INLINE RowSums() {
     SIEVEGRAD_UNROLL
     for (int v = 0; v < copies * Vectors; ++v) sums_[v] = splat(T(0));
@@ -82,7 +84,6 @@ class RowSums {
   }
 
  private:
-  static constexpr int copies = Vectors < most_group_vectors ? 2 : 1;
   Vec<T> sums_[copies * Vectors];
 };
 
@@ -115,7 +116,6 @@ void sum_columns(const GroupStrip& shared_strip) {
     const Int entries = std::min(group_tile_entries, 2 * strip.groups - first);
     for (Int i = 0; i < strip.rows; ++i) {
       const T* values = row_of<T>(strip.values, i) + first;
-      __builtin_prefetch(values + entries, 0, 2);
       if (HWY_LIKELY(entries == group_tile_entries)) {
         std::memcpy(tile + i * group_tile_entries, values, sizeof(T) * group_tile_entries);
       } else {
@@ -123,16 +123,18 @@ void sum_columns(const GroupStrip& shared_strip) {
       }
     }
     for (Int j = 2 * first; j < 2 * (first + entries); ++j) {
+      // The next tile, a little at a time: a burst would wait for room in the queue of misses.
+      for (const Int i : {2 * (j - 2 * first), 2 * (j - 2 * first) + 1}) {
+        __builtin_prefetch(row_of<T>(strip.values, std::min(i, strip.rows - 1)) + first + entries,
+                           0, 2);
+      }
       RowSums<T, Vectors> sums;
-      Int left = strip.counts[j];
-      for (; left > 1; left -= 2, place += 2) {
+      const std::uint16_t* end = place + strip.counts[j];
+      for (; RowSums<T, Vectors>::copies == 2 && end - place > 1; place += 2) {
         sums.template add<false>(tile[place[0]], row_at(place[0]));
         sums.template add<true>(tile[place[1]], row_at(place[1]));
       }
-      if (left == 1) {
-        sums.template add<false>(tile[*place], row_at(*place));
-        ++place;
-      }
+      for (; place != end; ++place) sums.template add<false>(tile[*place], row_at(*place));
       sums.write(strip, j);
     }
   }
