@@ -56,9 +56,9 @@ TuningTable read_tuning_table(const fs::path& path) {
   try {
     if (fs::file_size(path) <= largest_table) {
       const json file = json::parse(std::ifstream(path));
-      if (!file.contains("format") || file.at("format") != table_format) {
+      if (!file.contains("format") || file.at("format").get<std::string>() != table_format) {
         problem = "it is some other kind of file";
-      } else if (file.at("version") != table_version) {
+      } else if (file.at("version").get<double>() != table_version) {
         problem = fmt::format("its version is not {}", table_version);
       } else {
         return file.at("hardware").get<TuningTable>();

@@ -154,12 +154,13 @@ bool is_tunable(const Tensor& weight) {
 
 std::vector<TunedKernel> tune(const Tensor& weight, const TuneOptions& options) {
   const ErrorScope scope("tune");
-  if (!weight.blocksize() || weight.dim() != 2 || weight.is_masked() || weight.nnz() == 0) {
+  if (!weight.blocksize() || weight.dim() != 2 || weight.is_masked()) {
     fail<LayoutError>(
-        "takes a BSR or BSC matrix that stores a block and has no mask, but received a {} tensor "
+        "takes a BSR or BSC matrix that has no mask, but received a {} tensor "
         "of shape {}. Convert it with to_sparse().",
         weight.layout(), weight.shape());
   }
+  if (weight.nnz() == 0) fail<LayoutError>("the matrix stores no block. Lower its sparsity.");
   check_floating(weight);
   if (!is_tunable(weight)) {
     fail<ValueError>(

@@ -152,7 +152,12 @@ Pattern covering_groups(const Array& flags, std::string_view what) {
         "with prune(x, 0.5, layout=sparse_semi_structured).",
         at[0], item(counts.sliced(0, bad, 1)).to<Int>(), what, at[1], at[1] + 3);
   }
-  return largest_in_groups(ones);
+  // A stored zero goes into an empty pair first, so that a 1:2 matrix stays 1:2.
+  const Array scores = binary(BinaryOp::Mul, groups, 2);
+  const Array firsts = scores.sliced(1, 0, 2, 2);
+  const Array filled = binary(BinaryOp::Add, groups.sliced(1, 0, 2, 2), groups.sliced(1, 1, 2, 2));
+  binary_into(BinaryOp::Add, firsts, cast(compare(CompareOp::Equal, filled, 0), int8), firsts);
+  return largest_in_groups(reshape(scores, flags.shape()));
 }
 
 Pattern pattern_from_positions(const Array& positions, const Shape& shape) {

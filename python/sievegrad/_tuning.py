@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
 from sievegrad.nn import Module
 
 
-class TunedKernel(NamedTuple):
+@dataclass(frozen=True)
+class TunedKernel:
     """What `tune` found for one kernel of one weight. Times are those of a single call."""
 
     shape: tuple[int, ...]

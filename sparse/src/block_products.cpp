@@ -51,8 +51,12 @@ Tensor block_matrix(const Tensor& a, const Shape& other_batch, bool swapped) {
 namespace prim {
 namespace {
 
-Array times_scale(const Array& x, double scale) {
-  return scale == 1 ? x : cast(widen(x) * scale, x.dtype());
+/// `body(prepared)` times the scale. Halves are widened first, so that the scale acts before
+/// anything is rounded.
+template <class Body>
+Array scaled_result(double scale, DType dtype, const Body& body) {
+  if (scale == 1) return body([](const Array& x) { return x; });
+  return cast(body([](const Array& x) { return widen(x); }) * scale, dtype);
 }
 
 struct BlockSpmm {
@@ -77,19 +81,24 @@ struct BlockSpmm {
     Grads grads(3);
     if (needs[0]) {
       for (const auto& observer : observers_of(leaf)) {
-        observer->observe(pattern, x, times_scale(dy, scales.alpha));
+        observer->observe(pattern, x, scaled_result(scales.alpha, dy.dtype(), [&](auto prepared) {
+                            return prepared(dy);
+                          }));
       }
-      grads[0] =
-          times_scale(column_major_blocks ? transpose(block_sddmm(pattern.transposed(), x, dy))
-                                          : block_sddmm(pattern, dy, x),
-                      scales.alpha);
+      grads[0] = scaled_result(scales.alpha, dy.dtype(), [&](auto prepared) {
+        return column_major_blocks
+                   ? transpose(block_sddmm(pattern.transposed(), prepared(x), prepared(dy)))
+                   : block_sddmm(pattern, prepared(dy), prepared(x));
+      });
     }
     if (needs[1]) {
       grads[1] = block_spmm(pattern.transposed(), transpose(saved.first), dy, {}, {scales.alpha});
     }
     if (needs[2]) {
       grads[2] = scales.beta == 0 ? compute::zeros(addend_shape, dy.dtype(), dy.device())
-                                  : times_scale(sum_to(dy, addend_shape), scales.beta);
+                                  : scaled_result(scales.beta, dy.dtype(), [&](auto prepared) {
+                                      return sum_to(prepared(dy), addend_shape);
+                                    });
     }
     return grads;
   }

@@ -76,13 +76,18 @@ struct TwoOfFourMm {
   Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
     Grads grads(3);
     if (needs[0] || needs[1]) {
-      const Array scaled = finished(dy, {alpha});
+      // A scaled half could overflow or vanish.
+      const auto prepared = [&](const Array& a) { return alpha.defined() ? prim::widen(a) : a; };
+      const Array scaled = finished(prepared(dy), {alpha});
       if (needs[0]) {
-        for (const auto& observer : observers_of(leaf))
-          observer->observe(pattern, saved.second, scaled);
-        grads[0] = prim::two_of_four_sddmm(pattern, scaled, saved.second);
+        const Array x = prepared(saved.second);
+        for (const auto& observer : observers_of(leaf)) observer->observe(pattern, x, scaled);
+        grads[0] = prim::cast(prim::two_of_four_sddmm(pattern, scaled, x), dy.dtype());
       }
-      if (needs[1]) grads[1] = prim::two_of_four_mm(pattern.transposed(), saved.first, scaled);
+      if (needs[1]) {
+        grads[1] = prim::cast(
+            prim::two_of_four_mm(pattern.transposed(), prepared(saved.first), scaled), dy.dtype());
+      }
     }
     if (needs[2]) grads[2] = prim::sum_to(prim::transpose(dy), pattern.rows());
     return grads;

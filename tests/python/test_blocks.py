@@ -104,3 +104,25 @@ def test_the_gradients_of_unstored_blocks_are_recorded(layout):
     scores = ((dy.t() @ x) * (w.detach().to_dense() == 0)).abs().reshape(4, 8, 4, 16).sum((1, 3))
     best = sg.sparsity.top_unstored_gradients(recorder, 1)
     assert best.flatten().tolist() == list(divmod(scores.argmax().item(), 4))
+
+
+def test_half_gradients_are_scaled_before_they_are_rounded(device):
+    def full(shape, value):
+        return sg.full(shape, value, dtype=sg.float16, device=device)
+
+    w = full((16, 16), 1).to_sparse_bsr((16, 16)).requires_grad_()
+    bias = full((16, 1), 0).requires_grad_()
+    x = full((16, 1024), 100)
+    sg.addmm(bias, w, x, alpha=1 / 1024, beta=1 / 1024).backward(x)
+    assert (w.grad.values().min().item(), bias.grad.max().item()) == (10_000, 100)
+    w = sg.sparsity.prune(full((1, 4), 1), 0.5, layout=sg.sparse_semi_structured).requires_grad_()
+    tiny = 2.0**-14
+    y = sg.sparse.semi_structured_mm(w, full((4, 1), 2**14), alpha=full((1,), tiny))
+    y.backward(full((1, 1), tiny))
+    assert w.grad.values().tolist() == [[tiny, tiny]]
+
+
+def test_a_one_of_two_matrix_stays_so_when_it_holds_zeros(device):
+    x = sg.tensor([[5.0, 0, 0, 0, 0, 5, 0, 0, 0, 0, 0, 0, 0, 0, 0, 5]], device=device)
+    stored = sg.sparse.to_sparse_semi_structured(x).to_sparse_csr()
+    assert stored.col_indices().tolist() == [0, 2, 5, 6, 8, 10, 12, 15]

@@ -249,3 +249,28 @@ def test_the_example_recovers_what_pruning_lost(tmp_path, monkeypatch, capsys):
     dense, *others = (float(row.split()[-5]) for row in rows)
     assert dense == 1 and len(others) == 6
     assert all(once < gradual for once, gradual in zip(others[::2], others[1::2], strict=True))
+
+
+def test_undo_restores_the_bias_the_dtype_and_the_optimizer():
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    x = torch.randn(1, 8, 3).transpose(1, 2)
+
+    def step():
+        optimizer.zero_grad()
+        model(x.to(model[0].bias)).view(-1).sum().backward()
+        optimizer.step()
+
+    before = model(x)
+    first = sparsify(model, 0.5, layout=sg.sparse_bsr, blocksize=(2, 2), optimizer=optimizer)
+    second = sparsify(model, 0.75, optimizer=optimizer)
+    assert model[0].values.shape == (4, 2, 2)
+    step()
+    model.double()
+    first.undo()
+    torch.testing.assert_close(model(x.double()).float(), before)
+    with pytest.raises(sg.Error, match="dense again"):
+        second.undo()
+    weight = model[0].weight.clone()
+    step()
+    assert not torch.equal(model[0].weight, weight)

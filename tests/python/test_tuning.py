@@ -77,6 +77,7 @@ def test_products_follow_the_table_and_ignore_a_bad_one(table):
         (edited(16, version=2), "version"),
         ("[1, 2]", "other kind of file"),
         (edited(16)[:-9], "damaged"),
+        ('{"format":' + "[" * 400_000 + "]" * 400_000 + "}", "damaged"),
     ]:
         table.write_text(text)
         out, err = finish(start("-c", PRODUCT))

@@ -134,7 +134,8 @@ class SparseLinear(torch.nn.Module):
         if torch.is_autocast_enabled(input.device.type) and input.dtype != torch.float64:
             dtype = torch.get_autocast_dtype(input.device.type)
             operands = [None if x is None else x.to(dtype) for x in operands]
-        return linear(self._pattern(), *operands)  # type: ignore[arg-type]
+        # Contiguous, since models call view() on what a linear layer gives.
+        return linear(self._pattern(), *operands).contiguous()  # type: ignore[arg-type]
 
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"

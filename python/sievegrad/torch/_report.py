@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -41,16 +41,14 @@ class SparsifyReport:
         self,
         layers: list[LayerReport],
         skipped: dict[str, str],
-        replaced: list[tuple[torch.nn.Module, str, object]],
+        undo: Callable[[], None],
     ) -> None:
-        self.layers, self.skipped, self._replaced = layers, skipped, replaced
+        self.layers, self.skipped, self._undo = layers, skipped, undo
 
     def undo(self) -> None:
-        """Puts back the layers that were replaced, with the weights that they had then."""
-        for parent, name, earlier in self._replaced:
-            if isinstance(earlier, torch.nn.Module):
-                earlier.train(parent.get_submodule(name).training)
-            setattr(parent, name, earlier)
+        """Puts back the replaced layers, with the weights and biases that they had then, in the
+        model and in the optimizer that `sparsify` was given."""
+        self._undo()
 
     def __repr__(self) -> str:
         width = max(len("layer"), *(len(layer.name) for layer in self.layers))

@@ -11,16 +11,13 @@ from sievegrad.torch._layer import SparseLinear
 from sievegrad.torch._products import share
 from sievegrad.torch._report import LayerReport, SparsifyReport, measure_speedup
 from sievegrad.torch._survey import Site, is_transposed, survey
+from sievegrad.torch._swaps import Undo, swap, weight_parameter
 
 # In eval mode, these switches hand the weights of PyTorch's own encoder to a dense fused kernel.
 _FAST_PATHS = {
     torch.nn.TransformerEncoderLayer: "activation_relu_or_gelu",
     torch.nn.TransformerEncoder: "use_nested_tensor",
 }
-
-
-def _parameter(layer: torch.nn.Module) -> torch.nn.Parameter:
-    return layer.get_parameter("values" if isinstance(layer, SparseLinear) else "weight")
 
 
 def _matrix(layer: torch.nn.Module, values: torch.Tensor) -> sg.Tensor:
@@ -33,7 +30,7 @@ def _matrix(layer: torch.nn.Module, values: torch.Tensor) -> sg.Tensor:
 def _sparse_twin(layer: torch.nn.Module, weight: sg.Tensor) -> SparseLinear:
     """It shares the layer's bias, which may be tied or known to an optimizer."""
     twin = SparseLinear.from_weight(weight).train(layer.training)
-    twin.values.requires_grad_(_parameter(layer).requires_grad)
+    twin.values.requires_grad_(weight_parameter(layer).requires_grad)
     twin.register_parameter("bias", layer._parameters.get("bias"))
     if max(weight.nnz, *weight.shape) < 2**31:
         for name, indices in list(twin.named_buffers()):
@@ -65,19 +62,20 @@ def _carried(state: dict[str, Any], old: torch.nn.Module, new: SparseLinear) -> 
     carried = dict(state)
     for name, value in state.items():
         if isinstance(value, torch.Tensor) and value.ndim > 0:
-            if value.shape != _parameter(old).shape:
+            if value.shape != weight_parameter(old).shape:
                 return {}
             kept = _matrix(old, value).sparse_mask(new._pattern())
             carried[name] = kept.flat_values().to_torch().reshape(new.values.shape).clone()
     return carried
 
 
-def _hand_over(optimizer: torch.optim.Optimizer, old: torch.nn.Module, new: SparseLinear) -> None:
-    parameter = _parameter(old)
-    for group in optimizer.param_groups:
-        group["params"][:] = [new.values if p is parameter else p for p in group["params"]]
-    if state := _carried(optimizer.state.pop(parameter, {}), old, new):
-        optimizer.state[new.values] = state
+def _kept_layout(
+    layer: torch.nn.Module, layout: sg.layout | None, blocksize: Sequence[int] | None
+) -> tuple[sg.layout, Sequence[int] | None]:
+    """What is left open stays as a sparse layer has it."""
+    if isinstance(layer, SparseLinear) and layout in (None, layer.layout):
+        return layer.layout, blocksize or layer._pattern().blocksize
+    return layout or sg.sparse_csr, blocksize
 
 
 def _describe(site: Site, before: sg.Tensor, twin: SparseLinear, batch: int | None) -> LayerReport:
@@ -96,16 +94,17 @@ def _describe(site: Site, before: sg.Tensor, twin: SparseLinear, batch: int | No
 
 
 def _prunable(
-    sites: list[Site], layout: sg.layout, blocksize: Sequence[int] | None
+    sites: list[Site], layout: sg.layout | None, blocksize: Sequence[int] | None
 ) -> tuple[list[tuple[Site, sg.Tensor]], dict[str, str]]:
     """The layers that can take the layout, with their weights; and why the others cannot."""
-    cell = (1, 4) if layout is sg.sparse_semi_structured else tuple(blocksize or (1, 1))
     chosen, skipped = [], {}
     for site in sites:
         if site.obstacle:
             skipped[site.names[0]] = site.obstacle
             continue
-        weight = _matrix(site.layer, _parameter(site.layer))
+        weight = _matrix(site.layer, weight_parameter(site.layer))
+        kind, block = _kept_layout(site.layer, layout, blocksize)
+        cell = (1, 4) if kind is sg.sparse_semi_structured else tuple(block or (1, 1))
         # A senseless blocksize is left for `prune` to refuse.
         if any(step > 0 and size % step for size, step in zip(weight.shape, cell, strict=False)):
             skipped[site.names[0]] = f"its shape {weight.shape} is not a multiple of {cell}"
@@ -118,7 +117,7 @@ def sparsify(
     model: torch.nn.Module,
     sparsity: float,
     *,
-    layout: sg.layout | torch.layout = sg.sparse_csr,
+    layout: sg.layout | torch.layout | None = None,
     blocksize: Sequence[int] | None = None,
     distribution: Literal["uniform", "erk", "global"] = "uniform",
     exclude: Iterable[str] = (),
@@ -127,14 +126,24 @@ def sparsify(
 ) -> SparsifyReport:
     """Prunes the model's `Linear` and `Conv1D` layers by magnitude, and swaps in `SparseLinear`s.
 
-    Layers that are sparse already are pruned further. Tied weights stay, as do the modules that
-    `exclude` names. `optimizer` is moved to the new parameters, with its state. With `timed_batch`,
-    each layer's step is timed on that many rows. If this raises, the model is unchanged.
+    Without a `layout`, dense layers become CSR, and sparse ones are pruned further in their own.
+    Tied weights stay, as do the modules that `exclude` names. `optimizer` is moved to the new
+    parameters, with its state. With `timed_batch`, each layer's step is timed on that many rows.
+    If this raises, the model is unchanged.
     """
     if isinstance(layout, torch.layout):
         layout = sg.layout(str(layout).removeprefix("torch."))
-    if not isinstance(layout, sg.layout):
+    if not isinstance(layout, sg.layout | None):
         raise TypeError(f"sparsify: the layout is {layout!r}. Pass one like sievegrad.sparse_csr.")
+    if layout not in (None, sg.sparse_csr, sg.sparse_bsr, sg.sparse_semi_structured):
+        raise sg.LayoutError(f"sparsify: layers are CSR, BSR or 2:4, not {layout}.")
+    if not isinstance(blocksize, Sequence | None):
+        raise TypeError(f"sparsify: the blocksize is {blocksize!r}. Pass a pair such as (16, 16).")
+    if type(optimizer).__name__ in ("LBFGS", "Muon"):
+        raise sg.ValueError(
+            f"sparsify: {type(optimizer).__name__} depends on the weights' shapes, and cannot be "
+            "moved. Leave it out, and make another optimizer afterwards."
+        )
     if timed_batch is not None and timed_batch < 1:
         raise sg.ValueError(f"sparsify: timed_batch is {timed_batch}, but must be at least 1.")
     if layout is sg.sparse_semi_structured and distribution != "uniform":
@@ -146,32 +155,32 @@ def sparsify(
     densities = sg.sparsity.layer_densities([w for _, w in chosen], sparsity, distribution)
     twins, layers = [], []
     for (site, weight), density in zip(chosen, densities, strict=True):
-        pruned = sg.sparsity.prune(weight, 1 - density, layout=layout, blocksize=blocksize)
+        kind, block = _kept_layout(site.layer, layout, blocksize)
+        pruned = sg.sparsity.prune(weight, 1 - density, layout=kind, blocksize=block)
         twins.append(_sparse_twin(site.layer, pruned))
         layers.append(_describe(site, weight, twins[-1], timed_batch))
 
-    replaced: list[tuple[torch.nn.Module, str, object]] = []
+    undo = Undo([], [], optimizer)
     for (site, _), twin in zip(chosen, twins, strict=True):
-        if optimizer is not None:
-            _hand_over(optimizer, site.layer, twin)
-        for parent, name in site.places:
-            replaced.append((parent, name, site.layer))
-            setattr(parent, name, twin)
+        undo.layers.append((site, None if twin.bias is None else twin.bias.detach().clone()))
+        state = optimizer.state.get(weight_parameter(site.layer), {}) if optimizer else {}
+        swap(site, twin, optimizer)
+        if optimizer and (carried := _carried(state, site.layer, twin)):
+            optimizer.state[twin.values] = carried
     for module in model.modules():
         for kind, switch in _FAST_PATHS.items():
             if isinstance(module, kind) and any(m in twins for m in module.modules()):
-                replaced.append((module, switch, getattr(module, switch)))
+                undo.switches.append((module, switch, getattr(module, switch)))
                 setattr(module, switch, False)
-    return SparsifyReport(layers, skipped, replaced)
+    return SparsifyReport(layers, skipped, undo.run)
 
 
-def densify(model: torch.nn.Module) -> None:
+def densify(model: torch.nn.Module, *, optimizer: torch.optim.Optimizer | None = None) -> None:
     """Swaps each `SparseLinear` for a dense layer with its present weights and zeros between them.
 
     The layers get their classes back, so the model can be saved for use without sievegrad.
+    `optimizer` is moved to the new weights, whose state starts afresh.
     """
     for site in survey("densify", model):
         if isinstance(site.layer, SparseLinear):
-            twin = _dense_twin(site.layer)
-            for parent, name in site.places:
-                setattr(parent, name, twin)
+            swap(site, _dense_twin(site.layer), optimizer)

@@ -56,8 +56,10 @@ def _obstacle(site: Site, owners: dict[Hashable, list[str]]) -> str | None:
     if "forward" in vars(layer) or not (is_plain or is_transposed(layer)):
         return "it has a forward of its own"
     hooks = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
-    if any(getattr(layer, name) for name in hooks):
+    if any(getattr(layer, name) for name in hooks) or weight._backward_hooks:
         return "it has hooks"
+    if layer._parameters.keys() - {"weight", "values", "bias"}:
+        return "it has further parameters"
     return None
 
 
