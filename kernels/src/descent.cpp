@@ -15,6 +15,7 @@ constexpr double clear_gain = 0.98;
 /// One that takes this many times the leader's time is dropped from a race.
 constexpr double hopeless = 1.5;
 constexpr int most_sweeps = 4;
+constexpr int most_attempts = 3;
 
 class Search {
  public:
@@ -26,23 +27,24 @@ class Search {
     return verdict->second;
   }
 
-  /// The median time of each, or infinity if it is wrong. They take turns, so that a busy or a
-  /// quiet moment of the machine reaches them alike. Quick kernels get more rounds.
+  /// The lower quartile of each one's times, or infinity if it is wrong: the least would reward one
+  /// quiet moment of the machine, and the median would count interruptions. They take turns, and
+  /// quick kernels get more rounds.
   std::vector<double> race(const std::vector<Candidate>& candidates, int rounds) {
     std::vector<std::vector<double>> times(candidates.size());
-    std::vector<double> medians(candidates.size(), HUGE_VAL);
+    std::vector<double> typical(candidates.size(), HUGE_VAL);
     const double until = spent_ + 0.002 * rounds * static_cast<double>(candidates.size());
     for (int round = 0; round < rounds || (spent_ < until && round < 100 * rounds); ++round) {
-      const double limit = round < 3 ? HUGE_VAL : hopeless * std::ranges::min(medians);
+      const double limit = round < 3 ? HUGE_VAL : hopeless * std::ranges::min(typical);
       for (std::size_t i = 0; i < candidates.size(); ++i) {
-        if (medians[i] > limit || !is_right(candidates[i])) continue;
+        if (typical[i] > limit || !is_right(candidates[i])) continue;
         const double seconds = trials_.seconds(candidates[i]);
         times[i].insert(std::ranges::lower_bound(times[i], seconds), seconds);
-        medians[i] = times[i][(times[i].size() - 1) / 2];
+        typical[i] = times[i][times[i].size() / 4];
         spent_ += seconds;
       }
     }
-    return medians;
+    return typical;
   }
 
   /// Whether the parameter moved.
@@ -60,6 +62,15 @@ class Search {
     if (again[1] >= clear_gain * again[0]) return false;
     current = winner;
     return true;
+  }
+
+  void settle(Candidate& current, const std::vector<KernelParameter>& parameters, double budget) {
+    const std::size_t count = parameters.size();
+    // `settled` counts the parameters that are at their best, given the others.
+    for (std::size_t step = 0, settled = 0;
+         settled < count && step < most_sweeps * count && spent_ < budget; ++step) {
+      settled = improve(current, step % count, parameters[step % count].choices) ? 1 : settled + 1;
+    }
   }
 
   double spent() const { return spent_; }
@@ -82,14 +93,13 @@ Descent descend(const std::vector<KernelParameter>& parameters, const std::vecto
     fail<Error>("the kernel gives a wrong result with its default parameters. Please report this.");
   }
   Candidate end = start;
-  const std::size_t count = parameters.size();
-  // `settled` counts the parameters that are at their best, given the others.
-  for (std::size_t step = 0, settled = 0;
-       settled < count && step < most_sweeps * count && search.spent() < budget; ++step) {
-    settled = search.improve(end, step % count, parameters[step % count].choices) ? 1 : settled + 1;
+  std::vector<double> times;
+  // Noise can hide a gain, so a descent that ends above the usual choices is taken up again.
+  for (int attempt = 0; attempt < most_attempts; ++attempt) {
+    search.settle(end, parameters, budget);
+    times = search.race({usual, start, end}, 15);
+    if (end == usual || clear_gain * times[2] <= times[0] || search.spent() >= budget) break;
   }
-
-  const std::vector<double> times = search.race({usual, start, end}, 15);
   const bool gains = end != usual && times[2] < clear_gain * times[0];
   Descent result{gains ? end : usual, times[gains ? 2 : 0], times[0], times[1], times[2]};
   for (const auto& [candidate, is_right] : search.verdicts()) {

@@ -21,6 +21,13 @@ TEST(Descent, FollowsAValleyFromABadStart) {
   EXPECT_EQ(found.start_seconds, 62);
 }
 
+TEST(Descent, GoesOnAfterNoiseHidEveryGain) {
+  // The first sweep races four and then three candidates, five times each.
+  int calls = 0;
+  const Trials trials{[&](Tuning t) { return ++calls <= 35 ? 70 : valley(t); }, always};
+  EXPECT_EQ(descend(two_parameters, {1, 10}, trials, 1e9).best, (std::vector<Int>{4, 30}));
+}
+
 TEST(Descent, NeverPicksAWrongCandidate) {
   const Trials trials{valley, [](Tuning t) { return t[0] != 4; }};
   const Descent found = descend(two_parameters, {4, 10}, trials, 1e9);
