@@ -39,7 +39,7 @@ py::object object_from(const Value& value) {
     case Value::Kind::Text: return py::str(value.as_text());
     case Value::Kind::Tensor: return to_python(value.as_tensor());
     case Value::Kind::Dict: {
-      const py::dict entries;
+      py::object entries = py::dict();
       for (const auto& [key, item] : value.entries()) entries[object_from(key)] = object_from(item);
       return entries;
     }
