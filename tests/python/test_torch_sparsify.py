@@ -262,8 +262,8 @@ def test_undo_restores_the_bias_the_dtype_and_the_optimizer():
         optimizer.step()
 
     before = model(x)
-    first = sparsify(model, 0.5, layout=sg.sparse_bsr, blocksize=(2, 2), optimizer=optimizer)
-    second = sparsify(model, 0.75, optimizer=optimizer)
+    first = bridge.sparsify(model, 0.5, layout=sg.sparse_bsr, blocksize=(2, 2), optimizer=optimizer)
+    second = bridge.sparsify(model, 0.75, optimizer=optimizer)
     assert model[0].values.shape == (4, 2, 2)
     step()
     model.double()

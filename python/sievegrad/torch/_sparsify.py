@@ -168,8 +168,8 @@ def sparsify(
         if optimizer and (carried := _carried(state, site.layer, twin)):
             optimizer.state[twin.values] = carried
     for module in model.modules():
-        for kind, switch in _FAST_PATHS.items():
-            if isinstance(module, kind) and any(m in twins for m in module.modules()):
+        for encoder, switch in _FAST_PATHS.items():
+            if isinstance(module, encoder) and any(m in twins for m in module.modules()):
                 undo.switches.append((module, switch, getattr(module, switch)))
                 setattr(module, switch, False)
     return SparsifyReport(layers, skipped, undo.run)
