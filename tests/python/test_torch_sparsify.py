@@ -176,7 +176,7 @@ def test_pytorchs_encoder_runs_without_its_fused_path():
         ("from 0 to 1", {"sparsity": 1.5}),
         ("needs a blocksize", {"layout": sg.sparse_bsr}),
         ("two sizes of at least 1", BSR | {"blocksize": (0, 2)}),
-        ("must be a sparse one", {"layout": torch.strided}),
+        ("CSR, BSR or 2:4", {"layout": torch.strided}),
         ("no module has that name", {"exclude": ["9"]}),
         ("no linear layer .* not a multiple", BSR | {"blocksize": (3, 3)}),
         ("stores half", SEMI | {"sparsity": 0.9}),
