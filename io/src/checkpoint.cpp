@@ -22,7 +22,8 @@ Value optimizer_value(optim::Optimizer& optimizer) {
       states.emplace_back(numbers.back(), entries);
     }
     Dict settings{{"lr", group.lr}, {"weight_decay", group.weight_decay}, {"params", numbers}};
-    if (group.initial_lr) settings.emplace_back("initial_lr", *group.initial_lr);
+    if (const std::optional<double> rate = group.initial_lr)
+      settings.emplace_back("initial_lr", *rate);
     groups.emplace_back(settings);
   }
   return Dict{{"state", states}, {"param_groups", groups}};

@@ -33,7 +33,8 @@ class BlockProduct {
             packing_.depth_of(x_.rows) * (narrow_ ? x_.columns * packing_.size : tile_pitch_),
             cache_line)),
         threads_(threads_for_blocks(a, vectors_)) {
-    const Int balanced = threads_ == 1 ? y_.rows : round_up(ceil_div(y_.rows, 2 * threads_), 16);
+    const Int balanced =
+        threads_ == 1 ? y_.rows : round_up(ceil_div(y_.rows, Int{2} * threads_), 16);
     const Int strip = std::min({chosen.strip, balanced, y_.rows});
     strip_rows_ = strip < a.height() ? strip : strip / a.height() * a.height();
     strip_bytes_ = round_up(strip_rows_ * tile_pitch_, cache_line);

@@ -59,7 +59,7 @@ TEST_F(Save, SharesWhatWasShared) {
     through(value);
     return folder_.read("a").size();
   };
-  EXPECT_LT(size_of(List{a, a, a * 2, (a * 3).t()}), size_of(a) + 2 * 4 * a.nnz() + 1000);
+  EXPECT_LT(size_of(List{a, a, a * 2, (a * 3).t()}), size_of(a) + 8 * a.nnz() + 1000);
   const Value loaded = through(List{a, a, a * 2});
   EXPECT_TRUE(loaded.items()[0].as_tensor().is_same(loaded.items()[1].as_tensor()));
   EXPECT_TRUE(loaded.items()[0].as_tensor().requires_grad());

@@ -34,7 +34,8 @@ void expect_grouped_call_conforms(
   };
   const bool rounds =
       setup.fill == Fill::Real || (setup.dtype == int8 && setup.result_dtype == float32);
-  expect_conforms(operands, kernel, {.ulps = rounds ? 16.0 : 0.0, .floor = 50});
+  // Partial sums reach about 50, and a scale is at most 3.
+  expect_conforms(operands, kernel, {.ulps = rounds ? 16.0 : 0.0, .floor = 150});
 }
 
 }  // namespace

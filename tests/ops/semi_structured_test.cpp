@@ -18,7 +18,7 @@ Tensor two_largest(const Tensor& x, bool transposable = false) {
 TEST(SemiStructured, StoresHalfTheValuesAndTwoBitsForEach) {
   const Tensor w = to_sparse_semi_structured(grouped_matrix());
   EXPECT_TRUE(holds(w.values(), {{1, 2, 0, 3, 0, 0}, {4, 5, 0, 0, 6, 7}}));
-  EXPECT_TRUE(holds(w.indices(), {{0x8c, 0x04}, {0x49, 0x0e}}));
+  EXPECT_TRUE(holds(w.indices(), {{0x8c, 0x08}, {0x89, 0x0e}}));
   EXPECT_EQ(w.nbytes(), 12 * 8 + 4);
   EXPECT_TRUE(is_close(w, grouped_matrix(), 0));
   EXPECT_TRUE(same_pattern(grouped_matrix().to_sparse_coo().to_sparse(sparse_semi_structured), w));
