@@ -34,7 +34,7 @@ struct PairWords {
   }
   /// Pairs are aligned only as their halves are, so they are never read one by one.
   static HWY_INLINE Vec<float> load_some(const char* words, Int count) {
-    const auto present = hn::FirstN(Tag<float>(), std::min(count, lanes<float>));
+    const auto present = hn::FirstN(Tag<float>(), std::min(count, Int{lanes<float>}));
     return {_mm512_maskz_loadu_ps(present.raw, words)};
   }
   /// Highway 1.0 has no target with this instruction, so it is checked for at run time.
