@@ -150,7 +150,8 @@ struct TensorCores {
     const std::uint32_t* upper = rows[lane / 4 * left_pitch + step_packs].items;
     const std::uint32_t* lower = rows[(lane / 4 + 8) * left_pitch + step_packs].items;
     if constexpr (sizeof(T) == 1) {
-      return (lane % 2 == 0 ? upper : lower)[2 * slice + lane % 4 / 2];
+      const auto* row = lane % 2 == 0 ? upper : lower;
+      return row[2 * slice + lane % 4 / 2];
     } else {
       const int shift = lane % 2 * 16;
       return (upper[slice] >> shift & 0xffffU) | (lower[slice] >> shift << 16);
