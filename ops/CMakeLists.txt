@@ -10,4 +10,4 @@ sievegrad_layer(ops
           src/shaping.cpp
           src/sliding.cpp src/sorting.cpp src/sparse_creation.cpp src/sparse_parts.cpp
           src/statistics.cpp src/unary.cpp src/writes.cpp)
-target_sources(sievegrad_ops PRIVATE src/block_addmm.cpp src/scatter_mm.cpp src/tuning.cpp)
+target_sources(sievegrad_ops PRIVATE src/block_addmm.cpp src/scatter_mm.cpp src/trace.cpp src/tuning.cpp)

@@ -10,7 +10,8 @@ PACKAGES = Path(__file__).resolve().parent.parent / "python"
 NAMESPACES = [
     "", ".autograd", ".autograd.functional", ".sparse", ".masked", ".linalg",
     ".nn", ".nn.functional", ".nn.attention", ".nn.init", ".nn.utils",
-    ".optim", ".optim.lr_scheduler", ".sparsity", ".utils.data", ".io", ".cuda", ".torch",
+    ".optim", ".optim.lr_scheduler", ".sparsity", ".utils.data", ".io", ".export", ".cuda",
+    ".torch",
 ]  # fmt: skip
 
 Definition = ast.FunctionDef | ast.ClassDef

@@ -1,10 +1,12 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/core/detail/tracing.h>
 
 namespace sievegrad {
 
 Tensor detail::TensorAccess::make(Array values, Pattern pattern, Array mask) {
+  refuse_in_trace({}, Escape::Unrecorded);  // A program would take it for a constant.
   return handle(std::make_shared<TensorImpl>(
       TensorImpl{std::move(values), std::move(pattern), std::move(mask)}));
 }
@@ -36,6 +38,9 @@ const detail::Array& detail::values_of(const Tensor& x) {
 }
 
 Shape Tensor::shape() const {
+  if (detail::Tracer* tracer = detail::active_tracer()) {
+    for (const std::int64_t code : tracer->shape_codes(*this)) tracer->read(code);
+  }
   return is_sparse() ? detail::pattern_of(*this).shape() : detail::raw_values(*this).shape();
 }
 
@@ -45,11 +50,17 @@ std::int64_t Tensor::dim() const {
 
 std::int64_t Tensor::size(std::int64_t dim) const {
   const detail::ErrorScope scope("size");
-  return shape()[detail::wrap_dim(dim, this->dim())];
+  const std::int64_t along = detail::wrap_dim(dim, this->dim());
+  detail::Tracer* tracer = detail::active_tracer();
+  return tracer != nullptr ? tracer->read(tracer->shape_codes(*this)[along]) : shape()[along];
 }
 
 std::int64_t Tensor::numel() const { return detail::product(shape(), 0, dim()); }
-std::int64_t Tensor::nnz() const { return detail::raw_values(*this).numel(); }
+std::int64_t Tensor::nnz() const {
+  if (detail::Tracer* tracer = detail::active_tracer())
+    return tracer->read(tracer->nnz_code(*this));
+  return detail::raw_values(*this).numel();
+}
 DType Tensor::dtype() const { return detail::raw_values(*this).dtype(); }
 Device Tensor::device() const { return detail::raw_values(*this).device(); }
 Layout Tensor::layout() const { return detail::pattern_of(*this).layout(); }
@@ -62,6 +73,7 @@ bool Tensor::is_contiguous() const {
 }
 
 Shape Tensor::strides() const {
+  detail::refuse_in_trace("strides", detail::Escape::Value);
   if (is_sparse()) {
     detail::fail<LayoutError>("strides: a {} tensor has none. Ask its values().", layout());
   }
@@ -69,6 +81,7 @@ Shape Tensor::strides() const {
 }
 
 std::int64_t Tensor::nbytes() const {
+  detail::refuse_in_trace("nbytes", detail::Escape::Value);
   const std::int64_t value_bytes = nnz() * (element_size(dtype()) + (is_masked() ? 1 : 0));
   if (!is_sparse()) return value_bytes;
   const detail::Structure& structure = detail::pattern_of(*this).structure();

@@ -7,6 +7,7 @@
 #include <sievegrad/core/error.h>
 #include <sievegrad/core/memory.h>
 #include <sievegrad/core/tensor.h>
+#include <sievegrad/export/program.h>
 #include <sievegrad/gradcheck/cases.h>
 #include <sievegrad/gradcheck/gradcheck.h>
 #include <sievegrad/io/checkpoint.h>

@@ -1,6 +1,7 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/io/detail/picture.h>
 #include <sievegrad/io/picture.h>
 #include <sievegrad/kernels/detail/compute.h>
@@ -35,6 +36,7 @@ Array shown_positions(const Tensor& x) {
 }
 
 Picture picture_of(const Tensor& x, Int most_across, Int most_down) {
+  refuse_in_trace({}, Escape::Value);
   const Array positions = compute::contiguous(compute::transfer(shown_positions(x), cpu));
   return {x.shape(), std::span(positions.view().as<Int>(), positions.numel()), most_across,
           most_down};

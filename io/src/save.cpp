@@ -2,6 +2,7 @@
 
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/io/save.h>
 #include <sievegrad/ops/parts.h>
 #include <sievegrad/pattern/detail/checked.h>
@@ -128,6 +129,7 @@ class Describer {
 
 void save(const Value& value, const std::filesystem::path& path) {
   const ErrorScope scope("save");
+  refuse_in_trace({}, Escape::Value);
   try {
     write_container(path, Describer().container(value));
   } catch (const json::type_error&) {

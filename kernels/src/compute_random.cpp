@@ -1,3 +1,4 @@
+#include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/generator.h>
 
@@ -11,11 +12,15 @@ std::atomic<std::uint64_t> global_draws;
 
 }  // namespace
 
-void manual_seed(std::uint64_t seed) { set_rng_state({.seed = seed}); }
+void manual_seed(std::uint64_t seed) {
+  detail::refuse_in_trace("manual_seed", detail::Escape::Unrecorded);
+  set_rng_state({.seed = seed});
+}
 
 RngState get_rng_state() { return {.seed = global_seed, .draws = global_draws}; }
 
 void set_rng_state(const RngState& state) {
+  detail::refuse_in_trace("set_rng_state", detail::Escape::Unrecorded);
   global_seed = state.seed;
   global_draws = state.draws;
 }

@@ -4,6 +4,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/linalg/solve.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 
 #include "elimination.h"
 
@@ -102,6 +103,7 @@ namespace sievegrad::linalg {
 using namespace detail;
 
 Tensor det(const Tensor& a) {
+  SIEVEGRAD_TRACE("linalg.det", det, a);
   return enter("linalg.det", {a}, [&] {
     const Array& values = floating_values(a);
     if (a.dim() < 2 || a.size(-1) != a.size(-2)) {

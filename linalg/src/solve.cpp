@@ -4,6 +4,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/shaping.h>
@@ -99,6 +100,17 @@ struct System {
 
 }  // namespace
 
+SIEVEGRAD_TRACED_CHOICES(linalg::Method, "lu", "cholesky", "cg", "bicgstab")
+SIEVEGRAD_TRACED_CHOICES(linalg::Preconditioner, "none", "jacobi")
+SIEVEGRAD_TRACED_FIELDS(linalg::TriangularOptions, upper, left, unitriangular)
+
+inline void show(ArgumentVisitor& visitor, std::string_view /*name*/,
+                 linalg::SolverOptions& options) {
+  auto& [method, tolerance, max_iterations, preconditioner, refused_function] = options;
+  show_each(visitor, "method, tolerance, max_iterations, preconditioner", method, tolerance,
+            max_iterations, preconditioner);
+}
+
 struct SolverState {
   /// The inverse of `system`, which is the matrix as it is now.
   std::shared_ptr<const Inverse> inverse_of(const System& system) {
@@ -147,11 +159,14 @@ Solver::Solver(const Tensor& a, const SolverOptions& options)
   }
   state_->matrix = a;
   state_->options = options;
+  if (active_tracer() != nullptr) return;  // Each recorded solve prepares the matrix itself.
   const NoGradGuard no_grad;
   state_->inverse_of(System(square_and_sparse(a)));
 }
 
 Tensor Solver::solve(const Tensor& b, const Tensor& initial_guess) const {
+  if (active_tracer() != nullptr)
+    return linalg::solve(state_->matrix, b, state_->options, initial_guess);
   return enter("linalg.solve", {state_->matrix, b}, [&] {
     check_same_dtype(state_->matrix, b);
     const System system(square_and_sparse(state_->matrix));
@@ -161,10 +176,17 @@ Tensor Solver::solve(const Tensor& b, const Tensor& initial_guess) const {
 
 Tensor solve(const Tensor& a, const Tensor& b, const SolverOptions& options,
              const Tensor& initial_guess) {
+  if (Tracer* tracer = active_tracer(); tracer != nullptr && options.precondition) {
+    tracer->refuse(
+        "linalg.solve: a program cannot record a preconditioner that is a function. Use the Jacobi "
+        "one, or none.");
+  }
+  SIEVEGRAD_TRACE("linalg.solve", solve, a, b, options, initial_guess);
   return enter("linalg.solve", {a, b}, [&] { return Solver(a, options).solve(b, initial_guess); });
 }
 
 Tensor inv(const Tensor& a) {
+  SIEVEGRAD_TRACE("linalg.inv", inv, a);
   return enter("linalg.inv", {a}, [&] {
     strided_values(a);
     const Solver solver(a);
@@ -173,6 +195,7 @@ Tensor inv(const Tensor& a) {
 }
 
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options) {
+  SIEVEGRAD_TRACE("linalg.solve_triangular", solve_triangular, a, b, options);
   return enter("linalg.solve_triangular", {a, b}, [&] {
     check_same_dtype(a, b);
     const auto flipped = [&](const Tensor& x) {

@@ -3,6 +3,7 @@
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/masked.h>
@@ -12,6 +13,16 @@
 #include <sievegrad/ops/sparse.h>
 
 #include <cmath>
+
+namespace sievegrad::detail {
+
+SIEVEGRAD_TRACED_FIELDS(nn::AttentionMasks, attn_mask, key_padding_mask, is_causal)
+SIEVEGRAD_TRACED_FIELDS(nn::MultiheadCall, num_heads, dropout_p, batch_first, need_weights,
+                        average_attn_weights)
+SIEVEGRAD_TRACED_FIELDS(nn::MultiheadParameters, in_proj_weight, in_proj_bias, out_proj_weight,
+                        out_proj_bias)
+
+}  // namespace sievegrad::detail
 
 namespace sievegrad::nn {
 
@@ -123,6 +134,8 @@ void check_shapes(const std::array<Tensor, 3>& inputs, const Tensor& weight,
 MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                      const MultiheadParameters& parameters,
                                      const MultiheadCall& call, const AttentionMasks& masks) {
+  SIEVEGRAD_TRACE("multi_head_attention", multi_head_attention, query, key, value, parameters, call,
+                  masks);
   const ErrorScope scope("multi_head_attention");
   check_shapes({query, key, value}, parameters.in_proj_weight, call);
   const bool has_batch = query.dim() == 3;

@@ -1,10 +1,18 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/nn/recurrent.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/matmul.h>
 #include <sievegrad/ops/pieces.h>
 
 #include "parameters.h"
+
+namespace sievegrad::detail {
+
+SIEVEGRAD_TRACED_FIELDS(nn::CellParameters, weight_ih, weight_hh, bias_ih, bias_hh)
+SIEVEGRAD_TRACED_FIELDS(nn::LSTMState, hidden, cell)
+
+}  // namespace sievegrad::detail
 
 namespace sievegrad::nn {
 
@@ -38,6 +46,7 @@ Tensors gates_of(const Tensor& x, Int gates) {
 }  // namespace
 
 Tensor gru_cell(const Tensor& input, const Tensor& hidden, const CellParameters& parameters) {
+  SIEVEGRAD_TRACE("gru_cell", gru_cell, input, hidden, parameters);
   const ErrorScope scope("gru_cell");
   const Tensor h = state_for(input, hidden, parameters, 3);
   const Tensors given =
@@ -48,6 +57,7 @@ Tensor gru_cell(const Tensor& input, const Tensor& hidden, const CellParameters&
 }
 
 LSTMState lstm_cell(const Tensor& input, const LSTMState& state, const CellParameters& parameters) {
+  SIEVEGRAD_TRACE("lstm_cell", lstm_cell, input, state, parameters);
   const ErrorScope scope("lstm_cell");
   const Tensor h = state_for(input, state.hidden, parameters, 4);
   const Tensors gates = gates_of(linear(input, parameters.weight_ih, parameters.bias_ih) +

@@ -4,6 +4,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 
@@ -30,6 +31,8 @@ void check_integer_operands(BinaryOp op, const Array& right) {
 }  // namespace
 
 Tensor detail::arithmetic(BinaryOp op, const Operand& a, const Operand& b) {
+  SIEVEGRAD_TRACE(
+      prim::name_of(op), [=](const auto&... given) { return arithmetic(op, given...); }, a, b);
   return enter(prim::name_of(op), {a, b}, [&] {
     DType dtype = result_type(a, b);
     if (is_masked(a) || is_masked(b)) {
@@ -67,6 +70,7 @@ Tensor maximum(const Operand& a, const Operand& b) { return arithmetic(Maximum, 
 Tensor minimum(const Operand& a, const Operand& b) { return arithmetic(Minimum, a, b); }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
+  SIEVEGRAD_TRACE("pow", pow, base, exponent);
   return enter("pow", {base, exponent}, [&] {
     const bool is_square = !base.is_number() && is_floating_point(base.tensor().dtype()) &&
                            exponent.is_number() && exponent.number().to_double() == 2;

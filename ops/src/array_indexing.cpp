@@ -5,6 +5,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/scattering.h>
 #include <sievegrad/ops/shaping.h>
@@ -150,6 +151,7 @@ bool write_directly(const Array& x, const Picking& picking, const Array& rows, b
 }  // namespace
 
 Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
+  SIEVEGRAD_TRACE("index", index, x, indices);
   const Operand none = 0;
   return enter("index", inputs_of(x, indices, none), [&] {
     const Picking picking(x.shape(), indices);
@@ -166,6 +168,7 @@ Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
 
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                  bool accumulate) {
+  SIEVEGRAD_TRACE("index_put", index_put, x, indices, values, accumulate);
   return enter("index_put", inputs_of(x, indices, values), [&] {
     const Picking picking(strided_values(x).shape(), indices);
     return written(x, picking, picking.as_rows(x, values), accumulate);
@@ -174,6 +177,7 @@ Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Oper
 
 Tensor index_put_(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                   bool accumulate) {
+  SIEVEGRAD_TRACE("index_put_", index_put_, x, indices, values, accumulate);
   return enter("index_put_", inputs_of(x, indices, values), [&] {
     const Picking picking(strided_values(x).shape(), indices);
     const Array rows = picking.as_rows(x, values);
@@ -183,6 +187,7 @@ Tensor index_put_(const Tensor& x, const std::vector<Tensor>& indices, const Ope
 }
 
 Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index) {
+  SIEVEGRAD_TRACE("gather", gather, x, dim, index);
   return enter("gather", {x, index}, [&] {
     return take(x, positions_along(x.shape(), wrap_dim(dim, x.dim()), index), index.shape());
   });

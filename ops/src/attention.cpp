@@ -18,6 +18,8 @@
 
 #include <cmath>
 
+#include "traced_options.h"
+
 namespace sievegrad {
 namespace {
 
@@ -133,6 +135,8 @@ Array attend_in_batches(const Pattern& allowed, const Shape& scores, std::array<
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
+  SIEVEGRAD_TRACE("scaled_dot_product_attention", scaled_dot_product_attention, query, key, value,
+                  options);
   const Tensor& mask = options.attn_mask.defined() ? options.attn_mask : query;
   const Tensor& bias = options.bias.defined() ? options.bias : query;
   return enter("scaled_dot_product_attention", {query, key, value, mask, bias}, [&] {

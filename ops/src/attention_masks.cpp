@@ -9,6 +9,8 @@
 #include <numeric>
 #include <set>
 
+#include "traced_options.h"
+
 namespace sievegrad::attention {
 namespace {
 
@@ -46,6 +48,7 @@ Tensor from_spans(Int rows, Int columns, Device device, const Spans& spans) {
 }  // namespace
 
 Tensor causal_mask(std::int64_t queries, std::optional<std::int64_t> keys, Device device) {
+  SIEVEGRAD_TRACE("causal_mask", causal_mask, queries, keys, device);
   return enter("causal_mask", {}, [&] {
     const Int columns = keys.value_or(queries);
     return from_spans(queries, columns, device,
@@ -54,6 +57,7 @@ Tensor causal_mask(std::int64_t queries, std::optional<std::int64_t> keys, Devic
 }
 
 Tensor sliding_window_mask(std::int64_t length, std::int64_t window, const MaskOptions& options) {
+  SIEVEGRAD_TRACE("sliding_window_mask", sliding_window_mask, length, window, options);
   return enter("sliding_window_mask", {}, [&] {
     if (window < 1) fail<ValueError>("the window is {}, but must be at least 1.", window);
     const Int reach = std::min(window, length) - 1;
@@ -65,6 +69,7 @@ Tensor sliding_window_mask(std::int64_t length, std::int64_t window, const MaskO
 
 Tensor global_token_mask(std::int64_t length, const std::vector<std::int64_t>& tokens,
                          const MaskOptions& options) {
+  SIEVEGRAD_TRACE("global_token_mask", global_token_mask, length, tokens, options);
   return enter("global_token_mask", {}, [&] {
     std::set<Int> global;
     for (const Int token : tokens) {
@@ -84,6 +89,7 @@ Tensor global_token_mask(std::int64_t length, const std::vector<std::int64_t>& t
 }
 
 Tensor block_mask(const Tensor& blocks, const Shape& blocksize) {
+  SIEVEGRAD_TRACE("block_mask", block_mask, blocks, blocksize);
   return enter("block_mask", {blocks}, [&] {
     if (blocks.dtype() != boolean) {
       fail<DTypeError>("the blocks are {}, not bool. Compare them with a value first.",

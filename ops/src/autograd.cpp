@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/engine.h>
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/autograd.h>
@@ -57,11 +58,13 @@ void Tensor::backward(const Tensor& gradient, const BackwardOptions& options) co
 
 void autograd::backward(const Tensors& tensors, const Tensors& grad_tensors,
                         const BackwardOptions& options) {
+  refuse_in_trace("backward", Escape::Gradient);
   const ErrorScope scope("backward");
   run_backward(plan_pass(tensors, grad_tensors, options));
 }
 
 Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options) {
+  refuse_in_trace("grad", Escape::Gradient);
   const ErrorScope scope("grad");
   std::vector<Edge> targets;
   targets.reserve(inputs.size());

@@ -10,6 +10,7 @@
 
 #include "positions.h"
 #include "reduced_dims.h"
+#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -118,10 +119,12 @@ Tensor class_loss(bool takes_logits, const Tensor& input, const Tensor& target,
 }  // namespace
 
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
+  SIEVEGRAD_TRACE("cross_entropy", cross_entropy, input, target, options);
   return class_loss(true, input, target, options);
 }
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
+  SIEVEGRAD_TRACE("nll_loss", nll_loss, input, target, options);
   return class_loss(false, input, target, options);
 }
 

@@ -13,6 +13,7 @@
 #include <cmath>
 
 #include "promotion.h"
+#include "traced_options.h"
 
 namespace sievegrad {
 namespace {
@@ -24,6 +25,8 @@ enum class Order : bool { AsGiven, Swapped };
 
 Tensor comparison(std::string_view name, CompareOp op, const Operand& a, const Operand& b,
                   Order order = Order::AsGiven) {
+  SIEVEGRAD_TRACE(
+      name, [=](const auto&... given) { return comparison(name, op, given..., order); }, a, b);
   return enter(name, {a, b}, [&] {
     DType dtype = result_type(a, b);
     if (is_masked(a) || is_masked(b)) {
@@ -70,9 +73,13 @@ Tensor ge(const Operand& a, const Operand& b) {
   return comparison("ge", LessEqual, a, b, Order::Swapped);
 }
 
-Tensor logical_not(const Tensor& x) { return comparison("logical_not", Equal, x, false); }
+Tensor logical_not(const Tensor& x) {
+  SIEVEGRAD_TRACE("logical_not", logical_not, x);
+  return comparison("logical_not", Equal, x, false);
+}
 
 Tensor logical_and(const Tensor& a, const Tensor& b) {
+  SIEVEGRAD_TRACE("logical_and", logical_and, a, b);
   return enter("logical_and", {a, b}, [&] {
     return a.is_sparse() || b.is_sparse() ? (a != false) * (b != false)
                                           : minimum(a != false, b != false);
@@ -80,16 +87,22 @@ Tensor logical_and(const Tensor& a, const Tensor& b) {
 }
 
 Tensor logical_or(const Tensor& a, const Tensor& b) {
+  SIEVEGRAD_TRACE("logical_or", logical_or, a, b);
   return enter("logical_or", {a, b}, [&] { return maximum(a != false, b != false); });
 }
 
-Tensor isnan(const Tensor& x) { return comparison("isnan", NotEqual, x, x); }
+Tensor isnan(const Tensor& x) {
+  SIEVEGRAD_TRACE("isnan", isnan, x);
+  return comparison("isnan", NotEqual, x, x);
+}
 
 Tensor isinf(const Tensor& x) {
+  SIEVEGRAD_TRACE("isinf", isinf, x);
   return enter("isinf", {x}, [&] { return abs(x.to(float64)) == HUGE_VAL; });
 }
 
 Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
+  SIEVEGRAD_TRACE("nan_to_num", nan_to_num, x, options);
   return enter("nan_to_num", {x}, [&] {
     if (!is_floating_point(x.dtype())) return x.clone();
     const double largest = x.dtype() == float64   ? std::numeric_limits<double>::max()
@@ -107,10 +120,12 @@ Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
 }
 
 Tensor isfinite(const Tensor& x) {
+  SIEVEGRAD_TRACE("isfinite", isfinite, x);
   return enter("isfinite", {x}, [&] { return abs(x.detach()) < INFINITY; });
 }
 
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
+  SIEVEGRAD_TRACE("where", where, condition, a, b);
   return enter("where", {condition, a, b}, [&] {
     if (condition.dtype() != boolean) {
       fail<DTypeError>("the condition is {}, not bool. Compare it with a value first.",
@@ -132,6 +147,7 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
 }
 
 bool equal(const Tensor& a, const Tensor& b) {
+  refuse_in_trace("equal", Escape::Value);
   const ErrorScope scope("equal");
   const NoGradGuard no_grad;
   if (a.shape() != b.shape() || !have_same_masks(a, b)) return false;
@@ -140,6 +156,7 @@ bool equal(const Tensor& a, const Tensor& b) {
 }
 
 bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
+  refuse_in_trace("allclose", Escape::Value);
   const ErrorScope scope("allclose");
   const NoGradGuard no_grad;
   const auto [left, right] = aligned(a.to(float64), b.to(float64));

@@ -6,17 +6,23 @@
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/entries.h>
 
+#include "traced_options.h"
+
 namespace sievegrad {
 
 using namespace detail;
 
 Tensor Tensor::to(DType target) const {
+  const auto convert = [](const Tensor& x, DType given) { return x.to(given); };
+  if (active_tracer() != nullptr) return traced("to", "x, dtype", convert, *this, target);
   return enter("to", {*this}, [&] {
     return target == dtype() ? *this : wrap_like(prim::cast(filled(*this), target), *this);
   });
 }
 
 Tensor Tensor::to(Device target) const {
+  const auto convert = [](const Tensor& x, Device given) { return x.to(given); };
+  if (active_tracer() != nullptr) return traced("to", "x, device", convert, *this, target);
   return enter("to", {*this}, [&] {
     if (target == device()) return *this;
     if (is_masked()) return rearranged(*this, [&](const Tensor& x) { return x.to(target); });
@@ -25,21 +31,26 @@ Tensor Tensor::to(Device target) const {
 }
 
 Tensor Tensor::contiguous() const {
+  SIEVEGRAD_TRACE("contiguous", &Tensor::contiguous, *this);
   return enter("contiguous", {*this},
                [&] { return raw_values(*this).is_contiguous() ? *this : clone(); });
 }
 
 Tensor Tensor::clone() const {
+  SIEVEGRAD_TRACE("clone", &Tensor::clone, *this);
   return enter("clone", {*this}, [&] { return wrap_like(prim::clone(raw_values(*this)), *this); });
 }
 
 Tensor Tensor::to_dense() const {
+  SIEVEGRAD_TRACE("to_dense", &Tensor::to_dense, *this);
   return enter("to_dense", {*this}, [&] {
     return is_sparse() ? wrap(values_on({}, unmasked(*this)), {}, mask_on({}, *this)) : *this;
   });
 }
 
 Tensor Tensor::to_sparse(Layout target, const ToSparseOptions& options) const {
+  if (active_tracer() != nullptr)
+    return traced("to_sparse", "x, layout, options", &Tensor::to_sparse, *this, target, options);
   return enter("to_sparse", {*this}, [&] {
     if (target == sparse_semi_structured) {
       if (options.blocksize || options.dense_dim.value_or(0) != 0) {
@@ -63,6 +74,7 @@ Tensor Tensor::to_sparse(Layout target, const ToSparseOptions& options) const {
 }
 
 Tensor Tensor::sparse_mask(const Tensor& mask) const {
+  SIEVEGRAD_TRACE("sparse_mask", &Tensor::sparse_mask, *this, mask);
   return enter("sparse_mask", {*this, mask}, [&] {
     const Pattern& pattern = sparse_pattern(mask);
     check_same_shape(*this, mask);

@@ -10,6 +10,7 @@
 #include <sievegrad/sparse/detail/convolution.h>
 
 #include "sliding.h"
+#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -95,11 +96,13 @@ Tensor conv(Int sides, const Tensor& input, const Tensor& weight, const Tensor& 
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
+  SIEVEGRAD_TRACE("conv2d", conv2d, input, weight, bias, options);
   return conv(2, input, weight, bias, options);
 }
 
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
+  SIEVEGRAD_TRACE("conv1d", conv1d, input, weight, bias, options);
   return conv(1, input, weight, bias, options);
 }
 

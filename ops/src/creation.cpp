@@ -3,6 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/pattern/detail/keys.h>
 
 #include <cmath>
@@ -93,6 +94,7 @@ Literal::Literal(std::initializer_list<Literal> items) {
 }
 
 Tensor tensor(const Literal& data, const TensorOptions& options) {
+  if (active_tracer() != nullptr) return traced_constant([&] { return tensor(data, options); });
   DType natural = data.numbers().empty() ? float32 : boolean;
   for (const Scalar number : data.numbers())
     natural = promote_types(natural, default_dtype(number));
@@ -103,6 +105,8 @@ Tensor tensor(const Literal& data, const TensorOptions& options) {
 }
 
 Tensor from_host(const void* data, const Shape& shape, DType dtype, const TensorOptions& options) {
+  if (active_tracer() != nullptr)
+    return traced_constant([&] { return from_host(data, shape, dtype, options); });
   return create("from_host", options, dtype, [&](DType, Device device) {
     if (data == nullptr && checked_numel(shape) > 0) {
       fail<ValueError>("the data is a null pointer, but the shape is {}.", shape);
@@ -112,23 +116,28 @@ Tensor from_host(const void* data, const Shape& shape, DType dtype, const Tensor
 }
 
 Tensor empty(const Shape& shape, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("empty", empty, shape, options);
   return create("empty", options, float32,
                 [&](DType dtype, Device device) { return compute::empty(shape, dtype, device); });
 }
 
 Tensor zeros(const Shape& shape, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("zeros", zeros, shape, options);
   return constant("zeros", shape, 0, float32, options);
 }
 
 Tensor ones(const Shape& shape, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("ones", ones, shape, options);
   return constant("ones", shape, 1, float32, options);
 }
 
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("full", full, shape, value, options);
   return constant("full", shape, value, default_dtype(value), options);
 }
 
 Tensor eye(std::int64_t size, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("eye", eye, size, options);
   return create("eye", options, float32, [&](DType dtype, Device device) {
     Array out = compute::zeros({size, size}, dtype, device);
     compute::fill_into(1, out.restrided(size, size + 1));
@@ -137,6 +146,8 @@ Tensor eye(std::int64_t size, const TensorOptions& options) {
 }
 
 Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options) {
+  SIEVEGRAD_TRACE(
+      "arange", [=](const auto&... given) { return arange(given...); }, start, end, step, options);
   const bool whole = start.dtype() != float64 && end.dtype() != float64 && step.dtype() != float64;
   return create("arange", options, whole ? int64 : float32, [&](DType, Device device) {
     const Array counts = compute::cast(compute::iota(count_steps(start, end, step, whole), device),
@@ -148,15 +159,18 @@ Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& option
 Tensor arange(Scalar end, const TensorOptions& options) { return arange(0, end, 1, options); }
 
 Tensor rand(const Shape& shape, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("rand", rand, shape, options);
   return draw("rand", Distribution::Uniform, shape, options);
 }
 
 Tensor randn(const Shape& shape, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("randn", randn, shape, options);
   return draw("randn", Distribution::Normal, shape, options);
 }
 
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
                const TensorOptions& options) {
+  SIEVEGRAD_TRACE("randint", randint, low, high, shape, options);
   return create("randint", options, int64, [&](DType dtype, Device device) {
     Int range = 0;
     if (high <= low || __builtin_sub_overflow(high, low, &range)) {
@@ -170,6 +184,7 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
 }
 
 Tensor randperm(std::int64_t count, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("randperm", randperm, count, options);
   return create("randperm", options, int64, [&](DType dtype, Device device) {
     if (count > 0) check_fits(count - 1, dtype);
     return compute::sort(compute::random(Distribution::Bits, count, int64, device)).order;
@@ -177,28 +192,34 @@ Tensor randperm(std::int64_t count, const TensorOptions& options) {
 }
 
 Tensor empty_like(const Tensor& like, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("empty_like", empty_like, like, options);
   return create_like("empty_like", like, options, empty);
 }
 
 Tensor zeros_like(const Tensor& like, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("zeros_like", zeros_like, like, options);
   return create_like("zeros_like", like, options, zeros);
 }
 
 Tensor ones_like(const Tensor& like, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("ones_like", ones_like, like, options);
   return create_like("ones_like", like, options, ones);
 }
 
 Tensor full_like(const Tensor& like, Scalar value, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("full_like", full_like, like, value, options);
   return create_like("full_like", like, options, [&](const Shape& shape, const TensorOptions& set) {
     return full(shape, value, set);
   });
 }
 
 Tensor rand_like(const Tensor& like, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("rand_like", rand_like, like, options);
   return create_like("rand_like", like, options, rand);
 }
 
 Tensor randn_like(const Tensor& like, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("randn_like", randn_like, like, options);
   return create_like("randn_like", like, options, randn);
 }
 

@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/autograd.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -171,6 +172,11 @@ namespace sievegrad {
 
 Tensors autograd::Function::operator()(const Tensors& inputs) const {
   const detail::ErrorScope scope(name);
+  if (detail::Tracer* tracer = detail::active_tracer()) {
+    tracer->refuse(name +
+                   ": a program cannot record a user-defined Function. Write it with built-in "
+                   "operations, or apply it outside the exported function.");
+  }
   if (!forward || !backward) detail::fail<ValueError>("needs both a forward and a backward.");
   return detail::FunctionNode::call(*this, inputs);
 }

@@ -10,6 +10,8 @@
 
 #include <set>
 
+#include "traced_options.h"
+
 namespace sievegrad {
 namespace {
 
@@ -50,6 +52,7 @@ Tensor triangle(std::string_view name, const Tensor& x, Int offset, bool lower) 
 }  // namespace
 
 Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t dim1, std::int64_t dim2) {
+  SIEVEGRAD_TRACE("diagonal", diagonal, x, offset, dim1, dim2);
   return enter("diagonal", {x}, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return diagonal(part, offset, dim1, dim2); });
@@ -79,11 +82,18 @@ Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t dim1, std::in
   });
 }
 
-Tensor tril(const Tensor& x, std::int64_t diagonal) { return triangle("tril", x, diagonal, true); }
+Tensor tril(const Tensor& x, std::int64_t diagonal) {
+  SIEVEGRAD_TRACE("tril", tril, x, diagonal);
+  return triangle("tril", x, diagonal, true);
+}
 
-Tensor triu(const Tensor& x, std::int64_t diagonal) { return triangle("triu", x, diagonal, false); }
+Tensor triu(const Tensor& x, std::int64_t diagonal) {
+  SIEVEGRAD_TRACE("triu", triu, x, diagonal);
+  return triangle("triu", x, diagonal, false);
+}
 
 Tensor block_diag(const std::vector<Tensor>& tensors) {
+  SIEVEGRAD_TRACE("block_diag", block_diag, tensors);
   return enter_with_all("block_diag", tensors, [&] {
     if (std::ranges::any_of(tensors, &Tensor::is_masked)) return rearranged(tensors, block_diag);
     std::vector<Tensor> blocks;
@@ -110,6 +120,7 @@ Tensor block_diag(const std::vector<Tensor>& tensors) {
 
 Tensor sparse::diags(const std::vector<Tensor>& diagonals, const std::vector<std::int64_t>& offsets,
                      const DiagsOptions& options) {
+  SIEVEGRAD_TRACE("sparse.diags", sparse::diags, diagonals, offsets, options);
   return enter_with_all("sparse.diags", diagonals, [&] {
     if (offsets.size() != diagonals.size() ||
         std::set(offsets.begin(), offsets.end()).size() != offsets.size()) {
@@ -139,6 +150,7 @@ Tensor sparse::diags(const std::vector<Tensor>& diagonals, const std::vector<std
 }
 
 Tensor sparse::eye(std::int64_t size, Layout layout, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("sparse.eye", sparse::eye, size, layout, options);
   return enter("sparse.eye", {}, [&] {
     const Tensor one = ones({}, {options.dtype, options.device});
     return diags({one}, {0}, {Shape{size, size}, layout}).requires_grad_(options.requires_grad);

@@ -1,5 +1,6 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/matmul.h>
@@ -199,6 +200,7 @@ class Contraction {
 }  // namespace
 
 Tensor einsum(const std::string& equation, const std::vector<Tensor>& operands) {
+  SIEVEGRAD_TRACE("einsum", einsum, equation, operands);
   return enter_with_all("einsum", operands, [&] { return Contraction(equation, operands).run(); });
 }
 

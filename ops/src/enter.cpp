@@ -1,12 +1,25 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/sparse/detail/conversions.h>
 
 namespace sievegrad::detail {
+namespace {
+
+/// A recorded operation runs with the trace suspended, so one that gets here would escape it.
+void check_outside_traces(std::span<const Input> inputs) {
+  refuse_in_trace({}, Escape::Unrecorded);
+  for (const Input& input : inputs) {
+    if (input.tensor != nullptr) check_unclaimed(*input.tensor);
+  }
+}
+
+}  // namespace
 
 void check_inputs(std::span<const Input> inputs) {
+  if (any_trace_is_open()) check_outside_traces(inputs);
   std::optional<Device> first;
   for (const Input& input : inputs) {
     if (input.tensor == nullptr) continue;

@@ -3,6 +3,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 
 namespace sievegrad {
 
@@ -31,6 +32,13 @@ void check_strides(const View& view) {
 }  // namespace
 
 Tensor from_blob(void* data, const Shape& shape, DType dtype, const BlobOptions& options) {
+  if (Tracer* tracer = active_tracer()) {
+    Tensor borrowed;
+    const Tensor copy =
+        traced_constant([&] { return borrowed = from_blob(data, shape, dtype, options); });
+    tracer->lend(borrowed, copy);
+    return borrowed;
+  }
   return enter("from_blob", {}, [&] {
     if (checked_numel(shape) > 0 && data == nullptr) {
       fail<ValueError>("the data is a null pointer, but the shape is {}.", shape);
@@ -46,6 +54,7 @@ Tensor from_blob(void* data, const Shape& shape, DType dtype, const BlobOptions&
 }
 
 void* Tensor::data_ptr() const {
+  refuse_in_trace("data_ptr", Escape::Value);
   const ErrorScope scope("data_ptr");
   return strided_values(unmasked(*this)).view().data;
 }
@@ -65,6 +74,7 @@ void* Tensor::checked_data(DType wanted) const {
 }
 
 void Tensor::copy_to_host(void* destination, DType wanted, std::int64_t count) const {
+  refuse_in_trace(count == 1 ? "item" : "to_vector", Escape::Value);
   const bool whole = count == numel() && count != 1;
   const ErrorScope scope(whole ? "to_vector" : "item");
   if (count != numel()) {

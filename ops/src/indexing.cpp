@@ -3,6 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/sparse/detail/shaping.h>
@@ -73,6 +74,7 @@ Region::Region(const Shape& whole, const std::vector<Index>& indices) {
 }
 
 Tensor Tensor::index(const std::vector<Index>& indices) const {
+  SIEVEGRAD_TRACE("index", &Tensor::index, *this, indices);
   return enter("index", {*this}, [&] {
     if (is_masked())
       return rearranged(*this, [&](const Tensor& part) { return part.index(indices); });
@@ -91,14 +93,17 @@ Tensor Tensor::index(const std::vector<Index>& indices) const {
 Tensor Tensor::operator[](std::int64_t position) const { return index({position}); }
 
 Tensor slice(const Tensor& x, std::int64_t dim, const Slice& range) {
+  SIEVEGRAD_TRACE("slice", slice, x, dim, range);
   return index_along("slice", x, dim, range);
 }
 
 Tensor select(const Tensor& x, std::int64_t dim, std::int64_t position) {
+  SIEVEGRAD_TRACE("select", select, x, dim, position);
   return index_along("select", x, dim, position);
 }
 
 Tensor narrow(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_t length) {
+  SIEVEGRAD_TRACE("narrow", narrow, x, dim, start, length);
   return enter("narrow", {x}, [&] {
     const Int size = x.size(dim);
     const Int first = start < 0 ? start + size : start;
@@ -111,6 +116,7 @@ Tensor narrow(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_
 }
 
 Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index) {
+  SIEVEGRAD_TRACE("index_select", index_select, x, dim, index);
   return enter("index_select", {x, index}, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return index_select(part, dim, index); });

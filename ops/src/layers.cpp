@@ -6,11 +6,14 @@
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/pattern/detail/checked.h>
 
+#include "traced_options.h"
+
 namespace sievegrad {
 
 using namespace detail;
 
 Tensor dropout(const Tensor& input, double p, bool training) {
+  SIEVEGRAD_TRACE("dropout", dropout, input, p, training);
   return enter("dropout", {input}, [&] {
     if (!(p >= 0 && p <= 1)) fail<ValueError>("p is {}, but must be from 0 to 1.", p);
     if (!training || p == 0) return input;
@@ -24,6 +27,7 @@ Tensor dropout(const Tensor& input, double p, bool training) {
 }
 
 Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options) {
+  SIEVEGRAD_TRACE("embedding", embedding, input, weight, options);
   return enter("embedding", {input, weight}, [&] {
     const Array& table = strided_values(weight);
     if (table.rank() != 2)

@@ -2,6 +2,7 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 
 namespace sievegrad {
 
@@ -64,6 +65,7 @@ bool Tensor::requires_grad() const { return detail::requires_grad(raw_values(*th
 bool Tensor::is_leaf() const { return detail::is_leaf(raw_values(*this)); }
 
 Tensor Tensor::requires_grad_(bool enabled) const {
+  SIEVEGRAD_TRACE("requires_grad_", &Tensor::requires_grad_, *this, enabled);
   const ErrorScope scope("requires_grad_");
   if (!enabled) check_leaf(*this);
   set_requires_grad(raw_values(*this), enabled);
@@ -71,10 +73,12 @@ Tensor Tensor::requires_grad_(bool enabled) const {
 }
 
 Tensor Tensor::detach() const {
+  SIEVEGRAD_TRACE("detach", &Tensor::detach, *this);
   return enter("detach", {*this}, [&] { return wrap_like(raw_values(*this).alias(), *this); });
 }
 
 Tensor Tensor::grad() const {
+  refuse_in_trace("grad", Escape::Gradient);
   const std::shared_ptr<Leaf>& leaf = raw_values(*this).history().leaf;
   if (!leaf) return {};
   const std::lock_guard lock(leaf->mutex);
@@ -85,6 +89,7 @@ Tensor Tensor::grad() const {
 }
 
 void Tensor::set_grad(const Tensor& gradient) const {
+  refuse_in_trace("set_grad", Escape::Gradient);
   const ErrorScope scope("set_grad");
   const std::shared_ptr<Leaf>& leaf = raw_values(*this).history().leaf;
   if (!leaf && !gradient.defined()) return;
@@ -101,6 +106,7 @@ void Tensor::set_grad(const Tensor& gradient) const {
 }
 
 HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) const {
+  refuse_in_trace("register_hook", Escape::Gradient);
   const ErrorScope scope("register_hook");
   if (!hook) fail<ValueError>("the hook is empty.");
   if (!requires_grad()) {
@@ -127,6 +133,7 @@ HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) cons
 }
 
 void Tensor::set_data(const Tensor& data) const {
+  refuse_in_trace("set_data", Escape::Unrecorded);
   const ErrorScope scope("set_data");
   if (const Tensor owner = TensorAccess::handle(impl_ ? impl_->gradient_of.lock() : nullptr);
       owner.defined() && owner.grad().defined() &&

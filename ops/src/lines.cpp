@@ -1,6 +1,7 @@
 // Operations along one dimension that keep the shape.
 
 #include <sievegrad/masked/detail/lines.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
@@ -42,19 +43,28 @@ Tensor softmax_of_stored(bool log, const Tensor& x, Int dim) {
 
 }  // namespace
 
-Tensor softmax(const Tensor& x, std::int64_t dim) { return softmax_along(false, x, dim); }
+Tensor softmax(const Tensor& x, std::int64_t dim) {
+  SIEVEGRAD_TRACE("softmax", softmax, x, dim);
+  return softmax_along(false, x, dim);
+}
 
-Tensor log_softmax(const Tensor& x, std::int64_t dim) { return softmax_along(true, x, dim); }
+Tensor log_softmax(const Tensor& x, std::int64_t dim) {
+  SIEVEGRAD_TRACE("log_softmax", log_softmax, x, dim);
+  return softmax_along(true, x, dim);
+}
 
 Tensor sparse::softmax(const Tensor& input, std::int64_t dim) {
+  SIEVEGRAD_TRACE("sparse.softmax", sparse::softmax, input, dim);
   return softmax_of_stored(false, input, dim);
 }
 
 Tensor sparse::log_softmax(const Tensor& input, std::int64_t dim) {
+  SIEVEGRAD_TRACE("sparse.log_softmax", sparse::log_softmax, input, dim);
   return softmax_of_stored(true, input, dim);
 }
 
 Tensor cumsum(const Tensor& x, std::int64_t dim) {
+  SIEVEGRAD_TRACE("cumsum", cumsum, x, dim);
   return enter("cumsum", {x}, [&] {
     if (x.dim() == 0) return reshape(cumsum(reshape(x, 1), dim), {});
     if (x.is_sparse() && !x.is_masked()) refuse_to_fill(x);

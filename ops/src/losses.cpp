@@ -6,6 +6,8 @@
 #include <sievegrad/ops/losses.h>
 #include <sievegrad/ops/reduction.h>
 
+#include "traced_options.h"
+
 namespace sievegrad {
 namespace {
 
@@ -45,11 +47,13 @@ Tensor bounded_log(const Tensor& p) {
 }  // namespace
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
+  SIEVEGRAD_TRACE("mse_loss", mse_loss, input, target, options);
   return pointwise_loss("mse_loss", input, target, options,
                         [](const Tensor& x, const Tensor& t) { return square(x - t); });
 }
 
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const LossOptions& options) {
+  SIEVEGRAD_TRACE("binary_cross_entropy", binary_cross_entropy, input, target, options);
   return pointwise_loss("binary_cross_entropy", input, target, options,
                         [](const Tensor& p, const Tensor& t) {
                           if (any(logical_or(lt(p, 0), gt(p, 1))).item<bool>()) {
@@ -63,6 +67,8 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const Los
 
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
                                         const LossOptions& options) {
+  SIEVEGRAD_TRACE("binary_cross_entropy_with_logits", binary_cross_entropy_with_logits, input,
+                  target, options);
   return pointwise_loss("binary_cross_entropy_with_logits", input, target, options,
                         [](const Tensor& x, const Tensor& t) {
                           // One condition picks every branch, so that derivatives at 0 are those of

@@ -4,6 +4,7 @@
 #include <sievegrad/masked/detail/lines.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/masked.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 
@@ -14,6 +15,7 @@ namespace sievegrad {
 using namespace detail;
 
 Tensor masked::as_masked_tensor(const Tensor& data, const Tensor& mask) {
+  SIEVEGRAD_TRACE("as_masked_tensor", masked::as_masked_tensor, data, mask);
   return enter("as_masked_tensor", {data, mask}, [&] {
     if (mask.dtype() != boolean) {
       fail<DTypeError>("the mask is {}, not bool. Compare it with a value first.", mask.dtype());
@@ -27,6 +29,7 @@ Tensor masked::as_masked_tensor(const Tensor& data, const Tensor& mask) {
 }
 
 Tensor masked::masked_tensor(const Tensor& data, const Tensor& mask, bool requires_grad) {
+  SIEVEGRAD_TRACE("masked_tensor", masked::masked_tensor, data, mask, requires_grad);
   return enter("masked_tensor", {data, mask}, [&] {
     const Tensor view = as_masked_tensor(data.detach(), mask);
     return wrap_like(filled(view), view).requires_grad_(requires_grad);
@@ -34,10 +37,12 @@ Tensor masked::masked_tensor(const Tensor& data, const Tensor& mask, bool requir
 }
 
 Tensor Tensor::get_data() const {
+  SIEVEGRAD_TRACE("get_data", &Tensor::get_data, *this);
   return enter("get_data", {*this}, [&] { return zero_filled(*this); });
 }
 
 Tensor Tensor::get_mask() const {
+  SIEVEGRAD_TRACE("get_mask", &Tensor::get_mask, *this);
   return enter("get_mask", {*this}, [&] {
     if (is_masked()) return wrap(compute::clone(mask_of(*this)), pattern_of(*this));
     if (is_sparse()) refuse_to_fill(*this);
@@ -46,6 +51,7 @@ Tensor Tensor::get_mask() const {
 }
 
 Tensor Tensor::to_tensor(Scalar fill) const {
+  SIEVEGRAD_TRACE("to_tensor", &Tensor::to_tensor, *this, fill);
   return enter("to_tensor", {*this}, [&] {
     if (!is_masked()) return *this;
     if (is_sparse() && fill.to_double() != 0) refuse_to_fill(*this);
@@ -55,6 +61,7 @@ Tensor Tensor::to_tensor(Scalar fill) const {
 }
 
 Tensor forward_fill(const Tensor& x, std::int64_t dim) {
+  SIEVEGRAD_TRACE("forward_fill", forward_fill, x, dim);
   return enter("forward_fill", {x}, [&] {
     const Int along = wrap_dim(dim, x.dim());
     return x.is_masked() ? filled_forward(x, along) : x.clone();

@@ -15,6 +15,7 @@
 #include <cmath>
 
 #include "block_addmm.h"
+#include "traced_options.h"
 
 namespace sievegrad {
 namespace {
@@ -174,6 +175,7 @@ void check_addmm_out(const Tensor& out, const Shape& shape, const std::vector<Te
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
+  SIEVEGRAD_TRACE("matmul", matmul, a, b);
   return enter("matmul", {a, b}, [&] {
     check_factor_dtypes(a, b);
     check_inner_sizes(a, b);
@@ -185,6 +187,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 }
 
 Tensor bmm(const Tensor& a, const Tensor& b) {
+  SIEVEGRAD_TRACE("bmm", bmm, a, b);
   return enter("bmm", {a, b}, [&] {
     if (a.dim() != 3 || b.dim() != 3 || a.size(0) != b.size(0)) {
       fail<ShapeError>("takes two equally long batches, but received shapes {} and {}. Use matmul.",
@@ -196,6 +199,7 @@ Tensor bmm(const Tensor& a, const Tensor& b) {
 
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
              const AddmmOptions& options) {
+  SIEVEGRAD_TRACE("addmm", addmm, input, mat1, mat2, options);
   return enter("addmm", {input, mat1, mat2}, [&] {
     check_matrices(mat1, mat2);
     check_term_dtype(input, mat1, mat2);
@@ -226,6 +230,7 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
 }
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  SIEVEGRAD_TRACE("linear", linear, input, weight, bias);
   return enter("linear", {input, weight, bias.defined() ? bias : weight}, [&] {
     if (weight.dim() != 2 || input.dim() == 0 || input.size(-1) != weight.size(1)) {
       fail<ShapeError>(
@@ -251,6 +256,7 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
 }
 
 Tensor sparse::mm(const Tensor& a, const Tensor& b, Reduce reduce) {
+  SIEVEGRAD_TRACE("sparse.mm", sparse::mm, a, b, reduce);
   return enter("sparse.mm", {a, b}, [&] {
     check_matrices(a, b);
     if (reduce == Reduce::Sum) return matmul(a, b);
@@ -272,6 +278,7 @@ Tensor sparse::mm(const Tensor& a, const Tensor& b, Reduce reduce) {
 
 Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
                              const SampledOptions& options) {
+  SIEVEGRAD_TRACE("sparse.sampled_addmm", sparse::sampled_addmm, input, mat1, mat2, options);
   return enter("sparse.sampled_addmm", {input, mat1, mat2}, [&] {
     sparse_pattern(input);
     check_same_dtype(mat1, mat2);

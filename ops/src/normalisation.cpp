@@ -9,6 +9,7 @@
 #include <sievegrad/sparse/detail/conversions.h>
 
 #include "reduced_dims.h"
+#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -141,6 +142,7 @@ Tensor or_else(const Tensor& given, const Tensor& other) { return given.defined(
 
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
                   const LayerNormOptions& options) {
+  SIEVEGRAD_TRACE("layer_norm", layer_norm, input, normalized_shape, options);
   return enter(
       "layer_norm", {input, or_else(options.weight, input), or_else(options.bias, input)}, [&] {
         const Tensor x = widened_strided(input);
@@ -161,6 +163,7 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
 }
 
 Tensor batch_norm(const Tensor& input, const BatchNormOptions& options) {
+  SIEVEGRAD_TRACE("batch_norm", batch_norm, input, options);
   const std::array given{or_else(options.running_mean, input), or_else(options.running_var, input),
                          or_else(options.weight, input), or_else(options.bias, input)};
   return enter("batch_norm", {input, given[0], given[1], given[2], given[3]}, [&] {
@@ -192,6 +195,7 @@ Tensor batch_norm(const Tensor& input, const BatchNormOptions& options) {
 }
 
 Tensor normalize(const Tensor& input, const NormalizeOptions& options) {
+  SIEVEGRAD_TRACE("normalize", normalize, input, options);
   return enter("normalize", {input}, [&] {
     check_floating(input);
     const Tensor x = input.to(compute::accumulation_dtype(input.dtype()));

@@ -8,6 +8,7 @@
 #include <sievegrad/pattern/detail/semi_structured.h>
 
 #include "index_arrays.h"
+#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -29,6 +30,10 @@ Tensor from_positions(const Tensor& positions, const Tensor& values, const Shape
 }  // namespace
 
 Parts to_parts(const Tensor& x) {
+  if (Tracer* tracer = active_tracer()) {
+    const auto split = [](const Tensor& whole) { return to_parts(whole).tensors; };
+    return {{x.layout(), tracer->shape_codes(x), x.is_masked()}, traced("to_parts", "x", split, x)};
+  }
   const ErrorScope scope("to_parts");
   Parts parts{{x.layout(), x.shape(), x.is_masked()}, {}};
   if (x.is_sparse()) {
@@ -43,6 +48,7 @@ Parts to_parts(const Tensor& x) {
 }
 
 Tensor from_parts(const Description& description, const std::vector<Tensor>& tensors) {
+  SIEVEGRAD_TRACE("from_parts", from_parts, description, tensors);
   const ErrorScope scope("from_parts");
   const auto& [layout, shape, is_masked] = description;
   const std::size_t expected = (layout == strided                                          ? 1

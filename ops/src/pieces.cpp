@@ -14,6 +14,7 @@
 
 #include "positions.h"
 #include "promotion.h"
+#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -101,6 +102,7 @@ Tensor tiled(const Tensor& x, Int dim, Int count) {
 
 std::vector<Tensor> split_with_sizes(const Tensor& x, const std::vector<std::int64_t>& sizes,
                                      std::int64_t dim) {
+  SIEVEGRAD_TRACE("split_with_sizes", split_with_sizes, x, sizes, dim);
   const ErrorScope scope("split");
   std::vector<Tensor> pieces;
   Int rest = x.size(dim);
@@ -116,6 +118,7 @@ std::vector<Tensor> split_with_sizes(const Tensor& x, const std::vector<std::int
 }
 
 std::vector<Tensor> split(const Tensor& x, std::int64_t size, std::int64_t dim) {
+  SIEVEGRAD_TRACE("split", split, x, size, dim);
   const ErrorScope scope("split");
   const Int length = x.size(dim);
   if (length == 0) return split_with_sizes(x, {0}, dim);
@@ -126,6 +129,7 @@ std::vector<Tensor> split(const Tensor& x, std::int64_t size, std::int64_t dim) 
 }
 
 std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim) {
+  SIEVEGRAD_TRACE("chunk", chunk, x, chunks, dim);
   const ErrorScope scope("chunk");
   if (chunks < 1) fail<ValueError>("chunks is {}, but must be at least 1.", chunks);
   if (x.size(dim) == 0) {
@@ -136,6 +140,7 @@ std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim
 }
 
 std::vector<Tensor> unbind(const Tensor& x, std::int64_t dim) {
+  SIEVEGRAD_TRACE("unbind", unbind, x, dim);
   const ErrorScope scope("unbind");
   std::vector<Tensor> pieces(x.size(dim));
   // With `dim` outermost, each piece is found without looking at the others.
@@ -148,6 +153,7 @@ std::vector<Tensor> unbind(const Tensor& x, std::int64_t dim) {
 }
 
 Tensor flip(const Tensor& x, const Dims& dims) {
+  SIEVEGRAD_TRACE("flip", flip, x, dims);
   return enter("flip", {x}, [&] {
     Tensor flipped = dims.empty() ? x.clone() : x;
     for (const Int given : dims) {
@@ -162,6 +168,7 @@ Tensor flip(const Tensor& x, const Dims& dims) {
 }
 
 Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims) {
+  SIEVEGRAD_TRACE("roll", roll, x, shifts, dims);
   return enter("roll", {x}, [&] {
     if (shifts.size() != std::max<Int>(dims.size(), 1)) {
       fail<ValueError>("takes one shift for each of the dimensions {}, not {}.", dims, shifts);
@@ -184,6 +191,7 @@ Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims) {
 }
 
 Tensor repeat(const Tensor& x, const Shape& counts) {
+  SIEVEGRAD_TRACE("repeat", repeat, x, counts);
   return enter("repeat", {x}, [&] {
     if (counts.size() < x.dim() || std::ranges::any_of(counts, [](Int n) { return n < 0; })) {
       fail<ShapeError>("takes a count from 0 on for each dimension of shape {}, not {}.", x.shape(),
@@ -200,6 +208,7 @@ Tensor repeat(const Tensor& x, const Shape& counts) {
 }
 
 Tensor repeat_interleave(const Tensor& x, const Operand& repeats, std::optional<std::int64_t> dim) {
+  SIEVEGRAD_TRACE("repeat_interleave", repeat_interleave, x, repeats, dim);
   return enter("repeat_interleave", {x, repeats}, [&] {
     const Tensor whole = dim ? x : flatten(x);
     const Int size = whole.size(dim.value_or(0));
@@ -217,6 +226,7 @@ Tensor repeat_interleave(const Tensor& x, const Operand& repeats, std::optional<
 }
 
 Tensor pad(const Tensor& x, const Shape& amounts, const PadOptions& options) {
+  SIEVEGRAD_TRACE("pad", pad, x, amounts, options);
   return enter("pad", {x}, [&] {
     if (amounts.size() % 2 != 0 || amounts.size() > 2 * x.dim()) {
       fail<ShapeError>("{} must hold two amounts for each of the last dimensions of shape {}.",

@@ -12,6 +12,7 @@
 #include <cmath>
 
 #include "sliding.h"
+#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -232,34 +233,42 @@ Tensor adaptive_pool(std::string_view name, Pool kind, const Tensor& input, Int 
 }  // namespace
 
 Tensor max_pool2d(const Tensor& input, const Shape& kernel_size, const MaxPoolOptions& options) {
+  SIEVEGRAD_TRACE("max_pool2d", max_pool2d, input, kernel_size, options);
   return sliding_pool("max_pool2d", Pool::Max, input, 2, kernel_size, options);
 }
 
 Tensor max_pool1d(const Tensor& input, const Shape& kernel_size, const MaxPoolOptions& options) {
+  SIEVEGRAD_TRACE("max_pool1d", max_pool1d, input, kernel_size, options);
   return sliding_pool("max_pool1d", Pool::Max, input, 1, kernel_size, options);
 }
 
 Tensor avg_pool2d(const Tensor& input, const Shape& kernel_size, const AvgPoolOptions& options) {
+  SIEVEGRAD_TRACE("avg_pool2d", avg_pool2d, input, kernel_size, options);
   return average_pool("avg_pool2d", input, 2, kernel_size, options);
 }
 
 Tensor avg_pool1d(const Tensor& input, const Shape& kernel_size, const AvgPoolOptions& options) {
+  SIEVEGRAD_TRACE("avg_pool1d", avg_pool1d, input, kernel_size, options);
   return average_pool("avg_pool1d", input, 1, kernel_size, options);
 }
 
 Tensor adaptive_avg_pool2d(const Tensor& input, const Shape& output_size) {
+  SIEVEGRAD_TRACE("adaptive_avg_pool2d", adaptive_avg_pool2d, input, output_size);
   return adaptive_pool("adaptive_avg_pool2d", Pool::Mean, input, 2, output_size);
 }
 
 Tensor adaptive_avg_pool1d(const Tensor& input, const Shape& output_size) {
+  SIEVEGRAD_TRACE("adaptive_avg_pool1d", adaptive_avg_pool1d, input, output_size);
   return adaptive_pool("adaptive_avg_pool1d", Pool::Mean, input, 1, output_size);
 }
 
 Tensor adaptive_max_pool2d(const Tensor& input, const Shape& output_size) {
+  SIEVEGRAD_TRACE("adaptive_max_pool2d", adaptive_max_pool2d, input, output_size);
   return adaptive_pool("adaptive_max_pool2d", Pool::Max, input, 2, output_size);
 }
 
 Tensor adaptive_max_pool1d(const Tensor& input, const Shape& output_size) {
+  SIEVEGRAD_TRACE("adaptive_max_pool1d", adaptive_max_pool1d, input, output_size);
   return adaptive_pool("adaptive_max_pool1d", Pool::Max, input, 1, output_size);
 }
 

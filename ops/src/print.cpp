@@ -1,4 +1,5 @@
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/print.h>
 
@@ -46,6 +47,7 @@ std::string format_values(const Array& x, const Array& mask, Int dim, Int indent
 }  // namespace
 
 std::string to_string(const Tensor& x) {
+  refuse_in_trace("to_string", Escape::Value);
   if (!x.defined()) return "tensor(undefined)";
   std::string text = x.is_masked() ? "masked_tensor(" : "tensor(";
   const Int indent = std::ssize(text);

@@ -1,4 +1,5 @@
 #include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/reduction.h>
 
@@ -44,17 +45,20 @@ Tensor detail::safe_root(const Tensor& x, double p) {
 }
 
 Tensor sum(const Tensor& x, const Dims& dims, bool keepdim) {
+  SIEVEGRAD_TRACE("sum", sum, x, dims, keepdim);
   return enter("sum", {x}, [&] {
     return ReducedDims(x.shape(), dims, keepdim).of(ReduceOp::Sum, summable(x));
   });
 }
 
 Tensor norm(const Tensor& x, const Dims& dims, bool keepdim) {
+  SIEVEGRAD_TRACE("norm", norm, x, dims, keepdim);
   return enter("norm", {x},
                [&] { return safe_root(sum(square(widened(x)), dims, keepdim)).to(x.dtype()); });
 }
 
 Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
+  SIEVEGRAD_TRACE("vector_norm", vector_norm, x, ord, dims, keepdim);
   return enter("vector_norm", {x}, [&] {
     if (!(ord >= 0)) fail<ValueError>("the order is {}, but must be at least 0.", ord);
     if (ord == 2) return norm(x, dims, keepdim);
@@ -68,6 +72,7 @@ Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) 
 }
 
 Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
+  SIEVEGRAD_TRACE("prod", prod, x, dims, keepdim);
   return enter("prod", {x}, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
     // The product of no factors is 1 everywhere, which only a strided result can hold.
@@ -77,14 +82,17 @@ Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor amax(const Tensor& x, const Dims& dims, bool keepdim) {
+  SIEVEGRAD_TRACE("amax", amax, x, dims, keepdim);
   return extreme("amax", ReduceOp::Max, x, dims, keepdim);
 }
 
 Tensor amin(const Tensor& x, const Dims& dims, bool keepdim) {
+  SIEVEGRAD_TRACE("amin", amin, x, dims, keepdim);
   return extreme("amin", ReduceOp::Min, x, dims, keepdim);
 }
 
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
+  SIEVEGRAD_TRACE("logsumexp", logsumexp, x, dims, keepdim);
   return enter("logsumexp", {x}, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
     if (!x.is_masked()) strided_values(x);
@@ -98,6 +106,7 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
+  SIEVEGRAD_TRACE("any", any, x, dims, keepdim);
   return enter("any", {x}, [&] {
     return x.numel() == 0 && !x.is_masked() ? sum(x, dims, keepdim) != 0
                                             : amax(x != false, dims, keepdim);
@@ -105,6 +114,7 @@ Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor all(const Tensor& x, const Dims& dims, bool keepdim) {
+  SIEVEGRAD_TRACE("all", all, x, dims, keepdim);
   return enter("all", {x}, [&] {
     return x.numel() == 0 && !x.is_masked() ? sum(x.to_dense(), dims, keepdim) == 0
                                             : amin(x != false, dims, keepdim);
@@ -112,10 +122,12 @@ Tensor all(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor argmax(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
+  SIEVEGRAD_TRACE("argmax", argmax, x, dim, keepdim);
   return arg_extreme("argmax", ReduceOp::Max, x, dim, keepdim);
 }
 
 Tensor argmin(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
+  SIEVEGRAD_TRACE("argmin", argmin, x, dim, keepdim);
   return arg_extreme("argmin", ReduceOp::Min, x, dim, keepdim);
 }
 

@@ -4,6 +4,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/scatter_mm.h>
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
@@ -16,6 +17,7 @@ using namespace detail;
 
 Tensor sparse::scatter_mm(const Tensor& blocks, const Tensor& others, const Tensor& indices,
                           std::int64_t size) {
+  SIEVEGRAD_TRACE("sparse.scatter_mm", sparse::scatter_mm, blocks, others, indices, size);
   return enter("sparse.scatter_mm", {blocks, others, indices}, [&] {
     const Array& left = floating_values(blocks);
     const Array& right = strided_values(others);

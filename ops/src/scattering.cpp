@@ -12,6 +12,7 @@
 
 #include "positions.h"
 #include "promotion.h"
+#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -126,6 +127,7 @@ Int class_count(const Tensor& classes) {
 }  // namespace
 
 Tensor scatter(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& source) {
+  SIEVEGRAD_TRACE("scatter", scatter, x, dim, index, source);
   return enter("scatter", {x, index, source}, [&] {
     const Scattering job(x, dim, index, source, true);
     return job.shaped(with_last_writes(job.target, job.map, job.rows));
@@ -133,12 +135,14 @@ Tensor scatter(const Tensor& x, std::int64_t dim, const Tensor& index, const Ope
 }
 
 Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source) {
+  SIEVEGRAD_TRACE("scatter_add", scatter_add, x, dim, index, source);
   return enter("scatter_add", {x, index, source},
                [&] { return scatter_reduce(x, dim, index, source, ScatterReduce::Sum); });
 }
 
 Tensor scatter_reduce(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                       ScatterReduce reduce, bool include_self) {
+  SIEVEGRAD_TRACE("scatter_reduce", scatter_reduce, x, dim, index, source, reduce, include_self);
   return enter("scatter_reduce", {x, index, source}, [&] {
     const Scattering job(x, dim, index, source, reduce != ScatterReduce::Prod);
     const Array results = reduced(job, reduce, include_self);
@@ -150,6 +154,7 @@ Tensor scatter_reduce(const Tensor& x, std::int64_t dim, const Tensor& index, co
 
 Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                  Scalar alpha) {
+  SIEVEGRAD_TRACE("index_add", index_add, x, dim, index, source, alpha);
   return enter("index_add", {x, index, source}, [&] {
     const Int along = wrap_dim(dim, x.dim());
     check_same_dtype(x, source);
@@ -171,6 +176,7 @@ Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const T
 }
 
 Tensor bincount(const Tensor& x, const Tensor& weights, std::int64_t minlength) {
+  SIEVEGRAD_TRACE("bincount", bincount, x, weights, minlength);
   const Tensor& terms = weights.defined() ? weights : x;
   return enter("bincount", {x, terms}, [&] {
     if (x.dim() != 1 || terms.shape() != x.shape() || minlength < 0) {
@@ -189,6 +195,7 @@ Tensor bincount(const Tensor& x, const Tensor& weights, std::int64_t minlength) 
 }
 
 Tensor one_hot(const Tensor& classes, std::optional<std::int64_t> num_classes) {
+  SIEVEGRAD_TRACE("one_hot", one_hot, classes, num_classes);
   return enter("one_hot", {classes}, [&] {
     const Int width = num_classes ? *num_classes : class_count(classes);
     return scatter(zeros(joined(classes.shape(), width), {int64, classes.device()}), -1,

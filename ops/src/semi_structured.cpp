@@ -7,6 +7,8 @@
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/semi_structured.h>
 
+#include "traced_options.h"
+
 namespace sievegrad {
 
 using namespace detail;
@@ -39,6 +41,7 @@ Array row_values(std::string_view what, const Tensor& given, const Tensor& a) {
 }  // namespace
 
 Tensor sparse::to_sparse_semi_structured(const Tensor& x, const Tensor& mask) {
+  SIEVEGRAD_TRACE("sparse.to_sparse_semi_structured", sparse::to_sparse_semi_structured, x, mask);
   return enter("sparse.to_sparse_semi_structured", {x, mask.defined() ? mask : x}, [&] {
     check_semi_structured_shape(x.shape());
     if (mask.defined()) {
@@ -56,6 +59,7 @@ Tensor sparse::to_sparse_semi_structured(const Tensor& x, const Tensor& mask) {
 
 Tensor sparse::semi_structured_mm(const Tensor& a, const Tensor& b,
                                   const SemiStructuredOptions& options) {
+  SIEVEGRAD_TRACE("sparse.semi_structured_mm", sparse::semi_structured_mm, a, b, options);
   const auto given = [&](const Tensor& x) { return Input(x.defined() ? x : a); };
   return enter("sparse.semi_structured_mm", {a, b, given(options.alpha), given(options.bias)}, [&] {
     const Array& values = values_of(a);

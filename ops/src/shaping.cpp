@@ -2,6 +2,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/conversions.h>
@@ -30,6 +31,7 @@ Shape with_rest_inferred(const Shape& wanted, const Tensor& x) {
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
+  SIEVEGRAD_TRACE("reshape", reshape, x, shape);
   return enter("reshape", {x}, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return reshape(part, shape); });
@@ -39,6 +41,7 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
 }
 
 Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
+  SIEVEGRAD_TRACE("flatten", flatten, x, start_dim, end_dim);
   return enter("flatten", {x}, [&] {
     Shape shape = x.dim() == 0 ? Shape(1) : x.shape();
     const Int first = wrap_dim(start_dim, shape.size());
@@ -51,6 +54,7 @@ Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
 }
 
 Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
+  SIEVEGRAD_TRACE("squeeze", squeeze, x, dim);
   return enter("squeeze", {x}, [&] {
     if (x.is_masked()) return rearranged(x, [&](const Tensor& part) { return squeeze(part, dim); });
     const Int only = wrap_dim(dim.value_or(0), std::max<Int>(x.dim(), 1));
@@ -66,6 +70,7 @@ Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
 }
 
 Tensor unsqueeze(const Tensor& x, std::int64_t dim) {
+  SIEVEGRAD_TRACE("unsqueeze", unsqueeze, x, dim);
   return enter("unsqueeze", {x}, [&] {
     Shape shape = x.shape();
     shape.insert(wrap_dim(dim, shape.size() + 1), 1);
@@ -74,6 +79,7 @@ Tensor unsqueeze(const Tensor& x, std::int64_t dim) {
 }
 
 Tensor expand(const Tensor& x, const Shape& shape) {
+  SIEVEGRAD_TRACE("expand", expand, x, shape);
   return enter("expand", {x}, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return expand(part, shape); });
@@ -91,6 +97,7 @@ Tensor expand(const Tensor& x, const Shape& shape) {
 }
 
 Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1) {
+  SIEVEGRAD_TRACE("transpose", transpose, x, dim0, dim1);
   return enter("transpose", {x}, [&] {
     Dims order = dims_below(x.dim());
     const Int rank = std::max<Int>(x.dim(), 1);
@@ -100,6 +107,7 @@ Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1) {
 }
 
 Tensor permute(const Tensor& x, const Dims& dims) {
+  SIEVEGRAD_TRACE("permute", permute, x, dims);
   return enter("permute", {x}, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return permute(part, dims); });
@@ -115,6 +123,7 @@ Tensor permute(const Tensor& x, const Dims& dims) {
 }
 
 Tensor Tensor::t() const {
+  SIEVEGRAD_TRACE("t", &Tensor::t, *this);
   return enter("t", {*this}, [&] {
     if (dim() > 2) fail<ShapeError>("shape {} is not a matrix. Use transpose.", shape());
     return transpose(*this, 0, -1);
@@ -122,6 +131,7 @@ Tensor Tensor::t() const {
 }
 
 Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
+  SIEVEGRAD_TRACE("cat", cat, tensors, dim);
   return enter_with_all("cat", tensors, [&] {
     if (std::ranges::any_of(tensors, &Tensor::is_masked)) {
       return rearranged(tensors, [&](const std::vector<Tensor>& parts) { return cat(parts, dim); });
@@ -151,6 +161,7 @@ Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim) {
+  SIEVEGRAD_TRACE("stack", stack, tensors, dim);
   return enter_with_all("stack", tensors, [&] {
     std::vector<Tensor> layers;
     layers.reserve(tensors.size());

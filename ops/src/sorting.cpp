@@ -7,6 +7,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/scattering.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sorting.h>
@@ -115,18 +116,22 @@ SortResult in_order(std::string_view name, const Tensor& x, Int dim, std::option
 }  // namespace
 
 SortResult sort(const Tensor& x, std::int64_t dim, bool descending) {
+  SIEVEGRAD_TRACE("sort", sort, x, dim, descending);
   return in_order("sort", x, dim, {}, descending);
 }
 
 SortResult topk(const Tensor& x, std::int64_t k, std::int64_t dim, bool largest) {
+  SIEVEGRAD_TRACE("topk", topk, x, k, dim, largest);
   return in_order("topk", x, dim, k, largest);
 }
 
 Tensor argsort(const Tensor& x, std::int64_t dim, bool descending) {
+  SIEVEGRAD_TRACE("argsort", argsort, x, dim, descending);
   return enter("argsort", {x}, [&] { return positions_in_order(x, dim, {}, descending); });
 }
 
 Tensor nonzero(const Tensor& x) {
+  SIEVEGRAD_TRACE("nonzero", nonzero, x);
   return enter("nonzero", {x}, [&] {
     const NoGradGuard no_grad;
     Array positions = compute::nonzero(compute::cast(filled(x), boolean));
@@ -140,6 +145,7 @@ Tensor nonzero(const Tensor& x) {
 }
 
 UniqueResult unique(const Tensor& x, std::optional<std::int64_t> dim) {
+  SIEVEGRAD_TRACE("unique", unique, x, dim);
   const ErrorScope scope("unique");
   const NoGradGuard no_grad;
   const Tensor whole = dim ? x : flatten(wrap(strided_values(x)));
@@ -162,6 +168,7 @@ UniqueResult unique(const Tensor& x, std::optional<std::int64_t> dim) {
 }
 
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
+  SIEVEGRAD_TRACE("searchsorted", searchsorted, sorted, values, right);
   return enter("searchsorted", {sorted, values}, [&] {
     const NoGradGuard no_grad;
     const auto rows_of = [](const Tensor& x) { return part_of(x.shape(), 0, x.dim() - 1); };

@@ -11,6 +11,8 @@
 
 #include <cmath>
 
+#include "traced_options.h"
+
 namespace sievegrad {
 
 using namespace detail;
@@ -89,6 +91,7 @@ Tensor compressed_tensor(std::string_view name, Layout layout, const Tensor& off
 
 Tensor sparse_coo_tensor(const Tensor& indices, const Tensor& values, const Shape& size,
                          const TensorOptions& options) {
+  SIEVEGRAD_TRACE("sparse_coo_tensor", sparse_coo_tensor, indices, values, size, options);
   return enter("sparse_coo_tensor", {indices, values}, [&] {
     const Form form = addressed_form(indices, size, sparse_coo, {});
     check_values_shape(values, listed_values_shape(form, indices.size(1)), indices.size(1));
@@ -99,24 +102,32 @@ Tensor sparse_coo_tensor(const Tensor& indices, const Tensor& values, const Shap
 
 Tensor sparse_csr_tensor(const Tensor& crow_indices, const Tensor& col_indices,
                          const Tensor& values, const Shape& size, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("sparse_csr_tensor", sparse_csr_tensor, crow_indices, col_indices, values, size,
+                  options);
   return compressed_tensor("sparse_csr_tensor", sparse_csr, crow_indices, col_indices, values, size,
                            options);
 }
 
 Tensor sparse_csc_tensor(const Tensor& ccol_indices, const Tensor& row_indices,
                          const Tensor& values, const Shape& size, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("sparse_csc_tensor", sparse_csc_tensor, ccol_indices, row_indices, values, size,
+                  options);
   return compressed_tensor("sparse_csc_tensor", sparse_csc, ccol_indices, row_indices, values, size,
                            options);
 }
 
 Tensor sparse_bsr_tensor(const Tensor& crow_indices, const Tensor& col_indices,
                          const Tensor& values, const Shape& size, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("sparse_bsr_tensor", sparse_bsr_tensor, crow_indices, col_indices, values, size,
+                  options);
   return compressed_tensor("sparse_bsr_tensor", sparse_bsr, crow_indices, col_indices, values, size,
                            options);
 }
 
 Tensor sparse_bsc_tensor(const Tensor& ccol_indices, const Tensor& row_indices,
                          const Tensor& values, const Shape& size, const TensorOptions& options) {
+  SIEVEGRAD_TRACE("sparse_bsc_tensor", sparse_bsc_tensor, ccol_indices, row_indices, values, size,
+                  options);
   return compressed_tensor("sparse_bsc_tensor", sparse_bsc, ccol_indices, row_indices, values, size,
                            options);
 }
@@ -124,6 +135,8 @@ Tensor sparse_bsc_tensor(const Tensor& ccol_indices, const Tensor& row_indices,
 Tensor sparse_compressed_tensor(const Tensor& compressed_indices, const Tensor& plain_indices,
                                 const Tensor& values, const Shape& size, Layout layout,
                                 const TensorOptions& options) {
+  SIEVEGRAD_TRACE("sparse_compressed_tensor", sparse_compressed_tensor, compressed_indices,
+                  plain_indices, values, size, layout, options);
   return compressed_tensor("sparse_compressed_tensor", layout, compressed_indices, plain_indices,
                            values, size, options);
 }
@@ -135,12 +148,14 @@ void sparse::set_invariant_checks(bool enabled) { checks_invariants() = enabled;
 sparse::Assembler::Assembler(const Tensor& indices, const Shape& size,
                              const AssemblerOptions& options) {
   const ErrorScope scope("Assembler");
+  refuse_in_trace("Assembler", Escape::Unrecorded);
   const Form form = addressed_form(indices, size, options.layout, options.blocksize);
   placement_ = std::make_shared<Placement>(place_coordinates(strided_values(indices), form));
   values_shape_ = listed_values_shape(form, indices.size(1));
 }
 
 Tensor sparse::Assembler::operator()(const Tensor& values) const {
+  SIEVEGRAD_TRACE("Assembler", *this, values);
   return enter("Assembler", {values}, [&] {
     check_values_shape(values, values_shape_, values_shape_[0]);
     if (const Device device = placement_->pattern.device(); values.device() != device) {
@@ -152,6 +167,7 @@ Tensor sparse::Assembler::operator()(const Tensor& values) const {
 }
 
 Tensor sparse::random(const Shape& size, double density, const RandomOptions& options) {
+  SIEVEGRAD_TRACE("sparse.random", sparse::random, size, density, options);
   return enter("sparse.random", {}, [&] {
     if (options.layout == sparse_semi_structured) {
       check_semi_structured_request(size, density, options.blocksize);

@@ -5,6 +5,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/searching.h>
@@ -64,6 +65,8 @@ Tensor stored_as(const Tensor& x, const Shape& shape) {
 }
 
 Tensor index_array(std::string_view name, const Tensor& x) {
+  SIEVEGRAD_TRACE(
+      name, [=](const auto&... given) { return index_array(name, given...); }, x);
   return enter(name, {x}, [&] {
     const Pattern& pattern = sparse_pattern(x);
     for (const auto& [held_name, held] : index_arrays(pattern)) {
@@ -97,6 +100,7 @@ Array detail::shown_copy(const Array& indices, const Pattern& pattern) {
 }
 
 Tensor Tensor::values() const {
+  SIEVEGRAD_TRACE("values", &Tensor::values, *this);
   return enter("values", {*this}, [&] {
     const Pattern& pattern = sparse_pattern(*this);
     return stored_as(*this, joined(required_leading_shape(pattern), pattern.form().cell()));
@@ -104,10 +108,12 @@ Tensor Tensor::values() const {
 }
 
 Tensor Tensor::flat_values() const {
+  SIEVEGRAD_TRACE("flat_values", &Tensor::flat_values, *this);
   return enter("flat_values", {*this}, [&] { return stored_as(*this, nnz()); });
 }
 
 Tensor Tensor::with_values(const Tensor& values) const {
+  SIEVEGRAD_TRACE("with_values", &Tensor::with_values, *this, values);
   return enter("with_values", {*this, values}, [&] {
     const Pattern& pattern = pattern_of(*this);
     const Shape& shape = raw_values(*this).shape();

@@ -5,6 +5,7 @@
 #include <sievegrad/ops/reduction.h>
 
 #include "reduced_dims.h"
+#include "traced_options.h"
 
 namespace sievegrad {
 namespace {
@@ -26,6 +27,7 @@ Tensor per_term(const Tensor& sums, const Tensor& x, const ReducedDims& reductio
 }  // namespace
 
 Tensor count(const Tensor& x, const Dims& dims, bool keepdim) {
+  SIEVEGRAD_TRACE("count", count, x, dims, keepdim);
   return enter("count", {x}, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
     if (x.is_masked()) return count_present(x, reduction.dims, reduction.result);
@@ -34,6 +36,7 @@ Tensor count(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
+  SIEVEGRAD_TRACE("mean", mean, x, dims, keepdim);
   return enter("mean", {x}, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
     return per_term(sum(widened(x), dims, keepdim), x, reduction, 0).to(x.dtype());
@@ -41,6 +44,7 @@ Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor var(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
+  SIEVEGRAD_TRACE("var", var, x, dims, options);
   return enter("var", {x}, [&] {
     const ReducedDims reduction(x.shape(), dims, options.keepdim);
     const Tensor wide = widened(x);
@@ -52,11 +56,13 @@ Tensor var(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
 }
 
 Tensor stddev(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
+  SIEVEGRAD_TRACE("stddev", stddev, x, dims, options);
   return enter("stddev", {x},
                [&] { return safe_root(var(widened(x), dims, options)).to(x.dtype()); });
 }
 
 Tensor median(const Tensor& x, const Dims& dims, bool keepdim) {
+  SIEVEGRAD_TRACE("median", median, x, dims, keepdim);
   return enter("median", {x}, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
     reduction.check_not_empty(x);
@@ -65,6 +71,7 @@ Tensor median(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor argmedian(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
+  SIEVEGRAD_TRACE("argmedian", argmedian, x, dim, keepdim);
   return enter("argmedian", {x}, [&] {
     const ReducedDims reduction(x.shape(), dim ? Dims(*dim) : Dims(), keepdim);
     reduction.check_not_empty(x);

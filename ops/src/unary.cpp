@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 
@@ -26,6 +27,8 @@ Array unary_values(UnaryOp op, const Array& x) {
 }
 
 Tensor unary(UnaryOp op, const Tensor& x) {
+  SIEVEGRAD_TRACE(
+      prim::name_of(op), [=](const auto&... given) { return unary(op, given...); }, x);
   return enter(prim::name_of(op), {x}, [&] {
     if (x.is_masked()) return map_present(x, [&](const Tensor& v) { return unary(op, v); });
     if (x.is_sparse()) check_keeps_zero(op, x);
@@ -65,6 +68,7 @@ Tensor erf(const Tensor& x) { return unary(Erf, x); }
 Tensor gelu(const Tensor& x) { return unary(Gelu, x); }
 
 Tensor square(const Tensor& x) {
+  SIEVEGRAD_TRACE("square", square, x);
   return enter("square", {x}, [&] {
     // Two sparse factors are a merge, which would give up 2:4.
     return x.layout() == sparse_semi_structured ? x.with_values(square(x.flat_values())) : x * x;
@@ -72,6 +76,7 @@ Tensor square(const Tensor& x) {
 }
 
 Tensor leaky_relu(const Tensor& x, double negative_slope) {
+  SIEVEGRAD_TRACE("leaky_relu", leaky_relu, x, negative_slope);
   return enter("leaky_relu", {x}, [&] {
     check_floating(x);
     const Array values = prim::widen(filled(x));
@@ -82,6 +87,7 @@ Tensor leaky_relu(const Tensor& x, double negative_slope) {
 }
 
 Tensor silu(const Tensor& x) {
+  SIEVEGRAD_TRACE("silu", silu, x);
   return enter("silu", {x}, [&] {
     check_floating(x);
     const Array values = prim::widen(filled(x));
@@ -90,6 +96,7 @@ Tensor silu(const Tensor& x) {
 }
 
 Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> high) {
+  SIEVEGRAD_TRACE("clamp", clamp, x, low, high);
   return enter("clamp", {x}, [&] {
     if (!low && !high) fail<ValueError>("needs a lower bound, an upper bound or both.");
     if (x.is_sparse() && !x.is_masked() && !(low.value_or(0) <= 0 && high.value_or(0) >= 0))

@@ -4,6 +4,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/conversions.h>
@@ -106,6 +107,8 @@ bool update_entries(BinaryOp op, const Tensor& target, const Operand& other) {
 }
 
 Tensor update(std::string_view name, BinaryOp op, const Tensor& target, const Operand& other) {
+  SIEVEGRAD_TRACE(
+      name, [=](const auto&... given) { return update(name, op, given...); }, target, other);
   return enter(name, {target, other}, [&] {
     if (update_directly(op, target, other) || update_entries(op, target, other)) return target;
     // The gradient of a product reads its operands, so it gets copies of those about to change.
@@ -132,6 +135,7 @@ Tensor update(std::string_view name, BinaryOp op, const Tensor& target, const Op
 }  // namespace
 
 Tensor Tensor::index_put_(const std::vector<Index>& indices, const Operand& value) const {
+  SIEVEGRAD_TRACE("index_put_", &Tensor::index_put_, *this, indices, value);
   return enter("index_put_", {*this, value}, [&] {
     assign_region(*this, indices, value);
     return *this;
@@ -139,6 +143,7 @@ Tensor Tensor::index_put_(const std::vector<Index>& indices, const Operand& valu
 }
 
 Tensor Tensor::copy_(const Tensor& source) const {
+  SIEVEGRAD_TRACE("copy_", &Tensor::copy_, *this, source);
   return enter("copy_", {*this, source}, [&] {
     if (!is_sparse()) return index_put_({}, source);
     check_same_shape(*this, source);
@@ -148,6 +153,7 @@ Tensor Tensor::copy_(const Tensor& source) const {
 }
 
 Tensor Tensor::fill_(Scalar value) const {
+  SIEVEGRAD_TRACE("fill_", &Tensor::fill_, *this, value);
   return enter("fill_", {*this}, [&] {
     check_fits(value, dtype());
     const Array& old = raw_values(*this);

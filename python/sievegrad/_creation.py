@@ -70,7 +70,8 @@ def tensor(
 
     Python floats give float32; arrays and tensors keep their dtype.
     """
-    return as_tensor(data, dtype, device).detach().clone().requires_grad_(requires_grad)
+    made = as_tensor(data, dtype, device).detach().clone()
+    return made.requires_grad_() if requires_grad else made
 
 
 def randint(

@@ -46,6 +46,10 @@ class LinAlgError(Error, RuntimeError):
     """A singular matrix, one that does not suit the method, or no convergence."""
 
 
+class ExportError(Error, RuntimeError):
+    """Something that a program cannot hold, or inputs that do not suit one."""
+
+
 class IoError(Error, OSError):
     """A file that is missing or damaged."""
 

@@ -27,6 +27,7 @@ py::cpp_function register_hook(X x, const py::function& hook) {
 /// `p.data -= step` assigns the tensor's own memory back, and `p.data = q` keeps a fitting
 /// gradient.
 void set_data(X x, X data) {
+  detail::refuse_in_trace("data", detail::Escape::Unrecorded);
   wait_for_other_threads();
   const bool same_type = detail::pattern_of(x) == detail::pattern_of(data) &&
                          detail::mask_of(x).impl() == detail::mask_of(data).impl() &&

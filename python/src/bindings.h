@@ -40,6 +40,11 @@ struct Binder {
   py::object tensor;
 };
 
+/// In a program's replay any tensor may, whatever the traced one does.
+inline bool may_require_grad(X x) {
+  return x.requires_grad() || detail::active_tracer() != nullptr;
+}
+
 /// Runs a write to `target`. One that is recorded changes the tensor's place in the graph, which
 /// other threads may be reading.
 template <class Write>
@@ -94,6 +99,7 @@ void bind_gradcheck(Binder& binder);
 void bind_training(Binder& binder);
 void bind_numpy(Binder& binder);
 void bind_dlpack(Binder& binder);
+void bind_export(Binder& binder);
 void bind_runtime(Binder& binder);
 
 }  // namespace sievegrad::python

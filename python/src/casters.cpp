@@ -52,6 +52,12 @@ py::object package_object(const char* module, const char* name) {
   return py::module_::import((std::string("sievegrad.") + module).c_str()).attr(name);
 }
 
+py::object with_stand_in(py::handle source) {
+  const bool is_symbol = detail::active_tracer() != nullptr &&
+                         py::isinstance(source, package_object("_sizes", "SymInt"));
+  return is_symbol ? source.attr("code")() : py::reinterpret_borrow<py::object>(source);
+}
+
 bool load(py::handle source, Self& value) {
   value.object = py::reinterpret_borrow<py::object>(source);
   return load(source, value.tensor);
@@ -65,6 +71,8 @@ bool load(py::handle source, Scalar& value) {
     value = source.ptr() == Py_True;
   } else if (PyLong_Check(source.ptr()) && load_integer(source, integer)) {
     value = integer;
+  } else if (const py::object code = with_stand_in(source); !code.is(source)) {
+    value = code.cast<Int>();
   } else {
     const py::object numpy_scalar = py::module_::import("numpy").attr("generic");
     if (!py::isinstance(source, numpy_scalar)) return false;
@@ -94,7 +102,7 @@ bool load(py::handle source, Shape& value) {
   for (const py::handle item :
        is_list ? py::reinterpret_borrow<py::object>(source) : py::make_tuple(source)) {
     Int size = 0;
-    if (PyBool_Check(item.ptr()) || !load_integer(item, size)) return false;
+    if (PyBool_Check(item.ptr()) || !load_integer(with_stand_in(item), size)) return false;
     value.push_back(size);
   }
   return true;
@@ -115,6 +123,12 @@ bool load(py::handle source, Device& value) {
 
 py::object to_python(const Self& value) { return value.object; }
 
+py::object to_python(Count value) {
+  const detail::Tracer* tracer = detail::active_tracer();
+  if (tracer == nullptr || !tracer->is_stand_in(value.code)) return py::int_(value.code);
+  return package_object("_sizes", "SymInt")(value.code, tracer->example(value.code));
+}
+
 py::object to_python(Scalar value) {
   if (value.dtype() == boolean) return py::bool_(value.to<bool>());
   if (value.dtype() == int64) return py::int_(value.to<Int>());
@@ -124,7 +138,7 @@ py::object to_python(Scalar value) {
 py::object to_python(const Shape& value) {
   py::object sizes = py::tuple(value.size());
   for (Int d = 0; d < value.size(); ++d) {
-    PyTuple_SetItem(sizes.ptr(), d, py::int_(value[d]).release().ptr());
+    PyTuple_SetItem(sizes.ptr(), d, to_python(Count{value[d]}).release().ptr());
   }
   return sizes;
 }

@@ -6,6 +6,7 @@
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/sievegrad.h>
 
 namespace sievegrad::python {
@@ -20,6 +21,11 @@ struct Self {
   Tensor tensor;
 };
 
+/// A size or a count, which during an export may be a tracer's stand-in.
+struct Count {
+  Int code = 0;
+};
+
 bool load(py::handle source, Tensor& value);
 bool load(py::handle source, Self& value);
 bool load(py::handle source, Scalar& value);
@@ -32,6 +38,7 @@ bool load(py::handle source, Operand& value);
 /// None for an undefined tensor.
 py::object to_python(const Tensor& value);
 py::object to_python(const Self& value);
+py::object to_python(Count value);
 py::object to_python(Scalar value);
 py::object to_python(const Shape& value);
 py::object to_python(DType value);
@@ -40,6 +47,9 @@ py::object to_python(Device value);
 
 /// `f(2, 3)` and `f((2, 3))` both give the shape [2, 3].
 Shape shape_from(const py::args& sizes);
+
+/// The code of a SymInt during an export. Else `source`.
+py::object with_stand_in(py::handle source);
 
 /// An object that a module of the package defines.
 py::object package_object(const char* module, const char* name);
@@ -76,6 +86,7 @@ struct sievegrad_caster {
 
 SIEVEGRAD_CASTER(Tensor, "Tensor", "Tensor");
 SIEVEGRAD_CASTER(python::Self, "Tensor", "Tensor");
+SIEVEGRAD_CASTER(python::Count, "int", "int");
 SIEVEGRAD_CASTER(Operand, "Tensor | float", "Tensor | float");
 SIEVEGRAD_CASTER(Scalar, "float", "typing.Any");
 SIEVEGRAD_CASTER(Shape, "int | collections.abc.Sequence[int]", "tuple[int, ...]");

@@ -79,6 +79,7 @@ py::capsule export_as(X x, bool copied) {
     Shape strides;
     Managed managed;
   };
+  detail::refuse_in_trace("__dlpack__", detail::Escape::Value);
   auto holder = std::make_unique<Holder>(Holder{x.detach(), x.shape(), x.strides(), {}});
   Managed& managed = holder->managed;
   managed.tensor = {x.data_ptr(),

@@ -15,7 +15,7 @@ void unary(Binder& b, const std::string& name, Unary function, const char* formu
            [function](const Self& self) {
              return write_to(self, 0, [function](X x) {
                const Tensor result =
-                   function(is_grad_enabled() && x.requires_grad() ? x.clone() : x);
+                   function(is_grad_enabled() && may_require_grad(x) ? x.clone() : x);
                if (result.dtype() != x.dtype()) {
                  throw DTypeError("the result is floating, which a " + to_string(x.dtype()) +
                                   " target cannot hold. Make a new tensor.");
@@ -46,6 +46,15 @@ void in_place(Binder& b, const char* method, const char* symbol, Update update, 
 Operand scaled(Any x, Scalar alpha) {
   if (alpha.to_double() == 1) return x;
   if (!x.is_number()) return x.tensor() * alpha;
+  if (detail::Tracer* tracer = detail::active_tracer()) {
+    const auto read = [&](Scalar given) {
+      return given.dtype() == int64 ? Scalar(tracer->read(given.to<Int>())) : given;
+    };
+    const Scalar number = read(x.number());
+    const Scalar factor = read(alpha);
+    const detail::Untraced untraced;
+    return scaled(number, factor);
+  }
   const bool whole = x.number().dtype() != float64 && alpha.dtype() != float64;
   if (whole) return (tensor(x.number()) * alpha).item<Int>();
   return x.number().to_double() * alpha.to_double();

@@ -61,7 +61,10 @@ std::shared_ptr<py::object> shared_reference(py::object object);
 /// Releasing the GIL costs more than a small operation, above all when another thread takes it.
 inline constexpr Int long_call_elements = 4096;
 
-inline bool is_long(const Tensor& x) { return x.defined() && x.numel() >= long_call_elements; }
+inline bool is_long(const Tensor& x) {
+  // In a trace, reading the sizes would fix them.
+  return x.defined() && detail::active_tracer() == nullptr && x.numel() >= long_call_elements;
+}
 inline bool is_long(const Operand& x) { return is_long(x.tensor()); }
 inline bool is_long(const Tensors& /*several*/) { return true; }
 template <class Other>

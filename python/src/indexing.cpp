@@ -18,6 +18,11 @@ Slice slice_of(py::handle item) {
   Py_ssize_t start = 0;
   Py_ssize_t stop = 0;
   Py_ssize_t step = 0;
+  py::object coded;
+  if (detail::active_tracer() != nullptr) {
+    item = coded = py::slice(with_stand_in(item.attr("start")), with_stand_in(item.attr("stop")),
+                             py::object(item.attr("step")));
+  }
   if (PySlice_Unpack(item.ptr(), &start, &stop, &step) < 0) throw py::error_already_set();
   return {start, stop, step};
 }
@@ -114,7 +119,7 @@ void set_item(const Self& self, const py::object& key, const Operand& value) {
     const Tensor shown = with_new_dims(region, subscript);
     const bool is_recorded =
         is_grad_enabled() &&
-        (x.requires_grad() || (!value.is_number() && value.tensor().requires_grad()));
+        (may_require_grad(x) || (!value.is_number() && value.tensor().requires_grad()));
     if (!is_recorded && !subscript.arrays.empty()) {
       index_put_(shown, subscript.arrays, value);
       return;

@@ -45,7 +45,8 @@ PYBIND11_MODULE(_core, module) {
        {bind_tensor,   bind_creation,  bind_elementwise, bind_reduction, bind_shaping,
         bind_indexing, bind_positions, bind_models,      bind_sparse,    bind_blocks,
         bind_masked,   bind_linalg,    bind_network,     bind_autograd,  bind_gradcheck,
-        bind_training, bind_numpy,     bind_dlpack,      bind_runtime,   bind_files}) {
+        bind_training, bind_numpy,     bind_dlpack,      bind_runtime,   bind_files,
+        bind_export}) {
     bind(binder);
   }
 }

@@ -20,6 +20,7 @@ Tensor share_array(py::array array, DType dtype, py::object owner) {
 
 /// An array on a tensor's memory, which it keeps alive even if the tensor is given new data.
 py::array share_tensor(X x, const py::dtype& dtype) {
+  detail::refuse_in_trace("numpy", detail::Escape::Value);
   if (!x.device().is_cpu()) {
     throw DeviceError("numpy: the tensor is on " + to_string(x.device()) + ". Call cpu() first.");
   }

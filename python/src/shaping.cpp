@@ -15,7 +15,7 @@ void sized_method(Binder& b, const char* name, Tensor (*function)(X, const Shape
 
 Tensor view(X x, const Shape& shape) {
   Tensor shown = reshape(x, shape);
-  if (shown.nnz() > 0 &&
+  if (detail::raw_values(shown).numel() > 0 &&
       detail::raw_values(shown).view().data != detail::raw_values(x).view().data) {
     throw ShapeError("view: this " + to_string(x.layout()) + " tensor cannot show the shape " +
                      to_string(shape) + " without a copy. Use reshape.");

@@ -10,6 +10,24 @@ Scalar item(X x) {
   return x.dtype() == boolean ? Scalar(x.item<bool>()) : Scalar(x.item<Int>());
 }
 
+Shape shape_with_symbols(X x) {
+  detail::Tracer* tracer = detail::active_tracer();
+  return tracer == nullptr ? x.shape() : tracer->shape_codes(x);
+}
+
+Count nnz_with_symbols(X x) {
+  detail::Tracer* tracer = detail::active_tracer();
+  return {tracer == nullptr ? x.nnz() : tracer->nnz_code(x)};
+}
+
+Count numel_with_symbols(X x) {
+  detail::Tracer* tracer = detail::active_tracer();
+  if (tracer == nullptr) return {x.numel()};
+  Int product = 1;
+  for (const Int code : tracer->shape_codes(x)) product = tracer->combine('*', product, code);
+  return {product};
+}
+
 /// Returns the very same Python object where nothing changes.
 template <class Convert>
 Self converted(const Self& self, const Convert& convert) {
@@ -22,8 +40,7 @@ Self converted(const Self& self, const Convert& convert) {
 }
 
 void bind_properties(Binder& b) {
-  b.property(
-      "shape", +[](X x) { return x.shape(); }, "The size of each dimension.");
+  b.property("shape", shape_with_symbols, "The size of each dimension.");
   b.property(
       "ndim", +[](X x) { return x.dim(); }, "The count of dimensions.");
   b.property(
@@ -32,8 +49,7 @@ void bind_properties(Binder& b) {
       "device", +[](X x) { return x.device(); }, "Where the memory lives.");
   b.property(
       "layout", +[](X x) { return x.layout(); }, "How the entries are stored.");
-  b.property(
-      "nnz", +[](X x) { return x.nnz(); }, "The count of stored scalars.");
+  b.property("nnz", nnz_with_symbols, "The count of stored scalars.");
   b.property(
       "nbytes", +[](X x) { return x.nbytes(); }, "Bytes of the stored values, indices and mask.");
   b.property(
@@ -64,8 +80,7 @@ void bind_tensor(Binder& b) {
   b.method(
       "is_coalesced", +[](X) { return true; },
       "True: patterns are always sorted and free of duplicates.");
-  b.method(
-      "numel", +[](X x) { return x.numel(); }, "The product of the shape.");
+  b.method("numel", numel_with_symbols, "The product of the shape.");
   b.method(
       "element_size", +[](X x) { return element_size(x.dtype()); }, "Bytes in one element.");
   b.method(

@@ -15,6 +15,8 @@ using naive::Sizes;
 /// Odd multiples of 1/64 below 4, which every floating dtype holds exactly. None is drawn twice.
 class Values {
  public:
+  explicit Values(unsigned seed) : random_(seed) {}
+
   double draw(Range range) {
     const int choices = range == Range::BelowOne ? 28 : 96;
     if (used_.size() >= choices / 2U) used_.clear();
@@ -29,7 +31,7 @@ class Values {
   bool flip() { return random_() % 2 == 0; }
 
  private:
-  std::mt19937 random_{7};
+  std::mt19937 random_;
   std::vector<int> used_;
 };
 
@@ -189,13 +191,13 @@ Tensor strided_tensor(const Plain& x, DType dtype) {
   return from_host(x.numbers.data(), x.shape, float64, on_device(dtype));
 }
 
-void for_each_layout(const Sample& sample, DType dtype, const InputCheck& check) {
+void for_each_layout(const Sample& sample, DType dtype, const InputCheck& check, unsigned seed) {
   const auto is_sparse = [](const InputSpec& spec) { return spec.fill != Fill::Strided; };
   const auto sparse_count = static_cast<std::size_t>(std::ranges::count_if(sample, is_sparse));
   const std::size_t rounds =
       sparse_count == 0 ? 1 : std::min<std::size_t>(sparse_count, 2) * storages.size();
   for (std::size_t round = 0; round < rounds; ++round) {
-    Values values;
+    Values values(seed);
     Tensors inputs;
     std::vector<Plain> plain;
     std::string description = to_string(dtype);

@@ -13,8 +13,8 @@ using InputCheck = std::function<void(const Tensors&, PlainIn)>;
 Tensor strided_tensor(const naive::Plain& x, DType dtype);
 
 /// Calls `check` with the sparse inputs in each layout, with and without dense dimensions: all
-/// alike, and mixed.
-void for_each_layout(const Sample& sample, DType dtype, const InputCheck& check);
+/// alike, and mixed. Another `seed` gives other values and patterns of the same types.
+void for_each_layout(const Sample& sample, DType dtype, const InputCheck& check, unsigned seed = 7);
 
 OpCases all_cases();
 std::string case_name(const testing::TestParamInfo<OpCase>& info);

@@ -1,0 +1,93 @@
+#pragma once
+
+// What the library tells a trace. The tracer itself is in export/.
+
+#include <sievegrad/core/detail/view.h>
+#include <sievegrad/core/tensor.h>
+
+#include <atomic>
+#include <string_view>
+
+namespace sievegrad::detail {
+
+class ArgumentVisitor;
+
+/// An operation with its arguments. It shows them to the visitor, which may replace them, and then,
+/// if asked to, runs.
+using Invocation = std::function<std::vector<Tensor>(ArgumentVisitor&, bool runs)>;
+
+/// A size that may differ between replays travels as a *stand-in*: a very negative number that the
+/// tracer replaces where it is an operation's argument. A *code* is a stand-in or a plain number.
+class Tracer {
+ public:
+  Tracer() = default;
+  Tracer(const Tracer&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+  virtual ~Tracer() = default;
+
+  /// Runs an operation, and adds it to the program.
+  virtual std::vector<Tensor> record(std::string_view name, Invocation invoke) = 0;
+  /// Lets `borrowed`, which lies on the caller's memory, stand for its recorded `copy`.
+  virtual void lend(const Tensor& borrowed, const Tensor& copy) = 0;
+  /// Fails the export, even if the function catches the error.
+  [[noreturn]] virtual void refuse(std::string_view reason) = 0;
+
+  virtual Shape shape_codes(const Tensor& x) = 0;
+  virtual Int nnz_code(const Tensor& x) = 0;
+  virtual bool is_stand_in(Int code) const = 0;
+  /// `op` is one of + - * / %, and the last two round down.
+  virtual Int combine(char op, Int left, Int right) = 0;
+  /// The number in this run, for messages.
+  virtual Int example(Int code) const = 0;
+  // The answers of these two become conditions of the program.
+  virtual Int read(Int code) = 0;
+  virtual bool compare(Int left, std::string_view relation, Int right) = 0;
+};
+
+/// Over all threads. While there are none, a hook costs one load.
+[[gnu::visibility("hidden")]] extern std::atomic<int> open_traces;
+
+inline bool any_trace_is_open() { return open_traces.load(std::memory_order_relaxed) != 0; }
+
+Tracer* tracer_of_this_thread();
+
+/// Null outside a trace, and inside an operation that is being recorded.
+inline Tracer* active_tracer() { return any_trace_is_open() ? tracer_of_this_thread() : nullptr; }
+
+/// Traces this thread while it lives.
+class OpenTrace {
+ public:
+  explicit OpenTrace(Tracer& tracer);
+  OpenTrace(const OpenTrace&) = delete;
+  OpenTrace& operator=(const OpenTrace&) = delete;
+  ~OpenTrace();
+};
+
+/// Suspends this thread's trace while it lives.
+class Untraced {
+ public:
+  Untraced();
+  Untraced(const Untraced&) = delete;
+  Untraced& operator=(const Untraced&) = delete;
+  ~Untraced();
+
+ private:
+  bool outer_;
+};
+
+/// Reserves `x` for this thread until its trace ends. The caller keeps the address from reuse.
+void claim_for_trace(const Tensor& x);
+/// Refuses a tensor that another thread's trace has claimed.
+void check_unclaimed(const Tensor& x);
+
+/// Why a program cannot hold something.
+enum class Escape : std::uint8_t { Value, Gradient, Unrecorded };
+
+/// An empty `name` leaves the naming to the ErrorScope.
+[[noreturn]] void refuse_escape(std::string_view name, Escape escape);
+
+inline void refuse_in_trace(std::string_view name, Escape escape) {
+  if (active_tracer() != nullptr) refuse_escape(name, escape);
+}
+
+}  // namespace sievegrad::detail

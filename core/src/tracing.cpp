@@ -1,0 +1,69 @@
+#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/core/detail/tracing.h>
+
+#include <mutex>
+#include <unordered_map>
+
+namespace sievegrad::detail {
+namespace {
+
+thread_local Tracer* open_tracer = nullptr;
+thread_local bool trace_is_suspended = false;
+
+std::mutex claims_mutex;
+std::unordered_map<const TensorImpl*, const Tracer*> claims;
+
+}  // namespace
+
+std::atomic<int> open_traces{0};
+
+Tracer* tracer_of_this_thread() { return trace_is_suspended ? nullptr : open_tracer; }
+
+OpenTrace::OpenTrace(Tracer& tracer) {
+  if (open_tracer != nullptr) open_tracer->refuse("export: cannot run inside another export.");
+  open_tracer = &tracer;
+  ++open_traces;
+}
+
+OpenTrace::~OpenTrace() {
+  const std::lock_guard lock(claims_mutex);
+  std::erase_if(claims, [](const auto& claim) { return claim.second == open_tracer; });
+  open_tracer = nullptr;
+  --open_traces;
+}
+
+Untraced::Untraced() : outer_(std::exchange(trace_is_suspended, true)) {}
+
+Untraced::~Untraced() { trace_is_suspended = outer_; }
+
+void claim_for_trace(const Tensor& x) {
+  const std::lock_guard lock(claims_mutex);
+  claims[TensorAccess::impl(x).get()] = open_tracer;
+}
+
+void check_unclaimed(const Tensor& x) {
+  const std::lock_guard lock(claims_mutex);
+  const auto claim = claims.find(TensorAccess::impl(x).get());
+  if (claim != claims.end() && claim->second != open_tracer) {
+    fail<Error>(
+        "the tensor belongs to an export on another thread, which would miss this operation. Run "
+        "it on that thread.");
+  }
+}
+
+void refuse_escape(std::string_view name, Escape escape) {
+  std::optional<ErrorScope> scope;
+  if (!name.empty()) scope.emplace(name);
+  const std::string_view reason =
+      escape == Escape::Value
+          ? "reads a tensor's values or memory, which a program cannot depend on. Choose with "
+            "where(), or read it outside the exported function."
+      : escape == Escape::Gradient
+          ? "a program holds the forward computation alone. Differentiate its replay instead."
+          : "a program cannot record this. Call it outside the exported function.";
+  open_tracer->refuse(error_message(reason, {}));
+  std::terminate();  // Compilers do not trust a virtual function not to return.
+}
+
+}  // namespace sievegrad::detail

@@ -1,0 +1,109 @@
+#pragma once
+
+// A function as a list of typed operations, which replays on other values and patterns.
+
+#include <sievegrad/core/error.h>
+#include <sievegrad/nn/module.h>
+
+namespace sievegrad::detail::program {
+struct Graph;
+}  // namespace sievegrad::detail::program
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+/// Something that a program cannot hold, or inputs that do not suit one.
+class ExportError : public Error {
+ public:
+  using Error::Error;
+};
+
+enum class TensorRole : std::uint8_t { Input, Parameter, Buffer, Constant, Result };
+
+/// The type of a tensor in a program.
+struct TensorSpec {
+  std::string name;
+  TensorRole role = TensorRole::Input;
+  /// As the program prints it.
+  std::string type;
+  DType dtype = float32;
+  Device device{};
+  Layout layout = strided;
+  /// -1 where the size is symbolic.
+  Shape shape{};
+  /// For each dimension, its symbolic size, such as "n + 1"; or nothing.
+  std::vector<std::string> symbols{};
+  bool is_masked = false;
+  std::int64_t batch_dim = 0;
+  std::int64_t dense_dim = 0;
+  std::optional<Shape> blocksize{};
+  /// Unset for strided and 2:4 tensors.
+  std::optional<DType> index_dtype{};
+};
+
+struct GraphSignature {
+  /// The arguments, and then the tensors of `captured()`.
+  std::vector<TensorSpec> input_specs;
+  std::vector<TensorSpec> output_specs;
+};
+
+/// Says that a size of an argument is `scale * name + offset`, for any `name` from `min` to `max`.
+struct DynamicDim {
+  std::size_t input = 0;
+  /// Unset: the count of a sparse argument's stored entries, or blocks.
+  std::optional<std::int64_t> dim{};
+  std::string name{};
+  std::int64_t scale = 1;
+  std::int64_t offset = 0;
+  std::int64_t min = 0;
+  std::optional<std::int64_t> max{};
+};
+
+struct ExportOptions {
+  /// Of the arguments. By default arg0, arg1 and so on.
+  std::vector<std::string> names{};
+  std::vector<DynamicDim> dynamic_shapes{};
+  // Names for tensors that the function captures. Any others become constants.
+  nn::NamedTensors parameters{};
+  nn::NamedTensors buffers{};
+  /// Says which line of the function is running, for errors.
+  std::function<std::string()> locate{};
+};
+
+/// Immutable, so copies and threads can share one.
+class ExportedProgram {
+ public:
+  explicit ExportedProgram(std::shared_ptr<const detail::program::Graph> graph)
+      : graph_(std::move(graph)) {}
+
+  /// Runs the operations again, on arguments of the exported types. Differentiable.
+  Tensors operator()(const Tensors& arguments) const;
+
+  GraphSignature graph_signature() const;
+  /// The parameters, buffers and constants: the tensors themselves, so training them shows.
+  nn::NamedTensors captured() const;
+
+  /// For Graphviz.
+  std::string to_dot() const;
+  /// A function `@forward` in MLIR's linalg and sparse_tensor dialects, of the tensors in
+  /// `input_specs`. A masked tensor is two, its data and its mask. Refuses by name what it lacks.
+  std::string to_mlir() const;
+
+  friend std::string to_string(const ExportedProgram& program);
+
+ private:
+  std::shared_ptr<const detail::program::Graph> graph_;
+};
+
+std::string to_string(const ExportedProgram& program);
+
+/// Calls `function` once, with gradients enabled, and records the operations that it runs.
+ExportedProgram export_program(const std::function<Tensors(const Tensors&)>& function,
+                               const Tensors& arguments, const ExportOptions& options = {});
+
+/// The same for `module.forward(input)`, with its parameters and buffers under their names.
+ExportedProgram export_program(nn::Module& module, const Tensor& input,
+                               const ExportOptions& options = {});
+
+}  // namespace sievegrad
+#pragma GCC visibility pop

@@ -1,0 +1,97 @@
+#include "graph.h"
+
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/tensor_impl.h>
+
+#include <numeric>
+
+namespace sievegrad::detail::program {
+
+Type::Type(const Tensor& x)
+    : dtype(x.dtype()),
+      device(x.device()),
+      is_masked(x.is_masked()),
+      form(x.is_sparse() ? pattern_of(x).form() : Form{strided, x.shape()}),
+      shape(form.shape.begin(), form.shape.end()),
+      stored(has_count() ? pattern_of(x).stored() : 0) {}
+
+Sizes Type::cell() const {
+  Sizes sizes(shape.end() - form.dense_dim, shape.end());
+  if (form.has_blocks()) sizes.insert(sizes.begin(), form.blocksize.begin(), form.blocksize.end());
+  return sizes;
+}
+
+Size Type::cells() const {
+  return has_count() ? stored : product_of(shape) / (form.is_semi_structured() ? 2 : 1);
+}
+
+Size Type::nnz() const { return cells() * product_of(cell()); }
+
+bool Type::match(const Tensor& x, Bindings& bindings) const {
+  const Type actual(x);
+  if (actual.dtype != dtype || actual.device != device || actual.is_masked != is_masked ||
+      actual.rank() != rank() || actual.form.with_shape(form.shape) != form) {
+    return false;
+  }
+  for (Int d = 0; d < rank(); ++d) {
+    if (!shape[d].match(actual.form.shape[d], bindings)) return false;
+  }
+  return stored.match(actual.stored.example(), bindings);
+}
+
+Size product_of(const Sizes& sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), Size(1), std::multiplies());
+}
+
+const Argument* Step::find(std::string_view argument) const {
+  const auto found = std::ranges::find(arguments, argument, &Argument::name);
+  const bool is_set = found != arguments.end() && found->values != std::vector{no_value};
+  return is_set ? &*found : nullptr;
+}
+
+std::vector<ValueId> Step::operands() const {
+  std::vector<ValueId> ids;
+  for (const Argument& argument : arguments) {
+    std::ranges::remove_copy(argument.values, std::back_inserter(ids), no_value);
+  }
+  return ids;
+}
+
+Sizes Step::sizes(std::string_view argument) const {
+  const Argument* found = find(argument);
+  return found == nullptr ? Sizes() : found->sizes;
+}
+
+double Step::number(std::string_view argument, double otherwise) const {
+  const Argument* found = find(argument);
+  return found == nullptr ? otherwise : found->number.to_double();
+}
+
+bool Step::is_any_of(std::string_view names) const {
+  return (' ' + std::string(names) + ' ').find(' ' + name + ' ') != std::string::npos;
+}
+
+std::vector<bool> Step::reduced_dims(Int rank) const {
+  const Sizes dims = sizes(find("dims") != nullptr ? "dims" : "dim");
+  std::vector<bool> reduced(rank, dims.empty());
+  for (const Size& dim : dims) {
+    if (rank > 0) reduced[wrap_dim(dim.example(), rank)] = true;
+  }
+  return reduced;
+}
+
+Dims Step::permutation(Int rank) const {
+  Dims order = dims_below(rank);
+  if (rank < 2) return order;
+  const auto dim = [rank](const Size& given) { return wrap_dim(given.example(), rank); };
+  if (name == "permute") {
+    std::ranges::transform(sizes("dims"), order.begin(), dim);
+  } else if (name == "transpose") {
+    std::swap(order[dim(sizes("dim0")[0])], order[dim(sizes("dim1")[0])]);
+  } else {
+    order = {1, 0};
+  }
+  return order;
+}
+
+}  // namespace sievegrad::detail::program

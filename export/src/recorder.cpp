@@ -1,0 +1,363 @@
+#include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/ops/comparison.h>
+
+#include <set>
+
+#include "shape_rules.h"
+
+namespace sievegrad::detail::program {
+namespace {
+
+/// Far from every size and from each other, so that arithmetic on one gives no other.
+Int new_stand_in() {
+  static std::atomic<Int> issued{0};
+  return -(Int{1} << 60) - 1'000'003 * issued++;
+}
+
+/// Another name for the same values and the same place in the graph.
+Tensor new_handle(const Tensor& x) { return wrap_like(raw_values(x), x); }
+
+bool is_identifier(const std::string& name) {
+  const auto is_letter = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  return !name.empty() && std::ranges::all_of(name, is_letter) && (name[0] < '0' || name[0] > '9');
+}
+
+/// Drops an invocation's tensors, so that a program keeps no result of the traced run.
+struct Forgetting final : ArgumentVisitor {
+  void tensors(std::string_view /*name*/, std::span<Tensor> given, bool /*is_list*/) override {
+    std::ranges::fill(given, Tensor());
+  }
+  void sizes(std::string_view /*name*/, std::span<Int> /*sizes*/, bool /*is_list*/) override {}
+  void number(std::string_view /*name*/, Scalar& /*number*/, bool /*is_operand*/) override {}
+  void text(std::string_view /*name*/, std::string_view /*text*/) override {}
+};
+
+class Recorder final : public Tracer, ArgumentVisitor {
+ public:
+  explicit Recorder(const ExportOptions& options) : options_(options) {}
+
+  Graph run(const std::function<Tensors(const Tensors&)>& function, const Tensors& arguments) {
+    const OpenTrace open(*this);
+    const GradModeGuard recording(true);
+    const Tensors inputs = declare_inputs(arguments);
+    Tensors outputs;
+    try {
+      outputs = function(inputs);
+    } catch (...) {
+      if (refusal_.empty()) throw;  // Else this is the refusal, or what became of it.
+    }
+    if (!refusal_.empty()) throw ExportError(refusal_);
+    if (!failed_call_.empty()) {
+      fail<ExportError>(
+          "export: the function caught an error from {}, so what it does next depends on its "
+          "inputs. Check for that case outside it.",
+          failed_call_);
+    }
+    const Untraced untraced;
+    for (const Tensor& output : outputs) {
+      if (!output.defined())
+        fail<ExportError>("export: output {} is undefined.", graph_.outputs.size());
+      graph_.outputs.push_back(id_of(output));
+    }
+    return std::move(graph_);
+  }
+
+  Tensors record(std::string_view name, Invocation invoke) override {
+    const Untraced untraced;
+    step_ = {.name = std::string(name), .no_grad = !is_grad_enabled(), .place = place()};
+    Tensors results;
+    try {
+      results = Invocation(invoke)(*this, true);
+    } catch (...) {
+      failed_call_ = step_.name + at_place(step_.place);
+      given_.clear();
+      throw;
+    }
+    const Tensors given = std::exchange(given_, {});
+    for (const Tensor& x : given) check_loan(x);
+    const auto is_given = [&](const Tensor& x) {
+      return std::ranges::any_of(given, [&](const Tensor& other) { return other.is_same(x); });
+    };
+    // Whether these change anything follows from the types alone.
+    if (step_.is_any_of("to to_dense to_sparse get_data to_tensor dropout") && is_given(results[0]))
+      return results;
+
+    if (const auto inner = inner_sizes(graph_, step_)) require(inner->first, "==", inner->second);
+    const bool may_write = name.ends_with('_') || name == "addmm";
+    for (Tensor& result : results) {
+      // On other inputs it may be a copy, so later steps must be able to tell it from the operand.
+      if (result.defined() && !may_write && is_given(result)) result = new_handle(result);
+      step_.results.push_back(result.defined() ? add_result(result, !is_given(result)) : no_value);
+    }
+    Forgetting forgetting;
+    invoke(forgetting, false);
+    step_.invoke = std::move(invoke);
+    graph_.steps.push_back(std::move(step_));
+    return results;
+  }
+
+  void lend(const Tensor& borrowed, const Tensor& copy) override {
+    const Untraced untraced;
+    remember(borrowed, id_of(copy));
+    loans_.emplace(&raw_values(borrowed).storage(),
+                   Loan{borrowed, copy, raw_values(borrowed).storage().version});
+  }
+
+  [[noreturn]] void refuse(std::string_view reason) override {
+    const std::string where = place();
+    const std::string message =
+        fmt::format("{} It came after {} recorded operations{}.", reason, graph_.steps.size(),
+                    where.empty() ? "" : ',' + at_place(where));
+    if (refusal_.empty()) refusal_ = message;
+    throw ExportError(message);
+  }
+
+  Shape shape_codes(const Tensor& x) override {
+    Shape codes;
+    for (const Size& size : graph_.type(id_of(x)).shape) codes.push_back(code_of(size));
+    return codes;
+  }
+
+  Int nnz_code(const Tensor& x) override { return code_of(graph_.type(id_of(x)).nnz()); }
+  bool is_stand_in(Int code) const override { return stand_ins_.contains(code); }
+  Int example(Int code) const override { return size_of(code).example(); }
+
+  Int combine(char op, Int left, Int right) override {
+    return code_of(Size::combined(op, size_of(left), size_of(right)));
+  }
+
+  Int read(Int code) override {
+    if (is_stand_in(code)) require(size_of(code), "==", example(code));
+    return example(code);
+  }
+
+  bool compare(Int left, std::string_view relation, Int right) override {
+    const bool holds = relation_holds(example(left), relation, example(right));
+    require(size_of(left), holds ? relation : opposite_relation(relation), size_of(right));
+    return holds;
+  }
+
+ private:
+  struct Known {
+    std::weak_ptr<TensorImpl> keeps_address;
+    ValueId id;
+  };
+
+  /// The caller's memory, and the copy of it that the program holds.
+  struct Loan {
+    Tensor borrowed;
+    Tensor copy;
+    std::uint64_t version;
+  };
+
+  std::string place() const { return options_.locate ? options_.locate() : std::string(); }
+
+  Tensors declare_inputs(const Tensors& arguments) {
+    const Untraced untraced;
+    const ErrorScope scope("export");
+    if (!options_.names.empty() && options_.names.size() != arguments.size()) {
+      fail<ValueError>("there are {} names for {} arguments.", options_.names.size(),
+                       arguments.size());
+    }
+    Tensors inputs;
+    for (const Tensor& argument : arguments) {
+      const std::size_t i = inputs.size();
+      const Tensor& input = inputs.emplace_back(new_handle(argument));
+      add_input(input, options_.names.empty() ? fmt::format("arg{}", i) : options_.names[i],
+                TensorRole::Input);
+      claim_for_trace(input);
+    }
+    graph_.argument_count = inputs.size();
+    for (const DynamicDim& dynamic : options_.dynamic_shapes) declare(dynamic);
+    for (Value& value : graph_.values) {
+      if (value.type.stored.is_constant()) free_count(value.type);
+    }
+    for (const auto& [name, x] : options_.parameters) capture(x, name, TensorRole::Parameter);
+    for (const auto& [name, x] : options_.buffers) capture(x, name, TensorRole::Buffer);
+    return inputs;
+  }
+
+  void declare(const DynamicDim& dynamic) {
+    if (dynamic.input >= graph_.argument_count || !is_identifier(dynamic.name) ||
+        dynamic.scale < 1) {
+      fail<ValueError>(
+          "the dynamic size '{}' needs one of the {} arguments, a name of letters, digits and _, "
+          "and a scale from 1 on.",
+          dynamic.name, graph_.argument_count);
+    }
+    auto& [input, role, type, held] = graph_.values[dynamic.input];
+    if (!dynamic.dim && !type.has_count()) {
+      fail<ValueError>("{} is {}, which has no stored count to name.", input, type.form.layout);
+    }
+    Size& size = dynamic.dim ? type.shape[wrap_dim(*dynamic.dim, type.rank())] : type.stored;
+    if (!size.is_constant()) fail<ValueError>("one size of {} is declared twice.", input);
+    const auto formula = [&](Int value) {
+      return Size::symbol(dynamic.name, value) * dynamic.scale + dynamic.offset;
+    };
+    const bool is_consistent = formula(0).match(size.example(), declared_);
+    const Int value = declared_[dynamic.name];
+    if (!is_consistent || value < dynamic.min || value > dynamic.max.value_or(value)) {
+      fail<ExportError>(
+          "{} has the size {} where it is declared {}, which does not suit that symbol's bounds or "
+          "its other uses.",
+          input, size.example(), formula(0).text());
+    }
+    size = formula(value);
+    const Size symbol = Size::symbol(dynamic.name, value);
+    const std::string origin = "dynamic_shapes";
+    if (dynamic.min != 0 || dynamic.offset > 0) add({symbol, ">=", dynamic.min, 0, origin});
+    if (dynamic.max) add({symbol, "<=", *dynamic.max, 0, origin});
+  }
+
+  Size new_symbol(char prefix, Int example) {
+    std::string name;
+    do {
+      name = fmt::format("{}{}", prefix, next_number_[prefix]++);
+    } while (declared_.contains(name));
+    return Size::symbol(name, example);
+  }
+
+  void free_count(Type& type) {
+    if (type.has_count()) type.stored = new_symbol('s', type.stored.example());
+  }
+
+  void remember(const Tensor& x, ValueId id) {
+    const std::shared_ptr<TensorImpl>& impl = TensorAccess::impl(x);
+    known_[impl.get()] = {impl, id};
+  }
+
+  ValueId add_value(const Tensor& x, Value value) {
+    graph_.values.push_back(std::move(value));
+    remember(x, std::ssize(graph_.values) - 1);
+    return std::ssize(graph_.values) - 1;
+  }
+
+  ValueId add_input(const Tensor& x, std::string name, TensorRole role) {
+    while (!names_.insert(name).second) name += '_';
+    return graph_.inputs.emplace_back(add_value(x, {std::move(name), role, Type(x)}));
+  }
+
+  ValueId capture(const Tensor& x, const std::string& name, TensorRole role) {
+    const ValueId id = add_input(x, name, role);
+    graph_.values[id].held = x;
+    free_count(graph_.values[id].type);
+    return id;
+  }
+
+  /// A tensor that is new here is older than the trace, since no other can be made unrecorded.
+  ValueId id_of(const Tensor& x) {
+    const auto found = known_.find(TensorAccess::impl(x).get());
+    if (found != known_.end()) return found->second.id;
+    const Untraced untraced;
+    return capture(x, fmt::format("c{}", next_number_['c']++), TensorRole::Constant);
+  }
+
+  ValueId add_result(const Tensor& x, bool is_new) {
+    Type type(x);
+    const Prediction shape = predict_shape(graph_, step_, step_.results.size(), type);
+    for (Int d = 0; d < type.rank(); ++d) {
+      const std::optional<Size>& size = shape[d];
+      type.shape[d] = size ? *size : new_symbol('u', type.form.shape[d]);
+    }
+    const ValueId source = type.has_count() ? count_source(graph_, step_, type) : no_value;
+    if (source == no_value) free_count(type);
+    if (source != no_value) type.stored = graph_.type(source).stored;
+    if (is_new) claim_for_trace(x);
+    return add_value(
+        x, {fmt::format("%{}", next_number_['%']++), TensorRole::Result, std::move(type)});
+  }
+
+  void check_loan(const Tensor& x) {
+    const auto found = loans_.find(&raw_values(x).storage());
+    if (found == loans_.end()) return;
+    const auto& [borrowed, copy, version] = found->second;
+    if (found->first->version != version || !allclose(borrowed, copy, {0, 0, true})) {
+      refuse(step_.name +
+             ": memory that the function borrowed from an array has been written to, which a "
+             "program cannot repeat. Copy the array into a tensor, and write to that.");
+    }
+  }
+
+  Size size_of(Int code) const { return is_stand_in(code) ? stand_ins_.at(code) : Size(code); }
+
+  Int code_of(const Size& size) {
+    if (size.is_constant()) return size.example();
+    const auto [entry, is_new] = codes_.try_emplace(size.text());
+    if (is_new) stand_ins_.emplace(entry->second = new_stand_in(), size);
+    return entry->second;
+  }
+
+  void add(Condition condition) {
+    if (required_.insert(to_string(condition)).second)
+      graph_.conditions.push_back(std::move(condition));
+  }
+
+  void require(const Size& left, std::string_view relation, const Size& right) {
+    if (left == right || (left.is_constant() && right.is_constant())) return;
+    if (Bindings fixed; relation == "==" && (left.is_constant() || right.is_constant()) &&
+                        (left.is_constant() ? right : left).match(left.example(), fixed) &&
+                        declared_.contains(fixed.begin()->first)) {
+      refuse(fmt::format(
+          "export: {} is declared dynamic, but the function uses it as the plain number {}. Pass "
+          "it to operations as a size, or leave it out of dynamic_shapes.",
+          fixed.begin()->first, fixed.begin()->second));
+    }
+    add({left, std::string(relation), right, graph_.steps.size(), place()});
+  }
+
+  Argument& add_argument(Argument::Kind kind, std::string_view name, bool is_list = false) {
+    return step_.arguments.emplace_back(Argument{kind, std::string(name), is_list});
+  }
+
+  void tensors(std::string_view name, std::span<Tensor> given, bool is_list) override {
+    Argument& argument = add_argument(Argument::Kind::Tensors, name, is_list);
+    for (const Tensor& x : given) {
+      argument.values.push_back(x.defined() ? id_of(x) : no_value);
+      if (x.defined()) given_.push_back(x);
+    }
+  }
+
+  void sizes(std::string_view name, std::span<Int> given, bool is_list) override {
+    Argument& argument = add_argument(Argument::Kind::Sizes, name, is_list);
+    for (Int& code : given) code = argument.sizes.emplace_back(size_of(code)).example();
+  }
+
+  void number(std::string_view name, Scalar& given, bool is_operand) override {
+    Argument& argument = add_argument(Argument::Kind::Number, name);
+    if (given.dtype() == int64 && is_stand_in(given.to<Int>()))
+      given = argument.sizes.emplace_back(size_of(given.to<Int>())).example();
+    argument.number = given;
+    argument.is_operand = is_operand;
+  }
+
+  void text(std::string_view name, std::string_view given) override {
+    add_argument(Argument::Kind::Text, name).text = given;
+  }
+
+  const ExportOptions& options_;
+  Graph graph_;
+  Step step_;      ///< Being recorded.
+  Tensors given_;  ///< To that step.
+  std::map<const TensorImpl*, Known> known_;
+  std::map<const Storage*, Loan> loans_;
+  std::map<Int, Size> stand_ins_;
+  std::map<std::string, Int> codes_;
+  std::map<char, Int> next_number_;
+  std::set<std::string> names_;
+  std::set<std::string> required_;
+  Bindings declared_;
+  std::string refusal_;
+  std::string failed_call_;
+};
+
+}  // namespace
+
+Graph record(const std::function<Tensors(const Tensors&)>& function, const Tensors& arguments,
+             const ExportOptions& options) {
+  return Recorder(options).run(function, arguments);
+}
+
+}  // namespace sievegrad::detail::program

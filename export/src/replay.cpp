@@ -1,0 +1,136 @@
+#include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/fail.h>
+
+#include "graph.h"
+
+namespace sievegrad::detail::program {
+namespace {
+
+/// Every tensor is checked against its type, so a size that the function read as a number, and a
+/// formula that a shape rule gave, cannot be wrong unnoticed.
+class Replay final : ArgumentVisitor {
+ public:
+  Replay(const Graph& graph, const Tensors& arguments)
+      : graph_(graph), tensors_(graph.values.size()), uses_(graph.values.size()) {
+    if (arguments.size() != graph.argument_count) {
+      fail<ExportError>("program: takes {} tensors, but received {}.", graph.argument_count,
+                        arguments.size());
+    }
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+      const ValueId id = graph.inputs[i];
+      const Value& value = graph.values[id];
+      if (i < arguments.size() && !arguments[i].defined()) {
+        fail<ExportError>("program: input {} ({}) is undefined.", i, value.name);
+      }
+      accept(id, i < arguments.size() ? arguments[i] : value.held,
+             [&] { return fmt::format("input {} ({})", i, value.name); });
+    }
+    for (const Step& step : graph.steps) {
+      for (const ValueId id : step.operands()) ++uses_[id];
+    }
+    for (const ValueId id : graph.outputs) ++uses_[id];
+  }
+
+  Tensors run() {
+    auto condition = graph_.conditions.begin();
+    for (std::size_t i = 0; i <= graph_.steps.size(); ++i) {
+      for (; condition != graph_.conditions.end() && condition->next_step == i; ++condition) {
+        check(*condition);
+      }
+      if (i < graph_.steps.size()) run(graph_.steps[i]);
+    }
+    Tensors outputs;
+    for (const ValueId id : graph_.outputs) outputs.push_back(tensors_[id]);
+    return outputs;
+  }
+
+ private:
+  void run(const Step& step) {
+    const auto call = [&] { return call_text(graph_, step) + at_place(step.place); };
+    const GradModeGuard mode(is_grad_enabled() && !step.no_grad);
+    next_ = step.arguments.data();
+    Tensors results;
+    try {
+      results = Invocation(step.invoke)(*this, true);
+    } catch (const ShapeError& error) {
+      throw ShapeError(fmt::format("{} The program's step is {}.", error.what(), call()));
+    }
+    if (results.size() != step.results.size()) {
+      fail<ExportError>("program: {} gives {} tensors, but was exported with {}.", call(),
+                        results.size(), step.results.size());
+    }
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const ValueId id = step.results[i];
+      if (id != no_value) accept(id, results[i], [&] { return "the result of " + call(); });
+    }
+  }
+
+  void accept(ValueId id, const Tensor& x, const std::function<std::string()>& what) {
+    if (!graph_.type(id).match(x, bindings_)) {
+      fail<ExportError>("program: {} is {}, but was exported as {}{}.", what(), to_string(Type(x)),
+                        to_string(graph_.type(id)), values_in(to_string(graph_.type(id))));
+    }
+    tensors_[id] = x;
+  }
+
+  void check(const Condition& condition) const {
+    if (relation_holds(evaluated(condition.left), condition.relation, evaluated(condition.right)))
+      return;
+    const std::string text = to_string(condition);
+    fail<ExportError>("program: requires {}{}, which fails{}.", text, at_place(condition.place),
+                      values_in(text));
+  }
+
+  /// " where n = 3", for the symbols in `text`.
+  std::string values_in(std::string text) const {
+    std::ranges::replace_if(
+        text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, ' ');
+    text = ' ' + text + ' ';
+    std::string found;
+    for (const auto& [name, value] : bindings_) {
+      if (text.find(' ' + name + ' ') == std::string::npos) continue;
+      found += fmt::format("{} {} = {}", found.empty() ? " where" : ",", name, value);
+    }
+    return found;
+  }
+
+  Int evaluated(const Size& size) const {
+    const std::optional<Int> value = size.value(bindings_);
+    if (!value) fail<ExportError>("program: no tensor has given {} a value.", size.text());
+    return *value;
+  }
+
+  void tensors(std::string_view /*name*/, std::span<Tensor> given, bool /*is_list*/) override {
+    const std::vector<ValueId>& ids = next_++->values;
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      if (ids[i] == no_value) continue;
+      given[i] = tensors_[ids[i]];
+      if (--uses_[ids[i]] == 0) tensors_[ids[i]] = {};
+    }
+  }
+
+  void sizes(std::string_view /*name*/, std::span<Int> given, bool /*is_list*/) override {
+    std::ranges::transform(next_++->sizes, given.begin(),
+                           [&](const Size& size) { return evaluated(size); });
+  }
+
+  void number(std::string_view /*name*/, Scalar& given, bool /*is_operand*/) override {
+    if (const Sizes& symbolic = next_++->sizes; !symbolic.empty()) given = evaluated(symbolic[0]);
+  }
+
+  void text(std::string_view /*name*/, std::string_view /*text*/) override { ++next_; }
+
+  const Graph& graph_;
+  Tensors tensors_;
+  std::vector<Int> uses_;  ///< That are still to come.
+  Bindings bindings_;
+  const Argument* next_ = nullptr;
+};
+
+}  // namespace
+
+Tensors replay(const Graph& graph, const Tensors& arguments) {
+  return Replay(graph, arguments).run();
+}
+
+}  // namespace sievegrad::detail::program

@@ -1,0 +1,95 @@
+#include <sievegrad/core/detail/fail.h>
+
+#include "bindings.h"
+
+namespace sievegrad::python {
+namespace {
+
+py::list spec_fields(const std::vector<TensorSpec>& specs) {
+  py::list all;
+  for (const TensorSpec& spec : specs) {
+    py::list shape;
+    for (Int d = 0; d < spec.shape.size(); ++d) {
+      shape.append(spec.shape[d] < 0 ? py::cast(spec.symbols[d]) : py::cast(spec.shape[d]));
+    }
+    all.append(py::make_tuple(spec.name, static_cast<int>(spec.role), spec.type, spec.dtype,
+                              spec.device, spec.layout, py::tuple(shape), spec.is_masked,
+                              spec.batch_dim, spec.dense_dim, spec.blocksize, spec.index_dtype));
+  }
+  return all;
+}
+
+/// The program's members, by name.
+py::dict members_of(const ExportedProgram& program) {
+  const auto writer = [&](std::string (*write)(const ExportedProgram&)) {
+    return py::cpp_function([program, write] { return write(program); });
+  };
+  const GraphSignature signature = program.graph_signature();
+  py::dict members;
+  members["run"] = py::cpp_function([program](const Tensors& arguments) {
+    const Unlocked unlocked;
+    return program(arguments);
+  });
+  members["text"] = writer(to_string);
+  members["dot"] = writer([](const ExportedProgram& held) { return held.to_dot(); });
+  members["mlir"] = writer([](const ExportedProgram& held) { return held.to_mlir(); });
+  members["inputs"] = spec_fields(signature.input_specs);
+  members["outputs"] = spec_fields(signature.output_specs);
+  members["captured"] = program.captured();
+  return members;
+}
+
+/// Each of `dynamic` holds the fields of a DynamicDim.
+py::object export_function(const py::function& function, const Tensors& arguments,
+                           const std::vector<std::string>& names, const py::object& dynamic,
+                           const nn::NamedTensors& parameters, const nn::NamedTensors& buffers,
+                           const py::function& locate) {
+  ExportOptions options{names, {}, parameters, buffers, [&] {
+                          const Relocked locked;
+                          return locate().cast<std::string>();
+                        }};
+  for (const py::handle item : dynamic) {
+    const auto fields = item.cast<py::tuple>();
+    options.dynamic_shapes.push_back(
+        {fields[0].cast<std::size_t>(), fields[1].cast<std::optional<Int>>(),
+         fields[2].cast<std::string>(), fields[3].cast<Int>(), fields[4].cast<Int>(),
+         fields[5].cast<Int>(), fields[6].cast<std::optional<Int>>()});
+  }
+  return members_of(export_program([&](const Tensors& in) { return function(in).cast<Tensors>(); },
+                                   arguments, options));
+}
+
+detail::Tracer& current_tracer() {
+  detail::Tracer* tracer = detail::active_tracer();
+  if (tracer == nullptr) detail::fail<ExportError>("no export is running on this thread.");
+  return *tracer;
+}
+
+}  // namespace
+
+void bind_export(Binder& b) {
+  b.function("_export", export_function, "");
+  b.function(
+      "_is_stand_in",
+      +[](Int code) {
+        const detail::Tracer* tracer = detail::active_tracer();
+        return tracer != nullptr && tracer->is_stand_in(code);
+      },
+      "");
+  b.function(
+      "_read_size", +[](Int code) { return current_tracer().read(code); }, "");
+  b.function(
+      "_combine_sizes",
+      +[](Int left, const std::string& op, Int right) {
+        return Count{current_tracer().combine(op.at(0), left, right)};
+      },
+      "");
+  b.function(
+      "_compare_sizes",
+      +[](Int left, const std::string& relation, Int right) {
+        return current_tracer().compare(left, relation, right);
+      },
+      "");
+}
+
+}  // namespace sievegrad::python

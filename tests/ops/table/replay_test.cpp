@@ -1,0 +1,70 @@
+// Every operation of the table, exported and then replayed on other values and patterns.
+
+#include "inputs.h"
+#include "support/checks.h"
+
+namespace sievegrad::test {
+namespace {
+
+std::vector<Tensors> inputs_in_each_layout(const Sample& sample, unsigned seed) {
+  std::vector<Tensors> all;
+  for_each_layout(
+      sample, float64, [&](const Tensors& inputs, PlainIn) { all.push_back(inputs); }, seed);
+  return all;
+}
+
+/// Hides every `period`th stored entry.
+Tensors with_gaps(Tensors inputs, std::int64_t period) {
+  for (Tensor& x : inputs) {
+    const Tensor flags = remainder(arange(x.nnz(), on_device(int64)), period) != 1;
+    x = masked::as_masked_tensor(x, x.with_values(flags));
+  }
+  return inputs;
+}
+
+/// The result, and the gradients that reach the inputs.
+Tensors result_and_gradients(const std::function<Tensors(In)>& function, const Tensors& inputs) {
+  Tensors leaves;
+  for (const Tensor& x : inputs) leaves.push_back(x.detach().requires_grad_());
+  Tensors found = function(leaves);
+  const Tensor out = found[0];
+  if (out.requires_grad()) out.backward(ones_like(out));
+  for (const Tensor& x : leaves) {
+    if (x.grad().defined()) found.push_back(x.grad());
+  }
+  return found;
+}
+
+void expect_same_replay(const OpCase& op, const Tensors& traced, const Tensors& other) {
+  const auto function = [&](In in) { return Tensors{op.call(in)}; };
+  const ExportedProgram program = export_program(function, traced);
+  SCOPED_TRACE(to_string(program));
+  const Tensors got = result_and_gradients(program, other);
+  const Tensors want = result_and_gradients(function, other);
+  ASSERT_EQ(got.size(), want.size());
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    EXPECT_TRUE(same_pattern(got[i], want[i]));
+    EXPECT_TRUE(allclose(got[i], want[i], {.rtol = 0, .atol = 0, .equal_nan = true}));
+  }
+}
+
+class Replayed : public testing::TestWithParam<OpCase> {};
+
+TEST_P(Replayed, EqualsTheEagerRunOnAnotherPattern) {
+  const OpCase& op = GetParam();
+  if (op.cpu_only && !test_device().is_cpu()) GTEST_SKIP() << "It is refused on this device.";
+  for (const Sample& sample : op.samples) {
+    const std::vector<Tensors> traced = inputs_in_each_layout(sample, 7);
+    const std::vector<Tensors> others = inputs_in_each_layout(sample, 8);
+    for (std::size_t i = 0; i < traced.size(); ++i) {
+      expect_same_replay(op, traced[i], others[i]);
+      if (op.takes_masks && &sample == op.samples.data())
+        expect_same_replay(op, with_gaps(traced[i], 3), with_gaps(others[i], 4));
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Table, Replayed, testing::ValuesIn(all_cases()), case_name);
+
+}  // namespace
+}  // namespace sievegrad::test
