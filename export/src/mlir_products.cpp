@@ -66,16 +66,16 @@ class Reducer {
     });
   }
 
-  /// The sparsifier counts unstored entries as zeros here, as the library does.
   Ssa folded(std::string_view operation, double neutral) const {
     Ssa terms = x_.data;
     const DType dtype = terms.dtype;
     if (x_.mask) {
-      if (terms.is_sparse()) writer_.refuse("is over a tensor that is both sparse and masked");
-      terms = writer_.pointwise({*x_.mask, terms}, terms.shape, dtype, [&](const Scalars& v) {
+      const auto present = [&](const Scalars& v) {
         return writer_.apply("arith.select", {v[0], v[1], writer_.constant(neutral, dtype)}, dtype);
-      });
+      };
+      terms = writer_.pointwise({*x_.mask, terms}, terms.shape, dtype, present, {.left = true});
     }
+    if (terms.is_sparse()) return folded_sparse(terms, operation, neutral);
     return writer_.generic({{terms, dims_below(terms.rank())}}, result(dtype), neutral,
                            [&](const Scalars& v) {
                              return writer_.apply(operation, {v[1], v[0]}, dtype);
@@ -89,6 +89,25 @@ class Reducer {
   }
 
  private:
+  /// Folds the stored entries, and then one zero where a plain tensor leaves some unstored.
+  Ssa folded_sparse(const Ssa& x, std::string_view operation, double neutral) const {
+    const DType dtype = x.dtype;
+    // The sparsifier needs such a reduction in the innermost loop.
+    const Ssa lines = writer_.converted(x, kept_ == Dims(1) ? Encoding{sparse_csc} : csr_encoding);
+    Ssa stored = writer_.generic({{lines, {0, 1}}}, result(dtype), neutral, [&](const Scalars& v) {
+      return writer_.stored_fold(operation, v, neutral, dtype);
+    });
+    if (x_.mask) return stored;
+    const Ssa counts = sum(writer_.pointwise(
+        {lines}, x.shape, int64, [&](const Scalars&) { return writer_.constant(1, int64); }));
+    return writer_.pointwise({stored, counts, count()}, kept_sizes_, dtype, [&](const Scalars& v) {
+      const std::string has_gaps = writer_.apply("arith.cmpi slt,", {v[1], v[2]}, int64);
+      const std::string with_zero =
+          writer_.apply(operation, {v[0], writer_.constant(0, dtype)}, dtype);
+      return writer_.apply("arith.select", {has_gaps, with_zero, v[0]}, dtype);
+    });
+  }
+
   Access result(DType dtype) const { return {{dtype, kept_sizes_}, kept_}; }
 
   MlirWriter& writer_;

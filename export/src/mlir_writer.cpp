@@ -206,6 +206,18 @@ Scalars MlirWriter::open_block(const std::vector<DType>& dtypes) {
   return names;
 }
 
+std::string MlirWriter::stored_fold(std::string_view operation, const Scalars& operands,
+                                    double neutral, DType dtype) {
+  std::string name =
+      apply("sparse_tensor.reduce", {operands[0], operands[1], constant(neutral, dtype)}, dtype);
+  line("{");
+  const std::string folded = apply(operation, open_block({dtype, dtype}), dtype);
+  line(fmt::format("sparse_tensor.yield {} : {}", folded, element_type(dtype)));
+  --depth_;
+  line("}");
+  return name;
+}
+
 Ssa MlirWriter::generic(const std::vector<Access>& inputs, const Access& result,
                         std::optional<double> initial, const Formula& formula) {
   Ssa out = result.tensor;

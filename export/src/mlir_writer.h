@@ -66,6 +66,9 @@ class MlirWriter {
   std::string constant(double value, DType dtype);
   std::string size_as(const Size& size, DType dtype);
   std::string cast(const std::string& value, DType from, DType to);
+  /// `operation` as a reduction that visits stored entries alone.
+  std::string stored_fold(std::string_view operation, const Scalars& operands, double neutral,
+                          DType dtype);
 
   // Tensors.
   Ssa converted(const Ssa& x, const Encoding& encoding);

@@ -88,6 +88,7 @@ def assert_mlir_agrees(function, *args, dynamic_shapes=None, traced_on=None):
 def test_sums_and_products(layout):
     def function(a, x, y):
         sums = [a.sum(), a.sum(0), a.mean(1, keepdim=True), (-a.abs()).amax(0), a.amin(1)]
+        sums += [a.amax(), a.prod(0), a.t().amin(1)]
         return [*sums, a @ x, y @ a, F.linear(x.t(), a), a.t() @ y.t(), a @ x.sum(1)]
 
     assert_mlir_agrees(function, random(layout), sg.randn(8, 3), sg.randn(2, 6))
@@ -154,7 +155,7 @@ def test_masked_forms(layout):
         made = as_masked_tensor(data, mask)
         reduced = [x.mean(1), made.mean(), x.exp().sum(0, keepdim=True), x.count(1)]
         filled = x.to_dense().to_tensor(7)
-        return [*reduced, x + made, made.get_data(), filled, x.to_dense().amax(1), x @ w]
+        return [*reduced, x + made, made.get_data(), filled, x.amax(1), x.prod(0), x.amin(), x @ w]
 
     def masks():
         flags = sg.rand(6, 8) < 0.6
