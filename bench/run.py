@@ -18,6 +18,7 @@ import graph
 import layer
 import masked
 import memory
+import meta
 import models
 import python_api
 import scale
@@ -25,6 +26,17 @@ import tuner
 from report import THREAD_COUNTS, replace_section
 
 ROOT = Path(__file__).resolve().parent.parent
+WITHOUT_PYTORCH = {
+    "memory",
+    "files",
+    "scale",
+    "gat",
+    "gradcheck",
+    "cnn",
+    "block-dtypes",
+    "tuner",
+    "meta",
+}
 
 
 def machine() -> str:
@@ -65,6 +77,7 @@ def main() -> int:
         "gradcheck": lambda: gradcheck.measure(arguments.programs),
         "files": files.measure,
         "scale": scale.measure,
+        "meta": meta.measure,
     }
     if arguments.cora:
         sections["gcn"] = lambda: gcn.measure(arguments.programs, arguments.cora)
@@ -77,12 +90,7 @@ def main() -> int:
     for name in arguments.only or sections:
         print(f"Measuring: {name}", flush=True)
         section = sections[name]()
-        peers = (
-            ""
-            if name
-            in ("memory", "files", "scale", "gat", "gradcheck", "cnn", "block-dtypes", "tuner")
-            else f", with PyTorch {version('torch')}"
-        )
+        peers = "" if name in WITHOUT_PYTORCH else f", with PyTorch {version('torch')}"
         text = f"{section.text}\n\nMeasured on {machine()}{peers}."
         print(f"\n{text}\n", flush=True)
         replace_section(arguments.docs / "performance.md", name, text)

@@ -4,4 +4,4 @@ sievegrad_layer(nn
           src/lr_scheduler.cpp src/module.cpp src/multi_head_attention.cpp src/optimizer.cpp
           src/optimizers.cpp src/recurrent.cpp src/rewiring.cpp src/sparsify.cpp
           src/sparsity_schedules.cpp src/transformer.cpp src/unstored_gradients.cpp
-          src/groups.cpp)
+          src/groups.cpp src/summary.cpp src/summary_table.cpp)

@@ -45,7 +45,7 @@ sievegrad_test(ops USES test_checks
 sievegrad_test(op_table HALVED USES test_checks
   SOURCES ops/table/elementwise_cases.cpp ops/table/inputs.cpp ops/table/masked_cases.cpp
           ops/table/image_cases.cpp ops/table/masked_test.cpp ops/table/naive.cpp
-          ops/table/position_cases.cpp ops/table/replay_test.cpp
+          ops/table/meta_test.cpp ops/table/position_cases.cpp ops/table/replay_test.cpp
           ops/table/network_cases.cpp ops/table/product_cases.cpp ops/table/reduction_cases.cpp
           ops/table/shaping_cases.cpp ops/table/solve_cases.cpp ops/table/sparse_cases.cpp
           ops/table/support_test.cpp ops/table/table_test.cpp)
@@ -54,7 +54,7 @@ target_compile_definitions(op_table_test PRIVATE
 sievegrad_test(nn USES test_checks
   SOURCES nn/embedding_test.cpp nn/module_test.cpp nn/optimizer_test.cpp nn/rewiring_test.cpp
           nn/models_test.cpp nn/training_test.cpp
-          export/program_test.cpp nn/half_test.cpp nn/structured_rewiring_test.cpp)
+          export/program_test.cpp nn/summary_test.cpp nn/half_test.cpp nn/structured_rewiring_test.cpp)
 sievegrad_test(cli USES sievegrad_commands test_checks nlohmann_json::nlohmann_json
   SOURCES cli/files_test.cpp cli/gcn_test.cpp cli/gradcheck_test.cpp cli/train_test.cpp)
 add_dependencies(cli_test gradcheck_plugin)

@@ -53,4 +53,19 @@ Array Array::broadcast(const Shape& shape) const {
   return restrided(shape, steps);
 }
 
+void check_has_values(Device device) {
+  if (device.is_meta()) {
+    fail<DeviceError>(
+        "needs values, and a tensor on the meta device has none. Use one on cpu or cuda.");
+  }
+}
+
+void check_shape_is_knowable(Device device) {
+  if (device.is_meta()) {
+    fail<DeviceError>(
+        "the result's shape depends on values, and a tensor on the meta device has none. Use "
+        "where() or a masked tensor, which keep the shape.");
+  }
+}
+
 }  // namespace sievegrad::detail

@@ -59,8 +59,15 @@ std::int64_t Tensor::numel() const { return detail::product(shape(), 0, dim()); 
 std::int64_t Tensor::nnz() const {
   if (detail::Tracer* tracer = detail::active_tracer())
     return tracer->read(tracer->nnz_code(*this));
-  return detail::raw_values(*this).numel();
+  if (!is_nnz_known()) {
+    const detail::ErrorScope scope("nnz");
+    detail::fail<DeviceError>(
+        "the count of this meta tensor's entries depends on values. Ask is_nnz_known() first.");
+  }
+  return detail::value_count(*this);
 }
+
+bool Tensor::is_nnz_known() const { return detail::pattern_of(*this).is_count_known(); }
 DType Tensor::dtype() const { return detail::raw_values(*this).dtype(); }
 Device Tensor::device() const { return detail::raw_values(*this).device(); }
 Layout Tensor::layout() const { return detail::pattern_of(*this).layout(); }

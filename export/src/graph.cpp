@@ -36,7 +36,7 @@ bool Type::match(const Tensor& x, Bindings& bindings) const {
   for (Int d = 0; d < rank(); ++d) {
     if (!shape[d].match(actual.form.shape[d], bindings)) return false;
   }
-  return stored.match(actual.stored.example(), bindings);
+  return stored.match(actual.stored.example(), bindings) || !x.is_nnz_known();
 }
 
 Size product_of(const Sizes& sizes) {

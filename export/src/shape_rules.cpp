@@ -35,7 +35,7 @@ constexpr std::string_view batched =
 constexpr std::string_view given_a_shape =
     "empty zeros ones full rand randn randint from_parts sparse.random sparse_coo_tensor "
     "sparse_csr_tensor sparse_csc_tensor sparse_bsr_tensor sparse_bsc_tensor "
-    "sparse_compressed_tensor";
+    "sparse_compressed_tensor sparse.empty";
 
 constexpr std::string_view giving_parts =
     "values flat_values indices crow_indices col_indices ccol_indices row_indices to_parts";

@@ -35,6 +35,7 @@
 #include <sievegrad/nn/rewiring.h>
 #include <sievegrad/nn/sparsify.h>
 #include <sievegrad/nn/sparsity_schedules.h>
+#include <sievegrad/nn/summary.h>
 #include <sievegrad/nn/transformer.h>
 #include <sievegrad/ops/attention.h>
 #include <sievegrad/ops/autograd.h>

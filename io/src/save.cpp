@@ -73,6 +73,7 @@ class Describer {
   }
 
   std::size_t tensor_number(const Tensor& x, const std::string& path) {
+    check_has_values(x.device());
     const auto [found, is_new] = tensor_numbers_.emplace(identity(x), tensors_.size());
     if (!is_new && x.nnz() > 0) return found->second;
     const std::vector<Tensor> parts = to_parts(x.detach()).tensors;

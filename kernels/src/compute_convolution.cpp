@@ -10,6 +10,7 @@ namespace {
 /// Calls `body(first, count)` on panels that fit the CPU's last cache, or keep a card busy.
 template <class Body>
 void for_each_panel(const Patches& patches, Device device, const Body& body) {
+  if (device.is_meta()) return;
   constexpr Int narrowest = 512;
   const Int elements = Int{1} << (device.is_cpu() ? 18 : 25);
   const Int width = std::max<Int>(elements / patches.rows() / narrowest, 1) * narrowest;

@@ -79,6 +79,7 @@ Array lower_bound(const Array& sorted, const Array& needles) {
 }
 
 Int count(const Array& mask) {
+  if (mask.device().is_meta()) return 0;
   // Piece by piece, since a mask as int64 is eight times its size.
   constexpr Int piece = Int{1} << 22;
   const Array flat = reshape(mask, mask.numel());

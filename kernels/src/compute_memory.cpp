@@ -103,6 +103,8 @@ Array cast(const Array& x, DType dtype) {
 
 Array transfer(const Array& x, Device device) {
   if (x.device() == device) return x;
+  if (device.is_meta()) return empty(x.shape(), x.dtype(), device);
+  check_has_values(x.device());
   if (x.device().is_cpu()) {
     return from_host(contiguous(x).view().data, x.shape(), x.dtype(), device);
   }

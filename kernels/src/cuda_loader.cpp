@@ -65,7 +65,7 @@ const Loaded& loaded() {
 }  // namespace
 
 CudaCard& cuda_card(Device device) {
-  if (device.is_cpu()) fail<DeviceError>("cpu is not a CUDA device. Pass cuda or cuda:n.");
+  if (!device.is_cuda()) fail<DeviceError>("{} is not a CUDA device. Pass cuda or cuda:n.", device);
   CudaModule* module = loaded().module;
   if (module == nullptr) fail<DeviceError>("{} is not available: {}", device, loaded().problem);
   if (device.index() < 0 || device.index() >= module->card_count()) {

@@ -1,4 +1,5 @@
-// Hands each fused kernel to the CPU, or allocates its results and hands it to a card.
+// Hands each fused kernel to the CPU, or allocates its results and hands it to a card. On the meta
+// device, the results are all that it needs.
 
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/kernels/detail/compute.h>
@@ -44,7 +45,7 @@ void check_product_fits_card(const Structure& a, const Structure& b) {
 Array softmax_on_card(bool log, const Structure* ragged, const Array& x, const Array& dy,
                       const Array& mask) {
   Array out = shaped_like(x);
-  if (out.numel() == 0) return out;
+  if (out.numel() == 0 || out.device().is_meta()) return out;
   cuda_card(x.device())
       .softmax_rows({.log = log,
                      .rows = ragged != nullptr ? ragged->rows : x.numel() / x.shape().back(),
@@ -61,6 +62,7 @@ Array reduce_on_card(ReduceOp op, const Array& x, const Array& mask, Scalar neut
   Shape kept = x.shape();
   std::fill(kept.begin() + first, kept.begin() + last + 1, 1);
   Array out = compute::empty(kept, dtype, x.device());
+  if (x.device().is_meta()) return out;
   cuda_card(x.device())
       .masked_reduce(op, compute::folded(packed(x), first, last), data_of<bool>(packed(mask)),
                      neutral, out.view());
@@ -124,6 +126,7 @@ AttentionResult attention(const Attention& job) {
     return compute::empty({job.q.size(0), job.q.size(1), width}, job.q.dtype(), device);
   };
   AttentionResult result{for_each_query(job.v.size(2)), for_each_query(2)};
+  if (device.is_meta()) return result;
   cuda_card(device).attention(CardAttention(job, result.statistics).rows, result.output.view());
   return result;
 }
@@ -135,6 +138,7 @@ AttentionGradients attention_backward(const Attention& job, const Array& statist
   AttentionGradients grads{
       shaped_like(job.q), shaped_like(job.k), shaped_like(job.v),
       compute::empty({dy.size(0), wants_bias ? job.pattern.stored() : 0}, dy.dtype(), device)};
+  if (device.is_meta()) return grads;
   cuda_card(device).attention_backward(CardAttention(job, statistics).rows, packed(dy).view(),
                                        grads.q.view(), grads.k.view(), grads.v.view(),
                                        wants_bias ? data_of(grads.bias) : nullptr);
@@ -145,7 +149,7 @@ Rows product_rows(const Structure& a, const Structure& b) {
   const Device device = a.indices.device();
   if (device.is_cpu()) return on_cpu::product_rows(a, b);
   Rows rows{compute::zeros(a.rows + 1, int32, device), compute::empty(0, int32, device)};
-  if (a.indices.numel() == 0 || b.indices.numel() == 0) return rows;
+  if (device.is_meta() || a.indices.numel() == 0 || b.indices.numel() == 0) return rows;
   check_product_fits_card(a, b);
   cuda_card(device).product_rows(
       compressed_rows(a), compressed_rows(b), rows.offsets.view(),
@@ -159,7 +163,7 @@ Array contract(Factor wanted, const Structure& a, const Structure& b, const Stru
   if (device.is_cpu()) return on_cpu::contract(wanted, a, b, c, first, second);
   const Structure& target = wanted == Factor::Left ? a : wanted == Factor::Right ? b : c;
   Array out = compute::empty(target.indices.shape(), first.dtype(), device);
-  if (out.numel() == 0) return out;
+  if (out.numel() == 0 || out.device().is_meta()) return out;
   const Array x = packed(first);
   const Array y = packed(second);
   // The three are C B^T, A^T C and A B.

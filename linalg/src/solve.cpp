@@ -29,7 +29,8 @@ struct Solve {
 
   static std::string_view name() { return "solve"; }
   Array run(const Array& /*values*/, const Array& b) const {
-    return b.numel() == 0 ? compute::clone(b) : inverse->apply(b.alias(), transposed, guess);
+    if (b.numel() == 0 || b.device().is_meta()) return compute::clone(b);
+    return inverse->apply(b.alias(), transposed, guess);
   }
   static Keep keep(bool needs_values, bool) { return {.first = true, .output = needs_values}; }
   Grads vjp(const Array& dx, const Saved& saved, const Needs& needs) const {
@@ -59,10 +60,12 @@ struct System {
         plan(matrix_plan(pattern_of(a), batch_of(a))),
         values(prim::cast(matrix_values(plan, a), float64)) {}
 
-  /// Null for a matrix without rows.
+  /// Null for a matrix without rows or values.
   template <class Make>
   std::shared_ptr<const Inverse> invert(const Make& make) const {
-    return plan.matrix.rows() == 0 ? nullptr : make(plan.matrix, compute::clone(values));
+    return plan.matrix.rows() == 0 || values.device().is_meta()
+               ? nullptr
+               : make(plan.matrix, compute::clone(values));
   }
 
   Tensor solve(const std::shared_ptr<const Inverse>& inverse, const Tensor& b, const Tensor& guess,

@@ -79,8 +79,9 @@ struct RunningSum {
 
 /// With every position of each line, from the first that is stored.
 Pattern extended(const Tensor& x, Int dim) {
+  if (x.device().is_meta()) return meta_pattern(pattern_of(x).form().without_groups(), {});
   const Lines lines(x, dim);
-  const Array order = lines.lined_up(compute::iota(x.nnz(), x.device()));
+  const Array order = lines.lined_up(compute::iota(value_count(x), x.device()));
   const Array bounds = distinct(lines.offsets());  // Without the lines that store nothing.
   const Array firsts = compute::gather(order, bounds.sliced(0, 0, bounds.size(0) - 1));
   const Coordinates heads = coordinates(pattern_of(x)).picked(firsts);
@@ -95,10 +96,12 @@ Tensor filled_within_pattern(const Tensor& x, Int dim) {
   const Array present = lines.lined_up(mask_of(x));
   const Array seen = compute::cumsum(present);
   const Array latest = compute::gather(compute::nonzero(present), seen - 1);
-  const Array start = compute::gather(lines.offsets(), segment_of_each(lines.offsets(), x.nnz()));
+  const Array start =
+      compute::gather(lines.offsets(), segment_of_each(lines.offsets(), value_count(x)));
   const Array has_source =
       both(compute::compare(Less, 0, seen), compute::compare(LessEqual, start, latest));
-  const IndexMap map(selected(has_source, latest, -1), x.nnz(), IndexMap::Sources::MayRepeat);
+  const IndexMap map(selected(has_source, latest, -1), value_count(x),
+                     IndexMap::Sources::MayRepeat);
   return wrap(lines.put_back(prim::gather(lines.lined_up(raw_values(x)), map)), pattern_of(x),
               lines.put_back(has_source));
 }

@@ -59,7 +59,7 @@ IndexMap middle_terms(const Grouping& grouping, const Tensor& x) {
     chosen = prim::where(compute::compare(Equal, compute::gather(keys, first), INT64_MIN), first,
                          chosen);
   }
-  return {chosen, x.nnz(), IndexMap::Sources::Distinct};
+  return {chosen, value_count(x), IndexMap::Sources::Distinct};
 }
 
 Tensor at_medians(const Grouping& grouping, const Tensor& x, const Array& terms) {

@@ -16,7 +16,7 @@ namespace {
 
 /// May say no of finite numbers whose sum overflows.
 bool is_finite(const Tensor& x) {
-  if (!is_floating_point(x.dtype())) return true;
+  if (!is_floating_point(x.dtype()) || x.device().is_meta()) return true;
   const Array numbers = prim::widen(values_of(x).alias());
   return std::isfinite(compute::item(prim::sum(numbers, dims_below(numbers.rank()))).to_double());
 }

@@ -20,7 +20,8 @@ Tensors stored_gradients(const Tensors& parameters) {
   std::set<const ArrayImpl*> seen;
   for (const Tensor& parameter : parameters) {
     const Tensor grad = parameter.grad();
-    if (grad.defined() && grad.nnz() > 0 && seen.insert(raw_values(grad).impl().get()).second) {
+    if (grad.defined() && (!grad.is_nnz_known() || grad.nnz() > 0) &&
+        seen.insert(raw_values(grad).impl().get()).second) {
       found.push_back(wrap(raw_values(grad)));
     }
   }
@@ -43,7 +44,7 @@ Tensor clip_grad_norm_(const Tensors& parameters, double max_norm, const ClipOpt
     norms.push_back(vector_norm(wide, options.norm_type).to(gradients[0].device()));
   }
   Tensor total = vector_norm(stack(norms), options.norm_type);
-  if (options.error_if_nonfinite && !std::isfinite(total.item())) {
+  if (options.error_if_nonfinite && !total.device().is_meta() && !std::isfinite(total.item())) {
     fail<AutogradError>("the norm of the gradients is {}, so they cannot be clipped.",
                         total.item());
   }

@@ -61,10 +61,11 @@ SparseLinear SparseLinear::from_weight(const Tensor& weight, const Tensor& bias)
 }
 
 Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
-                     const EmbeddingOptions& options)
+                     const EmbeddingOptions& options, const TensorOptions& table_options)
     : options_(options) {
   const ErrorScope scope("Embedding");
-  const Tensor table = randn({num_embeddings, embedding_dim});
+  const Tensor table =
+      randn({num_embeddings, embedding_dim}, {table_options.dtype, table_options.device});
   if (options.padding_idx) table[*options.padding_idx].zero_();
   weight_ = register_parameter("weight", table);
 }
@@ -81,9 +82,9 @@ Dropout::Dropout(double p) : p_(p) { check_fraction("Dropout: p", p); }
 
 Tensor Dropout::forward(const Tensor& input) { return dropout(input, p_, is_training()); }
 
-LayerNorm::LayerNorm(const Shape& normalized_shape, double eps)
-    : weight_(register_parameter("weight", ones(normalized_shape))),
-      bias_(register_parameter("bias", zeros(normalized_shape))),
+LayerNorm::LayerNorm(const Shape& normalized_shape, double eps, const TensorOptions& options)
+    : weight_(register_parameter("weight", ones(normalized_shape, options))),
+      bias_(register_parameter("bias", zeros(normalized_shape, options))),
       eps_(eps) {}
 
 Tensor LayerNorm::forward(const Tensor& input) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/nn/init.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/sparse.h>
@@ -24,7 +25,7 @@ inline Tensor with_default_values(const Tensor& weight) {
 
 inline Tensor default_bias(const Tensor& weight) {
   const std::int64_t rows = weight.size(0);
-  const double fan_in = static_cast<double>(weight.nnz()) / std::max<std::int64_t>(rows, 1);
+  const double fan_in = static_cast<double>(value_count(weight)) / std::max<std::int64_t>(rows, 1);
   const double bound = 1 / std::sqrt(std::max(fan_in, 1.0));
   return nn::init::uniform_(empty(rows, {weight.dtype(), weight.device()}), -bound, bound);
 }

@@ -21,6 +21,7 @@ using namespace detail;
 
 const Pattern& detail::rewirable_pattern(const Tensor& weight) {
   const Pattern& pattern = sparse_pattern(weight);
+  check_has_values(weight.device());
   if (pattern.form().dense_dim > 0) {
     fail<LayoutError>(
         "takes a weight of scalars or blocks, but received {} of shape {} with {} dense "
@@ -70,6 +71,13 @@ namespace {
 /// The cells of `form` in which `x` has the largest sums of magnitudes.
 Pattern largest_cells(const Tensor& x, const Form& form, Int count) {
   const Array sizes = magnitudes(values_of(x));
+  if (x.device().is_meta()) {
+    if (!x.is_sparse()) return meta_pattern(form, count);
+    const Pattern& own = pattern_of(x);
+    if (!own.is_count_known() || (form.has_blocks() && !same_cells(own.form(), form)))
+      return meta_pattern(form, {});
+    return meta_pattern(form, std::min(count, own.entries() / form.cell_size()));
+  }
   if (!x.is_sparse() && !form.has_blocks()) {
     const Array kept = keys_of(unravel(compute::top_k(sizes, count), x.shape()), form);
     return pattern_from_keys(compute::sort(kept).keys, form);

@@ -38,6 +38,7 @@ std::vector<double> erdos_renyi_kernel(const Tensors& weights, double budget) {
 }
 
 std::vector<double> global_magnitude(const Tensors& weights, double budget) {
+  check_has_values(weights[0].device());
   DType dtype = float32;
   for (const Tensor& weight : weights) dtype = promote_types(dtype, weight.dtype());
   std::vector<Array> parts;

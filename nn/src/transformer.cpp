@@ -60,10 +60,9 @@ TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t d_model, std::int6
       register_module("linear1", projection(d_model, options.dim_feedforward, true, options));
   linear2_ =
       register_module("linear2", projection(options.dim_feedforward, d_model, true, options));
-  norm1_ = register_module("norm1", LayerNorm(d_model, options.layer_norm_eps));
-  norm2_ = register_module("norm2", LayerNorm(d_model, options.layer_norm_eps));
-  to(options.dtype);
-  to(options.device);
+  const TensorOptions norms{options.dtype, options.device};
+  norm1_ = register_module("norm1", LayerNorm(d_model, options.layer_norm_eps, norms));
+  norm2_ = register_module("norm2", LayerNorm(d_model, options.layer_norm_eps, norms));
 }
 
 Tensor TransformerEncoderLayer::forward(const Tensor& input, const AttentionMasks& masks) {

@@ -54,7 +54,11 @@ struct Picking {
       if (index.shape() != sizes) {
         fail<IndexError>("a mask of shape {} does not match the sizes {}.", index.shape(), sizes);
       }
-      const Tensor at = nonzero(index);
+      // A write's result has a shape whatever the mask picks, so on the meta device it picks none.
+      const Tensor at = index.device().is_meta()
+                            ? wrap(compute::empty({0, sizes.size()}, int64, index.device()))
+                            : nonzero(index);
+      has_mask = true;
       for (Int d = 0; d < sizes.size(); ++d) append(dim + d, values_of(select(at, 1, d)));
     } else if (index.dtype() == int64 || index.dtype() == int32) {
       strided_values(index);
@@ -95,6 +99,10 @@ struct Picking {
     while (given.rank() > result().size() && given.size(0) == 1) {
       given = prim::reshape(given, part_of(given.shape(), 1, given.rank()));
     }
+    if (const Int dim = place + picked.size() - 1 - result().size() + given.rank();
+        has_mask && x.device().is_meta() && dim >= 0) {
+      given = prim::narrow(given, dim, 0, 0);
+    }
     return prim::reshape(prim::permute(prim::expand(given, result()), picked_first()),
                          joined(checked_numel(picked), rest));
   }
@@ -105,6 +113,7 @@ struct Picking {
   Dims order;
   Shape rest;
   Int place = 0;
+  bool has_mask = false;
   IndexMap rows;
 };
 
@@ -155,6 +164,7 @@ Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
   const Operand none = 0;
   return enter("index", inputs_of(x, indices, none), [&] {
     const Picking picking(x.shape(), indices);
+    if (picking.has_mask) check_shape_is_knowable(x.device());
     if (picking.rest.empty()) return take(x, picking.rows, picking.picked);
     const Tensor rows = wrap(picking.rows.sources());
     if (picking.indexed.size() == 1) {

@@ -6,6 +6,7 @@
 #include <sievegrad/ops/attention.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/meter.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/matmul.h>
@@ -157,6 +158,10 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
       return matmul(dropout(softmax(all, -1), dropout_p), v).to(query.dtype());
     }
     const auto [allowed, added] = allowed_entries(scoring, scores, wide);
+    if (const MeteredProduct metered; metered) {
+      metered.report(wrap(compute::zeros({}, boolean, q.device()).broadcast(scores)),
+                     q.size(-1) + v.size(-1), {scoring.mask});
+    }
     return wrap(attend_in_batches(allowed, scores, {values_of(q), values_of(k), values_of(v)},
                                   added, scale, dropout_p))
         .to(query.dtype());

@@ -26,6 +26,12 @@ Tensor from_spans(Int rows, Int columns, Device device, const Spans& spans) {
   if (std::min(rows, columns) < 0 || std::max(rows, columns) >= INT32_MAX) {
     fail<ValueError>("the lengths are {} and {}, but must be from 0 to 2^31 - 2.", rows, columns);
   }
+  if (device.is_meta()) {
+    Int total = 0;
+    for (Int row = 0; row < rows; ++row)
+      spans(row, [&](Int begin, Int end) { total += end - begin; });
+    return all_true(meta_pattern({sparse_csr, {rows, columns}}, total));
+  }
   constexpr Int bytes_per_entry = 5;
   const Array offsets = compute::zeros(rows + 1, int64, cpu);
   Int* ends = offsets.view().as<Int>() + 1;

@@ -149,6 +149,7 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
 bool equal(const Tensor& a, const Tensor& b) {
   refuse_in_trace("equal", Escape::Value);
   const ErrorScope scope("equal");
+  check_has_values(a.device());
   const NoGradGuard no_grad;
   if (a.shape() != b.shape() || !have_same_masks(a, b)) return false;
   const auto [left, right] = aligned(a, b);
@@ -158,6 +159,7 @@ bool equal(const Tensor& a, const Tensor& b) {
 bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
   refuse_in_trace("allclose", Escape::Value);
   const ErrorScope scope("allclose");
+  check_has_values(a.device());
   const NoGradGuard no_grad;
   const auto [left, right] = aligned(a.to(float64), b.to(float64));
   const Tensor near = abs(left - right) <= options.atol + options.rtol * abs(right);

@@ -1,5 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/semi_structured.h>
 #include <sievegrad/pattern/detail/keys.h>
@@ -25,6 +27,11 @@ Tensor Tensor::to(Device target) const {
   if (active_tracer() != nullptr) return traced("to", "x, device", convert, *this, target);
   return enter("to", {*this}, [&] {
     if (target == device()) return *this;
+    if (target.is_meta()) {
+      const bool is_tracked = requires_grad() && is_grad_enabled();
+      const Tensor leaf = empty_like(*this, {.device = target, .requires_grad = is_tracked});
+      return is_tracked && !is_leaf() ? leaf.clone() : leaf;
+    }
     if (is_masked()) return rearranged(*this, [&](const Tensor& x) { return x.to(target); });
     return wrap(prim::transfer(values_of(*this), target), transfer(pattern_of(*this), target));
   });

@@ -3,6 +3,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/meter.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/images.h>
 #include <sievegrad/ops/masked.h>
@@ -80,7 +81,8 @@ Tensor convolve_present(Int sides, const Tensor& input, const Tensor& weight, co
 Tensor conv(Int sides, const Tensor& input, const Tensor& weight, const Tensor& bias,
             const ConvOptions& options) {
   const Tensor& shift = bias.defined() ? bias : weight;
-  return enter(sides == 1 ? "conv1d" : "conv2d", {input, weight, shift}, [&] {
+  const MeteredProduct metered;
+  Tensor y = enter(sides == 1 ? "conv1d" : "conv2d", {input, weight, shift}, [&] {
     check_images(input, sides);
     check_same_dtype(input, weight);
     check_same_dtype(input, shift);
@@ -90,6 +92,8 @@ Tensor conv(Int sides, const Tensor& input, const Tensor& weight, const Tensor& 
     const bool has_masks = input.is_masked() || weight.is_masked() || shift.is_masked();
     return (has_masks ? convolve_present : convolve)(sides, input, weight, bias, options);
   });
+  if (metered) metered.report(y, product(weight.shape(), 1, weight.dim()), {weight});
+  return y;
 }
 
 }  // namespace

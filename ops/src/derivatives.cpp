@@ -39,7 +39,7 @@ Tensors gradients(const Tensors& outputs, const Tensors& seeds, const Tensors& v
   return grads;
 }
 
-Shape variables_shape(const Tensor& x) { return x.is_sparse() ? x.nnz() : x.shape(); }
+Shape variables_shape(const Tensor& x) { return x.is_sparse() ? value_count(x) : x.shape(); }
 
 }  // namespace
 

@@ -56,6 +56,7 @@ Tensor from_blob(void* data, const Shape& shape, DType dtype, const BlobOptions&
 void* Tensor::data_ptr() const {
   refuse_in_trace("data_ptr", Escape::Value);
   const ErrorScope scope("data_ptr");
+  check_has_values(device());
   return strided_values(unmasked(*this)).view().data;
 }
 
@@ -71,6 +72,12 @@ void* Tensor::checked_data(DType wanted) const {
                       shape(), strides());
   }
   return data;
+}
+
+std::size_t Tensor::readable_count() const {
+  const ErrorScope scope("to_vector");
+  check_has_values(device());
+  return static_cast<std::size_t>(value_count(*this));
 }
 
 void Tensor::copy_to_host(void* destination, DType wanted, std::int64_t count) const {

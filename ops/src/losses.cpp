@@ -54,15 +54,15 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& op
 
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const LossOptions& options) {
   SIEVEGRAD_TRACE("binary_cross_entropy", binary_cross_entropy, input, target, options);
-  return pointwise_loss("binary_cross_entropy", input, target, options,
-                        [](const Tensor& p, const Tensor& t) {
-                          if (any(logical_or(lt(p, 0), gt(p, 1))).item<bool>()) {
-                            fail<ValueError>(
-                                "the input must hold probabilities, from 0 to 1. For logits, use "
-                                "binary_cross_entropy_with_logits.");
-                          }
-                          return -(t * bounded_log(p) + (1 - t) * bounded_log(1 - p));
-                        });
+  return pointwise_loss(
+      "binary_cross_entropy", input, target, options, [](const Tensor& p, const Tensor& t) {
+        if (!p.device().is_meta() && any(logical_or(lt(p, 0), gt(p, 1))).item<bool>()) {
+          fail<ValueError>(
+              "the input must hold probabilities, from 0 to 1. For logits, use "
+              "binary_cross_entropy_with_logits.");
+        }
+        return -(t * bounded_log(p) + (1 - t) * bounded_log(1 - p));
+      });
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,

@@ -4,6 +4,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/products.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/meter.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/matmul.h>
 #include <sievegrad/ops/shaping.h>
@@ -176,7 +177,8 @@ void check_addmm_out(const Tensor& out, const Shape& shape, const std::vector<Te
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   SIEVEGRAD_TRACE("matmul", matmul, a, b);
-  return enter("matmul", {a, b}, [&] {
+  const MeteredProduct metered;
+  Tensor y = enter("matmul", {a, b}, [&] {
     check_factor_dtypes(a, b);
     check_inner_sizes(a, b);
     if (a.is_sparse() || b.is_sparse() || a.is_masked() || b.is_masked()) {
@@ -184,6 +186,8 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     }
     return wrap(dense_product(values_of(a), values_of(b)));
   });
+  if (metered) metered.report(y, a.size(-1), {a, b});
+  return y;
 }
 
 Tensor bmm(const Tensor& a, const Tensor& b) {
@@ -200,7 +204,8 @@ Tensor bmm(const Tensor& a, const Tensor& b) {
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
              const AddmmOptions& options) {
   SIEVEGRAD_TRACE("addmm", addmm, input, mat1, mat2, options);
-  return enter("addmm", {input, mat1, mat2}, [&] {
+  const MeteredProduct metered;
+  Tensor y = enter("addmm", {input, mat1, mat2}, [&] {
     check_matrices(mat1, mat2);
     check_term_dtype(input, mat1, mat2);
     check_factor_dtypes(mat1, mat2);
@@ -227,11 +232,14 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
     }
     return out.defined() && !result.is_same(out) ? out.copy_(result) : result;
   });
+  if (metered) metered.report(y, mat1.size(1), {mat1, mat2});
+  return y;
 }
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   SIEVEGRAD_TRACE("linear", linear, input, weight, bias);
-  return enter("linear", {input, weight, bias.defined() ? bias : weight}, [&] {
+  const MeteredProduct metered;
+  Tensor y = enter("linear", {input, weight, bias.defined() ? bias : weight}, [&] {
     if (weight.dim() != 2 || input.dim() == 0 || input.size(-1) != weight.size(1)) {
       fail<ShapeError>(
           "takes an input of [..., in] and a weight of [out, in], but received {} and {}.",
@@ -253,11 +261,14 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
     Tensor product = matmul(input, weight.t());
     return bias.defined() ? plus_broadcast(product, bias) : product;
   });
+  if (metered) metered.report(y, weight.size(1), {input, weight});
+  return y;
 }
 
 Tensor sparse::mm(const Tensor& a, const Tensor& b, Reduce reduce) {
   SIEVEGRAD_TRACE("sparse.mm", sparse::mm, a, b, reduce);
-  return enter("sparse.mm", {a, b}, [&] {
+  const MeteredProduct metered;
+  Tensor y = enter("sparse.mm", {a, b}, [&] {
     check_matrices(a, b);
     if (reduce == Reduce::Sum) return matmul(a, b);
     const Pattern& pattern = sparse_pattern(a);
@@ -274,12 +285,15 @@ Tensor sparse::mm(const Tensor& a, const Tensor& b, Reduce reduce) {
     const DType wide = compute::accumulation_dtype(a.dtype());
     return (matmul(a.to(wide), b.to(wide)) / wrap(compute::reshape(counts, column))).to(a.dtype());
   });
+  if (metered) metered.report(y, a.size(1), {a, b});
+  return y;
 }
 
 Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
                              const SampledOptions& options) {
   SIEVEGRAD_TRACE("sparse.sampled_addmm", sparse::sampled_addmm, input, mat1, mat2, options);
-  return enter("sparse.sampled_addmm", {input, mat1, mat2}, [&] {
+  const MeteredProduct metered;
+  Tensor y = enter("sparse.sampled_addmm", {input, mat1, mat2}, [&] {
     sparse_pattern(input);
     check_same_dtype(mat1, mat2);
     check_same_dtype(input, mat1);
@@ -304,6 +318,8 @@ Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tens
                : result.with_values(result.flat_values() +
                                     weighted(base, options.beta).flat_values());
   });
+  if (metered) metered.report(y, mat1.size(-1), {input, mat1, mat2});
+  return y;
 }
 
 }  // namespace sievegrad

@@ -63,7 +63,9 @@ Tensor from_parts(const Description& description, const std::vector<Tensor>& ten
     std::vector<Tensor> plain(tensors.begin(), tensors.end() - 1);
     const Tensor mask = from_parts({layout, shape}, plain);
     plain.back() = tensors.back();
-    return masked::as_masked_tensor(from_parts({layout, shape}, plain), mask);
+    const Tensor data = from_parts({layout, shape}, plain);
+    // Both come from the same indices, so one pattern serves.
+    return masked::as_masked_tensor(data, data.with_values(mask.flat_values()));
   }
   if (layout == strided) return reshape(tensors[0], shape);
   if (layout == sparse_semi_structured) return from_positions(tensors[0], tensors[1], shape);

@@ -220,6 +220,14 @@ Tensor repeat_interleave(const Tensor& x, const Operand& repeats, std::optional<
     }
     const Array counts =
         compute::contiguous(checked_positions(given, INT32_MAX, "repeats").broadcast(size));
+    if (repeats.is_number()) {
+      const Int each = repeats.number().to<Int>();
+      if (each < 0) fail<IndexError>("repeats is {}, but must be at least 0.", each);
+      const Array copies = compute::iota(checked_numel({size, each}), x.device());
+      return index_select(whole, dim.value_or(0),
+                          wrap(compute::binary(BinaryOp::FloorDivide, copies, each)));
+    }
+    check_shape_is_knowable(x.device());
     const Ranges copies = ranges(compute::zeros(size, int64, x.device()), counts);
     return index_select(whole, dim.value_or(0), wrap(copies.owners));
   });

@@ -51,7 +51,7 @@ Tensor take(const Tensor& x, const IndexMap& positions, const Shape& shape) {
       slots = selected(compute::compare(CompareOp::LessEqual, 0, slots),
                        slots * wanted.slots_per_cell + wanted.within, -1);
     }
-    map = {slots, x.nnz(), MayRepeat};
+    map = {slots, value_count(x), MayRepeat};
   }
   return wrap(prim::reshape(prim::gather(flat_values(x), map), shape));
 }

@@ -54,7 +54,13 @@ std::string to_string(const Tensor& x) {
   const auto format = [](const Array& values, const Array& mask, Int column) {
     return format_values(values, mask, 0, column, values.numel() > shown_whole);
   };
-  if (x.is_sparse()) {
+  if (x.device().is_meta()) {
+    text += "...";
+    if (x.is_sparse()) {
+      text += fmt::format(", nnz={}, layout={}", x.is_nnz_known() ? std::to_string(x.nnz()) : "?",
+                          to_string(x.layout()));
+    }
+  } else if (x.is_sparse()) {
     const std::string next_line = ",\n" + std::string(indent, ' ');
     const auto add = [&](std::string_view name, const Array& values, const Array& mask = {}) {
       const Int inner_indent = indent + std::ssize(name) + 1;

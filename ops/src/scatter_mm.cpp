@@ -4,6 +4,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/meter.h>
 #include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/ops/scatter_mm.h>
 #include <sievegrad/pattern/detail/checked.h>
@@ -18,7 +19,8 @@ using namespace detail;
 Tensor sparse::scatter_mm(const Tensor& blocks, const Tensor& others, const Tensor& indices,
                           std::int64_t size) {
   SIEVEGRAD_TRACE("sparse.scatter_mm", sparse::scatter_mm, blocks, others, indices, size);
-  return enter("sparse.scatter_mm", {blocks, others, indices}, [&] {
+  const MeteredProduct metered;
+  Tensor y = enter("sparse.scatter_mm", {blocks, others, indices}, [&] {
     const Array& left = floating_values(blocks);
     const Array& right = strided_values(others);
     check_same_dtype(blocks, others);
@@ -59,6 +61,11 @@ Tensor sparse::scatter_mm(const Tensor& blocks, const Tensor& others, const Tens
                                            false, columns);
     return wrap(prim::reshape(prim::cast(out, left.dtype()), shape));
   });
+  if (metered) {
+    const double per_item = static_cast<double>(indices.size(0)) / std::max<Int>(size, 1);
+    metered.report(y, per_item * blocks.size(2), {blocks, others});
+  }
+  return y;
 }
 
 }  // namespace sievegrad

@@ -120,6 +120,7 @@ Array reduced(const Scattering& job, ScatterReduce reduce, bool include_self) {
 
 /// One more than the largest of some numbers that must not be negative.
 Int class_count(const Tensor& classes) {
+  check_shape_is_knowable(classes.device());
   checked_positions(classes, INT64_MAX, "input");
   return classes.numel() == 0 ? 0 : amax(classes).item<Int>() + 1;
 }

@@ -2,6 +2,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/meter.h>
 #include <sievegrad/ops/semi_structured.h>
 #include <sievegrad/pattern/detail/semi_structured.h>
 #include <sievegrad/sparse/detail/conversions.h>
@@ -61,35 +62,40 @@ Tensor sparse::semi_structured_mm(const Tensor& a, const Tensor& b,
                                   const SemiStructuredOptions& options) {
   SIEVEGRAD_TRACE("sparse.semi_structured_mm", sparse::semi_structured_mm, a, b, options);
   const auto given = [&](const Tensor& x) { return Input(x.defined() ? x : a); };
-  return enter("sparse.semi_structured_mm", {a, b, given(options.alpha), given(options.bias)}, [&] {
-    const Array& values = values_of(a);
-    if (a.layout() != sparse_semi_structured) {
-      fail<LayoutError>(
-          "takes a 2:4 matrix, but received a {} tensor. Call to_sparse_semi_structured() first.",
-          a.layout());
-    }
-    const Array& x = strided_values(b);
-    check_same_dtype(a, b);
-    if (a.dtype() != int8) check_floating(a);
-    if (b.dim() == 0 || b.size(b.dim() == 1 ? 0 : -2) != a.size(1)) {
-      fail<ShapeError>("a matrix of {} needs a factor of [..., {}, n] or [{}], not {}.", a.shape(),
-                       a.size(1), a.size(1), b.shape());
-    }
-    RowFinish finish{row_values("alpha", options.alpha, a),
-                     row_values("the bias", options.bias, a)};
-    if (options.alpha.defined() && options.bias.defined())
-      check_same_dtype(options.alpha, options.bias);
-    // A batch is one product, with the columns of all its items side by side.
-    const Array columns = b.dim() == 1 ? x : prim::transpose(x);
-    const Shape leading = part_of(columns.shape(), 0, b.dim() - 1);
-    const Array stacked =
-        prim::transpose(prim::reshape(columns, {checked_numel(leading), a.size(1)}));
-    finish.column_major = options.transpose_result || b.dim() > 2;
-    const Array y =
-        prim::reshape(prim::transpose(prim::two_of_four_mm(pattern_of(a), values, stacked, finish)),
-                      joined(leading, a.size(0)));
-    return wrap(options.transpose_result || b.dim() == 1 ? y : prim::transpose(y));
-  });
+  const MeteredProduct metered;
+  Tensor y =
+      enter("sparse.semi_structured_mm", {a, b, given(options.alpha), given(options.bias)}, [&] {
+        const Array& values = values_of(a);
+        if (a.layout() != sparse_semi_structured) {
+          fail<LayoutError>(
+              "takes a 2:4 matrix, but received a {} tensor. Call to_sparse_semi_structured() "
+              "first.",
+              a.layout());
+        }
+        const Array& x = strided_values(b);
+        check_same_dtype(a, b);
+        if (a.dtype() != int8) check_floating(a);
+        if (b.dim() == 0 || b.size(b.dim() == 1 ? 0 : -2) != a.size(1)) {
+          fail<ShapeError>("a matrix of {} needs a factor of [..., {}, n] or [{}], not {}.",
+                           a.shape(), a.size(1), a.size(1), b.shape());
+        }
+        RowFinish finish{row_values("alpha", options.alpha, a),
+                         row_values("the bias", options.bias, a)};
+        if (options.alpha.defined() && options.bias.defined())
+          check_same_dtype(options.alpha, options.bias);
+        // A batch is one product, with the columns of all its items side by side.
+        const Array columns = b.dim() == 1 ? x : prim::transpose(x);
+        const Shape leading = part_of(columns.shape(), 0, b.dim() - 1);
+        const Array stacked =
+            prim::transpose(prim::reshape(columns, {checked_numel(leading), a.size(1)}));
+        finish.column_major = options.transpose_result || b.dim() > 2;
+        const Array sums = prim::reshape(
+            prim::transpose(prim::two_of_four_mm(pattern_of(a), values, stacked, finish)),
+            joined(leading, a.size(0)));
+        return wrap(options.transpose_result || b.dim() == 1 ? sums : prim::transpose(sums));
+      });
+  if (metered) metered.report(y, a.size(1), {a, b});
+  return y;
 }
 
 }  // namespace sievegrad

@@ -70,7 +70,8 @@ Array leading_positions_of_row(const Array& row, Int count, bool descending) {
 Array leading_positions(const Tensor& x, Int count, bool descending) {
   const Int length = x.size(-1);
   const Shape shape = joined(part_of(x.shape(), 0, x.dim() - 1), count);
-  if (checked_numel(shape) == 0) return compute::empty(shape, int64, x.device());
+  if (checked_numel(shape) == 0 || x.device().is_meta())
+    return compute::empty(shape, int64, x.device());
   const NoGradGuard no_grad;
   // From this length on, a row is worth its own calls of the kernels.
   const Int long_row = x.device().is_cpu() ? 256 : Int{1} << 16;
@@ -133,6 +134,7 @@ Tensor argsort(const Tensor& x, std::int64_t dim, bool descending) {
 Tensor nonzero(const Tensor& x) {
   SIEVEGRAD_TRACE("nonzero", nonzero, x);
   return enter("nonzero", {x}, [&] {
+    check_shape_is_knowable(x.device());
     const NoGradGuard no_grad;
     Array positions = compute::nonzero(compute::cast(filled(x), boolean));
     if (x.dim() == 0) return wrap(compute::empty({positions.size(0), 0}, int64, x.device()));
@@ -147,6 +149,7 @@ Tensor nonzero(const Tensor& x) {
 UniqueResult unique(const Tensor& x, std::optional<std::int64_t> dim) {
   SIEVEGRAD_TRACE("unique", unique, x, dim);
   const ErrorScope scope("unique");
+  check_shape_is_knowable(x.device());
   const NoGradGuard no_grad;
   const Tensor whole = dim ? x : flatten(wrap(strided_values(x)));
   const Int along = wrap_dim(dim.value_or(0), whole.dim());

@@ -95,7 +95,11 @@ Tensor sparse_coo_tensor(const Tensor& indices, const Tensor& values, const Shap
   return enter("sparse_coo_tensor", {indices, values}, [&] {
     const Form form = addressed_form(indices, size, sparse_coo, {});
     check_values_shape(values, listed_values_shape(form, indices.size(1)), indices.size(1));
-    return as_asked(strided_values(values), place_coordinates(strided_values(indices), form),
+    // Indices that cannot be read are taken to hold no duplicates.
+    using enum IndexMap::Sources;
+    return as_asked(strided_values(values),
+                    place_coordinates(strided_values(indices), form,
+                                      indices.device().is_meta() ? Distinct : MayRepeat),
                     options);
   });
 }
@@ -185,6 +189,7 @@ Tensor sparse::random(const Shape& size, double density, const RandomOptions& op
     const auto count = static_cast<Int>(std::round(density * static_cast<long double>(positions)));
     const Tensor values =
         randn(joined(count, form.cell()), {options.dtype, options.device, options.requires_grad});
+    if (options.device.is_meta()) return wrap(values_of(values), meta_pattern(form, count));
     const Array keys = sample_free_keys(compute::empty(0, int64, options.device), positions, count);
     return wrap(values_of(values), pattern_from_keys(keys, form));
   });

@@ -45,7 +45,8 @@ std::optional<Shape> leading_shape(const Pattern& pattern) {
     const Array offsets = item_offsets(pattern);
     const Int each = pattern.stored() / std::max<Int>(checked_numel(batch), 1);
     const Array ends = offsets.sliced(batch.size(), offsets.shape().back() - 1, 1);
-    const bool equal = first_true(compute::compare(CompareOp::NotEqual, ends, each)) < 0;
+    const bool equal = each * checked_numel(batch) == pattern.stored() &&
+                       first_true(compute::compare(CompareOp::NotEqual, ends, each)) < 0;
     return ItemCount{equal ? std::optional(each) : std::nullopt};
   });
   return count.cells ? std::optional(joined(batch, *count.cells)) : std::nullopt;
@@ -109,7 +110,7 @@ Tensor Tensor::values() const {
 
 Tensor Tensor::flat_values() const {
   SIEVEGRAD_TRACE("flat_values", &Tensor::flat_values, *this);
-  return enter("flat_values", {*this}, [&] { return stored_as(*this, nnz()); });
+  return enter("flat_values", {*this}, [&] { return stored_as(*this, value_count(*this)); });
 }
 
 Tensor Tensor::with_values(const Tensor& values) const {
@@ -117,11 +118,11 @@ Tensor Tensor::with_values(const Tensor& values) const {
   return enter("with_values", {*this, values}, [&] {
     const Pattern& pattern = pattern_of(*this);
     const Shape& shape = raw_values(*this).shape();
-    if (values.shape() != shape && values.shape() != Shape(nnz())) {
+    if (values.shape() != shape && values.shape() != Shape(value_count(*this))) {
       const std::optional<Shape> leading = is_sparse() ? leading_shape(pattern) : std::nullopt;
       if (!leading || values.shape() != joined(*leading, pattern.form().cell())) {
-        fail<ShapeError>("the tensor stores {} values, but the new ones have shape {}.", nnz(),
-                         values.shape());
+        fail<ShapeError>("the tensor stores {} values, but the new ones have shape {}.",
+                         value_count(*this), values.shape());
       }
     }
     strided_values(unmasked(values));

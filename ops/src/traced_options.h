@@ -43,6 +43,8 @@ SIEVEGRAD_TRACED_FIELDS(ToSparseOptions, blocksize, dense_dim)
 SIEVEGRAD_TRACED_FIELDS(VarianceOptions, correction, keepdim)
 SIEVEGRAD_TRACED_FIELDS(attention::MaskOptions, causal, device)
 SIEVEGRAD_TRACED_FIELDS(sparse::DiagsOptions, shape, layout, blocksize)
+SIEVEGRAD_TRACED_FIELDS(sparse::EmptyOptions, layout, dtype, device, requires_grad, blocksize,
+                        dense_dim, index_dtype, nnz, masked)
 SIEVEGRAD_TRACED_FIELDS(sparse::RandomOptions, layout, dtype, device, requires_grad, blocksize)
 SIEVEGRAD_TRACED_FIELDS(sparse::SampledOptions, beta, alpha)
 SIEVEGRAD_TRACED_FIELDS(sparse::SemiStructuredOptions, alpha, bias, transpose_result)

@@ -154,6 +154,7 @@ bool is_tunable(const Tensor& weight) {
 
 std::vector<TunedKernel> tune(const Tensor& weight, const TuneOptions& options) {
   const ErrorScope scope("tune");
+  check_has_values(weight.device());
   if (!weight.blocksize() || weight.dim() != 2 || weight.is_masked()) {
     fail<LayoutError>(
         "takes a BSR or BSC matrix that has no mask, but received a {} tensor "

@@ -35,8 +35,10 @@ Array merged(const Array& old, const Array& mask, const Array& source, const Arr
 /// Stores `source`, which has the target's shape, refusing entries that its pattern lacks.
 void overwrite(const Tensor& target, const Tensor& source) {
   const Pattern& pattern = pattern_of(target);
-  if (target.is_sparse() && !target.is_masked() &&
-      (!source.is_sparse() || pattern_union(pattern, pattern_of(source)) != pattern)) {
+  const auto adds_entries = [&] {
+    return !target.device().is_meta() && pattern_union(pattern, pattern_of(source)) != pattern;
+  };
+  if (target.is_sparse() && !target.is_masked() && (!source.is_sparse() || adds_entries())) {
     fail<LayoutError>(
         "a write never changes a pattern, and this one has entries that the {} target does not "
         "store. Keep the stored ones with sparse_mask(), or make a new tensor.",
@@ -99,7 +101,7 @@ bool update_entries(BinaryOp op, const Tensor& target, const Operand& other) {
   }
   const Array flat = compute::reshape(values_of(target), target.numel());
   const Array& positions = elements_in(target.shape(), pattern_of(source)).sources();
-  const Array terms = compute::reshape(values_of(source), source.nnz());
+  const Array terms = compute::reshape(values_of(source), value_count(source));
   compute::scatter_into(compute::binary(op, compute::gather(flat, positions), terms), positions,
                         flat);
   ++flat.storage().version;

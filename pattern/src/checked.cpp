@@ -12,7 +12,9 @@ using namespace compute;
 
 thread_local int insisting = 0;
 
-bool must_check() { return insisting > 0 || checks_invariants(); }
+bool must_check(const Array& indices) {
+  return (insisting > 0 || checks_invariants()) && !indices.device().is_meta();
+}
 
 Int element(const Array& x, Int position) {
   return item(reshape(x, x.numel()).sliced(0, position, 1)).to<Int>();
@@ -112,11 +114,11 @@ std::string_view indices_name(const Form& form) {
   return form.by_column() ? "row_indices" : "col_indices";
 }
 
-Placement place_coordinates(const Array& indices, const Form& form) {
+Placement place_coordinates(const Array& indices, const Form& form, IndexMap::Sources kind) {
   const Array own = copy_indices(indices, "indices");
   const Coordinates at = unstacked(own);
   Int worst = -1;  // In the earliest entry that has one.
-  for (Int d = 0; must_check() && d < at.rank(); ++d) {
+  for (Int d = 0; must_check(own) && d < at.rank(); ++d) {
     const Int bad = first_outside(at.along[d], form.shape[d]);
     if (bad >= 0 && (worst < 0 || bad < worst % at.count)) worst = d * at.count + bad;
   }
@@ -124,7 +126,7 @@ Placement place_coordinates(const Array& indices, const Form& form) {
     fail<IndexError>("{}, but must be at least 0 and below {}.", describe("indices", own, worst),
                      form.shape[worst / at.count]);
   }
-  return place(at, form, IndexMap::Sources::MayRepeat);
+  return place(at, form, kind);
 }
 
 Placement place_compressed(const Array& given_offsets, const Array& given_indices,
@@ -142,7 +144,7 @@ Placement place_compressed(const Array& given_offsets, const Array& given_indice
   const Array offsets = copy_indices(given_offsets, offsets_name(form));
   const Array shaped = copy_indices(given_indices, indices_name(form));
   const Array table = reshape(offsets, {checked_numel(batch), rows + 1});
-  if (must_check()) {
+  if (must_check(offsets)) {
     check_offsets(offsets, table, shaped, offsets_name(form));
     check_index_range(shaped, grid.back(), indices_name(form));
   }
@@ -150,6 +152,7 @@ Placement place_compressed(const Array& given_offsets, const Array& given_indice
   const Array starts = stacked_offsets(table, indices.size(0));
   const Array keys = binary(BinaryOp::Mul, segment_of_each(starts, indices.size(0)), grid.back());
   binary_into(BinaryOp::Add, keys, indices, keys);
+  if (keys.device().is_meta()) return place_cells(keys, form, IndexMap::Sources::Distinct);
   if (ascends(keys)) return {pattern_from_rows(starts, indices, form), {}};
   return place_cells(keys, form);
 }

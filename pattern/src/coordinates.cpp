@@ -76,8 +76,9 @@ Coordinates broadcast(const Coordinates& at, const Shape& from, const Shape& to)
   Shape copies = to;
   for (Int d = 0; d < to.size(); ++d) copies[d] = source[d] == 1 ? to[d] : 1;
   const Shape table{at.count, checked_numel(copies)};
-  check_result_fits(table[0] * table[1], 8 * (2 * to.size() + 4));
-  const Coordinates pairs = unravel(iota(table[0] * table[1], at.device), table);
+  const Int count = checked_numel(table);
+  if (!at.device.is_meta()) check_result_fits(count, 8 * (2 * to.size() + 4));
+  const Coordinates pairs = unravel(iota(count, at.device), table);
   Coordinates out = at.padded(to.size()).picked(pairs.along[0]);
   const Coordinates fresh = unravel(pairs.along[1], copies);
   for (Int d = 0; d < to.size(); ++d) {

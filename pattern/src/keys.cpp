@@ -18,7 +18,11 @@ Coordinates reoriented(Coordinates at, const Form& form) {
   return at;
 }
 
-Pattern assemble(const Array& offsets, Array indices, Form form) {
+struct MetaPlan {
+  Pattern pattern;
+};
+
+std::shared_ptr<Structure> new_structure(const Array& offsets, Array indices, Form form) {
   form = form.without_groups();
   const Int largest =
       std::max(form.shape.empty() ? 0 : std::ranges::max(form.shape), indices.size(0));
@@ -34,7 +38,26 @@ Pattern assemble(const Array& offsets, Array indices, Form form) {
     indices = cast(indices, held);
   }
   structure->indices = contiguous(indices);
-  return {std::move(structure), form.by_column()};
+  structure->is_count_known = indices.size(0) > 0 || !indices.device().is_meta();
+  return structure;
+}
+
+Pattern assemble(const Array& offsets, const Array& indices, const Form& form) {
+  return {new_structure(offsets, indices, form), form.by_column()};
+}
+
+/// The count of stacked rows, kept below the largest int64 so that it is refused as too much
+/// memory.
+Int stacked_height(const Form& form) {
+  const Shape grid = stored_grid(form);
+  return std::min(product(grid, 0, grid.size() - 1), INT64_MAX - 1);
+}
+
+/// Kept with the pattern, so that tensors which share one still do on the meta device.
+Pattern on_meta(const Pattern& pattern) {
+  if (pattern.by_column()) return on_meta(pattern.transposed()).transposed();
+  const auto build = [&] { return MetaPlan{meta_pattern(pattern.form(), pattern.stored())}; };
+  return pattern.plan<MetaPlan>(0, build).pattern;
 }
 
 /// `axis` laid along dimension `dim` of `shape`, and repeated along the others.
@@ -97,19 +120,31 @@ Coordinates coordinates(const Pattern& pattern) {
 
 Pattern pattern_from_keys(const Array& keys, const Form& form) {
   if (!form.is_compressed()) return assemble({}, keys, form);
-  const Shape grid = stored_grid(form);
-  // Kept below the largest int64, so that such a height is refused as too much memory.
-  const Int height = std::min(product(grid, 0, grid.size() - 1), INT64_MAX - 1);
-  const Array firsts = binary(BinaryOp::Mul, iota(height + 1, keys.device()), grid.back());
-  return assemble(lower_bound(keys, firsts), binary(BinaryOp::Remainder, keys, grid.back()), form);
+  const Int width = stored_grid(form).back();
+  const Array firsts = binary(BinaryOp::Mul, iota(stacked_height(form) + 1, keys.device()), width);
+  return assemble(lower_bound(keys, firsts), binary(BinaryOp::Remainder, keys, width), form);
 }
 
 Pattern pattern_from_rows(const Array& offsets, const Array& indices, const Form& form) {
   return assemble(offsets, indices, form);
 }
 
+Pattern meta_pattern(const Form& form, std::optional<Int> cells) {
+  const Device device(DeviceType::Meta);
+  if (form.is_semi_structured()) {
+    const Shape grid = stored_grid(form);
+    return pattern_on_positions(empty(packed_shape(grid[0], grid[1]), uint8, device), form);
+  }
+  const auto structure =
+      new_structure(form.is_compressed() ? empty(stacked_height(form) + 1, int64, device) : Array(),
+                    empty(cells.value_or(0), int64, device), form);
+  structure->is_count_known = cells.has_value();
+  return {structure, form.by_column()};
+}
+
 Pattern transfer(const Pattern& pattern, Device device) {
   if (!pattern.is_sparse() || pattern.device() == device) return pattern;
+  if (device.is_meta()) return on_meta(pattern);
   const Structure& structure = pattern.structure();
   const Array indices = compute::transfer(structure.indices, device);
   if (pattern.form().is_semi_structured()) return pattern_on_positions(indices, pattern.form());

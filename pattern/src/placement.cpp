@@ -29,7 +29,11 @@ Located locate(const Coordinates& at, const Form& form) {
   return {keys_of(cell, form), count == 1 ? Array() : ravel(inside, slots), count};
 }
 
-Placement place_cells(const Array& keys, const Form& form) {
+Placement place_cells(const Array& keys, const Form& form, IndexMap::Sources kind) {
+  if (keys.device().is_meta() &&
+      (kind == IndexMap::Sources::MayRepeat || keys.size(0) > checked_numel(form.grid()))) {
+    return {meta_pattern(form.without_groups(), {}), {keys, 0, IndexMap::Sources::MayRepeat}};
+  }
   if (ascends(keys)) return {pattern_from_keys(keys, form), {}};
   const Int count = keys.size(0);
   const Sorted sorted = sort(keys);
@@ -49,7 +53,8 @@ Placement place_cells(const Array& keys, const Form& form) {
 
 Placement place(const Coordinates& at, const Form& form, IndexMap::Sources kind) {
   const Located located = locate(at, form);
-  Placement placement = place_cells(located.keys, form);
+  Placement placement = place_cells(located.keys, form,
+                                    located.within.defined() ? IndexMap::Sources::MayRepeat : kind);
   if (!located.within.defined()) return placement;
   const IndexMap& to_cell = placement.destinations;
   const Array slots =

@@ -15,7 +15,8 @@ Array steps(CompareOp op, const Array& keys) {
 }
 
 bool any(const Array& flat_mask) {
-  return flat_mask.numel() > 0 && item(reduce(ReduceOp::Max, flat_mask, 0)).to<bool>();
+  if (flat_mask.numel() == 0 || flat_mask.device().is_meta()) return false;
+  return item(reduce(ReduceOp::Max, flat_mask, 0)).to<bool>();
 }
 
 }  // namespace
@@ -65,7 +66,7 @@ Ranges ranges(const Array& starts, const Array& ends) {
   const Int count = starts.size(0);
   const Array offsets =
       concat({zeros(1, int64, device), cumsum(binary(BinaryOp::Sub, ends, starts))}, 0);
-  const Int total = item(offsets.sliced(0, count, 1)).to<Int>();
+  const Int total = device.is_meta() ? 0 : item(offsets.sliced(0, count, 1)).to<Int>();
   check_result_fits(total, bytes_per_member);
   const Array owners = segment_of_each(offsets, total);
   const Array members = gather(binary(BinaryOp::Sub, starts, offsets.sliced(0, 0, count)), owners);

@@ -20,8 +20,6 @@ struct MergeablePlan {
   Pattern pattern;
 };
 
-Shape packed_shape(Int rows, Int columns) { return {rows, columns / 8 + (columns % 8 + 7) / 8}; }
-
 /// Packs [rows, groups] codes of four bits, two to a byte.
 Array packed_codes(const Array& codes) {
   const Int groups = codes.size(1);
@@ -58,6 +56,8 @@ Array doubly_sparse_tiles(Device device) {
 }
 
 }  // namespace
+
+Shape packed_shape(Int rows, Int columns) { return {rows, columns / 8 + (columns % 8 + 7) / 8}; }
 
 void check_semi_structured_shape(const Shape& shape) {
   checked_numel(shape);
@@ -116,7 +116,7 @@ Pattern largest_in_tiles(const Array& scores) {
         "shape is {}. Pad it.",
         scores.shape());
   }
-  if (scores.numel() == 0) return largest_in_groups(scores);
+  if (scores.numel() == 0 || scores.device().is_meta()) return largest_in_groups(scores);
   const Shape grid{scores.size(0) / 4, scores.size(1) / 4};
   const Int count = grid[0] * grid[1];
   const Array tiles =

@@ -190,6 +190,7 @@ from sievegrad._sparse_creation import (
     sparse_csc_tensor,
     sparse_csr_tensor,
 )
+from sievegrad._summary import LayerSummary, Summary, summary
 from sievegrad._tuning import TunedKernel, tune, tuning_table_path
 from sievegrad._types import device, dtype, layout
 
@@ -222,9 +223,11 @@ __all__ = [
     "Error",
     "IndexError",
     "IoError",
+    "LayerSummary",
     "LayoutError",
     "OutOfMemoryError",
     "ShapeError",
+    "Summary",
     "Tensor",
     "TunedKernel",
     "ValueError",
@@ -410,6 +413,7 @@ __all__ = [
     "strided",
     "sub",
     "sum",
+    "summary",
     "t",
     "tan",
     "tanh",

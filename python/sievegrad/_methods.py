@@ -209,6 +209,8 @@ def as_index(self: Tensor) -> int:
 
 
 def formatted(self: Tensor, specification: str) -> str:
+    if self.is_meta and not specification:
+        return repr(self)
     if self.ndim == 0 and not self.count():
         return "--"
     return format(self.item() if self.ndim == 0 else repr(self), specification)
@@ -236,7 +238,7 @@ def opposite(self: Tensor) -> Tensor:
 
 def as_html(self: Tensor) -> str | None:
     """What notebooks show: the text, and the pattern or mask if there is one."""
-    if not self.is_sparse and not self.is_masked:
+    if self.is_meta or not (self.is_sparse or self.is_masked):
         return None
     return f"<div>{_core.pattern_svg(self)}<pre>{html.escape(repr(self))}</pre></div>"
 

@@ -54,7 +54,29 @@ def unpickle(
     return _like(kind, from_parts(description, parts).to(device), requires_grad)
 
 
+# Pickles name this function too.
+def unpickle_meta(
+    kind: type[Tensor], options: Mapping[str, Any], is_transposed: bool, requires_grad: bool
+) -> Tensor:
+    made = _core.empty(device="meta", **options)
+    return _like(kind, made.t() if is_transposed else made, requires_grad)
+
+
+def _meta_arguments(x: Tensor) -> tuple[Any, ...]:
+    options = {"size": x.shape, "layout": x.layout, "dtype": x.dtype, "masked": x.is_masked}
+    is_transposed = False
+    if x.layout is _types.layout.sparse_semi_structured:
+        is_transposed = x.indices().shape[0] != x.shape[0]
+        options["size"] = x.shape[::-1] if is_transposed else x.shape
+    elif x.is_sparse:
+        options |= {"blocksize": x.blocksize, "dense_dim": x.dense_dim(), "nnz": x.nnz}
+        options["index_dtype"] = _core._to_parts(x)[0].dtype
+    return type(x), options, is_transposed, x.requires_grad
+
+
 def reduce(self: Tensor) -> tuple[Any, ...]:
+    if self.is_meta:
+        return unpickle_meta, _meta_arguments(self), vars(self) or None
     description, parts = to_parts(self.detach().to("cpu"))
     arrays = [(part.dtype.name, _numpy.bits(part)) for part in parts]
     arguments = (

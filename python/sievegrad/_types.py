@@ -48,7 +48,7 @@ class layout(_Named):
 
 
 class device:
-    """Where a tensor's memory lives: "cpu", "cuda" (the first card) or "cuda:n"."""
+    """Where a tensor's memory lives: "cpu", "cuda" (the first card), "cuda:n" or "meta"."""
 
     __slots__ = ("_name",)
 
@@ -57,13 +57,13 @@ class device:
 
     @property
     def type(self) -> str:
-        """Either "cpu" or "cuda"."""
+        """One of "cpu", "cuda" and "meta"."""
         return self._name.partition(":")[0]
 
     @property
     def index(self) -> int | None:
-        """The card's number; None on the CPU."""
-        return None if self._name == "cpu" else int(self._name.partition(":")[2])
+        """The card's number; None off a card."""
+        return int(self._name.partition(":")[2]) if self.type == "cuda" else None
 
     def __str__(self) -> str:
         return self._name

@@ -100,6 +100,7 @@ void bind_training(Binder& binder);
 void bind_numpy(Binder& binder);
 void bind_dlpack(Binder& binder);
 void bind_export(Binder& binder);
+void bind_summary(Binder& binder);
 void bind_runtime(Binder& binder);
 
 }  // namespace sievegrad::python

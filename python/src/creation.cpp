@@ -47,9 +47,27 @@ Tensor zeros_in(const Sizes& sizes, const std::optional<Shape>& size, Layout lay
   const Shape shape = size_from(sizes, size);
   const Unlocked unlocked;
   if (layout == strided) return zeros(shape, {dtype, device, requires_grad});
-  const Tensor nothing = sparse_coo_tensor(empty({shape.size(), 0}, {int64, device}),
-                                           empty(0, {dtype, device}), shape);
-  return nothing.to_sparse(layout, {blocksize}).requires_grad_(requires_grad);
+  const detail::ErrorScope scope("zeros");
+  const bool stores_half = layout == sparse_semi_structured;
+  Tensor made = sparse::empty(shape, {.layout = layout,
+                                      .dtype = dtype.value_or(float32),
+                                      .device = device.value_or(cpu),
+                                      .blocksize = blocksize,
+                                      .nnz = stores_half ? std::nullopt : std::optional(0)});
+  return zeros_like(made, {.requires_grad = requires_grad});
+}
+
+Tensor empty_in(const Sizes& sizes, const std::optional<Shape>& size, MaybeDType dtype,
+                MaybeDevice device, bool requires_grad, Layout layout,
+                const std::optional<Shape>& blocksize, Int dense_dim, MaybeDType index_dtype,
+                std::optional<Int> nnz, bool masked) {
+  const Shape shape = size_from(sizes, size);
+  const Unlocked unlocked;
+  if (layout == strided && !blocksize && dense_dim == 0 && !nnz && !masked)
+    return empty(shape, {dtype, device, requires_grad});
+  const detail::ErrorScope scope("empty");
+  return sparse::empty(shape, {layout, dtype.value_or(float32), device.value_or(cpu), requires_grad,
+                               blocksize, dense_dim, index_dtype.value_or(int64), nnz, masked});
 }
 
 Tensor identity(Int n, std::optional<Int> m, Layout layout, MaybeDType dtype, MaybeDevice device,
@@ -69,7 +87,13 @@ Tensor counted(Scalar start, std::optional<Scalar> end, Scalar step, const Tenso
 }  // namespace
 
 void bind_creation(Binder& b) {
-  sized_factory(b, "empty", empty, "An uninitialised tensor.");
+  b.function(
+      "empty", empty_in,
+      "An uninitialised tensor of any type. On the meta device, `nnz` is its count of stored "
+      "scalars, or None for unknown. Elsewhere it stores as few as its layout allows.",
+      "size"_a = py::none(), "dtype"_a = py::none(), "device"_a = py::none(),
+      "requires_grad"_a = false, layout_argument(strided), "blocksize"_a = py::none(),
+      "dense_dim"_a = 0, "index_dtype"_a = py::none(), "nnz"_a = py::none(), "masked"_a = false);
   b.function("zeros", zeros_in, "A tensor of zeros, which a sparse layout does not store.",
              "size"_a = py::none(), layout_argument(strided), "blocksize"_a = py::none(),
              "dtype"_a = py::none(), "device"_a = py::none(), "requires_grad"_a = false);

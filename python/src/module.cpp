@@ -25,6 +25,7 @@ void translate(std::exception_ptr thrown) {
         raise_as<autograd::GradcheckError>(error, "GradcheckError") ||
         raise_as<linalg::LinAlgError>(error, "LinAlgError") ||
         raise_as<AutogradError>(error, "AutogradError") ||
+        raise_as<ExportError>(error, "ExportError") ||
         raise_as<io::FileNotFoundError>(error, "FileNotFoundError") ||
         raise_as<IoError>(error, "IoError") ||
         raise_as<OutOfMemoryError>(error, "OutOfMemoryError") || raise_as<Error>(error, "Error");
@@ -46,7 +47,7 @@ PYBIND11_MODULE(_core, module) {
         bind_indexing, bind_positions, bind_models,      bind_sparse,    bind_blocks,
         bind_masked,   bind_linalg,    bind_network,     bind_autograd,  bind_gradcheck,
         bind_training, bind_numpy,     bind_dlpack,      bind_runtime,   bind_files,
-        bind_export}) {
+        bind_export,   bind_summary}) {
     bind(binder);
   }
 }

@@ -1,4 +1,6 @@
 #include <pybind11/numpy.h>
+#include <sievegrad/core/detail/array.h>
+#include <sievegrad/core/detail/fail.h>
 
 #include "bindings.h"
 
@@ -21,6 +23,8 @@ Tensor share_array(py::array array, DType dtype, py::object owner) {
 /// An array on a tensor's memory, which it keeps alive even if the tensor is given new data.
 py::array share_tensor(X x, const py::dtype& dtype) {
   detail::refuse_in_trace("numpy", detail::Escape::Value);
+  const detail::ErrorScope scope("numpy");
+  detail::check_has_values(x.device());
   if (!x.device().is_cpu()) {
     throw DeviceError("numpy: the tensor is on " + to_string(x.device()) + ". Call cpu() first.");
   }

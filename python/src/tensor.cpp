@@ -15,10 +15,12 @@ Shape shape_with_symbols(X x) {
   return tracer == nullptr ? x.shape() : tracer->shape_codes(x);
 }
 
-Count nnz_with_symbols(X x) {
-  detail::Tracer* tracer = detail::active_tracer();
-  return {tracer == nullptr ? x.nnz() : tracer->nnz_code(x)};
+MaybeCount nnz_with_symbols(X x) {
+  if (detail::Tracer* tracer = detail::active_tracer()) return {tracer->nnz_code(x)};
+  return x.is_nnz_known() ? MaybeCount{x.nnz()} : MaybeCount{};
 }
+
+MaybeCount byte_count(X x) { return x.is_nnz_known() ? MaybeCount{x.nbytes()} : MaybeCount{}; }
 
 Count numel_with_symbols(X x) {
   detail::Tracer* tracer = detail::active_tracer();
@@ -49,13 +51,16 @@ void bind_properties(Binder& b) {
       "device", +[](X x) { return x.device(); }, "Where the memory lives.");
   b.property(
       "layout", +[](X x) { return x.layout(); }, "How the entries are stored.");
-  b.property("nnz", nnz_with_symbols, "The count of stored scalars.");
-  b.property(
-      "nbytes", +[](X x) { return x.nbytes(); }, "Bytes of the stored values, indices and mask.");
+  b.property("nnz", nnz_with_symbols,
+             "The count of stored scalars; None where the meta device cannot know it.");
+  b.property("nbytes", byte_count,
+             "Bytes of the stored values, indices and mask; None where `nnz` is.");
   b.property(
       "is_sparse", +[](X x) { return x.is_sparse(); }, "True in every layout but strided.");
   b.property(
-      "is_cuda", +[](X x) { return !x.device().is_cpu(); }, "Whether it lives on a card.");
+      "is_cuda", +[](X x) { return x.device().is_cuda(); }, "Whether it lives on a card.");
+  b.property(
+      "is_meta", +[](X x) { return x.device().is_meta(); }, "Whether it has a type and no values.");
   b.property(
       "is_masked", +[](X x) { return x.is_masked(); }, "Whether entries may be absent.");
   b.property(

@@ -77,7 +77,8 @@ Tensor converted(const Tensor& x, const Form& form) {
     return wrap(values_on(pattern, x), pattern);
   }
   if (!same_cells(form_of(x), form)) return assemble(entries_of(x), form);
-  const Placement placement = place_cells(keys_in(form, pattern_of(x)), form);
+  const Placement placement =
+      place_cells(keys_in(form, pattern_of(x)), form, IndexMap::Sources::Distinct);
   return placed(placement.destinations.defined() ? values_of(x) : prim::clone(values_of(x)),
                 placement);
 }

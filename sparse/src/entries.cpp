@@ -14,7 +14,7 @@ Entries Entries::picked(const Array& positions, IndexMap::Sources kind) const {
 
 Entries Entries::where(const Array& keep) const { return picked(compute::nonzero(keep), Distinct); }
 
-Array flat_values(const Tensor& x) { return prim::reshape(values_of(x), x.nnz()); }
+Array flat_values(const Tensor& x) { return prim::reshape(values_of(x), value_count(x)); }
 
 Entries entries_of(const Tensor& x) {
   return {x.is_sparse() ? coordinates(pattern_of(x))
@@ -31,6 +31,10 @@ Entries concatenated(const std::vector<Entries>& lists, DType dtype) {
     for (std::size_t i = 0; i < lists.size(); ++i) parts[i] = lists[i].at.along[d];
     all.at.along.push_back(compute::concat(parts, 0));
   }
+  // On the meta device an empty list may stand for an unknown count, and then so must the whole.
+  const auto is_empty = [](const Entries& list) { return list.at.count == 0; };
+  if (all.at.device.is_meta() && std::ranges::any_of(lists, is_empty))
+    return all.picked(compute::empty(0, int64, all.at.device), Distinct);
   return all;
 }
 

@@ -66,7 +66,7 @@ Tensor sparse_slice(const Tensor& x, const Window& window) {
   const Int dim = window.dim;
   const Int step = window.length > 1 ? window.step : 1;
   // COO may have far more positions than entries.
-  if (is_outermost(form, dim) && (form.is_compressed() || window.length <= x.nnz())) {
+  if (is_outermost(form, dim) && (form.is_compressed() || window.length <= value_count(x))) {
     return pick_runs(x, dim,
                      binary(Add, binary(Mul, iota(window.length, x.device()), step), window.start),
                      step == 1);

@@ -94,7 +94,7 @@ Array sampled_product(const Pattern& pattern, const Array& u, const Array& v) {
 
 Array extreme_products(ReduceOp op, const Tensor& a, const Array& x) {
   const Pattern& pattern = pattern_of(a);
-  const Array terms = prim::reshape(prim::widen(flat_values(a)), {a.nnz(), 1}) *
+  const Array terms = prim::reshape(prim::widen(flat_values(a)), {value_count(a), 1}) *
                       prim::gather(prim::widen(x), elements_in({1, pattern.columns()}, pattern));
   return prim::cast(prim::segment_extreme(op, terms, elements_in({pattern.rows(), 1}, pattern)),
                     x.dtype());

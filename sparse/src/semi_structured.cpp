@@ -117,7 +117,7 @@ struct TwoOfFourSddmm {
 
 Array occupied(const Tensor& x) {
   if (!x.is_sparse()) return compute::compare(CompareOp::NotEqual, values_of(x), 0);
-  const Array flags = compute::scatter(compute::full(x.nnz(), true, boolean, x.device()),
+  const Array flags = compute::scatter(compute::full(value_count(x), true, boolean, x.device()),
                                        ravel(coordinates(pattern_of(x)), x.shape()), x.numel());
   return compute::reshape(flags, x.shape());
 }

@@ -53,13 +53,15 @@ Form product_form(const Form& a, const Form& b, const Shape& shape) {
   return form;
 }
 
-bool has_narrow_counts(const Tensor& a, const Tensor& b) { return a.nnz() + b.nnz() < INT32_MAX; }
+bool has_narrow_counts(const Tensor& a, const Tensor& b) {
+  return value_count(a) + value_count(b) < INT32_MAX;
+}
 
 /// The fused kernels keep tables as long as the sides, which a COO tensor need not pay for.
 bool suits_fused_kernels(const Tensor& a, const Tensor& b) {
   if (a.dim() != 2 || b.dim() != 2 || !has_narrow_counts(a, b)) return false;
   const Int longest = std::max({a.size(0), a.size(1), b.size(1)});
-  return longest < INT32_MAX && longest <= 16 * (a.nnz() + b.nnz());
+  return longest < INT32_MAX && longest <= 16 * (value_count(a) + value_count(b));
 }
 
 Array wide(const Array& x) {
@@ -156,10 +158,11 @@ Tensor by_entries(const Tensor& a, const Tensor& b, const Form& form) {
     shape[inner] = 1;
     return Numbering(ravel(at, shape));
   };
-  const Terms terms = has_narrow_counts(a, b) ? summed_terms(left, right, left_keys, right_keys,
-                                                             lines(left.at, left_shape, rank - 1),
-                                                             lines(right.at, right_shape, rank - 2))
-                                              : listed_terms(left, right, left_keys, right_keys);
+  const bool sums_first = has_narrow_counts(a, b) && !a.device().is_meta();
+  const Terms terms = sums_first ? summed_terms(left, right, left_keys, right_keys,
+                                                lines(left.at, left_shape, rank - 1),
+                                                lines(right.at, right_shape, rank - 2))
+                                 : listed_terms(left, right, left_keys, right_keys);
   left.at = left.at.picked(terms.entries.left);
   right.at = right.at.picked(terms.entries.right);
   for (Int d = 0; d < rank; ++d) {

@@ -2,7 +2,14 @@
 
 namespace sievegrad::test {
 
-TensorOptions on_device(DType dtype) { return {.dtype = dtype, .device = test_device()}; }
+namespace {
+bool builds_on_meta = false;
+}  // namespace
+
+BuildingOnMeta::BuildingOnMeta() { builds_on_meta = true; }
+BuildingOnMeta::~BuildingOnMeta() { builds_on_meta = false; }
+
+TensorOptions on_device(DType dtype) { return {dtype, builds_on_meta ? "meta" : test_device()}; }
 
 Tensor real(const Literal& data) { return tensor(data, on_device()); }
 

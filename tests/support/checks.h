@@ -17,6 +17,14 @@ using In = const Tensors&;
 
 TensorOptions on_device(DType dtype = float64);
 
+/// While it lives, the builders use the meta device.
+struct BuildingOnMeta {
+  BuildingOnMeta();
+  BuildingOnMeta(const BuildingOnMeta&) = delete;
+  BuildingOnMeta& operator=(const BuildingOnMeta&) = delete;
+  ~BuildingOnMeta();
+};
+
 /// float64.
 Tensor real(const Literal& data);
 /// float64, requiring grad.

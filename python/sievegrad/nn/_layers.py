@@ -33,7 +33,7 @@ class _Weighted(Module):
         """Draws the values afresh, on the same pattern."""
         _core.kaiming_uniform_(self.weight, a=5**0.5)
         if self.bias is not None:
-            bound = max(self.weight.nnz / max(self.weight.shape[0], 1), 1) ** -0.5
+            bound = max((self.weight.nnz or 0) / max(self.weight.shape[0], 1), 1) ** -0.5
             _core.uniform_(self.bias, -bound, bound)
 
     def prunable_weights(self) -> list[Tensor]:

@@ -222,6 +222,26 @@ void for_each_layout(const Sample& sample, DType dtype, const InputCheck& check,
   }
 }
 
+Tensors with_gaps(Tensors inputs, std::int64_t period) {
+  for (Tensor& x : inputs) {
+    const Tensor flags = remainder(arange(x.nnz(), on_device(int64)), period) != 1;
+    x = masked::as_masked_tensor(x, x.with_values(flags));
+  }
+  return inputs;
+}
+
+Tensors result_and_gradients(const std::function<Tensors(In)>& function, const Tensors& inputs) {
+  Tensors leaves;
+  for (const Tensor& x : inputs) leaves.push_back(x.detach().requires_grad_());
+  Tensors found = function(leaves);
+  const Tensor out = found[0];
+  if (out.requires_grad()) out.backward(ones_like(out));
+  for (const Tensor& x : leaves) {
+    if (x.grad().defined()) found.push_back(x.grad());
+  }
+  return found;
+}
+
 std::ostream& operator<<(std::ostream& stream, const OpCase& op) { return stream << op.name; }
 
 std::string case_name(const testing::TestParamInfo<OpCase>& info) {

@@ -16,6 +16,12 @@ Tensor strided_tensor(const naive::Plain& x, DType dtype);
 /// alike, and mixed. Another `seed` gives other values and patterns of the same types.
 void for_each_layout(const Sample& sample, DType dtype, const InputCheck& check, unsigned seed = 7);
 
+/// Hides every `period`th stored entry.
+Tensors with_gaps(Tensors inputs, std::int64_t period);
+
+/// The result, and the gradients that reach the inputs.
+Tensors result_and_gradients(const std::function<Tensors(In)>& function, const Tensors& inputs);
+
 OpCases all_cases();
 std::string case_name(const testing::TestParamInfo<OpCase>& info);
 std::ostream& operator<<(std::ostream& stream, const OpCase& op);

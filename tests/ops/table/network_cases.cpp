@@ -162,7 +162,8 @@ OpCases network_cases() {
            },
        .oracle = [](PlainIn in) { return naive::map(in[0], [](double x) { return 2 * x; }); },
        .samples = {{dense({2, 4})}, {stored({3, 4})}},
-       .layout = result::kept},
+       .layout = result::kept,
+       .unseeded = [](In in) { return dropout(in[0], 0.5); }},
   };
 }
 

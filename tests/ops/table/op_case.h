@@ -80,6 +80,10 @@ struct OpCase {
   bool takes_sparse_masks = true;
   /// Its meaning depends on which entries a layout stores.
   bool depends_on_storage = false;
+  /// The meta device must refuse it.
+  bool shape_needs_values = false;
+  /// For export, if `call` seeds the generator, which a program cannot.
+  std::function<Tensor(In)> unseeded{};
 };
 using OpCases = std::vector<OpCase>;
 

@@ -278,6 +278,8 @@ OpCases position_cases() {
   for (const auto family : {moving_cases, scattering_cases, sorting_cases}) {
     for (OpCase& op : family()) cases.push_back(std::move(op));
   }
+  for (const char* name : {"bincount", "index/mask", "nonzero", "repeat_interleave", "unique"})
+    std::ranges::find(cases, name, &OpCase::name)->shape_needs_values = true;
   return cases;
 }
 

@@ -13,33 +13,13 @@ std::vector<Tensors> inputs_in_each_layout(const Sample& sample, unsigned seed) 
   return all;
 }
 
-/// Hides every `period`th stored entry.
-Tensors with_gaps(Tensors inputs, std::int64_t period) {
-  for (Tensor& x : inputs) {
-    const Tensor flags = remainder(arange(x.nnz(), on_device(int64)), period) != 1;
-    x = masked::as_masked_tensor(x, x.with_values(flags));
-  }
-  return inputs;
-}
-
-/// The result, and the gradients that reach the inputs.
-Tensors result_and_gradients(const std::function<Tensors(In)>& function, const Tensors& inputs) {
-  Tensors leaves;
-  for (const Tensor& x : inputs) leaves.push_back(x.detach().requires_grad_());
-  Tensors found = function(leaves);
-  const Tensor out = found[0];
-  if (out.requires_grad()) out.backward(ones_like(out));
-  for (const Tensor& x : leaves) {
-    if (x.grad().defined()) found.push_back(x.grad());
-  }
-  return found;
-}
-
 void expect_same_replay(const OpCase& op, const Tensors& traced, const Tensors& other) {
-  const auto function = [&](In in) { return Tensors{op.call(in)}; };
+  const auto function = [&](In in) { return Tensors{(op.unseeded ? op.unseeded : op.call)(in)}; };
   const ExportedProgram program = export_program(function, traced);
   SCOPED_TRACE(to_string(program));
+  manual_seed(1);
   const Tensors got = result_and_gradients(program, other);
+  manual_seed(1);
   const Tensors want = result_and_gradients(function, other);
   ASSERT_EQ(got.size(), want.size());
   for (std::size_t i = 0; i < got.size(); ++i) {

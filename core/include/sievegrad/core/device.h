@@ -6,9 +6,10 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
-enum class DeviceType : std::uint8_t { Cpu, Cuda };
+enum class DeviceType : std::uint8_t { Cpu, Cuda, Meta };
 
-/// Where a tensor's memory lives: "cpu", "cuda" (the first card) or "cuda:n".
+/// Where a tensor's memory lives: "cpu", "cuda" (the first card) or "cuda:n". A tensor on "meta"
+/// has a type and no memory.
 class Device {
  public:
   constexpr Device() = default;
@@ -19,6 +20,8 @@ class Device {
   constexpr DeviceType type() const { return type_; }
   constexpr int index() const { return index_; }
   constexpr bool is_cpu() const { return type_ == DeviceType::Cpu; }
+  constexpr bool is_cuda() const { return type_ == DeviceType::Cuda; }
+  constexpr bool is_meta() const { return type_ == DeviceType::Meta; }
   bool operator==(const Device&) const = default;
 
  private:

@@ -75,6 +75,8 @@ class Tensor {
   std::int64_t numel() const;
   /// The count of stored scalars; `numel()` for a strided tensor.
   std::int64_t nnz() const;
+  /// False for a meta tensor whose count would depend on values. `nnz` and `nbytes` then throw.
+  bool is_nnz_known() const;
   /// Bytes of the stored values, indices and mask.
   std::int64_t nbytes() const;
   DType dtype() const;
@@ -113,13 +115,14 @@ class Tensor {
   /// A strided tensor's elements in row-major order, converted to `T`, from any device.
   template <class T = double>
   std::vector<T> to_vector() const {
-    std::vector<T> elements(static_cast<std::size_t>(nnz()));
+    std::vector<T> elements(readable_count());
     copy_to_host(elements.data(), dtype_of<T>, numel());
     return elements;
   }
 
   // Conversions. All are differentiable, and return this tensor if nothing would change.
   Tensor to(DType dtype) const;
+  /// No gradient comes back from the meta device, so there a leaf becomes a leaf of its own.
   Tensor to(Device device) const;
   Tensor contiguous() const;
   /// Keeps a mask.
@@ -205,6 +208,7 @@ class Tensor {
  private:
   friend struct detail::TensorAccess;
   void* checked_data(DType dtype) const;
+  std::size_t readable_count() const;
   void copy_to_host(void* destination, DType dtype, std::int64_t count) const;
 
   std::shared_ptr<detail::TensorImpl> impl_;

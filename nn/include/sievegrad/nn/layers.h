@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sievegrad/nn/module.h>
+#include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/layers.h>
 
 #include <initializer_list>
@@ -63,7 +64,7 @@ class SparseLinear : public Linear {
 class Embedding : public Module {
  public:
   Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
-            const EmbeddingOptions& options = {});
+            const EmbeddingOptions& options = {}, const TensorOptions& table_options = {});
   Tensor forward(const Tensor& input) override;
   const Tensor& weight() const { return weight_; }
 
@@ -111,7 +112,8 @@ class Dropout : public Module {
 /// `layer_norm` with a learned weight and bias.
 class LayerNorm : public Module {
  public:
-  explicit LayerNorm(const Shape& normalized_shape, double eps = 1e-5);
+  explicit LayerNorm(const Shape& normalized_shape, double eps = 1e-5,
+                     const TensorOptions& options = {});
   Tensor forward(const Tensor& input) override;
   const Tensor& weight() const { return weight_; }
   const Tensor& bias() const { return bias_; }

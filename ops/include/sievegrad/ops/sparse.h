@@ -94,6 +94,26 @@ struct RandomOptions {
 /// time and memory that follow that count.
 Tensor random(const Shape& size, double density, const RandomOptions& options = {});
 
+struct EmptyOptions {
+  Layout layout = sparse_csr;
+  DType dtype = float32;
+  Device device{};
+  bool requires_grad = false;
+  std::optional<Shape> blocksize{};
+  /// Of the dimensions before these, a compressed layout's last two are sparse and the rest a
+  /// batch.
+  std::int64_t dense_dim = 0;
+  DType index_dtype = int64;
+  /// The count of stored scalars on the meta device, where unset means unknown.
+  std::optional<std::int64_t> nnz{};
+  /// Whether it has a mask, with every entry absent.
+  bool masked = false;
+};
+
+/// A tensor of any type, with uninitialised values. Off the meta device, it stores as few entries
+/// as its layout allows.
+Tensor empty(const Shape& size, const EmptyOptions& options = {});
+
 /// How `mm` combines the terms a[i, k] b[k, j] over the stored k of a row. An empty row gives 0.
 enum class Reduce : std::uint8_t { Sum, Mean, Amax, Amin };
 

@@ -90,4 +90,9 @@ class Array {
   std::shared_ptr<ArrayImpl> impl_;
 };
 
+/// Refuses the meta device, where there is nothing to read.
+void check_has_values(Device device);
+/// Refuses it for an operation whose result has a shape that depends on values.
+void check_shape_is_knowable(Device device);
+
 }  // namespace sievegrad::detail

@@ -19,6 +19,9 @@ struct Structure {
   Int columns = 0;
   Array offsets;
   Array indices;
+  /// On the meta device, whatever is selected by value comes out empty. A structure that is built
+  /// from that stores nothing, and says here that a real one might.
+  bool is_count_known = true;
   PlanCache plans;
 };
 
@@ -45,6 +48,7 @@ class Pattern {
     return form().is_semi_structured() ? structure_->rows * (structure_->columns / 2)
                                        : structure_->indices.size(0);
   }
+  bool is_count_known() const { return !is_sparse() || structure_->is_count_known; }
   /// The count of stored scalars.
   Int entries() const { return stored() * form().cell_size(); }
   Shape values_shape() const {

@@ -38,5 +38,7 @@ inline Tensor wrap_like(Array values, const Tensor& like) {
 const Array& values_of(const Tensor& x);
 /// With whatever lies under the mask.
 inline const Array& raw_values(const Tensor& x) { return TensorAccess::impl(x)->values; }
+/// `nnz()`, but 0 where the count is unknown.
+inline Int value_count(const Tensor& x) { return raw_values(x).numel(); }
 
 }  // namespace sievegrad::detail

@@ -208,9 +208,12 @@ Backend& reference_backend();
 Backend& cpu_backend();
 /// Loads the CUDA module on first use; a DeviceError says what is missing.
 Backend& cuda_backend(int index);
+/// Hands out addresses without memory, and its kernels do nothing.
+Backend& meta_backend();
 
 inline Backend& backend(Device device) {
-  return device.is_cpu() ? cpu_backend() : cuda_backend(device.index());
+  if (device.is_cpu()) return cpu_backend();
+  return device.is_meta() ? meta_backend() : cuda_backend(device.index());
 }
 
 }  // namespace sievegrad::detail

@@ -96,7 +96,7 @@ struct Sorted {
 Sorted sort(const Array& keys);
 Array cumsum(const Array& x);
 Array lower_bound(const Array& sorted, const Array& needles);
-/// The count of true elements, on the host.
+/// The count of true elements, on the host. On the meta device, none is true.
 Int count(const Array& mask);
 Array nonzero(const Array& mask);
 /// Takes scores of any dtype, and k up to their count.

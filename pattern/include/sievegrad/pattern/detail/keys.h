@@ -22,6 +22,8 @@ Coordinates coordinates(const Pattern& pattern);
 Pattern pattern_from_keys(const Array& keys, const Form& form);
 /// The pattern of canonical, stacked rows, which it may keep.
 Pattern pattern_from_rows(const Array& offsets, const Array& indices, const Form& form);
+/// A pattern on the meta device, with that many cells or an unknown count. 2:4 has its own.
+Pattern meta_pattern(const Form& form, std::optional<Int> cells);
 Pattern transfer(const Pattern& pattern, Device device);
 
 }  // namespace sievegrad::detail

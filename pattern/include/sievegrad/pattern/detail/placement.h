@@ -23,8 +23,10 @@ struct Located {
 };
 Located locate(const Coordinates& at, const Form& form);
 
-/// The pattern of the cells with these keys. A slot is a cell.
-Placement place_cells(const Array& keys, const Form& form);
+/// The pattern of the cells with these keys. A slot is a cell. The meta device knows their count
+/// only if `kind` says that they are distinct.
+Placement place_cells(const Array& keys, const Form& form,
+                      IndexMap::Sources kind = IndexMap::Sources::MayRepeat);
 
 /// The smallest pattern that holds the points. `kind` says whether two may be the same.
 Placement place(const Coordinates& at, const Form& form, IndexMap::Sources kind);

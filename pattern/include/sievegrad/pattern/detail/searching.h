@@ -1,6 +1,7 @@
 #pragma once
 
-// Work on int64 vectors with the index kernels, which therefore runs on every device.
+// Work on int64 vectors with the index kernels, which therefore runs on every device. On the meta
+// device, nothing is true, keys ascend, and whatever values would select is empty.
 
 #include <sievegrad/core/detail/array.h>
 

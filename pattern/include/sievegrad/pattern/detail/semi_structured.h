@@ -7,6 +7,9 @@
 
 namespace sievegrad::detail {
 
+/// Of the positions of a matrix that is not transposed.
+Shape packed_shape(Int rows, Int columns);
+
 /// Refuses a shape that is not that of a matrix with whole groups.
 void check_semi_structured_shape(const Shape& shape);
 /// The same, and a user's choices that 2:4 does not leave open.

@@ -1,0 +1,74 @@
+// A tensor from a description of its type alone.
+
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/sparse.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/semi_structured.h>
+
+#include "traced_options.h"
+
+namespace sievegrad {
+
+using namespace detail;
+
+namespace {
+
+Form described_form(const Shape& size, const sparse::EmptyOptions& options) {
+  if (options.index_dtype != int32 && options.index_dtype != int64)
+    fail<DTypeError>("indices must be int32 or int64, not {}.", options.index_dtype);
+  if (options.layout != strided && options.layout != sparse_semi_structured) {
+    Form form = requested_form(options.layout, size, options.blocksize, options.dense_dim);
+    form.index_dtype = options.index_dtype;
+    return form;
+  }
+  if (options.blocksize || options.dense_dim != 0)
+    fail<ValueError>("{} takes no blocksize or dense_dim. Leave them out.", options.layout);
+  if (options.layout != strided) check_semi_structured_shape(size);
+  return {options.layout, size};
+}
+
+Pattern described_pattern(const Form& form, std::optional<Int> nnz, Device device) {
+  const Int whole = checked_numel(form.shape);
+  if (form.layout == strided || form.is_semi_structured()) {
+    const Int stored = form.layout == strided ? whole : whole / 2;
+    if (nnz.value_or(stored) != stored) {
+      fail<ValueError>("a {} tensor of shape {} stores {} entries, not {}. Leave out nnz.",
+                       form.layout, form.shape, stored, *nnz);
+    }
+    if (form.layout == strided) return {};
+    return largest_in_groups(compute::zeros(form.shape, int8, device));
+  }
+  if (!device.is_meta()) {
+    if (nnz.value_or(0) != 0) {
+      fail<ValueError>("on {}, {} entries need positions. Use sparse.random, or the meta device.",
+                       device, *nnz);
+    }
+    return pattern_from_keys(compute::empty(0, int64, device), form);
+  }
+  if (!nnz) return meta_pattern(form, {});
+  const Int cell = std::max<Int>(form.cell_size(), 1);
+  if (*nnz < 0 || *nnz > whole || *nnz % cell != 0) {
+    fail<ValueError>("nnz is {}, but counts scalars, so it must be a multiple of {} from 0 to {}.",
+                     *nnz, cell, whole);
+  }
+  return meta_pattern(form, *nnz / cell);
+}
+
+}  // namespace
+
+Tensor sparse::empty(const Shape& size, const EmptyOptions& options) {
+  SIEVEGRAD_TRACE("sparse.empty", sparse::empty, size, options);
+  return enter("sparse.empty", {}, [&] {
+    const Pattern pattern =
+        described_pattern(described_form(size, options), options.nnz, options.device);
+    const Shape shape = pattern.is_sparse() ? pattern.values_shape() : size;
+    const Tensor values =
+        sievegrad::empty(shape, {options.dtype, options.device, options.requires_grad});
+    return wrap(values_of(values), pattern,
+                options.masked ? compute::zeros(shape, boolean, options.device) : Array());
+  });
+}
+
+}  // namespace sievegrad
