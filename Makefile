@@ -50,7 +50,7 @@ fuzz:
 	  $$program -max_total_time=$(FUZZ_SECONDS) -timeout=10 corpus/$$program || exit; done
 
 bench: python
-	@tools/install-packages.sh demo bench
+	@tools/install-packages.sh demo bench mpi
 	@tools/python-env.sh torch bench
 	cmake --preset release -DSIEVEGRAD_BENCH=ON $(CMAKE_FLAGS)
 	cmake --build --preset release -j $(JOBS) --target sievegrad_bench

@@ -21,6 +21,7 @@ import memory
 import meta
 import models
 import python_api
+import ranks
 import scale
 import tuner
 from report import THREAD_COUNTS, replace_section
@@ -36,6 +37,7 @@ WITHOUT_PYTORCH = {
     "block-dtypes",
     "tuner",
     "meta",
+    "ranks",
 }
 
 
@@ -77,6 +79,7 @@ def main() -> int:
         "gradcheck": lambda: gradcheck.measure(arguments.programs),
         "files": files.measure,
         "scale": scale.measure,
+        "ranks": lambda: ranks.measure(arguments.programs),
         "meta": meta.measure,
     }
     if arguments.cora:

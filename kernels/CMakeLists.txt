@@ -3,7 +3,7 @@ sievegrad_layer(kernels
   SOURCES src/compute_convolution.cpp src/compute_dense.cpp src/compute_index.cpp
           src/compute_memory.cpp
           src/compute_optimizer.cpp src/compute_random.cpp src/compute_sparse.cpp
-          src/cuda_loader.cpp src/fused.cpp src/meta_backend.cpp
+          src/cuda_loader.cpp src/fused.cpp src/meta_backend.cpp src/modules.cpp
           reference/elementwise.cpp reference/indexing.cpp reference/memory.cpp
           reference/patches.cpp reference/products.cpp reference/reductions.cpp
           reference/two_of_four.cpp)

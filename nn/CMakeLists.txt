@@ -5,3 +5,5 @@ sievegrad_layer(nn
           src/optimizers.cpp src/recurrent.cpp src/rewiring.cpp src/sparsify.cpp
           src/sparsity_schedules.cpp src/transformer.cpp src/unstored_gradients.cpp
           src/groups.cpp src/summary.cpp src/summary_table.cpp)
+
+add_subdirectory(distributed)

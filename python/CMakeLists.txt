@@ -13,7 +13,7 @@ Python_add_library(sievegrad_python MODULE WITH_SOABI
   src/masked.cpp src/models.cpp src/module.cpp src/network.cpp src/numpy.cpp src/positions.cpp
   src/reduction.cpp src/runtime.cpp src/shaping.cpp src/sparse.cpp
   src/tensor.cpp src/tensor_type.cpp src/training.cpp src/blocks.cpp src/files.cpp src/export.cpp
-  src/summary.cpp)
+  src/distributed.cpp src/summary.cpp)
 get_property(layers GLOBAL PROPERTY SIEVEGRAD_LAYERS)
 target_link_libraries(sievegrad_python PRIVATE ${layers} sievegrad_commands pybind11::headers)
 target_compile_definitions(sievegrad_python PRIVATE SIEVEGRAD_VERSION="${PROJECT_VERSION}")
@@ -35,12 +35,14 @@ endforeach()
 set(into_wheel DESTINATION sievegrad COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS sievegrad_python LIBRARY ${into_wheel})
 install(FILES THIRD_PARTY.md ${into_wheel})
-if(TARGET sievegrad_cuda)
-  add_dependencies(sievegrad_python sievegrad_cuda)
-  add_custom_command(TARGET sievegrad_python POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
-                     $<TARGET_FILE:sievegrad_cuda> ${package}/$<TARGET_FILE_NAME:sievegrad_cuda>)
-  install(TARGETS sievegrad_cuda LIBRARY ${into_wheel})
-endif()
+foreach(module sievegrad_cuda sievegrad_mpi)
+  if(TARGET ${module})
+    add_dependencies(sievegrad_python ${module})
+    add_custom_command(TARGET sievegrad_python POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
+                       $<TARGET_FILE:${module}> ${package}/$<TARGET_FILE_NAME:${module}>)
+    install(TARGETS ${module} LIBRARY ${into_wheel})
+  endif()
+endforeach()
 # Debian has no static form of these two, so the wheel carries them.
 foreach(library hwy::hwy fmt::fmt)
   get_target_property(kind ${library} TYPE)

@@ -54,7 +54,8 @@ target_compile_definitions(op_table_test PRIVATE
 sievegrad_test(nn USES test_checks
   SOURCES nn/embedding_test.cpp nn/module_test.cpp nn/optimizer_test.cpp nn/rewiring_test.cpp
           nn/models_test.cpp nn/training_test.cpp
-          export/program_test.cpp nn/summary_test.cpp nn/half_test.cpp nn/structured_rewiring_test.cpp)
+          export/program_test.cpp nn/summary_test.cpp
+          nn/data_parallel_test.cpp nn/half_test.cpp nn/structured_rewiring_test.cpp)
 sievegrad_test(cli USES sievegrad_commands test_checks nlohmann_json::nlohmann_json
   SOURCES cli/files_test.cpp cli/gcn_test.cpp cli/gradcheck_test.cpp cli/train_test.cpp)
 add_dependencies(cli_test gradcheck_plugin)

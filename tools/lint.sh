@@ -3,7 +3,7 @@
 # With --fix, formats it instead.
 set -eu
 cd "$(dirname "$0")/.."
-tools/install-packages.sh build test lint python bench emulator
+tools/install-packages.sh build test lint python bench emulator mpi
 tools/python-env.sh test torch lint
 
 files() { git ls-files --cached --others --exclude-standard "$@"; }

@@ -11,7 +11,7 @@ NAMESPACES = [
     "", ".autograd", ".autograd.functional", ".sparse", ".masked", ".linalg",
     ".nn", ".nn.functional", ".nn.attention", ".nn.init", ".nn.utils",
     ".optim", ".optim.lr_scheduler", ".sparsity", ".utils.data", ".io", ".export", ".cuda",
-    ".torch",
+    ".distributed", ".torch",
 ]  # fmt: skip
 
 Definition = ast.FunctionDef | ast.ClassDef

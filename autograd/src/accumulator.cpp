@@ -41,7 +41,7 @@ Grads Accumulator::backward(Grads& output_grads, const Needs& /*needs*/) {
   const std::shared_ptr<Leaf> target = leaf();
   if (!target) return {};
   Gradient incoming = std::move(output_grads[0]);
-  const std::lock_guard lock(target->mutex);
+  std::unique_lock lock(target->mutex);
   if (target->parked.node) return {};
   Gradient& grad = target->grad;
   if (!grad.values.defined()) {
@@ -56,6 +56,9 @@ Grads Accumulator::backward(Grads& output_grads, const Needs& /*needs*/) {
     add_into(grad.values, incoming);
     ++grad.values.storage().version;
   }
+  const std::shared_ptr<GradientListener> listener = target->listener.lock();
+  lock.unlock();
+  if (listener) listener->gradient_arrived(*target);
   return {};
 }
 

@@ -61,6 +61,7 @@ void succeed_leaf(const Array& old, const Array& replacement) {
   auto& accumulator = static_cast<Accumulator&>(*edge.node);
   for (const auto& hook : accumulator.hooks()) edge_of(replacement).node->add_hook(hook);
   accumulator.retire();
+  replacement.history().leaf->listener = history.leaf->listener;
   set_requires_grad(replacement, requires_grad(old));
 }
 

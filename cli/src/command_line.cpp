@@ -102,9 +102,15 @@ int run(const std::vector<std::string>& arguments, const Console& console,
 
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));
+    if (trainer.parsed()) training.ranks = Ranks::from_launcher();
     if (threads > 0) set_num_threads(checking.plan.threads = threads);
     io::set_limits(limits);
     bool passed = true;
+    if (!training.ranks.is_first()) {
+      std::ostream unheard(nullptr);
+      train(training, {unheard, unheard});
+      return 0;
+    }
     if (trainer.parsed()) {
       const TrainResult result = train(training, console);
       console.out << (json ? as_json(result) : as_text(result));
@@ -127,10 +133,12 @@ int run(const std::vector<std::string>& arguments, const Console& console,
   } catch (const CLI::ParseError& error) {
     console.err << "sievegrad: " << error.what() << ". See --help.\n";
   } catch (const Interrupted& stop) {
-    console.err << "sievegrad: " << stop.what() << '\n';
+    if (training.ranks.is_first()) console.err << "sievegrad: " << stop.what() << std::endl;
+    training.ranks.summed({0});  // So that the message is out before the launcher ends the job.
     return first_signal_status + stop.signal;
   } catch (const std::exception& error) {
-    console.err << "sievegrad: " << error.what() << '\n';
+    // In one piece, since other ranks may be writing too.
+    console.err << "sievegrad: " + training.ranks.prefix() + error.what() + '\n';
   }
   return bad_usage_or_input;
 }

@@ -34,19 +34,28 @@ void count_memory(const Task& task, TrainResult& result) {
   }
 }
 
+/// Returns the loss of the whole batch, of which this rank may have no example.
+double differentiate(const Task& task, const Tensors& batch) {
+  const std::int64_t own = batch[1].size(0);
+  const Tensor loss = own == 0 ? Tensor() : cross_entropy(task.logits(batch[0]), batch[1]);
+  if (task.parallel) return task.parallel->backward(loss, static_cast<double>(own));
+  loss.backward();
+  return loss.item();
+}
+
 /// Returns the batch's loss.
 double take_step(const Task& task, const Tensors& batch, RunState& run) {
   task.optimizer->zero_grad();
-  const Tensor loss = cross_entropy(task.logits(batch[0]), batch[1]);
-  const double value = loss.item();
+  const double value = differentiate(task, batch);
+  const std::int64_t examples = std::min(task.batch_size, task.examples - run.examples);
   ++run.steps;
+  ++run.result.steps_sent;
   check_loss(value, [&] { return fmt::format("at step {} of epoch {}", run.steps, run.epoch()); });
-  loss.backward();
   task.optimizer->step();
   if (task.rates) task.rates->step();
   if (task.rewiring) task.rewiring->step();
-  run.loss_sum += value * static_cast<double>(batch[1].size(0));
-  run.examples += batch[1].size(0);
+  run.loss_sum += value * static_cast<double>(examples);
+  run.examples += examples;
   return value;
 }
 
@@ -89,21 +98,27 @@ double test_accuracy(const Task& task) {
 TrainResult train(const TrainSettings& settings, const Console& console) {
   check_spares(settings.report, {settings.data, settings.test_data, settings.checkpoint});
   // A report that cannot be written is refused now, and not after the run.
-  if (settings.report) const detail::PendingFile trial(*settings.report);
+  const Ranks& ranks = settings.ranks;
+  const bool writes_report = settings.report && ranks.is_first();
+  if (writes_report) const detail::PendingFile trial(*settings.report);
+  for (const auto& [flag, value] : deciding_flags(settings)) ranks.check_same(flag, value);
+  ranks.check_same("--epochs", std::to_string(settings.epochs));
   manual_seed(settings.seed);
-  const Task task = settings.model == "linear" ? linear_task(settings, console)
-                    : settings.batch == 0      ? graph_task(settings)
-                                               : image_task(settings);
+  Task task = settings.model == "linear" ? linear_task(settings, console)
+              : settings.batch == 0      ? graph_task(settings)
+                                         : image_task(settings);
   RunState run;
   TrainResult& result = run.result;
   result.device = settings.device;
   Checkpoints checkpoints(settings, task, run, console);
+  if (ranks.communicator()) task.parallel.emplace(*task.model, ranks.communicator());
+  const auto test = [&] { return ranks.is_first() ? test_accuracy(task) : 0; };
   Progress progress(console, settings.epochs, task.batches.size());
   for (double reported_seconds = result.train_seconds; run.epoch() <= settings.epochs;) {
     const std::int64_t epoch = run.epoch();
     finish_epoch(task, run, checkpoints, progress);
     if (epoch % task.epochs_between_tests != 0 && epoch != settings.epochs) continue;
-    result.tests.push_back({epoch, test_accuracy(task)});
+    result.tests.push_back({epoch, test()});
     checkpoints.save();
     progress.epoch(epoch, result.losses.back(), result.tests.back().accuracy,
                    result.train_seconds - reported_seconds);
@@ -111,10 +126,12 @@ TrainResult train(const TrainSettings& settings, const Console& console) {
   }
   // A run may be resumed with as many epochs as it had finished.
   if (result.tests.empty() || result.tests.back().epoch != settings.epochs) {
-    result.tests.push_back({settings.epochs, test_accuracy(task)});
+    result.tests.push_back({settings.epochs, test()});
   }
   count_memory(task, result);
-  if (settings.report) {
+  result.ranks = ranks.count();
+  if (task.parallel) result.traffic = task.parallel->traffic();
+  if (writes_report) {
     detail::PendingFile page(*settings.report);
     page.write(as_html(settings, task, result));
     page.commit();

@@ -2,12 +2,14 @@
 
 #include <sievegrad/io/checkpoint.h>
 #include <sievegrad/nn/data_loader.h>
+#include <sievegrad/nn/data_parallel.h>
 
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "console.h"
+#include "ranks.h"
 
 namespace sievegrad::cli {
 
@@ -30,6 +32,7 @@ struct TrainSettings {
   double checkpoint_seconds = 60;
   bool resume = false;
   std::optional<std::string> report{};
+  Ranks ranks{};
 };
 
 /// The flags that decide a run's result, but for --epochs and the data, with their values.
@@ -50,6 +53,10 @@ struct TrainResult {
   std::int64_t stored_bytes = 0;
   std::int64_t dense_bytes = 0;
   Device device;
+  int ranks = 1;
+  /// Of the first rank, over `steps_sent` steps: those since the run was last started.
+  distributed::Traffic traffic;
+  std::int64_t steps_sent = 0;
 };
 
 TrainResult train(const TrainSettings& settings, const Console& console);
@@ -58,18 +65,21 @@ using Logits = std::function<Tensor(const Tensor& inputs)>;
 
 /// A classifier with its data, ready to be stepped.
 struct Task {
-  /// `examples` are the inputs and the labels.
-  Task(const Tensors& examples, const data::DataLoaderOptions& options)
-      : batches(examples, options) {}
+  /// `rows` are the inputs and the labels.
+  Task(const Tensors& rows, const data::DataLoaderOptions& options)
+      : batches(rows, options), examples(rows[1].size(0)), batch_size(options.batch_size) {}
   io::Training training() const {
     return {model.get(), optimizer.get(), rates.get(), rewiring.get()};
   }
 
-  data::DataLoader batches;
+  data::DataLoader batches;  ///< This rank's part of each.
+  std::int64_t examples;
+  std::int64_t batch_size;
   std::shared_ptr<nn::Module> model;
   std::unique_ptr<optim::Optimizer> optimizer;
   std::unique_ptr<optim::lr_scheduler::LRScheduler> rates;  ///< May be null, as may `rewiring`.
   std::unique_ptr<sparsity::Schedule> rewiring;
+  std::optional<distributed::DataParallel> parallel;  ///< Under mpirun.
   Logits logits;
   /// On the test data. It runs in evaluation mode.
   std::function<double()> accuracy;

@@ -12,6 +12,17 @@ namespace {
 constexpr std::array stop_signals{SIGINT, SIGTERM, SIGHUP};
 std::atomic<int> pending_signal = 0;
 
+int signal_of_any_rank(const Ranks& ranks) {
+  const int own = pending_signal;
+  std::vector<double> counts(stop_signals.size());
+  std::ranges::transform(stop_signals, counts.begin(), [&](int number) { return number == own; });
+  counts = ranks.summed(std::move(counts));
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    if (counts[i] > 0) return stop_signals[i];
+  }
+  return 0;
+}
+
 /// The same on every machine.
 std::string fingerprint(const Tensors& data) {
   uLong sum = 0;
@@ -98,14 +109,23 @@ DeferredStops::~DeferredStops() {
 Checkpoints::Checkpoints(const TrainSettings& settings, const Task& task, RunState& run,
                          const Console& console)
     : settings_(settings), task_(task), run_(run), path_(settings.checkpoint.value_or("")) {
+  const Ranks& ranks = settings.ranks;
+  if (settings.checkpoint || ranks.count() > 1) data_ = fingerprint(task.data);
+  ranks.check_same("the data", data_);
+  ranks.check_same("--checkpoint", settings.checkpoint ? "given" : "missing");
+  ranks.check_same("--resume", settings.resume ? "given" : "missing");
   if (!settings.checkpoint) return;
-  data_ = fingerprint(task.data);
   stops_.emplace();
-  if (!std::filesystem::is_regular_file(path_)) {
+  // The other ranks only read it, and only to resume.
+  const bool exists =
+      (ranks.is_first() || settings.resume) && std::filesystem::is_regular_file(path_);
+  if (settings.resume) ranks.check_same(path_, exists ? "there" : "missing");
+  if (!exists) {
     save();  // Shows at once that the file can be written.
     if (settings.resume) console.err << path_ << " did not exist, so the run starts afresh\n";
   } else if (settings.resume) {
     resume(load(path_, {settings.device}), console);
+    ranks.check_same(path_, fmt::format("at step {} of epoch {}", run.steps, run.epoch()));
   } else {
     throw IoError(path_ +
                   " exists. Add --resume to go on from it, or delete it, or name another file.");
@@ -141,7 +161,7 @@ void Checkpoints::resume(const io::Value& saved, const Console& console) {
 }
 
 void Checkpoints::save() {
-  if (!settings_.checkpoint) return;
+  if (!settings_.checkpoint || !settings_.ranks.is_first()) return;
   io::Dict state = io::checkpoint(task_.training());
   state.emplace_back("run", run_value(settings_, data_, run_));
   sievegrad::save(state, path_);
@@ -150,10 +170,11 @@ void Checkpoints::save() {
 
 void Checkpoints::after_step() {
   if (!settings_.checkpoint) return;
-  const int number = pending_signal;
+  const int number = signal_of_any_rank(settings_.ranks);
   const std::chrono::duration<double> unsaved = std::chrono::steady_clock::now() - last_saved_;
   if (number != 0 || unsaved.count() >= settings_.checkpoint_seconds) save();
   if (number == 0) return;
+  settings_.ranks.summed({0});  // A rank that left before the file was whole would end the job.
   throw Interrupted(
       fmt::format("stopped at step {} of epoch {}, and saved {}. Add --resume to go on.",
                   run_.steps, run_.epoch(), path_),

@@ -23,7 +23,9 @@ Task graph_task(const TrainSettings& settings) {
                     row_normalised(data.features).to_sparse(settings.layout), data.classes};
   const GraphModel model =
       settings.model == "gat" ? make_gat(graph, settings.hidden) : make_gcn(graph, settings.hidden);
-  Task task({data.train.numbers, data.train.labels}, {.batch_size = data.train.labels.size(0)});
+  Task task(
+      {data.train.numbers, data.train.labels},
+      {.batch_size = data.train.labels.size(0), .communicator = settings.ranks.communicator()});
   task.model = std::make_shared<nn::Module>();
   const auto registered = [&](const nn::NamedTensors& named) {
     Tensors parameters;

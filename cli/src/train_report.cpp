@@ -8,6 +8,20 @@
 #include "readable_bytes.h"
 
 namespace sievegrad::cli {
+namespace {
+
+std::int64_t bytes_per_step(const TrainResult& result) {
+  return result.traffic.steps / std::max<std::int64_t>(result.steps_sent, 1);
+}
+
+std::string traffic_line(const TrainResult& result) {
+  if (result.ranks == 1) return "";
+  return fmt::format("\nranks          {}, each sending {} in a step, and {} in all to rewire",
+                     result.ranks, readable_bytes(bytes_per_step(result)),
+                     readable_bytes(result.traffic.rewiring));
+}
+
+}  // namespace
 
 std::string as_text(const TrainResult& result) {
   const int threads = get_num_threads();
@@ -19,10 +33,10 @@ std::string as_text(const TrainResult& result) {
       "test accuracy  {:.2f} %\n"
       "training time  {:.2f} s on {}\n"
       "parameters     {} stored; dense would store {}\n"
-      "memory         {} of weights, gradients and optimizer state; dense would take {}",
+      "memory         {} of weights, gradients and optimizer state; dense would take {}{}",
       100 * result.tests.back().accuracy, result.train_seconds, where, result.stored_parameters,
       result.dense_parameters, readable_bytes(result.stored_bytes),
-      readable_bytes(result.dense_bytes));
+      readable_bytes(result.dense_bytes), traffic_line(result));
 }
 
 std::string as_json(const TrainResult& result) {
@@ -34,6 +48,9 @@ std::string as_json(const TrainResult& result) {
                         {"stored_bytes", result.stored_bytes},
                         {"dense_bytes", result.dense_bytes},
                         {"device", to_string(result.device)},
+                        {"ranks", result.ranks},
+                        {"bytes_per_step", bytes_per_step(result)},
+                        {"rewiring_bytes", result.traffic.rewiring},
                         {"threads", get_num_threads()},
                         {"simd", simd_target()}}
       .dump();

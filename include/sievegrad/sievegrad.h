@@ -24,6 +24,7 @@
 #include <sievegrad/linalg/solve.h>
 #include <sievegrad/nn/clipping.h>
 #include <sievegrad/nn/data_loader.h>
+#include <sievegrad/nn/data_parallel.h>
 #include <sievegrad/nn/functional.h>
 #include <sievegrad/nn/image_layers.h>
 #include <sievegrad/nn/init.h>

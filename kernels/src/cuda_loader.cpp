@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/kernels/cuda.h>
+#include <sievegrad/kernels/detail/modules.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -14,21 +15,6 @@ namespace fs = std::filesystem;
 
 std::atomic<bool> is_tf32_allowed = false;
 
-fs::path module_path() {
-  if (const char* chosen = std::getenv("SIEVEGRAD_CUDA_MODULE")) return chosen;
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&module_path), &self);
-  std::error_code unreadable;
-  fs::path beside = fs::weakly_canonical(self.dli_fname, unreadable);
-  beside.replace_filename(SIEVEGRAD_CUDA_MODULE_NAME);
-  if (fs::exists(beside, unreadable)) return beside;
-  // A program that has this code linked in sits in bin/, and the module in lib/.
-  const fs::path prefix =
-      fs::read_symlink("/proc/self/exe", unreadable).parent_path().parent_path();
-  const fs::path in_prefix = prefix / "lib" / SIEVEGRAD_CUDA_MODULE_NAME;
-  return fs::exists(in_prefix, unreadable) ? in_prefix : beside;
-}
-
 /// A module that has at least one card, or what is missing.
 struct Loaded {
   CudaModule* module = nullptr;
@@ -36,7 +22,8 @@ struct Loaded {
 };
 
 Loaded load() {
-  const fs::path path = module_path();
+  const char* chosen = std::getenv("SIEVEGRAD_CUDA_MODULE");
+  const fs::path path = chosen != nullptr ? chosen : module_path(SIEVEGRAD_CUDA_MODULE_NAME);
   if (std::error_code unreadable; !fs::exists(path, unreadable)) {
     return {.problem = fmt::format("the CUDA module {} is missing. Build sievegrad where the CUDA "
                                    "toolkit is installed, with nvcc on the PATH.",

@@ -3,6 +3,7 @@
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/shaping.h>
 
+#include "../distributed/link.h"
 #include "settings.h"
 
 namespace sievegrad::data {
@@ -34,6 +35,14 @@ DataLoader::Iterator DataLoader::begin() const {
   first.loader_ = this;
   const Int rows = tensors_[0].size(0);
   const TensorOptions options{.device = tensors_[0].device()};
+  RngState common;
+  std::optional<DrawingFrom> drawing;
+  if (options_.communicator && options_.shuffle) {
+    Link link(*options_.communicator);
+    link.check_same({{"the DataLoader's data",
+                      fmt::format("{} rows in batches of {}", rows, options_.batch_size)}});
+    drawing.emplace(common = link.first_ranks_random_state());
+  }
   first.order_ = options_.shuffle ? randperm(rows, options) : arange(rows, options);
   return first;
 }
@@ -48,7 +57,11 @@ DataLoader::Iterator DataLoader::end() const {
 Tensors DataLoader::Iterator::operator*() const {
   const Int batch_size = loader_->options_.batch_size;
   const Int start = batch_ * batch_size;
-  const Tensor rows = narrow(order_, 0, start, std::min(batch_size, order_.size(0) - start));
+  Tensor rows = narrow(order_, 0, start, std::min(batch_size, order_.size(0) - start));
+  if (const auto& ranks = loader_->options_.communicator) {
+    const auto bound = [&](Int rank) { return rows.size(0) * rank / ranks->size(); };
+    rows = rows.index({Slice{bound(ranks->rank()), bound(ranks->rank() + 1)}});
+  }
   Tensors batch;
   for (const Tensor& x : loader_->tensors_)
     batch.push_back(index_select(x, 0, rows.to(x.device())));

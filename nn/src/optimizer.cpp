@@ -10,6 +10,7 @@
 
 #include <set>
 
+#include "../distributed/replicas.h"
 #include "settings.h"
 
 namespace sievegrad::optim {
@@ -119,6 +120,7 @@ void Optimizer::step() {
       if (!param.grad().defined()) continue;
       State& own = state(param);
       carry_state(own, param);
+      note_step_settings(param, {group.lr, group.weight_decay});
       update(param, own, group);
       ++own.step;
     }

@@ -10,6 +10,7 @@
 
 #include <cfloat>
 
+#include "../distributed/replicas.h"
 #include "settings.h"
 
 namespace sievegrad::optim {
@@ -161,6 +162,7 @@ SGD::SGD(const Tensors& params, const SGDOptions& options)
 
 void SGD::update(const Tensor& param, State& state, const ParamGroup& group) {
   const ErrorScope scope("SGD");
+  note_step_settings(param, {options_.momentum, options_.dampening, options_.nesterov ? 1.0 : 0.0});
   const SgdStep step{.lr = group.lr,
                      .momentum = options_.momentum,
                      .dampening = options_.dampening,
@@ -182,6 +184,8 @@ Adam::Adam(const Tensors& params, const AdamOptions& options)
 
 void Adam::update(const Tensor& param, State& state, const ParamGroup& group) {
   const ErrorScope scope("Adam");
+  note_step_settings(
+      param, {options_.betas.first, options_.betas.second, options_.eps, decoupled_ ? 1.0 : 0.0});
   Operands operands(param, state, false);
   take_adam_step({.lr = group.lr,
                   .beta1 = options_.betas.first,
@@ -209,6 +213,7 @@ void SparseAdam::update(const Tensor& param, State& state, const ParamGroup& gro
   const ErrorScope scope("SparseAdam");
   if (group.weight_decay != 0) fail<ValueError>("has no weight decay. Use Adam or AdamW.");
   const Int step = state.step + 1;
+  note_step_settings(param, {options_.betas.first, options_.betas.second, options_.eps});
   Operands operands(param, state, true);
   // Adam adds eps after correcting the second moment, and this rule before.
   take_adam_step({.lr = group.lr,
@@ -229,6 +234,7 @@ Adagrad::Adagrad(const Tensors& params, const AdagradOptions& options)
 
 void Adagrad::update(const Tensor& param, State& state, const ParamGroup& group) {
   const ErrorScope scope("Adagrad");
+  note_step_settings(param, {options_.lr_decay, options_.initial_accumulator_value, options_.eps});
   Operands operands(param, state, group.weight_decay == 0);
   const Array grad = operands.decayed_grad(group.weight_decay);
   const Array sum = operands.state("sum", options_.initial_accumulator_value);
@@ -250,6 +256,8 @@ void RMSprop::update(const Tensor& param, State& state, const ParamGroup& group)
   const ErrorScope scope("RMSprop");
   Operands operands(param, state, false);
   const double alpha = options_.alpha;
+  note_step_settings(param,
+                     {alpha, options_.eps, options_.momentum, options_.centered ? 1.0 : 0.0});
   const Array grad = operands.decayed_grad(group.weight_decay);
   Array variance = operands.state("square_avg");
   decay_and_add(variance, alpha, grad * grad * (1 - alpha));

@@ -11,6 +11,7 @@
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/entries.h>
 
+#include "../distributed/replicas.h"
 #include "groups.h"
 #include "settings.h"
 #include "unstored.h"
@@ -163,6 +164,7 @@ Tensor sparsity::smallest_entries(const Tensor& weight, std::int64_t count) {
 Tensor sparsity::random_unstored(const Tensor& weight, std::int64_t count) {
   return enter("random_unstored", {weight}, [&] {
     check_unstored_count(weight, count);
+    const CommonDraws common(weight);
     const Pattern& pattern = pattern_of(weight);
     return coordinate_tensor(sample_free_keys(keys(pattern), cell_count(pattern), count), pattern);
   });
@@ -173,6 +175,7 @@ Tensor sparsity::random_replacements(const Tensor& weight, const Tensor& drop) {
     const Pattern& pattern = rewirable_pattern(weight);
     const Array dropped = dropped_positions(pattern, drop);
     if (!pattern.form().is_semi_structured()) return random_unstored(weight, dropped.size(0));
+    const CommonDraws common(weight);
     const auto draw = [](const Array& keys) {
       return compute::random(detail::Distribution::Bits, keys.shape(), int64, keys.device());
     };

@@ -8,6 +8,7 @@
 #include <sievegrad/sparse/detail/matmul.h>
 #include <sievegrad/sparse/detail/products.h>
 
+#include "../distributed/replicas.h"
 #include "groups.h"
 #include "unstored.h"
 
@@ -21,16 +22,24 @@ using Factors = ProductObserver::Term;
 /// Positions scored at once.
 constexpr Int tile_size = Int{1} << 18;
 
-/// A sum of products is one product of the factors side by side.
-Factors joined(const std::vector<Factors>& terms, DType dtype) {
-  std::vector<Array> rows;
-  std::vector<Array> columns;
-  for (const Factors& term : terms) {
-    rows.push_back(cast(term.rows, dtype).transposed());
-    columns.push_back(cast(term.columns, dtype).transposed());
+/// Turns this rank's share of some gradients into the whole batch's. In one process they are that.
+class RankSum {
+ public:
+  /// `search` describes the sums to come.
+  RankSum(const ProductObserver& observer, const Tensor& weight, const std::string& search) {
+    if (observer.shared() == ProductObserver::Shared::Nothing) return;
+    replicas_ = Replicas::of(weight);
+    if (!replicas_) fail<ValueError>("the DataParallel that ran backward is gone. Keep it alive.");
+    replicas_->rewiring_link().check_same({{"the search for new entries", search}});
   }
-  return {concat(rows, 0).transposed(), concat(columns, 0).transposed()};
-}
+
+  Array operator()(const Array& own) const {
+    return replicas_ ? replicas_->rewiring_link().start_sum(own)() : own;
+  }
+
+ private:
+  std::shared_ptr<Replicas> replicas_;
+};
 
 /// The best scores seen so far, in memory that follows their count. Keys must arrive in order.
 class Leaders {
@@ -106,6 +115,23 @@ Form upright_form(const Pattern& pattern) {
   return {form.has_blocks() ? sparse_bsr : sparse_csr, form.shape, 0, form.blocksize};
 }
 
+/// A sum of products is one product of the factors side by side. A rank may have recorded none.
+Factors joined(const std::vector<Factors>& terms, const Tensor& weight) {
+  const DType dtype = accumulation_dtype(weight.dtype());
+  if (terms.empty()) {
+    const Shape shape = upright_form(pattern_of(weight)).shape;
+    return {zeros({shape[0], 1}, dtype, weight.device()),
+            zeros({shape[1], 1}, dtype, weight.device())};
+  }
+  std::vector<Array> rows;
+  std::vector<Array> columns;
+  for (const Factors& term : terms) {
+    rows.push_back(cast(term.rows, dtype).transposed());
+    columns.push_back(cast(term.columns, dtype).transposed());
+  }
+  return {concat(rows, 0).transposed(), concat(columns, 0).transposed()};
+}
+
 /// The sum of each block's magnitudes in a tile of [1, rows, columns]. Scalars stay as they are.
 Array pooled(const Array& tile, const Shape& block) {
   if (block == Shape{1, 1}) return tile;
@@ -115,7 +141,7 @@ Array pooled(const Array& tile, const Shape& block) {
 }
 
 /// Tiles are whole rows of cells, or pieces of one that is very long.
-Array best_of_all(const Factors& factors, const Pattern& pattern, Int count) {
+Array best_of_all(const Factors& factors, const RankSum& whole, const Pattern& pattern, Int count) {
   const Form form = upright_form(pattern);
   const Int height = form.grid()[0];
   const Int width = form.grid()[1];
@@ -131,7 +157,7 @@ Array best_of_all(const Factors& factors, const Pattern& pattern, Int count) {
     for (Int column = 0; column < width; column += tile_cells) {
       const Array right =
           part(factors.columns, column, std::min(tile_cells, width - column), form.blocksize[1]);
-      search.offer(pooled(gemm(left, right.transposed()), form.blocksize));
+      search.offer(pooled(whole(gemm(left, right.transposed())), form.blocksize));
     }
   }
   return search.best_keys();
@@ -149,30 +175,32 @@ Array best_among(const Array& sample, const Array& gradients, Int count) {
 }
 
 /// As row-major positions in the weight.
-Array best_of_filters(const std::vector<FilterGradient>& terms, const Pattern& pattern, Int count,
-                      std::optional<Int> candidates) {
+Array best_of_filters(const std::vector<FilterGradient>& terms, const RankSum& whole,
+                      const Tensor& weight, Int count, std::optional<Int> candidates) {
+  const Pattern& pattern = pattern_of(weight);
   const Array stored = sort(ravel(coordinates(pattern), pattern.shape())).keys;
   const Int height = pattern.shape()[0];
-  const Int width = terms[0].width();
-  const DType dtype = terms[0].dy.dtype();
-  const auto summed = [&](const auto& part_of) {
-    Array total = part_of(terms[0]);
-    for (std::size_t i = 1; i < terms.size(); ++i)
-      total = binary(BinaryOp::Add, total, cast(part_of(terms[i]), dtype));
-    return total;
+  const Int width = weight.numel() / height;
+  const DType dtype = accumulation_dtype(weight.dtype());
+  const auto summed = [&](Int length, const auto& part_of) {
+    const Array total = zeros(length, dtype, weight.device());
+    for (const FilterGradient& term : terms)
+      binary_into(BinaryOp::Add, total, cast(part_of(term), dtype), total);
+    return whole(total);
   };
   if (candidates) {
     const Array sample = sampled_keys(stored, height * width, *candidates);
-    return best_among(sample, summed([&](const FilterGradient& term) { return term.at(sample); }),
-                      count);
+    return best_among(
+        sample, summed(sample.size(0), [&](const FilterGradient& term) { return term.at(sample); }),
+        count);
   }
   // Each tile unfolds the input again, which this many rows repay.
   const Int tile_rows = std::max<Int>(tile_size / width, 32);
   TileSearch search(stored, count, dtype);
   for (Int row = 0; row < height; row += tile_rows) {
-    search.offer(summed([&](const FilterGradient& term) {
-      return term.rows(row, std::min(tile_rows, height - row));
-    }));
+    const Int rows = std::min(tile_rows, height - row);
+    search.offer(
+        summed(rows * width, [&](const FilterGradient& term) { return term.rows(row, rows); }));
   }
   return search.best_keys();
 }
@@ -184,14 +212,16 @@ Pattern observed(const Pattern& pattern) {
 }
 
 /// The gradient's magnitude in the cells of `pattern`'s grid that have these ascending keys.
-Array scores_at(const Factors& factors, const Pattern& pattern, const Array& keys) {
+Array scores_at(const Factors& factors, const RankSum& whole, const Pattern& pattern,
+                const Array& keys) {
   const Pattern sample = pattern_from_keys(keys, upright_form(pattern));
-  return cell_magnitudes(sampled_product(sample, factors.rows, factors.columns));
+  return cell_magnitudes(whole(sampled_product(sample, factors.rows, factors.columns)));
 }
 
-Array best_of_sample(const Factors& factors, const Pattern& pattern, Int count, Int candidates) {
+Array best_of_sample(const Factors& factors, const RankSum& whole, const Pattern& pattern,
+                     Int count, Int candidates) {
   const Array sample = sampled_keys(keys(pattern), cell_count(pattern), candidates);
-  return best_among(sample, scores_at(factors, pattern, sample), count);
+  return best_among(sample, scores_at(factors, whole, pattern, sample), count);
 }
 
 }  // namespace
@@ -207,7 +237,8 @@ GradientRecorder::GradientRecorder(const Tensor& weight) : weight_(weight) {
 }
 
 bool GradientRecorder::empty() const {
-  return observer_->terms().empty() && observer_->convolutions().empty();
+  return observer_->terms().empty() && observer_->convolutions().empty() &&
+         observer_->shared() == ProductObserver::Shared::Nothing;
 }
 
 void GradientRecorder::check_recorded() const {
@@ -231,19 +262,25 @@ Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t cou
     if (options.candidates.value_or(count) < count) {
       fail<ValueError>("cannot pick {} of {} candidates.", count, *options.candidates);
     }
+    const ProductObserver& observer = *recorder.observer_;
+    const RankSum whole(
+        observer, weight,
+        fmt::format("for {} among {}", count, options.candidates.value_or(cell_count(pattern))));
     if (count == 0) return coordinate_tensor(empty(0, int64, weight.device()), pattern);
-    if (const auto filters = recorder.observer_->convolutions(); !filters.empty()) {
+    const CommonDraws common(weight);
+    if (const auto filters = observer.convolutions();
+        !filters.empty() || observer.shared() == ProductObserver::Shared::Convolutions) {
       if (pattern.form().has_blocks()) {
         fail<LayoutError>("cannot score the blocks of a convolution's weight. Use sparse_coo.");
       }
-      const Array best = best_of_filters(filters, pattern, count, options.candidates);
+      const Array best = best_of_filters(filters, whole, weight, count, options.candidates);
       return wrap(stacked(unravel(best, pattern.shape())));
     }
-    const Factors factors = joined(recorder.observer_->terms(), accumulation_dtype(weight.dtype()));
-    return coordinate_tensor(options.candidates
-                                 ? best_of_sample(factors, pattern, count, *options.candidates)
-                                 : best_of_all(factors, pattern, count),
-                             pattern);
+    const Factors factors = joined(recorder.observer_->terms(), weight);
+    return coordinate_tensor(
+        options.candidates ? best_of_sample(factors, whole, pattern, count, *options.candidates)
+                           : best_of_all(factors, whole, pattern, count),
+        pattern);
   });
 }
 
@@ -257,8 +294,9 @@ Tensor top_replacements(const GradientRecorder& recorder, const Tensor& drop,
       return top_unstored_gradients(recorder, dropped.size(0), options);
     }
     recorder.check_recorded();
-    const Factors factors = joined(recorder.observer_->terms(), accumulation_dtype(weight.dtype()));
-    const auto score = [&](const Array& keys) { return scores_at(factors, pattern, keys); };
+    const Factors factors = joined(recorder.observer_->terms(), weight);
+    const RankSum whole(*recorder.observer_, weight, fmt::format("for {}", dropped.size(0)));
+    const auto score = [&](const Array& keys) { return scores_at(factors, whole, pattern, keys); };
     return coordinate_tensor(keys_within_groups(pattern, dropped, score), pattern);
   });
 }

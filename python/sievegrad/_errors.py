@@ -50,6 +50,10 @@ class ExportError(Error, RuntimeError):
     """Something that a program cannot hold, or inputs that do not suit one."""
 
 
+class DistributedError(Error, RuntimeError):
+    """Ranks that disagree, or a transport that is missing or has failed."""
+
+
 class IoError(Error, OSError):
     """A file that is missing or damaged."""
 

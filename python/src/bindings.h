@@ -79,6 +79,9 @@ Kind choice(const char* what, const std::string& given, const std::vector<std::s
   throw ValueError(std::string(what) + " is '" + given + "', but must be " + listed + ".");
 }
 
+/// A Python object with the members of `distributed.Communicator`. Null for None.
+std::shared_ptr<distributed::Communicator> communicator_from(const py::object& object);
+
 py::object make_tensor_type();
 void bind_tensor(Binder& binder);
 void bind_creation(Binder& binder);
@@ -101,6 +104,7 @@ void bind_numpy(Binder& binder);
 void bind_dlpack(Binder& binder);
 void bind_export(Binder& binder);
 void bind_summary(Binder& binder);
+void bind_distributed(Binder& binder);
 void bind_runtime(Binder& binder);
 
 }  // namespace sievegrad::python

@@ -28,6 +28,7 @@ void translate(std::exception_ptr thrown) {
         raise_as<ExportError>(error, "ExportError") ||
         raise_as<io::FileNotFoundError>(error, "FileNotFoundError") ||
         raise_as<IoError>(error, "IoError") ||
+        raise_as<distributed::DistributedError>(error, "DistributedError") ||
         raise_as<OutOfMemoryError>(error, "OutOfMemoryError") || raise_as<Error>(error, "Error");
   }
 }
@@ -47,7 +48,7 @@ PYBIND11_MODULE(_core, module) {
         bind_indexing, bind_positions, bind_models,      bind_sparse,    bind_blocks,
         bind_masked,   bind_linalg,    bind_network,     bind_autograd,  bind_gradcheck,
         bind_training, bind_numpy,     bind_dlpack,      bind_runtime,   bind_files,
-        bind_export,   bind_summary}) {
+        bind_export,   bind_summary,   bind_distributed}) {
     bind(binder);
   }
 }

@@ -216,9 +216,11 @@ void bind_sparsity(Binder& b) {
 }
 
 /// One pass over the tensors, as a function that gives the next batch, and None after the last.
-py::cpp_function batches(const Tensors& tensors, Int batch_size, bool shuffle, bool drop_last) {
+py::cpp_function batches(const Tensors& tensors, Int batch_size, bool shuffle, bool drop_last,
+                         const py::object& communicator) {
   const auto loader = std::make_shared<data::DataLoader>(
-      tensors, data::DataLoaderOptions{batch_size, shuffle, drop_last});
+      tensors,
+      data::DataLoaderOptions{batch_size, shuffle, drop_last, communicator_from(communicator)});
   return {[loader, next = loader->begin()]() mutable -> std::optional<Tensors> {
     if (next == loader->end()) return std::nullopt;
     const auto current = next;

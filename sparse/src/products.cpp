@@ -33,6 +33,18 @@ std::vector<FilterGradient> ProductObserver::convolutions() const {
   return convolutions_;
 }
 
+void ProductObserver::share(double share, Shared shared) {
+  const std::lock_guard lock(mutex_);
+  const auto scale = [&](Array& dy) {
+    dy = compute::binary(BinaryOp::Mul, compute::cast(dy, compute::accumulation_dtype(dy.dtype())),
+                         share);
+  };
+  while (shared_terms_ < terms_.size()) scale(terms_[shared_terms_++].rows);
+  while (shared_convolutions_ < convolutions_.size())
+    scale(convolutions_[shared_convolutions_++].dy);
+  shared_ = shared;
+}
+
 std::vector<std::shared_ptr<ProductObserver>> observers_of(const std::weak_ptr<Leaf>& leaf) {
   std::vector<std::shared_ptr<ProductObserver>> alive;
   const std::shared_ptr<Leaf> owner = leaf.lock();

@@ -4,6 +4,7 @@ Memory crosses through DLPack, so nothing is compiled against PyTorch.
 """
 
 from sievegrad.torch._check import gradcheck
+from sievegrad.torch._communicator import ProcessGroupCommunicator
 from sievegrad.torch._layer import SparseLinear
 from sievegrad.torch._products import spmm
 from sievegrad.torch._report import LayerReport, SparsifyReport
@@ -11,6 +12,7 @@ from sievegrad.torch._sparsify import densify, sparsify
 
 __all__ = [
     "LayerReport",
+    "ProcessGroupCommunicator",
     "SparseLinear",
     "SparsifyReport",
     "densify",

@@ -118,8 +118,22 @@ class SparseLinear(torch.nn.Module):
             *map(id, buffers),
             *versions,
         ]:
-            self._cache = buffers, versions, self._checked_pattern(layout, buffers, self.values)
+            pattern = self._unchanged_pattern(buffers)
+            if pattern is None:
+                pattern = self._checked_pattern(layout, buffers, self.values)
+            self._cache = buffers, versions, pattern
         return self._cache[2]
+
+    def _unchanged_pattern(self, buffers: list[torch.Tensor]) -> sg.Tensor | None:
+        """DistributedDataParallel writes the same indices again at each step, which keeps plans."""
+        if self._cache is None or [*map(id, self._cache[0])] != [*map(id, buffers)]:
+            return None
+        *held, values = sg.to_parts(self._cache[2])[1]
+        same = values.numel() == self.values.numel() and all(
+            x.device == y.device and x.equal(y)
+            for x, y in zip(held, map(sg.from_torch, buffers), strict=True)
+        )
+        return self._cache[2] if same else None
 
     @property
     def weight(self) -> torch.Tensor:

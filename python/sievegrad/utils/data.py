@@ -5,6 +5,7 @@ from typing import Any
 
 from sievegrad import _core, _creation, _errors
 from sievegrad._core import Tensor
+from sievegrad.distributed import Communicator
 
 __all__ = ["DataLoader", "Dataset", "TensorDataset"]
 
@@ -32,16 +33,22 @@ class TensorDataset(Dataset):
         return tuple(tensor[index] for tensor in self.tensors)
 
 
-def _collate(examples: list[Any]) -> Any:
+def _collate(examples: list[Any], count: int) -> Any:
+    """With a `count` of 0, the one example only gives the shapes."""
     if isinstance(examples[0], tuple | list):
-        return [_collate(list(column)) for column in zip(*examples, strict=True)]
+        return [_collate(list(column), count) for column in zip(*examples, strict=True)]
     if isinstance(examples[0], dict):
-        return {key: _collate([example[key] for example in examples]) for key in examples[0]}
-    return _core.stack([_creation.as_tensor(example) for example in examples])
+        return {key: _collate([example[key] for example in examples], count) for key in examples[0]}
+    batch = _core.stack([_creation.as_tensor(example) for example in examples])
+    return batch if count else batch[:0]
 
 
 class DataLoader:
-    """Iterates over batches of a dataset, in a new order for each pass if `shuffle` is set."""
+    """Iterates over batches of a dataset, in a new order for each pass if `shuffle` is set.
+
+    With a `communicator`, `batch_size` counts the examples of all ranks, and this one gets its part
+    of each batch, which may be empty. The order is rank 0's.
+    """
 
     def __init__(
         self,
@@ -51,6 +58,7 @@ class DataLoader:
         *,
         collate_fn: Callable[[list[Any]], Any] | None = None,
         drop_last: bool = False,
+        communicator: Communicator | None = None,
     ) -> None:
         if batch_size < 1:
             raise _errors.ValueError(
@@ -61,6 +69,7 @@ class DataLoader:
         self.shuffle = shuffle
         self.collate_fn = collate_fn
         self.drop_last = drop_last
+        self.communicator = communicator
 
     def __len__(self) -> int:
         return (
@@ -71,9 +80,14 @@ class DataLoader:
         dataset = self.dataset
         if type(dataset) is TensorDataset and self.collate_fn is None:
             return self._rows_of(dataset.tensors)
-        collate = self.collate_fn or _collate
         numbers = self._rows_of((_core.arange(len(dataset)),))
-        return (collate([dataset[i] for i in batch.tolist()]) for (batch,) in numbers)
+        return (self._batch_of([dataset[i] for i in batch.tolist()]) for (batch,) in numbers)
+
+    def _batch_of(self, examples: list[Any]) -> Any:
+        if self.collate_fn:
+            return self.collate_fn(examples)
+        return _collate(examples or [self.dataset[0]], len(examples))
 
     def _rows_of(self, tensors: tuple[Tensor, ...]) -> Iterator[Any]:
-        return iter(_core._batches(tensors, self.batch_size, self.shuffle, self.drop_last), None)
+        settings = self.batch_size, self.shuffle, self.drop_last, self.communicator
+        return iter(_core._batches(tensors, *settings), None)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sievegrad/nn/communicator.h>
 #include <sievegrad/ops/autograd.h>
 
 #pragma GCC visibility push(default)
@@ -11,6 +12,10 @@ struct DataLoaderOptions {
   bool shuffle = false;
   /// Leave out a last batch that is short.
   bool drop_last = false;
+  /// If set, `batch_size` counts the rows of all ranks, and this one gets its part of each batch,
+  /// which may be empty. The order is rank 0's, so with `shuffle` the start of a pass is a
+  /// collective.
+  std::shared_ptr<distributed::Communicator> communicator{};
 };
 
 /// Batches of rows from tensors with equally many: `for (const Tensors& batch : loader)`. A batch

@@ -7,6 +7,15 @@ namespace sievegrad::detail {
 /// Sees the factors of a sparse leaf's gradient at every position, stored or not.
 class ProductObserver;
 
+struct Leaf;
+
+/// Hears that a backward pass has added to a leaf's gradient.
+class GradientListener {
+ public:
+  virtual ~GradientListener() = default;
+  virtual void gradient_arrived(const Leaf& leaf) = 0;
+};
+
 /// A leaf's gradient. The leaf owns it and the graph does not, because a gradient made with
 /// `create_graph` owns the graph.
 struct Leaf {
@@ -15,6 +24,7 @@ struct Leaf {
   /// While the leaf is frozen: its accumulator, whose hooks and graphs count again once it thaws.
   Edge parked;
   std::vector<std::weak_ptr<ProductObserver>> observers;
+  std::weak_ptr<GradientListener> listener;  ///< It follows the leaf through new data.
 };
 
 /// The node at which a leaf's gradients arrive. They are gradients of the leaf's values, so adding

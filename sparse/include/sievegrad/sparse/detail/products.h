@@ -30,11 +30,20 @@ class ProductObserver {
   void observe(const Pattern& pattern, const FilterGradient& gradient);
   std::vector<FilterGradient> convolutions() const;
 
+  /// What the ranks of a data-parallel run have recorded between them.
+  enum class Shared : std::uint8_t { Nothing, Products, Convolutions };
+  /// Makes what was noted since the last call this rank's `share` of a sum over ranks.
+  void share(double share, Shared shared);
+  Shared shared() const { return shared_; }
+
  private:
   Pattern pattern_;
   mutable std::mutex mutex_;
   std::vector<Term> terms_;
   std::vector<FilterGradient> convolutions_;
+  std::size_t shared_terms_ = 0;
+  std::size_t shared_convolutions_ = 0;
+  std::atomic<Shared> shared_ = Shared::Nothing;
 };
 
 std::vector<std::shared_ptr<ProductObserver>> observers_of(const std::weak_ptr<Leaf>& leaf);

@@ -1,0 +1,101 @@
+"""Training one model in many processes, its ranks, which exchange only what is stored."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from sievegrad import _core
+from sievegrad._core import Tensor
+from sievegrad._errors import DistributedError
+from sievegrad.nn import Module
+
+__all__ = ["Communicator", "DataParallel", "DistributedError", "Traffic", "check_same", "mpi_world"]
+
+
+class Communicator(ABC):
+    """This process's `rank` among `size`, and three collectives that all call in the same order.
+
+    They take contiguous vectors on any device, and give their results on that device.
+    """
+
+    rank: int
+    size: int
+
+    @abstractmethod
+    def start_sum(self, own: Tensor) -> Callable[[], Tensor]:
+        """Starts to sum the ranks' float32 or float64 vectors, and may overwrite `own`. Calling the
+        result waits, and gives the same bits on every rank."""
+
+    @abstractmethod
+    def broadcast(self, data: Tensor) -> Tensor:
+        """Rank 0's uint8 vector. The other ranks pass one as long, which it may overwrite."""
+
+    @abstractmethod
+    def gather(self, data: Tensor, counts: Sequence[int]) -> Tensor:
+        """Every rank's uint8 vector, one after another. `counts` has each one's length."""
+
+
+class _Mpi(Communicator):
+    def __init__(self) -> None:
+        self._start_sum: Callable[[Tensor], Callable[[], Tensor]]
+        self._broadcast: Callable[[Tensor], Tensor]
+        self._gather: Callable[[Tensor, Sequence[int]], Tensor]
+        self.rank, self.size, self._start_sum, self._broadcast, self._gather = _core._mpi_members()
+
+    def start_sum(self, own: Tensor) -> Callable[[], Tensor]:
+        return self._start_sum(own)
+
+    def broadcast(self, data: Tensor) -> Tensor:
+        return self._broadcast(data)
+
+    def gather(self, data: Tensor, counts: Sequence[int]) -> Tensor:
+        return self._gather(data, counts)
+
+
+@functools.cache
+def mpi_world() -> Communicator:
+    """All the ranks that `mpirun` started, or this process alone.
+
+    The first call divides the threads among ranks that share cores, unless OMP_NUM_THREADS is set.
+    """
+    return _Mpi()
+
+
+def check_same(communicator: Communicator, what: str, value: object) -> None:
+    """A collective: raises on every rank unless `value` has the same `repr` on all."""
+    _core._check_same(communicator, what, repr(value))
+
+
+class Traffic(NamedTuple):
+    """Bytes that this rank has handed to the communicator: `setup`, `steps` and `rewiring`."""
+
+    setup: int
+    steps: int
+    rewiring: int
+
+
+class DataParallel:
+    """Keeps a model the same on every rank, starting from rank 0's values, patterns and masks.
+
+    Gradients are sent, while backward goes on, whenever `bucket_bytes` of them are ready.
+    """
+
+    def __init__(
+        self, model: Module, communicator: Communicator, *, bucket_bytes: int = 4194304
+    ) -> None:
+        state = list(model.named_parameters()), list(model.named_buffers())
+        self._backward, self._traffic = _core._data_parallel(*state, communicator, bucket_bytes)
+
+    def backward(self, loss: Tensor | None, weight: float = 1) -> float:
+        """In place of `loss.backward()`: makes each gradient the mean over ranks, and returns the
+        losses' mean.
+
+        `weight` is this rank's count of examples, if `loss` is their mean. With 0, it is not read.
+        """
+        return float(self._backward(loss, weight))
+
+    @property
+    def traffic(self) -> Traffic:
+        """The bytes sent so far."""
+        return Traffic(*self._traffic())

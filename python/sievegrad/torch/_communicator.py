@@ -1,0 +1,48 @@
+"""A `torch.distributed` process group as a communicator."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+import torch.distributed as dist
+
+import sievegrad as sg
+from sievegrad.distributed import Communicator, DistributedError
+
+
+class ProcessGroupCommunicator(Communicator):
+    """The ranks of a Gloo or NCCL process group, or of the default one, for `DataParallel`."""
+
+    def __init__(self, group: dist.ProcessGroup | None = None) -> None:
+        if not dist.is_initialized():
+            raise DistributedError("call torch.distributed.init_process_group() first.")
+        self._group = group
+        self.rank, self.size = dist.get_rank(group), dist.get_world_size(group)
+        self._needs_card = dist.get_backend(group) == dist.Backend.NCCL
+
+    def _sendable(self, x: sg.Tensor) -> torch.Tensor:
+        shared: torch.Tensor = x.to_torch()
+        return shared.cuda() if self._needs_card else shared.cpu()
+
+    def start_sum(self, own: sg.Tensor) -> Callable[[], sg.Tensor]:
+        total = self._sendable(own)
+        work = dist.all_reduce(total, group=self._group, async_op=True)
+
+        def wait() -> sg.Tensor:
+            work.wait()
+            return sg.from_torch(total).to(own.device)
+
+        return wait
+
+    def broadcast(self, data: sg.Tensor) -> sg.Tensor:
+        shared = self._sendable(data)
+        first = 0 if self._group is None else dist.get_global_rank(self._group, 0)
+        dist.broadcast(shared, first, group=self._group)
+        return sg.from_torch(shared).to(data.device)
+
+    def gather(self, data: sg.Tensor, counts: Sequence[int]) -> sg.Tensor:
+        # Gloo gathers equal lengths alone.
+        padded = torch.nn.functional.pad(self._sendable(data), (0, max(counts) - len(data)))
+        parts = [torch.empty_like(padded) for _ in counts]
+        dist.all_gather(parts, padded, group=self._group)
+        joined = torch.cat([part[:count] for part, count in zip(parts, counts, strict=True)])
+        return sg.from_torch(joined).to(data.device)

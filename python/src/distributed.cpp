@@ -1,0 +1,118 @@
+#include "bindings.h"
+#include "callbacks.h"
+
+namespace sievegrad::python {
+namespace {
+
+class PythonCommunicator final : public distributed::Communicator {
+ public:
+  explicit PythonCommunicator(const py::object& object)
+      : object_(shared_reference(object)),
+        rank_(object.attr("rank").cast<int>()),
+        size_(object.attr("size").cast<int>()) {}
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+
+  std::function<Tensor()> start_sum(const Tensor& own) override {
+    const Relocked locked;
+    return [wait = shared_reference(object_->attr("start_sum")(own))] {
+      const Relocked waiting;
+      return returned_tensor((*wait)(), "the result of start_sum");
+    };
+  }
+
+  Tensor broadcast(const Tensor& bytes) override {
+    const Relocked locked;
+    return returned_tensor(object_->attr("broadcast")(bytes), "broadcast");
+  }
+
+  Tensor gather(const Tensor& bytes, const std::vector<Int>& counts) override {
+    const Relocked locked;
+    return returned_tensor(object_->attr("gather")(bytes, counts), "gather");
+  }
+
+ private:
+  std::shared_ptr<py::object> object_;
+  int rank_;
+  int size_;
+};
+
+/// Its rank, its size, and the three collectives.
+py::object mpi_members() {
+  const std::shared_ptr<distributed::Communicator> world = distributed::mpi_world();
+  const py::call_guard<Unlocked> unlocked;
+  const auto start_sum = [=](X own) {
+    return py::cpp_function([wait = world->start_sum(own)] { return wait(); }, unlocked);
+  };
+  const auto gather = [=](X bytes, const std::vector<Int>& counts) {
+    return world->gather(bytes, counts);
+  };
+  return py::make_tuple(
+      world->rank(), world->size(), py::cpp_function(start_sum),
+      py::cpp_function([=](X bytes) { return world->broadcast(bytes); }, unlocked),
+      py::cpp_function(gather, unlocked));
+}
+
+/// Registers a tensor in the submodule that its dotted name leads to.
+void register_dotted(nn::Module& module, const std::string& name, X x, bool is_parameter) {
+  const std::size_t dot = name.find('.');
+  if (dot != std::string::npos) {
+    const std::string first = name.substr(0, dot);
+    const auto& children = module.named_children();
+    const auto found =
+        std::ranges::find_if(children, [&](const auto& child) { return child.first == first; });
+    const auto child =
+        found != children.end() ? found->second : module.register_module(first, nn::Module());
+    register_dotted(*child, name.substr(dot + 1), x, is_parameter);
+  } else if (is_parameter && is_floating_point(x.dtype())) {
+    const bool trains = x.requires_grad();
+    module.register_parameter(name, x).requires_grad_(trains);
+  } else {
+    module.register_buffer(name, x);
+  }
+}
+
+/// Its `backward` and `traffic`.
+std::array<py::cpp_function, 2> data_parallel(const nn::NamedTensors& parameters,
+                                              const nn::NamedTensors& buffers,
+                                              const py::object& communicator, Int bucket_bytes) {
+  wait_for_other_threads();
+  nn::Module model;
+  for (const auto& [name, x] : parameters) register_dotted(model, name, x, true);
+  for (const auto& [name, x] : buffers) register_dotted(model, name, x, false);
+  const distributed::DataParallel parallel(model, communicator_from(communicator), {bucket_bytes});
+  const auto backward = [parallel](const std::optional<Tensor>& loss, double weight) {
+    const Unlocked unlocked;
+    return parallel.backward(loss.value_or(Tensor()), weight);
+  };
+  const auto traffic = [parallel] {
+    const auto [setup, steps, rewiring] = parallel.traffic();
+    return std::array{setup, steps, rewiring};
+  };
+  return {backward, traffic};
+}
+
+}  // namespace
+
+std::shared_ptr<distributed::Communicator> communicator_from(const py::object& object) {
+  if (object.is_none()) return nullptr;
+  if (!py::isinstance(object, package_object("distributed", "Communicator")))
+    throw py::type_error("the communicator must be a distributed.Communicator.");
+  return std::make_shared<PythonCommunicator>(object);
+}
+
+void bind_distributed(Binder& b) {
+  b.function("_mpi_members", mpi_members, "");
+  b.function("_data_parallel", data_parallel, "");
+  b.function(
+      "_check_same",
+      [](const py::object& given, const std::string& what, const std::string& value) {
+        const auto communicator = communicator_from(given);
+        if (!communicator) throw py::type_error("check_same: the communicator is None.");
+        distributed::check_same(*communicator, what, value);
+      },
+      "");
+}
+
+}  // namespace sievegrad::python
