@@ -76,6 +76,7 @@ bool Tensor::is_sparse() const { return detail::pattern_of(*this).is_sparse(); }
 bool Tensor::is_masked() const { return detail::mask_of(*this).defined(); }
 
 bool Tensor::is_contiguous() const {
+  detail::refuse_in_trace("is_contiguous", detail::Escape::Value);
   return !is_sparse() && detail::raw_values(*this).is_contiguous();
 }
 

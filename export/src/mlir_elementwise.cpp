@@ -47,7 +47,7 @@ std::string element_of(MlirWriter& writer, const Step& step, const Scalars& v, D
     return if_positive(v[0], times(v[0], number(step.number("negative_slope"))));
   if (name == "sign") {
     const std::string is_negative = op("arith.cmpf olt,", {v[0], number(0)});
-    const std::string rest = op("arith.select", {is_negative, number(-1), v[0]});
+    const std::string rest = op("arith.select", {is_negative, number(-1), number(0)});
     return if_positive(number(1), rest);
   }
   if (name == "clamp") {
@@ -55,7 +55,14 @@ std::string element_of(MlirWriter& writer, const Step& step, const Scalars& v, D
     return op("arith.minimumf", {raised, number(step.number("high", HUGE_VAL))});
   }
   if (name == "gelu") {
-    const std::string error = op("math.erf", {times(v[0], number(1 / std::numbers::sqrt2))});
+    std::string error;
+    if (step.find("approximate") == nullptr) {
+      error = op("math.erf", {times(v[0], number(1 / std::numbers::sqrt2))});
+    } else {
+      const std::string cube = times(times(v[0], v[0]), v[0]);
+      const std::string sum = op("arith.addf", {v[0], times(cube, number(0.044715))});
+      error = op("math.tanh", {times(sum, number(std::sqrt(2 / std::numbers::pi)))});
+    }
     const std::string half = times(v[0], number(0.5));
     return times(half, op("arith.addf", {error, number(1)}));
   }

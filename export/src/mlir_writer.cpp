@@ -23,14 +23,17 @@ std::string encoding_text(const Encoding& encoding) {
   if (form.is_semi_structured()) {
     return "(d0 : dense, d1 floordiv 4 : dense, d1 mod 4 : structured[2, 4]), crdWidth = 8";
   }
-  const std::string levels =
-      !form.is_compressed() ? "d0 : compressed(nonunique), d1 : singleton(soa)"
-      : !form.has_blocks()
-          ? fmt::format("d{} : dense, d{} : compressed", outer, inner)
-          : fmt::format(
-                "d{} floordiv {} : dense, d{} floordiv {} : compressed, d0 mod {} : dense, "
-                "d1 mod {} : dense",
-                outer, block[outer], inner, block[inner], block[0], block[1]);
+  // MLIR does not take a division by 1.
+  const auto is_cut = [&](int d) { return form.has_blocks() && block[d] > 1; };
+  const auto level = [&](int d) {
+    return is_cut(d) ? fmt::format("d{} floordiv {}", d, block[d]) : fmt::format("d{}", d);
+  };
+  std::string levels = form.is_compressed()
+                           ? fmt::format("{} : dense, {} : compressed", level(outer), level(inner))
+                           : "d0 : compressed(nonunique), d1 : singleton(soa)";
+  for (const int d : {0, 1}) {
+    if (is_cut(d)) levels += fmt::format(", d{} mod {} : dense", d, block[d]);
+  }
   return fmt::format("({0}), posWidth = {1}, crdWidth = {1}", levels,
                      8 * element_size(encoding.index_dtype));
 }
@@ -75,9 +78,16 @@ std::string MlirWriter::define(const std::string& text) {
   return name;
 }
 
+std::string MlirWriter::define_first(const std::string& text) {
+  std::string name = fresh_name();
+  sizes_ += fmt::format("  {} = {}\n", name, text);
+  return name;
+}
+
 void MlirWriter::comment(const std::string& text) {
   std::string one_line = text;
-  std::ranges::replace(one_line, '\n', ' ');
+  std::ranges::replace_if(
+      one_line, [](unsigned char c) { return c < ' '; }, ' ');
   line(fmt::format("// {}", one_line));
 }
 
@@ -102,8 +112,9 @@ Ssa MlirWriter::argument(DType dtype, const Type& type) {
   for (Int d = 0; d < x.rank(); ++d) {
     if (x.shape[d].is_constant() || indices_.contains(x.shape[d].text())) continue;
     indices_[x.shape[d].text()] =
-        define(fmt::format("tensor.dim {}, {} : {}", x.name, index_of(d), type_of(x)));
+        define_first(fmt::format("tensor.dim {}, {} : {}", x.name, index_of(d), type_of(x)));
   }
+  if (type.has_count()) counted_.emplace(type.stored.text(), x);
   return x;
 }
 
@@ -118,7 +129,7 @@ std::string MlirWriter::finish(const std::vector<Ssa>& results) {
            ? "return"
            : fmt::format("return {} : {}", fmt::join(names, ", "), fmt::join(types, ", ")));
   return fmt::format("{}\nfunc.func @forward({}) -> ({}) {{\n{}}}\n", preamble_,
-                     fmt::join(parameters, ", "), fmt::join(types, ", "), body_);
+                     fmt::join(parameters, ", "), fmt::join(types, ", "), sizes_ + body_);
 }
 
 std::string MlirWriter::apply(std::string_view operation, const Scalars& operands, DType dtype) {
@@ -140,16 +151,34 @@ std::string MlirWriter::constant(double value, DType dtype) {
 }
 
 std::string MlirWriter::index_of(const Size& size) {
-  if (size.is_constant()) return define(fmt::format("arith.constant {} : index", size.text()));
-  const auto found = indices_.find(size.text());
-  if (found == indices_.end())
-    refuse(fmt::format("needs the size {}, which is no dimension of an input", size.text()));
-  return found->second;
+  if (const auto found = indices_.find(size.text()); found != indices_.end()) return found->second;
+  const auto combined = [&](char op, const std::string& left, const std::string& right) {
+    const std::map<char, const char*> names{
+        {'+', "addi"}, {'-', "subi"}, {'*', "muli"}, {'/', "floordivsi"}};
+    return define_first(fmt::format("arith.{} {}, {} : index", names.at(op), left, right));
+  };
+  std::string name;
+  if (size.is_constant()) {
+    name = define_first(fmt::format("arith.constant {} : index", size.text()));
+  } else if (const auto found = counted_.find(size.text()); found != counted_.end()) {
+    const Ssa& x = found->second;
+    name = define_first(fmt::format("sparse_tensor.number_of_entries {} : {}", x.name, type_of(x)));
+    if (x.has_blocks()) name = combined('/', name, index_of(checked_numel(x.encoding.blocksize)));
+  } else if (size.op() == '%') {
+    const std::string left = index_of(size.left());
+    name = combined('-', left, index_of(size.left() / size.right() * size.right()));
+  } else if (size.is_formula()) {
+    const std::string left = index_of(size.left());
+    name = combined(size.op(), left, index_of(size.right()));
+  } else {
+    refuse(fmt::format("needs {}, which is no size or stored count of an input", size.text()));
+  }
+  return indices_[size.text()] = name;
 }
 
 std::string MlirWriter::size_as(const Size& size, DType dtype) {
-  return cast(define(fmt::format("arith.index_cast {} : index to i64", index_of(size))), int64,
-              dtype);
+  return cast(define_first(fmt::format("arith.index_cast {} : index to i64", index_of(size))),
+              int64, dtype);
 }
 
 std::string MlirWriter::cast(const std::string& value, DType from, DType to) {

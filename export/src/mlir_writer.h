@@ -88,6 +88,8 @@ class MlirWriter {
   std::string fresh_name();
   void line(const std::string& text);
   std::string define(const std::string& text);
+  /// At the top of the function, where every region sees it.
+  std::string define_first(const std::string& text);
   std::string type_of(const Ssa& x);
   std::string index_of(const Size& size);
   Dims broadcast_loops(const Ssa& x, const Sizes& shape) const;
@@ -98,9 +100,11 @@ class MlirWriter {
 
   std::vector<Ssa> arguments_;
   std::map<std::string, std::string> indices_;  ///< By the text of a symbolic size.
+  std::map<std::string, Ssa> counted_;          ///< Arguments, by the text of their stored counts.
   std::vector<Encoding> encodings_;
   std::map<std::string, std::string> conversions_;  ///< Their names, by their signatures.
   std::string preamble_;
+  std::string sizes_;
   std::string body_;
   Int depth_ = 1;
   Int names_ = 0;

@@ -25,7 +25,7 @@ constexpr std::string_view broadcasting =
 
 constexpr std::string_view reducing =
     "count sum mean norm vector_norm prod amax amin logsumexp any all argmax argmin median "
-    "argmedian var stddev";
+    "argmedian var stddev max min";
 
 /// These treat the items of a batch alike.
 constexpr std::string_view batched =
@@ -35,7 +35,7 @@ constexpr std::string_view batched =
 constexpr std::string_view given_a_shape =
     "empty zeros ones full rand randn randint from_parts sparse.random sparse_coo_tensor "
     "sparse_csr_tensor sparse_csc_tensor sparse_bsr_tensor sparse_bsc_tensor "
-    "sparse_compressed_tensor sparse.empty";
+    "sparse_compressed_tensor sparse.empty sparse.diags";
 
 constexpr std::string_view giving_parts =
     "values flat_values indices crow_indices col_indices ccol_indices row_indices to_parts";
@@ -80,14 +80,19 @@ class ShapeRules {
     if (has_constant_arguments()) return known(traced_.shape);
     if (is(given_a_shape)) return known(step_.sizes(step_.find("shape") ? "shape" : "size"));
     if (is("arange")) return of_arange();
+    if (is("randperm")) return known(step_.sizes("count"));
+    if (is("sliding_window_mask global_token_mask")) return Prediction(2, step_.sizes("length")[0]);
+    if (is("causal_mask"))
+      return {step_.sizes("queries")[0], step_.sizes(step_.find("keys") ? "keys" : "queries")[0]};
     if (operands_.empty()) return {};
     const Sizes& shape = operand(0).shape;
     if (is(on_stored_values) || is(shaped_as_first) || is("to_parts")) return known(shape);
     if (is("flat_values")) return {operand(0).nnz()};
     if (is(broadcasting)) return of_broadcast();
     if (is(reducing)) return of_reduction();
-    if (is(batched) && are_constant({shape.begin() + 1, shape.end()}) &&
-        operand(0).rank() == traced_.rank()) {
+    if (is("one_hot")) return known(shape) + known(step_.sizes("num_classes"));
+    if (is(batched) && (is("gru_cell lstm_cell") || has_constant_arguments(1)) &&
+        are_constant({shape.begin() + 1, shape.end()}) && operand(0).rank() == traced_.rank()) {
       return Prediction{shape[0]} + known(traced_.shape, 1);
     }
     return is("matmul bmm sparse.mm addmm linear sparse.sampled_addmm") ? of_product()
@@ -108,9 +113,9 @@ class ShapeRules {
            (is("index") && std::any_of(operands_.begin() + 1, operands_.end(), is_mask));
   }
 
-  bool has_constant_arguments() const {
-    return std::ranges::all_of(operands_,
-                               [&](ValueId id) { return are_constant(graph_.type(id).shape); }) &&
+  bool has_constant_arguments(Int first_operand = 0) const {
+    return std::all_of(operands_.begin() + first_operand, operands_.end(),
+                       [&](ValueId id) { return are_constant(graph_.type(id).shape); }) &&
            std::ranges::all_of(step_.arguments, are_constant, &Argument::sizes);
   }
 
@@ -190,18 +195,20 @@ class ShapeRules {
       shape[along] = length;
     } else if (is("index_select")) {
       shape[dim("dim", rank)] = product_of(operand(1).shape);
-    } else if (is("slice narrow split split_with_sizes chunk topk") && traced_.rank() == rank) {
+    } else if (is("narrow")) {
+      shape[dim("dim", rank)] = step_.sizes("length")[0];
+    } else if (is("slice split split_with_sizes chunk topk") && traced_.rank() == rank) {
       const Int along = dim("dim", rank);
       const bool is_fixed = given[along].is_constant() &&
                             std::ranges::all_of(step_.arguments, are_constant, &Argument::sizes);
       shape[along] = is_fixed ? std::optional(traced_.shape[along]) : std::nullopt;
     } else {
-      return is("reshape")     ? of_reshape()
-             : is("expand")    ? of_expand()
-             : is("index")     ? of_index()
-             : is("gather")    ? known(operand(1).shape)
-             : is("embedding") ? shape + Prediction{operand(1).shape[1]}
-                               : Prediction();
+      return is("reshape view") ? of_reshape()
+             : is("expand")     ? of_expand()
+             : is("index")      ? of_index()
+             : is("gather")     ? known(operand(1).shape)
+             : is("embedding")  ? shape + Prediction{operand(1).shape[1]}
+                                : Prediction();
     }
     return shape;
   }
@@ -286,12 +293,11 @@ ValueId count_source(const Graph& graph, const Step& step, const Type& traced) {
   const std::vector<ValueId> operands = step.operands();
   ValueId source = no_value;
   if (step.is_any_of(on_stored_values) || step.is_any_of("t transpose") ||
-      (step.is_any_of("mul div pow") && operands.size() == 1)) {
+      (step.is_any_of("mul div pow") && operands.size() == 1) ||
+      (step.name == "sparse.sampled_addmm" && traced.rank() == 2)) {
     source = operands[0];
   } else if (step.name == "sparse_mask") {
     source = operands[1];
-  } else if (step.name == "sparse.sampled_addmm" && traced.rank() == 2) {
-    source = operands[0];
   }
   if (source == no_value) return source;
   const Type& type = graph.type(source);

@@ -20,6 +20,12 @@ class Size {
   static Size combined(char op, const Size& left, const Size& right);
 
   bool is_constant() const { return op_ == constant; }
+  bool is_formula() const { return left_ != nullptr; }
+  // Of a formula.
+  char op() const { return op_; }
+  const Size& left() const { return *left_; }
+  const Size& right() const { return *right_; }
+
   Int example() const { return example_; }
   const std::string& text() const { return text_; }
 

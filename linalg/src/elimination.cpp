@@ -80,6 +80,10 @@ Elimination::Elimination(const Array& matrices, bool inverts) {
   }
   determinants = compute::full({count, 1, 1}, 1, float64, device);
   smallest_pivots = determinants;
+  if (device.is_meta()) {
+    inverses = compute::empty_like(matrices, float64);
+    return;
+  }
   for (Int k = 0; k < side; ++k) {
     const Array below = work.sliced(1, k, side - k).sliced(2, 0, 1);
     const Array best = compute::arg_reduce(ReduceOp::Max, magnitudes(below), 1) + k;

@@ -18,9 +18,18 @@ void add_count(std::optional<Int>& sum, std::optional<Int> term) {
   sum.reset();
 }
 
+void add_flops(std::optional<double>& sum, std::optional<double> term) {
+  sum = sum && term ? std::optional(*sum + *term) : std::nullopt;
+}
+
+std::optional<double> dense_flops(const ProductWork& work) {
+  return work.multiply_adds ? std::optional(2 * *work.multiply_adds) : std::nullopt;
+}
+
 /// Unset if a factor's count is unknown.
 std::optional<double> stored_flops(const ProductWork& work) {
-  double flops = 2 * work.multiply_adds;
+  if (!work.multiply_adds) return {};
+  double flops = 2 * *work.multiply_adds;
   for (const Tensor& factor : work.factors) {
     if (!factor.is_nnz_known()) return {};
     if (factor.is_sparse() && flops > 0) flops = flops / factor.numel() * factor.nnz();
@@ -57,8 +66,8 @@ class Ledger {
     }
     const std::optional<double> flops = stored_flops(work);
     for (LayerSummary* row : {&rows_[layer], &total_}) {
-      row->flops = row->flops && flops ? std::optional(*row->flops + *flops) : std::nullopt;
-      row->dense_flops += 2 * work.multiply_adds;
+      add_flops(row->flops, flops);
+      add_flops(row->dense_flops, dense_flops(work));
     }
   }
 

@@ -33,7 +33,7 @@ Pattern described_pattern(const Form& form, std::optional<Int> nnz, Device devic
   const Int whole = checked_numel(form.shape);
   if (form.layout == strided || form.is_semi_structured()) {
     const Int stored = form.layout == strided ? whole : whole / 2;
-    if (nnz.value_or(stored) != stored) {
+    if (nnz && *nnz != stored) {
       fail<ValueError>("a {} tensor of shape {} stores {} entries, not {}. Leave out nnz.",
                        form.layout, form.shape, stored, *nnz);
     }
@@ -41,7 +41,7 @@ Pattern described_pattern(const Form& form, std::optional<Int> nnz, Device devic
     return largest_in_groups(compute::zeros(form.shape, int8, device));
   }
   if (!device.is_meta()) {
-    if (nnz.value_or(0) != 0) {
+    if (nnz && *nnz != 0) {
       fail<ValueError>("on {}, {} entries need positions. Use sparse.random, or the meta device.",
                        device, *nnz);
     }

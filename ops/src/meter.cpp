@@ -12,13 +12,18 @@ Meter::Meter(std::function<void(const ProductWork&)> listener)
 
 Meter::~Meter() { open_meter = outer_; }
 
+void Meter::note_count_shown(const Tensor& x) {
+  if (open_meter != nullptr && !x.is_nnz_known()) open_meter->are_sizes_known_ = false;
+}
+
 MeteredProduct::MeteredProduct() : meter_(std::exchange(open_meter, nullptr)) {}
 
 MeteredProduct::~MeteredProduct() { open_meter = meter_; }
 
 void MeteredProduct::report(const Tensor& result, double terms,
                             std::initializer_list<Tensor> factors) const {
-  meter_->listener_({static_cast<double>(result.numel()) * terms, factors});
+  const double count = static_cast<double>(result.numel()) * terms;
+  meter_->listener_({meter_->are_sizes_known_ ? std::optional(count) : std::nullopt, factors});
 }
 
 }  // namespace sievegrad::detail

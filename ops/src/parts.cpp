@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/meter.h>
 #include <sievegrad/ops/masked.h>
 #include <sievegrad/ops/parts.h>
 #include <sievegrad/ops/shaping.h>
@@ -35,6 +36,7 @@ Parts to_parts(const Tensor& x) {
     return {{x.layout(), tracer->shape_codes(x), x.is_masked()}, traced("to_parts", "x", split, x)};
   }
   const ErrorScope scope("to_parts");
+  Meter::note_count_shown(x);
   Parts parts{{x.layout(), x.shape(), x.is_masked()}, {}};
   if (x.is_sparse()) {
     for (const IndexArray& array : index_arrays(pattern_of(x))) {

@@ -27,15 +27,16 @@ struct Interval {
 };
 using Intervals = std::vector<Interval>;
 
-Intervals sliding_intervals(Sliding sliding, bool ceil_mode) {
-  if (sliding.padding > sliding.kernel / 2) {
-    fail<ValueError>("the padding is {}, but may be at most half the kernel, {}.", sliding.padding,
-                     sliding.kernel);
-  }
-  sliding = counted(sliding, sliding.padding + (ceil_mode ? sliding.stride - 1 : 0));
+/// A side's windows. The meta device needs just their count.
+struct Windows {
+  Int count;
+  std::function<Intervals()> list;
+};
+
+Intervals sliding_intervals(const Sliding& sliding) {
   const Int step = sliding.dilation;
   Intervals intervals;
-  for (Int i = 0; i < sliding.steps && i * sliding.stride < sliding.size + sliding.padding; ++i) {
+  for (Int i = 0; i < sliding.steps; ++i) {
     const Int start = i * sliding.stride - sliding.padding;
     const auto taps_below = [&](Int bound) {
       return std::clamp<Int>((bound - start + step - 1) / step, 0, sliding.kernel);
@@ -48,7 +49,20 @@ Intervals sliding_intervals(Sliding sliding, bool ceil_mode) {
   return intervals;
 }
 
+Windows sliding_windows(Sliding sliding, bool ceil_mode) {
+  if (sliding.padding > sliding.kernel / 2) {
+    fail<ValueError>("the padding is {}, but may be at most half the kernel, {}.", sliding.padding,
+                     sliding.kernel);
+  }
+  sliding = counted(sliding, sliding.padding + (ceil_mode ? sliding.stride - 1 : 0));
+  // None starts in the padding at the end.
+  sliding.steps =
+      std::min(sliding.steps, (sliding.size + sliding.padding - 1) / sliding.stride + 1);
+  return {sliding.steps, [=] { return sliding_intervals(sliding); }};
+}
+
 Intervals adaptive_intervals(Int size, Int count) {
+  check_result_fits(count, sizeof(Interval));
   Intervals intervals(count);
   for (Int i = 0; i < count; ++i) {
     const Int first = i * size / count;
@@ -178,17 +192,33 @@ Array window_sizes(const std::vector<Intervals>& sides, bool counts_padding, con
 
 enum class Pool : std::uint8_t { Max, Mean, MeanWithPadding };
 
-/// `intervals_of(side, size)` lists a side's windows.
+/// A result of the right type, whose gradient reaches `input`.
+Tensor pooled_on_meta(const Tensor& input, const std::vector<Windows>& sides) {
+  Shape shape = input.shape();
+  Dims dims;
+  for (Int d = input.dim() - std::ssize(sides); const Windows& side : sides) {
+    dims.push_back(d);
+    shape[d++] = side.count;
+  }
+  return wrap(prim::clone(prim::expand(prim::sum(raw_values(input), dims), shape)), {},
+              input.is_masked() ? compute::empty(shape, boolean, input.device()) : Array());
+}
+
+/// `windows_of(side, size)` gives a side's windows.
 Tensor pool(std::string_view name, Pool kind, const Tensor& input, Int side_count,
-            const std::function<Intervals(Int, Int)>& intervals_of) {
+            const std::function<Windows(Int, Int)>& windows_of) {
   return enter(name, {input}, [&] {
     check_images(input, side_count);
-    std::vector<Intervals> sides;
+    std::vector<Windows> unlisted;
     for (Int side = 0; side < side_count; ++side) {
       const Int size = input.size(side - side_count);
       if (size == 0) fail<ShapeError>("an input of shape {} has no pixels.", input.shape());
-      sides.push_back(intervals_of(side, size));
+      unlisted.push_back(windows_of(side, size));
     }
+    if (input.device().is_meta()) return pooled_on_meta(input, unlisted);
+    std::vector<Intervals> sides(side_count);
+    std::ranges::transform(unlisted, sides.begin(),
+                           [](const Windows& side) { return side.list(); });
     const Array x = prim::widen(filled(input, kind == Pool::Max ? -HUGE_VAL : 0));
     Array y = pooled(kind == Pool::Max ? ReduceOp::Max : ReduceOp::Sum, x, sides);
     Array divisors = window_sizes(sides, kind == Pool::MeanWithPadding, x);
@@ -207,11 +237,11 @@ Tensor sliding_pool(std::string_view name, Pool kind, const Tensor& input, Int s
                     const Shape& kernel, const MaxPoolOptions& options) {
   return pool(name, kind, input, sides, [&](Int side, Int size) {
     const Shape& stride = options.stride.empty() ? kernel : options.stride;
-    return sliding_intervals({size, for_each_side("kernel_size", kernel, sides, 1)[side],
-                              for_each_side("stride", stride, sides, 1)[side],
-                              for_each_side("padding", options.padding, sides, 0)[side],
-                              for_each_side("dilation", options.dilation, sides, 1)[side]},
-                             options.ceil_mode);
+    return sliding_windows({size, for_each_side("kernel_size", kernel, sides, 1)[side],
+                            for_each_side("stride", stride, sides, 1)[side],
+                            for_each_side("padding", options.padding, sides, 0)[side],
+                            for_each_side("dilation", options.dilation, sides, 1)[side]},
+                           options.ceil_mode);
   });
 }
 
@@ -225,8 +255,7 @@ Tensor adaptive_pool(std::string_view name, Pool kind, const Tensor& input, Int 
                      const Shape& output_size) {
   return pool(name, kind, input, sides, [&](Int side, Int size) {
     const Int count = for_each_side("output_size", output_size, sides, 1)[side];
-    check_result_fits(count, sizeof(Interval));
-    return adaptive_intervals(size, count);
+    return Windows{count, [=] { return adaptive_intervals(size, count); }};
   });
 }
 

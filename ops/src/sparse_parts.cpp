@@ -5,6 +5,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/meter.h>
 #include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
@@ -61,6 +62,7 @@ Shape required_leading_shape(const Pattern& pattern) {
 
 /// The stored values, and their mask, as a strided tensor.
 Tensor stored_as(const Tensor& x, const Shape& shape) {
+  Meter::note_count_shown(x);
   return wrap(prim::reshape(raw_values(x), shape), {},
               x.is_masked() ? compute::reshape(mask_of(x), shape) : Array());
 }
@@ -70,6 +72,7 @@ Tensor index_array(std::string_view name, const Tensor& x) {
       name, [=](const auto&... given) { return index_array(name, given...); }, x);
   return enter(name, {x}, [&] {
     const Pattern& pattern = sparse_pattern(x);
+    Meter::note_count_shown(x);
     for (const auto& [held_name, held] : index_arrays(pattern)) {
       if (held_name != name) continue;
       const Shape leading = required_leading_shape(pattern);

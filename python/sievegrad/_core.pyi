@@ -342,7 +342,7 @@ class Tensor:
         """mul, in place."""
     def nan_to_num(self, nan: builtins.float | None = 0.0, posinf: builtins.float | None = None, neginf: builtins.float | None = None) -> Tensor:
         """Numbers in place of NaN and the infinities: by default 0 and the ends of the dtype's range."""
-    def narrow(self, dim: builtins.int, start: builtins.int, length: builtins.int) -> Tensor:
+    def narrow(self, dim: builtins.int, start: typing.SupportsIndex, length: typing.SupportsIndex) -> Tensor:
         """length positions from start. A view of a strided tensor."""
     @property
     def nbytes(self) -> builtins.int | typing.Any:
@@ -414,7 +414,7 @@ class Tensor:
     def scatter_reduce(self, dim: builtins.int, index: Tensor, src: Tensor, reduce: str, *, include_self: builtins.bool = True) -> Tensor:
         """scatter with the 'sum', 'prod', 'mean', 'amax' or 'amin' of what arrives at each position."""
     scatter_reduce_ = _positions.scatter_reduce_
-    def select(self, dim: builtins.int, index: builtins.int) -> Tensor:
+    def select(self, dim: builtins.int, index: typing.SupportsIndex) -> Tensor:
         """One position, without its dimension. A view of a strided tensor."""
     @property
     def shape(self) -> tuple[builtins.int, ...]:
@@ -568,7 +568,9 @@ def _linear_gradients(input: Tensor, weight: Tensor, output_grad: Tensor) -> tup
 def _linear_parameters(in_features: int, out_features: int, sparsity: float | None, layout: _types.layout, bias: bool, dtype: _types.dtype, device: _types.device | str, blocksize: int | collections.abc.Sequence[int] | None = None) -> tuple[Tensor, Tensor | None]: ...
 def _load(arg0: os.PathLike[str] | str | bytes, arg1: _types.device | str) -> typing.Any: ...
 def _lstm_cell(arg0: Tensor, arg1: Tensor | None, arg2: Tensor | None, arg3: typing.Annotated[collections.abc.Sequence[Tensor | None], "FixedSize(4)"]) -> tuple[Tensor, Tensor]: ...
+def _max_along(arg0: Tensor, arg1: int, arg2: bool) -> list[Tensor]: ...
 def _median(arg0: Tensor, arg1: int | collections.abc.Sequence[int], arg2: bool) -> Tensor: ...
+def _min_along(arg0: Tensor, arg1: int, arg2: bool) -> list[Tensor]: ...
 def _mpi_members() -> typing.Any: ...
 def _multi_head_attention(arg0: Tensor, arg1: Tensor, arg2: Tensor, arg3: typing.Annotated[collections.abc.Sequence[Tensor | None], "FixedSize(4)"], arg4: int, arg5: float, arg6: bool, arg7: bool, arg8: bool, arg9: Tensor | None, arg10: Tensor | None, arg11: bool) -> tuple[Tensor, Tensor | None]: ...
 def _nonzero(arg0: Tensor) -> Tensor: ...
@@ -605,7 +607,7 @@ def _sparse_csc_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: i
 def _sparse_csr_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
 def _sparsify(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: str, arg3: _types.layout, arg4: int | collections.abc.Sequence[int] | None) -> None: ...
 def _split(arg0: Tensor, arg1: int, arg2: int) -> list[Tensor]: ...
-def _split_with_sizes(arg0: Tensor, arg1: collections.abc.Sequence[int], arg2: int) -> list[Tensor]: ...
+def _split_with_sizes(arg0: Tensor, arg1: collections.abc.Sequence[typing.SupportsIndex], arg2: int) -> list[Tensor]: ...
 def _stored_log_softmax(arg0: Tensor, arg1: int) -> Tensor: ...
 def _stored_softmax(arg0: Tensor, arg1: int) -> Tensor: ...
 def _strided_form(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: bool) -> tuple[object, list[Tensor]]: ...
@@ -677,7 +679,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that keeps variance through a nonlinearity."""
 def cat(tensors: collections.abc.Sequence[Tensor], dim: int = 0) -> Tensor:
     """The tensors joined along dim."""
-def causal_mask(queries: int, keys: int | None = None, *, device: _types.device | str | None = None) -> Tensor:
+def causal_mask(queries: typing.SupportsIndex, keys: typing.SupportsIndex | None = None, *, device: _types.device | str | None = None) -> Tensor:
     """CSR in which query i sees the keys up to i."""
 def ceil(input: Tensor) -> Tensor:
     """The smallest integer at or above x."""
@@ -729,7 +731,7 @@ def exp(input: Tensor) -> Tensor:
     """e^x. Refuses a sparse tensor, which it would fill."""
 def expm1(input: Tensor) -> Tensor:
     """e^x - 1."""
-def eye(n: int, m: int | None = None, *, layout: _types.layout = _types.layout.strided, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def eye(n: typing.SupportsIndex, m: typing.SupportsIndex | None = None, *, layout: _types.layout = _types.layout.strided, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Ones on the diagonal of an n x m matrix."""
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merges the dimensions from start_dim to end_dim."""
@@ -753,7 +755,7 @@ def get_num_threads() -> int:
     """The count of CPU threads."""
 def get_rng_state() -> tuple[int, int]:
     """The generator's whole state: the seed, and the count of tensors drawn since."""
-def global_token_mask(length: int, tokens: collections.abc.Sequence[int], *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
+def global_token_mask(length: typing.SupportsIndex, tokens: collections.abc.Sequence[int], *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
     """CSR in which the tokens see all others and are seen by them; with causal, only backwards."""
 def gt(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input > other."""
@@ -827,7 +829,7 @@ def mul(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input * other, stored where every sparse operand is."""
 def nan_to_num(input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
     """Numbers in place of NaN and the infinities: by default 0 and the ends of the dtype's range."""
-def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+def narrow(input: Tensor, dim: int, start: typing.SupportsIndex, length: typing.SupportsIndex) -> Tensor:
     """length positions from start. A view of a strided tensor."""
 def ne(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input != other."""
@@ -841,7 +843,7 @@ def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     """Draws the stored entries from N(mean, std^2)."""
 def normalize(input: Tensor, p: float = 2.0, dim: int | collections.abc.Sequence[int] = 1, eps: float = 1e-12) -> Tensor:
     """x / max(norm(x, p, dim), eps)."""
-def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+def one_hot(tensor: Tensor, num_classes: typing.SupportsIndex = -1) -> Tensor:
     """int64 rows with a 1 at each class."""
 def ones(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """A tensor of ones."""
@@ -877,7 +879,7 @@ def random_replacements(weight: Tensor, drop: Tensor) -> Tensor:
     """The [ndim, count] coordinates of a random unstored entry for each position in drop: in 2:4, from the dropped entry's group."""
 def random_unstored(weight: Tensor, count: int) -> Tensor:
     """The [ndim, count] coordinates of unstored entries, or blocks, chosen uniformly."""
-def randperm(n: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def randperm(n: typing.SupportsIndex, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """The numbers below n in random order."""
 def read_edges(path: os.PathLike[str] | str | bytes, *, nodes: int | None = None, layout: _types.layout = _types.layout.sparse_coo, dtype: _types.dtype | None = None, weighted: bool = True) -> Tensor:
     """Lines of `source target [weight]` as the square matrix A[source, target], float64 by default."""
@@ -913,7 +915,7 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """A copy with out[index[i, j], j] += src[i, j] for dim 0."""
 def scatter_reduce(input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True) -> Tensor:
     """scatter with the 'sum', 'prod', 'mean', 'amax' or 'amin' of what arrives at each position."""
-def select(input: Tensor, dim: int, index: int) -> Tensor:
+def select(input: Tensor, dim: int, index: typing.SupportsIndex) -> Tensor:
     """One position, without its dimension. A view of a strided tensor."""
 def semi_structured_mm(mat1: Tensor, mat2: Tensor, *, alpha: Tensor | None = None, bias: Tensor | None = None, transpose_result: bool = False) -> Tensor:
     """alpha[:, None] * (mat1 @ mat2) + bias[:, None] in one pass, for a 2:4 mat1. int8 is summed in int32, and the result takes the dtype of alpha and bias: int32 or float32."""
@@ -931,7 +933,7 @@ def sin(input: Tensor) -> Tensor:
     """sin(x)."""
 def sinh(input: Tensor) -> Tensor:
     """(e^x - e^-x) / 2."""
-def sliding_window_mask(length: int, window: int, *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
+def sliding_window_mask(length: typing.SupportsIndex, window: int, *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
     """CSR in which query i sees the keys j with |i - j| < window; with causal, also j <= i."""
 def smallest_entries(weight: Tensor, count: int) -> Tensor:
     """The positions in values() of the count entries, or blocks, of smallest magnitude."""

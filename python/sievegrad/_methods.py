@@ -87,29 +87,18 @@ def size(self: Tensor, dim: int | None = None) -> tuple[int, ...] | int:
     return self.shape if dim is None else self.shape[dim]
 
 
-def _along(x: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Selected:
-    """The gradient goes to the one element at each index, as in PyTorch."""
-    positions = _core.arange(size(x, dim), device=x.device).reshape(-1, *[1] * (x.ndim - 1))
-    positions = positions.transpose(0, dim)
-    if x.is_masked:  # On its pattern, so that the comparison costs what that stores.
-        positions = positions * _core.ones_like(x, dtype=positions.dtype)
-    chosen = positions == indices
-    values = _core.where(chosen, x, False).sum(dim, keepdim).to(x.dtype)
-    return Selected(values, indices if keepdim else indices.squeeze(dim))
-
-
 def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
     """`amax` of everything; (values, indices) along `dim`; or `maximum` with a second tensor."""
     if dim is None or isinstance(dim, Tensor):
         return input.amax() if dim is None else input.maximum(dim)
-    return _along(input, input.argmax(dim, True), dim, keepdim)
+    return Selected(*_core._max_along(input, dim, keepdim))
 
 
 def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
     """`amin` of everything; (values, indices) along `dim`; or `minimum` with a second tensor."""
     if dim is None or isinstance(dim, Tensor):
         return input.amin() if dim is None else input.minimum(dim)
-    return _along(input, input.argmin(dim, True), dim, keepdim)
+    return Selected(*_core._min_along(input, dim, keepdim))
 
 
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, overload
 
-from sievegrad import _core, _errors
+from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
 
 
@@ -139,6 +139,9 @@ def repeat_interleave(
     """Each position along `dim` `repeats` times. Without them, i stands input[i] times."""
     if repeats is None:
         input, repeats = _core.arange(input.numel(), device=input.device), input
+    if input.is_meta and isinstance(repeats, Tensor) and output_size is not None:
+        unread = _core.empty(output_size, dtype=_types.dtype.int64, device="meta")
+        return (input.flatten() if dim is None else input).index_select(dim or 0, unread)
     result = _core._repeat_interleave(input, repeats, dim)
     if output_size not in (None, size := result.shape[dim or 0]):
         raise _errors.ShapeError(f"repeat_interleave: output_size is {output_size}, not {size}.")

@@ -1,8 +1,12 @@
 """The sizes that an exported function sees where they may differ between replays."""
 
+import numbers
 import operator
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from sievegrad import _core
 
@@ -70,6 +74,33 @@ class SymInt:
     def __neg__(self) -> Any:
         return self * -1
 
+    def __pos__(self) -> Any:
+        return self
+
+    def __abs__(self) -> Any:
+        return -self if self < 0 else self
+
+    def __invert__(self) -> Any:
+        return -self - 1
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return self if digits is None else round(int(self), digits)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(int(self), dtype)
+
+    def __format__(self, specification: str) -> str:
+        return format(int(self), specification)
+
+    def __str__(self) -> str:
+        return str(int(self))
+
     def __repr__(self) -> str:
         return f"SymInt(traced as {self._example})"
 
@@ -86,3 +117,11 @@ class SymInt:
     __ne__ = _operation(operator.ne, "!=")
     __lt__, __le__ = _operation(operator.lt, "<"), _operation(operator.le, "<=")
     __gt__, __ge__ = _operation(operator.gt, ">"), _operation(operator.ge, ">=")
+    __and__ = __rand__ = _operation(operator.and_)
+    __or__ = __ror__ = _operation(operator.or_)
+    __xor__ = __rxor__ = _operation(operator.xor)
+    __lshift__, __rlshift__ = _operation(operator.lshift), _operation(operator.lshift, swaps=True)
+    __rshift__, __rrshift__ = _operation(operator.rshift), _operation(operator.rshift, swaps=True)
+
+
+numbers.Integral.register(SymInt)

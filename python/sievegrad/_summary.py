@@ -19,7 +19,7 @@ class LayerSummary(NamedTuple):
     bytes: int | None
     dense_bytes: int
     flops: float | None
-    dense_flops: float
+    dense_flops: float | None
     output_shapes: list[tuple[int, ...]]
 
 
@@ -52,7 +52,7 @@ class _Calls:
 
     @contextlib.contextmanager
     def watching(self, name: str, module: Module) -> Iterator[None]:
-        inner, own, mode = module.forward, vars(module).get("forward"), module.training
+        inner, own = module.forward, vars(module).get("forward")
 
         def forward(*args: Any, **kwargs: Any) -> Any:
             self.stack.append(name)
@@ -63,11 +63,11 @@ class _Calls:
             self.shapes[name] = _shapes_in(result)
             return result
 
-        vars(module).update(forward=forward, training=False)
+        vars(module)["forward"] = forward
         try:
             yield
         finally:
-            vars(module).update(forward=own, training=mode)
+            vars(module)["forward"] = own
             if own is None:
                 del vars(module)["forward"]
 
@@ -93,8 +93,11 @@ def summary(model: Module, inputs: Any) -> Summary:
 
     state = list(model.named_parameters()), list(model.named_buffers())
     with contextlib.ExitStack() as stack:
-        for name, module in layers.items():
+        # Backwards, so that each module's mode comes back after its parent's.
+        for name, module in reversed(layers.items()):
+            stack.callback(module.train, module.training)
             stack.enter_context(calls.watching(name, module))
+        model.eval()
         rows, total, table = _core._summarise(
             list(layers), *state, forward, lambda: calls.stack[-1]
         )

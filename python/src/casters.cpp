@@ -63,6 +63,10 @@ bool load(py::handle source, Self& value) {
   return load(source, value.tensor);
 }
 
+bool load(py::handle source, Count& value) {
+  return load_integer(with_stand_in(source), value.code);
+}
+
 bool load(py::handle source, Scalar& value) {
   Int integer = 0;
   if (PyFloat_Check(source.ptr())) {

@@ -7,6 +7,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 #include <sievegrad/core/detail/tracing.h>
+#include <sievegrad/ops/detail/trace.h>
 #include <sievegrad/sievegrad.h>
 
 namespace sievegrad::python {
@@ -23,6 +24,8 @@ struct Self {
 
 /// A size or a count, which during an export may be a tracer's stand-in.
 struct Count {
+  operator Int() const { return code; }
+
   Int code = 0;
 };
 
@@ -33,6 +36,7 @@ struct MaybeCount {
 
 bool load(py::handle source, Tensor& value);
 bool load(py::handle source, Self& value);
+bool load(py::handle source, Count& value);
 bool load(py::handle source, Scalar& value);
 bool load(py::handle source, Shape& value);
 bool load(py::handle source, DType& value);
@@ -94,7 +98,7 @@ struct sievegrad_caster {
 
 SIEVEGRAD_CASTER(Tensor, "Tensor", "Tensor");
 SIEVEGRAD_CASTER(python::Self, "Tensor", "Tensor");
-SIEVEGRAD_CASTER(python::Count, "int", "int");
+SIEVEGRAD_CASTER(python::Count, "typing.SupportsIndex", "int");
 // Not "| None", so that code which never sees the meta device need not check.
 SIEVEGRAD_CASTER(python::MaybeCount, "int", "int | typing.Any");
 SIEVEGRAD_CASTER(Operand, "Tensor | float", "Tensor | float");

@@ -70,13 +70,13 @@ Tensor empty_in(const Sizes& sizes, const std::optional<Shape>& size, MaybeDType
                                blocksize, dense_dim, index_dtype.value_or(int64), nnz, masked});
 }
 
-Tensor identity(Int n, std::optional<Int> m, Layout layout, MaybeDType dtype, MaybeDevice device,
-                bool requires_grad) {
+Tensor identity(Count n, std::optional<Count> m, Layout layout, MaybeDType dtype,
+                MaybeDevice device, bool requires_grad) {
   const detail::ErrorScope scope("eye");
   const Unlocked unlocked;
   const Tensor matrix =
       sparse::diags({ones({}, {dtype, device})}, {0},
-                    {Shape{n, m.value_or(n)}, layout == strided ? sparse_coo : layout});
+                    {Shape{n.code, m.value_or(n).code}, layout == strided ? sparse_coo : layout});
   return (layout == strided ? matrix.to_dense() : matrix).requires_grad_(requires_grad);
 }
 
@@ -105,7 +105,7 @@ void bind_creation(Binder& b) {
   b.function("eye", identity, "Ones on the diagonal of an n x m matrix.", "n"_a, "m"_a = py::none(),
              py::kw_only(), layout_argument(strided), "dtype"_a = py::none(),
              "device"_a = py::none(), "requires_grad"_a = false);
-  factory<Int>(b, "randperm", randperm, "The numbers below n in random order.", "n"_a);
+  factory<Count>(b, "randperm", randperm, "The numbers below n in random order.", "n"_a);
   factory<Int, Int, const Shape&>(b, "_randint", randint, "", "low"_a, "high"_a, "size"_a);
   factory<Scalar, std::optional<Scalar>, Scalar>(
       b, "arange", counted, "start, start + step, ... short of end. One argument is the end.",

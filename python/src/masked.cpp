@@ -22,7 +22,7 @@ void bind_attention(Binder& b) {
       "is_causal"_a = false, py::kw_only(), "scale"_a = py::none(), "bias"_a = py::none());
   b.function(
       "causal_mask",
-      [](Int queries, std::optional<Int> keys, MaybeDevice device) {
+      [](Count queries, std::optional<Count> keys, MaybeDevice device) {
         const Unlocked unlocked;
         return attention::causal_mask(queries, keys, device.value_or(cpu));
       },
@@ -30,7 +30,7 @@ void bind_attention(Binder& b) {
       py::kw_only(), "device"_a = py::none());
   b.function(
       "sliding_window_mask",
-      [](Int length, Int window, bool causal, MaybeDevice device) {
+      [](Count length, Int window, bool causal, MaybeDevice device) {
         const Unlocked unlocked;
         return attention::sliding_window_mask(length, window, {causal, device.value_or(cpu)});
       },
@@ -38,7 +38,7 @@ void bind_attention(Binder& b) {
       "length"_a, "window"_a, py::kw_only(), "causal"_a = false, "device"_a = py::none());
   b.function(
       "global_token_mask",
-      [](Int length, const std::vector<Int>& tokens, bool causal, MaybeDevice device) {
+      [](Count length, const std::vector<Int>& tokens, bool causal, MaybeDevice device) {
         const Unlocked unlocked;
         return attention::global_token_mask(length, tokens, {causal, device.value_or(cpu)});
       },

@@ -54,8 +54,8 @@ void bind_scattering(Binder& b) {
       },
       "How often each number from 0 on occurs, or the sum of its weights.",
       "weights"_a = py::none(), "minlength"_a = 0);
-  b.function("one_hot", unlocking(+[](X x, Int classes) {
-               return one_hot(x, classes == -1 ? std::nullopt : std::optional(classes));
+  b.function("one_hot", unlocking(+[](X x, Count classes) {
+               return one_hot(x, classes == -1 ? std::nullopt : std::optional(classes.code));
              }),
              "int64 rows with a 1 at each class.", "tensor"_a, "num_classes"_a = -1);
 }
@@ -83,7 +83,10 @@ void bind_sorting(Binder& b) {
 
 void bind_pieces(Binder& b) {
   b.function("_split", unlocking(split), "");
-  b.function("_split_with_sizes", unlocking(split_with_sizes), "");
+  b.function("_split_with_sizes", unlocking(+[](X x, const std::vector<Count>& sizes, Int dim) {
+               return split_with_sizes(x, {sizes.begin(), sizes.end()}, dim);
+             }),
+             "");
   b.function("_chunk", unlocking(chunk), "");
   b.function("_unbind", unlocking(unbind), "");
   b.function("_flip", unlocking(flip), "");

@@ -14,6 +14,7 @@ void sized_method(Binder& b, const char* name, Tensor (*function)(X, const Shape
 }
 
 Tensor view(X x, const Shape& shape) {
+  SIEVEGRAD_TRACE("view", view, x, shape);
   Tensor shown = reshape(x, shape);
   if (detail::raw_values(shown).numel() > 0 &&
       detail::raw_values(shown).view().data != detail::raw_values(x).view().data) {
@@ -49,11 +50,13 @@ void bind_shaping(Binder& b) {
       "T", +[](X x) { return x.t(); }, "The transpose of a matrix.");
   b.property(
       "mT", +[](X x) { return transpose(x, -2, -1); }, "The last two dimensions swapped.");
-  b.operation("narrow", narrow, "length positions from start. A view of a strided tensor.", "dim"_a,
-              "start"_a, "length"_a);
-  b.operation("select", sievegrad::select,
-              "One position, without its dimension. A view of a strided tensor.", "dim"_a,
-              "index"_a);
+  b.operation(
+      "narrow",
+      +[](X x, Int dim, Count start, Count length) { return narrow(x, dim, start, length); },
+      "length positions from start. A view of a strided tensor.", "dim"_a, "start"_a, "length"_a);
+  b.operation(
+      "select", +[](X x, Int dim, Count index) { return select(x, dim, index); },
+      "One position, without its dimension. A view of a strided tensor.", "dim"_a, "index"_a);
   b.operation("index_select", index_select, "A copy of the positions along dim that index lists.",
               "dim"_a, "index"_a);
   b.operation(

@@ -109,6 +109,15 @@ def test_layers_take_a_dynamic_batch(build, shape):
         (lambda x: sg.ones(x.shape[0] + 1, 1).expand(-1, 3), ("n + 1", 3)),
         (lambda x: x[: x.shape[0] // 2, -1], ("u0",)),
         (lambda x: x.max(0).values, (8,)),
+        (lambda x: sg.sparse.eye(x.shape[0]) @ x, ("n", 8)),
+        (lambda x: sg.eye(3, x.shape[0]), (3, "n")),
+        (lambda x: x.narrow(0, 1, x.shape[0] - 1), ("n - 1", 8)),
+        (lambda x: x.select(0, x.shape[0] - 1), (8,)),
+        (lambda x: x.split([1, x.shape[0] - 1])[1], ("u1", 8)),
+        (lambda x: sg.nn.attention.causal_mask(x.shape[0]), ("n", "n")),
+        (lambda x: sg.nn.attention.sliding_window_mask(x.shape[0], 2), ("n", "n")),
+        (lambda x: F.one_hot(x.argmax(0), x.shape[0]), (8, "n")),
+        (lambda x: F.conv2d(sg.ones(1, 1, 9, 9), x[None, None]), ("u0", "u1", "u2", "u3")),
         (lambda x: x[x > 0], ("u0",)),
         (lambda x: x.nonzero(), ("u0", 2)),
         (lambda x: x.round().unique(), ("u0",)),
@@ -258,6 +267,26 @@ def test_contiguous_may_copy_on_replay_alone():
     assert (run(sg.zeros(2, 2)).sum().item(), run(sg.zeros(2, 2).t()).sum().item()) == (4, 0)
 
 
+def test_a_view_that_would_copy_is_refused_on_replay_too():
+    run = export(lambda x: x.view(-1).add_(1), (sg.zeros(2, 2),)).module()
+    with pytest.raises(sg.ShapeError, match="without a copy"):
+        run(x=sg.zeros(2, 2).t())
+
+
+def test_a_stored_count_serves_wherever_an_integer_does():
+    def function(a):
+        n = a.nnz
+        numbers = [abs(n), *divmod(n, 3), round(n), +n, n >> 1, n & 3, int(f"{n:d}"), np.sqrt(n)]
+        return a.sum() * sum(numbers) + sg.tensor([n]) + sg.tensor(np.arange(n)).sum()
+
+    assert_replays(function, export(function, (random(2),)), random(2))
+
+
+def test_composed_operations_are_one_step():
+    program = export(lambda x: F.gelu(x, "tanh").max(1).values, (sg.ones(2, 3),))
+    assert re.findall(r"= (\w+)\(", str(program)) == ["gelu", "max"]
+
+
 class Negate(sg.autograd.Function):
     @staticmethod
     def forward(ctx, x):
@@ -290,6 +319,7 @@ def writing_to_an_array(x):
         (lambda x: x * len(str(x)), "to_string"),
         (lambda x: Negate.apply(x), "Negate"),
         (lambda x: x.requires_grad_().sum().backward(), "backward"),
+        (lambda x: x.is_contiguous(), "is_contiguous"),
         (lambda x: x.grad, "grad"),
         (lambda x: setattr(x, "data", -x), "data"),
         (lambda x: sg.sparsity.prune(x[None], 0.5), "prune"),

@@ -162,6 +162,16 @@ def test_sparsify_gives_the_real_counts(layout):
     assert weight("meta") == weight("cpu")
 
 
+def test_nothing_is_listed_for_each_window_or_row():
+    side = 2**30
+    x = sg.empty(1, side, side, device="meta", requires_grad=True)
+    assert F.max_pool2d(x, 3, 2, ceil_mode=True).shape == (1, side // 2, side // 2)
+    assert F.adaptive_avg_pool2d(x, side // 3).shape == (1, side // 3, side // 3)
+    sg.linalg.det(x[:, :: 2**4, :: 2**4]).sum().backward()
+    assert sg.nn.BatchNorm1d(side, momentum=None, device="meta")(x).shape == x.shape
+    assert x.repeat_interleave(sg.arange(1, device="meta"), 0, output_size=0).shape[0] == 0
+
+
 def test_a_program_is_exported_without_memory():
     a = sg.empty(10**6, 10**6, layout=sg.sparse_csr, device="meta", nnz=10**10)
     x = sg.empty(10**6, 10**4, device="meta")

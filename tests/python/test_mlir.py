@@ -114,7 +114,15 @@ def test_elementwise_functions():
         return [
             *(getattr(sg, name)(x) for name in names.split()),
             *(positive.log(), positive.sqrt(), positive.rsqrt(), positive**y, 1 - x, x.double()),
-            *(F.gelu(x), F.silu(x), F.leaky_relu(x, 0.1), x.clamp(min=0.2), sg.minimum(x, y)),
+            *(
+                F.gelu(x),
+                F.gelu(x, "tanh"),
+                (x / 0 * 0).sign(),
+                F.silu(x),
+                F.leaky_relu(x, 0.1),
+                x.clamp(min=0.2),
+                sg.minimum(x, y),
+            ),
             *(
                 sg.where((x < y) & ~(x >= 0.5) | (x == y), x, 3),
                 x.prod(),
@@ -140,6 +148,23 @@ def test_a_gcn_layer_with_any_count_of_nodes():
         *(random("csr", (7, 7)), sg.randn(7, 5)),
         dynamic_shapes=[["n", "n"], ["n"]],
         traced_on=(random("csr", (4, 4)), sg.randn(4, 5)),
+    )
+
+
+@pytest.mark.parametrize("layout", [sg.sparse_bsr, sg.sparse_bsc])
+@pytest.mark.parametrize("blocksize", [(1, 1), (1, 4), (2, 1), (2, 2)])
+def test_thin_blocks(layout, blocksize):
+    a = sg.sparse.random((8, 8), 0.5, layout=layout, blocksize=blocksize)
+    function = lambda a, b, x: [a @ b, a @ x, x.t() @ a, a.sum(0), a * x.sum(1), a + a]  # noqa: E731
+    assert_mlir_agrees(function, a, random("csr", (8, 8)), sg.randn(8, 3))
+
+
+@pytest.mark.parametrize("layout", ["coo", "csr", "bsr"])
+def test_formulas_of_sizes_and_stored_counts(layout):
+    assert_mlir_agrees(
+        lambda a, x: [a.sum() / a.nnz, x * (x.numel() % 7 - a.shape[0] // 4)],
+        *(random(layout), sg.randn(6, 6)),
+        dynamic_shapes=[{0: "n"}, ["n", "n"]],
     )
 
 
@@ -183,3 +208,8 @@ def test_the_rest_is_refused_by_name(function, message):
     program = export(function, (sg.zeros(4, 8),))
     with pytest.raises(ExportError, match=message):
         program.to_mlir()
+
+
+def test_a_name_stays_within_its_comment():
+    module = export(lambda x: -x["a\rb\nc"], ({"a\rb\nc": sg.ones(2)},)).to_mlir()
+    assert "// neg(x.a b c)" in module

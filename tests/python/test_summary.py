@@ -70,6 +70,13 @@ def test_an_unknown_count_is_not_guessed():
     assert found.total[1:7] == (None, 32, None, 128, None, 128) and "?" in str(found)
 
 
+def test_work_on_an_unknown_count_of_edges_is_unknown():
+    found = sg.summary(
+        Calling(lambda a: ones(4, 8)[a.indices()[0]] @ ones(8, 2)), ones(4, 4).to_sparse()
+    )
+    assert found.total.flops is found.total.dense_flops is None
+
+
 def test_a_tied_weight_is_stored_once_and_used_twice():
     table = nn.Embedding(10, 4)
     found = sg.summary(nn.Sequential(table, nn.Linear.from_weight(table.weight)), sg.tensor([1]))

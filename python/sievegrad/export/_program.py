@@ -82,12 +82,15 @@ class ExportedProgram:
     def __str__(self) -> str:
         return str(self._members["text"]())
 
-    def _replay(self, *args: Any) -> Any:
-        if len(args) != len(self._inputs):
+    def _replay(self, /, *args: Any, **kwargs: Any) -> Any:
+        names = list(self._inputs)
+        if len(args) > len(names) or set(kwargs) != set(names[len(args) :]):
             raise _errors.ExportError(
-                f"program: takes ({', '.join(self._inputs)}), but received {len(args)} arguments."
+                f"program: takes ({', '.join(names)}), but received {len(args)} arguments and the "
+                f"keywords {list(kwargs)}."
             )
-        outlines, tensors = _split(dict(zip(self._inputs, args, strict=True)))
+        given = dict(zip(names, args, strict=False)) | kwargs
+        outlines, tensors = _split({name: given[name] for name in names})
         for name, outline in outlines.items():
             # As text, which tells 1 from 1.0, and two orders of a dict apart.
             if repr(outline) != repr(self._inputs[name]):

@@ -159,7 +159,7 @@ class _BatchNorm(Module):
         momentum = self.momentum or 0.0
         if self.training and tracks:
             self.num_batches_tracked.add_(1)
-            if self.momentum is None:
+            if self.momentum is None and not input.is_meta:
                 momentum = 1 / self.num_batches_tracked.item()
         mean, variance = (self.running_mean, self.running_var) if tracks else (None, None)
         state = mean, variance, self.weight, self.bias

@@ -20,7 +20,7 @@ struct LayerSummary {
   std::int64_t dense_bytes = 0;
   /// Two for each multiply-add in the products, convolutions and attention of one forward pass.
   std::optional<double> flops = 0;
-  double dense_flops = 0;
+  std::optional<double> dense_flops = 0;
 };
 
 struct Summary {

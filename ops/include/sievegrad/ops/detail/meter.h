@@ -9,8 +9,8 @@
 namespace sievegrad::detail {
 
 struct ProductWork {
-  /// If every factor were dense.
-  double multiply_adds;
+  /// If every factor were dense. Unset if a size may stand for an unknown count.
+  std::optional<double> multiply_adds;
   /// Those that are sparse scale the work by their density.
   std::span<const Tensor> factors;
 };
@@ -23,10 +23,14 @@ class Meter {
   Meter& operator=(const Meter&) = delete;
   ~Meter();
 
+  /// For operations whose result has the stored count of `x` as a size.
+  static void note_count_shown(const Tensor& x);
+
  private:
   friend class MeteredProduct;
   std::function<void(const ProductWork&)> listener_;
   Meter* outer_;
+  bool are_sizes_known_ = true;
 };
 
 /// Hides the meter while it lives, so that the products inside this one do not count again.

@@ -101,15 +101,15 @@ Result result_from(std::vector<Tensor> list) {
 
 /// Records `function(arguments...)`. The program keeps `function`, so it must hold no tensor.
 template <class Function, class... Arguments>
-[[gnu::cold, gnu::noinline]] std::invoke_result_t<Function, const Arguments&...> traced(
-    std::string_view name, std::string_view names, Function function,
+[[gnu::cold, gnu::noinline]] std::invoke_result_t<const Function&, const Arguments&...> traced(
+    std::string_view name, std::string_view names, const Function& function,
     const Arguments&... arguments) {
-  auto invoke = [names, function, ... held = arguments](ArgumentVisitor& visitor,
-                                                        bool runs) mutable {
+  auto invoke = [names, function = std::decay_t<Function>(function), ... held = arguments](
+                    ArgumentVisitor& visitor, bool runs) mutable {
     show_each(visitor, names, held...);
     return runs ? result_list(std::invoke(function, held...)) : std::vector<Tensor>();
   };
-  return result_from<std::invoke_result_t<Function, const Arguments&...>>(
+  return result_from<std::invoke_result_t<const Function&, const Arguments&...>>(
       active_tracer()->record(name, std::move(invoke)));
 }
 
