@@ -15,10 +15,11 @@ std::int64_t bytes_per_step(const TrainResult& result) {
 }
 
 std::string traffic_line(const TrainResult& result) {
-  if (result.ranks == 1) return "";
-  return fmt::format("\nranks          {}, each sending {} in a step, and {} in all to rewire",
-                     result.ranks, readable_bytes(bytes_per_step(result)),
-                     readable_bytes(result.traffic.rewiring));
+  if (result.ranks == 1 || result.steps_sent == 0) return "";
+  return fmt::format(
+      "\nranks          {}, each sending {} in a step, and {} to rewire since the launch",
+      result.ranks, readable_bytes(bytes_per_step(result)),
+      readable_bytes(result.traffic.rewiring));
 }
 
 }  // namespace

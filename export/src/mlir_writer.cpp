@@ -23,17 +23,14 @@ std::string encoding_text(const Encoding& encoding) {
   if (form.is_semi_structured()) {
     return "(d0 : dense, d1 floordiv 4 : dense, d1 mod 4 : structured[2, 4]), crdWidth = 8";
   }
-  // MLIR does not take a division by 1.
-  const auto is_cut = [&](int d) { return form.has_blocks() && block[d] > 1; };
-  const auto level = [&](int d) {
-    return is_cut(d) ? fmt::format("d{} floordiv {}", d, block[d]) : fmt::format("d{}", d);
-  };
-  std::string levels = form.is_compressed()
-                           ? fmt::format("{} : dense, {} : compressed", level(outer), level(inner))
-                           : "d0 : compressed(nonunique), d1 : singleton(soa)";
-  for (const int d : {0, 1}) {
-    if (is_cut(d)) levels += fmt::format(", d{} mod {} : dense", d, block[d]);
-  }
+  const std::string levels =
+      !form.is_compressed() ? "d0 : compressed(nonunique), d1 : singleton(soa)"
+      : !form.has_blocks()
+          ? fmt::format("d{} : dense, d{} : compressed", outer, inner)
+          : fmt::format(
+                "d{} floordiv {} : dense, d{} floordiv {} : compressed, d0 mod {} : dense, "
+                "d1 mod {} : dense",
+                outer, block[outer], inner, block[inner], block[0], block[1]);
   return fmt::format("({0}), posWidth = {1}, crdWidth = {1}", levels,
                      8 * element_size(encoding.index_dtype));
 }
@@ -62,8 +59,11 @@ Encoding MlirWriter::encoding_of(const Type& type) const {
   if (type.rank() != 2 || type.form.dense_dim != 0) {
     refuse(fmt::format("has the type {}, and sparse tensors must be matrices", to_string(type)));
   }
-  return {type.form.layout, type.form.has_blocks() ? type.form.blocksize : Shape(),
-          type.has_count() ? type.form.index_dtype : int64};
+  // The sparsifier fails on blocks that are cut along one dimension only, or transposes them.
+  const bool is_thin = std::ranges::min(type.form.blocksize) == 1;
+  const Form form = is_thin ? type.form.without_blocks() : type.form;
+  return {form.layout, form.has_blocks() ? form.blocksize : Shape(),
+          type.has_count() ? form.index_dtype : int64};
 }
 
 std::string MlirWriter::fresh_name() { return fmt::format("%{}", names_++); }
@@ -114,7 +114,7 @@ Ssa MlirWriter::argument(DType dtype, const Type& type) {
     indices_[x.shape[d].text()] =
         define_first(fmt::format("tensor.dim {}, {} : {}", x.name, index_of(d), type_of(x)));
   }
-  if (type.has_count()) counted_.emplace(type.stored.text(), x);
+  if (type.has_count()) counted_.try_emplace(type.stored.text(), x, type.form.cell_size());
   return x;
 }
 
@@ -161,9 +161,9 @@ std::string MlirWriter::index_of(const Size& size) {
   if (size.is_constant()) {
     name = define_first(fmt::format("arith.constant {} : index", size.text()));
   } else if (const auto found = counted_.find(size.text()); found != counted_.end()) {
-    const Ssa& x = found->second;
+    const auto& [x, cell_size] = found->second;
     name = define_first(fmt::format("sparse_tensor.number_of_entries {} : {}", x.name, type_of(x)));
-    if (x.has_blocks()) name = combined('/', name, index_of(checked_numel(x.encoding.blocksize)));
+    if (cell_size > 1) name = combined('/', name, index_of(cell_size));
   } else if (size.op() == '%') {
     const std::string left = index_of(size.left());
     name = combined('-', left, index_of(size.left() / size.right() * size.right()));

@@ -100,7 +100,8 @@ class MlirWriter {
 
   std::vector<Ssa> arguments_;
   std::map<std::string, std::string> indices_;  ///< By the text of a symbolic size.
-  std::map<std::string, Ssa> counted_;          ///< Arguments, by the text of their stored counts.
+  /// Arguments and the sizes of their cells, by the text of their stored counts.
+  std::map<std::string, std::pair<Ssa, Int>> counted_;
   std::vector<Encoding> encodings_;
   std::map<std::string, std::string> conversions_;  ///< Their names, by their signatures.
   std::string preamble_;

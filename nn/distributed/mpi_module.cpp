@@ -60,6 +60,10 @@ class World final : public MpiModule {
     check(MPI_Comm_rank(world_, &rank_));
     check(MPI_Comm_size(world_, &size_));
     neighbours_ = count_ranks_on_these_cores(world_);
+    if (owns_mpi_) {
+      check(MPI_Irecv(&collectives_of_neighbour_, 1, MPI_INT64_T, (rank_ + size_ - 1) % size_, 0,
+                      world_, &farewell_));
+    }
     if (threading == MPI_THREAD_MULTIPLE && size_ > 1) std::thread([this] { poll(); }).detach();
     on_exit([](int status, void* self) { static_cast<World*>(self)->leave(status); }, this);
   }
@@ -72,6 +76,7 @@ class World final : public MpiModule {
                                   std::shared_ptr<void> memory) override {
     const std::lock_guard lock(mutex_);
     const auto pending = pending_.insert(pending_.end(), {{}, std::move(memory)});
+    const Int number = ++collectives_;
     for (Int first = 0; first < count; first += largest_piece) {
       const Int offset = first * (is_double ? 8 : 4);
       check(MPI_Iallreduce(static_cast<const char*>(own) + offset, static_cast<char*>(sum) + offset,
@@ -81,11 +86,11 @@ class World final : public MpiModule {
     }
     has_work_ = true;
     started_.notify_one();
-    return [this, pending, is_done = std::make_shared<bool>()] {
+    return [this, pending, number, is_done = std::make_shared<bool>()] {
       const std::lock_guard waiting(mutex_);
       if (std::exchange(*is_done, true)) return;
-      check(MPI_Waitall(pending->requests.size(), pending->requests.data(), MPI_STATUSES_IGNORE));
       check(pending->outcome);
+      for (MPI_Request& request : pending->requests) wait_for(request, number);
       pending_.erase(pending);
     };
   }
@@ -100,9 +105,12 @@ class World final : public MpiModule {
     std::vector<Int> starts{0};
     for (const Int count : counts) starts.push_back(starts.back() + count);
     if (starts.back() <= INT_MAX) {
-      check(MPI_Allgatherv(
-          own, counts[rank_], MPI_BYTE, all, std::vector<int>(counts.begin(), counts.end()).data(),
-          std::vector<int>(starts.begin(), starts.end()).data(), MPI_BYTE, world_));
+      const std::vector<int> lengths(counts.begin(), counts.end());
+      const std::vector<int> places(starts.begin(), starts.end());
+      MPI_Request request{};
+      check(MPI_Iallgatherv(own, lengths[rank_], MPI_BYTE, all, lengths.data(), places.data(),
+                            MPI_BYTE, world_, &request));
+      wait_for(request, ++collectives_);
       return;
     }
     char* bytes = static_cast<char*>(all);
@@ -118,10 +126,31 @@ class World final : public MpiModule {
     int outcome = MPI_SUCCESS;
   };
 
+  /// Throws if the rank before this one has ended short of the collective with that `number`.
+  void wait_for(MPI_Request& request, Int number) {
+    while (request != MPI_REQUEST_NULL) {
+      if (farewell_ == MPI_REQUEST_NULL && collectives_of_neighbour_ < number) {
+        throw distributed::DistributedError(
+            std::string("rank ")
+                .append(std::to_string((rank_ + size_ - 1) % size_))
+                .append(
+                    " has ended, while this one waits for it. Run as many steps on every rank."));
+      }
+      std::array either{request, farewell_};
+      int which = 0;
+      check(MPI_Waitany(2, either.data(), &which, MPI_STATUS_IGNORE));
+      request = either[0];
+      farewell_ = either[1];
+    }
+  }
+
   void broadcast_from(int root, char* bytes, Int count) {
-    for (Int first = 0; first < count; first += largest_piece)
-      check(
-          MPI_Bcast(bytes + first, std::min(largest_piece, count - first), MPI_BYTE, root, world_));
+    for (Int first = 0; first < count; first += largest_piece) {
+      MPI_Request request{};
+      check(MPI_Ibcast(bytes + first, std::min(largest_piece, count - first), MPI_BYTE, root,
+                       world_, &request));
+      wait_for(request, ++collectives_);
+    }
   }
 
   /// A collective advances only inside MPI's calls, and backward makes none. Polling, unlike
@@ -151,7 +180,10 @@ class World final : public MpiModule {
     has_work_ = false;
     int has_ended = 0;
     MPI_Finalized(&has_ended);
-    if (owns_mpi_ && has_ended == 0 && pending_.empty()) MPI_Finalize();
+    if (!owns_mpi_ || has_ended != 0 || !pending_.empty()) return;
+    MPI_Send(&collectives_, 1, MPI_INT64_T, (rank_ + 1) % size_, 0, world_);
+    MPI_Wait(&farewell_, MPI_STATUS_IGNORE);
+    MPI_Finalize();
   }
 
   MPI_Comm world_{};
@@ -164,6 +196,10 @@ class World final : public MpiModule {
   std::condition_variable started_;
   bool has_work_ = false;
   std::list<Pending> pending_;
+  Int collectives_ = 0;
+  /// Each rank tells the next, as it ends, how many collectives it joined.
+  MPI_Request farewell_ = MPI_REQUEST_NULL;
+  Int collectives_of_neighbour_ = INT64_MAX;
 };
 
 }  // namespace

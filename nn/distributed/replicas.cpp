@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/kernels/detail/compute.h>
@@ -52,7 +53,9 @@ void take_from_first_rank(Link& link, const Tensor& x) {
     return;
   }
   const Array values = link.broadcast(raw_values(x));
-  if (link.rank() != 0) wrap(raw_values(x)).copy_(wrap(values));
+  if (link.rank() == 0) return;
+  if (may_repeat_elements(raw_values(x).view())) return x.set_data(wrap_like(values, x));
+  wrap(raw_values(x)).copy_(wrap(values));
 }
 
 distributed::Communicator& required(const std::shared_ptr<distributed::Communicator>& given) {
@@ -102,7 +105,7 @@ void Replicas::listen() {
 }
 
 Claims Replicas::step_claims() {
-  Claims claims{{"the checksum of the last step's optimizer settings",
+  Claims claims{{"the checksum of the optimizer's settings and count of steps",
                  fmt::format("{:08x}", std::exchange(settings_, 0))}};
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     const Tensor& x = parameters_[i].tensor;
@@ -120,6 +123,7 @@ Claims Replicas::step_claims() {
 
 double Replicas::backward(const Tensor& loss, double weight) {
   check_at_least("weight", weight, 0);
+  if (weight > 0 && !loss.defined()) fail<ValueError>("without a loss, the weight must be 0.");
   if (exchange_ != nullptr) fail<ValueError>("was called during its own backward pass.");
   listen();
   GradientExchange exchange(step_link_, parameters_, bucket_bytes_, step_claims(),
@@ -131,10 +135,12 @@ double Replicas::backward(const Tensor& loss, double weight) {
   }
   const GradientExchange::Totals totals = exchange.finish();
   random_state_ = totals.random_state;
+  has_unsummed_gradients_ = false;
   return totals.loss;
 }
 
 void Replicas::gradient_arrived(const Leaf& leaf) {
+  has_unsummed_gradients_ = true;
   if (exchange_ != nullptr) exchange_->gradient_arrived(leaf);
 }
 
@@ -143,6 +149,11 @@ distributed::Traffic Replicas::traffic() const {
 }
 
 void Replicas::note_settings(std::initializer_list<double> settings) {
+  if (has_unsummed_gradients_) {
+    fail<distributed::DistributedError>(
+        "the optimizer would step by this rank's gradient alone. Call the DataParallel's backward "
+        "in place of the loss's own, or to train alone, drop the DataParallel.");
+  }
   // As float32, since two machines' cosines may give learning rates that differ in the last bit.
   const std::vector<float> rounded(settings.begin(), settings.end());
   settings_ +=

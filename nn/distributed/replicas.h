@@ -23,7 +23,8 @@ class Replicas final : public GradientListener, public std::enable_shared_from_t
   void gradient_arrived(const Leaf& leaf) override;
   distributed::Traffic traffic() const;
 
-  /// The next `backward` checks that every rank stepped with the same settings.
+  /// Refuses a step by gradients that were not summed. The next `backward` checks that every rank
+  /// stepped with the same settings.
   void note_settings(std::initializer_list<double> settings);
   /// Rank 0's at the last `backward`, and advanced alike since.
   RngState& random_state() { return random_state_; }
@@ -48,6 +49,7 @@ class Replicas final : public GradientListener, public std::enable_shared_from_t
   Int bucket_bytes_;
   RngState random_state_;
   std::uint32_t settings_ = 0;
+  std::atomic<bool> has_unsummed_gradients_ = false;
   GradientExchange* exchange_ = nullptr;  ///< During `backward`.
 };
 

@@ -37,7 +37,7 @@ DataLoader::Iterator DataLoader::begin() const {
   const TensorOptions options{.device = tensors_[0].device()};
   RngState common;
   std::optional<DrawingFrom> drawing;
-  if (options_.communicator && options_.shuffle) {
+  if (options_.communicator) {
     Link link(*options_.communicator);
     link.check_same({{"the DataLoader's data",
                       fmt::format("{} rows in batches of {}", rows, options_.batch_size)}});
@@ -59,7 +59,10 @@ Tensors DataLoader::Iterator::operator*() const {
   const Int start = batch_ * batch_size;
   Tensor rows = narrow(order_, 0, start, std::min(batch_size, order_.size(0) - start));
   if (const auto& ranks = loader_->options_.communicator) {
-    const auto bound = [&](Int rank) { return rows.size(0) * rank / ranks->size(); };
+    // The first ranks take what is left over, since rank 0's buffers are the ones that are saved.
+    const auto bound = [&](Int rank) {
+      return rank * (rows.size(0) / ranks->size()) + std::min(rank, rows.size(0) % ranks->size());
+    };
     rows = rows.index({Slice{bound(ranks->rank()), bound(ranks->rank() + 1)}});
   }
   Tensors batch;

@@ -119,8 +119,8 @@ void Optimizer::step() {
     for (const Tensor& param : group.params) {
       if (!param.grad().defined()) continue;
       State& own = state(param);
+      note_step_settings(param, {group.lr, group.weight_decay, static_cast<double>(own.step)});
       carry_state(own, param);
-      note_step_settings(param, {group.lr, group.weight_decay});
       update(param, own, group);
       ++own.step;
     }

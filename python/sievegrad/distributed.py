@@ -82,7 +82,7 @@ class DataParallel:
     """
 
     def __init__(
-        self, model: Module, communicator: Communicator, *, bucket_bytes: int = 4194304
+        self, model: Module, communicator: Communicator, *, bucket_bytes: int = 262144
     ) -> None:
         state = list(model.named_parameters()), list(model.named_buffers())
         self._backward, self._traffic = _core._data_parallel(*state, communicator, bucket_bytes)

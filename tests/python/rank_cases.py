@@ -48,6 +48,7 @@ class Mixed(nn.Module):
         )
         self.rare = nn.SparseLinear(16, 16, sparsity=0.5)
         self.masked = nn.Parameter(sg.masked.masked_tensor(sg.randn(16, 5), sg.rand(16, 5) < 0.6))
+        self.register_buffer("positions", sg.arange(4).expand(3, 4))
         self.unused = nn.Parameter(sg.ones(3))
 
     def forward(self, tokens):
@@ -102,6 +103,18 @@ def check_ranks_reproduce_one_process(world):
             assert all(map(sg.equal, positions, lone_positions)), (rule, name)
             assert (values - lone).abs().amax().item() < 1e-9, (rule, name)
             check_same(world, name, values.tolist())
+
+
+def check_accumulation_over_uneven_batches(world):
+    sg.manual_seed(3)
+    model = nn.Linear(4, 2, dtype=sg.float64)
+    parallel, x = DataParallel(model, world), sg.randn(7, 4, dtype=sg.float64)
+    (want,) = sg.autograd.grad(model(x).square().sum() / 7, [model.weight])
+    parts = [part for (part,) in DataLoader(TensorDataset(x), 6, communicator=world)]
+    count = sum(map(len, parts))
+    (model(parts[0]).square().sum() / count).backward()
+    parallel.backward(model(parts[1]).square().sum() / count, count)
+    assert sg.allclose(model.weight.grad, want, rtol=0, atol=1e-12)
 
 
 def check_a_step_sends_what_is_stored(world):
@@ -195,14 +208,27 @@ def check_differences_are_errors_on_every_rank(world):
         lambda model: is_last and sg.sparsity.rewire(model.weight, sg.tensor([0])),
     )
     run("about to be rewired", lambda m: is_last and sg.sparsity.GradientRecorder(m.weight))
-    run("optimizer settings", lambda model: step(model, lr=0.1 + is_last))
-    run("optimizer settings", lambda model: step(model, betas=(0.5 * is_last, 0.9)))
-    run("the weight is 0 on every rank", step, ValueError, 0)
+    run("optimizer's settings", lambda model: step(model, lr=0.1 + is_last))
+    run("optimizer's settings", lambda model: step(model, betas=(0.5 * is_last, 0.9)))
+
+    def step_resumed_on_the_last(model):
+        optimizer = sg.optim.Adam(model.parameters())
+        optimizer.state[model.bias]["step"] = int(is_last)
+        optimizer.step()
+
+    def step_alone(model):
+        model(sg.ones(8)).sum().backward()
+        with pytest.raises(DistributedError, match="this rank's gradient alone"):
+            step(model)
+
+    run("count of steps", step_resumed_on_the_last)
+    run("the weight is 0 on every rank", step_alone, ValueError, 0)
 
 
 def check_all(world):
     sg.manual_seed(world.rank)
     check_ranks_reproduce_one_process(world)
+    check_accumulation_over_uneven_batches(world)
     check_a_step_sends_what_is_stored(world)
     check_buckets_leave_during_backward(world)
     check_gradients_of_mixed_kinds(world)

@@ -58,15 +58,20 @@ def test_the_rank_cases(ranks):
 
 
 @needs_mpi
-def test_an_exception_on_one_rank_ends_the_job_with_its_message():
-    code = """if True:
+@pytest.mark.parametrize(
+    "ending, message", [("raise KeyError('luck')", "luck"), ("exit(0)", "rank 1 has ended")]
+)
+def test_a_rank_that_ends_early_ends_the_job_with_a_message(ending, message):
+    code = f"""if True:
         import sievegrad as sg
         world = sg.distributed.mpi_world()
-        assert world.rank == 0, "out of luck"
+        sg.distributed.check_same(world, "nothing", 0)
+        if world.rank == 1:
+            {ending}
         sg.distributed.check_same(world, "nothing", 0)
     """
-    done = run(launched(2, [sys.executable, "-c", code]))
-    assert done.returncode != 0 and "out of luck" in done.stderr
+    done = run(launched(3, [sys.executable, "-c", code]))
+    assert done.returncode != 0 and message in done.stderr
 
 
 @needs_mpi
@@ -145,10 +150,11 @@ def test_any_dataset_is_shared_out():
         def __getitem__(self, index):
             return {"x": [index, -index]}
 
-    first = LastOfThree()
+    first, last = LastOfThree(), LastOfThree()
     first.rank = 0
+    first.start_sum = last.start_sum = lambda own: lambda: own * 3
     shares = [
         [batch["x"][0].tolist() for batch in DataLoader(Numbers(), 6, communicator=ranks)]
-        for ranks in (first, LastOfThree())
+        for ranks in (first, last)
     ]
-    assert shares == [[[0, 1], []], [[4, 5], [6]]]
+    assert shares == [[[0, 1], [6]], [[4, 5], []]]

@@ -13,8 +13,7 @@ struct DataLoaderOptions {
   /// Leave out a last batch that is short.
   bool drop_last = false;
   /// If set, `batch_size` counts the rows of all ranks, and this one gets its part of each batch,
-  /// which may be empty. The order is rank 0's, so with `shuffle` the start of a pass is a
-  /// collective.
+  /// which may be empty. The order is rank 0's, so the start of a pass is a collective.
   std::shared_ptr<distributed::Communicator> communicator{};
 };
 

@@ -12,7 +12,7 @@ namespace sievegrad::distributed {
 
 struct DataParallelOptions {
   /// Gradients are sent, while backward goes on, whenever this many bytes are ready.
-  std::int64_t bucket_bytes = 4 << 20;
+  std::int64_t bucket_bytes = 256 << 10;
 };
 
 /// Bytes that this rank has handed to the communicator.
