@@ -9,7 +9,7 @@ ARGS ?=
 # For each reader, in `make fuzz`.
 FUZZ_SECONDS ?= 600
 
-.PHONY: build demo install test test-asan test-tsan test-full fuzz support-table bench lint format clean
+.PHONY: build demo install test test-asan test-tsan test-arm test-full fuzz support-table bench lint format clean
 
 build:
 	@tools/install-packages.sh build
@@ -40,7 +40,10 @@ test-asan:
 test-tsan:
 	$(call run_tests,tsan)
 
-test-full: test test-asan test-tsan test-emulated
+test-arm:
+	JOBS=$(JOBS) tools/check-arm.sh $(CMAKE_FLAGS)
+
+test-full: test test-arm test-asan test-tsan test-emulated
 
 fuzz:
 	@tools/install-packages.sh build test fuzz

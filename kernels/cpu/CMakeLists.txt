@@ -19,8 +19,11 @@ target_link_libraries(sievegrad_kernels PRIVATE hwy::hwy)
 # The tests spend their time here, so a debug build optimises this layer further than the others.
 target_compile_options(sievegrad_kernels PRIVATE $<$<CONFIG:Debug>:-O1>)
 
-# The first two let loops with square roots and selections vectorise, and change no result. The third
-# keeps a vector loop and its scalar tail rounding alike.
+# Where the processor has fused multiply-adds, this keeps a vector loop, its scalar tail and the
+# reference kernel rounding alike.
+target_compile_options(sievegrad_kernels PRIVATE -ffp-contract=off)
+
+# These let loops with square roots and selections vectorise, and change no result.
 set_source_files_properties(${loops} TARGET_DIRECTORY sievegrad_kernels PROPERTIES
                             SKIP_UNITY_BUILD_INCLUSION ON
-                            COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math;-ffp-contract=off")
+                            COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")

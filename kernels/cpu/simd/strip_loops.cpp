@@ -133,7 +133,7 @@ void run_strip(const Strip& shared_strip) {
   for (Int run = 0; run < strip.runs.count; ++run) {
     const Int i = rows.data == nullptr ? run : rows[run];
     const Int end = offsets[run + 1];
-    Row row;
+    Row row{};  // On Arm, GCC compiles an implicit constructor for another target.
     if constexpr (Row::has_dots) Row::read(row_of<T>(strip.own, i), row.own);
     if constexpr (Row::has_sums) {
       if (run >= strip.runs.fresh) {
