@@ -82,15 +82,29 @@ def tensor_task(library: Any, task: str, spelling: str, graph: Graph) -> Task:
     return softmax if task == "softmax" else products
 
 
+def vector_task(name: str, folder: Path) -> Task:
+    _, columns, rows = read(folder, "sizes", "int32").tolist()
+    parts = [read(folder, "offsets", "int32"), read(folder, "indices", "int32")]
+    values, x = read(folder, "values"), read(folder, "x")
+    if name == "scipy":
+        a = scipy.sparse.csr_array((values, *parts[::-1]), (rows, columns))
+    else:
+        library = importlib.import_module(name)
+        a = library.sparse_csr_tensor(*map(library.tensor, (*parts, values)), (rows, columns))
+        x = library.tensor(x)
+    return lambda: [a @ x]
+
+
 def prepare(method: str, folder: Path) -> Work:
     name, task, spelling, *_ = [*method.split(), ""]
     if task == "chain":
         return chain(importlib.import_module(name))
-    graph = Graph(folder)
-    if name == "scipy":
-        run = scipy_task(task, graph)
+    if task == "vector":
+        run = vector_task(name, folder)
+    elif name == "scipy":
+        run = scipy_task(task, Graph(folder))
     else:
-        run = tensor_task(importlib.import_module(name), task, spelling, graph)
+        run = tensor_task(importlib.import_module(name), task, spelling, Graph(folder))
     for label, result in zip(("y", "dx", "dw"), run(), strict=False):
         array = result if name == "scipy" else result.detach().numpy()
         array.tofile(folder / f"result_{label}")

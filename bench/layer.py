@@ -65,20 +65,25 @@ class Layer:
     """Operands in files that every contender reads, and the results that it must give."""
 
     def __init__(
-        self, folder: Path, sparsity: int, stored: NDArray[np.bool_] | None = None
+        self,
+        folder: Path,
+        sparsity: int,
+        stored: NDArray[np.bool_] | None = None,
+        batch: int = BATCH,
     ) -> None:
         random = np.random.default_rng(sparsity)
-        x = random.standard_normal((BATCH, INPUTS), np.float32)
-        dy = random.standard_normal((BATCH, OUTPUTS), np.float32)
-        uniform = random.random((OUTPUTS, INPUTS)) >= sparsity / 100
+        outputs, inputs = (OUTPUTS, INPUTS) if stored is None else stored.shape
+        x = random.standard_normal((batch, inputs), np.float32)
+        dy = random.standard_normal((batch, outputs), np.float32)
+        uniform = random.random((outputs, inputs)) >= sparsity / 100
         self.stored = uniform if stored is None else stored
-        w = random.standard_normal((OUTPUTS, INPUTS), np.float32) * self.stored
+        w = random.standard_normal((outputs, inputs), np.float32) * self.stored
         self.expected = {"y": x @ w.T, "dx": dy @ w, "dw": (dy.T @ x)[self.stored]}
         self.folder = folder
         folder.mkdir()
         for name, floats in {"x": x, "dy": dy, "w": w, "values": w[self.stored]}.items():
             floats.tofile(folder / name)
-        np.array([BATCH, INPUTS, OUTPUTS], np.int32).tofile(folder / "sizes")
+        np.array([batch, inputs, outputs], np.int32).tofile(folder / "sizes")
         np.array([0, *self.stored.sum(axis=1).cumsum()], np.int32).tofile(folder / "offsets")
         self.stored.nonzero()[1].astype(np.int32).tofile(folder / "indices")
 

@@ -23,7 +23,9 @@ import models
 import python_api
 import ranks
 import scale
+import shapes
 import tuner
+import vectors
 from report import THREAD_COUNTS, replace_section
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -38,6 +40,8 @@ WITHOUT_PYTORCH = {
     "tuner",
     "meta",
     "ranks",
+    "shapes",
+    "patterns",
 }
 
 
@@ -59,12 +63,15 @@ def main() -> int:
     parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="holds performance.md")
     parser.add_argument("--only", nargs="+", metavar="SECTION", help="run just these")
     parser.add_argument("--cora", type=Path, help="the Cora folder, for the sections gcn and gat")
+    parser.add_argument("--dlmc", type=Path, help="a folder of .smtx files, for patterns")
+    parser.add_argument("--matrices", type=Path, help="a folder of .mtx files, for vectors")
     arguments = parser.parse_args()
     if len(os.sched_getaffinity(0)) < max(THREAD_COUNTS):
         parser.error(f"the benchmarks need {max(THREAD_COUNTS)} cores")
     os.environ["SIEVEGRAD_CACHE_DIR"] = os.devnull  # Nothing is measured with a tuning table.
     sections = {
         "layer": lambda: layer.measure(arguments.programs, arguments.docs),
+        "shapes": lambda: shapes.measure(arguments.programs),
         "blocks": lambda: blocks.measure(arguments.programs, arguments.docs),
         "block-dtypes": blocks.measure_dtypes,
         "tuner": lambda: tuner.measure(arguments.programs),
@@ -85,10 +92,12 @@ def main() -> int:
     if arguments.cora:
         sections["gcn"] = lambda: gcn.measure(arguments.programs, arguments.cora)
         sections["gat"] = lambda: gcn.measure_attention(arguments.programs, arguments.cora)
+    if arguments.dlmc:
+        sections["patterns"] = lambda: shapes.measure_patterns(arguments.programs, arguments.dlmc)
+    if arguments.matrices:
+        sections["vectors"] = lambda: vectors.measure(arguments.programs, arguments.matrices)
     if unknown := set(arguments.only or ()) - set(sections):
-        parser.error(
-            f"{unknown.pop()} is not one of {', '.join(sections)}; gcn and gat need --cora"
-        )
+        parser.error(f"{unknown.pop()} is not one of {', '.join(sections)}; others need a folder")
     missed = []
     for name in arguments.only or sections:
         print(f"Measuring: {name}", flush=True)

@@ -65,6 +65,7 @@ class EigenSparseStep : public LayerStep {
   Floats dw_;
 };
 
+template <class Dense>
 class EigenSpmm : public LayerStep {
  public:
   explicit EigenSpmm(const Layer& layer)
@@ -75,13 +76,17 @@ class EigenSpmm : public LayerStep {
 
  private:
   Csr w_;
-  RowMatrix x_, y_;
+  Dense x_, y_;
 };
 
 }  // namespace
 
 std::unique_ptr<LayerStep> eigen_spmm(const Layer& layer) {
-  return std::make_unique<EigenSpmm>(layer);
+  return std::make_unique<EigenSpmm<RowMatrix>>(layer);
+}
+
+std::unique_ptr<LayerStep> eigen_spmv(const Layer& layer) {
+  return std::make_unique<EigenSpmm<Eigen::VectorXf>>(layer);
 }
 
 std::unique_ptr<LayerStep> eigen_sparse_step(const Layer& layer) {

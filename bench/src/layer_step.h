@@ -44,6 +44,9 @@ std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, Layout layout, int
 std::unique_ptr<LayerStep> eigen_sparse_step(const Layer& layer);
 /// Just y = w x, where `x` has a row for each input, as in a graph network.
 std::unique_ptr<LayerStep> eigen_spmm(const Layer& layer);
+/// The same for a batch of one, as a vector.
+std::unique_ptr<LayerStep> eigen_spmv(const Layer& layer);
+std::unique_ptr<LayerStep> sievegrad_spmv(const Layer& layer);
 
 /// c = a b, of [m, k] and [k, n]. A transposed operand is stored as [k, m] or [n, k].
 struct Product {

@@ -42,7 +42,25 @@ class SievegradStep : public LayerStep {
   Tensor y_;
 };
 
+class SievegradSpmv : public LayerStep {
+ public:
+  explicit SievegradSpmv(const Layer& layer)
+      : w_(weight_of(layer, sparse_csr, 0).detach()), x_(tensor(layer.x)) {}
+
+  void run() override { y_ = matmul(w_, x_); }
+  StepResults results() const override { return {y_.to_vector<float>(), {}, {}}; }
+
+ private:
+  Tensor w_;
+  Tensor x_;
+  Tensor y_;
+};
+
 }  // namespace
+
+std::unique_ptr<LayerStep> sievegrad_spmv(const Layer& layer) {
+  return std::make_unique<SievegradSpmv>(layer);
+}
 
 std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, Layout layout, int block) {
   return std::make_unique<SievegradStep>(layer, layout, block);

@@ -1,7 +1,7 @@
 set(loops simd/block_loops.cpp simd/float16_loops.cpp
           simd/fold_loops.cpp simd/gemm_loops.cpp simd/map_loops.cpp simd/math_loops.cpp
           simd/norm_loops.cpp simd/patch_loops.cpp simd/softmax_loops.cpp simd/strip_loops.cpp
-          simd/training_loops.cpp simd/transpose_loops.cpp
+          simd/row_dot_loops.cpp simd/training_loops.cpp simd/transpose_loops.cpp
           simd/two_of_four_int8_loops.cpp simd/two_of_four_loops.cpp)
 target_sources(sievegrad_kernels PRIVATE
   ${loops} simd/targets.cpp

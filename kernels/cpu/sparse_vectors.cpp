@@ -18,23 +18,6 @@ struct Column {
 };
 
 template <class T, class Index>
-T sparse_dot(const T* values, const Index* indices, Int count, Column<T> x) {
-  if (count > 1024) {
-    const Int half = count / 2;
-    return sparse_dot(values, indices, half, x) +
-           sparse_dot(values + half, indices + half, count - half, x);
-  }
-  std::array<T, 4> sums{};
-  Int k = 0;
-  for (; k + 4 <= count; k += 4) {
-    for (Int c = 0; c < 4; ++c) sums[c] += values[k + c] * x[indices[k + c]];
-  }
-  T total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-  for (; k < count; ++k) total += values[k] * x[indices[k]];
-  return total;
-}
-
-template <class T, class Index>
 class VectorProduct {
  public:
   explicit VectorProduct(const SparseProduct& product)
@@ -53,12 +36,8 @@ class VectorProduct {
 
  private:
   template <class Body>
-  void for_each_row(const Body& body) const {
-    parallel_ranges(pattern_.rows, 4 * (1 + pattern_.stored / pattern_.rows),
-                    [&](Int begin, Int end) {
-                      for (Int row = begin; row < end; ++row)
-                        body(row, offsets_[row], offsets_[row + 1]);
-                    });
+  void for_ranges_of_rows(const Body& body) const {
+    parallel_ranges(pattern_.rows, 4 * (1 + pattern_.stored / pattern_.rows), body);
   }
 
   T bias(Int row) const {
@@ -68,8 +47,15 @@ class VectorProduct {
   void pull_rows() const {
     const Column<T> x(product_.gathered);
     const Column<T> y(product_.sums);
-    for_each_row([&](Int row, Int first, Int last) {
-      y[row] = bias(row) + sparse_dot(values_ + first, indices_ + first, last - first, x);
+    constexpr Int size = sizeof(T);
+    const HostBuffer<T> unplaced(y.step == size ? 0 : pattern_.rows);
+    T* sums = y.step == size ? &y[0] : unplaced.data();
+    const RowDots job{offsets_, indices_, values_, x.data, x.step / size, sums};
+    const RowDotLoop loop = row_dot_loop(product_.dtype, pattern_.index_dtype);
+    for_ranges_of_rows([&](Int begin, Int end) {
+      loop(job, begin, end);
+      if (product_.bias == nullptr && y.step == size) return;
+      for (Int row = begin; row < end; ++row) y[row] = bias(row) + sums[row];
     });
   }
 
@@ -94,9 +80,12 @@ class VectorProduct {
     const Column<T> by_row(transposed ? product_.gathered : product_.own);
     const Column<T> by_column(transposed ? product_.own : product_.gathered);
     auto* dots = static_cast<T*>(product_.dots);
-    for_each_row([&](Int row, Int first, Int last) {
-      const T factor = by_row[row];
-      for (Int k = first; k < last; ++k) dots[k] = factor * by_column[indices_[k]];
+    for_ranges_of_rows([&](Int begin, Int end) {
+      for (Int row = begin; row < end; ++row) {
+        const T factor = by_row[row];
+        for (Int k = offsets_[row], last = offsets_[row + 1]; k < last; ++k)
+          dots[k] = factor * by_column[indices_[k]];
+      }
     });
   }
 

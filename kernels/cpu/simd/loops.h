@@ -136,6 +136,18 @@ GemmLoop gemm_loop(DType dtype);
 using DotLoop = void (*)(Panel a, Int rows, const void* x, Int depth, void* out);
 DotLoop dot_loop(DType dtype);
 
+/// y[i] = the sum of values[k] x[indices[k] x_stride] over row i.
+struct RowDots {
+  const void* offsets;
+  const void* indices;
+  const void* values;
+  const void* x;
+  Int x_stride;
+  void* y;
+};
+using RowDotLoop = void (*)(const RowDots& job, Int begin, Int end);
+RowDotLoop row_dot_loop(DType dtype, DType index_dtype);
+
 /// Stored entries in runs, each from one row. A row's runs come in the order of their columns.
 struct Runs {
   DType index_dtype = int32;

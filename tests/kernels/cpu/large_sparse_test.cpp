@@ -55,6 +55,35 @@ TEST(LargeSparseProducts, TakeRowsThatAreSummedInPieces) {
   expect_products_conform(random_pattern(2, 35000, {1000, 1}), {.width = 3});
 }
 
+TEST(LargeSparseProducts, OneVectorMeetsRowsOfEveryLength) {
+  TestPattern pattern{.columns = 4200};
+  for (const Int around : {35, 2048, 4096}) {
+    for (Int length = around - 35; length <= around + 35; ++length, ++pattern.rows) {
+      for (Int j = 0; j < length; ++j) pattern.indices.push_back(j + length % 7);
+      pattern.offsets.push_back(std::ssize(pattern.indices));
+    }
+  }
+  const detail::Pattern whole = to_pattern(pattern);
+  const Array values = normal(whole.stored());
+  const Array x = normal({pattern.columns, 1});
+  for_each_target([&] {
+    const std::vector<double> got = values_of(compute::spmm(whole, values, x, {}).view());
+    for (Int row = 0; row < pattern.rows; ++row) {
+      const Int first = pattern.offsets[row];
+      const Int length = pattern.offsets[row + 1] - first;
+      const auto columns = pattern.indices.begin() + first;
+      const Array own = values.sliced(0, first, length);
+      // The bits of a row's sum must not depend on its neighbours, or on where threads cut.
+      const TestPattern alone{1, pattern.columns, {0, length}, {columns, columns + length}};
+      ASSERT_EQ(got[row], values_of(compute::spmm(to_pattern(alone), own, x, {}).view())[0]);
+      const std::vector<double> terms = values_of(own.view());
+      const std::vector<double> factors = values_of(x.sliced(0, length % 7, length).view());
+      ASSERT_NEAR(got[row], std::inner_product(terms.begin(), terms.end(), factors.begin(), 0.0),
+                  1e-3);
+    }
+  });
+}
+
 TEST(LargeSparseProducts, LongRowsKeepTheirSmallTerms) {
   // Added one by one to 2^24, each 1 would be lost.
   constexpr Int count = 1 << 20;

@@ -1,0 +1,67 @@
+"""The layer step with few zeros, a small batch, odd sizes or real patterns."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+import sievegrad as sg
+from layer import BATCH, INPUTS, OURS, OUTPUTS, Layer, Spelling, fastest_dense, race, spellings
+from report import THREAD_COLUMNS, THREAD_COUNTS, Section, Target, target_table
+
+SMALL_BATCH = 32
+ODD_SHAPE, ODD_BATCH = (1000, 777), 100
+# The others are never the fastest in the standard case.
+DENSE_PEERS = "sievegrad dense", "oneDNN", "OpenBLAS"
+
+
+def speedups(
+    programs: Path, shape: tuple[int, int], batch: int, sparsities: tuple[int, ...]
+) -> dict[int, list[float]]:
+    """Over the fastest dense, for each count of threads."""
+    entered = [way for way in spellings() if way.contender in DENSE_PEERS]
+    entered.append(Spelling(OURS, "sievegrad sparse", sparsities))
+    draws = np.random.default_rng(0).random(shape)
+    with tempfile.TemporaryDirectory() as scratch:
+        layers = {
+            s: Layer(Path(scratch) / str(s), s, draws >= s / 100, batch) for s in (0, *sparsities)
+        }
+        races = [race(programs, entered, lambda _, s: layers[s], n) for n in THREAD_COUNTS]
+    return {s: [fastest_dense(times) / times[OURS, s] for times in races] for s in sparsities}
+
+
+def measure(programs: Path) -> Section:
+    usual = speedups(programs, (OUTPUTS, INPUTS), BATCH, (1, 40, 90))
+    small = speedups(programs, (OUTPUTS, INPUTS), SMALL_BATCH, (1, 60, 90))
+    odd = speedups(programs, ODD_SHAPE, ODD_BATCH, (90,))
+    kept = [100 * own / standard for own, standard in zip(odd[90], usual[90], strict=True)]
+    found = [
+        Target(f"Batch {BATCH}, 1 % sparse", usual[1], 0.8, "x"),
+        Target(f"Batch {BATCH}, 40 % sparse", usual[40], 1, "x"),
+        Target(f"Batch {SMALL_BATCH}, 1 % sparse", small[1], 0.8, "x"),
+        Target(f"Batch {SMALL_BATCH}, 60 % sparse", small[60], 1, "x"),
+        Target(f"Batch {SMALL_BATCH}, 90 % sparse", small[90], 1, "x"),
+        Target("1000 x 777 at batch 100, 90 % sparse: share of the standard gain", kept, 75, " %"),
+    ]
+    return Section(target_table("Against the fastest dense", THREAD_COLUMNS, found), found)
+
+
+def against_uniform(programs: Path, real: NDArray[np.bool_]) -> list[float]:
+    shuffled = np.random.default_rng(0).permutation(real.ravel()).reshape(real.shape)
+    patterns = {"real": real, "uniform": shuffled}
+    entered = [Spelling(name, "sievegrad sparse") for name in patterns]
+    with tempfile.TemporaryDirectory() as scratch:
+        layers = {name: Layer(Path(scratch) / name, 0, stored) for name, stored in patterns.items()}
+        races = [race(programs, entered, lambda name, _: layers[name], n) for n in THREAD_COUNTS]
+    return [times["real", 0] / times["uniform", 0] for times in races]
+
+
+def measure_patterns(programs: Path, folder: Path) -> Section:
+    found = []
+    for file in sorted(folder.glob("*.smtx")):
+        stored = sg.ones_like(sg.io.read_matrix(file)).to_dense().numpy() != 0
+        found.append(Target(f"`{file.stem}`", against_uniform(programs, stored), 1.2, "x", True))
+    if not found:
+        raise SystemExit(f"{folder} has no .smtx file.")
+    return Section(target_table("Time over a uniform pattern's", THREAD_COLUMNS, found), found)
