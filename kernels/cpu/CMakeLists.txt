@@ -12,7 +12,7 @@ target_sources(sievegrad_kernels PRIVATE
   two_of_four_floats.cpp two_of_four_int8.cpp
   widening.cpp)
 target_sources(sievegrad_kernels PRIVATE
-  block_packing.cpp block_parameters.cpp block_sddmm.cpp block_spmm.cpp)
+  block_packing.cpp block_parameters.cpp block_sddmm.cpp block_spmm.cpp sparse_nearly_full.cpp)
 # Highway includes each file of loops again for each target, by its path from here.
 target_include_directories(sievegrad_kernels PRIVATE .)
 target_link_libraries(sievegrad_kernels PRIVATE hwy::hwy)

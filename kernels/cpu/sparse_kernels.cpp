@@ -7,7 +7,7 @@ namespace {
 
 void multiply(const SparseProduct& product) {
   if (product.gathered.columns == 1) return multiply_vectors(product);
-  multiply_panels(product);
+  if (!multiply_nearly_full(product)) multiply_panels(product);
 }
 
 SparseMatrix widened(const SparseMatrix& a, DType dtype, Widening& wide) {

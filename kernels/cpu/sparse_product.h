@@ -25,6 +25,8 @@ struct SparseProduct {
 
 /// With vectors across the dense columns.
 void multiply_panels(const SparseProduct& product);
+/// By the dense kernel. False if the pattern has too many gaps, or the operands are not finite.
+bool multiply_nearly_full(const SparseProduct& product);
 /// For a single dense column. It needs no plan.
 void multiply_vectors(const SparseProduct& product);
 

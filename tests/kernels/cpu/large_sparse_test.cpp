@@ -45,6 +45,16 @@ TEST(LargeSparseProducts, SpanSeveralTilesAndPanels) {
   expect_products_conform(pattern, {.dtype = float64, .index_dtype = int64, .width = 128});
 }
 
+TEST(LargeSparseProducts, TakeNearlyFullPatternsWithoutMultiplyingTheirGaps) {
+  const TestPattern pattern = random_pattern(70, 45, {900, 1000, 950, 0, 900});
+  ASSERT_GT(std::ssize(pattern.indices), 0.7 * 70 * 45);
+  for (const Order order : {Order::RowMajor, Order::ColumnMajor}) {
+    expect_products_conform(pattern, {float32, int32, 33, order, order, Fill::Real});
+    expect_products_conform(pattern, {float64, int64, 40, Order::RowMajor, order});
+    expect_products_conform(pattern, {float32, int32, 33, order, order, Fill::Special});
+  }
+}
+
 TEST(LargeSparseProducts, TakeOperandsBeyondTheCaches) {
   const TestPattern pattern = scattered_pattern(9001, 2);
   expect_products_conform(pattern, {.width = 64, .calls = 1});
