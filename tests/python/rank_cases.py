@@ -52,7 +52,7 @@ class Mixed(nn.Module):
         self.unused = nn.Parameter(sg.ones(3))
 
     def forward(self, tokens):
-        x = self.conv(self.table(tokens)).mean(1)
+        x = self.conv(self.table(tokens)).tanh().mean(1)
         for layer in self.layers:
             x = x + layer(x).tanh()
         rows = (tokens[:, 0] == 0).nonzero()[:, 0]
