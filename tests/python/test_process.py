@@ -70,7 +70,8 @@ def test_a_forked_child_computes_the_same(run_python):
     """)
 
 
-def test_no_arguments_crash_the_interpreter(run_python):
+def test_no_arguments_crash_the_interpreter(run_python, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # Some calls take a word for a file name.
     calls = run_python("""
         import random, numpy
         def tensors():
