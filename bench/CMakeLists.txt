@@ -13,6 +13,14 @@ set(eigen_options -march=native -ffp-contract=fast
                   -Wno-uninitialized -Wno-maybe-uninitialized -Wno-unknown-warning-option)
 set_source_files_properties(src/eigen_peers.cpp PROPERTIES COMPILE_OPTIONS "${eigen_options}")
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # From Intel's wheels, in tools/requirements. OpenBLAS comes first, so it serves `cblas_sgemm`.
+  set(mkl ${PROJECT_SOURCE_DIR}/.venv)
+  target_sources(layer_worker PRIVATE src/mkl_peer.cpp)
+  target_include_directories(layer_worker SYSTEM PRIVATE ${mkl}/include)
+  target_link_libraries(layer_worker PRIVATE ${mkl}/lib/libmkl_rt.so.3)
+endif()
+
 add_executable(memory_probe src/memory_probe.cpp)
 target_link_libraries(memory_probe PRIVATE sievegrad)
 

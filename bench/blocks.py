@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 import layer
 import workers
-from layer import BATCH, INPUTS, OUTPUTS, Layer, Spelling, fastest_dense
+from layer import Spelling, fastest_dense
+from operands import BATCH, INPUTS, OUTPUTS, Layer
 from plot import plot_speedups
 from report import THREAD_COLUMNS, THREAD_COUNTS, Section, Target, figure, table, target_table
 

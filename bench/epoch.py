@@ -14,8 +14,9 @@ TORCH_OPTIONS = [
 ROUNDS = 3
 
 
-def our_epoch(programs: Path, threads: int) -> float:
-    command = [str(programs / "sievegrad"), "train", "--epochs=1", "--json", f"--data={DATA}"]
+def our_epoch(programs: Path, threads: int, *flags: str, epochs: int = 1) -> float:
+    command = [str(programs / "sievegrad"), "train", "--json", f"--data={DATA}"]
+    command += [f"--epochs={epochs}", *flags]
     run = subprocess.run(command, env=workers.environment(threads), capture_output=True, text=True)
     if run.returncode != 0:
         raise SystemExit(run.stderr)
@@ -34,10 +35,23 @@ def race(programs: Path, threads: int) -> tuple[float, float, str]:
     return min(ours for ours, _ in rounds), min(theirs for _, theirs in rounds), options
 
 
+def rewiring_share(programs: Path, threads: int, rule: str) -> float:
+    """The percentage of a whole run's time that the same run with fixed patterns does without."""
+    rounds = [
+        [our_epoch(programs, threads, f"--rewire={r}", epochs=10) for r in ("none", rule)]
+        for _ in range(ROUNDS)
+    ]
+    fixed, rewired = map(min, zip(*rounds, strict=True))
+    return 100 * (1 - fixed / rewired)
+
+
 def measure(programs: Path) -> Section:
     races = [race(programs, threads) for threads in THREAD_COUNTS]
     speedups = [theirs / ours for ours, theirs, _ in races]
-    found = [Target("Against PyTorch with masks", speedups, 4, "x")]
+    found = [Target("Against PyTorch with masks", speedups, 6, "x")]
+    for name, rule in {"SET": "set", "RigL": "rigl"}.items():
+        shares = [rewiring_share(programs, threads, rule) for threads in THREAD_COUNTS]
+        found.append(Target(f"Share of the time that {name} takes", shares, 15, " %", at_most=True))
     times = table(
         ["Epoch", *THREAD_COLUMNS],
         [

@@ -1,6 +1,7 @@
 """One layer step, forward and both gradients, against dense and sparse peers."""
 
 import math
+import platform
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable
@@ -8,23 +9,22 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 import workers
+from operands import STACK_DEPTH, Layer, Stack
 from plot import plot_speedups
 from report import THREAD_COLUMNS, THREAD_COUNTS, Section, Target, figure, table, target_table
 
-BATCH, INPUTS, OUTPUTS = 256, 768, 3072
 SPARSITIES = (50, 60, 70, 80, 90, 95, 98, 99)
 PEER_SPARSITIES = (80, 90, 95, 99)
-SPEEDUP_GOALS = {60: 1, 90: 4, 95: 7, 99: 18}
+SPEEDUP_GOALS = {60: 1, 80: 3, 90: 5.5, 95: 10, 99: 28}
 ROUNDS = 15
 TURN_SECONDS = 0.05
 
 OURS, OUR_DENSE = "sievegrad CSR", "sievegrad dense"
 OTHER_LAYOUTS = "coo", "csc"
-EIGEN_CSR, TORCH_CSR = "Eigen CSR", "PyTorch CSR"
+OUR_STACK = "sievegrad stack"
+EIGEN_CSR, MKL_CSR, TORCH_CSR = "Eigen CSR", "MKL CSR", "PyTorch CSR"
+SPARSE_CONTENDERS = OURS, EIGEN_CSR, MKL_CSR, TORCH_CSR
 
 # Seconds by contender and sparsity, where 0 is dense.
 Times = dict[tuple[str, int], float]
@@ -55,46 +55,14 @@ def spellings() -> list[Spelling]:
         Spelling(TORCH_CSR, "csr mm", PEER_SPARSITIES),
         Spelling(TORCH_CSR, "csr mm reduce", PEER_SPARSITIES),
     ]
+    if platform.machine() == "x86_64":
+        # The worker's other loops run on GCC's OpenMP, so MKL's must too.
+        threading = {"MKL_THREADING_LAYER": "GNU"}
+        found.append(Spelling(MKL_CSR, "mkl sparse", PEER_SPARSITIES, threading))
     # An OpenBLAS older than the processor does not pick its AVX-512 kernels by itself.
     if "avx512vl" in Path("/proc/cpuinfo").read_text():
         found.append(Spelling("OpenBLAS", "openblas", settings={"OPENBLAS_CORETYPE": "SkylakeX"}))
     return found
-
-
-class Layer:
-    """Operands in files that every contender reads, and the results that it must give."""
-
-    def __init__(
-        self,
-        folder: Path,
-        sparsity: int,
-        stored: NDArray[np.bool_] | None = None,
-        batch: int = BATCH,
-    ) -> None:
-        random = np.random.default_rng(sparsity)
-        outputs, inputs = (OUTPUTS, INPUTS) if stored is None else stored.shape
-        x = random.standard_normal((batch, inputs), np.float32)
-        dy = random.standard_normal((batch, outputs), np.float32)
-        uniform = random.random((outputs, inputs)) >= sparsity / 100
-        self.stored = uniform if stored is None else stored
-        w = random.standard_normal((outputs, inputs), np.float32) * self.stored
-        self.expected = {"y": x @ w.T, "dx": dy @ w, "dw": (dy.T @ x)[self.stored]}
-        self.folder = folder
-        folder.mkdir()
-        for name, floats in {"x": x, "dy": dy, "w": w, "values": w[self.stored]}.items():
-            floats.tofile(folder / name)
-        np.array([batch, inputs, outputs], np.int32).tofile(folder / "sizes")
-        np.array([0, *self.stored.sum(axis=1).cumsum()], np.int32).tofile(folder / "offsets")
-        self.stored.nonzero()[1].astype(np.int32).tofile(folder / "indices")
-
-    def check(self, method: str) -> None:
-        for name, expected in self.expected.items():
-            file = self.folder / f"result_{name}"
-            result = np.fromfile(file, np.float32)
-            file.unlink()
-            if name == "dw" and result.size == self.stored.size:
-                result = result[self.stored.ravel()]
-            np.testing.assert_allclose(result, expected.ravel(), atol=2e-3, err_msg=method)
 
 
 def race(
@@ -139,8 +107,17 @@ def targets(races: list[Times]) -> list[Target]:
     ]
     over_torch = [times[TORCH_CSR, 90] / times[OURS, 90] for times in races]
     gemm = [100 * fastest_dense(times, but=OUR_DENSE) / times[OUR_DENSE, 0] for times in races]
-    found.append(Target("90 % sparse, against PyTorch's CSR autograd", over_torch, 5, "x"))
-    found.append(Target("Dense, against the best library", gemm, 85, " %"))
+    stacked = [STACK_DEPTH * fastest_dense(times) / times[OUR_STACK, 90] for times in races]
+    over_libraries = [
+        min(times[EIGEN_CSR, 90], times.get((MKL_CSR, 90), math.inf)) / times[OURS, 90]
+        for times in races
+    ]
+    found += [
+        Target("90 % sparse, for each layer of a stack of four with ReLU", stacked, 6.5, "x"),
+        Target("90 % sparse, against PyTorch's CSR autograd", over_torch, 7, "x"),
+        Target("90 % sparse, against the better of MKL and Eigen", over_libraries, 3.5, "x"),
+        Target("Dense, against the best library", gemm, 85, " %"),
+    ]
     for name in map(str.upper, OTHER_LAYOUTS):
         ratios = [times[f"sievegrad {name}", 90] / times[OURS, 90] for times in races]
         found.append(
@@ -161,7 +138,7 @@ def time_tables(races: list[Times]) -> list[str]:
             (
                 [f"{name}, {label}", *(milliseconds(times, name, s) for s in SPARSITIES)]
                 for label, times in columns
-                for name in (OURS, EIGEN_CSR, TORCH_CSR)
+                for name in SPARSE_CONTENDERS
             ),
         ),
         table(
@@ -177,18 +154,29 @@ def time_tables(races: list[Times]) -> list[str]:
 def measure(programs: Path, docs: Path) -> Section:
     with tempfile.TemporaryDirectory() as scratch:
         layers = {s: Layer(Path(scratch) / str(s), s) for s in (0, *SPARSITIES)}
+        stack = Stack(Path(scratch) / "stack", 90)
+        entered = [*spellings(), Spelling(OUR_STACK, "sievegrad stack", (90,))]
         races = [
-            race(programs, spellings(), lambda _, s: layers[s], threads)
+            race(programs, entered, lambda n, s: stack if n == OUR_STACK else layers[s], threads)
             for threads in THREAD_COUNTS
         ]
     panels = {
         label: {
             name: {s: fastest_dense(times) / times[name, s] for n, s in times if n == name}
-            for name in (OURS, EIGEN_CSR, TORCH_CSR)
+            for name in SPARSE_CONTENDERS
+            if (name, 90) in times
         }
         for label, times in zip(THREAD_COLUMNS, races, strict=True)
     }
     plot_speedups(panels, docs / "speedup.svg")
     found = targets(races)
-    tables = [target_table("Speed of a step", THREAD_COLUMNS, found), *time_tables(races)]
-    return Section("\n\n".join(tables), found)
+    one, two = races
+    scaling = [
+        Target(f"{s} % sparse", [one[OURS, s] / two[OURS, s]], 1.6, "x") for s in PEER_SPARSITIES
+    ]
+    tables = [
+        target_table("Speed of a step", THREAD_COLUMNS, found),
+        target_table("Two threads against one", ["Measured"], scaling),
+        *time_tables(races),
+    ]
+    return Section("\n\n".join(tables), found + scaling)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import layer
 import workers
+from operands import Layer
 from report import THREAD_COLUMNS, THREAD_COUNTS, Section, Target, target_table
 
 EXAMPLE = Path(__file__).resolve().parent.parent / "examples/train_sparse_mlp.py"
@@ -55,7 +56,7 @@ def shortest_times(folder: Path, threads: int, methods: list[str]) -> list[float
 def measure(programs: Path) -> Section:
     chains, bridges, examples, imports = [], [], [], []
     with tempfile.TemporaryDirectory() as scratch:
-        sparse = layer.Layer(Path(scratch) / "layer", 90)
+        sparse = Layer(Path(scratch) / "layer", 90)
         shortest_times(sparse.folder, 1, ["bridge"])
         sparse.check("bridge")
         for threads in THREAD_COUNTS:

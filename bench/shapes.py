@@ -1,27 +1,39 @@
-"""The layer step with few zeros, a small batch, odd sizes or real patterns."""
+"""The layer step with few zeros, a small batch, odd sizes, AVX2 alone or real patterns."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 import sievegrad as sg
-from layer import BATCH, INPUTS, OURS, OUTPUTS, Layer, Spelling, fastest_dense, race, spellings
+from layer import OURS, Spelling, fastest_dense, race, spellings
+from operands import BATCH, INPUTS, OUTPUTS, Layer
 from report import THREAD_COLUMNS, THREAD_COUNTS, Section, Target, target_table
 
 SMALL_BATCH = 32
 ODD_SHAPE, ODD_BATCH = (1000, 777), 100
 # The others are never the fastest in the standard case.
 DENSE_PEERS = "sievegrad dense", "oneDNN", "OpenBLAS"
+HELD_TO_AVX2 = {
+    "SIEVEGRAD_SIMD": "avx2",
+    "DNNL_MAX_CPU_ISA": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 
 def speedups(
-    programs: Path, shape: tuple[int, int], batch: int, sparsities: tuple[int, ...]
+    programs: Path,
+    shape: tuple[int, int],
+    batch: int,
+    sparsities: tuple[int, ...],
+    settings: dict[str, str] | None = None,
 ) -> dict[int, list[float]]:
     """Over the fastest dense, for each count of threads."""
     entered = [way for way in spellings() if way.contender in DENSE_PEERS]
     entered.append(Spelling(OURS, "sievegrad sparse", sparsities))
+    entered = [replace(way, settings=settings or way.settings) for way in entered]
     draws = np.random.default_rng(0).random(shape)
     with tempfile.TemporaryDirectory() as scratch:
         layers = {
@@ -44,6 +56,9 @@ def measure(programs: Path) -> Section:
         Target(f"Batch {SMALL_BATCH}, 90 % sparse", small[90], 1, "x"),
         Target("1000 x 777 at batch 100, 90 % sparse: share of the standard gain", kept, 75, " %"),
     ]
+    if "avx2" in Path("/proc/cpuinfo").read_text():
+        held = speedups(programs, (OUTPUTS, INPUTS), BATCH, (90,), HELD_TO_AVX2)
+        found.append(Target(f"Batch {BATCH}, 90 % sparse, all held to AVX2", held[90], 4.5, "x"))
     return Section(target_table("Against the fastest dense", THREAD_COLUMNS, found), found)
 
 

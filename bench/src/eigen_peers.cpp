@@ -32,18 +32,39 @@ void transpose_in_blocks(const Matrix& from, RowMatrix& to) {
   }
 }
 
-/// Eigen is fastest with one row of activations per feature. The transposed weight is not timed.
-class EigenSparseStep : public LayerStep {
+CsrProduct product_of(Csr& a, const RowMatrix& b, RowMatrix& c) {
+  return {static_cast<int>(a.rows()),
+          static_cast<int>(b.cols()),
+          static_cast<int>(a.cols()),
+          a.outerIndexPtr(),
+          a.innerIndexPtr(),
+          a.valuePtr(),
+          b.data(),
+          c.data()};
+}
+
+/// Products are fastest with one row of activations per feature. The transposed weight is not
+/// timed.
+class CsrStep : public LayerStep {
  public:
-  explicit EigenSparseStep(const Layer& layer)
-      : layer_(layer), w_(sparse_weight(layer)), wt_(w_.transpose()), dw_(layer.values.size()) {}
+  CsrStep(const Layer& layer, PrepareCsr prepare)
+      : layer_(layer),
+        w_(sparse_weight(layer)),
+        wt_(w_.transpose()),
+        xt_(layer.inputs, layer.batch),
+        yt_(layer.outputs, layer.batch),
+        dyt_(layer.outputs, layer.batch),
+        dxt_(layer.inputs, layer.batch),
+        dw_(layer.values.size()),
+        forward_(prepare(product_of(w_, xt_, yt_))),
+        backward_(prepare(product_of(wt_, dyt_, dxt_))) {}
 
   void run() override {
     transpose_in_blocks(mapped(layer_.x.data(), layer_.batch, layer_.inputs), xt_);
-    yt_.noalias() = w_ * xt_;
+    forward_();
     transpose_in_blocks(yt_, y_);
     transpose_in_blocks(mapped(layer_.dy.data(), layer_.batch, layer_.outputs), dyt_);
-    dxt_.noalias() = wt_ * dyt_;
+    backward_();
     transpose_in_blocks(dxt_, dx_);
 #pragma omp parallel for
     for (int row = 0; row < layer_.outputs; ++row) {
@@ -63,6 +84,7 @@ class EigenSparseStep : public LayerStep {
   Csr wt_;
   RowMatrix xt_, yt_, dyt_, dxt_, y_, dx_;
   Floats dw_;
+  std::function<void()> forward_, backward_;
 };
 
 template <class Dense>
@@ -89,8 +111,15 @@ std::unique_ptr<LayerStep> eigen_spmv(const Layer& layer) {
   return std::make_unique<EigenSpmm<Eigen::VectorXf>>(layer);
 }
 
-std::unique_ptr<LayerStep> eigen_sparse_step(const Layer& layer) {
-  return std::make_unique<EigenSparseStep>(layer);
+std::unique_ptr<LayerStep> csr_step(const Layer& layer, PrepareCsr prepare) {
+  return std::make_unique<CsrStep>(layer, prepare);
+}
+
+std::function<void()> eigen_csr_product(const CsrProduct& p) {
+  return [p] {
+    const Eigen::Map<const Csr> a(p.m, p.k, p.offsets[p.m], p.offsets, p.indices, p.values);
+    Eigen::Map<RowMatrix>(p.c, p.m, p.n).noalias() = a * mapped(p.b, p.k, p.n);
+  };
 }
 
 std::function<void()> eigen_gemm(const Product& p) {

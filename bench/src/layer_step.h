@@ -41,7 +41,8 @@ class LayerStep {
 
 // The layer outlives each of these.
 std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, Layout layout, int block = 0);
-std::unique_ptr<LayerStep> eigen_sparse_step(const Layer& layer);
+/// Four layers, as `Stack` in operands.py describes them. `dw` is the first one's.
+std::unique_ptr<LayerStep> sievegrad_stack(const Layer& layer);
 /// Just y = w x, where `x` has a row for each input, as in a graph network.
 std::unique_ptr<LayerStep> eigen_spmm(const Layer& layer);
 /// The same for a batch of one, as a vector.
@@ -69,6 +70,26 @@ std::function<void()> eigen_gemm(const Product& product);
 std::function<void()> onednn_matmul(const Product& product);
 std::function<void()> onednn_sgemm(const Product& product);
 std::function<void()> openblas_sgemm(const Product& product);
+
+/// c = a b, for `a` of [m, k] in CSR and a row-major `b` of [k, n].
+struct CsrProduct {
+  int m;
+  int n;
+  int k;
+  std::int32_t* offsets;
+  std::int32_t* indices;
+  float* values;
+  const float* b;
+  float* c;
+};
+
+using PrepareCsr = std::function<void()> (*)(const CsrProduct& product);
+std::function<void()> eigen_csr_product(const CsrProduct& product);
+std::function<void()> mkl_csr_product(const CsrProduct& product);
+
+/// Two such products. Neither library samples a product, so Eigen's dots give the weight's
+/// gradient.
+std::unique_ptr<LayerStep> csr_step(const Layer& layer, PrepareCsr prepare);
 
 /// Three products on aligned buffers that are allocated once.
 std::unique_ptr<LayerStep> dense_step(const Layer& layer, Prepare prepare);

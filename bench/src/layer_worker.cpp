@@ -49,10 +49,14 @@ std::unique_ptr<LayerStep> make_step(const std::string& method, const Layer& lay
   }
   if (method == "sievegrad 2:4") return sievegrad_step(layer, sparse_semi_structured);
   if (method == "sievegrad dense") return sievegrad_step(layer, strided);
+  if (method == "sievegrad stack") return sievegrad_stack(layer);
   if (method == "sievegrad spmv") return sievegrad_spmv(layer);
   if (method == "eigen spmv") return eigen_spmv(layer);
   if (method == "eigen spmm") return eigen_spmm(layer);
-  if (method == "eigen sparse") return eigen_sparse_step(layer);
+  if (method == "eigen sparse") return csr_step(layer, eigen_csr_product);
+#ifdef __x86_64__
+  if (method == "mkl sparse") return csr_step(layer, mkl_csr_product);
+#endif
   const std::map<std::string, Prepare> libraries{{"eigen dense", eigen_gemm},
                                                  {"onednn matmul", onednn_matmul},
                                                  {"onednn sgemm", onednn_sgemm},

@@ -42,6 +42,41 @@ class SievegradStep : public LayerStep {
   Tensor y_;
 };
 
+class SievegradStack : public LayerStep {
+ public:
+  explicit SievegradStack(const Layer& layer)
+      : x_(from_host(layer.x.data(), {layer.batch, layer.inputs}, float32,
+                     {.requires_grad = true})),
+        dy_(x_.detach().clone()) {
+    const Tensor w = weight_of(layer, sparse_csr, 0).detach();
+    for (int i = 0; i < 4; ++i) {
+      // By way of dense, so that no two layers share a pattern and its plans.
+      weights_.push_back((i % 2 == 0 ? w : w.t()).to_dense().to_sparse_csr().requires_grad_());
+    }
+  }
+
+  void run() override {
+    x_.set_grad({});
+    y_ = x_;
+    for (Tensor& w : weights_) {
+      w.set_grad({});
+      y_ = linear(y_.is_same(x_) ? y_ : relu(y_), w);
+    }
+    y_.backward(dy_);
+  }
+
+  StepResults results() const override {
+    return {y_.to_vector<float>(), x_.grad().to_vector<float>(),
+            weights_[0].grad().values().to_vector<float>()};
+  }
+
+ private:
+  Tensor x_;
+  Tensor dy_;
+  Tensors weights_;
+  Tensor y_;
+};
+
 class SievegradSpmv : public LayerStep {
  public:
   explicit SievegradSpmv(const Layer& layer)
@@ -57,6 +92,10 @@ class SievegradSpmv : public LayerStep {
 };
 
 }  // namespace
+
+std::unique_ptr<LayerStep> sievegrad_stack(const Layer& layer) {
+  return std::make_unique<SievegradStack>(layer);
+}
 
 std::unique_ptr<LayerStep> sievegrad_spmv(const Layer& layer) {
   return std::make_unique<SievegradSpmv>(layer);
