@@ -19,7 +19,7 @@ constexpr int bad_usage_or_input = 2;
 constexpr int first_signal_status = 128;
 
 void add_gradcheck_options(CLI::App& command, GradcheckSettings& settings) {
-  autograd::CasePlan& plan = settings.plan;
+  detail::runner::CasePlan& plan = settings.plan;
   auto* script = command.add_option("case", settings.script,
                                     "FILE.py:CASE, a function that returns (function, inputs)");
   auto* plugin =
@@ -35,7 +35,7 @@ void add_gradcheck_options(CLI::App& command, GradcheckSettings& settings) {
   command.add_option("--layout", plan.layouts, "Just these layouts, between commas")
       ->allow_extra_args(false)
       ->delimiter(',')
-      ->check(CLI::IsMember(autograd::gradcheck_layouts()));
+      ->check(CLI::IsMember(detail::runner::gradcheck_layouts()));
   command.add_option("--input", plan.matrix, "A matrix file, as each case's first input");
   command
       .add_option_function<std::string>(

@@ -8,6 +8,7 @@ namespace sievegrad::cli {
 namespace {
 
 using detail::Plugin;
+using namespace detail::runner;
 
 /// The library stays loaded, since its cases' code lives there.
 Plugin load_plugin(const std::filesystem::path& path) {
@@ -31,7 +32,7 @@ Plugin load_script_case(const std::string& argument, const ScriptLoader& load) {
   if (!load)
     throw ValueError("Python cases need the Python package: run python -m sievegrad gradcheck.");
   const std::string name = argument.substr(colon + 1);
-  return {.cases = {autograd::named_case(name, load(argument.substr(0, colon), name))}};
+  return {.cases = {named_case(name, load(argument.substr(0, colon), name))}};
 }
 
 }  // namespace
@@ -49,18 +50,18 @@ bool check_gradients(const GradcheckSettings& settings, bool json, const ScriptL
     out << list_of(source.cases, json);
     return true;
   }
-  autograd::CasePlan plan = settings.plan;
+  CasePlan plan = settings.plan;
   plan.device = settings.device;
   plan.wants_pictures = settings.report.has_value();
   std::optional<detail::PendingFile> page;  // First, so that a bad path is refused at once.
   if (settings.report) page.emplace(*settings.report);
-  const std::vector<autograd::CaseOutcome> outcomes = source.run(source.cases, plan);
+  const std::vector<CaseOutcome> outcomes = source.run(source.cases, plan);
   if (page) {
     page->write(to_html(outcomes));
     page->commit();
   }
   out << (json ? as_json(outcomes) : as_text(outcomes));
-  return std::ranges::all_of(outcomes, &autograd::CaseOutcome::passed);
+  return std::ranges::all_of(outcomes, &CaseOutcome::passed);
 }
 
 }  // namespace sievegrad::cli

@@ -7,7 +7,7 @@
 namespace sievegrad::cli {
 
 struct GradcheckSettings {
-  autograd::CasePlan plan;
+  detail::runner::CasePlan plan;
   bool all = false;
   bool list = false;
   std::optional<std::string> script;
@@ -25,10 +25,10 @@ bool check_gradients(const GradcheckSettings& settings, bool json, const ScriptL
                      std::ostream& out);
 
 /// One for each differentiable operation.
-std::vector<autograd::NamedCase> builtin_cases();
+std::vector<detail::runner::NamedCase> builtin_cases();
 
-std::string as_text(const std::vector<autograd::CaseOutcome>& outcomes);
-std::string as_json(const std::vector<autograd::CaseOutcome>& outcomes);
-std::string list_of(const std::vector<autograd::NamedCase>& cases, bool json);
+std::string as_text(const std::vector<detail::runner::CaseOutcome>& outcomes);
+std::string as_json(const std::vector<detail::runner::CaseOutcome>& outcomes);
+std::string list_of(const std::vector<detail::runner::NamedCase>& cases, bool json);
 
 }  // namespace sievegrad::cli

@@ -8,7 +8,7 @@
 namespace sievegrad::cli {
 namespace {
 
-using autograd::CaseOutcome;
+using namespace detail::runner;
 using nlohmann::json;
 
 /// Names and messages need not be UTF-8.
@@ -40,7 +40,7 @@ std::string table_of(const std::vector<CaseOutcome>& outcomes) {
     width = std::max(width, outcome.name.size());
   }
   std::vector<std::string> layouts = in_first_order(outcomes, &CaseOutcome::layout);
-  const auto& usual = autograd::gradcheck_layouts();
+  const auto& usual = gradcheck_layouts();
   std::ranges::stable_sort(layouts, {},
                            [&](const std::string& name) { return std::ranges::find(usual, name); });
   const auto line = [&](const std::string& first, const auto& cell) {
@@ -101,10 +101,10 @@ std::string as_json(const std::vector<CaseOutcome>& outcomes) {
                  {"failures", failures}});
 }
 
-std::string list_of(const std::vector<autograd::NamedCase>& cases, bool as_object) {
+std::string list_of(const std::vector<NamedCase>& cases, bool as_object) {
   json names = json::array();
   std::string text;
-  for (const autograd::NamedCase& entry : cases) {
+  for (const NamedCase& entry : cases) {
     names.push_back(entry.name);
     text += (text.empty() ? "" : "\n") + entry.name;
   }

@@ -18,6 +18,7 @@ namespace sievegrad::autograd {
 namespace {
 
 using detail::fail;
+using namespace detail::runner;
 using Names = std::vector<std::string>;
 
 bool lists(const Names& names, const std::string& name) {
@@ -132,6 +133,11 @@ CaseOutcome run_case(const NamedCase& entry, const std::string& layout, int orde
 }
 
 }  // namespace
+}  // namespace sievegrad::autograd
+
+namespace sievegrad::detail::runner {
+
+using namespace autograd;
 
 const Names& gradcheck_layouts() {
   static const Names names{"strided",         "coo",    "csr",       "csc", "bsr", "bsc",
@@ -184,4 +190,4 @@ std::vector<CaseOutcome> run_cases(const std::vector<NamedCase>& cases, const Ca
   return outcomes;
 }
 
-}  // namespace sievegrad::autograd
+}  // namespace sievegrad::detail::runner

@@ -71,7 +71,7 @@ std::string autograd::to_html(const GradcheckReport& report, const std::string& 
       title, fmt::format("<pre>{}</pre>\n{}", escaped(to_string(report)), html_pictures(report)));
 }
 
-std::string autograd::to_html(const std::vector<CaseOutcome>& outcomes) {
+std::string detail::runner::to_html(const std::vector<CaseOutcome>& outcomes) {
   std::string details;
   std::string table = "<h2>All checks</h2><table><tr><th>Case<th>Layout<th>Order<th>Result";
   for (const CaseOutcome& outcome : outcomes) {

@@ -7,6 +7,7 @@ namespace sievegrad::test {
 namespace {
 
 using namespace autograd;
+using namespace detail::runner;
 
 /// Ordinary values, whole numbers with many ties and zeros, or values over six orders of magnitude.
 Tensor awkward_matrix(std::mt19937& random, bool has_groups) {

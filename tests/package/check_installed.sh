@@ -19,8 +19,8 @@ done
 "$scratch/examples/build/tour" | grep -z 'values=.11, 3.*all 4 derivatives agree.*20 30'
 "$scratch/examples/build/train_sparse_mlp" "$scratch" 2>&1 | grep 'read_idx: cannot open'
 
-# The command needs these three. Their headers are not installed, so no other program can use them.
-for_the_command=' sievegrad::detail::(PendingFile::|in_asked_form\(|format_implied_by\()'
+# The command needs these, and its plugins the runner. The others' headers are not installed.
+for_the_command=' sievegrad::detail::(runner::|PendingFile::|in_asked_form\(|format_implied_by\()'
 symbols=$(nm -DC --defined-only "$(find "$scratch/prefix" -name libsievegrad.so)")
 if echo "$symbols" | grep -vE ' (sievegrad::|(typeinfo|typeinfo name|vtable) for sievegrad::)' ||
   echo "$symbols" | grep ' sievegrad::detail::' | grep -vE "$for_the_command"; then

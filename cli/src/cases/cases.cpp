@@ -58,12 +58,12 @@ Tensor first_and_last(Int size, Device device) {
 
 }  // namespace sievegrad::cli::builtin
 
-std::vector<sievegrad::autograd::NamedCase> sievegrad::cli::builtin_cases() {
+std::vector<sievegrad::detail::runner::NamedCase> sievegrad::cli::builtin_cases() {
   using namespace builtin;
   Cases cases;
   for (const auto add : {add_elementwise, add_reductions, add_shaping, add_products, add_images,
                          add_positions, add_network})
     add(cases);
-  std::ranges::sort(cases.all, {}, &autograd::NamedCase::name);
+  std::ranges::sort(cases.all, {}, &detail::runner::NamedCase::name);
   return cases.all;
 }

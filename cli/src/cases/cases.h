@@ -12,7 +12,7 @@ using In = const Tensors&;
 using X = const Tensor&;
 using Layouts = std::vector<std::string>;
 
-inline const Layouts& every_layout() { return autograd::gradcheck_layouts(); }
+inline const Layouts& every_layout() { return detail::runner::gradcheck_layouts(); }
 inline Layouts plain_layouts() {
   return {"strided", "coo", "csr", "csc", "bsr", "bsc", "semi_structured"};
 }
@@ -32,7 +32,7 @@ struct Cases {
            std::function<Tensor(In)> call);
   void add(std::string name, Layouts layouts, const std::function<Tensor(X)>& call);
 
-  std::vector<autograd::NamedCase> all;
+  std::vector<detail::runner::NamedCase> all;
 };
 
 /// Stored values moved into a function's domain.

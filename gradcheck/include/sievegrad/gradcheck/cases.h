@@ -1,7 +1,7 @@
 #pragma once
 
-// Named checks, as `sievegrad gradcheck` runs them. To make a plugin for it, build a shared library
-// from files with cases such as this:
+// Cases for `sievegrad gradcheck --plugin`. A plugin is a shared library, built from files with
+// cases such as this:
 //
 //     SIEVEGRAD_GRADCHECK_CASE(cube) { return {my_cube, {sievegrad::sparse::random(...)}}; }
 
@@ -12,16 +12,22 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::autograd {
 
+/// The arguments of one call of `gradcheck`.
 struct GradcheckCase {
   CheckedFunction function;
   Tensors inputs;
   GradcheckOptions options{};
 };
 
+}  // namespace sievegrad::autograd
+
+// How the command runs cases. A plugin compiles these types in, so they are installed.
+namespace sievegrad::detail::runner {
+
 struct NamedCase {
   std::string name;
   /// Gets the user's matrix, as float64 COO, or an undefined tensor.
-  std::function<GradcheckCase(const Tensor& matrix)> make;
+  std::function<autograd::GradcheckCase(const Tensor& matrix)> make;
   /// Where it runs by default, and can run at all. Empty: as it is made, and in any layout on
   /// request.
   std::vector<std::string> layouts{};
@@ -51,7 +57,7 @@ struct CaseOutcome {
   int order = 1;
   bool passed = false;
   std::string summary{};  ///< The report, or the error that was thrown.
-  std::vector<GradcheckFailure> failures{};
+  std::vector<autograd::GradcheckFailure> failures{};
   std::string html{};
   std::int64_t undecided = 0;
 };
@@ -63,19 +69,19 @@ std::vector<CaseOutcome> run_cases(const std::vector<NamedCase>& cases, const Ca
 std::string to_html(const std::vector<CaseOutcome>& outcomes);
 
 /// A case whose first input that requires grad gives way to the user's matrix.
-NamedCase named_case(std::string name, std::function<GradcheckCase()> make);
+NamedCase named_case(std::string name, std::function<autograd::GradcheckCase()> make);
 
-}  // namespace sievegrad::autograd
+}  // namespace sievegrad::detail::runner
 #pragma GCC visibility pop
 
 namespace sievegrad::detail {
 
 /// What the command finds in a plugin.
 struct Plugin {
-  /// Changes whenever the types above do.
+  /// Changes whenever the types above do, or those that they hold, such as GradcheckOptions.
   int revision = 1;
-  std::vector<autograd::NamedCase> cases{};
-  decltype(&autograd::run_cases) run = autograd::run_cases;
+  std::vector<runner::NamedCase> cases{};
+  decltype(&runner::run_cases) run = runner::run_cases;
 };
 
 [[gnu::visibility("hidden")]] inline Plugin& this_plugin() {
@@ -89,10 +95,10 @@ extern "C" [[gnu::visibility("default")]] inline const void* sievegrad_gradcheck
   return &sievegrad::detail::this_plugin();
 }
 
-#define SIEVEGRAD_GRADCHECK_CASE(name)                                       \
-  static ::sievegrad::autograd::GradcheckCase sievegrad_make_##name();       \
-  [[gnu::used]] static const auto sievegrad_keep_##name =                    \
-      (::sievegrad::detail::this_plugin().cases.push_back(                   \
-           ::sievegrad::autograd::named_case(#name, sievegrad_make_##name)), \
-       &sievegrad_gradcheck_plugin);                                         \
+#define SIEVEGRAD_GRADCHECK_CASE(name)                                             \
+  static ::sievegrad::autograd::GradcheckCase sievegrad_make_##name();             \
+  [[gnu::used]] static const auto sievegrad_keep_##name =                          \
+      (::sievegrad::detail::this_plugin().cases.push_back(                         \
+           ::sievegrad::detail::runner::named_case(#name, sievegrad_make_##name)), \
+       &sievegrad_gradcheck_plugin);                                               \
   static ::sievegrad::autograd::GradcheckCase sievegrad_make_##name()
