@@ -7,6 +7,7 @@
 #include <ostream>
 
 namespace sievegrad {
+namespace detail {
 
 class GradcheckMatcher {
  public:
@@ -35,13 +36,17 @@ class GradcheckMatcher {
   bool second_order_;
 };
 
-inline GradcheckMatcher PassesGradcheck(Tensors inputs,
-                                        const autograd::GradcheckOptions& options = {}) {
+}  // namespace detail
+
+/// Matches a function that passes `gradcheck` at `inputs`, and explains with the report.
+inline detail::GradcheckMatcher PassesGradcheck(Tensors inputs,
+                                                const autograd::GradcheckOptions& options = {}) {
   return {std::move(inputs), options, false};
 }
 
-inline GradcheckMatcher PassesGradgradcheck(Tensors inputs,
-                                            const autograd::GradcheckOptions& options = {}) {
+/// The same for `gradgradcheck`.
+inline detail::GradcheckMatcher PassesGradgradcheck(
+    Tensors inputs, const autograd::GradcheckOptions& options = {}) {
   return {std::move(inputs), options, true};
 }
 
