@@ -26,12 +26,14 @@ class Convolution : public Module {
   /// Undefined if the layer has none.
   const Tensor& bias() const { return bias_; }
 
- protected:
+ private:
+  friend class Conv1d;
+  friend class Conv2d;
+  friend class SparseConv2d;
   Convolution(std::int64_t sides, std::int64_t in_channels, std::int64_t out_channels,
               const Shape& kernel_size, std::optional<double> sparsity,
               const ConvLayerOptions& options);
 
- private:
   Tensor weight_;
   Tensor bias_;
   ConvOptions options_;

@@ -28,12 +28,12 @@ class Linear : public Module {
   /// Undefined if the layer has none.
   const Tensor& bias() const { return bias_; }
 
- protected:
+ private:
+  friend class SparseLinear;
   Linear() = default;
   void adopt(const Tensor& weight, const Tensor& bias);
   void initialise(const Tensor& weight, bool with_bias);
 
- private:
   Tensor weight_;
   Tensor bias_;
 };

@@ -41,11 +41,12 @@ class RecurrentCell : public Module {
   Tensors prunable_weights() const override { return {gates_.weight_ih, gates_.weight_hh}; }
   const CellParameters& gates() const { return gates_; }
 
- protected:
+ private:
+  friend class GRUCell;
+  friend class LSTMCell;
   RecurrentCell(std::int64_t gates, std::int64_t input_size, std::int64_t hidden_size,
                 const CellOptions& options);
 
- private:
   CellParameters gates_;
 };
 
