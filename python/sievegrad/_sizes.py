@@ -21,7 +21,7 @@ def _plain(value: Any) -> Any:
 
 def _codes(left: object, right: object) -> tuple[int, int] | None:
     """Both as the running export knows them, if they are whole and one is a symbol of it."""
-    codes = [x.code() if isinstance(x, SymInt) else x for x in (left, right)]
+    codes = [x._code() if isinstance(x, SymInt) else x for x in (left, right)]
     first, second = codes
     if isinstance(first, int) and isinstance(second, int):
         return (first, second) if _core._is_stand_in(first) or _core._is_stand_in(second) else None
@@ -55,7 +55,7 @@ class SymInt:
     def __init__(self, stand_in: int, example: int) -> None:
         self._stand_in, self._example = stand_in, example
 
-    def code(self) -> int:
+    def _code(self) -> int:
         return self._stand_in if _core._is_stand_in(self._stand_in) else self._example
 
     def __index__(self) -> int:

@@ -55,7 +55,7 @@ py::object package_object(const char* module, const char* name) {
 py::object with_stand_in(py::handle source) {
   const bool is_symbol = detail::active_tracer() != nullptr &&
                          py::isinstance(source, package_object("_sizes", "SymInt"));
-  return is_symbol ? source.attr("code")() : py::reinterpret_borrow<py::object>(source);
+  return is_symbol ? source.attr("_code")() : py::reinterpret_borrow<py::object>(source);
 }
 
 bool load(py::handle source, Self& value) {
