@@ -29,7 +29,7 @@ class _Container(Module, Generic[_Item]):
 
 
 class _List(_Container[_Item]):
-    def __init__(self, items: Iterable[Any] | None = None) -> None:
+    def __init__(self, items: Iterable[Any] | None = None, /) -> None:
         super().__init__()
         self.extend(items or ())
 
@@ -37,18 +37,18 @@ class _List(_Container[_Item]):
         self._items.clear()
         self.extend(items)
 
-    def append(self, item: Any) -> Self:
+    def append(self, item: Any, /) -> Self:
         """Adds an item at the end."""
         self._put(str(len(self)), item)
         return self
 
-    def extend(self, items: Iterable[Any]) -> Self:
+    def extend(self, items: Iterable[Any], /) -> Self:
         """Adds items at the end."""
         for item in list(items):
             self.append(item)
         return self
 
-    def insert(self, index: int, item: Any) -> None:
+    def insert(self, index: int, item: Any, /) -> None:
         """Adds an item before a position."""
         items = list(self.append(item))
         added = items.pop()
@@ -79,11 +79,13 @@ class _List(_Container[_Item]):
 
 
 class _Dict(_Container[_Item]):
-    def __init__(self, items: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = None) -> None:
+    def __init__(
+        self, items: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = None, /
+    ) -> None:
         super().__init__()
         self.update(items or ())
 
-    def update(self, items: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+    def update(self, items: Mapping[str, Any] | Iterable[tuple[str, Any]], /) -> None:
         """Adds or replaces items."""
         for name, item in dict(items).items():
             self[name] = item
