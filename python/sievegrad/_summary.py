@@ -3,14 +3,15 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from sievegrad import _core
 from sievegrad._core import Tensor
 from sievegrad.nn import Module
 
 
-class LayerSummary(NamedTuple):
+@dataclass(frozen=True)
+class LayerSummary:
     """A layer's own stored and dense figures. None needs a count that the meta device lacks."""
 
     name: str
@@ -103,6 +104,7 @@ def summary(model: Module, inputs: Any) -> Summary:
         )
 
     def completed(row: tuple[Any, ...]) -> LayerSummary:
-        return LayerSummary._make((*row, calls.shapes.get(row[0], [])))
+        fields: tuple[Any, ...] = *row, calls.shapes.get(row[0], [])
+        return LayerSummary(*fields)
 
     return Summary([completed(row) for row in rows], completed(total), table)

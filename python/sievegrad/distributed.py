@@ -3,7 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from sievegrad import _core
 from sievegrad._core import Tensor
@@ -67,7 +67,8 @@ def check_same(communicator: Communicator, what: str, value: object) -> None:
     _core._check_same(communicator, what, repr(value))
 
 
-class Traffic(NamedTuple):
+@dataclass(frozen=True)
+class Traffic:
     """Bytes that this rank has handed to the communicator: `setup`, `steps` and `rewiring`."""
 
     setup: int

@@ -133,7 +133,8 @@ def check_a_step_sends_what_is_stored(world):
         schedule.step()
     stored = sum(4 * x.nnz for x in model.parameters())
     traffic = parallel.traffic
-    assert traffic.steps == 2 * (stored + 80 + 40 * 6) and sum(traffic) == counting.sent
+    assert traffic.steps == 2 * (stored + 80 + 40 * 6)
+    assert traffic.setup + traffic.steps + traffic.rewiring == counting.sent
     assert traffic.rewiring == 4 * (784 + 1024) * 1024 + 2 * 32
 
 

@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import pytest
 
 import sievegrad as sg
@@ -21,11 +23,11 @@ def test_stored_figures_stand_beside_dense_ones(device):
     ).to(device)
     found = sg.summary(model, sg.ones(5, 100, device=device))
     stored_bytes = 4 * (200 + 200 + 21 + 20)
-    assert found.layers == [
+    assert list(map(astuple, found.layers)) == [
         ("0", 220, 2020, stored_bytes, 8080, 2 * 5 * 200, 2 * 5 * 2000, [(5, 20)]),
         ("2", 60, 60, 240, 240, 600, 600, [(5, 3)]),
     ]
-    assert found.total == ("", 280, 2080, stored_bytes + 240, 8320, 2600, 20600, [(5, 3)])
+    assert astuple(found.total) == ("", 280, 2080, stored_bytes + 240, 8320, 2600, 20600, [(5, 3)])
     assert str(found).splitlines() == [
         "layer  output   parameters   dense    bytes    dense  FLOPs   dense",
         "0      [5, 20]         220  2.02 k  1.76 kB  8.08 kB    2 k    20 k",
@@ -67,7 +69,7 @@ def test_multiply_adds_of_each_product(function, stored, dense):
 
 def test_an_unknown_count_is_not_guessed():
     found = sg.summary(nn.Linear.from_weight(ones(4, 8).to_sparse_csr()), ones(2, 8))
-    assert found.total[1:7] == (None, 32, None, 128, None, 128) and "?" in str(found)
+    assert astuple(found.total)[1:7] == (None, 32, None, 128, None, 128) and "?" in str(found)
 
 
 def test_work_on_an_unknown_count_of_edges_is_unknown():

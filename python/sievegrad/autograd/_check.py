@@ -1,7 +1,8 @@
 """Backward against finite differences."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from sievegrad import _core, _errors
 from sievegrad._core import Tensor
@@ -20,11 +21,12 @@ _FIXED = {
 }
 
 
-class GradcheckFailure(NamedTuple):
+@dataclass(frozen=True)
+class GradcheckFailure:
     """One wrong entry of the Jacobian. Indices are coordinates in the dense shapes."""
 
     input: int
-    index: tuple[int, ...]  # type: ignore[assignment]
+    index: tuple[int, ...]
     output: int
     output_index: tuple[int, ...]
     analytical: float

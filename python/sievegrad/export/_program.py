@@ -4,8 +4,9 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
@@ -17,7 +18,8 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _ROLES = ("input", "parameter", "buffer", "constant", "result")
 
 
-class TensorSpec(NamedTuple):
+@dataclass(frozen=True)
+class TensorSpec:
     """A tensor's name, role and printed `type`, and that type's parts. Symbolic sizes are text."""
 
     name: str
@@ -34,7 +36,8 @@ class TensorSpec(NamedTuple):
     index_dtype: _types.dtype | None
 
 
-class GraphSignature(NamedTuple):
+@dataclass(frozen=True)
+class GraphSignature:
     """`input_specs`, of the arguments and then of what is captured, and `output_specs`."""
 
     input_specs: list[TensorSpec]
