@@ -13,6 +13,8 @@ NAMESPACES = [
     ".optim", ".optim.lr_scheduler", ".sparsity", ".utils.data", ".io", ".export", ".cuda",
     ".distributed", ".torch",
 ]  # fmt: skip
+# Only the library makes these, so their constructors are not public.
+RESULTS = {"ExportedProgram", "GradcheckReport", "SparsifyReport", "SymInt"}
 
 Definition = ast.FunctionDef | ast.ClassDef
 
@@ -59,18 +61,31 @@ def methods(module: str, kind: ast.ClassDef) -> dict[str, ast.FunctionDef]:
     return found
 
 
-def call(name: str, function: ast.FunctionDef | None) -> str:
+def call(name: str, function: ast.FunctionDef | None, *, is_method: bool = False) -> str:
     if function is None or "property" in map(ast.unparse, function.decorator_list):
         return name
     for argument in ast.walk(function.args):
         if isinstance(argument, ast.arg):
             argument.annotation = None
-    arguments = re.sub(r"^(self|cls)(, )?|_types\.layout\.", "", ast.unparse(function.args))
+    arguments = ast.unparse(function.args).replace("_types.layout.", "")
+    if is_method and "staticmethod" not in map(ast.unparse, function.decorator_list):
+        arguments = re.sub(r"^\w+(, /)?(, )?", "", arguments)
     return f"{name}({arguments})"
+
+
+def fields(node: Definition) -> list[str]:
+    """Those of a record, unless its docstring names them all."""
+    if not isinstance(node, ast.ClassDef):
+        return []
+    names = [ast.unparse(item.target) for item in node.body if isinstance(item, ast.AnnAssign)]
+    public = [f"`{name}`" for name in names if not name.startswith("_")]
+    return [] if all(name in str(ast.get_docstring(node)) for name in public) else public
 
 
 def row(spelling: str, node: Definition) -> str:
     doc = " ".join((ast.get_docstring(node) or "").split())
+    if doc and (listed := fields(node)):
+        doc += f" Fields: {', '.join(listed)}."
     return f"| `{spelling}` | {doc.replace('|', '&#124;').replace('*', '&#42;')} |"
 
 
@@ -86,10 +101,11 @@ def rows(namespace: str) -> Iterator[str]:
                 yield row(call(name, function), function)
             case (module, ast.ClassDef() as kind):
                 own = methods(module, kind)
-                yield row(call(name, own.get("__init__")), kind)
+                constructor = None if name in RESULTS else own.get("__init__")
+                yield row(call(name, constructor, is_method=True), kind)
                 for member, function in own.items():
                     if not member.startswith("_"):
-                        yield row(call(f"{name}.{member}", function), function)
+                        yield row(call(f"{name}.{member}", function, is_method=True), function)
 
 
 def reference() -> str:
