@@ -1,13 +1,13 @@
 #include "matrix_summary.h"
 
 #include <fmt/format.h>
+#include <sievegrad/core/detail/metric_prefix.h>
 #include <sievegrad/sievegrad.h>
-
-#include "readable_bytes.h"
 
 namespace sievegrad::cli {
 namespace {
 
+using detail::readable_bytes;
 using nlohmann::ordered_json;
 
 /// From the row of each entry. Empty rows are counted and never listed.

@@ -1,14 +1,15 @@
 #include "train_report.h"
 
 #include <fmt/core.h>
+#include <sievegrad/core/detail/metric_prefix.h>
 #include <sievegrad/kernels/runtime.h>
 
 #include <nlohmann/json.hpp>
 
-#include "readable_bytes.h"
-
 namespace sievegrad::cli {
 namespace {
+
+using detail::readable_bytes;
 
 std::int64_t bytes_per_step(const TrainResult& result) {
   return result.traffic.steps / std::max<std::int64_t>(result.steps_sent, 1);

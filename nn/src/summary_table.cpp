@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <sievegrad/core/detail/metric_prefix.h>
 #include <sievegrad/nn/detail/summary.h>
 
 #include <algorithm>
@@ -6,18 +7,8 @@
 namespace sievegrad {
 namespace {
 
+using detail::with_prefix;
 using TableRow = std::vector<std::string>;
-
-/// Three digits and a metric prefix, such as "1.25 GB".
-std::string with_prefix(std::optional<double> figure, std::string_view unit = "") {
-  if (!figure) return "?";
-  constexpr std::array prefixes{"", "k", "M", "G", "T", "P", "E", "Z", "Y"};
-  std::size_t power = 0;
-  double scaled = *figure;
-  for (; scaled >= 999.5 && power + 1 < prefixes.size(); ++power) scaled /= 1000;
-  const std::string_view gap = power == 0 && unit.empty() ? "" : " ";
-  return fmt::format("{:.3g}{}{}{}", scaled, gap, prefixes[power], unit);
-}
 
 TableRow figures_of(const LayerSummary& layer, const std::string& name, const std::string& output) {
   return {name,
