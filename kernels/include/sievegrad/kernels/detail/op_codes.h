@@ -58,7 +58,6 @@ enum class CompareOp : std::uint8_t { Equal, NotEqual, Less, LessEqual };
 inline constexpr int compare_op_count = static_cast<int>(CompareOp::LessEqual) + 1;
 
 enum class ReduceOp : std::uint8_t { Sum, Prod, Max, Min };
-inline constexpr int reduce_op_count = static_cast<int>(ReduceOp::Min) + 1;
 
 enum class Distribution : std::uint8_t {
   Uniform,  ///< On [0, 1), in float32 or float64.
