@@ -15,6 +15,7 @@ struct MemoryStats {
 /// Figures for the CPU's memory.
 MemoryStats memory_stats();
 
+/// Starts a new peak from what is in use now.
 void reset_peak_memory_stats();
 
 /// Hands the cached buffers back to the operating system.

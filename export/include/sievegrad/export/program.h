@@ -95,6 +95,7 @@ class ExportedProgram {
   std::shared_ptr<const detail::program::Graph> graph_;
 };
 
+/// The typed operations, one a line.
 std::string to_string(const ExportedProgram& program);
 
 /// Calls `function` once, with gradients enabled, and records the operations that it runs.

@@ -48,9 +48,9 @@ enum class Diagnosis : std::uint8_t {
 /// Such as "wrong sign"; empty for None.
 std::string to_string(Diagnosis diagnosis);
 
-/// One wrong entry of the Jacobian. Indices are coordinates in the dense shapes. For the last four
-/// diagnoses, the two numbers are those that should have been equal, and `input` or `output` is -1
-/// where none is concerned.
+/// One wrong entry of the Jacobian. Indices are coordinates in the dense shapes. For NotRepeatable,
+/// ChangesInput, ReadsUnderMask and NotProportional, the two numbers are those that should have
+/// been equal, and `input` or `output` is -1 where none is concerned.
 struct GradcheckFailure {
   std::int64_t input = 0;
   Shape index{};
@@ -61,6 +61,7 @@ struct GradcheckFailure {
   Diagnosis diagnosis = Diagnosis::None;
 };
 
+/// True if nothing is wrong.
 struct GradcheckReport {
   std::int64_t checked = 0;  ///< Entries of the Jacobian that were covered.
   /// The worst mismatch of each input entry that has one. Fast mode stops at ten.
@@ -82,6 +83,7 @@ std::string to_string(const GradcheckReport& report);
 /// A self-contained page that shows the failures on each input's pattern.
 std::string to_html(const GradcheckReport& report, const std::string& title = "gradcheck");
 
+/// A check that failed, with `raise_exception` set.
 class GradcheckError : public AutogradError {
  public:
   using AutogradError::AutogradError;

@@ -77,8 +77,7 @@ struct TriangularOptions {
   bool unitriangular = false;
 };
 
-/// By substitution, on the CPU. Entries outside the triangle are ignored, and get gradients of
-/// zero.
+/// By substitution. Entries outside the triangle are ignored, and get gradients of zero.
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options);
 
 }  // namespace sievegrad::linalg

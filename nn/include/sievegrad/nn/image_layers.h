@@ -83,6 +83,7 @@ class BatchNorm : public Module {
 using BatchNorm1d = BatchNorm;
 using BatchNorm2d = BatchNorm;
 
+/// `max_pool2d` as a module.
 class MaxPool2d : public Module {
  public:
   explicit MaxPool2d(const Shape& kernel_size, const MaxPoolOptions& options = {})
@@ -94,6 +95,7 @@ class MaxPool2d : public Module {
   MaxPoolOptions options_;
 };
 
+/// `avg_pool2d` as a module.
 class AvgPool2d : public Module {
  public:
   explicit AvgPool2d(const Shape& kernel_size, const AvgPoolOptions& options = {})
@@ -105,6 +107,7 @@ class AvgPool2d : public Module {
   AvgPoolOptions options_;
 };
 
+/// `adaptive_avg_pool2d` as a module.
 class AdaptiveAvgPool2d : public Module {
  public:
   explicit AdaptiveAvgPool2d(const Shape& output_size) : output_size_(output_size) {}

@@ -61,6 +61,7 @@ class SparseLinear : public Linear {
 };
 
 /// `embedding` with a table of [count, width], which starts standard normal. A padding row is zero.
+/// Of `table_options`, only the dtype and the device count.
 class Embedding : public Module {
  public:
   Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,

@@ -22,6 +22,7 @@ class LRScheduler {
   std::vector<double> get_last_lr() const;
 
  protected:
+  /// The rate after this many steps, for a group that started at `initial`.
   virtual double rate(double initial, std::int64_t steps) const = 0;
   /// Sets the rates for the present count. For a schedule that does not start at the initial rate.
   void apply();

@@ -65,6 +65,7 @@ class Optimizer {
   void add_param_group(const Tensors& params, const GroupOptions& options = {});
   std::deque<ParamGroup>& param_groups() { return groups_; }
   const std::deque<ParamGroup>& param_groups() const { return groups_; }
+  /// What is remembered of one of this optimizer's parameters.
   State& state(const Tensor& param);
 
  protected:
@@ -104,6 +105,7 @@ class SGD : public Optimizer {
   SGDOptions options_;
 };
 
+/// The decay rates of Adam's first and second moments.
 struct Betas {
   double first = 0.9;
   double second = 0.999;

@@ -50,6 +50,7 @@ class RecurrentCell : public Module {
   CellParameters gates_;
 };
 
+/// `gru_cell` with parameters of its own.
 class GRUCell : public RecurrentCell {
  public:
   GRUCell(std::int64_t input_size, std::int64_t hidden_size, const CellOptions& options = {})
@@ -60,6 +61,7 @@ class GRUCell : public RecurrentCell {
   }
 };
 
+/// `lstm_cell` with parameters of its own.
 class LSTMCell : public RecurrentCell {
  public:
   LSTMCell(std::int64_t input_size, std::int64_t hidden_size, const CellOptions& options = {})

@@ -57,6 +57,7 @@ struct MultiheadAttentionOptions {
   Device device{};
 };
 
+/// `multi_head_attention` with projections of its own.
 class MultiheadAttention : public Module {
  public:
   MultiheadAttention(std::int64_t embed_dim, std::int64_t num_heads,

@@ -11,7 +11,7 @@ namespace sievegrad::sparse {
 /// A differentiable copy of a matrix in any layout, whose columns are a multiple of four. It keeps
 /// the nonzeros of a strided `x`, the stored entries of a sparse one or the present entries of a
 /// masked one; or, if the boolean `mask` is defined, just those where that is true. A group with
-/// more than two is refused, and one with fewer is filled from its start with stored zeros.
+/// more than two is refused, and one with fewer gets stored zeros, at the start of an empty pair.
 Tensor to_sparse_semi_structured(const Tensor& x, const Tensor& mask = {});
 
 struct SemiStructuredOptions {
