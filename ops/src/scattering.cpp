@@ -91,14 +91,10 @@ class Scattering {
   Shape shape_;
 };
 
-Array wide(const Array& x) {
-  return is_floating_point(x.dtype()) ? prim::widen(x) : prim::cast(x, int64);
-}
-
 /// Each row of the target, where `include_self` makes it the first term of its own group.
 Array reduced(const Scattering& job, ScatterReduce reduce, bool include_self) {
-  const Array target = wide(job.target);
-  Array terms = wide(job.rows);
+  const Array target = prim::summable(job.target);
+  Array terms = prim::summable(job.rows);
   IndexMap map = job.map;
   if (reduce == ScatterReduce::Sum || reduce == ScatterReduce::Mean) {
     const Array sums = prim::segment_sum(terms, map);
@@ -149,7 +145,7 @@ Tensor scatter_reduce(const Tensor& x, std::int64_t dim, const Tensor& index, co
     const Array results = reduced(job, reduce, include_self);
     if (include_self) return job.shaped(results);
     return job.shaped(prim::where(compute::compare(CompareOp::Less, 0, job.arrivals()), results,
-                                  wide(job.target)));
+                                  prim::summable(job.target)));
   });
 }
 
@@ -170,9 +166,9 @@ Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const T
     }
     const IndexMap map(checked_positions(reshape(index, -1), x.size(along)), x.size(along),
                        MayRepeat);
-    const Array sums = prim::segment_sum(wide(strided_values(source)), map, along);
-    return wrap(
-        prim::cast(wide(values_of(x)) + (alpha.to_double() == 1 ? sums : sums * alpha), x.dtype()));
+    const Array sums = prim::segment_sum(prim::summable(strided_values(source)), map, along);
+    return wrap(prim::cast(
+        prim::summable(values_of(x)) + (alpha.to_double() == 1 ? sums : sums * alpha), x.dtype()));
   });
 }
 

@@ -64,10 +64,6 @@ bool suits_fused_kernels(const Tensor& a, const Tensor& b) {
   return longest < INT32_MAX && longest <= 16 * (value_count(a) + value_count(b));
 }
 
-Array wide(const Array& x) {
-  return is_floating_point(x.dtype()) ? prim::widen(x) : prim::cast(x, int64);
-}
-
 Tensor by_rows_or_columns(const Tensor& a, const Tensor& b, const Form& form) {
   const auto plain = [&](const Tensor& x) {
     const Form wanted{
@@ -83,7 +79,7 @@ Tensor by_rows_or_columns(const Tensor& a, const Tensor& b, const Form& form) {
   const Pattern pattern = pattern_from_rows(offsets, indices, result);
   const Array values =
       apply(Contract{{pattern_of(left), pattern_of(right), pattern}, Factor::Product},
-            wide(values_of(left)), wide(values_of(right)));
+            prim::summable(values_of(left)), prim::summable(values_of(right)));
   const Tensor product = wrap(prim::cast(values, a.dtype()), pattern);
   return form == result ? product : converted(product, form);
 }
@@ -100,8 +96,9 @@ Terms listed_terms(const Entries& left, const Entries& right, const Array& left_
                    const Array& right_keys) {
   using enum IndexMap::Sources;
   const Pairs pairs = join(left_keys, right_keys);
-  return {pairs, prim::gather(wide(left.values), {pairs.left, left.at.count, MayRepeat}) *
-                     prim::gather(wide(right.values), {pairs.right, right.at.count, MayRepeat})};
+  return {pairs,
+          prim::gather(prim::summable(left.values), {pairs.left, left.at.count, MayRepeat}) *
+              prim::gather(prim::summable(right.values), {pairs.right, right.at.count, MayRepeat})};
 }
 
 /// Numbers the distinct keys from 0.
@@ -123,12 +120,12 @@ Terms summed_terms(const Entries& left, const Entries& right, const Array& left_
                    const Array& right_keys, const Numbering& rows, const Numbering& columns) {
   const Numbering inner(compute::concat({left_keys, right_keys}, 0));
   const Int split = left.at.count;
-  const Tensor a =
-      assemble({{{rows.numbers, inner.numbers.sliced(0, 0, split)}, split}, wide(left.values)},
-               {sparse_csr, {rows.count(), inner.count()}});
+  const Tensor a = assemble(
+      {{{rows.numbers, inner.numbers.sliced(0, 0, split)}, split}, prim::summable(left.values)},
+      {sparse_csr, {rows.count(), inner.count()}});
   const Tensor b =
       assemble({{{inner.numbers.sliced(0, split, right.at.count), columns.numbers}, right.at.count},
-                wide(right.values)},
+                prim::summable(right.values)},
                {sparse_csr, {inner.count(), columns.count()}});
   const Entries sums =
       entries_of(by_rows_or_columns(a, b, {sparse_csr, {rows.count(), columns.count()}}));

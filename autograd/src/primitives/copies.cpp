@@ -59,6 +59,8 @@ Array cast(const Array& x, DType dtype) {
 
 Array widen(const Array& x) { return cast(x, compute::accumulation_dtype(x.dtype())); }
 
+Array summable(const Array& x) { return is_floating_point(x.dtype()) ? widen(x) : cast(x, int64); }
+
 Array transfer(const Array& x, Device device) {
   return x.device() == device ? x : apply(Transfer{x.device(), device}, x);
 }

@@ -27,6 +27,8 @@ Array contiguous(const Array& x);
 Array cast(const Array& x, DType dtype);
 /// Casts halves to float32, in which compositions of several steps are computed.
 Array widen(const Array& x);
+/// The same, and integers and bools to int64.
+Array summable(const Array& x);
 Array transfer(const Array& x, Device device);
 Array concat(const std::vector<Array>& parts, Int dim);
 
