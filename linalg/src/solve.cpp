@@ -40,8 +40,6 @@ struct Solve {
   }
 };
 
-Shape batch_of(const Tensor& x) { return part_of(x.shape(), 0, x.dim() - 2); }
-
 /// A strided matrix stores every entry, so that every entry gets its gradient.
 Tensor square_and_sparse(const Tensor& a) {
   check_floating(a);
@@ -57,7 +55,7 @@ struct System {
   explicit System(const Tensor& a)
       : shape(a.shape()),
         dtype(a.dtype()),
-        plan(matrix_plan(pattern_of(a), batch_of(a))),
+        plan(matrix_plan(pattern_of(a), batch_of(a.shape()))),
         values(prim::cast(matrix_values(plan, a), float64)) {}
 
   /// Null for a matrix without rows or values.

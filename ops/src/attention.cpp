@@ -26,8 +26,6 @@ namespace {
 
 using namespace detail;
 
-Shape batch_of(const Shape& shape) { return part_of(shape, 0, shape.size() - 2); }
-
 /// [batch..., queries, keys]
 Shape scores_shape(const Tensor& query, const Tensor& key, const Tensor& value) {
   for (const Tensor& x : {query, key, value}) {

@@ -12,8 +12,6 @@
 namespace sievegrad::detail {
 namespace {
 
-Shape batch_of(const Shape& shape) { return part_of(shape, 0, shape.size() - 2); }
-
 std::optional<Observed> observed_blocks(const Tensor& a, bool swapped) {
   const Pattern& pattern = pattern_of(a);
   if (a.dim() != 2 || !pattern.form().has_blocks()) return std::nullopt;

@@ -172,8 +172,7 @@ Tensor by_entries(const Tensor& a, const Tensor& b, const Form& form) {
 }  // namespace
 
 Tensor sparse_times_sparse(const Tensor& a, const Tensor& b) {
-  const Shape batch =
-      broadcast_shapes(part_of(a.shape(), 0, a.dim() - 2), part_of(b.shape(), 0, b.dim() - 2));
+  const Shape batch = broadcast_shapes(batch_of(a.shape()), batch_of(b.shape()));
   const Form form = product_form(form_of(a), form_of(b), joined(batch, {a.size(-2), b.size(-1)}));
   return suits_fused_kernels(a, b) ? by_rows_or_columns(a, b, form) : by_entries(a, b, form);
 }

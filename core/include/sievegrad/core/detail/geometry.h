@@ -14,6 +14,8 @@ Int product(const Shape& shape, Int first, Int last);
 
 /// The sizes from `first` up to `last`.
 Shape part_of(const Shape& shape, Int first, Int last);
+/// All but the last two sizes.
+inline Shape batch_of(const Shape& shape) { return part_of(shape, 0, shape.size() - 2); }
 Shape joined(Shape first, const Shape& second);
 /// With sizes of 1 in front, up to `rank` dimensions.
 Shape padded(Shape shape, Int rank);
