@@ -173,8 +173,7 @@ class RowStrip {
   void run(StripResult result, const Dense& gathered, const Complete& complete) const {
     const RegisterBudget budget = register_budget(dtype_v<T>);
     const Int vector = budget.lanes * Int{sizeof(T)};
-    const Int widest =
-        vector * (result == StripResult::Dots ? budget.dot_vectors : budget.sum_vectors);
+    const Int widest = vector * budget.strip_vectors;
     constexpr Int long_row = 32;  // Longer rows mostly meet the keys that their neighbours met.
     const bool prefetches =
         !is_tiled() && entries < long_row * rows() && gathered.item_bytes() > cache_sizes().level2;

@@ -28,13 +28,12 @@ class PanelWeight {
         size_(element_size(dtype)) {
     const RegisterBudget budget = register_budget(dtype);
     const Int vectors =
-        std::min(result == StripResult::Sums ? budget.sum_vectors : budget.dot_vectors,
-                 ceil_div(job.patches.columns(), budget.lanes));
+        std::min(budget.strip_vectors, ceil_div(job.patches.columns(), budget.lanes));
     width = vectors * budget.lanes;
     pitch = width * size_;
     panels = ceil_div(job.patches.columns(), width);
     const Int columns = transposed ? pattern_.rows : pattern_.columns;
-    Tiling tiling = choose_tiling(rows, columns, pattern_.stored, pitch);
+    Tiling tiling = choose_tiling(rows, columns, pattern_.stored, pitch, 1);
     if (tiling.strip_rows > 0) tiling.strip_rows = strip_rows;
     if (transposed || tiling.strip_rows > 0) plan = &plan_for(pattern_, transposed, tiling);
     values_ = weight.defined() ? weight.view().data : nullptr;

@@ -2,6 +2,8 @@
 // A task is one strip against one panel. Sums run along a row in column order and dots add up in
 // panel order, so neither the tiling nor the thread count can change a bit.
 
+#include <numeric>
+
 #include "parallel.h"
 #include "processor.h"
 #include "sparse_plan.h"
@@ -20,7 +22,7 @@ class PanelProduct {
     const RegisterBudget budget = register_budget(product.dtype);
     const Int vectors = ceil_div(product.gathered.columns, budget.lanes);
     lanes_ = budget.lanes;
-    panels_ = ceil_div(vectors, product.wants_dots() ? budget.dot_vectors : budget.sum_vectors);
+    panels_ = ceil_div(vectors, budget.strip_vectors);
     panel_width_ = ceil_div(vectors, panels_) * lanes_;
     panel_bytes_ = round_up(product.gathered.rows * panel_width_ * size_, cache_line);
     threads_ =
@@ -35,13 +37,14 @@ class PanelProduct {
     const bool sums = product_.wants_sums();
     const bool dots = product_.wants_dots();
     const Int value_bytes = pattern_.stored * size_;
-    const HostBuffer<char> ordered_values(sums && plan_ != nullptr ? value_bytes : 0);
-    values_ = plan_ != nullptr ? ordered_values.data() : product_.matrix.values;
-    if (sums && plan_ != nullptr) {
+    const bool reorders = plan_ != nullptr && !reads_by_run();
+    const HostBuffer<char> ordered_values(sums && reorders ? value_bytes : 0);
+    values_ = reorders ? ordered_values.data() : product_.matrix.values;
+    if (sums && reorders) {
       plan_->from_pattern_order(product_.matrix.values, size_, ordered_values.data());
     }
-    const HostBuffer<char> ordered_dots(dots && plan_ != nullptr ? value_bytes : 0);
-    dots_ = plan_ != nullptr ? ordered_dots.data() : static_cast<char*>(product_.dots);
+    const HostBuffer<char> ordered_dots(dots && reorders ? value_bytes : 0);
+    dots_ = reorders ? ordered_dots.data() : static_cast<char*>(product_.dots);
     more_dots_ = HostBuffer<char>(dots ? (wave_ - 1) * value_bytes : 0);
     strip_bytes_ = round_up(strip_rows_ * panel_width_ * size_, cache_line);
     strip_space_ = HostBuffer<char>(strip_bytes_ * 2 * threads_);
@@ -57,17 +60,18 @@ class PanelProduct {
         cpu_backend().binary(BinaryOp::Add, entries(dots_), entries(dots_of(slot)), entries(dots_));
       }
     }
-    if (dots && plan_ != nullptr) plan_->to_pattern_order(dots_, size_, product_.dots);
+    if (dots && reorders) plan_->to_pattern_order(dots_, size_, product_.dots);
   }
 
  private:
   void choose_plan() {
     const bool transposed = product_.matrix.transposed;
-    const Tiling tiling = choose_tiling(product_.rows(), product_.gathered.rows, pattern_.stored,
-                                        panel_width_ * size_);
+    const Tiling tiling =
+        choose_tiling(product_.rows(), product_.gathered.rows, pattern_.stored,
+                      panel_width_ * size_, threads_ / std::gcd(threads_, static_cast<int>(wave_)));
     cached_ = tiling.strip_rows > 0;
-    // Putting the values in a plan's order costs about what tiles save on dense rows of 256 bytes.
-    const bool wide = product_.gathered.columns * size_ >= 256;
+    // Putting dots back in order costs about what tiles save on dense rows of 256 bytes.
+    const bool wide = product_.gathered.columns * size_ >= (product_.wants_dots() ? 256 : 64);
     if (transposed || (cached_ && wide && is_reused(pattern_))) {
       plan_ = &plan_for(pattern_, transposed, tiling);
     }
@@ -75,6 +79,11 @@ class PanelProduct {
     prefetches_ = !tiled && panel_bytes_ > cache_sizes().level2;
     const Int balanced = round_up(ceil_div(product_.rows(), Int{8} * threads_), 16);
     strip_rows_ = tiled ? tiling.strip_rows : std::min<Int>(balanced, tallest_strip);
+  }
+
+  /// Whether the values are read where they lie. A plan keeps runs whole unless it is transposed.
+  bool reads_by_run() const {
+    return plan_ != nullptr && !plan_->transposed && !product_.wants_dots();
   }
 
   View entries(char* data) const { return {data, product_.dtype, pattern_.stored, 1}; }
@@ -147,6 +156,7 @@ class PanelProduct {
       strip.dots = dots_of(panel % wave_);
       strip.add_to_dots = panel > 0 && panel % wave_ == 0;
     }
+    if (reads_by_run()) strip.run_sources = plan_->run_sources(first_row);
     const bool compact = cached_ && !prefetches_ && pattern_.index_dtype == int32 &&
                          product_.gathered.rows <= longest_plain_sum;
     strip_loop({product_.result, product_.dtype, pitch / size_ / lanes_, compact})(strip);

@@ -150,9 +150,10 @@ SparsePlan build_plan(const CompressedRows& pattern, bool transposed, Tiling til
 
 /// Elements move as integers, which more of the processor's ports can store.
 template <Int Size, class Index>
-void permute(const void* in, const HostBuffer<char>& order, void* out) {
+void permute(const void* in, const HostBuffer<char>& order, bool tiled, void* out) {
   const Int count = order.size() / sizeof(Index);
-  const bool from_memory = order.size() > 2 * cache_sizes().level2;
+  // Within tiles, each cache line is soon used again, and prefetching only adds work.
+  const bool from_memory = !tiled && order.size() > 2 * cache_sizes().level2;
   parallel_ranges(count, 4, [&](Int begin, Int end) {
     const auto* from = static_cast<const char*>(in);
     const auto* index = reinterpret_cast<const Index*>(order.data());
@@ -192,7 +193,7 @@ void reorder(const SparsePlan& plan, bool to_plan, const void* in, Int size, voi
                             static_cast<char*>(out));
   }
   (size == 4 ? permute<4, Index> : permute<8, Index>)(in, to_plan ? plan.sources : plan.places,
-                                                      out);
+                                                      plan.strip_rows > 0, out);
 }
 
 struct UseCount {
@@ -216,6 +217,10 @@ Runs SparsePlan::runs(Int first_row, Int row_count) const {
           offsets.data() + skip, rows.data() + skip, indices.data()};
 }
 
+const void* SparsePlan::run_sources(Int first_row) const {
+  return sources.data() + first_row / strip_rows * strip_slots * element_size(index_dtype);
+}
+
 void SparsePlan::from_pattern_order(const void* in, Int size, void* out) const {
   (index_dtype == int32 ? reorder<std::int32_t> : reorder<Int>)(*this, true, in, size, out);
 }
@@ -234,7 +239,7 @@ const SparsePlan& plan_for(const CompressedRows& pattern, bool transposed, Tilin
 
 /// Narrow blocks keep gathered rows in the first-level cache, but cut the runs short, and each run
 /// reloads its sums. So blocks widen until runs are long, as far as the second-level cache goes.
-Tiling choose_tiling(Int rows, Int columns, Int stored, Int pitch) {
+Tiling choose_tiling(Int rows, Int columns, Int stored, Int pitch, int threads) {
   constexpr Int long_run = 16;
   constexpr Int shortest_run = 4;
   const Int per_row = stored / rows;
@@ -242,7 +247,7 @@ Tiling choose_tiling(Int rows, Int columns, Int stored, Int pitch) {
   const Int fewest = ceil_div(columns * pitch, cache_sizes().level2 / 2);
   const Int blocks = std::max(fewest, std::min(most, (per_row + long_run / 2) / long_run));
   if (blocks > 1 && per_row < shortest_run * blocks) return {};
-  const Int strips = std::max<Int>(ceil_div(rows, tallest_strip), 2);
+  const Int strips = round_up(std::max<Int>(ceil_div(rows, tallest_strip), 2), threads);
   return {round_up(ceil_div(rows, strips), 16), ceil_div(columns, blocks)};
 }
 

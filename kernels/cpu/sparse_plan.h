@@ -17,8 +17,9 @@ struct Tiling {
 
 inline constexpr Int tallest_strip = 256;
 
-/// For a matrix whose columns stand for dense rows of `pitch` bytes.
-Tiling choose_tiling(Int rows, Int columns, Int stored, Int pitch);
+/// For a matrix whose columns stand for dense rows of `pitch` bytes. The strips are to be shared
+/// evenly among `threads`.
+Tiling choose_tiling(Int rows, Int columns, Int stored, Int pitch, int threads);
 
 /// The entries of a pattern, or of its transpose, in the order in which products visit them.
 /// Every array has the pattern's index dtype.
@@ -26,6 +27,8 @@ struct SparsePlan {
   /// The runs of the rows from `first_row` on. A tiled plan has only the strips that it was made
   /// for.
   Runs runs(Int first_row, Int row_count) const;
+  /// The `sources` of those runs, if the plan is not transposed.
+  const void* run_sources(Int first_row) const;
   // These reorder one element, of `size` bytes, for each entry.
   void from_pattern_order(const void* in, Int size, void* out) const;
   void to_pattern_order(const void* in, Int size, void* out) const;

@@ -84,6 +84,10 @@ Tensor structured_product(const Tensor& a, const Tensor& b) {
   if (a.dim() == 1) {
     return select(structured_product(unsqueeze(a, 0), b), b.dim() == 1 ? -1 : -2, 0);
   }
+  if (b.dim() == 1 && !is_masked && !b.is_sparse()) {
+    const Array column = prim::reshape(values_of(b), {b.size(0), 1});
+    return wrap(prim::reshape(sparse_times_strided(a, false, column), without_last(a.shape(), 1)));
+  }
   if (b.dim() == 1) return select(structured_product(a, unsqueeze(b, 1)), -1, 0);
   if (is_masked) return masked_product(a, b, matmul);
   if (a.is_sparse() && b.is_sparse()) return sparse_times_sparse(a, b);

@@ -32,8 +32,7 @@ inline constexpr bool has_32_registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_
 inline constexpr int gemm_vectors = has_32_registers ? 4 : 2;
 /// A sparse product's panels are 256 bytes wide where the registers allow: wider ones leave too few
 /// rows in the first-level cache, and narrower ones read the entries too often.
-inline constexpr int sum_vectors = HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64 ? 8 : 4;
-inline constexpr int dot_vectors = has_32_registers ? sum_vectors : 4;
+inline constexpr int strip_vectors = HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64 ? 8 : 4;
 
 template <class T>
 HWY_INLINE Vec<T> splat(T value) {

@@ -112,8 +112,7 @@ NormLoop norm_loop(DType dtype, bool by_column, bool gradient);
 struct RegisterBudget {
   Int lanes;
   Int gemm_vectors;
-  Int sum_vectors;  ///< A strip loop that gives sums alone.
-  Int dot_vectors;  ///< A strip loop that gives dots.
+  Int strip_vectors;
 };
 RegisterBudget register_budget(DType dtype);
 
@@ -174,6 +173,8 @@ struct Strip {
   Panel own{};
   void* dots = nullptr;
   bool add_to_dots = false;
+  /// If set, where each run's first value lies in `values`. For a loop that gives sums alone.
+  const void* run_sources = nullptr;
 };
 enum class StripResult : std::uint8_t { Sums, Dots, Both };
 struct StripKind {

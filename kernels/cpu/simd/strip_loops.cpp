@@ -12,6 +12,8 @@ namespace {
 
 /// Entries ahead: enough to cover the latency of memory.
 constexpr Int prefetch_distance = 32;
+/// The same for the values of runs, which come from a cache.
+constexpr Int runs_ahead = 4;
 
 /// Into the second-level cache, which keeps more misses in flight than the first: a quarter faster
 /// on large graphs on Zen 4.
@@ -59,7 +61,7 @@ class DotWriter {
   bool add_;
 };
 
-/// One row of the strip, in registers.
+/// One row of the strip, in registers. AVX2 spills some of `own`, which beats narrower panels.
 template <class T, StripResult Result, int Vectors>
 struct RowRegisters {
   static constexpr bool has_sums = Result != StripResult::Dots;
@@ -86,17 +88,19 @@ struct RowRegisters {
   HWY_INLINE Vec<T> take(T value, const T* gathered) {
     asm("" : "+r"(gathered));  // One address register: Intel splits indexed multiply-adds.
     [[maybe_unused]] const Vec<T> factor = splat(value);
-    Vec<T> products = splat(T(0));
+    constexpr int chains = Vectors > 4 ? 2 : 1;  // A longer one would hold up the next entries.
+    Vec<T> products[2] = {splat(T(0)), splat(T(0))};
     SIEVEGRAD_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       Vec<T> term = load(gathered + v * lanes<T>);
       if constexpr (has_sums && has_dots) keep_in_register(term);
       if constexpr (has_sums) sums[v] = hn::MulAdd(factor, term, sums[v]);
       if constexpr (has_dots) {
-        products = v == 0 ? hn::Mul(own[v], term) : hn::MulAdd(own[v], term, products);
+        Vec<T>& chain = products[v % chains];
+        chain = v < chains ? hn::Mul(own[v], term) : hn::MulAdd(own[v], term, chain);
       }
     }
-    return products;
+    return chains == 1 ? products[0] : hn::Add(products[0], products[1]);
   }
 
   Vec<T> own[Vectors];
@@ -123,6 +127,7 @@ void run_strip(const Strip& shared_strip) {
   const Indices offsets{strip.runs.offsets, wide};
   const Indices rows{strip.runs.rows, wide};
   const Indices indices{strip.runs.indices, wide};
+  const Indices sources{Row::has_dots ? nullptr : strip.run_sources, wide};
   const auto* values = static_cast<const T*>(strip.values);
   const auto* bias = static_cast<const T*>(strip.bias);
 
@@ -133,6 +138,12 @@ void run_strip(const Strip& shared_strip) {
   for (Int run = 0; run < strip.runs.count; ++run) {
     const Int i = rows.data == nullptr ? run : rows[run];
     const Int end = offsets[run + 1];
+    const Int to_source = sources.data == nullptr ? 0 : sources[run] - k;
+    if (sources.data != nullptr && run + runs_ahead < strip.runs.count) {
+      const T* later = values + sources[run + runs_ahead];
+      __builtin_prefetch(later);
+      __builtin_prefetch(later + 64 / sizeof(T));
+    }
     Row row{};  // On Arm, GCC compiles an implicit constructor for another target.
     if constexpr (Row::has_dots) Row::read(row_of<T>(strip.own, i), row.own);
     if constexpr (Row::has_sums) {
@@ -148,8 +159,8 @@ void run_strip(const Strip& shared_strip) {
         if (!Compact && k + prefetch_distance < strip.prefetch_below) {
           prefetch_row<sizeof(Row::sums)>(strip.gathered.row(indices[k + prefetch_distance]));
         }
-        [[maybe_unused]] const Vec<T> products =
-            row.take(Row::has_sums ? values[k] : T(0), row_of<T>(strip.gathered, indices[k]));
+        [[maybe_unused]] const Vec<T> products = row.take(
+            Row::has_sums ? values[k + to_source] : T(0), row_of<T>(strip.gathered, indices[k]));
         if constexpr (Row::has_dots) dots.push(products);
       }
       if constexpr (Row::has_sums) row.write_sums(row_of<T>(strip.sums, i), later_piece);
@@ -160,8 +171,7 @@ void run_strip(const Strip& shared_strip) {
   if constexpr (Row::has_dots) dots.finish();
 }
 
-template <class T, bool Compact, StripResult Result,
-          int Vectors = Result == StripResult::Sums ? sum_vectors : dot_vectors>
+template <class T, bool Compact, StripResult Result, int Vectors = strip_vectors>
 StripLoop with_vectors(Int vectors) {
   if constexpr (Vectors > 1) {
     if (vectors < Vectors) return with_vectors<T, Compact, Result, Vectors - 1>(vectors);
