@@ -18,6 +18,23 @@ std::optional<Observed> observed_blocks(const Tensor& a, bool swapped) {
   return Observed{swapped ? pattern.transposed() : pattern, leaf_behind(values_of(a))};
 }
 
+/// `x` is a matrix, into which a batch of `other_batch` has been stacked.
+Array times_stacked(const Tensor& a, const Shape& other_batch, bool swapped, const Array& x,
+                    const Array& bias) {
+  const Pattern& pattern = pattern_of(a);
+  if (runs_on_blocks(pattern, a.dtype())) {
+    const Tensor matrix = block_matrix(a, other_batch, swapped);
+    const Array column = bias.defined() ? prim::reshape(bias, {bias.size(0), 1}) : bias;
+    return prim::block_spmm(pattern_of(matrix), values_of(matrix), x, column);
+  }
+  if (a.layout() == sparse_semi_structured) {
+    return prim::two_of_four_mm(swapped ? pattern.transposed() : pattern, values_of(a), x,
+                                {.bias = bias});
+  }
+  const MatrixPlan plan = matrix_plan(pattern, other_batch, swapped);
+  return prim::spmm(plan.matrix, matrix_values(plan, a), x, bias, observed_blocks(a, swapped));
+}
+
 }  // namespace
 
 Array matrix_values(const MatrixPlan& plan, const Tensor& x) {
@@ -54,24 +71,11 @@ Array Stacking::unstack(const Array& y, Int rows) const {
 }
 
 Array sparse_times_strided(const Tensor& a, bool swapped, const Array& x, const Array& bias) {
+  if (a.dim() == 2 && x.rank() == 2) return times_stacked(a, {}, swapped, x, bias);
   const Stacking stacking(a.shape(), x.shape());
-  if (runs_on_blocks(pattern_of(a), a.dtype())) {
-    const Tensor matrix = block_matrix(a, stacking.other_batch(), swapped);
-    const Array column = bias.defined() ? prim::reshape(bias, {bias.size(0), 1}) : bias;
-    return stacking.unstack(
-        prim::block_spmm(pattern_of(matrix), values_of(matrix), stacking.stack(x), column),
-        a.size(swapped ? -1 : -2));
-  }
-  if (a.layout() == sparse_semi_structured) {
-    const Pattern pattern = swapped ? pattern_of(a).transposed() : pattern_of(a);
-    return stacking.unstack(
-        prim::two_of_four_mm(pattern, values_of(a), stacking.stack(x), {.bias = bias}),
-        pattern.rows());
-  }
-  const MatrixPlan plan = matrix_plan(pattern_of(a), stacking.other_batch(), swapped);
-  return stacking.unstack(prim::spmm(plan.matrix, matrix_values(plan, a), stacking.stack(x), bias,
-                                     observed_blocks(a, swapped)),
-                          a.size(swapped ? -1 : -2));
+  return stacking.unstack(
+      times_stacked(a, stacking.other_batch(), swapped, stacking.stack(x), bias),
+      a.size(swapped ? -1 : -2));
 }
 
 Array sampled_product(const Pattern& pattern, const Array& u, const Array& v) {
