@@ -12,6 +12,7 @@ TORCH_OPTIONS = [
     f"{linear} {adam}" for linear in ("default", "mkldnn") for adam in ("plain", "foreach", "fused")
 ]
 ROUNDS = 3
+RULES = "SET", "RigL"
 
 
 def our_epoch(programs: Path, threads: int, *flags: str, epochs: int = 1) -> float:
@@ -35,23 +36,23 @@ def race(programs: Path, threads: int) -> tuple[float, float, str]:
     return min(ours for ours, _ in rounds), min(theirs for _, theirs in rounds), options
 
 
-def rewiring_share(programs: Path, threads: int, rule: str) -> float:
-    """The percentage of a whole run's time that the same run with fixed patterns does without."""
+def rewiring_shares(programs: Path, threads: int) -> list[float]:
+    """For each rule, the percentage of a run's time that a run with fixed patterns does without."""
     rounds = [
-        [our_epoch(programs, threads, f"--rewire={r}", epochs=10) for r in ("none", rule)]
+        [our_epoch(programs, threads, f"--rewire={r.lower()}", epochs=10) for r in ("none", *RULES)]
         for _ in range(ROUNDS)
     ]
-    fixed, rewired = map(min, zip(*rounds, strict=True))
-    return 100 * (1 - fixed / rewired)
+    fixed, *rewired = map(min, zip(*rounds, strict=True))
+    return [100 * (1 - fixed / seconds) for seconds in rewired]
 
 
 def measure(programs: Path) -> Section:
     races = [race(programs, threads) for threads in THREAD_COUNTS]
     speedups = [theirs / ours for ours, theirs, _ in races]
     found = [Target("Against PyTorch with masks", speedups, 6, "x")]
-    for name, rule in {"SET": "set", "RigL": "rigl"}.items():
-        shares = [rewiring_share(programs, threads, rule) for threads in THREAD_COUNTS]
-        found.append(Target(f"Share of the time that {name} takes", shares, 15, " %", at_most=True))
+    by_threads = [rewiring_shares(programs, threads) for threads in THREAD_COUNTS]
+    for rule, *shares in zip(RULES, *by_threads, strict=True):
+        found.append(Target(f"Share of the time that {rule} takes", shares, 15, " %", at_most=True))
     times = table(
         ["Epoch", *THREAD_COLUMNS],
         [
