@@ -132,6 +132,7 @@ class _Schedule:
         """Restores the result of `state_dict`. Load the model first."""
         self._load_state(state_dict["steps"], state_dict["initial_counts"])
 
+    # Pickles hold the recipe, so the rules keep their names, and new settings need defaults.
     def __getstate__(self) -> tuple[Any, ...]:
         return self._recipe, self.state_dict()
 

@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import pytest
 
@@ -105,6 +106,21 @@ def test_saved_state_resumes_to_the_same_bits_after_rewiring():
         load(state)
     descend(resumed, other, 3)
     assert resumed.weight.equal(layer.weight) and resumed.bias.equal(layer.bias)
+
+
+def test_training_objects_pickled_in_format_1_go_on():
+    saved = pickle.loads((Path(__file__).parent / "format_1_training.pickle").read_bytes())
+    for rule, stored in (("SET", 32), ("RigL", 32), ("GradualPruning", 16)):
+        layer, optimizer, rates, schedule = saved[rule]
+        assert type(schedule).__name__ == rule and schedule.state_dict()["steps"] == 3
+        assert optimizer.state[layer.weight]["exp_avg"].nnz == layer.weight.nnz
+        before = layer.weight.to_sparse_coo().indices().tolist()
+        descend(layer, optimizer, 7, schedule)
+        assert layer.weight.to_sparse_coo().indices().tolist() != before
+        assert layer.weight.nnz == stored
+        rates.step()
+        assert optimizer.param_groups[0]["lr"] == pytest.approx(0.025)
+    assert saved["assembler"]([1.0, 2.0, 3.0]).to_dense().tolist() == [[0, 4], [2, 0]]
 
 
 def test_closures_and_changed_rates():
