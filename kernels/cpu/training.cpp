@@ -1,6 +1,8 @@
 #include <sievegrad/kernels/detail/optimizer_math.h>
 
 #include <cstring>
+#include <numeric>
+#include <vector>
 
 #include "cpu_backend.h"
 #include "parallel.h"
@@ -17,20 +19,53 @@ void* advanced(const void* data, Int bytes) {
   return data == nullptr ? nullptr : const_cast<char*>(static_cast<const char*>(data)) + bytes;
 }
 
+/// The bias corrections of one moment, for values that were grown at different steps.
+template <class T>
+class Corrections {
+ public:
+  /// While `values` far outnumber the steps so far, a table by step is cheaper than a power each.
+  Corrections(double beta, Int step, Int values) : log_beta_(std::log(beta)), step_(step) {
+    if (step < 1 || step > values / 4) return;
+    std::vector<std::int32_t> births(step);
+    std::iota(births.begin(), births.end(), 0);
+    by_birth_.resize(step);
+    loop_(log_beta_, step, births.data(), step, by_birth_.data());
+  }
+
+  T from_the_start() const { return T(math::bias_correction(log_beta_, step_)); }
+
+  void write(const std::int32_t* born, Int count, T* out) const {
+    const T* table = by_birth_.data();
+    const std::size_t known = by_birth_.size();
+    Int i = 0;
+#pragma GCC unroll 8
+    for (; i < count; ++i) {
+      if (static_cast<std::size_t>(born[i]) >= known) break;
+      out[i] = table[born[i]];
+    }
+    if (i < count) loop_(log_beta_, step_, born + i, count - i, out + i);
+  }
+
+ private:
+  CorrectionLoop loop_ = correction_loop(sievegrad::dtype_of<T>);
+  double log_beta_;
+  Int step_;
+  std::vector<T> by_birth_;
+};
+
 template <class T>
 void adam_range(const AdamStep& step, const std::array<const void*, 4>& arrays,
-                const std::int32_t* born, Int begin, Int end) {
+                const std::int32_t* born, const std::array<Corrections<T>, 2>& moments, Int begin,
+                Int end) {
   const AdamLoop loop = adam_loop(sievegrad::dtype_of<T>);
-  const CorrectionLoop correct = correction_loop(sievegrad::dtype_of<T>);
-  const std::array log_betas{std::log(step.beta1), std::log(step.beta2)};
   alignas(64) T corrections[2][piece];
   for (Int first = begin; first < end; first += piece) {
     const Int count = std::min(piece, end - first);
-    for (std::size_t m = 0; m < log_betas.size(); ++m) {
+    for (std::size_t m = 0; m < moments.size(); ++m) {
       if (born != nullptr) {
-        correct(log_betas[m], step.step, born + first, count, corrections[m]);
+        moments[m].write(born + first, count, corrections[m]);
       } else if (first == begin) {
-        std::fill_n(corrections[m], count, T(math::bias_correction(log_betas[m], step.step)));
+        std::fill_n(corrections[m], count, moments[m].from_the_start());
       }
     }
     std::array<void*, 6> operands{nullptr, nullptr,        nullptr,
@@ -39,6 +74,16 @@ void adam_range(const AdamStep& step, const std::array<const void*, 4>& arrays,
       operands[i] = advanced(arrays[i], first * sizeof(T));
     loop(step, operands.data(), count);
   }
+}
+
+template <class T>
+void adam_all(const AdamStep& step, const std::array<const void*, 4>& arrays,
+              const std::int32_t* born, Int count) {
+  const Int grown = born == nullptr ? 0 : count;
+  const std::array moments{Corrections<T>(step.beta1, step.step, grown),
+                           Corrections<T>(step.beta2, step.step, grown)};
+  parallel_ranges(count, 4,
+                  [&](Int begin, Int end) { adam_range(step, arrays, born, moments, begin, end); });
 }
 
 }  // namespace
@@ -88,10 +133,8 @@ void CpuBackend::adam_step(const AdamStep& step, const View& values, const void*
                 square, born);
     });
   }
-  const auto range = values.dtype == float32 ? adam_range<float> : adam_range<double>;
-  parallel_ranges(values.numel(), 4, [&](Int begin, Int end) {
-    range(step, {values.data, grad, mean, square}, born, begin, end);
-  });
+  const auto update = values.dtype == float32 ? adam_all<float> : adam_all<double>;
+  update(step, {values.data, grad, mean, square}, born, values.numel());
 }
 
 }  // namespace sievegrad::detail::tuned
