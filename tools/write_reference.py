@@ -26,16 +26,22 @@ def parsed(module: str) -> ast.Module:
     return ast.parse(next(filter(Path.exists, candidates)).read_text())
 
 
+def is_module(name: str) -> bool:
+    stem = PACKAGES / name.replace(".", "/")
+    return stem.is_dir() or stem.with_suffix(".py").exists()
+
+
 def find(module: str, name: str) -> tuple[str, Definition] | None:
     """Follows imports to the last definition, which comes after any overloads."""
     for node in reversed(parsed(module).body):
         if isinstance(node, Definition) and node.name == name:
             return module, node
-        if isinstance(node, ast.ImportFrom) and name in [alias.name for alias in node.names]:
+        if isinstance(node, ast.ImportFrom):
             source = str(node.module)
-            return (
-                find(source, name) if source.startswith("sievegrad.") and source != module else None
-            )
+            is_ours = source.startswith("sievegrad.") and source != module
+            for alias in node.names:
+                if name == (alias.asname or alias.name):
+                    return find(source, alias.name) if is_ours else None
     return None
 
 
@@ -95,6 +101,7 @@ def rows(namespace: str) -> Iterator[str]:
         for node in parsed(namespace).body
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__"
     )
+    constants: list[str] = []
     for name in sorted(ast.literal_eval(listed)):
         match find(namespace, name):
             case (_, ast.FunctionDef() as function):
@@ -106,6 +113,10 @@ def rows(namespace: str) -> Iterator[str]:
                 for member, function in own.items():
                     if not member.startswith("_"):
                         yield row(call(f"{name}.{member}", function, is_method=True), function)
+            case None if not is_module(f"{namespace}.{name}"):
+                constants.append(f"`{name}`")
+    if constants:
+        yield f"| {', '.join(constants)} | Constants. |"
 
 
 def reference() -> str:

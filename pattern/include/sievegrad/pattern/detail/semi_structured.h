@@ -22,7 +22,7 @@ Pattern largest_in_groups(const Array& scores);
 /// The largest sum in each 4 x 4 tile that has two entries in every row and every column.
 Pattern largest_in_tiles(const Array& scores);
 
-/// The pattern that holds every true one of the `flags`, and fills up each group from its start.
+/// The pattern that holds every true one of the `flags`, and fills up groups, empty pairs first.
 /// It refuses a group with more than two, which `what` names.
 Pattern covering_groups(const Array& flags, std::string_view what);
 
