@@ -17,7 +17,8 @@ void check_mkl(sparse_status_t status) {
 }  // namespace
 
 std::function<void()> mkl_csr_product(const CsrProduct& p) {
-  constexpr matrix_descr general{SPARSE_MATRIX_TYPE_GENERAL, {}, {}};
+  constexpr matrix_descr general{SPARSE_MATRIX_TYPE_GENERAL, SPARSE_FILL_MODE_FULL,
+                                 SPARSE_DIAG_NON_UNIT};
   constexpr sparse_operation_t plain = SPARSE_OPERATION_NON_TRANSPOSE;
   constexpr int expected_calls = 100'000;
   sparse_matrix_t handle = nullptr;

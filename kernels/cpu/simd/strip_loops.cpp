@@ -140,9 +140,9 @@ void run_strip(const Strip& shared_strip) {
     const Int end = offsets[run + 1];
     const Int to_source = sources.data == nullptr ? 0 : sources[run] - k;
     if (sources.data != nullptr && run + runs_ahead < strip.runs.count) {
-      const T* later = values + sources[run + runs_ahead];
+      const auto* later = reinterpret_cast<const char*>(values + sources[run + runs_ahead]);
       __builtin_prefetch(later);
-      __builtin_prefetch(later + 64 / sizeof(T));
+      __builtin_prefetch(later + 64);
     }
     Row row{};  // On Arm, GCC compiles an implicit constructor for another target.
     if constexpr (Row::has_dots) Row::read(row_of<T>(strip.own, i), row.own);
