@@ -94,8 +94,11 @@ class PanelProduct {
     return slot == 0 ? dots_ : more_dots_.data() + (slot - 1) * pattern_.stored * size_;
   }
 
+  /// Panels come from the two halves of the columns by turns. Of two threads, each then keeps the
+  /// half of a batch that elementwise loops give it, and activations stay in its core's cache.
   Matrix part_of(const Matrix& matrix, Int panel, Int first_row, Int rows) const {
-    return matrix.block(first_row, panel * panel_width_, rows, panel_width_);
+    const Int place = panel % 2 * ceil_div(panels_, 2) + panel / 2;
+    return matrix.block(first_row, place * panel_width_, rows, panel_width_);
   }
 
   Int pitch_of(const Matrix& part) const { return round_up(part.columns, lanes_) * size_; }
@@ -117,7 +120,9 @@ class PanelProduct {
     const auto in_place = [&](Int panel) {
       return usable_in_place(part_of(gathered, panel, 0, 1));
     };
-    if (in_place(first) && in_place(first + count - 1)) return;
+    Int ready = 0;
+    while (ready < count && in_place(first + ready)) ++ready;
+    if (ready == count) return;
     if (packed_.size() == 0) packed_ = HostBuffer<char>(wave_ * panel_bytes_);
     const Int pieces = ceil_div(gathered.rows, packed_piece);
     parallel_for(threads_, count * pieces, [&](Int task, int) {

@@ -61,6 +61,10 @@ TEST(LargeSparseProducts, TakeOperandsBeyondTheCaches) {
   expect_products_conform(pattern, {.index_dtype = int64, .width = 1});
 }
 
+TEST(LargeSparseProducts, PackARaggedPanelAmongOnesThatAreReadInPlace) {
+  expect_products_conform(scattered_pattern(9001, 2), {.width = 131, .calls = 1});
+}
+
 TEST(LargeSparseProducts, TakeRowsThatAreSummedInPieces) {
   expect_products_conform(random_pattern(2, 35000, {1000, 1}), {.width = 3});
 }
