@@ -116,7 +116,7 @@ class Wave {
 void sparse_convolve(const compute::Convolution& job, const Array& weight, const Array& x,
                      const Array& bias, const Array& y) {
   const Patches& patches = job.patches;
-  const PanelWeight matrix(job, StripResult::Sums, y.dtype(), weight, false, 1, tallest_strip);
+  const PanelWeight matrix(job, StripResult::Sums, y.dtype(), weight, false, 1, usual_strip_rows);
   const Matrix out = Matrix::of(y.view());
   const Int own_bytes = round_up((patches.rows() + matrix.strip_rows) * matrix.pitch, cache_line);
   const HostBuffer<char> scratch(matrix.threads * own_bytes);
@@ -144,7 +144,7 @@ void sparse_convolve_backward(const compute::Convolution& job, const Array& weig
   const Int taps = patches.taps();
   const StripResult result = !x.defined() ? Sums : weight.defined() ? Both : Dots;
   const PanelWeight matrix(job, result, dy.dtype(), weight, true, taps,
-                           std::min<Int>(tallest_strip, patches.rows() / 8));
+                           std::min<Int>(usual_strip_rows, patches.rows() / 8));
   Wave wave(patches, dy, matrix);
   const Int size = element_size(dy.dtype());
   const HostBuffer<char> dots(x.defined() ? job.matrix.stored() * size : 0);

@@ -15,6 +15,11 @@ namespace {
 /// Rows of the gathered operand that one task packs.
 constexpr Int packed_piece = 512;
 
+/// Whether the widest panels pay. With AVX-512 on Ice Lake, they are level at a density of 0.1.
+bool is_well_filled(const CompressedRows& pattern) {
+  return static_cast<double>(pattern.stored) >= 0.15 * pattern.rows * pattern.columns;
+}
+
 class PanelProduct {
  public:
   explicit PanelProduct(const SparseProduct& product)
@@ -22,7 +27,8 @@ class PanelProduct {
     const RegisterBudget budget = register_budget(product.dtype);
     const Int vectors = ceil_div(product.gathered.columns, budget.lanes);
     lanes_ = budget.lanes;
-    panels_ = ceil_div(vectors, budget.strip_vectors);
+    panels_ = ceil_div(vectors,
+                       is_well_filled(pattern_) ? budget.most_strip_vectors : budget.strip_vectors);
     panel_width_ = ceil_div(vectors, panels_) * lanes_;
     panel_bytes_ = round_up(product.gathered.rows * panel_width_ * size_, cache_line);
     threads_ =
@@ -78,7 +84,7 @@ class PanelProduct {
     const bool tiled = plan_ != nullptr && cached_;
     prefetches_ = !tiled && panel_bytes_ > cache_sizes().level2;
     const Int balanced = round_up(ceil_div(product_.rows(), Int{8} * threads_), 16);
-    strip_rows_ = tiled ? tiling.strip_rows : std::min<Int>(balanced, tallest_strip);
+    strip_rows_ = tiled ? tiling.strip_rows : std::min<Int>(balanced, usual_strip_rows);
   }
 
   /// Whether the values are read where they lie. A plan keeps runs whole unless it is transposed.

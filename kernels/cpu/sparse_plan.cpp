@@ -247,7 +247,10 @@ Tiling choose_tiling(Int rows, Int columns, Int stored, Int pitch, int threads) 
   const Int fewest = ceil_div(columns * pitch, cache_sizes().level2 / 2);
   const Int blocks = std::max(fewest, std::min(most, (per_row + long_run / 2) / long_run));
   if (blocks > 1 && per_row < shortest_run * blocks) return {};
-  const Int strips = round_up(std::max<Int>(ceil_div(rows, tallest_strip), 2), threads);
+  // Each strip reads the whole panel, so strips grow while their own dense rows fit the cache.
+  const Int height = std::clamp(cache_sizes().level2 / (8 * std::max<Int>(pitch, 256)),
+                                usual_strip_rows, 2 * usual_strip_rows);
+  const Int strips = round_up(std::max<Int>(ceil_div(rows, height), 2), threads);
   return {round_up(ceil_div(rows, strips), 16), ceil_div(columns, blocks)};
 }
 

@@ -15,7 +15,7 @@ struct Tiling {
   Int block_columns = 0;
 };
 
-inline constexpr Int tallest_strip = 256;
+inline constexpr Int usual_strip_rows = 256;
 
 /// For a matrix whose columns stand for dense rows of `pitch` bytes. The strips are to be shared
 /// evenly among `threads`.

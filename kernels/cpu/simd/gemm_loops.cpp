@@ -95,7 +95,8 @@ GemmLoop find_gemm(DType dtype) { return dtype == float32 ? multiply<float> : mu
 DotLoop find_dot(DType dtype) { return dtype == float32 ? dot_rows<float> : dot_rows<double>; }
 
 RegisterBudget budget_for(DType dtype) {
-  return {dtype == float32 ? lanes<float> : lanes<double>, gemm_vectors, strip_vectors};
+  return {dtype == float32 ? lanes<float> : lanes<double>, gemm_vectors, strip_vectors,
+          most_strip_vectors};
 }
 
 }  // namespace

@@ -113,6 +113,7 @@ struct RegisterBudget {
   Int lanes;
   Int gemm_vectors;
   Int strip_vectors;
+  Int most_strip_vectors;  ///< For patterns whose runs stay long in narrower tiles.
 };
 RegisterBudget register_budget(DType dtype);
 

@@ -171,7 +171,7 @@ void run_strip(const Strip& shared_strip) {
   if constexpr (Row::has_dots) dots.finish();
 }
 
-template <class T, bool Compact, StripResult Result, int Vectors = strip_vectors>
+template <class T, bool Compact, StripResult Result, int Vectors = most_strip_vectors>
 StripLoop with_vectors(Int vectors) {
   if constexpr (Vectors > 1) {
     if (vectors < Vectors) return with_vectors<T, Compact, Result, Vectors - 1>(vectors);

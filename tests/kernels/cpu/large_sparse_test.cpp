@@ -45,6 +45,18 @@ TEST(LargeSparseProducts, SpanSeveralTilesAndPanels) {
   expect_products_conform(pattern, {.dtype = float64, .index_dtype = int64, .width = 128});
 }
 
+TEST(LargeSparseProducts, WellFilledPatternsTakePanelsOfEveryWidth) {
+  const TestPattern pattern = random_pattern(20, 150, {300, 0, 600});
+  for (const Int width : {77, 96, 100, 128, 270}) {
+    expect_products_conform(pattern, {.width = width});
+    expect_products_conform(pattern, {.dtype = float64, .index_dtype = int64, .width = width / 2});
+  }
+}
+
+TEST(LargeSparseProducts, TakeStripsOfTheGreatestHeight) {
+  expect_products_conform(random_pattern(2048, 12, {100, 0, 200}), {.width = 64});
+}
+
 TEST(LargeSparseProducts, TakeNearlyFullPatternsWithoutMultiplyingTheirGaps) {
   const TestPattern pattern = random_pattern(70, 45, {900, 1000, 950, 0, 900});
   ASSERT_GT(std::ssize(pattern.indices), 0.7 * 70 * 45);
