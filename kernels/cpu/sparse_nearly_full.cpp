@@ -105,7 +105,7 @@ bool multiply_nearly_full(const SparseProduct& product) {
   const CompressedRows& pattern = product.matrix.pattern;
   if (std::min({pattern.rows, pattern.columns, product.gathered.columns}) < least_side ||
       std::max(pattern.rows, pattern.columns) > longest_plain_sum ||
-      static_cast<double>(pattern.stored) < least_density * pattern.rows * pattern.columns) {
+      !product.stores_at_least(least_density)) {
     return false;
   }
   bool is_done = false;

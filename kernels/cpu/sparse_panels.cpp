@@ -15,10 +15,8 @@ namespace {
 /// Rows of the gathered operand that one task packs.
 constexpr Int packed_piece = 512;
 
-/// Whether the widest panels pay. With AVX-512 on Ice Lake, they are level at a density of 0.1.
-bool is_well_filled(const CompressedRows& pattern) {
-  return static_cast<double>(pattern.stored) >= 0.15 * pattern.rows * pattern.columns;
-}
+/// From here on the widest panels pay. With AVX-512 on Ice Lake, they are level at 0.1.
+constexpr double wide_panel_density = 0.15;
 
 class PanelProduct {
  public:
@@ -27,8 +25,8 @@ class PanelProduct {
     const RegisterBudget budget = register_budget(product.dtype);
     const Int vectors = ceil_div(product.gathered.columns, budget.lanes);
     lanes_ = budget.lanes;
-    panels_ = ceil_div(vectors,
-                       is_well_filled(pattern_) ? budget.most_strip_vectors : budget.strip_vectors);
+    const bool well_filled = product.stores_at_least(wide_panel_density);
+    panels_ = ceil_div(vectors, well_filled ? budget.most_strip_vectors : budget.strip_vectors);
     panel_width_ = ceil_div(vectors, panels_) * lanes_;
     panel_bytes_ = round_up(product.gathered.rows * panel_width_ * size_, cache_line);
     threads_ =

@@ -20,6 +20,10 @@ struct SparseProduct {
 
   bool wants_sums() const { return result != StripResult::Dots; }
   bool wants_dots() const { return result != StripResult::Sums; }
+  bool stores_at_least(double share) const {
+    const CompressedRows& pattern = matrix.pattern;
+    return static_cast<double>(pattern.stored) >= share * pattern.rows * pattern.columns;
+  }
   Int rows() const { return matrix.transposed ? matrix.pattern.columns : matrix.pattern.rows; }
 };
 
