@@ -15,7 +15,7 @@ dependencies:
   - cli11 >=2
   - nlohmann_json >=3
   - zlib
-  - minizip
+  - libzip >=1.7
   - gtest
   - gmock
   - libboost-devel

@@ -8,6 +8,6 @@ sievegrad_layer(io
           src/safetensors.cpp src/save.cpp src/value.cpp src/zip_archive.cpp)
 # Large texts are parsed on the CPU kernels' threads.
 target_include_directories(sievegrad_io PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
-target_include_directories(sievegrad_io SYSTEM PRIVATE ${MINIZIP_INCLUDE_DIR})
-target_link_libraries(sievegrad_io PRIVATE ${MINIZIP_LIBRARY} ZLIB::ZLIB
+target_include_directories(sievegrad_io SYSTEM PRIVATE ${LIBZIP_INCLUDE_DIR})
+target_link_libraries(sievegrad_io PRIVATE ${LIBZIP_LIBRARY} ZLIB::ZLIB
                       nlohmann_json::nlohmann_json)

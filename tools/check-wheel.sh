@@ -13,9 +13,10 @@ env/bin/pip install --quiet sievegrad-*.whl
 du -h sievegrad-*.whl
 test "$(stat -c %s sievegrad-*.whl)" -lt 15000000
 
-# Beyond the C and C++ runtimes and zlib, every library must come from the wheel itself.
+# Beyond the C and C++ runtimes, and the zlib, bzip2 and OpenSSL that Python needs too, every library
+# must come from the wheel itself.
 if ldd env/lib/python*/site-packages/sievegrad/_core*.so |
-  grep -vE 'site-packages/sievegrad/|linux-vdso|ld-linux|lib(c|m|z|dl|pthread|gcc_s|stdc\+\+)\.so'; then
+  grep -vE 'site-packages/sievegrad/|linux-vdso|ld-linux|lib(c|m|z|bz2|crypto|dl|pthread|gcc_s|stdc\+\+)\.so'; then
   echo "The wheel needs the libraries above."
   exit 1
 fi

@@ -150,10 +150,12 @@ void write_npz(const std::filesystem::path& path, const Tensor& x) {
     }
     if (layout != x.layout()) members.emplace_back(own_layout_member, to_string(x.layout()));
   }
-  ZipWriter zip(path);
-  for (const auto& [name, content] : members)
-    zip.add(name, content.head, bytes_of(content.elements));
-  zip.commit();
+  std::vector<ZipEntry> entries;
+  entries.reserve(members.size());
+  for (const auto& [name, content] : members) {
+    entries.push_back({name, content.head, bytes_of(content.elements)});
+  }
+  write_zip(path, entries);
 }
 
 }  // namespace sievegrad::detail

@@ -1,117 +1,165 @@
 #include "zip_archive.h"
 
-#include <minizip/unzip.h>
-#include <minizip/zip.h>
 #include <sievegrad/core/detail/fail.h>
+#include <unistd.h>
+#include <zip.h>
+
+#include <cerrno>
 
 namespace sievegrad::detail {
 namespace {
 
-/// minizip counts bytes in an int.
-constexpr Int zip_step = 1 << 30;
-
 class ZipMember : public ByteSource {
  public:
-  ZipMember(unzFile archive, std::string name, Int size)
-      : ByteSource(std::move(name), ".npy"), archive_(archive) {
+  ZipMember(zip_t* archive, zip_uint64_t index, std::string name, Int size)
+      : ByteSource(std::move(name), ".npy"), file_(zip_fopen_index(archive, index, 0), zip_fclose) {
     capacity_ = size;
-    if (unzOpenCurrentFile(archive) != UNZ_OK)
-      refuse("it is damaged, or neither stored nor deflated");
+    if (!file_) refuse(fmt::format("it cannot be unpacked ({})", zip_strerror(archive)));
   }
-  ZipMember(const ZipMember&) = delete;
-  ZipMember& operator=(const ZipMember&) = delete;
-  ~ZipMember() override { unzCloseCurrentFile(archive_); }
 
  private:
   Int fetch(void* buffer, Int bytes) override {
+    constexpr Int step = 1 << 30;  // Below libzip, zlib counts bytes in 32 bits.
     Int done = 0;
-    while (done < bytes && left_open_) {
-      const int count = unzReadCurrentFile(archive_, static_cast<char*>(buffer) + done,
-                                           std::min(bytes - done, zip_step));
-      if (count < 0) refuse("its compressed data is corrupt");
+    while (done < bytes) {
+      const Int count =
+          zip_fread(file_.get(), static_cast<char*>(buffer) + done, std::min(bytes - done, step));
+      if (count < 0) refuse(fmt::format("it is damaged ({})", zip_file_strerror(file_.get())));
+      if (count == 0) break;
       done += count;
-      if (count > 0) continue;
-      left_open_ = false;
-      // minizip compares checksums only if the member had its declared size.
-      if (unzeof(archive_) != 1 || unzCloseCurrentFile(archive_) != UNZ_OK) {
-        refuse("its size or checksum is wrong");
-      }
     }
     return done;
   }
 
-  unzFile archive_;
-  bool left_open_ = true;
+  std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file_;
 };
+
+/// Lets libzip write into a PendingFile's draft. Given the draft's path, it would rename a file of
+/// its own over the one that is locked and synced.
+class ZipDraft {
+ public:
+  explicit ZipDraft(int descriptor) : descriptor_(descriptor) { zip_error_init(&error_); }
+  ZipDraft(const ZipDraft&) = delete;
+  ZipDraft& operator=(const ZipDraft&) = delete;
+  ~ZipDraft() { zip_error_fini(&error_); }
+
+  /// The `errno` of a write that failed, or 0.
+  int failure() const { return zip_error_code_system(&error_); }
+
+  static zip_int64_t serve(void* self, void* data, zip_uint64_t length, zip_source_cmd_t command) {
+    auto& draft = *static_cast<ZipDraft*>(self);
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_WRITABLE;
+      case ZIP_SOURCE_ERROR: return zip_error_to_data(&draft.error_, data, length);
+      case ZIP_SOURCE_STAT:
+        zip_stat_init(static_cast<zip_stat_t*>(data));
+        return sizeof(zip_stat_t);
+      case ZIP_SOURCE_WRITE: return draft.write_all({static_cast<const char*>(data), length});
+      case ZIP_SOURCE_TELL_WRITE: return draft.seek(0, SEEK_CUR);
+      case ZIP_SOURCE_SEEK_WRITE: {
+        const auto* place = static_cast<const zip_source_args_seek_t*>(data);
+        return std::min<zip_int64_t>(draft.seek(place->offset, place->whence), 0);
+      }
+      // There is nothing to read, and the PendingFile commits or removes the draft.
+      default: return 0;
+    }
+  }
+
+ private:
+  zip_int64_t write_all(std::string_view bytes) {
+    for (std::string_view rest = bytes; !rest.empty();) {
+      const ssize_t count = ::write(descriptor_, rest.data(), rest.size());
+      if (count < 0 && errno != EINTR) return failed();
+      if (count > 0) rest.remove_prefix(count);
+    }
+    return std::ssize(bytes);
+  }
+  zip_int64_t seek(zip_int64_t offset, int whence) {
+    const off_t place = lseek(descriptor_, offset, whence);
+    return place < 0 ? failed() : place;
+  }
+  zip_int64_t failed() {
+    zip_error_set(&error_, ZIP_ER_WRITE, errno);
+    return -1;
+  }
+
+  int descriptor_;
+  zip_error_t error_{};
+};
+
+zip_buffer_fragment_t zip_fragment(std::string_view bytes) {
+  return {reinterpret_cast<zip_uint8_t*>(const_cast<char*>(bytes.data())), bytes.size()};
+}
+
+/// libzip keeps pointers to the entry's bytes, and reads them when the archive is closed.
+bool add_zip_entry(zip_t* archive, const ZipEntry& entry) {
+  constexpr zip_uint32_t level = 6;  // zlib's default. libzip's is 9, which is far slower.
+  constexpr zip_uint16_t first_of_1980 = 1 << 5 | 1;  // So that equal matrices give equal files.
+  const std::array fragments{zip_fragment(entry.head), zip_fragment(entry.body)};
+  zip_source_t* content =
+      zip_source_buffer_fragment(archive, fragments.data(), entry.body.empty() ? 1 : 2, 0);
+  if (content == nullptr) return false;
+  const zip_int64_t index = zip_file_add(archive, entry.name.c_str(), content, ZIP_FL_ENC_GUESS);
+  if (index < 0) zip_source_free(content);
+  return index >= 0 && zip_set_file_compression(archive, index, ZIP_CM_DEFLATE, level) == 0 &&
+         zip_file_set_dostime(archive, index, 0, first_of_1980, 0) == 0;
+}
 
 }  // namespace
 
 ZipReader::ZipReader(const std::filesystem::path& path, std::string_view kind)
-    : file_(path, kind), archive_(unzOpen64(path.c_str()), unzClose) {
-  constexpr std::size_t most_members = 1000;
-  if (!archive_) refuse("it has no zip directory at its end");
-  const auto stored = static_cast<ZPOS64_T>(file_.capacity());
+    : file_(path, kind), archive_(nullptr, zip_discard) {
+  constexpr Int most_members = 1000;
+  int status = ZIP_ER_OK;
+  archive_.reset(zip_open(path.c_str(), ZIP_RDONLY, &status));
+  if (!archive_) {
+    refuse(status == ZIP_ER_NOZIP ? "it has no zip directory at its end"
+                                  : "its zip directory cannot be read");
+  }
+  const Int count = zip_get_num_entries(archive_.get(), 0);
+  if (count > most_members) refuse("it has over 1000 members, and a matrix has a few");
+  const auto stored = static_cast<zip_uint64_t>(file_.capacity());
   Int total = 0;
-  for (int status = unzGoToFirstFile(archive_.get()); status != UNZ_END_OF_LIST_OF_FILE;
-       status = unzGoToNextFile(archive_.get())) {
-    unz_file_info64 info{};
-    std::array<char, 256> name{};
-    if (status != UNZ_OK ||
-        unzGetCurrentFileInfo64(archive_.get(), &info, name.data(), name.size() - 1, nullptr, 0,
-                                nullptr, 0) != UNZ_OK) {
+  for (Int index = 0; index < count; ++index) {
+    zip_stat_t member{};
+    if (zip_stat_index(archive_.get(), index, 0, &member) != 0) {
       refuse("its zip directory is corrupt");
     }
-    if (info.compressed_size > stored ||
-        info.uncompressed_size / best_compression > info.compressed_size) {
-      refuse(fmt::format("{} claims more bytes than the file can hold", in_quotes(name.data())));
+    if (member.comp_size > stored || member.size / best_compression > member.comp_size) {
+      refuse(fmt::format("{} claims more bytes than the file can hold", in_quotes(member.name)));
     }
-    file_.check_limits(total += static_cast<Int>(info.uncompressed_size));
-    if (members_.size() == most_members) refuse("it has over 1000 members, and a matrix has a few");
-    members_.emplace_back(name.data());
+    if (contains(member.name)) refuse("it has two members named " + in_quotes(member.name));
+    members_.emplace_back(member.name);
+    sizes_.push_back(static_cast<Int>(member.size));
+    file_.check_limits(total += sizes_.back());
   }
 }
 
 std::unique_ptr<ByteSource> ZipReader::open(const std::string& member) const {
-  unz_file_info64 info{};
-  if (!contains(member) || unzLocateFile(archive_.get(), member.c_str(), 1) != UNZ_OK ||
-      unzGetCurrentFileInfo64(archive_.get(), &info, nullptr, 0, nullptr, 0, nullptr, 0) !=
-          UNZ_OK) {
-    refuse("it lacks " + in_quotes(member));
+  const auto index = std::ranges::find(members_, member) - members_.begin();
+  if (index == std::ssize(members_)) refuse("it lacks " + in_quotes(member));
+  return std::make_unique<ZipMember>(archive_.get(), index, in_quotes(member) + " in " + name(),
+                                     sizes_[index]);
+}
+
+void write_zip(const std::filesystem::path& path, const std::vector<ZipEntry>& entries) {
+  PendingFile file(path);
+  ZipDraft draft(file.descriptor());
+  zip_source_t* sink = zip_source_function_create(ZipDraft::serve, &draft, nullptr);
+  std::unique_ptr<zip_t, void (*)(zip_t*)> archive(
+      zip_open_from_source(sink, ZIP_CREATE | ZIP_TRUNCATE, nullptr), zip_discard);
+  if (!archive) {
+    zip_source_free(sink);
+    fail<IoError>("cannot write {}: no zip file could be started.", path.string());
   }
-  return std::make_unique<ZipMember>(archive_.get(), in_quotes(member) + " in " + file_.name(),
-                                     static_cast<Int>(info.uncompressed_size));
-}
-
-ZipWriter::ZipWriter(const std::filesystem::path& path)
-    : file_(path),
-      archive_(zipOpen64(file_.draft().c_str(), APPEND_STATUS_CREATE),
-               [](zipFile archive) { return zipClose(archive, nullptr); }) {
-  if (!archive_) file_.fail_with_errno();
-}
-
-void ZipWriter::add(const std::string& member, std::string_view head, std::string_view body) {
-  zip_fileinfo info{};  // Dated 1 January 1980, so that equal matrices give equal files.
-  info.tmz_date.tm_mday = 1;
-  const int needs_zip64 = std::ssize(body) > zip_step ? 1 : 0;
-  check(zipOpenNewFileInZip64(archive_.get(), member.c_str(), &info, nullptr, 0, nullptr, 0,
-                              nullptr, Z_DEFLATED, Z_DEFAULT_COMPRESSION, needs_zip64));
-  for (std::string_view rest : {head, body}) {
-    while (!rest.empty()) {
-      const std::string_view part = rest.substr(0, zip_step);
-      check(zipWriteInFileInZip(archive_.get(), part.data(), part.size()));
-      rest.remove_prefix(part.size());
-    }
+  const auto add = [&](const ZipEntry& entry) { return add_zip_entry(archive.get(), entry); };
+  if (!std::ranges::all_of(entries, add) || zip_close(archive.get()) != 0) {
+    errno = draft.failure();
+    if (errno != 0) file.fail_with_errno();
+    fail<IoError>("cannot write {}: {}.", path.string(), zip_strerror(archive.get()));
   }
-  check(zipCloseFileInZip(archive_.get()));
-}
-
-void ZipWriter::commit() {
-  check(zipClose(archive_.release(), nullptr));
-  file_.commit();
-}
-
-void ZipWriter::check(int status) const {
-  if (status != ZIP_OK) file_.fail_with_errno();
+  [[maybe_unused]] const zip_t* freed_by_closing = archive.release();
+  file.commit();
 }
 
 }  // namespace sievegrad::detail

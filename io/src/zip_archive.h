@@ -6,6 +6,8 @@
 
 #include "byte_source.h"
 
+struct zip;
+
 namespace sievegrad::detail {
 
 /// A zip file whose members, as it declares them, are within the limits.
@@ -15,31 +17,27 @@ class ZipReader {
 
   const std::vector<std::string>& members() const { return members_; }
   bool contains(std::string_view member) const { return std::ranges::count(members_, member) > 0; }
-  /// One member is open at a time.
+  /// The result must not outlive this reader.
   std::unique_ptr<ByteSource> open(const std::string& member) const;
+  const std::string& name() const { return file_.name(); }
   void check_limits(Int content) const { file_.check_limits(content); }
   [[noreturn]] void refuse(std::string_view cause) const { file_.refuse(cause); }
 
  private:
   RawFileSource file_;
-  std::unique_ptr<void, int (*)(void*)> archive_;
+  std::unique_ptr<::zip, void (*)(::zip*)> archive_;
   std::vector<std::string> members_;
+  std::vector<Int> sizes_;
 };
 
-/// A zip file that takes its place whole or not at all.
-class ZipWriter {
- public:
-  explicit ZipWriter(const std::filesystem::path& path);
-
-  /// A deflated member made of both runs of bytes.
-  void add(const std::string& member, std::string_view head, std::string_view body);
-  void commit();
-
- private:
-  void check(int status) const;
-
-  PendingFile file_;
-  std::unique_ptr<void, int (*)(void*)> archive_;
+/// A member to be written, whose content is two runs of bytes.
+struct ZipEntry {
+  std::string name;
+  std::string_view head;
+  std::string_view body;
 };
+
+/// Deflates the entries into a zip file that takes its place whole or not at all.
+void write_zip(const std::filesystem::path& path, const std::vector<ZipEntry>& entries);
 
 }  // namespace sievegrad::detail

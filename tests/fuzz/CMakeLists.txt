@@ -1,7 +1,7 @@
 # One libFuzzer program for each reader. They share their code, and each knows its reader by its name.
 add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL readers.cpp)
-target_link_libraries(fuzz_sources PUBLIC sievegrad ${MINIZIP_LIBRARY} ZLIB::ZLIB)
-target_include_directories(fuzz_sources SYSTEM PRIVATE ${MINIZIP_INCLUDE_DIR})
+target_link_libraries(fuzz_sources PUBLIC sievegrad ${LIBZIP_LIBRARY} ZLIB::ZLIB)
+target_include_directories(fuzz_sources SYSTEM PRIVATE ${LIBZIP_INCLUDE_DIR})
 target_compile_options(fuzz_sources PRIVATE -O0)
 if(NOT SIEVEGRAD_FUZZ)
   return()  # The target above still tells clang-tidy how the source compiles.

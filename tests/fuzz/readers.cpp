@@ -1,9 +1,9 @@
 // Whatever a file holds, a reader gives valid tensors or throws IoError.
 
-#include <minizip/zip.h>
 #include <sievegrad/sievegrad.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <zip.h>
 
 #include <cmath>
 #include <fstream>
@@ -65,17 +65,31 @@ void read_scratch() {
 
 /// The input is "@@name@content", repeated.
 void put_as_zip(std::string_view input) {
-  zipFile zip = zipOpen64(scratch.c_str(), APPEND_STATUS_CREATE);
+  // In memory, because libzip replaces a file by renaming, and the scratch file has no folder.
+  zip_source_t* memory = zip_source_buffer_create(nullptr, 0, 0, nullptr);
+  zip_source_keep(memory);
+  zip_t* archive = zip_open_from_source(memory, ZIP_TRUNCATE, nullptr);
   while (input.starts_with("@@")) {
     const std::string_view member = input.substr(2, input.find("@@", 2) - 2);
     const std::string name(member.substr(0, std::min<std::size_t>(member.find('@'), 40)));
     const std::string_view content = member.substr(std::min(name.size() + 1, member.size()));
-    zipOpenNewFileInZip(zip, name.c_str(), nullptr, nullptr, 0, nullptr, 0, nullptr, 0, 0);
-    zipWriteInFileInZip(zip, content.data(), content.size());
-    zipCloseFileInZip(zip);
+    zip_source_t* source = zip_source_buffer(archive, content.data(), content.size(), 0);
+    if (const zip_int64_t index = zip_file_add(archive, name.c_str(), source, 0); index >= 0) {
+      zip_set_file_compression(archive, index, ZIP_CM_STORE, 0);
+    } else {
+      zip_source_free(source);
+    }
     input.remove_prefix(member.size() + 2);
   }
-  zipClose(zip, nullptr);
+  if (zip_close(archive) != 0) zip_discard(archive);
+  std::string bytes;
+  if (zip_stat_t stat{}; zip_source_stat(memory, &stat) == 0 && zip_source_open(memory) == 0) {
+    bytes.resize(stat.size);
+    zip_source_read(memory, bytes.data(), bytes.size());
+    zip_source_close(memory);
+  }
+  zip_source_free(memory);
+  put(scratch, bytes);
 }
 
 /// The input is a header, a newline, and the data.

@@ -52,6 +52,21 @@ def test_npz_indices_are_checked_whatever_the_setting(tmp_path):
         sg.io.read_matrix(tmp_path / "a.npz")
 
 
+@pytest.mark.parametrize("compressed", [False, True])
+def test_npz_with_zip64_sizes_and_offsets(compressed, tmp_path, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10)  # Python then writes as it does past 2 GiB.
+    theirs = scipy.sparse.random_array((6, 8), density=0.3, rng=0, format="csr")
+    scipy.sparse.save_npz(tmp_path / "a.npz", theirs, compressed=compressed)
+    np.testing.assert_array_equal(dense(sg.io.read_matrix(tmp_path / "a.npz")), theirs.toarray())
+
+
+def test_a_flipped_bit_in_an_npz_is_found(tmp_path):
+    np.savez(path := tmp_path / "a.npz", np.full((4, 4), 7, np.uint8))
+    path.write_bytes(path.read_bytes().replace(bytes([7] * 16), bytes([6] + [7] * 15)))
+    with pytest.raises(OSError, match="it is damaged"):
+        sg.io.read_matrix(path)
+
+
 def test_an_archive_that_expands_without_bound_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
         archive.writestr("arr_0.npy", bytes(2_000_000))
@@ -61,7 +76,7 @@ def test_an_archive_that_expands_without_bound_is_refused(tmp_path):
     usual = sg.io.get_limits()
     sg.io.set_limits(max_expansion=2000)
     try:
-        with pytest.raises(OSError, match="it is damaged"):
+        with pytest.raises(OSError, match="is not a whole"):
             sg.io.read_matrix(tmp_path / "a.npz")
     finally:
         sg.io.set_limits(**vars(usual))

@@ -25,7 +25,6 @@ class PendingFile {
 
   // For libraries that do the writing themselves.
   int descriptor() const { return descriptor_; }
-  const std::filesystem::path& draft() const { return draft_; }
   /// Names the file, and the cause that `errno` gives.
   [[noreturn]] void fail_with_errno() const;
 
