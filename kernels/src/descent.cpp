@@ -1,4 +1,5 @@
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/kernels/detail/descent.h>
 
 #include <algorithm>
@@ -37,6 +38,7 @@ class Search {
     for (int round = 0; round < rounds || (spent_ < until && round < 100 * rounds); ++round) {
       const double limit = round < 3 ? HUGE_VAL : hopeless * std::ranges::min(typical);
       for (std::size_t i = 0; i < candidates.size(); ++i) {
+        check_interrupt();
         if (typical[i] > limit || !is_right(candidates[i])) continue;
         const double seconds = trials_.seconds(candidates[i]);
         times[i].insert(std::ranges::lower_bound(times[i], seconds), seconds);

@@ -1,6 +1,7 @@
 #include "gil.h"
 
 #include <pthread.h>
+#include <sievegrad/core/detail/interrupt.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -19,6 +20,12 @@ std::atomic<std::thread::id> exiting_thread;
 [[gnu::noinline]] void restore(PyThreadState* state) {
   const ParkAtExit parking;
   PyEval_RestoreThread(state);
+}
+
+/// Python only notes a signal when it comes. This runs its handler, which may raise.
+void run_signal_handlers() {
+  const Relocked locked;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 
 }  // namespace
@@ -77,6 +84,7 @@ void watch_for_fork_and_exit() {
   py::module_::import("atexit").attr("register")(
       py::cpp_function([] { exiting_thread = std::this_thread::get_id(); }));
   pthread_atfork(nullptr, nullptr, [] { unlocked_threads = waiting_threads = 0; });
+  detail::set_interrupt_check(run_signal_handlers);
 }
 
 std::shared_ptr<py::object> shared_reference(py::object object) {
