@@ -1,22 +1,142 @@
-// Solves by Eigen's factorisations, which report success on some singular matrices. So each is
-// probed once, and each solution's residual is checked.
+// LU and Cholesky on the CPU. Each item of a batch is factorised and judged on its own.
 
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/kernels/detail/compute.h>
 
-#include <Eigen/SparseCholesky>
-#include <Eigen/SparseLU>
-
+#include "factors.h"
 #include "inverse.h"
 
 namespace sievegrad::detail {
 namespace {
 
 using linalg::LinAlgError;
-using Matrix = Eigen::SparseMatrix<double>;
-using Vector = Eigen::VectorXd;
+using linalg::Method;
 
-Matrix to_eigen(const Pattern& pattern, const Array& values) {
+/// One matrix, with the errors that name it.
+class DirectItem {
+ public:
+  /// `number` is its place in a batch, if it has one.
+  DirectItem(const std::shared_ptr<const HostMatrix>& matrix, std::optional<Int> number,
+             Method method, DType dtype)
+      : number_(number),
+        is_narrow_(dtype != float64),
+        refinement_(method == Method::Lu ? by_lu(matrix) : by_cholesky(matrix)) {}
+
+  void solve_in_place(Eigen::Map<HostVector> column, bool transposed) const {
+    const HostVector b = column;
+    std::optional<HostVector> x = refinement_.solve(b, transposed);
+    if (!x && may_pivot_by_columns_) {
+      const Refinement other(refinement_.matrix(),
+                             lu_factors(*refinement_.matrix(), Pivoting::Columns));
+      if (other.is_usable()) x = other.solve(b, transposed);
+    }
+    if (!x && asymmetric_row_) refuse_asymmetric();
+    if (!x) refuse_singular();
+    if (!x->allFinite() && b.allFinite()) {
+      fail<LinAlgError>("the solution for {} overflows float64. Scale the right-hand side down.",
+                        name());
+    }
+    if (is_narrow_ && refinement_.is_float32_noise(*x, b, transposed)) {
+      fail<LinAlgError>(
+          "{} is singular, or too nearly so for its dtype: the rounding of its entries decides the "
+          "solution. Remove dependent rows, or build it in float64.",
+          name());
+    }
+    column = *x;
+  }
+
+ private:
+  std::string name() const {
+    return number_ ? fmt::format("the matrix of item {}", *number_) : "the matrix";
+  }
+
+  [[noreturn]] void refuse_singular() const {
+    fail<LinAlgError>(
+        "{} is singular, or too nearly so for float64. Remove dependent rows, or add to its "
+        "diagonal.",
+        name());
+  }
+
+  [[noreturn]] void refuse_asymmetric() const {
+    fail<LinAlgError>(
+        "{0} is not symmetric: row {1} differs from column {1}. Store both triangles, or use lu.",
+        name(), asymmetric_row_.value_or(0));
+  }
+
+  Refinement by_lu(const std::shared_ptr<const HostMatrix>& matrix) {
+    {
+      Refinement by_rows(matrix, lu_factors(*matrix, Pivoting::Rows));
+      may_pivot_by_columns_ = by_rows.is_usable();
+      if (by_rows.is_usable()) return by_rows;
+    }
+    // Poor pivots can make a sound matrix look singular, so it gets a second opinion.
+    check_interrupt();
+    Refinement by_columns(matrix, lu_factors(*matrix, Pivoting::Columns));
+    if (!by_columns.is_usable()) refuse_singular();
+    return by_columns;
+  }
+
+  Refinement by_cholesky(const std::shared_ptr<const HostMatrix>& matrix) {
+    // Refinement makes up for less than this, so that gradcheck may change one entry at a time.
+    constexpr double most_asymmetry = 1e-2;
+    Asymmetry asymmetry;
+    Factors factors = cholesky_factors(*matrix, asymmetry);
+    if (factors.is_approximate) asymmetric_row_ = asymmetry.row;
+    const bool is_definite = factors.substitute != nullptr;
+    if (asymmetry.size > most_asymmetry || (asymmetric_row_ && !is_definite)) refuse_asymmetric();
+    if (!is_definite)
+      fail<LinAlgError>("{} is not positive definite. Use lu, unless it is singular.", name());
+    Refinement refinement(matrix, std::move(factors));
+    if (refinement.is_usable()) return refinement;
+    if (asymmetric_row_) refuse_asymmetric();
+    refuse_singular();
+  }
+
+  std::optional<Int> number_;
+  bool is_narrow_;
+  bool may_pivot_by_columns_ = false;
+  std::optional<Int> asymmetric_row_;
+  Refinement refinement_;  // Last, since making it sets the two before it.
+};
+
+class Direct final : public Inverse {
+ public:
+  Direct(Method method, DType dtype) : method_(method), dtype_(dtype) {}
+
+  /// Takes the memory of `matrix`, since Eigen's sparse matrices cannot be moved.
+  void add(HostMatrix& matrix, std::optional<Int> number) {
+    check_interrupt();
+    const auto held = std::make_shared<HostMatrix>();
+    held->swap(matrix);
+    held->makeCompressed();
+    if (!held->coeffs().allFinite()) fail<LinAlgError>("the matrix holds NaN or infinity.");
+    try {
+      items_.emplace_back(held, number, method_, dtype_);
+    } catch (const std::bad_alloc&) {
+      fail<OutOfMemoryError>("the factors fill more than the memory. Use cg or bicgstab.");
+    }
+  }
+
+  Array apply(const Array& b, bool transposed, const Array& /*guess*/) const override {
+    const Int side = b.size(0) / std::ssize(items_);
+    const Array columns = compute::clone(b.transposed());
+    for (Int i = 0; i < std::ssize(items_); ++i) {
+      for (Int j = 0; j < b.size(1); ++j) {
+        items_[i].solve_in_place({columns.view().as<double>() + j * b.size(0) + i * side, side},
+                                 transposed);
+      }
+    }
+    return columns.transposed();
+  }
+
+ private:
+  Method method_;
+  DType dtype_;
+  std::vector<DirectItem> items_;
+};
+
+HostMatrix to_eigen(const Pattern& pattern, const Array& values) {
   const Structure& structure = pattern.structure();
   if (!values.device().is_cpu()) {
     fail<DeviceError>(
@@ -25,161 +145,43 @@ Matrix to_eigen(const Pattern& pattern, const Array& values) {
   if (structure.indices.dtype() != int32) {
     fail<ValueError>("direct solves take fewer than 2^31 rows and entries. Use cg or bicgstab.");
   }
-  const Eigen::Map<const Matrix> columns(
+  const Eigen::Map<const HostMatrix> columns(
       structure.rows, structure.rows, pattern.stored(), structure.offsets.view().as<int>(),
       structure.indices.view().as<int>(), values.view().as<double>());
-  return pattern.by_column() ? Matrix(columns) : Matrix(columns.transpose());
-}
-
-[[noreturn]] void refuse_singular() {
-  fail<LinAlgError>(
-      "the matrix is singular, or too nearly so for float64. Remove dependent rows, or add to its "
-      "diagonal.");
-}
-
-/// Calls `solve(b)` for each column.
-template <class Solve>
-Array by_columns(const Array& b, const Solve& solve) {
-  const Array columns = compute::clone(b.transposed());
-  for (Int j = 0; j < b.size(1); ++j) {
-    Eigen::Map<Vector> column(columns.view().as<double>() + j * b.size(0), b.size(0));
-    column = solve(Vector(column));
-  }
-  return columns.transposed();
-}
-
-class Factorisation : public Inverse {
- public:
-  Array apply(const Array& b, bool transposed, const Array& /*guess*/) const override {
-    return by_columns(b, [&](const Vector& column) {
-      Vector x = checked(column, transposed);
-      if (is_narrow_ && size(residual_of(x.cast<float>().cast<double>(), column, transposed),
-                             transposed) > size(column, transposed)) {
-        fail<LinAlgError>(
-            "the matrix is singular, or too nearly so for its dtype: once rounded, the solution "
-            "fits worse than zeros would. Remove dependent rows, or use float64.");
-      }
-      return x;
-    });
-  }
-
- protected:
-  Factorisation(const Pattern& pattern, const Array& values, DType dtype)
-      : matrix_(to_eigen(pattern, values)), is_narrow_(dtype != float64) {
-    for (Vector& scale : scales_) scale.setZero(matrix_.rows());
-    for (Eigen::Index column = 0; column < matrix_.cols(); ++column) {
-      for (Matrix::InnerIterator entry(matrix_, column); entry; ++entry) {
-        scales_[0][entry.row()] += std::abs(entry.value());
-        scales_[1][column] += std::abs(entry.value());
-      }
-    }
-    if (!scales_[0].allFinite()) fail<LinAlgError>("the matrix holds NaN or infinity.");
-    if (std::min(scales_[0].minCoeff(), scales_[1].minCoeff()) == 0) refuse_singular();
-  }
-
-  /// The first solution points along a null vector, if there is one, and nothing solves for that.
-  void probe() const {
-    const Array draws = compute::random(Distribution::Uniform, {}, matrix_.rows(), float64, cpu);
-    const Vector start =
-        Eigen::Map<Vector>(draws.view().as<double>(), matrix_.rows()).array() + 0.5;
-    const Vector x = checked(start.cwiseProduct(scales_[0]), false);
-    checked((x / x.lpNorm<Eigen::Infinity>()).cwiseProduct(scales_[0]), false);
-  }
-
-  virtual Vector substitute(const Vector& b, bool transposed) const = 0;
-
-  Matrix matrix_;
-  std::array<Vector, 2> scales_;  ///< Of the rows and of the columns.
-
- private:
-  Vector residual_of(const Vector& x, const Vector& b, bool transposed) const {
-    return transposed ? Vector(b - matrix_.transpose() * x) : Vector(b - matrix_ * x);
-  }
-
-  double size(const Vector& v, bool transposed) const {
-    return v.cwiseQuotient(scales_[transposed ? 1 : 0]).lpNorm<Eigen::Infinity>();
-  }
-
-  Vector checked(const Vector& b, bool transposed) const {
-    constexpr int most_refinements = 3;
-    constexpr double rounding = 1e-14;
-    constexpr double worst_accepted = 1e-2;
-    Vector x = substitute(b, transposed);
-    if (!b.allFinite()) return x;
-    for (int round = 0; x.allFinite(); ++round) {
-      const Vector residual = residual_of(x, b, transposed);
-      const double error = size(residual, transposed);
-      if (round == most_refinements || error <= rounding * x.lpNorm<Eigen::Infinity>()) {
-        if (error <= worst_accepted * size(b, transposed)) return x;
-        break;
-      }
-      x += substitute(residual, transposed);
-    }
-    refuse_singular();
-  }
-
-  bool is_narrow_;
-};
-
-class Lu final : public Factorisation {
- public:
-  Lu(const Pattern& pattern, const Array& values, DType dtype)
-      : Factorisation(pattern, values, dtype), lu_(matrix_) {
-    if (lu_.lastErrorMessage().find("MEMORY") != std::string::npos) throw std::bad_alloc();
-    if (lu_.info() != Eigen::Success) refuse_singular();
-    probe();
-  }
-
- private:
-  Vector substitute(const Vector& b, bool transposed) const override {
-    return transposed ? Vector(lu_.transpose().solve(b)) : Vector(lu_.solve(b));
-  }
-
-  mutable Eigen::SparseLU<Matrix> lu_;  // Its transpose() changes nothing, but is not const.
-};
-
-class Cholesky final : public Factorisation {
- public:
-  Cholesky(const Pattern& pattern, const Array& values, DType dtype)
-      : Factorisation(pattern, values, dtype) {
-    // Refinement makes up for as much as this, so that gradcheck may change one entry at a time.
-    constexpr double most_asymmetry = 1e-4;
-    const Matrix asymmetry = matrix_ - Matrix(matrix_.transpose());
-    const Vector sizes = asymmetry.cwiseAbs() * Vector::Ones(matrix_.rows());
-    if (Eigen::Index row = 0; sizes.cwiseQuotient(scales_[0]).maxCoeff(&row) > most_asymmetry) {
-      fail<LinAlgError>("row {} differs from column {}. Store both triangles, or use lu.", row,
-                        row);
-    }
-    if (llt_.compute(matrix_).info() != Eigen::Success) {
-      fail<LinAlgError>("the matrix is not positive definite. Use lu, unless it is singular.");
-    }
-    probe();
-  }
-
- private:
-  Vector substitute(const Vector& b, bool /*transposed*/) const override { return llt_.solve(b); }
-
-  Eigen::SimplicialLLT<Matrix> llt_;
-};
-
-template <class Kind>
-std::shared_ptr<const Inverse> factorised(const Pattern& matrix, const Array& values, DType dtype) {
-  try {
-    return std::make_shared<Kind>(matrix, values, dtype);
-  } catch (const std::bad_alloc&) {
-    fail<OutOfMemoryError>("the factors fill more than the memory. Use cg or bicgstab.");
-  }
+  return pattern.by_column() ? HostMatrix(columns) : HostMatrix(columns.transpose());
 }
 
 }  // namespace
 
-std::shared_ptr<const Inverse> lu_inverse(const Pattern& matrix, const Array& values, DType dtype) {
-  return factorised<Lu>(matrix, values, dtype);
+std::shared_ptr<const Inverse> direct_inverse(const Pattern& matrix, Int side, const Array& values,
+                                              Method method, DType dtype) {
+  auto direct = std::make_shared<Direct>(method, dtype);
+  HostMatrix whole = to_eigen(matrix, values);
+  if (side == matrix.rows()) {
+    direct->add(whole, std::nullopt);
+    return direct;
+  }
+  for (Int first = 0; first < matrix.rows(); first += side) {
+    HostMatrix item = whole.block(first, first, side, side);
+    direct->add(item, first / side);
+  }
+  return direct;
 }
 
-std::shared_ptr<const Inverse> cholesky_inverse(const Pattern& matrix, const Array& values,
-                                                DType dtype) {
-  return factorised<Cholesky>(matrix, values, dtype);
+std::shared_ptr<const Inverse> lu_inverse_of_items(const Array& matrices, const Array& items,
+                                                   DType dtype) {
+  const Int side = matrices.size(1);
+  const Array numbers = compute::contiguous(compute::transfer(items, cpu));
+  const Array by_columns =
+      compute::contiguous(compute::transfer(compute::gather(matrices, items).transposed(), cpu));
+  auto direct = std::make_shared<Direct>(Method::Lu, dtype);
+  for (Int i = 0; i < items.size(0); ++i) {
+    const double* values = by_columns.view().as<double>() + i * side * side;
+    HostMatrix item = Eigen::Map<const Eigen::MatrixXd>(values, side, side).sparseView();
+    direct->add(item,
+                matrices.size(0) > 1 ? std::optional(numbers.view().as<Int>()[i]) : std::nullopt);
+  }
+  return direct;
 }
 
 }  // namespace sievegrad::detail

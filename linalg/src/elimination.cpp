@@ -2,12 +2,11 @@
 
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/autograd/grad_mode.h>
-#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
-#include <sievegrad/pattern/detail/searching.h>
 
-#include "inverse.h"
+#include <cmath>
 
 namespace sievegrad::detail {
 namespace {
@@ -26,40 +25,6 @@ Array scales_along(const Array& x, Int dim) {
   return prim::binary(BinaryOp::Pow, prim::number(2, x),
                       compute::binary(BinaryOp::Minimum, exponents, 1023));
 }
-
-class SmallInverses final : public Inverse {
- public:
-  SmallInverses(const Array& matrices, DType dtype) : matrices_(matrices) {
-    if (first_true(compute::compare(CompareOp::NotEqual, matrices * 0, 0)) >= 0) {
-      fail<linalg::LinAlgError>("the matrix holds NaN or infinity.");
-    }
-    const Elimination elimination(matrices, true);
-    const double rounding = dtype == float64 ? 0x1p-50 * matrices.size(1) : 0x1p-24;
-    const Int item =
-        first_true(compute::compare(CompareOp::Less, elimination.smallest_pivots, rounding));
-    if (item >= 0) {
-      fail<linalg::LinAlgError>(
-          "the matrix{} is singular, or too nearly so for {}. Remove dependent rows, or add to its "
-          "diagonal.",
-          matrices.size(0) > 1 ? fmt::format(" of item {}", item) : "", dtype);
-    }
-    inverses_ = elimination.inverses;
-  }
-
-  Array apply(const Array& b, bool transposed, const Array& /*guess*/) const override {
-    const auto times = [&](const Array& matrices, const Array& x) {
-      return compute::gemm(transposed ? matrices.transposed() : matrices, x);
-    };
-    const Array given = compute::reshape(b, {matrices_.size(0), matrices_.size(1), b.size(1)});
-    const Array x = times(inverses_, given);
-    // A product with the inverse leaves a larger residual than substitution would, until refined.
-    return compute::reshape(x + times(inverses_, given - times(matrices_, x)), b.shape());
-  }
-
- private:
-  Array matrices_;
-  Array inverses_;
-};
 
 }  // namespace
 
@@ -85,6 +50,7 @@ Elimination::Elimination(const Array& matrices, bool inverts) {
     return;
   }
   for (Int k = 0; k < side; ++k) {
+    check_interrupt();
     const Array below = work.sliced(1, k, side - k).sliced(2, 0, 1);
     const Array best = compute::arg_reduce(ReduceOp::Max, magnitudes(below), 1) + k;
     const Array is_own = compute::compare(CompareOp::Equal, rows, k);
@@ -104,10 +70,6 @@ Elimination::Elimination(const Array& matrices, bool inverts) {
     work = prim::where(is_own, pivot_row, work - column * pivot_row);
   }
   if (inverts) inverses = work / column_scales.transposed();
-}
-
-std::shared_ptr<const Inverse> small_inverses(const Array& matrices, DType dtype) {
-  return std::make_shared<SmallInverses>(matrices, dtype);
 }
 
 }  // namespace sievegrad::detail

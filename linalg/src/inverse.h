@@ -15,12 +15,16 @@ class Inverse {
 };
 
 // `matrix` is square, and plain CSR or CSC. These refuse a singular one, where they can tell.
-// `dtype` is the one that solutions will be rounded to.
-std::shared_ptr<const Inverse> lu_inverse(const Pattern& matrix, const Array& values, DType dtype);
-std::shared_ptr<const Inverse> cholesky_inverse(const Pattern& matrix, const Array& values,
-                                                DType dtype);
+// `dtype` is the one that the values came in, and that solutions will be rounded to.
+
+/// By LU or Cholesky. `matrix` is block-diagonal, with blocks of `side` rows.
+std::shared_ptr<const Inverse> direct_inverse(const Pattern& matrix, Int side, const Array& values,
+                                              linalg::Method method, DType dtype);
 /// For whole [batch, n, n] matrices, on any device.
 std::shared_ptr<const Inverse> small_inverses(const Array& matrices, DType dtype);
+/// For the listed `items` of such matrices. It takes and gives arrays on the CPU.
+std::shared_ptr<const Inverse> lu_inverse_of_items(const Array& matrices, const Array& items,
+                                                   DType dtype);
 /// `matrix` stores nothing outside the triangle.
 std::shared_ptr<const Inverse> triangular_inverse(const Pattern& matrix, const Array& values,
                                                   bool upper);

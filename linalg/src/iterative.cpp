@@ -3,6 +3,7 @@
 
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/diagonals.h>
@@ -10,6 +11,7 @@
 #include <cmath>
 
 #include "inverse.h"
+#include "row_weights.h"
 
 namespace sievegrad::detail {
 namespace {
@@ -18,8 +20,9 @@ using namespace linalg;
 
 Array dots(const Array& a, const Array& b) { return prim::sum(a * b, 1); }
 
-Array nonzero_or_one(const Array& x) {
-  return prim::where(compute::compare(CompareOp::Equal, x, 0), prim::number(1, x), x);
+Array weighted_squares(const Array& x, const Array& weights) {
+  const Array weighted = x * weights;
+  return dots(weighted, weighted);
 }
 
 /// 0 for a divisor of 0, so that a column which is solved exactly stays as it is.
@@ -37,42 +40,44 @@ class Iterative final : public Inverse {
       : matrix_(matrix),
         side_(side),
         values_(values),
+        sizes_(compute::unary(UnaryOp::Abs, values)),
         options_(options),
         limit_(options.max_iterations.value_or(std::max<Int>(10 * side, 100))) {
-    if (options.preconditioner == Preconditioner::Jacobi && !options.precondition) {
-      const Tensor entries = diagonal(wrap(values, matrix)).to_dense();
-      diagonal_ =
-          by_items(compute::reshape(nonzero_or_one(values_of(entries)), {matrix.rows(), 1}));
-    }
+    if (compute::count(compute::compare(CompareOp::Less, sizes_, INFINITY)) < sizes_.numel())
+      fail<LinAlgError>("the matrix holds NaN or infinity.");
+    const Tensor entries = diagonal(wrap(values, matrix)).to_dense();
+    diagonal_ = by_items(compute::clone(compute::reshape(values_of(entries), {matrix.rows(), 1})));
+    weights_ = row_weights(matrix, sizes_, compute::unary(UnaryOp::Abs, diagonal_));
   }
 
   Array apply(const Array& stacked, bool transposed, const Array& guess) const override {
     const NoGradGuard no_grad;
-    // Each column is scaled to a largest element of 1, so that no square overflows or vanishes.
+    const RowWeights& weights = weights_[transposed ? 1 : 0];
+    // Each column is scaled to a solution of about 1, so that no product overflows or vanishes.
     // One that is not finite is solved as zeros, which its size then turns into NaN.
     const Array given = by_items(stacked);
-    const Array size = prim::reduce(ReduceOp::Max, prim::unary(UnaryOp::Abs, given), 1);
+    const Array size =
+        prim::reduce(ReduceOp::Max, prim::unary(UnaryOp::Abs, given * weights.plain), 1);
     const auto scaled = [&](const Array& x) {
       return compute::contiguous(prim::where(compute::compare(CompareOp::Less, size, INFINITY),
                                              ratio(x, size), prim::number(0, x)));
     };
     const Array b = scaled(given);
-    Run run{
-        transposed ? matrix_.transposed() : matrix_, nonzero_or_one(dots(b, b)),
-        guess.defined() ? scaled(by_items(guess)) : compute::zeros(b.shape(), float64, b.device())};
+    const Array plain = relative_to(b, weights.plain);
+    Run run{.matrix = transposed ? matrix_.transposed() : matrix_,
+            .precondition = users_preconditioner(transposed),
+            .multipliers = multipliers(weights),
+            .weights = prim::binary(BinaryOp::Maximum, plain, relative_to(b, weights.balanced)),
+            .x = guess.defined() ? scaled(by_items(guess))
+                                 : compute::zeros(b.shape(), float64, b.device())};
     // The residual that the iterations update drifts from the true one, so that decides.
     for (double before = INFINITY;;) {
       run.r = b - times(run, run.x);
-      const double error = relative_error(run);
+      const double error =
+          judge(run, prim::binary(BinaryOp::Maximum, weighted_squares(run.r, plain),
+                                  weighted_squares(excess(run), run.weights)));
       if (error <= options_.tolerance) return as_matrix(run.x * size);
-      if (run.steps >= limit_ || !(error < before)) {
-        fail<LinAlgError>(
-            "{} did not converge: the relative residual is {:.3g} after {} iterations, above the "
-            "tolerance {}. The matrix may be singular{}. Try lu, a preconditioner, or looser "
-            "limits.",
-            is_cg() ? "cg" : "bicgstab", error, run.steps, options_.tolerance,
-            is_cg() ? ", or not symmetric and positive definite" : "");
-      }
+      if (run.steps >= limit_ || !(error < before)) refuse(error, run.steps, transposed);
       before = error;
       is_cg() ? conjugate_gradients(run) : bicgstab(run);
     }
@@ -81,9 +86,13 @@ class Iterative final : public Inverse {
  private:
   struct Run {
     Pattern matrix;
-    Array squared_norms;  ///< Of the right-hand sides.
+    std::function<Tensor(const Tensor&)> precondition;
+    Array multipliers;  ///< The preconditioner, where there is no such function.
+    Array weights;      ///< Of the rows of each column, relative to its right-hand side.
     Array x;
     Array r{};
+    /// 1 for each column that has yet to converge, else 0. Further steps could undo a solution.
+    Array active{};
     Int steps = 0;
   };
 
@@ -95,64 +104,109 @@ class Iterative final : public Inverse {
   Array as_matrix(const Array& x) const { return compute::reshape(x, {matrix_.rows(), x.size(2)}); }
 
   Array times(const Run& run, const Array& x) const {
-    return by_items(compute::spmm(run.matrix, values_, as_matrix(x), {}));
+    return product_by_items(run.matrix, values_, x);
   }
 
-  static double relative_error(const Run& run) {
-    return std::sqrt(largest(dots(run.r, run.r) / run.squared_norms));
+  /// The part of the residual that rounding does not explain. The balanced weights are a guess,
+  /// and may ask more of a row than float64 can give.
+  Array excess(const Run& run) const {
+    const Array terms = product_by_items(run.matrix, sizes_, prim::unary(UnaryOp::Abs, run.x));
+    return prim::unary(UnaryOp::Relu, prim::unary(UnaryOp::Abs, run.r) - terms * 0x1p-48);
+  }
+
+  /// Notes which columns have converged, and returns the worst one's relative residual.
+  double judge(Run& run, const Array& squared_errors) const {
+    const Array errors = prim::unary(UnaryOp::Sqrt, squared_errors);
+    run.active =
+        compute::cast(compute::compare(CompareOp::Less, options_.tolerance, errors), float64);
+    return largest(errors);
   }
 
   /// Counts a step, and says whether to take another. NaN ends the run.
   bool goes_on(Run& run) const {
-    return ++run.steps < limit_ && relative_error(run) > options_.tolerance;
+    check_interrupt();
+    return ++run.steps < limit_ &&
+           judge(run, weighted_squares(run.r, run.weights) * run.active) > options_.tolerance;
   }
 
-  Array preconditioned(const Array& r) const {
-    if (!options_.precondition) return diagonal_.defined() ? r / diagonal_ : r;
+  [[noreturn]] void refuse(double error, Int steps, bool transposed) const {
+    const bool lacks_transpose =
+        transposed && !is_cg() && options_.precondition && !options_.precondition_transposed;
+    fail<LinAlgError>(
+        "{} did not converge: the relative residual is {:.3g} after {} iterations, above the "
+        "tolerance {}. {}",
+        is_cg() ? "cg" : "bicgstab", error, steps, options_.tolerance,
+        lacks_transpose
+            ? "Backward solves with the transposed matrix, so it needs the transposed "
+              "preconditioner: pass (apply, apply_transposed), or in C++ precondition_transposed."
+        : is_cg() ? "The matrix may be singular, or not symmetric and positive definite. Try lu, a "
+                    "preconditioner, or looser limits."
+                  : "The matrix may be singular. Try lu, a preconditioner, or looser limits.");
+  }
+
+  std::function<Tensor(const Tensor&)> users_preconditioner(bool transposed) const {
+    return transposed && options_.precondition_transposed ? options_.precondition_transposed
+                                                          : options_.precondition;
+  }
+
+  /// Without a preconditioner it is one number for each item, which only keeps sizes in range.
+  Array multipliers(const RowWeights& weights) const {
+    if (options_.preconditioner == Preconditioner::None)
+      return prim::reduce(ReduceOp::Min, weights.plain, 1);
+    return prim::where(compute::compare(CompareOp::Equal, diagonal_, 0), weights.plain,
+                       prim::unary(UnaryOp::Reciprocal, diagonal_));
+  }
+
+  Array preconditioned(const Run& run, const Array& r) const {
+    if (!run.precondition) return r * run.multipliers;
     const Tensor given = wrap(compute::clone(as_matrix(r)));
     const TensorType type(given);
     const Tensor estimate = [&] {
       const ErrorScope users_code("");
-      return options_.precondition(given);
+      return run.precondition(given);
     }();
     return by_items(
         compute::clone(project_gradient(estimate, type, "the preconditioner's result")));
   }
 
   void conjugate_gradients(Run& run) const {
-    Array direction = preconditioned(run.r);
-    Array rho = dots(run.r, direction);
+    Array direction = preconditioned(run, run.r);
+    Array rho = dots(run.r, direction) * run.active;
     while (true) {
       const Array image = times(run, direction);
       const Array step = ratio(rho, dots(direction, image));
       run.x = run.x + direction * step;
       run.r = run.r - image * step;
       if (!goes_on(run)) return;
-      const Array z = preconditioned(run.r);
-      const Array next = dots(run.r, z);
+      const Array z = preconditioned(run, run.r);
+      const Array next = dots(run.r, z) * run.active;
       direction = z + direction * ratio(next, rho);
       rho = next;
     }
   }
 
+  /// Its dot products are weighted, which is the same as iterating on the scaled rows.
   void bicgstab(Run& run) const {
     // With the residual itself as the shadow, sparse right-hand sides often break down at once.
     const Array shadow = compute::random(Distribution::Normal, {.stream = std::uint64_t(run.steps)},
-                                         run.r.shape(), float64, run.r.device());
+                                         run.r.shape(), float64, run.r.device()) *
+                         run.weights;
     Array direction = run.r;
-    Array rho = dots(shadow, run.r);
+    Array rho = dots(shadow, run.r) * run.active;
     while (true) {
-      const Array y = preconditioned(direction);
+      const Array y = preconditioned(run, direction);
       const Array image = times(run, y);
       const Array alpha = ratio(rho, dots(shadow, image));
       const Array half_way = run.r - image * alpha;
-      const Array z = preconditioned(half_way);
+      const Array z = preconditioned(run, half_way);
       const Array t = times(run, z);
-      const Array omega = ratio(dots(t, half_way), dots(t, t));
+      const Array weighted = t * run.weights;
+      const Array omega =
+          ratio(dots(weighted, half_way * run.weights), dots(weighted, weighted)) * run.active;
       run.x = run.x + y * alpha + z * omega;
       run.r = half_way - t * omega;
       if (!goes_on(run)) return;
-      const Array next = dots(shadow, run.r);
+      const Array next = dots(shadow, run.r) * run.active;
       direction = run.r + (direction - image * omega) * (ratio(next, rho) * ratio(alpha, omega));
       rho = next;
     }
@@ -161,9 +215,11 @@ class Iterative final : public Inverse {
   Pattern matrix_;
   Int side_;
   Array values_;
+  Array sizes_;
   SolverOptions options_;
   Int limit_;
   Array diagonal_;
+  std::array<RowWeights, 2> weights_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -19,6 +20,10 @@ namespace {
 
 /// Strided matrices up to this side are inverted all at once.
 constexpr Int largest_small_side = 64;
+
+bool is_iterative(linalg::Method method) {
+  return method == linalg::Method::Cg || method == linalg::Method::Bicgstab;
+}
 
 /// X = A^-1 B, where A is `values` on `matrix`, or with `transposed` A^-T B.
 struct Solve {
@@ -107,43 +112,56 @@ SIEVEGRAD_TRACED_FIELDS(linalg::TriangularOptions, upper, left, unitriangular)
 
 inline void show(ArgumentVisitor& visitor, std::string_view /*name*/,
                  linalg::SolverOptions& options) {
-  auto& [method, tolerance, max_iterations, preconditioner, refused_function] = options;
+  auto& [method, tolerance, max_iterations, preconditioner, refused, refused_too] = options;
   show_each(visitor, "method, tolerance, max_iterations, preconditioner", method, tolerance,
             max_iterations, preconditioner);
 }
 
 struct SolverState {
+  /// An inverse, and the matrix that it is of.
+  struct Prepared {
+    Pattern pattern;
+    Array values;
+    std::shared_ptr<const Inverse> inverse;
+
+    /// Compares the values, since another library may write to their memory unseen.
+    bool is_of(const Tensor& a) const {
+      const Array& now = values_of(a);
+      return pattern == pattern_of(a) && values.shape() == now.shape() &&
+             values.dtype() == now.dtype() && values.device() == now.device() &&
+             compute::count(compute::compare(CompareOp::NotEqual, values, now)) == 0;
+    }
+  };
+
   /// The inverse of `system`, which is the matrix as it is now.
   std::shared_ptr<const Inverse> inverse_of(const System& system) {
-    const Array& values = values_of(matrix);
+    std::shared_ptr<const Prepared> known;
     {
       const std::lock_guard lock(mutex);
-      if (values.impl() == source.lock() && values.storage().version == version) return inverse;
+      known = prepared;
     }
-    auto fresh = system.invert([&](const Pattern& pattern, const Array& copy) {
+    if (known && known->is_of(matrix)) return known->inverse;
+    const auto inverse = system.invert([&](const Pattern& pattern, const Array& copy) {
       const Int side = system.shape.back();
+      if (is_iterative(options.method)) return iterative_inverse(pattern, side, copy, options);
       if (options.method == linalg::Method::Lu && !matrix.is_sparse() &&
           side <= largest_small_side) {
         return small_inverses(compute::reshape(copy, {pattern.rows() / side, side, side}),
                               system.dtype);
       }
-      if (options.method == linalg::Method::Lu) return lu_inverse(pattern, copy, system.dtype);
-      if (options.method == linalg::Method::Cholesky)
-        return cholesky_inverse(pattern, copy, system.dtype);
-      return iterative_inverse(pattern, side, copy, options);
+      return direct_inverse(pattern, side, copy, options.method, system.dtype);
     });
+    known = std::make_shared<const Prepared>(
+        Prepared{pattern_of(matrix), compute::clone(values_of(matrix)), inverse});
     const std::lock_guard lock(mutex);
-    source = values.impl();
-    version = values.storage().version;
-    return inverse = std::move(fresh);
+    prepared.swap(known);
+    return inverse;
   }
 
   Tensor matrix;
   linalg::SolverOptions options;
-  std::mutex mutex;
-  std::weak_ptr<ArrayImpl> source;
-  std::uint64_t version = 0;
-  std::shared_ptr<const Inverse> inverse;
+  Mutex mutex;
+  std::shared_ptr<const Prepared> prepared;
 };
 
 }  // namespace sievegrad::detail
@@ -158,6 +176,10 @@ Solver::Solver(const Tensor& a, const SolverOptions& options)
   if (!(options.tolerance > 0) || options.max_iterations.value_or(1) < 1) {
     fail<ValueError>("the tolerance must be above 0, and max_iterations at least 1.");
   }
+  if (options.precondition_transposed && !options.precondition)
+    fail<ValueError>("precondition_transposed is set, but precondition is not. Set both.");
+  if (options.precondition && !is_iterative(options.method))
+    fail<ValueError>("lu and cholesky would never call the preconditioner. Use cg or bicgstab.");
   state_->matrix = a;
   state_->options = options;
   if (active_tracer() != nullptr) return;  // Each recorded solve prepares the matrix itself.

@@ -9,14 +9,17 @@ from sievegrad._errors import LinAlgError
 
 __all__ = ["LinAlgError", "Solver", "det", "inv", "solve", "solve_triangular", "vector_norm"]
 
+_Apply = Callable[[Tensor], Tensor]
+
 
 class Solver:
     """Prepares a square A once, for any number of solves and their backward passes.
 
-    It does so again when sievegrad has written to A; it cannot see writes through NumPy. "cholesky"
-    and "cg" need A symmetric and positive definite. "cg" and "bicgstab" iterate until
-    |B - A X| <= tolerance |B| in each column of each item; their preconditioner may be a function
-    that estimates A^-1 R for a float64 R of [rows, columns].
+    It does so again when A's values have changed. "cholesky" and "cg" need A symmetric and positive
+    definite. "cg" and "bicgstab" iterate until |B - A X| <= tolerance |B| in each column of each
+    item, with the rows scaled to one size. Their preconditioner may be a function that estimates
+    A^-1 R for a float64 R of [rows, columns]. If that is not symmetric, pass the pair
+    (apply, apply_transposed), since backward solves with the transpose.
     """
 
     def __init__(
@@ -26,7 +29,7 @@ class Solver:
         method: Literal["lu", "cholesky", "cg", "bicgstab"] = "lu",
         tolerance: float = 1e-10,
         max_iterations: int | None = None,
-        preconditioner: Literal["jacobi"] | Callable[[Tensor], Tensor] | None = "jacobi",
+        preconditioner: Literal["jacobi"] | _Apply | tuple[_Apply, _Apply] | None = "jacobi",
     ) -> None:
         self._solve: Callable[[Tensor, Tensor | None], Tensor] = _core._solver(
             A, method, tolerance, max_iterations, preconditioner
@@ -47,5 +50,7 @@ def solve(
     def flipped(x: Tensor) -> Tensor:
         return x.mT if x.ndim > 1 else x
 
+    if isinstance(pair := options.get("preconditioner"), tuple | list):
+        options["preconditioner"] = pair[::-1]
     guess = None if initial_guess is None else flipped(initial_guess)
     return flipped(Solver(A.mT, **options).solve(flipped(B), guess))

@@ -10,19 +10,32 @@ Method method_named(const std::string& name) {
   return choice<Method>("the method", name, {"lu", "cholesky", "cg", "bicgstab"});
 }
 
+bool is_callable(const py::object& given) { return PyCallable_Check(given.ptr()) != 0; }
+
+std::function<Tensor(X)> as_preconditioner(const py::object& function) {
+  return [callable = shared_reference(function)](X residual) {
+    const Relocked locked;
+    Tensor estimate;
+    if (!load((*callable)(residual), estimate))
+      throw py::type_error("the preconditioner must return a Tensor.");
+    return estimate;
+  };
+}
+
 void set_preconditioner(SolverOptions& options, const py::object& given) {
+  const bool is_pair =
+      (py::isinstance<py::tuple>(given) || py::isinstance<py::list>(given)) && py::len(given) == 2;
   if (given.is_none()) {
     options.preconditioner = Preconditioner::None;
-  } else if (PyCallable_Check(given.ptr()) != 0) {
-    options.precondition = [callable = shared_reference(given)](X residual) {
-      const Relocked locked;
-      Tensor estimate;
-      if (!load((*callable)(residual), estimate))
-        throw py::type_error("the preconditioner must return a Tensor.");
-      return estimate;
-    };
-  } else if (!given.equal(py::str("jacobi"))) {
-    throw ValueError("the preconditioner must be 'jacobi', None or a function.");
+  } else if (is_callable(given)) {
+    options.precondition = as_preconditioner(given);
+  } else if (is_pair && is_callable(given[py::int_(0)]) && is_callable(given[py::int_(1)])) {
+    options.precondition = as_preconditioner(given[py::int_(0)]);
+    options.precondition_transposed = as_preconditioner(given[py::int_(1)]);
+  } else if (!py::isinstance<py::str>(given) || !given.equal(py::str("jacobi"))) {
+    throw ValueError(
+        "the preconditioner must be 'jacobi', None, a function, or a pair of functions "
+        "(apply, apply_transposed).");
   }
 }
 

@@ -31,23 +31,26 @@ enum class Method : std::uint8_t {
 
 enum class Preconditioner : std::uint8_t {
   None,
-  Jacobi,  ///< Divides by the diagonal, where that is not zero.
+  Jacobi,  ///< Divides by the diagonal, or where that is zero by the row's size.
 };
 
 /// All but `method` are for Cg and Bicgstab.
 struct SolverOptions {
   Method method = Method::Lu;
-  /// Iterations end when each column has |b - A x| <= tolerance |b|.
+  /// Iterations end when each column has |b - A x| <= tolerance |b|, with the rows of the system
+  /// scaled to one size.
   double tolerance = 1e-10;
   /// Unset: ten times the matrix's side, and at least 100.
   std::optional<std::int64_t> max_iterations{};
   Preconditioner preconditioner = Preconditioner::Jacobi;
   /// If set, used in its place: an estimate of A^-1 R for a float64 R of [all rows, columns].
   std::function<Tensor(const Tensor&)> precondition{};
+  /// The same for A^-T R, which backward needs. Unset, `precondition` is taken to be symmetric.
+  std::function<Tensor(const Tensor&)> precondition_transposed{};
 };
 
 /// Prepares A once, for any number of solves and their backward passes. It does so again when A's
-/// values have been written to, as by an optimizer.
+/// values have changed, as by an optimizer's step.
 class Solver {
  public:
   explicit Solver(const Tensor& a, const SolverOptions& options = {});
