@@ -121,7 +121,7 @@ void add_convert_options(CLI::App& command, FileSettings& settings) {
 }
 
 std::string describe_file(const FileSettings& settings, bool json) {
-  check_spares(settings.spy, {settings.input});
+  check_outputs({settings.spy}, {settings.input});
   const bool is_named = holds_safetensors(settings);
   const Contents contents =
       is_named ? read_tensors(settings) : Contents{{"", read_only_matrix(settings)}};
@@ -136,8 +136,8 @@ std::string describe_file(const FileSettings& settings, bool json) {
 }
 
 std::string convert_file(const FileSettings& settings, bool json, const Console& console) {
+  check_outputs({settings.output}, {settings.input});
   const bool is_named = holds_safetensors(settings);
-  if (is_named) check_spares(settings.output, {settings.input});
   const bool has_labels =
       !is_named &&
       (settings.reading.format ? settings.reading.format

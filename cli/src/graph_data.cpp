@@ -44,6 +44,11 @@ Nodes read_nodes(const Path& file, const Tensor& labels, Device device) {
 
 }  // namespace
 
+std::vector<std::string> graph_files(const Path& folder) {
+  return {folder / "labels.txt", folder / "adjacency.mtx", folder / "features.mtx",
+          folder / "train.txt", folder / "test.txt"};
+}
+
 GraphData read_graph_data(const Path& folder, Device device) {
   constexpr Int most_classes = 100'000;
   const Tensor labels = io::read_integers(folder / "labels.txt");

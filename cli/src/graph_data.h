@@ -21,5 +21,6 @@ struct GraphData {
 
 /// A folder with adjacency.mtx, features.mtx, labels.txt, train.txt and test.txt.
 GraphData read_graph_data(const std::filesystem::path& folder, Device device);
+std::vector<std::string> graph_files(const std::filesystem::path& folder);
 
 }  // namespace sievegrad::cli

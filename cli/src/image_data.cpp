@@ -13,6 +13,10 @@ namespace fs = std::filesystem;
 /// Above this, a label is far likelier to be damage than a class.
 constexpr std::int64_t most_classes = 1'000'000;
 
+bool is_idx_name(const std::string& name) {
+  return name.ends_with("ubyte") || name.ends_with("ubyte.gz");
+}
+
 /// Such as train-images-idx3-ubyte.gz. Some unpackers leave a dot before "idx", and EMNIST puts a
 /// prefix first and says "test" for "t10k".
 fs::path find_file(const fs::path& folder, const std::vector<std::string>& parts,
@@ -24,8 +28,8 @@ fs::path find_file(const fs::path& folder, const std::vector<std::string>& parts
       const auto has = [&](char joint) {
         return name.find(fmt::format("{}-{}{}idx", part, kind, joint)) != std::string::npos;
       };
-      const bool is_data = name.ends_with("ubyte") || name.ends_with("ubyte.gz");
-      if (is_data && !name.starts_with('.') && (has('-') || has('.')) && !entry.is_directory()) {
+      if (is_idx_name(name) && !name.starts_with('.') && (has('-') || has('.')) &&
+          !entry.is_directory()) {
         found.push_back(entry.path());
       }
     }
@@ -92,6 +96,15 @@ void measure_pixels(ImageData& data) {
 
 Tensor ImageData::standardised(const Tensor& images) const {
   return (images.to(float32) - mean) *= 1 / deviation;
+}
+
+std::vector<std::string> image_files(const fs::path& folder) {
+  std::vector<std::string> files;
+  std::error_code unreadable;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) {
+    if (is_idx_name(entry.path().string())) files.push_back(entry.path());
+  }
+  return files;
 }
 
 ImageData read_image_data(const fs::path& folder, Device device) {

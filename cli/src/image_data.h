@@ -26,5 +26,7 @@ struct ImageData {
 
 /// The four IDX files of a folder laid out as MNIST is.
 ImageData read_image_data(const std::filesystem::path& folder, Device device);
+/// The files of the folder that are named as IDX files are. None if it cannot be listed.
+std::vector<std::string> image_files(const std::filesystem::path& folder);
 
 }  // namespace sievegrad::cli

@@ -7,6 +7,8 @@
 #include <chrono>
 #include <cmath>
 
+#include "graph_data.h"
+#include "image_data.h"
 #include "outputs.h"
 #include "progress.h"
 #include "train_checkpoint.h"
@@ -14,6 +16,14 @@
 
 namespace sievegrad::cli {
 namespace {
+
+FileNames files_to_read(const TrainSettings& settings) {
+  if (settings.model == "linear")
+    return {settings.data,
+            settings.test_data ? settings.test_data : test_file_beside(settings.data)};
+  const auto files = settings.batch == 0 ? graph_files(settings.data) : image_files(settings.data);
+  return {files.begin(), files.end()};
+}
 
 void check_loss(double loss, const std::function<std::string()>& where) {
   if (std::isfinite(loss)) return;
@@ -96,7 +106,7 @@ double test_accuracy(const Task& task) {
 }  // namespace
 
 TrainResult train(const TrainSettings& settings, const Console& console) {
-  check_spares(settings.report, {settings.data, settings.test_data, settings.checkpoint});
+  check_outputs({settings.report, settings.checkpoint}, files_to_read(settings));
   // A report that cannot be written is refused now, and not after the run.
   const Ranks& ranks = settings.ranks;
   const bool writes_report = settings.report && ranks.is_first();

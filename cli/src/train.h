@@ -3,6 +3,7 @@
 #include <sievegrad/io/checkpoint.h>
 #include <sievegrad/nn/data_loader.h>
 #include <sievegrad/nn/data_parallel.h>
+#include <filesystem>
 
 #include <optional>
 #include <string>
@@ -91,6 +92,8 @@ struct Task {
 Task image_task(const TrainSettings& settings);
 Task graph_task(const TrainSettings& settings);
 Task linear_task(const TrainSettings& settings, const Console& console);
+/// The test data that goes with a LIBSVM file of training data, if there is any.
+std::optional<std::string> test_file_beside(const std::filesystem::path& file);
 
 // What tasks share.
 /// Stops the run if the loss is not finite, since its last step has no later loss to show that.

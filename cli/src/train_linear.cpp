@@ -36,19 +36,6 @@ LabelledRows read_labelled_rows(const std::string& file) {
   return {data.features, data.labels};
 }
 
-std::optional<std::string> test_file_beside(const std::filesystem::path& file) {
-  const std::string name = file.filename().string();
-  std::vector<std::string> candidates{name + ".t"};
-  if (file.extension() == ".gz") candidates.push_back(file.stem().string() + ".t.gz");
-  if (const std::size_t at = name.rfind("train"); at != std::string::npos) {
-    candidates.push_back(std::string(name).replace(at, std::string_view("train").size(), "test"));
-  }
-  for (const std::string& candidate : candidates) {
-    if (is_regular_file(file.parent_path() / candidate)) return file.parent_path() / candidate;
-  }
-  return std::nullopt;
-}
-
 std::pair<LabelledRows, LabelledRows> read_split(const TrainSettings& settings,
                                                  const Console& console) {
   const LabelledRows listed = read_labelled_rows(settings.data);
@@ -69,6 +56,19 @@ std::pair<LabelledRows, LabelledRows> read_split(const TrainSettings& settings,
 }
 
 }  // namespace
+
+std::optional<std::string> test_file_beside(const std::filesystem::path& file) {
+  const std::string name = file.filename().string();
+  std::vector<std::string> candidates{name + ".t"};
+  if (file.extension() == ".gz") candidates.push_back(file.stem().string() + ".t.gz");
+  if (const std::size_t at = name.rfind("train"); at != std::string::npos) {
+    candidates.push_back(std::string(name).replace(at, std::string_view("train").size(), "test"));
+  }
+  for (const std::string& candidate : candidates) {
+    if (is_regular_file(file.parent_path() / candidate)) return file.parent_path() / candidate;
+  }
+  return std::nullopt;
+}
 
 Task linear_task(const TrainSettings& settings, const Console& console) {
   constexpr std::int64_t most_classes = 100'000;

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "flags.h"
+#include "outputs.h"
 
 namespace sievegrad::cli {
 namespace {
@@ -173,6 +174,8 @@ void add_tune_options(CLI::App& command, TuneSettings& settings) {
 }
 
 std::string tune_kernels(const TuneSettings& settings, bool json, const Console& console) {
+  if (settings.checkpoint && settings.options.store)
+    check_outputs({tuning_table_path()}, {settings.checkpoint->string()});
   const Tensors weights = weights_to_tune(settings);
   auto entries = nlohmann::ordered_json::array();
   std::string text;
