@@ -61,6 +61,25 @@ TEST(Solve, NamesWhatDoesNotSuitTheMethod) {
                  solve_triangular(tensor({{1.0, 0.0}, {1.0, 0.0}}).to_sparse_csr(), ones(2), {}));
 }
 
+TEST(Solve, IsNotEndedEarlyByAPenalty) {
+  const Tensor a = laplacian(11, 1e30);
+  const Tensor x = arange(11, {float64}) + 1;
+  for (const Method method : {Method::Lu, Method::Cholesky, Method::Cg, Method::Bicgstab}) {
+    EXPECT_TRUE(is_close(solve(a, matmul(a, x), {method}), x, 1e-8));
+  }
+}
+
+TEST(Solve, UsesTheTransposedPreconditionerInBackward) {
+  const Tensor a = tensor({{2, 5, 0}, {0, 1, 3}, {1, 0, 4}}, {float64}).to_sparse_csr();
+  const Tensor b = ones(3, {float64}).requires_grad_();
+  SolverOptions options{.method = Method::Bicgstab, .max_iterations = 1};
+  options.precondition = [&](const Tensor& r) { return solve(a, r); };
+  EXPECT_REFUSES(LinAlgError, "precondition_transposed", sum(solve(a, b, options)).backward());
+  options.precondition_transposed = [&](const Tensor& r) { return solve(a.t(), r); };
+  sum(solve(a, b, options)).backward();
+  EXPECT_TRUE(is_close(matmul(a.t(), b.grad()), ones_like(b)));
+}
+
 TEST(Solve, TakesATriangleOnTheRight) {
   const Tensor a = tensor({{2, 1}, {9, 4}}, {float64}).to_sparse_coo();
   const Tensor b = tensor({{2, 9}, {4, 2}}, {float64});
