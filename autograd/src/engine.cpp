@@ -2,10 +2,12 @@
 #include <sievegrad/autograd/detail/engine.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/geometry.h>
 
 #include <algorithm>
 #include <memory_resource>
 #include <unordered_map>
+#include <utility>
 
 namespace sievegrad::detail {
 namespace {
@@ -58,6 +60,10 @@ class Traversal {
     Node* node;
     std::pmr::vector<Step*> inputs;  ///< Null where the node has no edge.
     Grads grads;                     ///< Empty until a gradient arrives.
+    /// Gradients of parts and of rows of the first output, which are not in `grads` yet.
+    Grads pieces;
+    /// What adding those costs, in elements.
+    Int pieces_cost = 0;
     /// The outputs whose gradients are being summed in float32, and their own half dtypes.
     std::vector<std::pair<Int, DType>> widened;
     bool runs = false;
@@ -92,14 +98,14 @@ class Traversal {
     }
   }
 
-  static void deliver(Step& step, Int output, Gradient gradient) {
-    if (!gradient.values.defined()) return;
-    step.grads.resize(step.node->output_count);
+  static bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
+
+  static void add(Step& step, Int output, Gradient gradient) {
     Gradient& total = step.grads[output];
     // In a half type, the sum for a tensor that is used many times would stop growing.
     if (total.values.defined()) {
       const DType dtype = total.values.dtype();
-      if (dtype == float16 || dtype == bfloat16) {
+      if (is_half(dtype)) {
         step.widened.emplace_back(output, dtype);
         total.values = prim::widen(total.values);
       }
@@ -108,13 +114,65 @@ class Traversal {
     accumulate(total, std::move(gradient));
   }
 
+  /// Adds the pieces to the step's gradient. Rows are merged at once, since merging them one by one
+  /// would take quadratic time.
+  static void add_pieces(Step& step) {
+    Grads pieces = std::exchange(step.pieces, {});
+    if (pieces.size() > 1 && !step.grads[0].values.defined() &&
+        std::ranges::all_of(pieces, &Gradient::is_rows)) {
+      step.widened.emplace_back(0, pieces[0].values.dtype());
+      for (Gradient& piece : pieces) piece.values = prim::widen(piece.values);
+      step.grads[0] = merged_rows(pieces);
+      return;
+    }
+    for (Gradient& piece : pieces) add(step, 0, std::move(piece));
+  }
+
+  /// Pieces wait, in case the step can pass them on as they are, until they cost more than a whole
+  /// gradient would.
+  static void deliver(Step& step, Int output, Gradient gradient) {
+    constexpr Int cost_of_a_piece = 64;
+    if (!gradient.values.defined()) return;
+    step.grads.resize(step.node->output_count);
+    if (gradient.is_rows() && !step.node->takes_parts()) gradient = rows_as_part(gradient);
+    if (output != 0 || step.grads[0].values.defined() || (!gradient.part && !gradient.is_rows())) {
+      add(step, output, std::move(gradient));
+      return;
+    }
+    step.pieces_cost += gradient.values.numel() + cost_of_a_piece;
+    const bool costs_more = gradient.part && !step.pieces.empty() &&
+                            step.pieces_cost > checked_numel(gradient.part->whole);
+    step.pieces.push_back(std::move(gradient));
+    if (costs_more) add_pieces(step);
+  }
+
+  /// Hands the parts of a gradient to a view's input or to a leaf, if nothing needs their sum.
+  bool pass_on_parts(Step& step) const {
+    if (!step.runs || step.is_target || step.grads[0].values.defined() ||
+        std::ranges::any_of(step.pieces, &Gradient::is_rows) || !step.node->hooks().empty()) {
+      return false;
+    }
+    if (const std::optional<Part> region = step.node->region_shown()) {
+      for (const Gradient& piece : std::exchange(step.pieces, {})) {
+        deliver(*step.inputs[0], step.node->inputs[0].output, passed_through(piece, *region));
+      }
+      return true;
+    }
+    const bool rounds_often = step.pieces.size() > 1 && is_half(step.pieces[0].values.dtype());
+    if (!step.node->takes_parts() || rounds_often) return false;
+    Grads parts = std::exchange(step.pieces, {});
+    step.node->backward(parts, needs_);
+    return true;
+  }
+
   void visit(Step& step) {
     if (step.grads.empty() || !is_wanted(&step)) return;
+    if (!step.pieces.empty()) {
+      if (pass_on_parts(step)) return;
+      add_pieces(step);
+    }
     for (const auto& [output, dtype] : step.widened) {
       step.grads[output].values = prim::cast(step.grads[output].values, dtype);
-    }
-    for (Gradient& grad : step.grads) {
-      if (grad.is_rows() && !step.node->takes_rows()) grad = whole(grad);
     }
     for (const auto& hook : step.node->hooks()) {
       Gradient& grad = step.grads[hook->output];

@@ -30,6 +30,17 @@ void NodeDeleter::operator()(Node* node) const noexcept {
   draining = false;
 }
 
+SavedArray::SavedArray(const Array& x) : values_(x.alias()), version_(x.storage().version) {
+  ++x.storage().saved_count;
+}
+
+SavedArray& SavedArray::operator=(SavedArray&& other) noexcept {
+  std::swap(values_, other.values_);
+  version_ = other.version_;
+  released_ = other.released_;
+  return *this;
+}
+
 void SavedArray::check(const Node& owner) const {
   if (released_) {
     fail<AutogradError>(
@@ -51,8 +62,10 @@ Array SavedArray::restore(const Edge& origin) const {
   return attached;
 }
 
-void SavedArray::release() {
-  released_ = released_ || values_.defined();
+void SavedArray::release() noexcept {
+  if (!values_.defined()) return;
+  released_ = true;
+  --values_.storage().saved_count;
   values_ = {};
 }
 

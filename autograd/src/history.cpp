@@ -3,25 +3,29 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/compute.h>
+
+#include <algorithm>
 
 namespace sievegrad::detail {
 namespace {
 
 constexpr Int untracked = -1;
 
-/// Records `view` afresh as a gather from `base`. The positions come from laying numbers out in
-/// memory as the base is, and reading them as the view does.
+/// Records `view` afresh as a part of `base`, so that no kind of view needs a rule of its own.
 Edge replay_view(const Array& view, const Array& base) {
-  const Array positions = compute::empty(extent(base.view()), int64, base.device());
-  compute::copy_into(compute::reshape(compute::iota(base.numel(), base.device()), base.shape()),
-                     positions.restrided(base.shape(), base.strides()));
-  const Int offset = (view.view().as<char>() - base.view().as<char>()) / element_size(base.dtype());
-  const Array seen = compute::clone(positions.restrided(view.shape(), view.strides(), offset));
-  const IndexMap map(compute::reshape(seen, seen.numel()), base.numel(),
-                     IndexMap::Sources::MayRepeat);
+  Array distinct = view.alias();
+  for (Int d = 0; d < view.rank(); ++d) {
+    if (view.size(d) > 1 && view.strides()[d] == 0) distinct = distinct.sliced(d, 0, 1);
+  }
   const GradModeGuard recording(true);
-  return edge_of(prim::reshape(prim::gather(prim::reshape(base, base.numel()), map), view.shape()));
+  const Array picked = prim::pick(base, part_shown_by(distinct, base));
+  return edge_of(prim::expand(prim::reshape(picked, distinct.shape()), view.shape()));
+}
+
+/// Whether a tensor still shows the memory, so that someone could miss a write to it.
+bool is_shown(const std::weak_ptr<Storage>& memory) {
+  const std::shared_ptr<Storage> held = memory.lock();
+  return held && held.use_count() > held->saved_count + 1;
 }
 
 }  // namespace
@@ -44,6 +48,9 @@ void set_requires_grad(const Array& x, bool enabled) {
   }
   History& history = x.history();
   history.base.reset();
+  history.rewrites = std::max<Int>(history.rewrites, 0);
+  // A leaf is a variable of its own, which optimizers write to.
+  if (!x.storage().originals.empty()) x.storage().originals.clear();
   if (history.leaf) {
     const std::lock_guard lock(history.leaf->mutex);
     std::swap(history.edge, history.leaf->parked);
@@ -89,7 +96,22 @@ void forget_unreachable_base(const Array& x) {
   }
 }
 
+void mark_as_copy(const Array& copy, const Array& original) {
+  if (&copy.storage() == &original.storage() || copy.numel() == 0) return;
+  std::vector<std::weak_ptr<Storage>>& originals = copy.storage().originals;
+  originals = original.storage().originals;
+  std::erase_if(originals, std::mem_fn(&std::weak_ptr<Storage>::expired));
+  originals.push_back(original.impl()->storage);
+}
+
 bool check_write(const Array& target, bool source_requires_grad) {
+  if (std::ranges::any_of(target.storage().originals, is_shown)) {
+    fail<ValueError>(
+        "cannot write to this tensor: it is a copy that stands for a view, such as a slice of a "
+        "sparse tensor or a reshape that strides cannot show, so the write would not reach the "
+        "original. Write to the original or to its values(), or to a clone() for a tensor of its "
+        "own.");
+  }
   if (may_repeat_elements(target.view())) {
     fail<ValueError>(
         "cannot write to a tensor of shape {} and strides {}, whose positions share elements. "
@@ -98,18 +120,26 @@ bool check_write(const Array& target, bool source_requires_grad) {
   }
   if (!is_grad_enabled()) return false;
   const History& history = target.history();
-  if (history.leaf && history.edge.node) {
+  const History& base = history.base ? history.base->history : history;
+  if (base.leaf && base.edge.node) {
     fail<AutogradError>(
-        "cannot write to a leaf that requires grad. Write in no-grad mode, or to a clone().");
+        "cannot write to {}a leaf that requires grad. Write in no-grad mode, or to a clone().",
+        history.base ? "a view of " : "");
   }
-  const bool recorded =
-      requires_grad(target) || (source_requires_grad && is_floating_point(target.dtype()));
-  if (history.base && (recorded || history.base->history.edge.node)) {
+  const bool recorded = base.edge.node || requires_grad(target) ||
+                        (source_requires_grad && is_floating_point(target.dtype()));
+  if (!recorded || !history.base) return recorded;
+  if (history.rewrites == untracked) {
     fail<AutogradError>(
-        "cannot write through a view when its base or the written value requires grad. Assign to "
-        "the base with index_put_, write to a clone(), or write in no-grad mode.");
+        "cannot record a write through a view that was taken in no-grad mode. Take the view and "
+        "write to it in the same mode.");
   }
-  return recorded;
+  if (may_repeat_elements(history.base->view)) {
+    fail<AutogradError>(
+        "cannot record a write through a view of a tensor whose positions share elements. Write to "
+        "a clone() of it.");
+  }
+  return true;
 }
 
 void record_write(const Array& target, Edge origin) {
@@ -121,6 +151,11 @@ void record_write(const Array& target, Edge origin) {
 bool may_overwrite(const Array& gradient) {
   return !is_grad_enabled() && gradient.is_unshared() && is_packed(gradient.view()) &&
          !requires_grad(gradient);
+}
+
+bool may_update(const Array& gradient) {
+  if (!is_grad_enabled()) return may_overwrite(gradient);
+  return gradient.is_unshared() && is_packed(gradient.view()) && !gradient.history().leaf;
 }
 
 }  // namespace sievegrad::detail

@@ -1,4 +1,3 @@
-#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
@@ -12,6 +11,8 @@
 #include <sievegrad/ops/sorting.h>
 #include <sievegrad/pattern/detail/coordinates.h>
 #include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/pattern/detail/segments.h>
+#include <sievegrad/sparse/detail/shaping.h>
 
 #include "positions.h"
 #include "promotion.h"
@@ -38,33 +39,61 @@ struct Picking {
       if (std::ranges::count(indexed, d) == 0) order.push_back(d);
     }
     rest = part_of(permuted(shape, order), indexed.size(), shape.size());
-    Coordinates at{{}, checked_numel(picked), arrays[0].device()};
-    for (const Array& array : arrays) {
-      at.along.push_back(compute::reshape(array.broadcast(picked), at.count));
-    }
-    const Shape sizes = permuted(shape, indexed);
-    rows = {compute::contiguous(ravel(at, sizes)), checked_numel(sizes),
-            IndexMap::Sources::MayRepeat};
+    sizes = permuted(shape, indexed);
     // NumPy's rule: the picked dimensions stay in place only if the indexed ones are adjacent.
     place = indexed.back() - indexed[0] + 1 == indexed.size() ? indexed[0] : 0;
   }
 
-  void add(const Tensor& index, Int dim, const Shape& sizes) {
+  /// The row that each picked position reads.
+  IndexMap rows() const {
+    Coordinates at{{}, checked_numel(picked), arrays[0].device()};
+    for (const Array& array : arrays) {
+      at.along.push_back(compute::reshape(array.broadcast(picked), at.count));
+    }
+    return {compute::contiguous(ravel(at, sizes)), checked_numel(sizes),
+            IndexMap::Sources::MayRepeat};
+  }
+
+  /// If the arrays are crossed, the indexed dimensions in the order in which the result runs
+  /// through them. Crossed arrays each vary along adjacent dimensions of their own.
+  std::optional<Dims> crossing() const {
+    if (arrays.size() < 2 || picked.size() < 2) return std::nullopt;
+    Dims varying;
+    for (Int d = 0; d < picked.size(); ++d) {
+      if (picked[d] == 1) continue;
+      Dims owners;
+      for (Int k = 0; k < indexed.size(); ++k) {
+        if (padded(arrays[k].shape(), picked.size())[d] != 1) owners.push_back(indexed[k]);
+      }
+      if (owners.size() > 1) return std::nullopt;
+      if (!varying.empty() && varying.back() == owners[0]) continue;
+      if (std::ranges::count(varying, owners[0]) > 0) return std::nullopt;
+      varying.push_back(owners[0]);
+    }
+    // An array of one element can stand anywhere, so it keeps its place.
+    Dims crossed = indexed;
+    for (Int next = 0; Int & dim : crossed) {
+      if (std::ranges::count(varying, dim) > 0) dim = varying[next++];
+    }
+    return crossed;
+  }
+
+  void add(const Tensor& index, Int dim, const Shape& spanned) {
     if (index.dtype() == boolean) {
-      if (index.shape() != sizes) {
-        fail<IndexError>("a mask of shape {} does not match the sizes {}.", index.shape(), sizes);
+      if (index.shape() != spanned) {
+        fail<IndexError>("a mask of shape {} does not match the sizes {}.", index.shape(), spanned);
       }
       // A write's result has a shape whatever the mask picks, so on the meta device it picks none.
       const Tensor at = index.device().is_meta()
-                            ? wrap(compute::empty({0, sizes.size()}, int64, index.device()))
+                            ? wrap(compute::empty({0, spanned.size()}, int64, index.device()))
                             : nonzero(index);
       has_mask = true;
-      for (Int d = 0; d < sizes.size(); ++d) append(dim + d, values_of(select(at, 1, d)));
+      for (Int d = 0; d < spanned.size(); ++d) append(dim + d, values_of(select(at, 1, d)));
     } else if (index.dtype() == int64 || index.dtype() == int32) {
       strided_values(index);
       const Tensor given = index.to(int64);
-      const Tensor from_end = logical_and(given < 0, given >= -sizes[0]);
-      append(dim, checked_positions(where(from_end, given + sizes[0], given), sizes[0]));
+      const Tensor from_end = logical_and(given < 0, given >= -spanned[0]);
+      append(dim, checked_positions(where(from_end, given + spanned[0], given), spanned[0]));
     } else {
       fail<IndexError>("an index array is {}, not int64, int32 or bool.", index.dtype());
     }
@@ -108,13 +137,13 @@ struct Picking {
   }
 
   Dims indexed;
+  Shape sizes;  ///< Of the indexed dimensions.
   std::vector<Array> arrays;
   Shape picked;
   Dims order;
   Shape rest;
   Int place = 0;
   bool has_mask = false;
-  IndexMap rows;
 };
 
 Dims inverse(const Dims& order) {
@@ -133,28 +162,63 @@ std::vector<Input> inputs_of(const Tensor& x, const std::vector<Tensor>& indices
 }
 
 Tensor written(const Tensor& x, const Picking& picking, const Array& rows, bool accumulate) {
+  const IndexMap map = picking.rows();
   const Array moved = prim::permute(strided_values(x), picking.order);
-  const Array target = prim::reshape(moved, joined(picking.rows.source_count(), picking.rest));
-  const Array result = accumulate ? target + prim::segment_sum(rows, picking.rows)
-                                  : with_last_writes(target, picking.rows, rows);
+  const Array target = prim::reshape(moved, joined(map.source_count(), picking.rest));
+  const Array result =
+      accumulate ? target + prim::segment_sum(rows, map) : with_last_writes(target, map, rows);
   return wrap(prim::permute(prim::reshape(result, moved.shape()), inverse(picking.order)));
 }
 
-/// At the cost of the rows written, where nothing is recorded and `x` need not be rearranged.
-bool write_directly(const Array& x, const Picking& picking, const Array& rows, bool accumulate) {
-  if (check_write(x, requires_grad(rows)) || !x.permuted(picking.order).is_contiguous())
-    return false;
-  const Array target = compute::reshape(x.permuted(picking.order),
-                                        joined(picking.rows.source_count(), picking.rest));
-  const Array touched = distinct(picking.rows.sources());
-  const IndexMap map(compute::lower_bound(touched, picking.rows.sources()), touched.size(0),
-                     IndexMap::Sources::MayRepeat);
-  const Array old = compute::gather(target, touched);
-  compute::scatter_into(
-      accumulate ? old + prim::segment_sum(rows, map) : with_last_writes(old, map, rows), touched,
-      target);
-  ++x.storage().version;
-  return true;
+/// The same in place, at the cost of the rows that are written.
+void write_rows(const Array& x, const Picking& picking, const Array& rows, bool accumulate) {
+  const IndexMap map = picking.rows();
+  const UsedSources& used = used_sources(map);
+  const Array moved = prim::permute(x, picking.order);
+  const Part part(moved.shape(), joined(map.source_count(), picking.rest), used.sources, 0);
+  const Array unread = prim::number(0, x).broadcast(part.values_shape());
+  prim::assign(moved, part,
+               accumulate ? prim::pick(moved, part) + prim::segment_sum(rows, used.map)
+                          : with_last_writes(unread, used.map, rows));
+}
+
+/// The `rows` of a tensor whose indexed dimensions come first, and count as one.
+Tensor merged_rows_of(const Tensor& x, const Picking& picking, const IndexMap& rows) {
+  if (x.is_sparse()) {
+    return index_select(flatten(x, 0, picking.indexed.size() - 1), 0, wrap(rows.sources()));
+  }
+  if (x.is_masked()) {
+    return rearranged(x, [&](const Tensor& part) { return merged_rows_of(part, picking, rows); });
+  }
+  return wrap(prim::gather_reshaped(values_of(x), joined(rows.source_count(), picking.rest), rows));
+}
+
+/// The entries of a sparse tensor where crossed arrays meet, one dimension after another.
+Tensor cross_section(const Tensor& x, const Picking& picking, const Dims& crossed) {
+  Dims turns = dims_below(picking.indexed.size());
+  std::stable_partition(turns.begin(), turns.end(), [&](Int k) {
+    return picking.indexed[k] == outermost_dim(pattern_of(x).form());
+  });
+  // Repeats come last, so that no step holds more entries than `x` or the result.
+  Tensor section = x;
+  std::vector<std::pair<Int, Array>> repeats;
+  for (const Int k : turns) {
+    Array positions = compute::reshape(picking.arrays[k], picking.arrays[k].numel());
+    if (!ascends(positions)) {
+      const Array once = distinct(positions);
+      if (once.size(0) < positions.size(0)) {
+        repeats.emplace_back(picking.indexed[k], compute::lower_bound(once, positions));
+        positions = once;
+      }
+    }
+    section = index_select(section, picking.indexed[k], wrap(positions));
+  }
+  for (const auto& [dim, positions] : repeats)
+    section = index_select(section, dim, wrap(positions));
+  const Dims others = part_of(picking.order, crossed.size(), picking.order.size());
+  const Dims order = joined(joined(part_of(others, 0, picking.place), crossed),
+                            part_of(others, picking.place, others.size()));
+  return reshape(permute(section, order), picking.result());
 }
 
 }  // namespace
@@ -165,13 +229,16 @@ Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
   return enter("index", inputs_of(x, indices, none), [&] {
     const Picking picking(x.shape(), indices);
     if (picking.has_mask) check_shape_is_knowable(x.device());
-    if (picking.rest.empty()) return take(x, picking.rows, picking.picked);
-    const Tensor rows = wrap(picking.rows.sources());
-    if (picking.indexed.size() == 1) {
-      return reshape(index_select(x, picking.place, rows), picking.result());
+    if (const std::optional<Dims> crossed = x.is_sparse() ? picking.crossing() : std::nullopt) {
+      return cross_section(x, picking, *crossed);
     }
-    const Tensor merged = flatten(permute(x, picking.order), 0, picking.indexed.size() - 1);
-    return permute(reshape(index_select(merged, 0, rows), joined(picking.picked, picking.rest)),
+    const IndexMap rows = picking.rows();
+    if (picking.rest.empty()) return take(x, rows, picking.picked);
+    if (picking.indexed.size() == 1) {
+      return reshape(index_select(x, picking.place, wrap(rows.sources())), picking.result());
+    }
+    return permute(reshape(merged_rows_of(permute(x, picking.order), picking, rows),
+                           joined(picking.picked, picking.rest)),
                    inverse(picking.picked_first()));
   });
 }
@@ -190,9 +257,8 @@ Tensor index_put_(const Tensor& x, const std::vector<Tensor>& indices, const Ope
   SIEVEGRAD_TRACE("index_put_", index_put_, x, indices, values, accumulate);
   return enter("index_put_", inputs_of(x, indices, values), [&] {
     const Picking picking(strided_values(x).shape(), indices);
-    const Array rows = picking.as_rows(x, values);
-    if (write_directly(values_of(x), picking, rows, accumulate)) return x;
-    return x.copy_(written(x, picking, rows, accumulate));
+    write_rows(values_of(x), picking, picking.as_rows(x, values), accumulate);
+    return x;
   });
 }
 

@@ -53,7 +53,7 @@ Tensor triangle(std::string_view name, const Tensor& x, Int offset, bool lower) 
 
 Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t dim1, std::int64_t dim2) {
   SIEVEGRAD_TRACE("diagonal", diagonal, x, offset, dim1, dim2);
-  return enter("diagonal", {x}, [&] {
+  return enter_view("diagonal", x, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return diagonal(part, offset, dim1, dim2); });
     const Int rows = wrap_dim(dim1, x.dim());
@@ -72,13 +72,13 @@ Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t dim1, std::in
       return assemble(on_line,
                       {sparse_coo, joined(rest, line.length), 0, {1, 1}, form_of(x).index_dtype});
     }
-    const Int width = x.size(columns);
-    const Array flat = prim::reshape(prim::permute(values_of(x), joined(others, {rows, columns})),
-                                     joined(rest, x.size(rows) * width));
-    const Array positions =
-        compute::iota(line.length, x.device()) * (width + 1) + (line.row * width + line.column);
-    return wrap(prim::gather(flat, {positions, flat.shape().back(), IndexMap::Sources::Distinct},
-                             rest.size()));
+    Part part = Part(x.shape()).permuted(joined(others, {rows, columns}));
+    const Int down = part.strides[rest.size()];
+    const Int right = part.strides.back();
+    part.shape = joined(rest, line.length);
+    part.strides = joined(part_of(part.strides, 0, rest.size()), down + right);
+    part.offset = line.length == 0 ? 0 : line.row * down + line.column * right;
+    return wrap(prim::pick(values_of(x), part));
   });
 }
 

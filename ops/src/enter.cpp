@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -14,6 +15,39 @@ void check_outside_traces(std::span<const Input> inputs) {
   for (const Input& input : inputs) {
     if (input.tensor != nullptr) check_unclaimed(*input.tensor);
   }
+}
+
+/// A new result stands for no view, whatever steps made it. Unless it is row-major or has the
+/// strides that the caller gave an input, the caller cannot know the order of its elements.
+void describe_new_memory(const Tensor& result, std::span<const Input> inputs) {
+  const Array& values = raw_values(result);
+  Storage& storage = values.storage();
+  const bool is_row_major = values.is_contiguous();
+  if (storage.is_borrowed || (is_row_major && !storage.is_reordered && storage.originals.empty())) {
+    return;
+  }
+  bool follows_input = false;
+  bool has_sparse_input = false;
+  for (const Input& input : inputs) {
+    if (input.tensor == nullptr) continue;
+    const Array& given = raw_values(*input.tensor);
+    if (&given.storage() == &storage) return;
+    has_sparse_input = has_sparse_input || input.tensor->is_sparse();
+    follows_input = follows_input || (!given.storage().is_reordered &&
+                                      given.shape() == values.shape() && !given.is_contiguous());
+  }
+  storage.originals.clear();
+  storage.is_reordered = !is_row_major && (has_sparse_input || !follows_input);
+}
+
+/// Whether `x` could be reshaped without a copy, had the operation that made it chosen row-major
+/// order.
+bool is_copied_for_its_order(const Array& x, const Shape& shape) {
+  const Array base = x.history().base ? Array(x.history().base) : x;
+  if (!x.storage().is_reordered || may_repeat_elements(base.view())) return false;
+  const Part part = part_shown_by(x, base);
+  return !part.is_listed() &&
+         reshaped_strides({.shape = part.shape, .strides = part.strides}, shape);
 }
 
 }  // namespace
@@ -40,6 +74,17 @@ Tensor finish(Tensor result, std::span<const Input> inputs) {
     }
   }
   forget_unreachable_base(raw_values(result));
+  describe_new_memory(result, inputs);
+  return result;
+}
+
+Tensor finish_view(Tensor result, const Tensor& x) {
+  const Array& values = raw_values(result);
+  const Array& original = raw_values(x);
+  if (&values.storage() != &original.storage() &&
+      (x.is_sparse() || is_copied_for_its_order(original, values.shape()))) {
+    mark_as_copy(values, original);
+  }
   return result;
 }
 

@@ -41,7 +41,12 @@ Window window_over(const Slice& range, Int dim, Int size) {
 
 Tensor copy_region(const Tensor& x, const Region& region, const std::vector<Index>& indices) {
   Tensor picked = region.windows.empty() ? x.clone() : x;
-  for (const Window& window : region.windows) picked = sparse_slice(picked, window);
+  std::vector<Window> windows = region.windows;
+  // A slice of the outermost dimension costs its own entries, and leaves fewer for the others.
+  const Int outermost = outermost_dim(pattern_of(x).form());
+  std::ranges::stable_partition(windows,
+                                [&](const Window& along) { return along.dim == outermost; });
+  for (const Window& window : windows) picked = sparse_slice(picked, window);
   for (Int d = std::ssize(indices) - 1; d >= 0; --d) {
     if (indices[d].position()) picked = squeeze(picked, d);
   }
@@ -49,7 +54,7 @@ Tensor copy_region(const Tensor& x, const Region& region, const std::vector<Inde
 }
 
 Tensor index_along(std::string_view name, const Tensor& x, Int dim, const Index& index) {
-  return enter(name, {x}, [&] {
+  return enter_view(name, x, [&] {
     std::vector<Index> indices(wrap_dim(dim, x.dim()), Slice{});
     indices.push_back(index);
     return x.index(indices);
@@ -75,16 +80,12 @@ Region::Region(const Shape& whole, const std::vector<Index>& indices) {
 
 Tensor Tensor::index(const std::vector<Index>& indices) const {
   SIEVEGRAD_TRACE("index", &Tensor::index, *this, indices);
-  return enter("index", {*this}, [&] {
+  return enter_view("index", *this, [&] {
     if (is_masked())
       return rearranged(*this, [&](const Tensor& part) { return part.index(indices); });
-    Region region(shape(), indices);
+    const Region region(shape(), indices);
     if (is_sparse()) return copy_region(*this, region, indices);
     Array picked = values_of(*this);
-    // The first window's gradient is added in place, and the others' are padded to it with zeros.
-    std::ranges::sort(region.windows, {}, [](const Window& window) {
-      return static_cast<double>(window.length) / static_cast<double>(window.size);
-    });
     for (const Window& window : region.windows) picked = prim::slice(picked, window);
     return wrap(prim::reshape(picked, region.shape));
   });
@@ -104,7 +105,7 @@ Tensor select(const Tensor& x, std::int64_t dim, std::int64_t position) {
 
 Tensor narrow(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_t length) {
   SIEVEGRAD_TRACE("narrow", narrow, x, dim, start, length);
-  return enter("narrow", {x}, [&] {
+  return enter_view("narrow", x, [&] {
     const Int size = x.size(dim);
     const Int first = start < 0 ? start + size : start;
     if (first < 0 || length < 0 || length > size - first) {

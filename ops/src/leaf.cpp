@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/accumulator.h>
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/detail/trace.h>
 
@@ -100,7 +101,12 @@ void Tensor::set_grad(const Tensor& gradient) const {
   const std::lock_guard lock(leaf->mutex);
   if (gradient.defined()) {
     replacement = replacement_for(leaf->grad, gradient, *this, "the gradient");
-    replacement.values = prim::clone(replacement.values);  // Later passes add to it in place.
+    // It stays the caller's memory, unless later passes could not add to that in place.
+    const Array& values = replacement.values;
+    const bool is_writable =
+        !detail::requires_grad(values) && !may_repeat_elements(values.view()) &&
+        values.storage().originals.empty() && !may_overlap(values.view(), raw_values(*this).view());
+    replacement.values = is_writable ? values.alias() : prim::clone(values);
   }
   std::swap(leaf->grad, replacement);
 }

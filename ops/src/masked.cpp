@@ -1,3 +1,4 @@
+#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
@@ -16,7 +17,7 @@ using namespace detail;
 
 Tensor masked::as_masked_tensor(const Tensor& data, const Tensor& mask) {
   SIEVEGRAD_TRACE("as_masked_tensor", masked::as_masked_tensor, data, mask);
-  return enter("as_masked_tensor", {data, mask}, [&] {
+  Tensor view = enter("as_masked_tensor", {data, mask}, [&] {
     if (mask.dtype() != boolean) {
       fail<DTypeError>("the mask is {}, not bool. Compare it with a value first.", mask.dtype());
     }
@@ -26,6 +27,8 @@ Tensor masked::as_masked_tensor(const Tensor& data, const Tensor& mask) {
     }
     return attach_mask(data, mask);
   });
+  mark_as_copy(raw_values(view), raw_values(data));
+  return view;
 }
 
 Tensor masked::masked_tensor(const Tensor& data, const Tensor& mask, bool requires_grad) {
@@ -38,16 +41,20 @@ Tensor masked::masked_tensor(const Tensor& data, const Tensor& mask, bool requir
 
 Tensor Tensor::get_data() const {
   SIEVEGRAD_TRACE("get_data", &Tensor::get_data, *this);
-  return enter("get_data", {*this}, [&] { return zero_filled(*this); });
+  Tensor data = enter("get_data", {*this}, [&] { return zero_filled(*this); });
+  mark_as_copy(raw_values(data), raw_values(*this));
+  return data;
 }
 
 Tensor Tensor::get_mask() const {
   SIEVEGRAD_TRACE("get_mask", &Tensor::get_mask, *this);
-  return enter("get_mask", {*this}, [&] {
+  Tensor mask = enter("get_mask", {*this}, [&] {
     if (is_masked()) return wrap(compute::clone(mask_of(*this)), pattern_of(*this));
     if (is_sparse()) refuse_to_fill(*this);
     return wrap(compute::full(shape(), true, boolean, device()));
   });
+  if (is_masked()) mark_as_copy(raw_values(mask), mask_of(*this));
+  return mask;
 }
 
 Tensor Tensor::to_tensor(Scalar fill) const {

@@ -6,9 +6,9 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/pattern/detail/checked.h>
-#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/placement.h>
+#include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/pattern/detail/searching.h>
-#include <sievegrad/sparse/detail/entries.h>
 
 namespace sievegrad::detail {
 
@@ -46,14 +46,16 @@ Tensor take(const Tensor& x, const IndexMap& positions, const Shape& shape) {
   if (x.is_sparse()) {
     const Pattern& pattern = pattern_of(x);
     const Located wanted = locate(unravel(positions.sources(), x.shape()), pattern.form());
-    Array slots = find_keys(keys(pattern), wanted.keys);
+    // These are the pattern's keys, which it keeps, so a lookup does not cost all its entries.
+    const IndexMap& stored = cells_in_grid(pattern.by_column() ? pattern.transposed() : pattern);
+    Array slots = find_keys(stored.sources(), wanted.keys);
     if (wanted.within.defined()) {
       slots = selected(compute::compare(CompareOp::LessEqual, 0, slots),
                        slots * wanted.slots_per_cell + wanted.within, -1);
     }
     map = {slots, value_count(x), MayRepeat};
   }
-  return wrap(prim::reshape(prim::gather(flat_values(x), map), shape));
+  return wrap(prim::reshape(prim::gather_reshaped(values_of(x), value_count(x), map), shape));
 }
 
 Array with_last_writes(const Array& target, const IndexMap& map, const Array& rows) {

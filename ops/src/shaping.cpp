@@ -32,7 +32,7 @@ Shape with_rest_inferred(const Shape& wanted, const Tensor& x) {
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
   SIEVEGRAD_TRACE("reshape", reshape, x, shape);
-  return enter("reshape", {x}, [&] {
+  return enter_view("reshape", x, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return reshape(part, shape); });
     const Shape sizes = with_rest_inferred(shape, x);
@@ -42,7 +42,7 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
 
 Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
   SIEVEGRAD_TRACE("flatten", flatten, x, start_dim, end_dim);
-  return enter("flatten", {x}, [&] {
+  return enter_view("flatten", x, [&] {
     Shape shape = x.dim() == 0 ? Shape(1) : x.shape();
     const Int first = wrap_dim(start_dim, shape.size());
     const Int last = wrap_dim(end_dim, shape.size());
@@ -55,7 +55,7 @@ Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
 
 Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
   SIEVEGRAD_TRACE("squeeze", squeeze, x, dim);
-  return enter("squeeze", {x}, [&] {
+  return enter_view("squeeze", x, [&] {
     if (x.is_masked()) return rearranged(x, [&](const Tensor& part) { return squeeze(part, dim); });
     const Int only = wrap_dim(dim.value_or(0), std::max<Int>(x.dim(), 1));
     Tensor result = reshape(x, x.shape());
@@ -71,7 +71,7 @@ Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
 
 Tensor unsqueeze(const Tensor& x, std::int64_t dim) {
   SIEVEGRAD_TRACE("unsqueeze", unsqueeze, x, dim);
-  return enter("unsqueeze", {x}, [&] {
+  return enter_view("unsqueeze", x, [&] {
     Shape shape = x.shape();
     shape.insert(wrap_dim(dim, shape.size() + 1), 1);
     return reshape(x, shape);
@@ -80,7 +80,7 @@ Tensor unsqueeze(const Tensor& x, std::int64_t dim) {
 
 Tensor expand(const Tensor& x, const Shape& shape) {
   SIEVEGRAD_TRACE("expand", expand, x, shape);
-  return enter("expand", {x}, [&] {
+  return enter_view("expand", x, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return expand(part, shape); });
     Shape sizes = shape;
@@ -98,7 +98,7 @@ Tensor expand(const Tensor& x, const Shape& shape) {
 
 Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1) {
   SIEVEGRAD_TRACE("transpose", transpose, x, dim0, dim1);
-  return enter("transpose", {x}, [&] {
+  return enter_view("transpose", x, [&] {
     Dims order = dims_below(x.dim());
     const Int rank = std::max<Int>(x.dim(), 1);
     std::swap(order[wrap_dim(dim0, rank)], order[wrap_dim(dim1, rank)]);
@@ -108,7 +108,7 @@ Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1) {
 
 Tensor permute(const Tensor& x, const Dims& dims) {
   SIEVEGRAD_TRACE("permute", permute, x, dims);
-  return enter("permute", {x}, [&] {
+  return enter_view("permute", x, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return permute(part, dims); });
     Dims order;
@@ -124,7 +124,7 @@ Tensor permute(const Tensor& x, const Dims& dims) {
 
 Tensor Tensor::t() const {
   SIEVEGRAD_TRACE("t", &Tensor::t, *this);
-  return enter("t", {*this}, [&] {
+  return enter_view("t", *this, [&] {
     if (dim() > 2) fail<ShapeError>("shape {} is not a matrix. Use transpose.", shape());
     return transpose(*this, 0, -1);
   });

@@ -1,5 +1,6 @@
 // A sparse tensor's values and index arrays.
 
+#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
@@ -70,7 +71,7 @@ Tensor stored_as(const Tensor& x, const Shape& shape) {
 Tensor index_array(std::string_view name, const Tensor& x) {
   SIEVEGRAD_TRACE(
       name, [=](const auto&... given) { return index_array(name, given...); }, x);
-  return enter(name, {x}, [&] {
+  Tensor indices = enter(name, {x}, [&] {
     const Pattern& pattern = sparse_pattern(x);
     Meter::note_count_shown(x);
     for (const auto& [held_name, held] : index_arrays(pattern)) {
@@ -81,6 +82,8 @@ Tensor index_array(std::string_view name, const Tensor& x) {
     }
     fail<LayoutError>("a {} tensor has none. Convert it with to_sparse().", x.layout());
   });
+  mark_as_copy(raw_values(indices), pattern_of(x).structure().indices);
+  return indices;
 }
 
 }  // namespace
@@ -105,7 +108,7 @@ Array detail::shown_copy(const Array& indices, const Pattern& pattern) {
 
 Tensor Tensor::values() const {
   SIEVEGRAD_TRACE("values", &Tensor::values, *this);
-  return enter("values", {*this}, [&] {
+  return enter_view("values", *this, [&] {
     const Pattern& pattern = sparse_pattern(*this);
     return stored_as(*this, joined(required_leading_shape(pattern), pattern.form().cell()));
   });
@@ -113,7 +116,9 @@ Tensor Tensor::values() const {
 
 Tensor Tensor::flat_values() const {
   SIEVEGRAD_TRACE("flat_values", &Tensor::flat_values, *this);
-  return enter("flat_values", {*this}, [&] { return stored_as(*this, value_count(*this)); });
+  Tensor flat = enter("flat_values", {*this}, [&] { return stored_as(*this, value_count(*this)); });
+  mark_as_copy(raw_values(flat), raw_values(*this));
+  return flat;
 }
 
 Tensor Tensor::with_values(const Tensor& values) const {

@@ -29,7 +29,7 @@ Array merged(const Array& old, const Array& mask, const Array& source, const Arr
           "it with to_tensor(fill), or make a new tensor.");
     }
   }
-  return mask.defined() ? prim::where(mask, source, old.alias()) : source;
+  return mask.defined() ? prim::where(mask, source, old) : source;
 }
 
 /// Stores `source`, which has the target's shape, refusing entries that its pattern lacks.
@@ -46,7 +46,7 @@ void overwrite(const Tensor& target, const Tensor& source) {
   }
   const Array& old = raw_values(target);
   const Array values = prim::cast(values_on(pattern, zero_filled(source)), target.dtype());
-  prim::assign(old, {}, merged(old, mask_of(target), values, mask_on(pattern, source)));
+  prim::assign(old, merged(old, mask_of(target), values, mask_on(pattern, source)));
 }
 
 void assign_region(const Tensor& target, const std::vector<Index>& indices, const Operand& value) {
@@ -59,15 +59,20 @@ void assign_region(const Tensor& target, const std::vector<Index>& indices, cons
     return prim::reshape(prim::expand(prim::reshape(source, shape), region.shape),
                          region.window_shape);
   };
-  const auto within = [&](Array whole) {
-    for (const Window& window : region.windows) whole = whole.defined() ? window.of(whole) : whole;
-    return whole;
-  };
   const Operand plain = is_masked(value) ? zero_filled(value.tensor()) : value;
   const Array source = fitted(operand_values(plain, {}, target.dtype(), target.device()));
   const Array source_mask = is_masked(value) ? fitted(mask_on({}, value.tensor())) : Array();
-  prim::assign(values, region.windows,
-               merged(within(values), within(mask_of(target)), source, source_mask));
+  const Array& mask = mask_of(target);
+  if (region.windows.empty()) {
+    prim::assign(values, merged(values, mask, source, source_mask));
+    return;
+  }
+  Part part(values.shape());
+  for (const Window& window : region.windows) part = part.sliced(window);
+  prim::assign(values, part,
+               mask.defined()
+                   ? merged(prim::pick(values, part), read_part(mask, part), source, source_mask)
+                   : merged({}, {}, source, source_mask));
 }
 
 /// The update as one kernel, where nothing is recorded, converted or read after being written.
@@ -159,7 +164,7 @@ Tensor Tensor::fill_(Scalar value) const {
   return enter("fill_", {*this}, [&] {
     check_fits(value, dtype());
     const Array& old = raw_values(*this);
-    prim::assign(old, {}, merged(old, mask_of(*this), compute::constant_like(old, value), {}));
+    prim::assign(old, merged(old, mask_of(*this), compute::constant_like(old, value), {}));
     return *this;
   });
 }

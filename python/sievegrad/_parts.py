@@ -96,5 +96,5 @@ def deepcopy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     made = memo[id(self)] = _like(type(self), self.detach().clone(), self.requires_grad)
     vars(made).update(copy.deepcopy(vars(self), memo))
     if self.grad is not None:
-        made.grad = self.grad.detach()
+        made.grad = self.grad.detach().clone()
     return made

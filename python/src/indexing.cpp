@@ -98,11 +98,19 @@ Tensor with_new_dims(Tensor x, const Subscript& subscript) {
   return x;
 }
 
+bool is_everything(const Index& index) {
+  const Slice& range = index.slice();
+  return !index.position() && range.start == 0 && range.stop == INT64_MAX && range.step == 1;
+}
+
 Tensor get_item(X x, const py::object& key) {
   const Subscript subscript = parse(x, key);
   const detail::ErrorScope scope("index");
-  Tensor picked = with_new_dims(x.index(subscript.indices), subscript);
-  if (subscript.arrays.empty()) return picked;
+  if (subscript.arrays.empty()) return with_new_dims(x.index(subscript.indices), subscript);
+  // Taking all of a sparse tensor would copy it.
+  const bool takes_all = x.is_sparse() && std::ssize(subscript.indices) <= x.dim() &&
+                         std::ranges::all_of(subscript.indices, is_everything);
+  const Tensor picked = with_new_dims(takes_all ? x : x.index(subscript.indices), subscript);
   const Unlocked unlocked(is_long(x));
   return index(picked, subscript.arrays);
 }
@@ -115,19 +123,12 @@ void set_item(const Self& self, const py::object& key, const Operand& value) {
       return;
     }
     const detail::ErrorScope scope("index_put_");
-    const Tensor region = x.index(subscript.indices);
-    const Tensor shown = with_new_dims(region, subscript);
-    const bool is_recorded =
-        is_grad_enabled() &&
-        (may_require_grad(x) || (!value.is_number() && value.tensor().requires_grad()));
-    if (!is_recorded && !subscript.arrays.empty()) {
+    const Tensor shown = with_new_dims(x.index(subscript.indices), subscript);
+    if (subscript.arrays.empty()) {
+      shown.index_put_({}, value);
+    } else {
       index_put_(shown, subscript.arrays, value);
-      return;
     }
-    // A recorded write cannot go through a view.
-    const Tensor written = subscript.arrays.empty() ? shown.clone().index_put_({}, value)
-                                                    : index_put(shown, subscript.arrays, value);
-    x.index_put_(subscript.indices, reshape(written, region.shape()));
   });
 }
 

@@ -61,7 +61,7 @@ void bind_shaping(Binder& b) {
               "dim"_a, "index"_a);
   b.operation(
       "diagonal", diagonal,
-      "A copy of the elements at (i, i + offset), as the last dimension. COO for a sparse tensor.",
+      "The elements at (i, i + offset), as the last dimension. A view, or COO for a sparse tensor.",
       "offset"_a = 0, "dim1"_a = 0, "dim2"_a = 1);
   b.operation("tril", tril, "The entries on and below a diagonal, in the same layout.",
               "diagonal"_a = 0);

@@ -41,9 +41,10 @@ Array sample(const Pattern& pattern, Array x) {
     if (x.size(d) > 1 && x.strides()[d] == 0) x = x.sliced(d, 0, 1);
   }
   if (x.shape() == pattern.shape() && !pattern.form().has_blocks()) {
-    return prim::gather(as_cells(x, pattern.form()), cells_in_grid(pattern));
+    const IndexMap& cells = cells_in_grid(pattern);
+    return prim::gather_reshaped(x, joined(cells.source_count(), pattern.form().cell()), cells);
   }
-  return prim::gather(prim::reshape(x, x.numel()), elements_in(x.shape(), pattern));
+  return prim::gather_reshaped(x, x.numel(), elements_in(x.shape(), pattern));
 }
 
 Pattern nonzero_pattern(const Array& x, const Form& form) {

@@ -23,14 +23,23 @@ Form resized(Form form, Int dim, Int size) {
 /// Whether each position along `dim` is one run of whole cells, which can then be picked without
 /// looking at the others.
 bool is_outermost(const Form& form, Int dim) {
-  const Int first = form.batch_dim() == 0 && form.by_column() ? 1 : 0;
-  return dim == first && dim < form.grid_rank() && form.block_along(dim) == 1;
+  return dim == outermost_dim(form) && dim < form.grid_rank() && form.block_along(dim) == 1;
 }
 
+/// Whether `count` positions along `dim` lie in so few rows of blocks that those are picked first.
+bool is_in_few_blocks(const Tensor& x, Int dim, Int count) {
+  const Form& form = pattern_of(x).form();
+  const Int block = form.block_along(dim);
+  return dim == outermost_dim(form) && block > 1 && count < form.shape[dim] / block / 2 &&
+         !x.device().is_meta();
+}
+
+/// `positions` count cells, so rows of blocks where there are any.
 Tensor pick_runs(const Tensor& x, Int dim, const Array& positions, bool are_adjacent) {
   const Pattern pattern = without_groups(pattern_of(x));
   const Structure& structure = pattern.structure();
-  const Form form = resized(pattern.form(), dim, positions.size(0));
+  const Form form =
+      resized(pattern.form(), dim, positions.size(0) * pattern.form().block_along(dim));
   const Shape grid = (form.by_column() ? form.transposed() : form).grid();
   Ranges picked;
   Pattern result;
@@ -59,18 +68,11 @@ Tensor pick_runs(const Tensor& x, Int dim, const Array& positions, bool are_adja
   return wrap(prim::gather(values_of(x), {picked.members, pattern.stored(), MayRepeat}), result);
 }
 
-}  // namespace
-
-Tensor sparse_slice(const Tensor& x, const Window& window) {
+/// A slice that looks at every entry.
+Tensor filtered(const Tensor& x, const Window& window) {
   const Form& form = pattern_of(x).form();
   const Int dim = window.dim;
   const Int step = window.length > 1 ? window.step : 1;
-  // COO may have far more positions than entries.
-  if (is_outermost(form, dim) && (form.is_compressed() || window.length <= value_count(x))) {
-    return pick_runs(x, dim,
-                     binary(Add, binary(Mul, iota(window.length, x.device()), step), window.start),
-                     step == 1);
-  }
   Entries entries = entries_of(x);
   const Array distance = binary(Sub, entries.at.along[dim], window.start);
   const Array position = entries.at.along[dim] = binary(FloorDivide, distance, step);
@@ -84,9 +86,9 @@ Tensor sparse_slice(const Tensor& x, const Window& window) {
                   resized(keeps_blocks ? form : form.without_blocks(), dim, window.length));
 }
 
-Tensor sparse_index_select(const Tensor& x, Int dim, const Array& positions) {
+/// `index_select` that looks at every entry.
+Tensor matched(const Tensor& x, Int dim, const Array& positions) {
   const Form& form = pattern_of(x).form();
-  if (is_outermost(form, dim)) return pick_runs(x, dim, positions, positions.size(0) == 1);
   const Form result =
       resized(form.block_along(dim) == 1 ? form : form.without_blocks(), dim, positions.size(0));
   const Entries all = entries_of(x);
@@ -94,6 +96,39 @@ Tensor sparse_index_select(const Tensor& x, Int dim, const Array& positions) {
   Entries picked = all.picked(pairs.left, MayRepeat);
   picked.at.along[dim] = pairs.right;
   return assemble(picked, result);
+}
+
+}  // namespace
+
+Tensor sparse_slice(const Tensor& x, const Window& window) {
+  const Form& form = pattern_of(x).form();
+  const Int dim = window.dim;
+  const Int step = window.length > 1 ? window.step : 1;
+  // COO may have far more positions than entries.
+  if (is_outermost(form, dim) && (form.is_compressed() || window.length <= value_count(x))) {
+    return pick_runs(x, dim,
+                     binary(Add, binary(Mul, iota(window.length, x.device()), step), window.start),
+                     step == 1);
+  }
+  const Int span = (window.length - 1) * step + 1;
+  if (window.length == 0 || !is_in_few_blocks(x, dim, span)) return filtered(x, window);
+  const Int block = form.block_along(dim);
+  const Int first = window.start / block;
+  const Int count = (window.start + span - 1) / block - first + 1;
+  return filtered(pick_runs(x, dim, binary(Add, iota(count, x.device()), first), true),
+                  {dim, count * block, window.start % block, window.length, step});
+}
+
+Tensor sparse_index_select(const Tensor& x, Int dim, const Array& positions) {
+  const Form& form = pattern_of(x).form();
+  if (is_outermost(form, dim)) return pick_runs(x, dim, positions, positions.size(0) == 1);
+  if (!is_in_few_blocks(x, dim, positions.size(0))) return matched(x, dim, positions);
+  const Int block = form.block_along(dim);
+  const Array owners = binary(FloorDivide, positions, block);
+  const Array rows = distinct(owners);
+  return matched(pick_runs(x, dim, rows, false), dim,
+                 binary(Add, binary(Mul, lower_bound(rows, owners), block),
+                        binary(Remainder, positions, block)));
 }
 
 }  // namespace sievegrad::detail

@@ -77,14 +77,60 @@ TEST(InPlace, ChangingWhatNoGradientReadsIsFine) {
   EXPECT_TRUE(holds(x.grad(), {6, 8}));
 }
 
-TEST(InPlace, RefusesLeavesAndViewsOutsideNoGradMode) {
+TEST(InPlace, WritesThroughAChainOfViewsReachTheBaseAndItsOtherViews) {
+  const Tensor x = leaf({{1, 2}, {3, 4}});
+  const Tensor y = x + 0;
+  const Tensor row = y[1];
+  y.t()[0] *= diagonal(x);
+  diagonal(y) += 10;
+  EXPECT_TRUE(holds(y, {{11, 2}, {12, 14}}));
+  sum(row * real({1, 100})).backward();
+  EXPECT_TRUE(holds(x.grad(), {{0, 0}, {4, 103}}));
+}
+
+TEST(InPlace, WritesThroughViewsHaveSecondDerivatives) {
+  const auto function = [](const Tensors& in) {
+    const Tensor y = zeros({3, 3}, on_device());
+    y[0].copy_(sin(in[0]));
+    diagonal(y) *= in[0];
+    slice(flatten(y), 0, {.start = 2, .stop = 7, .step = 2}) += in[0] * in[0];
+    index_put_(y.t(), {whole({2})}, exp(in[0]), true);
+    return Tensors{y * y};
+  };
+  EXPECT_TRUE(autograd::gradgradcheck(function, {leaf({0.5, -1, 2})}));
+}
+
+TEST(InPlace, AWriteThroughAMaskedViewKeepsTheGradientOfAbsentEntries) {
+  const Tensor x = leaf({1, 2});
+  const Tensor y = x + 0;
+  masked::as_masked_tensor(y, y > 1) *= 5;
+  EXPECT_TRUE(holds(y, {1, 10}));
+  sum(y).backward();
+  EXPECT_TRUE(holds(x.grad(), {1, 5}));
+}
+
+TEST(InPlace, RefusesACopyThatStandsForAViewWhileTheOriginalExists) {
+  Tensor a = sparse_leaf({{1, 2}, {0, 3}}).detach();
+  const Tensor row = a[0];
+  EXPECT_REFUSES(ValueError, "stands for a view", row *= 2);
+  EXPECT_REFUSES(ValueError, "stands for a view", row.values().zero_());
+  EXPECT_REFUSES(ValueError, "stands for a view", a.to_sparse_coo().t()[0].zero_());
+  EXPECT_TRUE(holds(row.clone() *= 2, {2, 4}));
+  a = {};
+  EXPECT_TRUE(holds(row *= 2, {2, 4}));
+}
+
+TEST(InPlace, RefusesLeavesAndTheirViewsOutsideNoGradMode) {
   const Tensor x = leaf({1, 2});
   const Tensor y = x * 2;
   const Tensor plain = real({1, 2});
+  const Tensor untracked = [&] {
+    const NoGradGuard no_grad;
+    return y[0];
+  }();
   EXPECT_REFUSES(AutogradError, "add_: cannot write to a leaf", x += 1);
-  EXPECT_REFUSES(AutogradError, "through a view", x[0].zero_());
-  EXPECT_REFUSES(AutogradError, "through a view", y[0] += 1);
-  EXPECT_REFUSES(AutogradError, "through a view", plain[0].copy_(x[0]));
+  EXPECT_REFUSES(AutogradError, "a view of a leaf", x[0].zero_());
+  EXPECT_REFUSES(AutogradError, "taken in no-grad mode", untracked += 1);
   EXPECT_REFUSES(ValueError, "share elements", expand(plain, {2, 2}) += 1);
   EXPECT_REFUSES(DTypeError, "cannot hold", whole({1}) *= 0.5);
   const NoGradGuard no_grad;

@@ -171,7 +171,8 @@ def test_a_mask_cannot_be_changed_from_outside():
     mask = sg.tensor([True, False])
     x = as_masked_tensor(sg.ones(2), mask)
     mask.fill_(True)
-    x.get_mask().fill_(True)
+    with pytest.raises(sg.ValueError, match="stands for a view"):
+        x.get_mask().fill_(True)
     assert repr(x) == "masked_tensor([1, --], shape=[2], dtype=float32)"
 
 

@@ -7,14 +7,32 @@
 namespace sievegrad::detail::prim {
 namespace {
 
+/// Whether a map reads so little that nothing should be done, or kept, for each of its sources.
+bool reads_few(const IndexMap& map) {
+  constexpr Int sources_per_read = 4;
+  return map.sources().size(0) < map.source_count() / sources_per_read &&
+         !map.sources().device().is_meta();
+}
+
+/// Reads its input, of shape `from`, as the shape `seen`.
 struct Gather {
   IndexMap map;
   Int dim;
+  Shape from;
+  Shape seen;
 
   static std::string_view name() { return "gather"; }
-  Array run(const Array& x) const { return compute::gather(x, map.sources(), dim); }
+  Array run(const Array& x) const {
+    if (!x.is_contiguous() && reads_few(map)) return read_part(x, {from, seen, map.sources(), dim});
+    return compute::gather(from == seen ? x : compute::reshape(x, seen), map.sources(), dim);
+  }
   Grads vjp(const Array& dy, const Saved&, const Needs&) const {
-    return {segment_sum(dy, map, dim)};
+    if (!reads_few(map)) return {reshape(segment_sum(dy, map, dim), from)};
+    if (map.is_distinct() || map.sources().size(0) < 2) {
+      return {Gradient(dy, Part(from, seen, map.sources(), dim))};
+    }
+    const UsedSources& used = used_sources(map);
+    return {Gradient(segment_sum(dy, used.map, dim), Part(from, seen, used.sources, dim))};
   }
 };
 
@@ -25,6 +43,11 @@ struct SegmentSum {
   static std::string_view name() { return "segment_sum"; }
   Array run(const Array& x) const {
     if (map.is_distinct()) return compute::scatter(x, map.sources(), map.source_count(), dim);
+    if (reads_few(map)) {
+      const UsedSources& used = used_sources(map);
+      return compute::scatter(SegmentSum{used.map, dim}.run(x), used.sources, map.source_count(),
+                              dim);
+    }
     const Segments& plan = segments(map);
     return compute::segment_reduce(ReduceOp::Sum, x, plan.offsets, plan.order, dim);
   }
@@ -36,7 +59,9 @@ struct LookUp {
   Shape table_shape;
 
   static std::string_view name() { return "embedding"; }
-  Array run(const Array& table) const { return compute::gather(table, rows); }
+  Array run(const Array& table) const {
+    return read_part(table, {table_shape, table_shape, rows, 0});
+  }
   Grads vjp(const Array& dy, const Saved&, const Needs&) const {
     const auto [touched, map] =
         place_cells(rows, {sparse_coo, table_shape, table_shape.size() - 1});
@@ -50,7 +75,13 @@ Array look_up(const Array& table, const Array& rows) {
   return apply(LookUp{rows, table.shape()}, table);
 }
 
-Array gather(const Array& x, const IndexMap& map, Int dim) { return apply(Gather{map, dim}, x); }
+Array gather(const Array& x, const IndexMap& map, Int dim) {
+  return apply(Gather{map, dim, x.shape(), x.shape()}, x);
+}
+
+Array gather_reshaped(const Array& x, const Shape& shape, const IndexMap& map) {
+  return apply(Gather{map, 0, x.shape(), shape}, x);
+}
 
 Array segment_sum(const Array& x, const IndexMap& map, Int dim) {
   return apply(SegmentSum{map, dim}, x);

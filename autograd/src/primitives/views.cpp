@@ -9,8 +9,10 @@ namespace {
 
 struct Alias {
   static constexpr bool passes_values = true;
+  Shape shape;
 
   static std::string_view name() { return "view"; }
+  Part region() const { return Part(shape); }
   static Array run(const Array& x) { return x.alias(); }
   static Grads vjp(const Array& dy, const Saved&, const Needs&) { return {dy}; }
 };
@@ -20,6 +22,7 @@ struct Reshape {
   Shape to;
 
   static std::string_view name() { return "reshape"; }
+  Part region() const { return {from, to, {}, 0}; }
   Array run(const Array& x) const { return compute::reshape(x, to); }
   Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {reshape(dy, from)}; }
 };
@@ -27,9 +30,11 @@ struct Reshape {
 struct Permute {
   // Transposing BSR turns each block of its values, and keeps the blocks in order.
   static constexpr bool passes_values = true;
+  Shape from;
   Dims order;
 
   static std::string_view name() { return "permute"; }
+  Part region() const { return Part(from).permuted(order); }
   Array run(const Array& x) const { return x.permuted(order); }
   Grads vjp(const Array& dy, const Saved&, const Needs&) const {
     Dims inverse = order;
@@ -43,16 +48,30 @@ struct Expand {
   Shape to;
 
   static std::string_view name() { return "expand"; }
+  Part region() const { return Part(from).broadcast(to); }
   Array run(const Array& x) const { return x.broadcast(to); }
   Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {sum_to(dy, from)}; }
 };
 
 struct Slice {
+  Shape from;
   Window window;
 
   static std::string_view name() { return "slice"; }
+  Part region() const { return Part(from).sliced(window); }
   Array run(const Array& x) const { return window.of(x); }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {Gradient(dy, window)}; }
+  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {Gradient(dy, region())}; }
+};
+
+struct Pick {
+  Part part;
+
+  static std::string_view name() { return "pick"; }
+  std::optional<Part> region() const {
+    return part.is_listed() ? std::nullopt : std::optional(part);
+  }
+  Array run(const Array& x) const { return read_part(x, part); }
+  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {Gradient(dy, part)}; }
 };
 
 template <class Primitive>
@@ -64,14 +83,14 @@ Array apply_view(const Primitive& primitive, const Array& x) {
 
 }  // namespace
 
-Array view(const Array& x) { return apply_view(Alias{}, x); }
+Array view(const Array& x) { return apply_view(Alias{x.shape()}, x); }
 
 Array reshape(const Array& x, const Shape& shape) {
   return x.shape() == shape ? x : apply_view(Reshape{x.shape(), shape}, x);
 }
 
 Array permute(const Array& x, const Dims& order) {
-  return std::is_sorted(order.begin(), order.end()) ? x : apply_view(Permute{order}, x);
+  return std::is_sorted(order.begin(), order.end()) ? x : apply_view(Permute{x.shape(), order}, x);
 }
 
 Array swap_dims(const Array& x, Int a, Int b) {
@@ -89,11 +108,13 @@ Array expand(const Array& x, const Shape& shape) {
 }
 
 Array slice(const Array& x, const Window& window) {
-  return window.length == window.size ? x : apply_view(Slice{window}, x);
+  return window.length == window.size ? x : apply_view(Slice{x.shape(), window}, x);
 }
 
 Array narrow(const Array& x, Int dim, Int start, Int length) {
   return slice(x, {.dim = dim, .size = x.size(dim), .start = start, .length = length});
 }
+
+Array pick(const Array& x, const Part& part) { return apply_view(Pick{part}, x); }
 
 }  // namespace sievegrad::detail::prim

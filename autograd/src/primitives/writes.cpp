@@ -6,54 +6,113 @@
 namespace sievegrad::detail::prim {
 namespace {
 
+/// A part of a gradient in memory of its own, which leaves the gradient free to be updated.
+Array copy_of_part(const Array& dy, const Part& part) {
+  const Array picked = pick(dy, part);
+  return &picked.storage() == &dy.storage() ? clone(picked) : picked;
+}
+
 struct Embed {
-  Window window;
+  Part part;
 
   static std::string_view name() { return "embed"; }
   Array run(const Array& x) const {
-    Shape shape = x.shape();
-    shape[window.dim] = window.size;
-    Array out = compute::zeros(shape, x.dtype(), x.device());
-    compute::copy_into(x, window.of(out));
+    Array out = compute::zeros(part.whole, x.dtype(), x.device());
+    write_part(out, part, x);
     return out;
   }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {slice(dy, window)}; }
+  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {pick(dy, part)}; }
 };
 
-/// The first input, with the second in place of one region.
+/// The first input, with the second added to a part.
+struct AddAt {
+  Part part;
+
+  static std::string_view name() { return "add_at"; }
+  Grads vjp(const Array& dy, const Saved&, const Needs& needs) const {
+    return {dy, needs[1] ? copy_of_part(dy, part) : Array()};
+  }
+};
+
+/// The first input, with the second in place of a part.
 struct Assign {
-  std::vector<Window> windows;
+  Part part;
 
   static std::string_view name() { return "assignment"; }
   Grads vjp(const Array& dy, const Saved&, const Needs& needs) const {
-    // Reusing dy makes a loop of assignments cost its regions, and not the whole array each time.
-    const bool reuse = may_overwrite(dy);
-    Array written = dy;
-    for (const Window& window : windows) written = slice(written, window);
-    if (!needs[0]) return {Array(), written};
-    if (reuse) written = clone(written);
+    if (!needs[0]) return {Array(), pick(dy, part)};
+    // Reusing dy makes a loop of assignments cost its parts, and not the whole array each time.
+    const bool reuse = may_update(dy);
+    const Array written = !needs[1] ? Array() : reuse ? copy_of_part(dy, part) : pick(dy, part);
     const Array kept = reuse ? dy : clone(dy);
-    assign(kept, windows, compute::constant_like(written, 0));
+    assign(kept, part, compute::zeros({}, dy.dtype(), dy.device()).broadcast(part.values_shape()));
     return {kept, written};
   }
 };
 
-}  // namespace
+/// Records that a part of `target` takes `source`, as a write to the array that `target` shows.
+void record_assignment(const Array& target, const Part& part, const Array& source) {
+  if (!target.history().base) {
+    record_write(target, record(Assign{part}, target, target, source));
+    return;
+  }
+  const Array base(target.history().base);
+  Part region = part_shown_by(target, base);
+  if (!region.is_listed()) {
+    region = part.within(region, target.device());
+  } else {
+    const Array inner = part.flattened(target.device()).positions;
+    region.positions = compute::gather(region.positions, inner);
+  }
+  record_write(base, record(Assign{region}, base, base, reshape(source, region.values_shape())));
+}
 
-Array embed(const Array& x, const Window& window) { return apply(Embed{window}, x); }
+bool is_same_view(const Array& a, const Array& b) {
+  return a.view().data == b.view().data && a.strides() == b.strides();
+}
 
-void assign(const Array& target, const std::vector<Window>& windows, const Array& source) {
-  const bool recorded = check_write(target, requires_grad(source));
-  Edge origin;
-  if (recorded) origin = windows.empty() ? edge_of(view(source)) : Edge{};
-  // A constant written over everything still leaves a tensor with a gradient, which is zero.
-  if (recorded && !origin.node) origin = record(Assign{windows}, target, target, source);
-  Array region = target;
-  for (const Window& window : windows) region = window.of(region);
+/// Copies `source`, which may overlap it, over a view. `y[i] += v` ends by assigning a view to
+/// itself.
+void copy_over(const Array& region, const Array& source) {
+  if (is_same_view(region, source)) return;
   compute::copy_into(may_overlap(source.view(), region.view()) ? compute::clone(source) : source,
                      region);
+}
+
+}  // namespace
+
+Array embed(const Array& x, const Part& part) { return apply(Embed{part}, x); }
+
+void assign(const Array& target, const Array& source) {
+  if (check_write(target, requires_grad(source))) {
+    // A constant written over everything still leaves a tensor with a gradient, which is zero.
+    if (target.history().base || !requires_grad(source)) {
+      record_assignment(target, Part(target.shape()), source);
+    } else {
+      record_write(target, edge_of(view(source)));
+    }
+  }
+  copy_over(target, source);
   ++target.storage().version;
-  if (recorded) record_write(target, std::move(origin));
+}
+
+void assign(const Array& target, const Part& part, const Array& source) {
+  if (check_write(target, requires_grad(source))) record_assignment(target, part, source);
+  if (const Array region = part.is_listed() ? Array() : read_part(target, part);
+      region.defined() && &region.storage() == &target.storage()) {
+    copy_over(region, source);
+  } else {
+    write_part(target, part,
+               may_overlap(source.view(), target.view()) ? compute::clone(source) : source);
+  }
+  ++target.storage().version;
+}
+
+void add_at(const Array& target, const Part& part, const Array& source) {
+  add_to_part(target, part, source);
+  if (is_grad_enabled() && (requires_grad(target) || requires_grad(source))) {
+    record_write(target, record(AddAt{part}, target, target, source));
+  }
 }
 
 }  // namespace sievegrad::detail::prim

@@ -170,9 +170,9 @@ class Tensor {
   Tensor index(const std::vector<Index>& indices) const;
   Tensor operator[](std::int64_t position) const;
 
-  // Writes in place. They are differentiable and never change a pattern or mask. Outside no-grad
-  // mode, a write to a leaf that requires grad, or through a view where gradients are involved, is
-  // an error.
+  // Writes in place. They are differentiable, through views too, and never change a pattern or
+  // mask. It is an error to write to a copy that stands for a view, such as a sparse slice, and
+  // outside no-grad mode to a leaf that requires grad or to a view of one.
   /// `x[indices] = value`, with `value` broadcast.
   Tensor index_put_(const std::vector<Index>& indices, const Operand& value) const;
   Tensor copy_(const Tensor& source) const;
@@ -197,7 +197,7 @@ class Tensor {
   /// A leaf's gradient, with the leaf's layout, pattern, mask, dtype and device. Undefined until a
   /// backward pass reaches the leaf. After `embedding` with `sparse`, it is COO with whole rows.
   Tensor grad() const;
-  /// Replaces a leaf's gradient by `gradient` projected onto its pattern. Undefined clears it.
+  /// Makes `gradient`, or its projection onto the leaf's pattern, the gradient. Undefined clears.
   void set_grad(const Tensor& gradient) const;
   /// Calls `hook` with each gradient of this tensor. A defined result replaces the gradient.
   HookHandle register_hook(std::function<Tensor(const Tensor&)> hook) const;

@@ -7,8 +7,8 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
-/// A copy of the elements at (i, i + offset) of two dimensions, which become the last one. COO for
-/// a sparse tensor.
+/// The elements at (i, i + offset) of two dimensions, which become the last one: a view of a
+/// strided tensor, and a COO copy from a sparse one.
 Tensor diagonal(const Tensor& x, std::int64_t offset = 0, std::int64_t dim1 = 0,
                 std::int64_t dim2 = 1);
 

@@ -14,7 +14,8 @@ Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index);
 
 /// NumPy's indexing by arrays, with an undefined tensor for `:`. Integer arrays broadcast, and
 /// count from the end if negative; a bool array stands for the coordinates of its true elements.
-/// `x` has any layout. The result is strided if every dimension is indexed.
+/// `x` has any layout. The result is strided if every dimension is indexed, unless the arrays are
+/// crossed: each varies along dimensions of its own, as a column of rows and a row of columns do.
 Tensor index(const Tensor& x, const std::vector<Tensor>& indices);
 
 // These take plain strided tensors.

@@ -2,6 +2,7 @@
 
 // Shapes and indexing, in any layout. Unless stated, a strided tensor gives a view. A sparse one
 // keeps its layout where that can hold the result; else it is CSR or CSC if that can, else COO.
+// Where a copy stands for a view, a write to it is an error for as long as the original exists.
 
 #include <sievegrad/core/tensor.h>
 

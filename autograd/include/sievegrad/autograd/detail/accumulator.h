@@ -35,7 +35,7 @@ class Accumulator final : public Node {
 
   std::string_view name() const override { return "accumulate"; }
   void check() const override;
-  bool takes_rows() const override { return true; }
+  bool takes_parts() const override { return true; }
   Grads backward(Grads& output_grads, const Needs& needs) override;
 
   std::shared_ptr<Leaf> leaf() const { return leaf_.lock(); }
@@ -47,11 +47,20 @@ class Accumulator final : public Node {
   std::atomic<bool> retired_ = false;
 };
 
-/// total += part, in place where nothing else can see `total`, which may be undefined. The total
-/// is never a window, and stays some rows for as long as every part is.
-void accumulate(Gradient& total, Gradient part);
+/// total += term, in place where nothing else can see `total`, which may be undefined. The total
+/// is never a part, and stays some rows for as long as every term is.
+void accumulate(Gradient& total, Gradient term);
 
-/// With zeros outside its window or rows.
+/// The sum of gradients that are each some rows.
+Gradient merged_rows(const Grads& terms);
+
+/// A gradient of some rows as that of a part.
+Gradient rows_as_part(const Gradient& gradient);
+
+/// The gradient of a part of a view, as that of the array whose `region` the view shows.
+Gradient passed_through(const Gradient& gradient, const Part& region);
+
+/// With zeros outside its part or rows.
 Array whole(const Gradient& gradient);
 
 }  // namespace sievegrad::detail

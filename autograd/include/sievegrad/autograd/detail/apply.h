@@ -6,6 +6,7 @@
 //     Array run(inputs...)                    calls a kernel
 //     Keep keep(needs_first, needs_second)    what vjp will read; optional
 //     Grads vjp(dy, saved, needs)             written in primitives, so every order follows
+//     Part region()                           for a view, what it shows of its input
 //
 // and `apply` runs and records it.
 
@@ -50,6 +51,13 @@ class PrimitiveNode final : public SavingNode {
   std::string_view name() const override { return primitive_.name(); }
   bool passes_values_through() const override {
     return requires { Primitive::passes_values; };
+  }
+  std::optional<Part> region_shown() const override {
+    if constexpr (requires { primitive_.region(); }) {
+      return primitive_.region();
+    } else {
+      return std::nullopt;
+    }
   }
   Grads backward(Grads& output_grads, const Needs& needs) override {
     return primitive_.vjp(output_grads[0].values, restore(), needs);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sievegrad/autograd/detail/part.h>
 #include <sievegrad/core/detail/pattern.h>
 
 #include <functional>
@@ -10,31 +11,22 @@
 
 namespace sievegrad::detail {
 
-/// `length` evenly spaced positions along a dimension of `size`.
-struct Window {
-  Int dim = 0;
-  Int size = 0;
-  Int start = 0;
-  Int length = 0;
-  Int step = 1;
-
-  Array of(const Array& x) const { return x.sliced(dim, start, length, step); }
-};
-
-/// What travels along an edge: a whole gradient, or one that is zero outside a window or outside
-/// some rows, so that a thousand slices do not cost a thousand whole arrays. Undefined values stand
-/// for zero.
+/// What travels along an edge: a whole gradient, or one that is zero outside a part or outside some
+/// rows, so that a thousand slices do not cost a thousand whole arrays. Undefined values stand for
+/// zero.
 struct Gradient {
   Gradient() = default;
   Gradient(Array whole) : values(std::move(whole)) {}
-  Gradient(Array part, const Window& where) : values(std::move(part)), window(where) {}
-  Gradient(Array part, Pattern which) : values(std::move(part)), rows(std::move(which)) {}
+  Gradient(Array some, Part where)
+      : values(std::move(some)), part(std::make_shared<const Part>(std::move(where))) {}
+  Gradient(Array some, Pattern which) : values(std::move(some)), rows(std::move(which)) {}
 
   bool is_rows() const { return rows.is_sparse(); }
 
   Array values;
-  std::optional<Window> window;
-  Pattern rows;  ///< COO with one sparse dimension, or none.
+  std::shared_ptr<const Part> part;  ///< Its elements are distinct.
+  /// COO with one sparse dimension, or none. Unlike a part, rows stay sparse in a leaf's gradient.
+  Pattern rows;
 };
 
 using Grads = std::vector<Gradient>;
@@ -61,8 +53,12 @@ class Node : public std::enable_shared_from_this<Node> {
   virtual void check() const = 0;
   /// The inputs' gradients, given the outputs', which it may consume. At least one is defined.
   virtual Grads backward(Grads& output_grads, const Needs& needs) = 0;
-  /// Whether it takes a gradient of some rows as it is. Other nodes get whole ones.
-  virtual bool takes_rows() const { return false; }
+  /// Whether `backward` takes some rows as they are, and several parts in place of their sum. Other
+  /// nodes get whole gradients.
+  virtual bool takes_parts() const { return false; }
+  /// For a view, the region of the input that it shows. Gradients of parts pass through such a node
+  /// without being made whole.
+  virtual std::optional<Part> region_shown() const { return std::nullopt; }
   /// Frees what only `backward` reads.
   virtual void release() {}
   /// Whether the output holds the first input's entries, in the same order.
@@ -104,13 +100,16 @@ std::shared_ptr<Kind> make_node(Arguments&&... arguments) {
 class SavedArray {
  public:
   SavedArray() = default;
-  explicit SavedArray(const Array& x) : values_(x.alias()), version_(x.storage().version) {}
+  explicit SavedArray(const Array& x);
+  SavedArray(SavedArray&&) = default;
+  SavedArray& operator=(SavedArray&& other) noexcept;
+  ~SavedArray() { release(); }
 
   /// Throws if the array has been written to since, or was released.
   void check(const Node& owner) const;
   /// The array, put back on the graph at `origin` if backward is being recorded.
   Array restore(const Edge& origin) const;
-  void release();
+  void release() noexcept;
 
  private:
   Array values_;

@@ -27,13 +27,20 @@ void mark_as_view(const Array& view, const Array& source);
 /// A view of a temporary that nothing else holds is a result of its own, and may be written to.
 void forget_unreachable_base(const Array& x);
 
-/// Refuses a write that is ambiguous or would make a gradient wrong. True if it must be recorded.
+/// Notes that `copy` stands where users expect a view of `original`. A write to it would not get
+/// there, so it is refused for as long as a tensor shows that memory.
+void mark_as_copy(const Array& copy, const Array& original);
+
+/// Refuses a write that is ambiguous, would be lost, or would make a gradient wrong. True if it
+/// must be recorded.
 bool check_write(const Array& target, bool source_requires_grad);
 
-/// Notes that `target` now holds what the step at `origin` produced.
+/// Notes that `target`, which is no view, holds what the step at `origin` produced.
 void record_write(const Array& target, Edge origin);
 
-/// Whether backward may reuse a gradient's memory.
+/// Whether backward may reuse a gradient's memory, outside the graph.
 bool may_overwrite(const Array& gradient);
+/// The same for a write that is recorded if the pass is.
+bool may_update(const Array& gradient);
 
 }  // namespace sievegrad::detail

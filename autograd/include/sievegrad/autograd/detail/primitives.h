@@ -20,6 +20,8 @@ Array transpose(const Array& x);
 Array expand(const Array& x, const Shape& shape);
 Array slice(const Array& x, const Window& window);
 Array narrow(const Array& x, Int dim, Int start, Int length);
+/// A part whose elements are distinct. It is a copy where strides cannot show it.
+Array pick(const Array& x, const Part& part);
 
 // Copies. All but `clone` and `concat` return `x` itself if nothing would change.
 Array clone(const Array& x);
@@ -32,10 +34,14 @@ Array summable(const Array& x);
 Array transfer(const Array& x, Device device);
 Array concat(const std::vector<Array>& parts, Int dim);
 
-/// Zeros, with `x` in the window.
-Array embed(const Array& x, const Window& window);
-/// target[windows] = source, in place, for a `source` of that region's shape and `target`'s dtype.
-void assign(const Array& target, const std::vector<Window>& windows, const Array& source);
+// A part's elements must be distinct here, and its values have its shape and the array's dtype.
+/// Zeros, with `x` in the part.
+Array embed(const Array& x, const Part& part);
+/// Overwrites `target`, or a part of it, after `check_write`. A view's base follows.
+void assign(const Array& target, const Array& source);
+void assign(const Array& target, const Part& part, const Array& source);
+/// Adds to a part of a gradient that `may_update` allows, in place.
+void add_at(const Array& target, const Part& part, const Array& source);
 
 std::string_view name_of(UnaryOp op);
 std::string_view name_of(BinaryOp op);
@@ -59,6 +65,8 @@ Array gemm(const Array& a, const Array& b);
 
 /// out[i] = x[sources[i]] along `dim`, and zero where there is no source.
 Array gather(const Array& x, const IndexMap& map, Int dim = 0);
+/// `gather(reshape(x, shape), map)`, which does not copy all of `x` to read a little of it.
+Array gather_reshaped(const Array& x, const Shape& shape, const IndexMap& map);
 /// The `rows` of a table, whose gradient then holds those rows alone.
 Array look_up(const Array& table, const Array& rows);
 /// out[s] = the sum of x[i] over the i whose source is s.

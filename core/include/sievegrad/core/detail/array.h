@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <memory>
+#include <vector>
 
 namespace sievegrad::detail {
 
@@ -21,6 +22,13 @@ struct Storage {
 
   Device device;
   bool is_borrowed = false;  ///< The host program can see this memory.
+  /// An operation chose an order other than row-major for this result, which its caller cannot
+  /// know.
+  bool is_reordered = false;
+  /// Set on a copy that stands where users expect a view: the memory that such a view would show.
+  std::vector<std::weak_ptr<Storage>> originals;
+  /// How many of the references to this storage only keep it for backward.
+  std::atomic<Int> saved_count{0};
   /// Counts writes in place, so that backward notices a changed operand.
   std::atomic<std::uint64_t> version{0};
 };
@@ -72,9 +80,10 @@ class Array {
   History& history() const { return impl_->history; }
   const std::shared_ptr<ArrayImpl>& impl() const { return impl_; }
 
-  /// Whether nothing else can see this array's memory.
+  /// Whether nothing else can see this array's memory, and it stands in for no other.
   bool is_unshared() const {
-    return impl_.use_count() == 1 && impl_->storage.use_count() == 1 && !storage().is_borrowed;
+    return impl_.use_count() == 1 && impl_->storage.use_count() == 1 && !storage().is_borrowed &&
+           storage().originals.empty();
   }
 
   // Views of the same memory, outside the graph. Callers have checked the arguments.

@@ -36,7 +36,16 @@ Tensor enter(std::string_view name, std::initializer_list<Input> inputs, const B
   return enter(name, std::span(inputs.begin(), inputs.size()), body);
 }
 
-/// The same for a list, which must not be empty.
+/// Marks `result`, if it is a copy that users would take for a view of `x`; see `mark_as_copy`.
+Tensor finish_view(Tensor result, const Tensor& x);
+
+/// `enter`, for an operation that users expect to give a view of `x`.
+template <class Body>
+Tensor enter_view(std::string_view name, const Tensor& x, const Body& body) {
+  return finish_view(enter(name, {x}, body), x);
+}
+
+/// `enter` for a list, which must not be empty.
 template <class Body>
 Tensor enter_with_all(std::string_view name, const std::vector<Tensor>& tensors, const Body& body) {
   const std::vector<Input> inputs(tensors.begin(), tensors.end());

@@ -13,4 +13,12 @@ struct Segments {
 
 const Segments& segments(const IndexMap& map);
 
+/// A map without the sources that it never reads, so that summing along it costs its own length.
+struct UsedSources {
+  Array sources;  ///< Ascending. The first is -1 if some target has no source.
+  IndexMap map;   ///< For each target, the position of its source in that list.
+};
+
+const UsedSources& used_sources(const IndexMap& map);
+
 }  // namespace sievegrad::detail

@@ -17,6 +17,10 @@ Tensor sparse_cat(const std::vector<Tensor>& tensors, Int dim, const Shape& shap
 /// The form for a result of `shape` that is put together from `tensors`. Strided if they all are.
 Form common_form(const std::vector<Tensor>& tensors, const Shape& shape);
 
+/// The dimension by which the stored cells are sorted first.
+inline Int outermost_dim(const Form& form) {
+  return form.batch_dim() == 0 && form.by_column() ? 1 : 0;
+}
 Tensor sparse_slice(const Tensor& x, const Window& window);
 Tensor sparse_index_select(const Tensor& x, Int dim, const Array& positions);
 
