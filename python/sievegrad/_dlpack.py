@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sievegrad import _core
+from sievegrad import _core, _exchange
 from sievegrad._core import Tensor
-from sievegrad._numpy import from_numpy
+from sievegrad._numpy import from_numpy, is_torch_tensor
 
 _CPU, _CUDA = 1, 2
 _LEGACY_STREAM, _NO_SYNCHRONISATION = 1, -1
@@ -19,10 +19,12 @@ def _stream_of(device: str) -> int:
 def from_dlpack(ext_tensor: Any) -> Tensor:
     """A tensor on the memory of an object with `__dlpack__`, or of a capsule.
 
-    Read-only memory is copied.
+    Memory that is read-only, unaligned or negatively strided is copied.
     """
     if isinstance(ext_tensor, np.ndarray):
-        return from_numpy(ext_tensor)  # Which also takes negative strides.
+        return from_numpy(ext_tensor)  # Which also keeps a mask.
+    if is_torch_tensor(ext_tensor):
+        return _exchange.from_torch(ext_tensor)  # A capsule would not keep its memory alive.
     if not hasattr(ext_tensor, "__dlpack__"):
         return _core._import_dlpack(ext_tensor)
     kind, index = ext_tensor.__dlpack_device__()

@@ -1,5 +1,6 @@
 """NumPy arrays in and out."""
 
+import sys
 import weakref
 from typing import Any
 
@@ -12,23 +13,31 @@ from sievegrad._core import Tensor
 _WIDER = {"int16": "int32", "uint16": "int32", "uint32": "int64"}
 
 
+def is_torch_tensor(candidate: object) -> bool:
+    """Answers without importing PyTorch."""
+    return isinstance(candidate, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 def from_numpy(ndarray: NDArray[Any]) -> Tensor:
     """A tensor on the array's memory.
 
     An array that is read-only, byte-swapped, unaligned or negatively strided is copied.
-    int16, uint16 and uint32 are widened. A `numpy.ma` array gives a masked tensor.
+    int16, uint16 and uint32 are widened. A `numpy.ma` array gives a masked copy.
     """
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy: expected an ndarray, not {type(ndarray).__name__}.")
     if hasattr(ndarray, "mask"):
         present = np.asarray(~np.ma.getmaskarray(ndarray))
-        return _core.as_masked_tensor(from_numpy(np.asarray(ndarray)), from_numpy(present))
+        # NumPy moves values and mask together, as in sort(), and our mask would stay behind.
+        return _core.as_masked_tensor(from_numpy(np.asarray(ndarray)).clone(), from_numpy(present))
     name = _WIDER.get(ndarray.dtype.name, ndarray.dtype.name)
     if name not in _types.dtype.__members__:
         raise _errors.DTypeError(
             f"from_numpy: there is no dtype {ndarray.dtype}. Convert the array with astype()."
         )
     array = np.asarray(ndarray)
+    if name == "bool" and array.view(np.uint8).max(initial=0) > 1:
+        array = np.asarray(array.view(np.uint8) != 0)  # To NumPy any byte but 0 is True.
     shareable = (
         array.flags.writeable
         and array.flags.aligned
@@ -44,7 +53,14 @@ def share(array: NDArray[Any], dtype: _types.dtype) -> Tensor:
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
     # NumPy will not resize an array with a weak reference, even when told not to count references.
-    return _core._share_array(array, dtype, (array, weakref.ref(owner)))
+    held = [array, weakref.ref(owner)]
+    if is_torch_tensor(owner.base):
+        from sievegrad._torch_memory import keeper
+
+        held.append(keeper(owner.base))
+        if held[-1] is None:
+            return share(array.copy(), dtype)
+    return _core._share_array(array, dtype, held)
 
 
 def bits(x: Tensor) -> NDArray[Any]:

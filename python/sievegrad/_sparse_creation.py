@@ -17,6 +17,12 @@ def _checks(wanted: bool | None) -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext() if wanted is None else check_sparse_tensor_invariants(wanted)
 
 
+def _stored(values: Any, dtype: _types.dtype | None, device: Device) -> Tensor:
+    """An array is copied, since its owner, such as a SciPy matrix, may reorder it in place."""
+    stored = as_tensor(values, dtype, device)
+    return stored if isinstance(values, Tensor) else stored.clone()
+
+
 def _extent(indices: Tensor) -> int:
     return max(int(indices.amax()) + 1, 0) if indices.numel() else 0
 
@@ -37,7 +43,7 @@ def sparse_coo_tensor(
     Indices are checked and copied; entries are sorted and duplicates summed, differentiably,
     whatever `is_coalesced` says. Trailing dimensions of `values` become dense ones.
     """
-    stored = as_tensor(values, dtype, device)
+    stored = _stored(values, dtype, device)
     points = as_indices(indices, stored.device)
     if size is None:
         size = (*map(_extent, points if points.ndim == 2 else ()), *stored.shape[1:])
@@ -70,7 +76,7 @@ def sparse_compressed_tensor(
     """`sparse_csr_tensor` or one of its three siblings, as `layout` says."""
     if layout in (_layout.strided, _layout.sparse_coo, _layout.sparse_semi_structured):
         raise _errors.LayoutError(f"sparse_compressed_tensor: {layout} is not compressed.")
-    stored = as_tensor(values, dtype, device)
+    stored = _stored(values, dtype, device)
     offsets, indices = (as_indices(x, stored.device) for x in (compressed_indices, plain_indices))
     if size is None:
         size = _smallest_size(offsets, indices, stored, layout)

@@ -2,6 +2,7 @@
 // layout, because Debian's header predates version 1.
 
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/geometry.h>
 
 #include "bindings.h"
 
@@ -100,6 +101,32 @@ py::capsule export_as(X x, bool copied) {
   });
 }
 
+/// A tensor on the memory at `first`, or a copy where kernels could not use that memory as it is.
+Tensor tensor_at(char* first, const Shape& shape, DType dtype, BlobOptions options,
+                 bool read_only) {
+  if (detail::checked_numel(shape) == 0) return empty(shape, {dtype, options.device});
+  const Int size = element_size(dtype);
+  Shape strides = options.strides.value_or(detail::contiguous_strides(shape));
+  Dims reversed;
+  for (Int d = 0; d < shape.size(); ++d) {
+    if (strides[d] >= 0) continue;
+    first += (shape[d] - 1) * strides[d] * size;
+    strides[d] = -strides[d];
+    reversed.push_back(d);
+  }
+  if (reinterpret_cast<std::uintptr_t>(first) % size != 0) {
+    const Int bytes = detail::extent({first, dtype, shape, strides}) * size;
+    options.strides.reset();
+    const auto aligned = std::make_shared<Tensor>(from_blob(first, bytes, uint8, options).clone());
+    first = static_cast<char*>(aligned->data_ptr());
+    options.owner = aligned;
+  }
+  options.strides = strides;
+  const Tensor shared = from_blob(first, shape, dtype, options);
+  if (reversed.size() > 0) return flip(shared, reversed);
+  return read_only ? shared.clone() : shared;
+}
+
 template <class Managed>
 Tensor import_as(const py::object& capsule) {
   auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), Managed::fresh));
@@ -123,10 +150,9 @@ Tensor import_as(const py::object& capsule) {
                       given.device_type);
   }
   if (given.strides != nullptr) options.strides = Shape(given.strides, given.strides + given.rank);
-  const Tensor shared =
-      from_blob(static_cast<char*>(given.data) + given.byte_offset,
-                Shape(given.shape, given.shape + given.rank), dtype_from(given.element), options);
-  return read_only ? shared.clone() : shared;
+  const Shape shape(given.shape, given.shape + given.rank);
+  return tensor_at(static_cast<char*>(given.data) + given.byte_offset, shape,
+                   dtype_from(given.element), std::move(options), read_only);
 }
 
 Tensor import_capsule(const py::object& capsule) {

@@ -90,6 +90,26 @@ def test_dlpack_in_both_versions():
     assert sg.from_dlpack(x.__dlpack__(copy=True)).data_ptr() != x.data_ptr()
 
 
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("offset", [0, 1])
+def test_dlpack_takes_unaligned_and_reversed_memory(offset, step):
+    memory = bytearray(offset) + np.arange(12.0).tobytes()
+    array = np.frombuffer(memory, "f8", offset=offset).reshape(3, 4)[::step, :: 2 * step]
+    assert sg.from_dlpack(Producer(array)).tolist() == array.tolist()
+
+
+def test_any_byte_but_zero_is_true():
+    flags = sg.from_numpy(np.array([0, 255, 2, 1], np.uint8).view(bool))
+    assert flags.sum() == 3 and (~flags).tolist() == [True, False, False, False]
+
+
+def test_numpy_may_sort_a_masked_array_in_place():
+    array = np.ma.array([9.0, 2.0, 1.0], mask=[True, False, False])
+    x = sg.from_numpy(array)
+    array.sort()
+    assert x.tolist() == [None, 2, 1]
+
+
 def test_dlpack_copies_read_only_memory_and_frees_unused_capsules():
     array = np.ones(3)
     array.flags.writeable = False
@@ -111,14 +131,26 @@ def test_scipy_keeps_stored_zeros(kind, form):
     assert back.toarray().tolist() == a.toarray().tolist()
 
 
-def test_scipy_shares_values_but_never_indices():
+def test_scipy_never_shares_indices():
     a = scipy.sparse.csr_array(np.eye(2))
     x = sg.from_scipy(a)
     a.data[:], a.indices[:] = 5, 99
     x.to_scipy().indices[:] = 99
-    assert x.to_dense().tolist() == [[5, 0], [0, 5]]
+    assert x.to_dense().tolist() == [[1, 0], [0, 1]]
     with pytest.raises(IndexError, match=r"col_indices\[0\] is 99"):
         sg.from_scipy(a)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr"])
+def test_scipy_may_change_its_own_matrices_in_place(form):
+    a = scipy.sparse.coo_array(([0.0, 2.0, 3.0], ([0, 0, 1], [0, 1, 1]))).asformat(form)
+    ours = [sg.from_scipy(a)]
+    if form != "coo":
+        ours.append(getattr(sg, f"sparse_{form}_tensor")(a.indptr, a.indices, a.data, a.shape))
+    for theirs in a, ours[0].to_scipy():
+        theirs.eliminate_zeros()
+        theirs.data *= 2
+    assert all(x.to_dense().tolist() == [[0, 2], [0, 3]] for x in ours)
 
 
 def test_unsorted_and_repeated_scipy_entries_are_summed_in_a_copy():

@@ -27,7 +27,6 @@ def test_sparse_tensors_keep_their_stored_zeros(matrix, device):
     for x in (matrix.to(device), matrix.T.to(device)):
         theirs = x.to_torch()
         assert str(theirs.layout) == f"torch.{x.layout.name}"
-        assert sg.from_torch(theirs).values().data_ptr() == x.values().data_ptr()
         back = sg.from_torch(theirs.to_sparse_coo())
         assert back.nnz == 3 and back.equal(x)
 

@@ -6,10 +6,11 @@ from typing import Any
 import torch
 
 import sievegrad as sg
+from sievegrad.torch._products import share
 
 
 def _ours(t: torch.Tensor) -> sg.Tensor:
-    return sg.from_torch(t).clone()
+    return share(t).clone()
 
 
 def _reaches(outputs: Sequence[torch.Tensor], seeds: Sequence[Any], x: torch.Tensor) -> bool:

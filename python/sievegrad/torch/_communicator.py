@@ -7,6 +7,7 @@ import torch.distributed as dist
 
 import sievegrad as sg
 from sievegrad.distributed import Communicator, DistributedError
+from sievegrad.torch._products import share
 
 
 class ProcessGroupCommunicator(Communicator):
@@ -29,7 +30,7 @@ class ProcessGroupCommunicator(Communicator):
 
         def wait() -> sg.Tensor:
             work.wait()
-            return sg.from_torch(total).to(own.device)
+            return share(total).to(own.device)
 
         return wait
 
@@ -37,7 +38,7 @@ class ProcessGroupCommunicator(Communicator):
         shared = self._sendable(data)
         first = 0 if self._group is None else dist.get_global_rank(self._group, 0)
         dist.broadcast(shared, first, group=self._group)
-        return sg.from_torch(shared).to(data.device)
+        return share(shared).to(data.device)
 
     def gather(self, data: sg.Tensor, counts: Sequence[int]) -> sg.Tensor:
         # Gloo gathers equal lengths alone.
@@ -45,4 +46,4 @@ class ProcessGroupCommunicator(Communicator):
         parts = [torch.empty_like(padded) for _ in counts]
         dist.all_gather(parts, padded, group=self._group)
         joined = torch.cat([part[:count] for part, count in zip(parts, counts, strict=True)])
-        return sg.from_torch(joined).to(data.device)
+        return share(joined).to(data.device)

@@ -10,12 +10,14 @@ from torch.utils.dlpack import from_dlpack
 
 import sievegrad as sg
 from sievegrad import _core, _exchange
+from sievegrad._torch_memory import borrowed
 from sievegrad.torch._threads import on_torch_threads
 
 
 def share(x: torch.Tensor) -> sg.Tensor:
-    """For brief use: unlike `from_torch`, it does not keep `x` from being resized."""
-    return _exchange.share_torch(x, sg.from_dlpack)
+    """For brief use: unlike `from_torch`, it does not keep PyTorch from freeing the memory."""
+    is_strided = isinstance(x, torch.Tensor) and x.layout == torch.strided
+    return borrowed(x) if is_strided else _exchange.borrow_torch(x)
 
 
 def pattern_of(x: sg.Tensor) -> sg.Tensor:
@@ -88,13 +90,13 @@ class _Sampled(torch.autograd.Function):
         return None, linear(ctx.pattern, dvalues, v), _linear_transposed(ctx.pattern, dvalues, u)
 
 
-def _applied(function: Any, *arguments: Any) -> torch.Tensor:
+def applied(function: Any, *arguments: Any) -> torch.Tensor:
     result: torch.Tensor = function.apply(*arguments)
     return result
 
 
 def _sampled(pattern: sg.Tensor, u: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
-    return _applied(_Sampled, pattern, u, v)
+    return applied(_Sampled, pattern, u, v)
 
 
 def linear(
@@ -102,7 +104,7 @@ def linear(
 ) -> torch.Tensor:
     """x @ W.T + bias for x of [..., in]."""
     if x.dim() == 2:
-        return _applied(_Linear, pattern, values, x, bias)
+        return applied(_Linear, pattern, values, x, bias)
     if x.dim() == 0:
         raise sg.ShapeError("the dense operand needs a dimension.")
     rows = x.reshape(x.shape[:-1].numel(), x.shape[-1])
@@ -129,7 +131,7 @@ def spmm(
     if matrix.layout is not sg.sparse_csc:
         matrix = matrix.to_sparse_csr()
     if values is None and isinstance(a, torch.Tensor):
-        values = _applied(_StoredValues, a, given, matrix)
+        values = applied(_StoredValues, a, given, matrix)
     elif values is None:
         if matrix.requires_grad:
             raise sg.AutogradError("spmm: PyTorch cannot train a tensor of ours. Pass values=.")
