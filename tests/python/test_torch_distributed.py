@@ -36,6 +36,14 @@ def check_distributed_data_parallel(rank):
     assert patterns[-1] is patterns[-3], "the broadcast of buffers must not drop the kernels' plans"
 
 
+def check_broadcast(rank):
+    model, x = new_model(rank), torch.ones(8, dtype=torch.float64)
+    model(x)
+    for tensor in model.state_dict().values():
+        dist.broadcast(tensor, 0)
+    assert model(x).equal(new_model(0)(x))
+
+
 def test_two_ranks_over_gloo(tmp_path):
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
     ranks = [
@@ -58,5 +66,6 @@ if __name__ == "__main__":
     own = int(sys.argv[1])
     dist.init_process_group("gloo", f"file://{sys.argv[2]}", rank=own, world_size=2)
     check_distributed_data_parallel(own)
+    check_broadcast(own)
     check_all(ProcessGroupCommunicator())
     dist.destroy_process_group()
