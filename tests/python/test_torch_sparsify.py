@@ -152,6 +152,7 @@ def test_layers_that_cannot_be_swapped_stay():
         "scaled": "forward of its own",
         "hooked": "hooks",
         "normed": "not a plain parameter",
+        "attention": "not a known linear layer",
         "attention.out_proj": "MultiheadAttention reads",
         "empty": "on meta",
     }

@@ -35,7 +35,8 @@ def _row(name: str, width: int, layers: Sequence[LayerReport]) -> str:
 
 class SparsifyReport:
     """`layers` has a `LayerReport` for each swapped layer, and `skipped` a reason for each other
-    linear layer, by name. It prints as a table, and keeps the replaced layers alive."""
+    linear layer or module with weight matrices, by name. It prints as a table, and keeps the
+    replaced layers alive."""
 
     def __init__(
         self,
@@ -58,7 +59,7 @@ class SparsifyReport:
             speed = f" {layer.speedup:>7.2f}x" if is_timed else ""
             lines.append(f"{_row(layer.name, width, [layer])} {layer.kept_norm:>7.1%}{speed}")
         lines.append(_row("total", width, self.layers))
-        lines += [f"{name} stays: {reason}" for name, reason in self.skipped.items()]
+        lines += [f"{name or 'the model'} stays: {reason}" for name, reason in self.skipped.items()]
         return "\n".join(lines)
 
 

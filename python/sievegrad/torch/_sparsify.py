@@ -9,8 +9,9 @@ import torch
 import sievegrad as sg
 from sievegrad.torch._layer import SparseLinear
 from sievegrad.torch._products import share
+from sievegrad.torch._recognition import is_transposed
 from sievegrad.torch._report import LayerReport, SparsifyReport, measure_speedup
-from sievegrad.torch._survey import Site, is_transposed, survey
+from sievegrad.torch._survey import Site, survey
 from sievegrad.torch._swaps import Undo, swap, weight_parameter
 
 # In eval mode, these switches hand the weights of PyTorch's own encoder to a dense fused kernel.
@@ -41,6 +42,10 @@ def _sparse_twin(layer: torch.nn.Module, weight: sg.Tensor) -> SparseLinear:
         shell = copy.copy(layer)
         shell._parameters = {}
         vars(twin)["_dense_shell"] = shell  # Not a submodule.
+    # The model may read what it knows of the layer, such as PyTorch Geometric's `out_channels`.
+    for name, value in vars(layer).items():
+        if not name.startswith("_") and name not in dir(twin):
+            vars(twin)[name] = value
     return twin
 
 
@@ -124,8 +129,10 @@ def sparsify(
     optimizer: torch.optim.Optimizer | None = None,
     timed_batch: int | None = None,
 ) -> SparsifyReport:
-    """Prunes the model's `Linear` and `Conv1D` layers by magnitude, and swaps in `SparseLinear`s.
+    """Prunes the model's linear layers by magnitude, and swaps in `SparseLinear`s.
 
+    It takes the `Linear` of PyTorch and of PyTorch Geometric, and GPT-2's `Conv1D`. The report's
+    `skipped` says why each other such layer, and each other module with weight matrices, stays.
     Without a `layout`, dense layers become CSR, and sparse ones are pruned further in their own.
     Tied weights stay, as do the modules that `exclude` names. `optimizer` is moved to the new
     parameters, with its state. With `timed_batch`, each layer's step is timed on that many rows.
@@ -150,7 +157,9 @@ def sparsify(
         raise sg.ValueError("sparsify: 2:4 stores half of every weight. Leave out distribution.")
     chosen, skipped = _prunable(survey("sparsify", model, exclude), layout, blocksize)
     if not chosen:
-        reasons = "".join(f" {name}: {reason}." for name, reason in list(skipped.items())[:3])
+        reasons = "".join(
+            f" {name or 'the model'}: {reason}." for name, reason in list(skipped.items())[:3]
+        )
         raise sg.ValueError(f"sparsify: the model has no linear layer that can be pruned.{reasons}")
     densities = sg.sparsity.layer_densities([w for _, w in chosen], sparsity, distribution)
     twins, layers = [], []

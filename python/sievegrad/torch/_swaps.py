@@ -1,8 +1,11 @@
 """Putting one layer in the place of another, in a model and in its optimizer."""
 
+import functools
+import weakref
 from dataclasses import dataclass
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import sievegrad as sg
 from sievegrad.torch._layer import SparseLinear
@@ -13,11 +16,45 @@ def weight_parameter(layer: torch.nn.Module) -> torch.nn.Parameter:
     return layer.get_parameter("values" if isinstance(layer, SparseLinear) else "weight")
 
 
+# By id, the replaced weights that are still alive, with the place that each had in its model.
+_replaced: dict[int, tuple[weakref.ref[torch.Tensor], weakref.ref[torch.nn.Module], str]] = {}
+
+
+def _refuse_stale_optimizer(optimizer: torch.optim.Optimizer, *arguments: object) -> None:
+    """An optimizer that holds a replaced weight would train everything but the new one."""
+    if not _replaced:
+        return
+    held = {id(p) for group in optimizer.param_groups for p in group["params"]}
+    for _, parent, name in filter(None, map(_replaced.get, held)):
+        layer = getattr(parent(), name, None)
+        parameters = getattr(layer, "_parameters", {})
+        present = parameters.get("values" if isinstance(layer, SparseLinear) else "weight")
+        if present is not None and present.grad is not None and id(present) not in held:
+            raise sg.ValueError(
+                f"the optimizer holds the old weight of the layer {name!r}, and would not train "
+                "the new one. Pass optimizer= to sparsify and densify, or make a new optimizer."
+            )
+
+
+@functools.cache
+def _watch_optimizers() -> None:
+    register_optimizer_step_pre_hook(_refuse_stale_optimizer)
+
+
+def _note_replaced(weight: torch.Tensor, parent: torch.nn.Module, name: str) -> None:
+    _watch_optimizers()
+    key = id(weight)
+    alive = weakref.ref(weight, lambda _: _replaced.pop(key, None))
+    _replaced[key] = alive, weakref.ref(parent), name
+
+
 def swap(site: Site, new: torch.nn.Module, optimizer: torch.optim.Optimizer | None) -> None:
     """The optimizer forgets the state of the weight that was there."""
     old = weight_parameter(_occupant(site))
     for parent, name in site.places:
         setattr(parent, name, new)
+    _replaced.pop(id(weight_parameter(new)), None)
+    _note_replaced(old, *site.places[0])
     if optimizer is not None:
         optimizer.state.pop(old, None)
         for group in optimizer.param_groups:
