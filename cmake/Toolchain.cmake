@@ -30,6 +30,10 @@ if(SIEVEGRAD_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+# The modules are loaded into another program, such as conda's Python, whose RPATH names its own
+# libstdc++. A RUNPATH would hide that and load the system's, which is too old for the program's
+# other libraries. An RPATH adds to it.
+string(APPEND CMAKE_MODULE_LINKER_FLAGS " -Wl,--disable-new-dtags")
 if(SIEVEGRAD_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
