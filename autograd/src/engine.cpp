@@ -3,6 +3,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/interrupt.h>
 
 #include <algorithm>
 #include <memory_resource>
@@ -167,6 +168,7 @@ class Traversal {
 
   void visit(Step& step) {
     if (step.grads.empty() || !is_wanted(&step)) return;
+    check_interrupt();
     if (!step.pieces.empty()) {
       if (pass_on_parts(step)) return;
       add_pieces(step);
