@@ -1,8 +1,12 @@
+#include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/random_math.h>
+#include <sievegrad/kernels/detail/random_rank.h>
 #include <sievegrad/kernels/generator.h>
 
 #include <atomic>
+#include <utility>
 
 namespace sievegrad {
 namespace {
@@ -10,11 +14,53 @@ namespace {
 std::atomic<std::uint64_t> global_seed;
 std::atomic<std::uint64_t> global_draws;
 
+std::atomic<int> latest_rank;
+std::atomic<int> living_ranks;
+thread_local bool draws_per_rank = false;
+
+/// A seed that is unrelated to those of any other arguments. It fits an int64.
+std::uint64_t derived_seed(std::uint64_t seed, std::uint64_t a, std::uint64_t b) {
+  // The complement keeps it from being a number that `seed` itself draws.
+  const detail::math::RandomWords words = detail::math::philox({seed, ~a}, b);
+  return std::uint64_t{words[0]} << 31 ^ words[1];
+}
+
+/// Rank 0 draws what a single process would.
+std::uint64_t seed_of_this_rank() {
+  const int rank = living_ranks > 0 ? latest_rank.load() : 0;
+  return rank == 0 ? global_seed.load() : derived_seed(global_seed, ~std::uint64_t{0} >> 1, rank);
+}
+
+/// Children are numbered among those forked from one state, so the parent's numbers stay as they
+/// would be without them, and a resumed run forks the same children.
+struct Forks {
+  detail::Mutex mutex;
+  RngState state;
+  std::uint64_t count = 0;
+};
+constinit Forks forks;
+thread_local std::uint64_t seed_of_child = 0;
+
+void choose_seed_of_child() {
+  const std::lock_guard lock(forks.mutex);
+  const RngState now{seed_of_this_rank(), global_draws};
+  if (now.seed != forks.state.seed || now.draws != forks.state.draws) forks.count = 0;
+  forks.state = now;
+  seed_of_child = derived_seed(now.seed, now.draws, forks.count++);
+}
+
+[[maybe_unused]] const int generator_watch = pthread_atfork(choose_seed_of_child, nullptr, [] {
+  global_seed = seed_of_child;
+  global_draws = 0;
+});
+
 }  // namespace
 
 void manual_seed(std::uint64_t seed) {
   detail::refuse_in_trace("manual_seed", detail::Escape::Unrecorded);
   set_rng_state({.seed = seed});
+  const std::lock_guard lock(forks.mutex);
+  forks.count = 0;
 }
 
 RngState get_rng_state() { return {.seed = global_seed, .draws = global_draws}; }
@@ -25,13 +71,25 @@ void set_rng_state(const RngState& state) {
   global_draws = state.draws;
 }
 
+PerRankRandomGuard::PerRankRandomGuard(bool enabled)
+    : outer_(std::exchange(draws_per_rank, enabled)) {}
+
+PerRankRandomGuard::~PerRankRandomGuard() { draws_per_rank = outer_; }
+
+detail::RandomRank::RandomRank(int rank) {
+  latest_rank = rank;
+  ++living_ranks;
+}
+
+detail::RandomRank::~RandomRank() { --living_ranks; }
+
 }  // namespace sievegrad
 
 namespace sievegrad::detail::compute {
 
 Array random(Distribution distribution, const Shape& shape, DType dtype, Device device) {
-  return random(distribution, {.seed = global_seed, .stream = global_draws++}, shape, dtype,
-                device);
+  const std::uint64_t seed = draws_per_rank ? seed_of_this_rank() : global_seed.load();
+  return random(distribution, {.seed = seed, .stream = global_draws++}, shape, dtype, device);
 }
 
 Array random(Distribution distribution, RandomKey key, const Shape& shape, DType dtype,

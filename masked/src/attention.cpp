@@ -3,6 +3,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/kernels/generator.h>
 #include <sievegrad/masked/detail/attention.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/pattern/detail/relations.h>
@@ -108,6 +109,7 @@ class AttentionNode final : public Node {
 
 /// Item by item, since the draws are four times the size of the flags.
 Array draw_kept(Int items, Int entries, double dropout, Device device) {
+  const PerRankRandomGuard per_rank;
   Array kept = compute::empty({items, entries}, boolean, device);
   for (Int i = 0; i < items; ++i) {
     const Array draws = compute::random(Distribution::Uniform, {1, entries}, float32, device);

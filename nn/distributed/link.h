@@ -69,6 +69,7 @@ class DrawingFrom {
   RngState& state_;
   RngState own_ = get_rng_state();
   std::uint64_t first_draw_;
+  PerRankRandomGuard alike_{false};
 };
 
 }  // namespace sievegrad::detail

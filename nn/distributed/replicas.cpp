@@ -135,6 +135,12 @@ double Replicas::backward(const Tensor& loss, double weight) {
   }
   const GradientExchange::Totals totals = exchange.finish();
   random_state_ = totals.random_state;
+  // A rank with no example has drawn less. It catches up, so that rank 0's checkpoint holds the
+  // state of every rank that shares its seed.
+  if (const RngState own = get_rng_state();
+      own.seed == random_state_.seed && own.draws < random_state_.draws) {
+    set_rng_state(random_state_);
+  }
   has_unsummed_gradients_ = false;
   return totals.loss;
 }

@@ -4,6 +4,7 @@
 // it.
 
 #include <sievegrad/autograd/detail/accumulator.h>
+#include <sievegrad/kernels/detail/random_rank.h>
 #include <sievegrad/nn/data_parallel.h>
 
 #include "gradient_exchange.h"
@@ -44,6 +45,7 @@ class Replicas final : public GradientListener, public std::enable_shared_from_t
   Link setup_link_;
   Link step_link_;
   Link rewiring_link_;
+  RandomRank random_rank_{setup_link_.rank()};
   std::vector<ReplicatedParameter> parameters_;
   std::vector<Fingerprint> fingerprints_;
   Int bucket_bytes_;

@@ -1,3 +1,4 @@
+#include <sievegrad/kernels/generator.h>
 #include <sievegrad/nn/init.h>
 #include <sievegrad/nn/layers.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -96,6 +97,7 @@ Sequential::Sequential(std::initializer_list<AnyModule> modules) {
 }
 
 Tensor Sequential::forward(const Tensor& input) {
+  const PerRankRandomGuard per_rank;
   Tensor x = input;
   for (const auto& child : named_children()) x = child.second->forward(x);
   return x;

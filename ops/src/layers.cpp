@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/generator.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/layers.h>
@@ -19,6 +20,7 @@ Tensor dropout(const Tensor& input, double p, bool training) {
     if (!training || p == 0) return input;
     check_floating(input);
     const Array x = prim::widen(filled(input));
+    const PerRankRandomGuard per_rank;
     const Array draws = compute::random(Distribution::Uniform, x.shape(), float32, x.device());
     const Array kept = prim::where(compute::compare(CompareOp::Less, draws, p), prim::number(0, x),
                                    p == 1 ? x : x * (1 / (1 - p)));

@@ -58,6 +58,7 @@ def mpi_world() -> Communicator:
     """All the ranks that `mpirun` started, or this process alone.
 
     The first call divides the threads among ranks that share cores, unless OMP_NUM_THREADS is set.
+    Under the launcher of another MPI, it raises DistributedError.
     """
     return _Mpi()
 
@@ -79,7 +80,8 @@ class Traffic:
 class DataParallel:
     """Keeps a model the same on every rank, starting from rank 0's values, patterns and masks.
 
-    Gradients are sent, while backward goes on, whenever `bucket_bytes` of them are ready.
+    Gradients are sent, while backward goes on, whenever `bucket_bytes` of them are ready. While it
+    lives, dropout and whatever else a module's `forward` draws differ between the ranks.
     """
 
     def __init__(
@@ -87,6 +89,7 @@ class DataParallel:
     ) -> None:
         state = list(model.named_parameters()), list(model.named_buffers())
         self._backward, self._traffic = _core._data_parallel(*state, communicator, bucket_bytes)
+        Module._may_have_ranks = True
 
     def backward(self, loss: Tensor | None, weight: float = 1) -> float:
         """In place of `loss.backward()`: makes each gradient the mean over ranks, and returns the

@@ -106,6 +106,13 @@ void bind_distributed(Binder& b) {
   b.function("_mpi_members", mpi_members, "");
   b.function("_data_parallel", data_parallel, "");
   b.function(
+      "_call_per_rank",
+      [](const py::object& function, const py::tuple& arguments, const py::dict& keywords) {
+        const PerRankRandomGuard per_rank;
+        return py::object(function(*arguments, **keywords));
+      },
+      "");
+  b.function(
       "_check_same",
       [](const py::object& given, const std::string& what, const std::string& value) {
         const auto communicator = communicator_from(given);

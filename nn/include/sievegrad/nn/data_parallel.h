@@ -24,7 +24,8 @@ struct Traffic {
 
 /// Keeps a model the same on every rank, by averaging the gradients of its stored values.
 /// While it lives, the functions of rewiring.h give the same result on every rank, and those that
-/// read a GradientRecorder are collectives.
+/// read a GradientRecorder are collectives. Dropout, and other draws under a PerRankRandomGuard,
+/// differ between the ranks.
 class DataParallel {
  public:
   /// A collective: gives every rank the parameters and buffers of rank 0, with their patterns and
