@@ -3,23 +3,11 @@
 #include <fmt/core.h>
 #include <sievegrad/ops/creation.h>
 
-#include <cstdlib>
-
 namespace sievegrad::cli {
 
 Ranks Ranks::from_launcher() {
   Ranks ranks;
-  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
-    const char* text = std::getenv(variable);
-    const long launched = text == nullptr ? 1 : std::strtol(text, nullptr, 10);
-    if (launched <= 1) continue;
-    ranks.communicator_ = distributed::mpi_world();
-    if (ranks.count() == launched) break;
-    throw distributed::DistributedError(
-        fmt::format("{} processes were started, but MPI sees {}. Use the mpirun of the MPI that "
-                    "sievegrad was built with.",
-                    launched, ranks.count()));
-  }
+  if (distributed::launched_ranks() > 1) ranks.communicator_ = distributed::mpi_world();
   return ranks;
 }
 

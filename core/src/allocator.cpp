@@ -2,6 +2,7 @@
 #include <sanitizer/asan_interface.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/host_buffer.h>
+#include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/core/memory.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
@@ -34,12 +35,12 @@ std::int64_t size_class(std::int64_t bytes) {
 }
 
 std::int64_t machine_memory() {
-  static const auto bytes = [] {
+  static constinit Once<const std::int64_t> bytes;
+  return bytes.get([] {
     struct sysinfo info {};
     sysinfo(&info);
-    return static_cast<std::int64_t>((info.totalram + info.totalswap) * info.mem_unit);
-  }();
-  return bytes;
+    return new auto(static_cast<std::int64_t>((info.totalram + info.totalswap) * info.mem_unit));
+  });
 }
 
 void* map_pages(std::int64_t bytes) {
@@ -80,13 +81,14 @@ class BlockCache {
  public:
   static BlockCache& instance() {
     // Never destroyed: tensors with static storage may be freed after it would be.
-    static BlockCache* const cache = [] {
-      const auto unlock = [] { instance().mutex_.unlock(); };
-      auto* created = new BlockCache;
-      pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
-      return created;
-    }();
-    return *cache;
+    static constinit Once<BlockCache> cache;
+    return cache.get([] { return new BlockCache; });
+  }
+
+  /// A fork waits for the lock, so that the child finds the lists whole.
+  static int watch_for_fork() {
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    return pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
   }
 
   void* take(std::int64_t bytes) {
@@ -160,6 +162,8 @@ class BlockCache {
   std::int64_t peak_ = 0;
   std::int64_t cached_ = 0;
 };
+
+[[maybe_unused]] const int cache_watch = BlockCache::watch_for_fork();
 
 std::atomic<std::int64_t> allocated_bytes;
 std::atomic<std::int64_t> peak_bytes;

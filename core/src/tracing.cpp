@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/core/detail/tracing.h>
@@ -13,6 +14,16 @@ thread_local bool trace_is_suspended = false;
 
 std::mutex claims_mutex;
 std::unordered_map<const TensorImpl*, const Tracer*> claims;
+
+/// The exports of other threads never end in a forked child, so it frees their tensors.
+void forget_other_threads() {
+  std::erase_if(claims, [](const auto& claim) { return claim.second != open_tracer; });
+  open_traces = open_tracer == nullptr ? 0 : 1;
+  claims_mutex.unlock();
+}
+
+[[maybe_unused]] const int claims_watch = pthread_atfork(
+    [] { claims_mutex.lock(); }, [] { claims_mutex.unlock(); }, forget_other_threads);
 
 }  // namespace
 

@@ -1,5 +1,7 @@
 // The parameters of the block products, and the rule for problems that have not been tuned.
 
+#include <sievegrad/core/detail/mutex.h>
+
 #include <bit>
 #include <fstream>
 
@@ -121,8 +123,8 @@ bool CpuBackend::prefers_blocks(Int height, Int width, DType) {
 }
 
 std::string CpuBackend::hardware() {
-  static const std::string processor = processor_name();
-  return processor + simd_target();
+  static constinit Once<const std::string> processor;
+  return processor.get([] { return new std::string(processor_name()); }) + simd_target();
 }
 
 }  // namespace sievegrad::detail::tuned

@@ -1,10 +1,12 @@
 #include "cpu_backend.h"
 
+#include <sievegrad/core/detail/mutex.h>
+
 namespace sievegrad::detail {
 
 Backend& cpu_backend() {
-  static Backend* const instance = new tuned::CpuBackend;  // Outlives every tensor.
-  return *instance;
+  static constinit Once<Backend> instance;  // Outlives every tensor.
+  return instance.get([] { return new tuned::CpuBackend; });
 }
 
 }  // namespace sievegrad::detail

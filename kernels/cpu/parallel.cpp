@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/host_team.h>
 
 #include <atomic>
@@ -46,16 +47,6 @@ thread_local HostTeam host_team = nullptr;
 /// asleep or has no core costs nothing but its help.
 class Pool {
  public:
-  static Pool& instance() {
-    // Never destroyed, since its detached workers outlive static destructors. The child of a fork
-    // has none of them, and starts over in the same memory.
-    static Pool* const pool = [] {
-      pthread_atfork(nullptr, nullptr, [] { new (&instance()) Pool; });
-      return new Pool;
-    }();
-    return *pool;
-  }
-
   bool run(Job& job, Int tasks) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
     if (host_team == nullptr) job.threads = hire(job.threads);
@@ -153,9 +144,16 @@ class Pool {
   int hired_ = 1;
 };
 
+// It has no destructor, since its detached workers outlive those of statics. The child of a fork
+// has no workers, and starts over in the same memory.
+constinit Pool the_pool;
+[[maybe_unused]] const int pool_watch =
+    pthread_atfork(nullptr, nullptr, [] { new (&the_pool) Pool; });
+
 std::atomic<int>& thread_count() {
-  static std::atomic<int> count = std::min(default_thread_count(), max_threads);
-  return count;
+  static constinit Once<std::atomic<int>> count;
+  return count.get(
+      [] { return new std::atomic<int>(std::min(default_thread_count(), max_threads)); });
 }
 
 }  // namespace
@@ -163,7 +161,7 @@ std::atomic<int>& thread_count() {
 bool run_on_pool(int threads, Int tasks, TaskFunction function, const void* body) {
   Job job{function, body, static_cast<int>(std::min<Int>(threads, tasks))};
   fegetmode(&job.floating_point_mode);
-  if (!Pool::instance().run(job, tasks)) return false;
+  if (!the_pool.run(job, tasks)) return false;
   if (job.error) std::rethrow_exception(job.error);
   return true;
 }

@@ -1,5 +1,7 @@
 #include "processor.h"
 
+#include <sievegrad/core/detail/mutex.h>
+
 #include <sched.h>
 #include <unistd.h>
 
@@ -36,9 +38,11 @@ int affinity_cores() {
 }  // namespace
 
 const CacheSizes& cache_sizes() {
-  static const CacheSizes sizes{cache_size(_SC_LEVEL1_DCACHE_SIZE, 32 << 10),
-                                cache_size(_SC_LEVEL2_CACHE_SIZE, 512 << 10)};
-  return sizes;
+  static constinit Once<const CacheSizes> sizes;
+  return sizes.get([] {
+    return new CacheSizes{cache_size(_SC_LEVEL1_DCACHE_SIZE, 32 << 10),
+                          cache_size(_SC_LEVEL2_CACHE_SIZE, 512 << 10)};
+  });
 }
 
 int cgroup_cores(const std::string& membership, const std::string& root) {

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <sievegrad/core/detail/mutex.h>
+
 #include <cuda_runtime_api.h>
 
 #include <map>
-#include <mutex>
 
 #include "module.h"
 
@@ -41,7 +42,7 @@ class Card final : public CudaCard {
 
    private:
     Card& card_;
-    std::lock_guard<std::mutex> lock_;
+    std::lock_guard<Mutex> lock_;
     int previous_card_ = 0;
   };
 
@@ -129,9 +130,9 @@ class Card final : public CudaCard {
   const std::atomic<bool>& allow_tf32_;
   std::string name_;
   CardLimits limits_;
-  std::mutex verdicts_mutex_;  ///< Held throughout a check.
+  Mutex verdicts_mutex_;  ///< Held throughout a check.
   std::map<std::pair<Instruction, DType>, bool> verdicts_;
-  std::mutex mutex_;  ///< Guards all that follows.
+  Mutex mutex_;  ///< Guards all that follows.
   cudaStream_t stream_ = nullptr;
   cudaEvent_t handover_ = nullptr;
   cudaMemPool_t pool_ = nullptr;

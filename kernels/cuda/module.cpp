@@ -41,7 +41,7 @@ class Module final : public CudaModule {
 
  private:
   const std::atomic<bool>& allow_tf32_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<std::unique_ptr<gpu::Card>> cards_{static_cast<std::size_t>(count_cards())};
 };
 

@@ -1,4 +1,5 @@
 #include <sievegrad/core/detail/host_buffer.h>
+#include <sievegrad/core/detail/mutex.h>
 
 #include <cstring>
 
@@ -7,8 +8,8 @@
 namespace sievegrad::detail {
 
 Backend& reference_backend() {
-  static Backend* const instance = new ReferenceBackend;  // Outlives every tensor.
-  return *instance;
+  static constinit Once<Backend> instance;  // Outlives every tensor.
+  return instance.get([] { return new ReferenceBackend; });
 }
 
 void* ReferenceBackend::allocate(Int bytes) { return host_allocate(bytes); }

@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/cuda.h>
 #include <sievegrad/kernels/detail/modules.h>
 
@@ -19,6 +20,7 @@ std::atomic<bool> is_tf32_allowed = false;
 struct Loaded {
   CudaModule* module = nullptr;
   std::string problem{};
+  pid_t process = getpid();
 };
 
 Loaded load() {
@@ -29,6 +31,10 @@ Loaded load() {
                                    "toolkit is installed, with nvcc on the PATH.",
                                    path.string())};
   }
+  // The module brings cuBLAS and cuSPARSE, whose names a PyTorch of another CUDA version would
+  // then find taken. So it stays out of a process that could not use it.
+  if (chosen == nullptr && dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr)
+    return {.problem = "the NVIDIA driver is missing. Install it, or use the cpu."};
   // Never closed: cached plans and tensors in static storage call into it until the very end.
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = library == nullptr ? nullptr : dlsym(library, "sievegrad_cuda_module");
@@ -45,8 +51,8 @@ Loaded load() {
 }
 
 const Loaded& loaded() {
-  static const Loaded* const once = new Loaded(load());  // Outlives every tensor.
-  return *once;
+  static constinit Once<const Loaded> once;  // Outlives every tensor.
+  return once.get([] { return new Loaded(load()); });
 }
 
 }  // namespace
@@ -55,6 +61,12 @@ CudaCard& cuda_card(Device device) {
   if (!device.is_cuda()) fail<DeviceError>("{} is not a CUDA device. Pass cuda or cuda:n.", device);
   CudaModule* module = loaded().module;
   if (module == nullptr) fail<DeviceError>("{} is not available: {}", device, loaded().problem);
+  if (loaded().process != this_process) {
+    fail<DeviceError>(
+        "{} is not available in a child that was forked after CUDA had started. Start the process "
+        "with spawn, or use the cpu there.",
+        device);
+  }
   if (device.index() < 0 || device.index() >= module->card_count()) {
     fail<DeviceError>("{} is not available: the last card is cuda:{}.", device,
                       module->card_count() - 1);

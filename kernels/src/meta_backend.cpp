@@ -1,4 +1,5 @@
 #include <sievegrad/core/detail/array.h>
+#include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/backend.h>
 
 namespace sievegrad::detail {
@@ -58,8 +59,8 @@ class MetaBackend final : public Backend {
 }  // namespace
 
 Backend& meta_backend() {
-  static Backend* const instance = new MetaBackend;  // Outlives every tensor.
-  return *instance;
+  static constinit Once<Backend> instance;  // Outlives every tensor.
+  return instance.get([] { return new MetaBackend; });
 }
 
 }  // namespace sievegrad::detail

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/tuning_table.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -77,8 +78,8 @@ TuningTable read_tuning_table(const fs::path& path) {
 class LoadedTable {
  public:
   static LoadedTable& instance() {
-    static auto* const table = new LoadedTable;  // Outlives every tensor.
-    return *table;
+    static constinit Once<LoadedTable> table;  // Outlives every tensor.
+    return table.get([] { return new LoadedTable; });
   }
 
   std::vector<Int> find(Backend& kernels, const BlockProblem& problem) {
@@ -104,14 +105,14 @@ class LoadedTable {
 
   void replace(TuningTable table) {
     const std::lock_guard lock(mutex_);
-    table_ = std::move(table);
+    table_.swap(table);
     is_empty_ = table_.empty();
   }
 
  private:
   LoadedTable() { replace(read_tuning_table(tuning_file())); }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   TuningTable table_;
   std::atomic<bool> is_empty_;
 };
@@ -136,7 +137,10 @@ class WriterLock {
   }
   WriterLock(const WriterLock&) = delete;
   WriterLock& operator=(const WriterLock&) = delete;
-  ~WriterLock() { close(file_); }
+  ~WriterLock() {
+    flock(file_, LOCK_UN);  // A forked child would keep the lock past `close`.
+    close(file_);
+  }
 
  private:
   int file_;

@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/pattern/detail/keys.h>
@@ -24,7 +25,7 @@ Pattern joint_pattern(const Tensor& data, const Tensor& mask) {
 }
 
 struct LatestSelection {
-  mutable std::mutex mutex;
+  mutable Mutex mutex;
   mutable Array flags;
   mutable Selection selection;
 };
@@ -109,6 +110,7 @@ Selection select_entries(const Pattern& pattern, const Array& flags) {
   if (!latest.flags.defined() ||
       first_true(compute::compare(CompareOp::NotEqual, flags, latest.flags)) >= 0) {
     const Array own = compute::clone(flags);
+    latest.flags = {};  // A child that is forked now must not match them with a new selection.
     latest.selection = build_selection(pattern, own);
     latest.flags = own;
   }

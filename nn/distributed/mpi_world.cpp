@@ -1,11 +1,13 @@
 #include <dlfcn.h>
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/modules.h>
 #include <sievegrad/kernels/runtime.h>
 #include <sievegrad/nn/communicator.h>
 
+#include <climits>
 #include <cstdlib>
 
 #include "mpi_module.h"
@@ -52,13 +54,15 @@ class MpiCommunicator final : public Communicator {
 
   std::function<Tensor()> start_sum(const Tensor& own) override {
     const ErrorScope scope("start_sum");
+    check_not_forked();
     // Not in place, for which Open MPI would send the whole vector up and down a tree.
     const Array terms = vector_on_host(own, true);
     const Array sum = compute::empty(terms.shape(), terms.dtype(), cpu);
     auto wait =
         module_.start_sum(terms.view().data, sum.view().data, sum.numel(), sum.dtype() == float64,
                           std::make_shared<std::pair<Array, Array>>(terms, sum));
-    return [wait = std::move(wait), sum, device = own.device()] {
+    return [this, wait = std::move(wait), sum, device = own.device()] {
+      check_not_forked();
       wait();
       return wrap(compute::transfer(sum, device));
     };
@@ -66,6 +70,7 @@ class MpiCommunicator final : public Communicator {
 
   Tensor broadcast(const Tensor& bytes) override {
     const ErrorScope scope("broadcast");
+    check_not_forked();
     const Array held = vector_on_host(bytes, false);
     module_.broadcast(held.view().data, held.numel());
     return wrap(compute::transfer(held, bytes.device()));
@@ -73,6 +78,7 @@ class MpiCommunicator final : public Communicator {
 
   Tensor gather(const Tensor& bytes, const std::vector<Int>& counts) override {
     const ErrorScope scope("gather");
+    check_not_forked();
     const Array own = vector_on_host(bytes, false);
     bool fits = std::ssize(counts) == size() && counts[rank()] == own.numel();
     Int total = 0;
@@ -88,14 +94,40 @@ class MpiCommunicator final : public Communicator {
   }
 
  private:
+  /// A child would speak in its parent's name, and may find the module's lock held.
+  void check_not_forked() const {
+    if (this_process == process_) return;
+    fail<DistributedError>(
+        "a forked child is no rank. Leave collectives to the process that forked.");
+  }
+
   MpiModule& module_ = load_mpi();
+  pid_t process_ = getpid();
 };
 
 }  // namespace
 
+int launched_ranks() {
+  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+    const char* text = std::getenv(variable);
+    const long count = text == nullptr ? 1 : std::strtol(text, nullptr, 10);
+    if (count > 1) return static_cast<int>(std::min<long>(count, INT_MAX));
+  }
+  return 1;
+}
+
 std::shared_ptr<Communicator> mpi_world() {
   const ErrorScope scope("mpi_world");
-  static const auto world = std::make_shared<MpiCommunicator>();
+  static constinit Once<const std::shared_ptr<Communicator>> once;
+  const std::shared_ptr<Communicator>& world = once.get(
+      [] { return new std::shared_ptr<Communicator>(std::make_shared<MpiCommunicator>()); });
+  // Under another MPI's launcher, each process would train alone as rank 0 of 1.
+  if (const int launched = launched_ranks(); launched > 1 && launched != world->size()) {
+    fail<DistributedError>(
+        "{} processes were started, but MPI sees {}. Use the mpirun of the MPI that sievegrad was "
+        "built with.",
+        launched, world->size());
+  }
   return world;
 }
 

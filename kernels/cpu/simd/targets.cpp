@@ -2,6 +2,7 @@
 
 #include <hwy/targets.h>
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/runtime.h>
 
 #include <atomic>
@@ -33,11 +34,11 @@ std::size_t best_up_to(std::string_view name) {
 }
 
 std::atomic<std::size_t>& choice() {
-  static std::atomic<std::size_t> target = [] {
+  static constinit Once<std::atomic<std::size_t>> target;
+  return target.get([] {
     const char* cap = std::getenv("SIEVEGRAD_SIMD");
-    return best_up_to(cap == nullptr || *cap == '\0' ? names[0] : cap);
-  }();
-  return target;
+    return new std::atomic(best_up_to(cap == nullptr || *cap == '\0' ? names[0] : cap));
+  });
 }
 
 }  // namespace

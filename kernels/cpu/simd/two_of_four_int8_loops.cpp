@@ -115,7 +115,8 @@ void multiply_words(const Word* words, const std::int32_t* totals, Int rows, Int
 }
 
 ByteLoops find_byte_loops() {
-  static const bool is_usable = has_byte_dots();
+  // One for each thread needs no guard, which a fork could leave locked.
+  thread_local const bool is_usable = has_byte_dots();
   if (!is_usable) return {};
   return {expand_groups, multiply_words<gemm_vectors>, gemm_vectors * lanes<Word>};
 }

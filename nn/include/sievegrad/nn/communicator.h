@@ -42,6 +42,10 @@ class Communicator {
 /// A process that exits with a status other than 0 ends the whole job.
 std::shared_ptr<Communicator> mpi_world();
 
+/// The count of processes that an MPI launcher says it has started, or 1. It does not start MPI.
+/// `mpi_world` throws if MPI sees another count.
+int launched_ranks();
+
 /// A collective: throws on every rank unless all give the same `value`. `what` names it.
 void check_same(Communicator& communicator, const std::string& what, const std::string& value);
 

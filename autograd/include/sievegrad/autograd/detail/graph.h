@@ -1,10 +1,10 @@
 #pragma once
 
 #include <sievegrad/autograd/detail/part.h>
+#include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/core/detail/pattern.h>
 
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -78,7 +78,7 @@ class Node : public std::enable_shared_from_this<Node> {
 
  protected:
   /// Guards a node's changing state, since graphs on several threads may share it.
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
 
  private:
   friend struct NodeDeleter;

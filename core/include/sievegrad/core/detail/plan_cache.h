@@ -1,8 +1,9 @@
 #pragma once
 
+#include <sievegrad/core/detail/mutex.h>
+
 #include <map>
 #include <memory>
-#include <mutex>
 #include <typeindex>
 #include <utility>
 
@@ -23,7 +24,7 @@ class PlanCache {
   }
 
  private:
-  mutable std::recursive_mutex mutex_;
+  mutable RecursiveMutex mutex_;
   mutable std::map<std::pair<std::type_index, std::int64_t>, std::shared_ptr<const void>> plans_;
 };
 
