@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/autograd/detail/softmax_gradient.h>
 #include <sievegrad/kernels/detail/fused.h>
 #include <sievegrad/masked/detail/lines.h>
 #include <sievegrad/masked/detail/masks.h>
@@ -19,11 +20,13 @@ struct MaskedSoftmax {
   Array run(const Array& x) const { return fused::masked_softmax(log, x, mask); }
   static Keep keep(bool, bool) { return {.output = true}; }
   Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
-    const Array& y = saved.output;
-    if (!is_grad_enabled()) return {fused::masked_softmax_backward(log, y, dy, mask)};
-    const Int last = y.rank() - 1;
-    return {selected(mask, log ? dy - prim::unary(UnaryOp::Exp, y) * prim::sum(dy, last)
-                               : y * (dy - prim::sum(dy * y, last)))};
+    const auto totals = [](const Array& x) { return prim::sum(x, x.rank() - 1); };
+    const auto rule = [&](const Array& y) {
+      if (!is_grad_enabled()) return fused::masked_softmax_backward(log, y, dy, mask);
+      return selected(
+          mask, log ? dy - prim::unary(UnaryOp::Exp, y) * totals(dy) : y * (dy - totals(dy * y)));
+    };
+    return {softmax_gradient(saved.output, dy, rule, totals)};
   }
 };
 

@@ -27,7 +27,8 @@ Tensor arg_extreme(std::string_view name, ReduceOp op, const Tensor& x, std::opt
     const ReducedDims reduction(x.shape(), dim ? Dims(*dim) : Dims(), keepdim);
     reduction.check_not_empty(x);
     if (x.is_masked()) return masked_arg_reduce(op, x, reduction.dims, reduction.result);
-    const Array& values = strided_values(x);
+    if (x.is_sparse()) return sparse_arg_reduce(op, x, reduction.dims, reduction.result);
+    const Array& values = values_of(x);
     if (reduction.dims.size() == 1) {
       return reduction.shaped(compute::arg_reduce(op, values, reduction.dims[0]));
     }
@@ -100,8 +101,12 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
     const Tensor top =
         reduction.count == 0 ? sum(wide.detach(), dims, true) : amax(wide.detach(), dims, true);
     const Tensor shift = where(isfinite(top), top, 0);
-    const Tensor logs = log(sum(exp(wide - shift), dims, keepdim));
-    return logs.with_values(logs.flat_values() + shift.flat_values()).to(x.dtype());
+    const Tensor sums = sum(exp(wide - shift), dims, keepdim);
+    // Where every term is -infinity the sum is 0, and the logarithm's slope would give 0 / 0.
+    const Tensor totals = sums.flat_values();
+    const Tensor is_impossible = totals == 0;
+    const Tensor logs = where(is_impossible, -HUGE_VAL, log(where(is_impossible, 1, totals)));
+    return sums.with_values(logs + shift.flat_values()).to(x.dtype());
   });
 }
 

@@ -1,3 +1,7 @@
+#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/sparse/detail/reductions.h>
+
 #include "bindings.h"
 
 namespace sievegrad::python {
@@ -20,6 +24,9 @@ void spread(Binder& b, const char* name, const char* formula) {
   b.operation(
       name,
       +[](X x, MaybeDims dim, bool unbiased, bool keepdim, std::optional<double> correction) {
+        if (!unbiased && correction.value_or(0) != 0) {
+          throw ValueError("unbiased=False means a correction of 0. Give only one of the two.");
+        }
         return function(x, dim.value_or(Dims()), {correction.value_or(unbiased ? 1 : 0), keepdim});
       },
       formula, "dim"_a = py::none(), "unbiased"_a = true, "keepdim"_a = false, py::kw_only(),
@@ -36,6 +43,11 @@ Tensor p_norm(X x, const std::variant<double, std::string>& p, MaybeDims dim, bo
 template <bool is_max>
 Tensors extremes_along(X x, Int dim, bool keepdim) {
   SIEVEGRAD_TRACE(is_max ? "max" : "min", extremes_along<is_max>, x, dim, keepdim);
+  const detail::ErrorScope scope(is_max ? "max" : "min");
+  if (x.is_sparse() && !x.is_masked()) {
+    const Tensor indices = (is_max ? argmax : argmin)(x, dim, keepdim);
+    return {detail::sparse_pick(x, detail::wrap_dim(dim, x.dim()), indices), indices};
+  }
   const Tensor indices = (is_max ? argmax : argmin)(x, dim, true);
   Tensor positions = arange(x.size(dim), {.device = x.device()});
   while (positions.dim() < x.dim()) positions = unsqueeze(positions, 1);
@@ -69,10 +81,10 @@ void bind_reduction(Binder& b) {
              }),
              "sum(|x|^ord)^(1/ord), for ord from 0 to infinity.", "x"_a, "ord"_a = 2,
              "dim"_a = py::none(), "keepdim"_a = false);
-  b.operation("argmax", argmax, "The first position of the largest element.", "dim"_a = py::none(),
-              "keepdim"_a = false);
-  b.operation("argmin", argmin, "The first position of the smallest element.", "dim"_a = py::none(),
-              "keepdim"_a = false);
+  b.operation("argmax", argmax, "The first position of the largest element, stored or not.",
+              "dim"_a = py::none(), "keepdim"_a = false);
+  b.operation("argmin", argmin, "The first position of the smallest element, stored or not.",
+              "dim"_a = py::none(), "keepdim"_a = false);
   b.function("_max_along", unlocking(extremes_along<true>), "");
   b.function("_min_along", unlocking(extremes_along<false>), "");
   b.function("_median", unlocking(median), "");

@@ -53,6 +53,25 @@ struct SegmentExtreme {
   }
 };
 
+/// Each stored scalar's row-major position among `dims`.
+Array positions_among(const Pattern& pattern, const Dims& dims) {
+  Shape reduced = padded({}, pattern.shape().size());
+  for (const Int dim : dims) reduced[dim] = pattern.shape()[dim];
+  return ravel(coordinates(pattern), reduced);
+}
+
+/// For each group, the lowest position that it does not store. In ascending order, the positions
+/// before that one, and no others, equal their rank in the group.
+Array first_gaps(const IndexMap& map, const Array& positions, Int length) {
+  const Array keys = compute::sort(compute::cast(map.sources(), int64) * length + positions).keys;
+  const Array groups = compute::binary(BinaryOp::FloorDivide, keys, length);
+  const Array& offsets = segments(map).offsets;
+  const Array order = compute::iota(keys.size(0), keys.device());
+  const Array is_leading = compute::compare(CompareOp::Equal, keys - groups * length,
+                                            order - compute::gather(offsets, groups));
+  return compute::segment_reduce(ReduceOp::Sum, compute::cast(is_leading, int64), offsets, order);
+}
+
 class Reduction {
  public:
   Reduction(const Tensor& x, const Dims& dims, const Shape& shape)
@@ -67,6 +86,31 @@ class Reduction {
     const DType dtype = terms_.dtype();
     const Array wide = is_floating_point(dtype) ? prim::widen(terms_) : prim::cast(terms_, int64);
     return shaped(prim::cast(prim::segment_extreme(op, wide, groups_.map, length_), dtype));
+  }
+
+  Tensor arg_extreme(ReduceOp op, const Array& positions) const {
+    const IndexMap& map = groups_.map;
+    const Array x = prim::summable(terms_);
+    const Array best = prim::segment_extreme(op, x, map, length_);
+    const Array wins = compute::binary(
+        BinaryOp::Maximum, compute::compare(CompareOp::Equal, x, prim::gather(best, map)),
+        compute::compare(CompareOp::NotEqual, x, x));
+    const Array none = prim::number(length_, positions);
+    const Array stored = compute::segment_reduce(ReduceOp::Min, prim::where(wins, positions, none),
+                                                 segments(map).offsets, segments(map).order);
+    const Array unstored = prim::where(compute::compare(CompareOp::Equal, best, 0),
+                                       first_gaps(map, positions, length_), none);
+    return shaped(compute::binary(BinaryOp::Minimum, stored, unstored));
+  }
+
+  /// Each group's term at its `chosen` position, or zero if that is unstored.
+  Tensor picked(const Array& positions, const Array& chosen) const {
+    const Array is_chosen =
+        compute::compare(CompareOp::Equal, positions, prim::gather(chosen, groups_.map));
+    const Array x = prim::summable(terms_);
+    const Array sums =
+        prim::segment_sum(prim::where(is_chosen, x, prim::number(0, x)), groups_.map);
+    return shaped(prim::cast(sums, terms_.dtype()));
   }
 
   /// Only groups that store every factor can give anything but zero, and those make a matrix.
@@ -150,6 +194,16 @@ Tensor sparse_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape
   const Reduction reduction(x, dims, shape);
   if (op == ReduceOp::Sum) return reduction.sum();
   return op == ReduceOp::Prod ? reduction.product() : reduction.extreme(op);
+}
+
+Tensor sparse_arg_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape) {
+  const NoGradGuard no_grad;
+  return Reduction(x, dims, shape).arg_extreme(op, positions_among(pattern_of(x), dims));
+}
+
+Tensor sparse_pick(const Tensor& x, const Dims& dims, const Tensor& positions) {
+  return Reduction(x, dims, positions.shape())
+      .picked(positions_among(pattern_of(x), dims), flat_values(positions));
 }
 
 Tensor sparse_spread(const Tensor& x, const Dims& dims, const Shape& shape) {

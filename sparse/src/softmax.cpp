@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/autograd/detail/softmax_gradient.h>
 #include <sievegrad/kernels/detail/fused.h>
 #include <sievegrad/pattern/detail/matrices.h>
 #include <sievegrad/pattern/detail/relations.h>
@@ -24,10 +25,12 @@ struct RowSoftmax {
   Array run(const Array& x) const { return fused::row_softmax(log, rows.structure(), x); }
   static Keep keep(bool, bool) { return {.output = true}; }
   Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
-    const Array& y = saved.output;
-    if (!is_grad_enabled()) return {fused::row_softmax_backward(log, rows.structure(), y, dy)};
-    return {log ? dy - prim::unary(UnaryOp::Exp, y) * row_totals(dy, rows)
-                : y * (dy - row_totals(dy * y, rows))};
+    const auto totals = [&](const Array& x) { return row_totals(x, rows); };
+    const auto rule = [&](const Array& y) {
+      if (!is_grad_enabled()) return fused::row_softmax_backward(log, rows.structure(), y, dy);
+      return log ? dy - prim::unary(UnaryOp::Exp, y) * totals(dy) : y * (dy - totals(dy * y));
+    };
+    return {softmax_gradient(saved.output, dy, rule, totals)};
   }
 };
 

@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/autograd/detail/softmax_gradient.h>
 #include <sievegrad/kernels/detail/compute.h>
 
 namespace sievegrad::detail::prim {
@@ -64,10 +65,11 @@ struct Softmax {
   static Keep keep(bool, bool) { return {.output = true}; }
   Grads vjp(const Array& narrow_dy, const Saved& saved, const Needs&) const {
     const Array dy = widen(narrow_dy);
-    const Array y = widen(saved.output);
-    const Int last = y.rank() - 1;
-    return {cast(log ? dy - unary(UnaryOp::Exp, y) * sum(dy, last) : y * (dy - sum(dy * y, last)),
-                 narrow_dy.dtype())};
+    const auto totals = [](const Array& x) { return sum(x, x.rank() - 1); };
+    const auto rule = [&](const Array& y) {
+      return log ? dy - unary(UnaryOp::Exp, y) * totals(dy) : y * (dy - totals(dy * y));
+    };
+    return {cast(softmax_gradient(widen(saved.output), dy, rule, totals), narrow_dy.dtype())};
   }
 };
 

@@ -67,6 +67,38 @@ OpCase position(const std::string& name, decltype(&argmax) call, Formula formula
       .differentiable = false};
 }
 
+/// The first position of the largest element, or with a sign of -1 of the smallest.
+template <int sign>
+double first_extreme(const Numbers& x) {
+  const auto best = std::ranges::max_element(x, {}, [](double v) { return sign * v; });
+  return static_cast<double>(best - x.begin());
+}
+
+void add_extreme_position(OpCases& cases, const std::string& name, decltype(&argmax) call,
+                          Formula formula) {
+  const auto variant = [&](const std::string& suffix, std::optional<std::int64_t> dim, bool keepdim,
+                           const naive::Sizes& dims, const naive::Sizes& shape) {
+    OpCase op{.name = name + suffix,
+              .call = [=](In in) { return call(in[0], dim, keepdim); },
+              .oracle = [=](PlainIn in) { return naive::reduce(in[0], dims, keepdim, formula); },
+              .samples = {{dense(shape)}},
+              .differentiable = false};
+    op.layout = [=](const Tensor& x) {
+      const auto gone = std::ranges::count_if(dims, [&](auto d) { return d < x.sparse_dim(); });
+      return x.layout() == sparse_coo && x.sparse_dim() - gone >= 2 ? sparse_coo : strided;
+    };
+    for (const Fill fill : {Fill::Random, Fill::EmptyRows, Fill::StoredZeros, Fill::Nothing})
+      op.samples.push_back({stored(shape, fill)});
+    op.samples.push_back({stored(shape, Fill::Random, Range::Positive)});
+    if (dim == 1) op.errors.push_back({"hold no element", {dense({3, 0})}});
+    cases.push_back(std::move(op));
+  };
+  variant("", 1, false, {1}, {4, 4});
+  variant("/columns_kept", 0, true, {0}, {4, 4});
+  variant("/flattened", {}, false, {0, 1}, {2, 4});
+  variant("/middle", 1, false, {1}, {2, 4, 2});
+}
+
 OpCase normalised(bool log, std::int64_t dim) {
   return {.name = (log ? "log_softmax/" : "softmax/") + std::to_string(dim),
           .call = [=](In in) { return (log ? log_softmax : softmax)(in[0], dim); },
@@ -105,15 +137,7 @@ OpCase normalised_on_pattern(bool log, std::int64_t dim) {
 }  // namespace
 
 OpCases reduction_cases() {
-  OpCases cases{position("argmax", argmax,
-                         [](const Numbers& x) -> double {
-                           return std::max_element(x.begin(), x.end()) - x.begin();
-                         }),
-                position("argmin", argmin,
-                         [](const Numbers& x) -> double {
-                           return std::min_element(x.begin(), x.end()) - x.begin();
-                         }),
-                normalised(false, 0),
+  OpCases cases{normalised(false, 0),
                 normalised(false, 1),
                 normalised(true, 0),
                 normalised(true, 1),
@@ -121,6 +145,8 @@ OpCases reduction_cases() {
                 normalised_on_pattern(false, 1),
                 normalised_on_pattern(true, 0),
                 normalised_on_pattern(true, 1)};
+  add_extreme_position(cases, "argmax", argmax, first_extreme<1>);
+  add_extreme_position(cases, "argmin", argmin, first_extreme<-1>);
   add_reduction(cases, "sum", sum, naive::sum);
   add_reduction(cases, "mean", mean, naive::mean);
   add_reduction(cases, "norm", norm, [](const Numbers& x) {

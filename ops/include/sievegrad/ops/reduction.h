@@ -26,18 +26,19 @@ Tensor prod(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 /// NaN wins, and ties share the gradient equally. The share of an unstored zero is dropped.
 Tensor amax(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor amin(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-/// log(sum(exp(x))), without overflow, of a strided or masked tensor.
+/// log(sum(exp(x))), without overflow, of a strided or masked tensor. Where every term is
+/// -infinity, so is the result, and the gradient is 0.
 Tensor logsumexp(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor any(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor all(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-/// The first position of the largest element along `dim`, or in the flattened tensor, which is
-/// strided or masked.
+/// The first position of the largest element along `dim`, or in the flattened tensor. An
+/// unstored zero may be that element.
 Tensor argmax(const Tensor& x, std::optional<std::int64_t> dim = {}, bool keepdim = false);
 Tensor argmin(const Tensor& x, std::optional<std::int64_t> dim = {}, bool keepdim = false);
 
 /// The middle element, the lower of two, or NaN if there is one. That element gets the gradient.
 Tensor median(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-/// Its position, as `argmax` gives one.
+/// Its position, as `argmax` gives one, in a strided or masked tensor.
 Tensor argmedian(const Tensor& x, std::optional<std::int64_t> dim = {}, bool keepdim = false);
 
 struct VarianceOptions {
@@ -52,6 +53,7 @@ Tensor var(const Tensor& x, const Dims& dims = {}, const VarianceOptions& option
 Tensor stddev(const Tensor& x, const Dims& dims = {}, const VarianceOptions& options = {});
 
 /// exp(x) / sum(exp(x)) along `dim` of a strided or masked tensor; see also `sparse::softmax`.
+/// A row of -infinity gives NaN, which reaches the gradient only if the row is used.
 Tensor softmax(const Tensor& x, std::int64_t dim);
 /// x - logsumexp(x) along `dim`.
 Tensor log_softmax(const Tensor& x, std::int64_t dim);

@@ -10,6 +10,12 @@ namespace sievegrad::detail {
 /// result is strided, except for COO with two or more sparse dimensions left.
 Tensor sparse_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape);
 
+/// In the same way, the first largest or smallest element's row-major position among `dims`.
+Tensor sparse_arg_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape);
+
+/// The elements at the `positions` that `sparse_arg_reduce` gave, in their shape and layout.
+Tensor sparse_pick(const Tensor& x, const Dims& dims, const Tensor& positions);
+
 /// The element of such a result that each stored scalar goes to, and the result's pattern.
 struct Groups {
   IndexMap map;
