@@ -1,6 +1,7 @@
 """Reverse-mode autograd with sparse tensors as first-class leaves, spelled as PyTorch is."""
 
 from sievegrad import (
+    _calls,
     _core,
     _methods,
     autograd,
@@ -157,6 +158,7 @@ from sievegrad._errors import (
     LayoutError,
     OutOfMemoryError,
     ShapeError,
+    TypeError,
     ValueError,
 )
 from sievegrad._exchange import from_scipy, from_torch
@@ -231,6 +233,7 @@ __all__ = [
     "Summary",
     "Tensor",
     "TunedKernel",
+    "TypeError",
     "ValueError",
     "abs",
     "add",
@@ -438,3 +441,5 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+
+_calls.install()

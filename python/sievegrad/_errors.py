@@ -12,6 +12,10 @@ class ValueError(Error, builtins.ValueError):
     """An argument outside the range that the operation accepts."""
 
 
+class TypeError(Error, builtins.TypeError):
+    """An argument of the wrong type, an unknown keyword, or too many or too few arguments."""
+
+
 class ShapeError(ValueError, RuntimeError):
     """Shapes that do not fit together."""
 

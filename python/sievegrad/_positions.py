@@ -38,7 +38,7 @@ def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ..
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
     """The [count, ndim] coordinates of the nonzeros, or a vector for each dimension."""
     if as_tuple:
-        return unbind(_core._nonzero(input if input.ndim else input[None]), 1)
+        return unbind(_core._nonzero(input if Tensor.dim(input) else input[None]), 1)
     return _core._nonzero(input)
 
 
@@ -53,13 +53,13 @@ def where(
     if input is None and other is None:
         return nonzero(condition, as_tuple=True)
     if input is None or other is None:
-        raise TypeError("where: takes both input and other, or neither.")
+        raise _errors.TypeError("where: takes both input and other, or neither.")
     return _core.where(condition, input, other)
 
 
 def count_nonzero(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     """(input != 0).sum(dim)."""
-    return input.ne(0).sum(dim)
+    return _core.ne(input, 0).sum(dim)
 
 
 def bucketize(input: Tensor | float, boundaries: Tensor, *, right: bool = False) -> Tensor:
@@ -79,7 +79,7 @@ def unique(
     All NaNs count as one.
     """
     values, inverse, counts = _core._unique(input, dim)
-    extras = [inverse] * return_inverse + [counts] * return_counts
+    extras = ([inverse] if return_inverse else []) + ([counts] if return_counts else [])
     return (values, *extras) if extras else values
 
 
@@ -94,9 +94,11 @@ def searchsorted(
     if side not in (None, "right", "left") or (right and side == "left"):
         raise _errors.ValueError("searchsorted: side is 'left' or 'right', and must suit right.")
     if not isinstance(input, Tensor):
-        follows = isinstance(input, float) and sorted_sequence.is_floating_point()
-        dtype = sorted_sequence.dtype if follows else None
-        input = _core.full((), input, dtype=dtype, device=sorted_sequence.device)
+        like = _core.detach(sorted_sequence)
+        # A float rounds as the sequence's own elements did, and stays exact among integers.
+        floating = like.dtype if like.is_floating_point() else _types.dtype.float64
+        dtype = floating if isinstance(input, float) else None
+        input = _core.full((), input, dtype=dtype, device=like.device)
     return _core._searchsorted(sorted_sequence, input, right or side == "right")
 
 
@@ -119,14 +121,18 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(_core._unbind(input, dim))
 
 
+def _joined(first: int | Sequence[int], more: tuple[int, ...]) -> int | Sequence[int]:
+    return [*(first if isinstance(first, Sequence) else [first]), *more] if more else first
+
+
 def flip(input: Tensor, dims: int | Sequence[int], *more: int) -> Tensor:
     """A copy with the order along `dims` reversed."""
-    return _core._flip(input, [*(dims if isinstance(dims, Sequence) else [dims]), *more])
+    return _core._flip(input, _joined(dims, more))
 
 
 def repeat(self: Tensor, counts: int | Sequence[int], *more: int) -> Tensor:
     """Whole copies side by side, this many along each dimension. More counts add dimensions."""
-    return _core._repeat(self, [*(counts if isinstance(counts, Sequence) else [counts]), *more])
+    return _core._repeat(self, _joined(counts, more))
 
 
 def repeat_interleave(
@@ -138,8 +144,8 @@ def repeat_interleave(
 ) -> Tensor:
     """Each position along `dim` `repeats` times. Without them, i stands input[i] times."""
     if repeats is None:
-        input, repeats = _core.arange(input.numel(), device=input.device), input
-    if input.is_meta and isinstance(repeats, Tensor) and output_size is not None:
+        input, repeats = _core.arange(Tensor.numel(input), device=input.device), input
+    if isinstance(repeats, Tensor) and output_size is not None and repeats.is_meta:
         unread = _core.empty(output_size, dtype=_types.dtype.int64, device="meta")
         return (input.flatten() if dim is None else input).index_select(dim or 0, unread)
     result = _core._repeat_interleave(input, repeats, dim)
@@ -150,7 +156,7 @@ def repeat_interleave(
 
 def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """A sum of products of strided tensors in Einstein's notation, such as "bij,bjk->bik"."""
-    lists = ([x] if isinstance(x, Tensor) else x for x in operands)
+    lists = (x if isinstance(x, list | tuple) else [x] for x in operands)
     return _core._einsum(equation, [x for given in lists for x in given])
 
 
@@ -165,7 +171,7 @@ def scatter(
     """A copy with out[index[i, j], j] = src[i, j], or `value`, for dim 0. The last one wins."""
     given = [source for source in (src, value) if source is not None]
     if len(given) != 1:
-        raise TypeError("scatter: takes either src or value.")
+        raise _errors.TypeError("scatter: takes either src or value.")
     return _core._scatter(input, dim, index, given[0])
 
 

@@ -69,7 +69,7 @@ def sum(
     input: Tensor, dim: int | Sequence[int] | None = None, dtype: _types.dtype | None = None
 ) -> Tensor:
     """`input.sum(dim)`, under PyTorch's other name."""
-    return (input.to(dtype) if dtype else input).sum(dim)
+    return _core.sum(input.to(dtype) if dtype else input, dim)
 
 
 class Assembler:

@@ -79,19 +79,17 @@ Tensors apply_function(const std::string& name, const Tensors& inputs, const py:
 void bind_leaves(Binder& b) {
   b.property(
       "is_leaf", +[](X x) { return x.is_leaf(); }, "False for a recorded result.");
-  b.property(
+  b.settable_property(
       "requires_grad", +[](X x) { return x.requires_grad(); }, "Whether gradients reach it.",
-      py::cpp_function([](const Self& self, bool enabled) { set_requires_grad(self, enabled); }));
-  b.property(
+      [](const Self& self, bool enabled) { set_requires_grad(self, enabled); });
+  b.settable_property(
       "grad", +[](X x) { return std::optional(x.grad()); },
       "A leaf's gradient, in its layout and on its pattern; None until backward reaches it.",
-      py::cpp_function([](X x, const std::optional<Tensor>& gradient) {
-        x.set_grad(gradient.value_or(Tensor()));
-      }));
-  b.property(
+      [](X x, const std::optional<Tensor>& gradient) { x.set_grad(gradient.value_or(Tensor())); });
+  b.settable_property(
       "data", +[](X x) { return x.detach(); },
       "The same memory outside the graph. Assigning replaces a leaf's values and pattern.",
-      py::cpp_function(set_data));
+      set_data);
   b.method("requires_grad_", set_requires_grad, "Makes a leaf collect gradients, or stop.",
            "requires_grad"_a = true);
   b.operation(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gil.h"
+#include "wrong_calls.h"
 
 namespace sievegrad::python {
 
@@ -12,13 +13,14 @@ using Sizes = py::Args<Shape>;
 struct Binder {
   template <class Function, class... Extra>
   void function(const char* name, Function body, const char* doc, const Extra&... extra) {
-    module.def(name, std::move(body), doc, extra...);
+    module.attr(name) =
+        explaining(std::move(body), py::name(name), py::scope(module), doc, extra...);
   }
 
   template <class Function, class... Extra>
   void method(const char* name, Function body, const char* doc, const Extra&... extra) {
     tensor.attr(name) =
-        py::cpp_function(std::move(body), py::is_method(tensor), py::name(name), doc, extra...);
+        explaining(std::move(body), py::is_method(tensor), py::name(name), doc, extra...);
   }
 
   /// `name(input, ...)` and `input.name(...)`, which release the GIL on large tensors.
@@ -34,6 +36,12 @@ struct Binder {
                 const py::object& set = py::none()) {
     tensor.attr(name) = py::handle(reinterpret_cast<PyObject*>(&PyProperty_Type))(
         py::cpp_function(get, py::is_method(tensor), py::name(name)), set, py::none(), doc);
+    tensor.attr(name).attr("__set_name__")(tensor, name);  // For the error of a refused assignment.
+  }
+
+  template <class Result, class Setter>
+  void settable_property(const char* name, Result (*get)(X), const char* doc, Setter set) {
+    property(name, get, doc, explaining(std::move(set), py::name(name), "self"_a, "value"_a));
   }
 
   py::module_ module;

@@ -153,11 +153,12 @@ py::object to_python(Layout value) { return member(value); }
 
 py::object to_python(Device value) { return package_object("_types", "device")(to_string(value)); }
 
+void refuse_sizes() { throw py::reference_cast_error(); }
+
 Shape shape_from(const py::args& sizes) {
   Shape shape;
   if (!load(sizes.size() == 1 ? py::object(sizes[0]) : py::object(sizes), shape)) {
-    throw py::type_error("expected integers or one tuple of them, but received " +
-                         std::string(py::repr(sizes)));
+    refuse_sizes();
   }
   return shape;
 }

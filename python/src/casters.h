@@ -57,6 +57,9 @@ py::object to_python(DType value);
 py::object to_python(Layout value);
 py::object to_python(Device value);
 
+/// Reports the `*args` of the running call as unsuitable, as a caster that fails would.
+[[noreturn]] void refuse_sizes();
+
 /// `f(2, 3)` and `f((2, 3))` both give the shape [2, 3].
 Shape shape_from(const py::args& sizes);
 

@@ -34,8 +34,11 @@ int initialise(PyObject* self, PyObject* arguments, PyObject* keywords) {
   Tensor data;
   if (keywords != nullptr || PyTuple_Size(arguments) != 1 ||
       !load(PyTuple_GetItem(arguments, 0), data) || !data.defined()) {
-    PyErr_SetString(PyExc_TypeError,
-                    "Tensor() takes one tensor. To make one of numbers, use sievegrad.tensor.");
+    try {
+      package_object("_calls", "refuse_tensor_arguments")(py::handle(arguments));
+    } catch (py::error_already_set& error) {
+      error.restore();
+    }
     return -1;
   }
   tensor_in(self) = data.detach();

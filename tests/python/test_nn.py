@@ -30,7 +30,7 @@ def test_tensors_are_found_by_name_and_tied_ones_once():
     assert list(dict(net.named_parameters())) == [*body, "scales.out"]
     assert list(net.state_dict()) == ["calls", *body, "tied.weight", "scales.out"]
     assert "(0): SparseLinear(in_features=4, out_features=4, nnz=8, bias=True)" in repr(net)
-    with pytest.raises(TypeError, match="takes a Parameter"):
+    with pytest.raises(TypeError, match="must be Parameter"):
         net.tied.weight = sg.ones(4, 4)
     del net.scales
     assert len(list(net.parameters())) == 4

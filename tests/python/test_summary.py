@@ -1,3 +1,4 @@
+import gc
 from dataclasses import astuple
 
 import pytest
@@ -96,6 +97,7 @@ def test_the_model_is_left_as_it_was():
 
 
 def test_a_trillion_parameters_take_no_memory():
+    gc.collect()  # What earlier tests left would otherwise be freed on the way.
     sg.reset_peak_memory_stats()
     width, options = 25_600, {"sparsity": 0.9, "batch_first": True, "device": "meta"}
     layers = (nn.TransformerEncoderLayer(width, 200, 4 * width, **options) for _ in range(128))

@@ -1,0 +1,48 @@
+#pragma once
+
+// pybind11 answers arguments that do not suit a function with its list of signatures. Ours are all
+// bound as operators, for which it returns NotImplemented instead, and `_calls.explain` then finds
+// the argument that is to blame. A call that succeeds pays one comparison.
+
+#include "casters.h"
+
+namespace sievegrad::python {
+
+struct Parameter {
+  bool (*accepts)(py::handle value, bool converts);
+  /// pybind11 would convert whatever has `__int__` to an integer, cutting off its fraction.
+  bool is_integer;
+  /// It would also take any number for a bool, so that `x.sum(0, 1)` passed for `keepdim`.
+  bool is_flag;
+};
+
+template <class T>
+inline constexpr bool holds_integers = std::is_integral_v<T> && !std::is_same_v<T, bool>;
+template <class T>
+inline constexpr bool holds_integers<std::optional<T>> = holds_integers<T>;
+template <class T>
+inline constexpr bool holds_integers<std::vector<T>> = holds_integers<T>;
+
+template <class T>
+bool can_load(py::handle value, bool converts) {
+  return py::detail::make_caster<T>().load(value, converts);
+}
+
+template <class Result, class... Arguments>
+std::vector<Parameter> parameters_of(Result (* /*signature*/)(Arguments...)) {
+  return {{can_load<std::remove_cvref_t<Arguments>>, holds_integers<std::remove_cvref_t<Arguments>>,
+           std::is_same_v<Arguments, bool>}...};
+}
+
+/// Makes a function that was bound with `py::is_operator` explain the calls that it cannot take.
+void explain_wrong_calls(py::handle function, std::vector<Parameter> parameters);
+
+template <class Function, class... Extra>
+py::cpp_function explaining(Function body, const Extra&... extra) {
+  py::cpp_function bound(std::move(body), py::is_operator(), extra...);
+  explain_wrong_calls(
+      bound, parameters_of(static_cast<py::detail::function_signature_t<Function>*>(nullptr)));
+  return bound;
+}
+
+}  // namespace sievegrad::python
