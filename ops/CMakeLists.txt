@@ -6,6 +6,7 @@ sievegrad_layer(ops
           src/derivatives.cpp src/described.cpp src/diagonals.cpp src/einsum.cpp src/enter.cpp
           src/host_memory.cpp src/indexing.cpp src/layers.cpp src/leaf.cpp src/lines.cpp
           src/losses.cpp src/masked.cpp src/matmul.cpp src/meter.cpp src/normalisation.cpp
+          src/number_range.cpp
           src/parts.cpp src/pieces.cpp src/pooling.cpp src/positions.cpp src/print.cpp
           src/promotion.cpp src/reduction.cpp src/scatter_mm.cpp src/scattering.cpp
           src/semi_structured.cpp src/shaping.cpp src/sliding.cpp src/sorting.cpp

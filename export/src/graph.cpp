@@ -1,5 +1,6 @@
 #include "graph.h"
 
+#include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 
@@ -64,7 +65,12 @@ Sizes Step::sizes(std::string_view argument) const {
 
 double Step::number(std::string_view argument, double otherwise) const {
   const Argument* found = find(argument);
-  return found == nullptr ? otherwise : found->number.to_double();
+  if (found == nullptr) return otherwise;
+  if (!found->sizes.empty()) {
+    fail<ExportError>("{}: {} is a dynamic size, where a constant is needed. Fix it with int().",
+                      name, argument);
+  }
+  return found->number.to_double();
 }
 
 bool Step::is_any_of(std::string_view names) const {

@@ -3,6 +3,7 @@
 #include <sievegrad/nn/init.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/number_range.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/reduction.h>
 
@@ -84,6 +85,9 @@ Tensor ones_(const Tensor& tensor) { return constant_(tensor, 1); }
 Tensor uniform_(const Tensor& tensor, double a, double b) {
   return overwrite("uniform_", tensor, [&](const Tensor& like) {
     check_at_least("b", b, a);
+    check_fits(a, tensor.dtype());
+    check_fits(b, tensor.dtype());
+    check_fits(b - a, like.dtype());
     return rand_like(like) * (b - a) + a;
   });
 }
@@ -91,6 +95,8 @@ Tensor uniform_(const Tensor& tensor, double a, double b) {
 Tensor normal_(const Tensor& tensor, double mean, double std) {
   return overwrite("normal_", tensor, [&](const Tensor& like) {
     check_at_least("std", std, 0);
+    check_fits(mean, tensor.dtype());
+    check_fits(std, tensor.dtype());
     return randn_like(like) * std + mean;
   });
 }

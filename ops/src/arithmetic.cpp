@@ -26,6 +26,26 @@ void check_integer_operands(BinaryOp op, const Array& right) {
     fail<ValueError>("the {} divisor holds a zero. Convert to a floating dtype to get NaN.",
                      right.dtype());
   }
+  if (op == Pow && compute::count(compute::compare(CompareOp::Less, right, 0)) > 0) {
+    fail<ValueError>(
+        "a negative power is a fraction, which {} cannot hold. Convert the base to a "
+        "floating dtype.",
+        right.dtype());
+  }
+}
+
+/// The dtype to compute in, for a result in `dtype`. It may be wider, to suit a number.
+DType working_dtype(BinaryOp op, const Operand& a, const Operand& b, DType dtype) {
+  if (!a.is_number() && !b.is_number()) return dtype;
+  const Scalar number = (a.is_number() ? a : b).number();
+  if (is_floating_point(dtype)) {
+    const DType wide = compute::accumulation_dtype(dtype);
+    return keeps_magnitude(number, wide) ? wide : float64;
+  }
+  // Adding -1 is subtracting 1, which suits an unsigned dtype.
+  const bool is_step_down = dtype == uint8 && (op == Add || op == Sub) && number.to_double() < 0 &&
+                            fits(-number.to_double(), dtype);
+  return is_step_down ? int32 : dtype;
 }
 
 }  // namespace
@@ -45,19 +65,33 @@ Tensor detail::arithmetic(BinaryOp op, const Operand& a, const Operand& b) {
     }
     const Pattern pattern = is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b) : Pattern();
     if (op == Div && !is_floating_point(dtype)) dtype = float32;
-    // A number keeps more digits, and more range, than a half could give it.
-    const DType working =
-        a.is_number() || b.is_number() ? compute::accumulation_dtype(dtype) : dtype;
+    const DType working = working_dtype(op, a, b, dtype);
     const Device device = device_of(a, b);
     const Array left = operand_values(a, pattern, working, device);
     const Array right = operand_values(b, pattern, working, device);
-    if (!is_floating_point(dtype)) {
-      check_integer_operands(op, right);
-      // Sums and products wrap to the same result however the number does; the others would not.
-      if (op != Add && op != Sub && op != Mul) check_fits((a.is_number() ? a : b).number(), dtype);
-    }
+    if (!is_floating_point(dtype)) check_integer_operands(op, right);
     return wrap(prim::cast(prim::binary(op, left, right), dtype), pattern);
   });
+}
+
+Operand detail::scaled_term(const Operand& b, Scalar alpha, DType dtype) {
+  if (is_floating_point(dtype)) {
+    if (b.is_number()) return b.number().to_double() * alpha.to_double();
+    const DType wide = promote_types(b.tensor().dtype(), compute::accumulation_dtype(dtype));
+    return (wide == b.tensor().dtype() ? b.tensor() : b.tensor().to(wide)) * alpha;
+  }
+  if (!fits(alpha, dtype)) {
+    fail<ValueError>("alpha is {}, which a sum in {} cannot take. Convert the operands with to().",
+                     alpha.to_double(), dtype);
+  }
+  const Int factor = alpha.to<Int>();
+  if (!b.is_number()) return promoted(b, dtype).tensor() * factor;
+  Int product = 0;
+  if (__builtin_mul_overflow(b.number().to<Int>(), factor, &product)) {
+    fail<ValueError>("{} times the alpha {} is outside the range of int64.", b.number().to<Int>(),
+                     factor);
+  }
+  return product;
 }
 
 Tensor add(const Operand& a, const Operand& b) { return arithmetic(Add, a, b); }

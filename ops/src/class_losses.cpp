@@ -8,7 +8,10 @@
 #include <sievegrad/ops/scattering.h>
 #include <sievegrad/ops/shaping.h>
 
+#include <cmath>
+
 #include "positions.h"
+#include "probabilities.h"
 #include "reduced_dims.h"
 #include "traced_options.h"
 
@@ -45,8 +48,13 @@ class ClassLoss {
           "{}. Convert class numbers with to(int64).",
           target_.dtype(), input_.shape(), target_.shape());
     }
+    if (options_.ignore_index >= 0) {
+      fail<ValueError>("ignore_index is {}, but a target of probabilities has no class numbers.",
+                       options_.ignore_index);
+    }
+    check_probabilities(target_, "target", target_rounding, "Divide counts by their sum.");
     const Tensor scores = scores_of(target_.is_masked() ? any(target_, dim_, true) : target_);
-    const Tensor losses = smoothed(-sum(weighted(scores) * target_, dim_), scores);
+    const Tensor losses = smoothed(-sum(weighted(possible(scores)) * target_, dim_), scores);
     return options_.reduction == Reduction::Mean ? mean(losses) : summed_or_not(losses);
   }
 
@@ -79,6 +87,14 @@ class ClassLoss {
     const Tensor x =
         items.is_masked() ? input_ * ones_like(items.to_dense(), {input_.dtype()}) : input_;
     return takes_logits_ ? log_softmax(x, dim_) : x;
+  }
+
+  /// With 0 for each impossible class that has no probability, whose term would be 0 x infinity.
+  Tensor possible(const Tensor& scores) const {
+    if (compute::count(compute::compare(CompareOp::Equal, filled(scores), -HUGE_VAL)) == 0) {
+      return scores;
+    }
+    return where(logical_and(scores == -HUGE_VAL, target_ == 0), zeros_like(scores), scores);
   }
 
   Tensor class_weights() const { return options_.weight.to(input_.dtype()); }

@@ -23,24 +23,56 @@ using enum CompareOp;
 
 enum class Order : bool { AsGiven, Swapped };
 
+/// A number that orders as `x` does among integers, and is an integer itself where it can be.
+Operand beside_integers(const Operand& x) {
+  const Scalar number = x.number();
+  if (!x.is_number() || number.dtype() != float64) return x;
+  if (fits(number, int64)) return number.to<Int>();
+  return std::abs(number.to_double()) >= 0x1p63 ? std::copysign(HUGE_VAL, number.to_double())
+                                                : number.to_double();
+}
+
+/// A dtype that does not change how `number` compares with the elements of `dtype`. A fraction
+/// does round to a floating dtype, so that a float32 0.1 equals 0.1.
+DType dtype_to_compare(Scalar number, DType dtype) {
+  const bool is_whole = number.dtype() != float64;
+  if (is_whole && holds_exactly(number.to<Int>(), dtype)) return dtype;
+  if (!is_floating_point(dtype)) return is_whole ? int64 : float64;
+  return !is_whole && keeps_magnitude(number, dtype) ? dtype : float64;
+}
+
+DType dtype_to_compare(const Operand& a, const Operand& b) {
+  if (a.is_number() && b.is_number()) return promote_types(a.number().dtype(), b.number().dtype());
+  if (a.is_number()) return dtype_to_compare(a.number(), b.tensor().dtype());
+  if (b.is_number()) return dtype_to_compare(b.number(), a.tensor().dtype());
+  const DType left = a.tensor().dtype();
+  const DType right = b.tensor().dtype();
+  return is_floating_point(left) && is_floating_point(right) ? result_type(a, b)
+                                                             : comparison_type(left, right);
+}
+
 Tensor comparison(std::string_view name, CompareOp op, const Operand& a, const Operand& b,
                   Order order = Order::AsGiven) {
   SIEVEGRAD_TRACE(
       name, [=](const auto&... given) { return comparison(name, op, given..., order); }, a, b);
   return enter(name, {a, b}, [&] {
-    DType dtype = result_type(a, b);
+    const auto holds_integers = [](const Operand& x) {
+      return !x.is_number() && !is_floating_point(x.tensor().dtype());
+    };
+    const Operand left = holds_integers(b) ? beside_integers(a) : a;
+    const Operand right = holds_integers(a) ? beside_integers(b) : b;
+    const DType dtype = dtype_to_compare(left, right);
     if (is_masked(a) || is_masked(b)) {
-      return map_present({promoted(a, dtype), promoted(b, dtype)}, [&](const Operands& x) {
+      return map_present({promoted(left, dtype), promoted(right, dtype)}, [&](const Operands& x) {
         return comparison(name, op, x[0], x[1], order);
       });
     }
-    if (!fits(a.number(), dtype) || !fits(b.number(), dtype)) dtype = int64;
     const Device device = device_of(a, b);
     const bool swapped = order == Order::Swapped;
     const Pattern pattern =
         is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b, swapped) : Pattern();
-    return wrap(prim::compare(op, operand_values(swapped ? b : a, pattern, dtype, device),
-                              operand_values(swapped ? a : b, pattern, dtype, device)),
+    return wrap(prim::compare(op, operand_values(swapped ? right : left, pattern, dtype, device),
+                              operand_values(swapped ? left : right, pattern, dtype, device)),
                 pattern);
   });
 }
@@ -109,6 +141,9 @@ Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
                            : x.dtype() == float32 ? std::numeric_limits<float>::max()
                            : x.dtype() == float16 ? 65504
                                                   : 0x1.fep127;
+    for (const double number :
+         {options.nan, options.posinf.value_or(0), options.neginf.value_or(0)})
+      check_fits(number, x.dtype());
     const Array given = filled(x);
     const auto differs = [&](Scalar number) {
       return compute::compare(CompareOp::NotEqual, given, number);
@@ -135,7 +170,7 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
     check_fits(a.number(), dtype);
     check_fits(b.number(), dtype);
     if (condition.is_masked() || is_masked(a) || is_masked(b)) {
-      return pick_present(condition, a, b, dtype);
+      return pick_present(condition, promoted(a, dtype), promoted(b, dtype), dtype);
     }
     const bool any_sparse = condition.is_sparse() || is_sparse(a) || is_sparse(b);
     const Pattern pattern = any_sparse ? selection_pattern(condition, a, b) : Pattern();
@@ -159,6 +194,8 @@ bool equal(const Tensor& a, const Tensor& b) {
 bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
   refuse_in_trace("allclose", Escape::Value);
   const ErrorScope scope("allclose");
+  check_setting("rtol", options.rtol, 0, HUGE_VAL);
+  check_setting("atol", options.atol, 0, HUGE_VAL);
   check_has_values(a.device());
   const NoGradGuard no_grad;
   const auto [left, right] = aligned(a.to(float64), b.to(float64));

@@ -67,6 +67,13 @@ Array upload_as(const Literal& data, Device device) {
   return compute::from_host(numbers.data(), data.shape(), dtype_of<T>, device);
 }
 
+void check_holds_exactly(Int number, DType dtype) {
+  if (!holds_exactly(number, dtype)) {
+    fail<ValueError>("{} is outside the range in which {} holds every integer. Use a wider dtype.",
+                     number, dtype);
+  }
+}
+
 Int count_steps(Scalar start, Scalar end, Scalar step, bool whole) {
   // long double holds every int64 exactly; floating bounds round as users' own arithmetic does.
   const long double steps =
@@ -100,18 +107,22 @@ Tensor tensor(const Literal& data, const TensorOptions& options) {
     natural = promote_types(natural, default_dtype(number));
   return create("tensor", options, natural, [&](DType dtype, Device device) {
     for (const Scalar number : data.numbers()) check_fits(number, dtype);
-    return natural == float32 ? upload_as<double>(data, device) : upload_as<Int>(data, device);
+    const bool is_integer = dtype != boolean && !is_floating_point(dtype);
+    return natural == float32 && !is_integer ? upload_as<double>(data, device)
+                                             : upload_as<Int>(data, device);
   });
 }
 
 Tensor from_host(const void* data, const Shape& shape, DType dtype, const TensorOptions& options) {
   if (active_tracer() != nullptr)
     return traced_constant([&] { return from_host(data, shape, dtype, options); });
-  return create("from_host", options, dtype, [&](DType, Device device) {
+  return create("from_host", options, dtype, [&](DType wanted, Device device) {
     if (data == nullptr && checked_numel(shape) > 0) {
       fail<ValueError>("the data is a null pointer, but the shape is {}.", shape);
     }
-    return compute::from_host(data, shape, dtype, device);
+    Array values = compute::from_host(data, shape, dtype, device);
+    check_fits(values, wanted);
+    return values;
   });
 }
 
@@ -149,9 +160,25 @@ Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& option
   SIEVEGRAD_TRACE(
       "arange", [=](const auto&... given) { return arange(given...); }, start, end, step, options);
   const bool whole = start.dtype() != float64 && end.dtype() != float64 && step.dtype() != float64;
-  return create("arange", options, whole ? int64 : float32, [&](DType, Device device) {
-    const Array counts = compute::cast(compute::iota(count_steps(start, end, step, whole), device),
-                                       whole ? int64 : float64);
+  return create("arange", options, whole ? int64 : float32, [&](DType dtype, Device device) {
+    const bool is_integer = !is_floating_point(dtype);
+    if (is_integer && !(fits(start, int64) && fits(step, int64))) {
+      fail<ValueError>("{} needs a whole start and step, not {} and {}. Use a floating dtype.",
+                       dtype, start.to_double(), step.to_double());
+    }
+    const Int count = count_steps(start, end, step, whole || is_integer);
+    if (count > 0) {
+      const long double last = start.to<long double>() + (count - 1) * step.to<long double>();
+      for (const long double number : {start.to<long double>(), last}) {
+        if (is_integer && std::abs(number) < 0x1p63L) {
+          check_holds_exactly(static_cast<Int>(number), dtype);
+        } else {
+          check_fits(number, dtype);
+        }
+      }
+    }
+    const Array counts =
+        compute::cast(compute::iota(count, device), whole || is_integer ? int64 : float64);
     return compute::binary(BinaryOp::Add, compute::binary(BinaryOp::Mul, counts, step), start);
   });
 }
@@ -176,8 +203,8 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
     if (high <= low || __builtin_sub_overflow(high, low, &range)) {
       fail<ValueError>("[{}, {}) must hold at least one number, and fewer than 2^63.", low, high);
     }
-    check_fits(low, dtype);
-    check_fits(high - 1, dtype);
+    check_holds_exactly(low, dtype);
+    check_holds_exactly(high - 1, dtype);
     const Array bits = compute::random(Distribution::Bits, shape, int64, device);
     return compute::binary(BinaryOp::Add, compute::binary(BinaryOp::Remainder, bits, range), low);
   });
@@ -186,7 +213,7 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
 Tensor randperm(std::int64_t count, const TensorOptions& options) {
   SIEVEGRAD_TRACE("randperm", randperm, count, options);
   return create("randperm", options, int64, [&](DType dtype, Device device) {
-    if (count > 0) check_fits(count - 1, dtype);
+    if (count > 0) check_holds_exactly(count - 1, dtype);
     return compute::sort(compute::random(Distribution::Bits, count, int64, device)).order;
   });
 }

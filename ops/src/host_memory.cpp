@@ -3,6 +3,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/number_range.h>
 #include <sievegrad/ops/detail/trace.h>
 
 namespace sievegrad {
@@ -92,7 +93,9 @@ void Tensor::copy_to_host(void* destination, DType wanted, std::int64_t count) c
     fail<ValueError>("the value is absent. Choose one for that case with to_tensor(fill).");
   }
   const Tensor plain = whole ? *this : unmasked(to_dense());
-  compute::to_host(compute::cast(strided_values(plain), wanted), destination);
+  const Array& values = strided_values(plain);
+  if (wanted != dtype()) check_fits(values, wanted);
+  compute::to_host(compute::cast(values, wanted), destination);
 }
 
 }  // namespace sievegrad

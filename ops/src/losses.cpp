@@ -6,12 +6,15 @@
 #include <sievegrad/ops/losses.h>
 #include <sievegrad/ops/reduction.h>
 
+#include "probabilities.h"
 #include "traced_options.h"
 
 namespace sievegrad {
 namespace {
 
 using namespace detail;
+
+constexpr std::string_view signed_labels_advice = "For labels of -1 and 1, pass (target + 1) / 2.";
 
 /// Reduces `formula(input, target)` at each entry that is present in both, in float32 for halves.
 Tensor pointwise_loss(std::string_view name, const Tensor& input, const Tensor& target,
@@ -56,11 +59,8 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const Los
   SIEVEGRAD_TRACE("binary_cross_entropy", binary_cross_entropy, input, target, options);
   return pointwise_loss(
       "binary_cross_entropy", input, target, options, [](const Tensor& p, const Tensor& t) {
-        if (!p.device().is_meta() && any(logical_or(lt(p, 0), gt(p, 1))).item<bool>()) {
-          fail<ValueError>(
-              "the input must hold probabilities, from 0 to 1. For logits, use "
-              "binary_cross_entropy_with_logits.");
-        }
+        check_probabilities(p, "input", 0, "For logits, use binary_cross_entropy_with_logits.");
+        check_probabilities(t, "target", 0, signed_labels_advice);
         return -(t * bounded_log(p) + (1 - t) * bounded_log(1 - p));
       });
 }
@@ -71,6 +71,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
                   target, options);
   return pointwise_loss("binary_cross_entropy_with_logits", input, target, options,
                         [](const Tensor& x, const Tensor& t) {
+                          check_probabilities(t, "target", target_rounding, signed_labels_advice);
                           // One condition picks every branch, so that derivatives at 0 are those of
                           // a smooth formula.
                           const Tensor positive = x > 0;

@@ -121,9 +121,14 @@ Array dense_product(const Array& a, const Array& b) {
 
 Tensor scaled(const Tensor& x, double factor) {
   if (factor == 1) return x;
-  const bool stays_whole =
-      !is_floating_point(x.dtype()) && std::abs(factor) < 0x1p53 && factor == std::trunc(factor);
-  return stays_whole ? x * static_cast<Int>(factor) : x * factor;
+  if (is_floating_point(x.dtype()) || factor != std::trunc(factor)) return x * factor;
+  if (std::abs(factor) >= 0x1p53) {
+    fail<ValueError>(
+        "a factor of {} may have been rounded, since alpha and beta are doubles. "
+        "Multiply the {} tensor by it instead.",
+        factor, x.dtype());
+  }
+  return x * static_cast<Int>(factor);
 }
 
 /// Whether to work in float32, since a half may not hold a term before it is scaled or after.

@@ -2,11 +2,14 @@
 #include <sievegrad/kernels/detail/fused.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/detail/number_range.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/sparse/detail/conversions.h>
+
+#include <cmath>
 
 #include "reduced_dims.h"
 #include "traced_options.h"
@@ -146,6 +149,7 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
   return enter(
       "layer_norm", {input, or_else(options.weight, input), or_else(options.bias, input)}, [&] {
         const Tensor x = widened_strided(input);
+        check_setting("eps", options.eps, 0, HUGE_VAL);
         const Int first = input.dim() - normalized_shape.size();
         if (normalized_shape.empty() || first < 0 ||
             part_of(input.shape(), first, input.dim()) != normalized_shape) {
@@ -169,6 +173,8 @@ Tensor batch_norm(const Tensor& input, const BatchNormOptions& options) {
   return enter("batch_norm", {input, given[0], given[1], given[2], given[3]}, [&] {
     const Tensor x = widened_strided(input);
     if (x.dim() < 2) fail<ShapeError>("shape {} is not [batch, channels, ...].", x.shape());
+    check_setting("eps", options.eps, 0, HUGE_VAL);
+    check_setting("momentum", options.momentum, 0, 1);
     const Affine affine(options.weight, options.bias, x.size(1), x.dtype());
     const bool tracks = options.running_mean.defined() || options.running_var.defined();
     for (const Tensor& running : {options.running_mean, options.running_var}) {
@@ -199,6 +205,7 @@ Tensor normalize(const Tensor& input, const NormalizeOptions& options) {
   return enter("normalize", {input}, [&] {
     check_floating(input);
     const Tensor x = input.to(compute::accumulation_dtype(input.dtype()));
+    check_setting("eps", options.eps, 0, HUGE_VAL);
     const Tensor norms = vector_norm(x, options.p, options.dims, true);
     if (x.is_masked() || !x.is_sparse()) return (x / clamp(norms, options.eps)).to(input.dtype());
     const Tensor divisors = clamp(wrap(values_on(pattern_of(x), norms)), options.eps);

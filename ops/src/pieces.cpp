@@ -158,6 +158,9 @@ Tensor flip(const Tensor& x, const Dims& dims) {
     Tensor flipped = dims.empty() ? x.clone() : x;
     for (const Int given : dims) {
       const Int dim = wrap_dim(given, x.dim());
+      if (std::ranges::count_if(dims, [&](Int d) { return wrap_dim(d, x.dim()) == dim; }) > 1) {
+        fail<ValueError>("{} names dimension {} twice.", dims, dim);
+      }
       const auto mirror = [last = x.size(dim) - 1](const Array& at) { return last - at; };
       flipped = x.is_sparse() ? relocated(flipped, dim, x.size(dim), mirror)
                               : index_select(flipped, dim,
@@ -239,6 +242,10 @@ Tensor pad(const Tensor& x, const Shape& amounts, const PadOptions& options) {
     if (amounts.size() % 2 != 0 || amounts.size() > 2 * x.dim()) {
       fail<ShapeError>("{} must hold two amounts for each of the last dimensions of shape {}.",
                        amounts, x.shape());
+    }
+    if (options.mode != PadMode::Constant && options.value.to_double() != 0) {
+      fail<ValueError>("the value is {}, but only the mode 'constant' takes one.",
+                       options.value.to_double());
     }
     check_fits(options.value, x.dtype());
     std::optional<Tensor> padded;

@@ -1,11 +1,9 @@
 #include "promotion.h"
 
 #include <sievegrad/autograd/detail/primitives.h>
-#include <sievegrad/core/detail/fail.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/sparse/detail/conversions.h>
-
-#include <cmath>
 
 namespace sievegrad::detail {
 namespace {
@@ -32,22 +30,19 @@ DType result_type(const Operand& a, const Operand& b) {
 
 bool can_cast(DType source, DType dtype) { return kind_of(source) <= kind_of(dtype); }
 
-bool fits(Scalar number, DType dtype) {
-  if (kind_of(dtype) != 1 || (dtype == int64 && number.dtype() != float64)) return true;
-  const double whole = std::trunc(number.to_double());
-  if (dtype == uint8) return whole >= 0 && whole <= UINT8_MAX;
-  const double limit = std::ldexp(1, static_cast<int>(8 * element_size(dtype) - 1));
-  return whole >= -limit && whole < limit;
+DType comparison_type(DType a, DType b) {
+  const auto is_wide_integer = [](DType dtype) { return dtype == int32 || dtype == int64; };
+  const DType both = promote_types(a, b);
+  return is_floating_point(both) && (is_wide_integer(a) || is_wide_integer(b)) ? float64 : both;
 }
 
-void check_fits(Scalar number, DType dtype) {
-  if (!fits(number, dtype)) {
-    fail<ValueError>("{} is outside the range of {}. Use a wider dtype.", number.to_double(),
-                     dtype);
+Operand promoted(const Operand& x, DType dtype) {
+  if (x.is_number()) return x;
+  if (kind_of(dtype) == 1 && promote_types(x.tensor().dtype(), dtype) != dtype) {
+    check_fits(filled(x.tensor()), dtype);
   }
+  return x.tensor().to(dtype);
 }
-
-Operand promoted(const Operand& x, DType dtype) { return x.is_number() ? x : x.tensor().to(dtype); }
 
 Device device_of(const Operand& a, const Operand& b) {
   if (!a.is_number()) return a.tensor().device();
@@ -55,8 +50,13 @@ Device device_of(const Operand& a, const Operand& b) {
 }
 
 Array operand_values(const Operand& x, const Pattern& pattern, DType dtype, Device device) {
-  if (x.is_number()) return compute::full({}, x.number(), dtype, device);
-  return prim::cast(values_on(pattern, x.tensor()), dtype);
+  if (x.is_number()) {
+    check_fits(x.number(), dtype);
+    return compute::full({}, x.number(), dtype, device);
+  }
+  const Array values = values_on(pattern, x.tensor());
+  if (kind_of(dtype) == 1) check_fits(values, dtype);
+  return prim::cast(values, dtype);
 }
 
 }  // namespace sievegrad::detail

@@ -164,6 +164,7 @@ Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const T
     if (!can_cast(alpha.dtype(), x.dtype()) && alpha.to_double() != 1) {
       fail<DTypeError>("alpha is {}, which a {} tensor cannot take.", alpha.to_double(), x.dtype());
     }
+    if (!is_floating_point(x.dtype())) check_fits(alpha, x.dtype());
     const IndexMap map(checked_positions(reshape(index, -1), x.size(along)), x.size(along),
                        MayRepeat);
     const Array sums = prim::segment_sum(prim::summable(strided_values(source)), map, along);

@@ -180,7 +180,7 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
       fail<ShapeError>("shape {} is neither a vector nor has it a row for each row of {}.",
                        sorted.shape(), values.shape());
     }
-    const DType dtype = promote_types(sorted.dtype(), values.dtype());
+    const DType dtype = comparison_type(sorted.dtype(), values.dtype());
     const auto keys_of = [&](const Tensor& x) {
       return order_keys(compute::cast(strided_values(x), dtype));
     };

@@ -2,6 +2,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/number_range.h>
 #include <sievegrad/ops/sparse.h>
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
@@ -20,6 +21,7 @@ using namespace detail;
 namespace {
 
 Tensor as_asked(const Array& values, const Placement& placement, const TensorOptions& options) {
+  if (options.dtype) check_fits(values, *options.dtype);
   const Array given = prim::cast(values, options.dtype.value_or(values.dtype()));
   const Tensor built =
       placed(prim::view(given), placement).to(options.device.value_or(values.device()));

@@ -26,6 +26,20 @@ Array unary_values(UnaryOp op, const Array& x) {
   return prim::clone(x);
 }
 
+/// `y` with `bound` wherever it lies beyond it, which is below for a lower bound.
+Array held_to(const Array& y, Scalar bound, bool is_lower) {
+  const bool lies_below = bound.to_double() < 0;
+  // An integer that is beyond the whole dtype on the bound's own side limits nothing.
+  if (!is_floating_point(y.dtype()) && !fits(bound, y.dtype()) && lies_below == is_lower) {
+    return prim::clone(y);
+  }
+  check_fits(bound, y.dtype());
+  const Array limit = prim::number(bound, y);
+  if (std::isnan(bound.to_double())) return y + limit;
+  return prim::where(prim::compare(CompareOp::Less, is_lower ? y : limit, is_lower ? limit : y),
+                     limit, y);
+}
+
 Tensor unary(UnaryOp op, const Tensor& x) {
   SIEVEGRAD_TRACE(
       prim::name_of(op), [=](const auto&... given) { return unary(op, given...); }, x);
@@ -95,27 +109,16 @@ Tensor silu(const Tensor& x) {
   });
 }
 
-Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> high) {
+Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> high) {
   SIEVEGRAD_TRACE("clamp", clamp, x, low, high);
   return enter("clamp", {x}, [&] {
     if (!low && !high) fail<ValueError>("needs a lower bound, an upper bound or both.");
-    if (x.is_sparse() && !x.is_masked() && !(low.value_or(0) <= 0 && high.value_or(0) >= 0))
-      refuse_to_fill(x);
-    Array y = filled(x);
-    if (!is_floating_point(y.dtype())) {
-      const auto suits = [&](double bound) {
-        return bound == std::trunc(bound) && y.dtype() != boolean && fits(bound, y.dtype());
-      };
-      if (!suits(low.value_or(0)) || !suits(high.value_or(0))) y = prim::cast(y, float32);
-    }
-    if (low) {
-      const Array bound = prim::number(*low, y);
-      y = prim::where(prim::compare(CompareOp::Less, y, bound), bound, y);
-    }
-    if (high) {
-      const Array bound = prim::number(*high, y);
-      y = prim::where(prim::compare(CompareOp::Less, bound, y), bound, y);
-    }
+    const bool keeps_zero = low.value_or(0).to_double() <= 0 && high.value_or(0).to_double() >= 0;
+    if (x.is_sparse() && !x.is_masked() && !keeps_zero) refuse_to_fill(x);
+    Array y = prim::cast(filled(x), promote_types(result_type(x, low.value_or(false)),
+                                                  result_type(x, high.value_or(false))));
+    if (low) y = held_to(y, *low, true);
+    if (high) y = held_to(y, *high, false);
     return wrap_like(y, x);
   });
 }

@@ -45,7 +45,8 @@ void overwrite(const Tensor& target, const Tensor& source) {
         target.layout());
   }
   const Array& old = raw_values(target);
-  const Array values = prim::cast(values_on(pattern, zero_filled(source)), target.dtype());
+  const Array values =
+      operand_values(zero_filled(source), pattern, target.dtype(), target.device());
   prim::assign(old, merged(old, mask_of(target), values, mask_on(pattern, source)));
 }
 

@@ -1,51 +1,98 @@
 """Constructors that take Python's own data. The others are in the compiled module."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sievegrad import _core, _errors, _types
+from sievegrad import _calls, _core, _errors, _types
 from sievegrad._core import Tensor
 from sievegrad._numpy import from_numpy
 
 Device = _types.device | str | None
 
-
-def _has_dtype(data: Any) -> bool:
-    while isinstance(data, list | tuple) and data:
-        data = data[0]
-    return hasattr(data, "dtype")
+_LARGEST_RANK = 64
 
 
-def _holds_masks(data: Any) -> bool:
-    """Whether it is a list of `numpy.ma` rows. Those nested deeper would lose their masks."""
-    if not isinstance(data, list | tuple) or not data or not isinstance(data[0], list | tuple):
-        return isinstance(data, list | tuple) and any(hasattr(row, "mask") for row in data)
-    if _holds_masks(data[0]):
-        raise _errors.ValueError(
-            "tensor: masked arrays in nested lists. Join them with np.ma.stack."
-        )
-    return False
+def _item_types(data: Any) -> set[type]:
+    """The types of what nested lists hold."""
+    found: set[type] = set()
+    level = [data]
+    for _ in range(_LARGEST_RANK):  # A list may hold itself.
+        kinds = set(map(type, level))
+        lists = {kind for kind in kinds if issubclass(kind, list | tuple)}
+        found |= kinds - lists
+        if not lists:
+            return found
+        nested = level if kinds == lists else (x for x in level if type(x) in lists)
+        level = list(itertools.chain.from_iterable(nested))
+    raise _errors.ShapeError(f"tensor: the lists are nested more than {_LARGEST_RANK} deep.")
+
+
+def _with_masks(data: Any) -> Any:
+    """Nested lists as one `numpy.ma` array. NumPy's own constructors drop the masks within."""
+    if not isinstance(data, list | tuple) or not data:
+        return np.ma.asarray(data)
+    return np.ma.stack([_with_masks(item) for item in data])
+
+
+def _exact_integers(data: Any, dtype: _types.dtype) -> NDArray[np.int64]:
+    """For large integers, which NumPy would take through float64 or keep as objects."""
+    numbers = np.array(data, dtype=object)
+    for number in numbers.flat:
+        if isinstance(number, int | np.integer) and not -(2**63) <= int(number) < 2**63:
+            raise _errors.ValueError(
+                f"tensor: {number} is outside the range of {dtype.name}. Use a floating dtype."
+            )
+        _core._check_fits("tensor", number, dtype)
+    return numbers.astype(np.int64)
+
+
+def _from_lists(data: Any, dtype: _types.dtype | None) -> tuple[Tensor, _types.dtype | None]:
+    """The numbers with none changed, and the dtype that they are to have."""
+    kinds = _item_types(data)
+    has_masks = any(hasattr(kind, "mask") for kind in kinds)
+    try:
+        array = _with_masks(data) if has_masks else np.array(data)
+    except ValueError as error:
+        if isinstance(error, _errors.Error):
+            raise
+        raise _errors.ShapeError(f"tensor: the data is not rectangular: {error}") from None
+    are_numbers = all(issubclass(kind, int | float | np.integer | np.floating) for kind in kinds)
+    if array.dtype.kind not in "biuf" and not are_numbers:
+        raise _calls.blame("tensor", "data", "real numbers, lists of them or a Tensor", data)
+    if array.dtype.name in ("float64", "uint64", "object") and are_numbers and array.size:
+        are_whole = all(issubclass(kind, int | np.integer) for kind in kinds)
+        wanted = dtype or (_types.dtype.int64 if are_whole else _types.dtype.float32)
+        is_integer = not wanted.is_floating_point and wanted is not _types.dtype.bool
+        if is_integer and (are_whole or np.abs(array).max() >= 2**53):
+            array = _exact_integers(data, wanted)
+        else:
+            array = array.astype(np.float64, copy=False)
+    # Arrays and NumPy's float64 have a precision of their own, which Python's floats lack.
+    arrays = (kind for kind in kinds if not issubclass(kind, np.generic))
+    is_declared = np.float64 in kinds or any(hasattr(kind, "dtype") for kind in arrays)
+    if dtype is None and array.dtype == np.float64 and not is_declared:
+        dtype = _types.dtype.float32
+    return from_numpy(array), dtype
 
 
 def as_tensor(data: Any, dtype: _types.dtype | None = None, device: Device = None) -> Tensor:
-    """`data` as a tensor, sharing the memory and graph of one that already fits."""
+    """`data` as a tensor, sharing the memory and graph of one that already fits.
+
+    A number that `dtype` cannot hold is refused. `to(dtype)` truncates and wraps instead.
+    """
+    if dtype is not None and not isinstance(dtype, _types.dtype):
+        raise _calls.blame("tensor", "dtype", "dtype | None", dtype)
     if isinstance(data, np.ndarray | np.generic):
         data = from_numpy(np.asanyarray(data))
     elif not isinstance(data, Tensor):
-        build = np.ma.array if _holds_masks(data) else np.array
-        try:
-            array = build(data)
-        except ValueError as error:
-            raise _errors.ShapeError(f"tensor: the data is not rectangular: {error}") from None
-        if array.dtype == np.float64 and not _has_dtype(data):
-            dtype = dtype or _types.dtype.float32
-        elif dtype and dtype.name.startswith(("int", "uint")) and array.size:
-            for extreme in (array.min(), array.max()):
-                _core.full((), extreme, dtype=dtype)  # Refuses a number that does not fit.
-        data = from_numpy(array)
-    result: Tensor = data._convert(device or data.device, dtype or data.dtype)
+        data, dtype = _from_lists(data, dtype)
+    if dtype is not None and dtype is not data.dtype:
+        _core._check_fits("tensor", data, dtype)
+    result: Tensor = data._convert(data.device if device is None else device, dtype or data.dtype)
     return result
 
 
@@ -68,7 +115,8 @@ def tensor(
 ) -> Tensor:
     """A new leaf with a copy of numbers, nested lists, an array or a tensor.
 
-    Python floats give float32; arrays and tensors keep their dtype.
+    Python floats give float32; arrays and tensors keep their dtype. A number that the dtype cannot
+    hold is refused: a fraction for an integer dtype, or one outside the range of any.
     """
     made = as_tensor(data, dtype, device).detach().clone()
     return made.requires_grad_() if requires_grad else made
@@ -88,7 +136,7 @@ def randint(
     if high is None:
         low, high = 0, low
     if size is None or isinstance(high, Sequence):
-        raise TypeError("randint: takes (high, size) or (low, high, size).")
+        raise _errors.TypeError("randint: takes (high, size) or (low, high, size).")
     return _core._randint(low, high, size, dtype=dtype, device=device)
 
 

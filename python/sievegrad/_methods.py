@@ -5,7 +5,7 @@ import html
 from collections.abc import Callable, Iterator
 from typing import Any, overload
 
-from sievegrad import _core, _dlpack, _errors, _exchange, _numpy, _parts, _positions, _types
+from sievegrad import _calls, _core, _dlpack, _errors, _exchange, _numpy, _parts, _positions, _types
 from sievegrad._core import Tensor
 from sievegrad._positions import Selected
 
@@ -47,14 +47,22 @@ def to(
     copy: bool = False,
 ) -> Tensor:
     """This tensor in a dtype, on a device, or with those of another tensor. Differentiable."""
-    for target in targets:
-        if isinstance(target, Tensor):
+    flags = [target for target in targets if isinstance(target, builtins.bool)]
+    copy = copy or (len(flags) > 1 and flags[1])  # PyTorch's order is non_blocking, copy.
+    for target in targets[: len(targets) - len(flags)]:
+        if isinstance(target, Tensor) and dtype is None and device is None:
             dtype, device = target.dtype, target.device
-        elif isinstance(target, _types.dtype):
+        elif isinstance(target, _types.dtype) and dtype is None:
             dtype = target
-        elif target is not None:
+        elif isinstance(target, _types.device | str) and device is None:
             device = target
-    result = self._convert(device or self.device, dtype or self.dtype)
+        elif isinstance(target, Tensor | _types.dtype | _types.device | str):
+            raise _errors.TypeError("to: the dtype or the device was given twice.")
+        elif target is not None:
+            raise _calls.wrong_type("to", "the target", "dtype | device | str | Tensor", target)
+    result = self._convert(
+        self.device if device is None else device, self.dtype if dtype is None else dtype
+    )
     return result.clone() if copy and result is self else result
 
 
@@ -82,6 +90,8 @@ def size(self: Tensor) -> tuple[int, ...]: ...
 def size(self: Tensor, dim: int) -> int: ...
 def size(self: Tensor, dim: int | None = None) -> tuple[int, ...] | int:
     """The shape, or the size of one dimension."""
+    if dim is not None and not hasattr(dim, "__index__"):
+        raise _calls.wrong_type("size", "dim", "int | None", dim)
     if dim is not None and not -self.ndim <= dim < self.ndim:
         raise _errors.IndexError(f"size: dimension {dim} is out of range for shape {self.shape}.")
     return self.shape if dim is None else self.shape[dim]
@@ -89,15 +99,19 @@ def size(self: Tensor, dim: int | None = None) -> tuple[int, ...] | int:
 
 def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
     """`amax` of everything; (values, indices) along `dim`; or `maximum` with a second tensor."""
-    if dim is None or isinstance(dim, Tensor):
-        return input.amax() if dim is None else input.maximum(dim)
+    if dim is None:
+        return _core.amax(input, None, keepdim)
+    if isinstance(dim, Tensor) and not keepdim:
+        return _core.maximum(input, dim)
     return Selected(*_core._max_along(input, dim, keepdim))
 
 
 def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
     """`amin` of everything; (values, indices) along `dim`; or `minimum` with a second tensor."""
-    if dim is None or isinstance(dim, Tensor):
-        return input.amin() if dim is None else input.minimum(dim)
+    if dim is None:
+        return _core.amin(input, None, keepdim)
+    if isinstance(dim, Tensor) and not keepdim:
+        return _core.minimum(input, dim)
     return Selected(*_core._min_along(input, dim, keepdim))
 
 
@@ -108,8 +122,13 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return Selected(_core._median(input, dim, keepdim), _core._argmedian(input, dim, keepdim))
 
 
-def masked_fill(self: Tensor, mask: Tensor, value: float) -> Tensor:
-    """where(mask, value, self), in this tensor's dtype."""
+def masked_fill(self: Tensor, mask: Tensor, value: Tensor | float) -> Tensor:
+    """where(mask, value, self), in this tensor's dtype. A tensor `value` has no dimensions."""
+    _core._check_fits("masked_fill", value, self.dtype)
+    if isinstance(value, Tensor):
+        if value.ndim:
+            raise _errors.ShapeError(f"masked_fill: value has shape {value.shape}. Use where.")
+        return _core.where(mask, value.to(self.dtype), self)
     if self.is_sparse and value == 0:
         return _core.where(mask, False, self)
     return _core.where(mask, _core.full((), value, dtype=self.dtype, device=self.device), self)
@@ -118,8 +137,8 @@ def masked_fill(self: Tensor, mask: Tensor, value: float) -> Tensor:
 def to_tensor(self: Tensor, value: float | None = None, *, fill: float | None = None) -> Tensor:
     """A plain tensor with `value`, or `fill`, at the absent entries. A sparse one takes only 0."""
     chosen = fill if value is None else value
-    if chosen is None:
-        raise TypeError("to_tensor: needs a value for the absent entries.")
+    if chosen is None or (value is not None and fill is not None):
+        raise _errors.TypeError("to_tensor: takes one value for the absent entries.")
     return self._to_tensor(chosen)
 
 
@@ -130,17 +149,23 @@ def zero_(self: Tensor) -> Tensor:
 
 def clamp_(self: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
     """clamp, in place."""
-    return self.copy_(self.clamp(min, max))
+    result = self.clamp(min, max)
+    if result.dtype is not self.dtype and not self.is_floating_point():
+        raise _errors.DTypeError(
+            f"clamp_: the result is {result.dtype.name}, which a {self.dtype.name} target cannot "
+            "hold. Give bounds of its own kind, or make a new tensor."
+        )
+    return self.copy_(result)
 
 
 def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """self += value * tensor1 * tensor2."""
-    return self.add_(tensor1 * tensor2, alpha=value)
+    return self.add_(_core.mul(tensor1, tensor2), alpha=value)
 
 
 def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """self += value * tensor1 / tensor2."""
-    return self.add_(tensor1 / tensor2, alpha=value)
+    return self.add_(_core.div(tensor1, tensor2), alpha=value)
 
 
 def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
@@ -167,7 +192,7 @@ def _in_place(operation: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, A
 
 def length(self: Tensor) -> int:
     if self.ndim == 0:
-        raise TypeError("a tensor without dimensions has no length.")
+        raise _errors.TypeError("a tensor without dimensions has no length.")
     return self.shape[0]
 
 
@@ -193,7 +218,7 @@ def as_int(self: Tensor) -> int:
 
 def as_index(self: Tensor) -> int:
     if self.is_floating_point() or self.numel() != 1:
-        raise TypeError("only an integer tensor of one element can be an index.")
+        raise _errors.TypeError("only an integer tensor of one element can be an index.")
     return as_int(self)
 
 
@@ -207,7 +232,7 @@ def formatted(self: Tensor, specification: str) -> str:
 
 def _bools(x: Tensor) -> Tensor:
     if not isinstance(x, Tensor):
-        raise TypeError(f"& and | take two tensors, not {type(x).__name__}.")
+        raise _calls.wrong_type("& and |", "the other operand", "Tensor", x)
     if x.dtype is not _types.dtype.bool:
         raise _errors.DTypeError(f"&, | and ~ take bool, not {x.dtype.name}. Compare it first.")
     return x
@@ -223,6 +248,10 @@ def either(self: Tensor, other: Tensor) -> Tensor:
 
 def opposite(self: Tensor) -> Tensor:
     return _bools(self).logical_not()
+
+
+def reflected_matmul(self: Tensor, other: object) -> Any:
+    return _calls.decline_operand("@", other)
 
 
 def as_html(self: Tensor) -> str | None:
@@ -257,6 +286,7 @@ def install() -> None:
         "__ipow__": _in_place(_core.pow),
         "__imod__": _in_place(_core.remainder),
         "__ifloordiv__": _in_place(_core.floor_divide),
+        "__rmatmul__": reflected_matmul,
         "__and__": both,
         "__or__": either,
         "__invert__": opposite,
@@ -268,4 +298,6 @@ def install() -> None:
         "__deepcopy__": _parts.deepcopy,
     }
     for name, member in members.items():
+        if name in casts:
+            member.__qualname__ = name  # type: ignore[attr-defined]  # Python's errors show it.
         setattr(Tensor, name, member)

@@ -1,4 +1,6 @@
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/detail/number_range.h>
 
 #include "bindings.h"
 
@@ -23,7 +25,7 @@ void factory(Binder& b, const char* name, Make make, const char* doc, const Extr
 
 /// The size is given as arguments, as one sequence, or by name.
 Shape size_from(const Sizes& sizes, const std::optional<Shape>& named) {
-  if (named && !sizes.empty()) throw py::type_error("the size was given twice.");
+  if (named && !sizes.empty()) refuse_sizes();
   return named ? *named : shape_from(sizes);
 }
 
@@ -46,8 +48,12 @@ Tensor zeros_in(const Sizes& sizes, const std::optional<Shape>& size, Layout lay
                 bool requires_grad) {
   const Shape shape = size_from(sizes, size);
   const Unlocked unlocked;
-  if (layout == strided) return zeros(shape, {dtype, device, requires_grad});
   const detail::ErrorScope scope("zeros");
+  if (layout == strided) {
+    if (blocksize)
+      detail::fail<ValueError>("a blocksize needs the layout sparse_bsr or sparse_bsc.");
+    return zeros(shape, {dtype, device, requires_grad});
+  }
   const bool stores_half = layout == sparse_semi_structured;
   Tensor made = sparse::empty(shape, {.layout = layout,
                                       .dtype = dtype.value_or(float32),
@@ -84,9 +90,19 @@ Tensor counted(Scalar start, std::optional<Scalar> end, Scalar step, const Tenso
   return end ? arange(start, *end, step, options) : arange(0, start, step, options);
 }
 
+/// Refuses a number, or a tensor's present entries, that `dtype` cannot hold.
+void check_numbers(const std::string& caller, const Operand& x, DType dtype) {
+  const detail::Untraced untraced;
+  const detail::ErrorScope scope(caller);
+  if (x.is_number()) return detail::check_fits(x.number(), dtype);
+  const NoGradGuard no_grad;
+  detail::check_fits(detail::filled(x.tensor().detach()), dtype);
+}
+
 }  // namespace
 
 void bind_creation(Binder& b) {
+  b.function("_check_fits", check_numbers, "", "caller"_a, "numbers"_a, "dtype"_a);
   b.function(
       "empty", empty_in,
       "An uninitialised tensor of any type. On the meta device, `nnz` is its count of stored "

@@ -1,3 +1,6 @@
+#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/ops/detail/scaled_term.h>
+
 #include "bindings.h"
 
 namespace sievegrad::python {
@@ -43,48 +46,60 @@ void in_place(Binder& b, const char* method, const char* symbol, Update update, 
   if (method != nullptr) b.method(method, write, doc, "other"_a);
 }
 
-Operand scaled(Any x, Scalar alpha) {
-  if (alpha.to_double() == 1) return x;
-  if (!x.is_number()) return x.tensor() * alpha;
-  if (detail::Tracer* tracer = detail::active_tracer()) {
-    const auto read = [&](Scalar given) {
-      return given.dtype() == int64 ? Scalar(tracer->read(given.to<Int>())) : given;
-    };
-    const Scalar number = read(x.number());
-    const Scalar factor = read(alpha);
-    const detail::Untraced untraced;
-    return scaled(number, factor);
+/// alpha * other, as a term of its sum with `x`.
+Operand scaled(std::string_view name, Any x, Any other, Scalar alpha) {
+  if (alpha.to_double() == 1) return other;
+  const DType dtype = detail::result_type(x, other);
+  detail::Tracer* tracer = detail::active_tracer();
+  if (tracer != nullptr && !other.is_number() && is_floating_point(dtype)) {
+    return detail::scaled_term(other, alpha, dtype);
   }
-  const bool whole = x.number().dtype() != float64 && alpha.dtype() != float64;
-  if (whole) return (tensor(x.number()) * alpha).item<Int>();
-  return x.number().to_double() * alpha.to_double();
+  // These numbers are computed with, so a dynamic size among them becomes a fixed one.
+  const auto read = [&](Scalar given) {
+    return tracer != nullptr && given.dtype() == int64 ? Scalar(tracer->read(given.to<Int>()))
+                                                       : given;
+  };
+  const detail::ErrorScope scope(name);
+  return detail::scaled_term(other.is_number() ? read(other.number()) : other, read(alpha), dtype);
 }
 
 template <Binary function, Update update>
 void with_alpha(Binder& b, const std::string& name, const char* formula) {
+  static const std::string own_name = name;
   b.operation(
       name.c_str(),
-      +[](Any x, Any other, Scalar alpha) { return function(x, scaled(other, alpha)); }, formula,
-      "other"_a, py::kw_only(), "alpha"_a = 1);
+      +[](Any x, Any other, Scalar alpha) {
+        Tensor result = function(x, scaled(own_name, x, other, alpha));
+        if (alpha.to_double() == 1) return result;
+        const DType dtype = detail::result_type(x, other);
+        return result.dtype() == dtype ? result : result.to(dtype);
+      },
+      formula, "other"_a, py::kw_only(), "alpha"_a = 1);
   b.method((name + "_").c_str(),
            [](const Self& self, Any other, Scalar alpha) {
-             return write_to(self, other, [&](X x) { (x.*update)(scaled(other, alpha)); });
+             return write_to(self, other,
+                             [&](X x) { (x.*update)(scaled(own_name, x, other, alpha)); });
            },
            (name + ", in place.").c_str(), "other"_a, py::kw_only(), "alpha"_a = 1);
 }
 
-using Bound = const std::optional<std::variant<Tensor, double>>&;
+using Bound = const std::optional<Operand>&;
 
 Tensor bounded(X x, Bound low, Bound high) {
+  const detail::ErrorScope scope("clamp");
   const auto number = [](Bound bound) {
-    return bound && bound->index() == 1 ? std::optional(std::get<double>(*bound)) : std::nullopt;
+    return bound && bound->is_number() ? std::optional(bound->number()) : std::nullopt;
   };
   if ((!low || number(low)) && (!high || number(high))) return clamp(x, number(low), number(high));
-  const auto operand = [](const auto& bound) {
-    return std::visit([](const auto& held) { return Operand(held); }, bound);
+  const auto held = [](X y, Binary is_beyond, Bound bound) {
+    if (!bound) return y;
+    Tensor yields = is_beyond(y, *bound);
+    if (!yields.is_sparse() && !bound->is_number() && !bound->tensor().is_sparse()) {
+      yields = logical_or(yields, bound->tensor() != bound->tensor());  // NaN wins.
+    }
+    return where(yields, *bound, y);
   };
-  const Tensor raised = low ? where(x < operand(*low), operand(*low), x) : x;
-  return high ? where(raised > operand(*high), operand(*high), raised) : raised;
+  return held(held(x, lt, low), gt, high);
 }
 
 void bind_unary(Binder& b) {

@@ -237,5 +237,4 @@ def test_a_checkpoint_brings_its_own_mask():
 
 def test_lists_of_masked_rows_keep_their_masks():
     assert_like(sg.tensor(list(TWIN[0])), TWIN[0])
-    with pytest.raises(sg.Error, match="nested"):
-        sg.tensor([list(TWIN[0])])
+    assert_like(sg.tensor([list(TWIN[0])]), TWIN[:1])

@@ -1,5 +1,8 @@
 #pragma once
 
+// A number that the dtype cannot hold is refused: a fraction for an integer dtype, or one outside
+// the range of any. `Tensor::to` is the conversion that truncates and wraps.
+
 #include <sievegrad/core/tensor.h>
 
 #include <initializer_list>
@@ -64,7 +67,8 @@ Tensor zeros(const Shape& shape, const TensorOptions& options = {});
 Tensor ones(const Shape& shape, const TensorOptions& options = {});
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options = {});
 Tensor eye(std::int64_t size, const TensorOptions& options = {});
-/// start, start + step, ... short of `end`. int64 if all three are integers.
+/// start, start + step, ... short of `end`. int64 if all three are integers. An integer dtype needs
+/// a whole start and step.
 Tensor arange(Scalar start, Scalar end, Scalar step = 1, const TensorOptions& options = {});
 Tensor arange(Scalar end, const TensorOptions& options = {});
 

@@ -74,8 +74,9 @@ Tensor pow(const Operand& base, const Operand& exponent);
 /// NaN wins, and ties share the gradient equally.
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor minimum(const Operand& a, const Operand& b);
-/// min(max(x, low), high), with gradient 1 from `low` to `high` inclusive.
-Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> high = {});
+/// min(max(x, low), high), with gradient 1 from `low` to `high` inclusive. The bounds promote an
+/// integer tensor as operands do, so integer ones are exact.
+Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> high = {});
 
 inline Tensor operator-(const Tensor& x) { return neg(x); }
 inline Tensor operator+(const Operand& a, const Operand& b) { return add(a, b); }

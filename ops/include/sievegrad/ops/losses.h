@@ -35,7 +35,7 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOption
 /// (input - target)^2, for equal shapes.
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
 
-/// -(t log(p) + (1 - t) log(1 - p)) for probabilities p. Each logarithm is at least -100.
+/// -(t log(p) + (1 - t) log(1 - p)) for probabilities p and t. Each logarithm is at least -100.
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
                             const LossOptions& options = {});
 
