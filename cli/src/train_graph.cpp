@@ -17,8 +17,10 @@ Tensor row_normalised(const Tensor& features) {
 
 Task graph_task(const TrainSettings& settings) {
   const GraphData data = read_graph_data(settings.data, settings.device);
+  // A loop that the file lists already is not added a second time.
   const Tensor self_loops =
-      sparse::eye(data.adjacency.size(0), sparse_csr, {.device = settings.device});
+      sparse::eye(data.adjacency.size(0), sparse_csr, {.device = settings.device})
+          .with_values((diagonal(data.adjacency).to_dense() == 0).to(float32));
   const Graph graph{(data.adjacency + self_loops).to_sparse(settings.layout),
                     row_normalised(data.features).to_sparse(settings.layout), data.classes};
   const GraphModel model =

@@ -54,6 +54,14 @@ TEST_F(Gcn, LearnsThroughTheGraphInEveryLayout) {
   }
 }
 
+TEST_F(Gcn, ListedSelfLoopsAreNotDoubled) {
+  const auto losses = [&] { return nlohmann::json::parse(train({}, 0))["loss"]; };
+  const auto without = losses();
+  std::string edges = folder_.read("adjacency.mtx") + "1 1\n7 7\n";
+  folder_.write("adjacency.mtx", edges.replace(edges.find("12 12 24"), 8, "12 12 26"));
+  EXPECT_EQ(losses(), without);
+}
+
 TEST_F(Gcn, HasAVariantWithAttention) {
   for (const std::string layout : {"csr", "csc", "coo"}) {
     const auto result = nlohmann::json::parse(train({"--layout", layout}, 0, "gat"));
