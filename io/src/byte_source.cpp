@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstring>
+#include <nlohmann/json.hpp>
 
 namespace sievegrad {
 namespace {
@@ -143,11 +144,37 @@ Int RawFileSource::fetch(void* buffer, Int bytes) {
   return count;
 }
 
+namespace {
+
+/// With U+FFFD for bytes that are not UTF-8.
+std::string as_utf8(std::string_view text) {
+  using nlohmann::json;
+  return json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace));
+}
+
+}  // namespace
+
+bool is_utf8(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; }) ||
+         as_utf8(text) == text;
+}
+
 std::string in_quotes(std::string_view field, std::size_t longest) {
-  std::string text(field.substr(0, longest));
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
-  return fmt::format("'{}{}'", text, field.size() > longest ? "..." : "");
+  constexpr std::size_t longest_character = 4;
+  const std::string text = as_utf8(field.substr(0, (longest + 1) * longest_character));
+  std::string shown = "'";
+  std::size_t characters = 0;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if ((byte & 0xC0) != 0x80 && characters++ == longest) return shown + "...'";
+    // Control characters would act on a terminal. U+0080 to U+009F are such too.
+    if (byte < 0xA0 && shown.back() == '\xC2') {
+      shown.back() = '?';
+    } else {
+      shown += (byte < ' ' && c != '\t') || byte == 0x7F ? '?' : c;
+    }
+  }
+  return shown + "'";
 }
 
 }  // namespace sievegrad::detail

@@ -85,7 +85,9 @@ class RawFileSource : public ByteSource {
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
 };
 
-/// A field in quotes, cut short and with anything unprintable replaced.
+bool is_utf8(std::string_view text);
+
+/// A field in quotes, cut short, with control characters and bytes that are not UTF-8 replaced.
 std::string in_quotes(std::string_view field, std::size_t longest = 40);
 
 }  // namespace sievegrad::detail

@@ -3,170 +3,398 @@
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
 
-#include "line_reader.h"
+#include <cmath>
+#include <span>
+
+#include "edge_columns.h"
+#include "node_numbers.h"
+#include "stored_values.h"
 
 namespace sievegrad::io {
 namespace {
 
 using namespace detail;
-using Cells = std::vector<std::string_view>;
 
-/// The square of this is the largest that fits 63 bits.
-constexpr Int most_nodes = 3'037'000'499;
+constexpr std::string_view how_to_name_columns =
+    "name its columns with read_edges(columns=) or --columns, such as source,target,weight,time";
 
-std::string_view trimmed_cell(std::string_view cell) {
-  constexpr std::string_view padding = " \t\"";
-  const std::size_t first = cell.find_first_not_of(padding);
-  if (first == std::string_view::npos) return {};
-  return cell.substr(first, cell.find_last_not_of(padding) + 1 - first);
-}
+bool is_dict(std::string_view cell) { return cell.starts_with('{') && cell.ends_with('}'); }
 
-/// A space stands for any run of spaces and tabs. Where those part two numbers, or a semicolon
-/// does, a comma is within one. Under a header between tabs, each tab counts, since a cell may be
-/// empty.
-char separator_of(const Lines& first) {
-  const Cells& fields = first.fields();
-  const auto has = [&](char c) { return first.line().find(c) != std::string_view::npos; };
-  const bool starts_with_number = parse_real(trimmed_cell(fields[0])).has_value();
-  if (has(';')) return ';';
-  if (has(',') && !(starts_with_number && fields.size() > 1 && !fields[1].starts_with(',')))
-    return ',';
-  return has('\t') && !starts_with_number ? '\t' : ' ';
-}
-
-/// A line's cells, without the empty ones that spreadsheets leave at its end.
-void split_cells(const Lines& lines, char separator, Cells& cells) {
-  const std::string_view line = lines.line();
-  cells.clear();
-  if (separator == ' ') cells = lines.fields();
-  for (std::size_t at = 0; separator != ' ' && at <= line.size(); at += cells.back().size() + 1) {
-    cells.push_back(line.substr(at, line.find(separator, at) - at));
+/// The text of the value under `key` in a Python dict.
+std::optional<std::string_view> dict_value(std::string_view dict, std::string_view key) {
+  const std::string label = fmt::format("'{}':", key);
+  char quote = 0;
+  int depth = 0;
+  for (std::size_t at = 0; at < dict.size(); ++at) {
+    const char c = dict[at];
+    if (quote != 0) {
+      at += c == '\\' ? 1 : 0;
+      if (c == quote) quote = 0;
+    } else if (depth == 1 && dict.substr(at).starts_with(label)) {
+      std::string_view value = dict.substr(dict.find_first_not_of(' ', at + label.size()));
+      value = value.substr(0, value.find_first_of(",}"));
+      // NumPy 2 prints its scalars as np.float64(0.5).
+      if (value.starts_with("np.") && value.ends_with(')')) {
+        value.remove_suffix(1);
+        value.remove_prefix(value.find('(') + 1);
+      }
+      return value;
+    } else if (c == '\'' || c == '"') {
+      quote = c;
+    } else {
+      depth += c == '{' ? 1 : c == '}' ? -1 : 0;
+    }
   }
-  for (std::string_view& cell : cells) cell = trimmed_cell(cell);
-  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  return std::nullopt;
 }
 
-/// Which cells of a line hold what.
-struct EdgeColumns {
-  std::vector<std::size_t> places;  ///< Of the source, the target and perhaps the weight.
-  std::size_t most = 0;             ///< Cells in a line.
+class EdgeReader {
+ public:
+  EdgeReader(const std::filesystem::path& path, const EdgeListOptions& options, bool by_name)
+      : options_(options),
+        by_name_(by_name),
+        nodes_(by_name, options.nodes),
+        lines_(path, "edge list"),
+        splitter_(by_name),
+        weights_(options.dtype) {
+    if (options.weight && !options.weighted) {
+      fail<ValueError>("a weight column is named, but weights are turned off. Choose one.");
+    }
+  }
+
+  NamedEdges read() && {
+    while (lines_.next()) {
+      if (take_comment()) continue;
+      const Cells& cells = splitter_.split(lines_);
+      if (!cells.empty() && (first_line_ > 0 || !take_first_line(cells))) add_edge(cells);
+    }
+    if (ends_[0].empty() && !options_.nodes) lines_.refuse("the file lists no edges");
+    if (!options_.header && !has_header_ && ends_[0].size() > 1) check_first_line_is_edge();
+    Tensor matrix;
+    blaming_file(lines_.source().name(), [&] {
+      const Tensor indices = stack({tensor(ends_[0]), tensor(ends_[1])});
+      matrix = with_widened_sums(weights_.to_tensor(), [&](const Tensor& values) {
+        return sparse_coo_tensor(indices, values, {nodes_.count(), nodes_.count()});
+      });
+    });
+    return {in_asked_form(matrix, {options_.layout, options_.dtype}), std::move(nodes_).names()};
+  }
+
+ private:
+  /// False if the line is no comment. One above the first edge may name the columns.
+  bool take_comment() {
+    const std::string_view word = lines_.fields()[0];
+    if (word[0] != '#' && word[0] != '%') return false;
+    if (lower_case(word).find("%matrixmarket") != std::string::npos) {
+      lines_.refuse("this is a Matrix Market file. Read it with read_matrix, in the format mtx");
+    }
+    const std::string_view line = lines_.line().substr(word.data() - lines_.line().data());
+    lines_.check_no_spreadsheet_error(line);
+    const std::string_view text = line.substr(std::min(line.find_first_not_of("#%"), line.size()));
+    if (first_line_ == 0 && note_column_names(text)) return true;
+    if (by_name_ && word.find_first_not_of("#%") != std::string_view::npos) {
+      lines_.refuse(fmt::format(
+          "{} could be a node or a comment. Put a node in double quotes, or a space after the {}",
+          in_quotes(word), word[0]));
+    }
+    return true;
+  }
+
+  bool note_column_names(std::string_view comment) {
+    // Such as "Columns: source -> target".
+    Cells words = words_of(comment.substr(comment.find(": ") + 1), " \t,;|\"");
+    std::erase_if(words, [](auto word) { return word.find_first_not_of("-=>") == word.npos; });
+    // KONECT's first line, such as "% asym posweighted".
+    is_konect_ |= lines_.number() == 1 && words.size() == 2 &&
+                  (words[0] == "sym" || words[0] == "asym" || words[0] == "bip");
+    const auto has = [&](const std::optional<std::string>& name) {
+      return name && std::ranges::count(words, *name) > 0;
+    };
+    if (!names_both_ends(words) && !has(options_.weight) && !has(options_.source)) return false;
+    comments_.emplace_back(words.begin(), words.end());
+    // In "#,source,target", the mark heads a column of row numbers.
+    if (comment.find_first_of(",;\t") == 0) {
+      comments_.push_back(comments_.back());
+      comments_.back().insert(comments_.back().begin(), "");
+    }
+    return true;
+  }
+
+  /// Decides what the columns hold. True if the line is a header.
+  bool take_first_line(const Cells& cells) {
+    first_line_ = lines_.number();
+    first_cells_.assign(cells.begin(), cells.end());
+    has_header_ = options_.header.value_or(options_.columns.empty() && reads_as_header(cells));
+    if (!options_.columns.empty()) {
+      columns_ =
+          columns_named(lines_, {options_.columns.begin(), options_.columns.end()}, options_);
+    } else if (has_header_) {
+      columns_ = columns_named(lines_, cells, options_);
+    } else if (!take_names_from_comments(cells)) {
+      take_columns_in_order(cells);
+    }
+    return has_header_;
+  }
+
+  bool reads_as_header(const Cells& cells) const {
+    if (cells.size() > 2 && cells[0].empty() && cells[1] == "0" && cells[2] == "1") {
+      return true;  // From pandas, for a frame whose columns have no names.
+    }
+    if (!has_only_words(cells)) return false;
+    return !by_name_ || cells.size() != 2 || names_both_ends(cells) || options_.source ||
+           options_.target || options_.weight;
+  }
+
+  static bool has_only_words(const auto& cells) {
+    return std::ranges::none_of(cells, [](std::string_view cell) {
+      return starts_as_number(cell) || parse_real(cell) || is_dict(cell);
+    });
+  }
+
+  /// As SNAP and NumPy's savetxt write a header.
+  bool take_names_from_comments(const Cells& cells) {
+    if (options_.weight && is_dict(cells.back())) return false;
+    Cells names;
+    for (const std::vector<std::string>& words : comments_) {
+      if (words.size() == cells.size() || (names.empty() && words.size() == 2)) {
+        names.assign(words.begin(), words.end());
+      }
+    }
+    if (names.empty() && is_konect_ && cells.size() == 4) {
+      names = {"source", "target", "weight", "time"};
+    }
+    if (names.empty()) return false;
+    if (names.size() < cells.size()) {
+      // The comment names the ends alone, and the rest is read as if it were not there.
+      const std::array<std::size_t, 2> ends = columns_named(lines_, names, options_).ends;
+      take_columns_in_order(cells);
+      columns_.ends = ends;
+      return true;
+    }
+    columns_ = columns_named(lines_, names, options_);
+    for (std::size_t at = 0; !options_.source && at < std::ranges::max(columns_.ends); ++at) {
+      if (at == std::ranges::min(columns_.ends) || at == columns_.weight ||
+          names_row_numbers(names[at])) {
+        continue;
+      }
+      lines_.refuse(fmt::format(
+          "in a comment above, {} could name a column or be just a word. To read the file, {}",
+          in_quotes(names[at]), how_to_name_columns));
+    }
+    if (options_.weighted && !columns_.weight && names.size() == 3 &&
+        std::ranges::max(columns_.ends) == 1) {
+      // Without the comment, the third column would be the weight. Only a time casts doubt on that.
+      if (!columns_.unexplained.empty()) columns_.weight = 2;
+      columns_.unexplained.assign(columns_.weight ? 0 : 1, 2);
+    }
+    return true;
+  }
+
+  void take_columns_in_order(const Cells& cells) {
+    const bool has_dict = cells.size() == 3 && is_dict(cells[2]);
+    for (const auto& name :
+         {options_.source, options_.target, has_dict ? std::nullopt : options_.weight}) {
+      if (!name) continue;
+      lines_.refuse(fmt::format(
+          "no header names a column {}. If this line is one, say so with header=True or --header. "
+          "Otherwise {}",
+          in_quotes(*name), how_to_name_columns));
+    }
+    if (!options_.weighted) return;
+    if (cells.size() > 3) {
+      lines_.refuse(fmt::format(
+          "{} has {} fields, and no header says what they are. If a line is one edge, {}. An "
+          "adjacency list or a table must first be rewritten with one edge a line",
+          in_quotes(lines_.line()), cells.size(), how_to_name_columns));
+    }
+    if (cells.size() == 3) columns_.weight = 2;
+  }
+
+  void add_edge(const Cells& cells) {
+    for (const std::size_t at : columns_.ends) check_filled(cells, at, "node");
+    if (columns_.names.empty()) {
+      check_unnamed_cells(cells);
+    } else {
+      check_named_cells(cells);
+    }
+    if (by_name_) check_names(cells);
+    for (const std::size_t end : {0, 1}) {
+      ends_[end].push_back(nodes_.number_of(lines_, cells[columns_.ends[end]]));
+    }
+    if (columns_.weight) check_filled(cells, *columns_.weight, "weight");
+    weights_.add(lines_, columns_.weight ? weight_in(cells[*columns_.weight]) : "1");
+  }
+
+  void check_filled(const Cells& cells, std::size_t at, std::string_view what) const {
+    if (at < cells.size() && !cells[at].empty()) return;
+    const bool has_run_of_tabs = lines_.line().find("\t\t") != std::string_view::npos;
+    lines_.refuse(fmt::format(
+        "{} has no {} in field {}. {}{}", in_quotes(lines_.line()), what, at + 1,
+        cells.size() == 1 ? "Separate the fields of every line in the same way, by spaces, tabs, "
+                            "commas or semicolons. If the line is no edge, start it with '# '"
+                          : "Fill it in, or remove the line",
+        has_run_of_tabs ? ". If tabs only line the columns up, leave one between fields" : ""));
+  }
+
+  void check_named_cells(const Cells& cells) const {
+    // Between spaces, a missing cell would shift those after it.
+    const bool may_be_short =
+        splitter_.separator() != ' ' || (!columns_.weight && std::ranges::max(columns_.ends) == 1);
+    const std::size_t named = columns_.names.size();
+    if (cells.size() > named || (cells.size() < named && !may_be_short)) {
+      lines_.refuse(fmt::format(
+          "{} has {} fields, but {} columns are named. Give each column a name in its place, such "
+          "as index for a first one of row names, and quote any field that holds the separator",
+          in_quotes(lines_.line()), cells.size(), named));
+    }
+    for (const std::size_t at : columns_.unexplained) {
+      // Gephi writes a type for each edge, and labels that are mostly empty.
+      const std::string cell = at < cells.size() ? lower_case(cells[at]) : "";
+      if (cell.empty() || cell == "directed" || cell == "undirected") continue;
+      lines_.refuse(fmt::format(
+          "it is unclear what the column {} is, which holds {}. Name the column of the weights "
+          "with read_edges(weight=) or --weight. If every edge is to be 1, use weighted=False or "
+          "--unweighted",
+          in_quotes(columns_.names[at]), in_quotes(cells[at])));
+    }
+  }
+
+  /// Further cells that are not read must not be further neighbours, or pieces of a name.
+  void check_unnamed_cells(const Cells& cells) {
+    const auto further = std::span(cells).subspan(2);
+    if (by_name_ && !options_.weighted) {
+      for (const std::string_view cell : further) {
+        if (cell.empty() || parse_real(cell) || is_dict(cell)) continue;
+        lines_.refuse(fmt::format(
+            "{} could be another node, or part of a name. Quote names that hold spaces, and list "
+            "one edge a line. If it is neither, {}",
+            in_quotes(cell), how_to_name_columns));
+      }
+    }
+    may_list_neighbours_ |=
+        !options_.weighted && !further.empty() && std::ranges::all_of(further, [](auto cell) {
+          const std::optional<double> number = parse_real(cell);
+          return number && *number >= 0 && *number == std::trunc(*number);
+        });
+    if (ragged_line_ == 0 && cells.size() != first_cells_.size()) {
+      ragged_line_ = lines_.number();
+      ragged_count_ = cells.size();
+    }
+    if (ragged_line_ == 0 || (!options_.weighted && !may_list_neighbours_)) return;
+    lines_.refuse_at(
+        ragged_line_,
+        fmt::format("there are {} fields, but line {} has {}. Give every edge the same fields, and "
+                    "start a title or a line of counts with '# '. An adjacency list must first be "
+                    "rewritten with one edge a line",
+                    ragged_count_, first_line_, first_cells_.size()));
+  }
+
+  void check_names(const Cells& cells) const {
+    const auto repeats = [&](std::size_t at) {
+      return has_header_ && at < first_cells_.size() && cells[at] == first_cells_[at];
+    };
+    const auto [source, target] = columns_.ends;
+    if (repeats(source) && repeats(target)) {
+      lines_.refuse(fmt::format("{} repeats the header. Remove it", in_quotes(lines_.line())));
+    }
+    if (has_header_ && ends_[0].empty() && names_both_ends(cells) &&
+        !names_both_ends({first_cells_.begin(), first_cells_.end()})) {
+      lines_.refuse(fmt::format(
+          "{} reads as a second header. If it is one, start line {} with '# '. If it is an edge, "
+          "name the columns of that line source and target",
+          in_quotes(lines_.line()), first_line_));
+    }
+    for (const std::size_t at : columns_.ends) {
+      if (has_header_ && !options_.header &&
+          (cells[at] == first_cells_[source] || cells[at] == first_cells_[target])) {
+        refuse_first_line("a header");
+      }
+      if (splitter_.met_comment() && splitter_.separator() != ' ' && at + 1 == cells.size()) {
+        lines_.refuse(fmt::format(
+            "the # after {} could belong to that name. Put the whole name in double quotes, or "
+            "the comment on a line of its own",
+            in_quotes(cells[at])));
+      }
+    }
+  }
+
+  std::string_view weight_in(std::string_view cell) {
+    if (!is_dict(cell)) return cell;
+    const std::string key = columns_.names.empty() ? options_.weight.value_or("weight") : "weight";
+    const std::optional<std::string_view> value = dict_value(cell, key);
+    if (ends_[0].size() == 1) has_empty_dicts_ = cell == "{}" && !options_.weight;
+    if (has_empty_dicts_ ? cell == "{}" : value.has_value()) return value.value_or("1");
+    lines_.refuse(fmt::format(
+        "{} has {} {}. Give one to every edge, or name another key with read_edges(weight=) or "
+        "--weight. If every edge is to be 1, use weighted=False or --unweighted",
+        in_quotes(cell), value ? "what the first edge lacks, a" : "no", in_quotes(key)));
+  }
+
+  /// Only the other lines can show that the first was an edge, and not a header or some counts.
+  void check_first_line_is_edge() const {
+    const auto later = [&](std::size_t end) { return std::span(ends_[end]).subspan(1); };
+    if (by_name_) {
+      const auto is_first = [&](Int node) { return node <= ends_[1][0]; };
+      if (has_only_words(first_cells_) && std::ranges::none_of(later(0), is_first) &&
+          std::ranges::none_of(later(1), is_first)) {
+        refuse_first_line("a header");
+      }
+      return;
+    }
+    const Int edges = std::ssize(later(0));
+    if (edges < 2 || first_cells_.size() > 3 || !columns_.names.empty() ||
+        parse_real(first_cells_.back()) != static_cast<double>(edges)) {
+      return;
+    }
+    const Int first = std::min({std::ranges::min(later(0)), std::ranges::min(later(1)), Int{1}});
+    const Int rows = ends_[0][0];
+    const Int columns = first_cells_.size() == 3 ? ends_[1][0] : rows;
+    if (std::ranges::max(later(0)) < rows + first && std::ranges::max(later(1)) < columns + first &&
+        (rows == columns || first == 1)) {
+      refuse_first_line("a header with the counts of nodes and edges");
+    }
+  }
+
+  [[noreturn]] void refuse_first_line(std::string_view other_meaning) const {
+    lines_.refuse_at(
+        first_line_,
+        fmt::format("{} and {} could be an edge, or {}. Say which with read_edges(header=False) or "
+                    "header=True, or with --no-header or --header",
+                    in_quotes(first_cells_[0]), in_quotes(first_cells_[1]), other_meaning));
+  }
+
+  const EdgeListOptions& options_;
+  bool by_name_;
+  NodeNumbers nodes_;
+  LineReader lines_;
+  CellSplitter splitter_;
+  std::array<std::vector<Int>, 2> ends_;
+  ValueList weights_;
+
+  /// The words of those comments above the first line that could name the columns.
+  std::vector<std::vector<std::string>> comments_;
+  bool is_konect_ = false;
+  Int first_line_ = 0;  ///< The first that has cells.
+  std::vector<std::string> first_cells_;
+  bool has_header_ = false;
+  EdgeColumns columns_;
+
+  bool has_empty_dicts_ = false;
+  bool may_list_neighbours_ = false;
+  Int ragged_line_ = 0;  ///< The first with another count of cells than `first_line_`.
+  std::size_t ragged_count_ = 0;
 };
-
-enum Role { Source, Target, Weight, Skipped, Unknown };
-
-Role role_of(std::string_view given) {
-  const std::string name = lower_case(given);
-  const auto is_one_of = [&](std::initializer_list<std::string_view> names) {
-    return std::ranges::count(names, name) > 0;
-  };
-  if (is_one_of({"source", "src", "from"})) return Source;
-  if (is_one_of({"target", "dst", "to", "destination"})) return Target;
-  if (is_one_of({"weight", "w", "value"})) return Weight;
-  return is_one_of({"", "unnamed: 0", "id", "index", "time", "timestamp", "date"}) ? Skipped
-                                                                                   : Unknown;
-}
-
-/// Unknown names stand for the source and the target, in order, if nothing else could.
-EdgeColumns named_columns(const Lines& lines, const Cells& names, bool weighted) {
-  std::array<std::vector<std::size_t>, Unknown + 1> found;
-  for (std::size_t at = 0; at < names.size(); ++at) found.at(role_of(names[at])).push_back(at);
-  std::vector<std::size_t>& unknown = found[Unknown];
-  const bool names_ends = !found[Source].empty() && !found[Target].empty();
-  EdgeColumns columns{{}, names.size()};
-  for (const Role role : {Source, Target}) {
-    if (found.at(role).empty() && !unknown.empty()) {
-      found.at(role).push_back(unknown.front());
-      unknown.erase(unknown.begin());
-    }
-    if (found.at(role).size() != 1) {
-      lines.refuse("the header does not say which columns to take. Name one source and one target");
-    }
-    columns.places.push_back(found.at(role)[0]);
-  }
-  if (!weighted) return columns;
-  if (found[Weight].size() > 1) lines.refuse("two columns are named as weights. Rename one");
-  if (!unknown.empty() && (!names_ends || found[Weight].empty())) {
-    lines.refuse(fmt::format(
-        "it is unclear what the column {} is. Name the columns source, target and weight, or read "
-        "the edges with weighted=False",
-        in_quotes(names[unknown.front()])));
-  }
-  if (!found[Weight].empty()) columns.places.push_back(found[Weight][0]);
-  return columns;
-}
-
-void check_cell_count(const Lines& lines, const Cells& cells, const EdgeColumns& columns) {
-  if (cells.size() <= columns.most && cells.size() > std::ranges::max(columns.places)) return;
-  lines.refuse(fmt::format(
-      "expected {}, but found {} field{}{}",
-      columns.places.size() == 2 ? "a source and a target" : "a source, a target and a weight",
-      cells.size(), cells.size() == 1 ? "" : "s",
-      cells.size() > columns.most
-          ? ". Name the columns in a header line, or read the edges with weighted=False"
-          : ""));
-}
-
-Int node_in(const Lines& lines, std::string_view cell, Int bound) {
-  const bool is_name = !cell.empty() && cell[0] > '9' && !parse_real(cell);
-  const Int node = is_name ? -1 : lines.whole_number(cell);
-  if (node < 0 || node >= bound) {
-    lines.refuse(fmt::format("a node is {}, but must be from 0 to {}. Number the nodes from 0",
-                             in_quotes(cell), bound - 1));
-  }
-  return node;
-}
-
-double weight_in(const Lines& lines, std::string_view cell) {
-  if (cell.starts_with('{')) {
-    lines.refuse(
-        "the edge has a dict for a weight. Write it with NetworkX's write_weighted_edgelist, or "
-        "read the edges with weighted=False");
-  }
-  return lines.real_number(cell);
-}
 
 }  // namespace
 
 Tensor read_edges(const std::filesystem::path& path, const EdgeListOptions& options) {
   const ErrorScope scope("read_edges");
-  const Int bound = options.nodes.value_or(most_nodes);
-  if (bound < 0 || bound > most_nodes) {
-    fail<ValueError>("nodes is {}, but must be from 0 to {}.", bound, most_nodes);
-  }
-  LineReader lines(path, "edge list");
-  std::array<std::vector<Int>, 2> ends;
-  std::vector<double> weights;
-  Int nodes = options.nodes.value_or(0);
-  EdgeColumns columns;
-  char separator = ' ';
-  for (Cells cells; lines.next_before('#');) {
-    if (lower_case(lines.fields()[0]) == "%%matrixmarket") {
-      lines.refuse("this is a Matrix Market file. Read it as one");
-    }
-    if (lines.fields()[0].starts_with('%')) continue;
-    if (columns.places.empty()) separator = separator_of(lines);
-    split_cells(lines, separator, cells);
-    if (cells.empty()) continue;
-    if (columns.places.empty()) {
-      if (std::ranges::none_of(cells, [](auto cell) { return parse_real(cell).has_value(); })) {
-        columns = named_columns(lines, cells, options.weighted);
-        continue;
-      }
-      columns = !options.weighted  ? EdgeColumns{{0, 1}, SIZE_MAX}
-                : cells.size() > 2 ? EdgeColumns{{0, 1, 2}, 3}
-                                   : EdgeColumns{{0, 1}, 2};
-    }
-    check_cell_count(lines, cells, columns);
-    for (const std::size_t end : {0, 1}) {
-      ends[end].push_back(node_in(lines, cells[columns.places[end]], bound));
-      nodes = std::max(nodes, ends[end].back() + 1);
-    }
-    weights.push_back(columns.places.size() == 3 ? weight_in(lines, cells[columns.places[2]]) : 1);
-  }
-  if (weights.empty() && !options.nodes) lines.refuse("the file lists no edges");
-  return in_asked_form(
-      sparse_coo_tensor(stack({tensor(ends[0]), tensor(ends[1])}), tensor(weights), {nodes, nodes}),
-      {options.layout, options.dtype});
+  return EdgeReader(path, options, false).read().matrix;
+}
+
+NamedEdges read_named_edges(const std::filesystem::path& path, const EdgeListOptions& options) {
+  const ErrorScope scope("read_named_edges");
+  return EdgeReader(path, options, true).read();
 }
 
 }  // namespace sievegrad::io

@@ -1,6 +1,5 @@
 #include "entry_list.h"
 
-#include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/shaping.h>
@@ -8,9 +7,11 @@
 #include <sievegrad/pattern/detail/keys.h>
 
 #include <bit>
+#include <cmath>
 #include <span>
 
 #include "cpu/parallel.h"
+#include "stored_values.h"
 
 namespace sievegrad::detail {
 namespace {
@@ -75,9 +76,11 @@ struct LooseRows {
           indices[kept] = indices[at];
           values[kept++] = values[at];
         } else if constexpr (std::is_floating_point_v<T>) {
+          const bool were_finite = std::isfinite(values[kept - 1]) && std::isfinite(values[at]);
           values[kept - 1] += values[at];
+          if (were_finite && std::isinf(values[kept - 1])) refuse_sum(float64);
         } else if (__builtin_add_overflow(values[kept - 1], values[at], &values[kept - 1])) {
-          fail<ValueError>("the sum of its duplicate entries does not fit 64 bits.");
+          refuse_sum(int64);
         }
       }
       offsets[row + 1] = kept;
@@ -121,8 +124,10 @@ Tensor EntryList<T>::assemble_by_sorting() const {
       values.push_back(value);
     });
   }
-  return sparse_coo_tensor(stack({tensor(rows), tensor(columns)}), tensor(values),
-                           {rows_, columns_});
+  const Tensor indices = stack({tensor(rows), tensor(columns)});
+  return with_widened_sums(tensor(values), [&](const Tensor& wide) {
+    return sparse_coo_tensor(indices, wide, {rows_, columns_});
+  });
 }
 
 template <class T>

@@ -16,7 +16,11 @@ void write_matrix_market(const std::filesystem::path& path, const Tensor& x,
 Tensor read_smtx(const std::filesystem::path& path);
 void write_smtx(const std::filesystem::path& path, const Tensor& x, bool drops_values);
 
-Tensor read_npz(const std::filesystem::path& path);
+/// The features of a LIBSVM file, whose lines may have any number of labels.
+Tensor read_libsvm_features(const std::filesystem::path& path, DType dtype);
+
+/// The result has the file's dtype, unless the options ask for one and sums have needed a wider.
+Tensor read_npz(const std::filesystem::path& path, const io::ReadOptions& options);
 void write_npz(const std::filesystem::path& path, const Tensor& x);
 
 Tensor read_npy(ByteSource& source);

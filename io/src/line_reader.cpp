@@ -18,45 +18,52 @@ bool parse_number(std::string_view text, Number& value) {
   return end == text.data() + text.size() && error == std::errc();
 }
 
-/// They would pass for comments.
-constexpr std::array<std::string_view, 7> spreadsheet_errors{
-    "#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"};
-
 bool ends_line(char c) { return c == '\n' || c == '\r'; }
 
 }  // namespace
 
-bool Lines::next_line(char comment_mark) {
+bool Lines::next() {
   fields_.clear();
   while (fields_.empty()) {
+    line_ = {};  // A refill frees the text that it points to.
     if (rest_.empty() && !refill()) return false;
-    std::string_view line(rest_.begin(), std::ranges::find_if(rest_, ends_line));
-    const std::size_t ending = rest_.substr(line.size()).starts_with("\r\n") ? 2 : 1;
-    pass(std::min(rest_.size(), line.size() + ending), 1);
-    if (number_ == 1 && line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
-    if (line.find('\0') != std::string_view::npos) {
+    line_ = {rest_.begin(), std::ranges::find_if(rest_, ends_line)};
+    const std::size_t ending = rest_.substr(line_.size()).starts_with("\r\n") ? 2 : 1;
+    pass(std::min(rest_.size(), line_.size() + ending), 1);
+    if (number_ == 1 && line_.starts_with("\xEF\xBB\xBF")) line_.remove_prefix(3);
+    if (line_.find('\0') != std::string_view::npos) {
       refuse("it holds zero bytes, so it is binary or UTF-16. Save it as UTF-8 text");
     }
-    const std::string_view comment = line.substr(std::min(line.find(comment_mark), line.size()));
-    for (const std::string_view error : spreadsheet_errors) {
-      if (comment.starts_with(error))
-        refuse(fmt::format("a spreadsheet has left {} for a number", error));
-    }
-    line.remove_suffix(comment.size());
-    line_ = line;
-    const auto is_space = [](char c) { return c == ' ' || c == '\t'; };
-    for (const auto* at = line.begin();
-         (at = std::find_if_not(at, line.end(), is_space)) != line.end();) {
-      const auto* start = std::exchange(at, std::find_if(at, line.end(), is_space));
-      fields_.emplace_back(start, at);
-    }
+    split_fields();
   }
   return true;
 }
 
-bool Lines::next() { return next_line('\0'); }
+void Lines::split_fields() {
+  const auto is_space = [](char c) { return c == ' ' || c == '\t'; };
+  fields_.clear();
+  for (const auto* at = line_.begin();
+       (at = std::find_if_not(at, line_.end(), is_space)) != line_.end();) {
+    const auto* start = std::exchange(at, std::find_if(at, line_.end(), is_space));
+    fields_.emplace_back(start, at);
+  }
+}
 
-bool Lines::next_before(char mark) { return next_line(mark); }
+bool Lines::drop_comment(char mark) {
+  if (const std::size_t at = line_.find(mark); at != std::string_view::npos) {
+    check_no_spreadsheet_error(line_.substr(at));
+    line_ = line_.substr(0, at);
+    split_fields();
+  }
+  return !fields_.empty();
+}
+
+bool Lines::next_before(char mark) {
+  while (next()) {
+    if (drop_comment(mark)) return true;
+  }
+  return false;
+}
 
 bool Lines::next_without(char mark) {
   while (next()) {
@@ -65,25 +72,63 @@ bool Lines::next_without(char mark) {
   return false;
 }
 
-Int Lines::whole_number(std::string_view text) const {
+Int Lines::integer_value(std::string_view text) const {
   if (Int value = 0; parse_number(text, value)) return value;
   // NumPy's savetxt writes whole numbers as floating ones.
   if (double value = 0;
       parse_number(text, value) && value == std::trunc(value) && std::abs(value) < 0x1p53) {
     return static_cast<Int>(value);
   }
-  refuse(in_quotes(text) + " is not a whole number that fits 64 bits");
+  refuse(
+      in_quotes(text) +
+      " is not a whole number that fits 64 bits. If it stands for one, write it in plain digits");
+}
+
+Int Lines::whole_number(std::string_view text) const {
+  if (Int value = 0; parse_number(text, value)) return value;
+  const Int value = integer_value(text);
+  check_not_rounded(text);
+  return value;
 }
 
 double Lines::real_number(std::string_view text) const {
-  if (const std::optional<double> value = parse_real(text)) return *value;
-  const bool has_comma = text.find(',') != std::string_view::npos;
-  refuse(in_quotes(text) + " is not a number" +
-         (has_comma ? ". Write decimals with a point, and without commas" : ""));
+  const std::optional<double> value = parse_real(text);
+  if (!value) {
+    const bool has_comma = text.find(',') != std::string_view::npos;
+    refuse(in_quotes(text) + " is not a number. " +
+           (has_comma ? "Write decimals with a point, and thousands without a separator"
+                      : "Write it in plain digits, as in -1234.5"));
+  }
+  if (std::isinf(*value) && text.find_first_of("0123456789") != std::string_view::npos) {
+    refuse(in_quotes(text) + " is beyond the range of float64. Scale the values down");
+  }
+  return *value;
 }
 
-void Lines::refuse(std::string_view cause) const {
-  fail<IoError>("{}, line {}: {}.", name_, std::max<Int>(number_, 1), cause);
+void Lines::check_not_rounded(std::string_view number) const {
+  const std::size_t mark = number.find_first_of("eE");
+  Int exponent = 0;
+  if (mark == std::string_view::npos || !parse_number(number.substr(mark + 1), exponent)) return;
+  const std::size_t point = number.find('.');
+  const auto decimals = static_cast<Int>(point < mark ? mark - point - 1 : 0);
+  // R writes exactly 100000 as 1e+05.
+  if (exponent <= decimals || (decimals == 0 && number[mark] == 'e')) return;
+  refuse(in_quotes(number) +
+         " may have lost its last digits. Export the data again from its source, with every digit "
+         "written out");
+}
+
+void Lines::check_no_spreadsheet_error(std::string_view text) const {
+  for (const std::string_view error : {"#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!",
+                                       "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"}) {
+    if (text.starts_with(error)) {
+      refuse(fmt::format("a spreadsheet has left {} for a value. Correct that cell", error));
+    }
+  }
+}
+
+void Lines::refuse_at(Int line, std::string_view cause) const {
+  fail<IoError>("{}, line {}: {}.", name_, std::max<Int>(line, 1), cause);
 }
 
 LineReader::LineReader(const std::filesystem::path& path, std::string_view kind)

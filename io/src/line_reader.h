@@ -25,6 +25,8 @@ class Lines {
   bool next_without(char mark);
   /// The same, with everything from a `mark` to the end of its line left out.
   bool next_before(char mark);
+  /// Leaves that out of the current line. False if nothing remains.
+  bool drop_comment(char mark);
   /// Of the current line, which has at least one.
   const std::vector<std::string_view>& fields() const { return fields_; }
   /// Without its ending or comment.
@@ -38,13 +40,21 @@ class Lines {
     number_ += lines;
   }
 
-  /// Also when written as `+3` or `3.0`.
+  /// Also when written as `+3`, `3.0` or `3e2`.
+  Int integer_value(std::string_view text) const;
+  /// The same for a position, a count or a class, which is useless once it has been rounded.
   Int whole_number(std::string_view text) const;
-  /// Also with a leading `+` or Fortran's `D` exponent.
+  /// Also with a leading `+` or Fortran's `D` exponent. One beyond float64's range is refused.
   double real_number(std::string_view text) const;
 
+  /// Refuses a number such as 1.23457E+06, whose last digits are not written.
+  void check_not_rounded(std::string_view number) const;
+  /// Refuses text that starts with `#N/A` or the like, which would pass for a comment.
+  void check_no_spreadsheet_error(std::string_view text) const;
+
   /// Names the file and the line.
-  [[noreturn]] void refuse(std::string_view cause) const;
+  [[noreturn]] void refuse(std::string_view cause) const { refuse_at(number_, cause); }
+  [[noreturn]] void refuse_at(Int line, std::string_view cause) const;
 
  protected:
   /// Gives `rest_` more lines, once it is empty.
@@ -54,7 +64,7 @@ class Lines {
   std::string_view name_;
 
  private:
-  bool next_line(char comment_mark);
+  void split_fields();
 
   Int number_;
   std::string_view line_;

@@ -2,12 +2,11 @@
 
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/io/detail/matrix_files.h>
-#include <sievegrad/ops/comparison.h>
-#include <sievegrad/ops/sorting.h>
 
 #include "elements.h"
 #include "formats.h"
 #include "line_reader.h"
+#include "stored_values.h"
 #include "text_writer.h"
 
 namespace sievegrad {
@@ -37,20 +36,7 @@ std::optional<io::Format> detail::format_implied_by(const std::filesystem::path&
 }
 
 Tensor detail::in_asked_form(const Tensor& x, const io::ReadOptions& asked) {
-  const Tensor cast = x.to(asked.dtype.value_or(x.dtype()));
-  if (cast.dtype() != x.dtype() && cast.dtype() != boolean) {
-    const Tensor before = x.get_data().flat_values();
-    const Tensor after = cast.get_data().flat_values();
-    const Tensor damaged =
-        nonzero(is_floating_point(cast.dtype()) ? isinf(after) != isinf(before)
-                                                : after.to(float64) != before.to(float64));
-    if (damaged.numel() > 0) {
-      fail<ValueError>(
-          "{} cannot hold the value {}. Choose another dtype, or convert the tensor yourself with "
-          "to().",
-          cast.dtype(), before[damaged[0].item<Int>()].item());
-    }
-  }
+  const Tensor cast = checked_cast(x, asked.dtype.value_or(x.dtype()));
   const Layout layout = asked.layout.value_or(x.layout());
   if (layout == strided && asked.blocksize) {
     fail<ValueError>("strided has no blocks. Leave out the blocksize, or use sparse_bsr.");
@@ -63,17 +49,19 @@ namespace {
 
 using namespace detail;
 
-Tensor read_in_format(const std::filesystem::path& path, Format format, Layout wanted) {
+Tensor read_in_format(const std::filesystem::path& path, Format format,
+                      const ReadOptions& options) {
+  const DType dtype = options.dtype.value_or(float64);
   switch (format) {
-    case Format::Npz: return read_npz(path);
+    case Format::Npz: return read_npz(path, options);
     case Format::Npy: {
       FileSource source(path, ".npy");
       return read_npy(source);
     }
     case Format::Smtx: return read_smtx(path);
-    case Format::Libsvm: return read_libsvm(path).features;
-    case Format::Edges: return read_edges(path);
-    default: return read_matrix_market(path, wanted);
+    case Format::Libsvm: return read_libsvm_features(path, dtype);
+    case Format::Edges: return read_edges(path, {.dtype = dtype});
+    default: return read_matrix_market(path, options.layout.value_or(sparse_coo));
   }
 }
 
@@ -97,7 +85,11 @@ Tensor read_matrix(const std::filesystem::path& path, const ReadOptions& options
   const ErrorScope scope("read_matrix");
   const Format format =
       options.format ? *options.format : format_implied_by(path).value_or(Format::MatrixMarket);
-  return in_asked_form(read_in_format(path, format, options.layout.value_or(sparse_coo)), options);
+  if (options.name && format != Format::Npz) {
+    fail<ValueError>("a name picks from an .npz file, and {} is not read as one. Leave it out.",
+                     path.string());
+  }
+  return in_asked_form(read_in_format(path, format, options), options);
 }
 
 void write_matrix(const std::filesystem::path& path, const Tensor& x, const WriteOptions& options) {

@@ -26,10 +26,11 @@ MarketHeader read_banner(LineReader& lines) {
     return i < lines.fields().size() ? lower_case(lines.fields()[i]) : "";
   };
   if (!lines.next() || (word(0) != "%%matrixmarket" && word(0) != "%matrixmarket")) {
-    lines.refuse(
+    lines.refuse(fmt::format(
         "a Matrix Market file starts with a line such as '%%MatrixMarket matrix coordinate real "
-        "general'. For another kind of file give its format, such as edges or libsvm, with format= "
-        "or --format");
+        "general', and not {}. If this is an edge list or a LIBSVM file, give the format edges or "
+        "libsvm with format= or --format",
+        in_quotes(lines.line())));
   }
   if (word(3) == "complex") {
     lines.refuse("complex matrices are not supported. Save the real and imaginary parts apart");
@@ -44,11 +45,13 @@ MarketHeader read_banner(LineReader& lines) {
   };
   one_of(1, {"matrix"}, "matrix");
   MarketHeader header{one_of(2, {"coordinate", "array"}, "coordinate or array") == "array"};
-  // SciPy writes this field for unsigned dtypes.
-  header.field = word(3) == "unsigned-integer" ? "integer"
-                 : header.is_array ? one_of(3, {"real", "double", "integer"}, "real or integer")
-                                   : one_of(3, {"real", "double", "integer", "pattern"},
-                                            "real, integer or pattern");
+  // Beyond the standard's fields, SciPy writes unsigned-integer, and other programs C's names.
+  const std::string field = word(3);
+  header.field = field == "unsigned-integer" || field == "int" ? "integer"
+                 : field == "float" || field == "double"       ? "real"
+                 : header.is_array
+                     ? one_of(3, {"real", "integer"}, "real or integer")
+                     : one_of(3, {"real", "integer", "pattern"}, "real, integer or pattern");
   const std::string symmetry = one_of(4, {"general", "symmetric", "hermitian", "skew-symmetric"},
                                       "general, symmetric or skew-symmetric");
   header.mirror = symmetry == "general" ? 0 : symmetry == "skew-symmetric" ? -1 : 1;
@@ -57,8 +60,9 @@ MarketHeader read_banner(LineReader& lines) {
 
 void expect_fields(const Lines& lines, std::size_t count, std::string_view what) {
   if (lines.fields().size() != count) {
-    lines.refuse(fmt::format("expected {}, between spaces, but found {} field{}", what,
-                             lines.fields().size(), lines.fields().size() == 1 ? "" : "s"));
+    lines.refuse(fmt::format("expected {}, between spaces, but found {} field{} in {}", what,
+                             lines.fields().size(), lines.fields().size() == 1 ? "" : "s",
+                             in_quotes(lines.line())));
   }
 }
 
@@ -99,7 +103,7 @@ MarketHeader read_market_header(LineReader& lines) {
 template <class T>
 T market_value(const Lines& lines, const MarketHeader& header, std::string_view text) {
   if constexpr (std::is_integral_v<T>) {
-    const Int value = lines.whole_number(text);
+    const Int value = lines.integer_value(text);
     if (header.mirror < 0 && value == INT64_MIN) {
       lines.refuse("the value's negative does not fit 64 bits");
     }
@@ -231,7 +235,9 @@ class Piece {
 
   [[noreturn]] static void refuse_position(const Lines& lines, std::string_view what, Int given,
                                            Int size) {
-    lines.refuse(fmt::format("the {} is {}, but must be from 1 to {}", what, given, size));
+    lines.refuse(fmt::format(
+        "the {} is {}, but must be from 1 to {}{}", what, given, size,
+        given == 0 ? ". If the file counts from 0, add 1 to every row and column" : ""));
   }
 
   void check_triangle(const Lines& lines, const MarketHeader& header, const Point& at) {
@@ -241,7 +247,11 @@ class Piece {
     tally.has_lower |= at.row > at.column;
     tally.has_upper |= at.row < at.column;
     if (tally.has_lower && tally.has_upper) {
-      lines.refuse("a symmetric file lists one triangle, but this lists both. Declare it general");
+      lines.refuse(fmt::format(
+          "a symmetric file lists one triangle, but with ({}, {}) this lists both. If it lists "
+          "every entry and its mirror image, declare it general. If it lists each pair once, move "
+          "them all below the diagonal{}",
+          at.row, at.column, header.mirror < 0 ? ", and negate those that move" : ""));
     }
   }
 };

@@ -1,6 +1,8 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/reduction.h>
 
 #include "formats.h"
 #include "text_writer.h"
@@ -20,7 +22,13 @@ void check_symmetry(const Tensor& x, const io::WriteOptions& options) {
     return is_floating_point(x.dtype()) ? allclose(x.flat_values(), wanted, {0, 0, true})
                                         : equal(x.flat_values(), wanted);
   };
-  if (mirrored.shape() != x.shape() || (x.is_sparse() && !equal(mirrored.indices(), x.indices())) ||
+  // NaN and the least int64 equal their own negatives here, but would not be read back.
+  const auto negates_exactly = [&] {
+    return !any(diagonal(x) != 0).item<bool>() &&
+           (is_floating_point(x.dtype()) || !any(values == INT64_MIN).item<bool>());
+  };
+  if (mirrored.shape() != x.shape() || (is_skew && !negates_exactly()) ||
+      (x.is_sparse() && !equal(mirrored.indices(), x.indices())) ||
       (!options.pattern && !has_values(is_skew ? -values : values))) {
     fail<ValueError>("the matrix, with its stored zeros, is not {}. Write it as general.",
                      is_skew ? "skew-symmetric" : "symmetric");

@@ -99,11 +99,17 @@ std::string npy_head(std::string_view descr, const Shape& shape) {
 Tensor read_npy(ByteSource& source) {
   NpyHeader header = read_npy_header(source);
   if (header.type.kind == 'h' || !header.type.dtype()) {
-    fail<IoError>("{} holds {}, which is not supported. Save it as bool, integers or floats.",
-                  source.name(),
-                  header.type.kind == 'c'   ? "complex numbers"
-                  : header.type.kind == 'O' ? "pickled Python objects"
-                                            : "the type " + in_quotes(header.descr));
+    if (header.type.kind == 'c') {
+      fail<IoError>(
+          "{} holds complex numbers, which are not supported. Save the real and imaginary parts "
+          "apart.",
+          source.name());
+    }
+    fail<IoError>(
+        "{} holds {}, which is not supported. Save an array of bools, integers or floats, or a "
+        "sparse matrix with SciPy's save_npz.",
+        source.name(),
+        header.type.kind == 'O' ? "pickled Python objects" : "the type " + in_quotes(header.descr));
   }
   const std::string what = "the shape " + to_string(header.shape);
   if (header.is_column_major) std::ranges::reverse(header.shape);

@@ -10,7 +10,8 @@
 #include "elements.h"
 #include "formats.h"
 #include "layout_names.h"
-#include "zip_archive.h"
+#include "npz_contents.h"
+#include "stored_values.h"
 
 namespace sievegrad::detail {
 namespace {
@@ -56,34 +57,61 @@ Tensor from_diagonals(const Tensor& data, const Tensor& offsets, const Shape& sh
                            index_select(data.flat_values(), 0, tensor(sources)), shape);
 }
 
-Tensor read_scipy_array(const ZipReader& zip) {
-  const std::string format = read_npy_text(*zip.open("format.npy"));
-  const Tensor sizes = npz_indices(zip, "shape");
+/// The benchmarks of graph learning save the parts of a CSR matrix, and no format.
+std::string scipy_format(const ZipReader& zip, const std::string& prefix) {
+  if (zip.contains(prefix + "format.npy")) return read_npy_text(*zip.open(prefix + "format.npy"));
+  return zip.contains(prefix + "indptr.npy") ? "csr" : "coo";
+}
+
+/// `prefix` comes before the name of each member.
+Tensor read_scipy_array(const ZipReader& zip, const std::string& prefix, bool may_widen) {
+  const auto indices = [&](const char* part, Int rank = 1) {
+    return npz_indices(zip, prefix + part, rank);
+  };
+  const std::string format = scipy_format(zip, prefix);
+  const Tensor sizes = indices("shape");
   const Shape shape(sizes.data<Int>(), sizes.data<Int>() + sizes.numel());
   if (shape.empty() || std::ranges::min(shape) < 0) zip.refuse("its shape is " + to_string(shape));
-  const Tensor data = npz_array(zip, "data");
+  const Tensor data = npz_array(zip, prefix + "data");
+  const auto assemble = [&](const std::function<Tensor(const Tensor&)>& build) {
+    const Tensor matrix = with_widened_sums(data, build);
+    try {
+      return may_widen ? matrix : checked_cast(matrix, data.dtype());
+    } catch (const ValueError&) {
+      fail<IoError>(
+          "{} has duplicate entries whose sum does not fit its {}. Read it with the dtype {}.",
+          zip.name(), data.dtype(), matrix.dtype());
+    }
+  };
   const InsistOnChecks insist;
-  if (format == "dia") return from_diagonals(data, npz_indices(zip, "offsets"), shape);
+  if (format == "dia") {
+    const Tensor offsets = indices("offsets");
+    return assemble([&](const Tensor& values) { return from_diagonals(values, offsets, shape); });
+  }
   if (format == "coo") {
-    return sparse_coo_tensor(zip.contains("coords.npy")
-                                 ? npz_indices(zip, "coords", 2)
-                                 : stack({npz_indices(zip, "row"), npz_indices(zip, "col")}),
-                             data, shape);
+    const Tensor coordinates = zip.contains(prefix + "coords.npy")
+                                   ? indices("coords", 2)
+                                   : stack({indices("row"), indices("col")});
+    return assemble(
+        [&](const Tensor& values) { return sparse_coo_tensor(coordinates, values, shape); });
   }
   if (format != "csr" && format != "csc" && format != "bsr") {
     zip.refuse(
         fmt::format("its format is {}, and not csr, csc, bsr, coo or dia", in_quotes(format)));
   }
   const bool is_vector = format == "csr" && shape.size() == 1;
-  const Tensor matrix = sparse_compressed_tensor(
-      npz_indices(zip, "indptr"), npz_indices(zip, "indices"), data,
-      is_vector ? Shape{1, shape[0]} : shape, layout_named("sparse_" + format));
+  const Tensor offsets = indices("indptr");
+  const Tensor plain = indices("indices");
+  const Tensor matrix = assemble([&](const Tensor& values) {
+    return sparse_compressed_tensor(offsets, plain, values, is_vector ? Shape{1, shape[0]} : shape,
+                                    layout_named("sparse_" + format));
+  });
   return is_vector ? matrix[0] : matrix;
 }
 
 /// The result stores as many values, and at most an offset more for each column.
-Tensor in_own_layout(const Tensor& matrix, const ZipReader& zip) {
-  const Layout layout = layout_named(read_npy_text(*zip.open(own_layout_member)));
+Tensor in_own_layout(const Tensor& matrix, const ZipReader& zip, const std::string& member) {
+  const Layout layout = layout_named(read_npy_text(*zip.open(member)));
   const bool fits = (layout == sparse_bsc && matrix.layout() == sparse_bsr) ||
                     (layout == sparse_semi_structured && matrix.nnz() == matrix.numel() / 2);
   if (!fits || matrix.dim() != 2)
@@ -96,18 +124,15 @@ Tensor in_own_layout(const Tensor& matrix, const ZipReader& zip) {
 
 }  // namespace
 
-Tensor read_npz(const std::filesystem::path& path) {
+Tensor read_npz(const std::filesystem::path& path, const io::ReadOptions& options) {
   const ZipReader zip(path, ".npz");
-  if (!zip.contains("format.npy")) {
-    if (zip.members().size() == 1) return read_npy(*zip.open(zip.members()[0]));
-    fail<IoError>(
-        "{} holds {} arrays, and no sparse matrix. Save one array alone, or use SciPy's save_npz.",
-        path.string(), zip.members().size());
-  }
+  const NpzItem item = pick_npz_item(zip, options.name);
+  if (!item.is_sparse) return read_npy(*zip.open(item.member));
   Tensor matrix;
   blaming_file(path.string(), [&] {
-    matrix = read_scipy_array(zip);
-    if (zip.contains(own_layout_member)) matrix = in_own_layout(matrix, zip);
+    matrix = read_scipy_array(zip, item.member, options.dtype.has_value());
+    const std::string layout = item.member + own_layout_member;
+    if (zip.contains(layout)) matrix = in_own_layout(matrix, zip, layout);
   });
   return matrix;
 }

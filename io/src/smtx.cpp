@@ -5,8 +5,8 @@
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/sparse.h>
 
+#include "cell_splitter.h"
 #include "formats.h"
-#include "line_reader.h"
 #include "text_writer.h"
 
 namespace sievegrad::detail {
@@ -16,12 +16,8 @@ namespace {
 std::vector<Int> read_smtx_line(LineReader& lines, Int count, std::string_view what) {
   if (!lines.next_before('#')) lines.refuse(fmt::format("the file ends before {}", what));
   std::vector<Int> numbers;
-  for (std::string_view field : lines.fields()) {
-    while (!field.empty()) {
-      const std::string_view text = field.substr(0, field.find(','));
-      if (!text.empty()) numbers.push_back(lines.whole_number(text));
-      field.remove_prefix(std::min(text.size() + 1, field.size()));
-    }
+  for (const std::string_view text : words_of(lines.line(), " \t,")) {
+    numbers.push_back(lines.whole_number(text));
   }
   if (std::ssize(numbers) != count) {
     lines.refuse(fmt::format("expected {} numbers, {}, but found {}", count, what, numbers.size()));

@@ -1,15 +1,15 @@
 """Other programs' files, the limits on reading them, and pictures of patterns."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple, overload
 
 from sievegrad import _core, _types
 from sievegrad._core import (
     Tensor,
     pattern_svg,
     pattern_text,
-    read_edges,
     read_idx,
     read_integers,
     read_matrix,
@@ -34,6 +34,67 @@ __all__ = [
 ]
 
 
+@overload
+def read_edges(
+    path: str | bytes | os.PathLike[str],
+    *,
+    nodes: int | None = ...,
+    layout: _types.layout = ...,
+    dtype: _types.dtype | None = ...,
+    weighted: bool = ...,
+    weight: str | None = ...,
+    source: str | None = ...,
+    target: str | None = ...,
+    columns: Sequence[str] | None = ...,
+    header: bool | None = ...,
+    return_names: Literal[False] = ...,
+) -> Tensor: ...
+@overload
+def read_edges(
+    path: str | bytes | os.PathLike[str],
+    *,
+    nodes: int | None = ...,
+    layout: _types.layout = ...,
+    dtype: _types.dtype | None = ...,
+    weighted: bool = ...,
+    weight: str | None = ...,
+    source: str | None = ...,
+    target: str | None = ...,
+    columns: Sequence[str] | None = ...,
+    header: bool | None = ...,
+    return_names: Literal[True],
+) -> tuple[Tensor, list[str]]: ...
+def read_edges(
+    path: str | bytes | os.PathLike[str],
+    *,
+    nodes: int | None = None,
+    layout: _types.layout = _types.layout.sparse_coo,
+    dtype: _types.dtype | None = None,
+    weighted: bool = True,
+    weight: str | None = None,
+    source: str | None = None,
+    target: str | None = None,
+    columns: Sequence[str] | None = None,
+    header: bool | None = None,
+    return_names: bool = False,
+) -> Tensor | tuple[Tensor, list[str]]:
+    """Lines of `source target [weight]` as the square matrix A[source, target], float64 by default.
+
+    Edges are not mirrored, and the weights of repeated ones add up. With `weighted=False` each is
+    1. `weight`, `source` and `target` pick columns by name, where the names do not speak for
+    themselves. `columns` names all the columns of a file that has no header, and `header` says
+    whether the first line is one, where the file does not show it.
+
+    With `return_names`, the result is `(matrix, names)`. Nodes may then have any names, and are
+    numbered in order of first appearance. Raises `IoError` for a file that is wrong or ambiguous.
+    """
+    listed = columns.split(",") if isinstance(columns, str) else list(columns or [])
+    matrix, names = _core._read_edges(
+        path, nodes, layout, dtype, weighted, weight, source, target, listed, header, return_names
+    )
+    return (matrix, names) if return_names else matrix
+
+
 class LibsvmData(NamedTuple):
     """CSR `features`, float64 `labels`, and int64 `query_ids` or None."""
 
@@ -48,13 +109,16 @@ def read_libsvm(
     zero_based: bool | None = None,
     columns: int | None = None,
     dtype: _types.dtype | None = None,
+    multilabel: bool = False,
 ) -> LibsvmData:
     """Lines of `label [qid:number] index:value ...`, by default as float64.
 
-    Without `zero_based`, indices count from 1 unless the file uses index 0.
+    Without `zero_based`, indices count from 1 unless the file uses index 0 or says that it counts
+    from 0. With `multilabel`, a line starts with any number of classes, as in `2,7`, and `labels`
+    is a CSR matrix with a 1 at each [example, class].
     """
     wanted = _types.dtype.float64 if dtype is None else dtype
-    return LibsvmData(*_core._read_libsvm(os.fspath(path), zero_based, columns, wanted))
+    return LibsvmData(*_core._read_libsvm(os.fspath(path), zero_based, columns, wanted, multilabel))
 
 
 @dataclass(frozen=True)

@@ -66,14 +66,19 @@ void bind_matrix_files(Binder& b) {
   b.function(
       "read_matrix",
       [](const Path& path, std::optional<Layout> layout, std::optional<DType> dtype,
-         const std::optional<Shape>& blocksize, const std::optional<std::string>& format) {
+         const std::optional<Shape>& blocksize, const std::optional<std::string>& format,
+         const std::optional<std::string>& name) {
         const Unlocked unlocked;
-        return io::read_matrix(path, {layout, dtype, blocksize, format_choice(format)});
+        return io::read_matrix(path, {layout, dtype, blocksize, format_choice(format), name});
       },
       "A matrix file, by default in its own layout and dtype. `format` is 'mtx', 'npz', 'npy', "
-      "'smtx', 'libsvm' or 'edges'; without it the name decides, or else it is Matrix Market.",
+      "'smtx', 'libsvm' or 'edges'; without it the file's name decides, or else it is Matrix "
+      "Market. "
+      "`name` picks one of several things in an .npz: an array, or 'adj' for the matrix of the "
+      "members `adj_data`, `adj_indices` and so on, which is CSR unless `adj_format` says "
+      "otherwise.",
       "path"_a, py::kw_only(), "layout"_a = py::none(), "dtype"_a = py::none(),
-      "blocksize"_a = py::none(), "format"_a = py::none());
+      "blocksize"_a = py::none(), "format"_a = py::none(), "name"_a = py::none());
   b.function(
       "write_matrix",
       [](const Path& path, X x, const std::optional<std::string>& format,
@@ -91,25 +96,30 @@ void bind_matrix_files(Binder& b) {
       "path"_a, "x"_a, py::kw_only(), "format"_a = py::none(), "symmetry"_a = "general",
       "pattern"_a = false);
   b.function(
-      "read_edges",
+      "_read_edges",
       [](const Path& path, std::optional<Int> nodes, Layout layout, std::optional<DType> dtype,
-         bool weighted) {
+         bool weighted, const std::optional<std::string>& weight,
+         const std::optional<std::string>& source, const std::optional<std::string>& target,
+         const std::vector<std::string>& columns, std::optional<bool> header, bool return_names) {
         const Unlocked unlocked;
-        return io::read_edges(path, {nodes, layout, dtype.value_or(float64), weighted});
+        const io::EdgeListOptions options{nodes,    layout,  dtype.value_or(float64),
+                                          weighted, weight,  source,
+                                          target,   columns, header};
+        io::NamedEdges edges = return_names ? io::read_named_edges(path, options)
+                                            : io::NamedEdges{io::read_edges(path, options), {}};
+        return std::tuple(edges.matrix, std::move(edges.names));
       },
-      "Lines of `source target [weight]` as the square matrix A[source, target], float64 by "
-      "default.",
-      "path"_a, py::kw_only(), "nodes"_a = py::none(), layout_argument(sparse_coo),
-      "dtype"_a = py::none(), "weighted"_a = true);
+      "", "path"_a, "nodes"_a, "layout"_a, "dtype"_a, "weighted"_a, "weight"_a, "source"_a,
+      "target"_a, "columns"_a, "header"_a, "return_names"_a);
   b.function(
       "_read_libsvm",
-      [](const Path& path, std::optional<bool> zero_based, std::optional<Int> columns,
-         DType dtype) {
+      [](const Path& path, std::optional<bool> zero_based, std::optional<Int> columns, DType dtype,
+         bool multilabel) {
         const Unlocked unlocked;
-        const io::LibsvmData data = io::read_libsvm(path, {zero_based, columns, dtype});
+        const io::LibsvmData data = io::read_libsvm(path, {zero_based, columns, dtype, multilabel});
         return std::tuple(data.features, data.labels, data.query_ids);
       },
-      "");
+      "", "path"_a, "zero_based"_a, "columns"_a, "dtype"_a, "multilabel"_a);
 }
 
 }  // namespace

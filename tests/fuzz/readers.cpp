@@ -7,6 +7,7 @@
 
 #include <cmath>
 #include <fstream>
+#include <functional>
 #include <sstream>
 
 namespace sievegrad::test {
@@ -58,6 +59,53 @@ void read_scratch() {
     return;
   }
   for (const Tensor& x : found) check_valid(x);
+}
+
+/// With options, a dtype may also be too narrow for a value.
+void read_or_refuse(const std::function<Tensors()>& read) {
+  Tensors found;
+  try {
+    found = read();
+  } catch (const IoError&) {
+    return;
+  } catch (const ValueError& error) {
+    if (std::string_view(error.what()).find("cannot hold") == std::string_view::npos) throw;
+  }
+  for (const Tensor& x : found) check_valid(x);
+}
+
+void read_edges_with(const io::EdgeListOptions& options) {
+  read_or_refuse([&] { return Tensors{io::read_edges(scratch, options)}; });
+  read_or_refuse([&] {
+    const io::NamedEdges edges = io::read_named_edges(scratch, options);
+    if (std::ssize(edges.names) != edges.matrix.size(0)) std::abort();
+    return Tensors{edges.matrix};
+  });
+}
+
+void read_scratch_with_options() {
+  if (reader == "edges") {
+    read_edges_with({});
+    read_edges_with({.weighted = false, .header = false});
+    read_edges_with({.dtype = int64, .weight = "km"});
+    read_edges_with({.source = "b", .target = "a", .header = true});
+    read_edges_with({.dtype = int8, .columns = {"time", "to", "from", "w"}, .header = true});
+  } else if (reader == "libsvm") {
+    for (const bool multilabel : {false, true}) {
+      read_or_refuse([&] {
+        const io::LibsvmData data = io::read_libsvm(
+            scratch, {.dtype = multilabel ? float32 : int32, .multilabel = multilabel});
+        return Tensors{data.features, data.labels};
+      });
+    }
+  } else if (reader == "npz") {
+    for (const char* name : {"", "adj", "labels"}) {
+      read_or_refuse([&] {
+        return Tensors{
+            io::read_matrix(scratch, {.dtype = int32, .format = io::Format::Npz, .name = name})};
+      });
+    }
+  }
 }
 
 // Lengths and checksums would stop most mutations at the door. So an input is also read as the
@@ -128,6 +176,9 @@ std::vector<std::string> zip_seeds(const Path& file) {
           text("format", "bsr") + rows + member("data", {{{1}}, {{2}}, {{3}}, {{4}}}) +
               text("sievegrad_layout", "sparse_bsc"),
           text("format", "coo") + shape + data + member("coords", {{0, 1, 1, 0}, {3, 2, 2, 0}}),
+          member("adj_shape", {1, 2}) + member("adj_indptr", {0, 2}) +
+              member("adj_indices", {1, 1}) + member("adj_data", {100, 200}) +
+              member("labels", {0, 1}),
           text("format", "dia") + shape + member("data", {{1, 2}, {3, 4}}) +
               member("offsets", {-1, 0})};
 }
@@ -154,10 +205,18 @@ std::vector<std::string> safetensors_seeds(const Path& file) {
 }
 
 std::vector<std::string> seeds_for_reader(const Path& folder) {
-  if (reader == "edges")
-    return {"# c\nsource,target,weight\n0,1,0.5\n\"2\",0,1e3,\n", "% c\r\n0\t1\r\n5 5 # loop"};
-  if (reader == "integers") return {"# c\n3\n-1\r\n2.0e1"};
-  if (reader == "libsvm") return {"+1 qid:3 1:0.5 7:1D2 # c\n-1 qid:4 3:1 0:2\r\n"};
+  if (reader == "edges") {
+    return {"# c\nsource,target,weight\n0,1,0.5\n\"2\",0,1e3,\n",
+            "% c\r\n0\t1\r\n5 5 # loop",
+            "sep=;\n;a;b;km\n0;\"x;\"\"y\"\"\";Zürich;9223372036854775807\n1;C#;z;-1\n",
+            "0 1 {'km': np.int64(2), 'weight': 0.5}\n1 0 {}\n",
+            "% asym weighted\n# ToNodeId src_id w time\n1 2 3 4\n1 2 1 1.2E+03\n",
+            "3 2\n0 1\n1 2\n"};
+  }
+  if (reader == "integers") return {"# c\n3\n-1\r\n2.0e1", "\"\",\"x\"\n\"1\",3\n\"2\",4\n"};
+  if (reader == "libsvm")
+    return {"+1 qid:3 1:0.5 7:1D2 # c\n-1 qid:4 3:1 0:2\r\n", "2 5 3\n0,2 1:1\n 4:2\n",
+            "# Column indices are zero-based\n1, 2 qid:1 1:3\n"};
   if (reader == "idx") return {std::string("\0\0\x0B\2\0\0\0\1\0\0\0\2abcd", 16)};
   const Path file = folder / ("seed." + reader);
   if (reader == "safetensors") return safetensors_seeds(file);
@@ -211,5 +270,6 @@ extern "C" [[gnu::visibility("default")]] int LLVMFuzzerTestOneInput(const std::
     test::put(test::scratch, input);
   }
   test::read_scratch();
+  test::read_scratch_with_options();
   return 0;
 }

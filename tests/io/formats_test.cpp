@@ -168,16 +168,36 @@ TEST_F(Formats, EdgeListsReadAsPeopleSaveThem) {
   EXPECT_EQ(edges("0 3000000000").size(0), 3'000'000'001);
   EXPECT_REFUSES(IoError, "decimals with a point", edges("0 1 0,5"));
   EXPECT_REFUSES(IoError, "decimals with a point", edges("0;1;0,5"));
-  EXPECT_REFUSES(IoError, "line 2: expected a source and a target, but found 3",
-                 edges("0 1\n1 2 3"));
+  EXPECT_REFUSES(IoError, "line 2: there are 3 fields, but line 1 has 2", edges("0 1\n1 2 3"));
   EXPECT_REFUSES(IoError, "what the column 'year' is", edges("source,target,year\n0,1,1999"));
-  EXPECT_REFUSES(IoError, "'' is not a number", edges("source\ttarget\tweight\ttime\n2\t3\t\t16"));
-  EXPECT_REFUSES(IoError, "weighted=False", edges("0 1 {}"));
+  EXPECT_REFUSES(IoError, "no weight in field 3",
+                 edges("source\ttarget\tweight\ttime\n2\t3\t\t16"));
+  EXPECT_REFUSES(IoError, "weighted=False", edges("0 1 {'a': 2}"));
   EXPECT_TRUE(holds(io::read_edges(folder_.write("e", "0 1 {'a': 2}"), {.weighted = false}),
                     {{0, 1}, {0, 0}}));
   EXPECT_REFUSES(IoError, "line 2: a spreadsheet has left #N/A", edges("0 1\n#N/A 2"));
   EXPECT_REFUSES(IoError, "line 2: a node is 'ann'", edges("a b\nann bob"));
   EXPECT_REFUSES(IoError, "a node is '-1'", edges("0 -1"));
+}
+
+TEST_F(Formats, EdgeListsNameTheirColumnsAndNodes) {
+  const auto file = folder_.write("e", "year,to_town,from_town,km\n1999,Bern,\"Zürich, HB\",3\n");
+  const io::NamedEdges named = io::read_named_edges(file, {.weight = "km"});
+  EXPECT_EQ(named.names, (std::vector<std::string>{"Zürich, HB", "Bern"}));
+  EXPECT_TRUE(holds(named.matrix, {{0, 3}, {0, 0}}));
+  EXPECT_REFUSES(IoError, "line 2: a node is 'Zürich, HB'", io::read_edges(file, {.weight = "km"}));
+  EXPECT_REFUSES(ValueError, "Choose one",
+                 io::read_edges(file, {.weighted = false, .weight = "km"}));
+  EXPECT_TRUE(holds(
+      io::read_edges(folder_.write("e", "1 0 99 5"), {.columns = {"to", "from", "time", "w"}}),
+      {{0, 5}, {0, 0}}));
+}
+
+TEST_F(Formats, LibsvmLinesMayHaveSeveralLabels) {
+  const io::LibsvmData data = libsvm("2,0 qid:4 1:5 # a\n qid:4 2:1\n", {.multilabel = true});
+  EXPECT_TRUE(holds(data.features, {{5, 0}, {0, 1}}));
+  EXPECT_TRUE(holds(data.labels, {{1, 0, 1}, {0, 0, 0}}));
+  EXPECT_REFUSES(IoError, "the class 2 comes twice", libsvm("2,2 1:5", {.multilabel = true}));
 }
 
 TEST_F(Formats, ADtypeThatWouldDamageAValueIsRefused) {

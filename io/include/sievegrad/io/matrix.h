@@ -6,6 +6,8 @@
 #include <sievegrad/core/tensor.h>
 
 #include <filesystem>
+#include <string>
+#include <vector>
 
 #pragma GCC visibility push(default)
 namespace sievegrad::io {
@@ -30,9 +32,13 @@ struct ReadOptions {
   std::optional<Shape> blocksize{};
   /// Unset: what the name implies, or else Matrix Market.
   std::optional<Format> format{};
+  /// For an `.npz` that holds several things: an array's name, or "adj" for the matrix whose
+  /// members are `adj_data`, `adj_indices` and so on. Without an `adj_format`, `adj_indptr` means
+  /// CSR.
+  std::optional<std::string> name{};
 };
 
-/// Stored zeros stay, duplicates are summed, and the entries of a pattern are 1.
+/// Stored zeros stay, duplicates are summed in 64 bits, and the entries of a pattern are 1.
 Tensor read_matrix(const std::filesystem::path& path, const ReadOptions& options = {});
 
 enum class Symmetry : std::uint8_t { General, Symmetric, SkewSymmetric };
@@ -52,16 +58,18 @@ void write_matrix(const std::filesystem::path& path, const Tensor& x,
                   const WriteOptions& options = {});
 
 struct LibsvmOptions {
-  /// Whether index 0 is the first column. Unset: only if the file uses it.
+  /// Whether index 0 is the first column. Unset: only if the file uses it, or says so.
   std::optional<bool> zero_based{};
   /// Unset: as many as the largest index needs.
   std::optional<std::int64_t> columns{};
   DType dtype = float64;
+  /// Whether a line starts with any number of classes, as in `2,7`, in place of one label.
+  bool multilabel = false;
 };
 
 struct LibsvmData {
   Tensor features;   ///< CSR, with a row for each example.
-  Tensor labels;     ///< float64.
+  Tensor labels;     ///< float64. With `multilabel`, CSR with a 1 at each [example, class].
   Tensor query_ids;  ///< int64; undefined if the file has no `qid`.
 };
 
@@ -73,16 +81,33 @@ struct EdgeListOptions {
   std::optional<std::int64_t> nodes{};
   Layout layout = sparse_coo;
   DType dtype = float64;
-  /// False: every edge is 1, whatever else its line holds.
+  /// False: every edge is 1, whatever weight its line holds.
   bool weighted = true;
+  /// The names of the columns to take. Unset: those whose names say what they hold.
+  std::optional<std::string> weight{};
+  std::optional<std::string> source{};
+  std::optional<std::string> target{};
+  /// Names for all the columns, for a file that has none: {"source", "target", "weight", "time"}.
+  std::vector<std::string> columns{};
+  /// Whether the first line is a header. Unset: as the file shows, and refused if it does not.
+  std::optional<bool> header{};
 };
 
 /// Lines of `source target [weight]`, between spaces, tabs, commas or semicolons, as the square
 /// matrix A[source, target]. Edges are not mirrored, and the weights of repeated ones add up.
 Tensor read_edges(const std::filesystem::path& path, const EdgeListOptions& options = {});
 
+struct NamedEdges {
+  Tensor matrix;
+  std::vector<std::string> names;  ///< Of each row and column, in UTF-8.
+};
+
+/// The same for nodes that have names, which are numbered in order of first appearance. A number
+/// counts as a name too.
+NamedEdges read_named_edges(const std::filesystem::path& path, const EdgeListOptions& options = {});
+
 /// An int64 vector from a text file with one whole number a line, such as labels or node numbers.
-/// Lines that start with `#` and a space are skipped.
+/// Lines that start with `#` and a space are skipped, and so are a header and its row numbers.
 Tensor read_integers(const std::filesystem::path& path);
 
 }  // namespace sievegrad::io
