@@ -24,7 +24,9 @@ void add_input_options(CLI::App& command, FileSettings& settings) {
       ->required();
   add_choice(command, "--format", settings.reading.format, formats,
              "The file's format, where its name does not say");
-  command.add_option("--tensor", settings.tensor, "The one to take from a safetensors file");
+  command.add_option("--name,--tensor", settings.reading.name,
+                     "The one to take from an .npz or a safetensors file");
+  add_format_flags(command, settings.flags);
 }
 
 bool is_named_safetensors(const std::filesystem::path& file) {
@@ -49,13 +51,15 @@ std::string printable_name(const std::string& name) {
 }
 
 Contents read_tensors(const FileSettings& settings) {
+  check_format_flags(settings.flags, std::nullopt);
+  const std::optional<std::string>& name = settings.reading.name;
   Contents all = load(settings.input).tensors();
-  if (!settings.tensor) return all;
-  if (!all.contains(*settings.tensor)) {
-    throw ValueError(fmt::format("{} has no tensor '{}'. The command info lists them.",
-                                 settings.input, *settings.tensor));
+  if (!name) return all;
+  if (!all.contains(*name)) {
+    throw ValueError(
+        fmt::format("{} has no tensor '{}'. The command info lists them.", settings.input, *name));
   }
-  return {{*settings.tensor, all.at(*settings.tensor)}};
+  return {{*name, all.at(*name)}};
 }
 
 const Tensor& only_tensor(const Contents& contents, const FileSettings& settings) {
@@ -65,9 +69,15 @@ const Tensor& only_tensor(const Contents& contents, const FileSettings& settings
                   settings.input, contents.size()));
 }
 
-Tensor read_only_matrix(const FileSettings& settings) {
-  if (settings.tensor) throw ValueError("--tensor is for safetensors files. Drop it.");
-  return io::read_matrix(settings.input, settings.reading);
+/// Of a safetensors file, the only tensor, or the one that is named.
+MatrixInput read_input(const FileSettings& settings, bool needs_others) {
+  if (!holds_safetensors(settings)) {
+    return read_matrix_input(settings.input, settings.reading, settings.flags, needs_others);
+  }
+  const Contents contents = read_tensors(settings);
+  MatrixInput input{only_tensor(contents, settings)};
+  if (!contents.begin()->first.empty()) input.key = contents.begin()->first;
+  return input;
 }
 
 /// With one tensor, its keys stand at the top too.
@@ -124,7 +134,7 @@ std::string describe_file(const FileSettings& settings, bool json) {
   check_outputs({settings.spy}, {settings.input});
   const bool is_named = holds_safetensors(settings);
   const Contents contents =
-      is_named ? read_tensors(settings) : Contents{{"", read_only_matrix(settings)}};
+      is_named ? read_tensors(settings) : Contents{{"", read_input(settings, false).matrix}};
   if (settings.spy) {
     detail::PendingFile image(*settings.spy);
     image.write(io::pattern_svg(only_tensor(contents, settings)) + "\n");
@@ -137,27 +147,21 @@ std::string describe_file(const FileSettings& settings, bool json) {
 
 std::string convert_file(const FileSettings& settings, bool json, const Console& console) {
   check_outputs({settings.output}, {settings.input});
-  const bool is_named = holds_safetensors(settings);
-  const bool has_labels =
-      !is_named &&
-      (settings.reading.format ? settings.reading.format
-                               : detail::format_implied_by(settings.input)) == io::Format::Libsvm;
-  const Contents contents =
-      is_named ? read_tensors(settings) : Contents{{"matrix", read_only_matrix(settings)}};
-  const Tensor x =
-      detail::in_asked_form(only_tensor(contents, settings).detach(), settings.reading);
-  if (!is_named_safetensors(settings.output)) {
+  const bool saves = is_named_safetensors(settings.output);
+  const MatrixInput input = read_input(settings, saves);
+  const Tensor x = detail::in_asked_form(input.matrix.detach(), settings.reading);
+  if (!saves) {
     io::write_matrix(settings.output, x, settings.writing);
-    if (has_labels) console.err << "the labels are left out; a .safetensors file would keep them\n";
+    if (!input.extra.empty()) {
+      console.err << "the " << input.extra
+                  << " are left out; a .safetensors file would keep them\n";
+    }
   } else if (settings.writing.pattern || settings.writing.symmetry != io::Symmetry::General) {
     throw ValueError("--pattern and --symmetry are not for safetensors files. Drop them.");
-  } else if (has_labels) {
-    const io::LibsvmData data = io::read_libsvm(settings.input);
-    save(io::Dict{{"features", x}, {"labels", data.labels}, {"query_ids", data.query_ids}},
-         settings.output);
   } else {
-    const std::string& name = contents.begin()->first;
-    save(Contents{{name.empty() ? "matrix" : name, x}}, settings.output);
+    io::Dict entries{{input.key, x}};
+    entries.insert(entries.end(), input.others.begin(), input.others.end());
+    save(entries, settings.output);
   }
   return describe_tensor(x, json);
 }

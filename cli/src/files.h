@@ -5,14 +5,14 @@
 #include <sievegrad/io/matrix.h>
 
 #include "console.h"
-#include "flags.h"
+#include "matrix_input.h"
 
 namespace sievegrad::cli {
 
 struct FileSettings {
   std::string input;
   io::ReadOptions reading;
-  std::optional<std::string> tensor;
+  FormatFlags flags;
   std::optional<std::string> spy;
   std::string output;
   io::WriteOptions writing;

@@ -55,6 +55,43 @@ TEST_F(FileCommands, ConvertsThroughEveryFormat) {
   EXPECT_TRUE(holds(load(at("f.safetensors")).at("labels").as_tensor(), {7}));
 }
 
+TEST_F(FileCommands, KeepsNamesAndSeveralLabels) {
+  const std::string towns = folder_.write("a.edges", "hub,town,km,year\nBern,Zürich,3,1999\n");
+  EXPECT_TRUE(refused(run_command({"info", towns}), "--source"));
+  const auto convert = [&](const std::string& out) {
+    return run_command({"convert", towns, at(out), "--names", "--source", "town", "--target", "hub",
+                        "--weight", "km"});
+  };
+  EXPECT_NE(convert("b.mtx").err.find("the names are left out"), std::string::npos);
+  EXPECT_EQ(convert("b.safetensors").status, 0);
+  const io::Value saved = load(at("b.safetensors"));
+  EXPECT_TRUE(holds(saved.at("matrix").as_tensor(), {{0, 3}, {0, 0}}));
+  EXPECT_EQ(saved.at("names").items().at(0).as_text(), "Zürich");
+
+  const std::string tags = folder_.write("a.svm", "0,2 1:2\n");
+  EXPECT_TRUE(refused(run_command({"convert", tags, at("c.safetensors")}), "--multilabel"));
+  EXPECT_EQ(run_command({"convert", tags, at("c.safetensors"), "--multilabel"}).status, 0);
+  EXPECT_TRUE(holds(load(at("c.safetensors")).at("labels").as_tensor(), {{1, 0, 1}}));
+}
+
+TEST_F(FileCommands, FlagsSayWhatAFileLeavesOpen) {
+  const auto sum = [&](std::vector<std::string> words) {
+    words.insert(words.begin(), {"info", "--json"});
+    return printed_json(run_command(words))["sum"];
+  };
+  const std::string timed = folder_.write("a.edges", "0 1 7 1999\n");
+  EXPECT_EQ(sum({"--columns", "u,v,w,time", timed}), 7);
+  EXPECT_EQ(sum({timed, "--unweighted"}), 1);
+  const std::string counted = folder_.write("b.edges", "3 2\n0 1\n1 2\n");
+  EXPECT_TRUE(refused(run_command({"info", counted}), "--no-header"));
+  EXPECT_EQ(sum({counted, "--header"}), 2);
+  EXPECT_EQ(sum({counted, "--no-header"}), 3);
+  io::write_matrix(at("a.npz"), ones({2, 2}));
+  EXPECT_EQ(sum({at("a.npz"), "--name", "arr_0"}), 4);
+  EXPECT_TRUE(refused(run_command({"info", at("a.npz"), "--name", "adj"}), "the array 'arr_0'"));
+  EXPECT_TRUE(refused(run_command({"info", matrix_, "--unweighted"}), "are for edge lists"));
+}
+
 TEST_F(FileCommands, ListsACheckpointAndPicksFromIt) {
   save(io::Dict{{"a\033", ones(2)}, {"b", io::List{eye(3).to_sparse_csr()}}}, at("run.ckpt"));
   EXPECT_EQ(printed_json(run_command({"info", at("run.ckpt"), "--json"}))["tensors"]["b.0"]["sum"],
