@@ -1,3 +1,4 @@
+#include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/fail.h>
 
@@ -34,6 +35,7 @@ class Replay final : ArgumentVisitor {
   Tensors run() {
     auto condition = graph_.conditions.begin();
     for (std::size_t i = 0; i <= graph_.steps.size(); ++i) {
+      check_interrupt();
       for (; condition != graph_.conditions.end() && condition->next_step == i; ++condition) {
         check(*condition);
       }

@@ -1,6 +1,7 @@
 #include "text_writer.h"
 
 #include <fcntl.h>
+#include <sievegrad/core/detail/interrupt.h>
 #include <zlib.h>
 
 #include "line_reader.h"
@@ -31,6 +32,7 @@ void TextWriter::flush() {
 }
 
 void TextWriter::send(std::string_view bytes) {
+  check_interrupt();
   if (gzfwrite(bytes.data(), 1, bytes.size(), stream_.get()) != bytes.size()) {
     file_.fail_with_errno();
   }
