@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/detail/graph.h>
+#include <sievegrad/autograd/detail/outside_writes.h>
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/fail.h>
 
@@ -30,7 +31,7 @@ void NodeDeleter::operator()(Node* node) const noexcept {
   draining = false;
 }
 
-SavedArray::SavedArray(const Array& x) : values_(x.alias()), version_(x.storage().version) {
+SavedArray::SavedArray(const Array& x) : values_(x.alias()), version_(write_stamp(x)) {
   ++x.storage().saved_count;
 }
 
@@ -47,7 +48,7 @@ void SavedArray::check(const Node& owner) const {
         "an earlier backward pass freed the tensors that {} saved. Give that pass retain_graph.",
         owner.name());
   }
-  if (values_.defined() && values_.storage().version != version_) {
+  if (values_.defined() && is_written_since(values_, version_)) {
     fail<AutogradError>(
         "a {} tensor of shape {} that {} saved for its gradient has since been changed in place. "
         "Change a clone() of it, or use the operation that returns a new tensor.",

@@ -1,8 +1,10 @@
 // DLPack capsules, both with a version (1.x) and without. The structs restate the protocol's binary
 // layout, because Debian's header predates version 1.
 
+#include <sievegrad/autograd/detail/outside_writes.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/tensor_impl.h>
 
 #include "bindings.h"
 
@@ -75,13 +77,14 @@ DType dtype_from(ElementType element) {
 template <class Managed>
 py::capsule export_as(X x, bool copied) {
   struct Holder {
-    Tensor tensor;
+    detail::Loan loan;
     Shape shape;
     Shape strides;
     Managed managed;
   };
   detail::refuse_in_trace("__dlpack__", detail::Escape::Value);
-  auto holder = std::make_unique<Holder>(Holder{x.detach(), x.shape(), x.strides(), {}});
+  std::unique_ptr<Holder> holder(
+      new Holder{detail::Loan(detail::raw_values(x)), x.shape(), x.strides(), {}});
   Managed& managed = holder->managed;
   managed.tensor = {x.data_ptr(),
                     x.device().is_cpu() ? on_cpu : on_cuda,

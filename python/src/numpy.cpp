@@ -1,6 +1,7 @@
 #include <pybind11/numpy.h>
-#include <sievegrad/core/detail/array.h>
+#include <sievegrad/autograd/detail/outside_writes.h>
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/tensor_impl.h>
 
 #include "bindings.h"
 
@@ -32,8 +33,8 @@ py::array share_tensor(X x, const py::dtype& dtype) {
   Shape strides = x.strides();
   for (Int& stride : strides) stride *= dtype.itemsize();
   const Shape shape = x.shape();
-  const py::capsule owner(new Tensor(x.detach()),
-                          [](void* held) { delete static_cast<Tensor*>(held); });
+  const py::capsule owner(new detail::Loan(detail::raw_values(x)),
+                          [](void* held) { delete static_cast<detail::Loan*>(held); });
   return {
       dtype, {shape.begin(), shape.end()}, {strides.begin(), strides.end()}, x.data_ptr(), owner};
 }

@@ -138,6 +138,14 @@ TEST(InPlace, RefusesLeavesAndTheirViewsOutsideNoGradMode) {
   EXPECT_TRUE(holds(x, {5, 2}));
 }
 
+TEST(InPlace, BackwardNoticesTheHostsWriteToItsOwnMemory) {
+  std::vector<float> memory{1, 2, 3};
+  const Tensor w = ones(3).requires_grad_();
+  const Tensor loss = sum(w * from_blob(memory.data(), 3, float32));
+  std::swap(memory[0], memory[2]);
+  EXPECT_REFUSES(AutogradError, "changed in place", loss.backward());
+}
+
 TEST(InPlace, NeverChangesAPattern) {
   const Tensor a = sparse_leaf({{1, 2, 0}}).detach();
   a += sparse_leaf({{0, 5, 0}}).detach();

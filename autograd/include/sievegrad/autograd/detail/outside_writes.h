@@ -1,0 +1,34 @@
+#pragma once
+
+// Another library's writes to CPU memory that it shares with us leave the storage's version as it
+// was. They are found by checksums, which only shared memory pays for.
+
+#include <sievegrad/core/detail/array.h>
+
+#include <optional>
+
+namespace sievegrad::detail {
+
+/// Stands for the present contents of `x`.
+std::uint64_t write_stamp(const Array& x);
+/// Whether anyone has changed `x` since it had this stamp.
+bool is_written_since(const Array& x, std::uint64_t stamp);
+
+/// Lives for as long as another library can write to an array of ours.
+class Loan {
+ public:
+  explicit Loan(const Array& x);
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+  ~Loan();
+
+  /// Whether the array has changed under a graph that saved it before this loan began.
+  bool was_written() const;
+
+ private:
+  Array values_;
+  std::uint64_t version_;
+  std::optional<std::uint64_t> checksum_;  ///< Unset if no graph had saved the storage.
+};
+
+}  // namespace sievegrad::detail

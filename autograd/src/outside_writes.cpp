@@ -1,0 +1,134 @@
+#include <pthread.h>
+#include <sievegrad/autograd/detail/outside_writes.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <mutex>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace sievegrad::detail {
+namespace {
+
+/// Tells a stamp that is a checksum from one that is a version.
+constexpr std::uint64_t checksum_flag = std::uint64_t{1} << 63;
+
+/// Mixes independent lanes, so that it runs at the speed of memory.
+std::uint64_t checksum_of_bytes(const char* bytes, Int count) {
+  const auto mix = [](std::uint64_t state, std::uint64_t word) {
+    return std::rotl((state ^ word) * 0x9E3779B97F4A7C15, 29);
+  };
+  std::array<std::uint64_t, 8> lanes{};
+  constexpr Int step = sizeof lanes;
+  const auto absorb = [&](const char* block) {
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < lanes.size(); ++i) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, block + i * sizeof word, sizeof word);
+      lanes[i] = mix(lanes[i], word);
+    }
+  };
+  Int done = 0;
+  for (; done + step <= count; done += step) absorb(bytes + done);
+  std::array<char, step> tail{};
+  std::copy(bytes + done, bytes + count, tail.begin());
+  absorb(tail.data());
+  std::uint64_t total = 0;
+  for (const std::uint64_t lane : lanes) total = mix(total, lane);
+  return mix(total, 0) | checksum_flag;
+}
+
+std::uint64_t checksum_of(const Array& x) {
+  Shape distinct = x.shape();
+  for (Int d = 0; d < x.rank(); ++d) {
+    if (x.strides()[d] == 0) distinct[d] = std::min<Int>(distinct[d], 1);
+  }
+  Array read = x.restrided(distinct, x.strides());
+  if (extent(read.view()) > read.numel()) read = compute::clone(read);  // Gaps may change freely.
+  return checksum_of_bytes(read.view().as<char>(), extent(read.view()) * element_size(x.dtype()));
+}
+
+/// The live loans of each storage.
+struct LoanTable {
+  std::mutex mutex;
+  std::unordered_map<const Storage*, std::unordered_set<const Loan*>> of;
+};
+
+/// Spares most programs the table's lock.
+constinit std::atomic<bool> any_loans = false;
+
+LoanTable& loan_table() {
+  // Never destroyed, since other libraries may end their loans after main has ended.
+  static LoanTable* const table = [] {
+    const auto unlock = [] { loan_table().mutex.unlock(); };
+    auto* made = new LoanTable;
+    pthread_atfork([] { loan_table().mutex.lock(); }, unlock, unlock);  // A child gets it whole.
+    return made;
+  }();
+  return *table;
+}
+
+bool is_lent(const Storage& storage) {
+  if (!any_loans) return false;
+  LoanTable& table = loan_table();
+  const std::lock_guard lock(table.mutex);
+  return table.of.contains(&storage);
+}
+
+bool is_written_through_loan(const Storage& storage) {
+  if (!any_loans) return false;
+  LoanTable& table = loan_table();
+  const std::lock_guard lock(table.mutex);
+  const auto found = table.of.find(&storage);
+  return found != table.of.end() && std::ranges::any_of(found->second, &Loan::was_written);
+}
+
+}  // namespace
+
+std::uint64_t write_stamp(const Array& x) {
+  const Storage& storage = x.storage();
+  const bool is_shared = storage.device.is_cpu() && (storage.is_borrowed || is_lent(storage));
+  return is_shared ? checksum_of(x) : storage.version.load();
+}
+
+bool is_written_since(const Array& x, std::uint64_t stamp) {
+  if ((stamp & checksum_flag) != 0) return checksum_of(x) != stamp;
+  return x.storage().version != stamp || is_written_through_loan(x.storage());
+}
+
+Loan::Loan(const Array& x) : values_(x.alias()), version_(x.storage().version) {
+  const Storage& storage = x.storage();
+  if (!storage.device.is_cpu() || storage.is_borrowed) return;
+  if (storage.saved_count > 0) checksum_ = checksum_of(x);
+  LoanTable& table = loan_table();
+  const std::lock_guard lock(table.mutex);
+  table.of[&storage].insert(this);
+  any_loans = true;
+}
+
+Loan::~Loan() {
+  Storage& storage = values_.storage();
+  try {
+    if (storage.saved_count > 0 && was_written()) ++storage.version;
+  } catch (const std::exception&) {
+    ++storage.version;  // Without memory for the comparison, a write cannot be ruled out.
+  }
+  LoanTable& table = loan_table();
+  const std::lock_guard lock(table.mutex);
+  const auto found = table.of.find(&storage);
+  if (found == table.of.end()) return;
+  found->second.erase(this);
+  if (found->second.empty()) table.of.erase(found);
+  any_loans = !table.of.empty();
+}
+
+bool Loan::was_written() const {
+  // After a write of our own, what was saved before it is known to be stale anyway.
+  return checksum_ && values_.storage().version == version_ && checksum_of(values_) != *checksum_;
+}
+
+}  // namespace sievegrad::detail
