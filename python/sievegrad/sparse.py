@@ -88,7 +88,8 @@ class Assembler:
         self._build: Callable[[Tensor], Tensor] = _core._assembler(*self._settings)
 
     def __call__(self, values: Any) -> Tensor:
-        return self._build(as_tensor(values))
+        # An array is copied, since the caller may fill it again for the next matrix.
+        return self._build(values if isinstance(values, Tensor) else as_tensor(values).clone())
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self._settings

@@ -153,6 +153,13 @@ def test_scipy_may_change_its_own_matrices_in_place(form):
     assert all(x.to_dense().tolist() == [[0, 2], [0, 3]] for x in ours)
 
 
+def test_an_assembler_copies_an_array():
+    values = np.ones(2)
+    a = sg.sparse.Assembler([[0, 1], [0, 1]], (2, 2))(values)
+    values[:] = 5
+    assert a.values().tolist() == [1, 1]
+
+
 def test_unsorted_and_repeated_scipy_entries_are_summed_in_a_copy():
     a = scipy.sparse.csr_array(([1.0, 2.0, 3.0], [2, 0, 2], [0, 3]), (1, 3))
     assert sg.from_scipy(a).values().tolist() == [2, 4] and a.data.tolist() == [1, 2, 3]
