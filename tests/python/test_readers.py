@@ -278,5 +278,5 @@ def test_a_skew_triangle_is_written_only_if_it_reads_back(tmp_path, values):
 
 
 def test_a_path_that_is_not_utf8_keeps_its_error(write):
-    with pytest.raises(sg.IoError, match=re.escape("line 1: a node is 'é'")):
+    with pytest.raises(sg.IoError, match=re.escape(r"caf\xe9.txt, line 1: a node is 'é'")):
         sg.io.read_edges(write("0 é\n", "caf\udce9.txt"))
