@@ -64,18 +64,17 @@ class Iterative final : public Inverse {
     };
     const Array b = scaled(given);
     const Array plain = relative_to(b, weights.plain);
+    const Array balanced = relative_to(b, weights.balanced);
     Run run{.matrix = transposed ? matrix_.transposed() : matrix_,
             .precondition = users_preconditioner(transposed),
             .multipliers = multipliers(weights),
-            .weights = prim::binary(BinaryOp::Maximum, plain, relative_to(b, weights.balanced)),
+            .weights = prim::binary(BinaryOp::Maximum, plain, balanced),
             .x = guess.defined() ? scaled(by_items(guess))
                                  : compute::zeros(b.shape(), float64, b.device())};
     // The residual that the iterations update drifts from the true one, so that decides.
     for (double before = INFINITY;;) {
       run.r = b - times(run, run.x);
-      const double error =
-          judge(run, prim::binary(BinaryOp::Maximum, weighted_squares(run.r, plain),
-                                  weighted_squares(excess(run), run.weights)));
+      const double error = judge(run, squared_errors(run, b, plain, balanced));
       if (error <= options_.tolerance) return as_matrix(run.x * size);
       if (run.steps >= limit_ || !(error < before)) refuse(error, run.steps, transposed);
       before = error;
@@ -107,16 +106,27 @@ class Iterative final : public Inverse {
     return product_by_items(run.matrix, values_, x);
   }
 
-  /// The part of the residual that rounding does not explain. The balanced weights are a guess,
-  /// and may ask more of a row than float64 can give.
-  Array excess(const Run& run) const {
-    const Array terms = product_by_items(run.matrix, sizes_, prim::unary(UnaryOp::Abs, run.x));
-    return prim::unary(UnaryOp::Relu, prim::unary(UnaryOp::Abs, run.r) - terms * 0x1p-48);
+  /// The residual must be small under both weights. Those that suit the matrix less may ask more
+  /// of a row than float64 can give, so under one of them, what rounding explains is forgiven.
+  Array squared_errors(const Run& run, const Array& b, const Array& plain,
+                       const Array& balanced) const {
+    const auto size = [](const Array& x) { return prim::unary(UnaryOp::Abs, x); };
+    const auto judged = [&](const Array& strict, const Array& forgiven) {
+      const Array excess = prim::unary(UnaryOp::Relu, size(run.r) - forgiven);
+      return prim::binary(BinaryOp::Maximum, weighted_squares(run.r, strict),
+                          weighted_squares(excess, run.weights));
+    };
+    const Array rounding = product_by_items(run.matrix, sizes_, size(run.x)) * 0x1p-48;
+    // On a singular system x grows until rounding explains anything, even all of a row's b.
+    const Array far_below_b =
+        prim::where(compute::compare(CompareOp::Equal, b, 0), rounding,
+                    prim::binary(BinaryOp::Minimum, rounding, size(b) * 1e-6));
+    return prim::binary(BinaryOp::Minimum, judged(plain, rounding), judged(balanced, far_below_b));
   }
 
   /// Notes which columns have converged, and returns the worst one's relative residual.
-  double judge(Run& run, const Array& squared_errors) const {
-    const Array errors = prim::unary(UnaryOp::Sqrt, squared_errors);
+  double judge(Run& run, const Array& squares) const {
+    const Array errors = prim::unary(UnaryOp::Sqrt, squares);
     run.active =
         compute::cast(compute::compare(CompareOp::Less, options_.tolerance, errors), float64);
     return largest(errors);
@@ -149,10 +159,11 @@ class Iterative final : public Inverse {
                                                           : options_.precondition;
   }
 
-  /// Without a preconditioner it is one number for each item, which only keeps sizes in range.
+  /// Without a preconditioner, BiCGSTAB still iterates on the scaled rows. Conjugate gradients get
+  /// one number for each item, which only keeps sizes in range.
   Array multipliers(const RowWeights& weights) const {
     if (options_.preconditioner == Preconditioner::None)
-      return prim::reduce(ReduceOp::Min, weights.plain, 1);
+      return is_cg() ? prim::reduce(ReduceOp::Min, weights.plain, 1) : weights.plain;
     return prim::where(compute::compare(CompareOp::Equal, diagonal_, 0), weights.plain,
                        prim::unary(UnaryOp::Reciprocal, diagonal_));
   }

@@ -107,6 +107,28 @@ def test_a_laplacian_without_a_boundary_is_refused(method, dtype):
         solve(a, rng.uniform(1, 2, 49).astype(dtype), method)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_penalty_does_not_hide_a_part_that_floats(method):
+    held, free = chain(20).tolil(), 0.1 * chain(20).tolil()
+    held[0, 0], free[0, 0], free[-1, -1] = 1e30, 0.1, 0.1
+    with pytest.raises(LinAlgError, match="singular"):
+        solve(sp.block_diag([held, free]), np.r_[1e30, np.zeros(30), 1, np.zeros(8)], method)
+
+
+@pytest.mark.parametrize("method", ["cg", "bicgstab"])
+def test_rounding_in_rows_that_look_small_does_not_stop_convergence(method):
+    scales, b = np.logspace(-8, 8, 144), np.eye(144)[100]
+    a = sp.diags_array(scales) @ grid(12) @ sp.diags_array(scales)
+    want = scipy.sparse.linalg.spsolve(grid(12), b / scales) / scales
+    np.testing.assert_allclose(solve(a, b, method), want, rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["cg", "bicgstab"])
+def test_a_penalty_needs_no_preconditioner(method):
+    a, x = grid(7) + sp.diags_array(np.r_[1e30, np.zeros(48)]), np.linspace(1, 2, 49)
+    np.testing.assert_allclose(solve(a, a @ x, method, preconditioner=None), x, rtol=1e-7)
+
+
 def test_the_singular_item_of_a_batch_is_named():
     a = sg.tensor(np.stack([np.eye(3), scipy.linalg.hilbert(3), np.arange(9.0).reshape(3, 3) / 7]))
     for matrices in a, a.to_sparse_coo():
