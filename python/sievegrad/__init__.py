@@ -4,6 +4,7 @@ from sievegrad import (
     _calls,
     _core,
     _methods,
+    _workers,
     autograd,
     cuda,
     distributed,
@@ -218,6 +219,7 @@ sparse_bsc = layout.sparse_bsc
 sparse_semi_structured = layout.sparse_semi_structured
 
 _methods.install()
+_workers.seed_worker()
 
 __all__ = [
     "AutogradError",
