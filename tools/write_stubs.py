@@ -21,7 +21,8 @@ import typing
 import numpy
 import numpy.typing
 
-from sievegrad import _dlpack, _exchange, _methods, _numpy, _parts, _positions, _types
+from sievegrad import _dlpack, _exchange, _methods, _numpy, _operators, _parts, _positions
+from sievegrad import _types, _ufuncs
 
 __version__: str
 '''

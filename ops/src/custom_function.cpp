@@ -98,9 +98,12 @@ class FunctionNode final : public Node {
     const auto shares = [&](const Tensor& x) {
       return &raw_values(x).storage() == &values.storage();
     };
-    const bool shared = std::any_of(inputs.begin(), inputs.end(), shares) ||
-                        std::any_of(outputs.begin(), outputs.end(), shares);
-    return wrap_like(shared ? compute::clone(values) : values.alias(), result);
+    if (std::ranges::none_of(inputs, shares) && std::ranges::none_of(outputs, shares)) {
+      return wrap_like(values.alias(), result);
+    }
+    const Array copy = compute::clone(values);
+    mark_as_copy(copy, values);
+    return wrap_like(copy, result);
   }
 
   void record(autograd::Context& context, const Tensors& arguments, const Tensors& results,

@@ -148,7 +148,9 @@ std::vector<Tensor> unbind(const Tensor& x, std::int64_t dim) {
   const Tensor whole = !is_matrix              ? x
                        : wrap_dim(dim, 2) == 0 ? x.to_sparse_csr()
                                                : x.to_sparse_csc();
-  for (Int i = 0; i < std::ssize(pieces); ++i) pieces[i] = select(whole, dim, i);
+  for (Int i = 0; i < std::ssize(pieces); ++i) {
+    pieces[i] = finish_view(select(whole, dim, i), x);
+  }
   return pieces;
 }
 

@@ -8,6 +8,7 @@
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/scattering.h>
 #include <sievegrad/ops/shaping.h>
+#include <sievegrad/pattern/detail/segments.h>
 #include <sievegrad/sparse/detail/reductions.h>
 
 #include "positions.h"
@@ -22,27 +23,45 @@ namespace {
 
 using enum IndexMap::Sources;
 
+/// Whether a write in place is worth confining to what `index` touches. A program and the meta
+/// device cannot tell what that is.
+bool touches_little(const Tensor& x, const Tensor& index, std::optional<Int> dim = {}) {
+  constexpr Int elements_per_write = 4;
+  return active_tracer() == nullptr && !x.device().is_meta() && x.dim() > 0 &&
+         index.numel() < (dim ? x.size(*dim) : x.numel()) / elements_per_write;
+}
+
 /// The source as rows, which `map` sends to the rows of the target.
 class Scattering {
  public:
-  Scattering(const Tensor& x, Int dim, const Tensor& index, const Operand& given, bool may_widen)
-      : dim_(wrap_dim(dim, x.dim())) {
-    Array self = strided_values(x);
+  /// The target is all of `x`, or only the rows that are touched.
+  enum class Target : bool { Whole, Touched };
+
+  Scattering(const Tensor& x, Int dim, const Tensor& index, const Operand& given, bool may_widen,
+             Target kind = Target::Whole)
+      : dim_(wrap_dim(dim, x.dim())), self_(strided_values(x)) {
     Array source = source_within(x, index, given);
+    Shape seen = self_.numel();
     if (may_widen && is_one_list(index, x.shape())) {
       Tensor list = transpose(index, 0, dim_);
       while (list.dim() > 1) list = select(list, 1, 0);
       map = {compute::contiguous(checked_positions(list, x.size(dim_))), x.size(dim_), MayRepeat};
-      target = prim::swap_dims(self, 0, dim_);
+      self_ = prim::swap_dims(self_, 0, dim_);
       rows = prim::swap_dims(source, 0, dim_);
-      shape_ = target.shape();
+      seen = self_.shape();
     } else {
       map = positions_along(x.shape(), dim_, index);
-      target = prim::reshape(self, self.numel());
       rows = prim::reshape(source, source.numel());
-      shape_ = x.shape();
       dim_ = 0;
     }
+    if (kind == Target::Whole) {
+      target = prim::reshape(self_, seen);
+      return;
+    }
+    UsedSources used = used_sources(map);
+    touched_ = Part(self_.shape(), seen, used.sources, 0);
+    target = prim::pick(self_, touched_);
+    map = std::move(used.map);
   }
 
   /// How many rows arrive at each of the target's, in a shape that broadcasts to it.
@@ -53,7 +72,12 @@ class Scattering {
 
   Tensor shaped(const Array& result) const {
     return wrap(
-        prim::swap_dims(prim::reshape(prim::cast(result, target.dtype()), shape_), 0, dim_));
+        prim::swap_dims(prim::reshape(prim::cast(result, target.dtype()), self_.shape()), 0, dim_));
+  }
+
+  /// Writes new values for the touched rows to `x`.
+  void store(const Array& result) const {
+    prim::assign(self_, touched_, prim::cast(result, target.dtype()));
   }
 
   IndexMap map;
@@ -88,7 +112,8 @@ class Scattering {
   }
 
   Int dim_;
-  Shape shape_;
+  Array self_;
+  Part touched_{Shape()};
 };
 
 /// Each row of the target, where `include_self` makes it the first term of its own group.
@@ -112,6 +137,37 @@ Array reduced(const Scattering& job, ScatterReduce reduce, bool include_self) {
   if (reduce == ScatterReduce::Prod) return segment_products(terms, map);
   return prim::segment_extreme(reduce == ScatterReduce::Amax ? ReduceOp::Max : ReduceOp::Min, terms,
                                map);
+}
+
+/// The same, where rows at which nothing arrives stay as they are.
+Array reduced_or_kept(const Scattering& job, ScatterReduce reduce, bool include_self) {
+  const Array results = reduced(job, reduce, include_self);
+  return include_self ? results
+                      : prim::where(compute::compare(CompareOp::Less, 0, job.arrivals()), results,
+                                    prim::summable(job.target));
+}
+
+/// The checked positions of `index_add`, along the dimension `along`.
+IndexMap positions_to_add(const Tensor& x, Int along, const Tensor& index, const Tensor& source,
+                          Scalar alpha) {
+  check_same_dtype(x, source);
+  Shape expected = strided_values(x).shape();
+  expected[along] = index.numel();
+  if (index.dim() > 1 || source.shape() != expected) {
+    fail<ShapeError>("takes a vector of positions and a source of shape {}, not {} and {}.",
+                     expected, index.shape(), source.shape());
+  }
+  if (!can_cast(alpha.dtype(), x.dtype()) && alpha.to_double() != 1) {
+    fail<DTypeError>("alpha is {}, which a {} tensor cannot take.", alpha.to_double(), x.dtype());
+  }
+  if (!is_floating_point(x.dtype())) check_fits(alpha, x.dtype());
+  return {checked_positions(reshape(index, -1), x.size(along)), x.size(along), MayRepeat};
+}
+
+Array with_sums(const Array& x, Int along, const IndexMap& map, const Tensor& source,
+                Scalar alpha) {
+  const Array sums = prim::segment_sum(prim::summable(strided_values(source)), map, along);
+  return prim::cast(prim::summable(x) + (alpha.to_double() == 1 ? sums : sums * alpha), x.dtype());
 }
 
 /// One more than the largest of some numbers that must not be negative.
@@ -142,10 +198,7 @@ Tensor scatter_reduce(const Tensor& x, std::int64_t dim, const Tensor& index, co
   SIEVEGRAD_TRACE("scatter_reduce", scatter_reduce, x, dim, index, source, reduce, include_self);
   return enter("scatter_reduce", {x, index, source}, [&] {
     const Scattering job(x, dim, index, source, reduce != ScatterReduce::Prod);
-    const Array results = reduced(job, reduce, include_self);
-    if (include_self) return job.shaped(results);
-    return job.shaped(prim::where(compute::compare(CompareOp::Less, 0, job.arrivals()), results,
-                                  prim::summable(job.target)));
+    return job.shaped(reduced_or_kept(job, reduce, include_self));
   });
 }
 
@@ -154,22 +207,54 @@ Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const T
   SIEVEGRAD_TRACE("index_add", index_add, x, dim, index, source, alpha);
   return enter("index_add", {x, index, source}, [&] {
     const Int along = wrap_dim(dim, x.dim());
-    check_same_dtype(x, source);
-    Shape expected = strided_values(x).shape();
-    expected[along] = index.numel();
-    if (index.dim() > 1 || source.shape() != expected) {
-      fail<ShapeError>("takes a vector of positions and a source of shape {}, not {} and {}.",
-                       expected, index.shape(), source.shape());
-    }
-    if (!can_cast(alpha.dtype(), x.dtype()) && alpha.to_double() != 1) {
-      fail<DTypeError>("alpha is {}, which a {} tensor cannot take.", alpha.to_double(), x.dtype());
-    }
-    if (!is_floating_point(x.dtype())) check_fits(alpha, x.dtype());
-    const IndexMap map(checked_positions(reshape(index, -1), x.size(along)), x.size(along),
-                       MayRepeat);
-    const Array sums = prim::segment_sum(prim::summable(strided_values(source)), map, along);
-    return wrap(prim::cast(
-        prim::summable(values_of(x)) + (alpha.to_double() == 1 ? sums : sums * alpha), x.dtype()));
+    const IndexMap map = positions_to_add(x, along, index, source, alpha);
+    return wrap(with_sums(values_of(x), along, map, source, alpha));
+  });
+}
+
+Tensor scatter_(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& source) {
+  const ErrorScope scope("scatter_");
+  if (!touches_little(x, index)) return x.copy_(scatter(x, dim, index, source));
+  return enter("scatter_", {x, index, source}, [&] {
+    const Scattering job(x, dim, index, source, true, Scattering::Target::Touched);
+    job.store(with_last_writes(job.target, job.map, job.rows));
+    return x;
+  });
+}
+
+Tensor scatter_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source) {
+  const ErrorScope scope("scatter_add_");
+  if (!touches_little(x, index)) return x.copy_(scatter_add(x, dim, index, source));
+  return scatter_reduce_(x, dim, index, source, ScatterReduce::Sum);
+}
+
+Tensor scatter_reduce_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
+                       ScatterReduce reduce, bool include_self) {
+  const ErrorScope scope("scatter_reduce_");
+  if (!touches_little(x, index)) {
+    // The gradient may read the old values.
+    return x.copy_(scatter_reduce(x.clone(), dim, index, source, reduce, include_self));
+  }
+  return enter("scatter_reduce_", {x, index, source}, [&] {
+    const Scattering job(x, dim, index, source, reduce != ScatterReduce::Prod,
+                         Scattering::Target::Touched);
+    job.store(reduced(job, reduce, include_self));
+    return x;
+  });
+}
+
+Tensor index_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
+                  Scalar alpha) {
+  const ErrorScope scope("index_add_");
+  if (!touches_little(x, index, dim)) return x.copy_(index_add(x, dim, index, source, alpha));
+  return enter("index_add_", {x, index, source}, [&] {
+    const Int along = wrap_dim(dim, x.dim());
+    const IndexMap map = positions_to_add(x, along, index, source, alpha);
+    const UsedSources& used = used_sources(map);
+    const Part touched(x.shape(), x.shape(), used.sources, along);
+    const Array old = prim::pick(values_of(x), touched);
+    prim::assign(values_of(x), touched, with_sums(old, along, used.map, source, alpha));
+    return x;
   });
 }
 

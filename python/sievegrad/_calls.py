@@ -22,7 +22,15 @@ _UNKNOWN = "an argument"
 _CONVERTERS = {"torch": "from_torch", "numpy": "from_numpy", "scipy": "from_scipy"}
 # A wrapper would show in the time of these modules' functions, which leave their arguments to
 # compiled ones.
-_UNWRAPPED = {"_grad_mode", "_methods", "_positions", "_sizes", "_types", "nn.functional"}
+_UNWRAPPED = {
+    "_grad_mode",
+    "_methods",
+    "_operators",
+    "_positions",
+    "_sizes",
+    "_types",
+    "nn.functional",
+}
 
 
 def _library(value: object) -> str | None:
@@ -178,6 +186,8 @@ def explain(
     name, signature = function.__name__, _compiled_signature(function)
     if name.endswith("__") and "other" in signature.parameters and len(positional) == 2:
         x, other = positional
+        if name.startswith("__i"):  # Python would bind the name to the other operand's result.
+            raise wrong_type(name, "the other operand", "Tensor | float", other)
         # NumPy multiplies an array by a tensor that it can read.
         if _library(other) == "numpy" and not (x.is_sparse or x.is_masked or x.requires_grad):
             return NotImplemented

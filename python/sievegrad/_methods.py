@@ -5,7 +5,19 @@ import html
 from collections.abc import Callable, Iterator
 from typing import Any, overload
 
-from sievegrad import _calls, _core, _dlpack, _errors, _exchange, _numpy, _parts, _positions, _types
+from sievegrad import (
+    _calls,
+    _core,
+    _dlpack,
+    _errors,
+    _exchange,
+    _numpy,
+    _operators,
+    _parts,
+    _positions,
+    _types,
+    _ufuncs,
+)
 from sievegrad._core import Tensor
 from sievegrad._positions import Selected
 
@@ -178,18 +190,6 @@ def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     return self.copy_(_core.normal_(_core.empty_like(self), mean, std))
 
 
-def _in_place(operation: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
-    def update(self: Tensor, other: Any) -> Tensor:
-        result = operation(self.clone() if self.requires_grad else self, other)
-        if result.is_floating_point() and not self.is_floating_point():
-            raise _errors.DTypeError(
-                f"the result is floating, which a {self.dtype.name} target cannot hold."
-            )
-        return self.copy_(result)
-
-    return update
-
-
 def length(self: Tensor) -> int:
     if self.ndim == 0:
         raise _errors.TypeError("a tensor without dimensions has no length.")
@@ -230,26 +230,6 @@ def formatted(self: Tensor, specification: str) -> str:
     return format(self.item() if self.ndim == 0 else repr(self), specification)
 
 
-def _bools(x: Tensor) -> Tensor:
-    if not isinstance(x, Tensor):
-        raise _calls.wrong_type("& and |", "the other operand", "Tensor", x)
-    if x.dtype is not _types.dtype.bool:
-        raise _errors.DTypeError(f"&, | and ~ take bool, not {x.dtype.name}. Compare it first.")
-    return x
-
-
-def both(self: Tensor, other: Tensor) -> Tensor:
-    return _bools(self).logical_and(_bools(other))
-
-
-def either(self: Tensor, other: Tensor) -> Tensor:
-    return _bools(self).logical_or(_bools(other))
-
-
-def opposite(self: Tensor) -> Tensor:
-    return _bools(self).logical_not()
-
-
 def reflected_matmul(self: Tensor, other: object) -> Any:
     return _calls.decline_operand("@", other)
 
@@ -283,15 +263,11 @@ def install() -> None:
         "__index__": as_index,
         "__format__": formatted,
         "_repr_html_": as_html,
-        "__ipow__": _in_place(_core.pow),
-        "__imod__": _in_place(_core.remainder),
-        "__ifloordiv__": _in_place(_core.floor_divide),
+        **_operators.METHODS,
         "__rmatmul__": reflected_matmul,
-        "__and__": both,
-        "__or__": either,
-        "__invert__": opposite,
         "__array__": _numpy.as_array,
         "__array_priority__": 1000,  # So that `array * tensor` comes to us.
+        "__array_ufunc__": _ufuncs.array_ufunc,
         "__dlpack__": _dlpack.dlpack,
         "__dlpack_device__": _dlpack.dlpack_device,
         "__reduce__": _parts.reduce,

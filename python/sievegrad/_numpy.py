@@ -11,6 +11,8 @@ from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
 
 _WIDER = {"int16": "int32", "uint16": "int32", "uint32": "int64"}
+# What stands for the memory of each living array that had to be copied, by the array's id.
+_originals: dict[int, Any] = {}
 
 
 def is_torch_tensor(candidate: object) -> bool:
@@ -22,14 +24,16 @@ def from_numpy(ndarray: NDArray[Any]) -> Tensor:
     """A tensor on the array's memory.
 
     An array that is read-only, byte-swapped, unaligned or negatively strided is copied.
-    int16, uint16 and uint32 are widened. A `numpy.ma` array gives a masked copy.
+    int16, uint16 and uint32 are widened. A `numpy.ma` array gives a masked copy. A write to such
+    a copy is an error while the array exists, unless the array is read-only.
     """
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy: expected an ndarray, not {type(ndarray).__name__}.")
     if hasattr(ndarray, "mask"):
         present = np.asarray(~np.ma.getmaskarray(ndarray))
         # NumPy moves values and mask together, as in sort(), and our mask would stay behind.
-        return _core.as_masked_tensor(from_numpy(np.asarray(ndarray)).clone(), from_numpy(present))
+        values = from_numpy(np.asarray(ndarray)).clone()
+        return _standing_for(ndarray, _core.as_masked_tensor(values, from_numpy(present)))
     name = _WIDER.get(ndarray.dtype.name, ndarray.dtype.name)
     if name not in _types.dtype.__members__:
         raise _errors.DTypeError(
@@ -44,14 +48,30 @@ def from_numpy(ndarray: NDArray[Any]) -> Tensor:
         and array.dtype == name
         and all(stride >= 0 and stride % array.itemsize == 0 for stride in array.strides)
     )
-    return share(array if shareable else np.array(array, name, order="C"), _types.dtype[name])
+    made = share(array if shareable else np.array(array, name, order="C"), _types.dtype[name])
+    return made if shareable else _standing_for(ndarray, made)
+
+
+def _owner(array: NDArray[Any]) -> NDArray[Any]:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def _standing_for(array: NDArray[Any], copy: Tensor) -> Tensor:
+    """`copy`, which refuses writes for as long as someone could expect them in `array`."""
+    if array.flags.writeable:
+        owner = _owner(array)
+        if id(owner) not in _originals:
+            _originals[id(owner)] = _core._new_original()
+            weakref.finalize(owner, _originals.pop, id(owner), None)
+        _core._mark_as_copy(copy, _originals[id(owner)])
+    return copy
 
 
 def share(array: NDArray[Any], dtype: _types.dtype) -> Tensor:
     """The array's bits as `dtype`."""
-    owner = array
-    while isinstance(owner.base, np.ndarray):
-        owner = owner.base
+    owner = _owner(array)
     # NumPy will not resize an array with a weak reference, even when told not to count references.
     held = [array, weakref.ref(owner)]
     if is_torch_tensor(owner.base):

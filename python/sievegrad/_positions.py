@@ -160,6 +160,13 @@ def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     return _core._einsum(equation, [x for given in lists for x in given])
 
 
+def _source(src: Tensor | float | None, value: float | None) -> Tensor | float:
+    given = [source for source in (src, value) if source is not None]
+    if len(given) != 1:
+        raise _errors.TypeError("scatter: takes either src or value.")
+    return given[0]
+
+
 def scatter(
     input: Tensor,
     dim: int,
@@ -169,10 +176,7 @@ def scatter(
     value: float | None = None,
 ) -> Tensor:
     """A copy with out[index[i, j], j] = src[i, j], or `value`, for dim 0. The last one wins."""
-    given = [source for source in (src, value) if source is not None]
-    if len(given) != 1:
-        raise _errors.TypeError("scatter: takes either src or value.")
-    return _core._scatter(input, dim, index, given[0])
+    return _core._scatter(input, dim, index, _source(src, value))
 
 
 def scatter_(
@@ -184,30 +188,10 @@ def scatter_(
     value: float | None = None,
 ) -> Tensor:
     """scatter, in place."""
-    return self.copy_(scatter(self, dim, index, src, value=value))
-
-
-def scatter_add_(self: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    """scatter_add, in place."""
-    return self.copy_(self.scatter_add(dim, index, src))
-
-
-def scatter_reduce_(
-    self: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
-) -> Tensor:
-    """scatter_reduce, in place."""
-    before = self.clone()  # The gradient may read it.
-    return self.copy_(before.scatter_reduce(dim, index, src, reduce, include_self=include_self))
-
-
-def index_add_(
-    self: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
-) -> Tensor:
-    """index_add, in place."""
-    return self.copy_(self.index_add(dim, index, source, alpha=alpha))
+    return _core._scatter_(self, dim, index, _source(src, value))
 
 
 METHODS: list[Callable[..., Any]] = [
     *(sort, argsort, topk, nonzero, unique, split, chunk, unbind, flip, repeat_interleave),
-    *(count_nonzero, repeat, scatter, scatter_, scatter_add_, scatter_reduce_, index_add_),
+    *(count_nonzero, repeat, scatter, scatter_),
 ]

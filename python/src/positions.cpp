@@ -16,6 +16,40 @@ Tensors unwrapped(Arrays arrays) {
   return tensors;
 }
 
+ScatterReduce scatter_reduction(Text name) {
+  return choice<ScatterReduce>("reduce", name, {"sum", "prod", "mean", "amax", "amin"});
+}
+
+void bind_scattering_in_place(Binder& b) {
+  b.function(
+      "_scatter_",
+      [](const Self& self, Int dim, X index, const Operand& source) {
+        return write_to(self, source, [&](X x) { scatter_(x, dim, index, source); });
+      },
+      "");
+  b.method(
+      "scatter_add_",
+      [](const Self& self, Int dim, X index, X source) {
+        return write_to(self, source, [&](X x) { scatter_add_(x, dim, index, source); });
+      },
+      "scatter_add, in place.", "dim"_a, "index"_a, "src"_a);
+  b.method(
+      "scatter_reduce_",
+      [](const Self& self, Int dim, X index, X source, Text reduce, bool include_self) {
+        return write_to(self, source, [&](X x) {
+          scatter_reduce_(x, dim, index, source, scatter_reduction(reduce), include_self);
+        });
+      },
+      "scatter_reduce, in place.", "dim"_a, "index"_a, "src"_a, "reduce"_a, py::kw_only(),
+      "include_self"_a = true);
+  b.method(
+      "index_add_",
+      [](const Self& self, Int dim, X index, X source, Scalar alpha) {
+        return write_to(self, source, [&](X x) { index_add_(x, dim, index, source, alpha); });
+      },
+      "index_add, in place.", "dim"_a, "index"_a, "source"_a, py::kw_only(), "alpha"_a = 1);
+}
+
 void bind_scattering(Binder& b) {
   b.operation("gather", gather, "out[i, j] = input[index[i, j], j] for dim 0, and likewise.",
               "dim"_a, "index"_a);
@@ -25,9 +59,7 @@ void bind_scattering(Binder& b) {
   b.operation(
       "scatter_reduce",
       +[](X x, Int dim, X index, X source, Text reduce, bool include_self) {
-        const auto kind =
-            choice<ScatterReduce>("reduce", reduce, {"sum", "prod", "mean", "amax", "amin"});
-        return scatter_reduce(x, dim, index, source, kind, include_self);
+        return scatter_reduce(x, dim, index, source, scatter_reduction(reduce), include_self);
       },
       "scatter with the 'sum', 'prod', 'mean', 'amax' or 'amin' of what arrives at each position.",
       "dim"_a, "index"_a, "src"_a, "reduce"_a, py::kw_only(), "include_self"_a = true);
@@ -109,6 +141,7 @@ void bind_pieces(Binder& b) {
 
 void bind_positions(Binder& b) {
   bind_scattering(b);
+  bind_scattering_in_place(b);
   bind_sorting(b);
   bind_pieces(b);
 }

@@ -1,4 +1,6 @@
+#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/kernels/detail/compute.h>
 
 #include "bindings.h"
 
@@ -22,6 +24,17 @@ Tensor view(X x, const Shape& shape) {
                      to_string(shape) + " without a copy. Use reshape.");
   }
   return shown;
+}
+
+/// Stands for memory that we cannot share, for as long as Python keeps it.
+py::object new_original() {
+  return py::capsule{new detail::Array(detail::compute::empty(0, uint8, cpu)),
+                     [](void* held) { delete static_cast<detail::Array*>(held); }};
+}
+
+void mark_as_copy_of(X copy, const py::object& original) {
+  detail::mark_as_copy(detail::raw_values(copy),
+                       *py::capsule(original).get_pointer<detail::Array>());
 }
 
 }  // namespace
@@ -67,6 +80,8 @@ void bind_shaping(Binder& b) {
               "diagonal"_a = 0);
   b.operation("triu", triu, "The entries on and above a diagonal, in the same layout.",
               "diagonal"_a = 0);
+  b.function("_new_original", new_original, "");
+  b.function("_mark_as_copy", mark_as_copy_of, "");
   b.function("_block_diag", unlocking(block_diag), "");
   b.function("cat", unlocking(cat), "The tensors joined along dim.", "tensors"_a, "dim"_a = 0);
   b.function("stack", unlocking(stack), "The tensors joined along a new dimension.", "tensors"_a,

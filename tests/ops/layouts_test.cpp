@@ -98,10 +98,11 @@ TEST(Blocks, DoNotMultiplyNanByWhatTheOtherDoesNotStore) {
 
 TEST(Conversions, Copy) {
   const Tensor x = real({{1, 0}, {0, 2}}).to_sparse_coo();
-  for (const Tensor& made :
-       {x.to_sparse_csr(), x.t(), x.index({}), tril(x), cat({x}), x.to_sparse_bsr({1, 1})}) {
+  for (const Tensor& made : {x.to_sparse_csr(), tril(x), cat({x}), x.to_sparse_bsr({1, 1})}) {
     made.zero_();
   }
+  EXPECT_REFUSES(ValueError, "stands for a view", x.t().zero_());
+  EXPECT_REFUSES(ValueError, "stands for a view", x.index({}).zero_());
   EXPECT_TRUE(holds(x.values(), {1, 2}));
 }
 

@@ -39,7 +39,7 @@ TEST(Csr, PatternCannotBeChangedFromOutside) {
   const Tensor columns = whole({0, 1}).to(int32);
   const Tensor a = sparse_csr_tensor(whole({0, 2}).to(int32), columns, real({1, 2}), {1, 2});
   columns.fill_(99);
-  a.col_indices().fill_(99);
+  EXPECT_REFUSES(ValueError, "stands for a view", a.col_indices().fill_(99));
   EXPECT_TRUE(holds(a, {{1, 2}}));
   EXPECT_EQ(a.col_indices().dtype(), int32);
 }

@@ -38,7 +38,11 @@ def awkward_arrays():
 def test_arrays_that_cannot_be_shared_are_copied(read, array):
     before, x = array.tolist(), read(array)
     assert x.tolist() == before
-    x.zero_()
+    if array.flags.writeable:
+        with pytest.raises(sg.ValueError, match="stands for a view"):
+            x.zero_()
+    else:
+        x.zero_()
     assert array.tolist() == before
 
 

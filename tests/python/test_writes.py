@@ -1,6 +1,7 @@
 """A write takes effect where users expect it to, or raises."""
 
 import copy
+import operator
 
 import numpy as np
 import pytest
@@ -27,6 +28,7 @@ VIEWS = {
     "narrow": lambda a: a.narrow(1, 1, 2),
     "split": lambda a: a.split(1)[1],
     "chunk": lambda a: a.chunk(2, 1)[0],
+    "unbind": lambda a: a.unbind(1)[2],
     "iteration": lambda a: next(iter(a)),
     "get_data": lambda a: a.get_data(),
     "flat values of t": lambda a: a.t().flat_values(),
@@ -146,3 +148,123 @@ def test_a_masked_row_is_not_assigned_without_its_mask(key):
     with pytest.raises(sg.Error, match="mask"):
         x[key] = np.ma.array([3.0, -999.0], mask=[False, True])
     assert not x.any()
+
+
+AUGMENTED = {
+    operator.iand: ([True, True], [False, True]),
+    operator.ior: ([False, False], [False, True]),
+    operator.ixor: ([True, True], [False, True]),
+    operator.ifloordiv: ([7, 9], [2, 4]),
+    operator.imod: ([7, 9], [2, 4]),
+    operator.ipow: ([2.0, 3.0], [2.0, 3.0]),
+    operator.imatmul: ([2.0, 3.0], [[0.0, 1.0], [1.0, 0.0]]),
+}
+
+
+@pytest.mark.parametrize("update", AUGMENTED)
+def test_an_augmented_assignment_writes_through_a_view(update):
+    old, other = AUGMENTED[update]
+    x = sg.tensor([old, old])
+    row = x[1]
+    assert update(row, sg.tensor(other)) is row
+    assert x.tolist() == [old, update(np.array([old]), np.array(other))[0].tolist()]
+
+
+class Absorbing:
+    def __radd__(self, other):
+        return self
+
+
+@pytest.mark.parametrize(
+    "update, other",
+    [
+        (operator.ilshift, np.ones(2, int)),
+        (operator.irshift, 1),
+        (operator.ior, np.ones(2, int)),
+        (operator.iadd, Absorbing()),
+        (operator.ipow, 0.5),
+        (operator.imod, sg.ones(1, 2, dtype=sg.int64)),
+    ],
+)
+def test_an_augmented_assignment_that_cannot_write_raises(update, other):
+    x = sg.tensor([4, 9])
+    with pytest.raises(sg.Error):
+        update(x, other)
+    assert x.tolist() == [4, 9]
+
+
+def test_a_constant_raised_in_place_to_a_learnt_power_has_a_gradient():
+    x, power = sg.full((2,), np.e), sg.zeros(1, requires_grad=True)
+    x[1:] **= power
+    x.sum().backward()
+    assert power.grad.item() == pytest.approx(1)
+
+
+def test_numpy_writes_a_tensor_into_an_array_and_never_into_a_tensor():
+    x, array = sg.tensor([1.0, 2.0]), np.ones(2)
+    alias = array
+    array += x
+    assert np.multiply(array, x, out=array) is array is alias
+    assert array.tolist() == [2, 6]
+    with pytest.raises(sg.AutogradError, match="detach"):
+        array += sg.ones(2, requires_grad=True)
+    for write in (lambda: np.add(array, 1, out=x), lambda: np.add.at(x, [0], 1)):
+        with pytest.raises(sg.Error, match="cannot write to a tensor"):
+            write()
+    assert (array.tolist(), x.tolist()) == ([2, 6], [1, 2])
+
+
+def test_numpys_operators_give_tensors_and_its_functions_arrays(matrix):
+    x, array = sg.tensor([1.0, 2.0], requires_grad=True), np.array([3.0, 1.0])
+    assert (array - x).requires_grad and (array - x).tolist() == [2, -1]
+    assert (array < x).tolist() == [False, True]
+    assert (np.float64(2) * x[0]).dtype == sg.float32
+    assert (np.float64(1) < matrix).values().tolist() == [False, True, False]
+    assert isinstance(np.maximum(array, x.detach()), np.ndarray)
+    assert isinstance(np.exp(x.detach()), np.ndarray)
+
+
+def test_a_write_to_what_a_function_handed_through_is_refused():
+    class Reverse(sg.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x)
+        backward = staticmethod(lambda ctx, gradient: -gradient)
+
+    x = sg.ones(2)
+    with pytest.raises(sg.ValueError, match="stands for a view"):
+        Reverse.apply(x).zero_()
+
+
+SCATTERS = {
+    "index_add": lambda i, v: (1, i[0], v),
+    "scatter": lambda i, v: (1, i, v),
+    "scatter_add": lambda i, v: (1, i[:1].expand(2, 3), v),
+    "scatter_reduce": lambda i, v: (1, i, v, "amax"),
+}
+
+
+@pytest.mark.parametrize("name", SCATTERS)
+def test_scattering_in_place_costs_what_it_touches(name):
+    x, v = sg.randn(50_000, 2, requires_grad=True), sg.randn(2, 3, requires_grad=True)
+    arguments = SCATTERS[name](sg.tensor([[7, 3, 7], [1, 1, 2]]), v)
+    want, y = getattr(x.t(), name)(*arguments), x * 1
+    before = sg.memory_stats()["allocated"]
+    sg.reset_peak_memory_stats()
+    getattr(y.t(), name + "_")(*arguments)
+    assert sg.memory_stats()["peak"] - before < x.nbytes / 10
+    assert sg.equal(y.t(), want)
+    slopes = [sg.autograd.grad(result.sin().sum(), (x, v)) for result in (y, want)]
+    assert all(map(sg.allclose, *slopes))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: np.ones(2)[::-1], lambda: np.ones(2, np.int16), lambda: np.ma.array([1.0, 1.0])],
+)
+def test_a_write_to_an_array_that_could_not_be_shared_is_refused_while_it_exists(make):
+    array = make()
+    x = sg.from_numpy(array)
+    with pytest.raises(sg.ValueError, match="stands for a view"):
+        x += 1
+    assert sg.tensor(array).add_(1).tolist() == [2, 2]
+    del array
+    assert x.add_(1).tolist() == [2, 2]

@@ -44,6 +44,14 @@ Tensor scatter_reduce(const Tensor& x, std::int64_t dim, const Tensor& index, co
 Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                  Scalar alpha = 1);
 
+// The four above in place, at the cost of what they touch. They return `x`.
+Tensor scatter_(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& source);
+Tensor scatter_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source);
+Tensor scatter_reduce_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
+                       ScatterReduce reduce, bool include_self = true);
+Tensor index_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
+                  Scalar alpha = 1);
+
 /// How often each number from 0 on occurs in a vector, or the sum of its `weights`: in float64
 /// unless they are floating.
 Tensor bincount(const Tensor& x, const Tensor& weights = {}, std::int64_t minlength = 0);
