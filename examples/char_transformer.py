@@ -28,7 +28,7 @@ class CharModel(nn.Module):
         """The loss of predicting each character of [batch, CONTEXT + 1] from those before it."""
         x = self.embed(text[:, :-1]) + self.positions
         for block in self.blocks:
-            x = block(x, self.mask)
+            x = block(x, attend=self.mask)
         logits = self.head(self.norm(x))
         return nn.functional.cross_entropy(logits.flatten(0, 1), text[:, 1:].flatten())
 

@@ -16,7 +16,7 @@
 
 namespace sievegrad::detail {
 
-SIEVEGRAD_TRACED_FIELDS(nn::AttentionMasks, attn_mask, key_padding_mask, is_causal)
+SIEVEGRAD_TRACED_FIELDS(nn::AttentionMasks, attn_mask, key_padding_mask, is_causal, attend)
 SIEVEGRAD_TRACED_FIELDS(nn::MultiheadCall, num_heads, dropout_p, batch_first, need_weights,
                         average_attn_weights)
 SIEVEGRAD_TRACED_FIELDS(nn::MultiheadParameters, in_proj_weight, in_proj_bias, out_proj_weight,
@@ -52,6 +52,31 @@ std::array<Tensor, 3> projected(const std::array<Tensor, 3>& inputs,
   return parts;
 }
 
+/// Refuses what is not one of PyTorch's masks. Sparse and masked ones list the keys that are seen,
+/// so taking them here would turn a mask's meaning round when its layout changes.
+void check_excluding_mask(std::string_view name, const Tensor& mask) {
+  if (mask.is_sparse() || mask.is_masked()) {
+    fail<LayoutError>(
+        "{} must be a plain strided tensor, in which true excludes a key, but is {}{}. Pass the "
+        "keys that are seen as attend=, in any layout.",
+        name, mask.is_masked() ? "masked and " : "", mask.layout());
+  }
+  if (mask.dtype() != boolean && !is_floating_point(mask.dtype())) {
+    fail<DTypeError>("{} is {}, not bool or floating. Compare it with a value.", name,
+                     mask.dtype());
+  }
+}
+
+/// A mask over queries and keys, in a shape that broadcasts to the scores.
+Tensor fitted_to_scores(std::string_view name, const Tensor& mask, const Shape& scores) {
+  if (mask.dim() < 2 || mask.size(-2) != scores[2] || mask.size(-1) != scores[3] ||
+      (mask.dim() == 3 && mask.size(0) != scores[0] * scores[1])) {
+    fail<ShapeError>("{} has shape {}, which does not suit the scores, {}.", name, mask.shape(),
+                     scores);
+  }
+  return mask.dim() == 3 ? reshape(mask, scores) : mask;
+}
+
 /// The masks as one that is true where a key is seen, and a bias. `scores` has four dimensions.
 AttentionOptions combined(const AttentionMasks& masks, const Shape& scores, Device device) {
   AttentionOptions options;
@@ -59,22 +84,18 @@ AttentionOptions combined(const AttentionMasks& masks, const Shape& scores, Devi
     options.attn_mask = options.attn_mask.defined() ? logical_and(options.attn_mask, seen) : seen;
   };
   const auto add = [&](const Tensor& mask) {
-    const bool lists_seen = mask.is_sparse() || mask.is_masked();
-    if (mask.dtype() == boolean)
-      return restrict_to(lists_seen ? mask.get_data() : logical_not(mask));
-    if (lists_seen || !is_floating_point(mask.dtype())) {
-      fail<DTypeError>("a {} mask is {}, not bool. Compare it with a value.", mask.layout(),
-                       mask.dtype());
-    }
+    if (mask.dtype() == boolean) return restrict_to(logical_not(mask));
     options.bias = options.bias.defined() ? options.bias + mask : mask;
   };
-  if (const Tensor& mask = masks.attn_mask; mask.defined()) {
-    if (mask.dim() < 2 || mask.size(-2) != scores[2] || mask.size(-1) != scores[3] ||
-        (mask.dim() == 3 && mask.size(0) != scores[0] * scores[1])) {
-      fail<ShapeError>("attn_mask has shape {}, which does not suit the scores, {}.", mask.shape(),
-                       scores);
+  if (const Tensor& seen = masks.attend; seen.defined()) {
+    if (seen.dtype() != boolean) {
+      fail<DTypeError>("attend is {}, not bool. Compare it with a value.", seen.dtype());
     }
-    add(mask.dim() == 3 ? reshape(mask, scores) : mask);
+    restrict_to(fitted_to_scores("attend", seen.get_data(), scores));
+  }
+  if (masks.attn_mask.defined()) {
+    check_excluding_mask("attn_mask (or src_mask)", masks.attn_mask);
+    add(fitted_to_scores("attn_mask", masks.attn_mask, scores));
   }
   if (masks.is_causal && options.attn_mask.defined()) {
     options.attn_mask = tril(options.attn_mask);
@@ -82,7 +103,9 @@ AttentionOptions combined(const AttentionMasks& masks, const Shape& scores, Devi
     restrict_to(attention::causal_mask(scores[2], scores[3], device));
   }
   if (const Tensor& padding = masks.key_padding_mask; padding.defined()) {
-    if (strided_values(padding).numel() != scores[0] * scores[3] || padding.size(-1) != scores[3]) {
+    check_excluding_mask("key_padding_mask", padding);
+    if (padding.dim() == 0 || padding.numel() != scores[0] * scores[3] ||
+        padding.size(-1) != scores[3]) {
       fail<ShapeError>("key_padding_mask has shape {}, not [{}, {}].", padding.shape(), scores[0],
                        scores[3]);
     }

@@ -105,11 +105,11 @@ void bind_sequences(Binder& b) {
   b.function("_multi_head_attention",
              unlocking(+[](X query, X key, X value, Pairs p, Int heads, double dropout,
                            bool batch_first, bool need_weights, bool averages, MaybeTensor mask,
-                           MaybeTensor padding, bool is_causal) {
+                           MaybeTensor padding, bool is_causal, MaybeTensor attend) {
                const nn::MultiheadResult result = nn::multi_head_attention(
                    query, key, value, {given(p[0]), given(p[1]), given(p[2]), given(p[3])},
                    {heads, dropout, batch_first, need_weights, averages},
-                   {given(mask), given(padding), is_causal});
+                   {given(mask), given(padding), is_causal, given(attend)});
                return std::pair(result.output, std::optional(result.weights));
              }),
              "");

@@ -129,8 +129,12 @@ TEST(TransformerEncoderLayer, SeesWhatItsMaskLists) {
     layer.eval();
     const Tensor x = randn({1, 6, 8}, on_device()).requires_grad_();
     const Tensor seen = attention::sliding_window_mask(6, 2, {.device = test_device()});
-    const Tensor y = layer.forward(x, {.attn_mask = seen, .is_causal = true});
+    const Tensor y = layer.forward(x, {.is_causal = true, .attend = seen});
     EXPECT_TRUE(is_close(y, layer.forward(x, {.attn_mask = logical_not(tril(seen).to_dense())})));
+    EXPECT_TRUE(is_close(y, layer.forward(x, {.attend = tril(seen).to_dense()})));
+    const Tensor future = logical_not(tril(ones({6, 6}, on_device(boolean))));
+    EXPECT_TRUE(is_close(y, layer.forward(x, {.attn_mask = future, .attend = seen})));
+    EXPECT_REFUSES(LayoutError, "attend=", layer.forward(x, {.attn_mask = seen}));
     sum(sin(y[0][3])).backward();
     EXPECT_TRUE(holds(any(x.grad()[0], 1), {0, 0, 1, 1, 0, 0}));
   }

@@ -384,9 +384,11 @@ def expect_twins_agree(pair, case, shapes, device):
         np.testing.assert_allclose(ours.cpu().numpy(), buffer.numpy())
 
 
-def window(k, length):
-    ours = sg.nn.attention.sliding_window_mask(length, 3)
-    return ours.to(k.t(0).device) if k.library is sg else ~ours.to_dense().to_torch()
+def window(k, length, name="attn_mask"):
+    seen = sg.nn.attention.sliding_window_mask(length, 3)
+    if k.library is sg:
+        return {"attend": seen.to(k.t(0).device)}
+    return {name: ~seen.to_dense().to_torch()}
 
 
 @pytest.mark.parametrize("sparsity", [0, 0.6])
@@ -403,8 +405,8 @@ def test_multi_head_attention_agrees(batch_first, sparsity, device):
             whole,
             attend(x, memory, memory),
             attend(x, memory, memory * 2, average_attn_weights=False),
-            attend(x, x, x, attn_mask=window(k, 5)),
-            attend(x, x, x, padding, attn_mask=window(k, 5), average_attn_weights=False),
+            attend(x, x, x, **window(k, 5)),
+            attend(x, x, x, padding, average_attn_weights=False, **window(k, 5)),
             attend(x, x, x, padding, attn_mask=causal, is_causal=True),
             attend(x, x, x, k.t(np.where(padding.cpu().numpy(), -np.inf, 0)), attn_mask=added),
         ]
@@ -429,7 +431,9 @@ def test_encoder_layer_agrees(norm_first, sparsity, device):
         sparsity=sparsity,
         device=device,
     )
-    expect_twins_agree(pair, lambda k, m, x: [m(x), m(x, window(k, 6))], [(6, 2, 8)], device)
+    expect_twins_agree(
+        pair, lambda k, m, x: [m(x), m(x, **window(k, 6, "src_mask"))], [(6, 2, 8)], device
+    )
 
 
 @pytest.mark.parametrize("sparsity", [0, 0.6])

@@ -65,19 +65,22 @@ class MultiheadAttention(Module):
         attn_mask: Tensor | None = None,
         average_attn_weights: bool = True,
         is_causal: bool = False,
+        *,
+        attend: Tensor | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        """(output, weights). A sparse or masked attn_mask lists what is seen; a strided one, as in
-        PyTorch, what is not.
+        """(output, weights). A key must pass every mask that is given.
 
-        The weights are those before dropout, and COO under a sparse mask. They take a pass of their
-        own, which need_weights=False saves.
+        `attn_mask` and `key_padding_mask` are strided, and True excludes a key, as in PyTorch.
+        `attend` is bool in any layout, and True where a key is seen, as in `nn.attention`.
+
+        The weights are those before dropout, and COO if `attend` is sparse. They take a pass of
+        their own, which need_weights=False saves.
         """
         weights = self.in_proj_weight, self.in_proj_bias, self.out_proj.weight, self.out_proj.bias
         call = self.num_heads, self.dropout if self.training else 0.0, self.batch_first
         wanted = need_weights, average_attn_weights
-        return _core._multi_head_attention(
-            query, key, value, weights, *call, *wanted, attn_mask, key_padding_mask, is_causal
-        )
+        masks = attn_mask, key_padding_mask, is_causal, attend
+        return _core._multi_head_attention(query, key, value, weights, *call, *wanted, *masks)
 
 
 class TransformerEncoderLayer(Module):
@@ -128,12 +131,16 @@ class TransformerEncoderLayer(Module):
         src_mask: Tensor | None = None,
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool = False,
+        *,
+        attend: Tensor | None = None,
     ) -> Tensor:
-        """The masks are read as `MultiheadAttention` reads them."""
+        """True excludes a key in the two strided masks. In `attend`, of any layout, it is seen."""
 
-        def attend(x: Tensor) -> Tensor:
+        def self_attention(x: Tensor) -> Tensor:
             masks = src_key_padding_mask, False, src_mask
-            attended: Tensor = self.self_attn(x, x, x, *masks, is_causal=is_causal)[0]
+            attended: Tensor = self.self_attn(x, x, x, *masks, is_causal=is_causal, attend=attend)[
+                0
+            ]
             return attended
 
         def feed_forward(x: Tensor) -> Tensor:
@@ -142,7 +149,7 @@ class TransformerEncoderLayer(Module):
             result: Tensor = self.linear2(self.dropout(activation(self.linear1(x))))
             return result
 
-        for branch, norm in (attend, self.norm1), (feed_forward, self.norm2):
+        for branch, norm in (self_attention, self.norm1), (feed_forward, self.norm2):
             if self.norm_first:
                 src = src + self.dropout(branch(norm(src)))
             else:

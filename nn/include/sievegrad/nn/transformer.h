@@ -5,16 +5,17 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::nn {
 
-/// Which keys each query sees. All three apply together.
+/// Which keys each query sees. A key must pass all that are given.
 struct AttentionMasks {
-  /// [queries, keys], [batch x heads, queries, keys] or [batch, heads, queries, keys].
-  /// A sparse or masked one is bool, and lists what is *seen*, as those of `attention::` do.
-  /// A plain strided one is read as PyTorch's modules read it: true *excludes* a key, and floating
-  /// values are added to the scores.
+  /// [queries, keys], [batch x heads, queries, keys] or [batch, heads, queries, keys], plain and
+  /// strided. As in PyTorch, true *excludes* a key, and floating values are added to the scores.
   Tensor attn_mask{};
   /// [batch, keys], true or -infinity for keys to leave out.
   Tensor key_padding_mask{};
   bool is_causal = false;
+  /// Shaped as `attn_mask`, but bool in any layout, and true where a key is *seen*, as the masks of
+  /// `attention::` are. What is false, unstored or absent is excluded.
+  Tensor attend{};
 };
 
 /// The weights are [3 x width, width] and [width, width], in any layout. Biases may be undefined.
@@ -37,7 +38,7 @@ struct MultiheadCall {
 struct MultiheadResult {
   Tensor output;
   /// If asked for: [batch, heads, queries, keys] before dropout, or its mean over the heads. COO
-  /// under a sparse mask.
+  /// under a sparse `attend`.
   Tensor weights;
 };
 
