@@ -58,7 +58,10 @@ std::optional<Lowered> lower_conversion(MlirWriter& writer, const Step& step,
 class ModuleWriter {
  public:
   explicit ModuleWriter(const Graph& graph)
-      : graph_(graph), lowered_(graph.values.size()), follows_mask_(graph.values.size()) {}
+      : graph_(graph),
+        lowered_(graph.values.size()),
+        follows_mask_(graph.values.size()),
+        is_alone_(graph.values.size()) {}
 
   std::string write() {
     for (const Condition& condition : graph_.conditions) {
@@ -92,10 +95,27 @@ class ModuleWriter {
     return x;
   }
 
+  /// A write over the whole of a strided result that nothing else can see, as by an activation with
+  /// `inplace`, only gives that result another value.
+  bool lower_overwrite(const Step& step) {
+    if (step.name != "copy_") return false;
+    const std::vector<ValueId> operands = step.operands();
+    const Type& type = graph_.type(operands[0]);
+    if (!is_alone_[operands[0]] || type.is_sparse() || type.is_masked ||
+        to_string(type) != to_string(graph_.type(operands[1]))) {
+      return false;
+    }
+    lowered_[operands[0]] = lowered_[operands[1]];
+    lowered_[step.results[0]] = lowered_[operands[1]];
+    is_alone_[step.results[0]] = true;
+    return true;
+  }
+
   void lower(const Step& step) {
     writer_.subject = call_text(graph_, step) + at_place(step.place);
     if (step.results.size() != 1) writer_.refuse("has no form in MLIR here");
     writer_.comment(call_text(graph_, step));
+    if (lower_overwrite(step)) return;
     const ValueId id = step.results[0];
     const Type& type = graph_.type(id);
     const Encoding encoding = writer_.encoding_of(type);
@@ -109,6 +129,11 @@ class ModuleWriter {
     for (Lowering* family : {lower_conversion, lower_elementwise, lower_reduction, lower_product}) {
       if (const std::optional<Lowered> result = family(writer_, step, operands, type)) {
         lowered_[id] = type.form.is_semi_structured() ? *result : in_encoding(*result, encoding);
+        // Conversions may give views.
+        is_alone_[id] = family != lower_conversion || step.name == "clone";
+        for (const ValueId operand : step.operands()) {
+          if (!is_alone_[id]) is_alone_[operand] = false;
+        }
         return;
       }
     }
@@ -120,6 +145,8 @@ class ModuleWriter {
   std::vector<Lowered> lowered_;
   /// Such a tensor has our values, but may store other zeros.
   std::vector<bool> follows_mask_;
+  /// Such a tensor is a step's result, and shares its memory with no other.
+  std::vector<bool> is_alone_;
 };
 
 }  // namespace

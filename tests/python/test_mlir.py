@@ -213,3 +213,19 @@ def test_the_rest_is_refused_by_name(function, message):
 def test_a_name_stays_within_its_comment():
     module = export(lambda x: -x["a\rb\nc"], ({"a\rb\nc": sg.ones(2)},)).to_mlir()
     assert "// neg(x.a b c)" in module
+
+
+def test_activations_in_place_are_lowered_unless_a_view_would_see_them():
+    nn = sg.nn
+    layers = nn.ReLU(True), nn.Linear(4, 4), nn.SiLU(True), nn.LeakyReLU(inplace=True)
+    x = sg.randn(3, 4)
+
+    def with_view(x):
+        view = (y := x * 2).t()
+        y.relu_()
+        return view
+
+    for function in with_view, lambda x: x.relu_():
+        with pytest.raises(ExportError, match="copy_"):
+            export(function, (x.clone(),)).to_mlir()
+    assert_mlir_agrees(nn.Sequential(nn.Linear(4, 4), *layers), x)

@@ -6,6 +6,7 @@ from typing import Self
 from sievegrad import _core, _errors, _types, sparse
 from sievegrad._core import Tensor
 from sievegrad._creation import Device
+from sievegrad.nn import functional
 from sievegrad.nn._module import Module, Parameter
 
 
@@ -168,15 +169,25 @@ class LayerNorm(Module):
         return _core.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
-class Dropout(Module):
+class _Pointwise(Module):
+    """A layer that can write its result to its input."""
+
+    inplace = False  # For pickles that do not hold it.
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__()
+        self.inplace = inplace
+
+
+class Dropout(_Pointwise):
     """In training mode, zeroes entries with probability p and divides the rest by 1 - p."""
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
-        super().__init__()
+        super().__init__(inplace)
         self.p = p
 
     def forward(self, input: Tensor) -> Tensor:
-        return _core.dropout(input, self.p, self.training)
+        return functional.dropout(input, self.p, self.training, self.inplace)
 
     def extra_repr(self) -> str:
         return f"p={self.p}"
@@ -200,14 +211,11 @@ class Identity(Module):
         return input
 
 
-class ReLU(Module):
-    """max(x, 0). The input is left as it is, whatever `inplace` says."""
-
-    def __init__(self, inplace: bool = False) -> None:
-        super().__init__()
+class ReLU(_Pointwise):
+    """max(x, 0)."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.relu()
+        return functional.relu(input, self.inplace)
 
 
 class GELU(Module):
@@ -221,25 +229,22 @@ class GELU(Module):
         return _core.gelu(input, self.approximate)
 
 
-class LeakyReLU(Module):
+class LeakyReLU(_Pointwise):
     """x where it is positive, else negative_slope * x."""
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
-        super().__init__()
+        super().__init__(inplace)
         self.negative_slope = negative_slope
 
     def forward(self, input: Tensor) -> Tensor:
-        return _core._leaky_relu(input, self.negative_slope)
+        return functional.leaky_relu(input, self.negative_slope, self.inplace)
 
 
-class SiLU(Module):
+class SiLU(_Pointwise):
     """x * sigmoid(x)."""
 
-    def __init__(self, inplace: bool = False) -> None:
-        super().__init__()
-
     def forward(self, input: Tensor) -> Tensor:
-        return _core._silu(input)
+        return functional.silu(input, self.inplace)
 
 
 class Tanh(Module):

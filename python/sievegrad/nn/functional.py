@@ -15,7 +15,6 @@ from sievegrad._core import (
     conv1d,
     conv2d,
     cross_entropy,
-    dropout,
     embedding,
     gelu,
     layer_norm,
@@ -68,6 +67,14 @@ __all__ = [
     "softmax",
     "tanh",
 ]
+
+
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """In training, zeroes each stored entry with probability p and divides the rest by 1 - p."""
+    result = _core.dropout(input, p, training)
+    if not inplace:
+        return result
+    return input.copy_(result) if training and p > 0 else input
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:

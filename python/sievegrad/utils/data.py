@@ -1,7 +1,9 @@
 """Batches of examples."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from sievegrad import _core, _creation, _errors
 from sievegrad._core import Tensor
@@ -24,6 +26,9 @@ class TensorDataset(Dataset):
     """The rows of tensors with equally many."""
 
     def __init__(self, *tensors: Tensor) -> None:
+        if len({len(tensor) for tensor in tensors}) > 1:
+            lengths = [len(tensor) for tensor in tensors]
+            raise _errors.ShapeError(f"TensorDataset: the lengths {lengths} must all be equal.")
         self.tensors = tuple(tensor.contiguous() for tensor in tensors)
 
     def __len__(self) -> int:
@@ -33,19 +38,49 @@ class TensorDataset(Dataset):
         return tuple(tensor[index] for tensor in self.tensors)
 
 
+def _exact_batch(numbers: list[Any]) -> Tensor:
+    """Python's floats are float64, and its integers int64."""
+    batch = np.array(numbers)
+    for given, held in zip(numbers, batch.tolist(), strict=True):
+        is_whole = isinstance(given, int | np.integer)
+        if is_whole and not (int(given) == held and -(2**63) <= int(given) < 2**63):
+            raise _errors.ValueError(
+                f"DataLoader: a batch of {batch.dtype} cannot hold {given} exactly. "
+                "Convert it in the dataset, or pass a collate_fn."
+            )
+    return _creation.as_tensor(batch)
+
+
 def _collate(examples: list[Any], count: int) -> Any:
     """With a `count` of 0, the one example only gives the shapes."""
-    if isinstance(examples[0], tuple | list):
-        return [_collate(list(column), count) for column in zip(*examples, strict=True)]
-    if isinstance(examples[0], dict):
-        return {key: _collate([example[key] for example in examples], count) for key in examples[0]}
-    batch = _core.stack([_creation.as_tensor(example) for example in examples])
+    first = examples[0]
+    if isinstance(first, str | bytes):
+        return examples[:count]
+    if isinstance(first, tuple | list):
+        columns = [_collate(list(column), count) for column in zip(*examples, strict=True)]
+        return type(first)(*columns) if hasattr(first, "_fields") else columns
+    if isinstance(first, Mapping):
+        if any(example.keys() != first.keys() for example in examples):
+            raise _errors.ValueError(
+                f"DataLoader: not every example has just the keys {list(first)}. Pass a collate_fn."
+            )
+        return {key: _collate([example[key] for example in examples], count) for key in first}
+    if all(isinstance(example, int | float | np.number | np.bool_) for example in examples):
+        batch = _exact_batch(examples)
+    else:
+        batch = _core.stack(
+            [
+                _exact_batch([each])[0] if isinstance(each, float) else _creation.as_tensor(each)
+                for each in examples
+            ]
+        )
     return batch if count else batch[:0]
 
 
 class DataLoader:
     """Iterates over batches of a dataset, in a new order for each pass if `shuffle` is set.
 
+    Python floats are collated as float64, and integers as int64.
     With a `communicator`, `batch_size` counts the examples of all ranks, and this one gets its part
     of each batch, which may be empty. The order is rank 0's.
     """
