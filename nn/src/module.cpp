@@ -1,7 +1,10 @@
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/nn/module.h>
+#include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/masked.h>
 
+#include <unordered_map>
 #include <unordered_set>
 
 namespace sievegrad::nn {
@@ -16,6 +19,40 @@ NamedTensors without_ties(NamedTensors tensors) {
     return !seen.insert(TensorAccess::impl(named.second).get()).second;
   });
   return tensors;
+}
+
+/// Takes tensors of one shape. NaN equals NaN here.
+bool hold_the_same(const Tensor& a, const Tensor& b) {
+  if (a.is_same(b) || a.device().is_meta() || b.device().is_meta()) return true;
+  if (a.is_masked() != b.is_masked()) return false;
+  const Tensor other = b.to(a.device());
+  if (a.is_masked()) {
+    return equal(a.get_mask(), other.get_mask()) && hold_the_same(a.get_data(), other.get_data());
+  }
+  return equal(a, other) || allclose(a.to(float64), other.to(float64), {0, 0, true});
+}
+
+/// Refuses a saved tensor that could not be loaded into `own`, or would lose its values there.
+void check_loadable(const std::string& name, const Tensor& given, const Tensor& own) {
+  if (given.shape() != own.shape() || given.layout() != own.layout()) {
+    fail<ValueError>("'{}' is {} {} in the state, but {} {} in the model.", name, given.layout(),
+                     given.shape(), own.layout(), own.shape());
+  }
+  if (own.device().is_meta() != given.device().is_meta()) {
+    fail<DeviceError>(
+        "'{}' is on {} in the state, but on {} in the model, and the meta device holds no values. "
+        "Load a real state into a model on a real device.",
+        name, given.device(), own.device());
+  }
+  if (!is_floating_point(own.dtype()) && given.dtype() != own.dtype() &&
+      !hold_the_same(given, given.to(own.dtype()).to(given.dtype()))) {
+    fail<DTypeError>("'{}' is {} in the model, which cannot hold the state's {} values.", name,
+                     own.dtype(), given.dtype());
+  }
+  if (!own.is_leaf()) {
+    fail<AutogradError>(
+        "the model's '{}' is the result of an operation. Register a detach() of it.", name);
+  }
 }
 
 }  // namespace
@@ -111,12 +148,19 @@ void Module::check_state_dict(const StateDict& state) const {
   for (const auto& entry : state) {
     if (!own.contains(entry.first)) fail<ValueError>("the model has no tensor '{}'.", entry.first);
   }
-  for (const auto& [name, tensor] : own) {
+  const NoGradGuard no_grad;
+  std::unordered_map<const TensorImpl*, std::string> first_names;
+  const NamedTensors all = every_tensor();
+  for (const auto& [name, tensor] : StateDict(all.begin(), all.end())) {
     if (!state.contains(name)) fail<ValueError>("the state has no tensor '{}'.", name);
-    const Tensor& given = state.at(name);
-    if (given.shape() != tensor.shape() || given.layout() != tensor.layout()) {
-      fail<ValueError>("'{}' is {} {} in the state, but {} {} in the model.", name, given.layout(),
-                       given.shape(), tensor.layout(), tensor.shape());
+    check_loadable(name, state.at(name), tensor);
+    const std::string& first =
+        first_names.emplace(TensorAccess::impl(tensor).get(), name).first->second;
+    if (!hold_the_same(state.at(first), state.at(name))) {
+      fail<ValueError>(
+          "'{}' and '{}' are tied in the model, but differ in the state. Untie them, or give both "
+          "one value.",
+          first, name);
     }
   }
 }

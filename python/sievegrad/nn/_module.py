@@ -4,10 +4,11 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self, TypeVar
 
-from sievegrad import _errors, _exchange, _types
+from sievegrad import _errors, _types
 from sievegrad._core import Tensor
 from sievegrad._grad_mode import no_grad
 from sievegrad._methods import RemovableHandle
+from sievegrad.nn._loading import copies_to_load, takes_new_data
 
 _Member = TypeVar("_Member")
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
@@ -269,19 +270,10 @@ class Module:
             raise _errors.ShapeError(
                 f"load_state_dict: {keys}. Pass strict=False to load the rest."
             )
-        copies = []
-        for name, tensor in _once((name, own[name]) for name in own if name in state_dict):
-            given = state_dict[name]
-            given = given if isinstance(given, Tensor) else _exchange.from_torch(given)
-            if (given.layout, given.shape) != (tensor.layout, tensor.shape):
-                raise _errors.ShapeError(
-                    f"load_state_dict: {name!r} is {given.layout.name} {given.shape} in the state, "
-                    f"but {tensor.layout.name} {tensor.shape} in the model."
-                )
-            copies.append((tensor, given.detach().to(tensor, copy=True)))
+        copies = copies_to_load(own, state_dict)
         with no_grad():
             for tensor, copy in copies:
-                if tensor.is_sparse or tensor.is_masked or copy.is_masked:
+                if takes_new_data(tensor, copy):
                     tensor.data = copy
                 else:
                     tensor.copy_(copy)

@@ -56,7 +56,8 @@ class Module {
 
   /// Detached parameters and buffers, which share the model's memory, under each of their names.
   StateDict state_dict() const;
-  /// Copies in values and patterns. Changes nothing unless names, shapes and layouts all match.
+  /// Copies in values and patterns. Changes nothing unless names, shapes and layouts all match,
+  /// and tied tensors have one value.
   void load_state_dict(const StateDict& state);
   /// Throws as `load_state_dict` would.
   void check_state_dict(const StateDict& state) const;
