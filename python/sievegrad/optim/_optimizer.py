@@ -5,11 +5,40 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from sievegrad import _core, _errors
+from sievegrad import _core, _errors, _exchange
 from sievegrad._core import Tensor
+from sievegrad.nn._loading import is_torch_tensor
 from sievegrad.nn._module import clear_gradients
 
 Params = Iterable[Tensor] | Iterable[dict[str, Any]]
+
+
+def _check_ordered(params: object) -> None:
+    if isinstance(params, set | frozenset):
+        raise TypeError(
+            "params is a set, whose order changes from run to run, so saved state would go to the "
+            "wrong parameters. Pass a list."
+        )
+
+
+def _copy_to(device: Any, value: Any) -> Any:
+    """A copy of a piece of state, in which each tensor, ours or PyTorch's, is ours on `device`."""
+    if is_torch_tensor(value):
+        value = _exchange.from_torch(value.cpu())
+    if isinstance(value, Tensor):
+        return value.detach().to(device, copy=True)
+    if type(value) in (list, tuple):
+        return type(value)(_copy_to(device, item) for item in value)
+    if type(value) is dict:
+        return {key: _copy_to(device, item) for key, item in value.items()}
+    return copy.deepcopy(value)
+
+
+def _copy_setting(value: Any) -> Any:
+    """PyTorch may hold a rate or a beta as a tensor."""
+    if is_torch_tensor(value) and value.numel() == 1:
+        return value.item()
+    return tuple(map(_copy_setting, value)) if type(value) is tuple else copy.deepcopy(value)
 
 
 class Optimizer:
@@ -21,6 +50,7 @@ class Optimizer:
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
             raise TypeError("params must be an iterable of tensors or dicts. Put it in a list.")
+        _check_ordered(params)
         self.defaults = defaults
         self.param_groups: list[dict[str, Any]] = []
         self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
@@ -36,6 +66,7 @@ class Optimizer:
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Adds "params", with settings that differ from the defaults."""
         given = param_group["params"]
+        _check_ordered(given)
         params = [given] if isinstance(given, Tensor) else list(given)
         seen = set(map(id, self._parameters()))
         for position, param in enumerate(params):
@@ -74,24 +105,52 @@ class Optimizer:
             ],
         }
 
+    def _fitted_group(self, group: dict[str, Any]) -> dict[str, Any]:
+        """A group with its loaded settings as it will be kept, or an error."""
+        return group
+
+    def _fitted_state(self, number: int, param: Tensor, entries: dict[str, Any]) -> dict[str, Any]:
+        """A parameter's loaded state as it will be kept, or an error."""
+        for name, value in entries.items():
+            held = self.state.get(param, {}).get(name)
+            if isinstance(held, Tensor) and isinstance(value, Tensor) and held.shape != value.shape:
+                raise _errors.ShapeError(
+                    f"load_state_dict: {name!r} of parameter {number} is {value.shape} in the "
+                    f"state, but {held.shape} here."
+                )
+        return entries
+
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Copies in the result of `state_dict`. Nothing changes if it does not fit."""
-        saved = copy.deepcopy(dict(state_dict))
+        """Copies in a `state_dict`, ours or PyTorch's. Nothing changes unless all of it fits."""
+        if not {"state", "param_groups"} <= state_dict.keys():
+            raise _errors.ValueError(
+                f"load_state_dict: takes 'state' and 'param_groups', not {list(state_dict)}."
+            )
+        saved_groups = state_dict["param_groups"]
         sizes = [
             [len(group["params"]) for group in groups]
-            for groups in (saved["param_groups"], self.param_groups)
+            for groups in (saved_groups, self.param_groups)
         ]
         if sizes[0] != sizes[1]:
             raise _errors.ValueError(
                 f"load_state_dict: groups of {sizes[0]} do not fit {sizes[1]}."
             )
-        numbers = (number for group in saved["param_groups"] for number in group["params"])
+        numbers = (number for group in saved_groups for number in group["params"])
         params = dict(zip(numbers, self._parameters(), strict=True))
-        state = {params[number]: entries for number, entries in saved["state"].items()}
-        for param, entries in state.items():
-            for name, value in entries.items():
-                if isinstance(value, Tensor):
-                    entries[name] = value.to(param.device)
-        self.state = defaultdict(dict, state)
-        for group, settings in zip(self.param_groups, saved["param_groups"], strict=True):
-            group.update(settings, params=group["params"])
+        if len(params) != sum(sizes[0]):
+            raise _errors.ValueError("load_state_dict: the groups list a parameter twice.")
+        groups = []
+        for group, saved in zip(self.param_groups, saved_groups, strict=True):
+            settings = {name: _copy_setting(saved[name]) for name in saved if name != "params"}
+            groups.append(self._fitted_group(group | settings))
+        state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        for number, entries in state_dict["state"].items():
+            if number not in params:
+                raise _errors.ValueError(
+                    f"load_state_dict: parameter {number!r} has state, but is in no group."
+                )
+            param = params[number]
+            state[param] = self._fitted_state(number, param, _copy_to(param.device, dict(entries)))
+        self.state = state
+        for group, fitted in zip(self.param_groups, groups, strict=True):
+            group.update(fitted)

@@ -1,24 +1,53 @@
 """The built-in optimizers. Each step runs in C++."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from sievegrad import _core
 from sievegrad._core import Tensor
 from sievegrad._grad_mode import enable_grad
+from sievegrad.optim._checks import check_keys, fitted_state
 from sievegrad.optim._optimizer import Optimizer, Params
 
 
 class _BuiltIn(Optimizer):
+    _names: ClassVar[tuple[str, ...]]  # The options, in the order that the C++ step takes them.
+    _needed_state: ClassVar[tuple[str, ...]] = ()
+    _optional_state: ClassVar[tuple[str, ...]] = ()
+
     def _update(self, param: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    def add_param_group(self, param_group: dict[str, Any]) -> None:
+    def _check_group(self, group: dict[str, Any], *, new: bool) -> None:
+        # A subclass with a step of its own may read keys that nothing here knows of.
+        new = new and type(self).step is _BuiltIn.step
+        check_keys(
+            type(self).__name__, group, dict.fromkeys((*self._names, *self.defaults)), new=new
+        )
+
+    def _check_values(self, group: dict[str, Any]) -> None:
         # Without a gradient, an update only checks the settings.
-        self._update(_core.zeros(()), {}, self.defaults | param_group)
+        self._update(_core.zeros(()), {}, group)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        self._check_group(param_group, new=True)
+        self._check_values(self.defaults | param_group)
         super().add_param_group(param_group)
 
+    def _fitted_group(self, group: dict[str, Any]) -> dict[str, Any]:
+        self._check_group(group, new=False)
+        self._check_values(group)
+        return group
+
+    def _fitted_state(self, number: int, param: Tensor, entries: dict[str, Any]) -> dict[str, Any]:
+        where = f"{type(self).__name__}.load_state_dict: parameter {number}"
+        return fitted_state(where, param, entries, self._needed_state, self._optional_state)
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        for group in self.param_groups:
+            # Keys are compared only where there are more than the options, "params" and that one.
+            if len(group) > len(self.defaults) + 1 + ("initial_lr" in group):
+                self._check_group(group, new=False)
         loss = None if closure is None else enable_grad()(closure)()
         for group in self.param_groups:
             for param in group["params"]:
@@ -33,6 +62,9 @@ class SGD(_BuiltIn):
     With `nesterov`, p -= lr (g + momentum b).
     """
 
+    _names = "lr", "momentum", "dampening", "weight_decay", "nesterov"
+    _optional_state = ("momentum_buffer",)
+
     def __init__(
         self,
         params: Params,
@@ -46,8 +78,7 @@ class SGD(_BuiltIn):
         super().__init__(params, settings | {"weight_decay": weight_decay, "nesterov": nesterov})
 
     def _update(self, param: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        names = "lr", "momentum", "dampening", "weight_decay", "nesterov"
-        _core._sgd_step(param, state, *(group[name] for name in names))
+        _core._sgd_step(param, state, *(group[name] for name in self._names))
 
 
 class Adam(_BuiltIn):
@@ -56,6 +87,8 @@ class Adam(_BuiltIn):
     The correction counts an entry's own steps, so a regrown one starts like a new parameter.
     """
 
+    _names = "lr", "betas", "eps", "weight_decay", "decoupled_weight_decay"
+    _needed_state = "exp_avg", "exp_avg_sq"
     _decoupled = False
 
     def __init__(
@@ -66,13 +99,13 @@ class Adam(_BuiltIn):
         eps: float = 1e-8,
         weight_decay: float = 0,
     ) -> None:
-        super().__init__(
-            params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
-        )
+        settings = lr, betas, eps, weight_decay, self._decoupled
+        super().__init__(params, dict(zip(self._names, settings, strict=True)))
 
     def _update(self, param: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
         settings = group["lr"], group["betas"], group["eps"], group["weight_decay"]
-        _core._adam_step(param, state, *settings, self._decoupled)
+        decoupled = group.get("decoupled_weight_decay", self._decoupled)
+        _core._adam_step(param, state, *settings, decoupled)
 
 
 class AdamW(Adam):
@@ -90,9 +123,16 @@ class AdamW(Adam):
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay)
 
+    def _fitted_group(self, group: dict[str, Any]) -> dict[str, Any]:
+        # As in PyTorch, it stays AdamW when it goes on from Adam's state.
+        return super()._fitted_group(group | {"decoupled_weight_decay": True})
+
 
 class SparseAdam(_BuiltIn):
     """Adam on the entries that the gradient stores. The others, and their moments, stay."""
+
+    _names = "lr", "betas", "eps"
+    _needed_state = "exp_avg", "exp_avg_sq"
 
     def __init__(
         self,
@@ -111,6 +151,7 @@ class Adagrad(_BuiltIn):
     """g += weight_decay p; s += g^2; p -= lr g / (sqrt(s) + eps) / (1 + steps lr_decay)."""
 
     _names = "lr", "lr_decay", "weight_decay", "initial_accumulator_value", "eps"
+    _needed_state = ("sum",)
 
     def __init__(
         self,
@@ -135,6 +176,8 @@ class RMSprop(_BuiltIn):
     """
 
     _names = "lr", "alpha", "eps", "weight_decay", "momentum", "centered"
+    _needed_state = ("square_avg",)
+    _optional_state = "momentum_buffer", "grad_avg"
 
     def __init__(
         self,

@@ -1,14 +1,23 @@
-"""Learning rates that change with the count of steps."""
+"""Learning rates that change with the count of steps, with PyTorch's numbers.
+
+All but `LambdaLR` change the rate that a group has, so several can be chained, and a rate that is
+set by hand lasts. To resume, make the optimizer and its schedules, and then load their states.
+"""
 
 import bisect
+import copy
+import functools
+import inspect
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from sievegrad import _errors
 from sievegrad.optim._optimizer import Optimizer
 
 __all__ = [
+    "ChainedScheduler",
     "CosineAnnealingLR",
     "LRScheduler",
     "LambdaLR",
@@ -21,48 +30,125 @@ __all__ = [
 _Factor = Callable[[int], float]
 
 
+class _MissingRateError(_errors.ValueError, KeyError):
+    """PyTorch raises a KeyError here."""
+
+
 class LRScheduler:
-    """The base of schedules: define `get_lr` from `last_epoch` and `base_lrs`."""
+    """The base of schedules: define `get_lr` from `last_epoch` and `base_lrs`.
+
+    A `last_epoch` other than -1 resumes after that step, from the optimizer's loaded state.
+    """
+
+    _settings: ClassVar[tuple[str, ...]] = ()  # The attributes that a built-in kind saves.
+    _is_initial = False  # True during the step that the constructor takes.
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
+        if last_epoch != -1 and any("initial_lr" not in each for each in optimizer.param_groups):
+            raise _MissingRateError(
+                f"{type(self).__name__}: last_epoch={last_epoch} resumes a run, but a group has no "
+                "initial_lr. Load the state of the optimizer first."
+            )
         self.optimizer = optimizer
         self.last_epoch = last_epoch
-        self.step()
+        self._include_new_groups()
+        self._initial_step()
 
-    @property
+    # A state or a pickle may lack this list and `_last_lr`, and the groups then supply them.
+    @functools.cached_property
     def base_lrs(self) -> list[float]:
         """Each group's rate when a schedule first saw it."""
-        return [
-            group.setdefault("initial_lr", group["lr"]) for group in self.optimizer.param_groups
-        ]
+        return self._initial_rates()
+
+    def _initial_rates(self) -> list[float]:
+        return [each.setdefault("initial_lr", each["lr"]) for each in self.optimizer.param_groups]
+
+    def _present_rates(self) -> list[float]:
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    def _include_new_groups(self) -> None:
+        if len(self.base_lrs) < len(self.optimizer.param_groups):
+            self.base_lrs = [*self.base_lrs, *self._initial_rates()[len(self.base_lrs) :]]
+
+    def _set_rates(self, rates: Iterable[float]) -> None:
+        for group, rate in list(zip(self.optimizer.param_groups, rates, strict=True)):
+            group["lr"] = rate
+        self._last_lr = self._present_rates()
+
+    def _initial_step(self) -> None:
+        self._step_count = 0
+        self._is_initial = True
+        self.step()
+        self._is_initial = False
+
+    def _rewind(self, last_epoch: int) -> None:
+        """Sets the count back, for a composite that takes the initial step again."""
+        self.last_epoch = last_epoch
+
+    def _restart(self) -> None:
+        """Begins at a milestone of a SequentialLR, a built-in kind from the initial rates."""
+        self._include_new_groups()
+        if self._settings:
+            self._set_rates(self.base_lrs)
+            self._rewind(-1)
+            self._initial_step()
+        else:  # A subclass that was written for PyTorch may have a formula for any count of steps.
+            self.last_epoch = 0
+            self._last_lr = self._present_rates()
+            self._set_rates(getattr(self, "_get_closed_form_lr", self.get_lr)())
 
     def get_lr(self) -> list[float]:
-        """Each group's rate after `last_epoch` steps."""
+        """Each group's next rate. `step` calls it, after it has raised `last_epoch`."""
         raise NotImplementedError(f"{type(self).__name__} has no get_lr.")
 
     def get_last_lr(self) -> list[float]:
-        """Each group's present rate."""
-        return [group["lr"] for group in self.optimizer.param_groups]
+        """Each group's rate as this schedule last set it."""
+        return list(vars(self).get("_last_lr") or self._present_rates())
 
     def step(self) -> None:
         """Call it after the optimizer's step, once per batch or once per epoch."""
+        self._step_count = vars(self).get("_step_count", 1) + 1
         self.last_epoch += 1
-        for group, rate in zip(self.optimizer.param_groups, self.get_lr(), strict=True):
-            group.setdefault("initial_lr", group["lr"])
-            group["lr"] = rate
+        self._include_new_groups()
+        # In `get_lr`, the last rates are the present ones, whoever has set them.
+        self._last_lr = self._present_rates()
+        self._set_rates(self.get_lr())
 
     def state_dict(self) -> dict[str, Any]:
-        """The settings and the count of steps."""
-        entries = vars(self).items()
+        """The settings, the initial rates and the count of steps."""
+        self._include_new_groups()
         return {
-            name: value
-            for name, value in entries
+            name: list(value) if type(value) is list else value
+            for name, value in vars(self).items()
             if name not in ("optimizer", "lr_lambda") and not callable(value)
         }
 
+    def _check_state(self, state: Mapping[str, Any]) -> None:
+        where = f"{type(self).__name__}.load_state_dict"
+        if type(self).__module__ == __name__:
+            public = {name for name in state if name[0] != "_" or name == "_schedulers"}
+            if foreign := public - {"last_epoch", "base_lrs", "verbose", *self._settings}:
+                raise _errors.ValueError(
+                    f"{where}: the state has {min(foreign)!r}, so it is of another schedule."
+                )
+        groups = len(self.optimizer.param_groups)
+        if "base_lrs" in state and len(state["base_lrs"]) != groups:
+            raise _errors.ValueError(
+                f"{where}: the state is for {len(state['base_lrs'])} groups, not {groups}."
+            )
+
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Restores the result of `state_dict`."""
-        vars(self).update(state_dict)
+        """Restores a `state_dict`, ours or PyTorch's. Nothing changes if it does not fit.
+
+        The rates themselves are in the optimizer's state.
+        """
+        self._check_state(state_dict)
+        self._take_state(dict(state_dict))
+
+    def _take_state(self, state: dict[str, Any]) -> None:
+        for name in "base_lrs", "_last_lr":
+            vars(self).pop(name, None)
+        vars(self).update({k: list(v) if type(v) is list else v for k, v in state.items()})
 
 
 def _check_steps(name: str, count: int) -> int:
@@ -74,6 +160,8 @@ def _check_steps(name: str, count: int) -> int:
 class StepLR(LRScheduler):
     """Multiplies the rate by gamma after every step_size steps."""
 
+    _settings = "step_size", "gamma"
+
     def __init__(
         self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
@@ -82,34 +170,35 @@ class StepLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         drops = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
-        return [rate * self.gamma if drops else rate for rate in self.get_last_lr()]
+        return [rate * self.gamma if drops else rate for rate in self._present_rates()]
 
 
 class CosineAnnealingLR(LRScheduler):
-    """lr = eta_min + (initial - eta_min) (1 + cos(pi steps / T_max)) / 2.
+    """By itself, lr = eta_min + (initial - eta_min) (1 + cos(pi steps / T_max)) / 2."""
 
-    It scales the present rate, so other changes to that last.
-    """
+    _settings = "T_max", "eta_min"
 
     def __init__(
         self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
     ) -> None:
         self.T_max, self.eta_min = _check_steps("T_max", T_max), eta_min
-        self._first_epoch = last_epoch + 1
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        before, now = (
-            (1 + math.cos(math.pi * epoch / self.T_max)) / 2
-            for epoch in (self.last_epoch - 1, self.last_epoch)
-        )
-        if self.last_epoch == self._first_epoch or before == 0:
-            return [self.eta_min + (rate - self.eta_min) * now for rate in self.base_lrs]
-        return [self.eta_min + (rate - self.eta_min) * now / before for rate in self.get_last_lr()]
+        steps, rates = self.last_epoch, self._present_rates()
+        if self._is_initial:
+            return rates
+        before, now = (1 + math.cos(math.pi * at / self.T_max) for at in (steps - 1, steps))
+        if before == 0:  # At the bottom there is nothing left to scale, so the rise is added.
+            pairs = zip(rates, self.base_lrs, strict=True)
+            return [rate + (initial - self.eta_min) * now / 2 for rate, initial in pairs]
+        return [now / before * (rate - self.eta_min) + self.eta_min for rate in rates]
 
 
 class LambdaLR(LRScheduler):
     """lr = initial * lr_lambda(steps), with one function, or a list with one for each group."""
+
+    _settings = ("lr_lambdas",)
 
     def __init__(
         self, optimizer: Optimizer, lr_lambda: _Factor | Sequence[_Factor], last_epoch: int = -1
@@ -117,14 +206,35 @@ class LambdaLR(LRScheduler):
         self.lr_lambda = lr_lambda
         super().__init__(optimizer, last_epoch)
 
+    def _functions(self) -> Sequence[_Factor]:
+        given, groups = self.lr_lambda, len(self.optimizer.param_groups)
+        if isinstance(given, Sequence) and len(given) != groups:
+            raise _errors.ValueError(f"LambdaLR: has {len(given)} functions for {groups} groups.")
+        return given if isinstance(given, Sequence) else [given] * groups
+
     def get_lr(self) -> list[float]:
-        rates, given = self.base_lrs, self.lr_lambda
-        factors = given if isinstance(given, Sequence) else [given] * len(rates)
-        return [rate * f(self.last_epoch) for rate, f in zip(rates, factors, strict=True)]
+        pairs = zip(self.base_lrs, self._functions(), strict=True)
+        return [rate * factor(self.last_epoch) for rate, factor in pairs]
+
+    def state_dict(self) -> dict[str, Any]:
+        """As the base's, with the attributes of each callable object that is not a function."""
+        attributes = [
+            None if inspect.isroutine(each) else copy.copy(getattr(each, "__dict__", None)) or None
+            for each in self._functions()
+        ]
+        return super().state_dict() | {"lr_lambdas": attributes}
+
+    def _take_state(self, state: dict[str, Any]) -> None:
+        for function, saved in zip(self._functions(), state.pop("lr_lambdas", ()), strict=False):
+            if saved:
+                vars(function).update(saved)
+        super()._take_state(state)
 
 
 class MultiStepLR(LRScheduler):
     """Multiplies the rate by gamma at each of the milestones."""
+
+    _settings = "milestones", "gamma"
 
     def __init__(
         self,
@@ -138,11 +248,17 @@ class MultiStepLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         factor = self.gamma ** self.milestones.count(self.last_epoch)
-        return [rate * factor for rate in self.get_last_lr()]
+        return [rate * factor for rate in self._present_rates()]
+
+    def _take_state(self, state: dict[str, Any]) -> None:
+        super()._take_state(state)
+        self.milestones = list(Counter(self.milestones).elements())  # PyTorch saves their counts.
 
 
 class LinearLR(LRScheduler):
     """Warm-up: a factor that moves in a line from start_factor to end_factor, and then stays."""
+
+    _settings = "start_factor", "end_factor", "total_iters"
 
     def __init__(
         self,
@@ -164,36 +280,121 @@ class LinearLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         steps = self.last_epoch
-        change = 1 if steps > self.total_iters else self._factor(steps) / self._factor(steps - 1)
-        return [rate * change for rate in self.get_last_lr()]
+        stays = steps > self.total_iters or (self._is_initial and steps > 0)
+        change = 1 if stays else self._factor(steps) / self._factor(steps - 1)
+        return [rate * change for rate in self._present_rates()]
 
 
-class SequentialLR(LRScheduler):
+class _Composite(LRScheduler):
+    """A schedule that steps others."""
+
+    def __init__(self, optimizer: Optimizer, schedulers: Sequence[LRScheduler]) -> None:
+        if not schedulers or any(each.optimizer is not optimizer for each in schedulers):
+            raise _errors.ValueError(
+                f"{type(self).__name__}: takes one or more schedules, all of its own optimizer."
+            )
+        self.optimizer, self._schedulers = optimizer, list(schedulers)
+
+    def _rewind(self, last_epoch: int) -> None:
+        super()._rewind(last_epoch)
+        for scheduler in self._schedulers:
+            scheduler._rewind(last_epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"_schedulers": [s.state_dict() for s in self._schedulers]}
+
+    def _check_state(self, state: Mapping[str, Any]) -> None:
+        super()._check_state(state)
+        parts = state.get("_schedulers", ())
+        if len(parts) != len(self._schedulers):
+            raise _errors.ValueError(
+                f"{type(self).__name__}.load_state_dict: the state is of {len(parts)} schedules, "
+                f"not {len(self._schedulers)}."
+            )
+        for scheduler, part in zip(self._schedulers, parts, strict=True):
+            scheduler._check_state(part)
+
+    def _take_state(self, state: dict[str, Any]) -> None:
+        for scheduler, part in zip(self._schedulers, state.pop("_schedulers"), strict=True):
+            scheduler.load_state_dict(part)
+        super()._take_state(state)
+
+
+class SequentialLR(_Composite):
     """Each schedule in turn, from the initial rate at each milestone. Step this one alone."""
 
+    _settings = "_schedulers", "milestones"
+
     def __init__(
-        self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]
+        self,
+        optimizer: Optimizer,
+        schedulers: Sequence[LRScheduler],
+        milestones: Sequence[int],
+        last_epoch: int = -1,
     ) -> None:
         if len(schedulers) != len(milestones) + 1 or list(milestones) != sorted(milestones):
             raise _errors.ValueError(
                 "SequentialLR: takes schedules, and an ascending milestone between each two."
             )
-        self._schedulers, self.milestones = list(schedulers), list(milestones)
-        super().__init__(optimizer)
+        super().__init__(optimizer, schedulers)
+        self.milestones, self.last_epoch = list(milestones), last_epoch
+        for scheduler in self._schedulers:
+            scheduler._rewind(scheduler.last_epoch - 1)
+        self._set_rates(self.base_lrs)
+        self._initial_step()
 
-    def get_lr(self) -> list[float]:
-        phase = bisect.bisect_right(self.milestones, self.last_epoch)
-        current = self._schedulers[phase]
-        current.last_epoch = self.last_epoch - [0, *self.milestones][phase]
-        if current.last_epoch == 0:
-            for group, rate in zip(self.optimizer.param_groups, self.base_lrs, strict=True):
-                group["lr"] = rate
-        return current.get_lr()
+    def _in_turn(self, steps: int) -> LRScheduler:
+        return self._schedulers[bisect.bisect_right(self.milestones, steps)]
 
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"_schedulers": [s.state_dict() for s in self._schedulers]}
+    def _initial_step(self) -> None:
+        self.last_epoch += 1
+        self._in_turn(0)._initial_step()
+        self._last_lr = self._present_rates()
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        for scheduler, state in zip(self._schedulers, state_dict["_schedulers"], strict=True):
-            scheduler.load_state_dict(state)
-        super().load_state_dict({**state_dict, "_schedulers": self._schedulers})
+    def step(self) -> None:
+        self.last_epoch += 1
+        scheduler = self._in_turn(self.last_epoch)
+        if self.last_epoch in self.milestones:
+            scheduler._restart()
+        else:
+            scheduler.step()
+        self._last_lr = self._present_rates()
+
+    def _check_state(self, state: Mapping[str, Any]) -> None:
+        super()._check_state(state)
+        if not state.keys() & {"milestones", "_milestones"}:
+            raise _errors.ValueError(
+                "SequentialLR.load_state_dict: the state has no milestones, "
+                "so it is of another kind of schedule."
+            )
+
+    def _take_state(self, state: dict[str, Any]) -> None:
+        if "_milestones" in state:  # PyTorch's name.
+            state["milestones"] = state.pop("_milestones")
+        super()._take_state(state)
+
+
+class ChainedScheduler(_Composite):
+    """All the schedules at every step, in their order. Step this one alone."""
+
+    _settings = ("_schedulers",)
+
+    def __init__(
+        self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None
+    ) -> None:
+        if not schedulers:
+            raise _errors.ValueError("ChainedScheduler: takes one or more schedules.")
+        super().__init__(optimizer or schedulers[0].optimizer, schedulers)
+        self.last_epoch, self._last_lr = 0, self._present_rates()
+
+    def _initial_step(self) -> None:
+        self.last_epoch += 1
+        for scheduler in self._schedulers:
+            scheduler._initial_step()
+        self._last_lr = self._present_rates()
+
+    def step(self) -> None:
+        self.last_epoch += 1
+        for scheduler in self._schedulers:
+            scheduler.step()
+        self._last_lr = self._present_rates()
