@@ -53,7 +53,7 @@ target_compile_definitions(op_table_test PRIVATE
                            SIEVEGRAD_SUPPORT_PAGE="${PROJECT_SOURCE_DIR}/docs/support.md")
 sievegrad_test(nn USES test_checks
   SOURCES nn/embedding_test.cpp nn/module_test.cpp nn/optimizer_test.cpp nn/rewiring_test.cpp
-          nn/models_test.cpp nn/training_test.cpp
+          nn/models_test.cpp nn/training_test.cpp nn/lr_scheduler_test.cpp nn/restore_test.cpp
           export/program_test.cpp nn/summary_test.cpp
           nn/data_parallel_test.cpp nn/half_test.cpp nn/structured_rewiring_test.cpp)
 sievegrad_test(cli USES sievegrad_commands test_checks nlohmann_json::nlohmann_json

@@ -69,14 +69,8 @@ void succeed_leaf(const Array& old, const Array& replacement) {
   for (const auto& hook : accumulator.hooks()) edge_of(replacement).node->add_hook(hook);
   accumulator.retire();
   replacement.history().leaf->listener = history.leaf->listener;
+  replacement.history().leaf->observers = std::move(history.leaf->observers);
   set_requires_grad(replacement, requires_grad(old));
-}
-
-std::shared_ptr<Leaf> leaf_behind(const Array& x) {
-  const Node* node = edge_of(x).node.get();
-  while (node != nullptr && node->passes_values_through()) node = node->inputs[0].node.get();
-  const auto* accumulator = dynamic_cast<const Accumulator*>(node);
-  return accumulator == nullptr ? nullptr : accumulator->leaf();
 }
 
 void mark_as_view(const Array& view, const Array& source) {

@@ -151,10 +151,17 @@ void Checkpoints::resume(const io::Value& saved, const Console& console) {
     throw IoError(fmt::format("{} counts {} steps in an epoch of {}.", path_, run_.steps,
                               task_.batches.size()));
   }
-  io::restore(task_.training(), saved);
+  const std::int64_t planned = run.at("epochs").as_int();
+  io::Training training = task_.training();
+  // A schedule of another length is not the saved one, and sets the rate from its own curve.
+  if (planned != settings_.epochs) training.lr_scheduler = nullptr;
+  io::restore(training, saved);
+  if (planned != settings_.epochs && task_.rates) {
+    task_.rates->step(saved.at("lr_scheduler").at("last_epoch").as_int());
+  }
   console.err << fmt::format("resuming {} after {} epochs and {} steps\n", path_, run_.epoch() - 1,
                              run_.steps);
-  if (const std::int64_t planned = run.at("epochs").as_int(); planned != settings_.epochs) {
+  if (planned != settings_.epochs) {
     console.err << fmt::format("--epochs was {}; schedules now span {}\n", planned,
                                settings_.epochs);
   }

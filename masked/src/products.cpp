@@ -8,6 +8,7 @@
 #include <sievegrad/masked/detail/products.h>
 #include <sievegrad/masked/detail/reductions.h>
 #include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/observed_pass.h>
 
 #include <cmath>
 
@@ -68,7 +69,13 @@ class PaddingGuard final : public Node {
   Grads backward(Grads& output_grads, const Needs& needs) override {
     const Array& dy = output_grads[0].values;
     std::array<Tensor, 2> leaves = unchanged_factors();
-    if (is_grad_enabled() || !leaves[0].defined() || is_finite(wrap(dy))) return {dy, {}, {}};
+    if (is_grad_enabled() || !leaves[0].defined() || is_finite(wrap(dy))) {
+      if (ObservedPass* pass = ObservedPass::current()) {
+        pass->add_idle_edge(inputs[1]);
+        pass->add_idle_edge(inputs[2]);
+      }
+      return {dy, {}, {}};
+    }
     const GradModeGuard recording(true);
     std::vector<Edge> targets;
     for (Tensor& x : leaves) {

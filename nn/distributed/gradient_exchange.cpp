@@ -9,13 +9,13 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/sparse/detail/entries.h>
-#include <sievegrad/sparse/detail/products.h>
+#include <sievegrad/sparse/detail/product_observer.h>
 
 namespace sievegrad::detail {
 namespace {
 
 /// What the closing sum counts for each parameter.
-enum Tally : std::uint8_t { Whole, Rows, Unsent, Products, Convolutions, TallyCount };
+enum Tally : std::uint8_t { Whole, Rows, Unsent, Recorded, Partial, TallyCount };
 
 const std::shared_ptr<Leaf>& leaf_of(const Tensor& x) { return raw_values(x).history().leaf; }
 
@@ -160,8 +160,12 @@ GradientExchange::Totals GradientExchange::finish() {
     tally[Rows] = own.is_rows();
     tally[Unsent] = is_whole(own) && progress_[i] != Progress::Sent;
     for (const auto& observer : observers_of(leaf_of(parameters_[i].tensor))) {
-      tally[Products] += std::ssize(observer->terms());
-      tally[Convolutions] += std::ssize(observer->convolutions());
+      // The exchange is a pass of its own, also on a rank whose loss did not reach this parameter.
+      observer->begin_pass();
+      observer->end_pass({});
+      const GradientRecord record = observer->record();
+      tally[Recorded] += static_cast<double>(record.terms.size() + record.convolutions.size());
+      tally[Partial] += record.is_partial ? 1 : 0;
     }
   }
   tallies = link_.start_sum(tallies)();
@@ -186,10 +190,9 @@ GradientExchange::Totals GradientExchange::finish() {
       accumulate(total, std::move(rows[i]));
       replace_gradient(x, std::move(total));
     }
-    const auto shared = has(i, Tally::Convolutions) ? ProductObserver::Shared::Convolutions
-                        : has(i, Tally::Products)   ? ProductObserver::Shared::Products
-                                                    : ProductObserver::Shared::Nothing;
-    for (const auto& observer : observers_of(leaf_of(x))) observer->share(totals().share, shared);
+    for (const auto& observer : observers_of(leaf_of(x))) {
+      observer->share(totals().share, has(i, Tally::Recorded), has(i, Tally::Partial));
+    }
   }
   return totals();
 }

@@ -5,6 +5,7 @@
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/shaping.h>
+#include <sievegrad/sparse/detail/product_observer.h>
 
 #include <cmath>
 #include <set>
@@ -19,6 +20,7 @@ Tensors stored_gradients(const Tensors& parameters) {
   Tensors found;
   std::set<const ArrayImpl*> seen;
   for (const Tensor& parameter : parameters) {
+    update_observers(parameter);
     const Tensor grad = parameter.grad();
     if (grad.defined() && (!grad.is_nnz_known() || grad.nnz() > 0) &&
         seen.insert(raw_values(grad).impl().get()).second) {
@@ -26,6 +28,10 @@ Tensors stored_gradients(const Tensors& parameters) {
     }
   }
   return found;
+}
+
+void note_clipping(const Tensors& parameters) {
+  for (const Tensor& parameter : parameters) update_observers(parameter, true);
 }
 
 }  // namespace
@@ -52,6 +58,7 @@ Tensor clip_grad_norm_(const Tensors& parameters, double max_norm, const ClipOpt
   for (const Tensor& grad : gradients) {
     grad *= factor.to(grad.device()).to(promote_types(grad.dtype(), float32));
   }
+  note_clipping(parameters);
   return total;
 }
 
@@ -62,6 +69,7 @@ void clip_grad_value_(const Tensors& parameters, double clip_value) {
   for (const Tensor& grad : stored_gradients(parameters)) {
     grad.copy_(clamp(grad, -clip_value, clip_value));
   }
+  note_clipping(parameters);
 }
 
 }  // namespace sievegrad::nn::utils

@@ -7,6 +7,7 @@
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/product_observer.h>
 
 #include <set>
 
@@ -113,11 +114,18 @@ State& Optimizer::state(const Tensor& param) {
   return found->second.state;
 }
 
+bool Optimizer::holds(const Tensor& param) const {
+  return std::ranges::any_of(groups_, [&](const ParamGroup& group) {
+    return std::ranges::any_of(group.params, [&](const Tensor& x) { return x.is_same(param); });
+  });
+}
+
 void Optimizer::step() {
   const NoGradGuard no_grad;
   for (const ParamGroup& group : groups_) {
     for (const Tensor& param : group.params) {
       if (!param.grad().defined()) continue;
+      update_observers(param);
       State& own = state(param);
       note_step_settings(param, {group.lr, group.weight_decay, static_cast<double>(own.step)});
       carry_state(own, param);

@@ -141,6 +141,8 @@ void check_betas(const Betas& betas) {
   }
 }
 
+std::vector<std::string> adam_moments() { return {"exp_avg", "exp_avg_sq"}; }
+
 void take_adam_step(const AdamStep& step, Operands& operands) {
   const Array mean = operands.state("exp_avg");
   const Array square = operands.state("exp_avg_sq");
@@ -158,6 +160,18 @@ SGD::SGD(const Tensors& params, const SGDOptions& options)
   if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
     fail<ValueError>("nesterov needs a momentum above 0, and no dampening.");
   }
+}
+
+Settings SGD::settings() const {
+  return {{"momentum", options_.momentum},
+          {"dampening", options_.dampening},
+          {"nesterov", options_.nesterov}};
+}
+
+StateNames SGD::state_names() const {
+  std::vector<std::string> names;
+  if (options_.momentum != 0) names.emplace_back("momentum_buffer");
+  return names;
 }
 
 void SGD::update(const Tensor& param, State& state, const ParamGroup& group) {
@@ -181,6 +195,14 @@ Adam::Adam(const Tensors& params, const AdamOptions& options)
   check_at_least("eps", options.eps, 0);
   check_betas(options.betas);
 }
+
+Settings Adam::settings() const {
+  return {{"betas", std::vector{options_.betas.first, options_.betas.second}},
+          {"eps", options_.eps},
+          {"decoupled_weight_decay", decoupled_}};
+}
+
+StateNames Adam::state_names() const { return adam_moments(); }
 
 void Adam::update(const Tensor& param, State& state, const ParamGroup& group) {
   const ErrorScope scope("Adam");
@@ -209,6 +231,13 @@ SparseAdam::SparseAdam(const Tensors& params, const SparseAdamOptions& options)
   check_betas(options.betas);
 }
 
+Settings SparseAdam::settings() const {
+  return {{"betas", std::vector{options_.betas.first, options_.betas.second}},
+          {"eps", options_.eps}};
+}
+
+StateNames SparseAdam::state_names() const { return adam_moments(); }
+
 void SparseAdam::update(const Tensor& param, State& state, const ParamGroup& group) {
   const ErrorScope scope("SparseAdam");
   if (group.weight_decay != 0) fail<ValueError>("has no weight decay. Use Adam or AdamW.");
@@ -232,6 +261,14 @@ Adagrad::Adagrad(const Tensors& params, const AdagradOptions& options)
   check_at_least("eps", options.eps, 0);
 }
 
+Settings Adagrad::settings() const {
+  return {{"lr_decay", options_.lr_decay},
+          {"initial_accumulator_value", options_.initial_accumulator_value},
+          {"eps", options_.eps}};
+}
+
+StateNames Adagrad::state_names() const { return std::vector<std::string>{"sum"}; }
+
 void Adagrad::update(const Tensor& param, State& state, const ParamGroup& group) {
   const ErrorScope scope("Adagrad");
   note_step_settings(param, {options_.lr_decay, options_.initial_accumulator_value, options_.eps});
@@ -250,6 +287,20 @@ RMSprop::RMSprop(const Tensors& params, const RMSpropOptions& options)
   check_fraction("alpha", options.alpha);
   check_at_least("eps", options.eps, 0);
   check_at_least("momentum", options.momentum, 0);
+}
+
+Settings RMSprop::settings() const {
+  return {{"alpha", options_.alpha},
+          {"eps", options_.eps},
+          {"momentum", options_.momentum},
+          {"centered", options_.centered}};
+}
+
+StateNames RMSprop::state_names() const {
+  std::vector<std::string> names{"square_avg"};
+  if (options_.centered) names.emplace_back("grad_avg");
+  if (options_.momentum > 0) names.emplace_back("momentum_buffer");
+  return names;
 }
 
 void RMSprop::update(const Tensor& param, State& state, const ParamGroup& group) {

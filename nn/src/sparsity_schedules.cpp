@@ -23,13 +23,18 @@ Int block_area(const Tensor& weight) {
   return block[0] * block[1];
 }
 
-/// How many entries, or blocks, of `weight` to replace after `steps`. A frozen weight keeps its
-/// pattern.
+/// How many entries, or blocks, of `weight` to replace after `steps`.
 Int replaced_count(const Tensor& weight, Int steps, double fraction, std::optional<Int> end_step) {
-  if (!weight.requires_grad() || (end_step && steps >= *end_step)) return 0;
+  if (end_step && steps >= *end_step) return 0;
   if (end_step) fraction *= (1 + std::cos(std::numbers::pi * steps / *end_step)) / 2;
   return std::min(static_cast<Int>(fraction * weight.nnz()), weight.numel() - weight.nnz()) /
          block_area(weight);
+}
+
+void check_prunable(const Tensor& weight) {
+  if (weight.layout() != sparse_semi_structured) return;
+  detail::fail<LayoutError>("{} always stores half its entries. Use sparse_csr, SET or RigL.",
+                            weight.layout());
 }
 
 }  // namespace
@@ -43,17 +48,37 @@ Schedule::Schedule(const nn::Module& model, optim::Optimizer& optimizer, std::in
     detail::fail<ValueError>(
         "the model has no sparse parameter. Call sparsify, with sparsity 0 to start full.");
   }
+  if (std::ranges::none_of(weights_, [&](const Tensor& x) { return optimizer.holds(x); })) {
+    detail::fail<ValueError>(
+        "the optimizer holds none of the model's sparse parameters, so no pattern would change. "
+        "Pass the optimizer that trains them.");
+  }
   for (const Tensor& weight : weights_) state_.initial_counts.push_back(weight.nnz());
 }
 
-void Schedule::load_state(const ScheduleState& state) {
+void Schedule::check_state(const ScheduleState& state) const {
   if (state.steps < 0 || state.initial_counts.size() != weights_.size()) {
     detail::fail<ValueError>(
         "sparsity schedule: {} steps on {} weights do not fit a model with {}.", state.steps,
         state.initial_counts.size(), weights_.size());
   }
+  for (std::size_t index = 0; index < weights_.size(); ++index) {
+    const Int count = state.initial_counts[index];
+    if (count >= 0 && count <= weights_[index].numel()) continue;
+    detail::fail<ValueError>(
+        "sparsity schedule: {} stored entries do not fit weight {}, which is {}.", count, index,
+        weights_[index].shape());
+  }
+}
+
+void Schedule::load_state(const ScheduleState& state) {
+  check_state(state);
   state_ = state;
   prepare_next_step();
+}
+
+bool Schedule::is_trained(std::size_t index) const {
+  return weights_[index].requires_grad() && optimizer_.holds(weights_[index]);
 }
 
 bool Schedule::is_due(std::int64_t steps) const { return steps % interval_ == 0; }
@@ -61,7 +86,10 @@ bool Schedule::is_due(std::int64_t steps) const { return steps % interval_ == 0;
 bool Schedule::step() {
   bool changed = false;
   if (is_due(++state_.steps)) {
-    for (std::size_t index = 0; index < weights_.size(); ++index) changed |= update(index);
+    prepare_update();
+    for (std::size_t index = 0; index < weights_.size(); ++index) {
+      if (is_trained(index)) changed |= update(index);
+    }
   }
   if (changed) optimizer_.follow_patterns();
   prepare_next_step();
@@ -94,23 +122,27 @@ void RigL::prepare_next_step() {
   if (!Schedule::is_due(steps() + 1)) return;
   for (std::size_t index = 0; index < recorders_.size(); ++index) {
     const Tensor& weight = weights()[index];
-    if (replaced_count(weight, steps() + 1, options_.drop_fraction, options_.end_step) > 0) {
-      recorders_[index].emplace(weight);
+    if (optimizer().holds(weight) &&
+        replaced_count(weight, steps() + 1, options_.drop_fraction, options_.end_step) > 0) {
+      recorders_[index].emplace(weight, RecorderOptions{.whole_gradient = true});
     }
+  }
+}
+
+void RigL::prepare_update() {
+  for (std::size_t index = 0; index < recorders_.size(); ++index) {
+    const std::optional<GradientRecorder>& recorder = recorders_[index];
+    if (!recorder || !is_trained(index) || recorder->empty()) continue;
+    const std::string name = fmt::format("RigL: sparse parameter {}", index);
+    const detail::ErrorScope scope(name);
+    recorder->check();
   }
 }
 
 bool RigL::update(std::size_t index) {
   const std::optional<GradientRecorder>& recorder = recorders_[index];
   const Tensor& weight = weights()[index];
-  if (!recorder || (recorder->empty() && !weight.grad().defined())) return false;
-  if (recorder->empty()) {
-    detail::fail<AutogradError>(
-        "RigL: sparse parameter {} has a gradient, but did not enter matmul, linear or a "
-        "convolution itself, so its unstored entries have none. Apply scales and dropout to the "
-        "product, or use SET.",
-        index);
-  }
+  if (!recorder || recorder->empty()) return false;
   const Int count = replaced_count(weight, steps(), options_.drop_fraction, options_.end_step);
   const bool is_huge = weight.numel() > (Int{1} << 26) && weight.numel() / 1000 > weight.nnz();
   TopGradientOptions search;
@@ -130,10 +162,8 @@ GradualPruning::GradualPruning(const nn::Module& model, optim::Optimizer& optimi
   check_fraction("final_sparsity", options.final_sparsity);
   check_at_least("begin_step", options.begin_step, 0);
   check_at_least("end_step", options.end_step, options.begin_step + 1.0);
-  for (const Tensor& weight : weights()) {
-    if (weight.layout() != sparse_semi_structured) continue;
-    detail::fail<LayoutError>("{} always stores half its entries. Use sparse_csr, SET or RigL.",
-                              weight.layout());
+  for (std::size_t index = 0; index < weights().size(); ++index) {
+    if (is_trained(index)) check_prunable(weights()[index]);
   }
 }
 
@@ -142,13 +172,25 @@ bool GradualPruning::is_due(std::int64_t steps) const {
                                         Schedule::is_due(steps - options_.begin_step));
 }
 
+void GradualPruning::prepare_update() {
+  const detail::ErrorScope scope("GradualPruning");
+  Tensors trained;
+  for (std::size_t index = 0; index < weights().size(); ++index) {
+    if (is_trained(index)) check_prunable(trained.emplace_back(weights()[index]));
+  }
+  if (trained.empty()) return;
+  const std::vector<double> densities =
+      layer_densities(trained, options_.final_sparsity, options_.distribution);
+  final_densities_.clear();
+  for (std::size_t index = 0, next = 0; index < weights().size(); ++index) {
+    final_densities_.push_back(is_trained(index) ? densities[next++] : 1);
+  }
+}
+
 bool GradualPruning::update(std::size_t index) {
   const Tensor& weight = weights()[index];
   const double remaining = static_cast<double>(options_.end_step - steps()) /
                            static_cast<double>(options_.end_step - options_.begin_step);
-  if (index == 0) {  // Before any weight changes.
-    final_densities_ = layer_densities(weights(), options_.final_sparsity, options_.distribution);
-  }
   const double final_count = final_densities_[index] * weight.numel();
   const double target =
       final_count + (state().initial_counts[index] - final_count) * std::pow(remaining, 3);

@@ -3,10 +3,9 @@
 #include <sievegrad/nn/rewiring.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/pattern/detail/keys.h>
-#include <sievegrad/pattern/detail/matrices.h>
 #include <sievegrad/pattern/detail/sampling.h>
 #include <sievegrad/sparse/detail/matmul.h>
-#include <sievegrad/sparse/detail/products.h>
+#include <sievegrad/sparse/detail/product_observer.h>
 
 #include "../distributed/replicas.h"
 #include "groups.h"
@@ -17,7 +16,7 @@ namespace {
 
 using namespace detail;
 using namespace detail::compute;
-using Factors = ProductObserver::Term;
+using Factors = GradientRecord::Term;
 
 /// Positions scored at once.
 constexpr Int tile_size = Int{1} << 18;
@@ -26,8 +25,8 @@ constexpr Int tile_size = Int{1} << 18;
 class RankSum {
  public:
   /// `search` describes the sums to come.
-  RankSum(const ProductObserver& observer, const Tensor& weight, const std::string& search) {
-    if (observer.shared() == ProductObserver::Shared::Nothing) return;
+  RankSum(const GradientRecord& record, const Tensor& weight, const std::string& search) {
+    if (!record.is_shared) return;
     replicas_ = Replicas::of(weight);
     if (!replicas_) fail<ValueError>("the DataParallel that ran backward is gone. Keep it alive.");
     replicas_->rewiring_link().check_same({{"the search for new entries", search}});
@@ -205,12 +204,6 @@ Array best_of_filters(const std::vector<FilterGradient>& terms, const RankSum& w
   return search.best_keys();
 }
 
-/// The pattern that the products of such a weight announce.
-Pattern observed(const Pattern& pattern) {
-  const bool is_coo_matrix = pattern.layout() == sparse_coo && pattern.shape().size() == 2;
-  return is_coo_matrix ? matrix_plan(pattern).matrix : pattern;
-}
-
 /// The gradient's magnitude in the cells of `pattern`'s grid that have these ascending keys.
 Array scores_at(const Factors& factors, const RankSum& whole, const Pattern& pattern,
                 const Array& keys) {
@@ -226,9 +219,11 @@ Array best_of_sample(const Factors& factors, const RankSum& whole, const Pattern
 
 }  // namespace
 
-GradientRecorder::GradientRecorder(const Tensor& weight) : weight_(weight) {
+GradientRecorder::GradientRecorder(const Tensor& weight, const RecorderOptions& options)
+    : weight_(weight) {
   const ErrorScope scope("GradientRecorder");
-  observer_ = std::make_shared<ProductObserver>(observed(rewirable_pattern(weight)));
+  rewirable_pattern(weight);
+  observer_ = std::make_shared<ProductObserver>(weight, options.whole_gradient);
   const std::shared_ptr<Leaf>& leaf = values_of(weight).history().leaf;
   if (!leaf) fail<AutogradError>("the weight must be a leaf that requires grad.");
   const std::lock_guard lock(leaf->mutex);
@@ -237,18 +232,28 @@ GradientRecorder::GradientRecorder(const Tensor& weight) : weight_(weight) {
 }
 
 bool GradientRecorder::empty() const {
-  return observer_->terms().empty() && observer_->convolutions().empty() &&
-         observer_->shared() == ProductObserver::Shared::Nothing;
+  const GradientRecord record = observer_->record();
+  return record.terms.empty() && record.convolutions.empty() && !record.is_partial &&
+         !record.is_shared;
 }
 
-void GradientRecorder::check_recorded() const {
-  if (observed(pattern_of(weight_)) != observer_->pattern()) {
-    fail<AutogradError>("the weight was rewired or moved since. Make a new GradientRecorder.");
+void GradientRecorder::check() const {
+  if (pattern_of(weight_) != observer_->pattern()) {
+    fail<AutogradError>(
+        "the weight was rewired or moved since its gradient was recorded. Run the "
+        "forward and backward passes again.");
+  }
+  if (observer_->record().is_partial) {
+    fail<AutogradError>(
+        "some of the weight's gradient is unknown at unstored entries. The weight was used other "
+        "than by itself in matmul, linear or a convolution with a strided input, or grad was "
+        "assigned, or it holds passes from before the recording. Apply scales and dropout to the "
+        "product, change grad in place, and call zero_grad at each step; or use SET.");
   }
   if (empty()) {
     fail<AutogradError>(
-        "no backward pass through matmul, linear or a convolution has reached the weight. Make "
-        "the GradientRecorder before calling backward.");
+        "no backward pass through matmul, linear or a convolution has added to the weight's "
+        "gradient since it was cleared. Make the GradientRecorder before calling backward.");
   }
 }
 
@@ -257,26 +262,26 @@ Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t cou
   const Tensor& weight = recorder.weight_;
   return enter("top_unstored_gradients", {weight}, [&] {
     const Pattern& pattern = rewirable_pattern(weight);
-    recorder.check_recorded();
+    recorder.check();
     check_unstored_count(weight, count);
     if (options.candidates.value_or(count) < count) {
       fail<ValueError>("cannot pick {} of {} candidates.", count, *options.candidates);
     }
-    const ProductObserver& observer = *recorder.observer_;
+    const GradientRecord record = recorder.observer_->record();
     const RankSum whole(
-        observer, weight,
+        record, weight,
         fmt::format("for {} among {}", count, options.candidates.value_or(cell_count(pattern))));
     if (count == 0) return coordinate_tensor(empty(0, int64, weight.device()), pattern);
     const CommonDraws common(weight);
-    if (const auto filters = observer.convolutions();
-        !filters.empty() || observer.shared() == ProductObserver::Shared::Convolutions) {
+    if (weight.dim() > 2) {
       if (pattern.form().has_blocks()) {
         fail<LayoutError>("cannot score the blocks of a convolution's weight. Use sparse_coo.");
       }
-      const Array best = best_of_filters(filters, whole, weight, count, options.candidates);
+      const Array best =
+          best_of_filters(record.convolutions, whole, weight, count, options.candidates);
       return wrap(stacked(unravel(best, pattern.shape())));
     }
-    const Factors factors = joined(recorder.observer_->terms(), weight);
+    const Factors factors = joined(record.terms, weight);
     return coordinate_tensor(
         options.candidates ? best_of_sample(factors, whole, pattern, count, *options.candidates)
                            : best_of_all(factors, whole, pattern, count),
@@ -293,9 +298,10 @@ Tensor top_replacements(const GradientRecorder& recorder, const Tensor& drop,
     if (!pattern.form().is_semi_structured()) {
       return top_unstored_gradients(recorder, dropped.size(0), options);
     }
-    recorder.check_recorded();
-    const Factors factors = joined(recorder.observer_->terms(), weight);
-    const RankSum whole(*recorder.observer_, weight, fmt::format("for {}", dropped.size(0)));
+    recorder.check();
+    const GradientRecord record = recorder.observer_->record();
+    const Factors factors = joined(record.terms, weight);
+    const RankSum whole(record, weight, fmt::format("for {}", dropped.size(0)));
     const auto score = [&](const Array& keys) { return scores_at(factors, whole, pattern, keys); };
     return coordinate_tensor(keys_within_groups(pattern, dropped, score), pattern);
   });

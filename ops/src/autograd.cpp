@@ -6,6 +6,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/autograd.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/sparse/detail/observed_pass.h>
 
 namespace sievegrad {
 namespace {
@@ -60,7 +61,10 @@ void autograd::backward(const Tensors& tensors, const Tensors& grad_tensors,
                         const BackwardOptions& options) {
   refuse_in_trace("backward", Escape::Gradient);
   const ErrorScope scope("backward");
-  run_backward(plan_pass(tensors, grad_tensors, options));
+  const BackwardPass pass = plan_pass(tensors, grad_tensors, options);
+  ObservedPass observed(pass.roots);
+  run_backward(pass);
+  observed.finish();
 }
 
 Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options) {
@@ -71,6 +75,7 @@ Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const Grad
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     targets.push_back(tracked_edge(inputs[i], "input", i));
   }
+  const ObservedPass unobserved;
   Grads found = run_grad(
       plan_pass(outputs, options.grad_outputs, {options.retain_graph, options.create_graph}),
       targets);

@@ -4,6 +4,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/sparse/detail/product_observer.h>
 
 namespace sievegrad {
 
@@ -97,8 +98,9 @@ void Tensor::set_grad(const Tensor& gradient) const {
   if (!leaf) {
     fail<AutogradError>("only a leaf that requires grad keeps a gradient. Call requires_grad_().");
   }
+  update_observers(*this);  // A write in place comes before the assignment in `x.grad *= 2`.
   Gradient replacement;
-  const std::lock_guard lock(leaf->mutex);
+  std::unique_lock lock(leaf->mutex);
   if (gradient.defined()) {
     replacement = replacement_for(leaf->grad, gradient, *this, "the gradient");
     // It stays the caller's memory, unless later passes could not add to that in place.
@@ -109,6 +111,8 @@ void Tensor::set_grad(const Tensor& gradient) const {
     replacement.values = is_writable ? values.alias() : prim::clone(values);
   }
   std::swap(leaf->grad, replacement);
+  lock.unlock();
+  update_observers(*this);
 }
 
 HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) const {
@@ -152,6 +156,7 @@ void Tensor::set_data(const Tensor& data) const {
   TensorImpl replacement{raw_values(data).alias(), pattern_of(data), mask_of(data)};
   succeed_leaf(raw_values(*this), replacement.values);
   *impl_ = std::move(replacement);
+  update_observers(*this);
 }
 
 }  // namespace sievegrad

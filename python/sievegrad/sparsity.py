@@ -80,8 +80,12 @@ def sparsify(
 
 
 class GradientRecorder:
-    """While it lives, keeps what backward through `matmul`, `linear` and convolutions reveals of a
-    sparse leaf's gradient at unstored positions."""
+    """While it lives, keeps what backward adds to a sparse leaf's `grad` at unstored positions.
+
+    It follows `matmul`, `linear` and convolutions of the weight or its transpose, and penalties on
+    magnitudes or squares. After any other use, asking for the largest gradients raises. Clearing
+    `grad` forgets the record, or at the next backward pass if the optimizer has stepped by it.
+    """
 
     def __init__(self, weight: Tensor) -> None:
         self._top: Callable[[int, int | None], Tensor]
@@ -109,17 +113,27 @@ def top_replacements(
     return recorder._replacements(drop, candidates)
 
 
+def _held_by(optimizer: Optimizer) -> list[Tensor]:
+    return [param for group in optimizer.param_groups for param in group["params"]]
+
+
 class _Schedule:
     def __init__(
         self, rule: str, parameters: list[Tensor], optimizer: Optimizer, settings: tuple[Any, ...]
     ) -> None:
-        self.optimizer = optimizer
-        self._recipe = rule, parameters, optimizer, settings
-        self._step, self._state, self._load_state = getattr(_core, rule)(parameters, *settings)
+        self._build((rule, parameters, optimizer, settings), _held_by(optimizer))
+
+    def _build(self, recipe: tuple[Any, ...], held: list[Tensor]) -> None:
+        rule, parameters, self.optimizer, settings = self._recipe = recipe
+        closures = getattr(_core, rule)(parameters, held, *settings)
+        self._step, self._state, self._load_state = closures
 
     def step(self) -> bool:
-        """Call it after each of the optimizer's steps. True if it changed a pattern."""
-        changed: bool = self._step()
+        """Call it after each of the optimizer's steps. True if it changed a pattern.
+
+        Weights that are frozen, or that the optimizer does not hold, are left alone.
+        """
+        changed: bool = self._step(_held_by(self.optimizer))
         if changed:
             self.optimizer.follow_patterns()
         return changed
@@ -129,7 +143,11 @@ class _Schedule:
         return dict(zip(("steps", "initial_counts"), self._state(), strict=True))
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Restores the result of `state_dict`. Load the model first."""
+        """Restores the result of `state_dict`. Nothing changes if it does not fit."""
+        if set(state_dict) != {"steps", "initial_counts"}:
+            raise _errors.ValueError(
+                f"load_state_dict: {list(state_dict)} is not the state of a sparsity schedule."
+            )
         self._load_state(state_dict["steps"], state_dict["initial_counts"])
 
     # Pickles hold the recipe, so the rules keep their names, and new settings need defaults.
@@ -137,7 +155,8 @@ class _Schedule:
         return self._recipe, self.state_dict()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        _Schedule.__init__(self, *state[0])
+        # The optimizer may not be whole yet, so all parameters count as held until the next step.
+        self._build(state[0], state[0][1])
         self.load_state_dict(state[1])
 
 
@@ -181,7 +200,7 @@ class RigL(_Schedule):
 class GradualPruning(_Schedule):
     """Drops the smallest entries so that sparsity = final + (initial - final) (1 - progress)^3.
 
-    `distribution` shares the final entries out among the weights, as in `sparsify`.
+    `distribution` shares the final entries out among the trained weights, as in `sparsify`.
     """
 
     def __init__(

@@ -9,8 +9,16 @@ namespace {
 using MaybeTensor = const std::optional<Tensor>&;
 using MaybeInt = std::optional<Int>;
 
-/// The step count, and the tensors that have the parameter's shape.
-optim::State read_state(const py::dict& entries, X param) {
+/// Whether `optimizer` steps by the state of this name. Users may keep more in the same dict.
+bool is_read_by(const optim::Optimizer& optimizer, const std::string& name) {
+  const optim::StateNames names = optimizer.state_names();
+  return name == "born" || name == "master" || (names && std::ranges::count(*names, name) > 0);
+}
+
+/// The step count, and the tensors that have the parameter's shape. Those that the `reader` steps
+/// by must have it.
+optim::State read_state(const py::dict& entries, X param,
+                        const optim::Optimizer* reader = nullptr) {
   optim::State state;
   for (const auto& [key, value] : entries) {
     const std::string name = py::str(key);
@@ -19,6 +27,10 @@ optim::State read_state(const py::dict& entries, X param) {
       state.step = py::int_(py::reinterpret_borrow<py::object>(value)).cast<Int>();
     } else if (load(value, tensor) && tensor.shape() == param.shape()) {
       (name == "born" ? state.born : state.tensors[name]) = tensor;
+    } else if (reader != nullptr && !value.is_none() && is_read_by(*reader, name)) {
+      throw ShapeError("the optimizer's state '" + name +
+                       "' is not a tensor of its parameter's shape, " + to_string(param.shape()) +
+                       ". Clear the state.");
     }
   }
   return state;
@@ -40,7 +52,7 @@ template <class Optimizer, class Options>
 void step(X param, const py::dict& entries, const Options& options) {
   Optimizer optimizer({param}, options);
   if (!param.grad().defined()) return;
-  optim::State& state = optimizer.state(param) = read_state(entries, param);
+  optim::State& state = optimizer.state(param) = read_state(entries, param, &optimizer);
   {
     const Unlocked unlocked(is_long(param));
     optimizer.step();
@@ -103,9 +115,10 @@ void bind_optimizers(Binder& b) {
 }
 
 /// A C++ schedule on the given parameters, as its `step`, `state` and `load_state`. Python
-/// carries the optimizer's state.
+/// carries the optimizer's state, and passes the parameters that it holds, here and at each step.
 template <class Rule, class Options>
-std::array<py::cpp_function, 3> schedule(const Tensors& parameters, const Options& options) {
+std::array<py::cpp_function, 3> schedule(const Tensors& parameters, const Tensors& held,
+                                         const Options& options) {
   nn::Module model;
   Int count = 0;
   for (X parameter : parameters) {
@@ -113,9 +126,11 @@ std::array<py::cpp_function, 3> schedule(const Tensors& parameters, const Option
     model.register_parameter(std::to_string(count++), parameter).requires_grad_(trains);
   }
   const auto stateless = std::make_shared<optim::SGD>(parameters);
+  stateless->param_groups()[0].params = held;
   const auto rule = std::make_shared<Rule>(model, *stateless, options);
-  const auto step = [stateless, rule] {
+  const auto step = [stateless, rule](const Tensors& held_now) {
     wait_for_other_threads();
+    stateless->param_groups()[0].params = held_now;
     return rule->step();
   };
   const auto state = [rule] { return std::pair(rule->steps(), rule->state().initial_counts); };
@@ -193,22 +208,23 @@ void bind_sparsity(Binder& b) {
       "");
   b.function(
       "_set",
-      [](const Tensors& parameters, Int interval, double fraction, MaybeInt end) {
-        return schedule<SET>(parameters, SETOptions{interval, fraction, end});
+      [](const Tensors& parameters, const Tensors& held, Int interval, double fraction,
+         MaybeInt end) {
+        return schedule<SET>(parameters, held, SETOptions{interval, fraction, end});
       },
       "");
   b.function(
       "_rigl",
-      [](const Tensors& parameters, Int interval, double fraction, MaybeInt end,
-         MaybeInt candidates) {
-        return schedule<RigL>(parameters, RigLOptions{interval, fraction, end, candidates});
+      [](const Tensors& parameters, const Tensors& held, Int interval, double fraction,
+         MaybeInt end, MaybeInt candidates) {
+        return schedule<RigL>(parameters, held, RigLOptions{interval, fraction, end, candidates});
       },
       "");
   b.function(
       "_gradual_pruning",
-      [](const Tensors& parameters, double sparsity, Int begin, Int end, Int interval,
-         const std::string& distribution) {
-        return schedule<GradualPruning>(parameters,
+      [](const Tensors& parameters, const Tensors& held, double sparsity, Int begin, Int end,
+         Int interval, const std::string& distribution) {
+        return schedule<GradualPruning>(parameters, held,
                                         GradualPruningOptions{sparsity, begin, end, interval,
                                                               distribution_named(distribution)});
       },

@@ -3,6 +3,7 @@
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/matrices.h>
 #include <sievegrad/sparse/detail/block_products.h>
+#include <sievegrad/sparse/detail/observed_pass.h>
 #include <sievegrad/sparse/detail/products.h>
 
 namespace sievegrad::detail {
@@ -65,7 +66,7 @@ struct BlockSpmm {
   Shape addend_shape;
   /// The gradient is laid out as the blocks are, so that it reaches their leaf contiguous.
   bool column_major_blocks;
-  std::weak_ptr<Leaf> leaf;
+  Observed observed;
 
   static std::string_view name() { return "block matmul"; }
   Array run(const Array& blocks, const Array& x, const Array& addend) const {
@@ -80,8 +81,8 @@ struct BlockSpmm {
     const Array& x = saved.second;
     Grads grads(3);
     if (needs[0]) {
-      for (const auto& observer : observers_of(leaf)) {
-        observer->observe(pattern, x, scaled_result(scales.alpha, dy.dtype(), [&](auto prepared) {
+      if (ObservedPass* pass = ObservedPass::current()) {
+        pass->add_product(observed, x, scaled_result(scales.alpha, dy.dtype(), [&](auto prepared) {
                             return prepared(dy);
                           }));
       }
@@ -123,7 +124,7 @@ struct BlockSddmm {
 Array block_spmm(const Pattern& pattern, const Array& blocks, const Array& x, const Array& addend,
                  compute::Scales scales) {
   const BlockSpmm product{pattern, scales, addend.defined() ? addend.shape() : Shape(),
-                          compute::has_column_major_blocks(blocks), leaf_behind(blocks)};
+                          compute::has_column_major_blocks(blocks), Observed(pattern, blocks)};
   return apply(product, blocks, x, addend);
 }
 

@@ -6,6 +6,7 @@
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/sparse/detail/convolution.h>
 #include <sievegrad/sparse/detail/entries.h>
+#include <sievegrad/sparse/detail/observed_pass.h>
 #include <sievegrad/sparse/detail/products.h>
 
 namespace sievegrad::detail {
@@ -13,13 +14,20 @@ namespace {
 
 using compute::Convolution;
 
-Array convolve(const Convolution& job, const Array& weight, const Array& x);
-Array image_gradient(const Convolution& job, const Array& weight, const Array& dy);
+Array convolve(const Convolution& job, const Array& weight, const Array& x,
+               const Observed& observed = {});
+Array image_gradient(const Convolution& job, const Array& weight, const Array& dy,
+                     const Observed& observed = {});
 Array weight_gradient(const Convolution& job, const Array& x, const Array& dy);
 
 /// All three primitives are linear in each of two operands, and their derivatives are each other.
 struct Bilinear {
   Convolution job;
+  Observed observed{};  ///< Of the first operand, if that is a sparse weight.
+
+  void show_weight_gradient(const Array& x, const Array& dy) const {
+    if (ObservedPass* pass = ObservedPass::current()) pass->add_convolution(observed, {job, x, dy});
+  }
 
   static std::string_view name() { return "convolution"; }
   static Keep keep(bool needs_first, bool needs_second) {
@@ -28,9 +36,6 @@ struct Bilinear {
 };
 
 struct Convolve : Bilinear {
-  Pattern stored{};  ///< The weight's own.
-  std::weak_ptr<Leaf> leaf{};
-
   Array run(const Array& weight, const Array& x, const Array& bias) const {
     return compute::convolve(job, weight, x, bias);
   }
@@ -38,12 +43,10 @@ struct Convolve : Bilinear {
     const Array weight = needs[1] ? saved.first : Array();
     const Array x = needs[0] ? saved.second : Array();
     Grads grads(3);
-    if (needs[0]) {
-      for (const auto& observer : observers_of(leaf)) observer->observe(stored, {job, x, dy});
-    }
+    if (needs[0]) show_weight_gradient(x, dy);
     if (is_grad_enabled()) {
       if (needs[0]) grads[0] = weight_gradient(job, x, dy);
-      if (needs[1]) grads[1] = image_gradient(job, weight, dy);
+      if (needs[1]) grads[1] = image_gradient(job, weight, dy, observed);
     } else if (needs[0] || needs[1]) {
       const auto [of_weight, of_x] = compute::convolve_backward(job, weight, x, dy);
       grads = {of_weight, of_x, {}};
@@ -58,8 +61,9 @@ struct ImageGradient : Bilinear {
     return compute::convolve_backward(job, weight, {}, dy).x;
   }
   Grads vjp(const Array& seed, const Saved& saved, const Needs& needs) const {
+    if (needs[0]) show_weight_gradient(seed, saved.second);
     return {needs[0] ? weight_gradient(job, seed, saved.second) : Array(),
-            needs[1] ? convolve(job, saved.first, seed) : Array()};
+            needs[1] ? convolve(job, saved.first, seed, observed) : Array()};
   }
 };
 
@@ -73,12 +77,14 @@ struct WeightGradient : Bilinear {
   }
 };
 
-Array convolve(const Convolution& job, const Array& weight, const Array& x) {
-  return apply(Convolve{{job}}, weight, x, Array());
+Array convolve(const Convolution& job, const Array& weight, const Array& x,
+               const Observed& observed) {
+  return apply(Convolve{{job, observed}}, weight, x, Array());
 }
 
-Array image_gradient(const Convolution& job, const Array& weight, const Array& dy) {
-  return apply(ImageGradient{{job}}, weight, dy);
+Array image_gradient(const Convolution& job, const Array& weight, const Array& dy,
+                     const Observed& observed) {
+  return apply(ImageGradient{{job, observed}}, weight, dy);
 }
 
 Array weight_gradient(const Convolution& job, const Array& x, const Array& dy) {
@@ -109,17 +115,17 @@ const Placement& filter_matrix(const Pattern& pattern, Int groups) {
 
 Array convolution(const Patches& patches, Int groups, const Array& x, const Tensor& weight,
                   const Array& bias) {
-  Convolve primitive{{{patches, weight.size(0), groups}}, pattern_of(weight)};
+  Convolve primitive{{{patches, weight.size(0), groups}}};
   Array values = values_of(weight);
   if (weight.is_sparse()) {
     const Placement& placement = filter_matrix(pattern_of(weight), groups);
     primitive.job.matrix = placement.pattern;
-    primitive.leaf = leaf_behind(values);
+    primitive.observed = Observed(pattern_of(weight), values);
     values = values_of(placed(flat_values(weight), placement));
   }
-  const Array y =
-      apply(primitive, prim::cast(prim::reshape(values, primitive.job.weight_shape()), x.dtype()),
-            prim::contiguous(prim::permute(x, {1, 2, 3, 0})), bias);
+  values = prim::cast(prim::reshape(values, primitive.job.weight_shape()), x.dtype());
+  primitive.observed = primitive.observed.through(values);
+  const Array y = apply(primitive, values, prim::contiguous(prim::permute(x, {1, 2, 3, 0})), bias);
   const Shape shape{weight.size(0), patches.down.steps, patches.across.steps, patches.batch};
   return prim::permute(prim::reshape(y, shape), {3, 0, 1, 2});
 }

@@ -1,4 +1,3 @@
-#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/pattern/detail/relations.h>
@@ -15,7 +14,7 @@ namespace {
 std::optional<Observed> observed_blocks(const Tensor& a, bool swapped) {
   const Pattern& pattern = pattern_of(a);
   if (a.dim() != 2 || !pattern.form().has_blocks()) return std::nullopt;
-  return Observed{swapped ? pattern.transposed() : pattern, leaf_behind(values_of(a))};
+  return Observed(swapped ? pattern.transposed() : pattern, values_of(a));
 }
 
 /// `x` is a matrix, into which a batch of `other_batch` has been stacked.

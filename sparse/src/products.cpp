@@ -1,62 +1,10 @@
-#include <sievegrad/autograd/detail/accumulator.h>
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/sparse/detail/observed_pass.h>
 #include <sievegrad/sparse/detail/products.h>
 
-namespace sievegrad::detail {
-
-void ProductObserver::observe(const Pattern& pattern, const Array& x, const Array& dy) {
-  if (&pattern.structure() != &pattern_.structure()) return;
-  // Copies, since both may be written to before they are read. A layer's are column-major.
-  Term term{compute::clone(dy.transposed()).transposed(),
-            compute::clone(x.transposed()).transposed()};
-  if (pattern.by_column()) std::swap(term.rows, term.columns);
-  const std::lock_guard lock(mutex_);
-  terms_.push_back(std::move(term));
-}
-
-std::vector<ProductObserver::Term> ProductObserver::terms() const {
-  const std::lock_guard lock(mutex_);
-  return terms_;
-}
-
-void ProductObserver::observe(const Pattern& pattern, const FilterGradient& gradient) {
-  if (pattern != pattern_) return;
-  FilterGradient copy{gradient.job, compute::clone(gradient.x), compute::clone(gradient.dy)};
-  const std::lock_guard lock(mutex_);
-  convolutions_.push_back(std::move(copy));
-}
-
-std::vector<FilterGradient> ProductObserver::convolutions() const {
-  const std::lock_guard lock(mutex_);
-  return convolutions_;
-}
-
-void ProductObserver::share(double share, Shared shared) {
-  const std::lock_guard lock(mutex_);
-  const auto scale = [&](Array& dy) {
-    dy = compute::binary(BinaryOp::Mul, compute::cast(dy, compute::accumulation_dtype(dy.dtype())),
-                         share);
-  };
-  while (shared_terms_ < terms_.size()) scale(terms_[shared_terms_++].rows);
-  while (shared_convolutions_ < convolutions_.size())
-    scale(convolutions_[shared_convolutions_++].dy);
-  shared_ = shared;
-}
-
-std::vector<std::shared_ptr<ProductObserver>> observers_of(const std::weak_ptr<Leaf>& leaf) {
-  std::vector<std::shared_ptr<ProductObserver>> alive;
-  const std::shared_ptr<Leaf> owner = leaf.lock();
-  if (!owner) return alive;
-  const std::lock_guard lock(owner->mutex);
-  for (const auto& held : owner->observers) {
-    if (auto observer = held.lock()) alive.push_back(std::move(observer));
-  }
-  return alive;
-}
-
-namespace prim {
+namespace sievegrad::detail::prim {
 namespace {
 
 struct Spmm {
@@ -74,9 +22,8 @@ struct Spmm {
     const Array& values = saved.first;
     const Array& x = saved.second;
     Grads grads(3);
-    if (needs[0]) {
-      for (const auto& observer : observers_of(observed.leaf))
-        observer->observe(observed.pattern, x, dy);
+    if (ObservedPass* pass = ObservedPass::current(); pass != nullptr && needs[0]) {
+      pass->add_product(observed, x, dy);
     }
     if (needs[0] && needs[1] && !is_grad_enabled()) {
       auto both = compute::spmm_backward(pattern, values, x, dy);
@@ -85,7 +32,7 @@ struct Spmm {
     } else {
       // Only stored entries are variables, so dy x^T is sampled and never formed whole.
       if (needs[0]) grads[0] = sddmm(pattern, dy, x);
-      if (needs[1]) grads[1] = spmm(pattern.transposed(), values, dy);
+      if (needs[1]) grads[1] = spmm(pattern.transposed(), values, dy, {}, observed.transposed());
     }
     if (needs[2]) grads[2] = sum_to(transpose(dy), pattern.rows());
     return grads;
@@ -110,13 +57,12 @@ struct Sddmm {
 
 Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias,
            const std::optional<Observed>& blocks) {
-  return apply(Spmm{pattern, blocks ? *blocks : Observed{pattern, leaf_behind(values)}}, values, x,
-               bias);
+  return apply(Spmm{pattern, blocks ? blocks->through(values) : Observed(pattern, values)}, values,
+               x, bias);
 }
 
 Array sddmm(const Pattern& pattern, const Array& u, const Array& v) {
   return apply(Sddmm{pattern}, u, v);
 }
 
-}  // namespace prim
-}  // namespace sievegrad::detail
+}  // namespace sievegrad::detail::prim

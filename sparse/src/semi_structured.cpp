@@ -3,6 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/semi_structured.h>
+#include <sievegrad/sparse/detail/observed_pass.h>
 #include <sievegrad/sparse/detail/products.h>
 #include <sievegrad/sparse/detail/semi_structured.h>
 
@@ -53,7 +54,7 @@ struct TwoOfFourMm {
   Pattern pattern;
   Array alpha;  ///< A constant.
   std::optional<bool> column_major;
-  std::weak_ptr<Leaf> leaf;
+  Observed observed;
 
   static std::string_view name() { return "sparse matmul"; }
   Array run(const Array& values, const Array& x, const Array& bias) const {
@@ -81,7 +82,7 @@ struct TwoOfFourMm {
       const Array scaled = finished(prepared(dy), {alpha});
       if (needs[0]) {
         const Array x = prepared(saved.second);
-        for (const auto& observer : observers_of(leaf)) observer->observe(pattern, x, scaled);
+        if (ObservedPass* pass = ObservedPass::current()) pass->add_product(observed, x, scaled);
         grads[0] = prim::cast(prim::two_of_four_sddmm(pattern, scaled, x), dy.dtype());
       }
       if (needs[1]) {
@@ -135,7 +136,7 @@ Array prim::two_of_four_mm(const Pattern& pattern, const Array& values, const Ar
   // A copy, since the caller may write to it before backward.
   const bool is_saved = finish.alpha.defined() && (is_tracked(values) || is_tracked(x));
   return apply(TwoOfFourMm{pattern, is_saved ? compute::clone(finish.alpha) : finish.alpha,
-                           finish.column_major, leaf_behind(values)},
+                           finish.column_major, Observed(pattern, values)},
                values, x, finish.bias);
 }
 

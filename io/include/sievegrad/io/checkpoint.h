@@ -20,7 +20,8 @@ struct Training {
 Dict checkpoint(const Training& training);
 
 /// Puts that state into objects that were built as the saved ones were, so that training goes on
-/// to the same bits. If it does not fit, this names the difference and changes nothing.
+/// to the same bits. If it does not fit, or an optimizer or schedule is of another kind or has
+/// other settings, this names the difference and changes nothing.
 void restore(const Training& training, const Value& saved);
 
 }  // namespace sievegrad::io

@@ -5,8 +5,9 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::optim::lr_scheduler {
 
-/// Sets each group's learning rate from the count of `step` calls and the rate that the group had
-/// when a schedule first saw it. The optimizer must outlive it.
+/// The base of schedules, which give PyTorch's numbers: override `rate`. The built-in ones change
+/// the rate that a group has, so several can be chained, and a rate that is set by hand lasts.
+/// Their formulas below are for a schedule that acts alone. The optimizer must outlive it.
 class LRScheduler {
  public:
   explicit LRScheduler(Optimizer& optimizer);
@@ -16,21 +17,35 @@ class LRScheduler {
 
   /// Call it after the optimizer's step, once per batch or once per epoch.
   void step();
+  /// Jumps to this count of steps, and to the rates that this schedule alone gives there.
+  void step(std::int64_t epoch);
   std::int64_t last_epoch() const { return steps_; }
-  /// For resuming. The rates stay as they are until the next `step`.
+  /// For resuming. The rates stay as they are until the next `step`, which goes on from those that
+  /// were restored, and jumps for the others.
   void set_last_epoch(std::int64_t steps);
+  /// Each group's present rate.
   std::vector<double> get_last_lr() const;
+  virtual Settings settings() const { return {}; }
 
  protected:
-  /// The rate after this many steps, for a group that started at `initial`.
+  /// The rate after this many steps of this schedule alone, for a group that started at `initial`.
   virtual double rate(double initial, std::int64_t steps) const = 0;
+  /// The rate that follows `present` at step number `steps`, where 0 is the schedule's start.
+  /// Unless it is overridden, that is `rate`.
+  virtual double next_rate(double present, double initial, std::int64_t steps) const;
   /// Sets the rates for the present count. For a schedule that does not start at the initial rate.
   void apply();
 
  private:
+  friend class ChainedScheduler;
   friend class SequentialLR;
+  void check_parts(const std::vector<std::shared_ptr<LRScheduler>>& parts) const;
+  static Settings settings_of_parts(const std::vector<std::shared_ptr<LRScheduler>>& parts);
+
   Optimizer& optimizer_;
   std::int64_t steps_ = 0;
+  std::vector<double> given_rates_;  ///< As this schedule last left them.
+  bool has_skipped_ = false;         ///< Whether the count has changed without them.
 };
 
 /// lr = initial x gamma^floor(steps / step_size).
@@ -38,8 +53,11 @@ class StepLR : public LRScheduler {
  public:
   StepLR(Optimizer& optimizer, std::int64_t step_size, double gamma = 0.1);
 
+  Settings settings() const override;
+
  protected:
   double rate(double initial, std::int64_t steps) const override;
+  double next_rate(double present, double initial, std::int64_t steps) const override;
 
  private:
   std::int64_t step_size_;
@@ -51,8 +69,11 @@ class CosineAnnealingLR : public LRScheduler {
  public:
   CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max, double eta_min = 0);
 
+  Settings settings() const override;
+
  protected:
   double rate(double initial, std::int64_t steps) const override;
+  double next_rate(double present, double initial, std::int64_t steps) const override;
 
  private:
   std::int64_t t_max_;
@@ -64,8 +85,11 @@ class MultiStepLR : public LRScheduler {
  public:
   MultiStepLR(Optimizer& optimizer, std::vector<std::int64_t> milestones, double gamma = 0.1);
 
+  Settings settings() const override;
+
  protected:
   double rate(double initial, std::int64_t steps) const override;
+  double next_rate(double present, double initial, std::int64_t steps) const override;
 
  private:
   std::vector<std::int64_t> milestones_;
@@ -78,8 +102,11 @@ class LinearLR : public LRScheduler {
   explicit LinearLR(Optimizer& optimizer, double start_factor = 1.0 / 3, double end_factor = 1,
                     std::int64_t total_iters = 5);
 
+  Settings settings() const override;
+
  protected:
   double rate(double initial, std::int64_t steps) const override;
+  double next_rate(double present, double initial, std::int64_t steps) const override;
 
  private:
   double start_factor_;
@@ -93,12 +120,33 @@ class SequentialLR : public LRScheduler {
   SequentialLR(Optimizer& optimizer, std::vector<std::shared_ptr<LRScheduler>> schedulers,
                std::vector<std::int64_t> milestones);
 
+  Settings settings() const override;
+
  protected:
   double rate(double initial, std::int64_t steps) const override;
+  double next_rate(double present, double initial, std::int64_t steps) const override;
+
+ private:
+  /// The schedule that is in turn after this many steps, and the count of its own steps.
+  std::pair<const LRScheduler*, std::int64_t> phase(std::int64_t steps) const;
+
+  std::vector<std::shared_ptr<LRScheduler>> schedulers_;
+  std::vector<std::int64_t> milestones_;
+};
+
+/// All the schedules at every step, in their order. Step this one alone.
+class ChainedScheduler : public LRScheduler {
+ public:
+  ChainedScheduler(Optimizer& optimizer, std::vector<std::shared_ptr<LRScheduler>> schedulers);
+
+  Settings settings() const override;
+
+ protected:
+  double rate(double initial, std::int64_t steps) const override;
+  double next_rate(double present, double initial, std::int64_t steps) const override;
 
  private:
   std::vector<std::shared_ptr<LRScheduler>> schedulers_;
-  std::vector<std::int64_t> milestones_;
 };
 
 }  // namespace sievegrad::optim::lr_scheduler

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #pragma GCC visibility push(default)
@@ -34,6 +35,12 @@ struct State {
   /// For each entry, `step` at the time it was grown, as int32. Undefined until one is.
   Tensor born{};
 };
+
+/// Options under their names in Python. A checkpoint holds them, so that it is not restored into
+/// an optimizer or a schedule that would go on differently.
+using Settings =
+    std::map<std::string, std::variant<bool, std::int64_t, double, std::vector<double>>>;
+using StateNames = std::optional<std::vector<std::string>>;
 
 /// Moves state onto the parameter's present pattern, dtype and device. Entries that stay keep their
 /// state, and new ones start from zero.
@@ -67,6 +74,12 @@ class Optimizer {
   const std::deque<ParamGroup>& param_groups() const { return groups_; }
   /// What is remembered of one of this optimizer's parameters.
   State& state(const Tensor& param);
+  bool holds(const Tensor& param) const;
+
+  /// The options that are not in the groups.
+  virtual Settings settings() const { return {}; }
+  /// The tensors that a step leaves in the state, besides "master". Unset: any.
+  virtual StateNames state_names() const { return {}; }
 
  protected:
   /// One parameter's step, in no-grad mode. `state.step` counts the steps before this one.
@@ -98,6 +111,9 @@ class SGD : public Optimizer {
  public:
   explicit SGD(const Tensors& params, const SGDOptions& options = {});
 
+  Settings settings() const override;
+  StateNames state_names() const override;
+
  protected:
   void update(const Tensor& param, State& state, const ParamGroup& group) override;
 
@@ -124,6 +140,9 @@ struct AdamOptions {
 class Adam : public Optimizer {
  public:
   explicit Adam(const Tensors& params, const AdamOptions& options = {});
+
+  Settings settings() const override;
+  StateNames state_names() const override;
 
  protected:
   void update(const Tensor& param, State& state, const ParamGroup& group) override;
@@ -159,6 +178,9 @@ class SparseAdam : public Optimizer {
  public:
   explicit SparseAdam(const Tensors& params, const SparseAdamOptions& options = {});
 
+  Settings settings() const override;
+  StateNames state_names() const override;
+
  protected:
   void update(const Tensor& param, State& state, const ParamGroup& group) override;
 
@@ -179,6 +201,9 @@ struct AdagradOptions {
 class Adagrad : public Optimizer {
  public:
   explicit Adagrad(const Tensors& params, const AdagradOptions& options = {});
+
+  Settings settings() const override;
+  StateNames state_names() const override;
 
  protected:
   void update(const Tensor& param, State& state, const ParamGroup& group) override;
@@ -202,6 +227,9 @@ struct RMSpropOptions {
 class RMSprop : public Optimizer {
  public:
   explicit RMSprop(const Tensors& params, const RMSpropOptions& options = {});
+
+  Settings settings() const override;
+  StateNames state_names() const override;
 
  protected:
   void update(const Tensor& param, State& state, const ParamGroup& group) override;

@@ -56,22 +56,31 @@ struct TopGradientOptions {
   std::optional<std::int64_t> candidates{};
 };
 
-/// While it lives, keeps what the backward passes reveal of a sparse leaf's gradient at unstored
-/// positions. Of `matmul` and `linear` with a matrix, it keeps the inputs and output gradients. Of
-/// convolutions, whose inputs are far larger than their weights, it keeps the whole gradient.
+struct RecorderOptions {
+  /// Refuse a `grad` that still holds passes from before the recorder was made. Otherwise the
+  /// record is of the later passes.
+  bool whole_gradient = false;
+};
+
+/// While it lives, keeps what a sparse leaf's `grad` stands for at unstored positions: the inputs
+/// and output gradients of each `matmul`, `linear` and convolution that has added to it.
+///
+/// Clearing `grad` forgets and frees them. Only what the optimizer has already stepped by is kept
+/// until the next backward pass, so that rewiring may come before or after `zero_grad`.
 class GradientRecorder {
  public:
-  explicit GradientRecorder(const Tensor& weight);
+  explicit GradientRecorder(const Tensor& weight, const RecorderOptions& options = {});
 
-  /// Whether no such pass has run yet.
+  /// Whether the gradient is known to be zero at every unstored position, as when it is cleared.
   bool empty() const;
+  /// Throws unless passes on the present pattern are recorded, and account for the whole gradient.
+  /// Penalties on the weight's magnitudes or squares add nothing at zero, and so are accounted for.
+  void check() const;
 
  private:
   friend Tensor top_unstored_gradients(const GradientRecorder&, std::int64_t,
                                        const TopGradientOptions&);
   friend Tensor top_replacements(const GradientRecorder&, const Tensor&, const TopGradientOptions&);
-  /// The weight's pattern is still that of a recorded pass, or this throws.
-  void check_recorded() const;
 
   Tensor weight_;
   std::shared_ptr<detail::ProductObserver> observer_;

@@ -24,7 +24,8 @@ struct ScheduleState {
 /// The base of rules: override `update`. The optimizer must outlive it.
 class Schedule {
  public:
-  /// Updates at every `interval`-th step, for the model's sparse parameters.
+  /// Updates at every `interval`-th step those of the model's sparse parameters that the optimizer
+  /// trains at that time. The others, which it does not hold or which are frozen, are left alone.
   Schedule(const nn::Module& model, optim::Optimizer& optimizer, std::int64_t interval);
   Schedule(const Schedule&) = delete;
   Schedule& operator=(const Schedule&) = delete;
@@ -35,12 +36,19 @@ class Schedule {
   std::int64_t steps() const { return state_.steps; }
   const ScheduleState& state() const { return state_; }
   void load_state(const ScheduleState& state);
+  /// Throws as `load_state` would.
+  void check_state(const ScheduleState& state) const;
+  /// All the model's sparse parameters, trained or not.
   const Tensors& weights() const { return weights_; }
 
  protected:
   /// Whether to update after this many steps.
   virtual bool is_due(std::int64_t steps) const;
-  /// Rewires `weights()[index]`, if the rule says so, and returns whether it did.
+  const optim::Optimizer& optimizer() const { return optimizer_; }
+  bool is_trained(std::size_t index) const;
+  /// Runs at a step that is due, before any weight changes.
+  virtual void prepare_update() {}
+  /// Rewires the trained `weights()[index]`, if the rule says so, and returns whether it did.
   virtual bool update(std::size_t index) = 0;
   /// Runs at the end of every `step`.
   virtual void prepare_next_step() {}
@@ -81,12 +89,14 @@ struct RigLOptions {
   std::optional<std::int64_t> candidates_per_entry{};
 };
 
-/// As SET, but grows where the last step's gradient was largest in magnitude.
+/// As SET, but grows where the last step's gradient was largest in magnitude. See
+/// GradientRecorder for the uses of a weight that it can follow; with any other, `step` throws.
 class RigL : public Schedule {
  public:
   RigL(const nn::Module& model, optim::Optimizer& optimizer, const RigLOptions& options = {});
 
  protected:
+  void prepare_update() override;
   bool update(std::size_t index) override;
   void prepare_next_step() override;
 
@@ -100,7 +110,7 @@ struct GradualPruningOptions {
   std::int64_t begin_step = 0;
   std::int64_t end_step = 1000;
   std::int64_t interval = 100;
-  /// How the final entries are shared out among the weights.
+  /// How the final entries are shared out among the trained weights.
   Distribution distribution = Distribution::Uniform;
 };
 
@@ -113,6 +123,7 @@ class GradualPruning : public Schedule {
 
  protected:
   bool is_due(std::int64_t steps) const override;
+  void prepare_update() override;
   bool update(std::size_t index) override;
 
  private:

@@ -19,9 +19,6 @@ void set_requires_grad(const Array& x, bool enabled);
 /// Makes the fresh `replacement` the leaf that `old` was, with its hooks and no gradient.
 void succeed_leaf(const Array& old, const Array& replacement);
 
-/// The leaf whose entries `x` holds in the same order, if there is one.
-std::shared_ptr<Leaf> leaf_behind(const Array& x);
-
 void mark_as_view(const Array& view, const Array& source);
 
 /// A view of a temporary that nothing else holds is a result of its own, and may be written to.
