@@ -128,6 +128,7 @@ def check_a_step_sends_what_is_stored(world):
     optimizer = sg.optim.SGD(model.parameters(), lr=0.01)
     schedule = sg.sparsity.RigL(model, optimizer, interval=2)
     for _ in range(2):
+        optimizer.zero_grad()
         parallel.backward(model(sg.randn(4, 784)).square().mean())
         optimizer.step()
         schedule.step()

@@ -80,7 +80,8 @@ class MultiheadAttention(Module):
         call = self.num_heads, self.dropout if self.training else 0.0, self.batch_first
         wanted = need_weights, average_attn_weights
         masks = attn_mask, key_padding_mask, is_causal, attend
-        return _core._multi_head_attention(query, key, value, weights, *call, *wanted, *masks)
+        settings = *call, *wanted, *masks
+        return _core._multi_head_attention(query, key, value, weights, *settings)
 
 
 class TransformerEncoderLayer(Module):
