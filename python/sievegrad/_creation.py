@@ -60,10 +60,12 @@ def _from_lists(data: Any, dtype: _types.dtype | None) -> tuple[Tensor, _types.d
         if isinstance(error, _errors.Error):
             raise
         raise _errors.ShapeError(f"tensor: the data is not rectangular: {error}") from None
+    if kinds == {float}:  # The commonest case needs none of the tests below.
+        return from_numpy(array), dtype or _types.dtype.float32
     are_numbers = all(issubclass(kind, int | float | np.integer | np.floating) for kind in kinds)
     if array.dtype.kind not in "biuf" and not are_numbers:
         raise _calls.blame("tensor", "data", "real numbers, lists of them or a Tensor", data)
-    if array.dtype.name in ("float64", "uint64", "object") and are_numbers and array.size:
+    if array.dtype in (np.float64, np.uint64, object) and are_numbers and array.size:
         are_whole = all(issubclass(kind, int | np.integer) for kind in kinds)
         wanted = dtype or (_types.dtype.int64 if are_whole else _types.dtype.float32)
         is_integer = not wanted.is_floating_point and wanted is not _types.dtype.bool

@@ -32,6 +32,46 @@ TEST(Promotion, NumbersOutsideADtypeKeepTheirMeaning) {
   EXPECT_REFUSES(ValueError, "outside the range", maximum(tensor({44}, on_device(uint8)), 300));
 }
 
+constexpr std::int64_t odd_beyond_doubles = (std::int64_t{1} << 53) + 1;
+
+TEST(NumberRange, ConstructorsRefuseWhatTheDtypeCannotHold) {
+  EXPECT_REFUSES(ValueError, "not a whole number", full(1, 2.5, on_device(int64)));
+  EXPECT_REFUSES(ValueError, "range of float16", tensor({1e5}, on_device(float16)));
+  EXPECT_REFUSES(ValueError, "300 is outside", tensor(std::vector{1.0, 300.0}, on_device(uint8)));
+  EXPECT_REFUSES(ValueError, "range of int64", full(1, UINT64_MAX, on_device()));
+  EXPECT_REFUSES(ValueError, "whole start and step", arange(0.5, 3, 1, on_device(int64)));
+  EXPECT_REFUSES(ValueError, "300 is outside",
+                 sparse_coo_tensor(whole({{0, 1}}), whole({1, 300}), 2, on_device(uint8)));
+}
+
+TEST(NumberRange, LargeIntegersStayExact) {
+  const Tensor mixed = tensor({odd_beyond_doubles, 1.0}, on_device(int64));
+  EXPECT_EQ(amax(mixed).item<std::int64_t>(), odd_beyond_doubles);
+  EXPECT_EQ(amax(clamp(mixed + 5, {}, odd_beyond_doubles)).item<std::int64_t>(),
+            odd_beyond_doubles);
+  EXPECT_TRUE(holds(mixed > 0x1p53, {1, 0}));
+}
+
+TEST(NumberRange, ReadingRefusesATypeThatIsTooNarrow) {
+  EXPECT_REFUSES(ValueError, "range of int32", whole(odd_beyond_doubles).item<std::int32_t>());
+  EXPECT_EQ(real(7.0).item<std::int32_t>(), 7);
+}
+
+TEST(NumberRange, LossTargetsAreProbabilities) {
+  EXPECT_REFUSES(ValueError, "target", binary_cross_entropy(real({0.5}), real({-1})));
+  EXPECT_REFUSES(ValueError, "target", binary_cross_entropy_with_logits(real({0.5}), real({-1})));
+  EXPECT_REFUSES(ValueError, "target", cross_entropy(real({0, 0}), real({3, 1})));
+}
+
+TEST(ImpossibleRow, GetsNoGradientWhereItIsNotUsed) {
+  const Tensor x = leaf({{-HUGE_VAL, -HUGE_VAL}, {0, std::log(3)}});
+  logsumexp(logsumexp(x, 1), 0).backward();
+  EXPECT_TRUE(holds(x.grad(), {{0, 0}, {0.25, 0.75}}));
+  x.set_grad({});
+  cross_entropy(x, whole({-100, 0})).backward();
+  EXPECT_TRUE(holds(x.grad(), {{0, 0}, {-0.75, 0.75}}));
+}
+
 TEST(Integers, DivideAsInPython) {
   EXPECT_TRUE(holds(floor_divide(whole({7, -7}), 2), {3, -4}));
   EXPECT_TRUE(holds(remainder(whole({7, -7}), -2), {-1, -1}));

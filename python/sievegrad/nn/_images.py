@@ -150,7 +150,7 @@ class _BatchNorm(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         """By the batch's statistics in training mode, else by the running ones."""
-        if input.ndim not in self._ranks:
+        if Tensor.dim(input) not in self._ranks:
             ranks = " or ".join(map(str, self._ranks))
             raise _errors.ShapeError(
                 f"{type(self).__name__}: takes {ranks} dimensions, not shape {input.shape}."
