@@ -223,17 +223,21 @@ Tensor repeat_interleave(const Tensor& x, const Operand& repeats, std::optional<
       fail<ShapeError>("repeats has shape {}, but must hold one count, or {}.", given.shape(),
                        size);
     }
-    const Array counts =
-        compute::contiguous(checked_positions(given, INT32_MAX, "repeats").broadcast(size));
+    const Array counts = checked_positions(given, INT32_MAX, "repeats").broadcast(size);
     if (repeats.is_number()) {
       const Int each = repeats.number().to<Int>();
       if (each < 0) fail<IndexError>("repeats is {}, but must be at least 0.", each);
+      if (whole.layout() == sparse_coo && whole.dim() == 1 && whole.dense_dim() == 0) {
+        // A list of positions would be as long as the result, of which little may be stored.
+        return flatten(expand(unsqueeze(whole, 1), {size, each})).clone();
+      }
       const Array copies = compute::iota(checked_numel({size, each}), x.device());
       return index_select(whole, dim.value_or(0),
                           wrap(compute::binary(BinaryOp::FloorDivide, copies, each)));
     }
     check_shape_is_knowable(x.device());
-    const Ranges copies = ranges(compute::zeros(size, int64, x.device()), counts);
+    const Ranges copies =
+        ranges(compute::zeros(size, int64, x.device()), compute::contiguous(counts));
     return index_select(whole, dim.value_or(0), wrap(copies.owners));
   });
 }

@@ -164,3 +164,10 @@ def test_a_hook_on_a_view_sees_the_whole_gradient_of_its_slices():
     view.register_hook(lambda gradient: seen.append(gradient.sum().item()) or gradient * 2)
     (view[1].sum() + view[2, 3]).backward()
     assert (seen, x.grad.sum().item(), x.grad[3, 2].item()) == ([31], 62, 2)
+
+
+def test_repeating_the_elements_of_a_huge_matrix_costs_its_entries():
+    n = 1_000_000
+    twice = sg.sparse_coo_tensor([[1], [2]], [5.0], (n, n)).repeat_interleave(2)
+    assert twice.indices().tolist() == [[2 * n + 4, 2 * n + 5]]
+    assert twice.values().tolist() == [5, 5]
