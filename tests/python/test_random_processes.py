@@ -83,6 +83,11 @@ class Alike(Communicator):
         return sg.cat([data] * 3)
 
 
+class Noise(sg.nn.Module):
+    def forward(self, x):
+        return x + sg.randn_like(x)
+
+
 def attend(x, mask=None):
     return F.scaled_dot_product_attention(x[None], x[None], x[None], mask, dropout_p=0.5)
 
@@ -105,6 +110,7 @@ def on_each_rank(work):
         lambda x: F.dropout(x.to_sparse_csr()),
         attend,
         lambda x: attend(x, (x > 0).to_sparse_csr()),
+        Noise(),
     ],
 )
 def test_ranks_draw_their_own_noise(work):

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self, TypeVar
 
-from sievegrad import _errors, _types
+from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
 from sievegrad._grad_mode import no_grad
 from sievegrad._methods import RemovableHandle
@@ -53,6 +53,8 @@ class Module:
     _modules: dict[str, "Module | None"]
     _transient: set[str]
 
+    _may_have_ranks = False  # Until a DataParallel is made, calls save the cost of its guard.
+
     def __init__(self) -> None:
         vars(self).update({name: {} for name in _REGISTRIES}, training=True, _transient=set())
 
@@ -61,7 +63,10 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        result = self.forward(*args, **kwargs)
+        if Module._may_have_ranks:
+            result = _core._call_per_rank(self.forward, args, kwargs)
+        else:
+            result = self.forward(*args, **kwargs)
         for hook in tuple(vars(self).get("_forward_hooks", ())):
             replacement = hook(self, args, result)
             result = result if replacement is None else replacement

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sievegrad/kernels/generator.h>
 #include <sievegrad/ops/autograd.h>
 
 #include <concepts>
@@ -28,7 +29,10 @@ class Module {
 
   /// Override this for a module of one input, or give yours a `forward` with other arguments.
   virtual Tensor forward(const Tensor& input);
-  Tensor operator()(const Tensor& input) { return forward(input); }
+  Tensor operator()(const Tensor& input) {
+    const PerRankRandomGuard per_rank;
+    return forward(input);
+  }
 
   /// Makes a leaf require grad, and returns it.
   Tensor register_parameter(const std::string& name, const Tensor& parameter);
