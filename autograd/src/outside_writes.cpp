@@ -1,6 +1,7 @@
 #include <pthread.h>
 #include <sievegrad/autograd/detail/outside_writes.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/compute.h>
 
 #include <algorithm>
@@ -63,14 +64,15 @@ constinit std::atomic<bool> any_loans = false;
 
 LoanTable& loan_table() {
   // Never destroyed, since other libraries may end their loans after main has ended.
-  static LoanTable* const table = [] {
-    const auto unlock = [] { loan_table().mutex.unlock(); };
-    auto* made = new LoanTable;
-    pthread_atfork([] { loan_table().mutex.lock(); }, unlock, unlock);  // A child gets it whole.
-    return made;
-  }();
-  return *table;
+  static constinit Once<LoanTable> table;
+  return table.get([] { return new LoanTable; });
 }
+
+void unlock_loans() { loan_table().mutex.unlock(); }
+
+/// A fork waits for the lock, so that the child gets the table whole.
+[[maybe_unused]] const int loans_watch =
+    pthread_atfork([] { loan_table().mutex.lock(); }, unlock_loans, unlock_loans);
 
 bool is_lent(const Storage& storage) {
   if (!any_loans) return false;

@@ -1,9 +1,12 @@
 """The library beside other code: in a child of a busy process, and in another's interpreter."""
 
+import re
 import subprocess
 from pathlib import Path
 
 import sievegrad as sg
+
+ROOT = Path(__file__).parents[2]
 
 
 def test_a_child_can_use_what_other_threads_were_using(run_python):
@@ -30,6 +33,26 @@ def test_a_child_can_use_what_other_threads_were_using(run_python):
             assert os.waitpid(child, 0)[1] == 0
         done.append(True)
     """)
+
+
+def test_every_lock_of_the_library_is_made_for_forks():
+    """A fork seldom lands inside a short lock, so running the code would not show a plain one."""
+    # A fork waits for the first three, and a forked child is refused the last.
+    plain = {
+        "autograd/src/outside_writes.cpp",
+        "core/src/allocator.cpp",
+        "core/src/tracing.cpp",
+        "nn/distributed/mpi_module.cpp",
+    }
+    folders = [path.parent for path in ROOT.glob("*/CMakeLists.txt") if path.parent.name != "tests"]
+    found = {
+        str(path.relative_to(ROOT))
+        for folder in folders
+        for path in folder.rglob("*")
+        if path.suffix in (".h", ".cpp", ".cu", ".cuh")
+        and re.search(r"std::\w*mutex \w", path.read_text())
+    }
+    assert found == plain
 
 
 def test_no_module_hides_the_interpreters_own_libraries():

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sievegrad/autograd/detail/graph.h>
+#include <sievegrad/core/detail/mutex.h>
 
 namespace sievegrad::detail {
 
@@ -19,7 +20,7 @@ class GradientListener {
 /// A leaf's gradient. The leaf owns it and the graph does not, because a gradient made with
 /// `create_graph` owns the graph.
 struct Leaf {
-  std::mutex mutex;
+  Mutex mutex;
   Gradient grad;  ///< Whole, or some rows.
   /// While the leaf is frozen: its accumulator, whose hooks and graphs count again once it thaws.
   Edge parked;
