@@ -1,6 +1,7 @@
 #include "line_reader.h"
 
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/io/limits.h>
 
 #include <charconv>
@@ -148,6 +149,7 @@ bool LineReader::refill() {
   constexpr Int largest_block = 1 << 22;
   const Int longest = io::get_limits().max_line_bytes;
   while (rest_.empty() && !at_end_) {
+    check_interrupt();
     const Int held = std::ssize(unfinished_);
     if (held > longest) {
       pass(0, 1);

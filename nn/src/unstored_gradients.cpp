@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/detail/accumulator.h>
+#include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/nn/rewiring.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -154,6 +155,7 @@ Array best_of_all(const Factors& factors, const RankSum& whole, const Pattern& p
     const Array left =
         part(factors.rows, row, std::min(tile_rows, height - row), form.blocksize[0]);
     for (Int column = 0; column < width; column += tile_cells) {
+      check_interrupt();
       const Array right =
           part(factors.columns, column, std::min(tile_cells, width - column), form.blocksize[1]);
       search.offer(pooled(whole(gemm(left, right.transposed())), form.blocksize));
@@ -197,6 +199,7 @@ Array best_of_filters(const std::vector<FilterGradient>& terms, const RankSum& w
   const Int tile_rows = std::max<Int>(tile_size / width, 32);
   TileSearch search(stored, count, dtype);
   for (Int row = 0; row < height; row += tile_rows) {
+    check_interrupt();
     const Int rows = std::min(tile_rows, height - row);
     search.offer(
         summed(rows * width, [&](const FilterGradient& term) { return term.rows(row, rows); }));
