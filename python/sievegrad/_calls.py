@@ -213,7 +213,7 @@ def _suits(value: object, hint: Any) -> bool:
         return any(_suits(value, part) for part in parts)
     if kind is typing.Literal:
         return isinstance(value, tuple(map(type, parts)))
-    if kind in (bool, int, float) and getattr(value, "ndim", 0):
+    if kind in (bool, int, float) and getattr(value, "ndim", 0) != 0:
         return False
     if kind in (Any, bool) or not isinstance(kind, type):
         return True

@@ -52,14 +52,14 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Remo
 
 def to(
     self: Tensor,
-    *targets: _types.dtype | _types.device | str | Tensor | None,
+    *targets: _types.dtype | _types.device | str | Tensor | bool | None,
     dtype: _types.dtype | None = None,
     device: _types.device | str | None = None,
     non_blocking: bool = False,
     copy: bool = False,
 ) -> Tensor:
     """This tensor in a dtype, on a device, or with those of another tensor. Differentiable."""
-    flags = [target for target in targets if isinstance(target, builtins.bool)]
+    flags = [target is True for target in targets if isinstance(target, builtins.bool)]
     copy = copy or (len(flags) > 1 and flags[1])  # PyTorch's order is non_blocking, copy.
     for target in targets[: len(targets) - len(flags)]:
         if isinstance(target, Tensor) and dtype is None and device is None:
@@ -113,7 +113,9 @@ def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
     """`amax` of everything; (values, indices) along `dim`; or `maximum` with a second tensor."""
     if dim is None:
         return _core.amax(input, None, keepdim)
-    if isinstance(dim, Tensor) and not keepdim:
+    if isinstance(dim, Tensor):
+        if keepdim:
+            raise _errors.TypeError("max: keepdim is for a dimension, not a second tensor.")
         return _core.maximum(input, dim)
     return Selected(*_core._max_along(input, dim, keepdim))
 
@@ -122,7 +124,9 @@ def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
     """`amin` of everything; (values, indices) along `dim`; or `minimum` with a second tensor."""
     if dim is None:
         return _core.amin(input, None, keepdim)
-    if isinstance(dim, Tensor) and not keepdim:
+    if isinstance(dim, Tensor):
+        if keepdim:
+            raise _errors.TypeError("min: keepdim is for a dimension, not a second tensor.")
         return _core.minimum(input, dim)
     return Selected(*_core._min_along(input, dim, keepdim))
 

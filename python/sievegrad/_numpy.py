@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
 
-_WIDER = {"int16": "int32", "uint16": "int32", "uint32": "int64"}
+_WIDER = {"int16": "int32", "uint16": "int32", "uint32": "int64", "uint64": "int64"}
 # What stands for the memory of each living array that had to be copied, by the array's id.
 _originals: dict[int, Any] = {}
 
@@ -24,8 +24,8 @@ def from_numpy(ndarray: NDArray[Any]) -> Tensor:
     """A tensor on the array's memory.
 
     An array that is read-only, byte-swapped, unaligned or negatively strided is copied.
-    int16, uint16 and uint32 are widened. A `numpy.ma` array gives a masked copy. A write to such
-    a copy is an error while the array exists, unless the array is read-only.
+    int16 and the wider unsigned dtypes are converted. A `numpy.ma` array gives a masked copy.
+    A write to such a copy is an error while the array exists, unless the array is read-only.
     """
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy: expected an ndarray, not {type(ndarray).__name__}.")
@@ -34,6 +34,10 @@ def from_numpy(ndarray: NDArray[Any]) -> Tensor:
         # NumPy moves values and mask together, as in sort(), and our mask would stay behind.
         values = from_numpy(np.asarray(ndarray)).clone()
         return _standing_for(ndarray, _core.as_masked_tensor(values, from_numpy(present)))
+    if ndarray.dtype.kind == "u" and ndarray.itemsize == 8 and ndarray.max(initial=0) >= 2**63:
+        raise _errors.ValueError(
+            f"from_numpy: {ndarray.max()} is outside the range of int64, and there is no uint64."
+        )
     name = _WIDER.get(ndarray.dtype.name, ndarray.dtype.name)
     if name not in _types.dtype.__members__:
         raise _errors.DTypeError(

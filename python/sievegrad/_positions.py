@@ -1,6 +1,6 @@
 """Sorting, searching and cutting, with PyTorch's arguments and kinds of results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, overload
 
 from sievegrad import _core, _errors, _types
@@ -156,7 +156,7 @@ def repeat_interleave(
 
 def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """A sum of products of strided tensors in Einstein's notation, such as "bij,bjk->bik"."""
-    lists = (x if isinstance(x, list | tuple) else [x] for x in operands)
+    lists: Iterator[Any] = (x if isinstance(x, list | tuple) else [x] for x in operands)
     return _core._einsum(equation, [x for given in lists for x in given])
 
 

@@ -72,6 +72,13 @@ def test_lists_keep_their_integers_and_their_declared_precision():
             sg.tensor(beyond)
 
 
+def test_unsigned_arrays_keep_their_numbers_or_are_refused():
+    assert sg.tensor(np.array([ODD], np.uint64)).tolist() == [ODD]
+    assert sg.tensor(np.array([2**32 - 1], np.uint32)).tolist() == [2**32 - 1]
+    with pytest.raises(sg.ValueError, match="outside the range of int64"):
+        sg.from_numpy(np.array([2**63], np.uint64))
+
+
 def test_lists_keep_masks_at_any_depth():
     row = np.ma.array([3.0, -999.0], mask=[False, True])
     assert sg.tensor([[[1.0, 2.0], row]]).tolist() == [[[1, 2], [3, None]]]

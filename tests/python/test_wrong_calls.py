@@ -56,6 +56,8 @@ def complaint(call):
         (lambda: setattr(X, "requires_grad", "no"), "requires_grad: bool str"),
         (lambda: nn.Parameter(np.eye(2)), "Parameter: data from_numpy"),
         (lambda: nn.Linear(2, 2)(np.eye(2)), "Linear: input from_numpy"),
+        (lambda: nn.ReLU()(np.eye(2)), "ReLU: input from_numpy"),
+        (lambda: nn.Flatten()([1.0]), "Flatten: input list"),
         (lambda: nn.Linear(2.5, 2), "Linear: in_features float"),
         (lambda: nn.Conv2d(1, 1, 1, strides=2), "Conv2d: strides"),
         (lambda: nn.MSELoss(size_average=True), "MSELoss: size_average"),

@@ -201,7 +201,7 @@ class Flatten(Module):
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.flatten(self.start_dim, self.end_dim)
+        return _core.flatten(input, self.start_dim, self.end_dim)
 
 
 class Identity(Module):
@@ -251,14 +251,14 @@ class Tanh(Module):
     """tanh(x)."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.tanh()
+        return _core.tanh(input)
 
 
 class Sigmoid(Module):
     """1 / (1 + e^-x)."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.sigmoid()
+        return _core.sigmoid(input)
 
 
 class _AlongDim(Module):
@@ -271,11 +271,11 @@ class Softmax(_AlongDim):
     """e^x / sum(e^x) along dim."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.softmax(self.dim)
+        return _core.softmax(input, self.dim)
 
 
 class LogSoftmax(_AlongDim):
     """x - logsumexp(x) along dim."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.log_softmax(self.dim)
+        return _core.log_softmax(input, self.dim)

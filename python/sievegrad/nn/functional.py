@@ -79,7 +79,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """max(x, 0), with gradient 0 at 0."""
-    return input.relu_() if inplace else input.relu()
+    return Tensor.relu_(input) if inplace else _core.relu(input)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
@@ -90,4 +90,4 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """x * sigmoid(x)."""
-    return input.copy_(_core._silu(input.clone())) if inplace else _core._silu(input)
+    return input.copy_(_core._silu(_core.clone(input))) if inplace else _core._silu(input)
