@@ -49,6 +49,16 @@ void add_gradcheck_options(CLI::App& command, GradcheckSettings& settings) {
           "The whole Jacobian, or random probes")
       ->check(CLI::IsMember({"full", "fast"}))
       ->default_str("by size");
+  const auto tolerance = [] {
+    return number<double>("a number from 0", [](double x) { return x >= 0 && std::isfinite(x); });
+  };
+  command
+      .add_option("--rtol", plan.rtol, "The error allowed, as a share of an entry's largest slope")
+      ->transform(tolerance())
+      ->default_str("1e-3, or in float32 2e-2");
+  command.add_option("--atol", plan.atol, "The error allowed beside that")->transform(tolerance());
+  command.add_flag("--allow-undecided", plan.allow_undecided,
+                   "Give status 0 if nothing was shown wrong");
   command.add_option("--seed", plan.seed, "For the built-in inputs, and the probes")
       ->transform(seed());
   command.add_option("--device", settings.device, "cpu, cuda or cuda:n")->capture_default_str();

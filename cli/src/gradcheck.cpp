@@ -4,6 +4,8 @@
 #include <sievegrad/core/error.h>
 #include <sievegrad/io/detail/pending_file.h>
 
+#include "outputs.h"
+
 namespace sievegrad::cli {
 namespace {
 
@@ -43,6 +45,9 @@ bool check_gradients(const GradcheckSettings& settings, bool json, const ScriptL
       settings.plan.names.empty()) {
     throw ValueError("say what to check: --all, --op NAME, --plugin LIB or FILE.py:CASE.");
   }
+  const std::string script = settings.script.value_or("");
+  check_outputs({settings.report},
+                {settings.plan.matrix, settings.plugin, script.substr(0, script.rfind(':'))});
   const Plugin source = settings.plugin   ? load_plugin(*settings.plugin)
                         : settings.script ? load_script_case(*settings.script, load_script)
                                           : Plugin{.cases = builtin_cases()};
@@ -61,7 +66,7 @@ bool check_gradients(const GradcheckSettings& settings, bool json, const ScriptL
     page->commit();
   }
   out << (json ? as_json(outcomes) : as_text(outcomes));
-  return std::ranges::all_of(outcomes, &CaseOutcome::passed);
+  return std::ranges::all_of(outcomes, &CaseOutcome::is_accepted);
 }
 
 }  // namespace sievegrad::cli

@@ -9,6 +9,7 @@ namespace sievegrad::cli {
 namespace {
 
 using namespace detail::runner;
+using autograd::Verdict;
 using nlohmann::json;
 
 /// Names and messages need not be UTF-8.
@@ -26,21 +27,16 @@ std::vector<std::string> in_first_order(const std::vector<CaseOutcome>& outcomes
   return distinct;
 }
 
-std::int64_t undecided_in(const std::vector<CaseOutcome>& outcomes) {
-  std::int64_t total = 0;
-  for (const CaseOutcome& outcome : outcomes) total += outcome.undecided;
-  return total;
-}
-
 std::string table_of(const std::vector<CaseOutcome>& outcomes) {
-  std::map<std::pair<std::string, std::string>, bool> failed;
+  std::map<std::pair<std::string, std::string>, Verdict> worst;
   std::size_t width = 0;
   for (const CaseOutcome& outcome : outcomes) {
-    failed[{outcome.name, outcome.layout}] |= !outcome.passed;
+    Verdict& verdict = worst[{outcome.name, outcome.layout}];
+    verdict = std::max(verdict, outcome.verdict);
     width = std::max(width, outcome.name.size());
   }
   std::vector<std::string> layouts = in_first_order(outcomes, &CaseOutcome::layout);
-  const auto& usual = gradcheck_layouts();
+  const auto usual = gradcheck_layouts();
   std::ranges::stable_sort(layouts, {},
                            [&](const std::string& name) { return std::ranges::find(usual, name); });
   const auto line = [&](const std::string& first, const auto& cell) {
@@ -51,9 +47,12 @@ std::string table_of(const std::vector<CaseOutcome>& outcomes) {
   };
   std::string text = line("", [](const std::string& layout) { return layout; });
   for (const std::string& name : in_first_order(outcomes, &CaseOutcome::name)) {
-    text += line(name, [&](const std::string& layout) {
-      const auto found = failed.find({name, layout});
-      return found == failed.end() ? "-" : found->second ? "FAIL" : "ok";
+    text += line(name, [&](const std::string& layout) -> const char* {
+      const auto found = worst.find({name, layout});
+      if (found == worst.end()) return "-";
+      return found->second == Verdict::Passed   ? "ok"
+             : found->second == Verdict::Failed ? "FAIL"
+                                                : "?";
     });
   }
   return text;
@@ -65,25 +64,29 @@ std::string as_text(const std::vector<CaseOutcome>& outcomes) {
   const bool is_one_case = outcomes.front().name == outcomes.back().name;
   std::string text = table_of(outcomes) + "\n";
   for (const CaseOutcome& outcome : outcomes) {
-    if (outcome.passed && !is_one_case) continue;
+    if (outcome.verdict == Verdict::Passed && !is_one_case) continue;
     text += fmt::format("{}, {}, order {}: {}\n", outcome.name, outcome.layout, outcome.order,
                         outcome.summary);
   }
-  const auto passed = std::ranges::count_if(outcomes, &CaseOutcome::passed);
-  if (const std::int64_t undecided = undecided_in(outcomes); undecided > 0 && !is_one_case) {
-    text +=
-        fmt::format("{} entries could not be judged; --op or --report says where.\n", undecided);
-  }
-  return text + fmt::format("{} passed, {} failed", passed, std::ssize(outcomes) - passed);
+  return text + tally(outcomes);
 }
 
 std::string as_json(const std::vector<CaseOutcome>& outcomes) {
   const auto list = [](const Shape& index) { return std::vector(index.begin(), index.end()); };
   json failures = json::array();
+  json doubts = json::array();
   for (const CaseOutcome& outcome : outcomes) {
-    if (outcome.passed) continue;
     const json check{{"case", outcome.name}, {"layout", outcome.layout}, {"order", outcome.order}};
-    if (outcome.failures.empty()) failures.emplace_back(check)["error"] = outcome.summary;
+    for (const autograd::GradcheckDoubt& at : outcome.doubts) {
+      doubts.emplace_back(check).update({{"input", at.input},
+                                         {"index", list(at.index)},
+                                         {"analytical", at.analytical},
+                                         {"numerical", at.numerical},
+                                         {"bound", at.bound},
+                                         {"cause", to_string(at.cause)}});
+    }
+    if (outcome.verdict == Verdict::Failed && outcome.failures.empty())
+      failures.emplace_back(check)["error"] = outcome.summary;
     for (const autograd::GradcheckFailure& at : outcome.failures) {
       failures.emplace_back(check).update({{"input", at.input},
                                            {"index", list(at.index)},
@@ -94,11 +97,16 @@ std::string as_json(const std::vector<CaseOutcome>& outcomes) {
                                            {"diagnosis", to_string(at.diagnosis)}});
     }
   }
-  const auto passed = std::ranges::count_if(outcomes, &CaseOutcome::passed);
-  return dumped({{"passed", passed},
-                 {"failed", std::ssize(outcomes) - passed},
-                 {"undecided", undecided_in(outcomes)},
-                 {"failures", failures}});
+  const auto count = [&](Verdict verdict) {
+    return std::ranges::count(outcomes, verdict, &CaseOutcome::verdict);
+  };
+  return dumped(
+      {{"verdict", to_string(std::ranges::max(outcomes, {}, &CaseOutcome::verdict).verdict)},
+       {"passed", count(Verdict::Passed)},
+       {"failed", count(Verdict::Failed)},
+       {"undecided", count(Verdict::Undecided)},
+       {"failures", failures},
+       {"doubts", doubts}});
 }
 
 std::string list_of(const std::vector<NamedCase>& cases, bool as_object) {

@@ -90,39 +90,29 @@ Names layouts_for(const NamedCase& entry, const CasePlan& plan, const Tensor& ma
   return layouts;
 }
 
-GradcheckCase prepared(const NamedCase& entry, const std::string& layout, const CasePlan& plan,
-                       const Tensor& matrix) {
-  manual_seed(plan.seed);
-  GradcheckCase made = entry.make(matrix);
-  const Tensor* subject = subject_of(made);
-  for (Tensor& x : made.inputs) {
-    const bool converts = !layout.empty() && (&x == subject || x.is_sparse());
-    x = (converts ? in_layout(x.detach(), layout) : x.detach())
-            .to(plan.device)
-            .requires_grad_(x.requires_grad());
-  }
-  made.options.raise_exception = false;
-  if (plan.fast_mode) made.options.fast_mode = plan.fast_mode;
-  if (plan.seed != 0) made.options.seed = plan.seed;
-  return made;
+/// Each value changes by about a percent of its size, or of 1 if it is smaller.
+Tensor jittered(const Tensor& x) {
+  const Tensor values = x.flat_values();
+  return x.with_values(values + 0.01 * (abs(values) + 1) * (0.5 + rand_like(values)));
 }
 
 CaseOutcome run_case(const NamedCase& entry, const std::string& layout, int order,
                      const CasePlan& plan, const Tensor& matrix) {
   CaseOutcome outcome{entry.name, layout.empty() ? "own" : layout, order};
   try {
-    GradcheckCase made = prepared(entry, layout, plan, matrix);
+    GradcheckCase made = prepared(entry, layout, order, plan, matrix);
     if (layout.empty() && subject_of(made) != nullptr)
       outcome.layout = layout_name(*subject_of(made));
     const GradcheckReport report = order == 1
                                        ? gradcheck(made.function, made.inputs, made.options)
                                        : gradgradcheck(made.function, made.inputs, made.options);
-    outcome.passed = static_cast<bool>(report);
+    outcome.verdict = report.verdict;
+    outcome.is_accepted = static_cast<bool>(report);
     outcome.summary = to_string(report);
     outcome.failures = report.failures;
-    outcome.undecided = report.undecided;
-    const bool is_worth_a_picture =
-        !report || (matrix.defined() && plan.names.size() == 1 && order == 1);
+    outcome.doubts = report.doubts;
+    const bool is_worth_a_picture = report.verdict != Verdict::Passed ||
+                                    (matrix.defined() && plan.names.size() == 1 && order == 1);
     if (plan.wants_pictures && is_worth_a_picture) outcome.html = detail::html_pictures(report);
   } catch (const Unsuitable&) {
     throw;
@@ -139,10 +129,8 @@ namespace sievegrad::detail::runner {
 
 using namespace autograd;
 
-const Names& gradcheck_layouts() {
-  static const Names names{"strided",         "coo",    "csr",       "csc", "bsr", "bsc",
-                           "semi_structured", "masked", "masked-csr"};
-  return names;
+Names gradcheck_layouts() {
+  return {"strided", "coo", "csr", "csc", "bsr", "bsc", "semi_structured", "masked", "masked-csr"};
 }
 
 NamedCase named_case(std::string name, std::function<GradcheckCase()> make) {
@@ -154,6 +142,35 @@ NamedCase named_case(std::string name, std::function<GradcheckCase()> make) {
                 in_layout(matrix.to(first.dtype()), layout_name(first)).detach().requires_grad_();
             return made;
           }};
+}
+
+GradcheckCase prepared(const NamedCase& entry, const std::string& layout, int order,
+                       const CasePlan& plan, const Tensor& matrix) {
+  manual_seed(plan.seed);
+  GradcheckCase made = entry.make(matrix);
+  const Tensor* subject = subject_of(made);
+  const bool jumps = entry.jumps_from_order > 0 && order >= entry.jumps_from_order;
+  for (Tensor& x : made.inputs) {
+    const bool converts = !layout.empty() && (&x == subject || x.is_sparse());
+    const Tensor converted = converts ? in_layout(x.detach(), layout) : x.detach();
+    x = (jumps ? jittered(converted) : converted).to(plan.device).requires_grad_(x.requires_grad());
+  }
+  GradcheckOptions& options = made.options;
+  options.raise_exception = false;
+  options.allow_undecided = options.allow_undecided || plan.allow_undecided;
+  options.atol = plan.atol.value_or(options.atol);
+  if (plan.rtol) options.rtol = plan.rtol;
+  if (plan.fast_mode) options.fast_mode = plan.fast_mode;
+  if (plan.seed != 0) options.seed = plan.seed;
+  return made;
+}
+
+std::string tally(const std::vector<CaseOutcome>& outcomes) {
+  const auto count = [&](Verdict verdict) {
+    return std::ranges::count(outcomes, verdict, &CaseOutcome::verdict);
+  };
+  return fmt::format("{} passed, {} failed, {} undecided", count(Verdict::Passed),
+                     count(Verdict::Failed), count(Verdict::Undecided));
 }
 
 std::vector<CaseOutcome> run_cases(const std::vector<NamedCase>& cases, const CasePlan& plan) {

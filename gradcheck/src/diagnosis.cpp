@@ -89,8 +89,9 @@ class Doctor {
 
   /// Whether `other` has the mismatch's right value, and should not.
   bool is_misplaced(const Mismatch& m, const Numbers& row, Int other) const {
-    return near(row[other], m.numerical) &&
-           !near(row[other], Differences(f_, other, first_step(f_, other)).central[m.output]);
+    if (!near(row[other], m.numerical)) return false;
+    const double step = f_.tolerances().eps * std::max(f_.scale(other), f_.typical(other));
+    return !near(row[other], measure_column(f_, other, step / step_ratio, step)[m.output].middle());
   }
 
   const FlatFunction& f_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "differences.h"
+#include "judge.h"
 
 namespace sievegrad::detail {
 

@@ -1,288 +1,298 @@
-// A probe moves all variables at once and compares one weighted sum of the outputs' changes with
-// what backward predicts. The bound on their difference is the sum's own rounding error, not a
-// share of its size, so one wrong entry stands out however many are right.
+// A probe shows an entry right if its whole miss and bound are less than that entry's own
+// tolerance. Entries that no probe of their group shows right are split into smaller groups, down
+// to single ones, which are judged as in full mode.
 
 #include "fast_mode.h"
 
-#include <cmath>
-#include <set>
+#include <utility>
+
+#include "weighing.h"
 
 namespace sievegrad::detail {
 namespace {
 
 constexpr std::size_t most_mismatches = 10;
-/// Searches in one probe that may end at an entry which turns out to be right.
-constexpr int most_false_leads = 3;
+/// Two errors can cancel in one probe. To hide, they would have to do so in this many, each time to
+/// within this share of the tolerance.
+constexpr int probes_to_pass = 2;
+constexpr double tolerance_share = 0.25;
+/// Up to this many variables, or outputs, are taken one by one.
+constexpr Int few = 4;
 
-/// What a probe's steps follow.
-enum class Steps : std::uint8_t {
-  OwnSize,
-  TypicalSize,  ///< For tiny variables, whose own steps drown in rounding.
-  Short,        ///< For large ones, in a function that bends within 1, as a sine does.
+struct Group {
+  std::vector<Int> variables{};
+  /// Whether backward claims no slope, which a probe bears out by showing nothing but noise.
+  bool is_flat = false;
+  /// Whether the variables are zeros, where kinks lie.
+  bool is_zero = false;
+  double stretch = 1;  ///< Multiplies the steps.
+  const Weighing* weighing = nullptr;
 };
 
-/// What the probes of one check have found.
-struct Search {
-  std::mt19937_64 random;
-  std::vector<bool> seen;  ///< Whether a probe would have noticed the variable's gradient doubled.
-  Findings findings{};
-  std::set<Int> wrong{};
-  double resolution = HUGE_VAL;
-
-  bool is_done() const { return findings.mismatches.size() >= most_mismatches; }
-};
-
-/// Noisy outputs count less, so that they do not drown the others. With `lifts_quiet`, those of
-/// tiny size count more, so that they are not drowned.
-Numbers output_weights(const FlatFunction& f, bool lifts_quiet, std::mt19937_64& random) {
-  const double usual = typical_size(f.noise());
-  const double most = lifts_quiet ? 1 / std::pow(f.tolerances().unit, 2) : 1;
-  Numbers weights;
-  for (const double noise : f.noise()) {
-    const double share = !std::isfinite(noise) ? 0 : noise == 0 ? 1 : std::min(usual / noise, most);
-    weights.push_back(share * random_weight(random));
-  }
-  return weights;
-}
-
-/// The output at which a variable's column disagrees most, by halving.
-Int worst_output(const FlatFunction& f, Int variable, const Numbers& weights,
-                 const Numbers& slopes) {
-  const auto error_of = [&](Int begin, Int end) {
-    Numbers seed(weights.size());
-    double numerical = 0;
-    for (Int i = begin; i < end; ++i) {
-      if (!std::isfinite(slopes[i])) continue;
-      seed[i] = weights[i];
-      numerical += weights[i] * slopes[i];
-    }
-    return f.gradient(seed)[variable] - numerical;
-  };
-  Int begin = 0;
-  Int end = std::ssize(weights);
-  for (double error = error_of(begin, end); end - begin > 1 && std::isfinite(error);) {
-    const Int middle = begin + (end - begin) / 2;
-    const double low = error_of(begin, middle);
-    const bool goes_low = std::abs(low) >= std::abs(error - low);
-    (goes_low ? end : begin) = middle;
-    error = goes_low ? low : error - low;
-  }
-  return begin;
-}
-
-bool examine(const FlatFunction& f, Int variable, double step, const Numbers& weights,
-             Search& search) {
-  if (search.is_done() || search.wrong.contains(variable)) return true;
-  const Int output = worst_output(f, variable, weights, Differences(f, variable, step).central);
-  if (!judge(f, variable, {{output, f.row(output)[variable]}}, search.findings)) return false;
-  search.wrong.insert(variable);
-  return true;
-}
-
-class Probe {
+class Search {
  public:
-  Probe(const FlatFunction& f, Steps steps, Search& search)
+  Search(const FlatFunction& f, std::uint64_t seed)
       : f_(f),
-        search_(search),
-        above_(f.point()),
-        below_(f.point()),
-        weights_(output_weights(f, steps != Steps::TypicalSize, search.random)) {
-    for (Int j = 0; j < std::ssize(above_); ++j) {
-      if (search.wrong.contains(j) || !std::isfinite(above_[j])) continue;
-      const Tolerances& tolerances = f.tolerances();
-      const double own = tolerances.eps * f.scale(j);
-      const double size =
-          steps == Steps::OwnSize ? own
-          : steps == Steps::TypicalSize
-              ? first_step(f, j)
-              : std::min(own, std::max(tolerances.eps, 64 * tolerances.unit * f.scale(j)));
-      const double step = size * random_weight(search.random);
-      above_[j] = f.moved(j, step);
-      below_[j] = f.moved(j, -step);
-    }
+        random_(seed),
+        passes_(f.point().size()),
+        // The limit counts calls, so that a verdict does not depend on the machine's speed.
+        most_calls_(std::max<Int>(
+            1000, 300'000'000 / (std::ssize(f.point()) + std::ssize(f.value()) + 1000))),
+        largest_(largest_claims(f, Numbers(f.value().size(), 1), random_)),
+        even_(f, largest_, true, random_) {
+    Numbers needed = even_.needed_steps();
+    for (Int j = 0; j < std::ssize(needed); ++j) needed[j] = is_flat(j) ? 0 : needed[j];
+    shortest_flat_step_ = std::max(std::sqrt(f.tolerances().unit),
+                                   typical_size(std::move(needed)) / Weighing::margin);
   }
 
-  /// False if kinks or the domain's edge left some of the Jacobian unseen.
-  bool run() {
-    const Numbers high = f_.at(above_);
-    const Numbers low = f_.at(below_);
-    const Int outputs = std::ssize(high);
-    const Int rough = drop_rough_outputs(high, low);
-    gradient_ = f_.gradient(weights_);
-    for (Int j = 0; j < std::ssize(gradient_); ++j) {
-      if (std::isfinite(gradient_[j])) continue;
-      if (has_budget()) follow(j);
-      gradient_[j] = 0;
-      above_[j] = below_[j] = f_.point()[j];
-      skips_some_ = true;
+  Findings run() {
+    std::array<Group, 4> groups{{{}, {{}, true}, {{}, false, true}, {{}, true, true}}};
+    std::vector<Int> poisoned;
+    for (Int j = 0; j < std::ssize(f_.point()); ++j) {
+      const int kind = (is_flat(j) ? 1 : 0) + (f_.point()[j] == 0 ? 2 : 0);
+      (std::isfinite(largest_[j]) ? groups[kind].variables : poisoned).push_back(j);
     }
-    if (rough == outputs) return false;
-    const double error = skips_some_ ? error_of(0, std::ssize(gradient_))
-                                     : difference(high, low, 0, std::ssize(gradient_));
-    set_bound(high, low);
-    if (std::abs(error) > bound_) bisect(0, std::ssize(gradient_), error);
-    const bool is_clear = false_leads_ < most_false_leads;
-    const double unexplained = is_clear ? bound_ : std::max(bound_, std::abs(error));
-    search_.resolution =
-        std::min(search_.resolution, typical_term_ == 0 ? 0 : unexplained / typical_term_);
-    for (Int j = 0; j < std::ssize(gradient_); ++j) {
-      if (std::abs(term(j)) > unexplained || (gradient_[j] == 0 && is_clear))
-        search_.seen[j] = true;
+    for (const Int j : poisoned) examine(j, false);
+    for (Group& group : groups) {
+      if (group.variables.empty()) continue;
+      // One entry gets all steps, which shows a fault that all share and that probes are blind to.
+      const auto picked = group.variables.begin() + random_() % group.variables.size();
+      examine(*picked, true);
+      group.variables.erase(picked);
+      settle(std::move(group));
     }
-    return rough == 0 && is_clear;
+    if (is_done()) take_sample();
+    return std::move(findings_);
   }
 
  private:
-  bool has_budget() const { return !search_.is_done() && false_leads_ < most_false_leads; }
-
-  /// What backward predicts that one variable adds to the sum.
-  double term(Int j) const {
-    return std::isfinite(above_[j]) ? gradient_[j] * (above_[j] - below_[j]) : 0;
+  bool is_done() const { return findings_.mismatches.size() >= most_mismatches; }
+  /// Once the check cannot pass, more calls are worth less.
+  bool has_calls_left() const {
+    const bool may_pass = findings_.mismatches.empty() && findings_.undecided == 0;
+    return f_.calls() < (may_pass ? most_calls_ : most_calls_ / 10);
   }
 
-  /// Those that bend sharply between the two points, or are not finite there.
-  Int drop_rough_outputs(const Numbers& high, const Numbers& low) {
-    Int rough = 0;
-    for (std::size_t i = 0; i < high.size(); ++i) {
-      const double bend = std::abs(high[i] - f_.value()[i] + (low[i] - f_.value()[i]));
-      if (bend <= 0.1 * std::abs(high[i] - low[i]) + 4 * f_.noise()[i] && std::isfinite(bend))
-        continue;
-      weights_[i] = 0;
-      ++rough;
-    }
-    return rough;
+  bool is_flat(Int j) const {
+    return f_.is_negligible(j, largest_[j]) &&
+           even_.weight_of(j) * largest_[j] * f_.longest_step(j) <= even_.usual_noise();
   }
 
-  void set_bound(const Numbers& high, const Numbers& low) {
-    Numbers terms(gradient_.size());
-    for (Int j = 0; j < std::ssize(terms); ++j) terms[j] = term(j);
-    long double noise = 0;  // Its range holds the square of any double.
-    long double size = 0;
-    for (std::size_t i = 0; i < weights_.size(); ++i) {
-      if (weights_[i] != 0 && high[i] != low[i])
-        noise += std::pow(1.0L * weights_[i] * f_.noise()[i], 2);
+  /// A claim of no slope starts from the longest step, and any other from the shortest that shows
+  /// it.
+  double step_of(Int j, const Group& group, double stretch) const {
+    const double longest = f_.longest_step(j);
+    const double wanted =
+        group.is_flat
+            ? longest
+            : std::max(group.weighing->needed_steps()[j], f_.tolerances().eps) * f_.scale(j);
+    const double shortest = group.is_flat ? shortest_flat_step_ : f_.residue();
+    return std::min(std::max(stretch * std::min(wanted, longest), shortest * f_.scale(j)), longest);
+  }
+
+  Probe probe(const Group& group, const Projection& sum, double stretch) {
+    Numbers steps;
+    for (const Int j : group.variables) {
+      const double weight = random_weight(random_);
+      steps.push_back(step_of(j, group, stretch) * (group.is_zero ? std::abs(weight) : weight));
     }
-    for (const long double each : terms) size += each * each;
+    return {f_, sum, group.variables, std::move(steps), group.is_zero};
+  }
+
+  /// For each variable, how much of a probe's miss and bound its tolerance would cover.
+  Numbers allowances(const Group& group, const Projection& sum, const Probe& probe) const {
     const Tolerances& tolerances = f_.tolerances();
-    const double truncation = 10 * tolerances.eps * tolerances.eps + 8 * tolerances.unit;
-    bound_ = static_cast<double>(2 * std::sqrt(noise) + truncation * std::sqrt(size));
-    typical_term_ = typical_size(std::move(terms));
-  }
-
-  double difference(const Numbers& high, const Numbers& low, Int begin, Int end) const {
-    long double error = 0;
-    for (std::size_t i = 0; i < high.size(); ++i) {
-      if (weights_[i] != 0) error += weights_[i] * (high[i] - low[i]);
+    Numbers allowed(group.variables.size(), 4 * probe.noise());
+    for (std::size_t k = 0; !group.is_flat && k < allowed.size(); ++k) {
+      const Int j = group.variables[k];
+      const double weight = group.weighing->weight_of(j);
+      const double slope = std::min(std::abs(sum.gradient[j]), weight * largest_[j]);
+      const double step = std::isfinite(f_.point()[j]) ? std::abs(probe.steps()[k]) : NAN;
+      allowed[k] = tolerance_share * step * (tolerances.atol * weight + tolerances.rtol * slope);
     }
-    for (Int j = begin; j < end; ++j) error -= term(j);
-    return static_cast<double>(error);
+    return allowed;
   }
 
-  /// With just these variables moved.
-  double error_of(Int begin, Int end) const {
-    Numbers x = f_.point();
-    std::copy(above_.begin() + begin, above_.begin() + end, x.begin() + begin);
-    const Numbers high = f_.at(x);
-    std::copy(below_.begin() + begin, below_.begin() + end, x.begin() + begin);
-    const double error = difference(high, f_.at(x), begin, end);
-    return std::isfinite(error) ? error : 0;
+  /// A miss far below the tolerance still counts, since it may be all of a small slope.
+  static bool shows_mismatch(const Probe& probe, double allowance) {
+    return probe.miss() > 4 * probe.bound() + allowance / 25;
   }
 
-  void follow(Int variable) {
-    const double step = std::abs(above_[variable] - below_[variable]) / 2;
-    if (!examine(f_, variable, step, weights_, search_)) ++false_leads_;
+  /// Tries shorter steps, and then longer ones, until a probe decides the typical variable.
+  Probe best_probe(Group& group, const Projection& sum) {
+    constexpr double stride = step_ratio * step_ratio;
+    const auto attempt = [&](double stretch) {
+      Probe tried = probe(group, sum, stretch);
+      const double allowance = typical_size(allowances(group, sum, tried));
+      const double error = tried.miss() + tried.bound();
+      const double excess = shows_mismatch(tried, allowance) || error == 0 ? 0
+                            : std::isfinite(error)                         ? error / allowance
+                                                                           : HUGE_VAL;
+      return std::pair(std::move(tried), excess);
+    };
+    auto best = attempt(group.stretch);
+    const double first = group.stretch;
+    for (const double factor : {1 / stride, stride}) {
+      if (group.stretch != first || (group.is_flat && factor > 1)) break;
+      for (double stretch = first; best.second > 1; stretch *= factor) {
+        const auto changes = [&](Int j) {
+          return step_of(j, group, stretch) != step_of(j, group, stretch * factor);
+        };
+        if (std::ranges::none_of(group.variables, changes)) break;
+        auto next = attempt(stretch * factor);
+        if (next.second < best.second / 2 || next.second <= 1) {
+          best = std::move(next);
+          group.stretch = stretch * factor;
+        } else if (factor > 1 || (!group.is_flat && std::isfinite(best.second))) {
+          break;
+        }
+      }
+    }
+    return std::move(best.first);
   }
 
-  /// The worse half is always followed, since many small errors may add up to this one.
-  void bisect(Int begin, Int end, double error) {
-    if (!has_budget()) return;
-    if (end - begin == 1) return follow(begin);
-    const Int middle = begin + (end - begin) / 2;
-    const double low = error_of(begin, middle);
-    const double high = error - low;
-    const bool low_is_worse = std::abs(low) >= std::abs(high);
-    if (low_is_worse) bisect(begin, middle, low);
-    if (!low_is_worse || std::abs(high) > bound_) bisect(middle, end, high);
-    if (!low_is_worse && std::abs(low) > bound_) bisect(begin, middle, low);
+  /// Probes for as long as that makes headway, and leaves the variables that are still open.
+  void thin_out(Group& group, const Weighing& weighing) {
+    group.weighing = &weighing;
+    std::vector<Int>& open = group.variables;
+    for (bool follows_leads = true; !open.empty() && !is_done();) {
+      const Projection sum = weighing.project(!group.is_flat, random_);
+      const Probe tried = best_probe(group, sum);
+      const Numbers allowed = allowances(group, sum, tried);
+      if (follows_leads && shows_mismatch(tried, typical_size(allowed))) {
+        const auto culprit = open.begin() + tried.culprit();
+        follows_leads = examine(*culprit, true);
+        open.erase(culprit);
+        continue;
+      }
+      const double error = tried.miss() + tried.bound();
+      const std::size_t count = open.size();
+      std::size_t shown = 0;
+      for (std::size_t k = 0; k < count; ++k) {
+        if (!(error <= allowed[k] && std::isfinite(error))) continue;
+        ++shown;
+        ++passes_[open[k]];
+        if (group.is_flat || error == 0) continue;
+        const double relative = tolerance_share * f_.tolerances().rtol * error / allowed[k];
+        findings_.resolution = std::max(findings_.resolution, relative);
+      }
+      std::erase_if(open, [&](Int j) { return passes_[j] == probes_to_pass; });
+      if (4 * shown < count) return;
+    }
+  }
+
+  void settle(Group group) {
+    std::vector<Int>& open = group.variables;
+    if (std::ssize(open) > few || !(group.is_flat || std::ssize(f_.value()) <= few))
+      thin_out(group, even_);
+    if (std::ssize(open) > few && !group.is_flat && std::ssize(f_.value()) > 1) {
+      if (!plain_) plain_.emplace(f_, largest_, false, random_);
+      const double stretch = std::exchange(group.stretch, 1);
+      thin_out(group, *plain_);
+      group.stretch = stretch;
+    }
+    if (std::ssize(open) <= few || !has_calls_left() || is_done()) {
+      for (const Int j : open) examine(j, false);
+      return;
+    }
+    // Entries that need long steps spoil the probes of those that do not.
+    std::ranges::stable_sort(open, {}, [&](Int j) { return even_.needed_steps()[j]; });
+    const auto middle = open.begin() + std::ssize(open) / 2;
+    const double stretch = group.is_flat ? 1 : group.stretch;
+    settle({{open.begin(), middle}, group.is_flat, group.is_zero, stretch});
+    settle({{middle, open.end()}, group.is_flat, group.is_zero, stretch});
+  }
+
+  /// Judges one variable, and returns true if it is wrong. Unless it is `urgent`, it is left
+  /// undecided when the calls are used up.
+  bool examine(Int j, bool urgent) {
+    if (is_done()) return false;
+    if (!urgent && !has_calls_left()) {
+      findings_.add_doubt(f_, j, {0, {}, NAN, NAN, NAN, autograd::Doubt::Unfinished});
+      return false;
+    }
+    return judge(
+        f_, j, largest_[j], [&](const Column& column) { return claims(j, column); }, findings_);
+  }
+
+  /// A claim costs a backward pass, so only those are asked for that stand out: the steepest, the
+  /// least certain, those on kinks, and the one that a weighted sum of the rest misses most.
+  std::vector<Claim> claims(Int j, const Column& column) {
+    const Int outputs = std::ssize(column);
+    std::vector<Int> chosen;
+    Numbers weights(outputs);
+    std::array<Int, 2> extremes{};
+    const auto doubt = [&](Int i) {
+      return column[i].size() == 0 || !std::isfinite(f_.value()[i]) ? 0 : column[i].bound;
+    };
+    for (Int i = 0; i < outputs; ++i) {
+      const bool stands_alone = outputs <= few || column[i].low < column[i].high;
+      if (stands_alone) chosen.push_back(i);
+      weights[i] = stands_alone ? 0 : random_weight(random_);
+      if (column[i].size() > std::fmax(column[extremes[0]].size(), 0)) extremes[0] = i;
+      if (doubt(i) > doubt(extremes[1])) extremes[1] = i;
+    }
+    const auto miss_of = [&](Int begin, Int end) {
+      Numbers seed(outputs);
+      double numerical = 0;
+      for (Int i = begin; i < end; ++i) {
+        seed[i] = weights[i];
+        if (std::isfinite(column[i].low)) numerical += weights[i] * column[i].low;
+      }
+      return f_.gradient(seed)[j] - numerical;
+    };
+    if (outputs > few) {
+      chosen.push_back(extremes[0]);
+      if (extremes[1] != extremes[0]) chosen.push_back(extremes[1]);
+      const double miss = miss_of(0, outputs);
+      if (std::abs(miss) > f_.tolerances().rtol * steepest(column) / 100)
+        chosen.push_back(worst_by_halving(outputs, miss, miss_of));
+    }
+    std::vector<Claim> found;
+    found.reserve(chosen.size());
+    for (const Int i : chosen) found.push_back({i, f_.row(i)[j]});
+    return found;
+  }
+
+  /// Ten failures do not tell a fault in a few rows from one in most entries, so this looks at
+  /// evenly spread entries, with one probe each.
+  void take_sample() {
+    const Int variables = std::ssize(f_.point());
+    const Int count = std::min(variables, std::clamp<Int>(most_calls_ / 16, 64, 1024));
+    const Projection sum = even_.project(true, random_);
+    for (Int k = 0; k < count; ++k) {
+      const Int first = k * variables / count;
+      const Int j = first + static_cast<Int>(random_() % ((k + 1) * variables / count - first));
+      const Group alone{.variables = {j}, .is_flat = is_flat(j), .weighing = &even_};
+      const double stretch =
+          alone.is_flat ? Weighing::margin * shortest_flat_step_ * f_.scale(j) / f_.longest_step(j)
+                        : 1;
+      const Probe tried = probe(alone, sum, stretch);
+      const double tolerance = allowances(alone, sum, tried)[0] / tolerance_share;
+      const Place place = place_of(f_.trip().variables(), j);
+      findings_.sample.push_back(
+          {place.slot.position, place.slot.entries.index_of(place.entry),
+           !std::isfinite(largest_[j]) || tried.miss() > 4 * tried.bound() + tolerance});
+    }
   }
 
   const FlatFunction& f_;
-  Search& search_;
-  Numbers above_;
-  Numbers below_;
-  Numbers weights_;
-  Numbers gradient_;
-  bool skips_some_ = false;
-  double bound_ = 0;
-  double typical_term_ = 0;
-  int false_leads_ = 0;
+  std::mt19937_64 random_;
+  std::vector<std::uint8_t> passes_;  ///< How many probes have shown each variable right.
+  Int most_calls_;
+  Findings findings_;
+  Numbers largest_;
+  Weighing even_;
+  std::optional<Weighing> plain_;
+  /// A claim of no slope is not borne out by a relative step that would hide a typical slope.
+  double shortest_flat_step_ = 0;
 };
-
-/// False if no probe saw all of the Jacobian.
-bool probe(const FlatFunction& f, Search& search) {
-  const bool first = Probe(f, Steps::OwnSize, search).run();
-  if (search.is_done()) return true;
-  const bool second = Probe(f, Steps::TypicalSize, search).run();
-  return first ? second : Probe(f, Steps::Short, search).run();
-}
-
-bool has_finite(const Numbers& numbers) {
-  return std::ranges::any_of(numbers, [](double y) { return std::isfinite(y); });
-}
-
-/// Probes leave out the kinks at zeros. There, a gradient should lie between those on either side,
-/// so the zeros at which it lies furthest outside are examined.
-void examine_zeros(const FlatFunction& f, Search& search) {
-  if (std::ranges::count(f.point(), 0) == 0) return;
-  const Numbers weights = output_weights(f, false, search.random);
-  const Numbers centre = f.gradient(weights);
-  std::array<Numbers, 2> sides;
-  for (const int side : {0, 1}) {
-    Numbers x = f.point();
-    for (Int j = 0; j < std::ssize(x); ++j) {
-      if (x[j] == 0) x[j] = f.moved(j, (2 * side - 1) * first_step(f, j));
-    }
-    sides[side] =
-        has_finite(f.at(x)) ? FlatFunction(f.trip(), f.tolerances(), x).gradient(weights) : centre;
-  }
-  std::vector<std::pair<double, Int>> suspects;
-  for (Int j = 0; j < std::ssize(centre); ++j) {
-    const auto [low, high] = std::minmax(sides[0][j], sides[1][j]);
-    const double excess = std::max(low - centre[j], centre[j] - high);
-    if (f.point()[j] == 0 && excess > allowance(f.tolerances(), centre[j]))
-      suspects.emplace_back(excess, j);
-  }
-  std::ranges::sort(suspects, std::greater());
-  int false_leads = 0;
-  for (const auto& [excess, j] : suspects) {
-    if (search.is_done() || false_leads == most_false_leads) return;
-    false_leads += examine(f, j, first_step(f, j), weights, search) ? 0 : 1;
-  }
-}
-
-/// A point close by lies on none of the kinks that zeros and ties make.
-void probe_nearby(const FlatFunction& f, Search& search) {
-  const double distance = std::min(1e3 * f.tolerances().eps, 0.05);
-  Numbers nearby = f.point();
-  for (Int j = 0; j < std::ssize(nearby); ++j) {
-    nearby[j] = f.moved(j, distance * f.scale(j) * std::abs(random_weight(search.random)));
-  }
-  if (!has_finite(f.at(nearby))) return;
-  search.resolution = HUGE_VAL;
-  probe(FlatFunction(f.trip(), f.tolerances(), nearby), search);
-}
 
 }  // namespace
 
-Probing check_by_probes(const FlatFunction& f, std::uint64_t seed) {
-  Search search{std::mt19937_64(seed), std::vector<bool>(f.point().size())};
-  if (!probe(f, search)) {
-    examine_zeros(f, search);
-    if (search.wrong.empty()) probe_nearby(f, search);
-  }
-  search.findings.undecided =
-      search.wrong.empty() ? std::count(search.seen.begin(), search.seen.end(), false) : 0;
-  return {search.findings, search.resolution};
+Findings check_by_probes(const FlatFunction& f, std::uint64_t seed) {
+  return Search(f, seed).run();
 }
 
 }  // namespace sievegrad::detail

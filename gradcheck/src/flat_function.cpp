@@ -1,7 +1,9 @@
 #include "flat_function.h"
 
+#include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/ops/creation.h>
 
+#include <cfloat>
 #include <cmath>
 
 namespace sievegrad::detail {
@@ -74,10 +76,16 @@ FlatFunction::FlatFunction(const RoundTrip& trip, const Tolerances& tolerances, 
     const double size = typical_size(leaf.detach().to_vector());
     typical_.push_back(size == 0 ? 1 : size);
   }
+  for (const double y : value_) {
+    if (std::isfinite(y)) magnitude_ = std::max(magnitude_, std::abs(y));
+  }
+  if (magnitude_ == 0) magnitude_ = 1;
   measure_noise();
 }
 
 Numbers FlatFunction::at(const Numbers& x) const {
+  check_interrupt();
+  ++calls_;
   try {
     return joined_numbers(trip_(as_leaves(split_numbers(x, trip_.variables()))), trip_.outputs());
   } catch (const OutOfMemoryError&) {
@@ -88,7 +96,14 @@ Numbers FlatFunction::at(const Numbers& x) const {
   }
 }
 
+Numbers FlatFunction::along(Int variable, double step) const {
+  Numbers x = point_;
+  x[variable] = moved(variable, step);
+  return at(x);
+}
+
 Numbers FlatFunction::gradient(const Numbers& seed) const {
+  ++calls_;
   return joined_numbers(pull_back(results_, split_numbers(seed, trip_.outputs()), leaves_),
                         trip_.variables());
 }
@@ -105,6 +120,11 @@ double FlatFunction::moved(Int variable, double step) const {
   return dtype == float32 ? static_cast<float>(x) : x;
 }
 
+double FlatFunction::exact_step(Int variable, double step) const {
+  const double x = point_[variable];
+  return std::isfinite(x) ? std::abs(moved(variable, std::copysign(step, x)) - x) : step;
+}
+
 double FlatFunction::typical(Int variable) const {
   return typical_[&place_of(trip_.variables(), variable).slot - trip_.variables().data()];
 }
@@ -114,38 +134,46 @@ double FlatFunction::scale(Int variable) const {
   return x == 0 || !std::isfinite(x) ? typical(variable) : std::abs(x);
 }
 
+double FlatFunction::longest_step(Int variable) const {
+  // A large variable stops short of zero, where domains end and kinks lie.
+  return 0.9 * std::max({scale(variable), typical(variable), 1.0});
+}
+
+bool FlatFunction::is_negligible(Int variable, double derivative) const {
+  return std::abs(derivative) * longest_step(variable) <= residue() * std::min(magnitude_, 1.0);
+}
+
 // An output may be the small difference of large terms, so its own size says too little. Fourth
 // differences over tiny steps leave rounding alone (Moré and Wild, 2011).
 void FlatFunction::measure_noise() {
   constexpr std::array<double, 5> fourth_difference{1, -4, 6, -4, 1};
   constexpr double its_variance = 70;
-  constexpr int differences = 3;
-  constexpr double deviations = 4;
+  constexpr int differences = 5;
+  constexpr double deviations = 2;
   std::mt19937_64 random;
   Numbers steps(point_.size());
   for (Int j = 0; j < std::ssize(steps); ++j) {
-    // Away from zero, where domains end and kinks lie.
-    const double size = 1e-2 * std::sqrt(tolerances_.unit) * scale(j) * 3 * random_weight(random);
-    steps[j] = point_[j] < 0 ? -std::abs(size) : std::abs(size);
+    // The points lie on one side, away from zero, so that a kink at the point is not taken for
+    // noise.
+    const double size = exact_step(j, residue() * scale(j) * std::abs(random_weight(random)));
+    steps[j] = point_[j] < 0 ? -size : size;
   }
   std::vector<std::array<double, differences>> sums(value_.size());
-  std::vector<bool> has_moved(value_.size());
   Numbers x = point_;
   for (int t = 0; t < differences + 4; ++t) {
     for (std::size_t j = 0; j < x.size(); ++j) x[j] = point_[j] + (t + 1) * steps[j];
     const Numbers y = at(x);
-    for (std::size_t i = 0; t == 0 && i < y.size(); ++i) has_moved[i] = y[i] != value_[i];
     for (int d = std::max(t - 4, 0); d <= std::min(t, differences - 1); ++d) {
       for (std::size_t i = 0; i < y.size(); ++i)
         sums[i][d] += fourth_difference[t - d] * (y[i] - value_[i]);
     }
   }
+  const double underflow = tolerances_.unit == DBL_EPSILON ? DBL_MIN : FLT_MIN;
   for (std::size_t i = 0; i < value_.size(); ++i) {
-    const double deviation =
-        std::hypot(sums[i][0], sums[i][1], sums[i][2]) / std::sqrt(differences * its_variance);
-    // An output that did not move may be a difference of terms near 1, as in a saturated softmax.
-    const double size = has_moved[i] ? std::abs(value_[i]) : std::max(std::abs(value_[i]), 2.0);
-    noise_.push_back(2 * tolerances_.unit * size +
+    long double squares = 0;  // Its range holds the square of any double.
+    for (const long double sum : sums[i]) squares += sum * sum;
+    const auto deviation = static_cast<double>(std::sqrt(squares / (differences * its_variance)));
+    noise_.push_back(underflow + tolerances_.unit * std::abs(value_[i]) +
                      (std::isfinite(deviation) ? deviations * deviation : 0));
   }
 }

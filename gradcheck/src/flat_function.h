@@ -16,10 +16,6 @@ struct Tolerances {
   double rtol = 0;
 };
 
-inline double allowance(const Tolerances& tolerances, double numerical) {
-  return tolerances.atol + tolerances.rtol * std::abs(numerical);
-}
-
 /// Which slot an element of a joined vector lies in, and where.
 struct Place {
   const Slot& slot;
@@ -47,21 +43,35 @@ class FlatFunction {
   const Tolerances& tolerances() const { return tolerances_; }
   const Numbers& point() const { return point_; }
   const Numbers& value() const { return value_; }
-  /// How far rounding may move each output.
+  /// How far rounding, or an inexact method, may move each output.
   const Numbers& noise() const { return noise_; }
+  /// The largest finite magnitude of an output, or 1 if all are 0.
+  double magnitude() const { return magnitude_; }
+  /// Passes through the function so far, forward and backward.
+  Int calls() const { return calls_; }
 
   /// NaN where the function refuses, since a step may leave its domain.
   Numbers at(const Numbers& x) const;
+  /// With one variable moved.
+  Numbers along(Int variable, double step) const;
   /// The gradient at the point of the outputs' sum, weighted by `seed`.
   Numbers gradient(const Numbers& seed) const;
   Numbers row(Int output) const;
 
   /// The point's element plus `step`, as its dtype holds it.
   double moved(Int variable, double step) const;
+  /// The nearest positive step that the variable can take to both sides without being rounded.
+  double exact_step(Int variable, double step) const;
   /// The typical size of the elements of the variable's input.
   double typical(Int variable) const;
   /// The variable's own size, or the typical one if it is 0.
   double scale(Int variable) const;
+  /// A longer step would tell of the function's trend, and no longer of its slope at the point.
+  double longest_step(Int variable) const;
+  /// A relative change that thousands of roundings can add up to: 2e-12, or in float32 6e-6.
+  double residue() const { return std::pow(tolerances_.unit, 0.75); }
+  /// Whether a derivative so small counts as zero, given that no step shows a slope either.
+  bool is_negligible(Int variable, double derivative) const;
 
   autograd::GradcheckFailure failure(Int variable, Int output, double analytical,
                                      double numerical) const;
@@ -77,6 +87,8 @@ class FlatFunction {
   Tensors results_;
   Numbers value_;
   Numbers noise_;
+  double magnitude_ = 0;
+  mutable Int calls_ = 0;
 };
 
 }  // namespace sievegrad::detail

@@ -17,7 +17,7 @@ using namespace autograd;
 namespace {
 
 constexpr Int largest_jacobian = Int{1} << 26;
-/// Full mode calls the function twice for each variable, and backward once for each output.
+/// Full mode calls the function a few times for each variable, and backward once for each output.
 constexpr Int most_calls_by_default = 2000;
 
 Tolerances tolerances_for(const RoundTrip& trip, const GradcheckOptions& options) {
@@ -61,19 +61,17 @@ bool takes_fast_mode(Int variables, Int outputs, const GradcheckOptions& options
 void compare(const RoundTrip& trip, const Tolerances& tolerances, std::uint64_t seed,
              GradcheckReport& report) {
   const FlatFunction f(trip, tolerances, joined_numbers(trip.vectors(), trip.variables()));
-  const auto [findings, resolution] =
-      report.fast_mode ? check_by_probes(f, seed) : Probing{check_fully(f), 0};
-  if (findings.mismatches.empty() &&
-      (std::isinf(resolution) || findings.undecided == std::ssize(f.point()))) {
-    fail<ValueError>(
-        "there is nothing to check: around these inputs the function is not finite, or jumps, or "
-        "rounding hides its slopes. Choose others, or use float64.");
+  if (std::ranges::none_of(f.value(), [](double y) { return std::isfinite(y); })) {
+    fail<ValueError>("there is nothing to check: the function is not finite at these inputs.");
   }
+  Findings findings = report.fast_mode ? check_by_probes(f, seed) : check_fully(f);
   report.checked = std::ssize(f.point()) * std::ssize(f.value());
   report.failures = diagnosed(f, findings.mismatches);
   report.kinks = findings.kinks;
   report.undecided = findings.undecided;
-  report.resolution = resolution;
+  report.resolution = findings.resolution;
+  report.doubts = std::move(findings.doubts);
+  report.sample = std::move(findings.sample);
 }
 
 Tensors tracked(const Tensors& tensors) {
@@ -109,13 +107,17 @@ GradcheckReport autograd::gradcheck(const CheckedFunction& function, const Tenso
   const RoundTrip trip(function, options.masked ? inputs : with_stored_zeros(inputs));
   const Tolerances tolerances = tolerances_for(trip, options);
   GradcheckReport report{.fast_mode = takes_fast_mode(total_size(trip.variables()),
-                                                      total_size(trip.outputs()), options)};
+                                                      total_size(trip.outputs()), options),
+                         .allows_undecided = options.allow_undecided};
   for (const Tensor& x : trip.inputs()) report.inputs.push_back(x.detach());
   if (const auto breach = first_breach(trip, options.nondet_tol)) {
     report.failures.push_back(*breach);
   } else {
     compare(trip, tolerances, options.seed, report);
   }
+  report.verdict = !report.failures.empty() ? Verdict::Failed
+                   : report.undecided > 0   ? Verdict::Undecided
+                                            : Verdict::Passed;
   if (!report && options.raise_exception) fail<GradcheckError>("{}", to_string(report));
   return report;
 }

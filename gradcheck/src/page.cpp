@@ -4,6 +4,7 @@
 #include <sievegrad/io/detail/picture.h>
 
 #include <set>
+#include <span>
 
 #include "page.h"
 #include "round_trip.h"
@@ -15,25 +16,37 @@ using namespace detail;
 using namespace autograd;
 
 constexpr std::size_t most_listed = 100;
-constexpr std::size_t most_marked = 5000;
 
-/// The input's stored entries, with a circle on each cell that has a wrong one.
-std::string marked_picture(const Tensor& x, const std::vector<Shape>& wrong) {
+/// Entries of one input that are drawn alike.
+struct Marks {
+  const char* colour;
+  double size;
+  const char* meaning;
+  std::vector<Shape> indices{};
+};
+
+/// The input's stored entries, with a circle on each cell that has a marked one.
+std::string marked_picture(const Tensor& x, std::span<const Marks> layers) {
   const Shape shape = x.shape();
   const Picture picture(shape, StoredEntries(x).positions());
   const Int width = picture.width();
   const double radius = std::max(0.35, static_cast<double>(std::max(width, picture.height())) / 70);
-  std::string marks;
-  std::set<Int> marked;
-  for (const Shape& index : wrong) {
-    Int position = 0;
-    for (Int d = 0; d < index.size(); ++d) position = position * shape[d] + index[d];
-    const Int cell = picture.cell_of(position);
-    if (marked.size() >= most_marked || !marked.insert(cell).second) continue;
-    marks += fmt::format(R"(<circle cx="{}.5" cy="{}.5" r="{:.2f}"><title>{}</title></circle>)",
-                         cell % width, cell / width, radius, to_string(index));
+  std::string overlay;
+  for (const Marks& marks : layers) {
+    // Whole cells bound the count of circles, so all of a large fault is drawn.
+    std::set<Int> marked;
+    overlay += fmt::format(R"(<g fill="{}">)", marks.colour);
+    for (const Shape& index : marks.indices) {
+      Int position = 0;
+      for (Int d = 0; d < index.size(); ++d) position = position * shape[d] + index[d];
+      const Int cell = picture.cell_of(position);
+      if (!marked.insert(cell).second) continue;
+      overlay += fmt::format(R"(<circle cx="{}.5" cy="{}.5" r="{:.2f}"><title>{}</title></circle>)",
+                             cell % width, cell / width, radius * marks.size, to_string(index));
+    }
+    overlay += "</g>";
   }
-  return picture.svg(R"(<g fill="#e5303c">)" + marks + "</g>");
+  return picture.svg(overlay);
 }
 
 std::string failure_table(const std::vector<GradcheckFailure>& failures) {
@@ -54,16 +67,30 @@ std::string detail::html_pictures(const GradcheckReport& report) {
   std::string html;
   for (Int i = 0; i < std::ssize(report.inputs); ++i) {
     const Tensor& x = report.inputs[i];
-    std::vector<Shape> wrong;
-    for (const GradcheckFailure& at : report.failures) {
-      if (at.input == i) wrong.push_back(at.index);
+    std::array<Marks, 4> layers{{{"#2da44e", 0.6, "of the sample that look right in green"},
+                                 {"#f2848b", 0.8, "of the sample that look wrong in pink"},
+                                 {"#e3a008", 1, "undecided in amber"},
+                                 {"#e5303c", 1, "wrong in red"}}};
+    for (const GradcheckSample& at : report.sample) {
+      if (at.input == i) layers[at.looks_wrong ? 1 : 0].indices.push_back(at.index);
     }
-    if (wrong.empty() && i > 0) continue;
-    html += fmt::format(
-        "<figure>{}<figcaption>Input {}: {} {}, with {} wrong in red</figcaption></figure>\n",
-        marked_picture(x, wrong), i, to_string(x.layout()), to_string(x.shape()), wrong.size());
+    for (const GradcheckDoubt& at : report.doubts) {
+      if (at.input == i) layers[2].indices.push_back(at.index);
+    }
+    for (const GradcheckFailure& at : report.failures) {
+      if (at.input == i) layers[3].indices.push_back(at.index);
+    }
+    std::string legend;
+    for (const Marks& marks : layers) {
+      if (!marks.indices.empty())
+        legend.insert(0, fmt::format("; {} {}", marks.indices.size(), marks.meaning));
+    }
+    if (legend.empty() && i > 0) continue;
+    html += fmt::format("<figure>{}<figcaption>Input {}: {} {}{}</figcaption></figure>\n",
+                        marked_picture(x, layers), i, to_string(x.layout()), to_string(x.shape()),
+                        legend);
   }
-  return report ? html : html + failure_table(report.failures);
+  return report.failures.empty() ? html : html + failure_table(report.failures);
 }
 
 std::string autograd::to_html(const GradcheckReport& report, const std::string& title) {
@@ -76,17 +103,15 @@ std::string detail::runner::to_html(const std::vector<CaseOutcome>& outcomes) {
   std::string table = "<h2>All checks</h2><table><tr><th>Case<th>Layout<th>Order<th>Result";
   for (const CaseOutcome& outcome : outcomes) {
     const std::string name = escaped(outcome.name);
-    table += fmt::format("\n<tr{}><td>{}<td>{}<td>{}<td>{}",
-                         outcome.passed ? "" : R"( class="failed")", name, outcome.layout,
-                         outcome.order, outcome.passed ? escaped(outcome.summary) : "failed");
-    if (outcome.passed && outcome.html.empty()) continue;
+    const bool passed = outcome.verdict == Verdict::Passed;
+    table += fmt::format("\n<tr{}><td>{}<td>{}<td>{}<td>{}", passed ? "" : R"( class="failed")",
+                         name, outcome.layout, outcome.order,
+                         passed ? escaped(outcome.summary) : to_string(outcome.verdict));
+    if (passed && outcome.html.empty()) continue;
     details += fmt::format("<h2>{}, {}, order {}</h2><pre>{}</pre>\n{}", name, outcome.layout,
                            outcome.order, escaped(outcome.summary), outcome.html);
   }
-  const auto passed = std::ranges::count_if(outcomes, &CaseOutcome::passed);
-  return html_page(
-      fmt::format("gradcheck: {} passed, {} failed", passed, std::ssize(outcomes) - passed),
-      details + table + "</table>\n");
+  return html_page("gradcheck: " + tally(outcomes), details + table + "</table>\n");
 }
 
 }  // namespace sievegrad

@@ -26,7 +26,9 @@ class GradcheckMatcher {
     return static_cast<bool>(report);
   }
   void DescribeTo(std::ostream* out) const { *out << "has the right " << derivatives(); }
-  void DescribeNegationTo(std::ostream* out) const { *out << "has wrong " << derivatives(); }
+  void DescribeNegationTo(std::ostream* out) const {
+    *out << "is not shown to have the right " << derivatives();
+  }
 
  private:
   const char* derivatives() const { return second_order_ ? "second derivatives" : "gradients"; }

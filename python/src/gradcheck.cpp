@@ -49,9 +49,15 @@ Fields as_dict(const GradcheckReport& report) {
     failures.append(py::make_tuple(at.input, at.index, at.output, at.output_index, at.analytical,
                                    at.numerical, to_string(at.diagnosis)));
   }
+  py::list doubts;
+  for (const GradcheckDoubt& at : report.doubts) {
+    doubts.append(py::make_tuple(at.input, at.index, at.analytical, at.numerical, at.bound,
+                                 to_string(at.cause)));
+  }
   return py::dict(
-      "failures"_a = failures, "checked"_a = report.checked, "fast_mode"_a = report.fast_mode,
-      "kinks"_a = report.kinks, "undecided"_a = report.undecided,
+      "verdict"_a = to_string(report.verdict), "is_true"_a = static_cast<bool>(report),
+      "doubts"_a = doubts, "failures"_a = failures, "checked"_a = report.checked,
+      "fast_mode"_a = report.fast_mode, "kinks"_a = report.kinks, "undecided"_a = report.undecided,
       "resolution"_a = report.resolution, "summary"_a = to_string(report),
       "to_html"_a =
           py::cpp_function([report](const std::string& title) { return to_html(report, title); }));
@@ -60,10 +66,17 @@ Fields as_dict(const GradcheckReport& report) {
 Fields check(const py::function& function, const Tensors& inputs,
              const std::optional<Tensors>& grad_outputs, std::optional<double> eps, double atol,
              std::optional<double> rtol, bool masked, std::optional<bool> fast_mode,
-             double nondet_tol, std::uint64_t seed) {
-  const GradcheckOptions options{eps,        atol,   rtol,
-                                 false,      masked, fast_mode,
-                                 nondet_tol, seed,   grad_outputs.value_or(Tensors())};
+             double nondet_tol, std::uint64_t seed, bool allow_undecided) {
+  const GradcheckOptions options{eps,
+                                 atol,
+                                 rtol,
+                                 false,
+                                 masked,
+                                 fast_mode,
+                                 nondet_tol,
+                                 seed,
+                                 grad_outputs.value_or(Tensors()),
+                                 allow_undecided};
   const CheckedFunction call = checked(function);
   return as_dict(with_original_errors(
       [&] { return (grad_outputs ? gradgradcheck : gradcheck)(call, inputs, options); }));
@@ -78,6 +91,21 @@ std::pair<py::object, Tensors> strided_form(const py::function& function, const 
             return with_original_errors([&] { return form.function(vectors); });
           }),
           form.inputs};
+}
+
+/// The names and layouts of the command's own cases.
+std::vector<std::pair<std::string, std::vector<std::string>>> builtin_case_names() {
+  std::vector<std::pair<std::string, std::vector<std::string>>> names;
+  for (const auto& entry : cli::builtin_cases()) names.emplace_back(entry.name, entry.layouts);
+  return names;
+}
+
+/// One of them as a function and its inputs, for benchmarks that plant faults in it.
+std::pair<py::object, Tensors> builtin_case(std::size_t number, const std::string& layout,
+                                            std::uint64_t seed) {
+  const GradcheckCase made =
+      detail::runner::prepared(cli::builtin_cases().at(number), layout, 1, {.seed = seed});
+  return {py::cpp_function(made.function), made.inputs};
 }
 
 int run_command(const std::vector<std::string>& arguments, const py::function& load_case) {
@@ -100,6 +128,8 @@ int run_command(const std::vector<std::string>& arguments, const py::function& l
 void bind_gradcheck(Binder& b) {
   b.function("_gradcheck", check, "");
   b.function("_strided_form", strided_form, "");
+  b.function("_builtin_case_names", builtin_case_names, "");
+  b.function("_builtin_case", builtin_case, "");
   b.function("_run_command", run_command, "");
 }
 

@@ -30,6 +30,7 @@ TEST_F(GradcheckCommand, PassesEveryBuiltInOperation) {
   if (!test_device().is_cpu()) GTEST_SKIP() << "The table of operations does this on a card.";
   const auto result = nlohmann::json::parse(run({"--all", "--order", "2", "--json"}, 0));
   EXPECT_GT(result["passed"], 1000);
+  EXPECT_EQ(result["verdict"], "passed");
   EXPECT_EQ(result["failures"], nlohmann::json::array());
 }
 
@@ -42,6 +43,22 @@ TEST_F(GradcheckCommand, ChecksOneOperationOnAFile) {
   EXPECT_TRUE(has(text, "         csc   bsr\nmatmul    ok    ok\n") &&
               has(text, "2 passed, 0 failed"))
       << text;
+}
+
+TEST_F(GradcheckCommand, AnUndecidedCheckIsNoPassUnlessAllowed) {
+  const std::string file = folder_.write(
+      "a.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1e24\n1 2 1\n");
+  const std::vector<std::string> check{"--op=cumsum", "--layout=strided", "--input=" + file};
+  const auto with = [&](std::vector<std::string> flags, int status) {
+    flags.insert(flags.end(), check.begin(), check.end());
+    return run(flags, status);
+  };
+  EXPECT_TRUE(has(with({}, 1), "0 passed, 0 failed, 1 undecided"));
+  const auto allowed = nlohmann::json::parse(with({"--json", "--allow-undecided"}, 0));
+  EXPECT_EQ(allowed["verdict"], "undecided");
+  EXPECT_EQ(allowed["doubts"][0]["cause"], "rounding");
+  EXPECT_TRUE(has(with({"--atol=1e12"}, 0), "1 passed"));
+  EXPECT_TRUE(has(with({"--rtol=-1"}, 2), "--rtol"));
 }
 
 TEST_F(GradcheckCommand, ReportsAPluginsMistake) {
@@ -66,6 +83,8 @@ TEST_F(GradcheckCommand, NamesWhatIsWrongWithItsInput) {
            {{"--all", "--order", "3"}, "--order"},
            {{"--all", "--input", empty}, "stores no entries"},
            {{"--all", "--report", folder_.path() / "no/page.html"}, "cannot write"},
+           {{"--all", "--input", empty, "--report", empty}, "would destroy"},
+           {{empty + ":case", "--report", empty}, "would destroy"},
            {{"--plugin", empty}, "cannot load"},
            {{"case.py:name"}, "python -m sievegrad"}}) {
     const std::string message = run(flags, 2);

@@ -155,15 +155,27 @@ TEST(Gradcheck, ACurveFarFromZeroIsNoKink) {
 
 TEST(Gradcheck, SaturationAndInfinityRaiseNoAlarm) {
   const auto loss = [](In in) { return Tensors{cross_entropy(in[0], whole({0}))}; };
-  EXPECT_TRUE(gradcheck(loss, {leaf({{34, 0}})}));
-  EXPECT_TRUE(gradcheck(loss, {real({{16, 0}}).to(float32).requires_grad_()}));
+  EXPECT_TRUE(gradcheck(loss, {leaf({{34, 0}})}, {.allow_undecided = true}));
+  EXPECT_TRUE(
+      gradcheck(loss, {real({{16, 0}}).to(float32).requires_grad_()}, {.allow_undecided = true}));
   EXPECT_TRUE(gradcheck([](In in) { return Tensors{exp(in[0])}; }, {leaf({-INFINITY, 1})},
                         {.fast_mode = true}));
 }
 
-TEST(Gradcheck, CountsWhatRoundingHides) {
+TEST(Gradcheck, WhatRoundingHidesIsUndecidedAndNoPass) {
   const auto total = [](In in) { return Tensors{sum(square(in[0]))}; };
-  EXPECT_EQ(gradcheck(total, {leaf({1e12, 1, 2})}, {.fast_mode = true}).undecided, 2);
+  const Tensors inputs{leaf({1e12, 1, 2})};
+  for (const bool fast : {false, true}) {
+    const GradcheckReport report =
+        gradcheck(total, inputs, {.fast_mode = fast, .allow_undecided = true});
+    EXPECT_TRUE(report);
+    EXPECT_EQ(report.verdict, Verdict::Undecided);
+    EXPECT_EQ(report.undecided, 2);
+    EXPECT_EQ(report.doubts.at(0).cause, Doubt::Rounding);
+    EXPECT_FALSE(gradcheck(total, inputs, {.raise_exception = false, .fast_mode = fast}));
+    EXPECT_REFUSES(GradcheckError, "undecided", gradcheck(total, inputs, {.fast_mode = fast}));
+  }
+  EXPECT_THAT(total, testing::Not(PassesGradcheck(inputs)));
 }
 
 TEST(Gradcheck, FindsAFaultAtOneOfManyZeros) {

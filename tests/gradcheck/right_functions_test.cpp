@@ -26,6 +26,7 @@ TEST(RightFunctions, RaiseNoFalseAlarmInAThousandSeededRuns) {
   const std::vector<NamedCase> cases = cli::builtin_cases();
   int runs = 0;
   int refused = 0;
+  int undecided = 0;
   for (std::uint64_t seed = 1; runs < 1000; ++seed) {
     std::mt19937 random(seed);
     manual_seed(seed);
@@ -40,14 +41,17 @@ TEST(RightFunctions, RaiseNoFalseAlarmInAThousandSeededRuns) {
       return made;
     };
     const CasePlan plan{.layouts = {layout}, .fast_mode = random() % 2 == 0, .seed = seed};
-    const CaseOutcome outcome = run_cases({{entry.name, make, entry.layouts}}, plan)[0];
+    const CaseOutcome outcome =
+        run_cases({{entry.name, make, entry.layouts, entry.jumps_from_order}}, plan)[0];
     const bool had_nothing = outcome.summary.find("nothing to check") != std::string::npos;
     ++(had_nothing ? refused : runs);
-    EXPECT_TRUE(outcome.passed || had_nothing)
+    undecided += outcome.verdict == Verdict::Undecided && dtype == float64 ? 1 : 0;
+    EXPECT_TRUE(outcome.verdict != Verdict::Failed || had_nothing)
         << seed << ", " << entry.name << ", " << outcome.layout << ", " << dtype << ": "
         << outcome.summary;
     ASSERT_LT(refused, 30);
   }
+  EXPECT_LE(undecided, 15);
 }
 
 }  // namespace

@@ -53,8 +53,9 @@ def test_errors_of_the_function_keep_their_type_but_a_domain_may_end(a):
     with pytest.raises(ZeroDivisionError):
         gradcheck(lambda a: 1 / 0, a)
     target = sg.ones(2, dtype=sg.float64)
-    report = gradcheck(lambda a: sg.nn.functional.binary_cross_entropy(a.values(), target), a)
-    assert report.undecided == 1
+    loss = sg.nn.functional.binary_cross_entropy
+    report = gradcheck(lambda a: loss(a.values(), target), a, allow_undecided=True)
+    assert [(doubt.index, doubt.cause) for doubt in report.doubts] == [((1, 1), "not finite")]
 
 
 def test_pytorchs_arguments(a):

@@ -58,6 +58,9 @@ void add_elementwise(Cases& cases) {
   cases.add("where", every_layout(), {Operand::Alike},
             [](In in) { return where(in[1].detach() > 0, in[0], in[1]); });
   cases.add("mul_", every_layout(), {Operand::Row}, [](In in) { return in[0].clone() *= in[1]; });
+  cases.jump_from_order(
+      1, {"ceil", "floor", "round", "sign", "trunc", "floor_divide", "remainder", "where"});
+  cases.jump_from_order(2, {"abs", "relu", "clamp", "leaky_relu", "maximum", "minimum"});
 }
 
 void add_reductions(Cases& cases) {
@@ -83,6 +86,8 @@ void add_reductions(Cases& cases) {
   cases.add("cumsum", filling(), [](X a) { return cumsum(a, 1); });
   cases.add("sparse.softmax", sparse_layouts(), [](X a) { return sparse::softmax(a, 1); });
   cases.add("sparse.log_softmax", sparse_layouts(), [](X a) { return sparse::log_softmax(a, 0); });
+  cases.jump_from_order(1, {"normalize"});
+  cases.jump_from_order(2, {"amax", "amin", "norm", "median", "vector_norm", "stddev"});
 }
 
 }  // namespace sievegrad::cli::builtin

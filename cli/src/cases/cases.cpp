@@ -43,6 +43,12 @@ void Cases::add(std::string name, Layouts layouts, const std::function<Tensor(X)
   add(std::move(name), std::move(layouts), {}, [call](In in) { return call(in[0]); });
 }
 
+void Cases::jump_from_order(int order, const std::vector<std::string>& names) {
+  for (const std::string& name : names)
+    all.at(std::ranges::find(all, name, &detail::runner::NamedCase::name) - all.begin())
+        .jumps_from_order = order;
+}
+
 Tensor positive(X a) {
   return on_values(a, [](X v) { return square(v) + 0.5; });
 }

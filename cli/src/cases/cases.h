@@ -12,7 +12,7 @@ using In = const Tensors&;
 using X = const Tensor&;
 using Layouts = std::vector<std::string>;
 
-inline const Layouts& every_layout() { return detail::runner::gradcheck_layouts(); }
+inline Layouts every_layout() { return detail::runner::gradcheck_layouts(); }
 inline Layouts plain_layouts() {
   return {"strided", "coo", "csr", "csc", "bsr", "bsc", "semi_structured"};
 }
@@ -31,6 +31,9 @@ struct Cases {
   void add(std::string name, Layouts layouts, const std::vector<Operand>& operands,
            std::function<Tensor(In)> call);
   void add(std::string name, Layouts layouts, const std::function<Tensor(X)>& call);
+
+  /// Marks cases whose check of that order would find a jump at a zero or a tie.
+  void jump_from_order(int order, const std::vector<std::string>& names);
 
   std::vector<detail::runner::NamedCase> all;
 };

@@ -97,6 +97,7 @@ void add_positions(Cases& cases) {
   cases.add("split", every_layout(), [](X a) { return split(a, (a.size(0) + 1) / 2).back(); });
   cases.add("chunk", every_layout(), [](X a) { return chunk(a, 2, 1).back(); });
   cases.add("unbind", every_layout(), [](X a) { return unbind(stack({a, square(a)})).back(); });
+  cases.jump_from_order(2, {"sort", "topk"});
 }
 
 }  // namespace sievegrad::cli::builtin

@@ -20,6 +20,8 @@ void add_images(Cases& cases) {
   cases.add("avg_pool1d", whole, [](X a) { return avg_pool1d(a, 3, {2, 1}); });
   cases.add("adaptive_avg_pool1d", whole, [](X a) { return adaptive_avg_pool1d(a, 3); });
   cases.add("adaptive_max_pool1d", whole, [](X a) { return adaptive_max_pool1d(a, 3); });
+  cases.jump_from_order(2,
+                        {"max_pool1d", "max_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d"});
 }
 
 void add_network(Cases& cases) {

@@ -67,6 +67,7 @@ void add_products(Cases& cases) {
   cases.add("linalg.inv", {"strided"}, [](X a) { return linalg::inv(regular(small(a))); });
   // Near the identity, so that the determinant is near 1 at any size.
   cases.add("linalg.det", {"strided"}, [](X a) { return linalg::det(regular(small(a)) / 4); });
+  cases.jump_from_order(2, {"sparse.mm"});
 }
 
 }  // namespace sievegrad::cli::builtin

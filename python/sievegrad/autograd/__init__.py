@@ -2,13 +2,20 @@
 
 from sievegrad._errors import GradcheckError
 from sievegrad.autograd import functional
-from sievegrad.autograd._check import GradcheckFailure, GradcheckReport, gradcheck, gradgradcheck
+from sievegrad.autograd._check import (
+    GradcheckDoubt,
+    GradcheckFailure,
+    GradcheckReport,
+    gradcheck,
+    gradgradcheck,
+)
 from sievegrad.autograd._function import Function, FunctionCtx
 from sievegrad.autograd._passes import backward, grad
 
 __all__ = [
     "Function",
     "FunctionCtx",
+    "GradcheckDoubt",
     "GradcheckError",
     "GradcheckFailure",
     "GradcheckReport",

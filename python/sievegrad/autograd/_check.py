@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from sievegrad import _core, _errors
 from sievegrad._core import Tensor
@@ -34,16 +34,35 @@ class GradcheckFailure:
     diagnosis: str = ""
 
 
+@dataclass(frozen=True)
+class GradcheckDoubt:
+    """An input entry that could not be judged. `numerical` may be off by as much as `bound`."""
+
+    input: int
+    index: tuple[int, ...]
+    analytical: float
+    numerical: float
+    bound: float
+    cause: str
+
+
 class GradcheckReport:
-    """True if nothing is wrong. `failures` has the worst mismatch of each input entry."""
+    """True if `verdict` is "passed", or if it is "undecided" and `allow_undecided` was given.
+
+    `failures` has the worst mismatch of each wrong input entry. `undecided` counts the entries that
+    could not be judged, and `doubts` lists the first hundred.
+    """
 
     def __init__(self, found: dict[str, Any]) -> None:
+        self.verdict: Literal["passed", "failed", "undecided"] = found["verdict"]
         self.failures = [GradcheckFailure(*failure) for failure in found["failures"]]
+        self.doubts = [GradcheckDoubt(*doubt) for doubt in found["doubts"]]
         self.checked: int = found["checked"]
         self.fast_mode: bool = found["fast_mode"]
         self.kinks: int = found["kinks"]
         self.undecided: int = found["undecided"]
         self.resolution: float = found["resolution"]
+        self._is_true: bool = found["is_true"]
         self._summary: str = found["summary"]
         self._to_html: Callable[[str], str] = found["to_html"]
 
@@ -52,7 +71,7 @@ class GradcheckReport:
         return self._to_html(title)
 
     def __bool__(self) -> bool:
-        return not self.failures
+        return self._is_true
 
     def __repr__(self) -> str:
         return self._summary
@@ -105,15 +124,20 @@ def gradcheck(
     fast_mode: bool | None = None,
     nondet_tol: float = 0.0,
     seed: int = 0,
+    allow_undecided: bool = False,
     **switches: bool,
 ) -> GradcheckReport:
-    """Checks |backward - finite differences| <= atol + rtol |differences| + rounding error.
+    """Compares backward with numerical slopes, and raises GradcheckError unless it is shown right.
+
+    A derivative is right if it is within atol + rtol * (the largest slope along its input entry) of
+    the numerical slope, that slope's own error included. One that is shown neither right nor wrong
+    makes the verdict "undecided", which counts as a pass only with `allow_undecided=True`.
 
     It covers the stored entries of each input that requires grad, in any layout, or with
     `masked=False` every position. `fast_mode` probes and bisects; by default the size decides.
     """
     __tracebackhide__ = True
-    settings = eps, atol, rtol, masked, fast_mode, nondet_tol, seed
+    settings = eps, atol, rtol, masked, fast_mode, nondet_tol, seed, allow_undecided
     return _check(
         "gradcheck", (*on_tensors(func, inputs), None, *settings), raise_exception, switches
     )
@@ -132,12 +156,13 @@ def gradgradcheck(
     fast_mode: bool | None = None,
     nondet_tol: float = 0.0,
     seed: int = 0,
+    allow_undecided: bool = False,
     **switches: bool,
 ) -> GradcheckReport:
     """`gradcheck` of the function's gradient, whose inputs are `inputs` and then `grad_outputs`."""
     __tracebackhide__ = True
     weights = [] if grad_outputs is None else _listed(grad_outputs)
-    settings = weights, eps, atol, rtol, masked, fast_mode, nondet_tol, seed
+    settings = weights, eps, atol, rtol, masked, fast_mode, nondet_tol, seed, allow_undecided
     return _check(
         "gradgradcheck", (*on_tensors(func, inputs), *settings), raise_exception, switches
     )

@@ -31,11 +31,14 @@ struct NamedCase {
   /// Where it runs by default, and can run at all. Empty: as it is made, and in any layout on
   /// request.
   std::vector<std::string> layouts{};
+  /// The order of the first check whose function jumps at zeros or ties: 1 for floor, 2 for relu,
+  /// whose gradient jumps, and 0 for none. From there on the inputs are moved off such points.
+  int jumps_from_order = 0;
 };
 
 /// "strided", "coo", "csr", "csc", "bsr", "bsc", "masked", "masked-csr", and "semi_structured",
 /// which keeps the first two entries of each group of four.
-const std::vector<std::string>& gradcheck_layouts();
+std::vector<std::string> gradcheck_layouts();
 
 struct CasePlan {
   std::vector<std::string> names{};  ///< Empty for all.
@@ -48,6 +51,10 @@ struct CasePlan {
   Device device{};
   int threads = 0;  ///< 0 leaves them as they are.
   bool wants_pictures = false;
+  /// These replace each case's own.
+  std::optional<double> rtol{};
+  std::optional<double> atol{};
+  bool allow_undecided = false;
 };
 
 /// Holds no tensors, so that it can come from a plugin with another copy of the library.
@@ -55,15 +62,23 @@ struct CaseOutcome {
   std::string name;
   std::string layout;
   int order = 1;
-  bool passed = false;
-  std::string summary{};  ///< The report, or the error that was thrown.
+  autograd::Verdict verdict = autograd::Verdict::Failed;
+  bool is_accepted = false;  ///< Passed, or undecided where that is allowed.
+  std::string summary{};     ///< The report, or the error that was thrown.
   std::vector<autograd::GradcheckFailure> failures{};
   std::string html{};
-  std::int64_t undecided = 0;
+  std::vector<autograd::GradcheckDoubt> doubts{};
 };
+
+/// The case as the command checks it, in one of the `gradcheck_layouts`, or its own for "".
+autograd::GradcheckCase prepared(const NamedCase& entry, const std::string& layout, int order,
+                                 const CasePlan& plan, const Tensor& matrix = {});
 
 /// Throws for a plan that names what does not exist, or that leaves nothing to run.
 std::vector<CaseOutcome> run_cases(const std::vector<NamedCase>& cases, const CasePlan& plan);
+
+/// Such as "5 passed, 0 failed, 1 undecided".
+std::string tally(const std::vector<CaseOutcome>& outcomes);
 
 /// One self-contained page for them all.
 std::string to_html(const std::vector<CaseOutcome>& outcomes);
@@ -79,7 +94,7 @@ namespace sievegrad::detail {
 /// What the command finds in a plugin.
 struct Plugin {
   /// Changes whenever the types above do, or those that they hold, such as GradcheckOptions.
-  int revision = 1;
+  int revision = 2;
   std::vector<runner::NamedCase> cases{};
   decltype(&runner::run_cases) run = runner::run_cases;
 };

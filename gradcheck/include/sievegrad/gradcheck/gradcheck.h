@@ -11,11 +11,11 @@ namespace sievegrad {
 namespace autograd {
 
 struct GradcheckOptions {
-  /// The first step of a central difference, relative to the value. Unset: 1e-6, or in float32
-  /// 1e-3.
+  /// The step that is tried first, relative to the value. Unset: 1e-6, or in float32 1e-3.
   std::optional<double> eps{};
-  /// An entry passes if |analytical - numerical| <= atol + rtol |numerical|, or if the difference
-  /// is within the function's measured rounding error. Unset, rtol is 1e-3, or in float32 2e-2.
+  /// A derivative is right if its distance from the numerical slope, plus that slope's error bound,
+  /// is at most atol + rtol * (the largest slope along the same input entry). Unset, rtol is 1e-3,
+  /// or in float32 2e-2.
   double atol = 0;
   std::optional<double> rtol{};
   bool raise_exception = true;
@@ -29,7 +29,17 @@ struct GradcheckOptions {
   std::uint64_t seed = 0;
   /// For `gradgradcheck`: a weight for each output that requires grad. Empty: random ones.
   Tensors grad_outputs{};
+  /// Makes an undecided report true. Its verdict stays.
+  bool allow_undecided = false;
 };
+
+enum class Verdict : std::uint8_t {
+  Passed,     ///< Every input entry was shown to be right.
+  Undecided,  ///< None was shown to be wrong, but some could not be shown to be right.
+  Failed,     ///< An entry was shown to be wrong.
+};
+/// "passed", "undecided" or "failed".
+std::string to_string(Verdict verdict);
 
 /// What a mistake looks like.
 enum class Diagnosis : std::uint8_t {
@@ -61,29 +71,66 @@ struct GradcheckFailure {
   Diagnosis diagnosis = Diagnosis::None;
 };
 
-/// True if nothing is wrong.
+/// Why an entry could not be judged.
+enum class Doubt : std::uint8_t {
+  Rounding,    ///< The slope is small beside the rounding error of the output.
+  Float32,     ///< The same, in a function that float64 would round less.
+  Noise,       ///< The output is far less exact than its dtype, as that of an iteration is.
+  Jump,        ///< The function jumps at the point, or all around it.
+  NotFinite,   ///< The function is not finite at the point, or not defined on both sides of it.
+  Unfinished,  ///< Fast mode used up its calls before it came to the entry.
+};
+/// Such as "rounding".
+std::string to_string(Doubt doubt);
+
+/// An input entry that could not be judged, with its least certain derivative.
+struct GradcheckDoubt {
+  std::int64_t input = 0;
+  Shape index{};
+  double analytical = 0;
+  double numerical = 0;
+  double bound = 0;  ///< On the error of `numerical`. The three numbers are NaN for Unfinished.
+  Doubt cause = Doubt::Rounding;
+};
+
+/// An input entry of the sample that fast mode takes to show how far a fault extends.
+struct GradcheckSample {
+  std::int64_t input = 0;
+  Shape index{};
+  bool looks_wrong = false;
+};
+
+/// True if the check passed, or if it is undecided and the options allow that.
 struct GradcheckReport {
   std::int64_t checked = 0;  ///< Entries of the Jacobian that were covered.
   /// The worst mismatch of each input entry that has one. Fast mode stops at ten.
   std::vector<GradcheckFailure> failures{};
   bool fast_mode = false;
-  /// Input entries that were seen to lie on a kink, with a gradient between its two slopes.
+  /// Input entries that were seen to lie on a kink, with a gradient between its slopes.
   std::int64_t kinks = 0;
-  /// Input entries that could not be judged: at a jump or a domain's edge, or lost in rounding.
+  /// Input entries that were shown neither right nor wrong.
   std::int64_t undecided = 0;
-  /// In fast mode, the relative error from which one entry of typical size stands out.
+  /// The largest relative error that an entry which was shown right may still have.
   double resolution = 0;
   /// The inputs that the failures refer to.
   Tensors inputs{};
+  Verdict verdict = Verdict::Undecided;
+  bool allows_undecided = false;
+  /// The first hundred undecided entries.
+  std::vector<GradcheckDoubt> doubts{};
+  /// Evenly spread entries, if fast mode stopped at ten failures.
+  std::vector<GradcheckSample> sample{};
 
-  explicit operator bool() const { return failures.empty(); }
+  explicit operator bool() const {
+    return verdict == Verdict::Passed || (verdict == Verdict::Undecided && allows_undecided);
+  }
 };
 
 std::string to_string(const GradcheckReport& report);
 /// A self-contained page that shows the failures on each input's pattern.
 std::string to_html(const GradcheckReport& report, const std::string& title = "gradcheck");
 
-/// A check that failed, with `raise_exception` set.
+/// A check that did not pass, with `raise_exception` set.
 class GradcheckError : public AutogradError {
  public:
   using AutogradError::AutogradError;
