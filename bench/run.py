@@ -20,6 +20,7 @@ import masked
 import memory
 import meta
 import models
+import mutations
 import python_api
 import ranks
 import scale
@@ -64,7 +65,9 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", metavar="SECTION", help="run just these")
     parser.add_argument("--cora", type=Path, help="the Cora folder, for the sections gcn and gat")
     parser.add_argument("--dlmc", type=Path, help="a folder of .smtx files, for patterns")
-    parser.add_argument("--matrices", type=Path, help="a folder of .mtx files, for vectors")
+    parser.add_argument(
+        "--matrices", type=Path, help="a folder of .mtx files, for vectors and mutations"
+    )
     arguments = parser.parse_args()
     if len(os.sched_getaffinity(0)) < max(THREAD_COUNTS):
         parser.error(f"the benchmarks need {max(THREAD_COUNTS)} cores")
@@ -95,6 +98,7 @@ def main() -> int:
     if arguments.dlmc:
         sections["patterns"] = lambda: shapes.measure_patterns(arguments.programs, arguments.dlmc)
     if arguments.matrices:
+        sections["mutations"] = lambda: mutations.measure(arguments.matrices)
         sections["vectors"] = lambda: vectors.measure(arguments.programs, arguments.matrices)
     if unknown := set(arguments.only or ()) - set(sections):
         parser.error(f"{unknown.pop()} is not one of {', '.join(sections)}; others need a folder")
