@@ -22,7 +22,7 @@ import numpy
 import numpy.typing
 
 from sievegrad import _dlpack, _exchange, _methods, _numpy, _operators, _parts, _positions
-from sievegrad import _types, _ufuncs
+from sievegrad import _types
 
 __version__: str
 '''

@@ -87,7 +87,9 @@ Tensor Module::register_parameter(const std::string& name, const Tensor& paramet
 Tensor Module::register_buffer(const std::string& name, const Tensor& buffer) {
   const ErrorScope scope("register_buffer");
   check_new_name(name);
-  TensorAccess::impl(buffer);
+  // A buffer is the module's own, even a copy that stands for a view, so that loading can write it.
+  auto& originals = raw_values(buffer).storage().originals;
+  if (!originals.empty()) originals.clear();
   return buffers_.emplace_back(name, buffer).second;
 }
 

@@ -50,6 +50,14 @@ void overwrite(const Tensor& target, const Tensor& source) {
   prim::assign(old, merged(old, mask_of(target), values, mask_on(pattern, source)));
 }
 
+/// A write to a region skips its absent entries. One that names a single entry would do nothing.
+void check_present(const Array& entry_mask) {
+  if (first_true(compute::compare(CompareOp::Equal, entry_mask, false)) < 0) return;
+  fail<LayoutError>(
+      "a write never changes a mask, and this entry is absent. Fill absent entries with "
+      "to_tensor(fill), or make a new tensor.");
+}
+
 void assign_region(const Tensor& target, const std::vector<Index>& indices, const Operand& value) {
   const Array values = strided_values(unmasked(target));
   const Region region(target.shape(), indices);
@@ -64,12 +72,16 @@ void assign_region(const Tensor& target, const std::vector<Index>& indices, cons
   const Array source = fitted(operand_values(plain, {}, target.dtype(), target.device()));
   const Array source_mask = is_masked(value) ? fitted(mask_on({}, value.tensor())) : Array();
   const Array& mask = mask_of(target);
+  const bool sets_one_entry =
+      mask.defined() && !source_mask.defined() && region.shape.size() == 0 && target.dim() > 0;
   if (region.windows.empty()) {
+    if (sets_one_entry) check_present(mask);
     prim::assign(values, merged(values, mask, source, source_mask));
     return;
   }
   Part part(values.shape());
   for (const Window& window : region.windows) part = part.sliced(window);
+  if (sets_one_entry) check_present(read_part(mask, part));
   prim::assign(values, part,
                mask.defined()
                    ? merged(prim::pick(values, part), read_part(mask, part), source, source_mask)

@@ -65,4 +65,4 @@ def dlpack(
     if waits and (stream or _LEGACY_STREAM) != _stream_of(str(shown.device)):
         _core._cuda_synchronize(shown.device)
     versioned = max_version is not None and max_version[0] >= 1
-    return _core._export_dlpack(shown, versioned, shown is not self)
+    return _core._export_dlpack(shown, versioned, shown is not self, _core._stands_for_view(shown))

@@ -65,6 +65,7 @@ def to_scipy(self: Tensor) -> Any:
     x = self.detach().to_sparse(layout=layout, dense_dim=0)
     values, *indices = (part.numpy(force=True) for part in reversed(_core._to_parts(x)))
     values = values.copy()
+    indices = [np.require(array, requirements="W") for array in indices]
     if layout is _layout.sparse_coo:
         return scipy.sparse.coo_array((values, tuple(indices[0])), shape=x.shape)
     build = getattr(scipy.sparse, f"{layout.name.removeprefix('sparse_')}_array")

@@ -271,10 +271,11 @@ def install() -> None:
         "__rmatmul__": reflected_matmul,
         "__array__": _numpy.as_array,
         "__array_priority__": 1000,  # So that `array * tensor` comes to us.
-        "__array_ufunc__": _ufuncs.array_ufunc,
+        "__array_ufunc__": _ufuncs.ArrayUfunc(),
         "__dlpack__": _dlpack.dlpack,
         "__dlpack_device__": _dlpack.dlpack_device,
         "__reduce__": _parts.reduce,
+        "__copy__": _parts.shallow_copy,
         "__deepcopy__": _parts.deepcopy,
     }
     for name, member in members.items():

@@ -93,10 +93,16 @@ def bits(x: Tensor) -> NDArray[Any]:
     return _core._share_tensor(x, np.dtype(name))
 
 
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
+
+
 def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
     """An array on the memory of a strided CPU tensor. `force` detaches and moves it first.
 
-    A masked tensor gives a `numpy.ma` array with a copy of the values.
+    A masked tensor gives a `numpy.ma` array with a copy of the values. That is read-only, as is the
+    array of a copy that stands for a view, since a write to either would be lost.
     """
     if force:
         self = self.detach()._convert("cpu", self.dtype)
@@ -107,8 +113,9 @@ def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
     if self.dtype is _types.dtype.bfloat16:
         raise _errors.DTypeError("numpy: NumPy has no bfloat16. Call float() first.")
     if self.is_masked:
-        return np.ma.MaskedArray(bits(self.get_data()), ~bits(self.get_mask()))
-    return bits(self)
+        absent = np.asarray(~bits(self.get_mask()))
+        return np.ma.MaskedArray(_read_only(bits(self.get_data())), _read_only(absent))
+    return _read_only(bits(self)) if _core._stands_for_view(self) else bits(self)
 
 
 def as_array(

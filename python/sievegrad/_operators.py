@@ -1,6 +1,7 @@
 """Operators on bools, and the augmented assignments that have no kernel of their own.
 
 Python carries out a missing `x |= y` as `x = x | y`, which other views of `x` would not see.
+`x @= y` is left to do so, as in PyTorch, where a product may change the shape.
 """
 
 from collections.abc import Callable
@@ -73,7 +74,6 @@ METHODS: dict[str, Callable[..., Any]] = {
     "__ipow__": _in_place("**", _core.pow),
     "__imod__": _in_place("%", _core.remainder),
     "__ifloordiv__": _in_place("//", _core.floor_divide),
-    "__imatmul__": _in_place("@", _core.matmul),
     "__ilshift__": refuse_shift,
     "__irshift__": refuse_shift,
 }

@@ -90,6 +90,13 @@ def reduce(self: Tensor) -> tuple[Any, ...]:
     return unpickle, arguments, vars(self) or None
 
 
+def shallow_copy(self: Tensor) -> Tensor:
+    """A leaf on the same memory, as in PyTorch."""
+    made = _like(type(self), self.detach(), self.requires_grad)
+    vars(made).update(vars(self))
+    return made
+
+
 def deepcopy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     if not self.is_leaf:
         raise _errors.AutogradError("deepcopy: the tensor is not a leaf. Use clone() or detach().")

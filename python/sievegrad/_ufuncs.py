@@ -46,3 +46,13 @@ def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **opti
             return result
     arrays = map(_readable, inputs)
     return getattr(ufunc, method)(*arrays, **{key: _readable(x) for key, x in options.items()})
+
+
+class ArrayUfunc:
+    """`__array_ufunc__`, which NumPy looks up on the class.
+
+    The operators of `numpy.ma` look on the tensor, and leave the work to it only if they find None.
+    """
+
+    def __get__(self, instance: Tensor | None, owner: type | None = None) -> Any:
+        return array_ufunc if instance is None else None

@@ -75,7 +75,7 @@ DType dtype_from(ElementType element) {
 }
 
 template <class Managed>
-py::capsule export_as(X x, bool copied) {
+py::capsule export_as(X x, std::uint64_t flags) {
   struct Holder {
     detail::Loan loan;
     Shape shape;
@@ -95,7 +95,7 @@ py::capsule export_as(X x, bool copied) {
                     holder->strides.begin(),
                     0};
   managed.deleter = [](Managed* self) { delete static_cast<Holder*>(self->context); };
-  if constexpr (std::is_same_v<Managed, Versioned>) managed.flags = copied ? copied_flag : 0;
+  if constexpr (std::is_same_v<Managed, Versioned>) managed.flags = flags;
   managed.context = holder.release();
   return py::capsule(&managed, Managed::fresh, [](PyObject* capsule) {
     if (PyCapsule_IsValid(capsule, Managed::fresh) == 0) return;  // A consumer has taken it.
@@ -172,8 +172,9 @@ void bind_dlpack(Binder& b) {
   b.function("_import_dlpack", import_capsule, "");
   b.function(
       "_export_dlpack",
-      [](X x, bool versioned, bool copied) -> py::object {
-        return versioned ? export_as<Versioned>(x, copied) : export_as<Unversioned>(x, copied);
+      [](X x, bool versioned, bool copied, bool read_only) -> py::object {
+        const std::uint64_t flags = (copied ? copied_flag : 0) | (read_only ? read_only_flag : 0);
+        return versioned ? export_as<Versioned>(x, flags) : export_as<Unversioned>(x, flags);
       },
       "");
 }

@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/kernels/detail/compute.h>
 
@@ -35,6 +36,36 @@ py::object new_original() {
 void mark_as_copy_of(X copy, const py::object& original) {
   detail::mark_as_copy(detail::raw_values(copy),
                        *py::capsule(original).get_pointer<detail::Array>());
+}
+
+/// Whether this is a copy that refuses writes, since they would not reach its original.
+bool stands_for_view(X x) {
+  const detail::Array& values = detail::raw_values(x);
+  if (values.storage().originals.empty()) return false;
+  const GradModeGuard recording(false);
+  try {
+    detail::check_write(values, false);
+    return false;
+  } catch (const ValueError&) {
+    return true;
+  }
+}
+
+/// Makes a copy that stands for a view a tensor of its own.
+void forget_originals(X x) {
+  auto& originals = detail::raw_values(x).storage().originals;
+  if (!originals.empty()) originals.clear();
+}
+
+/// A function that tells whether `x` has since been written to, or given other data.
+py::cpp_function watch_writes(X x) {
+  const detail::Array& values = detail::raw_values(x);
+  const std::weak_ptr<detail::Storage> memory = values.impl()->storage;
+  const std::uint64_t version = values.storage().version;
+  return py::cpp_function([x, memory, version] {
+    const detail::Storage& now = detail::raw_values(x).storage();
+    return memory.lock().get() != &now || now.version != version;
+  });
 }
 
 }  // namespace
@@ -82,6 +113,9 @@ void bind_shaping(Binder& b) {
               "diagonal"_a = 0);
   b.function("_new_original", new_original, "");
   b.function("_mark_as_copy", mark_as_copy_of, "");
+  b.function("_stands_for_view", stands_for_view, "");
+  b.function("_forget_originals", forget_originals, "");
+  b.function("_watch_writes", watch_writes, "");
   b.function("_block_diag", unlocking(block_diag), "");
   b.function("cat", unlocking(cat), "The tensors joined along dim.", "tensors"_a, "dim"_a = 0);
   b.function("stack", unlocking(stack), "The tensors joined along a new dimension.", "tensors"_a,

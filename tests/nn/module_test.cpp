@@ -62,6 +62,15 @@ TEST(Module, ConvertsBehindExistingHandles) {
   EXPECT_EQ(weight.grad().dtype(), float64);
 }
 
+TEST(Module, LoadsIntoABufferThatWasTakenFromASparseTensor) {
+  const Tensor a = ones({1, 2}).to_sparse_csr();
+  nn::Module model;
+  const Tensor columns = model.register_buffer("columns", a.col_indices());
+  model.load_state_dict({{"columns", zeros_like(columns)}});
+  EXPECT_EQ(columns[1].item(), 0);
+  EXPECT_EQ(a.col_indices()[1].item(), 1);
+}
+
 TEST(Module, RefusesBadRegistrations) {
   const auto model = std::make_shared<nn::Module>();
   model->register_buffer("a", zeros(1));

@@ -157,7 +157,6 @@ AUGMENTED = {
     operator.ifloordiv: ([7, 9], [2, 4]),
     operator.imod: ([7, 9], [2, 4]),
     operator.ipow: ([2.0, 3.0], [2.0, 3.0]),
-    operator.imatmul: ([2.0, 3.0], [[0.0, 1.0], [1.0, 0.0]]),
 }
 
 

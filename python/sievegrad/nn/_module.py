@@ -99,6 +99,8 @@ class Module:
         vars(self).pop(name, None)
         if (old := self._registry_of(name)) and old != registry:
             del vars(self)[old][name]
+        if isinstance(member, Tensor):
+            _core._forget_originals(member)  # Loading writes to it, even if it stood for a view.
         vars(self)[registry][name] = member
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
