@@ -31,6 +31,19 @@ Int replaced_count(const Tensor& weight, Int steps, double fraction, std::option
          block_area(weight);
 }
 
+/// A rate of 0 freezes a group while others train. With every rate at 0, a schedule is passing by.
+bool is_held_still(const optim::Optimizer& optimizer, const Tensor& weight) {
+  bool others_move = false;
+  for (const auto& group : optimizer.param_groups()) {
+    if (group.lr == 0) continue;
+    if (std::ranges::any_of(group.params, [&](const Tensor& x) { return x.is_same(weight); })) {
+      return false;
+    }
+    others_move = true;
+  }
+  return others_move;
+}
+
 void check_prunable(const Tensor& weight) {
   if (weight.layout() != sparse_semi_structured) return;
   detail::fail<LayoutError>("{} always stores half its entries. Use sparse_csr, SET or RigL.",
@@ -78,7 +91,8 @@ void Schedule::load_state(const ScheduleState& state) {
 }
 
 bool Schedule::is_trained(std::size_t index) const {
-  return weights_[index].requires_grad() && optimizer_.holds(weights_[index]);
+  const Tensor& weight = weights_[index];
+  return weight.requires_grad() && optimizer_.holds(weight) && !is_held_still(optimizer_, weight);
 }
 
 bool Schedule::is_due(std::int64_t steps) const { return steps % interval_ == 0; }

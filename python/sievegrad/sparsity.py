@@ -117,6 +117,12 @@ def _held_by(optimizer: Optimizer) -> list[Tensor]:
     return [param for group in optimizer.param_groups for param in group["params"]]
 
 
+def _moved_by(optimizer: Optimizer) -> list[Tensor]:
+    """A rate of 0 freezes a group while others train. With all at 0, a schedule is passing by."""
+    moving = [group for group in optimizer.param_groups if group.get("lr", 1) != 0]
+    return [param for group in moving or optimizer.param_groups for param in group["params"]]
+
+
 class _Schedule:
     def __init__(
         self, rule: str, parameters: list[Tensor], optimizer: Optimizer, settings: tuple[Any, ...]
@@ -128,12 +134,15 @@ class _Schedule:
         closures = getattr(_core, rule)(parameters, held, *settings)
         self._step, self._state, self._load_state = closures
 
+    def _trained(self) -> list[Tensor]:
+        return _moved_by(self.optimizer)
+
     def step(self) -> bool:
         """Call it after each of the optimizer's steps. True if it changed a pattern.
 
-        Weights that are frozen, or that the optimizer does not hold, are left alone.
+        Weights that the optimizer does not train are left alone.
         """
-        changed: bool = self._step(_held_by(self.optimizer))
+        changed: bool = self._step(self._trained())
         if changed:
             self.optimizer.follow_patterns()
         return changed
@@ -175,6 +184,37 @@ class SET(_Schedule):
     ) -> None:
         settings = interval, drop_fraction, end_step
         super().__init__("_set", list(model.parameters()), optimizer, settings)
+
+    def _build(self, recipe: tuple[Any, ...], held: list[Tensor]) -> None:
+        super()._build(recipe, held)
+        self._is_first_step = True
+        self._watch(held)
+
+    def _watch(self, held: list[Tensor]) -> None:
+        self._is_written = {id(x): _core._watch_writes(x) for x in (*self._recipe[1], *held)}
+
+    def _trained(self) -> list[Tensor]:
+        # The zeros that SET grows would stay zeros in a weight that no gradient reaches.
+        held, is_written = super()._trained(), self._is_written
+        return [x for x in held if id(x) in is_written and is_written[id(x)]()] or held
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Restores the result of `state_dict`. Nothing changes if it does not fit."""
+        super().load_state_dict(state_dict)
+        self._is_first_step = True
+        self._watch([])
+
+    def step(self) -> bool:
+        """Call it after each of the optimizer's steps. True if it changed a pattern.
+
+        A weight is left alone if the optimizer has stepped only others since the last change.
+        """
+        changed = super().step()
+        # What was written before the first step may have been a checkpoint.
+        if changed or self._is_first_step:
+            self._watch(_held_by(self.optimizer))
+        self._is_first_step = False
+        return changed
 
 
 class RigL(_Schedule):

@@ -57,6 +57,18 @@ TEST(Schedules, SETKeepsWhatItFindsByChance) {
   EXPECT_EQ(task.layer.weight().nnz(), 16);
 }
 
+TEST(Schedules, AGroupWithARateOfZeroKeepsItsPatterns) {
+  const nn::SparseLinear still(8, 8, {.sparsity = 0.5});
+  const nn::SparseLinear moving(8, 8, {.sparsity = 0.5});
+  const nn::Sequential model{still, moving};
+  optim::SGD optimizer(moving.parameters());
+  optimizer.add_param_group(still.parameters(), {.lr = 0});
+  sparsity::GradualPruning pruning(model, optimizer, {.final_sparsity = 0.75, .end_step = 1});
+  EXPECT_TRUE(pruning.step());
+  EXPECT_EQ(still.weight().nnz(), 32);
+  EXPECT_EQ(moving.weight().nnz(), 16);
+}
+
 TEST(Schedules, GradualPruningFollowsItsCubic) {
   Copying task(0);
   sparsity::GradualPruning pruning(
