@@ -5,6 +5,7 @@
 #include <sievegrad/io/limits.h>
 #include <zlib.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstring>
@@ -114,24 +115,6 @@ void ByteSource::fail_with_errno(std::string_view verb) const {
   fail<IoError>("cannot {} {}: {}.", verb, name_, std::strerror(errno));
 }
 
-FileSource::FileSource(const std::filesystem::path& path, std::string_view kind)
-    : ByteSource(path.string(), kind), file_(gzopen(path.c_str(), "rbe"), gzclose) {
-  if (!file_) fail_with_errno("open");
-  if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored)) {
-    measure(path, gzdirect(file_.get()) == 0);
-  }
-}
-
-Int FileSource::fetch(void* buffer, Int bytes) {
-  const auto count = static_cast<Int>(gzfread(buffer, 1, bytes, file_.get()));
-  int status = Z_OK;
-  gzerror(file_.get(), &status);
-  if (status == Z_ERRNO) fail_with_errno("read");
-  if (status == Z_BUF_ERROR) refuse("its gzip stream is cut short");
-  if (status != Z_OK) refuse("its gzip stream is corrupt");
-  return count;
-}
-
 RawFileSource::RawFileSource(const std::filesystem::path& path, std::string_view kind)
     : ByteSource(path.string(), kind), file_(std::fopen(path.c_str(), "rbe"), std::fclose) {
   if (!file_) fail_with_errno("open");
@@ -142,6 +125,70 @@ Int RawFileSource::fetch(void* buffer, Int bytes) {
   const auto count = static_cast<Int>(std::fread(buffer, 1, bytes, file_.get()));
   if (std::ferror(file_.get()) != 0) fail_with_errno("read");
   return count;
+}
+
+constexpr std::array<unsigned char, 2> gzip_magic{0x1F, 0x8B};
+
+FileSource::FileSource(const std::filesystem::path& path, std::string_view kind)
+    : RawFileSource(path, kind), input_(gzip_magic.size()) {
+  if (!has_input() || !std::ranges::equal(unread_, gzip_magic)) return;
+  measure(path, true);
+  input_.resize(1 << 16);
+  unread_ = std::span(input_).first(gzip_magic.size());
+  stream_.reset(new z_stream{}, [](z_stream* stream) {
+    inflateEnd(stream);
+    delete stream;
+  });
+  constexpr int gzip_alone = 16;
+  if (inflateInit2(stream_.get(), MAX_WBITS + gzip_alone) != Z_OK) {
+    fail<OutOfMemoryError>("there is no memory left to decompress {}.", name());
+  }
+}
+
+Int FileSource::fetch(void* buffer, Int bytes) {
+  auto* const target = static_cast<unsigned char*>(buffer);
+  if (stream_) return decompress(target, bytes);
+  const Int held = std::min<Int>(bytes, std::ssize(unread_));
+  std::ranges::copy(unread_.first(held), target);
+  unread_ = unread_.subspan(held);
+  return held + RawFileSource::fetch(target + held, bytes - held);
+}
+
+Int FileSource::decompress(unsigned char* buffer, Int bytes) {
+  constexpr Int largest_step = 1 << 30;  // zlib counts in 32 bits.
+  Int count = 0;
+  while (count < bytes && (is_in_member_ || start_member())) {
+    has_input();
+    stream_->next_in = unread_.data();
+    stream_->avail_in = static_cast<uInt>(unread_.size());
+    stream_->next_out = buffer + count;
+    stream_->avail_out = static_cast<uInt>(std::min(bytes - count, largest_step));
+    const int status = inflate(stream_.get(), Z_NO_FLUSH);
+    if (status == Z_BUF_ERROR) refuse("its gzip stream is cut short");
+    if (status != Z_OK && status != Z_STREAM_END) refuse("its gzip stream is corrupt");
+    is_in_member_ = status == Z_OK;
+    unread_ = unread_.last(stream_->avail_in);
+    count = stream_->next_out - buffer;
+  }
+  return count;
+}
+
+bool FileSource::has_input() {
+  if (unread_.empty()) {
+    unread_ = std::span(input_).first(RawFileSource::fetch(input_.data(), std::ssize(input_)));
+  }
+  return !unread_.empty();
+}
+
+bool FileSource::start_member() {
+  while (has_input() && unread_[0] == 0) unread_ = unread_.subspan(1);
+  if (unread_.empty()) return false;
+  if (unread_[0] != gzip_magic[0]) {
+    refuse("its gzip stream is followed by other data",
+           "If that was appended, compress it before appending it");
+  }
+  inflateReset(stream_.get());
+  return true;
 }
 
 namespace {

@@ -7,9 +7,11 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
-struct gzFile_s;
+struct z_stream_s;
 
 namespace sievegrad::detail {
 
@@ -63,26 +65,36 @@ class ByteSource {
   Int position_ = 0;
 };
 
-/// A file's content, gzipped or not.
-class FileSource : public ByteSource {
- public:
-  FileSource(const std::filesystem::path& path, std::string_view kind);
-
- private:
-  Int fetch(void* buffer, Int bytes) override;
-
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
-};
-
 /// A file as it is, for formats whose first bytes can be those of gzip.
 class RawFileSource : public ByteSource {
  public:
   RawFileSource(const std::filesystem::path& path, std::string_view kind);
 
- private:
+ protected:
   Int fetch(void* buffer, Int bytes) override;
 
+ private:
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+};
+
+/// A file's content, gzipped or not. It calls zlib's `inflate`, since `gzread` silently drops
+/// whatever follows the last gzip member.
+class FileSource : public RawFileSource {
+ public:
+  FileSource(const std::filesystem::path& path, std::string_view kind);
+
+ private:
+  Int fetch(void* buffer, Int bytes) override;
+  Int decompress(unsigned char* buffer, Int bytes);
+  /// Whether `unread_` has bytes, once it has been refilled.
+  bool has_input();
+  /// False if nothing follows but zeros, with which some writers pad.
+  bool start_member();
+
+  std::vector<unsigned char> input_;
+  std::span<unsigned char> unread_;
+  std::shared_ptr<z_stream_s> stream_;  ///< Null if the file is not gzipped.
+  bool is_in_member_ = false;
 };
 
 bool is_utf8(std::string_view text);

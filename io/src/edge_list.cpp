@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <span>
+#include <unordered_set>
 
 #include "edge_columns.h"
 #include "node_numbers.h"
@@ -48,6 +49,32 @@ std::optional<std::string_view> dict_value(std::string_view dict, std::string_vi
   return std::nullopt;
 }
 
+/// Tells whether lines of one length look like lists of neighbours, such as the k nearest: each
+/// node has one line, and the cells after its target are other nodes, from all over the graph.
+class NeighbourLists {
+ public:
+  void add(const Cells& cells) {
+    if (!is_possible_) return;
+    const std::optional<double> source = parse_real(cells[0]);
+    is_possible_ = cells.size() > 2 && source && sources_.insert(*source).second;
+    for (std::size_t at = 2; is_possible_ && at < cells.size(); ++at) {
+      const std::optional<double> node = parse_real(cells[at]);
+      is_possible_ = node && cells[at] != cells[1];
+      if (node) further_.insert(*node);
+    }
+  }
+
+  bool fit() const {
+    return is_possible_ && sources_.size() > 2 && 2 * further_.size() >= sources_.size() &&
+           std::ranges::all_of(further_, [&](double node) { return sources_.contains(node); });
+  }
+
+ private:
+  bool is_possible_ = true;
+  std::unordered_set<double> sources_;
+  std::unordered_set<double> further_;
+};
+
 class EdgeReader {
  public:
   EdgeReader(const std::filesystem::path& path, const EdgeListOptions& options, bool by_name)
@@ -70,6 +97,15 @@ class EdgeReader {
     }
     if (ends_[0].empty() && !options_.nodes) lines_.refuse("the file lists no edges");
     if (!options_.header && !has_header_ && ends_[0].size() > 1) check_first_line_is_edge();
+    check_not_cut_off();
+    if (neighbour_lists_.fit()) {
+      lines_.refuse_at(
+          first_line_,
+          fmt::format(
+              "each node has one line, whose further fields are nodes too. An adjacency "
+              "list must first be rewritten with one edge a line. If a line is one edge, {}",
+              how_to_name_columns));
+    }
     Tensor matrix;
     blaming_file(lines_.source().name(), [&] {
       const Tensor indices = stack({tensor(ends_[0]), tensor(ends_[1])});
@@ -91,7 +127,12 @@ class EdgeReader {
     const std::string_view line = lines_.line().substr(word.data() - lines_.line().data());
     lines_.check_no_spreadsheet_error(line);
     const std::string_view text = line.substr(std::min(line.find_first_not_of("#%"), line.size()));
-    if (first_line_ == 0 && note_column_names(text)) return true;
+    if (first_line_ == 0) {
+      note_edge_count(text);
+      if (note_column_names(text)) return true;
+    } else {
+      check_keeps_direction(text);
+    }
     if (by_name_ && word.find_first_not_of("#%") != std::string_view::npos) {
       lines_.refuse(fmt::format(
           "{} could be a node or a comment. Put a node in double quotes, or a space after the {}",
@@ -100,10 +141,48 @@ class EdgeReader {
     return true;
   }
 
-  bool note_column_names(std::string_view comment) {
-    // Such as "Columns: source -> target".
+  /// Of a comment such as "Columns: source -> target".
+  static Cells names_in(std::string_view comment) {
     Cells words = words_of(comment.substr(comment.find(": ") + 1), " \t,;|\"");
     std::erase_if(words, [](auto word) { return word.find_first_not_of("-=>") == word.npos; });
+    return words;
+  }
+
+  /// From SNAP's "Nodes: 3 Edges: 2", or KONECT's second line.
+  void note_edge_count(std::string_view comment) {
+    const Cells words = words_of(comment, " \t");
+    if (words.size() == 4 && words[0] == "Nodes:" && words[2] == "Edges:") {
+      declared_edges_ = parse_real(words[3]).value_or(0);
+    } else if (words.size() == 3 && is_konect_ && lines_.number() == 2) {
+      declared_edges_ = parse_real(words[0]).value_or(0);
+    }
+  }
+
+  /// A sample of whole lines often keeps the comments of the full graph, so it is read.
+  void check_not_cut_off() const {
+    if (!ends_within_line_ || static_cast<double>(ends_[0].size()) >= declared_edges_) return;
+    lines_.refuse(fmt::format(
+        "the file ends within this line, after {} of the {} edges that a comment declares, so it "
+        "may be cut off. Get a whole copy, or if it is a sample, remove that comment",
+        ends_[0].size(), declared_edges_));
+  }
+
+  /// Files that are joined end to end each bring the comment that names their columns.
+  void check_keeps_direction(std::string_view comment) const {
+    if (options_.source || options_.target || !options_.columns.empty()) return;
+    const Cells words = names_in(comment);
+    const auto [source, target] = columns_.ends;
+    if (std::max(source, target) >= words.size() || words.size() > first_cells_.size()) return;
+    const Cells ends{words[source], words[target]};
+    if (!names_both_ends(ends) || columns_named(lines_, ends, {}).ends[0] == 0) return;
+    lines_.refuse(fmt::format(
+        "{} names the source and the target in the other order than the lines above have them. "
+        "Read the two parts as separate files, or if it names no columns, remove it",
+        in_quotes(lines_.line())));
+  }
+
+  bool note_column_names(std::string_view comment) {
+    const Cells words = names_in(comment);
     // KONECT's first line, such as "% asym posweighted".
     is_konect_ |= lines_.number() == 1 && words.size() == 2 &&
                   (words[0] == "sym" || words[0] == "asym" || words[0] == "bip");
@@ -218,11 +297,19 @@ class EdgeReader {
       check_named_cells(cells);
     }
     if (by_name_) check_names(cells);
+    if (!ends_[0].empty()) note_kinds_of_cells(cells);
+    ends_within_line_ = lines_.rest().data() == lines_.line().data() + lines_.line().size();
     for (const std::size_t end : {0, 1}) {
       ends_[end].push_back(nodes_.number_of(lines_, cells[columns_.ends[end]]));
     }
     if (columns_.weight) check_filled(cells, *columns_.weight, "weight");
     weights_.add(lines_, columns_.weight ? weight_in(cells[*columns_.weight]) : "1");
+  }
+
+  void note_kinds_of_cells(const Cells& cells) {
+    has_word_sources_ = has_word_sources_ && !starts_as_number(cells[0]);
+    has_decimal_thirds_ =
+        has_decimal_thirds_ && cells.size() == 3 && cells[2].find('.') != std::string_view::npos;
   }
 
   void check_filled(const Cells& cells, std::size_t at, std::string_view what) const {
@@ -271,6 +358,7 @@ class EdgeReader {
             in_quotes(cell), how_to_name_columns));
       }
     }
+    if (!options_.weighted) neighbour_lists_.add(cells);
     may_list_neighbours_ |=
         !options_.weighted && !further.empty() && std::ranges::all_of(further, [](auto cell) {
           const std::optional<double> number = parse_real(cell);
@@ -333,6 +421,7 @@ class EdgeReader {
   /// Only the other lines can show that the first was an edge, and not a header or some counts.
   void check_first_line_is_edge() const {
     const auto later = [&](std::size_t end) { return std::span(ends_[end]).subspan(1); };
+    if (may_start_with_column_numbers()) refuse_first_line("the header that pandas writes");
     if (by_name_) {
       const auto is_first = [&](Int node) { return node <= ends_[1][0]; };
       if (has_only_words(first_cells_) && std::ranges::none_of(later(0), is_first) &&
@@ -353,6 +442,16 @@ class EdgeReader {
         (rows == columns || first == 1)) {
       refuse_first_line("a header with the counts of nodes and edges");
     }
+  }
+
+  /// pandas heads columns that have no names with 0,1,2. That shows where the other lines differ.
+  bool may_start_with_column_numbers() const {
+    if (splitter_.separator() != ',' || !columns_.names.empty()) return false;
+    for (std::size_t at = 0; at < first_cells_.size(); ++at) {
+      if (first_cells_[at] != std::to_string(at)) return false;
+    }
+    constexpr std::size_t more_than_chance = 5;
+    return has_word_sources_ || (has_decimal_thirds_ && ends_[0].size() > more_than_chance);
   }
 
   [[noreturn]] void refuse_first_line(std::string_view other_meaning) const {
@@ -379,6 +478,13 @@ class EdgeReader {
   bool has_header_ = false;
   EdgeColumns columns_;
 
+  double declared_edges_ = 0;
+  bool ends_within_line_ = false;  ///< Whether the latest edge has no line ending.
+  /// Whether these hold for every edge after the first.
+  bool has_word_sources_ = true;
+  bool has_decimal_thirds_ = true;
+
+  NeighbourLists neighbour_lists_;
   bool has_empty_dicts_ = false;
   bool may_list_neighbours_ = false;
   Int ragged_line_ = 0;  ///< The first with another count of cells than `first_line_`.

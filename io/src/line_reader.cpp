@@ -31,7 +31,8 @@ bool Lines::next() {
     line_ = {rest_.begin(), std::ranges::find_if(rest_, ends_line)};
     const std::size_t ending = rest_.substr(line_.size()).starts_with("\r\n") ? 2 : 1;
     pass(std::min(rest_.size(), line_.size() + ending), 1);
-    if (number_ == 1 && line_.starts_with("\xEF\xBB\xBF")) line_.remove_prefix(3);
+    // Files that are joined end to end each bring their byte-order mark.
+    if (line_.starts_with("\xEF\xBB\xBF")) line_.remove_prefix(3);
     if (line_.find('\0') != std::string_view::npos) {
       refuse("it holds zero bytes, so it is binary or UTF-16. Save it as UTF-8 text");
     }
