@@ -9,6 +9,7 @@ from sievegrad import _core, _errors, cuda
 from sievegrad._core import Tensor
 
 _OWNER = "_sievegrad_owner"
+_ORIGINAL = "_sievegrad_original"
 _handing_over = threading.RLock()
 
 
@@ -72,10 +73,19 @@ def keeper(t: Any) -> Any:
     return _owner(storage) if hasattr(storage, "_swap_data_ptr_") else None
 
 
+def _standing_for(t: Any, copy: Tensor) -> Tensor:
+    """`copy`, which refuses writes for as long as someone could expect them in `t`."""
+    if t.data_ptr():
+        original = vars(t.untyped_storage()).setdefault(_ORIGINAL, _core._new_original())
+        _core._mark_as_copy(copy, original)
+    return copy
+
+
 def shared(t: Any) -> Tensor:
     """A tensor that stays valid, whatever PyTorch does to `t`."""
-    t = _readable(t)
-    storage = keeper(t) if t.numel() else None
+    readable = _readable(t)
+    is_copy = readable.data_ptr() != t.data_ptr()
+    storage = keeper(t) if t.numel() and not is_copy else None
     if storage is None:
-        return borrowed(t).clone()
-    return borrowed(t.new_empty(0).set_(storage, t.storage_offset(), t.shape, t.stride()))
+        return _standing_for(t, borrowed(readable).clone())
+    return borrowed(readable.new_empty(0).set_(storage, t.storage_offset(), t.shape, t.stride()))

@@ -82,6 +82,8 @@ class Undo:
                 raise sg.ValueError(f"undo: {site.names[0]} is dense again, and would turn sparse.")
         for site, bias in self.layers:
             present = _occupant(site)
+            # PyTorch may convert a parameter by swapping it, which a weak reference prevents.
+            _replaced.pop(id(weight_parameter(site.layer)), None)
             site.layer.train(present.training).to(weight_parameter(present))
             if bias is not None:
                 site.layer.get_parameter("bias").detach().copy_(bias)

@@ -38,6 +38,13 @@ def _written(func: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any
     return _listed(kwargs.get("out"))
 
 
+def _differentiated(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
+    """The tensors whose gradients a call asks for."""
+    if func is torch.autograd.grad:
+        return _listed(args[1])
+    return _listed(kwargs.get("inputs")) if func is torch.autograd.backward else []
+
+
 def _values_storage(x: torch.Tensor) -> Any:
     if x.layout != torch.strided:
         x = x._values() if x.is_sparse else x.detach().values()
@@ -59,6 +66,9 @@ class ReadOnly(torch.Tensor):
         name = getattr(func, "__name__", "").partition(".")[0]
         if any(isinstance(x, ReadOnly) for x in _written(func, name, args, kwargs)):
             refuse("assigning to data" if name == "__set__" else f"writing with {name}")
+        if any(isinstance(x, Weight) for x in _differentiated(func, args, kwargs)):
+            # The layer computes from the values, so its own share would be missing.
+            refuse("asking autograd for the gradient")
         with as_plain_tensors():
             result = func(*args, **kwargs)
             source = args[0] if args else kwargs.get("input")
