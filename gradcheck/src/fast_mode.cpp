@@ -68,10 +68,12 @@ class Search {
 
  private:
   bool is_done() const { return findings_.mismatches.size() >= most_mismatches; }
-  /// Once the check cannot pass, more calls are worth less.
+  /// More calls are worth less once the check cannot pass, unless they could still judge every
+  /// entry.
   bool has_calls_left() const {
     const bool may_pass = findings_.mismatches.empty() && findings_.undecided == 0;
-    return f_.calls() < (may_pass ? most_calls_ : most_calls_ / 10);
+    const bool may_finish = 16 * std::ssize(f_.point()) <= most_calls_;
+    return f_.calls() < (may_pass || may_finish ? most_calls_ : most_calls_ / 10);
   }
 
   bool is_flat(Int j) const {

@@ -3,7 +3,6 @@
 #include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/ops/creation.h>
 
-#include <cfloat>
 #include <cmath>
 
 namespace sievegrad::detail {
@@ -145,17 +144,16 @@ bool FlatFunction::is_negligible(Int variable, double derivative) const {
 
 // An output may be the small difference of large terms, so its own size says too little. Fourth
 // differences over tiny steps leave rounding alone (Moré and Wild, 2011).
-void FlatFunction::measure_noise() {
+Numbers FlatFunction::deviations(double relative_step) const {
   constexpr std::array<double, 5> fourth_difference{1, -4, 6, -4, 1};
   constexpr double its_variance = 70;
   constexpr int differences = 5;
-  constexpr double deviations = 2;
   std::mt19937_64 random;
   Numbers steps(point_.size());
   for (Int j = 0; j < std::ssize(steps); ++j) {
     // The points lie on one side, away from zero, so that a kink at the point is not taken for
     // noise.
-    const double size = exact_step(j, residue() * scale(j) * std::abs(random_weight(random)));
+    const double size = exact_step(j, relative_step * scale(j) * std::abs(random_weight(random)));
     steps[j] = point_[j] < 0 ? -size : size;
   }
   std::vector<std::array<double, differences>> sums(value_.size());
@@ -168,13 +166,25 @@ void FlatFunction::measure_noise() {
         sums[i][d] += fourth_difference[t - d] * (y[i] - value_[i]);
     }
   }
-  const double underflow = tolerances_.unit == DBL_EPSILON ? DBL_MIN : FLT_MIN;
-  for (std::size_t i = 0; i < value_.size(); ++i) {
+  Numbers found;
+  for (const auto& of_output : sums) {
     long double squares = 0;  // Its range holds the square of any double.
-    for (const long double sum : sums[i]) squares += sum * sum;
+    for (const long double sum : of_output) squares += sum * sum;
     const auto deviation = static_cast<double>(std::sqrt(squares / (differences * its_variance)));
-    noise_.push_back(underflow + tolerances_.unit * std::abs(value_[i]) +
-                     (std::isfinite(deviation) ? deviations * deviation : 0));
+    found.push_back(std::isfinite(deviation) ? deviation : 0);
+  }
+  return found;
+}
+
+// Steps of a few roundings may not stir all that is rounded inside the function, and longer ones
+// may take its curves for noise. The longer ones count unless they show far more.
+void FlatFunction::measure_noise() {
+  const Numbers fine = deviations(4 * tolerances_.unit);
+  const Numbers coarse = deviations(residue());
+  for (std::size_t i = 0; i < value_.size(); ++i) {
+    const double rounding = underflow() + tolerances_.unit * std::abs(value_[i]);
+    const bool is_noise = coarse[i] <= 16 * (fine[i] + rounding);
+    noise_.push_back(rounding + 2 * std::max(fine[i], is_noise ? coarse[i] : 0));
   }
 }
 

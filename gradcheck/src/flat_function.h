@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 #include <random>
 
@@ -70,6 +71,8 @@ class FlatFunction {
   double longest_step(Int variable) const;
   /// A relative change that thousands of roundings can add up to: 2e-12, or in float32 6e-6.
   double residue() const { return std::pow(tolerances_.unit, 0.75); }
+  /// Smaller numbers lose digits.
+  double underflow() const { return tolerances_.unit == DBL_EPSILON ? DBL_MIN : FLT_MIN; }
   /// Whether a derivative so small counts as zero, given that no step shows a slope either.
   bool is_negligible(Int variable, double derivative) const;
 
@@ -77,6 +80,7 @@ class FlatFunction {
                                      double numerical) const;
 
  private:
+  Numbers deviations(double relative_step) const;
   void measure_noise();
 
   const RoundTrip& trip_;

@@ -1,7 +1,5 @@
 #include "judge.h"
 
-#include <cfloat>
-
 #include "rough_points.h"
 
 namespace sievegrad::detail {
@@ -50,10 +48,9 @@ class Trial {
     constexpr int most_staircases = 4;
     const Tolerances& tolerances = f_.tolerances();
     const double scale = f_.scale(variable_);
-    const double underflow = tolerances.unit == DBL_EPSILON ? DBL_MIN : FLT_MIN;
     Numbers noise = f_.noise();
-    Column column =
-        measure_column(f_, variable_, std::max(8 * tolerances.unit * scale, underflow), longest_);
+    Column column = measure_column(f_, variable_,
+                                   std::max(3 * tolerances.unit * scale, f_.underflow()), longest_);
     std::vector<Ruling> rulings = rule(column);
     for (int staircase = 0; staircase < most_staircases; ++staircase) {
       const Ruling local = rulings.front();
@@ -71,14 +68,26 @@ class Trial {
     }
     for (Ruling& ruling : rulings) {
       if (ruling.standing != Standing::Wrong) break;
-      const Claim claim = ruling.claim;
-      if (!std::isfinite(claim.slope)) return ruling;
-      const Slope sides = with_other_sides(f_, variable_, claim.output, ruling.slope, claim.slope);
-      const Ruling again = weigh(claim, sides, std::max(steepest(column), steepest({sides})));
-      if (again.standing == Standing::Wrong) return ruling;
-      ruling = again;
+      if (std::isfinite(ruling.claim.slope)) ruling = on_a_tie(ruling, steepest(column));
+      if (ruling.standing == Standing::Wrong) return ruling;
     }
     return *std::ranges::max_element(rulings, {}, &Ruling::standing);
+  }
+
+  /// A coarse look, very close to the point, shows whether a tie could explain a wrong claim. Only
+  /// then does a precise one, from further away, try to show it right.
+  Ruling on_a_tie(Ruling ruling, double largest) const {
+    const auto [output, claim] = ruling.claim;
+    const double miss = ruling.slope.miss(claim);
+    const Slope coarse = with_other_sides(f_, variable_, output, ruling.slope, claim, miss / 16);
+    if (coarse.miss(claim) > std::min(2 * coarse.bound, miss / 2)) return ruling;
+    const double tolerance =
+        f_.tolerances().atol + f_.tolerances().rtol * std::max(largest, coarse.size());
+    const Slope precise =
+        with_other_sides(f_, variable_, output, ruling.slope, claim, tolerance / 4);
+    const bool holds = precise.miss(claim) + precise.bound <= tolerance;
+    ruling.standing = holds ? Standing::OnKink : Standing::Undecided;
+    return ruling;
   }
 
   static Int first_to_bend(const Column& column) {
@@ -139,20 +148,24 @@ class Trial {
     if (!std::isfinite(f_.value()[claim.output]) || !std::isfinite(f_.point()[variable_]))
       return {claim.slope == 0 ? Standing::Right : Standing::Undecided, claim, slope};
     const double miss = slope.miss(claim.slope);
-    // Where the slope is zero, backward's own rounding may leave a little, from terms as large as
-    // the outputs or as 1.
-    const bool may_be_residue =
-        slope.is_unseen() && std::abs(claim.slope) * f_.scale(variable_) <=
-                                 std::max(f_.residue() * f_.magnitude(), 256 * unit);
-    if (miss > 4 * slope.bound + atol + rtol * (slope.size() + largest / 100) && !may_be_residue)
+    // A slope of zero refutes nothing if it is the trend of a restless function. Nor does it refute
+    // what backward's own rounding leaves of terms as large as the outputs, or as 1.
+    const double residue = f_.residue() * f_.magnitude();
+    const double still =
+        std::min(2 * f_.noise()[claim.output],
+                 f_.residue() * std::abs(f_.value()[claim.output]) + 2 * f_.underflow());
+    const bool can_refute = !slope.is_unseen() ||
+                            (slope.scatter <= still && std::abs(claim.slope) * f_.scale(variable_) >
+                                                           std::max(residue, 256 * unit));
+    if (can_refute && miss > 4 * slope.bound + atol + rtol * (slope.size() + largest / 100))
       return {Standing::Wrong, claim, slope};
     const double error = std::max(miss + slope.bound, 0.0);
     if (miss + slope.bound <= atol + rtol * largest) {
       return {slope.low < slope.high ? Standing::OnKink : Standing::Right, claim, slope,
               error <= rtol * largest && error > 0 ? error / largest : 0};
     }
-    const bool counts_as_zero = slope.is_unseen() && f_.is_negligible(variable_, claim.slope) &&
-                                slope.scatter <= f_.residue() * f_.magnitude();
+    const bool counts_as_zero =
+        slope.is_unseen() && slope.scatter <= residue && f_.is_negligible(variable_, claim.slope);
     return {counts_as_zero ? Standing::Right : Standing::Undecided, claim, slope};
   }
 
@@ -176,7 +189,9 @@ Doubt cause_of(const FlatFunction& f, const Ruling& ruling) {
 void Findings::add_doubt(const FlatFunction& f, Int variable, autograd::GradcheckDoubt doubt) {
   constexpr std::size_t most_listed = 100;
   ++undecided;
-  if (doubts.size() >= most_listed) return;
+  const bool is_new_cause =
+      std::ranges::find(doubts, doubt.cause, &autograd::GradcheckDoubt::cause) == doubts.end();
+  if (doubts.size() >= most_listed && !is_new_cause) return;
   const Place place = place_of(f.trip().variables(), variable);
   doubt.input = place.slot.position;
   doubt.index = place.slot.entries.index_of(place.entry);

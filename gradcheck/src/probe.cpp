@@ -5,7 +5,7 @@ namespace sievegrad::detail {
 Probe::Probe(const FlatFunction& f, const Projection& sum, std::span<const Int> variables,
              Numbers steps, bool may_be_kink)
     : f_(&f), sum_(&sum), variables_(variables), steps_(std::move(steps)) {
-  Extrapolation extrapolation;
+  Extrapolation extrapolation(false);
   for (int rung = 2; rung >= 0; --rung) {
     const double multiple = std::pow(step_ratio, -rung);
     const Excess up = excess(0, std::ssize(steps_), multiple);

@@ -52,57 +52,52 @@ std::optional<Stairs> find_stairs(const FlatFunction& f, Int variable, Int outpu
   return stairs;
 }
 
-Slope with_other_sides(const FlatFunction& f, Int variable, Int output, Slope slope, double claim) {
+Slope with_other_sides(const FlatFunction& f, Int variable, Int output, const Slope& slope,
+                       double claim, double precision) {
   constexpr int fewest_directions = 6;
   constexpr int most_directions = 32;
   constexpr double distance = 16;  // In steps, so that a step does not cross the tie again.
-  const double noise = slope.scatter;
-  const double miss = slope.miss(claim);
-  const double shortest = std::clamp(8 * noise / (f.tolerances().rtol * miss * f.scale(variable)),
-                                     f.residue(), 0.01 / distance);
   struct Side {
     double slope;
     double rise;  ///< Of the output, from the point to there.
   };
-  const auto side_at = [&](const Numbers& direction, double relative_step) {
+  const auto side_at = [&](const Numbers& direction, double step) {
+    const double relative = distance * step / f.scale(variable);
     Numbers x(direction.size());
-    for (Int j = 0; j < std::ssize(x); ++j)
-      x[j] = f.moved(j, distance * relative_step * direction[j] * f.scale(j));
+    for (Int j = 0; j < std::ssize(x); ++j) x[j] = f.moved(j, relative * direction[j] * f.scale(j));
     const double centre = x[variable] - f.point()[variable];
-    const double step = relative_step * f.scale(variable);
     const double above = x[variable] = f.moved(variable, centre + step);
     const double upper = f.at(x)[output];
     const double below = x[variable] = f.moved(variable, centre - step);
     const double lower = f.at(x)[output];
     return Side{(upper - lower) / (above - below), (upper + lower) / 2 - f.value()[output]};
   };
-  const double step = shortest * f.scale(variable);
-  const double rounding = noise / step;
+  const double step = std::max(slope.scatter / precision, f.residue() * f.scale(variable));
+  const double rounding = slope.scatter / step;
+  const double miss = slope.miss(claim);
   Slope sides = slope;
-  // If the variable itself meets a kink on the way out, the terms may only nearly tie.
-  bool starts_at_point = slope.reach >= distance * step;
   std::mt19937_64 random;
-  int directions = 4 * rounding < miss ? fewest_directions : 0;
+  int directions = distance * step < f.scale(variable) / 8 ? fewest_directions : 0;
   for (int number = 0; number < directions && sides.miss(claim) > sides.bound; ++number) {
     const Numbers direction =
         tie_breaking_direction(std::ssize(f.point()), variable, number, random);
-    const Side near = side_at(direction, shortest);
+    const Side near = side_at(direction, step);
     if (!(slope.miss(near.slope) > 4 * (rounding + slope.bound) + miss / 8)) continue;
-    // On a curve the slope changes with the distance. On a side of a kink it stays, and the output
-    // rises in a straight line from the point.
-    const Side far = side_at(direction, 4 * shortest);
-    const double bound = rounding + std::abs(far.slope - near.slope);
-    if (!(slope.miss(near.slope) > 4 * bound)) continue;
-    starts_at_point = starts_at_point && std::abs(far.rise - 4 * near.rise) <= miss * step;
+    // On a curve the slope changes with the distance, and on a side of a kink it stays. That side
+    // must also reach the point, so a parabola through three of its values must lead back there.
+    const Side middle = side_at(direction, 2 * step);
+    const Side far = side_at(direction, 4 * step);
+    const double bound = rounding + std::abs(middle.slope - near.slope);
+    const double offset = (8 * near.rise - 6 * middle.rise + far.rise) / 3;
+    const double noise =
+        8 * (slope.scatter + f.tolerances().unit * std::abs(far.rise)) + miss * step / 100;
+    if (!(slope.miss(near.slope) > 4 * bound && std::abs(offset) <= noise)) continue;
     directions = most_directions;
     sides.low = std::min(sides.low, near.slope);
     sides.high = std::max(sides.high, near.slope);
     sides.bound = std::max(sides.bound, bound);
   }
-  if (starts_at_point || sides.miss(claim) > 4 * sides.bound) return sides;
-  // Another side would bear the claim out, but it may not reach the point.
-  slope.bound = miss;
-  return slope;
+  return sides;
 }
 
 }  // namespace sievegrad::detail

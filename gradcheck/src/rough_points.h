@@ -20,7 +20,9 @@ std::optional<Stairs> find_stairs(const FlatFunction& f, Int variable, Int outpu
                                   const Slope& local, double trend);
 
 /// Where three or more terms tie, as in a median, one variable alone does not reach every side of
-/// the kink. Widens `slope` towards `claim`, by the limits of the slopes from other directions.
-Slope with_other_sides(const FlatFunction& f, Int variable, Int output, Slope slope, double claim);
+/// the kink. Widens `slope` towards `claim` by the limits of the slopes from other directions, each
+/// measured as close to the point as `precision` allows.
+Slope with_other_sides(const FlatFunction& f, Int variable, Int output, const Slope& slope,
+                       double claim, double precision);
 
 }  // namespace sievegrad::detail

@@ -38,19 +38,21 @@ void Extrapolation::add(double step, double up, double down, double noise, bool 
     const bool is_kink = may_be_kink && std::abs(gap) > 8 * (drift + ratio * noise / step_);
     const double half_width = is_kink ? std::abs(gap) : 0;
     // The previous pair of steps, if there is one, removes the next order of both errors.
-    const double residual =
-        std::fmin(std::abs(central - central_), 2 * std::abs(slope - slope_)) +
-        (is_kink ? drift
-                 : std::fmin(std::abs(gap), std::abs(gap_ - gap / (ratio * ratio * ratio))));
+    const double odd = std::fmin(std::abs(central - central_), 2 * std::abs(slope - slope_));
+    const double even = std::fmin(std::abs(gap), std::abs(gap_ - gap / (ratio * ratio * ratio)));
+    const double residual = odd + (is_kink ? drift : even);
+    const double unexplained = step_ * (odd + std::fmin(drift, even));
     // What shorter steps showed of noise still holds, even if these samples happen to line up. The
     // first pair is left out of that, since it cannot tell noise from a curve or a kink.
     const double roughness = std::max(roughness_, step_ * residual);
-    if (!std::isnan(gap_)) roughness_ = roughness;
+    const bool is_first = std::isnan(gap_);
+    if (!is_first) roughness_ = roughness;
     const double scatter = roughness + noise;
     const Slope found{slope - half_width, slope + half_width, scatter / step_, scatter};
     const double shift =
         std::max(std::abs(found.low - best_.low), std::abs(found.high - best_.high));
-    is_done_ = found.bound > 8 * best_.bound || shift > 3 * (found.bound + best_.bound);
+    is_done_ = found.bound > 8 * best_.bound || shift > 3 * (found.bound + best_.bound) ||
+               (knows_noise_ && !is_first && unexplained > 32 * noise);
     if (!is_done_ && found.bound <= best_.bound) best_ = found;
     slope_ = slope;
     gap_ = gap;
@@ -66,8 +68,8 @@ Column measure_column(const FlatFunction& f, Int variable, double shortest, doub
   const Numbers& value = f.value();
   const Tolerances& tolerances = f.tolerances();
   const double x = f.point()[variable];
+  std::vector<Extrapolation> outputs(value.size(), Extrapolation(noise == nullptr));
   if (noise == nullptr) noise = &f.noise();
-  std::vector<Extrapolation> outputs(value.size());
   for (int rung = first_rung(f, variable, shortest, longest); rung >= 0; --rung) {
     const double step = f.exact_step(variable, longest * std::pow(step_ratio, -rung));
     const Numbers above = f.along(variable, step);

@@ -30,6 +30,10 @@ struct Slope {
 /// the point itself. So a longer one is believed only while all shorter ones agree with it.
 class Extrapolation {
  public:
+  /// If `knows_noise`, samples that scatter far more than it show a shape of the function, and
+  /// longer steps, which would smooth that away, are not believed.
+  explicit Extrapolation(bool knows_noise) : knows_noise_(knows_noise) {}
+
   /// `up` and `down` are the output's changes over `step` to either side.
   void add(double step, double up, double down, double noise, bool may_be_kink);
 
@@ -46,13 +50,15 @@ class Extrapolation {
   double slope_ = NAN;
   double gap_ = NAN;
   double roughness_ = 0;
+  bool knows_noise_;
   bool is_done_ = false;
 };
 
 /// The slopes of all outputs along one variable.
 using Column = std::vector<Slope>;
 
-/// From steps between `shortest` and `longest`. `noise` replaces the function's own, if given.
+/// From steps between `shortest` and `longest`. Where rounding adds to the function's own noise,
+/// `noise` is a lower bound on it.
 Column measure_column(const FlatFunction& f, Int variable, double shortest, double longest,
                       const Numbers* noise = nullptr);
 

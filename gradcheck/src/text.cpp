@@ -64,7 +64,7 @@ const char* advice(Doubt doubt) {
              "exactly, choose a better conditioned case, or raise rtol.";
     case Doubt::Jump:
       return "The function jumps at these entries, or all around them. Move them off the jump, or "
-             "compute without rounding to a coarser type.";
+             "make its inner rounding or iteration finer.";
     case Doubt::NotFinite:
       return "The function is not finite here, or not defined on both sides. Move the entries "
              "inside "

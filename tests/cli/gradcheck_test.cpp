@@ -36,7 +36,7 @@ TEST_F(GradcheckCommand, PassesEveryBuiltInOperation) {
 
 TEST_F(GradcheckCommand, ChecksOneOperationOnAFile) {
   const std::string file = folder_.write(
-      "a.mtx", "%%MatrixMarket matrix coordinate real general\n3 2 3\n1 1 1e12\n1 2 1e-9\n3 2 0\n");
+      "a.mtx", "%%MatrixMarket matrix coordinate real general\n3 2 3\n1 1 1e12\n2 2 1e-9\n3 2 0\n");
   const std::string text = run({"--op", "matmul", "--input", file, "--layout", "csc,bsr",
                                 "--device", to_string(test_device())},
                                0);
@@ -47,7 +47,7 @@ TEST_F(GradcheckCommand, ChecksOneOperationOnAFile) {
 
 TEST_F(GradcheckCommand, AnUndecidedCheckIsNoPassUnlessAllowed) {
   const std::string file = folder_.write(
-      "a.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1e24\n1 2 1\n");
+      "a.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 3\n1 1 1e24\n1 2 1\n2 1 2\n");
   const std::vector<std::string> check{"--op=cumsum", "--layout=strided", "--input=" + file};
   const auto with = [&](std::vector<std::string> flags, int status) {
     flags.insert(flags.end(), check.begin(), check.end());
@@ -56,7 +56,7 @@ TEST_F(GradcheckCommand, AnUndecidedCheckIsNoPassUnlessAllowed) {
   EXPECT_TRUE(has(with({}, 1), "0 passed, 0 failed, 1 undecided"));
   const auto allowed = nlohmann::json::parse(with({"--json", "--allow-undecided"}, 0));
   EXPECT_EQ(allowed["verdict"], "undecided");
-  EXPECT_EQ(allowed["doubts"][0]["cause"], "rounding");
+  EXPECT_EQ(allowed.at("doubts").at(0).at("cause"), "rounding");
   EXPECT_TRUE(has(with({"--atol=1e12"}, 0), "1 passed"));
   EXPECT_TRUE(has(with({"--rtol=-1"}, 2), "--rtol"));
 }

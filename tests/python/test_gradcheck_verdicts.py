@@ -53,6 +53,8 @@ DECIDED = {
     "tiny outputs": (lambda x: 1e-30 * x.sin().sum(), V),
     "huge units": (lambda x: (x / 1e15).tanh(), 1e15 * V),
     "outputs of all sizes": (lambda x: x * x, V * np.logspace(-10, 10, 6)),
+    "near a kink, under an offset": (lambda x: 1e7 + x.clamp(max=1).square().sum(), 1 - 1e-4 * V),
+    "a curve far from zero in float32": (lambda x: (x - 1e3).tanh(), np.float32(1e3 + V / 2)),
     "float32": (lambda x: x.log() * x, np.float32(V)),
 }
 BLURRED = {
@@ -83,6 +85,16 @@ def test_blurred_slopes_neither_fail_if_right_nor_pass_if_wrong(name, fast):
     for factor in FACTORS:
         report = check(*BLURRED[name], factor, [1], fast_mode=fast)
         assert not report and wrong_entries(report) <= {1}, (factor, report)
+
+
+@both_modes
+@pytest.mark.parametrize("dtype, offsets", [(np.float32, range(3, 8)), (np.float64, range(11, 16))])
+def test_a_function_that_bends_within_a_few_roundings_is_not_taken_for_flat(dtype, offsets, fast):
+    for offset in offsets:
+        x = dtype(10.0**offset + 7 * V)
+        for f in sg.sin, lambda x: x.softmax(0), lambda x: (x - x.mean()) / x.std():
+            assert check(f, x, fast_mode=fast).failures == [], offset
+            assert not check(f, x, 0, fast_mode=fast), offset
 
 
 @both_modes
