@@ -8,6 +8,7 @@ import itertools
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -148,7 +149,7 @@ def pytorchs_verdict(function: Function, x: sg.Tensor) -> str:
 
     def repeatable(x: Any) -> Any:
         sg.manual_seed(0)
-        return Bridged.apply(x)  # type: ignore[no-untyped-call]
+        return Bridged.apply(x)
 
     leaf = torch.tensor(x.numpy(), requires_grad=True)
     try:
@@ -189,10 +190,19 @@ def study(problems: Iterator[Problem], rng: np.random.Generator) -> dict[str, Co
     return counts
 
 
-def measure(matrices: Path, seed: int = 0) -> Section:
+def study_part(matrices: Path | None) -> dict[str, Counter[str]]:
+    """Of the solves with these matrices, or else of the built-in cases."""
     warnings.simplefilter("ignore")
-    rng = np.random.default_rng(seed)
-    counts = study(itertools.chain(builtin_problems(rng), solve_problems(matrices, rng)), rng)
+    sg.set_num_threads(1)
+    rng = np.random.default_rng(0)
+    return study(solve_problems(matrices, rng) if matrices else builtin_problems(rng), rng)
+
+
+def measure(matrices: Path) -> Section:
+    with ProcessPoolExecutor(2) as pool:
+        counts, solves = pool.map(study_part, [None, matrices])
+    for name, row in solves.items():
+        counts[name] += row
     verdicts = "passed", "undecided", "failed"
     rows = [
         [name, str(row.total()), *(str(row[verdict]) for verdict in verdicts)]
