@@ -38,8 +38,9 @@ auto substitution(std::shared_ptr<Lu> lu, const std::array<HostVector, 2>& scale
   };
 }
 
-Factors lu_with_row_pivots(HostMatrix matrix) {
-  Factors factors{scales_of_rows_then_columns(matrix)};
+Factors lu_with_row_pivots(const HostMatrix& unscaled) {
+  Factors factors{scales_of_rows_then_columns(unscaled)};
+  HostMatrix matrix = unscaled;
   const Eigen::Index side = matrix.rows();
   for (Eigen::Index column = 0; column < side; ++column) {
     for (HostMatrix::InnerIterator entry(matrix, column); entry; ++entry) {

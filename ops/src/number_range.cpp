@@ -45,7 +45,7 @@ Array misfits(const Array& values, DType dtype) {
                            compare(Less, size, HUGE_VAL));
   }
   const auto [lowest, end] = integer_range(dtype);
-  const Array outside =
+  Array outside =
       compute::binary(BinaryOp::Maximum, compare(Less, x, lowest), compare(LessEqual, end, x));
   if (!is_floating_point(values.dtype())) return outside;
   return compute::binary(BinaryOp::Maximum, outside,

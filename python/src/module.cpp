@@ -9,7 +9,7 @@ bool raise_as(const Error& error, const char* name) {
     if (dynamic_cast<const Kind*>(&error) == nullptr) return false;
   }
   // A file's name in the message need not be UTF-8, and surrogates would fail when printed.
-  const std::string_view text = error.what();
+  const std::string text = error.what();
   const auto message = py::reinterpret_steal<py::object>(
       PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
   PyErr_SetObject(package_object("_errors", name).ptr(), message.ptr());
