@@ -142,30 +142,34 @@ class Trial {
     return {Standing::Wrong, {found - column.begin(), claim}, *found};
   }
 
+  /// A slope of zero refutes nothing if it is the trend of a restless output. Nor does it refute
+  /// what backward's own rounding leaves of terms as large as the outputs, or as 1.
+  bool is_refuted_by_zero(const Claim& claim, const Slope& slope) const {
+    const double change = std::abs(claim.slope) * f_.scale(variable_);
+    const double size_nearby = std::abs(f_.value()[claim.output]) + f_.residue() * change;
+    const bool is_still = slope.scatter <= 2 * f_.noise()[claim.output] &&
+                          slope.scatter <= f_.residue() * size_nearby;
+    return is_still && change > std::max(f_.residue() * f_.magnitude(), 256 * f_.tolerances().unit);
+  }
+
   Ruling weigh(const Claim& claim, const Slope& slope, double largest) const {
-    const auto& [unit, eps, atol, rtol] = f_.tolerances();
+    const double atol = f_.tolerances().atol;
+    const double rtol = f_.tolerances().rtol;
     // An infinite entry, such as a logit that is ruled out, rightly has no derivative.
     if (!std::isfinite(f_.value()[claim.output]) || !std::isfinite(f_.point()[variable_]))
       return {claim.slope == 0 ? Standing::Right : Standing::Undecided, claim, slope};
     const double miss = slope.miss(claim.slope);
-    // A slope of zero refutes nothing if it is the trend of a restless function. Nor does it refute
-    // what backward's own rounding leaves of terms as large as the outputs, or as 1.
-    const double residue = f_.residue() * f_.magnitude();
-    const double still =
-        std::min(2 * f_.noise()[claim.output],
-                 f_.residue() * std::abs(f_.value()[claim.output]) + 2 * f_.underflow());
-    const bool can_refute = !slope.is_unseen() ||
-                            (slope.scatter <= still && std::abs(claim.slope) * f_.scale(variable_) >
-                                                           std::max(residue, 256 * unit));
-    if (can_refute && miss > 4 * slope.bound + atol + rtol * (slope.size() + largest / 100))
+    if ((!slope.is_unseen() || is_refuted_by_zero(claim, slope)) &&
+        miss > 4 * slope.bound + atol + rtol * (slope.size() + largest / 100))
       return {Standing::Wrong, claim, slope};
     const double error = std::max(miss + slope.bound, 0.0);
     if (miss + slope.bound <= atol + rtol * largest) {
       return {slope.low < slope.high ? Standing::OnKink : Standing::Right, claim, slope,
               error <= rtol * largest && error > 0 ? error / largest : 0};
     }
-    const bool counts_as_zero =
-        slope.is_unseen() && slope.scatter <= residue && f_.is_negligible(variable_, claim.slope);
+    const bool counts_as_zero = slope.is_unseen() &&
+                                slope.scatter <= f_.residue() * f_.magnitude() &&
+                                f_.is_negligible(variable_, claim.slope);
     return {counts_as_zero ? Standing::Right : Standing::Undecided, claim, slope};
   }
 

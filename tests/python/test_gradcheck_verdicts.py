@@ -120,6 +120,7 @@ def test_a_jump_is_no_kink(fast):
 @both_modes
 def test_a_tie_of_three_passes_and_a_near_tie_is_judged_by_its_own_slope(fast):
     assert check(lambda x: x.median(), [2.0, 2, 2, 1, 3], fast_mode=fast)
+    assert check(lambda x: (x / 1e-6).median(), [0.0, 0, 0, -1e-6, 3e-6], fast_mode=fast)
     assert check(lambda x: x.sort().values, [2.0, 2, 2, 1, 3], fast_mode=fast)
     assert wrong_entries(check(lambda x: x.amax(), [2, 2 + 1e-8], 0, fast_mode=fast)) == {1}
 
