@@ -35,6 +35,7 @@ SPELLINGS = [
     (r"numpy\.ndarray(?!\[)", "numpy.typing.NDArray[typing.Any]"),
     (r"numpy\.dtype(?!\[)", "numpy.dtype[typing.Any]"),
     (r"os\.PathLike(?!\[)", "os.PathLike[str]"),
+    (r": tuple(?!\[)", ": tuple[typing.Any, ...]"),
     (r": dict(?!\[)", ": dict[str, typing.Any]"),
     (r"typing\.Annotated\[(list\[.*?\]\]), \"FixedSize\(\d+\)\"\]", r"\1"),
     (r"-> object", "-> typing.Any"),
@@ -69,7 +70,7 @@ def tensor_members() -> Iterator[str]:
             if member.fset is not None:
                 setter = definition(name, f"(self, value: {kind}) -> None", "", in_class=True)
                 yield f"@{name}.setter\n{setter}"
-        elif inspect.isfunction(member) and "<locals>" in member.__qualname__:
+        elif inspect.isfunction(member) and "<locals>" in member.__code__.co_qualname:
             other = ", other: Tensor | float" if name.startswith("__i") else ""
             yield definition(name, f"(self{other}) -> Tensor", member.__doc__ or "", in_class=True)
         elif inspect.isfunction(member):

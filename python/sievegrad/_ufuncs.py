@@ -40,8 +40,9 @@ def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **opti
     is_operator = ufunc in _REFLECTED and method == "__call__" and not options
     if is_operator and isinstance(inputs[0], np.ndarray | np.generic):
         # To compare one of its scalars, NumPy wraps it in an array.
-        is_number = type(inputs[0]) is np.ndarray and inputs[0].ndim == 0
-        result = getattr(self, _REFLECTED[ufunc])(inputs[0][()] if is_number else inputs[0])
+        left: Any = inputs[0]
+        is_number = type(left) is np.ndarray and left.ndim == 0
+        result = getattr(self, _REFLECTED[ufunc])(left[()] if is_number else left)
         if result is not NotImplemented:
             return result
     arrays = map(_readable, inputs)

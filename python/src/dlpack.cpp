@@ -126,7 +126,7 @@ Tensor tensor_at(char* first, const Shape& shape, DType dtype, BlobOptions optio
   }
   options.strides = strides;
   const Tensor shared = from_blob(first, shape, dtype, options);
-  if (reversed.size() > 0) return flip(shared, reversed);
+  if (!reversed.empty()) return flip(shared, reversed);
   return read_only ? shared.clone() : shared;
 }
 
