@@ -130,7 +130,8 @@ class Tensor:
     backward = _methods.backward
     def batch_dim(self) -> builtins.int:
         """The count of dimensions before a compressed layout's two."""
-    bfloat16 = _methods.cast
+    def bfloat16(self) -> Tensor:
+        """to(bfloat16)."""
     def bincount(self, weights: Tensor | None = None, minlength: builtins.int = 0) -> Tensor:
         """How often each number from 0 on occurs, or the sum of its weights."""
     @property
@@ -138,7 +139,8 @@ class Tensor:
         """A block's height and width; None outside BSR and BSC."""
     def bmm(self, mat2: Tensor) -> Tensor:
         """matmul of two equally long batches of matrices."""
-    bool = _methods.cast
+    def bool(self) -> Tensor:
+        """to(bool)."""
     def ccol_indices(self) -> Tensor:
         """A copy of where each column of CSC or BSC starts."""
     def ceil(self) -> Tensor:
@@ -198,7 +200,8 @@ class Tensor:
         """input / other, on the pattern of a sparse input."""
     def div_(self, other: Tensor | builtins.float) -> Tensor:
         """div, in place."""
-    double = _methods.cast
+    def double(self) -> Tensor:
+        """to(float64)."""
     @property
     def dtype(self) -> _types.dtype:
         """The type of the elements."""
@@ -229,7 +232,8 @@ class Tensor:
     def flatten(self, start_dim: builtins.int = 0, end_dim: builtins.int = -1) -> Tensor:
         """Merges the dimensions from start_dim to end_dim."""
     flip = _positions.flip
-    float = _methods.cast
+    def float(self) -> Tensor:
+        """to(float32)."""
     def floor(self) -> Tensor:
         """The largest integer at or below x."""
     def floor_(self) -> Tensor:
@@ -253,7 +257,8 @@ class Tensor:
     def grad(self, value: Tensor | None) -> None: ...
     def gt(self, other: Tensor | builtins.float) -> Tensor:
         """input > other."""
-    half = _methods.cast
+    def half(self) -> Tensor:
+        """to(float16)."""
     def index_add(self, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: builtins.float = 1) -> Tensor:
         """A copy with out[index[i]] += alpha * source[i] along dim."""
     def index_add_(self, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: builtins.float = 1) -> Tensor:
@@ -266,7 +271,8 @@ class Tensor:
         """A copy of the positions along dim that index lists."""
     def indices(self) -> Tensor:
         """A copy of the [sparse_dim, count] coordinates of COO, or of the packed positions of 2:4."""
-    int = _methods.cast
+    def int(self) -> Tensor:
+        """to(int32)."""
     def is_coalesced(self) -> builtins.bool:
         """True: patterns are always sorted and free of duplicates."""
     def is_contiguous(self) -> builtins.bool:
@@ -319,7 +325,8 @@ class Tensor:
         """Where either is nonzero."""
     def logsumexp(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """ln(sum(e^x)), without overflow."""
-    long = _methods.cast
+    def long(self) -> Tensor:
+        """to(int64)."""
     def lt(self, other: Tensor | builtins.float) -> Tensor:
         """input < other."""
     @property
@@ -535,7 +542,7 @@ def _batches(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: bool, arg3
 def _block_diag(arg0: collections.abc.Sequence[Tensor]) -> Tensor: ...
 def _builtin_case(arg0: int, arg1: str, arg2: int) -> tuple[object, list[Tensor]]: ...
 def _builtin_case_names() -> list[tuple[str, list[str]]]: ...
-def _call_per_rank(arg0: object, arg1: tuple, arg2: dict[str, typing.Any]) -> typing.Any: ...
+def _call_per_rank(arg0: object, arg1: tuple[typing.Any, ...], arg2: dict[str, typing.Any]) -> typing.Any: ...
 def _canonical_device(arg0: str) -> str: ...
 def _carry_state(arg0: Tensor, arg1: dict[str, typing.Any]) -> None: ...
 def _check_fits(caller: str, numbers: Tensor | float, dtype: _types.dtype) -> None: ...
