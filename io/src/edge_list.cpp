@@ -5,10 +5,11 @@
 
 #include <cmath>
 #include <span>
-#include <unordered_set>
 
 #include "edge_columns.h"
+#include "neighbour_lists.h"
 #include "node_numbers.h"
+#include "python_dict.h"
 #include "stored_values.h"
 
 namespace sievegrad::io {
@@ -18,62 +19,6 @@ using namespace detail;
 
 constexpr std::string_view how_to_name_columns =
     "name its columns with read_edges(columns=) or --columns, such as source,target,weight,time";
-
-bool is_dict(std::string_view cell) { return cell.starts_with('{') && cell.ends_with('}'); }
-
-/// The text of the value under `key` in a Python dict.
-std::optional<std::string_view> dict_value(std::string_view dict, std::string_view key) {
-  const std::string label = fmt::format("'{}':", key);
-  char quote = 0;
-  int depth = 0;
-  for (std::size_t at = 0; at < dict.size(); ++at) {
-    const char c = dict[at];
-    if (quote != 0) {
-      at += c == '\\' ? 1 : 0;
-      if (c == quote) quote = 0;
-    } else if (depth == 1 && dict.substr(at).starts_with(label)) {
-      std::string_view value = dict.substr(dict.find_first_not_of(' ', at + label.size()));
-      value = value.substr(0, value.find_first_of(",}"));
-      // NumPy 2 prints its scalars as np.float64(0.5).
-      if (value.starts_with("np.") && value.ends_with(')')) {
-        value.remove_suffix(1);
-        value.remove_prefix(value.find('(') + 1);
-      }
-      return value;
-    } else if (c == '\'' || c == '"') {
-      quote = c;
-    } else {
-      depth += c == '{' ? 1 : c == '}' ? -1 : 0;
-    }
-  }
-  return std::nullopt;
-}
-
-/// Tells whether lines of one length look like lists of neighbours, such as the k nearest: each
-/// node has one line, and the cells after its target are other nodes, from all over the graph.
-class NeighbourLists {
- public:
-  void add(const Cells& cells) {
-    if (!is_possible_) return;
-    const std::optional<double> source = parse_real(cells[0]);
-    is_possible_ = cells.size() > 2 && source && sources_.insert(*source).second;
-    for (std::size_t at = 2; is_possible_ && at < cells.size(); ++at) {
-      const std::optional<double> node = parse_real(cells[at]);
-      is_possible_ = node && cells[at] != cells[1];
-      if (node) further_.insert(*node);
-    }
-  }
-
-  bool fit() const {
-    return is_possible_ && sources_.size() > 2 && 2 * further_.size() >= sources_.size() &&
-           std::ranges::all_of(further_, [&](double node) { return sources_.contains(node); });
-  }
-
- private:
-  bool is_possible_ = true;
-  std::unordered_set<double> sources_;
-  std::unordered_set<double> further_;
-};
 
 class EdgeReader {
  public:
