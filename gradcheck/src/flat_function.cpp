@@ -75,11 +75,12 @@ FlatFunction::FlatFunction(const RoundTrip& trip, const Tolerances& tolerances, 
     const double size = typical_size(leaf.detach().to_vector());
     typical_.push_back(size == 0 ? 1 : size);
   }
-  for (const double y : value_) {
-    if (std::isfinite(y)) magnitude_ = std::max(magnitude_, std::abs(y));
+  measure_noise();
+  for (std::size_t i = 0; i < value_.size(); ++i) {
+    if (std::abs(value_[i]) > 100 * noise_[i])
+      magnitude_ = std::max(magnitude_, std::abs(value_[i]));
   }
   if (magnitude_ == 0) magnitude_ = 1;
-  measure_noise();
 }
 
 Numbers FlatFunction::at(const Numbers& x) const {

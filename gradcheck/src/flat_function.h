@@ -46,7 +46,7 @@ class FlatFunction {
   const Numbers& value() const { return value_; }
   /// How far rounding, or an inexact method, may move each output.
   const Numbers& noise() const { return noise_; }
-  /// The largest finite magnitude of an output, or 1 if all are 0.
+  /// The largest finite magnitude of an output, or 1 if all are 0 or mere rounding errors.
   double magnitude() const { return magnitude_; }
   /// Passes through the function so far, forward and backward.
   Int calls() const { return calls_; }

@@ -101,6 +101,8 @@ def test_a_function_that_bends_within_a_few_roundings_is_not_taken_for_flat(dtyp
 def test_a_slope_that_no_step_sees_counts_as_zero(fast):
     assert check(lambda x: 1 + 1e-20 * x, V, fast_mode=fast)
     assert check(lambda x: (x - x.mean()).sum() + 1, V, fast_mode=fast)
+    assert check(lambda x: x / x.square().sqrt() * 3 - x / x * 3, V, fast_mode=fast)
+    assert check(lambda x: x.softmax(0).sum() - 1, V, fast_mode=fast)
     assert check(lambda x: x**3, 0 * V, fast_mode=fast)
     assert check(sg.floor, V, fast_mode=fast)
 
