@@ -1,5 +1,5 @@
 sievegrad_layer(io
-  USES sievegrad_nn
+  USES sievegrad_sparsity
   SOURCES src/byte_source.cpp src/edge_list.cpp src/elements.cpp src/entry_list.cpp src/idx.cpp
           src/integer_list.cpp src/libsvm.cpp src/line_reader.cpp src/matrix_files.cpp
           src/matrix_market.cpp src/matrix_market_writer.cpp src/pending_file.cpp src/smtx.cpp

@@ -40,8 +40,9 @@ sievegrad_test(autograd USES test_checks
 sievegrad_test(gradcheck USES sievegrad_commands test_checks GTest::gmock
   SOURCES gradcheck/faults_test.cpp gradcheck/gradcheck_test.cpp gradcheck/right_functions_test.cpp)
 sievegrad_test(ops USES test_checks
-  SOURCES ops/attention_test.cpp ops/chains_test.cpp ops/creation_test.cpp ops/edge_values_test.cpp
-          ops/layouts_test.cpp ops/semi_structured_test.cpp ops/sparse_test.cpp)
+  SOURCES ops/chains_test.cpp ops/creation_test.cpp ops/edge_values_test.cpp
+          sparse/layouts_test.cpp sparse/semi_structured_test.cpp sparse/sparse_test.cpp
+          masked/attention_test.cpp)
 sievegrad_test(op_table HALVED USES test_checks
   SOURCES ops/table/elementwise_cases.cpp ops/table/inputs.cpp ops/table/masked_cases.cpp
           ops/table/image_cases.cpp ops/table/masked_test.cpp ops/table/naive.cpp
@@ -52,10 +53,13 @@ sievegrad_test(op_table HALVED USES test_checks
 target_compile_definitions(op_table_test PRIVATE
                            SIEVEGRAD_SUPPORT_PAGE="${PROJECT_SOURCE_DIR}/docs/support.md")
 sievegrad_test(nn USES test_checks
-  SOURCES nn/embedding_test.cpp nn/module_test.cpp nn/optimizer_test.cpp nn/rewiring_test.cpp
-          nn/models_test.cpp nn/training_test.cpp nn/lr_scheduler_test.cpp nn/restore_test.cpp
-          export/program_test.cpp nn/summary_test.cpp
-          nn/data_parallel_test.cpp nn/half_test.cpp nn/structured_rewiring_test.cpp)
+  SOURCES nn/embedding_test.cpp nn/models_test.cpp nn/module_test.cpp nn/summary_test.cpp
+          distributed/data_parallel_test.cpp data/data_loader_test.cpp
+          optim/half_test.cpp optim/lr_scheduler_test.cpp optim/optimizer_test.cpp
+          optim/restore_test.cpp
+          sparsity/rewiring_test.cpp sparsity/structured_rewiring_test.cpp
+          sparsity/training_test.cpp
+          export/program_test.cpp)
 sievegrad_test(cli USES sievegrad_commands test_checks nlohmann_json::nlohmann_json
   SOURCES cli/files_test.cpp cli/gcn_test.cpp cli/gradcheck_test.cpp cli/train_test.cpp)
 add_dependencies(cli_test gradcheck_plugin)

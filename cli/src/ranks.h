@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sievegrad/nn/communicator.h>
+#include <sievegrad/distributed/communicator.h>
 
 namespace sievegrad::cli {
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <sievegrad/data/data_loader.h>
+#include <sievegrad/distributed/data_parallel.h>
 #include <sievegrad/io/checkpoint.h>
-#include <sievegrad/nn/data_loader.h>
-#include <sievegrad/nn/data_parallel.h>
 #include <filesystem>
 
 #include <optional>

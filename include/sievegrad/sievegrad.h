@@ -7,6 +7,8 @@
 #include <sievegrad/core/error.h>
 #include <sievegrad/core/memory.h>
 #include <sievegrad/core/tensor.h>
+#include <sievegrad/data/data_loader.h>
+#include <sievegrad/distributed/data_parallel.h>
 #include <sievegrad/export/program.h>
 #include <sievegrad/gradcheck/cases.h>
 #include <sievegrad/gradcheck/gradcheck.h>
@@ -23,19 +25,12 @@
 #include <sievegrad/kernels/runtime.h>
 #include <sievegrad/linalg/solve.h>
 #include <sievegrad/nn/clipping.h>
-#include <sievegrad/nn/data_loader.h>
-#include <sievegrad/nn/data_parallel.h>
 #include <sievegrad/nn/functional.h>
 #include <sievegrad/nn/image_layers.h>
 #include <sievegrad/nn/init.h>
 #include <sievegrad/nn/layers.h>
-#include <sievegrad/nn/lr_scheduler.h>
 #include <sievegrad/nn/module.h>
-#include <sievegrad/nn/optimizer.h>
 #include <sievegrad/nn/recurrent.h>
-#include <sievegrad/nn/rewiring.h>
-#include <sievegrad/nn/sparsify.h>
-#include <sievegrad/nn/sparsity_schedules.h>
 #include <sievegrad/nn/summary.h>
 #include <sievegrad/nn/transformer.h>
 #include <sievegrad/ops/attention.h>
@@ -60,3 +55,8 @@
 #include <sievegrad/ops/sorting.h>
 #include <sievegrad/ops/sparse.h>
 #include <sievegrad/ops/tuning.h>
+#include <sievegrad/optim/lr_scheduler.h>
+#include <sievegrad/optim/optimizer.h>
+#include <sievegrad/sparsity/rewiring.h>
+#include <sievegrad/sparsity/schedules.h>
+#include <sievegrad/sparsity/sparsify.h>

@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/nn/detail/settings.h>
 #include <sievegrad/nn/init.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -8,8 +9,6 @@
 #include <sievegrad/ops/reduction.h>
 
 #include <numbers>
-
-#include "settings.h"
 
 namespace sievegrad::nn::init {
 namespace {

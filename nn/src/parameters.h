@@ -1,11 +1,10 @@
 #pragma once
 
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/nn/detail/settings.h>
 #include <sievegrad/nn/init.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/sparse.h>
-
-#include "settings.h"
 
 namespace sievegrad::detail {
 

@@ -42,7 +42,7 @@ def test_every_lock_of_the_library_is_made_for_forks():
         "autograd/src/outside_writes.cpp",
         "core/src/allocator.cpp",
         "core/src/tracing.cpp",
-        "nn/distributed/mpi_module.cpp",
+        "distributed/src/mpi_module.cpp",
     }
     folders = [path.parent for path in ROOT.glob("*/CMakeLists.txt") if path.parent.name != "tests"]
     found = {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <sievegrad/io/save.h>
-#include <sievegrad/nn/lr_scheduler.h>
-#include <sievegrad/nn/sparsity_schedules.h>
+#include <sievegrad/optim/lr_scheduler.h>
+#include <sievegrad/sparsity/schedules.h>
 
 #pragma GCC visibility push(default)
 namespace sievegrad::io {

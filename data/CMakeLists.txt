@@ -1,0 +1,3 @@
+sievegrad_layer(data
+  USES sievegrad_distributed
+  SOURCES src/data_loader.cpp)

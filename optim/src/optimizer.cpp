@@ -1,0 +1,145 @@
+#include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/distributed/detail/replicas.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/nn/detail/settings.h>
+#include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/optim/optimizer.h>
+#include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/product_observer.h>
+
+#include <set>
+
+namespace sievegrad::optim {
+
+using namespace detail;
+
+namespace {
+
+const void* identity(const Tensor& x) { return TensorAccess::impl(x).get(); }
+
+/// Takes tensors on one old pattern to the parameter's, finding the way once.
+class Carrier {
+ public:
+  explicit Carrier(const Tensor& param) : param_(unmasked(param)), target_(pattern_of(param)) {}
+
+  /// Entries that `x` lacks get `fresh`.
+  Tensor operator()(const Tensor& x, Scalar fresh) {
+    if (pattern_of(x) == target_) return x.to(param_.device());
+    const Tensor local = x.to(param_.device());
+    if (!x.is_sparse() || !param_.is_sparse()) return wrap(values_on(target_, local), target_);
+    const bool by_cells = same_cells(pattern_of(x).form(), target_.form());
+    if (pattern_of(x) != source_) {
+      source_ = pattern_of(x);
+      sources_ = (by_cells ? cells_in : entries_in)(pattern_of(local), target_).sources();
+    }
+    const Array kept = compute::gather(values_of(by_cells ? local : local.flat_values()), sources_);
+    const Array is_new = compute::reshape(compute::compare(CompareOp::Less, sources_, 0),
+                                          joined(kept.size(0), padded({}, kept.rank() - 1)));
+    return param_.with_values(wrap(
+        compute::where(is_new.broadcast(kept.shape()), compute::constant_like(kept, fresh), kept)));
+  }
+
+  bool grew() const {
+    return sources_.defined() && compute::count(compute::compare(CompareOp::Less, sources_, 0)) > 0;
+  }
+
+ private:
+  Tensor param_;
+  const Pattern& target_;
+  Pattern source_;
+  Array sources_;
+};
+
+}  // namespace
+
+void carry_state(State& state, const Tensor& param) {
+  const ErrorScope scope("carry_state");
+  const NoGradGuard no_grad;
+  Carrier carry(param);
+  Tensor earlier;
+  for (auto& [name, tensor] : state.tensors) {
+    if (tensor.shape() != param.shape()) {
+      fail<ShapeError>("the state '{}' has shape {}, but its parameter has {}. Clear the state.",
+                       name, tensor.shape(), param.shape());
+    }
+    earlier = tensor;
+    tensor = carry(tensor, 0);
+    if (is_floating_point(tensor.dtype())) {
+      tensor = tensor.to(compute::accumulation_dtype(param.dtype()));
+    }
+  }
+  if (!state.born.defined() && carry.grew()) {
+    state.born = zeros_like(earlier, {.dtype = int32});
+  }
+  if (state.born.defined()) {
+    check_same_shape(state.born, param);
+    state.born = carry(state.born.to(int32), state.step);
+  }
+}
+
+Optimizer::Optimizer(const Tensors& params, double lr, double weight_decay)
+    : lr_(lr), weight_decay_(weight_decay) {
+  add_param_group(params);
+}
+
+void Optimizer::add_param_group(const Tensors& params, const GroupOptions& options) {
+  const ErrorScope scope("optimizer");
+  ParamGroup group{params, options.lr.value_or(lr_), options.weight_decay.value_or(weight_decay_)};
+  check_at_least("lr", group.lr, 0);
+  check_at_least("weight_decay", group.weight_decay, 0);
+  if (params.empty()) fail<ValueError>("received no parameters. Register them in the model.");
+  std::set<const void*> seen;
+  for (const Tensor& param : params) {
+    if (!param.is_leaf()) {
+      fail<AutogradError>("parameter {} is the result of an operation, not a leaf.", seen.size());
+    }
+    if (entries_.contains(identity(param)) || !seen.insert(identity(param)).second) {
+      fail<ValueError>("parameter {} was given twice, and would be updated twice.", seen.size());
+    }
+  }
+  for (const Tensor& param : params) entries_[identity(param)].param = param;
+  groups_.push_back(std::move(group));
+}
+
+State& Optimizer::state(const Tensor& param) {
+  const auto found = entries_.find(identity(param));
+  if (found == entries_.end()) {
+    fail<ValueError>("this tensor is not one of the optimizer's. Add it with add_param_group.");
+  }
+  return found->second.state;
+}
+
+bool Optimizer::holds(const Tensor& param) const {
+  return std::ranges::any_of(groups_, [&](const ParamGroup& group) {
+    return std::ranges::any_of(group.params, [&](const Tensor& x) { return x.is_same(param); });
+  });
+}
+
+void Optimizer::step() {
+  const NoGradGuard no_grad;
+  for (const ParamGroup& group : groups_) {
+    for (const Tensor& param : group.params) {
+      if (!param.grad().defined()) continue;
+      update_observers(param);
+      State& own = state(param);
+      note_step_settings(param, {group.lr, group.weight_decay, static_cast<double>(own.step)});
+      carry_state(own, param);
+      update(param, own, group);
+      ++own.step;
+    }
+  }
+}
+
+void Optimizer::zero_grad() {
+  for (const auto& entry : entries_) entry.second.param.set_grad({});
+}
+
+void Optimizer::follow_patterns() {
+  for (auto& entry : entries_) carry_state(entry.second.state, entry.second.param);
+}
+
+}  // namespace sievegrad::optim

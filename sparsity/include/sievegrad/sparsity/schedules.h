@@ -1,0 +1,135 @@
+#pragma once
+
+// Rules that change the patterns of a model's sparse parameters during training. They are written
+// with the public parts in rewiring.h and sparsify.h alone. In BSR and BSC they drop and grow whole
+// blocks, and in 2:4 SET and RigL swap entries within their groups.
+
+#include <sievegrad/nn/module.h>
+#include <sievegrad/optim/optimizer.h>
+#include <sievegrad/sparsity/rewiring.h>
+#include <sievegrad/sparsity/sparsify.h>
+
+#include <optional>
+
+#pragma GCC visibility push(default)
+namespace sievegrad::sparsity {
+
+/// What a schedule needs to go on where another stopped.
+struct ScheduleState {
+  std::int64_t steps = 0;
+  /// Each weight's stored count at the start.
+  std::vector<std::int64_t> initial_counts{};
+};
+
+/// The base of rules: override `update`. The optimizer must outlive it.
+class Schedule {
+ public:
+  /// Updates at every `interval`-th step those of the model's sparse parameters that the optimizer
+  /// trains at that time. The others, which it does not hold or which are frozen, are left alone.
+  Schedule(const nn::Module& model, optim::Optimizer& optimizer, std::int64_t interval);
+  Schedule(const Schedule&) = delete;
+  Schedule& operator=(const Schedule&) = delete;
+  virtual ~Schedule() = default;
+
+  /// Call it after each of the optimizer's steps. True if it changed a pattern.
+  bool step();
+  std::int64_t steps() const { return state_.steps; }
+  const ScheduleState& state() const { return state_; }
+  void load_state(const ScheduleState& state);
+  /// Throws as `load_state` would.
+  void check_state(const ScheduleState& state) const;
+  /// All the model's sparse parameters, trained or not.
+  const Tensors& weights() const { return weights_; }
+
+ protected:
+  /// Whether to update after this many steps.
+  virtual bool is_due(std::int64_t steps) const;
+  const optim::Optimizer& optimizer() const { return optimizer_; }
+  bool is_trained(std::size_t index) const;
+  /// Runs at a step that is due, before any weight changes.
+  virtual void prepare_update() {}
+  /// Rewires the trained `weights()[index]`, if the rule says so, and returns whether it did.
+  virtual bool update(std::size_t index) = 0;
+  /// Runs at the end of every `step`.
+  virtual void prepare_next_step() {}
+
+ private:
+  Tensors weights_;
+  optim::Optimizer& optimizer_;
+  std::int64_t interval_;
+  ScheduleState state_;
+};
+
+struct SETOptions {
+  std::int64_t interval = 100;
+  /// The share of stored entries that one update replaces.
+  double drop_fraction = 0.3;
+  /// If set, the share falls along a cosine to 0 at this step, after which patterns stay.
+  std::optional<std::int64_t> end_step{};
+};
+
+/// Sparse evolutionary training: drops the smallest entries and grows as many at random, as zeros.
+class SET : public Schedule {
+ public:
+  SET(const nn::Module& model, optim::Optimizer& optimizer, const SETOptions& options = {});
+
+ protected:
+  bool update(std::size_t index) override;
+
+ private:
+  SETOptions options_;
+};
+
+struct RigLOptions {
+  std::int64_t interval = 100;
+  double drop_fraction = 0.3;
+  std::optional<std::int64_t> end_step{};
+  /// Score this many sampled entries for each one grown. If unset, every position is scored, except
+  /// in a weight of over 2^26 positions that stores under a thousandth of them, where this is 10.
+  std::optional<std::int64_t> candidates_per_entry{};
+};
+
+/// As SET, but grows where the last step's gradient was largest in magnitude. See
+/// GradientRecorder for the uses of a weight that it can follow; with any other, `step` throws.
+class RigL : public Schedule {
+ public:
+  RigL(const nn::Module& model, optim::Optimizer& optimizer, const RigLOptions& options = {});
+
+ protected:
+  void prepare_update() override;
+  bool update(std::size_t index) override;
+  void prepare_next_step() override;
+
+ private:
+  RigLOptions options_;
+  std::vector<std::optional<GradientRecorder>> recorders_;
+};
+
+struct GradualPruningOptions {
+  double final_sparsity = 0.9;
+  std::int64_t begin_step = 0;
+  std::int64_t end_step = 1000;
+  std::int64_t interval = 100;
+  /// How the final entries are shared out among the trained weights.
+  Distribution distribution = Distribution::Uniform;
+};
+
+/// Drops the smallest entries, so that each weight's sparsity rises from what it is now:
+/// s = final + (initial - final) (1 - progress)^3.
+class GradualPruning : public Schedule {
+ public:
+  GradualPruning(const nn::Module& model, optim::Optimizer& optimizer,
+                 const GradualPruningOptions& options = {});
+
+ protected:
+  bool is_due(std::int64_t steps) const override;
+  void prepare_update() override;
+  bool update(std::size_t index) override;
+
+ private:
+  GradualPruningOptions options_;
+  std::vector<double> final_densities_;
+};
+
+}  // namespace sievegrad::sparsity
+#pragma GCC visibility pop

@@ -1,0 +1,216 @@
+#include <sievegrad/nn/detail/settings.h>
+#include <sievegrad/sparsity/schedules.h>
+
+#include <numbers>
+
+namespace sievegrad::sparsity {
+namespace {
+
+using detail::check_at_least;
+using detail::check_fraction;
+using Int = std::int64_t;
+
+void check_regrowth(std::string_view name, double drop_fraction, std::optional<Int> end_step) {
+  const detail::ErrorScope scope(name);
+  check_fraction("drop_fraction", drop_fraction);
+  check_at_least("end_step", end_step.value_or(0), 0);
+}
+
+/// The scalars that are dropped or grown together.
+Int block_area(const Tensor& weight) {
+  const Shape block = weight.blocksize().value_or(Shape{1, 1});
+  return block[0] * block[1];
+}
+
+/// How many entries, or blocks, of `weight` to replace after `steps`.
+Int replaced_count(const Tensor& weight, Int steps, double fraction, std::optional<Int> end_step) {
+  if (end_step && steps >= *end_step) return 0;
+  if (end_step) fraction *= (1 + std::cos(std::numbers::pi * steps / *end_step)) / 2;
+  return std::min(static_cast<Int>(fraction * weight.nnz()), weight.numel() - weight.nnz()) /
+         block_area(weight);
+}
+
+/// A rate of 0 freezes a group while others train. With every rate at 0, a schedule is passing by.
+bool is_held_still(const optim::Optimizer& optimizer, const Tensor& weight) {
+  bool others_move = false;
+  for (const auto& group : optimizer.param_groups()) {
+    if (group.lr == 0) continue;
+    if (std::ranges::any_of(group.params, [&](const Tensor& x) { return x.is_same(weight); })) {
+      return false;
+    }
+    others_move = true;
+  }
+  return others_move;
+}
+
+void check_prunable(const Tensor& weight) {
+  if (weight.layout() != sparse_semi_structured) return;
+  detail::fail<LayoutError>("{} always stores half its entries. Use sparse_csr, SET or RigL.",
+                            weight.layout());
+}
+
+}  // namespace
+
+Schedule::Schedule(const nn::Module& model, optim::Optimizer& optimizer, std::int64_t interval)
+    : weights_(model.parameters()), optimizer_(optimizer), interval_(interval) {
+  const detail::ErrorScope scope("sparsity schedule");
+  check_at_least("interval", interval, 1);
+  std::erase_if(weights_, [](const Tensor& parameter) { return !parameter.is_sparse(); });
+  if (weights_.empty()) {
+    detail::fail<ValueError>(
+        "the model has no sparse parameter. Call sparsify, with sparsity 0 to start full.");
+  }
+  if (std::ranges::none_of(weights_, [&](const Tensor& x) { return optimizer.holds(x); })) {
+    detail::fail<ValueError>(
+        "the optimizer holds none of the model's sparse parameters, so no pattern would change. "
+        "Pass the optimizer that trains them.");
+  }
+  for (const Tensor& weight : weights_) state_.initial_counts.push_back(weight.nnz());
+}
+
+void Schedule::check_state(const ScheduleState& state) const {
+  if (state.steps < 0 || state.initial_counts.size() != weights_.size()) {
+    detail::fail<ValueError>(
+        "sparsity schedule: {} steps on {} weights do not fit a model with {}.", state.steps,
+        state.initial_counts.size(), weights_.size());
+  }
+  for (std::size_t index = 0; index < weights_.size(); ++index) {
+    const Int count = state.initial_counts[index];
+    if (count >= 0 && count <= weights_[index].numel()) continue;
+    detail::fail<ValueError>(
+        "sparsity schedule: {} stored entries do not fit weight {}, which is {}.", count, index,
+        weights_[index].shape());
+  }
+}
+
+void Schedule::load_state(const ScheduleState& state) {
+  check_state(state);
+  state_ = state;
+  prepare_next_step();
+}
+
+bool Schedule::is_trained(std::size_t index) const {
+  const Tensor& weight = weights_[index];
+  return weight.requires_grad() && optimizer_.holds(weight) && !is_held_still(optimizer_, weight);
+}
+
+bool Schedule::is_due(std::int64_t steps) const { return steps % interval_ == 0; }
+
+bool Schedule::step() {
+  bool changed = false;
+  if (is_due(++state_.steps)) {
+    prepare_update();
+    for (std::size_t index = 0; index < weights_.size(); ++index) {
+      if (is_trained(index)) changed |= update(index);
+    }
+  }
+  if (changed) optimizer_.follow_patterns();
+  prepare_next_step();
+  return changed;
+}
+
+SET::SET(const nn::Module& model, optim::Optimizer& optimizer, const SETOptions& options)
+    : Schedule(model, optimizer, options.interval), options_(options) {
+  check_regrowth("SET", options.drop_fraction, options.end_step);
+}
+
+bool SET::update(std::size_t index) {
+  const Tensor& weight = weights()[index];
+  const Int count = replaced_count(weight, steps(), options_.drop_fraction, options_.end_step);
+  if (count == 0) return false;
+  const Tensor drop = smallest_entries(weight, count);
+  rewire(weight, drop, random_replacements(weight, drop));
+  return true;
+}
+
+RigL::RigL(const nn::Module& model, optim::Optimizer& optimizer, const RigLOptions& options)
+    : Schedule(model, optimizer, options.interval), options_(options) {
+  check_regrowth("RigL", options.drop_fraction, options.end_step);
+  check_at_least("RigL: candidates_per_entry", options.candidates_per_entry.value_or(1), 1);
+  RigL::prepare_next_step();
+}
+
+void RigL::prepare_next_step() {
+  recorders_.assign(weights().size(), std::nullopt);
+  if (!Schedule::is_due(steps() + 1)) return;
+  for (std::size_t index = 0; index < recorders_.size(); ++index) {
+    const Tensor& weight = weights()[index];
+    if (optimizer().holds(weight) &&
+        replaced_count(weight, steps() + 1, options_.drop_fraction, options_.end_step) > 0) {
+      recorders_[index].emplace(weight, RecorderOptions{.whole_gradient = true});
+    }
+  }
+}
+
+void RigL::prepare_update() {
+  for (std::size_t index = 0; index < recorders_.size(); ++index) {
+    const std::optional<GradientRecorder>& recorder = recorders_[index];
+    if (!recorder || !is_trained(index) || recorder->empty()) continue;
+    const std::string name = fmt::format("RigL: sparse parameter {}", index);
+    const detail::ErrorScope scope(name);
+    recorder->check();
+  }
+}
+
+bool RigL::update(std::size_t index) {
+  const std::optional<GradientRecorder>& recorder = recorders_[index];
+  const Tensor& weight = weights()[index];
+  if (!recorder || recorder->empty()) return false;
+  const Int count = replaced_count(weight, steps(), options_.drop_fraction, options_.end_step);
+  const bool is_huge = weight.numel() > (Int{1} << 26) && weight.numel() / 1000 > weight.nnz();
+  TopGradientOptions search;
+  if (count > 0 && (options_.candidates_per_entry || is_huge)) {
+    search.candidates =
+        count * std::min(options_.candidates_per_entry.value_or(10), weight.numel() / count);
+  }
+  const Tensor drop = smallest_entries(weight, count);
+  rewire(weight, drop, top_replacements(*recorder, drop, search));
+  return true;
+}
+
+GradualPruning::GradualPruning(const nn::Module& model, optim::Optimizer& optimizer,
+                               const GradualPruningOptions& options)
+    : Schedule(model, optimizer, options.interval), options_(options) {
+  const detail::ErrorScope scope("GradualPruning");
+  check_fraction("final_sparsity", options.final_sparsity);
+  check_at_least("begin_step", options.begin_step, 0);
+  check_at_least("end_step", options.end_step, options.begin_step + 1.0);
+  for (std::size_t index = 0; index < weights().size(); ++index) {
+    if (is_trained(index)) check_prunable(weights()[index]);
+  }
+}
+
+bool GradualPruning::is_due(std::int64_t steps) const {
+  return steps == options_.end_step || (steps > options_.begin_step && steps < options_.end_step &&
+                                        Schedule::is_due(steps - options_.begin_step));
+}
+
+void GradualPruning::prepare_update() {
+  const detail::ErrorScope scope("GradualPruning");
+  Tensors trained;
+  for (std::size_t index = 0; index < weights().size(); ++index) {
+    if (is_trained(index)) check_prunable(trained.emplace_back(weights()[index]));
+  }
+  if (trained.empty()) return;
+  const std::vector<double> densities =
+      layer_densities(trained, options_.final_sparsity, options_.distribution);
+  final_densities_.clear();
+  for (std::size_t index = 0, next = 0; index < weights().size(); ++index) {
+    final_densities_.push_back(is_trained(index) ? densities[next++] : 1);
+  }
+}
+
+bool GradualPruning::update(std::size_t index) {
+  const Tensor& weight = weights()[index];
+  const double remaining = static_cast<double>(options_.end_step - steps()) /
+                           static_cast<double>(options_.end_step - options_.begin_step);
+  const double final_count = final_densities_[index] * weight.numel();
+  const double target =
+      final_count + (state().initial_counts[index] - final_count) * std::pow(remaining, 3);
+  const Int area = block_area(weight);
+  const Int excess = weight.nnz() / area - std::llround(target / static_cast<double>(area));
+  if (excess > 0) rewire(weight, smallest_entries(weight, excess), {});
+  return excess > 0;
+}
+
+}  // namespace sievegrad::sparsity
