@@ -31,7 +31,7 @@ target_link_libraries(test_checks PUBLIC sievegrad GTest::gtest)
 target_compile_options(test_checks PRIVATE -O0)
 
 sievegrad_test(core USES test_checks
-  SOURCES core/allocator_test.cpp core/views_test.cpp autograd/scale_test.cpp
+  SOURCES core/allocator_test.cpp core/dtype_test.cpp core/views_test.cpp autograd/scale_test.cpp
           linalg/solve_test.cpp)
 sievegrad_test(io USES test_checks ZLIB::ZLIB
   SOURCES io/formats_test.cpp io/idx_test.cpp io/matrix_test.cpp io/save_test.cpp)

@@ -99,8 +99,6 @@ class Traversal {
     }
   }
 
-  static bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
-
   static void add(Step& step, Int output, Gradient gradient) {
     Gradient& total = step.grads[output];
     // In a half type, the sum for a tensor that is used many times would stop growing.

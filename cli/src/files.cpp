@@ -116,10 +116,7 @@ void add_convert_options(CLI::App& command, FileSettings& settings) {
   add_layout_options(command, settings.reading.layout, settings.reading.blocksize, true,
                      "The layout to convert to");
   std::map<std::string, DType> dtypes;
-  for (const DType dtype :
-       {boolean, uint8, int8, int32, int64, float16, bfloat16, float32, float64}) {
-    dtypes[to_string(dtype)] = dtype;
-  }
+  for (const detail::DTypeInfo& row : detail::dtype_table) dtypes.emplace(row.name, row.dtype);
   add_choice(command, "--dtype", settings.reading.dtype, dtypes, "The dtype to convert to");
   using enum io::Symmetry;
   add_choice<io::Symmetry>(

@@ -130,11 +130,13 @@ void add_tune_options(CLI::App& command, TuneSettings& settings) {
       "Their block sizes, between commas")
       ->default_str("16x16")
       ->excludes(checkpoint);
-  static const std::map<std::string, DType> dtypes{
-      {"float32", float32}, {"float16", float16}, {"bfloat16", bfloat16}, {"float64", float64}};
+  std::map<std::string, DType> dtypes;
+  for (const detail::DTypeInfo& row : detail::dtype_table) {
+    if (is_floating_point(row.dtype)) dtypes.emplace(row.name, row.dtype);
+  }
   add_list(
       "--dtype",
-      [&](Items items) {
+      [&settings, dtypes](Items items) {
         settings.dtypes.clear();
         for (const std::string& item : items) settings.dtypes.push_back(dtypes.at(item));
       },

@@ -12,19 +12,6 @@ DType promote_types(DType a, DType b) {
   return high;
 }
 
-std::string to_string(DType dtype) {
-  switch (dtype) {
-    case DType::Bool: return "bool";
-    case DType::UInt8: return "uint8";
-    case DType::Int8: return "int8";
-    case DType::Int32: return "int32";
-    case DType::Int64: return "int64";
-    case DType::Float16: return "float16";
-    case DType::BFloat16: return "bfloat16";
-    case DType::Float32: return "float32";
-    case DType::Float64: return "float64";
-  }
-  return "unknown";
-}
+std::string to_string(DType dtype) { return std::string(detail::info_of(dtype).name); }
 
 }  // namespace sievegrad

@@ -1,8 +1,8 @@
 #include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/dtype_limits.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/creation.h>
 
-#include <cfloat>
 #include <cmath>
 
 #include "diagnosis.h"
@@ -33,7 +33,7 @@ Tolerances tolerances_for(const RoundTrip& trip, const GradcheckOptions& options
       is_single = is_single || dtype == float32;
     }
   }
-  const Tolerances tolerances{is_single ? FLT_EPSILON : DBL_EPSILON,
+  const Tolerances tolerances{epsilon_of(is_single ? float32 : float64),
                               options.eps.value_or(is_single ? 1e-3 : 1e-6), options.atol,
                               options.rtol.value_or(is_single ? 2e-2 : 1e-3)};
   if (!(tolerances.eps > 0 && tolerances.eps <= 1 && tolerances.atol >= 0 && tolerances.rtol >= 0 &&

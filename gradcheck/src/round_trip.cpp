@@ -46,7 +46,7 @@ RoundTrip::RoundTrip(autograd::CheckedFunction function, const Tensors& inputs)
   }
   const Tensors results = call(copies());
   for (Int i = 0; i < std::ssize(results); ++i) {
-    if (results[i].defined() && is_floating_point(results[i].dtype())) {
+    if (results[i].defined() && is_differentiable(results[i].dtype())) {
       outputs_.push_back({i, StoredEntries(results[i])});
     }
   }

@@ -20,19 +20,11 @@ void widen_integers(const HostBuffer<char>& stored, const Tensor& out) {
 
 }  // namespace
 
-StoredType stored_type_of(DType dtype) {
-  const char kind = dtype == boolean           ? 'b'
-                    : dtype == uint8           ? 'u'
-                    : dtype == bfloat16        ? 'h'
-                    : is_floating_point(dtype) ? 'f'
-                                               : 'i';
-  return {kind, element_size(dtype)};
-}
+StoredType stored_type_of(DType dtype) { return {info_of(dtype).numpy_kind, element_size(dtype)}; }
 
 std::optional<DType> StoredType::dtype() const {
-  for (const DType own :
-       {boolean, uint8, int8, int32, int64, float16, bfloat16, float32, float64}) {
-    if (stored_type_of(own) == StoredType{kind, bytes}) return own;
+  for (const DTypeInfo& own : dtype_table) {
+    if (own.numpy_kind == kind && own.size == bytes) return own.dtype;
   }
   if ((kind == 'i' || kind == 'u') && bytes == 2) return int32;
   if (kind == 'u' && (bytes == 4 || bytes == 8)) return int64;

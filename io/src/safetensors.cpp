@@ -19,18 +19,20 @@ constexpr const char* checksum_key = "sievegrad.checksum";
 /// What the safetensors library opens.
 constexpr Int longest_header = 100'000'000;
 
-std::string safetensors_name(const StoredType& type) {
-  if (type.kind == 'b') return "BOOL";
-  if (type.kind == 'h') return "BF16";
-  return fmt::format("{}{}", static_cast<char>(type.kind - 'a' + 'A'), 8 * type.bytes);
+std::string safetensors_name(DType dtype) {
+  std::string name(info_of(dtype).short_name);
+  for (char& letter : name) letter = letter >= 'a' ? static_cast<char>(letter - 'a' + 'A') : letter;
+  return name;
 }
 
 std::optional<StoredType> safetensors_type(const std::string& name) {
-  for (const char kind : {'b', 'h', 'f', 'i', 'u'}) {
-    for (const Int bytes : {1, 2, 4, 8}) {
-      const StoredType type{kind, bytes};
-      if (type.dtype() && safetensors_name(type) == name) return type;
-    }
+  for (const DTypeInfo& own : dtype_table) {
+    if (safetensors_name(own.dtype) == name) return stored_type_of(own.dtype);
+  }
+  // No dtype has these integers, so they are read into another.
+  if (name == "I16") return StoredType{'i', 2};
+  for (const Int bytes : {2, 4, 8}) {
+    if (name == fmt::format("U{}", 8 * bytes)) return StoredType{'u', bytes};
   }
   return std::nullopt;
 }
@@ -41,7 +43,7 @@ class Checksum {
   Checksum() = default;
   /// An array's starts with its type and shape, as in "F32[2, 3]".
   explicit Checksum(const Tensor& array) {
-    add(safetensors_name(stored_type_of(array.dtype())) + to_string(array.shape()));
+    add(safetensors_name(array.dtype()) + to_string(array.shape()));
   }
   Checksum& add(std::string_view bytes) {
     // A null pointer would restart the sum.
@@ -195,7 +197,7 @@ void write_container(const std::filesystem::path& path, Container container) {
     const Shape shape = array.shape();
     const Int start =
         std::exchange(position, position + array.numel() * element_size(array.dtype()));
-    entries[name] = {{"dtype", safetensors_name(stored_type_of(array.dtype()))},
+    entries[name] = {{"dtype", safetensors_name(array.dtype())},
                      {"shape", std::vector(shape.begin(), shape.end())},
                      {"data_offsets", {start, position}}};
     checksums[name] = Checksum().digits();

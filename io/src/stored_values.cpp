@@ -1,5 +1,6 @@
 #include "stored_values.h"
 
+#include <sievegrad/core/detail/dtype_limits.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
@@ -44,12 +45,6 @@ Tensor with_integer_sums(const Tensor& given, const Build& build) {
   const Tensor high = build(upper).flat_values() + carry;
   if (any(logical_or(high > INT32_MAX, high < INT32_MIN)).item<bool>()) refuse_sum(int64);
   return matrix.with_values(high * base + (matrix.flat_values() - carry * base));
-}
-
-/// The least value of an integer dtype, and one more than its greatest.
-std::pair<double, double> integer_range(DType dtype) {
-  const double count = std::ldexp(1.0, 8 * static_cast<int>(element_size(dtype)));
-  return dtype == uint8 ? std::pair(0.0, count) : std::pair(-count / 2, count / 2);
 }
 
 }  // namespace

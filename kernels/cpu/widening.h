@@ -7,8 +7,6 @@
 
 namespace sievegrad::detail::tuned {
 
-constexpr bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
-
 /// Lends float32 stand-ins for operands of the half types.
 class Widening {
  public:

@@ -12,7 +12,8 @@ constexpr int batch = 4;
 /// Views of one shape. The first is the output.
 template <int Count>
 struct Operands {
-  explicit Operands(const std::array<const View*, Count>& views) : count(views[0]->numel()) {
+  explicit Operands(const std::array<const View*, Count>& views)
+      : count(views[0]->numel()), writes_integers(!is_floating_point(views[0]->dtype)) {
     const LoopNest<Count> nest(views);
     rank = static_cast<int>(nest.sizes.size());
     std::copy(nest.sizes.begin(), nest.sizes.end(), sizes);
@@ -23,6 +24,7 @@ struct Operands {
   }
 
   Int count;
+  bool writes_integers;
   int rank;
   Elements elements[Count];
   Int sizes[Shape::max_rank] = {};
@@ -70,8 +72,8 @@ class Positions {
       }
     };
     if (to.dtype == float64) return with_elements<double>(to.data, to.dtype, write);
-    if (is_floating_point(to.dtype)) return with_elements<float>(to.data, to.dtype, write);
-    with_elements<Int>(to.data, to.dtype, write);
+    if (operands_.writes_integers) return with_elements<Int>(to.data, to.dtype, write);
+    with_elements<float>(to.data, to.dtype, write);
   }
 
  private:

@@ -94,18 +94,15 @@ bool matches_csr_kernel(Card& card, Instruction instruction, DType dtype) {
          (instruction == Instruction::Mma ? result_of(as_one_block) : result_of(as_two_of_four));
 }
 
-const char* operand_name(DType dtype) {
-  if (dtype == float16) return "float16";
-  if (dtype == bfloat16) return "bfloat16";
-  return dtype == int8 ? "int8" : "TF32";
+std::string operand_name(DType dtype) {
+  return std::string(dtype == float32 ? "TF32" : info_of(dtype).name);
 }
 
 }  // namespace
 
 bool Card::uses_tensor_cores(Instruction instruction, DType dtype) {
   const bool is_sparse = instruction == Instruction::MmaSp;
-  if (!(dtype == float16 || dtype == bfloat16 || (dtype == float32 && allow_tf32_) ||
-        (dtype == int8 && is_sparse))) {
+  if (!(is_half(dtype) || (dtype == float32 && allow_tf32_) || (dtype == int8 && is_sparse))) {
     return false;
   }
   const std::lock_guard lock(verdicts_mutex_);
@@ -117,7 +114,7 @@ bool Card::uses_tensor_cores(Instruction instruction, DType dtype) {
                  "sievegrad: warning: on cuda:%d (%s), the %s kernel for %s differs from the plain "
                  "kernel, and steps aside. Results stay right, but come more slowly. Please report "
                  "this.\n",
-                 index_, name_.c_str(), is_sparse ? "mma.sp" : "mma", operand_name(dtype));
+                 index_, name_.c_str(), is_sparse ? "mma.sp" : "mma", operand_name(dtype).c_str());
   }
   return verdicts_[{instruction, dtype}] = passes;
 }

@@ -3,6 +3,7 @@
 
 #include "refinement.h"
 
+#include <sievegrad/core/detail/dtype_limits.h>
 #include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/kernels/detail/random_math.h>
 
@@ -11,8 +12,8 @@
 namespace sievegrad::detail {
 namespace {
 
-constexpr double float64_epsilon = 0x1p-52;
-constexpr double float32_epsilon = 0x1p-23;
+constexpr double float64_epsilon = epsilon_of(float64);
+constexpr double float32_epsilon = epsilon_of(float32);
 constexpr double singular_condition = 0.5 / float64_epsilon;
 
 /// Calls `visit(row, column, value)` for each entry of the matrix, or of its transpose.

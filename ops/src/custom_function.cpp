@@ -120,14 +120,14 @@ class FunctionNode final : public Node {
       }
       Kept kept{SavedArray(raw_values(x)), pattern_of(x), mask_of(x), edge_of(raw_values(x))};
       for (Int i = 0; i < std::ssize(results) && !kept.origin.node; ++i) {
-        if (results[i].is_same(x) && is_floating_point(x.dtype())) kept.output = i;
+        if (results[i].is_same(x) && is_differentiable(x.dtype())) kept.output = i;
       }
       saved_.push_back(std::move(kept));
     }
     output_count = std::ssize(outputs);
     for (Int i = 0; i < output_count; ++i) {
       output_types_.emplace_back(outputs[i]);
-      if (is_floating_point(outputs[i].dtype())) {
+      if (is_differentiable(outputs[i].dtype())) {
         raw_values(outputs[i]).history().edge = {shared_from_this(), i};
       }
     }

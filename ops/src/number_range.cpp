@@ -1,3 +1,4 @@
+#include <sievegrad/core/detail/dtype_limits.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/detail/number_range.h>
@@ -7,26 +8,6 @@
 
 namespace sievegrad::detail {
 namespace {
-
-struct FloatingFormat {
-  int digits;        ///< Bits of the significand.
-  double overflow;   ///< The smallest magnitude that rounds to infinity.
-  double underflow;  ///< The largest magnitude that rounds to zero.
-};
-
-constexpr FloatingFormat floating_format(DType dtype) {
-  if (dtype == float16) return {11, 65520, 0x1p-25};
-  if (dtype == bfloat16) return {8, 0x1.ffp127, 0x1p-134};
-  if (dtype == float32) return {24, 0x1.ffffffp127, 0x1p-150};
-  return {53, HUGE_VAL, 0};
-}
-
-/// The lowest number of an integer dtype, and the one after its highest. Both are exact as doubles.
-constexpr std::pair<double, double> integer_range(DType dtype) {
-  if (dtype == uint8) return {0, 256};
-  const double limit = dtype == int8 ? 0x1p7 : dtype == int32 ? 0x1p31 : 0x1p63;
-  return {-limit, limit};
-}
 
 /// A Scalar keeps an unsigned integer from 2^63 on as a negative one, beside its true double.
 bool has_wrapped(Scalar number) {
@@ -40,8 +21,7 @@ Array misfits(const Array& values, DType dtype) {
   const Array x = compute::cast(values, float64);
   if (is_floating_point(dtype)) {
     const Array size = compute::unary(UnaryOp::Abs, x);
-    return compute::binary(BinaryOp::Minimum,
-                           compare(LessEqual, floating_format(dtype).overflow, size),
+    return compute::binary(BinaryOp::Minimum, compare(LessEqual, overflow_threshold(dtype), size),
                            compare(Less, size, HUGE_VAL));
   }
   const auto [lowest, end] = integer_range(dtype);
@@ -59,7 +39,7 @@ bool fits(Scalar number, DType dtype) {
   if (has_wrapped(number)) return false;
   const double value = number.to_double();
   if (is_floating_point(dtype)) {
-    return std::abs(value) < floating_format(dtype).overflow || !std::isfinite(value);
+    return std::abs(value) < overflow_threshold(dtype) || !std::isfinite(value);
   }
   if (dtype == int64 && number.dtype() != float64) return true;
   const auto [lowest, end] = integer_range(dtype);
@@ -86,9 +66,10 @@ void check_fits(Scalar number, DType dtype) {
 
 void check_fits(const Array& values, DType dtype) {
   const DType own = values.dtype();
-  const bool widens = promote_types(own, dtype) == dtype && (dtype != float16 || own != int64) &&
-                      (dtype != float16 || own != int32);
-  if (widens || dtype == boolean) return;
+  // Promotion takes any integer to float16, whose range is the smaller one.
+  const bool may_overflow = is_floating_point(dtype) && !is_floating_point(own) &&
+                            info_of(own).digits >= info_of(dtype).max_exponent;
+  if ((promote_types(own, dtype) == dtype && !may_overflow) || dtype == boolean) return;
   if (const Int bad = first_true(misfits(values, dtype)); bad >= 0) {
     check_fits(compute::item(compute::reshape(values, values.numel()).sliced(0, bad, 1)), dtype);
   }
@@ -96,13 +77,13 @@ void check_fits(const Array& values, DType dtype) {
 
 bool keeps_magnitude(Scalar number, DType dtype) {
   const double size = std::abs(number.to_double());
-  return fits(number, dtype) && !(size > 0 && size <= floating_format(dtype).underflow);
+  return fits(number, dtype) && !(size > 0 && size <= underflow_threshold(dtype));
 }
 
 bool holds_exactly(Int number, DType dtype) {
   if (dtype == boolean) return number == 0 || number == 1;
   if (!is_floating_point(dtype)) return fits(number, dtype);
-  const Int limit = Int{1} << floating_format(dtype).digits;
+  const Int limit = Int{1} << info_of(dtype).digits;
   return number >= -limit && number <= limit;
 }
 

@@ -31,7 +31,7 @@ class dtype(_Named):
 
     @property
     def is_floating_point(self) -> builtins.bool:
-        """Whether tensors of this type can have gradients."""
+        """Whether the elements are real floating-point numbers."""
         return "float" in self.name
 
 

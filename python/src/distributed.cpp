@@ -65,7 +65,7 @@ void register_dotted(nn::Module& module, const std::string& name, X x, bool is_p
     const auto child =
         found != children.end() ? found->second : module.register_module(first, nn::Module());
     register_dotted(*child, name.substr(dot + 1), x, is_parameter);
-  } else if (is_parameter && is_floating_point(x.dtype())) {
+  } else if (is_parameter && is_differentiable(x.dtype())) {
     const bool trains = x.requires_grad();
     module.register_parameter(name, x).requires_grad_(trains);
   } else {

@@ -57,18 +57,13 @@ constexpr std::int32_t on_cuda = 2;
 constexpr std::int32_t on_pinned_host = 3;
 
 ElementType element_type(DType dtype) {
-  const std::uint8_t code = dtype == boolean           ? 6
-                            : dtype == bfloat16        ? 4
-                            : is_floating_point(dtype) ? 2
-                            : dtype == uint8           ? 1
-                                                       : 0;
-  return {code, static_cast<std::uint8_t>(8 * element_size(dtype)), 1};
+  return {detail::info_of(dtype).dlpack_code, static_cast<std::uint8_t>(8 * element_size(dtype)),
+          1};
 }
 
 DType dtype_from(ElementType element) {
-  for (const DType dtype :
-       {boolean, uint8, int8, int32, int64, float16, bfloat16, float32, float64}) {
-    if (element_type(dtype) == element) return dtype;
+  for (const detail::DTypeInfo& own : detail::dtype_table) {
+    if (element_type(own.dtype) == element) return own.dtype;
   }
   fail<DTypeError>("no dtype has DLPack's code {} with {} bits. Convert the array first.",
                    element.code, element.bits);

@@ -113,9 +113,6 @@ void sgd_step(const SgdStep& step, const Array& values, const Array& grad, const
 void adam_step(const AdamStep& step, const Array& values, const Array& grad, const Array& mean,
                const Array& square, const Array& born);
 
-/// float32 for the half types, else the dtype itself.
-constexpr DType accumulation_dtype(DType dtype) {
-  return dtype == float16 || dtype == bfloat16 ? float32 : dtype;
-}
+using detail::accumulation_dtype;
 
 }  // namespace sievegrad::detail::compute
