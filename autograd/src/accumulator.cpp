@@ -30,7 +30,7 @@ void add_to_leaf(Gradient& grad, Gradient incoming) {
     const bool is_ours = incoming.values.is_unshared() && incoming.values.is_contiguous();
     if (!is_ours) incoming.values = prim::clone(incoming.values);
     grad = std::move(incoming);
-  } else if (is_grad_enabled() || requires_grad(grad.values) || grad.is_rows()) {
+  } else if (is_differentiating() || requires_grad(grad.values) || grad.is_rows()) {
     accumulate(grad, std::move(incoming));
   } else {
     // A gradient that the user assigned may be memory that the pass has read.

@@ -2,27 +2,51 @@
 
 namespace sievegrad::detail {
 
-void SavingNode::save(Keep keep, const Array& first, const Array& second, const Array& output) {
-  if (keep.first) saved_[0] = SavedArray(first);
-  if (keep.second) saved_[1] = SavedArray(second);
-  if (keep.output) saved_[2] = SavedArray(output);
+void SavingNode::save(std::span<const Array> arrays, std::initializer_list<const Array*> operands,
+                      std::span<const Array> outputs) {
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    if (!arrays[i].defined()) continue;
+    Slot& slot = slots_[i];
+    slot.array = SavedArray(arrays[i]);
+    for (int k = 0; k < std::ssize(operands); ++k) {
+      if (operands.begin()[k]->impl() == arrays[i].impl()) slot.input = k;
+    }
+    for (int k = 0; k < output_count; ++k) {
+      if (outputs[k].impl() == arrays[i].impl() && is_differentiable(outputs[k].dtype())) {
+        slot.output = k;
+      }
+    }
+  }
 }
 
 void SavingNode::check() const {
+  if (slots_.empty() || tolerates_writes_) return;
   const std::lock_guard lock(mutex_);
-  for (const SavedArray& saved : saved_) saved.check(*this);
+  for (const Slot& slot : slots_) slot.array.check(*this);
 }
 
 void SavingNode::release() {
+  if (slots_.empty()) return;
   const std::lock_guard lock(mutex_);
-  for (SavedArray& saved : saved_) saved.release();
+  for (Slot& slot : slots_) slot.array.release();
 }
 
-Saved SavingNode::restore() {
+void SavingNode::restore(std::span<Array> arrays) {
   const std::lock_guard lock(mutex_);
-  for (const SavedArray& saved : saved_) saved.check(*this);
-  return {saved_[0].restore(inputs.front()), saved_[1].restore(inputs[inputs.size() > 1 ? 1 : 0]),
-          saved_[2].restore(is_grad_enabled() ? Edge{shared_from_this()} : Edge{})};
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    const Slot& slot = slots_[i];
+    if (!tolerates_writes_) {
+      slot.array.check(*this);
+    } else if (slot.array.was_written()) {
+      continue;
+    }
+    if (slot.input >= 0) {
+      arrays[i] = slot.array.restore(inputs[slot.input]);
+    } else {
+      const bool is_attached = slot.output >= 0 && is_grad_enabled();
+      arrays[i] = slot.array.restore(is_attached ? Edge{shared_from_this(), slot.output} : Edge{});
+    }
+  }
 }
 
 }  // namespace sievegrad::detail

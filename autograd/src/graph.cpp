@@ -42,13 +42,17 @@ SavedArray& SavedArray::operator=(SavedArray&& other) noexcept {
   return *this;
 }
 
+bool SavedArray::was_written() const {
+  return values_.defined() && is_written_since(values_, version_);
+}
+
 void SavedArray::check(const Node& owner) const {
   if (released_) {
     fail<AutogradError>(
         "an earlier backward pass freed the tensors that {} saved. Give that pass retain_graph.",
         owner.name());
   }
-  if (values_.defined() && is_written_since(values_, version_)) {
+  if (was_written()) {
     fail<AutogradError>(
         "a {} tensor of shape {} that {} saved for its gradient has since been changed in place. "
         "Change a clone() of it, or use the operation that returns a new tensor.",

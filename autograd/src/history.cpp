@@ -77,7 +77,7 @@ void mark_as_view(const Array& view, const Array& source) {
   const History& parent = source.history();
   History& history = view.history();
   history.base = parent.base ? parent.base : source.impl();
-  const bool tracked = is_grad_enabled() && !(parent.base && parent.rewrites == untracked);
+  const bool tracked = is_differentiating() && !(parent.base && parent.rewrites == untracked);
   history.rewrites = tracked ? history.base->history.rewrites : untracked;
 }
 
@@ -112,7 +112,7 @@ bool check_write(const Array& target, bool source_requires_grad) {
         "Write to a clone() of it.",
         target.shape(), target.strides());
   }
-  if (!is_grad_enabled()) return false;
+  if (!is_differentiating()) return false;
   const History& history = target.history();
   const History& base = history.base ? history.base->history : history;
   if (base.leaf && base.edge.node) {
@@ -143,12 +143,12 @@ void record_write(const Array& target, Edge origin) {
 }
 
 bool may_overwrite(const Array& gradient) {
-  return !is_grad_enabled() && gradient.is_unshared() && is_packed(gradient.view()) &&
+  return !is_differentiating() && gradient.is_unshared() && is_packed(gradient.view()) &&
          !requires_grad(gradient);
 }
 
 bool may_update(const Array& gradient) {
-  if (!is_grad_enabled()) return may_overwrite(gradient);
+  if (!is_differentiating()) return may_overwrite(gradient);
   return gradient.is_unshared() && is_packed(gradient.view()) && !gradient.history().leaf;
 }
 

@@ -18,11 +18,12 @@ struct Inverses {
   Array known;
 
   static std::string_view name() { return "det"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& /*matrices*/) const { return known.alias(); }
-  static Keep keep(bool, bool) { return {.output = true}; }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
-    const Array flipped = prim::transpose(saved.output);
-    return {-prim::gemm(flipped, prim::gemm(dy, flipped))};
+  static Saved<1> save(const Array& /*matrices*/, const Array& inverses) { return {inverses}; }
+  static Array vjp(const Array& dy, const Array& inverses) {
+    const Array flipped = prim::transpose(inverses);
+    return -prim::gemm(flipped, prim::gemm(dy, flipped));
   }
 };
 
@@ -63,13 +64,14 @@ Array cofactors(const Array& matrices) {
 
 struct Determinants {
   static std::string_view name() { return "det"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   static Array run(const Array& matrices) { return Elimination(matrices, false).determinants; }
-  static Keep keep(bool, bool) { return {.first = true, .output = true}; }
-  static Grads vjp(const Array& dy, const Saved& saved, const Needs&) {
-    const Elimination elimination(saved.first, true);
+  static Saved<2> save(const Array& matrices, const Array& y) { return {matrices, y}; }
+  static Array vjp(const Array& dy, const Array& matrices, const Array& y) {
+    const Elimination elimination(matrices, true);
     // The first derivative is accurate however near to singular. The second cancels there.
-    const double least = is_grad_enabled() ? 1e-7 : 1e-150;
-    const Int count = saved.first.size(0);
+    const double least = is_differentiated(matrices) ? 1e-7 : 1e-150;
+    const Int count = matrices.size(0);
     const Array is_singular = compute::compare(
         CompareOp::Less, compute::reshape(elimination.smallest_pivots, count), least);
     const auto items = [&](bool which) {
@@ -78,15 +80,13 @@ struct Determinants {
     };
     const IndexMap singular = items(true);
     if (singular.sources().size(0) == 0) {
-      return {dy * saved.output *
-              prim::transpose(apply(Inverses{elimination.inverses}, saved.first))};
+      return dy * y * prim::transpose(apply(Inverses{elimination.inverses}, matrices));
     }
     const IndexMap regular = items(false);
     const Array inverses = apply(Inverses{compute::gather(elimination.inverses, regular.sources())},
-                                 prim::gather(saved.first, regular));
-    return {dy * (prim::segment_sum(prim::gather(saved.output, regular) * prim::transpose(inverses),
-                                    regular) +
-                  prim::segment_sum(cofactors(prim::gather(saved.first, singular)), singular))};
+                                 prim::gather(matrices, regular));
+    return dy * (prim::segment_sum(prim::gather(y, regular) * prim::transpose(inverses), regular) +
+                 prim::segment_sum(cofactors(prim::gather(matrices, singular)), singular));
   }
 };
 

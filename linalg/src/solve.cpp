@@ -33,15 +33,18 @@ struct Solve {
   Array guess{};
 
   static std::string_view name() { return "solve"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& /*values*/, const Array& b) const {
     if (b.numel() == 0 || b.device().is_meta()) return compute::clone(b);
     return inverse->apply(b.alias(), transposed, guess);
   }
-  static Keep keep(bool needs_values, bool) { return {.first = true, .output = needs_values}; }
-  Grads vjp(const Array& dx, const Saved& saved, const Needs& needs) const {
-    const Array db = apply(Solve{inverse, matrix, !transposed}, saved.first, dx);
+  static Saved<2> save(const Array& values, const Array& /*b*/, const Array& x) {
+    return {values, saved_for(values, x)};
+  }
+  Grads vjp(const Array& dx, const Needs& needs, const Array& values, const Array& x) const {
+    const Array db = apply(Solve{inverse, matrix, !transposed}, values, dx);
     if (!needs[0]) return {{}, db};
-    return {-prim::sddmm(transposed ? matrix.transposed() : matrix, db, saved.output), db};
+    return {-prim::sddmm(transposed ? matrix.transposed() : matrix, db, x), db};
   }
 };
 

@@ -1,4 +1,4 @@
-#include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
@@ -55,56 +55,31 @@ Grads composed_gradients(const Attention& job, const Array& dy) {
           prim::sum_to(stacked(parts[3]), job.pattern.stored())};
 }
 
-/// It has four inputs to keep, which is more than `apply` saves.
-class AttentionNode final : public Node {
- public:
-  AttentionNode(const Attention& job, Array statistics)
-      : job_(job), statistics_(std::move(statistics)) {
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      const Array operand = std::exchange(job_.*operands[i], {});
-      inputs.push_back(operand.defined() ? edge_of(operand) : Edge{});
-      if (operand.defined()) saved_[i] = SavedArray(operand);
-    }
+struct Attend {
+  static constexpr std::size_t auxiliary_outputs = 1;  ///< The statistics of the rows.
+  Pattern pattern;
+  double scale;
+  double kept_scale;
+
+  static std::string_view name() { return "scaled_dot_product_attention"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
+  std::array<Array, 2> run(const Array& q, const Array& k, const Array& v, const Array& bias,
+                           const Array& kept) const {
+    const auto [y, statistics] =
+        fused::attention({pattern, q, k, v, bias, scale, kept, kept_scale});
+    return {y, statistics};
   }
-
-  std::string_view name() const override { return "scaled_dot_product_attention"; }
-
-  void check() const override {
-    const std::lock_guard lock(mutex_);
-    for (const SavedArray& saved : saved_) saved.check(*this);
+  static Saved<6> save(const Array& q, const Array& k, const Array& v, const Array& bias,
+                       const Array& kept, const Array& /*y*/, const Array& statistics) {
+    return {q, k, v, bias, kept, statistics};
   }
-
-  void release() override {
-    const std::lock_guard lock(mutex_);
-    for (SavedArray& saved : saved_) saved.release();
-    job_.kept = statistics_ = {};
+  Grads vjp(const Array& dy, const Needs& needs, const Array& q, const Array& k, const Array& v,
+            const Array& bias, const Array& kept, const Array& statistics) const {
+    const Attention job{pattern, q, k, v, bias, scale, kept, kept_scale};
+    if (is_differentiated(dy, q, k, v, bias)) return composed_gradients(job, dy);
+    const auto [dq, dk, dv, dbias] = fused::attention_backward(job, statistics, dy, needs[3]);
+    return {dq, dk, dv, needs[3] ? prim::sum_to(dbias, pattern.stored()) : Array()};
   }
-
-  Grads backward(Grads& output_grads, const Needs& needs) override {
-    const auto [job, statistics] = restore();
-    const Array& dy = output_grads[0].values;
-    if (is_grad_enabled()) return composed_gradients(job, dy);
-    const auto [q, k, v, bias] = fused::attention_backward(job, statistics, dy, needs[3]);
-    return {q, k, v, needs[3] ? prim::sum_to(bias, job.pattern.stored()) : Array()};
-  }
-
- private:
-  static constexpr std::array operands{&Attention::q, &Attention::k, &Attention::v,
-                                       &Attention::bias};
-
-  std::pair<Attention, Array> restore() const {
-    const std::lock_guard lock(mutex_);
-    Attention job = job_;
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      saved_[i].check(*this);
-      job.*operands[i] = saved_[i].restore(inputs[i]);
-    }
-    return {job, statistics_};
-  }
-
-  Attention job_;
-  Array statistics_;
-  std::array<SavedArray, 4> saved_;
 };
 
 /// Item by item, since the draws are four times the size of the flags.
@@ -123,17 +98,10 @@ Array draw_kept(Int items, Int entries, double dropout, Device device) {
 
 Array attend(const Pattern& pattern, const Array& q, const Array& k, const Array& v,
              const Array& bias, double scale, double dropout) {
-  Attention job{pattern, q, k, v, bias, scale};
-  if (dropout > 0) {
-    job.kept = draw_kept(q.size(0), pattern.stored(), dropout, q.device());
-    job.kept_scale = dropout < 1 ? 1 / (1 - dropout) : 0;
-  }
-  const auto [output, statistics] = fused::attention(job);
-  if (is_grad_enabled() &&
-      (requires_grad(q) || requires_grad(k) || requires_grad(v) || requires_grad(bias))) {
-    output.history().edge = {make_node<AttentionNode>(job, statistics)};
-  }
-  return output;
+  const Array kept =
+      dropout > 0 ? draw_kept(q.size(0), pattern.stored(), dropout, q.device()) : Array();
+  const double kept_scale = dropout < 1 ? 1 / (1 - dropout) : 0;
+  return apply(Attend{pattern, scale, kept_scale}, q, k, v, bias, kept)[0];
 }
 
 }  // namespace sievegrad::detail

@@ -32,8 +32,9 @@ struct MaskedSum {
   Dims dims;
 
   static std::string_view name() { return "sum"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Array run(const Array& x) const { return fold(ReduceOp::Sum, x, mask, 0, dims); }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {selected(mask, dy)}; }
+  Array vjp(const Array& dy) const { return selected(mask, dy); }
 };
 
 }  // namespace

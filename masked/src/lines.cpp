@@ -58,6 +58,7 @@ struct RunningSum {
   bool backwards;
 
   static std::string_view name() { return "cumsum"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Array run(const Array& x) const {
     if (x.device().is_cpu()) return fused::running_sums(x, offsets, backwards);
     // Each round doubles the count of terms that an element has taken in.
@@ -72,9 +73,7 @@ struct RunningSum {
       sums = sums + compute::gather(sums, selected(reaches, at + (backwards ? step : -step), -1));
     }
   }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const {
-    return {apply(RunningSum{offsets, !backwards}, dy)};
-  }
+  Array vjp(const Array& dy) const { return apply(RunningSum{offsets, !backwards}, dy); }
 };
 
 /// With every position of each line, from the first that is stored.

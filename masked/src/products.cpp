@@ -1,5 +1,5 @@
+#include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/engine.h>
-#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
@@ -15,7 +15,8 @@
 namespace sievegrad::detail {
 namespace {
 
-/// May say no of finite numbers whose sum overflows.
+/// Tests the sum, so it can return false for finite values whose sum overflows. That only costs the
+/// slower path.
 bool is_finite(const Tensor& x) {
   if (!is_floating_point(x.dtype()) || x.device().is_meta()) return true;
   const Array numbers = prim::widen(values_of(x).alias());
@@ -43,66 +44,47 @@ Tensor indicator(const Tensor& x) {
   return wrap(compute::cast(mask_of(x), float32), pattern_of(x));
 }
 
-using Multiply = Tensor (*)(const Tensor&, const Tensor&);
+/// Passes on a product whose absent factors were padded with zeros. A finite gradient goes on to
+/// that product. Any other would turn those zeros into NaN, so the factors get their gradients from
+/// the sparse kernels instead.
+struct PaddingGuard {
+  /// The product has saved padded copies, so the factors themselves may be written to.
+  static constexpr bool tolerates_writes = true;
+  Tensor (*multiply)(const Tensor&, const Tensor&);
+  std::array<Pattern, 2> patterns;
+  std::array<Array, 2> masks;
 
-/// Stands after a product whose absent factors were padded with zeros. A finite gradient goes on to
-/// that product. Any other would turn those zeros into NaN, so it takes the sparse kernels.
-class PaddingGuard final : public Node {
- public:
-  PaddingGuard(const Array& product, const std::array<Tensor, 2>& factors, Multiply multiply)
-      : multiply_(multiply) {
-    inputs.push_back(edge_of(product));
-    for (std::size_t i = 0; i < factors.size(); ++i) {
-      inputs.push_back(edge_of(raw_values(factors[i])));
-      factors_[i] = wrap_like(raw_values(factors[i]).alias(), factors[i]);
-      versions_[i] = raw_values(factors[i]).storage().version;
-    }
+  static std::string_view name() { return "matmul"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
+  static Array run(const Array& product, const Array& /*a*/, const Array& /*b*/) {
+    return product.alias();
   }
-
-  std::string_view name() const override { return "matmul"; }
-  void check() const override {}
-  void release() override {
-    const std::lock_guard lock(mutex_);
-    factors_ = {};
+  static Saved<2> save(const Array& /*product*/, const Array& a, const Array& b, const Array&) {
+    return {a, b};
   }
-
-  Grads backward(Grads& output_grads, const Needs& needs) override {
-    const Array& dy = output_grads[0].values;
-    std::array<Tensor, 2> leaves = unchanged_factors();
-    if (is_grad_enabled() || !leaves[0].defined() || is_finite(wrap(dy))) {
+  Grads vjp(const Array& dy, const Needs& needs, const Array& a, const Array& b) const {
+    if (!a.defined() || !b.defined() || is_differentiated(dy, a, b) || is_finite(wrap(dy))) {
       if (ObservedPass* pass = ObservedPass::current()) {
-        pass->add_idle_edge(inputs[1]);
-        pass->add_idle_edge(inputs[2]);
+        for (const Node* node : idle) pass->add_idle_edge(node);
       }
       return {dy, {}, {}};
     }
     const GradModeGuard recording(true);
     std::vector<Edge> targets;
-    for (Tensor& x : leaves) {
-      const Array values = raw_values(x).alias();
+    const auto as_leaf = [&](const Array& factor, std::size_t i) {
+      const Array values = factor.alias();
       set_requires_grad(values, true);
       targets.push_back(edge_of(values));
-      x = x.is_masked() ? present_entries(wrap_like(values, x)) : wrap_like(values, x);
-    }
-    const Array product = values_on({}, multiply_(leaves[0], leaves[1]));
+      const Tensor x = wrap(values, patterns[i], masks[i]);
+      return x.is_masked() ? present_entries(x) : x;
+    };
+    const Tensor left = as_leaf(a, 0);
+    const Array product = values_on({}, multiply(left, as_leaf(b, 1)));
     Grads grads = run_grad({.roots = {edge_of(product)}, .seeds = {dy}}, targets);
     return {{}, needs[1] ? grads[0] : Gradient(), needs[2] ? grads[1] : Gradient()};
   }
 
- private:
-  /// Undefined if either has been written to, which the padded copies allow.
-  std::array<Tensor, 2> unchanged_factors() const {
-    const std::lock_guard lock(mutex_);
-    for (std::size_t i = 0; i < factors_.size(); ++i) {
-      if (!factors_[i].defined() || raw_values(factors_[i]).storage().version != versions_[i])
-        return {};
-    }
-    return factors_;
-  }
-
-  Multiply multiply_;
-  std::array<Tensor, 2> factors_;
-  std::array<std::uint64_t, 2> versions_{};
+  std::array<const Node*, 2> idle;
 };
 
 }  // namespace
@@ -136,10 +118,13 @@ Tensor masked_product(const Tensor& a, const Tensor& b,
   Array values = values_on(pattern, multiply(left, right));
   const bool is_padded =
       (a.is_masked() && !left.is_sparse()) || (b.is_masked() && !right.is_sparse());
-  if (is_padded && requires_grad(values)) {
-    const Edge guard{make_node<PaddingGuard>(values, std::array{a, b}, multiply)};
-    values = values.alias();
-    values.history().edge = guard;
+  if (is_padded && is_differentiated(values)) {
+    const PaddingGuard guard{
+        multiply,
+        {pattern_of(a), pattern_of(b)},
+        {mask_of(a), mask_of(b)},
+        {edge_of(raw_values(a)).node.get(), edge_of(raw_values(b)).node.get()}};
+    values = apply(guard, values, raw_values(a), raw_values(b));
   }
   return wrap(values, pattern, mask.broadcast(values.shape()));
 }

@@ -27,12 +27,13 @@ struct MaskedExtreme {
   Grouping grouping;
 
   std::string_view name() const { return op == ReduceOp::Max ? "amax" : "amin"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& terms) const { return grouping.extreme(op, terms); }
-  static Keep keep(bool, bool) { return {.first = true, .output = true}; }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
-    const Array wins = winners(grouping, saved.first, saved.output);
+  static Saved<2> save(const Array& terms, const Array& best) { return {terms, best}; }
+  Array vjp(const Array& dy, const Array& terms, const Array& best) const {
+    const Array wins = winners(grouping, terms, best);
     const Array ties = grouping.sum(compute::cast(wins, dy.dtype()));
-    return {selected(wins, grouping.spread(dy / compute::binary(BinaryOp::Maximum, ties, 1)))};
+    return selected(wins, grouping.spread(dy / compute::binary(BinaryOp::Maximum, ties, 1)));
   }
 };
 

@@ -17,16 +17,17 @@ struct MaskedSoftmax {
   Array mask;
 
   std::string_view name() const { return log ? "log_softmax" : "softmax"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& x) const { return fused::masked_softmax(log, x, mask); }
-  static Keep keep(bool, bool) { return {.output = true}; }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
+  static Saved<1> save(const Array& /*x*/, const Array& y) { return {y}; }
+  Array vjp(const Array& dy, const Array& output) const {
     const auto totals = [](const Array& x) { return prim::sum(x, x.rank() - 1); };
     const auto rule = [&](const Array& y) {
-      if (!is_grad_enabled()) return fused::masked_softmax_backward(log, y, dy, mask);
+      if (!is_differentiated(y, dy)) return fused::masked_softmax_backward(log, y, dy, mask);
       return selected(
           mask, log ? dy - prim::unary(UnaryOp::Exp, y) * totals(dy) : y * (dy - totals(dy * y)));
     };
-    return {softmax_gradient(saved.output, dy, rule, totals)};
+    return softmax_gradient(output, dy, rule, totals);
   }
 };
 

@@ -24,14 +24,13 @@ struct Standardise {
   fused::Standardising job;
 
   std::string_view name() const { return job.by_column ? "layer_norm" : "batch_norm"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& x, const Array& weight, const Array& bias) const {
     return fused::standardise(job, x, weight, bias);
   }
-  static Keep keep(bool, bool) { return {.first = true, .second = true}; }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
-    const Array& x = saved.first;
-    const Array& weight = saved.second;
-    if (!is_grad_enabled()) {
+  static Saved<2> save(const Array& x, const Array& weight, const auto&...) { return {x, weight}; }
+  Grads vjp(const Array& dy, const Needs& /*needs*/, const Array& x, const Array& weight) const {
+    if (!is_differentiated(dy, x, weight)) {
       const auto [dx, dweight, dbias] = fused::standardise_backward(job, x, weight, dy);
       return {dx, dweight, dbias};
     }

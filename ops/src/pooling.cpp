@@ -90,14 +90,14 @@ struct FirstMaximum {
   Int dim;
 
   static std::string_view name() { return "max_pool"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& x) const { return compute::reduce(ReduceOp::Max, x, dim); }
-  static Keep keep(bool, bool) { return {.first = true}; }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
-    const Array& x = saved.first;
+  static Saved<1> save(const Array& x, const Array& /*y*/) { return {x}; }
+  Array vjp(const Array& dy, const Array& x) const {
     const Array taps = compute::reshape(compute::iota(x.size(dim), x.device()),
                                         joined(x.size(dim), padded({}, x.rank() - dim - 1)));
-    return {selected(
-        prim::compare(CompareOp::Equal, compute::arg_reduce(ReduceOp::Max, x, dim), taps), dy)};
+    return selected(
+        prim::compare(CompareOp::Equal, compute::arg_reduce(ReduceOp::Max, x, dim), taps), dy);
   }
 };
 

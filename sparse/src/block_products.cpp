@@ -69,16 +69,13 @@ struct BlockSpmm {
   Observed observed;
 
   static std::string_view name() { return "block matmul"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
   Array run(const Array& blocks, const Array& x, const Array& addend) const {
     Array y = compute::empty_in_order_of(x, pattern.rows());
     compute::block_spmm_into(pattern, blocks, x, addend, scales, y);
     return y;
   }
-  static Keep keep(bool needs_blocks, bool needs_x) {
-    return {.first = needs_x, .second = needs_blocks};
-  }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
-    const Array& x = saved.second;
+  Grads vjp(const Array& dy, const Needs& needs, const Array& blocks, const Array& x) const {
     Grads grads(3);
     if (needs[0]) {
       if (ObservedPass* pass = ObservedPass::current()) {
@@ -93,7 +90,7 @@ struct BlockSpmm {
       });
     }
     if (needs[1]) {
-      grads[1] = block_spmm(pattern.transposed(), transpose(saved.first), dy, {}, {scales.alpha});
+      grads[1] = block_spmm(pattern.transposed(), transpose(blocks), dy, {}, {scales.alpha});
     }
     if (needs[2]) {
       grads[2] = scales.beta == 0 ? compute::zeros(addend_shape, dy.dtype(), dy.device())
@@ -109,12 +106,12 @@ struct BlockSddmm {
   Pattern pattern;
 
   static std::string_view name() { return "sampled block matmul"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
   Array run(const Array& u, const Array& v) const { return compute::block_sddmm(pattern, u, v); }
-  static Keep keep(bool needs_u, bool needs_v) { return {.first = needs_v, .second = needs_u}; }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
+  Grads vjp(const Array& dy, const Needs& needs, const Array& u, const Array& v) const {
     Grads grads(2);
-    if (needs[0]) grads[0] = block_spmm(pattern, dy, saved.second);
-    if (needs[1]) grads[1] = block_spmm(pattern.transposed(), transpose(dy), saved.first);
+    if (needs[0]) grads[0] = block_spmm(pattern, dy, v);
+    if (needs[1]) grads[1] = block_spmm(pattern.transposed(), transpose(dy), u);
     return grads;
   }
 };

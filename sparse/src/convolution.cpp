@@ -30,25 +30,22 @@ struct Bilinear {
   }
 
   static std::string_view name() { return "convolution"; }
-  static Keep keep(bool needs_first, bool needs_second) {
-    return {.first = needs_second, .second = needs_first};
-  }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
 };
 
 struct Convolve : Bilinear {
   Array run(const Array& weight, const Array& x, const Array& bias) const {
     return compute::convolve(job, weight, x, bias);
   }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
-    const Array weight = needs[1] ? saved.first : Array();
-    const Array x = needs[0] ? saved.second : Array();
+  Grads vjp(const Array& dy, const Needs& needs, const Array& weight, const Array& x) const {
     Grads grads(3);
     if (needs[0]) show_weight_gradient(x, dy);
-    if (is_grad_enabled()) {
+    if (is_differentiated(dy, weight, x)) {
       if (needs[0]) grads[0] = weight_gradient(job, x, dy);
       if (needs[1]) grads[1] = image_gradient(job, weight, dy, observed);
     } else if (needs[0] || needs[1]) {
-      const auto [of_weight, of_x] = compute::convolve_backward(job, weight, x, dy);
+      const auto [of_weight, of_x] =
+          compute::convolve_backward(job, needs[1] ? weight : Array(), needs[0] ? x : Array(), dy);
       grads = {of_weight, of_x, {}};
     }
     if (needs[2]) grads[2] = prim::reshape(prim::sum(dy, 1), job.outputs);
@@ -60,10 +57,10 @@ struct ImageGradient : Bilinear {
   Array run(const Array& weight, const Array& dy) const {
     return compute::convolve_backward(job, weight, {}, dy).x;
   }
-  Grads vjp(const Array& seed, const Saved& saved, const Needs& needs) const {
-    if (needs[0]) show_weight_gradient(seed, saved.second);
-    return {needs[0] ? weight_gradient(job, seed, saved.second) : Array(),
-            needs[1] ? convolve(job, saved.first, seed, observed) : Array()};
+  Grads vjp(const Array& seed, const Needs& needs, const Array& weight, const Array& dy) const {
+    if (needs[0]) show_weight_gradient(seed, dy);
+    return {needs[0] ? weight_gradient(job, seed, dy) : Array(),
+            needs[1] ? convolve(job, weight, seed, observed) : Array()};
   }
 };
 
@@ -71,9 +68,9 @@ struct WeightGradient : Bilinear {
   Array run(const Array& x, const Array& dy) const {
     return compute::convolve_backward(job, {}, x, dy).weight;
   }
-  Grads vjp(const Array& seed, const Saved& saved, const Needs& needs) const {
-    return {needs[0] ? image_gradient(job, seed, saved.second) : Array(),
-            needs[1] ? convolve(job, seed, saved.first) : Array()};
+  Grads vjp(const Array& seed, const Needs& needs, const Array& x, const Array& dy) const {
+    return {needs[0] ? image_gradient(job, seed, dy) : Array(),
+            needs[1] ? convolve(job, seed, x) : Array()};
   }
 };
 

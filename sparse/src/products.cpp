@@ -12,20 +12,16 @@ struct Spmm {
   Observed observed;
 
   static std::string_view name() { return "sparse matmul"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
   Array run(const Array& values, const Array& x, const Array& bias) const {
     return compute::spmm(pattern, values, x, bias);
   }
-  static Keep keep(bool needs_values, bool needs_x) {
-    return {.first = needs_x, .second = needs_values};
-  }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
-    const Array& values = saved.first;
-    const Array& x = saved.second;
+  Grads vjp(const Array& dy, const Needs& needs, const Array& values, const Array& x) const {
     Grads grads(3);
     if (ObservedPass* pass = ObservedPass::current(); pass != nullptr && needs[0]) {
       pass->add_product(observed, x, dy);
     }
-    if (needs[0] && needs[1] && !is_grad_enabled()) {
+    if (needs[0] && needs[1] && !is_differentiated(dy, values, x)) {
       auto both = compute::spmm_backward(pattern, values, x, dy);
       grads[0] = std::move(both.values);
       grads[1] = std::move(both.x);
@@ -43,12 +39,12 @@ struct Sddmm {
   Pattern pattern;
 
   static std::string_view name() { return "sampled matmul"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
   Array run(const Array& u, const Array& v) const { return compute::sddmm(pattern, u, v); }
-  static Keep keep(bool needs_u, bool needs_v) { return {.first = needs_v, .second = needs_u}; }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
+  Grads vjp(const Array& dy, const Needs& needs, const Array& u, const Array& v) const {
     Grads grads(2);
-    if (needs[0]) grads[0] = spmm(pattern, dy, saved.second);
-    if (needs[1]) grads[1] = spmm(pattern.transposed(), dy, saved.first);
+    if (needs[0]) grads[0] = spmm(pattern, dy, v);
+    if (needs[1]) grads[1] = spmm(pattern.transposed(), dy, u);
     return grads;
   }
 };

@@ -26,6 +26,7 @@ struct SegmentExtreme {
   Int length;
 
   std::string_view name() const { return op == ReduceOp::Max ? "amax" : "amin"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& x) const {
     const Segments& plan = segments(map);
     const Array best = compute::segment_reduce(op, x, plan.offsets, plan.order);
@@ -36,20 +37,18 @@ struct SegmentExtreme {
     return prim::where(compute::compare(CompareOp::Equal, absent, length), zero,
                        prim::where(compute::compare(CompareOp::Less, 0, absent), with_zero, best));
   }
-  static Keep keep(bool, bool) { return {.first = true, .output = true}; }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
-    const Array x = saved.first.alias();
-    const Array y = saved.output.alias();
-    const Array wins = compute::binary(BinaryOp::Maximum,
-                                       compute::compare(CompareOp::Equal, x, prim::gather(y, map)),
-                                       compute::compare(CompareOp::NotEqual, x, x));
+  static Saved<2> save(const Array& x, const Array& y) { return {x, y}; }
+  Array vjp(const Array& dy, const Array& x, const Array& y) const {
+    const Array wins = compute::binary(
+        BinaryOp::Maximum, compute::compare(CompareOp::Equal, x, prim::gather(y.alias(), map)),
+        compute::compare(CompareOp::NotEqual, x, x));
     Array ties = prim::segment_sum(compute::cast(wins, int64), map);
     if (length > 0) {
       ties = ties + missing(map, length, x) *
                         compute::cast(compute::compare(CompareOp::Equal, y, 0), int64);
     }
     const Array divisor = compute::cast(compute::binary(BinaryOp::Maximum, ties, 1), dy.dtype());
-    return {prim::where(wins, prim::gather(dy / divisor, map), prim::number(0, dy))};
+    return prim::where(wins, prim::gather(dy / divisor, map), prim::number(0, dy));
   }
 };
 

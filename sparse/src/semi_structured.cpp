@@ -57,6 +57,7 @@ struct TwoOfFourMm {
   Observed observed;
 
   static std::string_view name() { return "sparse matmul"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
   Array run(const Array& values, const Array& x, const Array& bias) const {
     const DType dtype = alpha.defined()  ? alpha.dtype()
                         : bias.defined() ? bias.dtype()
@@ -71,23 +72,20 @@ struct TwoOfFourMm {
     compute::copy_into(plain, y);
     return y;
   }
-  static Keep keep(bool needs_values, bool needs_x) {
-    return {.first = needs_x, .second = needs_values};
-  }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
+  Grads vjp(const Array& dy, const Needs& needs, const Array& values, const Array& stored_x) const {
     Grads grads(3);
     if (needs[0] || needs[1]) {
       // A scaled half could overflow or vanish.
       const auto prepared = [&](const Array& a) { return alpha.defined() ? prim::widen(a) : a; };
       const Array scaled = finished(prepared(dy), {alpha});
       if (needs[0]) {
-        const Array x = prepared(saved.second);
+        const Array x = prepared(stored_x);
         if (ObservedPass* pass = ObservedPass::current()) pass->add_product(observed, x, scaled);
         grads[0] = prim::cast(prim::two_of_four_sddmm(pattern, scaled, x), dy.dtype());
       }
       if (needs[1]) {
-        grads[1] = prim::cast(
-            prim::two_of_four_mm(pattern.transposed(), prepared(saved.first), scaled), dy.dtype());
+        grads[1] = prim::cast(prim::two_of_four_mm(pattern.transposed(), prepared(values), scaled),
+                              dy.dtype());
       }
     }
     if (needs[2]) grads[2] = prim::sum_to(prim::transpose(dy), pattern.rows());
@@ -99,6 +97,7 @@ struct TwoOfFourSddmm {
   Pattern pattern;  ///< Not transposed.
 
   static std::string_view name() { return "sampled matmul"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
   Array run(const Array& u, const Array& v) const {
     if (pattern.stored() == 0 || u.size(1) == 0)
       return compute::zeros(pattern.stored(), u.dtype(), u.device());
@@ -107,10 +106,9 @@ struct TwoOfFourSddmm {
       return out;
     return compute::sddmm(without_groups(pattern), u, v);
   }
-  static Keep keep(bool needs_u, bool needs_v) { return {.first = needs_v, .second = needs_u}; }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
-    return {needs[0] ? prim::two_of_four_mm(pattern, dy, saved.second) : Array(),
-            needs[1] ? prim::two_of_four_mm(pattern.transposed(), dy, saved.first) : Array()};
+  Grads vjp(const Array& dy, const Needs& needs, const Array& u, const Array& v) const {
+    return {needs[0] ? prim::two_of_four_mm(pattern, dy, v) : Array(),
+            needs[1] ? prim::two_of_four_mm(pattern.transposed(), dy, u) : Array()};
   }
 };
 
@@ -125,16 +123,15 @@ Array occupied(const Tensor& x) {
 
 Array prim::two_of_four_mm(const Pattern& pattern, const Array& values, const Array& x,
                            const RowFinish& finish) {
-  const auto is_tracked = [](const Array& a) { return is_grad_enabled() && requires_grad(a); };
   // A scale's gradient needs the sums as they were before it.
-  if (is_tracked(finish.alpha)) {
+  if (is_differentiated(finish.alpha)) {
     const Array sums =
         two_of_four_mm(pattern, widen(values), widen(x), {.column_major = finish.column_major});
     const DType dtype = finish.alpha.dtype();
     return cast(finished(cast(sums, compute::accumulation_dtype(dtype)), finish), dtype);
   }
   // A copy, since the caller may write to it before backward.
-  const bool is_saved = finish.alpha.defined() && (is_tracked(values) || is_tracked(x));
+  const bool is_saved = finish.alpha.defined() && is_differentiated(values, x);
   return apply(TwoOfFourMm{pattern, is_saved ? compute::clone(finish.alpha) : finish.alpha,
                            finish.column_major, Observed(pattern, values)},
                values, x, finish.bias);

@@ -22,15 +22,17 @@ struct RowSoftmax {
   Pattern rows;
 
   std::string_view name() const { return log ? "sparse.log_softmax" : "sparse.softmax"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& x) const { return fused::row_softmax(log, rows.structure(), x); }
-  static Keep keep(bool, bool) { return {.output = true}; }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
+  static Saved<1> save(const Array& /*x*/, const Array& y) { return {y}; }
+  Array vjp(const Array& dy, const Array& output) const {
     const auto totals = [&](const Array& x) { return row_totals(x, rows); };
     const auto rule = [&](const Array& y) {
-      if (!is_grad_enabled()) return fused::row_softmax_backward(log, rows.structure(), y, dy);
+      if (!is_differentiated(y, dy))
+        return fused::row_softmax_backward(log, rows.structure(), y, dy);
       return log ? dy - prim::unary(UnaryOp::Exp, y) * totals(dy) : y * (dy - totals(dy * y));
     };
-    return {softmax_gradient(saved.output, dy, rule, totals)};
+    return softmax_gradient(output, dy, rule, totals);
   }
 };
 

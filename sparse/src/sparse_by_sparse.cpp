@@ -21,15 +21,13 @@ struct Contract {
   Factor wanted;
 
   static std::string_view name() { return "sparse matmul"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
   Array run(const Array& first, const Array& second) const {
     return fused::contract(wanted, patterns[0].structure(), patterns[1].structure(),
                            patterns[2].structure(), first, second);
   }
-  static Keep keep(bool needs_first, bool needs_second) {
-    return {.first = needs_second, .second = needs_first};
-  }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
-    std::vector<Array> all{saved.first, saved.second};
+  Grads vjp(const Array& dy, const Needs& needs, const Array& first, const Array& second) const {
+    std::vector<Array> all{first, second};
     const int own = static_cast<int>(wanted);
     all.insert(all.begin() + own, dy);
     Grads grads(2);

@@ -24,31 +24,36 @@ struct Binary {
   BinaryOp op;
 
   std::string_view name() const { return name_of(op); }
+  PrimitiveKind kind() const {
+    if (op == Add || op == Sub) return PrimitiveKind::Elementwise | PrimitiveKind::Linear;
+    if (op == Mul) return PrimitiveKind::Elementwise | PrimitiveKind::Bilinear;
+    return PrimitiveKind::Elementwise;
+  }
   Array run(const Array& a, const Array& b) const { return compute::binary(op, a, b); }
 
-  Keep keep(bool needs_a, bool needs_b) const {
+  Saved<2> save(const Array& a, const Array& b, const Array& /*y*/) const {
     switch (op) {
       case Add:
       case Sub:
       case FloorDivide: return {};
-      case Mul: return {.first = needs_b, .second = needs_a};
-      case Div: return {.first = needs_b, .second = true};
-      case Remainder: return {.first = needs_b, .second = needs_b};
-      case ReluGrad: return {.second = true};
-      default: return {.first = true, .second = true};
+      case Mul: return {saved_for(b, a), saved_for(a, b)};
+      case Div: return {saved_for(b, a), b};
+      case Remainder: return {saved_for(b, a), saved_for(b, b)};
+      case ReluGrad: return {Array(), b};
+      default: return {a, b};
     }
   }
 
-  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
+  Grads vjp(const Array& dy, const Needs& needs, const Array& a, const Array& b) const {
     // The intermediates of these rules may overflow a half where the result does not.
     const bool widens = op == Div || op == Pow;
     const auto operand = [&](const Array& x) { return widens && x.defined() ? widen(x) : x; };
     const Array seed = operand(dy);
-    const Array a = operand(saved.first);
-    const Array b = operand(saved.second);
+    const Array wide_a = operand(a);
+    const Array wide_b = operand(b);
     Grads grads(2);
-    if (needs[0]) grads[0] = cast(to_first(seed, a, b), dy.dtype());
-    if (needs[1]) grads[1] = cast(to_second(seed, a, b), dy.dtype());
+    if (needs[0]) grads[0] = cast(to_first(seed, wide_a, wide_b), dy.dtype());
+    if (needs[1]) grads[1] = cast(to_second(seed, wide_a, wide_b), dy.dtype());
     return grads;
   }
 
@@ -88,14 +93,17 @@ struct Binary {
 
 struct Where {
   static std::string_view name() { return "where"; }
+  static constexpr PrimitiveKind kind() {
+    return PrimitiveKind::Linear | PrimitiveKind::Elementwise;
+  }
   static Array run(const Array& condition, const Array& a, const Array& b) {
     return compute::where(condition, a, b);
   }
-  static Keep keep(bool, bool) { return {.first = true}; }
-  static Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) {
+  static Saved<1> save(const Array& condition, const auto&...) { return {condition}; }
+  static Grads vjp(const Array& dy, const Needs& needs, const Array& condition) {
     Grads grads(3);
-    if (needs[1]) grads[1] = where(saved.first, dy, number(0, dy));
-    if (needs[2]) grads[2] = where(saved.first, number(0, dy), dy);
+    if (needs[1]) grads[1] = where(condition, dy, number(0, dy));
+    if (needs[2]) grads[2] = where(condition, number(0, dy), dy);
     return grads;
   }
 };

@@ -9,8 +9,11 @@ struct Clone {
   static constexpr bool passes_values = true;
 
   static std::string_view name() { return "clone"; }
+  static constexpr PrimitiveKind kind() {
+    return PrimitiveKind::Linear | PrimitiveKind::Elementwise;
+  }
   static Array run(const Array& x) { return compute::clone(x); }
-  static Grads vjp(const Array& dy, const Saved&, const Needs&) { return {dy}; }
+  static Array vjp(const Array& dy) { return dy; }
 };
 
 struct Cast {
@@ -19,8 +22,11 @@ struct Cast {
   DType to;
 
   static std::string_view name() { return "cast"; }
+  static constexpr PrimitiveKind kind() {
+    return PrimitiveKind::Linear | PrimitiveKind::Elementwise;
+  }
   Array run(const Array& x) const { return compute::cast(x, to); }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {cast(dy, from)}; }
+  Array vjp(const Array& dy) const { return cast(dy, from); }
 };
 
 struct Transfer {
@@ -28,8 +34,11 @@ struct Transfer {
   Device to;
 
   static std::string_view name() { return "transfer"; }
+  static constexpr PrimitiveKind kind() {
+    return PrimitiveKind::Linear | PrimitiveKind::Elementwise;
+  }
   Array run(const Array& x) const { return compute::transfer(x, to); }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {transfer(dy, from)}; }
+  Array vjp(const Array& dy) const { return transfer(dy, from); }
 };
 
 struct Concat {
@@ -37,7 +46,9 @@ struct Concat {
   std::vector<Int> lengths;
 
   static std::string_view name() { return "cat"; }
-  Grads vjp(const Array& dy, const Saved&, const Needs& needs) const {
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
+  Array run(const std::vector<Array>& parts) const { return compute::concat(parts, dim); }
+  Grads vjp(const Array& dy, const Needs& needs) const {
     Grads grads(lengths.size());
     Int start = 0;
     for (std::size_t i = 0; i < lengths.size(); start += lengths[i++]) {
@@ -65,16 +76,11 @@ Array transfer(const Array& x, Device device) {
   return x.device() == device ? x : apply(Transfer{x.device(), device}, x);
 }
 
-// `apply` takes a fixed count of inputs, so this one records itself.
 Array concat(const std::vector<Array>& parts, Int dim) {
-  Array out = compute::concat(parts, dim);
-  if (!is_grad_enabled() || std::none_of(parts.begin(), parts.end(), requires_grad)) return out;
   Concat primitive{dim, {}};
+  primitive.lengths.reserve(parts.size());
   for (const Array& part : parts) primitive.lengths.push_back(part.size(dim));
-  auto node = make_node<PrimitiveNode<Concat>>(std::move(primitive));
-  for (const Array& part : parts) node->inputs.push_back(edge_of(part));
-  out.history().edge = {std::move(node)};
-  return out;
+  return apply_to_list(primitive, parts);
 }
 
 }  // namespace sievegrad::detail::prim

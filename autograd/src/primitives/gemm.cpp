@@ -17,12 +17,12 @@ struct Gemm {
   bool b_column_major;
 
   static std::string_view name() { return "matmul"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
   static Array run(const Array& a, const Array& b) { return compute::gemm(a, b); }
-  static Keep keep(bool needs_a, bool needs_b) { return {.first = needs_b, .second = needs_a}; }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs& needs) const {
+  Grads vjp(const Array& dy, const Needs& needs, const Array& a, const Array& b) const {
     Grads grads(2);
-    if (needs[0]) grads[0] = product(dy, transpose(saved.second), a_column_major);
-    if (needs[1]) grads[1] = product(transpose(saved.first), dy, b_column_major);
+    if (needs[0]) grads[0] = product(dy, transpose(b), a_column_major);
+    if (needs[1]) grads[1] = product(transpose(a), dy, b_column_major);
     return grads;
   }
 };

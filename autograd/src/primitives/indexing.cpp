@@ -22,17 +22,18 @@ struct Gather {
   Shape seen;
 
   static std::string_view name() { return "gather"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Array run(const Array& x) const {
     if (!x.is_contiguous() && reads_few(map)) return read_part(x, {from, seen, map.sources(), dim});
     return compute::gather(from == seen ? x : compute::reshape(x, seen), map.sources(), dim);
   }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const {
-    if (!reads_few(map)) return {reshape(segment_sum(dy, map, dim), from)};
+  Gradient vjp(const Array& dy) const {
+    if (!reads_few(map)) return reshape(segment_sum(dy, map, dim), from);
     if (map.is_distinct() || map.sources().size(0) < 2) {
-      return {Gradient(dy, Part(from, seen, map.sources(), dim))};
+      return {dy, Part(from, seen, map.sources(), dim)};
     }
     const UsedSources& used = used_sources(map);
-    return {Gradient(segment_sum(dy, used.map, dim), Part(from, seen, used.sources, dim))};
+    return {segment_sum(dy, used.map, dim), Part(from, seen, used.sources, dim)};
   }
 };
 
@@ -41,6 +42,7 @@ struct SegmentSum {
   Int dim;
 
   static std::string_view name() { return "segment_sum"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Array run(const Array& x) const {
     if (map.is_distinct()) return compute::scatter(x, map.sources(), map.source_count(), dim);
     if (reads_few(map)) {
@@ -51,7 +53,7 @@ struct SegmentSum {
     const Segments& plan = segments(map);
     return compute::segment_reduce(ReduceOp::Sum, x, plan.offsets, plan.order, dim);
   }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {gather(dy, map, dim)}; }
+  Array vjp(const Array& dy) const { return gather(dy, map, dim); }
 };
 
 struct LookUp {
@@ -59,13 +61,14 @@ struct LookUp {
   Shape table_shape;
 
   static std::string_view name() { return "embedding"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Array run(const Array& table) const {
     return read_part(table, {table_shape, table_shape, rows, 0});
   }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const {
+  Gradient vjp(const Array& dy) const {
     const auto [touched, map] =
         place_cells(rows, {sparse_coo, table_shape, table_shape.size() - 1});
-    return {Gradient(map.defined() ? segment_sum(dy, map) : dy, touched)};
+    return {map.defined() ? segment_sum(dy, map) : dy, touched};
   }
 };
 

@@ -11,8 +11,9 @@ struct Sum {
   Dims dims;
 
   static std::string_view name() { return "sum"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Array run(const Array& x) const { return compute::reduce(ReduceOp::Sum, x, dims); }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {expand(dy, from)}; }
+  Array vjp(const Array& dy) const { return expand(dy, from); }
 };
 
 struct Extreme {
@@ -20,16 +21,15 @@ struct Extreme {
   Dims dims;
 
   std::string_view name() const { return op == ReduceOp::Max ? "amax" : "amin"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& x) const { return compute::reduce(op, x, dims); }
-  static Keep keep(bool, bool) { return {.first = true, .output = true}; }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
-    const Array& x = saved.first;
-    const Array wins =
-        compute::binary(BinaryOp::Maximum, compare(CompareOp::Equal, x, saved.output),
-                        compare(CompareOp::NotEqual, x, x));
+  static Saved<2> save(const Array& x, const Array& y) { return {x, y}; }
+  Array vjp(const Array& dy, const Array& x, const Array& y) const {
+    const Array wins = compute::binary(BinaryOp::Maximum, compare(CompareOp::Equal, x, y),
+                                       compare(CompareOp::NotEqual, x, x));
     const Array wide = widen(dy);
     const Array share = cast(wide / sum(cast(wins, wide.dtype()), dims), dy.dtype());
-    return {where(wins, share, number(0, dy))};
+    return where(wins, share, number(0, dy));
   }
 };
 
@@ -50,26 +50,26 @@ struct Product {
   Int dim;
 
   static std::string_view name() { return "prod"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& x) const { return compute::reduce(ReduceOp::Prod, x, dim); }
-  static Keep keep(bool, bool) { return {.first = true}; }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
-    return {dy * product_of_others(saved.first, dim)};
-  }
+  static Saved<1> save(const Array& x, const Array& /*y*/) { return {x}; }
+  Array vjp(const Array& dy, const Array& x) const { return dy * product_of_others(x, dim); }
 };
 
 struct Softmax {
   bool log;
 
   std::string_view name() const { return log ? "log_softmax" : "softmax"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& x) const { return compute::softmax(log, x); }
-  static Keep keep(bool, bool) { return {.output = true}; }
-  Grads vjp(const Array& narrow_dy, const Saved& saved, const Needs&) const {
+  static Saved<1> save(const Array& /*x*/, const Array& y) { return {y}; }
+  Array vjp(const Array& narrow_dy, const Array& output) const {
     const Array dy = widen(narrow_dy);
     const auto totals = [](const Array& x) { return sum(x, x.rank() - 1); };
     const auto rule = [&](const Array& y) {
       return log ? dy - unary(UnaryOp::Exp, y) * totals(dy) : y * (dy - totals(dy * y));
     };
-    return {cast(softmax_gradient(widen(saved.output), dy, rule, totals), narrow_dy.dtype())};
+    return cast(softmax_gradient(widen(output), dy, rule, totals), narrow_dy.dtype());
   }
 };
 

@@ -72,17 +72,20 @@ struct Unary {
   UnaryOp op;
 
   std::string_view name() const { return name_of(op); }
-  Array run(const Array& x) const { return compute::unary(op, x); }
-  Keep keep(bool, bool) const {
-    const Reads reads = rule_of(op).reads;
-    return {.first = reads == Reads::Input, .output = reads == Reads::Output};
+  PrimitiveKind kind() const {
+    return PrimitiveKind::Elementwise |
+           (op == Neg ? PrimitiveKind::Linear : PrimitiveKind::General);
   }
-  Grads vjp(const Array& dy, const Saved& saved, const Needs&) const {
+  Array run(const Array& x) const { return compute::unary(op, x); }
+  Saved<1> save(const Array& x, const Array& y) const {
+    const Reads reads = rule_of(op).reads;
+    return {reads == Reads::Input ? x : reads == Reads::Output ? y : Array()};
+  }
+  Array vjp(const Array& dy, const Array& read) const {
     const Rule rule = rule_of(op);
-    const Array& read = rule.reads == Reads::Input ? saved.first : saved.output;
-    if (rule.reads == Reads::Nothing) return {rule.vjp(dy, read)};
+    if (rule.reads == Reads::Nothing) return rule.vjp(dy, read);
     // A rule's intermediates may overflow a half, or cancel, where its result does not.
-    return {cast(rule.vjp(widen(dy), widen(read)), dy.dtype())};
+    return cast(rule.vjp(widen(dy), widen(read)), dy.dtype());
   }
 };
 

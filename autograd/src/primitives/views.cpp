@@ -12,9 +12,12 @@ struct Alias {
   Shape shape;
 
   static std::string_view name() { return "view"; }
+  static constexpr PrimitiveKind kind() {
+    return PrimitiveKind::Linear | PrimitiveKind::Elementwise;
+  }
   Part region() const { return Part(shape); }
   static Array run(const Array& x) { return x.alias(); }
-  static Grads vjp(const Array& dy, const Saved&, const Needs&) { return {dy}; }
+  static Array vjp(const Array& dy) { return dy; }
 };
 
 struct Reshape {
@@ -22,9 +25,10 @@ struct Reshape {
   Shape to;
 
   static std::string_view name() { return "reshape"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Part region() const { return {from, to, {}, 0}; }
   Array run(const Array& x) const { return compute::reshape(x, to); }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {reshape(dy, from)}; }
+  Array vjp(const Array& dy) const { return reshape(dy, from); }
 };
 
 struct Permute {
@@ -34,12 +38,13 @@ struct Permute {
   Dims order;
 
   static std::string_view name() { return "permute"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Part region() const { return Part(from).permuted(order); }
   Array run(const Array& x) const { return x.permuted(order); }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const {
+  Array vjp(const Array& dy) const {
     Dims inverse = order;
     for (Int d = 0; d < order.size(); ++d) inverse[order[d]] = d;
-    return {permute(dy, inverse)};
+    return permute(dy, inverse);
   }
 };
 
@@ -48,9 +53,10 @@ struct Expand {
   Shape to;
 
   static std::string_view name() { return "expand"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Part region() const { return Part(from).broadcast(to); }
   Array run(const Array& x) const { return x.broadcast(to); }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {sum_to(dy, from)}; }
+  Array vjp(const Array& dy) const { return sum_to(dy, from); }
 };
 
 struct Slice {
@@ -58,20 +64,22 @@ struct Slice {
   Window window;
 
   static std::string_view name() { return "slice"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Part region() const { return Part(from).sliced(window); }
   Array run(const Array& x) const { return window.of(x); }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {Gradient(dy, region())}; }
+  Gradient vjp(const Array& dy) const { return {dy, region()}; }
 };
 
 struct Pick {
   Part part;
 
   static std::string_view name() { return "pick"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   std::optional<Part> region() const {
     return part.is_listed() ? std::nullopt : std::optional(part);
   }
   Array run(const Array& x) const { return read_part(x, part); }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {Gradient(dy, part)}; }
+  Gradient vjp(const Array& dy) const { return {dy, part}; }
 };
 
 template <class Primitive>

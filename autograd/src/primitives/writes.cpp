@@ -16,12 +16,13 @@ struct Embed {
   Part part;
 
   static std::string_view name() { return "embed"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Array run(const Array& x) const {
     Array out = compute::zeros(part.whole, x.dtype(), x.device());
     write_part(out, part, x);
     return out;
   }
-  Grads vjp(const Array& dy, const Saved&, const Needs&) const { return {pick(dy, part)}; }
+  Array vjp(const Array& dy) const { return pick(dy, part); }
 };
 
 /// The first input, with the second added to a part.
@@ -29,7 +30,8 @@ struct AddAt {
   Part part;
 
   static std::string_view name() { return "add_at"; }
-  Grads vjp(const Array& dy, const Saved&, const Needs& needs) const {
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
+  Grads vjp(const Array& dy, const Needs& needs) const {
     return {dy, needs[1] ? copy_of_part(dy, part) : Array()};
   }
 };
@@ -39,7 +41,8 @@ struct Assign {
   Part part;
 
   static std::string_view name() { return "assignment"; }
-  Grads vjp(const Array& dy, const Saved&, const Needs& needs) const {
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
+  Grads vjp(const Array& dy, const Needs& needs) const {
     if (!needs[0]) return {Array(), pick(dy, part)};
     // Reusing dy makes a loop of assignments cost its parts, and not the whole array each time.
     const bool reuse = may_update(dy);
@@ -53,7 +56,7 @@ struct Assign {
 /// Records that a part of `target` takes `source`, as a write to the array that `target` shows.
 void record_assignment(const Array& target, const Part& part, const Array& source) {
   if (!target.history().base) {
-    record_write(target, record(Assign{part}, target, target, source));
+    record_write(target, record_linear(Assign{part}, {target, source}));
     return;
   }
   const Array base(target.history().base);
@@ -64,7 +67,7 @@ void record_assignment(const Array& target, const Part& part, const Array& sourc
     const Array inner = part.flattened(target.device()).positions;
     region.positions = compute::gather(region.positions, inner);
   }
-  record_write(base, record(Assign{region}, base, base, reshape(source, region.values_shape())));
+  record_write(base, record_linear(Assign{region}, {base, reshape(source, region.values_shape())}));
 }
 
 bool is_same_view(const Array& a, const Array& b) {
@@ -110,8 +113,8 @@ void assign(const Array& target, const Part& part, const Array& source) {
 
 void add_at(const Array& target, const Part& part, const Array& source) {
   add_to_part(target, part, source);
-  if (is_grad_enabled() && (requires_grad(target) || requires_grad(source))) {
-    record_write(target, record(AddAt{part}, target, target, source));
+  if (is_differentiated(target, source)) {
+    record_write(target, record_linear(AddAt{part}, {target, source}));
   }
 }
 

@@ -1,54 +1,78 @@
 #pragma once
 
-// A primitive is a struct with
+// A primitive is a function from Arrays to Arrays with a gradient rule of its own. `apply` runs it
+// and records it in the graph. It is a struct that holds its attributes, and has these members:
 //
-//     name()                                  for errors
-//     Array run(inputs...)                    calls a kernel
-//     Keep keep(needs_first, needs_second)    what vjp will read; optional
-//     Grads vjp(dy, saved, needs)             written in primitives, so every order follows
-//     Part region()                           for a view, what it shows of its input
+//     name()                      What errors call it.
+//     kind()                      Whether it is linear, bilinear or elementwise.
+//     run(inputs...)              Calls a kernel, and returns an Array or a std::array of them.
+//     save(inputs..., outputs...) Returns those that `vjp` reads. A linear primitive without it
+//                                 saves nothing, and a bilinear one each factor for the other.
+//     vjp(dy..., needs, saved...) Returns the inputs' gradients. It calls other primitives, so
+//                                 every order of derivative follows. With a single input it has no
+//                                 `needs`, and returns one gradient.
 //
-// and `apply` runs and records it.
+// An undefined input is one that the caller left out. Where there are several outputs, the `dy` of
+// one that was not used is undefined. These members are optional:
+//
+//     auxiliary_outputs           How many of the last outputs have no gradient, and hence no `dy`.
+//     tolerates_writes            Saved arrays that were written to reach `vjp` undefined, and are
+//                                 no error.
+//     region(), passes_values     See `region_shown` and `passes_values_through` of Node.
 
 #include <sievegrad/autograd/detail/history.h>
 
+#include <algorithm>
 #include <array>
+#include <span>
 
 namespace sievegrad::detail {
 
-/// Which of its first two inputs and its output a primitive's gradient reads.
-struct Keep {
-  bool first = false;
-  bool second = false;
-  bool output = false;
-};
+/// What `save` returns. `vjp` takes them as parameters, in the same order.
+template <std::size_t count>
+using Saved = std::array<Array, count>;
 
-struct Saved {
-  Array first;
-  Array second;
-  Array output;
-};
+/// `array` if `input` is being differentiated, and else nothing. It is for an array that only the
+/// gradient of that input reads, which would otherwise be kept alive in vain.
+inline Array saved_for(const Array& input, const Array& array) {
+  return is_differentiated(input) ? array : Array();
+}
 
-/// What all primitives' nodes share, outside the template.
+/// The part of a primitive's node that needs no template.
 class SavingNode : public Node {
  public:
-  void save(Keep keep, const Array& first, const Array& second, const Array& output);
   void check() const override;
   void release() override;
+  void add_input(const Array& x) { inputs.push_back(x.defined() ? edge_of(x) : Edge{}); }
+  /// Saves `arrays`, each of which is undefined, one of `operands`, or one of `outputs`.
+  void save(std::span<const Array> arrays, std::initializer_list<const Array*> operands,
+            std::span<const Array> outputs);
 
  protected:
-  Saved restore();
+  /// A saved array, and the input or the differentiable output that it is.
+  struct Slot {
+    SavedArray array;
+    int input = -1;
+    int output = -1;
+  };
 
- private:
-  std::array<SavedArray, 3> saved_;
+  void restore(std::span<Array> arrays);
+
+  std::span<Slot> slots_;
+  bool tolerates_writes_ = false;
 };
 
-template <class Primitive>
+template <class Primitive, std::size_t gradient_count = 1, std::size_t saved_count = 0>
 class PrimitiveNode final : public SavingNode {
  public:
-  explicit PrimitiveNode(Primitive primitive) : primitive_(std::move(primitive)) {}
+  explicit PrimitiveNode(Primitive primitive) : primitive_(std::move(primitive)) {
+    output_count = gradient_count;
+    slots_ = own_slots_;
+    tolerates_writes_ = requires { Primitive::tolerates_writes; };
+  }
 
   std::string_view name() const override { return primitive_.name(); }
+  PrimitiveKind kind() const override { return primitive_.kind(); }
   bool passes_values_through() const override {
     return requires { Primitive::passes_values; };
   }
@@ -60,33 +84,99 @@ class PrimitiveNode final : public SavingNode {
     }
   }
   Grads backward(Grads& output_grads, const Needs& needs) override {
-    return primitive_.vjp(output_grads[0].values, restore(), needs);
+    Saved<saved_count> saved;
+    if constexpr (saved_count > 0) restore(saved);
+    return call_vjp(output_grads, needs, saved, std::make_index_sequence<gradient_count>(),
+                    std::make_index_sequence<saved_count>());
   }
 
  private:
+  template <std::size_t... i, std::size_t... j>
+  Grads call_vjp(const Grads& dy, [[maybe_unused]] const Needs& needs,
+                 [[maybe_unused]] const Saved<saved_count>& saved, std::index_sequence<i...>,
+                 std::index_sequence<j...>) const {
+    if constexpr (requires { primitive_.vjp(dy[i].values..., needs, saved[j]...); }) {
+      return primitive_.vjp(dy[i].values..., needs, saved[j]...);
+    } else {
+      Grads grads;
+      grads.emplace_back(primitive_.vjp(dy[i].values..., saved[j]...));
+      return grads;
+    }
+  }
+
   Primitive primitive_;
+  std::array<Slot, saved_count> own_slots_;
 };
 
-/// The node for `output = primitive(inputs...)`. An undefined input is one that was left out.
-template <class Primitive, class... Inputs>
-Edge record(const Primitive& primitive, const Array& output, const Inputs&... inputs) {
-  auto node = make_node<PrimitiveNode<Primitive>>(primitive);
-  node->inputs.reserve(sizeof...(inputs));
-  (node->inputs.push_back(inputs.defined() ? edge_of(inputs) : Edge{}), ...);
-  if constexpr (requires { primitive.keep(true, true); }) {
-    const Array none;
-    const std::array<const Array*, sizeof...(inputs) + 1> given{&inputs..., &none};
-    node->save(primitive.keep(requires_grad(*given[0]), requires_grad(*given[1])), *given[0],
-               *given[1], output);
+/// The arrays that the gradient rule will read, by the primitive's `save` or else by its kind.
+template <class Primitive, class... Operands>
+auto arrays_to_save([[maybe_unused]] const Primitive& primitive,
+                    [[maybe_unused]] const Operands&... operands) {
+  if constexpr (requires { primitive.save(operands...); }) {
+    return primitive.save(operands...);
+  } else if constexpr (has(Primitive::kind(), PrimitiveKind::Bilinear)) {
+    const std::array given{&operands...};
+    return Saved<2>{saved_for(*given[1], *given[0]), saved_for(*given[0], *given[1])};
+  } else {
+    static_assert(has(Primitive::kind(), PrimitiveKind::Linear),
+                  "A primitive that is neither linear nor bilinear needs save(inputs, outputs).");
+    return Saved<0>{};
   }
-  return {std::move(node)};
+}
+
+/// Puts `outputs`, which `primitive` has computed from `inputs`, into the graph.
+template <class Primitive, std::size_t... i, class... Inputs>
+void record_outputs(const Primitive& primitive, std::span<const Array> outputs,
+                    std::index_sequence<i...>, const Inputs&... inputs) {
+  constexpr std::size_t gradient_count = [] {
+    if constexpr (requires { Primitive::auxiliary_outputs; }) {
+      return sizeof...(i) - Primitive::auxiliary_outputs;
+    }
+    return sizeof...(i);
+  }();
+  if (!(is_differentiable(outputs[i].dtype()) || ...)) return;
+  const auto saved = arrays_to_save(primitive, inputs..., outputs[i]...);
+  constexpr std::size_t saved_count = std::tuple_size_v<decltype(saved)>;
+  auto node = make_node<PrimitiveNode<Primitive, gradient_count, saved_count>>(primitive);
+  node->inputs.reserve(sizeof...(inputs));
+  (node->add_input(inputs), ...);
+  if constexpr (saved_count > 0) node->save(saved, {&inputs...}, outputs);
+  for (Int k = 0; k < Int{gradient_count}; ++k) {
+    if (is_differentiable(outputs[k].dtype())) outputs[k].history().edge = {node, k};
+  }
 }
 
 template <class Primitive, class... Inputs>
-Array apply(const Primitive& primitive, const Inputs&... inputs) {
-  Array output = primitive.run(inputs...);
-  if (is_grad_enabled() && (requires_grad(inputs) || ...) && is_floating_point(output.dtype())) {
-    output.history().edge = record(primitive, output, inputs...);
+auto apply(const Primitive& primitive, const Inputs&... inputs) {
+  auto result = primitive.run(inputs...);
+  if (is_differentiated(inputs...)) {
+    if constexpr (std::is_same_v<decltype(result), Array>) {
+      record_outputs(primitive, {&result, 1}, std::index_sequence<0>(), inputs...);
+    } else {
+      constexpr std::size_t count = std::tuple_size_v<decltype(result)>;
+      record_outputs(primitive, result, std::make_index_sequence<count>(), inputs...);
+    }
+  }
+  return result;
+}
+
+/// The node of a linear primitive that has one output. A write in place calls this and has no
+/// `run`, since its output is an array that exists already.
+template <class Primitive>
+Edge record_linear(const Primitive& primitive, const std::vector<Array>& inputs) {
+  static_assert(has(Primitive::kind(), PrimitiveKind::Linear));
+  auto node = make_node<PrimitiveNode<Primitive>>(primitive);
+  node->inputs.reserve(inputs.size());
+  for (const Array& input : inputs) node->add_input(input);
+  return {std::move(node)};
+}
+
+/// `apply` for a linear primitive whose `run` takes a list of any length.
+template <class Primitive>
+Array apply_to_list(const Primitive& primitive, const std::vector<Array>& inputs) {
+  Array output = primitive.run(inputs);
+  if (std::ranges::any_of(inputs, is_differentiated<Array>)) {
+    output.history().edge = record_linear(primitive, inputs);
   }
   return output;
 }

@@ -40,6 +40,27 @@ struct Hook {
 };
 using Hooks = std::vector<std::shared_ptr<const Hook>>;
 
+/// What a primitive declares about how its outputs depend on its floating inputs. Flags combine
+/// with `|`. Each gives the tangent of the output, and with it the entries that the output reads,
+/// without a further rule.
+enum class PrimitiveKind : std::uint8_t {
+  /// None of the below is promised.
+  General = 0,
+  /// Linear in all inputs together, so the tangent is the primitive of the inputs' tangents.
+  Linear = 1,
+  /// B(a, b) + L(rest), where B is linear in each of the first two inputs and L is linear in any
+  /// others. The tangent is B(da, b) + B(a, db) + L(drest).
+  Bilinear = 2,
+  /// The inputs and the output have one shape, and each output element reads the inputs at its own
+  /// position alone. The Jacobians are diagonal, so the gradient rule also gives the tangent.
+  Elementwise = 4,
+};
+
+constexpr PrimitiveKind operator|(PrimitiveKind a, PrimitiveKind b) {
+  return static_cast<PrimitiveKind>(static_cast<int>(a) | static_cast<int>(b));
+}
+constexpr bool has(PrimitiveKind kind, PrimitiveKind flags) { return (kind | flags) == kind; }
+
 /// One recorded step. It owns the nodes that made its inputs, and nothing owns it in return.
 class Node : public std::enable_shared_from_this<Node> {
  public:
@@ -49,6 +70,7 @@ class Node : public std::enable_shared_from_this<Node> {
   virtual ~Node() = default;
 
   virtual std::string_view name() const = 0;
+  virtual PrimitiveKind kind() const { return PrimitiveKind::General; }
   /// Throws if `backward` could not give right gradients.
   virtual void check() const = 0;
   /// The inputs' gradients, given the outputs', which it may consume. At least one is defined.
@@ -105,6 +127,7 @@ class SavedArray {
   SavedArray& operator=(SavedArray&& other) noexcept;
   ~SavedArray() { release(); }
 
+  bool was_written() const;
   /// Throws if the array has been written to since, or was released.
   void check(const Node& owner) const;
   /// The array, put back on the graph at `origin` if backward is being recorded.

@@ -13,6 +13,17 @@ const Edge& edge_of(const Array& x);
 inline bool requires_grad(const Array& x) { return x.defined() && edge_of(x).node != nullptr; }
 inline bool is_leaf(const Array& x) { return x.history().leaf != nullptr || !requires_grad(x); }
 
+// A shortcut that goes around the primitives, such as a fused kernel or a write in place, drops
+// derivatives. It must ask one of these two, and never the grad mode itself.
+
+/// Whether derivatives can follow any operation on this thread.
+inline bool is_differentiating() { return is_grad_enabled(); }
+/// Whether derivatives must follow an operation on these arrays, some of which may be undefined.
+template <class... Arrays>
+bool is_differentiated(const Arrays&... arrays) {
+  return is_differentiating() && (requires_grad(arrays) || ...);
+}
+
 /// Starts or stops the collection of gradients. `x` is a leaf.
 void set_requires_grad(const Array& x, bool enabled);
 

@@ -32,7 +32,7 @@ class ObservedPass {
   void add_product(const Observed& matrix, const Array& x, const Array& dy);
   void add_convolution(const Observed& weight, const FilterGradient& gradient);
   /// Notes that a node with this input sends it no gradient.
-  void add_idle_edge(const Edge& input) { ++reported_edges_[input.node.get()]; }
+  void add_idle_edge(const Node* input) { ++reported_edges_[input]; }
 
  private:
   struct Watch {
