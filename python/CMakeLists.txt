@@ -13,7 +13,7 @@ Python_add_library(sievegrad_python MODULE WITH_SOABI
   src/masked.cpp src/models.cpp src/module.cpp src/network.cpp src/numpy.cpp src/positions.cpp
   src/reduction.cpp src/runtime.cpp src/shaping.cpp src/sparse.cpp
   src/tensor.cpp src/tensor_type.cpp src/training.cpp src/blocks.cpp src/files.cpp src/export.cpp
-  src/distributed.cpp src/summary.cpp src/wrong_calls.cpp)
+  src/distributed.cpp src/layers.cpp src/summary.cpp src/wrong_calls.cpp)
 get_property(layers GLOBAL PROPERTY SIEVEGRAD_LAYERS)
 target_link_libraries(sievegrad_python PRIVATE ${layers} sievegrad_commands pybind11::headers)
 target_compile_definitions(sievegrad_python PRIVATE SIEVEGRAD_VERSION="${PROJECT_VERSION}")

@@ -53,13 +53,15 @@ sievegrad_test(op_table HALVED USES test_checks
 target_compile_definitions(op_table_test PRIVATE
                            SIEVEGRAD_SUPPORT_PAGE="${PROJECT_SOURCE_DIR}/docs/support.md")
 sievegrad_test(nn USES test_checks
-  SOURCES nn/embedding_test.cpp nn/models_test.cpp nn/module_test.cpp nn/summary_test.cpp
-          distributed/data_parallel_test.cpp data/data_loader_test.cpp
+  SOURCES nn/embedding_test.cpp nn/layers_test.cpp nn/models_test.cpp nn/module_test.cpp
+          nn/summary_test.cpp distributed/data_parallel_test.cpp data/data_loader_test.cpp
           optim/half_test.cpp optim/lr_scheduler_test.cpp optim/optimizer_test.cpp
           optim/restore_test.cpp
           sparsity/rewiring_test.cpp sparsity/structured_rewiring_test.cpp
           sparsity/training_test.cpp
           export/program_test.cpp)
+target_compile_definitions(nn_test PRIVATE
+                           SIEVEGRAD_LAYER_NUMBERS="${CMAKE_CURRENT_SOURCE_DIR}/nn/layer_numbers.txt")
 sievegrad_test(cli USES sievegrad_commands test_checks nlohmann_json::nlohmann_json
   SOURCES cli/files_test.cpp cli/gcn_test.cpp cli/gradcheck_test.cpp cli/train_test.cpp)
 add_dependencies(cli_test gradcheck_plugin)

@@ -1,6 +1,7 @@
 """Prints docs/python-reference.md, from the stubs and the typed source of the package."""
 
 import ast
+import importlib
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -40,19 +41,21 @@ def find(module: str, name: str) -> tuple[str, Definition] | None:
             source = str(node.module)
             is_ours = source.startswith("sievegrad.") and source != module
             for alias in node.names:
+                if alias.name == "*" and is_ours and (found := find(source, name)):
+                    return found
                 if name == (alias.asname or alias.name):
                     return find(source, alias.name) if is_ours else None
     return None
 
 
 def methods(module: str, kind: ast.ClassDef) -> dict[str, ast.FunctionDef]:
-    """A class's own methods, and those of its private bases."""
+    """A class's own methods, and those of its private bases, or a public base's constructor."""
     found: dict[str, ast.FunctionDef] = {}
     for base in kind.bases:
         name = ast.unparse(base).partition("[")[0]
-        if name.startswith("_") and (parent := find(module, name)):
-            assert isinstance(parent[1], ast.ClassDef)
-            found |= methods(parent[0], parent[1])
+        if (parent := find(module, name)) and isinstance(parent[1], ast.ClassDef):
+            inherited = methods(parent[0], parent[1]).items()
+            found |= {k: v for k, v in inherited if name.startswith("_") or k == "__init__"}
     for node in kind.body:
         if (isinstance(node, ast.FunctionDef) and ast.get_docstring(node)) or (
             isinstance(node, ast.FunctionDef) and node.name == "__init__"
@@ -95,14 +98,17 @@ def row(spelling: str, node: Definition) -> str:
     return f"| `{spelling}` | {doc.replace('|', '&#124;').replace('*', '&#42;')} |"
 
 
+def public_names(namespace: str) -> list[str]:
+    """From the source where it lists them, so that PyTorch need not be installed."""
+    for node in parsed(namespace).body:
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
+            return sorted(ast.literal_eval(node.value))
+    return sorted(importlib.import_module(namespace).__all__)
+
+
 def rows(namespace: str) -> Iterator[str]:
-    listed = next(
-        node.value
-        for node in parsed(namespace).body
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__"
-    )
     constants: list[str] = []
-    for name in sorted(ast.literal_eval(listed)):
+    for name in public_names(namespace):
         match find(namespace, name):
             case (_, ast.FunctionDef() as function):
                 yield row(call(name, function), function)

@@ -24,11 +24,14 @@
 #include <sievegrad/kernels/generator.h>
 #include <sievegrad/kernels/runtime.h>
 #include <sievegrad/linalg/solve.h>
+#include <sievegrad/nn/activations.h>
 #include <sievegrad/nn/clipping.h>
+#include <sievegrad/nn/containers.h>
 #include <sievegrad/nn/functional.h>
 #include <sievegrad/nn/image_layers.h>
 #include <sievegrad/nn/init.h>
 #include <sievegrad/nn/layers.h>
+#include <sievegrad/nn/losses.h>
 #include <sievegrad/nn/module.h>
 #include <sievegrad/nn/recurrent.h>
 #include <sievegrad/nn/summary.h>

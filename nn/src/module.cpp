@@ -93,6 +93,27 @@ Tensor Module::register_buffer(const std::string& name, const Tensor& buffer) {
   return buffers_.emplace_back(name, buffer).second;
 }
 
+void Module::register_parameters(const NamedTensors& parameters) {
+  for (const auto& [name, parameter] : parameters) {
+    if (parameter.defined()) register_parameter(name, parameter);
+  }
+}
+
+void Module::register_buffers(const NamedTensors& buffers) {
+  for (const auto& [name, buffer] : buffers) {
+    if (buffer.defined()) register_buffer(name, buffer);
+  }
+}
+
+Tensor Module::own_tensor(std::string_view name) const {
+  for (const NamedTensors* tensors : {&parameters_, &buffers_}) {
+    for (const auto& named : *tensors) {
+      if (named.first == name) return named.second;
+    }
+  }
+  return {};
+}
+
 bool Module::contains(const Module* module) const {
   return module == this || std::any_of(children_.begin(), children_.end(), [&](const auto& child) {
            return child.second->contains(module);

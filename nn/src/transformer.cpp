@@ -1,7 +1,6 @@
+#include <sievegrad/core/detail/fail.h>
+#include <sievegrad/nn/detail/layer_functions.h>
 #include <sievegrad/nn/transformer.h>
-#include <sievegrad/ops/elementwise.h>
-
-#include "parameters.h"
 
 namespace sievegrad::nn {
 
@@ -9,10 +8,15 @@ using namespace detail;
 
 namespace {
 
-Linear projection(std::int64_t in, std::int64_t out, bool bias, const auto& options) {
-  const Tensor weight =
-      with_default_values(new_weight({out, in}, options.sparsity, options.dtype, options.device));
-  return Linear::from_weight(weight, bias ? default_bias(weight) : Tensor());
+std::shared_ptr<Linear> projection(std::int64_t in, std::int64_t out, const auto& options) {
+  if (!options.sparsity) {
+    return std::make_shared<Linear>(in, out,
+                                    LinearOptions{options.bias, options.dtype, options.device});
+  }
+  return std::make_shared<SparseLinear>(
+      in, out,
+      SparseLinearOptions{*options.sparsity, sparse_csr, options.bias, options.dtype,
+                          options.device});
 }
 
 }  // namespace
@@ -20,61 +24,48 @@ Linear projection(std::int64_t in, std::int64_t out, bool bias, const auto& opti
 MultiheadAttention::MultiheadAttention(std::int64_t embed_dim, std::int64_t num_heads,
                                        const MultiheadAttentionOptions& options)
     : call_{num_heads, options.dropout, options.batch_first} {
-  const ErrorScope scope("MultiheadAttention");
-  check_fraction("dropout", options.dropout);
-  if (num_heads < 1 || embed_dim % num_heads != 0) {
-    fail<ValueError>("{} heads do not divide a width of {}.", num_heads, embed_dim);
-  }
-  const Linear out = projection(embed_dim, embed_dim, options.bias, options);
-  const Tensor weight =
-      new_weight({3 * embed_dim, embed_dim}, options.sparsity, options.dtype, options.device);
-  projections_ = {register_parameter("in_proj_weight", init::xavier_uniform_(weight)),
-                  {},
-                  out.weight(),
-                  out.bias()};
-  if (options.bias) {
-    projections_.in_proj_bias =
-        register_parameter("in_proj_bias", zeros(3 * embed_dim, {options.dtype, options.device}));
-    init::zeros_(out.bias());
-  }
-  register_module("out_proj", out);
+  register_parameters(
+      attention_parameters(embed_dim, num_heads, options.dropout,
+                           {options.bias, options.sparsity, options.dtype, options.device}));
+  const auto out = register_module("out_proj", projection(embed_dim, embed_dim, options));
+  projections_ = {own_tensor("in_proj_weight"), own_tensor("in_proj_bias"), out->weight(),
+                  out->bias()};
+  reset_attention(projections_.in_proj_weight, projections_.out_proj_bias);
 }
 
-Tensor MultiheadAttention::forward(const Tensor& query, const Tensor& key, const Tensor& value,
-                                   const AttentionMasks& masks) {
-  MultiheadCall call = call_;
-  if (!is_training()) call.dropout_p = 0;
-  return multi_head_attention(query, key, value, projections_, call, masks).output;
+MultiheadResult MultiheadAttention::run(const Tensor& query, const Tensor& key, const Tensor& value,
+                                        const AttentionMasks& masks, bool need_weights,
+                                        bool average_attn_weights) {
+  const PerRankRandomGuard per_rank;
+  const MultiheadCall call{call_.num_heads, is_training() ? call_.dropout_p : 0, call_.batch_first,
+                           need_weights, average_attn_weights};
+  return multi_head_attention(query, key, value, projections_, call, masks);
 }
 
 TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead,
                                                  const TransformerEncoderLayerOptions& options)
-    : options_(options) {
+    : activation_(options.activation), norm_first_(options.norm_first) {
   const ErrorScope scope("TransformerEncoderLayer");
-  if (!options_.activation) options_.activation = relu;
+  if (!activation_) activation_ = relu;
   attention_ = register_module(
       "self_attn", MultiheadAttention(d_model, nhead,
-                                      {options.dropout, true, options.batch_first, options.sparsity,
-                                       options.dtype, options.device}));
-  linear1_ =
-      register_module("linear1", projection(d_model, options.dim_feedforward, true, options));
-  linear2_ =
-      register_module("linear2", projection(options.dim_feedforward, d_model, true, options));
-  const TensorOptions norms{options.dtype, options.device};
+                                      {options.dropout, options.bias, options.batch_first,
+                                       options.sparsity, options.dtype, options.device}));
+  linear1_ = register_module("linear1", projection(d_model, options.dim_feedforward, options));
+  linear2_ = register_module("linear2", projection(options.dim_feedforward, d_model, options));
+  const NormLayerOptions norms{true, options.bias, options.dtype, options.device};
   norm1_ = register_module("norm1", LayerNorm(d_model, options.layer_norm_eps, norms));
   norm2_ = register_module("norm2", LayerNorm(d_model, options.layer_norm_eps, norms));
+  dropout_ = register_module("dropout", Dropout(options.dropout));
 }
 
 Tensor TransformerEncoderLayer::forward(const Tensor& input, const AttentionMasks& masks) {
-  const auto dropped = [&](const Tensor& x) { return dropout(x, options_.dropout, is_training()); };
-  const auto residual = [&](const Tensor& x, Module& norm, const auto& branch) {
-    return options_.norm_first ? x + dropped(branch(norm(x))) : norm(x + dropped(branch(x)));
-  };
-  const Tensor attended = residual(
-      input, *norm1_, [&](const Tensor& x) { return attention_->forward(x, x, x, masks); });
-  return residual(attended, *norm2_, [&](const Tensor& x) {
-    return linear2_->forward(dropped(options_.activation(linear1_->forward(x))));
-  });
+  const auto self_attention = [&](const Tensor& x) { return attention_->forward(x, x, x, masks); };
+  return encoder_layer<Tensor>(
+      input,
+      {self_attention, std::ref(*linear1_), activation_, std::ref(*linear2_), std::ref(*norm1_),
+       std::ref(*norm2_), std::ref(*dropout_)},
+      norm_first_);
 }
 
 }  // namespace sievegrad::nn

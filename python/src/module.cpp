@@ -1,6 +1,9 @@
 #include "bindings.h"
 
 namespace sievegrad::python {
+
+void bind_layers(Binder& binder);
+
 namespace {
 
 template <class Kind>
@@ -50,7 +53,7 @@ PYBIND11_MODULE(_core, module) {
         bind_indexing, bind_positions, bind_models,      bind_sparse,    bind_blocks,
         bind_masked,   bind_linalg,    bind_network,     bind_autograd,  bind_gradcheck,
         bind_training, bind_numpy,     bind_dlpack,      bind_runtime,   bind_files,
-        bind_export,   bind_summary,   bind_distributed}) {
+        bind_export,   bind_summary,   bind_distributed, bind_layers}) {
     bind(binder);
   }
 }

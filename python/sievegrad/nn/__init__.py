@@ -1,101 +1,29 @@
 """Modules, parameters and layers."""
 
-from sievegrad.nn import attention, functional, init, utils
-from sievegrad.nn._containers import (
-    ModuleDict,
-    ModuleList,
-    ParameterDict,
-    ParameterList,
-    Sequential,
-)
-from sievegrad.nn._images import (
-    AdaptiveAvgPool1d,
-    AdaptiveAvgPool2d,
-    AdaptiveMaxPool1d,
-    AdaptiveMaxPool2d,
-    AvgPool1d,
-    AvgPool2d,
-    BatchNorm1d,
-    BatchNorm2d,
-    Conv1d,
-    Conv2d,
-    MaxPool1d,
-    MaxPool2d,
-    SparseConv2d,
-)
-from sievegrad.nn._layers import (
-    GELU,
-    Dropout,
-    Embedding,
-    Flatten,
-    Identity,
-    LayerNorm,
-    LeakyReLU,
-    Linear,
-    LogSoftmax,
-    ReLU,
-    Sigmoid,
-    SiLU,
-    Softmax,
-    SparseLinear,
-    Tanh,
-)
-from sievegrad.nn._losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, MSELoss, NLLLoss
-from sievegrad.nn._module import Module, Parameter
-from sievegrad.nn._recurrent import GRUCell, LSTMCell
-from sievegrad.nn._transformer import MultiheadAttention, TransformerEncoderLayer
+# ruff: noqa: F403
 
-__all__ = [
-    "GELU",
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d",
-    "AdaptiveMaxPool1d",
-    "AdaptiveMaxPool2d",
-    "AvgPool1d",
-    "AvgPool2d",
-    "BCELoss",
-    "BCEWithLogitsLoss",
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "Conv1d",
-    "Conv2d",
-    "CrossEntropyLoss",
-    "Dropout",
-    "Embedding",
-    "Flatten",
-    "GRUCell",
-    "Identity",
-    "LSTMCell",
-    "LayerNorm",
-    "LeakyReLU",
-    "Linear",
-    "LogSoftmax",
-    "MSELoss",
-    "MaxPool1d",
-    "MaxPool2d",
-    "Module",
-    "ModuleDict",
-    "ModuleList",
-    "MultiheadAttention",
-    "NLLLoss",
-    "Parameter",
-    "ParameterDict",
-    "ParameterList",
-    "ReLU",
-    "Sequential",
-    "SiLU",
-    "Sigmoid",
-    "Softmax",
-    "SparseConv2d",
-    "SparseLinear",
-    "Tanh",
-    "TransformerEncoderLayer",
-    "attention",
-    "functional",
-    "init",
-    "utils",
-]
+from typing import TYPE_CHECKING
 
-for _name in __all__:
-    if isinstance(globals()[_name], type):
-        globals()[_name].__module__ = __name__  # What pickles name.
+from sievegrad.nn import attention as attention
+from sievegrad.nn import functional as functional
+from sievegrad.nn import init as init
+from sievegrad.nn import utils as utils
+from sievegrad.nn._containers import *
+from sievegrad.nn._images import *
+from sievegrad.nn._layers import *
+from sievegrad.nn._losses import *
+from sievegrad.nn._module import Module as Module
+from sievegrad.nn._module import Parameter as Parameter
+from sievegrad.nn._recurrent import *
+from sievegrad.nn._transformer import *
+
+# Every module class in those files is public. Type checkers find them through the stars, and would
+# be misled by an `__all__` that they cannot read.
+if not TYPE_CHECKING:
+    __all__ = ["attention", "functional", "init", "utils"]
+    for _name, _member in sorted(globals().items()):
+        if isinstance(_member, type) and issubclass(_member, (Module, Parameter)):
+            _member.__module__ = __name__  # Pickles name the class by it.
+            __all__.append(_name)
+        elif not _name.startswith("_") and _name not in __all__:
+            del globals()[_name]  # A star also brings in what its file imports.

@@ -6,14 +6,15 @@ from typing import ClassVar
 from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
 from sievegrad._creation import Device
-from sievegrad.nn._layers import _Weighted, new_weight
-from sievegrad.nn._module import Module, Parameter
+from sievegrad.nn._layers import _sizes, _Weighted
+from sievegrad.nn._module import Module
 
 _Sizes = int | Sequence[int]
 
 
 class _Convolution(_Weighted):
     _sides: ClassVar[int]
+    _sparsity: float | None = None
 
     def __init__(
         self,
@@ -32,29 +33,15 @@ class _Convolution(_Weighted):
         super().__init__()
         if padding_mode != "zeros":
             raise _errors.ValueError(f"padding is zeros. For {padding_mode!r}, call pad first.")
-        if groups < 1 or in_channels % groups or out_channels % groups:
-            raise _errors.ValueError(
-                f"{groups} groups do not divide {in_channels} and {out_channels} channels."
-            )
+        sizes = self._sides, in_channels, out_channels, kernel_size, groups
+        self._register_parameters(
+            _core._convolution_parameters(*sizes, bias, self._sparsity, dtype, device)
+        )
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.kernel_size, self.stride, self.dilation = map(
-            self._for_each_side, (kernel_size, stride, dilation)
-        )
-        self.padding = padding if isinstance(padding, str) else self._for_each_side(padding)
-        shape = out_channels, in_channels // groups, *self.kernel_size
-        self.weight = self._new_weight(shape, device, dtype)
-        self.register_parameter(
-            "bias", new_weight(shape[:1], None, device, dtype) if bias else None
-        )
+        self.kernel_size = self.weight.shape[2:]
+        self.stride, self.dilation = _sizes(stride, self._sides), _sizes(dilation, self._sides)
+        self.padding = padding if isinstance(padding, str) else _sizes(padding, self._sides)
         self.reset_parameters()
-
-    def _new_weight(
-        self, shape: Sequence[int], device: Device, dtype: _types.dtype | None
-    ) -> Parameter:
-        return new_weight(shape, None, device, dtype)
-
-    def _for_each_side(self, sizes: _Sizes) -> tuple[int, ...]:
-        return tuple(sizes) if isinstance(sizes, Sequence) else (sizes,) * self._sides
 
     def forward(self, input: Tensor) -> Tensor:
         """The convolution of [batch, channels, sides...], where the batch may be left out."""
@@ -104,14 +91,11 @@ class SparseConv2d(_Convolution):
         settings = kernel_size, stride, padding, dilation, groups, bias
         super().__init__(in_channels, out_channels, *settings, device=device, dtype=dtype)
 
-    def _new_weight(
-        self, shape: Sequence[int], device: Device, dtype: _types.dtype | None
-    ) -> Parameter:
-        return new_weight(shape, self._sparsity, device, dtype)
 
+class BatchNorm(Module):
+    """batch_norm of [batch, channels, ...], with a weight, a bias and running statistics."""
 
-class _BatchNorm(Module):
-    _ranks: ClassVar[tuple[int, ...]]
+    _sides: ClassVar[int] = 0  # Any rank.
 
     def __init__(
         self,
@@ -126,59 +110,43 @@ class _BatchNorm(Module):
         super().__init__()
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
-        ones = _core.ones(num_features, dtype=dtype, device=device)
-        count = _core.zeros((), dtype=_types.dtype.int64, device=device)
-        for name, start in ("weight", ones.clone()), ("bias", ones * 0):
-            self.register_parameter(name, Parameter(start) if affine else None)
-        buffers = {"running_mean": ones * 0, "running_var": ones, "num_batches_tracked": count}
-        for name, start in buffers.items():
-            self.register_buffer(name, start if track_running_stats else None)
+        self._register_parameters(
+            _core._norm_parameters(num_features, affine, affine, dtype, device)
+        )
+        for name, x in _core._running_statistics(num_features, track_running_stats, dtype, device):
+            self.register_buffer(name, x)
 
     def reset_running_stats(self) -> None:
         """Forgets the batches seen."""
-        if self.running_mean is not None:
-            self.running_mean.zero_()
-            self.running_var.fill_(1)
-            self.num_batches_tracked.zero_()
+        _core._reset_norm(list(self.named_buffers(recurse=False)))
 
     def reset_parameters(self) -> None:
-        """That too, and sets the weight to 1 and the bias to 0."""
+        """Forgets the batches seen, and sets the weight to 1 and the bias to 0."""
         self.reset_running_stats()
-        if self.affine:
-            _core.ones_(self.weight)
-            _core.zeros_(self.bias)
+        _core._reset_norm(list(self.named_parameters(recurse=False)))
 
     def forward(self, input: Tensor) -> Tensor:
         """By the batch's statistics in training mode, else by the running ones."""
-        if Tensor.dim(input) not in self._ranks:
-            ranks = " or ".join(map(str, self._ranks))
-            raise _errors.ShapeError(
-                f"{type(self).__name__}: takes {ranks} dimensions, not shape {input.shape}."
-            )
-        tracks = self.running_mean is not None and (self.track_running_stats or not self.training)
-        momentum = self.momentum or 0.0
-        if self.training and tracks:
-            self.num_batches_tracked.add_(1)
-            if self.momentum is None and not input.is_meta:
-                momentum = 1 / self.num_batches_tracked.item()
-        mean, variance = (self.running_mean, self.running_var) if tracks else (None, None)
-        state = mean, variance, self.weight, self.bias
-        return _core.batch_norm(input, *state, self.training or not tracks, momentum, self.eps)
+        statistics = self.running_mean, self.running_var, self.num_batches_tracked
+        settings = self.eps, self.momentum, self.track_running_stats, self.training
+        return _core._batch_norm_layer(
+            input, self._sides, self.weight, self.bias, *statistics, *settings
+        )
 
     def extra_repr(self) -> str:
         return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}"
 
 
-class BatchNorm1d(_BatchNorm):
+class BatchNorm1d(BatchNorm):
     """batch_norm of [batch, channels] or [batch, channels, length]."""
 
-    _ranks = 2, 3
+    _sides = 1
 
 
-class BatchNorm2d(_BatchNorm):
+class BatchNorm2d(BatchNorm):
     """batch_norm of [batch, channels, height, width]."""
 
-    _ranks = (4,)
+    _sides = 2
 
 
 class _Pool(Module):

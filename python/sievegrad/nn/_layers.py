@@ -1,29 +1,18 @@
 """Layers: parameters and settings around the functions of `nn.functional`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
-from sievegrad import _core, _errors, _types, sparse
+from sievegrad import _core, _types
 from sievegrad._core import Tensor
 from sievegrad._creation import Device
 from sievegrad.nn import functional
 from sievegrad.nn._module import Module, Parameter
 
 
-def _as_parameter(x: Tensor) -> Parameter:
-    return x if isinstance(x, Parameter) else Parameter(x)
-
-
-def new_weight(
-    shape: Sequence[int], sparsity: float | None, device: Device, dtype: _types.dtype | None
-) -> Parameter:
-    """To be initialised: strided without a sparsity, else CSR if it is a matrix, else COO."""
-    if sparsity is None:
-        return Parameter(_core.empty(shape, dtype=dtype, device=device))
-    if not 0 <= sparsity <= 1:
-        raise _errors.ValueError(f"the sparsity is {sparsity}, but must be from 0 to 1.")
-    layout = _types.layout.sparse_csr if len(shape) == 2 else _types.layout.sparse_coo
-    return Parameter(sparse.random(shape, 1 - sparsity, layout=layout, dtype=dtype, device=device))
+def _sizes(given: int | Sequence[int], count: int = 1) -> tuple[int, ...]:
+    """A tuple of sizes, in which one number stands for `count` equal ones."""
+    return tuple(given) if isinstance(given, Iterable) else (given,) * count
 
 
 class _Weighted(Module):
@@ -32,32 +21,24 @@ class _Weighted(Module):
 
     def reset_parameters(self) -> None:
         """Draws the values afresh, on the same pattern."""
-        _core.kaiming_uniform_(self.weight, a=5**0.5)
-        if self.bias is not None:
-            bound = max((self.weight.nnz or 0) / max(self.weight.shape[0], 1), 1) ** -0.5
-            _core.uniform_(self.bias, -bound, bound)
+        _core._reset_affine(self.weight, self.bias)
 
     def prunable_weights(self) -> list[Tensor]:
         return [self.weight]
 
 
 class _Affine(_Weighted):
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+    def __init__(self, parameters: Iterable[tuple[str, Tensor | None]]) -> None:
         super().__init__()
-        if weight.ndim != 2 or (bias is not None and bias.shape != weight.shape[:1]):
-            shapes = weight.shape, None if bias is None else bias.shape
-            raise _errors.ShapeError(
-                f"takes a weight of [out, in] and a bias of [out], not {shapes}."
-            )
-        self.out_features, self.in_features = weight.shape
-        self.weight = _as_parameter(weight)
-        self.register_parameter("bias", None if bias is None else _as_parameter(bias))
+        self._register_parameters(parameters)
+        self.out_features, self.in_features = self.weight.shape
 
     @classmethod
     def from_weight(cls, weight: Tensor, bias: Tensor | None = None) -> Self:
         """A layer on the memory of these tensors. A Parameter is used as it is, which ties it."""
+        _core._check_linear(weight, bias, issubclass(cls, SparseLinear))
         layer = cls.__new__(cls)
-        _Affine.__init__(layer, weight, bias)
+        _Affine.__init__(layer, [("weight", weight), ("bias", bias)])
         return layer
 
     def forward(self, input: Tensor) -> Tensor:
@@ -81,8 +62,9 @@ class Linear(_Affine):
         device: Device = None,
         dtype: _types.dtype | None = None,
     ) -> None:
-        settings = _types.layout.strided, bias, dtype or _types.dtype.float32, device or "cpu"
-        super().__init__(*_core._linear_parameters(in_features, out_features, None, *settings))
+        options = bias, None, dtype, device
+        super().__init__(_core._linear_parameters(in_features, out_features, *options, None, None))
+        self.reset_parameters()
 
 
 class SparseLinear(_Affine):
@@ -103,15 +85,9 @@ class SparseLinear(_Affine):
         device: Device = None,
         dtype: _types.dtype | None = None,
     ) -> None:
-        settings = layout, bias, dtype or _types.dtype.float32, device or "cpu", blocksize
-        super().__init__(*_core._linear_parameters(in_features, out_features, sparsity, *settings))
-
-    @classmethod
-    def from_weight(cls, weight: Tensor, bias: Tensor | None = None) -> Self:
-        """A layer on the memory of a sparse weight. A Parameter is used as it is, which ties it."""
-        if not weight.is_sparse:
-            raise _errors.LayoutError("SparseLinear: the weight is strided. Call to_sparse_csr().")
-        return super().from_weight(weight, bias)
+        options = bias, sparsity, dtype, device, layout, blocksize
+        super().__init__(_core._linear_parameters(in_features, out_features, *options))
+        self.reset_parameters()
 
 
 class Embedding(Module):
@@ -119,6 +95,8 @@ class Embedding(Module):
 
     With `sparse`, its gradient is COO with just the rows that were looked up.
     """
+
+    weight: Parameter
 
     def __init__(
         self,
@@ -133,10 +111,9 @@ class Embedding(Module):
         super().__init__()
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx, self.sparse = padding_idx, sparse
-        table = _core.randn(num_embeddings, embedding_dim, dtype=dtype, device=device)
-        if padding_idx is not None:
-            table[padding_idx] = 0
-        self.weight = Parameter(table)
+        self._register_parameters(
+            _core._embedding_parameters(num_embeddings, embedding_dim, padding_idx, dtype, device)
+        )
 
     def forward(self, input: Tensor) -> Tensor:
         return _core.embedding(input, self.weight, self.padding_idx, sparse=self.sparse)
@@ -158,12 +135,9 @@ class LayerNorm(Module):
         dtype: _types.dtype | None = None,
     ) -> None:
         super().__init__()
-        ones = _core.ones(normalized_shape, dtype=dtype, device=device)
-        self.normalized_shape, self.eps = ones.shape, eps
-        self.register_parameter("weight", Parameter(ones) if elementwise_affine else None)
-        self.register_parameter(
-            "bias", Parameter(ones * 0) if elementwise_affine and bias else None
-        )
+        learned = elementwise_affine, elementwise_affine and bias
+        self._register_parameters(_core._norm_parameters(normalized_shape, *learned, dtype, device))
+        self.normalized_shape, self.eps = _sizes(normalized_shape), eps
 
     def forward(self, input: Tensor) -> Tensor:
         return _core.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -184,6 +158,7 @@ class Dropout(_Pointwise):
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__(inplace)
+        _core._check_dropout(p)
         self.p = p
 
     def forward(self, input: Tensor) -> Tensor:

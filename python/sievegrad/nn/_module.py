@@ -25,6 +25,10 @@ class Parameter(Tensor):
         return f"Parameter containing:\n{super().__repr__()}"
 
 
+def _as_parameter(x: Tensor) -> Parameter:
+    return x if isinstance(x, Parameter) else Parameter(x)
+
+
 class IncompatibleKeys(NamedTuple):
     """The names that `load_state_dict` found on one side only."""
 
@@ -111,6 +115,10 @@ class Module:
         """Adds a tensor that moves with the model but is not trained, saved if `persistent`."""
         self._register("_buffers", name, tensor, Tensor)
         (self._transient.discard if persistent else self._transient.add)(name)
+
+    def _register_parameters(self, named: Iterable[tuple[str, Tensor | None]]) -> None:
+        for name, tensor in named:
+            self.register_parameter(name, None if tensor is None else _as_parameter(tensor))
 
     def add_module(self, name: str, module: "Module | None") -> None:
         """Adds a submodule under a name."""

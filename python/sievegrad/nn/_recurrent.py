@@ -5,7 +5,6 @@ from typing import ClassVar
 from sievegrad import _core, _types
 from sievegrad._core import Tensor
 from sievegrad._creation import Device
-from sievegrad.nn._layers import new_weight
 from sievegrad.nn._module import Module
 
 
@@ -24,20 +23,13 @@ class _Cell(Module):
     ) -> None:
         super().__init__()
         self.input_size, self.hidden_size = input_size, hidden_size
-        rows = self._gates * hidden_size
-        self.weight_ih = new_weight((rows, input_size), sparsity, device, dtype)
-        self.weight_hh = new_weight((rows, hidden_size), sparsity, device, dtype)
-        for name in "bias_ih", "bias_hh":
-            self.register_parameter(
-                name, new_weight((rows,), None, device, dtype) if bias else None
-            )
+        sizes = self._gates, input_size, hidden_size
+        self._register_parameters(_core._cell_parameters(*sizes, bias, sparsity, dtype, device))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Uniform within 1 / sqrt(the count that a row of weight_hh stores)."""
-        bound = max(self.weight_hh.nnz / max(self.weight_hh.shape[0], 1), 1) ** -0.5
-        for parameter in self.parameters():
-            _core.uniform_(parameter, -bound, bound)
+        _core._reset_cell(list(self.parameters()), self.weight_hh)
 
     def prunable_weights(self) -> list[Tensor]:
         return [self.weight_ih, self.weight_hh]

@@ -1,11 +1,12 @@
 """Multi-head attention and the encoder block."""
 
 from collections.abc import Callable
+from typing import Any
 
 from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
 from sievegrad._creation import Device
-from sievegrad.nn._layers import Dropout, LayerNorm, Linear, SparseLinear, new_weight
+from sievegrad.nn._layers import Dropout, LayerNorm, Linear, SparseLinear
 from sievegrad.nn._module import Module
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": _core.relu, "gelu": _core.gelu}
@@ -39,18 +40,15 @@ class MultiheadAttention(Module):
         dtype: _types.dtype | None = None,
     ) -> None:
         super().__init__()
-        if num_heads < 1 or embed_dim % num_heads:
-            raise _errors.ValueError(f"{num_heads} heads do not divide a width of {embed_dim}.")
+        self._register_parameters(
+            _core._attention_parameters(
+                embed_dim, num_heads, dropout, bias, sparsity, dtype, device
+            )
+        )
         self.embed_dim, self.num_heads = embed_dim, num_heads
         self.dropout, self.batch_first = dropout, batch_first
-        self.in_proj_weight = new_weight((3 * embed_dim, embed_dim), sparsity, device, dtype)
-        shifts = new_weight((3 * embed_dim,), None, device, dtype) if bias else None
-        self.register_parameter("in_proj_bias", shifts)
         self.out_proj = _projection((embed_dim, embed_dim), bias, sparsity, device, dtype)
-        _core.xavier_uniform_(self.in_proj_weight)
-        for start in shifts, self.out_proj.bias:
-            if start is not None:
-                _core.zeros_(start)
+        _core._reset_attention(self.in_proj_weight, self.out_proj.bias)
 
     def prunable_weights(self) -> list[Tensor]:
         return [self.in_proj_weight]
@@ -137,22 +135,12 @@ class TransformerEncoderLayer(Module):
     ) -> Tensor:
         """True excludes a key in the two strided masks. In `attend`, of any layout, it is seen."""
 
-        def self_attention(x: Tensor) -> Tensor:
+        def self_attention(x: Tensor) -> Any:
             masks = src_key_padding_mask, False, src_mask
-            attended: Tensor = self.self_attn(x, x, x, *masks, is_causal=is_causal, attend=attend)[
-                0
-            ]
-            return attended
+            return self.self_attn(x, x, x, *masks, is_causal=is_causal, attend=attend)[0]
 
-        def feed_forward(x: Tensor) -> Tensor:
-            given = self.activation
-            activation = _ACTIVATIONS[given] if isinstance(given, str) else given
-            result: Tensor = self.linear2(self.dropout(activation(self.linear1(x))))
-            return result
-
-        for branch, norm in (self_attention, self.norm1), (feed_forward, self.norm2):
-            if self.norm_first:
-                src = src + self.dropout(branch(norm(src)))
-            else:
-                src = norm(src + self.dropout(branch(src)))
-        return src
+        given = self.activation
+        activation = _ACTIVATIONS[given] if isinstance(given, str) else given
+        steps = self_attention, self.linear1, activation, self.linear2, self.norm1, self.norm2
+        result: Tensor = _core._encoder_layer(src, *steps, self.dropout, self.norm_first)
+        return result

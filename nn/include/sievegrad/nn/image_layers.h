@@ -3,7 +3,31 @@
 #include <sievegrad/nn/module.h>
 #include <sievegrad/ops/images.h>
 
+#include <tuple>
+
 #pragma GCC visibility push(default)
+namespace sievegrad::detail {
+
+/// Calls `function(input, sizes, options...)`, with one struct of options or none.
+template <auto function, class... Options>
+class Pooling : public nn::Module {
+ public:
+  explicit Pooling(const Shape& sizes) : sizes_(sizes) {}
+  template <std::size_t rank>
+  explicit Pooling(const BracedSizes<rank>& sizes) : sizes_(sizes, sizes + rank) {}
+  Pooling(const Shape& sizes, const Options&... options) requires(sizeof...(Options) > 0)
+      : sizes_(sizes), options_(options...) {}
+  Tensor forward(const Tensor& input) override {
+    return function(input, sizes_, std::get<Options>(options_)...);
+  }
+
+ private:
+  Shape sizes_;
+  std::tuple<Options...> options_;
+};
+
+}  // namespace sievegrad::detail
+
 namespace sievegrad::nn {
 
 struct ConvLayerOptions {
@@ -21,10 +45,12 @@ struct ConvLayerOptions {
 class Convolution : public Module {
  public:
   Tensor forward(const Tensor& input) override;
-  Tensors prunable_weights() const override { return {weight_}; }
-  const Tensor& weight() const { return weight_; }
+  /// Draws the values afresh, on the same pattern.
+  void reset_parameters();
+  Tensors prunable_weights() const override { return {weight()}; }
+  Tensor weight() const { return own_tensor("weight"); }
   /// Undefined if the layer has none.
-  const Tensor& bias() const { return bias_; }
+  Tensor bias() const { return own_tensor("bias"); }
 
  private:
   friend class Conv1d;
@@ -34,8 +60,6 @@ class Convolution : public Module {
               const Shape& kernel_size, std::optional<double> sparsity,
               const ConvLayerOptions& options);
 
-  Tensor weight_;
-  Tensor bias_;
   ConvOptions options_;
 };
 
@@ -65,57 +89,58 @@ class SparseConv2d : public Convolution {
 
 struct BatchNormLayerOptions {
   double eps = 1e-5;
-  double momentum = 0.1;
+  /// With `std::nullopt`, the running statistics are the plain means over all batches so far.
+  std::optional<double> momentum = 0.1;
+  /// Whether the layer learns a weight and a bias.
+  bool affine = true;
+  /// If false, eval mode uses the batch's statistics too.
+  bool track_running_stats = true;
   DType dtype = float32;
   Device device{};
 };
 
-/// `batch_norm` for inputs of any rank, with a learned weight and bias, and running statistics.
+/// `batch_norm` of [batch, channels, ...], with a learned weight and bias, and running statistics.
 class BatchNorm : public Module {
  public:
-  explicit BatchNorm(std::int64_t num_features, const BatchNormLayerOptions& options = {});
+  explicit BatchNorm(std::int64_t num_features, const BatchNormLayerOptions& options = {})
+      : BatchNorm(0, num_features, options) {}
   Tensor forward(const Tensor& input) override;
+  Tensor weight() const { return own_tensor("weight"); }
+  Tensor bias() const { return own_tensor("bias"); }
+
+ protected:
+  BatchNorm(std::int64_t sides, std::int64_t num_features, const BatchNormLayerOptions& options);
 
  private:
-  Tensor weight_, bias_, running_mean_, running_var_, batches_;
+  std::int64_t sides_;
   BatchNormLayerOptions options_;
 };
-using BatchNorm1d = BatchNorm;
-using BatchNorm2d = BatchNorm;
 
-/// `max_pool2d` as a module.
-class MaxPool2d : public Module {
+/// BatchNorm for [batch, channels] or [batch, channels, length] alone.
+class BatchNorm1d : public BatchNorm {
  public:
-  explicit MaxPool2d(const Shape& kernel_size, const MaxPoolOptions& options = {})
-      : kernel_size_(kernel_size), options_(options) {}
-  Tensor forward(const Tensor& input) override;
-
- private:
-  Shape kernel_size_;
-  MaxPoolOptions options_;
+  explicit BatchNorm1d(std::int64_t num_features, const BatchNormLayerOptions& options = {})
+      : BatchNorm(1, num_features, options) {}
 };
 
-/// `avg_pool2d` as a module.
-class AvgPool2d : public Module {
+/// BatchNorm for [batch, channels, height, width] alone.
+class BatchNorm2d : public BatchNorm {
  public:
-  explicit AvgPool2d(const Shape& kernel_size, const AvgPoolOptions& options = {})
-      : kernel_size_(kernel_size), options_(options) {}
-  Tensor forward(const Tensor& input) override;
-
- private:
-  Shape kernel_size_;
-  AvgPoolOptions options_;
+  explicit BatchNorm2d(std::int64_t num_features, const BatchNormLayerOptions& options = {})
+      : BatchNorm(2, num_features, options) {}
 };
 
-/// `adaptive_avg_pool2d` as a module.
-class AdaptiveAvgPool2d : public Module {
- public:
-  explicit AdaptiveAvgPool2d(const Shape& output_size) : output_size_(output_size) {}
-  Tensor forward(const Tensor& input) override;
+// These take the kernel's size and then options, as in `MaxPool2d(3, {.stride = 2})`.
+using MaxPool1d = detail::Pooling<max_pool1d, MaxPoolOptions>;
+using MaxPool2d = detail::Pooling<max_pool2d, MaxPoolOptions>;
+using AvgPool1d = detail::Pooling<avg_pool1d, AvgPoolOptions>;
+using AvgPool2d = detail::Pooling<avg_pool2d, AvgPoolOptions>;
 
- private:
-  Shape output_size_;
-};
+// These take the output's size.
+using AdaptiveAvgPool1d = detail::Pooling<adaptive_avg_pool1d>;
+using AdaptiveAvgPool2d = detail::Pooling<adaptive_avg_pool2d>;
+using AdaptiveMaxPool1d = detail::Pooling<adaptive_max_pool1d>;
+using AdaptiveMaxPool2d = detail::Pooling<adaptive_max_pool2d>;
 
 }  // namespace sievegrad::nn
 #pragma GCC visibility pop

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <sievegrad/nn/module.h>
+#include <sievegrad/nn/activations.h>
+#include <sievegrad/nn/containers.h>
+#include <sievegrad/nn/losses.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/layers.h>
-
-#include <initializer_list>
+#include <sievegrad/ops/shaping.h>
 
 #pragma GCC visibility push(default)
 namespace sievegrad::nn {
@@ -23,19 +24,16 @@ class Linear : public Module {
   static Linear from_weight(const Tensor& weight, const Tensor& bias = {});
 
   Tensor forward(const Tensor& input) override;
-  Tensors prunable_weights() const override { return {weight_}; }
-  const Tensor& weight() const { return weight_; }
+  /// Draws the values afresh, on the same pattern.
+  void reset_parameters();
+  Tensors prunable_weights() const override { return {weight()}; }
+  Tensor weight() const { return own_tensor("weight"); }
   /// Undefined if the layer has none.
-  const Tensor& bias() const { return bias_; }
+  Tensor bias() const { return own_tensor("bias"); }
 
  private:
   friend class SparseLinear;
   Linear() = default;
-  void adopt(const Tensor& weight, const Tensor& bias);
-  void initialise(const Tensor& weight, bool with_bias);
-
-  Tensor weight_;
-  Tensor bias_;
 };
 
 struct SparseLinearOptions {
@@ -66,85 +64,64 @@ class Embedding : public Module {
  public:
   Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
             const EmbeddingOptions& options = {}, const TensorOptions& table_options = {});
-  Tensor forward(const Tensor& input) override;
-  const Tensor& weight() const { return weight_; }
+  Tensor forward(const Tensor& input) override { return embedding(input, weight(), options_); }
+  Tensor weight() const { return own_tensor("weight"); }
 
  private:
-  Tensor weight_;
   EmbeddingOptions options_;
 };
 
-class ReLU : public Module {
+class Identity : public Module {
  public:
-  Tensor forward(const Tensor& input) override;
+  Tensor forward(const Tensor& input) override { return input; }
 };
 
-class GELU : public Module {
- public:
-  Tensor forward(const Tensor& input) override;
-};
-
-class Tanh : public Module {
- public:
-  Tensor forward(const Tensor& input) override;
-};
-
-class Sigmoid : public Module {
- public:
-  Tensor forward(const Tensor& input) override;
-};
-
-/// Merges every dimension after the first.
+/// Merges the dimensions from `start_dim` to `end_dim`.
 class Flatten : public Module {
  public:
-  Tensor forward(const Tensor& input) override;
+  Flatten() = default;
+  explicit Flatten(std::int64_t start_dim, std::int64_t end_dim = -1)
+      : start_dim_(start_dim), end_dim_(end_dim) {}
+  Tensor forward(const Tensor& input) override { return flatten(input, start_dim_, end_dim_); }
+
+ private:
+  std::int64_t start_dim_ = 1;
+  std::int64_t end_dim_ = -1;
 };
 
 /// `dropout` in training mode, and nothing in eval mode.
 class Dropout : public Module {
  public:
   explicit Dropout(double p = 0.5);
-  Tensor forward(const Tensor& input) override;
+  Tensor forward(const Tensor& input) override { return dropout(input, p_, is_training()); }
 
  private:
   double p_;
 };
 
-/// `layer_norm` with a learned weight and bias.
+struct NormLayerOptions {
+  /// Whether the layer learns a weight and, with `bias`, a bias.
+  bool elementwise_affine = true;
+  bool bias = true;
+  DType dtype = float32;
+  Device device{};
+};
+
+/// `layer_norm` with a learned weight and bias, which are undefined if the options leave them out.
 class LayerNorm : public Module {
  public:
   explicit LayerNorm(const Shape& normalized_shape, double eps = 1e-5,
-                     const TensorOptions& options = {});
+                     const NormLayerOptions& options = {});
+  template <std::size_t rank>
+  explicit LayerNorm(const detail::BracedSizes<rank>& sizes)
+      : LayerNorm(Shape(sizes, sizes + rank)) {}
   Tensor forward(const Tensor& input) override;
-  const Tensor& weight() const { return weight_; }
-  const Tensor& bias() const { return bias_; }
+  Tensor weight() const { return own_tensor("weight"); }
+  Tensor bias() const { return own_tensor("bias"); }
 
  private:
-  Tensor weight_;
-  Tensor bias_;
+  Shape normalized_shape_;
   double eps_;
-};
-
-/// A module of any kind, given by value or by pointer.
-struct AnyModule {
-  template <std::derived_from<Module> Kind>
-  AnyModule(std::shared_ptr<Kind> given) : module(std::move(given)) {}
-  template <std::derived_from<Module> Kind>
-  AnyModule(Kind given) : module(std::make_shared<Kind>(std::move(given))) {}
-
-  std::shared_ptr<Module> module;
-};
-
-/// Modules applied one after another, named "0", "1", and so on.
-class Sequential : public Module {
- public:
-  Sequential() = default;
-  Sequential(std::initializer_list<AnyModule> modules);
-
-  Tensor forward(const Tensor& input) override;
-  void append(const AnyModule& module);
-  std::size_t size() const { return named_children().size(); }
-  Module& operator[](std::size_t position) const;
 };
 
 }  // namespace sievegrad::nn

@@ -7,10 +7,20 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #pragma GCC visibility push(default)
+namespace sievegrad::detail {
+
+/// A layer whose only needed argument is a Shape also takes this. Without it `Layer({256})` would
+/// be ambiguous, since the braces could also make a Layer for the copy constructor.
+template <std::size_t rank>
+using BracedSizes = std::int64_t[rank];
+
+}  // namespace sievegrad::detail
+
 namespace sievegrad::nn {
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
@@ -75,6 +85,14 @@ class Module {
   void to(Device device);
   /// Converts the floating tensors.
   void to(DType dtype);
+
+ protected:
+  // These two skip the tensors that are undefined.
+  void register_parameters(const NamedTensors& parameters);
+  void register_buffers(const NamedTensors& buffers);
+  const NamedTensors& own_parameters() const { return parameters_; }
+  /// This module's parameter or buffer of that name. Undefined if it has none.
+  Tensor own_tensor(std::string_view name) const;
 
  private:
   void add_child(const std::string& name, std::shared_ptr<Module> module);

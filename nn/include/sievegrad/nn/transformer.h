@@ -67,11 +67,21 @@ class MultiheadAttention : public Module {
   /// Self-attention without a mask.
   Tensor forward(const Tensor& input) override { return forward(input, input, input); }
   Tensor forward(const Tensor& query, const Tensor& key, const Tensor& value,
-                 const AttentionMasks& masks = {});
+                 const AttentionMasks& masks = {}) {
+    return run(query, key, value, masks, false, false).output;
+  }
+  MultiheadResult forward_with_weights(const Tensor& query, const Tensor& key, const Tensor& value,
+                                       const AttentionMasks& masks = {},
+                                       bool average_attn_weights = true) {
+    return run(query, key, value, masks, true, average_attn_weights);
+  }
   Tensors prunable_weights() const override { return {projections_.in_proj_weight}; }
   const MultiheadParameters& projections() const { return projections_; }
 
  private:
+  MultiheadResult run(const Tensor& query, const Tensor& key, const Tensor& value,
+                      const AttentionMasks& masks, bool need_weights, bool average_attn_weights);
+
   MultiheadParameters projections_;
   MultiheadCall call_;
 };
@@ -85,6 +95,8 @@ struct TransformerEncoderLayerOptions {
   bool batch_first = false;
   /// Normalise what enters each branch, and not each sum.
   bool norm_first = false;
+  /// Whether the projections and the norms have biases.
+  bool bias = true;
   /// Of all four projections, which are then CSR. Unset: strided.
   std::optional<double> sparsity{};
   DType dtype = float32;
@@ -101,9 +113,10 @@ class TransformerEncoderLayer : public Module {
   Tensor forward(const Tensor& input, const AttentionMasks& masks);
 
  private:
-  TransformerEncoderLayerOptions options_;
+  std::function<Tensor(const Tensor&)> activation_;
+  bool norm_first_;
   std::shared_ptr<MultiheadAttention> attention_;
-  std::shared_ptr<Module> linear1_, linear2_, norm1_, norm2_;
+  std::shared_ptr<Module> linear1_, linear2_, norm1_, norm2_, dropout_;
 };
 
 }  // namespace sievegrad::nn

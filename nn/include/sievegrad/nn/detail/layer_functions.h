@@ -1,0 +1,87 @@
+#pragma once
+
+// What the layers compute, as stateless functions under the classes of both languages. A class
+// registers the tensors that these functions name, and keeps its settings. A tensor that a layer's
+// options leave out is listed as undefined.
+
+#include <sievegrad/nn/image_layers.h>
+#include <sievegrad/ops/creation.h>
+
+#include <functional>
+
+namespace sievegrad::detail {
+
+struct WeightOptions {
+  bool bias = true;
+  /// Unset: the weights are strided. Else their pattern is uniformly random.
+  std::optional<double> sparsity{};
+  std::optional<DType> dtype{};
+  std::optional<Device> device{};
+  /// Of a sparse weight. Unset: CSR for a matrix, else COO.
+  std::optional<Layout> layout{};
+  std::optional<Shape> blocksize{};
+};
+
+// These four leave the weights' values to a `reset_` function, which a subclass may replace.
+nn::NamedTensors linear_parameters(std::int64_t in_features, std::int64_t out_features,
+                                   const WeightOptions& options);
+nn::NamedTensors convolution_parameters(std::int64_t sides, std::int64_t in_channels,
+                                        std::int64_t out_channels, const Shape& kernel_size,
+                                        std::int64_t groups, const WeightOptions& options);
+nn::NamedTensors cell_parameters(std::int64_t gates, std::int64_t input_size,
+                                 std::int64_t hidden_size, const WeightOptions& options);
+/// Those of the input projection. The output projection is a linear layer.
+nn::NamedTensors attention_parameters(std::int64_t embed_dim, std::int64_t num_heads,
+                                      double dropout, const WeightOptions& options);
+
+/// Draws both uniformly within 1 / sqrt(fan-in), for a linear layer or a convolution.
+void reset_affine(const Tensor& weight, const Tensor& bias);
+/// Draws all uniformly within 1 / sqrt(the mean count that a row of `weight_hh` stores).
+void reset_cell(const Tensors& parameters, const Tensor& weight_hh);
+/// Draws the weight by Xavier's rule, and zeroes the output's bias.
+void reset_attention(const Tensor& in_proj_weight, const Tensor& out_proj_bias);
+
+// These three give their tensors' first values too.
+nn::NamedTensors embedding_parameters(std::int64_t num_embeddings, std::int64_t embedding_dim,
+                                      std::optional<std::int64_t> padding_idx,
+                                      const TensorOptions& options);
+/// A weight of ones and a bias of zeros, for any kind of normalisation.
+nn::NamedTensors norm_parameters(const Shape& shape, bool weight, bool bias,
+                                 const TensorOptions& options);
+nn::NamedTensors running_statistics(std::int64_t num_features, bool tracked,
+                                    const TensorOptions& options);
+/// Gives tensors from the last two functions their first values again. It skips other names.
+void reset_norm(const nn::NamedTensors& tensors);
+
+/// Refuses tensors that cannot be the parameters of a Linear, or of a SparseLinear.
+void check_linear(const Tensor& weight, const Tensor& bias, bool must_be_sparse);
+void check_dropout(double p);
+
+struct BatchNormTensors {
+  Tensor weight, bias, running_mean, running_var, num_batches_tracked;
+};
+
+/// Calls `batch_norm` with the statistics that suit the mode, and counts the batch. `sides` is that
+/// of BatchNorm1d or BatchNorm2d, or 0 for any rank.
+Tensor batch_norm_layer(const Tensor& input, std::int64_t sides, const BatchNormTensors& tensors,
+                        const nn::BatchNormLayerOptions& options, bool training);
+
+/// The encoder's submodules, as calls. In Python a Value is any object, so that replaced submodules
+/// and hooks see just what the previous one returned.
+template <class Value>
+struct EncoderSteps {
+  std::function<Value(const Value&)> self_attn, linear1, activation, linear2, norm1, norm2, dropout;
+};
+
+template <class Value>
+Value encoder_layer(const Value& input, const EncoderSteps<Value>& steps, bool norm_first) {
+  const auto feed_forward = [&](const Value& x) {
+    return steps.linear2(steps.dropout(steps.activation(steps.linear1(x))));
+  };
+  const auto residual = [&](const Value& x, const auto& branch, const auto& norm) {
+    return norm_first ? x + steps.dropout(branch(norm(x))) : norm(x + steps.dropout(branch(x)));
+  };
+  return residual(residual(input, steps.self_attn, steps.norm1), feed_forward, steps.norm2);
+}
+
+}  // namespace sievegrad::detail

@@ -1,0 +1,171 @@
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/nn/detail/layer_functions.h>
+#include <sievegrad/nn/detail/settings.h>
+#include <sievegrad/nn/init.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/layers.h>
+#include <sievegrad/ops/sparse.h>
+
+namespace sievegrad::detail {
+namespace {
+
+Tensor new_weight(const Shape& shape, const WeightOptions& options) {
+  const DType dtype = options.dtype.value_or(float32);
+  const Device device = options.device.value_or(Device());
+  if (!is_floating_point(dtype)) fail<DTypeError>("the dtype must be floating, not {}.", dtype);
+  if (!options.sparsity) return empty(shape, {dtype, device});
+  check_fraction("the sparsity", *options.sparsity);
+  const Layout layout = options.layout.value_or(shape.size() == 2 ? sparse_csr : sparse_coo);
+  return sparse::random(shape, 1 - *options.sparsity,
+                        {layout, dtype, device, false, options.blocksize});
+}
+
+Tensor new_bias(Int size, const WeightOptions& options) {
+  return options.bias ? zeros(size, {options.dtype, options.device}) : Tensor();
+}
+
+/// Draws `tensor` uniformly within 1 / sqrt(the mean count that a row of `weight` stores).
+void draw_within_fan_in(const Tensor& tensor, const Tensor& weight) {
+  const double fan_in = static_cast<double>(value_count(weight)) / std::max<Int>(weight.size(0), 1);
+  const double bound = 1 / std::sqrt(std::max(fan_in, 1.0));
+  nn::init::uniform_(tensor, -bound, bound);
+}
+
+nn::NamedTensors with_first_values(nn::NamedTensors tensors) {
+  reset_norm(tensors);
+  return tensors;
+}
+
+}  // namespace
+
+nn::NamedTensors linear_parameters(Int in_features, Int out_features,
+                                   const WeightOptions& options) {
+  const ErrorScope scope(options.sparsity ? "SparseLinear" : "Linear");
+  return {{"weight", new_weight({out_features, in_features}, options)},
+          {"bias", new_bias(out_features, options)}};
+}
+
+nn::NamedTensors convolution_parameters(Int sides, Int in_channels, Int out_channels,
+                                        const Shape& kernel_size, Int groups,
+                                        const WeightOptions& options) {
+  const ErrorScope scope(options.sparsity ? "SparseConv2d" : sides == 1 ? "Conv1d" : "Conv2d");
+  if (groups < 1 || in_channels % groups != 0 || out_channels % groups != 0) {
+    fail<ValueError>("{} groups do not divide {} and {} channels.", groups, in_channels,
+                     out_channels);
+  }
+  if (kernel_size.size() != 1 && kernel_size.size() != sides) {
+    fail<ValueError>("kernel_size is {}, not one number, or one for each side.", kernel_size);
+  }
+  Shape shape{out_channels, in_channels / groups, kernel_size[0]};
+  if (sides == 2) shape.push_back(kernel_size.back());
+  return {{"weight", new_weight(shape, options)}, {"bias", new_bias(out_channels, options)}};
+}
+
+nn::NamedTensors cell_parameters(Int gates, Int input_size, Int hidden_size,
+                                 const WeightOptions& options) {
+  const ErrorScope scope(gates == 3 ? "GRUCell" : "LSTMCell");
+  const Int rows = checked_numel({gates, hidden_size});
+  return {{"weight_ih", new_weight({rows, input_size}, options)},
+          {"weight_hh", new_weight({rows, hidden_size}, options)},
+          {"bias_ih", new_bias(rows, options)},
+          {"bias_hh", new_bias(rows, options)}};
+}
+
+nn::NamedTensors attention_parameters(Int embed_dim, Int num_heads, double dropout,
+                                      const WeightOptions& options) {
+  const ErrorScope scope("MultiheadAttention");
+  check_fraction("dropout", dropout);
+  if (num_heads < 1 || embed_dim % num_heads != 0) {
+    fail<ValueError>("{} heads do not divide a width of {}.", num_heads, embed_dim);
+  }
+  const Int rows = checked_numel({3, embed_dim});
+  return {{"in_proj_weight", new_weight({rows, embed_dim}, options)},
+          {"in_proj_bias", new_bias(rows, options)}};
+}
+
+void reset_affine(const Tensor& weight, const Tensor& bias) {
+  // This slope gives the bound 1 / sqrt(fan-in), with the fan-in of each entry's own row.
+  nn::init::kaiming_uniform_(weight, {.a = std::sqrt(5.0)});
+  if (bias.defined()) draw_within_fan_in(bias, weight);
+}
+
+void reset_cell(const Tensors& parameters, const Tensor& weight_hh) {
+  for (const Tensor& parameter : parameters) draw_within_fan_in(parameter, weight_hh);
+}
+
+void reset_attention(const Tensor& in_proj_weight, const Tensor& out_proj_bias) {
+  nn::init::xavier_uniform_(in_proj_weight);
+  if (out_proj_bias.defined()) nn::init::zeros_(out_proj_bias);
+}
+
+nn::NamedTensors embedding_parameters(Int num_embeddings, Int embedding_dim,
+                                      std::optional<Int> padding_idx,
+                                      const TensorOptions& options) {
+  const ErrorScope scope("Embedding");
+  const Tensor table = randn({num_embeddings, embedding_dim}, {options.dtype, options.device});
+  if (padding_idx) table[*padding_idx].zero_();
+  return {{"weight", table}};
+}
+
+nn::NamedTensors norm_parameters(const Shape& shape, bool weight, bool bias,
+                                 const TensorOptions& options) {
+  checked_numel(shape);
+  return with_first_values({{"weight", weight ? empty(shape, options) : Tensor()},
+                            {"bias", bias ? empty(shape, options) : Tensor()}});
+}
+
+nn::NamedTensors running_statistics(Int num_features, bool tracked, const TensorOptions& options) {
+  return with_first_values(
+      {{"running_mean", tracked ? empty(num_features, options) : Tensor()},
+       {"running_var", tracked ? empty(num_features, options) : Tensor()},
+       {"num_batches_tracked", tracked ? empty({}, {int64, options.device}) : Tensor()}});
+}
+
+void reset_norm(const nn::NamedTensors& tensors) {
+  for (const auto& [name, tensor] : tensors) {
+    if (!tensor.defined()) continue;
+    if (name == "weight" || name == "running_var") nn::init::ones_(tensor);
+    if (name == "bias" || name == "running_mean" || name == "num_batches_tracked") {
+      nn::init::zeros_(tensor);
+    }
+  }
+}
+
+void check_linear(const Tensor& weight, const Tensor& bias, bool must_be_sparse) {
+  const ErrorScope scope(must_be_sparse ? "SparseLinear" : "Linear");
+  if (must_be_sparse && !weight.is_sparse()) {
+    fail<LayoutError>("the weight is strided. Call to_sparse_csr().");
+  }
+  if (weight.dim() != 2) {
+    fail<ShapeError>("the weight has shape {}, not [out, in].", weight.shape());
+  }
+  if (bias.defined() && bias.shape() != Shape(weight.size(0))) {
+    fail<ShapeError>("the bias has shape {}, not [{}].", bias.shape(), weight.size(0));
+  }
+}
+
+void check_dropout(double p) { check_fraction("Dropout: p", p); }
+
+Tensor batch_norm_layer(const Tensor& input, Int sides, const BatchNormTensors& tensors,
+                        const nn::BatchNormLayerOptions& options, bool training) {
+  if (sides != 0 && input.dim() != sides + 2 && (sides != 1 || input.dim() != 2)) {
+    fail<ShapeError>("BatchNorm{}d: takes {} dimensions, not shape {}.", sides,
+                     sides == 1 ? "2 or 3" : "4", input.shape());
+  }
+  // As in PyTorch, a layer that stops tracking still evaluates by the statistics that it has.
+  const bool uses_running =
+      tensors.running_mean.defined() && (options.track_running_stats || !training);
+  const bool counts = uses_running && training && tensors.num_batches_tracked.defined();
+  double momentum = options.momentum.value_or(0);
+  if (counts && !options.momentum && !input.device().is_meta()) {
+    momentum = 1 / (tensors.num_batches_tracked.item() + 1);
+  }
+  Tensor output =
+      batch_norm(input, {uses_running ? tensors.running_mean : Tensor(),
+                         uses_running ? tensors.running_var : Tensor(), tensors.weight,
+                         tensors.bias, training || !uses_running, momentum, options.eps});
+  if (counts) tensors.num_batches_tracked += 1;
+  return output;
+}
+
+}  // namespace sievegrad::detail

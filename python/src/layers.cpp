@@ -1,0 +1,119 @@
+// The stateless functions under the classes of `nn`.
+
+#include <sievegrad/nn/detail/layer_functions.h>
+
+#include "bindings.h"
+
+namespace sievegrad::python {
+namespace {
+
+using MaybeTensor = const std::optional<Tensor>&;
+using MaybeDType = std::optional<DType>;
+using MaybeDevice = std::optional<Device>;
+using MaybeNumber = std::optional<double>;
+
+Tensor or_undefined(MaybeTensor x) { return x.value_or(Tensor()); }
+
+/// Binds `make(settings..., options)` as `name(settings..., bias, sparsity, dtype, device)`.
+template <class... Settings>
+void weight_maker(Binder& b, const char* name, auto make) {
+  b.function(
+      name,
+      [make](Settings... settings, bool bias, MaybeNumber sparsity, MaybeDType dtype,
+             MaybeDevice device) {
+        const Unlocked unlocked;
+        return make(settings..., {bias, sparsity, dtype, device});
+      },
+      "");
+}
+
+/// Binds `make(settings..., options)` as `name(settings..., dtype, device)`.
+template <class... Settings>
+void tensor_maker(Binder& b, const char* name, auto make) {
+  b.function(
+      name,
+      [make](Settings... settings, MaybeDType dtype, MaybeDevice device) {
+        const Unlocked unlocked;
+        return make(settings..., {dtype, device});
+      },
+      "");
+}
+
+void bind_parameters(Binder& b) {
+  using namespace detail;
+  b.function(
+      "_linear_parameters",
+      [](Int in, Int out, bool bias, MaybeNumber sparsity, MaybeDType dtype, MaybeDevice device,
+         std::optional<Layout> layout, const std::optional<Shape>& blocksize) {
+        const Unlocked unlocked;
+        return linear_parameters(in, out, {bias, sparsity, dtype, device, layout, blocksize});
+      },
+      "");
+  weight_maker<Int, Int, Int, const Shape&, Int>(b, "_convolution_parameters",
+                                                 convolution_parameters);
+  weight_maker<Int, Int, Int>(b, "_cell_parameters", detail::cell_parameters);
+  weight_maker<Int, Int, double>(b, "_attention_parameters", attention_parameters);
+  tensor_maker<Int, Int, std::optional<Int>>(b, "_embedding_parameters", embedding_parameters);
+  tensor_maker<const Shape&, bool, bool>(b, "_norm_parameters", norm_parameters);
+  tensor_maker<Int, bool>(b, "_running_statistics", running_statistics);
+  b.function(
+      "_reset_affine",
+      unlocking(+[](X weight, MaybeTensor bias) { reset_affine(weight, or_undefined(bias)); }), "");
+  b.function("_reset_cell", unlocking(reset_cell), "");
+  b.function("_reset_attention", unlocking(+[](X weight, MaybeTensor bias) {
+               reset_attention(weight, or_undefined(bias));
+             }),
+             "");
+  b.function("_reset_norm", unlocking(reset_norm), "");
+  b.function("_check_linear", unlocking(+[](X weight, MaybeTensor bias, bool must_be_sparse) {
+               check_linear(weight, or_undefined(bias), must_be_sparse);
+             }),
+             "");
+  b.function("_check_dropout", unlocking(check_dropout), "");
+}
+
+/// A call of a Python submodule, which the caller keeps alive.
+auto submodule_call(py::handle callable) {
+  return [callable](const py::object& x) {
+    const ParkAtExit parking;
+    PyObject* result = PyObject_CallOneArg(callable.ptr(), x.ptr());
+    if (result == nullptr) throw py::error_already_set();
+    return py::reinterpret_steal<py::object>(result);
+  };
+}
+
+void bind_forwards(Binder& b) {
+  b.function("_batch_norm_layer",
+             unlocking(+[](X input, Int sides, MaybeTensor weight, MaybeTensor bias,
+                           MaybeTensor mean, MaybeTensor variance, MaybeTensor batches, double eps,
+                           MaybeNumber momentum, bool tracks, bool training) {
+               return detail::batch_norm_layer(
+                   input, sides,
+                   {or_undefined(weight), or_undefined(bias), or_undefined(mean),
+                    or_undefined(variance), or_undefined(batches)},
+                   {.eps = eps, .momentum = momentum, .track_running_stats = tracks}, training);
+             }),
+             "");
+  b.function(
+      "_encoder_layer",
+      [](const py::object& input, py::handle self_attn, py::handle linear1, py::handle activation,
+         py::handle linear2, py::handle norm1, py::handle norm2, py::handle dropout,
+         bool norm_first) {
+        return detail::encoder_layer<py::object>(
+            input,
+            {submodule_call(self_attn), submodule_call(linear1), submodule_call(activation),
+             submodule_call(linear2), submodule_call(norm1), submodule_call(norm2),
+             submodule_call(dropout)},
+            norm_first);
+      },
+      "");
+}
+
+}  // namespace
+
+void bind_layers(Binder& b) {
+  bind_parameters(b);
+  bind_forwards(b);
+}
+
+}  // namespace sievegrad::python
