@@ -111,6 +111,11 @@ def split(
     return tuple(_core._split(tensor, split_size_or_sections, dim))
 
 
+def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """`split` into pieces of the listed sizes."""
+    return tuple(_core._split_with_sizes(input, split_sizes, dim))
+
+
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """`split` into at most `chunks` pieces."""
     return tuple(_core._chunk(input, chunks, dim))

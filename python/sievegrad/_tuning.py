@@ -32,7 +32,7 @@ def _distinct_weights(model: Module) -> list[Tensor]:
     weights = {
         (tuple(w.shape), w.layout, tuple(w.blocksize or ()), w.dtype, w.device, w.nnz): w
         for w in model.parameters()
-        if _core._is_tunable(w)
+        if _core.is_tunable(w)
     }
     if not weights:
         raise _errors.ValueError(

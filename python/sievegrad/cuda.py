@@ -10,6 +10,7 @@ __all__ = [
     "is_available",
     "max_memory_allocated",
     "memory_allocated",
+    "memory_stats",
     "reset_peak_memory_stats",
     "set_allow_tf32",
     "set_current_stream",
@@ -50,6 +51,11 @@ def allow_tf32() -> bool:
 def set_allow_tf32(allow: bool) -> None:
     """Lets those products run on tensor cores, or keeps them exact, on every card and thread."""
     _core._cuda_set_allow_tf32(allow)
+
+
+def memory_stats(device: _types.device | str = "cuda") -> dict[str, int]:
+    """A card's bytes that are "allocated" now, their "peak", and those that are "cached"."""
+    return _core._cuda_memory_stats(device)
 
 
 def memory_allocated(device: _types.device | str = "cuda") -> int:

@@ -6,11 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from sievegrad import _core
-from sievegrad._core import Tensor
+from sievegrad._core import Tensor, launched_ranks
 from sievegrad._errors import DistributedError
 from sievegrad.nn import Module
 
-__all__ = ["Communicator", "DataParallel", "DistributedError", "Traffic", "check_same", "mpi_world"]
+__all__ = [
+    "Communicator",
+    "DataParallel",
+    "DistributedError",
+    "Traffic",
+    "check_same",
+    "launched_ranks",
+    "mpi_world",
+]
 
 
 class Communicator(ABC):

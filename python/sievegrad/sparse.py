@@ -22,6 +22,7 @@ __all__ = [
     "as_sparse_gradcheck",
     "check_sparse_tensor_invariants",
     "diags",
+    "empty",
     "eye",
     "log_softmax",
     "mm",
@@ -134,6 +135,11 @@ def spdiags(
         for line, step in zip(lines, steps, strict=True)
     ]
     return diags(parts, steps, shape, layout=layout or _types.layout.sparse_coo)
+
+
+def empty(size: Sequence[int], **options: Any) -> Tensor:
+    """`sievegrad.empty`, in CSR unless `layout` says otherwise."""
+    return _core.empty(size, **{"layout": _types.layout.sparse_csr, **options})
 
 
 def eye(n: int, m: int | None = None, **options: Any) -> Tensor:

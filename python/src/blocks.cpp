@@ -23,7 +23,9 @@ auto tune_weight(X weight, Int batch, const std::string& product, double seconds
 void bind_blocks(Binder& b) {
   b.function("_scatter_mm", unlocking(sparse::scatter_mm), "");
   b.function("_tune", tune_weight, "");
-  b.function("_is_tunable", is_tunable, "");
+  b.function("is_tunable", is_tunable,
+             "Whether weight is a matrix that its device multiplies in blocks, as tune needs.",
+             "weight"_a);
   b.function(
       "_tuning_table_path", [] { return py::bytes(tuning_table_path()); }, "");
 }

@@ -103,6 +103,9 @@ std::shared_ptr<distributed::Communicator> communicator_from(const py::object& o
 }
 
 void bind_distributed(Binder& b) {
+  b.function("launched_ranks", distributed::launched_ranks,
+             "The count of processes that an MPI launcher says it has started, or 1. It does not "
+             "start MPI.");
   b.function("_mpi_members", mpi_members, "");
   b.function("_data_parallel", data_parallel, "");
   b.function(

@@ -83,36 +83,43 @@ void bind_images(Binder& b) {
              "training"_a = false, "momentum"_a = 0.1, "eps"_a = 1e-5);
 }
 
-/// Two weights, each with its bias.
-using Pairs = const std::array<std::optional<Tensor>, 4>&;
-
-nn::CellParameters cell_parameters(Pairs p) {
-  return {given(p[0]), given(p[1]), given(p[2]), given(p[3])};
-}
-
 void bind_sequences(Binder& b) {
-  b.function("_gru_cell", unlocking(+[](X input, MaybeTensor hidden, Pairs parameters) {
-               return nn::gru_cell(input, given(hidden), cell_parameters(parameters));
+  b.function("gru_cell",
+             unlocking(+[](X input, MaybeTensor hidden, X weight_ih, X weight_hh,
+                           MaybeTensor bias_ih, MaybeTensor bias_hh) {
+               return nn::gru_cell(input, given(hidden),
+                                   {weight_ih, weight_hh, given(bias_ih), given(bias_hh)});
              }),
-             "");
-  b.function("_lstm_cell",
-             unlocking(+[](X input, MaybeTensor hidden, MaybeTensor cell, Pairs parameters) {
+             "The next hidden state of a GRUCell with these parameters. None stands for zeros.",
+             "input"_a, "hidden"_a, "weight_ih"_a, "weight_hh"_a, "bias_ih"_a = py::none(),
+             "bias_hh"_a = py::none());
+  b.function("lstm_cell",
+             unlocking(+[](X input, MaybeTensor hidden, MaybeTensor cell, X weight_ih, X weight_hh,
+                           MaybeTensor bias_ih, MaybeTensor bias_hh) {
                const nn::LSTMState next =
-                   nn::lstm_cell(input, {given(hidden), given(cell)}, cell_parameters(parameters));
+                   nn::lstm_cell(input, {given(hidden), given(cell)},
+                                 {weight_ih, weight_hh, given(bias_ih), given(bias_hh)});
                return std::pair(next.hidden, next.cell);
              }),
-             "");
-  b.function("_multi_head_attention",
-             unlocking(+[](X query, X key, X value, Pairs p, Int heads, double dropout,
-                           bool batch_first, bool need_weights, bool averages, MaybeTensor mask,
-                           MaybeTensor padding, bool is_causal, MaybeTensor attend) {
+             "The next (hidden, cell) of an LSTMCell with these parameters. None stands for zeros.",
+             "input"_a, "hidden"_a, "cell"_a, "weight_ih"_a, "weight_hh"_a,
+             "bias_ih"_a = py::none(), "bias_hh"_a = py::none());
+  b.function("multi_head_attention",
+             unlocking(+[](X query, X key, X value, X in_weight, MaybeTensor in_bias, X out_weight,
+                           MaybeTensor out_bias, Int heads, double dropout, bool batch_first,
+                           bool need_weights, bool averages, MaybeTensor mask, MaybeTensor padding,
+                           bool is_causal, MaybeTensor attend) {
                const nn::MultiheadResult result = nn::multi_head_attention(
-                   query, key, value, {given(p[0]), given(p[1]), given(p[2]), given(p[3])},
+                   query, key, value, {in_weight, given(in_bias), out_weight, given(out_bias)},
                    {heads, dropout, batch_first, need_weights, averages},
                    {given(mask), given(padding), is_causal, given(attend)});
                return std::pair(result.output, std::optional(result.weights));
              }),
-             "");
+             "The (output, weights) of a MultiheadAttention with these parameters.", "query"_a,
+             "key"_a, "value"_a, "in_proj_weight"_a, "in_proj_bias"_a, "out_proj_weight"_a,
+             "out_proj_bias"_a, "num_heads"_a = 1, "dropout_p"_a = 0.0, "batch_first"_a = false,
+             "need_weights"_a = false, "average_attn_weights"_a = true, "attn_mask"_a = py::none(),
+             "key_padding_mask"_a = py::none(), "is_causal"_a = false, "attend"_a = py::none());
 }
 
 }  // namespace

@@ -56,6 +56,8 @@ void bind_runtime(Binder& b) {
   b.function(
       "memory_stats", [] { return as_dict(memory_stats()); },
       "Bytes of CPU memory: 'allocated' now, the 'peak', and 'cached' for reuse.");
+  b.function("promote_types", promote_types, "The dtype of a result whose operands have these two.",
+             "type1"_a, "type2"_a);
   b.function("reset_peak_memory_stats", reset_peak_memory_stats, "Starts a new peak.");
   b.function("empty_cache", empty_cache, "Hands cached CPU memory back to the system.");
   b.function(

@@ -8,6 +8,7 @@ from sievegrad.autograd._check import (
     GradcheckReport,
     gradcheck,
     gradgradcheck,
+    to_strided_form,
 )
 from sievegrad.autograd._function import Function, FunctionCtx
 from sievegrad.autograd._passes import backward, grad
@@ -24,4 +25,5 @@ __all__ = [
     "grad",
     "gradcheck",
     "gradgradcheck",
+    "to_strided_form",
 ]

@@ -168,6 +168,23 @@ def gradgradcheck(
     )
 
 
+def to_strided_form(
+    func: Callable[..., Any], inputs: Inputs, masked: bool = True
+) -> tuple[Callable[..., Any], tuple[Tensor, ...]]:
+    """What `gradcheck` checks, for another checker: a function of strided vectors, and those.
+
+    The vectors are new leaves, with the entries of each input that requires grad.
+    """
+    strided: Any
+    strided, vectors = _core._strided_form(*on_tensors(func, inputs), masked)
+
+    def call(*given: Tensor) -> Any:
+        results = strided(given)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    return call, tuple(vectors)
+
+
 def as_sparse_gradcheck(gradcheck: Callable[..., Any]) -> Callable[..., Any]:
     """A checker for every layout, from one for strided tensors, which sees vectors of entries.
 
@@ -178,13 +195,6 @@ def as_sparse_gradcheck(gradcheck: Callable[..., Any]) -> Callable[..., Any]:
         func: Callable[..., Any], inputs: Inputs, *, masked: bool = False, **options: Any
     ) -> Any:
         __tracebackhide__ = True
-        strided: Any
-        strided, vectors = _core._strided_form(*on_tensors(func, inputs), masked)
-
-        def call(*given: Tensor) -> Any:
-            results = strided(given)
-            return results[0] if len(results) == 1 else tuple(results)
-
-        return gradcheck(call, tuple(vectors), **options)
+        return gradcheck(*to_strided_form(func, inputs, masked), **options)
 
     return check

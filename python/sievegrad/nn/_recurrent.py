@@ -34,8 +34,8 @@ class _Cell(Module):
     def prunable_weights(self) -> list[Tensor]:
         return [self.weight_ih, self.weight_hh]
 
-    def _operands(self) -> list[Tensor | None]:
-        return [self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh]
+    def _operands(self) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
+        return self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh
 
     def extra_repr(self) -> str:
         return f"{self.input_size}, {self.hidden_size}"
@@ -48,7 +48,7 @@ class GRUCell(_Cell):
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         """The next hidden state, from `hx` or zeros."""
-        return _core._gru_cell(input, hx, self._operands())
+        return _core.gru_cell(input, hx, *self._operands())
 
 
 class LSTMCell(_Cell):
@@ -63,4 +63,4 @@ class LSTMCell(_Cell):
         if isinstance(hx, Tensor):
             raise TypeError("LSTMCell: the state is a pair, (hidden, cell), not one tensor.")
         hidden, cell = hx or (None, None)
-        return _core._lstm_cell(input, hidden, cell, self._operands())
+        return _core.lstm_cell(input, hidden, cell, *self._operands())

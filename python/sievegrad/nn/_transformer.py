@@ -75,11 +75,10 @@ class MultiheadAttention(Module):
         their own, which need_weights=False saves.
         """
         weights = self.in_proj_weight, self.in_proj_bias, self.out_proj.weight, self.out_proj.bias
-        call = self.num_heads, self.dropout if self.training else 0.0, self.batch_first
-        wanted = need_weights, average_attn_weights
-        masks = attn_mask, key_padding_mask, is_causal, attend
-        settings = *call, *wanted, *masks
-        return _core._multi_head_attention(query, key, value, weights, *settings)
+        call = self.num_heads, self.dropout if self.training else 0.0, bool(self.batch_first)
+        wanted = bool(need_weights), bool(average_attn_weights)
+        masks = attn_mask, key_padding_mask, bool(is_causal), attend
+        return _core.multi_head_attention(query, key, value, *weights, *call, *wanted, *masks)
 
 
 class TransformerEncoderLayer(Module):

@@ -1,8 +1,10 @@
 #pragma once
 
-// The operations that PyTorch keeps in `nn.functional`. They are declared in `sievegrad`, and found
-// under that name too.
+// The operations that PyTorch keeps in `nn.functional`. Most are declared in `sievegrad`, and all
+// are found under this name too.
 
+#include <sievegrad/nn/recurrent.h>
+#include <sievegrad/nn/transformer.h>
 #include <sievegrad/ops/attention.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/images.h>
@@ -16,5 +18,8 @@
 namespace sievegrad::nn::functional {
 
 using namespace sievegrad;
+using nn::gru_cell;
+using nn::lstm_cell;
+using nn::multi_head_attention;
 
 }  // namespace sievegrad::nn::functional
