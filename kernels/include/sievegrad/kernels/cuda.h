@@ -17,6 +17,12 @@ int device_count();
 void synchronize(Device device = "cuda");
 
 MemoryStats memory_stats(Device device = "cuda");
+inline std::int64_t memory_allocated(Device device = "cuda") {
+  return cuda::memory_stats(device).allocated;
+}
+inline std::int64_t max_memory_allocated(Device device = "cuda") {
+  return cuda::memory_stats(device).peak;
+}
 
 void reset_peak_memory_stats(Device device = "cuda");
 

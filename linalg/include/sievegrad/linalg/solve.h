@@ -4,7 +4,7 @@
 // a batch of vectors with A's batch shape, or matrices whose batch broadcasts against A's. The work
 // is done in float64. Gradients of every order reach B and A's stored entries.
 
-#include <sievegrad/core/tensor.h>
+#include <sievegrad/ops/reduction.h>
 
 #include <functional>
 #include <memory>
@@ -83,5 +83,15 @@ struct TriangularOptions {
 /// By substitution. Entries outside the triangle are ignored, and get gradients of zero.
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options);
 
+using sievegrad::vector_norm;
+
 }  // namespace sievegrad::linalg
+
+namespace sievegrad {
+
+// PyTorch has these two at its top level too.
+using linalg::det;
+inline Tensor inverse(const Tensor& a) { return linalg::inv(a); }
+
+}  // namespace sievegrad
 #pragma GCC visibility pop

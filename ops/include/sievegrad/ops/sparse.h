@@ -1,6 +1,8 @@
 #pragma once
 
 #include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/matmul.h>
+#include <sievegrad/ops/reduction.h>
 
 namespace sievegrad::detail {
 struct Placement;
@@ -136,6 +138,13 @@ Tensor softmax(const Tensor& input, std::int64_t dim);
 /// Its logarithm, at the stored entries.
 Tensor log_softmax(const Tensor& input, std::int64_t dim);
 
+// PyTorch has these two, and `mm`, both here and at its top level.
+using sievegrad::addmm;
+using sievegrad::sum;
+
 }  // namespace sparse
+
+using sparse::mm;
+
 }  // namespace sievegrad
 #pragma GCC visibility pop
