@@ -170,7 +170,8 @@ def _bind(
         listed = [p for p in parameters if p.name != "self"]
         bare = [p.replace(annotation=p.empty, default=p.empty) for p in listed]
         takes = inspect.Signature(bare) if bare else "no arguments"
-        raise _errors.TypeError(f"{name}: {error}. It takes {takes}.") from None
+        advice = f"It takes {takes}" if len(str(takes)) < 180 else "help() lists its arguments"
+        raise _errors.TypeError(f"{name}: {error}. {advice}.") from None
 
 
 def explain(
