@@ -32,6 +32,10 @@ def is_module(name: str) -> bool:
     return stem.is_dir() or stem.with_suffix(".py").exists()
 
 
+def defines(module: str, name: str) -> bool:
+    return any(isinstance(node, Definition) and node.name == name for node in parsed(module).body)
+
+
 def find(module: str, name: str) -> tuple[str, Definition] | None:
     """Follows imports to the last definition, which comes after any overloads."""
     for node in reversed(parsed(module).body):
@@ -41,8 +45,8 @@ def find(module: str, name: str) -> tuple[str, Definition] | None:
             source = str(node.module)
             is_ours = source.startswith("sievegrad.") and source != module
             for alias in node.names:
-                if alias.name == "*" and is_ours and (found := find(source, name)):
-                    return found
+                if alias.name == "*" and is_ours and defines(source, name):
+                    return find(source, name)
                 if name == (alias.asname or alias.name):
                     return find(source, alias.name) if is_ours else None
     return None
