@@ -43,15 +43,25 @@ sievegrad_test(ops USES test_checks
   SOURCES ops/chains_test.cpp ops/creation_test.cpp ops/edge_values_test.cpp
           sparse/layouts_test.cpp sparse/semi_structured_test.cpp sparse/sparse_test.cpp
           masked/attention_test.cpp)
-sievegrad_test(op_table HALVED USES test_checks
-  SOURCES ops/table/elementwise_cases.cpp ops/table/inputs.cpp ops/table/masked_cases.cpp
-          ops/table/image_cases.cpp ops/table/masked_test.cpp ops/table/naive.cpp
-          ops/table/meta_test.cpp ops/table/position_cases.cpp ops/table/replay_test.cpp
-          ops/table/network_cases.cpp ops/table/product_cases.cpp ops/table/reduction_cases.cpp
-          ops/table/shaping_cases.cpp ops/table/solve_cases.cpp ops/table/sparse_cases.cpp
+add_library(op_table_cases OBJECT
+  ops/table/elementwise_cases.cpp ops/table/image_cases.cpp ops/table/inputs.cpp
+  ops/table/masked_cases.cpp ops/table/naive.cpp ops/table/network_cases.cpp
+  ops/table/position_cases.cpp ops/table/product_cases.cpp ops/table/reduction_cases.cpp
+  ops/table/shaping_cases.cpp ops/table/solve_cases.cpp ops/table/sparse_cases.cpp)
+target_link_libraries(op_table_cases PUBLIC test_checks)
+target_compile_options(op_table_cases PRIVATE -O0)
+sievegrad_test(op_table HALVED USES op_table_cases
+  SOURCES ops/table/masked_test.cpp ops/table/meta_test.cpp ops/table/replay_test.cpp
           ops/table/support_test.cpp ops/table/table_test.cpp)
 target_compile_definitions(op_table_test PRIVATE
                            SIEVEGRAD_SUPPORT_PAGE="${PROJECT_SOURCE_DIR}/docs/support.md")
+# These look into the graph, which the shared library hides, so they link its objects.
+get_property(layers GLOBAL PROPERTY SIEVEGRAD_LAYERS)
+sievegrad_test(primitives USES ${layers}
+  SOURCES autograd/apply_test.cpp ops/table/kinds_test.cpp
+          $<TARGET_OBJECTS:op_table_cases> $<TARGET_OBJECTS:test_checks>)
+target_include_directories(primitives_test PRIVATE
+                           $<TARGET_PROPERTY:sievegrad,INTERFACE_INCLUDE_DIRECTORIES>)
 sievegrad_test(nn USES test_checks
   SOURCES nn/embedding_test.cpp nn/layers_test.cpp nn/models_test.cpp nn/module_test.cpp
           nn/summary_test.cpp distributed/data_parallel_test.cpp data/data_loader_test.cpp
