@@ -2,6 +2,6 @@ sievegrad_layer(autograd
   USES sievegrad_pattern
   SOURCES src/accumulator.cpp src/apply.cpp src/engine.cpp src/grad_mode.cpp src/graph.cpp src/history.cpp
           src/outside_writes.cpp src/part.cpp
-          src/primitives/binary.cpp src/primitives/copies.cpp src/primitives/gemm.cpp
-          src/primitives/indexing.cpp src/primitives/reduce.cpp src/primitives/unary.cpp
-          src/primitives/views.cpp src/primitives/writes.cpp)
+          src/primitives/binary.cpp src/primitives/convolution.cpp src/primitives/copies.cpp
+          src/primitives/gemm.cpp src/primitives/indexing.cpp src/primitives/reduce.cpp
+          src/primitives/unary.cpp src/primitives/views.cpp src/primitives/writes.cpp)

@@ -183,6 +183,7 @@ class Traversal {
     for (const Step* input : step.inputs) needs_.push_back(is_wanted(input));
     Grads grads = step.is_target ? step.grads : std::move(step.grads);
     Grads results = step.node->backward(grads, needs_);
+    if (pass_.after_node) pass_.after_node(*step.node, grads, results);
     grads.clear();  // Lets a result that is a view of one be reused in place.
     if (!pass_.retain_graph) step.node->release();
     for (std::size_t i = 0; i < results.size(); ++i) {

@@ -163,7 +163,7 @@ GradientExchange::Totals GradientExchange::finish() {
       observer->begin_pass();
       observer->end_pass({});
       const GradientRecord record = observer->record();
-      tally[Recorded] += static_cast<double>(record.terms.size() + record.convolutions.size());
+      tally[Recorded] += static_cast<double>(record.terms.size());
       tally[Partial] += record.is_partial ? 1 : 0;
     }
   }

@@ -4,15 +4,16 @@
 
 namespace sievegrad::detail {
 
-/// Which of a tensor's stored entries, the *terms*, each element of a reduction takes. With this,
-/// a reduction is written once for all layouts. It holds no values, so a graph may keep it.
+/// Sorts a tensor's stored entries, the *terms*, into one group for each element of a reduction's
+/// result, so that a reduction is written once for all layouts. It holds no values, so a graph may
+/// keep it.
 class Grouping {
  public:
   Grouping(const Tensor& x, const Dims& dims, const Shape& shape);
 
   /// The values, or the mask, in the shape that the other functions take.
   Array terms(const Array& values) const;
-  /// Undefined for a plain tensor.
+  /// The mask of the terms, which is undefined for a plain tensor.
   const Array& present() const { return present_; }
   /// How many elements, stored or not, each group spans.
   Int length() const;
@@ -26,13 +27,13 @@ class Grouping {
   Array counts() const;
   Array any_present() const;
 
-  /// One value for each group, as an array that broadcasts to the terms.
+  /// Turns one value for each group into an array that broadcasts to the terms.
   Array spread(const Array& results) const;
-  // For each term.
+  // These give each term's group, and its row-major position among the reduced dimensions.
   Array group_of_each() const;
   Array position_of_each() const;
 
-  /// One value for each group, as the result.
+  /// Turns one value for each group into the tensor that the reduction returns.
   Tensor shaped(const Array& results, const Array& mask) const;
 
  private:

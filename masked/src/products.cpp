@@ -8,7 +8,6 @@
 #include <sievegrad/masked/detail/products.h>
 #include <sievegrad/masked/detail/reductions.h>
 #include <sievegrad/sparse/detail/conversions.h>
-#include <sievegrad/sparse/detail/observed_pass.h>
 
 #include <cmath>
 
@@ -64,9 +63,6 @@ struct PaddingGuard {
   }
   Grads vjp(const Array& dy, const Needs& needs, const Array& a, const Array& b) const {
     if (!a.defined() || !b.defined() || is_differentiated(dy, a, b) || is_finite(wrap(dy))) {
-      if (ObservedPass* pass = ObservedPass::current()) {
-        for (const Node* node : idle) pass->add_idle_edge(node);
-      }
       return {dy, {}, {}};
     }
     const GradModeGuard recording(true);
@@ -83,8 +79,6 @@ struct PaddingGuard {
     Grads grads = run_grad({.roots = {edge_of(product)}, .seeds = {dy}}, targets);
     return {{}, needs[1] ? grads[0] : Gradient(), needs[2] ? grads[1] : Gradient()};
   }
-
-  std::array<const Node*, 2> idle;
 };
 
 }  // namespace
@@ -119,11 +113,7 @@ Tensor masked_product(const Tensor& a, const Tensor& b,
   const bool is_padded =
       (a.is_masked() && !left.is_sparse()) || (b.is_masked() && !right.is_sparse());
   if (is_padded && is_differentiated(values)) {
-    const PaddingGuard guard{
-        multiply,
-        {pattern_of(a), pattern_of(b)},
-        {mask_of(a), mask_of(b)},
-        {edge_of(raw_values(a)).node.get(), edge_of(raw_values(b)).node.get()}};
+    const PaddingGuard guard{multiply, {pattern_of(a), pattern_of(b)}, {mask_of(a), mask_of(b)}};
     values = apply(guard, values, raw_values(a), raw_values(b));
   }
   return wrap(values, pattern, mask.broadcast(values.shape()));

@@ -61,10 +61,7 @@ void autograd::backward(const Tensors& tensors, const Tensors& grad_tensors,
                         const BackwardOptions& options) {
   refuse_in_trace("backward", Escape::Gradient);
   const ErrorScope scope("backward");
-  const BackwardPass pass = plan_pass(tensors, grad_tensors, options);
-  ObservedPass observed(pass.roots);
-  run_backward(pass);
-  observed.finish();
+  run_observed_backward(plan_pass(tensors, grad_tensors, options));
 }
 
 Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options) {
@@ -75,7 +72,6 @@ Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const Grad
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     targets.push_back(tracked_edge(inputs[i], "input", i));
   }
-  const ObservedPass unobserved;
   Grads found = run_grad(
       plan_pass(outputs, options.grad_outputs, {options.retain_graph, options.create_graph}),
       targets);

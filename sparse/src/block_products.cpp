@@ -3,7 +3,6 @@
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/matrices.h>
 #include <sievegrad/sparse/detail/block_products.h>
-#include <sievegrad/sparse/detail/observed_pass.h>
 #include <sievegrad/sparse/detail/products.h>
 
 namespace sievegrad::detail {
@@ -66,7 +65,6 @@ struct BlockSpmm {
   Shape addend_shape;
   /// The gradient is laid out as the blocks are, so that it reaches their leaf contiguous.
   bool column_major_blocks;
-  Observed observed;
 
   static std::string_view name() { return "block matmul"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
@@ -78,11 +76,6 @@ struct BlockSpmm {
   Grads vjp(const Array& dy, const Needs& needs, const Array& blocks, const Array& x) const {
     Grads grads(3);
     if (needs[0]) {
-      if (ObservedPass* pass = ObservedPass::current()) {
-        pass->add_product(observed, x, scaled_result(scales.alpha, dy.dtype(), [&](auto prepared) {
-                            return prepared(dy);
-                          }));
-      }
       grads[0] = scaled_result(scales.alpha, dy.dtype(), [&](auto prepared) {
         return column_major_blocks
                    ? transpose(block_sddmm(pattern.transposed(), prepared(x), prepared(dy)))
@@ -99,6 +92,9 @@ struct BlockSpmm {
                                     });
     }
     return grads;
+  }
+  GradientFactors gradient_factors(const Array& dy, const Array& x) const {
+    return {{pattern}, scales.alpha == 1 ? dy : widen(dy) * scales.alpha, x};
   }
 };
 
@@ -121,7 +117,7 @@ struct BlockSddmm {
 Array block_spmm(const Pattern& pattern, const Array& blocks, const Array& x, const Array& addend,
                  compute::Scales scales) {
   const BlockSpmm product{pattern, scales, addend.defined() ? addend.shape() : Shape(),
-                          compute::has_column_major_blocks(blocks), Observed(pattern, blocks)};
+                          compute::has_column_major_blocks(blocks)};
   return apply(product, blocks, x, addend);
 }
 

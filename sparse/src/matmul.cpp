@@ -1,3 +1,4 @@
+#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/pattern/detail/relations.h>
@@ -11,10 +12,10 @@
 namespace sievegrad::detail {
 namespace {
 
-std::optional<Observed> observed_blocks(const Tensor& a, bool swapped) {
+SparseSource blocks_behind(const Tensor& a, bool swapped) {
   const Pattern& pattern = pattern_of(a);
-  if (a.dim() != 2 || !pattern.form().has_blocks()) return std::nullopt;
-  return Observed(swapped ? pattern.transposed() : pattern, values_of(a));
+  if (a.dim() != 2 || !pattern.form().has_blocks()) return {};
+  return {swapped ? pattern.transposed() : pattern, edge_of(values_of(a)).node.get()};
 }
 
 /// `x` is a matrix, into which a batch of `other_batch` has been stacked.
@@ -31,7 +32,7 @@ Array times_stacked(const Tensor& a, const Shape& other_batch, bool swapped, con
                                 {.bias = bias});
   }
   const MatrixPlan plan = matrix_plan(pattern, other_batch, swapped);
-  return prim::spmm(plan.matrix, matrix_values(plan, a), x, bias, observed_blocks(a, swapped));
+  return prim::spmm(plan.matrix, matrix_values(plan, a), x, bias, blocks_behind(a, swapped));
 }
 
 }  // namespace

@@ -32,30 +32,29 @@ std::optional<double> common_factor(const Array& before, const Array& after) {
   return factor;
 }
 
-/// Multiplies the record's terms, or convolutions, from number `first` on.
+/// Multiplies the record's terms from number `first` on.
 void scale_record(GradientRecord& record, std::size_t first, double factor) {
   if (factor == 1) return;
-  const auto scale = [&](Array& dy) {
-    dy = compute::binary(BinaryOp::Mul, compute::cast(dy, compute::accumulation_dtype(dy.dtype())),
-                         factor);
-  };
-  for (std::size_t i = first; i < record.terms.size(); ++i) scale(record.terms[i].rows);
-  for (std::size_t i = first; i < record.convolutions.size(); ++i) scale(record.convolutions[i].dy);
+  for (std::size_t i = first; i < record.terms.size(); ++i) {
+    Array& rows = record.terms[i].rows;
+    rows = compute::binary(BinaryOp::Mul, compute::cast(rows, accumulation_dtype(rows.dtype())),
+                           factor);
+  }
 }
 
 }  // namespace
 
-ProductObserver::Sighting::Sighting(const Array& x) {
+ProductObserver::Snapshot::Snapshot(const Array& x) {
   if (!x.defined()) return;
   values_ = x.alias();
   version_ = x.storage().version;
 }
 
-bool ProductObserver::Sighting::has_memory_of(const Array& x) const {
+bool ProductObserver::Snapshot::has_memory_of(const Array& x) const {
   return defined() && x.defined() && &values_.storage() == &x.storage();
 }
 
-bool ProductObserver::Sighting::still_matches(const Array& x) const {
+bool ProductObserver::Snapshot::still_matches(const Array& x) const {
   return x.defined() ? has_memory_of(x) && x.storage().version == version_ : !defined();
 }
 
@@ -97,7 +96,7 @@ Array ProductObserver::gradient() const {
 }
 
 void ProductObserver::remember(const Array& gradient) {
-  gradient_ = Sighting(gradient);
+  gradient_ = Snapshot(gradient);
   gradient_copy_ = is_cleared_ || !gradient.defined() ? Array() : compute::clone(gradient);
 }
 
@@ -142,10 +141,8 @@ void ProductObserver::end_pass(const GradientRecord& added) {
     record_ = {.is_partial = true};
   } else {
     record_.terms.insert(record_.terms.end(), added.terms.begin(), added.terms.end());
-    record_.convolutions.insert(record_.convolutions.end(), added.convolutions.begin(),
-                                added.convolutions.end());
   }
-  values_ = Sighting(raw_values(weight_));
+  values_ = Snapshot(raw_values(weight_));
   remember(now);
 }
 
@@ -156,7 +153,7 @@ void ProductObserver::abandon_pass() {
   if (gradient_.still_matches(now)) return;
   record_ = {.is_partial = true};
   is_cleared_ = false;
-  gradient_ = Sighting(now);
+  gradient_ = Snapshot(now);
   gradient_copy_ = {};
 }
 
@@ -164,7 +161,7 @@ void ProductObserver::share(double share, bool is_shared, bool is_partial) {
   const std::lock_guard lock(mutex_);
   if (is_partial) record_ = {.is_partial = true};
   scale_record(record_, record_.shared_count, share);
-  record_.shared_count = record_.terms.size() + record_.convolutions.size();
+  record_.shared_count = record_.terms.size();
   record_.is_shared = is_shared;
   const Array now = gradient();
   is_cleared_ = !now.defined();

@@ -1,7 +1,6 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/sparse/detail/observed_pass.h>
 #include <sievegrad/sparse/detail/products.h>
 
 namespace sievegrad::detail::prim {
@@ -9,7 +8,7 @@ namespace {
 
 struct Spmm {
   Pattern pattern;
-  Observed observed;
+  SparseSource blocks;
 
   static std::string_view name() { return "sparse matmul"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
@@ -18,9 +17,6 @@ struct Spmm {
   }
   Grads vjp(const Array& dy, const Needs& needs, const Array& values, const Array& x) const {
     Grads grads(3);
-    if (ObservedPass* pass = ObservedPass::current(); pass != nullptr && needs[0]) {
-      pass->add_product(observed, x, dy);
-    }
     if (needs[0] && needs[1] && !is_differentiated(dy, values, x)) {
       auto both = compute::spmm_backward(pattern, values, x, dy);
       grads[0] = std::move(both.values);
@@ -28,10 +24,15 @@ struct Spmm {
     } else {
       // Only stored entries are variables, so dy x^T is sampled and never formed whole.
       if (needs[0]) grads[0] = sddmm(pattern, dy, x);
-      if (needs[1]) grads[1] = spmm(pattern.transposed(), values, dy, {}, observed.transposed());
+      if (needs[1])
+        grads[1] =
+            spmm(pattern.transposed(), values, dy, {}, {blocks.pattern.transposed(), blocks.node});
     }
     if (needs[2]) grads[2] = sum_to(transpose(dy), pattern.rows());
     return grads;
+  }
+  GradientFactors gradient_factors(const Array& dy, const Array& x) const {
+    return {blocks.node != nullptr ? blocks : SparseSource{pattern}, dy, x};
   }
 };
 
@@ -52,9 +53,8 @@ struct Sddmm {
 }  // namespace
 
 Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias,
-           const std::optional<Observed>& blocks) {
-  return apply(Spmm{pattern, blocks ? blocks->through(values) : Observed(pattern, values)}, values,
-               x, bias);
+           const SparseSource& blocks) {
+  return apply(Spmm{pattern, blocks}, values, x, bias);
 }
 
 Array sddmm(const Pattern& pattern, const Array& u, const Array& v) {

@@ -3,7 +3,6 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/semi_structured.h>
-#include <sievegrad/sparse/detail/observed_pass.h>
 #include <sievegrad/sparse/detail/products.h>
 #include <sievegrad/sparse/detail/semi_structured.h>
 
@@ -54,7 +53,6 @@ struct TwoOfFourMm {
   Pattern pattern;
   Array alpha;  ///< A constant.
   std::optional<bool> column_major;
-  Observed observed;
 
   static std::string_view name() { return "sparse matmul"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
@@ -80,7 +78,6 @@ struct TwoOfFourMm {
       const Array scaled = finished(prepared(dy), {alpha});
       if (needs[0]) {
         const Array x = prepared(stored_x);
-        if (ObservedPass* pass = ObservedPass::current()) pass->add_product(observed, x, scaled);
         grads[0] = prim::cast(prim::two_of_four_sddmm(pattern, scaled, x), dy.dtype());
       }
       if (needs[1]) {
@@ -90,6 +87,9 @@ struct TwoOfFourMm {
     }
     if (needs[2]) grads[2] = prim::sum_to(prim::transpose(dy), pattern.rows());
     return grads;
+  }
+  GradientFactors gradient_factors(const Array& dy, const Array& x) const {
+    return {{pattern}, alpha.defined() ? finished(prim::widen(dy), {alpha}) : dy, x};
   }
 };
 
@@ -133,7 +133,7 @@ Array prim::two_of_four_mm(const Pattern& pattern, const Array& values, const Ar
   // A copy, since the caller may write to it before backward.
   const bool is_saved = finish.alpha.defined() && is_differentiated(values, x);
   return apply(TwoOfFourMm{pattern, is_saved ? compute::clone(finish.alpha) : finish.alpha,
-                           finish.column_major, Observed(pattern, values)},
+                           finish.column_major},
                values, x, finish.bias);
 }
 

@@ -9,6 +9,7 @@
 #include <sievegrad/sparse/detail/product_observer.h>
 #include <sievegrad/sparsity/rewiring.h>
 
+#include "filter_gradient.h"
 #include "groups.h"
 #include "unstored.h"
 
@@ -176,8 +177,8 @@ Array best_among(const Array& sample, const Array& gradients, Int count) {
 }
 
 /// As row-major positions in the weight.
-Array best_of_filters(const std::vector<FilterGradient>& terms, const RankSum& whole,
-                      const Tensor& weight, Int count, std::optional<Int> candidates) {
+Array best_of_filters(const std::vector<Factors>& terms, const RankSum& whole, const Tensor& weight,
+                      Int count, std::optional<Int> candidates) {
   const Pattern& pattern = pattern_of(weight);
   const Array stored = sort(ravel(coordinates(pattern), pattern.shape())).keys;
   const Int height = pattern.shape()[0];
@@ -185,15 +186,16 @@ Array best_of_filters(const std::vector<FilterGradient>& terms, const RankSum& w
   const DType dtype = accumulation_dtype(weight.dtype());
   const auto summed = [&](Int length, const auto& part_of) {
     const Array total = zeros(length, dtype, weight.device());
-    for (const FilterGradient& term : terms)
+    for (const Factors& term : terms)
       binary_into(BinaryOp::Add, total, cast(part_of(term), dtype), total);
     return whole(total);
   };
   if (candidates) {
     const Array sample = sampled_keys(stored, height * width, *candidates);
-    return best_among(
-        sample, summed(sample.size(0), [&](const FilterGradient& term) { return term.at(sample); }),
-        count);
+    return best_among(sample,
+                      summed(sample.size(0),
+                             [&](const Factors& term) { return filter_gradient_at(term, sample); }),
+                      count);
   }
   // Each tile unfolds the input again, which this many rows repay.
   const Int tile_rows = std::max<Int>(tile_size / width, 32);
@@ -201,8 +203,8 @@ Array best_of_filters(const std::vector<FilterGradient>& terms, const RankSum& w
   for (Int row = 0; row < height; row += tile_rows) {
     check_interrupt();
     const Int rows = std::min(tile_rows, height - row);
-    search.offer(
-        summed(rows * width, [&](const FilterGradient& term) { return term.rows(row, rows); }));
+    search.offer(summed(
+        rows * width, [&](const Factors& term) { return filter_gradient_rows(term, row, rows); }));
   }
   return search.best_keys();
 }
@@ -236,8 +238,7 @@ GradientRecorder::GradientRecorder(const Tensor& weight, const RecorderOptions& 
 
 bool GradientRecorder::empty() const {
   const GradientRecord record = observer_->record();
-  return record.terms.empty() && record.convolutions.empty() && !record.is_partial &&
-         !record.is_shared;
+  return record.terms.empty() && !record.is_partial && !record.is_shared;
 }
 
 void GradientRecorder::check() const {
@@ -280,8 +281,7 @@ Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t cou
       if (pattern.form().has_blocks()) {
         fail<LayoutError>("cannot score the blocks of a convolution's weight. Use sparse_coo.");
       }
-      const Array best =
-          best_of_filters(record.convolutions, whole, weight, count, options.candidates);
+      const Array best = best_of_filters(record.terms, whole, weight, count, options.candidates);
       return wrap(stacked(unravel(best, pattern.shape())));
     }
     const Factors factors = joined(record.terms, weight);

@@ -30,6 +30,20 @@ def masked_input(w, x):
     return functional.linear(sg.masked.as_masked_tensor(x, x > -1), w).to_tensor(0)
 
 
+def function_named(name, gives_gradient):
+    """The sum of a sparse tensor, as a user's Function."""
+
+    def forward(ctx, w):
+        ctx.save_for_backward(w)
+        return w.sum()
+
+    def backward(ctx, grad):
+        return sg.ones_like(ctx.saved_tensors[0]) * grad if gives_gradient else None
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return type(name, (sg.autograd.Function,), methods).apply
+
+
 FOLLOWED = {
     "right factor": lambda w, x: x @ w,
     "transposed": lambda w, x: x @ w.t(),
@@ -46,6 +60,7 @@ FOLLOWED = {
     "scaled squares": lambda w, x: (0.1 * w * w).sum(),
     "magnitudes": lambda w, x: w.abs().sum(),
     "norm": lambda w, x: w.norm(),
+    "function without a gradient": lambda w, x: function_named("count", False)(w),
 }
 REFUSED = {
     "scaled": lambda w, x: (w * 2) @ x.t(),
@@ -54,6 +69,7 @@ REFUSED = {
     "sum": lambda w, x: w.sum(),
     "sparse factor": lambda w, x: (x.to_sparse_csr() @ w).sum(),
     "some rows": lambda w, x: w[:8] @ x.t(),
+    "function named like a penalty": lambda w, x: function_named("abs", True)(w),
 }
 
 

@@ -21,6 +21,7 @@ struct Alias {
 };
 
 struct Reshape {
+  static constexpr bool passes_values = true;
   Shape from;
   Shape to;
 

@@ -5,12 +5,12 @@
 
 namespace sievegrad::detail {
 
-/// Sees the factors of a sparse leaf's gradient at every position, stored or not.
+/// Keeps the factors of a sparse leaf's gradient, which give it at unstored positions too.
 class ProductObserver;
 
 struct Leaf;
 
-/// Hears that a backward pass has added to a leaf's gradient.
+/// Is told each time that a backward pass has added to a leaf's gradient.
 class GradientListener {
  public:
   virtual ~GradientListener() = default;
@@ -21,11 +21,12 @@ class GradientListener {
 /// `create_graph` owns the graph.
 struct Leaf {
   Mutex mutex;
-  Gradient grad;  ///< Whole, or some rows.
-  /// While the leaf is frozen: its accumulator, whose hooks and graphs count again once it thaws.
+  Gradient grad;  ///< It is whole or row-sparse, and never a part.
+  /// Holds the leaf's accumulator while requires_grad is off, so that its hooks and older graphs
+  /// work again when it is turned back on.
   Edge parked;
   std::vector<std::weak_ptr<ProductObserver>> observers;
-  std::weak_ptr<GradientListener> listener;  ///< It follows the leaf through new data.
+  std::weak_ptr<GradientListener> listener;  ///< It is kept when the leaf gets new data.
 };
 
 /// The node at which a leaf's gradients arrive. They are gradients of the leaf's values, so adding
@@ -48,20 +49,21 @@ class Accumulator final : public Node {
   std::atomic<bool> retired_ = false;
 };
 
-/// total += term, in place where nothing else can see `total`, which may be undefined. The total
-/// is never a part, and stays some rows for as long as every term is.
+/// Adds `term` to `total`, which may be undefined, and does so in place if nothing else can see it.
+/// The total is never a part, and stays row-sparse for as long as every term is.
 void accumulate(Gradient& total, Gradient term);
 
-/// The sum of gradients that are each some rows.
+/// The sum of row-sparse gradients.
 Gradient merged_rows(const Grads& terms);
 
-/// A gradient of some rows as that of a part.
+/// Turns a row-sparse gradient into the gradient of a part.
 Gradient rows_as_part(const Gradient& gradient);
 
-/// The gradient of a part of a view, as that of the array whose `region` the view shows.
+/// Turns the gradient of a part of a view into one of the view's input, of which the view shows
+/// `region`.
 Gradient passed_through(const Gradient& gradient, const Part& region);
 
-/// With zeros outside its part or rows.
+/// The gradient as a full array, with zeros outside its part or its rows.
 Array whole(const Gradient& gradient);
 
 }  // namespace sievegrad::detail

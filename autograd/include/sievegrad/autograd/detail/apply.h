@@ -18,6 +18,7 @@
 //     auxiliary_outputs           How many of the last outputs have no gradient, and hence no `dy`.
 //     tolerates_writes            Saved arrays that were written to reach `vjp` undefined, and are
 //                                 no error.
+//     gradient_factors(dy, x)     For a bilinear primitive of a sparse matrix and x; see Node.
 //     region(), passes_values     See `region_shown` and `passes_values_through` of Node.
 
 #include <sievegrad/autograd/detail/history.h>
@@ -88,6 +89,15 @@ class PrimitiveNode final : public SavingNode {
     if constexpr (saved_count > 0) restore(saved);
     return call_vjp(output_grads, needs, saved, std::make_index_sequence<gradient_count>(),
                     std::make_index_sequence<saved_count>());
+  }
+  GradientFactors gradient_factors([[maybe_unused]] const Grads& output_grads) override {
+    if constexpr (requires { &Primitive::gradient_factors; }) {
+      Saved<2> factors;
+      restore(factors);
+      return primitive_.gradient_factors(output_grads[0].values, factors[1]);
+    } else {
+      return {};
+    }
   }
 
  private:

@@ -9,6 +9,8 @@ struct BackwardPass {
   std::vector<Array> seeds;  ///< One for each root.
   bool retain_graph = false;
   bool create_graph = false;
+  /// If set, it is called after each node's `backward`, while the node still has what it saved.
+  std::function<void(Node&, const Grads& output_grads, const Grads& input_grads)> after_node{};
 };
 
 /// Adds to the gradient of every leaf that the roots depend on.

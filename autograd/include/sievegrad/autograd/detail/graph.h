@@ -11,9 +11,12 @@
 
 namespace sievegrad::detail {
 
-/// What travels along an edge: a whole gradient, or one that is zero outside a part or outside some
-/// rows, so that a thousand slices do not cost a thousand whole arrays. Undefined values stand for
-/// zero.
+namespace compute {
+struct Convolution;
+}
+
+/// The gradient that travels along an edge. It is whole, or zero outside a part, or row-sparse, so
+/// that a thousand slices do not cost a thousand whole arrays. Undefined values stand for zero.
 struct Gradient {
   Gradient() = default;
   Gradient(Array whole) : values(std::move(whole)) {}
@@ -25,7 +28,8 @@ struct Gradient {
 
   Array values;
   std::shared_ptr<const Part> part;  ///< Its elements are distinct.
-  /// COO with one sparse dimension, or none. Unlike a part, rows stay sparse in a leaf's gradient.
+  /// The rows of a row-sparse gradient, as COO with one sparse dimension. Unlike a part, they stay
+  /// sparse in a leaf's gradient.
   Pattern rows;
 };
 
@@ -33,12 +37,29 @@ using Grads = std::vector<Gradient>;
 /// For each input of a node, whether this pass wants its gradient.
 using Needs = std::vector<bool>;
 
-/// May return a replacement for the gradient of one output.
+/// A callback on the gradient of one output. What it returns takes the place of that gradient.
 struct Hook {
   Int output = 0;
   std::function<Gradient(const Gradient&)> call;
 };
 using Hooks = std::vector<std::shared_ptr<const Hook>>;
+
+/// The sparse tensor whose values a product takes as its first input, perhaps rearranged.
+struct SparseSource {
+  Pattern pattern{};  ///< Not sparse if there is no such tensor.
+  /// The node that made the tensor's values, which the product's node keeps alive. Null if the
+  /// product takes them as they are.
+  const Node* node = nullptr;
+};
+
+/// The gradient of a sparse matrix at every position, stored or not, as the product dy x^T.
+struct GradientFactors {
+  SparseSource source{};
+  Array dy{};
+  Array x{};
+  /// If this is set, `x` holds images and stands for the matrix of their patches.
+  const compute::Convolution* convolution = nullptr;
+};
 
 /// What a primitive declares about how its outputs depend on its floating inputs. Flags combine
 /// with `|`. Each gives the tangent of the output, and with it the entries that the output reads,
@@ -61,7 +82,7 @@ constexpr PrimitiveKind operator|(PrimitiveKind a, PrimitiveKind b) {
 }
 constexpr bool has(PrimitiveKind kind, PrimitiveKind flags) { return (kind | flags) == kind; }
 
-/// One recorded step. It owns the nodes that made its inputs, and nothing owns it in return.
+/// One recorded step. A node owns the nodes that made its inputs, and they never own it.
 class Node : public std::enable_shared_from_this<Node> {
  public:
   Node() = default;
@@ -73,10 +94,14 @@ class Node : public std::enable_shared_from_this<Node> {
   virtual PrimitiveKind kind() const { return PrimitiveKind::General; }
   /// Throws if `backward` could not give right gradients.
   virtual void check() const = 0;
-  /// The inputs' gradients, given the outputs', which it may consume. At least one is defined.
+  /// Returns the inputs' gradients. At least one of `output_grads` is defined, and it may consume
+  /// them.
   virtual Grads backward(Grads& output_grads, const Needs& needs) = 0;
-  /// Whether `backward` takes some rows as they are, and several parts in place of their sum. Other
-  /// nodes get whole gradients.
+  /// For a product with a sparse matrix, the factors of that matrix's gradient. The first input
+  /// requires grad. Other nodes name no source.
+  virtual GradientFactors gradient_factors(const Grads& /*output_grads*/) { return {}; }
+  /// Whether `backward` accepts row-sparse gradients, and a list of parts in place of their sum.
+  /// Other nodes get whole gradients.
   virtual bool takes_parts() const { return false; }
   /// For a view, the region of the input that it shows. Gradients of parts pass through such a node
   /// without being made whole.
@@ -118,7 +143,8 @@ std::shared_ptr<Kind> make_node(Arguments&&... arguments) {
   return {new Kind(std::forward<Arguments>(arguments)...), NodeDeleter()};
 }
 
-/// An array kept for backward, without its place in the graph: an output would own its own node.
+/// An array that is kept for backward. It is stored without its edge, since a saved output would
+/// otherwise own its own node.
 class SavedArray {
  public:
   SavedArray() = default;

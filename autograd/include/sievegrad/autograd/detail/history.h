@@ -27,28 +27,29 @@ bool is_differentiated(const Arrays&... arrays) {
 /// Starts or stops the collection of gradients. `x` is a leaf.
 void set_requires_grad(const Array& x, bool enabled);
 
-/// Makes the fresh `replacement` the leaf that `old` was, with its hooks and no gradient.
+/// Makes the new array `replacement` take over from the leaf `old`. It gets the hooks, but no
+/// gradient.
 void succeed_leaf(const Array& old, const Array& replacement);
 
 void mark_as_view(const Array& view, const Array& source);
 
-/// A view of a temporary that nothing else holds is a result of its own, and may be written to.
+/// Stops treating `x` as a view if nothing else holds its base, so that it may be written to.
 void forget_unreachable_base(const Array& x);
 
-/// Notes that `copy` stands where users expect a view of `original`. A write to it would not get
-/// there, so it is refused for as long as a tensor shows that memory.
+/// Marks `copy` as standing where users expect a view of `original`. A write to it would not reach
+/// the original, so it is refused for as long as a tensor uses the original's memory.
 void mark_as_copy(const Array& copy, const Array& original);
 
-/// Refuses a write that is ambiguous, would be lost, or would make a gradient wrong. True if it
-/// must be recorded.
+/// Throws if a write to `target` is ambiguous, would be lost, or would make a gradient wrong.
+/// Returns whether the write must be recorded.
 bool check_write(const Array& target, bool source_requires_grad);
 
 /// Notes that `target`, which is no view, holds what the step at `origin` produced.
 void record_write(const Array& target, Edge origin);
 
-/// Whether backward may reuse a gradient's memory, outside the graph.
+/// Whether backward may write over a gradient's memory without recording the write.
 bool may_overwrite(const Array& gradient);
-/// The same for a write that is recorded if the pass is.
+/// Whether backward may write over it with a primitive, which is recorded if the pass is.
 bool may_update(const Array& gradient);
 
 }  // namespace sievegrad::detail

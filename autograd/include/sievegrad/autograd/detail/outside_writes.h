@@ -9,12 +9,12 @@
 
 namespace sievegrad::detail {
 
-/// Stands for the present contents of `x`.
+/// A number that changes when the contents of `x` do: a count of writes, or a checksum.
 std::uint64_t write_stamp(const Array& x);
 /// Whether anyone has changed `x` since it had this stamp.
 bool is_written_since(const Array& x, std::uint64_t stamp);
 
-/// Lives for as long as another library can write to an array of ours.
+/// Exists for as long as another library can write to an array of ours.
 class Loan {
  public:
   explicit Loan(const Array& x);

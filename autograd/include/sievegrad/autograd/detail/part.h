@@ -1,7 +1,7 @@
 #pragma once
 
-// Some elements of an array, named without regard to how that array lies in memory. A view is a
-// part of its base, and so is a region that is written, or the rows that a lookup reads.
+// A Part names some elements of an array, without regard to how that array lies in memory. A view
+// is a part of its base. So is a region that is written, and so are the rows that a lookup reads.
 
 #include <sievegrad/core/detail/array.h>
 
@@ -23,7 +23,8 @@ struct Window {
 struct Part {
   /// All of an array.
   explicit Part(const Shape& all);
-  /// The slices that `list` names along `along`, of an array that is read as the shape `seen`.
+  /// The slices at the positions in `list` along the dimension `along`, when the array of shape
+  /// `all` is reshaped to `seen`.
   Part(const Shape& all, const Shape& seen, Array list, Int along);
 
   bool is_listed() const { return positions.defined(); }
@@ -39,7 +40,8 @@ struct Part {
 
   /// The same elements, as a list of positions in the flattened array.
   Part flattened(Device device) const;
-  /// Given that this part's array shows the unlisted `outer` of another, the part of that other.
+  /// The same elements as a part of another array, of which this part's array is the region
+  /// `outer`. `outer` is not listed.
   Part within(const Part& outer, Device device) const;
 
   Shape whole;
@@ -55,7 +57,7 @@ struct Part {
 Part part_shown_by(const Array& view, const Array& base);
 
 // These work outside the graph, on arrays of any strides, at the cost of the part.
-/// A view where strides can show the part, else a copy.
+/// Returns a view if strides can express the part, and else a copy.
 Array read_part(const Array& x, const Part& part);
 /// The part's elements must be distinct, and `values` must not overlap them.
 void write_part(const Array& x, const Part& part, const Array& values);

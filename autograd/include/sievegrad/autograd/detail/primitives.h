@@ -20,7 +20,7 @@ Array transpose(const Array& x);
 Array expand(const Array& x, const Shape& shape);
 Array slice(const Array& x, const Window& window);
 Array narrow(const Array& x, Int dim, Int start, Int length);
-/// A part whose elements are distinct. It is a copy where strides cannot show it.
+/// Reads a part whose elements are distinct. The result is a copy if strides cannot express it.
 Array pick(const Array& x, const Part& part);
 
 // Copies. All but `clone` and `concat` return `x` itself if nothing would change.
@@ -29,15 +29,16 @@ Array contiguous(const Array& x);
 Array cast(const Array& x, DType dtype);
 /// Casts halves to float32, in which compositions of several steps are computed.
 Array widen(const Array& x);
-/// The same, and integers and bools to int64.
+/// Like `widen`, but it also casts integers and bools to int64.
 Array summable(const Array& x);
 Array transfer(const Array& x, Device device);
 Array concat(const std::vector<Array>& parts, Int dim);
 
 // A part's elements must be distinct here, and its values have its shape and the array's dtype.
-/// Zeros, with `x` in the part.
+/// An array of the part's whole shape, which holds `x` in the part and zeros elsewhere.
 Array embed(const Array& x, const Part& part);
-/// Overwrites `target`, or a part of it, after `check_write`. A view's base follows.
+/// Overwrites `target`, or a part of it, if `check_write` allows. A write to a view is recorded on
+/// its base.
 void assign(const Array& target, const Array& source);
 void assign(const Array& target, const Part& part, const Array& source);
 /// Adds to a part of a gradient that `may_update` allows, in place.
@@ -52,12 +53,12 @@ Array where(const Array& condition, const Array& a, const Array& b);
 /// A number with `like`'s dtype and device, and no dimensions.
 Array number(Scalar value, const Array& like);
 
-/// Over the ascending `dims`, which stay with size 1.
+/// Reduces over the ascending `dims`, which stay with size 1.
 Array reduce(ReduceOp op, const Array& x, const Dims& dims);
 Array sum(const Array& x, const Dims& dims);
-/// Undoes a broadcast from `shape`.
+/// Sums over the dimensions along which `shape` would be broadcast to that of `x`.
 Array sum_to(const Array& x, const Shape& shape);
-/// Along the last dimension.
+/// Softmax, or its logarithm, along the last dimension.
 Array softmax(bool log, const Array& x);
 
 /// [batch, m, k] x [batch, k, n].

@@ -6,13 +6,13 @@ namespace sievegrad::detail {
 
 using Operands = std::vector<Operand>;
 
-/// An elementwise function of operands of which some are masked, present where they all are.
-/// `plain` gets numbers, and strided tensors of one shape that hold 1 wherever the result is
-/// absent. The result has the layout of a masked sparse operand, if there is one.
+/// Applies an elementwise function to operands of which some are masked. The result is present
+/// where all operands are, and has the layout of a masked sparse operand, if there is one. `plain`
+/// gets numbers, and strided tensors of one shape that hold 1 wherever the result is absent.
 Tensor map_present(const Operands& operands, const std::function<Tensor(const Operands&)>& plain);
 Tensor map_present(const Tensor& x, const std::function<Tensor(const Tensor&)>& plain);
 
-/// `where`, present where the condition and the side that it picks are.
+/// `where` under masks. The result is present where the condition and the side that it picks are.
 Tensor pick_present(const Tensor& condition, const Operand& a, const Operand& b, DType dtype);
 
 }  // namespace sievegrad::detail

@@ -16,22 +16,22 @@ inline bool is_masked(const Operand& x) { return !x.is_number() && x.tensor().is
 Array selected(const Array& mask, const Array& values, Scalar fill = 0);
 /// The stored values of any tensor, with `fill` at the absent ones.
 Array filled(const Tensor& x, Scalar fill = 0);
-/// Present in both. Either may be undefined, and they broadcast.
+/// The logical and of two masks, which broadcast. An undefined mask is true everywhere.
 Array both(const Array& a, const Array& b);
 
 /// A plain tensor on the same memory, which shows what lies under the mask.
 inline Tensor unmasked(const Tensor& x) { return wrap(raw_values(x), pattern_of(x)); }
 /// A plain tensor with zeros at the absent entries.
 Tensor zero_filled(const Tensor& x);
-/// The mask as a plain tensor. What it does not store is absent.
+/// The mask as a plain bool tensor. An entry that it does not store is absent.
 inline Tensor flags_of(const Tensor& x) { return wrap(mask_of(x), pattern_of(x)); }
 /// The mask of `x` on another pattern, as `values_on` gives values. Undefined for a plain `x`.
 Array mask_on(const Pattern& pattern, const Tensor& x);
 
-/// `data`, present where it already is and where the bool `mask` is true, in any two layouts.
+/// Masks `data` further with the bool tensor `mask`. The two may have different layouts.
 Tensor attach_mask(const Tensor& data, const Tensor& mask);
 
-/// For operations that only move entries: does to the mask what `move` does to the data.
+/// Applies `move`, which only moves entries, to the data and again to the mask.
 Tensor rearranged(const Tensor& x, const std::function<Tensor(const Tensor&)>& move);
 /// The same for several tensors, some of which may be plain.
 Tensor rearranged(const std::vector<Tensor>& tensors,
@@ -40,12 +40,13 @@ Tensor rearranged(const std::vector<Tensor>& tensors,
 /// Some of a pattern's entries, as CSR with a batch dimension for all but the last two.
 struct Selection {
   Pattern pattern;
-  /// Each one's position in the flat values. Undefined if that is its own.
+  /// Each selected entry's position in the flat values. It is undefined if none has moved.
   IndexMap sources;
 
   Array pick(const Array& values) const;
 };
-/// The entries whose flag is true. A pattern keeps its latest selection, with that one's plans.
+/// Selects the entries whose flag is true. The pattern caches its latest selection, so that the
+/// plans of that selection are reused.
 Selection select_entries(const Pattern& pattern, const Array& flags);
 
 }  // namespace sievegrad::detail

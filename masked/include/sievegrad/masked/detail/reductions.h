@@ -1,7 +1,7 @@
 #pragma once
 
-// Over the present entries along the ascending `dims`, giving `shape`. A result is present where
-// some term is, and has the layout that `sparse_reduce` would give it.
+// These reduce the present entries along the ascending `dims`, to `shape`. An entry of the result
+// is present if one of its terms is. The layout is the one that `sparse_reduce` would give.
 
 #include <sievegrad/core/detail/index_map.h>
 #include <sievegrad/core/detail/tensor_impl.h>
@@ -14,11 +14,11 @@ Tensor masked_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape
 /// The first largest or smallest term's row-major position among the reduced dimensions.
 Tensor masked_arg_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape);
 
-/// A plain int64 tensor.
+/// How many terms are present, as a plain int64 tensor.
 Tensor count_present(const Tensor& x, const Dims& dims, const Shape& shape);
 
 // These two take plain tensors too, though only strided ones have positions.
-/// The lower of two middle terms, or the first NaN.
+/// The median is the lower of two middle terms, or the first NaN if there is one.
 Tensor median_of(const Tensor& x, const Dims& dims, const Shape& shape);
 Tensor median_position(const Tensor& x, const Dims& dims, const Shape& shape);
 

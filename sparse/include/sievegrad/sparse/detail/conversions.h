@@ -6,12 +6,12 @@
 
 namespace sievegrad::detail {
 
-/// The values that `x`, in any layout, has on `pattern`; all of them if that is strided. `x` may
-/// have any shape that broadcasts to the pattern's, and is never expanded.
+/// The values of `x`, in any layout, at the positions that `pattern` stores, or at all positions if
+/// it is strided. `x` may have any shape that broadcasts to the pattern's, and is never expanded.
 Array values_on(const Pattern& pattern, const Tensor& x);
 
-/// A copy in the sparse `form`: of a sparse tensor's entries, or of a strided one's cells that hold
-/// a nonzero or NaN.
+/// A copy of `x` in the sparse `form`. A sparse tensor keeps its entries, and a strided one stores
+/// the cells that hold a nonzero or NaN.
 Tensor converted(const Tensor& x, const Form& form);
 
 }  // namespace sievegrad::detail

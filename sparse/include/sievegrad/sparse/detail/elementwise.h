@@ -1,6 +1,7 @@
 #pragma once
 
-// Which elementwise operations keep unstored entries at zero, and on which pattern they land.
+// These rules say which elementwise operations keep unstored entries at zero, and give the patterns
+// of their results.
 
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/kernels/detail/op_codes.h>
@@ -14,11 +15,12 @@ inline bool is_sparse(const Operand& x) { return !x.is_number() && x.tensor().is
 /// Refuses a function of the sparse `x` that does not take zero to zero.
 void check_keeps_zero(UnaryOp op, const Tensor& x);
 
-// The pattern of `a op b`, at least one of which is sparse. These refuse what would fill it.
+// These give the pattern of `a op b`, where at least one operand is sparse. They throw if the
+// result would not be zero at the unstored entries.
 Pattern result_pattern(BinaryOp op, const Operand& a, const Operand& b);
-/// With `swapped`, that of `b op a`, still in `a`'s layout.
+/// With `swapped` it is the pattern of `b op a`, but still in `a`'s layout.
 Pattern result_pattern(CompareOp op, const Operand& a, const Operand& b, bool swapped);
-/// That of `where`, any of whose operands is sparse.
+/// The pattern of `where(condition, a, b)`, where at least one operand is sparse.
 Pattern selection_pattern(const Tensor& condition, const Operand& a, const Operand& b);
 
 /// a * b for sparse tensors that are cut into different cells, or broadcast. Entries that only one

@@ -18,7 +18,7 @@ struct Entries {
 
 Array flat_values(const Tensor& x);
 
-/// Every element of a strided tensor is an entry.
+/// Lists the stored entries, which for a strided tensor are all its elements.
 Entries entries_of(const Tensor& x);
 
 /// The lists one after another, in one dtype.
@@ -27,8 +27,8 @@ Entries concatenated(const std::vector<Entries>& lists, DType dtype);
 /// A new tensor of `form` with these distinct entries, and zeros in the rest of their cells.
 Tensor assemble(const Entries& entries, const Form& form);
 
-/// `values`, one slice for each point of the placement, summed into their slots. Values that are
-/// already in place are shared.
+/// A tensor on the placement's pattern. `values` has a slice for each point that was placed, and
+/// the slices of equal points are summed. Values that are already in order are shared, not copied.
 Tensor placed(const Array& values, const Placement& placement);
 
 /// A sparse tensor's form, or that of a strided one, which has no dense dimensions.

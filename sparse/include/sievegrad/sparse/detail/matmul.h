@@ -12,8 +12,8 @@ namespace sievegrad::detail {
 /// The values of `x` in the order of the plan's matrix.
 Array matrix_values(const MatrixPlan& plan, const Tensor& x);
 
-/// Lays a strided batch out as the one matrix that a stacked sparse batch multiplies: items that
-/// meet different sparse items lie one below another, and those that meet the same side by side.
+/// Turns a batched product into one product of matrices. Strided items that meet different sparse
+/// items are stacked vertically, and those that meet the same one lie side by side.
 class Stacking {
  public:
   /// Takes the shapes of both operands.
@@ -22,7 +22,7 @@ class Stacking {
   /// What `matrix_plan` needs to know of the strided batch.
   const Shape& other_batch() const { return other_batch_; }
   Array stack(const Array& x) const;
-  /// The product of the stacked matrices as a batch, whose items have `rows`.
+  /// Splits the product of the stacked matrices into a batch, whose items have `rows` rows.
   Array unstack(const Array& y, Int rows) const;
 
  private:
@@ -37,7 +37,7 @@ class Stacking {
 /// undefined.
 Array sparse_times_strided(const Tensor& a, bool swapped, const Array& x, const Array& bias = {});
 
-/// a b, in a's layout.
+/// The product of two sparse tensors, in the layout of `a`.
 Tensor sparse_times_sparse(const Tensor& a, const Tensor& b);
 
 /// The values of u v^T on `pattern`. Their batches broadcast to the pattern's.

@@ -2,28 +2,29 @@
 
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/core/detail/tensor_impl.h>
-#include <sievegrad/sparse/detail/filter_gradient.h>
+#include <sievegrad/kernels/detail/convolution.h>
 
+#include <memory>
 #include <vector>
 
 namespace sievegrad::detail {
 
 /// A sparse leaf's gradient at every position, stored or not, as the factors of products.
 struct GradientRecord {
-  /// The gradient is the sum of `rows` x `columns`^T over the terms, in the Structure's
-  /// orientation.
+  /// One use of the leaf, which adds `rows` `columns`^T, in the Structure's orientation.
   struct Term {
     Array rows;
     Array columns;
+    /// If this is set, `columns` holds images and stands for the matrix of their patches.
+    std::shared_ptr<const compute::Convolution> convolution{};
   };
 
   std::vector<Term> terms{};
-  std::vector<FilterGradient> convolutions{};
-  /// Some of `grad` has no factors. The others are then of no use, and are not kept.
+  /// Some of `grad` came from a use that has no factors. The terms are then useless, and dropped.
   bool is_partial = false;
   /// Some rank of a data-parallel run has recorded a use, so the gradient is a sum over ranks.
   bool is_shared = false;
-  /// How many terms, or convolutions, are already this rank's share of a sum over ranks.
+  /// How many terms are already this rank's share of a sum over ranks.
   std::size_t shared_count = 0;
 };
 
@@ -47,9 +48,10 @@ class ProductObserver {
   Pattern pattern() const;
   GradientRecord record();
 
-  /// Catches up with writes to `grad`. Clearing it forgets the record, unless the optimizer has
-  /// stepped by it: that record lasts until the next pass, so that rewiring may follow `zero_grad`.
-  /// With `was_clipped`, a gradient of zeros does not count as cleared.
+  /// Updates the record after writes to `grad`. Clearing `grad` drops the record, unless the
+  /// optimizer has stepped since the last pass. The record then lasts until the next pass, so that
+  /// rewiring may follow `zero_grad`. With `was_clipped`, a gradient of zeros does not count as
+  /// cleared.
   void follow_gradient(bool was_clipped = false);
 
   void begin_pass();
@@ -58,16 +60,16 @@ class ProductObserver {
   /// Ends a pass that threw, and may or may not have reached `grad`.
   void abandon_pass();
 
-  /// Makes what was added since the last call this rank's `share` of a sum over ranks, which `grad`
-  /// already is. The flags are those of GradientRecord, over all ranks.
+  /// Scales the terms that were added since the last call by this rank's `share`, because `grad`
+  /// now holds a weighted sum over ranks. The flags are those of GradientRecord, over all ranks.
   void share(double share, bool is_shared, bool is_partial);
 
  private:
-  /// An array's memory, and its count of writes at one time.
-  class Sighting {
+  /// Remembers an array's memory and its count of writes, to tell later whether it has changed.
+  class Snapshot {
    public:
-    Sighting() = default;
-    explicit Sighting(const Array& x);
+    Snapshot() = default;
+    explicit Snapshot(const Array& x);
 
     bool defined() const { return values_.defined(); }
     bool has_memory_of(const Array& x) const;
@@ -86,10 +88,10 @@ class ProductObserver {
   mutable Mutex mutex_;
   Pattern pattern_;
   GradientRecord record_;
-  Sighting gradient_;
+  Snapshot gradient_;
   Array gradient_copy_;
   /// The weight's values after the latest pass. A later write to them is the optimizer's step.
-  Sighting values_;
+  Snapshot values_;
   bool is_cleared_ = true;
   int running_passes_ = 0;
 };

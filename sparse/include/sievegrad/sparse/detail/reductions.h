@@ -6,24 +6,25 @@
 
 namespace sievegrad::detail {
 
-/// Over the ascending `dims` of a sparse tensor, unstored zeros included, giving `shape`. The
-/// result is strided, except for COO with two or more sparse dimensions left.
+/// Reduces a sparse tensor over the ascending `dims`, unstored zeros included, to `shape`. The
+/// result is strided, unless it is COO with two or more sparse dimensions left.
 Tensor sparse_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape);
 
-/// In the same way, the first largest or smallest element's row-major position among `dims`.
+/// Like `sparse_reduce`, but gives the row-major position among `dims` of the first largest or
+/// smallest element.
 Tensor sparse_arg_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape);
 
 /// The elements at the `positions` that `sparse_arg_reduce` gave, in their shape and layout.
 Tensor sparse_pick(const Tensor& x, const Dims& dims, const Tensor& positions);
 
-/// The element of such a result that each stored scalar goes to, and the result's pattern.
+/// The pattern of a reduction's result, and the element of it that each stored scalar goes to.
 struct Groups {
   IndexMap map;
   Pattern pattern;
 };
 Groups reduction_groups(const Pattern& pattern, const Dims& dims, const Shape& shape);
 
-/// The sum of the squared distances from the mean, in the same way.
+/// Like `sparse_reduce`, but gives the sum of the squared distances from the mean.
 Tensor sparse_spread(const Tensor& x, const Dims& dims, const Shape& shape);
 
 /// Softmax, or its logarithm, over the stored entries along `dim`.

@@ -10,9 +10,9 @@ namespace sievegrad::detail {
 
 Tensor sparse_reshape(const Tensor& x, const Shape& shape);
 Tensor sparse_permute(const Tensor& x, const Dims& order);
-/// Without a dimension of size 1. Strided if that was the last sparse one.
+/// Removes a dimension of size 1. The result is strided if that was the last sparse dimension.
 Tensor sparse_squeeze(const Tensor& x, Int dim);
-/// At least one is sparse, and the first such gives the layout.
+/// At least one of the tensors is sparse, and the first sparse one gives the layout.
 Tensor sparse_cat(const std::vector<Tensor>& tensors, Int dim, const Shape& shape, DType dtype);
 /// The form for a result of `shape` that is put together from `tensors`. Strided if they all are.
 Form common_form(const std::vector<Tensor>& tensors, const Shape& shape);

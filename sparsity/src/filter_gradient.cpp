@@ -1,11 +1,14 @@
+#include "filter_gradient.h"
+
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/keys.h>
-#include <sievegrad/sparse/detail/filter_gradient.h>
 
 namespace sievegrad::detail {
 
-Array FilterGradient::rows(Int first, Int count) const {
+Array filter_gradient_rows(const GradientRecord::Term& term, Int first, Int count) {
+  const auto& [dy, x, convolution] = term;
+  const compute::Convolution& job = *convolution;
   const Int per_group = job.outputs / job.groups;
   compute::Convolution part{job.patches};
   const Int channels = part.patches.channels /= job.groups;
@@ -21,11 +24,14 @@ Array FilterGradient::rows(Int first, Int count) const {
   return compute::concat(parts, 0);
 }
 
-Array FilterGradient::at(const Array& positions) const {
-  const Array row = compute::binary(BinaryOp::FloorDivide, positions, width());
+Array filter_gradient_at(const GradientRecord::Term& term, const Array& positions) {
+  const auto& [dy, x, convolution] = term;
+  const compute::Convolution& job = *convolution;
+  const Int width = job.patches.rows() / job.groups;
+  const Array row = compute::binary(BinaryOp::FloorDivide, positions, width);
   const Array group = compute::binary(BinaryOp::FloorDivide, row, job.outputs / job.groups);
   // In the matrix that multiplies the patches, each group has columns of its own.
-  const Array keys = positions + (row * (job.groups - 1) + group) * width();
+  const Array keys = positions + (row * (job.groups - 1) + group) * width;
   compute::Convolution sampled = job;
   sampled.matrix = pattern_from_keys(keys, {sparse_csr, {job.outputs, job.patches.rows()}});
   return compute::convolve_backward(sampled, {}, x, dy).weight;
