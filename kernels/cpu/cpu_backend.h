@@ -7,22 +7,11 @@ namespace sievegrad::detail::tuned {
 /// Blocks and threads around the loops in simd/. What is not listed is the reference's.
 class CpuBackend final : public ReferenceBackend {
  public:
-  void copy(const View& in, const View& out) override;
-  void fill(Scalar value, const View& out) override;
-  void unary(UnaryOp op, const View& in, const View& out) override;
-  void binary(BinaryOp op, const View& a, const View& b, const View& out) override;
-  void compare(CompareOp op, const View& a, const View& b, const View& out) override;
-  void where(const View& condition, const View& a, const View& b, const View& out) override;
+  SIEVEGRAD_ELEMENTWISE_KERNELS(SIEVEGRAD_OVERRIDE)
+  SIEVEGRAD_REDUCTION_KERNELS(SIEVEGRAD_OVERRIDE)
+  SIEVEGRAD_PRODUCT_KERNELS(SIEVEGRAD_OVERRIDE)
+  SIEVEGRAD_TRAINING_KERNELS(SIEVEGRAD_OVERRIDE)
 
-  void reduce(ReduceOp op, const View& in, const View& out) override;
-  void arg_reduce(ReduceOp op, const View& in, const View& out) override;
-  void softmax(bool log, const View& in, const View& out) override;
-
-  void gemm(const View& a, const View& b, const View& out) override;
-  void spmm(const SparseMatrix& a, const View& x, const void* bias, const View& y) override;
-  void sddmm(const CompressedRows& pattern, const View& u, const View& v, const View& out) override;
-  void spmm_backward(const SparseMatrix& a, const View& x, const View& dy, const View& dvalues,
-                     const View& dx) override;
   bool prefers_blocks(Int height, Int width, DType dtype) override;
   void block_spmm(const BlockMatrix& a, const View& x, const Epilogue& epilogue, const View& y,
                   Tuning tuning) override;
@@ -45,11 +34,6 @@ class CpuBackend final : public ReferenceBackend {
   void lower_bound(const View& sorted, const View& needles, const View& out) override;
   void nonzero(const View& mask, const View& out) override;
   void top_k(const View& scores, const View& out) override;
-
-  void random(Distribution distribution, RandomKey key, const View& out) override;
-  void sgd_step(const SgdStep& step, const View& values, const void* grad, void* velocity) override;
-  void adam_step(const AdamStep& step, const View& values, const void* grad, void* mean,
-                 void* square, const std::int32_t* born) override;
 };
 
 }  // namespace sievegrad::detail::tuned

@@ -1,6 +1,8 @@
 #include <sievegrad/kernels/detail/compute_blocks.h>
 #include <sievegrad/kernels/detail/tuning_table.h>
 
+#include "folded.h"
+
 namespace sievegrad::detail::compute {
 namespace {
 
@@ -38,7 +40,7 @@ void block_spmm_into(const Pattern& pattern, const Array& blocks, const Array& x
 
 Array block_sddmm(const Pattern& pattern, const Array& u, const Array& v, Tuning tuning) {
   Array out = empty(pattern.values_shape(), u.dtype(), u.device());
-  if (out.numel() == 0) return out;
+  if (!has_work(out)) return out;
   Backend& kernels = backend(u.device());
   const std::vector<Int> chosen =
       given_or_stored(tuning, kernels, block_problem(BlockKernel::Sddmm, pattern, v));

@@ -15,7 +15,7 @@ Array reduce_run(const Array& x, Int first, Int last, DType dtype, const Kernel&
   Shape shape = x.shape();
   std::fill(shape.begin() + first, shape.begin() + last + 1, 1);
   Array out = empty(shape, dtype, x.device());
-  if (out.numel() == 0) return out;
+  if (!has_work(out)) return out;
   const Array in = contiguous(x);
   const View view = folded(in, first, last);
   kernel(backend(x.device()), view, seen_as(out, {view.shape[0], view.shape[2]}));
@@ -26,12 +26,12 @@ Array reduce_run(const Array& x, Int first, Int last, DType dtype, const Kernel&
 
 Array unary(UnaryOp op, const Array& x) {
   Array out = empty_like(x, x.dtype());
-  if (out.numel() > 0) backend(x.device()).unary(op, x.view(), out.view());
+  if (has_work(out)) backend(x.device()).unary(op, x.view(), out.view());
   return out;
 }
 
 void binary_into(BinaryOp op, const Array& a, const Array& b, const Array& target) {
-  if (target.numel() > 0) backend(a.device()).binary(op, a.view(), b.view(), target.view());
+  if (has_work(target)) backend(a.device()).binary(op, a.view(), b.view(), target.view());
 }
 
 Array binary(BinaryOp op, const Array& a, const Array& b) {
@@ -44,7 +44,7 @@ Array binary(BinaryOp op, const Array& a, Scalar b) { return binary(op, a, const
 
 Array compare(CompareOp op, const Array& a, const Array& b) {
   Array out = empty_like(leading(a, b), boolean);
-  if (out.numel() > 0) backend(a.device()).compare(op, a.view(), b.view(), out.view());
+  if (has_work(out)) backend(a.device()).compare(op, a.view(), b.view(), out.view());
   return out;
 }
 
@@ -58,7 +58,7 @@ Array compare(CompareOp op, Scalar a, const Array& b) {
 
 Array where(const Array& condition, const Array& a, const Array& b) {
   Array out = empty_like(leading(a, leading(b, condition)), a.dtype());
-  if (out.numel() > 0) backend(a.device()).where(condition.view(), a.view(), b.view(), out.view());
+  if (has_work(out)) backend(a.device()).where(condition.view(), a.view(), b.view(), out.view());
   return out;
 }
 
@@ -86,7 +86,7 @@ Array arg_reduce(ReduceOp op, const Array& x, Int dim) {
 
 Array softmax(bool log, const Array& x) {
   Array out = empty(x.shape(), x.dtype(), x.device());
-  if (out.numel() == 0) return out;
+  if (!has_work(out)) return out;
   const Shape rows{x.numel() / x.shape().back(), x.shape().back()};
   backend(x.device()).softmax(log, seen_as(contiguous(x), rows), seen_as(out, rows));
   return out;
@@ -94,7 +94,7 @@ Array softmax(bool log, const Array& x) {
 
 Array gemm(const Array& a, const Array& b) {
   Array out = empty({a.size(0), a.size(1), b.size(2)}, a.dtype(), a.device());
-  if (out.numel() > 0) backend(a.device()).gemm(a.view(), b.view(), out.view());
+  if (has_work(out)) backend(a.device()).gemm(a.view(), b.view(), out.view());
   return out;
 }
 

@@ -15,7 +15,7 @@ Array empty_resized(const Array& x, Int dim, Int size) {
 
 Array gather(const Array& x, const Array& index, Int dim) {
   Array out = empty_resized(x, dim, index.size(0));
-  if (out.numel() == 0) return out;
+  if (!has_work(out)) return out;
   backend(x.device())
       .gather(folded(contiguous(x), dim, dim), contiguous(index).view(), folded(out, dim, dim));
   return out;
@@ -37,7 +37,7 @@ Array scatter(const Array& x, const Array& index, Int size, Int dim) {
 Array segment_reduce(ReduceOp op, const Array& x, const Array& offsets, const Array& order,
                      Int dim) {
   Array out = empty_resized(x, dim, offsets.size(0) - 1);
-  if (out.numel() == 0) return out;
+  if (!has_work(out)) return out;
   const Array packed = contiguous(x);
   const View in = folded(packed, dim, dim);
   Backend& kernels = backend(x.device());
@@ -65,7 +65,7 @@ Sorted sort(const Array& keys) {
 
 Array cumsum(const Array& x) {
   Array out = empty(x.shape(), int64, x.device());
-  if (out.numel() > 0) backend(x.device()).cumsum(contiguous(cast(x, int64)).view(), out.view());
+  if (has_work(out)) backend(x.device()).cumsum(contiguous(cast(x, int64)).view(), out.view());
   return out;
 }
 
@@ -94,7 +94,7 @@ Int count(const Array& mask) {
 Array nonzero(const Array& mask) {
   const Array flat = contiguous(reshape(mask, mask.numel()));
   Array out = empty(count(flat), int64, mask.device());
-  if (out.numel() > 0) backend(mask.device()).nonzero(flat.view(), out.view());
+  if (has_work(out)) backend(mask.device()).nonzero(flat.view(), out.view());
   return out;
 }
 

@@ -2,6 +2,10 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 
+#include <atomic>
+
+#include "folded.h"
+
 namespace sievegrad::detail::compute {
 namespace {
 
@@ -29,10 +33,24 @@ struct BorrowedStorage final : Storage {
   std::shared_ptr<void> owner;
 };
 
+/// Views and overlaps are told by address, so an array on the meta device gets a range of its own.
+void* unused_addresses(Int bytes) {
+  static constinit std::atomic<std::uintptr_t> next = 0;
+  constexpr std::uintptr_t alignment = 64;
+  constexpr std::uintptr_t span = std::uintptr_t{1} << 62;
+  if (bytes == 0) return nullptr;
+  const std::uintptr_t taken = (bytes / alignment + 1) * alignment;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<void*>(alignment + next.fetch_add(taken) % span);
+}
+
 Array allocate(const Shape& shape, const Shape& strides, Int numel, DType dtype, Device device) {
   Int bytes = 0;
   if (__builtin_mul_overflow(numel, element_size(dtype), &bytes)) {
     fail<OutOfMemoryError>("a {} tensor of shape {} does not fit any memory.", dtype, shape);
+  }
+  if (device.is_meta()) {
+    return {std::make_shared<Storage>(device), {unused_addresses(bytes), dtype, shape, strides}};
   }
   auto storage = std::make_shared<OwnedStorage>(device, bytes);
   const View view{.data = storage->data, .dtype = dtype, .shape = shape, .strides = strides};
@@ -78,7 +96,7 @@ Array constant_like(const Array& like, Scalar value) {
 
 Array from_host(const void* data, const Shape& shape, DType dtype, Device device) {
   Array out = empty(shape, dtype, device);
-  if (out.numel() > 0) backend(device).upload(data, out.view().data, byte_count(out));
+  if (has_work(out)) backend(device).upload(data, out.view().data, byte_count(out));
   return out;
 }
 
@@ -132,11 +150,11 @@ Array concat(const std::vector<Array>& parts, Int dim) {
 }
 
 void copy_into(const Array& source, const Array& target) {
-  if (target.numel() > 0) backend(target.device()).copy(source.view(), target.view());
+  if (has_work(target)) backend(target.device()).copy(source.view(), target.view());
 }
 
 void fill_into(Scalar value, const Array& target) {
-  if (target.numel() > 0) backend(target.device()).fill(value, target.view());
+  if (has_work(target)) backend(target.device()).fill(value, target.view());
 }
 
 Scalar item(const Array& x) {
@@ -146,6 +164,7 @@ Scalar item(const Array& x) {
 
 void to_host(const Array& x, void* destination) {
   if (x.numel() == 0) return;
+  check_has_values(x.device());
   backend(x.device()).download(contiguous(x).view().data, destination, byte_count(x));
 }
 

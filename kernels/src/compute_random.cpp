@@ -8,6 +8,8 @@
 #include <atomic>
 #include <utility>
 
+#include "folded.h"
+
 namespace sievegrad {
 namespace {
 
@@ -95,7 +97,7 @@ Array random(Distribution distribution, const Shape& shape, DType dtype, Device 
 Array random(Distribution distribution, RandomKey key, const Shape& shape, DType dtype,
              Device device) {
   Array out = empty(shape, accumulation_dtype(dtype), device);
-  if (out.numel() > 0) backend(device).random(distribution, key, reshape(out, out.numel()).view());
+  if (has_work(out)) backend(device).random(distribution, key, reshape(out, out.numel()).view());
   if (out.dtype() != dtype && distribution == Distribution::Uniform) {
     // Round down to the half type's grid, since rounding to nearest could give 1.
     const int steps = dtype == float16 ? 1 << 11 : 1 << 8;

@@ -1,5 +1,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 
+#include "folded.h"
+
 namespace sievegrad::detail::compute {
 namespace {
 
@@ -27,7 +29,7 @@ CompressedRows compressed_rows(const Structure& structure) {
 
 Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias) {
   Array y = empty_in_order_of(x, pattern.rows());
-  if (y.numel() == 0) return y;
+  if (!has_work(y)) return y;
   const Array packed_bias = bias.defined() ? contiguous(bias) : bias;
   backend(x.device())
       .spmm(sparse_matrix(pattern, contiguous(values)), x.view(),

@@ -5,6 +5,9 @@
 
 namespace sievegrad::detail::compute {
 
+/// Whether a kernel must run to fill `out`. An array on the meta device has no values to fill.
+inline bool has_work(const Array& out) { return out.numel() > 0 && !out.device().is_meta(); }
+
 /// A contiguous array seen with another shape.
 inline View seen_as(const Array& x, const Shape& shape) {
   return {x.view().data, x.dtype(), shape, contiguous_strides(shape)};

@@ -20,36 +20,17 @@ class MetaBackend final : public Backend {
   void upload(const void*, void*, Int) override {}
   void download(const void*, void*, Int) override { check_has_values(Device(DeviceType::Meta)); }
 
-  void copy(const View&, const View&) override {}
-  void fill(Scalar, const View&) override {}
-  void unary(UnaryOp, const View&, const View&) override {}
-  void binary(BinaryOp, const View&, const View&, const View&) override {}
-  void compare(CompareOp, const View&, const View&, const View&) override {}
-  void where(const View&, const View&, const View&, const View&) override {}
-  void reduce(ReduceOp, const View&, const View&) override {}
-  void arg_reduce(ReduceOp, const View&, const View&) override {}
-  void softmax(bool, const View&, const View&) override {}
-  void gemm(const View&, const View&, const View&) override {}
-  void spmm(const SparseMatrix&, const View&, const void*, const View&) override {}
-  void sddmm(const CompressedRows&, const View&, const View&, const View&) override {}
-  void spmm_backward(const SparseMatrix&, const View&, const View&, const View&,
-                     const View&) override {}
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#define SIEVEGRAD_SKIPPED(...) \
+  __VA_ARGS__ override {}
+  SIEVEGRAD_ELEMENTWISE_KERNELS(SIEVEGRAD_SKIPPED)
+  SIEVEGRAD_REDUCTION_KERNELS(SIEVEGRAD_SKIPPED)
+  SIEVEGRAD_PRODUCT_KERNELS(SIEVEGRAD_SKIPPED)
+  SIEVEGRAD_INDEXING_KERNELS(SIEVEGRAD_SKIPPED)
+  SIEVEGRAD_SORTING_KERNELS(SIEVEGRAD_SKIPPED)
+  SIEVEGRAD_TRAINING_KERNELS(SIEVEGRAD_SKIPPED)
   void unfold(const Patches&, const View&, Int, const View&) override {}
   void fold(const Patches&, const View&, Int, const View&) override {}
-  void gather(const View&, const View&, const View&) override {}
-  void scatter(const View&, const View&, const View&) override {}
-  void segment_sum(const View&, const View&, const View&, const View&) override {}
-  void segment_extreme(ReduceOp, const View&, const View&, const View&, const View&) override {}
-  void iota(const View&) override {}
-  void sort(const View&, const View&, const View&) override {}
-  void cumsum(const View&, const View&) override {}
-  void lower_bound(const View&, const View&, const View&) override {}
-  void nonzero(const View&, const View&) override {}
-  void top_k(const View&, const View&) override {}
-  void random(Distribution, RandomKey, const View&) override {}
-  void sgd_step(const SgdStep&, const View&, const void*, void*) override {}
-  void adam_step(const AdamStep&, const View&, const void*, void*, void*,
-                 const std::int32_t*) override {}
 
  private:
   std::atomic<std::uintptr_t> next_{0};
