@@ -18,7 +18,6 @@ std::unordered_map<const TensorImpl*, const Tracer*> claims;
 /// The exports of other threads never end in a forked child, so it frees their tensors.
 void forget_other_threads() {
   std::erase_if(claims, [](const auto& claim) { return claim.second != open_tracer; });
-  open_traces = open_tracer == nullptr ? 0 : 1;
   claims_mutex.unlock();
 }
 
@@ -27,21 +26,21 @@ void forget_other_threads() {
 
 }  // namespace
 
-std::atomic<int> open_traces{0};
+std::atomic<int> interceptions{0};
 
 Tracer* tracer_of_this_thread() { return trace_is_suspended ? nullptr : open_tracer; }
 
 OpenTrace::OpenTrace(Tracer& tracer) {
   if (open_tracer != nullptr) open_tracer->refuse("export: cannot run inside another export.");
   open_tracer = &tracer;
-  ++open_traces;
+  ++interceptions;
 }
 
 OpenTrace::~OpenTrace() {
   const std::lock_guard lock(claims_mutex);
   std::erase_if(claims, [](const auto& claim) { return claim.second == open_tracer; });
   open_tracer = nullptr;
-  --open_traces;
+  --interceptions;
 }
 
 Untraced::Untraced() : outer_(std::exchange(trace_is_suspended, true)) {}

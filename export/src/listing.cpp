@@ -31,30 +31,44 @@ std::string declarations(const Graph& graph, const std::vector<ValueId>& ids) {
   });
 }
 
-std::string slice_text(const Sizes& bounds) {
+std::string indices_text(const Sizes& numbers) {
   const auto unless = [](const Size& size, Int usual) { return size == usual ? "" : size.text(); };
-  return unless(bounds[0], 0) + ':' + unless(bounds[1], INT64_MAX) +
-         (bounds[2] == 1 ? "" : ':' + bounds[2].text());
+  std::vector<std::string> shown;
+  for (auto index = numbers.begin(); index != numbers.end(); index += 4) {
+    shown.push_back(index[0] == 1
+                        ? "position=" + index[1].text()
+                        : "slice=" + unless(index[1], 0) + ':' + unless(index[2], INT64_MAX) +
+                              (index[3] == 1 ? "" : ':' + index[3].text()));
+  }
+  return fmt::to_string(fmt::join(shown, ", "));
 }
 
 std::string argument_text(const Graph& graph, const Argument& argument) {
-  if (argument.kind == Argument::Kind::Text) return argument.text;
-  if (argument.name == "slice") return slice_text(argument.sizes);
-  if (const Scalar number = argument.number;
-      argument.kind == Argument::Kind::Number && argument.sizes.empty()) {
-    return number.dtype() == boolean ? fmt::to_string(number.to<bool>())
-           : number.dtype() == int64 ? fmt::to_string(number.to<Int>())
-                                     : fmt::format("{:#}", number.to_double());
-  }
-  const std::string items = names_text(graph, argument.values) + sizes_text(argument.sizes);
-  return argument.is_list ? '[' + items + ']' : items;
+  return std::visit(
+      [&]<class T>(const T& given) -> std::string {
+        if constexpr (std::is_same_v<T, std::monostate> || std::is_same_v<T, Tensor>) {
+          return names_text(graph, argument.values);
+        } else if constexpr (std::is_same_v<T, Tensors> || std::is_same_v<T, std::vector<Int>>) {
+          return '[' + names_text(graph, argument.values) + sizes_text(argument.sizes) + ']';
+        } else if constexpr (std::is_same_v<T, Scalar>) {
+          return !argument.sizes.empty()    ? argument.sizes[0].text()
+                 : given.dtype() == boolean ? fmt::to_string(given.template to<bool>())
+                 : given.dtype() == int64   ? fmt::to_string(given.template to<Int>())
+                                            : fmt::format("{:#}", given.to_double());
+        } else {
+          return printable(given);
+        }
+      },
+      argument.given);
 }
 
-/// Settings that most calls leave alone.
+/// Whether this is a setting that most calls leave alone.
 bool goes_without_saying(const Argument& argument) {
-  if (argument.name == "dims") return argument.sizes.empty();
-  return (argument.name == "keepdim" || argument.name == "requires_grad") &&
-         !argument.number.to<bool>();
+  const std::string_view name = argument.parameter->name;
+  if (name == "dim" || name == "dims" || name == "indices")
+    return argument.holds_sizes() && argument.sizes.empty();
+  return (name == "keepdim" || name == "requires_grad") &&
+         !std::get<Scalar>(argument.given).to<bool>();
 }
 
 std::string_view role_name(TensorRole role) {
@@ -98,12 +112,19 @@ std::string call_text(const Graph& graph, const Step& step) {
   std::vector<std::string> shown;
   bool is_positional = true;
   for (const Argument& argument : step.arguments) {
-    const bool is_unset = !argument.is_list && argument.values == std::vector{no_value};
-    is_positional &= !is_unset && (argument.kind == Argument::Kind::Tensors || argument.is_operand);
+    using Kind = ValueType::Kind;
+    const Kind kind = argument.parameter->type.kind;
+    const bool is_unset = std::holds_alternative<std::monostate>(argument.given);
+    is_positional &=
+        !is_unset && (kind == Kind::Tensor || kind == Kind::Tensors || kind == Kind::Operand);
     if (is_unset || goes_without_saying(argument)) continue;
-    shown.push_back((is_positional ? "" : argument.name + '=') + argument_text(graph, argument));
+    std::string name(argument.parameter->name);
+    if (name == "dim" && kind == Kind::Ints) name = "dims";
+    shown.push_back(kind == Kind::Indices
+                        ? indices_text(argument.sizes)
+                        : (is_positional ? "" : name + '=') + argument_text(graph, argument));
   }
-  return fmt::format("{}({})", step.name, fmt::join(shown, ", "));
+  return fmt::format("{}({})", step.name(), fmt::join(shown, ", "));
 }
 
 std::string at_place(const std::string& place) { return place.empty() ? "" : " at " + place; }

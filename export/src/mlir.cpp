@@ -25,12 +25,12 @@ std::optional<Lowered> lower_conversion(MlirWriter& writer, const Step& step,
   if (operands.empty()) return {};
   Lowered x = operands[0];
   const auto first = [](const Scalars& v) { return v[0]; };
-  if (step.name == "to_sparse" && !result.has_count()) writer.refuse("converts to 2:4");
+  if (step.name() == "to_sparse" && !result.has_count()) writer.refuse("converts to 2:4");
   if (step.is_any_of("clone contiguous detach tensor to_dense to_sparse")) return x;
-  if (step.name == "to") return Lowered{writer.cast(x.data, result.dtype), x.mask};
-  if (step.name == "get_data") return Lowered{x.data};
-  if (step.name == "get_mask" && x.mask) return Lowered{*x.mask};
-  if (step.name == "to_tensor" && x.mask) {
+  if (step.name() == "to") return Lowered{writer.cast(x.data, result.dtype), x.mask};
+  if (step.name() == "get_data") return Lowered{x.data};
+  if (step.name() == "get_mask" && x.mask) return Lowered{*x.mask};
+  if (step.name() == "to_tensor" && x.mask) {
     if (result.is_sparse()) return Lowered{x.data};
     check_computable(writer, result.dtype);
     const Sizes symbolic = step.sizes("fill");
@@ -98,7 +98,7 @@ class ModuleWriter {
   /// A write over the whole of a strided result that nothing else can see, as by an activation with
   /// `inplace`, only gives that result another value.
   bool lower_overwrite(const Step& step) {
-    if (step.name != "copy_") return false;
+    if (step.name() != "copy_") return false;
     const std::vector<ValueId> operands = step.operands();
     const Type& type = graph_.type(operands[0]);
     if (!is_alone_[operands[0]] || type.is_sparse() || type.is_masked ||
@@ -124,13 +124,13 @@ class ModuleWriter {
       operands.push_back(lowered_[operand]);
       if (type.is_sparse() && (type.is_masked || follows_mask_[operand])) follows_mask_[id] = true;
     }
-    if (step.name == "sparse.sampled_addmm" && follows_mask_[id])
+    if (step.name() == "sparse.sampled_addmm" && follows_mask_[id])
       writer_.refuse("samples on the pattern of a masked tensor");
     for (Lowering* family : {lower_conversion, lower_elementwise, lower_reduction, lower_product}) {
       if (const std::optional<Lowered> result = family(writer_, step, operands, type)) {
         lowered_[id] = type.form.is_semi_structured() ? *result : in_encoding(*result, encoding);
         // Conversions may give views.
-        is_alone_[id] = family != lower_conversion || step.name == "clone";
+        is_alone_[id] = family != lower_conversion || step.name() == "clone";
         for (const ValueId operand : step.operands()) {
           if (!is_alone_[id]) is_alone_[operand] = false;
         }

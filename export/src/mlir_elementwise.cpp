@@ -34,7 +34,7 @@ std::string element_of(MlirWriter& writer, const Step& step, const Scalars& v, D
   const auto if_positive = [&](const std::string& then, const std::string& otherwise) {
     return op("arith.select", {op("arith.cmpf ogt,", {v[0], number(0)}), then, otherwise});
   };
-  const std::string& name = step.name;
+  const std::string name(step.name());
   if (const auto found = direct_operations.find(name); found != direct_operations.end())
     return op(found->second, v);
   if (step.is_any_of(in_math_dialect)) return op("math." + name, v);
@@ -51,8 +51,8 @@ std::string element_of(MlirWriter& writer, const Step& step, const Scalars& v, D
     return if_positive(number(1), rest);
   }
   if (name == "clamp") {
-    const std::string raised = op("arith.maximumf", {v[0], number(step.number("low", -HUGE_VAL))});
-    return op("arith.minimumf", {raised, number(step.number("high", HUGE_VAL))});
+    const std::string raised = op("arith.maximumf", {v[0], number(step.number("min", -HUGE_VAL))});
+    return op("arith.minimumf", {raised, number(step.number("max", HUGE_VAL))});
   }
   if (name == "gelu") {
     std::string error;
@@ -108,16 +108,16 @@ Lowered where_present(MlirWriter& writer, const std::vector<Lowered>& operands, 
 
 std::optional<Lowered> lower_elementwise(MlirWriter& writer, const Step& step,
                                          const std::vector<Lowered>& operands, const Type& result) {
-  if (!direct_operations.contains(step.name) && !step.is_any_of(in_math_dialect) &&
+  if (!direct_operations.contains(std::string(step.name())) && !step.is_any_of(in_math_dialect) &&
       !step.is_any_of(composed_operations)) {
     return {};
   }
   if (operands.empty()) writer.refuse("has no tensor");
   const auto is_sparse = [](const Lowered& x) { return x.data.is_sparse(); };
-  const bool is_where = step.name == "where";
+  const bool is_where = step.name() == "where";
   const bool compares = step.is_any_of("eq ne lt le gt ge");
   const DType dtype = compares ? operands[0].data.dtype : result.dtype;
-  if (!step.name.starts_with("logical_")) check_computable(writer, dtype);
+  if (!step.name().starts_with("logical_")) check_computable(writer, dtype);
   if (compares && operands.back().data.dtype != dtype) writer.refuse("compares two dtypes");
   if (is_where && (result.is_masked || result.is_sparse())) writer.refuse("is sparse or masked");
   if (result.is_sparse() && !result.is_masked && !std::ranges::all_of(operands, is_sparse) &&
@@ -129,13 +129,14 @@ std::optional<Lowered> lower_elementwise(MlirWriter& writer, const Step& step,
     Scalars v;
     std::size_t next = 0;
     for (const Argument& argument : step.arguments) {
-      if (argument.kind == Argument::Kind::Tensors) {
+      if (!argument.values.empty()) {
         const DType wanted = is_where && next == 0 ? boolean : dtype;
         v.push_back(writer.cast(elements[next], operands[next].data.dtype, wanted));
         ++next;
-      } else if (argument.is_operand) {
-        v.push_back(argument.sizes.empty() ? writer.constant(argument.number.to_double(), dtype)
-                                           : writer.size_as(argument.sizes[0], dtype));
+      } else if (argument.parameter->type.kind == ValueType::Kind::Operand) {
+        v.push_back(argument.sizes.empty()
+                        ? writer.constant(std::get<Scalar>(argument.given).to_double(), dtype)
+                        : writer.size_as(argument.sizes[0], dtype));
       }
     }
     return element_of(writer, step, v, dtype);

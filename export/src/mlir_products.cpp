@@ -187,14 +187,14 @@ std::optional<Lowered> lower_reduction(MlirWriter& writer, const Step& step,
                                        const std::vector<Lowered>& operands, const Type& result) {
   if (!step.is_any_of("count sum mean prod amax amin")) return {};
   const Reducer reducer(writer, step, operands[0]);
-  if (step.name == "count") return Lowered{reducer.shaped(reducer.count(), result.shape)};
+  if (step.name() == "count") return Lowered{reducer.shaped(reducer.count(), result.shape)};
   check_computable(writer, result.dtype);
-  const Ssa counts = result.is_masked || step.name == "mean" ? reducer.count() : Ssa();
-  const Ssa values = step.name == "sum"    ? reducer.sum(operands[0].data)
-                     : step.name == "mean" ? reducer.mean(counts)
-                     : step.name == "prod" ? reducer.folded("arith.mulf", 1)
-                     : step.name == "amax" ? reducer.folded("arith.maximumf", -HUGE_VAL)
-                                           : reducer.folded("arith.minimumf", HUGE_VAL);
+  const Ssa counts = result.is_masked || step.name() == "mean" ? reducer.count() : Ssa();
+  const Ssa values = step.name() == "sum"    ? reducer.sum(operands[0].data)
+                     : step.name() == "mean" ? reducer.mean(counts)
+                     : step.name() == "prod" ? reducer.folded("arith.mulf", 1)
+                     : step.name() == "amax" ? reducer.folded("arith.maximumf", -HUGE_VAL)
+                                             : reducer.folded("arith.minimumf", HUGE_VAL);
   Lowered lowered{reducer.shaped(values, result.shape)};
   if (!result.is_masked) return lowered;
   lowered.mask = reducer.shaped(writer.cast(counts, boolean), result.shape);
@@ -205,15 +205,17 @@ std::optional<Lowered> lower_product(MlirWriter& writer, const Step& step,
                                      const std::vector<Lowered>& operands, const Type& result) {
   if (!step.is_any_of("matmul bmm sparse.mm linear addmm sparse.sampled_addmm")) return {};
   check_computable(writer, result.dtype);
-  if (const Argument* reduce = step.find("reduce"); reduce != nullptr && reduce->text != "sum")
+  if (const Argument* reduce = step.find("reduce");
+      reduce != nullptr && std::get<std::string>(reduce->given) != "sum")
     writer.refuse("does not sum its terms");
   if (step.find("out") != nullptr) writer.refuse("writes in place");
   if (!step.is_any_of("addmm sparse.sampled_addmm")) {
-    const Lowered product = matrix_product(writer, operands[0], operands[1], step.name == "linear");
+    const Lowered product =
+        matrix_product(writer, operands[0], operands[1], step.name() == "linear");
     return operands.size() > 2 ? sum_of(writer, product, operands[2], result) : product;
   }
 
-  const bool is_sampled = step.name != "addmm";
+  const bool is_sampled = step.name() != "addmm";
   if (is_sampled && result.is_masked) writer.refuse("is masked");
   Lowered product =
       is_sampled ? Lowered{sampled(writer, operands[0].data, operands[1].data, operands[2].data)}

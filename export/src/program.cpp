@@ -42,7 +42,7 @@ GraphSignature ExportedProgram::graph_signature() const {
 
 nn::NamedTensors ExportedProgram::captured() const {
   nn::NamedTensors tensors;
-  for (const program::Value& value : graph_->values) {
+  for (const program::Variable& value : graph_->values) {
     if (value.held.defined()) tensors.emplace_back(value.name, value.held);
   }
   return tensors;

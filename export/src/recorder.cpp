@@ -6,7 +6,7 @@
 
 #include <set>
 
-#include "shape_rules.h"
+#include "graph.h"
 
 namespace sievegrad::detail::program {
 namespace {
@@ -25,17 +25,7 @@ bool is_identifier(const std::string& name) {
   return !name.empty() && std::ranges::all_of(name, is_letter) && (name[0] < '0' || name[0] > '9');
 }
 
-/// Drops an invocation's tensors, so that a program keeps no result of the traced run.
-struct Forgetting final : ArgumentVisitor {
-  void tensors(std::string_view /*name*/, std::span<Tensor> given, bool /*is_list*/) override {
-    std::ranges::fill(given, Tensor());
-  }
-  void sizes(std::string_view /*name*/, std::span<Int> /*sizes*/, bool /*is_list*/) override {}
-  void number(std::string_view /*name*/, Scalar& /*number*/, bool /*is_operand*/) override {}
-  void text(std::string_view /*name*/, std::string_view /*text*/) override {}
-};
-
-class Recorder final : public Tracer, ArgumentVisitor {
+class Recorder final : public Tracer {
  public:
   explicit Recorder(const ExportOptions& options) : options_(options) {}
 
@@ -65,14 +55,15 @@ class Recorder final : public Tracer, ArgumentVisitor {
     return std::move(graph_);
   }
 
-  Tensors record(std::string_view name, Invocation invoke) override {
+  Tensors record(const AnyOperation& operation, ArgumentList arguments) override {
     const Untraced untraced;
-    step_ = {.name = std::string(name), .no_grad = !is_grad_enabled(), .place = place()};
+    step_ = {.operation = &operation, .no_grad = !is_grad_enabled(), .place = place()};
     Tensors results;
     try {
-      results = Invocation(invoke)(*this, true);
+      for (Value& value : arguments.values) add_argument(value);
+      results = operation.run(arguments.values);
     } catch (...) {
-      failed_call_ = step_.name + at_place(step_.place);
+      failed_call_ = std::string(operation.name) + at_place(step_.place);
       given_.clear();
       throw;
     }
@@ -81,20 +72,14 @@ class Recorder final : public Tracer, ArgumentVisitor {
     const auto is_given = [&](const Tensor& x) {
       return std::ranges::any_of(given, [&](const Tensor& other) { return other.is_same(x); });
     };
-    // Whether these change anything follows from the types alone.
-    if (step_.is_any_of("to to_dense to_sparse get_data to_tensor dropout") && is_given(results[0]))
-      return results;
+    if (operation.has(tags::Converts) && is_given(results[0])) return results;
 
-    if (const auto inner = inner_sizes(graph_, step_)) require(inner->first, "==", inner->second);
-    const bool may_write = name.ends_with('_') || name == "addmm";
+    const bool may_write = operation.has(tags::Writes);
     for (Tensor& result : results) {
       // On other inputs it may be a copy, so later steps must be able to tell it from the operand.
       if (result.defined() && !may_write && is_given(result)) result = new_handle(result);
       step_.results.push_back(result.defined() ? add_result(result, !is_given(result)) : no_value);
     }
-    Forgetting forgetting;
-    invoke(forgetting, false);
-    step_.invoke = std::move(invoke);
     graph_.steps.push_back(std::move(step_));
     return results;
   }
@@ -172,7 +157,7 @@ class Recorder final : public Tracer, ArgumentVisitor {
     }
     graph_.argument_count = inputs.size();
     for (const DynamicDim& dynamic : options_.dynamic_shapes) declare(dynamic);
-    for (Value& value : graph_.values) {
+    for (Variable& value : graph_.values) {
       if (value.type.stored.is_constant()) free_count(value.type);
     }
     for (const auto& [name, x] : options_.parameters) capture(x, name, TensorRole::Parameter);
@@ -229,7 +214,7 @@ class Recorder final : public Tracer, ArgumentVisitor {
     known_[impl.get()] = {impl, id};
   }
 
-  ValueId add_value(const Tensor& x, Value value) {
+  ValueId add_value(const Tensor& x, Variable value) {
     graph_.values.push_back(std::move(value));
     remember(x, std::ssize(graph_.values) - 1);
     return std::ssize(graph_.values) - 1;
@@ -257,14 +242,18 @@ class Recorder final : public Tracer, ArgumentVisitor {
 
   ValueId add_result(const Tensor& x, bool is_new) {
     Type type(x);
-    const Prediction shape = predict_shape(graph_, step_, step_.results.size(), type);
+    ShapeQuery query{step_, {}, step_.results.size(), type};
+    for (const ValueId id : step_.operands()) query.operands.push_back(&graph_.type(id));
+    const Prediction shape = predict_shape(query);
+    if (query.equal_sizes) require(query.equal_sizes->first, "==", query.equal_sizes->second);
     for (Int d = 0; d < type.rank(); ++d) {
       const std::optional<Size>& size = shape[d];
       type.shape[d] = size ? *size : new_symbol('u', type.form.shape[d]);
     }
-    const ValueId source = type.has_count() ? count_source(graph_, step_, type) : no_value;
-    if (source == no_value) free_count(type);
-    if (source != no_value) type.stored = graph_.type(source).stored;
+    if (query.counted_as == nullptr)
+      free_count(type);
+    else
+      type.stored = query.counted_as->stored;
     if (is_new) claim_for_trace(x);
     return add_value(
         x, {fmt::format("%{}", next_number_['%']++), TensorRole::Result, std::move(type)});
@@ -275,7 +264,7 @@ class Recorder final : public Tracer, ArgumentVisitor {
     if (found == loans_.end()) return;
     const auto& [borrowed, copy, version] = found->second;
     if (found->first->version != version || !allclose(borrowed, copy, {0, 0, true})) {
-      refuse(step_.name +
+      refuse(std::string(step_.name()) +
              ": memory that the function borrowed from an array has been written to, which a "
              "program cannot repeat. Copy the array into a tensor, and write to that.");
     }
@@ -308,33 +297,27 @@ class Recorder final : public Tracer, ArgumentVisitor {
     add({left, std::string(relation), right, graph_.steps.size(), place()});
   }
 
-  Argument& add_argument(Argument::Kind kind, std::string_view name, bool is_list = false) {
-    return step_.arguments.emplace_back(Argument{kind, std::string(name), is_list});
-  }
-
-  void tensors(std::string_view name, std::span<Tensor> given, bool is_list) override {
-    Argument& argument = add_argument(Argument::Kind::Tensors, name, is_list);
-    for (const Tensor& x : given) {
+  /// Records the step's next argument, and replaces the stand-ins in it with this run's numbers.
+  void add_argument(Value& value) {
+    Argument argument{&step_.operation->parameters[step_.arguments.size()], {}};
+    for (const Tensor& x : tensors_in(value)) {
       argument.values.push_back(x.defined() ? id_of(x) : no_value);
       if (x.defined()) given_.push_back(x);
     }
-  }
-
-  void sizes(std::string_view name, std::span<Int> given, bool is_list) override {
-    Argument& argument = add_argument(Argument::Kind::Sizes, name, is_list);
-    for (Int& code : given) code = argument.sizes.emplace_back(size_of(code)).example();
-  }
-
-  void number(std::string_view name, Scalar& given, bool is_operand) override {
-    Argument& argument = add_argument(Argument::Kind::Number, name);
-    if (given.dtype() == int64 && is_stand_in(given.to<Int>()))
-      given = argument.sizes.emplace_back(size_of(given.to<Int>())).example();
-    argument.number = given;
-    argument.is_operand = is_operand;
-  }
-
-  void text(std::string_view name, std::string_view given) override {
-    add_argument(Argument::Kind::Text, name).text = given;
+    const auto add_size = [&](Int code) {
+      return argument.sizes.emplace_back(size_of(code)).example();
+    };
+    if (auto* list = std::get_if<std::vector<Int>>(&value)) {
+      std::ranges::transform(*list, list->begin(), add_size);
+    } else if (auto* number = std::get_if<Scalar>(&value);
+               number != nullptr && number->dtype() == int64 &&
+               (argument.holds_sizes() || is_stand_in(number->to<Int>()))) {
+      *number = add_size(number->to<Int>());
+    }
+    argument.given = value;
+    // A program must not keep the traced run's results alive.
+    std::ranges::fill(tensors_in(argument.given), Tensor());
+    step_.arguments.push_back(std::move(argument));
   }
 
   const ExportOptions& options_;

@@ -1,6 +1,7 @@
-#include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/interrupt.h>
+#include <sievegrad/ops/detail/autocasting.h>
 
 #include "graph.h"
 
@@ -9,7 +10,7 @@ namespace {
 
 /// Every tensor is checked against its type, so a size that the function read as a number, and a
 /// formula that a shape rule gave, cannot be wrong unnoticed.
-class Replay final : ArgumentVisitor {
+class Replay {
  public:
   Replay(const Graph& graph, const Tensors& arguments)
       : graph_(graph), tensors_(graph.values.size()), uses_(graph.values.size()) {
@@ -19,7 +20,7 @@ class Replay final : ArgumentVisitor {
     }
     for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
       const ValueId id = graph.inputs[i];
-      const Value& value = graph.values[id];
+      const Variable& value = graph.values[id];
       if (i < arguments.size() && !arguments[i].defined()) {
         fail<ExportError>("program: input {} ({}) is undefined.", i, value.name);
       }
@@ -50,10 +51,12 @@ class Replay final : ArgumentVisitor {
   void run(const Step& step) {
     const auto call = [&] { return call_text(graph_, step) + at_place(step.place); };
     const GradModeGuard mode(is_grad_enabled() && !step.no_grad);
-    next_ = step.arguments.data();
+    std::vector<Value> arguments;
+    arguments.reserve(step.arguments.size());
+    for (const Argument& argument : step.arguments) arguments.push_back(filled_in(argument));
     Tensors results;
     try {
-      results = Invocation(step.invoke)(*this, true);
+      results = step.operation->run(arguments);
     } catch (const ShapeError& error) {
       throw ShapeError(fmt::format("{} The program's step is {}.", error.what(), call()));
     }
@@ -102,36 +105,37 @@ class Replay final : ArgumentVisitor {
     return *value;
   }
 
-  void tensors(std::string_view /*name*/, std::span<Tensor> given, bool /*is_list*/) override {
-    const std::vector<ValueId>& ids = next_++->values;
-    for (std::size_t i = 0; i < ids.size(); ++i) {
-      if (ids[i] == no_value) continue;
-      given[i] = tensors_[ids[i]];
-      if (--uses_[ids[i]] == 0) tensors_[ids[i]] = {};
+  /// Puts this run's tensors and sizes into an argument, and drops the tensors that no later step
+  /// needs.
+  Value filled_in(const Argument& argument) {
+    Value value = argument.given;
+    const std::span<Tensor> slots = tensors_in(value);
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      const ValueId id = argument.values[i];
+      if (id == no_value) continue;
+      slots[i] = tensors_[id];
+      if (--uses_[id] == 0) tensors_[id] = {};
     }
+    if (auto* list = std::get_if<std::vector<Int>>(&value)) {
+      std::ranges::transform(argument.sizes, list->begin(),
+                             [&](const Size& size) { return evaluated(size); });
+    } else if (!argument.sizes.empty()) {
+      value = Scalar(evaluated(argument.sizes[0]));
+    }
+    return value;
   }
-
-  void sizes(std::string_view /*name*/, std::span<Int> given, bool /*is_list*/) override {
-    std::ranges::transform(next_++->sizes, given.begin(),
-                           [&](const Size& size) { return evaluated(size); });
-  }
-
-  void number(std::string_view /*name*/, Scalar& given, bool /*is_operand*/) override {
-    if (const Sizes& symbolic = next_++->sizes; !symbolic.empty()) given = evaluated(symbolic[0]);
-  }
-
-  void text(std::string_view /*name*/, std::string_view /*text*/) override { ++next_; }
 
   const Graph& graph_;
   Tensors tensors_;
   std::vector<Int> uses_;  ///< That are still to come.
   Bindings bindings_;
-  const Argument* next_ = nullptr;
 };
 
 }  // namespace
 
 Tensors replay(const Graph& graph, const Tensors& arguments) {
+  // The conversions of an autocast around the export are steps already, and its types are fixed.
+  const WithoutAutocast as_exported;
   return Replay(graph, arguments).run();
 }
 

@@ -37,6 +37,7 @@
 #include <sievegrad/nn/summary.h>
 #include <sievegrad/nn/transformer.h>
 #include <sievegrad/ops/attention.h>
+#include <sievegrad/ops/autocast.h>
 #include <sievegrad/ops/autograd.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>

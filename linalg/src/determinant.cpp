@@ -3,8 +3,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/linalg/solve.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 
 #include "elimination.h"
 
@@ -102,9 +101,10 @@ namespace sievegrad::linalg {
 
 using namespace detail;
 
+const Operation det_op(det, "linalg.det(A)", "The determinant of each strided matrix.",
+                       {.precision = Precision::Float32});
 Tensor det(const Tensor& a) {
-  SIEVEGRAD_TRACE("linalg.det", det, a);
-  return enter("linalg.det", {a}, [&] {
+  return det_op.call(a, [&] {
     const Array& values = floating_values(a);
     if (a.dim() < 2 || a.size(-1) != a.size(-2)) {
       fail<ShapeError>("the matrix has shape {}, but must be square.", a.shape());

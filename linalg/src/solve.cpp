@@ -4,8 +4,7 @@
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/creation.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/shaping.h>
@@ -109,15 +108,14 @@ struct System {
 
 }  // namespace
 
-SIEVEGRAD_TRACED_CHOICES(linalg::Method, "lu", "cholesky", "cg", "bicgstab")
-SIEVEGRAD_TRACED_CHOICES(linalg::Preconditioner, "none", "jacobi")
-SIEVEGRAD_TRACED_FIELDS(linalg::TriangularOptions, upper, left, unitriangular)
+template <>
+std::vector<std::string_view> choices_of<linalg::Method>() {
+  return {"lu", "cholesky", "cg", "bicgstab"};
+}
 
-inline void show(ArgumentVisitor& visitor, std::string_view /*name*/,
-                 linalg::SolverOptions& options) {
-  auto& [method, tolerance, max_iterations, preconditioner, refused, refused_too] = options;
-  show_each(visitor, "method, tolerance, max_iterations, preconditioner", method, tolerance,
-            max_iterations, preconditioner);
+template <>
+std::vector<std::string_view> choices_of<linalg::Preconditioner>() {
+  return {"none", "jacobi"};
 }
 
 struct SolverState {
@@ -200,29 +198,39 @@ Tensor Solver::solve(const Tensor& b, const Tensor& initial_guess) const {
   });
 }
 
+const Operation solve_op(solve,
+                         "linalg.solve(A, B, *, method='lu', tolerance=1e-10, max_iterations=None, "
+                         "preconditioner='jacobi', initial_guess=None)",
+                         "X with A @ X == B.", {.precision = Precision::Float32});
 Tensor solve(const Tensor& a, const Tensor& b, const SolverOptions& options,
              const Tensor& initial_guess) {
-  if (Tracer* tracer = active_tracer(); tracer != nullptr && options.precondition) {
+  const auto prepare_and_solve = [&] { return Solver(a, options).solve(b, initial_guess); };
+  if (!options.precondition && !options.precondition_transposed)
+    return solve_op.call(a, b, options, initial_guess, prepare_and_solve);
+  if (Tracer* tracer = active_tracer()) {
     tracer->refuse(
         "linalg.solve: a program cannot record a preconditioner that is a function. Use the Jacobi "
         "one, or none.");
   }
-  SIEVEGRAD_TRACE("linalg.solve", solve, a, b, options, initial_guess);
-  return enter("linalg.solve", {a, b}, [&] { return Solver(a, options).solve(b, initial_guess); });
+  return solve_op.enter(a, b, options, initial_guess, prepare_and_solve);
 }
 
+const Operation inv_op(inv, "linalg.inv(A)", "The inverse of each strided matrix.",
+                       {.shape = shapes::of_input, .precision = Precision::Float32});
 Tensor inv(const Tensor& a) {
-  SIEVEGRAD_TRACE("linalg.inv", inv, a);
-  return enter("linalg.inv", {a}, [&] {
+  return inv_op.call(a, [&] {
     strided_values(a);
     const Solver solver(a);
     return solver.solve(expand(eye(a.size(-1), {a.dtype(), a.device()}), a.shape()));
   });
 }
 
+const Operation solve_triangular_op(
+    solve_triangular, "linalg.solve_triangular(A, B, *, upper, left=True, unitriangular=False)",
+    "X with A @ X == B, or without left X @ A == B, reading one triangle of A in any layout.",
+    {.precision = Precision::Float32});
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options) {
-  SIEVEGRAD_TRACE("linalg.solve_triangular", solve_triangular, a, b, options);
-  return enter("linalg.solve_triangular", {a, b}, [&] {
+  return solve_triangular_op.call(a, b, options, [&] {
     check_same_dtype(a, b);
     const auto flipped = [&](const Tensor& x) {
       return options.left || x.dim() < 2 ? x : transpose(x, -1, -2);

@@ -2,8 +2,7 @@
 #include <sievegrad/ops/attention.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/masked.h>
@@ -13,16 +12,6 @@
 #include <sievegrad/ops/sparse.h>
 
 #include <cmath>
-
-namespace sievegrad::detail {
-
-SIEVEGRAD_TRACED_FIELDS(nn::AttentionMasks, attn_mask, key_padding_mask, is_causal, attend)
-SIEVEGRAD_TRACED_FIELDS(nn::MultiheadCall, num_heads, dropout_p, batch_first, need_weights,
-                        average_attn_weights)
-SIEVEGRAD_TRACED_FIELDS(nn::MultiheadParameters, in_proj_weight, in_proj_bias, out_proj_weight,
-                        out_proj_bias)
-
-}  // namespace sievegrad::detail
 
 namespace sievegrad::nn {
 
@@ -154,33 +143,43 @@ void check_shapes(const std::array<Tensor, 3>& inputs, const Tensor& weight,
 
 }  // namespace
 
+const Operation multi_head_attention_op(
+    multi_head_attention,
+    "multi_head_attention(query, key, value, in_proj_weight, in_proj_bias?, out_proj_weight, "
+    "out_proj_bias?, num_heads=1, dropout_p=0.0, batch_first=False, need_weights=False, "
+    "average_attn_weights=True, attn_mask=None, key_padding_mask=None, is_causal=False, "
+    "attend=None)",
+    "(output, weights) of attention between projections of the inputs.",
+    {.shape =
+         [](ShapeQuery& query) { return query.result == 0 ? known(query.shape()) : Prediction(); },
+     .precision = Precision::Lowered});
 MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                      const MultiheadParameters& parameters,
                                      const MultiheadCall& call, const AttentionMasks& masks) {
-  SIEVEGRAD_TRACE("multi_head_attention", multi_head_attention, query, key, value, parameters, call,
-                  masks);
-  const ErrorScope scope("multi_head_attention");
-  check_shapes({query, key, value}, parameters.in_proj_weight, call);
-  const bool has_batch = query.dim() == 3;
-  const bool batch_first = call.batch_first || !has_batch;
-  std::array<Tensor, 3> heads = projected({query, key, value}, parameters);
-  for (Tensor& x : heads) {
-    x = reshape(
-        x, {has_batch ? x.size(0) : 1, x.size(-2), call.num_heads, x.size(-1) / call.num_heads});
-    x = permute(x, batch_first ? Dims{0, 2, 1, 3} : Dims{1, 2, 0, 3});
-  }
-  const auto& [q, k, v] = heads;
-  AttentionOptions options =
-      combined(masks, {q.size(0), q.size(1), q.size(2), k.size(2)}, q.device());
-  options.dropout_p = call.dropout_p;
-  const Tensor attended = permute(scaled_dot_product_attention(q, k, v, options),
-                                  batch_first ? Dims{0, 2, 1, 3} : Dims{2, 0, 1, 3});
-  const Tensor output = linear(reshape(attended, query.shape()), parameters.out_proj_weight,
-                               parameters.out_proj_bias);
-  if (!call.need_weights) return {output, {}};
-  Tensor weights = attention_weights(q, k, options);
-  if (call.average_attn_weights) weights = mean(weights, 1);
-  return {output, has_batch ? weights : squeeze(weights, 0)};
+  return multi_head_attention_op.call(
+      query, key, value, parameters, call, masks, [&]() -> MultiheadResult {
+        check_shapes({query, key, value}, parameters.in_proj_weight, call);
+        const bool has_batch = query.dim() == 3;
+        const bool batch_first = call.batch_first || !has_batch;
+        std::array<Tensor, 3> heads = projected({query, key, value}, parameters);
+        for (Tensor& x : heads) {
+          x = reshape(x, {has_batch ? x.size(0) : 1, x.size(-2), call.num_heads,
+                          x.size(-1) / call.num_heads});
+          x = permute(x, batch_first ? Dims{0, 2, 1, 3} : Dims{1, 2, 0, 3});
+        }
+        const auto& [q, k, v] = heads;
+        AttentionOptions options =
+            combined(masks, {q.size(0), q.size(1), q.size(2), k.size(2)}, q.device());
+        options.dropout_p = call.dropout_p;
+        const Tensor attended = permute(scaled_dot_product_attention(q, k, v, options),
+                                        batch_first ? Dims{0, 2, 1, 3} : Dims{2, 0, 1, 3});
+        const Tensor output = linear(reshape(attended, query.shape()), parameters.out_proj_weight,
+                                     parameters.out_proj_bias);
+        if (!call.need_weights) return {output, {}};
+        Tensor weights = attention_weights(q, k, options);
+        if (call.average_attn_weights) weights = mean(weights, 1);
+        return {output, has_batch ? weights : squeeze(weights, 0)};
+      });
 }
 
 }  // namespace sievegrad::nn

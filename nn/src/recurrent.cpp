@@ -1,18 +1,11 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/nn/recurrent.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/matmul.h>
 #include <sievegrad/ops/pieces.h>
 
 #include "parameters.h"
-
-namespace sievegrad::detail {
-
-SIEVEGRAD_TRACED_FIELDS(nn::CellParameters, weight_ih, weight_hh, bias_ih, bias_hh)
-SIEVEGRAD_TRACED_FIELDS(nn::LSTMState, hidden, cell)
-
-}  // namespace sievegrad::detail
 
 namespace sievegrad::nn {
 
@@ -43,29 +36,40 @@ Tensors gates_of(const Tensor& x, Int gates) {
   return split_with_sizes(x, std::vector<Int>(gates, x.size(-1) / gates), -1);
 }
 
-}  // namespace
-
-Tensor gru_cell(const Tensor& input, const Tensor& hidden, const CellParameters& parameters) {
-  SIEVEGRAD_TRACE("gru_cell", gru_cell, input, hidden, parameters);
-  const ErrorScope scope("gru_cell");
-  const Tensor h = state_for(input, hidden, parameters, 3);
-  const Tensors given =
-      gates_of(linear(input, parameters.weight_ih, parameters.bias_ih).to_dense(), 3);
-  const Tensors kept = gates_of(linear(h, parameters.weight_hh, parameters.bias_hh), 3);
-  const Tensor candidate = tanh(given[2] + sigmoid(given[0] + kept[0]) * kept[2]);
-  return candidate + sigmoid(given[1] + kept[1]) * (h - candidate);
+Prediction cell_shape(ShapeQuery& query) {
+  return known(query.shape(), 0, 1) + known(query.traced.shape, query.rank() - 1);
 }
 
+}  // namespace
+
+const Operation gru_cell_op(
+    gru_cell, "gru_cell(input, hidden?, weight_ih, weight_hh, bias_ih=None, bias_hh=None)",
+    "A GRU's next state.", {.shape = cell_shape, .precision = Precision::Lowered});
+Tensor gru_cell(const Tensor& input, const Tensor& hidden, const CellParameters& parameters) {
+  return gru_cell_op.call(input, hidden, parameters, [&] {
+    const Tensor h = state_for(input, hidden, parameters, 3);
+    const Tensors given =
+        gates_of(linear(input, parameters.weight_ih, parameters.bias_ih).to_dense(), 3);
+    const Tensors kept = gates_of(linear(h, parameters.weight_hh, parameters.bias_hh), 3);
+    const Tensor candidate = tanh(given[2] + sigmoid(given[0] + kept[0]) * kept[2]);
+    return candidate + sigmoid(given[1] + kept[1]) * (h - candidate);
+  });
+}
+
+const Operation lstm_cell_op(
+    lstm_cell, "lstm_cell(input, hidden?, cell?, weight_ih, weight_hh, bias_ih=None, bias_hh=None)",
+    "An LSTM's next hidden and cell states.",
+    {.shape = cell_shape, .precision = Precision::Lowered});
 LSTMState lstm_cell(const Tensor& input, const LSTMState& state, const CellParameters& parameters) {
-  SIEVEGRAD_TRACE("lstm_cell", lstm_cell, input, state, parameters);
-  const ErrorScope scope("lstm_cell");
-  const Tensor h = state_for(input, state.hidden, parameters, 4);
-  const Tensors gates = gates_of(linear(input, parameters.weight_ih, parameters.bias_ih) +
-                                     linear(h, parameters.weight_hh, parameters.bias_hh),
-                                 4);
-  const Tensor cell = sigmoid(gates[1]) * state_for(input, state.cell, parameters, 4) +
-                      sigmoid(gates[0]) * tanh(gates[2]);
-  return {sigmoid(gates[3]) * tanh(cell), cell};
+  return lstm_cell_op.call(input, state, parameters, [&]() -> LSTMState {
+    const Tensor h = state_for(input, state.hidden, parameters, 4);
+    const Tensors gates = gates_of(linear(input, parameters.weight_ih, parameters.bias_ih) +
+                                       linear(h, parameters.weight_hh, parameters.bias_hh),
+                                   4);
+    const Tensor cell = sigmoid(gates[1]) * state_for(input, state.cell, parameters, 4) +
+                        sigmoid(gates[0]) * tanh(gates[2]);
+    return {sigmoid(gates[3]) * tanh(cell), cell};
+  });
 }
 
 RecurrentCell::RecurrentCell(std::int64_t gates, std::int64_t input_size, std::int64_t hidden_size,

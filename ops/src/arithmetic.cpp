@@ -3,8 +3,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/elementwise.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 
@@ -51,27 +50,23 @@ DType working_dtype(BinaryOp op, const Operand& a, const Operand& b, DType dtype
 }  // namespace
 
 Tensor detail::arithmetic(BinaryOp op, const Operand& a, const Operand& b) {
-  SIEVEGRAD_TRACE(
-      prim::name_of(op), [=](const auto&... given) { return arithmetic(op, given...); }, a, b);
-  return enter(prim::name_of(op), {a, b}, [&] {
-    DType dtype = result_type(a, b);
-    if (is_masked(a) || is_masked(b)) {
-      return map_present({promoted(a, dtype), promoted(b, dtype)},
-                         [&](const Operands& x) { return arithmetic(op, x[0], x[1]); });
-    }
-    if (op == Mul && is_sparse(a) && is_sparse(b) &&
-        !same_cells(pattern_of(a.tensor()).form(), pattern_of(b.tensor()).form())) {
-      return multiply_entries(a.tensor(), b.tensor(), dtype);
-    }
-    const Pattern pattern = is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b) : Pattern();
-    if (op == Div && !is_floating_point(dtype)) dtype = float32;
-    const DType working = working_dtype(op, a, b, dtype);
-    const Device device = device_of(a, b);
-    const Array left = operand_values(a, pattern, working, device);
-    const Array right = operand_values(b, pattern, working, device);
-    if (!is_floating_point(dtype)) check_integer_operands(op, right);
-    return wrap(prim::cast(prim::binary(op, left, right), dtype), pattern);
-  });
+  DType dtype = result_type(a, b);
+  if (is_masked(a) || is_masked(b)) {
+    return map_present({promoted(a, dtype), promoted(b, dtype)},
+                       [&](const Operands& x) { return arithmetic(op, x[0], x[1]); });
+  }
+  if (op == Mul && is_sparse(a) && is_sparse(b) &&
+      !same_cells(pattern_of(a.tensor()).form(), pattern_of(b.tensor()).form())) {
+    return multiply_entries(a.tensor(), b.tensor(), dtype);
+  }
+  const Pattern pattern = is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b) : Pattern();
+  if (op == Div && !is_floating_point(dtype)) dtype = float32;
+  const DType working = working_dtype(op, a, b, dtype);
+  const Device device = device_of(a, b);
+  const Array left = operand_values(a, pattern, working, device);
+  const Array right = operand_values(b, pattern, working, device);
+  if (!is_floating_point(dtype)) check_integer_operands(op, right);
+  return wrap(prim::cast(prim::binary(op, left, right), dtype), pattern);
 }
 
 Operand detail::scaled_term(const Operand& b, Scalar alpha, DType dtype) {
@@ -94,18 +89,62 @@ Operand detail::scaled_term(const Operand& b, Scalar alpha, DType dtype) {
   return product;
 }
 
-Tensor add(const Operand& a, const Operand& b) { return arithmetic(Add, a, b); }
-Tensor sub(const Operand& a, const Operand& b) { return arithmetic(Sub, a, b); }
-Tensor mul(const Operand& a, const Operand& b) { return arithmetic(Mul, a, b); }
-Tensor div(const Operand& a, const Operand& b) { return arithmetic(Div, a, b); }
-Tensor floor_divide(const Operand& a, const Operand& b) { return arithmetic(FloorDivide, a, b); }
-Tensor remainder(const Operand& a, const Operand& b) { return arithmetic(Remainder, a, b); }
-Tensor maximum(const Operand& a, const Operand& b) { return arithmetic(Maximum, a, b); }
-Tensor minimum(const Operand& a, const Operand& b) { return arithmetic(Minimum, a, b); }
+const Operation add_op(add, "add(input, other)",
+                       "input + other. Two sparse tensors give the union of their patterns.",
+                       {.shape = shapes::broadcast});
+Tensor add(const Operand& a, const Operand& b) {
+  return add_op.call(a, b, [&] { return arithmetic(Add, a, b); });
+}
 
+const Operation sub_op(sub, "sub(input, other)",
+                       "input - other. Two sparse tensors give the union of their patterns.",
+                       {.shape = shapes::broadcast});
+Tensor sub(const Operand& a, const Operand& b) {
+  return sub_op.call(a, b, [&] { return arithmetic(Sub, a, b); });
+}
+
+const Operation mul_op(mul, "mul(input, other)",
+                       "input * other, stored where every sparse operand is.",
+                       {.shape = shapes::scaled});
+Tensor mul(const Operand& a, const Operand& b) {
+  return mul_op.call(a, b, [&] { return arithmetic(Mul, a, b); });
+}
+
+const Operation div_op(div, "div(input, other)", "input / other, on the pattern of a sparse input.",
+                       {.shape = shapes::scaled});
+Tensor div(const Operand& a, const Operand& b) {
+  return div_op.call(a, b, [&] { return arithmetic(Div, a, b); });
+}
+
+const Operation floor_divide_op(floor_divide, "floor_divide(input, other)", "floor(input / other).",
+                                {.shape = shapes::broadcast});
+Tensor floor_divide(const Operand& a, const Operand& b) {
+  return floor_divide_op.call(a, b, [&] { return arithmetic(FloorDivide, a, b); });
+}
+
+const Operation remainder_op(remainder, "remainder(input, other)",
+                             "input - other * floor(input / other).", {.shape = shapes::broadcast});
+Tensor remainder(const Operand& a, const Operand& b) {
+  return remainder_op.call(a, b, [&] { return arithmetic(Remainder, a, b); });
+}
+
+const Operation maximum_op(maximum, "maximum(input, other)",
+                           "The larger one. Ties share the gradient.",
+                           {.shape = shapes::broadcast});
+Tensor maximum(const Operand& a, const Operand& b) {
+  return maximum_op.call(a, b, [&] { return arithmetic(Maximum, a, b); });
+}
+
+const Operation minimum_op(minimum, "minimum(input, other)",
+                           "The smaller one. Ties share the gradient.",
+                           {.shape = shapes::broadcast});
+Tensor minimum(const Operand& a, const Operand& b) {
+  return minimum_op.call(a, b, [&] { return arithmetic(Minimum, a, b); });
+}
+
+const Operation pow_op(pow, "pow(input, exponent)", "input^exponent.", {.shape = shapes::scaled});
 Tensor pow(const Operand& base, const Operand& exponent) {
-  SIEVEGRAD_TRACE("pow", pow, base, exponent);
-  return enter("pow", {base, exponent}, [&] {
+  return pow_op.call(base, exponent, [&] {
     const bool is_square = !base.is_number() && is_floating_point(base.tensor().dtype()) &&
                            exponent.is_number() && exponent.number().to_double() == 2;
     return is_square ? base * base : arithmetic(Pow, base, exponent);

@@ -3,8 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/scattering.h>
 #include <sievegrad/ops/shaping.h>
@@ -152,15 +151,6 @@ Dims inverse(const Dims& order) {
   return back;
 }
 
-std::vector<Input> inputs_of(const Tensor& x, const std::vector<Tensor>& indices,
-                             const Operand& values) {
-  std::vector<Input> inputs{x, values};
-  for (const Tensor& index : indices) {
-    if (index.defined()) inputs.emplace_back(index);
-  }
-  return inputs;
-}
-
 Tensor written(const Tensor& x, const Picking& picking, const Array& rows, bool accumulate) {
   const IndexMap map = picking.rows();
   const Array moved = prim::permute(strided_values(x), picking.order);
@@ -221,12 +211,23 @@ Tensor cross_section(const Tensor& x, const Picking& picking, const Dims& crosse
   return reshape(permute(section, order), picking.result());
 }
 
+Prediction picked_shape(ShapeQuery& query) {
+  query.follows_values =
+      std::any_of(query.operands.begin() + 1, query.operands.end(),
+                  [](const program::Type* index) { return index->dtype == boolean; });
+  const bool is_one_list =
+      query.step.find("indices")->values.size() == 1 && query.operands.size() == 2;
+  return is_one_list && !query.follows_values ? known(query.shape(1)) + known(query.shape(), 1)
+                                              : Prediction();
+}
+
 }  // namespace
 
+const Operation index_arrays_op(index, "index/arrays(input, indices)",
+                                "input[indices], for arrays of positions or of bools.",
+                                {.shape = picked_shape});
 Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
-  SIEVEGRAD_TRACE("index", index, x, indices);
-  const Operand none = 0;
-  return enter("index", inputs_of(x, indices, none), [&] {
+  return index_arrays_op.call(x, indices, [&] {
     const Picking picking(x.shape(), indices);
     if (picking.has_mask) check_shape_is_knowable(x.device());
     if (const std::optional<Dims> crossed = x.is_sparse() ? picking.crossing() : std::nullopt) {
@@ -243,28 +244,34 @@ Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
   });
 }
 
+const Operation index_put_op(index_put, "index_put(input, indices, values, accumulate=False)",
+                             "A copy with out[indices] = values, or with accumulate +=.",
+                             {.shape = shapes::of_input});
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                  bool accumulate) {
-  SIEVEGRAD_TRACE("index_put", index_put, x, indices, values, accumulate);
-  return enter("index_put", inputs_of(x, indices, values), [&] {
+  return index_put_op.call(x, indices, values, accumulate, [&] {
     const Picking picking(strided_values(x).shape(), indices);
     return written(x, picking, picking.as_rows(x, values), accumulate);
   });
 }
 
+const Operation index_put_in_place_arrays_op(
+    index_put_, "index_put_/arrays(input, indices, values, accumulate=False)",
+    "index_put, in place.", {.shape = shapes::on_pattern, .tags = tags::Writes});
 Tensor index_put_(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                   bool accumulate) {
-  SIEVEGRAD_TRACE("index_put_", index_put_, x, indices, values, accumulate);
-  return enter("index_put_", inputs_of(x, indices, values), [&] {
+  return index_put_in_place_arrays_op.call(x, indices, values, accumulate, [&] {
     const Picking picking(strided_values(x).shape(), indices);
     write_rows(values_of(x), picking, picking.as_rows(x, values), accumulate);
     return x;
   });
 }
 
+const Operation gather_op(gather, "gather(input, dim, index)",
+                          "out[i, j] = input[index[i, j], j] for dim 0, and likewise.",
+                          {.shape = [](ShapeQuery& query) { return known(query.shape(1)); }});
 Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index) {
-  SIEVEGRAD_TRACE("gather", gather, x, dim, index);
-  return enter("gather", {x, index}, [&] {
+  return gather_op.call(x, dim, index, [&] {
     return take(x, positions_along(x.shape(), wrap_dim(dim, x.dim()), index), index.shape());
   });
 }

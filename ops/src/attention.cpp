@@ -5,8 +5,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/attention.h>
 #include <sievegrad/ops/comparison.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/meter.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/matmul.h>
@@ -18,8 +17,6 @@
 #include <sievegrad/sparse/detail/conversions.h>
 
 #include <cmath>
-
-#include "traced_options.h"
 
 namespace sievegrad {
 namespace {
@@ -130,15 +127,32 @@ Array attend_in_batches(const Pattern& allowed, const Shape& scores, std::array<
   return prim::permute(prim::reshape(y, result), back);
 }
 
+/// Each score that the mask allows costs a dot product with a key, and its share of the values.
+ProductWork attention_cost(const FinishedCall& call) {
+  constexpr std::size_t is_causal = 5;
+  const Shape scores = scores_shape(call[0], call[1], call[2]);
+  ProductWork work{
+      static_cast<double>(checked_numel(scores)) * (call[0].size(-1) + call[2].size(-1)), {}};
+  if (std::get<Scalar>(call.arguments[is_causal]).to<bool>()) {
+    work.factors = {attention::causal_mask(call[0].size(-2), scores.back(), call.result.device())};
+  } else if (call[3].defined()) {
+    work.factors = {call[3]};
+  }
+  return work;
+}
+
 }  // namespace
 
+const Operation scaled_dot_product_attention_op(
+    scaled_dot_product_attention,
+    "scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0.0, "
+    "is_causal=False, *, scale=None, bias=None)",
+    "softmax(scale * query @ key.T + bias) @ value over the entries that the mask, in any layout, "
+    "allows. A query that sees nothing gives zeros.",
+    {.precision = Precision::Lowered, .cost = attention_cost});
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
-  SIEVEGRAD_TRACE("scaled_dot_product_attention", scaled_dot_product_attention, query, key, value,
-                  options);
-  const Tensor& mask = options.attn_mask.defined() ? options.attn_mask : query;
-  const Tensor& bias = options.bias.defined() ? options.bias : query;
-  return enter("scaled_dot_product_attention", {query, key, value, mask, bias}, [&] {
+  return scaled_dot_product_attention_op.call(query, key, value, options, [&] {
     const Shape scores = scores_shape(query, key, value);
     const double dropout_p = options.dropout_p;
     if (!(dropout_p >= 0 && dropout_p <= 1)) {
@@ -156,10 +170,6 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
       return matmul(dropout(softmax(all, -1), dropout_p), v).to(query.dtype());
     }
     const auto [allowed, added] = allowed_entries(scoring, scores, wide);
-    if (const MeteredProduct metered; metered) {
-      metered.report(wrap(compute::zeros({}, boolean, q.device()).broadcast(scores)),
-                     q.size(-1) + v.size(-1), {scoring.mask});
-    }
     return wrap(attend_in_batches(allowed, scores, {values_of(q), values_of(k), values_of(v)},
                                   added, scale, dropout_p))
         .to(query.dtype());

@@ -3,13 +3,11 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/attention.h>
-#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/pattern/detail/keys.h>
 
 #include <numeric>
 #include <set>
-
-#include "traced_options.h"
 
 namespace sievegrad::attention {
 namespace {
@@ -51,20 +49,33 @@ Tensor from_spans(Int rows, Int columns, Device device, const Spans& spans) {
       transfer(pattern_from_rows(offsets, indices, {sparse_csr, {rows, columns}}), device));
 }
 
+Prediction causal_shape(ShapeQuery& query) {
+  const program::Step& step = query.step;
+  return known(step.sizes("queries")) +
+         known(step.sizes(step.find("keys") != nullptr ? "keys" : "queries"));
+}
+
+Prediction square_shape(ShapeQuery& query) { return Prediction(2, query.step.sizes("length")[0]); }
+
 }  // namespace
 
+const Operation causal_mask_op(causal_mask, "causal_mask(queries, keys=None, *, device=None)",
+                               "CSR in which query i sees the keys up to i.",
+                               {.shape = causal_shape});
 Tensor causal_mask(std::int64_t queries, std::optional<std::int64_t> keys, Device device) {
-  SIEVEGRAD_TRACE("causal_mask", causal_mask, queries, keys, device);
-  return enter("causal_mask", {}, [&] {
+  return causal_mask_op.call(queries, keys, device, [&] {
     const Int columns = keys.value_or(queries);
     return from_spans(queries, columns, device,
                       [&](Int row, const auto& take) { take(0, std::min(row + 1, columns)); });
   });
 }
 
+const Operation sliding_window_mask_op(
+    sliding_window_mask, "sliding_window_mask(length, window, *, causal=False, device=None)",
+    "CSR in which query i sees the keys j with |i - j| < window; with causal, also j <= i.",
+    {.shape = square_shape});
 Tensor sliding_window_mask(std::int64_t length, std::int64_t window, const MaskOptions& options) {
-  SIEVEGRAD_TRACE("sliding_window_mask", sliding_window_mask, length, window, options);
-  return enter("sliding_window_mask", {}, [&] {
+  return sliding_window_mask_op.call(length, window, options, [&] {
     if (window < 1) fail<ValueError>("the window is {}, but must be at least 1.", window);
     const Int reach = std::min(window, length) - 1;
     return from_spans(length, length, options.device, [&](Int row, const auto& take) {
@@ -73,10 +84,13 @@ Tensor sliding_window_mask(std::int64_t length, std::int64_t window, const MaskO
   });
 }
 
+const Operation global_token_mask_op(
+    global_token_mask, "global_token_mask(length, tokens, *, causal=False, device=None)",
+    "CSR in which the tokens see all others and are seen by them; with causal, only backwards.",
+    {.shape = square_shape});
 Tensor global_token_mask(std::int64_t length, const std::vector<std::int64_t>& tokens,
                          const MaskOptions& options) {
-  SIEVEGRAD_TRACE("global_token_mask", global_token_mask, length, tokens, options);
-  return enter("global_token_mask", {}, [&] {
+  return global_token_mask_op.call(length, tokens, options, [&] {
     std::set<Int> global;
     for (const Int token : tokens) {
       if (token < 0 || token >= length) {
@@ -94,9 +108,10 @@ Tensor global_token_mask(std::int64_t length, const std::vector<std::int64_t>& t
   });
 }
 
+const Operation block_mask_op(block_mask, "block_mask(blocks, blocksize)",
+                              "BSR with a whole block for each true entry of blocks.");
 Tensor block_mask(const Tensor& blocks, const Shape& blocksize) {
-  SIEVEGRAD_TRACE("block_mask", block_mask, blocks, blocksize);
-  return enter("block_mask", {blocks}, [&] {
+  return block_mask_op.call(blocks, blocksize, [&] {
     if (blocks.dtype() != boolean) {
       fail<DTypeError>("the blocks are {}, not bool. Compare them with a value first.",
                        blocks.dtype());

@@ -1,6 +1,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/losses.h>
 #include <sievegrad/ops/masked.h>
@@ -13,7 +14,6 @@
 #include "positions.h"
 #include "probabilities.h"
 #include "reduced_dims.h"
-#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -124,24 +124,32 @@ class ClassLoss {
 
 Tensor class_loss(bool takes_logits, const Tensor& input, const Tensor& target,
                   const ClassLossOptions& options) {
-  const Tensor& weight = options.weight.defined() ? options.weight : input;
-  return enter(takes_logits ? "cross_entropy" : "nll_loss", {input, target, weight}, [&] {
-    const ClassLoss loss(input, target, options, takes_logits);
-    if (!is_floating_point(target.dtype())) return loss.of_class_numbers().to(input.dtype());
-    return loss.of_probabilities().to(promote_types(input.dtype(), target.dtype()));
-  });
+  const ClassLoss loss(input, target, options, takes_logits);
+  if (!is_floating_point(target.dtype())) return loss.of_class_numbers().to(input.dtype());
+  return loss.of_probabilities().to(promote_types(input.dtype(), target.dtype()));
 }
 
 }  // namespace
 
+const Operation cross_entropy_op(
+    cross_entropy,
+    "cross_entropy(input, target, *, reduction='mean', weight=None, ignore_index=-100, "
+    "label_smoothing=0.0)",
+    "-log_softmax(input)[target], where target holds class numbers or probabilities.",
+    {.precision = Precision::Float32});
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
-  SIEVEGRAD_TRACE("cross_entropy", cross_entropy, input, target, options);
-  return class_loss(true, input, target, options);
+  return cross_entropy_op.call(input, target, options,
+                               [&] { return class_loss(true, input, target, options); });
 }
 
+const Operation nll_loss_op(nll_loss,
+                            "nll_loss(input, target, *, reduction='mean', weight=None, "
+                            "ignore_index=-100, label_smoothing=0.0)",
+                            "-input[target], for logarithms of probabilities.",
+                            {.precision = Precision::Float32});
 Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
-  SIEVEGRAD_TRACE("nll_loss", nll_loss, input, target, options);
-  return class_loss(false, input, target, options);
+  return nll_loss_op.call(input, target, options,
+                          [&] { return class_loss(false, input, target, options); });
 }
 
 }  // namespace sievegrad

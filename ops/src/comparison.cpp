@@ -3,7 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/ops/comparison.h>
-#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/pattern/detail/relations.h>
@@ -13,7 +13,6 @@
 #include <cmath>
 
 #include "promotion.h"
-#include "traced_options.h"
 
 namespace sievegrad {
 namespace {
@@ -51,30 +50,24 @@ DType dtype_to_compare(const Operand& a, const Operand& b) {
                                                              : comparison_type(left, right);
 }
 
-Tensor comparison(std::string_view name, CompareOp op, const Operand& a, const Operand& b,
-                  Order order = Order::AsGiven) {
-  SIEVEGRAD_TRACE(
-      name, [=](const auto&... given) { return comparison(name, op, given..., order); }, a, b);
-  return enter(name, {a, b}, [&] {
-    const auto holds_integers = [](const Operand& x) {
-      return !x.is_number() && !is_floating_point(x.tensor().dtype());
-    };
-    const Operand left = holds_integers(b) ? beside_integers(a) : a;
-    const Operand right = holds_integers(a) ? beside_integers(b) : b;
-    const DType dtype = dtype_to_compare(left, right);
-    if (is_masked(a) || is_masked(b)) {
-      return map_present({promoted(left, dtype), promoted(right, dtype)}, [&](const Operands& x) {
-        return comparison(name, op, x[0], x[1], order);
-      });
-    }
-    const Device device = device_of(a, b);
-    const bool swapped = order == Order::Swapped;
-    const Pattern pattern =
-        is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b, swapped) : Pattern();
-    return wrap(prim::compare(op, operand_values(swapped ? right : left, pattern, dtype, device),
-                              operand_values(swapped ? left : right, pattern, dtype, device)),
-                pattern);
-  });
+Tensor comparison(CompareOp op, const Operand& a, const Operand& b, Order order = Order::AsGiven) {
+  const auto holds_integers = [](const Operand& x) {
+    return !x.is_number() && !is_floating_point(x.tensor().dtype());
+  };
+  const Operand left = holds_integers(b) ? beside_integers(a) : a;
+  const Operand right = holds_integers(a) ? beside_integers(b) : b;
+  const DType dtype = dtype_to_compare(left, right);
+  if (is_masked(a) || is_masked(b)) {
+    return map_present({promoted(left, dtype), promoted(right, dtype)},
+                       [&](const Operands& x) { return comparison(op, x[0], x[1], order); });
+  }
+  const Device device = device_of(a, b);
+  const bool swapped = order == Order::Swapped;
+  const Pattern pattern =
+      is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b, swapped) : Pattern();
+  return wrap(prim::compare(op, operand_values(swapped ? right : left, pattern, dtype, device),
+                            operand_values(swapped ? left : right, pattern, dtype, device)),
+              pattern);
 }
 
 /// Both tensors' values at the positions where either stores one.
@@ -94,48 +87,74 @@ bool have_same_masks(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-Tensor eq(const Operand& a, const Operand& b) { return comparison("eq", Equal, a, b); }
-Tensor ne(const Operand& a, const Operand& b) { return comparison("ne", NotEqual, a, b); }
-Tensor lt(const Operand& a, const Operand& b) { return comparison("lt", Less, a, b); }
-Tensor le(const Operand& a, const Operand& b) { return comparison("le", LessEqual, a, b); }
+const Operation eq_op(eq, "eq(input, other)", "input == other.", {.shape = shapes::broadcast});
+Tensor eq(const Operand& a, const Operand& b) {
+  return eq_op.call(a, b, [&] { return comparison(Equal, a, b); });
+}
+
+const Operation ne_op(ne, "ne(input, other)", "input != other.", {.shape = shapes::broadcast});
+Tensor ne(const Operand& a, const Operand& b) {
+  return ne_op.call(a, b, [&] { return comparison(NotEqual, a, b); });
+}
+
+const Operation lt_op(lt, "lt(input, other)", "input < other.", {.shape = shapes::broadcast});
+Tensor lt(const Operand& a, const Operand& b) {
+  return lt_op.call(a, b, [&] { return comparison(Less, a, b); });
+}
+
+const Operation le_op(le, "le(input, other)", "input <= other.", {.shape = shapes::broadcast});
+Tensor le(const Operand& a, const Operand& b) {
+  return le_op.call(a, b, [&] { return comparison(LessEqual, a, b); });
+}
+
+const Operation gt_op(gt, "gt(input, other)", "input > other.", {.shape = shapes::broadcast});
 Tensor gt(const Operand& a, const Operand& b) {
-  return comparison("gt", Less, a, b, Order::Swapped);
+  return gt_op.call(a, b, [&] { return comparison(Less, a, b, Order::Swapped); });
 }
+
+const Operation ge_op(ge, "ge(input, other)", "input >= other.", {.shape = shapes::broadcast});
 Tensor ge(const Operand& a, const Operand& b) {
-  return comparison("ge", LessEqual, a, b, Order::Swapped);
+  return ge_op.call(a, b, [&] { return comparison(LessEqual, a, b, Order::Swapped); });
 }
 
+const Operation logical_not_op(logical_not, "logical_not(input)", "input == 0.",
+                               {.shape = shapes::of_input});
 Tensor logical_not(const Tensor& x) {
-  SIEVEGRAD_TRACE("logical_not", logical_not, x);
-  return comparison("logical_not", Equal, x, false);
+  return logical_not_op.call(x, [&] { return comparison(Equal, x, false); });
 }
 
+const Operation logical_and_op(logical_and, "logical_and(input, other)", "Where both are nonzero.",
+                               {.shape = shapes::broadcast});
 Tensor logical_and(const Tensor& a, const Tensor& b) {
-  SIEVEGRAD_TRACE("logical_and", logical_and, a, b);
-  return enter("logical_and", {a, b}, [&] {
+  return logical_and_op.call(a, b, [&] {
     return a.is_sparse() || b.is_sparse() ? (a != false) * (b != false)
                                           : minimum(a != false, b != false);
   });
 }
 
+const Operation logical_or_op(logical_or, "logical_or(input, other)", "Where either is nonzero.",
+                              {.shape = shapes::broadcast});
 Tensor logical_or(const Tensor& a, const Tensor& b) {
-  SIEVEGRAD_TRACE("logical_or", logical_or, a, b);
-  return enter("logical_or", {a, b}, [&] { return maximum(a != false, b != false); });
+  return logical_or_op.call(a, b, [&] { return maximum(a != false, b != false); });
 }
 
+const Operation isnan_op(isnan, "isnan(input)", "input != input.", {.shape = shapes::of_input});
 Tensor isnan(const Tensor& x) {
-  SIEVEGRAD_TRACE("isnan", isnan, x);
-  return comparison("isnan", NotEqual, x, x);
+  return isnan_op.call(x, [&] { return comparison(NotEqual, x, x); });
 }
 
+const Operation isinf_op(isinf, "isinf(input)", "|input| == infinity.",
+                         {.shape = shapes::of_input});
 Tensor isinf(const Tensor& x) {
-  SIEVEGRAD_TRACE("isinf", isinf, x);
-  return enter("isinf", {x}, [&] { return abs(x.to(float64)) == HUGE_VAL; });
+  return isinf_op.call(x, [&] { return abs(x.to(float64)) == HUGE_VAL; });
 }
 
+const Operation nan_to_num_op(
+    nan_to_num, "nan_to_num(input, nan=None, posinf=None, neginf=None)",
+    "Numbers in place of NaN and the infinities: by default 0 and the ends of the dtype's range.",
+    {.shape = shapes::on_pattern});
 Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
-  SIEVEGRAD_TRACE("nan_to_num", nan_to_num, x, options);
-  return enter("nan_to_num", {x}, [&] {
+  return nan_to_num_op.call(x, options, [&] {
     if (!is_floating_point(x.dtype())) return x.clone();
     const double largest = x.dtype() == float64   ? std::numeric_limits<double>::max()
                            : x.dtype() == float32 ? std::numeric_limits<float>::max()
@@ -154,14 +173,17 @@ Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
   });
 }
 
+const Operation isfinite_op(isfinite, "isfinite(input)", "|input| < infinity.",
+                            {.shape = shapes::of_input});
 Tensor isfinite(const Tensor& x) {
-  SIEVEGRAD_TRACE("isfinite", isfinite, x);
-  return enter("isfinite", {x}, [&] { return abs(x.detach()) < INFINITY; });
+  return isfinite_op.call(x, [&] { return abs(x.detach()) < INFINITY; });
 }
 
+const Operation where_op(where, "where(condition, input, other)",
+                         "input where the bool condition holds, else other.",
+                         {.shape = shapes::broadcast});
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
-  SIEVEGRAD_TRACE("where", where, condition, a, b);
-  return enter("where", {condition, a, b}, [&] {
+  return where_op.call(condition, a, b, [&] {
     if (condition.dtype() != boolean) {
       fail<DTypeError>("the condition is {}, not bool. Compare it with a value first.",
                        condition.dtype());

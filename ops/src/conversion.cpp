@@ -2,30 +2,39 @@
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/creation.h>
-#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/semi_structured.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/entries.h>
 
-#include "traced_options.h"
-
 namespace sievegrad {
 
 using namespace detail;
 
+namespace {
+
+Prediction masked_shape(ShapeQuery& query) {
+  query.counted_as = &query.operand(1);
+  return known(query.shape());
+}
+
+}  // namespace
+
+const Operation to_dtype_op(+[](const Tensor& x, DType dtype) { return x.to(dtype); },
+                            "to/dtype(input, dtype)", "The values in another dtype.",
+                            {.shape = shapes::on_pattern, .tags = tags::Converts});
 Tensor Tensor::to(DType target) const {
-  const auto convert = [](const Tensor& x, DType given) { return x.to(given); };
-  if (active_tracer() != nullptr) return traced("to", "x, dtype", convert, *this, target);
-  return enter("to", {*this}, [&] {
+  return to_dtype_op.call(*this, target, [&] {
     return target == dtype() ? *this : wrap_like(prim::cast(filled(*this), target), *this);
   });
 }
 
+const Operation to_device_op(+[](const Tensor& x, Device device) { return x.to(device); },
+                             "to/device(input, device)", "The tensor on another device.",
+                             {.shape = shapes::on_pattern, .tags = tags::Converts});
 Tensor Tensor::to(Device target) const {
-  const auto convert = [](const Tensor& x, Device given) { return x.to(given); };
-  if (active_tracer() != nullptr) return traced("to", "x, device", convert, *this, target);
-  return enter("to", {*this}, [&] {
+  return to_device_op.call(*this, target, [&] {
     if (target == device()) return *this;
     if (target.is_meta()) {
       const bool is_tracked = requires_grad() && is_grad_enabled();
@@ -37,28 +46,38 @@ Tensor Tensor::to(Device target) const {
   });
 }
 
+const Operation contiguous_op(as_function<&Tensor::contiguous>, "contiguous(input)",
+                              "This tensor if its values lie in row-major order, else such a copy.",
+                              {.shape = shapes::on_pattern});
 Tensor Tensor::contiguous() const {
-  SIEVEGRAD_TRACE("contiguous", &Tensor::contiguous, *this);
-  return enter("contiguous", {*this},
-               [&] { return raw_values(*this).is_contiguous() ? *this : clone(); });
+  return contiguous_op.call(*this,
+                            [&] { return raw_values(*this).is_contiguous() ? *this : clone(); });
 }
 
+const Operation clone_op(as_function<&Tensor::clone>, "clone(input)",
+                         "A differentiable copy of the values, on the same pattern.",
+                         {.shape = shapes::on_pattern});
 Tensor Tensor::clone() const {
-  SIEVEGRAD_TRACE("clone", &Tensor::clone, *this);
-  return enter("clone", {*this}, [&] { return wrap_like(prim::clone(raw_values(*this)), *this); });
+  return clone_op.call(*this, [&] { return wrap_like(prim::clone(raw_values(*this)), *this); });
 }
 
+const Operation to_dense_op(as_function<&Tensor::to_dense>, "to_dense(input)",
+                            "The strided form, with zeros at unstored entries. A mask is kept.",
+                            {.shape = shapes::of_input, .tags = tags::Converts});
 Tensor Tensor::to_dense() const {
-  SIEVEGRAD_TRACE("to_dense", &Tensor::to_dense, *this);
-  return enter("to_dense", {*this}, [&] {
+  return to_dense_op.call(*this, [&] {
     return is_sparse() ? wrap(values_on({}, unmasked(*this)), {}, mask_on({}, *this)) : *this;
   });
 }
 
+const Operation to_sparse_op(
+    as_function<&Tensor::to_sparse>,
+    "to_sparse(input, layout=sparse_coo, *, blocksize=None, dense_dim=None)",
+    "The nonzeros, or stored entries, in a sparse layout. Blocks and dense dimensions are filled "
+    "up with stored zeros.",
+    {.shape = shapes::of_input, .tags = tags::Converts});
 Tensor Tensor::to_sparse(Layout target, const ToSparseOptions& options) const {
-  if (active_tracer() != nullptr)
-    return traced("to_sparse", "x, layout, options", &Tensor::to_sparse, *this, target, options);
-  return enter("to_sparse", {*this}, [&] {
+  return to_sparse_op.call(*this, target, options, [&] {
     if (target == sparse_semi_structured) {
       if (options.blocksize || options.dense_dim.value_or(0) != 0) {
         fail<ValueError>("{} has no blocks or dense dimensions. Leave them out.", target);
@@ -80,9 +99,12 @@ Tensor Tensor::to_sparse(Layout target, const ToSparseOptions& options) const {
   });
 }
 
+const Operation sparse_mask_op(
+    as_function<&Tensor::sparse_mask>, "sparse_mask(input, mask)",
+    "This tensor's entries where the sparse mask stores one, on mask's pattern.",
+    {.shape = masked_shape});
 Tensor Tensor::sparse_mask(const Tensor& mask) const {
-  SIEVEGRAD_TRACE("sparse_mask", &Tensor::sparse_mask, *this, mask);
-  return enter("sparse_mask", {*this, mask}, [&] {
+  return sparse_mask_op.call(*this, mask, [&] {
     const Pattern& pattern = sparse_pattern(mask);
     check_same_shape(*this, mask);
     const Array picked = values_on(pattern, unmasked(*this));

@@ -2,8 +2,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/meter.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/images.h>
 #include <sievegrad/ops/masked.h>
@@ -11,7 +10,6 @@
 #include <sievegrad/sparse/detail/convolution.h>
 
 #include "sliding.h"
-#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -81,33 +79,50 @@ Tensor convolve_present(Int sides, const Tensor& input, const Tensor& weight, co
 Tensor conv(Int sides, const Tensor& input, const Tensor& weight, const Tensor& bias,
             const ConvOptions& options) {
   const Tensor& shift = bias.defined() ? bias : weight;
-  const MeteredProduct metered;
-  Tensor y = enter(sides == 1 ? "conv1d" : "conv2d", {input, weight, shift}, [&] {
-    check_images(input, sides);
-    check_same_dtype(input, weight);
-    check_same_dtype(input, shift);
-    if (bias.defined() && weight.dim() > 0 && bias.shape() != Shape(weight.size(0))) {
-      fail<ShapeError>("the bias has shape {}, not [{}].", bias.shape(), weight.size(0));
-    }
-    const bool has_masks = input.is_masked() || weight.is_masked() || shift.is_masked();
-    return (has_masks ? convolve_present : convolve)(sides, input, weight, bias, options);
-  });
-  if (metered) metered.report(y, product(weight.shape(), 1, weight.dim()), {weight});
-  return y;
+  check_images(input, sides);
+  check_same_dtype(input, weight);
+  check_same_dtype(input, shift);
+  if (bias.defined() && weight.dim() > 0 && bias.shape() != Shape(weight.size(0))) {
+    fail<ShapeError>("the bias has shape {}, not [{}].", bias.shape(), weight.size(0));
+  }
+  const bool has_masks = input.is_masked() || weight.is_masked() || shift.is_masked();
+  return (has_masks ? convolve_present : convolve)(sides, input, weight, bias, options);
 }
+
+ProductWork convolution_cost(const FinishedCall& call) {
+  const Tensor weight = call[1];
+  return call.summing(product(weight.shape(), 1, weight.dim()), {weight});
+}
+
+constexpr std::string_view convolution_doc =
+    "Cross-correlation with a weight of [out, in / groups, taps...] in any layout, plus bias.";
 
 }  // namespace
 
+const Operation conv2d_op(conv2d,
+                          "conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, "
+                          "groups=1, *, same_padding=False)",
+                          convolution_doc,
+                          {.shape = shapes::batched,
+                           .precision = Precision::Lowered,
+                           .cost = convolution_cost});
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
-  SIEVEGRAD_TRACE("conv2d", conv2d, input, weight, bias, options);
-  return conv(2, input, weight, bias, options);
+  return conv2d_op.call(input, weight, bias, options,
+                        [&] { return conv(2, input, weight, bias, options); });
 }
 
+const Operation conv1d_op(conv1d,
+                          "conv1d(input, weight, bias=None, stride=1, padding=0, dilation=1, "
+                          "groups=1, *, same_padding=False)",
+                          convolution_doc,
+                          {.shape = shapes::batched,
+                           .precision = Precision::Lowered,
+                           .cost = convolution_cost});
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
-  SIEVEGRAD_TRACE("conv1d", conv1d, input, weight, bias, options);
-  return conv(1, input, weight, bias, options);
+  return conv1d_op.call(input, weight, bias, options,
+                        [&] { return conv(1, input, weight, bias, options); });
 }
 
 }  // namespace sievegrad

@@ -2,8 +2,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/creation.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/pattern/detail/keys.h>
 
 #include <cmath>
@@ -17,41 +16,33 @@ using namespace detail;
 
 /// A new leaf whose values are `fill(dtype, device)`, converted if they come in another dtype.
 template <class Fill>
-Tensor create(std::string_view name, const TensorOptions& options, DType natural,
-              const Fill& fill) {
-  return enter(name, {}, [&] {
-    const DType dtype = options.dtype.value_or(natural);
-    const Array values = compute::cast(fill(dtype, options.device.value_or(cpu)), dtype);
-    set_requires_grad(values, options.requires_grad);
-    return wrap(values);
-  });
+Tensor create(const TensorOptions& options, DType natural, const Fill& fill) {
+  const DType dtype = options.dtype.value_or(natural);
+  const Array values = compute::cast(fill(dtype, options.device.value_or(cpu)), dtype);
+  set_requires_grad(values, options.requires_grad);
+  return wrap(values);
 }
 
 /// `make(shape, options)` for the stored entries of `like`.
 template <class Make>
-Tensor create_like(std::string_view name, const Tensor& like, TensorOptions options,
-                   const Make& make) {
-  return enter(name, {like}, [&] {
-    options.dtype = options.dtype.value_or(like.dtype());
-    options.device = options.device.value_or(like.device());
-    const Tensor values = make(raw_values(like).shape(), options);
-    const Array& mask = mask_of(like);
-    return wrap(values_of(values), transfer(pattern_of(like), values.device()),
-                mask.defined() ? compute::transfer(mask, values.device()) : mask);
-  });
+Tensor create_like(const Tensor& like, TensorOptions options, const Make& make) {
+  options.dtype = options.dtype.value_or(like.dtype());
+  options.device = options.device.value_or(like.device());
+  const Tensor values = make(raw_values(like).shape(), options);
+  const Array& mask = mask_of(like);
+  return wrap(values_of(values), transfer(pattern_of(like), values.device()),
+              mask.defined() ? compute::transfer(mask, values.device()) : mask);
 }
 
-Tensor constant(std::string_view name, const Shape& shape, Scalar value, DType natural,
-                const TensorOptions& options) {
-  return create(name, options, natural, [&](DType dtype, Device device) {
+Tensor constant(const Shape& shape, Scalar value, DType natural, const TensorOptions& options) {
+  return create(options, natural, [&](DType dtype, Device device) {
     check_fits(value, dtype);
     return compute::full(shape, value, dtype, device);
   });
 }
 
-Tensor draw(std::string_view name, Distribution distribution, const Shape& shape,
-            const TensorOptions& options) {
-  return create(name, options, float32, [&](DType dtype, Device device) {
+Tensor draw(Distribution distribution, const Shape& shape, const TensorOptions& options) {
+  return create(options, float32, [&](DType dtype, Device device) {
     if (!is_floating_point(dtype)) {
       fail<DTypeError>("draws floating numbers, not {}. Use randint for integers.", dtype);
     }
@@ -86,6 +77,13 @@ Int count_steps(Scalar start, Scalar end, Scalar step, bool whole) {
   return static_cast<Int>(std::ceil(steps));
 }
 
+Prediction range_shape(ShapeQuery& query) {
+  const program::Step& step = query.step;
+  const bool counts_from_zero = step.sizes("start").empty() && step.number("start") == 0 &&
+                                step.sizes("step").empty() && step.number("step") == 1;
+  return counts_from_zero ? known(step.sizes("end")) : Prediction();
+}
+
 }  // namespace
 
 Literal::Literal(std::initializer_list<Literal> items) {
@@ -105,7 +103,8 @@ Tensor tensor(const Literal& data, const TensorOptions& options) {
   DType natural = data.numbers().empty() ? float32 : boolean;
   for (const Scalar number : data.numbers())
     natural = promote_types(natural, default_dtype(number));
-  return create("tensor", options, natural, [&](DType dtype, Device device) {
+  const ErrorScope scope("tensor");
+  return create(options, natural, [&](DType dtype, Device device) {
     for (const Scalar number : data.numbers()) check_fits(number, dtype);
     const bool is_integer = dtype != boolean && !is_floating_point(dtype);
     return natural == float32 && !is_integer ? upload_as<double>(data, device)
@@ -116,7 +115,8 @@ Tensor tensor(const Literal& data, const TensorOptions& options) {
 Tensor from_host(const void* data, const Shape& shape, DType dtype, const TensorOptions& options) {
   if (active_tracer() != nullptr)
     return traced_constant([&] { return from_host(data, shape, dtype, options); });
-  return create("from_host", options, dtype, [&](DType wanted, Device device) {
+  const ErrorScope scope("from_host");
+  return create(options, dtype, [&](DType wanted, Device device) {
     if (data == nullptr && checked_numel(shape) > 0) {
       fail<ValueError>("the data is a null pointer, but the shape is {}.", shape);
     }
@@ -126,128 +126,174 @@ Tensor from_host(const void* data, const Shape& shape, DType dtype, const Tensor
   });
 }
 
+const Operation empty_op(empty, "empty(size, *, dtype=None, device=None, requires_grad=False)",
+                         "An uninitialised tensor.", {.shape = shapes::given});
 Tensor empty(const Shape& shape, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("empty", empty, shape, options);
-  return create("empty", options, float32,
-                [&](DType dtype, Device device) { return compute::empty(shape, dtype, device); });
-}
-
-Tensor zeros(const Shape& shape, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("zeros", zeros, shape, options);
-  return constant("zeros", shape, 0, float32, options);
-}
-
-Tensor ones(const Shape& shape, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("ones", ones, shape, options);
-  return constant("ones", shape, 1, float32, options);
-}
-
-Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("full", full, shape, value, options);
-  return constant("full", shape, value, default_dtype(value), options);
-}
-
-Tensor eye(std::int64_t size, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("eye", eye, size, options);
-  return create("eye", options, float32, [&](DType dtype, Device device) {
-    Array out = compute::zeros({size, size}, dtype, device);
-    compute::fill_into(1, out.restrided(size, size + 1));
-    return out;
+  return empty_op.call(shape, options, [&] {
+    return create(options, float32,
+                  [&](DType dtype, Device device) { return compute::empty(shape, dtype, device); });
   });
 }
 
+const Operation zeros_op(zeros, "zeros(size, *, dtype=None, device=None, requires_grad=False)",
+                         "A tensor of zeros.", {.shape = shapes::given});
+Tensor zeros(const Shape& shape, const TensorOptions& options) {
+  return zeros_op.call(shape, options, [&] { return constant(shape, 0, float32, options); });
+}
+
+const Operation ones_op(ones, "ones(size, *, dtype=None, device=None, requires_grad=False)",
+                        "A tensor of ones.", {.shape = shapes::given});
+Tensor ones(const Shape& shape, const TensorOptions& options) {
+  return ones_op.call(shape, options, [&] { return constant(shape, 1, float32, options); });
+}
+
+const Operation full_op(full,
+                        "full(size, fill_value, *, dtype=None, device=None, requires_grad=False)",
+                        "A tensor of one value.", {.shape = shapes::given});
+Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
+  return full_op.call(shape, value, options,
+                      [&] { return constant(shape, value, default_dtype(value), options); });
+}
+
+const Operation eye_op(eye, "eye(n, *, dtype=None, device=None, requires_grad=False)",
+                       "The identity matrix.");
+Tensor eye(std::int64_t size, const TensorOptions& options) {
+  return eye_op.call(size, options, [&] {
+    return create(options, float32, [&](DType dtype, Device device) {
+      Array out = compute::zeros({size, size}, dtype, device);
+      compute::fill_into(1, out.restrided(size, size + 1));
+      return out;
+    });
+  });
+}
+
+const Operation arange_op(
+    static_cast<Tensor (*)(Scalar, Scalar, Scalar, const TensorOptions&)>(arange),
+    "arange(start, end, step=1, *, dtype=None, device=None, requires_grad=False)",
+    "start, start + step, ... short of end.", {.shape = range_shape});
 Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options) {
-  SIEVEGRAD_TRACE(
-      "arange", [=](const auto&... given) { return arange(given...); }, start, end, step, options);
-  const bool whole = start.dtype() != float64 && end.dtype() != float64 && step.dtype() != float64;
-  return create("arange", options, whole ? int64 : float32, [&](DType dtype, Device device) {
-    const bool is_integer = !is_floating_point(dtype);
-    if (is_integer && !(fits(start, int64) && fits(step, int64))) {
-      fail<ValueError>("{} needs a whole start and step, not {} and {}. Use a floating dtype.",
-                       dtype, start.to_double(), step.to_double());
-    }
-    const Int count = count_steps(start, end, step, whole || is_integer);
-    if (count > 0) {
-      const long double last = start.to<long double>() + (count - 1) * step.to<long double>();
-      for (const long double number : {start.to<long double>(), last}) {
-        if (is_integer && std::abs(number) < 0x1p63L) {
-          check_holds_exactly(static_cast<Int>(number), dtype);
-        } else {
-          check_fits(number, dtype);
+  return arange_op.call(start, end, step, options, [&] {
+    const bool whole =
+        start.dtype() != float64 && end.dtype() != float64 && step.dtype() != float64;
+    return create(options, whole ? int64 : float32, [&](DType dtype, Device device) {
+      const bool is_integer = !is_floating_point(dtype);
+      if (is_integer && !(fits(start, int64) && fits(step, int64))) {
+        fail<ValueError>("{} needs a whole start and step, not {} and {}. Use a floating dtype.",
+                         dtype, start.to_double(), step.to_double());
+      }
+      const Int count = count_steps(start, end, step, whole || is_integer);
+      if (count > 0) {
+        const long double last = start.to<long double>() + (count - 1) * step.to<long double>();
+        for (const long double number : {start.to<long double>(), last}) {
+          if (is_integer && std::abs(number) < 0x1p63L) {
+            check_holds_exactly(static_cast<Int>(number), dtype);
+          } else {
+            check_fits(number, dtype);
+          }
         }
       }
-    }
-    const Array counts =
-        compute::cast(compute::iota(count, device), whole || is_integer ? int64 : float64);
-    return compute::binary(BinaryOp::Add, compute::binary(BinaryOp::Mul, counts, step), start);
+      const Array counts =
+          compute::cast(compute::iota(count, device), whole || is_integer ? int64 : float64);
+      return compute::binary(BinaryOp::Add, compute::binary(BinaryOp::Mul, counts, step), start);
+    });
   });
 }
 
 Tensor arange(Scalar end, const TensorOptions& options) { return arange(0, end, 1, options); }
 
+const Operation rand_op(rand, "rand(size, *, dtype=None, device=None, requires_grad=False)",
+                        "Uniform numbers on [0, 1).", {.shape = shapes::given});
 Tensor rand(const Shape& shape, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("rand", rand, shape, options);
-  return draw("rand", Distribution::Uniform, shape, options);
+  return rand_op.call(shape, options, [&] { return draw(Distribution::Uniform, shape, options); });
 }
 
+const Operation randn_op(randn, "randn(size, *, dtype=None, device=None, requires_grad=False)",
+                         "Standard normal numbers.", {.shape = shapes::given});
 Tensor randn(const Shape& shape, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("randn", randn, shape, options);
-  return draw("randn", Distribution::Normal, shape, options);
+  return randn_op.call(shape, options, [&] { return draw(Distribution::Normal, shape, options); });
 }
 
+const Operation randint_op(
+    randint, "randint(low, high, size, *, dtype=None, device=None, requires_grad=False)",
+    "Uniform integers on [low, high).", {.shape = shapes::given});
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
                const TensorOptions& options) {
-  SIEVEGRAD_TRACE("randint", randint, low, high, shape, options);
-  return create("randint", options, int64, [&](DType dtype, Device device) {
-    Int range = 0;
-    if (high <= low || __builtin_sub_overflow(high, low, &range)) {
-      fail<ValueError>("[{}, {}) must hold at least one number, and fewer than 2^63.", low, high);
-    }
-    check_holds_exactly(low, dtype);
-    check_holds_exactly(high - 1, dtype);
-    const Array bits = compute::random(Distribution::Bits, shape, int64, device);
-    return compute::binary(BinaryOp::Add, compute::binary(BinaryOp::Remainder, bits, range), low);
+  return randint_op.call(low, high, shape, options, [&] {
+    return create(options, int64, [&](DType dtype, Device device) {
+      Int range = 0;
+      if (high <= low || __builtin_sub_overflow(high, low, &range)) {
+        fail<ValueError>("[{}, {}) must hold at least one number, and fewer than 2^63.", low, high);
+      }
+      check_holds_exactly(low, dtype);
+      check_holds_exactly(high - 1, dtype);
+      const Array bits = compute::random(Distribution::Bits, shape, int64, device);
+      return compute::binary(BinaryOp::Add, compute::binary(BinaryOp::Remainder, bits, range), low);
+    });
   });
 }
 
+const Operation randperm_op(randperm,
+                            "randperm(n, *, dtype=None, device=None, requires_grad=False)",
+                            "The numbers below n in random order.",
+                            {.shape = [](ShapeQuery& query) {
+                              return known(query.step.sizes("n"));
+                            }});
 Tensor randperm(std::int64_t count, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("randperm", randperm, count, options);
-  return create("randperm", options, int64, [&](DType dtype, Device device) {
-    if (count > 0) check_holds_exactly(count - 1, dtype);
-    return compute::sort(compute::random(Distribution::Bits, count, int64, device)).order;
+  return randperm_op.call(count, options, [&] {
+    return create(options, int64, [&](DType dtype, Device device) {
+      if (count > 0) check_holds_exactly(count - 1, dtype);
+      return compute::sort(compute::random(Distribution::Bits, count, int64, device)).order;
+    });
   });
 }
 
+const Operation empty_like_op(empty_like,
+                              "empty_like(input, *, dtype=None, device=None, requires_grad=False)",
+                              "Uninitialised values on the pattern of input.",
+                              {.shape = shapes::on_pattern});
 Tensor empty_like(const Tensor& like, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("empty_like", empty_like, like, options);
-  return create_like("empty_like", like, options, empty);
+  return empty_like_op.call(like, options, [&] { return create_like(like, options, empty); });
 }
 
+const Operation zeros_like_op(zeros_like,
+                              "zeros_like(input, *, dtype=None, device=None, requires_grad=False)",
+                              "Zeros on the pattern of input.", {.shape = shapes::on_pattern});
 Tensor zeros_like(const Tensor& like, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("zeros_like", zeros_like, like, options);
-  return create_like("zeros_like", like, options, zeros);
+  return zeros_like_op.call(like, options, [&] { return create_like(like, options, zeros); });
 }
 
+const Operation ones_like_op(ones_like,
+                             "ones_like(input, *, dtype=None, device=None, requires_grad=False)",
+                             "Ones on the pattern of input.", {.shape = shapes::on_pattern});
 Tensor ones_like(const Tensor& like, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("ones_like", ones_like, like, options);
-  return create_like("ones_like", like, options, ones);
+  return ones_like_op.call(like, options, [&] { return create_like(like, options, ones); });
 }
 
+const Operation full_like_op(
+    full_like, "full_like(input, fill_value, *, dtype=None, device=None, requires_grad=False)",
+    "One value on the pattern of input.", {.shape = shapes::on_pattern});
 Tensor full_like(const Tensor& like, Scalar value, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("full_like", full_like, like, value, options);
-  return create_like("full_like", like, options, [&](const Shape& shape, const TensorOptions& set) {
-    return full(shape, value, set);
+  return full_like_op.call(like, value, options, [&] {
+    return create_like(like, options, [&](const Shape& shape, const TensorOptions& set) {
+      return full(shape, value, set);
+    });
   });
 }
 
+const Operation rand_like_op(rand_like,
+                             "rand_like(input, *, dtype=None, device=None, requires_grad=False)",
+                             "Uniform numbers on the pattern of input.",
+                             {.shape = shapes::on_pattern});
 Tensor rand_like(const Tensor& like, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("rand_like", rand_like, like, options);
-  return create_like("rand_like", like, options, rand);
+  return rand_like_op.call(like, options, [&] { return create_like(like, options, rand); });
 }
 
+const Operation randn_like_op(randn_like,
+                              "randn_like(input, *, dtype=None, device=None, requires_grad=False)",
+                              "Normal numbers on the pattern of input.",
+                              {.shape = shapes::on_pattern});
 Tensor randn_like(const Tensor& like, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("randn_like", randn_like, like, options);
-  return create_like("randn_like", like, options, randn);
+  return randn_like_op.call(like, options, [&] { return create_like(like, options, randn); });
 }
 
 }  // namespace sievegrad

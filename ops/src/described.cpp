@@ -2,12 +2,10 @@
 
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/sparse.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/semi_structured.h>
-
-#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -58,9 +56,13 @@ Pattern described_pattern(const Form& form, std::optional<Int> nnz, Device devic
 
 }  // namespace
 
+const Operation sparse_empty_op(
+    sparse::empty,
+    "sparse.empty(size, *, layout=sparse_csr, dtype=None, device=None, requires_grad=False, "
+    "blocksize=None, dense_dim=0, index_dtype=None, nnz=None, masked=False)",
+    "An uninitialised tensor of any type.", {.shape = shapes::given});
 Tensor sparse::empty(const Shape& size, const EmptyOptions& options) {
-  SIEVEGRAD_TRACE("sparse.empty", sparse::empty, size, options);
-  return enter("sparse.empty", {}, [&] {
+  return sparse_empty_op.call(size, options, [&] {
     const Pattern pattern =
         described_pattern(described_form(size, options), options.nnz, options.device);
     const Shape shape = pattern.is_sparse() ? pattern.values_shape() : size;

@@ -2,15 +2,13 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
-#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/sparse/detail/entries.h>
 #include <sievegrad/sparse/detail/shaping.h>
 
 #include <set>
-
-#include "traced_options.h"
 
 namespace sievegrad {
 namespace {
@@ -29,31 +27,32 @@ struct Diagonal {
   Int length;
 };
 
-Tensor triangle(std::string_view name, const Tensor& x, Int offset, bool lower) {
-  return enter(name, {x}, [&] {
-    if (x.is_masked())
-      return rearranged(x, [&](const Tensor& part) { return triangle(name, part, offset, lower); });
-    if (x.dim() < 2) fail<ShapeError>("shape {} has no matrix. Reshape it first.", x.shape());
-    const auto is_inside = [&](const Array& rows, const Array& columns) {
-      return lower ? compute::compare(CompareOp::LessEqual, columns - rows, offset)
-                   : compute::compare(CompareOp::LessEqual, offset, columns - rows);
-    };
-    if (x.is_sparse()) {
-      const Entries all = entries_of(x);
-      return assemble(all.where(is_inside(all.at.along[x.dim() - 2], all.at.along.back())),
-                      form_of(x));
-    }
-    const Array rows = compute::reshape(compute::iota(x.size(-2), x.device()), {x.size(-2), 1});
-    return wrap(prim::where(is_inside(rows, compute::iota(x.size(-1), x.device())), values_of(x),
-                            prim::number(0, values_of(x))));
-  });
+Tensor triangle(const Tensor& x, Int offset, bool lower) {
+  if (x.is_masked())
+    return rearranged(x, [&](const Tensor& part) { return triangle(part, offset, lower); });
+  if (x.dim() < 2) fail<ShapeError>("shape {} has no matrix. Reshape it first.", x.shape());
+  const auto is_inside = [&](const Array& rows, const Array& columns) {
+    return lower ? compute::compare(CompareOp::LessEqual, columns - rows, offset)
+                 : compute::compare(CompareOp::LessEqual, offset, columns - rows);
+  };
+  if (x.is_sparse()) {
+    const Entries all = entries_of(x);
+    return assemble(all.where(is_inside(all.at.along[x.dim() - 2], all.at.along.back())),
+                    form_of(x));
+  }
+  const Array rows = compute::reshape(compute::iota(x.size(-2), x.device()), {x.size(-2), 1});
+  return wrap(prim::where(is_inside(rows, compute::iota(x.size(-1), x.device())), values_of(x),
+                          prim::number(0, values_of(x))));
 }
 
 }  // namespace
 
+const Operation diagonal_op(
+    diagonal, "diagonal(input, offset=0, dim1=0, dim2=1)",
+    "The elements at (i, i + offset), as the last dimension. A view, or COO for a sparse tensor.",
+    {.tags = tags::View});
 Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t dim1, std::int64_t dim2) {
-  SIEVEGRAD_TRACE("diagonal", diagonal, x, offset, dim1, dim2);
-  return enter_view("diagonal", x, [&] {
+  return diagonal_op.call(x, offset, dim1, dim2, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return diagonal(part, offset, dim1, dim2); });
     const Int rows = wrap_dim(dim1, x.dim());
@@ -82,19 +81,24 @@ Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t dim1, std::in
   });
 }
 
+const Operation tril_op(tril, "tril(input, diagonal=0)",
+                        "The entries on and below a diagonal, in the same layout.",
+                        {.shape = shapes::of_input});
 Tensor tril(const Tensor& x, std::int64_t diagonal) {
-  SIEVEGRAD_TRACE("tril", tril, x, diagonal);
-  return triangle("tril", x, diagonal, true);
+  return tril_op.call(x, diagonal, [&] { return triangle(x, diagonal, true); });
 }
 
+const Operation triu_op(triu, "triu(input, diagonal=0)",
+                        "The entries on and above a diagonal, in the same layout.",
+                        {.shape = shapes::of_input});
 Tensor triu(const Tensor& x, std::int64_t diagonal) {
-  SIEVEGRAD_TRACE("triu", triu, x, diagonal);
-  return triangle("triu", x, diagonal, false);
+  return triu_op.call(x, diagonal, [&] { return triangle(x, diagonal, false); });
 }
 
+const Operation block_diag_op(block_diag, "block_diag(tensors)", "Matrices along a diagonal.");
 Tensor block_diag(const std::vector<Tensor>& tensors) {
-  SIEVEGRAD_TRACE("block_diag", block_diag, tensors);
-  return enter_with_all("block_diag", tensors, [&] {
+  return block_diag_op.call(tensors, [&] {
+    require_some(tensors);
     if (std::ranges::any_of(tensors, &Tensor::is_masked)) return rearranged(tensors, block_diag);
     std::vector<Tensor> blocks;
     std::vector<Entries> lists;
@@ -118,10 +122,14 @@ Tensor block_diag(const std::vector<Tensor>& tensors) {
   });
 }
 
+const Operation sparse_diags_op(
+    sparse::diags, "sparse.diags(diagonals, offsets, size=None, layout=sparse_csr, blocksize=None)",
+    "A matrix that stores each vector along the diagonal of that offset.",
+    {.shape = shapes::given});
 Tensor sparse::diags(const std::vector<Tensor>& diagonals, const std::vector<std::int64_t>& offsets,
                      const DiagsOptions& options) {
-  SIEVEGRAD_TRACE("sparse.diags", sparse::diags, diagonals, offsets, options);
-  return enter_with_all("sparse.diags", diagonals, [&] {
+  return sparse_diags_op.call(diagonals, offsets, options, [&] {
+    require_some(diagonals);
     if (offsets.size() != diagonals.size() ||
         std::set(offsets.begin(), offsets.end()).size() != offsets.size()) {
       fail<ValueError>("{} diagonals need as many offsets, all different.", diagonals.size());
@@ -149,9 +157,12 @@ Tensor sparse::diags(const std::vector<Tensor>& diagonals, const std::vector<std
   });
 }
 
+const Operation sparse_eye_op(
+    sparse::eye,
+    "sparse.eye(n, layout=sparse_csr, *, dtype=None, device=None, requires_grad=False)",
+    "The identity matrix.");
 Tensor sparse::eye(std::int64_t size, Layout layout, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("sparse.eye", sparse::eye, size, layout, options);
-  return enter("sparse.eye", {}, [&] {
+  return sparse_eye_op.call(size, layout, options, [&] {
     const Tensor one = ones({}, {options.dtype, options.device});
     return diags({one}, {0}, {Shape{size, size}, layout}).requires_grad_(options.requires_grad);
   });

@@ -1,6 +1,5 @@
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/matmul.h>
@@ -199,9 +198,14 @@ class Contraction {
 
 }  // namespace
 
+const Operation einsum_op(einsum, "einsum(equation, operands)",
+                          "A sum of products of strided tensors in Einstein's notation.",
+                          {.precision = Precision::Lowered});
 Tensor einsum(const std::string& equation, const std::vector<Tensor>& operands) {
-  SIEVEGRAD_TRACE("einsum", einsum, equation, operands);
-  return enter_with_all("einsum", operands, [&] { return Contraction(equation, operands).run(); });
+  return einsum_op.call(equation, operands, [&] {
+    require_some(operands);
+    return Contraction(equation, operands).run();
+  });
 }
 
 }  // namespace sievegrad

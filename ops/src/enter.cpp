@@ -53,7 +53,7 @@ bool is_copied_for_its_order(const Array& x, const Shape& shape) {
 }  // namespace
 
 void check_inputs(std::span<const Input> inputs) {
-  if (any_trace_is_open()) check_outside_traces(inputs);
+  if (any_interception()) check_outside_traces(inputs);
   std::optional<Device> first;
   for (const Input& input : inputs) {
     if (input.tensor == nullptr) continue;
@@ -86,6 +86,17 @@ Tensor finish_view(Tensor result, const Tensor& x) {
     mark_as_copy(values, original);
   }
   return result;
+}
+
+void InputList::add(const std::vector<Tensor>& list) {
+  if (many_.empty()) many_.assign(few_.begin(), few_.begin() + count_);
+  for (const Tensor& x : list) {
+    if (x.defined()) many_.emplace_back(x);
+  }
+}
+
+void require_some(const std::vector<Tensor>& tensors) {
+  if (tensors.empty()) fail<ValueError>("needs at least one tensor.");
 }
 
 const Array& strided_values(const Tensor& x) {

@@ -4,7 +4,7 @@
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/detail/number_range.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 
 namespace sievegrad {
 

@@ -2,8 +2,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/sparse/detail/shaping.h>
@@ -53,12 +52,39 @@ Tensor copy_region(const Tensor& x, const Region& region, const std::vector<Inde
   return picked;
 }
 
-Tensor index_along(std::string_view name, const Tensor& x, Int dim, const Index& index) {
-  return enter_view(name, x, [&] {
-    std::vector<Index> indices(wrap_dim(dim, x.dim()), Slice{});
-    indices.push_back(index);
-    return x.index(indices);
-  });
+Tensor index_along(const Tensor& x, Int dim, const Index& index) {
+  std::vector<Index> indices(wrap_dim(dim, x.dim()), Slice{});
+  indices.push_back(index);
+  return x.index(indices);
+}
+
+Prediction region_shape(ShapeQuery& query) {
+  const Sizes& given = query.shape();
+  const Sizes indices = query.step.sizes("indices");
+  Prediction shape;
+  Int d = 0;
+  for (auto index = indices.begin(); index != indices.end(); index += 4, ++d) {
+    if (*index == 1) continue;  // A position drops its dimension.
+    const Sizes bounds(index + 1, index + 4);
+    const bool is_fixed = given[d].is_constant() && are_constant(bounds);
+    shape.push_back(bounds == Sizes{0, INT64_MAX, 1} ? given[d]
+                    : is_fixed ? std::optional(query.traced.shape[shape.size()])
+                               : std::nullopt);
+  }
+  return shape + known(given, d);
+}
+
+Prediction with_size_along_dim(const ShapeQuery& query, const Size& size) {
+  return known(query.shape(), 0, query.rank() - query.dim()) + Prediction{size} +
+         known(query.shape(), query.dim() + 1);
+}
+
+Prediction narrowed_shape(ShapeQuery& query) {
+  return with_size_along_dim(query, query.step.sizes("length")[0]);
+}
+
+Prediction selected_shape(ShapeQuery& query) {
+  return with_size_along_dim(query, program::product_of(query.shape(1)));
 }
 
 }  // namespace
@@ -78,9 +104,11 @@ Region::Region(const Shape& whole, const std::vector<Index>& indices) {
   }
 }
 
+const Operation index_op(as_function<&Tensor::index>, "index(input, indices)",
+                         "input[indices], for positions and slices.",
+                         {.shape = region_shape, .tags = tags::View});
 Tensor Tensor::index(const std::vector<Index>& indices) const {
-  SIEVEGRAD_TRACE("index", &Tensor::index, *this, indices);
-  return enter_view("index", *this, [&] {
+  return index_op.call(*this, indices, [&] {
     if (is_masked())
       return rearranged(*this, [&](const Tensor& part) { return part.index(indices); });
     const Region region(shape(), indices);
@@ -93,19 +121,24 @@ Tensor Tensor::index(const std::vector<Index>& indices) const {
 
 Tensor Tensor::operator[](std::int64_t position) const { return index({position}); }
 
+const Operation slice_op(slice, "slice(input, dim, start=None, stop=None, step=None)",
+                         "Python's slicing along dim.", {.shape = shapes::cut, .tags = tags::View});
 Tensor slice(const Tensor& x, std::int64_t dim, const Slice& range) {
-  SIEVEGRAD_TRACE("slice", slice, x, dim, range);
-  return index_along("slice", x, dim, range);
+  return slice_op.call(x, dim, range, [&] { return index_along(x, dim, range); });
 }
 
+const Operation select_op(select, "select(input, dim, index)",
+                          "One position, without its dimension. A view of a strided tensor.",
+                          {.shape = shapes::without_dim, .tags = tags::View});
 Tensor select(const Tensor& x, std::int64_t dim, std::int64_t position) {
-  SIEVEGRAD_TRACE("select", select, x, dim, position);
-  return index_along("select", x, dim, position);
+  return select_op.call(x, dim, position, [&] { return index_along(x, dim, position); });
 }
 
+const Operation narrow_op(narrow, "narrow(input, dim, start, length)",
+                          "length positions from start. A view of a strided tensor.",
+                          {.shape = narrowed_shape, .tags = tags::View});
 Tensor narrow(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_t length) {
-  SIEVEGRAD_TRACE("narrow", narrow, x, dim, start, length);
-  return enter_view("narrow", x, [&] {
+  return narrow_op.call(x, dim, start, length, [&] {
     const Int size = x.size(dim);
     const Int first = start < 0 ? start + size : start;
     if (first < 0 || length < 0 || length > size - first) {
@@ -116,9 +149,11 @@ Tensor narrow(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_
   });
 }
 
+const Operation index_select_op(index_select, "index_select(input, dim, index)",
+                                "A copy of the positions along dim that index lists.",
+                                {.shape = selected_shape});
 Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index) {
-  SIEVEGRAD_TRACE("index_select", index_select, x, dim, index);
-  return enter("index_select", {x, index}, [&] {
+  return index_select_op.call(x, dim, index, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return index_select(part, dim, index); });
     const Int along = wrap_dim(dim, x.dim());

@@ -3,19 +3,20 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/generator.h>
 #include <sievegrad/masked/detail/masks.h>
-#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/pattern/detail/checked.h>
-
-#include "traced_options.h"
 
 namespace sievegrad {
 
 using namespace detail;
 
+const Operation dropout_op(
+    dropout, "dropout(input, p=0.5, training=True)",
+    "In training, zeroes each stored entry with probability p and divides the rest by 1 - p.",
+    {.shape = shapes::on_pattern, .tags = tags::Converts});
 Tensor dropout(const Tensor& input, double p, bool training) {
-  SIEVEGRAD_TRACE("dropout", dropout, input, p, training);
-  return enter("dropout", {input}, [&] {
+  return dropout_op.call(input, p, training, [&] {
     if (!(p >= 0 && p <= 1)) fail<ValueError>("p is {}, but must be from 0 to 1.", p);
     if (!training || p == 0) return input;
     check_floating(input);
@@ -28,9 +29,15 @@ Tensor dropout(const Tensor& input, double p, bool training) {
   });
 }
 
+const Operation embedding_op(embedding,
+                             "embedding(input, weight, *, sparse=False, padding_idx=None)",
+                             "weight[input]. With sparse, a leaf's gradient is COO with just the "
+                             "rows that were looked up. Row padding_idx gets none.",
+                             {.shape = [](ShapeQuery& query) {
+                               return known(query.shape()) + known(query.shape(1), 1);
+                             }});
 Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options) {
-  SIEVEGRAD_TRACE("embedding", embedding, input, weight, options);
-  return enter("embedding", {input, weight}, [&] {
+  return embedding_op.call(input, weight, options, [&] {
     const Array& table = strided_values(weight);
     if (table.rank() != 2)
       fail<ShapeError>("the weight has shape {}, not [rows, width].", table.shape());

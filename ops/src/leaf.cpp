@@ -2,8 +2,7 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/sparse/detail/product_observer.h>
 
 namespace sievegrad {
@@ -66,17 +65,23 @@ bool Tensor::requires_grad() const { return detail::requires_grad(raw_values(*th
 
 bool Tensor::is_leaf() const { return detail::is_leaf(raw_values(*this)); }
 
+const Operation requires_grad_in_place_op(
+    as_function<&Tensor::requires_grad_>, "requires_grad_(input, requires_grad=True)",
+    "Makes a leaf collect gradients, or stop collecting them.",
+    {.shape = shapes::on_pattern, .tags = tags::Writes});
 Tensor Tensor::requires_grad_(bool enabled) const {
-  SIEVEGRAD_TRACE("requires_grad_", &Tensor::requires_grad_, *this, enabled);
-  const ErrorScope scope("requires_grad_");
-  if (!enabled) check_leaf(*this);
-  set_requires_grad(raw_values(*this), enabled);
-  return *this;
+  return requires_grad_in_place_op.call(*this, enabled, [&] {
+    if (!enabled) check_leaf(*this);
+    set_requires_grad(raw_values(*this), enabled);
+    return *this;
+  });
 }
 
+const Operation detach_op(as_function<&Tensor::detach>, "detach(input)",
+                          "The same memory and pattern, outside the graph.",
+                          {.shape = shapes::on_pattern});
 Tensor Tensor::detach() const {
-  SIEVEGRAD_TRACE("detach", &Tensor::detach, *this);
-  return enter("detach", {*this}, [&] { return wrap_like(raw_values(*this).alias(), *this); });
+  return detach_op.call(*this, [&] { return wrap_like(raw_values(*this).alias(), *this); });
 }
 
 Tensor Tensor::grad() const {

@@ -4,8 +4,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/lines.h>
 #include <sievegrad/masked/detail/masks.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/masked.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 
@@ -15,9 +14,13 @@ namespace sievegrad {
 
 using namespace detail;
 
+const Operation as_masked_tensor_op(
+    masked::as_masked_tensor, "as_masked_tensor(data, mask)",
+    "data, present where the bool mask is true. Differentiable. The result has the data's layout "
+    "if that is sparse, else the mask's.",
+    {.shape = shapes::of_input});
 Tensor masked::as_masked_tensor(const Tensor& data, const Tensor& mask) {
-  SIEVEGRAD_TRACE("as_masked_tensor", masked::as_masked_tensor, data, mask);
-  Tensor view = enter("as_masked_tensor", {data, mask}, [&] {
+  Tensor view = as_masked_tensor_op.call(data, mask, [&] {
     if (mask.dtype() != boolean) {
       fail<DTypeError>("the mask is {}, not bool. Compare it with a value first.", mask.dtype());
     }
@@ -31,24 +34,31 @@ Tensor masked::as_masked_tensor(const Tensor& data, const Tensor& mask) {
   return view;
 }
 
+const Operation masked_tensor_op(masked::masked_tensor,
+                                 "masked_tensor(data, mask, requires_grad=False)",
+                                 "as_masked_tensor as a new leaf, with a copy of the data.",
+                                 {.shape = shapes::of_input});
 Tensor masked::masked_tensor(const Tensor& data, const Tensor& mask, bool requires_grad) {
-  SIEVEGRAD_TRACE("masked_tensor", masked::masked_tensor, data, mask, requires_grad);
-  return enter("masked_tensor", {data, mask}, [&] {
+  return masked_tensor_op.call(data, mask, requires_grad, [&] {
     const Tensor view = as_masked_tensor(data.detach(), mask);
     return wrap_like(filled(view), view).requires_grad_(requires_grad);
   });
 }
 
+const Operation get_data_op(as_function<&Tensor::get_data>, "get_data(input)",
+                            "A plain tensor with zeros at the absent entries. Differentiable.",
+                            {.shape = shapes::on_pattern, .tags = tags::Converts});
 Tensor Tensor::get_data() const {
-  SIEVEGRAD_TRACE("get_data", &Tensor::get_data, *this);
-  Tensor data = enter("get_data", {*this}, [&] { return zero_filled(*this); });
+  Tensor data = get_data_op.call(*this, [&] { return zero_filled(*this); });
   mark_as_copy(raw_values(data), raw_values(*this));
   return data;
 }
 
+const Operation get_mask_op(as_function<&Tensor::get_mask>, "get_mask(input)",
+                            "A copy of the mask, in this layout. True means present.",
+                            {.shape = shapes::on_pattern});
 Tensor Tensor::get_mask() const {
-  SIEVEGRAD_TRACE("get_mask", &Tensor::get_mask, *this);
-  Tensor mask = enter("get_mask", {*this}, [&] {
+  Tensor mask = get_mask_op.call(*this, [&] {
     if (is_masked()) return wrap(compute::clone(mask_of(*this)), pattern_of(*this));
     if (is_sparse()) refuse_to_fill(*this);
     return wrap(compute::full(shape(), true, boolean, device()));
@@ -57,9 +67,11 @@ Tensor Tensor::get_mask() const {
   return mask;
 }
 
+const Operation to_tensor_op(as_function<&Tensor::to_tensor>, "to_tensor(input, fill)",
+                             "A plain tensor with fill at the absent entries.",
+                             {.shape = shapes::on_pattern, .tags = tags::Converts});
 Tensor Tensor::to_tensor(Scalar fill) const {
-  SIEVEGRAD_TRACE("to_tensor", &Tensor::to_tensor, *this, fill);
-  return enter("to_tensor", {*this}, [&] {
+  return to_tensor_op.call(*this, fill, [&] {
     if (!is_masked()) return *this;
     if (is_sparse() && fill.to_double() != 0) refuse_to_fill(*this);
     check_fits(fill, dtype());
@@ -67,9 +79,11 @@ Tensor Tensor::to_tensor(Scalar fill) const {
   });
 }
 
+const Operation forward_fill_op(forward_fill, "forward_fill(input, dim)",
+                                "Gives each absent entry the last present one before it along dim.",
+                                {.shape = shapes::of_input});
 Tensor forward_fill(const Tensor& x, std::int64_t dim) {
-  SIEVEGRAD_TRACE("forward_fill", forward_fill, x, dim);
-  return enter("forward_fill", {x}, [&] {
+  return forward_fill_op.call(x, dim, [&] {
     const Int along = wrap_dim(dim, x.dim());
     return x.is_masked() ? filled_forward(x, along) : x.clone();
   });

@@ -3,8 +3,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/products.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/meter.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/matmul.h>
 #include <sievegrad/ops/shaping.h>
@@ -16,7 +15,6 @@
 #include <cmath>
 
 #include "block_addmm.h"
-#include "traced_options.h"
 
 namespace sievegrad {
 namespace {
@@ -182,12 +180,34 @@ void check_addmm_out(const Tensor& out, const Shape& shape, const std::vector<Te
   }
 }
 
+Prediction linear_shape(ShapeQuery& query) {
+  query.equal_sizes = {query.shape(0).back(), query.shape(1).back()};
+  return known(query.shape(0), 0, 1) + Prediction{query.shape(1)[0]};
+}
+
+Prediction sampled_shape(ShapeQuery& query) {
+  if (query.traced.rank() == 2) query.counted_as = &query.operand(0);
+  return shapes::added_product(query);
+}
+
+ProductWork sampled_cost(const FinishedCall& call) {
+  return call.summing(call[1].size(-1), {call[0], call[1], call[2]});
+}
+
 }  // namespace
 
+template <>
+std::vector<std::string_view> detail::choices_of<sparse::Reduce>() {
+  return {"sum", "mean", "amax", "amin"};
+}
+
+const Operation matmul_op(matmul, "matmul(input, other)",
+                          "The matrix product, in any layouts. It is sparse if both factors are.",
+                          {.shape = shapes::product,
+                           .precision = Precision::Lowered,
+                           .cost = product_cost<0>});
 Tensor matmul(const Tensor& a, const Tensor& b) {
-  SIEVEGRAD_TRACE("matmul", matmul, a, b);
-  const MeteredProduct metered;
-  Tensor y = enter("matmul", {a, b}, [&] {
+  return matmul_op.call(a, b, [&] {
     check_factor_dtypes(a, b);
     check_inner_sizes(a, b);
     if (a.is_sparse() || b.is_sparse() || a.is_masked() || b.is_masked()) {
@@ -195,13 +215,12 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     }
     return wrap(dense_product(values_of(a), values_of(b)));
   });
-  if (metered) metered.report(y, a.size(-1), {a, b});
-  return y;
 }
 
+const Operation bmm_op(bmm, "bmm(input, mat2)", "matmul of two equally long batches of matrices.",
+                       {.shape = shapes::product, .precision = Precision::Lowered});
 Tensor bmm(const Tensor& a, const Tensor& b) {
-  SIEVEGRAD_TRACE("bmm", bmm, a, b);
-  return enter("bmm", {a, b}, [&] {
+  return bmm_op.call(a, b, [&] {
     if (a.dim() != 3 || b.dim() != 3 || a.size(0) != b.size(0)) {
       fail<ShapeError>("takes two equally long batches, but received shapes {} and {}. Use matmul.",
                        a.shape(), b.shape());
@@ -210,11 +229,15 @@ Tensor bmm(const Tensor& a, const Tensor& b) {
   });
 }
 
+const Operation addmm_op(addmm, "addmm(input, mat1, mat2, *, beta=1.0, alpha=1.0, out=None)",
+                         "beta * input + alpha * (mat1 @ mat2). It is sparse if all three are.",
+                         {.shape = shapes::added_product,
+                          .tags = tags::Writes,
+                          .precision = Precision::Lowered,
+                          .cost = product_cost<1>});
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
              const AddmmOptions& options) {
-  SIEVEGRAD_TRACE("addmm", addmm, input, mat1, mat2, options);
-  const MeteredProduct metered;
-  Tensor y = enter("addmm", {input, mat1, mat2}, [&] {
+  return addmm_op.call(input, mat1, mat2, options, [&] {
     check_matrices(mat1, mat2);
     check_term_dtype(input, mat1, mat2);
     check_factor_dtypes(mat1, mat2);
@@ -241,14 +264,15 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
     }
     return out.defined() && !result.is_same(out) ? out.copy_(result) : result;
   });
-  if (metered) metered.report(y, mat1.size(1), {mat1, mat2});
-  return y;
 }
 
+const Operation linear_op(linear, "linear(input, weight, bias=None)",
+                          "input @ weight.T + bias, for a weight of [out, in] in any layout.",
+                          {.shape = linear_shape,
+                           .precision = Precision::Lowered,
+                           .cost = product_cost<0>});
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  SIEVEGRAD_TRACE("linear", linear, input, weight, bias);
-  const MeteredProduct metered;
-  Tensor y = enter("linear", {input, weight, bias.defined() ? bias : weight}, [&] {
+  return linear_op.call(input, weight, bias, [&] {
     if (weight.dim() != 2 || input.dim() == 0 || input.size(-1) != weight.size(1)) {
       fail<ShapeError>(
           "takes an input of [..., in] and a weight of [out, in], but received {} and {}.",
@@ -270,14 +294,14 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
     Tensor product = matmul(input, weight.t());
     return bias.defined() ? plus_broadcast(product, bias) : product;
   });
-  if (metered) metered.report(y, weight.size(1), {input, weight});
-  return y;
 }
 
+const Operation sparse_mm_op(
+    sparse::mm, "sparse.mm(mat1, mat2, reduce='sum')",
+    "The 'sum', 'mean', 'amax' or 'amin' of mat1[i, k] * mat2[k, j] over the stored k of each row.",
+    {.shape = shapes::product, .precision = Precision::Lowered, .cost = product_cost<0>});
 Tensor sparse::mm(const Tensor& a, const Tensor& b, Reduce reduce) {
-  SIEVEGRAD_TRACE("sparse.mm", sparse::mm, a, b, reduce);
-  const MeteredProduct metered;
-  Tensor y = enter("sparse.mm", {a, b}, [&] {
+  return sparse_mm_op.call(a, b, reduce, [&] {
     check_matrices(a, b);
     if (reduce == Reduce::Sum) return matmul(a, b);
     const Pattern& pattern = sparse_pattern(a);
@@ -294,15 +318,15 @@ Tensor sparse::mm(const Tensor& a, const Tensor& b, Reduce reduce) {
     const DType wide = compute::accumulation_dtype(a.dtype());
     return (matmul(a.to(wide), b.to(wide)) / wrap(compute::reshape(counts, column))).to(a.dtype());
   });
-  if (metered) metered.report(y, a.size(1), {a, b});
-  return y;
 }
 
+const Operation sparse_sampled_addmm_op(
+    sparse::sampled_addmm, "sparse.sampled_addmm(input, mat1, mat2, *, beta=1.0, alpha=1.0)",
+    "beta * input + alpha * (mat1 @ mat2) at the entries that the sparse input stores.",
+    {.shape = sampled_shape, .precision = Precision::Lowered, .cost = sampled_cost});
 Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
                              const SampledOptions& options) {
-  SIEVEGRAD_TRACE("sparse.sampled_addmm", sparse::sampled_addmm, input, mat1, mat2, options);
-  const MeteredProduct metered;
-  Tensor y = enter("sparse.sampled_addmm", {input, mat1, mat2}, [&] {
+  return sparse_sampled_addmm_op.call(input, mat1, mat2, options, [&] {
     sparse_pattern(input);
     check_same_dtype(mat1, mat2);
     check_same_dtype(input, mat1);
@@ -327,8 +351,6 @@ Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tens
                : result.with_values(result.flat_values() +
                                     weighted(base, options.beta).flat_values());
   });
-  if (metered) metered.report(y, mat1.size(-1), {input, mat1, mat2});
-  return y;
 }
 
 }  // namespace sievegrad

@@ -1,4 +1,5 @@
 #include <sievegrad/ops/detail/meter.h>
+#include <sievegrad/ops/detail/operation.h>
 
 namespace sievegrad::detail {
 namespace {
@@ -7,23 +8,39 @@ thread_local Meter* open_meter = nullptr;
 
 }  // namespace
 
-Meter::Meter(std::function<void(const ProductWork&)> listener)
-    : listener_(std::move(listener)), outer_(std::exchange(open_meter, this)) {}
+Tensor FinishedCall::operator[](std::size_t position) const {
+  const Tensor* given = std::get_if<Tensor>(&arguments[position]);
+  return given == nullptr ? Tensor() : *given;
+}
 
-Meter::~Meter() { open_meter = outer_; }
+ProductWork FinishedCall::summing(double terms, std::vector<Tensor> factors) const {
+  return {static_cast<double>(result.numel()) * terms, std::move(factors)};
+}
+
+Meter::Meter(std::function<void(const ProductWork&)> listener)
+    : listener_(std::move(listener)), outer_(std::exchange(open_meter, this)) {
+  ++interceptions;
+}
+
+Meter::~Meter() {
+  open_meter = outer_;
+  --interceptions;
+}
+
+bool Meter::is_listening() { return open_meter != nullptr; }
+
+std::vector<Tensor> Meter::run(const AnyOperation& operation, std::span<const Value> arguments) {
+  const std::unique_ptr<Meter, void (*)(Meter*)> hidden(std::exchange(open_meter, nullptr),
+                                                        [](Meter* meter) { open_meter = meter; });
+  std::vector<Tensor> results = operation.run(arguments);
+  ProductWork work = operation.traits.cost({arguments, results[0]});
+  if (!hidden->are_sizes_known_) work.multiply_adds.reset();
+  hidden->listener_(work);
+  return results;
+}
 
 void Meter::note_count_shown(const Tensor& x) {
   if (open_meter != nullptr && !x.is_nnz_known()) open_meter->are_sizes_known_ = false;
-}
-
-MeteredProduct::MeteredProduct() : meter_(std::exchange(open_meter, nullptr)) {}
-
-MeteredProduct::~MeteredProduct() { open_meter = meter_; }
-
-void MeteredProduct::report(const Tensor& result, double terms,
-                            std::initializer_list<Tensor> factors) const {
-  const double count = static_cast<double>(result.numel()) * terms;
-  meter_->listener_({meter_->are_sizes_known_ ? std::optional(count) : std::nullopt, factors});
 }
 
 }  // namespace sievegrad::detail

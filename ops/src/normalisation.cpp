@@ -3,6 +3,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/number_range.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/reduction.h>
@@ -12,7 +13,6 @@
 #include <cmath>
 
 #include "reduced_dims.h"
-#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -138,38 +138,41 @@ void track(const BatchNormOptions& options, const Standardised& batch, const Ten
   follow(options.running_var, plain(batch.variance) * terms / (terms - 1), terms > 1);
 }
 
-Tensor or_else(const Tensor& given, const Tensor& other) { return given.defined() ? given : other; }
-
 }  // namespace
 
+const Operation layer_norm_op(
+    layer_norm, "layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-5)",
+    "(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions.",
+    {.shape = shapes::of_input});
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
                   const LayerNormOptions& options) {
-  SIEVEGRAD_TRACE("layer_norm", layer_norm, input, normalized_shape, options);
-  return enter(
-      "layer_norm", {input, or_else(options.weight, input), or_else(options.bias, input)}, [&] {
-        const Tensor x = widened_strided(input);
-        check_setting("eps", options.eps, 0, HUGE_VAL);
-        const Int first = input.dim() - normalized_shape.size();
-        if (normalized_shape.empty() || first < 0 ||
-            part_of(input.shape(), first, input.dim()) != normalized_shape) {
-          fail<ShapeError>("the input's shape {} must end with the normalized shape {}.",
-                           input.shape(), normalized_shape);
-        }
-        const Affine affine(options.weight, options.bias, normalized_shape, x.dtype());
-        if (!can_fuse(x, affine)) {
-          const Dims dims = part_of(dims_below(x.dim()), first, x.dim());
-          return affine.of(compose(x, dims, options.eps).y, normalized_shape).to(input.dtype());
-        }
-        const Array rows = values_of(reshape(x, {-1, checked_numel(normalized_shape)}));
-        return reshape(fuse(rows, affine, options.eps, true).y, x.shape()).to(input.dtype());
-      });
+  return layer_norm_op.call(input, normalized_shape, options, [&] {
+    const Tensor x = widened_strided(input);
+    check_setting("eps", options.eps, 0, HUGE_VAL);
+    const Int first = input.dim() - normalized_shape.size();
+    if (normalized_shape.empty() || first < 0 ||
+        part_of(input.shape(), first, input.dim()) != normalized_shape) {
+      fail<ShapeError>("the input's shape {} must end with the normalized shape {}.", input.shape(),
+                       normalized_shape);
+    }
+    const Affine affine(options.weight, options.bias, normalized_shape, x.dtype());
+    if (!can_fuse(x, affine)) {
+      const Dims dims = part_of(dims_below(x.dim()), first, x.dim());
+      return affine.of(compose(x, dims, options.eps).y, normalized_shape).to(input.dtype());
+    }
+    const Array rows = values_of(reshape(x, {-1, checked_numel(normalized_shape)}));
+    return reshape(fuse(rows, affine, options.eps, true).y, x.shape()).to(input.dtype());
+  });
 }
 
+const Operation batch_norm_op(
+    batch_norm,
+    "batch_norm(input, running_mean?, running_var?, weight=None, bias=None, training=False, "
+    "momentum=0.1, eps=1e-5)",
+    "(x - mean) / sqrt(variance + eps) * weight + bias, for each channel.",
+    {.shape = shapes::of_input});
 Tensor batch_norm(const Tensor& input, const BatchNormOptions& options) {
-  SIEVEGRAD_TRACE("batch_norm", batch_norm, input, options);
-  const std::array given{or_else(options.running_mean, input), or_else(options.running_var, input),
-                         or_else(options.weight, input), or_else(options.bias, input)};
-  return enter("batch_norm", {input, given[0], given[1], given[2], given[3]}, [&] {
+  return batch_norm_op.call(input, options, [&] {
     const Tensor x = widened_strided(input);
     if (x.dim() < 2) fail<ShapeError>("shape {} is not [batch, channels, ...].", x.shape());
     check_setting("eps", options.eps, 0, HUGE_VAL);
@@ -199,9 +202,10 @@ Tensor batch_norm(const Tensor& input, const BatchNormOptions& options) {
   });
 }
 
+const Operation normalize_op(normalize, "normalize(input, p=2.0, dim=1, eps=1e-12)",
+                             "x / max(norm(x, p, dim), eps).", {.shape = shapes::of_input});
 Tensor normalize(const Tensor& input, const NormalizeOptions& options) {
-  SIEVEGRAD_TRACE("normalize", normalize, input, options);
-  return enter("normalize", {input}, [&] {
+  return normalize_op.call(input, options, [&] {
     check_floating(input);
     const Tensor x = input.to(compute::accumulation_dtype(input.dtype()));
     check_setting("eps", options.eps, 0, HUGE_VAL);

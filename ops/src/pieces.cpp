@@ -5,7 +5,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
-#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/pieces.h>
 #include <sievegrad/ops/shaping.h>
@@ -14,7 +14,6 @@
 
 #include "positions.h"
 #include "promotion.h"
-#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -98,65 +97,87 @@ Tensor tiled(const Tensor& x, Int dim, Int count) {
   return cat(std::vector<Tensor>(count, x), dim);
 }
 
+Prediction interleaved_shape(ShapeQuery& query) {
+  query.follows_values = query.operands.size() > 1;
+  return {};
+}
+
 }  // namespace
 
+template <>
+std::vector<std::string_view> detail::choices_of<PadMode>() {
+  return {"constant", "reflect", "replicate", "circular"};
+}
+
+const Operation split_with_sizes_op(split_with_sizes, "split_with_sizes(input, split_sizes, dim=0)",
+                                    "Pieces of these sizes along dim.", {.shape = shapes::cut});
 std::vector<Tensor> split_with_sizes(const Tensor& x, const std::vector<std::int64_t>& sizes,
                                      std::int64_t dim) {
-  SIEVEGRAD_TRACE("split_with_sizes", split_with_sizes, x, sizes, dim);
-  const ErrorScope scope("split");
-  std::vector<Tensor> pieces;
-  Int rest = x.size(dim);
-  for (const Int size : sizes) {
-    if (size < 0 || size > rest) break;
-    pieces.push_back(narrow(x, dim, x.size(dim) - rest, size));
-    rest -= size;
-  }
-  if (rest != 0 || pieces.size() != sizes.size()) {
-    fail<ShapeError>("the sizes must add up to that of dimension {}, {}.", dim, x.size(dim));
-  }
-  return pieces;
+  return split_with_sizes_op.call(x, sizes, dim, [&] {
+    std::vector<Tensor> pieces;
+    Int rest = x.size(dim);
+    for (const Int size : sizes) {
+      if (size < 0 || size > rest) break;
+      pieces.push_back(narrow(x, dim, x.size(dim) - rest, size));
+      rest -= size;
+    }
+    if (rest != 0 || pieces.size() != sizes.size()) {
+      fail<ShapeError>("the sizes must add up to that of dimension {}, {}.", dim, x.size(dim));
+    }
+    return pieces;
+  });
 }
 
+const Operation split_op(split, "split(input, size, dim=0)",
+                         "Pieces of this size along dim; the last may be shorter.",
+                         {.shape = shapes::cut});
 std::vector<Tensor> split(const Tensor& x, std::int64_t size, std::int64_t dim) {
-  SIEVEGRAD_TRACE("split", split, x, size, dim);
-  const ErrorScope scope("split");
-  const Int length = x.size(dim);
-  if (length == 0) return split_with_sizes(x, {0}, dim);
-  if (size < 1) fail<ValueError>("the size is {}, but must be at least 1.", size);
-  std::vector<Int> sizes(length / size, size);
-  if (length % size != 0) sizes.push_back(length % size);
-  return split_with_sizes(x, sizes, dim);
+  return split_op.call(x, size, dim, [&] {
+    const Int length = x.size(dim);
+    if (length == 0) return split_with_sizes(x, {0}, dim);
+    if (size < 1) fail<ValueError>("the size is {}, but must be at least 1.", size);
+    std::vector<Int> sizes(length / size, size);
+    if (length % size != 0) sizes.push_back(length % size);
+    return split_with_sizes(x, sizes, dim);
+  });
 }
 
+const Operation chunk_op(chunk, "chunk(input, chunks, dim=0)", "split into at most chunks pieces.",
+                         {.shape = shapes::cut});
 std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim) {
-  SIEVEGRAD_TRACE("chunk", chunk, x, chunks, dim);
-  const ErrorScope scope("chunk");
-  if (chunks < 1) fail<ValueError>("chunks is {}, but must be at least 1.", chunks);
-  if (x.size(dim) == 0) {
-    check_result_fits(chunks, sizeof(TensorImpl));
-    return split_with_sizes(x, std::vector<Int>(chunks), dim);
-  }
-  return split(x, (x.size(dim) - 1) / chunks + 1, dim);
+  return chunk_op.call(x, chunks, dim, [&] {
+    if (chunks < 1) fail<ValueError>("chunks is {}, but must be at least 1.", chunks);
+    if (x.size(dim) == 0) {
+      check_result_fits(chunks, sizeof(TensorImpl));
+      return split_with_sizes(x, std::vector<Int>(chunks), dim);
+    }
+    return split(x, (x.size(dim) - 1) / chunks + 1, dim);
+  });
 }
 
+const Operation unbind_op(
+    unbind, "unbind(input, dim=0)",
+    "Each position along dim, without that dimension. Views of a strided tensor.",
+    {.shape = shapes::without_dim});
 std::vector<Tensor> unbind(const Tensor& x, std::int64_t dim) {
-  SIEVEGRAD_TRACE("unbind", unbind, x, dim);
-  const ErrorScope scope("unbind");
-  std::vector<Tensor> pieces(x.size(dim));
-  // With `dim` outermost, each piece is found without looking at the others.
-  const bool is_matrix = x.is_sparse() && x.dim() == 2 && x.dense_dim() == 0;
-  const Tensor whole = !is_matrix              ? x
-                       : wrap_dim(dim, 2) == 0 ? x.to_sparse_csr()
-                                               : x.to_sparse_csc();
-  for (Int i = 0; i < std::ssize(pieces); ++i) {
-    pieces[i] = finish_view(select(whole, dim, i), x);
-  }
-  return pieces;
+  return unbind_op.call(x, dim, [&] {
+    std::vector<Tensor> pieces(x.size(dim));
+    // With `dim` outermost, each piece is found without looking at the others.
+    const bool is_matrix = x.is_sparse() && x.dim() == 2 && x.dense_dim() == 0;
+    const Tensor whole = !is_matrix              ? x
+                         : wrap_dim(dim, 2) == 0 ? x.to_sparse_csr()
+                                                 : x.to_sparse_csc();
+    for (Int i = 0; i < std::ssize(pieces); ++i) {
+      pieces[i] = finish_view(select(whole, dim, i), x);
+    }
+    return pieces;
+  });
 }
 
+const Operation flip_op(flip, "flip(input, dims)", "A copy with the order along dims reversed.",
+                        {.shape = shapes::of_input});
 Tensor flip(const Tensor& x, const Dims& dims) {
-  SIEVEGRAD_TRACE("flip", flip, x, dims);
-  return enter("flip", {x}, [&] {
+  return flip_op.call(x, dims, [&] {
     Tensor flipped = dims.empty() ? x.clone() : x;
     for (const Int given : dims) {
       const Int dim = wrap_dim(given, x.dim());
@@ -172,9 +193,11 @@ Tensor flip(const Tensor& x, const Dims& dims) {
   });
 }
 
+const Operation roll_op(roll, "roll(input, shifts, dims=None)",
+                        "A copy with position i along dims moved to (i + shift) mod size.",
+                        {.shape = shapes::of_input});
 Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims) {
-  SIEVEGRAD_TRACE("roll", roll, x, shifts, dims);
-  return enter("roll", {x}, [&] {
+  return roll_op.call(x, shifts, dims, [&] {
     if (shifts.size() != std::max<Int>(dims.size(), 1)) {
       fail<ValueError>("takes one shift for each of the dimensions {}, not {}.", dims, shifts);
     }
@@ -195,9 +218,11 @@ Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims) {
   });
 }
 
+const Operation repeat_op(
+    repeat, "repeat(input, counts)",
+    "Whole copies side by side, this many along each dimension. More counts add dimensions.");
 Tensor repeat(const Tensor& x, const Shape& counts) {
-  SIEVEGRAD_TRACE("repeat", repeat, x, counts);
-  return enter("repeat", {x}, [&] {
+  return repeat_op.call(x, counts, [&] {
     if (counts.size() < x.dim() || std::ranges::any_of(counts, [](Int n) { return n < 0; })) {
       fail<ShapeError>("takes a count from 0 on for each dimension of shape {}, not {}.", x.shape(),
                        counts);
@@ -212,9 +237,12 @@ Tensor repeat(const Tensor& x, const Shape& counts) {
   });
 }
 
+const Operation repeat_interleave_op(repeat_interleave,
+                                     "repeat_interleave(input, repeats, dim=None)",
+                                     "Each position along dim, repeats times.",
+                                     {.shape = interleaved_shape});
 Tensor repeat_interleave(const Tensor& x, const Operand& repeats, std::optional<std::int64_t> dim) {
-  SIEVEGRAD_TRACE("repeat_interleave", repeat_interleave, x, repeats, dim);
-  return enter("repeat_interleave", {x, repeats}, [&] {
+  return repeat_interleave_op.call(x, repeats, dim, [&] {
     const Tensor whole = dim ? x : flatten(x);
     const Int size = whole.size(dim.value_or(0));
     const Tensor given =
@@ -242,9 +270,11 @@ Tensor repeat_interleave(const Tensor& x, const Operand& repeats, std::optional<
   });
 }
 
+const Operation pad_op(
+    pad, "pad(input, pad, mode='constant', value=None)",
+    "Adds pad[0] before and pad[1] after the last dimension, and so on towards the first.");
 Tensor pad(const Tensor& x, const Shape& amounts, const PadOptions& options) {
-  SIEVEGRAD_TRACE("pad", pad, x, amounts, options);
-  return enter("pad", {x}, [&] {
+  return pad_op.call(x, amounts, options, [&] {
     if (amounts.size() % 2 != 0 || amounts.size() > 2 * x.dim()) {
       fail<ShapeError>("{} must hold two amounts for each of the last dimensions of shape {}.",
                        amounts, x.shape());

@@ -6,13 +6,12 @@
 #include <sievegrad/core/detail/host_buffer.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
-#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/images.h>
 
 #include <cmath>
 
 #include "sliding.h"
-#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -205,37 +204,34 @@ Tensor pooled_on_meta(const Tensor& input, const std::vector<Windows>& sides) {
 }
 
 /// `windows_of(side, size)` gives a side's windows.
-Tensor pool(std::string_view name, Pool kind, const Tensor& input, Int side_count,
+Tensor pool(Pool kind, const Tensor& input, Int side_count,
             const std::function<Windows(Int, Int)>& windows_of) {
-  return enter(name, {input}, [&] {
-    check_images(input, side_count);
-    std::vector<Windows> unlisted;
-    for (Int side = 0; side < side_count; ++side) {
-      const Int size = input.size(side - side_count);
-      if (size == 0) fail<ShapeError>("an input of shape {} has no pixels.", input.shape());
-      unlisted.push_back(windows_of(side, size));
-    }
-    if (input.device().is_meta()) return pooled_on_meta(input, unlisted);
-    std::vector<Intervals> sides(side_count);
-    std::ranges::transform(unlisted, sides.begin(),
-                           [](const Windows& side) { return side.list(); });
-    const Array x = prim::widen(filled(input, kind == Pool::Max ? -HUGE_VAL : 0));
-    Array y = pooled(kind == Pool::Max ? ReduceOp::Max : ReduceOp::Sum, x, sides);
-    Array divisors = window_sizes(sides, kind == Pool::MeanWithPadding, x);
-    Array mask;
-    if (input.is_masked()) {
-      const Array present = pooled(ReduceOp::Sum, compute::cast(mask_of(input), x.dtype()), sides);
-      mask = compute::compare(CompareOp::Less, 0, present);
-      divisors = selected(mask, divisors - window_sizes(sides, false, x) + present, 1);
-    }
-    if (kind != Pool::Max) y = y / divisors;
-    return wrap(prim::cast(y, input.dtype()), {}, mask);
-  });
+  check_images(input, side_count);
+  std::vector<Windows> unlisted;
+  for (Int side = 0; side < side_count; ++side) {
+    const Int size = input.size(side - side_count);
+    if (size == 0) fail<ShapeError>("an input of shape {} has no pixels.", input.shape());
+    unlisted.push_back(windows_of(side, size));
+  }
+  if (input.device().is_meta()) return pooled_on_meta(input, unlisted);
+  std::vector<Intervals> sides(side_count);
+  std::ranges::transform(unlisted, sides.begin(), [](const Windows& side) { return side.list(); });
+  const Array x = prim::widen(filled(input, kind == Pool::Max ? -HUGE_VAL : 0));
+  Array y = pooled(kind == Pool::Max ? ReduceOp::Max : ReduceOp::Sum, x, sides);
+  Array divisors = window_sizes(sides, kind == Pool::MeanWithPadding, x);
+  Array mask;
+  if (input.is_masked()) {
+    const Array present = pooled(ReduceOp::Sum, compute::cast(mask_of(input), x.dtype()), sides);
+    mask = compute::compare(CompareOp::Less, 0, present);
+    divisors = selected(mask, divisors - window_sizes(sides, false, x) + present, 1);
+  }
+  if (kind != Pool::Max) y = y / divisors;
+  return wrap(prim::cast(y, input.dtype()), {}, mask);
 }
 
-Tensor sliding_pool(std::string_view name, Pool kind, const Tensor& input, Int sides,
-                    const Shape& kernel, const MaxPoolOptions& options) {
-  return pool(name, kind, input, sides, [&](Int side, Int size) {
+Tensor sliding_pool(Pool kind, const Tensor& input, Int sides, const Shape& kernel,
+                    const MaxPoolOptions& options) {
+  return pool(kind, input, sides, [&](Int side, Int size) {
     const Shape& stride = options.stride.empty() ? kernel : options.stride;
     return sliding_windows({size, for_each_side("kernel_size", kernel, sides, 1)[side],
                             for_each_side("stride", stride, sides, 1)[side],
@@ -245,15 +241,14 @@ Tensor sliding_pool(std::string_view name, Pool kind, const Tensor& input, Int s
   });
 }
 
-Tensor average_pool(std::string_view name, const Tensor& input, Int sides, const Shape& kernel,
+Tensor average_pool(const Tensor& input, Int sides, const Shape& kernel,
                     const AvgPoolOptions& options) {
-  return sliding_pool(name, options.count_include_pad ? Pool::MeanWithPadding : Pool::Mean, input,
-                      sides, kernel, {options.stride, options.padding, 1, options.ceil_mode});
+  return sliding_pool(options.count_include_pad ? Pool::MeanWithPadding : Pool::Mean, input, sides,
+                      kernel, {options.stride, options.padding, 1, options.ceil_mode});
 }
 
-Tensor adaptive_pool(std::string_view name, Pool kind, const Tensor& input, Int sides,
-                     const Shape& output_size) {
-  return pool(name, kind, input, sides, [&](Int side, Int size) {
+Tensor adaptive_pool(Pool kind, const Tensor& input, Int sides, const Shape& output_size) {
+  return pool(kind, input, sides, [&](Int side, Int size) {
     const Int count = for_each_side("output_size", output_size, sides, 1)[side];
     return Windows{count, [=] { return adaptive_intervals(size, count); }};
   });
@@ -261,44 +256,80 @@ Tensor adaptive_pool(std::string_view name, Pool kind, const Tensor& input, Int 
 
 }  // namespace
 
+const Operation max_pool2d_op(
+    max_pool2d,
+    "max_pool2d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)",
+    "The largest element of each window. The first such gets the gradient.",
+    {.shape = shapes::batched});
 Tensor max_pool2d(const Tensor& input, const Shape& kernel_size, const MaxPoolOptions& options) {
-  SIEVEGRAD_TRACE("max_pool2d", max_pool2d, input, kernel_size, options);
-  return sliding_pool("max_pool2d", Pool::Max, input, 2, kernel_size, options);
+  return max_pool2d_op.call(input, kernel_size, options, [&] {
+    return sliding_pool(Pool::Max, input, 2, kernel_size, options);
+  });
 }
 
+const Operation max_pool1d_op(
+    max_pool1d,
+    "max_pool1d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)",
+    "The largest element of each window. The first such gets the gradient.",
+    {.shape = shapes::batched});
 Tensor max_pool1d(const Tensor& input, const Shape& kernel_size, const MaxPoolOptions& options) {
-  SIEVEGRAD_TRACE("max_pool1d", max_pool1d, input, kernel_size, options);
-  return sliding_pool("max_pool1d", Pool::Max, input, 1, kernel_size, options);
+  return max_pool1d_op.call(input, kernel_size, options, [&] {
+    return sliding_pool(Pool::Max, input, 1, kernel_size, options);
+  });
 }
 
+const Operation avg_pool2d_op(avg_pool2d,
+                              "avg_pool2d(input, kernel_size, stride=None, padding=0, "
+                              "ceil_mode=False, count_include_pad=True)",
+                              "The mean of each window.", {.shape = shapes::batched});
 Tensor avg_pool2d(const Tensor& input, const Shape& kernel_size, const AvgPoolOptions& options) {
-  SIEVEGRAD_TRACE("avg_pool2d", avg_pool2d, input, kernel_size, options);
-  return average_pool("avg_pool2d", input, 2, kernel_size, options);
+  return avg_pool2d_op.call(input, kernel_size, options,
+                            [&] { return average_pool(input, 2, kernel_size, options); });
 }
 
+const Operation avg_pool1d_op(avg_pool1d,
+                              "avg_pool1d(input, kernel_size, stride=None, padding=0, "
+                              "ceil_mode=False, count_include_pad=True)",
+                              "The mean of each window.", {.shape = shapes::batched});
 Tensor avg_pool1d(const Tensor& input, const Shape& kernel_size, const AvgPoolOptions& options) {
-  SIEVEGRAD_TRACE("avg_pool1d", avg_pool1d, input, kernel_size, options);
-  return average_pool("avg_pool1d", input, 1, kernel_size, options);
+  return avg_pool1d_op.call(input, kernel_size, options,
+                            [&] { return average_pool(input, 1, kernel_size, options); });
 }
 
+const Operation adaptive_avg_pool2d_op(adaptive_avg_pool2d,
+                                       "adaptive_avg_pool2d(input, output_size)",
+                                       "The means of output_size windows that cover the input.",
+                                       {.shape = shapes::batched});
 Tensor adaptive_avg_pool2d(const Tensor& input, const Shape& output_size) {
-  SIEVEGRAD_TRACE("adaptive_avg_pool2d", adaptive_avg_pool2d, input, output_size);
-  return adaptive_pool("adaptive_avg_pool2d", Pool::Mean, input, 2, output_size);
+  return adaptive_avg_pool2d_op.call(
+      input, output_size, [&] { return adaptive_pool(Pool::Mean, input, 2, output_size); });
 }
 
+const Operation adaptive_avg_pool1d_op(adaptive_avg_pool1d,
+                                       "adaptive_avg_pool1d(input, output_size)",
+                                       "The means of output_size windows that cover the input.",
+                                       {.shape = shapes::batched});
 Tensor adaptive_avg_pool1d(const Tensor& input, const Shape& output_size) {
-  SIEVEGRAD_TRACE("adaptive_avg_pool1d", adaptive_avg_pool1d, input, output_size);
-  return adaptive_pool("adaptive_avg_pool1d", Pool::Mean, input, 1, output_size);
+  return adaptive_avg_pool1d_op.call(
+      input, output_size, [&] { return adaptive_pool(Pool::Mean, input, 1, output_size); });
 }
 
+const Operation adaptive_max_pool2d_op(adaptive_max_pool2d,
+                                       "adaptive_max_pool2d(input, output_size)",
+                                       "The maxima of output_size windows that cover the input.",
+                                       {.shape = shapes::batched});
 Tensor adaptive_max_pool2d(const Tensor& input, const Shape& output_size) {
-  SIEVEGRAD_TRACE("adaptive_max_pool2d", adaptive_max_pool2d, input, output_size);
-  return adaptive_pool("adaptive_max_pool2d", Pool::Max, input, 2, output_size);
+  return adaptive_max_pool2d_op.call(
+      input, output_size, [&] { return adaptive_pool(Pool::Max, input, 2, output_size); });
 }
 
+const Operation adaptive_max_pool1d_op(adaptive_max_pool1d,
+                                       "adaptive_max_pool1d(input, output_size)",
+                                       "The maxima of output_size windows that cover the input.",
+                                       {.shape = shapes::batched});
 Tensor adaptive_max_pool1d(const Tensor& input, const Shape& output_size) {
-  SIEVEGRAD_TRACE("adaptive_max_pool1d", adaptive_max_pool1d, input, output_size);
-  return adaptive_pool("adaptive_max_pool1d", Pool::Max, input, 1, output_size);
+  return adaptive_max_pool1d_op.call(
+      input, output_size, [&] { return adaptive_pool(Pool::Max, input, 1, output_size); });
 }
 
 }  // namespace sievegrad

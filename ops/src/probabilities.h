@@ -3,9 +3,16 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/detail/value.h>
+#include <sievegrad/ops/losses.h>
 #include <sievegrad/pattern/detail/searching.h>
 
 namespace sievegrad::detail {
+
+template <>
+inline std::vector<std::string_view> choices_of<Reduction>() {
+  return {"none", "mean", "sum"};
+}
 
 /// What a computed target, such as a mixture of labels in bfloat16, may lie outside 0 to 1.
 inline constexpr double target_rounding = 0.01;

@@ -1,5 +1,5 @@
 #include <sievegrad/ops/comparison.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/reduction.h>
 
@@ -12,28 +12,22 @@ namespace {
 
 using namespace detail;
 
-Tensor extreme(std::string_view name, ReduceOp op, const Tensor& x, const Dims& dims,
-               bool keepdim) {
-  return enter(name, {x}, [&] {
-    const ReducedDims reduction(x.shape(), dims, keepdim);
-    reduction.check_not_empty(x);
-    return reduction.of(op, x);
-  });
+Tensor extreme(ReduceOp op, const Tensor& x, const Dims& dims, bool keepdim) {
+  const ReducedDims reduction(x.shape(), dims, keepdim);
+  reduction.check_not_empty(x);
+  return reduction.of(op, x);
 }
 
-Tensor arg_extreme(std::string_view name, ReduceOp op, const Tensor& x, std::optional<Int> dim,
-                   bool keepdim) {
-  return enter(name, {x}, [&] {
-    const ReducedDims reduction(x.shape(), dim ? Dims(*dim) : Dims(), keepdim);
-    reduction.check_not_empty(x);
-    if (x.is_masked()) return masked_arg_reduce(op, x, reduction.dims, reduction.result);
-    if (x.is_sparse()) return sparse_arg_reduce(op, x, reduction.dims, reduction.result);
-    const Array& values = values_of(x);
-    if (reduction.dims.size() == 1) {
-      return reduction.shaped(compute::arg_reduce(op, values, reduction.dims[0]));
-    }
-    return reduction.shaped(compute::arg_reduce(op, compute::reshape(values, x.numel()), 0));
-  });
+Tensor arg_extreme(ReduceOp op, const Tensor& x, std::optional<Int> dim, bool keepdim) {
+  const ReducedDims reduction(x.shape(), dim ? Dims(*dim) : Dims(), keepdim);
+  reduction.check_not_empty(x);
+  if (x.is_masked()) return masked_arg_reduce(op, x, reduction.dims, reduction.result);
+  if (x.is_sparse()) return sparse_arg_reduce(op, x, reduction.dims, reduction.result);
+  const Array& values = values_of(x);
+  if (reduction.dims.size() == 1) {
+    return reduction.shaped(compute::arg_reduce(op, values, reduction.dims[0]));
+  }
+  return reduction.shaped(compute::arg_reduce(op, compute::reshape(values, x.numel()), 0));
 }
 
 }  // namespace
@@ -45,22 +39,27 @@ Tensor detail::safe_root(const Tensor& x, double p) {
   return where(is_zero, 0, p == 2 ? sqrt(positive) : pow(positive, 1 / p));
 }
 
+const Operation sum_op(sum, "sum(input, dim=None, keepdim=False)",
+                       "The sum over dim, or over everything.", {.shape = shapes::reduced});
 Tensor sum(const Tensor& x, const Dims& dims, bool keepdim) {
-  SIEVEGRAD_TRACE("sum", sum, x, dims, keepdim);
-  return enter("sum", {x}, [&] {
+  return sum_op.call(x, dims, keepdim, [&] {
     return ReducedDims(x.shape(), dims, keepdim).of(ReduceOp::Sum, summable(x));
   });
 }
 
+const Operation norm_op(norm, "norm(input, dim=None, keepdim=False)", "sqrt(sum(x^2)).",
+                        {.shape = shapes::reduced});
 Tensor norm(const Tensor& x, const Dims& dims, bool keepdim) {
-  SIEVEGRAD_TRACE("norm", norm, x, dims, keepdim);
-  return enter("norm", {x},
-               [&] { return safe_root(sum(square(widened(x)), dims, keepdim)).to(x.dtype()); });
+  return norm_op.call(x, dims, keepdim, [&] {
+    return safe_root(sum(square(widened(x)), dims, keepdim)).to(x.dtype());
+  });
 }
 
+const Operation vector_norm_op(vector_norm, "vector_norm(x, ord=2, dim=None, keepdim=False)",
+                               "sum(|x|^ord)^(1/ord), for ord from 0 to infinity.",
+                               {.shape = shapes::reduced});
 Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
-  SIEVEGRAD_TRACE("vector_norm", vector_norm, x, ord, dims, keepdim);
-  return enter("vector_norm", {x}, [&] {
+  return vector_norm_op.call(x, ord, dims, keepdim, [&] {
     if (!(ord >= 0)) fail<ValueError>("the order is {}, but must be at least 0.", ord);
     if (ord == 2) return norm(x, dims, keepdim);
     const Tensor sizes = abs(widened(x));
@@ -72,9 +71,10 @@ Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) 
   });
 }
 
+const Operation prod_op(prod, "prod(input, dim=None, keepdim=False)",
+                        "The product over dim, or over everything.", {.shape = shapes::reduced});
 Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
-  SIEVEGRAD_TRACE("prod", prod, x, dims, keepdim);
-  return enter("prod", {x}, [&] {
+  return prod_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
     // The product of no factors is 1 everywhere, which only a strided result can hold.
     return reduction.of(ReduceOp::Prod,
@@ -82,19 +82,24 @@ Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
   });
 }
 
+const Operation amax_op(amax, "amax(input, dim=None, keepdim=False)",
+                        "The largest element. Ties share the gradient.",
+                        {.shape = shapes::reduced});
 Tensor amax(const Tensor& x, const Dims& dims, bool keepdim) {
-  SIEVEGRAD_TRACE("amax", amax, x, dims, keepdim);
-  return extreme("amax", ReduceOp::Max, x, dims, keepdim);
+  return amax_op.call(x, dims, keepdim, [&] { return extreme(ReduceOp::Max, x, dims, keepdim); });
 }
 
+const Operation amin_op(amin, "amin(input, dim=None, keepdim=False)",
+                        "The smallest element. Ties share the gradient.",
+                        {.shape = shapes::reduced});
 Tensor amin(const Tensor& x, const Dims& dims, bool keepdim) {
-  SIEVEGRAD_TRACE("amin", amin, x, dims, keepdim);
-  return extreme("amin", ReduceOp::Min, x, dims, keepdim);
+  return amin_op.call(x, dims, keepdim, [&] { return extreme(ReduceOp::Min, x, dims, keepdim); });
 }
 
+const Operation logsumexp_op(logsumexp, "logsumexp(input, dim=None, keepdim=False)",
+                             "ln(sum(e^x)), without overflow.", {.shape = shapes::reduced});
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
-  SIEVEGRAD_TRACE("logsumexp", logsumexp, x, dims, keepdim);
-  return enter("logsumexp", {x}, [&] {
+  return logsumexp_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
     if (!x.is_masked()) strided_values(x);
     const Tensor wide = widened(x);
@@ -110,30 +115,38 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
   });
 }
 
+const Operation any_op(any, "any(input, dim=None, keepdim=False)",
+                       "Whether some element is nonzero.", {.shape = shapes::reduced});
 Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
-  SIEVEGRAD_TRACE("any", any, x, dims, keepdim);
-  return enter("any", {x}, [&] {
+  return any_op.call(x, dims, keepdim, [&] {
     return x.numel() == 0 && !x.is_masked() ? sum(x, dims, keepdim) != 0
                                             : amax(x != false, dims, keepdim);
   });
 }
 
+const Operation all_op(all, "all(input, dim=None, keepdim=False)",
+                       "Whether every element is nonzero.", {.shape = shapes::reduced});
 Tensor all(const Tensor& x, const Dims& dims, bool keepdim) {
-  SIEVEGRAD_TRACE("all", all, x, dims, keepdim);
-  return enter("all", {x}, [&] {
+  return all_op.call(x, dims, keepdim, [&] {
     return x.numel() == 0 && !x.is_masked() ? sum(x.to_dense(), dims, keepdim) == 0
                                             : amin(x != false, dims, keepdim);
   });
 }
 
+const Operation argmax_op(argmax, "argmax(input, dim=None, keepdim=False)",
+                          "The first position of the largest element, stored or not.",
+                          {.shape = shapes::reduced});
 Tensor argmax(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
-  SIEVEGRAD_TRACE("argmax", argmax, x, dim, keepdim);
-  return arg_extreme("argmax", ReduceOp::Max, x, dim, keepdim);
+  return argmax_op.call(x, dim, keepdim,
+                        [&] { return arg_extreme(ReduceOp::Max, x, dim, keepdim); });
 }
 
+const Operation argmin_op(argmin, "argmin(input, dim=None, keepdim=False)",
+                          "The first position of the smallest element, stored or not.",
+                          {.shape = shapes::reduced});
 Tensor argmin(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
-  SIEVEGRAD_TRACE("argmin", argmin, x, dim, keepdim);
-  return arg_extreme("argmin", ReduceOp::Min, x, dim, keepdim);
+  return argmin_op.call(x, dim, keepdim,
+                        [&] { return arg_extreme(ReduceOp::Min, x, dim, keepdim); });
 }
 
 }  // namespace sievegrad

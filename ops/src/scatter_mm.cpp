@@ -3,9 +3,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/meter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/scatter_mm.h>
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
@@ -16,11 +14,23 @@ namespace sievegrad {
 
 using namespace detail;
 
+namespace {
+
+ProductWork scattered_cost(const FinishedCall& call) {
+  const double per_item =
+      static_cast<double>(call[2].size(0)) / std::max<Int>(call.result.size(0), 1);
+  return call.summing(per_item * call[0].size(2), {call[0], call[1]});
+}
+
+}  // namespace
+
+const Operation sparse_scatter_mm_op(
+    sparse::scatter_mm, "sparse.scatter_mm(blocks, others, indices, size)",
+    "Zeros of [size, m, n], with out[r] += blocks[p] @ others[q] for each (r, p, q) in indices.",
+    {.precision = Precision::Lowered, .cost = scattered_cost});
 Tensor sparse::scatter_mm(const Tensor& blocks, const Tensor& others, const Tensor& indices,
                           std::int64_t size) {
-  SIEVEGRAD_TRACE("sparse.scatter_mm", sparse::scatter_mm, blocks, others, indices, size);
-  const MeteredProduct metered;
-  Tensor y = enter("sparse.scatter_mm", {blocks, others, indices}, [&] {
+  return sparse_scatter_mm_op.call(blocks, others, indices, size, [&] {
     const Array& left = floating_values(blocks);
     const Array& right = strided_values(others);
     check_same_dtype(blocks, others);
@@ -61,11 +71,6 @@ Tensor sparse::scatter_mm(const Tensor& blocks, const Tensor& others, const Tens
                                            false, columns);
     return wrap(prim::reshape(prim::cast(out, left.dtype()), shape));
   });
-  if (metered) {
-    const double per_item = static_cast<double>(indices.size(0)) / std::max<Int>(size, 1);
-    metered.report(y, per_item * blocks.size(2), {blocks, others});
-  }
-  return y;
 }
 
 }  // namespace sievegrad

@@ -3,7 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/reductions.h>
 #include <sievegrad/ops/creation.h>
-#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/scattering.h>
@@ -13,7 +13,6 @@
 
 #include "positions.h"
 #include "promotion.h"
-#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -23,11 +22,11 @@ namespace {
 
 using enum IndexMap::Sources;
 
-/// Whether a write in place is worth confining to what `index` touches. A program and the meta
-/// device cannot tell what that is.
+/// Whether a write in place is worth confining to what `index` touches. The meta device
+/// cannot tell what that is.
 bool touches_little(const Tensor& x, const Tensor& index, std::optional<Int> dim = {}) {
   constexpr Int elements_per_write = 4;
-  return active_tracer() == nullptr && !x.device().is_meta() && x.dim() > 0 &&
+  return !x.device().is_meta() && x.dim() > 0 &&
          index.numel() < (dim ? x.size(*dim) : x.numel()) / elements_per_write;
 }
 
@@ -177,65 +176,93 @@ Int class_count(const Tensor& classes) {
   return classes.numel() == 0 ? 0 : amax(classes).item<Int>() + 1;
 }
 
+Prediction one_hot_shape(ShapeQuery& query) {
+  query.follows_values = query.step.find("num_classes") == nullptr;
+  return known(query.shape()) + known(query.step.sizes("num_classes"));
+}
+
 }  // namespace
 
+template <>
+std::vector<std::string_view> detail::choices_of<ScatterReduce>() {
+  return {"sum", "prod", "mean", "amax", "amin"};
+}
+
+const Operation scatter_op(scatter, "scatter(input, dim, index, src)",
+                           "A copy with out[index[i, j], j] = src[i, j] for dim 0.",
+                           {.shape = shapes::of_input});
 Tensor scatter(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& source) {
-  SIEVEGRAD_TRACE("scatter", scatter, x, dim, index, source);
-  return enter("scatter", {x, index, source}, [&] {
+  return scatter_op.call(x, dim, index, source, [&] {
     const Scattering job(x, dim, index, source, true);
     return job.shaped(with_last_writes(job.target, job.map, job.rows));
   });
 }
 
+const Operation scatter_add_op(scatter_add, "scatter_add(input, dim, index, src)",
+                               "A copy with out[index[i, j], j] += src[i, j] for dim 0.",
+                               {.shape = shapes::of_input});
 Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source) {
-  SIEVEGRAD_TRACE("scatter_add", scatter_add, x, dim, index, source);
-  return enter("scatter_add", {x, index, source},
-               [&] { return scatter_reduce(x, dim, index, source, ScatterReduce::Sum); });
+  return scatter_add_op.call(x, dim, index, source, [&] {
+    return scatter_reduce(x, dim, index, source, ScatterReduce::Sum);
+  });
 }
 
+const Operation scatter_reduce_op(
+    scatter_reduce, "scatter_reduce(input, dim, index, src, reduce, *, include_self=True)",
+    "scatter with the 'sum', 'prod', 'mean', 'amax' or 'amin' of what arrives at each position.",
+    {.shape = shapes::of_input});
 Tensor scatter_reduce(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                       ScatterReduce reduce, bool include_self) {
-  SIEVEGRAD_TRACE("scatter_reduce", scatter_reduce, x, dim, index, source, reduce, include_self);
-  return enter("scatter_reduce", {x, index, source}, [&] {
+  return scatter_reduce_op.call(x, dim, index, source, reduce, include_self, [&] {
     const Scattering job(x, dim, index, source, reduce != ScatterReduce::Prod);
     return job.shaped(reduced_or_kept(job, reduce, include_self));
   });
 }
 
+const Operation index_add_op(index_add, "index_add(input, dim, index, source, *, alpha=1)",
+                             "A copy with out[index[i]] += alpha * source[i] along dim.",
+                             {.shape = shapes::of_input});
 Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                  Scalar alpha) {
-  SIEVEGRAD_TRACE("index_add", index_add, x, dim, index, source, alpha);
-  return enter("index_add", {x, index, source}, [&] {
+  return index_add_op.call(x, dim, index, source, alpha, [&] {
     const Int along = wrap_dim(dim, x.dim());
     const IndexMap map = positions_to_add(x, along, index, source, alpha);
     return wrap(with_sums(values_of(x), along, map, source, alpha));
   });
 }
 
+const Operation scatter_in_place_op(scatter_, "scatter_(input, dim, index, src)",
+                                    "scatter, in place.",
+                                    {.shape = shapes::of_input, .tags = tags::Writes});
 Tensor scatter_(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& source) {
-  const ErrorScope scope("scatter_");
-  if (!touches_little(x, index)) return x.copy_(scatter(x, dim, index, source));
-  return enter("scatter_", {x, index, source}, [&] {
+  return scatter_in_place_op.call(x, dim, index, source, [&] {
+    if (!touches_little(x, index)) return x.copy_(scatter(x, dim, index, source));
     const Scattering job(x, dim, index, source, true, Scattering::Target::Touched);
     job.store(with_last_writes(job.target, job.map, job.rows));
     return x;
   });
 }
 
+const Operation scatter_add_in_place_op(scatter_add_, "scatter_add_(input, dim, index, src)",
+                                        "scatter_add, in place.",
+                                        {.shape = shapes::of_input, .tags = tags::Writes});
 Tensor scatter_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source) {
-  const ErrorScope scope("scatter_add_");
-  if (!touches_little(x, index)) return x.copy_(scatter_add(x, dim, index, source));
-  return scatter_reduce_(x, dim, index, source, ScatterReduce::Sum);
+  return scatter_add_in_place_op.call(x, dim, index, source, [&] {
+    if (!touches_little(x, index)) return x.copy_(scatter_add(x, dim, index, source));
+    return scatter_reduce_(x, dim, index, source, ScatterReduce::Sum);
+  });
 }
 
+const Operation scatter_reduce_in_place_op(
+    scatter_reduce_, "scatter_reduce_(input, dim, index, src, reduce, *, include_self=True)",
+    "scatter_reduce, in place.", {.shape = shapes::of_input, .tags = tags::Writes});
 Tensor scatter_reduce_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                        ScatterReduce reduce, bool include_self) {
-  const ErrorScope scope("scatter_reduce_");
-  if (!touches_little(x, index)) {
-    // The gradient may read the old values.
-    return x.copy_(scatter_reduce(x.clone(), dim, index, source, reduce, include_self));
-  }
-  return enter("scatter_reduce_", {x, index, source}, [&] {
+  return scatter_reduce_in_place_op.call(x, dim, index, source, reduce, include_self, [&] {
+    if (!touches_little(x, index)) {
+      // The gradient may read the old values.
+      return x.copy_(scatter_reduce(x.clone(), dim, index, source, reduce, include_self));
+    }
     const Scattering job(x, dim, index, source, reduce != ScatterReduce::Prod,
                          Scattering::Target::Touched);
     job.store(reduced(job, reduce, include_self));
@@ -243,11 +270,14 @@ Tensor scatter_reduce_(const Tensor& x, std::int64_t dim, const Tensor& index, c
   });
 }
 
+const Operation index_add_in_place_op(index_add_,
+                                      "index_add_(input, dim, index, source, *, alpha=1)",
+                                      "index_add, in place.",
+                                      {.shape = shapes::of_input, .tags = tags::Writes});
 Tensor index_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                   Scalar alpha) {
-  const ErrorScope scope("index_add_");
-  if (!touches_little(x, index, dim)) return x.copy_(index_add(x, dim, index, source, alpha));
-  return enter("index_add_", {x, index, source}, [&] {
+  return index_add_in_place_op.call(x, dim, index, source, alpha, [&] {
+    if (!touches_little(x, index, dim)) return x.copy_(index_add(x, dim, index, source, alpha));
     const Int along = wrap_dim(dim, x.dim());
     const IndexMap map = positions_to_add(x, along, index, source, alpha);
     const UsedSources& used = used_sources(map);
@@ -258,10 +288,12 @@ Tensor index_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const 
   });
 }
 
+const Operation bincount_op(bincount, "bincount(input, weights=None, minlength=0)",
+                            "How often each number from 0 on occurs, or the sum of its weights.",
+                            {.shape = shapes::from_values});
 Tensor bincount(const Tensor& x, const Tensor& weights, std::int64_t minlength) {
-  SIEVEGRAD_TRACE("bincount", bincount, x, weights, minlength);
-  const Tensor& terms = weights.defined() ? weights : x;
-  return enter("bincount", {x, terms}, [&] {
+  return bincount_op.call(x, weights, minlength, [&] {
+    const Tensor& terms = weights.defined() ? weights : x;
     if (x.dim() != 1 || terms.shape() != x.shape() || minlength < 0) {
       fail<ShapeError>(
           "takes a vector, weights as long, and a minlength from 0 on, not {}, {} and {}.",
@@ -277,9 +309,10 @@ Tensor bincount(const Tensor& x, const Tensor& weights, std::int64_t minlength) 
   });
 }
 
+const Operation one_hot_op(one_hot, "one_hot(tensor, num_classes=None)",
+                           "int64 rows with a 1 at each class.", {.shape = one_hot_shape});
 Tensor one_hot(const Tensor& classes, std::optional<std::int64_t> num_classes) {
-  SIEVEGRAD_TRACE("one_hot", one_hot, classes, num_classes);
-  return enter("one_hot", {classes}, [&] {
+  return one_hot_op.call(classes, num_classes, [&] {
     const Int width = num_classes ? *num_classes : class_count(classes);
     return scatter(zeros(joined(classes.shape(), width), {int64, classes.device()}), -1,
                    unsqueeze(classes, -1), 1);

@@ -1,14 +1,11 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/masked/detail/masks.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/meter.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/semi_structured.h>
 #include <sievegrad/pattern/detail/semi_structured.h>
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/semi_structured.h>
-
-#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -41,9 +38,13 @@ Array row_values(std::string_view what, const Tensor& given, const Tensor& a) {
 
 }  // namespace
 
+const Operation sparse_to_sparse_semi_structured_op(
+    sparse::to_sparse_semi_structured, "sparse.to_sparse_semi_structured(x, mask=None)",
+    "A matrix as 2:4: its nonzeros or stored entries, or those where the mask is true. A group of "
+    "four with more than two is refused, and one with fewer gets stored zeros.",
+    {.shape = shapes::of_input});
 Tensor sparse::to_sparse_semi_structured(const Tensor& x, const Tensor& mask) {
-  SIEVEGRAD_TRACE("sparse.to_sparse_semi_structured", sparse::to_sparse_semi_structured, x, mask);
-  return enter("sparse.to_sparse_semi_structured", {x, mask.defined() ? mask : x}, [&] {
+  return sparse_to_sparse_semi_structured_op.call(x, mask, [&] {
     check_semi_structured_shape(x.shape());
     if (mask.defined()) {
       check_same_shape(x, mask);
@@ -58,44 +59,44 @@ Tensor sparse::to_sparse_semi_structured(const Tensor& x, const Tensor& mask) {
   });
 }
 
+const Operation sparse_semi_structured_mm_op(
+    sparse::semi_structured_mm,
+    "sparse.semi_structured_mm(mat1, mat2, *, alpha=None, bias=None, transpose_result=False)",
+    "alpha[:, None] * (mat1 @ mat2) + bias[:, None] in one pass, for a 2:4 mat1. int8 is summed in "
+    "int32, and the result takes the dtype of alpha and bias: int32 or float32.",
+    {.precision = Precision::Lowered, .cost = product_cost<0>});
 Tensor sparse::semi_structured_mm(const Tensor& a, const Tensor& b,
                                   const SemiStructuredOptions& options) {
-  SIEVEGRAD_TRACE("sparse.semi_structured_mm", sparse::semi_structured_mm, a, b, options);
-  const auto given = [&](const Tensor& x) { return Input(x.defined() ? x : a); };
-  const MeteredProduct metered;
-  Tensor y =
-      enter("sparse.semi_structured_mm", {a, b, given(options.alpha), given(options.bias)}, [&] {
-        const Array& values = values_of(a);
-        if (a.layout() != sparse_semi_structured) {
-          fail<LayoutError>(
-              "takes a 2:4 matrix, but received a {} tensor. Call to_sparse_semi_structured() "
-              "first.",
-              a.layout());
-        }
-        const Array& x = strided_values(b);
-        check_same_dtype(a, b);
-        if (a.dtype() != int8) check_floating(a);
-        if (b.dim() == 0 || b.size(b.dim() == 1 ? 0 : -2) != a.size(1)) {
-          fail<ShapeError>("a matrix of {} needs a factor of [..., {}, n] or [{}], not {}.",
-                           a.shape(), a.size(1), a.size(1), b.shape());
-        }
-        RowFinish finish{row_values("alpha", options.alpha, a),
-                         row_values("the bias", options.bias, a)};
-        if (options.alpha.defined() && options.bias.defined())
-          check_same_dtype(options.alpha, options.bias);
-        // A batch is one product, with the columns of all its items side by side.
-        const Array columns = b.dim() == 1 ? x : prim::transpose(x);
-        const Shape leading = part_of(columns.shape(), 0, b.dim() - 1);
-        const Array stacked =
-            prim::transpose(prim::reshape(columns, {checked_numel(leading), a.size(1)}));
-        finish.column_major = options.transpose_result || b.dim() > 2;
-        const Array sums = prim::reshape(
-            prim::transpose(prim::two_of_four_mm(pattern_of(a), values, stacked, finish)),
-            joined(leading, a.size(0)));
-        return wrap(options.transpose_result || b.dim() == 1 ? sums : prim::transpose(sums));
-      });
-  if (metered) metered.report(y, a.size(1), {a, b});
-  return y;
+  return sparse_semi_structured_mm_op.call(a, b, options, [&] {
+    const Array& values = values_of(a);
+    if (a.layout() != sparse_semi_structured) {
+      fail<LayoutError>(
+          "takes a 2:4 matrix, but received a {} tensor. Call to_sparse_semi_structured() "
+          "first.",
+          a.layout());
+    }
+    const Array& x = strided_values(b);
+    check_same_dtype(a, b);
+    if (a.dtype() != int8) check_floating(a);
+    if (b.dim() == 0 || b.size(b.dim() == 1 ? 0 : -2) != a.size(1)) {
+      fail<ShapeError>("a matrix of {} needs a factor of [..., {}, n] or [{}], not {}.", a.shape(),
+                       a.size(1), a.size(1), b.shape());
+    }
+    RowFinish finish{row_values("alpha", options.alpha, a),
+                     row_values("the bias", options.bias, a)};
+    if (options.alpha.defined() && options.bias.defined())
+      check_same_dtype(options.alpha, options.bias);
+    // A batch is one product, with the columns of all its items side by side.
+    const Array columns = b.dim() == 1 ? x : prim::transpose(x);
+    const Shape leading = part_of(columns.shape(), 0, b.dim() - 1);
+    const Array stacked =
+        prim::transpose(prim::reshape(columns, {checked_numel(leading), a.size(1)}));
+    finish.column_major = options.transpose_result || b.dim() > 2;
+    const Array sums =
+        prim::reshape(prim::transpose(prim::two_of_four_mm(pattern_of(a), values, stacked, finish)),
+                      joined(leading, a.size(0)));
+    return wrap(options.transpose_result || b.dim() == 1 ? sums : prim::transpose(sums));
+  });
 }
 
 }  // namespace sievegrad

@@ -1,8 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/masked/detail/masks.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/conversions.h>
@@ -28,11 +27,40 @@ Shape with_rest_inferred(const Shape& wanted, const Tensor& x) {
   return shape;
 }
 
+Prediction flattened_shape(ShapeQuery& query) {
+  if (query.rank() == 0) return {};
+  const Sizes& given = query.shape();
+  const Int first = query.dim("start_dim");
+  const Int end = query.dim("end_dim") + 1;
+  return known(given, 0, query.rank() - first) +
+         Prediction{program::product_of({given.begin() + first, given.begin() + end})} +
+         known(given, end);
+}
+
+Prediction expanded_shape(ShapeQuery& query) {
+  Sizes wanted = query.step.sizes("shape");
+  const Sizes& given = query.shape();
+  for (std::size_t back = 1; back <= given.size(); ++back) {
+    if (Size& size = wanted[wanted.size() - back]; size == -1) size = given[given.size() - back];
+  }
+  return known(wanted);
+}
+
+Prediction joined_shape(ShapeQuery& query) {
+  Size length;
+  for (const program::Type* part : query.operands) length = length + part->shape[query.dim()];
+  Prediction shape = known(query.shape());
+  shape[query.dim()] = length;
+  return shape;
+}
+
 }  // namespace
 
+const Operation reshape_op(reshape, "reshape(input, shape)",
+                           "The same elements in another shape, in which -1 stands for the rest.",
+                           {.shape = shapes::reshaped, .tags = tags::View});
 Tensor reshape(const Tensor& x, const Shape& shape) {
-  SIEVEGRAD_TRACE("reshape", reshape, x, shape);
-  return enter_view("reshape", x, [&] {
+  return reshape_op.call(x, shape, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return reshape(part, shape); });
     const Shape sizes = with_rest_inferred(shape, x);
@@ -40,9 +68,24 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   });
 }
 
+const Operation view_op(sievegrad::view, "view(input, shape)", "reshape, refusing to copy.",
+                        {.shape = shapes::reshaped, .tags = tags::View});
+Tensor view(const Tensor& x, const Shape& shape) {
+  return view_op.call(x, shape, [&] {
+    Tensor shown = reshape(x, shape);
+    if (value_count(shown) > 0 && raw_values(shown).view().data != raw_values(x).view().data) {
+      fail<ShapeError>("this {} tensor cannot show the shape {} without a copy. Use reshape.",
+                       x.layout(), shape);
+    }
+    return shown;
+  });
+}
+
+const Operation flatten_op(flatten, "flatten(input, start_dim=0, end_dim=-1)",
+                           "Merges the dimensions from start_dim to end_dim.",
+                           {.shape = flattened_shape, .tags = tags::View});
 Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
-  SIEVEGRAD_TRACE("flatten", flatten, x, start_dim, end_dim);
-  return enter_view("flatten", x, [&] {
+  return flatten_op.call(x, start_dim, end_dim, [&] {
     Shape shape = x.dim() == 0 ? Shape(1) : x.shape();
     const Int first = wrap_dim(start_dim, shape.size());
     const Int last = wrap_dim(end_dim, shape.size());
@@ -53,9 +96,11 @@ Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
   });
 }
 
+const Operation squeeze_op(squeeze, "squeeze(input, dim=None)",
+                           "Drops dim, or every dimension, if its size is 1.",
+                           {.shape = shapes::without_dim, .tags = tags::View});
 Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
-  SIEVEGRAD_TRACE("squeeze", squeeze, x, dim);
-  return enter_view("squeeze", x, [&] {
+  return squeeze_op.call(x, dim, [&] {
     if (x.is_masked()) return rearranged(x, [&](const Tensor& part) { return squeeze(part, dim); });
     const Int only = wrap_dim(dim.value_or(0), std::max<Int>(x.dim(), 1));
     Tensor result = reshape(x, x.shape());
@@ -69,18 +114,21 @@ Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
   });
 }
 
+const Operation unsqueeze_op(unsqueeze, "unsqueeze(input, dim)", "Inserts a dimension of size 1.",
+                             {.shape = shapes::with_new_dim, .tags = tags::View});
 Tensor unsqueeze(const Tensor& x, std::int64_t dim) {
-  SIEVEGRAD_TRACE("unsqueeze", unsqueeze, x, dim);
-  return enter_view("unsqueeze", x, [&] {
+  return unsqueeze_op.call(x, dim, [&] {
     Shape shape = x.shape();
     shape.insert(wrap_dim(dim, shape.size() + 1), 1);
     return reshape(x, shape);
   });
 }
 
+const Operation expand_op(expand, "expand(input, shape)",
+                          "Broadcasts to a shape, in which -1 keeps a size.",
+                          {.shape = expanded_shape, .tags = tags::View});
 Tensor expand(const Tensor& x, const Shape& shape) {
-  SIEVEGRAD_TRACE("expand", expand, x, shape);
-  return enter_view("expand", x, [&] {
+  return expand_op.call(x, shape, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return expand(part, shape); });
     Shape sizes = shape;
@@ -96,9 +144,12 @@ Tensor expand(const Tensor& x, const Shape& shape) {
   });
 }
 
+const Operation transpose_op(
+    transpose, "transpose(input, dim0, dim1)",
+    "Swaps two dimensions. CSR becomes CSC and BSR becomes BSC. A view, but for COO.",
+    {.shape = shapes::permuted, .tags = tags::View});
 Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1) {
-  SIEVEGRAD_TRACE("transpose", transpose, x, dim0, dim1);
-  return enter_view("transpose", x, [&] {
+  return transpose_op.call(x, dim0, dim1, [&] {
     Dims order = dims_below(x.dim());
     const Int rank = std::max<Int>(x.dim(), 1);
     std::swap(order[wrap_dim(dim0, rank)], order[wrap_dim(dim1, rank)]);
@@ -106,9 +157,12 @@ Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1) {
   });
 }
 
+const Operation permute_op(
+    permute, "permute(input, dims)",
+    "Dimension i is dimension dims[i] of the input. A view of a strided tensor.",
+    {.shape = shapes::permuted, .tags = tags::View});
 Tensor permute(const Tensor& x, const Dims& dims) {
-  SIEVEGRAD_TRACE("permute", permute, x, dims);
-  return enter_view("permute", x, [&] {
+  return permute_op.call(x, dims, [&] {
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return permute(part, dims); });
     Dims order;
@@ -122,17 +176,20 @@ Tensor permute(const Tensor& x, const Dims& dims) {
   });
 }
 
+const Operation t_op(as_function<&Tensor::t>, "t(input)", "The transpose of a matrix.",
+                     {.shape = shapes::permuted, .tags = tags::View});
 Tensor Tensor::t() const {
-  SIEVEGRAD_TRACE("t", &Tensor::t, *this);
-  return enter_view("t", *this, [&] {
+  return t_op.call(*this, [&] {
     if (dim() > 2) fail<ShapeError>("shape {} is not a matrix. Use transpose.", shape());
     return transpose(*this, 0, -1);
   });
 }
 
+const Operation cat_op(cat, "cat(tensors, dim=0)", "The tensors joined along dim.",
+                       {.shape = joined_shape});
 Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
-  SIEVEGRAD_TRACE("cat", cat, tensors, dim);
-  return enter_with_all("cat", tensors, [&] {
+  return cat_op.call(tensors, dim, [&] {
+    require_some(tensors);
     if (std::ranges::any_of(tensors, &Tensor::is_masked)) {
       return rearranged(tensors, [&](const std::vector<Tensor>& parts) { return cat(parts, dim); });
     }
@@ -160,9 +217,12 @@ Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
   });
 }
 
+const Operation stack_op(stack, "stack(tensors, dim=0)",
+                         "The tensors joined along a new dimension.",
+                         {.shape = shapes::with_new_dim});
 Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim) {
-  SIEVEGRAD_TRACE("stack", stack, tensors, dim);
-  return enter_with_all("stack", tensors, [&] {
+  return stack_op.call(tensors, dim, [&] {
+    require_some(tensors);
     std::vector<Tensor> layers;
     layers.reserve(tensors.size());
     for (const Tensor& x : tensors) {

@@ -6,13 +6,17 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/detail/operation.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/scattering.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sorting.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/sparse/detail/reductions.h>
 
 #include "promotion.h"
 
@@ -107,33 +111,71 @@ Tensor positions_in_order(const Tensor& x, Int dim, std::optional<Int> count, bo
   return wrap(prim::swap_dims(last, wrap_dim(dim, x.dim()), x.dim() - 1));
 }
 
-SortResult in_order(std::string_view name, const Tensor& x, Int dim, std::optional<Int> count,
-                    bool descending) {
-  const Tensor indices =
-      enter(name, {x}, [&] { return positions_in_order(x, dim, count, descending); });
+SortResult in_order(const Tensor& x, Int dim, std::optional<Int> count, bool descending) {
+  const Tensor indices = positions_in_order(x, dim, count, descending);
   return {gather(x, dim, indices), indices};
+}
+
+Prediction nonzero_shape(ShapeQuery& query) {
+  query.follows_values = true;
+  return {{}, query.rank()};
+}
+
+SortResult extremes_along(bool is_max, const Tensor& x, Int dim, bool keepdim) {
+  if (x.is_sparse() && !x.is_masked()) {
+    const Tensor indices = (is_max ? argmax : argmin)(x, dim, keepdim);
+    return {sparse_pick(x, wrap_dim(dim, x.dim()), indices), indices};
+  }
+  const Tensor indices = (is_max ? argmax : argmin)(x, dim, true);
+  Tensor positions = arange(x.size(dim), {.device = x.device()});
+  while (positions.dim() < x.dim()) positions = unsqueeze(positions, 1);
+  positions = transpose(positions, 0, dim);
+  // These lie on a masked tensor's pattern, so that the comparison costs what that stores.
+  if (x.is_masked()) positions = positions * ones_like(x, {.dtype = int64});
+  return {sum(where(positions == indices, x, false), dim, keepdim).to(x.dtype()),
+          keepdim ? indices : squeeze(indices, dim)};
 }
 
 }  // namespace
 
+const Operation sort_op(sort, "sort(input, dim=-1, descending=False)",
+                        "(values, indices) in order along dim.", {.shape = shapes::of_input});
 SortResult sort(const Tensor& x, std::int64_t dim, bool descending) {
-  SIEVEGRAD_TRACE("sort", sort, x, dim, descending);
-  return in_order("sort", x, dim, {}, descending);
+  return sort_op.call(x, dim, descending, [&] { return in_order(x, dim, {}, descending); });
 }
 
+const Operation topk_op(topk, "topk(input, k, dim=-1, largest=True)", "The first k of sort.",
+                        {.shape = shapes::cut});
 SortResult topk(const Tensor& x, std::int64_t k, std::int64_t dim, bool largest) {
-  SIEVEGRAD_TRACE("topk", topk, x, k, dim, largest);
-  return in_order("topk", x, dim, k, largest);
+  return topk_op.call(x, k, dim, largest, [&] { return in_order(x, dim, k, largest); });
 }
 
+const Operation max_op(sievegrad::max, "max(input, dim, keepdim=False)",
+                       "(values, indices) of the largest elements along dim.",
+                       {.shape = shapes::reduced});
+SortResult max(const Tensor& x, std::int64_t dim, bool keepdim) {
+  return max_op.call(x, dim, keepdim, [&] { return extremes_along(true, x, dim, keepdim); });
+}
+
+const Operation min_op(sievegrad::min, "min(input, dim, keepdim=False)",
+                       "(values, indices) of the smallest elements along dim.",
+                       {.shape = shapes::reduced});
+SortResult min(const Tensor& x, std::int64_t dim, bool keepdim) {
+  return min_op.call(x, dim, keepdim, [&] { return extremes_along(false, x, dim, keepdim); });
+}
+
+const Operation argsort_op(argsort, "argsort(input, dim=-1, descending=False)",
+                           "The indices of sort.", {.shape = shapes::of_input});
 Tensor argsort(const Tensor& x, std::int64_t dim, bool descending) {
-  SIEVEGRAD_TRACE("argsort", argsort, x, dim, descending);
-  return enter("argsort", {x}, [&] { return positions_in_order(x, dim, {}, descending); });
+  return argsort_op.call(x, dim, descending,
+                         [&] { return positions_in_order(x, dim, {}, descending); });
 }
 
+const Operation nonzero_op(nonzero, "nonzero(input)",
+                           "The [count, ndim] coordinates of the nonzeros.",
+                           {.shape = nonzero_shape});
 Tensor nonzero(const Tensor& x) {
-  SIEVEGRAD_TRACE("nonzero", nonzero, x);
-  return enter("nonzero", {x}, [&] {
+  return nonzero_op.call(x, [&] {
     check_shape_is_knowable(x.device());
     const NoGradGuard no_grad;
     Array positions = compute::nonzero(compute::cast(filled(x), boolean));
@@ -146,33 +188,39 @@ Tensor nonzero(const Tensor& x) {
   });
 }
 
+const Operation unique_op(
+    unique, "unique(input, dim=None)",
+    "(values, inverse, counts) of the distinct elements, or slices along dim.",
+    {.shape = shapes::from_values});
 UniqueResult unique(const Tensor& x, std::optional<std::int64_t> dim) {
-  SIEVEGRAD_TRACE("unique", unique, x, dim);
-  const ErrorScope scope("unique");
-  check_shape_is_knowable(x.device());
-  const NoGradGuard no_grad;
-  const Tensor whole = dim ? x : flatten(wrap(strided_values(x)));
-  const Int along = wrap_dim(dim.value_or(0), whole.dim());
-  const Int count = whole.size(along);
-  Dims order = dims_below(whole.dim());
-  std::rotate(order.begin(), order.begin() + along, order.begin() + along + 1);
-  const Array slices = compute::reshape(strided_values(whole).permuted(order),
-                                        {count, whole.numel() / std::max<Int>(count, 1)});
-  Array numbers = compute::zeros(count, int64, x.device());
-  for (Int j = 0; j < slices.size(1); ++j) {
-    const Array own = ranks(order_keys(slices.sliced(1, j, 1)));
-    numbers = j == 0 ? own : ranks(numbers * count + own);
-  }
-  const compute::Sorted sorted = compute::sort(numbers);
-  const Array firsts = compute::nonzero(run_starts(sorted.keys));
-  return {index_select(whole, along, wrap(compute::gather(sorted.order, firsts))),
-          wrap(dim ? numbers : compute::reshape(numbers, x.shape())),
-          wrap(appended(firsts, count).sliced(0, 1, firsts.size(0)) - firsts)};
+  return unique_op.call(x, dim, [&]() -> UniqueResult {
+    check_shape_is_knowable(x.device());
+    const NoGradGuard no_grad;
+    const Tensor whole = dim ? x : flatten(wrap(strided_values(x)));
+    const Int along = wrap_dim(dim.value_or(0), whole.dim());
+    const Int count = whole.size(along);
+    Dims order = dims_below(whole.dim());
+    std::rotate(order.begin(), order.begin() + along, order.begin() + along + 1);
+    const Array slices = compute::reshape(strided_values(whole).permuted(order),
+                                          {count, whole.numel() / std::max<Int>(count, 1)});
+    Array numbers = compute::zeros(count, int64, x.device());
+    for (Int j = 0; j < slices.size(1); ++j) {
+      const Array own = ranks(order_keys(slices.sliced(1, j, 1)));
+      numbers = j == 0 ? own : ranks(numbers * count + own);
+    }
+    const compute::Sorted sorted = compute::sort(numbers);
+    const Array firsts = compute::nonzero(run_starts(sorted.keys));
+    return {index_select(whole, along, wrap(compute::gather(sorted.order, firsts))),
+            wrap(dim ? numbers : compute::reshape(numbers, x.shape())),
+            wrap(appended(firsts, count).sliced(0, 1, firsts.size(0)) - firsts)};
+  });
 }
 
+const Operation searchsorted_op(
+    searchsorted, "searchsorted(sorted_sequence, input, right=False)",
+    "For each value, the count of sorted elements below it, or with right not above it.");
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
-  SIEVEGRAD_TRACE("searchsorted", searchsorted, sorted, values, right);
-  return enter("searchsorted", {sorted, values}, [&] {
+  return searchsorted_op.call(sorted, values, right, [&] {
     const NoGradGuard no_grad;
     const auto rows_of = [](const Tensor& x) { return part_of(x.shape(), 0, x.dim() - 1); };
     if (sorted.dim() == 0 ||

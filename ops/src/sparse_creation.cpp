@@ -1,8 +1,9 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/detail/number_range.h>
+#include <sievegrad/ops/detail/operation.h>
+#include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
@@ -11,8 +12,6 @@
 #include <sievegrad/sparse/detail/entries.h>
 
 #include <cmath>
-
-#include "traced_options.h"
 
 namespace sievegrad {
 
@@ -55,46 +54,68 @@ Shape listed_values_shape(const Form& form, Int count) {
   return joined(count, part_of(form.shape, form.grid_rank(), form.shape.size()));
 }
 
-Tensor compressed_tensor(std::string_view name, Layout layout, const Tensor& offsets,
-                         const Tensor& indices, const Tensor& values, const Shape& size,
-                         const TensorOptions& options) {
-  return enter(name, {offsets, indices, values}, [&] {
-    Form form{layout, size, size.size() - offsets.dim() - 1};
-    if (!form.is_compressed() || form.is_semi_structured())
-      fail<LayoutError>("{} is not a compressed layout.", layout);
-    const Int batch_rank = offsets.dim() - 1;
-    if (batch_rank < 0 || form.dense_dim < 0 ||
-        (indices.dim() != 1 &&
-         (indices.dim() != offsets.dim() ||
-          part_of(indices.shape(), 0, batch_rank) != part_of(offsets.shape(), 0, batch_rank)))) {
-      fail<ShapeError>(
-          "{} and {} must be vectors, or batches of them for a batch of matrices, but have shapes "
-          "{} and {} for the size {}.",
-          offsets_name(form), indices_name(form), offsets.shape(), indices.shape(), size);
+Tensor compressed_tensor(Layout layout, const Tensor& offsets, const Tensor& indices,
+                         const Tensor& values, const Shape& size, const TensorOptions& options) {
+  Form form{layout, size, size.size() - offsets.dim() - 1};
+  if (!form.is_compressed() || form.is_semi_structured())
+    fail<LayoutError>("{} is not a compressed layout.", layout);
+  const Int batch_rank = offsets.dim() - 1;
+  if (batch_rank < 0 || form.dense_dim < 0 ||
+      (indices.dim() != 1 &&
+       (indices.dim() != offsets.dim() ||
+        part_of(indices.shape(), 0, batch_rank) != part_of(offsets.shape(), 0, batch_rank)))) {
+    fail<ShapeError>(
+        "{} and {} must be vectors, or batches of them for a batch of matrices, but have shapes "
+        "{} and {} for the size {}.",
+        offsets_name(form), indices_name(form), offsets.shape(), indices.shape(), size);
+  }
+  if (form.has_blocks()) {
+    if (values.dim() < indices.dim() + 2) {
+      fail<ShapeError>("the values have shape {}, but each of the {} indices needs a block.",
+                       values.shape(), indices.numel());
     }
-    if (form.has_blocks()) {
-      if (values.dim() < indices.dim() + 2) {
-        fail<ShapeError>("the values have shape {}, but each of the {} indices needs a block.",
-                         values.shape(), indices.numel());
-      }
-      form.blocksize = part_of(values.shape(), indices.dim(), indices.dim() + 2);
+    form.blocksize = part_of(values.shape(), indices.dim(), indices.dim() + 2);
+  }
+  form.index_dtype = promote_types(shown_dtype(offsets), shown_dtype(indices));
+  check_form(form);
+  const Placement placement =
+      place_compressed(strided_values(offsets), strided_values(indices), form);
+  check_values_shape(values, joined(indices.shape(), form.cell()), indices.numel());
+  return as_asked(prim::reshape(strided_values(values), joined(indices.numel(), form.cell())),
+                  placement, options);
+}
+
+Tensor assemble_on(const Tensor& like, const Tensor& slots, const Tensor& values);
+
+const Operation assemble_op(assemble_on, "Assembler(like, slots, values)",
+                            "Adds each of the values to its slot of like's pattern.",
+                            {.shape = shapes::on_pattern});
+Tensor assemble_on(const Tensor& like, const Tensor& slots, const Tensor& values) {
+  return assemble_op.call(like, slots, values, [&] {
+    const Array listed = copy_indices(strided_values(slots), "slots");
+    const Int slot_size = values.dim() == 0 ? 0 : product(values.shape(), 1, values.dim());
+    const Int count = value_count(like) / std::max<Int>(slot_size, 1);
+    if (values.dim() == 0 || listed.shape() != Shape(values.size(0)) ||
+        count * slot_size != value_count(like)) {
+      fail<ShapeError>("values of shape {} do not suit {} indices.", values.shape(),
+                       listed.numel());
     }
-    form.index_dtype = promote_types(shown_dtype(offsets), shown_dtype(indices));
-    check_form(form);
-    const Placement placement =
-        place_compressed(strided_values(offsets), strided_values(indices), form);
-    check_values_shape(values, joined(indices.shape(), form.cell()), indices.numel());
-    return as_asked(prim::reshape(strided_values(values), joined(indices.numel(), form.cell())),
-                    placement, options);
+    if (slot_size == 0) return like.with_values(flatten(values));
+    check_index_range(listed, count, "slots");
+    return placed(strided_values(values),
+                  {sparse_pattern(like), {listed, count, IndexMap::Sources::MayRepeat}});
   });
 }
 
 }  // namespace
 
+const Operation sparse_coo_tensor_op(
+    sparse_coo_tensor,
+    "sparse_coo_tensor(indices, values, size, *, dtype=None, device=None, requires_grad=False)",
+    "Entry k has the coordinates indices[:, k] and the value values[k].", {.shape = shapes::given});
 Tensor sparse_coo_tensor(const Tensor& indices, const Tensor& values, const Shape& size,
                          const TensorOptions& options) {
-  SIEVEGRAD_TRACE("sparse_coo_tensor", sparse_coo_tensor, indices, values, size, options);
-  return enter("sparse_coo_tensor", {indices, values}, [&] {
+  return sparse_coo_tensor_op.call(indices, values, size, options, [&] {
     const Form form = addressed_form(indices, size, sparse_coo, {});
     check_values_shape(values, listed_values_shape(form, indices.size(1)), indices.size(1));
     // Indices that cannot be read are taken to hold no duplicates.
@@ -106,45 +127,66 @@ Tensor sparse_coo_tensor(const Tensor& indices, const Tensor& values, const Shap
   });
 }
 
+const Operation sparse_csr_tensor_op(sparse_csr_tensor,
+                                     "sparse_csr_tensor(crow_indices, col_indices, values, size, "
+                                     "*, dtype=None, device=None, requires_grad=False)",
+                                     "A tensor from its compressed rows.",
+                                     {.shape = shapes::given});
 Tensor sparse_csr_tensor(const Tensor& crow_indices, const Tensor& col_indices,
                          const Tensor& values, const Shape& size, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("sparse_csr_tensor", sparse_csr_tensor, crow_indices, col_indices, values, size,
-                  options);
-  return compressed_tensor("sparse_csr_tensor", sparse_csr, crow_indices, col_indices, values, size,
-                           options);
+  return sparse_csr_tensor_op.call(crow_indices, col_indices, values, size, options, [&] {
+    return compressed_tensor(sparse_csr, crow_indices, col_indices, values, size, options);
+  });
 }
 
+const Operation sparse_csc_tensor_op(sparse_csc_tensor,
+                                     "sparse_csc_tensor(ccol_indices, row_indices, values, size, "
+                                     "*, dtype=None, device=None, requires_grad=False)",
+                                     "A tensor from its compressed columns.",
+                                     {.shape = shapes::given});
 Tensor sparse_csc_tensor(const Tensor& ccol_indices, const Tensor& row_indices,
                          const Tensor& values, const Shape& size, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("sparse_csc_tensor", sparse_csc_tensor, ccol_indices, row_indices, values, size,
-                  options);
-  return compressed_tensor("sparse_csc_tensor", sparse_csc, ccol_indices, row_indices, values, size,
-                           options);
+  return sparse_csc_tensor_op.call(ccol_indices, row_indices, values, size, options, [&] {
+    return compressed_tensor(sparse_csc, ccol_indices, row_indices, values, size, options);
+  });
 }
 
+const Operation sparse_bsr_tensor_op(sparse_bsr_tensor,
+                                     "sparse_bsr_tensor(crow_indices, col_indices, values, size, "
+                                     "*, dtype=None, device=None, requires_grad=False)",
+                                     "A tensor from its compressed rows of blocks.",
+                                     {.shape = shapes::given});
 Tensor sparse_bsr_tensor(const Tensor& crow_indices, const Tensor& col_indices,
                          const Tensor& values, const Shape& size, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("sparse_bsr_tensor", sparse_bsr_tensor, crow_indices, col_indices, values, size,
-                  options);
-  return compressed_tensor("sparse_bsr_tensor", sparse_bsr, crow_indices, col_indices, values, size,
-                           options);
+  return sparse_bsr_tensor_op.call(crow_indices, col_indices, values, size, options, [&] {
+    return compressed_tensor(sparse_bsr, crow_indices, col_indices, values, size, options);
+  });
 }
 
+const Operation sparse_bsc_tensor_op(sparse_bsc_tensor,
+                                     "sparse_bsc_tensor(ccol_indices, row_indices, values, size, "
+                                     "*, dtype=None, device=None, requires_grad=False)",
+                                     "A tensor from its compressed columns of blocks.",
+                                     {.shape = shapes::given});
 Tensor sparse_bsc_tensor(const Tensor& ccol_indices, const Tensor& row_indices,
                          const Tensor& values, const Shape& size, const TensorOptions& options) {
-  SIEVEGRAD_TRACE("sparse_bsc_tensor", sparse_bsc_tensor, ccol_indices, row_indices, values, size,
-                  options);
-  return compressed_tensor("sparse_bsc_tensor", sparse_bsc, ccol_indices, row_indices, values, size,
-                           options);
+  return sparse_bsc_tensor_op.call(ccol_indices, row_indices, values, size, options, [&] {
+    return compressed_tensor(sparse_bsc, ccol_indices, row_indices, values, size, options);
+  });
 }
 
+const Operation sparse_compressed_tensor_op(
+    sparse_compressed_tensor,
+    "sparse_compressed_tensor(compressed_indices, plain_indices, values, size, layout, *, "
+    "dtype=None, device=None, requires_grad=False)",
+    "A tensor in any of the four compressed layouts.", {.shape = shapes::given});
 Tensor sparse_compressed_tensor(const Tensor& compressed_indices, const Tensor& plain_indices,
                                 const Tensor& values, const Shape& size, Layout layout,
                                 const TensorOptions& options) {
-  SIEVEGRAD_TRACE("sparse_compressed_tensor", sparse_compressed_tensor, compressed_indices,
-                  plain_indices, values, size, layout, options);
-  return compressed_tensor("sparse_compressed_tensor", layout, compressed_indices, plain_indices,
-                           values, size, options);
+  return sparse_compressed_tensor_op.call(
+      compressed_indices, plain_indices, values, size, layout, options, [&] {
+        return compressed_tensor(layout, compressed_indices, plain_indices, values, size, options);
+      });
 }
 
 bool sparse::invariant_checks_enabled() { return checks_invariants(); }
@@ -161,20 +203,37 @@ sparse::Assembler::Assembler(const Tensor& indices, const Shape& size,
 }
 
 Tensor sparse::Assembler::operator()(const Tensor& values) const {
-  SIEVEGRAD_TRACE("Assembler", *this, values);
-  return enter("Assembler", {values}, [&] {
+  const Pattern& pattern = placement_->pattern;
+  const auto assemble_values = [&] {
     check_values_shape(values, values_shape_, values_shape_[0]);
-    if (const Device device = placement_->pattern.device(); values.device() != device) {
-      fail<DeviceError>("the indices are on {} and the values on {}. Move them with to().", device,
-                        values.device());
+    if (values.device() != pattern.device()) {
+      fail<DeviceError>("the indices are on {} and the values on {}. Move them with to().",
+                        pattern.device(), values.device());
     }
     return placed(strided_values(values), *placement_);
-  });
+  };
+  if (active_tracer() == nullptr) return enter("Assembler", {values}, assemble_values);
+  // A program holds tensors alone, so the placement becomes two of its constants.
+  const IndexMap& destinations = placement_->destinations;
+  Tensor like;
+  Tensor slots;
+  {
+    const Untraced untraced;
+    like = wrap(compute::zeros(pattern.values_shape(), boolean, pattern.device()), pattern);
+    slots = wrap(destinations.defined() ? compute::clone(destinations.sources())
+                                        : compute::iota(values_shape_[0], pattern.device()));
+  }
+  return assemble_on(like, slots, values);
 }
 
+const Operation sparse_random_op(
+    sparse::random,
+    "sparse.random(size, density, *, layout=sparse_csr, dtype=None, device=None, "
+    "requires_grad=False, blocksize=None)",
+    "Standard normal values at round(density * positions) uniformly random positions, or blocks.",
+    {.shape = shapes::given});
 Tensor sparse::random(const Shape& size, double density, const RandomOptions& options) {
-  SIEVEGRAD_TRACE("sparse.random", sparse::random, size, density, options);
-  return enter("sparse.random", {}, [&] {
+  return sparse_random_op.call(size, density, options, [&] {
     if (options.layout == sparse_semi_structured) {
       check_semi_structured_request(size, density, options.blocksize);
       const Array scores = compute::random(Distribution::Uniform, size, float32, options.device);

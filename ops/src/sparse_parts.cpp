@@ -5,9 +5,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/meter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/searching.h>
@@ -68,10 +66,9 @@ Tensor stored_as(const Tensor& x, const Shape& shape) {
               x.is_masked() ? compute::reshape(mask_of(x), shape) : Array());
 }
 
-Tensor index_array(std::string_view name, const Tensor& x) {
-  SIEVEGRAD_TRACE(
-      name, [=](const auto&... given) { return index_array(name, given...); }, x);
-  Tensor indices = enter(name, {x}, [&] {
+Tensor index_array(const Operation<Tensor, const Tensor&>& accessor, const Tensor& x) {
+  const std::string_view name = accessor.name;
+  Tensor indices = accessor.call(x, [&] {
     const Pattern& pattern = sparse_pattern(x);
     Meter::note_count_shown(x);
     for (const auto& [held_name, held] : index_arrays(pattern)) {
@@ -84,6 +81,30 @@ Tensor index_array(std::string_view name, const Tensor& x) {
   });
   mark_as_copy(raw_values(indices), pattern_of(x).structure().indices);
   return indices;
+}
+
+/// The batch, and the count of each item's cells, which only a run can tell in a batch.
+Prediction listed_shape(const program::Type& x) {
+  const Int batch = x.form.batch_dim();
+  return batch == 0 ? Prediction{x.stored} : known(x.shape, 0, x.rank() - batch) + Prediction(1);
+}
+
+Prediction values_shape(ShapeQuery& query) {
+  const program::Type& x = query.operand(0);
+  query.follows_values = x.has_count();
+  return x.has_count() ? listed_shape(x) + known(x.cell()) : Prediction();
+}
+
+Prediction indices_shape(ShapeQuery& query) {
+  const program::Type& x = query.operand(0);
+  query.follows_values = x.has_count();
+  if (!x.has_count()) return {};
+  return x.form.is_compressed() ? listed_shape(x) : Prediction{x.form.grid_rank(), x.stored};
+}
+
+Prediction flat_shape(ShapeQuery& query) {
+  query.follows_values = true;
+  return {query.operand(0).nnz()};
 }
 
 }  // namespace
@@ -106,24 +127,30 @@ Array detail::shown_copy(const Array& indices, const Pattern& pattern) {
   return copy;
 }
 
+const Operation values_op(as_function<&Tensor::values>, "values(input)",
+                          "The stored values in canonical order: a differentiable view.",
+                          {.shape = values_shape, .tags = tags::View});
 Tensor Tensor::values() const {
-  SIEVEGRAD_TRACE("values", &Tensor::values, *this);
-  return enter_view("values", *this, [&] {
+  return values_op.call(*this, [&] {
     const Pattern& pattern = sparse_pattern(*this);
     return stored_as(*this, joined(required_leading_shape(pattern), pattern.form().cell()));
   });
 }
 
+const Operation flat_values_op(as_function<&Tensor::flat_values>, "flat_values(input)",
+                               "The stored values in any layout, as a vector.",
+                               {.shape = flat_shape});
 Tensor Tensor::flat_values() const {
-  SIEVEGRAD_TRACE("flat_values", &Tensor::flat_values, *this);
-  Tensor flat = enter("flat_values", {*this}, [&] { return stored_as(*this, value_count(*this)); });
+  Tensor flat = flat_values_op.call(*this, [&] { return stored_as(*this, value_count(*this)); });
   mark_as_copy(raw_values(flat), raw_values(*this));
   return flat;
 }
 
+const Operation with_values_op(as_function<&Tensor::with_values>, "with_values(input, values)",
+                               "The same pattern, shared, with other values. Differentiable.",
+                               {.shape = shapes::on_pattern});
 Tensor Tensor::with_values(const Tensor& values) const {
-  SIEVEGRAD_TRACE("with_values", &Tensor::with_values, *this, values);
-  return enter("with_values", {*this, values}, [&] {
+  return with_values_op.call(*this, values, [&] {
     const Pattern& pattern = pattern_of(*this);
     const Shape& shape = raw_values(*this).shape();
     if (values.shape() != shape && values.shape() != Shape(value_count(*this))) {
@@ -139,10 +166,29 @@ Tensor Tensor::with_values(const Tensor& values) const {
   });
 }
 
-Tensor Tensor::indices() const { return index_array("indices", *this); }
-Tensor Tensor::crow_indices() const { return index_array("crow_indices", *this); }
-Tensor Tensor::col_indices() const { return index_array("col_indices", *this); }
-Tensor Tensor::ccol_indices() const { return index_array("ccol_indices", *this); }
-Tensor Tensor::row_indices() const { return index_array("row_indices", *this); }
+const Operation indices_op(
+    as_function<&Tensor::indices>, "indices(input)",
+    "A copy of the [sparse_dim, count] coordinates of COO, or of the packed positions of 2:4.",
+    {.shape = indices_shape});
+Tensor Tensor::indices() const { return index_array(indices_op, *this); }
+
+const Operation crow_indices_op(as_function<&Tensor::crow_indices>, "crow_indices(input)",
+                                "A copy of where each row of CSR or BSR starts.",
+                                {.shape = shapes::offsets});
+Tensor Tensor::crow_indices() const { return index_array(crow_indices_op, *this); }
+
+const Operation col_indices_op(as_function<&Tensor::col_indices>, "col_indices(input)",
+                               "A copy of each column index of CSR or BSR.",
+                               {.shape = indices_shape});
+Tensor Tensor::col_indices() const { return index_array(col_indices_op, *this); }
+
+const Operation ccol_indices_op(as_function<&Tensor::ccol_indices>, "ccol_indices(input)",
+                                "A copy of where each column of CSC or BSC starts.",
+                                {.shape = shapes::offsets});
+Tensor Tensor::ccol_indices() const { return index_array(ccol_indices_op, *this); }
+
+const Operation row_indices_op(as_function<&Tensor::row_indices>, "row_indices(input)",
+                               "A copy of each row index of CSC or BSC.", {.shape = indices_shape});
+Tensor Tensor::row_indices() const { return index_array(row_indices_op, *this); }
 
 }  // namespace sievegrad

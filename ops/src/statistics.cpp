@@ -1,11 +1,11 @@
 // Reductions that depend on the count of their terms.
 
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/reduction.h>
 
 #include "reduced_dims.h"
-#include "traced_options.h"
 
 namespace sievegrad {
 namespace {
@@ -26,26 +26,30 @@ Tensor per_term(const Tensor& sums, const Tensor& x, const ReducedDims& reductio
 
 }  // namespace
 
+const Operation count_op(count, "count(input, dim=None, keepdim=False)",
+                         "How many entries are present. In a plain tensor, unstored ones are.",
+                         {.shape = shapes::reduced});
 Tensor count(const Tensor& x, const Dims& dims, bool keepdim) {
-  SIEVEGRAD_TRACE("count", count, x, dims, keepdim);
-  return enter("count", {x}, [&] {
+  return count_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
     if (x.is_masked()) return count_present(x, reduction.dims, reduction.result);
     return wrap(compute::full(reduction.result, reduction.count, int64, x.device()));
   });
 }
 
+const Operation mean_op(mean, "mean(input, dim=None, keepdim=False)", "sum / count.",
+                        {.shape = shapes::reduced});
 Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
-  SIEVEGRAD_TRACE("mean", mean, x, dims, keepdim);
-  return enter("mean", {x}, [&] {
+  return mean_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
     return per_term(sum(widened(x), dims, keepdim), x, reduction, 0).to(x.dtype());
   });
 }
 
+const Operation var_op(var, "var(input, dim=None, *, correction=1, keepdim=False)",
+                       "sum((x - mean)^2) / (count - correction).", {.shape = shapes::reduced});
 Tensor var(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
-  SIEVEGRAD_TRACE("var", var, x, dims, options);
-  return enter("var", {x}, [&] {
+  return var_op.call(x, dims, options, [&] {
     const ReducedDims reduction(x.shape(), dims, options.keepdim);
     const Tensor wide = widened(x);
     const Tensor squares = x.is_sparse() && !x.is_masked()
@@ -55,24 +59,27 @@ Tensor var(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
   });
 }
 
+const Operation stddev_op(stddev, "stddev(input, dim=None, *, correction=1, keepdim=False)",
+                          "The root of var.", {.shape = shapes::reduced});
 Tensor stddev(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
-  SIEVEGRAD_TRACE("stddev", stddev, x, dims, options);
-  return enter("stddev", {x},
-               [&] { return safe_root(var(widened(x), dims, options)).to(x.dtype()); });
+  return stddev_op.call(x, dims, options,
+                        [&] { return safe_root(var(widened(x), dims, options)).to(x.dtype()); });
 }
 
+const Operation median_op(median, "median(input, dim=None, keepdim=False)",
+                          "The middle element, or the lower of two.", {.shape = shapes::reduced});
 Tensor median(const Tensor& x, const Dims& dims, bool keepdim) {
-  SIEVEGRAD_TRACE("median", median, x, dims, keepdim);
-  return enter("median", {x}, [&] {
+  return median_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
     reduction.check_not_empty(x);
     return median_of(x, reduction.dims, reduction.result);
   });
 }
 
+const Operation argmedian_op(argmedian, "argmedian(input, dim=None, keepdim=False)",
+                             "The position of the median.", {.shape = shapes::reduced});
 Tensor argmedian(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
-  SIEVEGRAD_TRACE("argmedian", argmedian, x, dim, keepdim);
-  return enter("argmedian", {x}, [&] {
+  return argmedian_op.call(x, dim, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dim ? Dims(*dim) : Dims(), keepdim);
     reduction.check_not_empty(x);
     if (!x.is_masked()) strided_values(x);

@@ -1,7 +1,6 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/masked/detail/elementwise.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 
@@ -40,58 +39,92 @@ Array held_to(const Array& y, Scalar bound, bool is_lower) {
                      limit, y);
 }
 
-Tensor unary(UnaryOp op, const Tensor& x) {
-  SIEVEGRAD_TRACE(
-      prim::name_of(op), [=](const auto&... given) { return unary(op, given...); }, x);
-  return enter(prim::name_of(op), {x}, [&] {
-    if (x.is_masked()) return map_present(x, [&](const Tensor& v) { return unary(op, v); });
-    if (x.is_sparse()) check_keeps_zero(op, x);
-    return wrap(unary_values(op, values_of(x)), pattern_of(x));
-  });
+Tensor unary_result(UnaryOp op, const Tensor& x) {
+  if (x.is_masked()) return map_present(x, [&](const Tensor& v) { return unary_result(op, v); });
+  if (x.is_sparse()) check_keeps_zero(op, x);
+  return wrap(unary_values(op, values_of(x)), pattern_of(x));
 }
+
+Tensor unary(const Operation<Tensor, const Tensor&>& operation, UnaryOp op, const Tensor& x) {
+  return operation.call(x, [&] { return unary_result(op, x); });
+}
+
+constexpr Traits pointwise{.shape = shapes::on_pattern};
 
 }  // namespace
 
-Tensor neg(const Tensor& x) { return unary(Neg, x); }
-Tensor abs(const Tensor& x) { return unary(Abs, x); }
-Tensor sign(const Tensor& x) { return unary(Sign, x); }
-Tensor floor(const Tensor& x) { return unary(Floor, x); }
-Tensor ceil(const Tensor& x) { return unary(Ceil, x); }
-Tensor trunc(const Tensor& x) { return unary(Trunc, x); }
-Tensor round(const Tensor& x) { return unary(Round, x); }
-Tensor relu(const Tensor& x) { return unary(Relu, x); }
-Tensor exp(const Tensor& x) { return unary(Exp, x); }
-Tensor expm1(const Tensor& x) { return unary(Expm1, x); }
-Tensor log(const Tensor& x) { return unary(Log, x); }
-Tensor log1p(const Tensor& x) { return unary(Log1p, x); }
-Tensor sqrt(const Tensor& x) { return unary(Sqrt, x); }
-Tensor rsqrt(const Tensor& x) { return unary(Rsqrt, x); }
-Tensor reciprocal(const Tensor& x) { return unary(Reciprocal, x); }
-Tensor sin(const Tensor& x) { return unary(Sin, x); }
-Tensor cos(const Tensor& x) { return unary(Cos, x); }
-Tensor tan(const Tensor& x) { return unary(Tan, x); }
-Tensor asin(const Tensor& x) { return unary(Asin, x); }
-Tensor atan(const Tensor& x) { return unary(Atan, x); }
-Tensor sinh(const Tensor& x) { return unary(Sinh, x); }
-Tensor cosh(const Tensor& x) { return unary(Cosh, x); }
-Tensor asinh(const Tensor& x) { return unary(Asinh, x); }
-Tensor atanh(const Tensor& x) { return unary(Atanh, x); }
-Tensor tanh(const Tensor& x) { return unary(Tanh, x); }
-Tensor sigmoid(const Tensor& x) { return unary(Sigmoid, x); }
-Tensor erf(const Tensor& x) { return unary(Erf, x); }
-Tensor gelu(const Tensor& x) { return unary(Gelu, x); }
+const Operation neg_op(neg, "neg(input)", "-x.", pointwise);
+Tensor neg(const Tensor& x) { return unary(neg_op, Neg, x); }
+const Operation abs_op(abs, "abs(input)", "|x|.", pointwise);
+Tensor abs(const Tensor& x) { return unary(abs_op, Abs, x); }
+const Operation sign_op(sign, "sign(input)", "-1, 0 or 1; 0 for NaN.", pointwise);
+Tensor sign(const Tensor& x) { return unary(sign_op, Sign, x); }
+const Operation floor_op(floor, "floor(input)", "The largest integer at or below x.", pointwise);
+Tensor floor(const Tensor& x) { return unary(floor_op, Floor, x); }
+const Operation ceil_op(ceil, "ceil(input)", "The smallest integer at or above x.", pointwise);
+Tensor ceil(const Tensor& x) { return unary(ceil_op, Ceil, x); }
+const Operation trunc_op(trunc, "trunc(input)", "The nearest integer towards zero.", pointwise);
+Tensor trunc(const Tensor& x) { return unary(trunc_op, Trunc, x); }
+const Operation round_op(round, "round(input)", "The nearest integer; halves go to the even one.",
+                         pointwise);
+Tensor round(const Tensor& x) { return unary(round_op, Round, x); }
+const Operation relu_op(relu, "relu(input)", "max(x, 0), with gradient 0 at 0.", pointwise);
+Tensor relu(const Tensor& x) { return unary(relu_op, Relu, x); }
+const Operation exp_op(exp, "exp(input)", "e^x.", pointwise);
+Tensor exp(const Tensor& x) { return unary(exp_op, Exp, x); }
+const Operation expm1_op(expm1, "expm1(input)", "e^x - 1.", pointwise);
+Tensor expm1(const Tensor& x) { return unary(expm1_op, Expm1, x); }
+const Operation log_op(log, "log(input)", "ln(x).", pointwise);
+Tensor log(const Tensor& x) { return unary(log_op, Log, x); }
+const Operation log1p_op(log1p, "log1p(input)", "ln(1 + x).", pointwise);
+Tensor log1p(const Tensor& x) { return unary(log1p_op, Log1p, x); }
+const Operation sqrt_op(sqrt, "sqrt(input)", "x^(1/2).", pointwise);
+Tensor sqrt(const Tensor& x) { return unary(sqrt_op, Sqrt, x); }
+const Operation rsqrt_op(rsqrt, "rsqrt(input)", "x^(-1/2).", pointwise);
+Tensor rsqrt(const Tensor& x) { return unary(rsqrt_op, Rsqrt, x); }
+const Operation reciprocal_op(reciprocal, "reciprocal(input)", "1 / x.", pointwise);
+Tensor reciprocal(const Tensor& x) { return unary(reciprocal_op, Reciprocal, x); }
+const Operation sin_op(sin, "sin(input)", "sin(x).", pointwise);
+Tensor sin(const Tensor& x) { return unary(sin_op, Sin, x); }
+const Operation cos_op(cos, "cos(input)", "cos(x).", pointwise);
+Tensor cos(const Tensor& x) { return unary(cos_op, Cos, x); }
+const Operation tan_op(tan, "tan(input)", "tan(x).", pointwise);
+Tensor tan(const Tensor& x) { return unary(tan_op, Tan, x); }
+const Operation asin_op(asin, "asin(input)", "The inverse of sin.", pointwise);
+Tensor asin(const Tensor& x) { return unary(asin_op, Asin, x); }
+const Operation atan_op(atan, "atan(input)", "The inverse of tan.", pointwise);
+Tensor atan(const Tensor& x) { return unary(atan_op, Atan, x); }
+const Operation sinh_op(sinh, "sinh(input)", "(e^x - e^-x) / 2.", pointwise);
+Tensor sinh(const Tensor& x) { return unary(sinh_op, Sinh, x); }
+const Operation cosh_op(cosh, "cosh(input)", "(e^x + e^-x) / 2.", pointwise);
+Tensor cosh(const Tensor& x) { return unary(cosh_op, Cosh, x); }
+const Operation asinh_op(asinh, "asinh(input)", "The inverse of sinh.", pointwise);
+Tensor asinh(const Tensor& x) { return unary(asinh_op, Asinh, x); }
+const Operation atanh_op(atanh, "atanh(input)", "The inverse of tanh.", pointwise);
+Tensor atanh(const Tensor& x) { return unary(atanh_op, Atanh, x); }
+const Operation tanh_op(tanh, "tanh(input)", "tanh(x).", pointwise);
+Tensor tanh(const Tensor& x) { return unary(tanh_op, Tanh, x); }
+const Operation sigmoid_op(sigmoid, "sigmoid(input)", "1 / (1 + e^-x).", pointwise);
+Tensor sigmoid(const Tensor& x) { return unary(sigmoid_op, Sigmoid, x); }
+const Operation erf_op(erf, "erf(input)",
+                       "2 / sqrt(pi) times the integral of e^(-t^2) from 0 to x.", pointwise);
+Tensor erf(const Tensor& x) { return unary(erf_op, Erf, x); }
+const Operation gelu_op(gelu, "gelu(input)", "x * (1 + erf(x / sqrt(2))) / 2.", pointwise);
+Tensor gelu(const Tensor& x) { return unary(gelu_op, Gelu, x); }
 
+const Operation square_op(square, "square(input)", "x^2.", {.shape = shapes::on_pattern});
 Tensor square(const Tensor& x) {
-  SIEVEGRAD_TRACE("square", square, x);
-  return enter("square", {x}, [&] {
+  return square_op.call(x, [&] {
     // Two sparse factors are a merge, which would give up 2:4.
     return x.layout() == sparse_semi_structured ? x.with_values(square(x.flat_values())) : x * x;
   });
 }
 
+const Operation leaky_relu_op(leaky_relu, "leaky_relu(input, negative_slope=0.01)",
+                              "x where it is positive, else negative_slope * x.",
+                              {.shape = shapes::on_pattern});
 Tensor leaky_relu(const Tensor& x, double negative_slope) {
-  SIEVEGRAD_TRACE("leaky_relu", leaky_relu, x, negative_slope);
-  return enter("leaky_relu", {x}, [&] {
+  return leaky_relu_op.call(x, negative_slope, [&] {
     check_floating(x);
     const Array values = prim::widen(filled(x));
     const Array is_positive = prim::compare(CompareOp::Less, prim::number(0, values), values);
@@ -100,18 +133,20 @@ Tensor leaky_relu(const Tensor& x, double negative_slope) {
   });
 }
 
+const Operation silu_op(silu, "silu(input)", "x * sigmoid(x).", {.shape = shapes::on_pattern});
 Tensor silu(const Tensor& x) {
-  SIEVEGRAD_TRACE("silu", silu, x);
-  return enter("silu", {x}, [&] {
+  return silu_op.call(x, [&] {
     check_floating(x);
     const Array values = prim::widen(filled(x));
     return wrap_like(prim::cast(values * prim::unary(Sigmoid, values), x.dtype()), x);
   });
 }
 
+const Operation clamp_op(clamp, "clamp(input, min=None, max=None)",
+                         "min(max(x, min), max), with gradient 1 between the bounds inclusive.",
+                         {.shape = shapes::on_pattern});
 Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> high) {
-  SIEVEGRAD_TRACE("clamp", clamp, x, low, high);
-  return enter("clamp", {x}, [&] {
+  return clamp_op.call(x, low, high, [&] {
     if (!low && !high) fail<ValueError>("needs a lower bound, an upper bound or both.");
     const bool keeps_zero = low.value_or(0).to_double() <= 0 && high.value_or(0).to_double() >= 0;
     if (x.is_sparse() && !x.is_masked() && !keeps_zero) refuse_to_fill(x);

@@ -3,8 +3,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/ops/detail/trace.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/conversions.h>
@@ -126,45 +125,46 @@ bool update_entries(BinaryOp op, const Tensor& target, const Operand& other) {
   return true;
 }
 
-Tensor update(std::string_view name, BinaryOp op, const Tensor& target, const Operand& other) {
-  SIEVEGRAD_TRACE(
-      name, [=](const auto&... given) { return update(name, op, given...); }, target, other);
-  return enter(name, {target, other}, [&] {
-    if (update_directly(op, target, other) || update_entries(op, target, other)) return target;
-    // The gradient of a product reads its operands, so it gets copies of those about to change.
-    const auto preserved = [&](const Operand& x) -> Operand {
-      const bool is_read = is_grad_enabled() && (op == BinaryOp::Mul || op == BinaryOp::Div);
-      const bool changes =
-          !x.is_number() && &raw_values(x.tensor()).storage() == &raw_values(target).storage();
-      return is_read && changes ? x.tensor().clone() : x;
-    };
-    const Tensor result = arithmetic(op, preserved(target), preserved(other));
-    if (result.shape() != target.shape()) {
-      fail<ShapeError>("shape {} does not broadcast to {}.", other.tensor().shape(),
-                       target.shape());
-    }
-    if (!can_cast(result.dtype(), target.dtype())) {
-      fail<DTypeError>("the result is {}, which a {} target cannot hold. Make a new tensor.",
-                       result.dtype(), target.dtype());
-    }
-    overwrite(target, result);
-    return target;
-  });
+Tensor update(BinaryOp op, const Tensor& target, const Operand& other) {
+  if (update_directly(op, target, other) || update_entries(op, target, other)) return target;
+  // The gradient of a product reads its operands, so it gets copies of those about to change.
+  const auto preserved = [&](const Operand& x) -> Operand {
+    const bool is_read = is_grad_enabled() && (op == BinaryOp::Mul || op == BinaryOp::Div);
+    const bool changes =
+        !x.is_number() && &raw_values(x.tensor()).storage() == &raw_values(target).storage();
+    return is_read && changes ? x.tensor().clone() : x;
+  };
+  const Tensor result = arithmetic(op, preserved(target), preserved(other));
+  if (result.shape() != target.shape()) {
+    fail<ShapeError>("shape {} does not broadcast to {}.", other.tensor().shape(), target.shape());
+  }
+  if (!can_cast(result.dtype(), target.dtype())) {
+    fail<DTypeError>("the result is {}, which a {} target cannot hold. Make a new tensor.",
+                     result.dtype(), target.dtype());
+  }
+  overwrite(target, result);
+  return target;
 }
 
 }  // namespace
 
+const Operation index_put_in_place_op(as_function<&Tensor::index_put_>,
+                                      "index_put_(input, indices, value)",
+                                      "input[indices] = value, for positions and slices.",
+                                      {.shape = shapes::on_pattern, .tags = tags::Writes});
 Tensor Tensor::index_put_(const std::vector<Index>& indices, const Operand& value) const {
-  SIEVEGRAD_TRACE("index_put_", &Tensor::index_put_, *this, indices, value);
-  return enter("index_put_", {*this, value}, [&] {
+  return index_put_in_place_op.call(*this, indices, value, [&] {
     assign_region(*this, indices, value);
     return *this;
   });
 }
 
+const Operation copy_in_place_op(
+    as_function<&Tensor::copy_>, "copy_(input, src)",
+    "Writes src, broadcast, over this tensor. A pattern never changes.",
+    {.shape = shapes::on_pattern, .tags = tags::Writes});
 Tensor Tensor::copy_(const Tensor& source) const {
-  SIEVEGRAD_TRACE("copy_", &Tensor::copy_, *this, source);
-  return enter("copy_", {*this, source}, [&] {
+  return copy_in_place_op.call(*this, source, [&] {
     if (!is_sparse()) return index_put_({}, source);
     check_same_shape(*this, source);
     overwrite(*this, source);
@@ -172,9 +172,11 @@ Tensor Tensor::copy_(const Tensor& source) const {
   });
 }
 
+const Operation fill_in_place_op(as_function<&Tensor::fill_>, "fill_(input, value)",
+                                 "Sets every stored entry.",
+                                 {.shape = shapes::on_pattern, .tags = tags::Writes});
 Tensor Tensor::fill_(Scalar value) const {
-  SIEVEGRAD_TRACE("fill_", &Tensor::fill_, *this, value);
-  return enter("fill_", {*this}, [&] {
+  return fill_in_place_op.call(*this, value, [&] {
     check_fits(value, dtype());
     const Array& old = raw_values(*this);
     prim::assign(old, merged(old, mask_of(*this), compute::constant_like(old, value), {}));
@@ -182,20 +184,32 @@ Tensor Tensor::fill_(Scalar value) const {
   });
 }
 
+const Operation add_in_place_op(as_function<(&Tensor::operator+=)>, "add_(input, other)",
+                                "add, in place.",
+                                {.shape = shapes::on_pattern, .tags = tags::Writes});
 Tensor Tensor::operator+=(const Operand& other) const {
-  return update("add_", BinaryOp::Add, *this, other);
+  return add_in_place_op.call(*this, other, [&] { return update(BinaryOp::Add, *this, other); });
 }
 
+const Operation sub_in_place_op(as_function<(&Tensor::operator-=)>, "sub_(input, other)",
+                                "sub, in place.",
+                                {.shape = shapes::on_pattern, .tags = tags::Writes});
 Tensor Tensor::operator-=(const Operand& other) const {
-  return update("sub_", BinaryOp::Sub, *this, other);
+  return sub_in_place_op.call(*this, other, [&] { return update(BinaryOp::Sub, *this, other); });
 }
 
+const Operation mul_in_place_op(as_function<(&Tensor::operator*=)>, "mul_(input, other)",
+                                "mul, in place.",
+                                {.shape = shapes::on_pattern, .tags = tags::Writes});
 Tensor Tensor::operator*=(const Operand& other) const {
-  return update("mul_", BinaryOp::Mul, *this, other);
+  return mul_in_place_op.call(*this, other, [&] { return update(BinaryOp::Mul, *this, other); });
 }
 
+const Operation div_in_place_op(as_function<(&Tensor::operator/=)>, "div_(input, other)",
+                                "div, in place.",
+                                {.shape = shapes::on_pattern, .tags = tags::Writes});
 Tensor Tensor::operator/=(const Operand& other) const {
-  return update("div_", BinaryOp::Div, *this, other);
+  return div_in_place_op.call(*this, other, [&] { return update(BinaryOp::Div, *this, other); });
 }
 
 }  // namespace sievegrad

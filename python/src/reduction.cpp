@@ -39,23 +39,10 @@ Tensor p_norm(X x, const std::variant<double, std::string>& p, MaybeDims dim, bo
   return vector_norm(x, name != nullptr ? 2 : std::get<double>(p), dim.value_or(Dims()), keepdim);
 }
 
-/// The values and their indices. The gradient goes to the one element at each index, as in PyTorch.
-template <bool is_max>
+template <SortResult (*function)(X, Int, bool)>
 Tensors extremes_along(X x, Int dim, bool keepdim) {
-  SIEVEGRAD_TRACE(is_max ? "max" : "min", extremes_along<is_max>, x, dim, keepdim);
-  const detail::ErrorScope scope(is_max ? "max" : "min");
-  if (x.is_sparse() && !x.is_masked()) {
-    const Tensor indices = (is_max ? argmax : argmin)(x, dim, keepdim);
-    return {detail::sparse_pick(x, detail::wrap_dim(dim, x.dim()), indices), indices};
-  }
-  const Tensor indices = (is_max ? argmax : argmin)(x, dim, true);
-  Tensor positions = arange(x.size(dim), {.device = x.device()});
-  while (positions.dim() < x.dim()) positions = unsqueeze(positions, 1);
-  positions = transpose(positions, 0, dim);
-  // On a masked tensor's pattern, so that the comparison costs what that stores.
-  if (x.is_masked()) positions = positions * ones_like(x, {.dtype = int64});
-  return {sum(where(positions == indices, x, false), dim, keepdim).to(x.dtype()),
-          keepdim ? indices : squeeze(indices, dim)};
+  const SortResult result = function(x, dim, keepdim);
+  return {result.values, result.indices};
 }
 
 }  // namespace
@@ -85,8 +72,8 @@ void bind_reduction(Binder& b) {
               "dim"_a = py::none(), "keepdim"_a = false);
   b.operation("argmin", argmin, "The first position of the smallest element, stored or not.",
               "dim"_a = py::none(), "keepdim"_a = false);
-  b.function("_max_along", unlocking(extremes_along<true>), "");
-  b.function("_min_along", unlocking(extremes_along<false>), "");
+  b.function("_max_along", unlocking(extremes_along<max>), "");
+  b.function("_min_along", unlocking(extremes_along<min>), "");
   b.function("_median", unlocking(median), "");
   b.function("_argmedian", unlocking(argmedian), "");
   b.function("_einsum", unlocking(einsum), "");

@@ -16,17 +16,6 @@ void sized_method(Binder& b, const char* name, Tensor (*function)(X, const Shape
       doc);
 }
 
-Tensor view(X x, const Shape& shape) {
-  SIEVEGRAD_TRACE("view", view, x, shape);
-  Tensor shown = reshape(x, shape);
-  if (detail::raw_values(shown).numel() > 0 &&
-      detail::raw_values(shown).view().data != detail::raw_values(x).view().data) {
-    throw ShapeError("view: this " + to_string(x.layout()) + " tensor cannot show the shape " +
-                     to_string(shape) + " without a copy. Use reshape.");
-  }
-  return shown;
-}
-
 /// Stands for memory that we cannot share, for as long as Python keeps it.
 py::object new_original() {
   return py::capsule{new detail::Array(detail::compute::empty(0, uint8, cpu)),

@@ -59,6 +59,12 @@ class IoError : public Error {
   using Error::Error;
 };
 
+/// Something that a program cannot hold, or inputs that do not suit one.
+class ExportError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// An allocation that failed. The process stays usable.
 class OutOfMemoryError : public Error {
  public:

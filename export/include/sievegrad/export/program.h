@@ -12,12 +12,6 @@ struct Graph;
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
-/// Something that a program cannot hold, or inputs that do not suit one.
-class ExportError : public Error {
- public:
-  using Error::Error;
-};
-
 enum class TensorRole : std::uint8_t { Input, Parameter, Buffer, Constant, Result };
 
 /// The type of a tensor in a program.

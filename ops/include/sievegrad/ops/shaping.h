@@ -14,6 +14,8 @@ namespace sievegrad {
 
 /// One size may be -1, which stands for the rest. Copies where the strides leave no choice.
 Tensor reshape(const Tensor& x, const Shape& shape);
+/// `reshape`, which throws where it would copy.
+Tensor view(const Tensor& x, const Shape& shape);
 /// Merges the dimensions from `start_dim` to `end_dim`, as `reshape` does.
 Tensor flatten(const Tensor& x, std::int64_t start_dim = 0, std::int64_t end_dim = -1);
 /// Drops `dim` if its size is 1; without `dim`, every such dimension.

@@ -18,6 +18,11 @@ Tensor argsort(const Tensor& x, std::int64_t dim = -1, bool descending = false);
 /// The first `k` of that order.
 SortResult topk(const Tensor& x, std::int64_t k, std::int64_t dim = -1, bool largest = true);
 
+/// The largest elements along `dim`, in any layout, and their first positions, which alone get the
+/// gradient.
+SortResult max(const Tensor& x, std::int64_t dim, bool keepdim = false);
+SortResult min(const Tensor& x, std::int64_t dim, bool keepdim = false);
+
 /// The [count, dimensions] coordinates of the present entries that are not zero, in row-major
 /// order. `x` has any layout.
 Tensor nonzero(const Tensor& x);

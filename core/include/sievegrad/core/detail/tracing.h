@@ -10,11 +10,8 @@
 
 namespace sievegrad::detail {
 
-class ArgumentVisitor;
-
-/// An operation with its arguments. It shows them to the visitor, which may replace them, and then,
-/// if asked to, runs.
-using Invocation = std::function<std::vector<Tensor>(ArgumentVisitor&, bool runs)>;
+class AnyOperation;
+struct ArgumentList;
 
 /// A size that may differ between replays travels as a *stand-in*: a very negative number that the
 /// tracer replaces where it is an operation's argument. A *code* is a stand-in or a plain number.
@@ -26,7 +23,7 @@ class Tracer {
   virtual ~Tracer() = default;
 
   /// Runs an operation, and adds it to the program.
-  virtual std::vector<Tensor> record(std::string_view name, Invocation invoke) = 0;
+  virtual std::vector<Tensor> record(const AnyOperation& operation, ArgumentList arguments) = 0;
   /// Lets `borrowed`, which lies on the caller's memory, stand for its recorded `copy`.
   virtual void lend(const Tensor& borrowed, const Tensor& copy) = 0;
   /// Fails the export, even if the function catches the error.
@@ -44,15 +41,16 @@ class Tracer {
   virtual bool compare(Int left, std::string_view relation, Int right) = 0;
 };
 
-/// Over all threads. While there are none, a hook costs one load.
-[[gnu::visibility("hidden")]] extern std::atomic<int> open_traces;
+/// The count of traces, autocasts and meters that are open in any thread. While it is zero, looking
+/// for them costs an operation one load.
+[[gnu::visibility("hidden")]] extern std::atomic<int> interceptions;
 
-inline bool any_trace_is_open() { return open_traces.load(std::memory_order_relaxed) != 0; }
+inline bool any_interception() { return interceptions.load(std::memory_order_relaxed) != 0; }
 
 Tracer* tracer_of_this_thread();
 
 /// Null outside a trace, and inside an operation that is being recorded.
-inline Tracer* active_tracer() { return any_trace_is_open() ? tracer_of_this_thread() : nullptr; }
+inline Tracer* active_tracer() { return any_interception() ? tracer_of_this_thread() : nullptr; }
 
 /// Traces this thread while it lives.
 class OpenTrace {

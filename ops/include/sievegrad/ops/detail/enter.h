@@ -9,10 +9,37 @@ namespace sievegrad::detail {
 
 /// One tensor argument of an operation; empty for a number.
 struct Input {
+  Input() = default;
   Input(const Tensor& given) : tensor(&given) {}
   Input(const Operand& given) : tensor(given.is_number() ? nullptr : &given.tensor()) {}
 
-  const Tensor* tensor;
+  const Tensor* tensor = nullptr;
+};
+
+/// Collects the tensors among an operation's arguments. It allocates only for a list. An undefined
+/// tensor is left out: either it is optional, or its first use refuses it.
+class InputList {
+ public:
+  void add(const Tensor& x) {
+    if (!x.defined()) return;
+    if (many_.empty())
+      few_.at(count_++) = x;
+    else
+      many_.emplace_back(x);
+  }
+  void add(const Operand& x) { add(x.tensor()); }
+  void add(const std::vector<Tensor>& list);
+  template <class Setting>
+  void add(const Setting& /*setting*/) {}
+
+  std::span<const Input> all() const {
+    return many_.empty() ? std::span(few_.data(), count_) : std::span(many_);
+  }
+
+ private:
+  std::array<Input, 12> few_;
+  std::size_t count_ = 0;
+  std::vector<Input> many_;
 };
 
 /// Refuses undefined tensors and mixed devices.
@@ -21,40 +48,21 @@ void check_inputs(std::span<const Input> inputs);
 /// Gives the result a place of its own in the graph, where it would share that of an input.
 Tensor finish(Tensor result, std::span<const Input> inputs);
 
-/// The one way into a public operation: errors take its name, and its tensors share a device.
-template <class Body>
-Tensor enter(std::string_view name, std::span<const Input> inputs, const Body& body) {
-  const ErrorScope scope(name);
-  check_inputs(inputs);
-  // A statement of its own, so that the body's temporaries are gone when `finish` looks.
-  Tensor result = body();
-  return finish(std::move(result), inputs);
-}
-
+/// The way into a public function that is no Operation, and that a trace therefore refuses. Errors
+/// take its name, and its tensors share a device.
 template <class Body>
 Tensor enter(std::string_view name, std::initializer_list<Input> inputs, const Body& body) {
-  return enter(name, std::span(inputs.begin(), inputs.size()), body);
+  const ErrorScope scope(name);
+  check_inputs(inputs);
+  // This is a statement of its own, so that the body's temporaries are gone when `finish` looks.
+  Tensor result = body();
+  return finish(std::move(result), inputs);
 }
 
 /// Marks `result`, if it is a copy that users would take for a view of `x`; see `mark_as_copy`.
 Tensor finish_view(Tensor result, const Tensor& x);
 
-/// `enter`, for an operation that users expect to give a view of `x`.
-template <class Body>
-Tensor enter_view(std::string_view name, const Tensor& x, const Body& body) {
-  return finish_view(enter(name, {x}, body), x);
-}
-
-/// `enter` for a list, which must not be empty.
-template <class Body>
-Tensor enter_with_all(std::string_view name, const std::vector<Tensor>& tensors, const Body& body) {
-  const std::vector<Input> inputs(tensors.begin(), tensors.end());
-  return enter(name, std::span(inputs), [&] {
-    if (tensors.empty()) fail<ValueError>("needs at least one tensor.");
-    return body();
-  });
-}
-
+void require_some(const std::vector<Tensor>& tensors);
 /// The values of a tensor that must be strided.
 const Array& strided_values(const Tensor& x);
 /// The same, and floating.

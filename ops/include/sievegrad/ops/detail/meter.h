@@ -2,20 +2,38 @@
 
 // How products report their arithmetic, for `summary`.
 
-#include <sievegrad/core/tensor.h>
-
-#include <span>
+#include <sievegrad/core/detail/tracing.h>
+#include <sievegrad/ops/detail/value.h>
 
 namespace sievegrad::detail {
 
 struct ProductWork {
-  /// If every factor were dense. Unset if a size may stand for an unknown count.
+  /// The count if every factor were dense. Unset if a size may stand for an unknown count.
   std::optional<double> multiply_adds;
   /// Those that are sparse scale the work by their density.
-  std::span<const Tensor> factors;
+  std::vector<Tensor> factors;
 };
 
-/// Hears of each product that this thread runs while it lives.
+/// A call that has returned.
+struct FinishedCall {
+  /// The argument at that position of the signature, which is undefined if it was unset.
+  Tensor operator[](std::size_t position) const;
+  /// The work of summing `terms` products for each element of the result.
+  ProductWork summing(double terms, std::vector<Tensor> factors) const;
+
+  std::span<const Value> arguments;
+  Tensor result;
+};
+
+using CostRule = ProductWork (*)(const FinishedCall&);
+
+/// The cost of multiplying the matrices that are the arguments `first` and `first + 1`.
+template <std::size_t first>
+ProductWork product_cost(const FinishedCall& call) {
+  return call.summing(call[first].size(-1), {call[first], call[first + 1]});
+}
+
+/// Hears of each operation with a cost rule that this thread runs while it lives.
 class Meter {
  public:
   explicit Meter(std::function<void(const ProductWork&)> listener);
@@ -23,31 +41,16 @@ class Meter {
   Meter& operator=(const Meter&) = delete;
   ~Meter();
 
-  /// For operations whose result has the stored count of `x` as a size.
+  static bool is_listening();
+  /// Runs an operation and reports it. The products inside it do not count again.
+  static std::vector<Tensor> run(const AnyOperation& operation, std::span<const Value> arguments);
+  /// Operations call this when their result has the stored count of `x` as a size.
   static void note_count_shown(const Tensor& x);
 
  private:
-  friend class MeteredProduct;
   std::function<void(const ProductWork&)> listener_;
   Meter* outer_;
   bool are_sizes_known_ = true;
-};
-
-/// Hides the meter while it lives, so that the products inside this one do not count again.
-class MeteredProduct {
- public:
-  MeteredProduct();
-  MeteredProduct(const MeteredProduct&) = delete;
-  MeteredProduct& operator=(const MeteredProduct&) = delete;
-  ~MeteredProduct();
-
-  /// Whether anything listens.
-  explicit operator bool() const { return meter_ != nullptr; }
-  /// For a product that sums `terms` for each element of `result`.
-  void report(const Tensor& result, double terms, std::initializer_list<Tensor> factors) const;
-
- private:
-  Meter* meter_;
 };
 
 }  // namespace sievegrad::detail

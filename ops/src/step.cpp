@@ -1,8 +1,7 @@
-#include "graph.h"
-
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/ops/detail/operation.h>
 
 #include <numeric>
 
@@ -44,10 +43,20 @@ Size product_of(const Sizes& sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), Size(1), std::multiplies());
 }
 
+bool Argument::holds_sizes() const {
+  using Kind = ValueType::Kind;
+  const Kind kind = parameter->type.kind;
+  return kind == Kind::Int || kind == Kind::Ints || kind == Kind::Indices;
+}
+
+std::string_view Step::name() const { return operation->name; }
+
 const Argument* Step::find(std::string_view argument) const {
-  const auto found = std::ranges::find(arguments, argument, &Argument::name);
-  const bool is_set = found != arguments.end() && found->values != std::vector{no_value};
-  return is_set ? &*found : nullptr;
+  for (const Argument& found : arguments) {
+    if (found.parameter->name == argument && !std::holds_alternative<std::monostate>(found.given))
+      return &found;
+  }
+  return nullptr;
 }
 
 std::vector<ValueId> Step::operands() const {
@@ -68,17 +77,18 @@ double Step::number(std::string_view argument, double otherwise) const {
   if (found == nullptr) return otherwise;
   if (!found->sizes.empty()) {
     fail<ExportError>("{}: {} is a dynamic size, where a constant is needed. Fix it with int().",
-                      name, argument);
+                      name(), argument);
   }
-  return found->number.to_double();
+  return std::get<Scalar>(found->given).to_double();
 }
 
 bool Step::is_any_of(std::string_view names) const {
-  return (' ' + std::string(names) + ' ').find(' ' + name + ' ') != std::string::npos;
+  return (' ' + std::string(names) + ' ').find(' ' + std::string(name()) + ' ') !=
+         std::string::npos;
 }
 
 std::vector<bool> Step::reduced_dims(Int rank) const {
-  const Sizes dims = sizes(find("dims") != nullptr ? "dims" : "dim");
+  const Sizes dims = sizes("dim");
   std::vector<bool> reduced(rank, dims.empty());
   for (const Size& dim : dims) {
     if (rank > 0) reduced[wrap_dim(dim.example(), rank)] = true;
@@ -90,9 +100,9 @@ Dims Step::permutation(Int rank) const {
   Dims order = dims_below(rank);
   if (rank < 2) return order;
   const auto dim = [rank](const Size& given) { return wrap_dim(given.example(), rank); };
-  if (name == "permute") {
+  if (name() == "permute") {
     std::ranges::transform(sizes("dims"), order.begin(), dim);
-  } else if (name == "transpose") {
+  } else if (name() == "transpose") {
     std::swap(order[dim(sizes("dim0")[0])], order[dim(sizes("dim1")[0])]);
   } else {
     order = {1, 0};

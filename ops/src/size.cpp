@@ -1,6 +1,5 @@
-#include "size.h"
-
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/ops/detail/size.h>
 
 namespace sievegrad::detail::program {
 namespace {

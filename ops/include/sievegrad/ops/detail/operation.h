@@ -1,0 +1,218 @@
+#pragma once
+
+// Each public operation is defined once, beside its code:
+//
+//     const Operation tril_op(tril, "tril(input, diagonal=0)", "The entries on and below ...",
+//                             {.shape = shapes::of_input});
+//     Tensor tril(const Tensor& x, Int diagonal) {
+//       return tril_op.call(x, diagonal, [&] { ... });
+//     }
+//
+// The definition enters a table by name, which tracing, saved programs, autocast, summaries and the
+// Python bindings read.
+
+#include <sievegrad/core/detail/tracing.h>
+#include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/fields.h>
+#include <sievegrad/ops/detail/meter.h>
+#include <sievegrad/ops/detail/shape_rules.h>
+
+#include <tuple>
+
+namespace sievegrad::detail {
+
+namespace tags {
+enum : std::uint8_t {
+  /// Users expect the result to be a view of the first input; see `finish_view`.
+  View = 1,
+  /// It may write to an argument, which it then returns.
+  Writes = 2,
+  /// Whether it returns its input unchanged follows from the types alone, so a program can leave
+  /// such a call out.
+  Converts = 4,
+};
+}  // namespace tags
+
+/// What autocast does with an operation's floating inputs.
+enum class Precision : std::uint8_t {
+  Given,    ///< They stay as they are.
+  Lowered,  ///< They become the half type.
+  Float32,  ///< Halves become float32.
+};
+
+struct Traits {
+  /// Without a rule, the result's sizes become new symbols of a program.
+  ShapeRule shape = nullptr;
+  unsigned tags = 0;
+  Precision precision = Precision::Given;
+  /// Without a rule, a summary counts the operations that this one calls.
+  CostRule cost = nullptr;
+};
+
+struct Parameter {
+  std::string_view name;
+  ValueType type;
+  bool is_keyword_only = false;
+  bool accepts_none = false;
+  /// As the signature spells it. Empty if the argument must be given.
+  std::string_view default_text{};
+  Value default_value{};
+};
+
+/// An entry of the table of operations.
+class AnyOperation {
+ public:
+  AnyOperation(const AnyOperation&) = delete;
+  AnyOperation& operator=(const AnyOperation&) = delete;
+
+  /// Calls the public function with one value for each parameter, which must have its type.
+  virtual std::vector<Tensor> run(std::span<const Value> arguments) const = 0;
+  bool has(unsigned tag) const { return (traits.tags & tag) != 0; }
+
+  /// Saved programs hold the key, so it never changes. It is the name, followed by "/" and a word
+  /// where overloads share that name.
+  std::string_view key;
+  std::string_view name;
+  std::string_view doc;
+  Traits traits;
+  std::vector<Parameter> parameters;
+  /// How many tensors the result has. Unset for a list.
+  std::optional<std::size_t> result_count;
+
+ protected:
+  AnyOperation(std::string_view signature, std::string_view summary, const Traits& given,
+               const std::vector<ValueType>& types, std::optional<std::size_t> results);
+  ~AnyOperation() = default;
+
+  /// Whether autocast, a trace or a meter must see this thread's calls.
+  bool is_intercepted() const { return any_interception() && is_intercepted_here(); }
+  /// Lets the first of those handle the call, which then runs again without it.
+  std::vector<Tensor> intercept(std::vector<Value> arguments) const;
+
+ private:
+  bool is_intercepted_here() const;
+};
+
+/// In the order of their keys.
+const std::map<std::string_view, const AnyOperation*>& operations();
+
+/// The definition of `Result function(Arguments...)`. The signature is spelled as in Python, with a
+/// name for each argument, or for each field of one that is a struct. `name?` may be None though it
+/// has no default. The result is a tensor, a list of them, or a struct of them.
+template <class Result, class... Arguments>
+class Operation final : public AnyOperation {
+ public:
+  Operation(Result (*function)(Arguments...), std::string_view signature, std::string_view summary,
+            const Traits& given = {})
+      : AnyOperation(signature, summary, given, parameter_types(), count_results()),
+        function_(function) {}
+
+  /// The one way into the function, whose work is `body`. Errors take the operation's name, its
+  /// tensors share a device, and its result has a place of its own in the graph.
+  template <class Body>
+  Result call(const std::remove_cvref_t<Arguments>&... arguments, const Body& body) const {
+    if (is_intercepted()) return call_boxed(arguments...);
+    return enter(arguments..., body);
+  }
+
+  /// `call`, for a caller that has itself dealt with a trace.
+  template <class Body>
+  Result enter(const std::remove_cvref_t<Arguments>&... arguments, const Body& body) const {
+    const ErrorScope scope(name);
+    InputList inputs;
+    (for_each_field(arguments, [&](const auto& field) { inputs.add(field); }), ...);
+    check_inputs(inputs.all());
+    // This is a statement of its own, so that the body's temporaries are gone when `finish` looks.
+    Result result = body();
+    if constexpr (std::is_same_v<Result, Tensor>) {
+      result = finish(std::move(result), inputs.all());
+      if (has(tags::View)) return finish_view(std::move(result), *inputs.all()[0].tensor);
+    }
+    return result;
+  }
+
+  std::vector<Tensor> run(std::span<const Value> values) const override {
+    Held held = blanks();
+    const ErrorScope scope(name);
+    std::size_t next = 0;
+    for_each_argument(held, [&](auto& field) {
+      unbox(parameters[next].name, values[next], field);
+      ++next;
+    });
+    Result result = std::apply(function_, held);
+    if constexpr (is_list) {
+      return result;
+    } else {
+      std::vector<Tensor> list;
+      for_each_field(result, [&](Tensor& x) { list.push_back(std::move(x)); });
+      return list;
+    }
+  }
+
+ private:
+  using Held = std::tuple<std::remove_cvref_t<Arguments>...>;
+  static constexpr bool is_list = std::is_same_v<Result, std::vector<Tensor>>;
+
+  static Held blanks() {
+    const auto blank = []<class T>(std::type_identity<T> /*type*/) {
+      if constexpr (std::is_same_v<T, Operand>)
+        return Operand(Tensor());
+      else
+        return T{};
+    };
+    return Held(blank(std::type_identity<std::remove_cvref_t<Arguments>>())...);
+  }
+
+  template <class Visit>
+  static void for_each_argument(Held& held, const Visit& visit) {
+    std::apply([&](auto&... argument) { (for_each_field(argument, visit), ...); }, held);
+  }
+
+  [[gnu::cold]] static std::vector<ValueType> parameter_types() {
+    std::vector<ValueType> types;
+    Held held = blanks();
+    for_each_argument(held, [&]<class T>(T& /*field*/) { types.push_back(value_type<T>()); });
+    return types;
+  }
+
+  static std::optional<std::size_t> count_results() {
+    if constexpr (std::is_aggregate_v<Result>) return field_count<Result>();
+    return is_list ? std::nullopt : std::optional(1);
+  }
+
+  [[gnu::cold, gnu::noinline]] Result call_boxed(
+      const std::remove_cvref_t<Arguments>&... arguments) const {
+    std::vector<Value> values;
+    (for_each_field(arguments, [&](const auto& field) { values.push_back(boxed(field)); }), ...);
+    std::vector<Tensor> list = intercept(std::move(values));
+    if constexpr (is_list) {
+      return list;
+    } else {
+      Result result;
+      auto next = list.begin();
+      for_each_field(result, [&](Tensor& x) { x = std::move(*next++); });
+      return result;
+    }
+  }
+
+  Result (*function_)(Arguments...);
+};
+
+template <auto member>
+struct MemberCall;
+template <class Result, class... Arguments, Result (Tensor::*member)(Arguments...) const>
+struct MemberCall<member> {
+  static Result call(const Tensor& self, Arguments... arguments) {
+    return (self.*member)(arguments...);
+  }
+};
+
+/// A member of Tensor as a function that takes the tensor first.
+template <auto member>
+inline constexpr auto as_function = MemberCall<member>::call;
+
+/// Records the host's data, which `make` turns into a tensor, as a constant that each replay
+/// copies.
+Tensor traced_constant(const std::function<Tensor()>& make);
+
+}  // namespace sievegrad::detail

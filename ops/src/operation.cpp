@@ -1,0 +1,109 @@
+#include <sievegrad/ops/detail/autocasting.h>
+#include <sievegrad/ops/detail/operation.h>
+
+#include <charconv>
+
+namespace sievegrad::detail {
+namespace {
+
+std::map<std::string_view, const AnyOperation*>& operation_table() {
+  static std::map<std::string_view, const AnyOperation*> table;
+  return table;
+}
+
+template <class Number>
+Number number_from(std::string_view text) {
+  Number number{};
+  if (std::from_chars(text.begin(), text.end(), number).ptr != text.end()) {
+    fail<Error>("the default {} is not a number of its parameter's type.", text);
+  }
+  return number;
+}
+
+Value default_from(std::string_view text, ValueType::Kind kind) {
+  using Kind = ValueType::Kind;
+  if (text.empty() || text == "None") return {};
+  if (text == "True" || text == "False") return Scalar(text == "True");
+  if (kind == Kind::Text) return std::string(text.substr(1, text.size() - 2));
+  if (kind == Kind::Ints) return std::vector{number_from<Int>(text)};
+  if (kind == Kind::Float) return Scalar(number_from<double>(text));
+  if (kind != Kind::Layout) return Scalar(number_from<Int>(text));
+  for (const Layout layout : {strided, sparse_coo, sparse_csr}) {
+    if (to_string(layout) == text) return layout;
+  }
+  fail<Error>("{} cannot be a default layout.", text);
+}
+
+/// Reads a list such as "input, dim=None, *, keepdim=False".
+std::vector<Parameter> parameters_from(std::string_view list, const std::vector<ValueType>& types) {
+  std::vector<Parameter> parameters;
+  bool is_keyword_only = false;
+  while (!list.empty()) {
+    const std::string_view item = list.substr(0, list.find(", "));
+    list.remove_prefix(std::min(item.size() + 2, list.size()));
+    if (item == "*") {
+      is_keyword_only = true;
+      continue;
+    }
+    if (parameters.size() == types.size()) fail<Error>("{} names no argument.", item);
+    const ValueType& type = types[parameters.size()];
+    const std::string_view name = item.substr(0, item.find_first_of("=?"));
+    const std::string_view usual = item.substr(std::min(name.size() + 1, item.size()));
+    parameters.push_back({name, type, is_keyword_only, usual == "None" || item.ends_with('?'),
+                          usual, default_from(usual, type.kind)});
+  }
+  if (parameters.size() < types.size()) fail<Error>("the signature lacks an argument's name.");
+  return parameters;
+}
+
+Tensor copy_of_constant(const Tensor& data, bool requires_grad) {
+  return data.clone().requires_grad_(requires_grad);
+}
+
+const Operation constant_op(copy_of_constant, "tensor(data, requires_grad=False)",
+                            "A copy of data that a program holds.");
+
+}  // namespace
+
+AnyOperation::AnyOperation(std::string_view signature, std::string_view summary,
+                           const Traits& given, const std::vector<ValueType>& types,
+                           std::optional<std::size_t> results)
+    : key(signature.substr(0, signature.find('('))),
+      name(key.substr(0, key.find('/'))),
+      doc(summary),
+      traits(given),
+      result_count(results) {
+  const ErrorScope scope(key);
+  parameters =
+      parameters_from(signature.substr(key.size() + 1, signature.size() - key.size() - 2), types);
+  if (!operation_table().emplace(key, this).second) fail<Error>("is defined twice.");
+}
+
+bool AnyOperation::is_intercepted_here() const {
+  return is_autocasting() || active_tracer() != nullptr ||
+         (traits.cost != nullptr && Meter::is_listening());
+}
+
+std::vector<Tensor> AnyOperation::intercept(std::vector<Value> arguments) const {
+  // Autocast comes first, so that a program records its conversions.
+  if (is_autocasting()) return run_with_autocast(*this, std::move(arguments));
+  if (Tracer* tracer = active_tracer()) return tracer->record(*this, {std::move(arguments)});
+  return Meter::run(*this, arguments);
+}
+
+const std::map<std::string_view, const AnyOperation*>& operations() { return operation_table(); }
+
+Tensor traced_constant(const std::function<Tensor()>& make) {
+  Tensor data;
+  bool requires_grad = false;
+  {
+    const Untraced untraced;
+    const Tensor made = make();
+    requires_grad = made.requires_grad();
+    data = made.detach().clone();
+  }
+  return constant_op.call(data, requires_grad,
+                          [&] { return copy_of_constant(data, requires_grad); });
+}
+
+}  // namespace sievegrad::detail
