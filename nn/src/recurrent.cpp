@@ -1,11 +1,10 @@
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/nn/detail/layer_functions.h>
 #include <sievegrad/nn/recurrent.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/matmul.h>
 #include <sievegrad/ops/pieces.h>
-
-#include "parameters.h"
 
 namespace sievegrad::nn {
 
@@ -74,21 +73,14 @@ LSTMState lstm_cell(const Tensor& input, const LSTMState& state, const CellParam
 
 RecurrentCell::RecurrentCell(std::int64_t gates, std::int64_t input_size, std::int64_t hidden_size,
                              const CellOptions& options) {
-  const ErrorScope scope(gates == 3 ? "GRUCell" : "LSTMCell");
-  const double stored = static_cast<double>(hidden_size) * (1 - options.sparsity.value_or(0));
-  const double bound = 1 / std::sqrt(std::max(stored, 1.0));
-  const auto add = [&](const std::string& name, const Shape& shape,
-                       std::optional<double> sparsity) {
-    return register_parameter(
-        name,
-        init::uniform_(new_weight(shape, sparsity, options.dtype, options.device), -bound, bound));
-  };
-  const Int rows = checked_numel({gates, hidden_size});
-  gates_.weight_ih = add("weight_ih", {rows, input_size}, options.sparsity);
-  gates_.weight_hh = add("weight_hh", {rows, hidden_size}, options.sparsity);
-  if (!options.bias) return;
-  gates_.bias_ih = add("bias_ih", rows, {});
-  gates_.bias_hh = add("bias_hh", rows, {});
+  register_parameters(
+      cell_parameters(gates, input_size, hidden_size,
+                      {options.bias, options.sparsity, options.dtype, options.device}));
+  gates_ = {own_tensor("weight_ih"), own_tensor("weight_hh"), own_tensor("bias_ih"),
+            own_tensor("bias_hh")};
+  reset_parameters();
 }
+
+void RecurrentCell::reset_parameters() { reset_cell(parameters(), gates_.weight_hh); }
 
 }  // namespace sievegrad::nn

@@ -3,6 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/detail/number_range.h>
 #include <sievegrad/ops/detail/operation.h>
+#include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
 #include <sievegrad/pattern/detail/checked.h>
@@ -253,6 +254,30 @@ Tensor sparse::random(const Shape& size, double density, const RandomOptions& op
     if (options.device.is_meta()) return wrap(values_of(values), meta_pattern(form, count));
     const Array keys = sample_free_keys(compute::empty(0, int64, options.device), positions, count);
     return wrap(values_of(values), pattern_from_keys(keys, form));
+  });
+}
+
+const Operation sparse_spdiags_op(sparse::spdiags,
+                                  "sparse.spdiags(diagonals, offsets, size, layout=sparse_coo)",
+                                  "A matrix with out[j - offsets[d], j] = diagonals[d, j].",
+                                  {.shape = shapes::given});
+Tensor sparse::spdiags(const Tensor& diagonals, const std::vector<std::int64_t>& offsets,
+                       const Shape& size, Layout layout) {
+  return sparse_spdiags_op.call(diagonals, offsets, size, layout, [&] {
+    if (size.size() != 2) fail<ShapeError>("the shape {} is not that of a matrix.", size);
+    checked_numel(size);
+    const Tensor rows = diagonals.dim() == 1 ? unsqueeze(diagonals, 0) : diagonals;
+    if (rows.dim() != 2 || rows.size(0) != std::ssize(offsets) || rows.size(1) < size[1]) {
+      fail<ShapeError>("needs {} diagonals of {} elements each, not the shape {}. Use diags.",
+                       offsets.size(), size[1], diagonals.shape());
+    }
+    std::vector<Tensor> parts;
+    for (const Int offset : offsets) {
+      const Int first = std::clamp<Int>(offset, 0, size[1]);
+      const Int end = offset > size[1] - size[0] ? size[1] : std::max<Int>(size[0] + offset, 0);
+      parts.push_back(slice(rows[std::ssize(parts)], 0, {first, end}));
+    }
+    return diags(parts, offsets, {size, layout});
   });
 }
 

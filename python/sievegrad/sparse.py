@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sievegrad import _core, _errors, _types
+from sievegrad import _core, _types
 from sievegrad._core import (
     Tensor,
     addmm,
@@ -125,16 +125,8 @@ def spdiags(
     diagonals: Tensor, offsets: Tensor, shape: Sequence[int], layout: _types.layout | None = None
 ) -> Tensor:
     """As in PyTorch: out[j - offsets[d], j] = diagonals[d, j]. COO by default."""
-    rows, columns = shape
-    if diagonals.shape[-1] < columns:
-        raise _errors.ShapeError(f"spdiags: each diagonal needs {columns} elements. Use diags.")
     steps = offsets.reshape(-1).tolist()
-    lines = diagonals.reshape(len(steps), diagonals.shape[-1])
-    parts = [
-        line[max(step, 0) : max(min(rows + step, columns), 0)]
-        for line, step in zip(lines, steps, strict=True)
-    ]
-    return diags(parts, steps, shape, layout=layout or _types.layout.sparse_coo)
+    return _core._spdiags(diagonals, steps, shape, layout or _types.layout.sparse_coo)
 
 
 def empty(size: Sequence[int], **options: Any) -> Tensor:

@@ -103,6 +103,7 @@ void bind_sparse(Binder& binder);
 void bind_blocks(Binder& binder);
 void bind_masked(Binder& binder);
 void bind_linalg(Binder& binder);
+void bind_layers(Binder& binder);
 void bind_network(Binder& binder);
 void bind_autograd(Binder& binder);
 void bind_files(Binder& binder);

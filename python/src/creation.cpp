@@ -118,6 +118,7 @@ void bind_creation(Binder& b) {
   sized_factory(b, "randn", randn, "Standard normal numbers.");
   factory<const Shape&, Scalar>(b, "full", full, "A tensor of one value.", "size"_a,
                                 "fill_value"_a);
+  b.function("_spdiags", unlocking(sparse::spdiags), "");
   b.function("eye", identity, "Ones on the diagonal of an n x m matrix.", "n"_a, "m"_a = py::none(),
              py::kw_only(), layout_argument(strided), "dtype"_a = py::none(),
              "device"_a = py::none(), "requires_grad"_a = false);

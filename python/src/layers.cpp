@@ -51,7 +51,7 @@ void bind_parameters(Binder& b) {
       "");
   weight_maker<Int, Int, Int, const Shape&, Int>(b, "_convolution_parameters",
                                                  convolution_parameters);
-  weight_maker<Int, Int, Int>(b, "_cell_parameters", detail::cell_parameters);
+  weight_maker<Int, Int, Int>(b, "_cell_parameters", cell_parameters);
   weight_maker<Int, Int, double>(b, "_attention_parameters", attention_parameters);
   tensor_maker<Int, Int, std::optional<Int>>(b, "_embedding_parameters", embedding_parameters);
   tensor_maker<const Shape&, bool, bool>(b, "_norm_parameters", norm_parameters);

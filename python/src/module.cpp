@@ -1,9 +1,6 @@
 #include "bindings.h"
 
 namespace sievegrad::python {
-
-void bind_layers(Binder& binder);
-
 namespace {
 
 template <class Kind>

@@ -35,6 +35,7 @@ std::map<std::string, std::function<nn::AnyModule()>> layers_of_both_languages()
        [] { return BatchNorm1d(4, {.momentum = std::nullopt, .affine = false}); }},
       {"UntrackedBatchNorm", [] { return BatchNorm1d(4, {.track_running_stats = false}); }},
       {"GRUCell", [] { return GRUCell(6, 3); }},
+      {"SparseLSTMCell", [] { return LSTMCell(6, 3, {.sparsity = 0.7}); }},
       {"MultiheadAttention", [] { return MultiheadAttention(6, 2, {.dropout = 0.25}); }},
       {"Encoder", [] { return TransformerEncoderLayer(6, 2, {.dim_feedforward = 5}); }},
       {"SparseEncoder",

@@ -24,6 +24,7 @@ LAYERS = {
     "CumulativeBatchNorm": lambda: nn.BatchNorm1d(4, momentum=None, affine=False),
     "UntrackedBatchNorm": lambda: nn.BatchNorm1d(4, track_running_stats=False),
     "GRUCell": lambda: nn.GRUCell(6, 3),
+    "SparseLSTMCell": lambda: nn.LSTMCell(6, 3, sparsity=0.7),
     "MultiheadAttention": lambda: nn.MultiheadAttention(6, 2, 0.25),
     "Encoder": lambda: nn.TransformerEncoderLayer(6, 2, 5),
     "SparseEncoder": lambda: nn.TransformerEncoderLayer(

@@ -102,5 +102,23 @@ TEST(SparseRandom, HasTheExactCountOnAUniformPattern) {
   EXPECT_REFUSES(ValueError, "density is 1.5", sparse::random({2, 2}, 1.5));
 }
 
+TEST(Spdiags, AlignsEachDiagonalWithTheColumns) {
+  const Tensor bands = leaf({{1, 2, 3}, {4, 5, 6}, {7, 8, 9}});
+  const Tensor a = sparse::spdiags(bands, {1, -1, 5}, {2, 3});
+  EXPECT_EQ(a.layout(), sparse_coo);
+  EXPECT_TRUE(holds(a, {{0, 2, 0}, {4, 0, 3}}));
+  sparse::sum(a).backward();
+  EXPECT_TRUE(holds(bands.grad(), {{0, 1, 1}, {1, 0, 0}, {0, 0, 0}}));
+  EXPECT_REFUSES(ShapeError, "Use diags", sparse::spdiags(bands, {0, 1, 2}, {4, 4}));
+}
+
+TEST(Spellings, OfPyTorchWorkInCpp) {
+  const Tensor a = real({{2, 0}, {1, 4}});
+  EXPECT_TRUE(holds(count_nonzero(a.to_sparse_csr(), 1), {1, 2}));
+  EXPECT_TRUE(holds(bucketize(real({0, 1, 3}), real({1, 2}), true), {0, 1, 2}));
+  EXPECT_TRUE(holds(mm(a.to_sparse_csr(), inverse(a)), {{1, 0}, {0, 1}}));
+  EXPECT_TRUE(holds(det(a), 8));
+}
+
 }  // namespace
 }  // namespace sievegrad::test

@@ -129,9 +129,8 @@ class BatchNorm(Module):
         """By the batch's statistics in training mode, else by the running ones."""
         statistics = self.running_mean, self.running_var, self.num_batches_tracked
         settings = self.eps, self.momentum, self.track_running_stats, self.training
-        return _core._batch_norm_layer(
-            input, self._sides, self.weight, self.bias, *statistics, *settings
-        )
+        operands = self.weight, self.bias, *statistics, *settings
+        return _core._batch_norm_layer(input, self._sides, *operands)
 
     def extra_repr(self) -> str:
         return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}"

@@ -78,7 +78,8 @@ class MultiheadAttention(Module):
         call = self.num_heads, self.dropout if self.training else 0.0, bool(self.batch_first)
         wanted = bool(need_weights), bool(average_attn_weights)
         masks = attn_mask, key_padding_mask, bool(is_causal), attend
-        return _core.multi_head_attention(query, key, value, *weights, *call, *wanted, *masks)
+        operands = *weights, *call, *wanted, *masks
+        return _core.multi_head_attention(query, key, value, *operands)
 
 
 class TransformerEncoderLayer(Module):

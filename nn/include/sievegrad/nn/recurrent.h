@@ -35,9 +35,11 @@ struct CellOptions {
   Device device{};
 };
 
-/// Parameters start uniform within 1 / sqrt(hidden x the stored share).
+/// Parameters start uniform within 1 / sqrt(the mean count that a row of `weight_hh` stores).
 class RecurrentCell : public Module {
  public:
+  /// Draws the values afresh, on the same patterns.
+  void reset_parameters();
   Tensors prunable_weights() const override { return {gates_.weight_ih, gates_.weight_hh}; }
   const CellParameters& gates() const { return gates_; }
 

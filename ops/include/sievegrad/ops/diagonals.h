@@ -35,6 +35,11 @@ struct DiagsOptions {
 Tensor diags(const std::vector<Tensor>& diagonals, const std::vector<std::int64_t>& offsets,
              const DiagsOptions& options = {});
 
+/// PyTorch's form of `diags`, in which each row of `diagonals` is aligned with the matrix's
+/// columns: out[j - offsets[d], j] = diagonals[d, j].
+Tensor spdiags(const Tensor& diagonals, const std::vector<std::int64_t>& offsets, const Shape& size,
+               Layout layout = sparse_coo);
+
 /// The identity matrix.
 Tensor eye(std::int64_t size, Layout layout = sparse_csr, const TensorOptions& options = {});
 

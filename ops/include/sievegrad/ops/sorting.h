@@ -2,7 +2,8 @@
 
 // Orders are stable. NaN is above every number, and the two zeros are equal.
 
-#include <sievegrad/core/tensor.h>
+#include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/reduction.h>
 
 #pragma GCC visibility push(default)
 namespace sievegrad {
@@ -26,6 +27,8 @@ SortResult min(const Tensor& x, std::int64_t dim, bool keepdim = false);
 /// The [count, dimensions] coordinates of the present entries that are not zero, in row-major
 /// order. `x` has any layout.
 Tensor nonzero(const Tensor& x);
+/// Their count along `dims`, or in the whole tensor.
+inline Tensor count_nonzero(const Tensor& x, const Dims& dims = {}) { return sum(ne(x, 0), dims); }
 
 struct UniqueResult {
   Tensor values;   ///< Ascending, and outside the graph.
@@ -38,6 +41,10 @@ UniqueResult unique(const Tensor& x, std::optional<std::int64_t> dim = {});
 /// For each value, the count of elements of the ascending `sorted` below it, or with `right` not
 /// above it. `sorted` is a vector, or has a row for each row of `values`.
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right = false);
+/// The same, with the values first.
+inline Tensor bucketize(const Tensor& values, const Tensor& boundaries, bool right = false) {
+  return searchsorted(boundaries, values, right);
+}
 
 }  // namespace sievegrad
 #pragma GCC visibility pop
