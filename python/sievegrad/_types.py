@@ -34,6 +34,11 @@ class dtype(_Named):
         """Whether the elements are real floating-point numbers."""
         return "float" in self.name
 
+    @property
+    def is_differentiable(self) -> builtins.bool:
+        """Whether tensors of this type can have gradients."""
+        return self.is_floating_point
+
 
 class layout(_Named):
     """How a tensor's entries are stored."""
