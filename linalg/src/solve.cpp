@@ -50,7 +50,7 @@ struct Solve {
 /// A strided matrix stores every entry, so that every entry gets its gradient.
 Tensor square_and_sparse(const Tensor& a) {
   check_floating(a);
-  values_of(a);
+  require_unmasked(a);
   if (a.dim() < 2 || a.size(-1) != a.size(-2)) {
     fail<ShapeError>("the matrix has shape {}, but must be square.", a.shape());
   }
@@ -219,7 +219,7 @@ const Operation inv_op(inv, "linalg.inv(A)", "The inverse of each strided matrix
                        {.shape = shapes::of_input, .precision = Precision::Float32});
 Tensor inv(const Tensor& a) {
   return inv_op.call(a, [&] {
-    strided_values(a);
+    require_strided(a);
     const Solver solver(a);
     return solver.solve(expand(eye(a.size(-1), {a.dtype(), a.device()}), a.shape()));
   });

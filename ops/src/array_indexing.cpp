@@ -89,7 +89,7 @@ struct Picking {
       has_mask = true;
       for (Int d = 0; d < spanned.size(); ++d) append(dim + d, values_of(select(at, 1, d)));
     } else if (index.dtype() == int64 || index.dtype() == int32) {
-      strided_values(index);
+      require_strided(index);
       const Tensor given = index.to(int64);
       const Tensor from_end = logical_and(given < 0, given >= -spanned[0]);
       append(dim, checked_positions(where(from_end, given + spanned[0], given), spanned[0]));

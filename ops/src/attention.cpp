@@ -26,7 +26,7 @@ using namespace detail;
 /// [batch..., queries, keys]
 Shape scores_shape(const Tensor& query, const Tensor& key, const Tensor& value) {
   for (const Tensor& x : {query, key, value}) {
-    floating_values(x);
+    require_floating_strided(x);
     check_same_dtype(query, x);
   }
   if (std::min({query.dim(), key.dim(), value.dim()}) < 2 || query.size(-1) != key.size(-1) ||

@@ -26,8 +26,8 @@ class ClassLoss {
   ClassLoss(const Tensor& input, const Tensor& target, const ClassLossOptions& options,
             bool takes_logits)
       : input_(widened(input)), target_(target), options_(options), takes_logits_(takes_logits) {
-    if (!input.is_masked()) strided_values(input);
-    if (!input.is_masked() && !target.is_masked()) strided_values(target);
+    if (!input.is_masked()) require_strided(input);
+    if (!input.is_masked() && !target.is_masked()) require_strided(target);
     if (input.dim() == 0) fail<ShapeError>("the input needs a dimension of classes.");
     if (!(options.label_smoothing >= 0 && options.label_smoothing <= (takes_logits ? 1 : 0))) {
       fail<ValueError>("label_smoothing is {}, but must be from 0 to 1, and is for cross_entropy.",

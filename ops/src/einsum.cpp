@@ -110,7 +110,7 @@ class Contraction {
       fail<ValueError>("'{}' does not describe {} tensors.", equation, operands.size());
     }
     for (const Tensor& x : operands) {
-      strided_values(x);
+      require_strided(x);
       check_same_dtype(operands[0], x);
       add(x, inputs.substr(0, inputs.find(',')));
       inputs.erase(0, inputs.find(',') + 1);

@@ -32,7 +32,7 @@ Tensor softmax_along(bool log, const Tensor& x, Int dim) {
 
 Tensor softmax_of_stored(bool log, const Tensor& x, Int dim) {
   if (x.is_masked()) return softmax_along(log, x, dim);
-  sparse_pattern(x);
+  require_sparse(x);
   check_floating(x);
   return stored_softmax(log, x, wrap_dim(dim, x.dim()));
 }

@@ -168,7 +168,7 @@ Tensor biased_two_of_four(const Tensor& input, const Tensor& mat1, const Tensor&
 
 void check_addmm_out(const Tensor& out, const Shape& shape, const std::vector<Tensor>& operands) {
   check_inputs(std::array<Input, 2>{operands[0], out});
-  strided_values(out);
+  require_strided(out);
   check_same_dtype(operands[0], out);
   if (out.shape() != shape) {
     fail<ShapeError>("out has shape {}, but the result has {}.", out.shape(), shape);
@@ -282,7 +282,7 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
     if (bias.defined()) check_term_dtype(bias, input, weight);
     const bool is_masked =
         input.is_masked() || weight.is_masked() || (bias.defined() && bias.is_masked());
-    if (bias.defined() && !is_masked) strided_values(bias);
+    if (bias.defined() && !is_masked) require_strided(bias);
     if (bias.defined() && bias.shape() != Shape(weight.size(0))) {
       fail<ShapeError>("the bias has shape {}, but a weight of {} needs [{}].", bias.shape(),
                        weight.shape(), weight.size(0));
@@ -327,7 +327,7 @@ const Operation sparse_sampled_addmm_op(
 Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
                              const SampledOptions& options) {
   return sparse_sampled_addmm_op.call(input, mat1, mat2, options, [&] {
-    sparse_pattern(input);
+    require_sparse(input);
     check_same_dtype(mat1, mat2);
     check_same_dtype(input, mat1);
     check_inner_sizes(mat1, mat2);

@@ -55,7 +55,7 @@ struct Affine {
         fail<ShapeError>("the weight and the bias must have the shape {}, not {}.", shape,
                          given.shape());
       }
-      floating_values(unmasked(given));
+      require_floating_strided(unmasked(given));
       *own = given.to(dtype);
       is_masked |= given.is_masked();
     }
@@ -100,7 +100,7 @@ Standardised compose(const Tensor& x, const Dims& dims, double eps) {
 
 Tensor widened_strided(const Tensor& input) {
   check_floating(input);
-  if (!input.is_masked()) strided_values(input);
+  if (!input.is_masked()) require_strided(input);
   return widened(input);
 }
 
@@ -184,7 +184,7 @@ Tensor batch_norm(const Tensor& input, const BatchNormOptions& options) {
         fail<ShapeError>("needs a running mean and variance of [{}], or in training neither.",
                          x.size(1));
       }
-      if (tracks) floating_values(running);
+      if (tracks) require_floating_strided(running);
     }
     const Shape channels = joined(x.size(1), padded({}, x.dim() - 2));
     if (!options.training) {

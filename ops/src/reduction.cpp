@@ -101,7 +101,7 @@ const Operation logsumexp_op(logsumexp, "logsumexp(input, dim=None, keepdim=Fals
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
   return logsumexp_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
-    if (!x.is_masked()) strided_values(x);
+    if (!x.is_masked()) require_strided(x);
     const Tensor wide = widened(x);
     const Tensor top =
         reduction.count == 0 ? sum(wide.detach(), dims, true) : amax(wide.detach(), dims, true);

@@ -6,7 +6,7 @@
 namespace sievegrad::detail {
 
 void check_images(const Tensor& input, Int sides) {
-  floating_values(unmasked(input));
+  require_floating_strided(unmasked(input));
   if (input.dim() != sides + 1 && input.dim() != sides + 2) {
     fail<ShapeError>(
         "the input has shape {}, not [batch, channels, {}], with or without the batch.",

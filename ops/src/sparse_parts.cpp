@@ -160,7 +160,7 @@ Tensor Tensor::with_values(const Tensor& values) const {
                          value_count(*this), values.shape());
       }
     }
-    strided_values(unmasked(values));
+    require_strided(unmasked(values));
     const Tensor given = stored_as(values, shape);
     return wrap(raw_values(given), pattern, both(mask_of(*this), mask_of(given)));
   });

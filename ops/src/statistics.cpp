@@ -82,7 +82,7 @@ Tensor argmedian(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim)
   return argmedian_op.call(x, dim, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dim ? Dims(*dim) : Dims(), keepdim);
     reduction.check_not_empty(x);
-    if (!x.is_masked()) strided_values(x);
+    if (!x.is_masked()) require_strided(x);
     return median_position(x, reduction.dims, reduction.result);
   });
 }

@@ -68,6 +68,11 @@ const Array& strided_values(const Tensor& x);
 /// The same, and floating.
 const Array& floating_values(const Tensor& x);
 const Pattern& sparse_pattern(const Tensor& x);
+// These throw the same errors, for a caller that does not need the result.
+inline void require_unmasked(const Tensor& x) { values_of(x); }
+inline void require_strided(const Tensor& x) { strided_values(x); }
+inline void require_floating_strided(const Tensor& x) { floating_values(x); }
+inline void require_sparse(const Tensor& x) { sparse_pattern(x); }
 void check_floating(const Tensor& x);
 void check_same_dtype(const Tensor& a, const Tensor& b);
 void check_same_shape(const Tensor& a, const Tensor& b);
