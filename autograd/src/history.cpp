@@ -84,7 +84,7 @@ void mark_as_view(const Array& view, const Array& source) {
 void forget_unreachable_base(const Array& x) {
   History& history = x.history();
   if (history.base.use_count() == 1 && x.impl().use_count() == 1 && !history.base->history.leaf) {
-    edge_of(x);
+    edge_of(x);  // This catches up with the writes to the base, while it is still known.
     history.base.reset();
     history.rewrites = 0;
   }
@@ -120,7 +120,7 @@ bool check_write(const Array& target, bool source_requires_grad) {
         "cannot write to {}a leaf that requires grad. Write in no-grad mode, or to a clone().",
         history.base ? "a view of " : "");
   }
-  const bool recorded = base.edge.node || requires_grad(target) ||
+  const bool recorded = base.edge.node || is_differentiated(target) ||
                         (source_requires_grad && is_floating_point(target.dtype()));
   if (!recorded || !history.base) return recorded;
   if (history.rewrites == untracked) {

@@ -1,5 +1,5 @@
+#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
-#include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/operation.h>
@@ -37,7 +37,7 @@ Tensor Tensor::to(Device target) const {
   return to_device_op.call(*this, target, [&] {
     if (target == device()) return *this;
     if (target.is_meta()) {
-      const bool is_tracked = requires_grad() && is_grad_enabled();
+      const bool is_tracked = is_differentiated(raw_values(*this));
       const Tensor leaf = empty_like(*this, {.device = target, .requires_grad = is_tracked});
       return is_tracked && !is_leaf() ? leaf.clone() : leaf;
     }

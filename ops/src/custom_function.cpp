@@ -17,7 +17,7 @@ class FunctionNode final : public Node {
     autograd::Context context;
     std::vector<std::uint64_t> versions;
     for (const Tensor& input : inputs) {
-      context.needs_.push_back(is_grad_enabled() && input.requires_grad());
+      context.needs_.push_back(is_differentiated(raw_values(input)));
       versions.push_back(raw_values(input).storage().version);
     }
     const Tensors results = [&] {

@@ -1,5 +1,5 @@
+#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
-#include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/products.h>
@@ -173,8 +173,8 @@ void check_addmm_out(const Tensor& out, const Shape& shape, const std::vector<Te
   if (out.shape() != shape) {
     fail<ShapeError>("out has shape {}, but the result has {}.", out.shape(), shape);
   }
-  if (is_grad_enabled() &&
-      (out.requires_grad() || std::ranges::any_of(operands, &Tensor::requires_grad))) {
+  const auto has_derivative = [](const Tensor& x) { return is_differentiated(raw_values(x)); };
+  if (has_derivative(out) || std::ranges::any_of(operands, has_derivative)) {
     fail<AutogradError>(
         "cannot record a gradient through out. Leave out unset, or call this in no-grad mode.");
   }
@@ -346,7 +346,7 @@ Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tens
     const Array entries = sampled_product(pattern_of(base), floating_values(mat1),
                                           prim::transpose(strided_values(mat2)));
     Tensor result = scaled(wrap(entries, pattern_of(base)), options.alpha);
-    return options.beta == 0 && !base.requires_grad() && !base.is_masked()
+    return options.beta == 0 && !is_differentiated(raw_values(base)) && !base.is_masked()
                ? result
                : result.with_values(result.flat_values() +
                                     weighted(base, options.beta).flat_values());

@@ -1,3 +1,5 @@
+#include <sievegrad/autograd/detail/history.h>
+
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/ops/detail/scaled_term.h>
 
@@ -18,7 +20,7 @@ void unary(Binder& b, const std::string& name, Unary function, const char* formu
            [function](const Self& self) {
              return write_to(self, 0, [function](X x) {
                const Tensor result =
-                   function(is_grad_enabled() && may_require_grad(x) ? x.clone() : x);
+                   function(detail::is_differentiating() && may_require_grad(x) ? x.clone() : x);
                if (result.dtype() != x.dtype()) {
                  throw DTypeError("the result is floating, which a " + to_string(x.dtype()) +
                                   " target cannot hold. Make a new tensor.");

@@ -37,7 +37,7 @@ Array densify(const Pattern& pattern, const Array& values) {
 
 Array sample(const Pattern& pattern, Array x) {
   // An expanded constant is read where it lies, and not made whole first.
-  for (Int d = 0; d < x.rank() && !requires_grad(x); ++d) {
+  for (Int d = 0; d < x.rank() && !is_differentiated(x); ++d) {
     if (x.size(d) > 1 && x.strides()[d] == 0) x = x.sliced(d, 0, 1);
   }
   if (x.shape() == pattern.shape() && !pattern.form().has_blocks()) {

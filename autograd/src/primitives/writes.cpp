@@ -87,9 +87,9 @@ void copy_over(const Array& region, const Array& source) {
 Array embed(const Array& x, const Part& part) { return apply(Embed{part}, x); }
 
 void assign(const Array& target, const Array& source) {
-  if (check_write(target, requires_grad(source))) {
+  if (check_write(target, is_differentiated(source))) {
     // A constant written over everything still leaves a tensor with a gradient, which is zero.
-    if (target.history().base || !requires_grad(source)) {
+    if (target.history().base || !is_differentiated(source)) {
       record_assignment(target, Part(target.shape()), source);
     } else {
       record_write(target, edge_of(view(source)));
@@ -100,7 +100,7 @@ void assign(const Array& target, const Array& source) {
 }
 
 void assign(const Array& target, const Part& part, const Array& source) {
-  if (check_write(target, requires_grad(source))) record_assignment(target, part, source);
+  if (check_write(target, is_differentiated(source))) record_assignment(target, part, source);
   if (const Array region = part.is_listed() ? Array() : read_part(target, part);
       region.defined() && &region.storage() == &target.storage()) {
     copy_over(region, source);
