@@ -3,7 +3,9 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute_blocks.h>
 #include <sievegrad/sparse/detail/block_products.h>
+#include <sievegrad/sparse/detail/products.h>
 
 namespace sievegrad::detail {
 
@@ -20,19 +22,19 @@ Tensor block_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
   const Tensor a = block_matrix(sparse, {}, swapped);
   const Array x = oriented(values_of(dense));
   const Array addend = oriented(prim::reshape(values_of(input), padded(input.shape(), 2)));
-  const compute::Scales scales{options.alpha, options.beta};
   if (options.out.defined()) {
     const Array& out = values_of(options.out);
     const auto overlaps = [&](const Array& read) { return may_overlap(read.view(), out.view()); };
     if (!overlaps(values_of(a)) && !overlaps(x) && !overlaps(addend)) {
       check_write(out, false);
-      compute::block_spmm_into(pattern_of(a), values_of(a), x, addend, scales,
-                               swapped ? out.transposed() : out);
+      compute::block_spmm_into(pattern_of(a), values_of(a), x, addend,
+                               {options.alpha, options.beta}, swapped ? out.transposed() : out);
       ++out.storage().version;
       return options.out;
     }
   }
-  return wrap(oriented(prim::block_spmm(pattern_of(a), values_of(a), x, addend, scales)));
+  return wrap(
+      oriented(prim::spmm(pattern_of(a), values_of(a), x, addend, {options.alpha, options.beta})));
 }
 
 }  // namespace sievegrad::detail

@@ -82,8 +82,8 @@ Tensor sparse::semi_structured_mm(const Tensor& a, const Tensor& b,
       fail<ShapeError>("a matrix of {} needs a factor of [..., {}, n] or [{}], not {}.", a.shape(),
                        a.size(1), a.size(1), b.shape());
     }
-    RowFinish finish{row_values("alpha", options.alpha, a),
-                     row_values("the bias", options.bias, a)};
+    const Array alpha = row_values("alpha", options.alpha, a);
+    const Array bias = row_values("the bias", options.bias, a);
     if (options.alpha.defined() && options.bias.defined())
       check_same_dtype(options.alpha, options.bias);
     // A batch is one product, with the columns of all its items side by side.
@@ -91,9 +91,10 @@ Tensor sparse::semi_structured_mm(const Tensor& a, const Tensor& b,
     const Shape leading = part_of(columns.shape(), 0, b.dim() - 1);
     const Array stacked =
         prim::transpose(prim::reshape(columns, {checked_numel(leading), a.size(1)}));
-    finish.column_major = options.transpose_result || b.dim() > 2;
+    const SpmmEpilogue epilogue{.row_scale = alpha,
+                                .column_major = options.transpose_result || b.dim() > 2};
     const Array sums =
-        prim::reshape(prim::transpose(prim::two_of_four_mm(pattern_of(a), values, stacked, finish)),
+        prim::reshape(prim::transpose(prim::spmm(pattern_of(a), values, stacked, bias, epilogue)),
                       joined(leading, a.size(0)));
     return wrap(options.transpose_result || b.dim() == 1 ? sums : prim::transpose(sums));
   });

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <sievegrad/kernels/cuda.h>
+#include <sievegrad/kernels/detail/compute_blocks.h>
 #include <sievegrad/kernels/detail/descent.h>
 #include <sievegrad/kernels/detail/tuning_table.h>
 #include <sievegrad/ops/detail/enter.h>

@@ -1,5 +1,4 @@
 #include <sievegrad/autograd/detail/history.h>
-
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/ops/detail/scaled_term.h>
 

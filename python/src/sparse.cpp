@@ -1,6 +1,6 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/sparse/detail/semi_structured.h>
+#include <sievegrad/sparse/detail/products.h>
 
 #include "bindings.h"
 
@@ -59,9 +59,8 @@ std::pair<Tensor, Tensor> linear_gradients(X input, X weight, X output_grad) {
   const Array x = floating_values(input).transposed();
   const Array dy = strided_values(output_grad).transposed();
   if (is_grouped) {
-    const Tensor dvalues = wrap(prim::two_of_four_sddmm(pattern, dy, x), pattern).values();
-    return {wrap(prim::two_of_four_mm(pattern.transposed(), values_of(weight), dy).transposed()),
-            dvalues};
+    const Tensor dvalues = wrap(prim::sddmm(pattern, dy, x), pattern).values();
+    return {wrap(prim::spmm(pattern.transposed(), values_of(weight), dy).transposed()), dvalues};
   }
   const auto grads = compute::spmm_backward(pattern, values_of(weight), x, dy);
   return {wrap(grads.x.transposed()), wrap(grads.values)};

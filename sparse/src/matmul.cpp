@@ -7,7 +7,6 @@
 #include <sievegrad/sparse/detail/matmul.h>
 #include <sievegrad/sparse/detail/products.h>
 #include <sievegrad/sparse/detail/reductions.h>
-#include <sievegrad/sparse/detail/semi_structured.h>
 
 namespace sievegrad::detail {
 namespace {
@@ -25,14 +24,13 @@ Array times_stacked(const Tensor& a, const Shape& other_batch, bool swapped, con
   if (runs_on_blocks(pattern, a.dtype())) {
     const Tensor matrix = block_matrix(a, other_batch, swapped);
     const Array column = bias.defined() ? prim::reshape(bias, {bias.size(0), 1}) : bias;
-    return prim::block_spmm(pattern_of(matrix), values_of(matrix), x, column);
+    return prim::spmm(pattern_of(matrix), values_of(matrix), x, column);
   }
   if (a.layout() == sparse_semi_structured) {
-    return prim::two_of_four_mm(swapped ? pattern.transposed() : pattern, values_of(a), x,
-                                {.bias = bias});
+    return prim::spmm(swapped ? pattern.transposed() : pattern, values_of(a), x, bias);
   }
   const MatrixPlan plan = matrix_plan(pattern, other_batch, swapped);
-  return prim::spmm(plan.matrix, matrix_values(plan, a), x, bias, blocks_behind(a, swapped));
+  return prim::spmm(plan.matrix, matrix_values(plan, a), x, bias, {}, blocks_behind(a, swapped));
 }
 
 }  // namespace
@@ -79,11 +77,10 @@ Array sparse_times_strided(const Tensor& a, bool swapped, const Array& x, const 
 }
 
 Array sampled_product(const Pattern& pattern, const Array& u, const Array& v) {
-  if (u.rank() == 2 && v.rank() == 2 && pattern.shape().size() == 2 &&
-      runs_on_blocks(pattern, u.dtype())) {
-    return prim::block_sddmm(pattern, u, v);
+  const bool are_matrices = u.rank() == 2 && v.rank() == 2 && pattern.shape().size() == 2;
+  if (pattern.form().is_semi_structured() || (are_matrices && runs_on_blocks(pattern, u.dtype()))) {
+    return prim::sddmm(pattern, u, v);
   }
-  if (pattern.form().is_semi_structured()) return prim::two_of_four_sddmm(pattern, u, v);
   const Shape batch = batch_of(pattern.shape());
   const Shape v_batch = padded(batch_of(v.shape()), batch.size());
   const MatrixPlan plan = matrix_plan(pattern, v_batch);

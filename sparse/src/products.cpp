@@ -1,38 +1,80 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_blocks.h>
 #include <sievegrad/sparse/detail/products.h>
+#include <sievegrad/sparse/detail/semi_structured.h>
 
 namespace sievegrad::detail::prim {
 namespace {
 
+/// The values that a matrix's transpose has on the transposed pattern.
+Array transposed_values(const Pattern& pattern, const Array& values) {
+  return pattern.form().has_blocks() ? transpose(values) : values;
+}
+
+// These two widen a half first, since it could overflow or vanish when it is scaled.
+Array times(const Array& x, double factor) { return factor == 1 ? x : widen(x) * factor; }
+Array times_rows(const Array& x, const Array& factors) {
+  return factors.defined() ? scale_and_shift_rows(widen(x), factors, {}) : x;
+}
+
 struct Spmm {
   Pattern pattern;
-  SparseSource blocks;
+  SpmmEpilogue epilogue;
+  SparseSource source;
+  Shape addend_shape;
+  /// The blocks' gradient is laid out as they are, so that it reaches their leaf contiguous.
+  bool column_major_blocks;
 
   static std::string_view name() { return "sparse matmul"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
-  Array run(const Array& values, const Array& x, const Array& bias) const {
-    return compute::spmm(pattern, values, x, bias);
+
+  Array run(const Array& values, const Array& x, const Array& addend) const {
+    if (pattern.form().is_plain_matrix()) return compute::spmm(pattern, values, x, addend);
+    if (!pattern.form().has_blocks()) return two_of_four_spmm(pattern, values, x, addend, epilogue);
+    Array y = compute::empty_in_order_of(x, pattern.rows());
+    compute::block_spmm_into(pattern, values, x, addend, {epilogue.alpha, epilogue.beta}, y);
+    return y;
   }
+
   Grads vjp(const Array& dy, const Needs& needs, const Array& values, const Array& x) const {
     Grads grads(3);
-    if (needs[0] && needs[1] && !is_differentiated(dy, values, x)) {
+    if (needs[0] && needs[1] && pattern.form().is_plain_matrix() &&
+        !is_differentiated(dy, values, x)) {
       auto both = compute::spmm_backward(pattern, values, x, dy);
       grads[0] = std::move(both.values);
       grads[1] = std::move(both.x);
-    } else {
-      // Only stored entries are variables, so dy x^T is sampled and never formed whole.
-      if (needs[0]) grads[0] = sddmm(pattern, dy, x);
-      if (needs[1])
-        grads[1] =
-            spmm(pattern.transposed(), values, dy, {}, {blocks.pattern.transposed(), blocks.node});
+    } else if (needs[0] || needs[1]) {
+      const Array seed = times_rows(dy, epilogue.row_scale);
+      if (needs[0]) grads[0] = cast(to_values(times(seed, epilogue.alpha), x), dy.dtype());
+      if (needs[1]) grads[1] = cast(to_x(seed, values), dy.dtype());
     }
-    if (needs[2]) grads[2] = sum_to(transpose(dy), pattern.rows());
+    if (needs[2]) grads[2] = to_addend(dy);
     return grads;
   }
+
   GradientFactors gradient_factors(const Array& dy, const Array& x) const {
-    return {blocks.node != nullptr ? blocks : SparseSource{pattern}, dy, x};
+    return {source.node != nullptr ? source : SparseSource{pattern},
+            times(times_rows(dy, epilogue.row_scale), epilogue.alpha), x};
+  }
+
+  /// Only stored entries are variables, so dy x^T is sampled and never formed whole.
+  Array to_values(const Array& dy, const Array& x) const {
+    const Array wide = cast(x, dy.dtype());
+    return column_major_blocks ? transpose(sddmm(pattern.transposed(), wide, dy))
+                               : sddmm(pattern, dy, wide);
+  }
+
+  Array to_x(const Array& dy, const Array& values) const {
+    return spmm(pattern.transposed(), transposed_values(pattern, cast(values, dy.dtype())), dy, {},
+                {.alpha = epilogue.alpha}, {source.pattern.transposed(), source.node});
+  }
+
+  Array to_addend(const Array& dy) const {
+    if (!pattern.form().has_blocks()) return sum_to(transpose(dy), addend_shape);
+    if (epilogue.beta == 0) return compute::zeros(addend_shape, dy.dtype(), dy.device());
+    const Array sums = sum_to(epilogue.beta == 1 ? dy : widen(dy), addend_shape);
+    return cast(times(sums, epilogue.beta), dy.dtype());
   }
 };
 
@@ -41,20 +83,40 @@ struct Sddmm {
 
   static std::string_view name() { return "sampled matmul"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
-  Array run(const Array& u, const Array& v) const { return compute::sddmm(pattern, u, v); }
+
+  Array run(const Array& u, const Array& v) const {
+    if (pattern.form().is_plain_matrix()) return compute::sddmm(pattern, u, v);
+    return pattern.form().has_blocks() ? compute::block_sddmm(pattern, u, v)
+                                       : two_of_four_sddmm(pattern, u, v);
+  }
+
   Grads vjp(const Array& dy, const Needs& needs, const Array& u, const Array& v) const {
     Grads grads(2);
     if (needs[0]) grads[0] = spmm(pattern, dy, v);
-    if (needs[1]) grads[1] = spmm(pattern.transposed(), dy, u);
+    if (needs[1]) grads[1] = spmm(pattern.transposed(), transposed_values(pattern, dy), u);
     return grads;
   }
 };
 
 }  // namespace
 
-Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias,
-           const SparseSource& blocks) {
-  return apply(Spmm{pattern, blocks}, values, x, bias);
+Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& addend,
+           const SpmmEpilogue& epilogue, const SparseSource& source) {
+  const Array& row_scale = epilogue.row_scale;
+  // The gradient of a scale needs the sums as they were before it, so it cannot be fused.
+  if (is_differentiated(row_scale)) {
+    const Array sums =
+        spmm(pattern, widen(values), widen(x), {}, {.column_major = epilogue.column_major});
+    const Array wide = cast(sums, accumulation_dtype(row_scale.dtype()));
+    return cast(scale_and_shift_rows(wide, row_scale, addend), row_scale.dtype());
+  }
+  Spmm product{pattern, epilogue, source, addend.defined() ? addend.shape() : Shape(),
+               pattern.form().has_blocks() && compute::has_column_major_blocks(values)};
+  // The node keeps a copy, since the caller may write to the scale before backward.
+  if (row_scale.defined() && is_differentiated(values, x)) {
+    product.epilogue.row_scale = compute::clone(row_scale);
+  }
+  return apply(product, values, x, addend);
 }
 
 Array sddmm(const Pattern& pattern, const Array& u, const Array& v) {

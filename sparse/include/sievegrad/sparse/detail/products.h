@@ -1,16 +1,36 @@
 #pragma once
 
+// The products of a sparse and a strided matrix. A pattern is CSR or CSC, 2:4, or BSR or BSC for
+// which `runs_on_blocks` holds, and its format picks the kernel. Callers have checked shapes and
+// dtypes.
+
 #include <sievegrad/autograd/detail/graph.h>
 
 namespace sievegrad::detail {
+
+/// What `spmm` does to its sums before it stores them.
+struct SpmmEpilogue {
+  // Only blocks take these two.
+  double alpha = 1;  ///< Multiplies the product.
+  double beta = 1;   ///< Multiplies the addend, which is not read if this is 0.
+
+  // Only 2:4 takes these two.
+  /// A vector that multiplies the rows of the product. It has the result's dtype, which for int8
+  /// factors is int32 or float32.
+  Array row_scale{};
+  /// The order of the result in memory. If it is unset, the result follows the strided factor.
+  std::optional<bool> column_major{};
+};
+
 namespace prim {
 
-/// A x + bias, where A is `values` on `pattern`. `bias`, one value per row, may be undefined.
-/// `blocks` is the matrix of blocks that A spells out in scalars, if it does.
-Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias = {},
-           const SparseSource& blocks = {});
+/// A x + addend, where A is `values` on `pattern`. The addend may be undefined. For blocks it is a
+/// matrix that broadcasts to the result, and else a vector with a value for each row. `source`
+/// names the tensor of blocks, if A lists the scalars of one.
+Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& addend = {},
+           const SpmmEpilogue& epilogue = {}, const SparseSource& source = {});
 
-/// The entries of u v^T on `pattern`.
+/// The values of u v^T on `pattern`.
 Array sddmm(const Pattern& pattern, const Array& u, const Array& v);
 
 }  // namespace prim

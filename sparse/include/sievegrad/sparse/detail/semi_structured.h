@@ -3,32 +3,20 @@
 // Conversions to the 2:4 layout, and its products. Callers have checked shapes and dtypes.
 
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/sparse/detail/products.h>
 
 namespace sievegrad::detail {
 
 /// True where a strided matrix is not zero, or where a sparse one stores an entry.
 Array occupied(const Tensor& x);
 
-/// The dtype of a product with values of `dtype` that is neither scaled nor shifted.
-constexpr DType product_dtype(DType dtype) { return dtype == int8 ? int32 : dtype; }
+/// scale y + shift in the dtype of `y`. Each vector has a value for each row, or is undefined.
+Array scale_and_shift_rows(Array y, const Array& scale, const Array& shift);
 
-/// What a 2:4 product does to its sums before it stores them. Each array is undefined, or has a
-/// value for each row in the result's dtype, which for int8 factors is int32 or float32.
-struct RowFinish {
-  Array alpha{};
-  Array bias{};
-  /// Unset: as the strided factor is.
-  std::optional<bool> column_major{};
-};
-
-namespace prim {
-
-/// alpha (A x) + bias, where A is `values` on the 2:4 `pattern`, and `x` is a matrix.
-Array two_of_four_mm(const Pattern& pattern, const Array& values, const Array& x,
-                     const RowFinish& finish = {});
-
-/// The entries of u v^T on the 2:4 `pattern`.
+// These compute `prim::spmm` and `prim::sddmm` for a 2:4 pattern, outside the graph. Where the
+// device has no kernel for the operands, they read the pattern as CSR.
+Array two_of_four_spmm(const Pattern& pattern, const Array& values, const Array& x,
+                       const Array& bias, const SpmmEpilogue& epilogue);
 Array two_of_four_sddmm(const Pattern& pattern, const Array& u, const Array& v);
 
-}  // namespace prim
 }  // namespace sievegrad::detail
