@@ -88,8 +88,7 @@ Array numbers_of(const Part& part, Device device) {
                 numbers);
   }
   if (part.is_listed()) {
-    numbers = where(along(compare(CompareOp::Less, part.positions, 0), part.dim),
-                    constant_like(numbers, -1), numbers);
+    numbers = where(along(compare(CompareOp::Less, part.positions, 0), part.dim), -1, numbers);
   }
   return reshape(numbers, numbers.numel());
 }

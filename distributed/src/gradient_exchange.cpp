@@ -105,7 +105,7 @@ void GradientExchange::send(Bucket& bucket) {
     if (const Gradient own = own_gradient(parameters_[i].tensor); is_whole(own)) {
       const Array values = compute::transfer(
           compute::cast(compute::reshape(own.values, part.shape()), part.dtype()), part.device());
-      compute::binary_into(BinaryOp::Mul, values, compute::constant_like(part, share), part);
+      compute::binary_into(BinaryOp::Mul, values, share, part);
     } else {
       compute::fill_into(0, part);
     }

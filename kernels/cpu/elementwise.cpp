@@ -1,13 +1,15 @@
 // Every elementwise kernel is one loop over contiguous elements. Operands that are not contiguous
-// reach it tile by tile, through buffers that stay in the first-level cache.
+// reach it tile by tile, and halves reach it as float32, through buffers that stay in the
+// first-level cache.
 
 #include <sievegrad/kernels/detail/host_types.h>
 #include <sievegrad/kernels/detail/loop_nest.h>
 
+#include <optional>
+
 #include "cpu_backend.h"
 #include "matrix.h"
 #include "parallel.h"
-#include "widening.h"
 
 namespace sievegrad::detail::tuned {
 namespace {
@@ -17,6 +19,47 @@ constexpr Int staged_elements = 1024;
 /// The output, then the inputs.
 template <std::size_t Count>
 using Operands = std::array<const View*, Count>;
+
+/// A MapLoop, with the conversions that its half operands need.
+template <std::size_t Count>
+struct ElementLoop {
+  MapLoop loop;
+  void* parameters = nullptr;  ///< The loop finds them after its operands.
+  std::array<MapLoop, Count> conversions{};
+  std::array<Int, Count> sizes{};  ///< Of the stored elements, if any operand is converted.
+
+  /// Makes the loop see each half operand as float32.
+  void convert_halves(const Operands<Count>& views) {
+    if (std::ranges::none_of(views, [](const View* view) { return is_half(view->dtype); })) return;
+    for (std::size_t v = 0; v < Count; ++v) {
+      const DType dtype = views[v]->dtype;
+      sizes[v] = element_size(dtype);
+      if (is_half(dtype))
+        conversions[v] = v == 0 ? convert_loop(float32, dtype) : convert_loop(dtype, float32);
+    }
+  }
+
+  void operator()(const std::array<void*, Count>& stored, Int count) const {
+    std::array<void*, Count + 1> operands;
+    std::ranges::copy(stored, operands.begin());
+    operands.back() = parameters;
+    if (sizes[0] == 0) return loop(operands.data(), count);
+    alignas(64) float buffers[Count][staged_elements];
+    for (Int first = 0; first < count; first += staged_elements) {
+      const Int length = std::min(staged_elements, count - first);
+      const auto place = [&](std::size_t v) {
+        return static_cast<char*>(stored[v]) + first * sizes[v];
+      };
+      for (std::size_t v = 0; v < Count; ++v) {
+        operands[v] = conversions[v] != nullptr ? static_cast<void*>(buffers[v]) : place(v);
+        if (v > 0 && conversions[v] != nullptr)
+          convert(conversions[v], buffers[v], place(v), length);
+      }
+      loop(operands.data(), length);
+      if (conversions[0] != nullptr) convert(conversions[0], place(0), buffers[0], length);
+    }
+  }
+};
 
 /// Cuts a loop nest into tiles of at most `capacity` elements on its two innermost loops.
 template <std::size_t Count>
@@ -96,7 +139,7 @@ bool is_contiguous(const Matrix& tile) {
 }
 
 template <std::size_t Count>
-void map_tiles(MapLoop loop, const Tiles<Count>& tiles, Int begin, Int end) {
+void map_tiles(const ElementLoop<Count>& loop, const Tiles<Count>& tiles, Int begin, Int end) {
   alignas(64) char buffers[Count][staged_elements * sizeof(double)];
   std::array<Matrix, Count> staged;
   for (Int index = begin; index < end; ++index) {
@@ -113,7 +156,7 @@ void map_tiles(MapLoop loop, const Tiles<Count>& tiles, Int begin, Int end) {
       staged[v] = part;
     }
     const Matrix& out = tile[0];
-    loop(operands.data(), out.rows * out.columns);
+    loop(operands, out.rows * out.columns);
     if (operands[0] != out.data)
       copy_matrix(out.laid_on({buffers[0], out.columns * out.size}), out);
   }
@@ -128,8 +171,8 @@ bool is_one_number(const View& view) {
 
 /// For operands that are each contiguous or one repeated number, which needs no loop nest.
 template <std::size_t Count>
-void map_flat(MapLoop loop, const Operands<Count>& views, const std::array<bool, Count>& repeated,
-              Int begin, Int end) {
+void map_flat(const ElementLoop<Count>& loop, const Operands<Count>& views,
+              const std::array<bool, Count>& repeated, Int begin, Int end) {
   alignas(64) char buffers[Count][staged_elements * sizeof(double)];
   const bool stages = std::find(repeated.begin(), repeated.end(), true) != repeated.end();
   const Int step = stages ? std::min(staged_elements, end - begin) : end - begin;
@@ -143,13 +186,13 @@ void map_flat(MapLoop loop, const Operands<Count>& views, const std::array<bool,
       const Matrix number{data, 1, step, 0, 0, size};
       copy_matrix(number, number.laid_on({buffers[v]}));
     }
-    loop(operands.data(), std::min(step, end - first));
+    loop(operands, std::min(step, end - first));
   }
 }
 
 /// `cost` is one element's work, in simple elements.
 template <std::size_t Count>
-void map(MapLoop loop, const Operands<Count>& views, Int cost = 1) {
+void map(const ElementLoop<Count>& loop, const Operands<Count>& views, Int cost = 1) {
   std::array<bool, Count> repeated;
   bool flat = true;
   for (std::size_t v = 0; v < Count; ++v) {
@@ -166,12 +209,42 @@ void map(MapLoop loop, const Operands<Count>& views, Int cost = 1) {
                   [&](Int begin, Int end) { map_tiles(loop, tiles, begin, end); });
 }
 
+/// As `map`, for a loop that computes halves in float32.
+template <std::size_t Count>
+void map_computed(ElementLoop<Count> loop, const Operands<Count>& views, Int cost = 1) {
+  loop.convert_halves(views);
+  map(loop, views, cost);
+}
+
+/// An input as a view. A number becomes one element of `dtype`, which is repeated over `shape`.
+class InputView {
+ public:
+  InputView(ViewOrNumber input, DType dtype, const Shape& shape) : view_(input.view) {
+    if (view_ != nullptr) return;
+    with_type(dtype, [&]<class T>(T) { new (element_) T(narrow<T>(input.number)); });
+    View& repeated = repeated_.emplace(View{element_, dtype, shape, shape});
+    std::fill(repeated.strides.begin(), repeated.strides.end(), 0);
+    view_ = &repeated;
+  }
+  InputView(const InputView&) = delete;
+  InputView& operator=(const InputView&) = delete;
+
+  const View* get() const { return view_; }
+
+ private:
+  const View* view_;
+  std::optional<View> repeated_;
+  alignas(double) char element_[sizeof(double)];
+};
+
+Int cost_of(UnaryOp op) { return op >= UnaryOp::Exp ? 4 : 1; }
+
 }  // namespace
 
 void CpuBackend::copy(const View& in, const View& out) {
   const Operands<2> views{&out, &in};
   if (in.dtype != out.dtype || (in.is_contiguous() && out.is_contiguous())) {
-    return map(convert_loop(in.dtype, out.dtype), views);
+    return map({convert_loop(in.dtype, out.dtype)}, views);
   }
   const Tiles<2> tiles(views, 8 * staged_elements);
   parallel_ranges(tiles.count(), tiles.size(), [&](Int begin, Int end) {
@@ -183,45 +256,44 @@ void CpuBackend::copy(const View& in, const View& out) {
 }
 
 void CpuBackend::fill(Scalar value, const View& out) {
+  if (!out.is_contiguous()) return copy(*InputView(value, out.dtype, out.shape).get(), out);
   with_type(out.dtype, [&]<class T>(T) {
-    T element =
-        value.dtype() == float64 ? narrow<T>(value.to_double()) : narrow<T>(value.to<Int>());
-    if (out.is_contiguous()) {
-      return parallel_ranges(out.numel(), 1, [&](Int begin, Int end) {
-        std::fill(out.as<T>() + begin, out.as<T>() + end, element);
-      });
-    }
-    View repeated{&element, out.dtype, out.shape, out.strides};
-    std::fill(repeated.strides.begin(), repeated.strides.end(), 0);
-    copy(repeated, out);
+    const T element = narrow<T>(value);
+    parallel_ranges(out.numel(), 1, [&](Int begin, Int end) {
+      std::fill(out.as<T>() + begin, out.as<T>() + end, element);
+    });
   });
 }
 
-void CpuBackend::unary(UnaryOp op, const View& in, const View& out) {
-  if (is_half(in.dtype)) {
-    return through_float32([&](Widening& wide) { unary(op, wide.input(in), wide.output(out)); });
-  }
-  map<2>(unary_loop(op, in.dtype), {&out, &in}, op >= UnaryOp::Exp ? 4 : 1);
+void CpuBackend::unary(UnaryFunction f, const View& in, const View& out) {
+  map_computed<2>({unary_loop(f.op, accumulation_dtype(in.dtype)), &f}, {&out, &in}, cost_of(f.op));
 }
 
-void CpuBackend::binary(BinaryOp op, const View& a, const View& b, const View& out) {
-  if (is_half(a.dtype)) {
-    return through_float32(
-        [&](Widening& wide) { binary(op, wide.input(a), wide.input(b), wide.output(out)); });
-  }
+void CpuBackend::unary_gradient(UnaryFunction f, const View& dy, const View& read,
+                                const View& out) {
+  map_computed<3>({unary_gradient_loop(f.op, accumulation_dtype(out.dtype)), &f},
+                  {&out, &dy, &read}, cost_of(f.op));
+}
+
+void CpuBackend::binary(BinaryOp op, ViewOrNumber a, ViewOrNumber b, const View& out) {
+  const DType dtype = accumulation_dtype(out.dtype);
+  const InputView left(a, dtype, out.shape);
+  const InputView right(b, dtype, out.shape);
   const bool slow = op == BinaryOp::Pow || op == BinaryOp::FloorDivide || op == BinaryOp::Remainder;
-  map<3>(binary_loop(op, a.dtype), {&out, &a, &b}, slow ? 16 : 1);
+  map_computed<3>({binary_loop(op, dtype)}, {&out, left.get(), right.get()}, slow ? 16 : 1);
 }
 
-void CpuBackend::compare(CompareOp op, const View& a, const View& b, const View& out) {
-  if (is_half(a.dtype)) {
-    return through_float32([&](Widening& wide) { compare(op, wide.input(a), wide.input(b), out); });
-  }
-  map<3>(compare_loop(op, a.dtype), {&out, &a, &b});
+void CpuBackend::compare(CompareOp op, ViewOrNumber a, ViewOrNumber b, const View& out) {
+  const DType dtype = accumulation_dtype((a.view != nullptr ? a : b).view->dtype);
+  const InputView left(a, dtype, out.shape);
+  const InputView right(b, dtype, out.shape);
+  map_computed<3>({compare_loop(op, dtype)}, {&out, left.get(), right.get()});
 }
 
-void CpuBackend::where(const View& condition, const View& a, const View& b, const View& out) {
-  map<4>(where_loop(a.dtype), {&out, &condition, &a, &b});
+void CpuBackend::where(const View& condition, ViewOrNumber a, ViewOrNumber b, const View& out) {
+  const InputView left(a, out.dtype, out.shape);
+  const InputView right(b, out.dtype, out.shape);
+  map<4>({where_loop(out.dtype)}, {&out, &condition, left.get(), right.get()});
 }
 
 }  // namespace sievegrad::detail::tuned

@@ -1,10 +1,10 @@
+#include <sievegrad/core/detail/host_buffer.h>
 #include <sievegrad/kernels/detail/host_types.h>
 
 #include "cpu_backend.h"
 #include "fold.h"
 #include "parallel.h"
 #include "simd/loops.h"
-#include "widening.h"
 
 namespace sievegrad::detail::tuned {
 namespace {
@@ -118,10 +118,18 @@ void fold_staged(ReduceOp op, const Shape& shape, const Stage& stage, const View
 
 void CpuBackend::reduce(ReduceOp op, const View& in, const View& out) {
   if (in.shape[1] == 0) return fill(op == ReduceOp::Prod ? 1 : 0, out);
-  if (is_half(in.dtype)) {
-    return through_float32([&](Widening& wide) { reduce(op, wide.input(in), wide.output(out)); });
-  }
-  fold_tree({op, in.dtype, in.shape[0], in.shape[1], in.shape[2]}, in.as<char>(), out.as<char>());
+  const DType dtype = accumulation_dtype(out.dtype);
+  const Fold fold{op, dtype, in.shape[0], in.shape[1], in.shape[2]};
+  if (in.dtype == dtype && out.dtype == dtype)
+    return fold_tree(fold, in.as<char>(), out.as<char>());
+  const MapLoop conversion = convert_loop(in.dtype, dtype);
+  const Stage converted = [&](Int first, Int count, char* to) {
+    convert(conversion, to, in.as<char>() + first * element_size(in.dtype), count);
+  };
+  if (out.dtype == dtype) return fold_tree(fold, nullptr, out.as<char>(), &converted);
+  const HostBuffer<char> totals(out.numel() * element_size(dtype));
+  fold_tree(fold, nullptr, totals.data(), &converted);
+  copy({totals.data(), dtype, out.shape, out.strides}, out);
 }
 
 void CpuBackend::arg_reduce(ReduceOp op, const View& in, const View& out) {
@@ -140,14 +148,26 @@ void CpuBackend::arg_reduce(ReduceOp op, const View& in, const View& out) {
 }
 
 void CpuBackend::softmax(bool log, const View& in, const View& out) {
-  if (is_half(in.dtype)) {
-    return through_float32([&](Widening& wide) { softmax(log, wide.input(in), wide.output(out)); });
-  }
-  const SoftmaxLoop loop = softmax_loop(in.dtype);
+  const SoftmaxLoop loop = softmax_loop(accumulation_dtype(in.dtype));
   const Int width = in.shape[1];
   const Int pitch = width * element_size(in.dtype);
   parallel_ranges(in.shape[0], 4 * width, [&](Int begin, Int end) {
-    loop(log, in.as<char>() + begin * pitch, end - begin, width, out.as<char>() + begin * pitch);
+    if (!is_half(in.dtype)) {
+      return loop(log, in.as<char>() + begin * pitch, end - begin, width,
+                  out.as<char>() + begin * pitch);
+    }
+    // Halves pass through float32 a few rows at a time, which stay in the cache.
+    const Int height = std::min(ceil_div(row_leaf, width), end - begin);
+    const HostBuffer<float> scores(height * width);
+    const HostBuffer<float> results(height * width);
+    for (Int row = begin; row < end; row += height) {
+      const Int rows = std::min(height, end - row);
+      convert(convert_loop(in.dtype, float32), scores.data(), in.as<char>() + row * pitch,
+              rows * width);
+      loop(log, scores.data(), rows, width, results.data());
+      convert(convert_loop(float32, in.dtype), out.as<char>() + row * pitch, results.data(),
+              rows * width);
+    }
   });
 }
 

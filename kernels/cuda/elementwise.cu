@@ -1,4 +1,5 @@
 #include <sievegrad/kernels/detail/loop_nest.h>
+#include <sievegrad/kernels/detail/unary_math.h>
 
 #include "elements.cuh"
 #include "moves.h"
@@ -9,16 +10,23 @@ namespace {
 /// Elements a thread. It loads them all before it uses one, to keep enough reads in flight.
 constexpr int batch = 4;
 
-/// Views of one shape. The first is the output.
+/// An output, and then inputs of its shape. An input without elements is a number.
 template <int Count>
 struct Operands {
-  explicit Operands(const std::array<const View*, Count>& views)
-      : count(views[0]->numel()), writes_integers(!is_floating_point(views[0]->dtype)) {
+  explicit Operands(const std::array<ViewOrNumber, Count>& given)
+      : count(given[0].view->numel()), writes_integers(!is_floating_point(given[0].view->dtype)) {
+    // A number borrows the output's strides, so that it keeps no loops from merging.
+    std::array<const View*, Count> views;
+    for (int v = 0; v < Count; ++v)
+      views[v] = given[v].view != nullptr ? given[v].view : given[0].view;
     const LoopNest<Count> nest(views);
     rank = static_cast<int>(nest.sizes.size());
     std::copy(nest.sizes.begin(), nest.sizes.end(), sizes);
     for (int v = 0; v < Count; ++v) {
-      elements[v] = *views[v];
+      if (given[v].view != nullptr) elements[v] = *views[v];
+      const Scalar number = given[v].number;
+      reals[v] = number.to_double();
+      integers[v] = number.dtype() == float64 ? 0 : number.to<Int>();
       std::copy(nest.strides[v].begin(), nest.strides[v].end(), strides[v]);
     }
   }
@@ -27,6 +35,8 @@ struct Operands {
   bool writes_integers;
   int rank;
   Elements elements[Count];
+  double reals[Count];
+  Int integers[Count];
   Int sizes[Shape::max_rank] = {};
   Int strides[Count][Shape::max_rank] = {};
 };
@@ -55,6 +65,12 @@ class Positions {
   template <class C>
   __device__ void load(int operand, C (&values)[batch]) const {
     const Elements& from = operands_.elements[operand];
+    if (from.data == nullptr) {
+      const C number =
+          std::is_integral_v<C> ? C(operands_.integers[operand]) : C(operands_.reals[operand]);
+      for (C& each : values) each = number;
+      return;
+    }
     with_elements<C>(from.data, from.dtype, [&](const auto* typed) {
       for (int i = 0; i < batch; ++i) {
         values[i] = inside_[i] ? widen(typed[offsets_[operand][i]]) : C(0);
@@ -95,13 +111,6 @@ __device__ void shift_in(C (&values)[batch], C last) {
 }
 
 template <class C>
-__global__ void fill_kernel(const __grid_constant__ Operands<1> operands, C value) {
-  C values[batch];
-  for (C& each : values) each = value;
-  Positions<1>(operands).store(values);
-}
-
-template <class C>
 __global__ void copy_kernel(const __grid_constant__ Operands<2> operands) {
   const Positions<2> at(operands);
   C values[batch];
@@ -110,15 +119,16 @@ __global__ void copy_kernel(const __grid_constant__ Operands<2> operands) {
 }
 
 template <class C>
-__global__ void unary_kernel(const __grid_constant__ Operands<2> operands, UnaryOp op) {
+__global__ void unary_kernel(const __grid_constant__ Operands<2> operands, UnaryOp op, C p, C q) {
   const Positions<2> at(operands);
   C x[batch];
   at.load(1, x);
 #pragma unroll 1
-  for (int i = 0; i < batch; ++i) shift_in(x, math::unary(op, x[0]));
+  for (int i = 0; i < batch; ++i) shift_in(x, math::unary(op, x[0], p, q));
   at.store(x);
 }
 
+/// `Op` is a BinaryOp, a CompareOp, or the UnaryFunction whose gradient is wanted.
 template <class C, class Op>
 __global__ void pairwise_kernel(const __grid_constant__ Operands<3> operands, Op op) {
   const Positions<3> at(operands);
@@ -130,6 +140,8 @@ __global__ void pairwise_kernel(const __grid_constant__ Operands<3> operands, Op
   for (int i = 0; i < batch; ++i) {
     if constexpr (std::is_same_v<Op, BinaryOp>) {
       shift_in(a, math::binary(op, a[0], b[0]));
+    } else if constexpr (std::is_same_v<Op, UnaryFunction>) {
+      shift_in(a, math::unary_gradient(op.op, a[0], b[0], C(op.p), C(op.q)));
     } else {
       shift_in(a, C(math::compare(op, a[0], b[0])));
     }
@@ -154,46 +166,51 @@ __global__ void where_kernel(const __grid_constant__ Operands<4> operands) {
 Grid grid_for(const View& out) { return threads_for(ceil_div(out.numel(), batch)); }
 
 template <class Op>
-void pairwise(Card& card, Op op, const View& a, const View& b, const View& out) {
-  with_computed_type(a.dtype, [&]<class C>(C) {
-    launch(card, pairwise_kernel<C, Op>, grid_for(out), Operands<3>({&out, &a, &b}), op);
+void pairwise(Card& card, Op op, DType dtype, ViewOrNumber a, ViewOrNumber b, const View& out) {
+  with_computed_type(dtype, [&]<class C>(C) {
+    launch(card, pairwise_kernel<C, Op>, grid_for(out), Operands<3>({out, a, b}), op);
+  });
+}
+
+void convert(Card& card, DType dtype, ViewOrNumber in, const View& out) {
+  with_computed_type(dtype, [&]<class C>(C) {
+    launch(card, copy_kernel<C>, grid_for(out), Operands<2>({out, in}));
   });
 }
 
 }  // namespace
 
-void Card::fill(Scalar value, const View& out) {
-  const Operands<1> operands({&out});
-  if (value.dtype() == float64) {
-    return launch(*this, fill_kernel<double>, grid_for(out), operands, value.to_double());
-  }
-  launch(*this, fill_kernel<Int>, grid_for(out), operands, value.to<Int>());
-}
+void Card::fill(Scalar value, const View& out) { convert(*this, value.dtype(), value, out); }
 
 void Card::copy(const View& in, const View& out) {
-  if (copy_without_converting(*this, in, out)) return;
+  if (!copy_without_converting(*this, in, out)) convert(*this, in.dtype, in, out);
+}
+
+void Card::unary(UnaryFunction f, const View& in, const View& out) {
   with_computed_type(in.dtype, [&]<class C>(C) {
-    launch(*this, copy_kernel<C>, grid_for(out), Operands<2>({&out, &in}));
+    launch(*this, unary_kernel<C>, grid_for(out), Operands<2>({out, in}), f.op,
+           math::convert<C>(f.p), math::convert<C>(f.q));
   });
 }
 
-void Card::unary(UnaryOp op, const View& in, const View& out) {
-  with_computed_type(in.dtype, [&]<class C>(C) {
-    launch(*this, unary_kernel<C>, grid_for(out), Operands<2>({&out, &in}), op);
+void Card::unary_gradient(UnaryFunction f, const View& dy, const View& read, const View& out) {
+  with_computed_floating_type(out.dtype, [&]<class C>(C) {
+    launch(*this, pairwise_kernel<C, UnaryFunction>, grid_for(out), Operands<3>({out, dy, read}),
+           f);
   });
 }
 
-void Card::binary(BinaryOp op, const View& a, const View& b, const View& out) {
-  pairwise(*this, op, a, b, out);
+void Card::binary(BinaryOp op, ViewOrNumber a, ViewOrNumber b, const View& out) {
+  pairwise(*this, op, out.dtype, a, b, out);
 }
 
-void Card::compare(CompareOp op, const View& a, const View& b, const View& out) {
-  pairwise(*this, op, a, b, out);
+void Card::compare(CompareOp op, ViewOrNumber a, ViewOrNumber b, const View& out) {
+  pairwise(*this, op, (a.view != nullptr ? a : b).view->dtype, a, b, out);
 }
 
-void Card::where(const View& condition, const View& a, const View& b, const View& out) {
-  with_computed_type(a.dtype, [&]<class C>(C) {
-    launch(*this, where_kernel<C>, grid_for(out), Operands<4>({&out, &condition, &a, &b}));
+void Card::where(const View& condition, ViewOrNumber a, ViewOrNumber b, const View& out) {
+  with_computed_type(out.dtype, [&]<class C>(C) {
+    launch(*this, where_kernel<C>, grid_for(out), Operands<4>({out, condition, a, b}));
   });
 }
 

@@ -26,6 +26,11 @@ T& element(const View& view, Int i, Int j, Int k) {
   return view.as<T>()[i * view.strides[0] + j * view.strides[1] + k * view.strides[2]];
 }
 
+/// Converts `value` to the view's dtype, and makes it the i-th element.
+inline void set_element(const View& view, Int i, Scalar value) {
+  with_type(view.dtype, [&]<class T>(T) { element<T>(view, i) = narrow<T>(value); });
+}
+
 inline Int index_at(const void* indices, DType dtype, Int i) {
   return dtype == int32 ? static_cast<const std::int32_t*>(indices)[i]
                         : static_cast<const Int*>(indices)[i];

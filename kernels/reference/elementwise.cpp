@@ -1,5 +1,6 @@
 #include <sievegrad/kernels/detail/optimizer_math.h>
 #include <sievegrad/kernels/detail/random_math.h>
+#include <sievegrad/kernels/detail/unary_math.h>
 
 #include "elements.h"
 #include "reference_backend.h"
@@ -22,6 +23,30 @@ void draw(Distribution distribution, RandomKey key, const View& out) {
   });
 }
 
+/// The i-th element of an input, in the type `C` that it is computed in.
+template <class C>
+C input_at(ViewOrNumber x, Int i) {
+  if (x.view == nullptr) return narrow<C>(x.number);
+  C value{};
+  with_type(x.view->dtype, [&]<class T>(T) {
+    if constexpr (std::is_same_v<Computed<T>, C>) value = widen(element<T>(*x.view, i));
+  });
+  return value;
+}
+
+/// out = formula(a, b), in the type in which `dtype` is computed.
+template <class Formula>
+void map_elements(DType dtype, ViewOrNumber a, ViewOrNumber b, const View& out,
+                  const Formula& formula) {
+  for (Int i = 0, count = out.numel(); i < count; ++i) {
+    Scalar result;
+    with_type(dtype, [&]<class T>(T) {
+      result = formula(input_at<Computed<T>>(a, i), input_at<Computed<T>>(b, i));
+    });
+    set_element(out, i, result);
+  }
+}
+
 }  // namespace
 
 void ReferenceBackend::copy(const View& in, const View& out) {
@@ -33,38 +58,38 @@ void ReferenceBackend::copy(const View& in, const View& out) {
 }
 
 void ReferenceBackend::fill(Scalar value, const View& out) {
+  with_type(out.dtype, [&]<class T>(T) { generate<T>(out, [&](Int) { return value; }); });
+}
+
+void ReferenceBackend::unary(UnaryFunction f, const View& in, const View& out) {
+  map_elements(in.dtype, in, in, out, [&]<class C>(C x, C) {
+    return math::unary(f.op, x, math::convert<C>(f.p), math::convert<C>(f.q));
+  });
+}
+
+void ReferenceBackend::unary_gradient(UnaryFunction f, const View& dy, const View& read,
+                                      const View& out) {
+  map_elements(out.dtype, dy, read, out, [&]<class C>(C seed, C x) {
+    if constexpr (std::is_floating_point_v<C>)
+      seed = math::unary_gradient(f.op, seed, x, C(f.p), C(f.q));
+    return seed;
+  });
+}
+
+void ReferenceBackend::binary(BinaryOp op, ViewOrNumber a, ViewOrNumber b, const View& out) {
+  map_elements(out.dtype, a, b, out, [&](auto x, auto y) { return math::binary(op, x, y); });
+}
+
+void ReferenceBackend::compare(CompareOp op, ViewOrNumber a, ViewOrNumber b, const View& out) {
+  map_elements((a.view != nullptr ? a : b).view->dtype, a, b, out,
+               [&](auto x, auto y) { return math::compare(op, x, y); });
+}
+
+void ReferenceBackend::where(const View& condition, ViewOrNumber a, ViewOrNumber b,
+                             const View& out) {
   with_type(out.dtype, [&]<class T>(T) {
-    if (value.dtype() == float64) return generate<T>(out, [&](Int) { return value.to_double(); });
-    generate<T>(out, [&](Int) { return value.to<Int>(); });
-  });
-}
-
-void ReferenceBackend::unary(UnaryOp op, const View& in, const View& out) {
-  with_type(in.dtype, [&]<class T>(T) {
-    generate<T>(out, [&](Int i) { return math::unary(op, widen(element<T>(in, i))); });
-  });
-}
-
-void ReferenceBackend::binary(BinaryOp op, const View& a, const View& b, const View& out) {
-  with_type(a.dtype, [&]<class T>(T) {
-    generate<T>(out, [&](Int i) {
-      return math::binary(op, widen(element<T>(a, i)), widen(element<T>(b, i)));
-    });
-  });
-}
-
-void ReferenceBackend::compare(CompareOp op, const View& a, const View& b, const View& out) {
-  with_type(a.dtype, [&]<class T>(T) {
-    generate<bool>(out, [&](Int i) {
-      return math::compare(op, widen(element<T>(a, i)), widen(element<T>(b, i)));
-    });
-  });
-}
-
-void ReferenceBackend::where(const View& condition, const View& a, const View& b, const View& out) {
-  with_type(a.dtype, [&]<class T>(T) {
-    generate<T>(out,
-                [&](Int i) { return widen(element<T>(element<bool>(condition, i) ? a : b, i)); });
+    generate<T>(
+        out, [&](Int i) { return input_at<Computed<T>>(element<bool>(condition, i) ? a : b, i); });
   });
 }
 

@@ -17,15 +17,15 @@ Int extreme_position(ReduceOp op, const View& in, Int outer, Int inner) {
 }
 
 template <class T>
-T reduced(ReduceOp op, const View& in, Int outer, Int inner) {
+Scalar reduced(ReduceOp op, const View& in, Int outer, Int inner) {
   if (op == ReduceOp::Max || op == ReduceOp::Min) {
-    return element<T>(in, outer, extreme_position<T>(op, in, outer, inner), inner);
+    return widen(element<T>(in, outer, extreme_position<T>(op, in, outer, inner), inner));
   }
   Total<T> total = op == ReduceOp::Sum ? 0 : 1;
   for (Int k = 0; k < in.shape[1]; ++k) {
     total = math::combine(op, total, term(element<T>(in, outer, k, inner)));
   }
-  return narrow<T>(total);
+  return total;
 }
 
 }  // namespace
@@ -33,7 +33,9 @@ T reduced(ReduceOp op, const View& in, Int outer, Int inner) {
 void ReferenceBackend::reduce(ReduceOp op, const View& in, const View& out) {
   with_type(in.dtype, [&]<class T>(T) {
     for (Int i = 0; i < out.shape[0]; ++i) {
-      for (Int j = 0; j < out.shape[1]; ++j) element<T>(out, i, j) = reduced<T>(op, in, i, j);
+      for (Int j = 0; j < out.shape[1]; ++j) {
+        set_element(out, i * out.shape[1] + j, reduced<T>(op, in, i, j));
+      }
     }
   });
 }

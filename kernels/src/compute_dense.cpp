@@ -1,4 +1,5 @@
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/host_types.h>
 
 #include "folded.h"
 
@@ -6,8 +7,15 @@ namespace sievegrad::detail::compute {
 namespace {
 
 /// The operand whose memory order the result takes: one that is not broadcast, if there is one.
-// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): copies slow small operations.
-const Array& leading(const Array& a, const Array& b) { return is_packed(a.view()) ? a : b; }
+ArrayOrNumber leading(ArrayOrNumber a, ArrayOrNumber b) {
+  return b.is_number() || (!a.is_number() && is_packed(a.array().view())) ? a : b;
+}
+
+/// `x` as an input of a kernel whose arrays have `dtype`.
+ViewOrNumber input_of(ArrayOrNumber x, DType dtype) {
+  if (x.is_number()) return rounded_to(x.number(), accumulation_dtype(dtype));
+  return x.array().view();
+}
 
 /// Runs a reduction kernel over the adjacent dimensions `first` to `last`.
 template <class Kernel>
@@ -24,58 +32,72 @@ Array reduce_run(const Array& x, Int first, Int last, DType dtype, const Kernel&
 
 }  // namespace
 
-Array unary(UnaryOp op, const Array& x) {
+Scalar rounded_to(Scalar number, DType dtype) {
+  with_type(dtype, [&]<class T>(T) { number = widen(narrow<T>(number)); });
+  return number;
+}
+
+Array unary(UnaryFunction f, const Array& x) {
   Array out = empty_like(x, x.dtype());
-  if (has_work(out)) backend(x.device()).unary(op, x.view(), out.view());
+  if (has_work(out)) backend(x.device()).unary(f, x.view(), out.view());
   return out;
 }
 
-void binary_into(BinaryOp op, const Array& a, const Array& b, const Array& target) {
-  if (has_work(target)) backend(a.device()).binary(op, a.view(), b.view(), target.view());
+Array unary_gradient(UnaryFunction f, const Array& dy, const Array& read) {
+  Array out = empty_like(leading(dy, read).array(), dy.dtype());
+  if (has_work(out)) backend(dy.device()).unary_gradient(f, dy.view(), read.view(), out.view());
+  return out;
 }
 
-Array binary(BinaryOp op, const Array& a, const Array& b) {
-  Array out = empty_like(leading(a, b), a.dtype());
+void binary_into(BinaryOp op, ArrayOrNumber a, ArrayOrNumber b, const Array& target) {
+  if (!has_work(target)) return;
+  const DType dtype = target.dtype();
+  backend(target.device()).binary(op, input_of(a, dtype), input_of(b, dtype), target.view());
+}
+
+Array binary(BinaryOp op, ArrayOrNumber a, ArrayOrNumber b, std::optional<DType> dtype) {
+  const Array& lead = leading(a, b).array();
+  if (!dtype && !a.is_number() && !b.is_number()) {
+    dtype = promote_types(a.array().dtype(), b.array().dtype());
+  }
+  Array out = empty_like(lead, dtype.value_or(lead.dtype()));
   binary_into(op, a, b, out);
   return out;
 }
 
-Array binary(BinaryOp op, const Array& a, Scalar b) { return binary(op, a, constant_like(a, b)); }
-
-Array compare(CompareOp op, const Array& a, const Array& b) {
-  Array out = empty_like(leading(a, b), boolean);
-  if (has_work(out)) backend(a.device()).compare(op, a.view(), b.view(), out.view());
+Array compare(CompareOp op, ArrayOrNumber a, ArrayOrNumber b) {
+  const Array& lead = leading(a, b).array();
+  Array out = empty_like(lead, boolean);
+  if (!has_work(out)) return out;
+  backend(out.device())
+      .compare(op, input_of(a, lead.dtype()), input_of(b, lead.dtype()), out.view());
   return out;
 }
 
-Array compare(CompareOp op, const Array& a, Scalar b) {
-  return compare(op, a, constant_like(a, b));
-}
-
-Array compare(CompareOp op, Scalar a, const Array& b) {
-  return compare(op, constant_like(b, a), b);
-}
-
-Array where(const Array& condition, const Array& a, const Array& b) {
-  Array out = empty_like(leading(a, leading(b, condition)), a.dtype());
-  if (has_work(out)) backend(a.device()).where(condition.view(), a.view(), b.view(), out.view());
+Array where(const Array& condition, ArrayOrNumber a, ArrayOrNumber b, std::optional<DType> dtype) {
+  const DType own = dtype ? *dtype : leading(a, b).array().dtype();
+  Array out = empty_like(leading(a, leading(b, condition)).array(), own);
+  if (!has_work(out)) return out;
+  backend(out.device()).where(condition.view(), input_of(a, own), input_of(b, own), out.view());
   return out;
 }
 
-Array reduce(ReduceOp op, const Array& x, const Dims& dims) {
-  if (dims.empty()) return clone(x);
+Array reduce(ReduceOp op, const Array& x, const Dims& dims, std::optional<DType> dtype) {
+  const bool accumulates = op == ReduceOp::Sum || op == ReduceOp::Prod;
   // Dimensions that are not adjacent take several passes, between which halves must not round.
-  const bool one_pass = dims.back() - dims[0] + 1 == dims.size();
-  Array partial = one_pass ? x : cast(x, accumulation_dtype(x.dtype()));
+  const DType between = accumulates ? info_of(x.dtype()).accumulator : x.dtype();
+  const DType result = dtype.value_or(is_floating_point(x.dtype()) ? x.dtype() : between);
+  if (dims.empty()) return result == x.dtype() ? clone(x) : cast(x, result);
+  Array partial = x;
   for (Int last = dims.size() - 1; last >= 0;) {
     Int first = last;
     while (first > 0 && dims[first - 1] + 1 == dims[first]) --first;
     partial = reduce_run(
-        partial, dims[first], dims[last], partial.dtype(),
+        partial, dims[first], dims[last], first == 0 ? result : between,
         [op](Backend& device, const View& in, const View& out) { device.reduce(op, in, out); });
     last = first - 1;
   }
-  return cast(partial, x.dtype());
+  return partial;
 }
 
 Array arg_reduce(ReduceOp op, const Array& x, Int dim) {

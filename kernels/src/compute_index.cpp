@@ -80,15 +80,7 @@ Array lower_bound(const Array& sorted, const Array& needles) {
 
 Int count(const Array& mask) {
   if (mask.device().is_meta()) return 0;
-  // Piece by piece, since a mask as int64 is eight times its size.
-  constexpr Int piece = Int{1} << 22;
-  const Array flat = reshape(mask, mask.numel());
-  Int total = 0;
-  for (Int start = 0; start < flat.size(0); start += piece) {
-    const Array part = flat.sliced(0, start, std::min(piece, flat.size(0) - start));
-    total += item(reduce(ReduceOp::Sum, cast(part, int64), 0)).to<Int>();
-  }
-  return total;
+  return item(reduce(ReduceOp::Sum, reshape(mask, mask.numel()), 0)).to<Int>();
 }
 
 Array nonzero(const Array& mask) {

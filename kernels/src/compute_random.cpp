@@ -100,7 +100,7 @@ Array random(Distribution distribution, RandomKey key, const Shape& shape, DType
   if (has_work(out)) backend(device).random(distribution, key, reshape(out, out.numel()).view());
   if (out.dtype() != dtype && distribution == Distribution::Uniform) {
     // Round down to the half type's grid, since rounding to nearest could give 1.
-    const int steps = dtype == float16 ? 1 << 11 : 1 << 8;
+    const int steps = 1 << info_of(dtype).digits;
     out = binary(BinaryOp::Div, unary(UnaryOp::Floor, binary(BinaryOp::Mul, out, steps)), steps);
   }
   return cast(out, dtype);

@@ -22,8 +22,7 @@ Array scales_along(const Array& x, Int dim) {
   const Array largest = unless_zero(compute::reduce(ReduceOp::Max, magnitudes(x), dim));
   const Array exponents =
       compute::unary(UnaryOp::Trunc, compute::unary(UnaryOp::Log, largest) / std::log(2.0));
-  return prim::binary(BinaryOp::Pow, prim::number(2, x),
-                      compute::binary(BinaryOp::Minimum, exponents, 1023));
+  return prim::binary(BinaryOp::Pow, 2, compute::binary(BinaryOp::Minimum, exponents, 1023));
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ Array weighted_squares(const Array& x, const Array& weights) {
 
 /// 0 for a divisor of 0, so that a column which is solved exactly stays as it is.
 Array ratio(const Array& a, const Array& b) {
-  return prim::where(compute::compare(CompareOp::Equal, b, 0), prim::number(0, a), a / b);
+  return prim::where(compute::compare(CompareOp::Equal, b, 0), 0, a / b);
 }
 
 double largest(const Array& x) {
@@ -59,8 +59,8 @@ class Iterative final : public Inverse {
     const Array size =
         prim::reduce(ReduceOp::Max, prim::unary(UnaryOp::Abs, given * weights.plain), 1);
     const auto scaled = [&](const Array& x) {
-      return compute::contiguous(prim::where(compute::compare(CompareOp::Less, size, INFINITY),
-                                             ratio(x, size), prim::number(0, x)));
+      return compute::contiguous(
+          prim::where(compute::compare(CompareOp::Less, size, INFINITY), ratio(x, size), 0));
     };
     const Array b = scaled(given);
     const Array plain = relative_to(b, weights.plain);

@@ -13,7 +13,7 @@ Array product_by_items(const Pattern& matrix, const Array& values, const Array& 
 }
 
 Array nonzero_or_one(const Array& x) {
-  return prim::where(compute::compare(CompareOp::Equal, x, 0), prim::number(1, x), x);
+  return prim::where(compute::compare(CompareOp::Equal, x, 0), 1, x);
 }
 
 std::array<RowWeights, 2> row_weights(const Pattern& matrix, const Array& sizes,
@@ -35,13 +35,11 @@ std::array<RowWeights, 2> row_weights(const Pattern& matrix, const Array& sizes,
   const Array columns = reciprocal_sums(matrix.transposed(), rows);
   const Array logs =
       prim::sum(compute::unary(UnaryOp::Log, rows) + compute::unary(UnaryOp::Log, columns), 1);
-  const Array scores = prim::where(compute::compare(CompareOp::Less, logs, INFINITY), logs,
-                                   prim::number(-INFINITY, logs));
+  const Array scores =
+      prim::where(compute::compare(CompareOp::Less, logs, INFINITY), logs, -INFINITY);
   const Array is_best = prim::compare(CompareOp::Equal, compute::iota(3, diagonal.device()),
                                       compute::arg_reduce(ReduceOp::Max, scores, 2));
-  const auto best = [&](const Array& x) {
-    return prim::sum(prim::where(is_best, x, prim::number(0, x)), 2);
-  };
+  const auto best = [&](const Array& x) { return prim::sum(prim::where(is_best, x, 0), 2); };
   return {{{plain_rows, best(rows)}, {plain_columns, best(columns)}}};
 }
 

@@ -91,15 +91,16 @@ Tensor pick_present(const Tensor& condition, const Operand& a, const Operand& b,
   const Pattern pattern = picking_pattern(condition, a, b);
   const Array picks_a = values_on(pattern, unmasked(condition));
   const auto present = [&](const Operand& x) {
-    return is_masked(x) ? mask_on(pattern, x.tensor()) : prim::number(true, picks_a);
+    return is_masked(x) ? mask_on(pattern, x.tensor()) : Array();
   };
   const auto values = [&](const Operand& x) {
-    if (x.is_number()) return compute::full({}, x.number(), dtype, condition.device());
+    if (x.is_number()) return Array();
     return prim::cast(values_on(pattern, zero_filled(x.tensor())), dtype);
   };
-  const Array picked = prim::where(picks_a, values(a), values(b));
-  const Array mask =
-      both(mask_on(pattern, condition), prim::where(picks_a, present(a), present(b)));
+  const Array picked =
+      prim::where(picks_a, {values(a), a.number()}, {values(b), b.number()}, dtype);
+  const Array mask = both(mask_on(pattern, condition),
+                          prim::where(picks_a, {present(a), true}, {present(b), true}, boolean));
   return wrap(picked, pattern, mask.broadcast(picked.shape()));
 }
 

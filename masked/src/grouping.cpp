@@ -111,7 +111,7 @@ Array Grouping::extreme(ReduceOp op, const Array& terms) const {
 Array Grouping::counts() const {
   if (is_sparse()) return prim::segment_sum(compute::cast(present_, int64), groups_.map);
   if (can_fuse(present_, dims_)) return fused::count_true(present_, dims_[0], dims_.back());
-  return compute::reduce(ReduceOp::Sum, compute::cast(present_, int64), dims_);
+  return compute::reduce(ReduceOp::Sum, present_, dims_);
 }
 
 Array Grouping::any_present() const {

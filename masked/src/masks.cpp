@@ -42,7 +42,7 @@ Selection build_selection(const Pattern& pattern, const Array& flags) {
 }  // namespace
 
 Array selected(const Array& mask, const Array& values, Scalar fill) {
-  return mask.defined() ? prim::where(mask, values, prim::number(fill, values)) : values;
+  return mask.defined() ? prim::where(mask, values, fill) : values;
 }
 
 Array filled(const Tensor& x, Scalar fill) { return selected(mask_of(x), raw_values(x), fill); }

@@ -43,7 +43,7 @@ IndexMap middle_terms(const Grouping& grouping, const Tensor& x) {
   Array rank = compute::binary(BinaryOp::FloorDivide, counts - 1, 2);
   if (x.is_sparse() && !x.is_masked()) {
     const Array negatives = grouping.sum(compute::cast(compute::compare(Less, keys, 0), int64));
-    const Array middle = compute::constant_like(counts, (grouping.length() - 1) / 2);
+    const Int middle = (grouping.length() - 1) / 2;
     const Array past_zeros = middle - (grouping.length() - counts);
     rank =
         prim::where(compute::compare(Less, middle, negatives), middle,

@@ -2,6 +2,7 @@
 
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/scalar_math.h>
 #include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
@@ -16,20 +17,22 @@ using enum BinaryOp;
 
 namespace {
 
-void check_integer_operands(BinaryOp op, const Array& right) {
-  if (op == Sub && right.dtype() == boolean) {
+void check_integer_operands(BinaryOp op, ArrayOrNumber right, DType dtype) {
+  const auto any_against_zero = [&](CompareOp test) {
+    if (right.is_number()) return math::compare(test, right.number().to_double(), 0.0);
+    return compute::count(compute::compare(test, right, 0)) > 0;
+  };
+  if (op == Sub && dtype == boolean) {
     fail<DTypeError>("cannot subtract bools. Use ne, or convert them with to().");
   }
-  if ((op == FloorDivide || op == Remainder) &&
-      compute::count(compute::compare(CompareOp::Equal, right, 0)) > 0) {
-    fail<ValueError>("the {} divisor holds a zero. Convert to a floating dtype to get NaN.",
-                     right.dtype());
+  if ((op == FloorDivide || op == Remainder) && any_against_zero(CompareOp::Equal)) {
+    fail<ValueError>("the {} divisor holds a zero. Convert to a floating dtype to get NaN.", dtype);
   }
-  if (op == Pow && compute::count(compute::compare(CompareOp::Less, right, 0)) > 0) {
+  if (op == Pow && any_against_zero(CompareOp::Less)) {
     fail<ValueError>(
         "a negative power is a fraction, which {} cannot hold. Convert the base to a "
         "floating dtype.",
-        right.dtype());
+        dtype);
   }
 }
 
@@ -38,7 +41,7 @@ DType working_dtype(BinaryOp op, const Operand& a, const Operand& b, DType dtype
   if (!a.is_number() && !b.is_number()) return dtype;
   const Scalar number = (a.is_number() ? a : b).number();
   if (is_floating_point(dtype)) {
-    const DType wide = compute::accumulation_dtype(dtype);
+    const DType wide = accumulation_dtype(dtype);
     return keeps_magnitude(number, wide) ? wide : float64;
   }
   // Adding -1 is subtracting 1, which suits an unsigned dtype.
@@ -62,17 +65,19 @@ Tensor detail::arithmetic(BinaryOp op, const Operand& a, const Operand& b) {
   const Pattern pattern = is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b) : Pattern();
   if (op == Div && !is_floating_point(dtype)) dtype = float32;
   const DType working = working_dtype(op, a, b, dtype);
-  const Device device = device_of(a, b);
-  const Array left = operand_values(a, pattern, working, device);
-  const Array right = operand_values(b, pattern, working, device);
-  if (!is_floating_point(dtype)) check_integer_operands(op, right);
-  return wrap(prim::cast(prim::binary(op, left, right), dtype), pattern);
+  ElementwiseOperand left(a, pattern, working);
+  const ElementwiseOperand right(b, pattern, working);
+  if (a.is_number() && b.is_number()) left.array = operand_values(a, {}, working, cpu);
+  if (!is_floating_point(dtype)) check_integer_operands(op, right, working);
+  // The kernel itself rounds float32 to a half.
+  const DType written = working == accumulation_dtype(dtype) ? dtype : working;
+  return wrap(prim::cast(prim::binary(op, left, right, written), dtype), pattern);
 }
 
 Operand detail::scaled_term(const Operand& b, Scalar alpha, DType dtype) {
   if (is_floating_point(dtype)) {
     if (b.is_number()) return b.number().to_double() * alpha.to_double();
-    const DType wide = promote_types(b.tensor().dtype(), compute::accumulation_dtype(dtype));
+    const DType wide = promote_types(b.tensor().dtype(), accumulation_dtype(dtype));
     return (wide == b.tensor().dtype() ? b.tensor() : b.tensor().to(wide)) * alpha;
   }
   if (!fits(alpha, dtype)) {

@@ -166,7 +166,7 @@ void write_rows(const Array& x, const Picking& picking, const Array& rows, bool 
   const UsedSources& used = used_sources(map);
   const Array moved = prim::permute(x, picking.order);
   const Part part(moved.shape(), joined(map.source_count(), picking.rest), used.sources, 0);
-  const Array unread = prim::number(0, x).broadcast(part.values_shape());
+  const Array unread = compute::zeros({}, x.dtype(), x.device()).broadcast(part.values_shape());
   prim::assign(moved, part,
                accumulate ? prim::pick(moved, part) + prim::segment_sum(rows, used.map)
                           : with_last_writes(unread, used.map, rows));

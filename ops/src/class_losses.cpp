@@ -25,7 +25,8 @@ class ClassLoss {
  public:
   ClassLoss(const Tensor& input, const Tensor& target, const ClassLossOptions& options,
             bool takes_logits)
-      : input_(widened(input)), target_(target), options_(options), takes_logits_(takes_logits) {
+      : input_(input), target_(target), options_(options), takes_logits_(takes_logits) {
+    check_floating(input);
     if (!input.is_masked()) require_strided(input);
     if (!input.is_masked() && !target.is_masked()) require_strided(target);
     if (input.dim() == 0) fail<ShapeError>("the input needs a dimension of classes.");
@@ -114,7 +115,7 @@ class ClassLoss {
     return options_.reduction == Reduction::Sum ? sum(losses) : losses;
   }
 
-  Tensor input_;
+  const Tensor& input_;
   const Tensor& target_;
   const ClassLossOptions& options_;
   bool takes_logits_;
@@ -125,8 +126,7 @@ class ClassLoss {
 Tensor class_loss(bool takes_logits, const Tensor& input, const Tensor& target,
                   const ClassLossOptions& options) {
   const ClassLoss loss(input, target, options, takes_logits);
-  if (!is_floating_point(target.dtype())) return loss.of_class_numbers().to(input.dtype());
-  return loss.of_probabilities().to(promote_types(input.dtype(), target.dtype()));
+  return is_floating_point(target.dtype()) ? loss.of_probabilities() : loss.of_class_numbers();
 }
 
 }  // namespace
@@ -136,7 +136,7 @@ const Operation cross_entropy_op(
     "cross_entropy(input, target, *, reduction='mean', weight=None, ignore_index=-100, "
     "label_smoothing=0.0)",
     "-log_softmax(input)[target], where target holds class numbers or probabilities.",
-    {.precision = Precision::Float32});
+    {.precision = Precision::Widened});
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
   return cross_entropy_op.call(input, target, options,
                                [&] { return class_loss(true, input, target, options); });
@@ -146,7 +146,7 @@ const Operation nll_loss_op(nll_loss,
                             "nll_loss(input, target, *, reduction='mean', weight=None, "
                             "ignore_index=-100, label_smoothing=0.0)",
                             "-input[target], for logarithms of probabilities.",
-                            {.precision = Precision::Float32});
+                            {.precision = Precision::Widened});
 Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
   return nll_loss_op.call(input, target, options,
                           [&] { return class_loss(false, input, target, options); });

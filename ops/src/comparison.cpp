@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/dtype_limits.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/ops/comparison.h>
@@ -61,12 +62,13 @@ Tensor comparison(CompareOp op, const Operand& a, const Operand& b, Order order 
     return map_present({promoted(left, dtype), promoted(right, dtype)},
                        [&](const Operands& x) { return comparison(op, x[0], x[1], order); });
   }
-  const Device device = device_of(a, b);
   const bool swapped = order == Order::Swapped;
   const Pattern pattern =
       is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b, swapped) : Pattern();
-  return wrap(prim::compare(op, operand_values(swapped ? right : left, pattern, dtype, device),
-                            operand_values(swapped ? left : right, pattern, dtype, device)),
+  ElementwiseOperand first(left, pattern, dtype);
+  const ElementwiseOperand second(right, pattern, dtype);
+  if (a.is_number() && b.is_number()) first.array = operand_values(left, {}, dtype, cpu);
+  return wrap(swapped ? prim::compare(op, second, first) : prim::compare(op, first, second),
               pattern);
 }
 
@@ -156,10 +158,7 @@ const Operation nan_to_num_op(
 Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
   return nan_to_num_op.call(x, options, [&] {
     if (!is_floating_point(x.dtype())) return x.clone();
-    const double largest = x.dtype() == float64   ? std::numeric_limits<double>::max()
-                           : x.dtype() == float32 ? std::numeric_limits<float>::max()
-                           : x.dtype() == float16 ? 65504
-                                                  : 0x1.fep127;
+    const double largest = largest_finite(x.dtype());
     for (const double number :
          {options.nan, options.posinf.value_or(0), options.neginf.value_or(0)})
       check_fits(number, x.dtype());
@@ -196,9 +195,8 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
     }
     const bool any_sparse = condition.is_sparse() || is_sparse(a) || is_sparse(b);
     const Pattern pattern = any_sparse ? selection_pattern(condition, a, b) : Pattern();
-    return wrap(prim::where(values_on(pattern, condition),
-                            operand_values(a, pattern, dtype, condition.device()),
-                            operand_values(b, pattern, dtype, condition.device())),
+    return wrap(prim::where(values_on(pattern, condition), ElementwiseOperand(a, pattern, dtype),
+                            ElementwiseOperand(b, pattern, dtype), dtype),
                 pattern);
   });
 }

@@ -66,9 +66,8 @@ Tensor convolve(Int sides, const Tensor& input, const Tensor& weight, const Tens
 Tensor convolve_present(Int sides, const Tensor& input, const Tensor& weight, const Tensor& bias,
                         const ConvOptions& options) {
   const auto presence = [](const Tensor& x) {
-    return x.is_masked()
-               ? x.get_mask().to(float32)
-               : wrap(prim::expand(prim::cast(prim::number(1, values_of(x)), float32), x.shape()));
+    return x.is_masked() ? x.get_mask().to(float32)
+                         : wrap(compute::full({}, 1, float32, x.device()).broadcast(x.shape()));
   };
   const Tensor terms = convolve(sides, presence(input), presence(weight), {}, options);
   const Tensor sums = masked::as_masked_tensor(

@@ -41,8 +41,7 @@ Tensor triangle(const Tensor& x, Int offset, bool lower) {
                     form_of(x));
   }
   const Array rows = compute::reshape(compute::iota(x.size(-2), x.device()), {x.size(-2), 1});
-  return wrap(prim::where(is_inside(rows, compute::iota(x.size(-1), x.device())), values_of(x),
-                          prim::number(0, values_of(x))));
+  return wrap(prim::where(is_inside(rows, compute::iota(x.size(-1), x.device())), values_of(x), 0));
 }
 
 }  // namespace

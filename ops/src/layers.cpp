@@ -20,12 +20,12 @@ Tensor dropout(const Tensor& input, double p, bool training) {
     if (!(p >= 0 && p <= 1)) fail<ValueError>("p is {}, but must be from 0 to 1.", p);
     if (!training || p == 0) return input;
     check_floating(input);
-    const Array x = prim::widen(filled(input));
+    const Array x = filled(input);
     const PerRankRandomGuard per_rank;
     const Array draws = compute::random(Distribution::Uniform, x.shape(), float32, x.device());
-    const Array kept = prim::where(compute::compare(CompareOp::Less, draws, p), prim::number(0, x),
-                                   p == 1 ? x : x * (1 / (1 - p)));
-    return wrap_like(prim::cast(kept, input.dtype()), input);
+    const Array kept =
+        prim::where(compute::compare(CompareOp::Less, draws, p), 0, p == 1 ? x : x * (1 / (1 - p)));
+    return wrap_like(kept, input);
   });
 }
 

@@ -1,4 +1,3 @@
-#include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/operation.h>
@@ -15,24 +14,21 @@ using namespace detail;
 
 constexpr std::string_view signed_labels_advice = "For labels of -1 and 1, pass (target + 1) / 2.";
 
-/// Reduces `formula(input, target)` at each entry that is present in both, in float32 for halves.
+/// Reduces `formula(input, target)` at each entry that is present in both.
 Tensor pointwise_loss(const Tensor& input, const Tensor& target, const LossOptions& options,
                       Tensor (*formula)(const Tensor&, const Tensor&)) {
   check_floating(input);
   check_same_shape(input, target);
-  const Tensor x = input.to(compute::accumulation_dtype(input.dtype()));
   Tensor losses;
-  if (x.is_masked() || target.is_masked()) {
-    losses = map_present({x, target}, [&](const Operands& plain) {
+  if (input.is_masked() || target.is_masked()) {
+    losses = map_present({input, target}, [&](const Operands& plain) {
       return formula(plain[0].tensor(), plain[1].tensor());
     });
   } else {
-    losses = formula(wrap(strided_values(x)), wrap(strided_values(target)));
+    losses = formula(wrap(strided_values(input)), wrap(strided_values(target)));
   }
-  if (options.reduction == Reduction::Mean) losses = mean(losses);
-  if (options.reduction == Reduction::Sum) losses = sum(losses);
-  return losses.to(is_floating_point(target.dtype()) ? promote_types(input.dtype(), target.dtype())
-                                                     : input.dtype());
+  if (options.reduction == Reduction::None) return losses;
+  return options.reduction == Reduction::Mean ? mean(losses) : sum(losses);
 }
 
 /// At least -100. Below 1e-12 its slope stays 1e12, so that a wholly wrong prediction still learns.
@@ -47,7 +43,7 @@ Tensor bounded_log(const Tensor& p) {
 
 const Operation mse_loss_op(mse_loss, "mse_loss(input, target, *, reduction='mean')",
                             "(input - target)^2, for equal shapes.",
-                            {.precision = Precision::Float32});
+                            {.precision = Precision::Widened});
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
   return mse_loss_op.call(input, target, options, [&] {
     return pointwise_loss(input, target, options,
@@ -58,7 +54,7 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& op
 const Operation binary_cross_entropy_op(
     binary_cross_entropy, "binary_cross_entropy(input, target, *, reduction='mean')",
     "-(t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100.",
-    {.precision = Precision::Float32});
+    {.precision = Precision::Widened});
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const LossOptions& options) {
   return binary_cross_entropy_op.call(input, target, options, [&] {
     return pointwise_loss(input, target, options, [](const Tensor& p, const Tensor& t) {
@@ -73,7 +69,7 @@ const Operation binary_cross_entropy_with_logits_op(
     binary_cross_entropy_with_logits,
     "binary_cross_entropy_with_logits(input, target, *, reduction='mean')",
     "binary_cross_entropy of sigmoid(input), without its overflow.",
-    {.precision = Precision::Float32});
+    {.precision = Precision::Widened});
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
                                         const LossOptions& options) {
   return binary_cross_entropy_with_logits_op.call(input, target, options, [&] {

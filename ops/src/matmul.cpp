@@ -131,16 +131,14 @@ Tensor scaled(const Tensor& x, double factor) {
 
 /// Whether to work in float32, since a half may not hold a term before it is scaled or after.
 bool scales_halves(const Tensor& x, double alpha, double beta) {
-  return compute::accumulation_dtype(x.dtype()) != x.dtype() &&
-         (alpha != 1 || (beta != 0 && beta != 1));
+  return is_half(x.dtype()) && (alpha != 1 || (beta != 0 && beta != 1));
 }
 
 /// beta x, which for a beta of 0 reads no values, yet still gives `x` its gradient of zero.
 Tensor weighted(const Tensor& x, double beta) {
   if (beta != 0) return scaled(x, beta);
   const Array& values = raw_values(x);
-  return wrap_like(
-      prim::where(compute::zeros({}, boolean, x.device()), values, prim::number(0, values)), x);
+  return wrap_like(prim::where(compute::zeros({}, boolean, x.device()), values, 0), x);
 }
 
 /// The sum with a strided term is strided, and is what the caller asked for by giving one.

@@ -84,7 +84,22 @@ bool AnyOperation::is_intercepted_here() const {
          (traits.cost != nullptr && Meter::is_listening());
 }
 
+Tensor AnyOperation::run_widened(std::vector<Value> arguments) const {
+  const ErrorScope scope(name);
+  Tensor& input = std::get<Tensor>(arguments[0]);
+  // A target takes part in promotion, and an optional tensor such as class weights does not.
+  DType dtype = input.dtype();
+  for (std::size_t i = 1; i < arguments.size(); ++i) {
+    const Tensor* other = std::get_if<Tensor>(&arguments[i]);
+    if (other != nullptr && !parameters[i].accepts_none)
+      dtype = promote_types(dtype, other->dtype());
+  }
+  input = input.to(accumulation_dtype(input.dtype()));
+  return run(arguments)[0].to(dtype);
+}
+
 std::vector<Tensor> AnyOperation::intercept(std::vector<Value> arguments) const {
+  if (!is_intercepted()) return {run_widened(std::move(arguments))};
   // Autocast comes first, so that a program records its conversions.
   if (is_autocasting()) return run_with_autocast(*this, std::move(arguments));
   if (Tracer* tracer = active_tracer()) return tracer->record(*this, {std::move(arguments)});

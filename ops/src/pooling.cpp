@@ -176,7 +176,7 @@ Array pooled(ReduceOp op, const Array& images, const std::vector<Intervals>& sid
 
 /// For each window, the count of its pixels, and with `counts_padding` of its padding too.
 Array window_sizes(const std::vector<Intervals>& sides, bool counts_padding, const Array& like) {
-  Array sizes = prim::number(1, like);
+  Array sizes = compute::full({}, 1, like.dtype(), like.device());
   for (const Intervals& intervals : sides) {
     std::vector<Int> counts;
     for (const Interval& i : intervals)

@@ -44,19 +44,21 @@ Operand promoted(const Operand& x, DType dtype) {
   return x.tensor().to(dtype);
 }
 
-Device device_of(const Operand& a, const Operand& b) {
-  if (!a.is_number()) return a.tensor().device();
-  return b.is_number() ? cpu : b.tensor().device();
+ElementwiseOperand::ElementwiseOperand(const Operand& x, const Pattern& pattern, DType dtype) {
+  if (x.is_number()) {
+    check_fits(x.number(), dtype);
+    number = compute::rounded_to(x.number(), dtype);
+    return;
+  }
+  array = values_on(pattern, x.tensor());
+  if (kind_of(dtype) == 1) check_fits(array, dtype);
+  if (accumulation_dtype(array.dtype()) != dtype) array = prim::cast(array, dtype);
 }
 
 Array operand_values(const Operand& x, const Pattern& pattern, DType dtype, Device device) {
-  if (x.is_number()) {
-    check_fits(x.number(), dtype);
-    return compute::full({}, x.number(), dtype, device);
-  }
-  const Array values = values_on(pattern, x.tensor());
-  if (kind_of(dtype) == 1) check_fits(values, dtype);
-  return prim::cast(values, dtype);
+  const ElementwiseOperand given(x, pattern, dtype);
+  return x.is_number() ? compute::full({}, given.number, dtype, device)
+                       : prim::cast(given.array, dtype);
 }
 
 }  // namespace sievegrad::detail

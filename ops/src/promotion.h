@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/kernels/detail/array_or_number.h>
 #include <sievegrad/ops/detail/number_range.h>
 #include <sievegrad/ops/detail/scaled_term.h>
 
@@ -19,11 +20,18 @@ bool can_cast(DType source, DType dtype);
 /// `x` in `dtype`, if it is a tensor. Values that an integer dtype cannot hold are refused.
 Operand promoted(const Operand& x, DType dtype);
 
-/// The device of the first operand that is a tensor.
-Device device_of(const Operand& a, const Operand& b);
+/// An operand of an elementwise primitive that computes in `dtype`: a tensor's values on `pattern`
+/// (see `values_on`), or a number. A number that does not fit the dtype is refused, and so are
+/// values that do not fit an integer one. Halves are not cast to float32, since kernels read them.
+struct ElementwiseOperand {
+  ElementwiseOperand(const Operand& x, const Pattern& pattern, DType dtype);
+  operator ArrayOrNumber() const { return {array, number}; }
 
-/// An operand's values on `pattern` (see `values_on`), in `dtype`. A number gives a 0-d array.
-/// A number that does not fit is refused, and so are values that do not fit an integer dtype.
+  Array array;  ///< Undefined for a number.
+  Scalar number;
+};
+
+/// The same as an array of exactly `dtype`. A number gives one without dimensions.
 Array operand_values(const Operand& x, const Pattern& pattern, DType dtype, Device device);
 
 }  // namespace sievegrad::detail

@@ -9,6 +9,8 @@
 
 namespace sievegrad::detail {
 
+inline Tensor summable(const Tensor& x) { return is_floating_point(x.dtype()) ? x : x.to(int64); }
+
 /// The dimensions of one reduction, checked and ascending, and the shapes that follow.
 struct ReducedDims {
   ReducedDims(const Shape& shape, const Dims& given, bool keepdim) : kept(shape) {
@@ -29,9 +31,16 @@ struct ReducedDims {
   Tensor shaped(const Array& values) const { return wrap(prim::reshape(values, result)); }
 
   Tensor of(ReduceOp op, const Tensor& x) const {
-    if (x.is_masked()) return masked_reduce(op, x, dims, result);
-    return x.is_sparse() ? sparse_reduce(op, x, dims, result)
-                         : shaped(prim::reduce(op, values_of(x), dims));
+    if (!x.is_masked() && !x.is_sparse()) return shaped(prim::reduce(op, values_of(x), dims));
+    const Tensor terms = op == ReduceOp::Sum || op == ReduceOp::Prod ? summable(x) : x;
+    return (x.is_masked() ? masked_reduce : sparse_reduce)(op, terms, dims, result);
+  }
+
+  /// The sum of a floating tensor, which for halves stays in float32.
+  Tensor unrounded_sum(const Tensor& x) const {
+    const DType dtype = accumulation_dtype(x.dtype());
+    if (x.is_masked() || x.is_sparse()) return of(ReduceOp::Sum, x.to(dtype));
+    return shaped(prim::sum(values_of(x), dims, dtype));
   }
 
   /// A masked result can be absent instead.
@@ -45,8 +54,6 @@ struct ReducedDims {
   Shape result;
   Int count = 1;  ///< Terms in each result.
 };
-
-inline Tensor summable(const Tensor& x) { return is_floating_point(x.dtype()) ? x : x.to(int64); }
 
 inline Tensor widened(const Tensor& x) {
   check_floating(x);

@@ -42,32 +42,32 @@ Tensor detail::safe_root(const Tensor& x, double p) {
 const Operation sum_op(sum, "sum(input, dim=None, keepdim=False)",
                        "The sum over dim, or over everything.", {.shape = shapes::reduced});
 Tensor sum(const Tensor& x, const Dims& dims, bool keepdim) {
-  return sum_op.call(x, dims, keepdim, [&] {
-    return ReducedDims(x.shape(), dims, keepdim).of(ReduceOp::Sum, summable(x));
-  });
+  return sum_op.call(x, dims, keepdim,
+                     [&] { return ReducedDims(x.shape(), dims, keepdim).of(ReduceOp::Sum, x); });
 }
 
 const Operation norm_op(norm, "norm(input, dim=None, keepdim=False)", "sqrt(sum(x^2)).",
-                        {.shape = shapes::reduced});
+                        {.shape = shapes::reduced, .precision = Precision::Widened});
 Tensor norm(const Tensor& x, const Dims& dims, bool keepdim) {
   return norm_op.call(x, dims, keepdim, [&] {
-    return safe_root(sum(square(widened(x)), dims, keepdim)).to(x.dtype());
+    check_floating(x);
+    return safe_root(sum(square(x), dims, keepdim));
   });
 }
 
 const Operation vector_norm_op(vector_norm, "vector_norm(x, ord=2, dim=None, keepdim=False)",
                                "sum(|x|^ord)^(1/ord), for ord from 0 to infinity.",
-                               {.shape = shapes::reduced});
+                               {.shape = shapes::reduced, .precision = Precision::Widened});
 Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
   return vector_norm_op.call(x, ord, dims, keepdim, [&] {
     if (!(ord >= 0)) fail<ValueError>("the order is {}, but must be at least 0.", ord);
     if (ord == 2) return norm(x, dims, keepdim);
-    const Tensor sizes = abs(widened(x));
-    if (ord == INFINITY) return amax(sizes, dims, keepdim).to(x.dtype());
-    if (ord == 1) return sum(sizes, dims, keepdim).to(x.dtype());
-    if (ord == 0)
-      return sum(where(isnan(sizes), isnan(sizes), sign(sizes)), dims, keepdim).to(x.dtype());
-    return safe_root(sum(safe_root(sizes, 1 / ord), dims, keepdim), ord).to(x.dtype());
+    check_floating(x);
+    const Tensor sizes = abs(x);
+    if (ord == INFINITY) return amax(sizes, dims, keepdim);
+    if (ord == 1) return sum(sizes, dims, keepdim);
+    if (ord == 0) return sum(where(isnan(sizes), isnan(sizes), sign(sizes)), dims, keepdim);
+    return safe_root(sum(safe_root(sizes, 1 / ord), dims, keepdim), ord);
   });
 }
 
@@ -77,8 +77,7 @@ Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
   return prod_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
     // The product of no factors is 1 everywhere, which only a strided result can hold.
-    return reduction.of(ReduceOp::Prod,
-                        summable(reduction.count == 0 && !x.is_masked() ? x.to_dense() : x));
+    return reduction.of(ReduceOp::Prod, reduction.count == 0 && !x.is_masked() ? x.to_dense() : x);
   });
 }
 
@@ -97,21 +96,22 @@ Tensor amin(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 const Operation logsumexp_op(logsumexp, "logsumexp(input, dim=None, keepdim=False)",
-                             "ln(sum(e^x)), without overflow.", {.shape = shapes::reduced});
+                             "ln(sum(e^x)), without overflow.",
+                             {.shape = shapes::reduced, .precision = Precision::Widened});
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
   return logsumexp_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
     if (!x.is_masked()) require_strided(x);
-    const Tensor wide = widened(x);
+    check_floating(x);
     const Tensor top =
-        reduction.count == 0 ? sum(wide.detach(), dims, true) : amax(wide.detach(), dims, true);
+        reduction.count == 0 ? sum(x.detach(), dims, true) : amax(x.detach(), dims, true);
     const Tensor shift = where(isfinite(top), top, 0);
-    const Tensor sums = sum(exp(wide - shift), dims, keepdim);
+    const Tensor sums = sum(exp(x - shift), dims, keepdim);
     // Where every term is -infinity the sum is 0, and the logarithm's slope would give 0 / 0.
     const Tensor totals = sums.flat_values();
     const Tensor is_impossible = totals == 0;
     const Tensor logs = where(is_impossible, -HUGE_VAL, log(where(is_impossible, 1, totals)));
-    return sums.with_values(logs + shift.flat_values()).to(x.dtype());
+    return sums.with_values(logs + shift.flat_values());
   });
 }
 

@@ -86,7 +86,7 @@ class Scattering {
   static Array source_within(const Tensor& x, const Tensor& index, const Operand& given) {
     if (given.is_number()) {
       check_fits(given.number(), x.dtype());
-      return prim::number(given.number(), values_of(x)).broadcast(index.shape());
+      return compute::full({}, given.number(), x.dtype(), x.device()).broadcast(index.shape());
     }
     check_same_dtype(x, given.tensor());
     Array source = strided_values(given.tensor());

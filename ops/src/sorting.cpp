@@ -234,7 +234,7 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
     };
     Array haystack = keys_of(sorted);
     Array needles = keys_of(values);
-    Array before = prim::number(0, needles);
+    Array before;
     if (sorted.dim() > 1) {  // Ranks leave room for the row in the same key.
       const Array all = ranks(compute::concat({haystack, needles}, 0));
       const Array rows = row_of_each(values.numel(), values.size(-1), values.device());
@@ -247,7 +247,7 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
                             ? selected(compute::compare(CompareOp::Less, needles, INT64_MAX),
                                        compute::lower_bound(haystack, needles + 1), sorted.numel())
                             : compute::lower_bound(haystack, needles);
-    return wrap(compute::reshape(found - before, values.shape()));
+    return wrap(compute::reshape(found - ArrayOrNumber(before, 0), values.shape()));
   });
 }
 

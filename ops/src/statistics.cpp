@@ -42,28 +42,30 @@ const Operation mean_op(mean, "mean(input, dim=None, keepdim=False)", "sum / cou
 Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
   return mean_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
-    return per_term(sum(widened(x), dims, keepdim), x, reduction, 0).to(x.dtype());
+    check_floating(x);
+    return per_term(reduction.unrounded_sum(x), x, reduction, 0).to(x.dtype());
   });
 }
 
 const Operation var_op(var, "var(input, dim=None, *, correction=1, keepdim=False)",
-                       "sum((x - mean)^2) / (count - correction).", {.shape = shapes::reduced});
+                       "sum((x - mean)^2) / (count - correction).",
+                       {.shape = shapes::reduced, .precision = Precision::Widened});
 Tensor var(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
   return var_op.call(x, dims, options, [&] {
     const ReducedDims reduction(x.shape(), dims, options.keepdim);
-    const Tensor wide = widened(x);
+    check_floating(x);
     const Tensor squares = x.is_sparse() && !x.is_masked()
-                               ? sparse_spread(wide, reduction.dims, reduction.result)
-                               : sum(square(wide - mean(wide, dims, true)), dims, options.keepdim);
-    return per_term(squares, x, reduction, options.correction).to(x.dtype());
+                               ? sparse_spread(x, reduction.dims, reduction.result)
+                               : sum(square(x - mean(x, dims, true)), dims, options.keepdim);
+    return per_term(squares, x, reduction, options.correction);
   });
 }
 
 const Operation stddev_op(stddev, "stddev(input, dim=None, *, correction=1, keepdim=False)",
-                          "The root of var.", {.shape = shapes::reduced});
+                          "The root of var.",
+                          {.shape = shapes::reduced, .precision = Precision::Widened});
 Tensor stddev(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
-  return stddev_op.call(x, dims, options,
-                        [&] { return safe_root(var(widened(x), dims, options)).to(x.dtype()); });
+  return stddev_op.call(x, dims, options, [&] { return safe_root(var(x, dims, options)); });
 }
 
 const Operation median_op(median, "median(input, dim=None, keepdim=False)",

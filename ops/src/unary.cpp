@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
@@ -14,15 +15,12 @@ namespace {
 using namespace detail;
 using enum UnaryOp;
 
-Array unary_values(UnaryOp op, const Array& x) {
-  if (is_floating_point(x.dtype())) return prim::unary(op, x);
-  if (op == Floor || op == Ceil || op == Trunc || op == Round) return prim::clone(x);
-  if (op != Neg && op != Abs && op != Sign && op != Relu) {
-    return prim::unary(op, prim::cast(x, float32));
-  }
-  if (x.dtype() != boolean) return prim::unary(op, x);
-  if (op == Neg) fail<DTypeError>("cannot negate bool. Use logical_not.");
-  return prim::clone(x);
+Array unary_values(UnaryFunction f, const Array& x) {
+  if (is_floating_point(x.dtype())) return prim::unary(f, x);
+  const OnIntegers rule = info_of(f.op).on_integers;
+  if (rule == OnIntegers::Converts) return prim::unary(f, prim::cast(x, float32));
+  if (f.op == Neg && x.dtype() == boolean) fail<DTypeError>("cannot negate bool. Use logical_not.");
+  return rule == OnIntegers::Keeps || x.dtype() == boolean ? prim::clone(x) : prim::unary(f, x);
 }
 
 /// `y` with `bound` wherever it lies beyond it, which is below for a lower bound.
@@ -33,16 +31,19 @@ Array held_to(const Array& y, Scalar bound, bool is_lower) {
     return prim::clone(y);
   }
   check_fits(bound, y.dtype());
-  const Array limit = prim::number(bound, y);
+  const Scalar limit = compute::rounded_to(bound, y.dtype());
   if (std::isnan(bound.to_double())) return y + limit;
-  return prim::where(prim::compare(CompareOp::Less, is_lower ? y : limit, is_lower ? limit : y),
-                     limit, y);
+  const Array is_beyond = is_lower ? prim::compare(CompareOp::Less, y, limit)
+                                   : prim::compare(CompareOp::Less, limit, y);
+  return prim::where(is_beyond, limit, y);
 }
 
-Tensor unary_result(UnaryOp op, const Tensor& x) {
-  if (x.is_masked()) return map_present(x, [&](const Tensor& v) { return unary_result(op, v); });
-  if (x.is_sparse()) check_keeps_zero(op, x);
-  return wrap(unary_values(op, values_of(x)), pattern_of(x));
+/// A function of unary_functions.def, for a tensor of any layout and dtype.
+Tensor unary_result(UnaryFunction f, const Tensor& x) {
+  if (info_of(f.op).on_integers == OnIntegers::Refuses) check_floating(x);
+  if (x.is_masked()) return map_present(x, [&](const Tensor& v) { return unary_result(f, v); });
+  if (x.is_sparse()) check_keeps_zero(f, x);
+  return wrap(unary_values(f, values_of(x)), pattern_of(x));
 }
 
 Tensor unary(const Operation<Tensor, const Tensor&>& operation, UnaryOp op, const Tensor& x) {
@@ -109,8 +110,23 @@ Tensor sigmoid(const Tensor& x) { return unary(sigmoid_op, Sigmoid, x); }
 const Operation erf_op(erf, "erf(input)",
                        "2 / sqrt(pi) times the integral of e^(-t^2) from 0 to x.", pointwise);
 Tensor erf(const Tensor& x) { return unary(erf_op, Erf, x); }
-const Operation gelu_op(gelu, "gelu(input)", "x * (1 + erf(x / sqrt(2))) / 2.", pointwise);
+const Operation silu_op(silu, "silu(input)", "x * sigmoid(x).", pointwise);
+Tensor silu(const Tensor& x) { return unary(silu_op, Silu, x); }
+
+template <>
+std::vector<std::string_view> detail::choices_of<GeluApproximation>() {
+  return {"none", "tanh"};
+}
+
+const Operation<Tensor, const Tensor&> gelu_op(gelu, "gelu(input)",
+                                               "x * (1 + erf(x / sqrt(2))) / 2.", pointwise);
 Tensor gelu(const Tensor& x) { return unary(gelu_op, Gelu, x); }
+const Operation<Tensor, const Tensor&, const GeluOptions&> tanh_gelu_op(
+    gelu, "gelu/tanh(input, approximate)", "The usual estimate of gelu, by tanh.", pointwise);
+Tensor gelu(const Tensor& x, const GeluOptions& options) {
+  if (options.approximate == GeluApproximation::None) return gelu(x);
+  return tanh_gelu_op.call(x, options, [&] { return unary_result(GeluTanh, x); });
+}
 
 const Operation square_op(square, "square(input)", "x^2.", {.shape = shapes::on_pattern});
 Tensor square(const Tensor& x) {
@@ -125,20 +141,7 @@ const Operation leaky_relu_op(leaky_relu, "leaky_relu(input, negative_slope=0.01
                               {.shape = shapes::on_pattern});
 Tensor leaky_relu(const Tensor& x, double negative_slope) {
   return leaky_relu_op.call(x, negative_slope, [&] {
-    check_floating(x);
-    const Array values = prim::widen(filled(x));
-    const Array is_positive = prim::compare(CompareOp::Less, prim::number(0, values), values);
-    return wrap_like(
-        prim::cast(prim::where(is_positive, values, values * negative_slope), x.dtype()), x);
-  });
-}
-
-const Operation silu_op(silu, "silu(input)", "x * sigmoid(x).", {.shape = shapes::on_pattern});
-Tensor silu(const Tensor& x) {
-  return silu_op.call(x, [&] {
-    check_floating(x);
-    const Array values = prim::widen(filled(x));
-    return wrap_like(prim::cast(values * prim::unary(Sigmoid, values), x.dtype()), x);
+    return unary_result({LeakyRelu, negative_slope}, x);
   });
 }
 

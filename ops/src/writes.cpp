@@ -99,9 +99,10 @@ bool update_directly(BinaryOp op, const Tensor& target, const Operand& other) {
                               may_overlap(values_of(other.tensor()).view(), values.view())) {
     return false;
   }
-  const Array operand = operand_values(other, pattern_of(target), values.dtype(), values.device());
-  if (check_write(values, requires_grad(operand))) return false;
-  compute::binary_into(op, values, operand.broadcast(values.shape()), values);
+  ElementwiseOperand operand(other, pattern_of(target), values.dtype());
+  if (check_write(values, !other.is_number() && requires_grad(operand.array))) return false;
+  if (!other.is_number()) operand.array = operand.array.broadcast(values.shape());
+  compute::binary_into(op, values, operand, values);
   ++values.storage().version;
   return true;
 }

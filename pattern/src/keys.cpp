@@ -74,7 +74,7 @@ Array keys(const Pattern& pattern) {
   if (!pattern.form().is_compressed()) return structure.indices;
   if (pattern.form().is_semi_structured()) return semi_structured_keys(pattern);
   Array out = segment_of_each(structure.offsets, pattern.stored());
-  binary_into(BinaryOp::Mul, out, constant_like(out, structure.columns), out);
+  binary_into(BinaryOp::Mul, out, structure.columns, out);
   binary_into(BinaryOp::Add, out, cast(structure.indices, int64), out);
   return out;
 }

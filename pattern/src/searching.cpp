@@ -42,11 +42,10 @@ Array distinct(const Array& keys) {
 }
 
 Array find_keys(const Array& sorted_keys, const Array& needles) {
-  Array none = constant_like(needles, -1);
-  if (sorted_keys.size(0) == 0) return clone(none);
+  if (sorted_keys.size(0) == 0) return full(needles.shape(), -1, needles.dtype(), needles.device());
   const Array nearest =
       binary(BinaryOp::Minimum, lower_bound(sorted_keys, needles), sorted_keys.size(0) - 1);
-  return where(compare(CompareOp::Equal, gather(sorted_keys, nearest), needles), nearest, none);
+  return where(compare(CompareOp::Equal, gather(sorted_keys, nearest), needles), nearest, -1);
 }
 
 Array appended(const Array& vector, Int last) {

@@ -102,7 +102,7 @@ Pattern largest_in_groups(const Array& scores) {
   const Array best = largest(groups);
   const Array is_best = compare(CompareOp::Equal, best.broadcast(shape),
                                 cast(iota(4, scores.device()), uint8).broadcast(shape));
-  const Array next = largest(where(is_best, constant_like(groups, -1), groups));
+  const Array next = largest(where(is_best, -1, groups));
   const Array codes = binary(BinaryOp::Add, binary(BinaryOp::Minimum, best, next),
                              binary(BinaryOp::Mul, binary(BinaryOp::Maximum, best, next), 4));
   return pattern_on_positions(packed_codes(reshape(codes, {scores.size(0), scores.size(1) / 4})),
@@ -130,8 +130,7 @@ Pattern largest_in_tiles(const Array& scores) {
   for (Int first = 0; first < count; first += tiles_at_once) {
     const Array part =
         cast(tiles.sliced(1, first, std::min(tiles_at_once, count - first)), float64);
-    const Array finite =
-        where(compare(CompareOp::Less, part, ceiling), part, constant_like(part, ceiling));
+    const Array finite = where(compare(CompareOp::Less, part, ceiling), part, ceiling);
     best.push_back(reshape(arg_reduce(ReduceOp::Max, gemm(finite, weights), 2), part.size(1)));
   }
   const Array kept = gather(cast(choices, int8), concat(best, 0));

@@ -68,16 +68,10 @@ void bind_init(Binder& b) {
       "param"_a = py::none());
 }
 
-Tensor gelu_by(X x, Text approximate);
-const detail::Operation tanh_gelu_op(gelu_by, "gelu/tanh(input, approximate)", "",
-                                     {.shape = detail::shapes::on_pattern});
 Tensor gelu_by(X x, Text approximate) {
   if (approximate == "none") return gelu(x);
   if (approximate != "tanh") throw ValueError("gelu: approximate must be 'none' or 'tanh'.");
-  return tanh_gelu_op.call(x, approximate, [&] {
-    const Tensor v = x.flat_values();
-    return x.with_values(0.5 * v * (1 + tanh(0.7978845608028654 * (v + 0.044715 * v * v * v))));
-  });
+  return gelu(x, {GeluApproximation::Tanh});
 }
 
 std::pair<Tensor, std::optional<Tensor>> parameters_of(const nn::Linear& layer) {

@@ -1,7 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/scalar_math.h>
+#include <sievegrad/kernels/detail/unary_math.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/pattern/detail/semi_structured.h>
@@ -41,8 +41,8 @@ void refuse_to_fill(const Tensor& x) {
       x.layout(), x.shape());
 }
 
-void check_keeps_zero(UnaryOp op, const Tensor& x) {
-  if (math::unary(op, 0.0) != 0) refuse_to_fill(x);
+void check_keeps_zero(UnaryFunction f, const Tensor& x) {
+  if (math::unary(f.op, 0.0, f.p, f.q) != 0) refuse_to_fill(x);
 }
 
 Pattern result_pattern(BinaryOp op, const Operand& a, const Operand& b) {

@@ -30,11 +30,10 @@ struct SegmentExtreme {
   Array run(const Array& x) const {
     const Segments& plan = segments(map);
     const Array best = compute::segment_reduce(op, x, plan.offsets, plan.order);
-    const Array zero = prim::number(0, x);
     const Array absent = missing(map, length, x);
     const Array with_zero =
-        prim::binary(op == ReduceOp::Max ? BinaryOp::Maximum : BinaryOp::Minimum, best, zero);
-    return prim::where(compute::compare(CompareOp::Equal, absent, length), zero,
+        prim::binary(op == ReduceOp::Max ? BinaryOp::Maximum : BinaryOp::Minimum, best, 0);
+    return prim::where(compute::compare(CompareOp::Equal, absent, length), 0,
                        prim::where(compute::compare(CompareOp::Less, 0, absent), with_zero, best));
   }
   static Saved<2> save(const Array& x, const Array& y) { return {x, y}; }
@@ -47,8 +46,10 @@ struct SegmentExtreme {
       ties = ties + missing(map, length, x) *
                         compute::cast(compute::compare(CompareOp::Equal, y, 0), int64);
     }
-    const Array divisor = compute::cast(compute::binary(BinaryOp::Maximum, ties, 1), dy.dtype());
-    return prim::where(wins, prim::gather(dy / divisor, map), prim::number(0, dy));
+    const Array divisor =
+        compute::cast(compute::binary(BinaryOp::Maximum, ties, 1), accumulation_dtype(dy.dtype()));
+    const Array share = prim::binary(BinaryOp::Div, dy, divisor, dy.dtype());
+    return prim::where(wins, prim::gather(share, map), 0);
   }
 };
 
@@ -82,23 +83,22 @@ class Reduction {
   Tensor sum() const { return shaped(prim::segment_sum(terms_, groups_.map)); }
 
   Tensor extreme(ReduceOp op) const {
-    const DType dtype = terms_.dtype();
-    const Array wide = is_floating_point(dtype) ? prim::widen(terms_) : prim::cast(terms_, int64);
-    return shaped(prim::cast(prim::segment_extreme(op, wide, groups_.map, length_), dtype));
+    return shaped(prim::cast(prim::segment_extreme(op, comparable_terms(), groups_.map, length_),
+                             terms_.dtype()));
   }
 
   Tensor arg_extreme(ReduceOp op, const Array& positions) const {
     const IndexMap& map = groups_.map;
-    const Array x = prim::summable(terms_);
+    const Array x = comparable_terms();
     const Array best = prim::segment_extreme(op, x, map, length_);
     const Array wins = compute::binary(
         BinaryOp::Maximum, compute::compare(CompareOp::Equal, x, prim::gather(best, map)),
         compute::compare(CompareOp::NotEqual, x, x));
-    const Array none = prim::number(length_, positions);
-    const Array stored = compute::segment_reduce(ReduceOp::Min, prim::where(wins, positions, none),
-                                                 segments(map).offsets, segments(map).order);
+    const Array stored =
+        compute::segment_reduce(ReduceOp::Min, prim::where(wins, positions, length_),
+                                segments(map).offsets, segments(map).order);
     const Array unstored = prim::where(compute::compare(CompareOp::Equal, best, 0),
-                                       first_gaps(map, positions, length_), none);
+                                       first_gaps(map, positions, length_), length_);
     return shaped(compute::binary(BinaryOp::Minimum, stored, unstored));
   }
 
@@ -106,9 +106,8 @@ class Reduction {
   Tensor picked(const Array& positions, const Array& chosen) const {
     const Array is_chosen =
         compute::compare(CompareOp::Equal, positions, prim::gather(chosen, groups_.map));
-    const Array x = prim::summable(terms_);
-    const Array sums =
-        prim::segment_sum(prim::where(is_chosen, x, prim::number(0, x)), groups_.map);
+    const Array x = comparable_terms();
+    const Array sums = prim::segment_sum(prim::where(is_chosen, x, 0), groups_.map);
     return shaped(prim::cast(sums, terms_.dtype()));
   }
 
@@ -138,6 +137,11 @@ class Reduction {
   }
 
  private:
+  /// The kernels for segments take no narrow integers.
+  Array comparable_terms() const {
+    return is_floating_point(terms_.dtype()) ? terms_ : prim::cast(terms_, int64);
+  }
+
   Tensor shaped(const Array& flat) const {
     const Pattern& pattern = groups_.pattern;
     return wrap(prim::reshape(flat, pattern.is_sparse() ? pattern.values_shape() : shape_),

@@ -24,12 +24,15 @@ void copy(Backend& kernels, const Views& v) { kernels.copy(v[0], v[1]); }
 
 Tolerance tolerance_of(UnaryOp op) {
   if (op <= UnaryOp::Round) return same_bits;
-  // In the far tail, rounding x / sqrt(2) alone costs erfc many units; the slope crosses zero.
-  if (op == UnaryOp::Gelu) return {.ulps = 16, .floor = 0.01};
-  if (op == UnaryOp::GeluSlope) return {.ulps = 8, .floor = 0.5};
-  if (op == UnaryOp::Sigmoid) return {.ulps = 6, .floor = 1e-30};
+  // In the far tail, rounding x / sqrt(2) alone costs erfc many units.
+  if (op == UnaryOp::Gelu || op == UnaryOp::NormalCdf) return {.ulps = 16, .floor = 0.01};
+  if (op == UnaryOp::Sigmoid || op == UnaryOp::Silu || op == UnaryOp::GeluTanh)
+    return {.ulps = 6, .floor = 1e-30};
   return {.ulps = 6, .signed_zeros = true};
 }
+
+/// The function with parameters that suit any row.
+detail::UnaryFunction function_of(int code) { return {static_cast<UnaryOp>(code), 0.75, 3}; }
 
 TEST(Copy, ConvertsBetweenAllDtypes) {
   for (const DType from : all_dtypes) {
@@ -68,16 +71,34 @@ TEST(Fill, ConvertsItsValue) {
 TEST(Unary, HandlesSpecialValuesInEveryDtype) {
   for (const DType dtype : all_dtypes) {
     for (int code = 0; code < detail::unary_op_count; ++code) {
-      const auto op = static_cast<UnaryOp>(code);
-      if (!is_floating_point(dtype) && (op > UnaryOp::Relu || dtype == boolean)) continue;
-      SIEVEGRAD_TRACE(dtype, op);
+      const detail::UnaryFunction f = function_of(code);
+      const bool takes_integers = info_of(f.op).on_integers == detail::OnIntegers::Computes;
+      if (!is_floating_point(dtype) && (!takes_integers || dtype == boolean)) continue;
+      SIEVEGRAD_TRACE(dtype, f.op);
       expect_conforms(
           {input(dtype, 1001, Fill::Special), output(dtype, 1001), input(dtype, 99, Fill::Real)},
           [&](Backend& kernels, const Views& v) {
-            kernels.unary(op, v[0], v[1]);
-            kernels.unary(op, v[2], v[2]);
+            kernels.unary(f, v[0], v[1]);
+            kernels.unary(f, v[2], v[2]);
           },
-          tolerance_of(op));
+          tolerance_of(f.op));
+    }
+  }
+}
+
+TEST(UnaryGradient, HandlesSpecialValuesInEveryDtype) {
+  for (const DType dtype : floating_dtypes) {
+    for (int code = 0; code < detail::unary_op_count; ++code) {
+      SIEVEGRAD_TRACE(dtype, code);
+      // Slopes cross zero, so their errors are judged against the size of dy.
+      expect_conforms(
+          {input(dtype, 1201, Fill::Real, input_orders[code % 6]),
+           input(dtype, 1201, Fill::Special), input(dtype, 1201, Fill::Real), output(dtype, 1201)},
+          [&](Backend& kernels, const Views& v) {
+            kernels.unary_gradient(function_of(code), v[0], v[1], v[3]);
+            kernels.unary_gradient(function_of(code), v[0], v[2], v[2]);
+          },
+          {.ulps = 8, .floor = 2});
     }
   }
 }
@@ -94,7 +115,7 @@ TEST(Binary, HandlesSpecialValuesInEveryDtype) {
   for (const DType dtype : all_dtypes) {
     for (int code = 0; code < detail::binary_op_count; ++code) {
       const auto op = static_cast<BinaryOp>(code);
-      if (!is_floating_point(dtype) && (op == BinaryOp::Div || op >= BinaryOp::ReluGrad)) continue;
+      if (!is_floating_point(dtype) && op == BinaryOp::Div) continue;
       for (const Order order : {Order::RowMajor, Order::RepeatAll}) {
         SIEVEGRAD_TRACE(dtype, op, order);
         expect_conforms(
@@ -121,6 +142,52 @@ TEST(Binary, TakesAnyStrides) {
                         kernels.binary(BinaryOp::Sub, v[0], v[3], v[3]);
                       });
     });
+  }
+}
+
+TEST(Binary, MixesHalvesWithFloat32) {
+  const std::array dtypes{float16, bfloat16, float32};
+  for (const DType left : dtypes) {
+    for (const DType right : dtypes) {
+      for (const Order order : input_orders) {
+        SIEVEGRAD_TRACE(left, right, order);
+        const Shape shape{9, 301};
+        expect_conforms(
+            {input(left, shape, Fill::Special), input(right, shape, Fill::Real, order),
+             output(dtypes[random_below(3)], shape, output_orders[random_below(3)]),
+             output(boolean, shape)},
+            [](Backend& kernels, const Views& v) {
+              kernels.binary(BinaryOp::Div, v[0], v[1], v[2]);
+              kernels.compare(CompareOp::Less, v[0], v[1], v[3]);
+            },
+            same_bits);
+      }
+    }
+  }
+}
+
+TEST(Elementwise, TakesNumbersByValue) {
+  const Shape shape{5, 301};
+  for (const DType dtype : all_dtypes) {
+    // Neither a half holds the first number, nor a double the second.
+    const Scalar number =
+        detail::compute::rounded_to(is_floating_point(dtype) ? Scalar(0.1) : Scalar(INT64_MAX - 2),
+                                    detail::accumulation_dtype(dtype));
+    for (const Order order : input_orders) {
+      SIEVEGRAD_TRACE(dtype, order);
+      expect_conforms(
+          {input(dtype, shape, Fill::Special, order), output(boolean, shape),
+           output(dtype, shape, output_orders[random_below(3)]), output(dtype, shape),
+           output(dtype, shape), output(dtype, shape)},
+          [&](Backend& kernels, const Views& v) {
+            kernels.compare(CompareOp::Less, number, v[0], v[1]);
+            kernels.binary(BinaryOp::Sub, number, v[0], v[2]);
+            kernels.binary(BinaryOp::Mul, v[0], number, v[3]);
+            kernels.where(v[1], v[0], number, v[4]);
+            kernels.where(v[1], number, Scalar(0), v[5]);
+          },
+          same_bits);
+    }
   }
 }
 

@@ -46,6 +46,24 @@ TEST(Reduce, SumsAndMultiplies) {
   }
 }
 
+TEST(Reduce, SumsIntoAnotherDtype) {
+  using Pair = std::pair<DType, DType>;
+  for (const auto& [from, to] : {Pair{float16, float32},
+                                 {bfloat16, float32},
+                                 {float32, float16},
+                                 {boolean, int64},
+                                 {uint8, int64},
+                                 {int8, int64},
+                                 {int32, int64}}) {
+    for (const Shape& shape : shapes) {
+      SIEVEGRAD_TRACE(from, to, shape);
+      expect_conforms(
+          {input(from, shape, Fill::Whole), output(to, {shape[0], shape[2]})},
+          [](Backend& kernels, const Views& v) { kernels.reduce(ReduceOp::Sum, v[0], v[1]); });
+    }
+  }
+}
+
 TEST(Reduce, SumsKeepNanAndInfinity) {
   for (const DType dtype : floating_dtypes) {
     const std::vector<double> values{1, NAN, 2, INFINITY, 1, 1, INFINITY, 0, -INFINITY};

@@ -1,4 +1,4 @@
-"""Long sums in the half types, which stall or overflow unless they are kept in float32."""
+"""The half types, whose long sums stall or overflow unless they are kept in float32."""
 
 import pickle
 
@@ -99,6 +99,73 @@ def test_results_and_gradients_are_close_to_those_of_float64(name, dtype, device
         found.append((y.detach().double(), x.grad.double()))
     for want, got in zip(*found, strict=True):
         assert (got - want).abs().max() <= tolerance * max(want.abs().max().item(), 1)
+
+
+def peak_bytes(work, device):
+    """The most memory that `work` holds at once, beyond what was in use before."""
+    memory = sg if device == "cpu" else sg.cuda
+    before = memory.memory_stats()["allocated"]
+    memory.reset_peak_memory_stats()
+    work()
+    return memory.memory_stats()["peak"] - before
+
+
+SINGLE_KERNELS = {
+    "times a number": lambda x: x * 0.1,
+    "number over": lambda x: 3 / x,
+    "comparison": lambda x: x < 0.5,
+    "exp": sg.exp,
+    "silu": functional.silu,
+    "leaky_relu": functional.leaky_relu,
+    "tanh gelu": lambda x: functional.gelu(x, "tanh"),
+    "sum": lambda x: x.sum(1),
+    "mean": lambda x: x.mean(),
+    "softmax": lambda x: x.softmax(1),
+}
+
+
+@every_half
+@pytest.mark.parametrize("name", SINGLE_KERNELS)
+def test_kernels_read_halves_without_a_float32_copy(name, dtype, device):
+    x = (sg.rand(512, 512, device=device) + 0.25).to(dtype)
+    call = SINGLE_KERNELS[name]
+    assert peak_bytes(lambda: call(x), device) < 4 * x.numel()
+    if name != "comparison":
+        assert call(x).equal(call(x.float()).to(dtype))
+
+
+@every_half
+@pytest.mark.parametrize("name", ["tanh", "sigmoid", "rsqrt", "erf", "log1p"])
+def test_a_unary_gradient_is_one_kernel_that_rounds_once(name, dtype, device):
+    x = (sg.rand(4096, device=device) + 0.25).to(dtype).requires_grad_()
+    y, seed = getattr(sg, name)(x), sg.randn(4096, device=device).to(dtype)
+    (recorded,) = sg.autograd.grad(y, x, seed, create_graph=True)
+    assert peak_bytes(lambda: y.backward(seed), device) < 4 * x.numel()
+    assert x.grad.equal(recorded)
+
+
+def test_a_number_takes_no_memory(device):
+    x = sg.rand(1024, device=device)
+    result = peak_bytes(x.clone, device)
+    for call in (lambda: x * 2, lambda: 1 - x, lambda: x**3, lambda: sg.maximum(x, 0.5)):
+        assert peak_bytes(call, device) == result
+    chosen = x > 0.5
+    assert peak_bytes(lambda: sg.where(chosen, x, 0), device) == result
+    assert peak_bytes(lambda: sg.where(chosen, 1.0, 0), device) == result
+
+
+@every_half
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "div", "pow", "maximum", "remainder"])
+@pytest.mark.parametrize("half_shape", [(300, 3), (3,)])
+def test_a_half_meets_float32_as_its_float32_copy_would(name, half_shape, dtype, device):
+    half = (sg.rand(half_shape, device=device) + 0.5).to(dtype).requires_grad_()
+    single = (sg.rand(300, 3, device=device) + 0.5).requires_grad_()
+    call, seed = getattr(sg, name), sg.randn(300, 3, device=device)
+    for order in (1, -1):
+        got, want = (call(*(x, single)[::order]) for x in (half, half.float()))
+        assert got.dtype == sg.float32 and got.equal(want)
+        gradients = [sg.autograd.grad(y, (half, single), seed) for y in (got, want)]
+        assert all(a.dtype == b.dtype and a.equal(b) for a, b in zip(*gradients, strict=True))
 
 
 @every_half

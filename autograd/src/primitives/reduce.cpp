@@ -9,11 +9,13 @@ namespace {
 struct Sum {
   Shape from;
   Dims dims;
+  DType own_dtype;
+  std::optional<DType> dtype;
 
   static std::string_view name() { return "sum"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
-  Array run(const Array& x) const { return compute::reduce(ReduceOp::Sum, x, dims); }
-  Array vjp(const Array& dy) const { return expand(dy, from); }
+  Array run(const Array& x) const { return compute::reduce(ReduceOp::Sum, x, dims, dtype); }
+  Array vjp(const Array& dy) const { return expand(cast(dy, own_dtype), from); }
 };
 
 struct Extreme {
@@ -27,9 +29,8 @@ struct Extreme {
   Array vjp(const Array& dy, const Array& x, const Array& y) const {
     const Array wins = compute::binary(BinaryOp::Maximum, compare(CompareOp::Equal, x, y),
                                        compare(CompareOp::NotEqual, x, x));
-    const Array wide = widen(dy);
-    const Array share = cast(wide / sum(cast(wins, wide.dtype()), dims), dy.dtype());
-    return where(wins, share, number(0, dy));
+    const Array ties = cast(sum(wins, dims), accumulation_dtype(dy.dtype()));
+    return where(wins, binary(BinaryOp::Div, dy, ties, dy.dtype()), 0);
   }
 };
 
@@ -78,12 +79,16 @@ struct Softmax {
 Array reduce(ReduceOp op, const Array& x, const Dims& dims) {
   if (op == ReduceOp::Sum || dims.empty()) return sum(x, dims);
   if (op != ReduceOp::Prod) return apply(Extreme{op, dims}, x);
+  if (!is_floating_point(x.dtype())) return compute::reduce(op, x, dims);
+  // The gradient is a tree of products, which could overflow a half where the result does not.
   Array product = widen(x);
   for (const Int dim : dims) product = apply(Product{dim}, product);
   return cast(product, x.dtype());
 }
 
-Array sum(const Array& x, const Dims& dims) { return apply(Sum{x.shape(), dims}, x); }
+Array sum(const Array& x, const Dims& dims, std::optional<DType> dtype) {
+  return apply(Sum{x.shape(), dims, x.dtype(), dtype}, x);
+}
 
 Array sum_to(const Array& x, const Shape& shape) {
   const Int added = x.rank() - shape.size();

@@ -17,13 +17,19 @@ using MapLoop = void (*)(void* const* operands, Int count);
 
 /// Takes the half types too.
 MapLoop convert_loop(DType from, DType to);
+inline void convert(MapLoop conversion, void* to, const void* from, Int count) {
+  void* const operands[]{to, const_cast<void*>(from)};
+  conversion(operands, count);
+}
+// A pointer to the UnaryFunction follows the operands of these two. Exp needs none.
 MapLoop unary_loop(UnaryOp op, DType dtype);
+MapLoop unary_gradient_loop(UnaryOp op, DType dtype);
 MapLoop binary_loop(BinaryOp op, DType dtype);
 MapLoop compare_loop(CompareOp op, DType dtype);
 /// Takes the half types too.
 MapLoop where_loop(DType dtype);
-/// Vector code for `op`, or null where the scalar formula serves.
-MapLoop transcendental_loop(UnaryOp op, DType dtype);
+/// Vector code for `op` or its gradient, or null where the scalar formula serves.
+MapLoop transcendental_loop(UnaryOp op, DType dtype, bool gradient);
 
 /// out[j] = the fold of `count` terms, for j below `width`. They lie along a row, in[j * stride +
 /// k], or down a column, in[k * stride + j].

@@ -1,6 +1,7 @@
 // The scalar formulas in plain loops, which the compiler vectorises for each target.
 
 #include <sievegrad/kernels/detail/host_types.h>
+#include <sievegrad/kernels/detail/unary_math.h>
 
 #include <utility>
 
@@ -24,11 +25,16 @@ template <class Formula, class Out, class... In, std::size_t... Position>
 HWY_INLINE void map_elements(void* const* operands, Int count, std::index_sequence<Position...>) {
   auto* out = static_cast<Stored<Out>*>(operands[0]);
   const void* const in[]{operands[Position + 1]...};
+  Formula formula;
+  if constexpr (requires { formula.p; }) {
+    const auto& f = *static_cast<const UnaryFunction*>(operands[sizeof...(In) + 1]);
+    formula = {math::convert<Out>(f.p), math::convert<Out>(f.q)};
+  }
   // The output is an input or apart from them all, so no iteration depends on another.
 #ifndef __clang__
 #pragma GCC ivdep
 #endif
-  for (Int i = 0; i < count; ++i) out[i] = Formula::of(static_cast<const In*>(in[Position])[i]...);
+  for (Int i = 0; i < count; ++i) out[i] = formula.of(static_cast<const In*>(in[Position])[i]...);
 }
 
 template <class Formula, class Out, class... In>
@@ -44,12 +50,18 @@ struct Convert {
   }
 };
 
+/// A unary function, or with two operands its gradient.
+template <UnaryOp Op, class T>
+struct ApplyUnary {
+  T p;
+  T q;
+
+  T of(T x) const { return math::Formulas<Op>::value(x, p, q); }
+  T of(T dy, T read) const { return math::Formulas<Op>::gradient(dy, read, p, q); }
+};
+
 template <auto Op>
 struct Apply {
-  template <class T>
-  static T of(T x) {
-    return math::unary(Op, x);
-  }
   template <class T>
   static auto of(T a, T b) {
     if constexpr (std::is_same_v<decltype(Op), CompareOp>) {
@@ -66,6 +78,24 @@ struct Select {
     return condition != 0 ? a : b;
   }
 };
+
+template <UnaryOp Op, class T, class... In>
+constexpr MapLoop unary_or_null() {
+  if constexpr (std::is_floating_point_v<T> || info_of(Op).on_integers == OnIntegers::Computes) {
+    return map<ApplyUnary<Op, T>, T, In...>;
+  } else {
+    return nullptr;
+  }
+}
+
+template <class T, class... In>
+MapLoop unary_loop_for(UnaryOp op) {
+  return []<int... Code>(int code, std::integer_sequence<int, Code...>) {
+    static constexpr MapLoop loops[]{unary_or_null<static_cast<UnaryOp>(Code), T, In...>()...};
+    return loops[code];
+  }
+  (static_cast<int>(op), std::make_integer_sequence<int, unary_op_count>());
+}
 
 /// The loop for `op`, one of the first `Count` of its kind.
 template <int Count, class Out, class... In, class Op>
@@ -86,13 +116,14 @@ MapLoop find_convert(DType from, DType to) {
 }
 
 MapLoop find_unary(UnaryOp op, DType dtype) {
-  constexpr int integer_ops = static_cast<int>(UnaryOp::Relu) + 1;
   MapLoop loop = nullptr;
-  with_type(dtype, [&]<class T>(T) {
-    using C = Computed<T>;
-    loop = loop_for<(std::is_integral_v<C> ? integer_ops : unary_op_count), C, C>(op);
-  });
+  with_type(dtype, [&]<class T>(T) { loop = unary_loop_for<Computed<T>, Computed<T>>(op); });
   return loop;
+}
+
+MapLoop find_unary_gradient(UnaryOp op, DType dtype) {
+  return dtype == float32 ? unary_loop_for<float, float, float>(op)
+                          : unary_loop_for<double, double, double>(op);
 }
 
 MapLoop find_binary(BinaryOp op, DType dtype) {
@@ -136,8 +167,13 @@ MapLoop convert_loop(DType from, DType to) {
 }
 
 MapLoop unary_loop(UnaryOp op, DType dtype) {
-  const MapLoop loop = transcendental_loop(op, dtype);
+  const MapLoop loop = transcendental_loop(op, dtype, false);
   return loop != nullptr ? loop : SIEVEGRAD_CHOSEN(find_unary)(op, dtype);
+}
+
+MapLoop unary_gradient_loop(UnaryOp op, DType dtype) {
+  const MapLoop loop = transcendental_loop(op, dtype, true);
+  return loop != nullptr ? loop : SIEVEGRAD_CHOSEN(find_unary_gradient)(op, dtype);
 }
 
 MapLoop binary_loop(BinaryOp op, DType dtype) { return SIEVEGRAD_CHOSEN(find_binary)(op, dtype); }

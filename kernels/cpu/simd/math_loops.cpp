@@ -1,3 +1,7 @@
+// Vector code for the functions of unary_functions.def that are worth it, and for random numbers.
+
+#include <sievegrad/kernels/detail/unary_math.h>
+
 #include "loops.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -20,6 +24,41 @@ HWY_INLINE Vec<T> tanh_of(Vec<T> x) {
 template <class T>
 HWY_INLINE Vec<T> sigmoid_of(Vec<T> x) {
   return hn::Div(splat(T(1)), hn::Add(splat(T(1)), exp_of<T>(hn::Neg(x))));
+}
+
+/// sigmoid(x), and sigmoid(x) sigmoid(-x) in `bell`, from one exponential that cannot overflow.
+template <class T>
+HWY_INLINE Vec<T> sigmoid_with_slope(Vec<T> x, Vec<T>& bell) {
+  const Vec<T> small = exp_of<T>(hn::Neg(hn::Abs(x)));
+  const Vec<T> upper = hn::Div(splat(T(1)), hn::Add(splat(T(1)), small));
+  const Vec<T> lower = hn::Mul(small, upper);
+  bell = hn::Mul(lower, upper);
+  return hn::IfThenElse(hn::Lt(x, splat(T(0))), lower, upper);
+}
+
+template <class T, bool Slope>
+HWY_INLINE Vec<T> silu_of(Vec<T> x) {
+  if (!Slope) return hn::Mul(x, sigmoid_of<T>(x));
+  Vec<T> bell;
+  const Vec<T> rising = sigmoid_with_slope<T>(x, bell);
+  return hn::MulAdd(bell, x, rising);
+}
+
+template <class T, bool Slope>
+HWY_INLINE Vec<T> gelu_tanh_of(Vec<T> x) {
+  const Vec<T> linear = splat(T(math::gelu_linear));
+  const Vec<T> square = hn::Mul(x, x);
+  const Vec<T> logit = hn::Mul(x, hn::Add(linear, hn::Mul(splat(T(math::gelu_cubic)), square)));
+  if (!Slope) return hn::Mul(x, sigmoid_of<T>(logit));
+  Vec<T> bell;
+  const Vec<T> rising = sigmoid_with_slope<T>(logit, bell);
+  return hn::MulAdd(hn::Mul(bell, x), hn::MulAdd(splat(T(3 * math::gelu_cubic)), square, linear),
+                    rising);
+}
+
+template <class T>
+HWY_INLINE Vec<T> erf_slope_of(Vec<T> x) {
+  return hn::Mul(exp_of<T>(hn::Mul(hn::Neg(x), x)), splat(T(2 * std::numbers::inv_sqrtpi)));
 }
 
 /// The normal distribution's tail beyond x >= 0 is exp(-x^2 / 2) t P(2t - 1), with t = 4 / (4 + x).
@@ -56,7 +95,7 @@ HWY_INLINE Vec<T> gelu_of(Vec<T> x) {
   }
   const Vec<T> cdf = hn::IfThenElse(hn::Lt(x, splat(T(0))), tail, hn::Sub(splat(T(1)), tail));
   if (!Slope) return hn::Mul(x, cdf);
-  return hn::MulAdd(hn::Mul(x, splat(T(0.39894228040143267794))), bell, cdf);
+  return hn::MulAdd(hn::Mul(x, splat(T(math::normal_peak))), bell, cdf);
 }
 
 template <class T, Vec<T> (*Formula)(Vec<T>)>
@@ -65,6 +104,29 @@ void map_vectors(void* const* operands, Int count) {
   const auto* in = static_cast<const T*>(operands[1]);
   for (Int i = 0; i < count; i += lanes<T>) {
     store_up_to(count - i, Formula(load_up_to(count - i, in + i)), out + i);
+  }
+}
+
+template <class T, Vec<T> (*Slope)(Vec<T>)>
+void map_gradients(void* const* operands, Int count) {
+  auto* out = static_cast<T*>(operands[0]);
+  const auto* dy = static_cast<const T*>(operands[1]);
+  const auto* x = static_cast<const T*>(operands[2]);
+  for (Int i = 0; i < count; i += lanes<T>) {
+    const Vec<T> slope = Slope(load_up_to(count - i, x + i));
+    store_up_to(count - i, hn::Mul(load_up_to(count - i, dy + i), slope), out + i);
+  }
+}
+
+template <class T>
+MapLoop transcendental_gradient(UnaryOp op) {
+  switch (op) {
+    case UnaryOp::Expm1: return map_gradients<T, exp_of<T>>;
+    case UnaryOp::Silu: return map_gradients<T, silu_of<T, true>>;
+    case UnaryOp::Erf: return map_gradients<T, erf_slope_of<T>>;
+    case UnaryOp::Gelu: return map_gradients<T, gelu_of<T, true>>;
+    case UnaryOp::GeluTanh: return map_gradients<T, gelu_tanh_of<T, true>>;
+    default: return nullptr;
   }
 }
 
@@ -77,7 +139,8 @@ MapLoop transcendental(UnaryOp op) {
     case UnaryOp::Tanh: return map_vectors<T, tanh_of<T>>;
     case UnaryOp::Sigmoid: return map_vectors<T, sigmoid_of<T>>;
     case UnaryOp::Gelu: return map_vectors<T, gelu_of<T, false>>;
-    case UnaryOp::GeluSlope: return map_vectors<T, gelu_of<T, true>>;
+    case UnaryOp::GeluTanh: return map_vectors<T, gelu_tanh_of<T, false>>;
+    case UnaryOp::Silu: return map_vectors<T, silu_of<T, false>>;
     default: return nullptr;
   }
 }
@@ -111,7 +174,11 @@ CorrectionLoop find_correction(DType dtype) {
   return dtype == float32 ? correct<float> : correct<double>;
 }
 
-MapLoop find_transcendental(UnaryOp op, DType dtype) {
+MapLoop find_transcendental(UnaryOp op, DType dtype, bool gradient) {
+  if (gradient) {
+    return dtype == float32 ? transcendental_gradient<float>(op)
+                            : transcendental_gradient<double>(op);
+  }
   return dtype == float32 ? transcendental<float>(op) : transcendental<double>(op);
 }
 
@@ -126,8 +193,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sievegrad::detail::tuned {
 
-MapLoop transcendental_loop(UnaryOp op, DType dtype) {
-  return SIEVEGRAD_CHOSEN(find_transcendental)(op, dtype);
+MapLoop transcendental_loop(UnaryOp op, DType dtype, bool gradient) {
+  return SIEVEGRAD_CHOSEN(find_transcendental)(op, dtype, gradient);
 }
 
 CorrectionLoop correction_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_correction)(dtype); }

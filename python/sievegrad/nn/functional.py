@@ -90,7 +90,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """x where it is positive, else negative_slope * x."""
-    result = _core._leaky_relu(input, negative_slope)
+    result = _core._leaky_relu(_core.clone(input) if inplace else input, negative_slope)
     return input.copy_(result) if inplace else result
 
 

@@ -95,6 +95,12 @@ OpCases unary_cases() {
       unary("erf", erf, std::erf),
       unary("gelu", gelu, [](double x) { return x * (1 + std::erf(x / std::sqrt(2))) / 2; }),
       unary(
+          "gelu/tanh",
+          [](const Tensor& x) { return gelu(x, {.approximate = GeluApproximation::Tanh}); },
+          [](double x) {
+            return x * (1 + std::tanh(0.7978845608028654 * (x + 0.044715 * x * x * x))) / 2;
+          }),
+      unary(
           "clamp", [](const Tensor& x) { return clamp(x, -1, 2); },
           [](double x) { return std::clamp(x, -1.0, 2.0); }),
       unary(

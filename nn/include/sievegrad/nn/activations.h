@@ -38,7 +38,11 @@ using LogSoftmax = detail::ActivationAlongDim<log_softmax>;
 
 class GELU : public Module {
  public:
-  Tensor forward(const Tensor& input) override { return gelu(input); }
+  explicit GELU(const GeluOptions& options = {}) : options_(options) {}
+  Tensor forward(const Tensor& input) override { return gelu(input, options_); }
+
+ private:
+  GeluOptions options_;
 };
 
 class LeakyReLU : public Module {

@@ -56,6 +56,13 @@ Tensor erf(const Tensor& x);
 /// x times the standard normal distribution function of x.
 Tensor gelu(const Tensor& x);
 
+enum class GeluApproximation : std::uint8_t { None, Tanh };
+struct GeluOptions {
+  /// Tanh gives x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2, as in GPT-2.
+  GeluApproximation approximate = GeluApproximation::None;
+};
+Tensor gelu(const Tensor& x, const GeluOptions& options);
+
 /// x where it is positive, else negative_slope x.
 Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
 /// x sigmoid(x).

@@ -5,7 +5,7 @@
 
 #include <sievegrad/autograd/detail/graph.h>
 #include <sievegrad/core/detail/index_map.h>
-#include <sievegrad/core/scalar.h>
+#include <sievegrad/kernels/detail/array_or_number.h>
 #include <sievegrad/kernels/detail/op_codes.h>
 
 namespace sievegrad::detail::prim {
@@ -44,18 +44,19 @@ void assign(const Array& target, const Part& part, const Array& source);
 /// Adds to a part of a gradient that `may_update` allows, in place.
 void add_at(const Array& target, const Part& part, const Array& source);
 
-std::string_view name_of(UnaryOp op);
+// Elementwise. compute.h says how dtypes and numbers may meet.
 std::string_view name_of(BinaryOp op);
-Array unary(UnaryOp op, const Array& x);
-Array binary(BinaryOp op, const Array& a, const Array& b);
-Array compare(CompareOp op, const Array& a, const Array& b);
-Array where(const Array& condition, const Array& a, const Array& b);
-/// A number with `like`'s dtype and device, and no dimensions.
 Array number(Scalar value, const Array& like);
+Array unary(UnaryFunction f, const Array& x);
+Array binary(BinaryOp op, ArrayOrNumber a, ArrayOrNumber b, std::optional<DType> dtype = {});
+Array compare(CompareOp op, ArrayOrNumber a, ArrayOrNumber b);
+Array where(const Array& condition, ArrayOrNumber a, ArrayOrNumber b,
+            std::optional<DType> dtype = {});
 
-/// Reduces over the ascending `dims`, which stay with size 1.
+/// Reduces over the ascending `dims`, which stay with size 1. Sum and Prod give int64 for integers.
 Array reduce(ReduceOp op, const Array& x, const Dims& dims);
-Array sum(const Array& x, const Dims& dims);
+/// With a `dtype` of float32, a sum of halves stays unrounded.
+Array sum(const Array& x, const Dims& dims, std::optional<DType> dtype = {});
 /// Sums over the dimensions along which `shape` would be broadcast to that of `x`.
 Array sum_to(const Array& x, const Shape& shape);
 /// Softmax, or its logarithm, along the last dimension.
@@ -78,14 +79,9 @@ Array segment_sum(const Array& x, const IndexMap& map, Int dim = 0);
 namespace sievegrad::detail {
 
 Array operator-(const Array& x);
-Array operator+(const Array& a, const Array& b);
-Array operator-(const Array& a, const Array& b);
-Array operator*(const Array& a, const Array& b);
-Array operator/(const Array& a, const Array& b);
-Array operator+(const Array& a, Scalar b);
-Array operator-(const Array& a, Scalar b);
-Array operator-(Scalar a, const Array& b);
-Array operator*(const Array& a, Scalar b);
-Array operator/(const Array& a, Scalar b);
+Array operator+(ArrayOrNumber a, ArrayOrNumber b);
+Array operator-(ArrayOrNumber a, ArrayOrNumber b);
+Array operator*(ArrayOrNumber a, ArrayOrNumber b);
+Array operator/(ArrayOrNumber a, ArrayOrNumber b);
 
 }  // namespace sievegrad::detail

@@ -22,7 +22,7 @@ Array softmax_gradient(const Array& y, const Array& dy, const Rule& rule,
   const Array is_unused = compute::compare(Equal, row_totals(compute::unary(UnaryOp::Abs, dy)), 0);
   const Array is_dropped = compute::binary(BinaryOp::Minimum, is_unused.broadcast(y.shape()),
                                            compute::compare(NotEqual, y, y));
-  return rule(prim::contiguous(prim::where(is_dropped, prim::number(0, y), y)));
+  return rule(prim::contiguous(prim::where(is_dropped, 0, y)));
 }
 
 }  // namespace sievegrad::detail

@@ -5,7 +5,10 @@
 // any strides; callers have checked their shapes, dtypes and devices.
 
 #include <sievegrad/core/detail/pattern.h>
+#include <sievegrad/kernels/detail/array_or_number.h>
 #include <sievegrad/kernels/detail/backend.h>
+
+#include <optional>
 
 namespace sievegrad::detail::compute {
 
@@ -14,7 +17,8 @@ Array empty(const Shape& shape, DType dtype, Device device);
 Array empty_like(const Array& like, DType dtype);
 Array full(const Shape& shape, Scalar value, DType dtype, Device device);
 Array zeros(const Shape& shape, DType dtype, Device device);
-/// One number that reads as `like`'s shape, dtype and device.
+/// One number that reads as `like`'s shape, dtype and device. Elementwise functions need none: they
+/// take the number itself.
 Array constant_like(const Array& like, Scalar value);
 /// A copy of contiguous host memory.
 Array from_host(const void* data, const Shape& shape, DType dtype, Device device);
@@ -34,24 +38,32 @@ Array concat(const std::vector<Array>& parts, Int dim);
 // Writes into an existing array. They leave its version alone.
 void copy_into(const Array& source, const Array& target);
 void fill_into(Scalar value, const Array& target);
-void binary_into(BinaryOp op, const Array& a, const Array& b, const Array& target);
+void binary_into(BinaryOp op, ArrayOrNumber a, ArrayOrNumber b, const Array& target);
 
 /// The only element, on the host.
 Scalar item(const Array& x);
 /// Writes the elements to host memory in row-major order.
 void to_host(const Array& x, void* destination);
 
-// Elementwise, on operands of one shape and dtype.
-Array unary(UnaryOp op, const Array& x);
-Array binary(BinaryOp op, const Array& a, const Array& b);
-Array binary(BinaryOp op, const Array& a, Scalar b);
-Array compare(CompareOp op, const Array& a, const Array& b);
-Array compare(CompareOp op, const Array& a, Scalar b);
-Array compare(CompareOp op, Scalar a, const Array& b);
-Array where(const Array& condition, const Array& a, const Array& b);
+/// The number that an element of `dtype` would hold in place of `number`.
+Scalar rounded_to(Scalar number, DType dtype);
 
-/// Reduces over the ascending `dims`, which stay with size 1.
-Array reduce(ReduceOp op, const Array& x, const Dims& dims);
+// Elementwise, on arrays of one shape, of which `binary` and `compare` need at least one. The
+// arrays have one dtype, which a number takes too, except that halves are computed in float32: they
+// meet a number unrounded, and may meet float32 or the other half type, outside `where`.
+Array unary(UnaryFunction f, const Array& x);
+/// dy f'(x), where `read` is x or f(x), as `info_of(f.op)` says.
+Array unary_gradient(UnaryFunction f, const Array& dy, const Array& read);
+/// The result has the arrays' promoted dtype, or a `dtype` that is computed in the same type.
+Array binary(BinaryOp op, ArrayOrNumber a, ArrayOrNumber b, std::optional<DType> dtype = {});
+Array compare(CompareOp op, ArrayOrNumber a, ArrayOrNumber b);
+/// Two numbers need the `dtype`.
+Array where(const Array& condition, ArrayOrNumber a, ArrayOrNumber b,
+            std::optional<DType> dtype = {});
+
+/// Reduces over the ascending `dims`, which stay with size 1. Sum and Prod give int64 for integers
+/// and bools, and for halves they take a `dtype` of float32, which leaves the result unrounded.
+Array reduce(ReduceOp op, const Array& x, const Dims& dims, std::optional<DType> dtype = {});
 Array arg_reduce(ReduceOp op, const Array& x, Int dim);
 /// Along the last dimension.
 Array softmax(bool log, const Array& x);

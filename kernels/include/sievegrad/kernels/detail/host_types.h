@@ -2,7 +2,7 @@
 
 // From a dtype to the C++ type that holds it on the host.
 
-#include <sievegrad/core/dtype.h>
+#include <sievegrad/core/scalar.h>
 #include <sievegrad/kernels/detail/scalar_math.h>
 
 #include <Eigen/Core>
@@ -26,6 +26,12 @@ Computed<T> widen(T element) {
 template <class T, class From>
 T narrow(From value) {
   return static_cast<T>(math::convert<Computed<T>>(value));
+}
+
+template <class T>
+T narrow(Scalar number) {
+  return number.dtype() == float64 ? narrow<T>(number.to_double())
+                                   : narrow<T>(number.to<std::int64_t>());
 }
 
 /// Calls `body(T{})` for the element type of a floating dtype.

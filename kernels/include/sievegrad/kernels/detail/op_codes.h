@@ -1,44 +1,54 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace sievegrad::detail {
 
-/// Neg, Abs, Sign and Relu take integers too; the others take floating dtypes only.
 enum class UnaryOp : std::uint8_t {
-  Neg,
-  Abs,
-  Sign,
-  Relu,
-  Floor,
-  Ceil,
-  Trunc,
-  Round,
-  Exp,
-  Expm1,
-  Log,
-  Log1p,
-  Sqrt,
-  Rsqrt,
-  Reciprocal,
-  Sin,
-  Cos,
-  Tan,
-  Asin,
-  Atan,
-  Sinh,
-  Cosh,
-  Tanh,
-  Asinh,
-  Atanh,
-  Sigmoid,
-  Erf,
-  Gelu,
-  GeluSlope,
+#define SIEVEGRAD_UNARY(code, ...) code,
+#include <sievegrad/kernels/detail/unary_functions.def>
+#undef SIEVEGRAD_UNARY
 };
-inline constexpr int unary_op_count = static_cast<int>(UnaryOp::GeluSlope) + 1;
 
-/// Div and the gradients take floating dtypes only. On bool, Minimum is "and" and Maximum is "or".
+/// What a unary function does with integers. Kernels see them only where it `Computes`.
+enum class OnIntegers : std::uint8_t {
+  Computes,
+  Keeps,     ///< Every integer is its own result.
+  Converts,  ///< They become float32.
+  Refuses,
+};
+
+/// What a unary function's gradient is computed from. The names are those in its formula.
+enum class GradientReads : std::uint8_t { none, x, y };
+
+struct UnaryInfo {
+  std::string_view name;
+  OnIntegers on_integers;
+  GradientReads reads;
+};
+
+inline constexpr UnaryInfo unary_table[]{
+#define SIEVEGRAD_UNARY(code, name, integers, reads, ...) \
+  {name, OnIntegers::integers, GradientReads::reads},
+#include <sievegrad/kernels/detail/unary_functions.def>
+#undef SIEVEGRAD_UNARY
+};
+inline constexpr int unary_op_count = sizeof(unary_table) / sizeof(UnaryInfo);
+
+constexpr const UnaryInfo& info_of(UnaryOp op) { return unary_table[static_cast<int>(op)]; }
+
+/// A unary function with its parameters, whose meaning its row in unary_functions.def gives.
+struct UnaryFunction {
+  constexpr UnaryFunction(UnaryOp code, double first = 0, double second = 0)
+      : op(code), p(first), q(second) {}
+
+  UnaryOp op;
+  double p;
+  double q;
+};
+
+/// Div takes floating dtypes only. On bool, Minimum is "and" and Maximum is "or".
 enum class BinaryOp : std::uint8_t {
   Add,
   Sub,
@@ -49,10 +59,8 @@ enum class BinaryOp : std::uint8_t {
   Minimum,
   FloorDivide,
   Remainder,
-  ReluGrad,  ///< a where b is not at or below zero, else 0.
-  TanhGrad,  ///< a (1 - b^2)
 };
-inline constexpr int binary_op_count = static_cast<int>(BinaryOp::TanhGrad) + 1;
+inline constexpr int binary_op_count = static_cast<int>(BinaryOp::Remainder) + 1;
 
 enum class CompareOp : std::uint8_t { Equal, NotEqual, Less, LessEqual };
 inline constexpr int compare_op_count = static_cast<int>(CompareOp::LessEqual) + 1;

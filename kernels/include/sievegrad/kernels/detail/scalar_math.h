@@ -1,6 +1,6 @@
 #pragma once
 
-// What each elementwise operation means, written once for the reference, the CPU and CUDA.
+// What casts, binary operations and reductions mean, written once for every device.
 // `T` is the type computed in: float for the half types, else the element's own.
 
 #include <sievegrad/kernels/detail/op_codes.h>
@@ -50,57 +50,6 @@ SIEVEGRAD_SHARED T negate(T x) {
     return static_cast<T>(0 - static_cast<Wrapping<T>>(x));
   } else {
     return -x;
-  }
-}
-
-template <class T>
-SIEVEGRAD_SHARED T normal_cdf(T x) {
-  return T(0.5) * std::erfc(x * T(-0.70710678118654752440));
-}
-
-template <class T>
-SIEVEGRAD_SHARED T floating_unary(UnaryOp op, T x) {
-  switch (op) {
-    case UnaryOp::Floor: return std::floor(x);
-    case UnaryOp::Ceil: return std::ceil(x);
-    case UnaryOp::Trunc: return std::trunc(x);
-    case UnaryOp::Round: return std::rint(x);
-    case UnaryOp::Exp: return std::exp(x);
-    case UnaryOp::Expm1: return std::expm1(x);
-    case UnaryOp::Log: return std::log(x);
-    case UnaryOp::Log1p: return std::log1p(x);
-    case UnaryOp::Sqrt: return std::sqrt(x);
-    case UnaryOp::Rsqrt: return T(1) / std::sqrt(x);
-    case UnaryOp::Reciprocal: return T(1) / x;
-    case UnaryOp::Sin: return std::sin(x);
-    case UnaryOp::Cos: return std::cos(x);
-    case UnaryOp::Tan: return std::tan(x);
-    case UnaryOp::Asin: return std::asin(x);
-    case UnaryOp::Atan: return std::atan(x);
-    case UnaryOp::Sinh: return std::sinh(x);
-    case UnaryOp::Cosh: return std::cosh(x);
-    case UnaryOp::Asinh: return std::asinh(x);
-    case UnaryOp::Atanh: return std::atanh(x);
-    case UnaryOp::Tanh: return std::tanh(x);
-    case UnaryOp::Sigmoid: return T(1) / (T(1) + std::exp(-x));
-    case UnaryOp::Erf: return std::erf(x);
-    case UnaryOp::Gelu: return x * normal_cdf(x);
-    case UnaryOp::GeluSlope:
-      return normal_cdf(x) + x * T(0.39894228040143267794) * std::exp(T(-0.5) * x * x);
-    default: return x;
-  }
-}
-
-template <class T>
-SIEVEGRAD_SHARED T unary(UnaryOp op, T x) {
-  switch (op) {
-    case UnaryOp::Neg: return negate(x);
-    case UnaryOp::Abs: return x <= T(0) ? (x == T(0) ? T(0) : negate(x)) : x;
-    case UnaryOp::Sign: return static_cast<T>(int{T(0) < x} - int{x < T(0)});
-    case UnaryOp::Relu: return x <= T(0) ? T(0) : x;
-    default:
-      if constexpr (std::is_floating_point_v<T>) return floating_unary(op, x);
-      return x;
   }
 }
 
@@ -163,8 +112,6 @@ SIEVEGRAD_SHARED T binary(BinaryOp op, T a, T b) {
     case BinaryOp::Minimum: return a < b || is_nan(a) ? a : b;
     case BinaryOp::FloorDivide: return floor_divide(a, b);
     case BinaryOp::Remainder: return remainder(a, b);
-    case BinaryOp::ReluGrad: return b <= T(0) ? T(0) : a;
-    case BinaryOp::TanhGrad: return convert<T>(x * (1 - y * y));
   }
   return a;
 }

@@ -33,11 +33,14 @@ enum : std::uint8_t {
 };
 }  // namespace tags
 
-/// What autocast does with an operation's floating inputs.
+/// What autocast does with an operation's floating inputs, and whether halves suffice without it.
 enum class Precision : std::uint8_t {
   Given,    ///< They stay as they are.
   Lowered,  ///< They become the half type.
   Float32,  ///< Halves become float32.
+  /// The operation takes several steps, between which halves must not round. So a half input always
+  /// becomes float32, and outside autocast the result is rounded once.
+  Widened,
 };
 
 struct Traits {
@@ -86,11 +89,19 @@ class AnyOperation {
 
   /// Whether autocast, a trace or a meter must see this thread's calls.
   bool is_intercepted() const { return any_interception() && is_intercepted_here(); }
-  /// Lets the first of those handle the call, which then runs again without it.
+  /// Whether a call with these arguments must first turn its input into float32.
+  template <class... Rest>
+  bool widens(const Tensor& input, const Rest&... /*rest*/) const {
+    return traits.precision == Precision::Widened && input.defined() && is_half(input.dtype());
+  }
+  static bool widens(const auto&... /*arguments*/) { return false; }
+  /// Lets the first of those, or else the widening, handle the call, which then runs again without
+  /// it.
   std::vector<Tensor> intercept(std::vector<Value> arguments) const;
 
  private:
   bool is_intercepted_here() const;
+  Tensor run_widened(std::vector<Value> arguments) const;
 };
 
 /// In the order of their keys.
@@ -111,7 +122,7 @@ class Operation final : public AnyOperation {
   /// tensors share a device, and its result has a place of its own in the graph.
   template <class Body>
   Result call(const std::remove_cvref_t<Arguments>&... arguments, const Body& body) const {
-    if (is_intercepted()) return call_boxed(arguments...);
+    if (is_intercepted() || widens(arguments...)) return call_boxed(arguments...);
     return enter(arguments..., body);
   }
 

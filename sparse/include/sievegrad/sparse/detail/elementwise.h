@@ -13,7 +13,7 @@ inline bool is_sparse(const Operand& x) { return !x.is_number() && x.tensor().is
 [[noreturn]] void refuse_to_fill(const Tensor& x);
 
 /// Refuses a function of the sparse `x` that does not take zero to zero.
-void check_keeps_zero(UnaryOp op, const Tensor& x);
+void check_keeps_zero(UnaryFunction f, const Tensor& x);
 
 // These give the pattern of `a op b`, where at least one operand is sparse. They throw if the
 // result would not be zero at the unstored entries.
