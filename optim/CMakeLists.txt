@@ -1,3 +1,4 @@
 sievegrad_layer(optim
   USES sievegrad_distributed
-  SOURCES src/lr_scheduler.cpp src/optimizer.cpp src/optimizers.cpp)
+  SOURCES src/loaded_state.cpp src/lr_scheduler.cpp src/optimizer.cpp src/optimizers.cpp
+          src/rate_formulas.cpp src/update_rules.cpp)

@@ -56,3 +56,9 @@ if(libzip_headers MATCHES "SONAME +([^\n]+)")
   file(REAL_PATH ${LIBZIP_LIBRARY} libzip_file)
   install(FILES ${libzip_file} RENAME ${CMAKE_MATCH_1} ${into_wheel})
 endif()
+
+# The C++ side of a test that pytest runs. It is defined here because `make python` leaves the other
+# tests out of the build.
+add_executable(cpp_training EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tests/python/cpp_training.cpp)
+target_link_libraries(cpp_training PRIVATE sievegrad)
+target_compile_options(cpp_training PRIVATE -O0)

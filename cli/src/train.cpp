@@ -39,7 +39,8 @@ void count_memory(const Task& task, TrainResult& result) {
     result.stored_parameters += parameter.nnz();
     result.dense_parameters += parameter.numel();
     result.stored_bytes += parameter.nbytes() + companions * parameter.nnz() * value_size;
-    if (state.born.defined()) result.stored_bytes += state.born.flat_values().nbytes();
+    if (state.growth_step.defined())
+      result.stored_bytes += state.growth_step.flat_values().nbytes();
     result.dense_bytes += (1 + companions) * parameter.numel() * value_size;
   }
 }

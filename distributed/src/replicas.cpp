@@ -153,7 +153,7 @@ distributed::Traffic Replicas::traffic() const {
   return {setup_link_.bytes_sent(), step_link_.bytes_sent(), rewiring_link_.bytes_sent()};
 }
 
-void Replicas::note_settings(std::initializer_list<double> settings) {
+void Replicas::note_settings(std::span<const double> settings) {
   if (has_unsummed_gradients_) {
     fail<distributed::DistributedError>(
         "the optimizer would step by this rank's gradient alone. Call the DataParallel's backward "
@@ -165,7 +165,7 @@ void Replicas::note_settings(std::initializer_list<double> settings) {
       checksum({reinterpret_cast<const char*>(rounded.data()), rounded.size() * sizeof(float)});
 }
 
-void note_step_settings(const Tensor& parameter, std::initializer_list<double> settings) {
+void note_step_settings(const Tensor& parameter, std::span<const double> settings) {
   if (const std::shared_ptr<Replicas> replicas = Replicas::of(parameter))
     replicas->note_settings(settings);
 }

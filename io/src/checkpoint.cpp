@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sievegrad/core/detail/fail.h>
 #include <sievegrad/io/checkpoint.h>
 #include <sievegrad/kernels/generator.h>
+#include <sievegrad/nn/detail/settings.h>
+#include <sievegrad/optim/detail/loaded_state.h>
+#include <sievegrad/optim/detail/steps.h>
 
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <set>
 
 namespace sievegrad::io {
@@ -78,7 +78,7 @@ Value optimizer_value(optim::Optimizer& optimizer) {
       const optim::State& state = optimizer.state(param);
       Dict entries(state.tensors.begin(), state.tensors.end());
       entries.emplace_back("step", state.step);
-      if (state.born.defined()) entries.emplace_back("born", state.born);
+      if (state.growth_step.defined()) entries.emplace_back(growth_step_key, state.growth_step);
       numbers.emplace_back(states.size());
       states.emplace_back(numbers.back(), entries);
     }
@@ -92,102 +92,68 @@ Value optimizer_value(optim::Optimizer& optimizer) {
 }
 
 std::int64_t count_of_steps(const Value& steps) {
-  if (steps.as_int() < 0 || steps.as_int() > INT64_MAX / 2) {
-    fail<ValueError>("the checkpoint counts {} steps.", steps.as_int());
-  }
+  check_step_count(steps.as_real());
   return steps.as_int();
 }
 
-double group_setting(const Value& group, const char* name) {
-  const double value = group.at(name).as_real();
-  if (!(value >= 0) || std::isinf(value))
-    fail<ValueError>("the checkpoint's {} is {}.", name, value);
-  return value;
-}
-
-/// Refuses the state of another rule, whose count of steps would not suit fresh moments.
-void check_state_names(const optim::State& state, const std::vector<std::string>& names) {
-  constexpr std::array built_in{"exp_avg",         "exp_avg_sq", "grad_avg",
-                                "momentum_buffer", "square_avg", "sum"};
-  for (const char* name : built_in) {
-    if (state.tensors.contains(name) && std::ranges::count(names, name) == 0) {
-      fail<ValueError>(
-          "the checkpoint's optimizer keeps '{}', and this one does not. Build it as the saved one "
-          "was.",
-          name);
-    }
-  }
-  for (const std::string& name : names) {
-    if (state.step > 0 && !state.tensors.contains(name)) {
-      fail<ValueError>(
-          "this optimizer keeps '{}', and the checkpoint's does not. Build it as the saved one "
-          "was.",
-          name);
-    }
-  }
-}
-
-optim::State state_from(const Value& saved, const Tensor& param) {
-  optim::State state;
+optim::State state_from(const Value& saved, const Tensor& param, const optim::StateNames& names) {
+  LoadedState loaded;
   for (const auto& [key, value] : saved.entries()) {
     if (key.as_text() == "step") {
-      state.step = count_of_steps(value);
-      continue;
+      loaded.step = value.as_real();
+    } else {
+      loaded.tensors[key.as_text()] = value.as_tensor();
     }
-    const Tensor& tensor = value.as_tensor();
-    if (tensor.shape() != param.shape()) {
-      fail<ShapeError>("the optimizer's '{}' is {} in the checkpoint, but its parameter is {}.",
-                       key.as_text(), tensor.shape(), param.shape());
-    }
-    if (tensor.is_masked())
-      fail<LayoutError>("the optimizer's '{}' is masked in the checkpoint.", key.as_text());
-    (key.as_text() == "born" ? state.born : state.tensors[key.as_text()]) =
+  }
+  check_loaded_state(loaded, param, names);
+  optim::State state{.step = static_cast<std::int64_t>(loaded.step.value_or(0))};
+  for (const auto& [name, tensor] : loaded.tensors) {
+    (name == growth_step_key ? state.growth_step : state.tensors[name]) =
         tensor.detach().to(param.device()).clone();
   }
   return state;
 }
 
+void check_groups_fit(const optim::Optimizer& optimizer, const Value& saved) {
+  std::vector<std::vector<std::string>> groups;
+  for (const Value& group : saved.at("param_groups").items()) {
+    std::vector<std::string>& numbers = groups.emplace_back();
+    for (const Value& number : group.at("params").items()) numbers.push_back(number.digits());
+  }
+  std::vector<std::string> with_state;
+  for (const auto& entry : saved.at("state").entries()) with_state.push_back(entry.first.digits());
+  std::vector<std::size_t> sizes;
+  for (const auto& group : optimizer.param_groups()) sizes.push_back(group.params.size());
+  check_loaded_groups(groups, with_state, sizes);
+}
+
 /// Checks and copies now, and returns what puts the copies in place.
 std::function<void()> prepare_optimizer(optim::Optimizer& optimizer, const Value& saved) {
+  check_groups_fit(optimizer, saved);
   std::deque<optim::ParamGroup> groups = optimizer.param_groups();
-  const List& saved_groups = saved.at("param_groups").items();
-  if (saved_groups.size() != groups.size()) {
-    fail<ValueError>("the optimizer has {} groups in the checkpoint, but {} here.",
-                     saved_groups.size(), groups.size());
-  }
-  std::vector<std::pair<Tensor, optim::State>> states;
-  std::set<std::string> numbers_seen;
+  const Value& saved_states = saved.at("state");
   const optim::StateNames names = optimizer.state_names();
+  std::vector<std::pair<Tensor, optim::State>> states;
   for (std::size_t at = 0; at < groups.size(); ++at) {
     optim::ParamGroup& group = groups[at];
-    const Value& settings = saved_groups[at];
-    const List& numbers = settings.at("params").items();
-    if (numbers.size() != group.params.size()) {
-      fail<ValueError>("the optimizer's group {} has {} parameters in the checkpoint, but {} here.",
-                       at, numbers.size(), group.params.size());
-    }
+    const Value& settings = saved.at("param_groups").items()[at];
     check_settings("optimizer", settings, optimizer.settings(),
                    {"params", "lr", "weight_decay", "initial_lr"});
-    group.lr = group_setting(settings, "lr");
+    group.lr = settings.at("lr").as_real();
     group.weight_decay =
-        settings.contains("weight_decay") ? group_setting(settings, "weight_decay") : 0;
-    if (settings.contains("initial_lr")) group.initial_lr = group_setting(settings, "initial_lr");
-    for (std::size_t i = 0; i < numbers.size(); ++i) {
-      if (!numbers_seen.insert(numbers[i].digits()).second) {
-        fail<ValueError>("the checkpoint's optimizer lists parameter {} twice.",
-                         numbers[i].digits());
-      }
-      const bool has_state = saved.at("state").contains(numbers[i]);
-      states.emplace_back(group.params[i],
-                          has_state ? state_from(saved.at("state").at(numbers[i]), group.params[i])
-                                    : optim::State());
-      if (names) check_state_names(states.back().second, *names);
+        settings.contains("weight_decay") ? settings.at("weight_decay").as_real() : 0;
+    check_group(group);
+    if (settings.contains("initial_lr")) {
+      check_at_least("initial_lr", group.initial_lr.emplace(settings.at("initial_lr").as_real()),
+                     0);
     }
-  }
-  for (const auto& entry : saved.at("state").entries()) {
-    if (numbers_seen.contains(entry.first.digits())) continue;
-    fail<ValueError>("the checkpoint has state for parameter {}, which is in no group.",
-                     entry.first.digits());
+    for (std::size_t i = 0; i < group.params.size(); ++i) {
+      const Value& number = settings.at("params").items()[i];
+      const Tensor& param = group.params[i];
+      states.emplace_back(param, saved_states.contains(number)
+                                     ? state_from(saved_states.at(number), param, names)
+                                     : optim::State());
+    }
   }
   return [&optimizer, groups, states] {
     std::ranges::copy(groups, optimizer.param_groups().begin());
@@ -200,10 +166,6 @@ sparsity::ScheduleState rewiring_state_from(const Value& saved,
   sparsity::ScheduleState state{count_of_steps(saved.at("steps"))};
   for (const Value& count : saved.at("initial_counts").items()) {
     state.initial_counts.push_back(count.as_int());
-  }
-  if (state.initial_counts.size() != schedule.weights().size()) {
-    fail<ValueError>("{} weights are rewired in the checkpoint, but {} here.",
-                     state.initial_counts.size(), schedule.weights().size());
   }
   schedule.check_state(state);
   return state;

@@ -1,9 +1,19 @@
 #include <sievegrad/nn/detail/settings.h>
+#include <sievegrad/optim/detail/rate_formulas.h>
 #include <sievegrad/optim/lr_scheduler.h>
 
-#include <numbers>
+#include <algorithm>
 
 namespace sievegrad::optim::lr_scheduler {
+namespace {
+
+std::vector<double> milestones_setting(const std::vector<std::int64_t>& milestones) {
+  std::vector<double> sorted(milestones.begin(), milestones.end());
+  std::ranges::sort(sorted);
+  return sorted;
+}
+
+}  // namespace
 
 LRScheduler::LRScheduler(Optimizer& optimizer)
     : optimizer_(optimizer), given_rates_(get_last_lr()) {
@@ -19,13 +29,10 @@ void LRScheduler::step() {
 void LRScheduler::step(std::int64_t epoch) {
   detail::check_at_least("step: epoch", epoch, 0);
   steps_ = epoch;
-  for (ParamGroup& group : optimizer_.param_groups()) {
-    const double initial = group.initial_lr.value_or(group.lr);
-    group.initial_lr = initial;
-    group.lr = rate(initial, steps_);
-  }
+  // With the count changed and the rates as this schedule left them, `apply` jumps.
   given_rates_ = get_last_lr();
-  has_skipped_ = false;
+  has_skipped_ = true;
+  apply();
 }
 
 void LRScheduler::set_last_epoch(std::int64_t steps) {
@@ -38,6 +45,15 @@ double LRScheduler::next_rate(double /*present*/, double initial, std::int64_t s
   return rate(initial, steps);
 }
 
+double LRScheduler::rate_of(std::size_t /*group*/, double initial, std::int64_t steps) const {
+  return rate(initial, steps);
+}
+
+double LRScheduler::next_rate_of(std::size_t /*group*/, double present, double initial,
+                                 std::int64_t steps) const {
+  return next_rate(present, initial, steps);
+}
+
 void LRScheduler::apply() {
   std::size_t index = 0;
   for (ParamGroup& group : optimizer_.param_groups()) {
@@ -45,7 +61,8 @@ void LRScheduler::apply() {
     const bool is_behind =
         has_skipped_ && index < given_rates_.size() && group.lr == given_rates_[index];
     group.initial_lr = initial;
-    group.lr = is_behind ? rate(initial, steps_) : next_rate(group.lr, initial, steps_);
+    group.lr = is_behind ? rate_of(index, initial, steps_)
+                         : next_rate_of(index, group.lr, initial, steps_);
     ++index;
   }
   given_rates_ = get_last_lr();
@@ -76,96 +93,68 @@ std::vector<double> LRScheduler::get_last_lr() const {
   return rates;
 }
 
-StepLR::StepLR(Optimizer& optimizer, std::int64_t step_size, double gamma)
-    : LRScheduler(optimizer), step_size_(step_size), gamma_(gamma) {
-  detail::check_at_least("StepLR: step_size", step_size, 1);
-  detail::check_at_least("StepLR: gamma", gamma, 0);
-}
-
-double StepLR::rate(double initial, std::int64_t steps) const {
-  const std::int64_t drops = steps / step_size_;
-  return initial * std::pow(gamma_, drops);
-}
-
-double StepLR::next_rate(double present, double /*initial*/, std::int64_t steps) const {
-  return steps > 0 && steps % step_size_ == 0 ? present * gamma_ : present;
-}
-
-Settings StepLR::settings() const { return {{"step_size", step_size_}, {"gamma", gamma_}}; }
-
-CosineAnnealingLR::CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max, double eta_min)
-    : LRScheduler(optimizer), t_max_(t_max), eta_min_(eta_min) {
-  detail::check_at_least("CosineAnnealingLR: t_max", t_max, 1);
-  detail::check_at_least("CosineAnnealingLR: eta_min", eta_min, 0);
-}
-
-double CosineAnnealingLR::rate(double initial, std::int64_t steps) const {
-  return eta_min_ + (initial - eta_min_) * (1 + std::cos(std::numbers::pi * steps / t_max_)) / 2;
-}
-
-double CosineAnnealingLR::next_rate(double present, double initial, std::int64_t steps) const {
-  if (steps == 0) return present;
-  const auto height = [&](std::int64_t at) { return 1 + std::cos(std::numbers::pi * at / t_max_); };
-  // At the bottom of the curve there is nothing left to scale, so the rise is added.
-  const bool leaves_bottom = (steps - 1) % t_max_ == 0 && (steps - 1) / t_max_ % 2 == 1;
-  if (leaves_bottom) return present + (initial - eta_min_) * (2 - height(1)) / 2;
-  // Within 1e-8 of the bottom the height rounds to zero.
-  if (height(steps - 1) == 0) return present;
-  return height(steps) / height(steps - 1) * (present - eta_min_) + eta_min_;
-}
-
-Settings CosineAnnealingLR::settings() const { return {{"T_max", t_max_}, {"eta_min", eta_min_}}; }
-
-MultiStepLR::MultiStepLR(Optimizer& optimizer, std::vector<std::int64_t> milestones, double gamma)
-    : LRScheduler(optimizer), milestones_(std::move(milestones)), gamma_(gamma) {
-  detail::check_at_least("MultiStepLR: gamma", gamma, 0);
-  std::sort(milestones_.begin(), milestones_.end());
+BuiltInScheduler::BuiltInScheduler(Optimizer& optimizer, std::string_view formula,
+                                   Settings settings)
+    : LRScheduler(optimizer),
+      settings_(std::move(settings)),
+      formula_(std::make_shared<detail::RateFormula>(detail::rate_formula(formula, settings_))) {
   apply();
 }
 
-double MultiStepLR::rate(double initial, std::int64_t steps) const {
-  return initial *
-         std::pow(gamma_, std::ranges::upper_bound(milestones_, steps) - milestones_.begin());
+double BuiltInScheduler::rate(double initial, std::int64_t steps) const {
+  return formula_->rate(initial, steps);
 }
 
-double MultiStepLR::next_rate(double present, double /*initial*/, std::int64_t steps) const {
-  return present * std::pow(gamma_, std::ranges::count(milestones_, steps));
+double BuiltInScheduler::next_rate(double present, double initial, std::int64_t steps) const {
+  return formula_->next_rate(present, initial, steps);
 }
 
-Settings MultiStepLR::settings() const {
-  return {{"milestones", std::vector<double>(milestones_.begin(), milestones_.end())},
-          {"gamma", gamma_}};
-}
+StepLR::StepLR(Optimizer& optimizer, std::int64_t step_size, double gamma)
+    : BuiltInScheduler(optimizer, "StepLR", {{"step_size", step_size}, {"gamma", gamma}}) {}
+
+CosineAnnealingLR::CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max, double eta_min)
+    : BuiltInScheduler(optimizer, "CosineAnnealingLR", {{"T_max", t_max}, {"eta_min", eta_min}}) {}
+
+MultiStepLR::MultiStepLR(Optimizer& optimizer, const std::vector<std::int64_t>& milestones,
+                         double gamma)
+    : BuiltInScheduler(optimizer, "MultiStepLR",
+                       {{"milestones", milestones_setting(milestones)}, {"gamma", gamma}}) {}
 
 LinearLR::LinearLR(Optimizer& optimizer, double start_factor, double end_factor,
                    std::int64_t total_iters)
-    : LRScheduler(optimizer),
-      start_factor_(start_factor),
-      end_factor_(end_factor),
-      total_iters_(total_iters) {
-  detail::check_fraction("LinearLR: start_factor", start_factor);
-  detail::check_fraction("LinearLR: end_factor", end_factor);
-  detail::check_at_least("LinearLR: total_iters", total_iters, 1);
+    : BuiltInScheduler(optimizer, "LinearLR",
+                       {{"start_factor", start_factor},
+                        {"end_factor", end_factor},
+                        {"total_iters", total_iters}}) {}
+
+LambdaLR::LambdaLR(Optimizer& optimizer, Factor lr_lambda)
+    : LRScheduler(optimizer), factors_(std::move(lr_lambda)) {
   apply();
 }
 
-double LinearLR::rate(double initial, std::int64_t steps) const {
-  const double progress = static_cast<double>(std::min(steps, total_iters_)) / total_iters_;
-  return initial * std::lerp(start_factor_, end_factor_, progress);
+LambdaLR::LambdaLR(Optimizer& optimizer, std::vector<Factor> lr_lambdas)
+    : LRScheduler(optimizer), factors_(std::move(lr_lambdas)) {
+  apply();
 }
 
-double LinearLR::next_rate(double present, double initial, std::int64_t steps) const {
-  if (steps == 0) return present * start_factor_;
-  if (steps > total_iters_) return present;
-  const double before = rate(1, steps - 1);
-  // A start at zero leaves nothing to scale, so the first rise is added.
-  return before == 0 ? present + rate(initial, steps) : present * (rate(1, steps) / before);
+double LambdaLR::rate_of(std::size_t group, double initial, std::int64_t steps) const {
+  const auto* each = std::get_if<std::vector<Factor>>(&factors_);
+  const std::size_t groups = optimizer().param_groups().size();
+  if (each != nullptr && each->size() != groups) {
+    detail::fail<ValueError>("LambdaLR: has {} functions for {} groups.", each->size(), groups);
+  }
+  const Factor& factor = each != nullptr ? (*each)[group] : std::get<Factor>(factors_);
+  if (!factor) detail::fail<ValueError>("LambdaLR: the function of group {} is empty.", group);
+  return initial * factor(steps);
 }
 
-Settings LinearLR::settings() const {
-  return {
-      {"start_factor", start_factor_}, {"end_factor", end_factor_}, {"total_iters", total_iters_}};
+double LambdaLR::next_rate_of(std::size_t group, double /*present*/, double initial,
+                              std::int64_t steps) const {
+  return rate_of(group, initial, steps);
 }
+
+// The key that Python saves, with no numbers, tells this schedule's checkpoint from another's.
+Settings LambdaLR::settings() const { return {{"lr_lambdas", std::vector<double>()}}; }
 
 SequentialLR::SequentialLR(Optimizer& optimizer,
                            std::vector<std::shared_ptr<LRScheduler>> schedulers,
@@ -186,20 +175,21 @@ std::pair<const LRScheduler*, std::int64_t> SequentialLR::phase(std::int64_t ste
   return {schedulers_[index].get(), steps - (index == 0 ? 0 : milestones_[index - 1])};
 }
 
-double SequentialLR::rate(double initial, std::int64_t steps) const {
+double SequentialLR::rate_of(std::size_t group, double initial, std::int64_t steps) const {
   const auto [schedule, own_steps] = phase(steps);
-  return schedule->rate(initial, own_steps);
+  return schedule->rate_of(group, initial, own_steps);
 }
 
-double SequentialLR::next_rate(double present, double initial, std::int64_t steps) const {
+double SequentialLR::next_rate_of(std::size_t group, double present, double initial,
+                                  std::int64_t steps) const {
   const auto [schedule, own_steps] = phase(steps);
-  return own_steps == 0 ? schedule->rate(initial, 0)
-                        : schedule->next_rate(present, initial, own_steps);
+  return own_steps == 0 ? schedule->rate_of(group, initial, 0)
+                        : schedule->next_rate_of(group, present, initial, own_steps);
 }
 
 Settings SequentialLR::settings() const {
   Settings all = settings_of_parts(schedulers_);
-  all.emplace("milestones", std::vector<double>(milestones_.begin(), milestones_.end()));
+  all.emplace("milestones", milestones_setting(milestones_));
   return all;
 }
 
@@ -210,13 +200,15 @@ ChainedScheduler::ChainedScheduler(Optimizer& optimizer,
   check_parts(schedulers_);
 }
 
-double ChainedScheduler::rate(double initial, std::int64_t steps) const {
-  for (const auto& schedule : schedulers_) initial = schedule->rate(initial, steps);
+double ChainedScheduler::rate_of(std::size_t group, double initial, std::int64_t steps) const {
+  for (const auto& schedule : schedulers_) initial = schedule->rate_of(group, initial, steps);
   return initial;
 }
 
-double ChainedScheduler::next_rate(double present, double initial, std::int64_t steps) const {
-  for (const auto& schedule : schedulers_) present = schedule->next_rate(present, initial, steps);
+double ChainedScheduler::next_rate_of(std::size_t group, double present, double initial,
+                                      std::int64_t steps) const {
+  for (const auto& schedule : schedulers_)
+    present = schedule->next_rate_of(group, present, initial, steps);
   return present;
 }
 

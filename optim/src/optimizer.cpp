@@ -6,22 +6,20 @@
 #include <sievegrad/nn/detail/settings.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/optim/optimizer.h>
+#include <sievegrad/optim/detail/steps.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/product_observer.h>
 
+#include <array>
 #include <set>
 
-namespace sievegrad::optim {
-
-using namespace detail;
-
+namespace sievegrad::detail {
 namespace {
 
 const void* identity(const Tensor& x) { return TensorAccess::impl(x).get(); }
 
-/// Takes tensors on one old pattern to the parameter's, finding the way once.
+/// Moves tensors onto a parameter's pattern. Those on the same old pattern share one index map.
 class Carrier {
  public:
   explicit Carrier(const Tensor& param) : param_(unmasked(param)), target_(pattern_of(param)) {}
@@ -56,6 +54,49 @@ class Carrier {
 
 }  // namespace
 
+void check_group(const optim::ParamGroup& group) {
+  const ErrorScope scope("optimizer");
+  check_at_least("lr", group.lr, 0);
+  check_at_least("weight_decay", group.weight_decay, 0);
+}
+
+void check_new_parameters(const Tensors& params, const Tensors& held) {
+  const ErrorScope scope("optimizer");
+  std::set<const void*> seen;
+  for (const Tensor& param : held) seen.insert(identity(param));
+  for (std::size_t i = 0; i < params.size(); ++i) {
+    if (!params[i].is_leaf()) {
+      fail<ValueError>("parameter {} is the result of an operation, not a leaf. Detach it.", i);
+    }
+    if (!seen.insert(identity(params[i])).second) {
+      fail<ValueError>("parameter {} was given twice, and would be updated twice.", i);
+    }
+  }
+}
+
+void step_group(const optim::ParamGroup& group, std::span<optim::State* const> states,
+                const Update& update) {
+  const NoGradGuard no_grad;
+  check_group(group);
+  for (std::size_t i = 0; i < group.params.size(); ++i) {
+    const Tensor& param = group.params[i];
+    if (!param.grad().defined()) continue;
+    optim::State& state = *states[i];
+    update_observers(param);
+    note_step_settings(param,
+                       std::array{group.lr, group.weight_decay, static_cast<double>(state.step)});
+    carry_state(state, param);
+    update(param, state, group);
+    ++state.step;
+  }
+}
+
+}  // namespace sievegrad::detail
+
+namespace sievegrad::optim {
+
+using namespace detail;
+
 void carry_state(State& state, const Tensor& param) {
   const ErrorScope scope("carry_state");
   const NoGradGuard no_grad;
@@ -72,12 +113,12 @@ void carry_state(State& state, const Tensor& param) {
       tensor = tensor.to(compute::accumulation_dtype(param.dtype()));
     }
   }
-  if (!state.born.defined() && carry.grew()) {
-    state.born = zeros_like(earlier, {.dtype = int32});
+  if (!state.growth_step.defined() && carry.grew()) {
+    state.growth_step = zeros_like(earlier, {.dtype = int32});
   }
-  if (state.born.defined()) {
-    check_same_shape(state.born, param);
-    state.born = carry(state.born.to(int32), state.step);
+  if (state.growth_step.defined()) {
+    check_same_shape(state.growth_step, param);
+    state.growth_step = carry(state.growth_step.to(int32), state.step);
   }
 }
 
@@ -87,20 +128,14 @@ Optimizer::Optimizer(const Tensors& params, double lr, double weight_decay)
 }
 
 void Optimizer::add_param_group(const Tensors& params, const GroupOptions& options) {
-  const ErrorScope scope("optimizer");
   ParamGroup group{params, options.lr.value_or(lr_), options.weight_decay.value_or(weight_decay_)};
-  check_at_least("lr", group.lr, 0);
-  check_at_least("weight_decay", group.weight_decay, 0);
-  if (params.empty()) fail<ValueError>("received no parameters. Register them in the model.");
-  std::set<const void*> seen;
-  for (const Tensor& param : params) {
-    if (!param.is_leaf()) {
-      fail<AutogradError>("parameter {} is the result of an operation, not a leaf.", seen.size());
-    }
-    if (entries_.contains(identity(param)) || !seen.insert(identity(param)).second) {
-      fail<ValueError>("parameter {} was given twice, and would be updated twice.", seen.size());
-    }
+  check_group(group);
+  if (params.empty()) {
+    fail<ValueError>("the optimizer received no parameters. Register them in the model.");
   }
+  Tensors held;
+  for (const auto& entry : entries_) held.push_back(entry.second.param);
+  check_new_parameters(params, held);
   for (const Tensor& param : params) entries_[identity(param)].param = param;
   groups_.push_back(std::move(group));
 }
@@ -120,17 +155,11 @@ bool Optimizer::holds(const Tensor& param) const {
 }
 
 void Optimizer::step() {
-  const NoGradGuard no_grad;
   for (const ParamGroup& group : groups_) {
-    for (const Tensor& param : group.params) {
-      if (!param.grad().defined()) continue;
-      update_observers(param);
-      State& own = state(param);
-      note_step_settings(param, {group.lr, group.weight_decay, static_cast<double>(own.step)});
-      carry_state(own, param);
-      update(param, own, group);
-      ++own.step;
-    }
+    std::vector<State*> states(group.params.size());
+    std::ranges::transform(group.params, states.begin(),
+                           [&](const Tensor& x) { return &state(x); });
+    step_group(group, states, std::bind_front(&Optimizer::update, this));
   }
 }
 

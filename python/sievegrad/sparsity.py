@@ -52,31 +52,14 @@ def sparsify(
     Matrices take `layout`, and other weights become COO. `exclude` names parameters or submodules
     that stay. So does a weight that is tied to another kind of parameter, such as an embedding.
     """
-    excluded = {exclude} if isinstance(exclude, str) else set(exclude)
-    prefixes = tuple(f"{name}." for name in excluded)
-    prunable: dict[int, Tensor] = {}
-    spared = set()
-    for path, module in model._walk():
-        offered = set(map(id, module.prunable_weights()))
-        excluded.discard(path)
-        for name, weight in module._parameters.items():
-            dotted = f"{path}.{name}" if path else name
-            excluded.discard(dotted)
-            if weight is None or id(weight) not in offered or f"{dotted}.".startswith(prefixes):
-                spared.add(id(weight))
-            else:
-                prunable[id(weight)] = weight
-    if excluded:
-        raise _errors.ValueError(
-            f"sparsify: cannot exclude {min(excluded)!r}: no parameter or module has that name."
-        )
-    weights = [weight for key, weight in prunable.items() if key not in spared]
-    if not weights:
-        raise _errors.ValueError(
-            "sparsify: the model offers no weight. In a layer of your own, define prunable_weights."
-        )
-    _core._sparsify(weights, sparsity, distribution, layout, blocksize)
-    return weights
+    modules = [
+        (path, list(module._parameters.items()), list(module.prunable_weights()))
+        for path, module in model._walk()
+    ]
+    excluded = [exclude] if isinstance(exclude, str) else list(exclude)
+    pruned = _core._sparsify(modules, excluded, sparsity, distribution, layout, blocksize)
+    parameters: list[Any] = [weight for _, own, _ in modules for _, weight in own]
+    return [parameters[position] for position in pruned]
 
 
 class GradientRecorder:
@@ -113,36 +96,26 @@ def top_replacements(
     return recorder._replacements(drop, candidates)
 
 
-def _held_by(optimizer: Optimizer) -> list[Tensor]:
-    return [param for group in optimizer.param_groups for param in group["params"]]
-
-
-def _moved_by(optimizer: Optimizer) -> list[Tensor]:
-    """A rate of 0 freezes a group while others train. With all at 0, a schedule is passing by."""
-    moving = [group for group in optimizer.param_groups if group.get("lr", 1) != 0]
-    return [param for group in moving or optimizer.param_groups for param in group["params"]]
+def _groups_of(optimizer: Optimizer) -> list[tuple[list[Tensor], bool]]:
+    return [(group["params"], bool(group.get("lr", 1) != 0)) for group in optimizer.param_groups]
 
 
 class _Schedule:
-    def __init__(
-        self, rule: str, parameters: list[Tensor], optimizer: Optimizer, settings: tuple[Any, ...]
-    ) -> None:
-        self._build((rule, parameters, optimizer, settings), _held_by(optimizer))
+    def __init__(self, rule: str, model: Module, optimizer: Optimizer, *settings: Any) -> None:
+        named = dict(model.named_parameters())
+        self._build((rule, list(named.values()), optimizer, settings), named, _groups_of(optimizer))
 
-    def _build(self, recipe: tuple[Any, ...], held: list[Tensor]) -> None:
+    def _build(self, recipe: tuple[Any, ...], names: Iterable[str], groups: list[Any]) -> None:
         rule, parameters, self.optimizer, settings = self._recipe = recipe
-        closures = getattr(_core, rule)(parameters, held, *settings)
-        self._step, self._state, self._load_state = closures
-
-    def _trained(self) -> list[Tensor]:
-        return _moved_by(self.optimizer)
+        named = list(zip(names, parameters, strict=True))
+        self._step, self._state, self._load_state = getattr(_core, rule)(named, groups, *settings)
 
     def step(self) -> bool:
         """Call it after each of the optimizer's steps. True if it changed a pattern.
 
         Weights that the optimizer does not train are left alone.
         """
-        changed: bool = self._step(self._trained())
+        changed: bool = self._step(_groups_of(self.optimizer))
         if changed:
             self.optimizer.follow_patterns()
         return changed
@@ -164,14 +137,20 @@ class _Schedule:
         return self._recipe, self.state_dict()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
+        recipe, saved = state
+        parameters = recipe[1]
         # The optimizer may not be whole yet, so all parameters count as held until the next step.
-        self._build(state[0], state[0][1])
-        self.load_state_dict(state[1])
+        # A pickle has no names for them, so errors give their positions.
+        self._build(recipe, map(str, range(len(parameters))), [(parameters, True)])
+        self.load_state_dict(saved)
 
 
 class SET(_Schedule):
     """Every `interval` steps, drops the smallest `drop_fraction` of each sparse parameter's entries
-    and grows as many at random, as zeros. The fraction falls along a cosine to 0 at `end_step`."""
+    and grows as many at random, as zeros. The fraction falls along a cosine to 0 at `end_step`.
+
+    A weight is left alone if the optimizer has stepped only others since the last change.
+    """
 
     def __init__(
         self,
@@ -182,39 +161,7 @@ class SET(_Schedule):
         drop_fraction: float = 0.3,
         end_step: int | None = None,
     ) -> None:
-        settings = interval, drop_fraction, end_step
-        super().__init__("_set", list(model.parameters()), optimizer, settings)
-
-    def _build(self, recipe: tuple[Any, ...], held: list[Tensor]) -> None:
-        super()._build(recipe, held)
-        self._is_first_step = True
-        self._watch(held)
-
-    def _watch(self, held: list[Tensor]) -> None:
-        self._is_written = {id(x): _core._watch_writes(x) for x in (*self._recipe[1], *held)}
-
-    def _trained(self) -> list[Tensor]:
-        # The zeros that SET grows would stay zeros in a weight that no gradient reaches.
-        held, is_written = super()._trained(), self._is_written
-        return [x for x in held if id(x) in is_written and is_written[id(x)]()] or held
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Restores the result of `state_dict`. Nothing changes if it does not fit."""
-        super().load_state_dict(state_dict)
-        self._is_first_step = True
-        self._watch([])
-
-    def step(self) -> bool:
-        """Call it after each of the optimizer's steps. True if it changed a pattern.
-
-        A weight is left alone if the optimizer has stepped only others since the last change.
-        """
-        changed = super().step()
-        # What was written before the first step may have been a checkpoint.
-        if changed or self._is_first_step:
-            self._watch(_held_by(self.optimizer))
-        self._is_first_step = False
-        return changed
+        super().__init__("_set", model, optimizer, interval, drop_fraction, end_step)
 
 
 class RigL(_Schedule):
@@ -234,7 +181,7 @@ class RigL(_Schedule):
         candidates_per_entry: int | None = None,
     ) -> None:
         settings = interval, drop_fraction, end_step, candidates_per_entry
-        super().__init__("_rigl", list(model.parameters()), optimizer, settings)
+        super().__init__("_rigl", model, optimizer, *settings)
 
 
 class GradualPruning(_Schedule):
@@ -255,4 +202,4 @@ class GradualPruning(_Schedule):
         distribution: Literal["uniform", "erk", "global"] = "uniform",
     ) -> None:
         settings = final_sparsity, begin_step, end_step, interval, distribution
-        super().__init__("_gradual_pruning", list(model.parameters()), optimizer, settings)
+        super().__init__("_gradual_pruning", model, optimizer, *settings)

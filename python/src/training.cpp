@@ -1,24 +1,65 @@
-// Optimizers and schedules keep their state in Python, as PyTorch's do, and compute here. Objects
-// with state of their own cross as closures.
+// Optimizers and learning-rate schedules keep their state in Python, as PyTorch's do, and compute
+// here. Objects with state of their own cross as closures.
+
+#include <sievegrad/optim/detail/loaded_state.h>
+#include <sievegrad/optim/detail/rate_formulas.h>
+#include <sievegrad/optim/detail/steps.h>
+#include <sievegrad/sparsity/detail/chosen_weights.h>
 
 #include "bindings.h"
 
 namespace sievegrad::python {
 namespace {
 
+using detail::growth_step_key;
 using MaybeTensor = const std::optional<Tensor>&;
 using MaybeInt = std::optional<Int>;
 
-/// Whether `optimizer` steps by the state of this name. Users may keep more in the same dict.
-bool is_read_by(const optim::Optimizer& optimizer, const std::string& name) {
-  const optim::StateNames names = optimizer.state_names();
-  return name == "born" || name == "master" || (names && std::ranges::count(*names, name) > 0);
+double number_in(py::handle value, const std::string& name) {
+  py::detail::make_caster<double> number;
+  if (number.load(value, true)) return number;
+  throw py::type_error(name + " is " + std::string(py::repr(value)) + ", but must be a number.");
+}
+
+optim::Settings settings_in(const py::dict& given) {
+  optim::Settings settings;
+  for (const auto& [key, value] : given) {
+    const std::string name = py::str(key);
+    if (name == "betas" || name == "milestones") {
+      std::vector<double> numbers;
+      for (const py::handle item : value) numbers.push_back(number_in(item, name));
+      settings.emplace(name, std::move(numbers));
+    } else {
+      settings.emplace(name, number_in(value, name));
+    }
+  }
+  return settings;
+}
+
+/// A group's checked settings, in the two parts that a step takes.
+std::pair<optim::ParamGroup, detail::UpdateRule> group_and_rule(const std::string& rule,
+                                                                const py::dict& given) {
+  optim::Settings settings = settings_in(given);
+  const auto take = [&](const char* name) {
+    const auto entry = settings.extract(name);
+    return entry ? std::get<double>(entry.mapped()) : 0.0;
+  };
+  optim::ParamGroup group{{}, take("lr"), take("weight_decay")};
+  detail::check_group(group);
+  return {std::move(group), detail::update_rule(rule, settings)};
+}
+
+/// Whether `rule` steps by the state of this name. Users may keep more in the same dict.
+bool is_read_by(const detail::UpdateRule& rule, const std::string& name) {
+  const auto optional = rule.optional_state.find(name);
+  if (optional != rule.optional_state.end()) return optional->second;
+  return name == growth_step_key || name == "master" || std::ranges::count(rule.state, name) > 0;
 }
 
 /// The step count, and the tensors that have the parameter's shape. Those that the `reader` steps
 /// by must have it.
 optim::State read_state(const py::dict& entries, X param,
-                        const optim::Optimizer* reader = nullptr) {
+                        const detail::UpdateRule* reader = nullptr) {
   optim::State state;
   for (const auto& [key, value] : entries) {
     const std::string name = py::str(key);
@@ -26,7 +67,7 @@ optim::State read_state(const py::dict& entries, X param,
     if (name == "step") {
       state.step = py::int_(py::reinterpret_borrow<py::object>(value)).cast<Int>();
     } else if (load(value, tensor) && tensor.shape() == param.shape()) {
-      (name == "born" ? state.born : state.tensors[name]) = tensor;
+      (name == growth_step_key ? state.growth_step : state.tensors[name]) = tensor;
     } else if (reader != nullptr && !value.is_none() && is_read_by(*reader, name)) {
       throw ShapeError("the optimizer's state '" + name +
                        "' is not a tensor of its parameter's shape, " + to_string(param.shape()) +
@@ -44,66 +85,92 @@ void write_state(const optim::State& state, const py::dict& entries) {
     }
   };
   for (const auto& [name, tensor] : state.tensors) write(name.c_str(), tensor);
-  if (state.born.defined() && entries.contains("step")) write("born", state.born);
+  if (state.growth_step.defined() && entries.contains("step")) {
+    write(growth_step_key, state.growth_step);
+  }
 }
 
-/// Checks the options, and takes one step if there is a gradient.
-template <class Optimizer, class Options>
-void step(X param, const py::dict& entries, const Options& options) {
-  Optimizer optimizer({param}, options);
-  if (!param.grad().defined()) return;
-  optim::State& state = optimizer.state(param) = read_state(entries, param, &optimizer);
-  {
-    const Unlocked unlocked(is_long(param));
-    optimizer.step();
+/// Steps those of `params` that have a gradient. `states` maps each to the dict of its state.
+void step_by_rule(const std::string& name, const py::dict& settings, const py::iterable& params,
+                  const py::object& states) {
+  struct Stepping {
+    py::dict entries;
+    optim::State state;
+    Int steps_before = state.step;
+  };
+  auto [group, rule] = group_and_rule(name, settings);
+  std::vector<Stepping> stepping;
+  bool has_long = false;
+  for (const py::handle given : params) {
+    Tensor param;
+    if (!load(given, param)) throw py::type_error(name + ": a group's params must be tensors.");
+    if (!param.grad().defined()) continue;
+    const py::dict entries = states[given];
+    stepping.push_back({entries, read_state(entries, param, &rule)});
+    has_long = has_long || is_long(param);
+    group.params.push_back(std::move(param));
   }
-  entries["step"] = state.step;
-  if (!state.tensors.contains("master") && entries.contains("master"))
-    entries.attr("pop")("master");
-  write_state(state, entries);
+  std::vector<optim::State*> pointers(stepping.size());
+  std::ranges::transform(stepping, pointers.begin(), [](Stepping& each) { return &each.state; });
+  // If a parameter is refused, those before it have moved, and their state must be kept.
+  std::exception_ptr refusal;
+  {
+    const Unlocked unlocked(has_long);
+    try {
+      detail::step_group(group, pointers, rule.update);
+    } catch (const std::exception&) {
+      refusal = std::current_exception();
+    }
+  }
+  for (const auto& [entries, state, steps_before] : stepping) {
+    if (state.step == steps_before) continue;
+    entries["step"] = state.step;
+    if (!state.tensors.contains("master") && entries.contains("master")) {
+      entries.attr("pop")("master");
+    }
+    write_state(state, entries);
+  }
+  if (refusal) std::rethrow_exception(refusal);
+}
+
+/// Refuses loaded `entries` that the rule cannot go on from. `where` starts the message.
+void check_loaded_entries(const std::string& where, const std::string& name,
+                          const py::dict& settings, X param, const py::dict& entries) {
+  const detail::ErrorScope scope(where);
+  detail::LoadedState loaded;
+  for (const auto& [key, value] : entries) {
+    const std::string entry = py::str(key);
+    if (entry == "step") {
+      py::detail::make_caster<double> steps;
+      loaded.step = steps.load(value, true) ? static_cast<double>(steps) : NAN;
+    } else if (detail::is_state_name(entry)) {
+      load(value, loaded.tensors[entry]);
+    }
+  }
+  const detail::UpdateRule rule = group_and_rule(name, settings).second;
+  detail::check_loaded_state(loaded, param, rule.state, rule.optional_state);
+}
+
+/// The next rate for each pair of a present and an initial one.
+std::vector<double> next_rates(const std::string& name, const py::dict& settings,
+                               const std::vector<std::pair<double, double>>& rates, double steps) {
+  const detail::RateFormula formula = detail::rate_formula(name, settings_in(settings));
+  std::vector<double> next(rates.size());
+  std::ranges::transform(rates, next.begin(), [&](const auto& pair) {
+    return formula.next_rate(pair.first, pair.second, steps);
+  });
+  return next;
 }
 
 void bind_optimizers(Binder& b) {
+  b.function("_step_group", step_by_rule, "");
   b.function(
-      "_sgd_step",
-      [](X param, const py::dict& state, double lr, double momentum, double dampening, double decay,
-         bool nesterov) {
-        step<optim::SGD>(param, state, optim::SGDOptions{lr, momentum, dampening, decay, nesterov});
-      },
+      "_check_group_settings",
+      [](const std::string& rule, const py::dict& settings) { group_and_rule(rule, settings); },
       "");
-  b.function(
-      "_adam_step",
-      [](X param, const py::dict& state, double lr, std::pair<double, double> given, double eps,
-         double decay, bool decoupled) {
-        const optim::Betas betas{given.first, given.second};
-        if (decoupled)
-          return step<optim::AdamW>(param, state, optim::AdamWOptions{lr, betas, eps, decay});
-        step<optim::Adam>(param, state, optim::AdamOptions{lr, betas, eps, decay});
-      },
-      "");
-  b.function(
-      "_sparse_adam_step",
-      [](X param, const py::dict& state, double lr, std::pair<double, double> betas, double eps) {
-        step<optim::SparseAdam>(param, state,
-                                optim::SparseAdamOptions{lr, {betas.first, betas.second}, eps});
-      },
-      "");
-  b.function(
-      "_adagrad_step",
-      [](X param, const py::dict& state, double lr, double lr_decay, double decay, double initial,
-         double eps) {
-        step<optim::Adagrad>(param, state,
-                             optim::AdagradOptions{lr, lr_decay, decay, initial, eps});
-      },
-      "");
-  b.function(
-      "_rmsprop_step",
-      [](X param, const py::dict& state, double lr, double alpha, double eps, double decay,
-         double momentum, bool centered) {
-        step<optim::RMSprop>(param, state,
-                             optim::RMSpropOptions{lr, alpha, eps, decay, momentum, centered});
-      },
-      "");
+  b.function("_check_new_parameters", detail::check_new_parameters, "");
+  b.function("_check_loaded_groups", detail::check_loaded_groups, "");
+  b.function("_check_loaded_state", check_loaded_entries, "");
   b.function(
       "_carry_state",
       [](X param, const py::dict& entries) {
@@ -112,36 +179,69 @@ void bind_optimizers(Binder& b) {
         write_state(state, entries);
       },
       "");
+  b.function("_next_rates", next_rates, "");
 }
 
-/// A C++ schedule on the given parameters, as its `step`, `state` and `load_state`. Python
-/// carries the optimizer's state, and passes the parameters that it holds, here and at each step.
+/// Each of an optimizer's groups: its parameters, and whether its rate is other than 0.
+using GivenGroups = std::vector<std::pair<Tensors, bool>>;
+
+/// A C++ schedule, as its `step`, `state` and `load_state`. Python passes its optimizer's groups
+/// here and at each step, and carries that optimizer's state over.
 template <class Rule, class Options>
-std::array<py::cpp_function, 3> schedule(const Tensors& parameters, const Tensors& held,
-                                         const Options& options) {
-  nn::Module model;
-  Int count = 0;
-  for (X parameter : parameters) {
-    const bool trains = parameter.requires_grad();
-    model.register_parameter(std::to_string(count++), parameter).requires_grad_(trains);
-  }
-  const auto stateless = std::make_shared<optim::SGD>(parameters);
-  stateless->param_groups()[0].params = held;
-  const auto rule = std::make_shared<Rule>(model, *stateless, options);
-  const auto step = [stateless, rule](const Tensors& held_now) {
+std::array<py::cpp_function, 3> schedule(const nn::NamedTensors& parameters,
+                                         const GivenGroups& given, const Options& options) {
+  const auto groups = std::make_shared<std::deque<optim::ParamGroup>>();
+  const auto take_groups = [groups](const GivenGroups& present) {
+    groups->clear();
+    for (const auto& [params, moves] : present) groups->push_back({params, moves ? 1.0 : 0.0});
+  };
+  take_groups(given);
+  const auto rule =
+      std::make_shared<Rule>(sparsity::TrainedParameters{parameters, groups.get()}, options);
+  const auto step = [take_groups, rule](const GivenGroups& present) {
     wait_for_other_threads();
-    stateless->param_groups()[0].params = held_now;
+    take_groups(present);
     return rule->step();
   };
   const auto state = [rule] { return std::pair(rule->steps(), rule->state().initial_counts); };
-  const auto load_state = [rule](Int steps, const std::vector<Int>& counts) {
+  // The rule reads the groups when it resumes, so this function keeps them alive too.
+  const auto load_state = [groups, rule](Int steps, const std::vector<Int>& counts) {
     rule->load_state({steps, counts});
   };
   return {step, state, load_state};
 }
 
+/// Each module's path, its own parameters by name, and its prunable weights.
+using GivenModules = std::vector<
+    std::tuple<std::string, std::vector<std::pair<std::string, std::optional<Tensor>>>, Tensors>>;
+
 sparsity::Distribution distribution_named(const std::string& name) {
   return choice<sparsity::Distribution>("the distribution", name, {"uniform", "erk", "global"});
+}
+
+/// Returns the positions of the pruned weights among all the modules' parameters, because a Tensor
+/// that crossed back would be another Python object than the model's own.
+std::vector<Int> sparsify_modules(const GivenModules& given,
+                                  const std::vector<std::string>& exclude, double share,
+                                  const std::string& distribution, Layout layout,
+                                  const std::optional<Shape>& blocksize) {
+  std::vector<detail::ModuleWeights> modules;
+  Tensors all;
+  for (const auto& [path, parameters, prunable] : given) {
+    nn::NamedTensors own;
+    for (const auto& [name, x] : parameters)
+      own.emplace_back(name, all.emplace_back(x.value_or(Tensor())));
+    modules.push_back({path, own, prunable});
+  }
+  const Tensors weights = detail::chosen_weights(modules, exclude);
+  wait_for_other_threads();
+  sparsity::sparsify(weights, share, {distribution_named(distribution), layout, blocksize});
+  std::vector<Int> positions;
+  for (X weight : weights) {
+    positions.push_back(std::ranges::find_if(all, [&](X x) { return weight.is_same(x); }) -
+                        all.begin());
+  }
+  return positions;
 }
 
 void bind_sparsity(Binder& b) {
@@ -163,14 +263,7 @@ void bind_sparsity(Binder& b) {
              "Each weight's stored share under 'uniform', 'erk' (Erdos-Renyi-kernel) or 'global' "
              "magnitude.",
              "weights"_a, "sparsity"_a, "distribution"_a = "uniform");
-  b.function(
-      "_sparsify",
-      [](const Tensors& weights, double sparsity, const std::string& name, Layout layout,
-         const std::optional<Shape>& blocksize) {
-        wait_for_other_threads();
-        sparsify(weights, sparsity, {distribution_named(name), layout, blocksize});
-      },
-      "");
+  b.function("_sparsify", sparsify_modules, "");
   b.function("smallest_entries", unlocking(smallest_entries),
              "The positions in values() of the count entries, or blocks, of smallest magnitude.",
              "weight"_a, "count"_a);
@@ -208,23 +301,23 @@ void bind_sparsity(Binder& b) {
       "");
   b.function(
       "_set",
-      [](const Tensors& parameters, const Tensors& held, Int interval, double fraction,
-         MaybeInt end) {
-        return schedule<SET>(parameters, held, SETOptions{interval, fraction, end});
+      [](const nn::NamedTensors& parameters, const GivenGroups& groups, Int interval,
+         double fraction, MaybeInt end) {
+        return schedule<SET>(parameters, groups, SETOptions{interval, fraction, end});
       },
       "");
   b.function(
       "_rigl",
-      [](const Tensors& parameters, const Tensors& held, Int interval, double fraction,
-         MaybeInt end, MaybeInt candidates) {
-        return schedule<RigL>(parameters, held, RigLOptions{interval, fraction, end, candidates});
+      [](const nn::NamedTensors& parameters, const GivenGroups& groups, Int interval,
+         double fraction, MaybeInt end, MaybeInt candidates) {
+        return schedule<RigL>(parameters, groups, RigLOptions{interval, fraction, end, candidates});
       },
       "");
   b.function(
       "_gradual_pruning",
-      [](const Tensors& parameters, const Tensors& held, double sparsity, Int begin, Int end,
-         Int interval, const std::string& distribution) {
-        return schedule<GradualPruning>(parameters, held,
+      [](const nn::NamedTensors& parameters, const GivenGroups& groups, double sparsity, Int begin,
+         Int end, Int interval, const std::string& distribution) {
+        return schedule<GradualPruning>(parameters, groups,
                                         GradualPruningOptions{sparsity, begin, end, interval,
                                                               distribution_named(distribution)});
       },

@@ -1,14 +1,19 @@
+#include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/nn/detail/settings.h>
 #include <sievegrad/sparsity/schedules.h>
 
 #include <numbers>
+
+#include "among.h"
 
 namespace sievegrad::sparsity {
 namespace {
 
 using detail::check_at_least;
 using detail::check_fraction;
+using detail::is_among;
 using Int = std::int64_t;
+using Groups = std::deque<optim::ParamGroup>;
 
 void check_regrowth(std::string_view name, double drop_fraction, std::optional<Int> end_step) {
   const detail::ErrorScope scope(name);
@@ -30,17 +35,29 @@ Int replaced_count(const Tensor& weight, Int steps, double fraction, std::option
          block_area(weight);
 }
 
-/// A rate of 0 freezes a group while others train. With every rate at 0, a schedule is passing by.
-bool is_held_still(const optim::Optimizer& optimizer, const Tensor& weight) {
-  bool others_move = false;
-  for (const auto& group : optimizer.param_groups()) {
-    if (group.lr == 0) continue;
-    if (std::ranges::any_of(group.params, [&](const Tensor& x) { return x.is_same(weight); })) {
-      return false;
-    }
-    others_move = true;
-  }
-  return others_move;
+bool is_held(const Groups& groups, const Tensor& x) {
+  return std::ranges::any_of(groups, [&](const auto& group) { return is_among(group.params, x); });
+}
+
+/// A rate of 0 freezes a group while others train. If every rate is 0, a learning-rate schedule is
+/// passing through zero, and no group counts as frozen.
+bool is_moved(const Groups& groups, const Tensor& x) {
+  const bool all_rest =
+      std::ranges::all_of(groups, [](const auto& group) { return group.lr == 0; });
+  return std::ranges::any_of(groups, [&](const auto& group) {
+    return (all_rest || group.lr != 0) && is_among(group.params, x);
+  });
+}
+
+/// A function that tells whether `x` has since been written to, or given other data.
+std::function<bool()> watch_writes(const Tensor& x) {
+  const detail::Array& values = detail::raw_values(x);
+  const std::weak_ptr<detail::Storage> memory = values.impl()->storage;
+  const std::uint64_t version = values.storage().version;
+  return [x, memory, version] {
+    const detail::Storage& now = detail::raw_values(x).storage();
+    return memory.lock().get() != &now || now.version != version;
+  };
 }
 
 void check_prunable(const Tensor& weight) {
@@ -51,16 +68,26 @@ void check_prunable(const Tensor& weight) {
 
 }  // namespace
 
-Schedule::Schedule(const nn::Module& model, optim::Optimizer& optimizer, std::int64_t interval)
-    : weights_(model.parameters()), optimizer_(optimizer), interval_(interval) {
+TrainedParameters TrainedParameters::of(const nn::Module& model, optim::Optimizer& optimizer) {
+  return {model.named_parameters(), &optimizer.param_groups(),
+          [&optimizer] { optimizer.follow_patterns(); }};
+}
+
+Schedule::Schedule(const TrainedParameters& trained, std::int64_t interval)
+    : groups_(trained.groups), follow_patterns_(trained.follow_patterns), interval_(interval) {
   const detail::ErrorScope scope("sparsity schedule");
   check_at_least("interval", interval, 1);
-  std::erase_if(weights_, [](const Tensor& parameter) { return !parameter.is_sparse(); });
+  for (const auto& [name, parameter] : trained.parameters) {
+    if (!parameter.is_sparse()) continue;
+    names_.push_back(name);
+    weights_.push_back(parameter);
+  }
   if (weights_.empty()) {
     detail::fail<ValueError>(
         "the model has no sparse parameter. Call sparsify, with sparsity 0 to start full.");
   }
-  if (std::ranges::none_of(weights_, [&](const Tensor& x) { return optimizer.holds(x); })) {
+  if (groups_ == nullptr ||
+      std::ranges::none_of(weights_, [&](const Tensor& x) { return is_held(*groups_, x); })) {
     detail::fail<ValueError>(
         "the optimizer holds none of the model's sparse parameters, so no pattern would change. "
         "Pass the optimizer that trains them.");
@@ -77,21 +104,20 @@ void Schedule::check_state(const ScheduleState& state) const {
   for (std::size_t index = 0; index < weights_.size(); ++index) {
     const Int count = state.initial_counts[index];
     if (count >= 0 && count <= weights_[index].numel()) continue;
-    detail::fail<ValueError>(
-        "sparsity schedule: {} stored entries do not fit weight {}, which is {}.", count, index,
-        weights_[index].shape());
+    detail::fail<ValueError>("sparsity schedule: {} stored entries do not fit '{}', which is {}.",
+                             count, names_[index], weights_[index].shape());
   }
 }
 
 void Schedule::load_state(const ScheduleState& state) {
   check_state(state);
   state_ = state;
-  prepare_next_step();
+  resume();
 }
 
 bool Schedule::is_trained(std::size_t index) const {
   const Tensor& weight = weights_[index];
-  return weight.requires_grad() && optimizer_.holds(weight) && !is_held_still(optimizer_, weight);
+  return weight.requires_grad() && is_moved(*groups_, weight);
 }
 
 bool Schedule::is_due(std::int64_t steps) const { return steps % interval_ == 0; }
@@ -104,27 +130,55 @@ bool Schedule::step() {
       if (is_trained(index)) changed |= update(index);
     }
   }
-  if (changed) optimizer_.follow_patterns();
+  if (changed && follow_patterns_) follow_patterns_();
   prepare_next_step();
   return changed;
 }
 
-SET::SET(const nn::Module& model, optim::Optimizer& optimizer, const SETOptions& options)
-    : Schedule(model, optimizer, options.interval), options_(options) {
+SET::SET(const TrainedParameters& trained, const SETOptions& options)
+    : Schedule(trained, options.interval), options_(options) {
   check_regrowth("SET", options.drop_fraction, options.end_step);
+  SET::resume();
+}
+
+// Writes show which parameters were stepped, whatever the optimizer keeps in its state.
+void SET::watch_parameters() {
+  watched_.clear();
+  for (const Tensor& weight : weights()) watched_.emplace_back(weight, watch_writes(weight));
+  for (const optim::ParamGroup& group : param_groups()) {
+    for (const Tensor& param : group.params) watched_.emplace_back(param, watch_writes(param));
+  }
+}
+
+void SET::resume() {
+  watch_parameters();
+  // What is written before the first step may be a checkpoint, so it counts for that step alone.
+  renews_watch_ = true;
+}
+
+void SET::prepare_update() {
+  stepped_.clear();
+  for (const auto& [param, is_written] : watched_) {
+    if (is_written() && is_moved(param_groups(), param)) stepped_.push_back(param);
+  }
 }
 
 bool SET::update(std::size_t index) {
   const Tensor& weight = weights()[index];
   const Int count = replaced_count(weight, steps(), options_.drop_fraction, options_.end_step);
-  if (count == 0) return false;
+  if (count == 0 || (!stepped_.empty() && !is_among(stepped_, weight))) return false;
   const Tensor drop = smallest_entries(weight, count);
   rewire(weight, drop, random_replacements(weight, drop));
+  renews_watch_ = true;
   return true;
 }
 
-RigL::RigL(const nn::Module& model, optim::Optimizer& optimizer, const RigLOptions& options)
-    : Schedule(model, optimizer, options.interval), options_(options) {
+void SET::prepare_next_step() {
+  if (std::exchange(renews_watch_, false)) watch_parameters();
+}
+
+RigL::RigL(const TrainedParameters& trained, const RigLOptions& options)
+    : Schedule(trained, options.interval), options_(options) {
   check_regrowth("RigL", options.drop_fraction, options.end_step);
   check_at_least("RigL: candidates_per_entry", options.candidates_per_entry.value_or(1), 1);
   RigL::prepare_next_step();
@@ -135,7 +189,7 @@ void RigL::prepare_next_step() {
   if (!Schedule::is_due(steps() + 1)) return;
   for (std::size_t index = 0; index < recorders_.size(); ++index) {
     const Tensor& weight = weights()[index];
-    if (optimizer().holds(weight) &&
+    if (is_held(param_groups(), weight) &&
         replaced_count(weight, steps() + 1, options_.drop_fraction, options_.end_step) > 0) {
       recorders_[index].emplace(weight, RecorderOptions{.whole_gradient = true});
     }
@@ -146,8 +200,8 @@ void RigL::prepare_update() {
   for (std::size_t index = 0; index < recorders_.size(); ++index) {
     const std::optional<GradientRecorder>& recorder = recorders_[index];
     if (!recorder || !is_trained(index) || recorder->empty()) continue;
-    const std::string name = fmt::format("RigL: sparse parameter {}", index);
-    const detail::ErrorScope scope(name);
+    const std::string where = fmt::format("RigL: sparse parameter '{}'", name(index));
+    const detail::ErrorScope scope(where);
     recorder->check();
   }
 }
@@ -168,9 +222,9 @@ bool RigL::update(std::size_t index) {
   return true;
 }
 
-GradualPruning::GradualPruning(const nn::Module& model, optim::Optimizer& optimizer,
+GradualPruning::GradualPruning(const TrainedParameters& trained,
                                const GradualPruningOptions& options)
-    : Schedule(model, optimizer, options.interval), options_(options) {
+    : Schedule(trained, options.interval), options_(options) {
   const detail::ErrorScope scope("GradualPruning");
   check_fraction("final_sparsity", options.final_sparsity);
   check_at_least("begin_step", options.begin_step, 0);

@@ -2,13 +2,50 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/nn/detail/settings.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/sparsity/detail/chosen_weights.h>
 #include <sievegrad/sparsity/rewiring.h>
 #include <sievegrad/sparsity/sparsify.h>
 
 #include <numeric>
 #include <set>
 
+#include "among.h"
 #include "unstored.h"
+
+namespace sievegrad::detail {
+
+Tensors chosen_weights(const std::vector<ModuleWeights>& modules,
+                       const std::vector<std::string>& exclude) {
+  const ErrorScope scope("sparsify");
+  std::set<std::string> unmatched(exclude.begin(), exclude.end());
+  Tensors chosen;
+  Tensors spared;
+  for (const auto& [path, parameters, prunable] : modules) {
+    if (!path.empty()) unmatched.erase(path);
+    for (const auto& [own_name, weight] : parameters) {
+      const std::string name = path.empty() ? own_name : fmt::format("{}.{}", path, own_name);
+      unmatched.erase(name);
+      if (!weight.defined()) continue;
+      const bool is_excluded = std::ranges::any_of(exclude, [&](const std::string& given) {
+        return name == given || name.starts_with(given + ".");
+      });
+      Tensors& list = is_excluded || !is_among(prunable, weight) ? spared : chosen;
+      if (!is_among(list, weight)) list.push_back(weight);
+    }
+  }
+  if (!unmatched.empty()) {
+    fail<ValueError>("cannot exclude '{}': no parameter or module has that name.",
+                     *unmatched.begin());
+  }
+  std::erase_if(chosen, [&](const Tensor& weight) { return is_among(spared, weight); });
+  if (chosen.empty()) {
+    fail<ValueError>(
+        "the model offers no weight. In a layer of your own, define prunable_weights.");
+  }
+  return chosen;
+}
+
+}  // namespace sievegrad::detail
 
 namespace sievegrad::sparsity {
 
@@ -59,38 +96,15 @@ std::vector<double> global_magnitude(const Tensors& weights, double budget) {
   return densities;
 }
 
-bool is_among(const Tensors& tensors, const Tensor& x) {
-  return std::ranges::any_of(tensors, [&](const Tensor& other) { return other.is_same(x); });
+void list_modules(const nn::Module& module, const std::string& path,
+                  std::vector<ModuleWeights>& listed) {
+  nn::NamedTensors own = module.named_parameters();
+  std::erase_if(own, [](const auto& named) { return named.first.find('.') != std::string::npos; });
+  listed.push_back({path, std::move(own), module.prunable_weights()});
+  for (const auto& [name, child] : module.named_children()) {
+    list_modules(*child, path.empty() ? name : fmt::format("{}.{}", path, name), listed);
+  }
 }
-
-/// Sorts every use of a parameter into those that allow pruning and those that forbid it.
-struct Survey {
-  void visit(const nn::Module& module, const std::string& prefix) {
-    const Tensors offered = module.prunable_weights();
-    for (const auto& [name, parameter] : module.named_parameters()) {
-      if (name.find('.') != std::string::npos) continue;
-      const bool is_spared = is_excluded(prefix + name) || !is_among(offered, parameter);
-      if (Tensors& list = is_spared ? spared : prunable; !is_among(list, parameter))
-        list.push_back(parameter);
-    }
-    for (const auto& [name, child] : module.named_children()) {
-      is_excluded(prefix + name);
-      visit(*child, prefix + name + ".");
-    }
-  }
-
-  bool is_excluded(const std::string& name) {
-    unmatched.erase(name);
-    return std::ranges::any_of(exclude, [&](const std::string& given) {
-      return name == given || name.starts_with(given + ".");
-    });
-  }
-
-  const std::vector<std::string>& exclude;
-  std::set<std::string> unmatched{exclude.begin(), exclude.end()};
-  Tensors prunable{};
-  Tensors spared{};
-};
 
 }  // namespace
 
@@ -109,19 +123,9 @@ std::vector<double> layer_densities(const Tensors& weights, double sparsity,
 }
 
 Tensors sparsify(const nn::Module& model, double sparsity, const SparsifyOptions& options) {
-  const ErrorScope scope("sparsify");
-  Survey survey{options.exclude};
-  survey.visit(model, "");
-  if (!survey.unmatched.empty()) {
-    fail<ValueError>("cannot exclude '{}': no parameter or module has that name.",
-                     *survey.unmatched.begin());
-  }
-  Tensors weights = survey.prunable;
-  std::erase_if(weights, [&](const Tensor& weight) { return is_among(survey.spared, weight); });
-  if (weights.empty()) {
-    fail<ValueError>(
-        "the model offers no weight. In a layer of your own, define prunable_weights.");
-  }
+  std::vector<ModuleWeights> modules;
+  list_modules(model, "", modules);
+  Tensors weights = chosen_weights(modules, options.exclude);
   sparsify(weights, sparsity, options);
   return weights;
 }

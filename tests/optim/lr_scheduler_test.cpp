@@ -58,6 +58,19 @@ TEST(LearningRates, AWarmUpMayStartAtZero) {
   EXPECT_TRUE(holds(rates_over(6, {&rates}), {0, 2, 4, 6, 8, 8}, 1e-12));
 }
 
+TEST(LearningRates, AFunctionScalesTheInitialRate) {
+  optim::SGD optimizer({leaf(1)}, {.lr = 8});
+  LambdaLR rates(optimizer, [](Int steps) { return 1.0 / static_cast<double>(steps + 2); });
+  optimizer.add_param_group({leaf(1)}, {.lr = 16});
+  EXPECT_TRUE(holds(rates_over(2, {&rates}), {4, 8.0 / 3}, 1e-12));
+  EXPECT_EQ(rates.get_last_lr(), std::vector({2.0, 4.0}));
+  EXPECT_REFUSES(ValueError, "0 functions for 2 groups",
+                 LambdaLR(optimizer, std::vector<LambdaLR::Factor>()));
+  StepLR other(optimizer, 2);
+  EXPECT_REFUSES(ValueError, "which this one lacks",
+                 io::restore({.lr_scheduler = &rates}, io::checkpoint({.lr_scheduler = &other})));
+}
+
 TEST(LearningRates, PartsOfAnotherOptimizerAreRefused) {
   optim::SGD own({leaf(1)});
   optim::SGD other({leaf(1)});

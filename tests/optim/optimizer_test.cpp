@@ -80,7 +80,7 @@ TEST(Optimizers, RefuseSenselessSettings) {
   EXPECT_REFUSES(ValueError, "beta is 1", Adam({p}, {.betas = {0.9, 1}}));
   EXPECT_REFUSES(ValueError, "given twice", Adam({p, p}));
   EXPECT_REFUSES(ValueError, "no parameters", Adam(Tensors{}));
-  EXPECT_REFUSES(AutogradError, "not a leaf", Adam({p * 2}));
+  EXPECT_REFUSES(ValueError, "not a leaf", Adam({p * 2}));
 }
 
 TEST(LearningRates, FollowTheirFormulas) {

@@ -56,6 +56,16 @@ def test_state_of_another_shape_is_refused_at_the_step():
         optimizer.step()
 
 
+def test_parameters_before_a_refused_one_keep_the_state_of_their_step():
+    moved = sg.ones(2, requires_grad=True)
+    refused = sg.ones(1).expand(2).requires_grad_()
+    optimizer = optim.Adam([moved, refused])
+    (moved + refused).sum().backward()
+    with pytest.raises(sg.Error, match="expanded"):
+        optimizer.step()
+    assert moved[0] < 1 and optimizer.state[moved]["step"] == 1 and not optimizer.state[refused]
+
+
 @pytest.mark.parametrize(
     "key", ["maximize", "amsgrad", "nesterov", "momentum", "weight_deacy", "learning_rate", "LR"]
 )
@@ -96,6 +106,8 @@ def test_schedule_state_that_does_not_fit_changes_nothing():
     with pytest.raises(sg.Error, match="another schedule"):
         other.load_state_dict(saved.state_dict())
     assert other.state_dict() == before
+    with pytest.raises(sg.Error, match="T_max is 0"):
+        lr_scheduler.CosineAnnealingLR(optim.SGD([sg.ones(1)]), 2).load_state_dict({"T_max": 0})
     with pytest.raises(sg.Error, match="initial_lr"):
         lr_scheduler.StepLR(optim.SGD([sg.ones(1)]), 2, last_epoch=5)
 

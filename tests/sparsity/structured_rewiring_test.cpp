@@ -23,7 +23,7 @@ TEST(RewireBlocks, DropsAndGrowsWholeBlocksWithTheirState) {
     EXPECT_EQ(weight.layout(), layout);
     EXPECT_TRUE(holds(weight, {{0, 0, 3, 3}, {0, 0, 7, 8}}));
     EXPECT_TRUE(holds(optimizer.state(weight).tensors.at("exp_avg"), {{0, 0, 3, 4}, {0, 0, 0, 0}}));
-    EXPECT_TRUE(holds(optimizer.state(weight).born, {{0, 0, 0, 0}, {0, 0, 1, 1}}));
+    EXPECT_TRUE(holds(optimizer.state(weight).growth_step, {{0, 0, 0, 0}, {0, 0, 1, 1}}));
 
     EXPECT_REFUSES(ValueError, "the block [1, 1]", rewire(weight, {}, whole({{1}, {1}})));
     EXPECT_REFUSES(IndexError, "grow[1][0] is 2", rewire(weight, {}, whole({{0}, {2}})));

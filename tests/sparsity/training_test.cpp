@@ -69,6 +69,23 @@ TEST(Schedules, AGroupWithARateOfZeroKeepsItsPatterns) {
   EXPECT_EQ(moving.weight().nnz(), 16);
 }
 
+TEST(Schedules, SETLeavesAloneALayerThatNoGradientReaches) {
+  const nn::SparseLinear idle(8, 8, {.sparsity = 0.5});
+  nn::SparseLinear used(8, 8, {.sparsity = 0.5});
+  const nn::Sequential model{idle, used};
+  const auto pattern_of = [](const nn::SparseLinear& x) {
+    return ones_like(x.weight()).to_dense();
+  };
+  const Tensors before{pattern_of(idle), pattern_of(used)};
+  optim::AdamW optimizer(model.parameters());
+  sparsity::SET set(model, optimizer, {.interval = 1});
+  sum(used(randn({4, 8}))).backward();
+  optimizer.step();
+  EXPECT_TRUE(set.step());
+  EXPECT_TRUE(equal(pattern_of(idle), before[0]));
+  EXPECT_FALSE(equal(pattern_of(used), before[1]));
+}
+
 TEST(Schedules, GradualPruningFollowsItsCubic) {
   Copying task(0);
   sparsity::GradualPruning pruning(

@@ -1,13 +1,11 @@
-"""What the built-in optimizers refuse in groups and state, since they would not act on it."""
+"""What the built-in optimizers refuse in a group, since they would not act on it."""
 
 import difflib
 import functools
 from collections.abc import Collection, Mapping
-from numbers import Real
 from typing import Any
 
 from sievegrad import _errors
-from sievegrad._core import Tensor
 
 # Keys that no rule reads, and that change no result: records, and PyTorch's choices of kernel.
 _NEUTRAL_KEYS = frozenset({"params", "param_names", "initial_lr", "foreach", "fused", "capturable"})
@@ -24,12 +22,6 @@ _OPTIONS = (
 _OFF_AT_ZERO = (
     "amsgrad", "centered", "dampening", "decoupled_weight_decay", "differentiable", "lr_decay",
     "maximize", "momentum", "nesterov", "weight_decay",
-)  # fmt: skip
-
-# The state of PyTorch's optimizers.
-_STATE_NAMES = (
-    "acc_delta", "ax", "exp_avg", "exp_avg_sq", "exp_inf", "grad_avg", "max_exp_avg_sq",
-    "momentum_buffer", "mu_product", "prev", "square_avg", "sum",
 )  # fmt: skip
 
 
@@ -60,44 +52,3 @@ def check_keys(rule: str, group: Mapping[str, Any], options: Collection[str], *,
                 f"here and in a state from PyTorch, are {', '.join(options)}. Keep a number of "
                 "your own under another name, and set it in param_groups afterwards."
             )
-
-
-def _count_of_steps(where: str, step: Any) -> int:
-    """PyTorch holds it as a floating tensor."""
-    count = step.item() if isinstance(step, Tensor) and step.numel() == 1 else step
-    if not isinstance(count, Real) or not 0 <= float(count) < 2**62 or count % 1:
-        raise _errors.ValueError(f"{where} counts {step!r} steps.")
-    return int(float(count))
-
-
-def fitted_state(
-    where: str,
-    param: Tensor,
-    entries: Mapping[str, Any],
-    needed: Collection[str],
-    optional: Collection[str],
-) -> dict[str, Any]:
-    """`entries` with a plain count of steps, if a rule with this state can go on from them."""
-    state = {name: value for name, value in entries.items() if value is not None}
-    if "step" in state:
-        state["step"] = _count_of_steps(where, state["step"])
-    for name, value in state.items():
-        if name in (*needed, *optional, "master", "born"):
-            if not isinstance(value, Tensor) or value.is_masked:
-                raise _errors.ValueError(f"{where} has a {name!r} that is not a plain tensor.")
-            if value.shape != param.shape:
-                raise _errors.ShapeError(
-                    f"{where} has shape {param.shape}, but its {name!r} has {value.shape}. "
-                    "Give the optimizer the saved one's parameters, in the same order."
-                )
-        elif name in _STATE_NAMES:
-            raise _errors.ValueError(
-                f"{where} has {name!r}, which is the state of another kind of optimizer."
-            )
-    if needed and (state.get("step") or any(name in state for name in needed)):
-        for name in "step", *needed:
-            if name not in state:
-                raise _errors.ValueError(
-                    f"{where} lacks {name!r}. The state is not whole, or of another optimizer."
-                )
-    return state

@@ -68,17 +68,10 @@ class Optimizer:
         given = param_group["params"]
         _check_ordered(given)
         params = [given] if isinstance(given, Tensor) else list(given)
-        seen = set(map(id, self._parameters()))
         for position, param in enumerate(params):
             if not isinstance(param, Tensor):
                 raise TypeError(f"parameter {position} is {type(param).__name__}, not a Tensor.")
-            if not param.is_leaf:
-                raise _errors.ValueError(
-                    f"parameter {position} is not a leaf. Call detach() first."
-                )
-            if id(param) in seen:
-                raise _errors.ValueError(f"parameter {position} was given twice.")
-            seen.add(id(param))
+        _core._check_new_parameters(params, list(self._parameters()))
         self.param_groups.append(self.defaults | param_group | {"params": params})
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -109,7 +102,9 @@ class Optimizer:
         """A group with its loaded settings as it will be kept, or an error."""
         return group
 
-    def _fitted_state(self, number: int, param: Tensor, entries: dict[str, Any]) -> dict[str, Any]:
+    def _fitted_state(
+        self, number: int, param: Tensor, group: dict[str, Any], entries: dict[str, Any]
+    ) -> dict[str, Any]:
         """A parameter's loaded state as it will be kept, or an error."""
         for name, value in entries.items():
             held = self.state.get(param, {}).get(name)
@@ -127,30 +122,22 @@ class Optimizer:
                 f"load_state_dict: takes 'state' and 'param_groups', not {list(state_dict)}."
             )
         saved_groups = state_dict["param_groups"]
-        sizes = [
-            [len(group["params"]) for group in groups]
-            for groups in (saved_groups, self.param_groups)
-        ]
-        if sizes[0] != sizes[1]:
-            raise _errors.ValueError(
-                f"load_state_dict: groups of {sizes[0]} do not fit {sizes[1]}."
-            )
-        numbers = (number for group in saved_groups for number in group["params"])
-        params = dict(zip(numbers, self._parameters(), strict=True))
-        if len(params) != sum(sizes[0]):
-            raise _errors.ValueError("load_state_dict: the groups list a parameter twice.")
-        groups = []
+        _core._check_loaded_groups(
+            [list(map(str, saved["params"])) for saved in saved_groups],
+            list(map(str, state_dict["state"])),
+            [len(group["params"]) for group in self.param_groups],
+        )
+        groups, places = [], {}
         for group, saved in zip(self.param_groups, saved_groups, strict=True):
             settings = {name: _copy_setting(saved[name]) for name in saved if name != "params"}
             groups.append(self._fitted_group(group | settings))
+            for number, param in zip(saved["params"], group["params"], strict=True):
+                places[str(number)] = param, groups[-1]
         state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
         for number, entries in state_dict["state"].items():
-            if number not in params:
-                raise _errors.ValueError(
-                    f"load_state_dict: parameter {number!r} has state, but is in no group."
-                )
-            param = params[number]
-            state[param] = self._fitted_state(number, param, _copy_to(param.device, dict(entries)))
+            param, group = places[str(number)]
+            copied = _copy_to(param.device, dict(entries))
+            state[param] = self._fitted_state(number, param, group, copied)
         self.state = state
         for group, fitted in zip(self.param_groups, groups, strict=True):
             group.update(fitted)

@@ -6,17 +6,16 @@ from typing import Any, ClassVar
 from sievegrad import _core
 from sievegrad._core import Tensor
 from sievegrad._grad_mode import enable_grad
-from sievegrad.optim._checks import check_keys, fitted_state
+from sievegrad.optim._checks import check_keys
 from sievegrad.optim._optimizer import Optimizer, Params
 
 
 class _BuiltIn(Optimizer):
-    _names: ClassVar[tuple[str, ...]]  # The options, in the order that the C++ step takes them.
-    _needed_state: ClassVar[tuple[str, ...]] = ()
-    _optional_state: ClassVar[tuple[str, ...]] = ()
+    _rule: ClassVar[str]  # The update rule's name in C++.
+    _names: ClassVar[tuple[str, ...]]  # The options that it reads.
 
-    def _update(self, param: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        raise NotImplementedError
+    def _settings_of(self, group: dict[str, Any]) -> dict[str, Any]:
+        return {name: group[name] for name in self._names}
 
     def _check_group(self, group: dict[str, Any], *, new: bool) -> None:
         # A subclass with a step of its own may read keys that nothing here knows of.
@@ -25,23 +24,25 @@ class _BuiltIn(Optimizer):
             type(self).__name__, group, dict.fromkeys((*self._names, *self.defaults)), new=new
         )
 
-    def _check_values(self, group: dict[str, Any]) -> None:
-        # Without a gradient, an update only checks the settings.
-        self._update(_core.zeros(()), {}, group)
-
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         self._check_group(param_group, new=True)
-        self._check_values(self.defaults | param_group)
+        _core._check_group_settings(self._rule, self._settings_of(self.defaults | param_group))
         super().add_param_group(param_group)
 
     def _fitted_group(self, group: dict[str, Any]) -> dict[str, Any]:
         self._check_group(group, new=False)
-        self._check_values(group)
+        _core._check_group_settings(self._rule, self._settings_of(group))
         return group
 
-    def _fitted_state(self, number: int, param: Tensor, entries: dict[str, Any]) -> dict[str, Any]:
+    def _fitted_state(
+        self, number: int, param: Tensor, group: dict[str, Any], entries: dict[str, Any]
+    ) -> dict[str, Any]:
         where = f"{type(self).__name__}.load_state_dict: parameter {number}"
-        return fitted_state(where, param, entries, self._needed_state, self._optional_state)
+        state = {name: value for name, value in entries.items() if value is not None}
+        _core._check_loaded_state(where, self._rule, self._settings_of(group), param, state)
+        if "step" in state:  # PyTorch holds it as a floating tensor.
+            state["step"] = int(state["step"])
+        return state
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         for group in self.param_groups:
@@ -50,9 +51,7 @@ class _BuiltIn(Optimizer):
                 self._check_group(group, new=False)
         loss = None if closure is None else enable_grad()(closure)()
         for group in self.param_groups:
-            for param in group["params"]:
-                if param.grad is not None:
-                    self._update(param, self.state[param], group)
+            _core._step_group(self._rule, self._settings_of(group), group["params"], self.state)
         return loss
 
 
@@ -62,8 +61,8 @@ class SGD(_BuiltIn):
     With `nesterov`, p -= lr (g + momentum b).
     """
 
+    _rule = "SGD"
     _names = "lr", "momentum", "dampening", "weight_decay", "nesterov"
-    _optional_state = ("momentum_buffer",)
 
     def __init__(
         self,
@@ -77,9 +76,6 @@ class SGD(_BuiltIn):
         settings = {"lr": lr, "momentum": momentum, "dampening": dampening}
         super().__init__(params, settings | {"weight_decay": weight_decay, "nesterov": nesterov})
 
-    def _update(self, param: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        _core._sgd_step(param, state, *(group[name] for name in self._names))
-
 
 class Adam(_BuiltIn):
     """p -= lr m / (sqrt(v) + eps), for the bias-corrected moments of g + weight_decay p.
@@ -87,8 +83,8 @@ class Adam(_BuiltIn):
     The correction counts an entry's own steps, so a regrown one starts like a new parameter.
     """
 
+    _rule = "Adam"
     _names = "lr", "betas", "eps", "weight_decay", "decoupled_weight_decay"
-    _needed_state = "exp_avg", "exp_avg_sq"
     _decoupled = False
 
     def __init__(
@@ -102,10 +98,9 @@ class Adam(_BuiltIn):
         settings = lr, betas, eps, weight_decay, self._decoupled
         super().__init__(params, dict(zip(self._names, settings, strict=True)))
 
-    def _update(self, param: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        settings = group["lr"], group["betas"], group["eps"], group["weight_decay"]
-        decoupled = group.get("decoupled_weight_decay", self._decoupled)
-        _core._adam_step(param, state, *settings, decoupled)
+    def _settings_of(self, group: dict[str, Any]) -> dict[str, Any]:
+        # Pickles of earlier releases lack this option.
+        return super()._settings_of({"decoupled_weight_decay": self._decoupled} | group)
 
 
 class AdamW(Adam):
@@ -131,8 +126,8 @@ class AdamW(Adam):
 class SparseAdam(_BuiltIn):
     """Adam on the entries that the gradient stores. The others, and their moments, stay."""
 
+    _rule = "SparseAdam"
     _names = "lr", "betas", "eps"
-    _needed_state = "exp_avg", "exp_avg_sq"
 
     def __init__(
         self,
@@ -143,15 +138,12 @@ class SparseAdam(_BuiltIn):
     ) -> None:
         super().__init__(params, {"lr": lr, "betas": betas, "eps": eps})
 
-    def _update(self, param: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        _core._sparse_adam_step(param, state, group["lr"], group["betas"], group["eps"])
-
 
 class Adagrad(_BuiltIn):
     """g += weight_decay p; s += g^2; p -= lr g / (sqrt(s) + eps) / (1 + steps lr_decay)."""
 
+    _rule = "Adagrad"
     _names = "lr", "lr_decay", "weight_decay", "initial_accumulator_value", "eps"
-    _needed_state = ("sum",)
 
     def __init__(
         self,
@@ -165,9 +157,6 @@ class Adagrad(_BuiltIn):
         settings = lr, lr_decay, weight_decay, initial_accumulator_value, eps
         super().__init__(params, dict(zip(self._names, settings, strict=True)))
 
-    def _update(self, param: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        _core._adagrad_step(param, state, *(group[name] for name in self._names))
-
 
 class RMSprop(_BuiltIn):
     """v = alpha v + (1 - alpha) g^2; b = momentum b + g / (sqrt(v) + eps); p -= lr b.
@@ -175,9 +164,8 @@ class RMSprop(_BuiltIn):
     g includes weight_decay p. With `centered`, the squared running mean of g is taken from v.
     """
 
+    _rule = "RMSprop"
     _names = "lr", "alpha", "eps", "weight_decay", "momentum", "centered"
-    _needed_state = ("square_avg",)
-    _optional_state = "momentum_buffer", "grad_avg"
 
     def __init__(
         self,
@@ -191,6 +179,3 @@ class RMSprop(_BuiltIn):
     ) -> None:
         settings = lr, alpha, eps, weight_decay, momentum, centered
         super().__init__(params, dict(zip(self._names, settings, strict=True)))
-
-    def _update(self, param: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        _core._rmsprop_step(param, state, *(group[name] for name in self._names))

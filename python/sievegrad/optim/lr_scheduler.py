@@ -8,12 +8,11 @@ import bisect
 import copy
 import functools
 import inspect
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from sievegrad import _errors
+from sievegrad import _core, _errors
 from sievegrad.optim._optimizer import Optimizer
 
 __all__ = [
@@ -151,48 +150,52 @@ class LRScheduler:
         vars(self).update({k: list(v) if type(v) is list else v for k, v in state.items()})
 
 
-def _check_steps(name: str, count: int) -> int:
-    if count < 1:
-        raise _errors.ValueError(f"{name} is {count}, but must be at least 1.")
-    return count
+class _BuiltIn(LRScheduler):
+    """A schedule whose formula is in C++."""
+
+    _formula: ClassVar[str]
+    # As in PyTorch, some kinds take the loaded rates as those of the step at which they resume.
+    _resumes_unchanged = False
+
+    def get_lr(self) -> list[float]:
+        settings = {name: getattr(self, name) for name in self._settings}
+        present = self._present_rates()
+        pairs = list(zip(present, self.base_lrs, strict=True))
+        rates = _core._next_rates(self._formula, settings, pairs, self.last_epoch)
+        resumes = self._is_initial and self.last_epoch > 0
+        return present if resumes and self._resumes_unchanged else rates
+
+    def _check_state(self, state: Mapping[str, Any]) -> None:
+        super()._check_state(state)
+        settings = {name: state.get(name, getattr(self, name)) for name in self._settings}
+        _core._next_rates(self._formula, settings, [], 0)  # Without rates, it only checks.
 
 
-class StepLR(LRScheduler):
+class StepLR(_BuiltIn):
     """Multiplies the rate by gamma after every step_size steps."""
 
+    _formula = "StepLR"
     _settings = "step_size", "gamma"
 
     def __init__(
         self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
-        self.step_size, self.gamma = _check_steps("step_size", step_size), gamma
+        self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
 
-    def get_lr(self) -> list[float]:
-        drops = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
-        return [rate * self.gamma if drops else rate for rate in self._present_rates()]
 
-
-class CosineAnnealingLR(LRScheduler):
+class CosineAnnealingLR(_BuiltIn):
     """By itself, lr = eta_min + (initial - eta_min) (1 + cos(pi steps / T_max)) / 2."""
 
+    _formula = "CosineAnnealingLR"
     _settings = "T_max", "eta_min"
+    _resumes_unchanged = True
 
     def __init__(
         self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
     ) -> None:
-        self.T_max, self.eta_min = _check_steps("T_max", T_max), eta_min
+        self.T_max, self.eta_min = T_max, eta_min
         super().__init__(optimizer, last_epoch)
-
-    def get_lr(self) -> list[float]:
-        steps, rates = self.last_epoch, self._present_rates()
-        if self._is_initial:
-            return rates
-        before, now = (1 + math.cos(math.pi * at / self.T_max) for at in (steps - 1, steps))
-        if before == 0:  # At the bottom there is nothing left to scale, so the rise is added.
-            pairs = zip(rates, self.base_lrs, strict=True)
-            return [rate + (initial - self.eta_min) * now / 2 for rate, initial in pairs]
-        return [now / before * (rate - self.eta_min) + self.eta_min for rate in rates]
 
 
 class LambdaLR(LRScheduler):
@@ -231,9 +234,10 @@ class LambdaLR(LRScheduler):
         super()._take_state(state)
 
 
-class MultiStepLR(LRScheduler):
+class MultiStepLR(_BuiltIn):
     """Multiplies the rate by gamma at each of the milestones."""
 
+    _formula = "MultiStepLR"
     _settings = "milestones", "gamma"
 
     def __init__(
@@ -246,19 +250,17 @@ class MultiStepLR(LRScheduler):
         self.milestones, self.gamma = list(milestones), gamma
         super().__init__(optimizer, last_epoch)
 
-    def get_lr(self) -> list[float]:
-        factor = self.gamma ** self.milestones.count(self.last_epoch)
-        return [rate * factor for rate in self._present_rates()]
-
     def _take_state(self, state: dict[str, Any]) -> None:
         super()._take_state(state)
         self.milestones = list(Counter(self.milestones).elements())  # PyTorch saves their counts.
 
 
-class LinearLR(LRScheduler):
+class LinearLR(_BuiltIn):
     """Warm-up: a factor that moves in a line from start_factor to end_factor, and then stays."""
 
+    _formula = "LinearLR"
     _settings = "start_factor", "end_factor", "total_iters"
+    _resumes_unchanged = True
 
     def __init__(
         self,
@@ -268,21 +270,9 @@ class LinearLR(LRScheduler):
         total_iters: int = 5,
         last_epoch: int = -1,
     ) -> None:
-        if not (0 < start_factor <= 1 and 0 <= end_factor <= 1):
-            raise _errors.ValueError("LinearLR: factors are at most 1, and the first is above 0.")
         self.start_factor, self.end_factor = start_factor, end_factor
-        self.total_iters = _check_steps("total_iters", total_iters)
+        self.total_iters = total_iters
         super().__init__(optimizer, last_epoch)
-
-    def _factor(self, steps: int) -> float:
-        slope = (self.end_factor - self.start_factor) / self.total_iters
-        return 1 if steps < 0 else self.start_factor + slope * steps
-
-    def get_lr(self) -> list[float]:
-        steps = self.last_epoch
-        stays = steps > self.total_iters or (self._is_initial and steps > 0)
-        change = 1 if stays else self._factor(steps) / self._factor(steps - 1)
-        return [rate * change for rate in self._present_rates()]
 
 
 class _Composite(LRScheduler):

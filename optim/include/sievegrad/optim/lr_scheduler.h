@@ -2,10 +2,16 @@
 
 #include <sievegrad/optim/optimizer.h>
 
+#include <functional>
+
+namespace sievegrad::detail {
+struct RateFormula;
+}  // namespace sievegrad::detail
+
 #pragma GCC visibility push(default)
 namespace sievegrad::optim::lr_scheduler {
 
-/// The base of schedules, which give PyTorch's numbers: override `rate`. The built-in ones change
+/// The base of schedules, which give PyTorch's numbers: override `rate`. All but LambdaLR change
 /// the rate that a group has, so several can be chained, and a rate that is set by hand lasts.
 /// Their formulas below are for a schedule that acts alone. The optimizer must outlive it.
 class LRScheduler {
@@ -35,10 +41,15 @@ class LRScheduler {
   virtual double next_rate(double present, double initial, std::int64_t steps) const;
   /// Sets the rates for the present count. For a schedule that does not start at the initial rate.
   void apply();
+  const Optimizer& optimizer() const { return optimizer_; }
 
  private:
   friend class ChainedScheduler;
   friend class SequentialLR;
+  // A schedule that treats the groups differently overrides these two, which get the group's index.
+  virtual double rate_of(std::size_t group, double initial, std::int64_t steps) const;
+  virtual double next_rate_of(std::size_t group, double present, double initial,
+                              std::int64_t steps) const;
   void check_parts(const std::vector<std::shared_ptr<LRScheduler>>& parts) const;
   static Settings settings_of_parts(const std::vector<std::shared_ptr<LRScheduler>>& parts);
 
@@ -48,70 +59,65 @@ class LRScheduler {
   bool has_skipped_ = false;         ///< Whether the count has changed without them.
 };
 
-/// lr = initial x gamma^floor(steps / step_size).
-class StepLR : public LRScheduler {
+/// The base of the next four schedules, whose formulas are those that Python's classes call.
+class BuiltInScheduler : public LRScheduler {
  public:
-  StepLR(Optimizer& optimizer, std::int64_t step_size, double gamma = 0.1);
-
-  Settings settings() const override;
+  Settings settings() const override { return settings_; }
 
  protected:
+  BuiltInScheduler(Optimizer& optimizer, std::string_view formula, Settings settings);
   double rate(double initial, std::int64_t steps) const override;
   double next_rate(double present, double initial, std::int64_t steps) const override;
 
  private:
-  std::int64_t step_size_;
-  double gamma_;
+  Settings settings_;
+  std::shared_ptr<const detail::RateFormula> formula_;
+};
+
+/// lr = initial x gamma^floor(steps / step_size).
+class StepLR : public BuiltInScheduler {
+ public:
+  StepLR(Optimizer& optimizer, std::int64_t step_size, double gamma = 0.1);
 };
 
 /// lr = eta_min + (initial - eta_min) (1 + cos(pi steps / t_max)) / 2.
-class CosineAnnealingLR : public LRScheduler {
+class CosineAnnealingLR : public BuiltInScheduler {
  public:
   CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max, double eta_min = 0);
-
-  Settings settings() const override;
-
- protected:
-  double rate(double initial, std::int64_t steps) const override;
-  double next_rate(double present, double initial, std::int64_t steps) const override;
-
- private:
-  std::int64_t t_max_;
-  double eta_min_;
 };
 
 /// lr = initial x gamma^(the count of milestones reached).
-class MultiStepLR : public LRScheduler {
+class MultiStepLR : public BuiltInScheduler {
  public:
-  MultiStepLR(Optimizer& optimizer, std::vector<std::int64_t> milestones, double gamma = 0.1);
-
-  Settings settings() const override;
-
- protected:
-  double rate(double initial, std::int64_t steps) const override;
-  double next_rate(double present, double initial, std::int64_t steps) const override;
-
- private:
-  std::vector<std::int64_t> milestones_;
-  double gamma_;
+  MultiStepLR(Optimizer& optimizer, const std::vector<std::int64_t>& milestones,
+              double gamma = 0.1);
 };
 
 /// Warm-up: a factor that moves in a line from `start_factor` to `end_factor`, and then stays.
-class LinearLR : public LRScheduler {
+class LinearLR : public BuiltInScheduler {
  public:
   explicit LinearLR(Optimizer& optimizer, double start_factor = 1.0 / 3, double end_factor = 1,
                     std::int64_t total_iters = 5);
+};
+
+/// lr = initial x lr_lambda(steps). A checkpoint does not hold the functions.
+class LambdaLR : public LRScheduler {
+ public:
+  using Factor = std::function<double(std::int64_t steps)>;
+
+  LambdaLR(Optimizer& optimizer, Factor lr_lambda);
+  /// One function for each group.
+  LambdaLR(Optimizer& optimizer, std::vector<Factor> lr_lambdas);
 
   Settings settings() const override;
 
- protected:
-  double rate(double initial, std::int64_t steps) const override;
-  double next_rate(double present, double initial, std::int64_t steps) const override;
-
  private:
-  double start_factor_;
-  double end_factor_;
-  std::int64_t total_iters_;
+  double rate(double initial, std::int64_t steps) const final { return rate_of(0, initial, steps); }
+  double rate_of(std::size_t group, double initial, std::int64_t steps) const override;
+  double next_rate_of(std::size_t group, double present, double initial,
+                      std::int64_t steps) const override;
+
+  std::variant<Factor, std::vector<Factor>> factors_;
 };
 
 /// Each schedule in turn, starting afresh at each of the ascending milestones. Step this one alone.
@@ -122,11 +128,11 @@ class SequentialLR : public LRScheduler {
 
   Settings settings() const override;
 
- protected:
-  double rate(double initial, std::int64_t steps) const override;
-  double next_rate(double present, double initial, std::int64_t steps) const override;
-
  private:
+  double rate(double initial, std::int64_t steps) const final { return rate_of(0, initial, steps); }
+  double rate_of(std::size_t group, double initial, std::int64_t steps) const override;
+  double next_rate_of(std::size_t group, double present, double initial,
+                      std::int64_t steps) const override;
   /// The schedule that is in turn after this many steps, and the count of its own steps.
   std::pair<const LRScheduler*, std::int64_t> phase(std::int64_t steps) const;
 
@@ -141,11 +147,12 @@ class ChainedScheduler : public LRScheduler {
 
   Settings settings() const override;
 
- protected:
-  double rate(double initial, std::int64_t steps) const override;
-  double next_rate(double present, double initial, std::int64_t steps) const override;
-
  private:
+  double rate(double initial, std::int64_t steps) const final { return rate_of(0, initial, steps); }
+  double rate_of(std::size_t group, double initial, std::int64_t steps) const override;
+  double next_rate_of(std::size_t group, double present, double initial,
+                      std::int64_t steps) const override;
+
   std::vector<std::shared_ptr<LRScheduler>> schedulers_;
 };
 

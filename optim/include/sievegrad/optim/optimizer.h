@@ -4,10 +4,15 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
+
+namespace sievegrad::detail {
+struct UpdateRule;
+}  // namespace sievegrad::detail
 
 #pragma GCC visibility push(default)
 namespace sievegrad::optim {
@@ -33,7 +38,7 @@ struct State {
   std::int64_t step = 0;  ///< Updates so far.
   std::map<std::string, Tensor> tensors{};
   /// For each entry, `step` at the time it was grown, as int32. Undefined until one is.
-  Tensor born{};
+  Tensor growth_step{};
 };
 
 /// Options under their names in Python. A checkpoint holds them, so that it is not restored into
@@ -97,6 +102,22 @@ class Optimizer {
   std::map<const void*, Entry> entries_;
 };
 
+/// The base of the optimizers below, whose update rules are those that Python's classes call.
+class BuiltInOptimizer : public Optimizer {
+ public:
+  Settings settings() const override { return settings_; }
+  StateNames state_names() const override;
+
+ protected:
+  BuiltInOptimizer(const Tensors& params, double lr, double weight_decay, std::string_view rule,
+                   Settings settings);
+  void update(const Tensor& param, State& state, const ParamGroup& group) override;
+
+ private:
+  Settings settings_;
+  std::shared_ptr<const detail::UpdateRule> rule_;
+};
+
 struct SGDOptions {
   double lr = 1e-3;
   double momentum = 0;
@@ -107,18 +128,9 @@ struct SGDOptions {
 
 /// g += weight_decay p; b = momentum b + (1 - dampening) g, starting as g; p -= lr b, or with
 /// Nesterov p -= lr (g + momentum b). State: "momentum_buffer".
-class SGD : public Optimizer {
+class SGD : public BuiltInOptimizer {
  public:
   explicit SGD(const Tensors& params, const SGDOptions& options = {});
-
-  Settings settings() const override;
-  StateNames state_names() const override;
-
- protected:
-  void update(const Tensor& param, State& state, const ParamGroup& group) override;
-
- private:
-  SGDOptions options_;
 };
 
 /// The decay rates of Adam's first and second moments.
@@ -137,20 +149,12 @@ struct AdamOptions {
 /// p -= lr m / (sqrt(v) + eps), for the bias-corrected moments of g + weight_decay p. The
 /// correction counts an entry's own steps, so a regrown one starts like a new parameter. State:
 /// "exp_avg" and "exp_avg_sq".
-class Adam : public Optimizer {
+class Adam : public BuiltInOptimizer {
  public:
   explicit Adam(const Tensors& params, const AdamOptions& options = {});
 
-  Settings settings() const override;
-  StateNames state_names() const override;
-
  protected:
-  void update(const Tensor& param, State& state, const ParamGroup& group) override;
-
- private:
-  friend class AdamW;
-  AdamOptions options_;
-  bool decoupled_ = false;
+  Adam(const Tensors& params, const AdamOptions& options, bool decoupled_weight_decay);
 };
 
 struct AdamWOptions {
@@ -174,18 +178,9 @@ struct SparseAdamOptions {
 
 /// Adam on the entries that the gradient stores, with eps added before the bias correction. The
 /// others, and their moments, stay as they are.
-class SparseAdam : public Optimizer {
+class SparseAdam : public BuiltInOptimizer {
  public:
   explicit SparseAdam(const Tensors& params, const SparseAdamOptions& options = {});
-
-  Settings settings() const override;
-  StateNames state_names() const override;
-
- protected:
-  void update(const Tensor& param, State& state, const ParamGroup& group) override;
-
- private:
-  SparseAdamOptions options_;
 };
 
 struct AdagradOptions {
@@ -198,18 +193,9 @@ struct AdagradOptions {
 
 /// g += weight_decay p; s += g^2; p -= lr g / (sqrt(s) + eps) / (1 + earlier steps x lr_decay).
 /// State: "sum".
-class Adagrad : public Optimizer {
+class Adagrad : public BuiltInOptimizer {
  public:
   explicit Adagrad(const Tensors& params, const AdagradOptions& options = {});
-
-  Settings settings() const override;
-  StateNames state_names() const override;
-
- protected:
-  void update(const Tensor& param, State& state, const ParamGroup& group) override;
-
- private:
-  AdagradOptions options_;
 };
 
 struct RMSpropOptions {
@@ -224,18 +210,9 @@ struct RMSpropOptions {
 
 /// g += weight_decay p; v = alpha v + (1 - alpha) g^2; b = momentum b + g / (sqrt(v) + eps);
 /// p -= lr b. State: "square_avg", and if used "momentum_buffer" and "grad_avg".
-class RMSprop : public Optimizer {
+class RMSprop : public BuiltInOptimizer {
  public:
   explicit RMSprop(const Tensors& params, const RMSpropOptions& options = {});
-
-  Settings settings() const override;
-  StateNames state_names() const override;
-
- protected:
-  void update(const Tensor& param, State& state, const ParamGroup& group) override;
-
- private:
-  RMSpropOptions options_;
 };
 
 }  // namespace sievegrad::optim

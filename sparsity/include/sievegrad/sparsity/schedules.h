@@ -1,6 +1,6 @@
 #pragma once
 
-// Rules that change the patterns of a model's sparse parameters during training. They are written
+// Rules that change the patterns of a model's sparse parameters during training. They rewire
 // with the public parts in rewiring.h and sparsify.h alone. In BSR and BSC they drop and grow whole
 // blocks, and in 2:4 SET and RigL swap entries within their groups.
 
@@ -9,6 +9,7 @@
 #include <sievegrad/sparsity/rewiring.h>
 #include <sievegrad/sparsity/sparsify.h>
 
+#include <functional>
 #include <optional>
 
 #pragma GCC visibility push(default)
@@ -21,12 +22,25 @@ struct ScheduleState {
   std::vector<std::int64_t> initial_counts{};
 };
 
+/// What a schedule reads of a model and of its optimizer, which Python's classes also supply.
+struct TrainedParameters {
+  static TrainedParameters of(const nn::Module& model, optim::Optimizer& optimizer);
+
+  nn::NamedTensors parameters;
+  /// The optimizer's groups, which are read again at each step. They must outlive the schedule.
+  const std::deque<optim::ParamGroup>* groups = nullptr;
+  /// If set, it is called when a step has changed a pattern, to carry the optimizer's state over.
+  std::function<void()> follow_patterns{};
+};
+
 /// The base of rules: override `update`. The optimizer must outlive it.
 class Schedule {
  public:
   /// Updates at every `interval`-th step those of the model's sparse parameters that the optimizer
   /// trains at that time. The others, which it does not hold or which are frozen, are left alone.
-  Schedule(const nn::Module& model, optim::Optimizer& optimizer, std::int64_t interval);
+  Schedule(const nn::Module& model, optim::Optimizer& optimizer, std::int64_t interval)
+      : Schedule(TrainedParameters::of(model, optimizer), interval) {}
+  Schedule(const TrainedParameters& trained, std::int64_t interval);
   Schedule(const Schedule&) = delete;
   Schedule& operator=(const Schedule&) = delete;
   virtual ~Schedule() = default;
@@ -44,7 +58,8 @@ class Schedule {
  protected:
   /// Whether to update after this many steps.
   virtual bool is_due(std::int64_t steps) const;
-  const optim::Optimizer& optimizer() const { return optimizer_; }
+  const std::string& name(std::size_t index) const { return names_[index]; }
+  const std::deque<optim::ParamGroup>& param_groups() const { return *groups_; }
   bool is_trained(std::size_t index) const;
   /// Runs at a step that is due, before any weight changes.
   virtual void prepare_update() {}
@@ -52,10 +67,14 @@ class Schedule {
   virtual bool update(std::size_t index) = 0;
   /// Runs at the end of every `step`.
   virtual void prepare_next_step() {}
+  /// Runs at the end of `load_state`.
+  virtual void resume() { prepare_next_step(); }
 
  private:
   Tensors weights_;
-  optim::Optimizer& optimizer_;
+  std::vector<std::string> names_;
+  const std::deque<optim::ParamGroup>* groups_;
+  std::function<void()> follow_patterns_;
   std::int64_t interval_;
   ScheduleState state_;
 };
@@ -69,15 +88,28 @@ struct SETOptions {
 };
 
 /// Sparse evolutionary training: drops the smallest entries and grows as many at random, as zeros.
+/// A weight is left alone if the optimizer has stepped only others since the last change, because
+/// zeros that no gradient reaches would stay zeros.
 class SET : public Schedule {
  public:
-  SET(const nn::Module& model, optim::Optimizer& optimizer, const SETOptions& options = {});
+  SET(const nn::Module& model, optim::Optimizer& optimizer, const SETOptions& options = {})
+      : SET(TrainedParameters::of(model, optimizer), options) {}
+  SET(const TrainedParameters& trained, const SETOptions& options);
 
  protected:
+  void prepare_update() override;
   bool update(std::size_t index) override;
+  void prepare_next_step() override;
+  void resume() override;
 
  private:
+  void watch_parameters();
+
   SETOptions options_;
+  /// Each parameter, with a function that tells whether it has been written to.
+  std::vector<std::pair<Tensor, std::function<bool()>>> watched_;
+  bool renews_watch_ = false;  ///< Whether to watch afresh at the end of this step.
+  Tensors stepped_;
 };
 
 struct RigLOptions {
@@ -93,7 +125,9 @@ struct RigLOptions {
 /// GradientRecorder for the uses of a weight that it can follow; with any other, `step` throws.
 class RigL : public Schedule {
  public:
-  RigL(const nn::Module& model, optim::Optimizer& optimizer, const RigLOptions& options = {});
+  RigL(const nn::Module& model, optim::Optimizer& optimizer, const RigLOptions& options = {})
+      : RigL(TrainedParameters::of(model, optimizer), options) {}
+  RigL(const TrainedParameters& trained, const RigLOptions& options);
 
  protected:
   void prepare_update() override;
@@ -119,7 +153,9 @@ struct GradualPruningOptions {
 class GradualPruning : public Schedule {
  public:
   GradualPruning(const nn::Module& model, optim::Optimizer& optimizer,
-                 const GradualPruningOptions& options = {});
+                 const GradualPruningOptions& options = {})
+      : GradualPruning(TrainedParameters::of(model, optimizer), options) {}
+  GradualPruning(const TrainedParameters& trained, const GradualPruningOptions& options);
 
  protected:
   bool is_due(std::int64_t steps) const override;

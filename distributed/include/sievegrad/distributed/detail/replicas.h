@@ -8,6 +8,8 @@
 #include <sievegrad/distributed/detail/gradient_exchange.h>
 #include <sievegrad/kernels/detail/random_rank.h>
 
+#include <span>
+
 namespace sievegrad::detail {
 
 class Replicas final : public GradientListener, public std::enable_shared_from_this<Replicas> {
@@ -25,7 +27,7 @@ class Replicas final : public GradientListener, public std::enable_shared_from_t
 
   /// Refuses a step by gradients that were not summed. The next `backward` checks that every rank
   /// stepped with the same settings.
-  void note_settings(std::initializer_list<double> settings);
+  void note_settings(std::span<const double> settings);
   /// Rank 0's at the last `backward`, and advanced alike since.
   RngState& random_state() { return random_state_; }
   Link& rewiring_link() { return rewiring_link_; }
@@ -55,7 +57,7 @@ class Replicas final : public GradientListener, public std::enable_shared_from_t
 };
 
 /// For an optimizer's step of a parameter, which need not have replicas.
-void note_step_settings(const Tensor& parameter, std::initializer_list<double> settings);
+void note_step_settings(const Tensor& parameter, std::span<const double> settings);
 
 /// While it lives, the replicas of `weight`, if it has any, draw the same random numbers.
 class CommonDraws {
