@@ -106,7 +106,7 @@ double BuiltInScheduler::rate(double initial, std::int64_t steps) const {
 }
 
 double BuiltInScheduler::next_rate(double present, double initial, std::int64_t steps) const {
-  return formula_->next_rate(present, initial, steps);
+  return formula_->next_rate(present, initial, steps, steps == 0);
 }
 
 StepLR::StepLR(Optimizer& optimizer, std::int64_t step_size, double gamma)

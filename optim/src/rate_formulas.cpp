@@ -14,7 +14,7 @@ RateFormula step_formula(const optim::Settings& settings) {
   const auto rate = [=](double initial, double steps) {
     return initial * std::pow(gamma, std::floor(steps / period));
   };
-  const auto next_rate = [=](double present, double /*initial*/, double steps) {
+  const auto next_rate = [=](double present, double /*initial*/, double steps, bool /*is_first*/) {
     return steps > 0 && std::fmod(steps, period) == 0 ? present * gamma : present;
   };
   return {rate, next_rate};
@@ -27,7 +27,7 @@ RateFormula multi_step_formula(const optim::Settings& settings) {
     const auto is_reached = [steps](double milestone) { return milestone <= steps; };
     return initial * std::pow(gamma, std::ranges::count_if(milestones, is_reached));
   };
-  const auto next_rate = [=](double present, double /*initial*/, double steps) {
+  const auto next_rate = [=](double present, double /*initial*/, double steps, bool /*is_first*/) {
     return present * std::pow(gamma, std::ranges::count(milestones, steps));
   };
   return {rate, next_rate};
@@ -40,9 +40,9 @@ RateFormula linear_formula(const optim::Settings& settings) {
   const auto rate = [=](double initial, double steps) {
     return initial * std::lerp(start, end, std::min(steps, length) / length);
   };
-  const auto next_rate = [=](double present, double initial, double steps) {
+  const auto next_rate = [=](double present, double initial, double steps, bool is_first) {
     if (steps == 0) return present * start;
-    if (steps < 0 || steps > length) return present;
+    if (is_first || steps < 0 || steps > length) return present;
     const double before = rate(1, steps - 1);
     // A start at zero leaves nothing to scale, so the first rise is added.
     return before == 0 ? present + rate(initial, steps) : present * (rate(1, steps) / before);
@@ -59,10 +59,10 @@ RateFormula cosine_formula(const optim::Settings& settings) {
   const auto rate = [=](double initial, double steps) {
     return lowest + (initial - lowest) * height(steps) / 2;
   };
-  const auto next_rate = [=](double present, double initial, double steps) {
-    if (steps <= 0) return present;
+  const auto next_rate = [=](double present, double initial, double steps, bool is_first) {
+    if (is_first) return present;
     // At the bottom of the curve there is nothing left to scale, so the rise is added.
-    const bool leaves_bottom = std::fmod(steps - 1, 2 * half_period) == half_period;
+    const bool leaves_bottom = std::fmod(std::abs(steps - 1), 2 * half_period) == half_period;
     if (leaves_bottom) return present + (initial - lowest) * (2 - height(1)) / 2;
     // Within 1e-8 of the bottom the height rounds to zero.
     if (height(steps - 1) == 0) return present;

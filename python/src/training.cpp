@@ -153,11 +153,12 @@ void check_loaded_entries(const std::string& where, const std::string& name,
 
 /// The next rate for each pair of a present and an initial one.
 std::vector<double> next_rates(const std::string& name, const py::dict& settings,
-                               const std::vector<std::pair<double, double>>& rates, double steps) {
+                               const std::vector<std::pair<double, double>>& rates, double steps,
+                               bool is_first) {
   const detail::RateFormula formula = detail::rate_formula(name, settings_in(settings));
   std::vector<double> next(rates.size());
   std::ranges::transform(rates, next.begin(), [&](const auto& pair) {
-    return formula.next_rate(pair.first, pair.second, steps);
+    return formula.next_rate(pair.first, pair.second, steps, is_first);
   });
   return next;
 }

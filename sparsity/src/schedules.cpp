@@ -200,7 +200,7 @@ void RigL::prepare_update() {
   for (std::size_t index = 0; index < recorders_.size(); ++index) {
     const std::optional<GradientRecorder>& recorder = recorders_[index];
     if (!recorder || !is_trained(index) || recorder->empty()) continue;
-    const std::string where = fmt::format("RigL: sparse parameter '{}'", name(index));
+    const std::string where = fmt::format("RigL: sparse parameter {}", name(index));
     const detail::ErrorScope scope(where);
     recorder->check();
   }

@@ -61,7 +61,7 @@ def test_parameters_before_a_refused_one_keep_the_state_of_their_step():
     refused = sg.ones(1).expand(2).requires_grad_()
     optimizer = optim.Adam([moved, refused])
     (moved + refused).sum().backward()
-    with pytest.raises(sg.Error, match="expanded"):
+    with pytest.raises(sg.Error, match="share elements"):
         optimizer.step()
     assert moved[0] < 1 and optimizer.state[moved]["step"] == 1 and not optimizer.state[refused]
 

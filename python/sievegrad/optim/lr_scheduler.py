@@ -154,21 +154,16 @@ class _BuiltIn(LRScheduler):
     """A schedule whose formula is in C++."""
 
     _formula: ClassVar[str]
-    # As in PyTorch, some kinds take the loaded rates as those of the step at which they resume.
-    _resumes_unchanged = False
 
     def get_lr(self) -> list[float]:
         settings = {name: getattr(self, name) for name in self._settings}
-        present = self._present_rates()
-        pairs = list(zip(present, self.base_lrs, strict=True))
-        rates = _core._next_rates(self._formula, settings, pairs, self.last_epoch)
-        resumes = self._is_initial and self.last_epoch > 0
-        return present if resumes and self._resumes_unchanged else rates
+        rates = list(zip(self._present_rates(), self.base_lrs, strict=True))
+        return _core._next_rates(self._formula, settings, rates, self.last_epoch, self._is_initial)
 
     def _check_state(self, state: Mapping[str, Any]) -> None:
         super()._check_state(state)
         settings = {name: state.get(name, getattr(self, name)) for name in self._settings}
-        _core._next_rates(self._formula, settings, [], 0)  # Without rates, it only checks.
+        _core._next_rates(self._formula, settings, [], 0, False)  # Without rates, it only checks.
 
 
 class StepLR(_BuiltIn):
@@ -189,7 +184,6 @@ class CosineAnnealingLR(_BuiltIn):
 
     _formula = "CosineAnnealingLR"
     _settings = "T_max", "eta_min"
-    _resumes_unchanged = True
 
     def __init__(
         self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
@@ -260,7 +254,6 @@ class LinearLR(_BuiltIn):
 
     _formula = "LinearLR"
     _settings = "start_factor", "end_factor", "total_iters"
-    _resumes_unchanged = True
 
     def __init__(
         self,

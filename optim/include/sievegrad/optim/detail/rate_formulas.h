@@ -13,8 +13,9 @@ namespace sievegrad::detail {
 struct RateFormula {
   /// The rate after `steps` of this schedule alone.
   std::function<double(double initial, double steps)> rate;
-  /// The rate that follows `present` at step number `steps`, where 0 is the schedule's start.
-  std::function<double(double present, double initial, double steps)> next_rate;
+  /// The rate that follows `present` at step number `steps`. The step that a new schedule takes
+  /// `is_first`. Its number is 0, unless the schedule resumes a run from loaded rates.
+  std::function<double(double present, double initial, double steps, bool is_first)> next_rate;
 };
 
 /// The formula of "StepLR", "MultiStepLR", "LinearLR" or "CosineAnnealingLR". Refuses senseless
