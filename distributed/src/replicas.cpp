@@ -64,17 +64,21 @@ distributed::Communicator& required(const std::shared_ptr<distributed::Communica
 
 }  // namespace
 
-Replicas::Replicas(const nn::Module& model, std::shared_ptr<distributed::Communicator> communicator,
+Replicas::Replicas(const nn::NamedTensors& parameters, const nn::NamedTensors& buffers,
+                   std::shared_ptr<distributed::Communicator> communicator,
                    const distributed::DataParallelOptions& options)
     : communicator_(std::move(communicator)),
       setup_link_(required(communicator_)),
       step_link_(*communicator_),
       rewiring_link_(*communicator_),
       bucket_bytes_(options.bucket_bytes) {
-  nn::NamedTensors all = model.named_parameters();
-  for (const auto& [name, x] : all) parameters_.push_back({name, x});
+  for (const auto& [name, x] : parameters) {
+    // A parameter of integers, which Python allows, has no gradient and is copied like a buffer.
+    if (is_differentiable(x.dtype())) parameters_.push_back({name, x});
+  }
   fingerprints_.resize(parameters_.size());
-  for (const auto& buffer : model.named_buffers()) all.push_back(buffer);
+  nn::NamedTensors all = parameters;
+  all.insert(all.end(), buffers.begin(), buffers.end());
   Claims claims{{"bucket_bytes", std::to_string(bucket_bytes_)}};
   for (const auto& [name, x] : all) claims.emplace_back(name, replica_type(x));
   setup_link_.check_same(claims);
@@ -174,11 +178,13 @@ void note_step_settings(const Tensor& parameter, std::span<const double> setting
 
 namespace sievegrad::distributed {
 
-DataParallel::DataParallel(const nn::Module& model, std::shared_ptr<Communicator> communicator,
+DataParallel::DataParallel(const nn::NamedTensors& parameters, const nn::NamedTensors& buffers,
+                           std::shared_ptr<Communicator> communicator,
                            const DataParallelOptions& options) {
   const detail::ErrorScope scope("DataParallel");
   detail::refuse_in_trace({}, detail::Escape::Unrecorded);
-  replicas_ = std::make_shared<detail::Replicas>(model, std::move(communicator), options);
+  replicas_ =
+      std::make_shared<detail::Replicas>(parameters, buffers, std::move(communicator), options);
   replicas_->listen();
 }
 

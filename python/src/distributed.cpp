@@ -54,34 +54,13 @@ py::object mpi_members() {
       py::cpp_function(gather, unlocked));
 }
 
-/// Registers a tensor in the submodule that its dotted name leads to.
-void register_dotted(nn::Module& module, const std::string& name, X x, bool is_parameter) {
-  const std::size_t dot = name.find('.');
-  if (dot != std::string::npos) {
-    const std::string first = name.substr(0, dot);
-    const auto& children = module.named_children();
-    const auto found =
-        std::ranges::find_if(children, [&](const auto& child) { return child.first == first; });
-    const auto child =
-        found != children.end() ? found->second : module.register_module(first, nn::Module());
-    register_dotted(*child, name.substr(dot + 1), x, is_parameter);
-  } else if (is_parameter && is_differentiable(x.dtype())) {
-    const bool trains = x.requires_grad();
-    module.register_parameter(name, x).requires_grad_(trains);
-  } else {
-    module.register_buffer(name, x);
-  }
-}
-
 /// Its `backward` and `traffic`.
 std::array<py::cpp_function, 2> data_parallel(const nn::NamedTensors& parameters,
                                               const nn::NamedTensors& buffers,
                                               const py::object& communicator, Int bucket_bytes) {
   wait_for_other_threads();
-  nn::Module model;
-  for (const auto& [name, x] : parameters) register_dotted(model, name, x, true);
-  for (const auto& [name, x] : buffers) register_dotted(model, name, x, false);
-  const distributed::DataParallel parallel(model, communicator_from(communicator), {bucket_bytes});
+  const distributed::DataParallel parallel(parameters, buffers, communicator_from(communicator),
+                                           {bucket_bytes});
   const auto backward = [parallel](const std::optional<Tensor>& loss, double weight) {
     const Unlocked unlocked;
     return parallel.backward(loss.value_or(Tensor()), weight);

@@ -46,17 +46,6 @@ void forget_originals(X x) {
   if (!originals.empty()) originals.clear();
 }
 
-/// A function that tells whether `x` has since been written to, or given other data.
-py::cpp_function watch_writes(X x) {
-  const detail::Array& values = detail::raw_values(x);
-  const std::weak_ptr<detail::Storage> memory = values.impl()->storage;
-  const std::uint64_t version = values.storage().version;
-  return py::cpp_function([x, memory, version] {
-    const detail::Storage& now = detail::raw_values(x).storage();
-    return memory.lock().get() != &now || now.version != version;
-  });
-}
-
 }  // namespace
 
 void bind_shaping(Binder& b) {
@@ -104,7 +93,6 @@ void bind_shaping(Binder& b) {
   b.function("_mark_as_copy", mark_as_copy_of, "");
   b.function("_stands_for_view", stands_for_view, "");
   b.function("_forget_originals", forget_originals, "");
-  b.function("_watch_writes", watch_writes, "");
   b.function("_block_diag", unlocking(block_diag), "");
   b.function("cat", unlocking(cat), "The tensors joined along dim.", "tensors"_a, "dim"_a = 0);
   b.function("stack", unlocking(stack), "The tensors joined along a new dimension.", "tensors"_a,

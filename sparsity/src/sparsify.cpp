@@ -98,9 +98,7 @@ std::vector<double> global_magnitude(const Tensors& weights, double budget) {
 
 void list_modules(const nn::Module& module, const std::string& path,
                   std::vector<ModuleWeights>& listed) {
-  nn::NamedTensors own = module.named_parameters();
-  std::erase_if(own, [](const auto& named) { return named.first.find('.') != std::string::npos; });
-  listed.push_back({path, std::move(own), module.prunable_weights()});
+  listed.push_back({path, module.own_parameters(), module.prunable_weights()});
   for (const auto& [name, child] : module.named_children()) {
     list_modules(*child, path.empty() ? name : fmt::format("{}.{}", path, name), listed);
   }

@@ -94,6 +94,14 @@ TEST(LayerDensities, ShareOutTheBudget) {
   EXPECT_TRUE(holds(densities(Distribution::GlobalMagnitude), {1.0, 0.0, 122.0 / 400}));
 }
 
+TEST(Sparsify, ExcludesATiedWeightByEitherName) {
+  nn::Linear tied(4, 4);
+  tied.register_parameter("again", tied.weight());
+  const nn::Sequential model{tied, nn::Linear(4, 4)};
+  EXPECT_EQ(sparsity::sparsify(model, 0.5, {.exclude = {"0.again"}}).size(), 1);
+  EXPECT_FALSE(tied.weight().is_sparse());
+}
+
 TEST(Sparsify, PrunesWeightsAloneAndSparesTiedAndExcludedOnes) {
   const nn::Embedding table(6, 4);
   nn::Sequential model{table,

@@ -31,7 +31,12 @@ class DataParallel {
   /// A collective: gives every rank the parameters and buffers of rank 0, with their patterns and
   /// masks. Names, shapes, layouts, dtypes and options must be the same.
   DataParallel(const nn::Module& model, std::shared_ptr<Communicator> communicator,
-               const DataParallelOptions& options = {});
+               const DataParallelOptions& options = {})
+      : DataParallel(model.named_parameters(), model.named_buffers(), std::move(communicator),
+                     options) {}
+  /// The same for a model that is not a Module.
+  DataParallel(const nn::NamedTensors& parameters, const nn::NamedTensors& buffers,
+               std::shared_ptr<Communicator> communicator, const DataParallelOptions& options = {});
 
   /// A collective in place of `loss.backward()`. Each gradient becomes the mean over ranks, in
   /// which this one counts `weight` times: the count of its examples, if `loss` is their mean.

@@ -62,6 +62,8 @@ class Module {
   NamedTensors named_parameters() const;
   NamedTensors named_buffers() const;
   Tensors parameters() const;
+  /// Without those of submodules, and with a tied tensor under each of its names.
+  const NamedTensors& own_parameters() const { return parameters_; }
   /// This module's own parameters that may become sparse, for `sparsity::sparsify`.
   virtual Tensors prunable_weights() const { return {}; }
   const std::vector<std::pair<std::string, std::shared_ptr<Module>>>& named_children() const {
@@ -90,7 +92,6 @@ class Module {
   // These two skip the tensors that are undefined.
   void register_parameters(const NamedTensors& parameters);
   void register_buffers(const NamedTensors& buffers);
-  const NamedTensors& own_parameters() const { return parameters_; }
   /// This module's parameter or buffer of that name. Undefined if it has none.
   Tensor own_tensor(std::string_view name) const;
 

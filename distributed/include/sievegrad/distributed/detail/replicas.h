@@ -14,7 +14,8 @@ namespace sievegrad::detail {
 
 class Replicas final : public GradientListener, public std::enable_shared_from_this<Replicas> {
  public:
-  Replicas(const nn::Module& model, std::shared_ptr<distributed::Communicator> communicator,
+  Replicas(const nn::NamedTensors& parameters, const nn::NamedTensors& buffers,
+           std::shared_ptr<distributed::Communicator> communicator,
            const distributed::DataParallelOptions& options);
 
   /// Null unless a DataParallel holds this parameter.
