@@ -191,6 +191,9 @@ void RigL::prepare_next_step() {
     const Tensor& weight = weights()[index];
     if (is_held(param_groups(), weight) &&
         replaced_count(weight, steps() + 1, options_.drop_fraction, options_.end_step) > 0) {
+      // A frozen weight may thaw before the next step. If it has never required grad, it lacks the
+      // leaf that a recorder attaches to, so it is made to require grad for a moment.
+      if (!weight.requires_grad()) weight.requires_grad_().requires_grad_(false);
       recorders_[index].emplace(weight, RecorderOptions{.whole_gradient = true});
     }
   }
