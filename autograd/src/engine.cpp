@@ -108,7 +108,8 @@ class Traversal {
         step.widened.emplace_back(output, dtype);
         total.values = prim::widen(total.values);
       }
-      gradient.values = prim::widen(gradient.values);
+      // Addition reads a whole gradient as it is, but scattering needs a single dtype.
+      if (gradient.part || gradient.is_rows()) gradient.values = prim::widen(gradient.values);
     }
     accumulate(total, std::move(gradient));
   }

@@ -42,7 +42,7 @@ const Edge& edge_of(const Array& x) {
 
 void set_requires_grad(const Array& x, bool enabled) {
   if (enabled == requires_grad(x)) return;
-  if (enabled && !is_floating_point(x.dtype())) {
+  if (enabled && !is_differentiable(x.dtype())) {
     fail<DTypeError>("only floating tensors have gradients, and this is {}. Convert it with to().",
                      x.dtype());
   }
@@ -121,7 +121,7 @@ bool check_write(const Array& target, bool source_requires_grad) {
         history.base ? "a view of " : "");
   }
   const bool recorded = base.edge.node || is_differentiated(target) ||
-                        (source_requires_grad && is_floating_point(target.dtype()));
+                        (source_requires_grad && is_differentiable(target.dtype()));
   if (!recorded || !history.base) return recorded;
   if (history.rewrites == untracked) {
     fail<AutogradError>(

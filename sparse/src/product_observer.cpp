@@ -37,8 +37,7 @@ void scale_record(GradientRecord& record, std::size_t first, double factor) {
   if (factor == 1) return;
   for (std::size_t i = first; i < record.terms.size(); ++i) {
     Array& rows = record.terms[i].rows;
-    rows = compute::binary(BinaryOp::Mul, compute::cast(rows, accumulation_dtype(rows.dtype())),
-                           factor);
+    rows = compute::binary(BinaryOp::Mul, rows, factor, accumulation_dtype(rows.dtype()));
   }
 }
 

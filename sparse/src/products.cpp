@@ -12,8 +12,10 @@ Array transposed_values(const Pattern& pattern, const Array& values) {
   return pattern.form().has_blocks() ? transpose(values) : values;
 }
 
-// These two widen a half first, since it could overflow or vanish when it is scaled.
-Array times(const Array& x, double factor) { return factor == 1 ? x : widen(x) * factor; }
+// These two give float32 for a half, which could overflow or vanish when it is scaled.
+Array times(const Array& x, double factor) {
+  return factor == 1 ? x : binary(BinaryOp::Mul, x, factor, accumulation_dtype(x.dtype()));
+}
 Array times_rows(const Array& x, const Array& factors) {
   return factors.defined() ? scale_and_shift_rows(widen(x), factors, {}) : x;
 }

@@ -68,9 +68,9 @@ Array cast(const Array& x, DType dtype) {
   return x.dtype() == dtype ? x : apply(Cast{x.dtype(), dtype}, x);
 }
 
-Array widen(const Array& x) { return cast(x, compute::accumulation_dtype(x.dtype())); }
+Array widen(const Array& x) { return cast(x, accumulation_dtype(x.dtype())); }
 
-Array summable(const Array& x) { return is_floating_point(x.dtype()) ? widen(x) : cast(x, int64); }
+Array summable(const Array& x) { return cast(x, info_of(x.dtype()).accumulator); }
 
 Array transfer(const Array& x, Device device) {
   return x.device() == device ? x : apply(Transfer{x.device(), device}, x);
