@@ -37,8 +37,7 @@ class Carrier {
     const Array kept = compute::gather(values_of(by_cells ? local : local.flat_values()), sources_);
     const Array is_new = compute::reshape(compute::compare(CompareOp::Less, sources_, 0),
                                           joined(kept.size(0), padded({}, kept.rank() - 1)));
-    return param_.with_values(wrap(
-        compute::where(is_new.broadcast(kept.shape()), compute::constant_like(kept, fresh), kept)));
+    return param_.with_values(wrap(compute::where(is_new.broadcast(kept.shape()), fresh, kept)));
   }
 
   bool grew() const {

@@ -57,10 +57,11 @@ struct Binary {
   std::string_view name() const { return name_of(op); }
   PrimitiveKind kind() const {
     using enum PrimitiveKind;
-    if (operand_dtypes[0] && operand_dtypes[1]) {
-      return Elementwise | (op == Mul ? Bilinear : op == Add || op == Sub ? Linear : General);
-    }
-    return Elementwise | (op == Mul || (op == Div && operand_dtypes[0]) ? Linear : General);
+    if (op == Mul) return Elementwise | Bilinear;
+    const auto& [a, b] = operand_dtypes;
+    // A sum with a number is not linear, but a quotient by one is.
+    const bool is_linear = a && (b ? op == Add || op == Sub : op == Div);
+    return Elementwise | (is_linear ? Linear : General);
   }
   Array run(const Array& a, const Array& b) const {
     return compute::binary(op, {a, number}, {b, number}, dtype);
