@@ -93,7 +93,8 @@ bool is_written_through_loan(const Storage& storage) {
 
 std::uint64_t write_stamp(const Array& x) {
   const Storage& storage = x.storage();
-  const bool is_shared = storage.device.is_cpu() && (storage.is_borrowed || is_lent(storage));
+  const bool is_shared = (storage.is_borrowed || is_lent(storage)) &&
+                         compute::properties(storage.device).has_host_memory;
   return is_shared ? checksum_of(x) : storage.version.load();
 }
 
@@ -104,7 +105,7 @@ bool is_written_since(const Array& x, std::uint64_t stamp) {
 
 Loan::Loan(const Array& x) : values_(x.alias()), version_(x.storage().version) {
   const Storage& storage = x.storage();
-  if (!storage.device.is_cpu() || storage.is_borrowed) return;
+  if (storage.is_borrowed || !compute::properties(storage.device).has_host_memory) return;
   if (storage.saved_count > 0) checksum_ = checksum_of(x);
   LoanTable& table = loan_table();
   const std::lock_guard lock(table.mutex);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sievegrad/io/detail/pending_file.h>
+#include <sievegrad/kernels/detail/timing.h>
 #include <sievegrad/sievegrad.h>
 
 #include <chrono>
@@ -86,7 +87,7 @@ void finish_epoch(const Task& task, RunState& run, Checkpoints& checkpoints, Pro
   for (auto batch = next_batch(task, run); batch != task.batches.end(); ++batch) {
     const Clock::time_point start = Clock::now();
     const double loss = take_step(task, *batch, run);
-    if (!run.result.device.is_cpu()) cuda::synchronize(run.result.device);
+    detail::wait_for(run.result.device);
     run.result.train_seconds += std::chrono::duration<double>(Clock::now() - start).count();
     progress.step(run.epoch(), run.steps, loss);
     checkpoints.after_step();

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sievegrad/core/detail/metric_prefix.h>
+#include <sievegrad/kernels/detail/timing.h>
 #include <sievegrad/kernels/runtime.h>
 
 #include <nlohmann/json.hpp>
@@ -26,19 +27,15 @@ std::string traffic_line(const TrainResult& result) {
 }  // namespace
 
 std::string as_text(const TrainResult& result) {
-  const int threads = get_num_threads();
-  const std::string where =
-      result.device.is_cpu()
-          ? fmt::format("{} thread{} with {}", threads, threads == 1 ? "" : "s", simd_target())
-          : to_string(result.device);
   return fmt::format(
       "test accuracy  {:.2f} %\n"
       "training time  {:.2f} s on {}\n"
       "parameters     {} stored; dense would store {}\n"
       "memory         {} of weights, gradients and optimizer state; dense would take {}{}",
-      100 * result.tests.back().accuracy, result.train_seconds, where, result.stored_parameters,
-      result.dense_parameters, readable_bytes(result.stored_bytes),
-      readable_bytes(result.dense_bytes), traffic_line(result));
+      100 * result.tests.back().accuracy, result.train_seconds,
+      detail::describe_device(result.device), result.stored_parameters, result.dense_parameters,
+      readable_bytes(result.stored_bytes), readable_bytes(result.dense_bytes),
+      traffic_line(result));
 }
 
 std::string as_json(const TrainResult& result) {

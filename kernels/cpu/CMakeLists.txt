@@ -6,9 +6,9 @@ set(loops simd/block_loops.cpp simd/float16_loops.cpp
 target_sources(sievegrad_kernels PRIVATE
   ${loops} simd/targets.cpp
   attention.cpp cpu_backend.cpp elementwise.cpp gemm.cpp masked.cpp matrix.cpp moves.cpp
-  parallel.cpp patch_runs.cpp processor.cpp reductions.cpp row_softmax.cpp running_sums.cpp
-  selection.cpp sorting.cpp sparse_by_sparse.cpp sparse_convolution.cpp sparse_kernels.cpp
-  sparse_panels.cpp sparse_plan.cpp sparse_vectors.cpp standardise.cpp training.cpp triangular.cpp
+  parallel.cpp patch_runs.cpp processor.cpp reductions.cpp running_sums.cpp
+  selection.cpp sorting.cpp spgemm.cpp sparse_convolution.cpp sparse_kernels.cpp
+  sparse_panels.cpp sparse_plan.cpp sparse_vectors.cpp layer_norm.cpp training.cpp triangular.cpp
   two_of_four_floats.cpp two_of_four_int8.cpp
   widening.cpp)
 target_sources(sievegrad_kernels PRIVATE

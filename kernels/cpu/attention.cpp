@@ -2,15 +2,11 @@
 // them again twice: by rows for the queries, and by columns for the keys and values. Each sum then
 // pulls its own terms, and the thread count cannot change a bit.
 
-#include <sievegrad/kernels/detail/compute.h>
-
-#include "fused_kernels.h"
+#include "cpu_backend.h"
 #include "row_strip.h"
 
-namespace sievegrad::detail::fused::on_cpu {
+namespace sievegrad::detail::tuned {
 namespace {
-
-using namespace tuned;
 
 /// A row's weights are exp(score - top) * inverse_total.
 template <class T>
@@ -19,22 +15,23 @@ struct RowStatistics {
   T inverse_total;
 };
 
+/// Attention for `items` consecutive items, from the item `first` on.
 template <class T, class Index>
-class Kernel {
+class AttentionItems {
  public:
-  Kernel(const Attention& job, const Array& statistics)
+  AttentionItems(const AttentionRows& job, Int first, Int items)
       : job_(job),
-        pattern_(compute::compressed_rows(job.pattern)),
-        items_(job.q.size(0)),
-        q_(job.q),
-        k_(job.k),
-        v_(job.v),
-        held_bias_(job.bias.defined() ? compute::contiguous(job.bias) : job.bias),
-        bias_(job.bias.defined() ? held_bias_.view().as<T>() : nullptr),
-        statistics_(statistics.view().as<RowStatistics<T>>()) {}
+        pattern_(job.pattern),
+        first_(first),
+        items_(items),
+        q_(own(job.q), Dense::Read),
+        k_(own(job.k), Dense::Read),
+        v_(own(job.v), Dense::Read),
+        bias_(static_cast<const T*>(job.bias)),
+        statistics_(own(job.statistics).template as<RowStatistics<T>>()) {}
 
-  Array forward() const {
-    const Dense out({items_, pattern_.rows, job_.v.size(2)}, dtype_v<T>);
+  void forward(const View& y) const {
+    const Dense out(own(y), Dense::Write);
     const FoldLoop largest = fold_loop(ReduceOp::Max, dtype_v<T>, true);
     by_rows([&](const Part& strip) {
       T* weights = strip.weights();
@@ -51,21 +48,22 @@ class Kernel {
       drop(strip, weights, own_positions(strip));
       strip.sums(weights, v_, out);
     });
-    return out.result();
+    out.store();
   }
 
-  AttentionGradients backward(const Array& seed, bool wants_bias) const {
-    const Dense dy(seed);
+  void backward(const View& seed, const View& of_q, const View& of_k, const View& of_v,
+                void* dbias) const {
+    const Dense dy(own(seed), Dense::Read);
     const HostBuffer<T> centres(items_ * pattern_.rows);
-    const Dense dq(job_.q.shape(), dtype_v<T>);
-    const Dense dk(job_.k.shape(), dtype_v<T>);
-    const Dense dv(job_.v.shape(), dtype_v<T>);
-    const Array dbias = compute::empty({items_, wants_bias ? pattern_.stored : 0}, dtype_v<T>, cpu);
+    const Dense dq(own(of_q), Dense::Write);
+    const Dense dk(own(of_k), Dense::Write);
+    const Dense dv(own(of_v), Dense::Write);
     by_rows([&](const Part& strip) {
       slopes_by_rows(strip, dy, centres.data() + strip.item * pattern_.rows);
-      if (wants_bias) {
-        std::copy_n(strip.slopes(), strip.entries,
-                    dbias.view().as<T>() + strip.item * pattern_.stored + strip.first_entry);
+      if (dbias != nullptr) {
+        std::copy_n(
+            strip.slopes(), strip.entries,
+            static_cast<T*>(dbias) + (first_ + strip.item) * pattern_.stored + strip.first_entry);
       }
       scale(strip.slopes(), strip.entries, static_cast<T>(job_.scale));
       strip.sums(strip.slopes(), k_, dq);
@@ -81,11 +79,19 @@ class Kernel {
           drop(strip, strip.weights(), position);
           strip.sums(strip.weights(), dy, dv);
         });
-    return {dq.result(), dk.result(), dv.result(), dbias};
+    for (const Dense* gradient : {&dq, &dk, &dv}) gradient->store();
   }
 
  private:
   using Part = RowStrip<T, Index>;
+
+  /// The part of an array that belongs to these items.
+  View own(View array) const {
+    array.data =
+        array.as<char>() + first_ * array.shape[1] * array.shape[2] * element_size(array.dtype);
+    array.shape[0] = items_;
+    return array;
+  }
 
   Int pitch() const { return std::max(k_.pitch(), v_.pitch()); }
 
@@ -134,8 +140,8 @@ class Kernel {
 
   template <class Position>
   void drop(const Part& strip, T* numbers, Position position) const {
-    if (!job_.kept.defined()) return;
-    const bool* kept = job_.kept.view().as<bool>() + strip.item * pattern_.stored;
+    if (job_.kept == nullptr) return;
+    const bool* kept = job_.kept + (first_ + strip.item) * pattern_.stored;
     const std::array<T, 2> factors{0, static_cast<T>(job_.kept_scale)};
     for (Int k = 0; k < strip.entries; ++k) numbers[k] *= factors[kept[position(k)]];
   }
@@ -190,42 +196,46 @@ class Kernel {
     }
   }
 
-  const Attention& job_;
+  const AttentionRows& job_;
   CompressedRows pattern_;
+  Int first_;
   Int items_;
   Dense q_;
   Dense k_;
   Dense v_;
-  Array held_bias_;
   const T* bias_;
   RowStatistics<T>* statistics_;
   FoldLoop sum_ = fold_loop(ReduceOp::Sum, dtype_v<T>, true);
   MapLoop exp_ = unary_loop(UnaryOp::Exp, dtype_v<T>);
 };
 
+/// Calls `body(AttentionItems)` until every item is done. A row gathers keys from all over its
+/// item, so halves are widened an item at a time, or a few items at a time where they are small.
 template <class Body>
-auto with_kernel(const Attention& job, const Array& statistics, const Body& body) {
-  const bool narrow = job.pattern.structure().indices.dtype() == int32;
-  if (job.q.dtype() == float32) {
-    return narrow ? body(Kernel<float, std::int32_t>(job, statistics))
-                  : body(Kernel<float, Int>(job, statistics));
-  }
-  return narrow ? body(Kernel<double, std::int32_t>(job, statistics))
-                : body(Kernel<double, Int>(job, statistics));
+void for_each_item_group(const AttentionRows& job, const Body& body) {
+  constexpr Int group_elements = Int{1} << 19;
+  const Int items = job.q.shape[0];
+  const Int item_elements = 1 + (job.q.numel() + job.k.numel() + job.v.numel()) / items;
+  const Int step = is_half(job.q.dtype) ? ceil_div(group_elements, item_elements) : items;
+  const auto run = [&]<class T, class Index>(T, Index) {
+    for (Int first = 0; first < items; first += step) {
+      body(AttentionItems<T, Index>(job, first, std::min(step, items - first)));
+    }
+  };
+  const bool narrow = job.pattern.index_dtype == int32;
+  if (job.q.dtype == float64) return narrow ? run(double{}, std::int32_t{}) : run(double{}, Int{});
+  narrow ? run(float{}, std::int32_t{}) : run(float{}, Int{});
 }
 
 }  // namespace
 
-AttentionResult attention(const Attention& job) {
-  const Array statistics = compute::empty({job.q.size(0), job.q.size(1), 2}, job.q.dtype(), cpu);
-  return {with_kernel(job, statistics, [](const auto& kernel) { return kernel.forward(); }),
-          statistics};
+void CpuBackend::attention(const AttentionRows& job, const View& y) {
+  for_each_item_group(job, [&](const auto& items) { items.forward(y); });
 }
 
-AttentionGradients attention_backward(const Attention& job, const Array& statistics,
-                                      const Array& dy, bool wants_bias) {
-  return with_kernel(job, statistics,
-                     [&](const auto& kernel) { return kernel.backward(dy, wants_bias); });
+void CpuBackend::attention_backward(const AttentionRows& job, const View& dy, const View& dq,
+                                    const View& dk, const View& dv, void* dbias) {
+  for_each_item_group(job, [&](const auto& items) { items.backward(dy, dq, dk, dv, dbias); });
 }
 
-}  // namespace sievegrad::detail::fused::on_cpu
+}  // namespace sievegrad::detail::tuned

@@ -118,8 +118,8 @@ std::vector<KernelParameter> CpuBackend::parameters(const BlockProblem& problem)
 
 /// Smaller blocks leave most of a tile empty. With AVX-512 on a Zen 5, a layer's step takes 0.8 of
 /// the CSR kernels' time in blocks of 8 x 8, and 1.5 in blocks of 8 x 4.
-bool CpuBackend::prefers_blocks(Int height, Int width, DType) {
-  return std::min(height, width) >= 4 && height * width >= 64;
+bool CpuBackend::supports(const BlockFormat& problem) {
+  return std::min(problem.height, problem.width) >= 4 && problem.height * problem.width >= 64;
 }
 
 std::string CpuBackend::hardware() {

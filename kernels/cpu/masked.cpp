@@ -1,124 +1,112 @@
-// Strided values under a mask. They are selected a piece at a time, in a cache, on their way to or
-// from the plain loops, so that no filled copy goes through memory.
-
-#include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/core/detail/host_buffer.h>
-#include <sievegrad/kernels/detail/compute.h>
+// Values under a mask are selected a piece at a time, in a cache, on their way to or from the plain
+// loops, so that no filled copy goes through memory.
 
 #include <cmath>
 
+#include "cpu_backend.h"
 #include "fold.h"
-#include "fused_kernels.h"
-#include "parallel.h"
-#include "simd/loops.h"
+#include "tile.h"
 
-namespace sievegrad::detail::fused::on_cpu {
+namespace sievegrad::detail::tuned {
 namespace {
 
-using namespace tuned;
+constexpr Int selected_at_once = 1024;
 
-constexpr Int piece = 1024;
-
+/// Copies elements, with a fill value in place of those whose mask is false.
 class Selector {
  public:
-  Selector(const Array& mask, Scalar fill, DType dtype)
-      : mask_(compute::contiguous(mask)),
-        fills_(compute::full(std::min(piece, mask.numel()), fill, dtype, cpu)),
-        loop_(where_loop(dtype)),
-        size_(element_size(dtype)) {}
+  Selector(const bool* mask, Int count, Scalar fill, DType dtype)
+      : mask_(const_cast<bool*>(mask)),
+        size_(element_size(dtype)),
+        fills_(std::min(selected_at_once, count) * size_),
+        loop_(where_loop(dtype)) {
+    cpu_backend().fill(fill, {fills_.data(), dtype, fills_.size() / size_, 1});
+  }
 
-  /// For `count` elements, of which the first is at `first` in the mask.
+  /// Copies `count` elements, of which the first is at `first` in the mask.
   void operator()(Int first, Int count, char* from, char* to) const {
-    for (Int done = 0; done < count; done += piece) {
-      void* const operands[]{to + done * size_, mask_.view().as<bool>() + first + done,
-                             from + done * size_, fills_.view().data};
-      loop_(operands, std::min(piece, count - done));
+    for (Int done = 0; done < count; done += selected_at_once) {
+      void* const operands[]{to + done * size_, mask_ + first + done, from + done * size_,
+                             fills_.data()};
+      loop_(operands, std::min(selected_at_once, count - done));
     }
   }
 
  private:
-  Array mask_;
-  Array fills_;
-  MapLoop loop_;
+  bool* mask_;
   Int size_;
+  HostBuffer<char> fills_;
+  MapLoop loop_;
 };
 
-char* element(const Array& x, Int position) {
-  return x.view().as<char>() + position * element_size(x.dtype());
+void softmax_between_offsets(const SoftmaxRows& job) {
+  const DType dtype = job.in.dtype;
+  const View& offsets = job.offsets;
+  const RaggedSoftmaxLoop loop = ragged_softmax_loop(accumulation_dtype(dtype), job.dy != nullptr);
+  const auto start = [&](Int row) -> Int {
+    return offsets.dtype == int64 ? offsets.as<Int>()[row] : offsets.as<std::int32_t>()[row];
+  };
+  const auto run = [&](Int begin, Int end) {
+    const auto tile = [&](const void* array) {
+      return Tile(array, dtype, start(begin), start(end) - start(begin));
+    };
+    const Tile out = tile(job.out.data);
+    loop({job.log, offsets.dtype, offsets.as<char>() + begin * element_size(offsets.dtype),
+          end - begin, tile(job.in.data).load(), tile(job.dy).load(), out.data()});
+    out.store();
+  };
+  const Int width = job.in.numel() / job.rows;
+  parallel_ranges(job.rows, 16 + 4 * width,
+                  [&](Int begin, Int end) { for_each_tile(dtype, begin, end, width + 1, run); });
 }
 
-Array reduce_staged(ReduceOp op, const Shape& shape, Int first, Int last, DType dtype,
-                    const Stage& stage) {
-  Shape kept = shape;
-  std::fill(kept.begin() + first, kept.begin() + last + 1, 1);
-  Array out = compute::empty(kept, dtype, cpu);
-  const Shape folded{product(shape, 0, first), product(shape, first, last + 1),
-                     product(shape, last + 1, shape.size())};
-  fold_staged(op, folded, stage, out.view());
-  return out;
-}
-
-/// Calls `body(first, rows, scratch)` on blocks of rows along the last dimension.
-template <class Body>
-void for_each_block(const Array& x, const Body& body) {
-  if (x.numel() == 0) return;
-  const Int width = x.shape().back();
-  const Int height = ceil_div(piece, width);
-  parallel_ranges(x.numel() / width, 4 * width, [&](Int begin, Int end) {
-    const HostBuffer<char> scratch(height * width * element_size(x.dtype()));
+void softmax_under_mask(const SoftmaxRows& job) {
+  const DType dtype = job.in.dtype;
+  const DType wide = accumulation_dtype(dtype);
+  const Int width = job.in.numel() / job.rows;
+  const Int height = ceil_div(selected_at_once, width);
+  const Selector select(job.mask, job.in.numel(), job.dy == nullptr ? -HUGE_VAL : 0, wide);
+  const SoftmaxLoop forward = softmax_loop(wide);
+  const RaggedSoftmaxLoop gradient = ragged_softmax_loop(wide, true);
+  std::vector<Int> offsets(job.dy == nullptr ? 0 : height + 1);
+  for (Int row = 0; row < std::ssize(offsets); ++row) offsets[row] = row * width;
+  parallel_ranges(job.rows, 4 * width, [&](Int begin, Int end) {
+    const HostBuffer<char> scratch(height * width * element_size(wide));
     for (Int row = begin; row < end; row += height) {
-      body(row * width, std::min(height, end - row), scratch.data());
+      const Int rows = std::min(height, end - row);
+      const auto tile = [&](const void* array) {
+        return Tile(array, dtype, row * width, rows * width);
+      };
+      const Tile out = tile(job.out.data);
+      if (job.dy == nullptr) {
+        select(row * width, rows * width, tile(job.in.data).load(), scratch.data());
+        forward(job.log, scratch.data(), rows, width, out.data());
+      } else {
+        gradient({job.log, int64, offsets.data(), rows, tile(job.in.data).load(),
+                  tile(job.dy).load(), scratch.data()});
+        select(row * width, rows * width, scratch.data(), out.data());
+      }
+      out.store();
     }
   });
 }
 
 }  // namespace
 
-Array masked_reduce(ReduceOp op, const Array& x, const Array& mask, Scalar neutral, Int first,
-                    Int last) {
-  const Array in = compute::contiguous(x);
-  const Selector select(mask, neutral, x.dtype());
-  return reduce_staged(op, x.shape(), first, last, x.dtype(), [&](Int at, Int count, char* to) {
-    select(at, count, element(in, at), to);
-  });
+void CpuBackend::softmax_rows(const SoftmaxRows& job) {
+  job.mask == nullptr ? softmax_between_offsets(job) : softmax_under_mask(job);
 }
 
-Array count_true(const Array& mask, Int first, Int last) {
-  const Array in = compute::contiguous(mask);
-  const MapLoop widen = convert_loop(boolean, int64);
-  return reduce_staged(ReduceOp::Sum, mask.shape(), first, last, int64,
-                       [&](Int at, Int count, char* to) {
-                         void* const operands[]{to, element(in, at)};
-                         widen(operands, count);
-                       });
+void CpuBackend::masked_reduce(ReduceOp op, const View& in, const bool* mask, Scalar neutral,
+                               const View& out) {
+  const DType wide = accumulation_dtype(in.dtype);
+  const Selector select(mask, in.numel(), neutral, wide);
+  const Stage stage = [&](Int first, Int count, char* to) {
+    select(first, count, Tile(in.data, in.dtype, first, count).load(), to);
+  };
+  const Tile totals(out.data, out.dtype, 0, out.numel());
+  fold_staged(op, in.shape, stage, {totals.data(), wide, out.shape, out.strides});
+  totals.store();
 }
 
-Array masked_softmax(bool log, const Array& x, const Array& mask) {
-  const Array in = compute::contiguous(x);
-  const Selector select(mask, -HUGE_VAL, x.dtype());
-  const SoftmaxLoop loop = softmax_loop(x.dtype());
-  const Int width = x.shape().back();
-  Array out = compute::empty(x.shape(), x.dtype(), cpu);
-  for_each_block(in, [&](Int first, Int rows, char* scratch) {
-    select(first, rows * width, element(in, first), scratch);
-    loop(log, scratch, rows, width, element(out, first));
-  });
-  return out;
-}
-
-Array masked_softmax_backward(bool log, const Array& y, const Array& dy, const Array& mask) {
-  const Array seed = compute::contiguous(dy);
-  const Selector select(mask, 0, y.dtype());
-  const RaggedSoftmaxLoop loop = ragged_softmax_loop(y.dtype(), true);
-  const Int width = y.shape().back();
-  std::vector<Int> offsets(ceil_div(piece, std::max<Int>(width, 1)) + 1);
-  for (Int row = 0; row < std::ssize(offsets); ++row) offsets[row] = row * width;
-  Array out = compute::empty(y.shape(), y.dtype(), cpu);
-  for_each_block(y, [&](Int first, Int rows, char* scratch) {
-    loop({log, int64, offsets.data(), rows, element(y, first), element(seed, first), scratch});
-    select(first, rows * width, scratch, element(out, first));
-  });
-  return out;
-}
-
-}  // namespace sievegrad::detail::fused::on_cpu
+}  // namespace sievegrad::detail::tuned

@@ -3,7 +3,7 @@
 // Products with a few rows of a pattern at a time, for kernels that do several things to the
 // entries while those are in a cache.
 
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/core/detail/geometry.h>
 
 #include "matrix.h"
 #include "parallel.h"
@@ -15,32 +15,43 @@ namespace sievegrad::detail::tuned {
 template <class T>
 constexpr DType dtype_v = sievegrad::dtype_of<T>;
 
-/// [items, rows, width], whose rows are filled up with zeros to whole vectors.
+/// An array of [items, rows, width] as the strip loops need it: in its accumulation dtype, with
+/// rows that zeros fill up to whole vectors. It is the array's own memory where that will do.
 class Dense {
  public:
-  /// Uninitialised.
-  Dense(const Shape& shape, DType dtype) : width_(shape[2]) {
-    const Int lanes = register_budget(dtype).lanes;
-    array_ =
-        compute::empty({shape[0], shape[1], round_up(std::max<Int>(width_, 1), lanes)}, dtype, cpu);
-  }
-  explicit Dense(const Array& x) : width_(x.size(2)), array_(x) {
-    if (width_ > 0 && width_ % register_budget(x.dtype()).lanes == 0 && x.is_contiguous()) return;
-    *this = Dense(x.shape(), x.dtype());
-    if (array_.size(2) > width_) compute::fill_into(0, array_);
-    compute::copy_into(x, result());
+  enum Use : bool { Read, Write };
+
+  Dense(const View& array, Use use) : array_(array), padded_(array) {
+    padded_.dtype = accumulation_dtype(array.dtype);
+    padded_.shape[2] =
+        round_up(std::max<Int>(array.shape[2], 1), register_budget(padded_.dtype).lanes);
+    pitch_ = padded_.shape[2] * element_size(padded_.dtype);
+    if (padded_.dtype == array.dtype && padded_.shape == array.shape) return;
+    scratch_ = HostBuffer<char>(array.shape[0] * item_bytes());
+    padded_.data = scratch_.data();
+    padded_.strides = contiguous_strides(padded_.shape);
+    if (use == Write || padded_.numel() == 0) return;
+    if (padded_.shape != array.shape) cpu_backend().fill(0, padded_);
+    if (array.numel() > 0) cpu_backend().copy(array, unpadded());
   }
 
-  Int pitch() const { return array_.size(2) * element_size(array_.dtype()); }
-  Int item_bytes() const { return array_.size(1) * pitch(); }
+  Int pitch() const { return pitch_; }
+  Int item_bytes() const { return array_.shape[1] * pitch_; }
   Panel panel(Int item, Int row, Int byte) const {
-    return {array_.view().as<char>() + item * item_bytes() + row * pitch() + byte, pitch()};
+    return {padded_.as<char>() + item * item_bytes() + row * pitch_ + byte, pitch_};
   }
-  Array result() const { return array_.sliced(2, 0, width_); }
+  /// Moves what the loops wrote into the array.
+  void store() const {
+    if (scratch_.size() > 0 && array_.numel() > 0) cpu_backend().copy(unpadded(), array_);
+  }
 
  private:
-  Int width_;
-  Array array_;
+  View unpadded() const { return {padded_.data, padded_.dtype, array_.shape, padded_.strides}; }
+
+  View array_;
+  View padded_;
+  Int pitch_;
+  HostBuffer<char> scratch_;
 };
 
 /// Bytes in a row of a strip loop's panel, at most.

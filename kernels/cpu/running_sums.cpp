@@ -1,24 +1,23 @@
-#include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/kernels/detail/host_types.h>
 
+#include "cpu_backend.h"
 #include "parallel.h"
 
-namespace sievegrad::detail::fused {
+namespace sievegrad::detail::tuned {
 namespace {
 
-template <class T, class Total>
-void scan(const Array& x, const Array& offsets, bool backwards, const Array& result) {
-  const Int lines = offsets.size(0) - 1;
-  const Int* starts = offsets.view().as<Int>();
-  const T* in = x.view().as<T>();
-  T* out = result.view().as<T>();
-  tuned::parallel_ranges(lines, 4 + 4 * x.numel() / lines, [&](Int begin, Int end) {
+template <class T, class Sum>
+void sum_along_lines(const RunningSums& job, const T* in, T* out) {
+  const Int lines = job.offsets.numel() - 1;
+  const Int* starts = job.offsets.as<Int>();
+  const bool backwards = job.backwards;
+  parallel_ranges(lines, 4 + 4 * starts[lines] / lines, [&](Int begin, Int end) {
     const Int step = backwards ? -1 : 1;
     for (Int line = begin; line < end; ++line) {
-      Total total = 0;
+      Sum total = 0;
       Int k = backwards ? starts[line + 1] - 1 : starts[line];
       for (Int rest = starts[line + 1] - starts[line]; rest > 0; --rest, k += step) {
-        out[k] = static_cast<T>(total += in[k]);
+        out[k] = narrow<T>(total += widen(in[k]));
       }
     }
   });
@@ -26,14 +25,11 @@ void scan(const Array& x, const Array& offsets, bool backwards, const Array& res
 
 }  // namespace
 
-Array running_sums(const Array& x, const Array& offsets, bool backwards) {
-  Array out = compute::empty(x.shape(), x.dtype(), cpu);
-  if (out.numel() == 0) return out;
-  const auto run = x.dtype() == float32   ? scan<float, double>
-                   : x.dtype() == float64 ? scan<double, double>
-                                          : scan<Int, std::uint64_t>;
-  run(compute::contiguous(x), offsets, backwards, out);
-  return out;
+void CpuBackend::running_sums(const RunningSums& lines, const View& in, const View& out) {
+  if (in.dtype == int64)
+    return sum_along_lines<Int, std::uint64_t>(lines, in.as<Int>(), out.as<Int>());
+  with_floating_type(
+      in.dtype, [&]<class T>(T) { sum_along_lines<T, double>(lines, in.as<T>(), out.as<T>()); });
 }
 
-}  // namespace sievegrad::detail::fused
+}  // namespace sievegrad::detail::tuned

@@ -2,10 +2,7 @@
 // panel. Backward, it is a few input channels: it alone adds to their gradient and to that of their
 // weights, panel after panel, so the thread count cannot change a bit.
 
-#include "sparse_convolution.h"
-
-#include <sievegrad/kernels/detail/compute.h>
-
+#include "cpu_backend.h"
 #include "matrix.h"
 #include "parallel.h"
 #include "patch_runs.h"
@@ -19,12 +16,12 @@ namespace {
 class PanelWeight {
  public:
   /// Strips are a multiple of `row_group` rows tall, and about `tallest`.
-  PanelWeight(const compute::Convolution& job, StripResult result, DType dtype, const Array& weight,
-              bool transposed, Int row_group, Int tallest)
-      : rows(transposed ? job.matrix.columns() : job.matrix.rows()),
+  PanelWeight(const SparseConvolution& job, StripResult result, DType dtype, bool transposed,
+              Int row_group, Int tallest)
+      : rows(transposed ? job.weight.pattern.columns : job.weight.pattern.rows),
         strip_rows(std::min(rows, std::max<Int>(tallest / row_group, 1) * row_group)),
         strips(ceil_div(rows, strip_rows)),
-        pattern_(compute::compressed_rows(job.matrix)),
+        pattern_(job.weight.pattern),
         size_(element_size(dtype)) {
     const RegisterBudget budget = register_budget(dtype);
     const Int vectors =
@@ -36,7 +33,7 @@ class PanelWeight {
     Tiling tiling = choose_tiling(rows, columns, pattern_.stored, pitch, 1);
     if (tiling.strip_rows > 0) tiling.strip_rows = strip_rows;
     if (transposed || tiling.strip_rows > 0) plan = &plan_for(pattern_, transposed, tiling);
-    values_ = weight.defined() ? weight.view().data : nullptr;
+    values_ = job.weight.values;
     if (plan != nullptr && values_ != nullptr) {
       ordered_ = HostBuffer<char>(pattern_.stored * size_);
       plan->from_pattern_order(values_, size_, ordered_.data());
@@ -74,10 +71,10 @@ class PanelWeight {
 /// The panels that every task of backward works on next: as many as stay in a second-level cache.
 class Wave {
  public:
-  Wave(const Patches& patches, const Array& dy, const PanelWeight& weight)
+  Wave(const Patches& patches, DType image_dtype, const View& dy, const PanelWeight& weight)
       : patches_(patches),
-        dtype_(dy.dtype()),
-        dy_(Matrix::of(dy.view())),
+        dtype_(image_dtype),
+        dy_(Matrix::of(dy)),
         weight_(weight),
         panel_bytes_(dy_.rows * weight.pitch),
         capacity_(std::clamp<Int>(cache_sizes().level2 / 4 / panel_bytes_, 1, weight.panels)),
@@ -113,23 +110,23 @@ class Wave {
 
 }  // namespace
 
-void sparse_convolve(const compute::Convolution& job, const Array& weight, const Array& x,
-                     const Array& bias, const Array& y) {
+void CpuBackend::sparse_convolve(const SparseConvolution& job, const View& images, const void* bias,
+                                 const View& y) {
   const Patches& patches = job.patches;
-  const PanelWeight matrix(job, StripResult::Sums, y.dtype(), weight, false, 1, usual_strip_rows);
-  const Matrix out = Matrix::of(y.view());
+  const PanelWeight matrix(job, StripResult::Sums, y.dtype, false, 1, usual_strip_rows);
+  const Matrix out = Matrix::of(y);
   const Int own_bytes = round_up((patches.rows() + matrix.strip_rows) * matrix.pitch, cache_line);
   const HostBuffer<char> scratch(matrix.threads * own_bytes);
   parallel_for(matrix.threads, matrix.panels, [&](Int panel, int thread) {
     const Panel gathered{scratch.data() + thread * own_bytes, matrix.pitch};
     const Int first = panel * matrix.width;
-    PatchRuns(patches, y.dtype(), first, matrix.width)
-        .unfold(x.view().data, 0, patches.channels, gathered);
+    PatchRuns(patches, images.dtype, first, matrix.width)
+        .unfold(images.data, 0, patches.channels, gathered);
     for (Int index = 0; index < matrix.strips; ++index) {
       const Int row = index * matrix.strip_rows;
       Strip strip = matrix.strip(index, gathered);
       strip.sums = {gathered.row(patches.rows()), matrix.pitch};
-      if (bias.defined()) strip.bias = bias.view().as<char>() + row * out.size;
+      if (bias != nullptr) strip.bias = static_cast<const char*>(bias) + row * out.size;
       matrix.loop(strip);
       const Matrix part = out.block(row, first, matrix.strip_rows, matrix.width);
       copy_matrix(part.laid_on(strip.sums), part);
@@ -137,17 +134,19 @@ void sparse_convolve(const compute::Convolution& job, const Array& weight, const
   });
 }
 
-void sparse_convolve_backward(const compute::Convolution& job, const Array& weight, const Array& x,
-                              const Array& dy, const compute::ConvolutionGradients& grads) {
+void CpuBackend::sparse_convolve_backward(const SparseConvolution& job, const View& images,
+                                          const View& dy, void* dweight, void* dimages) {
   using enum StripResult;
   const Patches& patches = job.patches;
   const Int taps = patches.taps();
-  const StripResult result = !x.defined() ? Sums : weight.defined() ? Both : Dots;
-  const PanelWeight matrix(job, result, dy.dtype(), weight, true, taps,
+  const bool wants_dweight = images.data != nullptr;
+  const bool wants_dimages = job.weight.values != nullptr;
+  const StripResult result = !wants_dweight ? Sums : wants_dimages ? Both : Dots;
+  const PanelWeight matrix(job, result, dy.dtype, true, taps,
                            std::min<Int>(usual_strip_rows, patches.rows() / 8));
-  Wave wave(patches, dy, matrix);
-  const Int size = element_size(dy.dtype());
-  const HostBuffer<char> dots(x.defined() ? job.matrix.stored() * size : 0);
+  Wave wave(patches, wants_dweight ? images.dtype : dy.dtype, dy, matrix);
+  const Int size = element_size(dy.dtype);
+  const HostBuffer<char> dots(wants_dweight ? job.weight.pattern.stored * size : 0);
   const Int strip_bytes = round_up(matrix.strip_rows * matrix.pitch, cache_line);
   const HostBuffer<char> scratch(2 * strip_bytes * matrix.threads);
   const auto run_strip = [&](Int index, int thread) {
@@ -159,15 +158,15 @@ void sparse_convolve_backward(const compute::Convolution& job, const Array& weig
     strip.dots = dots.data();
     for (Int i = 0; i < std::ssize(wave.runs); ++i) {
       const PatchRuns& runs = wave.runs[i];
-      if (x.defined()) runs.unfold(x.view().data, first_channel, channels, strip.own);
+      if (wants_dweight) runs.unfold(images.data, first_channel, channels, strip.own);
       strip.gathered = wave.seeds(i);
       strip.add_to_dots = wave.first + i > 0;
       matrix.loop(strip);
-      if (weight.defined()) runs.fold(strip.sums, first_channel, channels, grads.x.view().data);
+      if (wants_dimages) runs.fold(strip.sums, first_channel, channels, dimages);
     }
   };
   while (wave.advance()) parallel_for(matrix.threads, matrix.strips, run_strip);
-  if (x.defined()) matrix.plan->to_pattern_order(dots.data(), size, grads.weight.view().data);
+  if (wants_dweight) matrix.plan->to_pattern_order(dots.data(), size, dweight);
 }
 
 }  // namespace sievegrad::detail::tuned

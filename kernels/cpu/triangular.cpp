@@ -1,9 +1,7 @@
-#include <sievegrad/kernels/detail/compute.h>
-
-#include "fused_kernels.h"
+#include "cpu_backend.h"
 #include "parallel.h"
 
-namespace sievegrad::detail::fused::on_cpu {
+namespace sievegrad::detail::tuned {
 namespace {
 
 /// Substitution, in place. By rows each unknown pulls the known ones; by columns it pushes itself.
@@ -26,16 +24,16 @@ void substitute(const CompressedRows& lines, bool by_column, const double* value
 
 }  // namespace
 
-void solve_triangular(const Pattern& matrix, const Array& values, bool upper,
-                      const Array& columns) {
-  const CompressedRows lines = compute::compressed_rows(matrix);
+void CpuBackend::solve_triangular(const SparseMatrix& a, bool upper, const View& b, const View& x) {
+  const CompressedRows& lines = a.pattern;
   const auto run = lines.index_dtype == int32 ? substitute<std::int32_t> : substitute<Int>;
-  tuned::parallel_ranges(columns.size(0), 4 * lines.stored, [&](Int begin, Int end) {
+  copy(b, x);
+  parallel_ranges(x.shape[0], 4 * lines.stored, [&](Int begin, Int end) {
     for (Int j = begin; j < end; ++j) {
-      run(lines, matrix.by_column(), values.view().as<double>(), upper,
-          columns.view().as<double>() + j * lines.rows);
+      run(lines, a.transposed, static_cast<const double*>(a.values), upper,
+          x.as<double>() + j * lines.rows);
     }
   });
 }
 
-}  // namespace sievegrad::detail::fused::on_cpu
+}  // namespace sievegrad::detail::tuned

@@ -168,7 +168,7 @@ void multiply_group_panels(const TwoOfFourProduct& product) {
       strip.accumulate = inner > 0;
       work.loop.run(strip);
     }
-    store_finished(product, work.strip.data, work.strip.pitch / x.size, first, part);
+    store_with_epilogue(product, work.strip.data, work.strip.pitch / x.size, first, part);
   });
 }
 
@@ -190,22 +190,29 @@ void multiply_single_columns(const TwoOfFourProduct& product, GroupVectorLoop lo
         for (Int j = 0; j < x.columns; ++j) {
           const Matrix part = y.block(first, j, strip_rows, 1);
           loop(rows_of(pattern, first, part.rows), values, &columns[j * pitch], sums.data());
-          store_finished(product, sums.data(), 1, first, part);
+          store_with_epilogue(product, sums.data(), 1, first, part);
         }
       });
 }
 
 }  // namespace
 
-bool CpuBackend::two_of_four_mm(const TwoOfFourProduct& product) {
+bool CpuBackend::supports(const TwoOfFourProblem& problem) {
+  using enum TwoOfFourKernel;
+  const auto& [kernel, pattern, dtype] = problem;
+  if (dtype == int8) return kernel == Spmm && byte_loops().multiply != nullptr;
+  return kernel == Sddmm || (kernel == Spmm ? pattern.columns : pattern.rows) <= deepest_group_sum;
+}
+
+void CpuBackend::two_of_four_spmm(const TwoOfFourProduct& product) {
   const auto& [pattern, values, transposed, x, y, alpha, bias] = product;
   if (x.dtype == int8) return multiply_bytes(product);
-  if (x.shape[0] > deepest_group_sum) return false;
   if (is_half(x.dtype)) {
     Widening wide;
-    two_of_four_mm({pattern, wide.input(values, x.dtype, pattern.rows * pattern.entries_per_row()),
-                    transposed, wide.input(x), wide.output(y),
-                    wide.input(alpha, y.dtype, y.shape[0]), wide.input(bias, y.dtype, y.shape[0])});
+    two_of_four_spmm(
+        {pattern, wide.input(values, x.dtype, pattern.rows * pattern.entries_per_row()), transposed,
+         wide.input(x), wide.output(y), wide.input(alpha, y.dtype, y.shape[0]),
+         wide.input(bias, y.dtype, y.shape[0])});
     wide.finish();
   } else if (const GroupVectorLoop loop = group_vector_loop(x.dtype);
              loop != nullptr && !transposed && x.shape[1] <= most_single_columns) {
@@ -213,16 +220,15 @@ bool CpuBackend::two_of_four_mm(const TwoOfFourProduct& product) {
   } else {
     multiply_group_panels(product);
   }
-  return true;
 }
 
-bool CpuBackend::two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v,
+void CpuBackend::two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v,
                                    const View& out) {
   if (is_half(u.dtype)) {
     through_float32([&](Widening& wide) {
       two_of_four_sddmm(pattern, wide.input(u), wide.input(v), wide.output(out));
     });
-    return true;
+    return;
   }
   const GroupPanels cut(GroupResult::Dots, u.dtype, pattern.rows, pattern.columns, u.shape[1]);
   parallel_for(cut.threads(), cut.strips(), [&](Int task, int thread) {
@@ -242,7 +248,6 @@ bool CpuBackend::two_of_four_sddmm(const TwoOfFour& pattern, const View& u, cons
       }
     }
   });
-  return true;
 }
 
 }  // namespace sievegrad::detail::tuned

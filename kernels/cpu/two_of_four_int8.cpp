@@ -31,9 +31,8 @@ void interleave_groups(const Matrix& x, Int width, std::uint32_t* words) {
 
 }  // namespace
 
-bool multiply_bytes(const TwoOfFourProduct& product) {
+void multiply_bytes(const TwoOfFourProduct& product) {
   const ByteLoops loops = byte_loops();
-  if (loops.multiply == nullptr || product.transposed) return false;
   const TwoOfFour& pattern = product.pattern;
   const Matrix x = Matrix::of(product.x);
   const Matrix y = Matrix::of(product.y);
@@ -78,11 +77,10 @@ bool multiply_bytes(const TwoOfFourProduct& product) {
         convert_loop(int32, float32)(operands.data(), rows * width);
         result = operands[0];
       }
-      store_finished(product, static_cast<char*>(result), width, first_row,
-                     y.block(first_row, column, rows, step));
+      store_with_epilogue(product, static_cast<char*>(result), width, first_row,
+                          y.block(first_row, column, rows, step));
     }
   });
-  return true;
 }
 
 }  // namespace sievegrad::detail::tuned

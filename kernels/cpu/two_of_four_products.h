@@ -12,19 +12,19 @@ inline TwoOfFour rows_of(const TwoOfFour& pattern, Int first, Int count) {
 
 /// Scales and shifts sums of y's dtype that lie in rows of `width`, and stores them in `part`,
 /// whose rows are y's from `first_row` on.
-inline void store_finished(const TwoOfFourProduct& product, char* sums, Int width, Int first_row,
-                           const Matrix& part) {
+inline void store_with_epilogue(const TwoOfFourProduct& product, char* sums, Int width,
+                                Int first_row, const Matrix& part) {
   const auto from_first = [&](const void* vector) {
     return vector == nullptr ? nullptr : static_cast<const char*>(vector) + first_row * part.size;
   };
   if (product.alpha != nullptr || product.bias != nullptr) {
-    row_finish_loop(product.y.dtype)(sums, part.rows, width, from_first(product.alpha),
-                                     from_first(product.bias));
+    row_epilogue_loop(product.y.dtype)(sums, part.rows, width, from_first(product.alpha),
+                                       from_first(product.bias));
   }
   copy_matrix(part.laid_on({sums, width * part.size}), part);
 }
 
-/// False if the processor has no dot products of bytes, or the matrix is transposed.
-bool multiply_bytes(const TwoOfFourProduct& product);
+/// The int8 product, for a matrix that is not transposed and a processor that has `byte_loops`.
+void multiply_bytes(const TwoOfFourProduct& product);
 
 }  // namespace sievegrad::detail::tuned

@@ -1,6 +1,7 @@
 // A warp takes each row, 32 entries at a time: each lane weighs one entry, and then all lanes add
 // the 32 weighted rows together. Weights are never stored. Backward computes them again by rows for
 // the queries, and by columns for the keys and values, so each sum has one owner.
+// Matrices are stored as S, and are computed as T.
 
 #include "elements.cuh"
 #include "sparse.h"
@@ -22,13 +23,13 @@ struct Matrices {
   Int rows, width;
 };
 
-template <class T>
-__device__ T dot(const Matrices<T>& a, Int i, const Matrices<T>& b, Int j, Int item) {
-  const T* left = a.row(item, i);
-  const T* right = b.row(item, j);
+template <class S, class T = Computed<S>>
+__device__ T dot(const Matrices<S>& a, Int i, const Matrices<S>& b, Int j, Int item) {
+  const S* left = a.row(item, i);
+  const S* right = b.row(item, j);
   T total = 0;
 #pragma unroll 4
-  for (Int d = 0; d < a.width; ++d) total += left[d] * right[d];
+  for (Int d = 0; d < a.width; ++d) total += widen(left[d]) * widen(right[d]);
   return total;
 }
 
@@ -42,23 +43,25 @@ __device__ T over_warp(ReduceOp op, T own) {
 
 __device__ int lane() { return static_cast<int>(threadIdx.x % warp_size); }
 
-template <class T>
+template <class S>
 struct Strip {
+  using T = Computed<S>;
+
   /// Adds weight x[item, index, :] for the weights and indices of the first `count` lanes.
-  __device__ void add(const Matrices<T>& x, Int item, T weight, Int index, Int count) {
+  __device__ void add(const Matrices<S>& x, Int item, T weight, Int index, Int count) {
     if (first >= x.width) return;
     for (int source = 0; source < lesser<Int>(count, warp_size); ++source) {
       const T factor = __shfl_sync(whole_warp, weight, source);
-      const T* row = x.row(item, __shfl_sync(whole_warp, index, source));
+      const S* row = x.row(item, __shfl_sync(whole_warp, index, source));
       for (int i = 0; i < columns_per_lane; ++i) {
-        if (column(i) < x.width) sums[i] += factor * row[column(i)];
+        if (column(i) < x.width) sums[i] += factor * widen(row[column(i)]);
       }
     }
   }
 
-  __device__ void write(const Matrices<T>& y, Int item, Int row, T factor) const {
+  __device__ void write(const Matrices<S>& y, Int item, Int row, T factor) const {
     for (int i = 0; i < columns_per_lane; ++i) {
-      if (column(i) < y.width) y.row(item, row)[column(i)] = sums[i] * factor;
+      if (column(i) < y.width) y.row(item, row)[column(i)] = narrow<S>(sums[i] * factor);
     }
   }
 
@@ -79,8 +82,10 @@ struct Line {
   Int item, index, begin, end;
 };
 
-template <class T>
+template <class S>
 struct Job {
+  using T = Computed<S>;
+
   explicit Job(const AttentionRows& given)
       : offsets(given.pattern.offsets, given.pattern.index_dtype),
         indices(given.pattern.indices, given.pattern.index_dtype),
@@ -111,19 +116,20 @@ struct Job {
 
   Elements offsets, indices;
   Int items, stored;
-  Matrices<T> q, k, v, statistics;
+  Matrices<S> q, k, v;
+  Matrices<T> statistics;
   const T* bias;
   const bool* kept;
   T scale, kept_scale;
 };
 
-template <class T>
-__global__ void forward_kernel(Job<T> job, Matrices<T> y, Int strips) {
+template <class S, class T>
+__global__ void forward_kernel(Job<S> job, Matrices<S> y, Int strips) {
   const Line row(job.offsets, job.q.rows);
   if (row.item >= job.items) return;
   const T lowest = math::weakest<T>(ReduceOp::Max);
   for (Int layer = blockIdx.y; layer < strips; layer += gridDim.y) {
-    Strip<T> strip{layer * strip_width};
+    Strip<S> strip{layer * strip_width};
     T top = lowest;
     T total = 0;
     for (Int first = row.begin; first < row.end; first += warp_size) {
@@ -148,8 +154,8 @@ __global__ void forward_kernel(Job<T> job, Matrices<T> y, Int strips) {
 }
 
 /// A row's centre is the weighted mean of its weights' gradients.
-template <class T>
-__global__ void centres_kernel(Job<T> job, Matrices<T> dy, T* centres) {
+template <class S, class T>
+__global__ void centres_kernel(Job<S> job, Matrices<S> dy, T* centres) {
   const Line row(job.offsets, job.q.rows);
   if (row.item >= job.items) return;
   T centre = 0;
@@ -163,23 +169,25 @@ __global__ void centres_kernel(Job<T> job, Matrices<T> dy, T* centres) {
 }
 
 /// One side of backward: the pattern by rows, or by columns with each entry's place in it.
-template <class T>
+template <class S>
 struct Side {
+  using T = Computed<S>;
+
   Elements offsets, indices, sources;
-  Matrices<T> others;  ///< k or q, whose weighted sum goes to `gradient`.
-  Matrices<T> gradient;
-  Matrices<T> dv;  ///< Written by columns.
+  Matrices<S> others;  ///< k or q, whose weighted sum goes to `gradient`.
+  Matrices<S> gradient;
+  Matrices<S> dv;  ///< Written by columns.
   T* dbias;        ///< Written by rows, unless it is null.
 };
 
-template <class T, bool ByColumns>
-__global__ void backward_kernel(Job<T> job, Side<T> side, Matrices<T> dy, const T* centres,
+template <class S, class T, bool ByColumns>
+__global__ void backward_kernel(Job<S> job, Side<S> side, Matrices<S> dy, const T* centres,
                                 Int strips) {
   const Line line(side.offsets, side.gradient.rows);
   if (line.item >= job.items) return;
   for (Int layer = blockIdx.y; layer < strips; layer += gridDim.y) {
-    Strip<T> by_slopes{layer * strip_width};
-    Strip<T> by_weights{layer * strip_width};
+    Strip<S> by_slopes{layer * strip_width};
+    Strip<S> by_weights{layer * strip_width};
     for (Int first = line.begin; first < line.end; first += warp_size) {
       Int other = 0;
       T weight = 0;
@@ -214,26 +222,28 @@ Grid warp_for_each_row(const View& matrices, Int width) {
 
 void Card::attention(const AttentionRows& job, const View& y) {
   const Grid grid = warp_for_each_row(y, y.shape[2]);
-  with_computed_floating_type(y.dtype, [&]<class T>(T) {
-    launch(*this, forward_kernel<T>, grid, Job<T>(job), y, grid.layers);
+  with_floating_type(y.dtype, [&]<class S>(S) {
+    using T = Computed<S>;
+    launch(*this, forward_kernel<S, T>, grid, Job<S>(job), y, grid.layers);
   });
 }
 
 void Card::attention_backward(const AttentionRows& job, const View& dy, const View& dq,
                               const View& dk, const View& dv, void* dbias) {
   const TransposedPlan& plan = transposed_plan(*this, job.pattern);
-  const DeviceArray centres(*this, dy.dtype, {dy.shape[0], dy.shape[1]});
+  const DeviceArray centres(*this, job.statistics.dtype, {dy.shape[0], dy.shape[1]});
   const Grid by_rows = warp_for_each_row(dq, dq.shape[2]);
   const Grid by_columns = warp_for_each_row(dk, std::max(dk.shape[2], dv.shape[2]));
-  with_computed_floating_type(dy.dtype, [&]<class T>(T) {
-    const Job<T> typed(job);
-    const Side<T> queries{typed.offsets, typed.indices, {}, job.k, dq, dv, static_cast<T*>(dbias)};
-    const Side<T> keys{
+  with_floating_type(dy.dtype, [&]<class S>(S) {
+    using T = Computed<S>;
+    const Job<S> typed(job);
+    const Side<S> queries{typed.offsets, typed.indices, {}, job.k, dq, dv, static_cast<T*>(dbias)};
+    const Side<S> keys{
         plan.offsets.view(), plan.indices.view(), plan.sources.view(), job.q, dk, dv, nullptr};
-    launch(*this, centres_kernel<T>, warp_for_each_row(dq, 1), typed, dy, centres.as<T>());
-    launch(*this, backward_kernel<T, false>, by_rows, typed, queries, dy, centres.as<T>(),
+    launch(*this, centres_kernel<S, T>, warp_for_each_row(dq, 1), typed, dy, centres.as<T>());
+    launch(*this, backward_kernel<S, T, false>, by_rows, typed, queries, dy, centres.as<T>(),
            by_rows.layers);
-    launch(*this, backward_kernel<T, true>, by_columns, typed, keys, dy, centres.as<T>(),
+    launch(*this, backward_kernel<S, T, true>, by_columns, typed, keys, dy, centres.as<T>(),
            by_columns.layers);
   });
 }

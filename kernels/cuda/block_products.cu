@@ -171,7 +171,9 @@ void multiply_blocks(Card& card, bool on_tensor_cores, const BlockMatrix& a, con
 }
 
 /// Below this, most of each fragment would be padding.
-bool Card::prefers_blocks(Int height, Int width, DType) { return std::min(height, width) >= 8; }
+bool Card::supports(const BlockFormat& problem) {
+  return std::min(problem.height, problem.width) >= 8;
+}
 
 void Card::block_spmm(const BlockMatrix& a, const View& x, const Epilogue& epilogue, const View& y,
                       Tuning tuning) {

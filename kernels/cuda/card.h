@@ -60,37 +60,21 @@ class Card final : public CudaCard {
   void set_stream(void* stream) override;
   Int downloaded_bytes() override;
 
-  SIEVEGRAD_MEMORY_KERNELS(SIEVEGRAD_OVERRIDE)
-  SIEVEGRAD_ELEMENTWISE_KERNELS(SIEVEGRAD_OVERRIDE)
-  SIEVEGRAD_REDUCTION_KERNELS(SIEVEGRAD_OVERRIDE)
-  SIEVEGRAD_PRODUCT_KERNELS(SIEVEGRAD_OVERRIDE)
-  SIEVEGRAD_INDEXING_KERNELS(SIEVEGRAD_OVERRIDE)
-  SIEVEGRAD_SORTING_KERNELS(SIEVEGRAD_OVERRIDE)
-  SIEVEGRAD_TRAINING_KERNELS(SIEVEGRAD_OVERRIDE)
+  DeviceProperties properties() const override {
+    // cuSPARSE gives a product int32 offsets.
+    return {.elements_worth_a_call = 1 << 16,
+            .panel_elements = 1 << 25,
+            .most_spgemm_entries = INT32_MAX};
+  }
+  SIEVEGRAD_ALL_REQUIRED_KERNELS(SIEVEGRAD_OVERRIDE)
+  SIEVEGRAD_BLOCK_KERNELS(SIEVEGRAD_OVERRIDE)
+  SIEVEGRAD_TWO_OF_FOUR_KERNELS(SIEVEGRAD_OVERRIDE)
 
-  bool two_of_four_mm(const TwoOfFourProduct& product) override;
-  bool two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v,
-                         const View& out) override;
-  bool prefers_blocks(Int height, Int width, DType dtype) override;
-  void block_spmm(const BlockMatrix& a, const View& x, const Epilogue& epilogue, const View& y,
-                  Tuning tuning) override;
-  void block_sddmm(const View& u, const View& v, const BlockMatrix& out, Tuning tuning) override;
+  using Backend::supports;
+  bool supports(const BlockFormat& problem) override;
+  bool supports(const TwoOfFourProblem& problem) override;
   std::vector<KernelParameter> parameters(const BlockProblem& problem) override;
   std::string hardware() override { return name_; }
-  void unfold(const Patches& patches, const View& images, Int first, const View& panel) override;
-  void fold(const Patches& patches, const View& panel, Int first, const View& images) override;
-
-  void softmax_rows(const SoftmaxRows& job) override;
-  void masked_reduce(ReduceOp op, const View& in, const bool* mask, Scalar neutral,
-                     const View& out) override;
-  void attention(const AttentionRows& job, const View& y) override;
-  void attention_backward(const AttentionRows& job, const View& dy, const View& dq, const View& dk,
-                          const View& dv, void* dbias) override;
-  void product_rows(const CompressedRows& a, const CompressedRows& b, const View& offsets,
-                    const std::function<void*(Int)>& make_indices) override;
-  void sparse_dots(const CompressedRows& pattern, const SparseMatrix& u, const SparseMatrix& v,
-                   const View& out) override;
-  void solve_triangular(const SparseMatrix& a, bool upper, const View& b, const View& x) override;
 
   /// `sort`, in fewer passes, for keys that differ in their lowest `bits` bits only.
   void sort_low_bits(const View& keys, int bits, const View& sorted, const View& order);

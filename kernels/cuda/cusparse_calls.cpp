@@ -58,6 +58,7 @@ cusparseContext* Card::sparse_library(const Turn& turn) {
 }
 
 void Card::solve_triangular(const SparseMatrix& a, bool upper, const View& b, const View& x) {
+  fill(0, x);
   const ByRows rows(*this, a, float64);
   const auto matrix = describe_csr(rows.pattern, rows.values, CUDA_R_64F);
   cusparseFillMode_t fill_mode = upper ? CUSPARSE_FILL_MODE_UPPER : CUSPARSE_FILL_MODE_LOWER;
@@ -80,13 +81,15 @@ void Card::solve_triangular(const SparseMatrix& a, bool upper, const View& b, co
   call(cusparseSpSM_solve);
 }
 
-void Card::product_rows(const CompressedRows& a, const CompressedRows& b, const View& offsets,
-                        const std::function<void*(Int)>& make_indices) {
+void Card::spgemm_pattern(const CompressedRows& a, const CompressedRows& b, const View& offsets,
+                          const IndexAllocator& make_indices) {
+  const DeviceArray starts(*this, int32, offsets.shape);
+  fill(0, starts.view());
   const DeviceArray ones(*this, float32, std::max(a.stored, b.stored));
   fill(1, ones.view());
   const auto left = describe_csr(a, ones.data(), CUDA_R_32F);
   const auto right = describe_csr(b, ones.data(), CUDA_R_32F);
-  const auto product = describe_csr({a.rows, b.columns, 0, int32, offsets.data}, {}, CUDA_R_32F);
+  const auto product = describe_csr({a.rows, b.columns, 0, int32, starts.data()}, {}, CUDA_R_32F);
   const auto plan = describe(cusparseSpGEMM_createDescr, cusparseSpGEMM_destroyDescr);
   const auto call = [&](auto function, auto... rest) {
     constexpr float one = 1;
@@ -118,9 +121,10 @@ void Card::product_rows(const CompressedRows& a, const CompressedRows& b, const 
   CompressedRows found;
   check_sparse(cusparseSpMatGetSize(product.get(), &found.rows, &found.columns, &found.stored));
   const DeviceArray unused_values(*this, float32, found.stored);
-  check_sparse(cusparseCsrSetPointers(product.get(), offsets.data, make_indices(found.stored),
+  check_sparse(cusparseCsrSetPointers(product.get(), starts.data(), make_indices(found.stored),
                                       unused_values.data()));
   call(cusparseSpGEMM_copy);
+  copy(starts.view(), offsets);
 }
 
 }  // namespace sievegrad::detail::gpu

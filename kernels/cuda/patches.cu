@@ -4,14 +4,15 @@ namespace sievegrad::detail::gpu {
 namespace {
 
 template <class T>
-__global__ void unfold_kernel(Patches patches, const T* images, Int first, Int count, T* panel) {
+__global__ void unfold_kernel(Patches patches, const T* images, Int first, Int count,
+                              Computed<T>* panel) {
   const Int j = thread_number();
   if (j >= count) return;
   for (Int tap = 0; tap < patches.taps(); ++tap) {
     const Int source = patches.source(tap, first + j);
     for (Int channel = blockIdx.y; channel < patches.channels; channel += gridDim.y) {
       panel[(channel * patches.taps() + tap) * count + j] =
-          source < 0 ? T(0) : images[channel * patches.plane() + source];
+          source < 0 ? Computed<T>(0) : widen(images[channel * patches.plane() + source]);
     }
   }
 }
@@ -45,9 +46,9 @@ Grid over_channels(Int elements, const Patches& patches) {
 
 void Card::unfold(const Patches& patches, const View& images, Int first, const View& panel) {
   const Int count = panel.shape[1];
-  with_computed_floating_type(panel.dtype, [&]<class T>(T) {
+  with_floating_type(images.dtype, [&]<class T>(T) {
     launch(*this, unfold_kernel<T>, over_channels(count, patches), patches, images.as<T>(), first,
-           count, panel.as<T>());
+           count, panel.as<Computed<T>>());
   });
 }
 

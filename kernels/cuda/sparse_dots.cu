@@ -56,10 +56,20 @@ __global__ void sparse_dots_kernel(Elements rows, Elements columns, Int stored, 
 
 }  // namespace
 
-void Card::sparse_dots(const CompressedRows& pattern, const SparseMatrix& u, const SparseMatrix& v,
-                       const View& out) {
-  const ByRows left(*this, u, out.dtype);
-  const ByRows right(*this, v, out.dtype);
+void Card::spgemm_values(Factor wanted, const SpgemmPatterns& patterns, const void* first,
+                         const void* second, const View& out) {
+  // Each of C B^T, A^T C and A B is the product u v^T, sampled on a pattern.
+  struct Sampled {
+    CompressedRows pattern;
+    SparseMatrix u, v;
+  };
+  const auto& [a, b, c] = patterns;
+  const Sampled job = wanted == Factor::Left    ? Sampled{a, {c, second}, {b, first}}
+                      : wanted == Factor::Right ? Sampled{b, {a, first, true}, {c, second, true}}
+                                                : Sampled{c, {a, first}, {b, second, true}};
+  const CompressedRows& pattern = job.pattern;
+  const ByRows left(*this, job.u, out.dtype);
+  const ByRows right(*this, job.v, out.dtype);
   const View& rows = entry_rows(*this, pattern);
   with_computed_type(out.dtype, [&]<class C>(C) {
     launch(*this, sparse_dots_kernel<C>, threads_for(pattern.stored), rows,

@@ -10,7 +10,7 @@ namespace sievegrad::detail::gpu {
 void multiply_blocks(Card& card, bool on_tensor_cores, const BlockMatrix& a, const View& x,
                      const Epilogue& epilogue, const View& y, Tuning tuning);
 
-/// `two_of_four_mm` through `mma.sp`, likewise. The matrix is not transposed, and is 1:2 in
+/// `two_of_four_spmm` through `mma.sp`, likewise. The matrix is not transposed, and is 1:2 in
 /// float32.
 void multiply_on_sparse_cores(Card& card, const TwoOfFourProduct& product);
 

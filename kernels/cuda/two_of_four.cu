@@ -173,13 +173,6 @@ void multiply_transposed(Card& card, const TwoOfFourProduct& product) {
   });
 }
 
-/// float32 is rounded to TF32 in all three products of a matrix, or in none.
-bool suits_tensor_cores(Card& card, Instruction instruction, const TwoOfFour& pattern,
-                        DType dtype) {
-  return card.uses_tensor_cores(instruction, dtype) &&
-         (dtype != float32 || metadata_of(card, pattern, dtype).data != nullptr);
-}
-
 }  // namespace
 
 void multiply_on_sparse_cores(Card& card, const TwoOfFourProduct& product) {
@@ -199,23 +192,26 @@ void multiply_on_sparse_cores(Card& card, const TwoOfFourProduct& product) {
   with_floating_tensor_cores<true>(dtype, run);
 }
 
-bool Card::two_of_four_mm(const TwoOfFourProduct& product) {
-  const Instruction instruction = product.transposed ? Instruction::Mma : Instruction::MmaSp;
-  if (!suits_tensor_cores(*this, instruction, product.pattern, product.x.dtype)) return false;
-  (product.transposed ? multiply_transposed : multiply_on_sparse_cores)(*this, product);
-  return true;
+bool Card::supports(const TwoOfFourProblem& problem) {
+  const auto& [kernel, pattern, dtype] = problem;
+  const auto instruction = kernel == TwoOfFourKernel::Spmm ? Instruction::MmaSp : Instruction::Mma;
+  // float32 is rounded to TF32 in all three products of a matrix, or in none.
+  return uses_tensor_cores(instruction, dtype) &&
+         (dtype != float32 || metadata_of(*this, pattern, dtype).data != nullptr);
 }
 
-bool Card::two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v,
+void Card::two_of_four_spmm(const TwoOfFourProduct& product) {
+  (product.transposed ? multiply_transposed : multiply_on_sparse_cores)(*this, product);
+}
+
+void Card::two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v,
                              const View& out) {
-  if (!suits_tensor_cores(*this, Instruction::Mma, pattern, u.dtype)) return false;
   const InPacks left(*this, u, InPacks::Read);
   const InPacks right(*this, v, InPacks::Read);
   const SampledJob job{{left, right}, pattern, out};
   with_floating_tensor_cores<false>(u.dtype, [&]<class Cores>(Cores) {
     run_whole<Cores>(*this, job, pattern.rows, pattern.columns, false);
   });
-  return true;
 }
 
 }  // namespace sievegrad::detail::gpu

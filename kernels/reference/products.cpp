@@ -1,20 +1,10 @@
 #include <vector>
 
-#include "elements.h"
+#include "entries.h"
 #include "reference_backend.h"
 
 namespace sievegrad::detail {
 namespace {
-
-/// Calls `visit(k, row, column)` for each stored entry.
-template <class Visit>
-void for_each_entry(const CompressedRows& pattern, const Visit& visit) {
-  for (Int row = 0, k = 0; row < pattern.rows; ++row) {
-    for (; k < index_at(pattern.offsets, pattern.index_dtype, row + 1); ++k) {
-      visit(k, row, index_at(pattern.indices, pattern.index_dtype, k));
-    }
-  }
-}
 
 /// Calls `visit(value, row, column)` for each element of each stored block.
 template <class T, class Visit>

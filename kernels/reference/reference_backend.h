@@ -4,27 +4,21 @@
 
 namespace sievegrad::detail {
 
-/// Serial loops that can be checked by eye. Floating sums are taken in double.
+/// Serial loops that can be checked by eye, for every kernel. Floating sums are taken in double.
 class ReferenceBackend : public Backend {
  public:
-  SIEVEGRAD_MEMORY_KERNELS(SIEVEGRAD_OVERRIDE)
-  SIEVEGRAD_ELEMENTWISE_KERNELS(SIEVEGRAD_OVERRIDE)
-  SIEVEGRAD_REDUCTION_KERNELS(SIEVEGRAD_OVERRIDE)
-  SIEVEGRAD_PRODUCT_KERNELS(SIEVEGRAD_OVERRIDE)
-  SIEVEGRAD_INDEXING_KERNELS(SIEVEGRAD_OVERRIDE)
-  SIEVEGRAD_SORTING_KERNELS(SIEVEGRAD_OVERRIDE)
-  SIEVEGRAD_TRAINING_KERNELS(SIEVEGRAD_OVERRIDE)
+  DeviceProperties properties() const override {
+    return {.has_host_memory = true, .elements_worth_a_call = 256, .panel_elements = 1 << 18};
+  }
 
-  void block_spmm(const BlockMatrix& a, const View& x, const Epilogue& epilogue, const View& y,
-                  Tuning tuning) override;
-  void block_sddmm(const View& u, const View& v, const BlockMatrix& out, Tuning tuning) override;
+  bool supports(const BlockFormat& /*problem*/) override { return true; }
+  bool supports(const TwoOfFourProblem& /*problem*/) override { return true; }
+  bool supports(const SparseConvolution& /*problem*/) override { return true; }
+  bool supports(const LayerNormProblem& /*problem*/) override { return true; }
+  bool supports(const RunningSums& /*problem*/) override { return true; }
 
-  bool two_of_four_mm(const TwoOfFourProduct& product) override;
-  bool two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v,
-                         const View& out) override;
-
-  void unfold(const Patches& patches, const View& images, Int first, const View& panel) override;
-  void fold(const Patches& patches, const View& panel, Int first, const View& images) override;
+  SIEVEGRAD_ALL_REQUIRED_KERNELS(SIEVEGRAD_OVERRIDE)
+  SIEVEGRAD_ALL_OPTIONAL_KERNELS(SIEVEGRAD_OVERRIDE)
 };
 
 }  // namespace sievegrad::detail

@@ -33,7 +33,7 @@ void multiply_two_of_four(const TwoOfFourProduct& product) {
 
 }  // namespace
 
-bool ReferenceBackend::two_of_four_mm(const TwoOfFourProduct& product) {
+void ReferenceBackend::two_of_four_spmm(const TwoOfFourProduct& product) {
   if (product.x.dtype != int8) {
     with_floating_type(product.x.dtype, [&]<class T>(T) { multiply_two_of_four<T, T>(product); });
   } else if (product.y.dtype == int32) {
@@ -41,10 +41,9 @@ bool ReferenceBackend::two_of_four_mm(const TwoOfFourProduct& product) {
   } else {
     multiply_two_of_four<std::int8_t, float>(product);
   }
-  return true;
 }
 
-bool ReferenceBackend::two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v,
+void ReferenceBackend::two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v,
                                          const View& out) {
   with_floating_type(u.dtype, [&]<class T>(T) {
     for (Int k = 0; k < out.numel(); ++k) {
@@ -57,7 +56,6 @@ bool ReferenceBackend::two_of_four_sddmm(const TwoOfFour& pattern, const View& u
       out.as<T>()[k] = narrow<T>(total);
     }
   });
-  return true;
 }
 
 }  // namespace sievegrad::detail

@@ -26,14 +26,13 @@ BlockProblem block_problem(BlockKernel kernel, const Pattern& pattern, const Arr
 }
 
 void block_spmm_into(const Pattern& pattern, const Array& blocks, const Array& x,
-                     const Array& addend, Scales scales, const Array& y, Tuning tuning) {
-  if (y.numel() == 0) return;
+                     const Array& addend, Epilogue epilogue, const Array& y, Tuning tuning) {
+  if (!has_work(y)) return;
   Backend& kernels = backend(x.device());
   const std::vector<Int> chosen =
       given_or_stored(tuning, kernels, block_problem(BlockKernel::Spmm, pattern, x));
   const Array packed = has_column_major_blocks(blocks) ? blocks : contiguous(blocks);
-  Epilogue epilogue{scales.alpha, scales.beta};
-  if (addend.defined() && scales.beta != 0) epilogue.addend = addend.broadcast(y.shape()).view();
+  if (addend.defined() && epilogue.beta != 0) epilogue.addend = addend.broadcast(y.shape()).view();
   kernels.block_spmm({compressed_rows(pattern), packed.view(), pattern.by_column()}, x.view(),
                      epilogue, y.view(), chosen);
 }

@@ -1,18 +1,18 @@
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/convolution.h>
 
-#include "../cpu/sparse_convolution.h"
+#include <optional>
+
 #include "folded.h"
 
 namespace sievegrad::detail::compute {
 namespace {
 
-/// Calls `body(first, count)` on panels that fit the CPU's last cache, or keep a card busy.
+/// Calls `body(first, count)` on panels of the size that suits the device.
 template <class Body>
 void for_each_panel(const Patches& patches, Device device, const Body& body) {
-  if (device.is_meta()) return;
   constexpr Int narrowest = 512;
-  const Int elements = Int{1} << (device.is_cpu() ? 18 : 25);
+  const Int elements = properties(device).panel_elements;
   const Int width = std::max<Int>(elements / patches.rows() / narrowest, 1) * narrowest;
   for (Int first = 0; first < patches.columns(); first += width) {
     body(first, std::min(width, patches.columns() - first));
@@ -20,7 +20,7 @@ void for_each_panel(const Patches& patches, Device device, const Body& body) {
 }
 
 Array unfolded(const Patches& patches, const Array& x, Int first, Int count) {
-  Array panel = empty({patches.rows(), count}, x.dtype(), x.device());
+  Array panel = empty({patches.rows(), count}, accumulation_dtype(x.dtype()), x.device());
   backend(x.device()).unfold(patches, x.view(), first, panel.view());
   return panel;
 }
@@ -29,16 +29,18 @@ Array in_groups(const Array& matrix, Int groups) {
   return reshape(matrix, {groups, matrix.size(0) / groups, matrix.size(1)});
 }
 
-bool has_no_terms(const Convolution& job) {
+bool has_no_terms(const Convolution& job, Device device) {
   return job.patches.columns() == 0 || checked_numel(job.weight_shape()) == 0 ||
-         job.patches.plane() == 0;
+         job.patches.plane() == 0 || device.is_meta();
 }
 
-bool is_tuned(const Convolution& job, Device device) {
-  return job.matrix.is_sparse() && device.is_cpu();
+/// The problem for the device's own kernel, if it has one. `weight` is contiguous or undefined.
+std::optional<SparseConvolution> supported_problem(const Convolution& job, const Array& weight,
+                                                   Device device) {
+  if (!job.matrix.is_sparse()) return std::nullopt;
+  const SparseConvolution problem{job.patches, {compressed_rows(job.matrix), data_of(weight)}};
+  return supports(device, problem) ? std::optional(problem) : std::nullopt;
 }
-
-Array packed(const Array& x) { return x.defined() ? contiguous(x) : x; }
 
 ConvolutionGradients gradients_of_panel(const Convolution& job, const Array& weight,
                                         const Array& panel, const Array& dy) {
@@ -58,57 +60,68 @@ ConvolutionGradients gradients_of_panel(const Convolution& job, const Array& wei
   return grads;
 }
 
+/// Adds to the gradients that are defined, which start as zeros in the accumulation dtype.
+void add_gradients(const Convolution& job, const Array& weight, const Array& images,
+                   const Array& dy, const ConvolutionGradients& grads) {
+  const DType wide = accumulation_dtype(dy.dtype());
+  Backend& kernels = backend(dy.device());
+  if (const auto problem = supported_problem(job, weight, dy.device())) {
+    return kernels.sparse_convolve_backward(*problem, images.defined() ? images.view() : View{},
+                                            cast(dy, wide).view(), data_of(grads.weight),
+                                            data_of(grads.x));
+  }
+  // The weight is transposed once here, and not by the product of every panel.
+  const Array factor = weight.defined() && !job.matrix.is_sparse()
+                           ? contiguous(weight.transposed()).transposed()
+                           : weight;
+  for_each_panel(job.patches, dy.device(), [&](Int first, Int count) {
+    const Array panel = images.defined() ? unfolded(job.patches, images, first, count) : images;
+    const ConvolutionGradients part =
+        gradients_of_panel(job, factor, panel, cast(dy.sliced(1, first, count), wide));
+    if (images.defined()) binary_into(BinaryOp::Add, grads.weight, part.weight, grads.weight);
+    if (!weight.defined()) return;
+    kernels.fold(job.patches, seen_as(contiguous(part.x), {job.patches.rows(), count}), first,
+                 grads.x.view());
+  });
+}
+
 }  // namespace
 
 Array convolve(const Convolution& job, const Array& weight, const Array& x, const Array& bias) {
-  Array y = empty({job.outputs, job.patches.columns()}, x.dtype(), x.device());
+  const Shape shape{job.outputs, job.patches.columns()};
   const Array shifts =
-      bias.defined() ? reshape(bias, {job.outputs, 1}) : zeros({}, x.dtype(), x.device());
-  if (has_no_terms(job)) {
-    copy_into(shifts.broadcast(y.shape()), y);
-    return y;
-  }
+      bias.defined() ? reshape(bias, {job.outputs, 1}) : zeros({}, weight.dtype(), x.device());
+  if (has_no_terms(job, x.device())) return clone(cast(shifts, x.dtype()).broadcast(shape));
   const Array images = contiguous(x);
-  if (is_tuned(job, x.device())) {
-    tuned::sparse_convolve(job, contiguous(weight), images, packed(bias), y);
-    return y;
+  const Array values = job.matrix.is_sparse() ? contiguous(weight) : weight;
+  if (const auto problem = supported_problem(job, values, x.device())) {
+    const Array y = empty(shape, weight.dtype(), x.device());
+    backend(x.device())
+        .sparse_convolve(*problem, images.view(), data_of(contiguous_if_defined(bias)), y.view());
+    return cast(y, x.dtype());
   }
+  Array y = empty(shape, x.dtype(), x.device());
   for_each_panel(job.patches, x.device(), [&](Int first, Int count) {
     const Array panel = unfolded(job.patches, images, first, count);
-    const Array sums = job.matrix.is_sparse() ? spmm(job.matrix, weight, panel, {})
-                                              : gemm(weight, in_groups(panel, job.groups));
-    const Shape shape{job.outputs, count};
-    binary_into(BinaryOp::Add, reshape(sums, shape), shifts.broadcast(shape),
-                y.sliced(1, first, count));
+    const Array sums = reshape(job.matrix.is_sparse() ? spmm(job.matrix, values, panel, {})
+                                                      : gemm(values, in_groups(panel, job.groups)),
+                               {job.outputs, count});
+    binary_into(BinaryOp::Add, sums, shifts.broadcast(sums.shape()), y.sliced(1, first, count));
   });
   return y;
 }
 
 ConvolutionGradients convolve_backward(const Convolution& job, const Array& weight, const Array& x,
                                        const Array& dy) {
+  const DType wide = accumulation_dtype(dy.dtype());
   ConvolutionGradients grads;
-  if (x.defined()) grads.weight = zeros(job.weight_shape(), dy.dtype(), dy.device());
-  if (weight.defined()) grads.x = zeros(job.image_shape(), dy.dtype(), dy.device());
-  if (has_no_terms(job)) return grads;
-  const Array images = packed(x);
-  if (is_tuned(job, dy.device())) {
-    tuned::sparse_convolve_backward(job, packed(weight), images, dy, grads);
-    return grads;
+  if (x.defined()) grads.weight = zeros(job.weight_shape(), wide, dy.device());
+  if (weight.defined()) grads.x = zeros(job.image_shape(), wide, dy.device());
+  if (!has_no_terms(job, dy.device())) {
+    add_gradients(job, job.matrix.is_sparse() ? contiguous_if_defined(weight) : weight,
+                  contiguous_if_defined(x), dy, grads);
   }
-  // Transposed once, and not by the product of every panel.
-  const Array factor = weight.defined() && !job.matrix.is_sparse()
-                           ? contiguous(weight.transposed()).transposed()
-                           : weight;
-  for_each_panel(job.patches, dy.device(), [&](Int first, Int count) {
-    const Array panel = x.defined() ? unfolded(job.patches, images, first, count) : x;
-    const ConvolutionGradients part =
-        gradients_of_panel(job, factor, panel, dy.sliced(1, first, count));
-    if (x.defined()) binary_into(BinaryOp::Add, grads.weight, part.weight, grads.weight);
-    if (!weight.defined()) return;
-    backend(dy.device())
-        .fold(job.patches, seen_as(contiguous(part.x), {job.patches.rows(), count}), first,
-              grads.x.view());
-  });
+  if (weight.defined()) grads.x = cast(grads.x, dy.dtype());
   return grads;
 }
 

@@ -22,7 +22,7 @@ Array gather(const Array& x, const Array& index, Int dim) {
 }
 
 void scatter_into(const Array& x, const Array& index, const Array& target, Int dim) {
-  if (x.numel() == 0 || target.numel() == 0) return;
+  if (x.numel() == 0 || !has_work(target)) return;
   backend(x.device())
       .scatter(folded(contiguous(x), dim, dim), contiguous(index).view(), folded(target, dim, dim));
 }
@@ -51,13 +51,13 @@ Array segment_reduce(ReduceOp op, const Array& x, const Array& offsets, const Ar
 
 Array iota(Int count, Device device) {
   Array out = empty(count, int64, device);
-  if (count > 0) backend(device).iota(out.view());
+  if (has_work(out)) backend(device).iota(out.view());
   return out;
 }
 
 Sorted sort(const Array& keys) {
   Sorted out{empty(keys.shape(), int64, keys.device()), empty(keys.shape(), int64, keys.device())};
-  if (keys.numel() > 0) {
+  if (has_work(keys)) {
     backend(keys.device()).sort(contiguous(keys).view(), out.keys.view(), out.order.view());
   }
   return out;
@@ -71,7 +71,7 @@ Array cumsum(const Array& x) {
 
 Array lower_bound(const Array& sorted, const Array& needles) {
   Array out = empty(needles.shape(), int64, needles.device());
-  if (out.numel() > 0) {
+  if (has_work(out)) {
     backend(out.device())
         .lower_bound(contiguous(sorted).view(), contiguous(needles).view(), out.view());
   }
@@ -94,7 +94,8 @@ Array top_k(const Array& scores, Int k) {
   const DType dtype =
       is_floating_point(scores.dtype()) ? accumulation_dtype(scores.dtype()) : int64;
   Array out = empty(k, int64, scores.device());
-  if (k > 0) backend(out.device()).top_k(contiguous(cast(scores, dtype)).view(), out.view());
+  if (has_work(out))
+    backend(out.device()).top_k(contiguous(cast(scores, dtype)).view(), out.view());
   return out;
 }
 

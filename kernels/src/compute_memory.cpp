@@ -123,7 +123,7 @@ Array transfer(const Array& x, Device device) {
   if (x.device() == device) return x;
   if (device.is_meta()) return empty(x.shape(), x.dtype(), device);
   check_has_values(x.device());
-  if (x.device().is_cpu()) {
+  if (properties(x.device()).has_host_memory) {
     return from_host(contiguous(x).view().data, x.shape(), x.dtype(), device);
   }
   const Array host = empty(x.shape(), x.dtype(), cpu);
@@ -164,7 +164,6 @@ Scalar item(const Array& x) {
 
 void to_host(const Array& x, void* destination) {
   if (x.numel() == 0) return;
-  check_has_values(x.device());
   backend(x.device()).download(contiguous(x).view().data, destination, byte_count(x));
 }
 

@@ -30,10 +30,9 @@ CompressedRows compressed_rows(const Structure& structure) {
 Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias) {
   Array y = empty_in_order_of(x, pattern.rows());
   if (!has_work(y)) return y;
-  const Array packed_bias = bias.defined() ? contiguous(bias) : bias;
   backend(x.device())
       .spmm(sparse_matrix(pattern, contiguous(values)), x.view(),
-            bias.defined() ? packed_bias.view().data : nullptr, y.view());
+            data_of(contiguous_if_defined(bias)), y.view());
   return y;
 }
 
@@ -48,7 +47,7 @@ Array sddmm(const Pattern& pattern, const Array& u, const Array& v) {
 
 SpmmGradients spmm_backward(const Pattern& pattern, const Array& values, const Array& x,
                             const Array& dy) {
-  if (pattern.stored() == 0 || x.numel() == 0) {
+  if (pattern.stored() == 0 || !has_work(x)) {
     return {zeros(values.shape(), x.dtype(), x.device()), zeros(x.shape(), x.dtype(), x.device())};
   }
   SpmmGradients grads{empty(values.shape(), x.dtype(), x.device()),

@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <sievegrad/core/detail/array.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/cuda.h>
@@ -74,7 +75,10 @@ CudaCard& cuda_card(Device device) {
   return module->card(device.index());
 }
 
-Backend& cuda_backend(int index) { return cuda_card(Device(DeviceType::Cuda, index)); }
+Backend& gpu_backend(Device device) {
+  check_has_values(device);
+  return cuda_card(device);
+}
 
 }  // namespace sievegrad::detail
 

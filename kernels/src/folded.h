@@ -1,12 +1,19 @@
 #pragma once
 
-#include <sievegrad/core/detail/array.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
 
 namespace sievegrad::detail::compute {
 
 /// Whether a kernel must run to fill `out`. An array on the meta device has no values to fill.
 inline bool has_work(const Array& out) { return out.numel() > 0 && !out.device().is_meta(); }
+
+// For operands that may be undefined, which kernels take as null.
+inline Array contiguous_if_defined(const Array& x) { return x.defined() ? contiguous(x) : x; }
+template <class T = void>
+T* data_of(const Array& x) {
+  return x.defined() ? x.view().as<T>() : nullptr;
+}
 
 /// A contiguous array seen with another shape.
 inline View seen_as(const Array& x, const Shape& shape) {

@@ -1,7 +1,6 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/fail.h>
-#include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/kernels/detail/compute_sparse_algebra.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/searching.h>
 
@@ -24,8 +23,8 @@ class Triangular final : public Inverse {
   }
 
   Array apply(const Array& b, bool transposed, const Array& /*guess*/) const override {
-    return fused::solve_triangular(transposed ? matrix_.transposed() : matrix_, values_,
-                                   upper_ != transposed, b);
+    return compute::solve_triangular(transposed ? matrix_.transposed() : matrix_, values_,
+                                     upper_ != transposed, b);
   }
 
  private:

@@ -1,8 +1,7 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/kernels/detail/compute_attention.h>
 #include <sievegrad/kernels/generator.h>
 #include <sievegrad/masked/detail/attention.h>
 #include <sievegrad/masked/detail/masks.h>
@@ -13,7 +12,7 @@
 namespace sievegrad::detail {
 namespace {
 
-using fused::Attention;
+using compute::Attention;
 
 Array item_of(const Array& x, Int item) {
   return prim::reshape(prim::narrow(x, 0, item, 1), part_of(x.shape(), 1, x.rank()));
@@ -36,12 +35,17 @@ Array dropped(const Attention& job, Int item, const Array& x) {
   return job.kept.defined() ? selected(item_of(job.kept, item), x * job.kept_scale) : x;
 }
 
-Grads composed_gradients(const Attention& job, const Array& dy) {
+Grads composed_gradients(Attention job, const Array& dy) {
+  // Halves would be rounded between the primitives.
+  for (Array* operand : {&job.q, &job.k, &job.v}) *operand = prim::widen(*operand);
+  const auto rounded = [&](const std::vector<Array>& items) {
+    return prim::cast(stacked(items), dy.dtype());
+  };
   const IndexMap& rows = elements_in({job.pattern.rows(), 1}, job.pattern);
   const Pattern transposed = job.pattern.transposed();
   std::array<std::vector<Array>, 4> parts;
   for (Int i = 0; i < job.q.size(0); ++i) {
-    const Array seed = item_of(dy, i);
+    const Array seed = prim::widen(item_of(dy, i));
     const Array weights = weights_of(job, i);
     const Array slopes = dropped(job, i, prim::sddmm(job.pattern, seed, item_of(job.v, i)));
     const Array dscores =
@@ -51,7 +55,7 @@ Grads composed_gradients(const Attention& job, const Array& dy) {
     parts[2].push_back(prim::spmm(transposed, dropped(job, i, weights), seed));
     parts[3].push_back(dscores);
   }
-  return {stacked(parts[0]), stacked(parts[1]), stacked(parts[2]),
+  return {rounded(parts[0]), rounded(parts[1]), rounded(parts[2]),
           prim::sum_to(stacked(parts[3]), job.pattern.stored())};
 }
 
@@ -66,7 +70,7 @@ struct Attend {
   std::array<Array, 2> run(const Array& q, const Array& k, const Array& v, const Array& bias,
                            const Array& kept) const {
     const auto [y, statistics] =
-        fused::attention({pattern, q, k, v, bias, scale, kept, kept_scale});
+        compute::attention({pattern, q, k, v, bias, scale, kept, kept_scale});
     return {y, statistics};
   }
   static Saved<6> save(const Array& q, const Array& k, const Array& v, const Array& bias,
@@ -77,7 +81,7 @@ struct Attend {
             const Array& bias, const Array& kept, const Array& statistics) const {
     const Attention job{pattern, q, k, v, bias, scale, kept, kept_scale};
     if (is_differentiated(dy, q, k, v, bias)) return composed_gradients(job, dy);
-    const auto [dq, dk, dv, dbias] = fused::attention_backward(job, statistics, dy, needs[3]);
+    const auto [dq, dk, dv, dbias] = compute::attention_backward(job, statistics, dy, needs[3]);
     return {dq, dk, dv, needs[3] ? prim::sum_to(dbias, pattern.stored()) : Array()};
   }
 };

@@ -3,8 +3,7 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/kernels/detail/compute_masked.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/masked/detail/reductions.h>
 #include <sievegrad/pattern/detail/keys.h>
@@ -18,22 +17,15 @@ namespace {
 
 using enum IndexMap::Sources;
 
-bool can_fuse(const Array& x, const Dims& dims) {
-  return x.numel() > 0 && !dims.empty() && dims.back() - dims[0] + 1 == dims.size();
-}
-
-Array fold(ReduceOp op, const Array& x, const Array& mask, Scalar neutral, const Dims& dims) {
-  if (can_fuse(x, dims)) return fused::masked_reduce(op, x, mask, neutral, dims[0], dims.back());
-  return compute::reduce(op, selected(mask, x.alias(), neutral), dims);
-}
-
 struct MaskedSum {
   Array mask;
   Dims dims;
 
   static std::string_view name() { return "sum"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
-  Array run(const Array& x) const { return fold(ReduceOp::Sum, x, mask, 0, dims); }
+  Array run(const Array& x) const {
+    return compute::masked_reduce(ReduceOp::Sum, x, mask, 0, dims);
+  }
   Array vjp(const Array& dy) const { return selected(mask, dy); }
 };
 
@@ -105,12 +97,11 @@ Array Grouping::extreme(ReduceOp op, const Array& terms) const {
     return prim::segment_extreme(op, selected(present_, terms.alias(), neutral), groups_.map);
   }
   if (terms.numel() == 0) return compute::zeros(kept_, terms.dtype(), device_);
-  return fold(op, terms, present_, neutral, dims_);
+  return compute::masked_reduce(op, terms, present_, neutral, dims_);
 }
 
 Array Grouping::counts() const {
   if (is_sparse()) return prim::segment_sum(compute::cast(present_, int64), groups_.map);
-  if (can_fuse(present_, dims_)) return fused::count_true(present_, dims_[0], dims_.back());
   return compute::reduce(ReduceOp::Sum, present_, dims_);
 }
 

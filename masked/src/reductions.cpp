@@ -9,9 +9,10 @@
 namespace sievegrad::detail {
 namespace {
 
-Array wide_terms(const Grouping& grouping, const Tensor& x) {
+/// Integers are reduced as int64. The kernels take halves as they are.
+Array terms_of(const Grouping& grouping, const Tensor& x) {
   const Array terms = grouping.terms(raw_values(x));
-  return is_floating_point(x.dtype()) ? prim::widen(terms) : prim::cast(terms, int64);
+  return is_floating_point(x.dtype()) ? terms : prim::cast(terms, int64);
 }
 
 /// The present terms that are their group's extreme. NaN beats every number.
@@ -32,8 +33,9 @@ struct MaskedExtreme {
   static Saved<2> save(const Array& terms, const Array& best) { return {terms, best}; }
   Array vjp(const Array& dy, const Array& terms, const Array& best) const {
     const Array wins = winners(grouping, terms, best);
-    const Array ties = grouping.sum(compute::cast(wins, dy.dtype()));
-    return selected(wins, grouping.spread(dy / compute::binary(BinaryOp::Maximum, ties, 1)));
+    const Array ties = grouping.sum(compute::cast(wins, accumulation_dtype(dy.dtype())));
+    const Array share = prim::widen(dy) / compute::binary(BinaryOp::Maximum, ties, 1);
+    return selected(wins, grouping.spread(prim::cast(share, dy.dtype())));
   }
 };
 
@@ -41,9 +43,9 @@ struct MaskedExtreme {
 
 Tensor masked_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape) {
   const Grouping grouping(x, dims, shape);
-  const Array terms = wide_terms(grouping, x);
+  const Array terms = terms_of(grouping, x);
   const Array results = op == ReduceOp::Sum    ? grouping.sum(terms)
-                        : op == ReduceOp::Prod ? grouping.product(terms)
+                        : op == ReduceOp::Prod ? grouping.product(prim::widen(terms))
                                                : apply(MaskedExtreme{op, grouping}, terms);
   return grouping.shaped(prim::cast(results, x.dtype()), grouping.any_present());
 }
@@ -51,7 +53,7 @@ Tensor masked_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape
 Tensor masked_arg_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape) {
   const NoGradGuard no_grad;
   const Grouping grouping(x, dims, shape);
-  const Array terms = wide_terms(grouping, x);
+  const Array terms = terms_of(grouping, x);
   const Array wins = winners(grouping, terms, grouping.extreme(op, terms));
   return grouping.shaped(
       grouping.extreme(ReduceOp::Min, selected(wins, grouping.position_of_each(), INT64_MAX)),

@@ -1,7 +1,7 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/autograd/detail/softmax_gradient.h>
-#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/kernels/detail/compute_masked.h>
 #include <sievegrad/masked/detail/lines.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/sparse/detail/reductions.h>
@@ -18,14 +18,17 @@ struct MaskedSoftmax {
 
   std::string_view name() const { return log ? "log_softmax" : "softmax"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
-  Array run(const Array& x) const { return fused::masked_softmax(log, x, mask); }
+  Array run(const Array& x) const { return compute::masked_softmax(log, x, mask); }
   static Saved<1> save(const Array& /*x*/, const Array& y) { return {y}; }
   Array vjp(const Array& dy, const Array& output) const {
     const auto totals = [](const Array& x) { return prim::sum(x, x.rank() - 1); };
     const auto rule = [&](const Array& y) {
-      if (!is_differentiated(y, dy)) return fused::masked_softmax_backward(log, y, dy, mask);
-      return selected(
-          mask, log ? dy - prim::unary(UnaryOp::Exp, y) * totals(dy) : y * (dy - totals(dy * y)));
+      if (!is_differentiated(y, dy)) return compute::masked_softmax_backward(log, y, dy, mask);
+      const Array wide = prim::widen(y);
+      const Array seed = prim::widen(dy);
+      const Array dx = log ? seed - prim::unary(UnaryOp::Exp, wide) * totals(seed)
+                           : wide * (seed - totals(seed * wide));
+      return selected(mask, prim::cast(dx, dy.dtype()));
     };
     return softmax_gradient(output, dy, rule, totals);
   }
@@ -39,10 +42,10 @@ Tensor masked_softmax(bool log, const Tensor& x, Int dim) {
     return wrap_like(values_of(stored_softmax(log, scores, dim)), x);
   }
   const Int last = x.dim() - 1;
-  const Array rows = prim::swap_dims(prim::widen(raw_values(x)), dim, last);
+  const Array rows = prim::swap_dims(raw_values(x), dim, last);
   const Array mask = prim::swap_dims(mask_of(x), dim, last);
   const Array y = apply(MaskedSoftmax{log, mask}, rows);
-  return wrap_like(prim::cast(prim::swap_dims(y, dim, last), x.dtype()), x);
+  return wrap_like(prim::swap_dims(y, dim, last), x);
 }
 
 }  // namespace sievegrad::detail

@@ -161,18 +161,19 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     const double scale = options.scale.value_or(1 / std::sqrt(std::max<Int>(query.size(-1), 1)));
     const Scoring scoring(options, scores, query.device());
     const DType wide = compute::accumulation_dtype(query.dtype());
-    const Tensor q = query.to(wide);
-    const Tensor k = key.to(wide);
-    const Tensor v = value.to(wide);
     if (!scoring.mask.defined() || checked_numel(batch_of(scores)) == 0) {
+      // Without a mask there is no fused kernel, and halves would be rounded between the steps.
+      const Tensor q = query.to(wide);
+      const Tensor k = key.to(wide);
+      const Tensor v = value.to(wide);
       Tensor all = expand(matmul(q, transpose(k, -2, -1)) * scale, scores);
       for (const Tensor& term : scoring.biases) all = all + wrap(values_on({}, term)).to(wide);
       return matmul(dropout(softmax(all, -1), dropout_p), v).to(query.dtype());
     }
     const auto [allowed, added] = allowed_entries(scoring, scores, wide);
-    return wrap(attend_in_batches(allowed, scores, {values_of(q), values_of(k), values_of(v)},
-                                  added, scale, dropout_p))
-        .to(query.dtype());
+    return wrap(attend_in_batches(allowed, scores,
+                                  {values_of(query), values_of(key), values_of(value)}, added,
+                                  scale, dropout_p));
   });
 }
 

@@ -52,15 +52,14 @@ Patches patches_of(Int sides, const Tensor& input, const Tensor& weight,
 Tensor convolve(Int sides, const Tensor& input, const Tensor& weight, const Tensor& bias,
                 const ConvOptions& options) {
   const Patches patches = patches_of(sides, input, weight, options);
-  const Array images =
-      prim::reshape(prim::widen(values_of(input)),
-                    {patches.batch, patches.channels, patches.down.size, patches.across.size});
+  const Array images = prim::reshape(
+      values_of(input), {patches.batch, patches.channels, patches.down.size, patches.across.size});
   const Array y = convolution(patches, options.groups, images, weight,
                               bias.defined() ? prim::widen(strided_values(bias)) : Array());
   Shape shape = y.shape();
   if (sides == 1) shape.erase(2);
   if (input.dim() == sides + 1) shape.erase(0);
-  return wrap(prim::cast(prim::reshape(y, shape), input.dtype()));
+  return wrap(prim::reshape(y, shape));
 }
 
 Tensor convolve_present(Int sides, const Tensor& input, const Tensor& weight, const Tensor& bias,

@@ -49,7 +49,7 @@ Tensor from_blob(void* data, const Shape& shape, DType dtype, const BlobOptions&
     }
     const View view{data, dtype, shape, options.strides.value_or(contiguous_strides(shape))};
     check_strides(view);
-    backend(options.device);  // Says so now if the device is missing.
+    compute::require_device(options.device);
     return wrap(compute::borrow(view, options.device, options.owner));
   });
 }

@@ -1,5 +1,5 @@
 #include <sievegrad/autograd/detail/apply.h>
-#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/kernels/detail/compute_layer_norm.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/number_range.h>
@@ -20,30 +20,40 @@ using namespace detail;
 
 namespace {
 
-struct Standardise {
-  fused::Standardising job;
+/// Layer norm of a matrix's rows, and batch norm where a row is a channel.
+struct NormaliseRows {
+  static constexpr std::size_t auxiliary_outputs = 1;  ///< Each row's mean and variance.
+  LayerNormProblem norm;
 
-  std::string_view name() const { return job.by_column ? "layer_norm" : "batch_norm"; }
+  std::string_view name() const { return norm.by_column ? "layer_norm" : "batch_norm"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
-  Array run(const Array& x, const Array& weight, const Array& bias) const {
-    return fused::standardise(job, x, weight, bias);
+  std::array<Array, 2> run(const Array& x, const Array& weight, const Array& bias) const {
+    return compute::layer_norm(norm, x, weight, bias);
   }
-  static Saved<2> save(const Array& x, const Array& weight, const auto&...) { return {x, weight}; }
-  Grads vjp(const Array& dy, const Needs& /*needs*/, const Array& x, const Array& weight) const {
-    if (!is_differentiated(dy, x, weight)) {
-      const auto [dx, dweight, dbias] = fused::standardise_backward(job, x, weight, dy);
-      return {dx, dweight, dbias};
-    }
+  static Saved<3> save(const Array& x, const Array& weight, const Array& /*bias*/,
+                       const Array& /*y*/, const Array& statistics) {
+    return {x, weight, statistics};
+  }
+  Grads vjp(const Array& dy, const Needs& /*needs*/, const Array& x, const Array& weight,
+            const Array& statistics) const {
+    if (is_differentiated(dy, x, weight)) return composed_gradients(prim::widen(dy), x, weight);
+    const auto [dx, dweight, dbias] = compute::layer_norm_backward(norm, x, weight, statistics, dy);
+    return {dx, dweight, dbias};
+  }
+
+  /// The same gradients from primitives, so that they can be differentiated again.
+  Grads composed_gradients(const Array& dy, const Array& x, const Array& weight) const {
     const auto row_mean = [&](const Array& terms) { return prim::sum(terms, 1) / x.size(1); };
     const auto total = [&](const Array& terms) {
-      return prim::reshape(prim::sum(terms, job.by_column ? 0 : 1), weight.shape());
+      return prim::reshape(prim::sum(terms, norm.by_column ? 0 : 1), weight.shape());
     };
-    const Array centred = x - row_mean(x);
-    const Array scale = prim::unary(UnaryOp::Rsqrt, row_mean(centred * centred) + job.eps);
-    const Array standard = centred * scale;
-    const Array slope = dy * (job.by_column ? weight : prim::reshape(weight, {x.size(0), 1}));
-    return {(slope - row_mean(slope) - standard * row_mean(slope * standard)) * scale,
-            total(dy * standard), total(dy)};
+    const Array wide = prim::widen(x);
+    const Array centred = wide - row_mean(wide);
+    const Array scale = prim::unary(UnaryOp::Rsqrt, row_mean(centred * centred) + norm.eps);
+    const Array normal = centred * scale;
+    const Array slope = dy * (norm.by_column ? weight : prim::reshape(weight, {x.size(0), 1}));
+    const Array dx = (slope - row_mean(slope) - normal * row_mean(slope * normal)) * scale;
+    return {prim::cast(dx, x.dtype()), total(dy * normal), total(dy)};
   }
 };
 
@@ -56,12 +66,12 @@ struct Affine {
                          given.shape());
       }
       require_floating_strided(unmasked(given));
-      *own = given.to(dtype);
+      *own = given.to(accumulation_dtype(dtype));
       is_masked |= given.is_masked();
     }
   }
 
-  /// With both seen in `shape`.
+  /// x * weight + bias, with both reshaped to `shape`.
   Tensor of(Tensor x, const Shape& shape) const {
     if (weight.defined()) x = x * reshape(weight, shape);
     return bias.defined() ? x + reshape(bias, shape) : x;
@@ -71,63 +81,63 @@ struct Affine {
   bool is_masked = false;
 };
 
-struct Standardised {
+struct Normalised {
   Tensor y, mean, variance;
 };
 
 bool can_fuse(const Tensor& x, const Affine& affine) {
-  return x.device().is_cpu() && !x.is_masked() && !affine.is_masked && x.numel() > 0;
+  return !x.is_masked() && !affine.is_masked && x.numel() > 0;
 }
 
-Standardised fuse(const Array& rows, const Affine& affine, double eps, bool by_column) {
+Normalised fuse(const Array& rows, const Affine& affine, double eps, bool by_column) {
   const Int count = rows.size(by_column ? 1 : 0);
   const auto vector = [&](const Tensor& given, Scalar neutral) {
-    return given.defined() ? prim::contiguous(prim::reshape(values_of(given), count))
-                           : compute::full(count, neutral, rows.dtype(), cpu);
+    return given.defined()
+               ? prim::reshape(values_of(given), count)
+               : compute::full(count, neutral, accumulation_dtype(rows.dtype()), rows.device());
   };
-  const Array statistics = compute::empty({rows.size(0), 2}, rows.dtype(), cpu);
-  const Array y = apply(Standardise{{eps, by_column, statistics}}, prim::contiguous(rows),
-                        vector(affine.weight, 1), vector(affine.bias, 0));
+  const auto [y, statistics] = apply(NormaliseRows{{eps, by_column}}, prim::contiguous(rows),
+                                     vector(affine.weight, 1), vector(affine.bias, 0));
   return {wrap(y), wrap(statistics.sliced(1, 0, 1)), wrap(statistics.sliced(1, 1, 1))};
 }
 
-Standardised compose(const Tensor& x, const Dims& dims, double eps) {
+Normalised compose(const Tensor& input, const Dims& dims, double eps) {
+  const Tensor x = widened(input);
   const Tensor centre = mean(x, dims, true);
   const Tensor centred = x - centre;
   const Tensor variance = mean(square(centred), dims, true);
   return {centred * rsqrt(variance + eps), centre, variance};
 }
 
-Tensor widened_strided(const Tensor& input) {
-  check_floating(input);
-  if (!input.is_masked()) require_strided(input);
-  return widened(input);
+void require_floating_masked_or_strided(const Tensor& x) {
+  check_floating(x);
+  if (!x.is_masked()) require_strided(x);
 }
 
-Standardised over_the_batch(const Tensor& x, const Affine& affine, const Shape& channels,
-                            double eps) {
+Normalised over_the_batch(const Tensor& x, const Affine& affine, const Shape& channels,
+                          double eps) {
   Dims others = dims_below(x.dim());
   others.erase(1);
   if (!can_fuse(x, affine)) {
-    Standardised result = compose(x, others, eps);
+    Normalised result = compose(x, others, eps);
     result.y = affine.of(result.y, channels);
     return result;
   }
   // The order in which a convolution leaves its result.
   const Dims order = joined(part_of(dims_below(x.dim()), 1, x.dim()), 0);
   const Tensor by_channel = permute(x, order);
-  Standardised result = fuse(values_of(flatten(by_channel, 1)), affine, eps, false);
+  Normalised result = fuse(values_of(flatten(by_channel, 1)), affine, eps, false);
   result.y =
       permute(reshape(result.y, by_channel.shape()), joined(x.dim() - 1, dims_below(x.dim() - 1)));
   return result;
 }
 
 /// A channel with too few present entries keeps its statistics.
-void track(const BatchNormOptions& options, const Standardised& batch, const Tensor& x) {
+void track(const BatchNormOptions& options, const Normalised& batch, const Tensor& x) {
   const NoGradGuard no_grad;
   Dims others = dims_below(x.dim());
   others.erase(1);
-  const Tensor terms = count(x, others).to(x.dtype());
+  const Tensor terms = count(x, others).to(accumulation_dtype(x.dtype()));
   const auto follow = [&](const Tensor& running, const Tensor& now, const Tensor& is_known) {
     running.copy_(where(is_known, running + options.momentum * (now - running), running));
   };
@@ -147,7 +157,7 @@ const Operation layer_norm_op(
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
                   const LayerNormOptions& options) {
   return layer_norm_op.call(input, normalized_shape, options, [&] {
-    const Tensor x = widened_strided(input);
+    require_floating_masked_or_strided(input);
     check_setting("eps", options.eps, 0, HUGE_VAL);
     const Int first = input.dim() - normalized_shape.size();
     if (normalized_shape.empty() || first < 0 ||
@@ -155,13 +165,13 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
       fail<ShapeError>("the input's shape {} must end with the normalized shape {}.", input.shape(),
                        normalized_shape);
     }
-    const Affine affine(options.weight, options.bias, normalized_shape, x.dtype());
-    if (!can_fuse(x, affine)) {
-      const Dims dims = part_of(dims_below(x.dim()), first, x.dim());
-      return affine.of(compose(x, dims, options.eps).y, normalized_shape).to(input.dtype());
+    const Affine affine(options.weight, options.bias, normalized_shape, input.dtype());
+    if (!can_fuse(input, affine)) {
+      const Dims dims = part_of(dims_below(input.dim()), first, input.dim());
+      return affine.of(compose(input, dims, options.eps).y, normalized_shape).to(input.dtype());
     }
-    const Array rows = values_of(reshape(x, {-1, checked_numel(normalized_shape)}));
-    return reshape(fuse(rows, affine, options.eps, true).y, x.shape()).to(input.dtype());
+    const Array rows = values_of(reshape(input, {-1, checked_numel(normalized_shape)}));
+    return reshape(fuse(rows, affine, options.eps, true).y, input.shape());
   });
 }
 
@@ -173,31 +183,33 @@ const Operation batch_norm_op(
     {.shape = shapes::of_input});
 Tensor batch_norm(const Tensor& input, const BatchNormOptions& options) {
   return batch_norm_op.call(input, options, [&] {
-    const Tensor x = widened_strided(input);
-    if (x.dim() < 2) fail<ShapeError>("shape {} is not [batch, channels, ...].", x.shape());
+    require_floating_masked_or_strided(input);
+    if (input.dim() < 2) fail<ShapeError>("shape {} is not [batch, channels, ...].", input.shape());
     check_setting("eps", options.eps, 0, HUGE_VAL);
     check_setting("momentum", options.momentum, 0, 1);
-    const Affine affine(options.weight, options.bias, x.size(1), x.dtype());
+    const Affine affine(options.weight, options.bias, input.size(1), input.dtype());
     const bool tracks = options.running_mean.defined() || options.running_var.defined();
     for (const Tensor& running : {options.running_mean, options.running_var}) {
-      if ((tracks || !options.training) && !(running.defined() && running.shape() == x.size(1))) {
+      if ((tracks || !options.training) &&
+          !(running.defined() && running.shape() == input.size(1))) {
         fail<ShapeError>("needs a running mean and variance of [{}], or in training neither.",
-                         x.size(1));
+                         input.size(1));
       }
       if (tracks) require_floating_strided(running);
     }
-    const Shape channels = joined(x.size(1), padded({}, x.dim() - 2));
+    const Shape channels = joined(input.size(1), padded({}, input.dim() - 2));
     if (!options.training) {
+      const Tensor x = widened(input);
       const auto statistic = [&](const Tensor& s) { return reshape(s.to(x.dtype()), channels); };
       const Tensor scale = rsqrt(statistic(options.running_var) + options.eps);
       return affine.of((x - statistic(options.running_mean)) * scale, channels).to(input.dtype());
     }
-    if (x.numel() == x.size(1)) {
+    if (input.numel() == input.size(1)) {
       fail<ValueError>("shape {} has one value for each channel. Use a larger batch, or eval().",
-                       x.shape());
+                       input.shape());
     }
-    const Standardised result = over_the_batch(x, affine, channels, options.eps);
-    if (tracks) track(options, result, x);
+    const Normalised result = over_the_batch(input, affine, channels, options.eps);
+    if (tracks) track(options, result, input);
     return result.y.to(input.dtype());
   });
 }

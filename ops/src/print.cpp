@@ -73,7 +73,7 @@ std::string to_string(const Tensor& x) {
     text += format(raw_values(x), mask_of(x), indent);
   }
   text += fmt::format(", shape={}, dtype={}", to_string(x.shape()), to_string(x.dtype()));
-  if (!x.device().is_cpu()) text += fmt::format(", device={}", to_string(x.device()));
+  if (x.device() != Device()) text += fmt::format(", device={}", to_string(x.device()));
   return text + (x.requires_grad() ? ", requires_grad=True)" : ")");
 }
 

@@ -77,8 +77,7 @@ Array leading_positions(const Tensor& x, Int count, bool descending) {
   if (checked_numel(shape) == 0 || x.device().is_meta())
     return compute::empty(shape, int64, x.device());
   const NoGradGuard no_grad;
-  // From this length on, a row is worth its own calls of the kernels.
-  const Int long_row = x.device().is_cpu() ? 256 : Int{1} << 16;
+  const Int long_row = compute::properties(x.device()).elements_worth_a_call;
   if (!x.is_masked() && (x.numel() == length || length >= long_row)) {
     const Array flat = compute::reshape(filled(x), x.numel());
     std::vector<Array> rows;

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
-#include <sievegrad/kernels/cuda.h>
 #include <sievegrad/kernels/detail/compute_blocks.h>
-#include <sievegrad/kernels/detail/descent.h>
+#include <sievegrad/kernels/detail/coordinate_search.h>
 #include <sievegrad/kernels/detail/tuning_table.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/tuning.h>
@@ -114,7 +113,7 @@ TunedKernel tune_job(const TuningJob& job, Device device, const TuneOptions& opt
     start.push_back(applies ? given->second : parameter.usual);
   }
   const auto now = [&] {
-    if (!device.is_cpu()) cuda::synchronize(device);
+    kernels.synchronize();
     return Clock::now();
   };
   const Array expected = job.expected();
@@ -134,7 +133,7 @@ TunedKernel tune_job(const TuningJob& job, Device device, const TuneOptions& opt
                             compute::fill_into(0.5, result);
                             return wrong == 0;
                           }};
-  const Descent found = descend(parameters, start, trials, options.seconds);
+  const SearchResult found = coordinate_search(parameters, start, trials, options.seconds);
   if (options.store) store_tuning(kernels, job.problem, found.best);
 
   TunedKernel result{job.name,           kernels.hardware(),  {},

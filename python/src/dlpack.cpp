@@ -2,6 +2,7 @@
 // layout, because Debian's header predates version 1.
 
 #include <sievegrad/autograd/detail/outside_writes.h>
+#include <sievegrad/core/detail/dlpack_device.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tensor_impl.h>
@@ -52,9 +53,6 @@ struct Versioned {
 
 constexpr std::uint64_t read_only_flag = 1;
 constexpr std::uint64_t copied_flag = 2;
-constexpr std::int32_t on_cpu = 1;
-constexpr std::int32_t on_cuda = 2;
-constexpr std::int32_t on_pinned_host = 3;
 
 ElementType element_type(DType dtype) {
   return {detail::info_of(dtype).dlpack_code, static_cast<std::uint8_t>(8 * element_size(dtype)),
@@ -82,7 +80,7 @@ py::capsule export_as(X x, std::uint64_t flags) {
       new Holder{detail::Loan(detail::raw_values(x)), x.shape(), x.strides(), {}});
   Managed& managed = holder->managed;
   managed.tensor = {x.data_ptr(),
-                    x.device().is_cpu() ? on_cpu : on_cuda,
+                    detail::dlpack_type_of(x.device()),
                     x.device().index(),
                     static_cast<std::int32_t>(x.dim()),
                     element_type(x.dtype()),
@@ -141,12 +139,12 @@ Tensor import_as(const py::object& capsule) {
     read_only = (managed->flags & read_only_flag) != 0;
   }
   const Described& given = managed->tensor;
-  if (given.device_type == on_cuda) {
-    options.device = Device(DeviceType::Cuda, given.device_index);
-  } else if (given.device_type != on_cpu && given.device_type != on_pinned_host) {
+  const std::optional device = detail::device_from_dlpack(given.device_type, given.device_index);
+  if (!device) {
     fail<DeviceError>("DLPack device type {} is not supported. Move the array to the CPU or CUDA.",
                       given.device_type);
   }
+  options.device = *device;
   if (given.strides != nullptr) options.strides = Shape(given.strides, given.strides + given.rank);
   const Shape shape(given.shape, given.shape + given.rank);
   return tensor_at(static_cast<char*>(given.data) + given.byte_offset, shape,

@@ -34,7 +34,8 @@ bool runs_on_blocks(const Pattern& pattern, DType dtype) {
   if (!pattern.is_sparse()) return false;
   const Form& form = pattern.form();
   return form.has_blocks() && form.dense_dim == 0 && is_floating_point(dtype) &&
-         backend(pattern.device()).prefers_blocks(form.blocksize[0], form.blocksize[1], dtype);
+         compute::supports(pattern.device(),
+                           BlockFormat{form.blocksize[0], form.blocksize[1], dtype});
 }
 
 Tensor block_matrix(const Tensor& a, const Shape& other_batch, bool swapped) {

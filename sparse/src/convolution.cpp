@@ -43,7 +43,7 @@ Array convolution(const Patches& patches, Int groups, const Array& x, const Tens
     source = {pattern_of(weight), edge_of(values).node.get()};
     values = values_of(placed(flat_values(weight), placement));
   }
-  values = prim::cast(prim::reshape(values, job.weight_shape()), x.dtype());
+  values = prim::cast(prim::reshape(values, job.weight_shape()), accumulation_dtype(x.dtype()));
   const Array y =
       prim::convolve(job, values, prim::contiguous(prim::permute(x, {1, 2, 3, 0})), bias, source);
   const Shape shape{weight.size(0), patches.down.steps, patches.across.steps, patches.batch};

@@ -1,7 +1,7 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/autograd/detail/softmax_gradient.h>
-#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/kernels/detail/compute_masked.h>
 #include <sievegrad/pattern/detail/matrices.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/entries.h>
@@ -23,14 +23,18 @@ struct RowSoftmax {
 
   std::string_view name() const { return log ? "sparse.log_softmax" : "sparse.softmax"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
-  Array run(const Array& x) const { return fused::row_softmax(log, rows.structure(), x); }
+  Array run(const Array& x) const { return compute::row_softmax(log, rows.structure(), x); }
   static Saved<1> save(const Array& /*x*/, const Array& y) { return {y}; }
   Array vjp(const Array& dy, const Array& output) const {
     const auto totals = [&](const Array& x) { return row_totals(x, rows); };
     const auto rule = [&](const Array& y) {
       if (!is_differentiated(y, dy))
-        return fused::row_softmax_backward(log, rows.structure(), y, dy);
-      return log ? dy - prim::unary(UnaryOp::Exp, y) * totals(dy) : y * (dy - totals(dy * y));
+        return compute::row_softmax_backward(log, rows.structure(), y, dy);
+      const Array wide = prim::widen(y);
+      const Array seed = prim::widen(dy);
+      const Array dx = log ? seed - prim::unary(UnaryOp::Exp, wide) * totals(seed)
+                           : wide * (seed - totals(seed * wide));
+      return prim::cast(dx, dy.dtype());
     };
     return softmax_gradient(output, dy, rule, totals);
   }
@@ -40,10 +44,10 @@ struct RowSoftmax {
 
 Tensor stored_softmax(bool log, const Tensor& x, Int dim) {
   const auto [rows, order] = lines_along(pattern_of(x), dim);
-  Array values = prim::widen(flat_values(x));
+  Array values = flat_values(x);
   if (order.defined()) values = prim::gather(values, order);
   values = apply(RowSoftmax{log, rows}, values);
-  return placed(prim::cast(values, x.dtype()), {pattern_of(x), order});
+  return placed(values, {pattern_of(x), order});
 }
 
 }  // namespace sievegrad::detail

@@ -20,7 +20,7 @@ struct AllowTf32 {
   ~AllowTf32() { cuda::set_allow_tf32(false); }
 };
 
-Backend& first_card() { return detail::cuda_backend(0); }
+Backend& first_card() { return detail::backend("cuda"); }
 
 Array on_card(const std::vector<double>& values, const Shape& shape, DType dtype) {
   namespace compute = detail::compute;
@@ -36,13 +36,14 @@ std::vector<double> one_group_times(int code, DType dtype, const std::vector<dou
   const Array positions = on_card({static_cast<double>(code)}, 1, uint8);
   const Array y = detail::compute::empty({transposed ? 4 : 1, 1}, dtype == int8 ? int32 : dtype,
                                          Device("cuda"));
-  const bool is_taken =
-      first_card().two_of_four_mm({{1, 4, positions.view().as<std::uint8_t>(), &plans},
-                                   on_card(values, 2, dtype).view().data,
-                                   transposed,
-                                   on_card(x, {std::ssize(x), 1}, dtype).view(),
-                                   y.view()});
-  return is_taken ? numbers_of(y) : std::vector<double>{};
+  using enum detail::TwoOfFourKernel;
+  const detail::TwoOfFourProblem problem{transposed ? TransposedSpmm : Spmm,
+                                         {1, 4, positions.view().as<std::uint8_t>(), &plans},
+                                         dtype};
+  if (!first_card().supports(problem)) return {};
+  first_card().two_of_four_spmm({problem.pattern, on_card(values, 2, dtype).view().data, transposed,
+                                 on_card(x, {std::ssize(x), 1}, dtype).view(), y.view()});
+  return numbers_of(y);
 }
 
 /// a x, with a as the only block of a matrix.

@@ -187,6 +187,14 @@ Operand integers(const std::vector<Int>& values, DType dtype) {
   return operand;
 }
 
+Operand coin_flips(const Shape& shape) {
+  std::vector<double> flips(detail::checked_numel(shape));
+  for (double& flip : flips) flip = static_cast<double>(random_below(2));
+  return numbers(boolean, shape, flips);
+}
+
+Array as_array(const View& view) { return compute::borrow(view, test_device(), nullptr); }
+
 std::vector<double> values_of(const View& view) {
   std::vector<double> values(view.numel());
   if (values.empty()) return values;

@@ -52,6 +52,8 @@ Operand output(DType dtype, const Shape& shape, Order order = Order::RowMajor);
 Operand input(DType dtype, const Shape& shape, Fill fill, Order order = Order::RowMajor);
 Operand numbers(DType dtype, const Shape& shape, const std::vector<double>& values);
 Operand integers(const std::vector<Int>& values, DType dtype = int64);
+/// Bools, of which about half are true.
+Operand coin_flips(const Shape& shape);
 
 /// On [0, limit), from a sequence that restarts with each test.
 Int random_below(Int limit);
@@ -76,6 +78,14 @@ using KernelCall = std::function<void(Backend&, const Views&)>;
 /// target, and must give the same bits on one thread and on several.
 void expect_conforms(const std::vector<Operand>& operands, const KernelCall& call,
                      Tolerance tolerance = {});
+
+// A call for an optional kernel goes through `compute::` unless it is the reference's turn, so that
+// a device without the kernel has its fallback checked.
+inline bool is_reference(const Backend& kernels) {
+  return &kernels == &detail::reference_backend();
+}
+/// An operand on the device under test.
+Array as_array(const View& view);
 
 /// Calls `check` with the CPU kernels held to each instruction set that the processor has,
 /// or once if a card is under test.

@@ -24,17 +24,19 @@ Sliding random_sliding() {
 
 TEST(Patches, UnfoldAndFoldAnyColumns) {
   for (int round = 0; round < 24; ++round) {
-    const DType dtype = round % 2 == 0 ? float32 : float64;
+    const DType dtype = floating_dtypes[round % 4];
+    const DType wide = detail::accumulation_dtype(dtype);
     const Patches patches{1 + random_below(10), std::array<Int, 3>{1, 3, 37}[round % 3],
                           random_sliding(), random_sliding()};
     const Int first = random_below(patches.columns());
     const Shape panel{patches.rows(), 1 + random_below(patches.columns() - first)};
     SIEVEGRAD_TRACE(round);
     expect_conforms({input(dtype, {patches.channels, patches.plane()}, Fill::Whole),
-                     output(dtype, panel), input(dtype, panel, Fill::Whole)},
+                     output(wide, panel), input(wide, panel, Fill::Whole),
+                     input(wide, {patches.channels, patches.plane()}, Fill::Whole)},
                     [&](Backend& kernels, const Views& v) {
                       kernels.unfold(patches, v[0], first, v[1]);
-                      kernels.fold(patches, v[2], first, v[0]);
+                      kernels.fold(patches, v[2], first, v[3]);
                     });
   }
 }
@@ -61,18 +63,19 @@ std::vector<std::vector<double>> plain_results(const Patches& patches, const Tes
                                                const Array& dy) {
   Backend& reference = detail::reference_backend();
   const auto on_host = [](const Array& a) { return compute::transfer(a, cpu); };
-  const auto zeros = [&](const Shape& shape) { return compute::zeros(shape, x.dtype(), cpu); };
-  const Array values = on_host(weight), all = zeros({patches.rows(), patches.columns()}),
-              slopes = zeros(all.shape()), y = zeros(dy.shape()), dx = zeros(x.shape()),
-              dweight = zeros(weight.shape());
-  const detail::SparseMatrix matrix{
-      {rows.rows, rows.columns, weight.numel(), int64, rows.offsets.data(), rows.indices.data()},
-      values.view().data};
-  reference.unfold(patches, on_host(x).view(), 0, all.view());
-  reference.spmm(matrix, all.view(), nullptr, y.view());
-  reference.spmm_backward(matrix, all.view(), on_host(dy).view(), dweight.view(), slopes.view());
-  reference.fold(patches, slopes.view(), 0, dx.view());
-  return {numbers_of(y), numbers_of(dx), numbers_of(dweight)};
+  const auto zeros = [&](const Shape& shape) { return compute::zeros(shape, weight.dtype(), cpu); };
+  const Array values = on_host(weight), images = on_host(x), y = zeros(dy.shape()),
+              dx = zeros(x.shape()), dweight = zeros(weight.shape());
+  const detail::SparseConvolution job{
+      patches,
+      {{rows.rows, rows.columns, weight.numel(), int64, rows.offsets.data(), rows.indices.data()},
+       values.view().data}};
+  reference.sparse_convolve(job, images.view(), nullptr, y.view());
+  reference.sparse_convolve_backward(job, images.view(),
+                                     compute::cast(on_host(dy), weight.dtype()).view(),
+                                     dweight.view().data, dx.view().data);
+  return {numbers_of(compute::cast(y, x.dtype())), numbers_of(compute::cast(dx, x.dtype())),
+          numbers_of(dweight)};
 }
 
 void expect_sparse_convolution_conforms(const Patches& patches, Int outputs, Int per_mille,
@@ -86,7 +89,7 @@ void expect_sparse_convolution_conforms(const Patches& patches, Int outputs, Int
                        numbers_of(both.weight)};
   };
   const auto operands = [&](Fill fill) {
-    return std::array{held(input(dtype, job.weight_shape(), fill)),
+    return std::array{held(input(detail::accumulation_dtype(dtype), job.weight_shape(), fill)),
                       held(input(dtype, job.image_shape(), fill)),
                       held(input(dtype, {outputs, patches.columns()}, fill))};
   };
@@ -111,6 +114,8 @@ void expect_sparse_convolution_conforms(const Patches& patches, Int outputs, Int
 TEST(SparseConvolution, MatchesTheReferenceOnWholePatches) {
   expect_sparse_convolution_conforms({3, 1, random_sliding(), random_sliding()}, 5, 300, float64);
   expect_sparse_convolution_conforms({5, 3, random_sliding(), random_sliding()}, 7, 100, float32);
+  expect_sparse_convolution_conforms({4, 9, random_sliding(), random_sliding()}, 6, 400, float16);
+  expect_sparse_convolution_conforms({2, 1, random_sliding(), random_sliding()}, 3, 500, bfloat16);
   if (!test_device().is_cpu()) return;
   // Several strips, blocks and waves.
   const Sliding side{6, 3, 1, 1, 1, 6};

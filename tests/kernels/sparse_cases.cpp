@@ -25,8 +25,7 @@ void check_orientation(const TestPattern& pattern, const SparseCase& setup, bool
   }
   const auto products = [&](Backend& kernels, const Views& v) {
     const detail::PlanCache plans;
-    const detail::CompressedRows rows{pattern.rows,    pattern.columns, stored, setup.index_dtype,
-                                      v[Offsets].data, v[Indices].data, &plans};
+    const detail::CompressedRows rows = pattern.compressed(v[Offsets], v[Indices], plans);
     const detail::SparseMatrix matrix{rows, v[Values].data, transposed};
     for (int call = 0; call < setup.calls; ++call) {
       const View* out = &v[FirstOutput + 4 * call];
@@ -53,6 +52,16 @@ Operand dense_input(const SparseCase& setup, const Shape& shape) {
         {whole.as<char>() + at * element_size(setup.dtype), setup.dtype});
   }
   return operand;
+}
+
+TestPattern pattern_of_lengths(const std::vector<Int>& lengths, Int columns) {
+  TestPattern pattern{.rows = std::ssize(lengths), .columns = columns};
+  for (const Int length : lengths) {
+    const Int first = random_below(columns - length + 1);
+    for (Int k = 0; k < length; ++k) pattern.indices.push_back(first + k);
+    pattern.offsets.push_back(std::ssize(pattern.indices));
+  }
+  return pattern;
 }
 
 TestPattern random_pattern(Int rows, Int columns, const std::vector<Int>& per_mille) {

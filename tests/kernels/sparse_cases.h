@@ -9,7 +9,17 @@ struct TestPattern {
   Int columns = 0;
   std::vector<Int> offsets{0};
   std::vector<Int> indices{};
+
+  /// The pattern as kernels see it, given where its two arrays lie on the device.
+  detail::CompressedRows compressed(const View& its_offsets, const View& its_indices,
+                                    const detail::PlanCache& plans) const {
+    return {rows,  columns, offsets.back(), its_offsets.dtype, its_offsets.data, its_indices.data,
+            &plans};
+  }
 };
+
+/// Rows with these lengths, each on adjacent columns.
+TestPattern pattern_of_lengths(const std::vector<Int>& lengths, Int columns);
 
 /// Row i stores each column with a chance of `per_mille[i % per_mille.size()]` in a thousand.
 TestPattern random_pattern(Int rows, Int columns, const std::vector<Int>& per_mille);

@@ -5,6 +5,8 @@
 namespace sievegrad::test {
 namespace {
 
+using detail::TwoOfFourKernel;
+
 Operand random_positions(Int rows, Int columns, bool one_of_two) {
   constexpr std::array<Int, 6> codes{0x8, 0xc, 0x9, 0xd, 0x4, 0xe};  // The first four are 1:2.
   const Int pitch = (columns + 7) / 8;
@@ -16,21 +18,22 @@ Operand random_positions(Int rows, Int columns, bool one_of_two) {
   return integers(bytes, uint8);
 }
 
-/// `call` gets the pattern, whose positions are the first operand, and says whether it was taken.
-void expect_grouped_call_conforms(
-    const TwoOfFourCase& setup, const std::vector<Operand>& operands,
-    const std::function<bool(Backend&, const detail::TwoOfFour&, const Views&)>& call) {
-  std::vector<Array> expected;  // Of the reference, which runs first.
+/// `call` gets the pattern, whose positions are the first operand, if the backend supports it.
+void expect_supported_call_conforms(
+    const TwoOfFourCase& setup, TwoOfFourKernel which, const std::vector<Operand>& operands,
+    const std::function<void(Backend&, const detail::TwoOfFour&, const Views&)>& call) {
+  Array expected;  // Of the reference, which runs first.
   const auto kernel = [&](Backend& kernels, const Views& v) {
     const detail::PlanCache plans;
-    const bool is_taken =
-        call(kernels, {setup.rows, setup.columns, v[0].as<std::uint8_t>(), &plans}, v);
-    if (expected.empty()) {
-      expected.push_back(detail::compute::clone(detail::compute::borrow(v.back(), cpu, {})));
-    } else if (!is_taken) {
+    const detail::TwoOfFour pattern{setup.rows, setup.columns, v[0].as<std::uint8_t>(), &plans};
+    if (kernels.supports(detail::TwoOfFourProblem{which, pattern, setup.dtype})) {
+      call(kernels, pattern, v);
+    } else {
       EXPECT_TRUE(setup.dtype == int8 || !test_device().is_cpu());
-      kernels.copy(detail::compute::transfer(expected[0], test_device()).view(), v.back());
+      kernels.copy(detail::compute::transfer(expected, test_device()).view(), v.back());
     }
+    if (is_reference(kernels))
+      expected = detail::compute::clone(detail::compute::borrow(v.back(), cpu, {}));
   };
   const bool rounds =
       setup.fill == Fill::Real || (setup.dtype == int8 && setup.result_dtype == float32);
@@ -53,23 +56,24 @@ void expect_two_of_four_conforms(const TwoOfFourCase& setup) {
     const bool scales = random_below(2) == 0;
     const bool shifts = random_below(2) == 0;
     SIEVEGRAD_TRACE(transposed, scales, shifts);
-    expect_grouped_call_conforms(
-        setup,
+    expect_supported_call_conforms(
+        setup, transposed ? TwoOfFourKernel::TransposedSpmm : TwoOfFourKernel::Spmm,
         {positions, input(setup.dtype, stored, setup.fill),
          dense(transposed ? setup.rows : setup.columns),
          input(setup.result_dtype, {2, height}, Fill::Whole),
          output(setup.result_dtype, {height, setup.width}, setup.output_order)},
         [&](Backend& kernels, const detail::TwoOfFour& pattern, const Views& v) {
           const char* bias = v[3].as<char>() + height * element_size(setup.result_dtype);
-          return kernels.two_of_four_mm({pattern, v[1].data, transposed, v[2], v[4],
-                                         scales ? v[3].data : nullptr, shifts ? bias : nullptr});
+          kernels.two_of_four_spmm({pattern, v[1].data, transposed, v[2], v[4],
+                                    scales ? v[3].data : nullptr, shifts ? bias : nullptr});
         });
   }
   if (setup.dtype == int8) return;
-  expect_grouped_call_conforms(
-      setup, {positions, dense(setup.rows), dense(setup.columns), output(setup.dtype, stored)},
+  expect_supported_call_conforms(
+      setup, TwoOfFourKernel::Sddmm,
+      {positions, dense(setup.rows), dense(setup.columns), output(setup.dtype, stored)},
       [](Backend& kernels, const detail::TwoOfFour& pattern, const Views& v) {
-        return kernels.two_of_four_sddmm(pattern, v[1], v[2], v[3]);
+        kernels.two_of_four_sddmm(pattern, v[1], v[2], v[3]);
       });
 }
 

@@ -15,10 +15,10 @@ TEST(TwoOfFour, ReferenceMatchesAProductByHand) {
   };
   const detail::TwoOfFour pattern{2, 4, positions.data()};
   Backend& reference = detail::reference_backend();
-  reference.two_of_four_mm(
+  reference.two_of_four_spmm(
       {pattern, values.data(), false, column(x), column(y), alpha.data(), bias.data()});
   EXPECT_EQ(y, (std::array<float, 2>{9.5, -18}));
-  reference.two_of_four_mm({pattern, values.data(), true, column(y), column(wide)});
+  reference.two_of_four_spmm({pattern, values.data(), true, column(y), column(wide)});
   EXPECT_EQ(wide, (std::array<float, 4>{9.5, -54, -72, 19}));
   reference.two_of_four_sddmm(pattern, column(y), column(x), column(wide));
   EXPECT_EQ(wide, (std::array<float, 4>{9.5, 38, -36, -54}));

@@ -64,7 +64,7 @@ struct Convolve {
           compute::convolve_backward(job, needs[1] ? weight : Array(), needs[0] ? x : Array(), dy);
       grads = {dweight, dx, {}};
     }
-    if (needs[2]) grads[2] = reshape(sum(dy, 1), job.outputs);
+    if (needs[2]) grads[2] = reshape(sum(dy, 1, accumulation_dtype(dy.dtype())), job.outputs);
     return grads;
   }
   GradientFactors gradient_factors(const Array& dy, const Array& x) const {

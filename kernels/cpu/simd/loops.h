@@ -39,8 +39,8 @@ FoldLoop fold_loop(ReduceOp op, DType dtype, bool along_rows);
 using SoftmaxLoop = void (*)(bool log, const void* in, Int rows, Int width, void* out);
 SoftmaxLoop softmax_loop(DType dtype);
 
-/// Rows of any lengths: row i has the elements from offsets[i] up to offsets[i + 1]. For the
-/// gradient, `in` is the softmax's result.
+/// Rows of any lengths: row i has the elements from offsets[i] up to offsets[i + 1], where
+/// the arrays start at offsets[0]. For the gradient, `in` is the softmax's result.
 struct RaggedSoftmax {
   bool log;
   DType index_dtype;
@@ -98,7 +98,7 @@ struct PatchMoves {
 using PatchLoop = void (*)(const PatchMoves& moves);
 PatchLoop patch_loop(DType dtype, bool folds);
 
-/// For `fused::standardise`, on the rows from `begin` to `end`.
+/// For layer norm, on the rows from `begin` to `end`.
 struct NormRows {
   Int width;
   double eps;

@@ -168,7 +168,7 @@ void ragged_softmax(const RaggedSoftmax& job) {
   ShortRows<T> block;
   for (Int row = 0; row < job.rows;) {
     const Int first_row = row;
-    const Int first = offset(row);
+    const Int first = offset(row) - offset(0);
     const T* in = static_cast<const T*>(job.in) + first;
     const T* dy = Gradient ? static_cast<const T*>(job.dy) + first : nullptr;
     T* out = static_cast<T*>(job.out) + first;
@@ -176,7 +176,7 @@ void ragged_softmax(const RaggedSoftmax& job) {
     while (row < job.rows && block.add(offset(row + 1) - offset(row))) ++row;
     if (row > first_row) {
       Gradient ? block.gradient(job.log, in, dy, out) : block.softmax(job.log, in, out);
-    } else if (const Int count = offset(++row) - first; Gradient) {
+    } else if (const Int count = offset(++row) - offset(first_row); Gradient) {
       softmax_gradient(job.log, in, dy, count, out);
     } else {
       softmax<T>(job.log, in, 1, count, out);

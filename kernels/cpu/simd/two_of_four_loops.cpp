@@ -214,7 +214,7 @@ void multiply_vector(const TwoOfFour& rows, const void* all_values, const void* 
 }
 
 template <class T>
-void finish_rows(void* sums, Int rows, Int width, const void* alpha, const void* bias) {
+void row_epilogue(void* sums, Int rows, Int width, const void* alpha, const void* bias) {
   for (Int i = 0; i < rows; ++i) {
     T* row = static_cast<T*>(sums) + i * width;
     const T scale = alpha == nullptr ? 1 : static_cast<const T*>(alpha)[i];
@@ -248,11 +248,11 @@ GroupVectorLoop find_vector_loop(DType dtype) {
   return dtype == float32 ? vector_loop_for<float>() : vector_loop_for<double>();
 }
 
-/// int32 is finished without a sign, so that it wraps.
-RowFinishLoop find_finish(DType dtype) {
-  return dtype == float32   ? finish_rows<float>
-         : dtype == float64 ? finish_rows<double>
-                            : finish_rows<std::uint32_t>;
+/// int32 is scaled and shifted without a sign, so that it wraps.
+RowEpilogueLoop find_epilogue(DType dtype) {
+  return dtype == float32   ? row_epilogue<float>
+         : dtype == float64 ? row_epilogue<double>
+                            : row_epilogue<std::uint32_t>;
 }
 
 }  // namespace
@@ -268,7 +268,7 @@ GroupLoop group_loop(GroupResult result, DType dtype, Int vectors) {
 
 GroupVectorLoop group_vector_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_vector_loop)(dtype); }
 
-RowFinishLoop row_finish_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_finish)(dtype); }
+RowEpilogueLoop row_epilogue_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_epilogue)(dtype); }
 
 }  // namespace sievegrad::detail::tuned
 #endif

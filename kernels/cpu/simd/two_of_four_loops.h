@@ -46,9 +46,9 @@ using GroupVectorLoop = void (*)(const TwoOfFour& rows, const void* values, cons
 GroupVectorLoop group_vector_loop(DType dtype);
 
 /// sums[i] = alpha[i] * sums[i] + bias[i] for rows without gaps. Either vector may be null.
-using RowFinishLoop = void (*)(void* sums, Int rows, Int width, const void* alpha,
-                               const void* bias);
-RowFinishLoop row_finish_loop(DType dtype);
+using RowEpilogueLoop = void (*)(void* sums, Int rows, Int width, const void* alpha,
+                                 const void* bias);
+RowEpilogueLoop row_epilogue_loop(DType dtype);
 
 /// int8 goes through the processor's dot products of four bytes, so a group is a 32-bit word.
 struct ByteLoops {

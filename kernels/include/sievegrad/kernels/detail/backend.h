@@ -1,47 +1,67 @@
 #pragma once
 
 #include <sievegrad/core/device.h>
+#include <sievegrad/core/error.h>
+#include <sievegrad/kernels/detail/families/attention.h>
+#include <sievegrad/kernels/detail/families/blocks.h>
+#include <sievegrad/kernels/detail/families/convolution.h>
 #include <sievegrad/kernels/detail/families/elementwise.h>
 #include <sievegrad/kernels/detail/families/indexing.h>
+#include <sievegrad/kernels/detail/families/layer_norm.h>
+#include <sievegrad/kernels/detail/families/masked.h>
 #include <sievegrad/kernels/detail/families/memory.h>
 #include <sievegrad/kernels/detail/families/products.h>
 #include <sievegrad/kernels/detail/families/reductions.h>
 #include <sievegrad/kernels/detail/families/sorting.h>
+#include <sievegrad/kernels/detail/families/sparse_algebra.h>
 #include <sievegrad/kernels/detail/families/training.h>
-#include <sievegrad/kernels/detail/patches.h>
-#include <sievegrad/kernels/detail/tunable.h>
-#include <sievegrad/kernels/detail/two_of_four.h>
+#include <sievegrad/kernels/detail/families/two_of_four.h>
 
-// Each header in families/ declares its kernels once, as a list. Backend expands the list with the
-// first of these macros, and a class that implements the family expands it with the second.
+// Each header in families/ declares its kernels once, as a list. Backend expands a list with one of
+// the first two macros, and a class that implements the family expands it with the third.
 #define SIEVEGRAD_REQUIRED(...) virtual __VA_ARGS__ = 0;
+#define SIEVEGRAD_OPTIONAL(...)                                                  \
+  virtual __VA_ARGS__ {                                                          \
+    throw DeviceError("a kernel was called that this device does not support."); \
+  }
 #define SIEVEGRAD_OVERRIDE(...) __VA_ARGS__ override;
+
+#define SIEVEGRAD_ALL_REQUIRED_KERNELS(KERNEL) \
+  SIEVEGRAD_MEMORY_KERNELS(KERNEL)             \
+  SIEVEGRAD_ELEMENTWISE_KERNELS(KERNEL)        \
+  SIEVEGRAD_REDUCTION_KERNELS(KERNEL)          \
+  SIEVEGRAD_MASKED_KERNELS(KERNEL)             \
+  SIEVEGRAD_PRODUCT_KERNELS(KERNEL)            \
+  SIEVEGRAD_SPARSE_ALGEBRA_KERNELS(KERNEL)     \
+  SIEVEGRAD_ATTENTION_KERNELS(KERNEL)          \
+  SIEVEGRAD_PATCH_KERNELS(KERNEL)              \
+  SIEVEGRAD_INDEXING_KERNELS(KERNEL)           \
+  SIEVEGRAD_SORTING_KERNELS(KERNEL)            \
+  SIEVEGRAD_TRAINING_KERNELS(KERNEL)
+
+#define SIEVEGRAD_ALL_OPTIONAL_KERNELS(KERNEL) \
+  SIEVEGRAD_BLOCK_KERNELS(KERNEL)              \
+  SIEVEGRAD_TWO_OF_FOUR_KERNELS(KERNEL)        \
+  SIEVEGRAD_SPARSE_CONVOLUTION_KERNELS(KERNEL) \
+  SIEVEGRAD_LAYER_NORM_KERNELS(KERNEL)         \
+  SIEVEGRAD_RUNNING_SUM_KERNELS(KERNEL)
 
 namespace sievegrad::detail {
 
-/// The matrix A that holds dense blocks on `pattern`, or on its transpose. `pattern` counts blocks.
-struct BlockMatrix {
-  CompressedRows pattern;
-  /// [stored, height, width], as they lie in A. They follow one another without gaps, and are all
-  /// row-major or all column-major.
-  View blocks;
-  bool transposed = false;
-
-  Int block_rows() const { return transposed ? pattern.columns : pattern.rows; }
-  Int block_columns() const { return transposed ? pattern.rows : pattern.columns; }
-  Int height() const { return blocks.shape[1]; }
-  Int width() const { return blocks.shape[2]; }
+/// What callers may know of a device. They choose by these, and never by the device's type.
+struct DeviceProperties {
+  /// Whether the host can read and write the device's memory through its pointers.
+  bool has_host_memory = false;
+  /// An array of this many elements repays a call of a kernel to itself.
+  Int elements_worth_a_call = 1;
+  /// A scratch array of this many elements stays in a CPU's last cache, or keeps a GPU busy.
+  Int panel_elements = 1;
+  /// The most entries that `spgemm_pattern` can give, memory aside.
+  Int most_spgemm_entries = INT64_MAX;
 };
 
-/// Turns a product into alpha x product + beta x addend, before it is rounded to its dtype.
-struct Epilogue {
-  double alpha = 1;
-  double beta = 1;
-  /// The result's shape and dtype, with any strides: a bias repeats along each row. Null for none.
-  View addend{};
-};
-
-/// One device's memory and kernels. `compute.h` is the only caller, and has checked everything.
+/// One device's memory and kernels. `compute::` is the only caller of the kernels: it has checked
+/// the operands and allocated the results. A kernel allocates only plans and scratch space.
 ///
 /// - Views are contiguous unless a kernel says "any strides". Outputs are uninitialised, are
 ///   written whole, and are never empty; inputs may be.
@@ -56,57 +76,56 @@ class Backend {
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
 
-  SIEVEGRAD_MEMORY_KERNELS(SIEVEGRAD_REQUIRED)
-  SIEVEGRAD_ELEMENTWISE_KERNELS(SIEVEGRAD_REQUIRED)
-  SIEVEGRAD_REDUCTION_KERNELS(SIEVEGRAD_REQUIRED)
-  SIEVEGRAD_PRODUCT_KERNELS(SIEVEGRAD_REQUIRED)
-  SIEVEGRAD_INDEXING_KERNELS(SIEVEGRAD_REQUIRED)
-  SIEVEGRAD_SORTING_KERNELS(SIEVEGRAD_REQUIRED)
-  SIEVEGRAD_TRAINING_KERNELS(SIEVEGRAD_REQUIRED)
+  virtual DeviceProperties properties() const = 0;
+  /// Returns once all the kernels that were called have finished.
+  virtual void synchronize() {}
 
-  // Products with a 2:4 pattern, under the same rules. A backend may decline any call by returning
-  // false with nothing written, and gets it back as one of those above. Its choice must not depend
-  // on the thread count or on cached plans.
-  virtual bool two_of_four_mm(const TwoOfFourProduct& /*product*/) { return false; }
-  /// As `sddmm`, for a width above 0.
-  virtual bool two_of_four_sddmm(const TwoOfFour& /*pattern*/, const View& /*u*/, const View& /*v*/,
-                                 const View& /*out*/) {
-    return false;
-  }
+  SIEVEGRAD_ALL_REQUIRED_KERNELS(SIEVEGRAD_REQUIRED)
 
-  // Block products, in floating dtypes. Dense matrices have any strides, outputs included.
-  // Unstored blocks are never multiplied. A backend without these kernels keeps the defaults, and
-  // its blocks are expanded for `spmm`, `sddmm` and `spmm_backward`.
-  /// Whether the next two take blocks of this size, and are faster on them than those three.
-  virtual bool prefers_blocks(Int /*height*/, Int /*width*/, DType /*dtype*/) { return false; }
-  /// y = the epilogue of A x.
-  virtual void block_spmm(const BlockMatrix& /*a*/, const View& /*x*/, const Epilogue& /*epilogue*/,
-                          const View& /*y*/, Tuning /*tuning*/) {}
-  /// Writes the blocks of u v^T into `out`, whose blocks are row-major. The width may be 0.
-  virtual void block_sddmm(const View& /*u*/, const View& /*v*/, const BlockMatrix& /*out*/,
-                           Tuning /*tuning*/) {}
+  // An optional family is called only for problems that the backend supports. The answer must not
+  // depend on the thread count or on cached plans, since the fallback may round differently.
+  virtual bool supports(const BlockFormat& /*problem*/) { return false; }
+  virtual bool supports(const TwoOfFourProblem& /*problem*/) { return false; }
+  virtual bool supports(const SparseConvolution& /*problem*/) { return false; }
+  virtual bool supports(const LayerNormProblem& /*problem*/) { return false; }
+  virtual bool supports(const RunningSums& /*problem*/) { return false; }
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+  SIEVEGRAD_ALL_OPTIONAL_KERNELS(SIEVEGRAD_OPTIONAL)
+#pragma GCC diagnostic pop
+
   /// What the tuner may change in a block product, in the order in which `Tuning` gives it.
   virtual std::vector<KernelParameter> parameters(const BlockProblem& /*problem*/) { return {}; }
   /// Names the hardware in the tuning table. Devices that share a name share their entries.
   virtual std::string hardware() { return {}; }
-
-  // A panel holds the columns of the patches from `first` on, in float32 or float64.
-  virtual void unfold(const Patches& patches, const View& images, Int first, const View& panel) = 0;
-  /// Adds each element of the panel to the pixel that `unfold` would take it from.
-  virtual void fold(const Patches& patches, const View& panel, Int first, const View& images) = 0;
 };
 
 /// Serial loops that can be checked by eye: what every other backend is tested against.
 Backend& reference_backend();
 Backend& cpu_backend();
-/// Loads the CUDA module on first use; a DeviceError says what is missing.
-Backend& cuda_backend(int index);
-/// Hands out addresses without memory, and its kernels do nothing.
-Backend& meta_backend();
+/// Loads the CUDA module on first use; a DeviceError says what is missing. The meta device has no
+/// backend, and is refused for having no values.
+Backend& gpu_backend(Device device);
 
 inline Backend& backend(Device device) {
-  if (device.is_cpu()) return cpu_backend();
-  return device.is_meta() ? meta_backend() : cuda_backend(device.index());
+  return device.is_cpu() ? cpu_backend() : gpu_backend(device);
 }
 
+namespace compute {
+
+inline DeviceProperties properties(Device device) {
+  return device.is_meta() ? DeviceProperties() : backend(device).properties();
+}
+
+/// Throws a DeviceError now if the device is missing.
+inline void require_device(Device device) {
+  if (!device.is_meta()) backend(device);
+}
+
+template <class Problem>
+bool supports(Device device, const Problem& problem) {
+  return !device.is_meta() && backend(device).supports(problem);
+}
+
+}  // namespace compute
 }  // namespace sievegrad::detail

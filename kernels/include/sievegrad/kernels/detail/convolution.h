@@ -1,7 +1,7 @@
 #pragma once
 
-// y = W patches(x) and its gradients, outside the graph, in float32 and float64. The patches exist
-// a panel of columns at a time.
+// y = W patches(x) and its gradients, outside the graph. The patches exist a panel of columns at a
+// time. The weight, the bias and the weight's gradient have the accumulation dtype of x.
 
 #include <sievegrad/core/detail/pattern.h>
 #include <sievegrad/kernels/detail/patches.h>
@@ -29,8 +29,8 @@ struct Convolution {
 Array convolve(const Convolution& job, const Array& weight, const Array& x, const Array& bias);
 
 struct ConvolutionGradients {
-  Array weight;  ///< Needs x, and is undefined without it.
-  Array x;       ///< Needs the weight, likewise.
+  Array weight;  ///< It is undefined if x is.
+  Array x;       ///< It is undefined if the weight is.
 };
 ConvolutionGradients convolve_backward(const Convolution& job, const Array& weight, const Array& x,
                                        const Array& dy);

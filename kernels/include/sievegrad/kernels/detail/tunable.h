@@ -41,7 +41,7 @@ struct KernelParameter {
 /// A choice for each of a kernel's parameters, or none to leave them to the backend's rule.
 using Tuning = std::span<const Int>;
 
-/// Of a matrix.
+/// Whether a matrix of several columns has contiguous columns.
 inline bool is_column_major(const View& x) {
   return x.shape[1] > 1 && x.strides[0] == 1 && x.strides[1] != 1;
 }

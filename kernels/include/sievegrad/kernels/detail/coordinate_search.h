@@ -14,8 +14,8 @@ struct Trials {
   std::function<bool(Tuning)> is_right;
 };
 
-struct Descent {
-  /// Where the descent ended, or the usual choices if that is no faster than they are.
+struct SearchResult {
+  /// Where the search ended, or the usual choices if that is no faster than they are.
   std::vector<Int> best;
   // From one last race.
   double best_seconds = 0;
@@ -28,7 +28,7 @@ struct Descent {
 
 /// From `start`, moves one parameter at a time to its fastest choice, until none moves or the
 /// trials have taken `budget` seconds. Fails if the usual choices give a wrong result.
-Descent descend(const std::vector<KernelParameter>& parameters, const std::vector<Int>& start,
-                const Trials& trials, double budget);
+SearchResult coordinate_search(const std::vector<KernelParameter>& parameters,
+                               const std::vector<Int>& start, const Trials& trials, double budget);
 
 }  // namespace sievegrad::detail

@@ -2,35 +2,44 @@
 // result.
 
 #include <sievegrad/core/detail/host_buffer.h>
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/host_types.h>
 
 #include <bit>
 #include <numeric>
 
-#include "fused_kernels.h"
+#include "cpu_backend.h"
 #include "parallel.h"
 
-namespace sievegrad::detail::fused::on_cpu {
+namespace sievegrad::detail::tuned {
 namespace {
 
-using namespace tuned;
-using Column = std::int32_t;
+using ColumnIndex = std::int32_t;
+
+/// `count` indices of `dtype` as `T`, which are converted into `room` if they must be.
+template <class T>
+const T* indices_as(const void* indices, DType dtype, Int count, HostBuffer<T>& room) {
+  if (dtype == sievegrad::dtype_of<T> || count == 0) return static_cast<const T*>(indices);
+  room = HostBuffer<T>(count);
+  cpu_backend().copy({const_cast<void*>(indices), dtype, count, 1},
+                     {room.data(), sievegrad::dtype_of<T>, count, 1});
+  return room.data();
+}
 
 /// Rows with int64 offsets and int32 columns, so that each loop is built once.
 struct Operand {
-  explicit Operand(const Structure& structure)
-      : rows(structure.rows),
-        held{compute::cast(structure.offsets, int64), compute::cast(structure.indices, int32)},
-        offsets(held.offsets.view().as<Int>()),
-        columns(held.indices.view().as<Column>()) {}
+  explicit Operand(const CompressedRows& pattern)
+      : rows(pattern.rows),
+        offsets(indices_as(pattern.offsets, pattern.index_dtype, rows + 1, own_offsets)),
+        columns(indices_as(pattern.indices, pattern.index_dtype, pattern.stored, own_columns)) {}
 
   Int stored() const { return offsets[rows]; }
   Int length(Int row) const { return offsets[row + 1] - offsets[row]; }
 
   Int rows;
-  Rows held;
+  HostBuffer<Int> own_offsets;
+  HostBuffer<ColumnIndex> own_columns;
   const Int* offsets;
-  const Column* columns;
+  const ColumnIndex* columns;
 };
 
 /// Calls `visit(ka, first, last)` for each entry of a's row, with the entries of the row of b that
@@ -74,18 +83,18 @@ class ColumnSet {
         middle_(ceil_div(std::ssize(low_), 64)),
         high_(ceil_div(std::ssize(middle_), 64)) {}
 
-  void insert(Column column) {
+  void insert(ColumnIndex column) {
     low_[column >> 6] |= Word{1} << (column & 63);
     middle_[column >> 12] |= Word{1} << (column >> 6 & 63);
     high_[column >> 18] |= Word{1} << (column >> 12 & 63);
   }
 
   /// Leaves the set empty.
-  void drain(Column* out) {
+  void drain(ColumnIndex* out) {
     for (Int top = 0; top < std::ssize(high_); ++top) {
       take(high_, top, [&](Int middle) {
         take(middle_, middle, [&](Int low) {
-          take(low_, low, [&](Int column) { *out++ = static_cast<Column>(column); });
+          take(low_, low, [&](Int column) { *out++ = static_cast<ColumnIndex>(column); });
         });
       });
     }
@@ -106,10 +115,11 @@ class ColumnSet {
   std::vector<Word> high_;
 };
 
-/// A column, a value, and the value's gradient.
+/// An entry of the result takes a column, a value, and the value's gradient.
 constexpr Int bytes_per_entry = 12;
 
-/// A row is at least as long as its longest term, which refuses most hopeless products at once.
+/// A row of a b is at least as long as the longest row of b that adds to it. That bound refuses
+/// most products that are too large for memory without counting their entries.
 void check_lower_bound(const Operand& a, const Operand& b) {
   Int total = 0;
   for (Int row = 0; row < a.rows; ++row) {
@@ -125,14 +135,14 @@ void check_lower_bound(const Operand& a, const Operand& b) {
 void count_rows(const Operand& a, const Operand& b, Int width, int threads, Int* counts) {
   std::atomic<Int> total = 0;
   struct Tally {
-    std::vector<Column> last_row;
+    std::vector<ColumnIndex> last_row;
     Int unreported = 0;
   };
-  const auto make = [&] { return Tally{std::vector<Column>(width, -1)}; };
+  const auto make = [&] { return Tally{std::vector<ColumnIndex>(width, -1)}; };
   for_each_row(threads, a.rows, make, [&](Int row, Tally& tally) {
     Int count = 0;
-    Column* last_row = tally.last_row.data();
-    for_each_term(a, b, row, [&, mark = static_cast<Column>(row)](Int, Int first, Int last) {
+    ColumnIndex* last_row = tally.last_row.data();
+    for_each_term(a, b, row, [&, mark = static_cast<ColumnIndex>(row)](Int, Int first, Int last) {
       for (Int kb = first; kb < last; ++kb) {
         count += std::exchange(last_row[b.columns[kb]], mark) != mark ? 1 : 0;
       }
@@ -145,10 +155,14 @@ void count_rows(const Operand& a, const Operand& b, Int width, int threads, Int*
 }
 
 template <class T>
-class Contraction {
+class SpgemmValues {
  public:
-  Contraction(const Structure& a, const Structure& b, const Structure& c)
-      : a_(a), b_(b), c_(c), width_(c.columns), threads_(threads_for(a_.stored() + c_.stored())) {}
+  explicit SpgemmValues(const SpgemmPatterns& patterns)
+      : a_(patterns.a),
+        b_(patterns.b),
+        c_(patterns.c),
+        width_(patterns.c.columns),
+        threads_(threads_for(a_.stored() + c_.stored())) {}
 
   void product(const T* a, const T* b, T* c) const {
     using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
@@ -156,33 +170,36 @@ class Contraction {
     for_each_row(threads_, a_.rows, make, [&](Int row, std::vector<Total>& table) {
       Total* sums = table.data();
       const auto add = [&](Int ka, Int first, Int last) {
-        const Total factor = a[ka];
-        for (Int kb = first; kb < last; ++kb) sums[b_.columns[kb]] += factor * b[kb];
+        const Total factor = widen(a[ka]);
+        for (Int kb = first; kb < last; ++kb) sums[b_.columns[kb]] += factor * widen(b[kb]);
       };
       for_each_term(a_, b_, row, add, b, sizeof(T));
       for (Int k = c_.offsets[row]; k < c_.offsets[row + 1]; ++k) {
-        c[k] = static_cast<T>(std::exchange(sums[c_.columns[k]], 0));
+        c[k] = narrow<T>(std::exchange(sums[c_.columns[k]], 0));
       }
     });
   }
 
   void left(const T* b, const T* c, T* a) const {
-    with_rows_of_c(threads_, c, b, sizeof(T), [&](const T* c_row, Int ka, Int first, Int last) {
-      double total = 0;
-      for (Int kb = first; kb < last; ++kb) total += double{b[kb]} * c_row[b_.columns[kb]];
-      a[ka] = static_cast<T>(total);
-    });
+    with_rows_of_c(threads_, c, b, sizeof(T),
+                   [&](const Computed<T>* c_row, Int ka, Int first, Int last) {
+                     double total = 0;
+                     for (Int kb = first; kb < last; ++kb)
+                       total += double{widen(b[kb])} * c_row[b_.columns[kb]];
+                     a[ka] = narrow<T>(total);
+                   });
   }
 
   /// Serial, since every row of a adds to the same totals.
   void right(const T* a, const T* c, T* b) const {
     const HostBuffer<double> sums(b_.stored());
     std::fill(sums.begin(), sums.end(), 0);
-    const auto add = [&](const T* c_row, Int ka, Int first, Int last) {
-      for (Int kb = first; kb < last; ++kb) sums[kb] += double{a[ka]} * c_row[b_.columns[kb]];
+    const auto add = [&](const Computed<T>* c_row, Int ka, Int first, Int last) {
+      for (Int kb = first; kb < last; ++kb)
+        sums[kb] += double{widen(a[ka])} * c_row[b_.columns[kb]];
     };
     with_rows_of_c(1, c, sums.data(), sizeof(double), add);
-    std::copy(sums.begin(), sums.end(), b);
+    for (Int k = 0; k < sums.size(); ++k) b[k] = narrow<T>(sums[k]);
   }
 
  private:
@@ -190,9 +207,10 @@ class Contraction {
   template <class Visit>
   void with_rows_of_c(int threads, const T* c, const void* ahead, Int size,
                       const Visit& visit) const {
-    const auto make = [&] { return HostBuffer<T>(width_); };
-    for_each_row(threads, a_.rows, make, [&](Int row, const HostBuffer<T>& table) {
-      for (Int k = c_.offsets[row]; k < c_.offsets[row + 1]; ++k) table[c_.columns[k]] = c[k];
+    const auto make = [&] { return HostBuffer<Computed<T>>(width_); };
+    for_each_row(threads, a_.rows, make, [&](Int row, const HostBuffer<Computed<T>>& table) {
+      for (Int k = c_.offsets[row]; k < c_.offsets[row + 1]; ++k)
+        table[c_.columns[k]] = widen(c[k]);
       const auto term = [&](Int ka, Int first, Int last) { visit(table.data(), ka, first, last); };
       for_each_term(a_, b_, row, term, ahead, size);
     });
@@ -207,47 +225,40 @@ class Contraction {
 
 }  // namespace
 
-Rows product_rows(const Structure& left, const Structure& right) {
+void CpuBackend::spgemm_pattern(const CompressedRows& left, const CompressedRows& right,
+                                const View& offsets, const IndexAllocator& make_indices) {
   const Operand a(left);
   const Operand b(right);
   check_lower_bound(a, b);
-  const Array offsets = compute::zeros(a.rows + 1, int64, cpu);
-  Int* starts = offsets.view().as<Int>();
+  Int* starts = offsets.as<Int>();
+  starts[0] = 0;
   const int threads = threads_for(8 * a.stored());
   count_rows(a, b, right.columns, threads, starts + 1);
   std::partial_sum(starts, starts + a.rows + 1, starts);
 
-  const Array indices = compute::empty(starts[a.rows], int32, cpu);
+  auto* indices = static_cast<ColumnIndex*>(make_indices(starts[a.rows]));
   const auto make = [&] { return ColumnSet(right.columns); };
   for_each_row(threads, a.rows, make, [&](Int row, ColumnSet& set) {
     if (starts[row] == starts[row + 1]) return;
     for_each_term(a, b, row, [&](Int, Int first, Int last) {
       for (Int kb = first; kb < last; ++kb) set.insert(b.columns[kb]);
     });
-    set.drain(indices.view().as<Column>() + starts[row]);
+    set.drain(indices + starts[row]);
   });
-  return {offsets, indices};
 }
 
-Array contract(Factor wanted, const Structure& a, const Structure& b, const Structure& c,
-               const Array& first, const Array& second) {
-  const Structure& target = wanted == Factor::Left ? a : wanted == Factor::Right ? b : c;
-  Array out = compute::empty(target.indices.shape(), first.dtype(), cpu);
-  const Array x = compute::contiguous(first);
-  const Array y = compute::contiguous(second);
-  const auto run = [&]<class T>(T) {
-    using Kernels = Contraction<T>;
-    const auto kernel = wanted == Factor::Left    ? &Kernels::left
-                        : wanted == Factor::Right ? &Kernels::right
-                                                  : &Kernels::product;
-    (Kernels(a, b, c).*kernel)(x.view().as<T>(), y.view().as<T>(), out.view().as<T>());
+void CpuBackend::spgemm_values(Factor wanted, const SpgemmPatterns& patterns, const void* first,
+                               const void* second, const View& out) {
+  const auto run = [&]<class T>(void (SpgemmValues<T>::*kernel)(const T*, const T*, T*) const) {
+    (SpgemmValues<T>(patterns).*kernel)(static_cast<const T*>(first), static_cast<const T*>(second),
+                                        out.as<T>());
   };
-  if (out.dtype() == int64) {
-    Contraction<Int>(a, b, c).product(x.view().as<Int>(), y.view().as<Int>(), out.view().as<Int>());
-  } else {
-    out.dtype() == float32 ? run(float{}) : run(double{});
-  }
-  return out;
+  if (out.dtype == int64) return run(&SpgemmValues<Int>::product);
+  with_floating_type(out.dtype, [&]<class T>(T) {
+    run(wanted == Factor::Left    ? &SpgemmValues<T>::left
+        : wanted == Factor::Right ? &SpgemmValues<T>::right
+                                  : &SpgemmValues<T>::product);
+  });
 }
 
-}  // namespace sievegrad::detail::fused::on_cpu
+}  // namespace sievegrad::detail::tuned

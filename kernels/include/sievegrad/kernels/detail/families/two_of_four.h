@@ -1,7 +1,5 @@
 #pragma once
 
-// 2:4 matrices as kernels see them.
-
 #include <sievegrad/core/detail/plan_cache.h>
 #include <sievegrad/core/detail/view.h>
 
@@ -38,4 +36,19 @@ struct TwoOfFourProduct {
   const void* bias = nullptr;
 };
 
+enum class TwoOfFourKernel : std::uint8_t { Spmm, TransposedSpmm, Sddmm };
+
+/// What decides whether a backend supports a 2:4 product.
+struct TwoOfFourProblem {
+  TwoOfFourKernel kernel;
+  TwoOfFour pattern;
+  DType dtype;  ///< Of the factors.
+};
+
 }  // namespace sievegrad::detail
+
+// These follow the rules of `spmm` and `sddmm`, for a width above 0.
+#define SIEVEGRAD_TWO_OF_FOUR_KERNELS(KERNEL)                                           \
+  KERNEL(void two_of_four_spmm(const TwoOfFourProduct& product))                        \
+  KERNEL(void two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v, \
+                                const View& out))

@@ -1,6 +1,6 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/interrupt.h>
-#include <sievegrad/kernels/detail/descent.h>
+#include <sievegrad/kernels/detail/coordinate_search.h>
 
 #include <algorithm>
 #include <cmath>
@@ -86,8 +86,8 @@ class Search {
 
 }  // namespace
 
-Descent descend(const std::vector<KernelParameter>& parameters, const std::vector<Int>& start,
-                const Trials& trials, double budget) {
+SearchResult coordinate_search(const std::vector<KernelParameter>& parameters,
+                               const std::vector<Int>& start, const Trials& trials, double budget) {
   Candidate usual(parameters.size());
   std::ranges::transform(parameters, usual.begin(), &KernelParameter::usual);
   Search search(trials);
@@ -96,14 +96,14 @@ Descent descend(const std::vector<KernelParameter>& parameters, const std::vecto
   }
   Candidate end = start;
   std::vector<double> times;
-  // Noise can hide a gain, so a descent that ends above the usual choices is taken up again.
+  // Noise can hide a gain, so a search that ends above the usual choices is taken up again.
   for (int attempt = 0; attempt < most_attempts; ++attempt) {
     search.settle(end, parameters, budget);
     times = search.race({usual, start, end}, 15);
     if (end == usual || clear_gain * times[2] <= times[0] || search.spent() >= budget) break;
   }
   const bool gains = end != usual && times[2] < clear_gain * times[0];
-  Descent result{gains ? end : usual, times[gains ? 2 : 0], times[0], times[1], times[2]};
+  SearchResult result{gains ? end : usual, times[gains ? 2 : 0], times[0], times[1], times[2]};
   for (const auto& [candidate, is_right] : search.verdicts()) {
     ++result.checked;
     if (!is_right) ++result.rejected;

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <sievegrad/kernels/detail/families/products.h>
+#include <sievegrad/kernels/detail/tunable.h>
+
+namespace sievegrad::detail {
+
+/// What decides whether a backend supports the block products.
+struct BlockFormat {
+  Int height;
+  Int width;
+  DType dtype;
+};
+
+/// The matrix A that holds dense blocks on `pattern`, or on its transpose. `pattern` counts blocks.
+struct BlockMatrix {
+  CompressedRows pattern;
+  /// [stored, height, width], as they lie in A. They follow one another without gaps, and are all
+  /// row-major or all column-major.
+  View blocks;
+  bool transposed = false;
+
+  Int block_rows() const { return transposed ? pattern.columns : pattern.rows; }
+  Int block_columns() const { return transposed ? pattern.rows : pattern.columns; }
+  Int height() const { return blocks.shape[1]; }
+  Int width() const { return blocks.shape[2]; }
+};
+
+/// Turns a product into alpha x product + beta x addend, before it is rounded to its dtype.
+struct Epilogue {
+  double alpha = 1;
+  double beta = 1;
+  /// The result's shape and dtype, with any strides: a bias repeats along each row. Null for none.
+  View addend{};
+};
+
+}  // namespace sievegrad::detail
+
+// Block products, in floating dtypes. Dense matrices have any strides, outputs included. Unstored
+// blocks are never multiplied. A backend supports the sizes of block on which these kernels beat
+// `spmm` and `sddmm`, though they must be right for every size.
+#define SIEVEGRAD_BLOCK_KERNELS(KERNEL)                                                        \
+  /* y = the epilogue of A x. */                                                               \
+  KERNEL(void block_spmm(const BlockMatrix& a, const View& x, const Epilogue& epilogue,        \
+                         const View& y, Tuning tuning))                                        \
+  /* Writes the blocks of u v^T into `out`, whose blocks are row-major. The width may be 0. */ \
+  KERNEL(void block_sddmm(const View& u, const View& v, const BlockMatrix& out, Tuning tuning))

@@ -1,0 +1,103 @@
+#include "entries.h"
+#include "reference_backend.h"
+
+namespace sievegrad::detail {
+namespace {
+
+/// Attention with every operand and every weight held as a double.
+struct PlainAttention {
+  explicit PlainAttention(const AttentionRows& given)
+      : job(given),
+        q(as_doubles(job.q)),
+        k(as_doubles(job.k)),
+        v(as_doubles(job.v)),
+        weights(job.q.shape[0] * job.pattern.stored),
+        statistics(job.statistics.numel()) {
+    const std::vector bias = as_doubles(job.bias, job.statistics.dtype, job.pattern.stored);
+    for_each_term(job.k, [&](Int e, Int i, Int j) { weights[e] += job.scale * q[i] * k[j]; });
+    for_each_row([&](Int row, Int begin, Int end) {
+      double top = -HUGE_VAL;
+      for (Int e = begin; e < end; ++e) weights[e] += bias[e % job.pattern.stored];
+      for (Int e = begin; e < end; ++e) top = math::combine(ReduceOp::Max, top, weights[e]);
+      double total = 0;
+      for (Int e = begin; e < end; ++e) total += std::exp(weights[e] - top);
+      for (Int e = begin; e < end; ++e) weights[e] = std::exp(weights[e] - top) / total;
+      statistics[2 * row] = top;
+      statistics[2 * row + 1] = 1 / total;
+    });
+  }
+
+  /// Calls `visit(row, begin, end)`, where rows and entries count through all the items.
+  template <class Visit>
+  void for_each_row(const Visit& visit) const {
+    const CompressedRows& pattern = job.pattern;
+    for (Int item = 0; item < job.q.shape[0]; ++item) {
+      const auto start = [&](Int row) {
+        return item * pattern.stored + index_at(pattern.offsets, pattern.index_dtype, row);
+      };
+      for (Int i = 0; i < pattern.rows; ++i) visit(item * pattern.rows + i, start(i), start(i + 1));
+    }
+  }
+
+  /// Calls `visit(entry, i, j)` for each pair of elements that an entry multiplies. Element j is
+  /// in `keyed`, which is k or v, and element i is in an array as wide that has a row for each
+  /// query.
+  template <class Visit>
+  void for_each_term(const View& keyed, const Visit& visit) const {
+    const CompressedRows& pattern = job.pattern;
+    const Int width = keyed.shape[2];
+    for (Int item = 0; item < keyed.shape[0]; ++item) {
+      for_each_entry(pattern, [&](Int e, Int row, Int column) {
+        for (Int d = 0; d < width; ++d) {
+          visit(item * pattern.stored + e, (item * pattern.rows + row) * width + d,
+                (item * pattern.columns + column) * width + d);
+        }
+      });
+    }
+  }
+
+  double dropout(Int e) const { return job.kept == nullptr ? 1 : job.kept[e] ? job.kept_scale : 0; }
+
+  const AttentionRows& job;
+  std::vector<double> q, k, v, weights, statistics;
+};
+
+}  // namespace
+
+void ReferenceBackend::attention(const AttentionRows& job, const View& y) {
+  const PlainAttention plain(job);
+  std::vector<double> sums(y.numel());
+  plain.for_each_term(job.v, [&](Int e, Int i, Int j) {
+    sums[i] += plain.dropout(e) * plain.weights[e] * plain.v[j];
+  });
+  store_doubles(sums, y.data, y.dtype);
+  store_doubles(plain.statistics, job.statistics.data, job.statistics.dtype);
+}
+
+void ReferenceBackend::attention_backward(const AttentionRows& job, const View& dy, const View& dq,
+                                          const View& dk, const View& dv, void* dbias) {
+  const PlainAttention plain(job);
+  const std::vector seed = as_doubles(dy);
+  std::vector<double> slopes(plain.weights.size()), of_q(dq.numel()), of_k(dk.numel()),
+      of_v(dv.numel());
+  plain.for_each_term(job.v, [&](Int e, Int i, Int j) {
+    slopes[e] += plain.dropout(e) * seed[i] * plain.v[j];
+    of_v[j] += plain.dropout(e) * plain.weights[e] * seed[i];
+  });
+  // The gradient of the weights becomes that of the scores.
+  plain.for_each_row([&](Int, Int begin, Int end) {
+    double mean = 0;
+    for (Int e = begin; e < end; ++e) mean += plain.weights[e] * slopes[e];
+    for (Int e = begin; e < end; ++e) slopes[e] = plain.weights[e] * (slopes[e] - mean);
+  });
+  plain.for_each_term(job.k, [&](Int e, Int i, Int j) {
+    of_q[i] += job.scale * slopes[e] * plain.k[j];
+    of_k[j] += job.scale * slopes[e] * plain.q[i];
+  });
+  store_doubles(of_q, dq.data, dq.dtype);
+  store_doubles(of_k, dk.data, dk.dtype);
+  store_doubles(of_v, dv.data, dv.dtype);
+  if (dbias != nullptr) store_doubles(slopes, dbias, job.statistics.dtype);
+}
+
+}  // namespace sievegrad::detail
