@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds for the card in this machine, then tests, sanitizes and times on it. Arguments go to CMake.
+# Builds for the GPU in this machine, then tests, sanitizes and times on it. Arguments go to CMake.
 # Once built, every stage runs even if an earlier one fails.
 set -eu
 cd "$(dirname "$0")/.."
@@ -7,7 +7,7 @@ build=build/gpu
 
 for tool in nvcc nvidia-smi compute-sanitizer; do
   command -v $tool >/dev/null ||
-    { echo "$tool is not on the PATH. Without a card, use make test-emulated." >&2; exit 1; }
+    { echo "$tool is not on the PATH. Without a GPU, use make test-emulated." >&2; exit 1; }
 done
 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader
 if [ -d deps ]; then
@@ -17,7 +17,7 @@ else
 fi
 cmake --preset release -B $build -DSIEVEGRAD_TESTS=ON -DSIEVEGRAD_CUDA_ARCHITECTURES=native \
   -DSIEVEGRAD_PYTHON=ON -DPython_EXECUTABLE="$(command -v "$PYTHON")" "$@"
-cmake --build $build -j "$JOBS" --target all card_tests gpu_layer_bench -- --quiet
+cmake --build $build -j "$JOBS" --target all gpu_tests gpu_layer_bench -- --quiet
 
 failed=
 stage() {
@@ -35,12 +35,12 @@ sanitize() {
 }
 
 export SIEVEGRAD_TEST_DEVICE=cuda
-stage tests ctest --test-dir $build -j "$JOBS" -C gpu -L 'device|card' --output-on-failure
+stage tests ctest --test-dir $build -j "$JOBS" -C gpu -L 'device|gpu' --output-on-failure
 stage python env PYTHONPATH=$build/python "$PYTHON" -m pytest -q -m device tests/python
 stage training "$PYTHON" tests/cuda/check_training.py $build/bin/sievegrad
 for tool in memcheck racecheck; do
   stage $tool-kernels sanitize $tool kernels_test '*'
-  stage $tool-sizes sanitize $tool cuda_test 'Sizes.*:TensorCores.*:FullCard.Repeats*'
+  stage $tool-sizes sanitize $tool cuda_test 'Sizes.*:TensorCores.*:FullGpu.Repeats*'
 done
 stage benchmark "$PYTHON" bench/gpu_layer.py $build/bin/gpu_layer_bench
 

@@ -11,10 +11,10 @@ emulator = $(CURDIR)/build/$(1)/tests/cuda/emulator/libemulated_cuda.so
 define run_emulated
 	cmake --preset $(1) -DSIEVEGRAD_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build --preset $(1) -j $(JOBS) --target emulator
-	cmake --build --preset $(1) -j $(JOBS) --target all card_tests
+	cmake --build --preset $(1) -j $(JOBS) --target all gpu_tests
 	SIEVEGRAD_LANE_ORDER=$(2) SIEVEGRAD_TEST_DEVICE=cuda SIEVEGRAD_CUDA_MODULE=$(call emulator,$(1)) \
 	  ASAN_OPTIONS=detect_stack_use_after_return=0:$$ASAN_OPTIONS GTEST_FILTER='-$(3)' \
-	  ctest --preset $(1) -j $(JOBS) -C emulated -L 'device|card|emulator'
+	  ctest --preset $(1) -j $(JOBS) -C emulated -L 'device|gpu|emulator'
 endef
 
 # The slowest tests launch no kernel that the others do not, so they run in fewer orders.

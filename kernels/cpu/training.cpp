@@ -34,16 +34,16 @@ class Corrections {
 
   T from_the_start() const { return T(math::bias_correction(log_beta_, step_)); }
 
-  void write(const std::int32_t* born, Int count, T* out) const {
+  void write(const std::int32_t* growth_steps, Int count, T* out) const {
     const T* table = by_birth_.data();
     const std::size_t known = by_birth_.size();
     Int i = 0;
 #pragma GCC unroll 8
     for (; i < count; ++i) {
-      if (static_cast<std::size_t>(born[i]) >= known) break;
-      out[i] = table[born[i]];
+      if (static_cast<std::size_t>(growth_steps[i]) >= known) break;
+      out[i] = table[growth_steps[i]];
     }
-    if (i < count) loop_(log_beta_, step_, born + i, count - i, out + i);
+    if (i < count) loop_(log_beta_, step_, growth_steps + i, count - i, out + i);
   }
 
  private:
@@ -55,15 +55,15 @@ class Corrections {
 
 template <class T>
 void adam_range(const AdamStep& step, const std::array<const void*, 4>& arrays,
-                const std::int32_t* born, const std::array<Corrections<T>, 2>& moments, Int begin,
-                Int end) {
+                const std::int32_t* growth_steps, const std::array<Corrections<T>, 2>& moments,
+                Int begin, Int end) {
   const AdamLoop loop = adam_loop(sievegrad::dtype_of<T>);
   alignas(64) T corrections[2][piece];
   for (Int first = begin; first < end; first += piece) {
     const Int count = std::min(piece, end - first);
     for (std::size_t m = 0; m < moments.size(); ++m) {
-      if (born != nullptr) {
-        moments[m].write(born + first, count, corrections[m]);
+      if (growth_steps != nullptr) {
+        moments[m].write(growth_steps + first, count, corrections[m]);
       } else if (first == begin) {
         std::fill_n(corrections[m], count, moments[m].from_the_start());
       }
@@ -78,12 +78,13 @@ void adam_range(const AdamStep& step, const std::array<const void*, 4>& arrays,
 
 template <class T>
 void adam_all(const AdamStep& step, const std::array<const void*, 4>& arrays,
-              const std::int32_t* born, Int count) {
-  const Int grown = born == nullptr ? 0 : count;
+              const std::int32_t* growth_steps, Int count) {
+  const Int grown = growth_steps == nullptr ? 0 : count;
   const std::array moments{Corrections<T>(step.beta1, step.step, grown),
                            Corrections<T>(step.beta2, step.step, grown)};
-  parallel_ranges(count, 4,
-                  [&](Int begin, Int end) { adam_range(step, arrays, born, moments, begin, end); });
+  parallel_ranges(count, 4, [&](Int begin, Int end) {
+    adam_range(step, arrays, growth_steps, moments, begin, end);
+  });
 }
 
 }  // namespace
@@ -126,15 +127,15 @@ void CpuBackend::sgd_step(const SgdStep& step, const View& values, const void* g
 }
 
 void CpuBackend::adam_step(const AdamStep& step, const View& values, const void* grad, void* mean,
-                           void* square, const std::int32_t* born) {
+                           void* square, const std::int32_t* growth_steps) {
   if (is_half(values.dtype)) {
     return through_float32([&](Widening& wide) {
       adam_step(step, wide.updated(values), wide.input(grad, values.dtype, values.numel()), mean,
-                square, born);
+                square, growth_steps);
     });
   }
   const auto update = values.dtype == float32 ? adam_all<float> : adam_all<double>;
-  update(step, {values.data, grad, mean, square}, born, values.numel());
+  update(step, {values.data, grad, mean, square}, growth_steps, values.numel());
 }
 
 }  // namespace sievegrad::detail::tuned

@@ -1,7 +1,7 @@
 # The CUDA module: a shared object of its own, which the library loads on first use.
 option(SIEVEGRAD_CUDA "Build the CUDA module if the toolkit is found" ON)
 set(SIEVEGRAD_CUDA_ARCHITECTURES "80-real;90" CACHE STRING
-    "Cards to compile for; an entry without -real also embeds PTX for later cards")
+    "GPUs to compile for; an entry without -real also embeds PTX for later GPUs")
 
 # The version is in the name because the interface between the two is private.
 set(module_name sievegrad_cuda-${PROJECT_VERSION})
@@ -12,7 +12,7 @@ target_link_libraries(sievegrad_kernels PUBLIC ${CMAKE_DL_LIBS})
 # What the module is made of. The tests build the same for their emulator.
 add_library(sievegrad_cuda_sources INTERFACE)
 target_sources(sievegrad_cuda_sources INTERFACE
-  attention.cu block_products.cu card.cpp cusparse_calls.cpp elementwise.cu gemm.cu module.cpp
+  attention.cu block_products.cu gpu.cpp cusparse_calls.cpp elementwise.cu gemm.cu module.cpp
   moves.cu patches.cu positions.cu reductions.cu row_products.cu softmax.cu sort_scan.cu
   sparse_dots.cu sparse_plans.cu sparse_products.cpp tensor_core_check.cpp tiled_products.cu
   training.cu two_of_four.cu)

@@ -9,7 +9,7 @@
 namespace sievegrad::detail::gpu {
 namespace {
 
-/// A warp holds a strip of this many columns of a sum. Wider sums take a layer of the grid each.
+/// A warp holds a strip of this many columns of a sum. Wider sums take a blockIdx.y for each strip.
 constexpr int columns_per_lane = 4;
 constexpr Int strip_width = Int{columns_per_lane} * warp_size;
 
@@ -128,8 +128,8 @@ __global__ void forward_kernel(Job<S> job, Matrices<S> y, Int strips) {
   const Line row(job.offsets, job.q.rows);
   if (row.item >= job.items) return;
   const T lowest = math::weakest<T>(ReduceOp::Max);
-  for (Int layer = blockIdx.y; layer < strips; layer += gridDim.y) {
-    Strip<S> strip{layer * strip_width};
+  for (Int slice = blockIdx.y; slice < strips; slice += gridDim.y) {
+    Strip<S> strip{slice * strip_width};
     T top = lowest;
     T total = 0;
     for (Int first = row.begin; first < row.end; first += warp_size) {
@@ -147,7 +147,7 @@ __global__ void forward_kernel(Job<S> job, Matrices<S> y, Int strips) {
                 column, row.end - first);
     }
     strip.write(y, row.item, row.index, row.begin == row.end ? T(0) : 1 / total);
-    if (layer > 0 || lane() > 0) continue;
+    if (slice > 0 || lane() > 0) continue;
     job.statistics.row(row.item, row.index)[0] = top;
     job.statistics.row(row.item, row.index)[1] = 1 / total;
   }
@@ -185,9 +185,9 @@ __global__ void backward_kernel(Job<S> job, Side<S> side, Matrices<S> dy, const 
                                 Int strips) {
   const Line line(side.offsets, side.gradient.rows);
   if (line.item >= job.items) return;
-  for (Int layer = blockIdx.y; layer < strips; layer += gridDim.y) {
-    Strip<S> by_slopes{layer * strip_width};
-    Strip<S> by_weights{layer * strip_width};
+  for (Int slice = blockIdx.y; slice < strips; slice += gridDim.y) {
+    Strip<S> by_slopes{slice * strip_width};
+    Strip<S> by_weights{slice * strip_width};
     for (Int first = line.begin; first < line.end; first += warp_size) {
       Int other = 0;
       T weight = 0;
@@ -202,7 +202,7 @@ __global__ void backward_kernel(Job<S> job, Side<S> side, Matrices<S> dy, const 
         slope = weight * (dropout * dot(dy, row, job.v, column, line.item) -
                           centres[line.item * job.q.rows + row]);
         weight *= dropout;
-        if (side.dbias != nullptr && layer == 0) side.dbias[line.item * job.stored + at] = slope;
+        if (side.dbias != nullptr && slice == 0) side.dbias[line.item * job.stored + at] = slope;
       }
       by_slopes.add(side.others, line.item, slope, other, line.end - first);
       if (ByColumns) by_weights.add(dy, line.item, weight, other, line.end - first);
@@ -214,22 +214,22 @@ __global__ void backward_kernel(Job<S> job, Side<S> side, Matrices<S> dy, const 
 
 Grid warp_for_each_row(const View& matrices, Int width) {
   Grid grid = threads_for(matrices.shape[0] * matrices.shape[1] * warp_size);
-  grid.layers = std::max<Int>(ceil_div(width, strip_width), 1);
+  grid.blocks_y = std::max<Int>(ceil_div(width, strip_width), 1);
   return grid;
 }
 
 }  // namespace
 
-void Card::attention(const AttentionRows& job, const View& y) {
+void Gpu::attention(const AttentionRows& job, const View& y) {
   const Grid grid = warp_for_each_row(y, y.shape[2]);
   with_floating_type(y.dtype, [&]<class S>(S) {
     using T = Computed<S>;
-    launch(*this, forward_kernel<S, T>, grid, Job<S>(job), y, grid.layers);
+    launch(*this, forward_kernel<S, T>, grid, Job<S>(job), y, grid.blocks_y);
   });
 }
 
-void Card::attention_backward(const AttentionRows& job, const View& dy, const View& dq,
-                              const View& dk, const View& dv, void* dbias) {
+void Gpu::attention_backward(const AttentionRows& job, const View& dy, const View& dq,
+                             const View& dk, const View& dv, void* dbias) {
   const TransposedPlan& plan = transposed_plan(*this, job.pattern);
   const DeviceArray centres(*this, job.statistics.dtype, {dy.shape[0], dy.shape[1]});
   const Grid by_rows = warp_for_each_row(dq, dq.shape[2]);
@@ -242,9 +242,9 @@ void Card::attention_backward(const AttentionRows& job, const View& dy, const Vi
         plan.offsets.view(), plan.indices.view(), plan.sources.view(), job.q, dk, dv, nullptr};
     launch(*this, centres_kernel<S, T>, warp_for_each_row(dq, 1), typed, dy, centres.as<T>());
     launch(*this, backward_kernel<S, T, false>, by_rows, typed, queries, dy, centres.as<T>(),
-           by_rows.layers);
+           by_rows.blocks_y);
     launch(*this, backward_kernel<S, T, true>, by_columns, typed, keys, dy, centres.as<T>(),
-           by_columns.layers);
+           by_columns.blocks_y);
   });
 }
 

@@ -7,35 +7,35 @@
 namespace sievegrad::detail::gpu {
 namespace {
 
-/// An item is a row of blocks. Its depth is theirs laid end to end, each padded to whole packs, so
-/// one instruction takes several narrow blocks and an unstored one is never read.
+/// An item is a row of blocks. Its depth is theirs laid end to end, each padded to whole vectors,
+/// so one instruction takes several narrow blocks and an unstored one is never read.
 struct BlockRowsJob {
   struct Part {
     Int first_row;
     Int first_block;
-    Int packs;
+    Int vectors;
   };
 
   __device__ Part part(Int item) const {
     const Int first = offsets.index(item);
-    return {item * height, first, (offsets.index(item + 1) - first) * block_packs};
+    return {item * height, first, (offsets.index(item + 1) - first) * block_vectors};
   }
 
-  __device__ Lines left(const Part& part, Int pack) const {
-    if (pack >= part.packs) return {};
-    const Int k = part.first_block + pack / block_packs;
+  __device__ Lines left(const Part& part, Int vector) const {
+    if (vector >= part.vectors) return {};
+    const Int k = part.first_block + vector / block_vectors;
     const Int block = sources.data == nullptr ? k : sources.index(k);
-    return {blocks + block * block_strides[0] + pack % block_packs, block_strides[1]};
+    return {blocks + block * block_strides[0] + vector % block_vectors, block_strides[1]};
   }
 
-  __device__ Lines right(const Part& part, Int pack) const {
-    if (pack >= part.packs) return {};
-    const Int column = indices.index(part.first_block + pack / block_packs);
-    return {x + column * x_strides[1] + pack % block_packs, x_strides[0]};
+  __device__ Lines right(const Part& part, Int vector) const {
+    if (vector >= part.vectors) return {};
+    const Int column = indices.index(part.first_block + vector / block_vectors);
+    return {x + column * x_strides[1] + vector % block_vectors, x_strides[0]};
   }
 
   template <class C>
-  __device__ void finish(const Part& part, Int row, Int column, C sum) const {
+  __device__ void store_result(const Part& part, Int row, Int column, C sum) const {
     row += part.first_row;
     sum *= static_cast<C>(alpha);
     if (addend.elements.data != nullptr) sum += static_cast<C>(beta) * addend.load<C>(row, column);
@@ -45,10 +45,10 @@ struct BlockRowsJob {
   Elements offsets, indices;
   Elements sources;  ///< Where each block is stored; null if they are in order.
   Int height;
-  Int block_packs;
-  const RawPack* blocks;  ///< [stored, height, width]
+  Int block_vectors;
+  const RawVector* blocks;  ///< [stored, height, width]
   Int block_strides[2];
-  const RawPack* x;  ///< [columns of x, columns of blocks, width]
+  const RawVector* x;  ///< [columns of x, columns of blocks, width]
   Int x_strides[2];
   double alpha, beta;
   AnyMatrix addend, y;
@@ -60,23 +60,25 @@ struct StoredBlocksJob {
     Int block;
     Int first_row;
     Int first_column;
-    Int packs;
+    Int vectors;
   };
 
   __device__ Part part(Int item) const {
-    return {item, rows.index(item) * height, columns.index(item) * width, u.packs};
+    return {item, rows.index(item) * height, columns.index(item) * width, u.vectors};
   }
-  __device__ Lines left(const Part& part, Int pack) const { return u.at(pack, part.first_row); }
-  __device__ Lines right(const Part& part, Int pack) const { return v.at(pack, part.first_column); }
+  __device__ Lines left(const Part& part, Int vector) const { return u.at(vector, part.first_row); }
+  __device__ Lines right(const Part& part, Int vector) const {
+    return v.at(vector, part.first_column);
+  }
 
   template <class C>
-  __device__ void finish(const Part& part, Int row, Int column, C sum) const {
+  __device__ void store_result(const Part& part, Int row, Int column, C sum) const {
     out.store(((blockIdx.y * stored + part.block) * height + row) * width + column, sum);
   }
 
   Elements rows, columns;  ///< Of each block, in blocks.
   Int stored, height, width;
-  PackedRows u, v;
+  VectorRows u, v;
   Elements out;  ///< [splits, stored, height, width]
 };
 
@@ -88,9 +90,9 @@ DType staged_dtype(bool on_tensor_cores, DType dtype) {
 }
 
 template <class Work>
-void run_on_cores(Card& card, bool on_tensor_cores, DType dtype, const Work& job,
+void run_on_cores(Gpu& gpu, bool on_tensor_cores, DType dtype, const Work& job,
                   const ProductBatch& batch, const StagedSettings& settings) {
-  const auto run = [&]<class Cores>(Cores) { run_staged<Cores>(card, job, batch, settings); };
+  const auto run = [&]<class Cores>(Cores) { run_staged<Cores>(gpu, job, batch, settings); };
   if (on_tensor_cores) return with_floating_tensor_cores<false>(dtype, run);
   with_computed_floating_type(dtype, [&]<class C>(C) { run(PlainCores<C>{}); });
 }
@@ -98,17 +100,17 @@ void run_on_cores(Card& card, bool on_tensor_cores, DType dtype, const Work& job
 constexpr Int most_splits = 64;
 
 Int steps_along(Int width, DType dtype) {
-  return ceil_div(width * element_size(dtype), Int{step_packs} * pack_bytes);
+  return ceil_div(width * element_size(dtype), Int{step_vectors} * vector_bytes);
 }
 
 /// The rule, for a problem whose kernel, dtype, blocks and width are set.
-StagedSettings usual_settings(const Card& card, const BlockProblem& problem) {
+StagedSettings usual_settings(const Gpu& gpu, const BlockProblem& problem) {
   StagedSettings settings{.warps = usual_warps(problem.block_height)};
   if (problem.kernel == BlockKernel::Spmm) return settings;
-  // A few blocks beside a very wide input would leave most of the card idle.
+  // A few blocks beside a very wide input would leave most of the GPU idle.
   const Int warps = problem.stored * ceil_div(problem.block_height, warp_side) *
                     ceil_div(problem.block_width, warp_side);
-  const Int enough_warps = Int{16} * card.limits().multiprocessors;
+  const Int enough_warps = Int{16} * gpu.limits().multiprocessors;
   const Int steps = steps_along(problem.width, problem.dtype);
   while (settings.splits < most_splits && warps * settings.splits < enough_warps &&
          steps >= 32 * settings.splits) {
@@ -117,15 +119,15 @@ StagedSettings usual_settings(const Card& card, const BlockProblem& problem) {
   return settings;
 }
 
-StagedSettings settings_for(const Card& card, BlockKernel kernel, const BlockMatrix& a,
+StagedSettings settings_for(const Gpu& gpu, BlockKernel kernel, const BlockMatrix& a,
                             const View& dense, Tuning tuning) {
   if (tuning.empty()) {
-    return usual_settings(card, {.kernel = kernel,
-                                 .dtype = dense.dtype,
-                                 .block_height = a.height(),
-                                 .block_width = a.width(),
-                                 .stored = a.pattern.stored,
-                                 .width = dense.shape[1]});
+    return usual_settings(gpu, {.kernel = kernel,
+                                .dtype = dense.dtype,
+                                .block_height = a.height(),
+                                .block_width = a.width(),
+                                .stored = a.pattern.stored,
+                                .width = dense.shape[1]});
   }
   if (kernel == BlockKernel::Spmm) return {tuning[0], tuning[1]};
   // Each split has its own copy of the result, which a few steps would not repay.
@@ -135,56 +137,56 @@ StagedSettings settings_for(const Card& card, BlockKernel kernel, const BlockMat
 
 }  // namespace
 
-void multiply_blocks(Card& card, bool on_tensor_cores, const BlockMatrix& a, const View& x,
+void multiply_blocks(Gpu& gpu, bool on_tensor_cores, const BlockMatrix& a, const View& x,
                      const Epilogue& epilogue, const View& y, Tuning tuning) {
   const DType dtype = staged_dtype(on_tensor_cores, x.dtype);
   const View x_by_blocks{x.data,
                          x.dtype,
                          {x.shape[1], a.block_columns(), a.width()},
                          {x.strides[1], x.strides[0] * a.width(), x.strides[0]}};
-  const InPacks left(card, a.blocks, InPacks::Read, dtype);
-  const InPacks right(card, x_by_blocks, InPacks::Read, dtype);
-  const Int size = pack_bytes / element_size(dtype);
+  const InVectors left(gpu, a.blocks, InVectors::Read, dtype);
+  const InVectors right(gpu, x_by_blocks, InVectors::Read, dtype);
+  const Int size = vector_bytes / element_size(dtype);
   const DType index_dtype = a.pattern.index_dtype;
   BlockRowsJob job{.offsets = {a.pattern.offsets, index_dtype},
                    .indices = {a.pattern.indices, index_dtype},
                    .sources = {},
                    .height = a.height(),
-                   .block_packs = ceil_div(a.width(), size),
-                   .blocks = left.view().as<RawPack>(),
+                   .block_vectors = ceil_div(a.width(), size),
+                   .blocks = left.view().as<RawVector>(),
                    .block_strides = {left.view().strides[0] / size, left.view().strides[1] / size},
-                   .x = right.view().as<RawPack>(),
+                   .x = right.view().as<RawVector>(),
                    .x_strides = {right.view().strides[0] / size, right.view().strides[1] / size},
                    .alpha = epilogue.alpha,
                    .beta = epilogue.beta,
                    .addend = AnyMatrix(epilogue.addend),
                    .y = AnyMatrix(y)};
   if (a.transposed) {
-    const TransposedPlan& plan = transposed_plan(card, a.pattern);
+    const TransposedPlan& plan = transposed_plan(gpu, a.pattern);
     job.offsets = plan.offsets.view();
     job.indices = plan.indices.view();
     job.sources = plan.sources.view();
   }
-  run_on_cores(card, on_tensor_cores, dtype, job,
+  run_on_cores(gpu, on_tensor_cores, dtype, job,
                {a.block_rows(), a.height(), y.shape[1], is_column_major(y)},
-               settings_for(card, BlockKernel::Spmm, a, x, tuning));
+               settings_for(gpu, BlockKernel::Spmm, a, x, tuning));
 }
 
 /// Below this, most of each fragment would be padding.
-bool Card::supports(const BlockFormat& problem) {
+bool Gpu::supports(const BlockFormat& problem) {
   return std::min(problem.height, problem.width) >= 8;
 }
 
-void Card::block_spmm(const BlockMatrix& a, const View& x, const Epilogue& epilogue, const View& y,
-                      Tuning tuning) {
+void Gpu::block_spmm(const BlockMatrix& a, const View& x, const Epilogue& epilogue, const View& y,
+                     Tuning tuning) {
   multiply_blocks(*this, uses_tensor_cores(Instruction::Mma, x.dtype), a, x, epilogue, y, tuning);
 }
 
-void Card::block_sddmm(const View& u, const View& v, const BlockMatrix& out, Tuning tuning) {
+void Gpu::block_sddmm(const View& u, const View& v, const BlockMatrix& out, Tuning tuning) {
   const bool on_tensor_cores = uses_tensor_cores(Instruction::Mma, u.dtype);
   const DType dtype = staged_dtype(on_tensor_cores, u.dtype);
-  const InPacks left(*this, u, InPacks::Read, dtype);
-  const InPacks right(*this, v, InPacks::Read, dtype);
+  const InVectors left(*this, u, InVectors::Read, dtype);
+  const InVectors right(*this, v, InVectors::Read, dtype);
   const StagedSettings settings = settings_for(*this, BlockKernel::Sddmm, out, v, tuning);
   const bool is_split = settings.splits > 1;
   const Int count = out.blocks.numel();
@@ -194,8 +196,8 @@ void Card::block_sddmm(const View& u, const View& v, const BlockMatrix& out, Tun
                       .stored = out.pattern.stored,
                       .height = out.height(),
                       .width = out.width(),
-                      .u = PackedRows(left.view()),
-                      .v = PackedRows(right.view()),
+                      .u = VectorRows(left.view()),
+                      .v = VectorRows(right.view()),
                       .out = is_split ? parts.view() : out.blocks};
   if (out.transposed) std::swap(job.rows, job.columns);
   run_on_cores(*this, on_tensor_cores, dtype, job, {job.stored, job.height, job.width}, settings);
@@ -205,7 +207,7 @@ void Card::block_sddmm(const View& u, const View& v, const BlockMatrix& out, Tun
   copy(totals.view(), contiguous_view(out.blocks.data, u.dtype, {1, count}));
 }
 
-std::vector<KernelParameter> Card::parameters(const BlockProblem& problem) {
+std::vector<KernelParameter> Gpu::parameters(const BlockProblem& problem) {
   const StagedSettings usual = usual_settings(*this, problem);
   std::vector<KernelParameter> declared{{"warps", {1, 2, 4, most_staged_warps}, usual.warps},
                                         {"stages", {2, 3, 4}, usual.stages}};

@@ -45,19 +45,19 @@ auto describe_columns(const View& columns) {
 }
 
 /// Never null, since a null buffer asks for its size.
-DeviceArray workspace(Card& card, std::size_t bytes) {
-  return {card, uint8, std::max<Int>(static_cast<Int>(bytes), 1)};
+DeviceArray workspace(Gpu& gpu, std::size_t bytes) {
+  return {gpu, uint8, std::max<Int>(static_cast<Int>(bytes), 1)};
 }
 
 }  // namespace
 
-cusparseContext* Card::sparse_library(const Turn& turn) {
+cusparseContext* Gpu::sparse_library(const StreamLock& lock) {
   if (sparse_ == nullptr) check_sparse(cusparseCreate(&sparse_));
-  check_sparse(cusparseSetStream(sparse_, turn.stream()));
+  check_sparse(cusparseSetStream(sparse_, lock.stream()));
   return sparse_;
 }
 
-void Card::solve_triangular(const SparseMatrix& a, bool upper, const View& b, const View& x) {
+void Gpu::solve_triangular(const SparseMatrix& a, bool upper, const View& b, const View& x) {
   fill(0, x);
   const ByRows rows(*this, a, float64);
   const auto matrix = describe_csr(rows.pattern, rows.values, CUDA_R_64F);
@@ -69,8 +69,8 @@ void Card::solve_triangular(const SparseMatrix& a, bool upper, const View& b, co
   const auto plan = describe(cusparseSpSM_createDescr, cusparseSpSM_destroyDescr);
   const auto call = [&](auto function, auto... rest) {
     constexpr double one = 1;
-    const Turn turn(*this);
-    check_sparse(function(sparse_library(turn), plain, plain, &one, matrix.get(), given.get(),
+    const StreamLock lock(*this);
+    check_sparse(function(sparse_library(lock), plain, plain, &one, matrix.get(), given.get(),
                           wanted.get(), CUDA_R_64F, CUSPARSE_SPSM_ALG_DEFAULT, plan.get(),
                           rest...));
   };
@@ -81,8 +81,8 @@ void Card::solve_triangular(const SparseMatrix& a, bool upper, const View& b, co
   call(cusparseSpSM_solve);
 }
 
-void Card::spgemm_pattern(const CompressedRows& a, const CompressedRows& b, const View& offsets,
-                          const IndexAllocator& make_indices) {
+void Gpu::spgemm_pattern(const CompressedRows& a, const CompressedRows& b, const View& offsets,
+                         const IndexAllocator& make_indices) {
   const DeviceArray starts(*this, int32, offsets.shape);
   fill(0, starts.view());
   const DeviceArray ones(*this, float32, std::max(a.stored, b.stored));
@@ -94,9 +94,9 @@ void Card::spgemm_pattern(const CompressedRows& a, const CompressedRows& b, cons
   const auto call = [&](auto function, auto... rest) {
     constexpr float one = 1;
     constexpr float zero = 0;
-    const Turn turn(*this);
+    const StreamLock lock(*this);
     // The default algorithm needs far more memory.
-    check_sparse(function(sparse_library(turn), plain, plain, &one, left.get(), right.get(), &zero,
+    check_sparse(function(sparse_library(lock), plain, plain, &one, left.get(), right.get(), &zero,
                           product.get(), CUDA_R_32F, CUSPARSE_SPGEMM_ALG2, plan.get(), rest...));
   };
   std::size_t bytes = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "card.h"
+#include "gpu.h"
 
 namespace sievegrad::detail::gpu {
 
@@ -10,22 +10,22 @@ inline View contiguous_view(const void* data, DType dtype, const Shape& shape) {
   return view;
 }
 
-/// Contiguous, uninitialised memory on a card, for plans and scratch space.
+/// Contiguous, uninitialised memory on a GPU, for plans and scratch space.
 class DeviceArray {
  public:
   DeviceArray() = default;
-  DeviceArray(Card& card, DType dtype, const Shape& shape)
-      : card_(&card), view_(contiguous_view(nullptr, dtype, shape)) {
-    view_.data = card.allocate(bytes());
+  DeviceArray(Gpu& gpu, DType dtype, const Shape& shape)
+      : gpu_(&gpu), view_(contiguous_view(nullptr, dtype, shape)) {
+    view_.data = gpu.allocate(bytes());
   }
   DeviceArray(DeviceArray&& other) noexcept { *this = std::move(other); }
   DeviceArray& operator=(DeviceArray&& other) noexcept {
-    std::swap(card_, other.card_);
+    std::swap(gpu_, other.gpu_);
     std::swap(view_, other.view_);
     return *this;
   }
   ~DeviceArray() {
-    if (card_ != nullptr) card_->release(view_.data, bytes());
+    if (gpu_ != nullptr) gpu_->release(view_.data, bytes());
   }
 
   const View& view() const { return view_; }
@@ -38,14 +38,14 @@ class DeviceArray {
  private:
   Int bytes() const { return view_.numel() * element_size(view_.dtype); }
 
-  Card* card_ = nullptr;
+  Gpu* gpu_ = nullptr;
   View view_;
 };
 
 /// A contiguous copy of `in` in another dtype, or in its own.
-inline DeviceArray converted(Card& card, const View& in, DType dtype) {
-  DeviceArray out(card, dtype, in.shape);
-  if (in.numel() > 0) card.copy(in, out.view());
+inline DeviceArray converted(Gpu& gpu, const View& in, DType dtype) {
+  DeviceArray out(gpu, dtype, in.shape);
+  if (in.numel() > 0) gpu.copy(in, out.view());
   return out;
 }
 

@@ -28,7 +28,7 @@ __device__ T narrow(From value) {
 
 /// Elements that move in one instruction.
 template <class T, int Count = 16 / sizeof(T)>
-struct alignas(Count * sizeof(T)) Pack {
+struct alignas(Count * sizeof(T)) Vector {
   static constexpr int size = Count;
   T items[Count];
 };

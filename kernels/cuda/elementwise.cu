@@ -166,49 +166,49 @@ __global__ void where_kernel(const __grid_constant__ Operands<4> operands) {
 Grid grid_for(const View& out) { return threads_for(ceil_div(out.numel(), batch)); }
 
 template <class Op>
-void pairwise(Card& card, Op op, DType dtype, ViewOrNumber a, ViewOrNumber b, const View& out) {
+void pairwise(Gpu& gpu, Op op, DType dtype, ViewOrNumber a, ViewOrNumber b, const View& out) {
   with_computed_type(dtype, [&]<class C>(C) {
-    launch(card, pairwise_kernel<C, Op>, grid_for(out), Operands<3>({out, a, b}), op);
+    launch(gpu, pairwise_kernel<C, Op>, grid_for(out), Operands<3>({out, a, b}), op);
   });
 }
 
-void convert(Card& card, DType dtype, ViewOrNumber in, const View& out) {
+void convert(Gpu& gpu, DType dtype, ViewOrNumber in, const View& out) {
   with_computed_type(dtype, [&]<class C>(C) {
-    launch(card, copy_kernel<C>, grid_for(out), Operands<2>({out, in}));
+    launch(gpu, copy_kernel<C>, grid_for(out), Operands<2>({out, in}));
   });
 }
 
 }  // namespace
 
-void Card::fill(Scalar value, const View& out) { convert(*this, value.dtype(), value, out); }
+void Gpu::fill(Scalar value, const View& out) { convert(*this, value.dtype(), value, out); }
 
-void Card::copy(const View& in, const View& out) {
+void Gpu::copy(const View& in, const View& out) {
   if (!copy_without_converting(*this, in, out)) convert(*this, in.dtype, in, out);
 }
 
-void Card::unary(UnaryFunction f, const View& in, const View& out) {
+void Gpu::unary(UnaryFunction f, const View& in, const View& out) {
   with_computed_type(in.dtype, [&]<class C>(C) {
     launch(*this, unary_kernel<C>, grid_for(out), Operands<2>({out, in}), f.op,
            math::convert<C>(f.p), math::convert<C>(f.q));
   });
 }
 
-void Card::unary_gradient(UnaryFunction f, const View& dy, const View& read, const View& out) {
+void Gpu::unary_gradient(UnaryFunction f, const View& dy, const View& read, const View& out) {
   with_computed_floating_type(out.dtype, [&]<class C>(C) {
     launch(*this, pairwise_kernel<C, UnaryFunction>, grid_for(out), Operands<3>({out, dy, read}),
            f);
   });
 }
 
-void Card::binary(BinaryOp op, ViewOrNumber a, ViewOrNumber b, const View& out) {
+void Gpu::binary(BinaryOp op, ViewOrNumber a, ViewOrNumber b, const View& out) {
   pairwise(*this, op, out.dtype, a, b, out);
 }
 
-void Card::compare(CompareOp op, ViewOrNumber a, ViewOrNumber b, const View& out) {
+void Gpu::compare(CompareOp op, ViewOrNumber a, ViewOrNumber b, const View& out) {
   pairwise(*this, op, (a.view != nullptr ? a : b).view->dtype, a, b, out);
 }
 
-void Card::where(const View& condition, ViewOrNumber a, ViewOrNumber b, const View& out) {
+void Gpu::where(const View& condition, ViewOrNumber a, ViewOrNumber b, const View& out) {
   with_computed_type(out.dtype, [&]<class C>(C) {
     launch(*this, where_kernel<C>, grid_for(out), Operands<4>({out, condition, a, b}));
   });

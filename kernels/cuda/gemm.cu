@@ -21,9 +21,9 @@ cudaDataType blas_type(DType dtype) {
 /// The transposes of a batch of matrices, as column-major cuBLAS reads them. They are copied only
 /// if neither their rows nor their columns are runs of memory.
 struct BlasOperand {
-  BlasOperand(Card& card, const View& matrices) : view(matrices) {
+  BlasOperand(Gpu& gpu, const View& matrices) : view(matrices) {
     if (!runs_along(2) && !runs_along(1)) {
-      packed = converted(card, matrices, matrices.dtype);
+      packed = converted(gpu, matrices, matrices.dtype);
       view = packed.view();
     }
     const Int run = runs_along(2) ? 2 : 1;
@@ -72,7 +72,7 @@ __global__ void integer_gemm_kernel(IntegerMatrices a, IntegerMatrices b, Elemen
 
 }  // namespace
 
-void Card::gemm(const View& a, const View& b, const View& out) {
+void Gpu::gemm(const View& a, const View& b, const View& out) {
   const Int m = out.shape[1];
   const Int n = out.shape[2];
   const Int depth = a.shape[2];
@@ -85,11 +85,11 @@ void Card::gemm(const View& a, const View& b, const View& out) {
   const BlasOperand left(*this, b);
   const BlasOperand right(*this, a);
   const cudaDataType type = blas_type(out.dtype);
-  const Turn turn(*this);
+  const StreamLock lock(*this);
   if (blas_ == nullptr) check_blas(cublasCreate(&blas_));
   // With the plain compute types this mode neither uses TF32 nor sums in half precision.
   check_blas(cublasSetMathMode(blas_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
-  check_blas(cublasSetStream(blas_, turn.stream()));
+  check_blas(cublasSetStream(blas_, lock.stream()));
   with_computed_floating_type(out.dtype, [&]<class C>(C zero) {
     const C one = 1;
     check_blas(cublasGemmStridedBatchedEx_64(

@@ -26,7 +26,7 @@ inline int lanes_for(Int count, int limit) {
 
 struct Grid {
   Int blocks = 1;
-  Int layers = 1;  ///< gridDim.y. It may be cut short, so kernels loop over the layers.
+  Int blocks_y = 1;  ///< CUDA limits gridDim.y, so kernels loop from blockIdx.y up to this.
   int threads = block_threads;
   Int shared_bytes = 0;
 };
@@ -45,26 +45,26 @@ __device__ T* shared_memory() {
   return reinterpret_cast<T*>(dynamic_shared_memory);
 }
 
-/// Queues a kernel on the card's current stream. An empty grid does nothing.
+/// Queues a kernel on the GPU's current stream. An empty grid does nothing.
 template <class... Parameters, class... Arguments>
-void launch(Card& card, void (*kernel)(Parameters...), const Grid& grid,
+void launch(Gpu& gpu, void (*kernel)(Parameters...), const Grid& grid,
             const Arguments&... arguments) {
-  constexpr Int most_layers = 65535;
+  constexpr Int most_blocks_y = 65535;
   constexpr Int shared_bytes_without_asking = Int{48} << 10;
-  if (grid.blocks == 0 || grid.layers == 0) return;
+  if (grid.blocks == 0 || grid.blocks_y == 0) return;
   if (grid.blocks > INT32_MAX) throw DeviceError("the operands are too large for one CUDA kernel.");
-  const Card::Turn turn(card);
+  const Gpu::StreamLock lock(gpu);
   if (grid.shared_bytes > shared_bytes_without_asking) {
     check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
                                cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               card.limits().shared_bytes),
+                               gpu.limits().shared_bytes),
           "asking for shared memory");
   }
   cudaLaunchConfig_t config{};
-  config.gridDim = dim3(grid.blocks, lesser(grid.layers, most_layers));
+  config.gridDim = dim3(grid.blocks, lesser(grid.blocks_y, most_blocks_y));
   config.blockDim = dim3(grid.threads);
   config.dynamicSmemBytes = grid.shared_bytes;
-  config.stream = turn.stream();
+  config.stream = lock.stream();
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 

@@ -1,7 +1,7 @@
 #include <memory>
 #include <vector>
 
-#include "card.h"
+#include "gpu.h"
 
 namespace sievegrad::detail {
 namespace {
@@ -10,7 +10,7 @@ std::string version_name(int version) {
   return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
 }
 
-int count_cards() {
+int count_gpus() {
   int driver = 0;
   gpu::check(cudaDriverGetVersion(&driver), "asking for the driver's version");
   if (driver == 0) throw DeviceError("the NVIDIA driver is missing. Install it, or use the cpu.");
@@ -21,9 +21,9 @@ int count_cards() {
                       ", and this build needs " + version_name(CUDART_VERSION) + ". Update it.");
   }
   if (status == cudaErrorNoDevice) {
-    throw DeviceError("the driver finds no card. Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
+    throw DeviceError("the driver finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
   }
-  gpu::check(status, "counting the cards");
+  gpu::check(status, "counting the GPUs");
   return count;
 }
 
@@ -31,18 +31,18 @@ class Module final : public CudaModule {
  public:
   explicit Module(const std::atomic<bool>& allow_tf32) : allow_tf32_(allow_tf32) {}
 
-  int card_count() const override { return static_cast<int>(cards_.size()); }
+  int gpu_count() const override { return static_cast<int>(gpus_.size()); }
 
-  CudaCard& card(int index) override {
+  CudaBackend& gpu(int index) override {
     const std::lock_guard lock(mutex_);
-    if (!cards_[index]) cards_[index] = std::make_unique<gpu::Card>(index, allow_tf32_);
-    return *cards_[index];
+    if (!gpus_[index]) gpus_[index] = std::make_unique<gpu::Gpu>(index, allow_tf32_);
+    return *gpus_[index];
   }
 
  private:
   const std::atomic<bool>& allow_tf32_;
   Mutex mutex_;
-  std::vector<std::unique_ptr<gpu::Card>> cards_{static_cast<std::size_t>(count_cards())};
+  std::vector<std::unique_ptr<gpu::Gpu>> gpus_{static_cast<std::size_t>(count_gpus())};
 };
 
 }  // namespace

@@ -9,8 +9,8 @@
 
 namespace sievegrad::detail {
 
-/// One card's kernels, and what `sievegrad::cuda` offers besides.
-class CudaCard : public Backend {
+/// One GPU's kernels, and what `sievegrad::cuda` offers besides.
+class CudaBackend : public Backend {
  public:
   virtual MemoryStats memory_stats() = 0;
   virtual void reset_peak() = 0;
@@ -24,16 +24,16 @@ class CudaCard : public Backend {
 class CudaModule {
  public:
   virtual ~CudaModule() = default;
-  virtual int card_count() const = 0;
-  /// Starts the card on first use.
-  virtual CudaCard& card(int index) = 0;
+  virtual int gpu_count() const = 0;
+  /// Starts the GPU on first use.
+  virtual CudaBackend& gpu(int index) = 0;
 };
 
 /// In the library: loads the module on first use. A DeviceError says what is missing.
-CudaCard& cuda_card(Device device);
+CudaBackend& cuda_backend(Device device);
 
-/// The module's only export, called once. Throws a DeviceError without a driver or a card.
-/// `allow_tf32` is the library's switch, which the cards read at each product.
+/// The module's only export, called once. Throws a DeviceError without a driver or a GPU.
+/// `allow_tf32` is the library's switch, which the GPUs read at each product.
 extern "C" [[gnu::visibility("default")]] CudaModule* sievegrad_cuda_module(
     const std::atomic<bool>& allow_tf32);
 

@@ -12,7 +12,7 @@ namespace {
 /// Calls `body` with the widest word, up to 16 bytes, whose size divides `bytes`.
 template <class Body>
 void with_word(std::uintptr_t bytes, const Body& body) {
-  if (bytes % 16 == 0) return body(Pack<std::uint32_t>{});
+  if (bytes % 16 == 0) return body(Vector<std::uint32_t>{});
   if (bytes % 8 == 0) return body(std::uint64_t{});
   if (bytes % 4 == 0) return body(std::uint32_t{});
   if (bytes % 2 == 0) return body(std::uint16_t{});
@@ -73,7 +73,7 @@ __global__ void move_kernel(Move move, Word* listed, Word* indexed) {
   }
 }
 
-void move_slices(Card& card, const View& listed, const View& index, const View& indexed,
+void move_slices(Gpu& gpu, const View& listed, const View& index, const View& indexed,
                  bool gathers) {
   const Int slice_bytes = listed.shape[2] * element_size(listed.dtype);
   const std::uintptr_t alignment = slice_bytes | reinterpret_cast<std::uintptr_t>(listed.data) |
@@ -81,7 +81,7 @@ void move_slices(Card& card, const View& listed, const View& index, const View& 
   with_word(alignment, [&]<class Word>(Word) {
     const Int inner = slice_bytes / Int{sizeof(Word)};
     const Int words = listed.shape[0] * listed.shape[1] * inner;
-    launch(card, move_kernel<Word>, threads_for(words),
+    launch(gpu, move_kernel<Word>, threads_for(words),
            Move{index, listed.shape[1], indexed.shape[1], inner, words, gathers}, listed.as<Word>(),
            indexed.as<Word>());
   });
@@ -89,17 +89,17 @@ void move_slices(Card& card, const View& listed, const View& index, const View& 
 
 }  // namespace
 
-bool copy_without_converting(Card& card, const View& in, const View& out) {
+bool copy_without_converting(Gpu& gpu, const View& in, const View& out) {
   const LoopNest<2> nest({&out, &in});
   const Shape& out_strides = nest.strides[0];
   const Shape& in_strides = nest.strides[1];
   if (in.dtype != out.dtype || out_strides.back() != 1 || in_strides[0] != 1) return false;
   if (nest.sizes.size() == 1) {
     if (in.data == out.data) return true;
-    const Card::Turn turn(card);
+    const Gpu::StreamLock lock(gpu);
     check(cudaMemcpyAsync(out.data, in.data, out.numel() * element_size(out.dtype),
-                          cudaMemcpyDeviceToDevice, turn.stream()),
-          "copying on the card");
+                          cudaMemcpyDeviceToDevice, lock.stream()),
+          "copying on the GPU");
     return true;
   }
   const Int rows = nest.sizes[0];
@@ -108,17 +108,17 @@ bool copy_without_converting(Card& card, const View& in, const View& out) {
   with_word(element_size(in.dtype), [&]<class Word>(Word) {
     const Grid grid{.blocks = ceil_div(rows, tile) * ceil_div(columns, tile),
                     .shared_bytes = sizeof(Word[tile][tile + 1])};
-    launch(card, transpose_kernel<Word>, grid, in.as<Word>(), in_strides[1], out.as<Word>(),
+    launch(gpu, transpose_kernel<Word>, grid, in.as<Word>(), in_strides[1], out.as<Word>(),
            out_strides[0], rows, columns);
   });
   return true;
 }
 
-void Card::gather(const View& in, const View& index, const View& out) {
+void Gpu::gather(const View& in, const View& index, const View& out) {
   move_slices(*this, out, index, in, true);
 }
 
-void Card::scatter(const View& in, const View& index, const View& out) {
+void Gpu::scatter(const View& in, const View& index, const View& out) {
   move_slices(*this, in, index, out, false);
 }
 

@@ -38,13 +38,13 @@ __global__ void fold_kernel(Patches patches, const T* panel, Int first, Int coun
 /// A thread takes several channels, which share its divisions.
 Grid over_channels(Int elements, const Patches& patches) {
   Grid grid = threads_for(elements);
-  grid.layers = ceil_div(patches.channels, 8);
+  grid.blocks_y = ceil_div(patches.channels, 8);
   return grid;
 }
 
 }  // namespace
 
-void Card::unfold(const Patches& patches, const View& images, Int first, const View& panel) {
+void Gpu::unfold(const Patches& patches, const View& images, Int first, const View& panel) {
   const Int count = panel.shape[1];
   with_floating_type(images.dtype, [&]<class T>(T) {
     launch(*this, unfold_kernel<T>, over_channels(count, patches), patches, images.as<T>(), first,
@@ -52,7 +52,7 @@ void Card::unfold(const Patches& patches, const View& images, Int first, const V
   });
 }
 
-void Card::fold(const Patches& patches, const View& panel, Int first, const View& images) {
+void Gpu::fold(const Patches& patches, const View& panel, Int first, const View& images) {
   const Int count = panel.shape[1];
   const Sliding& down = patches.down;
   const auto start_of_row = [&](Int column, Int reach) {

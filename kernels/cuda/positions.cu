@@ -123,30 +123,30 @@ __global__ void select_kernel(Selection job) {
   job.tallies[1 + job.runs + run] = ties;
 }
 
-void select(Card& card, const View& scores, const Threshold* threshold, const View& out) {
+void select(Gpu& gpu, const View& scores, const Threshold* threshold, const View& out) {
   const Int runs = ceil_div(scores.numel(), run_length);
-  const DeviceArray tallies(card, int64, 1 + 2 * runs);
+  const DeviceArray tallies(gpu, int64, 1 + 2 * runs);
   Selection job{scores, scores.numel(), runs, out.numel(), threshold, tallies.as<Int>(), nullptr};
-  launch(card, select_kernel, threads_for(runs * warp_size), job);
-  card.cumsum(tallies.view(), tallies.view());
+  launch(gpu, select_kernel, threads_for(runs * warp_size), job);
+  gpu.cumsum(tallies.view(), tallies.view());
   job.out = out.as<Int>();
-  launch(card, select_kernel, threads_for(runs * warp_size), job);
+  launch(gpu, select_kernel, threads_for(runs * warp_size), job);
 }
 
 }  // namespace
 
-void Card::iota(const View& out) {
+void Gpu::iota(const View& out) {
   launch(*this, iota_kernel, threads_for(out.numel()), out.as<Int>(), out.numel());
 }
 
-void Card::lower_bound(const View& sorted, const View& needles, const View& out) {
+void Gpu::lower_bound(const View& sorted, const View& needles, const View& out) {
   launch(*this, lower_bound_kernel, threads_for(out.numel()), sorted, sorted.numel(),
          needles.as<Int>(), out.as<Int>(), out.numel());
 }
 
-void Card::nonzero(const View& mask, const View& out) { select(*this, mask, nullptr, out); }
+void Gpu::nonzero(const View& mask, const View& out) { select(*this, mask, nullptr, out); }
 
-void Card::top_k(const View& scores, const View& out) {
+void Gpu::top_k(const View& scores, const View& out) {
   const DeviceArray memory(*this, uint8, sizeof(Threshold));
   fill(0, memory.view());
   auto* threshold = memory.as<Threshold>();

@@ -61,8 +61,8 @@ __global__ void reduce_kernel(Pass pass, Mask<C> mask) {
 }
 
 template <class C>
-void reduce_in_passes(Card& card, ReduceOp op, const View& in, const Int* in_positions,
-                      Elements out, Int* out_positions, Mask<C> mask = {}) {
+void reduce_in_passes(Gpu& gpu, ReduceOp op, const View& in, const Int* in_positions, Elements out,
+                      Int* out_positions, Mask<C> mask = {}) {
   Pass pass{op, in, in_positions, out, out_positions, in.shape[0], in.shape[1], in.shape[2], 1,
             1,  1};
   pass.across = lanes_for(pass.inner, warp_size);
@@ -70,31 +70,31 @@ void reduce_in_passes(Card& card, ReduceOp op, const View& in, const Int* in_pos
   pass.pieces = std::max<Int>(ceil_div(pass.n, Int{pass.along} * Pass::terms_per_lane), 1);
   const Int teams = pass.outer * pass.pieces * ceil_div(pass.inner, pass.across);
   const Grid grid = team_grid<C>(teams * pass.across * pass.along);
-  if (pass.pieces == 1) return launch(card, reduce_kernel<C>, grid, pass, mask);
+  if (pass.pieces == 1) return launch(gpu, reduce_kernel<C>, grid, pass, mask);
 
   const Shape shape{pass.outer, pass.pieces, pass.inner};
-  const DeviceArray values(card, sievegrad::dtype_of<C>, shape);
-  const DeviceArray positions(card, int64, shape);
+  const DeviceArray values(gpu, sievegrad::dtype_of<C>, shape);
+  const DeviceArray positions(gpu, int64, shape);
   pass.out = values.view();
   pass.out_positions = positions.as<Int>();
-  launch(card, reduce_kernel<C>, grid, pass, mask);
-  reduce_in_passes<C>(card, op, values.view(), positions.as<Int>(), out, out_positions);
+  launch(gpu, reduce_kernel<C>, grid, pass, mask);
+  reduce_in_passes<C>(gpu, op, values.view(), positions.as<Int>(), out, out_positions);
 }
 
 }  // namespace
 
-void Card::reduce(ReduceOp op, const View& in, const View& out) {
+void Gpu::reduce(ReduceOp op, const View& in, const View& out) {
   masked_reduce(op, in, nullptr, 0, out);
 }
 
-void Card::masked_reduce(ReduceOp op, const View& in, const bool* mask, Scalar neutral,
-                         const View& out) {
+void Gpu::masked_reduce(ReduceOp op, const View& in, const bool* mask, Scalar neutral,
+                        const View& out) {
   with_computed_type(in.dtype, [&]<class C>(C) {
     reduce_in_passes<C>(*this, op, in, nullptr, out, nullptr, {mask, neutral.to<C>()});
   });
 }
 
-void Card::arg_reduce(ReduceOp op, const View& in, const View& out) {
+void Gpu::arg_reduce(ReduceOp op, const View& in, const View& out) {
   with_computed_type(in.dtype, [&]<class C>(C) {
     reduce_in_passes<C>(*this, op, in, nullptr, {}, out.as<Int>());
   });

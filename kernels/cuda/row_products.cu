@@ -25,7 +25,7 @@ struct RowSums {
   const void* x = nullptr;
   void* y = nullptr;
   ReduceOp op = ReduceOp::Sum;  ///< The kernels for single elements take Max and Min too.
-  // In packs.
+  // In vectors.
   Int width = 0;
   Int x_stride = 0;
   Int y_stride = 0;
@@ -72,27 +72,27 @@ __global__ void __launch_bounds__(block_threads, 4) row_sums_kernel(RowSums job,
   const bool writes = lane == 0 && (sums_tails ? share.begin < share.end : item < job.rows);
   const Int strips = ceil_div(job.width, job.across);
 
-  for (Int layer = blockIdx.y; layer < job.batches * strips; layer += gridDim.y) {
-    const Int batch = layer / strips;
-    const Int column = layer % strips * job.across + (threadIdx.x & (job.across - 1));
+  for (Int slice = blockIdx.y; slice < job.batches * strips; slice += gridDim.y) {
+    const Int batch = slice / strips;
+    const Int column = slice % strips * job.across + (threadIdx.x & (job.across - 1));
     const auto tail = [&](Int chunk) {
-      return static_cast<Pack<C, Size>*>(job.tails) + (batch * job.chunks + chunk) * job.width +
+      return static_cast<Vector<C, Size>*>(job.tails) + (batch * job.chunks + chunk) * job.width +
              column;
     };
-    Pack<C, Size> sum{};
+    Vector<C, Size> sum{};
     if (op != ReduceOp::Sum) sum.items[0] = math::weakest<C>(op);
     if (column < job.width) {
-      const auto* x = static_cast<const Pack<T, Size>*>(job.x);
+      const auto* x = static_cast<const Vector<T, Size>*>(job.x);
       const Int origin = batch * job.x_batch_stride + column;
 #pragma unroll 4
       for (Int k = share.begin + lane; k < share.end; k += job.along) {
-        const Pack<T, Size> terms = x[origin + job.indices.index(k) * job.x_stride];
+        const Vector<T, Size> terms = x[origin + job.indices.index(k) * job.x_stride];
         const C weight = Size == 1 ? C(1) : widen(static_cast<const T*>(job.values)[k]);
         for (int i = 0; i < Size; ++i) accumulate(sum.items[i], weight * widen(terms.items[i]));
       }
 #pragma unroll 4
       for (Int chunk = share.tails_begin + lane; chunk < share.tails_end; chunk += job.along) {
-        const Pack<C, Size> terms = *tail(chunk);
+        const Vector<C, Size> terms = *tail(chunk);
         for (int i = 0; i < Size; ++i) accumulate(sum.items[i], terms.items[i]);
       }
     }
@@ -105,31 +105,32 @@ __global__ void __launch_bounds__(block_threads, 4) row_sums_kernel(RowSums job,
       continue;
     }
     const C shift = job.bias == nullptr ? C(0) : widen(static_cast<const T*>(job.bias)[item]);
-    Pack<T, Size> result;
+    Vector<T, Size> result;
     for (int i = 0; i < Size; ++i) result.items[i] = narrow<T>(sum.items[i] + shift);
-    static_cast<Pack<T, Size>*>(job.y)[(batch * job.rows + item) * job.y_stride + column] = result;
+    static_cast<Vector<T, Size>*>(job.y)[(batch * job.rows + item) * job.y_stride + column] =
+        result;
   }
 }
 
 template <class T, int Size>
-void sum_rows(Card& card, RowSums job, Int longest_possible_row) {
+void sum_rows(Gpu& gpu, RowSums job, Int longest_possible_row) {
   job.across = lanes_for(job.width, warp_size);
   job.along = lanes_for(job.stored / job.rows / 4, warp_size / job.across);
   job.chunks = longest_possible_row > chunk_length ? ceil_div(job.stored, chunk_length) : 0;
-  const DeviceArray tails(card, sievegrad::dtype_of<Computed<T>>,
+  const DeviceArray tails(gpu, sievegrad::dtype_of<Computed<T>>,
                           {job.batches, job.chunks, job.width, Size});
   job.tails = tails.data();
   for (const bool sums_tails : {true, false}) {
     Grid grid = threads_for((sums_tails ? job.chunks : job.rows) * job.across * job.along);
-    grid.layers = job.batches * ceil_div(job.width, job.across);
-    launch(card, row_sums_kernel<T, Size>, grid, job, sums_tails);
+    grid.blocks_y = job.batches * ceil_div(job.width, job.across);
+    launch(gpu, row_sums_kernel<T, Size>, grid, job, sums_tails);
   }
 }
 
-/// A team of `lanes` takes each entry, so rows of any length are balanced. Sizes are in packs.
+/// A team of `lanes` takes each entry, so rows of any length are balanced. Sizes are in vectors.
 template <class T>
-__global__ void entry_dots_kernel(Elements rows, Elements columns, Int stored, const Pack<T>* u,
-                                  Int u_stride, const Pack<T>* v, Int v_stride, Int width,
+__global__ void entry_dots_kernel(Elements rows, Elements columns, Int stored, const Vector<T>* u,
+                                  Int u_stride, const Vector<T>* v, Int v_stride, Int width,
                                   int lanes, T* out) {
   const Int k = thread_number() >> __popc(lanes - 1);
   const int lane = threadIdx.x & (lanes - 1);
@@ -139,9 +140,9 @@ __global__ void entry_dots_kernel(Elements rows, Elements columns, Int stored, c
     v += columns.index(k) * v_stride;
 #pragma unroll 4
     for (Int column = lane; column < width; column += lanes) {
-      const Pack<T> left = u[column];
-      const Pack<T> right = v[column];
-      for (int i = 0; i < Pack<T>::size; ++i) dot += widen(left.items[i]) * widen(right.items[i]);
+      const Vector<T> left = u[column];
+      const Vector<T> right = v[column];
+      for (int i = 0; i < Vector<T>::size; ++i) dot += widen(left.items[i]) * widen(right.items[i]);
     }
   }
   for (int distance = 1; distance < lanes; distance *= 2) {
@@ -150,8 +151,8 @@ __global__ void entry_dots_kernel(Elements rows, Elements columns, Int stored, c
   if (k < stored && lane == 0) out[k] = narrow<T>(dot);
 }
 
-void reduce_segments(Card& card, ReduceOp op, const View& in, const View& offsets,
-                     const View& order, const View& out) {
+void reduce_segments(Gpu& gpu, ReduceOp op, const View& in, const View& offsets, const View& order,
+                     const View& out) {
   const Int inner = out.shape[2];
   const RowSums job{.offsets = offsets,
                     .indices = order,
@@ -165,17 +166,17 @@ void reduce_segments(Card& card, ReduceOp op, const View& in, const View& offset
                     .y_stride = inner,
                     .batches = out.shape[0],
                     .x_batch_stride = in.shape[1] * inner};
-  const auto run = [&]<class T>(T) { sum_rows<T, 1>(card, job, job.stored); };
+  const auto run = [&]<class T>(T) { sum_rows<T, 1>(gpu, job, job.stored); };
   if (is_floating_point(in.dtype)) return with_floating_type(in.dtype, run);
   run(Int{});
 }
 
 }  // namespace
 
-void spmm_by_rows(Card& card, const CompressedRows& pattern, const void* values, const View& x,
+void spmm_by_rows(Gpu& gpu, const CompressedRows& pattern, const void* values, const View& x,
                   const void* bias, const View& y) {
   with_floating_type(x.dtype, [&]<class T>(T) {
-    constexpr int size = Pack<T>::size;
+    constexpr int size = Vector<T>::size;
     const RowSums job{.offsets = {pattern.offsets, pattern.index_dtype},
                       .indices = {pattern.indices, pattern.index_dtype},
                       .rows = pattern.rows,
@@ -187,25 +188,25 @@ void spmm_by_rows(Card& card, const CompressedRows& pattern, const void* values,
                       .width = y.shape[1] / size,
                       .x_stride = x.strides[0] / size,
                       .y_stride = y.strides[0] / size};
-    sum_rows<T, size>(card, job, pattern.columns);
+    sum_rows<T, size>(gpu, job, pattern.columns);
   });
 }
 
-void sddmm_by_entries(Card& card, const CompressedRows& pattern, const View& u, const View& v,
+void sddmm_by_entries(Gpu& gpu, const CompressedRows& pattern, const View& u, const View& v,
                       const View& out) {
-  const View& rows = entry_rows(card, pattern);
+  const View& rows = entry_rows(gpu, pattern);
   with_floating_type(u.dtype, [&]<class T>(T) {
-    constexpr int size = Pack<T>::size;
+    constexpr int size = Vector<T>::size;
     const Int width = u.shape[1] / size;
-    // Eight lanes read a whole cache line; more only pay once each still has several packs.
+    // Eight lanes read a whole cache line; more only pay once each still has several vectors.
     const int lanes = std::max(lanes_for(width, 8), lanes_for(width / 4, warp_size));
-    launch(card, entry_dots_kernel<T>, threads_for(pattern.stored * lanes), rows,
-           Elements(pattern.indices, pattern.index_dtype), pattern.stored, u.as<Pack<T>>(),
-           u.strides[0] / size, v.as<Pack<T>>(), v.strides[0] / size, width, lanes, out.as<T>());
+    launch(gpu, entry_dots_kernel<T>, threads_for(pattern.stored * lanes), rows,
+           Elements(pattern.indices, pattern.index_dtype), pattern.stored, u.as<Vector<T>>(),
+           u.strides[0] / size, v.as<Vector<T>>(), v.strides[0] / size, width, lanes, out.as<T>());
   });
 }
 
-void Card::segment_sum(const View& in, const View& offsets, const View& order, const View& out) {
+void Gpu::segment_sum(const View& in, const View& offsets, const View& order, const View& out) {
   if (!is_floating_point(in.dtype) && in.dtype != int64) {
     const DeviceArray sums(*this, int64, out.shape);
     segment_sum(converted(*this, in, int64).view(), offsets, order, sums.view());
@@ -214,8 +215,8 @@ void Card::segment_sum(const View& in, const View& offsets, const View& order, c
   reduce_segments(*this, ReduceOp::Sum, in, offsets, order, out);
 }
 
-void Card::segment_extreme(ReduceOp op, const View& in, const View& offsets, const View& order,
-                           const View& out) {
+void Gpu::segment_extreme(ReduceOp op, const View& in, const View& offsets, const View& order,
+                          const View& out) {
   reduce_segments(*this, op, in, offsets, order, out);
 }
 

@@ -88,7 +88,7 @@ __global__ void softmax_kernel(Rows rows, int lanes, bool takes_long_rows) {
 
 }  // namespace
 
-void Card::softmax_rows(const SoftmaxRows& job) {
+void Gpu::softmax_rows(const SoftmaxRows& job) {
   const Int size = job.in.numel();
   const Rows rows{job.log,     job.in,   {job.dy, job.in.dtype}, job.out, job.mask,
                   job.offsets, job.rows, size / job.rows};
@@ -102,7 +102,7 @@ void Card::softmax_rows(const SoftmaxRows& job) {
   });
 }
 
-void Card::softmax(bool log, const View& in, const View& out) {
+void Gpu::softmax(bool log, const View& in, const View& out) {
   softmax_rows({.log = log, .rows = in.shape[0], .in = in, .out = out});
 }
 

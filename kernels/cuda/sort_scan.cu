@@ -15,19 +15,19 @@ struct Add {
 
 /// CUB is called twice: without scratch space it only says how much it needs.
 template <class Call>
-void run_with_scratch(Card& card, const char* action, const Call& call) {
+void run_with_scratch(Gpu& gpu, const char* action, const Call& call) {
   std::size_t bytes = 0;
   const auto run = [&](void* scratch) {
-    const Card::Turn turn(card);
-    check(call(scratch, bytes, turn.stream()), action);
+    const Gpu::StreamLock lock(gpu);
+    check(call(scratch, bytes, lock.stream()), action);
   };
   run(nullptr);
-  run(DeviceArray(card, uint8, static_cast<Int>(bytes)).data());
+  run(DeviceArray(gpu, uint8, static_cast<Int>(bytes)).data());
 }
 
 }  // namespace
 
-void Card::sort_low_bits(const View& keys, int bits, const View& sorted, const View& order) {
+void Gpu::sort_low_bits(const View& keys, int bits, const View& sorted, const View& order) {
   const DeviceArray positions(*this, int64, keys.shape);
   iota(positions.view());
   run_with_scratch(*this, "sorting", [&](void* scratch, std::size_t& bytes, cudaStream_t stream) {
@@ -37,11 +37,11 @@ void Card::sort_low_bits(const View& keys, int bits, const View& sorted, const V
   });
 }
 
-void Card::sort(const View& keys, const View& sorted, const View& order) {
+void Gpu::sort(const View& keys, const View& sorted, const View& order) {
   sort_low_bits(keys, 64, sorted, order);
 }
 
-void Card::cumsum(const View& in, const View& out) {
+void Gpu::cumsum(const View& in, const View& out) {
   run_with_scratch(*this, "scanning", [&](void* scratch, std::size_t& bytes, cudaStream_t stream) {
     return cub::DeviceScan::InclusiveScan(scratch, bytes, in.as<const Int>(), out.as<Int>(), Add{},
                                           in.numel(), stream);

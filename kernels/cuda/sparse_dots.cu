@@ -56,8 +56,8 @@ __global__ void sparse_dots_kernel(Elements rows, Elements columns, Int stored, 
 
 }  // namespace
 
-void Card::spgemm_values(Factor wanted, const SpgemmPatterns& patterns, const void* first,
-                         const void* second, const View& out) {
+void Gpu::spgemm_values(Factor wanted, const SpgemmPatterns& patterns, const void* first,
+                        const void* second, const View& out) {
   // Each of C B^T, A^T C and A B is the product u v^T, sampled on a pattern.
   struct Sampled {
     CompressedRows pattern;

@@ -5,39 +5,39 @@
 // steps of both factors into shared memory while its warps multiply the present one.
 //
 // A job has:
-//   Part part(Int item)             what is fixed for one product, with its depth in `packs`
-//   Lines left(part, Int pack)      where each row has that pack
-//   Lines right(part, Int pack)     where each column has it
+//   Part part(Int item)             what is fixed for one product, with its depth in `vectors`
+//   Lines left(part, Int vector)      where each row has that vector
+//   Lines right(part, Int vector)     where each column has it
 //   Lines positions(Int step)       each row's positions, for sparse cores alone
-//   finish(part, row, column, sum)  which stores one element of the result
+//   store_result(part, row, column, sum)  for one element of the result
 
 #include <cuda_pipeline_primitives.h>
 
-#include "in_packs.h"
+#include "in_vectors.h"
 #include "warp_products.cuh"
 
 namespace sievegrad::detail::gpu {
 
-/// One pack in each line of a factor. Null stands for zeros.
+/// One vector in each line of a factor. Null stands for zeros.
 struct Lines {
-  const RawPack* first = nullptr;
+  const RawVector* first = nullptr;
   Int stride = 0;
 };
 
-/// The rows of a matrix in packs.
-struct PackedRows {
-  explicit PackedRows(const View& matrix)
-      : data(matrix.as<RawPack>()),
-        stride(matrix.strides[0] * element_size(matrix.dtype) / pack_bytes),
-        packs(matrix.shape[1] * element_size(matrix.dtype) / pack_bytes) {}
+/// The rows of a matrix in vectors.
+struct VectorRows {
+  explicit VectorRows(const View& matrix)
+      : data(matrix.as<RawVector>()),
+        stride(matrix.strides[0] * element_size(matrix.dtype) / vector_bytes),
+        vectors(matrix.shape[1] * element_size(matrix.dtype) / vector_bytes) {}
 
-  __device__ Lines at(Int pack, Int first_row = 0) const {
-    return pack < packs ? Lines{data + first_row * stride + pack, stride} : Lines{};
+  __device__ Lines at(Int vector, Int first_row = 0) const {
+    return vector < vectors ? Lines{data + first_row * stride + vector, stride} : Lines{};
   }
 
-  const RawPack* data;
+  const RawVector* data;
   Int stride;
-  Int packs;
+  Int vectors;
 };
 
 /// A matrix with any strides, whose dtype is known at run time.
@@ -78,7 +78,7 @@ struct ProductBatch {
 struct StagedSettings {
   Int warps = 4;
   Int stages = 3;  ///< Steps in shared memory at once: at least two.
-  Int splits = 1;  ///< Layers of the grid, each of which sums its own part of the depth.
+  Int splits = 1;  ///< gridDim.y: each blockIdx.y sums its own part of the depth.
 };
 
 inline constexpr int most_staged_warps = 8;
@@ -92,17 +92,17 @@ struct Patching {
   int columns;
   int stages;
 
-  __host__ __device__ int left_packs() const { return rows * line_pitch(step_packs); }
+  __host__ __device__ int left_vectors() const { return rows * line_pitch(step_vectors); }
 
   template <class Cores>
-  __host__ __device__ int stage_packs() const {
-    return left_packs() + columns * line_pitch(Cores::right_packs);
+  __host__ __device__ int stage_vectors() const {
+    return left_vectors() + columns * line_pitch(Cores::right_vectors);
   }
 
   /// The sums go where the stages were, with a spare column that spreads each over the banks.
   template <class Cores>
   Int shared_bytes() const {
-    return std::max<Int>(Int{stages} * stage_packs<Cores>() * pack_bytes,
+    return std::max<Int>(Int{stages} * stage_vectors<Cores>() * vector_bytes,
                          Int{rows} * (columns + 1) * sizeof(typename Cores::Sum));
   }
 };
@@ -113,34 +113,34 @@ struct LineRange {
   int count;
 };
 
-/// Starts to copy `Packs` packs of each line, up to a multiple of 16 lines. Those past the end
+/// Starts to copy `Vectors` vectors of each line, up to a multiple of 16 lines. Those past the end
 /// repeat the last, so that all hold valid positions; their sums are dropped.
-template <int Packs, int Pitch>
-__device__ void stage_lines(RawPack* target, const Lines& source, const LineRange& range) {
+template <int Vectors, int Pitch>
+__device__ void stage_lines(RawVector* target, const Lines& source, const LineRange& range) {
   const int padded = (range.count + 15) / 16 * 16;
 #pragma unroll 1
-  for (int line = threadIdx.x / Packs; line < padded; line += blockDim.x / Packs) {
-    RawPack* slot = target + (line * Pitch + threadIdx.x % Packs);
+  for (int line = threadIdx.x / Vectors; line < padded; line += blockDim.x / Vectors) {
+    RawVector* slot = target + (line * Pitch + threadIdx.x % Vectors);
     if (source.first == nullptr) {
       *slot = {};
     } else {
       const Int from = range.first + lesser(line, range.count - 1);
-      __pipeline_memcpy_async(slot, source.first + from * source.stride, pack_bytes);
+      __pipeline_memcpy_async(slot, source.first + from * source.stride, vector_bytes);
     }
   }
 }
 
 template <class Cores, class Work, class Part>
 __device__ void stage_step(const Work& job, const Part& part, Int step, const LineRange& rows,
-                           const LineRange& columns, RawPack* left, RawPack* right) {
-  constexpr int left_pitch = line_pitch(step_packs);
-  constexpr int right_packs = Cores::right_packs;
-  stage_lines<step_packs, left_pitch>(
-      left, job.left(part, step * step_packs + threadIdx.x % step_packs), rows);
-  stage_lines<right_packs, line_pitch(right_packs)>(
-      right, job.right(part, step * right_packs + threadIdx.x % right_packs), columns);
+                           const LineRange& columns, RawVector* left, RawVector* right) {
+  constexpr int left_pitch = line_pitch(step_vectors);
+  constexpr int right_vectors = Cores::right_vectors;
+  stage_lines<step_vectors, left_pitch>(
+      left, job.left(part, step * step_vectors + threadIdx.x % step_vectors), rows);
+  stage_lines<right_vectors, line_pitch(right_vectors)>(
+      right, job.right(part, step * right_vectors + threadIdx.x % right_vectors), columns);
   if constexpr (Cores::is_sparse) {
-    stage_lines<1, left_pitch>(left + step_packs, job.positions(step), rows);
+    stage_lines<1, left_pitch>(left + step_vectors, job.positions(step), rows);
   }
 }
 
@@ -182,12 +182,12 @@ __global__ void __launch_bounds__(most_staged_threads, sizeof(typename Cores::Su
   const int start = warp / patching.warps_down * warp_side;
   const bool has_work = top < rows.count && start < columns.count;
 
-  const Int steps = ceil_div(part.packs, step_packs);
+  const Int steps = ceil_div(part.vectors, step_vectors);
   const Int begin = steps * blockIdx.y / gridDim.y;
   const Int end = steps * (blockIdx.y + 1) / gridDim.y;
   const int ahead = patching.stages - 1;
   const auto left_of = [&](int stage) {
-    return shared_memory<RawPack>() + Int{stage} * patching.stage_packs<Cores>();
+    return shared_memory<RawVector>() + Int{stage} * patching.stage_vectors<Cores>();
   };
 
   LaneSums<Sum> sums{};
@@ -199,15 +199,16 @@ __global__ void __launch_bounds__(most_staged_threads, sizeof(typename Cores::Su
       __syncthreads();  // This step has arrived, and everyone has left the last.
     }
     if (step + ahead < end) {
-      RawPack* left = left_of(filling);
-      stage_step<Cores>(job, part, step + ahead, rows, columns, left, left + patching.left_packs());
+      RawVector* left = left_of(filling);
+      stage_step<Cores>(job, part, step + ahead, rows, columns, left,
+                        left + patching.left_vectors());
     }
     __pipeline_commit();
     filling = filling == ahead ? 0 : filling + 1;  // The stages are a ring, so this is the oldest.
     if (step < begin || !has_work) continue;
-    const RawPack* left = left_of(filling);
-    Cores::multiply({left + Int{top} * line_pitch(step_packs),
-                     left + (patching.left_packs() + start * line_pitch(Cores::right_packs)),
+    const RawVector* left = left_of(filling);
+    Cores::multiply({left + Int{top} * line_pitch(step_vectors),
+                     left + (patching.left_vectors() + start * line_pitch(Cores::right_vectors)),
                      rows.count - top, columns.count - start},
                     sums);
   }
@@ -225,13 +226,13 @@ __global__ void __launch_bounds__(most_staged_threads, sizeof(typename Cores::Su
   for (int e = threadIdx.x; e < rows.count * columns.count; e += blockDim.x) {
     const int row = batch.column_major ? e % rows.count : e / columns.count;
     const int column = batch.column_major ? e / rows.count : e % columns.count;
-    job.finish(part, rows.first + row, columns.first + column, results[row * pitch + column]);
+    job.store_result(part, rows.first + row, columns.first + column, results[row * pitch + column]);
   }
 }
 
 /// Takes fewer warps or stages than asked where the results are small or shared memory is short.
 template <class Cores, class Work>
-void run_staged(Card& card, const Work& job, const ProductBatch& batch,
+void run_staged(Gpu& gpu, const Work& job, const ProductBatch& batch,
                 const StagedSettings& settings) {
   const auto side = [](Int warps, Int size) {
     return static_cast<int>(std::min(warps * warp_side, ceil_div(size, 16) * 16));
@@ -240,7 +241,7 @@ void run_staged(Card& card, const Work& job, const ProductBatch& batch,
   Int across = std::min(settings.warps / down, ceil_div(batch.columns, warp_side));
   Patching patching{batch, down, side(down, batch.rows), side(across, batch.columns),
                     static_cast<int>(settings.stages)};
-  while (patching.shared_bytes<Cores>() > card.limits().shared_bytes) {
+  while (patching.shared_bytes<Cores>() > gpu.limits().shared_bytes) {
     if (patching.stages > 2) {
       --patching.stages;
     } else {
@@ -249,10 +250,10 @@ void run_staged(Card& card, const Work& job, const ProductBatch& batch,
   }
   const Grid grid{.blocks = batch.items * ceil_div(batch.rows, patching.rows) *
                             ceil_div(batch.columns, patching.columns),
-                  .layers = settings.splits,
+                  .blocks_y = settings.splits,
                   .threads = static_cast<int>(down * across * warp_size),
                   .shared_bytes = patching.shared_bytes<Cores>()};
-  launch(card, staged_kernel<Cores, Work>, grid, job, patching);
+  launch(gpu, staged_kernel<Cores, Work>, grid, job, patching);
 }
 
 /// Results of over one warp's rows share each column between two warps, and so afford more.

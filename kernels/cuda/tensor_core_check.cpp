@@ -1,4 +1,4 @@
-// Before a card's tensor cores are first used for a dtype, they must match the CSR kernel on a
+// Before a GPU's tensor cores are first used for a dtype, they must match the CSR kernel on a
 // small product of whole numbers, whose sums are exact in any order.
 
 #include <cstdio>
@@ -42,53 +42,52 @@ struct TrialOperands {
 };
 
 template <class T>
-DeviceArray uploaded(Card& card, const std::vector<T>& items, const Shape& shape) {
-  DeviceArray array(card, dtype_of<T>, shape);
-  card.upload(items.data(), array.data(), items.size() * sizeof(T));
+DeviceArray uploaded(Gpu& gpu, const std::vector<T>& items, const Shape& shape) {
+  DeviceArray array(gpu, dtype_of<T>, shape);
+  gpu.upload(items.data(), array.data(), items.size() * sizeof(T));
   return array;
 }
 
-bool matches_csr_kernel(Card& card, Instruction instruction, DType dtype) {
+bool matches_csr_kernel(Gpu& gpu, Instruction instruction, DType dtype) {
   constexpr Int rows = TrialOperands::rows;
   constexpr Int columns = TrialOperands::columns;
   constexpr Int width = TrialOperands::width;
   constexpr Int stored = rows * columns / 2;
   const TrialOperands host(dtype == float32);
-  const DeviceArray values = uploaded(card, host.values, stored);
-  const DeviceArray x = uploaded(card, host.x, {columns, width});
+  const DeviceArray values = uploaded(gpu, host.values, stored);
+  const DeviceArray x = uploaded(gpu, host.x, {columns, width});
   const auto result_of = [&](const auto& product) {
     const PlanCache plans;
-    const DeviceArray y(card, float32, {rows, width});
-    card.fill(0.5, y.view());  // The memory may still hold the other product's answer.
+    const DeviceArray y(gpu, float32, {rows, width});
+    gpu.fill(0.5, y.view());  // The memory may still hold the other product's answer.
     product(&plans, y.view());
     std::vector<float> result(rows * width);
-    card.download(y.data(), result.data(), result.size() * sizeof(float));
+    gpu.download(y.data(), result.data(), result.size() * sizeof(float));
     return result;
   };
   const auto by_csr = [&](const PlanCache* plans, const View& y) {
-    const DeviceArray offsets = uploaded(card, host.offsets, rows + 1);
-    const DeviceArray indices = uploaded(card, host.indices, stored);
-    card.spmm(
-        {{rows, columns, stored, int32, offsets.data(), indices.data(), plans}, values.data()},
-        x.view(), nullptr, y);
+    const DeviceArray offsets = uploaded(gpu, host.offsets, rows + 1);
+    const DeviceArray indices = uploaded(gpu, host.indices, stored);
+    gpu.spmm({{rows, columns, stored, int32, offsets.data(), indices.data(), plans}, values.data()},
+             x.view(), nullptr, y);
   };
-  const DeviceArray narrow_x = converted(card, x.view(), dtype);
+  const DeviceArray narrow_x = converted(gpu, x.view(), dtype);
   const auto as_one_block = [&](const PlanCache* plans, const View& y) {
-    const DeviceArray offsets = uploaded<std::int32_t>(card, {0, 1}, 2);
+    const DeviceArray offsets = uploaded<std::int32_t>(gpu, {0, 1}, 2);
     const DeviceArray block =
-        converted(card, uploaded(card, host.dense, {1, rows, columns}).view(), dtype);
+        converted(gpu, uploaded(gpu, host.dense, {1, rows, columns}).view(), dtype);
     // The first offset serves as the only index too.
-    multiply_blocks(card, true,
+    multiply_blocks(gpu, true,
                     {{1, 1, 1, int32, offsets.data(), offsets.data(), plans}, block.view()},
                     narrow_x.view(), {}, y, {});
   };
   const auto as_two_of_four = [&](const PlanCache* plans, const View& y) {
-    const DeviceArray positions = uploaded(card, host.positions, stored / 4);
-    const DeviceArray narrow_values = converted(card, values.view(), dtype);
-    multiply_on_sparse_cores(card, {.pattern = {rows, columns, positions.as<std::uint8_t>(), plans},
-                                    .values = narrow_values.data(),
-                                    .x = narrow_x.view(),
-                                    .y = y});
+    const DeviceArray positions = uploaded(gpu, host.positions, stored / 4);
+    const DeviceArray narrow_values = converted(gpu, values.view(), dtype);
+    multiply_on_sparse_cores(gpu, {.pattern = {rows, columns, positions.as<std::uint8_t>(), plans},
+                                   .values = narrow_values.data(),
+                                   .x = narrow_x.view(),
+                                   .y = y});
   };
   return result_of(by_csr) ==
          (instruction == Instruction::Mma ? result_of(as_one_block) : result_of(as_two_of_four));
@@ -100,7 +99,7 @@ std::string operand_name(DType dtype) {
 
 }  // namespace
 
-bool Card::uses_tensor_cores(Instruction instruction, DType dtype) {
+bool Gpu::uses_tensor_cores(Instruction instruction, DType dtype) {
   const bool is_sparse = instruction == Instruction::MmaSp;
   if (!(is_half(dtype) || (dtype == float32 && allow_tf32_) || (dtype == int8 && is_sparse))) {
     return false;

@@ -28,26 +28,26 @@ struct TiledJob {
   const int* indices;
   int rows, columns, stored, width;
   int tile_rows;
-  const Pack<T>* x;
-  Int x_stride;  ///< In packs.
+  const Vector<T>* x;
+  Int x_stride;  ///< In vectors.
 
   const T* values;
   const T* bias;
   StridedMatrix<T> y;
 
   StridedMatrix<const T> u;
-  Computed<T>* dots;  ///< [gridDim.y, stored]: each layer of blocks sums over its own panels.
+  Computed<T>* dots;  ///< [gridDim.y, stored]: each blockIdx.y sums over its own panels.
 };
 
-template <class Element, int Lanes, int PacksPerLane, int RowsPerTeam, int MostThreads>
+template <class Element, int Lanes, int VectorsPerLane, int RowsPerTeam, int MostThreads>
 struct Tiling {
   using T = Element;
   static constexpr int lanes = Lanes;
-  static constexpr int packs = PacksPerLane;
+  static constexpr int vectors = VectorsPerLane;
   static constexpr int rows = RowsPerTeam;
   static constexpr int most_threads = MostThreads;
-  static constexpr int panel_packs = lanes * packs;
-  static constexpr int panel_width = panel_packs * Pack<T>::size;
+  static constexpr int panel_vectors = lanes * vectors;
+  static constexpr int panel_width = panel_vectors * Vector<T>::size;
   /// The first lane of each of a warp's teams.
   static constexpr unsigned leaders = whole_warp / (whole_warp >> (warp_size - lanes));
   static_assert(lanes >= 8, "a team reads all 32 banks at once, so teams never conflict");
@@ -55,15 +55,15 @@ struct Tiling {
 
 /// Starts to copy the tile whose first row is `first`. Columns past the width become zeros.
 template <class Tile, class T>
-__device__ void load_tile(const TiledJob<T>& job, int panel, int first, Pack<T>* tile) {
-  const int pack = threadIdx.x % Tile::panel_packs;
-  const int column = panel * Tile::panel_packs + pack;
+__device__ void load_tile(const TiledJob<T>& job, int panel, int first, Vector<T>* tile) {
+  const int vector = threadIdx.x % Tile::panel_vectors;
+  const int column = panel * Tile::panel_vectors + vector;
   const int rows = lesser(job.tile_rows, job.columns - first);
-  const bool inside = column * Pack<T>::size < job.width;
+  const bool inside = column * Vector<T>::size < job.width;
 #pragma unroll 1
-  for (int row = threadIdx.x / Tile::panel_packs; row < rows;
-       row += blockDim.x / Tile::panel_packs) {
-    Pack<T>* target = tile + (row * Tile::panel_packs + pack);
+  for (int row = threadIdx.x / Tile::panel_vectors; row < rows;
+       row += blockDim.x / Tile::panel_vectors) {
+    Vector<T>* target = tile + (row * Tile::panel_vectors + vector);
     if (inside) {
       __pipeline_memcpy_async(target, job.x + (first + row) * job.x_stride + column, sizeof(*tile));
     } else {
@@ -96,8 +96,8 @@ template <class Tile, bool Sums, bool Dots>
 class TiledRow {
   using T = typename Tile::T;
   using C = Computed<T>;
-  static constexpr int size = Pack<T>::size;
-  static constexpr unsigned row_bytes = Tile::panel_packs * sizeof(Pack<T>);
+  static constexpr int size = Vector<T>::size;
+  static constexpr unsigned row_bytes = Tile::panel_vectors * sizeof(Vector<T>);
 
  public:
   __device__ __forceinline__ void start(const TiledJob<T>& job, int row, int panel) {
@@ -106,7 +106,7 @@ class TiledRow {
     end_ = exists ? job.offsets[row + 1] : 0;
     fetch(job);
 #pragma unroll
-    for (int i = 0; i < Tile::packs * size; ++i) {
+    for (int i = 0; i < Tile::vectors * size; ++i) {
       const int at = column(panel, i);
       if constexpr (Sums) sums_[i] = 0;
       if constexpr (Dots) own_[i] = exists && at < job.width ? widen(job.u.at(row, at)) : C(0);
@@ -114,7 +114,7 @@ class TiledRow {
   }
 
   /// Works through the entries whose columns lie in the tile, one for each lane at a time.
-  __device__ __forceinline__ void advance(const TiledJob<T>& job, const Pack<T>* tile, int first,
+  __device__ __forceinline__ void advance(const TiledJob<T>& job, const Vector<T>* tile, int first,
                                           bool first_panel) {
     unsigned inside = 0;
     do {
@@ -135,7 +135,7 @@ class TiledRow {
         if ((inside & Tile::leaders << j) == 0) break;
         const unsigned row = __shfl_sync(whole_warp, address, j, Tile::lanes);
         const C weight = Sums ? __shfl_sync(whole_warp, value, j, Tile::lanes) : C(0);
-        if (j < taken) parts[j] = use(row + lane() * sizeof(Pack<T>), weight);
+        if (j < taken) parts[j] = use(row + lane() * sizeof(Vector<T>), weight);
       }
       if constexpr (Dots) {
         const C dot = transposing_sum(parts);
@@ -147,11 +147,11 @@ class TiledRow {
     } while ((inside & Tile::leaders << (Tile::lanes - 1)) != 0);
   }
 
-  __device__ __forceinline__ void finish(const TiledJob<T>& job, int row, int panel) const {
+  __device__ __forceinline__ void store_result(const TiledJob<T>& job, int row, int panel) const {
     if (row >= job.rows) return;
     const C shift = job.bias == nullptr ? C(0) : widen(job.bias[row]);
 #pragma unroll
-    for (int i = 0; i < Tile::packs * size; ++i) {
+    for (int i = 0; i < Tile::vectors * size; ++i) {
       const int at = column(panel, i);
       if (at < job.width) job.y.at(row, at) = narrow<T>(sums_[i] + shift);
     }
@@ -173,15 +173,15 @@ class TiledRow {
 
   /// Adds a row of x to the sums, and returns this lane's part of its dot product with u.
   __device__ __forceinline__ C use(unsigned address, C weight) {
-    const auto* x = static_cast<const Pack<T>*>(__cvta_shared_to_generic(address));
+    const auto* x = static_cast<const Vector<T>*>(__cvta_shared_to_generic(address));
     C dot = 0;
 #pragma unroll
-    for (int p = 0; p < Tile::packs; ++p) {
-      const Pack<T> pack = x[Int{p} * Tile::lanes];
+    for (int p = 0; p < Tile::vectors; ++p) {
+      const Vector<T> vector = x[Int{p} * Tile::lanes];
 #pragma unroll
       for (int i = 0; i < size; ++i) {
-        if constexpr (Sums) sums_[p * size + i] += weight * widen(pack.items[i]);
-        if constexpr (Dots) dot += own_[p * size + i] * widen(pack.items[i]);
+        if constexpr (Sums) sums_[p * size + i] += weight * widen(vector.items[i]);
+        if constexpr (Dots) dot += own_[p * size + i] * widen(vector.items[i]);
       }
     }
     return dot;
@@ -189,15 +189,15 @@ class TiledRow {
 
   unsigned next_, end_, index_;
   T value_{};
-  C sums_[Tile::packs * size];
-  C own_[Tile::packs * size];
+  C sums_[Tile::vectors * size];
+  C own_[Tile::vectors * size];
 };
 
 template <class Tile, bool Sums, bool Dots>
 __global__ void __launch_bounds__(Tile::most_threads, 1)
     tiled_kernel(const __grid_constant__ TiledJob<typename Tile::T> job) {
-  auto* const tiles = shared_memory<Pack<typename Tile::T>>();
-  const int tile_packs = job.tile_rows * Tile::panel_packs;
+  auto* const tiles = shared_memory<Vector<typename Tile::T>>();
+  const int tile_vectors = job.tile_rows * Tile::panel_vectors;
   const int first_row = static_cast<int>(thread_number() / Tile::lanes) * Tile::rows;
 
   for (int panel = blockIdx.y; panel * Tile::panel_width < job.width; panel += gridDim.y) {
@@ -210,7 +210,7 @@ __global__ void __launch_bounds__(Tile::most_threads, 1)
     for (int first = 0; first < job.columns; first += job.tile_rows) {
       __pipeline_wait_prior(0);
       __syncthreads();  // This tile has arrived, and everyone has left the other.
-      const int other = tile_packs - current;
+      const int other = tile_vectors - current;
       load_tile<Tile>(job, panel, first + job.tile_rows, tiles + other);
 #pragma unroll
       for (auto& row : rows)
@@ -219,7 +219,7 @@ __global__ void __launch_bounds__(Tile::most_threads, 1)
     }
     if constexpr (Sums) {
 #pragma unroll
-      for (int r = 0; r < Tile::rows; ++r) rows[r].finish(job, first_row + r, panel);
+      for (int r = 0; r < Tile::rows; ++r) rows[r].store_result(job, first_row + r, panel);
     }
     __syncthreads();
   }

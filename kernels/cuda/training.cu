@@ -30,10 +30,10 @@ __global__ void sgd_kernel(SgdStep step, Elements values, Elements grad, C* velo
 
 template <class C>
 __global__ void adam_kernel(AdamStep step, C log_beta1, C log_beta2, Elements values, Elements grad,
-                            C* mean, C* square, const std::int32_t* born, Int count) {
+                            C* mean, C* square, const std::int32_t* growth_steps, Int count) {
   const Int i = thread_number();
   if (i >= count) return;
-  const Int age = step.step - (born == nullptr ? 0 : born[i]);
+  const Int age = step.step - (growth_steps == nullptr ? 0 : growth_steps[i]);
   values.store(i, math::adam_update(step, values.load<C>(i), grad.load<C>(i), mean[i], square[i],
                                     math::bias_correction(log_beta1, age),
                                     math::bias_correction(log_beta2, age)));
@@ -41,26 +41,26 @@ __global__ void adam_kernel(AdamStep step, C log_beta1, C log_beta2, Elements va
 
 }  // namespace
 
-void Card::random(Distribution distribution, RandomKey key, const View& out) {
+void Gpu::random(Distribution distribution, RandomKey key, const View& out) {
   with_computed_type(out.dtype, [&]<class T>(T) {
     launch(*this, random_kernel<T>, threads_for(ceil_div(out.numel(), math::random_block_size<T>)),
            distribution, key, out.as<T>(), out.numel());
   });
 }
 
-void Card::sgd_step(const SgdStep& step, const View& values, const void* grad, void* velocity) {
+void Gpu::sgd_step(const SgdStep& step, const View& values, const void* grad, void* velocity) {
   with_computed_floating_type(values.dtype, [&]<class C>(C) {
     launch(*this, sgd_kernel<C>, threads_for(values.numel()), step, values,
            Elements(grad, values.dtype), static_cast<C*>(velocity), values.numel());
   });
 }
 
-void Card::adam_step(const AdamStep& step, const View& values, const void* grad, void* mean,
-                     void* square, const std::int32_t* born) {
+void Gpu::adam_step(const AdamStep& step, const View& values, const void* grad, void* mean,
+                    void* square, const std::int32_t* growth_steps) {
   with_computed_floating_type(values.dtype, [&]<class C>(C) {
     launch(*this, adam_kernel<C>, threads_for(values.numel()), step, C(std::log(step.beta1)),
            C(std::log(step.beta2)), values, Elements(grad, values.dtype), static_cast<C*>(mean),
-           static_cast<C*>(square), born, values.numel());
+           static_cast<C*>(square), growth_steps, values.numel());
   });
 }
 

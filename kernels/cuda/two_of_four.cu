@@ -22,7 +22,8 @@ __device__ Int stored_at(const TwoOfFour& pattern, Int row, Int column) {
 
 /// The positions as `mma.sp` takes them for elements of one size.
 struct MetadataPlan {
-  DeviceArray packs;  ///< [rows, a pack for each step]. Empty for float32 unless the matrix is 1:2.
+  DeviceArray
+      vectors;  ///< [rows, a vector for each step]. Empty for float32 unless the matrix is 1:2.
 };
 
 /// A thread writes a byte: the codes of two groups, or for TF32 those of one group's halves.
@@ -31,10 +32,10 @@ __global__ void metadata_kernel(TwoOfFour pattern, int element_bytes, Int steps,
   constexpr int first_half = 0x4;  // Positions 0 and 1, which padding has too.
   constexpr int second_half = 0xe;
   const Int i = thread_number();
-  if (i >= pattern.rows * steps * pack_bytes) return;
-  const Int row = i / pack_bytes / steps;
-  const int used_bytes = element_bytes == 1 ? pack_bytes : pack_bytes / 2;
-  const Int byte = i / pack_bytes % steps * used_bytes + i % used_bytes;
+  if (i >= pattern.rows * steps * vector_bytes) return;
+  const Int row = i / vector_bytes / steps;
+  const int used_bytes = element_bytes == 1 ? vector_bytes : vector_bytes / 2;
+  const Int byte = i / vector_bytes % steps * used_bytes + i % used_bytes;
   const auto code = [&](Int group, int padding) {
     return group < pattern.columns / 4 ? group_code(pattern, row, group) : padding;
   };
@@ -47,42 +48,42 @@ __global__ void metadata_kernel(TwoOfFour pattern, int element_bytes, Int steps,
   out[i] = (both & 1 ? second_half : first_half) | (both & 4 ? second_half : first_half) << 4;
 }
 
-const View& metadata_of(Card& card, const TwoOfFour& pattern, DType dtype) {
+const View& metadata_of(Gpu& gpu, const TwoOfFour& pattern, DType dtype) {
   const Int element_bytes = element_size(dtype);
   const auto build = [&] {
     const Int steps =
-        ceil_div(pattern.entries_per_row() * element_bytes, Int{step_packs} * pack_bytes);
-    MetadataPlan plan{{card, uint8, {pattern.rows, steps * pack_bytes}}};
-    const DeviceArray flag(card, int32, 1);
-    card.fill(0, flag.view());
-    launch(card, metadata_kernel, threads_for(plan.packs.view().numel()), pattern,
-           static_cast<int>(element_bytes), steps, plan.packs.as<std::uint8_t>(), flag.as<int>());
+        ceil_div(pattern.entries_per_row() * element_bytes, Int{step_vectors} * vector_bytes);
+    MetadataPlan plan{{gpu, uint8, {pattern.rows, steps * vector_bytes}}};
+    const DeviceArray flag(gpu, int32, 1);
+    gpu.fill(0, flag.view());
+    launch(gpu, metadata_kernel, threads_for(plan.vectors.view().numel()), pattern,
+           static_cast<int>(element_bytes), steps, plan.vectors.as<std::uint8_t>(), flag.as<int>());
     int breaks_one_of_two = 0;
-    if (dtype == float32) card.download(flag.data(), &breaks_one_of_two, sizeof(int));
+    if (dtype == float32) gpu.download(flag.data(), &breaks_one_of_two, sizeof(int));
     return breaks_one_of_two == 0 ? std::move(plan) : MetadataPlan{};
   };
-  return pattern.plans->get<MetadataPlan>(element_bytes, build).packs.view();
+  return pattern.plans->get<MetadataPlan>(element_bytes, build).vectors.view();
 }
 
-/// What all the jobs here share: one product of two matrices in packs.
+/// What all the jobs here share: one product of two matrices in vectors.
 struct WholeProduct {
   struct Part {
-    Int packs;
+    Int vectors;
   };
 
-  WholeProduct(const InPacks& left, const InPacks& right)
+  WholeProduct(const InVectors& left, const InVectors& right)
       : rows(left.view()), columns(right.view()) {}
 
-  __device__ Part part(Int) const { return {rows.packs}; }
-  __device__ Lines left(Part, Int pack) const { return rows.at(pack); }
-  __device__ Lines right(Part, Int pack) const { return columns.at(pack); }
+  __device__ Part part(Int) const { return {rows.vectors}; }
+  __device__ Lines left(Part, Int vector) const { return rows.at(vector); }
+  __device__ Lines right(Part, Int vector) const { return columns.at(vector); }
 
-  PackedRows rows, columns;
+  VectorRows rows, columns;
 };
 
 /// y = alpha sum + bias.
-struct ScaledRows {
-  explicit ScaledRows(const TwoOfFourProduct& product)
+struct RowEpilogue {
+  explicit RowEpilogue(const TwoOfFourProduct& product)
       : y(product.y), alpha(product.alpha, product.y.dtype), bias(product.bias, product.y.dtype) {}
 
   template <class C>
@@ -96,24 +97,24 @@ struct ScaledRows {
   Elements alpha, bias;
 };
 
-struct GroupedJob : WholeProduct {
+struct TwoOfFourJob : WholeProduct {
   __device__ Lines positions(Int step) const { return metadata.at(step); }
 
   template <class Sum>
-  __device__ void finish(Part, Int row, Int column, Sum sum) const {
+  __device__ void store_result(Part, Int row, Int column, Sum sum) const {
     if constexpr (std::is_integral_v<Sum>) {
       if (out.y.elements.dtype == int32) return out.store<Int>(row, column, sum);
     }
     out.store(row, column, static_cast<float>(sum));
   }
 
-  PackedRows metadata;
-  ScaledRows out;
+  VectorRows metadata;
+  RowEpilogue out;
 };
 
 /// The transposed product, whose left factor has zeros for the unstored entries.
 struct FilledJob : WholeProduct {
-  __device__ void finish(Part, Int row, Int column, float sum) const {
+  __device__ void store_result(Part, Int row, Int column, float sum) const {
     out.store(row, column, math::is_nan(sum) ? sum_of_stored(row, column) : sum);
   }
 
@@ -131,12 +132,12 @@ struct FilledJob : WholeProduct {
   TwoOfFour pattern;
   Elements values;
   AnyMatrix x;
-  ScaledRows out;
+  RowEpilogue out;
 };
 
 /// Sums every entry, at twice the work, and keeps the stored ones.
 struct SampledJob : WholeProduct {
-  __device__ void finish(Part, Int row, Int column, float sum) const {
+  __device__ void store_result(Part, Int row, Int column, float sum) const {
     const Int k = stored_at(pattern, row, column);
     if (k >= 0) out.store(k, sum);
   }
@@ -153,46 +154,46 @@ __global__ void fill_groups_kernel(TwoOfFour pattern, Elements values, Elements 
 }
 
 template <class Cores, class Work>
-void run_whole(Card& card, const Work& job, Int rows, Int columns, bool column_major) {
-  run_staged<Cores>(card, job, {1, rows, columns, column_major}, {.warps = usual_warps(rows)});
+void run_whole(Gpu& gpu, const Work& job, Int rows, Int columns, bool column_major) {
+  run_staged<Cores>(gpu, job, {1, rows, columns, column_major}, {.warps = usual_warps(rows)});
 }
 
-void multiply_transposed(Card& card, const TwoOfFourProduct& product) {
+void multiply_transposed(Gpu& gpu, const TwoOfFourProduct& product) {
   const TwoOfFour& pattern = product.pattern;
   const View& y = product.y;
   const DType dtype = product.x.dtype;
   const Elements values(product.values, dtype);
-  const DeviceArray filled(card, dtype, {pattern.rows, pattern.columns});
-  launch(card, fill_groups_kernel, threads_for(filled.view().numel()), pattern, values,
+  const DeviceArray filled(gpu, dtype, {pattern.rows, pattern.columns});
+  launch(gpu, fill_groups_kernel, threads_for(filled.view().numel()), pattern, values,
          filled.view());
-  const InPacks left(card, swapped_sides(filled.view()), InPacks::Read);
-  const InPacks right(card, swapped_sides(product.x), InPacks::Read);
-  const FilledJob job{{left, right}, pattern, values, AnyMatrix(product.x), ScaledRows(product)};
+  const InVectors left(gpu, swapped_sides(filled.view()), InVectors::Read);
+  const InVectors right(gpu, swapped_sides(product.x), InVectors::Read);
+  const FilledJob job{{left, right}, pattern, values, AnyMatrix(product.x), RowEpilogue(product)};
   with_floating_tensor_cores<false>(dtype, [&]<class Cores>(Cores) {
-    run_whole<Cores>(card, job, y.shape[0], y.shape[1], is_column_major(y));
+    run_whole<Cores>(gpu, job, y.shape[0], y.shape[1], is_column_major(y));
   });
 }
 
 }  // namespace
 
-void multiply_on_sparse_cores(Card& card, const TwoOfFourProduct& product) {
+void multiply_on_sparse_cores(Gpu& gpu, const TwoOfFourProduct& product) {
   const TwoOfFour& pattern = product.pattern;
   const View& y = product.y;
   const DType dtype = product.x.dtype;
-  const InPacks left(
-      card, contiguous_view(product.values, dtype, {pattern.rows, pattern.entries_per_row()}),
-      InPacks::Read);
-  const InPacks right(card, swapped_sides(product.x), InPacks::Read);
-  const GroupedJob job{
-      {left, right}, PackedRows(metadata_of(card, pattern, dtype)), ScaledRows(product)};
+  const InVectors left(
+      gpu, contiguous_view(product.values, dtype, {pattern.rows, pattern.entries_per_row()}),
+      InVectors::Read);
+  const InVectors right(gpu, swapped_sides(product.x), InVectors::Read);
+  const TwoOfFourJob job{
+      {left, right}, VectorRows(metadata_of(gpu, pattern, dtype)), RowEpilogue(product)};
   const auto run = [&]<class Cores>(Cores) {
-    run_whole<Cores>(card, job, y.shape[0], y.shape[1], is_column_major(y));
+    run_whole<Cores>(gpu, job, y.shape[0], y.shape[1], is_column_major(y));
   };
   if (dtype == int8) return run(TensorCores<std::int8_t, true>{});
   with_floating_tensor_cores<true>(dtype, run);
 }
 
-bool Card::supports(const TwoOfFourProblem& problem) {
+bool Gpu::supports(const TwoOfFourProblem& problem) {
   const auto& [kernel, pattern, dtype] = problem;
   const auto instruction = kernel == TwoOfFourKernel::Spmm ? Instruction::MmaSp : Instruction::Mma;
   // float32 is rounded to TF32 in all three products of a matrix, or in none.
@@ -200,14 +201,14 @@ bool Card::supports(const TwoOfFourProblem& problem) {
          (dtype != float32 || metadata_of(*this, pattern, dtype).data != nullptr);
 }
 
-void Card::two_of_four_spmm(const TwoOfFourProduct& product) {
+void Gpu::two_of_four_spmm(const TwoOfFourProduct& product) {
   (product.transposed ? multiply_transposed : multiply_on_sparse_cores)(*this, product);
 }
 
-void Card::two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v,
-                             const View& out) {
-  const InPacks left(*this, u, InPacks::Read);
-  const InPacks right(*this, v, InPacks::Read);
+void Gpu::two_of_four_sddmm(const TwoOfFour& pattern, const View& u, const View& v,
+                            const View& out) {
+  const InVectors left(*this, u, InVectors::Read);
+  const InVectors right(*this, v, InVectors::Read);
   const SampledJob job{{left, right}, pattern, out};
   with_floating_tensor_cores<false>(u.dtype, [&]<class Cores>(Cores) {
     run_whole<Cores>(*this, job, pattern.rows, pattern.columns, false);

@@ -9,22 +9,22 @@
 
 namespace sievegrad::detail::gpu {
 
-/// A pack of any dtype.
-using RawPack = Pack<std::uint32_t>;
+/// A vector of any dtype.
+using RawVector = Vector<std::uint32_t>;
 
 /// A warp sums up to this many rows and columns of the result.
 inline constexpr int warp_side = 32;
 
-/// The packs of each left line that one step takes.
-inline constexpr int step_packs = 4;
+/// The vectors of each left line that one step takes.
+inline constexpr int step_vectors = 4;
 
-/// In shared memory a spare pack follows each line, so that eight lines start in different banks.
-constexpr int line_pitch(int packs) { return packs + 1; }
+/// In shared memory a spare vector follows each line, so that eight lines start in different banks.
+constexpr int line_pitch(int vectors) { return vectors + 1; }
 
 /// A warp's lines for one step. It may read whole runs of 16 lines, where the first is counted.
 struct WarpLines {
-  const RawPack* left;
-  const RawPack* right;
+  const RawVector* left;
+  const RawVector* right;
   int rows;
   int columns;
 };
@@ -46,27 +46,28 @@ template <class T>
 struct PlainCores {
   using Sum = T;
   static constexpr bool is_sparse = false;
-  static constexpr int right_packs = step_packs;
+  static constexpr int right_vectors = step_vectors;
 
   __device__ static void multiply(const WarpLines& lines, LaneSums<T>& sums) {
     using Sums = LaneSums<T>;
-    const auto read = [](const RawPack* first, int line, int pack) {
-      return *reinterpret_cast<const Pack<T>*>(first + (line * line_pitch(step_packs) + pack));
+    const auto read = [](const RawVector* first, int line, int vector) {
+      return *reinterpret_cast<const Vector<T>*>(first +
+                                                 (line * line_pitch(step_vectors) + vector));
     };
 #pragma unroll 1
-    for (int pack = 0; pack < step_packs; ++pack) {
-      Pack<T> a[Sums::down][2] = {};
+    for (int vector = 0; vector < step_vectors; ++vector) {
+      Vector<T> a[Sums::down][2] = {};
 #pragma unroll
       for (int i = 0; i < Sums::down; ++i) {
         if (16 * i >= lines.rows) continue;
-        a[i][0] = read(lines.left, Sums::row(i, 0), pack);
-        a[i][1] = read(lines.left, Sums::row(i, 2), pack);
+        a[i][0] = read(lines.left, Sums::row(i, 0), vector);
+        a[i][1] = read(lines.left, Sums::row(i, 2), vector);
       }
 #pragma unroll
       for (int j = 0; j < Sums::across; ++j) {
         if (8 * j >= lines.columns) continue;
-        const Pack<T> b[2] = {read(lines.right, Sums::column(j, 0), pack),
-                              read(lines.right, Sums::column(j, 1), pack)};
+        const Vector<T> b[2] = {read(lines.right, Sums::column(j, 0), vector),
+                                read(lines.right, Sums::column(j, 1), vector)};
 #pragma unroll
         for (int i = 0; i < Sums::down; ++i) {
           if (16 * i < lines.rows) add_products(a[i], b, sums.at[i][j]);
@@ -76,22 +77,22 @@ struct PlainCores {
   }
 
  private:
-  __device__ static void add_products(const Pack<T>* a, const Pack<T>* b, T* sums) {
+  __device__ static void add_products(const Vector<T>* a, const Vector<T>* b, T* sums) {
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
 #pragma unroll
-      for (int e = 0; e < Pack<T>::size; ++e) sums[k] += a[k / 2].items[e] * b[k % 2].items[e];
+      for (int e = 0; e < Vector<T>::size; ++e) sums[k] += a[k / 2].items[e] * b[k % 2].items[e];
     }
   }
 };
 
-/// `mma`, or `mma.sp` for a left factor that stores half its entries. The spare pack of each left
+/// `mma`, or `mma.sp` for a left factor that stores half its entries. The spare vector of each left
 /// line then holds the step's positions, in order, at four bits for each group.
 template <class T, bool Sparse>
 struct TensorCores {
   using Sum = std::conditional_t<std::is_integral_v<T>, std::int32_t, float>;
   static constexpr bool is_sparse = Sparse;
-  static constexpr int right_packs = Sparse ? 2 * step_packs : step_packs;
+  static constexpr int right_vectors = Sparse ? 2 * step_vectors : step_vectors;
 
   __device__ static void multiply(const WarpLines& lines, LaneSums<Sum>& sums) {
     using Sums = LaneSums<Sum>;
@@ -101,7 +102,7 @@ struct TensorCores {
 #pragma unroll
     for (int i = 0; i < Sums::down; ++i) {
       if (16 * i >= lines.rows) continue;
-      const RawPack* rows = lines.left + Int{16} * i * left_pitch;
+      const RawVector* rows = lines.left + Int{16} * i * left_pitch;
 #pragma unroll
       for (int s = 0; s < slices; ++s) {
         load(a[i][s], rows + (lane % 16 * left_pitch + 2 * s + lane / 16));
@@ -111,10 +112,10 @@ struct TensorCores {
 #pragma unroll
     for (int j = 0; j < Sums::across; ++j) {
       if (8 * j >= lines.columns) continue;
-      std::uint32_t b[right_packs];
+      std::uint32_t b[right_vectors];
 #pragma unroll
-      for (int pack = 0; pack < right_packs; pack += 4) {
-        load(b + pack, lines.right + ((8 * j + lane % 8) * right_pitch + pack + lane / 8));
+      for (int vector = 0; vector < right_vectors; vector += 4) {
+        load(b + vector, lines.right + ((8 * j + lane % 8) * right_pitch + vector + lane / 8));
       }
 #pragma unroll
       for (int i = 0; i < Sums::down; ++i) {
@@ -132,11 +133,11 @@ struct TensorCores {
   }
 
  private:
-  static constexpr int slices = step_packs / 2;  ///< An instruction takes two packs of a row.
-  static constexpr int left_pitch = line_pitch(step_packs);
-  static constexpr int right_pitch = line_pitch(right_packs);
+  static constexpr int slices = step_vectors / 2;  ///< An instruction takes two vectors of a row.
+  static constexpr int left_pitch = line_pitch(step_vectors);
+  static constexpr int right_pitch = line_pitch(right_vectors);
 
-  __device__ static void load(std::uint32_t* words, const RawPack* line) {
+  __device__ static void load(std::uint32_t* words, const RawVector* line) {
     ptx::ldmatrix(words, line);
     if constexpr (std::is_same_v<T, float>) {
 #pragma unroll
@@ -146,9 +147,9 @@ struct TensorCores {
 
   /// Four lanes speak for two rows. For bytes, each gives half of one row's positions. Otherwise
   /// the first two give half of both rows', and the others are not heard.
-  __device__ static std::uint32_t metadata(const RawPack* rows, int slice, int lane) {
-    const std::uint32_t* upper = rows[lane / 4 * left_pitch + step_packs].items;
-    const std::uint32_t* lower = rows[(lane / 4 + 8) * left_pitch + step_packs].items;
+  __device__ static std::uint32_t metadata(const RawVector* rows, int slice, int lane) {
+    const std::uint32_t* upper = rows[lane / 4 * left_pitch + step_vectors].items;
+    const std::uint32_t* lower = rows[(lane / 4 + 8) * left_pitch + step_vectors].items;
     if constexpr (sizeof(T) == 1) {
       const auto* row = lane % 2 == 0 ? upper : lower;
       return row[2 * slice + lane % 4 / 2];

@@ -111,11 +111,11 @@ void ReferenceBackend::sgd_step(const SgdStep& step, const View& values, const v
 }
 
 void ReferenceBackend::adam_step(const AdamStep& step, const View& values, const void* grad,
-                                 void* mean, void* square, const std::int32_t* born) {
+                                 void* mean, void* square, const std::int32_t* growth_steps) {
   with_floating_type(values.dtype, [&]<class T>(T) {
     using C = Computed<T>;
     generate<T>(values, [&](Int i) {
-      const Int age = step.step - (born == nullptr ? 0 : born[i]);
+      const Int age = step.step - (growth_steps == nullptr ? 0 : growth_steps[i]);
       return math::adam_update(step, widen(values.as<T>()[i]),
                                widen(static_cast<const T*>(grad)[i]), static_cast<C*>(mean)[i],
                                static_cast<C*>(square)[i],

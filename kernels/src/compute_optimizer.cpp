@@ -24,11 +24,11 @@ void sgd_step(const SgdStep& step, const Array& values, const Array& grad, const
 }
 
 void adam_step(const AdamStep& step, const Array& values, const Array& grad, const Array& mean,
-               const Array& square, const Array& born) {
+               const Array& square, const Array& growth_steps) {
   update(values, grad, [&](const View& flat, const void* flat_grad) {
     backend(values.device())
         .adam_step(step, flat, flat_grad, mean.view().data, square.view().data,
-                   data_of<std::int32_t>(born));
+                   data_of<std::int32_t>(growth_steps));
   });
 }
 

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 std::atomic<bool> is_tf32_allowed = false;
 
-/// A module that has at least one card, or what is missing.
+/// A module that has at least one GPU, or what is missing.
 struct Loaded {
   CudaModule* module = nullptr;
   std::string problem{};
@@ -58,7 +58,7 @@ const Loaded& loaded() {
 
 }  // namespace
 
-CudaCard& cuda_card(Device device) {
+CudaBackend& cuda_backend(Device device) {
   if (!device.is_cuda()) fail<DeviceError>("{} is not a CUDA device. Pass cuda or cuda:n.", device);
   CudaModule* module = loaded().module;
   if (module == nullptr) fail<DeviceError>("{} is not available: {}", device, loaded().problem);
@@ -68,16 +68,16 @@ CudaCard& cuda_card(Device device) {
         "with spawn, or use the cpu there.",
         device);
   }
-  if (device.index() < 0 || device.index() >= module->card_count()) {
-    fail<DeviceError>("{} is not available: the last card is cuda:{}.", device,
-                      module->card_count() - 1);
+  if (device.index() < 0 || device.index() >= module->gpu_count()) {
+    fail<DeviceError>("{} is not available: the last GPU is cuda:{}.", device,
+                      module->gpu_count() - 1);
   }
-  return module->card(device.index());
+  return module->gpu(device.index());
 }
 
 Backend& gpu_backend(Device device) {
   check_has_values(device);
-  return cuda_card(device);
+  return cuda_backend(device);
 }
 
 }  // namespace sievegrad::detail
@@ -88,21 +88,21 @@ bool is_available() { return device_count() > 0; }
 
 int device_count() {
   const detail::CudaModule* module = detail::loaded().module;
-  return module == nullptr ? 0 : module->card_count();
+  return module == nullptr ? 0 : module->gpu_count();
 }
 
-void synchronize(Device device) { detail::cuda_card(device).synchronize(); }
+void synchronize(Device device) { detail::cuda_backend(device).synchronize(); }
 
-MemoryStats memory_stats(Device device) { return detail::cuda_card(device).memory_stats(); }
+MemoryStats memory_stats(Device device) { return detail::cuda_backend(device).memory_stats(); }
 
-void reset_peak_memory_stats(Device device) { detail::cuda_card(device).reset_peak(); }
+void reset_peak_memory_stats(Device device) { detail::cuda_backend(device).reset_peak(); }
 
-void empty_cache(Device device) { detail::cuda_card(device).empty_cache(); }
+void empty_cache(Device device) { detail::cuda_backend(device).empty_cache(); }
 
-Stream current_stream(Device device) { return detail::cuda_card(device).stream(); }
+Stream current_stream(Device device) { return detail::cuda_backend(device).stream(); }
 
 void set_current_stream(Stream stream, Device device) {
-  detail::cuda_card(device).set_stream(stream);
+  detail::cuda_backend(device).set_stream(stream);
 }
 
 bool allow_tf32() { return detail::is_tf32_allowed; }

@@ -1,8 +1,8 @@
-# Tests that need a card, real or emulated, run only in the CTest configurations "emulated" and
+# Tests that need a GPU, real or emulated, run only in the CTest configurations "emulated" and
 # "gpu", which tools/gpu.mk chooses.
 add_subdirectory(emulator)
 
-add_executable(cuda_test EXCLUDE_FROM_ALL card_test.cpp sizes_test.cpp structured_test.cpp
+add_executable(cuda_test EXCLUDE_FROM_ALL gpu_test.cpp sizes_test.cpp structured_test.cpp
                ../kernels/block_cases.cpp ../kernels/conformance.cpp ../kernels/sparse_cases.cpp
                ../kernels/two_of_four_cases.cpp)
 target_include_directories(cuda_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
@@ -11,11 +11,11 @@ target_link_libraries(cuda_test PRIVATE sievegrad_core sievegrad_kernels GTest::
 target_compile_options(cuda_test PRIVATE -O0)
 # The tiled kernel starts at a size that depends on the count of multiprocessors.
 add_test(NAME cuda_emulated
-         COMMAND cuda_test --gtest_brief=1 --gtest_filter=-FullCard.*:WrongLayout.*
+         COMMAND cuda_test --gtest_brief=1 --gtest_filter=-FullGpu.*:WrongLayout.*
          CONFIGURATIONS emulated)
-add_test(NAME cuda COMMAND cuda_test --gtest_brief=1 --gtest_filter=-EmulatedCard.*:WrongLayout.*
+add_test(NAME cuda COMMAND cuda_test --gtest_brief=1 --gtest_filter=-EmulatedGpu.*:WrongLayout.*
          CONFIGURATIONS gpu)
-set_tests_properties(cuda PROPERTIES RUN_SERIAL ON)  # It fills the card's memory.
+set_tests_properties(cuda PROPERTIES RUN_SERIAL ON)  # It fills the GPU's memory.
 # Results stay right when the tensor cores step aside, so only the warning shows it.
 set_tests_properties(cuda_emulated cuda PROPERTIES FAIL_REGULAR_EXPRESSION "steps aside")
 foreach(layout fragments metadata)
@@ -31,8 +31,8 @@ target_link_libraries(cuda_transfers_test PRIVATE ${library_parts} GTest::gtest_
 target_include_directories(cuda_transfers_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
 add_test(NAME cuda_transfers COMMAND cuda_transfers_test --gtest_brief=1
          CONFIGURATIONS emulated gpu)
-set_tests_properties(cuda_emulated cuda cuda_transfers PROPERTIES LABELS card)
-add_custom_target(card_tests DEPENDS cuda_test cuda_transfers_test)
+set_tests_properties(cuda_emulated cuda cuda_transfers PROPERTIES LABELS gpu)
+add_custom_target(gpu_tests DEPENDS cuda_test cuda_transfers_test)
 
 # The module is loaded once in a process, so each way of missing it takes a process.
 add_executable(cuda_probe probe.cpp)
@@ -40,12 +40,12 @@ target_link_libraries(cuda_probe PRIVATE sievegrad)
 function(probe_test name environment expected)
   add_test(NAME cuda_${name} COMMAND cuda_probe ${ARGN})
   set_tests_properties(cuda_${name} PROPERTIES
-    LABELS card ENVIRONMENT ${environment} PASS_REGULAR_EXPRESSION "^0 cards: .*${expected}")
+    LABELS gpu ENVIRONMENT ${environment} PASS_REGULAR_EXPRESSION "^0 GPUs: .*${expected}")
 endfunction()
 probe_test(missing_module SIEVEGRAD_CUDA_MODULE=absent.so "module absent.so is missing")
 probe_test(damaged_module SIEVEGRAD_CUDA_MODULE=${CMAKE_CURRENT_LIST_FILE} "module does not load")
-probe_test(missing_card CUDA_VISIBLE_DEVICES=-1 "finds no card" CONFIGURATIONS emulated gpu)
+probe_test(missing_gpu CUDA_VISIBLE_DEVICES=-1 "finds no GPU" CONFIGURATIONS emulated gpu)
 if(TARGET sievegrad_cuda)
   add_dependencies(cuda_probe sievegrad_cuda)
-  probe_test(finds_module CUDA_VISIBLE_DEVICES=-1 "(driver is missing|driver runs|finds no card)")
+  probe_test(finds_module CUDA_VISIBLE_DEVICES=-1 "(driver is missing|driver runs|finds no GPU)")
 endif()

@@ -37,16 +37,16 @@ def main() -> int:
         write_images(Path(folder))
         command = [program, "train", "--data", folder, "--json", "--rewire", "rigl"]
         command += ["--hidden", "64,32", "--epochs", "3", "--batch", "64", "--lr", "0.01"]
-        card, again, cpu = (
+        gpu, again, cpu = (
             json.loads(subprocess.check_output([*command, "--device", device]))
             for device in ["cuda", "cuda", "cpu"]
         )
-    print(f"accuracy {card['test_accuracy']}; losses {card['loss']}; on the CPU {cpu['loss']}")
+    print(f"accuracy {gpu['test_accuracy']}; losses {gpu['loss']}; on the CPU {cpu['loss']}")
     checks = {
-        "runs on the card": card["device"] == "cuda:0",
-        "learns": card["test_accuracy"] > 0.95,
-        "repeats exactly": card["loss"] == again["loss"],
-        "follows the CPU": math.isclose(card["loss"][0], cpu["loss"][0], rel_tol=0.01),
+        "runs on the GPU": gpu["device"] == "cuda:0",
+        "learns": gpu["test_accuracy"] > 0.95,
+        "repeats exactly": gpu["loss"] == again["loss"],
+        "follows the CPU": math.isclose(gpu["loss"][0], cpu["loss"][0], rel_tol=0.01),
     }
     for name, holds in checks.items():
         print(f"{name}: {'yes' if holds else 'NO'}")

@@ -1,4 +1,4 @@
-// Prints the count of cards, and what using the first one leads to.
+// Prints the count of GPUs, and what using the first one leads to.
 
 #include <sievegrad/core/error.h>
 #include <sievegrad/kernels/cuda.h>
@@ -6,7 +6,7 @@
 #include <cstdio>
 
 int main() {
-  std::printf("%d cards: ", sievegrad::cuda::device_count());
+  std::printf("%d GPUs: ", sievegrad::cuda::device_count());
   try {
     sievegrad::cuda::synchronize();
     std::puts("ready");

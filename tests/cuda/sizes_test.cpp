@@ -8,16 +8,16 @@ namespace sievegrad::test {
 namespace {
 
 namespace compute = detail::compute;
-constexpr Device card(DeviceType::Cuda);
+constexpr Device gpu(DeviceType::Cuda);
 
-/// A pattern on the card, and operands for it that use every bit.
+/// A pattern on the GPU, and operands for it that use every bit.
 struct Problem {
   Problem(const TestPattern& host, Int width, DType dtype) {
     const auto upload = [](const std::vector<Int>& items) {
-      return compute::cast(compute::from_host(items.data(), std::ssize(items), int64, card), int32);
+      return compute::cast(compute::from_host(items.data(), std::ssize(items), int64, gpu), int32);
     };
     const auto draw = [&](const Shape& shape) {
-      return compute::random(detail::Distribution::Normal, shape, dtype, card);
+      return compute::random(detail::Distribution::Normal, shape, dtype, gpu);
     };
     auto structure = std::make_shared<detail::Structure>();
     structure->rows = host.rows;
@@ -71,7 +71,7 @@ void expect_repeatable(const Problem& problem) {
   for (int again = 0; again < 2; ++again) EXPECT_TRUE(problem.results() == first);
 }
 
-TEST(EmulatedCard, TilesInEveryDtypeAndOrder) {
+TEST(EmulatedGpu, TilesInEveryDtypeAndOrder) {
   const TestPattern pattern = ragged_pattern(141, 150);
   for (const DType dtype : floating_dtypes) {
     const Order order = output_orders[random_below(2)];
@@ -81,11 +81,11 @@ TEST(EmulatedCard, TilesInEveryDtypeAndOrder) {
                        {float32, int32, 72, Order::Gapped, Order::RowMajor, Fill::Special});
 }
 
-TEST(EmulatedCard, TilesMorePanelsThanThereAreLayers) {
+TEST(EmulatedGpu, TilesMorePanelsThanGridDimY) {
   expect_tiles_conform(ragged_pattern(19, 70), {.width = 1100});
 }
 
-TEST(FullCard, TilesInEveryDtype) {
+TEST(FullGpu, TilesInEveryDtype) {
   const TestPattern pattern = ragged_pattern(701, 650);
   for (const DType dtype : floating_dtypes) {
     const Order order = output_orders[random_below(2)];
@@ -93,7 +93,7 @@ TEST(FullCard, TilesInEveryDtype) {
   }
 }
 
-TEST(FullCard, RepeatsTiledProductsExactly) {
+TEST(FullGpu, RepeatsTiledProductsExactly) {
   const Problem problem(ragged_pattern(701, 650), 1100, float32);
   ASSERT_TRUE(problem.is_tiled());
   expect_repeatable(problem);
@@ -122,7 +122,7 @@ TEST(Sizes, SelectsAcrossBlocks) {
   }
 }
 
-TEST(FullCard, SumsMoreBatchesThanAGridHasLayers) {
+TEST(FullGpu, SumsMoreBatchesThanGridDimY) {
   expect_conforms(
       {input(float32, {70000, 3, 1}, Fill::Whole), integers({0, 2, 3}), integers({2, 0, 1}),
        output(float32, {70000, 2, 1})},

@@ -20,40 +20,40 @@ struct AllowTf32 {
   ~AllowTf32() { cuda::set_allow_tf32(false); }
 };
 
-Backend& first_card() { return detail::backend("cuda"); }
+Backend& first_gpu() { return detail::backend("cuda"); }
 
-Array on_card(const std::vector<double>& values, const Shape& shape, DType dtype) {
+Array on_gpu(const std::vector<double>& values, const Shape& shape, DType dtype) {
   namespace compute = detail::compute;
   return compute::cast(compute::from_host(values.data(), shape, float64, "cuda"), dtype);
 }
 
 /// A row of four entries, of which `code` names the stored two, times `x` or transposed times `x`.
-/// Empty if the card declines.
+/// Empty if the GPU declines.
 std::vector<double> one_group_times(int code, DType dtype, const std::vector<double>& values,
                                     const std::vector<double>& x) {
   const bool transposed = x.size() == 1;
   const detail::PlanCache plans;
-  const Array positions = on_card({static_cast<double>(code)}, 1, uint8);
+  const Array positions = on_gpu({static_cast<double>(code)}, 1, uint8);
   const Array y = detail::compute::empty({transposed ? 4 : 1, 1}, dtype == int8 ? int32 : dtype,
                                          Device("cuda"));
   using enum detail::TwoOfFourKernel;
   const detail::TwoOfFourProblem problem{transposed ? TransposedSpmm : Spmm,
                                          {1, 4, positions.view().as<std::uint8_t>(), &plans},
                                          dtype};
-  if (!first_card().supports(problem)) return {};
-  first_card().two_of_four_spmm({problem.pattern, on_card(values, 2, dtype).view().data, transposed,
-                                 on_card(x, {std::ssize(x), 1}, dtype).view(), y.view()});
+  if (!first_gpu().supports(problem)) return {};
+  first_gpu().two_of_four_spmm({problem.pattern, on_gpu(values, 2, dtype).view().data, transposed,
+                                on_gpu(x, {std::ssize(x), 1}, dtype).view(), y.view()});
   return numbers_of(y);
 }
 
 /// a x, with a as the only block of a matrix.
 double one_block_times(double a, double x, DType dtype) {
   const detail::PlanCache plans;
-  const Array offsets = on_card({0, 1}, 2, int32);
+  const Array offsets = on_gpu({0, 1}, 2, int32);
   const Array y = detail::compute::empty({1, 1}, dtype, Device("cuda"));
-  first_card().block_spmm({{1, 1, 1, int32, offsets.view().data, offsets.view().data, &plans},
-                           on_card({a}, {1, 1, 1}, dtype).view()},
-                          on_card({x}, {1, 1}, dtype).view(), {}, y.view(), {});
+  first_gpu().block_spmm({{1, 1, 1, int32, offsets.view().data, offsets.view().data, &plans},
+                          on_gpu({a}, {1, 1, 1}, dtype).view()},
+                         on_gpu({x}, {1, 1}, dtype).view(), {}, y.view(), {});
   return numbers_of(y)[0];
 }
 
@@ -108,7 +108,7 @@ TEST(Sizes, MultipliesBlocksOfSeveralPatches) {
 
 TEST(Sizes, SplitsTheBlockGradientOfAWideInput) {
   const detail::BlockProblem wide{detail::BlockKernel::Sddmm, bfloat16, 48, 32, 16, 16, 3, 2100};
-  ASSERT_GT(first_card().parameters(wide).back().usual, 1);
+  ASSERT_GT(first_gpu().parameters(wide).back().usual, 1);
   expect_block_products_conform(three_blocks, {16, 16}, {.dtype = bfloat16, .width = wide.width});
 }
 

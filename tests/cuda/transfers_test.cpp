@@ -6,21 +6,21 @@
 namespace sievegrad {
 namespace {
 
-constexpr Device card(DeviceType::Cuda);
+constexpr Device gpu(DeviceType::Cuda);
 
 /// Bytes copied to the host while `work` runs.
 std::int64_t downloaded_by(const std::function<void()>& work) {
-  const std::int64_t before = detail::cuda_card(card).downloaded_bytes();
+  const std::int64_t before = detail::cuda_backend(gpu).downloaded_bytes();
   work();
-  return detail::cuda_card(card).downloaded_bytes() - before;
+  return detail::cuda_backend(gpu).downloaded_bytes() - before;
 }
 
 struct Training {
-  nn::SparseLinear hidden{96, 80, {.sparsity = 0.8, .device = card}};
-  nn::Sequential model{hidden, nn::ReLU(), nn::Linear(80, 10, {.device = card})};
+  nn::SparseLinear hidden{96, 80, {.sparsity = 0.8, .device = gpu}};
+  nn::Sequential model{hidden, nn::ReLU(), nn::Linear(80, 10, {.device = gpu})};
   optim::Adam optimizer{model.parameters()};
-  Tensor x = randn({64, 96}, {.device = card});
-  Tensor labels = randint(0, 10, 64, {.device = card});
+  Tensor x = randn({64, 96}, {.device = gpu});
+  Tensor labels = randint(0, 10, 64, {.device = gpu});
 
   void step() {
     optimizer.zero_grad();

@@ -7,7 +7,7 @@ namespace {
 
 void expect_attention_conforms(const TestPattern& rows, DType dtype, Int items, Int key_width,
                                Int value_width) {
-  SIEVEGRAD_TRACE(dtype, items, key_width, value_width);
+  TRACE_CASE(dtype, items, key_width, value_width);
   enum Role { Offsets, Indices, Q, K, V, Dy, Bias, Kept, Statistics, Y, Dq, Dk, Dv, Dbias };
   const DType wide = detail::accumulation_dtype(dtype);
   const DType index_dtype = dtype == float64 ? int64 : int32;

@@ -26,7 +26,7 @@ void check_blocks(const TestPattern& pattern, const Shape& block, const SparseCa
   Operand blocks = input(setup.dtype, blocks_shape, fill);
   if (random_below(2) == 0) blocks.strides = {block[0] * block[1], 1, block[0]};
   const Order addend_order = input_orders[random_below(input_orders.size())];
-  SIEVEGRAD_TRACE(blocks.strides, addend_order);
+  TRACE_CASE(blocks.strides, addend_order);
   const std::vector<Operand> operands{integers(pattern.offsets, setup.index_dtype),
                                       integers(pattern.indices, setup.index_dtype),
                                       blocks,
@@ -68,8 +68,8 @@ void expect_block_products_conform(const TestPattern& pattern, const Shape& bloc
     Shape draws;
     while (call > 0 && draws.size() < Shape::max_rank) draws.push_back(random_below(840));
     for (const bool transposed : {false, true}) {
-      SIEVEGRAD_TRACE(block, setup.dtype, setup.index_dtype, setup.width, setup.input_order,
-                      setup.output_order, transposed, draws);
+      TRACE_CASE(block, setup.dtype, setup.index_dtype, setup.width, setup.input_order,
+                 setup.output_order, transposed, draws);
       check_blocks(pattern, block, setup, transposed, {draws.begin(), draws.end()});
     }
   }

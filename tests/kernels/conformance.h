@@ -88,11 +88,11 @@ inline bool is_reference(const Backend& kernels) {
 Array as_array(const View& view);
 
 /// Calls `check` with the CPU kernels held to each instruction set that the processor has,
-/// or once if a card is under test.
+/// or once if a GPU is under test.
 void for_each_target(const std::function<void()>& check);
 
 /// Names the case in any failure within the enclosing scope.
-#define SIEVEGRAD_TRACE(...) SCOPED_TRACE(::sievegrad::test::describe(__VA_ARGS__))
+#define TRACE_CASE(...) SCOPED_TRACE(::sievegrad::test::describe(__VA_ARGS__))
 
 template <class... Parts>
 std::string describe(const Parts&... parts) {

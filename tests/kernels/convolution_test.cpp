@@ -30,7 +30,7 @@ TEST(Patches, UnfoldAndFoldAnyColumns) {
                           random_sliding(), random_sliding()};
     const Int first = random_below(patches.columns());
     const Shape panel{patches.rows(), 1 + random_below(patches.columns() - first)};
-    SIEVEGRAD_TRACE(round);
+    TRACE_CASE(round);
     expect_conforms({input(dtype, {patches.channels, patches.plane()}, Fill::Whole),
                      output(wide, panel), input(wide, panel, Fill::Whole),
                      input(wide, {patches.channels, patches.plane()}, Fill::Whole)},

@@ -12,7 +12,7 @@ void for_each_geometry(const std::function<void(const Shape&, Order, Order)>& ch
   for (const Shape& shape : {Shape{}, Shape(3), Shape{17, 35}, Shape{3, 1, 5, 4}}) {
     for (const Order from : input_orders) {
       for (const Order to : output_orders) {
-        SIEVEGRAD_TRACE(shape, from, to);
+        TRACE_CASE(shape, from, to);
         check(shape, from, to);
       }
     }
@@ -38,7 +38,7 @@ TEST(Copy, ConvertsBetweenAllDtypes) {
   for (const DType from : all_dtypes) {
     for (const DType to : all_dtypes) {
       for (const Order order : {Order::RowMajor, Order::ColumnMajor}) {
-        SIEVEGRAD_TRACE(from, to, order);
+        TRACE_CASE(from, to, order);
         expect_conforms({input(from, {9, 19}, Fill::Special, order), output(to, {9, 19})}, copy,
                         same_bits);
       }
@@ -59,7 +59,7 @@ TEST(Fill, ConvertsItsValue) {
   for (const DType dtype : all_dtypes) {
     for (const Scalar value : {Scalar(-0.0), Scalar(true), Scalar(-2.7), Scalar(INT64_MAX - 2)}) {
       for (const Order order : output_orders) {
-        SIEVEGRAD_TRACE(dtype, order);
+        TRACE_CASE(dtype, order);
         expect_conforms(
             {output(dtype, {5, 19}, order)},
             [&](Backend& kernels, const Views& v) { kernels.fill(value, v[0]); }, same_bits);
@@ -74,7 +74,7 @@ TEST(Unary, HandlesSpecialValuesInEveryDtype) {
       const detail::UnaryFunction f = function_of(code);
       const bool takes_integers = info_of(f.op).on_integers == detail::OnIntegers::Computes;
       if (!is_floating_point(dtype) && (!takes_integers || dtype == boolean)) continue;
-      SIEVEGRAD_TRACE(dtype, f.op);
+      TRACE_CASE(dtype, f.op);
       expect_conforms(
           {input(dtype, 1001, Fill::Special), output(dtype, 1001), input(dtype, 99, Fill::Real)},
           [&](Backend& kernels, const Views& v) {
@@ -89,7 +89,7 @@ TEST(Unary, HandlesSpecialValuesInEveryDtype) {
 TEST(UnaryGradient, HandlesSpecialValuesInEveryDtype) {
   for (const DType dtype : floating_dtypes) {
     for (int code = 0; code < detail::unary_op_count; ++code) {
-      SIEVEGRAD_TRACE(dtype, code);
+      TRACE_CASE(dtype, code);
       // Slopes cross zero, so their errors are judged against the size of dy.
       expect_conforms(
           {input(dtype, 1201, Fill::Real, input_orders[code % 6]),
@@ -117,7 +117,7 @@ TEST(Binary, HandlesSpecialValuesInEveryDtype) {
       const auto op = static_cast<BinaryOp>(code);
       if (!is_floating_point(dtype) && op == BinaryOp::Div) continue;
       for (const Order order : {Order::RowMajor, Order::RepeatAll}) {
-        SIEVEGRAD_TRACE(dtype, op, order);
+        TRACE_CASE(dtype, op, order);
         expect_conforms(
             {input(dtype, 601, Fill::Special), input(dtype, 601, Fill::Special, order),
              output(dtype, 601)},
@@ -150,7 +150,7 @@ TEST(Binary, MixesHalvesWithFloat32) {
   for (const DType left : dtypes) {
     for (const DType right : dtypes) {
       for (const Order order : input_orders) {
-        SIEVEGRAD_TRACE(left, right, order);
+        TRACE_CASE(left, right, order);
         const Shape shape{9, 301};
         expect_conforms(
             {input(left, shape, Fill::Special), input(right, shape, Fill::Real, order),
@@ -174,7 +174,7 @@ TEST(Elementwise, TakesNumbersByValue) {
         detail::compute::rounded_to(is_floating_point(dtype) ? Scalar(0.1) : Scalar(INT64_MAX - 2),
                                     detail::accumulation_dtype(dtype));
     for (const Order order : input_orders) {
-      SIEVEGRAD_TRACE(dtype, order);
+      TRACE_CASE(dtype, order);
       expect_conforms(
           {input(dtype, shape, Fill::Special, order), output(boolean, shape),
            output(dtype, shape, output_orders[random_below(3)]), output(dtype, shape),
@@ -195,7 +195,7 @@ TEST(Compare, HandlesSpecialValuesInEveryDtypeAndOrder) {
   for (const DType dtype : all_dtypes) {
     for (int code = 0; code < detail::compare_op_count; ++code) {
       for (const Order order : input_orders) {
-        SIEVEGRAD_TRACE(dtype, code, order);
+        TRACE_CASE(dtype, code, order);
         const Fill fill = random_below(2) == 0 ? Fill::Special : Fill::Whole;
         expect_conforms({input(dtype, {7, 37}, fill), input(dtype, {7, 37}, fill, order),
                          output(boolean, {7, 37}, output_orders[random_below(3)])},
@@ -211,7 +211,7 @@ TEST(Where, SelectsInEveryDtypeAndOrder) {
   const Shape shape{7, 37};
   for (const DType dtype : all_dtypes) {
     for (const Order order : input_orders) {
-      SIEVEGRAD_TRACE(dtype, order);
+      TRACE_CASE(dtype, order);
       expect_conforms(
           {input(boolean, shape, Fill::Whole, input_orders[random_below(6)]),
            input(dtype, shape, Fill::Special), input(dtype, shape, Fill::Special, order),

@@ -23,7 +23,7 @@ std::vector<Int> ascending(std::vector<Int> values) {
 void for_each_slicing(const std::function<void(DType, Int, Int)>& check) {
   for (const DType dtype : all_dtypes) {
     for (const Shape& sides : {Shape{1, 1}, Shape{3, 1}, Shape{2, 3}, Shape{1, 17}}) {
-      SIEVEGRAD_TRACE(dtype, sides);
+      TRACE_CASE(dtype, sides);
       check(dtype, sides[0], sides[1]);
     }
   }
@@ -100,7 +100,7 @@ TEST(Sort, IsStableOverTheWholeRange) {
     for (const Int key : ascending(random_integers(n - n / 3, -12, 7))) two_runs.push_back(key);
     for (const auto& keys : {two_runs, wide, random_integers(n, -5, 5), random_integers(n, 7, 8),
                              random_integers(n, 0, Int{1} << 24), ascending(wide)}) {
-      SIEVEGRAD_TRACE(n, keys[0]);
+      TRACE_CASE(n, keys[0]);
       expect_conforms({integers(keys), output(int64, n), output(int64, n)},
                       [](Backend& kernels, const Views& v) { kernels.sort(v[0], v[1], v[2]); });
     }
@@ -137,7 +137,7 @@ TEST(TopK, RanksNanFirstAndTiesByPosition) {
     for (const Int n : lengths) {
       for (const Fill fill : {Fill::Whole, Fill::Special}) {
         for (const Int k : {Int{1}, 1 + random_below(n), n}) {
-          SIEVEGRAD_TRACE(dtype, n, fill, k);
+          TRACE_CASE(dtype, n, fill, k);
           expect_conforms({input(dtype, n, fill), output(int64, k)},
                           [](Backend& kernels, const Views& v) { kernels.top_k(v[0], v[1]); });
         }

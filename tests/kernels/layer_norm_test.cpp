@@ -8,7 +8,7 @@ namespace {
 namespace compute = detail::compute;
 
 void expect_layer_norm_conforms(DType dtype, const Shape& shape, bool by_column) {
-  SIEVEGRAD_TRACE(dtype, shape, by_column);
+  TRACE_CASE(dtype, shape, by_column);
   enum Role { X, Weight, Bias, Dy, Y, Statistics, Dx, Dparameters };
   const detail::LayerNormProblem norm{0.01, by_column};
   const DType wide = detail::accumulation_dtype(dtype);

@@ -17,7 +17,7 @@ TEST(RowSoftmax, TakesRowsOfAnyLengths) {
   const Int stored = rows.offsets.back();
   for (const DType dtype : floating_dtypes) {
     for (const bool log : {false, true}) {
-      SIEVEGRAD_TRACE(dtype, log);
+      TRACE_CASE(dtype, log);
       const Operand offsets = integers(rows.offsets, log ? int32 : int64);
       expect_conforms({offsets, input(dtype, stored, Fill::Real), output(dtype, stored)},
                       [&](Backend& kernels, const Views& v) {
@@ -39,7 +39,7 @@ TEST(MaskedSoftmax, IsThatOfThePresentScores) {
   for (const DType dtype : floating_dtypes) {
     for (const Shape& shape : {Shape{70, 33}, Shape{3, 2500}}) {
       const bool log = random_below(2) == 0;
-      SIEVEGRAD_TRACE(dtype, shape, log);
+      TRACE_CASE(dtype, shape, log);
       const Operand mask = coin_flips(shape);
       expect_conforms(
           {mask, input(dtype, shape, Fill::Real), output(dtype, shape)},
@@ -78,7 +78,7 @@ TEST(MaskedReduce, PutsTheNeutralValueWhereTheMaskIsFalse) {
   for (const DType dtype : {float32, float64, float16, bfloat16, int64}) {
     for (const Shape& shape : shapes) {
       if (dtype != float32 && shape[2] == 600) continue;
-      SIEVEGRAD_TRACE(dtype, shape);
+      TRACE_CASE(dtype, shape);
       const Shape kept{shape[0], shape[2]};
       expect_conforms({input(dtype, shape, Fill::Whole), coin_flips(shape), output(dtype, kept),
                        output(dtype, kept)},
@@ -95,7 +95,7 @@ TEST(RunningSums, RestartWithEachLine) {
   const Int stored = lines.offsets.back();
   for (const DType dtype : {float32, float64, float16, bfloat16, int64}) {
     for (const bool backwards : {false, true}) {
-      SIEVEGRAD_TRACE(dtype, backwards);
+      TRACE_CASE(dtype, backwards);
       expect_conforms(
           {integers(lines.offsets), input(dtype, stored, Fill::Whole), output(dtype, stored)},
           [&](Backend& kernels, const Views& v) {

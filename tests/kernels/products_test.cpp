@@ -18,7 +18,7 @@ TEST(Gemm, TakesAnySize) {
                                     {1, 35, 19, 70}}};
   for (const DType dtype : floating_dtypes) {
     for (const Shape& size : sizes) {
-      SIEVEGRAD_TRACE(dtype, size);
+      TRACE_CASE(dtype, size);
       expect_conforms({input(dtype, {size[0], size[1], size[2]}, Fill::Whole),
                        input(dtype, {size[0], size[2], size[3]}, Fill::Whole),
                        output(dtype, {size[0], size[1], size[3]})},
@@ -33,7 +33,7 @@ TEST(Gemm, TakesAnyStridesAtFullPrecision) {
       const DType dtype = random_below(2) == 0 ? float32 : float64;
       const Int batch = 1 + random_below(2);
       const Int n = awkward_sizes[random_below(4)];
-      SIEVEGRAD_TRACE(dtype, left, right, batch, n);
+      TRACE_CASE(dtype, left, right, batch, n);
       expect_conforms(
           {input(dtype, {batch, 19, 21}, Fill::Real, left),
            input(dtype, {batch, 21, n}, Fill::Real, right), output(dtype, {batch, 19, n})},

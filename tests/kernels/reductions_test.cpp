@@ -19,7 +19,7 @@ const std::array<Shape, 10> shapes{{{1, 1, 1},
                                     {1, 1500, 5}}};
 
 void check_reduce(ReduceOp op, const Operand& in, Tolerance tolerance = {}) {
-  SIEVEGRAD_TRACE(op, in.memory.dtype(), in.shape);
+  TRACE_CASE(op, in.memory.dtype(), in.shape);
   expect_conforms(
       {in, output(in.memory.dtype(), {in.shape[0], in.shape[2]})},
       [&](Backend& kernels, const Views& v) { kernels.reduce(op, v[0], v[1]); }, tolerance);
@@ -56,7 +56,7 @@ TEST(Reduce, SumsIntoAnotherDtype) {
                                  {int8, int64},
                                  {int32, int64}}) {
     for (const Shape& shape : shapes) {
-      SIEVEGRAD_TRACE(from, to, shape);
+      TRACE_CASE(from, to, shape);
       expect_conforms(
           {input(from, shape, Fill::Whole), output(to, {shape[0], shape[2]})},
           [](Backend& kernels, const Views& v) { kernels.reduce(ReduceOp::Sum, v[0], v[1]); });
@@ -79,7 +79,7 @@ TEST(Reduce, FindsExtremesAndTheirFirstPositions) {
         const Operand in = input(dtype, shape, fill);
         const ReduceOp op = random_below(2) == 0 ? ReduceOp::Max : ReduceOp::Min;
         check_reduce(op, in);
-        SIEVEGRAD_TRACE(op, dtype, shape);
+        TRACE_CASE(op, dtype, shape);
         expect_conforms(
             {in, output(int64, {shape[0], shape[2]})},
             [&](Backend& kernels, const Views& v) { kernels.arg_reduce(op, v[0], v[1]); });
@@ -90,7 +90,7 @@ TEST(Reduce, FindsExtremesAndTheirFirstPositions) {
 
 void check_softmax(const Operand& in) {
   for (const bool log : {false, true}) {
-    SIEVEGRAD_TRACE(log, in.memory.dtype(), in.shape);
+    TRACE_CASE(log, in.memory.dtype(), in.shape);
     expect_conforms({in, output(in.memory.dtype(), in.shape)},
                     [&](Backend& kernels, const Views& v) { kernels.softmax(log, v[0], v[1]); },
                     {.ulps = 32, .floor = log ? 1.0 : 0.0});

@@ -145,9 +145,9 @@ TEST_F(Reference, SgdWithNesterovMomentum) {
 
 TEST_F(Reference, RegrownValuesFirstAdamStepIsTheLearningRate) {
   const View value = in(1, {1});
-  const std::int32_t born = 999;
+  const std::int32_t growth_steps = 999;
   kernels.adam_step({.lr = 0.25, .beta1 = 0.9, .beta2 = 0.999, .step = 1000}, value,
-                    in(1, {-7}).data, in(1, {0}).data, in(1, {0}).data, &born);
+                    in(1, {-7}).data, in(1, {0}).data, in(1, {0}).data, &growth_steps);
   EXPECT_NEAR(values_of(value)[0], 1.25, 1e-12);
 }
 

@@ -50,7 +50,7 @@ TEST(Spgemm, GivesThePatternTheValuesAndBothGradients) {
   // Each matrix has four operands in a row: offsets, indices, given values and computed values.
   enum Role { A = 0, B = 4, C = 8, FoundOffsets = 12, FoundIndices };
   for (const DType dtype : {float32, float64, float16, bfloat16, int64}) {
-    SIEVEGRAD_TRACE(dtype);
+    TRACE_CASE(dtype);
     std::vector<Operand> operands;
     for (const TestPattern* x : {&a, &b, &c}) {
       operands.insert(operands.end(), {integers(x->offsets, int32), integers(x->indices, int32),
@@ -98,7 +98,7 @@ TEST(TriangularSolve, TakesEitherTriangleInEitherOrientation) {
       rows.offsets.push_back(std::ssize(values));
     }
     for (const bool transposed : {false, true}) {
-      SIEVEGRAD_TRACE(stores_upper, transposed);
+      TRACE_CASE(stores_upper, transposed);
       const auto solve = [&](Backend& kernels, const Views& v) {
         std::vector<Array> held;
         for (const View& view : v) held.push_back(aligned(kernels, view));

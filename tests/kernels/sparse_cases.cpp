@@ -78,8 +78,8 @@ TestPattern random_pattern(Int rows, Int columns, const std::vector<Int>& per_mi
 
 void expect_products_conform(const TestPattern& pattern, const SparseCase& setup) {
   for (const bool transposed : {false, true}) {
-    SIEVEGRAD_TRACE(Shape{pattern.rows, pattern.columns}, setup.dtype, setup.index_dtype,
-                    setup.width, setup.input_order, setup.output_order, transposed);
+    TRACE_CASE(Shape{pattern.rows, pattern.columns}, setup.dtype, setup.index_dtype, setup.width,
+               setup.input_order, setup.output_order, transposed);
     check_orientation(pattern, setup, transposed);
   }
 }

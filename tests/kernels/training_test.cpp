@@ -10,7 +10,7 @@ constexpr Tolerance step_tolerance{.ulps = 16, .floor = 4};
 
 void check_random(Distribution distribution, DType dtype, Tolerance tolerance) {
   for (const Int n : {1, 3, 17, 64, 2001}) {
-    SIEVEGRAD_TRACE(distribution, dtype, n);
+    TRACE_CASE(distribution, dtype, n);
     const detail::RandomKey key{.seed = 0x123456789abcdef, .stream = 0xfedcba9876543210 + n};
     expect_conforms(
         {output(dtype, n)},
@@ -37,7 +37,7 @@ TEST(Sgd, TakesEveryOption) {
   for (const DType dtype : floating_dtypes) {
     for (const detail::SgdStep& step : steps) {
       for (const Int n : {3, 257}) {
-        SIEVEGRAD_TRACE(dtype, &step - steps.data(), n);
+        TRACE_CASE(dtype, &step - steps.data(), n);
         expect_conforms(
             {input(dtype, n, Fill::Real), input(dtype, n, Fill::Real),
              input(accumulation_dtype(dtype), n, Fill::Real)},
@@ -52,15 +52,15 @@ TEST(Sgd, TakesEveryOption) {
 
 void check_adam(const detail::AdamStep& step, DType dtype, Int n, bool regrown) {
   std::vector<double> squares(n);
-  std::vector<Int> born(n);
+  std::vector<Int> growth_steps(n);
   for (Int i = 0; i < n; ++i) {
     squares[i] = 0.5 + static_cast<double>(random_below(100)) / 8;
-    born[i] = random_below(2) * random_below(step.step);
+    growth_steps[i] = random_below(2) * random_below(step.step);
   }
   const DType state = accumulation_dtype(dtype);
   expect_conforms(
       {input(dtype, n, Fill::Real), input(dtype, n, Fill::Real), input(state, n, Fill::Real),
-       numbers(state, n, squares), integers(born, int32)},
+       numbers(state, n, squares), integers(growth_steps, int32)},
       [&](Backend& kernels, const Views& v) {
         kernels.adam_step(step, v[0], v[1].data, v[2].data, v[3].data,
                           regrown ? v[4].as<std::int32_t>() : nullptr);
@@ -77,7 +77,7 @@ TEST(Adam, TakesEveryOption) {
   for (const DType dtype : floating_dtypes) {
     for (const detail::AdamStep& step : steps) {
       for (const bool regrown : {false, true}) {
-        SIEVEGRAD_TRACE(dtype, step.step, regrown);
+        TRACE_CASE(dtype, step.step, regrown);
         check_adam(step, dtype, 3, regrown);
         check_adam(step, dtype, 257, regrown);
       }

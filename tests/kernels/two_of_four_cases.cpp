@@ -44,8 +44,8 @@ void expect_supported_call_conforms(
 }  // namespace
 
 void expect_two_of_four_conforms(const TwoOfFourCase& setup) {
-  SIEVEGRAD_TRACE(Shape{setup.rows, setup.columns, setup.width}, setup.dtype, setup.result_dtype,
-                  setup.input_order, setup.output_order);
+  TRACE_CASE(Shape{setup.rows, setup.columns, setup.width}, setup.dtype, setup.result_dtype,
+             setup.input_order, setup.output_order);
   const Operand positions = random_positions(setup.rows, setup.columns, setup.one_of_two);
   const Int stored = setup.rows * setup.columns / 2;
   const auto dense = [&](Int rows) {
@@ -55,7 +55,7 @@ void expect_two_of_four_conforms(const TwoOfFourCase& setup) {
     const Int height = transposed ? setup.columns : setup.rows;
     const bool scales = random_below(2) == 0;
     const bool shifts = random_below(2) == 0;
-    SIEVEGRAD_TRACE(transposed, scales, shifts);
+    TRACE_CASE(transposed, scales, shifts);
     expect_supported_call_conforms(
         setup, transposed ? TwoOfFourKernel::TransposedSpmm : TwoOfFourKernel::Spmm,
         {positions, input(setup.dtype, stored, setup.fill),

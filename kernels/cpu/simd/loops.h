@@ -66,8 +66,8 @@ SgdLoop sgd_loop(DType dtype);
 using AdamLoop = void (*)(const AdamStep& step, void* const* operands, Int count);
 AdamLoop adam_loop(DType dtype);
 /// `math::bias_correction` for each of `count` values, from the step at which it was grown.
-using CorrectionLoop = void (*)(double log_beta, Int step, const std::int32_t* born, Int count,
-                                void* out);
+using CorrectionLoop = void (*)(double log_beta, Int step, const std::int32_t* growth_steps,
+                                Int count, void* out);
 CorrectionLoop correction_loop(DType dtype);
 
 /// Rows of contiguous elements.

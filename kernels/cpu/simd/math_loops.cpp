@@ -161,10 +161,10 @@ void box_muller(void* const* operands, Int count) {
 }
 
 template <class T>
-void correct(double log_beta, Int step, const std::int32_t* born, Int count, void* out) {
+void correct(double log_beta, Int step, const std::int32_t* growth_steps, Int count, void* out) {
   auto* numbers = static_cast<T*>(out);
   const auto now = static_cast<double>(step);
-  for (Int i = 0; i < count; ++i) numbers[i] = static_cast<T>((now - born[i]) * log_beta);
+  for (Int i = 0; i < count; ++i) numbers[i] = static_cast<T>((now - growth_steps[i]) * log_beta);
   for (Int i = 0; i < count; i += lanes<T>) {
     store_up_to(count - i, hn::Neg(expm1_of<T>(load_up_to(count - i, numbers + i))), numbers + i);
   }

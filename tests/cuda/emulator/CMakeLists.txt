@@ -5,7 +5,7 @@ find_package(Boost 1.69 CONFIG QUIET COMPONENTS context)
 if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cusparse OR NOT TARGET Boost::context)
   add_custom_target(emulator
     COMMAND ${CMAKE_COMMAND} -E echo "The emulator needs the CUDA toolkit, 12 or \
-later, with nvcc on the PATH, and libboost-context-dev. It needs no driver and no card."
+later, with nvcc on the PATH, and libboost-context-dev. It needs no driver and no GPU."
     COMMAND ${CMAKE_COMMAND} -E false VERBATIM)
   return()
 endif()

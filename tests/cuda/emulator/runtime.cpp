@@ -1,4 +1,4 @@
-// The calls into the CUDA runtime that the module makes, for two small cards whose work is done by
+// The calls into the CUDA runtime that the module makes, for two small GPUs whose work is done by
 // the time that it is queued. Parameters keep the names of the toolkit's declarations.
 
 #include <simt.h>
@@ -9,9 +9,9 @@
 
 namespace {
 
-constexpr int card_count = 2;
+constexpr int gpu_count = 2;
 constexpr std::size_t memory_bytes = std::size_t{1} << 30;
-/// Small, so that small tests span several tiles and fill the card.
+/// Small, so that small tests span several tiles and fill the GPU.
 constexpr int most_shared_bytes = 64 << 10;
 constexpr int multiprocessors = 2;
 
@@ -21,13 +21,13 @@ struct Pool {
 };
 
 struct Allocation {
-  int card = 0;
+  int gpu = 0;
   std::size_t bytes = 0;
 };
 
 struct State {
   std::mutex mutex;
-  Pool pools[card_count];
+  Pool pools[gpu_count];
   std::map<const void*, Allocation> allocations;
   std::map<const void*, std::size_t> shared_limits;
 };
@@ -37,18 +37,18 @@ State& state() {
   return *only;
 }
 
-thread_local int current_card = 0;
+thread_local int current_gpu = 0;
 thread_local char last_fault[128];
 
 Pool& pool_of(cudaMemPool_t handle) { return *reinterpret_cast<Pool*>(handle); }
 
-bool on_current_card(const void* data, std::size_t bytes) {
+bool on_current_gpu(const void* data, std::size_t bytes) {
   const std::lock_guard lock(state().mutex);
   const auto after = state().allocations.upper_bound(data);
   if (after == state().allocations.begin()) return false;
   const auto& [start, allocation] = *std::prev(after);
-  return allocation.card == current_card && static_cast<const char*>(data) + bytes <=
-                                                static_cast<const char*>(start) + allocation.bytes;
+  return allocation.gpu == current_gpu && static_cast<const char*>(data) + bytes <=
+                                              static_cast<const char*>(start) + allocation.bytes;
 }
 
 std::size_t shared_limit(const void* kernel) {
@@ -86,23 +86,23 @@ cudaError_t cudaDriverGetVersion(int* driverVersion) {
 cudaError_t cudaGetDeviceCount(int* count) {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible != nullptr && std::strcmp(visible, "-1") == 0) return cudaErrorNoDevice;
-  *count = card_count;
+  *count = gpu_count;
   return cudaSuccess;
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  *device = current_card;
+  *device = current_gpu;
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
-  if (device < 0 || device >= card_count) return cudaErrorInvalidDevice;
-  current_card = device;
+  if (device < 0 || device >= gpu_count) return cudaErrorInvalidDevice;
+  current_gpu = device;
   return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int) {
-  std::snprintf(prop->name, sizeof(prop->name), "emulated card");
+  std::snprintf(prop->name, sizeof(prop->name), "emulated GPU");
   prop->major = 8;
   prop->multiProcessorCount = multiprocessors;
   prop->sharedMemPerBlockOptin = most_shared_bytes;
@@ -140,13 +140,13 @@ cudaError_t cudaMallocFromPoolAsync(void** ptr, std::size_t size, cudaMemPool_t 
                                     cudaStream_t) {
   const std::lock_guard lock(state().mutex);
   Pool& pool = pool_of(memPool);
-  if (&pool != &state().pools[current_card]) return cudaErrorInvalidDevice;
-  // As on a card, some memory is taken before we start.
+  if (&pool != &state().pools[current_gpu]) return cudaErrorInvalidDevice;
+  // As on a GPU, some memory is taken before we start.
   if (pool.used + size > memory_bytes / 8 * 7 || posix_memalign(ptr, 256, size) != 0) {
     return cudaErrorMemoryAllocation;
   }
   std::memset(*ptr, simt::junk, size);
-  state().allocations[*ptr] = {current_card, size};
+  state().allocations[*ptr] = {current_gpu, size};
   pool.used += size;
   pool.reserved = std::max(pool.reserved, pool.used);
   return cudaSuccess;
@@ -156,15 +156,15 @@ cudaError_t cudaFreeAsync(void* devPtr, cudaStream_t) {
   const std::lock_guard lock(state().mutex);
   const auto found = state().allocations.extract(devPtr);
   if (!found) std::abort();  // The module cannot report a failed release.
-  state().pools[found.mapped().card].used -= found.mapped().bytes;
+  state().pools[found.mapped().gpu].used -= found.mapped().bytes;
   std::free(devPtr);
   return cudaSuccess;
 }
 
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, std::size_t count, cudaMemcpyKind kind,
                             cudaStream_t) {
-  if (on_current_card(dst, count) == (kind == cudaMemcpyDeviceToHost) ||
-      on_current_card(src, count) == (kind == cudaMemcpyHostToDevice)) {
+  if (on_current_gpu(dst, count) == (kind == cudaMemcpyDeviceToHost) ||
+      on_current_gpu(src, count) == (kind == cudaMemcpyHostToDevice)) {
     return cudaErrorInvalidValue;
   }
   std::memcpy(dst, src, count);

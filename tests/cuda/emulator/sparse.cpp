@@ -1,4 +1,4 @@
-// The calls into cuSPARSE that need a card. Descriptors are the real library's, which checks them.
+// The calls into cuSPARSE that need a GPU. Descriptors are the real library's, which checks them.
 
 #include <cusparse.h>
 

@@ -14,7 +14,7 @@ TEST(LargeElementwise, TakesAnyStrides) {
   for (const Shape& shape : {Shape{67, 1100}, Shape{2100, 33}, Shape{41, 37, 45}}) {
     for (const Order order : input_orders) {
       const DType dtype = random_below(2) == 0 ? float32 : float64;
-      SIEVEGRAD_TRACE(shape, order, dtype);
+      TRACE_CASE(shape, order, dtype);
       expect_conforms({input(dtype, shape, Fill::Real, order), output(dtype, shape),
                        output(dtype, shape, output_orders[random_below(3)])},
                       [](Backend& kernels, const Views& v) {
@@ -28,7 +28,7 @@ TEST(LargeElementwise, TakesAnyStrides) {
 TEST(LargeReductions, SpanSeveralLevelsOfTheTree) {
   for (const Shape& shape :
        {Shape{2, 50001, 1}, Shape{2, 17000, 3}, Shape{1, 150, 1100}, Shape{9001, 10, 1}}) {
-    SIEVEGRAD_TRACE(shape);
+    TRACE_CASE(shape);
     const Shape result{shape[0], shape[2]};
     expect_conforms({input(float32, shape, Fill::Real), output(float32, result),
                      output(float32, result), output(int64, result)},
@@ -60,7 +60,7 @@ TEST(LargeGemm, SpansSeveralBlocks) {
                             Shape{1, 300, 500, 1}, Shape{5, 1, 200, 100}, Shape{4, 53, 40, 70}}) {
     for (const Order order : {Order::RowMajor, Order::ColumnMajor}) {
       const DType dtype = random_below(2) == 0 ? float32 : float64;
-      SIEVEGRAD_TRACE(size, order, dtype);
+      TRACE_CASE(size, order, dtype);
       expect_conforms({input(dtype, {size[0], size[1], size[2]}, Fill::Real, order),
                        input(dtype, {size[0], size[2], size[3]}, Fill::Real, order),
                        output(dtype, {size[0], size[1], size[3]})},
@@ -109,19 +109,20 @@ TEST(LargeIndexWork, SearchesAndMovesBeyondTheCache) {
 
 TEST(LargeTraining, IsSplitAmongThreads) {
   constexpr Int n = 40001;
-  std::vector<Int> born(n);
-  for (Int& step : born) step = random_below(9);
+  std::vector<Int> growth_steps(n);
+  for (Int& step : growth_steps) step = random_below(9);
   const Operand ones = numbers(float32, n, std::vector<double>(n, 1));
-  expect_conforms(
-      {input(float32, n, Fill::Real), output(float32, n), ones, ones, ones, integers(born, int32)},
-      [](Backend& kernels, const Views& v) {
-        const detail::AdamStep adam{0.1, 0.9, 0.999, 1e-8, 0.01, false, 9};
-        kernels.random(detail::Distribution::Normal, {.seed = 5}, v[1]);
-        kernels.sgd_step({.lr = 0.1, .momentum = 0.9}, v[0], v[1].data, v[2].data);
-        kernels.adam_step(adam, v[0], v[1].data, v[3].data, v[4].data, nullptr);
-        kernels.adam_step(adam, v[0], v[1].data, v[3].data, v[4].data, v[5].as<std::int32_t>());
-      },
-      {.ulps = 16, .floor = 4});
+  expect_conforms({input(float32, n, Fill::Real), output(float32, n), ones, ones, ones,
+                   integers(growth_steps, int32)},
+                  [](Backend& kernels, const Views& v) {
+                    const detail::AdamStep adam{0.1, 0.9, 0.999, 1e-8, 0.01, false, 9};
+                    kernels.random(detail::Distribution::Normal, {.seed = 5}, v[1]);
+                    kernels.sgd_step({.lr = 0.1, .momentum = 0.9}, v[0], v[1].data, v[2].data);
+                    kernels.adam_step(adam, v[0], v[1].data, v[3].data, v[4].data, nullptr);
+                    kernels.adam_step(adam, v[0], v[1].data, v[3].data, v[4].data,
+                                      v[5].as<std::int32_t>());
+                  },
+                  {.ulps = 16, .floor = 4});
 }
 
 }  // namespace

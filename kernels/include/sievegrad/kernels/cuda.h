@@ -6,14 +6,14 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::cuda {
 
-/// Whether the CUDA module, a driver and a card are all there. Using a "cuda" device without them
+/// Whether the CUDA module, a driver and a GPU are all there. Using a "cuda" device without them
 /// throws a DeviceError that says which is missing.
 bool is_available();
 
-/// The count of cards, or 0.
+/// The count of GPUs, or 0.
 int device_count();
 
-/// Waits for the work queued on the card's current stream.
+/// Waits for the work queued on the GPU's current stream.
 void synchronize(Device device = "cuda");
 
 MemoryStats memory_stats(Device device = "cuda");
@@ -26,24 +26,24 @@ inline std::int64_t max_memory_allocated(Device device = "cuda") {
 
 void reset_peak_memory_stats(Device device = "cuda");
 
-/// Waits for the card, and hands its cached memory back to the driver.
+/// Waits for the GPU, and hands its cached memory back to the driver.
 void empty_cache(Device device = "cuda");
 
-/// A `cudaStream_t`. Null is CUDA's legacy default stream, on which every card starts.
+/// A `cudaStream_t`. Null is CUDA's legacy default stream, on which every GPU starts.
 using Stream = void*;
 
-/// The stream on which all threads queue their work for this card.
+/// The stream on which all threads queue their work for this GPU.
 Stream current_stream(Device device = "cuda");
 
 /// Later work goes to `stream`, and starts after the work queued so far, so every tensor stays
-/// usable. The stream must belong to the card, and live until another is set.
+/// usable. The stream must belong to the GPU, and live until another is set.
 void set_current_stream(Stream stream, Device device = "cuda");
 
 /// Whether float32 products with blocks, or with a 1:2 matrix, may run on tensor cores. Their
 /// operands are then rounded to TF32, which has 10 bits after the point. At first false.
 bool allow_tf32();
 
-/// For every card and thread. It needs no card.
+/// For every GPU and thread. It needs no GPU.
 void set_allow_tf32(bool allow);
 
 }  // namespace sievegrad::cuda

@@ -35,7 +35,7 @@ void start_copy(void* target, const void* source, std::size_t bytes);
 void close_copy_group();
 /// Of all closed groups but the latest `groups_left`.
 void finish_copies(std::size_t groups_left);
-/// For what a card leaves undefined. The launch fails at the warp's next collective, or its end.
+/// For what a GPU leaves undefined. The launch fails at the warp's next collective, or its end.
 void report_fault(const char* what);
 
 /// Fills fresh memory. It reads as NaN in every floating dtype.

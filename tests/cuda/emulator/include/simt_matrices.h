@@ -2,7 +2,7 @@
 
 // Stands in for the PTX of kernels/cuda/matrix_instructions.cuh.
 //
-// SIEVEGRAD_WRONG_LAYOUT makes the tensor cores differ from what the kernels expect, as a card
+// SIEVEGRAD_WRONG_LAYOUT makes the tensor cores differ from what the kernels expect, as a GPU
 // would if the manual had been misread: "fragments" swaps two registers of A in every product, and
 // "metadata" swaps the lanes that give a sparse one's positions.
 

@@ -7,10 +7,10 @@
 namespace sievegrad::detail {
 namespace {
 
-constexpr Device card(DeviceType::Cuda);
+constexpr Device gpu(DeviceType::Cuda);
 constexpr Int mebibyte = 1 << 20;
 
-Array bytes(Int count) { return compute::empty(count, uint8, card); }
+Array bytes(Int count) { return compute::empty(count, uint8, gpu); }
 
 /// Takes several kernels and some scratch space to find count * (count - 1) / 2.
 Int sum_below(Int count, Device device) {
@@ -18,7 +18,7 @@ Int sum_below(Int count, Device device) {
   return compute::item(compute::reduce(ReduceOp::Sum, sorted, 0)).to<Int>();
 }
 
-TEST(Card, CountsItsMemory) {
+TEST(Gpu, CountsItsMemory) {
   cuda::empty_cache();
   cuda::reset_peak_memory_stats();
   const MemoryStats before = cuda::memory_stats();
@@ -35,7 +35,7 @@ TEST(Card, CountsItsMemory) {
   EXPECT_LT(cuda::memory_stats().cached, 100 * mebibyte);
 }
 
-TEST(Card, StaysUsableAfterRunningOutOfMemory) {
+TEST(Gpu, StaysUsableAfterRunningOutOfMemory) {
   const Int before = cuda::memory_stats().allocated;
   EXPECT_THROW(bytes(Int{1} << 50), OutOfMemoryError);
   std::vector<Array> held;
@@ -46,16 +46,16 @@ TEST(Card, StaysUsableAfterRunningOutOfMemory) {
   }
   EXPECT_FALSE(held.empty());
   held.clear();
-  EXPECT_EQ(sum_below(1000, card), 499500);
+  EXPECT_EQ(sum_below(1000, gpu), 499500);
   EXPECT_EQ(cuda::memory_stats().allocated, before);
   cuda::empty_cache();
 }
 
-TEST(Card, KeepsItsWorkInOrderAcrossStreams) {
+TEST(Gpu, KeepsItsWorkInOrderAcrossStreams) {
   const auto legacy = reinterpret_cast<cuda::Stream>(0x1);      // NOLINT: cudaStreamLegacy
   const auto per_thread = reinterpret_cast<cuda::Stream>(0x2);  // NOLINT: cudaStreamPerThread
   ASSERT_EQ(cuda::current_stream(), nullptr);
-  const Array early = compute::full(1000, 3, int64, card);
+  const Array early = compute::full(1000, 3, int64, gpu);
   cuda::set_current_stream(legacy);
   EXPECT_EQ(cuda::current_stream(), legacy);
   EXPECT_EQ(compute::item(compute::reduce(ReduceOp::Sum, early, 0)).to<Int>(), 3000);
@@ -63,7 +63,7 @@ TEST(Card, KeepsItsWorkInOrderAcrossStreams) {
   cuda::set_current_stream(nullptr);
 }
 
-TEST(Card, WorksFromManyThreadsOnEveryCard) {
+TEST(Gpu, WorksFromManyThreadsOnEveryGpu) {
   std::vector<std::future<Int>> sums;
   for (int thread = 0; thread < 8; ++thread) {
     const Device device(DeviceType::Cuda, thread % cuda::device_count());
@@ -74,7 +74,7 @@ TEST(Card, WorksFromManyThreadsOnEveryCard) {
   }
 }
 
-TEST(Card, RefusesDevicesThatAreNoCards) {
+TEST(Gpu, RefusesDevicesThatAreNoGpus) {
   EXPECT_TRUE(cuda::is_available());
   EXPECT_THROW(cuda::synchronize(cpu), DeviceError);
   EXPECT_THROW(compute::iota(3, Device(DeviceType::Cuda, cuda::device_count())), DeviceError);
@@ -83,8 +83,8 @@ TEST(Card, RefusesDevicesThatAreNoCards) {
 /// Constructed before the module loads, so destroyed after the CUDA runtime has shut down.
 Array kept_until_exit;
 
-TEST(Card, LetsAnArrayOutliveTheRuntime) {
-  kept_until_exit = compute::full({}, 7, int64, card);
+TEST(Gpu, LetsAnArrayOutliveTheRuntime) {
+  kept_until_exit = compute::full({}, 7, int64, gpu);
   EXPECT_EQ(compute::item(kept_until_exit).to<Int>(), 7);
 }
 

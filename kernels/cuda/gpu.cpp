@@ -1,4 +1,4 @@
-#include "card.h"
+#include "gpu.h"
 
 namespace sievegrad::detail::gpu {
 namespace {
@@ -19,22 +19,21 @@ void check(cudaError_t status, const char* action) {
   throw DeviceError(message);
 }
 
-Card::Turn::Turn(Card& card) : card_(card), lock_(card.mutex_) {
-  check(cudaGetDevice(&previous_card_), "asking for the current card");
-  check(cudaSetDevice(card.index_), "selecting the card");
+Gpu::StreamLock::StreamLock(Gpu& gpu) : gpu_(gpu), lock_(gpu.mutex_) {
+  check(cudaGetDevice(&previous_gpu_), "asking for the current GPU");
+  check(cudaSetDevice(gpu.index_), "selecting the GPU");
 }
 
-Card::Turn::~Turn() {
-  if (previous_card_ != card_.index_ && cudaSetDevice(previous_card_) != cudaSuccess) {
+Gpu::StreamLock::~StreamLock() {
+  if (previous_gpu_ != gpu_.index_ && cudaSetDevice(previous_gpu_) != cudaSuccess) {
     forget_failure();
   }
 }
 
-Card::Card(int index, const std::atomic<bool>& allow_tf32)
-    : index_(index), allow_tf32_(allow_tf32) {
-  const Turn turn(*this);
+Gpu::Gpu(int index, const std::atomic<bool>& allow_tf32) : index_(index), allow_tf32_(allow_tf32) {
+  const StreamLock lock(*this);
   cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, index), "reading the card's properties");
+  check(cudaGetDeviceProperties(&properties, index), "reading the GPU's properties");
   if (properties.major < 8) {
     throw DeviceError("cuda:" + std::to_string(index) + " (" + properties.name +
                       ") is too old: sievegrad needs compute capability 8.0 or later.");
@@ -56,34 +55,34 @@ Card::Card(int index, const std::atomic<bool>& allow_tf32)
   check(cudaEventCreateWithFlags(&handover_, cudaEventDisableTiming), "creating an event");
 }
 
-void Card::synchronize() {
-  const Turn turn(*this);
+void Gpu::synchronize() {
+  const StreamLock lock(*this);
   check(cudaStreamSynchronize(stream_), "running queued work");
 }
 
-void* Card::stream() { return Turn(*this).stream(); }
+void* Gpu::stream() { return StreamLock(*this).stream(); }
 
-void Card::set_stream(void* stream) {
-  const Turn turn(*this);
+void Gpu::set_stream(void* stream) {
+  const StreamLock lock(*this);
   auto* next = static_cast<cudaStream_t>(stream);
   if (next == cudaStreamPerThread) {
-    throw ValueError("all threads share a card's stream, so it cannot be cudaStreamPerThread.");
+    throw ValueError("all threads share a GPU's stream, so it cannot be cudaStreamPerThread.");
   }
   check(cudaEventRecord(handover_, stream_), "leaving the current stream");
   check(cudaStreamWaitEvent(next, handover_, 0), "entering the new stream");
   stream_ = next;
 }
 
-void* Card::allocate(Int bytes) {
+void* Gpu::allocate(Int bytes) {
   if (bytes == 0) return nullptr;
-  const Turn turn(*this);
+  const StreamLock lock(*this);
   void* data = nullptr;
   cudaError_t status = cudaErrorMemoryAllocation;
   if (bytes <= limits_.memory_bytes - allocated_) {
     status = cudaMallocFromPoolAsync(&data, bytes, pool_, stream_);
     if (status == cudaErrorMemoryAllocation) {
       forget_failure();
-      trim_pool(turn);
+      trim_pool(lock);
       status = cudaMallocFromPoolAsync(&data, bytes, pool_, stream_);
     }
   }
@@ -100,44 +99,44 @@ void* Card::allocate(Int bytes) {
   return data;
 }
 
-void Card::release(void* data, Int bytes) noexcept {
+void Gpu::release(void* data, Int bytes) noexcept {
   if (data == nullptr) return;
   try {
-    const Turn turn(*this);
+    const StreamLock lock(*this);
     allocated_ -= bytes;
     check(cudaFreeAsync(data, stream_), "releasing memory");
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // Either the runtime has shut down at exit, or the card has failed and the next call says so.
+    // Either the runtime has shut down at exit, or the GPU has failed and the next call says so.
   }
 }
 
-void Card::upload(const void* host, void* device, Int bytes) {
-  const Turn turn(*this);
+void Gpu::upload(const void* host, void* device, Int bytes) {
+  const StreamLock lock(*this);
   check(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream_),
-        "copying to the card");
+        "copying to the GPU");
   // Ordinary memory has been staged by now, but memory that the host pinned is read later.
   cudaPointerAttributes source{};
-  check(cudaPointerGetAttributes(&source, host), "copying to the card");
+  check(cudaPointerGetAttributes(&source, host), "copying to the GPU");
   if (source.type != cudaMemoryTypeUnregistered) {
     check(cudaStreamSynchronize(stream_), "running queued work");
   }
 }
 
-void Card::download(const void* device, void* host, Int bytes) {
-  const Turn turn(*this);
+void Gpu::download(const void* device, void* host, Int bytes) {
+  const StreamLock lock(*this);
   check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, stream_),
-        "copying from the card");
+        "copying from the GPU");
   check(cudaStreamSynchronize(stream_), "running queued work");
   downloaded_ += bytes;
 }
 
-Int Card::downloaded_bytes() {
+Int Gpu::downloaded_bytes() {
   const std::lock_guard lock(mutex_);
   return downloaded_;
 }
 
-MemoryStats Card::memory_stats() {
-  const Turn turn(*this);
+MemoryStats Gpu::memory_stats() {
+  const StreamLock lock(*this);
   std::uint64_t reserved = 0;
   check(cudaMemPoolGetAttribute(pool_, cudaMemPoolAttrReservedMemCurrent, &reserved),
         "reading the memory pool's size");
@@ -146,15 +145,15 @@ MemoryStats Card::memory_stats() {
           .cached = std::max<Int>(static_cast<Int>(reserved) - allocated_, 0)};
 }
 
-void Card::reset_peak() {
+void Gpu::reset_peak() {
   const std::lock_guard lock(mutex_);
   peak_ = allocated_;
 }
 
-void Card::empty_cache() { trim_pool(Turn(*this)); }
+void Gpu::empty_cache() { trim_pool(StreamLock(*this)); }
 
-void Card::trim_pool(const Turn& turn) {
-  check(cudaStreamSynchronize(turn.stream()), "running queued work");
+void Gpu::trim_pool(const StreamLock& lock) {
+  check(cudaStreamSynchronize(lock.stream()), "running queued work");
   check(cudaMemPoolTrimTo(pool_, 0), "emptying the memory pool");
 }
 

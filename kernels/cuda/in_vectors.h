@@ -4,34 +4,34 @@
 
 namespace sievegrad::detail::gpu {
 
-inline constexpr int pack_bytes = 16;
+inline constexpr int vector_bytes = 16;
 
-/// A dense array in packs: every run along its last dimension is contiguous, aligned to 16 bytes
+/// A dense array in 16-byte vectors: every run along its last dimension is contiguous, aligned
 /// and a whole number of 16 bytes long. It is the array's own memory where that will do, else
 /// scratch space, whose padding reads as zero.
-class InPacks {
+class InVectors {
  public:
   enum Use : bool { Read, Write };
 
-  InPacks(Card& card, const View& array, Use use) : InPacks(card, array, use, array.dtype) {}
+  InVectors(Gpu& gpu, const View& array, Use use) : InVectors(gpu, array, use, array.dtype) {}
 
-  InPacks(Card& card, const View& array, Use use, DType dtype) : view_(array), unpadded_(array) {
-    const Int size = pack_bytes / element_size(dtype);
+  InVectors(Gpu& gpu, const View& array, Use use, DType dtype) : view_(array), unpadded_(array) {
+    const Int size = vector_bytes / element_size(dtype);
     const Int width = array.shape.back();
     if (dtype == array.dtype && array.strides.back() == 1 && width % size == 0 &&
-        reinterpret_cast<std::uintptr_t>(array.data) % pack_bytes == 0 &&
+        reinterpret_cast<std::uintptr_t>(array.data) % vector_bytes == 0 &&
         std::all_of(array.strides.begin(), array.strides.end() - 1,
                     [&](Int stride) { return stride % size == 0; })) {
       return;
     }
     Shape padded = array.shape;
     padded.back() = (width + size - 1) / size * size;
-    scratch_ = DeviceArray(card, dtype, padded);
+    scratch_ = DeviceArray(gpu, dtype, padded);
     view_ = unpadded_ = scratch_.view();
     unpadded_.shape = array.shape;
     if (use == Write || array.numel() == 0) return;
-    if (width % size != 0) card.fill(0, view_);
-    card.copy(array, unpadded_);
+    if (width % size != 0) gpu.fill(0, view_);
+    gpu.copy(array, unpadded_);
   }
 
   const View& view() const { return view_; }

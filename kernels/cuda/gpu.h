@@ -16,7 +16,7 @@ namespace sievegrad::detail::gpu {
 /// Throws a DeviceError or an OutOfMemoryError: "CUDA failed while <action>".
 void check(cudaError_t status, const char* action);
 
-struct CardLimits {
+struct GpuLimits {
   int multiprocessors = 0;
   int shared_bytes = 0;  ///< The most that one block can ask for.
   Int memory_bytes = 0;
@@ -25,31 +25,31 @@ struct CardLimits {
 /// Of the tensor cores: for a dense left factor, and for a 2:4 one.
 enum class Instruction : bool { Mma, MmaSp };
 
-/// One card. All its work is queued in one order, whatever the thread and however often the stream
+/// One GPU. All its work is queued in one order, whatever the thread and however often the stream
 /// changes, so memory can be released, and a plan used, as soon as the last kernel is queued.
-class Card final : public CudaCard {
+class Gpu final : public CudaBackend {
  public:
-  /// The right to queue work, with this card as the thread's current one. Take it for single calls
+  /// Locks the GPU's stream, and makes this GPU the thread's current one. Hold it for single calls
   /// into CUDA only: nothing else may be locked or allocated under it.
-  class Turn {
+  class StreamLock {
    public:
-    explicit Turn(Card& card);
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn();
+    explicit StreamLock(Gpu& gpu);
+    StreamLock(const StreamLock&) = delete;
+    StreamLock& operator=(const StreamLock&) = delete;
+    ~StreamLock();
 
-    cudaStream_t stream() const { return card_.stream_; }
+    cudaStream_t stream() const { return gpu_.stream_; }
 
    private:
-    Card& card_;
+    Gpu& gpu_;
     std::lock_guard<Mutex> lock_;
-    int previous_card_ = 0;
+    int previous_gpu_ = 0;
   };
 
-  Card(int index, const std::atomic<bool>& allow_tf32);
-  const CardLimits& limits() const { return limits_; }
+  Gpu(int index, const std::atomic<bool>& allow_tf32);
+  const GpuLimits& limits() const { return limits_; }
   /// Whether the instruction takes this dtype, may be used for it, and passes its check. The first
-  /// call runs the check, which waits for the card, and warns if it fails.
+  /// call runs the check, which waits for the GPU, and warns if it fails.
   bool uses_tensor_cores(Instruction instruction, DType dtype);
 
   void synchronize() override;
@@ -80,13 +80,13 @@ class Card final : public CudaCard {
   void sort_low_bits(const View& keys, int bits, const View& sorted, const View& order);
 
  private:
-  void trim_pool(const Turn& turn);
-  cusparseContext* sparse_library(const Turn& turn);
+  void trim_pool(const StreamLock& lock);
+  cusparseContext* sparse_library(const StreamLock& lock);
 
   int index_;
   const std::atomic<bool>& allow_tf32_;
   std::string name_;
-  CardLimits limits_;
+  GpuLimits limits_;
   Mutex verdicts_mutex_;  ///< Held throughout a check.
   std::map<std::pair<Instruction, DType>, bool> verdicts_;
   Mutex mutex_;  ///< Guards all that follows.
