@@ -1,6 +1,7 @@
 #pragma once
 
-// Brings the operands of block products into the words that the loops read, and results back.
+// Converts the operands of block products to the words that the loops read, and the results back.
+// A word is what one lane holds: a float32, a float64, or a pair of bfloat16.
 
 #include <sievegrad/core/detail/host_buffer.h>
 
@@ -16,7 +17,7 @@ void convert_matrix(Matrix from, DType from_dtype, Matrix to, DType to_dtype);
 struct Packing {
   Packing(DType operands, bool in_pairs);
 
-  /// Words along a summed dimension of this many elements.
+  /// The count of words that a summed dimension of this many elements takes.
   Int depth_of(Int elements) const {
     return word == PackedWord::Pair ? (elements + 1) / 2 : elements;
   }
@@ -31,8 +32,8 @@ struct Packing {
   Int vector_bytes;
 };
 
-/// A matrix's blocks in words: where they lie, unless they must be widened or their pairs brought
-/// together. Steps count bytes.
+/// A matrix's blocks as words. They are read in place, unless they must be widened or their pairs
+/// must be brought together. Steps count bytes.
 class PackedBlocks {
  public:
   PackedBlocks(const View& blocks, const Packing& packing);

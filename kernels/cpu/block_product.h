@@ -9,7 +9,7 @@
 
 namespace sievegrad::detail::tuned {
 
-/// docs/tuning.md says what each does.
+/// The tunable parameters, which docs/tuning.md describes.
 struct BlockParameters {
   TileShape tile{};
   Int depth = 0;
@@ -37,7 +37,7 @@ class BlockRows {
 
   Int start(Int row) const { return index_at(offsets_, dtype_, row); }
   Int column(Int k) const { return index_at(indices_, dtype_, k); }
-  /// Its position among the values.
+  /// A block's position among the values.
   Int block(Int k) const { return sources_ == nullptr ? k : index_at(sources_, dtype_, k); }
 
  private:

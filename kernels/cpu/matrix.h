@@ -25,7 +25,7 @@ struct Matrix {
   /// The same shape in other memory.
   Matrix laid_on(Panel panel) const { return {panel.data, rows, columns, panel.pitch, size, size}; }
   Matrix transposed() const { return {data, columns, rows, column_step, row_step, size}; }
-  /// Cut short at the matrix's edges.
+  /// A part of the matrix, which is cut short at its edges.
   Matrix block(Int row, Int column, Int height, Int width) const {
     return {data + row * row_step + column * column_step,
             std::min(height, rows - row),
@@ -38,7 +38,7 @@ struct Matrix {
   Panel panel() const { return {data, row_step}; }
 };
 
-/// Serial. The two have one shape and element size, and are the same or apart.
+/// Copies on one thread. Both have one shape and element size, and coincide or do not overlap.
 void copy_matrix(Matrix from, Matrix to);
 
 /// Copies into a panel, and fills the rest of each of its rows with zeros.

@@ -17,8 +17,8 @@ struct Tiling {
 
 inline constexpr Int usual_strip_rows = 256;
 
-/// For a matrix whose columns stand for dense rows of `pitch` bytes. The strips are to be shared
-/// evenly among `threads`.
+/// Chooses the tiles for a matrix whose columns stand for dense rows of `pitch` bytes, so that
+/// `threads` can share the strips evenly.
 Tiling choose_tiling(Int rows, Int columns, Int stored, Int pitch, int threads);
 
 /// The entries of a pattern, or of its transpose, in the order in which products visit them.
@@ -54,7 +54,7 @@ Runs whole_rows(DType index_dtype, const void* offsets, const void* indices, Int
 /// slot for each row in each block of columns, so tile only where most such slots get an entry.
 const SparsePlan& plan_for(const CompressedRows& pattern, bool transposed, Tiling tiling);
 
-/// Counts the calls that ask, and says whether this one is not the first for the pattern.
+/// Whether this was asked of the same pattern before. A plan repays only a pattern that is reused.
 bool is_reused(const CompressedRows& pattern);
 
 }  // namespace sievegrad::detail::tuned

@@ -7,7 +7,7 @@
 
 namespace sievegrad::detail::tuned {
 
-/// Lends float32 stand-ins for operands of the half types.
+/// Makes float32 copies of whole operands of the half types, for kernels that read them many times.
 class Widening {
  public:
   View input(const View& view);

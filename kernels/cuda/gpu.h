@@ -22,7 +22,7 @@ struct GpuLimits {
   Int memory_bytes = 0;
 };
 
-/// Of the tensor cores: for a dense left factor, and for a 2:4 one.
+/// The tensor cores' instructions, for a dense left factor and for a 2:4 one.
 enum class Instruction : bool { Mma, MmaSp };
 
 /// One GPU. All its work is queued in one order, whatever the thread and however often the stream

@@ -17,7 +17,7 @@ class CudaBackend : public Backend {
   virtual void empty_cache() = 0;
   virtual void* stream() = 0;
   virtual void set_stream(void* stream) = 0;
-  /// Everything copied to the host so far.
+  /// The count of bytes that were copied to the host so far.
   virtual Int downloaded_bytes() = 0;
 };
 
@@ -29,7 +29,7 @@ class CudaModule {
   virtual CudaBackend& gpu(int index) = 0;
 };
 
-/// In the library: loads the module on first use. A DeviceError says what is missing.
+/// The library defines this. It loads the module on first use; a DeviceError says what is missing.
 CudaBackend& cuda_backend(Device device);
 
 /// The module's only export, called once. Throws a DeviceError without a driver or a GPU.

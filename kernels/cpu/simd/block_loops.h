@@ -27,7 +27,7 @@ Int tile_rows_beside(Int vectors);
 struct BlockTerm {
   Int a;
   Int b;
-  Int ahead;  ///< From the tile's `ahead`, a later block.
+  Int ahead;  ///< The offset from the tile's `ahead` of a later block, which is prefetched.
 };
 
 /// c = the sum of a b over the terms, or c += that. The rows of `b` and `c` are whole vectors.
@@ -41,7 +41,7 @@ struct SumTile {
   const char* b;  ///< Its rows follow one another, as those of `c` do.
   char* c;
   bool accumulate;
-  /// As much of each later block is fetched as is used of this one, a little at each step.
+  /// Later blocks are prefetched from here, at the pace at which the present one is read.
   const char* ahead;
 };
 using SumTileLoop = void (*)(const SumTile& tile);

@@ -16,7 +16,7 @@ inline constexpr Int group_tile_entries = 16;
 struct GroupStrip {
   Int rows = 0;
   Int groups = 0;
-  Panel values;  ///< Which Dots writes.
+  Panel values;  ///< Dots writes these, and the other loops read them.
   const void* block = nullptr;
   void* own = nullptr;
   bool accumulate = false;
@@ -25,7 +25,7 @@ struct GroupStrip {
   const std::uint8_t* counts = nullptr;
   const std::uint16_t* places = nullptr;
 };
-/// For entry k at (i, j).
+/// What a loop computes for entry k at (i, j).
 enum class GroupResult : std::uint8_t {
   Sums,            ///< own[i] += values[k] * block[j]
   TransposedSums,  ///< own[j] += values[k] * block[i]

@@ -17,7 +17,7 @@ struct Trials {
 struct SearchResult {
   /// Where the search ended, or the usual choices if that is no faster than they are.
   std::vector<Int> best;
-  // From one last race.
+  // These times come from a last run, in which the candidates alternate.
   double best_seconds = 0;
   double usual_seconds = 0;
   double start_seconds = 0;

@@ -22,10 +22,10 @@ struct BlockProblem {
   Int columns = 0;
   Int block_height = 1;
   Int block_width = 1;
-  Int stored = 0;  ///< Blocks.
+  Int stored = 0;  ///< The count of blocks.
   Int width = 0;   ///< The columns of the dense matrices.
   bool transposed = false;
-  bool column_major = false;  ///< The dense matrices, as a layer's activations are.
+  bool column_major = false;  ///< Whether the dense matrices are, as a layer's activations are.
 
   auto operator<=>(const BlockProblem&) const = default;
 };
