@@ -20,7 +20,7 @@ test: test-python
 test-full: test-torch test-wheel
 
 test-python: python
-	cmake --build --preset release -j $(JOBS) --target cpp_training
+	cmake --build --preset release -j $(JOBS) --target cpp_training run_program
 	$(IN_TREE) -m pytest -q --ignore-glob '*/test_torch*'
 
 test-torch: python

@@ -16,10 +16,7 @@ std::string listed(const std::vector<Item>& items, const Print& print) {
 
 std::string sizes_text(const Sizes& sizes) { return listed(sizes, std::mem_fn(&Size::text)); }
 
-std::string_view short_name(DType dtype) {
-  return std::array{"bool", "u8", "i8", "i32", "i64", "f16", "bf16", "f32", "f64"}.at(
-      static_cast<std::size_t>(dtype));
-}
+std::string_view short_name(DType dtype) { return info_of(dtype).short_name; }
 
 std::string names_text(const Graph& graph, const std::vector<ValueId>& ids) {
   return listed(ids, [&](ValueId id) { return id == no_value ? "_" : graph.values[id].name; });
@@ -62,8 +59,8 @@ std::string argument_text(const Graph& graph, const Argument& argument) {
       argument.given);
 }
 
-/// Whether this is a setting that most calls leave alone.
-bool goes_without_saying(const Argument& argument) {
+/// Whether the listing leaves this argument out, because it has its usual value.
+bool is_usual(const Argument& argument) {
   const std::string_view name = argument.parameter->name;
   if (name == "dim" || name == "dims" || name == "indices")
     return argument.holds_sizes() && argument.sizes.empty();
@@ -72,8 +69,7 @@ bool goes_without_saying(const Argument& argument) {
 }
 
 std::string_view role_name(TensorRole role) {
-  return std::array{"input", "parameter", "buffer", "constant", "result"}.at(
-      static_cast<std::size_t>(role));
+  return role_names.at(static_cast<std::size_t>(role));
 }
 
 std::string dot_label(const std::string& text) {
@@ -117,7 +113,7 @@ std::string call_text(const Graph& graph, const Step& step) {
     const bool is_unset = std::holds_alternative<std::monostate>(argument.given);
     is_positional &=
         !is_unset && (kind == Kind::Tensor || kind == Kind::Tensors || kind == Kind::Operand);
-    if (is_unset || goes_without_saying(argument)) continue;
+    if (is_unset || is_usual(argument)) continue;
     std::string name(argument.parameter->name);
     if (name == "dim" && kind == Kind::Ints) name = "dims";
     shown.push_back(kind == Kind::Indices

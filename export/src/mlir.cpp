@@ -1,5 +1,5 @@
-// A program as an MLIR module. Between steps a tensor has its type's encoding, but for 2:4: MLIR
-// cannot convert to that, so there it may be CSR.
+// A program as an MLIR module. Between steps, each tensor has the encoding of its type. The
+// exception is 2:4, to which MLIR cannot convert, so such a tensor may be held as CSR.
 
 #include <sievegrad/core/detail/geometry.h>
 
@@ -11,48 +11,72 @@ namespace {
 Ssa with_dims_permuted(MlirWriter& writer, const Ssa& x, const Dims& order, const Type& result) {
   const bool by_column = x.encoding.layout == sparse_csc;
   const Ssa source = x.is_sparse() && !by_column ? writer.converted(x, csr_encoding) : x;
-  // The transpose of rows is columns in the same order.
+  // The transpose of a CSR matrix is a CSC one with its entries in the same order.
   const Encoding encoding = !x.is_sparse() ? Encoding()
                             : by_column    ? csr_encoding
                                            : Encoding{sparse_csc};
   return writer.generic({{source, dims_below(x.rank())}},
-                        {{x.dtype, result.shape, encoding}, order}, {},
-                        [](const Scalars& v) { return v[0]; });
+                        {{x.dtype, result.shape, encoding}, order}, {}, first_element);
 }
 
-std::optional<Lowered> lower_conversion(MlirWriter& writer, const Step& step,
-                                        const std::vector<Lowered>& operands, const Type& result) {
-  if (operands.empty()) return {};
+Lowered lower_permutation(const Call& call) {
+  const auto& [writer, step, operands, result] = call;
   Lowered x = operands[0];
-  const auto first = [](const Scalars& v) { return v[0]; };
-  if (step.name() == "to_sparse" && !result.has_count()) writer.refuse("converts to 2:4");
-  if (step.is_any_of("clone contiguous detach tensor to_dense to_sparse")) return x;
-  if (step.name() == "to") return Lowered{writer.cast(x.data, result.dtype), x.mask};
-  if (step.name() == "get_data") return Lowered{x.data};
-  if (step.name() == "get_mask" && x.mask) return Lowered{*x.mask};
-  if (step.name() == "to_tensor" && x.mask) {
-    if (result.is_sparse()) return Lowered{x.data};
-    check_computable(writer, result.dtype);
-    const Sizes symbolic = step.sizes("fill");
-    return Lowered{
-        writer.pointwise({*x.mask, x.data}, result.shape, result.dtype, [&](const Scalars& v) {
-          const std::string fill = symbolic.empty()
-                                       ? writer.constant(step.number("fill"), result.dtype)
-                                       : writer.size_as(symbolic[0], result.dtype);
-          return writer.apply("arith.select", {v[0], v[1], fill}, result.dtype);
-        })};
-  }
-  if (step.is_any_of("as_masked_tensor masked_tensor")) {
-    return where_present(writer, {x, {operands[1].data, operands[1].data}}, result, first, {});
-  }
-  if (step.is_any_of("t transpose permute")) {
-    const Dims order = step.permutation(result.rank());
-    if (order == dims_below(result.rank())) return x;
-    if (x.mask) x.mask = with_dims_permuted(writer, *x.mask, order, result);
-    x.data = with_dims_permuted(writer, x.data, order, result);
-    return x;
-  }
-  return {};
+  const Dims order = step.permutation(result.rank());
+  if (order == dims_below(result.rank())) return x;
+  if (x.mask) x.mask = with_dims_permuted(writer, *x.mask, order, result);
+  x.data = with_dims_permuted(writer, x.data, order, result);
+  return x;
+}
+
+const Ssa& mask_in(const Call& call) {
+  const std::optional<Ssa>& mask = call.operands[0].mask;
+  if (!mask) call.writer.refuse("has no mask to read");
+  return *mask;
+}
+
+Lowered lower_fill(const Call& call) {
+  const Ssa& mask = mask_in(call);
+  const Ssa& data = call.operands[0].data;
+  if (call.result.is_sparse()) return {data};
+  const DType dtype = call.result.dtype;
+  check_computable(call.writer, dtype);
+  const Sizes symbolic = call.step.sizes("fill");
+  return {call.writer.pointwise({mask, data}, call.result.shape, dtype, [&](const Scalars& v) {
+    const std::string fill = symbolic.empty()
+                                 ? call.writer.constant(call.step.number("fill"), dtype)
+                                 : call.writer.size_as(symbolic[0], dtype);
+    return call.writer.apply("arith.select", {v[0], v[1], fill}, dtype);
+  })};
+}
+
+Lowered lower_mask(const Call& call) {
+  const Ssa& mask = call.operands[1].data;
+  return where_present(call.writer, {call.operands[0], {mask, mask}}, call.result, first_element,
+                       {});
+}
+
+Lowered lower_cast(const Call& call) {
+  return {call.writer.cast(call.operands[0].data, call.result.dtype), call.operands[0].mask};
+}
+
+/// This serves for changes of layout too, since every result is converted to its own encoding.
+Lowered unchanged(const Call& call) {
+  if (call.step.name() == "to_sparse" && !call.result.has_count())
+    call.writer.refuse("converts to 2:4");
+  return call.operands[0];
+}
+
+/// The steps whose results may be views of their operands.
+Lowerings conversion_lowerings() {
+  return {// clang-format off
+      {"contiguous", unchanged}, {"detach", unchanged}, {"tensor", unchanged},
+      {"to", lower_cast}, {"to_dense", unchanged}, {"to_sparse", unchanged},
+      {"t", lower_permutation}, {"transpose", lower_permutation}, {"permute", lower_permutation},
+      {"as_masked_tensor", lower_mask}, {"masked_tensor", lower_mask}, {"to_tensor", lower_fill},
+      {"get_data", [](const Call& call) { return Lowered{call.operands[0].data}; }},
+      {"get_mask", [](const Call& call) { return Lowered{mask_in(call)}; }}};
+  // clang-format on
 }
 
 class ModuleWriter {
@@ -61,7 +85,11 @@ class ModuleWriter {
       : graph_(graph),
         lowered_(graph.values.size()),
         follows_mask_(graph.values.size()),
-        is_alone_(graph.values.size()) {}
+        is_alone_(graph.values.size()) {
+    lowerings_.merge(elementwise_lowerings());
+    lowerings_.merge(contraction_lowerings());
+    lowerings_.emplace("clone", unchanged);
+  }
 
   std::string write() {
     for (const Condition& condition : graph_.conditions) {
@@ -113,7 +141,8 @@ class ModuleWriter {
 
   void lower(const Step& step) {
     writer_.subject = call_text(graph_, step) + at_place(step.place);
-    if (step.results.size() != 1) writer_.refuse("has no form in MLIR here");
+    if (step.results.size() != 1 || step.results[0] == no_value)
+      writer_.refuse("has no form in MLIR here");
     writer_.comment(call_text(graph_, step));
     if (lower_overwrite(step)) return;
     const ValueId id = step.results[0];
@@ -126,26 +155,25 @@ class ModuleWriter {
     }
     if (step.name() == "sparse.sampled_addmm" && follows_mask_[id])
       writer_.refuse("samples on the pattern of a masked tensor");
-    for (Lowering* family : {lower_conversion, lower_elementwise, lower_reduction, lower_product}) {
-      if (const std::optional<Lowered> result = family(writer_, step, operands, type)) {
-        lowered_[id] = type.form.is_semi_structured() ? *result : in_encoding(*result, encoding);
-        // Conversions may give views.
-        is_alone_[id] = family != lower_conversion || step.name() == "clone";
-        for (const ValueId operand : step.operands()) {
-          if (!is_alone_[id]) is_alone_[operand] = false;
-        }
-        return;
-      }
+    const auto found = lowerings_.find(step.name());
+    if (found == lowerings_.end()) writer_.refuse("has no form in MLIR here");
+    const Lowered result = found->second({writer_, step, operands, type});
+    lowered_[id] = type.form.is_semi_structured() ? result : in_encoding(result, encoding);
+    is_alone_[id] = !conversions_.contains(step.name());
+    for (const ValueId operand : step.operands()) {
+      if (!is_alone_[id]) is_alone_[operand] = false;
     }
-    writer_.refuse("has no form in MLIR here");
   }
 
+  const Lowerings conversions_ = conversion_lowerings();
+  Lowerings lowerings_ = conversions_;
   const Graph& graph_;
   MlirWriter writer_;
   std::vector<Lowered> lowered_;
-  /// Such a tensor has our values, but may store other zeros.
+  /// Marks the sparse tensors whose patterns come from a mask. In MLIR they have the library's
+  /// values, but may store different zeros.
   std::vector<bool> follows_mask_;
-  /// Such a tensor is a step's result, and shares its memory with no other.
+  /// Marks the steps' results that share their memory with no other tensor.
   std::vector<bool> is_alone_;
 };
 

@@ -6,71 +6,135 @@
 namespace sievegrad::detail::program {
 namespace {
 
-/// The operations that are one of MLIR's.
-const std::map<std::string_view, std::string_view> direct_operations{
-    {"neg", "arith.negf"},         {"abs", "math.absf"},          {"round", "math.roundeven"},
-    {"add", "arith.addf"},         {"sub", "arith.subf"},         {"mul", "arith.mulf"},
-    {"div", "arith.divf"},         {"pow", "math.powf"},          {"maximum", "arith.maximumf"},
-    {"minimum", "arith.minimumf"}, {"eq", "arith.cmpf oeq,"},     {"ne", "arith.cmpf une,"},
-    {"lt", "arith.cmpf olt,"},     {"le", "arith.cmpf ole,"},     {"gt", "arith.cmpf ogt,"},
-    {"ge", "arith.cmpf oge,"},     {"logical_and", "arith.andi"}, {"logical_or", "arith.ori"}};
+/// Writes one element of a step's result, from the operands' elements `v` in `dtype`.
+struct Element {
+  using Text = std::string;
 
-constexpr std::string_view in_math_dialect =
-    "floor ceil trunc exp expm1 log log1p sqrt rsqrt sin cos tan asin atan sinh cosh asinh atanh "
-    "tanh erf";
-
-constexpr std::string_view composed_operations =
-    "square reciprocal relu sign sigmoid silu gelu leaky_relu clamp logical_not where";
-
-/// One element of the step's result, from its operands in `dtype`.
-std::string element_of(MlirWriter& writer, const Step& step, const Scalars& v, DType dtype) {
-  const auto op = [&](std::string_view name, const Scalars& given) {
+  Text op(std::string_view name, const Scalars& given) const {
     return writer.apply(name, given, dtype);
-  };
-  const auto number = [&](double value) { return writer.constant(value, dtype); };
-  const auto times = [&](const std::string& a, const std::string& b) {
-    return op("arith.mulf", {a, b});
-  };
-  const auto if_positive = [&](const std::string& then, const std::string& otherwise) {
+  }
+  Text number(double value) const { return writer.constant(value, dtype); }
+  Text times(const Text& a, const Text& b) const { return op("arith.mulf", {a, b}); }
+  Text plus_one(const Text& a) const { return op("arith.addf", {a, number(1)}); }
+  Text if_positive(const Text& then, const Text& otherwise) const {
     return op("arith.select", {op("arith.cmpf ogt,", {v[0], number(0)}), then, otherwise});
-  };
-  const std::string name(step.name());
-  if (const auto found = direct_operations.find(name); found != direct_operations.end())
-    return op(found->second, v);
-  if (step.is_any_of(in_math_dialect)) return op("math." + name, v);
-  if (name == "where") return op("arith.select", v);
-  if (name == "logical_not") return op("arith.xori", {v[0], number(1)});
-  if (name == "square") return times(v[0], v[0]);
-  if (name == "reciprocal") return op("arith.divf", {number(1), v[0]});
-  if (name == "relu") return op("arith.maximumf", {v[0], number(0)});
-  if (name == "leaky_relu")
+  }
+
+  Text logical_not() const { return op("arith.xori", {v[0], number(1)}); }
+  Text square() const { return times(v[0], v[0]); }
+  Text reciprocal() const { return op("arith.divf", {number(1), v[0]}); }
+  Text relu() const { return op("arith.maximumf", {v[0], number(0)}); }
+  Text leaky_relu() const {
     return if_positive(v[0], times(v[0], number(step.number("negative_slope"))));
-  if (name == "sign") {
-    const std::string is_negative = op("arith.cmpf olt,", {v[0], number(0)});
-    const std::string rest = op("arith.select", {is_negative, number(-1), number(0)});
+  }
+  Text silu() const { return times(v[0], sigmoid()); }
+  Text sigmoid() const {
+    return op("arith.divf", {number(1), plus_one(op("math.exp", {op("arith.negf", v)}))});
+  }
+  Text sign() const {
+    const Text rest =
+        op("arith.select", {op("arith.cmpf olt,", {v[0], number(0)}), number(-1), number(0)});
     return if_positive(number(1), rest);
   }
-  if (name == "clamp") {
-    const std::string raised = op("arith.maximumf", {v[0], number(step.number("min", -HUGE_VAL))});
+  Text clamp() const {
+    const Text raised = op("arith.maximumf", {v[0], number(step.number("min", -HUGE_VAL))});
     return op("arith.minimumf", {raised, number(step.number("max", HUGE_VAL))});
   }
-  if (name == "gelu") {
-    std::string error;
-    if (step.find("approximate") == nullptr) {
-      error = op("math.erf", {times(v[0], number(1 / std::numbers::sqrt2))});
-    } else {
-      const std::string cube = times(times(v[0], v[0]), v[0]);
-      const std::string sum = op("arith.addf", {v[0], times(cube, number(0.044715))});
-      error = op("math.tanh", {times(sum, number(std::sqrt(2 / std::numbers::pi)))});
-    }
-    const std::string half = times(v[0], number(0.5));
-    return times(half, op("arith.addf", {error, number(1)}));
+  Text gelu() const {
+    const Text half = times(v[0], number(0.5));
+    if (step.find("approximate") == nullptr)
+      return times(half, plus_one(op("math.erf", {times(v[0], number(1 / std::numbers::sqrt2))})));
+    const Text cube = times(square(), v[0]);
+    const Text sum = op("arith.addf", {v[0], times(cube, number(0.044715))});
+    const Text scaled = times(sum, number(std::sqrt(2 / std::numbers::pi)));
+    return times(half, plus_one(op("math.tanh", {scaled})));
   }
-  const std::string divisor = op("arith.addf", {op("math.exp", {op("arith.negf", v)}), number(1)});
-  return op("arith.divf", {name == "silu" ? v[0] : number(1), divisor});
-}
+
+  MlirWriter& writer;
+  const Step& step;
+  DType dtype;
+  Scalars v{};
+};
+
+enum : std::uint8_t {
+  Compares = 1,       ///< It computes in its operands' dtype, not its result's.
+  OnBools = 2,        ///< It computes in bool.
+  Selects = 4,        ///< Its first operand is a condition.
+  Intersects = 8,     ///< A sparse result stores only what both operands store.
+  TakesStrided = 16,  ///< A sparse operand may meet a strided one.
+};
+
+struct Elementwise {
+  /// An operation of MLIR's, or a composition of several.
+  std::variant<std::string_view, std::string (Element::*)() const> formula;
+  unsigned traits = 0;
+
+  Lowered operator()(const Call& call) const {
+    const auto& [writer, step, operands, result] = call;
+    const auto has = [&](unsigned trait) { return (traits & trait) != 0; };
+    if (operands.empty()) writer.refuse("has no tensor");
+    const auto is_sparse = [](const Lowered& x) { return x.data.is_sparse(); };
+    const DType dtype = has(Compares) ? operands[0].data.dtype : result.dtype;
+    if (!has(OnBools)) check_computable(writer, dtype);
+    if (has(Compares) && operands.back().data.dtype != dtype) writer.refuse("compares two dtypes");
+    if (has(Selects) && (result.is_masked || result.is_sparse()))
+      writer.refuse("is sparse or masked");
+    if (result.is_sparse() && !result.is_masked && !std::ranges::all_of(operands, is_sparse) &&
+        !has(TakesStrided))
+      writer.refuse("mixes sparse and strided operands");
+
+    const auto write_element = [&](const Scalars& elements) {
+      Element element{call.writer, call.step, dtype};
+      for (std::size_t next = 0; const Argument& argument : call.step.arguments) {
+        if (!argument.values.empty()) {
+          const DType wanted = has(Selects) && next == 0 ? boolean : dtype;
+          element.v.push_back(
+              call.writer.cast(elements[next], call.operands[next].data.dtype, wanted));
+          ++next;
+        } else if (argument.parameter->type.kind == ValueType::Kind::Operand) {
+          element.v.push_back(argument.sizes.empty()
+                                  ? element.number(std::get<Scalar>(argument.given).to_double())
+                                  : call.writer.size_as(argument.sizes[0], dtype));
+        }
+      }
+      return formula.index() == 0 ? element.op(std::get<0>(formula), element.v)
+                                  : (element.*std::get<1>(formula))();
+    };
+    return where_present(writer, operands, result, write_element,
+                         {!has(Intersects), !has(Intersects)});
+  }
+};
 
 }  // namespace
+
+Lowerings elementwise_lowerings() {
+  const std::map<std::string_view, Elementwise> table{
+      // clang-format off
+      {"add", {"arith.addf"}},         {"mul", {"arith.mulf", Intersects | TakesStrided}},
+      {"sub", {"arith.subf"}},         {"div", {"arith.divf", TakesStrided}},
+      {"maximum", {"arith.maximumf"}}, {"where", {"arith.select", Selects}},
+      {"minimum", {"arith.minimumf"}}, {"logical_not", {&Element::logical_not, OnBools}},
+      {"logical_or", {"arith.ori", OnBools}},
+      {"logical_and", {"arith.andi", OnBools | Intersects | TakesStrided}},
+      {"eq", {"arith.cmpf oeq,", Compares}}, {"ne", {"arith.cmpf une,", Compares}},
+      {"lt", {"arith.cmpf olt,", Compares}}, {"le", {"arith.cmpf ole,", Compares}},
+      {"gt", {"arith.cmpf ogt,", Compares}}, {"ge", {"arith.cmpf oge,", Compares}},
+      {"neg", {"arith.negf"}},     {"abs", {"math.absf"}},         {"round", {"math.roundeven"}},
+      {"floor", {"math.floor"}},   {"ceil", {"math.ceil"}},        {"trunc", {"math.trunc"}},
+      {"exp", {"math.exp"}},       {"log", {"math.log"}},          {"sqrt", {"math.sqrt"}},
+      {"expm1", {"math.expm1"}},   {"log1p", {"math.log1p"}},      {"rsqrt", {"math.rsqrt"}},
+      {"sin", {"math.sin"}},       {"cos", {"math.cos"}},          {"tan", {"math.tan"}},
+      {"sinh", {"math.sinh"}},     {"cosh", {"math.cosh"}},        {"tanh", {"math.tanh"}},
+      {"asin", {"math.asin"}},     {"atan", {"math.atan"}},        {"erf", {"math.erf"}},
+      {"asinh", {"math.asinh"}},   {"atanh", {"math.atanh"}},      {"pow", {"math.powf"}},
+      {"sign", {&Element::sign}},  {"square", {&Element::square}}, {"clamp", {&Element::clamp}},
+      {"relu", {&Element::relu}},  {"silu", {&Element::silu}},     {"gelu", {&Element::gelu}},
+      {"sigmoid", {&Element::sigmoid}}, {"leaky_relu", {&Element::leaky_relu}},
+      {"reciprocal", {&Element::reciprocal}},
+      // clang-format on
+  };
+  return {table.begin(), table.end()};
+}
 
 Lowered where_present(MlirWriter& writer, const std::vector<Lowered>& operands, const Type& result,
                       const Formula& formula, Lone lone) {
@@ -95,7 +159,7 @@ Lowered where_present(MlirWriter& writer, const std::vector<Lowered>& operands, 
   if (flags.shape != shape) flags = writer.pointwise({flags}, shape, boolean, last);
   if (result.is_sparse()) {
     if (!flags.is_sparse()) flags = writer.converted(flags, csr_encoding);
-    // On the mask's pattern, so that a present entry which an operand does not store is a zero.
+    // Each operand moves to the mask's pattern, so a present entry that it lacks becomes a zero.
     for (Ssa& x : data) x = writer.pointwise({flags, x}, shape, x.dtype, last, {.left = true});
   }
   const Ssa values = writer.pointwise(data, shape, result.dtype, formula);
@@ -104,45 +168,6 @@ Lowered where_present(MlirWriter& writer, const std::vector<Lowered>& operands, 
                         result.dtype);
   };
   return {writer.pointwise({flags, values}, shape, result.dtype, present_or_zero), flags};
-}
-
-std::optional<Lowered> lower_elementwise(MlirWriter& writer, const Step& step,
-                                         const std::vector<Lowered>& operands, const Type& result) {
-  if (!direct_operations.contains(std::string(step.name())) && !step.is_any_of(in_math_dialect) &&
-      !step.is_any_of(composed_operations)) {
-    return {};
-  }
-  if (operands.empty()) writer.refuse("has no tensor");
-  const auto is_sparse = [](const Lowered& x) { return x.data.is_sparse(); };
-  const bool is_where = step.name() == "where";
-  const bool compares = step.is_any_of("eq ne lt le gt ge");
-  const DType dtype = compares ? operands[0].data.dtype : result.dtype;
-  if (!step.name().starts_with("logical_")) check_computable(writer, dtype);
-  if (compares && operands.back().data.dtype != dtype) writer.refuse("compares two dtypes");
-  if (is_where && (result.is_masked || result.is_sparse())) writer.refuse("is sparse or masked");
-  if (result.is_sparse() && !result.is_masked && !std::ranges::all_of(operands, is_sparse) &&
-      !step.is_any_of("mul div logical_and")) {
-    writer.refuse("mixes sparse and strided operands");
-  }
-
-  const auto formula = [&](const Scalars& elements) {
-    Scalars v;
-    std::size_t next = 0;
-    for (const Argument& argument : step.arguments) {
-      if (!argument.values.empty()) {
-        const DType wanted = is_where && next == 0 ? boolean : dtype;
-        v.push_back(writer.cast(elements[next], operands[next].data.dtype, wanted));
-        ++next;
-      } else if (argument.parameter->type.kind == ValueType::Kind::Operand) {
-        v.push_back(argument.sizes.empty()
-                        ? writer.constant(std::get<Scalar>(argument.given).to_double(), dtype)
-                        : writer.size_as(argument.sizes[0], dtype));
-      }
-    }
-    return element_of(writer, step, v, dtype);
-  };
-  const bool unites = !step.is_any_of("mul logical_and");
-  return where_present(writer, operands, result, formula, {unites, unites});
 }
 
 }  // namespace sievegrad::detail::program

@@ -36,9 +36,8 @@ Lowered sum_of(MlirWriter& writer, const Lowered& a, const Lowered& b, const Typ
 
 class Reducer {
  public:
-  Reducer(MlirWriter& writer, const Step& step, Lowered x)
-      : writer_(writer), x_(std::move(x)), keeps_dims_(step.number("keepdim") != 0) {
-    const std::vector<bool> reduced = step.reduced_dims(x_.data.rank());
+  explicit Reducer(const Call& call) : call_(call), writer_(call.writer), x_(call.operands[0]) {
+    const std::vector<bool> reduced = call.step.reduced_dims(x_.data.rank());
     for (Int d = 0; d < x_.data.rank(); ++d) {
       (reduced[d] ? term_sizes_ : kept_sizes_).push_back(x_.data.shape[d]);
       if (!reduced[d]) kept_.push_back(d);
@@ -55,15 +54,29 @@ class Reducer {
     });
   }
 
-  Ssa sum(const Ssa& terms) const {
-    return contracted(writer_, {{terms, dims_below(terms.rank())}}, result(terms.dtype));
-  }
+  Ssa total() const { return sum(x_.data); }
+  Ssa prod() const { return folded("arith.mulf", 1); }
+  Ssa amax() const { return folded("arith.maximumf", -HUGE_VAL); }
+  Ssa amin() const { return folded("arith.minimumf", HUGE_VAL); }
 
-  Ssa mean(const Ssa& counts) const {
+  Ssa mean() const {
     const DType dtype = x_.data.dtype;
-    return writer_.pointwise({sum(x_.data), counts}, kept_sizes_, dtype, [&](const Scalars& v) {
+    return writer_.pointwise({total(), count()}, kept_sizes_, dtype, [&](const Scalars& v) {
       return writer_.apply("arith.divf", {v[0], writer_.cast(v[1], int64, dtype)}, dtype);
     });
+  }
+
+  /// Puts the reduced dimensions back, if the step keeps them.
+  Ssa shaped(const Ssa& x) const {
+    if (call_.step.number("keepdim") == 0) return x;
+    const Sizes& shape = call_.result.shape;
+    return writer_.generic({{x, kept_}}, {{x.dtype, shape}, dims_below(std::ssize(shape))}, {},
+                           first_element);
+  }
+
+ private:
+  Ssa sum(const Ssa& terms) const {
+    return contracted(writer_, {{terms, dims_below(terms.rank())}}, result(terms.dtype));
   }
 
   Ssa folded(std::string_view operation, double neutral) const {
@@ -82,13 +95,6 @@ class Reducer {
                            });
   }
 
-  Ssa shaped(const Ssa& x, const Sizes& shape) const {
-    if (!keeps_dims_) return x;
-    return writer_.generic({{x, kept_}}, {{x.dtype, shape}, dims_below(std::ssize(shape))}, {},
-                           [](const Scalars& v) { return v[0]; });
-  }
-
- private:
   /// Folds the stored entries, and then one zero where a plain tensor leaves some unstored.
   Ssa folded_sparse(const Ssa& x, std::string_view operation, double neutral) const {
     const DType dtype = x.dtype;
@@ -110,9 +116,9 @@ class Reducer {
 
   Access result(DType dtype) const { return {{dtype, kept_sizes_}, kept_}; }
 
+  const Call& call_;
   MlirWriter& writer_;
-  Lowered x_;
-  bool keeps_dims_;
+  const Lowered& x_;
   Dims kept_;
   Sizes kept_sizes_, term_sizes_;
 };
@@ -120,6 +126,7 @@ class Reducer {
 /// The loops of a b, or with `transposed` of a b^T. Those of the result come first.
 struct ProductLoops {
   ProductLoops(const MlirWriter& writer, const Ssa& a, const Ssa& b, bool transposed) {
+    if (a.rank() == 0 || b.rank() == 0) writer.refuse("has a factor without dimensions");
     const Int batch = std::max<Int>(b.rank() - 2, 0);
     if (batch > 0 && (a.rank() != b.rank() ||
                       !std::equal(b.shape.begin(), b.shape.end() - 2, a.shape.begin()))) {
@@ -142,7 +149,7 @@ struct ProductLoops {
   Dims left, right;
 };
 
-/// Sparse if both factors are. One factor may be missing, which counts as ones.
+/// The result is sparse if both factors are. One factor may be left out, and then counts as ones.
 Ssa multiplied(MlirWriter& writer, std::vector<Access> factors, const ProductLoops& loops) {
   const auto is_sparse = [](const Access& x) { return x.tensor.is_sparse(); };
   const bool are_sparse = std::ranges::count_if(factors, is_sparse) == 2;
@@ -181,40 +188,36 @@ Ssa sampled(MlirWriter& writer, const Ssa& pattern, const Ssa& a, const Ssa& b) 
                         });
 }
 
-}  // namespace
-
-std::optional<Lowered> lower_reduction(MlirWriter& writer, const Step& step,
-                                       const std::vector<Lowered>& operands, const Type& result) {
-  if (!step.is_any_of("count sum mean prod amax amin")) return {};
-  const Reducer reducer(writer, step, operands[0]);
-  if (step.name() == "count") return Lowered{reducer.shaped(reducer.count(), result.shape)};
-  check_computable(writer, result.dtype);
-  const Ssa counts = result.is_masked || step.name() == "mean" ? reducer.count() : Ssa();
-  const Ssa values = step.name() == "sum"    ? reducer.sum(operands[0].data)
-                     : step.name() == "mean" ? reducer.mean(counts)
-                     : step.name() == "prod" ? reducer.folded("arith.mulf", 1)
-                     : step.name() == "amax" ? reducer.folded("arith.maximumf", -HUGE_VAL)
-                                             : reducer.folded("arith.minimumf", HUGE_VAL);
-  Lowered lowered{reducer.shaped(values, result.shape)};
-  if (!result.is_masked) return lowered;
-  lowered.mask = reducer.shaped(writer.cast(counts, boolean), result.shape);
-  return where_present(writer, {lowered}, result, [](const Scalars& v) { return v[0]; }, {});
+Lowered lower_count(const Call& call) {
+  const Reducer reducer(call);
+  return {reducer.shaped(reducer.count())};
 }
 
-std::optional<Lowered> lower_product(MlirWriter& writer, const Step& step,
-                                     const std::vector<Lowered>& operands, const Type& result) {
-  if (!step.is_any_of("matmul bmm sparse.mm linear addmm sparse.sampled_addmm")) return {};
+Lowering reduction(Ssa (Reducer::*reduce)() const) {
+  return [reduce](const Call& call) {
+    const Reducer reducer(call);
+    check_computable(call.writer, call.result.dtype);
+    Lowered lowered{reducer.shaped((reducer.*reduce)())};
+    if (!call.result.is_masked) return lowered;
+    lowered.mask = reducer.shaped(call.writer.cast(reducer.count(), boolean));
+    return where_present(call.writer, {lowered}, call.result, first_element, {});
+  };
+}
+
+Lowered lower_product(const Call& call) {
+  const auto& [writer, step, operands, result] = call;
   check_computable(writer, result.dtype);
   if (const Argument* reduce = step.find("reduce");
       reduce != nullptr && std::get<std::string>(reduce->given) != "sum")
     writer.refuse("does not sum its terms");
-  if (step.find("out") != nullptr) writer.refuse("writes in place");
-  if (!step.is_any_of("addmm sparse.sampled_addmm")) {
-    const Lowered product =
-        matrix_product(writer, operands[0], operands[1], step.name() == "linear");
-    return operands.size() > 2 ? sum_of(writer, product, operands[2], result) : product;
-  }
+  const Lowered product = matrix_product(writer, operands[0], operands[1], step.name() == "linear");
+  return operands.size() > 2 ? sum_of(writer, product, operands[2], result) : product;
+}
 
+Lowered lower_added_product(const Call& call) {
+  const auto& [writer, step, operands, result] = call;
+  check_computable(writer, result.dtype);
+  if (step.find("out") != nullptr) writer.refuse("writes in place");
   const bool is_sampled = step.name() != "addmm";
   if (is_sampled && result.is_masked) writer.refuse("is masked");
   Lowered product =
@@ -225,11 +228,23 @@ std::optional<Lowered> lower_product(MlirWriter& writer, const Step& step,
   const double beta = step.number("beta");
   if (beta == 0 && is_sampled) return product;
   // A beta of 0 reads no values, not even a NaN.
+  const auto zero = [&](const Scalars&) { return call.writer.constant(0, call.result.dtype); };
   term.data = beta != 0 ? times_number(writer, term.data, beta)
-                        : writer.pointwise(
-                              {term.data}, term.data.shape, result.dtype,
-                              [&](const Scalars&) { return writer.constant(0, result.dtype); });
+                        : writer.pointwise({term.data}, term.data.shape, result.dtype, zero);
   return sum_of(writer, product, term, result);
+}
+
+}  // namespace
+
+Lowerings contraction_lowerings() {
+  return {// clang-format off
+      {"sum", reduction(&Reducer::total)}, {"mean", reduction(&Reducer::mean)},
+      {"amax", reduction(&Reducer::amax)}, {"amin", reduction(&Reducer::amin)},
+      {"prod", reduction(&Reducer::prod)}, {"count", lower_count},
+      {"matmul", lower_product}, {"bmm", lower_product}, {"addmm", lower_added_product},
+      {"linear", lower_product}, {"sparse.mm", lower_product},
+      {"sparse.sampled_addmm", lower_added_product}};
+  // clang-format on
 }
 
 }  // namespace sievegrad::detail::program

@@ -10,10 +10,7 @@
 namespace sievegrad::detail::program {
 namespace {
 
-std::string_view element_type(DType dtype) {
-  return std::array{"i1", "ui8", "i8", "i32", "i64", "f16", "bf16", "f32", "f64"}.at(
-      static_cast<std::size_t>(dtype));
-}
+std::string_view element_type(DType dtype) { return info_of(dtype).mlir_name; }
 
 std::string encoding_text(const Encoding& encoding) {
   const Form form{encoding.layout};
@@ -298,6 +295,7 @@ Ssa MlirWriter::generic(const std::vector<Access>& inputs, const Access& result,
 
 Dims MlirWriter::broadcast_loops(const Ssa& x, const Sizes& shape) const {
   if (x.is_sparse() && x.shape != shape) refuse("broadcasts a sparse tensor");
+  if (x.rank() > std::ssize(shape)) refuse("has more dimensions in an operand than in its result");
   Dims loops;
   for (Int loop = std::ssize(shape) - x.rank(); const Size& size : x.shape) {
     if (size != shape[loop] && size != 1) {

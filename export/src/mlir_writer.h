@@ -14,7 +14,7 @@ struct Encoding {
   bool operator==(const Encoding&) const = default;
 };
 
-/// What every sparse layout converts to, for a step that cannot read it directly.
+/// A step that cannot read a sparse layout directly converts it to this one.
 inline const Encoding csr_encoding{sparse_csr};
 
 /// A plain tensor in MLIR.
@@ -35,7 +35,7 @@ struct Lowered {
   std::optional<Ssa> mask{};
 };
 
-/// A tensor, with the loop that runs along each dimension; -1 stays at 0.
+/// A tensor, with the loop that runs along each dimension. A loop of -1 reads position 0 alone.
 struct Access {
   Ssa tensor;
   Dims loops;
@@ -43,6 +43,7 @@ struct Access {
 
 using Scalars = std::vector<std::string>;
 using Formula = std::function<std::string(const Scalars&)>;
+inline std::string first_element(const Scalars& elements) { return elements[0]; }
 
 /// Whether a result has entries where just the left, or just the right, sparse operand has one.
 struct Lone {
@@ -76,7 +77,8 @@ class MlirWriter {
   /// the result's element, which in a strided one starts as `initial`.
   Ssa generic(const std::vector<Access>& inputs, const Access& result,
               std::optional<double> initial, const Formula& formula);
-  /// With broadcasting of strided operands. The result is sparse if an operand is.
+  /// Applies `formula` to each element, and broadcasts strided operands. The result is sparse if an
+  /// operand is.
   Ssa pointwise(std::vector<Ssa> operands, const Sizes& shape, DType dtype, const Formula& formula,
                 Lone lone = {});
   Ssa cast(const Ssa& x, DType dtype);
@@ -88,12 +90,12 @@ class MlirWriter {
   std::string fresh_name();
   void line(const std::string& text);
   std::string define(const std::string& text);
-  /// At the top of the function, where every region sees it.
+  /// Defines a value at the top of the function, where every region sees it.
   std::string define_first(const std::string& text);
   std::string type_of(const Ssa& x);
   std::string index_of(const Size& size);
   Dims broadcast_loops(const Ssa& x, const Sizes& shape) const;
-  /// The arguments of a block, whose header this writes.
+  /// Writes a block's header, and returns its arguments.
   Scalars open_block(const std::vector<DType>& dtypes);
   std::string on_stored(const Scalars& elements, const std::vector<Ssa>& operands, DType dtype,
                         const Formula& formula, Lone lone);
@@ -111,15 +113,25 @@ class MlirWriter {
   Int names_ = 0;
 };
 
-/// Floating arithmetic is written in float32 and float64 alone.
+/// Refuses any dtype but float32 and float64, in which all arithmetic is written.
 void check_computable(const MlirWriter& writer, DType dtype);
 
-/// `operands` are the step's tensors, in order. Each gives nothing for a step of another family.
-using Lowering = std::optional<Lowered>(MlirWriter& writer, const Step& step,
-                                        const std::vector<Lowered>& operands, const Type& result);
-Lowering lower_elementwise, lower_reduction, lower_product;
+/// A step that is being lowered.
+struct Call {
+  MlirWriter& writer;
+  const Step& step;
+  /// The tensors among its arguments, in order.
+  const std::vector<Lowered>& operands;
+  const Type& result;
+};
 
-/// `formula` of the operands where all are present.
+/// How steps are written, by the names of their operations.
+using Lowering = std::function<Lowered(const Call&)>;
+using Lowerings = std::map<std::string_view, Lowering>;
+Lowerings elementwise_lowerings();
+Lowerings contraction_lowerings();
+
+/// Applies `formula` at the entries where all operands are present.
 Lowered where_present(MlirWriter& writer, const std::vector<Lowered>& operands, const Type& result,
                       const Formula& formula, Lone lone);
 

@@ -1,4 +1,5 @@
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/io/save.h>
 
 #include "graph.h"
 
@@ -52,6 +53,12 @@ std::string ExportedProgram::to_dot() const { return dot_drawing(*graph_); }
 
 std::string ExportedProgram::to_mlir() const { return mlir_module(*graph_); }
 
+ExportedProgram ExportedProgram::with_call_structure(std::string text) const {
+  ExportedProgram copy = *this;
+  copy.call_structure_ = std::move(text);
+  return copy;
+}
+
 std::string to_string(const ExportedProgram& program) { return listing(*program.graph_); }
 
 ExportedProgram export_program(const std::function<Tensors(const Tensors&)>& function,
@@ -68,6 +75,26 @@ ExportedProgram export_program(nn::Module& module, const Tensor& input,
   std::ranges::copy(module.named_buffers(), std::back_inserter(named.buffers));
   return export_program([&](const Tensors& in) { return Tensors{module.forward(in[0])}; }, {input},
                         named);
+}
+
+void save_program(const ExportedProgram& program, const std::filesystem::path& path) {
+  const ErrorScope scope("save");
+  refuse_in_trace({}, Escape::Value);
+  const io::Value file = described(*program.graph_, program.call_structure_);
+  // Reading it back copies no tensor, and refuses now what would not load later.
+  program::program_from(file, "the program", {});
+  save(file, path);
+}
+
+ExportedProgram load_program(const std::filesystem::path& path, const LoadProgramOptions& options) {
+  const ErrorScope scope("load");
+  const io::Value file = load(path);
+  try {
+    return program::program_from(file, path.string(), options.device);
+  } catch (const DeviceError& error) {
+    throw DeviceError(std::string(error.what()) +
+                      " Choose the program's device with map_location, or in C++ with device.");
+  }
 }
 
 }  // namespace sievegrad

@@ -11,19 +11,15 @@
 namespace sievegrad::detail::program {
 namespace {
 
-/// Far from every size and from each other, so that arithmetic on one gives no other.
+/// A number that stands for a symbolic size in the traced function. Stand-ins lie far from real
+/// sizes and from each other, so that plain arithmetic on one does not give another.
 Int new_stand_in() {
   static std::atomic<Int> issued{0};
   return -(Int{1} << 60) - 1'000'003 * issued++;
 }
 
-/// Another name for the same values and the same place in the graph.
+/// A distinct Tensor that has the same values and the same place in the autograd graph.
 Tensor new_handle(const Tensor& x) { return wrap_like(raw_values(x), x); }
-
-bool is_identifier(const std::string& name) {
-  const auto is_letter = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
-  return !name.empty() && std::ranges::all_of(name, is_letter) && (name[0] < '0' || name[0] > '9');
-}
 
 class Recorder final : public Tracer {
  public:
@@ -37,7 +33,8 @@ class Recorder final : public Tracer {
     try {
       outputs = function(inputs);
     } catch (...) {
-      if (refusal_.empty()) throw;  // Else this is the refusal, or what became of it.
+      // After a refusal, this is that error or one that wraps it, and it is thrown again below.
+      if (refusal_.empty()) throw;
     }
     if (!refusal_.empty()) throw ExportError(refusal_);
     if (!failed_call_.empty()) {
@@ -76,7 +73,7 @@ class Recorder final : public Tracer {
 
     const bool may_write = operation.has(tags::Writes);
     for (Tensor& result : results) {
-      // On other inputs it may be a copy, so later steps must be able to tell it from the operand.
+      // An operand that came back unchanged may be copied on other inputs, so it gets its own id.
       if (result.defined() && !may_write && is_given(result)) result = new_handle(result);
       step_.results.push_back(result.defined() ? add_result(result, !is_given(result)) : no_value);
     }
@@ -127,6 +124,7 @@ class Recorder final : public Tracer {
 
  private:
   struct Known {
+    /// Stops another tensor from being allocated at the address that is the key.
     std::weak_ptr<TensorImpl> keeps_address;
     ValueId id;
   };
@@ -232,7 +230,8 @@ class Recorder final : public Tracer {
     return id;
   }
 
-  /// A tensor that is new here is older than the trace, since no other can be made unrecorded.
+  /// Every tensor that is made during the trace is recorded. One that is unknown was therefore made
+  /// before it, and becomes a constant.
   ValueId id_of(const Tensor& x) {
     const auto found = known_.find(TensorAccess::impl(x).get());
     if (found != known_.end()) return found->second.id;
@@ -322,8 +321,8 @@ class Recorder final : public Tracer {
 
   const ExportOptions& options_;
   Graph graph_;
-  Step step_;      ///< Being recorded.
-  Tensors given_;  ///< To that step.
+  Step step_;      ///< The step that is being recorded.
+  Tensors given_;  ///< The tensors among its arguments.
   std::map<const TensorImpl*, Known> known_;
   std::map<const Storage*, Loan> loans_;
   std::map<Int, Size> stand_ins_;
@@ -337,6 +336,11 @@ class Recorder final : public Tracer {
 };
 
 }  // namespace
+
+bool is_identifier(const std::string& name) {
+  const auto is_letter = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  return !name.empty() && std::ranges::all_of(name, is_letter) && (name[0] < '0' || name[0] > '9');
+}
 
 Graph record(const std::function<Tensors(const Tensors&)>& function, const Tensors& arguments,
              const ExportOptions& options) {

@@ -2,14 +2,15 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/ops/detail/autocasting.h>
+#include <sievegrad/pattern/detail/checked.h>
 
 #include "graph.h"
 
 namespace sievegrad::detail::program {
 namespace {
 
-/// Every tensor is checked against its type, so a size that the function read as a number, and a
-/// formula that a shape rule gave, cannot be wrong unnoticed.
+/// Runs the steps, and checks every tensor against its type. That catches a size which differs from
+/// the number that the traced function read, and a wrong formula from a shape rule.
 class Replay {
  public:
   Replay(const Graph& graph, const Tensors& arguments)
@@ -60,6 +61,9 @@ class Replay {
     } catch (const ShapeError& error) {
       throw ShapeError(fmt::format("{} The program's step is {}.", error.what(), call()));
     }
+    // A file must not be able to read what the process has left in freed memory.
+    if (graph_.is_from_file && step.name().find("empty") != std::string_view::npos)
+      wrap(raw_values(results[0]).alias()).fill_(0);
     if (results.size() != step.results.size()) {
       fail<ExportError>("program: {} gives {} tensors, but was exported with {}.", call(),
                         results.size(), step.results.size());
@@ -127,7 +131,7 @@ class Replay {
 
   const Graph& graph_;
   Tensors tensors_;
-  std::vector<Int> uses_;  ///< That are still to come.
+  std::vector<Int> uses_;  ///< For each value, how many steps and outputs still need it.
   Bindings bindings_;
 };
 
@@ -136,6 +140,8 @@ class Replay {
 Tensors replay(const Graph& graph, const Tensors& arguments) {
   // The conversions of an autocast around the export are steps already, and its types are fixed.
   const WithoutAutocast as_exported;
+  std::optional<InsistOnChecks> checking_indices;
+  if (graph.is_from_file) checking_indices.emplace();
   return Replay(graph, arguments).run();
 }
 

@@ -2,6 +2,7 @@
 
 #include <sievegrad/core/detail/view.h>
 #include <sievegrad/core/tensor.h>
+#include <sievegrad/io/detail/file_errors.h>
 
 #include <cstdio>
 #include <filesystem>
@@ -20,9 +21,6 @@ inline constexpr Int best_compression = 1032;
 
 /// Refuses the file `name`, which takes `stored` bytes on disk, if `content` bytes pass the limits.
 void check_content_size(const std::string& name, Int stored, Int content);
-
-/// Runs `build` on what the file `name` holds, and blames any refusal on that file.
-void blaming_file(const std::string& name, const std::function<void()>& build);
 
 /// Bytes in order, within the limits.
 class ByteSource {
@@ -98,8 +96,5 @@ class FileSource : public RawFileSource {
 };
 
 bool is_utf8(std::string_view text);
-
-/// A field in quotes, cut short, with control characters and bytes that are not UTF-8 replaced.
-std::string in_quotes(std::string_view field, std::size_t longest = 40);
 
 }  // namespace sievegrad::detail

@@ -3,12 +3,12 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/io/detail/layout_names.h>
 #include <sievegrad/io/save.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/parts.h>
 #include <sievegrad/ops/shaping.h>
 
-#include "layout_names.h"
 #include "line_reader.h"
 #include "safetensors.h"
 

@@ -2,6 +2,7 @@
 
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/io/detail/layout_names.h>
 #include <sievegrad/ops/parts.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
@@ -9,7 +10,6 @@
 
 #include "elements.h"
 #include "formats.h"
-#include "layout_names.h"
 #include "npz_contents.h"
 #include "stored_values.h"
 

@@ -63,7 +63,8 @@ bool Size::match(Int actual, Bindings& bindings) const {
   const std::optional<Int> right = right_->value(bindings);
   if (!right || op_ == '/' || op_ == '%') return false;
   if (op_ == '*')
-    return *right != 0 && actual % *right == 0 && left_->match(actual / *right, bindings);
+    return *right != 0 && computed('%', actual, *right) == 0 &&
+           left_->match(actual / *right, bindings);
   return left_->match(computed(op_ == '+' ? '-' : '+', actual, *right), bindings);
 }
 

@@ -82,11 +82,6 @@ double Step::number(std::string_view argument, double otherwise) const {
   return std::get<Scalar>(found->given).to_double();
 }
 
-bool Step::is_any_of(std::string_view names) const {
-  return (' ' + std::string(names) + ' ').find(' ' + std::string(name()) + ' ') !=
-         std::string::npos;
-}
-
 std::vector<bool> Step::reduced_dims(Int rank) const {
   const Sizes dims = sizes("dim");
   std::vector<bool> reduced(rank, dims.empty());
@@ -101,7 +96,8 @@ Dims Step::permutation(Int rank) const {
   if (rank < 2) return order;
   const auto dim = [rank](const Size& given) { return wrap_dim(given.example(), rank); };
   if (name() == "permute") {
-    std::ranges::transform(sizes("dims"), order.begin(), dim);
+    order = {};
+    std::ranges::transform(sizes("dims"), std::back_inserter(order), dim);
   } else if (name() == "transpose") {
     std::swap(order[dim(sizes("dim0")[0])], order[dim(sizes("dim1")[0])]);
   } else {

@@ -1,3 +1,4 @@
+#include <pybind11/stl/filesystem.h>
 #include <sievegrad/core/detail/fail.h>
 
 #include "bindings.h"
@@ -36,6 +37,12 @@ py::dict members_of(const ExportedProgram& program) {
   members["inputs"] = spec_fields(signature.input_specs);
   members["outputs"] = spec_fields(signature.output_specs);
   members["captured"] = program.captured();
+  members["structure"] = program.call_structure();
+  members["save"] =
+      py::cpp_function([program](const std::filesystem::path& path, const std::string& structure) {
+        const Unlocked unlocked;
+        save_program(program.with_call_structure(structure), path);
+      });
   return members;
 }
 
@@ -59,6 +66,13 @@ py::object export_function(const py::function& function, const Tensors& argument
                                    arguments, options));
 }
 
+py::object load_members(const std::filesystem::path& path, std::optional<Device> device) {
+  return members_of([&] {
+    const Unlocked unlocked;
+    return load_program(path, {device});
+  }());
+}
+
 detail::Tracer& current_tracer() {
   detail::Tracer* tracer = detail::active_tracer();
   if (tracer == nullptr) detail::fail<ExportError>("no export is running on this thread.");
@@ -69,6 +83,7 @@ detail::Tracer& current_tracer() {
 
 void bind_export(Binder& b) {
   b.function("_export", export_function, "");
+  b.function("_load_program", load_members, "");
   b.function(
       "_is_stand_in",
       +[](Int code) {

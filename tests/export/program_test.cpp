@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "support/checks.h"
+#include "support/files.h"
 
 namespace sievegrad::test {
 namespace {
@@ -77,6 +78,62 @@ TEST(Export, RefusesWhatWouldEscapeTheTrace) {
   };
   EXPECT_TRUE(holds(export_program(elsewhere, {x})({x})[0], {1, 2}));
   EXPECT_TRUE(holds(-x, {-1, -2}));
+}
+
+ExportedProgram reloaded(const ExportedProgram& program, const LoadProgramOptions& options = {}) {
+  const ScratchFolder folder;
+  save_program(program, folder.path() / "program");
+  return load_program(folder.path() / "program", options);
+}
+
+TEST(SavedProgram, RunsAndTrainsOnAnotherPattern) {
+  const Tensor weight = leaf({{1, 2}, {3, 4}});
+  const auto layer = [&](In in) { return Tensors{matmul(in[0], weight)}; };
+  const ExportedProgram program = export_program(
+      layer, {sparse_leaf({{1, 0}})},
+      {.dynamic_shapes = {{.dim = 0, .name = "n", .max = 2}}, .parameters = {{"weight", weight}}});
+  const ExportedProgram loaded = reloaded(program.with_call_structure("noted"));
+  EXPECT_EQ(to_string(loaded), to_string(program));
+  EXPECT_EQ(loaded.to_mlir(), program.to_mlir());
+  EXPECT_EQ(loaded.call_structure(), "noted");
+  const Tensor y = loaded({sparse_leaf({{0, 1}, {2, 0}})})[0];
+  EXPECT_TRUE(holds(y, {{3, 4}, {2, 4}}));
+  sum(y).backward();
+  EXPECT_TRUE(holds(loaded.captured()[0].second.grad(), {{2, 2}, {1, 1}}));
+  EXPECT_FALSE(weight.grad().defined());
+  EXPECT_REFUSES(ExportError, "requires n <= 2", loaded({sparse_leaf({{1, 0}, {1, 0}, {1, 0}})}));
+}
+
+TEST(SavedProgram, KeepsTwoNamesForOneTensor) {
+  const Tensor tied = leaf({1, 2});
+  const nn::NamedTensors captured =
+      reloaded(export_program([&](In in) { return Tensors{in[0] * tied}; }, {real({1, 1})},
+                              {.parameters = {{"first", tied}, {"second", tied}}}))
+          .captured();
+  ASSERT_EQ(captured.size(), 2);
+  EXPECT_TRUE(captured[0].second.is_same(captured[1].second));
+}
+
+TEST(SavedProgram, MovesToTheDeviceThatIsAskedFor) {
+  const Tensor weight = sparse_leaf({{1, 0}, {0, 2}});
+  const auto layer = [&](In in) { return Tensors{matmul(weight, in[0]) + ones(2, on_device())}; };
+  const ExportedProgram loaded =
+      reloaded(export_program(layer, {real({1, 1})}), {.device = "meta"});
+  EXPECT_TRUE(loaded.captured()[0].second.requires_grad());
+  EXPECT_TRUE(loaded({real({1, 1}).to("meta")})[0].device().is_meta());
+}
+
+TEST(SavedProgram, ChecksIndicesWhateverTheSetting) {
+  const auto build = [](In in) { return Tensors{sparse_coo_tensor(in[0], real({1}), {2})}; };
+  const ExportedProgram loaded = reloaded(export_program(build, {unsqueeze(whole({1}), 0)}));
+  const sparse::check_sparse_tensor_invariants unchecked(false);
+  EXPECT_REFUSES(Error, "1000000", loaded({unsqueeze(whole({1000000}), 0)}));
+}
+
+TEST(SavedProgram, IsNotAnyOtherSavedFile) {
+  const ScratchFolder folder;
+  save(io::Dict{{"weight", ones(2)}}, folder.path() / "tensors");
+  EXPECT_REFUSES(IoError, "holds no program", load_program(folder.path() / "tensors"));
 }
 
 }  // namespace

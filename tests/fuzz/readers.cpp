@@ -8,6 +8,8 @@
 #include <cmath>
 #include <fstream>
 #include <functional>
+#include <regex>
+#include <set>
 #include <sstream>
 
 namespace sievegrad::test {
@@ -34,7 +36,63 @@ void check_valid(const Tensor& x) {
   if (from_parts(parts.description, parts.tensors).nnz() != x.nnz()) std::abort();
 }
 
+/// Whether the listing shows few steps, and only those whose cost follows from their operands'
+/// sizes, all of which are small. Any other program may take as long as it likes.
+bool is_cheap(const std::string& listing) {
+  // A list of sizes is large if it has two digits in a row, five items, or two multiplications.
+  static const std::regex large(R"(\[([^\]]*\d\d|([^\],]*,){4}|[^\]]*\*[^\]]*\*))");
+  static const std::regex call(R"(= (?:no_grad )?([\w.]+)\()");
+  static const std::set<std::string> bounded{
+      "add",      "stack",     "div",       "gelu",   "index",   "linear",
+      "matmul",   "mean",      "mul",       "mul_",   "permute", "sparse_coo_tensor",
+      "sum",      "t",         "tanh",      "tensor", "to",      "to_dense",
+      "to_parts", "to_sparse", "to_tensor", "topk",   "where",   "gt"};
+  if (listing.size() > 2000 || std::regex_search(listing, large)) return false;
+  return std::all_of(std::sregex_iterator(listing.begin(), listing.end(), call), {},
+                     [](const std::smatch& found) { return bounded.contains(found[1]); });
+}
+
+/// Ones in the types of a program's arguments, with 4 for every symbolic size.
+Tensors arguments_for(const ExportedProgram& program) {
+  Tensors arguments;
+  for (TensorSpec spec : program.graph_signature().input_specs) {
+    if (spec.role != TensorRole::Input) break;
+    for (std::int64_t& size : spec.shape) size = size < 0 ? 4 : size;
+    Tensor x = ones(spec.shape, {spec.dtype});
+    if (spec.layout != strided) x = x.to_sparse(spec.layout, {spec.blocksize});
+    arguments.push_back(spec.is_masked ? masked::masked_tensor(x, x > 0) : x);
+  }
+  return arguments;
+}
+
+/// A program that loads can be listed and drawn. Lowering or running it may raise any Error.
+void read_program() {
+  std::optional<ExportedProgram> program;
+  try {
+    program = load_program(scratch, {.device = cpu});
+  } catch (const IoError&) {
+    return;
+  }
+  for (const auto& [name, x] : program->captured()) check_valid(x);
+  if (program->to_dot().empty()) std::abort();
+  try {
+    if (program->to_mlir().empty()) std::abort();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+  }
+  if (!is_cheap(to_string(*program))) return;
+  Tensors results;
+  try {
+    const sparse::check_sparse_tensor_invariants unchecked(false);
+    results = (*program)(arguments_for(*program));
+    if (!results.empty() && results[0].requires_grad()) sum(results[0]).backward();
+  } catch (const Error&) {
+    return;
+  }
+  for (const Tensor& x : results) check_valid(x);
+}
+
 void read_scratch() {
+  if (reader == "program") return read_program();
   using enum io::Format;
   static const std::map<std::string, io::Format> formats{{"mtx", MatrixMarket}, {"npz", Npz},
                                                          {"npy", Npy},          {"smtx", Smtx},
@@ -183,6 +241,43 @@ std::vector<std::string> zip_seeds(const Path& file) {
               member("offsets", {-1, 0})};
 }
 
+/// Adds the file, and the same as a header, a newline and the data.
+void add_container_seeds(const Path& file, std::vector<std::string>& seeds) {
+  seeds.push_back(content_of(file));
+  std::size_t length = 0;
+  seeds.back().copy(reinterpret_cast<char*>(&length), sizeof length);
+  seeds.push_back(seeds.back().substr(sizeof length).insert(length, "\n"));
+}
+
+std::vector<std::string> program_seeds(const Path& file) {
+  const Tensor w = ones({4, 4}).requires_grad_();
+  const Tensor tied = w.t();
+  const Tensor row = w.detach().index({1});
+  const Tensor holed = masked::masked_tensor(w.detach(), eye(4) > 0);
+  const auto lowered = [&](const Tensors& in) {
+    const Tensor y = tanh(matmul(in[0], matmul(in[1], w) + tied)) * row;
+    return Tensors{mean(permute(y, {1, 0}), 0, true), where(y > 0.5, y, 2), holed.to_tensor(1),
+                   sum(in[0].t()).to(float64)};
+  };
+  const auto other = [&](const Tensors& in) {
+    const Tensor joined = stack({in[1], in[0].to_dense()}).index({1, Slice{1, 3}});
+    joined *= in[0].nnz();
+    const Tensor built = sparse_coo_tensor(tensor({{0, 3}, {1, 2}}), tensor({1.0, 2.0}), {4, 4});
+    return Tensors{topk(joined, 2).values, built.to_dense(), to_parts(in[0]).tensors[0]};
+  };
+  std::vector<std::string> seeds;
+  for (const Tensor& a :
+       {eye(4).to_sparse_csr(), eye(4).to_sparse_coo(), ones({4, 4}).to_sparse_bsr({2, 2})}) {
+    const Tensors arguments{a, ones({4, 4})};
+    save_program(export_program(lowered, arguments, {.dynamic_shapes = {{0, 0, "n", 2, 0, 1, 9}}}),
+                 file);
+    add_container_seeds(file, seeds);
+    save_program(export_program(other, arguments), file);
+    add_container_seeds(file, seeds);
+  }
+  return seeds;
+}
+
 std::vector<std::string> safetensors_seeds(const Path& file) {
   std::vector<std::string> seeds;
   std::vector<Tensor> samples = sample_matrices();
@@ -196,10 +291,7 @@ std::vector<std::string> safetensors_seeds(const Path& file) {
             {"m", masked::masked_tensor(x, x > 2)},
             {1, io::Value::tuple({io::Value(), true, 0.5, "a", UINT64_MAX, io::List{INFINITY}})}},
         file);
-    seeds.push_back(content_of(file));
-    std::size_t length = 0;
-    seeds.back().copy(reinterpret_cast<char*>(&length), sizeof length);
-    seeds.push_back(seeds.back().substr(sizeof length).insert(length, "\n"));
+    add_container_seeds(file, seeds);
   }
   return seeds;
 }
@@ -220,6 +312,7 @@ std::vector<std::string> seeds_for_reader(const Path& folder) {
   if (reader == "idx") return {std::string("\0\0\x0B\2\0\0\0\1\0\0\0\2abcd", 16)};
   const Path file = folder / ("seed." + reader);
   if (reader == "safetensors") return safetensors_seeds(file);
+  if (reader == "program") return program_seeds(file);
   std::vector<std::string> seeds = reader == "npz" ? zip_seeds(file) : std::vector<std::string>();
   for (const Tensor& x : sample_matrices()) {
     if (reader == (x.is_sparse() ? "npy" : "smtx")) continue;
@@ -264,7 +357,8 @@ extern "C" [[gnu::visibility("default")]] int LLVMFuzzerTestOneInput(const std::
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   if (test::reader == "npz" && input.starts_with("@@")) {
     test::put_as_zip(input);
-  } else if (test::reader == "safetensors" && input.starts_with("{")) {
+  } else if ((test::reader == "safetensors" || test::reader == "program") &&
+             input.starts_with("{")) {
     test::put_as_safetensors(input);
   } else {
     test::put(test::scratch, input);

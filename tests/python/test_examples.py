@@ -1,7 +1,13 @@
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sievegrad as sg
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -27,3 +33,28 @@ def test_the_transformer_learns_a_repeated_sentence(tmp_path):
 def test_the_graph_network_finds_the_kind_of_edge_that_matters():
     *_, loss, first, second, third = numbers_printed("graph_batches.py")
     assert loss < 0.01 and abs(first) > 5 * max(abs(second), abs(third))
+
+
+def test_a_model_saved_in_python_has_the_same_values_and_gradients_in_cpp(tmp_path):
+    runner = Path(sg.__file__).parents[2] / "bin/run_program"
+    if not runner.exists():
+        pytest.skip("`make test` builds the C++ example")
+    model = runpy.run_path(EXAMPLES / "save_program.py")["save_model"](tmp_path / "model")
+    for nodes, density in (30, 0.2), (5, 0.6):
+        a = sg.sparse.random((nodes, nodes), density).requires_grad_()
+        x = sg.randn(nodes, 8)
+        sg.save({"a": a, "x": x}, tmp_path / "graph")
+        files = [tmp_path / name for name in ("model", "graph", "results")]
+        subprocess.run([runner, *files], check=True, timeout=120)
+        model.zero_grad()
+        scores = model(a, x)
+        scores.square().mean().backward()
+        wanted = {f"grad.{name}": p.grad for name, p in model.named_parameters()}
+        wanted |= {"scores": scores, "grad.a": a.grad}
+        got = sg.load(tmp_path / "results")
+        assert got.keys() == wanted.keys()
+        for name, want in wanted.items():
+            assert (got[name].layout, got[name].nnz) == (want.layout, want.nnz)
+            pair = [y.to_dense().numpy(force=True) for y in (got[name], want)]
+            assert np.abs(pair[1]).max() > 0
+            np.testing.assert_allclose(*pair, rtol=1e-5, atol=1e-8, err_msg=name)

@@ -3,6 +3,7 @@
 from sievegrad._errors import ExportError
 from sievegrad._sizes import SymInt
 from sievegrad.export._dynamic import Dim
+from sievegrad.export._files import load, save
 from sievegrad.export._program import ExportedProgram, GraphSignature, TensorSpec, export
 
 __all__ = [
@@ -13,4 +14,6 @@ __all__ = [
     "SymInt",
     "TensorSpec",
     "export",
+    "load",
+    "save",
 ]

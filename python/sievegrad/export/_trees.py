@@ -1,5 +1,6 @@
 """Tensors and plain values in nested tuples, lists and dicts."""
 
+from collections import namedtuple
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,8 @@ from sievegrad._core import Tensor
 from sievegrad._sizes import SymInt
 
 _PLAIN = (type(None), bool, int, float, str, _types.dtype, _types.layout, _types.device)
+_NAMED = {"dtype": _types.dtype, "layout": _types.layout, "device": _types.device}
+_MOST_NESTING = 64
 
 
 class _Slot:
@@ -48,3 +51,58 @@ def split(tree: Any, path: str) -> tuple[Any, list[tuple[str, Tensor]]]:
 def filled(outline: Any, tensors: list[Tensor]) -> Any:
     """The reverse of `split`. It takes the tensors off the front of the list."""
     return _mapped(outline, "", lambda leaf, _: tensors.pop(0) if leaf is _SLOT else leaf)
+
+
+def slot_count(outline: Any) -> int:
+    """How many tensors `filled` takes."""
+    leaves: list[Any] = []
+    _mapped(outline, "", lambda leaf, _: leaves.append(leaf))
+    return leaves.count(_SLOT)
+
+
+def flat_outline(names: list[str], output_count: int) -> tuple[dict[str, Any], Any]:
+    """The outlines of a function of tensors that returns one tensor, or a tuple of them."""
+    return dict.fromkeys(names, _SLOT), _SLOT if output_count == 1 else (_SLOT,) * output_count
+
+
+def encoded(outline: Any, depth: int = 0) -> Any:
+    """An outline in the types of JSON, as docs/formats.md specifies."""
+    if depth > _MOST_NESTING:
+        raise _errors.ExportError(f"save: arguments or results nest over {_MOST_NESTING} deep.")
+    if outline is _SLOT:
+        return {"tensor": None}
+    if isinstance(outline, dict):
+        return {"dict": [[encoded(x, depth + 1) for x in entry] for entry in outline.items()]}
+    if isinstance(outline, tuple | list):
+        items = [encoded(item, depth + 1) for item in outline]
+        if hasattr(outline, "_fields"):
+            return {"tuple": items, "name": type(outline).__name__, "fields": outline._fields}
+        return items if isinstance(outline, list) else {"tuple": items}
+    for tag, kind in _NAMED.items():
+        if isinstance(outline, kind):
+            return {tag: str(outline).removeprefix("sievegrad.")}
+    if not isinstance(outline, _PLAIN):
+        raise _errors.ExportError(f"save: a dict has the key {outline!r}. Use plain values.")
+    return outline
+
+
+def decoded(node: Any, depth: int = 0) -> Any:
+    """The reverse of `encoded`."""
+    if depth > _MOST_NESTING:
+        raise ValueError("it nests too deeply")
+    if isinstance(node, list):
+        return [decoded(item, depth + 1) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "tensor" in node:
+        return _SLOT
+    if "dict" in node:
+        return dict(decoded(entry, depth) for entry in node["dict"])
+    if "tuple" in node:
+        items = decoded(node["tuple"], depth)
+        if "name" not in node:
+            return tuple(items)
+        # A file cannot bring the author's class, so this one has just its name and its fields.
+        return namedtuple(node["name"], node["fields"], rename=True)(*items)
+    ((tag, name),) = node.items()
+    return _NAMED[tag](name)

@@ -1,7 +1,9 @@
-// Every operation of the table, exported and then replayed on other values and patterns.
+// Every operation of the table, exported, saved, loaded and then replayed on other values and
+// patterns.
 
 #include "inputs.h"
 #include "support/checks.h"
+#include "support/files.h"
 
 namespace sievegrad::test {
 namespace {
@@ -13,10 +15,20 @@ std::vector<Tensors> inputs_in_each_layout(const Sample& sample, unsigned seed) 
   return all;
 }
 
-void expect_same_replay(const OpCase& op, const Tensors& traced, const Tensors& other) {
+ExportedProgram saved_and_loaded(const ExportedProgram& program) {
+  const ScratchFolder folder;
+  save_program(program, folder.path() / "program");
+  ExportedProgram loaded = load_program(folder.path() / "program");
+  EXPECT_EQ(to_string(loaded), to_string(program));
+  return loaded;
+}
+
+void expect_same_replay(const OpCase& op, const Tensors& traced, const Tensors& other,
+                        bool through_file) {
   const auto function = [&](In in) { return Tensors{(op.unseeded ? op.unseeded : op.call)(in)}; };
-  const ExportedProgram program = export_program(function, traced);
+  ExportedProgram program = export_program(function, traced);
   SCOPED_TRACE(to_string(program));
+  if (through_file) program = saved_and_loaded(program);
   manual_seed(1);
   const Tensors got = result_and_gradients(program, other);
   manual_seed(1);
@@ -36,10 +48,12 @@ TEST_P(Replayed, EqualsTheEagerRunOnAnotherPattern) {
   for (const Sample& sample : op.samples) {
     const std::vector<Tensors> traced = inputs_in_each_layout(sample, 7);
     const std::vector<Tensors> others = inputs_in_each_layout(sample, 8);
+    // Each save waits for the disk, and the other samples give the same steps in other sizes.
+    const bool is_first = &sample == op.samples.data();
     for (std::size_t i = 0; i < traced.size(); ++i) {
-      expect_same_replay(op, traced[i], others[i]);
-      if (op.takes_masks && &sample == op.samples.data())
-        expect_same_replay(op, with_gaps(traced[i], 3), with_gaps(others[i], 4));
+      expect_same_replay(op, traced[i], others[i], is_first);
+      if (op.takes_masks && is_first)
+        expect_same_replay(op, with_gaps(traced[i], 3), with_gaps(others[i], 4), is_first);
     }
   }
 }

@@ -5,6 +5,8 @@
 #include <sievegrad/core/error.h>
 #include <sievegrad/nn/module.h>
 
+#include <filesystem>
+
 namespace sievegrad::detail::program {
 struct Graph;
 }  // namespace sievegrad::detail::program
@@ -18,7 +20,7 @@ enum class TensorRole : std::uint8_t { Input, Parameter, Buffer, Constant, Resul
 struct TensorSpec {
   std::string name;
   TensorRole role = TensorRole::Input;
-  /// As the program prints it.
+  /// The type as the listing prints it.
   std::string type;
   DType dtype = float32;
   Device device{};
@@ -44,7 +46,7 @@ struct GraphSignature {
 /// Says that a size of an argument is `scale * name + offset`, for any `name` from `min` to `max`.
 struct DynamicDim {
   std::size_t input = 0;
-  /// Unset: the count of a sparse argument's stored entries, or blocks.
+  /// If it is unset, the size is the count of a sparse argument's stored entries, or blocks.
   std::optional<std::int64_t> dim{};
   std::string name{};
   std::int64_t scale = 1;
@@ -54,7 +56,7 @@ struct DynamicDim {
 };
 
 struct ExportOptions {
-  /// Of the arguments. By default arg0, arg1 and so on.
+  /// The arguments' names, by default arg0, arg1 and so on.
   std::vector<std::string> names{};
   std::vector<DynamicDim> dynamic_shapes{};
   // Names for tensors that the function captures. Any others become constants.
@@ -64,7 +66,7 @@ struct ExportOptions {
   std::function<std::string()> locate{};
 };
 
-/// Immutable, so copies and threads can share one.
+/// A program never changes, so copies and threads can share one.
 class ExportedProgram {
  public:
   explicit ExportedProgram(std::shared_ptr<const detail::program::Graph> graph)
@@ -77,16 +79,23 @@ class ExportedProgram {
   /// The parameters, buffers and constants: the tensors themselves, so training them shows.
   nn::NamedTensors captured() const;
 
-  /// For Graphviz.
+  /// The graph in the language of Graphviz.
   std::string to_dot() const;
   /// A function `@forward` in MLIR's linalg and sparse_tensor dialects, of the tensors in
-  /// `input_specs`. A masked tensor is two, its data and its mask. Refuses by name what it lacks.
+  /// `input_specs`. A masked tensor is two, its data and its mask. It throws an ExportError that
+  /// names the first step which has no such form.
   std::string to_mlir() const;
 
+  /// Text that is saved with the program, in which Python notes how arguments and results nest.
+  const std::string& call_structure() const { return call_structure_; }
+  ExportedProgram with_call_structure(std::string text) const;
+
   friend std::string to_string(const ExportedProgram& program);
+  friend void save_program(const ExportedProgram& program, const std::filesystem::path& path);
 
  private:
   std::shared_ptr<const detail::program::Graph> graph_;
+  std::string call_structure_;
 };
 
 /// The typed operations, one a line.
@@ -99,6 +108,19 @@ ExportedProgram export_program(const std::function<Tensors(const Tensors&)>& fun
 /// The same for `module.forward(input)`, with its parameters and buffers under their names.
 ExportedProgram export_program(nn::Module& module, const Tensor& input,
                                const ExportOptions& options = {});
+
+/// Writes the program and the present values of its captured tensors, as `save` writes a file.
+void save_program(const ExportedProgram& program, const std::filesystem::path& path);
+
+struct LoadProgramOptions {
+  /// Replaces every device in the program. By default each tensor returns to its own.
+  std::optional<Device> device{};
+};
+
+/// What `save_program` or Python's `export.save` wrote. It runs no code, and throws IoError for a
+/// file that is damaged or holds no valid program.
+ExportedProgram load_program(const std::filesystem::path& path,
+                             const LoadProgramOptions& options = {});
 
 }  // namespace sievegrad
 #pragma GCC visibility pop

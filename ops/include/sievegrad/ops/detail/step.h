@@ -23,6 +23,7 @@ namespace sievegrad::detail::program {
 using Sizes = std::vector<Size>;
 
 struct Type {
+  Type() = default;
   /// With the sizes and the stored count that `x` has now.
   explicit Type(const Tensor& x);
 
@@ -38,9 +39,9 @@ struct Type {
   /// Whether `x` has this type. Binds the symbols that are new.
   bool match(const Tensor& x, Bindings& bindings) const;
 
-  DType dtype;
+  DType dtype = float32;
   Device device;
-  bool is_masked;
+  bool is_masked = false;
   Form form;  ///< With the traced shape.
   Sizes shape;
   Size stored;  ///< Where it `has_count`.
@@ -74,8 +75,6 @@ struct Step {
   /// Empty if it was left unset.
   Sizes sizes(std::string_view argument) const;
   double number(std::string_view argument, double otherwise = 0) const;
-  /// Whether its name is one of `names`, which spaces divide.
-  bool is_any_of(std::string_view names) const;
   /// For each dimension of a reduction's operand, whether it is reduced.
   std::vector<bool> reduced_dims(Int rank) const;
   /// The order of dimensions that `t`, `transpose` or `permute` gives.

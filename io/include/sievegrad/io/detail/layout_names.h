@@ -2,8 +2,7 @@
 
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/layout.h>
-
-#include "byte_source.h"
+#include <sievegrad/io/detail/file_errors.h>
 
 namespace sievegrad::detail {
 
