@@ -182,8 +182,8 @@ void* allocate_large(std::int64_t bytes) {
 
 }  // namespace
 
-void check_result_fits(std::int64_t entries, std::int64_t bytes_per_entry) {
-  if (entries > (machine_memory() - allocated_bytes) / bytes_per_entry) {
+void check_result_fits(std::int64_t entries, std::int64_t bytes_per_entry, Device device) {
+  if (!device.is_meta() && entries > (machine_memory() - allocated_bytes) / bytes_per_entry) {
     fail<OutOfMemoryError>(
         "the result takes at least {} entries, too many for {} GB of memory. Work on a part of the "
         "operands at a time.",

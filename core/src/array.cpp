@@ -60,12 +60,4 @@ void check_has_values(Device device) {
   }
 }
 
-void check_shape_is_knowable(Device device) {
-  if (device.is_meta()) {
-    fail<DeviceError>(
-        "the result's shape depends on values, and a tensor on the meta device has none. Use "
-        "where() or a masked tensor, which keep the shape.");
-  }
-}
-
 }  // namespace sievegrad::detail

@@ -1,4 +1,5 @@
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/unknown_sizes.h>
 
 namespace sievegrad::detail {
 namespace {
@@ -14,7 +15,10 @@ ErrorScope::ErrorScope(std::string_view name) : outer_(current_operation) {
 ErrorScope::~ErrorScope() { current_operation = outer_; }
 
 std::string error_message(std::string_view format, fmt::format_args arguments) {
-  const std::string text = fmt::vformat(format, arguments);
+  std::string text = fmt::vformat(format, arguments);
+  if (uses_placeholders()) {
+    text += " An operand has a size that the meta device cannot know, which counts as 0 here.";
+  }
   return current_operation.empty() ? text : fmt::format("{}: {}", current_operation, text);
 }
 

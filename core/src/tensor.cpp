@@ -2,13 +2,14 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/core/detail/tracing.h>
+#include <sievegrad/core/detail/unknown_sizes.h>
 
 namespace sievegrad {
 
-Tensor detail::TensorAccess::make(Array values, Pattern pattern, Array mask) {
+Tensor detail::TensorAccess::make(Array values, Pattern pattern, Array mask, DimSet unknown_dims) {
   refuse_in_trace({}, Escape::Unrecorded);  // A program would take it for a constant.
   return handle(std::make_shared<TensorImpl>(
-      TensorImpl{std::move(values), std::move(pattern), std::move(mask)}));
+      TensorImpl{std::move(values), std::move(pattern), std::move(mask), unknown_dims}));
 }
 
 Tensor detail::TensorAccess::handle(std::shared_ptr<TensorImpl> impl) {
@@ -32,42 +33,52 @@ const detail::Array& detail::values_of(const Tensor& x) {
     fail<LayoutError>(
         "takes a plain tensor here, but received a masked one of shape {}. Choose a value for its "
         "absent entries with to_tensor(fill).",
-        x.shape());
+        shape_text(placeholder_shape(x), impl.unknown_dims));
   }
   return impl.values;
 }
 
 Shape Tensor::shape() const {
+  if (detail::unknown_dims(*this).any()) detail::require_known_sizes(*this);
   if (detail::Tracer* tracer = detail::active_tracer()) {
     for (const std::int64_t code : tracer->shape_codes(*this)) tracer->read(code);
   }
-  return is_sparse() ? detail::pattern_of(*this).shape() : detail::raw_values(*this).shape();
+  return detail::placeholder_shape(*this);
 }
 
-std::int64_t Tensor::dim() const {
-  return is_sparse() ? detail::pattern_of(*this).shape().size() : detail::raw_values(*this).rank();
-}
+std::int64_t Tensor::dim() const { return detail::placeholder_shape(*this).size(); }
 
 std::int64_t Tensor::size(std::int64_t dim) const {
   const detail::ErrorScope scope("size");
   const std::int64_t along = detail::wrap_dim(dim, this->dim());
+  if (detail::unknown_dims(*this)[along]) detail::require_known_sizes(*this);
   detail::Tracer* tracer = detail::active_tracer();
-  return tracer != nullptr ? tracer->read(tracer->shape_codes(*this)[along]) : shape()[along];
+  if (tracer != nullptr) return tracer->read(tracer->shape_codes(*this)[along]);
+  return detail::placeholder_shape(*this)[along];
+}
+
+bool Tensor::is_size_known(std::int64_t dim) const {
+  const detail::ErrorScope scope("is_size_known");
+  return !detail::unknown_dims(*this)[detail::wrap_dim(dim, this->dim())];
 }
 
 std::int64_t Tensor::numel() const { return detail::product(shape(), 0, dim()); }
 std::int64_t Tensor::nnz() const {
-  if (detail::Tracer* tracer = detail::active_tracer())
-    return tracer->read(tracer->nnz_code(*this));
   if (!is_nnz_known()) {
     const detail::ErrorScope scope("nnz");
     detail::fail<DeviceError>(
         "the count of this meta tensor's entries depends on values. Ask is_nnz_known() first.");
   }
-  return detail::value_count(*this);
+  detail::Tracer* tracer = detail::active_tracer();
+  return tracer != nullptr ? tracer->read(tracer->nnz_code(*this)) : detail::value_count(*this);
 }
 
-bool Tensor::is_nnz_known() const { return detail::pattern_of(*this).is_count_known(); }
+bool Tensor::is_nnz_known() const {
+  const detail::TensorImpl& impl = *detail::TensorAccess::impl(*this);
+  if (impl.unknown_dims.any() && !detail::uses_placeholders()) return false;
+  return !impl.pattern.is_sparse() || impl.pattern.count().has_value();
+}
+
 DType Tensor::dtype() const { return detail::raw_values(*this).dtype(); }
 Device Tensor::device() const { return detail::raw_values(*this).device(); }
 Layout Tensor::layout() const { return detail::pattern_of(*this).layout(); }
@@ -85,6 +96,7 @@ Shape Tensor::strides() const {
   if (is_sparse()) {
     detail::fail<LayoutError>("strides: a {} tensor has none. Ask its values().", layout());
   }
+  detail::require_known_sizes(*this);
   return detail::raw_values(*this).strides();
 }
 

@@ -2,6 +2,7 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/core/detail/unknown_sizes.h>
 #include <sievegrad/ops/comparison.h>
 
 #include <set>
@@ -219,6 +220,7 @@ class Recorder final : public Tracer {
   }
 
   ValueId add_input(const Tensor& x, std::string name, TensorRole role) {
+    require_known_sizes(x);
     while (!names_.insert(name).second) name += '_';
     return graph_.inputs.emplace_back(add_value(x, {std::move(name), role, Type(x)}));
   }

@@ -80,9 +80,14 @@ class Replay {
                         to_string(graph_.type(id)), values_in(to_string(graph_.type(id))));
     }
     tensors_[id] = x;
+    if (!x.is_nnz_known()) has_unknown_sizes_ = true;
   }
 
   void check(const Condition& condition) const {
+    // On the meta device it passes, as all checks do that need values.
+    if (has_unknown_sizes_ &&
+        !(condition.left.value(bindings_) && condition.right.value(bindings_)))
+      return;
     if (relation_holds(evaluated(condition.left), condition.relation, evaluated(condition.right)))
       return;
     const std::string text = to_string(condition);
@@ -133,6 +138,7 @@ class Replay {
   Tensors tensors_;
   std::vector<Int> uses_;  ///< For each value, how many steps and outputs still need it.
   Bindings bindings_;
+  bool has_unknown_sizes_ = false;  ///< On the meta device, where their symbols get no value.
 };
 
 }  // namespace

@@ -27,7 +27,7 @@ BlockProblem block_problem(BlockKernel kernel, const Pattern& pattern, const Arr
 
 void block_spmm_into(const Pattern& pattern, const Array& blocks, const Array& x,
                      const Array& addend, Epilogue epilogue, const Array& y, Tuning tuning) {
-  if (!has_work(y)) return;
+  if (!has_values(y)) return;
   Backend& kernels = backend(x.device());
   const std::vector<Int> chosen =
       given_or_stored(tuning, kernels, block_problem(BlockKernel::Spmm, pattern, x));
@@ -39,7 +39,7 @@ void block_spmm_into(const Pattern& pattern, const Array& blocks, const Array& x
 
 Array block_sddmm(const Pattern& pattern, const Array& u, const Array& v, Tuning tuning) {
   Array out = empty(pattern.values_shape(), u.dtype(), u.device());
-  if (!has_work(out)) return out;
+  if (!has_values(out)) return out;
   Backend& kernels = backend(u.device());
   const std::vector<Int> chosen =
       given_or_stored(tuning, kernels, block_problem(BlockKernel::Sddmm, pattern, v));

@@ -23,7 +23,7 @@ Array reduce_run(const Array& x, Int first, Int last, DType dtype, const Kernel&
   Shape shape = x.shape();
   std::fill(shape.begin() + first, shape.begin() + last + 1, 1);
   Array out = empty(shape, dtype, x.device());
-  if (!has_work(out)) return out;
+  if (!has_values(out)) return out;
   const Array in = contiguous(x);
   const View view = folded(in, first, last);
   kernel(backend(x.device()), view, seen_as(out, {view.shape[0], view.shape[2]}));
@@ -39,18 +39,18 @@ Scalar rounded_to(Scalar number, DType dtype) {
 
 Array unary(UnaryFunction f, const Array& x) {
   Array out = empty_like(x, x.dtype());
-  if (has_work(out)) backend(x.device()).unary(f, x.view(), out.view());
+  if (has_values(out)) backend(x.device()).unary(f, x.view(), out.view());
   return out;
 }
 
 Array unary_gradient(UnaryFunction f, const Array& dy, const Array& read) {
   Array out = empty_like(leading(dy, read).array(), dy.dtype());
-  if (has_work(out)) backend(dy.device()).unary_gradient(f, dy.view(), read.view(), out.view());
+  if (has_values(out)) backend(dy.device()).unary_gradient(f, dy.view(), read.view(), out.view());
   return out;
 }
 
 void binary_into(BinaryOp op, ArrayOrNumber a, ArrayOrNumber b, const Array& target) {
-  if (!has_work(target)) return;
+  if (!has_values(target)) return;
   const DType dtype = target.dtype();
   backend(target.device()).binary(op, input_of(a, dtype), input_of(b, dtype), target.view());
 }
@@ -68,7 +68,7 @@ Array binary(BinaryOp op, ArrayOrNumber a, ArrayOrNumber b, std::optional<DType>
 Array compare(CompareOp op, ArrayOrNumber a, ArrayOrNumber b) {
   const Array& lead = leading(a, b).array();
   Array out = empty_like(lead, boolean);
-  if (!has_work(out)) return out;
+  if (!has_values(out)) return out;
   backend(out.device())
       .compare(op, input_of(a, lead.dtype()), input_of(b, lead.dtype()), out.view());
   return out;
@@ -77,7 +77,7 @@ Array compare(CompareOp op, ArrayOrNumber a, ArrayOrNumber b) {
 Array where(const Array& condition, ArrayOrNumber a, ArrayOrNumber b, std::optional<DType> dtype) {
   const DType own = dtype ? *dtype : leading(a, b).array().dtype();
   Array out = empty_like(leading(a, leading(b, condition)).array(), own);
-  if (!has_work(out)) return out;
+  if (!has_values(out)) return out;
   backend(out.device()).where(condition.view(), input_of(a, own), input_of(b, own), out.view());
   return out;
 }
@@ -108,7 +108,7 @@ Array arg_reduce(ReduceOp op, const Array& x, Int dim) {
 
 Array softmax(bool log, const Array& x) {
   Array out = empty(x.shape(), x.dtype(), x.device());
-  if (!has_work(out)) return out;
+  if (!has_values(out)) return out;
   const Shape rows{x.numel() / x.shape().back(), x.shape().back()};
   backend(x.device()).softmax(log, seen_as(contiguous(x), rows), seen_as(out, rows));
   return out;
@@ -116,7 +116,7 @@ Array softmax(bool log, const Array& x) {
 
 Array gemm(const Array& a, const Array& b) {
   Array out = empty({a.size(0), a.size(1), b.size(2)}, a.dtype(), a.device());
-  if (has_work(out)) backend(a.device()).gemm(a.view(), b.view(), out.view());
+  if (has_values(out)) backend(a.device()).gemm(a.view(), b.view(), out.view());
   return out;
 }
 

@@ -15,14 +15,14 @@ Array empty_resized(const Array& x, Int dim, Int size) {
 
 Array gather(const Array& x, const Array& index, Int dim) {
   Array out = empty_resized(x, dim, index.size(0));
-  if (!has_work(out)) return out;
+  if (!has_values(out)) return out;
   backend(x.device())
       .gather(folded(contiguous(x), dim, dim), contiguous(index).view(), folded(out, dim, dim));
   return out;
 }
 
 void scatter_into(const Array& x, const Array& index, const Array& target, Int dim) {
-  if (x.numel() == 0 || !has_work(target)) return;
+  if (x.numel() == 0 || !has_values(target)) return;
   backend(x.device())
       .scatter(folded(contiguous(x), dim, dim), contiguous(index).view(), folded(target, dim, dim));
 }
@@ -37,7 +37,7 @@ Array scatter(const Array& x, const Array& index, Int size, Int dim) {
 Array segment_reduce(ReduceOp op, const Array& x, const Array& offsets, const Array& order,
                      Int dim) {
   Array out = empty_resized(x, dim, offsets.size(0) - 1);
-  if (!has_work(out)) return out;
+  if (!has_values(out)) return out;
   const Array packed = contiguous(x);
   const View in = folded(packed, dim, dim);
   Backend& kernels = backend(x.device());
@@ -51,13 +51,13 @@ Array segment_reduce(ReduceOp op, const Array& x, const Array& offsets, const Ar
 
 Array iota(Int count, Device device) {
   Array out = empty(count, int64, device);
-  if (has_work(out)) backend(device).iota(out.view());
+  if (has_values(out)) backend(device).iota(out.view());
   return out;
 }
 
 Sorted sort(const Array& keys) {
   Sorted out{empty(keys.shape(), int64, keys.device()), empty(keys.shape(), int64, keys.device())};
-  if (has_work(keys)) {
+  if (has_values(keys)) {
     backend(keys.device()).sort(contiguous(keys).view(), out.keys.view(), out.order.view());
   }
   return out;
@@ -65,36 +65,41 @@ Sorted sort(const Array& keys) {
 
 Array cumsum(const Array& x) {
   Array out = empty(x.shape(), int64, x.device());
-  if (has_work(out)) backend(x.device()).cumsum(contiguous(cast(x, int64)).view(), out.view());
+  if (has_values(out)) backend(x.device()).cumsum(contiguous(cast(x, int64)).view(), out.view());
   return out;
 }
 
 Array lower_bound(const Array& sorted, const Array& needles) {
   Array out = empty(needles.shape(), int64, needles.device());
-  if (has_work(out)) {
+  if (has_values(out)) {
     backend(out.device())
         .lower_bound(contiguous(sorted).view(), contiguous(needles).view(), out.view());
   }
   return out;
 }
 
-Int count(const Array& mask) {
-  if (mask.device().is_meta()) return 0;
+std::optional<Int> count(const Array& mask) {
+  if (mask.device().is_meta()) return {};
   return item(reduce(ReduceOp::Sum, reshape(mask, mask.numel()), 0)).to<Int>();
 }
 
 Array nonzero(const Array& mask) {
   const Array flat = contiguous(reshape(mask, mask.numel()));
-  Array out = empty(count(flat), int64, mask.device());
-  if (has_work(out)) backend(mask.device()).nonzero(flat.view(), out.view());
+  Array out = empty(count(flat).value_or(0), int64, mask.device());
+  if (has_values(out)) backend(mask.device()).nonzero(flat.view(), out.view());
   return out;
+}
+
+std::optional<Int> length_if_known(const Array& list) {
+  if (list.size(0) == 0 && list.device().is_meta()) return {};
+  return list.size(0);
 }
 
 Array top_k(const Array& scores, Int k) {
   const DType dtype =
       is_floating_point(scores.dtype()) ? accumulation_dtype(scores.dtype()) : int64;
   Array out = empty(k, int64, scores.device());
-  if (has_work(out))
+  if (has_values(out))
     backend(out.device()).top_k(contiguous(cast(scores, dtype)).view(), out.view());
   return out;
 }

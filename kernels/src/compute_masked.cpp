@@ -9,7 +9,7 @@ namespace {
 Array softmax_rows(bool log, const Structure* ragged, const Array& x, const Array& dy,
                    const Array& mask) {
   Array out = empty(x.shape(), x.dtype(), x.device());
-  if (!has_work(out)) return out;
+  if (!has_values(out)) return out;
   backend(x.device())
       .softmax_rows({.log = log,
                      .rows = ragged != nullptr ? ragged->rows : x.numel() / x.shape().back(),
@@ -65,7 +65,7 @@ Array masked_reduce(ReduceOp op, const Array& x, const Array& mask, Scalar neutr
   Shape shape = x.shape();
   for (const Int dim : dims) shape[dim] = 1;
   Array out = empty(shape, x.dtype(), x.device());
-  if (!has_work(out)) return out;
+  if (!has_values(out)) return out;
   backend(x.device())
       .masked_reduce(op, folded(contiguous(x), dims[0], dims.back()),
                      data_of<bool>(contiguous(mask)), neutral, out.view());
@@ -74,7 +74,7 @@ Array masked_reduce(ReduceOp op, const Array& x, const Array& mask, Scalar neutr
 
 Array running_sums(const Array& x, const Array& offsets, bool backwards) {
   Array out = empty(x.shape(), x.dtype(), x.device());
-  if (!has_work(out)) return out;
+  if (!has_values(out)) return out;
   if (const RunningSums lines{offsets.view(), backwards}; supports(x.device(), lines)) {
     backend(x.device()).running_sums(lines, contiguous(x).view(), out.view());
   } else {

@@ -96,7 +96,7 @@ Array constant_like(const Array& like, Scalar value) {
 
 Array from_host(const void* data, const Shape& shape, DType dtype, Device device) {
   Array out = empty(shape, dtype, device);
-  if (has_work(out)) backend(device).upload(data, out.view().data, byte_count(out));
+  if (has_values(out)) backend(device).upload(data, out.view().data, byte_count(out));
   return out;
 }
 
@@ -150,11 +150,11 @@ Array concat(const std::vector<Array>& parts, Int dim) {
 }
 
 void copy_into(const Array& source, const Array& target) {
-  if (has_work(target)) backend(target.device()).copy(source.view(), target.view());
+  if (has_values(target)) backend(target.device()).copy(source.view(), target.view());
 }
 
 void fill_into(Scalar value, const Array& target) {
-  if (has_work(target)) backend(target.device()).fill(value, target.view());
+  if (has_values(target)) backend(target.device()).fill(value, target.view());
 }
 
 Scalar item(const Array& x) {

@@ -9,7 +9,7 @@ namespace {
 template <class Kernel>
 void update(const Array& values, const Array& grad, const Kernel& kernel) {
   ++values.storage().version;
-  if (!has_work(values)) return;
+  if (!has_values(values)) return;
   const Array packed = contiguous(values);
   kernel(seen_as(packed, packed.numel()), contiguous(grad).view().data);
   if (!values.is_contiguous()) copy_into(packed, values);

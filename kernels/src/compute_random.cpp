@@ -97,7 +97,7 @@ Array random(Distribution distribution, const Shape& shape, DType dtype, Device 
 Array random(Distribution distribution, RandomKey key, const Shape& shape, DType dtype,
              Device device) {
   Array out = empty(shape, accumulation_dtype(dtype), device);
-  if (has_work(out)) backend(device).random(distribution, key, reshape(out, out.numel()).view());
+  if (has_values(out)) backend(device).random(distribution, key, reshape(out, out.numel()).view());
   if (out.dtype() != dtype && distribution == Distribution::Uniform) {
     // Round down to the half type's grid, since rounding to nearest could give 1.
     const int steps = 1 << info_of(dtype).digits;

@@ -29,7 +29,7 @@ CompressedRows compressed_rows(const Structure& structure) {
 
 Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias) {
   Array y = empty_in_order_of(x, pattern.rows());
-  if (!has_work(y)) return y;
+  if (!has_values(y)) return y;
   backend(x.device())
       .spmm(sparse_matrix(pattern, contiguous(values)), x.view(),
             data_of(contiguous_if_defined(bias)), y.view());
@@ -39,7 +39,7 @@ Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Ar
 Array sddmm(const Pattern& pattern, const Array& u, const Array& v) {
   if (pattern.by_column()) return sddmm(pattern.transposed(), v, u);
   Array out = empty(pattern.stored(), u.dtype(), u.device());
-  if (out.numel() > 0) {
+  if (has_values(out)) {
     backend(u.device()).sddmm(compressed_rows(pattern), u.view(), v.view(), out.view());
   }
   return out;
@@ -47,7 +47,7 @@ Array sddmm(const Pattern& pattern, const Array& u, const Array& v) {
 
 SpmmGradients spmm_backward(const Pattern& pattern, const Array& values, const Array& x,
                             const Array& dy) {
-  if (pattern.stored() == 0 || !has_work(x)) {
+  if (pattern.stored() == 0 || !has_values(x)) {
     return {zeros(values.shape(), x.dtype(), x.device()), zeros(x.shape(), x.dtype(), x.device())};
   }
   SpmmGradients grads{empty(values.shape(), x.dtype(), x.device()),

@@ -30,7 +30,7 @@ void check_product_fits(const Structure& a, const Structure& b, Device device) {
 ProductRows spgemm_pattern(const Structure& a, const Structure& b) {
   const Device device = a.indices.device();
   ProductRows rows{zeros(a.rows + 1, int64, device), empty(0, int32, device)};
-  if (!has_work(a.indices) || !has_work(b.indices)) return rows;
+  if (!has_values(a.indices) || !has_values(b.indices)) return rows;
   check_product_fits(a, b, device);
   backend(device).spgemm_pattern(
       compressed_rows(a), compressed_rows(b), rows.offsets.view(),
@@ -42,7 +42,7 @@ Array spgemm_values(Factor wanted, const Structure& a, const Structure& b, const
                     const Array& first, const Array& second) {
   const Structure& target = wanted == Factor::Left ? a : wanted == Factor::Right ? b : c;
   Array out = empty(target.indices.shape(), first.dtype(), first.device());
-  if (!has_work(out)) return out;
+  if (!has_values(out)) return out;
   backend(out.device())
       .spgemm_values(wanted, {compressed_rows(a), compressed_rows(b), compressed_rows(c)},
                      data_of(contiguous(first)), data_of(contiguous(second)), out.view());
@@ -51,7 +51,7 @@ Array spgemm_values(Factor wanted, const Structure& a, const Structure& b, const
 
 Array solve_triangular(const Pattern& matrix, const Array& values, bool upper, const Array& b) {
   const Array solutions = empty({b.size(1), b.size(0)}, float64, b.device());
-  if (has_work(solutions)) {
+  if (has_values(solutions)) {
     // The copy is aligned, as cuSPARSE needs.
     backend(b.device())
         .solve_triangular(

@@ -36,7 +36,7 @@ Array unrounded_product(const Pattern& pattern, const Array& values, const Array
 void two_of_four_spmm_into(const Pattern& pattern, const Array& values, const Array& x,
                            const Array& scale, const Array& bias, const Array& y,
                            ToPlainMatrix to_plain) {
-  if (!has_work(y)) return;
+  if (!has_values(y)) return;
   const TwoOfFourProblem problem{
       pattern.by_column() ? TwoOfFourKernel::TransposedSpmm : TwoOfFourKernel::Spmm,
       two_of_four(pattern), x.dtype()};
@@ -57,7 +57,7 @@ void two_of_four_spmm_into(const Pattern& pattern, const Array& values, const Ar
 Array two_of_four_sddmm(const Pattern& pattern, const Array& u, const Array& v,
                         ToPlainMatrix to_plain) {
   if (pattern.by_column()) return two_of_four_sddmm(pattern.transposed(), v, u, to_plain);
-  if (!has_work(u) || !has_work(v)) return zeros(pattern.stored(), u.dtype(), u.device());
+  if (!has_values(u) || !has_values(v)) return zeros(pattern.stored(), u.dtype(), u.device());
   const TwoOfFourProblem problem{TwoOfFourKernel::Sddmm, two_of_four(pattern), u.dtype()};
   if (!supports(u.device(), problem)) return sddmm(to_plain(pattern), u, v);
   Array out = empty(pattern.stored(), u.dtype(), u.device());

@@ -5,9 +5,6 @@
 
 namespace sievegrad::detail::compute {
 
-/// Whether a kernel must run to fill `out`. An array on the meta device has no values to fill.
-inline bool has_work(const Array& out) { return out.numel() > 0 && !out.device().is_meta(); }
-
 // For operands that may be undefined, which kernels take as null.
 inline Array contiguous_if_defined(const Array& x) { return x.defined() ? contiguous(x) : x; }
 template <class T = void>

@@ -44,7 +44,7 @@ Elimination::Elimination(const Array& matrices, bool inverts) {
   }
   determinants = compute::full({count, 1, 1}, 1, float64, device);
   smallest_pivots = determinants;
-  if (device.is_meta()) {
+  if (!has_values(matrices)) {
     inverses = compute::empty_like(matrices, float64);
     return;
   }

@@ -34,7 +34,7 @@ struct Solve {
   static std::string_view name() { return "solve"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& /*values*/, const Array& b) const {
-    if (b.numel() == 0 || b.device().is_meta()) return compute::clone(b);
+    if (!has_values(b)) return compute::clone(b);
     return inverse->apply(b.alias(), transposed, guess);
   }
   static Saved<2> save(const Array& values, const Array& /*b*/, const Array& x) {

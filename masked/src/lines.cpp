@@ -78,16 +78,17 @@ struct RunningSum {
 
 /// With every position of each line, from the first that is stored.
 Pattern extended(const Tensor& x, Int dim) {
-  if (x.device().is_meta()) return meta_pattern(pattern_of(x).form().without_groups(), {});
-  const Lines lines(x, dim);
-  const Array order = lines.lined_up(compute::iota(value_count(x), x.device()));
-  const Array bounds = distinct(lines.offsets());  // Without the lines that store nothing.
-  const Array firsts = compute::gather(order, bounds.sliced(0, 0, bounds.size(0) - 1));
-  const Coordinates heads = coordinates(pattern_of(x)).picked(firsts);
-  const Ranges rest = ranges(heads.along[dim], compute::constant_like(firsts, x.size(dim)));
-  Coordinates at = heads.picked(rest.owners);
-  at.along[dim] = rest.members;
-  return place(at, pattern_of(x).form(), IndexMap::Sources::Distinct).pattern;
+  return pattern_on(x.device(), pattern_of(x).form().without_groups(), {}, [&] {
+    const Lines lines(x, dim);
+    const Array order = lines.lined_up(compute::iota(value_count(x), x.device()));
+    const Array bounds = distinct(lines.offsets());  // Without the lines that store nothing.
+    const Array firsts = compute::gather(order, bounds.sliced(0, 0, bounds.size(0) - 1));
+    const Coordinates heads = coordinates(pattern_of(x)).picked(firsts);
+    const Ranges rest = ranges(heads.along[dim], compute::constant_like(firsts, x.size(dim)));
+    Coordinates at = heads.picked(rest.owners);
+    at.along[dim] = rest.members;
+    return place(at, pattern_of(x).form(), IndexMap::Sources::Distinct).pattern;
+  });
 }
 
 Tensor filled_within_pattern(const Tensor& x, Int dim) {

@@ -100,8 +100,7 @@ Array Selection::pick(const Array& values) const {
 
 Selection select_entries(const Pattern& pattern, const Array& flags) {
   if (pattern.layout() == sparse_csr && pattern.form().dense_dim == 0 &&
-      !flags.device().is_meta() &&
-      first_true(compute::compare(CompareOp::Equal, flags, false)) < 0) {
+      !any_true(compute::compare(CompareOp::Equal, flags, false)).value_or(true)) {
     return {pattern, {}};
   }
   const auto& latest = *pattern.plan<std::unique_ptr<LatestSelection>>(

@@ -17,7 +17,7 @@ namespace {
 /// Tests the sum, so it can return false for finite values whose sum overflows. That only costs the
 /// slower path.
 bool is_finite(const Tensor& x) {
-  if (!is_floating_point(x.dtype()) || x.device().is_meta()) return true;
+  if (!is_floating_point(x.dtype()) || !has_values(values_of(x))) return true;
   const Array numbers = prim::widen(values_of(x).alias());
   return std::isfinite(compute::item(prim::sum(numbers, dims_below(numbers.rank()))).to_double());
 }

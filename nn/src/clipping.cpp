@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/nn/clipping.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -50,7 +51,8 @@ Tensor clip_grad_norm_(const Tensors& parameters, double max_norm, const ClipOpt
     norms.push_back(vector_norm(wide, options.norm_type).to(gradients[0].device()));
   }
   Tensor total = vector_norm(stack(norms), options.norm_type);
-  if (options.error_if_nonfinite && !total.device().is_meta() && !std::isfinite(total.item())) {
+  if (options.error_if_nonfinite && detail::has_values(detail::raw_values(total)) &&
+      !std::isfinite(total.item())) {
     fail<AutogradError>("the norm of the gradients is {}, so they cannot be clipped.",
                         total.item());
   }

@@ -1,4 +1,5 @@
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/nn/detail/layer_functions.h>
 #include <sievegrad/nn/detail/settings.h>
 #include <sievegrad/nn/init.h>
@@ -157,7 +158,7 @@ Tensor batch_norm_layer(const Tensor& input, Int sides, const BatchNormTensors& 
       tensors.running_mean.defined() && (options.track_running_stats || !training);
   const bool counts = uses_running && training && tensors.num_batches_tracked.defined();
   double momentum = options.momentum.value_or(0);
-  if (counts && !options.momentum && !input.device().is_meta()) {
+  if (counts && !options.momentum && has_values(raw_values(tensors.num_batches_tracked))) {
     momentum = 1 / (tensors.num_batches_tracked.item() + 1);
   }
   Tensor output =

@@ -82,11 +82,8 @@ struct Picking {
       if (index.shape() != spanned) {
         fail<IndexError>("a mask of shape {} does not match the sizes {}.", index.shape(), spanned);
       }
-      // A write's result has a shape whatever the mask picks, so on the meta device it picks none.
-      const Tensor at = index.device().is_meta()
-                            ? wrap(compute::empty({0, spanned.size()}, int64, index.device()))
-                            : nonzero(index);
-      has_mask = true;
+      const Tensor at = nonzero(index);
+      if (!compute::length_if_known(values_of(at))) is_count_known = false;
       for (Int d = 0; d < spanned.size(); ++d) append(dim + d, values_of(select(at, 1, d)));
     } else if (index.dtype() == int64 || index.dtype() == int32) {
       require_strided(index);
@@ -128,7 +125,7 @@ struct Picking {
       given = prim::reshape(given, part_of(given.shape(), 1, given.rank()));
     }
     if (const Int dim = place + picked.size() - 1 - result().size() + given.rank();
-        has_mask && x.device().is_meta() && dim >= 0) {
+        !is_count_known && dim >= 0) {
       given = prim::narrow(given, dim, 0, 0);
     }
     return prim::reshape(prim::permute(prim::expand(given, result()), picked_first()),
@@ -142,7 +139,7 @@ struct Picking {
   Dims order;
   Shape rest;
   Int place = 0;
-  bool has_mask = false;
+  bool is_count_known = true;  ///< On the meta device, a mask picks an unknown count.
 };
 
 Dims inverse(const Dims& order) {
@@ -217,8 +214,9 @@ Prediction picked_shape(ShapeQuery& query) {
                   [](const program::Type* index) { return index->dtype == boolean; });
   const bool is_one_list =
       query.step.find("indices")->values.size() == 1 && query.operands.size() == 2;
-  return is_one_list && !query.follows_values ? known(query.shape(1)) + known(query.shape(), 1)
-                                              : Prediction();
+  if (!is_one_list) return {};
+  if (query.follows_values) return Prediction(1) + known(query.shape(), query.operand(1).rank());
+  return known(query.shape(1)) + known(query.shape(), 1);
 }
 
 }  // namespace
@@ -229,7 +227,6 @@ const Operation index_arrays_op(index, "index/arrays(input, indices)",
 Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
   return index_arrays_op.call(x, indices, [&] {
     const Picking picking(x.shape(), indices);
-    if (picking.has_mask) check_shape_is_knowable(x.device());
     if (const std::optional<Dims> crossed = x.is_sparse() ? picking.crossing() : std::nullopt) {
       return cross_section(x, picking, *crossed);
     }

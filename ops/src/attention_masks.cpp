@@ -24,29 +24,27 @@ Tensor from_spans(Int rows, Int columns, Device device, const Spans& spans) {
   if (std::min(rows, columns) < 0 || std::max(rows, columns) >= INT32_MAX) {
     fail<ValueError>("the lengths are {} and {}, but must be from 0 to 2^31 - 2.", rows, columns);
   }
-  if (device.is_meta()) {
-    Int total = 0;
-    for (Int row = 0; row < rows; ++row)
-      spans(row, [&](Int begin, Int end) { total += end - begin; });
-    return all_true(meta_pattern({sparse_csr, {rows, columns}}, total));
-  }
   constexpr Int bytes_per_entry = 5;
-  const Array offsets = compute::zeros(rows + 1, int64, cpu);
-  Int* ends = offsets.view().as<Int>() + 1;
-  for (Int row = 0, total = 0; row < rows; ++row) {
-    spans(row, [&](Int begin, Int end) { total += end - begin; });
-    check_result_fits(ends[row] = total, bytes_per_entry);
-  }
-  const Array indices = compute::empty(ends[rows - 1], int32, cpu);
-  auto* next = indices.view().as<std::int32_t>();
+  Int total = 0;
   for (Int row = 0; row < rows; ++row) {
-    spans(row, [&](Int begin, Int end) {
-      std::iota(next, next + (end - begin), static_cast<std::int32_t>(begin));
-      next += end - begin;
-    });
+    spans(row, [&](Int begin, Int end) { total += end - begin; });
+    check_result_fits(total, bytes_per_entry, device);
   }
-  return all_true(
-      transfer(pattern_from_rows(offsets, indices, {sparse_csr, {rows, columns}}), device));
+  const Form form{sparse_csr, {rows, columns}};
+  return all_true(pattern_on(device, form, total, [&] {
+    const Array offsets = compute::zeros(rows + 1, int64, cpu);
+    const Array indices = compute::empty(total, int32, cpu);
+    auto* const first = indices.view().as<std::int32_t>();
+    auto* next = first;
+    for (Int row = 0; row < rows; ++row) {
+      spans(row, [&](Int begin, Int end) {
+        std::iota(next, next + (end - begin), static_cast<std::int32_t>(begin));
+        next += end - begin;
+      });
+      offsets.view().as<Int>()[row + 1] = next - first;
+    }
+    return transfer(pattern_from_rows(offsets, indices, form), device);
+  }));
 }
 
 Prediction causal_shape(ShapeQuery& query) {

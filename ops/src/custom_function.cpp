@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/tracing.h>
+#include <sievegrad/core/detail/unknown_sizes.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/autograd.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -69,7 +70,7 @@ class FunctionNode final : public Node {
       grads.push_back(wrap(!given.defined()       ? zeros(type)
                            : may_overwrite(given) ? given
                                                   : prim::clone(given),
-                           type.pattern, type.mask));
+                           type.pattern, type.mask, type.unknown_dims));
     }
     const Tensors results = [&] {
       const ErrorScope users_code("");
@@ -88,6 +89,7 @@ class FunctionNode final : public Node {
     SavedArray values;
     Pattern pattern;
     Array mask;
+    DimSet unknown_dims;
     Edge origin;
     Int output = -1;  ///< Set in place of `origin` for an output, which must not own this node.
   };
@@ -118,7 +120,8 @@ class FunctionNode final : public Node {
         saved_.emplace_back();
         continue;
       }
-      Kept kept{SavedArray(raw_values(x)), pattern_of(x), mask_of(x), edge_of(raw_values(x))};
+      Kept kept{SavedArray(raw_values(x)), pattern_of(x), mask_of(x), unknown_dims(x),
+                edge_of(raw_values(x))};
       for (Int i = 0; i < std::ssize(results) && !kept.origin.node; ++i) {
         if (results[i].is_same(x) && is_differentiable(x.dtype())) kept.output = i;
       }
@@ -140,7 +143,8 @@ class FunctionNode final : public Node {
       kept.values.check(*this);
       const Array values = kept.values.restore(
           kept.output < 0 ? kept.origin : Edge{shared_from_this(), kept.output});
-      tensors.push_back(values.defined() ? wrap(values, kept.pattern, kept.mask) : Tensor());
+      tensors.push_back(values.defined() ? wrap(values, kept.pattern, kept.mask, kept.unknown_dims)
+                                         : Tensor());
     }
     return tensors;
   }

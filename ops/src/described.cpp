@@ -38,20 +38,18 @@ Pattern described_pattern(const Form& form, std::optional<Int> nnz, Device devic
     if (form.layout == strided) return {};
     return largest_in_groups(compute::zeros(form.shape, int8, device));
   }
-  if (!device.is_meta()) {
+  const Int cell = std::max<Int>(form.cell_size(), 1);
+  if (nnz && (*nnz < 0 || *nnz > whole || *nnz % cell != 0)) {
+    fail<ValueError>("nnz is {}, but counts scalars, so it must be a multiple of {} from 0 to {}.",
+                     *nnz, cell, whole);
+  }
+  return pattern_on(device, form, nnz ? std::optional(*nnz / cell) : std::nullopt, [&] {
     if (nnz && *nnz != 0) {
       fail<ValueError>("on {}, {} entries need positions. Use sparse.random, or the meta device.",
                        device, *nnz);
     }
     return pattern_from_keys(compute::empty(0, int64, device), form);
-  }
-  if (!nnz) return meta_pattern(form, {});
-  const Int cell = std::max<Int>(form.cell_size(), 1);
-  if (*nnz < 0 || *nnz > whole || *nnz % cell != 0) {
-    fail<ValueError>("nnz is {}, but counts scalars, so it must be a multiple of {} from 0 to {}.",
-                     *nnz, cell, whole);
-  }
-  return meta_pattern(form, *nnz / cell);
+  });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tracing.h>
+#include <sievegrad/core/detail/unknown_sizes.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/sparse/detail/conversions.h>
@@ -52,7 +53,7 @@ bool is_copied_for_its_order(const Array& x, const Shape& shape) {
 
 }  // namespace
 
-void check_inputs(std::span<const Input> inputs) {
+bool check_inputs(std::span<const Input> inputs) {
   if (any_interception()) check_outside_traces(inputs);
   std::optional<Device> first;
   for (const Input& input : inputs) {
@@ -62,6 +63,14 @@ void check_inputs(std::span<const Input> inputs) {
       fail<DeviceError>("received tensors on {} and on {}. Move one with to().", *first, device);
     }
     first = device;
+  }
+  return first && first->is_meta();
+}
+
+void require_known_sizes(const Tensor& result, std::span<const Input> inputs) {
+  for (const Input& input : inputs) {
+    if (input.tensor != nullptr && !input.tensor->is_same(result))
+      require_known_sizes(*input.tensor);
   }
 }
 
@@ -147,11 +156,14 @@ void check_same_shape(const Tensor& a, const Tensor& b) {
 TensorType::TensorType(const Tensor& x)
     : pattern(pattern_of(x)),
       mask(mask_of(x)),
-      shape(x.shape()),
+      shape(placeholder_shape(x)),
+      unknown_dims(detail::unknown_dims(x)),
       dtype(x.dtype()),
       device(x.device()) {}
 
 Array project_gradient(const Tensor& gradient, const TensorType& owner, std::string_view what) {
+  std::optional<UsingPlaceholders> placeholders;
+  if ((unknown_dims(gradient) | owner.unknown_dims).any()) placeholders.emplace();
   if (gradient.shape() != owner.shape) {
     fail<ShapeError>("{} has shape {}, but its tensor has shape {}.", what, gradient.shape(),
                      owner.shape);

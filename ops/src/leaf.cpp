@@ -20,7 +20,8 @@ void check_leaf(const Tensor& x) {
 
 /// A gradient as a tensor. That of a masked tensor is never just some rows.
 Tensor shown(const Gradient& gradient, const TensorType& owner) {
-  return wrap(gradient.values, gradient.is_rows() ? gradient.rows : owner.pattern, owner.mask);
+  return wrap(gradient.values, gradient.is_rows() ? gradient.rows : owner.pattern, owner.mask,
+              owner.unknown_dims);
 }
 
 /// Whether `given` can take the place of a gradient of some rows without turning it dense.
@@ -158,7 +159,8 @@ void Tensor::set_data(const Tensor& data) const {
     return;
   }
   check_leaf(*this);
-  TensorImpl replacement{raw_values(data).alias(), pattern_of(data), mask_of(data)};
+  TensorImpl replacement{raw_values(data).alias(), pattern_of(data), mask_of(data),
+                         unknown_dims(data)};
   succeed_leaf(raw_values(*this), replacement.values);
   *impl_ = std::move(replacement);
   update_observers(*this);

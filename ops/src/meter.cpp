@@ -33,14 +33,15 @@ std::vector<Tensor> Meter::run(const AnyOperation& operation, std::span<const Va
   const std::unique_ptr<Meter, void (*)(Meter*)> hidden(std::exchange(open_meter, nullptr),
                                                         [](Meter* meter) { open_meter = meter; });
   std::vector<Tensor> results = operation.run(arguments);
+  const UsingPlaceholders placeholders;
   ProductWork work = operation.traits.cost({arguments, results[0]});
-  if (!hidden->are_sizes_known_) work.multiply_adds.reset();
+  for (Value argument : arguments) {
+    for (const Tensor& x : tensors_in(argument)) {
+      if (x.defined() && unknown_dims(x).any()) work.multiply_adds.reset();
+    }
+  }
   hidden->listener_(work);
   return results;
-}
-
-void Meter::note_count_shown(const Tensor& x) {
-  if (open_meter != nullptr && !x.is_nnz_known()) open_meter->are_sizes_known_ = false;
 }
 
 }  // namespace sievegrad::detail

@@ -46,7 +46,6 @@ Parts to_parts(const Tensor& x) {
   const Description description{x.layout(), tracer == nullptr ? x.shape() : tracer->shape_codes(x),
                                 x.is_masked()};
   return {description, to_parts_op.call(x, [&] {
-            Meter::note_count_shown(x);
             std::vector<Tensor> parts;
             if (x.is_sparse()) {
               for (const IndexArray& array : index_arrays(pattern_of(x))) {

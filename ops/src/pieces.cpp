@@ -99,7 +99,10 @@ Tensor tiled(const Tensor& x, Int dim, Int count) {
 
 Prediction interleaved_shape(ShapeQuery& query) {
   query.follows_values = query.operands.size() > 1;
-  return {};
+  if (query.step.find("dim") == nullptr || query.rank() == 0) return {};
+  Prediction shape = shapes::of_input(query);
+  shape[query.dim()].reset();
+  return shape;
 }
 
 }  // namespace
@@ -263,7 +266,6 @@ Tensor repeat_interleave(const Tensor& x, const Operand& repeats, std::optional<
       return index_select(whole, dim.value_or(0),
                           wrap(compute::binary(BinaryOp::FloorDivide, copies, each)));
     }
-    check_shape_is_knowable(x.device());
     const Ranges copies =
         ranges(compute::zeros(size, int64, x.device()), compute::contiguous(counts));
     return index_select(whole, dim.value_or(0), wrap(copies.owners));

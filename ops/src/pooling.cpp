@@ -26,7 +26,7 @@ struct Interval {
 };
 using Intervals = std::vector<Interval>;
 
-/// A side's windows. The meta device needs just their count.
+/// A side's windows. An input without values needs just their count.
 struct Windows {
   Int count;
   std::function<Intervals()> list;
@@ -192,7 +192,7 @@ Array window_sizes(const std::vector<Intervals>& sides, bool counts_padding, con
 enum class Pool : std::uint8_t { Max, Mean, MeanWithPadding };
 
 /// A result of the right type, whose gradient reaches `input`.
-Tensor pooled_on_meta(const Tensor& input, const std::vector<Windows>& sides) {
+Tensor pooled_without_values(const Tensor& input, const std::vector<Windows>& sides) {
   Shape shape = input.shape();
   Dims dims;
   for (Int d = input.dim() - std::ssize(sides); const Windows& side : sides) {
@@ -213,7 +213,7 @@ Tensor pool(Pool kind, const Tensor& input, Int side_count,
     if (size == 0) fail<ShapeError>("an input of shape {} has no pixels.", input.shape());
     unlisted.push_back(windows_of(side, size));
   }
-  if (input.device().is_meta()) return pooled_on_meta(input, unlisted);
+  if (!has_values(raw_values(input))) return pooled_without_values(input, unlisted);
   std::vector<Intervals> sides(side_count);
   std::ranges::transform(unlisted, sides.begin(), [](const Windows& side) { return side.list(); });
   const Array x = prim::widen(filled(input, kind == Pool::Max ? -HUGE_VAL : 0));

@@ -1,5 +1,6 @@
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/core/detail/tracing.h>
+#include <sievegrad/core/detail/unknown_sizes.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/print.h>
 
@@ -72,7 +73,8 @@ std::string to_string(const Tensor& x) {
   } else {
     text += format(raw_values(x), mask_of(x), indent);
   }
-  text += fmt::format(", shape={}, dtype={}", to_string(x.shape()), to_string(x.dtype()));
+  text += fmt::format(", shape={}, dtype={}", shape_text(placeholder_shape(x), unknown_dims(x)),
+                      to_string(x.dtype()));
   if (x.device() != Device()) text += fmt::format(", device={}", to_string(x.device()));
   return text + (x.requires_grad() ? ", requires_grad=True)" : ")");
 }

@@ -25,7 +25,7 @@ inline void check_probabilities(const Tensor& x, std::string_view what, double s
   const Array p = is_floating_point(given.dtype()) ? given : compute::cast(given, float32);
   const Array is_inside = compute::binary(BinaryOp::Minimum, compute::compare(LessEqual, -slack, p),
                                           compute::compare(LessEqual, p, 1 + slack));
-  if (compute::count(is_inside) == p.numel() || p.device().is_meta()) return;
+  if (compute::count(is_inside).value_or(p.numel()) == p.numel()) return;
   const Int bad = first_true(compute::compare(Equal, is_inside, false));
   fail<ValueError>("the {} must hold probabilities, from 0 to 1, but holds {:g}. {}", what,
                    compute::item(compute::reshape(p, p.numel()).sliced(0, bad, 1)).to_double(),

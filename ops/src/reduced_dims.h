@@ -2,6 +2,7 @@
 
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/unknown_sizes.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/reductions.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -43,9 +44,9 @@ struct ReducedDims {
     return shaped(prim::sum(values_of(x), dims, dtype));
   }
 
-  /// A masked result can be absent instead.
+  /// A masked result can be absent instead, and a placeholder of 0 may stand for any size.
   void check_not_empty(const Tensor& x) const {
-    if (count == 0 && !x.is_masked())
+    if (count == 0 && !x.is_masked() && !uses_placeholders())
       fail<ShapeError>("dimensions {} hold no element to choose.", dims);
   }
 

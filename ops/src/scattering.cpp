@@ -22,12 +22,10 @@ namespace {
 
 using enum IndexMap::Sources;
 
-/// Whether a write in place is worth confining to what `index` touches. The meta device
-/// cannot tell what that is.
+/// Whether a write in place is worth confining to what `index` touches.
 bool touches_little(const Tensor& x, const Tensor& index, std::optional<Int> dim = {}) {
   constexpr Int elements_per_write = 4;
-  return !x.device().is_meta() && x.dim() > 0 &&
-         index.numel() < (dim ? x.size(*dim) : x.numel()) / elements_per_write;
+  return x.dim() > 0 && index.numel() < (dim ? x.size(*dim) : x.numel()) / elements_per_write;
 }
 
 /// The source as rows, which `map` sends to the rows of the target.
@@ -171,14 +169,14 @@ Array with_sums(const Array& x, Int along, const IndexMap& map, const Tensor& so
 
 /// One more than the largest of some numbers that must not be negative.
 Int class_count(const Tensor& classes) {
-  check_shape_is_knowable(classes.device());
   checked_positions(classes, INT64_MAX, "input");
-  return classes.numel() == 0 ? 0 : amax(classes).item<Int>() + 1;
+  return has_values(raw_values(classes)) ? amax(classes).item<Int>() + 1 : 0;
 }
 
 Prediction one_hot_shape(ShapeQuery& query) {
   query.follows_values = query.step.find("num_classes") == nullptr;
-  return known(query.shape()) + known(query.step.sizes("num_classes"));
+  return known(query.shape()) +
+         (query.follows_values ? Prediction(1) : known(query.step.sizes("num_classes")));
 }
 
 }  // namespace

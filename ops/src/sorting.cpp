@@ -74,8 +74,7 @@ Array leading_positions_of_row(const Array& row, Int count, bool descending) {
 Array leading_positions(const Tensor& x, Int count, bool descending) {
   const Int length = x.size(-1);
   const Shape shape = joined(part_of(x.shape(), 0, x.dim() - 1), count);
-  if (checked_numel(shape) == 0 || x.device().is_meta())
-    return compute::empty(shape, int64, x.device());
+  if (count == 0 || !has_values(raw_values(x))) return compute::empty(shape, int64, x.device());
   const NoGradGuard no_grad;
   const Int long_row = compute::properties(x.device()).elements_worth_a_call;
   if (!x.is_masked() && (x.numel() == length || length >= long_row)) {
@@ -175,7 +174,6 @@ const Operation nonzero_op(nonzero, "nonzero(input)",
                            {.shape = nonzero_shape});
 Tensor nonzero(const Tensor& x) {
   return nonzero_op.call(x, [&] {
-    check_shape_is_knowable(x.device());
     const NoGradGuard no_grad;
     Array positions = compute::nonzero(compute::cast(filled(x), boolean));
     if (x.dim() == 0) return wrap(compute::empty({positions.size(0), 0}, int64, x.device()));
@@ -193,7 +191,6 @@ const Operation unique_op(
     {.shape = shapes::from_values});
 UniqueResult unique(const Tensor& x, std::optional<std::int64_t> dim) {
   return unique_op.call(x, dim, [&]() -> UniqueResult {
-    check_shape_is_knowable(x.device());
     const NoGradGuard no_grad;
     const Tensor whole = dim ? x : flatten(wrap(strided_values(x)));
     const Int along = wrap_dim(dim.value_or(0), whole.dim());

@@ -119,11 +119,7 @@ Tensor sparse_coo_tensor(const Tensor& indices, const Tensor& values, const Shap
   return sparse_coo_tensor_op.call(indices, values, size, options, [&] {
     const Form form = addressed_form(indices, size, sparse_coo, {});
     check_values_shape(values, listed_values_shape(form, indices.size(1)), indices.size(1));
-    // Indices that cannot be read are taken to hold no duplicates.
-    using enum IndexMap::Sources;
-    return as_asked(strided_values(values),
-                    place_coordinates(strided_values(indices), form,
-                                      indices.device().is_meta() ? Distinct : MayRepeat),
+    return as_asked(strided_values(values), place_coordinates(strided_values(indices), form),
                     options);
   });
 }
@@ -251,9 +247,11 @@ Tensor sparse::random(const Shape& size, double density, const RandomOptions& op
     const auto count = static_cast<Int>(std::round(density * static_cast<long double>(positions)));
     const Tensor values =
         randn(joined(count, form.cell()), {options.dtype, options.device, options.requires_grad});
-    if (options.device.is_meta()) return wrap(values_of(values), meta_pattern(form, count));
-    const Array keys = sample_free_keys(compute::empty(0, int64, options.device), positions, count);
-    return wrap(values_of(values), pattern_from_keys(keys, form));
+    const Pattern pattern = pattern_on(options.device, form, count, [&] {
+      const Array none = compute::empty(0, int64, options.device);
+      return pattern_from_keys(sample_free_keys(none, positions, count), form);
+    });
+    return wrap(values_of(values), pattern);
   });
 }
 

@@ -61,7 +61,6 @@ Shape required_leading_shape(const Pattern& pattern) {
 
 /// The stored values, and their mask, as a strided tensor.
 Tensor stored_as(const Tensor& x, const Shape& shape) {
-  Meter::note_count_shown(x);
   return wrap(prim::reshape(raw_values(x), shape), {},
               x.is_masked() ? compute::reshape(mask_of(x), shape) : Array());
 }
@@ -70,7 +69,6 @@ Tensor index_array(const Operation<Tensor, const Tensor&>& accessor, const Tenso
   const std::string_view name = accessor.name;
   Tensor indices = accessor.call(x, [&] {
     const Pattern& pattern = sparse_pattern(x);
-    Meter::note_count_shown(x);
     for (const auto& [held_name, held] : index_arrays(pattern)) {
       if (held_name != name) continue;
       const Shape leading = required_leading_shape(pattern);
@@ -91,13 +89,13 @@ Prediction listed_shape(const program::Type& x) {
 
 Prediction values_shape(ShapeQuery& query) {
   const program::Type& x = query.operand(0);
-  query.follows_values = x.has_count();
+  query.follows_values = !x.stored.is_constant();
   return x.has_count() ? listed_shape(x) + known(x.cell()) : Prediction();
 }
 
 Prediction indices_shape(ShapeQuery& query) {
   const program::Type& x = query.operand(0);
-  query.follows_values = x.has_count();
+  query.follows_values = !x.stored.is_constant();
   if (!x.has_count()) return {};
   return x.form.is_compressed() ? listed_shape(x) : Prediction{x.form.grid_rank(), x.stored};
 }
@@ -157,7 +155,8 @@ Tensor Tensor::with_values(const Tensor& values) const {
       const std::optional<Shape> leading = is_sparse() ? leading_shape(pattern) : std::nullopt;
       if (!leading || values.shape() != joined(*leading, pattern.form().cell())) {
         fail<ShapeError>("the tensor stores {} values, but the new ones have shape {}.",
-                         value_count(*this), values.shape());
+                         is_nnz_known() ? std::to_string(nnz()) : "an unknown count of",
+                         values.shape());
       }
     }
     require_strided(unmasked(values));

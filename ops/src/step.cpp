@@ -11,7 +11,7 @@ Type::Type(const Tensor& x)
     : dtype(x.dtype()),
       device(x.device()),
       is_masked(x.is_masked()),
-      form(x.is_sparse() ? pattern_of(x).form() : Form{strided, x.shape()}),
+      form(x.is_sparse() ? pattern_of(x).form() : Form{strided, placeholder_shape(x)}),
       shape(form.shape.begin(), form.shape.end()),
       stored(has_count() ? pattern_of(x).stored() : 0) {}
 
@@ -33,10 +33,11 @@ bool Type::match(const Tensor& x, Bindings& bindings) const {
       actual.rank() != rank() || actual.form.with_shape(form.shape) != form) {
     return false;
   }
+  // What the meta device cannot know matches anything, and gives no symbol a value.
   for (Int d = 0; d < rank(); ++d) {
-    if (!shape[d].match(actual.form.shape[d], bindings)) return false;
+    if (x.is_size_known(d) && !shape[d].match(actual.form.shape[d], bindings)) return false;
   }
-  return stored.match(actual.stored.example(), bindings) || !x.is_nnz_known();
+  return !x.is_nnz_known() || stored.match(actual.stored.example(), bindings);
 }
 
 Size product_of(const Sizes& sizes) {

@@ -117,22 +117,23 @@ TunedKernel tune_job(const TuningJob& job, Device device, const TuneOptions& opt
     return Clock::now();
   };
   const Array expected = job.expected();
-  const Trials trials{.seconds =
-                          [&](Tuning tuning) {
-                            const Clock::time_point begin = now();
-                            job.run(tuning);
-                            return std::chrono::duration<double>(now() - begin).count();
-                          },
-                      .is_right =
-                          [&](Tuning tuning) {
-                            const Array result = job.run(tuning);
-                            const Int wrong = compute::count(
-                                compute::compare(CompareOp::NotEqual, result, expected));
-                            // The next candidate may get this memory, and must not find the answer
-                            // in it.
-                            compute::fill_into(0.5, result);
-                            return wrong == 0;
-                          }};
+  const Trials trials{
+      .seconds =
+          [&](Tuning tuning) {
+            const Clock::time_point begin = now();
+            job.run(tuning);
+            return std::chrono::duration<double>(now() - begin).count();
+          },
+      .is_right =
+          [&](Tuning tuning) {
+            const Array result = job.run(tuning);
+            const Int wrong =
+                compute::count(compute::compare(CompareOp::NotEqual, result, expected)).value_or(0);
+            // The next candidate may get this memory, and must not find the answer
+            // in it.
+            compute::fill_into(0.5, result);
+            return wrong == 0;
+          }};
   const SearchResult found = coordinate_search(parameters, start, trials, options.seconds);
   if (options.store) store_tuning(kernels, job.problem, found.best);
 

@@ -35,7 +35,7 @@ Array merged(const Array& old, const Array& mask, const Array& source, const Arr
 void overwrite(const Tensor& target, const Tensor& source) {
   const Pattern& pattern = pattern_of(target);
   const auto adds_entries = [&] {
-    return !target.device().is_meta() && pattern_union(pattern, pattern_of(source)) != pattern;
+    return pattern_union(pattern, pattern_of(source)).count().value_or(0) > pattern.stored();
   };
   if (target.is_sparse() && !target.is_masked() && (!source.is_sparse() || adds_entries())) {
     fail<LayoutError>(

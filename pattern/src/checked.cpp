@@ -12,9 +12,7 @@ using namespace compute;
 
 thread_local int insisting = 0;
 
-bool must_check(const Array& indices) {
-  return (insisting > 0 || checks_invariants()) && !indices.device().is_meta();
-}
+bool must_check() { return insisting > 0 || checks_invariants(); }
 
 Int element(const Array& x, Int position) {
   return item(reshape(x, x.numel()).sliced(0, position, 1)).to<Int>();
@@ -62,10 +60,10 @@ void check_offsets(const Array& offsets, const Array& table, const Array& indice
     fail<ValueError>("{}, but must end with the count of entries, {}.",
                      describe(what, offsets, flat(bad, rows)), count);
   }
-  if (const Int total = item(reduce(ReduceOp::Sum, ends, {0, 1})).to<Int>();
-      total != indices.numel()) {
+  if (const std::optional<Scalar> total = item_if_known(reduce(ReduceOp::Sum, ends, {0, 1}));
+      total && total->to<Int>() != indices.numel()) {
     fail<ValueError>("the items of {} end with a total of {}, but there are {} entries.", what,
-                     total, count);
+                     total->to<Int>(), count);
   }
 }
 
@@ -114,11 +112,11 @@ std::string_view indices_name(const Form& form) {
   return form.by_column() ? "row_indices" : "col_indices";
 }
 
-Placement place_coordinates(const Array& indices, const Form& form, IndexMap::Sources kind) {
+Placement place_coordinates(const Array& indices, const Form& form) {
   const Array own = copy_indices(indices, "indices");
   const Coordinates at = unstacked(own);
   Int worst = -1;  // In the earliest entry that has one.
-  for (Int d = 0; must_check(own) && d < at.rank(); ++d) {
+  for (Int d = 0; must_check() && d < at.rank(); ++d) {
     const Int bad = first_outside(at.along[d], form.shape[d]);
     if (bad >= 0 && (worst < 0 || bad < worst % at.count)) worst = d * at.count + bad;
   }
@@ -126,7 +124,8 @@ Placement place_coordinates(const Array& indices, const Form& form, IndexMap::So
     fail<IndexError>("{}, but must be at least 0 and below {}.", describe("indices", own, worst),
                      form.shape[worst / at.count]);
   }
-  return place(at, form, kind);
+  using enum IndexMap::Sources;
+  return place(at, form, own.device().is_meta() ? Distinct : MayRepeat);
 }
 
 Placement place_compressed(const Array& given_offsets, const Array& given_indices,
@@ -144,7 +143,7 @@ Placement place_compressed(const Array& given_offsets, const Array& given_indice
   const Array offsets = copy_indices(given_offsets, offsets_name(form));
   const Array shaped = copy_indices(given_indices, indices_name(form));
   const Array table = reshape(offsets, {checked_numel(batch), rows + 1});
-  if (must_check(offsets)) {
+  if (must_check()) {
     check_offsets(offsets, table, shaped, offsets_name(form));
     check_index_range(shaped, grid.back(), indices_name(form));
   }
@@ -152,8 +151,8 @@ Placement place_compressed(const Array& given_offsets, const Array& given_indice
   const Array starts = stacked_offsets(table, indices.size(0));
   const Array keys = binary(BinaryOp::Mul, segment_of_each(starts, indices.size(0)), grid.back());
   binary_into(BinaryOp::Add, keys, indices, keys);
-  if (keys.device().is_meta()) return place_cells(keys, form, IndexMap::Sources::Distinct);
-  if (ascends(keys)) return {pattern_from_rows(starts, indices, form), {}};
+  const bool may_be_distinct = keys.size(0) <= checked_numel(grid);
+  if (may_be_distinct && ascends(keys)) return {pattern_from_rows(starts, indices, form), {}};
   return place_cells(keys, form);
 }
 

@@ -77,7 +77,7 @@ Coordinates broadcast(const Coordinates& at, const Shape& from, const Shape& to)
   for (Int d = 0; d < to.size(); ++d) copies[d] = source[d] == 1 ? to[d] : 1;
   const Shape table{at.count, checked_numel(copies)};
   const Int count = checked_numel(table);
-  if (!at.device.is_meta()) check_result_fits(count, 8 * (2 * to.size() + 4));
+  check_result_fits(count, 8 * (2 * to.size() + 4), at.device);
   const Coordinates pairs = unravel(iota(count, at.device), table);
   Coordinates out = at.padded(to.size()).picked(pairs.along[0]);
   const Coordinates fresh = unravel(pairs.along[1], copies);

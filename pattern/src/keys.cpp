@@ -38,7 +38,7 @@ std::shared_ptr<Structure> new_structure(const Array& offsets, Array indices, Fo
     indices = cast(indices, held);
   }
   structure->indices = contiguous(indices);
-  structure->is_count_known = indices.size(0) > 0 || !indices.device().is_meta();
+  structure->is_count_known = length_if_known(indices).has_value();
   return structure;
 }
 

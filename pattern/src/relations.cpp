@@ -39,8 +39,7 @@ Pattern pattern_union(const Pattern& a, const Pattern& b) {
   if (a == b || differ_by_groups_alone(a, b)) return a;
   // Two ascending runs are merged, which costs less than sorting them.
   const Array merged = distinct(concat({keys(a), sort(keys_in(a.form(), b)).keys}, 0));
-  const bool adds_nothing = merged.size(0) == a.stored() && !merged.device().is_meta();
-  return adds_nothing ? a : pattern_from_keys(merged, a.form());
+  return length_if_known(merged) == a.stored() ? a : pattern_from_keys(merged, a.form());
 }
 
 Pattern pattern_intersection(const Pattern& a, const Pattern& b) {

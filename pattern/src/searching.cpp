@@ -14,20 +14,22 @@ Array steps(CompareOp op, const Array& keys) {
   return compare(op, keys.sliced(0, 1, pairs), keys.sliced(0, 0, pairs));
 }
 
-bool any(const Array& flat_mask) {
-  if (flat_mask.numel() == 0 || flat_mask.device().is_meta()) return false;
-  return item(reduce(ReduceOp::Max, flat_mask, 0)).to<bool>();
-}
-
 }  // namespace
+
+std::optional<bool> any_true(const Array& mask) {
+  if (mask.numel() == 0) return false;
+  const Array flat = mask.rank() == 1 ? mask : reshape(mask, mask.numel());
+  const std::optional<Scalar> largest = item_if_known(reduce(ReduceOp::Max, flat, 0));
+  return largest ? std::optional(largest->to<bool>()) : std::nullopt;
+}
 
 Int first_true(const Array& mask) {
   const Array flat = reshape(mask, mask.numel());
-  return any(flat) ? item(arg_reduce(ReduceOp::Max, flat, 0)).to<Int>() : -1;
+  return any_true(flat).value_or(false) ? item(arg_reduce(ReduceOp::Max, flat, 0)).to<Int>() : -1;
 }
 
 bool ascends(const Array& keys) {
-  return keys.size(0) < 2 || !any(steps(CompareOp::LessEqual, keys));
+  return keys.size(0) < 2 || !any_true(steps(CompareOp::LessEqual, keys)).value_or(false);
 }
 
 Array run_starts(const Array& sorted_keys) {
@@ -65,7 +67,7 @@ Ranges ranges(const Array& starts, const Array& ends) {
   const Int count = starts.size(0);
   const Array offsets =
       concat({zeros(1, int64, device), cumsum(binary(BinaryOp::Sub, ends, starts))}, 0);
-  const Int total = device.is_meta() ? 0 : item(offsets.sliced(0, count, 1)).to<Int>();
+  const Int total = item_if_known(offsets.sliced(0, count, 1)).value_or(0).to<Int>();
   check_result_fits(total, bytes_per_member);
   const Array owners = segment_of_each(offsets, total);
   const Array members = gather(binary(BinaryOp::Sub, starts, offsets.sliced(0, 0, count)), owners);

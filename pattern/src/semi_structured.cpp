@@ -116,7 +116,7 @@ Pattern largest_in_tiles(const Array& scores) {
         "shape is {}. Pad it.",
         scores.shape());
   }
-  if (scores.numel() == 0 || scores.device().is_meta()) return largest_in_groups(scores);
+  if (!has_values(scores)) return largest_in_groups(scores);
   const Shape grid{scores.size(0) / 4, scores.size(1) / 4};
   const Int count = grid[0] * grid[1];
   const Array tiles =

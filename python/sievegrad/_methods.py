@@ -197,7 +197,13 @@ def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
 def length(self: Tensor) -> int:
     if self.ndim == 0:
         raise _errors.TypeError("a tensor without dimensions has no length.")
-    return self.shape[0]
+    size: int | None = self.shape[0]
+    if size is None:
+        raise _errors.DeviceError(
+            "len: the length depends on values, and a tensor on the meta device has none. "
+            "Use where() or a masked tensor, which keep the shape."
+        )
+    return size
 
 
 def iterate(self: Tensor) -> Iterator[Tensor]:

@@ -63,6 +63,11 @@ def unpickle_meta(
 
 
 def _meta_arguments(x: Tensor) -> tuple[Any, ...]:
+    if None in x.shape:
+        raise _errors.DeviceError(
+            f"pickle: the shape {x.shape} depends on values, and a tensor on the meta device has "
+            "none. Pickle the tensor that it came from."
+        )
     options = {"size": x.shape, "layout": x.layout, "dtype": x.dtype, "masked": x.is_masked}
     is_transposed = False
     if x.layout is _types.layout.sparse_semi_structured:

@@ -88,7 +88,7 @@ def summary(model: Module, inputs: Any) -> Summary:
     def forward() -> dict[str, str]:
         model(*arguments, **keywords)
         return {
-            name: " ".join(str(list(shape)) for shape in shapes)
+            name: " ".join(str(list(shape)).replace("None", "?") for shape in shapes)
             for name, shapes in calls.shapes.items()
         }
 

@@ -31,8 +31,8 @@ void set_data(X x, X data) {
   wait_for_other_threads();
   const bool same_type = detail::pattern_of(x) == detail::pattern_of(data) &&
                          detail::mask_of(x).impl() == detail::mask_of(data).impl() &&
-                         x.shape() == data.shape() && x.dtype() == data.dtype() &&
-                         x.device() == data.device();
+                         detail::placeholder_shape(x) == detail::placeholder_shape(data) &&
+                         x.dtype() == data.dtype() && x.device() == data.device();
   const detail::Array& old = detail::raw_values(x);
   const detail::Array& given = detail::raw_values(data);
   if (same_type && old.view().data == given.view().data && old.strides() == given.strides()) return;

@@ -128,6 +128,7 @@ bool load(py::handle source, Device& value) {
 py::object to_python(const Self& value) { return value.object; }
 
 py::object to_python(Count value) {
+  if (value.code == Count::unknown) return py::none();
   const detail::Tracer* tracer = detail::active_tracer();
   if (tracer == nullptr || !tracer->is_stand_in(value.code)) return py::int_(value.code);
   return package_object("_sizes", "SymInt")(value.code, tracer->example(value.code));

@@ -24,6 +24,9 @@ struct Self {
 
 /// A size or a count, which during an export may be a tracer's stand-in.
 struct Count {
+  /// The code of a size that the meta device cannot know, which Python sees as None.
+  static constexpr Int unknown = INT64_MIN;
+
   operator Int() const { return code; }
 
   Int code = 0;

@@ -3,6 +3,7 @@
 // Long calls run without the GIL. Two things must not overlap with one: replacing what a tensor's
 // handle points to, and the garbage collector's look at who owns a graph.
 
+#include <sievegrad/core/detail/unknown_sizes.h>
 #include "casters.h"
 
 namespace sievegrad::python {
@@ -63,7 +64,8 @@ inline constexpr Int long_call_elements = 4096;
 
 inline bool is_long(const Tensor& x) {
   // In a trace, reading the sizes would fix them.
-  return x.defined() && detail::active_tracer() == nullptr && x.numel() >= long_call_elements;
+  return x.defined() && detail::active_tracer() == nullptr && detail::unknown_dims(x).none() &&
+         x.numel() >= long_call_elements;
 }
 inline bool is_long(const Operand& x) { return is_long(x.tensor()); }
 inline bool is_long(const Tensors& /*several*/) { return true; }

@@ -1,4 +1,5 @@
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/unknown_sizes.h>
 
 #include "bindings.h"
 
@@ -12,17 +13,24 @@ Scalar item(X x) {
 
 Shape shape_with_symbols(X x) {
   detail::Tracer* tracer = detail::active_tracer();
-  return tracer == nullptr ? x.shape() : tracer->shape_codes(x);
+  Shape codes = tracer == nullptr ? detail::placeholder_shape(x) : tracer->shape_codes(x);
+  const detail::DimSet unknown = detail::unknown_dims(x);
+  for (Int d = 0; d < codes.size(); ++d) {
+    if (unknown[d]) codes[d] = Count::unknown;
+  }
+  return codes;
 }
 
 MaybeCount nnz_with_symbols(X x) {
-  if (detail::Tracer* tracer = detail::active_tracer()) return {tracer->nnz_code(x)};
-  return x.is_nnz_known() ? MaybeCount{x.nnz()} : MaybeCount{};
+  if (!x.is_nnz_known()) return {};
+  detail::Tracer* tracer = detail::active_tracer();
+  return {tracer == nullptr ? x.nnz() : tracer->nnz_code(x)};
 }
 
 MaybeCount byte_count(X x) { return x.is_nnz_known() ? MaybeCount{x.nbytes()} : MaybeCount{}; }
 
 Count numel_with_symbols(X x) {
+  if (detail::unknown_dims(x).any()) return {Count::unknown};
   detail::Tracer* tracer = detail::active_tracer();
   if (tracer == nullptr) return {x.numel()};
   Int product = 1;
@@ -42,7 +50,8 @@ Self converted(const Self& self, const Convert& convert) {
 }
 
 void bind_properties(Binder& b) {
-  b.property("shape", shape_with_symbols, "The size of each dimension.");
+  b.property("shape", shape_with_symbols,
+             "The size of each dimension; None for one that the meta device cannot know.");
   b.property(
       "ndim", +[](X x) { return x.dim(); }, "The count of dimensions.");
   b.property(
@@ -85,7 +94,7 @@ void bind_tensor(Binder& b) {
   b.method(
       "is_coalesced", +[](X) { return true; },
       "True: patterns are always sorted and free of duplicates.");
-  b.method("numel", numel_with_symbols, "The product of the shape.");
+  b.method("numel", numel_with_symbols, "The product of the shape; None where a size is.");
   b.method(
       "element_size", +[](X x) { return element_size(x.dtype()); }, "Bytes in one element.");
   b.method(

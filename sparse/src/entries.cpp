@@ -31,9 +31,11 @@ Entries concatenated(const std::vector<Entries>& lists, DType dtype) {
     for (std::size_t i = 0; i < lists.size(); ++i) parts[i] = lists[i].at.along[d];
     all.at.along.push_back(compute::concat(parts, 0));
   }
-  // On the meta device an empty list may stand for an unknown count, and then so must the whole.
-  const auto is_empty = [](const Entries& list) { return list.at.count == 0; };
-  if (all.at.device.is_meta() && std::ranges::any_of(lists, is_empty))
+  // If the length of one list is unknown, so is that of the whole.
+  const auto is_unknown = [](const Entries& list) {
+    return !compute::length_if_known(list.values);
+  };
+  if (std::ranges::any_of(lists, is_unknown))
     return all.picked(compute::empty(0, int64, all.at.device), Distinct);
   return all;
 }

@@ -30,8 +30,7 @@ bool is_outermost(const Form& form, Int dim) {
 bool is_in_few_blocks(const Tensor& x, Int dim, Int count) {
   const Form& form = pattern_of(x).form();
   const Int block = form.block_along(dim);
-  return dim == outermost_dim(form) && block > 1 && count < form.shape[dim] / block / 2 &&
-         !x.device().is_meta();
+  return dim == outermost_dim(form) && block > 1 && count < form.shape[dim] / block / 2;
 }
 
 /// `positions` count cells, so rows of blocks where there are any.

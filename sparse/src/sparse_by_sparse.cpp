@@ -118,13 +118,15 @@ Terms summed_terms(const Entries& left, const Entries& right, const Array& left_
                    const Array& right_keys, const Numbering& rows, const Numbering& columns) {
   const Numbering inner(compute::concat({left_keys, right_keys}, 0));
   const Int split = left.at.count;
-  const Tensor a = assemble(
-      {{{rows.numbers, inner.numbers.sliced(0, 0, split)}, split}, prim::summable(left.values)},
-      {sparse_csr, {rows.count(), inner.count()}});
-  const Tensor b =
-      assemble({{{inner.numbers.sliced(0, split, right.at.count), columns.numbers}, right.at.count},
-                prim::summable(right.values)},
-               {sparse_csr, {inner.count(), columns.count()}});
+  const Tensor a =
+      assemble({{{rows.numbers, inner.numbers.sliced(0, 0, split)}, split, left.at.device},
+                prim::summable(left.values)},
+               {sparse_csr, {rows.count(), inner.count()}});
+  const Tensor b = assemble({{{inner.numbers.sliced(0, split, right.at.count), columns.numbers},
+                              right.at.count,
+                              right.at.device},
+                             prim::summable(right.values)},
+                            {sparse_csr, {inner.count(), columns.count()}});
   const Entries sums =
       entries_of(by_rows_or_columns(a, b, {sparse_csr, {rows.count(), columns.count()}}));
   return {{compute::gather(rows.examples, sums.at.along[0]),
@@ -153,7 +155,7 @@ Tensor by_entries(const Tensor& a, const Tensor& b, const Form& form) {
     shape[inner] = 1;
     return Numbering(ravel(at, shape));
   };
-  const bool sums_first = has_narrow_counts(a, b) && !a.device().is_meta();
+  const bool sums_first = has_narrow_counts(a, b);
   const Terms terms = sums_first ? summed_terms(left, right, left_keys, right_keys,
                                                 lines(left.at, left_shape, rank - 1),
                                                 lines(right.at, right_shape, rank - 2))

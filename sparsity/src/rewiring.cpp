@@ -72,13 +72,6 @@ namespace {
 /// The cells of `form` in which `x` has the largest sums of magnitudes.
 Pattern largest_cells(const Tensor& x, const Form& form, Int count) {
   const Array sizes = magnitudes(values_of(x));
-  if (x.device().is_meta()) {
-    if (!x.is_sparse()) return meta_pattern(form, count);
-    const Pattern& own = pattern_of(x);
-    if (!own.is_count_known() || (form.has_blocks() && !same_cells(own.form(), form)))
-      return meta_pattern(form, {});
-    return meta_pattern(form, std::min(count, own.entries() / form.cell_size()));
-  }
   if (!x.is_sparse() && !form.has_blocks()) {
     const Array kept = keys_of(unravel(compute::top_k(sizes, count), x.shape()), form);
     return pattern_from_keys(compute::sort(kept).keys, form);
@@ -88,6 +81,14 @@ Pattern largest_cells(const Tensor& x, const Form& form, Int count) {
       all.destinations.defined() ? prim::segment_sum(sizes, all.destinations) : sizes;
   const Array kept = compute::top_k(scores, std::min(count, scores.size(0)));
   return pattern_from_keys(compute::gather(keys(all.pattern), kept), form);
+}
+
+/// How many cells `largest_cells` gives. Unset where the positions of `x` decide that.
+std::optional<Int> kept_count(const Tensor& x, const Form& form, Int count) {
+  if (!x.is_sparse()) return count;
+  const Pattern& own = pattern_of(x);
+  if (!own.count() || (form.has_blocks() && !same_cells(own.form(), form))) return {};
+  return std::min(count, own.entries() / std::max<Int>(form.cell_size(), 1));
 }
 
 Tensor two_of_four(const Tensor& x, double sparsity, const sparsity::PruneOptions& options) {
@@ -144,7 +145,8 @@ Tensor sparsity::prune(const Tensor& x, double sparsity, const PruneOptions& opt
                        options.blocksize);
     const auto wanted = static_cast<Int>(
         std::round((1 - sparsity) * static_cast<long double>(checked_numel(form.grid()))));
-    const Pattern pattern = largest_cells(x.detach(), form, wanted);
+    const Pattern pattern = pattern_on(x.device(), form, kept_count(x, form, wanted),
+                                       [&] { return largest_cells(x.detach(), form, wanted); });
     return wrap(values_on(pattern, x), pattern);
   });
 }

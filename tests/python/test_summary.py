@@ -80,6 +80,11 @@ def test_work_on_an_unknown_count_of_edges_is_unknown():
     assert found.total.flops is found.total.dense_flops is None
 
 
+def test_work_after_the_edges_are_summed_is_known_again():
+    edges = Calling(lambda a: ones(4, 8)[a.indices()[0]].sum(0) @ ones(8, 2))
+    assert sg.summary(edges, ones(4, 4).to_sparse()).total.flops == 2 * 16
+
+
 def test_a_tied_weight_is_stored_once_and_used_twice():
     table = nn.Embedding(10, 4)
     found = sg.summary(nn.Sequential(table, nn.Linear.from_weight(table.weight)), sg.tensor([1]))

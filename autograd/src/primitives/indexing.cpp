@@ -10,8 +10,7 @@ namespace {
 /// Whether a map reads so little that nothing should be done, or kept, for each of its sources.
 bool reads_few(const IndexMap& map) {
   constexpr Int sources_per_read = 4;
-  return map.sources().size(0) < map.source_count() / sources_per_read &&
-         !map.sources().device().is_meta();
+  return map.sources().size(0) < map.source_count() / sources_per_read;
 }
 
 /// Reads its input, of shape `from`, as the shape `seen`.

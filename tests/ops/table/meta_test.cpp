@@ -6,13 +6,12 @@
 namespace sievegrad::test {
 namespace {
 
+/// All but the sizes, the count and the indices.
 std::string type_text(const Tensor& x) {
-  return to_string(x.layout()) + to_string(x.shape()) + to_string(x.dtype()) +
+  return to_string(x.layout()) + std::to_string(x.dim()) + to_string(x.dtype()) +
          to_string(x.blocksize().value_or(Shape())) +
-         to_string(Shape{x.batch_dim(), x.dense_dim()}) +
-         (x.is_sparse() ? to_string(to_parts(x).tensors[0].dtype()) : "") +
-         (x.is_masked() ? " masked" : "") + (x.requires_grad() ? " tracked" : "") +
-         (x.is_leaf() ? " leaf" : "");
+         to_string(Shape{x.batch_dim(), x.dense_dim()}) + (x.is_masked() ? " masked" : "") +
+         (x.requires_grad() ? " tracked" : "") + (x.is_leaf() ? " leaf" : "");
 }
 
 /// Of the same type, but with a count that is unknown.
@@ -37,15 +36,23 @@ void expect_same_types(const OpCase& op, const Tensors& inputs, const Tensors& w
     moved.push_back(moved.size() == unknown ? uncounted(x) : x.to("meta"));
   const BuildingOnMeta building;
   const auto function = [&](In in) { return Tensors{op.call(in)}; };
-  if (op.shape_needs_values) {
-    EXPECT_REFUSES(DeviceError, "shape depends on values", function(moved));
-    return;
-  }
   const Tensors got = result_and_gradients(function, moved);
   ASSERT_EQ(got.size(), want.size());
   for (std::size_t i = 0; i < got.size(); ++i) {
     EXPECT_TRUE(got[i].device().is_meta());
-    EXPECT_EQ(type_text(got[i]), type_text(want[i])) << "tensor " << i;
+    ASSERT_EQ(type_text(got[i]), type_text(want[i])) << "tensor " << i;
+    bool are_sizes_known = true;
+    for (std::int64_t d = 0; d < got[i].dim(); ++d) {
+      if (got[i].is_size_known(d)) {
+        EXPECT_EQ(got[i].size(d), want[i].size(d)) << "tensor " << i << ", unknown " << unknown;
+      } else {
+        are_sizes_known = false;
+        EXPECT_TRUE(i == 0 && (op.shape_needs_values || unknown < inputs.size())) << "tensor " << i;
+      }
+    }
+    if (got[i].is_sparse() && are_sizes_known) {
+      EXPECT_EQ(to_parts(got[i]).tensors[0].dtype(), to_parts(want[i]).tensors[0].dtype());
+    }
     if (got[i].is_nnz_known()) {
       EXPECT_EQ(got[i].nnz(), want[i].nnz()) << "tensor " << i << ", unknown " << unknown;
     }
@@ -62,7 +69,7 @@ void expect_same_types(const OpCase& op, const Tensors& inputs) {
 
 class OnMeta : public testing::TestWithParam<OpCase> {};
 
-TEST_P(OnMeta, GivesTheRealTypesAndNoWrongCount) {
+TEST_P(OnMeta, GivesTheRealTypesAndNoWrongSizeOrCount) {
   const OpCase& op = GetParam();
   if (!test_device().is_cpu()) GTEST_SKIP() << "It runs no kernel of this device.";
   for (const Sample& sample : op.samples) {
@@ -72,6 +79,17 @@ TEST_P(OnMeta, GivesTheRealTypesAndNoWrongCount) {
         expect_same_types(op, with_gaps(inputs, 3));
     });
   }
+}
+
+TEST(UnknownSize, IsRefusedWhileTheOthersCanBeRead) {
+  const Tensor x = nonzero(ones({3, 4}, {float32, "meta"}));
+  EXPECT_FALSE(x.is_size_known(0));
+  EXPECT_FALSE(x.is_nnz_known());
+  EXPECT_EQ(x.size(-1), 2);
+  EXPECT_EQ(sum(x, 0).shape(), Shape{2});
+  EXPECT_REFUSES(DeviceError, "[?, 2]", x.shape());
+  EXPECT_REFUSES(DeviceError, "[?, 2]", x.size(0));
+  EXPECT_REFUSES(DeviceError, "[?, 2]", x.numel());
 }
 
 INSTANTIATE_TEST_SUITE_P(Table, OnMeta, testing::ValuesIn(all_cases()), case_name);

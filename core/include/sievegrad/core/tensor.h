@@ -71,6 +71,9 @@ class Tensor {
   Shape shape() const;
   std::int64_t dim() const;
   std::int64_t size(std::int64_t dim) const;
+  /// False where a meta tensor's size would depend on values. `size`, `shape` and `numel` then
+  /// throw.
+  bool is_size_known(std::int64_t dim) const;
   /// The product of the shape, unstored entries included.
   std::int64_t numel() const;
   /// The count of stored scalars; `numel()` for a strided tensor.

@@ -99,9 +99,10 @@ class Array {
   std::shared_ptr<ArrayImpl> impl_;
 };
 
+/// False for an empty array and on the meta device. In both cases there is nothing to compute, so
+/// code that would do work on the host makes just a result of the right type.
+inline bool has_values(const Array& x) { return x.numel() > 0 && !x.device().is_meta(); }
 /// Refuses the meta device, where there is nothing to read.
 void check_has_values(Device device);
-/// Refuses it for an operation whose result has a shape that depends on values.
-void check_shape_is_knowable(Device device);
 
 }  // namespace sievegrad::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sievegrad/core/device.h>
+
 #include <cstdint>
 #include <utility>
 
@@ -10,8 +12,8 @@ void* host_allocate(std::int64_t bytes);
 void host_free(void* data, std::int64_t bytes) noexcept;
 
 /// Refuses a result that has been counted, before anything is allocated for it, if the machine's
-/// memory cannot hold it.
-void check_result_fits(std::int64_t entries, std::int64_t bytes_per_entry);
+/// memory cannot hold it. Any result fits on the meta device.
+void check_result_fits(std::int64_t entries, std::int64_t bytes_per_entry, Device device = cpu);
 
 /// An owned, uninitialised run of `T`, for plans and scratch space.
 template <class T>

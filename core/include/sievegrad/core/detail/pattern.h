@@ -19,8 +19,7 @@ struct Structure {
   Int columns = 0;
   Array offsets;
   Array indices;
-  /// On the meta device, whatever is selected by value comes out empty. A structure that is built
-  /// from that stores nothing, and says here that a real one might.
+  /// False on the meta device where values would decide the count. `indices` is then empty.
   bool is_count_known = true;
   PlanCache plans;
 };
@@ -43,12 +42,15 @@ class Pattern {
   // Of a matrix.
   Int rows() const { return shape()[0]; }
   Int columns() const { return shape()[1]; }
-  /// The count of stored cells.
+  /// The count of cells that the arrays hold, which is 0 where `count` is unknown.
   Int stored() const {
     return form().is_semi_structured() ? structure_->rows * (structure_->columns / 2)
                                        : structure_->indices.size(0);
   }
-  bool is_count_known() const { return !is_sparse() || structure_->is_count_known; }
+  /// The count of stored cells. Unset where the meta device cannot know it.
+  std::optional<Int> count() const {
+    return structure_->is_count_known ? std::optional(stored()) : std::nullopt;
+  }
   /// The count of stored scalars.
   Int entries() const { return stored() * form().cell_size(); }
   Shape values_shape() const {

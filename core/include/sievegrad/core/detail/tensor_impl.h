@@ -3,7 +3,11 @@
 #include <sievegrad/core/detail/pattern.h>
 #include <sievegrad/core/tensor.h>
 
+#include <bitset>
+
 namespace sievegrad::detail {
+
+using DimSet = std::bitset<Shape::max_rank>;
 
 /// A strided tensor is its values. A sparse one has [stored cells, cell...], in canonical order.
 /// The graph sees the values alone, which is why a gradient always lies on its leaf's pattern.
@@ -12,33 +16,36 @@ struct TensorImpl {
   Pattern pattern;
   /// Which values are present: bools of their shape, never written to. Undefined if all are.
   Array mask{};
+  /// Empty except on the meta device; see unknown_sizes.h.
+  DimSet unknown_dims{};
   /// Set on what `grad()` returns, so that new data reaches the leaf.
   std::weak_ptr<TensorImpl> gradient_of{};
 };
 
 /// The one door between Tensor and the internals.
 struct TensorAccess {
-  static Tensor make(Array values, Pattern pattern, Array mask);
+  static Tensor make(Array values, Pattern pattern, Array mask, DimSet unknown_dims);
   static Tensor handle(std::shared_ptr<TensorImpl> impl);
   /// Refuses an undefined tensor.
   static const std::shared_ptr<TensorImpl>& impl(const Tensor& tensor);
 };
 
-inline Tensor wrap(Array values, Pattern pattern = {}, Array mask = {}) {
-  return TensorAccess::make(std::move(values), std::move(pattern), std::move(mask));
+inline Tensor wrap(Array values, Pattern pattern = {}, Array mask = {}, DimSet unknown_dims = {}) {
+  return TensorAccess::make(std::move(values), std::move(pattern), std::move(mask), unknown_dims);
 }
 inline const Pattern& pattern_of(const Tensor& x) { return TensorAccess::impl(x)->pattern; }
 inline const Array& mask_of(const Tensor& x) { return TensorAccess::impl(x)->mask; }
-/// With `like`'s pattern and mask.
+/// With `like`'s pattern, mask and unknown sizes.
 inline Tensor wrap_like(Array values, const Tensor& like) {
-  return wrap(std::move(values), pattern_of(like), mask_of(like));
+  const TensorImpl& impl = *TensorAccess::impl(like);
+  return wrap(std::move(values), impl.pattern, impl.mask, impl.unknown_dims);
 }
 
 /// Refuses a masked tensor, so that code which knows nothing of masks cannot read under one.
 const Array& values_of(const Tensor& x);
 /// With whatever lies under the mask.
 inline const Array& raw_values(const Tensor& x) { return TensorAccess::impl(x)->values; }
-/// `nnz()`, but 0 where the count is unknown.
+/// `nnz()`, but a placeholder where the count is unknown.
 inline Int value_count(const Tensor& x) { return raw_values(x).numel(); }
 
 }  // namespace sievegrad::detail

@@ -42,6 +42,10 @@ void binary_into(BinaryOp op, ArrayOrNumber a, ArrayOrNumber b, const Array& tar
 
 /// The only element, on the host.
 Scalar item(const Array& x);
+/// The same, but unset on the meta device, where `item` throws.
+inline std::optional<Scalar> item_if_known(const Array& x) {
+  return has_values(x) ? std::optional(item(x)) : std::nullopt;
+}
 /// Writes the elements to host memory in row-major order.
 void to_host(const Array& x, void* destination);
 
@@ -108,9 +112,12 @@ struct Sorted {
 Sorted sort(const Array& keys);
 Array cumsum(const Array& x);
 Array lower_bound(const Array& sorted, const Array& needles);
-/// The count of true elements, on the host. On the meta device, none is true.
-Int count(const Array& mask);
+/// The count of true elements, on the host. Unset on the meta device.
+std::optional<Int> count(const Array& mask);
+/// The positions of the true elements. The list is empty where their count is unknown.
 Array nonzero(const Array& mask);
+/// The length of a list that may stem from `nonzero`. Unset if it is empty and on the meta device.
+std::optional<Int> length_if_known(const Array& list);
 /// Takes scores of any dtype, and k up to their count.
 Array top_k(const Array& scores, Int k);
 

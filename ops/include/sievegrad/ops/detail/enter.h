@@ -42,8 +42,10 @@ class InputList {
   std::vector<Input> many_;
 };
 
-/// Refuses undefined tensors and mixed devices.
-void check_inputs(std::span<const Input> inputs);
+/// Refuses undefined tensors and mixed devices. Returns whether they are on the meta device.
+bool check_inputs(std::span<const Input> inputs);
+/// Refuses a new result of inputs with unknown sizes, where no shape rule tells which it inherits.
+void require_known_sizes(const Tensor& result, std::span<const Input> inputs);
 
 /// Gives the result a place of its own in the graph, where it would share that of an input.
 Tensor finish(Tensor result, std::span<const Input> inputs);
@@ -53,9 +55,10 @@ Tensor finish(Tensor result, std::span<const Input> inputs);
 template <class Body>
 Tensor enter(std::string_view name, std::initializer_list<Input> inputs, const Body& body) {
   const ErrorScope scope(name);
-  check_inputs(inputs);
+  const bool are_on_meta = check_inputs(inputs);
   // This is a statement of its own, so that the body's temporaries are gone when `finish` looks.
   Tensor result = body();
+  if (are_on_meta) require_known_sizes(result, inputs);
   return finish(std::move(result), inputs);
 }
 
@@ -83,7 +86,8 @@ struct TensorType {
 
   Pattern pattern;
   Array mask;
-  Shape shape;
+  Shape shape;  ///< With placeholders along `unknown_dims`.
+  DimSet unknown_dims;
   DType dtype;
   Device device;
 };

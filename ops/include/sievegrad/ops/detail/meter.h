@@ -8,7 +8,7 @@
 namespace sievegrad::detail {
 
 struct ProductWork {
-  /// The count if every factor were dense. Unset if a size may stand for an unknown count.
+  /// The count if every factor were dense. Unset if an operand has an unknown size.
   std::optional<double> multiply_adds;
   /// Those that are sparse scale the work by their density.
   std::vector<Tensor> factors;
@@ -44,13 +44,10 @@ class Meter {
   static bool is_listening();
   /// Runs an operation and reports it. The products inside it do not count again.
   static std::vector<Tensor> run(const AnyOperation& operation, std::span<const Value> arguments);
-  /// Operations call this when their result has the stored count of `x` as a size.
-  static void note_count_shown(const Tensor& x);
 
  private:
   std::function<void(const ProductWork&)> listener_;
   Meter* outer_;
-  bool are_sizes_known_ = true;
 };
 
 }  // namespace sievegrad::detail

@@ -14,6 +14,7 @@
 #include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/detail/fields.h>
+#include <sievegrad/ops/detail/meta_call.h>
 #include <sievegrad/ops/detail/meter.h>
 #include <sievegrad/ops/detail/shape_rules.h>
 
@@ -132,13 +133,15 @@ class Operation final : public AnyOperation {
     const ErrorScope scope(name);
     InputList inputs;
     (for_each_field(arguments, [&](const auto& field) { inputs.add(field); }), ...);
-    check_inputs(inputs.all());
+    std::optional<MetaCall> meta_call;
+    if (check_inputs(inputs.all())) meta_call.emplace(inputs.all());
     // This is a statement of its own, so that the body's temporaries are gone when `finish` looks.
     Result result = body();
     if constexpr (std::is_same_v<Result, Tensor>) {
       result = finish(std::move(result), inputs.all());
-      if (has(tags::View)) return finish_view(std::move(result), *inputs.all()[0].tensor);
+      if (has(tags::View)) result = finish_view(std::move(result), *inputs.all()[0].tensor);
     }
+    if (meta_call) mark_unknown_sizes(*meta_call, arguments..., result);
     return result;
   }
 
@@ -150,14 +153,7 @@ class Operation final : public AnyOperation {
       unbox(parameters[next].name, values[next], field);
       ++next;
     });
-    Result result = std::apply(function_, held);
-    if constexpr (is_list) {
-      return result;
-    } else {
-      std::vector<Tensor> list;
-      for_each_field(result, [&](Tensor& x) { list.push_back(std::move(x)); });
-      return list;
-    }
+    return listed(std::apply(function_, held));
   }
 
  private:
@@ -191,11 +187,31 @@ class Operation final : public AnyOperation {
     return is_list ? std::nullopt : std::optional(1);
   }
 
-  [[gnu::cold, gnu::noinline]] Result call_boxed(
-      const std::remove_cvref_t<Arguments>&... arguments) const {
+  static std::vector<Tensor> listed(Result result) {
+    if constexpr (is_list) {
+      return result;
+    } else {
+      std::vector<Tensor> list;
+      for_each_field(result, [&](Tensor& x) { list.push_back(std::move(x)); });
+      return list;
+    }
+  }
+
+  static std::vector<Value> values_from(const std::remove_cvref_t<Arguments>&... arguments) {
     std::vector<Value> values;
     (for_each_field(arguments, [&](const auto& field) { values.push_back(boxed(field)); }), ...);
-    std::vector<Tensor> list = intercept(std::move(values));
+    return values;
+  }
+
+  [[gnu::cold, gnu::noinline]] void mark_unknown_sizes(
+      const MetaCall& call, const std::remove_cvref_t<Arguments>&... arguments,
+      const Result& result) const {
+    call.mark_unknown_sizes(*this, values_from(arguments...), listed(result));
+  }
+
+  [[gnu::cold, gnu::noinline]] Result call_boxed(
+      const std::remove_cvref_t<Arguments>&... arguments) const {
+    std::vector<Tensor> list = intercept(values_from(arguments...));
     if constexpr (is_list) {
       return list;
     } else {

@@ -32,9 +32,9 @@ void check_index_range(const Array& indices, Int size, std::string_view what);
 std::string_view offsets_name(const Form& form);
 std::string_view indices_name(const Form& form);
 
-/// Checks [dimensions, count] coordinates, sorts them and merges duplicates.
-Placement place_coordinates(const Array& indices, const Form& form,
-                            IndexMap::Sources kind = IndexMap::Sources::MayRepeat);
+/// Checks [dimensions, count] coordinates, sorts them and merges duplicates. Indices that
+/// cannot be read are taken to hold none.
+Placement place_coordinates(const Array& indices, const Form& form);
 
 /// The same for compressed indices. `offsets` has the batch's dimensions, and counts from 0 in each
 /// item. `indices` has them too, or is one vector for all the items.

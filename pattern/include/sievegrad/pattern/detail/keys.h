@@ -24,6 +24,12 @@ Pattern pattern_from_keys(const Array& keys, const Form& form);
 Pattern pattern_from_rows(const Array& offsets, const Array& indices, const Form& form);
 /// A pattern on the meta device, with that many cells or an unknown count. 2:4 has its own.
 Pattern meta_pattern(const Form& form, std::optional<Int> cells);
+/// What `build` gives, which the caller knows to have that form and, if set, that many cells. The
+/// meta device needs no more than that, and does not call `build`.
+template <class Build>
+Pattern pattern_on(Device device, const Form& form, std::optional<Int> cells, const Build& build) {
+  return device.is_meta() ? meta_pattern(form, cells) : build();
+}
 Pattern transfer(const Pattern& pattern, Device device);
 
 }  // namespace sievegrad::detail

@@ -1,15 +1,19 @@
 #pragma once
 
 // Work on int64 vectors with the index kernels, which therefore runs on every device. On the meta
-// device, nothing is true, keys ascend, and whatever values would select is empty.
+// device, a search finds nothing, so checks pass, and whatever values would select is empty.
 
 #include <sievegrad/core/detail/array.h>
 
+#include <optional>
+
 namespace sievegrad::detail {
 
-/// The position of the first true element, in row-major order, or -1.
+/// Whether some element is true. Unset on the meta device.
+std::optional<bool> any_true(const Array& mask);
+/// The position of the first element that is known to be true, in row-major order, or -1.
 Int first_true(const Array& mask);
-/// Whether each key is above the one before it.
+/// Whether each key is above the one before it. The meta device takes that for granted.
 bool ascends(const Array& keys);
 /// True at the first of each run of equal keys.
 Array run_starts(const Array& sorted_keys);

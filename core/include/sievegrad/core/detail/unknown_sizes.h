@@ -1,0 +1,38 @@
+#pragma once
+
+// On the meta device, a size that depends on values is unknown. Operations run as if values
+// selected nothing, and the size that this gives is a *placeholder*, which users must never see.
+
+#include <sievegrad/core/detail/tensor_impl.h>
+
+namespace sievegrad::detail {
+
+inline DimSet unknown_dims(const Tensor& x) { return TensorAccess::impl(x)->unknown_dims; }
+
+/// The shape, with a placeholder for each unknown size. A trace does not notice the call.
+inline const Shape& placeholder_shape(const Tensor& x) {
+  const TensorImpl& impl = *TensorAccess::impl(x);
+  return impl.pattern.is_sparse() ? impl.pattern.shape() : impl.values.shape();
+}
+
+/// Such as "[?, 4]".
+std::string shape_text(const Shape& shape, DimSet unknown);
+
+/// Throws unless every size is known, or placeholders are in use.
+void require_known_sizes(const Tensor& x);
+
+/// While it lives, this thread reads placeholders where it would be refused an unknown size.
+class UsingPlaceholders {
+ public:
+  UsingPlaceholders();
+  UsingPlaceholders(const UsingPlaceholders&) = delete;
+  UsingPlaceholders& operator=(const UsingPlaceholders&) = delete;
+  ~UsingPlaceholders();
+
+ private:
+  bool outer_;
+};
+
+bool uses_placeholders();
+
+}  // namespace sievegrad::detail
