@@ -7,6 +7,7 @@
 #include <sievegrad/nn/detail/settings.h>
 #include <sievegrad/ops/parts.h>
 #include <sievegrad/sparse/detail/entries.h>
+#include <sievegrad/sparse/detail/product_observer.h>
 #include <sievegrad/sparse/detail/products.h>
 
 #include <fmt/format.h>

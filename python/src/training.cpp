@@ -188,17 +188,17 @@ using GivenGroups = std::vector<std::pair<Tensors, bool>>;
 
 /// A C++ schedule, as its `step`, `state` and `load_state`. Python passes its optimizer's groups
 /// here and at each step, and carries that optimizer's state over.
-template <class Rule, class Options>
+template <class Rule, class Options, class... Fields>
 std::array<py::cpp_function, 3> schedule(const nn::NamedTensors& parameters,
-                                         const GivenGroups& given, const Options& options) {
+                                         const GivenGroups& given, Fields... fields) {
   const auto groups = std::make_shared<std::deque<optim::ParamGroup>>();
   const auto take_groups = [groups](const GivenGroups& present) {
     groups->clear();
     for (const auto& [params, moves] : present) groups->push_back({params, moves ? 1.0 : 0.0});
   };
   take_groups(given);
-  const auto rule =
-      std::make_shared<Rule>(sparsity::TrainedParameters{parameters, groups.get()}, options);
+  const auto rule = std::make_shared<Rule>(sparsity::TrainedParameters{parameters, groups.get()},
+                                           Options{fields...});
   const auto step = [take_groups, rule](const GivenGroups& present) {
     wait_for_other_threads();
     take_groups(present);
@@ -300,27 +300,14 @@ void bind_sparsity(Binder& b) {
         return std::array<py::cpp_function, 2>{top, replacements};
       },
       "");
-  b.function(
-      "_set",
-      [](const nn::NamedTensors& parameters, const GivenGroups& groups, Int interval,
-         double fraction, MaybeInt end) {
-        return schedule<SET>(parameters, groups, SETOptions{interval, fraction, end});
-      },
-      "");
-  b.function(
-      "_rigl",
-      [](const nn::NamedTensors& parameters, const GivenGroups& groups, Int interval,
-         double fraction, MaybeInt end, MaybeInt candidates) {
-        return schedule<RigL>(parameters, groups, RigLOptions{interval, fraction, end, candidates});
-      },
-      "");
+  b.function("_set", schedule<SET, SETOptions, Int, double, MaybeInt>, "");
+  b.function("_rigl", schedule<RigL, RigLOptions, Int, double, MaybeInt, MaybeInt>, "");
   b.function(
       "_gradual_pruning",
       [](const nn::NamedTensors& parameters, const GivenGroups& groups, double sparsity, Int begin,
          Int end, Int interval, const std::string& distribution) {
-        return schedule<GradualPruning>(parameters, groups,
-                                        GradualPruningOptions{sparsity, begin, end, interval,
-                                                              distribution_named(distribution)});
+        return schedule<GradualPruning, GradualPruningOptions>(
+            parameters, groups, sparsity, begin, end, interval, distribution_named(distribution));
       },
       "");
 }
