@@ -127,10 +127,10 @@ Array random(Distribution distribution, RandomKey key, const Shape& shape, DType
              Device device);
 
 // Optimizer steps in place. They count as a write to `values`. State arrays are contiguous, in
-// `accumulation_dtype(values.dtype())`; `velocity` and the int32 `born` may be undefined.
+// `accumulation_dtype(values.dtype())`; `velocity` and the int32 `growth_steps` may be undefined.
 void sgd_step(const SgdStep& step, const Array& values, const Array& grad, const Array& velocity);
 void adam_step(const AdamStep& step, const Array& values, const Array& grad, const Array& mean,
-               const Array& square, const Array& born);
+               const Array& square, const Array& growth_steps);
 
 using detail::accumulation_dtype;
 
