@@ -3,6 +3,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/ops/autocast.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/diagonals.h>
@@ -191,6 +192,14 @@ Solver::Solver(const Tensor& a, const SolverOptions& options)
 Tensor Solver::solve(const Tensor& b, const Tensor& initial_guess) const {
   if (active_tracer() != nullptr)
     return linalg::solve(state_->matrix, b, state_->options, initial_guess);
+  const auto is_half = [](const Tensor& x) {
+    return x.dtype() == float16 || x.dtype() == bfloat16;
+  };
+  if (is_autocast_enabled(b.device()) && (is_half(state_->matrix) || is_half(b))) {
+    const Solver& wide =
+        is_half(state_->matrix) ? Solver(state_->matrix.to(float32), state_->options) : *this;
+    return wide.solve(is_half(b) ? b.to(float32) : b, initial_guess);
+  }
   return enter("linalg.solve", {state_->matrix, b}, [&] {
     check_same_dtype(state_->matrix, b);
     const System system(square_and_sparse(state_->matrix));
@@ -201,7 +210,8 @@ Tensor Solver::solve(const Tensor& b, const Tensor& initial_guess) const {
 const Operation solve_op(solve,
                          "linalg.solve(A, B, *, method='lu', tolerance=1e-10, max_iterations=None, "
                          "preconditioner='jacobi', initial_guess=None)",
-                         "X with A @ X == B.", {.precision = Precision::Float32});
+                         "X with A @ X == B.",
+                         {.precision = Precision::Float32, .python = in::Nowhere});
 Tensor solve(const Tensor& a, const Tensor& b, const SolverOptions& options,
              const Tensor& initial_guess) {
   const auto prepare_and_solve = [&] { return Solver(a, options).solve(b, initial_guess); };
@@ -216,7 +226,9 @@ Tensor solve(const Tensor& a, const Tensor& b, const SolverOptions& options,
 }
 
 const Operation inv_op(inv, "linalg.inv(A)", "The inverse of each strided matrix.",
-                       {.shape = shapes::of_input, .precision = Precision::Float32});
+                       {.shape = shapes::of_input,
+                        .precision = Precision::Float32,
+                        .python = in::Linalg});
 Tensor inv(const Tensor& a) {
   return inv_op.call(a, [&] {
     require_strided(a);
@@ -228,7 +240,7 @@ Tensor inv(const Tensor& a) {
 const Operation solve_triangular_op(
     solve_triangular, "linalg.solve_triangular(A, B, *, upper, left=True, unitriangular=False)",
     "X with A @ X == B, or without left X @ A == B, reading one triangle of A in any layout.",
-    {.precision = Precision::Float32});
+    {.precision = Precision::Float32, .python = in::Linalg});
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options) {
   return solve_triangular_op.call(a, b, options, [&] {
     check_same_dtype(a, b);

@@ -152,7 +152,8 @@ const Operation multi_head_attention_op(
     "(output, weights) of attention between projections of the inputs.",
     {.shape =
          [](ShapeQuery& query) { return query.result == 0 ? known(query.shape()) : Prediction(); },
-     .precision = Precision::Lowered});
+     .precision = Precision::Lowered,
+     .python = in::Functional});
 MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                      const MultiheadParameters& parameters,
                                      const MultiheadCall& call, const AttentionMasks& masks) {

@@ -96,21 +96,21 @@ Operand detail::scaled_term(const Operand& b, Scalar alpha, DType dtype) {
 
 const Operation add_op(add, "add(input, other)",
                        "input + other. Two sparse tensors give the union of their patterns.",
-                       {.shape = shapes::broadcast});
+                       {.shape = shapes::broadcast, .domain = Domain::All});
 Tensor add(const Operand& a, const Operand& b) {
   return add_op.call(a, b, [&] { return arithmetic(Add, a, b); });
 }
 
 const Operation sub_op(sub, "sub(input, other)",
                        "input - other. Two sparse tensors give the union of their patterns.",
-                       {.shape = shapes::broadcast});
+                       {.shape = shapes::broadcast, .domain = Domain::All});
 Tensor sub(const Operand& a, const Operand& b) {
   return sub_op.call(a, b, [&] { return arithmetic(Sub, a, b); });
 }
 
 const Operation mul_op(mul, "mul(input, other)",
                        "input * other, stored where every sparse operand is.",
-                       {.shape = shapes::scaled});
+                       {.shape = shapes::scaled, .domain = Domain::All});
 Tensor mul(const Operand& a, const Operand& b) {
   return mul_op.call(a, b, [&] { return arithmetic(Mul, a, b); });
 }
@@ -133,16 +133,16 @@ Tensor remainder(const Operand& a, const Operand& b) {
   return remainder_op.call(a, b, [&] { return arithmetic(Remainder, a, b); });
 }
 
-const Operation maximum_op(maximum, "maximum(input, other)",
-                           "The larger one. Ties share the gradient.",
-                           {.shape = shapes::broadcast});
+const Operation maximum_op(
+    maximum, "maximum(input, other)", "The larger one. Ties share the gradient.",
+    {.shape = shapes::broadcast, .tags = tags::Kinks, .domain = Domain::All});
 Tensor maximum(const Operand& a, const Operand& b) {
   return maximum_op.call(a, b, [&] { return arithmetic(Maximum, a, b); });
 }
 
-const Operation minimum_op(minimum, "minimum(input, other)",
-                           "The smaller one. Ties share the gradient.",
-                           {.shape = shapes::broadcast});
+const Operation minimum_op(
+    minimum, "minimum(input, other)", "The smaller one. Ties share the gradient.",
+    {.shape = shapes::broadcast, .tags = tags::Kinks, .domain = Domain::All});
 Tensor minimum(const Operand& a, const Operand& b) {
   return minimum_op.call(a, b, [&] { return arithmetic(Minimum, a, b); });
 }

@@ -221,9 +221,9 @@ Prediction picked_shape(ShapeQuery& query) {
 
 }  // namespace
 
-const Operation index_arrays_op(index, "index/arrays(input, indices)",
+const Operation index_arrays_op(index, "index/arrays(input, indices?)",
                                 "input[indices], for arrays of positions or of bools.",
-                                {.shape = picked_shape});
+                                {.shape = picked_shape, .python = in::Nowhere});
 Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
   return index_arrays_op.call(x, indices, [&] {
     const Picking picking(x.shape(), indices);
@@ -241,7 +241,7 @@ Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
   });
 }
 
-const Operation index_put_op(index_put, "index_put(input, indices, values, accumulate=False)",
+const Operation index_put_op(index_put, "index_put(input, indices?, values, accumulate=False)",
                              "A copy with out[indices] = values, or with accumulate +=.",
                              {.shape = shapes::of_input});
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
@@ -253,8 +253,9 @@ Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Oper
 }
 
 const Operation index_put_in_place_arrays_op(
-    index_put_, "index_put_/arrays(input, indices, values, accumulate=False)",
-    "index_put, in place.", {.shape = shapes::on_pattern, .tags = tags::Writes});
+    index_put_, "index_put_/arrays(input, indices?, values, accumulate=False)",
+    "index_put, in place.",
+    {.shape = shapes::on_pattern, .tags = tags::Writes, .python = in::Method});
 Tensor index_put_(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                   bool accumulate) {
   return index_put_in_place_arrays_op.call(x, indices, values, accumulate, [&] {

@@ -154,7 +154,7 @@ Tensor isinf(const Tensor& x) {
 const Operation nan_to_num_op(
     nan_to_num, "nan_to_num(input, nan=None, posinf=None, neginf=None)",
     "Numbers in place of NaN and the infinities: by default 0 and the ends of the dtype's range.",
-    {.shape = shapes::on_pattern});
+    {.shape = shapes::on_pattern, .domain = Domain::All});
 Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
   return nan_to_num_op.call(x, options, [&] {
     if (!is_floating_point(x.dtype())) return x.clone();
@@ -180,7 +180,7 @@ Tensor isfinite(const Tensor& x) {
 
 const Operation where_op(where, "where(condition, input, other)",
                          "input where the bool condition holds, else other.",
-                         {.shape = shapes::broadcast});
+                         {.shape = shapes::broadcast, .python = in::Private});
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   return where_op.call(condition, a, b, [&] {
     if (condition.dtype() != boolean) {

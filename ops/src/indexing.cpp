@@ -106,7 +106,7 @@ Region::Region(const Shape& whole, const std::vector<Index>& indices) {
 
 const Operation index_op(as_function<&Tensor::index>, "index(input, indices)",
                          "input[indices], for positions and slices.",
-                         {.shape = region_shape, .tags = tags::View});
+                         {.shape = region_shape, .tags = tags::View, .python = in::Nowhere});
 Tensor Tensor::index(const std::vector<Index>& indices) const {
   return index_op.call(*this, indices, [&] {
     if (is_masked())
@@ -122,7 +122,8 @@ Tensor Tensor::index(const std::vector<Index>& indices) const {
 Tensor Tensor::operator[](std::int64_t position) const { return index({position}); }
 
 const Operation slice_op(slice, "slice(input, dim, start=None, stop=None, step=None)",
-                         "Python's slicing along dim.", {.shape = shapes::cut, .tags = tags::View});
+                         "Python's slicing along dim.",
+                         {.shape = shapes::cut, .tags = tags::View, .python = in::Nowhere});
 Tensor slice(const Tensor& x, std::int64_t dim, const Slice& range) {
   return slice_op.call(x, dim, range, [&] { return index_along(x, dim, range); });
 }

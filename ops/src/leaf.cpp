@@ -69,7 +69,7 @@ bool Tensor::is_leaf() const { return detail::is_leaf(raw_values(*this)); }
 const Operation requires_grad_in_place_op(
     as_function<&Tensor::requires_grad_>, "requires_grad_(input, requires_grad=True)",
     "Makes a leaf collect gradients, or stop collecting them.",
-    {.shape = shapes::on_pattern, .tags = tags::Writes});
+    {.shape = shapes::on_pattern, .tags = tags::Writes, .python = in::Nowhere});
 Tensor Tensor::requires_grad_(bool enabled) const {
   return requires_grad_in_place_op.call(*this, enabled, [&] {
     if (!enabled) check_leaf(*this);

@@ -232,7 +232,8 @@ const Operation addmm_op(addmm, "addmm(input, mat1, mat2, *, beta=1.0, alpha=1.0
                          {.shape = shapes::added_product,
                           .tags = tags::Writes,
                           .precision = Precision::Lowered,
-                          .cost = product_cost<1>});
+                          .cost = product_cost<1>,
+                          .python = in::Top | in::Method | in::Sparse});
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
              const AddmmOptions& options) {
   return addmm_op.call(input, mat1, mat2, options, [&] {
@@ -268,7 +269,8 @@ const Operation linear_op(linear, "linear(input, weight, bias=None)",
                           "input @ weight.T + bias, for a weight of [out, in] in any layout.",
                           {.shape = linear_shape,
                            .precision = Precision::Lowered,
-                           .cost = product_cost<0>});
+                           .cost = product_cost<0>,
+                           .python = in::Functional});
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   return linear_op.call(input, weight, bias, [&] {
     if (weight.dim() != 2 || input.dim() == 0 || input.size(-1) != weight.size(1)) {
@@ -297,7 +299,10 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
 const Operation sparse_mm_op(
     sparse::mm, "sparse.mm(mat1, mat2, reduce='sum')",
     "The 'sum', 'mean', 'amax' or 'amin' of mat1[i, k] * mat2[k, j] over the stored k of each row.",
-    {.shape = shapes::product, .precision = Precision::Lowered, .cost = product_cost<0>});
+    {.shape = shapes::product,
+     .precision = Precision::Lowered,
+     .cost = product_cost<0>,
+     .python = in::Private});
 Tensor sparse::mm(const Tensor& a, const Tensor& b, Reduce reduce) {
   return sparse_mm_op.call(a, b, reduce, [&] {
     check_matrices(a, b);
@@ -321,7 +326,10 @@ Tensor sparse::mm(const Tensor& a, const Tensor& b, Reduce reduce) {
 const Operation sparse_sampled_addmm_op(
     sparse::sampled_addmm, "sparse.sampled_addmm(input, mat1, mat2, *, beta=1.0, alpha=1.0)",
     "beta * input + alpha * (mat1 @ mat2) at the entries that the sparse input stores.",
-    {.shape = sampled_shape, .precision = Precision::Lowered, .cost = sampled_cost});
+    {.shape = sampled_shape,
+     .precision = Precision::Lowered,
+     .cost = sampled_cost,
+     .python = in::Sparse});
 Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
                              const SampledOptions& options) {
   return sparse_sampled_addmm_op.call(input, mat1, mat2, options, [&] {

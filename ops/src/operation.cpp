@@ -39,18 +39,18 @@ std::vector<Parameter> parameters_from(std::string_view list, const std::vector<
   std::vector<Parameter> parameters;
   bool is_keyword_only = false;
   while (!list.empty()) {
-    const std::string_view item = list.substr(0, list.find(", "));
+    std::string_view item = list.substr(0, list.find(", "));
     list.remove_prefix(std::min(item.size() + 2, list.size()));
-    if (item == "*") {
-      is_keyword_only = true;
-      continue;
-    }
+    const bool is_starred = item.starts_with('*');
+    is_keyword_only = is_keyword_only || is_starred;
+    if (is_starred) item.remove_prefix(1);
+    if (item.empty()) continue;
     if (parameters.size() == types.size()) fail<Error>("{} names no argument.", item);
     const ValueType& type = types[parameters.size()];
     const std::string_view name = item.substr(0, item.find_first_of("=?"));
     const std::string_view usual = item.substr(std::min(name.size() + 1, item.size()));
     parameters.push_back({name, type, is_keyword_only, usual == "None" || item.ends_with('?'),
-                          usual, default_from(usual, type.kind)});
+                          usual, default_from(usual, type.kind), is_starred});
   }
   if (parameters.size() < types.size()) fail<Error>("the signature lacks an argument's name.");
   return parameters;
@@ -61,7 +61,7 @@ Tensor copy_of_constant(const Tensor& data, bool requires_grad) {
 }
 
 const Operation constant_op(copy_of_constant, "tensor(data, requires_grad=False)",
-                            "A copy of data that a program holds.");
+                            "A copy of data that a program holds.", {.python = in::Nowhere});
 
 }  // namespace
 

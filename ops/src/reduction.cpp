@@ -40,14 +40,19 @@ Tensor detail::safe_root(const Tensor& x, double p) {
 }
 
 const Operation sum_op(sum, "sum(input, dim=None, keepdim=False)",
-                       "The sum over dim, or over everything.", {.shape = shapes::reduced});
+                       "The sum over dim, or over everything.",
+                       {.shape = shapes::reduced, .domain = Domain::All});
 Tensor sum(const Tensor& x, const Dims& dims, bool keepdim) {
   return sum_op.call(x, dims, keepdim,
                      [&] { return ReducedDims(x.shape(), dims, keepdim).of(ReduceOp::Sum, x); });
 }
 
 const Operation norm_op(norm, "norm(input, dim=None, keepdim=False)", "sqrt(sum(x^2)).",
-                        {.shape = shapes::reduced, .precision = Precision::Widened});
+                        {.shape = shapes::reduced,
+                         .tags = tags::Kinks,
+                         .precision = Precision::Widened,
+                         .python = in::Nowhere,
+                         .domain = Domain::All});
 Tensor norm(const Tensor& x, const Dims& dims, bool keepdim) {
   return norm_op.call(x, dims, keepdim, [&] {
     check_floating(x);
@@ -57,7 +62,9 @@ Tensor norm(const Tensor& x, const Dims& dims, bool keepdim) {
 
 const Operation vector_norm_op(vector_norm, "vector_norm(x, ord=2, dim=None, keepdim=False)",
                                "sum(|x|^ord)^(1/ord), for ord from 0 to infinity.",
-                               {.shape = shapes::reduced, .precision = Precision::Widened});
+                               {.shape = shapes::reduced,
+                                .precision = Precision::Widened,
+                                .python = in::Linalg});
 Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
   return vector_norm_op.call(x, ord, dims, keepdim, [&] {
     if (!(ord >= 0)) fail<ValueError>("the order is {}, but must be at least 0.", ord);
@@ -72,7 +79,8 @@ Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) 
 }
 
 const Operation prod_op(prod, "prod(input, dim=None, keepdim=False)",
-                        "The product over dim, or over everything.", {.shape = shapes::reduced});
+                        "The product over dim, or over everything.",
+                        {.shape = shapes::reduced, .domain = Domain::All});
 Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
   return prod_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
@@ -83,21 +91,24 @@ Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
 
 const Operation amax_op(amax, "amax(input, dim=None, keepdim=False)",
                         "The largest element. Ties share the gradient.",
-                        {.shape = shapes::reduced});
+                        {.shape = shapes::reduced, .tags = tags::Kinks, .domain = Domain::All});
 Tensor amax(const Tensor& x, const Dims& dims, bool keepdim) {
   return amax_op.call(x, dims, keepdim, [&] { return extreme(ReduceOp::Max, x, dims, keepdim); });
 }
 
 const Operation amin_op(amin, "amin(input, dim=None, keepdim=False)",
                         "The smallest element. Ties share the gradient.",
-                        {.shape = shapes::reduced});
+                        {.shape = shapes::reduced, .tags = tags::Kinks, .domain = Domain::All});
 Tensor amin(const Tensor& x, const Dims& dims, bool keepdim) {
   return amin_op.call(x, dims, keepdim, [&] { return extreme(ReduceOp::Min, x, dims, keepdim); });
 }
 
 const Operation logsumexp_op(logsumexp, "logsumexp(input, dim=None, keepdim=False)",
                              "ln(sum(e^x)), without overflow.",
-                             {.shape = shapes::reduced, .precision = Precision::Widened});
+                             {.shape = shapes::reduced,
+                              .tags = tags::Fills,
+                              .precision = Precision::Widened,
+                              .domain = Domain::All});
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
   return logsumexp_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);

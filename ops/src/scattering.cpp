@@ -188,7 +188,7 @@ std::vector<std::string_view> detail::choices_of<ScatterReduce>() {
 
 const Operation scatter_op(scatter, "scatter(input, dim, index, src)",
                            "A copy with out[index[i, j], j] = src[i, j] for dim 0.",
-                           {.shape = shapes::of_input});
+                           {.shape = shapes::of_input, .python = in::Private});
 Tensor scatter(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& source) {
   return scatter_op.call(x, dim, index, source, [&] {
     const Scattering job(x, dim, index, source, true);
@@ -229,9 +229,9 @@ Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const T
   });
 }
 
-const Operation scatter_in_place_op(scatter_, "scatter_(input, dim, index, src)",
-                                    "scatter, in place.",
-                                    {.shape = shapes::of_input, .tags = tags::Writes});
+const Operation scatter_in_place_op(
+    scatter_, "scatter_(input, dim, index, src)", "scatter, in place.",
+    {.shape = shapes::of_input, .tags = tags::Writes, .python = in::Private});
 Tensor scatter_(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& source) {
   return scatter_in_place_op.call(x, dim, index, source, [&] {
     if (!touches_little(x, index)) return x.copy_(scatter(x, dim, index, source));
@@ -241,9 +241,9 @@ Tensor scatter_(const Tensor& x, std::int64_t dim, const Tensor& index, const Op
   });
 }
 
-const Operation scatter_add_in_place_op(scatter_add_, "scatter_add_(input, dim, index, src)",
-                                        "scatter_add, in place.",
-                                        {.shape = shapes::of_input, .tags = tags::Writes});
+const Operation scatter_add_in_place_op(
+    scatter_add_, "scatter_add_(input, dim, index, src)", "scatter_add, in place.",
+    {.shape = shapes::of_input, .tags = tags::Writes, .python = in::Method});
 Tensor scatter_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source) {
   return scatter_add_in_place_op.call(x, dim, index, source, [&] {
     if (!touches_little(x, index)) return x.copy_(scatter_add(x, dim, index, source));
@@ -253,7 +253,8 @@ Tensor scatter_add_(const Tensor& x, std::int64_t dim, const Tensor& index, cons
 
 const Operation scatter_reduce_in_place_op(
     scatter_reduce_, "scatter_reduce_(input, dim, index, src, reduce, *, include_self=True)",
-    "scatter_reduce, in place.", {.shape = shapes::of_input, .tags = tags::Writes});
+    "scatter_reduce, in place.",
+    {.shape = shapes::of_input, .tags = tags::Writes, .python = in::Method});
 Tensor scatter_reduce_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                        ScatterReduce reduce, bool include_self) {
   return scatter_reduce_in_place_op.call(x, dim, index, source, reduce, include_self, [&] {
@@ -268,10 +269,9 @@ Tensor scatter_reduce_(const Tensor& x, std::int64_t dim, const Tensor& index, c
   });
 }
 
-const Operation index_add_in_place_op(index_add_,
-                                      "index_add_(input, dim, index, source, *, alpha=1)",
-                                      "index_add, in place.",
-                                      {.shape = shapes::of_input, .tags = tags::Writes});
+const Operation index_add_in_place_op(
+    index_add_, "index_add_(input, dim, index, source, *, alpha=1)", "index_add, in place.",
+    {.shape = shapes::of_input, .tags = tags::Writes, .python = in::Method});
 Tensor index_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                   Scalar alpha) {
   return index_add_in_place_op.call(x, dim, index, source, alpha, [&] {
@@ -308,7 +308,8 @@ Tensor bincount(const Tensor& x, const Tensor& weights, std::int64_t minlength) 
 }
 
 const Operation one_hot_op(one_hot, "one_hot(tensor, num_classes=None)",
-                           "int64 rows with a 1 at each class.", {.shape = one_hot_shape});
+                           "int64 rows with a 1 at each class.",
+                           {.shape = one_hot_shape, .python = in::Functional});
 Tensor one_hot(const Tensor& classes, std::optional<std::int64_t> num_classes) {
   return one_hot_op.call(classes, num_classes, [&] {
     const Int width = num_classes ? *num_classes : class_count(classes);

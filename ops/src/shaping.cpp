@@ -56,7 +56,7 @@ Prediction joined_shape(ShapeQuery& query) {
 
 }  // namespace
 
-const Operation reshape_op(reshape, "reshape(input, shape)",
+const Operation reshape_op(reshape, "reshape(input, *shape)",
                            "The same elements in another shape, in which -1 stands for the rest.",
                            {.shape = shapes::reshaped, .tags = tags::View});
 Tensor reshape(const Tensor& x, const Shape& shape) {
@@ -68,8 +68,8 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   });
 }
 
-const Operation view_op(sievegrad::view, "view(input, shape)", "reshape, refusing to copy.",
-                        {.shape = shapes::reshaped, .tags = tags::View});
+const Operation view_op(sievegrad::view, "view(input, *shape)", "reshape, refusing to copy.",
+                        {.shape = shapes::reshaped, .tags = tags::View, .python = in::Method});
 Tensor view(const Tensor& x, const Shape& shape) {
   return view_op.call(x, shape, [&] {
     Tensor shown = reshape(x, shape);
@@ -83,7 +83,7 @@ Tensor view(const Tensor& x, const Shape& shape) {
 
 const Operation flatten_op(flatten, "flatten(input, start_dim=0, end_dim=-1)",
                            "Merges the dimensions from start_dim to end_dim.",
-                           {.shape = flattened_shape, .tags = tags::View});
+                           {.shape = flattened_shape, .tags = tags::View, .domain = Domain::All});
 Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
   return flatten_op.call(x, start_dim, end_dim, [&] {
     Shape shape = x.dim() == 0 ? Shape(1) : x.shape();
@@ -115,7 +115,9 @@ Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
 }
 
 const Operation unsqueeze_op(unsqueeze, "unsqueeze(input, dim)", "Inserts a dimension of size 1.",
-                             {.shape = shapes::with_new_dim, .tags = tags::View});
+                             {.shape = shapes::with_new_dim,
+                              .tags = tags::View,
+                              .domain = Domain::All});
 Tensor unsqueeze(const Tensor& x, std::int64_t dim) {
   return unsqueeze_op.call(x, dim, [&] {
     Shape shape = x.shape();
@@ -124,9 +126,9 @@ Tensor unsqueeze(const Tensor& x, std::int64_t dim) {
   });
 }
 
-const Operation expand_op(expand, "expand(input, shape)",
+const Operation expand_op(expand, "expand(input, *shape)",
                           "Broadcasts to a shape, in which -1 keeps a size.",
-                          {.shape = expanded_shape, .tags = tags::View});
+                          {.shape = expanded_shape, .tags = tags::View, .python = in::Method});
 Tensor expand(const Tensor& x, const Shape& shape) {
   return expand_op.call(x, shape, [&] {
     if (x.is_masked())
@@ -158,7 +160,7 @@ Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1) {
 }
 
 const Operation permute_op(
-    permute, "permute(input, dims)",
+    permute, "permute(input, *dims)",
     "Dimension i is dimension dims[i] of the input. A view of a strided tensor.",
     {.shape = shapes::permuted, .tags = tags::View});
 Tensor permute(const Tensor& x, const Dims& dims) {
@@ -186,7 +188,7 @@ Tensor Tensor::t() const {
 }
 
 const Operation cat_op(cat, "cat(tensors, dim=0)", "The tensors joined along dim.",
-                       {.shape = joined_shape});
+                       {.shape = joined_shape, .python = in::Top});
 Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
   return cat_op.call(tensors, dim, [&] {
     require_some(tensors);
@@ -219,7 +221,7 @@ Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
 
 const Operation stack_op(stack, "stack(tensors, dim=0)",
                          "The tensors joined along a new dimension.",
-                         {.shape = shapes::with_new_dim});
+                         {.shape = shapes::with_new_dim, .python = in::Top});
 Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim) {
   return stack_op.call(tensors, dim, [&] {
     require_some(tensors);

@@ -137,33 +137,35 @@ SortResult extremes_along(bool is_max, const Tensor& x, Int dim, bool keepdim) {
 }  // namespace
 
 const Operation sort_op(sort, "sort(input, dim=-1, descending=False)",
-                        "(values, indices) in order along dim.", {.shape = shapes::of_input});
+                        "(values, indices) in order along dim.",
+                        {.shape = shapes::of_input, .python = in::Private});
 SortResult sort(const Tensor& x, std::int64_t dim, bool descending) {
   return sort_op.call(x, dim, descending, [&] { return in_order(x, dim, {}, descending); });
 }
 
 const Operation topk_op(topk, "topk(input, k, dim=-1, largest=True)", "The first k of sort.",
-                        {.shape = shapes::cut});
+                        {.shape = shapes::cut, .python = in::Private});
 SortResult topk(const Tensor& x, std::int64_t k, std::int64_t dim, bool largest) {
   return topk_op.call(x, k, dim, largest, [&] { return in_order(x, dim, k, largest); });
 }
 
 const Operation max_op(sievegrad::max, "max(input, dim, keepdim=False)",
                        "(values, indices) of the largest elements along dim.",
-                       {.shape = shapes::reduced});
+                       {.shape = shapes::reduced, .python = in::Private});
 SortResult max(const Tensor& x, std::int64_t dim, bool keepdim) {
   return max_op.call(x, dim, keepdim, [&] { return extremes_along(true, x, dim, keepdim); });
 }
 
 const Operation min_op(sievegrad::min, "min(input, dim, keepdim=False)",
                        "(values, indices) of the smallest elements along dim.",
-                       {.shape = shapes::reduced});
+                       {.shape = shapes::reduced, .python = in::Private});
 SortResult min(const Tensor& x, std::int64_t dim, bool keepdim) {
   return min_op.call(x, dim, keepdim, [&] { return extremes_along(false, x, dim, keepdim); });
 }
 
 const Operation argsort_op(argsort, "argsort(input, dim=-1, descending=False)",
-                           "The indices of sort.", {.shape = shapes::of_input});
+                           "The indices of sort.",
+                           {.shape = shapes::of_input, .python = in::Private});
 Tensor argsort(const Tensor& x, std::int64_t dim, bool descending) {
   return argsort_op.call(x, dim, descending,
                          [&] { return positions_in_order(x, dim, {}, descending); });
@@ -171,7 +173,7 @@ Tensor argsort(const Tensor& x, std::int64_t dim, bool descending) {
 
 const Operation nonzero_op(nonzero, "nonzero(input)",
                            "The [count, ndim] coordinates of the nonzeros.",
-                           {.shape = nonzero_shape});
+                           {.shape = nonzero_shape, .python = in::Private});
 Tensor nonzero(const Tensor& x) {
   return nonzero_op.call(x, [&] {
     const NoGradGuard no_grad;
@@ -188,7 +190,7 @@ Tensor nonzero(const Tensor& x) {
 const Operation unique_op(
     unique, "unique(input, dim=None)",
     "(values, inverse, counts) of the distinct elements, or slices along dim.",
-    {.shape = shapes::from_values});
+    {.shape = shapes::from_values, .python = in::Private});
 UniqueResult unique(const Tensor& x, std::optional<std::int64_t> dim) {
   return unique_op.call(x, dim, [&]() -> UniqueResult {
     const NoGradGuard no_grad;
@@ -214,7 +216,8 @@ UniqueResult unique(const Tensor& x, std::optional<std::int64_t> dim) {
 
 const Operation searchsorted_op(
     searchsorted, "searchsorted(sorted_sequence, input, right=False)",
-    "For each value, the count of sorted elements below it, or with right not above it.");
+    "For each value, the count of sorted elements below it, or with right not above it.",
+    {.python = in::Private});
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
   return searchsorted_op.call(sorted, values, right, [&] {
     const NoGradGuard no_grad;

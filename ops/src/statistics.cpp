@@ -38,7 +38,7 @@ Tensor count(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 const Operation mean_op(mean, "mean(input, dim=None, keepdim=False)", "sum / count.",
-                        {.shape = shapes::reduced});
+                        {.shape = shapes::reduced, .domain = Domain::All});
 Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
   return mean_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
@@ -49,7 +49,10 @@ Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
 
 const Operation var_op(var, "var(input, dim=None, *, correction=1, keepdim=False)",
                        "sum((x - mean)^2) / (count - correction).",
-                       {.shape = shapes::reduced, .precision = Precision::Widened});
+                       {.shape = shapes::reduced,
+                        .precision = Precision::Widened,
+                        .python = in::Nowhere,
+                        .domain = Domain::All});
 Tensor var(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
   return var_op.call(x, dims, options, [&] {
     const ReducedDims reduction(x.shape(), dims, options.keepdim);
@@ -63,13 +66,18 @@ Tensor var(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
 
 const Operation stddev_op(stddev, "stddev(input, dim=None, *, correction=1, keepdim=False)",
                           "The root of var.",
-                          {.shape = shapes::reduced, .precision = Precision::Widened});
+                          {.shape = shapes::reduced,
+                           .tags = tags::Kinks,
+                           .precision = Precision::Widened,
+                           .python = in::Nowhere,
+                           .domain = Domain::All});
 Tensor stddev(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
   return stddev_op.call(x, dims, options, [&] { return safe_root(var(x, dims, options)); });
 }
 
-const Operation median_op(median, "median(input, dim=None, keepdim=False)",
-                          "The middle element, or the lower of two.", {.shape = shapes::reduced});
+const Operation median_op(
+    median, "median(input, dim=None, keepdim=False)", "The middle element, or the lower of two.",
+    {.shape = shapes::reduced, .tags = tags::Kinks, .python = in::Private, .domain = Domain::All});
 Tensor median(const Tensor& x, const Dims& dims, bool keepdim) {
   return median_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
@@ -79,7 +87,8 @@ Tensor median(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 const Operation argmedian_op(argmedian, "argmedian(input, dim=None, keepdim=False)",
-                             "The position of the median.", {.shape = shapes::reduced});
+                             "The position of the median.",
+                             {.shape = shapes::reduced, .python = in::Private});
 Tensor argmedian(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
   return argmedian_op.call(x, dim, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dim ? Dims(*dim) : Dims(), keepdim);

@@ -67,8 +67,8 @@ Tensor first_and_last(Int size, Device device) {
 std::vector<sievegrad::detail::runner::NamedCase> sievegrad::cli::builtin_cases() {
   using namespace builtin;
   Cases cases;
-  for (const auto add : {add_elementwise, add_reductions, add_shaping, add_products, add_images,
-                         add_positions, add_network})
+  for (const auto add : {add_defined, add_elementwise, add_reductions, add_shaping, add_products,
+                         add_images, add_positions, add_network})
     add(cases);
   std::ranges::sort(cases.all, {}, &detail::runner::NamedCase::name);
   return cases.all;

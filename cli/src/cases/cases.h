@@ -46,6 +46,9 @@ Tensor probability(X a);
 /// Three positions, of which two are the same.
 Tensor first_and_last(Int size, Device device);
 
+/// The cases that follow from the definitions of the operations. The others need operands of their
+/// own.
+void add_defined(Cases& cases);
 void add_elementwise(Cases& cases);
 void add_reductions(Cases& cases);
 void add_shaping(Cases& cases);

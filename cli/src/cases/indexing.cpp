@@ -9,8 +9,6 @@ void add_shaping(Cases& cases) {
             [](X a) {
               return reshape(a, {a.size(1), a.size(0)});
             }},
-           {"flatten", [](X a) { return flatten(a); }},
-           {"unsqueeze", [](X a) { return unsqueeze(a, 1); }},
            {"squeeze", [](X a) { return squeeze(unsqueeze(a, 0), 0); }},
            {"expand",
             [](X a) {
@@ -42,10 +40,6 @@ void add_shaping(Cases& cases) {
             [](X a) {
               return block_diag({a, square(a)});
             }},
-           {"diagonal", [](X a) { return diagonal(a); }},
-           {"tril", [](X a) { return tril(a); }},
-           {"triu", [](X a) { return triu(a); }},
-           {"to_dense", [](X a) { return a.to_dense(); }},
            {"to_sparse", [](X a) { return positive(a).to_sparse_csc(); }},
            {"with_values", [](X a) { return positive(a); }},
            {"sparse_mask",
@@ -76,7 +70,6 @@ void add_positions(Cases& cases) {
   cases.add("repeat", every_layout(), [](X a) { return repeat(a, {1, 2}); });
   cases.add("pad", every_layout(), [](X a) { return pad(a, {1, 2}); });
   cases.add("repeat_interleave", every_layout(), [](X a) { return repeat_interleave(a, 2, 0); });
-  cases.add("nan_to_num", every_layout(), [](X a) { return nan_to_num(a); });
   cases.add("sort", {"strided", "masked"}, [](X a) { return sort(a).values; });
   cases.add("index_add", {"strided"},
             [=](X a) { return index_add(a, 0, rows(a), sin(index_select(a, 0, rows(a)))); });

@@ -31,8 +31,33 @@ enum : std::uint8_t {
   /// Whether it returns its input unchanged follows from the types alone, so a program can leave
   /// such a call out.
   Converts = 4,
+  /// It does not take zero to zero, so it refuses a plain sparse tensor.
+  Fills = 8,
+  /// Its value jumps at zeros or ties, as that of floor does.
+  Jumps = 16,
+  /// Its gradient jumps at zeros or ties, as that of relu does.
+  Kinks = 32,
 };
 }  // namespace tags
+
+/// Where Python shows an operation.
+namespace in {
+enum : std::uint16_t {
+  Nowhere = 0,
+  Top = 1,            ///< sievegrad.name
+  Method = 2,         ///< Tensor.name
+  InPlaceMethod = 4,  ///< Tensor.name_, which writes the result over its input
+  Functional = 8,     ///< sievegrad.nn.functional.name
+  Attention = 16,     ///< sievegrad.nn.attention.name
+  Sparse = 32,        ///< sievegrad.sparse.name
+  Linalg = 64,        ///< sievegrad.linalg.name
+  Masked = 128,       ///< sievegrad.masked.name
+  Private = 256,      ///< _core._key, for a function that the package writes in Python
+};
+}  // namespace in
+
+/// The stored values at which `sievegrad gradcheck` can check an operation.
+enum class Domain : std::uint8_t { Unchecked, All, Positive, BelowOne };
 
 /// What autocast does with an operation's floating inputs, and whether halves suffice without it.
 enum class Precision : std::uint8_t {
@@ -51,16 +76,25 @@ struct Traits {
   Precision precision = Precision::Given;
   /// Without a rule, a summary counts the operations that this one calls.
   CostRule cost = nullptr;
+  unsigned python = in::Top | in::Method;
+  /// With a domain, the command derives its case from the signature: it passes a matrix for each
+  /// tensor, each of its dimensions for `dim`, and the defaults.
+  Domain domain = Domain::Unchecked;
+  /// The command's case as a function of a matrix, for an operation that needs other arguments.
+  Tensor (*sample)(const Tensor&) = nullptr;
 };
 
 struct Parameter {
   std::string_view name;
   ValueType type;
   bool is_keyword_only = false;
+  /// Of a list of tensors, this says that its items may be None.
   bool accepts_none = false;
   /// As the signature spells it. Empty if the argument must be given.
   std::string_view default_text{};
   Value default_value{};
+  /// Whether Python also takes its items as separate arguments.
+  bool is_variadic = false;
 };
 
 /// An entry of the table of operations.
@@ -106,11 +140,12 @@ class AnyOperation {
 };
 
 /// In the order of their keys.
-const std::map<std::string_view, const AnyOperation*>& operations();
+[[gnu::visibility("default")]] const std::map<std::string_view, const AnyOperation*>& operations();
 
 /// The definition of `Result function(Arguments...)`. The signature is spelled as in Python, with a
 /// name for each argument, or for each field of one that is a struct. `name?` may be None though it
-/// has no default. The result is a tensor, a list of them, or a struct of them.
+/// has no default, and `*name` is a list of sizes. The result is a tensor, a list of them, or a
+/// struct of them.
 template <class Result, class... Arguments>
 class Operation final : public AnyOperation {
  public:
