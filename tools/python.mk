@@ -12,8 +12,7 @@ python:
 	cmake --build --preset release -j $(JOBS) --target sievegrad_python
 
 python-reference: python
-	$(IN_TREE) tools/write_stubs.py > build/_core.pyi
-	mv build/_core.pyi python/sievegrad/_core.pyi
+	$(IN_TREE) tools/write_stubs.py python/sievegrad/_core
 	$(IN_TREE) tools/write_reference.py > docs/python-reference.md
 
 test: test-python

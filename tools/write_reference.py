@@ -23,7 +23,7 @@ Definition = ast.FunctionDef | ast.ClassDef
 @cache
 def parsed(module: str) -> ast.Module:
     stem = PACKAGES / module.replace(".", "/")
-    candidates = stem.with_suffix(".pyi"), stem.with_suffix(".py"), stem / "__init__.py"
+    candidates = stem.with_suffix(".pyi"), stem.with_suffix(".py"), *stem.glob("__init__.py*")
     return ast.parse(next(filter(Path.exists, candidates)).read_text())
 
 
@@ -32,7 +32,10 @@ def is_module(name: str) -> bool:
     return stem.is_dir() or stem.with_suffix(".py").exists()
 
 
-def defines(module: str, name: str) -> bool:
+def offers(module: str, name: str) -> bool:
+    """Whether a star brings in `name` from that module."""
+    if module.startswith("sievegrad._core"):
+        return name in public_names(module)
     return any(isinstance(node, Definition) and node.name == name for node in parsed(module).body)
 
 
@@ -41,11 +44,13 @@ def find(module: str, name: str) -> tuple[str, Definition] | None:
     for node in reversed(parsed(module).body):
         if isinstance(node, Definition) and node.name == name:
             return module, node
+        if isinstance(node, ast.Assign) and ast.unparse(node).startswith(f"{name} = linalg."):
+            return find("sievegrad.linalg", ast.unparse(node.value).partition(".")[2])
         if isinstance(node, ast.ImportFrom):
             source = str(node.module)
             is_ours = source.startswith("sievegrad.") and source != module
             for alias in node.names:
-                if alias.name == "*" and is_ours and defines(source, name):
+                if alias.name == "*" and is_ours and offers(source, name):
                     return find(source, name)
                 if name == (alias.asname or alias.name):
                     return find(source, alias.name) if is_ours else None

@@ -1,8 +1,10 @@
-"""Prints python/sievegrad/_core.pyi, from the signatures and docstrings of the built module."""
+"""Writes the stubs of the compiled module into a folder, from its signatures and docstrings."""
 
 import inspect
 import re
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from sievegrad import _core
@@ -87,8 +89,17 @@ def stub() -> str:
         for name, function in sorted(vars(_core).items())
         if inspect.isbuiltin(function)
     ]
-    return "\n".join([HEADER, f"class Tensor:\n{body}", *functions])
+    listed = f"__all__ = {sorted(_core.__all__)}\n"
+    return "\n".join([HEADER, listed, f"class Tensor:\n{body}", *functions, ""])
+
+
+def namespace_stub(names: list[str]) -> str:
+    imports = "".join(f"from sievegrad._core import {name}\n" for name in names)
+    return f"{HEADER.partition('# mypy')[0]}\n{imports}\n__all__ = {names}\n"
 
 
 if __name__ == "__main__":
-    print(stub())
+    folder = Path(sys.argv[1])
+    (folder / "__init__.pyi").write_text(stub())
+    for name, namespace in inspect.getmembers(_core, inspect.ismodule):
+        (folder / f"{name}.pyi").write_text(namespace_stub(sorted(namespace.__all__)))

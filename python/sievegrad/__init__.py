@@ -1,207 +1,86 @@
 """Reverse-mode autograd with sparse tensors as first-class leaves, spelled as PyTorch is."""
 
-from sievegrad import (
-    _calls,
-    _core,
-    _methods,
-    _workers,
-    autograd,
-    cuda,
-    distributed,
-    export,
-    io,
-    linalg,
-    masked,
-    nn,
-    optim,
-    sparse,
-    sparsity,
-    utils,
-)
-from sievegrad._core import (
-    Tensor,
-    abs,
-    add,
-    addmm,
-    all,
-    allclose,
-    amax,
-    amin,
-    any,
-    arange,
-    argmax,
-    argmin,
-    asin,
-    asinh,
-    atan,
-    atanh,
-    bincount,
-    bmm,
-    cat,
-    ceil,
-    clamp,
-    clone,
-    cos,
-    cosh,
-    count,
-    cumsum,
-    det,
-    detach,
-    diagonal,
-    div,
-    empty,
-    empty_cache,
-    empty_like,
-    eq,
-    equal,
-    erf,
-    exp,
-    expm1,
-    eye,
-    flatten,
-    floor,
-    floor_divide,
-    forward_fill,
-    full,
-    full_like,
-    gather,
-    ge,
-    get_num_threads,
-    get_rng_state,
-    gt,
-    index_add,
-    index_put,
-    index_select,
-    is_grad_enabled,
-    is_tunable,
-    isfinite,
-    isinf,
-    isnan,
-    le,
-    log,
-    log1p,
-    log_softmax,
-    logical_and,
-    logical_not,
-    logical_or,
-    logsumexp,
-    lt,
-    manual_seed,
-    matmul,
-    maximum,
-    mean,
-    memory_stats,
-    minimum,
-    mm,
-    mul,
-    nan_to_num,
-    narrow,
-    ne,
-    neg,
-    norm,
-    ones,
-    ones_like,
-    permute,
-    pow,
-    prod,
-    promote_types,
-    rand,
-    rand_like,
-    randn,
-    randn_like,
-    randperm,
-    reciprocal,
-    relu,
-    remainder,
-    reset_peak_memory_stats,
-    reshape,
-    roll,
-    round,
-    rsqrt,
-    scatter_add,
-    scatter_reduce,
-    select,
-    set_num_threads,
-    set_rng_state,
-    sigmoid,
-    sign,
-    simd_target,
-    sin,
-    sinh,
-    softmax,
-    sqrt,
-    square,
-    squeeze,
-    stack,
-    std,
-    sub,
-    sum,
-    t,
-    tan,
-    tanh,
-    transpose,
-    tril,
-    triu,
-    trunc,
-    unsqueeze,
-    var,
-    zeros,
-    zeros_like,
-)
-from sievegrad._core import inv as inverse
-from sievegrad._creation import as_tensor, block_diag, randint, tensor
-from sievegrad._dlpack import from_dlpack
-from sievegrad._errors import (
-    AutogradError,
-    DeviceError,
-    DTypeError,
-    Error,
-    IndexError,
-    IoError,
-    LayoutError,
-    OutOfMemoryError,
-    ShapeError,
-    TypeError,
-    ValueError,
-)
-from sievegrad._exchange import from_scipy, from_torch
-from sievegrad._grad_mode import enable_grad, no_grad, set_grad_enabled
-from sievegrad._methods import max, median, min
-from sievegrad._numpy import from_numpy
-from sievegrad._parts import from_parts, to_parts
-from sievegrad._positions import (
-    argsort,
-    bucketize,
-    chunk,
-    count_nonzero,
-    einsum,
-    flip,
-    nonzero,
-    repeat_interleave,
-    scatter,
-    searchsorted,
-    sort,
-    split,
-    split_with_sizes,
-    topk,
-    unbind,
-    unique,
-    where,
-)
-from sievegrad._saving import load, save
-from sievegrad._sparse_creation import (
-    sparse_bsc_tensor,
-    sparse_bsr_tensor,
-    sparse_compressed_tensor,
-    sparse_coo_tensor,
-    sparse_csc_tensor,
-    sparse_csr_tensor,
-)
-from sievegrad._summary import LayerSummary, Summary, summary
-from sievegrad._tuning import TunedKernel, tune, tuning_table_path
-from sievegrad._types import device, dtype, layout
+import typing as _typing
+
+from sievegrad import _calls, _core, _methods, _workers
+from sievegrad import autograd as autograd
+from sievegrad import cuda as cuda
+from sievegrad import distributed as distributed
+from sievegrad import export as export
+from sievegrad import io as io
+from sievegrad import linalg as linalg
+from sievegrad import masked as masked
+from sievegrad import nn as nn
+from sievegrad import optim as optim
+from sievegrad import sparse as sparse
+from sievegrad import sparsity as sparsity
+from sievegrad import utils as utils
+from sievegrad._autocast import autocast as autocast
+from sievegrad._core import *
+from sievegrad._creation import as_tensor as as_tensor
+from sievegrad._creation import block_diag as block_diag
+from sievegrad._creation import randint as randint
+from sievegrad._creation import tensor as tensor
+from sievegrad._dlpack import from_dlpack as from_dlpack
+from sievegrad._errors import AutogradError as AutogradError
+from sievegrad._errors import DeviceError as DeviceError
+from sievegrad._errors import DTypeError as DTypeError
+from sievegrad._errors import Error as Error
+from sievegrad._errors import IndexError as IndexError
+from sievegrad._errors import IoError as IoError
+from sievegrad._errors import LayoutError as LayoutError
+from sievegrad._errors import OutOfMemoryError as OutOfMemoryError
+from sievegrad._errors import ShapeError as ShapeError
+from sievegrad._errors import TypeError as TypeError
+from sievegrad._errors import ValueError as ValueError
+from sievegrad._exchange import from_scipy as from_scipy
+from sievegrad._exchange import from_torch as from_torch
+from sievegrad._grad_mode import enable_grad as enable_grad
+from sievegrad._grad_mode import no_grad as no_grad
+from sievegrad._grad_mode import set_grad_enabled as set_grad_enabled
+from sievegrad._methods import max as max
+from sievegrad._methods import median as median
+from sievegrad._methods import min as min
+from sievegrad._numpy import from_numpy as from_numpy
+from sievegrad._parts import from_parts as from_parts
+from sievegrad._parts import to_parts as to_parts
+from sievegrad._positions import argsort as argsort
+from sievegrad._positions import bucketize as bucketize
+from sievegrad._positions import chunk as chunk
+from sievegrad._positions import count_nonzero as count_nonzero
+from sievegrad._positions import einsum as einsum
+from sievegrad._positions import flip as flip
+from sievegrad._positions import nonzero as nonzero
+from sievegrad._positions import repeat_interleave as repeat_interleave
+from sievegrad._positions import scatter as scatter
+from sievegrad._positions import searchsorted as searchsorted
+from sievegrad._positions import sort as sort
+from sievegrad._positions import split as split
+from sievegrad._positions import split_with_sizes as split_with_sizes
+from sievegrad._positions import topk as topk
+from sievegrad._positions import unbind as unbind
+from sievegrad._positions import unique as unique
+from sievegrad._positions import where as where
+from sievegrad._saving import load as load
+from sievegrad._saving import save as save
+from sievegrad._sparse_creation import sparse_bsc_tensor as sparse_bsc_tensor
+from sievegrad._sparse_creation import sparse_bsr_tensor as sparse_bsr_tensor
+from sievegrad._sparse_creation import sparse_compressed_tensor as sparse_compressed_tensor
+from sievegrad._sparse_creation import sparse_coo_tensor as sparse_coo_tensor
+from sievegrad._sparse_creation import sparse_csc_tensor as sparse_csc_tensor
+from sievegrad._sparse_creation import sparse_csr_tensor as sparse_csr_tensor
+from sievegrad._summary import LayerSummary as LayerSummary
+from sievegrad._summary import Summary as Summary
+from sievegrad._summary import summary as summary
+from sievegrad._tuning import TunedKernel as TunedKernel
+from sievegrad._tuning import tune as tune
+from sievegrad._tuning import tuning_table_path as tuning_table_path
+from sievegrad._types import device as device
+from sievegrad._types import dtype as dtype
+from sievegrad._types import layout as layout
 
 __version__ = _core.__version__
+inverse = linalg.inv
 
 bool = dtype.bool
 uint8 = dtype.uint8
@@ -224,230 +103,8 @@ sparse_semi_structured = layout.sparse_semi_structured
 _methods.install()
 _workers.seed_worker()
 
-__all__ = [
-    "AutogradError",
-    "DTypeError",
-    "DeviceError",
-    "Error",
-    "IndexError",
-    "IoError",
-    "LayerSummary",
-    "LayoutError",
-    "OutOfMemoryError",
-    "ShapeError",
-    "Summary",
-    "Tensor",
-    "TunedKernel",
-    "TypeError",
-    "ValueError",
-    "abs",
-    "add",
-    "addmm",
-    "all",
-    "allclose",
-    "amax",
-    "amin",
-    "any",
-    "arange",
-    "argmax",
-    "argmin",
-    "argsort",
-    "as_tensor",
-    "asin",
-    "asinh",
-    "atan",
-    "atanh",
-    "autograd",
-    "bfloat16",
-    "bincount",
-    "block_diag",
-    "bmm",
-    "bool",
-    "bucketize",
-    "cat",
-    "ceil",
-    "chunk",
-    "clamp",
-    "clone",
-    "cos",
-    "cosh",
-    "count",
-    "count_nonzero",
-    "cuda",
-    "cumsum",
-    "det",
-    "detach",
-    "device",
-    "diagonal",
-    "distributed",
-    "div",
-    "double",
-    "dtype",
-    "einsum",
-    "empty",
-    "empty_cache",
-    "empty_like",
-    "enable_grad",
-    "eq",
-    "equal",
-    "erf",
-    "exp",
-    "expm1",
-    "export",
-    "eye",
-    "flatten",
-    "flip",
-    "float",
-    "float16",
-    "float32",
-    "float64",
-    "floor",
-    "floor_divide",
-    "forward_fill",
-    "from_dlpack",
-    "from_numpy",
-    "from_parts",
-    "from_scipy",
-    "from_torch",
-    "full",
-    "full_like",
-    "gather",
-    "ge",
-    "get_num_threads",
-    "get_rng_state",
-    "gt",
-    "half",
-    "index_add",
-    "index_put",
-    "index_select",
-    "int",
-    "int8",
-    "int32",
-    "int64",
-    "inverse",
-    "io",
-    "is_grad_enabled",
-    "is_tunable",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "layout",
-    "le",
-    "linalg",
-    "load",
-    "log",
-    "log1p",
-    "log_softmax",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logsumexp",
-    "long",
-    "lt",
-    "manual_seed",
-    "masked",
-    "matmul",
-    "max",
-    "maximum",
-    "mean",
-    "median",
-    "memory_stats",
-    "min",
-    "minimum",
-    "mm",
-    "mul",
-    "nan_to_num",
-    "narrow",
-    "ne",
-    "neg",
-    "nn",
-    "no_grad",
-    "nonzero",
-    "norm",
-    "ones",
-    "ones_like",
-    "optim",
-    "permute",
-    "pow",
-    "prod",
-    "promote_types",
-    "rand",
-    "rand_like",
-    "randint",
-    "randn",
-    "randn_like",
-    "randperm",
-    "reciprocal",
-    "relu",
-    "remainder",
-    "repeat_interleave",
-    "reset_peak_memory_stats",
-    "reshape",
-    "roll",
-    "round",
-    "rsqrt",
-    "save",
-    "scatter",
-    "scatter_add",
-    "scatter_reduce",
-    "searchsorted",
-    "select",
-    "set_grad_enabled",
-    "set_num_threads",
-    "set_rng_state",
-    "sigmoid",
-    "sign",
-    "simd_target",
-    "sin",
-    "sinh",
-    "softmax",
-    "sort",
-    "sparse",
-    "sparse_bsc",
-    "sparse_bsc_tensor",
-    "sparse_bsr",
-    "sparse_bsr_tensor",
-    "sparse_compressed_tensor",
-    "sparse_coo",
-    "sparse_coo_tensor",
-    "sparse_csc",
-    "sparse_csc_tensor",
-    "sparse_csr",
-    "sparse_csr_tensor",
-    "sparse_semi_structured",
-    "sparsity",
-    "split",
-    "split_with_sizes",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "std",
-    "strided",
-    "sub",
-    "sum",
-    "summary",
-    "t",
-    "tan",
-    "tanh",
-    "tensor",
-    "to_parts",
-    "topk",
-    "transpose",
-    "tril",
-    "triu",
-    "trunc",
-    "tune",
-    "tuning_table_path",
-    "uint8",
-    "unbind",
-    "unique",
-    "unsqueeze",
-    "utils",
-    "var",
-    "where",
-    "zeros",
-    "zeros_like",
-]
+# Type checkers would be misled by an `__all__` that they cannot read.
+if not _typing.TYPE_CHECKING:
+    __all__ = sorted(name for name in globals() if not name.startswith("_"))
 
 _calls.install()

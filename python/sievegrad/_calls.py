@@ -202,7 +202,7 @@ def explain(
         if parameter.name in given and not accepts(position, given[parameter.name]):
             raise blame(name, parameter.name, parameter.annotation, given[parameter.name])
     sizes = given.get("args", ())
-    if sizes and "size" in given:
+    if sizes and given.keys() & {"size", "shape", "dims"}:
         raise _errors.TypeError(f"{name}: the size was given twice.")
     raise blame(name, "the sizes", "int | Sequence[int]", sizes[0] if len(sizes) == 1 else sizes)
 
@@ -282,6 +282,13 @@ def _explaining(function: Callable[..., Any]) -> Callable[..., Any]:
 def _needs_wrapper(member: object) -> bool:
     package, _, module = getattr(member, "__module__", "").partition(".")
     return inspect.isfunction(member) and package == "sievegrad" and module not in _UNWRAPPED
+
+
+def public_names(module: str, compiled: Any) -> list[str]:
+    """What a module defines in Python, and the operations that their definitions place there."""
+    members = vars(sys.modules[module]).items()
+    own = [name for name, member in members if getattr(member, "__module__", None) == module]
+    return sorted([*compiled.__all__, *(name for name in own if not name.startswith("_"))])
 
 
 def _public_members() -> Iterator[tuple[types.ModuleType, str, Any]]:

@@ -43,7 +43,9 @@ def from_scipy(a: Any) -> Tensor:
         a = a if a.format in ("csc", "bsr") else a.tocsr()
         arrays = [a.indptr, a.indices[: a.indptr[-1]], a.data[: a.indptr[-1]]]
     *indices, values = map(_creation.as_tensor, arrays)
-    return _core._from_parts(_layout(f"sparse_{a.format}"), a.shape, [*indices, values.clone()])
+    return _core._from_parts(
+        _layout(f"sparse_{a.format}"), a.shape, False, [*indices, values.clone()]
+    )
 
 
 def to_scipy(self: Tensor) -> Any:
@@ -90,7 +92,7 @@ def borrow_torch(t: Any) -> Tensor:
         parts = [t._indices(), t._values()]
     else:
         parts = [*(getattr(t, name)() for name in _INDEX_ARRAYS[layout]), t.values()]
-    return _core._from_parts(layout, t.shape, [*map(borrowed, parts)])
+    return _core._from_parts(layout, t.shape, False, [*map(borrowed, parts)])
 
 
 def from_torch(t: Any) -> Tensor:

@@ -12,7 +12,7 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
-def _decorated(function: Callable[..., Any], mode: Callable[[], Any]) -> Callable[..., Any]:
+def decorated(function: Callable[..., Any], mode: Callable[[], Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def in_mode(*arguments: Any, **keywords: Any) -> Any:
         with mode():
@@ -53,7 +53,7 @@ class _GradMode:
         _core._set_grad_enabled(self._outer.pop())
 
     def __call__(self, function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-        return _decorated(function, enable_grad if self._mode else no_grad)
+        return decorated(function, enable_grad if self._mode else no_grad)
 
 
 class no_grad(_GradMode):
@@ -83,4 +83,4 @@ class set_grad_enabled:
 
     def __call__(self, function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
         self.__exit__()
-        return _decorated(function, enable_grad if self._mode else no_grad)
+        return decorated(function, enable_grad if self._mode else no_grad)

@@ -117,7 +117,7 @@ def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
         if keepdim:
             raise _errors.TypeError("max: keepdim is for a dimension, not a second tensor.")
         return _core.maximum(input, dim)
-    return Selected(*_core._max_along(input, dim, keepdim))
+    return Selected(*_core._max(input, dim, keepdim))
 
 
 def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
@@ -128,7 +128,7 @@ def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
         if keepdim:
             raise _errors.TypeError("min: keepdim is for a dimension, not a second tensor.")
         return _core.minimum(input, dim)
-    return Selected(*_core._min_along(input, dim, keepdim))
+    return Selected(*_core._min(input, dim, keepdim))
 
 
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
@@ -144,10 +144,10 @@ def masked_fill(self: Tensor, mask: Tensor, value: Tensor | float) -> Tensor:
     if isinstance(value, Tensor):
         if value.ndim:
             raise _errors.ShapeError(f"masked_fill: value has shape {value.shape}. Use where.")
-        return _core.where(mask, value.to(self.dtype), self)
+        return _core._where(mask, value.to(self.dtype), self)
     if self.is_sparse and value == 0:
-        return _core.where(mask, False, self)
-    return _core.where(mask, _core.full((), value, dtype=self.dtype, device=self.device), self)
+        return _core._where(mask, False, self)
+    return _core._where(mask, _core.full((), value, dtype=self.dtype, device=self.device), self)
 
 
 def to_tensor(self: Tensor, value: float | None = None, *, fill: float | None = None) -> Tensor:
@@ -155,7 +155,7 @@ def to_tensor(self: Tensor, value: float | None = None, *, fill: float | None = 
     chosen = fill if value is None else value
     if chosen is None or (value is not None and fill is not None):
         raise _errors.TypeError("to_tensor: takes one value for the absent entries.")
-    return self._to_tensor(chosen)
+    return _core._to_tensor(self, chosen)
 
 
 def zero_(self: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ def from_parts(description: Mapping[str, Any], parts: Sequence[Tensor]) -> Tenso
         raise _errors.LayoutError(f"from_parts: there is no layout {description['layout']!r}.")
     layout = _types.layout[description["layout"]]
     return _core._from_parts(
-        layout, description["shape"], parts, description.get("is_masked", False)
+        layout, description["shape"], description.get("is_masked", False), parts
     )
 
 

@@ -54,7 +54,7 @@ def where(
         return nonzero(condition, as_tuple=True)
     if input is None or other is None:
         raise _errors.TypeError("where: takes both input and other, or neither.")
-    return _core.where(condition, input, other)
+    return _core._where(condition, input, other)
 
 
 def count_nonzero(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:

@@ -1,13 +1,12 @@
 """Linear systems, with a matrix in any layout. Gradients reach its stored entries."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from sievegrad import _core
-from sievegrad._core import Tensor, det, inv, solve_triangular, vector_norm
-from sievegrad._errors import LinAlgError
-
-__all__ = ["LinAlgError", "Solver", "det", "inv", "solve", "solve_triangular", "vector_norm"]
+from sievegrad import _calls, _core
+from sievegrad._core import Tensor
+from sievegrad._core.linalg import *
+from sievegrad._errors import LinAlgError as LinAlgError
 
 _Apply = Callable[[Tensor], Tensor]
 
@@ -54,3 +53,8 @@ def solve(
         options["preconditioner"] = pair[::-1]
     guess = None if initial_guess is None else flipped(initial_guess)
     return flipped(Solver(A.mT, **options).solve(flipped(B), guess))
+
+
+# Type checkers would be misled by an `__all__` that they cannot read.
+if not TYPE_CHECKING:
+    __all__ = [*_calls.public_names(__name__, _core.linalg), "LinAlgError"]

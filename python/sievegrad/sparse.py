@@ -2,39 +2,13 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sievegrad import _core, _types
-from sievegrad._core import (
-    Tensor,
-    addmm,
-    random,
-    sampled_addmm,
-    semi_structured_mm,
-    to_sparse_semi_structured,
-)
+from sievegrad import _calls, _core, _types
+from sievegrad._core import Tensor
+from sievegrad._core.sparse import *
 from sievegrad._creation import as_indices, as_tensor
-from sievegrad.autograd._check import as_sparse_gradcheck
-
-__all__ = [
-    "Assembler",
-    "addmm",
-    "as_sparse_gradcheck",
-    "check_sparse_tensor_invariants",
-    "diags",
-    "empty",
-    "eye",
-    "log_softmax",
-    "mm",
-    "random",
-    "sampled_addmm",
-    "scatter_mm",
-    "semi_structured_mm",
-    "softmax",
-    "spdiags",
-    "sum",
-    "to_sparse_semi_structured",
-]
+from sievegrad.autograd._check import as_sparse_gradcheck as as_sparse_gradcheck
 
 
 def mm(mat1: Tensor, mat2: Tensor, reduce: str = "sum") -> Tensor:
@@ -42,7 +16,7 @@ def mm(mat1: Tensor, mat2: Tensor, reduce: str = "sum") -> Tensor:
 
     An empty row gives 0. All but "sum" take a sparse `mat1` and a strided `mat2`.
     """
-    return _core._reducing_mm(mat1, mat2, reduce)
+    return _core._sparse_mm(mat1, mat2, {"max": "amax", "min": "amin"}.get(reduce, reduce))
 
 
 def scatter_mm(blocks: Tensor, others: Tensor, indices: Any, size: int) -> Tensor:
@@ -51,19 +25,19 @@ def scatter_mm(blocks: Tensor, others: Tensor, indices: Any, size: int) -> Tenso
     `blocks` is [P, m, k] and `others` is [Q, k, n]. Triples may repeat, and come in any order.
     """
     triples = as_indices(indices, None if isinstance(indices, Tensor) else blocks.device)
-    return _core._scatter_mm(
+    return _core._sparse_scatter_mm(
         blocks, others, triples if triples.numel() else triples.reshape(0, 3), size
     )
 
 
 def softmax(input: Tensor, dim: int, *, dtype: _types.dtype | None = None) -> Tensor:
     """e^x / sum(e^x) over the stored entries along `dim`, on the same pattern."""
-    return _core._stored_softmax(input.to(dtype) if dtype else input, dim)
+    return _core._sparse_softmax(input.to(dtype) if dtype else input, dim)
 
 
 def log_softmax(input: Tensor, dim: int, *, dtype: _types.dtype | None = None) -> Tensor:
     """The logarithm of `sparse.softmax`, at the stored entries."""
-    return _core._stored_log_softmax(input.to(dtype) if dtype else input, dim)
+    return _core._sparse_log_softmax(input.to(dtype) if dtype else input, dim)
 
 
 def sum(
@@ -118,7 +92,7 @@ def diags(
     if dtype is None and any(as_tensor(x).dtype is _types.dtype.float64 for x in given):
         dtype = _types.dtype.float64  # So that Python's floats are not rounded on the way.
     parts = [as_tensor(x, dtype) for x in given]
-    return _core._diags(parts, steps.reshape(-1).tolist(), shape, layout, blocksize)
+    return _core._sparse_diags(parts, steps.reshape(-1).tolist(), shape, layout, blocksize)
 
 
 def spdiags(
@@ -126,7 +100,7 @@ def spdiags(
 ) -> Tensor:
     """As in PyTorch: out[j - offsets[d], j] = diagonals[d, j]. COO by default."""
     steps = offsets.reshape(-1).tolist()
-    return _core._spdiags(diagonals, steps, shape, layout or _types.layout.sparse_coo)
+    return _core._sparse_spdiags(diagonals, steps, shape, layout or _types.layout.sparse_coo)
 
 
 def empty(size: Sequence[int], **options: Any) -> Tensor:
@@ -178,3 +152,8 @@ class check_sparse_tensor_invariants:
                 return function(*arguments, **keywords)
 
         return with_setting
+
+
+# Type checkers would be misled by an `__all__` that they cannot read.
+if not TYPE_CHECKING:
+    __all__ = [*_calls.public_names(__name__, _core.sparse), "as_sparse_gradcheck"]

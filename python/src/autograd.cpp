@@ -92,8 +92,6 @@ void bind_leaves(Binder& b) {
       set_data);
   b.method("requires_grad_", set_requires_grad, "Makes a leaf collect gradients, or stop.",
            "requires_grad"_a = true);
-  b.operation(
-      "detach", +[](X x) { return x.detach(); }, "The same memory, outside the graph.");
 }
 
 }  // namespace

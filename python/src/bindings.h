@@ -29,7 +29,11 @@ struct Binder {
                  const Extra&... extra) {
     function(name, unlocking(body), doc, "input"_a, extra...);
     method(name, unlocking(body), doc, extra...);
+    publish(name, detail::in::Top);
   }
+
+  /// Adds a function of the module to the `__all__` of those namespaces; see `detail::in`.
+  void publish(const std::string& name, unsigned namespaces);
 
   template <class Result>
   void property(const char* name, Result (*get)(X), const char* doc,
@@ -78,13 +82,9 @@ inline py::arg_v layout_argument(Layout value) {
 
 /// The enumerator whose position `given` has among the `names`.
 template <class Kind>
-Kind choice(const char* what, const std::string& given, const std::vector<std::string>& names) {
-  const auto found = std::ranges::find(names, given);
-  if (found != names.end()) return static_cast<Kind>(found - names.begin());
-  std::string listed;
-  for (const std::string& name : names)
-    listed += (listed.empty() ? "'" : name == names.back() ? " or '" : ", '") + name + "'";
-  throw ValueError(std::string(what) + " is '" + given + "', but must be " + listed + ".");
+Kind choice(const char* what, const std::string& given,
+            const std::vector<std::string_view>& names) {
+  return static_cast<Kind>(detail::choice_named(what, given, names));
 }
 
 /// A Python object with the members of `distributed.Communicator`. Null for None.
@@ -97,11 +97,8 @@ void bind_elementwise(Binder& binder);
 void bind_reduction(Binder& binder);
 void bind_shaping(Binder& binder);
 void bind_indexing(Binder& binder);
-void bind_positions(Binder& binder);
-void bind_models(Binder& binder);
 void bind_sparse(Binder& binder);
 void bind_blocks(Binder& binder);
-void bind_masked(Binder& binder);
 void bind_linalg(Binder& binder);
 void bind_layers(Binder& binder);
 void bind_network(Binder& binder);
@@ -115,5 +112,7 @@ void bind_export(Binder& binder);
 void bind_summary(Binder& binder);
 void bind_distributed(Binder& binder);
 void bind_runtime(Binder& binder);
+/// This comes last, since it adds only what the others have left out.
+void bind_operations(Binder& binder);
 
 }  // namespace sievegrad::python

@@ -21,7 +21,6 @@ auto tune_weight(X weight, Int batch, const std::string& product, double seconds
 }  // namespace
 
 void bind_blocks(Binder& b) {
-  b.function("_scatter_mm", unlocking(sparse::scatter_mm), "");
   b.function("_tune", tune_weight, "");
   b.function("is_tunable", is_tunable,
              "Whether weight is a matrix that its device multiplies in blocks, as tune needs.",

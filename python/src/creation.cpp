@@ -10,37 +10,10 @@ namespace {
 using MaybeDType = std::optional<DType>;
 using MaybeDevice = std::optional<Device>;
 
-/// Binds `make(arguments..., options)`, with the options as keywords.
-template <class... Arguments, class Make, class... Extra>
-void factory(Binder& b, const char* name, Make make, const char* doc, const Extra&... extra) {
-  b.function(
-      name,
-      [make](Arguments... arguments, MaybeDType dtype, MaybeDevice device, bool requires_grad) {
-        const Unlocked unlocked;
-        return make(arguments..., {dtype, device, requires_grad});
-      },
-      doc, extra..., py::kw_only(), "dtype"_a = py::none(), "device"_a = py::none(),
-      "requires_grad"_a = false);
-}
-
 /// The size is given as arguments, as one sequence, or by name.
 Shape size_from(const Sizes& sizes, const std::optional<Shape>& named) {
   if (named && !sizes.empty()) refuse_sizes();
   return named ? *named : shape_from(sizes);
-}
-
-void sized_factory(Binder& b, const char* name, Tensor (*make)(const Shape&, const TensorOptions&),
-                   const char* doc) {
-  b.function(
-      name,
-      [make](const Sizes& sizes, const std::optional<Shape>& size, MaybeDType dtype,
-             MaybeDevice device, bool requires_grad) {
-        const Shape shape = size_from(sizes, size);
-        const Unlocked unlocked;
-        return make(shape, {dtype, device, requires_grad});
-      },
-      doc, "size"_a = py::none(), "dtype"_a = py::none(), "device"_a = py::none(),
-      "requires_grad"_a = false);
 }
 
 Tensor zeros_in(const Sizes& sizes, const std::optional<Shape>& size, Layout layout,
@@ -86,10 +59,6 @@ Tensor identity(Count n, std::optional<Count> m, Layout layout, MaybeDType dtype
   return (layout == strided ? matrix.to_dense() : matrix).requires_grad_(requires_grad);
 }
 
-Tensor counted(Scalar start, std::optional<Scalar> end, Scalar step, const TensorOptions& options) {
-  return end ? arange(start, *end, step, options) : arange(0, start, step, options);
-}
-
 /// Refuses a number, or a tensor's present entries, that `dtype` cannot hold.
 void check_numbers(const std::string& caller, const Operand& x, DType dtype) {
   const detail::Untraced untraced;
@@ -113,39 +82,19 @@ void bind_creation(Binder& b) {
   b.function("zeros", zeros_in, "A tensor of zeros, which a sparse layout does not store.",
              "size"_a = py::none(), layout_argument(strided), "blocksize"_a = py::none(),
              "dtype"_a = py::none(), "device"_a = py::none(), "requires_grad"_a = false);
-  sized_factory(b, "ones", ones, "A tensor of ones.");
-  sized_factory(b, "rand", rand, "Uniform numbers on [0, 1).");
-  sized_factory(b, "randn", randn, "Standard normal numbers.");
-  factory<const Shape&, Scalar>(b, "full", full, "A tensor of one value.", "size"_a,
-                                "fill_value"_a);
-  b.function("_spdiags", unlocking(sparse::spdiags), "");
   b.function("eye", identity, "Ones on the diagonal of an n x m matrix.", "n"_a, "m"_a = py::none(),
              py::kw_only(), layout_argument(strided), "dtype"_a = py::none(),
              "device"_a = py::none(), "requires_grad"_a = false);
-  factory<Count>(b, "randperm", randperm, "The numbers below n in random order.", "n"_a);
-  factory<Int, Int, const Shape&>(b, "_randint", randint, "", "low"_a, "high"_a, "size"_a);
-  factory<Scalar, std::optional<Scalar>, Scalar>(
-      b, "arange", counted, "start, start + step, ... short of end. One argument is the end.",
-      "start"_a, "end"_a = py::none(), "step"_a = 1);
-
-  factory<X>(b, "empty_like", empty_like, "Uninitialised values on the pattern of input.",
-             "input"_a);
-  factory<X>(b, "zeros_like", zeros_like, "Zeros on the pattern of input.", "input"_a);
-  factory<X>(b, "ones_like", ones_like, "Ones on the pattern of input.", "input"_a);
-  factory<X>(b, "rand_like", rand_like, "Uniform numbers on the pattern of input.", "input"_a);
-  factory<X>(b, "randn_like", randn_like, "Normal numbers on the pattern of input.", "input"_a);
-  factory<X, Scalar>(b, "full_like", full_like, "One value on the pattern of input.", "input"_a,
-                     "fill_value"_a);
-
-  factory<X, X, const Shape&>(b, "_sparse_coo_tensor", sparse_coo_tensor, "", "indices"_a,
-                              "values"_a, "size"_a);
-  for (const auto& [name, build] : {std::pair("_sparse_csr_tensor", &sparse_csr_tensor),
-                                    std::pair("_sparse_csc_tensor", &sparse_csc_tensor),
-                                    std::pair("_sparse_bsr_tensor", &sparse_bsr_tensor),
-                                    std::pair("_sparse_bsc_tensor", &sparse_bsc_tensor)}) {
-    factory<X, X, X, const Shape&>(b, name, build, "", "offsets"_a, "indices"_a, "values"_a,
-                                   "size"_a);
-  }
+  b.function(
+      "arange",
+      [](Scalar start, std::optional<Scalar> end, Scalar step, MaybeDType dtype, MaybeDevice device,
+         bool requires_grad) {
+        const Unlocked unlocked;
+        return arange(end ? start : 0, end.value_or(start), step, {dtype, device, requires_grad});
+      },
+      "start, start + step, ... short of end. One argument is the end.", "start"_a,
+      "end"_a = py::none(), "step"_a = 1, py::kw_only(), "dtype"_a = py::none(),
+      "device"_a = py::none(), "requires_grad"_a = false);
 }
 
 }  // namespace sievegrad::python

@@ -56,16 +56,6 @@ py::cpp_function solver(X a, const std::string& method, double tolerance,
 
 }  // namespace
 
-void bind_linalg(Binder& b) {
-  b.function("_solver", solver, "");
-  b.function("inv", unlocking(inv), "The inverse of each strided matrix.", "A"_a);
-  b.function("det", unlocking(det), "The determinant of each strided matrix.", "A"_a);
-  b.function(
-      "solve_triangular", unlocking(+[](X a, X rhs, bool upper, bool left, bool unitriangular) {
-        return solve_triangular(a, rhs, {upper, left, unitriangular});
-      }),
-      "X with A @ X == B, or without left X @ A == B, reading one triangle of A in any layout.",
-      "A"_a, "B"_a, py::kw_only(), "upper"_a, "left"_a = true, "unitriangular"_a = false);
-}
+void bind_linalg(Binder& b) { b.function("_solver", solver, ""); }
 
 }  // namespace sievegrad::python

@@ -47,10 +47,17 @@ PYBIND11_MODULE(_core, module) {
   module.attr("__version__") = SIEVEGRAD_VERSION;
   for (const auto bind :
        {bind_tensor,   bind_creation,  bind_elementwise, bind_reduction, bind_shaping,
-        bind_indexing, bind_positions, bind_models,      bind_sparse,    bind_blocks,
-        bind_masked,   bind_linalg,    bind_network,     bind_autograd,  bind_gradcheck,
-        bind_training, bind_numpy,     bind_dlpack,      bind_runtime,   bind_files,
-        bind_export,   bind_summary,   bind_distributed, bind_layers}) {
+        bind_indexing, bind_sparse,    bind_blocks,      bind_linalg,    bind_network,
+        bind_autograd, bind_gradcheck, bind_training,    bind_numpy,     bind_dlpack,
+        bind_runtime,  bind_files,     bind_export,      bind_summary,   bind_distributed,
+        bind_layers}) {
     bind(binder);
+  }
+  bind_operations(binder);
+  for (const char* name :
+       {"Tensor", "empty_cache", "get_num_threads", "get_rng_state", "is_autocast_enabled",
+        "is_grad_enabled", "is_tunable", "manual_seed", "memory_stats", "promote_types",
+        "reset_peak_memory_stats", "set_num_threads", "set_rng_state", "simd_target"}) {
+    binder.publish(name, sievegrad::detail::in::Top);
   }
 }

@@ -10,15 +10,23 @@ Reduction reduction_named(Text name) {
   return choice<Reduction>("the reduction", name, {"none", "mean", "sum"});
 }
 
-void loss(Binder& b, const char* name, Tensor (*function)(X, X, const LossOptions&),
-          const char* formula) {
+template <Tensor (*function)(X, X, X, const ConvOptions&)>
+void convolution(Binder& b, const char* name) {
   b.function(
       name,
-      [function](X input, X target, Text reduction) {
-        const Unlocked unlocked(is_long(input));
-        return function(input, target, {reduction_named(reduction)});
-      },
-      formula, "input"_a, "target"_a, py::kw_only(), "reduction"_a = "mean");
+      unlocking(+[](X input, X weight, MaybeTensor bias, const Shape& stride,
+                    const std::variant<std::string, Shape>& padding, const Shape& dilation,
+                    Int groups) {
+        const auto* word = std::get_if<std::string>(&padding);
+        const bool is_same =
+            word != nullptr && choice<bool>("the padding", *word, {"valid", "same"});
+        return function(input, weight, bias.value_or(Tensor()),
+                        {stride, word != nullptr ? Shape{0} : std::get<Shape>(padding), dilation,
+                         groups, is_same});
+      }),
+      "Cross-correlation with a weight of [out, in / groups, taps...] in any layout, plus bias.",
+      "input"_a, "weight"_a, "bias"_a = py::none(), "stride"_a = 1, "padding"_a = 0,
+      "dilation"_a = 1, "groups"_a = 1);
 }
 
 /// Binds `fill(tensor, settings...)`, returning the tensor's own Python object.
@@ -82,21 +90,15 @@ std::pair<Tensor, std::optional<Tensor>> parameters_of(const nn::Linear& layer) 
 
 void bind_network(Binder& b) {
   bind_init(b);
-  b.function("linear", unlocking(+[](X input, X weight, MaybeTensor bias) {
-               return linear(input, weight, bias.value_or(Tensor()));
+  convolution<conv1d>(b, "conv1d");
+  convolution<conv2d>(b, "conv2d");
+  b.function("one_hot", unlocking(+[](X x, Count classes) {
+               return one_hot(x, classes == -1 ? std::nullopt : std::optional(classes.code));
              }),
-             "input @ weight.T + bias, for a weight of [out, in] in any layout.", "input"_a,
-             "weight"_a, "bias"_a = py::none());
+             "int64 rows with a 1 at each class.", "tensor"_a, "num_classes"_a = -1);
   b.function("gelu", unlocking(gelu_by),
              "x * (1 + erf(x / sqrt(2))) / 2, or with approximate='tanh' its usual estimate.",
              "input"_a, "approximate"_a = "none");
-  b.function("normalize", unlocking(+[](X input, double p, const Dims& dim, double eps) {
-               return normalize(input, {p, dim, eps});
-             }),
-             "x / max(norm(x, p, dim), eps).", "input"_a, "p"_a = 2.0, "dim"_a = 1,
-             "eps"_a = 1e-12);
-  b.function("_leaky_relu", unlocking(leaky_relu), "");
-  b.function("_silu", unlocking(silu), "");
   b.function(
       "embedding", unlocking(+[](X input, X weight, std::optional<Int> padding_idx, bool sparse) {
         return embedding(input, weight, {sparse, padding_idx});
@@ -110,17 +112,6 @@ void bind_network(Binder& b) {
              }),
              "");
   b.function("_clip_value", unlocking(nn::utils::clip_grad_value_), "");
-  b.function(
-      "dropout", unlocking(dropout),
-      "In training, zeroes each stored entry with probability p and divides the rest by 1 - p.",
-      "input"_a, "p"_a = 0.5, "training"_a = true);
-  b.function(
-      "layer_norm",
-      unlocking(+[](X input, const Shape& shape, MaybeTensor weight, MaybeTensor bias, double eps) {
-        return layer_norm(input, shape, {weight.value_or(Tensor()), bias.value_or(Tensor()), eps});
-      }),
-      "(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions.", "input"_a,
-      "normalized_shape"_a, "weight"_a = py::none(), "bias"_a = py::none(), "eps"_a = 1e-5);
   b.function("cross_entropy",
              unlocking(+[](X input, X target, MaybeTensor weight, Int ignored, Text reduction,
                            double smoothing) {
@@ -139,11 +130,6 @@ void bind_network(Binder& b) {
              "-input[target], for logarithms of probabilities.", "input"_a, "target"_a,
              "weight"_a = py::none(), py::kw_only(), "ignore_index"_a = -100,
              "reduction"_a = "mean");
-  loss(b, "mse_loss", mse_loss, "(input - target)^2, for equal shapes.");
-  loss(b, "binary_cross_entropy", binary_cross_entropy,
-       "-(t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100.");
-  loss(b, "binary_cross_entropy_with_logits", binary_cross_entropy_with_logits,
-       "binary_cross_entropy of sigmoid(input), without its overflow.");
 
   b.function(
       "_linear_parameters",

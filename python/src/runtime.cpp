@@ -1,6 +1,7 @@
 #include <sievegrad/kernels/detail/host_team.h>
 
 #include <bit>
+#include <deque>
 
 #include "bindings.h"
 
@@ -31,10 +32,31 @@ void bind_cuda(Binder& b) {
       "");
 }
 
+void bind_autocast(Binder& b) {
+  thread_local std::deque<autocast> blocks;
+  b.function(
+      "_begin_autocast",
+      [](Device device, DType dtype, bool enabled) {
+        blocks.emplace_back(device, AutocastOptions{dtype, enabled});
+      },
+      "");
+  b.function(
+      "_end_autocast",
+      [] {
+        if (blocks.empty()) throw Error("autocast: a block must end on the thread that began it.");
+        blocks.pop_back();
+      },
+      "");
+  b.function("is_autocast_enabled", is_autocast_enabled,
+             "Whether this thread is inside an enabled autocast for that kind of device.",
+             "device_type"_a = "cpu");
+}
+
 }  // namespace
 
 void bind_runtime(Binder& b) {
   bind_cuda(b);
+  bind_autocast(b);
   b.function("manual_seed", manual_seed, "Restarts the random numbers, as the C++ function does.",
              "seed"_a);
   b.function(

@@ -111,19 +111,12 @@ void bind_tensor(Binder& b) {
   b.method("item", item, "The only element, as a Python number.");
   b.method(
       "__repr__", +[](X x) { return to_string(x); }, "");
-  b.operation(
-      "clone", +[](X x) { return x.clone(); },
-      "A differentiable copy of the values, on the same pattern.");
   b.method(
       "_convert",
       [](const Self& self, Device device, DType dtype) {
         return converted(self, [&](X x) { return x.to(device).to(dtype); });
       },
       "", "device"_a, "dtype"_a);
-  b.method(
-      "contiguous",
-      [](const Self& self) { return converted(self, [](X x) { return x.contiguous(); }); },
-      "This tensor, or a copy whose values are row-major and without gaps.");
   b.method(
       "coalesce", [](const Self& self) { return self; },
       "This tensor: patterns are always sorted and free of duplicates.");

@@ -24,22 +24,30 @@ Target function_cast(Source function) {
   return reinterpret_cast<Target>(reinterpret_cast<void (*)()>(function));
 }
 
-/// Raises the error, or returns NotImplemented for an operator whose other operand may know better.
-template <class Collect>
-PyObject* explained(PyObject* self, const Collect& collect_arguments) {
-  Py_DECREF(Py_NotImplemented);
+using Accepts = std::function<bool(std::size_t, py::handle)>;
+
+py::object explain(py::handle function, py::handle positional, py::handle keywords,
+                   const Accepts& accepts) {
   PyErr_Clear();
+  const py::cpp_function tries([&](std::size_t position, py::handle value) {
+    const bool is_accepted = accepts(position, value);
+    PyErr_Clear();
+    return is_accepted;
+  });
+  return package_object("_calls", "explain")(function, tries, positional, keywords);
+}
+
+/// Turns the NotImplemented of a function that pybind11 bound into what `ask` gives or raises.
+template <class Ask>
+PyObject* explained(PyObject* self, const Ask& ask) {
+  Py_DECREF(Py_NotImplemented);
   try {
     const BoundFunction& bound = bound_functions().at(self);
     const auto& named = py::detail::function_record_ptr_from_PyObject(self)->args;
-    const py::cpp_function accepts([&](std::size_t position, py::handle value) {
-      const Parameter& parameter = bound.parameters.at(position);
-      const bool is_accepted = parameter.accepts(value, named.at(position).convert);
-      PyErr_Clear();
-      return is_accepted;
-    });
-    const auto [positional, keywords] = collect_arguments();
-    return package_object("_calls", "explain")(bound.function, accepts, positional, keywords)
+    return ask(bound.function,
+               [&](std::size_t position, py::handle value) {
+                 return bound.parameters.at(position).accepts(value, named.at(position).convert);
+               })
         .release()
         .ptr();
   } catch (py::error_already_set& error) {
@@ -53,14 +61,8 @@ PyObject* call_with_vector(PyObject* self, PyObject* const* values, Py_ssize_t c
   PyObject* result =
       function_cast<decltype(&call_with_vector)>(dispatcher)(self, values, count, names);
   if (result != Py_NotImplemented) return result;
-  return explained(self, [&] {
-    py::list positional;
-    py::dict keywords;
-    for (Py_ssize_t i = 0; i < count; ++i) positional.append(py::handle(values[i]));
-    for (Py_ssize_t i = 0; names != nullptr && i < PyTuple_Size(names); ++i) {
-      keywords[py::handle(PyTuple_GetItem(names, i))] = py::handle(values[count + i]);
-    }
-    return std::pair(positional, keywords);
+  return explained(self, [&](py::handle function, const Accepts& accepts) {
+    return explain_wrong_call(function, values, count, names, accepts);
   });
 }
 
@@ -69,13 +71,25 @@ PyObject* call_with_tuple(PyObject* self, PyObject* positional, PyObject* keywor
   PyObject* result =
       function_cast<decltype(&call_with_tuple)>(dispatcher)(self, positional, keywords);
   if (result != Py_NotImplemented) return result;
-  return explained(self, [&] {
-    return std::pair(py::handle(positional),
-                     keywords == nullptr ? py::dict() : py::reinterpret_borrow<py::dict>(keywords));
+  return explained(self, [&](py::handle function, const Accepts& accepts) {
+    return explain(function, positional,
+                   keywords == nullptr ? py::dict() : py::reinterpret_borrow<py::dict>(keywords),
+                   accepts);
   });
 }
 
 }  // namespace
+
+py::object explain_wrong_call(py::handle function, PyObject* const* values, Py_ssize_t count,
+                              PyObject* names, const Accepts& accepts) {
+  py::list positional;
+  py::dict keywords;
+  for (Py_ssize_t i = 0; i < count; ++i) positional.append(py::handle(values[i]));
+  for (Py_ssize_t i = 0; names != nullptr && i < PyTuple_Size(names); ++i) {
+    keywords[py::handle(PyTuple_GetItem(names, i))] = py::handle(values[count + i]);
+  }
+  return explain(function, positional, keywords, accepts);
+}
 
 void explain_wrong_calls(py::handle function, std::vector<Parameter> parameters) {
   const py::handle builtin = py::detail::get_function(function);

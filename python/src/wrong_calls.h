@@ -34,6 +34,13 @@ std::vector<Parameter> parameters_of(Result (* /*signature*/)(Arguments...)) {
            std::is_same_v<Arguments, bool>}...};
 }
 
+/// Raises the error for a vector call that `function` cannot take, where `accepts` tries a value
+/// for the parameter at a position. It returns NotImplemented for an operator whose other operand
+/// may know better.
+py::object explain_wrong_call(py::handle function, PyObject* const* values, Py_ssize_t count,
+                              PyObject* names,
+                              const std::function<bool(std::size_t, py::handle)>& accepts);
+
 /// Makes a function that was bound with `py::is_operator` explain the calls that it cannot take.
 void explain_wrong_calls(py::handle function, std::vector<Parameter> parameters);
 

@@ -34,16 +34,18 @@ def test_cpp_examples_are_parts_of_programs_that_are_built():
     assert shown and [block for block in shown if squeezed(block) not in built] == []
 
 
-@pytest.mark.parametrize(
-    "tool, written",
-    [
-        ("write_stubs", "python/sievegrad/_core.pyi"),
-        ("write_reference", "docs/python-reference.md"),
-    ],
-)
-def test_written_files_are_current(tool, written):
-    fresh = subprocess.check_output([sys.executable, ROOT / f"tools/{tool}.py"], text=True)
-    assert fresh == (ROOT / written).read_text(), "run `make python-reference`"
+def test_the_stubs_are_current(tmp_path):
+    subprocess.check_call([sys.executable, ROOT / "tools/write_stubs.py", tmp_path])
+    fresh, kept = (
+        {stub.name: stub.read_text() for stub in folder.iterdir()}
+        for folder in (tmp_path, ROOT / "python/sievegrad/_core")
+    )
+    assert fresh == kept, "run `make python-reference`"
+
+
+def test_the_reference_is_current():
+    fresh = subprocess.check_output([sys.executable, ROOT / "tools/write_reference.py"], text=True)
+    assert fresh == (ROOT / "docs/python-reference.md").read_text(), "run `make python-reference`"
 
 
 def test_every_public_name_has_a_docstring():

@@ -1,7 +1,5 @@
 """Modules, parameters and layers."""
 
-# ruff: noqa: F403
-
 from typing import TYPE_CHECKING
 
 from sievegrad.nn import attention as attention

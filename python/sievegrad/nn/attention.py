@@ -1,5 +1,4 @@
 """Sparse masks for `scaled_dot_product_attention`. Combine them with `|` and `&`."""
 
-from sievegrad._core import block_mask, causal_mask, global_token_mask, sliding_window_mask
-
-__all__ = ["block_mask", "causal_mask", "global_token_mask", "sliding_window_mask"]
+from sievegrad._core.attention import *
+from sievegrad._core.attention import __all__ as __all__

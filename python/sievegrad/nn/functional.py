@@ -1,83 +1,20 @@
 """Layers and losses as functions."""
 
-from sievegrad import _core
-from sievegrad._core import (
-    Tensor,
-    adaptive_avg_pool1d,
-    adaptive_avg_pool2d,
-    adaptive_max_pool1d,
-    adaptive_max_pool2d,
-    avg_pool1d,
-    avg_pool2d,
-    batch_norm,
-    binary_cross_entropy,
-    binary_cross_entropy_with_logits,
-    conv1d,
-    conv2d,
-    cross_entropy,
-    embedding,
-    gelu,
-    gru_cell,
-    layer_norm,
-    linear,
-    log_softmax,
-    lstm_cell,
-    max_pool1d,
-    max_pool2d,
-    mse_loss,
-    multi_head_attention,
-    nll_loss,
-    normalize,
-    one_hot,
-    pad,
-    scaled_dot_product_attention,
-    sigmoid,
-    softmax,
-    tanh,
-)
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "adaptive_avg_pool1d",
-    "adaptive_avg_pool2d",
-    "adaptive_max_pool1d",
-    "adaptive_max_pool2d",
-    "avg_pool1d",
-    "avg_pool2d",
-    "batch_norm",
-    "binary_cross_entropy",
-    "binary_cross_entropy_with_logits",
-    "conv1d",
-    "conv2d",
-    "cross_entropy",
-    "dropout",
-    "embedding",
-    "gelu",
-    "gru_cell",
-    "layer_norm",
-    "leaky_relu",
-    "linear",
-    "log_softmax",
-    "lstm_cell",
-    "max_pool1d",
-    "max_pool2d",
-    "mse_loss",
-    "multi_head_attention",
-    "nll_loss",
-    "normalize",
-    "one_hot",
-    "pad",
-    "relu",
-    "scaled_dot_product_attention",
-    "sigmoid",
-    "silu",
-    "softmax",
-    "tanh",
-]
+from sievegrad import _calls, _core
+from sievegrad._core import Tensor
+from sievegrad._core import batch_norm as batch_norm
+from sievegrad._core import conv1d as conv1d
+from sievegrad._core import conv2d as conv2d
+from sievegrad._core import layer_norm as layer_norm
+from sievegrad._core import scaled_dot_product_attention as scaled_dot_product_attention
+from sievegrad._core.functional import *
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, zeroes each stored entry with probability p and divides the rest by 1 - p."""
-    result = _core.dropout(input, p, training)
+    result = _core._dropout(input, p, training)
     if not inplace:
         return result
     return input.copy_(result) if training and p > 0 else input
@@ -97,3 +34,8 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """x * sigmoid(x)."""
     return input.copy_(_core._silu(_core.clone(input))) if inplace else _core._silu(input)
+
+
+# Type checkers would be misled by an `__all__` that they cannot read.
+if not TYPE_CHECKING:
+    __all__ = _calls.public_names(__name__, _core.functional)

@@ -17,6 +17,8 @@ from sievegrad import _types
 
 __version__: str
 
+__all__ = ['Tensor', 'abs', 'add', 'addmm', 'all', 'allclose', 'amax', 'amin', 'any', 'arange', 'argmax', 'argmin', 'asin', 'asinh', 'atan', 'atanh', 'bincount', 'bmm', 'cat', 'ceil', 'clamp', 'clone', 'cos', 'cosh', 'count', 'cumsum', 'det', 'detach', 'diagonal', 'div', 'empty', 'empty_cache', 'empty_like', 'eq', 'equal', 'erf', 'exp', 'expm1', 'eye', 'flatten', 'floor', 'floor_divide', 'forward_fill', 'full', 'full_like', 'gather', 'ge', 'get_num_threads', 'get_rng_state', 'gt', 'index_add', 'index_put', 'index_select', 'is_autocast_enabled', 'is_grad_enabled', 'is_tunable', 'isfinite', 'isinf', 'isnan', 'le', 'log', 'log1p', 'log_softmax', 'logical_and', 'logical_not', 'logical_or', 'logsumexp', 'lt', 'manual_seed', 'matmul', 'maximum', 'mean', 'memory_stats', 'minimum', 'mm', 'mul', 'nan_to_num', 'narrow', 'ne', 'neg', 'norm', 'ones', 'ones_like', 'permute', 'pow', 'prod', 'promote_types', 'rand', 'rand_like', 'randn', 'randn_like', 'randperm', 'reciprocal', 'relu', 'remainder', 'reset_peak_memory_stats', 'reshape', 'roll', 'round', 'rsqrt', 'scatter_add', 'scatter_reduce', 'select', 'set_num_threads', 'set_rng_state', 'sigmoid', 'sign', 'simd_target', 'sin', 'sinh', 'softmax', 'sqrt', 'square', 'squeeze', 'stack', 'std', 'sub', 'sum', 't', 'tan', 'tanh', 'transpose', 'tril', 'triu', 'trunc', 'unsqueeze', 'var', 'zeros', 'zeros_like']
+
 class Tensor:
     """A strided or sparse array that can collect gradients."""
     def __init__(self, data: Tensor, /) -> None:
@@ -83,7 +85,6 @@ class Tensor:
     __xor__ = _operators.just_one
     def _convert(self, device: _types.device | str, dtype: _types.dtype) -> Tensor: ...
     _repr_html_ = _methods.as_html
-    def _to_tensor(self, value: builtins.float) -> Tensor: ...
     def abs(self) -> Tensor:
         """|x|."""
     def abs_(self) -> Tensor:
@@ -158,15 +159,15 @@ class Tensor:
     def col_indices(self) -> Tensor:
         """A copy of each column index of CSR or BSR."""
     def contiguous(self) -> Tensor:
-        """This tensor, or a copy whose values are row-major and without gaps."""
+        """This tensor if its values lie in row-major order, else such a copy."""
     def copy_(self, src: Tensor) -> Tensor:
         """Writes src, broadcast, over this tensor. A pattern never changes."""
     def cos(self) -> Tensor:
-        """cos(x). Refuses a sparse tensor, which it would fill."""
+        """cos(x). Refuses a plain sparse tensor, which it would fill."""
     def cos_(self) -> Tensor:
         """cos, in place."""
     def cosh(self) -> Tensor:
-        """(e^x + e^-x) / 2. Refuses a sparse tensor, which it would fill."""
+        """(e^x + e^-x) / 2. Refuses a plain sparse tensor, which it would fill."""
     def cosh_(self) -> Tensor:
         """cosh, in place."""
     def count(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
@@ -177,7 +178,7 @@ class Tensor:
         """A copy of where each row of CSR or BSR starts."""
     cuda = _methods.cuda
     def cumsum(self, dim: builtins.int) -> Tensor:
-        """Running sums along dim. Absent entries stay absent."""
+        """Running sums along dim. Absent entries stay absent. Refuses a plain sparse tensor, which it would fill."""
     @property
     def data(self) -> Tensor:
         """The same memory outside the graph. Assigning replaces a leaf's values and pattern."""
@@ -188,7 +189,7 @@ class Tensor:
     def dense_dim(self) -> builtins.int:
         """The count of trailing dimensions that are stored whole."""
     def detach(self) -> Tensor:
-        """The same memory, outside the graph."""
+        """The same memory and pattern, outside the graph."""
     @property
     def device(self) -> _types.device:
         """Where the memory lives."""
@@ -216,10 +217,10 @@ class Tensor:
     def erf_(self) -> Tensor:
         """erf, in place."""
     def exp(self) -> Tensor:
-        """e^x. Refuses a sparse tensor, which it would fill."""
+        """e^x. Refuses a plain sparse tensor, which it would fill."""
     def exp_(self) -> Tensor:
         """exp, in place."""
-    def expand(self, *args: builtins.int | collections.abc.Sequence[builtins.int]) -> Tensor:
+    def expand(self, *args: builtins.int | collections.abc.Sequence[builtins.int], shape: builtins.int | collections.abc.Sequence[builtins.int] = ()) -> Tensor:
         """Broadcasts to a shape, in which -1 keeps a size."""
     def expm1(self) -> Tensor:
         """e^x - 1."""
@@ -308,7 +309,7 @@ class Tensor:
     def le(self, other: Tensor | builtins.float) -> Tensor:
         """input <= other."""
     def log(self) -> Tensor:
-        """ln(x). Refuses a sparse tensor, which it would fill."""
+        """ln(x). Refuses a plain sparse tensor, which it would fill."""
     def log1p(self) -> Tensor:
         """ln(1 + x)."""
     def log1p_(self) -> Tensor:
@@ -316,7 +317,7 @@ class Tensor:
     def log_(self) -> Tensor:
         """log, in place."""
     def log_softmax(self, dim: builtins.int) -> Tensor:
-        """x - logsumexp(x) along dim."""
+        """x - logsumexp(x) along dim. Refuses a plain sparse tensor, which it would fill."""
     def logical_and(self, other: Tensor) -> Tensor:
         """Where both are nonzero."""
     def logical_not(self) -> Tensor:
@@ -324,7 +325,7 @@ class Tensor:
     def logical_or(self, other: Tensor) -> Tensor:
         """Where either is nonzero."""
     def logsumexp(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
-        """ln(sum(e^x)), without overflow."""
+        """ln(sum(e^x)), without overflow. Refuses a plain sparse tensor, which it would fill."""
     def long(self) -> Tensor:
         """to(int64)."""
     def lt(self, other: Tensor | builtins.float) -> Tensor:
@@ -350,9 +351,9 @@ class Tensor:
         """input * other, stored where every sparse operand is."""
     def mul_(self, other: Tensor | builtins.float) -> Tensor:
         """mul, in place."""
-    def nan_to_num(self, nan: builtins.float | None = 0.0, posinf: builtins.float | None = None, neginf: builtins.float | None = None) -> Tensor:
+    def nan_to_num(self, nan: builtins.float | None = None, posinf: builtins.float | None = None, neginf: builtins.float | None = None) -> Tensor:
         """Numbers in place of NaN and the infinities: by default 0 and the ends of the dtype's range."""
-    def narrow(self, dim: builtins.int, start: typing.SupportsIndex, length: typing.SupportsIndex) -> Tensor:
+    def narrow(self, dim: builtins.int, start: builtins.int, length: builtins.int) -> Tensor:
         """length positions from start. A view of a strided tensor."""
     @property
     def nbytes(self) -> builtins.int | typing.Any:
@@ -376,14 +377,14 @@ class Tensor:
     def numel(self) -> builtins.int:
         """The product of the shape."""
     numpy = _numpy.numpy
-    def permute(self, *args: builtins.int | collections.abc.Sequence[builtins.int]) -> Tensor:
+    def permute(self, *args: builtins.int | collections.abc.Sequence[builtins.int], dims: builtins.int | collections.abc.Sequence[builtins.int] = ()) -> Tensor:
         """Dimension i is dimension dims[i] of the input. A view of a strided tensor."""
     def pow(self, exponent: Tensor | builtins.float) -> Tensor:
         """input^exponent."""
     def prod(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """The product over dim, or over everything."""
     def reciprocal(self) -> Tensor:
-        """1 / x. Refuses a sparse tensor, which it would fill."""
+        """1 / x. Refuses a plain sparse tensor, which it would fill."""
     def reciprocal_(self) -> Tensor:
         """reciprocal, in place."""
     register_hook = _methods.register_hook
@@ -402,9 +403,9 @@ class Tensor:
     def requires_grad(self, value: builtins.bool) -> None: ...
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Tensor:
         """Makes a leaf collect gradients, or stop."""
-    def reshape(self, *args: builtins.int | collections.abc.Sequence[builtins.int]) -> Tensor:
+    def reshape(self, *args: builtins.int | collections.abc.Sequence[builtins.int], shape: builtins.int | collections.abc.Sequence[builtins.int] = ()) -> Tensor:
         """The same elements in another shape, in which -1 stands for the rest."""
-    def roll(self, shifts: builtins.int | collections.abc.Sequence[builtins.int], dims: builtins.int | collections.abc.Sequence[builtins.int] = ()) -> Tensor:
+    def roll(self, shifts: builtins.int | collections.abc.Sequence[builtins.int], dims: builtins.int | collections.abc.Sequence[builtins.int] | None = None) -> Tensor:
         """A copy with position i along dims moved to (i + shift) mod size."""
     def round(self) -> Tensor:
         """The nearest integer; halves go to the even one."""
@@ -413,7 +414,7 @@ class Tensor:
     def row_indices(self) -> Tensor:
         """A copy of each row index of CSC or BSC."""
     def rsqrt(self) -> Tensor:
-        """x^(-1/2). Refuses a sparse tensor, which it would fill."""
+        """x^(-1/2). Refuses a plain sparse tensor, which it would fill."""
     def rsqrt_(self) -> Tensor:
         """rsqrt, in place."""
     scatter = _positions.scatter
@@ -426,13 +427,13 @@ class Tensor:
         """scatter with the 'sum', 'prod', 'mean', 'amax' or 'amin' of what arrives at each position."""
     def scatter_reduce_(self, dim: builtins.int, index: Tensor, src: Tensor, reduce: str, *, include_self: builtins.bool = True) -> Tensor:
         """scatter_reduce, in place."""
-    def select(self, dim: builtins.int, index: typing.SupportsIndex) -> Tensor:
+    def select(self, dim: builtins.int, index: builtins.int) -> Tensor:
         """One position, without its dimension. A view of a strided tensor."""
     @property
     def shape(self) -> tuple[builtins.int, ...]:
         """The size of each dimension."""
     def sigmoid(self) -> Tensor:
-        """1 / (1 + e^-x). Refuses a sparse tensor, which it would fill."""
+        """1 / (1 + e^-x). Refuses a plain sparse tensor, which it would fill."""
     def sigmoid_(self) -> Tensor:
         """sigmoid, in place."""
     def sign(self) -> Tensor:
@@ -449,7 +450,7 @@ class Tensor:
         """sinh, in place."""
     size = _methods.size
     def softmax(self, dim: builtins.int) -> Tensor:
-        """e^x / sum(e^x) along dim."""
+        """e^x / sum(e^x) along dim. Refuses a plain sparse tensor, which it would fill."""
     sort = _positions.sort
     def sparse_dim(self) -> builtins.int:
         """The count of sparse dimensions."""
@@ -525,33 +526,46 @@ class Tensor:
         """The stored values in canonical order: a differentiable view."""
     def var(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> Tensor:
         """sum((x - mean)^2) / (count - correction); the correction is 1 by default."""
-    def view(self, *args: builtins.int | collections.abc.Sequence[builtins.int]) -> Tensor:
+    def view(self, *args: builtins.int | collections.abc.Sequence[builtins.int], shape: builtins.int | collections.abc.Sequence[builtins.int] = ()) -> Tensor:
         """reshape, refusing to copy."""
     def with_values(self, values: Tensor) -> Tensor:
         """The same pattern, shared, with other values. Differentiable."""
     zero_ = _methods.zero_
 
-def _adagrad_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: float, arg4: float, arg5: float, arg6: float) -> None: ...
-def _adam_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: tuple[float, float], arg4: float, arg5: float, arg6: bool) -> None: ...
 def _apply_function(name: str, inputs: collections.abc.Sequence[Tensor], forward: collections.abc.Callable[..., typing.Any], backward: collections.abc.Callable[..., typing.Any]) -> list[Tensor]: ...
-def _argmedian(arg0: Tensor, arg1: int | None, arg2: bool) -> Tensor: ...
-def _argsort(arg0: Tensor, arg1: int, arg2: bool) -> Tensor: ...
+def _argmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The position of the median."""
+def _argsort(input: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
+    """The indices of sort."""
 def _assembler(arg0: Tensor, arg1: int | collections.abc.Sequence[int], arg2: _types.layout, arg3: int | collections.abc.Sequence[int] | None) -> collections.abc.Callable[..., typing.Any]: ...
+def _attention_parameters(arg0: int, arg1: int, arg2: float, arg3: bool, arg4: float | None, arg5: _types.dtype | None, arg6: _types.device | str | None) -> list[tuple[str, Tensor]]: ...
 def _backward(outputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool) -> None: ...
+def _batch_norm_layer(arg0: Tensor, arg1: int, arg2: Tensor | None, arg3: Tensor | None, arg4: Tensor | None, arg5: Tensor | None, arg6: Tensor | None, arg7: float, arg8: float | None, arg9: bool, arg10: bool) -> Tensor: ...
 def _batches(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: bool, arg3: bool, arg4: object) -> collections.abc.Callable[..., typing.Any]: ...
-def _block_diag(arg0: collections.abc.Sequence[Tensor]) -> Tensor: ...
+def _begin_autocast(arg0: _types.device | str, arg1: _types.dtype, arg2: bool) -> None: ...
+def _block_diag(tensors: collections.abc.Sequence[Tensor]) -> Tensor:
+    """Matrices along a diagonal."""
 def _builtin_case(arg0: int, arg1: str, arg2: int) -> tuple[object, list[Tensor]]: ...
 def _builtin_case_names() -> list[tuple[str, list[str]]]: ...
 def _call_per_rank(arg0: object, arg1: tuple[typing.Any, ...], arg2: dict[str, typing.Any]) -> typing.Any: ...
 def _canonical_device(arg0: str) -> str: ...
 def _carry_state(arg0: Tensor, arg1: dict[str, typing.Any]) -> None: ...
+def _cell_parameters(arg0: int, arg1: int, arg2: int, arg3: bool, arg4: float | None, arg5: _types.dtype | None, arg6: _types.device | str | None) -> list[tuple[str, Tensor]]: ...
+def _check_dropout(arg0: float) -> None: ...
 def _check_fits(caller: str, numbers: Tensor | float, dtype: _types.dtype) -> None: ...
+def _check_group_settings(arg0: str, arg1: dict[str, typing.Any]) -> None: ...
+def _check_linear(arg0: Tensor, arg1: Tensor | None, arg2: bool) -> None: ...
+def _check_loaded_groups(arg0: collections.abc.Sequence[collections.abc.Sequence[str | bytes]], arg1: collections.abc.Sequence[str | bytes], arg2: collections.abc.Sequence[int]) -> None: ...
+def _check_loaded_state(arg0: str, arg1: str, arg2: dict[str, typing.Any], arg3: Tensor, arg4: dict[str, typing.Any]) -> None: ...
+def _check_new_parameters(arg0: collections.abc.Sequence[Tensor], arg1: collections.abc.Sequence[Tensor]) -> None: ...
 def _check_same(arg0: object, arg1: str, arg2: str) -> None: ...
-def _chunk(arg0: Tensor, arg1: int, arg2: int) -> list[Tensor]: ...
+def _chunk(input: Tensor, chunks: int, dim: int = 0) -> list[Tensor]:
+    """split into at most chunks pieces."""
 def _clip_norm(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: float, arg3: bool) -> Tensor: ...
 def _clip_value(arg0: collections.abc.Sequence[Tensor], arg1: float) -> None: ...
 def _combine_sizes(arg0: int, arg1: str, arg2: int) -> int: ...
 def _compare_sizes(arg0: int, arg1: str, arg2: int) -> bool: ...
+def _convolution_parameters(arg0: int, arg1: int, arg2: int, arg3: int | collections.abc.Sequence[int], arg4: int, arg5: bool, arg6: float | None, arg7: _types.dtype | None, arg8: _types.device | str | None) -> list[tuple[str, Tensor]]: ...
 def _cuda_allow_tf32() -> bool: ...
 def _cuda_device_count() -> int: ...
 def _cuda_empty_cache(arg0: _types.device | str) -> None: ...
@@ -562,86 +576,129 @@ def _cuda_set_stream(arg0: int, arg1: _types.device | str) -> None: ...
 def _cuda_stream(arg0: _types.device | str) -> int: ...
 def _cuda_synchronize(arg0: _types.device | str) -> None: ...
 def _data_parallel(arg0: collections.abc.Sequence[tuple[str, Tensor]], arg1: collections.abc.Sequence[tuple[str, Tensor]], arg2: object, arg3: int) -> list[collections.abc.Callable[..., typing.Any]]: ...
-def _diags(arg0: collections.abc.Sequence[Tensor], arg1: collections.abc.Sequence[int], arg2: int | collections.abc.Sequence[int] | None, arg3: _types.layout, arg4: int | collections.abc.Sequence[int] | None) -> Tensor: ...
-def _einsum(arg0: str, arg1: collections.abc.Sequence[Tensor]) -> Tensor: ...
+def _dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """In training, zeroes each stored entry with probability p and divides the rest by 1 - p."""
+def _einsum(equation: str, operands: collections.abc.Sequence[Tensor]) -> Tensor:
+    """A sum of products of strided tensors in Einstein's notation."""
+def _embedding_parameters(arg0: int, arg1: int, arg2: int | None, arg3: _types.dtype | None, arg4: _types.device | str | None) -> list[tuple[str, Tensor]]: ...
+def _encoder_layer(arg0: object, arg1: object, arg2: object, arg3: object, arg4: object, arg5: object, arg6: object, arg7: object, arg8: bool) -> typing.Any: ...
+def _end_autocast() -> None: ...
 def _export(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: collections.abc.Sequence[str | bytes], arg3: object, arg4: collections.abc.Sequence[tuple[str, Tensor]], arg5: collections.abc.Sequence[tuple[str, Tensor]], arg6: collections.abc.Callable[..., typing.Any]) -> typing.Any: ...
 def _export_dlpack(arg0: Tensor, arg1: bool, arg2: bool, arg3: bool) -> typing.Any: ...
-def _flip(arg0: Tensor, arg1: int | collections.abc.Sequence[int]) -> Tensor: ...
+def _flip(input: Tensor, dims: int | collections.abc.Sequence[int]) -> Tensor:
+    """A copy with the order along dims reversed."""
 def _forget_originals(arg0: Tensor) -> None: ...
-def _from_parts(layout: _types.layout, shape: int | collections.abc.Sequence[int], parts: collections.abc.Sequence[Tensor], masked: bool = False) -> Tensor: ...
+def _from_parts(layout: _types.layout, size: int | collections.abc.Sequence[int], masked: bool, parts: collections.abc.Sequence[Tensor]) -> Tensor:
+    """The reverse of to_parts. Indices are checked."""
 def _get_limits() -> tuple[int, int, int]: ...
 def _grad(outputs: collections.abc.Sequence[Tensor], inputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool, allow_unused: bool) -> list[Tensor]: ...
 def _gradcheck(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: collections.abc.Sequence[Tensor] | None, arg3: float | None, arg4: float, arg5: float | None, arg6: bool, arg7: bool | None, arg8: float, arg9: int, arg10: bool) -> dict[str, object]: ...
-def _gradual_pruning(arg0: collections.abc.Sequence[Tensor], arg1: collections.abc.Sequence[Tensor], arg2: float, arg3: int, arg4: int, arg5: int, arg6: str) -> list[collections.abc.Callable[..., typing.Any]]: ...
-def _gru_cell(arg0: Tensor, arg1: Tensor | None, arg2: typing.Annotated[collections.abc.Sequence[Tensor | None], "FixedSize(4)"]) -> Tensor: ...
+def _gradual_pruning(arg0: collections.abc.Sequence[tuple[str, Tensor]], arg1: collections.abc.Sequence[tuple[collections.abc.Sequence[Tensor], bool]], arg2: float, arg3: int, arg4: int, arg5: int, arg6: str) -> list[collections.abc.Callable[..., typing.Any]]: ...
 def _hvp(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: collections.abc.Sequence[Tensor], arg3: bool) -> tuple[Tensor, list[Tensor]]: ...
 def _import_dlpack(arg0: object) -> Tensor: ...
 def _invariant_checks_enabled() -> bool: ...
 def _is_stand_in(arg0: int) -> bool: ...
-def _is_tunable(arg0: Tensor) -> bool: ...
 def _jacobian(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: bool) -> list[list[Tensor]]: ...
-def _leaky_relu(arg0: Tensor, arg1: float) -> Tensor: ...
+def _leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    """x where it is positive, else negative_slope * x."""
 def _linear_gradients(input: Tensor, weight: Tensor, output_grad: Tensor) -> tuple[Tensor, Tensor]: ...
-def _linear_parameters(in_features: int, out_features: int, sparsity: float | None, layout: _types.layout, bias: bool, dtype: _types.dtype, device: _types.device | str, blocksize: int | collections.abc.Sequence[int] | None = None) -> tuple[Tensor, Tensor | None]: ...
+def _linear_parameters(arg0: int, arg1: int, arg2: bool, arg3: float | None, arg4: _types.dtype | None, arg5: _types.device | str | None, arg6: _types.layout | None, arg7: int | collections.abc.Sequence[int] | None) -> list[tuple[str, Tensor]]: ...
 def _load(arg0: os.PathLike[str] | str | bytes, arg1: _types.device | str) -> typing.Any: ...
-def _lstm_cell(arg0: Tensor, arg1: Tensor | None, arg2: Tensor | None, arg3: typing.Annotated[collections.abc.Sequence[Tensor | None], "FixedSize(4)"]) -> tuple[Tensor, Tensor]: ...
 def _mark_as_copy(arg0: Tensor, arg1: object) -> None: ...
-def _max_along(arg0: Tensor, arg1: int, arg2: bool) -> list[Tensor]: ...
-def _median(arg0: Tensor, arg1: int | collections.abc.Sequence[int], arg2: bool) -> Tensor: ...
-def _min_along(arg0: Tensor, arg1: int, arg2: bool) -> list[Tensor]: ...
+def _max(input: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """(values, indices) of the largest elements along dim."""
+def _median(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """The middle element, or the lower of two."""
+def _min(input: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """(values, indices) of the smallest elements along dim."""
 def _mpi_members() -> typing.Any: ...
-def _multi_head_attention(arg0: Tensor, arg1: Tensor, arg2: Tensor, arg3: typing.Annotated[collections.abc.Sequence[Tensor | None], "FixedSize(4)"], arg4: int, arg5: float, arg6: bool, arg7: bool, arg8: bool, arg9: Tensor | None, arg10: Tensor | None, arg11: bool, arg12: Tensor | None) -> tuple[Tensor, Tensor | None]: ...
 def _new_original() -> typing.Any: ...
-def _nonzero(arg0: Tensor) -> Tensor: ...
-def _randint(low: int, high: int, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
+def _next_rates(arg0: str, arg1: dict[str, typing.Any], arg2: collections.abc.Sequence[tuple[float, float]], arg3: float, arg4: bool) -> list[float]: ...
+def _nonzero(input: Tensor) -> Tensor:
+    """The [count, ndim] coordinates of the nonzeros."""
+def _norm_parameters(arg0: int | collections.abc.Sequence[int], arg1: bool, arg2: bool, arg3: _types.dtype | None, arg4: _types.device | str | None) -> list[tuple[str, Tensor]]: ...
+def _randint(low: int, high: int, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """Uniform integers on [low, high)."""
 def _read_edges(path: os.PathLike[str] | str | bytes, nodes: int | None, layout: _types.layout, dtype: _types.dtype | None, weighted: bool, weight: str | None, source: str | None, target: str | None, columns: collections.abc.Sequence[str | bytes], header: bool | None, return_names: bool) -> tuple[Tensor, list[str]]: ...
 def _read_libsvm(path: os.PathLike[str] | str | bytes, zero_based: bool | None, columns: int | None, dtype: _types.dtype, multilabel: bool) -> tuple[Tensor, Tensor, Tensor]: ...
 def _read_size(arg0: int) -> int: ...
 def _record_gradients(arg0: Tensor) -> list[collections.abc.Callable[..., typing.Any]]: ...
-def _reducing_mm(arg0: Tensor, arg1: Tensor, arg2: str) -> Tensor: ...
 def _register_hook(tensor: Tensor, hook: collections.abc.Callable[..., typing.Any]) -> collections.abc.Callable[..., typing.Any]: ...
-def _repeat(arg0: Tensor, arg1: int | collections.abc.Sequence[int]) -> Tensor: ...
-def _repeat_interleave(arg0: Tensor, arg1: Tensor | float, arg2: int | None) -> Tensor: ...
-def _rigl(arg0: collections.abc.Sequence[Tensor], arg1: collections.abc.Sequence[Tensor], arg2: int, arg3: float, arg4: int | None, arg5: int | None) -> list[collections.abc.Callable[..., typing.Any]]: ...
-def _rmsprop_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: float, arg4: float, arg5: float, arg6: float, arg7: bool) -> None: ...
+def _repeat(input: Tensor, counts: int | collections.abc.Sequence[int]) -> Tensor:
+    """Whole copies side by side, this many along each dimension. More counts add dimensions."""
+def _repeat_interleave(input: Tensor, repeats: Tensor | float, dim: int | None = None) -> Tensor:
+    """Each position along dim, repeats times."""
+def _reset_affine(arg0: Tensor, arg1: Tensor | None) -> None: ...
+def _reset_attention(arg0: Tensor, arg1: Tensor | None) -> None: ...
+def _reset_cell(arg0: collections.abc.Sequence[Tensor], arg1: Tensor) -> None: ...
+def _reset_norm(arg0: collections.abc.Sequence[tuple[str, Tensor]]) -> None: ...
+def _rigl(arg0: collections.abc.Sequence[tuple[str, Tensor]], arg1: collections.abc.Sequence[tuple[collections.abc.Sequence[Tensor], bool]], arg2: int, arg3: float, arg4: int | None, arg5: int | None) -> list[collections.abc.Callable[..., typing.Any]]: ...
 def _run_command(arg0: collections.abc.Sequence[str | bytes], arg1: collections.abc.Callable[..., typing.Any]) -> int: ...
+def _running_statistics(arg0: int, arg1: bool, arg2: _types.dtype | None, arg3: _types.device | str | None) -> list[tuple[str, Tensor]]: ...
 def _save(arg0: object, arg1: os.PathLike[str] | str | bytes) -> None: ...
-def _scatter(arg0: Tensor, arg1: int, arg2: Tensor, arg3: Tensor | float) -> Tensor: ...
-def _scatter_(arg0: Tensor, arg1: int, arg2: Tensor, arg3: Tensor | float) -> Tensor: ...
-def _scatter_mm(arg0: Tensor, arg1: Tensor, arg2: Tensor, arg3: int) -> Tensor: ...
-def _searchsorted(arg0: Tensor, arg1: Tensor, arg2: bool) -> Tensor: ...
-def _set(arg0: collections.abc.Sequence[Tensor], arg1: collections.abc.Sequence[Tensor], arg2: int, arg3: float, arg4: int | None) -> list[collections.abc.Callable[..., typing.Any]]: ...
+def _scatter(input: Tensor, dim: int, index: Tensor, src: Tensor | float) -> Tensor:
+    """A copy with out[index[i, j], j] = src[i, j] for dim 0."""
+def _scatter_(input: Tensor, dim: int, index: Tensor, src: Tensor | float) -> Tensor:
+    """scatter, in place."""
+def _searchsorted(sorted_sequence: Tensor, input: Tensor, right: bool = False) -> Tensor:
+    """For each value, the count of sorted elements below it, or with right not above it."""
+def _set(arg0: collections.abc.Sequence[tuple[str, Tensor]], arg1: collections.abc.Sequence[tuple[collections.abc.Sequence[Tensor], bool]], arg2: int, arg3: float, arg4: int | None) -> list[collections.abc.Callable[..., typing.Any]]: ...
 def _set_grad_enabled(mode: bool) -> None: ...
 def _set_invariant_checks(arg0: bool) -> None: ...
 def _set_limits(arg0: int, arg1: int, arg2: int) -> None: ...
-def _sgd_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: float, arg4: float, arg5: float, arg6: bool) -> None: ...
 def _share_array(arg0: numpy.typing.NDArray[typing.Any], arg1: _types.dtype, arg2: object) -> Tensor: ...
 def _share_tensor(arg0: Tensor, arg1: numpy.dtype[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
-def _silu(arg0: Tensor) -> Tensor: ...
+def _silu(input: Tensor) -> Tensor:
+    """x * sigmoid(x)."""
 def _solver(arg0: Tensor, arg1: str, arg2: float, arg3: int | None, arg4: object) -> collections.abc.Callable[..., typing.Any]: ...
-def _sort(arg0: Tensor, arg1: int, arg2: bool) -> tuple[Tensor, Tensor]: ...
-def _sparse_adam_step(arg0: Tensor, arg1: dict[str, typing.Any], arg2: float, arg3: tuple[float, float], arg4: float) -> None: ...
-def _sparse_bsc_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
-def _sparse_bsr_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
-def _sparse_coo_tensor(indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
-def _sparse_csc_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
-def _sparse_csr_tensor(offsets: Tensor, indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor: ...
-def _sparsify(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: str, arg3: _types.layout, arg4: int | collections.abc.Sequence[int] | None) -> None: ...
-def _split(arg0: Tensor, arg1: int, arg2: int) -> list[Tensor]: ...
-def _split_with_sizes(arg0: Tensor, arg1: collections.abc.Sequence[typing.SupportsIndex], arg2: int) -> list[Tensor]: ...
+def _sort(input: Tensor, dim: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
+    """(values, indices) in order along dim."""
+def _sparse_bsc_tensor(ccol_indices: Tensor, row_indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """A tensor from its compressed columns of blocks."""
+def _sparse_bsr_tensor(crow_indices: Tensor, col_indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """A tensor from its compressed rows of blocks."""
+def _sparse_coo_tensor(indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """Entry k has the coordinates indices[:, k] and the value values[k]."""
+def _sparse_csc_tensor(ccol_indices: Tensor, row_indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """A tensor from its compressed columns."""
+def _sparse_csr_tensor(crow_indices: Tensor, col_indices: Tensor, values: Tensor, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """A tensor from its compressed rows."""
+def _sparse_diags(diagonals: collections.abc.Sequence[Tensor], offsets: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, layout: _types.layout = _types.layout.sparse_csr, blocksize: int | collections.abc.Sequence[int] | None = None) -> Tensor:
+    """A matrix that stores each vector along the diagonal of that offset."""
+def _sparse_log_softmax(input: Tensor, dim: int) -> Tensor:
+    """The logarithm of sparse.softmax, at the stored entries."""
+def _sparse_mm(mat1: Tensor, mat2: Tensor, reduce: str = 'sum') -> Tensor:
+    """The 'sum', 'mean', 'amax' or 'amin' of mat1[i, k] * mat2[k, j] over the stored k of each row."""
+def _sparse_scatter_mm(blocks: Tensor, others: Tensor, indices: Tensor, size: int) -> Tensor:
+    """Zeros of [size, m, n], with out[r] += blocks[p] @ others[q] for each (r, p, q) in indices."""
+def _sparse_softmax(input: Tensor, dim: int) -> Tensor:
+    """e^x / sum(e^x) over the stored entries along dim, on the same pattern."""
+def _sparse_spdiags(diagonals: Tensor, offsets: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int], layout: _types.layout = _types.layout.sparse_coo) -> Tensor:
+    """A matrix with out[j - offsets[d], j] = diagonals[d, j]."""
+def _sparsify(arg0: collections.abc.Sequence[tuple[str, collections.abc.Sequence[tuple[str, Tensor | None]], collections.abc.Sequence[Tensor]]], arg1: collections.abc.Sequence[str | bytes], arg2: float, arg3: str, arg4: _types.layout, arg5: int | collections.abc.Sequence[int] | None) -> list[int]: ...
+def _split(input: Tensor, size: int, dim: int = 0) -> list[Tensor]:
+    """Pieces of this size along dim; the last may be shorter."""
+def _split_with_sizes(input: Tensor, split_sizes: int | collections.abc.Sequence[int], dim: int = 0) -> list[Tensor]:
+    """Pieces of these sizes along dim."""
 def _stands_for_view(arg0: Tensor) -> bool: ...
-def _stored_log_softmax(arg0: Tensor, arg1: int) -> Tensor: ...
-def _stored_softmax(arg0: Tensor, arg1: int) -> Tensor: ...
+def _step_group(arg0: str, arg1: dict[str, typing.Any], arg2: collections.abc.Iterable, arg3: object) -> None: ...
 def _strided_form(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: bool) -> tuple[object, list[Tensor]]: ...
 def _summarise(arg0: collections.abc.Sequence[str | bytes], arg1: collections.abc.Sequence[tuple[str, Tensor]], arg2: collections.abc.Sequence[tuple[str, Tensor]], arg3: collections.abc.Callable[..., typing.Any], arg4: collections.abc.Callable[..., typing.Any]) -> typing.Any: ...
-def _to_parts(x: Tensor) -> list[Tensor]: ...
-def _topk(arg0: Tensor, arg1: int, arg2: int, arg3: bool) -> tuple[Tensor, Tensor]: ...
+def _to_parts(input: Tensor) -> list[Tensor]:
+    """Any tensor as strided tensors."""
+def _to_tensor(input: Tensor, fill: float) -> Tensor:
+    """A plain tensor with fill at the absent entries."""
+def _topk(input: Tensor, k: int, dim: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
+    """The first k of sort."""
 def _tune(arg0: Tensor, arg1: int, arg2: str, arg3: float, arg4: collections.abc.Mapping[str, int], arg5: bool) -> list[tuple[str, str, dict[str, int], float, float, float, float, int, int]]: ...
 def _tuning_table_path() -> bytes: ...
-def _unbind(arg0: Tensor, arg1: int) -> list[Tensor]: ...
-def _unique(arg0: Tensor, arg1: int | None) -> list[Tensor]: ...
+def _unbind(input: Tensor, dim: int = 0) -> list[Tensor]:
+    """Each position along dim, without that dimension. Views of a strided tensor."""
+def _unique(input: Tensor, dim: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """(values, inverse, counts) of the distinct elements, or slices along dim."""
 def _use_host_team(arg0: int) -> None: ...
-def _watch_writes(arg0: Tensor) -> collections.abc.Callable[..., typing.Any]: ...
+def _where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input where the bool condition holds, else other."""
 def abs(input: Tensor) -> Tensor:
     """|x|."""
 def adaptive_avg_pool1d(input: Tensor, output_size: int | collections.abc.Sequence[int]) -> Tensor:
@@ -686,7 +743,7 @@ def avg_pool1d(input: Tensor, kernel_size: int | collections.abc.Sequence[int], 
     """The mean of each window."""
 def avg_pool2d(input: Tensor, kernel_size: int | collections.abc.Sequence[int], stride: int | collections.abc.Sequence[int] | None = None, padding: int | collections.abc.Sequence[int] = 0, ceil_mode: bool = False, count_include_pad: bool = True) -> Tensor:
     """The mean of each window."""
-def batch_norm(input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, weight: Tensor | None = None, bias: Tensor | None = None, training: bool = False, momentum: float = 0.1, eps: float = 1e-05) -> Tensor:
+def batch_norm(input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, weight: Tensor | None = None, bias: Tensor | None = None, training: bool = False, momentum: float = 0.1, eps: float = 1e-5) -> Tensor:
     """(x - mean) / sqrt(variance + eps) * weight + bias, for each channel."""
 def binary_cross_entropy(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
     """-(t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100."""
@@ -702,7 +759,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that keeps variance through a nonlinearity."""
 def cat(tensors: collections.abc.Sequence[Tensor], dim: int = 0) -> Tensor:
     """The tensors joined along dim."""
-def causal_mask(queries: typing.SupportsIndex, keys: typing.SupportsIndex | None = None, *, device: _types.device | str | None = None) -> Tensor:
+def causal_mask(queries: int, keys: int | None = None, *, device: _types.device | str | None = None) -> Tensor:
     """CSR in which query i sees the keys up to i."""
 def ceil(input: Tensor) -> Tensor:
     """The smallest integer at or above x."""
@@ -717,25 +774,23 @@ def conv1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: in
 def conv2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: int | collections.abc.Sequence[int] = 1, padding: str | int | collections.abc.Sequence[int] = 0, dilation: int | collections.abc.Sequence[int] = 1, groups: int = 1) -> Tensor:
     """Cross-correlation with a weight of [out, in / groups, taps...] in any layout, plus bias."""
 def cos(input: Tensor) -> Tensor:
-    """cos(x). Refuses a sparse tensor, which it would fill."""
+    """cos(x). Refuses a plain sparse tensor, which it would fill."""
 def cosh(input: Tensor) -> Tensor:
-    """(e^x + e^-x) / 2. Refuses a sparse tensor, which it would fill."""
+    """(e^x + e^-x) / 2. Refuses a plain sparse tensor, which it would fill."""
 def count(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """How many entries are present. In a plain tensor, unstored ones are."""
 def cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = 'mean', label_smoothing: float = 0.0) -> Tensor:
     """-log_softmax(input)[target], where target holds class numbers or probabilities."""
 def cumsum(input: Tensor, dim: int) -> Tensor:
-    """Running sums along dim. Absent entries stay absent."""
+    """Running sums along dim. Absent entries stay absent. Refuses a plain sparse tensor, which it would fill."""
 def det(A: Tensor) -> Tensor:
     """The determinant of each strided matrix."""
 def detach(input: Tensor) -> Tensor:
-    """The same memory, outside the graph."""
+    """The same memory and pattern, outside the graph."""
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """The elements at (i, i + offset), as the last dimension. A view, or COO for a sparse tensor."""
 def div(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input / other, on the pattern of a sparse input."""
-def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
-    """In training, zeroes each stored entry with probability p and divides the rest by 1 - p."""
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None, *, sparse: bool = False) -> Tensor:
     """weight[input]. With sparse, a leaf's gradient is COO with just the rows that were looked up. Row padding_idx gets none."""
 def empty(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, layout: _types.layout = _types.layout.strided, blocksize: int | collections.abc.Sequence[int] | None = None, dense_dim: int = 0, index_dtype: _types.dtype | None = None, nnz: int | None = None, masked: bool = False) -> Tensor:
@@ -751,7 +806,7 @@ def equal(input: Tensor, other: Tensor) -> bool:
 def erf(input: Tensor) -> Tensor:
     """2 / sqrt(pi) times the integral of e^(-t^2) from 0 to x."""
 def exp(input: Tensor) -> Tensor:
-    """e^x. Refuses a sparse tensor, which it would fill."""
+    """e^x. Refuses a plain sparse tensor, which it would fill."""
 def expm1(input: Tensor) -> Tensor:
     """e^x - 1."""
 def eye(n: typing.SupportsIndex, m: typing.SupportsIndex | None = None, *, layout: _types.layout = _types.layout.strided, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
@@ -778,8 +833,10 @@ def get_num_threads() -> int:
     """The count of CPU threads."""
 def get_rng_state() -> tuple[int, int]:
     """The generator's whole state: the seed, and the count of tensors drawn since."""
-def global_token_mask(length: typing.SupportsIndex, tokens: collections.abc.Sequence[int], *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
+def global_token_mask(length: int, tokens: int | collections.abc.Sequence[int], *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
     """CSR in which the tokens see all others and are seen by them; with causal, only backwards."""
+def gru_cell(input: Tensor, hidden: Tensor | None, weight_ih: Tensor, weight_hh: Tensor, bias_ih: Tensor | None = None, bias_hh: Tensor | None = None) -> Tensor:
+    """A GRU's next state."""
 def gt(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input > other."""
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
@@ -790,8 +847,12 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """A copy of the positions along dim that index lists."""
 def inv(A: Tensor) -> Tensor:
     """The inverse of each strided matrix."""
+def is_autocast_enabled(device_type: _types.device | str = 'cpu') -> bool:
+    """Whether this thread is inside an enabled autocast for that kind of device."""
 def is_grad_enabled() -> bool:
     """Whether this thread records operations."""
+def is_tunable(weight: Tensor) -> bool:
+    """Whether weight is a matrix that its device multiplies in blocks, as tune needs."""
 def isfinite(input: Tensor) -> Tensor:
     """|input| < infinity."""
 def isinf(input: Tensor) -> Tensor:
@@ -802,20 +863,22 @@ def kaiming_normal_(tensor: Tensor, a: float = 0, mode: str = 'fan_in', nonlinea
     """Normal, with deviation gain / sqrt(fan)."""
 def kaiming_uniform_(tensor: Tensor, a: float = 0, mode: str = 'fan_in', nonlinearity: str = 'leaky_relu') -> Tensor:
     """Uniform, with deviation gain / sqrt(fan)."""
+def launched_ranks() -> int:
+    """The count of processes that an MPI launcher says it has started, or 1. It does not start MPI."""
 def layer_densities(weights: collections.abc.Sequence[Tensor], sparsity: float, distribution: str = 'uniform') -> list[float]:
     """Each weight's stored share under 'uniform', 'erk' (Erdos-Renyi-kernel) or 'global' magnitude."""
-def layer_norm(input: Tensor, normalized_shape: int | collections.abc.Sequence[int], weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-05) -> Tensor:
+def layer_norm(input: Tensor, normalized_shape: int | collections.abc.Sequence[int], weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
     """(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions."""
 def le(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input <= other."""
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """input @ weight.T + bias, for a weight of [out, in] in any layout."""
 def log(input: Tensor) -> Tensor:
-    """ln(x). Refuses a sparse tensor, which it would fill."""
+    """ln(x). Refuses a plain sparse tensor, which it would fill."""
 def log1p(input: Tensor) -> Tensor:
     """ln(1 + x)."""
 def log_softmax(input: Tensor, dim: int) -> Tensor:
-    """x - logsumexp(x) along dim."""
+    """x - logsumexp(x) along dim. Refuses a plain sparse tensor, which it would fill."""
 def logical_and(input: Tensor, other: Tensor) -> Tensor:
     """Where both are nonzero."""
 def logical_not(input: Tensor) -> Tensor:
@@ -823,7 +886,9 @@ def logical_not(input: Tensor) -> Tensor:
 def logical_or(input: Tensor, other: Tensor) -> Tensor:
     """Where either is nonzero."""
 def logsumexp(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
-    """ln(sum(e^x)), without overflow."""
+    """ln(sum(e^x)), without overflow. Refuses a plain sparse tensor, which it would fill."""
+def lstm_cell(input: Tensor, hidden: Tensor | None, cell: Tensor | None, weight_ih: Tensor, weight_hh: Tensor, bias_ih: Tensor | None = None, bias_hh: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """An LSTM's next hidden and cell states."""
 def lt(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input < other."""
 def manual_seed(seed: int) -> None:
@@ -850,9 +915,11 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tenso
     """(input - target)^2, for equal shapes."""
 def mul(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input * other, stored where every sparse operand is."""
-def nan_to_num(input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
+def multi_head_attention(query: Tensor, key: Tensor, value: Tensor, in_proj_weight: Tensor, in_proj_bias: Tensor | None, out_proj_weight: Tensor, out_proj_bias: Tensor | None, num_heads: int = 1, dropout_p: float = 0.0, batch_first: bool = False, need_weights: bool = False, average_attn_weights: bool = True, attn_mask: Tensor | None = None, key_padding_mask: Tensor | None = None, is_causal: bool = False, attend: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """(output, weights) of attention between projections of the inputs."""
+def nan_to_num(input: Tensor, nan: float | None = None, posinf: float | None = None, neginf: float | None = None) -> Tensor:
     """Numbers in place of NaN and the infinities: by default 0 and the ends of the dtype's range."""
-def narrow(input: Tensor, dim: int, start: typing.SupportsIndex, length: typing.SupportsIndex) -> Tensor:
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """length positions from start. A view of a strided tensor."""
 def ne(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input != other."""
@@ -868,7 +935,7 @@ def normalize(input: Tensor, p: float = 2.0, dim: int | collections.abc.Sequence
     """x / max(norm(x, p, dim), eps)."""
 def one_hot(tensor: Tensor, num_classes: typing.SupportsIndex = -1) -> Tensor:
     """int64 rows with a 1 at each class."""
-def ones(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def ones(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] = (), dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """A tensor of ones."""
 def ones_(tensor: Tensor) -> Tensor:
     """Sets every stored entry to 1."""
@@ -880,29 +947,31 @@ def pattern_svg(x: Tensor) -> str:
     """An SVG image of the stored, present or nonzero entries."""
 def pattern_text(x: Tensor) -> str:
     """The same picture for a terminal."""
-def permute(input: Tensor, dims: int | collections.abc.Sequence[int]) -> Tensor:
+def permute(input: Tensor, *args: int | collections.abc.Sequence[int], dims: int | collections.abc.Sequence[int] = ()) -> Tensor:
     """Dimension i is dimension dims[i] of the input. A view of a strided tensor."""
 def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
     """input^exponent."""
 def prod(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """The product over dim, or over everything."""
+def promote_types(type1: _types.dtype, type2: _types.dtype) -> _types.dtype:
+    """The dtype of a result whose operands have these two."""
 def prune(x: Tensor, sparsity: float, *, layout: _types.layout | None = None, blocksize: int | collections.abc.Sequence[int] | None = None, transposable: bool = False) -> Tensor:
     """The round((1 - sparsity) * numel) entries, or that share of the blocks, of largest magnitude. By default CSR for a matrix, else COO. 2:4 takes a sparsity of 0.5, and with transposable is 2:4 along its columns too."""
-def rand(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def rand(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] = (), dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Uniform numbers on [0, 1)."""
 def rand_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Uniform numbers on the pattern of input."""
-def randn(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def randn(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] = (), dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Standard normal numbers."""
 def randn_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Normal numbers on the pattern of input."""
-def random(size: int | collections.abc.Sequence[int], density: float, *, layout: _types.layout = _types.layout.sparse_csr, blocksize: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def random(size: int | collections.abc.Sequence[int], density: float, *, layout: _types.layout = _types.layout.sparse_csr, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, blocksize: int | collections.abc.Sequence[int] | None = None) -> Tensor:
     """Standard normal values at round(density * positions) uniformly random positions, or blocks."""
 def random_replacements(weight: Tensor, drop: Tensor) -> Tensor:
     """The [ndim, count] coordinates of a random unstored entry for each position in drop: in 2:4, from the dropped entry's group."""
 def random_unstored(weight: Tensor, count: int) -> Tensor:
     """The [ndim, count] coordinates of unstored entries, or blocks, chosen uniformly."""
-def randperm(n: typing.SupportsIndex, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def randperm(n: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """The numbers below n in random order."""
 def read_idx(path: os.PathLike[str] | str | bytes) -> Tensor:
     """An IDX file, the format of MNIST, gzipped or not."""
@@ -911,23 +980,23 @@ def read_integers(path: os.PathLike[str] | str | bytes) -> Tensor:
 def read_matrix(path: os.PathLike[str] | str | bytes, *, layout: _types.layout | None = None, dtype: _types.dtype | None = None, blocksize: int | collections.abc.Sequence[int] | None = None, format: str | None = None, name: str | None = None) -> Tensor:
     """A matrix file, by default in its own layout and dtype. `format` is 'mtx', 'npz', 'npy', 'smtx', 'libsvm' or 'edges'; without it the file's name decides, or else it is Matrix Market. `name` picks one of several things in an .npz: an array, or 'adj' for the matrix of the members `adj_data`, `adj_indices` and so on, which is CSR unless `adj_format` says otherwise."""
 def reciprocal(input: Tensor) -> Tensor:
-    """1 / x. Refuses a sparse tensor, which it would fill."""
+    """1 / x. Refuses a plain sparse tensor, which it would fill."""
 def relu(input: Tensor) -> Tensor:
     """max(x, 0), with gradient 0 at 0."""
 def remainder(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input - other * floor(input / other)."""
 def reset_peak_memory_stats() -> None:
     """Starts a new peak."""
-def reshape(input: Tensor, shape: int | collections.abc.Sequence[int]) -> Tensor:
+def reshape(input: Tensor, *args: int | collections.abc.Sequence[int], shape: int | collections.abc.Sequence[int] = ()) -> Tensor:
     """The same elements in another shape, in which -1 stands for the rest."""
 def rewire(weight: Tensor, drop: Tensor | None = None, grow: Tensor | None = None, grown_values: Tensor | None = None) -> None:
     """Removes the entries, or blocks, at the positions drop from a sparse leaf, and adds zeros, or grown_values, at the [ndim, count] coordinates grow. The gradient is cleared."""
-def roll(input: Tensor, shifts: int | collections.abc.Sequence[int], dims: int | collections.abc.Sequence[int] = ()) -> Tensor:
+def roll(input: Tensor, shifts: int | collections.abc.Sequence[int], dims: int | collections.abc.Sequence[int] | None = None) -> Tensor:
     """A copy with position i along dims moved to (i + shift) mod size."""
 def round(input: Tensor) -> Tensor:
     """The nearest integer; halves go to the even one."""
 def rsqrt(input: Tensor) -> Tensor:
-    """x^(-1/2). Refuses a sparse tensor, which it would fill."""
+    """x^(-1/2). Refuses a plain sparse tensor, which it would fill."""
 def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1.0, alpha: float = 1.0) -> Tensor:
     """beta * input + alpha * (mat1 @ mat2) at the entries that the sparse input stores."""
 def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, dropout_p: float = 0.0, is_causal: bool = False, *, scale: float | None = None, bias: Tensor | None = None) -> Tensor:
@@ -936,7 +1005,7 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """A copy with out[index[i, j], j] += src[i, j] for dim 0."""
 def scatter_reduce(input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True) -> Tensor:
     """scatter with the 'sum', 'prod', 'mean', 'amax' or 'amin' of what arrives at each position."""
-def select(input: Tensor, dim: int, index: typing.SupportsIndex) -> Tensor:
+def select(input: Tensor, dim: int, index: int) -> Tensor:
     """One position, without its dimension. A view of a strided tensor."""
 def semi_structured_mm(mat1: Tensor, mat2: Tensor, *, alpha: Tensor | None = None, bias: Tensor | None = None, transpose_result: bool = False) -> Tensor:
     """alpha[:, None] * (mat1 @ mat2) + bias[:, None] in one pass, for a 2:4 mat1. int8 is summed in int32, and the result takes the dtype of alpha and bias: int32 or float32."""
@@ -945,7 +1014,7 @@ def set_num_threads(count: int) -> None:
 def set_rng_state(new_state: tuple[int, int]) -> None:
     """Restores what get_rng_state gave."""
 def sigmoid(input: Tensor) -> Tensor:
-    """1 / (1 + e^-x). Refuses a sparse tensor, which it would fill."""
+    """1 / (1 + e^-x). Refuses a plain sparse tensor, which it would fill."""
 def sign(input: Tensor) -> Tensor:
     """-1, 0 or 1; 0 for NaN."""
 def simd_target() -> str:
@@ -954,12 +1023,12 @@ def sin(input: Tensor) -> Tensor:
     """sin(x)."""
 def sinh(input: Tensor) -> Tensor:
     """(e^x - e^-x) / 2."""
-def sliding_window_mask(length: typing.SupportsIndex, window: int, *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
+def sliding_window_mask(length: int, window: int, *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
     """CSR in which query i sees the keys j with |i - j| < window; with causal, also j <= i."""
 def smallest_entries(weight: Tensor, count: int) -> Tensor:
     """The positions in values() of the count entries, or blocks, of smallest magnitude."""
 def softmax(input: Tensor, dim: int) -> Tensor:
-    """e^x / sum(e^x) along dim."""
+    """e^x / sum(e^x) along dim. Refuses a plain sparse tensor, which it would fill."""
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """X with A @ X == B, or without left X @ A == B, reading one triangle of A in any layout."""
 def sqrt(input: Tensor) -> Tensor:
@@ -1000,8 +1069,6 @@ def var(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, u
     """sum((x - mean)^2) / (count - correction); the correction is 1 by default."""
 def vector_norm(x: Tensor, ord: float = 2, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """sum(|x|^ord)^(1/ord), for ord from 0 to infinity."""
-def where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Tensor:
-    """input where the bool condition holds, else other."""
 def write_matrix(path: os.PathLike[str] | str | bytes, x: Tensor, *, format: str | None = None, symmetry: str = 'general', pattern: bool = False) -> None:
     """Writes .mtx, .mtx.gz, .npz, .npy or .smtx, whole or not at all. Values read back to the same bits. With a `symmetry` it writes one triangle, and with `pattern` no values."""
 def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:

@@ -1,0 +1,38 @@
+"""The compiled module. Written by tools/write_stubs.py: run `make python-reference`."""
+
+# ruff: noqa
+# fmt: off
+
+from sievegrad._core import adaptive_avg_pool1d
+from sievegrad._core import adaptive_avg_pool2d
+from sievegrad._core import adaptive_max_pool1d
+from sievegrad._core import adaptive_max_pool2d
+from sievegrad._core import avg_pool1d
+from sievegrad._core import avg_pool2d
+from sievegrad._core import batch_norm
+from sievegrad._core import binary_cross_entropy
+from sievegrad._core import binary_cross_entropy_with_logits
+from sievegrad._core import conv1d
+from sievegrad._core import conv2d
+from sievegrad._core import cross_entropy
+from sievegrad._core import embedding
+from sievegrad._core import gelu
+from sievegrad._core import gru_cell
+from sievegrad._core import layer_norm
+from sievegrad._core import linear
+from sievegrad._core import log_softmax
+from sievegrad._core import lstm_cell
+from sievegrad._core import max_pool1d
+from sievegrad._core import max_pool2d
+from sievegrad._core import mse_loss
+from sievegrad._core import multi_head_attention
+from sievegrad._core import nll_loss
+from sievegrad._core import normalize
+from sievegrad._core import one_hot
+from sievegrad._core import pad
+from sievegrad._core import scaled_dot_product_attention
+from sievegrad._core import sigmoid
+from sievegrad._core import softmax
+from sievegrad._core import tanh
+
+__all__ = ['adaptive_avg_pool1d', 'adaptive_avg_pool2d', 'adaptive_max_pool1d', 'adaptive_max_pool2d', 'avg_pool1d', 'avg_pool2d', 'batch_norm', 'binary_cross_entropy', 'binary_cross_entropy_with_logits', 'conv1d', 'conv2d', 'cross_entropy', 'embedding', 'gelu', 'gru_cell', 'layer_norm', 'linear', 'log_softmax', 'lstm_cell', 'max_pool1d', 'max_pool2d', 'mse_loss', 'multi_head_attention', 'nll_loss', 'normalize', 'one_hot', 'pad', 'scaled_dot_product_attention', 'sigmoid', 'softmax', 'tanh']

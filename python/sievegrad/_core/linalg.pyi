@@ -1,0 +1,11 @@
+"""The compiled module. Written by tools/write_stubs.py: run `make python-reference`."""
+
+# ruff: noqa
+# fmt: off
+
+from sievegrad._core import det
+from sievegrad._core import inv
+from sievegrad._core import solve_triangular
+from sievegrad._core import vector_norm
+
+__all__ = ['det', 'inv', 'solve_triangular', 'vector_norm']

@@ -1,0 +1,341 @@
+// Binds the table of operations. Each definition gives a function its arguments, its signature, its
+// docstring and the namespaces that show it.
+
+#include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/ops/detail/operation.h>
+
+#include <bit>
+
+#include "bindings.h"
+
+namespace sievegrad::python {
+namespace {
+
+using detail::AnyOperation;
+using detail::Value;
+using Kind = detail::ValueType::Kind;
+
+template <class T>
+bool load_as(py::handle source, Value& value, bool converts = true) {
+  py::detail::make_caster<T> caster;
+  if (!caster.load(source, converts)) return false;
+  value = detail::boxed(py::detail::cast_op<T>(std::move(caster)));
+  return true;
+}
+
+/// Takes one integer, or a sequence of them.
+bool load_integers(py::handle source, Value& value) {
+  auto& numbers = value.emplace<std::vector<Int>>();
+  const auto add = [&](py::handle item) {
+    Count count;
+    if (PyBool_Check(item.ptr()) || !load(item, count)) return false;
+    numbers.push_back(count);
+    return true;
+  };
+  const bool is_list = PyTuple_Check(source.ptr()) || PyList_Check(source.ptr());
+  if (!is_list && add(source)) return true;
+  if (!py::isinstance<py::sequence>(source) || py::isinstance<py::str>(source)) return false;
+  const auto items = py::reinterpret_steal<py::object>(PySequence_Tuple(source.ptr()));
+  PyErr_Clear();
+  return items && std::all_of(items.begin(), items.end(), add);
+}
+
+bool load_tensors(py::handle source, Value& value, bool accepts_none) {
+  py::detail::make_caster<std::vector<std::optional<Tensor>>> caster;
+  if (!caster.load(source, true)) return false;
+  auto& tensors = value.emplace<Tensors>();
+  for (const std::optional<Tensor>& x :
+       py::detail::cast_op<std::vector<std::optional<Tensor>>&>(caster)) {
+    if (!x && !accepts_none) return false;
+    tensors.push_back(x.value_or(Tensor()));
+  }
+  return true;
+}
+
+std::string annotation_of(const detail::Parameter& parameter) {
+  const std::string or_none = parameter.accepts_none ? " | None" : "";
+  switch (parameter.type.kind) {
+    case Kind::Tensor: return "Tensor" + or_none;
+    case Kind::Tensors: return "collections.abc.Sequence[Tensor" + or_none + "]";
+    case Kind::Operand: return "Tensor | float" + or_none;
+    case Kind::Bool: return "bool" + or_none;
+    case Kind::Int: return "int" + or_none;
+    case Kind::Scalar:
+    case Kind::Float: return "float" + or_none;
+    case Kind::Ints:
+    case Kind::Indices: return "int | collections.abc.Sequence[int]" + or_none;
+    case Kind::Text: return "str" + or_none;
+    case Kind::DType: return "_types.dtype" + or_none;
+    case Kind::Layout: return "_types.layout" + or_none;
+    case Kind::Device: break;
+  }
+  return "_types.device | str" + or_none;
+}
+
+/// An operation as one Python function.
+class BoundOperation {
+ public:
+  enum class Role : std::uint8_t { Function, Method, InPlaceMethod };
+
+  /// The object is never freed, like the module that holds the function.
+  static py::object make(const AnyOperation& operation, std::string name, Role role) {
+    auto* bound = new BoundOperation(operation, std::move(name), role);
+    // A built-in function whose `self` is a module is printed and pickled by its name. So each one
+    // gets a module of its own, whose state points to it.
+    static PyModuleDef holder{PyModuleDef_HEAD_INIT,
+                              "operation",
+                              nullptr,
+                              sizeof(void*),
+                              nullptr,
+                              nullptr,
+                              nullptr,
+                              nullptr,
+                              nullptr};
+    const auto self = py::reinterpret_steal<py::object>(PyModule_Create(&holder));
+    if (!self) throw py::error_already_set();
+    *static_cast<BoundOperation**>(PyModule_GetState(self.ptr())) = bound;
+    bound->function_ =
+        PyCFunction_NewEx(&bound->definition_, self.ptr(), py::str("sievegrad._core").ptr());
+    if (!bound->function_) throw py::error_already_set();
+    if (role == Role::Function) return py::reinterpret_borrow<py::object>(bound->function_);
+    return py::reinterpret_steal<py::object>(PyInstanceMethod_New(bound->function_.ptr()));
+  }
+
+ private:
+  static constexpr std::size_t most_parameters = 24;
+  using Objects = std::array<py::handle, most_parameters>;
+
+  BoundOperation(const AnyOperation& operation, std::string name, Role role)
+      : operation_(operation),
+        parameters_(operation.parameters),
+        name_(std::move(name)),
+        role_(role),
+        writes_to_first_(name_.ends_with('_')),
+        doc_(name_ + signature() + "\n\n" + summary()),
+        definition_{name_.c_str(), std::bit_cast<PyCFunction>(&dispatch),
+                    METH_FASTCALL | METH_KEYWORDS, doc_.c_str()} {
+    if (parameters_.size() > most_parameters) throw Error(name_ + " has too many parameters.");
+  }
+
+  /// It is spelled as pybind11 spells its own, which the stubs and `_calls.explain` read.
+  std::string signature() const {
+    std::vector<std::string> items;
+    bool has_star = false;
+    for (const detail::Parameter& parameter : parameters_) {
+      const std::string annotation = annotation_of(parameter);
+      if (parameter.is_keyword_only && !std::exchange(has_star, true)) {
+        items.push_back(parameter.is_variadic ? "*args: " + annotation : "*");
+      }
+      const bool is_self = role_ != Role::Function && items.empty();
+      items.push_back(fmt::format("{}: {}", is_self ? "self" : parameter.name, annotation));
+      if (parameter.is_variadic) items.back() += " = ()";
+      if (parameter.default_text.empty()) continue;
+      items.back() +=
+          fmt::format(" = {}{}", parameter.type.kind == Kind::Layout ? "_types.layout." : "",
+                      parameter.default_text);
+    }
+    const std::optional<std::size_t> count = operation_.result_count;
+    const std::string result =
+        !count ? "list[Tensor]"
+        : count == 1
+            ? "Tensor"
+            : fmt::format("tuple[{}]", fmt::join(std::vector<std::string>(*count, "Tensor"), ", "));
+    return fmt::format("({}) -> {}", fmt::join(items, ", "), result);
+  }
+
+  std::string summary() const {
+    if (role_ == Role::InPlaceMethod) return fmt::format("{}, in place.", operation_.name);
+    const bool fills = operation_.has(detail::tags::Fills);
+    return fmt::format("{}{}", operation_.doc,
+                       fills ? " Refuses a plain sparse tensor, which it would fill." : "");
+  }
+
+  static PyObject* dispatch(PyObject* self, PyObject* const* given, Py_ssize_t count,
+                            PyObject* names) {
+    try {
+      const BoundOperation& bound = **static_cast<BoundOperation**>(PyModule_GetState(self));
+      return bound.call(given, count, names).release().ptr();
+#ifdef __GLIBCXX__
+    } catch (abi::__forced_unwind&) {
+      throw;  // Python is ending this thread.
+#endif
+    } catch (...) {
+      py::detail::try_translate_exceptions();
+      return nullptr;
+    }
+  }
+
+  py::object call(PyObject* const* given, Py_ssize_t count, PyObject* names) const {
+    Objects objects;
+    py::object gathered;
+    std::vector<Value> values(parameters_.size());
+    bool is_valid = place(given, count, names, objects, gathered);
+    for (std::size_t i = 0; is_valid && i < values.size(); ++i) {
+      const detail::Parameter& parameter = parameters_[i];
+      if (objects[i]) {
+        is_valid = load_argument(parameter, objects[i], values[i]);
+      } else {
+        values[i] = parameter.default_value;
+        is_valid = parameter.is_variadic || !parameter.default_text.empty();
+      }
+    }
+    if (!is_valid) {
+      return explain_wrong_call(function_, given, count, names,
+                                [this](std::size_t i, py::handle source) {
+                                  Value unused;
+                                  return load_argument(parameters_.at(i), source, unused);
+                                });
+    }
+    const Tensors results = run(values);
+    const auto shown = [&](const Tensor& result) {
+      // An argument that comes back is the same Python object, as in PyTorch.
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        const Tensor* x = std::get_if<Tensor>(&values[i]);
+        Tensor own;
+        if (x != nullptr && x->is_same(result) && load(objects[i], own))
+          return py::reinterpret_borrow<py::object>(objects[i]);
+      }
+      return to_python(result);
+    };
+    if (operation_.result_count == 1) return shown(results[0]);
+    py::list all;
+    for (const Tensor& result : results) all.append(shown(result));
+    return operation_.result_count ? py::object(py::tuple(all)) : all;
+  }
+
+  /// Gives each argument the position of its parameter. `gathered` owns the tuple of `*sizes`.
+  bool place(PyObject* const* given, Py_ssize_t count, PyObject* names, Objects& objects,
+             py::object& gathered) const {
+    for (Py_ssize_t i = 0; i < count; ++i) {
+      if (i == std::ssize(parameters_)) return false;
+      const detail::Parameter& parameter = parameters_[i];
+      if (parameter.is_keyword_only && !parameter.is_variadic) return false;
+      objects[i] = given[i];
+      if (!parameter.is_variadic || i + 1 == count) continue;
+      objects[i] = gathered = py::tuple(count - i);
+      for (Py_ssize_t j = i; j < count; ++j)
+        PyTuple_SetItem(gathered.ptr(), j - i, Py_NewRef(given[j]));
+      break;
+    }
+    for (Py_ssize_t k = 0; names != nullptr && k < PyTuple_Size(names); ++k) {
+      const auto keyword = py::handle(PyTuple_GetItem(names, k)).cast<std::string_view>();
+      const auto found = std::ranges::find(parameters_, keyword, &detail::Parameter::name);
+      if (found == parameters_.end() ||
+          std::exchange(objects[found - parameters_.begin()], given[count + k]))
+        return false;
+    }
+    return true;
+  }
+
+  bool load_argument(const detail::Parameter& parameter, py::handle source, Value& value) const {
+    if (source.is_none() && parameter.accepts_none && parameter.type.kind != Kind::Tensors)
+      return true;
+    switch (parameter.type.kind) {
+      case Kind::Tensor: return load(source, value.emplace<Tensor>());
+      case Kind::Tensors: return load_tensors(source, value, parameter.accepts_none);
+      case Kind::Operand: return load_as<Operand>(source, value);
+      case Kind::Scalar: return load(source, value.emplace<Scalar>());
+      // Taking any number for a flag would let `x.sum(0, 1)` pass. The package's own code, which
+      // calls the private functions, hands over flags that Python would take by their truth.
+      case Kind::Bool: return load_as<bool>(source, value, name_.starts_with('_'));
+      // A size may stay symbolic in a program, but a dimension is fixed.
+      case Kind::Int:
+        return load_as<Int>(detail::active_tracer() == nullptr ||
+                                    parameter.name.find("dim") != std::string_view::npos
+                                ? py::reinterpret_borrow<py::object>(source)
+                                : with_stand_in(source),
+                            value, false);
+      case Kind::Float: return load_as<double>(source, value);
+      case Kind::Ints:
+      case Kind::Indices: return load_integers(source, value);
+      case Kind::Text: return load_as<std::string>(source, value);
+      case Kind::DType: return load(source, value.emplace<DType>());
+      case Kind::Layout: return load(source, value.emplace<Layout>());
+      case Kind::Device: break;
+    }
+    return load(source, value.emplace<Device>());
+  }
+
+  Tensors run(std::vector<Value>& values) const {
+    bool has_tensor = false;
+    bool has_long_one = false;
+    bool has_tracked_one = false;
+    for (Value& value : values) {
+      for (const Tensor& x : detail::tensors_in(value)) {
+        has_tensor = true;
+        has_long_one = has_long_one || is_long(x) || std::holds_alternative<Tensors>(value);
+        has_tracked_one = has_tracked_one || (writes_to_first_ && x.defined() && x.requires_grad());
+      }
+    }
+    // A write that is recorded changes the tensor's place in the graph, which other threads may be
+    // reading.
+    const bool is_recorded_write = has_tracked_one && is_grad_enabled();
+    if (is_recorded_write) wait_for_other_threads();
+    const Unlocked unlocked(!is_recorded_write && (has_long_one || !has_tensor));
+    return role_ == Role::InPlaceMethod ? Tensors{overwrite_input(values)} : operation_.run(values);
+  }
+
+  Tensor overwrite_input(std::vector<Value> values) const {
+    const Tensor x = std::get<Tensor>(values[0]);
+    // The gradient may read the old values.
+    if (detail::is_differentiating() && may_require_grad(x)) values[0] = x.clone();
+    const Tensor result = operation_.run(values)[0];
+    if (result.dtype() != x.dtype()) {
+      detail::fail<DTypeError>(
+          "{}: the result is floating, which a {} target cannot hold. Make a new tensor.", name_,
+          x.dtype());
+    }
+    return x.copy_(result);
+  }
+
+  const AnyOperation& operation_;
+  const std::vector<detail::Parameter>& parameters_;
+  std::string name_;
+  Role role_;
+  bool writes_to_first_;
+  std::string doc_;
+  PyMethodDef definition_;
+  py::handle function_;
+};
+
+}  // namespace
+
+void Binder::publish(const std::string& name, unsigned namespaces) {
+  namespace in = detail::in;
+  for (const auto& [bit, submodule] :
+       {std::pair(in::Top, ""), std::pair(in::Functional, "functional"),
+        std::pair(in::Sparse, "sparse"), std::pair(in::Linalg, "linalg"),
+        std::pair(in::Masked, "masked"), std::pair(in::Attention, "attention")}) {
+    if ((namespaces & bit) == 0) continue;
+    py::module_ home = bit == in::Top ? module : module.def_submodule(submodule);
+    if (!py::hasattr(home, "__all__")) home.attr("__all__") = py::list();
+    home.attr(name.c_str()) = module.attr(name.c_str());
+    if (!home.attr("__all__").contains(name)) home.attr("__all__").attr("append")(name);
+  }
+}
+
+void bind_operations(Binder& b) {
+  namespace in = detail::in;
+  using Role = BoundOperation::Role;
+  for (const auto& [key, operation] : detail::operations()) {
+    const unsigned namespaces = operation->traits.python;
+    std::string name(operation->name.substr(operation->name.find('.') + 1));
+    // A binding that was written by hand, for arguments that C++ lacks, takes the default's place.
+    const auto add = [&, &defined = *operation](const py::object& owner, const std::string& called,
+                                                Role role) {
+      if (!py::hasattr(owner, called.c_str()))
+        owner.attr(called.c_str()) = BoundOperation::make(defined, called, role);
+    };
+    if ((namespaces & in::Method) != 0) add(b.tensor, name, Role::Method);
+    if ((namespaces & in::InPlaceMethod) != 0) add(b.tensor, name + '_', Role::InPlaceMethod);
+    if ((namespaces & in::Private) != 0) {
+      name = '_' + std::string(key);
+      std::ranges::replace_if(
+          name, [](char c) { return c == '.' || c == '/'; }, '_');
+    }
+    if ((namespaces & ~(in::Method | in::InPlaceMethod)) != 0) add(b.module, name, Role::Function);
+    b.publish(name, namespaces);
+  }
+}
+
+}  // namespace sievegrad::python
