@@ -57,6 +57,8 @@ std::vector<Tensor> detail::run_with_autocast(const AnyOperation& operation,
   }
   for (Value& argument : arguments) {
     for (Tensor& x : tensors_in(argument)) {
+      // The scales of an integer product stay as they are.
+      if (x.defined() && x.dtype() == int8) return operation.run(arguments);
       if (!x.defined() || !is_floating_point(x.dtype()) || x.dtype() == float64) continue;
       if (const auto half = halves.at(static_cast<std::size_t>(x.device().type()))) {
         x = x.to(precision == Precision::Lowered ? *half : float32);

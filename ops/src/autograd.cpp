@@ -6,6 +6,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/autograd.h>
+#include <sievegrad/ops/detail/autocasting.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/sparse/detail/observed_pass.h>
 
@@ -61,12 +62,14 @@ void Tensor::backward(const Tensor& gradient, const BackwardOptions& options) co
 void autograd::backward(const Tensors& tensors, const Tensors& grad_tensors,
                         const BackwardOptions& options) {
   refuse_in_trace("backward", Escape::Gradient);
+  const WithoutAutocast as_in_forward;
   const ErrorScope scope("backward");
   run_observed_backward(plan_pass(tensors, grad_tensors, options));
 }
 
 Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options) {
   refuse_in_trace("grad", Escape::Gradient);
+  const WithoutAutocast as_in_forward;
   const ErrorScope scope("grad");
   std::vector<Edge> targets;
   targets.reserve(inputs.size());

@@ -2,6 +2,7 @@
 
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/ops/detail/autocasting.h>
 
 #include <span>
 
@@ -55,6 +56,7 @@ Tensor finish(Tensor result, std::span<const Input> inputs);
 template <class Body>
 Tensor enter(std::string_view name, std::initializer_list<Input> inputs, const Body& body) {
   const ErrorScope scope(name);
+  const WithoutAutocast in_given_dtypes;
   const bool are_on_meta = check_inputs(inputs);
   // This is a statement of its own, so that the body's temporaries are gone when `finish` looks.
   Tensor result = body();
