@@ -1,3 +1,5 @@
+#include <sievegrad/autograd/detail/convolution.h>
+#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/masked/detail/masks.h>
@@ -7,7 +9,7 @@
 #include <sievegrad/ops/images.h>
 #include <sievegrad/ops/masked.h>
 #include <sievegrad/ops/shaping.h>
-#include <sievegrad/sparse/detail/convolution.h>
+#include <sievegrad/sparse/detail/filter_matrix.h>
 
 #include "sliding.h"
 
@@ -52,10 +54,25 @@ Patches patches_of(Int sides, const Tensor& input, const Tensor& weight,
 Tensor convolve(Int sides, const Tensor& input, const Tensor& weight, const Tensor& bias,
                 const ConvOptions& options) {
   const Patches patches = patches_of(sides, input, weight, options);
+  compute::Convolution job{patches, weight.size(0), options.groups};
+  SparseSource source;
+  Array filters = values_of(weight);
+  if (weight.is_sparse()) {
+    source = {pattern_of(weight), edge_of(filters).node.get()};
+    const Tensor matrix = filter_matrix(weight, options.groups);
+    job.matrix = pattern_of(matrix);
+    filters = values_of(matrix);
+  }
+  // The kernels take and give images with the batch as their last dimension.
   const Array images = prim::reshape(
       values_of(input), {patches.batch, patches.channels, patches.down.size, patches.across.size});
-  const Array y = convolution(patches, options.groups, images, weight,
-                              bias.defined() ? prim::widen(strided_values(bias)) : Array());
+  const Array sums =
+      prim::convolve(job, prim::widen(prim::reshape(filters, job.weight_shape())),
+                     prim::contiguous(prim::permute(images, {1, 2, 3, 0})),
+                     bias.defined() ? prim::widen(strided_values(bias)) : Array(), source);
+  const Array y = prim::permute(
+      prim::reshape(sums, {job.outputs, patches.down.steps, patches.across.steps, patches.batch}),
+      {3, 0, 1, 2});
   Shape shape = y.shape();
   if (sides == 1) shape.erase(2);
   if (input.dim() == sides + 1) shape.erase(0);

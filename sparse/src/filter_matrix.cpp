@@ -1,0 +1,33 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/sparse/detail/entries.h>
+#include <sievegrad/sparse/detail/filter_matrix.h>
+
+namespace sievegrad::detail {
+namespace {
+
+struct FilterPlan {
+  Placement placement;
+};
+
+}  // namespace
+
+Tensor filter_matrix(const Tensor& weight, Int groups) {
+  const Pattern& pattern = pattern_of(weight);
+  const auto build = [&] {
+    const Shape& shape = pattern.shape();
+    const Int per_group = product(shape, 1, shape.size());
+    const Coordinates all = coordinates(pattern);
+    Coordinates at = unravel(ravel(all, shape), {shape[0], per_group});
+    const Array group =
+        compute::binary(BinaryOp::FloorDivide, at.along[0], std::max<Int>(shape[0] / groups, 1));
+    at.along[1] = at.along[1] + group * per_group;
+    return FilterPlan{
+        place(at, {sparse_csr, {shape[0], per_group * groups}}, IndexMap::Sources::Distinct)};
+  };
+  return placed(flat_values(weight), pattern.plan<FilterPlan>(groups, build).placement);
+}
+
+}  // namespace sievegrad::detail
