@@ -32,7 +32,7 @@ void replace_gradient(const Tensor& x, Gradient gradient) {
 }
 
 /// Halves are summed in float32.
-DType summed_dtype(const Tensor& x) { return compute::accumulation_dtype(x.dtype()); }
+DType summed_dtype(const Tensor& x) { return accumulation_dtype(x.dtype()); }
 
 }  // namespace
 

@@ -73,7 +73,7 @@ void convert_matrix(Matrix from, DType from_dtype, Matrix to, DType to_dtype) {
 
 Packing::Packing(DType operands, bool in_pairs)
     : dtype(operands),
-      sum_dtype(compute::accumulation_dtype(operands)),
+      sum_dtype(accumulation_dtype(operands)),
       word(in_pairs ? PackedWord::Pair
                     : (operands == float64 ? PackedWord::Float64 : PackedWord::Float32)),
       size(element_size(sum_dtype)),

@@ -94,7 +94,14 @@ void softmax_under_mask(const SoftmaxRows& job) {
 }  // namespace
 
 void CpuBackend::softmax_rows(const SoftmaxRows& job) {
-  job.mask == nullptr ? softmax_between_offsets(job) : softmax_under_mask(job);
+  if (job.mask != nullptr) return softmax_under_mask(job);
+  if (job.offsets.data != nullptr) return softmax_between_offsets(job);
+  const HostBuffer<Int> starts(job.rows + 1);
+  const Int width = job.in.numel() / job.rows;
+  for (Int row = 0; row <= job.rows; ++row) starts[row] = row * width;
+  SoftmaxRows listed = job;
+  listed.offsets = {starts.data(), int64, job.rows + 1, 1};
+  softmax_between_offsets(listed);
 }
 
 void CpuBackend::masked_reduce(ReduceOp op, const View& in, const bool* mask, Scalar neutral,

@@ -5,6 +5,7 @@
 #include "fold.h"
 #include "parallel.h"
 #include "simd/loops.h"
+#include "tile.h"
 
 namespace sievegrad::detail::tuned {
 namespace {
@@ -126,10 +127,9 @@ void CpuBackend::reduce(ReduceOp op, const View& in, const View& out) {
   const Stage converted = [&](Int first, Int count, char* to) {
     convert(conversion, to, in.as<char>() + first * element_size(in.dtype), count);
   };
-  if (out.dtype == dtype) return fold_tree(fold, nullptr, out.as<char>(), &converted);
-  const HostBuffer<char> totals(out.numel() * element_size(dtype));
+  const Tile totals(out.data, out.dtype, 0, out.numel());
   fold_tree(fold, nullptr, totals.data(), &converted);
-  copy({totals.data(), dtype, out.shape, out.strides}, out);
+  totals.store();
 }
 
 void CpuBackend::arg_reduce(ReduceOp op, const View& in, const View& out) {
@@ -150,25 +150,14 @@ void CpuBackend::arg_reduce(ReduceOp op, const View& in, const View& out) {
 void CpuBackend::softmax(bool log, const View& in, const View& out) {
   const SoftmaxLoop loop = softmax_loop(accumulation_dtype(in.dtype));
   const Int width = in.shape[1];
-  const Int pitch = width * element_size(in.dtype);
-  parallel_ranges(in.shape[0], 4 * width, [&](Int begin, Int end) {
-    if (!is_half(in.dtype)) {
-      return loop(log, in.as<char>() + begin * pitch, end - begin, width,
-                  out.as<char>() + begin * pitch);
-    }
-    // Halves pass through float32 a few rows at a time, which stay in the cache.
-    const Int height = std::min(ceil_div(row_leaf, width), end - begin);
-    const HostBuffer<float> scores(height * width);
-    const HostBuffer<float> results(height * width);
-    for (Int row = begin; row < end; row += height) {
-      const Int rows = std::min(height, end - row);
-      convert(convert_loop(in.dtype, float32), scores.data(), in.as<char>() + row * pitch,
-              rows * width);
-      loop(log, scores.data(), rows, width, results.data());
-      convert(convert_loop(float32, in.dtype), out.as<char>() + row * pitch, results.data(),
-              rows * width);
-    }
-  });
+  const auto run = [&](Int begin, Int end) {
+    const Tile scores(in.data, in.dtype, begin * width, (end - begin) * width);
+    const Tile results(out.data, out.dtype, begin * width, (end - begin) * width);
+    loop(log, scores.load(), end - begin, width, results.data());
+    results.store();
+  };
+  parallel_ranges(in.shape[0], 4 * width,
+                  [&](Int begin, Int end) { for_each_tile(in.dtype, begin, end, width, run); });
 }
 
 }  // namespace sievegrad::detail::tuned

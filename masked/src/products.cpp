@@ -18,8 +18,10 @@ namespace {
 /// slower path.
 bool is_finite(const Tensor& x) {
   if (!is_floating_point(x.dtype()) || !has_values(values_of(x))) return true;
-  const Array numbers = prim::widen(values_of(x).alias());
-  return std::isfinite(compute::item(prim::sum(numbers, dims_below(numbers.rank()))).to_double());
+  const Array& numbers = values_of(x);
+  const Array total = compute::reduce(ReduceOp::Sum, numbers, dims_below(numbers.rank()),
+                                      accumulation_dtype(x.dtype()));
+  return std::isfinite(compute::item(total).to_double());
 }
 
 /// A plain sparse tensor that stores just the present entries.

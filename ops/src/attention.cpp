@@ -160,7 +160,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     }
     const double scale = options.scale.value_or(1 / std::sqrt(std::max<Int>(query.size(-1), 1)));
     const Scoring scoring(options, scores, query.device());
-    const DType wide = compute::accumulation_dtype(query.dtype());
+    const DType wide = accumulation_dtype(query.dtype());
     if (!scoring.mask.defined() || checked_numel(batch_of(scores)) == 0) {
       // Without a mask there is no fused kernel, and halves would be rounded between the steps.
       const Tensor q = query.to(wide);

@@ -215,16 +215,16 @@ Tensor batch_norm(const Tensor& input, const BatchNormOptions& options) {
 }
 
 const Operation normalize_op(normalize, "normalize(input, p=2.0, dim=1, eps=1e-12)",
-                             "x / max(norm(x, p, dim), eps).", {.shape = shapes::of_input});
-Tensor normalize(const Tensor& input, const NormalizeOptions& options) {
-  return normalize_op.call(input, options, [&] {
-    check_floating(input);
-    const Tensor x = input.to(compute::accumulation_dtype(input.dtype()));
+                             "x / max(norm(x, p, dim), eps).",
+                             {.shape = shapes::of_input, .precision = Precision::Widened});
+Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
+  return normalize_op.call(x, options, [&] {
+    check_floating(x);
     check_setting("eps", options.eps, 0, HUGE_VAL);
     const Tensor norms = vector_norm(x, options.p, options.dims, true);
-    if (x.is_masked() || !x.is_sparse()) return (x / clamp(norms, options.eps)).to(input.dtype());
+    if (x.is_masked() || !x.is_sparse()) return x / clamp(norms, options.eps);
     const Tensor divisors = clamp(wrap(values_on(pattern_of(x), norms)), options.eps);
-    return x.with_values(wrap(values_of(x)) / divisors).to(input.dtype());
+    return x.with_values(wrap(values_of(x)) / divisors);
   });
 }
 

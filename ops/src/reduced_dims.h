@@ -58,7 +58,7 @@ struct ReducedDims {
 
 inline Tensor widened(const Tensor& x) {
   check_floating(x);
-  return x.to(compute::accumulation_dtype(x.dtype()));
+  return x.to(accumulation_dtype(x.dtype()));
 }
 
 /// x^(1/p), with gradient 0 at 0.

@@ -109,7 +109,7 @@ void carry_state(State& state, const Tensor& param) {
     earlier = tensor;
     tensor = carry(tensor, 0);
     if (is_floating_point(tensor.dtype())) {
-      tensor = tensor.to(compute::accumulation_dtype(param.dtype()));
+      tensor = tensor.to(accumulation_dtype(param.dtype()));
     }
   }
   if (!state.growth_step.defined() && carry.grew()) {

@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/dtype_limits.h>
 #include <sievegrad/distributed/detail/replicas.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
@@ -8,8 +9,6 @@
 #include <sievegrad/optim/detail/steps.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/conversions.h>
-
-#include <cfloat>
 
 #include "read_settings.h"
 
@@ -45,7 +44,7 @@ class StepOperands {
   /// The contiguous values of a state tensor, which starts as `initial`.
   Array state(const std::string& name, double initial = 0) {
     Tensor& tensor = state_.tensors[name];
-    const DType dtype = compute::accumulation_dtype(param_.dtype());
+    const DType dtype = accumulation_dtype(param_.dtype());
     tensor = tensor.defined() ? tensor.to(dtype).contiguous() : full_like(param_, initial, {dtype});
     return part_of(values_of(tensor));
   }
@@ -87,7 +86,7 @@ class StepOperands {
   }
 
  private:
-  bool has_master() const { return compute::accumulation_dtype(param_.dtype()) != param_.dtype(); }
+  bool has_master() const { return is_half(param_.dtype()); }
 
   /// A master value holds for as long as it rounds to its entry. If it does not, the entry was
   /// overwritten or newly grown. Unlike a count of writes, this also sees writes through memory
@@ -97,11 +96,10 @@ class StepOperands {
       master = wrap(prim::widen(filled(param)), pattern_of(param));
     }
     Array master = state("master");
-    const Array present = prim::widen(stored_);
-    const Array rounded = prim::widen(compute::cast(master, stored_.dtype()));
-    compute::copy_into(
-        compute::where(compute::compare(CompareOp::Equal, rounded, present), master, present),
-        master);
+    const Array rounded = compute::cast(master, stored_.dtype());
+    compute::copy_into(compute::where(compute::compare(CompareOp::Equal, rounded, stored_), master,
+                                      prim::widen(stored_)),
+                       master);
     return master;
   }
 
@@ -131,10 +129,10 @@ class StepOperands {
 /// state = decay x state + term. Denormals are flushed, since they are slow on most processors.
 void decay_and_add(const Array& state, double decay, const Array& term) {
   const Array next = state * decay + term;
-  const double smallest = state.dtype() == float32 ? FLT_MIN : DBL_MIN;
+  const double smallest = smallest_normal(state.dtype());
   const Array is_tiny =
       compute::compare(CompareOp::Less, prim::unary(UnaryOp::Abs, next), smallest);
-  compute::copy_into(prim::where(is_tiny, prim::number(0, next), next), state);
+  compute::copy_into(prim::where(is_tiny, 0, next), state);
 }
 
 optim::Betas betas_in(const Settings& settings) {

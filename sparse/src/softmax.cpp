@@ -30,11 +30,7 @@ struct RowSoftmax {
     const auto rule = [&](const Array& y) {
       if (!is_differentiated(y, dy))
         return compute::row_softmax_backward(log, rows.structure(), y, dy);
-      const Array wide = prim::widen(y);
-      const Array seed = prim::widen(dy);
-      const Array dx = log ? seed - prim::unary(UnaryOp::Exp, wide) * totals(seed)
-                           : wide * (seed - totals(seed * wide));
-      return prim::cast(dx, dy.dtype());
+      return composed_softmax_gradient(log, y, dy, totals);
     };
     return softmax_gradient(output, dy, rule, totals);
   }

@@ -34,7 +34,7 @@ const Pattern& detail::rewirable_pattern(const Tensor& weight) {
 
 Array detail::magnitudes(const Array& values) {
   const DType dtype =
-      is_floating_point(values.dtype()) ? compute::accumulation_dtype(values.dtype()) : int64;
+      is_floating_point(values.dtype()) ? accumulation_dtype(values.dtype()) : int64;
   return compute::unary(UnaryOp::Abs,
                         compute::cast(compute::reshape(values, values.numel()), dtype));
 }

@@ -104,6 +104,22 @@ TEST(Softmax, TakesAnyWidth) {
   }
 }
 
+TEST(Softmax, HasAGradientForWholeRows) {
+  for (const DType dtype : floating_dtypes) {
+    for (const Shape& shape : {Shape{500, 1}, Shape{500, 10}, Shape{70, 129}, Shape{2, 5000}}) {
+      for (const bool log : {false, true}) {
+        TRACE_CASE(dtype, shape, log);
+        expect_conforms({input(dtype, shape, Fill::Whole), input(dtype, shape, Fill::Whole),
+                         output(dtype, shape)},
+                        [&](Backend& kernels, const Views& v) {
+                          kernels.softmax_rows({log, shape[0], {}, v[0], nullptr, v[1].data, v[2]});
+                        },
+                        {.ulps = 8, .floor = 3});
+      }
+    }
+  }
+}
+
 TEST(Softmax, HandlesLargeAndNonFiniteScores) {
   for (const DType dtype : floating_dtypes) {
     check_softmax(numbers(dtype, {6, 3},

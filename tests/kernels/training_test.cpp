@@ -3,8 +3,8 @@
 namespace sievegrad::test {
 namespace {
 
+using detail::accumulation_dtype;
 using detail::Distribution;
-using detail::compute::accumulation_dtype;
 
 constexpr Tolerance step_tolerance{.ulps = 16, .floor = 4};
 

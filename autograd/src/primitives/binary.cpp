@@ -201,10 +201,6 @@ Array where(const Array& condition, ArrayOrNumber a, ArrayOrNumber b, std::optio
   return apply(Where{dtype, a.number(), b.number()}, expand(condition, shape), input(a), input(b));
 }
 
-Array number(Scalar value, const Array& like) {
-  return compute::full({}, value, like.dtype(), like.device());
-}
-
 }  // namespace sievegrad::detail::prim
 
 namespace sievegrad::detail {

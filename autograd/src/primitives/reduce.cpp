@@ -2,6 +2,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/autograd/detail/softmax_gradient.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_masked.h>
 
 namespace sievegrad::detail::prim {
 namespace {
@@ -59,18 +60,22 @@ struct Product {
 
 struct Softmax {
   bool log;
+  Array mask;
 
   std::string_view name() const { return log ? "log_softmax" : "softmax"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
-  Array run(const Array& x) const { return compute::softmax(log, x); }
+  Array run(const Array& x) const {
+    return mask.defined() ? compute::masked_softmax(log, x, mask) : compute::softmax(log, x);
+  }
   static Saved<1> save(const Array& /*x*/, const Array& y) { return {y}; }
-  Array vjp(const Array& narrow_dy, const Array& output) const {
-    const Array dy = widen(narrow_dy);
+  Array vjp(const Array& dy, const Array& output) const {
     const auto totals = [](const Array& x) { return sum(x, x.rank() - 1); };
     const auto rule = [&](const Array& y) {
-      return log ? dy - unary(UnaryOp::Exp, y) * totals(dy) : y * (dy - totals(dy * y));
+      if (!is_differentiated(y, dy)) return compute::masked_softmax_backward(log, y, dy, mask);
+      const Array dx = composed_softmax_gradient(log, y, dy, totals);
+      return mask.defined() ? where(mask, dx, 0) : dx;
     };
-    return cast(softmax_gradient(widen(output), dy, rule, totals), narrow_dy.dtype());
+    return softmax_gradient(output, dy, rule, totals);
   }
 };
 
@@ -99,6 +104,6 @@ Array sum_to(const Array& x, const Shape& shape) {
   return dims.empty() ? x : reshape(sum(x, dims), shape);
 }
 
-Array softmax(bool log, const Array& x) { return apply(Softmax{log}, x); }
+Array softmax(bool log, const Array& x, const Array& mask) { return apply(Softmax{log, mask}, x); }
 
 }  // namespace sievegrad::detail::prim

@@ -46,7 +46,6 @@ void add_at(const Array& target, const Part& part, const Array& source);
 
 // Elementwise. compute.h says how dtypes and numbers may meet.
 std::string_view name_of(BinaryOp op);
-Array number(Scalar value, const Array& like);
 Array unary(UnaryFunction f, const Array& x);
 Array binary(BinaryOp op, ArrayOrNumber a, ArrayOrNumber b, std::optional<DType> dtype = {});
 Array compare(CompareOp op, ArrayOrNumber a, ArrayOrNumber b);
@@ -59,8 +58,9 @@ Array reduce(ReduceOp op, const Array& x, const Dims& dims);
 Array sum(const Array& x, const Dims& dims, std::optional<DType> dtype = {});
 /// Sums over the dimensions along which `shape` would be broadcast to that of `x`.
 Array sum_to(const Array& x, const Shape& shape);
-/// Softmax, or its logarithm, along the last dimension.
-Array softmax(bool log, const Array& x);
+/// Softmax, or its logarithm, along the last dimension. Where a `mask` is given and false, a score
+/// counts as -infinity, so a wholly absent row holds NaN.
+Array softmax(bool log, const Array& x, const Array& mask = {});
 
 /// [batch, m, k] x [batch, k, n].
 Array gemm(const Array& a, const Array& b);

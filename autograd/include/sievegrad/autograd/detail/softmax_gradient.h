@@ -6,6 +6,18 @@
 
 namespace sievegrad::detail {
 
+/// The gradient of a softmax or its logarithm in primitives, so that it can be differentiated
+/// again.
+template <class RowTotals>
+Array composed_softmax_gradient(bool log, const Array& result, const Array& seed,
+                                const RowTotals& row_totals) {
+  const Array y = prim::widen(result);
+  const Array dy = prim::widen(seed);
+  const Array dx =
+      log ? dy - prim::unary(UnaryOp::Exp, y) * row_totals(dy) : y * (dy - row_totals(dy * y));
+  return prim::cast(dx, seed.dtype());
+}
+
 /// `rule(y)`, the gradient of a softmax from its result `y`, but zero in rows whose `dy` is zero.
 /// A row in which every score is -infinity has a `y` of NaN, which would otherwise spoil the
 /// gradient of a loss that leaves the row out. `row_totals` sums each row, and its result
