@@ -318,7 +318,7 @@ Tensor sparse::mm(const Tensor& a, const Tensor& b, Reduce reduce) {
     const Shape column{a.size(0), 1};
     const Array counts =
         compute::binary(BinaryOp::Maximum, group_sizes(elements_in(column, pattern)), 1);
-    const DType wide = compute::accumulation_dtype(a.dtype());
+    const DType wide = accumulation_dtype(a.dtype());
     return (matmul(a.to(wide), b.to(wide)) / wrap(compute::reshape(counts, column))).to(a.dtype());
   });
 }

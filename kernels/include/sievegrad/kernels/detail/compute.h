@@ -132,6 +132,4 @@ void sgd_step(const SgdStep& step, const Array& values, const Array& grad, const
 void adam_step(const AdamStep& step, const Array& values, const Array& grad, const Array& mean,
                const Array& square, const Array& growth_steps);
 
-using detail::accumulation_dtype;
-
 }  // namespace sievegrad::detail::compute
