@@ -100,7 +100,7 @@ bool update_directly(BinaryOp op, const Tensor& target, const Operand& other) {
     return false;
   }
   ElementwiseOperand operand(other, pattern_of(target), values.dtype());
-  if (check_write(values, !other.is_number() && requires_grad(operand.array))) return false;
+  if (check_write(values, !other.is_number() && is_differentiated(operand.array))) return false;
   if (!other.is_number()) operand.array = operand.array.broadcast(values.shape());
   compute::binary_into(op, values, operand, values);
   ++values.storage().version;
@@ -114,7 +114,7 @@ bool update_entries(BinaryOp op, const Tensor& target, const Operand& other) {
   if (!source.is_sparse() || source.is_masked() || !target.is_contiguous() || target.is_masked() ||
       source.shape() != target.shape() || source.dtype() != target.dtype() ||
       !is_floating_point(target.dtype()) ||
-      check_write(values_of(target), source.requires_grad())) {
+      check_write(values_of(target), is_differentiated(values_of(source)))) {
     return false;
   }
   const Array flat = compute::reshape(values_of(target), target.numel());
@@ -130,7 +130,7 @@ Tensor update(BinaryOp op, const Tensor& target, const Operand& other) {
   if (update_directly(op, target, other) || update_entries(op, target, other)) return target;
   // The gradient of a product reads its operands, so it gets copies of those about to change.
   const auto preserved = [&](const Operand& x) -> Operand {
-    const bool is_read = is_grad_enabled() && (op == BinaryOp::Mul || op == BinaryOp::Div);
+    const bool is_read = is_differentiating() && (op == BinaryOp::Mul || op == BinaryOp::Div);
     const bool changes =
         !x.is_number() && &raw_values(x.tensor()).storage() == &raw_values(target).storage();
     return is_read && changes ? x.tensor().clone() : x;
