@@ -111,6 +111,9 @@ TEST(Activations, FollowTheirFormulas) {
   EXPECT_TRUE(holds(nn::SiLU()(x), {-1 / (1 + std::exp(1)), 2 / (1 + std::exp(-2))}));
   EXPECT_TRUE(holds(nn::Softmax(0)(log(real({1, 3}))), {0.25, 0.75}));
   EXPECT_TRUE(holds(exp(nn::LogSoftmax(0)(log(real({1, 3})))), {0.25, 0.75}));
+  EXPECT_TRUE(holds(nn::GELU()(x), {-0.158655254, 1.954499736}, 1e-8));
+  EXPECT_TRUE(holds(nn::GELU({.approximate = GeluApproximation::Tanh})(x),
+                    {-0.158808009, 1.954597694}, 1e-8));
   EXPECT_TRUE(nn::Identity()(x).is_same(x));
 }
 
