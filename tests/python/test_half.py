@@ -144,6 +144,52 @@ def test_a_unary_gradient_is_one_kernel_that_rounds_once(name, dtype, device):
     assert x.grad.equal(recorded)
 
 
+def banded(x):
+    rows = sg.arange(x.shape[-2], device=x.device)
+    return ((rows[:, None] - rows).abs() < 3).to_sparse_csr()
+
+
+def attend(x):
+    return functional.scaled_dot_product_attention(x, x, x, attn_mask=banded(x))
+
+
+FUSED_KERNELS = {
+    "attention": attend,
+    "layer_norm": lambda x: functional.layer_norm(x, x.shape[-1:]),
+    "batch_norm": lambda x: functional.batch_norm(x, None, None, training=True),
+    "convolution": lambda x: functional.conv1d(x, x[:2, :, :3], x[0, 0, :2]),
+    "masked softmax": lambda x: present(x).softmax(-1).to_tensor(0),
+    "masked log_softmax": lambda x: present(x).log_softmax(-1).to_tensor(0),
+    "masked sum": lambda x: present(x).sum(-1).to_tensor(0),
+    "masked amax": lambda x: present(x).amax(-1).to_tensor(0),
+    "sparse softmax": lambda x: sg.sparse.softmax(x[0].to_sparse_csr(), 1).to_dense(),
+    "cumsum": lambda x: x.cumsum(-1),
+}
+
+
+@every_half
+@pytest.mark.parametrize("name", FUSED_KERNELS)
+def test_fused_kernels_round_once_and_have_second_derivatives(name, dtype, device):
+    call = FUSED_KERNELS[name]
+    data = sg.randn(3, 6, 8, device=device).to(dtype)
+    assert call(data).equal(call(data.float()).to(dtype))
+    found = []
+    for x in (data.double().requires_grad_(), data.requires_grad_()):
+        (first,) = sg.autograd.grad(call(x).sin().sum(), x, create_graph=True)
+        (second,) = sg.autograd.grad(first.sin().sum(), x)
+        assert first.dtype == second.dtype == x.dtype
+        found.append(first.detach().double())
+    tolerance = 0.02 if dtype is sg.float16 else 0.15
+    assert (found[1] - found[0]).abs().max() <= tolerance * max(found[0].abs().max().item(), 1)
+
+
+@every_half
+@pytest.mark.parametrize("name", ["attention", "layer_norm", "convolution"])
+def test_fused_kernels_on_the_cpu_hold_no_float32_copy(name, dtype):
+    x = sg.randn(256, 128, 64).to(dtype)
+    assert peak_bytes(lambda: FUSED_KERNELS[name](x), "cpu") < 5 * x.numel()
+
+
 def test_a_number_takes_no_memory(device):
     x = sg.rand(1024, device=device)
     result = peak_bytes(x.clone, device)
