@@ -97,7 +97,7 @@ std::string to_string(const Type& type) {
     text += fmt::format("index={}, stored={}}}", short_name(form.index_dtype), type.stored.text());
   }
   if (type.is_masked) text += ":masked";
-  return type.device.is_cpu() ? text : text + '@' + to_string(type.device);
+  return type.device == Device() ? text : text + '@' + to_string(type.device);
 }
 
 std::string to_string(const Condition& condition) {

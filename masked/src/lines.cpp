@@ -1,7 +1,6 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
-#include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/kernels/detail/compute_masked.h>
 #include <sievegrad/masked/detail/lines.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/pattern/detail/keys.h>
@@ -59,20 +58,7 @@ struct RunningSum {
 
   static std::string_view name() { return "cumsum"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
-  Array run(const Array& x) const {
-    if (x.device().is_cpu()) return fused::running_sums(x, offsets, backwards);
-    // Each round doubles the count of terms that an element has taken in.
-    const Array at = compute::iota(x.size(0), x.device());
-    const Array line = segment_of_each(offsets, x.size(0));
-    const Array behind = backwards ? compute::gather(offsets, line + 1) - at - 1
-                                   : at - compute::gather(offsets, line);
-    Array sums = compute::clone(x);
-    for (Int step = 1;; step *= 2) {
-      const Array reaches = compute::compare(LessEqual, step, behind);
-      if (first_true(reaches) < 0) return sums;
-      sums = sums + compute::gather(sums, selected(reaches, at + (backwards ? step : -step), -1));
-    }
-  }
+  Array run(const Array& x) const { return compute::running_sums(x, offsets, backwards); }
   Array vjp(const Array& dy) const { return apply(RunningSum{offsets, !backwards}, dy); }
 };
 
@@ -110,9 +96,8 @@ Tensor filled_within_pattern(const Tensor& x, Int dim) {
 
 Tensor running_sums(const Tensor& x, Int dim) {
   const Lines lines(x, dim);
-  const Array sums =
-      apply(RunningSum{lines.offsets(), false}, lines.lined_up(prim::widen(filled(x))));
-  return wrap_like(prim::cast(lines.put_back(sums), x.dtype()), x);
+  const Array sums = apply(RunningSum{lines.offsets(), false}, lines.lined_up(filled(x)));
+  return wrap_like(lines.put_back(sums), x);
 }
 
 Tensor filled_forward(const Tensor& x, Int dim) {

@@ -1,8 +1,7 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/kernels/detail/fused.h>
+#include <sievegrad/kernels/detail/compute_sparse_algebra.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/conversions.h>
@@ -11,8 +10,6 @@
 
 namespace sievegrad::detail {
 namespace {
-
-using fused::Factor;
 
 /// The sum of A[i, k] B[k, j] C[i, j] is linear in each matrix, so every derivative of the product
 /// is this same primitive for another of the three.
@@ -23,8 +20,8 @@ struct Contract {
   static std::string_view name() { return "sparse matmul"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
   Array run(const Array& first, const Array& second) const {
-    return fused::contract(wanted, patterns[0].structure(), patterns[1].structure(),
-                           patterns[2].structure(), first, second);
+    return compute::spgemm_values(wanted, patterns[0].structure(), patterns[1].structure(),
+                                  patterns[2].structure(), first, second);
   }
   Grads vjp(const Array& dy, const Needs& needs, const Array& first, const Array& second) const {
     std::vector<Array> all{first, second};
@@ -55,8 +52,8 @@ bool has_narrow_counts(const Tensor& a, const Tensor& b) {
   return value_count(a) + value_count(b) < INT32_MAX;
 }
 
-/// The fused kernels keep tables as long as the sides, which a COO tensor need not pay for.
-bool suits_fused_kernels(const Tensor& a, const Tensor& b) {
+/// The SpGEMM kernels keep tables as long as the sides, which a COO tensor need not pay for.
+bool suits_spgemm(const Tensor& a, const Tensor& b) {
   if (a.dim() != 2 || b.dim() != 2 || !has_narrow_counts(a, b)) return false;
   const Int longest = std::max({a.size(0), a.size(1), b.size(1)});
   return longest < INT32_MAX && longest <= 16 * (value_count(a) + value_count(b));
@@ -72,12 +69,15 @@ Tensor by_rows_or_columns(const Tensor& a, const Tensor& b, const Form& form) {
   const Tensor left = plain(form.by_column() ? b : a);
   const Tensor right = plain(form.by_column() ? a : b);
   const auto [offsets, indices] =
-      fused::product_rows(pattern_of(left).structure(), pattern_of(right).structure());
+      compute::spgemm_pattern(pattern_of(left).structure(), pattern_of(right).structure());
   const Form result{left.layout(), form.shape, 0, {1, 1}, form.index_dtype};
   const Pattern pattern = pattern_from_rows(offsets, indices, result);
+  const auto factor = [](const Tensor& x) {
+    return is_floating_point(x.dtype()) ? values_of(x) : prim::cast(values_of(x), int64);
+  };
   const Array values =
-      apply(Contract{{pattern_of(left), pattern_of(right), pattern}, Factor::Product},
-            prim::summable(values_of(left)), prim::summable(values_of(right)));
+      apply(Contract{{pattern_of(left), pattern_of(right), pattern}, Factor::Product}, factor(left),
+            factor(right));
   const Tensor product = wrap(prim::cast(values, a.dtype()), pattern);
   return form == result ? product : converted(product, form);
 }
@@ -113,7 +113,7 @@ struct Numbering {
   Array examples;  ///< For each number, the position of a key that has it.
 };
 
-/// By the fused kernels, on two matrices with just the rows and columns that are in use.
+/// By the SpGEMM kernels, on two matrices with just the rows and columns that are in use.
 Terms summed_terms(const Entries& left, const Entries& right, const Array& left_keys,
                    const Array& right_keys, const Numbering& rows, const Numbering& columns) {
   const Numbering inner(compute::concat({left_keys, right_keys}, 0));
@@ -174,7 +174,7 @@ Tensor by_entries(const Tensor& a, const Tensor& b, const Form& form) {
 Tensor sparse_times_sparse(const Tensor& a, const Tensor& b) {
   const Shape batch = broadcast_shapes(batch_of(a.shape()), batch_of(b.shape()));
   const Form form = product_form(form_of(a), form_of(b), joined(batch, {a.size(-2), b.size(-1)}));
-  return suits_fused_kernels(a, b) ? by_rows_or_columns(a, b, form) : by_entries(a, b, form);
+  return suits_spgemm(a, b) ? by_rows_or_columns(a, b, form) : by_entries(a, b, form);
 }
 
 }  // namespace sievegrad::detail

@@ -55,8 +55,11 @@ void add_products(Cases& cases) {
     return narrow(in[1], 0, 0, std::min(in[0].size(0), in[0].size(1)));
   };
   cases.add("linalg.solve", plain_layouts(), {Thin}, [=](In in) {
-    const auto method = in[0].device().is_cpu() ? linalg::Method::Lu : linalg::Method::Bicgstab;
-    return linalg::solve(regular(in[0]), right_side(in), {method, 1e-14});
+    try {
+      return linalg::solve(regular(in[0]), right_side(in), {linalg::Method::Lu});
+    } catch (const DeviceError&) {  // Not every device has direct solves.
+      return linalg::solve(regular(in[0]), right_side(in), {linalg::Method::Bicgstab, 1e-14});
+    }
   });
   cases.add("linalg.solve_triangular", plain_layouts(), {Thin},
             [=](In in) { return linalg::solve_triangular(regular(in[0]), right_side(in), {}); });
