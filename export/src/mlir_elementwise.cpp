@@ -42,7 +42,7 @@ struct Element {
   }
   Text gelu() const {
     const Text half = times(v[0], number(0.5));
-    if (step.find("approximate") == nullptr)
+    if (std::get<std::string>(step.find("approximate")->given) == "none")
       return times(half, plus_one(op("math.erf", {times(v[0], number(1 / std::numbers::sqrt2))})));
     const Text cube = times(square(), v[0]);
     const Text sum = op("arith.addf", {v[0], times(cube, number(0.044715))});

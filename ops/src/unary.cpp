@@ -136,17 +136,15 @@ std::vector<std::string_view> detail::choices_of<GeluApproximation>() {
   return {"none", "tanh"};
 }
 
-const Operation<Tensor, const Tensor&> gelu_op(
-    gelu, "gelu(input)", "x * (1 + erf(x / sqrt(2))) / 2.",
+const Operation<Tensor, const Tensor&, const GeluOptions&> gelu_op(
+    gelu, "gelu(input, approximate='none')",
+    "x * (1 + erf(x / sqrt(2))) / 2, or with approximate='tanh' its usual estimate.",
     {.shape = shapes::on_pattern, .python = in::Functional, .domain = Domain::All});
-Tensor gelu(const Tensor& x) { return unary(gelu_op, Gelu, x); }
-const Operation<Tensor, const Tensor&, const GeluOptions&> tanh_gelu_op(
-    gelu, "gelu/tanh(input, approximate)", "The usual estimate of gelu, by tanh.",
-    {.shape = shapes::on_pattern, .python = in::Nowhere});
 Tensor gelu(const Tensor& x, const GeluOptions& options) {
-  if (options.approximate == GeluApproximation::None) return gelu(x);
-  return tanh_gelu_op.call(x, options, [&] { return unary_result(GeluTanh, x); });
+  const UnaryOp op = options.approximate == GeluApproximation::Tanh ? GeluTanh : Gelu;
+  return gelu_op.call(x, options, [&] { return unary_result(op, x); });
 }
+Tensor gelu(const Tensor& x) { return gelu(x, {}); }
 
 const Operation square_op(square, "square(input)", "x^2.", elementwise());
 Tensor square(const Tensor& x) {

@@ -76,12 +76,6 @@ void bind_init(Binder& b) {
       "param"_a = py::none());
 }
 
-Tensor gelu_by(X x, Text approximate) {
-  if (approximate == "none") return gelu(x);
-  if (approximate != "tanh") throw ValueError("gelu: approximate must be 'none' or 'tanh'.");
-  return gelu(x, {GeluApproximation::Tanh});
-}
-
 std::pair<Tensor, std::optional<Tensor>> parameters_of(const nn::Linear& layer) {
   return {layer.weight(), layer.bias()};
 }
@@ -96,9 +90,6 @@ void bind_network(Binder& b) {
                return one_hot(x, classes == -1 ? std::nullopt : std::optional(classes.code));
              }),
              "int64 rows with a 1 at each class.", "tensor"_a, "num_classes"_a = -1);
-  b.function("gelu", unlocking(gelu_by),
-             "x * (1 + erf(x / sqrt(2))) / 2, or with approximate='tanh' its usual estimate.",
-             "input"_a, "approximate"_a = "none");
   b.function(
       "embedding", unlocking(+[](X input, X weight, std::optional<Int> padding_idx, bool sparse) {
         return embedding(input, weight, {sparse, padding_idx});
