@@ -102,7 +102,7 @@ namespace sievegrad::linalg {
 using namespace detail;
 
 const Operation det_op(det, "linalg.det(A)", "The determinant of each strided matrix.",
-                       {.precision = Precision::Float32, .python = in::Top | in::Linalg});
+                       Precision::Float32, in::Top, in::Linalg);
 Tensor det(const Tensor& a) {
   return det_op.call(a, [&] {
     const Array& values = floating_values(a);

@@ -210,8 +210,7 @@ Tensor Solver::solve(const Tensor& b, const Tensor& initial_guess) const {
 const Operation solve_op(solve,
                          "linalg.solve(A, B, *, method='lu', tolerance=1e-10, max_iterations=None, "
                          "preconditioner='jacobi', initial_guess=None)",
-                         "X with A @ X == B.",
-                         {.precision = Precision::Float32, .python = in::Nowhere});
+                         "X with A @ X == B.", Precision::Float32, in::Nowhere);
 Tensor solve(const Tensor& a, const Tensor& b, const SolverOptions& options,
              const Tensor& initial_guess) {
   const auto prepare_and_solve = [&] { return Solver(a, options).solve(b, initial_guess); };
@@ -226,9 +225,7 @@ Tensor solve(const Tensor& a, const Tensor& b, const SolverOptions& options,
 }
 
 const Operation inv_op(inv, "linalg.inv(A)", "The inverse of each strided matrix.",
-                       {.shape = shapes::of_input,
-                        .precision = Precision::Float32,
-                        .python = in::Linalg});
+                       shapes::of_input, Precision::Float32, in::Linalg);
 Tensor inv(const Tensor& a) {
   return inv_op.call(a, [&] {
     require_strided(a);
@@ -240,7 +237,7 @@ Tensor inv(const Tensor& a) {
 const Operation solve_triangular_op(
     solve_triangular, "linalg.solve_triangular(A, B, *, upper, left=True, unitriangular=False)",
     "X with A @ X == B, or without left X @ A == B, reading one triangle of A in any layout.",
-    {.precision = Precision::Float32, .python = in::Linalg});
+    Precision::Float32, in::Linalg);
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options) {
   return solve_triangular_op.call(a, b, options, [&] {
     check_same_dtype(a, b);

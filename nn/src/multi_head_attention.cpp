@@ -150,10 +150,8 @@ const Operation multi_head_attention_op(
     "average_attn_weights=True, attn_mask=None, key_padding_mask=None, is_causal=False, "
     "attend=None)",
     "(output, weights) of attention between projections of the inputs.",
-    {.shape =
-         [](ShapeQuery& query) { return query.result == 0 ? known(query.shape()) : Prediction(); },
-     .precision = Precision::Lowered,
-     .python = in::Functional});
+    [](ShapeQuery& query) { return query.result == 0 ? known(query.shape()) : Prediction(); },
+    Precision::Lowered, in::Functional);
 MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                      const MultiheadParameters& parameters,
                                      const MultiheadCall& call, const AttentionMasks& masks) {

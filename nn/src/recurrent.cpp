@@ -43,8 +43,7 @@ Prediction cell_shape(ShapeQuery& query) {
 
 const Operation gru_cell_op(
     gru_cell, "gru_cell(input, hidden?, weight_ih, weight_hh, bias_ih=None, bias_hh=None)",
-    "A GRU's next state.",
-    {.shape = cell_shape, .precision = Precision::Lowered, .python = in::Functional});
+    "A GRU's next state.", cell_shape, Precision::Lowered, in::Functional);
 Tensor gru_cell(const Tensor& input, const Tensor& hidden, const CellParameters& parameters) {
   return gru_cell_op.call(input, hidden, parameters, [&] {
     const Tensor h = state_for(input, hidden, parameters, 3);
@@ -58,8 +57,7 @@ Tensor gru_cell(const Tensor& input, const Tensor& hidden, const CellParameters&
 
 const Operation lstm_cell_op(
     lstm_cell, "lstm_cell(input, hidden?, cell?, weight_ih, weight_hh, bias_ih=None, bias_hh=None)",
-    "An LSTM's next hidden and cell states.",
-    {.shape = cell_shape, .precision = Precision::Lowered, .python = in::Functional});
+    "An LSTM's next hidden and cell states.", cell_shape, Precision::Lowered, in::Functional);
 LSTMState lstm_cell(const Tensor& input, const LSTMState& state, const CellParameters& parameters) {
   return lstm_cell_op.call(input, state, parameters, [&]() -> LSTMState {
     const Tensor h = state_for(input, state.hidden, parameters, 4);

@@ -96,58 +96,58 @@ Operand detail::scaled_term(const Operand& b, Scalar alpha, DType dtype) {
 
 const Operation add_op(add, "add(input, other)",
                        "input + other. Two sparse tensors give the union of their patterns.",
-                       {.shape = shapes::broadcast, .domain = Domain::All});
+                       shapes::broadcast, Domain::All);
 Tensor add(const Operand& a, const Operand& b) {
   return add_op.call(a, b, [&] { return arithmetic(Add, a, b); });
 }
 
 const Operation sub_op(sub, "sub(input, other)",
                        "input - other. Two sparse tensors give the union of their patterns.",
-                       {.shape = shapes::broadcast, .domain = Domain::All});
+                       shapes::broadcast, Domain::All);
 Tensor sub(const Operand& a, const Operand& b) {
   return sub_op.call(a, b, [&] { return arithmetic(Sub, a, b); });
 }
 
 const Operation mul_op(mul, "mul(input, other)",
-                       "input * other, stored where every sparse operand is.",
-                       {.shape = shapes::scaled, .domain = Domain::All});
+                       "input * other, stored where every sparse operand is.", shapes::scaled,
+                       Domain::All);
 Tensor mul(const Operand& a, const Operand& b) {
   return mul_op.call(a, b, [&] { return arithmetic(Mul, a, b); });
 }
 
 const Operation div_op(div, "div(input, other)", "input / other, on the pattern of a sparse input.",
-                       {.shape = shapes::scaled});
+                       shapes::scaled);
 Tensor div(const Operand& a, const Operand& b) {
   return div_op.call(a, b, [&] { return arithmetic(Div, a, b); });
 }
 
 const Operation floor_divide_op(floor_divide, "floor_divide(input, other)", "floor(input / other).",
-                                {.shape = shapes::broadcast});
+                                shapes::broadcast);
 Tensor floor_divide(const Operand& a, const Operand& b) {
   return floor_divide_op.call(a, b, [&] { return arithmetic(FloorDivide, a, b); });
 }
 
 const Operation remainder_op(remainder, "remainder(input, other)",
-                             "input - other * floor(input / other).", {.shape = shapes::broadcast});
+                             "input - other * floor(input / other).", shapes::broadcast);
 Tensor remainder(const Operand& a, const Operand& b) {
   return remainder_op.call(a, b, [&] { return arithmetic(Remainder, a, b); });
 }
 
-const Operation maximum_op(
-    maximum, "maximum(input, other)", "The larger one. Ties share the gradient.",
-    {.shape = shapes::broadcast, .tags = tags::Kinks, .domain = Domain::All});
+const Operation maximum_op(maximum, "maximum(input, other)",
+                           "The larger one. Ties share the gradient.", shapes::broadcast,
+                           tags::Kinks, Domain::All);
 Tensor maximum(const Operand& a, const Operand& b) {
   return maximum_op.call(a, b, [&] { return arithmetic(Maximum, a, b); });
 }
 
-const Operation minimum_op(
-    minimum, "minimum(input, other)", "The smaller one. Ties share the gradient.",
-    {.shape = shapes::broadcast, .tags = tags::Kinks, .domain = Domain::All});
+const Operation minimum_op(minimum, "minimum(input, other)",
+                           "The smaller one. Ties share the gradient.", shapes::broadcast,
+                           tags::Kinks, Domain::All);
 Tensor minimum(const Operand& a, const Operand& b) {
   return minimum_op.call(a, b, [&] { return arithmetic(Minimum, a, b); });
 }
 
-const Operation pow_op(pow, "pow(input, exponent)", "input^exponent.", {.shape = shapes::scaled});
+const Operation pow_op(pow, "pow(input, exponent)", "input^exponent.", shapes::scaled);
 Tensor pow(const Operand& base, const Operand& exponent) {
   return pow_op.call(base, exponent, [&] {
     const bool is_square = !base.is_number() && is_floating_point(base.tensor().dtype()) &&

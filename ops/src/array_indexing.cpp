@@ -223,7 +223,7 @@ Prediction picked_shape(ShapeQuery& query) {
 
 const Operation index_arrays_op(index, "index/arrays(input, indices?)",
                                 "input[indices], for arrays of positions or of bools.",
-                                {.shape = picked_shape, .python = in::Nowhere});
+                                picked_shape, in::Nowhere);
 Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
   return index_arrays_op.call(x, indices, [&] {
     const Picking picking(x.shape(), indices);
@@ -243,7 +243,7 @@ Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
 
 const Operation index_put_op(index_put, "index_put(input, indices?, values, accumulate=False)",
                              "A copy with out[indices] = values, or with accumulate +=.",
-                             {.shape = shapes::of_input});
+                             shapes::of_input);
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                  bool accumulate) {
   return index_put_op.call(x, indices, values, accumulate, [&] {
@@ -254,8 +254,7 @@ Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Oper
 
 const Operation index_put_in_place_arrays_op(
     index_put_, "index_put_/arrays(input, indices?, values, accumulate=False)",
-    "index_put, in place.",
-    {.shape = shapes::on_pattern, .tags = tags::Writes, .python = in::Method});
+    "index_put, in place.", shapes::on_pattern, tags::Writes, in::Method);
 Tensor index_put_(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                   bool accumulate) {
   return index_put_in_place_arrays_op.call(x, indices, values, accumulate, [&] {
@@ -267,7 +266,7 @@ Tensor index_put_(const Tensor& x, const std::vector<Tensor>& indices, const Ope
 
 const Operation gather_op(gather, "gather(input, dim, index)",
                           "out[i, j] = input[index[i, j], j] for dim 0, and likewise.",
-                          {.shape = [](ShapeQuery& query) { return known(query.shape(1)); }});
+                          [](ShapeQuery& query) { return known(query.shape(1)); });
 Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index) {
   return gather_op.call(x, dim, index, [&] {
     return take(x, positions_along(x.shape(), wrap_dim(dim, x.dim()), index), index.shape());

@@ -149,7 +149,7 @@ const Operation scaled_dot_product_attention_op(
     "is_causal=False, *, scale=None, bias=None)",
     "softmax(scale * query @ key.T + bias) @ value over the entries that the mask, in any layout, "
     "allows. A query that sees nothing gives zeros.",
-    {.precision = Precision::Lowered, .cost = attention_cost});
+    Precision::Lowered, attention_cost, in::Functional);
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
   return scaled_dot_product_attention_op.call(query, key, value, options, [&] {

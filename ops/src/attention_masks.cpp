@@ -58,8 +58,8 @@ Prediction square_shape(ShapeQuery& query) { return Prediction(2, query.step.siz
 }  // namespace
 
 const Operation causal_mask_op(causal_mask, "causal_mask(queries, keys=None, *, device=None)",
-                               "CSR in which query i sees the keys up to i.",
-                               {.shape = causal_shape, .python = in::Attention});
+                               "CSR in which query i sees the keys up to i.", causal_shape,
+                               in::Attention);
 Tensor causal_mask(std::int64_t queries, std::optional<std::int64_t> keys, Device device) {
   return causal_mask_op.call(queries, keys, device, [&] {
     const Int columns = keys.value_or(queries);
@@ -71,7 +71,7 @@ Tensor causal_mask(std::int64_t queries, std::optional<std::int64_t> keys, Devic
 const Operation sliding_window_mask_op(
     sliding_window_mask, "sliding_window_mask(length, window, *, causal=False, device=None)",
     "CSR in which query i sees the keys j with |i - j| < window; with causal, also j <= i.",
-    {.shape = square_shape, .python = in::Attention});
+    square_shape, in::Attention);
 Tensor sliding_window_mask(std::int64_t length, std::int64_t window, const MaskOptions& options) {
   return sliding_window_mask_op.call(length, window, options, [&] {
     if (window < 1) fail<ValueError>("the window is {}, but must be at least 1.", window);
@@ -85,7 +85,7 @@ Tensor sliding_window_mask(std::int64_t length, std::int64_t window, const MaskO
 const Operation global_token_mask_op(
     global_token_mask, "global_token_mask(length, tokens, *, causal=False, device=None)",
     "CSR in which the tokens see all others and are seen by them; with causal, only backwards.",
-    {.shape = square_shape, .python = in::Attention});
+    square_shape, in::Attention);
 Tensor global_token_mask(std::int64_t length, const std::vector<std::int64_t>& tokens,
                          const MaskOptions& options) {
   return global_token_mask_op.call(length, tokens, options, [&] {
@@ -108,7 +108,7 @@ Tensor global_token_mask(std::int64_t length, const std::vector<std::int64_t>& t
 
 const Operation block_mask_op(block_mask, "block_mask(blocks, blocksize)",
                               "BSR with a whole block for each true entry of blocks.",
-                              {.python = in::Attention});
+                              in::Attention);
 Tensor block_mask(const Tensor& blocks, const Shape& blocksize) {
   return block_mask_op.call(blocks, blocksize, [&] {
     if (blocks.dtype() != boolean) {

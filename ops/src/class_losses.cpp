@@ -136,7 +136,7 @@ const Operation cross_entropy_op(
     "cross_entropy(input, target, *, reduction='mean', weight=None, ignore_index=-100, "
     "label_smoothing=0.0)",
     "-log_softmax(input)[target], where target holds class numbers or probabilities.",
-    {.precision = Precision::Widened, .python = in::Functional});
+    Precision::Widened, in::Functional);
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
   return cross_entropy_op.call(input, target, options,
                                [&] { return class_loss(true, input, target, options); });
@@ -145,8 +145,8 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossO
 const Operation nll_loss_op(nll_loss,
                             "nll_loss(input, target, *, reduction='mean', weight=None, "
                             "ignore_index=-100, label_smoothing=0.0)",
-                            "-input[target], for logarithms of probabilities.",
-                            {.precision = Precision::Widened, .python = in::Functional});
+                            "-input[target], for logarithms of probabilities.", Precision::Widened,
+                            in::Functional);
 Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
   return nll_loss_op.call(input, target, options,
                           [&] { return class_loss(false, input, target, options); });

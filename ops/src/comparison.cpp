@@ -89,44 +89,43 @@ bool have_same_masks(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-const Operation eq_op(eq, "eq(input, other)", "input == other.", {.shape = shapes::broadcast});
+const Operation eq_op(eq, "eq(input, other)", "input == other.", shapes::broadcast);
 Tensor eq(const Operand& a, const Operand& b) {
   return eq_op.call(a, b, [&] { return comparison(Equal, a, b); });
 }
 
-const Operation ne_op(ne, "ne(input, other)", "input != other.", {.shape = shapes::broadcast});
+const Operation ne_op(ne, "ne(input, other)", "input != other.", shapes::broadcast);
 Tensor ne(const Operand& a, const Operand& b) {
   return ne_op.call(a, b, [&] { return comparison(NotEqual, a, b); });
 }
 
-const Operation lt_op(lt, "lt(input, other)", "input < other.", {.shape = shapes::broadcast});
+const Operation lt_op(lt, "lt(input, other)", "input < other.", shapes::broadcast);
 Tensor lt(const Operand& a, const Operand& b) {
   return lt_op.call(a, b, [&] { return comparison(Less, a, b); });
 }
 
-const Operation le_op(le, "le(input, other)", "input <= other.", {.shape = shapes::broadcast});
+const Operation le_op(le, "le(input, other)", "input <= other.", shapes::broadcast);
 Tensor le(const Operand& a, const Operand& b) {
   return le_op.call(a, b, [&] { return comparison(LessEqual, a, b); });
 }
 
-const Operation gt_op(gt, "gt(input, other)", "input > other.", {.shape = shapes::broadcast});
+const Operation gt_op(gt, "gt(input, other)", "input > other.", shapes::broadcast);
 Tensor gt(const Operand& a, const Operand& b) {
   return gt_op.call(a, b, [&] { return comparison(Less, a, b, Order::Swapped); });
 }
 
-const Operation ge_op(ge, "ge(input, other)", "input >= other.", {.shape = shapes::broadcast});
+const Operation ge_op(ge, "ge(input, other)", "input >= other.", shapes::broadcast);
 Tensor ge(const Operand& a, const Operand& b) {
   return ge_op.call(a, b, [&] { return comparison(LessEqual, a, b, Order::Swapped); });
 }
 
-const Operation logical_not_op(logical_not, "logical_not(input)", "input == 0.",
-                               {.shape = shapes::of_input});
+const Operation logical_not_op(logical_not, "logical_not(input)", "input == 0.", shapes::of_input);
 Tensor logical_not(const Tensor& x) {
   return logical_not_op.call(x, [&] { return comparison(Equal, x, false); });
 }
 
 const Operation logical_and_op(logical_and, "logical_and(input, other)", "Where both are nonzero.",
-                               {.shape = shapes::broadcast});
+                               shapes::broadcast);
 Tensor logical_and(const Tensor& a, const Tensor& b) {
   return logical_and_op.call(a, b, [&] {
     return a.is_sparse() || b.is_sparse() ? (a != false) * (b != false)
@@ -135,18 +134,17 @@ Tensor logical_and(const Tensor& a, const Tensor& b) {
 }
 
 const Operation logical_or_op(logical_or, "logical_or(input, other)", "Where either is nonzero.",
-                              {.shape = shapes::broadcast});
+                              shapes::broadcast);
 Tensor logical_or(const Tensor& a, const Tensor& b) {
   return logical_or_op.call(a, b, [&] { return maximum(a != false, b != false); });
 }
 
-const Operation isnan_op(isnan, "isnan(input)", "input != input.", {.shape = shapes::of_input});
+const Operation isnan_op(isnan, "isnan(input)", "input != input.", shapes::of_input);
 Tensor isnan(const Tensor& x) {
   return isnan_op.call(x, [&] { return comparison(NotEqual, x, x); });
 }
 
-const Operation isinf_op(isinf, "isinf(input)", "|input| == infinity.",
-                         {.shape = shapes::of_input});
+const Operation isinf_op(isinf, "isinf(input)", "|input| == infinity.", shapes::of_input);
 Tensor isinf(const Tensor& x) {
   return isinf_op.call(x, [&] { return abs(x.to(float64)) == HUGE_VAL; });
 }
@@ -154,7 +152,7 @@ Tensor isinf(const Tensor& x) {
 const Operation nan_to_num_op(
     nan_to_num, "nan_to_num(input, nan=None, posinf=None, neginf=None)",
     "Numbers in place of NaN and the infinities: by default 0 and the ends of the dtype's range.",
-    {.shape = shapes::on_pattern, .domain = Domain::All});
+    shapes::on_pattern, Domain::All);
 Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
   return nan_to_num_op.call(x, options, [&] {
     if (!is_floating_point(x.dtype())) return x.clone();
@@ -172,15 +170,14 @@ Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
   });
 }
 
-const Operation isfinite_op(isfinite, "isfinite(input)", "|input| < infinity.",
-                            {.shape = shapes::of_input});
+const Operation isfinite_op(isfinite, "isfinite(input)", "|input| < infinity.", shapes::of_input);
 Tensor isfinite(const Tensor& x) {
   return isfinite_op.call(x, [&] { return abs(x.detach()) < INFINITY; });
 }
 
 const Operation where_op(where, "where(condition, input, other)",
-                         "input where the bool condition holds, else other.",
-                         {.shape = shapes::broadcast, .python = in::Private});
+                         "input where the bool condition holds, else other.", shapes::broadcast,
+                         in::Private);
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   return where_op.call(condition, a, b, [&] {
     if (condition.dtype() != boolean) {

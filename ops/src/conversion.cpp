@@ -21,22 +21,18 @@ Prediction masked_shape(ShapeQuery& query) {
 
 }  // namespace
 
-const Operation to_dtype_op(+[](const Tensor& x, DType dtype) { return x.to(dtype); },
-                            "to/dtype(input, dtype)", "The values in another dtype.",
-                            {.shape = shapes::on_pattern,
-                             .tags = tags::Converts,
-                             .python = in::Nowhere});
+const Operation to_dtype_op(
+    +[](const Tensor& x, DType dtype) { return x.to(dtype); }, "to/dtype(input, dtype)",
+    "The values in another dtype.", shapes::on_pattern, tags::Converts, in::Nowhere);
 Tensor Tensor::to(DType target) const {
   return to_dtype_op.call(*this, target, [&] {
     return target == dtype() ? *this : wrap_like(prim::cast(filled(*this), target), *this);
   });
 }
 
-const Operation to_device_op(+[](const Tensor& x, Device device) { return x.to(device); },
-                             "to/device(input, device)", "The tensor on another device.",
-                             {.shape = shapes::on_pattern,
-                              .tags = tags::Converts,
-                              .python = in::Nowhere});
+const Operation to_device_op(
+    +[](const Tensor& x, Device device) { return x.to(device); }, "to/device(input, device)",
+    "The tensor on another device.", shapes::on_pattern, tags::Converts, in::Nowhere);
 Tensor Tensor::to(Device target) const {
   return to_device_op.call(*this, target, [&] {
     if (target == device()) return *this;
@@ -52,7 +48,7 @@ Tensor Tensor::to(Device target) const {
 
 const Operation contiguous_op(as_function<&Tensor::contiguous>, "contiguous(input)",
                               "This tensor if its values lie in row-major order, else such a copy.",
-                              {.shape = shapes::on_pattern, .python = in::Method});
+                              shapes::on_pattern, in::Method);
 Tensor Tensor::contiguous() const {
   return contiguous_op.call(*this,
                             [&] { return raw_values(*this).is_contiguous() ? *this : clone(); });
@@ -60,17 +56,14 @@ Tensor Tensor::contiguous() const {
 
 const Operation clone_op(as_function<&Tensor::clone>, "clone(input)",
                          "A differentiable copy of the values, on the same pattern.",
-                         {.shape = shapes::on_pattern});
+                         shapes::on_pattern);
 Tensor Tensor::clone() const {
   return clone_op.call(*this, [&] { return wrap_like(prim::clone(raw_values(*this)), *this); });
 }
 
 const Operation to_dense_op(as_function<&Tensor::to_dense>, "to_dense(input)",
                             "The strided form, with zeros at unstored entries. A mask is kept.",
-                            {.shape = shapes::of_input,
-                             .tags = tags::Converts,
-                             .python = in::Method,
-                             .domain = Domain::All});
+                            shapes::of_input, tags::Converts, in::Method, Domain::All);
 Tensor Tensor::to_dense() const {
   return to_dense_op.call(*this, [&] {
     return is_sparse() ? wrap(values_on({}, unmasked(*this)), {}, mask_on({}, *this)) : *this;
@@ -82,7 +75,7 @@ const Operation to_sparse_op(
     "to_sparse(input, layout=sparse_coo, *, blocksize=None, dense_dim=None)",
     "The nonzeros, or stored entries, in a sparse layout. Blocks and dense dimensions are filled "
     "up with stored zeros.",
-    {.shape = shapes::of_input, .tags = tags::Converts, .python = in::Method});
+    shapes::of_input, tags::Converts, in::Method);
 Tensor Tensor::to_sparse(Layout target, const ToSparseOptions& options) const {
   return to_sparse_op.call(*this, target, options, [&] {
     if (target == sparse_semi_structured) {
@@ -108,8 +101,8 @@ Tensor Tensor::to_sparse(Layout target, const ToSparseOptions& options) const {
 
 const Operation sparse_mask_op(
     as_function<&Tensor::sparse_mask>, "sparse_mask(input, mask)",
-    "This tensor's entries where the sparse mask stores one, on mask's pattern.",
-    {.shape = masked_shape, .python = in::Method});
+    "This tensor's entries where the sparse mask stores one, on mask's pattern.", masked_shape,
+    in::Method);
 Tensor Tensor::sparse_mask(const Tensor& mask) const {
   return sparse_mask_op.call(*this, mask, [&] {
     const Pattern& pattern = sparse_pattern(mask);

@@ -117,10 +117,8 @@ constexpr std::string_view convolution_doc =
 const Operation conv2d_op(conv2d,
                           "conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, "
                           "groups=1, *, same_padding=False)",
-                          convolution_doc,
-                          {.shape = shapes::batched,
-                           .precision = Precision::Lowered,
-                           .cost = convolution_cost});
+                          convolution_doc, shapes::batched, Precision::Lowered, convolution_cost,
+                          in::Functional);
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
   return conv2d_op.call(input, weight, bias, options,
@@ -130,10 +128,8 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
 const Operation conv1d_op(conv1d,
                           "conv1d(input, weight, bias=None, stride=1, padding=0, dilation=1, "
                           "groups=1, *, same_padding=False)",
-                          convolution_doc,
-                          {.shape = shapes::batched,
-                           .precision = Precision::Lowered,
-                           .cost = convolution_cost});
+                          convolution_doc, shapes::batched, Precision::Lowered, convolution_cost,
+                          in::Functional);
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
   return conv1d_op.call(input, weight, bias, options,

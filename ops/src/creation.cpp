@@ -127,7 +127,7 @@ Tensor from_host(const void* data, const Shape& shape, DType dtype, const Tensor
 }
 
 const Operation empty_op(empty, "empty(size, *, dtype=None, device=None, requires_grad=False)",
-                         "An uninitialised tensor.", {.shape = shapes::given, .python = in::Top});
+                         "An uninitialised tensor.", shapes::given, in::Top);
 Tensor empty(const Shape& shape, const TensorOptions& options) {
   return empty_op.call(shape, options, [&] {
     return create(options, float32,
@@ -136,27 +136,27 @@ Tensor empty(const Shape& shape, const TensorOptions& options) {
 }
 
 const Operation zeros_op(zeros, "zeros(size, *, dtype=None, device=None, requires_grad=False)",
-                         "A tensor of zeros.", {.shape = shapes::given, .python = in::Top});
+                         "A tensor of zeros.", shapes::given, in::Top);
 Tensor zeros(const Shape& shape, const TensorOptions& options) {
   return zeros_op.call(shape, options, [&] { return constant(shape, 0, float32, options); });
 }
 
 const Operation ones_op(ones, "ones(*size, dtype=None, device=None, requires_grad=False)",
-                        "A tensor of ones.", {.shape = shapes::given, .python = in::Top});
+                        "A tensor of ones.", shapes::given, in::Top);
 Tensor ones(const Shape& shape, const TensorOptions& options) {
   return ones_op.call(shape, options, [&] { return constant(shape, 1, float32, options); });
 }
 
 const Operation full_op(full,
                         "full(size, fill_value, *, dtype=None, device=None, requires_grad=False)",
-                        "A tensor of one value.", {.shape = shapes::given, .python = in::Top});
+                        "A tensor of one value.", shapes::given, in::Top);
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
   return full_op.call(shape, value, options,
                       [&] { return constant(shape, value, default_dtype(value), options); });
 }
 
 const Operation eye_op(eye, "eye(n, *, dtype=None, device=None, requires_grad=False)",
-                       "The identity matrix.", {.python = in::Top});
+                       "The identity matrix.", in::Top);
 Tensor eye(std::int64_t size, const TensorOptions& options) {
   return eye_op.call(size, options, [&] {
     return create(options, float32, [&](DType dtype, Device device) {
@@ -170,7 +170,7 @@ Tensor eye(std::int64_t size, const TensorOptions& options) {
 const Operation arange_op(
     static_cast<Tensor (*)(Scalar, Scalar, Scalar, const TensorOptions&)>(arange),
     "arange(start, end, step=1, *, dtype=None, device=None, requires_grad=False)",
-    "start, start + step, ... short of end.", {.shape = range_shape, .python = in::Top});
+    "start, start + step, ... short of end.", range_shape, in::Top);
 Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options) {
   return arange_op.call(start, end, step, options, [&] {
     const bool whole =
@@ -202,20 +202,20 @@ Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& option
 Tensor arange(Scalar end, const TensorOptions& options) { return arange(0, end, 1, options); }
 
 const Operation rand_op(rand, "rand(*size, dtype=None, device=None, requires_grad=False)",
-                        "Uniform numbers on [0, 1).", {.shape = shapes::given, .python = in::Top});
+                        "Uniform numbers on [0, 1).", shapes::given, in::Top);
 Tensor rand(const Shape& shape, const TensorOptions& options) {
   return rand_op.call(shape, options, [&] { return draw(Distribution::Uniform, shape, options); });
 }
 
 const Operation randn_op(randn, "randn(*size, dtype=None, device=None, requires_grad=False)",
-                         "Standard normal numbers.", {.shape = shapes::given, .python = in::Top});
+                         "Standard normal numbers.", shapes::given, in::Top);
 Tensor randn(const Shape& shape, const TensorOptions& options) {
   return randn_op.call(shape, options, [&] { return draw(Distribution::Normal, shape, options); });
 }
 
 const Operation randint_op(
     randint, "randint(low, high, size, *, dtype=None, device=None, requires_grad=False)",
-    "Uniform integers on [low, high).", {.shape = shapes::given, .python = in::Private});
+    "Uniform integers on [low, high).", shapes::given, in::Private);
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
                const TensorOptions& options) {
   return randint_op.call(low, high, shape, options, [&] {
@@ -235,7 +235,7 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
 const Operation randperm_op(
     randperm, "randperm(n, *, dtype=None, device=None, requires_grad=False)",
     "The numbers below n in random order.",
-    {.shape = [](ShapeQuery& query) { return known(query.step.sizes("n")); }, .python = in::Top});
+    [](ShapeQuery& query) { return known(query.step.sizes("n")); }, in::Top);
 Tensor randperm(std::int64_t count, const TensorOptions& options) {
   return randperm_op.call(count, options, [&] {
     return create(options, int64, [&](DType dtype, Device device) {
@@ -247,31 +247,29 @@ Tensor randperm(std::int64_t count, const TensorOptions& options) {
 
 const Operation empty_like_op(empty_like,
                               "empty_like(input, *, dtype=None, device=None, requires_grad=False)",
-                              "Uninitialised values on the pattern of input.",
-                              {.shape = shapes::on_pattern, .python = in::Top});
+                              "Uninitialised values on the pattern of input.", shapes::on_pattern,
+                              in::Top);
 Tensor empty_like(const Tensor& like, const TensorOptions& options) {
   return empty_like_op.call(like, options, [&] { return create_like(like, options, empty); });
 }
 
 const Operation zeros_like_op(zeros_like,
                               "zeros_like(input, *, dtype=None, device=None, requires_grad=False)",
-                              "Zeros on the pattern of input.",
-                              {.shape = shapes::on_pattern, .python = in::Top});
+                              "Zeros on the pattern of input.", shapes::on_pattern, in::Top);
 Tensor zeros_like(const Tensor& like, const TensorOptions& options) {
   return zeros_like_op.call(like, options, [&] { return create_like(like, options, zeros); });
 }
 
 const Operation ones_like_op(ones_like,
                              "ones_like(input, *, dtype=None, device=None, requires_grad=False)",
-                             "Ones on the pattern of input.",
-                             {.shape = shapes::on_pattern, .python = in::Top});
+                             "Ones on the pattern of input.", shapes::on_pattern, in::Top);
 Tensor ones_like(const Tensor& like, const TensorOptions& options) {
   return ones_like_op.call(like, options, [&] { return create_like(like, options, ones); });
 }
 
 const Operation full_like_op(
     full_like, "full_like(input, fill_value, *, dtype=None, device=None, requires_grad=False)",
-    "One value on the pattern of input.", {.shape = shapes::on_pattern, .python = in::Top});
+    "One value on the pattern of input.", shapes::on_pattern, in::Top);
 Tensor full_like(const Tensor& like, Scalar value, const TensorOptions& options) {
   return full_like_op.call(like, value, options, [&] {
     return create_like(like, options, [&](const Shape& shape, const TensorOptions& set) {
@@ -282,16 +280,16 @@ Tensor full_like(const Tensor& like, Scalar value, const TensorOptions& options)
 
 const Operation rand_like_op(rand_like,
                              "rand_like(input, *, dtype=None, device=None, requires_grad=False)",
-                             "Uniform numbers on the pattern of input.",
-                             {.shape = shapes::on_pattern, .python = in::Top});
+                             "Uniform numbers on the pattern of input.", shapes::on_pattern,
+                             in::Top);
 Tensor rand_like(const Tensor& like, const TensorOptions& options) {
   return rand_like_op.call(like, options, [&] { return create_like(like, options, rand); });
 }
 
 const Operation randn_like_op(randn_like,
                               "randn_like(input, *, dtype=None, device=None, requires_grad=False)",
-                              "Normal numbers on the pattern of input.",
-                              {.shape = shapes::on_pattern, .python = in::Top});
+                              "Normal numbers on the pattern of input.", shapes::on_pattern,
+                              in::Top);
 Tensor randn_like(const Tensor& like, const TensorOptions& options) {
   return randn_like_op.call(like, options, [&] { return create_like(like, options, randn); });
 }

@@ -58,7 +58,7 @@ const Operation sparse_empty_op(
     sparse::empty,
     "sparse.empty(size, *, layout=sparse_csr, dtype=None, device=None, requires_grad=False, "
     "blocksize=None, dense_dim=0, index_dtype=None, nnz=None, masked=False)",
-    "An uninitialised tensor of any type.", {.shape = shapes::given, .python = in::Nowhere});
+    "An uninitialised tensor of any type.", shapes::given, in::Nowhere);
 Tensor sparse::empty(const Shape& size, const EmptyOptions& options) {
   return sparse_empty_op.call(size, options, [&] {
     const Pattern pattern =

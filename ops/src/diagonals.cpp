@@ -49,7 +49,7 @@ Tensor triangle(const Tensor& x, Int offset, bool lower) {
 const Operation diagonal_op(
     diagonal, "diagonal(input, offset=0, dim1=0, dim2=1)",
     "The elements at (i, i + offset), as the last dimension. A view, or COO for a sparse tensor.",
-    {.tags = tags::View, .domain = Domain::All});
+    tags::View, Domain::All);
 Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t dim1, std::int64_t dim2) {
   return diagonal_op.call(x, offset, dim1, dim2, [&] {
     if (x.is_masked())
@@ -82,20 +82,20 @@ Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t dim1, std::in
 
 const Operation tril_op(tril, "tril(input, diagonal=0)",
                         "The entries on and below a diagonal, in the same layout.",
-                        {.shape = shapes::of_input, .domain = Domain::All});
+                        shapes::of_input, Domain::All);
 Tensor tril(const Tensor& x, std::int64_t diagonal) {
   return tril_op.call(x, diagonal, [&] { return triangle(x, diagonal, true); });
 }
 
 const Operation triu_op(triu, "triu(input, diagonal=0)",
                         "The entries on and above a diagonal, in the same layout.",
-                        {.shape = shapes::of_input, .domain = Domain::All});
+                        shapes::of_input, Domain::All);
 Tensor triu(const Tensor& x, std::int64_t diagonal) {
   return triu_op.call(x, diagonal, [&] { return triangle(x, diagonal, false); });
 }
 
 const Operation block_diag_op(block_diag, "block_diag(tensors)", "Matrices along a diagonal.",
-                              {.python = in::Private});
+                              in::Private);
 Tensor block_diag(const std::vector<Tensor>& tensors) {
   return block_diag_op.call(tensors, [&] {
     require_some(tensors);
@@ -124,8 +124,8 @@ Tensor block_diag(const std::vector<Tensor>& tensors) {
 
 const Operation sparse_diags_op(
     sparse::diags, "sparse.diags(diagonals, offsets, size=None, layout=sparse_csr, blocksize=None)",
-    "A matrix that stores each vector along the diagonal of that offset.",
-    {.shape = shapes::given, .python = in::Private});
+    "A matrix that stores each vector along the diagonal of that offset.", shapes::given,
+    in::Private);
 Tensor sparse::diags(const std::vector<Tensor>& diagonals, const std::vector<std::int64_t>& offsets,
                      const DiagsOptions& options) {
   return sparse_diags_op.call(diagonals, offsets, options, [&] {
@@ -160,7 +160,7 @@ Tensor sparse::diags(const std::vector<Tensor>& diagonals, const std::vector<std
 const Operation sparse_eye_op(
     sparse::eye,
     "sparse.eye(n, layout=sparse_csr, *, dtype=None, device=None, requires_grad=False)",
-    "The identity matrix.", {.python = in::Nowhere});
+    "The identity matrix.", in::Nowhere);
 Tensor sparse::eye(std::int64_t size, Layout layout, const TensorOptions& options) {
   return sparse_eye_op.call(size, layout, options, [&] {
     const Tensor one = ones({}, {options.dtype, options.device});

@@ -200,7 +200,7 @@ class Contraction {
 
 const Operation einsum_op(einsum, "einsum(equation, operands)",
                           "A sum of products of strided tensors in Einstein's notation.",
-                          {.precision = Precision::Lowered, .python = in::Private});
+                          Precision::Lowered, in::Private);
 Tensor einsum(const std::string& equation, const std::vector<Tensor>& operands) {
   return einsum_op.call(equation, operands, [&] {
     require_some(operands);

@@ -105,8 +105,8 @@ Region::Region(const Shape& whole, const std::vector<Index>& indices) {
 }
 
 const Operation index_op(as_function<&Tensor::index>, "index(input, indices)",
-                         "input[indices], for positions and slices.",
-                         {.shape = region_shape, .tags = tags::View, .python = in::Nowhere});
+                         "input[indices], for positions and slices.", region_shape, tags::View,
+                         in::Nowhere);
 Tensor Tensor::index(const std::vector<Index>& indices) const {
   return index_op.call(*this, indices, [&] {
     if (is_masked())
@@ -122,22 +122,21 @@ Tensor Tensor::index(const std::vector<Index>& indices) const {
 Tensor Tensor::operator[](std::int64_t position) const { return index({position}); }
 
 const Operation slice_op(slice, "slice(input, dim, start=None, stop=None, step=None)",
-                         "Python's slicing along dim.",
-                         {.shape = shapes::cut, .tags = tags::View, .python = in::Nowhere});
+                         "Python's slicing along dim.", shapes::cut, tags::View, in::Nowhere);
 Tensor slice(const Tensor& x, std::int64_t dim, const Slice& range) {
   return slice_op.call(x, dim, range, [&] { return index_along(x, dim, range); });
 }
 
 const Operation select_op(select, "select(input, dim, index)",
                           "One position, without its dimension. A view of a strided tensor.",
-                          {.shape = shapes::without_dim, .tags = tags::View});
+                          shapes::without_dim, tags::View);
 Tensor select(const Tensor& x, std::int64_t dim, std::int64_t position) {
   return select_op.call(x, dim, position, [&] { return index_along(x, dim, position); });
 }
 
 const Operation narrow_op(narrow, "narrow(input, dim, start, length)",
                           "length positions from start. A view of a strided tensor.",
-                          {.shape = narrowed_shape, .tags = tags::View});
+                          narrowed_shape, tags::View);
 Tensor narrow(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_t length) {
   return narrow_op.call(x, dim, start, length, [&] {
     const Int size = x.size(dim);
@@ -152,7 +151,7 @@ Tensor narrow(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_
 
 const Operation index_select_op(index_select, "index_select(input, dim, index)",
                                 "A copy of the positions along dim that index lists.",
-                                {.shape = selected_shape});
+                                selected_shape);
 Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index) {
   return index_select_op.call(x, dim, index, [&] {
     if (x.is_masked())

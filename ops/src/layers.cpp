@@ -14,10 +14,7 @@ using namespace detail;
 const Operation dropout_op(
     dropout, "dropout(input, p=0.5, training=True)",
     "In training, zeroes each stored entry with probability p and divides the rest by 1 - p.",
-    {.shape = shapes::on_pattern,
-     .tags = tags::Converts,
-     .python = in::Private,
-     .domain = Domain::All});
+    shapes::on_pattern, tags::Converts, in::Private, Domain::All);
 Tensor dropout(const Tensor& input, double p, bool training) {
   return dropout_op.call(input, p, training, [&] {
     if (!(p >= 0 && p <= 1)) fail<ValueError>("p is {}, but must be from 0 to 1.", p);
@@ -36,8 +33,8 @@ const Operation embedding_op(
     embedding, "embedding(input, weight, *, sparse=False, padding_idx=None)",
     "weight[input]. With sparse, a leaf's gradient is COO with just the "
     "rows that were looked up. Row padding_idx gets none.",
-    {.shape = [](ShapeQuery& query) { return known(query.shape()) + known(query.shape(1), 1); },
-     .python = in::Functional});
+    [](ShapeQuery& query) { return known(query.shape()) + known(query.shape(1), 1); },
+    in::Functional);
 Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options) {
   return embedding_op.call(input, weight, options, [&] {
     const Array& table = strided_values(weight);

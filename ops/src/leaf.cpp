@@ -68,8 +68,8 @@ bool Tensor::is_leaf() const { return detail::is_leaf(raw_values(*this)); }
 
 const Operation requires_grad_in_place_op(
     as_function<&Tensor::requires_grad_>, "requires_grad_(input, requires_grad=True)",
-    "Makes a leaf collect gradients, or stop collecting them.",
-    {.shape = shapes::on_pattern, .tags = tags::Writes, .python = in::Nowhere});
+    "Makes a leaf collect gradients, or stop collecting them.", shapes::on_pattern, tags::Writes,
+    in::Nowhere);
 Tensor Tensor::requires_grad_(bool enabled) const {
   return requires_grad_in_place_op.call(*this, enabled, [&] {
     if (!enabled) check_leaf(*this);
@@ -79,8 +79,7 @@ Tensor Tensor::requires_grad_(bool enabled) const {
 }
 
 const Operation detach_op(as_function<&Tensor::detach>, "detach(input)",
-                          "The same memory and pattern, outside the graph.",
-                          {.shape = shapes::on_pattern});
+                          "The same memory and pattern, outside the graph.", shapes::on_pattern);
 Tensor Tensor::detach() const {
   return detach_op.call(*this, [&] { return wrap_like(raw_values(*this).alias(), *this); });
 }

@@ -40,43 +40,38 @@ Tensor softmax_of_stored(bool log, const Tensor& x, Int dim) {
 }  // namespace
 
 const Operation softmax_op(softmax, "softmax(input, dim)", "e^x / sum(e^x) along dim.",
-                           {.shape = shapes::of_input,
-                            .tags = tags::Fills,
-                            .python = in::Top | in::Method | in::Functional,
-                            .domain = Domain::All});
+                           shapes::of_input, tags::Fills, in::Top, in::Method, in::Functional,
+                           Domain::All);
 Tensor softmax(const Tensor& x, std::int64_t dim) {
   return softmax_op.call(x, dim, [&] { return softmax_along(false, x, dim); });
 }
 
 const Operation log_softmax_op(log_softmax, "log_softmax(input, dim)",
-                               "x - logsumexp(x) along dim.",
-                               {.shape = shapes::of_input,
-                                .tags = tags::Fills,
-                                .python = in::Top | in::Method | in::Functional,
-                                .domain = Domain::All});
+                               "x - logsumexp(x) along dim.", shapes::of_input, tags::Fills,
+                               in::Top, in::Method, in::Functional, Domain::All);
 Tensor log_softmax(const Tensor& x, std::int64_t dim) {
   return log_softmax_op.call(x, dim, [&] { return softmax_along(true, x, dim); });
 }
 
 const Operation sparse_softmax_op(
     sparse::softmax, "sparse.softmax(input, dim)",
-    "e^x / sum(e^x) over the stored entries along dim, on the same pattern.",
-    {.shape = shapes::on_pattern, .python = in::Private});
+    "e^x / sum(e^x) over the stored entries along dim, on the same pattern.", shapes::on_pattern,
+    in::Private);
 Tensor sparse::softmax(const Tensor& input, std::int64_t dim) {
   return sparse_softmax_op.call(input, dim, [&] { return softmax_of_stored(false, input, dim); });
 }
 
 const Operation sparse_log_softmax_op(sparse::log_softmax, "sparse.log_softmax(input, dim)",
                                       "The logarithm of sparse.softmax, at the stored entries.",
-                                      {.shape = shapes::on_pattern, .python = in::Private});
+                                      shapes::on_pattern, in::Private);
 Tensor sparse::log_softmax(const Tensor& input, std::int64_t dim) {
   return sparse_log_softmax_op.call(input, dim,
                                     [&] { return softmax_of_stored(true, input, dim); });
 }
 
 const Operation cumsum_op(cumsum, "cumsum(input, dim)",
-                          "Running sums along dim. Absent entries stay absent.",
-                          {.shape = shapes::of_input, .tags = tags::Fills, .domain = Domain::All});
+                          "Running sums along dim. Absent entries stay absent.", shapes::of_input,
+                          tags::Fills, Domain::All);
 Tensor cumsum(const Tensor& x, std::int64_t dim) {
   return cumsum_op.call(x, dim, [&] {
     if (x.dim() == 0) return reshape(cumsum(reshape(x, 1), dim), {});

@@ -42,8 +42,8 @@ Tensor bounded_log(const Tensor& p) {
 }  // namespace
 
 const Operation mse_loss_op(mse_loss, "mse_loss(input, target, *, reduction='mean')",
-                            "(input - target)^2, for equal shapes.",
-                            {.precision = Precision::Widened, .python = in::Functional});
+                            "(input - target)^2, for equal shapes.", Precision::Widened,
+                            in::Functional);
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
   return mse_loss_op.call(input, target, options, [&] {
     return pointwise_loss(input, target, options,
@@ -53,8 +53,8 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& op
 
 const Operation binary_cross_entropy_op(
     binary_cross_entropy, "binary_cross_entropy(input, target, *, reduction='mean')",
-    "-(t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100.",
-    {.precision = Precision::Widened, .python = in::Functional});
+    "-(t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100.", Precision::Widened,
+    in::Functional);
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const LossOptions& options) {
   return binary_cross_entropy_op.call(input, target, options, [&] {
     return pointwise_loss(input, target, options, [](const Tensor& p, const Tensor& t) {
@@ -68,8 +68,8 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const Los
 const Operation binary_cross_entropy_with_logits_op(
     binary_cross_entropy_with_logits,
     "binary_cross_entropy_with_logits(input, target, *, reduction='mean')",
-    "binary_cross_entropy of sigmoid(input), without its overflow.",
-    {.precision = Precision::Widened, .python = in::Functional});
+    "binary_cross_entropy of sigmoid(input), without its overflow.", Precision::Widened,
+    in::Functional);
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
                                         const LossOptions& options) {
   return binary_cross_entropy_with_logits_op.call(input, target, options, [&] {

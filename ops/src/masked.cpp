@@ -18,7 +18,7 @@ const Operation as_masked_tensor_op(
     masked::as_masked_tensor, "as_masked_tensor(data, mask)",
     "data, present where the bool mask is true. Differentiable. The result has the data's layout "
     "if that is sparse, else the mask's.",
-    {.shape = shapes::of_input, .python = in::Masked});
+    shapes::of_input, in::Masked);
 Tensor masked::as_masked_tensor(const Tensor& data, const Tensor& mask) {
   Tensor view = as_masked_tensor_op.call(data, mask, [&] {
     if (mask.dtype() != boolean) {
@@ -37,7 +37,7 @@ Tensor masked::as_masked_tensor(const Tensor& data, const Tensor& mask) {
 const Operation masked_tensor_op(masked::masked_tensor,
                                  "masked_tensor(data, mask, requires_grad=False)",
                                  "as_masked_tensor as a new leaf, with a copy of the data.",
-                                 {.shape = shapes::of_input, .python = in::Masked});
+                                 shapes::of_input, in::Masked);
 Tensor masked::masked_tensor(const Tensor& data, const Tensor& mask, bool requires_grad) {
   return masked_tensor_op.call(data, mask, requires_grad, [&] {
     const Tensor view = as_masked_tensor(data.detach(), mask);
@@ -47,9 +47,7 @@ Tensor masked::masked_tensor(const Tensor& data, const Tensor& mask, bool requir
 
 const Operation get_data_op(as_function<&Tensor::get_data>, "get_data(input)",
                             "A plain tensor with zeros at the absent entries. Differentiable.",
-                            {.shape = shapes::on_pattern,
-                             .tags = tags::Converts,
-                             .python = in::Method});
+                            shapes::on_pattern, tags::Converts, in::Method);
 Tensor Tensor::get_data() const {
   Tensor data = get_data_op.call(*this, [&] { return zero_filled(*this); });
   mark_as_copy(raw_values(data), raw_values(*this));
@@ -58,7 +56,7 @@ Tensor Tensor::get_data() const {
 
 const Operation get_mask_op(as_function<&Tensor::get_mask>, "get_mask(input)",
                             "A copy of the mask, in this layout. True means present.",
-                            {.shape = shapes::on_pattern, .python = in::Method});
+                            shapes::on_pattern, in::Method);
 Tensor Tensor::get_mask() const {
   Tensor mask = get_mask_op.call(*this, [&] {
     if (is_masked()) return wrap(compute::clone(mask_of(*this)), pattern_of(*this));
@@ -70,10 +68,8 @@ Tensor Tensor::get_mask() const {
 }
 
 const Operation to_tensor_op(as_function<&Tensor::to_tensor>, "to_tensor(input, fill)",
-                             "A plain tensor with fill at the absent entries.",
-                             {.shape = shapes::on_pattern,
-                              .tags = tags::Converts,
-                              .python = in::Private});
+                             "A plain tensor with fill at the absent entries.", shapes::on_pattern,
+                             tags::Converts, in::Private);
 Tensor Tensor::to_tensor(Scalar fill) const {
   return to_tensor_op.call(*this, fill, [&] {
     if (!is_masked()) return *this;
@@ -85,7 +81,7 @@ Tensor Tensor::to_tensor(Scalar fill) const {
 
 const Operation forward_fill_op(forward_fill, "forward_fill(input, dim)",
                                 "Gives each absent entry the last present one before it along dim.",
-                                {.shape = shapes::of_input});
+                                shapes::of_input);
 Tensor forward_fill(const Tensor& x, std::int64_t dim) {
   return forward_fill_op.call(x, dim, [&] {
     const Int along = wrap_dim(dim, x.dim());

@@ -201,9 +201,7 @@ std::vector<std::string_view> detail::choices_of<sparse::Reduce>() {
 
 const Operation matmul_op(matmul, "matmul(input, other)",
                           "The matrix product, in any layouts. It is sparse if both factors are.",
-                          {.shape = shapes::product,
-                           .precision = Precision::Lowered,
-                           .cost = product_cost<0>});
+                          shapes::product, Precision::Lowered, product_cost<0>);
 Tensor matmul(const Tensor& a, const Tensor& b) {
   return matmul_op.call(a, b, [&] {
     check_factor_dtypes(a, b);
@@ -216,7 +214,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 }
 
 const Operation bmm_op(bmm, "bmm(input, mat2)", "matmul of two equally long batches of matrices.",
-                       {.shape = shapes::product, .precision = Precision::Lowered});
+                       shapes::product, Precision::Lowered);
 Tensor bmm(const Tensor& a, const Tensor& b) {
   return bmm_op.call(a, b, [&] {
     if (a.dim() != 3 || b.dim() != 3 || a.size(0) != b.size(0)) {
@@ -229,11 +227,8 @@ Tensor bmm(const Tensor& a, const Tensor& b) {
 
 const Operation addmm_op(addmm, "addmm(input, mat1, mat2, *, beta=1.0, alpha=1.0, out=None)",
                          "beta * input + alpha * (mat1 @ mat2). It is sparse if all three are.",
-                         {.shape = shapes::added_product,
-                          .tags = tags::Writes,
-                          .precision = Precision::Lowered,
-                          .cost = product_cost<1>,
-                          .python = in::Top | in::Method | in::Sparse});
+                         shapes::added_product, tags::Writes, Precision::Lowered, product_cost<1>,
+                         in::Top, in::Method, in::Sparse);
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
              const AddmmOptions& options) {
   return addmm_op.call(input, mat1, mat2, options, [&] {
@@ -267,10 +262,7 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
 
 const Operation linear_op(linear, "linear(input, weight, bias=None)",
                           "input @ weight.T + bias, for a weight of [out, in] in any layout.",
-                          {.shape = linear_shape,
-                           .precision = Precision::Lowered,
-                           .cost = product_cost<0>,
-                           .python = in::Functional});
+                          linear_shape, Precision::Lowered, product_cost<0>, in::Functional);
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   return linear_op.call(input, weight, bias, [&] {
     if (weight.dim() != 2 || input.dim() == 0 || input.size(-1) != weight.size(1)) {
@@ -299,10 +291,7 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
 const Operation sparse_mm_op(
     sparse::mm, "sparse.mm(mat1, mat2, reduce='sum')",
     "The 'sum', 'mean', 'amax' or 'amin' of mat1[i, k] * mat2[k, j] over the stored k of each row.",
-    {.shape = shapes::product,
-     .precision = Precision::Lowered,
-     .cost = product_cost<0>,
-     .python = in::Private});
+    shapes::product, Precision::Lowered, product_cost<0>, in::Private);
 Tensor sparse::mm(const Tensor& a, const Tensor& b, Reduce reduce) {
   return sparse_mm_op.call(a, b, reduce, [&] {
     check_matrices(a, b);
@@ -326,10 +315,7 @@ Tensor sparse::mm(const Tensor& a, const Tensor& b, Reduce reduce) {
 const Operation sparse_sampled_addmm_op(
     sparse::sampled_addmm, "sparse.sampled_addmm(input, mat1, mat2, *, beta=1.0, alpha=1.0)",
     "beta * input + alpha * (mat1 @ mat2) at the entries that the sparse input stores.",
-    {.shape = sampled_shape,
-     .precision = Precision::Lowered,
-     .cost = sampled_cost,
-     .python = in::Sparse});
+    sampled_shape, Precision::Lowered, sampled_cost, in::Sparse);
 Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
                              const SampledOptions& options) {
   return sparse_sampled_addmm_op.call(input, mat1, mat2, options, [&] {

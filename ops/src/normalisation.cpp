@@ -153,7 +153,7 @@ void track(const BatchNormOptions& options, const Normalised& batch, const Tenso
 const Operation layer_norm_op(
     layer_norm, "layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-5)",
     "(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions.",
-    {.shape = shapes::of_input});
+    shapes::of_input, in::Functional);
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
                   const LayerNormOptions& options) {
   return layer_norm_op.call(input, normalized_shape, options, [&] {
@@ -179,8 +179,8 @@ const Operation batch_norm_op(
     batch_norm,
     "batch_norm(input, running_mean?, running_var?, weight=None, bias=None, training=False, "
     "momentum=0.1, eps=1e-5)",
-    "(x - mean) / sqrt(variance + eps) * weight + bias, for each channel.",
-    {.shape = shapes::of_input});
+    "(x - mean) / sqrt(variance + eps) * weight + bias, for each channel.", shapes::of_input,
+    in::Functional);
 Tensor batch_norm(const Tensor& input, const BatchNormOptions& options) {
   return batch_norm_op.call(input, options, [&] {
     require_floating_masked_or_strided(input);
@@ -215,8 +215,8 @@ Tensor batch_norm(const Tensor& input, const BatchNormOptions& options) {
 }
 
 const Operation normalize_op(normalize, "normalize(input, p=2.0, dim=1, eps=1e-12)",
-                             "x / max(norm(x, p, dim), eps).",
-                             {.shape = shapes::of_input, .precision = Precision::Widened});
+                             "x / max(norm(x, p, dim), eps).", shapes::of_input, Precision::Widened,
+                             in::Functional);
 Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
   return normalize_op.call(x, options, [&] {
     check_floating(x);

@@ -61,7 +61,7 @@ Tensor copy_of_constant(const Tensor& data, bool requires_grad) {
 }
 
 const Operation constant_op(copy_of_constant, "tensor(data, requires_grad=False)",
-                            "A copy of data that a program holds.", {.python = in::Nowhere});
+                            "A copy of data that a program holds.", in::Nowhere);
 
 }  // namespace
 

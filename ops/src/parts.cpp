@@ -39,9 +39,9 @@ Prediction parts_shape(ShapeQuery& query) {
 
 }  // namespace
 
-const Operation to_parts_op(+[](const Tensor& x) { return to_parts(x).tensors; }, "to_parts(input)",
-                            "Any tensor as strided tensors.",
-                            {.shape = parts_shape, .python = in::Private});
+const Operation to_parts_op(
+    +[](const Tensor& x) { return to_parts(x).tensors; }, "to_parts(input)",
+    "Any tensor as strided tensors.", parts_shape, in::Private);
 Parts to_parts(const Tensor& x) {
   Tracer* tracer = active_tracer();
   const Description description{x.layout(), tracer == nullptr ? x.shape() : tracer->shape_codes(x),
@@ -61,8 +61,8 @@ Parts to_parts(const Tensor& x) {
 }
 
 const Operation from_parts_op(from_parts, "from_parts(layout, size, masked, parts)",
-                              "The reverse of to_parts. Indices are checked.",
-                              {.shape = shapes::given, .python = in::Private});
+                              "The reverse of to_parts. Indices are checked.", shapes::given,
+                              in::Private);
 Tensor from_parts(const Description& description, const std::vector<Tensor>& tensors) {
   return from_parts_op.call(description, tensors, [&] {
     const auto& [layout, shape, is_masked] = description;

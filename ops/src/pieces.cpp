@@ -113,8 +113,7 @@ std::vector<std::string_view> detail::choices_of<PadMode>() {
 }
 
 const Operation split_with_sizes_op(split_with_sizes, "split_with_sizes(input, split_sizes, dim=0)",
-                                    "Pieces of these sizes along dim.",
-                                    {.shape = shapes::cut, .python = in::Private});
+                                    "Pieces of these sizes along dim.", shapes::cut, in::Private);
 std::vector<Tensor> split_with_sizes(const Tensor& x, const std::vector<std::int64_t>& sizes,
                                      std::int64_t dim) {
   return split_with_sizes_op.call(x, sizes, dim, [&] {
@@ -133,8 +132,8 @@ std::vector<Tensor> split_with_sizes(const Tensor& x, const std::vector<std::int
 }
 
 const Operation split_op(split, "split(input, size, dim=0)",
-                         "Pieces of this size along dim; the last may be shorter.",
-                         {.shape = shapes::cut, .python = in::Private});
+                         "Pieces of this size along dim; the last may be shorter.", shapes::cut,
+                         in::Private);
 std::vector<Tensor> split(const Tensor& x, std::int64_t size, std::int64_t dim) {
   return split_op.call(x, size, dim, [&] {
     const Int length = x.size(dim);
@@ -147,7 +146,7 @@ std::vector<Tensor> split(const Tensor& x, std::int64_t size, std::int64_t dim) 
 }
 
 const Operation chunk_op(chunk, "chunk(input, chunks, dim=0)", "split into at most chunks pieces.",
-                         {.shape = shapes::cut, .python = in::Private});
+                         shapes::cut, in::Private);
 std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim) {
   return chunk_op.call(x, chunks, dim, [&] {
     if (chunks < 1) fail<ValueError>("chunks is {}, but must be at least 1.", chunks);
@@ -162,7 +161,7 @@ std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim
 const Operation unbind_op(
     unbind, "unbind(input, dim=0)",
     "Each position along dim, without that dimension. Views of a strided tensor.",
-    {.shape = shapes::without_dim, .python = in::Private});
+    shapes::without_dim, in::Private);
 std::vector<Tensor> unbind(const Tensor& x, std::int64_t dim) {
   return unbind_op.call(x, dim, [&] {
     std::vector<Tensor> pieces(x.size(dim));
@@ -179,7 +178,7 @@ std::vector<Tensor> unbind(const Tensor& x, std::int64_t dim) {
 }
 
 const Operation flip_op(flip, "flip(input, dims)", "A copy with the order along dims reversed.",
-                        {.shape = shapes::of_input, .python = in::Private});
+                        shapes::of_input, in::Private);
 Tensor flip(const Tensor& x, const Dims& dims) {
   return flip_op.call(x, dims, [&] {
     Tensor flipped = dims.empty() ? x.clone() : x;
@@ -199,7 +198,7 @@ Tensor flip(const Tensor& x, const Dims& dims) {
 
 const Operation roll_op(roll, "roll(input, shifts, dims=None)",
                         "A copy with position i along dims moved to (i + shift) mod size.",
-                        {.shape = shapes::of_input});
+                        shapes::of_input);
 Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims) {
   return roll_op.call(x, shifts, dims, [&] {
     if (shifts.size() != std::max<Int>(dims.size(), 1)) {
@@ -225,7 +224,7 @@ Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims) {
 const Operation repeat_op(
     repeat, "repeat(input, counts)",
     "Whole copies side by side, this many along each dimension. More counts add dimensions.",
-    {.python = in::Private});
+    in::Private);
 Tensor repeat(const Tensor& x, const Shape& counts) {
   return repeat_op.call(x, counts, [&] {
     if (counts.size() < x.dim() || std::ranges::any_of(counts, [](Int n) { return n < 0; })) {
@@ -244,8 +243,8 @@ Tensor repeat(const Tensor& x, const Shape& counts) {
 
 const Operation repeat_interleave_op(repeat_interleave,
                                      "repeat_interleave(input, repeats, dim=None)",
-                                     "Each position along dim, repeats times.",
-                                     {.shape = interleaved_shape, .python = in::Private});
+                                     "Each position along dim, repeats times.", interleaved_shape,
+                                     in::Private);
 Tensor repeat_interleave(const Tensor& x, const Operand& repeats, std::optional<std::int64_t> dim) {
   return repeat_interleave_op.call(x, repeats, dim, [&] {
     const Tensor whole = dim ? x : flatten(x);
@@ -277,7 +276,7 @@ Tensor repeat_interleave(const Tensor& x, const Operand& repeats, std::optional<
 const Operation pad_op(
     pad, "pad(input, pad, mode='constant', value=None)",
     "Adds pad[0] before and pad[1] after the last dimension, and so on towards the first.",
-    {.python = in::Functional});
+    in::Functional);
 Tensor pad(const Tensor& x, const Shape& amounts, const PadOptions& options) {
   return pad_op.call(x, amounts, options, [&] {
     if (amounts.size() % 2 != 0 || amounts.size() > 2 * x.dim()) {

@@ -259,8 +259,8 @@ Tensor adaptive_pool(Pool kind, const Tensor& input, Int sides, const Shape& out
 const Operation max_pool2d_op(
     max_pool2d,
     "max_pool2d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)",
-    "The largest element of each window. The first such gets the gradient.",
-    {.shape = shapes::batched, .python = in::Functional});
+    "The largest element of each window. The first such gets the gradient.", shapes::batched,
+    in::Functional);
 Tensor max_pool2d(const Tensor& input, const Shape& kernel_size, const MaxPoolOptions& options) {
   return max_pool2d_op.call(input, kernel_size, options, [&] {
     return sliding_pool(Pool::Max, input, 2, kernel_size, options);
@@ -270,8 +270,8 @@ Tensor max_pool2d(const Tensor& input, const Shape& kernel_size, const MaxPoolOp
 const Operation max_pool1d_op(
     max_pool1d,
     "max_pool1d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)",
-    "The largest element of each window. The first such gets the gradient.",
-    {.shape = shapes::batched, .python = in::Functional});
+    "The largest element of each window. The first such gets the gradient.", shapes::batched,
+    in::Functional);
 Tensor max_pool1d(const Tensor& input, const Shape& kernel_size, const MaxPoolOptions& options) {
   return max_pool1d_op.call(input, kernel_size, options, [&] {
     return sliding_pool(Pool::Max, input, 1, kernel_size, options);
@@ -281,8 +281,7 @@ Tensor max_pool1d(const Tensor& input, const Shape& kernel_size, const MaxPoolOp
 const Operation avg_pool2d_op(avg_pool2d,
                               "avg_pool2d(input, kernel_size, stride=None, padding=0, "
                               "ceil_mode=False, count_include_pad=True)",
-                              "The mean of each window.",
-                              {.shape = shapes::batched, .python = in::Functional});
+                              "The mean of each window.", shapes::batched, in::Functional);
 Tensor avg_pool2d(const Tensor& input, const Shape& kernel_size, const AvgPoolOptions& options) {
   return avg_pool2d_op.call(input, kernel_size, options,
                             [&] { return average_pool(input, 2, kernel_size, options); });
@@ -291,8 +290,7 @@ Tensor avg_pool2d(const Tensor& input, const Shape& kernel_size, const AvgPoolOp
 const Operation avg_pool1d_op(avg_pool1d,
                               "avg_pool1d(input, kernel_size, stride=None, padding=0, "
                               "ceil_mode=False, count_include_pad=True)",
-                              "The mean of each window.",
-                              {.shape = shapes::batched, .python = in::Functional});
+                              "The mean of each window.", shapes::batched, in::Functional);
 Tensor avg_pool1d(const Tensor& input, const Shape& kernel_size, const AvgPoolOptions& options) {
   return avg_pool1d_op.call(input, kernel_size, options,
                             [&] { return average_pool(input, 1, kernel_size, options); });
@@ -301,7 +299,7 @@ Tensor avg_pool1d(const Tensor& input, const Shape& kernel_size, const AvgPoolOp
 const Operation adaptive_avg_pool2d_op(adaptive_avg_pool2d,
                                        "adaptive_avg_pool2d(input, output_size)",
                                        "The means of output_size windows that cover the input.",
-                                       {.shape = shapes::batched, .python = in::Functional});
+                                       shapes::batched, in::Functional);
 Tensor adaptive_avg_pool2d(const Tensor& input, const Shape& output_size) {
   return adaptive_avg_pool2d_op.call(
       input, output_size, [&] { return adaptive_pool(Pool::Mean, input, 2, output_size); });
@@ -310,7 +308,7 @@ Tensor adaptive_avg_pool2d(const Tensor& input, const Shape& output_size) {
 const Operation adaptive_avg_pool1d_op(adaptive_avg_pool1d,
                                        "adaptive_avg_pool1d(input, output_size)",
                                        "The means of output_size windows that cover the input.",
-                                       {.shape = shapes::batched, .python = in::Functional});
+                                       shapes::batched, in::Functional);
 Tensor adaptive_avg_pool1d(const Tensor& input, const Shape& output_size) {
   return adaptive_avg_pool1d_op.call(
       input, output_size, [&] { return adaptive_pool(Pool::Mean, input, 1, output_size); });
@@ -319,7 +317,7 @@ Tensor adaptive_avg_pool1d(const Tensor& input, const Shape& output_size) {
 const Operation adaptive_max_pool2d_op(adaptive_max_pool2d,
                                        "adaptive_max_pool2d(input, output_size)",
                                        "The maxima of output_size windows that cover the input.",
-                                       {.shape = shapes::batched, .python = in::Functional});
+                                       shapes::batched, in::Functional);
 Tensor adaptive_max_pool2d(const Tensor& input, const Shape& output_size) {
   return adaptive_max_pool2d_op.call(
       input, output_size, [&] { return adaptive_pool(Pool::Max, input, 2, output_size); });
@@ -328,7 +326,7 @@ Tensor adaptive_max_pool2d(const Tensor& input, const Shape& output_size) {
 const Operation adaptive_max_pool1d_op(adaptive_max_pool1d,
                                        "adaptive_max_pool1d(input, output_size)",
                                        "The maxima of output_size windows that cover the input.",
-                                       {.shape = shapes::batched, .python = in::Functional});
+                                       shapes::batched, in::Functional);
 Tensor adaptive_max_pool1d(const Tensor& input, const Shape& output_size) {
   return adaptive_max_pool1d_op.call(
       input, output_size, [&] { return adaptive_pool(Pool::Max, input, 1, output_size); });

@@ -40,19 +40,14 @@ Tensor detail::safe_root(const Tensor& x, double p) {
 }
 
 const Operation sum_op(sum, "sum(input, dim=None, keepdim=False)",
-                       "The sum over dim, or over everything.",
-                       {.shape = shapes::reduced, .domain = Domain::All});
+                       "The sum over dim, or over everything.", shapes::reduced, Domain::All);
 Tensor sum(const Tensor& x, const Dims& dims, bool keepdim) {
   return sum_op.call(x, dims, keepdim,
                      [&] { return ReducedDims(x.shape(), dims, keepdim).of(ReduceOp::Sum, x); });
 }
 
 const Operation norm_op(norm, "norm(input, dim=None, keepdim=False)", "sqrt(sum(x^2)).",
-                        {.shape = shapes::reduced,
-                         .tags = tags::Kinks,
-                         .precision = Precision::Widened,
-                         .python = in::Nowhere,
-                         .domain = Domain::All});
+                        shapes::reduced, tags::Kinks, Precision::Widened, in::Nowhere, Domain::All);
 Tensor norm(const Tensor& x, const Dims& dims, bool keepdim) {
   return norm_op.call(x, dims, keepdim, [&] {
     check_floating(x);
@@ -61,10 +56,8 @@ Tensor norm(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 const Operation vector_norm_op(vector_norm, "vector_norm(x, ord=2, dim=None, keepdim=False)",
-                               "sum(|x|^ord)^(1/ord), for ord from 0 to infinity.",
-                               {.shape = shapes::reduced,
-                                .precision = Precision::Widened,
-                                .python = in::Linalg});
+                               "sum(|x|^ord)^(1/ord), for ord from 0 to infinity.", shapes::reduced,
+                               Precision::Widened, in::Linalg);
 Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
   return vector_norm_op.call(x, ord, dims, keepdim, [&] {
     if (!(ord >= 0)) fail<ValueError>("the order is {}, but must be at least 0.", ord);
@@ -79,8 +72,7 @@ Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) 
 }
 
 const Operation prod_op(prod, "prod(input, dim=None, keepdim=False)",
-                        "The product over dim, or over everything.",
-                        {.shape = shapes::reduced, .domain = Domain::All});
+                        "The product over dim, or over everything.", shapes::reduced, Domain::All);
 Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
   return prod_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
@@ -90,25 +82,22 @@ Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 const Operation amax_op(amax, "amax(input, dim=None, keepdim=False)",
-                        "The largest element. Ties share the gradient.",
-                        {.shape = shapes::reduced, .tags = tags::Kinks, .domain = Domain::All});
+                        "The largest element. Ties share the gradient.", shapes::reduced,
+                        tags::Kinks, Domain::All);
 Tensor amax(const Tensor& x, const Dims& dims, bool keepdim) {
   return amax_op.call(x, dims, keepdim, [&] { return extreme(ReduceOp::Max, x, dims, keepdim); });
 }
 
 const Operation amin_op(amin, "amin(input, dim=None, keepdim=False)",
-                        "The smallest element. Ties share the gradient.",
-                        {.shape = shapes::reduced, .tags = tags::Kinks, .domain = Domain::All});
+                        "The smallest element. Ties share the gradient.", shapes::reduced,
+                        tags::Kinks, Domain::All);
 Tensor amin(const Tensor& x, const Dims& dims, bool keepdim) {
   return amin_op.call(x, dims, keepdim, [&] { return extreme(ReduceOp::Min, x, dims, keepdim); });
 }
 
 const Operation logsumexp_op(logsumexp, "logsumexp(input, dim=None, keepdim=False)",
-                             "ln(sum(e^x)), without overflow.",
-                             {.shape = shapes::reduced,
-                              .tags = tags::Fills,
-                              .precision = Precision::Widened,
-                              .domain = Domain::All});
+                             "ln(sum(e^x)), without overflow.", shapes::reduced, tags::Fills,
+                             Precision::Widened, Domain::All);
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
   return logsumexp_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
@@ -127,7 +116,7 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 const Operation any_op(any, "any(input, dim=None, keepdim=False)",
-                       "Whether some element is nonzero.", {.shape = shapes::reduced});
+                       "Whether some element is nonzero.", shapes::reduced);
 Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
   return any_op.call(x, dims, keepdim, [&] {
     return x.numel() == 0 && !x.is_masked() ? sum(x, dims, keepdim) != 0
@@ -136,7 +125,7 @@ Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 const Operation all_op(all, "all(input, dim=None, keepdim=False)",
-                       "Whether every element is nonzero.", {.shape = shapes::reduced});
+                       "Whether every element is nonzero.", shapes::reduced);
 Tensor all(const Tensor& x, const Dims& dims, bool keepdim) {
   return all_op.call(x, dims, keepdim, [&] {
     return x.numel() == 0 && !x.is_masked() ? sum(x.to_dense(), dims, keepdim) == 0
@@ -146,7 +135,7 @@ Tensor all(const Tensor& x, const Dims& dims, bool keepdim) {
 
 const Operation argmax_op(argmax, "argmax(input, dim=None, keepdim=False)",
                           "The first position of the largest element, stored or not.",
-                          {.shape = shapes::reduced});
+                          shapes::reduced);
 Tensor argmax(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
   return argmax_op.call(x, dim, keepdim,
                         [&] { return arg_extreme(ReduceOp::Max, x, dim, keepdim); });
@@ -154,7 +143,7 @@ Tensor argmax(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
 
 const Operation argmin_op(argmin, "argmin(input, dim=None, keepdim=False)",
                           "The first position of the smallest element, stored or not.",
-                          {.shape = shapes::reduced});
+                          shapes::reduced);
 Tensor argmin(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
   return argmin_op.call(x, dim, keepdim,
                         [&] { return arg_extreme(ReduceOp::Min, x, dim, keepdim); });

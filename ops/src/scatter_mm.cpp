@@ -27,7 +27,7 @@ ProductWork scattered_cost(const FinishedCall& call) {
 const Operation sparse_scatter_mm_op(
     sparse::scatter_mm, "sparse.scatter_mm(blocks, others, indices, size)",
     "Zeros of [size, m, n], with out[r] += blocks[p] @ others[q] for each (r, p, q) in indices.",
-    {.precision = Precision::Lowered, .cost = scattered_cost, .python = in::Private});
+    Precision::Lowered, scattered_cost, in::Private);
 Tensor sparse::scatter_mm(const Tensor& blocks, const Tensor& others, const Tensor& indices,
                           std::int64_t size) {
   return sparse_scatter_mm_op.call(blocks, others, indices, size, [&] {

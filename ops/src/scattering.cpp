@@ -188,7 +188,7 @@ std::vector<std::string_view> detail::choices_of<ScatterReduce>() {
 
 const Operation scatter_op(scatter, "scatter(input, dim, index, src)",
                            "A copy with out[index[i, j], j] = src[i, j] for dim 0.",
-                           {.shape = shapes::of_input, .python = in::Private});
+                           shapes::of_input, in::Private);
 Tensor scatter(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& source) {
   return scatter_op.call(x, dim, index, source, [&] {
     const Scattering job(x, dim, index, source, true);
@@ -198,7 +198,7 @@ Tensor scatter(const Tensor& x, std::int64_t dim, const Tensor& index, const Ope
 
 const Operation scatter_add_op(scatter_add, "scatter_add(input, dim, index, src)",
                                "A copy with out[index[i, j], j] += src[i, j] for dim 0.",
-                               {.shape = shapes::of_input});
+                               shapes::of_input);
 Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source) {
   return scatter_add_op.call(x, dim, index, source, [&] {
     return scatter_reduce(x, dim, index, source, ScatterReduce::Sum);
@@ -208,7 +208,7 @@ Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const
 const Operation scatter_reduce_op(
     scatter_reduce, "scatter_reduce(input, dim, index, src, reduce, *, include_self=True)",
     "scatter with the 'sum', 'prod', 'mean', 'amax' or 'amin' of what arrives at each position.",
-    {.shape = shapes::of_input});
+    shapes::of_input);
 Tensor scatter_reduce(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                       ScatterReduce reduce, bool include_self) {
   return scatter_reduce_op.call(x, dim, index, source, reduce, include_self, [&] {
@@ -219,7 +219,7 @@ Tensor scatter_reduce(const Tensor& x, std::int64_t dim, const Tensor& index, co
 
 const Operation index_add_op(index_add, "index_add(input, dim, index, source, *, alpha=1)",
                              "A copy with out[index[i]] += alpha * source[i] along dim.",
-                             {.shape = shapes::of_input});
+                             shapes::of_input);
 Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                  Scalar alpha) {
   return index_add_op.call(x, dim, index, source, alpha, [&] {
@@ -229,9 +229,9 @@ Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const T
   });
 }
 
-const Operation scatter_in_place_op(
-    scatter_, "scatter_(input, dim, index, src)", "scatter, in place.",
-    {.shape = shapes::of_input, .tags = tags::Writes, .python = in::Private});
+const Operation scatter_in_place_op(scatter_, "scatter_(input, dim, index, src)",
+                                    "scatter, in place.", shapes::of_input, tags::Writes,
+                                    in::Private);
 Tensor scatter_(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& source) {
   return scatter_in_place_op.call(x, dim, index, source, [&] {
     if (!touches_little(x, index)) return x.copy_(scatter(x, dim, index, source));
@@ -241,9 +241,9 @@ Tensor scatter_(const Tensor& x, std::int64_t dim, const Tensor& index, const Op
   });
 }
 
-const Operation scatter_add_in_place_op(
-    scatter_add_, "scatter_add_(input, dim, index, src)", "scatter_add, in place.",
-    {.shape = shapes::of_input, .tags = tags::Writes, .python = in::Method});
+const Operation scatter_add_in_place_op(scatter_add_, "scatter_add_(input, dim, index, src)",
+                                        "scatter_add, in place.", shapes::of_input, tags::Writes,
+                                        in::Method);
 Tensor scatter_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source) {
   return scatter_add_in_place_op.call(x, dim, index, source, [&] {
     if (!touches_little(x, index)) return x.copy_(scatter_add(x, dim, index, source));
@@ -253,8 +253,7 @@ Tensor scatter_add_(const Tensor& x, std::int64_t dim, const Tensor& index, cons
 
 const Operation scatter_reduce_in_place_op(
     scatter_reduce_, "scatter_reduce_(input, dim, index, src, reduce, *, include_self=True)",
-    "scatter_reduce, in place.",
-    {.shape = shapes::of_input, .tags = tags::Writes, .python = in::Method});
+    "scatter_reduce, in place.", shapes::of_input, tags::Writes, in::Method);
 Tensor scatter_reduce_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                        ScatterReduce reduce, bool include_self) {
   return scatter_reduce_in_place_op.call(x, dim, index, source, reduce, include_self, [&] {
@@ -269,9 +268,10 @@ Tensor scatter_reduce_(const Tensor& x, std::int64_t dim, const Tensor& index, c
   });
 }
 
-const Operation index_add_in_place_op(
-    index_add_, "index_add_(input, dim, index, source, *, alpha=1)", "index_add, in place.",
-    {.shape = shapes::of_input, .tags = tags::Writes, .python = in::Method});
+const Operation index_add_in_place_op(index_add_,
+                                      "index_add_(input, dim, index, source, *, alpha=1)",
+                                      "index_add, in place.", shapes::of_input, tags::Writes,
+                                      in::Method);
 Tensor index_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                   Scalar alpha) {
   return index_add_in_place_op.call(x, dim, index, source, alpha, [&] {
@@ -288,7 +288,7 @@ Tensor index_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const 
 
 const Operation bincount_op(bincount, "bincount(input, weights=None, minlength=0)",
                             "How often each number from 0 on occurs, or the sum of its weights.",
-                            {.shape = shapes::from_values});
+                            shapes::from_values);
 Tensor bincount(const Tensor& x, const Tensor& weights, std::int64_t minlength) {
   return bincount_op.call(x, weights, minlength, [&] {
     const Tensor& terms = weights.defined() ? weights : x;
@@ -308,8 +308,7 @@ Tensor bincount(const Tensor& x, const Tensor& weights, std::int64_t minlength) 
 }
 
 const Operation one_hot_op(one_hot, "one_hot(tensor, num_classes=None)",
-                           "int64 rows with a 1 at each class.",
-                           {.shape = one_hot_shape, .python = in::Functional});
+                           "int64 rows with a 1 at each class.", one_hot_shape, in::Functional);
 Tensor one_hot(const Tensor& classes, std::optional<std::int64_t> num_classes) {
   return one_hot_op.call(classes, num_classes, [&] {
     const Int width = num_classes ? *num_classes : class_count(classes);

@@ -42,7 +42,7 @@ const Operation sparse_to_sparse_semi_structured_op(
     sparse::to_sparse_semi_structured, "sparse.to_sparse_semi_structured(x, mask=None)",
     "A matrix as 2:4: its nonzeros or stored entries, or those where the mask is true. A group of "
     "four with more than two is refused, and one with fewer gets stored zeros.",
-    {.shape = shapes::of_input, .python = in::Sparse});
+    shapes::of_input, in::Sparse);
 Tensor sparse::to_sparse_semi_structured(const Tensor& x, const Tensor& mask) {
   return sparse_to_sparse_semi_structured_op.call(x, mask, [&] {
     check_semi_structured_shape(x.shape());
@@ -64,7 +64,7 @@ const Operation sparse_semi_structured_mm_op(
     "sparse.semi_structured_mm(mat1, mat2, *, alpha=None, bias=None, transpose_result=False)",
     "alpha[:, None] * (mat1 @ mat2) + bias[:, None] in one pass, for a 2:4 mat1. int8 is summed in "
     "int32, and the result takes the dtype of alpha and bias: int32 or float32.",
-    {.precision = Precision::Lowered, .cost = product_cost<0>, .python = in::Sparse});
+    Precision::Lowered, product_cost<0>, in::Sparse);
 Tensor sparse::semi_structured_mm(const Tensor& a, const Tensor& b,
                                   const SemiStructuredOptions& options) {
   return sparse_semi_structured_mm_op.call(a, b, options, [&] {

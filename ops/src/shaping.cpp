@@ -58,7 +58,7 @@ Prediction joined_shape(ShapeQuery& query) {
 
 const Operation reshape_op(reshape, "reshape(input, *shape)",
                            "The same elements in another shape, in which -1 stands for the rest.",
-                           {.shape = shapes::reshaped, .tags = tags::View});
+                           shapes::reshaped, tags::View);
 Tensor reshape(const Tensor& x, const Shape& shape) {
   return reshape_op.call(x, shape, [&] {
     if (x.is_masked())
@@ -69,7 +69,7 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
 }
 
 const Operation view_op(sievegrad::view, "view(input, *shape)", "reshape, refusing to copy.",
-                        {.shape = shapes::reshaped, .tags = tags::View, .python = in::Method});
+                        shapes::reshaped, tags::View, in::Method);
 Tensor view(const Tensor& x, const Shape& shape) {
   return view_op.call(x, shape, [&] {
     Tensor shown = reshape(x, shape);
@@ -82,8 +82,8 @@ Tensor view(const Tensor& x, const Shape& shape) {
 }
 
 const Operation flatten_op(flatten, "flatten(input, start_dim=0, end_dim=-1)",
-                           "Merges the dimensions from start_dim to end_dim.",
-                           {.shape = flattened_shape, .tags = tags::View, .domain = Domain::All});
+                           "Merges the dimensions from start_dim to end_dim.", flattened_shape,
+                           tags::View, Domain::All);
 Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
   return flatten_op.call(x, start_dim, end_dim, [&] {
     Shape shape = x.dim() == 0 ? Shape(1) : x.shape();
@@ -97,8 +97,8 @@ Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
 }
 
 const Operation squeeze_op(squeeze, "squeeze(input, dim=None)",
-                           "Drops dim, or every dimension, if its size is 1.",
-                           {.shape = shapes::without_dim, .tags = tags::View});
+                           "Drops dim, or every dimension, if its size is 1.", shapes::without_dim,
+                           tags::View);
 Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
   return squeeze_op.call(x, dim, [&] {
     if (x.is_masked()) return rearranged(x, [&](const Tensor& part) { return squeeze(part, dim); });
@@ -115,9 +115,7 @@ Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
 }
 
 const Operation unsqueeze_op(unsqueeze, "unsqueeze(input, dim)", "Inserts a dimension of size 1.",
-                             {.shape = shapes::with_new_dim,
-                              .tags = tags::View,
-                              .domain = Domain::All});
+                             shapes::with_new_dim, tags::View, Domain::All);
 Tensor unsqueeze(const Tensor& x, std::int64_t dim) {
   return unsqueeze_op.call(x, dim, [&] {
     Shape shape = x.shape();
@@ -127,8 +125,8 @@ Tensor unsqueeze(const Tensor& x, std::int64_t dim) {
 }
 
 const Operation expand_op(expand, "expand(input, *shape)",
-                          "Broadcasts to a shape, in which -1 keeps a size.",
-                          {.shape = expanded_shape, .tags = tags::View, .python = in::Method});
+                          "Broadcasts to a shape, in which -1 keeps a size.", expanded_shape,
+                          tags::View, in::Method);
 Tensor expand(const Tensor& x, const Shape& shape) {
   return expand_op.call(x, shape, [&] {
     if (x.is_masked())
@@ -149,7 +147,7 @@ Tensor expand(const Tensor& x, const Shape& shape) {
 const Operation transpose_op(
     transpose, "transpose(input, dim0, dim1)",
     "Swaps two dimensions. CSR becomes CSC and BSR becomes BSC. A view, but for COO.",
-    {.shape = shapes::permuted, .tags = tags::View});
+    shapes::permuted, tags::View);
 Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1) {
   return transpose_op.call(x, dim0, dim1, [&] {
     Dims order = dims_below(x.dim());
@@ -161,8 +159,8 @@ Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1) {
 
 const Operation permute_op(
     permute, "permute(input, *dims)",
-    "Dimension i is dimension dims[i] of the input. A view of a strided tensor.",
-    {.shape = shapes::permuted, .tags = tags::View});
+    "Dimension i is dimension dims[i] of the input. A view of a strided tensor.", shapes::permuted,
+    tags::View);
 Tensor permute(const Tensor& x, const Dims& dims) {
   return permute_op.call(x, dims, [&] {
     if (x.is_masked())
@@ -179,7 +177,7 @@ Tensor permute(const Tensor& x, const Dims& dims) {
 }
 
 const Operation t_op(as_function<&Tensor::t>, "t(input)", "The transpose of a matrix.",
-                     {.shape = shapes::permuted, .tags = tags::View});
+                     shapes::permuted, tags::View);
 Tensor Tensor::t() const {
   return t_op.call(*this, [&] {
     if (dim() > 2) fail<ShapeError>("shape {} is not a matrix. Use transpose.", shape());
@@ -187,8 +185,8 @@ Tensor Tensor::t() const {
   });
 }
 
-const Operation cat_op(cat, "cat(tensors, dim=0)", "The tensors joined along dim.",
-                       {.shape = joined_shape, .python = in::Top});
+const Operation cat_op(cat, "cat(tensors, dim=0)", "The tensors joined along dim.", joined_shape,
+                       in::Top);
 Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
   return cat_op.call(tensors, dim, [&] {
     require_some(tensors);
@@ -220,8 +218,8 @@ Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
 }
 
 const Operation stack_op(stack, "stack(tensors, dim=0)",
-                         "The tensors joined along a new dimension.",
-                         {.shape = shapes::with_new_dim, .python = in::Top});
+                         "The tensors joined along a new dimension.", shapes::with_new_dim,
+                         in::Top);
 Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim) {
   return stack_op.call(tensors, dim, [&] {
     require_some(tensors);

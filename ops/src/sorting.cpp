@@ -137,43 +137,41 @@ SortResult extremes_along(bool is_max, const Tensor& x, Int dim, bool keepdim) {
 }  // namespace
 
 const Operation sort_op(sort, "sort(input, dim=-1, descending=False)",
-                        "(values, indices) in order along dim.",
-                        {.shape = shapes::of_input, .python = in::Private});
+                        "(values, indices) in order along dim.", shapes::of_input, in::Private);
 SortResult sort(const Tensor& x, std::int64_t dim, bool descending) {
   return sort_op.call(x, dim, descending, [&] { return in_order(x, dim, {}, descending); });
 }
 
 const Operation topk_op(topk, "topk(input, k, dim=-1, largest=True)", "The first k of sort.",
-                        {.shape = shapes::cut, .python = in::Private});
+                        shapes::cut, in::Private);
 SortResult topk(const Tensor& x, std::int64_t k, std::int64_t dim, bool largest) {
   return topk_op.call(x, k, dim, largest, [&] { return in_order(x, dim, k, largest); });
 }
 
 const Operation max_op(sievegrad::max, "max(input, dim, keepdim=False)",
-                       "(values, indices) of the largest elements along dim.",
-                       {.shape = shapes::reduced, .python = in::Private});
+                       "(values, indices) of the largest elements along dim.", shapes::reduced,
+                       in::Private);
 SortResult max(const Tensor& x, std::int64_t dim, bool keepdim) {
   return max_op.call(x, dim, keepdim, [&] { return extremes_along(true, x, dim, keepdim); });
 }
 
 const Operation min_op(sievegrad::min, "min(input, dim, keepdim=False)",
-                       "(values, indices) of the smallest elements along dim.",
-                       {.shape = shapes::reduced, .python = in::Private});
+                       "(values, indices) of the smallest elements along dim.", shapes::reduced,
+                       in::Private);
 SortResult min(const Tensor& x, std::int64_t dim, bool keepdim) {
   return min_op.call(x, dim, keepdim, [&] { return extremes_along(false, x, dim, keepdim); });
 }
 
 const Operation argsort_op(argsort, "argsort(input, dim=-1, descending=False)",
-                           "The indices of sort.",
-                           {.shape = shapes::of_input, .python = in::Private});
+                           "The indices of sort.", shapes::of_input, in::Private);
 Tensor argsort(const Tensor& x, std::int64_t dim, bool descending) {
   return argsort_op.call(x, dim, descending,
                          [&] { return positions_in_order(x, dim, {}, descending); });
 }
 
 const Operation nonzero_op(nonzero, "nonzero(input)",
-                           "The [count, ndim] coordinates of the nonzeros.",
-                           {.shape = nonzero_shape, .python = in::Private});
+                           "The [count, ndim] coordinates of the nonzeros.", nonzero_shape,
+                           in::Private);
 Tensor nonzero(const Tensor& x) {
   return nonzero_op.call(x, [&] {
     const NoGradGuard no_grad;
@@ -189,8 +187,8 @@ Tensor nonzero(const Tensor& x) {
 
 const Operation unique_op(
     unique, "unique(input, dim=None)",
-    "(values, inverse, counts) of the distinct elements, or slices along dim.",
-    {.shape = shapes::from_values, .python = in::Private});
+    "(values, inverse, counts) of the distinct elements, or slices along dim.", shapes::from_values,
+    in::Private);
 UniqueResult unique(const Tensor& x, std::optional<std::int64_t> dim) {
   return unique_op.call(x, dim, [&]() -> UniqueResult {
     const NoGradGuard no_grad;
@@ -217,7 +215,7 @@ UniqueResult unique(const Tensor& x, std::optional<std::int64_t> dim) {
 const Operation searchsorted_op(
     searchsorted, "searchsorted(sorted_sequence, input, right=False)",
     "For each value, the count of sorted elements below it, or with right not above it.",
-    {.python = in::Private});
+    in::Private);
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
   return searchsorted_op.call(sorted, values, right, [&] {
     const NoGradGuard no_grad;

@@ -90,7 +90,7 @@ Tensor assemble_on(const Tensor& like, const Tensor& slots, const Tensor& values
 
 const Operation assemble_op(assemble_on, "Assembler(like, slots, values)",
                             "Adds each of the values to its slot of like's pattern.",
-                            {.shape = shapes::on_pattern, .python = in::Nowhere});
+                            shapes::on_pattern, in::Nowhere);
 Tensor assemble_on(const Tensor& like, const Tensor& slots, const Tensor& values) {
   return assemble_op.call(like, slots, values, [&] {
     const Array listed = copy_indices(strided_values(slots), "slots");
@@ -113,8 +113,8 @@ Tensor assemble_on(const Tensor& like, const Tensor& slots, const Tensor& values
 const Operation sparse_coo_tensor_op(
     sparse_coo_tensor,
     "sparse_coo_tensor(indices, values, size, *, dtype=None, device=None, requires_grad=False)",
-    "Entry k has the coordinates indices[:, k] and the value values[k].",
-    {.shape = shapes::given, .python = in::Private});
+    "Entry k has the coordinates indices[:, k] and the value values[k].", shapes::given,
+    in::Private);
 Tensor sparse_coo_tensor(const Tensor& indices, const Tensor& values, const Shape& size,
                          const TensorOptions& options) {
   return sparse_coo_tensor_op.call(indices, values, size, options, [&] {
@@ -128,8 +128,8 @@ Tensor sparse_coo_tensor(const Tensor& indices, const Tensor& values, const Shap
 const Operation sparse_csr_tensor_op(sparse_csr_tensor,
                                      "sparse_csr_tensor(crow_indices, col_indices, values, size, "
                                      "*, dtype=None, device=None, requires_grad=False)",
-                                     "A tensor from its compressed rows.",
-                                     {.shape = shapes::given, .python = in::Private});
+                                     "A tensor from its compressed rows.", shapes::given,
+                                     in::Private);
 Tensor sparse_csr_tensor(const Tensor& crow_indices, const Tensor& col_indices,
                          const Tensor& values, const Shape& size, const TensorOptions& options) {
   return sparse_csr_tensor_op.call(crow_indices, col_indices, values, size, options, [&] {
@@ -140,8 +140,8 @@ Tensor sparse_csr_tensor(const Tensor& crow_indices, const Tensor& col_indices,
 const Operation sparse_csc_tensor_op(sparse_csc_tensor,
                                      "sparse_csc_tensor(ccol_indices, row_indices, values, size, "
                                      "*, dtype=None, device=None, requires_grad=False)",
-                                     "A tensor from its compressed columns.",
-                                     {.shape = shapes::given, .python = in::Private});
+                                     "A tensor from its compressed columns.", shapes::given,
+                                     in::Private);
 Tensor sparse_csc_tensor(const Tensor& ccol_indices, const Tensor& row_indices,
                          const Tensor& values, const Shape& size, const TensorOptions& options) {
   return sparse_csc_tensor_op.call(ccol_indices, row_indices, values, size, options, [&] {
@@ -152,8 +152,8 @@ Tensor sparse_csc_tensor(const Tensor& ccol_indices, const Tensor& row_indices,
 const Operation sparse_bsr_tensor_op(sparse_bsr_tensor,
                                      "sparse_bsr_tensor(crow_indices, col_indices, values, size, "
                                      "*, dtype=None, device=None, requires_grad=False)",
-                                     "A tensor from its compressed rows of blocks.",
-                                     {.shape = shapes::given, .python = in::Private});
+                                     "A tensor from its compressed rows of blocks.", shapes::given,
+                                     in::Private);
 Tensor sparse_bsr_tensor(const Tensor& crow_indices, const Tensor& col_indices,
                          const Tensor& values, const Shape& size, const TensorOptions& options) {
   return sparse_bsr_tensor_op.call(crow_indices, col_indices, values, size, options, [&] {
@@ -165,7 +165,7 @@ const Operation sparse_bsc_tensor_op(sparse_bsc_tensor,
                                      "sparse_bsc_tensor(ccol_indices, row_indices, values, size, "
                                      "*, dtype=None, device=None, requires_grad=False)",
                                      "A tensor from its compressed columns of blocks.",
-                                     {.shape = shapes::given, .python = in::Private});
+                                     shapes::given, in::Private);
 Tensor sparse_bsc_tensor(const Tensor& ccol_indices, const Tensor& row_indices,
                          const Tensor& values, const Shape& size, const TensorOptions& options) {
   return sparse_bsc_tensor_op.call(ccol_indices, row_indices, values, size, options, [&] {
@@ -177,8 +177,7 @@ const Operation sparse_compressed_tensor_op(
     sparse_compressed_tensor,
     "sparse_compressed_tensor(compressed_indices, plain_indices, values, size, layout, *, "
     "dtype=None, device=None, requires_grad=False)",
-    "A tensor in any of the four compressed layouts.",
-    {.shape = shapes::given, .python = in::Nowhere});
+    "A tensor in any of the four compressed layouts.", shapes::given, in::Nowhere);
 Tensor sparse_compressed_tensor(const Tensor& compressed_indices, const Tensor& plain_indices,
                                 const Tensor& values, const Shape& size, Layout layout,
                                 const TensorOptions& options) {
@@ -230,7 +229,7 @@ const Operation sparse_random_op(
     "sparse.random(size, density, *, layout=sparse_csr, dtype=None, device=None, "
     "requires_grad=False, blocksize=None)",
     "Standard normal values at round(density * positions) uniformly random positions, or blocks.",
-    {.shape = shapes::given, .python = in::Sparse});
+    shapes::given, in::Sparse);
 Tensor sparse::random(const Shape& size, double density, const RandomOptions& options) {
   return sparse_random_op.call(size, density, options, [&] {
     if (options.layout == sparse_semi_structured) {
@@ -260,7 +259,7 @@ Tensor sparse::random(const Shape& size, double density, const RandomOptions& op
 const Operation sparse_spdiags_op(sparse::spdiags,
                                   "sparse.spdiags(diagonals, offsets, size, layout=sparse_coo)",
                                   "A matrix with out[j - offsets[d], j] = diagonals[d, j].",
-                                  {.shape = shapes::given, .python = in::Private});
+                                  shapes::given, in::Private);
 Tensor sparse::spdiags(const Tensor& diagonals, const std::vector<std::int64_t>& offsets,
                        const Shape& size, Layout layout) {
   return sparse_spdiags_op.call(diagonals, offsets, size, layout, [&] {

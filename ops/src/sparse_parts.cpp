@@ -127,7 +127,7 @@ Array detail::shown_copy(const Array& indices, const Pattern& pattern) {
 
 const Operation values_op(as_function<&Tensor::values>, "values(input)",
                           "The stored values in canonical order: a differentiable view.",
-                          {.shape = values_shape, .tags = tags::View, .python = in::Method});
+                          values_shape, tags::View, in::Method);
 Tensor Tensor::values() const {
   return values_op.call(*this, [&] {
     const Pattern& pattern = sparse_pattern(*this);
@@ -136,8 +136,8 @@ Tensor Tensor::values() const {
 }
 
 const Operation flat_values_op(as_function<&Tensor::flat_values>, "flat_values(input)",
-                               "The stored values in any layout, as a vector.",
-                               {.shape = flat_shape, .python = in::Method});
+                               "The stored values in any layout, as a vector.", flat_shape,
+                               in::Method);
 Tensor Tensor::flat_values() const {
   Tensor flat = flat_values_op.call(*this, [&] { return stored_as(*this, value_count(*this)); });
   mark_as_copy(raw_values(flat), raw_values(*this));
@@ -146,7 +146,7 @@ Tensor Tensor::flat_values() const {
 
 const Operation with_values_op(as_function<&Tensor::with_values>, "with_values(input, values)",
                                "The same pattern, shared, with other values. Differentiable.",
-                               {.shape = shapes::on_pattern, .python = in::Method});
+                               shapes::on_pattern, in::Method);
 Tensor Tensor::with_values(const Tensor& values) const {
   return with_values_op.call(*this, values, [&] {
     const Pattern& pattern = pattern_of(*this);
@@ -168,27 +168,27 @@ Tensor Tensor::with_values(const Tensor& values) const {
 const Operation indices_op(
     as_function<&Tensor::indices>, "indices(input)",
     "A copy of the [sparse_dim, count] coordinates of COO, or of the packed positions of 2:4.",
-    {.shape = indices_shape, .python = in::Method});
+    indices_shape, in::Method);
 Tensor Tensor::indices() const { return index_array(indices_op, *this); }
 
 const Operation crow_indices_op(as_function<&Tensor::crow_indices>, "crow_indices(input)",
-                                "A copy of where each row of CSR or BSR starts.",
-                                {.shape = shapes::offsets, .python = in::Method});
+                                "A copy of where each row of CSR or BSR starts.", shapes::offsets,
+                                in::Method);
 Tensor Tensor::crow_indices() const { return index_array(crow_indices_op, *this); }
 
 const Operation col_indices_op(as_function<&Tensor::col_indices>, "col_indices(input)",
-                               "A copy of each column index of CSR or BSR.",
-                               {.shape = indices_shape, .python = in::Method});
+                               "A copy of each column index of CSR or BSR.", indices_shape,
+                               in::Method);
 Tensor Tensor::col_indices() const { return index_array(col_indices_op, *this); }
 
 const Operation ccol_indices_op(as_function<&Tensor::ccol_indices>, "ccol_indices(input)",
                                 "A copy of where each column of CSC or BSC starts.",
-                                {.shape = shapes::offsets, .python = in::Method});
+                                shapes::offsets, in::Method);
 Tensor Tensor::ccol_indices() const { return index_array(ccol_indices_op, *this); }
 
 const Operation row_indices_op(as_function<&Tensor::row_indices>, "row_indices(input)",
-                               "A copy of each row index of CSC or BSC.",
-                               {.shape = indices_shape, .python = in::Method});
+                               "A copy of each row index of CSC or BSC.", indices_shape,
+                               in::Method);
 Tensor Tensor::row_indices() const { return index_array(row_indices_op, *this); }
 
 }  // namespace sievegrad

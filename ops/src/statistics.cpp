@@ -28,7 +28,7 @@ Tensor per_term(const Tensor& sums, const Tensor& x, const ReducedDims& reductio
 
 const Operation count_op(count, "count(input, dim=None, keepdim=False)",
                          "How many entries are present. In a plain tensor, unstored ones are.",
-                         {.shape = shapes::reduced});
+                         shapes::reduced);
 Tensor count(const Tensor& x, const Dims& dims, bool keepdim) {
   return count_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
@@ -38,7 +38,7 @@ Tensor count(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 const Operation mean_op(mean, "mean(input, dim=None, keepdim=False)", "sum / count.",
-                        {.shape = shapes::reduced, .domain = Domain::All});
+                        shapes::reduced, Domain::All);
 Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
   return mean_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
@@ -48,11 +48,8 @@ Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 const Operation var_op(var, "var(input, dim=None, *, correction=1, keepdim=False)",
-                       "sum((x - mean)^2) / (count - correction).",
-                       {.shape = shapes::reduced,
-                        .precision = Precision::Widened,
-                        .python = in::Nowhere,
-                        .domain = Domain::All});
+                       "sum((x - mean)^2) / (count - correction).", shapes::reduced,
+                       Precision::Widened, in::Nowhere, Domain::All);
 Tensor var(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
   return var_op.call(x, dims, options, [&] {
     const ReducedDims reduction(x.shape(), dims, options.keepdim);
@@ -65,19 +62,15 @@ Tensor var(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
 }
 
 const Operation stddev_op(stddev, "stddev(input, dim=None, *, correction=1, keepdim=False)",
-                          "The root of var.",
-                          {.shape = shapes::reduced,
-                           .tags = tags::Kinks,
-                           .precision = Precision::Widened,
-                           .python = in::Nowhere,
-                           .domain = Domain::All});
+                          "The root of var.", shapes::reduced, tags::Kinks, Precision::Widened,
+                          in::Nowhere, Domain::All);
 Tensor stddev(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
   return stddev_op.call(x, dims, options, [&] { return safe_root(var(x, dims, options)); });
 }
 
-const Operation median_op(
-    median, "median(input, dim=None, keepdim=False)", "The middle element, or the lower of two.",
-    {.shape = shapes::reduced, .tags = tags::Kinks, .python = in::Private, .domain = Domain::All});
+const Operation median_op(median, "median(input, dim=None, keepdim=False)",
+                          "The middle element, or the lower of two.", shapes::reduced, tags::Kinks,
+                          in::Private, Domain::All);
 Tensor median(const Tensor& x, const Dims& dims, bool keepdim) {
   return median_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
@@ -87,8 +80,7 @@ Tensor median(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 const Operation argmedian_op(argmedian, "argmedian(input, dim=None, keepdim=False)",
-                             "The position of the median.",
-                             {.shape = shapes::reduced, .python = in::Private});
+                             "The position of the median.", shapes::reduced, in::Private);
 Tensor argmedian(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
   return argmedian_op.call(x, dim, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dim ? Dims(*dim) : Dims(), keepdim);

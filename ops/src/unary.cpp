@@ -50,85 +50,76 @@ Tensor unary(const Operation<Tensor, const Tensor&>& operation, UnaryOp op, cons
   return operation.call(x, [&] { return unary_result(op, x); });
 }
 
-constexpr Traits elementwise(unsigned tags = 0, Domain domain = Domain::All, unsigned also = 0) {
-  return {.shape = shapes::on_pattern,
-          .tags = tags,
-          .python = in::Top | in::Method | in::InPlaceMethod | also,
-          .domain = domain};
-}
+constexpr Traits pointwise(shapes::on_pattern, in::Top, in::Method, in::InPlaceMethod, Domain::All);
 
 }  // namespace
 
-const Operation neg_op(neg, "neg(input)", "-x.", elementwise());
+const Operation neg_op(neg, "neg(input)", "-x.", pointwise);
 Tensor neg(const Tensor& x) { return unary(neg_op, Neg, x); }
-const Operation abs_op(abs, "abs(input)", "|x|.", elementwise(tags::Kinks));
+const Operation abs_op(abs, "abs(input)", "|x|.", pointwise, tags::Kinks);
 Tensor abs(const Tensor& x) { return unary(abs_op, Abs, x); }
-const Operation sign_op(sign, "sign(input)", "-1, 0 or 1; 0 for NaN.", elementwise(tags::Jumps));
+const Operation sign_op(sign, "sign(input)", "-1, 0 or 1; 0 for NaN.", pointwise, tags::Jumps);
 Tensor sign(const Tensor& x) { return unary(sign_op, Sign, x); }
-const Operation floor_op(floor, "floor(input)", "The largest integer at or below x.",
-                         elementwise(tags::Jumps));
+const Operation floor_op(floor, "floor(input)", "The largest integer at or below x.", pointwise,
+                         tags::Jumps);
 Tensor floor(const Tensor& x) { return unary(floor_op, Floor, x); }
-const Operation ceil_op(ceil, "ceil(input)", "The smallest integer at or above x.",
-                        elementwise(tags::Jumps));
+const Operation ceil_op(ceil, "ceil(input)", "The smallest integer at or above x.", pointwise,
+                        tags::Jumps);
 Tensor ceil(const Tensor& x) { return unary(ceil_op, Ceil, x); }
-const Operation trunc_op(trunc, "trunc(input)", "The nearest integer towards zero.",
-                         elementwise(tags::Jumps));
+const Operation trunc_op(trunc, "trunc(input)", "The nearest integer towards zero.", pointwise,
+                         tags::Jumps);
 Tensor trunc(const Tensor& x) { return unary(trunc_op, Trunc, x); }
 const Operation round_op(round, "round(input)", "The nearest integer; halves go to the even one.",
-                         elementwise(tags::Jumps));
+                         pointwise, tags::Jumps);
 Tensor round(const Tensor& x) { return unary(round_op, Round, x); }
-const Operation relu_op(relu, "relu(input)", "max(x, 0), with gradient 0 at 0.",
-                        elementwise(tags::Kinks));
+const Operation relu_op(relu, "relu(input)", "max(x, 0), with gradient 0 at 0.", pointwise,
+                        tags::Kinks);
 Tensor relu(const Tensor& x) { return unary(relu_op, Relu, x); }
-const Operation exp_op(exp, "exp(input)", "e^x.", elementwise(tags::Fills));
+const Operation exp_op(exp, "exp(input)", "e^x.", pointwise, tags::Fills);
 Tensor exp(const Tensor& x) { return unary(exp_op, Exp, x); }
-const Operation expm1_op(expm1, "expm1(input)", "e^x - 1.", elementwise());
+const Operation expm1_op(expm1, "expm1(input)", "e^x - 1.", pointwise);
 Tensor expm1(const Tensor& x) { return unary(expm1_op, Expm1, x); }
-const Operation log_op(log, "log(input)", "ln(x).", elementwise(tags::Fills, Domain::Positive));
+const Operation log_op(log, "log(input)", "ln(x).", pointwise, tags::Fills, Domain::Positive);
 Tensor log(const Tensor& x) { return unary(log_op, Log, x); }
-const Operation log1p_op(log1p, "log1p(input)", "ln(1 + x).", elementwise(0, Domain::Positive));
+const Operation log1p_op(log1p, "log1p(input)", "ln(1 + x).", pointwise, Domain::Positive);
 Tensor log1p(const Tensor& x) { return unary(log1p_op, Log1p, x); }
-const Operation sqrt_op(sqrt, "sqrt(input)", "x^(1/2).", elementwise(0, Domain::Positive));
+const Operation sqrt_op(sqrt, "sqrt(input)", "x^(1/2).", pointwise, Domain::Positive);
 Tensor sqrt(const Tensor& x) { return unary(sqrt_op, Sqrt, x); }
-const Operation rsqrt_op(rsqrt, "rsqrt(input)", "x^(-1/2).",
-                         elementwise(tags::Fills, Domain::Positive));
+const Operation rsqrt_op(rsqrt, "rsqrt(input)", "x^(-1/2).", pointwise, tags::Fills,
+                         Domain::Positive);
 Tensor rsqrt(const Tensor& x) { return unary(rsqrt_op, Rsqrt, x); }
-const Operation reciprocal_op(reciprocal, "reciprocal(input)", "1 / x.",
-                              elementwise(tags::Fills, Domain::Positive));
+const Operation reciprocal_op(reciprocal, "reciprocal(input)", "1 / x.", pointwise, tags::Fills,
+                              Domain::Positive);
 Tensor reciprocal(const Tensor& x) { return unary(reciprocal_op, Reciprocal, x); }
-const Operation sin_op(sin, "sin(input)", "sin(x).", elementwise());
+const Operation sin_op(sin, "sin(input)", "sin(x).", pointwise);
 Tensor sin(const Tensor& x) { return unary(sin_op, Sin, x); }
-const Operation cos_op(cos, "cos(input)", "cos(x).", elementwise(tags::Fills));
+const Operation cos_op(cos, "cos(input)", "cos(x).", pointwise, tags::Fills);
 Tensor cos(const Tensor& x) { return unary(cos_op, Cos, x); }
-const Operation tan_op(tan, "tan(input)", "tan(x).", elementwise(0, Domain::BelowOne));
+const Operation tan_op(tan, "tan(input)", "tan(x).", pointwise, Domain::BelowOne);
 Tensor tan(const Tensor& x) { return unary(tan_op, Tan, x); }
-const Operation asin_op(asin, "asin(input)", "The inverse of sin.",
-                        elementwise(0, Domain::BelowOne));
+const Operation asin_op(asin, "asin(input)", "The inverse of sin.", pointwise, Domain::BelowOne);
 Tensor asin(const Tensor& x) { return unary(asin_op, Asin, x); }
-const Operation atan_op(atan, "atan(input)", "The inverse of tan.", elementwise());
+const Operation atan_op(atan, "atan(input)", "The inverse of tan.", pointwise);
 Tensor atan(const Tensor& x) { return unary(atan_op, Atan, x); }
-const Operation sinh_op(sinh, "sinh(input)", "(e^x - e^-x) / 2.", elementwise());
+const Operation sinh_op(sinh, "sinh(input)", "(e^x - e^-x) / 2.", pointwise);
 Tensor sinh(const Tensor& x) { return unary(sinh_op, Sinh, x); }
-const Operation cosh_op(cosh, "cosh(input)", "(e^x + e^-x) / 2.", elementwise(tags::Fills));
+const Operation cosh_op(cosh, "cosh(input)", "(e^x + e^-x) / 2.", pointwise, tags::Fills);
 Tensor cosh(const Tensor& x) { return unary(cosh_op, Cosh, x); }
-const Operation asinh_op(asinh, "asinh(input)", "The inverse of sinh.", elementwise());
+const Operation asinh_op(asinh, "asinh(input)", "The inverse of sinh.", pointwise);
 Tensor asinh(const Tensor& x) { return unary(asinh_op, Asinh, x); }
-const Operation atanh_op(atanh, "atanh(input)", "The inverse of tanh.",
-                         elementwise(0, Domain::BelowOne));
+const Operation atanh_op(atanh, "atanh(input)", "The inverse of tanh.", pointwise,
+                         Domain::BelowOne);
 Tensor atanh(const Tensor& x) { return unary(atanh_op, Atanh, x); }
-const Operation tanh_op(tanh, "tanh(input)", "tanh(x).",
-                        elementwise(0, Domain::All, in::Functional));
+const Operation tanh_op(tanh, "tanh(input)", "tanh(x).", pointwise, in::Functional);
 Tensor tanh(const Tensor& x) { return unary(tanh_op, Tanh, x); }
-const Operation sigmoid_op(sigmoid, "sigmoid(input)", "1 / (1 + e^-x).",
-                           elementwise(tags::Fills, Domain::All, in::Functional));
+const Operation sigmoid_op(sigmoid, "sigmoid(input)", "1 / (1 + e^-x).", pointwise, tags::Fills,
+                           in::Functional);
 Tensor sigmoid(const Tensor& x) { return unary(sigmoid_op, Sigmoid, x); }
 const Operation erf_op(erf, "erf(input)",
-                       "2 / sqrt(pi) times the integral of e^(-t^2) from 0 to x.", elementwise());
+                       "2 / sqrt(pi) times the integral of e^(-t^2) from 0 to x.", pointwise);
 Tensor erf(const Tensor& x) { return unary(erf_op, Erf, x); }
-const Operation silu_op(silu, "silu(input)", "x * sigmoid(x).",
-                        {.shape = shapes::on_pattern,
-                         .python = in::Private,
-                         .domain = Domain::All});
+const Operation silu_op(silu, "silu(input)", "x * sigmoid(x).", shapes::on_pattern, in::Private,
+                        Domain::All);
 Tensor silu(const Tensor& x) { return unary(silu_op, Silu, x); }
 
 template <>
@@ -139,14 +130,14 @@ std::vector<std::string_view> detail::choices_of<GeluApproximation>() {
 const Operation<Tensor, const Tensor&, const GeluOptions&> gelu_op(
     gelu, "gelu(input, approximate='none')",
     "x * (1 + erf(x / sqrt(2))) / 2, or with approximate='tanh' its usual estimate.",
-    {.shape = shapes::on_pattern, .python = in::Functional, .domain = Domain::All});
+    shapes::on_pattern, in::Functional, Domain::All);
 Tensor gelu(const Tensor& x, const GeluOptions& options) {
   const UnaryOp op = options.approximate == GeluApproximation::Tanh ? GeluTanh : Gelu;
   return gelu_op.call(x, options, [&] { return unary_result(op, x); });
 }
 Tensor gelu(const Tensor& x) { return gelu(x, {}); }
 
-const Operation square_op(square, "square(input)", "x^2.", elementwise());
+const Operation square_op(square, "square(input)", "x^2.", pointwise);
 Tensor square(const Tensor& x) {
   return square_op.call(x, [&] {
     // Two sparse factors are a merge, which would give up 2:4.
@@ -156,10 +147,7 @@ Tensor square(const Tensor& x) {
 
 const Operation leaky_relu_op(leaky_relu, "leaky_relu(input, negative_slope=0.01)",
                               "x where it is positive, else negative_slope * x.",
-                              {.shape = shapes::on_pattern,
-                               .tags = tags::Kinks,
-                               .python = in::Private,
-                               .domain = Domain::All});
+                              shapes::on_pattern, tags::Kinks, in::Private, Domain::All);
 Tensor leaky_relu(const Tensor& x, double negative_slope) {
   return leaky_relu_op.call(x, negative_slope, [&] {
     return unary_result({LeakyRelu, negative_slope}, x);
@@ -168,7 +156,7 @@ Tensor leaky_relu(const Tensor& x, double negative_slope) {
 
 const Operation clamp_op(clamp, "clamp(input, min=None, max=None)",
                          "min(max(x, min), max), with gradient 1 between the bounds inclusive.",
-                         {.shape = shapes::on_pattern});
+                         shapes::on_pattern);
 Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> high) {
   return clamp_op.call(x, low, high, [&] {
     if (!low && !high) fail<ValueError>("needs a lower bound, an upper bound or both.");

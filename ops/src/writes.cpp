@@ -149,10 +149,10 @@ Tensor update(BinaryOp op, const Tensor& target, const Operand& other) {
 
 }  // namespace
 
-const Operation index_put_in_place_op(
-    as_function<&Tensor::index_put_>, "index_put_(input, indices, value)",
-    "input[indices] = value, for positions and slices.",
-    {.shape = shapes::on_pattern, .tags = tags::Writes, .python = in::Nowhere});
+const Operation index_put_in_place_op(as_function<&Tensor::index_put_>,
+                                      "index_put_(input, indices, value)",
+                                      "input[indices] = value, for positions and slices.",
+                                      shapes::on_pattern, tags::Writes, in::Nowhere);
 Tensor Tensor::index_put_(const std::vector<Index>& indices, const Operand& value) const {
   return index_put_in_place_op.call(*this, indices, value, [&] {
     assign_region(*this, indices, value);
@@ -162,8 +162,8 @@ Tensor Tensor::index_put_(const std::vector<Index>& indices, const Operand& valu
 
 const Operation copy_in_place_op(
     as_function<&Tensor::copy_>, "copy_(input, src)",
-    "Writes src, broadcast, over this tensor. A pattern never changes.",
-    {.shape = shapes::on_pattern, .tags = tags::Writes, .python = in::Method});
+    "Writes src, broadcast, over this tensor. A pattern never changes.", shapes::on_pattern,
+    tags::Writes, in::Method);
 Tensor Tensor::copy_(const Tensor& source) const {
   return copy_in_place_op.call(*this, source, [&] {
     if (!is_sparse()) return index_put_({}, source);
@@ -173,9 +173,9 @@ Tensor Tensor::copy_(const Tensor& source) const {
   });
 }
 
-const Operation fill_in_place_op(
-    as_function<&Tensor::fill_>, "fill_(input, value)", "Sets every stored entry.",
-    {.shape = shapes::on_pattern, .tags = tags::Writes, .python = in::Method});
+const Operation fill_in_place_op(as_function<&Tensor::fill_>, "fill_(input, value)",
+                                 "Sets every stored entry.", shapes::on_pattern, tags::Writes,
+                                 in::Method);
 Tensor Tensor::fill_(Scalar value) const {
   return fill_in_place_op.call(*this, value, [&] {
     check_fits(value, dtype());
@@ -185,30 +185,26 @@ Tensor Tensor::fill_(Scalar value) const {
   });
 }
 
-const Operation add_in_place_op(
-    as_function<(&Tensor::operator+=)>, "add_(input, other)", "add, in place.",
-    {.shape = shapes::on_pattern, .tags = tags::Writes, .python = in::Nowhere});
+const Operation add_in_place_op(as_function<(&Tensor::operator+=)>, "add_(input, other)",
+                                "add, in place.", shapes::on_pattern, tags::Writes, in::Nowhere);
 Tensor Tensor::operator+=(const Operand& other) const {
   return add_in_place_op.call(*this, other, [&] { return update(BinaryOp::Add, *this, other); });
 }
 
-const Operation sub_in_place_op(
-    as_function<(&Tensor::operator-=)>, "sub_(input, other)", "sub, in place.",
-    {.shape = shapes::on_pattern, .tags = tags::Writes, .python = in::Nowhere});
+const Operation sub_in_place_op(as_function<(&Tensor::operator-=)>, "sub_(input, other)",
+                                "sub, in place.", shapes::on_pattern, tags::Writes, in::Nowhere);
 Tensor Tensor::operator-=(const Operand& other) const {
   return sub_in_place_op.call(*this, other, [&] { return update(BinaryOp::Sub, *this, other); });
 }
 
-const Operation mul_in_place_op(
-    as_function<(&Tensor::operator*=)>, "mul_(input, other)", "mul, in place.",
-    {.shape = shapes::on_pattern, .tags = tags::Writes, .python = in::Method});
+const Operation mul_in_place_op(as_function<(&Tensor::operator*=)>, "mul_(input, other)",
+                                "mul, in place.", shapes::on_pattern, tags::Writes, in::Method);
 Tensor Tensor::operator*=(const Operand& other) const {
   return mul_in_place_op.call(*this, other, [&] { return update(BinaryOp::Mul, *this, other); });
 }
 
-const Operation div_in_place_op(
-    as_function<(&Tensor::operator/=)>, "div_(input, other)", "div, in place.",
-    {.shape = shapes::on_pattern, .tags = tags::Writes, .python = in::Method});
+const Operation div_in_place_op(as_function<(&Tensor::operator/=)>, "div_(input, other)",
+                                "div, in place.", shapes::on_pattern, tags::Writes, in::Method);
 Tensor Tensor::operator/=(const Operand& other) const {
   return div_in_place_op.call(*this, other, [&] { return update(BinaryOp::Div, *this, other); });
 }

@@ -318,7 +318,7 @@ void bind_operations(Binder& b) {
   namespace in = detail::in;
   using Role = BoundOperation::Role;
   for (const auto& [key, operation] : detail::operations()) {
-    const unsigned namespaces = operation->traits.python;
+    const unsigned namespaces = operation->traits.python();
     std::string name(operation->name.substr(operation->name.find('.') + 1));
     // A binding that was written by hand, for arguments that C++ lacks, takes the default's place.
     const auto add = [&, &defined = *operation](const py::object& owner, const std::string& called,

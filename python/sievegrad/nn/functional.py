@@ -4,12 +4,6 @@ from typing import TYPE_CHECKING
 
 from sievegrad import _calls, _core
 from sievegrad._core import Tensor
-from sievegrad._core import batch_norm as batch_norm
-from sievegrad._core import conv1d as conv1d
-from sievegrad._core import conv2d as conv2d
-from sievegrad._core import layer_norm as layer_norm
-from sievegrad._core import normalize as normalize
-from sievegrad._core import scaled_dot_product_attention as scaled_dot_product_attention
 from sievegrad._core.functional import *
 
 

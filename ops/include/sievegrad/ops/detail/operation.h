@@ -3,7 +3,7 @@
 // Each public operation is defined once, beside its code:
 //
 //     const Operation tril_op(tril, "tril(input, diagonal=0)", "The entries on and below ...",
-//                             {.shape = shapes::of_input});
+//                             shapes::of_input, Domain::All);
 //     Tensor tril(const Tensor& x, Int diagonal) {
 //       return tril_op.call(x, diagonal, [&] { ... });
 //     }
@@ -23,7 +23,7 @@
 namespace sievegrad::detail {
 
 namespace tags {
-enum : std::uint8_t {
+enum Tag : std::uint8_t {
   /// Users expect the result to be a view of the first input; see `finish_view`.
   View = 1,
   /// It may write to an argument, which it then returns.
@@ -42,7 +42,7 @@ enum : std::uint8_t {
 
 /// Where Python shows an operation.
 namespace in {
-enum : std::uint16_t {
+enum Place : std::uint16_t {
   Nowhere = 0,
   Top = 1,            ///< sievegrad.name
   Method = 2,         ///< Tensor.name
@@ -69,19 +69,40 @@ enum class Precision : std::uint8_t {
   Widened,
 };
 
+/// What a definition says besides its signature and its doc. It lists them in any order, and the
+/// type of each tells which it is.
 struct Traits {
+  template <class... Each>
+  constexpr explicit Traits(const Each&... each) {
+    (add(each), ...);
+  }
+
+  /// By default, Python shows an operation as a function and as a method.
+  constexpr unsigned python() const { return places.value_or(in::Top | in::Method); }
+
   /// Without a rule, the result's sizes become new symbols of a program.
   ShapeRule shape = nullptr;
   unsigned tags = 0;
   Precision precision = Precision::Given;
   /// Without a rule, a summary counts the operations that this one calls.
   CostRule cost = nullptr;
-  unsigned python = in::Top | in::Method;
+  std::optional<unsigned> places;
   /// With a domain, the command derives its case from the signature: it passes a matrix for each
   /// tensor, each of its dimensions for `dim`, and the defaults.
   Domain domain = Domain::Unchecked;
   /// The command's case as a function of a matrix, for an operation that needs other arguments.
   Tensor (*sample)(const Tensor&) = nullptr;
+
+ private:
+  /// Traits that several operations share come first in a list.
+  constexpr void add(const Traits& shared) { *this = shared; }
+  constexpr void add(ShapeRule rule) { shape = rule; }
+  constexpr void add(tags::Tag tag) { tags |= tag; }
+  constexpr void add(Precision given) { precision = given; }
+  constexpr void add(CostRule rule) { cost = rule; }
+  constexpr void add(in::Place place) { places = places.value_or(0) | place; }
+  constexpr void add(Domain given) { domain = given; }
+  constexpr void add(Tensor (*given)(const Tensor&)) { sample = given; }
 };
 
 struct Parameter {
@@ -149,9 +170,10 @@ class AnyOperation {
 template <class Result, class... Arguments>
 class Operation final : public AnyOperation {
  public:
+  template <class... Each>
   Operation(Result (*function)(Arguments...), std::string_view signature, std::string_view summary,
-            const Traits& given = {})
-      : AnyOperation(signature, summary, given, parameter_types(), count_results()),
+            const Each&... each)
+      : AnyOperation(signature, summary, Traits(each...), parameter_types(), count_results()),
         function_(function) {}
 
   /// The one way into the function, whose work is `body`. Errors take the operation's name, its
