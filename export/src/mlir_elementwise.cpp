@@ -27,6 +27,15 @@ struct Element {
   Text leaky_relu() const {
     return if_positive(v[0], times(v[0], number(step.number("negative_slope"))));
   }
+  Text softplus() const {
+    const Text beta = number(step.number("beta"));
+    const Text z = times(v[0], beta);
+    const Text tail =
+        op("math.log1p", {op("math.exp", {op("arith.negf", {op("math.absf", {z})})})});
+    const Text sum = op("arith.addf", {op("arith.maximumf", {z, number(0)}), tail});
+    const Text is_linear = op("arith.cmpf ogt,", {z, number(step.number("threshold"))});
+    return op("arith.select", {is_linear, v[0], op("arith.divf", {sum, beta})});
+  }
   Text silu() const { return times(v[0], sigmoid()); }
   Text sigmoid() const {
     return op("arith.divf", {number(1), plus_one(op("math.exp", {op("arith.negf", v)}))});
@@ -130,6 +139,7 @@ Lowerings elementwise_lowerings() {
       {"sign", {&Element::sign}},  {"square", {&Element::square}}, {"clamp", {&Element::clamp}},
       {"relu", {&Element::relu}},  {"silu", {&Element::silu}},     {"gelu", {&Element::gelu}},
       {"sigmoid", {&Element::sigmoid}}, {"leaky_relu", {&Element::leaky_relu}},
+      {"softplus", {&Element::softplus}},
       {"reciprocal", {&Element::reciprocal}},
       // clang-format on
   };

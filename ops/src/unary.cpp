@@ -154,6 +154,15 @@ Tensor leaky_relu(const Tensor& x, double negative_slope) {
   });
 }
 
+const Operation softplus_op(softplus, "softplus(input, beta=1.0, threshold=20.0)",
+                            "ln(1 + e^(beta x)) / beta, or x where beta x is above the threshold.",
+                            shapes::on_pattern, tags::Fills, in::Functional, Domain::All);
+Tensor softplus(const Tensor& x, double beta, double threshold) {
+  return softplus_op.call(x, beta, threshold, [&] {
+    return unary_result({Softplus, beta, threshold}, x);
+  });
+}
+
 const Operation clamp_op(clamp, "clamp(input, min=None, max=None)",
                          "min(max(x, min), max), with gradient 1 between the bounds inclusive.",
                          shapes::on_pattern);

@@ -90,6 +90,9 @@ OpCases unary_cases() {
       unary(
           "leaky_relu", [](const Tensor& x) { return leaky_relu(x, 0.25); },
           [](double x) { return std::max(x, x / 4); }),
+      unary(
+          "softplus", [](const Tensor& x) { return softplus(x, 2, 3); },
+          [](double x) { return 2 * x > 3 ? x : std::log1p(std::exp(2 * x)) / 2; }),
       unary("tanh", tanh, std::tanh),
       unary("sigmoid", sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }),
       unary("erf", erf, std::erf),

@@ -67,6 +67,8 @@ Tensor gelu(const Tensor& x, const GeluOptions& options);
 Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
 /// x sigmoid(x).
 Tensor silu(const Tensor& x);
+/// log(1 + exp(beta x)) / beta, or x itself where beta x is above the threshold.
+Tensor softplus(const Tensor& x, double beta = 1, double threshold = 20);
 
 Tensor add(const Operand& a, const Operand& b);
 Tensor sub(const Operand& a, const Operand& b);
