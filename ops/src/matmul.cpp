@@ -225,6 +225,21 @@ Tensor bmm(const Tensor& a, const Tensor& b) {
   });
 }
 
+const Operation outer_op(
+    outer, "outer(input, vec2)",
+    "out[i, j] = input[i] * vec2[j]. It is sparse if either vector is.",
+    [](ShapeQuery& query) { return known(query.shape(0)) + known(query.shape(1)); },
+    [](const Tensor& a) { return outer(select(a, 1, 0), slice(select(a, 0, 0), 0, {.stop = 4})); });
+Tensor outer(const Tensor& a, const Tensor& b) {
+  return outer_op.call(a, b, [&] {
+    if (a.dim() != 1 || b.dim() != 1) {
+      fail<ShapeError>("takes two vectors, but received shapes {} and {}. Flatten them.", a.shape(),
+                       b.shape());
+    }
+    return unsqueeze(a, 1) * unsqueeze(b, 0);
+  });
+}
+
 const Operation addmm_op(addmm, "addmm(input, mat1, mat2, *, beta=1.0, alpha=1.0, out=None)",
                          "beta * input + alpha * (mat1 @ mat2). It is sparse if all three are.",
                          shapes::added_product, tags::Writes, Precision::Lowered, product_cost<1>,

@@ -114,6 +114,17 @@ OpCases product_cases() {
        .oracle = [](PlainIn in) { return naive::matmul(in[0], in[1]); },
        .samples = {{dense({2, 1, 2}), dense({2, 2, 1})}, {stored({2, 2, 2}), dense({2, 2, 1})}},
        .errors = {{"equally long", {stored({2, 2}), dense({2, 2, 2})}}}},
+      {.name = "outer",
+       .call = [](In in) { return outer(in[0], in[1]); },
+       .oracle =
+           [](PlainIn in) {
+             return naive::generate({in[0].shape[0], in[1].shape[0]}, [&](const naive::Sizes& at) {
+               return in[0]({at[0]}) * in[1]({at[1]});
+             });
+           },
+       .samples = {{dense({2}), dense({3})}, {stored({4}), dense({2})}, {stored({4}), stored({3})}},
+       .errors = {{"takes two vectors", {dense({2, 2}), dense({2})}}},
+       .layout = result::coo},
       {.name = "addmm",
        .call = [](In in) { return addmm(in[2], in[0], in[1], {.beta = 0.5, .alpha = -2}); },
        .oracle =

@@ -14,6 +14,9 @@ Tensor matmul(const Tensor& a, const Tensor& b);
 /// `matmul` of two equally long batches of matrices.
 Tensor bmm(const Tensor& a, const Tensor& b);
 
+/// out[i, j] = a[i] b[j], for two vectors. It is sparse if either of them is.
+Tensor outer(const Tensor& a, const Tensor& b);
+
 /// A sum of products of plain strided tensors, in Einstein's notation, such as "bij,bjk->bik". It
 /// takes "...", diagonals, and sizes of 1 that broadcast. The smallest products are formed first.
 Tensor einsum(const std::string& equation, const std::vector<Tensor>& operands);
