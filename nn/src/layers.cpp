@@ -58,4 +58,14 @@ Tensor LayerNorm::forward(const Tensor& input) {
   return layer_norm(input, normalized_shape_, {weight(), bias(), eps_});
 }
 
+RMSNorm::RMSNorm(const Shape& normalized_shape, std::optional<double> eps, const Options& options)
+    : normalized_shape_(normalized_shape), eps_(eps) {
+  register_parameters(norm_parameters(normalized_shape, options.elementwise_affine, false,
+                                      {options.dtype, options.device}));
+}
+
+Tensor RMSNorm::forward(const Tensor& input) {
+  return rms_norm(input, normalized_shape_, {weight(), eps_});
+}
+
 }  // namespace sievegrad::nn

@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/core/detail/dtype_limits.h>
 #include <sievegrad/kernels/detail/compute_layer_norm.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
@@ -148,6 +149,17 @@ void track(const BatchNormOptions& options, const Normalised& batch, const Tenso
   follow(options.running_var, plain(batch.variance) * terms / (terms - 1), terms > 1);
 }
 
+/// The last dimensions of `input`, which must have these sizes.
+Dims normalized_dims(const Tensor& input, const Shape& normalized_shape) {
+  const Int first = input.dim() - normalized_shape.size();
+  if (normalized_shape.empty() || first < 0 ||
+      part_of(input.shape(), first, input.dim()) != normalized_shape) {
+    fail<ShapeError>("the input's shape {} must end with the normalized shape {}.", input.shape(),
+                     normalized_shape);
+  }
+  return part_of(dims_below(input.dim()), first, input.dim());
+}
+
 }  // namespace
 
 const Operation layer_norm_op(
@@ -159,19 +171,34 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
   return layer_norm_op.call(input, normalized_shape, options, [&] {
     require_floating_masked_or_strided(input);
     check_setting("eps", options.eps, 0, HUGE_VAL);
-    const Int first = input.dim() - normalized_shape.size();
-    if (normalized_shape.empty() || first < 0 ||
-        part_of(input.shape(), first, input.dim()) != normalized_shape) {
-      fail<ShapeError>("the input's shape {} must end with the normalized shape {}.", input.shape(),
-                       normalized_shape);
-    }
+    const Dims dims = normalized_dims(input, normalized_shape);
     const Affine affine(options.weight, options.bias, normalized_shape, input.dtype());
     if (!can_fuse(input, affine)) {
-      const Dims dims = part_of(dims_below(input.dim()), first, input.dim());
       return affine.of(compose(input, dims, options.eps).y, normalized_shape).to(input.dtype());
     }
     const Array rows = values_of(reshape(input, {-1, checked_numel(normalized_shape)}));
     return reshape(fuse(rows, affine, options.eps, true).y, input.shape());
+  });
+}
+
+const Operation rms_norm_op(rms_norm, "rms_norm(input, normalized_shape, weight=None, eps=None)",
+                            "x / sqrt(mean(x^2) + eps) * weight, over the last dimensions. A "
+                            "sparse input keeps its pattern.",
+                            shapes::on_pattern, Precision::Widened, in::Functional,
+                            [](const Tensor& a) { return rms_norm(a, a.size(1), {.eps = 0.1}); });
+Tensor rms_norm(const Tensor& input, const Shape& normalized_shape, const RMSNormOptions& options) {
+  return rms_norm_op.call(input, normalized_shape, options, [&] {
+    check_floating(input);
+    const double eps = options.eps.value_or(epsilon_of(input.dtype()));
+    check_setting("eps", eps, 0, HUGE_VAL);
+    const Dims dims = normalized_dims(input, normalized_shape);
+    const Affine affine(options.weight, {}, normalized_shape, input.dtype());
+    const Tensor squares = mean(square(input), dims, true);
+    if (input.is_masked() || !input.is_sparse())
+      return affine.of(input * rsqrt(squares + eps), normalized_shape);
+    // Adding eps would fill sparse means, so it is added at the stored entries alone.
+    const Tensor scales = rsqrt(wrap(values_on(pattern_of(input), squares)) + eps);
+    return affine.of(input.with_values(wrap(values_of(input)) * scales), normalized_shape);
   });
 }
 

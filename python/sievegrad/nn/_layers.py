@@ -143,6 +143,26 @@ class LayerNorm(Module):
         return _core.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
+class RMSNorm(Module):
+    """x / sqrt(mean(x^2) + eps) * weight, over the last dimensions."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: Device = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        learned = elementwise_affine, False
+        self._register_parameters(_core._norm_parameters(normalized_shape, *learned, dtype, device))
+        self.normalized_shape, self.eps = _sizes(normalized_shape), eps
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _core.rms_norm(input, self.normalized_shape, self.weight, self.eps)
+
+
 class _Pointwise(Module):
     """A layer that can write its result to its input."""
 

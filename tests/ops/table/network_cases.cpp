@@ -23,6 +23,12 @@ OpCase pointwise_loss(const std::string& name, decltype(&mse_loss) call,
                      {"Call to_dense() first", {stored({2, 4}), dense({2, 4})}}}};
 }
 
+Plain over_rms(const Plain& x) {
+  const Plain means = naive::reduce(naive::zip(x, x, std::multiplies()), {1}, true, naive::mean);
+  return naive::zip(x, means,
+                    [](double value, double mean) { return value / std::sqrt(mean + 0.1); });
+}
+
 Plain normalised(const Plain& x) {
   const Plain centred = naive::zip(x, naive::reduce(x, {1}, true, naive::mean), std::minus());
   return naive::zip(
@@ -150,6 +156,20 @@ OpCases network_cases() {
        .errors = {{"must end with the normalized shape", {dense({4, 2}), dense({4}), dense({4})}},
                   {"not [2]", {dense({2, 4}), dense({2}), dense({4})}},
                   {"Call to_dense() first", {stored({2, 4}), dense({4}), dense({4})}}}},
+      {.name = "rms_norm",
+       .call =
+           [](In in) {
+             return rms_norm(in[0], 4, {in[1], 0.1});
+           },
+       .oracle = [](PlainIn in) { return naive::zip(over_rms(in[0]), in[1], std::multiplies()); },
+       .samples = {{dense({2, 4}), dense({4})}, {stored({4, 4}, Fill::EmptyRows), dense({4})}},
+       .errors = {{"must end with the normalized shape", {dense({4, 2}), dense({4})}},
+                  {"not [2]", {dense({2, 4}), dense({2})}}},
+       .layout = result::kept},
+      {.name = "rms_norm/layer",
+       .call = [](In in) { return nn::RMSNorm(4, 0.1, {.elementwise_affine = false})(in[0]); },
+       .oracle = [](PlainIn in) { return over_rms(in[0]); },
+       .samples = {{dense({2, 4})}}},
       // The kept entries are whichever the same seed keeps of a tensor of ones.
       {.name = "dropout",
        .call =

@@ -124,5 +124,28 @@ class LayerNorm : public Module {
   double eps_;
 };
 
+/// `rms_norm` with a learned weight, which is undefined if the options leave it out. It has no
+/// bias.
+class RMSNorm : public Module {
+ public:
+  struct Options {
+    bool elementwise_affine = true;
+    DType dtype = float32;
+    Device device{};
+  };
+
+  explicit RMSNorm(const Shape& normalized_shape, std::optional<double> eps = {})
+      : RMSNorm(normalized_shape, eps, Options()) {}
+  RMSNorm(const Shape& normalized_shape, std::optional<double> eps, const Options& options);
+  template <std::size_t rank>
+  explicit RMSNorm(const detail::BracedSizes<rank>& sizes) : RMSNorm(Shape(sizes, sizes + rank)) {}
+  Tensor forward(const Tensor& input) override;
+  Tensor weight() const { return own_tensor("weight"); }
+
+ private:
+  Shape normalized_shape_;
+  std::optional<double> eps_;
+};
+
 }  // namespace sievegrad::nn
 #pragma GCC visibility pop

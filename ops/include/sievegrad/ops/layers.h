@@ -30,6 +30,17 @@ struct LayerNormOptions {
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
                   const LayerNormOptions& options = {});
 
+struct RMSNormOptions {
+  Tensor weight{};
+  /// Unset: the epsilon of float64 for that dtype, and else of float32.
+  std::optional<double> eps{};
+};
+
+/// x / sqrt(mean(x^2) + eps) x weight over the last dimensions, whose sizes are `normalized_shape`.
+/// A sparse input keeps its pattern.
+Tensor rms_norm(const Tensor& input, const Shape& normalized_shape,
+                const RMSNormOptions& options = {});
+
 struct BatchNormOptions {
   /// Both or neither. In training they move towards the batch's mean and unbiased variance.
   Tensor running_mean{};
