@@ -24,3 +24,9 @@ cmake --preset release -B build/lint -DSIEVEGRAD_TESTS=ON -DSIEVEGRAD_BENCH=ON \
   -DSIEVEGRAD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python" \
   -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 >/dev/null
 run-clang-tidy-22 -p build/lint -quiet -hide-progress '\.(cpp|cxx)$'
+
+# The build compiles files in groups, in which one file's includes can hide that another lacks them.
+cmake --preset release -B build/alone -DSIEVEGRAD_CUDA=OFF -DCMAKE_UNITY_BUILD=OFF >/dev/null
+# clang-tidy needs one check to run, and then reports the compiler's errors.
+run-clang-tidy-22 -p build/alone -quiet -hide-progress -checks='-*,misc-unused-alias-decls' \
+  '^(?!.*/(simd|examples)/).*\.cpp$'

@@ -34,6 +34,7 @@ SPELLINGS = [
     (r"typing\.SupportsInt( \| typing\.SupportsIndex)?", "int"),
     (r"typing\.SupportsFloat( \| typing\.SupportsIndex)?", "float"),
     (r"collections\.abc\.Callable(?!\[)", "collections.abc.Callable[..., typing.Any]"),
+    (r"collections\.abc\.Iterable(?!\[)", "collections.abc.Iterable[typing.Any]"),
     (r"numpy\.ndarray(?!\[)", "numpy.typing.NDArray[typing.Any]"),
     (r"numpy\.dtype(?!\[)", "numpy.dtype[typing.Any]"),
     (r"os\.PathLike(?!\[)", "os.PathLike[str]"),

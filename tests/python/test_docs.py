@@ -29,6 +29,7 @@ def test_cpp_examples_are_parts_of_programs_that_are_built():
         return " ".join(text.split())
 
     sources = [*ROOT.glob("examples/*.cpp"), *ROOT.glob("autograd/src/primitives/*.cpp")]
+    sources += [ROOT / "ops/src/unary.cpp", *ROOT.glob("kernels/include/**/*.def")]
     built = " ".join(squeezed(source.read_text()) for source in sources)
     shown = [block for page in PAGES for block in blocks(page, "cpp")]
     assert shown and [block for block in shown if squeezed(block) not in built] == []
