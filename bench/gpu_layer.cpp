@@ -15,7 +15,7 @@ namespace sievegrad::bench {
 namespace {
 
 using Int = std::int64_t;
-constexpr Device card(DeviceType::Cuda);
+constexpr Device gpu(DeviceType::Cuda);
 constexpr Int features = 4096;
 constexpr Int batch = 1024;
 
@@ -23,8 +23,8 @@ struct Layer {
   Layer(const Tensor& matrix, Int examples)
       : weight(matrix.requires_grad_()),
         x(randn({examples, weight.size(1)},
-                {.dtype = weight.dtype(), .device = card, .requires_grad = true})),
-        dy(randn({examples, weight.size(0)}, {.dtype = weight.dtype(), .device = card})) {}
+                {.dtype = weight.dtype(), .device = gpu, .requires_grad = true})),
+        dy(randn({examples, weight.size(0)}, {.dtype = weight.dtype(), .device = gpu})) {}
 
   /// y, dx and dW, with every allocation and change of layout.
   Tensors step() const {
@@ -51,7 +51,7 @@ struct Layer {
 };
 
 Layer uniform_layer(double sparsity) {
-  return {sparse::random({features, features}, 1 - sparsity, {.device = card}), batch};
+  return {sparse::random({features, features}, 1 - sparsity, {.device = gpu}), batch};
 }
 
 /// A graph with power-law degrees, whose longest rows hold tens of thousands of entries. As in a
@@ -70,7 +70,7 @@ Layer graph_layer() {
   }
   const Tensor matrix =
       sparse_csr_tensor(tensor(offsets), tensor(columns), randn(offsets.back()), {nodes, nodes});
-  Layer layer(matrix.to(card), 64);
+  Layer layer(matrix.to(gpu), 64);
   layer.x = layer.x.detach().t().contiguous().t().requires_grad_();
   layer.dy = layer.dy.t().contiguous().t();
   return layer;
@@ -116,7 +116,7 @@ nlohmann::json structured_steps() {
   nlohmann::json rows;
   const auto add = [&](const std::string& name, double sparsity,
                        const sparsity::PruneOptions& options) {
-    const Tensor drawn = randn({features, features}, {.dtype = float16, .device = card});
+    const Tensor drawn = randn({features, features}, {.dtype = float16, .device = gpu});
     const Layer layer(sparsity::prune(drawn, sparsity, options), batch);
     Layer dense = layer;
     dense.weight = layer.weight.detach().to_dense().requires_grad_();

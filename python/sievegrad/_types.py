@@ -53,7 +53,7 @@ class layout(_Named):
 
 
 class device:
-    """Where a tensor's memory lives: "cpu", "cuda" (the first card), "cuda:n" or "meta"."""
+    """Where a tensor's memory lives: "cpu", "cuda" (the first GPU), "cuda:n" or "meta"."""
 
     __slots__ = ("_name",)
 
@@ -67,7 +67,7 @@ class device:
 
     @property
     def index(self) -> int | None:
-        """The card's number; None off a card."""
+        """The GPU's number; None off a GPU."""
         return int(self._name.partition(":")[2]) if self.type == "cuda" else None
 
     def __str__(self) -> str:

@@ -19,27 +19,27 @@ __all__ = [
 
 
 def is_available() -> bool:
-    """Whether the CUDA module, a driver and a card are all there."""
+    """Whether the CUDA module, a driver and a GPU are all there."""
     return device_count() > 0
 
 
 def device_count() -> int:
-    """The count of cards, or 0."""
+    """The count of GPUs, or 0."""
     return _core._cuda_device_count()
 
 
 def synchronize(device: _types.device | str = "cuda") -> None:
-    """Waits for the work queued on a card."""
+    """Waits for the work queued on a GPU."""
     _core._cuda_synchronize(device)
 
 
 def current_stream(device: _types.device | str = "cuda") -> int:
-    """The handle of the stream that all threads queue a card's work on; at first 0, the default."""
+    """The handle of the stream that all threads queue a GPU's work on; at first 0, the default."""
     return _core._cuda_stream(device)
 
 
 def set_current_stream(stream: int, device: _types.device | str = "cuda") -> None:
-    """Moves a card's work to the stream with this handle, which first waits for the old one."""
+    """Moves a GPU's work to the stream with this handle, which first waits for the old one."""
     _core._cuda_set_stream(stream, device)
 
 
@@ -49,22 +49,22 @@ def allow_tf32() -> bool:
 
 
 def set_allow_tf32(allow: bool) -> None:
-    """Lets those products run on tensor cores, or keeps them exact, on every card and thread."""
+    """Lets those products run on tensor cores, or keeps them exact, on every GPU and thread."""
     _core._cuda_set_allow_tf32(allow)
 
 
 def memory_stats(device: _types.device | str = "cuda") -> dict[str, int]:
-    """A card's bytes that are "allocated" now, their "peak", and those that are "cached"."""
+    """A GPU's bytes that are "allocated" now, their "peak", and those that are "cached"."""
     return _core._cuda_memory_stats(device)
 
 
 def memory_allocated(device: _types.device | str = "cuda") -> int:
-    """Bytes in use on a card."""
+    """Bytes in use on a GPU."""
     return _core._cuda_memory_stats(device)["allocated"]
 
 
 def max_memory_allocated(device: _types.device | str = "cuda") -> int:
-    """The most bytes in use on a card since the start or the last reset."""
+    """The most bytes in use on a GPU since the start or the last reset."""
     return _core._cuda_memory_stats(device)["peak"]
 
 
@@ -74,5 +74,5 @@ def reset_peak_memory_stats(device: _types.device | str = "cuda") -> None:
 
 
 def empty_cache(device: _types.device | str = "cuda") -> None:
-    """Hands a card's cached memory back to the driver."""
+    """Hands a GPU's cached memory back to the driver."""
     _core._cuda_empty_cache(device)

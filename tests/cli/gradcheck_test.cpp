@@ -27,7 +27,7 @@ class GradcheckCommand : public testing::Test {
 };
 
 TEST_F(GradcheckCommand, PassesEveryBuiltInOperation) {
-  if (!test_device().is_cpu()) GTEST_SKIP() << "The table of operations does this on a card.";
+  if (!test_device().is_cpu()) GTEST_SKIP() << "The table of operations does this on a GPU.";
   const auto result = nlohmann::json::parse(run({"--all", "--order", "2", "--json"}, 0));
   EXPECT_GT(result["passed"], 1000);
   EXPECT_EQ(result["verdict"], "passed");

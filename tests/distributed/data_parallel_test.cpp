@@ -1,4 +1,4 @@
-// In one process, so that sanitizers and cards see it. tests/python/rank_cases.py has real ranks.
+// In one process, so that sanitizers and GPUs see it. tests/python/rank_cases.py has real ranks.
 
 #include "support/checks.h"
 

@@ -120,7 +120,7 @@ def test_a_program_moves_over_by_changing_the_import(program):
 
 
 @pytest.mark.device
-@pytest.mark.skipif(not sg.cuda.is_available(), reason="needs a card")
+@pytest.mark.skipif(not sg.cuda.is_available(), reason="needs a GPU")
 def test_work_on_a_side_stream_stays_in_order():
     layer = bridge.SparseLinear(512, 512, sparsity=0.9, bias=False, device="cuda")
     busy, x = torch.randn(4096, 4096, device="cuda"), torch.zeros(64, 512, device="cuda")

@@ -83,7 +83,7 @@ Tensor marked(const Tensor& like, const Tensor& coordinates) {
 TEST(TopUnstoredGradients, AreThoseOfTheDenseTwin) {
   // Several tiles of whole rows, then rows longer than a tile.
   for (const Shape& shape : {Shape{9, 7}, Shape{700, 600}, Shape{2, 300'000}}) {
-    if (!test_device().is_cpu() && shape[0] == 2) continue;  // Too slow where a card is emulated.
+    if (!test_device().is_cpu() && shape[0] == 2) continue;  // Too slow where a GPU is emulated.
     for (const Layout layout : {sparse_csr, sparse_csc}) {
       const Tensor weight = sparse::random(shape, 0.1, {layout, float64, test_device(), true});
       const Tensor twin = weight.detach().to_dense().requires_grad_();

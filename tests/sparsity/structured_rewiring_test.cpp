@@ -40,7 +40,7 @@ TEST(RewireBlocks, TopGradientsAreThoseOfTheDenseTwin) {
   const std::vector<std::pair<Shape, Shape>> cases{
       {{12, 20}, {3, 2}}, {{640, 480}, {16, 8}}, {{32, 20'000}, {16, 50}}};
   for (const auto& [shape, block] : cases) {
-    if (!test_device().is_cpu() && shape[0] > 12) continue;  // Too slow where a card is emulated.
+    if (!test_device().is_cpu() && shape[0] > 12) continue;  // Too slow where a GPU is emulated.
     for (const Layout layout : {sparse_bsr, sparse_bsc}) {
       const Tensor weight =
           sparse::random(shape, 0.2, {layout, float64, test_device(), true, block});

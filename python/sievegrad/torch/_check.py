@@ -28,7 +28,7 @@ def gradcheck(
     __tracebackhide__ = True
     given = [inputs] if isinstance(inputs, torch.Tensor) else list(inputs)
 
-    cards = {t.device.index for t in given if isinstance(t, torch.Tensor) and t.is_cuda}
+    gpus = {t.device.index for t in given if isinstance(t, torch.Tensor) and t.is_cuda}
 
     class InPyTorch(sg.autograd.Function):
         @staticmethod
@@ -37,7 +37,7 @@ def gradcheck(
                 x.to_torch().requires_grad_(t.requires_grad) if isinstance(t, torch.Tensor) else t
                 for x, t in zip(arguments, given, strict=True)
             ]
-            with torch.enable_grad(), torch.random.fork_rng(cards):  # type: ignore[no-untyped-call,unused-ignore]
+            with torch.enable_grad(), torch.random.fork_rng(gpus):  # type: ignore[no-untyped-call,unused-ignore]
                 results = func(*ctx.leaves)
             results = results if isinstance(results, tuple | list) else [results]
             ctx.results = [y for y in results if isinstance(y, torch.Tensor)]
