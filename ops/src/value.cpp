@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/ops/detail/value.h>
 

@@ -55,8 +55,8 @@ std::function<bool()> watch_writes(const Tensor& x) {
   const std::weak_ptr<detail::Storage> memory = values.impl()->storage;
   const std::uint64_t version = values.storage().version;
   return [x, memory, version] {
-    const detail::Storage& now = detail::raw_values(x).storage();
-    return memory.lock().get() != &now || now.version != version;
+    const std::shared_ptr<detail::Storage> held = memory.lock();
+    return !held || held != detail::raw_values(x).impl()->storage || held->version != version;
   };
 }
 
