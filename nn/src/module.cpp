@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/nn/detail/loading.h>
 #include <sievegrad/nn/module.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -7,21 +8,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-namespace sievegrad::nn {
+namespace sievegrad::detail {
 
-using namespace detail;
-
-namespace {
-
-NamedTensors without_ties(NamedTensors tensors) {
-  std::unordered_set<const TensorImpl*> seen;
-  std::erase_if(tensors, [&](const auto& named) {
-    return !seen.insert(TensorAccess::impl(named.second).get()).second;
-  });
-  return tensors;
-}
-
-/// Takes tensors of one shape. NaN equals NaN here.
 bool hold_the_same(const Tensor& a, const Tensor& b) {
   if (a.is_same(b) || a.device().is_meta() || b.device().is_meta()) return true;
   if (a.is_masked() != b.is_masked()) return false;
@@ -29,13 +17,14 @@ bool hold_the_same(const Tensor& a, const Tensor& b) {
   if (a.is_masked()) {
     return equal(a.get_mask(), other.get_mask()) && hold_the_same(a.get_data(), other.get_data());
   }
-  return equal(a, other) || allclose(a.to(float64), other.to(float64), {0, 0, true});
+  if (equal(a, other)) return true;
+  // Integers have no NaN, and float64 would round large ones.
+  return is_floating_point(a.dtype()) && allclose(a.to(float64), other.to(float64), {0, 0, true});
 }
 
-/// Refuses a saved tensor that could not be loaded into `own`, or would lose its values there.
 void check_loadable(const std::string& name, const Tensor& given, const Tensor& own) {
   if (given.shape() != own.shape() || given.layout() != own.layout()) {
-    fail<ValueError>("'{}' is {} {} in the state, but {} {} in the model.", name, given.layout(),
+    fail<ShapeError>("'{}' is {} {} in the state, but {} {} in the model.", name, given.layout(),
                      given.shape(), own.layout(), own.shape());
   }
   if (own.device().is_meta() != given.device().is_meta()) {
@@ -49,10 +38,22 @@ void check_loadable(const std::string& name, const Tensor& given, const Tensor& 
     fail<DTypeError>("'{}' is {} in the model, which cannot hold the state's {} values.", name,
                      own.dtype(), given.dtype());
   }
-  if (!own.is_leaf()) {
-    fail<AutogradError>(
-        "the model's '{}' is the result of an operation. Register a detach() of it.", name);
-  }
+}
+
+}  // namespace sievegrad::detail
+
+namespace sievegrad::nn {
+
+using namespace detail;
+
+namespace {
+
+NamedTensors without_ties(NamedTensors tensors) {
+  std::unordered_set<const TensorImpl*> seen;
+  std::erase_if(tensors, [&](const auto& named) {
+    return !seen.insert(TensorAccess::impl(named.second).get()).second;
+  });
+  return tensors;
 }
 
 }  // namespace
@@ -177,6 +178,10 @@ void Module::check_state_dict(const StateDict& state) const {
   for (const auto& [name, tensor] : StateDict(all.begin(), all.end())) {
     if (!state.contains(name)) fail<ValueError>("the state has no tensor '{}'.", name);
     check_loadable(name, state.at(name), tensor);
+    if (!tensor.is_leaf()) {
+      fail<AutogradError>(
+          "the model's '{}' is the result of an operation. Register a detach() of it.", name);
+    }
     const std::string& first =
         first_names.emplace(TensorAccess::impl(tensor).get(), name).first->second;
     if (!hold_the_same(state.at(first), state.at(name))) {

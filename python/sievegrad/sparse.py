@@ -1,6 +1,5 @@
 """Builders of sparse tensors, and operations that work on their stored entries."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +7,7 @@ from sievegrad import _calls, _core, _types
 from sievegrad._core import Tensor
 from sievegrad._core.sparse import *
 from sievegrad._creation import as_indices, as_tensor
+from sievegrad._grad_mode import decorated
 from sievegrad.autograd._check import as_sparse_gradcheck as as_sparse_gradcheck
 
 
@@ -146,12 +146,7 @@ class check_sparse_tensor_invariants:
         _core._set_invariant_checks(self._outer.pop())
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def with_setting(*arguments: Any, **keywords: Any) -> Any:
-            with check_sparse_tensor_invariants(self._wanted):
-                return function(*arguments, **keywords)
-
-        return with_setting
+        return decorated(function, lambda: check_sparse_tensor_invariants(self._wanted))
 
 
 # Type checkers would be misled by an `__all__` that they cannot read.

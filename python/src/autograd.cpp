@@ -6,13 +6,7 @@
 namespace sievegrad::python {
 namespace {
 
-using MaybeTensors = std::vector<std::optional<Tensor>>;
-
-Tensors with_gaps(const MaybeTensors& tensors) {
-  Tensors all;
-  for (const auto& x : tensors) all.push_back(x.value_or(Tensor()));
-  return all;
-}
+using MaybeTensors = std::vector<TensorOrNone>;
 
 py::cpp_function register_hook(X x, const py::function& hook) {
   const auto callback = std::make_shared<Callback>(hook);
@@ -77,17 +71,16 @@ Tensors apply_function(const std::string& name, const Tensors& inputs, const py:
 }
 
 void bind_leaves(Binder& b) {
-  b.property(
-      "is_leaf", +[](X x) { return x.is_leaf(); }, "False for a recorded result.");
-  b.settable_property(
-      "requires_grad", +[](X x) { return x.requires_grad(); }, "Whether gradients reach it.",
-      [](const Self& self, bool enabled) { set_requires_grad(self, enabled); });
+  b.property("is_leaf", as_function<&Tensor::is_leaf>, "False for a recorded result.");
+  b.settable_property("requires_grad", as_function<&Tensor::requires_grad>,
+                      "Whether gradients reach it.",
+                      [](const Self& self, bool enabled) { set_requires_grad(self, enabled); });
   b.settable_property(
       "grad", +[](X x) { return std::optional(x.grad()); },
       "A leaf's gradient, in its layout and on its pattern; None until backward reaches it.",
-      [](X x, const std::optional<Tensor>& gradient) { x.set_grad(gradient.value_or(Tensor())); });
+      [](X x, MaybeTensor gradient) { x.set_grad(gradient); });
   b.settable_property(
-      "data", +[](X x) { return x.detach(); },
+      "data", as_function<&Tensor::detach>,
       "The same memory outside the graph. Assigning replaces a leaf's values and pattern.",
       set_data);
   b.method("requires_grad_", set_requires_grad, "Makes a leaf collect gradients, or stop.",
@@ -124,7 +117,7 @@ void bind_autograd(Binder& b) {
       [](const Tensors& outputs, const MaybeTensors& seeds, std::optional<bool> retain,
          bool create) {
         const Unlocked unlocked;
-        autograd::backward(outputs, with_gaps(seeds), {retain, create});
+        autograd::backward(outputs, Tensors(seeds.begin(), seeds.end()), {retain, create});
       },
       "", "outputs"_a, "seeds"_a, "retain_graph"_a, "create_graph"_a);
   b.function(
@@ -132,7 +125,8 @@ void bind_autograd(Binder& b) {
       [](const Tensors& outputs, const Tensors& inputs, const MaybeTensors& seeds,
          std::optional<bool> retain, bool create, bool allow_unused) {
         const Unlocked unlocked;
-        return autograd::grad(outputs, inputs, {with_gaps(seeds), retain, create, allow_unused});
+        return autograd::grad(outputs, inputs,
+                              {Tensors(seeds.begin(), seeds.end()), retain, create, allow_unused});
       },
       "", "outputs"_a, "inputs"_a, "seeds"_a, "retain_graph"_a, "create_graph"_a, "allow_unused"_a);
 }

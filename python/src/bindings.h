@@ -7,6 +7,12 @@ namespace sievegrad::python {
 
 using X = const Tensor&;
 using Sizes = py::Args<Shape>;
+using MaybeTensor = const TensorOrNone&;
+using MaybeInt = std::optional<Int>;
+using MaybeShape = const std::optional<Shape>&;
+using MaybeDType = std::optional<DType>;
+using MaybeDevice = std::optional<Device>;
+using detail::as_function;
 
 /// Defines names in the module and on Tensor. Functions whose names start with `_` serve the
 /// package's own Python code.
@@ -51,11 +57,6 @@ struct Binder {
   py::module_ module;
   py::object tensor;
 };
-
-/// In a program's replay any tensor may, whatever the traced one does.
-inline bool may_require_grad(X x) {
-  return x.requires_grad() || detail::active_tracer() != nullptr;
-}
 
 /// Runs a write to `target`. One that is recorded changes the tensor's place in the graph, which
 /// other threads may be reading.

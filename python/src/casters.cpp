@@ -58,6 +58,10 @@ py::object with_stand_in(py::handle source) {
   return is_symbol ? source.attr("_code")() : py::reinterpret_borrow<py::object>(source);
 }
 
+bool load(py::handle source, TensorOrNone& value) {
+  return source.is_none() || load(source, static_cast<Tensor&>(value));
+}
+
 bool load(py::handle source, Self& value) {
   value.object = py::reinterpret_borrow<py::object>(source);
   return load(source, value.tensor);

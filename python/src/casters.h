@@ -22,6 +22,9 @@ struct Self {
   Tensor tensor;
 };
 
+/// A tensor argument that may be None, which arrives as an undefined tensor.
+struct TensorOrNone : Tensor {};
+
 /// A size or a count, which during an export may be a tracer's stand-in.
 struct Count {
   /// The code of a size that the meta device cannot know, which Python sees as None.
@@ -38,6 +41,7 @@ struct MaybeCount {
 };
 
 bool load(py::handle source, Tensor& value);
+bool load(py::handle source, TensorOrNone& value);
 bool load(py::handle source, Self& value);
 bool load(py::handle source, Count& value);
 bool load(py::handle source, Scalar& value);
@@ -103,6 +107,7 @@ struct sievegrad_caster {
   }
 
 SIEVEGRAD_CASTER(Tensor, "Tensor", "Tensor");
+SIEVEGRAD_CASTER(python::TensorOrNone, "Tensor | None", "Tensor | None");
 SIEVEGRAD_CASTER(python::Self, "Tensor", "Tensor");
 SIEVEGRAD_CASTER(python::Count, "typing.SupportsIndex", "int");
 // Not "| None", so that code which never sees the meta device need not check.

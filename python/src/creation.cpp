@@ -7,18 +7,14 @@
 namespace sievegrad::python {
 namespace {
 
-using MaybeDType = std::optional<DType>;
-using MaybeDevice = std::optional<Device>;
-
 /// The size is given as arguments, as one sequence, or by name.
-Shape size_from(const Sizes& sizes, const std::optional<Shape>& named) {
+Shape size_from(const Sizes& sizes, MaybeShape named) {
   if (named && !sizes.empty()) refuse_sizes();
   return named ? *named : shape_from(sizes);
 }
 
-Tensor zeros_in(const Sizes& sizes, const std::optional<Shape>& size, Layout layout,
-                const std::optional<Shape>& blocksize, MaybeDType dtype, MaybeDevice device,
-                bool requires_grad) {
+Tensor zeros_in(const Sizes& sizes, MaybeShape size, Layout layout, MaybeShape blocksize,
+                MaybeDType dtype, MaybeDevice device, bool requires_grad) {
   const Shape shape = size_from(sizes, size);
   const Unlocked unlocked;
   const detail::ErrorScope scope("zeros");
@@ -36,10 +32,9 @@ Tensor zeros_in(const Sizes& sizes, const std::optional<Shape>& size, Layout lay
   return zeros_like(made, {.requires_grad = requires_grad});
 }
 
-Tensor empty_in(const Sizes& sizes, const std::optional<Shape>& size, MaybeDType dtype,
-                MaybeDevice device, bool requires_grad, Layout layout,
-                const std::optional<Shape>& blocksize, Int dense_dim, MaybeDType index_dtype,
-                std::optional<Int> nnz, bool masked) {
+Tensor empty_in(const Sizes& sizes, MaybeShape size, MaybeDType dtype, MaybeDevice device,
+                bool requires_grad, Layout layout, MaybeShape blocksize, Int dense_dim,
+                MaybeDType index_dtype, MaybeInt nnz, bool masked) {
   const Shape shape = size_from(sizes, size);
   const Unlocked unlocked;
   if (layout == strided && !blocksize && dense_dim == 0 && !nnz && !masked)

@@ -61,9 +61,9 @@ std::array<py::cpp_function, 2> data_parallel(const nn::NamedTensors& parameters
   wait_for_other_threads();
   const distributed::DataParallel parallel(parameters, buffers, communicator_from(communicator),
                                            {bucket_bytes});
-  const auto backward = [parallel](const std::optional<Tensor>& loss, double weight) {
+  const auto backward = [parallel](MaybeTensor loss, double weight) {
     const Unlocked unlocked;
-    return parallel.backward(loss.value_or(Tensor()), weight);
+    return parallel.backward(loss, weight);
   };
   const auto traffic = [parallel] {
     const auto [setup, steps, rewiring] = parallel.traffic();

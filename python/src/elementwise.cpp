@@ -45,7 +45,7 @@ Operand scaled(std::string_view name, Any x, Any other, Scalar alpha) {
   return detail::scaled_term(other.is_number() ? read(other.number()) : other, read(alpha), dtype);
 }
 
-template <Binary function, Update update>
+template <Update update, Binary function>
 void with_alpha(Binder& b, const std::string& name, const char* formula) {
   static const std::string own_name = name;
   b.operation(
@@ -93,12 +93,10 @@ void bind_unary(Binder& b) {
 }
 
 void bind_arithmetic(Binder& b) {
-  with_alpha < add,
-      &Tensor::operator+=>(
-          b, "add", "input + alpha * other. Two sparse tensors give the union of their patterns.");
-  with_alpha < sub,
-      &Tensor::operator-=>(
-          b, "sub", "input - alpha * other. Two sparse tensors give the union of their patterns.");
+  with_alpha<&Tensor::operator+=, add>(
+      b, "add", "input + alpha * other. Two sparse tensors give the union of their patterns.");
+  with_alpha<&Tensor::operator-=, sub>(
+      b, "sub", "input - alpha * other. Two sparse tensors give the union of their patterns.");
   python_operator(b, "add", add);
   python_operator(b, "sub", sub);
   python_operator(b, "mul", mul);

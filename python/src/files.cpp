@@ -8,6 +8,7 @@ namespace {
 
 using io::Value;
 using Path = std::filesystem::path;
+using MaybeText = const std::optional<std::string>&;
 
 /// `_saving.py` has made everything one of these types, and has bounded the depth.
 Value value_from(py::handle source) {
@@ -51,7 +52,7 @@ py::object object_from(const Value& value) {
   }
 }
 
-std::optional<io::Format> format_choice(const std::optional<std::string>& name) {
+std::optional<io::Format> format_choice(MaybeText name) {
   if (!name) return std::nullopt;
   return choice<io::Format>("format", *name,
                             {detail::format_names.begin(), detail::format_names.end()});
@@ -65,24 +66,21 @@ void bind_matrix_files(Binder& b) {
              py::call_guard<Unlocked>());
   b.function(
       "read_matrix",
-      [](const Path& path, std::optional<Layout> layout, std::optional<DType> dtype,
-         const std::optional<Shape>& blocksize, const std::optional<std::string>& format,
-         const std::optional<std::string>& name) {
+      [](const Path& path, std::optional<Layout> layout, MaybeDType dtype, MaybeShape blocksize,
+         MaybeText format, MaybeText name) {
         const Unlocked unlocked;
         return io::read_matrix(path, {layout, dtype, blocksize, format_choice(format), name});
       },
       "A matrix file, by default in its own layout and dtype. `format` is 'mtx', 'npz', 'npy', "
       "'smtx', 'libsvm' or 'edges'; without it the file's name decides, or else it is Matrix "
-      "Market. "
-      "`name` picks one of several things in an .npz: an array, or 'adj' for the matrix of the "
-      "members `adj_data`, `adj_indices` and so on, which is CSR unless `adj_format` says "
+      "Market. `name` picks one of several things in an .npz: an array, or 'adj' for the matrix of "
+      "the members `adj_data`, `adj_indices` and so on, which is CSR unless `adj_format` says "
       "otherwise.",
       "path"_a, py::kw_only(), "layout"_a = py::none(), "dtype"_a = py::none(),
       "blocksize"_a = py::none(), "format"_a = py::none(), "name"_a = py::none());
   b.function(
       "write_matrix",
-      [](const Path& path, X x, const std::optional<std::string>& format,
-         const std::string& symmetry, bool pattern) {
+      [](const Path& path, X x, MaybeText format, const std::string& symmetry, bool pattern) {
         const Unlocked unlocked;
         io::write_matrix(
             path, x,
@@ -91,15 +89,13 @@ void bind_matrix_files(Binder& b) {
              pattern});
       },
       "Writes .mtx, .mtx.gz, .npz, .npy or .smtx, whole or not at all. Values read back to the "
-      "same "
-      "bits. With a `symmetry` it writes one triangle, and with `pattern` no values.",
+      "same bits. With a `symmetry` it writes one triangle, and with `pattern` no values.",
       "path"_a, "x"_a, py::kw_only(), "format"_a = py::none(), "symmetry"_a = "general",
       "pattern"_a = false);
   b.function(
       "_read_edges",
-      [](const Path& path, std::optional<Int> nodes, Layout layout, std::optional<DType> dtype,
-         bool weighted, const std::optional<std::string>& weight,
-         const std::optional<std::string>& source, const std::optional<std::string>& target,
+      [](const Path& path, MaybeInt nodes, Layout layout, MaybeDType dtype, bool weighted,
+         MaybeText weight, MaybeText source, MaybeText target,
          const std::vector<std::string>& columns, std::optional<bool> header, bool return_names) {
         const Unlocked unlocked;
         const io::EdgeListOptions options{nodes,    layout,  dtype.value_or(float64),
@@ -113,7 +109,7 @@ void bind_matrix_files(Binder& b) {
       "target"_a, "columns"_a, "header"_a, "return_names"_a);
   b.function(
       "_read_libsvm",
-      [](const Path& path, std::optional<bool> zero_based, std::optional<Int> columns, DType dtype,
+      [](const Path& path, std::optional<bool> zero_based, MaybeInt columns, DType dtype,
          bool multilabel) {
         const Unlocked unlocked;
         const io::LibsvmData data = io::read_libsvm(path, {zero_based, columns, dtype, multilabel});

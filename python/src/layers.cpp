@@ -1,18 +1,14 @@
 // The stateless functions under the classes of `nn`.
 
 #include <sievegrad/nn/detail/layer_functions.h>
+#include <sievegrad/nn/detail/loading.h>
 
 #include "bindings.h"
 
 namespace sievegrad::python {
 namespace {
 
-using MaybeTensor = const std::optional<Tensor>&;
-using MaybeDType = std::optional<DType>;
-using MaybeDevice = std::optional<Device>;
 using MaybeNumber = std::optional<double>;
-
-Tensor or_undefined(MaybeTensor x) { return x.value_or(Tensor()); }
 
 /// Binds `make(settings..., options)` as `name(settings..., bias, sparsity, dtype, device)`.
 template <class... Settings>
@@ -44,7 +40,7 @@ void bind_parameters(Binder& b) {
   b.function(
       "_linear_parameters",
       [](Int in, Int out, bool bias, MaybeNumber sparsity, MaybeDType dtype, MaybeDevice device,
-         std::optional<Layout> layout, const std::optional<Shape>& blocksize) {
+         std::optional<Layout> layout, MaybeShape blocksize) {
         const Unlocked unlocked;
         return linear_parameters(in, out, {bias, sparsity, dtype, device, layout, blocksize});
       },
@@ -53,23 +49,26 @@ void bind_parameters(Binder& b) {
                                                  convolution_parameters);
   weight_maker<Int, Int, Int>(b, "_cell_parameters", cell_parameters);
   weight_maker<Int, Int, double>(b, "_attention_parameters", attention_parameters);
-  tensor_maker<Int, Int, std::optional<Int>>(b, "_embedding_parameters", embedding_parameters);
+  tensor_maker<Int, Int, MaybeInt>(b, "_embedding_parameters", embedding_parameters);
   tensor_maker<const Shape&, bool, bool>(b, "_norm_parameters", norm_parameters);
   tensor_maker<Int, bool>(b, "_running_statistics", running_statistics);
-  b.function(
-      "_reset_affine",
-      unlocking(+[](X weight, MaybeTensor bias) { reset_affine(weight, or_undefined(bias)); }), "");
+  b.function("_reset_affine",
+             unlocking(+[](X weight, MaybeTensor bias) { reset_affine(weight, bias); }), "");
   b.function("_reset_cell", unlocking(reset_cell), "");
-  b.function("_reset_attention", unlocking(+[](X weight, MaybeTensor bias) {
-               reset_attention(weight, or_undefined(bias));
-             }),
-             "");
+  b.function("_reset_attention",
+             unlocking(+[](X weight, MaybeTensor bias) { reset_attention(weight, bias); }), "");
   b.function("_reset_norm", unlocking(reset_norm), "");
   b.function("_check_linear", unlocking(+[](X weight, MaybeTensor bias, bool must_be_sparse) {
-               check_linear(weight, or_undefined(bias), must_be_sparse);
+               check_linear(weight, bias, must_be_sparse);
              }),
              "");
-  b.function("_check_dropout", unlocking(check_dropout), "");
+  b.function("_check_dropout", check_dropout, "");
+  b.function("_check_loadable", unlocking(+[](const std::string& name, X given, X own) {
+               const ErrorScope scope("load_state_dict");
+               check_loadable(name, given, own);
+             }),
+             "");
+  b.function("_hold_the_same", unlocking(hold_the_same), "");
 }
 
 /// A call of a Python submodule, which the caller keeps alive.
@@ -88,9 +87,7 @@ void bind_forwards(Binder& b) {
                            MaybeTensor mean, MaybeTensor variance, MaybeTensor batches, double eps,
                            MaybeNumber momentum, bool tracks, bool training) {
                return detail::batch_norm_layer(
-                   input, sides,
-                   {or_undefined(weight), or_undefined(bias), or_undefined(mean),
-                    or_undefined(variance), or_undefined(batches)},
+                   input, sides, {weight, bias, mean, variance, batches},
                    {.eps = eps, .momentum = momentum, .track_running_stats = tracks}, training);
              }),
              "");

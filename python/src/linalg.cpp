@@ -4,7 +4,6 @@ namespace sievegrad::python {
 namespace {
 
 using namespace linalg;
-using MaybeTensor = const std::optional<Tensor>&;
 
 Method method_named(const std::string& name) {
   return choice<Method>("the method", name, {"lu", "cholesky", "cg", "bicgstab"});
@@ -50,7 +49,7 @@ py::cpp_function solver(X a, const std::string& method, double tolerance,
   }();
   return {[prepared](X b, MaybeTensor guess) {
     const Unlocked unlocked;
-    return prepared.solve(b, guess.value_or(Tensor()));
+    return prepared.solve(b, guess);
   }};
 }
 

@@ -3,7 +3,6 @@
 namespace sievegrad::python {
 namespace {
 
-using MaybeTensor = const std::optional<Tensor>&;
 using Text = const std::string&;
 
 Reduction reduction_named(Text name) {
@@ -20,7 +19,7 @@ void convolution(Binder& b, const char* name) {
         const auto* word = std::get_if<std::string>(&padding);
         const bool is_same =
             word != nullptr && choice<bool>("the padding", *word, {"valid", "same"});
-        return function(input, weight, bias.value_or(Tensor()),
+        return function(input, weight, bias,
                         {stride, word != nullptr ? Shape{0} : std::get<Shape>(padding), dilation,
                          groups, is_same});
       }),
@@ -76,10 +75,6 @@ void bind_init(Binder& b) {
       "param"_a = py::none());
 }
 
-std::pair<Tensor, std::optional<Tensor>> parameters_of(const nn::Linear& layer) {
-  return {layer.weight(), layer.bias()};
-}
-
 }  // namespace
 
 void bind_network(Binder& b) {
@@ -91,7 +86,7 @@ void bind_network(Binder& b) {
              }),
              "int64 rows with a 1 at each class.", "tensor"_a, "num_classes"_a = -1);
   b.function(
-      "embedding", unlocking(+[](X input, X weight, std::optional<Int> padding_idx, bool sparse) {
+      "embedding", unlocking(+[](X input, X weight, MaybeInt padding_idx, bool sparse) {
         return embedding(input, weight, {sparse, padding_idx});
       }),
       "weight[input]. With sparse, a leaf's gradient is COO with just the rows that were looked "
@@ -106,33 +101,19 @@ void bind_network(Binder& b) {
   b.function("cross_entropy",
              unlocking(+[](X input, X target, MaybeTensor weight, Int ignored, Text reduction,
                            double smoothing) {
-               return cross_entropy(
-                   input, target,
-                   {reduction_named(reduction), weight.value_or(Tensor()), ignored, smoothing});
+               return cross_entropy(input, target,
+                                    {reduction_named(reduction), weight, ignored, smoothing});
              }),
              "-log_softmax(input)[target], where target holds class numbers or probabilities.",
              "input"_a, "target"_a, "weight"_a = py::none(), py::kw_only(), "ignore_index"_a = -100,
              "reduction"_a = "mean", "label_smoothing"_a = 0.0);
   b.function("nll_loss",
              unlocking(+[](X input, X target, MaybeTensor weight, Int ignored, Text reduction) {
-               return nll_loss(input, target,
-                               {reduction_named(reduction), weight.value_or(Tensor()), ignored});
+               return nll_loss(input, target, {reduction_named(reduction), weight, ignored});
              }),
              "-input[target], for logarithms of probabilities.", "input"_a, "target"_a,
              "weight"_a = py::none(), py::kw_only(), "ignore_index"_a = -100,
              "reduction"_a = "mean");
-
-  b.function(
-      "_linear_parameters",
-      [](Int in, Int out, std::optional<double> sparsity, Layout layout, bool bias, DType dtype,
-         Device device, const std::optional<Shape>& blocksize) {
-        const Unlocked unlocked;
-        if (!sparsity) return parameters_of(nn::Linear(in, out, {bias, dtype, device}));
-        return parameters_of(
-            nn::SparseLinear(in, out, {*sparsity, layout, bias, dtype, device, blocksize}));
-      },
-      "", "in_features"_a, "out_features"_a, "sparsity"_a, "layout"_a, "bias"_a, "dtype"_a,
-      "device"_a, "blocksize"_a = py::none());
 }
 
 }  // namespace sievegrad::python

@@ -41,15 +41,11 @@ bool load_integers(py::handle source, Value& value) {
 }
 
 bool load_tensors(py::handle source, Value& value, bool accepts_none) {
-  py::detail::make_caster<std::vector<std::optional<Tensor>>> caster;
+  py::detail::make_caster<std::vector<TensorOrNone>> caster;
   if (!caster.load(source, true)) return false;
-  auto& tensors = value.emplace<Tensors>();
-  for (const std::optional<Tensor>& x :
-       py::detail::cast_op<std::vector<std::optional<Tensor>>&>(caster)) {
-    if (!x && !accepts_none) return false;
-    tensors.push_back(x.value_or(Tensor()));
-  }
-  return true;
+  const std::vector<TensorOrNone>& given = caster;
+  value.emplace<Tensors>(given.begin(), given.end());
+  return accepts_none || std::ranges::all_of(given, &Tensor::defined);
 }
 
 std::string annotation_of(const detail::Parameter& parameter) {
@@ -277,8 +273,10 @@ class BoundOperation {
 
   Tensor overwrite_input(std::vector<Value> values) const {
     const Tensor x = std::get<Tensor>(values[0]);
+    // In a program's replay any tensor may require grad, whatever the traced one does.
+    const bool may_require_grad = x.requires_grad() || detail::active_tracer() != nullptr;
     // The gradient may read the old values.
-    if (detail::is_differentiating() && may_require_grad(x)) values[0] = x.clone();
+    if (detail::is_differentiating() && may_require_grad) values[0] = x.clone();
     const Tensor result = operation_.run(values)[0];
     if (result.dtype() != x.dtype()) {
       detail::fail<DTypeError>(

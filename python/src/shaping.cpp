@@ -41,8 +41,7 @@ void forget_originals(X x) {
 }  // namespace
 
 void bind_shaping(Binder& b) {
-  b.property(
-      "T", +[](X x) { return x.t(); }, "The transpose of a matrix.");
+  b.property("T", as_function<&Tensor::t>, "The transpose of a matrix.");
   b.property(
       "mT", +[](X x) { return transpose(x, -2, -1); }, "The last two dimensions swapped.");
   b.function("_new_original", new_original, "");

@@ -7,9 +7,6 @@
 namespace sievegrad::python {
 namespace {
 
-using MaybeShape = const std::optional<Shape>&;
-using MaybeInt = std::optional<Int>;
-
 Tensor to_sparse(X x, MaybeInt sparse_dim, Layout layout, MaybeShape blocksize,
                  MaybeInt dense_dim) {
   if (sparse_dim && (dense_dim || layout != sparse_coo || *sparse_dim < 0)) {

@@ -39,12 +39,11 @@ Count numel_with_symbols(X x) {
 }
 
 /// Returns the very same Python object where nothing changes.
-template <class Convert>
-Self converted(const Self& self, const Convert& convert) {
+Self converted(const Self& self, Device device, DType dtype) {
   Tensor result;
   {
     const Unlocked unlocked(is_long(self.tensor));
-    result = convert(self.tensor);
+    result = self.tensor.to(device).to(dtype);
   }
   return result.is_same(self.tensor) ? self : Self{to_python(result), result};
 }
@@ -52,45 +51,34 @@ Self converted(const Self& self, const Convert& convert) {
 void bind_properties(Binder& b) {
   b.property("shape", shape_with_symbols,
              "The size of each dimension; None for one that the meta device cannot know.");
-  b.property(
-      "ndim", +[](X x) { return x.dim(); }, "The count of dimensions.");
-  b.property(
-      "dtype", +[](X x) { return x.dtype(); }, "The type of the elements.");
-  b.property(
-      "device", +[](X x) { return x.device(); }, "Where the memory lives.");
-  b.property(
-      "layout", +[](X x) { return x.layout(); }, "How the entries are stored.");
+  b.property("ndim", as_function<&Tensor::dim>, "The count of dimensions.");
+  b.property("dtype", as_function<&Tensor::dtype>, "The type of the elements.");
+  b.property("device", as_function<&Tensor::device>, "Where the memory lives.");
+  b.property("layout", as_function<&Tensor::layout>, "How the entries are stored.");
   b.property("nnz", nnz_with_symbols,
              "The count of stored scalars; None where the meta device cannot know it.");
   b.property("nbytes", byte_count,
              "Bytes of the stored values, indices and mask; None where `nnz` is.");
+  b.property("is_sparse", as_function<&Tensor::is_sparse>, "True in every layout but strided.");
   b.property(
-      "is_sparse", +[](X x) { return x.is_sparse(); }, "True in every layout but strided.");
-  b.property(
-      "is_cuda", +[](X x) { return x.device().is_cuda(); }, "Whether it lives on a card.");
+      "is_cuda", +[](X x) { return x.device().is_cuda(); }, "Whether it lives on a GPU.");
   b.property(
       "is_meta", +[](X x) { return x.device().is_meta(); }, "Whether it has a type and no values.");
-  b.property(
-      "is_masked", +[](X x) { return x.is_masked(); }, "Whether entries may be absent.");
-  b.property(
-      "blocksize", +[](X x) { return x.blocksize(); },
-      "A block's height and width; None outside BSR and BSC.");
+  b.property("is_masked", as_function<&Tensor::is_masked>, "Whether entries may be absent.");
+  b.property("blocksize", as_function<&Tensor::blocksize>,
+             "A block's height and width; None outside BSR and BSC.");
 }
 
 }  // namespace
 
 void bind_tensor(Binder& b) {
   bind_properties(b);
-  b.method(
-      "dim", +[](X x) { return x.dim(); }, "The count of dimensions.");
-  b.method(
-      "batch_dim", +[](X x) { return x.batch_dim(); },
-      "The count of dimensions before a compressed layout's two.");
-  b.method(
-      "sparse_dim", +[](X x) { return x.sparse_dim(); }, "The count of sparse dimensions.");
-  b.method(
-      "dense_dim", +[](X x) { return x.dense_dim(); },
-      "The count of trailing dimensions that are stored whole.");
+  b.method("dim", as_function<&Tensor::dim>, "The count of dimensions.");
+  b.method("batch_dim", as_function<&Tensor::batch_dim>,
+           "The count of dimensions before a compressed layout's two.");
+  b.method("sparse_dim", as_function<&Tensor::sparse_dim>, "The count of sparse dimensions.");
+  b.method("dense_dim", as_function<&Tensor::dense_dim>,
+           "The count of trailing dimensions that are stored whole.");
   b.method(
       "is_coalesced", +[](X) { return true; },
       "True: patterns are always sorted and free of duplicates.");
@@ -100,23 +88,16 @@ void bind_tensor(Binder& b) {
   b.method(
       "data_ptr", +[](X x) { return reinterpret_cast<Int>(x.data_ptr()); },
       "The address of the first element.");
-  b.method(
-      "stride", +[](X x) { return x.strides(); }, "The steps between elements, in elements.");
-  b.method(
-      "is_contiguous", +[](X x) { return x.is_contiguous(); },
-      "Whether it is strided, row-major and without gaps.");
+  b.method("stride", as_function<&Tensor::strides>, "The steps between elements, in elements.");
+  b.method("is_contiguous", as_function<&Tensor::is_contiguous>,
+           "Whether it is strided, row-major and without gaps.");
   b.method(
       "is_floating_point", +[](X x) { return is_floating_point(x.dtype()); },
       "Whether the dtype is a floating one.");
   b.method("item", item, "The only element, as a Python number.");
   b.method(
       "__repr__", +[](X x) { return to_string(x); }, "");
-  b.method(
-      "_convert",
-      [](const Self& self, Device device, DType dtype) {
-        return converted(self, [&](X x) { return x.to(device).to(dtype); });
-      },
-      "", "device"_a, "dtype"_a);
+  b.method("_convert", converted, "", "device"_a, "dtype"_a);
   b.method(
       "coalesce", [](const Self& self) { return self; },
       "This tensor: patterns are always sorted and free of duplicates.");

@@ -12,41 +12,71 @@ namespace sievegrad::python {
 namespace {
 
 using detail::growth_step_key;
-using MaybeTensor = const std::optional<Tensor>&;
-using MaybeInt = std::optional<Int>;
 
-double number_in(py::handle value, const std::string& name) {
+double number_in(py::handle value, std::string_view name) {
   py::detail::make_caster<double> number;
   if (number.load(value, true)) return number;
-  throw py::type_error(name + " is " + std::string(py::repr(value)) + ", but must be a number.");
+  throw py::type_error(
+      fmt::format("{} is {}, but must be a number.", name, std::string(py::repr(value))));
 }
 
-optim::Settings settings_in(const py::dict& given) {
+bool holds_list(std::string_view name) { return name == "betas" || name == "milestones"; }
+
+/// Appends the value of the setting `name`. A flag that is None counts as off.
+void append_numbers(std::string_view name, py::handle value, std::vector<double>& numbers) {
+  if (holds_list(name)) {
+    for (const py::handle item : value) numbers.push_back(number_in(item, name));
+    return;
+  }
+  const bool is_off = value.is_none() && (name == "nesterov" || name == "centered" ||
+                                          name == "decoupled_weight_decay");
+  numbers.push_back(is_off ? 0 : number_in(value, name));
+}
+
+/// Those of `given` that are listed in `names`.
+optim::Settings settings_in(const py::dict& given, const py::tuple& names) {
   optim::Settings settings;
-  for (const auto& [key, value] : given) {
+  for (const py::handle key : names) {
     const std::string name = py::str(key);
-    if (name == "betas" || name == "milestones") {
-      std::vector<double> numbers;
-      for (const py::handle item : value) numbers.push_back(number_in(item, name));
-      settings.emplace(name, std::move(numbers));
-    } else {
-      settings.emplace(name, number_in(value, name));
-    }
+    std::vector<double> numbers;
+    append_numbers(name, py::object(given[key]), numbers);
+    settings[name] = holds_list(name) ? optim::Settings::mapped_type(numbers) : numbers[0];
   }
   return settings;
 }
 
-/// A group's checked settings, in the two parts that a step takes.
-std::pair<optim::ParamGroup, detail::UpdateRule> group_and_rule(const std::string& rule,
-                                                                const py::dict& given) {
-  optim::Settings settings = settings_in(given);
-  const auto take = [&](const char* name) {
-    const auto entry = settings.extract(name);
-    return entry ? std::get<double>(entry.mapped()) : 0.0;
-  };
-  optim::ParamGroup group{{}, take("lr"), take("weight_decay")};
+using SharedRule = std::shared_ptr<const detail::UpdateRule>;
+
+/// A group's checked `options`, in the two parts that a step takes.
+std::pair<optim::ParamGroup, SharedRule> group_and_rule(const std::string& name,
+                                                        const py::tuple& options,
+                                                        const py::dict& given) {
+  optim::ParamGroup group;
+  std::vector<double> numbers;
+  numbers.reserve(options.size());
+  for (const py::handle key : options) {
+    const std::string_view option = PyUnicode_AsUTF8(key.ptr());
+    const py::object value = given[key];
+    if (option == "lr" || option == "weight_decay") {
+      (option == "lr" ? group.lr : group.weight_decay) = number_in(value, option);
+    } else {
+      append_numbers(option, value, numbers);
+    }
+  }
   detail::check_group(group);
-  return {std::move(group), detail::update_rule(rule, settings)};
+  // Making a rule costs about as much as stepping a small parameter, so recent rules are kept under
+  // their numbers, which users may change between any two steps. The GIL guards the list.
+  static std::vector<std::tuple<std::string, std::vector<double>, SharedRule>> recent;
+  for (const auto& [known_name, known_numbers, rule] : recent) {
+    if (known_name == name && known_numbers == numbers) return {std::move(group), rule};
+  }
+  optim::Settings settings = settings_in(given, options);
+  settings.erase("lr");
+  settings.erase("weight_decay");
+  const auto rule = std::make_shared<detail::UpdateRule>(detail::update_rule(name, settings));
+  if (recent.size() == 32) recent.clear();
+  recent.emplace_back(name, numbers, rule);
+  return {std::move(group), rule};
 }
 
 /// Whether `rule` steps by the state of this name. Users may keep more in the same dict.
@@ -90,23 +120,23 @@ void write_state(const optim::State& state, const py::dict& entries) {
   }
 }
 
-/// Steps those of `params` that have a gradient. `states` maps each to the dict of its state.
-void step_by_rule(const std::string& name, const py::dict& settings, const py::iterable& params,
+/// Steps the group's params that have a gradient. `states` maps each to the dict of its state.
+void step_by_rule(const std::string& name, const py::tuple& options, const py::dict& settings,
                   const py::object& states) {
   struct Stepping {
     py::dict entries;
     optim::State state;
     Int steps_before = state.step;
   };
-  auto [group, rule] = group_and_rule(name, settings);
+  auto [group, rule] = group_and_rule(name, options, settings);
   std::vector<Stepping> stepping;
   bool has_long = false;
-  for (const py::handle given : params) {
+  for (const py::handle given : py::object(settings["params"])) {
     Tensor param;
     if (!load(given, param)) throw py::type_error(name + ": a group's params must be tensors.");
     if (!param.grad().defined()) continue;
     const py::dict entries = states[given];
-    stepping.push_back({entries, read_state(entries, param, &rule)});
+    stepping.push_back({entries, read_state(entries, param, rule.get())});
     has_long = has_long || is_long(param);
     group.params.push_back(std::move(param));
   }
@@ -117,7 +147,7 @@ void step_by_rule(const std::string& name, const py::dict& settings, const py::i
   {
     const Unlocked unlocked(has_long);
     try {
-      detail::step_group(group, pointers, rule.update);
+      detail::step_group(group, pointers, rule->update);
     } catch (const std::exception&) {
       refusal = std::current_exception();
     }
@@ -135,7 +165,8 @@ void step_by_rule(const std::string& name, const py::dict& settings, const py::i
 
 /// Refuses loaded `entries` that the rule cannot go on from. `where` starts the message.
 void check_loaded_entries(const std::string& where, const std::string& name,
-                          const py::dict& settings, X param, const py::dict& entries) {
+                          const py::tuple& options, const py::dict& settings, X param,
+                          const py::dict& entries) {
   const detail::ErrorScope scope(where);
   detail::LoadedState loaded;
   for (const auto& [key, value] : entries) {
@@ -147,15 +178,16 @@ void check_loaded_entries(const std::string& where, const std::string& name,
       load(value, loaded.tensors[entry]);
     }
   }
-  const detail::UpdateRule rule = group_and_rule(name, settings).second;
-  detail::check_loaded_state(loaded, param, rule.state, rule.optional_state);
+  const SharedRule rule = group_and_rule(name, options, settings).second;
+  detail::check_loaded_state(loaded, param, rule->state, rule->optional_state);
 }
 
 /// The next rate for each pair of a present and an initial one.
 std::vector<double> next_rates(const std::string& name, const py::dict& settings,
                                const std::vector<std::pair<double, double>>& rates, double steps,
                                bool is_first) {
-  const detail::RateFormula formula = detail::rate_formula(name, settings_in(settings));
+  const detail::RateFormula formula =
+      detail::rate_formula(name, settings_in(settings, py::tuple(settings)));
   std::vector<double> next(rates.size());
   std::ranges::transform(rates, next.begin(), [&](const auto& pair) {
     return formula.next_rate(pair.first, pair.second, steps, is_first);
@@ -167,7 +199,9 @@ void bind_optimizers(Binder& b) {
   b.function("_step_group", step_by_rule, "");
   b.function(
       "_check_group_settings",
-      [](const std::string& rule, const py::dict& settings) { group_and_rule(rule, settings); },
+      [](const std::string& rule, const py::tuple& options, const py::dict& settings) {
+        group_and_rule(rule, options, settings);
+      },
       "");
   b.function("_check_new_parameters", detail::check_new_parameters, "");
   b.function("_check_loaded_groups", detail::check_loaded_groups, "");
@@ -214,7 +248,7 @@ std::array<py::cpp_function, 3> schedule(const nn::NamedTensors& parameters,
 
 /// Each module's path, its own parameters by name, and its prunable weights.
 using GivenModules = std::vector<
-    std::tuple<std::string, std::vector<std::pair<std::string, std::optional<Tensor>>>, Tensors>>;
+    std::tuple<std::string, std::vector<std::pair<std::string, TensorOrNone>>, Tensors>>;
 
 sparsity::Distribution distribution_named(const std::string& name) {
   return choice<sparsity::Distribution>("the distribution", name, {"uniform", "erk", "global"});
@@ -225,13 +259,12 @@ sparsity::Distribution distribution_named(const std::string& name) {
 std::vector<Int> sparsify_modules(const GivenModules& given,
                                   const std::vector<std::string>& exclude, double share,
                                   const std::string& distribution, Layout layout,
-                                  const std::optional<Shape>& blocksize) {
+                                  MaybeShape blocksize) {
   std::vector<detail::ModuleWeights> modules;
   Tensors all;
   for (const auto& [path, parameters, prunable] : given) {
     nn::NamedTensors own;
-    for (const auto& [name, x] : parameters)
-      own.emplace_back(name, all.emplace_back(x.value_or(Tensor())));
+    for (const auto& [name, x] : parameters) own.emplace_back(name, all.emplace_back(x));
     modules.push_back({path, own, prunable});
   }
   const Tensors weights = detail::chosen_weights(modules, exclude);
@@ -248,8 +281,8 @@ std::vector<Int> sparsify_modules(const GivenModules& given,
 void bind_sparsity(Binder& b) {
   using namespace sparsity;
   b.function("prune",
-             unlocking(+[](X x, double sparsity, std::optional<Layout> layout,
-                           const std::optional<Shape>& blocksize, bool transposable) {
+             unlocking(+[](X x, double sparsity, std::optional<Layout> layout, MaybeShape blocksize,
+                           bool transposable) {
                return prune(x, sparsity, {layout, blocksize, transposable});
              }),
              "The round((1 - sparsity) * numel) entries, or that share of the blocks, of largest "
@@ -279,11 +312,10 @@ void bind_sparsity(Binder& b) {
       "rewire",
       [](X weight, MaybeTensor drop, MaybeTensor grow, MaybeTensor values) {
         wait_for_other_threads();
-        rewire(weight, drop.value_or(Tensor()), grow.value_or(Tensor()), values.value_or(Tensor()));
+        rewire(weight, drop, grow, values);
       },
       "Removes the entries, or blocks, at the positions drop from a sparse leaf, and adds zeros, "
-      "or "
-      "grown_values, at the [ndim, count] coordinates grow. The gradient is cleared.",
+      "or grown_values, at the [ndim, count] coordinates grow. The gradient is cleared.",
       "weight"_a, "drop"_a = py::none(), "grow"_a = py::none(), "grown_values"_a = py::none());
   b.function(
       "_record_gradients",

@@ -54,6 +54,14 @@ TEST(Module, LoadsValuesAndPatternsOrNothing) {
   EXPECT_FALSE(equal(weight, source.parameters()[0]));
 }
 
+TEST(Module, RefusesTiedIntegersThatDifferBeyondTheDigitsOfFloat64) {
+  const Tensor large = full(1, std::int64_t{1} << 60, {int64});
+  nn::Module model;
+  model.register_buffer("b", model.register_buffer("a", large.clone()));
+  const nn::StateDict state{{"a", large}, {"b", large + 1}};
+  EXPECT_REFUSES(ValueError, "are tied in the model", model.load_state_dict(state));
+}
+
 TEST(Module, ConvertsBehindExistingHandles) {
   nn::Sequential model = small_model();
   const Tensor weight = model.parameters()[0];

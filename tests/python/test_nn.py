@@ -50,7 +50,7 @@ def test_modes_and_conversions_reach_everything(device):
 def test_state_dict_carries_patterns_and_loads_whole_or_not_at_all():
     source, net, x = Net(0.25).eval(), Net().eval(), sg.randn(2, 4)
     before = net(x)
-    with pytest.raises(RuntimeError, match=r"'scales\.out' is strided \(3,\)"):
+    with pytest.raises(RuntimeError, match=r"'scales\.out' is strided \[3\]"):
         net.load_state_dict(source.state_dict() | {"scales.out": sg.ones(3)})
     with pytest.raises(RuntimeError, match="missing_keys"):
         net.load_state_dict({})

@@ -182,3 +182,31 @@ def test_rigl_samples_a_huge_convolution_without_its_dense_gradient():
     assert rigl.step()
     after = layer.weight.indices()
     assert after.shape == before.shape and not sg.equal(after, before)
+
+
+@pytest.mark.parametrize(("kind", "flag"), [(optim.SGD, "nesterov"), (optim.RMSprop, "centered")])
+def test_a_flag_that_is_none_is_off(kind, flag):
+    def stepped(value):
+        weight = nn.Parameter(sg.ones(2))
+        weight.grad = sg.ones(2)
+        kind([weight], lr=0.1, momentum=0.9, **{flag: value}).step()
+        return weight.tolist()
+
+    assert stepped(None) == stepped(False) != stepped(True)
+
+
+def test_each_step_reads_the_options_that_its_group_has_then():
+    weight = nn.Parameter(sg.zeros(1, dtype=sg.float64))
+    weight.grad = sg.ones_like(weight)
+    optimizer = optim.SGD([weight], lr=1, momentum=0.5)
+    momentum = optimizer.param_groups[0]["momentum"] = sg.zeros((), dtype=sg.float64)
+    velocity = distance = 0.0
+    for step in range(100):
+        momentum.fill_((step % 40 + 1) / 50)
+        optimizer.step()
+        velocity = momentum.item() * velocity + 1
+        distance += velocity
+    assert weight.item() == pytest.approx(-distance)
+    momentum.fill_(float("nan"))
+    with pytest.raises(ValueError, match="momentum is nan"):
+        optimizer.step()

@@ -14,8 +14,9 @@ class _BuiltIn(Optimizer):
     _rule: ClassVar[str]  # The update rule's name in C++.
     _names: ClassVar[tuple[str, ...]]  # The options that it reads.
 
-    def _settings_of(self, group: dict[str, Any]) -> dict[str, Any]:
-        return {name: group[name] for name in self._names}
+    def _completed(self, group: dict[str, Any]) -> dict[str, Any]:
+        """The group, with a value for each of the options."""
+        return group
 
     def _check_group(self, group: dict[str, Any], *, new: bool) -> None:
         # A subclass with a step of its own may read keys that nothing here knows of.
@@ -26,12 +27,14 @@ class _BuiltIn(Optimizer):
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         self._check_group(param_group, new=True)
-        _core._check_group_settings(self._rule, self._settings_of(self.defaults | param_group))
+        _core._check_group_settings(
+            self._rule, self._names, self._completed(self.defaults | param_group)
+        )
         super().add_param_group(param_group)
 
     def _fitted_group(self, group: dict[str, Any]) -> dict[str, Any]:
         self._check_group(group, new=False)
-        _core._check_group_settings(self._rule, self._settings_of(group))
+        _core._check_group_settings(self._rule, self._names, self._completed(group))
         return group
 
     def _fitted_state(
@@ -39,7 +42,9 @@ class _BuiltIn(Optimizer):
     ) -> dict[str, Any]:
         where = f"{type(self).__name__}.load_state_dict: parameter {number}"
         state = {name: value for name, value in entries.items() if value is not None}
-        _core._check_loaded_state(where, self._rule, self._settings_of(group), param, state)
+        _core._check_loaded_state(
+            where, self._rule, self._names, self._completed(group), param, state
+        )
         if "step" in state:  # PyTorch holds it as a floating tensor.
             state["step"] = int(state["step"])
         return state
@@ -51,7 +56,7 @@ class _BuiltIn(Optimizer):
                 self._check_group(group, new=False)
         loss = None if closure is None else enable_grad()(closure)()
         for group in self.param_groups:
-            _core._step_group(self._rule, self._settings_of(group), group["params"], self.state)
+            _core._step_group(self._rule, self._names, self._completed(group), self.state)
         return loss
 
 
@@ -98,9 +103,9 @@ class Adam(_BuiltIn):
         settings = lr, betas, eps, weight_decay, self._decoupled
         super().__init__(params, dict(zip(self._names, settings, strict=True)))
 
-    def _settings_of(self, group: dict[str, Any]) -> dict[str, Any]:
-        # Pickles of earlier releases lack this option.
-        return super()._settings_of({"decoupled_weight_decay": self._decoupled} | group)
+    def _completed(self, group: dict[str, Any]) -> dict[str, Any]:
+        option = "decoupled_weight_decay"  # Pickles of earlier releases lack it.
+        return group if option in group else group | {option: self._decoupled}
 
 
 class AdamW(Adam):

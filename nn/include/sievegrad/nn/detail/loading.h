@@ -1,0 +1,15 @@
+#pragma once
+
+// What a module's saved tensors must satisfy before they are loaded, in either language.
+
+#include <sievegrad/core/tensor.h>
+
+namespace sievegrad::detail {
+
+/// Whether two tensors of one shape have the same values and mask. NaN equals NaN here.
+bool hold_the_same(const Tensor& a, const Tensor& b);
+
+/// Refuses a saved tensor that does not fit `own`, or would lose its values there.
+void check_loadable(const std::string& name, const Tensor& given, const Tensor& own);
+
+}  // namespace sievegrad::detail
