@@ -1,6 +1,7 @@
 // Binds the table of operations. Each definition gives a function its arguments, its signature, its
 // docstring and the namespaces that show it.
 
+#include <fmt/ranges.h>
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/ops/detail/operation.h>
 
