@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "../reference/elements.h"
 #include "cpu_backend.h"
 #include "fold.h"
 #include "tile.h"
@@ -39,13 +40,25 @@ class Selector {
   MapLoop loop_;
 };
 
+void softmax_of_equal_rows(const SoftmaxRows& job) {
+  const DType dtype = job.in.dtype;
+  const SoftmaxLoop loop = softmax_loop(accumulation_dtype(dtype));
+  const Int width = job.in.numel() / job.rows;
+  const auto run = [&](Int begin, Int end) {
+    const Tile scores(job.in.data, dtype, begin * width, (end - begin) * width);
+    const Tile results(job.out.data, dtype, begin * width, (end - begin) * width);
+    loop(job.log, scores.load(), end - begin, width, results.data());
+    results.store();
+  };
+  parallel_ranges(job.rows, 4 * width,
+                  [&](Int begin, Int end) { for_each_tile(dtype, begin, end, width, run); });
+}
+
 void softmax_between_offsets(const SoftmaxRows& job) {
   const DType dtype = job.in.dtype;
   const View& offsets = job.offsets;
   const RaggedSoftmaxLoop loop = ragged_softmax_loop(accumulation_dtype(dtype), job.dy != nullptr);
-  const auto start = [&](Int row) -> Int {
-    return offsets.dtype == int64 ? offsets.as<Int>()[row] : offsets.as<std::int32_t>()[row];
-  };
+  const auto start = [&](Int row) { return index_at(offsets.data, offsets.dtype, row); };
   const auto run = [&](Int begin, Int end) {
     const auto tile = [&](const void* array) {
       return Tile(array, dtype, start(begin), start(end) - start(begin));
@@ -96,6 +109,7 @@ void softmax_under_mask(const SoftmaxRows& job) {
 void CpuBackend::softmax_rows(const SoftmaxRows& job) {
   if (job.mask != nullptr) return softmax_under_mask(job);
   if (job.offsets.data != nullptr) return softmax_between_offsets(job);
+  if (job.dy == nullptr) return softmax_of_equal_rows(job);
   const HostBuffer<Int> starts(job.rows + 1);
   const Int width = job.in.numel() / job.rows;
   for (Int row = 0; row <= job.rows; ++row) starts[row] = row * width;

@@ -147,17 +147,4 @@ void CpuBackend::arg_reduce(ReduceOp op, const View& in, const View& out) {
   });
 }
 
-void CpuBackend::softmax(bool log, const View& in, const View& out) {
-  const SoftmaxLoop loop = softmax_loop(accumulation_dtype(in.dtype));
-  const Int width = in.shape[1];
-  const auto run = [&](Int begin, Int end) {
-    const Tile scores(in.data, in.dtype, begin * width, (end - begin) * width);
-    const Tile results(out.data, out.dtype, begin * width, (end - begin) * width);
-    loop(log, scores.load(), end - begin, width, results.data());
-    results.store();
-  };
-  parallel_ranges(in.shape[0], 4 * width,
-                  [&](Int begin, Int end) { for_each_tile(in.dtype, begin, end, width, run); });
-}
-
 }  // namespace sievegrad::detail::tuned

@@ -102,8 +102,4 @@ void Gpu::softmax_rows(const SoftmaxRows& job) {
   });
 }
 
-void Gpu::softmax(bool log, const View& in, const View& out) {
-  softmax_rows({.log = log, .rows = in.shape[0], .in = in, .out = out});
-}
-
 }  // namespace sievegrad::detail::gpu

@@ -50,21 +50,4 @@ void ReferenceBackend::arg_reduce(ReduceOp op, const View& in, const View& out) 
   });
 }
 
-void ReferenceBackend::softmax(bool log, const View& in, const View& out) {
-  with_floating_type(in.dtype, [&]<class T>(T) {
-    for (Int i = 0; i < in.shape[0]; ++i) {
-      const auto score = [&](Int j) { return term(element<T>(in, i, j)); };
-      double top = score(0);
-      for (Int j = 1; j < in.shape[1]; ++j) top = math::combine(ReduceOp::Max, top, score(j));
-      double total = 0;
-      for (Int j = 0; j < in.shape[1]; ++j) total += std::exp(score(j) - top);
-      for (Int j = 0; j < in.shape[1]; ++j) {
-        const double shifted = score(j) - top;
-        element<T>(out, i, j) =
-            narrow<T>(log ? shifted - std::log(total) : std::exp(shifted) / total);
-      }
-    }
-  });
-}
-
 }  // namespace sievegrad::detail

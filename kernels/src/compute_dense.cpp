@@ -106,14 +106,6 @@ Array arg_reduce(ReduceOp op, const Array& x, Int dim) {
   });
 }
 
-Array softmax(bool log, const Array& x) {
-  Array out = empty(x.shape(), x.dtype(), x.device());
-  if (!has_values(out)) return out;
-  const Shape rows{x.numel() / x.shape().back(), x.shape().back()};
-  backend(x.device()).softmax(log, seen_as(contiguous(x), rows), seen_as(out, rows));
-  return out;
-}
-
 Array gemm(const Array& a, const Array& b) {
   Array out = empty({a.size(0), a.size(1), b.size(2)}, a.dtype(), a.device());
   if (has_values(out)) backend(a.device()).gemm(a.view(), b.view(), out.view());

@@ -49,11 +49,11 @@ Array row_softmax_backward(bool log, const Structure& rows, const Array& y, cons
   return softmax_rows(log, &rows, y, dy, {});
 }
 
-Array masked_softmax(bool log, const Array& x, const Array& mask) {
+Array softmax(bool log, const Array& x, const Array& mask) {
   return softmax_rows(log, nullptr, x, {}, mask);
 }
 
-Array masked_softmax_backward(bool log, const Array& y, const Array& dy, const Array& mask) {
+Array softmax_backward(bool log, const Array& y, const Array& dy, const Array& mask) {
   return softmax_rows(log, nullptr, y, dy, mask);
 }
 

@@ -91,9 +91,12 @@ TEST(Reduce, FindsExtremesAndTheirFirstPositions) {
 void check_softmax(const Operand& in) {
   for (const bool log : {false, true}) {
     TRACE_CASE(log, in.memory.dtype(), in.shape);
-    expect_conforms({in, output(in.memory.dtype(), in.shape)},
-                    [&](Backend& kernels, const Views& v) { kernels.softmax(log, v[0], v[1]); },
-                    {.ulps = 32, .floor = log ? 1.0 : 0.0});
+    expect_conforms(
+        {in, output(in.memory.dtype(), in.shape)},
+        [&](Backend& kernels, const Views& v) {
+          kernels.softmax_rows({.log = log, .rows = in.shape[0], .in = v[0], .out = v[1]});
+        },
+        {.ulps = 32, .floor = log ? 1.0 : 0.0});
   }
 }
 

@@ -73,7 +73,7 @@ TEST_F(Reference, Reductions) {
   const View positions = out({1, 2}, int64);
   kernels.arg_reduce(ReduceOp::Max, x, positions);
   EXPECT_EQ(values_of(positions), (Numbers{1, 0}));
-  kernels.softmax(false, in({1, 2}, {0, std::log(3)}), y);
+  kernels.softmax_rows({.rows = 1, .in = in({1, 2}, {0, std::log(3)}), .out = y});
   EXPECT_DOUBLE_EQ(values_of(y)[1], 0.75);
 }
 

@@ -64,14 +64,12 @@ struct Softmax {
 
   std::string_view name() const { return log ? "log_softmax" : "softmax"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
-  Array run(const Array& x) const {
-    return mask.defined() ? compute::masked_softmax(log, x, mask) : compute::softmax(log, x);
-  }
+  Array run(const Array& x) const { return compute::softmax(log, x, mask); }
   static Saved<1> save(const Array& /*x*/, const Array& y) { return {y}; }
   Array vjp(const Array& dy, const Array& output) const {
     const auto totals = [](const Array& x) { return sum(x, x.rank() - 1); };
     const auto rule = [&](const Array& y) {
-      if (!is_differentiated(y, dy)) return compute::masked_softmax_backward(log, y, dy, mask);
+      if (!is_differentiated(y, dy)) return compute::softmax_backward(log, y, dy, mask);
       const Array dx = composed_softmax_gradient(log, y, dy, totals);
       return mask.defined() ? where(mask, dx, 0) : dx;
     };

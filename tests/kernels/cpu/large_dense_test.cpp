@@ -40,7 +40,9 @@ TEST(LargeReductions, SpanSeveralLevelsOfTheTree) {
                     {.ulps = 8, .floor = 500});
   }
   expect_conforms({input(float32, {301, 100}, Fill::Real), output(float32, {301, 100})},
-                  [](Backend& kernels, const Views& v) { kernels.softmax(false, v[0], v[1]); },
+                  [](Backend& kernels, const Views& v) {
+                    kernels.softmax_rows({.rows = 301, .in = v[0], .out = v[1]});
+                  },
                   {.ulps = 32});
 }
 

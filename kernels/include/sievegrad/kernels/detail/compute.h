@@ -69,8 +69,6 @@ Array where(const Array& condition, ArrayOrNumber a, ArrayOrNumber b,
 /// and bools, and for halves they take a `dtype` of float32, which leaves the result unrounded.
 Array reduce(ReduceOp op, const Array& x, const Dims& dims, std::optional<DType> dtype = {});
 Array arg_reduce(ReduceOp op, const Array& x, Int dim);
-/// Along the last dimension.
-Array softmax(bool log, const Array& x);
 /// [batch, m, k] x [batch, k, n].
 Array gemm(const Array& a, const Array& b);
 

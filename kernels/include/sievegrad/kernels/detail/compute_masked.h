@@ -11,11 +11,11 @@ Array row_softmax(bool log, const Structure& rows, const Array& x);
 /// The gradient of `row_softmax`, from its result `y`.
 Array row_softmax_backward(bool log, const Structure& rows, const Array& y, const Array& dy);
 
-/// Softmax, or its logarithm, along the last dimension, with -infinity where the mask is false.
-Array masked_softmax(bool log, const Array& x, const Array& mask);
-/// The gradient of `masked_softmax`, from its result `y`. `dy` is zero where the mask is false.
-/// With an undefined mask, this is the gradient of `softmax`.
-Array masked_softmax_backward(bool log, const Array& y, const Array& dy, const Array& mask);
+/// Softmax, or its logarithm, along the last dimension. Scores count as -infinity where the mask is
+/// false. The mask may be undefined.
+Array softmax(bool log, const Array& x, const Array& mask);
+/// The gradient of `softmax`, from its result `y`. `dy` is zero where the mask is false.
+Array softmax_backward(bool log, const Array& y, const Array& dy, const Array& mask);
 
 /// As `reduce` on a floating or int64 `x`, with `neutral` where the mask is false.
 Array masked_reduce(ReduceOp op, const Array& x, const Array& mask, Scalar neutral,

@@ -6,7 +6,7 @@
 
 namespace sievegrad::detail {
 
-/// The softmax of each row of `in`, or its gradient. Rows have either `offsets` or a `mask`.
+/// The softmax of each row of `in`, or its gradient. With `offsets` there is no `mask`.
 struct SoftmaxRows {
   bool log = false;
   Int rows = 0;

@@ -10,6 +10,4 @@
   /* Max and Min keep the dtype, and propagate NaN. */                                         \
   KERNEL(void reduce(ReduceOp op, const View& in, const View& out))                            \
   /* As `reduce` with Max or Min, giving the first such position as int64. NaN wins. */        \
-  KERNEL(void arg_reduce(ReduceOp op, const View& in, const View& out))                        \
-  /* Softmax, or its logarithm, of each row of a floating [rows, n]. */                        \
-  KERNEL(void softmax(bool log, const View& in, const View& out))
+  KERNEL(void arg_reduce(ReduceOp op, const View& in, const View& out))
