@@ -14,13 +14,9 @@ class CpuBackend final : public ReferenceBackend {
   SIEVEGRAD_SPARSE_ALGEBRA_KERNELS(SIEVEGRAD_OVERRIDE)
   SIEVEGRAD_ATTENTION_KERNELS(SIEVEGRAD_OVERRIDE)
   SIEVEGRAD_PATCH_KERNELS(SIEVEGRAD_OVERRIDE)
+  SIEVEGRAD_INDEXING_KERNELS(SIEVEGRAD_OVERRIDE)
   SIEVEGRAD_TRAINING_KERNELS(SIEVEGRAD_OVERRIDE)
   SIEVEGRAD_ALL_OPTIONAL_KERNELS(SIEVEGRAD_OVERRIDE)
-
-  void gather(const View& in, const View& index, const View& out) override;
-  void scatter(const View& in, const View& index, const View& out) override;
-  void segment_sum(const View& in, const View& offsets, const View& order,
-                   const View& out) override;
 
   void sort(const View& keys, const View& sorted, const View& order) override;
   void lower_bound(const View& sorted, const View& needles, const View& out) override;

@@ -115,8 +115,9 @@ void CpuBackend::scatter(const View& in, const View& index, const View& out) {
   if (in.numel() > 0) move<false>(in, index, out);
 }
 
-void CpuBackend::segment_sum(const View& in, const View& offsets, const View& order,
-                             const View& out) {
+void CpuBackend::segment_reduce(ReduceOp op, const View& in, const View& offsets, const View& order,
+                                const View& out) {
+  if (op != ReduceOp::Sum) return ReferenceBackend::segment_reduce(op, in, offsets, order, out);
   if (in.numel() == 0) return fill(0, out);
   const Int inner = in.shape[2];
   const Int cost = (1 + order.numel() / out.shape[1]) * (4 + inner);

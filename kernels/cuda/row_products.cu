@@ -151,26 +151,6 @@ __global__ void entry_dots_kernel(Elements rows, Elements columns, Int stored, c
   if (k < stored && lane == 0) out[k] = narrow<T>(dot);
 }
 
-void reduce_segments(Gpu& gpu, ReduceOp op, const View& in, const View& offsets, const View& order,
-                     const View& out) {
-  const Int inner = out.shape[2];
-  const RowSums job{.offsets = offsets,
-                    .indices = order,
-                    .rows = out.shape[1],
-                    .stored = order.numel(),
-                    .x = in.data,
-                    .y = out.data,
-                    .op = op,
-                    .width = inner,
-                    .x_stride = inner,
-                    .y_stride = inner,
-                    .batches = out.shape[0],
-                    .x_batch_stride = in.shape[1] * inner};
-  const auto run = [&]<class T>(T) { sum_rows<T, 1>(gpu, job, job.stored); };
-  if (is_floating_point(in.dtype)) return with_floating_type(in.dtype, run);
-  run(Int{});
-}
-
 }  // namespace
 
 void spmm_by_rows(Gpu& gpu, const CompressedRows& pattern, const void* values, const View& x,
@@ -206,18 +186,29 @@ void sddmm_by_entries(Gpu& gpu, const CompressedRows& pattern, const View& u, co
   });
 }
 
-void Gpu::segment_sum(const View& in, const View& offsets, const View& order, const View& out) {
+void Gpu::segment_reduce(ReduceOp op, const View& in, const View& offsets, const View& order,
+                         const View& out) {
   if (!is_floating_point(in.dtype) && in.dtype != int64) {
     const DeviceArray sums(*this, int64, out.shape);
-    segment_sum(converted(*this, in, int64).view(), offsets, order, sums.view());
+    segment_reduce(op, converted(*this, in, int64).view(), offsets, order, sums.view());
     return copy(sums.view(), out);
   }
-  reduce_segments(*this, ReduceOp::Sum, in, offsets, order, out);
-}
-
-void Gpu::segment_extreme(ReduceOp op, const View& in, const View& offsets, const View& order,
-                          const View& out) {
-  reduce_segments(*this, op, in, offsets, order, out);
+  const Int inner = out.shape[2];
+  const RowSums job{.offsets = offsets,
+                    .indices = order,
+                    .rows = out.shape[1],
+                    .stored = order.numel(),
+                    .x = in.data,
+                    .y = out.data,
+                    .op = op,
+                    .width = inner,
+                    .x_stride = inner,
+                    .y_stride = inner,
+                    .batches = out.shape[0],
+                    .x_batch_stride = in.shape[1] * inner};
+  const auto run = [&]<class T>(T) { sum_rows<T, 1>(*this, job, job.stored); };
+  if (is_floating_point(in.dtype)) return with_floating_type(in.dtype, run);
+  run(Int{});
 }
 
 }  // namespace sievegrad::detail::gpu

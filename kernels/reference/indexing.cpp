@@ -49,28 +49,19 @@ void ReferenceBackend::scatter(const View& in, const View& index, const View& ou
   });
 }
 
-void ReferenceBackend::segment_sum(const View& in, const View& offsets, const View& order,
-                                   const View& out) {
+void ReferenceBackend::segment_reduce(ReduceOp op, const View& in, const View& offsets,
+                                      const View& order, const View& out) {
   with_type(in.dtype, [&]<class T>(T) {
     for_each_position(out, [&](Int outer, Int segment, Int inner) {
-      Total<T> total = 0;
-      for (Int k = offsets.as<Int>()[segment]; k < offsets.as<Int>()[segment + 1]; ++k) {
-        total += term(element<T>(in, outer, order.as<Int>()[k], inner));
-      }
-      element<T>(out, outer, segment, inner) = narrow<T>(total);
-    });
-  });
-}
-
-void ReferenceBackend::segment_extreme(ReduceOp op, const View& in, const View& offsets,
-                                       const View& order, const View& out) {
-  with_type(in.dtype, [&]<class T>(T) {
-    for_each_position(out, [&](Int outer, Int segment, Int inner) {
-      auto best = math::weakest<Computed<T>>(op);
-      for (Int k = offsets.as<Int>()[segment]; k < offsets.as<Int>()[segment + 1]; ++k) {
-        best = math::combine(op, best, widen(element<T>(in, outer, order.as<Int>()[k], inner)));
-      }
-      element<T>(out, outer, segment, inner) = narrow<T>(best);
+      const auto fold_from = [&]<class Result>(Result result) {
+        for (Int k = offsets.as<Int>()[segment]; k < offsets.as<Int>()[segment + 1]; ++k) {
+          const T next = element<T>(in, outer, order.as<Int>()[k], inner);
+          result = math::combine(op, result, static_cast<Result>(+widen(next)));
+        }
+        return narrow<T>(result);
+      };
+      element<T>(out, outer, segment, inner) =
+          op == ReduceOp::Sum ? fold_from(Total<T>{0}) : fold_from(math::weakest<Computed<T>>(op));
     });
   });
 }

@@ -38,14 +38,9 @@ Array segment_reduce(ReduceOp op, const Array& x, const Array& offsets, const Ar
                      Int dim) {
   Array out = empty_resized(x, dim, offsets.size(0) - 1);
   if (!has_values(out)) return out;
-  const Array packed = contiguous(x);
-  const View in = folded(packed, dim, dim);
-  Backend& kernels = backend(x.device());
-  if (op == ReduceOp::Sum) {
-    kernels.segment_sum(in, offsets.view(), order.view(), folded(out, dim, dim));
-  } else {
-    kernels.segment_extreme(op, in, offsets.view(), order.view(), folded(out, dim, dim));
-  }
+  backend(x.device())
+      .segment_reduce(op, folded(contiguous(x), dim, dim), offsets.view(), order.view(),
+                      folded(out, dim, dim));
   return out;
 }
 

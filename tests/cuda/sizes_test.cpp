@@ -123,10 +123,11 @@ TEST(Sizes, SelectsAcrossBlocks) {
 }
 
 TEST(FullGpu, SumsMoreBatchesThanGridDimY) {
-  expect_conforms(
-      {input(float32, {70000, 3, 1}, Fill::Whole), integers({0, 2, 3}), integers({2, 0, 1}),
-       output(float32, {70000, 2, 1})},
-      [](Backend& kernels, const Views& v) { kernels.segment_sum(v[0], v[1], v[2], v[3]); });
+  expect_conforms({input(float32, {70000, 3, 1}, Fill::Whole), integers({0, 2, 3}),
+                   integers({2, 0, 1}), output(float32, {70000, 2, 1})},
+                  [](Backend& kernels, const Views& v) {
+                    kernels.segment_reduce(detail::ReduceOp::Sum, v[0], v[1], v[2], v[3]);
+                  });
 }
 
 }  // namespace

@@ -61,7 +61,9 @@ TEST(SegmentSum, TakesEmptyAndLongSegments) {
     expect_conforms(
         {input(dtype, {outer, 30, inner}, Fill::Whole), integers({0, 0, 1, 4, 4, 1300, 1340, 1340}),
          integers(random_integers(1340, 0, 30)), output(dtype, {outer, 7, inner})},
-        [](Backend& kernels, const Views& v) { kernels.segment_sum(v[0], v[1], v[2], v[3]); });
+        [](Backend& kernels, const Views& v) {
+          kernels.segment_reduce(detail::ReduceOp::Sum, v[0], v[1], v[2], v[3]);
+        });
   });
 }
 
@@ -74,7 +76,7 @@ TEST(SegmentExtreme, TakesEmptyAndLongSegmentsAndNan) {
                        integers({0, 0, 1, 4, 4, 300, 340}), integers(random_integers(340, 0, 30)),
                        output(dtype, {outer, 6, inner})},
                       [op](Backend& kernels, const Views& v) {
-                        kernels.segment_extreme(op, v[0], v[1], v[2], v[3]);
+                        kernels.segment_reduce(op, v[0], v[1], v[2], v[3]);
                       });
     }
   });

@@ -103,7 +103,7 @@ TEST_F(Reference, Moves) {
   EXPECT_EQ(values_of(y), (Numbers{30, 0, 30}));
   kernels.scatter(x, index({1, 0, -1}), y);
   EXPECT_EQ(values_of(y), (Numbers{20, 10, 30}));
-  kernels.segment_sum(x, index({0, 2, 2, 3}), index({2, 0, 1}), y);
+  kernels.segment_reduce(ReduceOp::Sum, x, index({0, 2, 2, 3}), index({2, 0, 1}), y);
   EXPECT_EQ(values_of(y), (Numbers{40, 0, 20}));
 }
 

@@ -88,7 +88,8 @@ TEST(LargeIndexWork, IsSplitAmongThreads) {
                     kernels.lower_bound(v[Sorted], v[Keys], v[Found]);
                     kernels.gather(v[Data], v[Permutation], v[Gathered]);
                     kernels.scatter(v[Gathered], v[Permutation], v[Data]);
-                    kernels.segment_sum(v[Data], v[Offsets], v[Permutation], v[Sums]);
+                    kernels.segment_reduce(ReduceOp::Sum, v[Data], v[Offsets], v[Permutation],
+                                           v[Sums]);
                     kernels.top_k(v[Keys], v[Top]);
                   });
 }
