@@ -19,13 +19,7 @@ Array Array::sliced(Int dim, Int start, Int length, Int step) const {
 }
 
 Array Array::permuted(const Dims& order) const {
-  Shape sizes;
-  Shape steps;
-  for (const Int dim : order) {
-    sizes.push_back(size(dim));
-    steps.push_back(strides()[dim]);
-  }
-  return restrided(sizes, steps);
+  return restrided(detail::permuted(shape(), order), detail::permuted(strides(), order));
 }
 
 Array Array::transposed() const {

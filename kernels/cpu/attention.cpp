@@ -32,7 +32,7 @@ class AttentionItems {
 
   void forward(const View& y) const {
     const Dense out(own(y), Dense::Write);
-    const FoldLoop largest = fold_loop(ReduceOp::Max, dtype_v<T>, true);
+    const FoldLoop largest = fold_loop(ReduceOp::Max, dtype_of<T>, true);
     by_rows([&](const Part& strip) {
       T* weights = strip.weights();
       RowStatistics<T>* statistics = statistics_of(strip);
@@ -205,8 +205,8 @@ class AttentionItems {
   Dense v_;
   const T* bias_;
   RowStatistics<T>* statistics_;
-  FoldLoop sum_ = fold_loop(ReduceOp::Sum, dtype_v<T>, true);
-  MapLoop exp_ = unary_loop(UnaryOp::Exp, dtype_v<T>);
+  FoldLoop sum_ = fold_loop(ReduceOp::Sum, dtype_of<T>, true);
+  MapLoop exp_ = unary_loop(UnaryOp::Exp, dtype_of<T>);
 };
 
 /// Calls `body(AttentionItems)` until every item is done. A row gathers keys from all over its

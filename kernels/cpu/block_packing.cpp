@@ -65,7 +65,7 @@ void convert_matrix(Matrix from, DType from_dtype, Matrix to, DType to_dtype) {
       const Matrix in = source.laid_on({staged_in, source.columns * source.size});
       const Matrix out = target.laid_on({staged_out, target.columns * target.size});
       copy_matrix(source, in);
-      loop(std::array<void*, 2>{staged_out, staged_in}.data(), in.rows * in.columns);
+      convert(loop, staged_out, staged_in, in.rows * in.columns);
       copy_matrix(out, target);
     }
   }

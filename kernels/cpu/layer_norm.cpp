@@ -29,7 +29,7 @@ void normalise_rows(const NormRows& whole, bool by_column, DType dtype, Int firs
           .dy = tile(whole.dy).load(),
           .dweight = from(whole.dweight, parameter),
           .dbias = from(whole.dbias, parameter)},
-         0, end - begin);
+         end - begin);
     out.store();
   });
 }

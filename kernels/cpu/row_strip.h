@@ -12,9 +12,6 @@
 
 namespace sievegrad::detail::tuned {
 
-template <class T>
-constexpr DType dtype_v = sievegrad::dtype_of<T>;
-
 /// An array of [items, rows, width] as the strip loops need it: in its accumulation dtype, with
 /// rows that zeros fill up to whole vectors. It is the array's own memory where that will do.
 class Dense {
@@ -182,17 +179,18 @@ class RowStrip {
 
   template <class Complete>
   void run(StripResult result, const Dense& gathered, const Complete& complete) const {
-    const RegisterBudget budget = register_budget(dtype_v<T>);
+    const RegisterBudget budget = register_budget(dtype_of<T>);
     const Int vector = budget.lanes * Int{sizeof(T)};
     const Int widest = vector * budget.strip_vectors;
     constexpr Int long_row = 32;  // Longer rows mostly meet the keys that their neighbours met.
     const bool prefetches =
         !is_tiled() && entries < long_row * rows() && gathered.item_bytes() > cache_sizes().level2;
     const bool compact =
-        gathered.pitch() <= widest && dtype_v<Index> == int32 && !prefetches && !has_long_row_;
-    const Runs runs = is_tiled() ? Runs{dtype_v<Index>, std::ssize(sources_), rows(),
-                                        runs_.data(),   run_rows_.data(),     tiled_indices_.data()}
-                                 : whole_rows(dtype_v<Index>, offsets_.data(), indices, 0, rows());
+        gathered.pitch() <= widest && dtype_of<Index> == int32 && !prefetches && !has_long_row_;
+    const Runs runs = is_tiled()
+                          ? Runs{dtype_of<Index>, std::ssize(sources_), rows(),
+                                 runs_.data(),    run_rows_.data(),     tiled_indices_.data()}
+                          : whole_rows(dtype_of<Index>, offsets_.data(), indices, 0, rows());
     for (Int byte = 0; byte < gathered.pitch(); byte += widest) {
       Strip strip{.runs = runs,
                   .gathered = gathered.panel(item, 0, byte),
@@ -200,7 +198,7 @@ class RowStrip {
       complete(strip, byte);
       const Int vectors = std::min(widest, gathered.pitch() - byte) / vector;
       if (is_tiled()) strip.gathered = tiled_rows(strip.gathered, vectors * vector);
-      strip_loop({result, dtype_v<T>, vectors, compact})(strip);
+      strip_loop({result, dtype_of<T>, vectors, compact})(strip);
     }
   }
 

@@ -18,10 +18,10 @@ using ColumnIndex = std::int32_t;
 /// `count` indices of `dtype` as `T`, which are converted into `room` if they must be.
 template <class T>
 const T* indices_as(const void* indices, DType dtype, Int count, HostBuffer<T>& room) {
-  if (dtype == sievegrad::dtype_of<T> || count == 0) return static_cast<const T*>(indices);
+  if (dtype == dtype_of<T> || count == 0) return static_cast<const T*>(indices);
   room = HostBuffer<T>(count);
   cpu_backend().copy({const_cast<void*>(indices), dtype, count, 1},
-                     {room.data(), sievegrad::dtype_of<T>, count, 1});
+                     {room.data(), dtype_of<T>, count, 1});
   return room.data();
 }
 

@@ -47,7 +47,7 @@ class Corrections {
   }
 
  private:
-  CorrectionLoop loop_ = correction_loop(sievegrad::dtype_of<T>);
+  CorrectionLoop loop_ = correction_loop(dtype_of<T>);
   double log_beta_;
   Int step_;
   std::vector<T> by_birth_;
@@ -57,7 +57,7 @@ template <class T>
 void adam_range(const AdamStep& step, const std::array<const void*, 4>& arrays,
                 const std::int32_t* growth_steps, const std::array<Corrections<T>, 2>& moments,
                 Int begin, Int end) {
-  const AdamLoop loop = adam_loop(sievegrad::dtype_of<T>);
+  const AdamLoop loop = adam_loop(dtype_of<T>);
   alignas(64) T corrections[2][piece];
   for (Int first = begin; first < end; first += piece) {
     const Int count = std::min(piece, end - first);

@@ -73,9 +73,8 @@ void multiply_bytes(const TwoOfFourProduct& product) {
                      &sums[own]);
       void* result = &sums[own];
       if (product.y.dtype == float32) {
-        const std::array<void*, 2> operands{&as_floats[own], result};
-        convert_loop(int32, float32)(operands.data(), rows * width);
-        result = operands[0];
+        result = &as_floats[own];
+        convert(convert_loop(int32, float32), result, &sums[own], rows * width);
       }
       store_with_epilogue(product, static_cast<char*>(result), width, first_row,
                           y.block(first_row, column, rows, step));

@@ -45,4 +45,13 @@ Total<T> term(T element) {
   return static_cast<Total<T>>(+widen(element));
 }
 
+template <class T>
+double dot_of_rows(const View& u, Int u_row, const View& v, Int v_row) {
+  double total = 0;
+  for (Int j = 0; j < u.shape[1]; ++j) {
+    total += term(element<T>(u, u_row, j)) * term(element<T>(v, v_row, j));
+  }
+  return total;
+}
+
 }  // namespace sievegrad::detail

@@ -19,15 +19,6 @@ void for_each_block_entry(const BlockMatrix& a, const Visit& visit) {
   });
 }
 
-template <class T>
-double dot_of_rows(const View& u, Int u_row, const View& v, Int v_row) {
-  double total = 0;
-  for (Int j = 0; j < u.shape[1]; ++j) {
-    total += term(element<T>(u, u_row, j)) * term(element<T>(v, v_row, j));
-  }
-  return total;
-}
-
 }  // namespace
 
 void ReferenceBackend::gemm(const View& a, const View& b, const View& out) {

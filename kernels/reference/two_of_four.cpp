@@ -49,11 +49,7 @@ void ReferenceBackend::two_of_four_sddmm(const TwoOfFour& pattern, const View& u
     for (Int k = 0; k < out.numel(); ++k) {
       const Int row = k / pattern.entries_per_row();
       const Int column = pattern.column_of(row, k % pattern.entries_per_row());
-      double total = 0;
-      for (Int j = 0; j < u.shape[1]; ++j) {
-        total += term(element<T>(u, row, j)) * term(element<T>(v, column, j));
-      }
-      out.as<T>()[k] = narrow<T>(total);
+      out.as<T>()[k] = narrow<T>(dot_of_rows<T>(u, row, v, column));
     }
   });
 }

@@ -62,7 +62,7 @@ Int byte_count(const Array& x) { return x.numel() * element_size(x.dtype()); }
 template <class T>
 Scalar read_as(const Array& x) {
   T value{};
-  to_host(cast(x, sievegrad::dtype_of<T>), &value);
+  to_host(cast(x, dtype_of<T>), &value);
   return value;
 }
 

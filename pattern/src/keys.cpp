@@ -42,10 +42,6 @@ std::shared_ptr<Structure> new_structure(const Array& offsets, Array indices, Fo
   return structure;
 }
 
-Pattern assemble(const Array& offsets, const Array& indices, const Form& form) {
-  return {new_structure(offsets, indices, form), form.by_column()};
-}
-
 /// The count of stacked rows, kept below the largest int64 so that it is refused as too much
 /// memory.
 Int stacked_height(const Form& form) {
@@ -119,14 +115,15 @@ Coordinates coordinates(const Pattern& pattern) {
 }
 
 Pattern pattern_from_keys(const Array& keys, const Form& form) {
-  if (!form.is_compressed()) return assemble({}, keys, form);
+  if (!form.is_compressed()) return pattern_from_rows({}, keys, form);
   const Int width = stored_grid(form).back();
   const Array firsts = binary(BinaryOp::Mul, iota(stacked_height(form) + 1, keys.device()), width);
-  return assemble(lower_bound(keys, firsts), binary(BinaryOp::Remainder, keys, width), form);
+  return pattern_from_rows(lower_bound(keys, firsts), binary(BinaryOp::Remainder, keys, width),
+                           form);
 }
 
 Pattern pattern_from_rows(const Array& offsets, const Array& indices, const Form& form) {
-  return assemble(offsets, indices, form);
+  return {new_structure(offsets, indices, form), form.by_column()};
 }
 
 Pattern meta_pattern(const Form& form, std::optional<Int> cells) {
@@ -149,8 +146,8 @@ Pattern transfer(const Pattern& pattern, Device device) {
   const Array indices = compute::transfer(structure.indices, device);
   if (pattern.form().is_semi_structured()) return pattern_on_positions(indices, pattern.form());
   const Array& offsets = structure.offsets;
-  return assemble(offsets.defined() ? compute::transfer(offsets, device) : offsets, indices,
-                  pattern.form());
+  return pattern_from_rows(offsets.defined() ? compute::transfer(offsets, device) : offsets,
+                           indices, pattern.form());
 }
 
 }  // namespace sievegrad::detail

@@ -98,7 +98,7 @@ struct PatchMoves {
 using PatchLoop = void (*)(const PatchMoves& moves);
 PatchLoop patch_loop(DType dtype, bool folds);
 
-/// For layer norm, on the rows from `begin` to `end`.
+/// The arrays of layer norm, from the first row that a loop works on.
 struct NormRows {
   Int width;
   double eps;
@@ -111,7 +111,7 @@ struct NormRows {
   void* dweight = nullptr;  ///< Both are added to, if they go by column.
   void* dbias = nullptr;
 };
-using NormLoop = void (*)(const NormRows& rows, Int begin, Int end);
+using NormLoop = void (*)(const NormRows& job, Int rows);
 NormLoop norm_loop(DType dtype, bool by_column, bool gradient);
 
 /// The elements in a vector, and how many vectors each product holds in registers for one row.

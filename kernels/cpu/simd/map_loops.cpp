@@ -79,29 +79,24 @@ struct Select {
   }
 };
 
-template <UnaryOp Op, class T, class... In>
-constexpr MapLoop unary_or_null() {
-  if constexpr (std::is_floating_point_v<T> || info_of(Op).on_integers == OnIntegers::Computes) {
-    return map<ApplyUnary<Op, T>, T, In...>;
+/// Null for a unary function that does not compute with integers.
+template <auto Op, class Out, class... In>
+constexpr MapLoop loop_or_null() {
+  if constexpr (!std::is_same_v<decltype(Op), UnaryOp>) {
+    return map<Apply<Op>, Out, In...>;
+  } else if constexpr (std::is_floating_point_v<Out> ||
+                       info_of(Op).on_integers == OnIntegers::Computes) {
+    return map<ApplyUnary<Op, Out>, Out, In...>;
   } else {
     return nullptr;
   }
-}
-
-template <class T, class... In>
-MapLoop unary_loop_for(UnaryOp op) {
-  return []<int... Code>(int code, std::integer_sequence<int, Code...>) {
-    static constexpr MapLoop loops[]{unary_or_null<static_cast<UnaryOp>(Code), T, In...>()...};
-    return loops[code];
-  }
-  (static_cast<int>(op), std::make_integer_sequence<int, unary_op_count>());
 }
 
 /// The loop for `op`, one of the first `Count` of its kind.
 template <int Count, class Out, class... In, class Op>
 MapLoop loop_for(Op op) {
   return []<int... Code>(int code, std::integer_sequence<int, Code...>) {
-    static constexpr MapLoop loops[]{map<Apply<static_cast<Op>(Code)>, Out, In...>...};
+    static constexpr MapLoop loops[]{loop_or_null<static_cast<Op>(Code), Out, In...>()...};
     return loops[code];
   }
   (static_cast<int>(op), std::make_integer_sequence<int, Count>());
@@ -117,13 +112,14 @@ MapLoop find_convert(DType from, DType to) {
 
 MapLoop find_unary(UnaryOp op, DType dtype) {
   MapLoop loop = nullptr;
-  with_type(dtype, [&]<class T>(T) { loop = unary_loop_for<Computed<T>, Computed<T>>(op); });
+  with_type(dtype,
+            [&]<class T>(T) { loop = loop_for<unary_op_count, Computed<T>, Computed<T>>(op); });
   return loop;
 }
 
 MapLoop find_unary_gradient(UnaryOp op, DType dtype) {
-  return dtype == float32 ? unary_loop_for<float, float, float>(op)
-                          : unary_loop_for<double, double, double>(op);
+  return dtype == float32 ? loop_for<unary_op_count, float, float, float>(op)
+                          : loop_for<unary_op_count, double, double, double>(op);
 }
 
 MapLoop find_binary(BinaryOp op, DType dtype) {

@@ -47,9 +47,9 @@ HWY_INLINE std::pair<double, double> moments(const T* x, Int width, T centre) {
 }
 
 template <class T, bool ByColumn>
-void forward(const NormRows& shared_job, Int begin, Int end) {
+void forward(const NormRows& shared_job, Int rows) {
   const NormRows job = shared_job;  // A copy, which the stores cannot change.
-  for (Int row = begin; row < end; ++row) {
+  for (Int row = 0; row < rows; ++row) {
     const T* x = static_cast<const T*>(job.x) + row * job.width;
     T* y = static_cast<T*>(job.out) + row * job.width;
     T* statistics = static_cast<T*>(job.statistics) + 2 * row;
@@ -67,11 +67,11 @@ void forward(const NormRows& shared_job, Int begin, Int end) {
 }
 
 template <class T, bool ByColumn>
-void backward(const NormRows& shared_job, Int begin, Int end) {
+void backward(const NormRows& shared_job, Int rows) {
   const NormRows job = shared_job;
   auto* dweight = static_cast<T*>(job.dweight);
   auto* dbias = static_cast<T*>(job.dbias);
-  for (Int row = begin; row < end; ++row) {
+  for (Int row = 0; row < rows; ++row) {
     const T* x = static_cast<const T*>(job.x) + row * job.width;
     const T* dy = static_cast<const T*>(job.dy) + row * job.width;
     const T* statistics = static_cast<const T*>(job.statistics) + 2 * row;

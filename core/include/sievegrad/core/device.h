@@ -8,7 +8,7 @@ namespace sievegrad {
 
 enum class DeviceType : std::uint8_t { Cpu, Cuda, Meta };
 
-/// Where a tensor's memory lives: "cpu", "cuda" (the first card) or "cuda:n". A tensor on "meta"
+/// Where a tensor's memory lives: "cpu", "cuda" (the first GPU) or "cuda:n". A tensor on "meta"
 /// has a type and no memory.
 class Device {
  public:

@@ -20,7 +20,7 @@ Coordinates coordinates(const Pattern& pattern);
 
 /// The pattern of ascending, distinct keys, which it may keep.
 Pattern pattern_from_keys(const Array& keys, const Form& form);
-/// The pattern of canonical, stacked rows, which it may keep.
+/// The pattern of canonical, stacked rows, which it may keep. COO has keys and no offsets.
 Pattern pattern_from_rows(const Array& offsets, const Array& indices, const Form& form);
 /// A pattern on the meta device, with that many cells or an unknown count. 2:4 has its own.
 Pattern meta_pattern(const Form& form, std::optional<Int> cells);
