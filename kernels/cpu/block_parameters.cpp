@@ -78,16 +78,7 @@ std::string processor_name() {
 
 BlockParameters block_parameters(BlockKernel kernel, const BlockMatrix& a, const View& dense,
                                  Tuning tuning) {
-  const BlockProblem problem{kernel,
-                             dense.dtype,
-                             a.block_rows() * a.height(),
-                             a.block_columns() * a.width(),
-                             a.height(),
-                             a.width(),
-                             a.pattern.stored,
-                             dense.shape[1],
-                             a.transposed,
-                             is_column_major(dense)};
+  const BlockProblem problem = problem_of(kernel, a, dense);
   if (tuning.empty()) return usual_parameters(problem);
   BlockParameters chosen{.tile = {std::min(tuning[0], tile_rows_beside(tuning[1])), tuning[1]},
                          .depth = tuning[2],

@@ -15,7 +15,7 @@ void block_spmm_into(const Pattern& pattern, const Array& blocks, const Array& x
 /// The blocks of u v^T on `pattern`.
 Array block_sddmm(const Pattern& pattern, const Array& u, const Array& v, Tuning tuning = {});
 
-/// Describes a product to the tuner. `dense` is x for Spmm, and v for Sddmm.
+/// `problem_of`, for a pattern that has no blocks yet.
 BlockProblem block_problem(BlockKernel kernel, const Pattern& pattern, const Array& dense);
 
 /// Whether [stored, height, width] blocks lie without gaps, each by columns and not by rows.

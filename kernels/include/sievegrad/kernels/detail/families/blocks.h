@@ -26,6 +26,20 @@ struct BlockMatrix {
   Int width() const { return blocks.shape[2]; }
 };
 
+/// Describes a product to the tuner. `dense` is x for Spmm, and v for Sddmm.
+inline BlockProblem problem_of(BlockKernel kernel, const BlockMatrix& a, const View& dense) {
+  return {.kernel = kernel,
+          .dtype = dense.dtype,
+          .rows = a.block_rows() * a.height(),
+          .columns = a.block_columns() * a.width(),
+          .block_height = a.height(),
+          .block_width = a.width(),
+          .stored = a.pattern.stored,
+          .width = dense.shape[1],
+          .transposed = a.transposed,
+          .column_major = is_column_major(dense)};
+}
+
 /// Turns a product into alpha x product + beta x addend, before it is rounded to its dtype.
 struct Epilogue {
   double alpha = 1;
