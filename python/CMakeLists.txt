@@ -10,7 +10,7 @@ endif()
 Python_add_library(sievegrad_python MODULE WITH_SOABI
   src/autograd.cpp src/callbacks.cpp src/casters.cpp src/creation.cpp src/dlpack.cpp
   src/elementwise.cpp src/gil.cpp src/gradcheck.cpp src/indexing.cpp src/linalg.cpp
-  src/module.cpp src/network.cpp src/numpy.cpp src/operations.cpp src/reduction.cpp src/runtime.cpp src/shaping.cpp src/sparse.cpp
+  src/methods.cpp src/module.cpp src/network.cpp src/numpy.cpp src/operations.cpp src/reduction.cpp src/runtime.cpp src/shaping.cpp src/sparse.cpp
   src/tensor.cpp src/tensor_type.cpp src/training.cpp src/blocks.cpp src/files.cpp src/export.cpp
   src/distributed.cpp src/layers.cpp src/summary.cpp src/wrong_calls.cpp)
 get_property(layers GLOBAL PROPERTY SIEVEGRAD_LAYERS)

@@ -78,8 +78,8 @@ def tensor_members() -> Iterator[str]:
             yield definition(name, f"(self{other}) -> Tensor", member.__doc__ or "", in_class=True)
         elif inspect.isfunction(member):
             yield f"{name} = {member.__module__.removeprefix('sievegrad.')}.{member.__name__}"
-        elif type(member).__name__ == "instancemethod":
-            yield compiled(name, member, in_class=True)
+        elif type(member).__name__ == "method":
+            yield compiled(name, getattr(_core.Tensor, name), in_class=True)
 
 
 def stub() -> str:

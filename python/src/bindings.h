@@ -14,6 +14,9 @@ using MaybeDType = std::optional<DType>;
 using MaybeDevice = std::optional<Device>;
 using detail::as_function;
 
+/// Wraps a built-in function, so that in a class it gets the instance as its first argument.
+py::object as_method(py::handle function);
+
 /// Defines names in the module and on Tensor. Functions whose names start with `_` serve the
 /// package's own Python code.
 struct Binder {
@@ -25,8 +28,8 @@ struct Binder {
 
   template <class Function, class... Extra>
   void method(const char* name, Function body, const char* doc, const Extra&... extra) {
-    tensor.attr(name) =
-        explaining(std::move(body), py::is_method(tensor), py::name(name), doc, extra...);
+    tensor.attr(name) = as_method(
+        explaining(std::move(body), py::is_method(tensor), py::name(name), doc, extra...));
   }
 
   /// `name(input, ...)` and `input.name(...)`, which release the GIL on large tensors.

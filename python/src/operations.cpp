@@ -6,6 +6,7 @@
 #include <sievegrad/ops/detail/operation.h>
 
 #include <bit>
+#include <memory_resource>
 
 #include "bindings.h"
 
@@ -35,10 +36,17 @@ bool load_integers(py::handle source, Value& value) {
   };
   const bool is_list = PyTuple_Check(source.ptr()) || PyList_Check(source.ptr());
   if (!is_list && add(source)) return true;
-  if (!py::isinstance<py::sequence>(source) || py::isinstance<py::str>(source)) return false;
+  if (!is_list && (!py::isinstance<py::sequence>(source) || py::isinstance<py::str>(source)))
+    return false;
   const auto items = py::reinterpret_steal<py::object>(PySequence_Tuple(source.ptr()));
-  PyErr_Clear();
-  return items && std::all_of(items.begin(), items.end(), add);
+  if (!items) {
+    PyErr_Clear();
+    return false;
+  }
+  const std::span<PyObject* const> listed(PySequence_Fast_ITEMS(items.ptr()),
+                                          PyTuple_Size(items.ptr()));
+  numbers.reserve(listed.size());
+  return std::ranges::all_of(listed, add);
 }
 
 bool load_tensors(py::handle source, Value& value, bool accepts_none) {
@@ -95,7 +103,7 @@ class BoundOperation {
         PyCFunction_NewEx(&bound->definition_, self.ptr(), py::str("sievegrad._core").ptr());
     if (!bound->function_) throw py::error_already_set();
     if (role == Role::Function) return py::reinterpret_borrow<py::object>(bound->function_);
-    return py::reinterpret_steal<py::object>(PyInstanceMethod_New(bound->function_.ptr()));
+    return as_method(bound->function_);
   }
 
  private:
@@ -165,7 +173,11 @@ class BoundOperation {
   py::object call(PyObject* const* given, Py_ssize_t count, PyObject* names) const {
     Objects objects;
     py::object gathered;
-    std::vector<Value> values(parameters_.size());
+    // Allocating would show in the time of a small operation.
+    alignas(Value) std::array<std::byte, most_parameters * sizeof(Value)> room;
+    std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+    std::pmr::vector<Value> values(&memory);
+    values.resize(parameters_.size());
     bool is_valid = place(given, count, names, objects, gathered);
     for (std::size_t i = 0; is_valid && i < values.size(); ++i) {
       const detail::Parameter& parameter = parameters_[i];
@@ -183,7 +195,6 @@ class BoundOperation {
                                   return load_argument(parameters_.at(i), source, unused);
                                 });
     }
-    const Tensors results = run(values);
     const auto shown = [&](const Tensor& result) {
       // An argument that comes back is the same Python object, as in PyTorch.
       for (std::size_t i = 0; i < values.size(); ++i) {
@@ -194,7 +205,13 @@ class BoundOperation {
       }
       return to_python(result);
     };
-    if (operation_.result_count == 1) return shown(results[0]);
+    if (operation_.result_count == 1) {
+      return shown(without_gil(values, [&] {
+        return role_ == Role::InPlaceMethod ? overwrite_input(values)
+                                            : operation_.run_for_one(values);
+      }));
+    }
+    const Tensors results = without_gil(values, [&] { return operation_.run(values); });
     py::list all;
     for (const Tensor& result : results) all.append(shown(result));
     return operation_.result_count ? py::object(py::tuple(all)) : all;
@@ -253,7 +270,9 @@ class BoundOperation {
     return load(source, value.emplace<Device>());
   }
 
-  Tensors run(std::vector<Value>& values) const {
+  /// Calls `run`, without the GIL where that is safe and worth its cost.
+  template <class Run>
+  std::invoke_result_t<Run> without_gil(std::span<Value> values, const Run& run) const {
     bool has_tensor = false;
     bool has_long_one = false;
     bool has_tracked_one = false;
@@ -269,16 +288,17 @@ class BoundOperation {
     const bool is_recorded_write = has_tracked_one && is_grad_enabled();
     if (is_recorded_write) wait_for_other_threads();
     const Unlocked unlocked(!is_recorded_write && (has_long_one || !has_tensor));
-    return role_ == Role::InPlaceMethod ? Tensors{overwrite_input(values)} : operation_.run(values);
+    return run();
   }
 
-  Tensor overwrite_input(std::vector<Value> values) const {
+  Tensor overwrite_input(std::span<const Value> given) const {
+    std::vector<Value> values(given.begin(), given.end());
     const Tensor x = std::get<Tensor>(values[0]);
     // In a program's replay any tensor may require grad, whatever the traced one does.
     const bool may_require_grad = x.requires_grad() || detail::active_tracer() != nullptr;
     // The gradient may read the old values.
     if (detail::is_differentiating() && may_require_grad) values[0] = x.clone();
-    const Tensor result = operation_.run(values)[0];
+    const Tensor result = operation_.run_for_one(values);
     if (result.dtype() != x.dtype()) {
       detail::fail<DTypeError>(
           "{}: the result is floating, which a {} target cannot hold. Make a new tensor.", name_,

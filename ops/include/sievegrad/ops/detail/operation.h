@@ -126,6 +126,8 @@ class AnyOperation {
 
   /// Calls the public function with one value for each parameter, which must have its type.
   virtual std::vector<Tensor> run(std::span<const Value> arguments) const = 0;
+  /// Does the same for an operation whose result is one tensor, and allocates no list for it.
+  virtual Tensor run_for_one(std::span<const Value> arguments) const = 0;
   bool has(unsigned tag) const { return (traits.tags & tag) != 0; }
 
   /// Saved programs hold the key, so it never changes. It is the name, followed by "/" and a word
@@ -203,6 +205,19 @@ class Operation final : public AnyOperation {
   }
 
   std::vector<Tensor> run(std::span<const Value> values) const override {
+    return listed(unbox_and_call(values));
+  }
+
+  Tensor run_for_one(std::span<const Value> values) const override {
+    if constexpr (std::is_same_v<Result, Tensor>) {
+      return unbox_and_call(values);
+    } else {
+      return run(values).at(0);
+    }
+  }
+
+ private:
+  [[gnu::noinline]] Result unbox_and_call(std::span<const Value> values) const {
     Held held = blanks();
     const ErrorScope scope(name);
     std::size_t next = 0;
@@ -210,10 +225,9 @@ class Operation final : public AnyOperation {
       unbox(parameters[next].name, values[next], field);
       ++next;
     });
-    return listed(std::apply(function_, held));
+    return std::apply(function_, held);
   }
 
- private:
   using Held = std::tuple<std::remove_cvref_t<Arguments>...>;
   static constexpr bool is_list = std::is_same_v<Result, std::vector<Tensor>>;
 
