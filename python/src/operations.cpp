@@ -14,11 +14,10 @@ namespace sievegrad::python {
 namespace {
 
 using detail::AnyOperation;
-using detail::Value;
 using Kind = detail::ValueType::Kind;
 
 template <class T>
-bool load_as(py::handle source, Value& value, bool converts = true) {
+bool load_as(py::handle source, detail::Value& value, bool converts = true) {
   py::detail::make_caster<T> caster;
   if (!caster.load(source, converts)) return false;
   value = detail::boxed(py::detail::cast_op<T>(std::move(caster)));
@@ -26,7 +25,7 @@ bool load_as(py::handle source, Value& value, bool converts = true) {
 }
 
 /// Takes one integer, or a sequence of them.
-bool load_integers(py::handle source, Value& value) {
+bool load_integers(py::handle source, detail::Value& value) {
   auto& numbers = value.emplace<std::vector<Int>>();
   const auto add = [&](py::handle item) {
     Count count;
@@ -49,7 +48,7 @@ bool load_integers(py::handle source, Value& value) {
   return std::ranges::all_of(listed, add);
 }
 
-bool load_tensors(py::handle source, Value& value, bool accepts_none) {
+bool load_tensors(py::handle source, detail::Value& value, bool accepts_none) {
   py::detail::make_caster<std::vector<TensorOrNone>> caster;
   if (!caster.load(source, true)) return false;
   const std::vector<TensorOrNone>& given = caster;
@@ -174,9 +173,9 @@ class BoundOperation {
     Objects objects;
     py::object gathered;
     // Allocating would show in the time of a small operation.
-    alignas(Value) std::array<std::byte, most_parameters * sizeof(Value)> room;
+    alignas(detail::Value) std::array<std::byte, most_parameters * sizeof(detail::Value)> room;
     std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
-    std::pmr::vector<Value> values(&memory);
+    std::pmr::vector<detail::Value> values(&memory);
     values.resize(parameters_.size());
     bool is_valid = place(given, count, names, objects, gathered);
     for (std::size_t i = 0; is_valid && i < values.size(); ++i) {
@@ -191,7 +190,7 @@ class BoundOperation {
     if (!is_valid) {
       return explain_wrong_call(function_, given, count, names,
                                 [this](std::size_t i, py::handle source) {
-                                  Value unused;
+                                  detail::Value unused;
                                   return load_argument(parameters_.at(i), source, unused);
                                 });
     }
@@ -241,7 +240,8 @@ class BoundOperation {
     return true;
   }
 
-  bool load_argument(const detail::Parameter& parameter, py::handle source, Value& value) const {
+  bool load_argument(const detail::Parameter& parameter, py::handle source,
+                     detail::Value& value) const {
     if (source.is_none() && parameter.accepts_none && parameter.type.kind != Kind::Tensors)
       return true;
     switch (parameter.type.kind) {
@@ -272,11 +272,11 @@ class BoundOperation {
 
   /// Calls `run`, without the GIL where that is safe and worth its cost.
   template <class Run>
-  std::invoke_result_t<Run> without_gil(std::span<Value> values, const Run& run) const {
+  std::invoke_result_t<Run> without_gil(std::span<detail::Value> values, const Run& run) const {
     bool has_tensor = false;
     bool has_long_one = false;
     bool has_tracked_one = false;
-    for (Value& value : values) {
+    for (detail::Value& value : values) {
       for (const Tensor& x : detail::tensors_in(value)) {
         has_tensor = true;
         has_long_one = has_long_one || is_long(x) || std::holds_alternative<Tensors>(value);
@@ -291,8 +291,8 @@ class BoundOperation {
     return run();
   }
 
-  Tensor overwrite_input(std::span<const Value> given) const {
-    std::vector<Value> values(given.begin(), given.end());
+  Tensor overwrite_input(std::span<const detail::Value> given) const {
+    std::vector<detail::Value> values(given.begin(), given.end());
     const Tensor x = std::get<Tensor>(values[0]);
     // In a program's replay any tensor may require grad, whatever the traced one does.
     const bool may_require_grad = x.requires_grad() || detail::active_tracer() != nullptr;
