@@ -17,7 +17,7 @@ from sievegrad import _types
 
 __version__: str
 
-__all__ = ['Tensor', 'abs', 'add', 'addmm', 'all', 'allclose', 'amax', 'amin', 'any', 'arange', 'argmax', 'argmin', 'asin', 'asinh', 'atan', 'atanh', 'bincount', 'bmm', 'cat', 'ceil', 'clamp', 'clone', 'cos', 'cosh', 'count', 'cumsum', 'det', 'detach', 'diagonal', 'div', 'empty', 'empty_cache', 'empty_like', 'eq', 'equal', 'erf', 'exp', 'expm1', 'eye', 'flatten', 'floor', 'floor_divide', 'forward_fill', 'full', 'full_like', 'gather', 'ge', 'get_num_threads', 'get_rng_state', 'gt', 'index_add', 'index_put', 'index_select', 'is_autocast_enabled', 'is_grad_enabled', 'is_tunable', 'isfinite', 'isinf', 'isnan', 'le', 'log', 'log1p', 'log_softmax', 'logical_and', 'logical_not', 'logical_or', 'logsumexp', 'lt', 'manual_seed', 'matmul', 'maximum', 'mean', 'memory_stats', 'minimum', 'mm', 'mul', 'nan_to_num', 'narrow', 'ne', 'neg', 'norm', 'ones', 'ones_like', 'permute', 'pow', 'prod', 'promote_types', 'rand', 'rand_like', 'randn', 'randn_like', 'randperm', 'reciprocal', 'relu', 'remainder', 'reset_peak_memory_stats', 'reshape', 'roll', 'round', 'rsqrt', 'scatter_add', 'scatter_reduce', 'select', 'set_num_threads', 'set_rng_state', 'sigmoid', 'sign', 'simd_target', 'sin', 'sinh', 'softmax', 'sqrt', 'square', 'squeeze', 'stack', 'std', 'sub', 'sum', 't', 'tan', 'tanh', 'transpose', 'tril', 'triu', 'trunc', 'unsqueeze', 'var', 'zeros', 'zeros_like']
+__all__ = ['Tensor', 'abs', 'add', 'addmm', 'all', 'allclose', 'amax', 'amin', 'any', 'arange', 'argmax', 'argmin', 'asin', 'asinh', 'atan', 'atanh', 'bincount', 'bmm', 'cat', 'ceil', 'clamp', 'clone', 'cos', 'cosh', 'count', 'cumsum', 'det', 'detach', 'diagonal', 'div', 'empty', 'empty_cache', 'empty_like', 'eq', 'equal', 'erf', 'exp', 'expm1', 'eye', 'flatten', 'floor', 'floor_divide', 'forward_fill', 'full', 'full_like', 'gather', 'ge', 'get_num_threads', 'get_rng_state', 'gt', 'index_add', 'index_put', 'index_select', 'is_autocast_enabled', 'is_grad_enabled', 'is_tunable', 'isfinite', 'isinf', 'isnan', 'le', 'log', 'log1p', 'log_softmax', 'logical_and', 'logical_not', 'logical_or', 'logsumexp', 'lt', 'manual_seed', 'matmul', 'maximum', 'mean', 'memory_stats', 'minimum', 'mm', 'mul', 'nan_to_num', 'narrow', 'ne', 'neg', 'norm', 'ones', 'ones_like', 'outer', 'permute', 'pow', 'prod', 'promote_types', 'rand', 'rand_like', 'randn', 'randn_like', 'randperm', 'reciprocal', 'relu', 'remainder', 'reset_peak_memory_stats', 'reshape', 'roll', 'round', 'rsqrt', 'scatter_add', 'scatter_reduce', 'select', 'set_num_threads', 'set_rng_state', 'sigmoid', 'sign', 'simd_target', 'sin', 'sinh', 'softmax', 'sqrt', 'square', 'squeeze', 'stack', 'std', 'sub', 'sum', 't', 'tan', 'tanh', 'transpose', 'tril', 'triu', 'trunc', 'unsqueeze', 'var', 'zeros', 'zeros_like']
 
 class Tensor:
     """A strided or sparse array that can collect gradients."""
@@ -280,7 +280,7 @@ class Tensor:
         """Whether it is strided, row-major and without gaps."""
     @property
     def is_cuda(self) -> builtins.bool:
-        """Whether it lives on a card."""
+        """Whether it lives on a GPU."""
     def is_floating_point(self) -> builtins.bool:
         """Whether the dtype is a floating one."""
     @property
@@ -375,8 +375,10 @@ class Tensor:
         """sum(|x|^p)^(1/p), for p from 0 to infinity."""
     normal_ = _methods.normal_
     def numel(self) -> builtins.int:
-        """The product of the shape."""
+        """The product of the shape; None where a size is."""
     numpy = _numpy.numpy
+    def outer(self, vec2: Tensor) -> Tensor:
+        """out[i, j] = input[i] * vec2[j]. It is sparse if either vector is."""
     def permute(self, *args: builtins.int | collections.abc.Sequence[builtins.int], dims: builtins.int | collections.abc.Sequence[builtins.int] = ()) -> Tensor:
         """Dimension i is dimension dims[i] of the input. A view of a strided tensor."""
     def pow(self, exponent: Tensor | builtins.float) -> Tensor:
@@ -431,7 +433,7 @@ class Tensor:
         """One position, without its dimension. A view of a strided tensor."""
     @property
     def shape(self) -> tuple[builtins.int, ...]:
-        """The size of each dimension."""
+        """The size of each dimension; None for one that the meta device cannot know."""
     def sigmoid(self) -> Tensor:
         """1 / (1 + e^-x). Refuses a plain sparse tensor, which it would fill."""
     def sigmoid_(self) -> Tensor:
@@ -553,10 +555,11 @@ def _carry_state(arg0: Tensor, arg1: dict[str, typing.Any]) -> None: ...
 def _cell_parameters(arg0: int, arg1: int, arg2: int, arg3: bool, arg4: float | None, arg5: _types.dtype | None, arg6: _types.device | str | None) -> list[tuple[str, Tensor]]: ...
 def _check_dropout(arg0: float) -> None: ...
 def _check_fits(caller: str, numbers: Tensor | float, dtype: _types.dtype) -> None: ...
-def _check_group_settings(arg0: str, arg1: dict[str, typing.Any]) -> None: ...
+def _check_group_settings(arg0: str, arg1: tuple[typing.Any, ...], arg2: dict[str, typing.Any]) -> None: ...
 def _check_linear(arg0: Tensor, arg1: Tensor | None, arg2: bool) -> None: ...
+def _check_loadable(arg0: str, arg1: Tensor, arg2: Tensor) -> None: ...
 def _check_loaded_groups(arg0: collections.abc.Sequence[collections.abc.Sequence[str | bytes]], arg1: collections.abc.Sequence[str | bytes], arg2: collections.abc.Sequence[int]) -> None: ...
-def _check_loaded_state(arg0: str, arg1: str, arg2: dict[str, typing.Any], arg3: Tensor, arg4: dict[str, typing.Any]) -> None: ...
+def _check_loaded_state(arg0: str, arg1: str, arg2: tuple[typing.Any, ...], arg3: dict[str, typing.Any], arg4: Tensor, arg5: dict[str, typing.Any]) -> None: ...
 def _check_new_parameters(arg0: collections.abc.Sequence[Tensor], arg1: collections.abc.Sequence[Tensor]) -> None: ...
 def _check_same(arg0: object, arg1: str, arg2: str) -> None: ...
 def _chunk(input: Tensor, chunks: int, dim: int = 0) -> list[Tensor]:
@@ -594,6 +597,7 @@ def _get_limits() -> tuple[int, int, int]: ...
 def _grad(outputs: collections.abc.Sequence[Tensor], inputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool, allow_unused: bool) -> list[Tensor]: ...
 def _gradcheck(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: collections.abc.Sequence[Tensor] | None, arg3: float | None, arg4: float, arg5: float | None, arg6: bool, arg7: bool | None, arg8: float, arg9: int, arg10: bool) -> dict[str, object]: ...
 def _gradual_pruning(arg0: collections.abc.Sequence[tuple[str, Tensor]], arg1: collections.abc.Sequence[tuple[collections.abc.Sequence[Tensor], bool]], arg2: float, arg3: int, arg4: int, arg5: int, arg6: str) -> list[collections.abc.Callable[..., typing.Any]]: ...
+def _hold_the_same(arg0: Tensor, arg1: Tensor) -> bool: ...
 def _hvp(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: collections.abc.Sequence[Tensor], arg3: bool) -> tuple[Tensor, list[Tensor]]: ...
 def _import_dlpack(arg0: object) -> Tensor: ...
 def _invariant_checks_enabled() -> bool: ...
@@ -604,6 +608,7 @@ def _leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
 def _linear_gradients(input: Tensor, weight: Tensor, output_grad: Tensor) -> tuple[Tensor, Tensor]: ...
 def _linear_parameters(arg0: int, arg1: int, arg2: bool, arg3: float | None, arg4: _types.dtype | None, arg5: _types.device | str | None, arg6: _types.layout | None, arg7: int | collections.abc.Sequence[int] | None) -> list[tuple[str, Tensor]]: ...
 def _load(arg0: os.PathLike[str] | str | bytes, arg1: _types.device | str) -> typing.Any: ...
+def _load_program(arg0: os.PathLike[str] | str | bytes, arg1: _types.device | str | None) -> typing.Any: ...
 def _mark_as_copy(arg0: Tensor, arg1: object) -> None: ...
 def _max(input: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """(values, indices) of the largest elements along dim."""
@@ -681,7 +686,7 @@ def _split(input: Tensor, size: int, dim: int = 0) -> list[Tensor]:
 def _split_with_sizes(input: Tensor, split_sizes: int | collections.abc.Sequence[int], dim: int = 0) -> list[Tensor]:
     """Pieces of these sizes along dim."""
 def _stands_for_view(arg0: Tensor) -> bool: ...
-def _step_group(arg0: str, arg1: dict[str, typing.Any], arg2: collections.abc.Iterable, arg3: object) -> None: ...
+def _step_group(arg0: str, arg1: tuple[typing.Any, ...], arg2: dict[str, typing.Any], arg3: object) -> None: ...
 def _strided_form(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: bool) -> tuple[object, list[Tensor]]: ...
 def _summarise(arg0: collections.abc.Sequence[str | bytes], arg1: collections.abc.Sequence[tuple[str, Tensor]], arg2: collections.abc.Sequence[tuple[str, Tensor]], arg3: collections.abc.Callable[..., typing.Any], arg4: collections.abc.Callable[..., typing.Any]) -> typing.Any: ...
 def _to_parts(input: Tensor) -> list[Tensor]:
@@ -941,6 +946,8 @@ def ones_(tensor: Tensor) -> Tensor:
     """Sets every stored entry to 1."""
 def ones_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Ones on the pattern of input."""
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """out[i, j] = input[i] * vec2[j]. It is sparse if either vector is."""
 def pad(input: Tensor, pad: int | collections.abc.Sequence[int], mode: str = 'constant', value: float | None = None) -> Tensor:
     """Adds pad[0] before and pad[1] after the last dimension, and so on towards the first."""
 def pattern_svg(x: Tensor) -> str:
@@ -991,6 +998,8 @@ def reshape(input: Tensor, *args: int | collections.abc.Sequence[int], shape: in
     """The same elements in another shape, in which -1 stands for the rest."""
 def rewire(weight: Tensor, drop: Tensor | None = None, grow: Tensor | None = None, grown_values: Tensor | None = None) -> None:
     """Removes the entries, or blocks, at the positions drop from a sparse leaf, and adds zeros, or grown_values, at the [ndim, count] coordinates grow. The gradient is cleared."""
+def rms_norm(input: Tensor, normalized_shape: int | collections.abc.Sequence[int], weight: Tensor | None = None, eps: float | None = None) -> Tensor:
+    """x / sqrt(mean(x^2) + eps) * weight, over the last dimensions. A sparse input keeps its pattern."""
 def roll(input: Tensor, shifts: int | collections.abc.Sequence[int], dims: int | collections.abc.Sequence[int] | None = None) -> Tensor:
     """A copy with position i along dims moved to (i + shift) mod size."""
 def round(input: Tensor) -> Tensor:
@@ -1029,6 +1038,8 @@ def smallest_entries(weight: Tensor, count: int) -> Tensor:
     """The positions in values() of the count entries, or blocks, of smallest magnitude."""
 def softmax(input: Tensor, dim: int) -> Tensor:
     """e^x / sum(e^x) along dim. Refuses a plain sparse tensor, which it would fill."""
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """ln(1 + e^(beta x)) / beta, or x where beta x is above the threshold. Refuses a plain sparse tensor, which it would fill."""
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """X with A @ X == B, or without left X @ A == B, reading one triangle of A in any layout."""
 def sqrt(input: Tensor) -> Tensor:

@@ -30,9 +30,11 @@ from sievegrad._core import nll_loss
 from sievegrad._core import normalize
 from sievegrad._core import one_hot
 from sievegrad._core import pad
+from sievegrad._core import rms_norm
 from sievegrad._core import scaled_dot_product_attention
 from sievegrad._core import sigmoid
 from sievegrad._core import softmax
+from sievegrad._core import softplus
 from sievegrad._core import tanh
 
-__all__ = ['adaptive_avg_pool1d', 'adaptive_avg_pool2d', 'adaptive_max_pool1d', 'adaptive_max_pool2d', 'avg_pool1d', 'avg_pool2d', 'batch_norm', 'binary_cross_entropy', 'binary_cross_entropy_with_logits', 'conv1d', 'conv2d', 'cross_entropy', 'embedding', 'gelu', 'gru_cell', 'layer_norm', 'linear', 'log_softmax', 'lstm_cell', 'max_pool1d', 'max_pool2d', 'mse_loss', 'multi_head_attention', 'nll_loss', 'normalize', 'one_hot', 'pad', 'scaled_dot_product_attention', 'sigmoid', 'softmax', 'tanh']
+__all__ = ['adaptive_avg_pool1d', 'adaptive_avg_pool2d', 'adaptive_max_pool1d', 'adaptive_max_pool2d', 'avg_pool1d', 'avg_pool2d', 'batch_norm', 'binary_cross_entropy', 'binary_cross_entropy_with_logits', 'conv1d', 'conv2d', 'cross_entropy', 'embedding', 'gelu', 'gru_cell', 'layer_norm', 'linear', 'log_softmax', 'lstm_cell', 'max_pool1d', 'max_pool2d', 'mse_loss', 'multi_head_attention', 'nll_loss', 'normalize', 'one_hot', 'pad', 'rms_norm', 'scaled_dot_product_attention', 'sigmoid', 'softmax', 'softplus', 'tanh']
