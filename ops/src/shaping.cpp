@@ -103,6 +103,11 @@ Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
   return squeeze_op.call(x, dim, [&] {
     if (x.is_masked()) return rearranged(x, [&](const Tensor& part) { return squeeze(part, dim); });
     const Int only = wrap_dim(dim.value_or(0), std::max<Int>(x.dim(), 1));
+    if (dim ? unknown_dims(x)[only] : unknown_dims(x).any()) {
+      fail<DeviceError>(
+          "whether a size is 1 depends on values here, and a tensor on the meta device has none. "
+          "Name a dimension whose size is known.");
+    }
     Tensor result = reshape(x, x.shape());
     for (Int d = x.dim() - 1; d >= 0; --d) {
       if (x.size(d) != 1 || (dim && d != only)) continue;

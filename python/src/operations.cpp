@@ -232,7 +232,10 @@ class BoundOperation {
     }
     for (Py_ssize_t k = 0; names != nullptr && k < PyTuple_Size(names); ++k) {
       const auto keyword = py::handle(PyTuple_GetItem(names, k)).cast<std::string_view>();
-      const auto found = std::ranges::find(parameters_, keyword, &detail::Parameter::name);
+      const auto found = keyword == "self" && role_ != Role::Function
+                             ? parameters_.begin()
+                             : std::ranges::find(parameters_, keyword, &detail::Parameter::name);
+      if (found != parameters_.end() && found->is_variadic && given[count + k] == Py_None) continue;
       if (found == parameters_.end() ||
           std::exchange(objects[found - parameters_.begin()], given[count + k]))
         return false;

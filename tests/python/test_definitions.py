@@ -50,3 +50,24 @@ def test_functions_are_pickled_by_name_and_those_in_older_pickles_are_found():
         pickle.loads(Path(__file__).with_name("format_1_functions.pickle").read_bytes())
         == functions
     )
+
+
+@pytest.mark.parametrize("dtype", [sg.bool, sg.int8, sg.int32, sg.float16])
+def test_reductions_of_one_number_have_the_dtypes_of_any_other(dtype):
+    for name in "any", "all", "amax", "amin", "sum", "prod":
+        alone, listed = (getattr(sg.ones(shape, dtype=dtype), name)() for shape in ((), (1,)))
+        assert (alone.dtype, alone.item()) == (listed.dtype, 1), name
+
+
+def test_flags_are_bools_and_unset_sizes_may_be_named():
+    with pytest.raises(sg.TypeError, match="dropout: training"):
+        F.dropout(sg.ones(1), 0.5, None)
+    assert sg.Tensor.sum(self=sg.ones(2, size=None)).item() == 2
+
+
+def test_squeeze_refuses_a_size_that_the_meta_device_does_not_know():
+    x = sg.empty(3, 1, device="meta")
+    picked = x[x[:, 0] > 0]
+    assert picked.squeeze(1).ndim == 1
+    with pytest.raises(sg.DeviceError, match="depends on values"):
+        picked.squeeze()

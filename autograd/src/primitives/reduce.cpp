@@ -80,7 +80,8 @@ struct Softmax {
 }  // namespace
 
 Array reduce(ReduceOp op, const Array& x, const Dims& dims) {
-  if (op == ReduceOp::Sum || dims.empty()) return sum(x, dims);
+  if (op == ReduceOp::Sum || (op == ReduceOp::Prod && dims.empty())) return sum(x, dims);
+  if (dims.empty()) return clone(x);
   if (op != ReduceOp::Prod) return apply(Extreme{op, dims}, x);
   if (!is_floating_point(x.dtype())) return compute::reduce(op, x, dims);
   // The gradient is a tree of products, which could overflow a half where the result does not.

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+import numpy
+
 from sievegrad import _calls, _core
 from sievegrad._core import Tensor
 from sievegrad._core.functional import *
@@ -9,6 +11,8 @@ from sievegrad._core.functional import *
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, zeroes each stored entry with probability p and divides the rest by 1 - p."""
+    if not isinstance(training, bool | numpy.bool_):
+        raise _calls.wrong_type("dropout", "training", "bool", training)
     result = _core._dropout(input, p, training)
     if not inplace:
         return result
