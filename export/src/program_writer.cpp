@@ -69,6 +69,26 @@ io::Dict described_view(const Tensor& x, const SharedMemory& memory, std::size_t
   return record;
 }
 
+/// A file cannot hold a graph, so a captured result becomes a leaf unless it is a view of another
+/// captured tensor. This refuses one that might thereby be cut off from another.
+void require_separable(const std::vector<const Variable*>& captured) {
+  for (const Variable* result : captured) {
+    if (result->held.is_leaf()) continue;
+    const auto is_base = [&](const Variable* other) {
+      return raw_values(other->held).impl() == raw_values(result->held).history().base;
+    };
+    const auto may_be_source = [&](const Variable* other) {
+      return other != result && other->held.requires_grad();
+    };
+    if (std::ranges::none_of(captured, is_base) && std::ranges::any_of(captured, may_be_source)) {
+      fail<ExportError>(
+          "{} was computed from a tensor that requires grad, and in a file its gradient would no "
+          "longer reach that. Compute it inside the exported function, or capture its detach().",
+          result->name);
+    }
+  }
+}
+
 class ProgramWriter {
  public:
   io::Dict describe(const Graph& graph, const std::string& call_structure) {
@@ -96,6 +116,7 @@ class ProgramWriter {
       records[value.name] = is_first ? io::Value(value.held) : io::Value(first->second);
       if (is_first) distinct.push_back(&value);
     }
+    require_separable(distinct);
     io::List memories;
     for (const SharedMemory& memory : shared_memories(distinct)) {
       for (const Variable* user : memory.users) {

@@ -314,3 +314,24 @@ def test_no_change_to_a_program_does_worse_than_raise(path):
             with contextlib.suppress(sg.Error):
                 program.module()(*arguments)
     assert loads > 50
+
+
+def test_a_tie_that_a_file_cannot_hold_is_refused(path):
+    weight = sg.eye(2).to_sparse().requires_grad_()
+    tied = weight.t()
+    with pytest.raises(sg.Error, match="Compute it inside"):
+        sg.export.save(export(lambda x: weight @ x + tied @ x, (sg.ones(2, 1),)), path)
+
+
+def test_loaded_parameters_can_join_a_module_and_be_rewired(path):
+    sg.manual_seed(0)
+    x = sg.randn(4, 8)
+    loaded = reloaded(export(sg.nn.SparseLinear(8, 8, sparsity=0.5), (x,)), path)
+    holder = sg.nn.ParameterList(loaded.captured.values())
+    optimizer = sg.optim.SGD(holder.parameters(), lr=0.1)
+    rigl = sg.sparsity.RigL(holder, optimizer, interval=1)
+    loaded.module()(x).square().sum().backward()
+    assert all(p.grad is not None for p in holder.parameters())
+    optimizer.step()
+    assert rigl.step()
+    assert sg.equal(loaded.module()(x), sg.nn.functional.linear(x, *holder.parameters()))

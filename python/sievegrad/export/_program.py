@@ -12,7 +12,7 @@ from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
 from sievegrad.export import _trees
 from sievegrad.export._dynamic import dynamic_dims
-from sievegrad.nn import Module
+from sievegrad.nn import Module, Parameter
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _ROLES = ("input", "parameter", "buffer", "constant", "result")
@@ -59,6 +59,11 @@ class ExportedProgram:
 
     def __init__(self, members: dict[str, Any], inputs: dict[str, Any], output: Any) -> None:
         self._members, self._inputs, self._output = members, inputs, output
+        roles = {spec.name: spec.role for spec in self.graph_signature.input_specs}
+        for name, x in members["captured"]:
+            if roles[name] == "parameter":
+                # The constructor would make a new leaf, which the program does not read.
+                x.__class__ = Parameter
 
     @property
     def graph_signature(self) -> GraphSignature:
