@@ -48,17 +48,10 @@ std::vector<Tensor> detail::run_with_autocast(const AnyOperation& operation,
   const auto halves = autocast_dtypes;
   const WithoutAutocast suspended;
   const Precision precision = operation.traits.precision;
-  // A result that is written to `out` must have that tensor's dtype.
-  const auto out = std::ranges::find(operation.parameters, "out", &Parameter::name);
-  if (precision == Precision::Given ||
-      (out != operation.parameters.end() &&
-       !tensors_in(arguments[out - operation.parameters.begin()]).empty())) {
-    return operation.run(arguments);
-  }
-  for (Value& argument : arguments) {
-    for (Tensor& x : tensors_in(argument)) {
-      // The scales of an integer product stay as they are.
-      if (x.defined() && x.dtype() == int8) return operation.run(arguments);
+  const CastRule is_cast = operation.traits.is_cast;
+  for (std::size_t i = 0; precision != Precision::Given && i < arguments.size(); ++i) {
+    if (is_cast != nullptr && !is_cast(arguments, i)) continue;
+    for (Tensor& x : tensors_in(arguments[i])) {
       if (!x.defined() || !is_floating_point(x.dtype()) || x.dtype() == float64) continue;
       if (const auto half = halves.at(static_cast<std::size_t>(x.device().type()))) {
         x = x.to(precision == Precision::Lowered ? *half : float32);

@@ -196,11 +196,24 @@ class Contraction {
   Labels result_;
 };
 
+/// Only a sum over a label that two operands share is a matrix product. Rounding anything else,
+/// such as the positions in "i,j->ij", would lose accuracy and gain no speed.
+bool contracts_operands(std::span<const Value> arguments, std::size_t /*position*/) {
+  const std::string_view equation = std::get<std::string>(arguments[0]);
+  const std::size_t arrow = std::min(equation.find("->"), equation.size());
+  const std::string_view inputs = equation.substr(0, arrow);
+  return std::ranges::any_of(inputs, [&](char label) {
+    return std::isalpha(static_cast<unsigned char>(label)) != 0 &&
+           inputs.find(',', inputs.find(label)) < inputs.rfind(label) &&
+           equation.find(label, arrow) == std::string_view::npos;
+  });
+}
+
 }  // namespace
 
 const Operation einsum_op(einsum, "einsum(equation, operands)",
                           "A sum of products of strided tensors in Einstein's notation.",
-                          Precision::Lowered, in::Private);
+                          Precision::Lowered, contracts_operands, in::Private);
 Tensor einsum(const std::string& equation, const std::vector<Tensor>& operands) {
   return einsum_op.call(equation, operands, [&] {
     require_some(operands);

@@ -192,6 +192,11 @@ ProductWork sampled_cost(const FinishedCall& call) {
   return call.summing(call[1].size(-1), {call[0], call[1], call[2]});
 }
 
+/// A result that is written to `out` must have that tensor's dtype.
+bool lacks_out(std::span<const Value> arguments, std::size_t /*position*/) {
+  return std::holds_alternative<std::monostate>(arguments.back());
+}
+
 }  // namespace
 
 template <>
@@ -242,8 +247,8 @@ Tensor outer(const Tensor& a, const Tensor& b) {
 
 const Operation addmm_op(addmm, "addmm(input, mat1, mat2, *, beta=1.0, alpha=1.0, out=None)",
                          "beta * input + alpha * (mat1 @ mat2). It is sparse if all three are.",
-                         shapes::added_product, tags::Writes, Precision::Lowered, product_cost<1>,
-                         in::Top, in::Method, in::Sparse);
+                         shapes::added_product, tags::Writes, Precision::Lowered, lacks_out,
+                         product_cost<1>, in::Top, in::Method, in::Sparse);
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
              const AddmmOptions& options) {
   return addmm_op.call(input, mat1, mat2, options, [&] {

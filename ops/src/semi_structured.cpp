@@ -36,6 +36,12 @@ Array row_values(std::string_view what, const Tensor& given, const Tensor& a) {
   return strided_values(given);
 }
 
+/// The scales of an integer product stay as they are.
+bool has_floating_factors(std::span<const Value> arguments, std::size_t /*position*/) {
+  const Tensor* matrix = std::get_if<Tensor>(arguments.data());
+  return matrix != nullptr && is_floating_point(matrix->dtype());
+}
+
 }  // namespace
 
 const Operation sparse_to_sparse_semi_structured_op(
@@ -64,7 +70,7 @@ const Operation sparse_semi_structured_mm_op(
     "sparse.semi_structured_mm(mat1, mat2, *, alpha=None, bias=None, transpose_result=False)",
     "alpha[:, None] * (mat1 @ mat2) + bias[:, None] in one pass, for a 2:4 mat1. int8 is summed in "
     "int32, and the result takes the dtype of alpha and bias: int32 or float32.",
-    Precision::Lowered, product_cost<0>, in::Sparse);
+    Precision::Lowered, has_floating_factors, product_cost<0>, in::Sparse);
 Tensor sparse::semi_structured_mm(const Tensor& a, const Tensor& b,
                                   const SemiStructuredOptions& options) {
   return sparse_semi_structured_mm_op.call(a, b, options, [&] {

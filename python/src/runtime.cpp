@@ -49,7 +49,7 @@ void bind_autocast(Binder& b) {
       "");
   b.function("is_autocast_enabled", is_autocast_enabled,
              "Whether this thread is inside an enabled autocast for that kind of device.",
-             "device_type"_a = "cpu");
+             "device_type"_a = "cuda");
 }
 
 }  // namespace

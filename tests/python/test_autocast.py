@@ -120,3 +120,22 @@ def test_a_program_keeps_the_precision_that_it_was_exported_with():
         lowered = sg.export.export(lambda a: a @ a, (x,))
         assert plain.module()(x).dtype == sg.float32
     assert sg.equal(lowered.module()(x), x.bfloat16() @ x.bfloat16())
+
+
+@pytest.mark.parametrize("kind", [nn.LSTMCell, nn.GRUCell])
+def test_a_cell_keeps_its_state_in_float32(kind):
+    sg.manual_seed(0)
+    cell, x = kind(4, 4), sg.randn(2, 4)
+    with sg.autocast("cpu"):
+        mixed = cell(x, cell(x))
+    for got, wanted in zip(mixed, cell(x, cell(x)), strict=True):
+        assert got.dtype == sg.float32 and not sg.equal(got, wanted)
+        assert sg.allclose(got, wanted, atol=0.02)
+
+
+def test_einsum_is_lowered_only_where_it_contracts_two_operands():
+    v, m = sg.arange(8.0), weight()
+    with sg.autocast("cpu"):
+        kept = [sg.einsum("i,j->ij", v, v), sg.einsum("ii->i", m), sg.einsum("ij,j->ij", m, v)]
+        lowered = [sg.einsum("ij,j->i", m, v), sg.einsum("ij, jk", m, m)]
+    assert {x.dtype for x in kept} == {sg.float32} and {x.dtype for x in lowered} == {sg.bfloat16}

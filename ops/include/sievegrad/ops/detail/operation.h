@@ -69,6 +69,9 @@ enum class Precision : std::uint8_t {
   Widened,
 };
 
+/// Tells whether autocast converts the argument at a position, given all of them.
+using CastRule = bool (*)(std::span<const Value>, std::size_t);
+
 /// What a definition says besides its signature and its doc. It lists them in any order, and the
 /// type of each tells which it is.
 struct Traits {
@@ -84,6 +87,8 @@ struct Traits {
   ShapeRule shape = nullptr;
   unsigned tags = 0;
   Precision precision = Precision::Given;
+  /// Without a rule, autocast converts every floating argument.
+  CastRule is_cast = nullptr;
   /// Without a rule, a summary counts the operations that this one calls.
   CostRule cost = nullptr;
   std::optional<unsigned> places;
@@ -99,6 +104,7 @@ struct Traits {
   constexpr void add(ShapeRule rule) { shape = rule; }
   constexpr void add(tags::Tag tag) { tags |= tag; }
   constexpr void add(Precision given) { precision = given; }
+  constexpr void add(CastRule rule) { is_cast = rule; }
   constexpr void add(CostRule rule) { cost = rule; }
   constexpr void add(in::Place place) { places = places.value_or(0) | place; }
   constexpr void add(Domain given) { domain = given; }
