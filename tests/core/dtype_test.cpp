@@ -39,7 +39,9 @@ TEST(DTypeTable, ThresholdsAreWhereCastsOverflowAndUnderflow) {
     const double overflow = detail::overflow_threshold(row.dtype);
     const double underflow = detail::underflow_threshold(row.dtype);
     EXPECT_EQ(cast(overflow), HUGE_VAL) << row.name;
-    EXPECT_EQ(cast(overflow * (1 - 1e-6)), detail::largest_finite(row.dtype)) << row.name;
+    EXPECT_EQ(cast(overflow * (1 - detail::epsilon_of(row.dtype) / 8)),
+              detail::largest_finite(row.dtype))
+        << row.name;
     EXPECT_EQ(cast(underflow), 0) << row.name;
     EXPECT_EQ(cast(underflow * 1.5), 2 * underflow) << row.name;
   }

@@ -20,7 +20,8 @@ done
 "$scratch/examples/build/train_sparse_mlp" "$scratch" 2>&1 | grep 'read_idx: cannot open'
 
 # The command needs these, and its plugins the runner. The others' headers are not installed.
-for_the_command=' sievegrad::detail::(runner::|PendingFile::|in_asked_form\(|format_implied_by\()'
+for_the_command=' sievegrad::detail::(runner::|PendingFile::|in_asked_form\(|format_implied_by\(|'
+for_the_command="$for_the_command"'operations\(|dtype_table|describe_device|wait_for\()'
 symbols=$(nm -DC --defined-only "$(find "$scratch/prefix" -name libsievegrad.so)")
 if echo "$symbols" | grep -vE ' (sievegrad::|(typeinfo|typeinfo name|vtable) for sievegrad::)' ||
   echo "$symbols" | grep ' sievegrad::detail::' | grep -vE "$for_the_command"; then

@@ -852,7 +852,7 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """A copy of the positions along dim that index lists."""
 def inv(A: Tensor) -> Tensor:
     """The inverse of each strided matrix."""
-def is_autocast_enabled(device_type: _types.device | str = 'cpu') -> bool:
+def is_autocast_enabled(device_type: _types.device | str = 'cuda') -> bool:
     """Whether this thread is inside an enabled autocast for that kind of device."""
 def is_grad_enabled() -> bool:
     """Whether this thread records operations."""

@@ -41,7 +41,7 @@ struct ValueType {
 
 /// An enumeration becomes an argument by specialising this before the operation's definition.
 template <class Enum>
-std::vector<std::string_view> choices_of();
+[[gnu::visibility("hidden")]] std::vector<std::string_view> choices_of();
 
 /// The position of `given` among the `choices`. The error calls the parameter `name`.
 std::size_t choice_named(std::string_view name, const std::string& given,
