@@ -100,5 +100,20 @@ TEST(HalfGradients, SurviveIntermediatesThatFloat16CannotHold) {
   EXPECT_EQ(small.grad().item(), -1024);
 }
 
+TEST(Autocast, LowersProductsWhileItLivesAndKeepsGradientsInFloat32) {
+  const Tensor w = sparse::eye(4, sparse_csr, {.device = test_device(), .requires_grad = true});
+  const Tensor x = full({2, 4}, 1 + 0x1p-12, {.device = test_device()});
+  {
+    const autocast mixed(test_device(), {.dtype = bfloat16});
+    const Tensor y = linear(x, w);
+    EXPECT_EQ(y.dtype(), bfloat16);
+    EXPECT_EQ(mse_loss(y, x).dtype(), float32);
+    sum(y).backward();
+  }
+  EXPECT_EQ(w.grad().dtype(), float32);
+  EXPECT_EQ(w.grad().values().to_vector(), std::vector<double>(4, 2));
+  EXPECT_EQ(linear(x, w).dtype(), float32);
+}
+
 }  // namespace
 }  // namespace sievegrad::test

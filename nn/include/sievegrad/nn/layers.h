@@ -100,11 +100,11 @@ class Dropout : public Module {
 };
 
 struct NormLayerOptions {
+  DType dtype = float32;
+  Device device{};
   /// Whether the layer learns a weight and, with `bias`, a bias.
   bool elementwise_affine = true;
   bool bias = true;
-  DType dtype = float32;
-  Device device{};
 };
 
 /// `layer_norm` with a learned weight and bias, which are undefined if the options leave them out.
