@@ -91,7 +91,8 @@ void MetaCall::mark_unknown_sizes(const AnyOperation& operation, std::vector<Val
     for (const program::Type& operand : types) query.operands.push_back(&operand);
     const Prediction shape = predict_shape(query);
     DimSet& unknown = TensorAccess::impl(result)->unknown_dims;
-    for (Int d = 0; d < type.rank(); ++d) unknown[d] = !shape[d] || !shape[d]->is_constant();
+    for (Int d = 0; d < type.rank(); ++d)
+      unknown[d] = !shape[d].value_or(Size::symbol("unknown", 0)).is_constant();
     if (placeholders_ && type.has_count()) forget_count(result, operands);
   }
 }

@@ -72,7 +72,7 @@ void assign_region(const Tensor& target, const std::vector<Index>& indices, cons
   const Array source_mask = is_masked(value) ? fitted(mask_on({}, value.tensor())) : Array();
   const Array& mask = mask_of(target);
   const bool sets_one_entry =
-      mask.defined() && !source_mask.defined() && region.shape.size() == 0 && target.dim() > 0;
+      mask.defined() && !source_mask.defined() && region.shape.empty() && target.dim() > 0;
   if (region.windows.empty()) {
     if (sets_one_entry) check_present(mask);
     prim::assign(values, merged(values, mask, source, source_mask));

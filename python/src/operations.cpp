@@ -5,7 +5,6 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/ops/detail/operation.h>
 
-#include <bit>
 #include <memory_resource>
 
 #include "bindings.h"
@@ -116,7 +115,8 @@ class BoundOperation {
         role_(role),
         writes_to_first_(name_.ends_with('_')),
         doc_(name_ + signature() + "\n\n" + summary()),
-        definition_{name_.c_str(), std::bit_cast<PyCFunction>(&dispatch),
+        definition_{name_.c_str(),
+                    reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&dispatch)),
                     METH_FASTCALL | METH_KEYWORDS, doc_.c_str()} {
     if (parameters_.size() > most_parameters) throw Error(name_ + " has too many parameters.");
   }

@@ -143,7 +143,7 @@ testing::AssertionResult keeps_promises(const Function& function, const Tensors&
 Function gradient_of(const Function& function) {
   return [function](Tensors inputs) {
     if (!inputs[0].requires_grad()) return inputs[0];
-    const Tensor y = function(inputs);
+    Tensor y = function(inputs);
     if (!y.requires_grad()) return y;
     const Tensor gradient = autograd::grad(
         {y}, {inputs[0]}, {.grad_outputs = {y}, .create_graph = true, .allow_unused = true})[0];
