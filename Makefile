@@ -43,7 +43,7 @@ test-tsan:
 test-arm:
 	JOBS=$(JOBS) tools/check-arm.sh $(CMAKE_FLAGS)
 
-test-full: test test-arm test-asan test-tsan test-emulated
+test-full: test test-arm test-asan test-tsan test-lane-orders
 
 fuzz:
 	@tools/install-packages.sh build test fuzz

@@ -3,7 +3,7 @@
 # For `make gpu-check`: a Python that has pybind11, pytest, SciPy, and PyTorch built for CUDA.
 PYTHON ?= python3
 
-.PHONY: test-emulated gpu-check gpu-bundle
+.PHONY: test-emulated test-lane-orders gpu-check gpu-bundle
 
 emulator = $(CURDIR)/build/$(1)/tests/cuda/emulator/libemulated_cuda.so
 
@@ -17,15 +17,17 @@ define run_emulated
 	  ctest --preset $(1) -j $(JOBS) -C emulated -L 'device|gpu|emulator'
 endef
 
-# The slowest tests launch no kernel that the others do not, so they run in fewer orders.
 test-emulated: python
 	@tools/install-packages.sh build test emulator
 	$(call run_emulated,release,shuffled,)
-	$(call run_emulated,release,reversed,Table/Masked.*)
-	$(call run_emulated,release,forward,Table/Masked.*)
 	SIEVEGRAD_TEST_DEVICE=cuda SIEVEGRAD_CUDA_MODULE=$(call emulator,release) \
 	  $(IN_TREE) -m pytest -q -m device --ignore-glob '*/test_torch*'
 	$(call run_emulated,debug,shuffled,Table/Masked.*:Table/*Gradcheck*)
+
+# The slowest tests launch no kernel that the others do not, so these orders leave them out.
+test-lane-orders: test-emulated
+	$(call run_emulated,release,reversed,Table/Masked.*)
+	$(call run_emulated,release,forward,Table/Masked.*)
 
 gpu-check:
 	JOBS=$(JOBS) PYTHON=$(PYTHON) tools/gpu-check.sh $(CMAKE_FLAGS)

@@ -53,7 +53,8 @@ TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t d_model, std::int6
                                        options.sparsity, options.dtype, options.device}));
   linear1_ = register_module("linear1", projection(d_model, options.dim_feedforward, options));
   linear2_ = register_module("linear2", projection(options.dim_feedforward, d_model, options));
-  const NormLayerOptions norms{true, options.bias, options.dtype, options.device};
+  const NormLayerOptions norms{
+      .dtype = options.dtype, .device = options.device, .bias = options.bias};
   norm1_ = register_module("norm1", LayerNorm(d_model, options.layer_norm_eps, norms));
   norm2_ = register_module("norm2", LayerNorm(d_model, options.layer_norm_eps, norms));
   dropout_ = register_module("dropout", Dropout(options.dropout));
