@@ -5,6 +5,8 @@
 #include <sievegrad/nn/detail/summary.h>
 #include <sievegrad/ops/detail/meter.h>
 
+#include <cmath>
+
 namespace sievegrad::detail {
 namespace {
 
