@@ -192,13 +192,11 @@ Solver::Solver(const Tensor& a, const SolverOptions& options)
 Tensor Solver::solve(const Tensor& b, const Tensor& initial_guess) const {
   if (active_tracer() != nullptr)
     return linalg::solve(state_->matrix, b, state_->options, initial_guess);
-  const auto is_half = [](const Tensor& x) {
-    return x.dtype() == float16 || x.dtype() == bfloat16;
-  };
-  if (is_autocast_enabled(b.device()) && (is_half(state_->matrix) || is_half(b))) {
-    const Solver& wide =
-        is_half(state_->matrix) ? Solver(state_->matrix.to(float32), state_->options) : *this;
-    return wide.solve(is_half(b) ? b.to(float32) : b, initial_guess);
+  if (is_autocast_enabled(b.device()) && (is_half(state_->matrix.dtype()) || is_half(b.dtype()))) {
+    const Solver& wide = is_half(state_->matrix.dtype())
+                             ? Solver(state_->matrix.to(float32), state_->options)
+                             : *this;
+    return wide.solve(is_half(b.dtype()) ? b.to(float32) : b, initial_guess);
   }
   return enter("linalg.solve", {state_->matrix, b}, [&] {
     check_same_dtype(state_->matrix, b);

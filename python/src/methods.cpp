@@ -1,5 +1,5 @@
 // Makes a built-in function a method. pybind11's `instancemethod` builds a bound method for every
-// call, which takes a tenth of a small operation's time. Python calls this type without one.
+// call, which shows in a small operation's time. Python calls this type without one.
 
 #include "bindings.h"
 

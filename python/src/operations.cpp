@@ -115,8 +115,7 @@ class BoundOperation {
         role_(role),
         writes_to_first_(name_.ends_with('_')),
         doc_(name_ + signature() + "\n\n" + summary()),
-        definition_{name_.c_str(),
-                    reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&dispatch)),
+        definition_{name_.c_str(), function_cast<PyCFunction>(&dispatch),
                     METH_FASTCALL | METH_KEYWORDS, doc_.c_str()} {
     if (parameters_.size() > most_parameters) throw Error(name_ + " has too many parameters.");
   }

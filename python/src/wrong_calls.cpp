@@ -19,11 +19,6 @@ std::unordered_map<PyObject*, BoundFunction>& bound_functions() {
 /// pybind11's own, which all functions share.
 PyCFunction dispatcher = nullptr;
 
-template <class Target, class Source>
-Target function_cast(Source function) {
-  return reinterpret_cast<Target>(reinterpret_cast<void (*)()>(function));
-}
-
 using Accepts = std::function<bool(std::size_t, py::handle)>;
 
 py::object explain(py::handle function, py::handle positional, py::handle keywords,

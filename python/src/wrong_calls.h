@@ -8,6 +8,12 @@
 
 namespace sievegrad::python {
 
+/// CPython keeps functions of several signatures under one pointer type.
+template <class Target, class Source>
+Target function_cast(Source function) {
+  return reinterpret_cast<Target>(reinterpret_cast<void (*)()>(function));
+}
+
 struct Parameter {
   bool (*accepts)(py::handle value, bool converts);
   /// pybind11 would convert whatever has `__int__` to an integer, cutting off its fraction.
