@@ -2,6 +2,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_blocks.h>
 #include <sievegrad/masked/detail/products.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
@@ -9,12 +10,12 @@
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
 #include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/sparse/detail/block_products.h>
 #include <sievegrad/sparse/detail/matmul.h>
+#include <sievegrad/sparse/detail/products.h>
 #include <sievegrad/sparse/detail/reductions.h>
 
 #include <cmath>
-
-#include "block_addmm.h"
 
 namespace sievegrad {
 namespace {
@@ -62,13 +63,11 @@ void check_matrices(const Tensor& a, const Tensor& b) {
   }
 }
 
-Shape without_last(const Shape& shape, Int count) {
-  return part_of(shape, 0, shape.size() - count);
-}
+Shape without_last(const Shape& shape) { return part_of(shape, 0, shape.size() - 1); }
 
 /// x W^T + bias for x of [..., in] and a sparse matrix W, or with `swapped` x W.
 Array sparse_linear(const Array& x, const Tensor& weight, bool swapped, const Array& bias = {}) {
-  const Shape leading = without_last(x.shape(), 1);
+  const Shape leading = without_last(x.shape());
   const Array rows = prim::reshape(x, {checked_numel(leading), x.shape().back()});
   const Array y = sparse_times_strided(weight, swapped, prim::transpose(rows), bias);
   return prim::reshape(prim::transpose(y), joined(leading, y.size(0)));
@@ -84,7 +83,7 @@ Tensor structured_product(const Tensor& a, const Tensor& b) {
   }
   if (b.dim() == 1 && !is_masked && !b.is_sparse()) {
     const Array column = prim::reshape(values_of(b), {b.size(0), 1});
-    return wrap(prim::reshape(sparse_times_strided(a, false, column), without_last(a.shape(), 1)));
+    return wrap(prim::reshape(sparse_times_strided(a, false, column), without_last(a.shape())));
   }
   if (b.dim() == 1) return select(structured_product(a, unsqueeze(b, 1)), -1, 0);
   if (is_masked) return masked_product(a, b, matmul);
@@ -98,7 +97,7 @@ Array dense_product(const Array& a, const Array& b) {
   const Shape columns = b.rank() == 1 ? Shape() : Shape(b.shape().back());
   const Int n = b.rank() == 1 ? 1 : columns[0];
   if (b.rank() <= 2) {  // A shared right factor makes the whole batch one product.
-    const Shape leading = without_last(a.shape(), 1);
+    const Shape leading = without_last(a.shape());
     const Array rows = prim::reshape(a, {1, checked_numel(leading), inner});
     return prim::reshape(prim::gemm(rows, prim::reshape(b, {1, inner, n})),
                          joined(leading, columns));
@@ -108,7 +107,7 @@ Array dense_product(const Array& a, const Array& b) {
     return a.rank() == 1 ? flipped : prim::transpose(flipped);
   }
   const Int m = a.size(a.rank() - 2);
-  const Shape batch = broadcast_shapes(without_last(a.shape(), 2), without_last(b.shape(), 2));
+  const Shape batch = broadcast_shapes(batch_of(a.shape()), batch_of(b.shape()));
   const auto stacked = [&](const Array& x, const Shape& matrix) {
     return prim::reshape(prim::expand(x, joined(batch, matrix)),
                          joined(checked_numel(batch), matrix));
@@ -147,15 +146,44 @@ Tensor plus_broadcast(const Tensor& product, const Tensor& term) {
          (product.is_sparse() && !term.is_sparse() ? expand(term, product.shape()) : term);
 }
 
-/// input + mat1 mat2 in one pass, if one factor is 2:4 and `input` is a bias for it. Else
-/// undefined.
-Tensor biased_two_of_four(const Tensor& input, const Tensor& mat1, const Tensor& mat2) {
+/// `addmm` of a `matrix` that runs on blocks. With `swapped` it is the right factor, and the kernel
+/// gives the transpose. The result is `options.out` itself if the kernel could write there.
+Tensor block_addmm(const Tensor& input, const Tensor& matrix, const Tensor& dense, bool swapped,
+                   const AddmmOptions& options) {
+  const auto oriented = [&](const Array& x) { return swapped ? prim::transpose(x) : x; };
+  const Tensor a = block_matrix(matrix, {}, swapped);
+  const Array x = oriented(values_of(dense));
+  const Array addend = oriented(prim::reshape(values_of(input), padded(input.shape(), 2)));
+  if (options.out.defined()) {
+    const Array& out = values_of(options.out);
+    const auto overlaps = [&](const Array& read) { return may_overlap(read.view(), out.view()); };
+    if (!overlaps(values_of(a)) && !overlaps(x) && !overlaps(addend)) {
+      check_write(out, false);
+      compute::block_spmm_into(pattern_of(a), values_of(a), x, addend,
+                               {options.alpha, options.beta}, swapped ? out.transposed() : out);
+      ++out.storage().version;
+      return options.out;
+    }
+  }
+  return wrap(
+      oriented(prim::spmm(pattern_of(a), values_of(a), x, addend, {options.alpha, options.beta})));
+}
+
+/// `addmm` as one kernel, if a factor runs on blocks, or is 2:4 with `input` as its bias, and the
+/// other operands are plain and strided. Else undefined.
+Tensor fused_addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
+                   const AddmmOptions& options) {
   const bool swapped = mat2.is_sparse();
   const Tensor& matrix = swapped ? mat2 : mat1;
   const Tensor& x = swapped ? mat1 : mat2;
+  if (x.is_sparse() || input.is_sparse() || matrix.is_masked() || x.is_masked() ||
+      input.is_masked()) {
+    return {};
+  }
+  if (runs_on_blocks(pattern_of(matrix), matrix.dtype()))
+    return block_addmm(input, matrix, x, swapped, options);
   const Shape bias_shape = swapped ? Shape{1, mat2.size(1)} : Shape{mat1.size(0), 1};
-  if (matrix.layout() != sparse_semi_structured || x.is_sparse() || input.is_sparse() ||
-      matrix.is_masked() || x.is_masked() || input.is_masked() ||
+  if (matrix.layout() != sparse_semi_structured || options.alpha != 1 || options.beta != 1 ||
       padded(input.shape(), 2) != bias_shape) {
     return {};
   }
@@ -165,7 +193,6 @@ Tensor biased_two_of_four(const Tensor& input, const Tensor& mat1, const Tensor&
 }
 
 void check_addmm_out(const Tensor& out, const Shape& shape, const std::vector<Tensor>& operands) {
-  check_inputs(std::array<Input, 2>{operands[0], out});
   require_strided(out);
   check_same_dtype(operands[0], out);
   if (out.shape() != shape) {
@@ -263,9 +290,7 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
     }
     const Tensor& out = options.out;
     if (out.defined()) check_addmm_out(out, shape, {input, mat1, mat2});
-    Tensor result = block_addmm(input, mat1, mat2, options);
-    if (!result.defined() && options.alpha == 1 && options.beta == 1)
-      result = biased_two_of_four(input, mat1, mat2);
+    Tensor result = fused_addmm(input, mat1, mat2, options);
     if (!result.defined() && scales_halves(input, options.alpha, options.beta)) {
       result = addmm(input.to(float32), mat1.to(float32), mat2.to(float32),
                      {.beta = options.beta, .alpha = options.alpha})
@@ -352,8 +377,7 @@ Tensor sparse::sampled_addmm(const Tensor& input, const Tensor& mat1, const Tens
       return sampled_addmm(input.to(float32), mat1.to(float32), mat2.to(float32), options)
           .to(input.dtype());
     }
-    const Shape batch =
-        broadcast_shapes(without_last(mat1.shape(), 2), without_last(mat2.shape(), 2));
+    const Shape batch = broadcast_shapes(batch_of(mat1.shape()), batch_of(mat2.shape()));
     const Tensor base = expand(input, broadcast_shapes(input.shape(), joined(batch, {1, 1})));
     const Array entries = sampled_product(pattern_of(base), floating_values(mat1),
                                           prim::transpose(strided_values(mat2)));
