@@ -5,6 +5,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/attention.h>
 #include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/detail/number_range.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/layers.h>
@@ -155,9 +156,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   return scaled_dot_product_attention_op.call(query, key, value, options, [&] {
     const Shape scores = scores_shape(query, key, value);
     const double dropout_p = options.dropout_p;
-    if (!(dropout_p >= 0 && dropout_p <= 1)) {
-      fail<ValueError>("dropout_p is {}, but must be from 0 to 1.", dropout_p);
-    }
+    check_setting("dropout_p", dropout_p, 0, 1);
     const double scale = options.scale.value_or(1 / std::sqrt(std::max<Int>(query.size(-1), 1)));
     const Scoring scoring(options, scores, query.device());
     const DType wide = accumulation_dtype(query.dtype());

@@ -111,10 +111,7 @@ const Operation block_mask_op(block_mask, "block_mask(blocks, blocksize)",
                               in::Attention);
 Tensor block_mask(const Tensor& blocks, const Shape& blocksize) {
   return block_mask_op.call(blocks, blocksize, [&] {
-    if (blocks.dtype() != boolean) {
-      fail<DTypeError>("the blocks are {}, not bool. Compare them with a value first.",
-                       blocks.dtype());
-    }
+    check_bool(blocks, "the grid of blocks");
     const Tensor stored = blocks.get_data().to_sparse(sparse_csr, {.dense_dim = 0});
     const Pattern grid = select_entries(pattern_of(stored), values_of(stored)).pattern;
     Shape shape = blocks.shape();

@@ -180,10 +180,7 @@ const Operation where_op(where, "where(condition, input, other)",
                          in::Private);
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   return where_op.call(condition, a, b, [&] {
-    if (condition.dtype() != boolean) {
-      fail<DTypeError>("the condition is {}, not bool. Compare it with a value first.",
-                       condition.dtype());
-    }
+    check_bool(condition, "the condition");
     const DType dtype = result_type(a, b);
     check_fits(a.number(), dtype);
     check_fits(b.number(), dtype);

@@ -133,6 +133,11 @@ const Pattern& sparse_pattern(const Tensor& x) {
   return pattern_of(x);
 }
 
+void check_bool(const Tensor& x, std::string_view what) {
+  if (x.dtype() != boolean)
+    fail<DTypeError>("{} is {}, not bool. Compare it with a value first.", what, x.dtype());
+}
+
 void check_floating(const Tensor& x) {
   if (!is_floating_point(x.dtype())) {
     fail<DTypeError>("takes a floating tensor, but received {}. Convert it with to(float32).",

@@ -5,7 +5,8 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/layers.h>
-#include <sievegrad/pattern/detail/checked.h>
+
+#include "positions.h"
 
 namespace sievegrad {
 
@@ -41,8 +42,7 @@ Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptio
     if (table.rank() != 2)
       fail<ShapeError>("the weight has shape {}, not [rows, width].", table.shape());
     const Int height = table.size(0);
-    const Array given = copy_indices(strided_values(input), "input");
-    check_index_range(given, height, "input");
+    const Array given = checked_positions(input, height, "input");
     const auto look_up = [&](const Array& rows) {
       return options.sparse ? prim::look_up(table, rows)
                             : prim::gather(table, {rows, height, IndexMap::Sources::MayRepeat});

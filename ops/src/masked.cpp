@@ -21,9 +21,7 @@ const Operation as_masked_tensor_op(
     shapes::of_input, in::Masked);
 Tensor masked::as_masked_tensor(const Tensor& data, const Tensor& mask) {
   Tensor view = as_masked_tensor_op.call(data, mask, [&] {
-    if (mask.dtype() != boolean) {
-      fail<DTypeError>("the mask is {}, not bool. Compare it with a value first.", mask.dtype());
-    }
+    check_bool(mask, "the mask");
     if (!broadcasts_to(mask.shape(), data.shape())) {
       fail<ShapeError>("the mask's shape {} does not broadcast to the data's, {}.", mask.shape(),
                        data.shape());

@@ -54,8 +54,7 @@ Tensor sparse::to_sparse_semi_structured(const Tensor& x, const Tensor& mask) {
     check_semi_structured_shape(x.shape());
     if (mask.defined()) {
       check_same_shape(x, mask);
-      if (mask.dtype() != boolean)
-        fail<DTypeError>("the mask is {}, not bool. Compare it with a value.", mask.dtype());
+      check_bool(mask, "the mask");
     }
     const Pattern pattern = grouped_pattern(x, mask);
     const Array values = values_on(pattern, unmasked(x));

@@ -241,9 +241,7 @@ Tensor sparse::random(const Shape& size, double density, const RandomOptions& op
                   pattern);
     }
     const Form form = requested_form(options.layout, size, options.blocksize);
-    if (!(density >= 0 && density <= 1)) {
-      fail<ValueError>("the density is {}, but must be from 0 to 1.", density);
-    }
+    check_setting("the density", density, 0, 1);
     const Int positions = checked_numel(form.grid());
     const auto count = static_cast<Int>(std::round(density * static_cast<long double>(positions)));
     const Tensor values =

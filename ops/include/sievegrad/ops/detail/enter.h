@@ -78,6 +78,8 @@ inline void require_unmasked(const Tensor& x) { values_of(x); }
 inline void require_strided(const Tensor& x) { strided_values(x); }
 inline void require_floating_strided(const Tensor& x) { floating_values(x); }
 inline void require_sparse(const Tensor& x) { sparse_pattern(x); }
+/// `what` names the tensor in the error.
+void check_bool(const Tensor& x, std::string_view what);
 void check_floating(const Tensor& x);
 void check_same_dtype(const Tensor& a, const Tensor& b);
 void check_same_shape(const Tensor& a, const Tensor& b);
