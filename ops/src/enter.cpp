@@ -13,9 +13,7 @@ namespace {
 /// A recorded operation runs with the trace suspended, so one that gets here would escape it.
 void check_outside_traces(std::span<const Input> inputs) {
   refuse_in_trace({}, Escape::Unrecorded);
-  for (const Input& input : inputs) {
-    if (input.tensor != nullptr) check_unclaimed(*input.tensor);
-  }
+  for (const Input& input : inputs) check_unclaimed(*input.tensor);
 }
 
 /// A new result stands for no view, whatever steps made it. Unless it is row-major or has the
@@ -30,7 +28,6 @@ void describe_new_memory(const Tensor& result, std::span<const Input> inputs) {
   bool follows_input = false;
   bool has_sparse_input = false;
   for (const Input& input : inputs) {
-    if (input.tensor == nullptr) continue;
     const Array& given = raw_values(*input.tensor);
     if (&given.storage() == &storage) return;
     has_sparse_input = has_sparse_input || input.tensor->is_sparse();
@@ -57,7 +54,6 @@ bool check_inputs(std::span<const Input> inputs) {
   if (any_interception()) check_outside_traces(inputs);
   std::optional<Device> first;
   for (const Input& input : inputs) {
-    if (input.tensor == nullptr) continue;
     const Device device = input.tensor->device();
     if (first && *first != device) {
       fail<DeviceError>("received tensors on {} and on {}. Move one with to().", *first, device);
@@ -69,14 +65,12 @@ bool check_inputs(std::span<const Input> inputs) {
 
 void require_known_sizes(const Tensor& result, std::span<const Input> inputs) {
   for (const Input& input : inputs) {
-    if (input.tensor != nullptr && !input.tensor->is_same(result))
-      require_known_sizes(*input.tensor);
+    if (!input.tensor->is_same(result)) require_known_sizes(*input.tensor);
   }
 }
 
 Tensor finish(Tensor result, std::span<const Input> inputs) {
   for (const Input& input : inputs) {
-    if (input.tensor == nullptr) continue;
     if (input.tensor->is_same(result)) return result;
     if (raw_values(*input.tensor).impl() == raw_values(result).impl()) {
       return wrap_like(prim::view(raw_values(result)), result);

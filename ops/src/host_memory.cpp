@@ -40,18 +40,17 @@ Tensor from_blob(void* data, const Shape& shape, DType dtype, const BlobOptions&
     tracer->lend(borrowed, copy);
     return borrowed;
   }
-  return enter("from_blob", {}, [&] {
-    if (checked_numel(shape) > 0 && data == nullptr) {
-      fail<ValueError>("the data is a null pointer, but the shape is {}.", shape);
-    }
-    if (reinterpret_cast<std::uintptr_t>(data) % element_size(dtype) != 0) {
-      fail<ValueError>("the data is not aligned for {}. Copy it with from_host.", dtype);
-    }
-    const View view{data, dtype, shape, options.strides.value_or(contiguous_strides(shape))};
-    check_strides(view);
-    compute::require_device(options.device);
-    return wrap(compute::borrow(view, options.device, options.owner));
-  });
+  const ErrorScope scope("from_blob");
+  if (checked_numel(shape) > 0 && data == nullptr) {
+    fail<ValueError>("the data is a null pointer, but the shape is {}.", shape);
+  }
+  if (reinterpret_cast<std::uintptr_t>(data) % element_size(dtype) != 0) {
+    fail<ValueError>("the data is not aligned for {}. Copy it with from_host.", dtype);
+  }
+  const View view{data, dtype, shape, options.strides.value_or(contiguous_strides(shape))};
+  check_strides(view);
+  compute::require_device(options.device);
+  return wrap(compute::borrow(view, options.device, options.owner));
 }
 
 void* Tensor::data_ptr() const {

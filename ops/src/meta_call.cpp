@@ -61,9 +61,7 @@ void forget_count(const Tensor& result, const std::vector<Tensor>& operands) {
 
 MetaCall::MetaCall(std::span<const Input> inputs)
     : is_nested_(std::exchange(is_in_meta_call, true)) {
-  const auto is_unsized = [](const Input& input) {
-    return input.tensor != nullptr && unknown_dims(*input.tensor).any();
-  };
+  const auto is_unsized = [](const Input& input) { return unknown_dims(*input.tensor).any(); };
   if (std::ranges::any_of(inputs, is_unsized)) placeholders_.emplace();
 }
 

@@ -16,14 +16,12 @@ using namespace detail;
 namespace {
 
 Tensor from_positions(const Tensor& positions, const Tensor& values, const Shape& shape) {
-  return enter("from_parts", {positions, values}, [&] {
-    const Pattern pattern = pattern_from_positions(strided_values(positions), shape);
-    if (values.shape() != pattern.values_shape()) {
-      fail<ShapeError>("the size {} needs values of shape {}, not {}.", shape,
-                       pattern.values_shape(), values.shape());
-    }
-    return wrap(prim::view(strided_values(values)), pattern);
-  });
+  const Pattern pattern = pattern_from_positions(strided_values(positions), shape);
+  if (values.shape() != pattern.values_shape()) {
+    fail<ShapeError>("the size {} needs values of shape {}, not {}.", shape, pattern.values_shape(),
+                     values.shape());
+  }
+  return wrap(prim::view(strided_values(values)), pattern);
 }
 
 Prediction parts_shape(ShapeQuery& query) {

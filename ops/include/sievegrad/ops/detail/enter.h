@@ -8,11 +8,10 @@
 
 namespace sievegrad::detail {
 
-/// One tensor argument of an operation; empty for a number.
+/// One tensor argument of an operation, which it does not own.
 struct Input {
   Input() = default;
   Input(const Tensor& given) : tensor(&given) {}
-  Input(const Operand& given) : tensor(given.is_number() ? nullptr : &given.tensor()) {}
 
   const Tensor* tensor = nullptr;
 };
