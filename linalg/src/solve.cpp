@@ -3,7 +3,6 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/ops/autocast.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/diagonals.h>
@@ -192,16 +191,12 @@ Solver::Solver(const Tensor& a, const SolverOptions& options)
 Tensor Solver::solve(const Tensor& b, const Tensor& initial_guess) const {
   if (active_tracer() != nullptr)
     return linalg::solve(state_->matrix, b, state_->options, initial_guess);
-  if (is_autocast_enabled(b.device()) && (is_half(state_->matrix.dtype()) || is_half(b.dtype()))) {
-    const Solver& wide = is_half(state_->matrix.dtype())
-                             ? Solver(state_->matrix.to(float32), state_->options)
-                             : *this;
-    return wide.solve(is_half(b.dtype()) ? b.to(float32) : b, initial_guess);
-  }
-  return enter("linalg.solve", {state_->matrix, b}, [&] {
-    check_same_dtype(state_->matrix, b);
-    const System system(square_and_sparse(state_->matrix));
-    return system.solve(state_->inverse_of(system), b, initial_guess, true);
+  const Tensor matrix = autocast_input(state_->matrix, Precision::Float32);
+  const Tensor given = autocast_input(b, Precision::Float32);
+  return enter("linalg.solve", {matrix, given}, [&] {
+    check_same_dtype(matrix, given);
+    const System system(square_and_sparse(matrix));
+    return system.solve(state_->inverse_of(system), given, initial_guess, true);
   });
 }
 
@@ -219,7 +214,9 @@ Tensor solve(const Tensor& a, const Tensor& b, const SolverOptions& options,
         "linalg.solve: a program cannot record a preconditioner that is a function. Use the Jacobi "
         "one, or none.");
   }
-  return solve_op.enter(a, b, options, initial_guess, prepare_and_solve);
+  // The values of an intercepted call could not carry the functions.
+  const ErrorScope scope(solve_op.name);
+  return prepare_and_solve();
 }
 
 const Operation inv_op(inv, "linalg.inv(A)", "The inverse of each strided matrix.",

@@ -1,6 +1,6 @@
+#include <sievegrad/core/detail/fail.h>
 #include <sievegrad/ops/autocast.h>
 #include <sievegrad/ops/detail/autocasting.h>
-#include <sievegrad/ops/detail/operation.h>
 
 namespace sievegrad {
 
@@ -43,22 +43,12 @@ WithoutAutocast::WithoutAutocast() : outer_(std::exchange(autocast_dtypes, {})) 
 
 WithoutAutocast::~WithoutAutocast() { autocast_dtypes = outer_; }
 
-std::vector<Tensor> detail::run_with_autocast(const AnyOperation& operation,
-                                              std::vector<Value> arguments) {
-  const auto halves = autocast_dtypes;
+Tensor detail::autocast_input(const Tensor& x, Precision precision) {
+  if (precision == Precision::Given || !x.defined()) return x;
+  const std::optional<DType> half = autocast_dtype(x.device().type());
+  if (!half || !is_floating_point(x.dtype()) || x.dtype() == float64) return x;
   const WithoutAutocast suspended;
-  const Precision precision = operation.traits.precision;
-  const CastRule is_cast = operation.traits.is_cast;
-  for (std::size_t i = 0; precision != Precision::Given && i < arguments.size(); ++i) {
-    if (is_cast != nullptr && !is_cast(arguments, i)) continue;
-    for (Tensor& x : tensors_in(arguments[i])) {
-      if (!x.defined() || !is_floating_point(x.dtype()) || x.dtype() == float64) continue;
-      if (const auto half = halves.at(static_cast<std::size_t>(x.device().type()))) {
-        x = x.to(precision == Precision::Lowered ? *half : float32);
-      }
-    }
-  }
-  return operation.run(arguments);
+  return x.to(precision == Precision::Lowered ? *half : float32);
 }
 
 }  // namespace sievegrad

@@ -84,6 +84,16 @@ bool AnyOperation::is_intercepted_here() const {
          (traits.cost != nullptr && Meter::is_listening());
 }
 
+std::vector<Tensor> AnyOperation::run_with_autocast(std::vector<Value> arguments) const {
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (traits.is_cast != nullptr && !traits.is_cast(arguments, i)) continue;
+    for (Tensor& x : tensors_in(arguments[i])) x = autocast_input(x, traits.precision);
+  }
+  // The operations inside this one keep the dtypes that it gives them.
+  const WithoutAutocast suspended;
+  return run(arguments);
+}
+
 Tensor AnyOperation::run_widened(std::vector<Value> arguments) const {
   const ErrorScope scope(name);
   Tensor& input = std::get<Tensor>(arguments[0]);
@@ -101,7 +111,7 @@ Tensor AnyOperation::run_widened(std::vector<Value> arguments) const {
 std::vector<Tensor> AnyOperation::intercept(std::vector<Value> arguments) const {
   if (!is_intercepted()) return {run_widened(std::move(arguments))};
   // Autocast comes first, so that a program records its conversions.
-  if (is_autocasting()) return run_with_autocast(*this, std::move(arguments));
+  if (is_autocasting()) return run_with_autocast(std::move(arguments));
   if (Tracer* tracer = active_tracer()) return tracer->record(*this, {std::move(arguments)});
   return Meter::run(*this, arguments);
 }

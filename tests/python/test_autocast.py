@@ -49,6 +49,17 @@ def test_losses_and_solves_are_float32_and_the_rest_is_left_alone():
     assert sg.equal(out, sg.addmm(x, x, x))
 
 
+def test_a_solver_of_halves_gives_float32_inside_autocast_alone():
+    low = (weight() + 10 * sg.eye(8)).to(sg.bfloat16).requires_grad_()
+    solver = sg.linalg.Solver(low)
+    with sg.autocast("cpu"):
+        solved = solver.solve(low.detach())
+    assert (solved.dtype, solver.solve(low).dtype) == (sg.float32, sg.bfloat16)
+    np.testing.assert_allclose(solved.detach().numpy(), np.eye(8), atol=1e-5)
+    solved.sum().backward()
+    assert low.grad.dtype == sg.bfloat16
+
+
 def test_a_quantised_product_keeps_its_float32_scales():
     a, x = sg.sparse.to_sparse_semi_structured(weight().to(sg.int8)), sg.ones(8, 2, dtype=sg.int8)
     with sg.autocast("cpu"):

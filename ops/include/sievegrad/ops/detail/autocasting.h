@@ -3,15 +3,23 @@
 // How operations follow `autocast`.
 
 #include <sievegrad/core/detail/tracing.h>
-#include <sievegrad/ops/detail/value.h>
 
 namespace sievegrad::detail {
 
+/// What autocast does with an operation's floating inputs, and whether halves suffice without it.
+enum class Precision : std::uint8_t {
+  Given,    ///< They stay as they are.
+  Lowered,  ///< They become the half type.
+  Float32,  ///< Halves become float32.
+  /// The operation takes several steps, between which halves must not round. So a half input always
+  /// becomes float32, and outside autocast the result is rounded once.
+  Widened,
+};
+
 bool is_autocasting();
 
-/// Converts the inputs as the operation's precision class says, and runs it. The operations inside
-/// it keep the dtypes that it gives them.
-std::vector<Tensor> run_with_autocast(const AnyOperation& operation, std::vector<Value> arguments);
+/// `x`, which may be undefined, as this thread's autocast hands it to an operation of that class.
+Tensor autocast_input(const Tensor& x, Precision precision);
 
 /// Suspends this thread's autocast while it lives.
 class WithoutAutocast {

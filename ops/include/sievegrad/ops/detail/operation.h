@@ -59,16 +59,6 @@ enum Place : std::uint16_t {
 /// The stored values at which `sievegrad gradcheck` can check an operation.
 enum class Domain : std::uint8_t { Unchecked, All, Positive, BelowOne };
 
-/// What autocast does with an operation's floating inputs, and whether halves suffice without it.
-enum class Precision : std::uint8_t {
-  Given,    ///< They stay as they are.
-  Lowered,  ///< They become the half type.
-  Float32,  ///< Halves become float32.
-  /// The operation takes several steps, between which halves must not round. So a half input always
-  /// becomes float32, and outside autocast the result is rounded once.
-  Widened,
-};
-
 /// Tells whether autocast converts the argument at a position, given all of them.
 using CastRule = bool (*)(std::span<const Value>, std::size_t);
 
@@ -165,6 +155,7 @@ class AnyOperation {
 
  private:
   bool is_intercepted_here() const;
+  std::vector<Tensor> run_with_autocast(std::vector<Value> arguments) const;
   Tensor run_widened(std::vector<Value> arguments) const;
 };
 
@@ -189,12 +180,6 @@ class Operation final : public AnyOperation {
   template <class Body>
   Result call(const std::remove_cvref_t<Arguments>&... arguments, const Body& body) const {
     if (is_intercepted() || widens(arguments...)) return call_boxed(arguments...);
-    return enter(arguments..., body);
-  }
-
-  /// `call`, for a caller that has itself dealt with a trace.
-  template <class Body>
-  Result enter(const std::remove_cvref_t<Arguments>&... arguments, const Body& body) const {
     const ErrorScope scope(name);
     InputList inputs;
     (for_each_field(arguments, [&](const auto& field) { inputs.add(field); }), ...);
