@@ -35,7 +35,7 @@ std::vector<Tensor> Meter::run(const AnyOperation& operation, std::span<const Va
   std::vector<Tensor> results = operation.run(arguments);
   const UsingPlaceholders placeholders;
   ProductWork work = operation.traits.cost({arguments, results[0]});
-  for (Value argument : arguments) {
+  for (const Value& argument : arguments) {
     for (const Tensor& x : tensors_in(argument)) {
       if (x.defined() && unknown_dims(x).any()) work.multiply_adds.reset();
     }

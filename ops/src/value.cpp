@@ -41,4 +41,8 @@ std::span<Tensor> tensors_in(Value& value) {
   return {one, one == nullptr ? 0U : 1U};
 }
 
+std::span<const Tensor> tensors_in(const Value& value) {
+  return tensors_in(const_cast<Value&>(value));
+}
+
 }  // namespace sievegrad::detail

@@ -140,5 +140,6 @@ void unbox(std::string_view name, const Value& value, T& target) {
 
 /// The tensors that a value holds. Those of a list may be undefined.
 std::span<Tensor> tensors_in(Value& value);
+std::span<const Tensor> tensors_in(const Value& value);
 
 }  // namespace sievegrad::detail
