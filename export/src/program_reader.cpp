@@ -222,14 +222,15 @@ class ProgramReader {
     return device_from(stored);
   }
 
-  /// A file lacks the parameters that were added after it was saved, and those have defaults.
-  static Argument default_argument(const Parameter& parameter) {
-    if (parameter.default_text.empty()) fail<ValueError>("it is missing, and has no default.");
-    Argument argument{&parameter, parameter.default_value};
-    if (const auto* list = std::get_if<std::vector<Int>>(&argument.given))
-      argument.sizes.assign(list->begin(), list->end());
-    if (const auto* one = std::get_if<Scalar>(&argument.given); one && argument.holds_sizes())
-      argument.sizes = {one->to<Int>()};
+  Argument argument_from(const io::Value& stored, const Parameter& parameter) const {
+    const std::string name(parameter.name);
+    if (!stored.contains(name)) {
+      // A file lacks the parameters that were added after it was saved, and those have defaults.
+      if (parameter.default_text.empty()) fail<ValueError>("it is missing, and has no default.");
+      return Argument(parameter, parameter.default_value);
+    }
+    Argument argument(parameter);
+    argument.given = given_from(stored.at(name), argument);
     return argument;
   }
 
@@ -242,15 +243,9 @@ class ProgramReader {
       }
     }
     for (const Parameter& parameter : parameters) {
-      const std::string name(parameter.name);
-      const auto add = [&] {
-        Argument& argument = step.arguments.emplace_back(
-            stored.contains(name) ? Argument{&parameter, {}} : default_argument(parameter));
-        if (stored.contains(name)) argument.given = given_from(stored.at(name), argument);
-      };
-      blaming_file(
-          fmt::format("{}'s {} in step {} of {}", step.name(), name, graph_.steps.size(), name_),
-          add);
+      blaming_file(fmt::format("{}'s {} in step {} of {}", step.name(), parameter.name,
+                               graph_.steps.size(), name_),
+                   [&] { step.arguments.push_back(argument_from(stored, parameter)); });
     }
   }
 

@@ -300,25 +300,20 @@ class Recorder final : public Tracer {
 
   /// Records the step's next argument, and replaces the stand-ins in it with this run's numbers.
   void add_argument(Value& value) {
-    Argument argument{&step_.operation->parameters[step_.arguments.size()], {}};
+    Sizes sizes;
+    const auto add_size = [&](Int code) { return sizes.emplace_back(size_of(code)).example(); };
+    if (auto* list = std::get_if<std::vector<Int>>(&value))
+      std::ranges::transform(*list, list->begin(), add_size);
+    if (auto* one = std::get_if<Scalar>(&value);
+        one != nullptr && one->dtype() == int64 && is_stand_in(one->to<Int>()))
+      *one = add_size(one->to<Int>());
+    Argument& argument =
+        step_.arguments.emplace_back(step_.operation->parameters[step_.arguments.size()], value);
+    if (!sizes.empty()) argument.sizes = std::move(sizes);
     for (const Tensor& x : tensors_in(value)) {
       argument.values.push_back(x.defined() ? id_of(x) : no_value);
       if (x.defined()) given_.push_back(x);
     }
-    const auto add_size = [&](Int code) {
-      return argument.sizes.emplace_back(size_of(code)).example();
-    };
-    if (auto* list = std::get_if<std::vector<Int>>(&value)) {
-      std::ranges::transform(*list, list->begin(), add_size);
-    } else if (auto* number = std::get_if<Scalar>(&value);
-               number != nullptr && number->dtype() == int64 &&
-               (argument.holds_sizes() || is_stand_in(number->to<Int>()))) {
-      *number = add_size(number->to<Int>());
-    }
-    argument.given = value;
-    // A program must not keep the traced run's results alive.
-    std::ranges::fill(tensors_in(argument.given), Tensor());
-    step_.arguments.push_back(std::move(argument));
   }
 
   const ExportOptions& options_;

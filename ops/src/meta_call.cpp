@@ -21,21 +21,16 @@ program::Type type_with_symbols(const Tensor& x, std::size_t number) {
 }
 
 /// The call as a shape rule reads it. Its tensors go to `operands`, which it refers to by position.
-program::Step step_of(const AnyOperation& operation, std::vector<Value> values,
+program::Step step_of(const AnyOperation& operation, std::span<const Value> values,
                       std::vector<Tensor>& operands) {
   program::Step step{.operation = &operation};
-  for (Value& value : values) {
-    program::Argument argument{&operation.parameters[step.arguments.size()], value};
+  for (const Value& value : values) {
+    program::Argument& argument =
+        step.arguments.emplace_back(operation.parameters[step.arguments.size()], value);
     for (const Tensor& x : tensors_in(value)) {
       argument.values.push_back(x.defined() ? std::ssize(operands) : program::no_value);
       if (x.defined()) operands.push_back(x);
     }
-    if (const auto* list = std::get_if<std::vector<Int>>(&value)) {
-      argument.sizes.assign(list->begin(), list->end());
-    } else if (const auto* size = std::get_if<Scalar>(&value); size && argument.holds_sizes()) {
-      argument.sizes.emplace_back(size->to<Int>());
-    }
-    step.arguments.push_back(std::move(argument));
   }
   return step;
 }
@@ -67,11 +62,11 @@ MetaCall::MetaCall(std::span<const Input> inputs)
 
 MetaCall::~MetaCall() { is_in_meta_call = is_nested_; }
 
-void MetaCall::mark_unknown_sizes(const AnyOperation& operation, std::vector<Value> arguments,
+void MetaCall::mark_unknown_sizes(const AnyOperation& operation, std::span<const Value> arguments,
                                   std::span<const Tensor> results) const {
   if (is_nested_) return;
   std::vector<Tensor> operands;
-  const program::Step step = step_of(operation, std::move(arguments), operands);
+  const program::Step step = step_of(operation, arguments, operands);
   std::vector<program::Type> types;
   types.reserve(operands.size());
   for (const Tensor& x : operands) types.push_back(type_with_symbols(x, types.size()));

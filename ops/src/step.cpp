@@ -44,6 +44,15 @@ Size product_of(const Sizes& sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), Size(1), std::multiplies());
 }
 
+Argument::Argument(const Parameter& of, Value value) : parameter(&of), given(std::move(value)) {
+  // A program must not keep the traced run's results alive.
+  std::ranges::fill(tensors_in(given), Tensor());
+  if (const auto* list = std::get_if<std::vector<Int>>(&given))
+    sizes.assign(list->begin(), list->end());
+  if (const auto* one = std::get_if<Scalar>(&given); one != nullptr && holds_sizes())
+    sizes = {one->to<Int>()};
+}
+
 bool Argument::holds_sizes() const {
   using Kind = ValueType::Kind;
   const Kind kind = parameter->type.kind;

@@ -18,7 +18,7 @@ class MetaCall {
   ~MetaCall();
 
   /// Does nothing inside another operation, since users see only the results of the outermost.
-  void mark_unknown_sizes(const AnyOperation& operation, std::vector<Value> arguments,
+  void mark_unknown_sizes(const AnyOperation& operation, std::span<const Value> arguments,
                           std::span<const Tensor> results) const;
 
  private:

@@ -55,15 +55,18 @@ using ValueId = Int;
 inline constexpr ValueId no_value = -1;
 
 struct Argument {
+  /// With the sizes in `value` as constants, and without its tensors.
+  explicit Argument(const Parameter& of, Value value = {});
+
   /// Whether it holds sizes, which may be symbolic, and not numbers that are fixed.
   bool holds_sizes() const;
 
   const Parameter* parameter;
   /// What was given, with its tensors undefined. A replay puts in those of `values` and `sizes`.
   Value given;
-  std::vector<ValueId> values{};
+  std::vector<ValueId> values;
   /// All of an argument that `holds_sizes`, or else a number that is symbolic.
-  Sizes sizes{};
+  Sizes sizes;
 };
 
 struct Step {
