@@ -70,9 +70,8 @@ void check_fits(const Array& values, DType dtype) {
   const bool may_overflow = is_floating_point(dtype) && !is_floating_point(own) &&
                             info_of(own).digits >= info_of(dtype).max_exponent;
   if ((promote_types(own, dtype) == dtype && !may_overflow) || dtype == boolean) return;
-  if (const Int bad = first_true(misfits(values, dtype)); bad >= 0) {
-    check_fits(compute::item(compute::reshape(values, values.numel()).sliced(0, bad, 1)), dtype);
-  }
+  const Int bad = first_true(misfits(values, dtype));
+  if (bad >= 0) check_fits(element_at(values, bad), dtype);
 }
 
 bool keeps_magnitude(Scalar number, DType dtype) {

@@ -14,14 +14,10 @@ thread_local int insisting = 0;
 
 bool must_check() { return insisting > 0 || checks_invariants(); }
 
-Int element(const Array& x, Int position) {
-  return item(reshape(x, x.numel()).sliced(0, position, 1)).to<Int>();
-}
-
 /// Such as "col_indices[1, 4] is 9".
 std::string describe(std::string_view what, const Array& x, Int position) {
   return fmt::format("{}{} is {}", what, to_string(index_at(position, x.shape())),
-                     element(x, position));
+                     element_at(x, position).to<Int>());
 }
 
 Int first_outside(const Array& indices, Int size) {
@@ -49,7 +45,7 @@ void check_offsets(const Array& offsets, const Array& table, const Array& indice
   if (const Int i = first_true(falls); i >= 0) {
     const Int at = flat(i / rows, i % rows + 1);
     fail<ValueError>("{}, below the {} before it. Offsets must never fall.",
-                     describe(what, offsets, at), element(offsets, at - 1));
+                     describe(what, offsets, at), element_at(offsets, at - 1).to<Int>());
   }
   const Array ends = table.sliced(1, rows, 1);
   const Int count = indices.shape().back();

@@ -28,6 +28,10 @@ Int first_true(const Array& mask) {
   return any_true(flat).value_or(false) ? item(arg_reduce(ReduceOp::Max, flat, 0)).to<Int>() : -1;
 }
 
+Scalar element_at(const Array& x, Int position) {
+  return item(reshape(x, x.numel()).sliced(0, position, 1));
+}
+
 bool ascends(const Array& keys) {
   return keys.size(0) < 2 || !any_true(steps(CompareOp::LessEqual, keys)).value_or(false);
 }

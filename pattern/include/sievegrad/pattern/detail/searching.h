@@ -4,6 +4,7 @@
 // device, a search finds nothing, so checks pass, and whatever values would select is empty.
 
 #include <sievegrad/core/detail/array.h>
+#include <sievegrad/core/scalar.h>
 
 #include <optional>
 
@@ -13,6 +14,8 @@ namespace sievegrad::detail {
 std::optional<bool> any_true(const Array& mask);
 /// The position of the first element that is known to be true, in row-major order, or -1.
 Int first_true(const Array& mask);
+/// The element at such a position, on the host.
+Scalar element_at(const Array& x, Int position);
 /// Whether each key is above the one before it. The meta device takes that for granted.
 bool ascends(const Array& keys);
 /// True at the first of each run of equal keys.
