@@ -1,13 +1,14 @@
 // Operations along one dimension that keep the shape.
 
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/masked/detail/lines.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
 #include <sievegrad/sparse/detail/elementwise.h>
-
-#include "reduced_dims.h"
+#include <sievegrad/sparse/detail/reductions.h>
 
 namespace sievegrad {
 namespace {
@@ -76,7 +77,7 @@ Tensor cumsum(const Tensor& x, std::int64_t dim) {
   return cumsum_op.call(x, dim, [&] {
     if (x.dim() == 0) return reshape(cumsum(reshape(x, 1), dim), {});
     if (x.is_sparse() && !x.is_masked()) refuse_to_fill(x);
-    return running_sums(summable(x), wrap_dim(dim, x.dim()));
+    return running_sums(is_floating_point(x.dtype()) ? x : x.to(int64), wrap_dim(dim, x.dim()));
   });
 }
 

@@ -1,5 +1,8 @@
 #include <sievegrad/autograd/detail/apply.h>
+#include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/dtype_limits.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/compute_layer_norm.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
@@ -12,8 +15,6 @@
 #include <sievegrad/sparse/detail/conversions.h>
 
 #include <cmath>
-
-#include "reduced_dims.h"
 
 namespace sievegrad {
 
@@ -103,7 +104,7 @@ Normalised fuse(const Array& rows, const Affine& affine, double eps, bool by_col
 }
 
 Normalised compose(const Tensor& input, const Dims& dims, double eps) {
-  const Tensor x = widened(input);
+  const Tensor x = input.to(accumulation_dtype(input.dtype()));
   const Tensor centre = mean(x, dims, true);
   const Tensor centred = x - centre;
   const Tensor variance = mean(square(centred), dims, true);
@@ -226,7 +227,7 @@ Tensor batch_norm(const Tensor& input, const BatchNormOptions& options) {
     }
     const Shape channels = joined(input.size(1), padded({}, input.dim() - 2));
     if (!options.training) {
-      const Tensor x = widened(input);
+      const Tensor x = input.to(accumulation_dtype(input.dtype()));
       const auto statistic = [&](const Tensor& s) { return reshape(s.to(x.dtype()), channels); };
       const Tensor scale = rsqrt(statistic(options.running_var) + options.eps);
       return affine.of((x - statistic(options.running_mean)) * scale, channels).to(input.dtype());

@@ -1,26 +1,71 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/unknown_sizes.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/reductions.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/reduction.h>
+#include <sievegrad/sparse/detail/reductions.h>
 
 #include <cmath>
-
-#include "reduced_dims.h"
 
 namespace sievegrad {
 namespace {
 
 using namespace detail;
 
-Tensor extreme(ReduceOp op, const Tensor& x, const Dims& dims, bool keepdim) {
+/// The dimensions of one reduction, checked and ascending, and the shapes that follow.
+struct ReducedDims {
+  ReducedDims(const Shape& shape, const Dims& given, bool keepdim) {
+    Dims wrapped;
+    for (const Int dim : given) wrapped.push_back(wrap_dim(dim, std::max<Int>(shape.size(), 1)));
+    for (Int d = 0; d < shape.size(); ++d) {
+      const auto mentions = std::count(wrapped.begin(), wrapped.end(), d);
+      if (mentions > 1) fail<ValueError>("{} names dimension {} twice.", given, d);
+      const bool reduced = mentions == 1 || given.empty();
+      if (reduced) {
+        dims.push_back(d);
+        count *= shape[d];
+      }
+      if (keepdim || !reduced) result.push_back(reduced ? 1 : shape[d]);
+    }
+  }
+
+  Tensor shaped(const Array& values) const { return wrap(prim::reshape(values, result)); }
+
+  Tensor of(ReduceOp op, const Tensor& x) const {
+    if (!x.is_masked() && !x.is_sparse()) return shaped(prim::reduce(op, values_of(x), dims));
+    const bool accumulates = op == ReduceOp::Sum || op == ReduceOp::Prod;
+    const Tensor terms = accumulates && !is_floating_point(x.dtype()) ? x.to(int64) : x;
+    return (x.is_masked() ? masked_reduce : sparse_reduce)(op, terms, dims, result);
+  }
+
+  /// The sum of a floating tensor, which for halves stays in float32.
+  Tensor unrounded_sum(const Tensor& x) const {
+    const DType dtype = accumulation_dtype(x.dtype());
+    if (x.is_masked() || x.is_sparse()) return of(ReduceOp::Sum, x.to(dtype));
+    return shaped(prim::sum(values_of(x), dims, dtype));
+  }
+
+  Dims dims;
+  Shape result;
+  Int count = 1;  ///< Terms in each result.
+};
+
+/// For a reduction that picks one of its terms, and so needs some.
+ReducedDims choosing(const Tensor& x, const Dims& dims, bool keepdim) {
   const ReducedDims reduction(x.shape(), dims, keepdim);
-  reduction.check_not_empty(x);
-  return reduction.of(op, x);
+  // A masked result can be absent instead, and a placeholder of 0 may stand for any size.
+  if (reduction.count == 0 && !x.is_masked() && !uses_placeholders())
+    fail<ShapeError>("dimensions {} hold no element to choose.", reduction.dims);
+  return reduction;
 }
 
 Tensor arg_extreme(ReduceOp op, const Tensor& x, std::optional<Int> dim, bool keepdim) {
-  const ReducedDims reduction(x.shape(), dim ? Dims(*dim) : Dims(), keepdim);
-  reduction.check_not_empty(x);
+  const ReducedDims reduction = choosing(x, dim ? Dims(*dim) : Dims(), keepdim);
   if (x.is_masked()) return masked_arg_reduce(op, x, reduction.dims, reduction.result);
   if (x.is_sparse()) return sparse_arg_reduce(op, x, reduction.dims, reduction.result);
   const Array& values = values_of(x);
@@ -30,14 +75,27 @@ Tensor arg_extreme(ReduceOp op, const Tensor& x, std::optional<Int> dim, bool ke
   return reduction.shaped(compute::arg_reduce(op, compute::reshape(values, x.numel()), 0));
 }
 
-}  // namespace
-
-Tensor detail::safe_root(const Tensor& x, double p) {
+/// x^(1/p), with gradient 0 at 0.
+Tensor safe_root(const Tensor& x, double p = 2) {
   if (x.is_sparse()) return x.with_values(safe_root(x.flat_values(), p));
   const Tensor is_zero = x == 0;
   const Tensor positive = where(is_zero, 1, x);
   return where(is_zero, 0, p == 2 ? sqrt(positive) : pow(positive, 1 / p));
 }
+
+/// sums / (count - correction), for sums over the terms of `x`.
+Tensor per_term(const Tensor& sums, const Tensor& x, const ReducedDims& reduction,
+                double correction) {
+  if (!x.is_masked()) {
+    const double divisor = static_cast<double>(reduction.count) - correction;
+    return divisor > 0 ? sums / divisor : sums.to_dense() / 0.0;  // NaN, at unstored entries too.
+  }
+  const Tensor counts = count_present(x, reduction.dims, reduction.result);
+  const Array divisors = compute::cast(values_of(counts), sums.dtype()) - correction;
+  return sums / wrap(divisors, pattern_of(sums), compute::compare(CompareOp::Less, 0, divisors));
+}
+
+}  // namespace
 
 const Operation sum_op(sum, "sum(input, dim=None, keepdim=False)",
                        "The sum over dim, or over everything.", shapes::reduced, Domain::All);
@@ -85,14 +143,16 @@ const Operation amax_op(amax, "amax(input, dim=None, keepdim=False)",
                         "The largest element. Ties share the gradient.", shapes::reduced,
                         tags::Kinks, Domain::All);
 Tensor amax(const Tensor& x, const Dims& dims, bool keepdim) {
-  return amax_op.call(x, dims, keepdim, [&] { return extreme(ReduceOp::Max, x, dims, keepdim); });
+  return amax_op.call(x, dims, keepdim,
+                      [&] { return choosing(x, dims, keepdim).of(ReduceOp::Max, x); });
 }
 
 const Operation amin_op(amin, "amin(input, dim=None, keepdim=False)",
                         "The smallest element. Ties share the gradient.", shapes::reduced,
                         tags::Kinks, Domain::All);
 Tensor amin(const Tensor& x, const Dims& dims, bool keepdim) {
-  return amin_op.call(x, dims, keepdim, [&] { return extreme(ReduceOp::Min, x, dims, keepdim); });
+  return amin_op.call(x, dims, keepdim,
+                      [&] { return choosing(x, dims, keepdim).of(ReduceOp::Min, x); });
 }
 
 const Operation logsumexp_op(logsumexp, "logsumexp(input, dim=None, keepdim=False)",
@@ -147,6 +207,68 @@ const Operation argmin_op(argmin, "argmin(input, dim=None, keepdim=False)",
 Tensor argmin(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
   return argmin_op.call(x, dim, keepdim,
                         [&] { return arg_extreme(ReduceOp::Min, x, dim, keepdim); });
+}
+
+const Operation count_op(count, "count(input, dim=None, keepdim=False)",
+                         "How many entries are present. In a plain tensor, unstored ones are.",
+                         shapes::reduced);
+Tensor count(const Tensor& x, const Dims& dims, bool keepdim) {
+  return count_op.call(x, dims, keepdim, [&] {
+    const ReducedDims reduction(x.shape(), dims, keepdim);
+    if (x.is_masked()) return count_present(x, reduction.dims, reduction.result);
+    return wrap(compute::full(reduction.result, reduction.count, int64, x.device()));
+  });
+}
+
+const Operation mean_op(mean, "mean(input, dim=None, keepdim=False)", "sum / count.",
+                        shapes::reduced, Domain::All);
+Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
+  return mean_op.call(x, dims, keepdim, [&] {
+    const ReducedDims reduction(x.shape(), dims, keepdim);
+    check_floating(x);
+    return per_term(reduction.unrounded_sum(x), x, reduction, 0).to(x.dtype());
+  });
+}
+
+const Operation var_op(var, "var(input, dim=None, *, correction=1, keepdim=False)",
+                       "sum((x - mean)^2) / (count - correction).", shapes::reduced,
+                       Precision::Widened, in::Nowhere, Domain::All);
+Tensor var(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
+  return var_op.call(x, dims, options, [&] {
+    const ReducedDims reduction(x.shape(), dims, options.keepdim);
+    check_floating(x);
+    const Tensor squares = x.is_sparse() && !x.is_masked()
+                               ? sparse_spread(x, reduction.dims, reduction.result)
+                               : sum(square(x - mean(x, dims, true)), dims, options.keepdim);
+    return per_term(squares, x, reduction, options.correction);
+  });
+}
+
+const Operation stddev_op(stddev, "stddev(input, dim=None, *, correction=1, keepdim=False)",
+                          "The root of var.", shapes::reduced, tags::Kinks, Precision::Widened,
+                          in::Nowhere, Domain::All);
+Tensor stddev(const Tensor& x, const Dims& dims, const VarianceOptions& options) {
+  return stddev_op.call(x, dims, options, [&] { return safe_root(var(x, dims, options)); });
+}
+
+const Operation median_op(median, "median(input, dim=None, keepdim=False)",
+                          "The middle element, or the lower of two.", shapes::reduced, tags::Kinks,
+                          in::Private, Domain::All);
+Tensor median(const Tensor& x, const Dims& dims, bool keepdim) {
+  return median_op.call(x, dims, keepdim, [&] {
+    const ReducedDims reduction = choosing(x, dims, keepdim);
+    return median_of(x, reduction.dims, reduction.result);
+  });
+}
+
+const Operation argmedian_op(argmedian, "argmedian(input, dim=None, keepdim=False)",
+                             "The position of the median.", shapes::reduced, in::Private);
+Tensor argmedian(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
+  return argmedian_op.call(x, dim, keepdim, [&] {
+    const ReducedDims reduction = choosing(x, dim ? Dims(*dim) : Dims(), keepdim);
+    if (!x.is_masked()) require_strided(x);
+    return median_position(x, reduction.dims, reduction.result);
+  });
 }
 
 }  // namespace sievegrad
