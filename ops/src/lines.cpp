@@ -3,12 +3,15 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/masked/detail/lines.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 #include <sievegrad/sparse/detail/reductions.h>
+
+#include <cmath>
 
 namespace sievegrad {
 namespace {
@@ -19,16 +22,20 @@ Tensor softmax_along(bool log, const Tensor& x, Int dim) {
   check_floating(x);
   if (x.dim() == 0) return reshape(softmax_along(log, reshape(x, 1), dim), {});
   const Int along = wrap_dim(dim, x.dim());
-  if (x.is_masked()) return masked_softmax(log, x, along);
-  if (x.is_sparse()) {
+  if (!x.is_sparse()) {
+    const auto swapped = [&](const Array& part) {
+      return part.defined() ? prim::swap_dims(part, along, x.dim() - 1) : part;
+    };
+    return wrap_like(swapped(prim::softmax(log, swapped(raw_values(x)), swapped(mask_of(x)))), x);
+  }
+  if (!x.is_masked()) {
     fail<LayoutError>(
         "would fill every unstored entry of a {} tensor of shape {}. Use sparse.{} for the "
         "stored entries alone, as with_values() would, or call to_dense() first.",
         x.layout(), x.shape(), log ? "log_softmax" : "softmax");
   }
-  const Int last = x.dim() - 1;
-  const Array rows = prim::softmax(log, prim::swap_dims(values_of(x), along, last));
-  return wrap(prim::swap_dims(rows, along, last));
+  const Tensor scores = wrap(filled(x, -HUGE_VAL), pattern_of(x));
+  return wrap_like(values_of(stored_softmax(log, scores, along)), x);
 }
 
 Tensor softmax_of_stored(bool log, const Tensor& x, Int dim) {

@@ -6,9 +6,6 @@
 
 namespace sievegrad::detail {
 
-/// Softmax, or its logarithm, over the present entries.
-Tensor masked_softmax(bool log, const Tensor& x, Int dim);
-
 /// Running sums of the present entries of a masked tensor, or of a plain strided one.
 Tensor running_sums(const Tensor& x, Int dim);
 
