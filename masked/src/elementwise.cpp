@@ -83,10 +83,6 @@ Tensor map_present(const Operands& operands, const std::function<Tensor(const Op
   return wrap(values_of(plain(safe)), pattern, mask);
 }
 
-Tensor map_present(const Tensor& x, const std::function<Tensor(const Tensor&)>& plain) {
-  return wrap(values_of(plain(wrap(filled(x, 1)))), pattern_of(x), mask_of(x));
-}
-
 Tensor pick_present(const Tensor& condition, const Operand& a, const Operand& b, DType dtype) {
   const Pattern pattern = picking_pattern(condition, a, b);
   const Array picks_a = values_on(pattern, unmasked(condition));

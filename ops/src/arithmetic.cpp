@@ -1,5 +1,3 @@
-#include "arithmetic.h"
-
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/scalar_math.h>
@@ -50,6 +48,11 @@ DType working_dtype(BinaryOp op, const Operand& a, const Operand& b, DType dtype
   return is_step_down ? int32 : dtype;
 }
 
+Tensor binary(const Operation<Tensor, const Operand&, const Operand&>& operation, BinaryOp op,
+              const Operand& a, const Operand& b) {
+  return operation.call(a, b, [&] { return arithmetic(op, a, b); });
+}
+
 }  // namespace
 
 Tensor detail::arithmetic(BinaryOp op, const Operand& a, const Operand& b) {
@@ -97,55 +100,43 @@ Operand detail::scaled_term(const Operand& b, Scalar alpha, DType dtype) {
 const Operation add_op(add, "add(input, other)",
                        "input + other. Two sparse tensors give the union of their patterns.",
                        shapes::broadcast, Domain::All);
-Tensor add(const Operand& a, const Operand& b) {
-  return add_op.call(a, b, [&] { return arithmetic(Add, a, b); });
-}
+Tensor add(const Operand& a, const Operand& b) { return binary(add_op, Add, a, b); }
 
 const Operation sub_op(sub, "sub(input, other)",
                        "input - other. Two sparse tensors give the union of their patterns.",
                        shapes::broadcast, Domain::All);
-Tensor sub(const Operand& a, const Operand& b) {
-  return sub_op.call(a, b, [&] { return arithmetic(Sub, a, b); });
-}
+Tensor sub(const Operand& a, const Operand& b) { return binary(sub_op, Sub, a, b); }
 
 const Operation mul_op(mul, "mul(input, other)",
                        "input * other, stored where every sparse operand is.", shapes::scaled,
                        Domain::All);
-Tensor mul(const Operand& a, const Operand& b) {
-  return mul_op.call(a, b, [&] { return arithmetic(Mul, a, b); });
-}
+Tensor mul(const Operand& a, const Operand& b) { return binary(mul_op, Mul, a, b); }
 
 const Operation div_op(div, "div(input, other)", "input / other, on the pattern of a sparse input.",
                        shapes::scaled);
-Tensor div(const Operand& a, const Operand& b) {
-  return div_op.call(a, b, [&] { return arithmetic(Div, a, b); });
-}
+Tensor div(const Operand& a, const Operand& b) { return binary(div_op, Div, a, b); }
 
 const Operation floor_divide_op(floor_divide, "floor_divide(input, other)", "floor(input / other).",
                                 shapes::broadcast);
 Tensor floor_divide(const Operand& a, const Operand& b) {
-  return floor_divide_op.call(a, b, [&] { return arithmetic(FloorDivide, a, b); });
+  return binary(floor_divide_op, FloorDivide, a, b);
 }
 
 const Operation remainder_op(remainder, "remainder(input, other)",
                              "input - other * floor(input / other).", shapes::broadcast);
 Tensor remainder(const Operand& a, const Operand& b) {
-  return remainder_op.call(a, b, [&] { return arithmetic(Remainder, a, b); });
+  return binary(remainder_op, Remainder, a, b);
 }
 
 const Operation maximum_op(maximum, "maximum(input, other)",
                            "The larger one. Ties share the gradient.", shapes::broadcast,
                            tags::Kinks, Domain::All);
-Tensor maximum(const Operand& a, const Operand& b) {
-  return maximum_op.call(a, b, [&] { return arithmetic(Maximum, a, b); });
-}
+Tensor maximum(const Operand& a, const Operand& b) { return binary(maximum_op, Maximum, a, b); }
 
 const Operation minimum_op(minimum, "minimum(input, other)",
                            "The smaller one. Ties share the gradient.", shapes::broadcast,
                            tags::Kinks, Domain::All);
-Tensor minimum(const Operand& a, const Operand& b) {
-  return minimum_op.call(a, b, [&] { return arithmetic(Minimum, a, b); });
-}
+Tensor minimum(const Operand& a, const Operand& b) { return binary(minimum_op, Minimum, a, b); }
 
 const Operation pow_op(pow, "pow(input, exponent)", "input^exponent.", shapes::scaled);
 Tensor pow(const Operand& base, const Operand& exponent) {

@@ -22,6 +22,7 @@ using namespace detail;
 using enum CompareOp;
 
 enum class Order : bool { AsGiven, Swapped };
+using enum Order;
 
 /// A number that orders as `x` does among integers, and is an integer itself where it can be.
 Operand beside_integers(const Operand& x) {
@@ -51,7 +52,7 @@ DType dtype_to_compare(const Operand& a, const Operand& b) {
                                                              : comparison_type(left, right);
 }
 
-Tensor comparison(CompareOp op, const Operand& a, const Operand& b, Order order = Order::AsGiven) {
+Tensor comparison(CompareOp op, const Operand& a, const Operand& b, Order order = AsGiven) {
   const auto holds_integers = [](const Operand& x) {
     return !x.is_number() && !is_floating_point(x.tensor().dtype());
   };
@@ -62,7 +63,7 @@ Tensor comparison(CompareOp op, const Operand& a, const Operand& b, Order order 
     return map_present({promoted(left, dtype), promoted(right, dtype)},
                        [&](const Operands& x) { return comparison(op, x[0], x[1], order); });
   }
-  const bool swapped = order == Order::Swapped;
+  const bool swapped = order == Swapped;
   const Pattern pattern =
       is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b, swapped) : Pattern();
   ElementwiseOperand first(left, pattern, dtype);
@@ -70,6 +71,11 @@ Tensor comparison(CompareOp op, const Operand& a, const Operand& b, Order order 
   if (a.is_number() && b.is_number()) first.array = operand_values(left, {}, dtype, cpu);
   return wrap(swapped ? prim::compare(op, second, first) : prim::compare(op, first, second),
               pattern);
+}
+
+Tensor compared(const Operation<Tensor, const Operand&, const Operand&>& operation, CompareOp op,
+                const Operand& a, const Operand& b, Order order = AsGiven) {
+  return operation.call(a, b, [&] { return comparison(op, a, b, order); });
 }
 
 /// Both tensors' values at the positions where either stores one.
@@ -90,34 +96,22 @@ bool have_same_masks(const Tensor& a, const Tensor& b) {
 }  // namespace
 
 const Operation eq_op(eq, "eq(input, other)", "input == other.", shapes::broadcast);
-Tensor eq(const Operand& a, const Operand& b) {
-  return eq_op.call(a, b, [&] { return comparison(Equal, a, b); });
-}
+Tensor eq(const Operand& a, const Operand& b) { return compared(eq_op, Equal, a, b); }
 
 const Operation ne_op(ne, "ne(input, other)", "input != other.", shapes::broadcast);
-Tensor ne(const Operand& a, const Operand& b) {
-  return ne_op.call(a, b, [&] { return comparison(NotEqual, a, b); });
-}
+Tensor ne(const Operand& a, const Operand& b) { return compared(ne_op, NotEqual, a, b); }
 
 const Operation lt_op(lt, "lt(input, other)", "input < other.", shapes::broadcast);
-Tensor lt(const Operand& a, const Operand& b) {
-  return lt_op.call(a, b, [&] { return comparison(Less, a, b); });
-}
+Tensor lt(const Operand& a, const Operand& b) { return compared(lt_op, Less, a, b); }
 
 const Operation le_op(le, "le(input, other)", "input <= other.", shapes::broadcast);
-Tensor le(const Operand& a, const Operand& b) {
-  return le_op.call(a, b, [&] { return comparison(LessEqual, a, b); });
-}
+Tensor le(const Operand& a, const Operand& b) { return compared(le_op, LessEqual, a, b); }
 
 const Operation gt_op(gt, "gt(input, other)", "input > other.", shapes::broadcast);
-Tensor gt(const Operand& a, const Operand& b) {
-  return gt_op.call(a, b, [&] { return comparison(Less, a, b, Order::Swapped); });
-}
+Tensor gt(const Operand& a, const Operand& b) { return compared(gt_op, Less, a, b, Swapped); }
 
 const Operation ge_op(ge, "ge(input, other)", "input >= other.", shapes::broadcast);
-Tensor ge(const Operand& a, const Operand& b) {
-  return ge_op.call(a, b, [&] { return comparison(LessEqual, a, b, Order::Swapped); });
-}
+Tensor ge(const Operand& a, const Operand& b) { return compared(ge_op, LessEqual, a, b, Swapped); }
 
 const Operation logical_not_op(logical_not, "logical_not(input)", "input == 0.", shapes::of_input);
 Tensor logical_not(const Tensor& x) {

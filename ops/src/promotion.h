@@ -2,6 +2,7 @@
 
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/kernels/detail/array_or_number.h>
+#include <sievegrad/kernels/detail/op_codes.h>
 #include <sievegrad/ops/detail/number_range.h>
 #include <sievegrad/ops/detail/scaled_term.h>
 
@@ -33,5 +34,8 @@ struct ElementwiseOperand {
 
 /// The same as an array of exactly `dtype`. A number gives one without dimensions.
 Array operand_values(const Operand& x, const Pattern& pattern, DType dtype, Device device);
+
+/// `a op b` for operands of any layout and dtype, as a public operation.
+Tensor arithmetic(BinaryOp op, const Operand& a, const Operand& b);
 
 }  // namespace sievegrad::detail

@@ -1,6 +1,6 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/masked/detail/elementwise.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/sparse/detail/elementwise.h>
@@ -41,7 +41,7 @@ Array held_to(const Array& y, Scalar bound, bool is_lower) {
 /// A function of unary_functions.def, for a tensor of any layout and dtype.
 Tensor unary_result(UnaryFunction f, const Tensor& x) {
   if (info_of(f.op).on_integers == OnIntegers::Refuses) check_floating(x);
-  if (x.is_masked()) return map_present(x, [&](const Tensor& v) { return unary_result(f, v); });
+  if (x.is_masked()) return wrap(unary_values(f, filled(x, 1)), pattern_of(x), mask_of(x));
   if (x.is_sparse()) check_keeps_zero(f, x);
   return wrap(unary_values(f, values_of(x)), pattern_of(x));
 }

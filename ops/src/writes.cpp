@@ -8,7 +8,6 @@
 #include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/conversions.h>
 
-#include "arithmetic.h"
 #include "promotion.h"
 #include "region.h"
 

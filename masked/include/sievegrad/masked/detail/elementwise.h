@@ -10,7 +10,6 @@ using Operands = std::vector<Operand>;
 /// where all operands are, and has the layout of a masked sparse operand, if there is one. `plain`
 /// gets numbers, and strided tensors of one shape that hold 1 wherever the result is absent.
 Tensor map_present(const Operands& operands, const std::function<Tensor(const Operands&)>& plain);
-Tensor map_present(const Tensor& x, const std::function<Tensor(const Tensor&)>& plain);
 
 /// `where` under masks. The result is present where the condition and the side that it picks are.
 Tensor pick_present(const Tensor& condition, const Operand& a, const Operand& b, DType dtype);
