@@ -7,7 +7,7 @@
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/sparse/detail/shaping.h>
 
-#include "region.h"
+#include "positions.h"
 
 namespace sievegrad {
 

@@ -7,8 +7,6 @@
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/semi_structured.h>
 
-#include "index_arrays.h"
-
 namespace sievegrad {
 
 using namespace detail;

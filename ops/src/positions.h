@@ -1,9 +1,19 @@
 #pragma once
 
+#include <sievegrad/autograd/detail/part.h>
 #include <sievegrad/core/detail/index_map.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 
 namespace sievegrad::detail {
+
+/// The part of a strided tensor that a list of indices picks.
+struct Region {
+  Region(const Shape& whole, const std::vector<Index>& indices);
+
+  std::vector<Window> windows;  ///< For the dimensions that are not taken whole.
+  Shape window_shape;           ///< With size 1 where one position was picked.
+  Shape shape;                  ///< Without those dimensions.
+};
 
 /// A checked int64 copy of positions below `size`.
 Array checked_positions(const Tensor& index, Int size, std::string_view what = "index");

@@ -3,11 +3,10 @@
 #include <sievegrad/core/detail/unknown_sizes.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/print.h>
+#include <sievegrad/pattern/detail/checked.h>
 
 #include <fmt/core.h>
 #include <ostream>
-
-#include "index_arrays.h"
 
 namespace sievegrad {
 namespace {

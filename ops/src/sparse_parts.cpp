@@ -10,26 +10,11 @@
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/searching.h>
 
-#include "index_arrays.h"
-
 namespace sievegrad {
 
 using namespace detail;
 
 namespace {
-
-/// [batch..., rows + 1], counting from 0 in each item.
-Array item_offsets(const Pattern& pattern) {
-  const Form& form = pattern.form();
-  const Array& stacked = pattern.structure().offsets;
-  if (form.batch_dim() == 0) return stacked;
-  const Shape batch = part_of(form.shape, 0, form.batch_dim());
-  const Int rows = form.grid()[batch.size() + (form.by_column() ? 1 : 0)];
-  const Shape table{checked_numel(batch), rows + 1};
-  const Array offsets = compute::binary(BinaryOp::Sub, stacked.restrided(table, {rows, 1}),
-                                        stacked.restrided(table, {rows, 0}));
-  return compute::reshape(offsets, joined(batch, rows + 1));
-}
 
 struct ItemCount {
   std::optional<Int> cells;  ///< Unset if the items differ.
@@ -42,7 +27,7 @@ std::optional<Shape> leading_shape(const Pattern& pattern) {
     return Shape{pattern.structure().rows, pattern.structure().columns / 2};
   if (batch.empty()) return pattern.stored();
   const ItemCount& count = pattern.plan<ItemCount>(0, [&] {
-    const Array offsets = item_offsets(pattern);
+    const Array offsets = index_arrays(pattern)[0].values;
     const Int each = pattern.stored() / std::max<Int>(checked_numel(batch), 1);
     const Array ends = offsets.sliced(batch.size(), offsets.shape().back() - 1, 1);
     const bool equal = each * checked_numel(batch) == pattern.stored() &&
@@ -106,24 +91,6 @@ Prediction flat_shape(ShapeQuery& query) {
 }
 
 }  // namespace
-
-std::vector<IndexArray> detail::index_arrays(const Pattern& pattern) {
-  const Form& form = pattern.form();
-  if (!form.is_compressed()) return {{"indices", stacked(cells(pattern))}};
-  if (form.is_semi_structured()) {
-    const Array& positions = pattern.structure().indices;
-    return {{"indices", form.by_column() ? positions.transposed() : positions}};
-  }
-  return {{offsets_name(form), item_offsets(pattern)},
-          {indices_name(form), pattern.structure().indices}};
-}
-
-Array detail::shown_copy(const Array& indices, const Pattern& pattern) {
-  if (pattern.form().is_semi_structured()) return compute::clone(indices);
-  Array copy = compute::empty(indices.shape(), pattern.form().index_dtype, indices.device());
-  compute::copy_into(indices, copy);
-  return copy;
-}
 
 const Operation values_op(as_function<&Tensor::values>, "values(input)",
                           "The stored values in canonical order: a differentiable view.",

@@ -8,8 +8,8 @@
 #include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/conversions.h>
 
+#include "positions.h"
 #include "promotion.h"
-#include "region.h"
 
 namespace sievegrad {
 namespace {

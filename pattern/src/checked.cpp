@@ -25,13 +25,6 @@ Int first_outside(const Array& indices, Int size) {
                            compare(CompareOp::LessEqual, size, indices)));
 }
 
-void check_index_dtype(const Array& indices, std::string_view what) {
-  if (indices.dtype() != int32 && indices.dtype() != int64) {
-    fail<DTypeError>("{} must be int32 or int64, not {}. Convert it with to(int64).", what,
-                     indices.dtype());
-  }
-}
-
 /// `table` is `offsets` with a row for each item.
 void check_offsets(const Array& offsets, const Array& table, const Array& indices,
                    std::string_view what) {
@@ -75,6 +68,19 @@ Array stacked_offsets(const Array& table, Int total) {
   return appended(reshape(starts, items * rows), total);
 }
 
+/// [batch..., rows + 1], counting from 0 in each item.
+Array item_offsets(const Pattern& pattern) {
+  const Form& form = pattern.form();
+  const Array& stacked = pattern.structure().offsets;
+  if (form.batch_dim() == 0) return stacked;
+  const Shape batch = part_of(form.shape, 0, form.batch_dim());
+  const Int rows = form.grid()[batch.size() + (form.by_column() ? 1 : 0)];
+  const Shape table{checked_numel(batch), rows + 1};
+  const Array offsets = binary(BinaryOp::Sub, stacked.restrided(table, {rows, 1}),
+                               stacked.restrided(table, {rows, 0}));
+  return reshape(offsets, joined(batch, rows + 1));
+}
+
 }  // namespace
 
 std::atomic<bool>& checks_invariants() {
@@ -87,7 +93,10 @@ InsistOnChecks::InsistOnChecks() { ++insisting; }
 InsistOnChecks::~InsistOnChecks() { --insisting; }
 
 Array copy_indices(const Array& indices, std::string_view what) {
-  check_index_dtype(indices, what);
+  if (indices.dtype() != int32 && indices.dtype() != int64) {
+    fail<DTypeError>("{} must be int32 or int64, not {}. Convert it with to(int64).", what,
+                     indices.dtype());
+  }
   Array copy = empty(indices.shape(), int64, indices.device());
   copy_into(indices, copy);
   return copy;
@@ -106,6 +115,24 @@ std::string_view offsets_name(const Form& form) {
 
 std::string_view indices_name(const Form& form) {
   return form.by_column() ? "row_indices" : "col_indices";
+}
+
+std::vector<IndexArray> index_arrays(const Pattern& pattern) {
+  const Form& form = pattern.form();
+  if (!form.is_compressed()) return {{"indices", stacked(cells(pattern))}};
+  if (form.is_semi_structured()) {
+    const Array& positions = pattern.structure().indices;
+    return {{"indices", form.by_column() ? positions.transposed() : positions}};
+  }
+  return {{offsets_name(form), item_offsets(pattern)},
+          {indices_name(form), pattern.structure().indices}};
+}
+
+Array shown_copy(const Array& indices, const Pattern& pattern) {
+  if (pattern.form().is_semi_structured()) return clone(indices);
+  Array copy = empty(indices.shape(), pattern.form().index_dtype, indices.device());
+  copy_into(indices, copy);
+  return copy;
 }
 
 Placement place_coordinates(const Array& indices, const Form& form) {

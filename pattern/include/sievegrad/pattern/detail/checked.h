@@ -1,11 +1,12 @@
 #pragma once
 
-// Where indices from users are checked.
+// Index arrays as users give and get them. Those that they give are checked here.
 
 #include <sievegrad/pattern/detail/placement.h>
 
 #include <atomic>
 #include <string_view>
+#include <vector>
 
 namespace sievegrad::detail {
 
@@ -31,6 +32,17 @@ void check_index_range(const Array& indices, Int size, std::string_view what);
 /// The names of a compressed layout's two index arrays.
 std::string_view offsets_name(const Form& form);
 std::string_view indices_name(const Form& form);
+
+struct IndexArray {
+  std::string_view name;
+  Array values;  ///< May be the pattern's own memory, in its own dtype.
+};
+
+/// As the layout's constructor takes them, with the items of a batch one after another.
+std::vector<IndexArray> index_arrays(const Pattern& pattern);
+
+/// What users get: a copy, so that a pattern cannot be damaged from outside.
+Array shown_copy(const Array& indices, const Pattern& pattern);
 
 /// Checks [dimensions, count] coordinates, sorts them and merges duplicates. Indices that
 /// cannot be read are taken to hold none.
