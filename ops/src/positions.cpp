@@ -48,12 +48,7 @@ Tensor take(const Tensor& x, const IndexMap& positions, const Shape& shape) {
     const Located wanted = locate(unravel(positions.sources(), x.shape()), pattern.form());
     // These are the pattern's keys, which it keeps, so a lookup does not cost all its entries.
     const IndexMap& stored = cells_in_grid(pattern.by_column() ? pattern.transposed() : pattern);
-    Array slots = find_keys(stored.sources(), wanted.keys);
-    if (wanted.within.defined()) {
-      slots = selected(compute::compare(CompareOp::LessEqual, 0, slots),
-                       slots * wanted.slots_per_cell + wanted.within, -1);
-    }
-    map = {slots, value_count(x), MayRepeat};
+    map = {wanted.slots_among(stored.sources()), value_count(x), MayRepeat};
   }
   return wrap(prim::reshape(prim::gather_reshaped(values_of(x), value_count(x), map), shape));
 }

@@ -9,6 +9,14 @@ namespace sievegrad::detail {
 
 using namespace compute;
 
+Array Located::slots_among(const Array& stored) const {
+  Array found = find_keys(stored, keys);
+  if (!within.defined()) return found;
+  // A missing cell is -1, so its slots come out negative.
+  const Array firsts = binary(BinaryOp::Mul, found, slots_per_cell);
+  return binary(BinaryOp::Maximum, binary(BinaryOp::Add, firsts, within), -1);
+}
+
 Located locate(const Coordinates& at, const Form& form) {
   Coordinates cell = at;
   cell.along.resize(form.grid_rank());

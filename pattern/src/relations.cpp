@@ -59,13 +59,7 @@ IndexMap entries_in(const Pattern& source, const Pattern& target) {
   for (Int d = 0; d < shape.size(); ++d) {
     if (shape[d] == 1) at.along[d] = constant_like(at.along[d], 0);
   }
-  const Located located = locate(at, source.form());
-  Array found = find_keys(keys(source), located.keys);
-  if (located.within.defined()) {
-    // A missing cell is -1, so its slots come out negative.
-    const Array firsts = binary(BinaryOp::Mul, found, located.slots_per_cell);
-    found = binary(BinaryOp::Maximum, binary(BinaryOp::Add, firsts, located.within), -1);
-  }
+  const Array found = locate(at, source.form()).slots_among(keys(source));
   return {found, source.entries(), shape == target.shape() ? Distinct : MayRepeat};
 }
 

@@ -17,6 +17,9 @@ struct Placement {
 /// Points seen from a form. They may leave out trailing dense dimensions, and then stand for whole
 /// slices.
 struct Located {
+  /// Each point's slot among those of the cells with the ascending keys `stored`, or -1.
+  Array slots_among(const Array& stored) const;
+
   Array keys;
   Array within;  ///< Each point's slot in its cell. Undefined if a cell has just one.
   Int slots_per_cell = 1;
