@@ -2,6 +2,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/masked/detail/reductions.h>
+#include <sievegrad/pattern/detail/searching.h>
 
 #include "grouping.h"
 
@@ -12,28 +13,14 @@ using enum CompareOp;
 
 Array flat(const Array& x) { return prim::reshape(x, x.numel()); }
 
-/// Integers that order as the numbers do, with 0 for zero and NaN before all others.
-Array sort_keys(const Array& numbers) {
-  if (!is_floating_point(numbers.dtype())) return compute::cast(numbers, int64);
-  const Array wide = compute::cast(numbers, float64);
-  View view = wide.view();
-  view.dtype = int64;
-  const Array bits(wide.impl()->storage, view);
-  const Array keys = prim::where(compute::compare(Less, bits, 0), INT64_MIN - bits, bits);
-  return selected(compute::compare(Equal, wide, wide), keys, INT64_MIN);
-}
-
 /// For each group, which term is its median: none if that is an unstored zero, or absent.
 IndexMap middle_terms(const Grouping& grouping, const Tensor& x) {
   const Int groups = grouping.groups();
-  const Array keys = flat(sort_keys(grouping.terms(raw_values(x).alias())));
+  const Array keys = order_keys(raw_values(x), /*nan=*/INT64_MIN);
   const Array owners = flat(selected(grouping.present(), grouping.group_of_each(), groups));
-  Array by_value = compute::sort(keys).order;
-  if (x.is_sparse()) {  // Ties go by position in every layout.
-    const Array by_position = compute::sort(grouping.position_of_each()).order;
-    by_value =
-        compute::gather(by_position, compute::sort(compute::gather(keys, by_position)).order);
-  }
+  // Ties go by position in every layout.
+  const Array by_value =
+      x.is_sparse() ? order_by(keys, grouping.position_of_each()) : compute::sort(keys).order;
   const compute::Sorted grouped = compute::sort(compute::gather(owners, by_value));
   const Array order = compute::gather(by_value, grouped.order);
   const Array offsets = compute::lower_bound(grouped.keys, compute::iota(groups + 1, x.device()));

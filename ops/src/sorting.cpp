@@ -26,32 +26,9 @@ using namespace detail;
 
 namespace {
 
-bool has_narrow_keys(DType dtype) { return element_size(dtype) <= 4; }
-
-/// A vector that ascends as the elements do. A float's bits do so, once negative ones are mirrored.
-Array order_keys(const Array& x) {
-  const Array flat = compute::reshape(x, x.numel());
-  if (!is_floating_point(x.dtype())) return compute::cast(flat, int64);
-  const bool is_narrow = has_narrow_keys(x.dtype());
-  const Array numbers = compute::contiguous(compute::cast(flat, is_narrow ? float32 : float64));
-  View view = numbers.view();
-  view.dtype = is_narrow ? int32 : int64;
-  const Array bits = compute::cast(Array(numbers.impl()->storage, view), int64);
-  const Int lowest = is_narrow ? INT32_MIN : INT64_MIN;
-  return selected(compute::compare(CompareOp::Equal, numbers, numbers),
-                  compute::where(compute::compare(CompareOp::Less, bits, 0), lowest - bits, bits),
-                  -(lowest + 1));
-}
-
 Array row_of_each(Int count, Int length, Device device) {
   return compute::binary(BinaryOp::FloorDivide, compute::iota(count, device),
                          std::max<Int>(length, 1));
-}
-
-/// The order by `major`, and among equals by `minor`.
-Array order_by(const Array& major, const Array& minor) {
-  const Array first = compute::sort(minor).order;
-  return compute::gather(first, compute::sort(compute::gather(major, first)).order);
 }
 
 /// For each element, the count of distinct keys below its own.
@@ -90,7 +67,7 @@ Array leading_positions(const Tensor& x, Int count, bool descending) {
   if (x.is_masked()) {
     groups = groups * 2 - compute::cast(compute::reshape(mask_of(x), x.numel()), int64);
   }
-  const bool fit_together = has_narrow_keys(x.dtype()) && x.numel() / length < (Int{1} << 29);
+  const bool fit_together = element_size(x.dtype()) <= 4 && x.numel() / length < (Int{1} << 29);
   const Array order =
       fit_together ? compute::sort(groups * (Int{1} << 32) + keys).order : order_by(groups, keys);
   return compute::binary(BinaryOp::Remainder,

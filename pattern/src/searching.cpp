@@ -54,6 +54,26 @@ Array find_keys(const Array& sorted_keys, const Array& needles) {
   return where(compare(CompareOp::Equal, gather(sorted_keys, nearest), needles), nearest, -1);
 }
 
+Array order_keys(const Array& x, std::optional<Int> nan) {
+  const Array flat = reshape(x, x.numel());
+  if (!is_floating_point(x.dtype())) return cast(flat, int64);
+  const bool is_narrow = x.dtype() != float64;
+  const Array numbers = contiguous(cast(flat, is_narrow ? float32 : float64));
+  View view = numbers.view();
+  view.dtype = is_narrow ? int32 : int64;
+  const Array bits = cast(Array(numbers.impl()->storage, view), int64);
+  // A float's bits ascend as it does, once negative ones are mirrored.
+  const Int lowest = is_narrow ? INT32_MIN : INT64_MIN;
+  const Array keys =
+      where(compare(CompareOp::Less, bits, 0), binary(BinaryOp::Sub, lowest, bits), bits);
+  return where(compare(CompareOp::Equal, numbers, numbers), keys, nan.value_or(-(lowest + 1)));
+}
+
+Array order_by(const Array& major, const Array& minor) {
+  const Array first = sort(minor).order;
+  return gather(first, sort(gather(major, first)).order);
+}
+
 Array appended(const Array& vector, Int last) {
   return concat({vector, full(1, last, vector.dtype(), vector.device())}, 0);
 }

@@ -25,6 +25,12 @@ Array distinct(const Array& keys);
 /// Where each needle is among the sorted, distinct keys, or -1.
 Array find_keys(const Array& sorted_keys, const Array& needles);
 
+/// A vector of keys that ascend as the elements do, with 0 for both zeros. Elements of up to four
+/// bytes get keys of 32 bits. NaN gets the key `nan`, or else the largest.
+Array order_keys(const Array& x, std::optional<Int> nan = {});
+/// The order by `major`, and among equals by `minor`.
+Array order_by(const Array& major, const Array& minor);
+
 /// `vector` with one more element at its end.
 Array appended(const Array& vector, Int last);
 /// For each position below `count`, the segment of the ascending `offsets` that holds it.
