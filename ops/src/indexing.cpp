@@ -74,17 +74,12 @@ Prediction region_shape(ShapeQuery& query) {
   return shape + known(given, d);
 }
 
-Prediction with_size_along_dim(const ShapeQuery& query, const Size& size) {
-  return known(query.shape(), 0, query.rank() - query.dim()) + Prediction{size} +
-         known(query.shape(), query.dim() + 1);
-}
-
 Prediction narrowed_shape(ShapeQuery& query) {
-  return with_size_along_dim(query, query.step.sizes("length")[0]);
+  return query.resized(query.step.sizes("length")[0]);
 }
 
 Prediction selected_shape(ShapeQuery& query) {
-  return with_size_along_dim(query, program::product_of(query.shape(1)));
+  return query.resized(program::product_of(query.shape(1)));
 }
 
 }  // namespace

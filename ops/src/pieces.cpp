@@ -100,9 +100,7 @@ Tensor tiled(const Tensor& x, Int dim, Int count) {
 Prediction interleaved_shape(ShapeQuery& query) {
   query.follows_values = query.operands.size() > 1;
   if (query.step.find("dim") == nullptr || query.rank() == 0) return {};
-  Prediction shape = shapes::of_input(query);
-  shape[query.dim()].reset();
-  return shape;
+  return query.resized(std::nullopt);
 }
 
 }  // namespace

@@ -35,6 +35,12 @@ Int ShapeQuery::dim(std::string_view name, Int added) const {
   return wrap_dim(step.sizes(name).at(0).example(), std::max<Int>(rank() + added, 1));
 }
 
+Prediction ShapeQuery::resized(const std::optional<Size>& size) const {
+  Prediction sizes = known(shape());
+  sizes.at(dim()) = size;
+  return sizes;
+}
+
 bool ShapeQuery::has_constant_arguments(Int first) const {
   return std::all_of(operands.begin() + first, operands.end(),
                      [](const program::Type* type) { return are_constant(type->shape); }) &&
@@ -114,9 +120,7 @@ Prediction shapes::cut(ShapeQuery& query) {
   const bool is_fixed =
       query.shape().at(along).is_constant() &&
       std::ranges::all_of(query.step.arguments, are_constant, &program::Argument::sizes);
-  Prediction shape = of_input(query);
-  shape[along] = is_fixed ? std::optional(query.traced.shape[along]) : std::nullopt;
-  return shape;
+  return query.resized(is_fixed ? std::optional(query.traced.shape[along]) : std::nullopt);
 }
 
 Prediction shapes::without_dim(ShapeQuery& query) {

@@ -49,9 +49,7 @@ Prediction expanded_shape(ShapeQuery& query) {
 Prediction joined_shape(ShapeQuery& query) {
   Size length;
   for (const program::Type* part : query.operands) length = length + part->shape[query.dim()];
-  Prediction shape = known(query.shape());
-  shape[query.dim()] = length;
-  return shape;
+  return query.resized(length);
 }
 
 }  // namespace

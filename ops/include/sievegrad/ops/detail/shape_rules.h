@@ -21,6 +21,8 @@ struct ShapeQuery {
   Int rank() const { return operand(0).rank(); }
   /// The argument of that name as a dimension of the first operand, with `added` more dimensions.
   Int dim(std::string_view name = "dim", Int added = 0) const;
+  /// The first operand's shape, with another size along `dim()`.
+  Prediction resized(const std::optional<Size>& size) const;
   /// Whether no size is symbolic, from the operand `first` on.
   bool has_constant_arguments(Int first = 0) const;
 
