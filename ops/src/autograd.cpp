@@ -85,9 +85,8 @@ Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const Grad
     if (const Array values = std::move(found[i].values); values.defined()) {
       // Callers write to gradients, so none may be a seed, another input's, or a broadcast.
       const bool is_ours = values.is_unshared() && values.is_contiguous();
-      grads[i] = wrap(is_ours ? values : prim::clone(values),
-                      found[i].is_rows() ? found[i].rows : pattern_of(inputs[i]),
-                      mask_of(inputs[i]), unknown_dims(inputs[i]));
+      grads[i] =
+          TensorType(inputs[i]).holding(is_ours ? values : prim::clone(values), found[i].rows);
     } else if (!options.allow_unused) {
       fail<AutogradError>(
           "the outputs do not depend on input {}. Set allow_unused to get an undefined gradient.",

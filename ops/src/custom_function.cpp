@@ -67,10 +67,9 @@ class FunctionNode final : public Node {
       const TensorType& type = output_types_[i];
       const Array& given = output_grads[i].values;
       // The user's code may write to these, and an incoming gradient may be another node's too.
-      grads.push_back(wrap(!given.defined()       ? zeros(type)
-                           : may_overwrite(given) ? given
-                                                  : prim::clone(given),
-                           type.pattern, type.mask, type.unknown_dims));
+      grads.push_back(type.holding(!given.defined()       ? zeros(type)
+                                   : may_overwrite(given) ? given
+                                                          : prim::clone(given)));
     }
     const Tensors results = [&] {
       const ErrorScope users_code("");
@@ -87,9 +86,7 @@ class FunctionNode final : public Node {
 
   struct Kept {
     SavedArray values;
-    Pattern pattern;
-    Array mask;
-    DimSet unknown_dims;
+    std::optional<TensorType> type;  ///< Unset for an undefined tensor.
     Edge origin;
     Int output = -1;  ///< Set in place of `origin` for an output, which must not own this node.
   };
@@ -120,8 +117,7 @@ class FunctionNode final : public Node {
         saved_.emplace_back();
         continue;
       }
-      Kept kept{SavedArray(raw_values(x)), pattern_of(x), mask_of(x), unknown_dims(x),
-                edge_of(raw_values(x))};
+      Kept kept{SavedArray(raw_values(x)), x, edge_of(raw_values(x))};
       for (Int i = 0; i < std::ssize(results) && !kept.origin.node; ++i) {
         if (results[i].is_same(x) && is_differentiable(x.dtype())) kept.output = i;
       }
@@ -143,8 +139,7 @@ class FunctionNode final : public Node {
       kept.values.check(*this);
       const Array values = kept.values.restore(
           kept.output < 0 ? kept.origin : Edge{shared_from_this(), kept.output});
-      tensors.push_back(values.defined() ? wrap(values, kept.pattern, kept.mask, kept.unknown_dims)
-                                         : Tensor());
+      tensors.push_back(kept.type ? kept.type->holding(values) : Tensor());
     }
     return tensors;
   }

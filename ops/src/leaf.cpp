@@ -18,12 +18,6 @@ void check_leaf(const Tensor& x) {
   }
 }
 
-/// A gradient as a tensor. That of a masked tensor is never just some rows.
-Tensor shown(const Gradient& gradient, const TensorType& owner) {
-  return wrap(gradient.values, gradient.is_rows() ? gradient.rows : owner.pattern, owner.mask,
-              owner.unknown_dims);
-}
-
 /// Whether `given` can take the place of a gradient of some rows without turning it dense.
 bool has_rows_like(const Tensor& given, const Gradient& current) {
   return current.is_rows() && !given.is_masked() && given.layout() == sparse_coo &&
@@ -90,7 +84,7 @@ Tensor Tensor::grad() const {
   if (!leaf) return {};
   const std::lock_guard lock(leaf->mutex);
   if (!leaf->grad.values.defined()) return {};
-  Tensor gradient = shown(leaf->grad, *this);
+  Tensor gradient = TensorType(*this).holding(leaf->grad.values, leaf->grad.rows);
   gradient.impl_->gradient_of = impl_;
   return gradient;
 }
@@ -133,7 +127,7 @@ HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) cons
     // A copy, so that a hook which writes to its gradient reaches no other that shares the memory.
     const Gradient own(prim::clone(incoming.values), incoming.rows);
     const TensorType type = site.type();
-    const Tensor gradient = shown(own, type);
+    const Tensor gradient = type.holding(own.values, own.rows);
     const Tensor replacement = [&] {
       const ErrorScope users_code("");
       return hook(gradient);

@@ -87,6 +87,11 @@ void check_same_shape(const Tensor& a, const Tensor& b);
 struct TensorType {
   TensorType(const Tensor& x);
 
+  /// `values` as a tensor of this type, or as a gradient of some `rows`, which has no mask.
+  Tensor holding(const Array& values, const Pattern& rows = {}) const {
+    return wrap(values, rows.is_sparse() ? rows : pattern, mask, unknown_dims);
+  }
+
   Pattern pattern;
   Array mask;
   Shape shape;  ///< With placeholders along `unknown_dims`.
