@@ -110,7 +110,6 @@ class Direct final : public Inverse {
     const auto held = std::make_shared<HostMatrix>();
     held->swap(matrix);
     held->makeCompressed();
-    if (!held->coeffs().allFinite()) fail<LinAlgError>("the matrix holds NaN or infinity.");
     try {
       items_.emplace_back(held, number, method_, dtype_);
     } catch (const std::bad_alloc&) {

@@ -4,22 +4,15 @@
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/masked/detail/masks.h>
 
 #include <cmath>
 
 namespace sievegrad::detail {
 namespace {
 
-Array magnitudes(const Array& x) { return compute::unary(UnaryOp::Abs, x); }
-
-Array unless_zero(const Array& x) {
-  return selected(compute::compare(CompareOp::NotEqual, x, 0), x, 1);
-}
-
 /// Powers of two near the largest magnitudes along `dim`, so that scaling rounds nothing.
 Array scales_along(const Array& x, Int dim) {
-  const Array largest = unless_zero(compute::reduce(ReduceOp::Max, magnitudes(x), dim));
+  const Array largest = nonzero_or_one(compute::reduce(ReduceOp::Max, magnitudes(x), dim));
   const Array exponents =
       compute::unary(UnaryOp::Trunc, compute::unary(UnaryOp::Log, largest) / std::log(2.0));
   return prim::binary(BinaryOp::Pow, 2, compute::binary(BinaryOp::Minimum, exponents, 1023));
@@ -37,11 +30,7 @@ Elimination::Elimination(const Array& matrices, bool inverts) {
   const Array rows = compute::reshape(compute::iota(side, device), {1, side, 1});
   const Array first_rows = compute::reshape(compute::iota(count, device), {count, 1, 1}) * side;
   Array work = matrices / row_scales / column_scales;
-  if (inverts) {
-    const Array identity =
-        compute::cast(prim::compare(CompareOp::Equal, rows, rows.transposed()), float64);
-    work = compute::concat({work, identity / row_scales}, 2);
-  }
+  if (inverts) work = compute::concat({work, identity_matrix(side, device) / row_scales}, 2);
   determinants = compute::full({count, 1, 1}, 1, float64, device);
   smallest_pivots = determinants;
   if (!has_values(matrices)) {
@@ -54,7 +43,7 @@ Elimination::Elimination(const Array& matrices, bool inverts) {
     const Array best = compute::arg_reduce(ReduceOp::Max, magnitudes(below), 1) + k;
     const Array is_own = compute::compare(CompareOp::Equal, rows, k);
     const Array order = prim::where(
-        is_own, best, selected(prim::compare(CompareOp::NotEqual, rows, best), rows, k));
+        is_own, best, prim::where(prim::compare(CompareOp::NotEqual, rows, best), rows, k));
     work = compute::reshape(compute::gather(compute::reshape(work, {count * side, work.size(2)}),
                                             compute::reshape(order + first_rows, count * side)),
                             work.shape());
@@ -65,7 +54,7 @@ Elimination::Elimination(const Array& matrices, bool inverts) {
         determinants * prim::where(compute::compare(CompareOp::Equal, best, k), factor, -factor);
     smallest_pivots = prim::binary(BinaryOp::Minimum, smallest_pivots, magnitudes(pivot));
     work = work.sliced(2, 1, work.size(2) - 1);
-    const Array pivot_row = work.sliced(1, k, 1) / unless_zero(pivot);
+    const Array pivot_row = work.sliced(1, k, 1) / nonzero_or_one(pivot);
     work = prim::where(is_own, pivot_row, work - column * pivot_row);
   }
   if (inverts) inverses = work / column_scales.transposed();

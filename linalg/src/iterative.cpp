@@ -10,8 +10,8 @@
 
 #include <cmath>
 
+#include "elimination.h"
 #include "inverse.h"
-#include "row_weights.h"
 
 namespace sievegrad::detail {
 namespace {
@@ -34,20 +34,69 @@ double largest(const Array& x) {
   return compute::item(compute::reduce(ReduceOp::Max, x, {0, 1, 2})).to_double();
 }
 
+Array product_by_items(const Pattern& matrix, const Array& values, const Array& x) {
+  const Array stacked = compute::reshape(x, {matrix.rows(), x.size(2)});
+  return compute::reshape(compute::spmm(matrix, values, stacked, {}), x.shape());
+}
+
+/// Multipliers for the rows of a matrix, as [items, rows, 1]. They give the norms in which
+/// residuals are measured, so that no row can hide the others.
+struct RowWeights {
+  /// One over the sum of each row's magnitudes.
+  Array plain;
+  /// The same once the columns are scaled too, since a huge column makes its rows look huge.
+  Array balanced;
+};
+
+/// For the matrix, and for its transpose. `sizes` and `diagonal` hold the entries' magnitudes.
+std::array<RowWeights, 2> row_weights(const Pattern& matrix, const Array& sizes,
+                                      const Array& diagonal) {
+  const auto reciprocal_sums = [&](const Pattern& pattern, const Array& scales) {
+    return compute::unary(UnaryOp::Reciprocal,
+                          nonzero_or_one(product_by_items(pattern, sizes, scales)));
+  };
+  const Array ones = compute::full(diagonal.shape(), 1, float64, diagonal.device());
+  const Array plain_rows = reciprocal_sums(matrix, ones);
+  const Array plain_columns = reciprocal_sums(matrix.transposed(), ones);
+
+  // Sinkhorn's iteration converges slowly, so it takes one step from each of three starts. They
+  // undo a scaling of the rows, of the columns, and of both alike. The step that leaves the
+  // largest product of scales has come nearest.
+  const Array starts = compute::concat(
+      {ones, plain_columns, compute::unary(UnaryOp::Rsqrt, nonzero_or_one(diagonal))}, 2);
+  const Array rows = reciprocal_sums(matrix, starts);
+  const Array columns = reciprocal_sums(matrix.transposed(), rows);
+  const Array logs =
+      prim::sum(compute::unary(UnaryOp::Log, rows) + compute::unary(UnaryOp::Log, columns), 1);
+  const Array scores =
+      prim::where(compute::compare(CompareOp::Less, logs, INFINITY), logs, -INFINITY);
+  const Array is_best = prim::compare(CompareOp::Equal, compute::iota(3, diagonal.device()),
+                                      compute::arg_reduce(ReduceOp::Max, scores, 2));
+  const auto best = [&](const Array& x) { return prim::sum(prim::where(is_best, x, 0), 2); };
+  return {{{plain_rows, best(rows)}, {plain_columns, best(columns)}}};
+}
+
+/// `weights`, scaled for each column of `b` so that it has a weighted norm of 1.
+Array relative_to(const Array& b, const Array& weights) {
+  // Dividing by the largest element first keeps the squares from overflowing or vanishing.
+  const Array largest = prim::reduce(ReduceOp::Max, magnitudes(b * weights), 1);
+  const Array bounded = weights / nonzero_or_one(largest);
+  const Array weighted = b * bounded;
+  return bounded / prim::unary(UnaryOp::Sqrt, nonzero_or_one(dots(weighted, weighted)));
+}
+
 class Iterative final : public Inverse {
  public:
   Iterative(const Pattern& matrix, Int side, const Array& values, const SolverOptions& options)
       : matrix_(matrix),
         side_(side),
         values_(values),
-        sizes_(compute::unary(UnaryOp::Abs, values)),
+        sizes_(magnitudes(values)),
         options_(options),
         limit_(options.max_iterations.value_or(std::max<Int>(10 * side, 100))) {
-    if (compute::count(compute::compare(CompareOp::Less, sizes_, INFINITY)) < sizes_.numel())
-      fail<LinAlgError>("the matrix holds NaN or infinity.");
     const Tensor entries = diagonal(wrap(values, matrix)).to_dense();
     diagonal_ = by_items(compute::clone(compute::reshape(values_of(entries), {matrix.rows(), 1})));
-    weights_ = row_weights(matrix, sizes_, compute::unary(UnaryOp::Abs, diagonal_));
+    weights_ = row_weights(matrix, sizes_, magnitudes(diagonal_));
   }
 
   Array apply(const Array& stacked, bool transposed, const Array& guess) const override {
@@ -56,8 +105,7 @@ class Iterative final : public Inverse {
     // Each column is scaled to a solution of about 1, so that no product overflows or vanishes.
     // One that is not finite is solved as zeros, which its size then turns into NaN.
     const Array given = by_items(stacked);
-    const Array size =
-        prim::reduce(ReduceOp::Max, prim::unary(UnaryOp::Abs, given * weights.plain), 1);
+    const Array size = prim::reduce(ReduceOp::Max, magnitudes(given * weights.plain), 1);
     const auto scaled = [&](const Array& x) {
       return compute::contiguous(
           prim::where(compute::compare(CompareOp::Less, size, INFINITY), ratio(x, size), 0));
@@ -110,17 +158,16 @@ class Iterative final : public Inverse {
   /// of a row than float64 can give, so under one of them, what rounding explains is forgiven.
   Array squared_errors(const Run& run, const Array& b, const Array& plain,
                        const Array& balanced) const {
-    const auto size = [](const Array& x) { return prim::unary(UnaryOp::Abs, x); };
     const auto judged = [&](const Array& strict, const Array& forgiven) {
-      const Array excess = prim::unary(UnaryOp::Relu, size(run.r) - forgiven);
+      const Array excess = prim::unary(UnaryOp::Relu, magnitudes(run.r) - forgiven);
       return prim::binary(BinaryOp::Maximum, weighted_squares(run.r, strict),
                           weighted_squares(excess, run.weights));
     };
-    const Array rounding = product_by_items(run.matrix, sizes_, size(run.x)) * 0x1p-48;
+    const Array rounding = product_by_items(run.matrix, sizes_, magnitudes(run.x)) * 0x1p-48;
     // On a singular system x grows until rounding explains anything, even all of a row's b.
     const Array far_below_b =
         prim::where(compute::compare(CompareOp::Equal, b, 0), rounding,
-                    prim::binary(BinaryOp::Minimum, rounding, size(b) * 1e-6));
+                    prim::binary(BinaryOp::Minimum, rounding, magnitudes(b) * 1e-6));
     return prim::binary(BinaryOp::Minimum, judged(plain, rounding), judged(balanced, far_below_b));
   }
 

@@ -12,6 +12,9 @@
 #include <sievegrad/sparse/detail/matmul.h>
 #include <sievegrad/sparse/detail/products.h>
 
+#include <cmath>
+
+#include "elimination.h"
 #include "inverse.h"
 
 namespace sievegrad::detail {
@@ -143,6 +146,9 @@ struct SolverState {
     }
     if (known && known->is_of(matrix)) return known->inverse;
     const auto inverse = system.invert([&](const Pattern& pattern, const Array& copy) {
+      if (compute::count(compute::compare(CompareOp::Less, magnitudes(copy), INFINITY)) <
+          copy.numel())
+        fail<linalg::LinAlgError>("the matrix holds NaN or infinity.");
       const Int side = system.shape.back();
       if (is_iterative(options.method)) return iterative_inverse(pattern, side, copy, options);
       if (options.method == linalg::Method::Lu && !matrix.is_sparse() &&
