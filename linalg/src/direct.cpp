@@ -100,7 +100,7 @@ class DirectItem {
   Refinement refinement_;  // Last, since making it sets the two before it.
 };
 
-class Direct final : public Inverse {
+class Direct {
  public:
   Direct(Method method, DType dtype) : method_(method), dtype_(dtype) {}
 
@@ -117,7 +117,7 @@ class Direct final : public Inverse {
     }
   }
 
-  Array apply(const Array& b, bool transposed, const Array& /*guess*/) const override {
+  Array operator()(const Array& b, bool transposed, const Array& /*guess*/) const {
     const Int side = b.size(0) / std::ssize(items_);
     const Array columns = compute::clone(b.transposed());
     for (Int i = 0; i < std::ssize(items_); ++i) {
@@ -152,33 +152,32 @@ HostMatrix to_eigen(const Pattern& pattern, const Array& values) {
 
 }  // namespace
 
-std::shared_ptr<const Inverse> direct_inverse(const Pattern& matrix, Int side, const Array& values,
-                                              Method method, DType dtype) {
-  auto direct = std::make_shared<Direct>(method, dtype);
+Inverse direct_inverse(const Pattern& matrix, Int side, const Array& values, Method method,
+                       DType dtype) {
+  Direct direct(method, dtype);
   HostMatrix whole = to_eigen(matrix, values);
   if (side == matrix.rows()) {
-    direct->add(whole, std::nullopt);
+    direct.add(whole, std::nullopt);
     return direct;
   }
   for (Int first = 0; first < matrix.rows(); first += side) {
     HostMatrix item = whole.block(first, first, side, side);
-    direct->add(item, first / side);
+    direct.add(item, first / side);
   }
   return direct;
 }
 
-std::shared_ptr<const Inverse> lu_inverse_of_items(const Array& matrices, const Array& items,
-                                                   DType dtype) {
+Inverse lu_inverse_of_items(const Array& matrices, const Array& items, DType dtype) {
   const Int side = matrices.size(1);
   const Array numbers = compute::contiguous(compute::transfer(items, cpu));
   const Array by_columns =
       compute::contiguous(compute::transfer(compute::gather(matrices, items).transposed(), cpu));
-  auto direct = std::make_shared<Direct>(Method::Lu, dtype);
+  Direct direct(Method::Lu, dtype);
   for (Int i = 0; i < items.size(0); ++i) {
     const double* values = by_columns.view().as<double>() + i * side * side;
     HostMatrix item = Eigen::Map<const Eigen::MatrixXd>(values, side, side).sparseView();
-    direct->add(item,
-                matrices.size(0) > 1 ? std::optional(numbers.view().as<Int>()[i]) : std::nullopt);
+    direct.add(item,
+               matrices.size(0) > 1 ? std::optional(numbers.view().as<Int>()[i]) : std::nullopt);
   }
   return direct;
 }

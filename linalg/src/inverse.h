@@ -7,30 +7,21 @@ namespace sievegrad::detail {
 
 /// The means to solve with one matrix or its transpose. It keeps the values that it was made from.
 /// Arrays are float64, and outside the graph.
-class Inverse {
- public:
-  virtual ~Inverse() = default;
-  /// For `b` of [rows, columns], which is not empty. `guess` may be undefined.
-  virtual Array apply(const Array& b, bool transposed, const Array& guess) const = 0;
-};
+/// `b` is [rows, columns], and not empty. `guess` may be undefined.
+using Inverse = std::function<Array(const Array& b, bool transposed, const Array& guess)>;
 
-// `matrix` is square, and plain CSR or CSC. These refuse a singular one, where they can tell.
-// `dtype` is the one that the values came in, and that solutions will be rounded to.
+// `matrix` is square, finite, and plain CSR or CSC. These refuse a singular one, where they can
+// tell. `dtype` is the one that the values came in, and that solutions will be rounded to.
 
 /// By LU or Cholesky. `matrix` is block-diagonal, with blocks of `side` rows.
-std::shared_ptr<const Inverse> direct_inverse(const Pattern& matrix, Int side, const Array& values,
-                                              linalg::Method method, DType dtype);
+Inverse direct_inverse(const Pattern& matrix, Int side, const Array& values, linalg::Method method,
+                       DType dtype);
 /// For whole [batch, n, n] matrices, on any device.
-std::shared_ptr<const Inverse> small_inverses(const Array& matrices, DType dtype);
+Inverse small_inverses(const Array& matrices, DType dtype);
 /// For the listed `items` of such matrices. It takes and gives arrays on the CPU.
-std::shared_ptr<const Inverse> lu_inverse_of_items(const Array& matrices, const Array& items,
-                                                   DType dtype);
-/// `matrix` stores nothing outside the triangle.
-std::shared_ptr<const Inverse> triangular_inverse(const Pattern& matrix, const Array& values,
-                                                  bool upper);
+Inverse lu_inverse_of_items(const Array& matrices, const Array& items, DType dtype);
 /// `matrix` is block-diagonal, and each block of `side` rows converges on its own.
-std::shared_ptr<const Inverse> iterative_inverse(const Pattern& matrix, Int side,
-                                                 const Array& values,
-                                                 const linalg::SolverOptions& options);
+Inverse iterative_inverse(const Pattern& matrix, Int side, const Array& values,
+                          const linalg::SolverOptions& options);
 
 }  // namespace sievegrad::detail

@@ -85,7 +85,7 @@ Array relative_to(const Array& b, const Array& weights) {
   return bounded / prim::unary(UnaryOp::Sqrt, nonzero_or_one(dots(weighted, weighted)));
 }
 
-class Iterative final : public Inverse {
+class Iterative {
  public:
   Iterative(const Pattern& matrix, Int side, const Array& values, const SolverOptions& options)
       : matrix_(matrix),
@@ -99,7 +99,7 @@ class Iterative final : public Inverse {
     weights_ = row_weights(matrix, sizes_, magnitudes(diagonal_));
   }
 
-  Array apply(const Array& stacked, bool transposed, const Array& guess) const override {
+  Array operator()(const Array& stacked, bool transposed, const Array& guess) const {
     const NoGradGuard no_grad;
     const RowWeights& weights = weights_[transposed ? 1 : 0];
     // Each column is scaled to a solution of about 1, so that no product overflows or vanishes.
@@ -282,10 +282,9 @@ class Iterative final : public Inverse {
 
 }  // namespace
 
-std::shared_ptr<const Inverse> iterative_inverse(const Pattern& matrix, Int side,
-                                                 const Array& values,
-                                                 const SolverOptions& options) {
-  return std::make_shared<Iterative>(matrix, side, values, options);
+Inverse iterative_inverse(const Pattern& matrix, Int side, const Array& values,
+                          const SolverOptions& options) {
+  return Iterative(matrix, side, values, options);
 }
 
 }  // namespace sievegrad::detail

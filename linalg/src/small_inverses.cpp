@@ -45,18 +45,18 @@ class FactorisedItems {
   void solve_into(const Array& b, bool transposed, const Array& x) const {
     if (!inverse_) return;
     const Array own = compute::transfer(compute::gather(b, items_), cpu);
-    const Array solved = inverse_->apply(
-        compute::reshape(own, {own.size(0) * own.size(1), own.size(2)}), transposed, {});
+    const Array solved =
+        inverse_(compute::reshape(own, {own.size(0) * own.size(1), own.size(2)}), transposed, {});
     compute::scatter_into(compute::transfer(compute::reshape(solved, own.shape()), x.device()),
                           items_, x);
   }
 
  private:
   Array items_;
-  std::shared_ptr<const Inverse> inverse_;
+  Inverse inverse_;
 };
 
-class SmallInverses final : public Inverse {
+class SmallInverses {
  public:
   SmallInverses(const Array& matrices, DType dtype) : matrices_(matrices), dtype_(dtype) {
     inverses_ = Elimination(matrices, true).inverses;
@@ -64,7 +64,7 @@ class SmallInverses final : public Inverse {
     ill_ = {matrices, is_ill_, dtype};
   }
 
-  Array apply(const Array& stacked, bool transposed, const Array& /*guess*/) const override {
+  Array operator()(const Array& stacked, bool transposed, const Array& /*guess*/) const {
     const Array matrices = transposed ? matrices_.transposed() : matrices_;
     const Array inverses = transposed ? inverses_.transposed() : inverses_;
     const Array b =
@@ -96,8 +96,8 @@ class SmallInverses final : public Inverse {
 
 }  // namespace
 
-std::shared_ptr<const Inverse> small_inverses(const Array& matrices, DType dtype) {
-  return std::make_shared<SmallInverses>(matrices, dtype);
+Inverse small_inverses(const Array& matrices, DType dtype) {
+  return SmallInverses(matrices, dtype);
 }
 
 }  // namespace sievegrad::detail

@@ -3,11 +3,14 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_sparse_algebra.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/shaping.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/entries.h>
 #include <sievegrad/sparse/detail/matmul.h>
 #include <sievegrad/sparse/detail/products.h>
@@ -38,7 +41,7 @@ struct Solve {
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& /*values*/, const Array& b) const {
     if (!has_values(b)) return compute::clone(b);
-    return inverse->apply(b.alias(), transposed, guess);
+    return (*inverse)(b.alias(), transposed, guess);
   }
   static Saved<2> save(const Array& values, const Array& /*b*/, const Array& x) {
     return {values, saved_for(values, x)};
@@ -49,6 +52,21 @@ struct Solve {
     return {-prim::sddmm(transposed ? matrix.transposed() : matrix, db, x), db};
   }
 };
+
+/// By substitution. `matrix` stores nothing outside the triangle.
+Inverse triangular_inverse(const Pattern& matrix, const Array& values, bool upper) {
+  const Int side = matrix.rows();
+  const Array diagonal = compute::gather(
+      values, find_keys(keys(matrix), compute::iota(side, values.device()) * (side + 1)));
+  if (const Int row = first_true(compute::compare(CompareOp::Equal, diagonal, 0)); row >= 0) {
+    fail<linalg::LinAlgError>("the matrix is singular: its diagonal is zero or unstored in row {}.",
+                              row);
+  }
+  return [=](const Array& b, bool transposed, const Array& /*guess*/) {
+    return compute::solve_triangular(transposed ? matrix.transposed() : matrix, values,
+                                     upper != transposed, b);
+  };
+}
 
 /// A strided matrix stores every entry, so that every entry gets its gradient.
 Tensor square_and_sparse(const Tensor& a) {
@@ -71,9 +89,8 @@ struct System {
   /// Null for a matrix without rows or values.
   template <class Make>
   std::shared_ptr<const Inverse> invert(const Make& make) const {
-    return plan.matrix.rows() == 0 || values.device().is_meta()
-               ? nullptr
-               : make(plan.matrix, compute::clone(values));
+    if (plan.matrix.rows() == 0 || values.device().is_meta()) return nullptr;
+    return std::make_shared<Inverse>(make(plan.matrix, compute::clone(values)));
   }
 
   Tensor solve(const std::shared_ptr<const Inverse>& inverse, const Tensor& b, const Tensor& guess,
