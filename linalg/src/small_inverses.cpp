@@ -2,9 +2,7 @@
 // accurate for a well-conditioned matrix, so the others are factorised one by one, on the CPU.
 
 #include <sievegrad/autograd/detail/primitives.h>
-#include <sievegrad/core/detail/fail.h>
 #include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/pattern/detail/searching.h>
 
 #include "elimination.h"
 #include "inverse.h"

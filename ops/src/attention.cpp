@@ -34,8 +34,7 @@ Shape scores_shape(const Tensor& query, const Tensor& key, const Tensor& value) 
       key.size(-2) != value.size(-2)) {
     fail<ShapeError>(
         "takes [..., queries, width], [..., keys, width] and [..., keys, value width], but "
-        "received "
-        "{}, {} and {}.",
+        "received {}, {} and {}.",
         query.shape(), key.shape(), value.shape());
   }
   const Shape batch = broadcast_shapes(

@@ -7,7 +7,6 @@
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/losses.h>
-#include <sievegrad/ops/masked.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/scattering.h>
 #include <sievegrad/ops/shaping.h>

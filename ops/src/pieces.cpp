@@ -32,8 +32,7 @@ Tensor relocated(const Tensor& x, Int dim, Int size,
   Shape shape = x.shape();
   shape[dim] = size;
   checked_numel(shape);
-  Form form = form_of(x).without_blocks().with_shape(shape);
-  return assemble(entries, form);
+  return assemble(entries, form_of(x).without_blocks().with_shape(shape));
 }
 
 Tensor pad_with_value(const Tensor& x, Int dim, Int before, Int after, Scalar value) {

@@ -9,6 +9,7 @@
 #include <sievegrad/sparse/detail/block_products.h>
 
 #include <chrono>
+#include <ranges>
 
 namespace sievegrad {
 namespace {
@@ -88,11 +89,8 @@ void check_start(const TuneOptions& options, const std::array<TuningJob, 3>& job
   }
   for (const auto& [name, value] : options.start) {
     if (!known.contains(name)) {
-      std::vector<std::string> names;
-      names.reserve(known.size());
-      for (const auto& entry : known) names.push_back(entry.first);
       fail<ValueError>("there is no parameter '{}' to start from. These kernels have {}.", name,
-                       fmt::format("{}", fmt::join(names, ", ")));
+                       fmt::format("{}", fmt::join(std::views::keys(known), ", ")));
     }
     if (std::ranges::count(known[name], value) == 0) {
       fail<ValueError>("{} cannot start from {}. Its choices are {}.", name, value,
@@ -129,8 +127,7 @@ TunedKernel tune_job(const TuningJob& job, Device device, const TuneOptions& opt
             const Array result = job.run(tuning);
             const Int wrong =
                 compute::count(compute::compare(CompareOp::NotEqual, result, expected)).value_or(0);
-            // The next candidate may get this memory, and must not find the answer
-            // in it.
+            // The next candidate may get this memory, and must not find the answer in it.
             compute::fill_into(0.5, result);
             return wrong == 0;
           }};

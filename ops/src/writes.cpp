@@ -6,7 +6,6 @@
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/pattern/detail/searching.h>
-#include <sievegrad/sparse/detail/conversions.h>
 
 #include "positions.h"
 #include "promotion.h"

@@ -124,8 +124,8 @@ Pattern largest_in_tiles(const Array& scores) {
   const Array choices = doubly_sparse_tiles(scores.device());
   const Array weights = reshape(choices, joined(1, choices.shape())).transposed();
   constexpr Int tiles_at_once = 1 << 14;
-  constexpr double ceiling =
-      1e300;  // NaN and infinity would spoil the choices that leave them out.
+  // NaN and infinity would spoil the choices that leave them out.
+  constexpr double ceiling = 1e300;
   std::vector<Array> best;
   for (Int first = 0; first < count; first += tiles_at_once) {
     const Array part =
