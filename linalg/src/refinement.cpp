@@ -1,13 +1,13 @@
 // The condition of A is taken as the spectral radius of |A^-1| |A|. No scaling of the rows or the
 // columns changes that, and none gives a lower condition number (Bauer, 1963).
 
-#include "refinement.h"
-
 #include <sievegrad/core/detail/dtype_limits.h>
 #include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/kernels/detail/random_math.h>
 
 #include <bit>
+
+#include "factors.h"
 
 namespace sievegrad::detail {
 namespace {

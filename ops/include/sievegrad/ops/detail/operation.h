@@ -12,9 +12,9 @@
 // Python bindings read.
 
 #include <sievegrad/core/detail/tracing.h>
+#include <sievegrad/core/detail/unknown_sizes.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/detail/fields.h>
-#include <sievegrad/ops/detail/meta_call.h>
 #include <sievegrad/ops/detail/meter.h>
 #include <sievegrad/ops/detail/shape_rules.h>
 
@@ -157,6 +157,24 @@ class AnyOperation {
   bool is_intercepted_here() const;
   std::vector<Tensor> run_with_autocast(std::vector<Value> arguments) const;
   Tensor run_widened(std::vector<Value> arguments) const;
+};
+
+/// Lives while an operation runs on the meta device. The operation's code reads placeholders, and
+/// its shape rule then tells which sizes of the results are unknown.
+class MetaCall {
+ public:
+  explicit MetaCall(std::span<const Input> inputs);
+  MetaCall(const MetaCall&) = delete;
+  MetaCall& operator=(const MetaCall&) = delete;
+  ~MetaCall();
+
+  /// Does nothing inside another operation, since users see only the results of the outermost.
+  void mark_unknown_sizes(const AnyOperation& operation, std::span<const Value> arguments,
+                          std::span<const Tensor> results) const;
+
+ private:
+  bool is_nested_;
+  std::optional<UsingPlaceholders> placeholders_;
 };
 
 /// In the order of their keys.
