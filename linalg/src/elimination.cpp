@@ -12,7 +12,7 @@ namespace {
 
 /// Powers of two near the largest magnitudes along `dim`, so that scaling rounds nothing.
 Array scales_along(const Array& x, Int dim) {
-  const Array largest = nonzero_or_one(compute::reduce(ReduceOp::Max, magnitudes(x), dim));
+  const Array largest = nonzero_or_one(compute::reduce(ReduceOp::Max, absolute(x), dim));
   const Array exponents =
       compute::unary(UnaryOp::Trunc, compute::unary(UnaryOp::Log, largest) / std::log(2.0));
   return prim::binary(BinaryOp::Pow, 2, compute::binary(BinaryOp::Minimum, exponents, 1023));
@@ -40,7 +40,7 @@ Elimination::Elimination(const Array& matrices, bool inverts) {
   for (Int k = 0; k < side; ++k) {
     check_interrupt();
     const Array below = work.sliced(1, k, side - k).sliced(2, 0, 1);
-    const Array best = compute::arg_reduce(ReduceOp::Max, magnitudes(below), 1) + k;
+    const Array best = compute::arg_reduce(ReduceOp::Max, absolute(below), 1) + k;
     const Array is_own = compute::compare(CompareOp::Equal, rows, k);
     const Array order = prim::where(
         is_own, best, prim::where(prim::compare(CompareOp::NotEqual, rows, best), rows, k));
@@ -52,7 +52,7 @@ Elimination::Elimination(const Array& matrices, bool inverts) {
     const Array factor = pivot * row_scales.sliced(1, k, 1) * column_scales.sliced(2, k, 1);
     determinants =
         determinants * prim::where(compute::compare(CompareOp::Equal, best, k), factor, -factor);
-    smallest_pivots = prim::binary(BinaryOp::Minimum, smallest_pivots, magnitudes(pivot));
+    smallest_pivots = prim::binary(BinaryOp::Minimum, smallest_pivots, absolute(pivot));
     work = work.sliced(2, 1, work.size(2) - 1);
     const Array pivot_row = work.sliced(1, k, 1) / nonzero_or_one(pivot);
     work = prim::where(is_own, pivot_row, work - column * pivot_row);

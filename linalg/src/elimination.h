@@ -4,7 +4,7 @@
 
 namespace sievegrad::detail {
 
-inline Array magnitudes(const Array& x) { return compute::unary(UnaryOp::Abs, x); }
+inline Array absolute(const Array& x) { return compute::unary(UnaryOp::Abs, x); }
 
 inline Array nonzero_or_one(const Array& x) {
   return compute::where(compute::compare(CompareOp::Equal, x, 0), 1, x);

@@ -79,7 +79,7 @@ std::array<RowWeights, 2> row_weights(const Pattern& matrix, const Array& sizes,
 /// `weights`, scaled for each column of `b` so that it has a weighted norm of 1.
 Array relative_to(const Array& b, const Array& weights) {
   // Dividing by the largest element first keeps the squares from overflowing or vanishing.
-  const Array largest = prim::reduce(ReduceOp::Max, magnitudes(b * weights), 1);
+  const Array largest = prim::reduce(ReduceOp::Max, absolute(b * weights), 1);
   const Array bounded = weights / nonzero_or_one(largest);
   const Array weighted = b * bounded;
   return bounded / prim::unary(UnaryOp::Sqrt, nonzero_or_one(dots(weighted, weighted)));
@@ -91,12 +91,12 @@ class Iterative {
       : matrix_(matrix),
         side_(side),
         values_(values),
-        sizes_(magnitudes(values)),
+        sizes_(absolute(values)),
         options_(options),
         limit_(options.max_iterations.value_or(std::max<Int>(10 * side, 100))) {
     const Tensor entries = diagonal(wrap(values, matrix)).to_dense();
     diagonal_ = by_items(compute::clone(compute::reshape(values_of(entries), {matrix.rows(), 1})));
-    weights_ = row_weights(matrix, sizes_, magnitudes(diagonal_));
+    weights_ = row_weights(matrix, sizes_, absolute(diagonal_));
   }
 
   Array operator()(const Array& stacked, bool transposed, const Array& guess) const {
@@ -105,7 +105,7 @@ class Iterative {
     // Each column is scaled to a solution of about 1, so that no product overflows or vanishes.
     // One that is not finite is solved as zeros, which its size then turns into NaN.
     const Array given = by_items(stacked);
-    const Array size = prim::reduce(ReduceOp::Max, magnitudes(given * weights.plain), 1);
+    const Array size = prim::reduce(ReduceOp::Max, absolute(given * weights.plain), 1);
     const auto scaled = [&](const Array& x) {
       return compute::contiguous(
           prim::where(compute::compare(CompareOp::Less, size, INFINITY), ratio(x, size), 0));
@@ -159,15 +159,15 @@ class Iterative {
   Array squared_errors(const Run& run, const Array& b, const Array& plain,
                        const Array& balanced) const {
     const auto judged = [&](const Array& strict, const Array& forgiven) {
-      const Array excess = prim::unary(UnaryOp::Relu, magnitudes(run.r) - forgiven);
+      const Array excess = prim::unary(UnaryOp::Relu, absolute(run.r) - forgiven);
       return prim::binary(BinaryOp::Maximum, weighted_squares(run.r, strict),
                           weighted_squares(excess, run.weights));
     };
-    const Array rounding = product_by_items(run.matrix, sizes_, magnitudes(run.x)) * 0x1p-48;
+    const Array rounding = product_by_items(run.matrix, sizes_, absolute(run.x)) * 0x1p-48;
     // On a singular system x grows until rounding explains anything, even all of a row's b.
     const Array far_below_b =
         prim::where(compute::compare(CompareOp::Equal, b, 0), rounding,
-                    prim::binary(BinaryOp::Minimum, rounding, magnitudes(b) * 1e-6));
+                    prim::binary(BinaryOp::Minimum, rounding, absolute(b) * 1e-6));
     return prim::binary(BinaryOp::Minimum, judged(plain, rounding), judged(balanced, far_below_b));
   }
 

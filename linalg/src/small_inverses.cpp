@@ -20,11 +20,11 @@ Array any_in_item(const Array& mask) {
 /// For any positive v, the largest (M v)_i / v_i bounds the spectral radius of M. Here M is
 /// |I - X A| plus the effect of rounding, and v is chosen to undo a poor scaling of the columns.
 Array is_ill_conditioned(const Array& matrices, const Array& inverses) {
-  const Array sizes = magnitudes(matrices);
-  const Array inverse_sizes = magnitudes(inverses);
+  const Array sizes = absolute(matrices);
+  const Array inverse_sizes = absolute(inverses);
   const Array v = compute::gemm(inverse_sizes, compute::reduce(ReduceOp::Sum, sizes, 2));
   const Array identity = identity_matrix(matrices.size(1), matrices.device());
-  const Array errors = compute::gemm(magnitudes(identity - compute::gemm(inverses, matrices)), v) +
+  const Array errors = compute::gemm(absolute(identity - compute::gemm(inverses, matrices)), v) +
                        compute::gemm(inverse_sizes, compute::gemm(sizes, v)) * 0x1p-46;
   // NaN counts as ill-conditioned too.
   const Array is_small = compute::compare(CompareOp::Less, errors / v, 0x1p-23);
@@ -73,11 +73,11 @@ class SmallInverses {
         compute::contiguous(rough + compute::gemm(inverses, b - compute::gemm(matrices, rough)));
     // That falls short where the terms of some rows dwarf those of others. The small shift is for
     // rows whose unknowns should all be zero, and whose terms are nothing but rounding.
-    const Array sizes = magnitudes(x);
-    const Array terms = compute::gemm(magnitudes(matrices),
+    const Array sizes = absolute(x);
+    const Array terms = compute::gemm(absolute(matrices),
                                       sizes + compute::reduce(ReduceOp::Max, sizes, 1) * 0x1p-40);
-    const Array misfits = any_in_item(compute::compare(CompareOp::Less, terms * 1e-13,
-                                                       magnitudes(b - compute::gemm(matrices, x))));
+    const Array misfits = any_in_item(
+        compute::compare(CompareOp::Less, terms * 1e-13, absolute(b - compute::gemm(matrices, x))));
     const Array only_misfit = compute::compare(CompareOp::Less, is_ill_, misfits);
     FactorisedItems(matrices_, only_misfit, dtype_).solve_into(b, transposed, x);
     ill_.solve_into(b, transposed, x);

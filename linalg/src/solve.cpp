@@ -163,7 +163,7 @@ struct SolverState {
     }
     if (known && known->is_of(matrix)) return known->inverse;
     const auto inverse = system.invert([&](const Pattern& pattern, const Array& copy) {
-      if (compute::count(compute::compare(CompareOp::Less, magnitudes(copy), INFINITY)) <
+      if (compute::count(compute::compare(CompareOp::Less, absolute(copy), INFINITY)) <
           copy.numel())
         fail<linalg::LinAlgError>("the matrix holds NaN or infinity.");
       const Int side = system.shape.back();
