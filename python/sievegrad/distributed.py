@@ -4,21 +4,13 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from sievegrad import _core
-from sievegrad._core import Tensor, launched_ranks
-from sievegrad._errors import DistributedError
+from sievegrad import _calls, _core
+from sievegrad._core import Tensor
+from sievegrad._core.distributed import *
+from sievegrad._errors import DistributedError as DistributedError
 from sievegrad.nn import Module
-
-__all__ = [
-    "Communicator",
-    "DataParallel",
-    "DistributedError",
-    "Traffic",
-    "check_same",
-    "launched_ranks",
-    "mpi_world",
-]
 
 
 class Communicator(ABC):
@@ -111,3 +103,8 @@ class DataParallel:
     def traffic(self) -> Traffic:
         """The bytes sent so far."""
         return Traffic(*self._traffic())
+
+
+# Type checkers would be misled by an `__all__` that they cannot read.
+if not TYPE_CHECKING:
+    __all__ = [*_calls.public_names(__name__, _core.distributed), "DistributedError"]

@@ -3,35 +3,12 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, overload
+from typing import TYPE_CHECKING, Literal, NamedTuple, overload
 
-from sievegrad import _core, _types
-from sievegrad._core import (
-    Tensor,
-    pattern_svg,
-    pattern_text,
-    read_idx,
-    read_integers,
-    read_matrix,
-    write_matrix,
-)
-from sievegrad._errors import FileNotFoundError
-
-__all__ = [
-    "FileNotFoundError",
-    "LibsvmData",
-    "Limits",
-    "get_limits",
-    "pattern_svg",
-    "pattern_text",
-    "read_edges",
-    "read_idx",
-    "read_integers",
-    "read_libsvm",
-    "read_matrix",
-    "set_limits",
-    "write_matrix",
-]
+from sievegrad import _calls, _core, _types
+from sievegrad._core import Tensor
+from sievegrad._core.io import *
+from sievegrad._errors import FileNotFoundError as FileNotFoundError
 
 
 @overload
@@ -145,3 +122,8 @@ def set_limits(
     given = max_bytes, max_expansion, max_line_bytes
     pairs = zip(given, _core._get_limits(), strict=True)
     _core._set_limits(*(old if new is None else new for new, old in pairs))
+
+
+# Type checkers would be misled by an `__all__` that they cannot read.
+if not TYPE_CHECKING:
+    __all__ = [*_calls.public_names(__name__, _core.io), "FileNotFoundError"]

@@ -6,36 +6,13 @@ coordinates are those of the index arrays.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from sievegrad import _core, _errors, _types
-from sievegrad._core import (
-    Tensor,
-    layer_densities,
-    prune,
-    random_replacements,
-    random_unstored,
-    rewire,
-    smallest_entries,
-)
+from sievegrad import _calls, _core, _errors, _types
+from sievegrad._core import Tensor
+from sievegrad._core.sparsity import *
 from sievegrad.nn import Module
 from sievegrad.optim import Optimizer
-
-__all__ = [
-    "SET",
-    "GradientRecorder",
-    "GradualPruning",
-    "RigL",
-    "layer_densities",
-    "prune",
-    "random_replacements",
-    "random_unstored",
-    "rewire",
-    "smallest_entries",
-    "sparsify",
-    "top_replacements",
-    "top_unstored_gradients",
-]
 
 
 def sparsify(
@@ -203,3 +180,8 @@ class GradualPruning(_Schedule):
     ) -> None:
         settings = final_sparsity, begin_step, end_step, interval, distribution
         super().__init__("_gradual_pruning", model, optimizer, *settings)
+
+
+# Type checkers would be misled by an `__all__` that they cannot read.
+if not TYPE_CHECKING:
+    __all__ = _calls.public_names(__name__, _core.sparsity)

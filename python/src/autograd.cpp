@@ -90,37 +90,31 @@ void bind_leaves(Binder& b) {
 }  // namespace
 
 void bind_autograd(Binder& b) {
-  b.function(
-      "_jacobian",
-      [](const py::function& function, const Tensors& inputs, bool create_graph) {
+  b.internal(
+      "_jacobian", [](const py::function& function, const Tensors& inputs, bool create_graph) {
         const auto call = [&](const Tensors& in) { return returned_tensors(function(in), "func"); };
         return autograd::jacobian(call, inputs, create_graph);
-      },
-      "");
-  b.function(
-      "_hvp",
-      [](const py::function& function, const Tensors& inputs, const Tensors& vectors,
-         bool create_graph) {
-        const auto call = [&](const Tensors& in) { return returned_tensor(function(in), "func"); };
-        const autograd::HvpResult result = autograd::hvp(call, inputs, vectors, create_graph);
-        return std::pair(result.output, result.products);
-      },
-      "");
+      });
+  b.internal("_hvp", [](const py::function& function, const Tensors& inputs, const Tensors& vectors,
+                        bool create_graph) {
+    const auto call = [&](const Tensors& in) { return returned_tensor(function(in), "func"); };
+    const autograd::HvpResult result = autograd::hvp(call, inputs, vectors, create_graph);
+    return std::pair(result.output, result.products);
+  });
   bind_leaves(b);
   b.function("is_grad_enabled", is_grad_enabled, "Whether this thread records operations.");
-  b.function("_set_grad_enabled", set_grad_enabled, "", "mode"_a);
-  b.function("_register_hook", register_hook, "", "tensor"_a, "hook"_a);
-  b.function("_apply_function", apply_function, "", "name"_a, "inputs"_a, "forward"_a,
-             "backward"_a);
-  b.function(
+  b.internal("_set_grad_enabled", set_grad_enabled, "mode"_a);
+  b.internal("_register_hook", register_hook, "tensor"_a, "hook"_a);
+  b.internal("_apply_function", apply_function, "name"_a, "inputs"_a, "forward"_a, "backward"_a);
+  b.internal(
       "_backward",
       [](const Tensors& outputs, const MaybeTensors& seeds, std::optional<bool> retain,
          bool create) {
         const Unlocked unlocked;
         autograd::backward(outputs, Tensors(seeds.begin(), seeds.end()), {retain, create});
       },
-      "", "outputs"_a, "seeds"_a, "retain_graph"_a, "create_graph"_a);
-  b.function(
+      "outputs"_a, "seeds"_a, "retain_graph"_a, "create_graph"_a);
+  b.internal(
       "_grad",
       [](const Tensors& outputs, const Tensors& inputs, const MaybeTensors& seeds,
          std::optional<bool> retain, bool create, bool allow_unused) {
@@ -128,7 +122,7 @@ void bind_autograd(Binder& b) {
         return autograd::grad(outputs, inputs,
                               {Tensors(seeds.begin(), seeds.end()), retain, create, allow_unused});
       },
-      "", "outputs"_a, "inputs"_a, "seeds"_a, "retain_graph"_a, "create_graph"_a, "allow_unused"_a);
+      "outputs"_a, "inputs"_a, "seeds"_a, "retain_graph"_a, "create_graph"_a, "allow_unused"_a);
 }
 
 }  // namespace sievegrad::python

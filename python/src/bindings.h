@@ -17,13 +17,25 @@ using detail::as_function;
 /// Wraps a built-in function, so that in a class it gets the instance as its first argument.
 py::object as_method(py::handle function);
 
-/// Defines names in the module and on Tensor. Functions whose names start with `_` serve the
-/// package's own Python code.
+/// For a function that always runs without the GIL.
+inline constexpr py::call_guard<Unlocked> releases_gil;
+
+/// Defines names in the module and on Tensor.
 struct Binder {
+  /// A binder whose functions the package shows in its module of that name, and not at its top.
+  Binder in(const char* name) { return {module, tensor, module.def_submodule(name)}; }
+
   template <class Function, class... Extra>
   void function(const char* name, Function body, const char* doc, const Extra&... extra) {
     module.attr(name) =
         explaining(std::move(body), py::name(name), py::scope(module), doc, extra...);
+    publish(name);
+  }
+
+  /// A function for the package's own Python code. Its name starts with `_`.
+  template <class Function, class... Extra>
+  void internal(const char* name, Function body, const Extra&... extra) {
+    module.attr(name) = explaining(std::move(body), py::name(name), py::scope(module), extra...);
   }
 
   template <class Function, class... Extra>
@@ -38,11 +50,14 @@ struct Binder {
                  const Extra&... extra) {
     function(name, unlocking(body), doc, "input"_a, extra...);
     method(name, unlocking(body), doc, extra...);
-    publish(name, detail::in::Top);
   }
 
-  /// Adds a function of the module to the `__all__` of those namespaces; see `detail::in`.
-  void publish(const std::string& name, unsigned namespaces);
+  /// Lists one of the module's names in the `__all__` of `home`.
+  void publish(const char* name) {
+    if (!py::hasattr(home, "__all__")) home.attr("__all__") = py::list();
+    home.attr(name) = module.attr(name);
+    if (!home.attr("__all__").contains(name)) home.attr("__all__").attr("append")(name);
+  }
 
   template <class Result>
   void property(const char* name, Result (*get)(X), const char* doc,
@@ -59,6 +74,7 @@ struct Binder {
 
   py::module_ module;
   py::object tensor;
+  py::module_ home = module;
 };
 
 /// Runs a write to `target`. One that is recorded changes the tensor's place in the graph, which

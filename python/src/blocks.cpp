@@ -21,12 +21,11 @@ auto tune_weight(X weight, Int batch, const std::string& product, double seconds
 }  // namespace
 
 void bind_blocks(Binder& b) {
-  b.function("_tune", tune_weight, "");
+  b.internal("_tune", tune_weight);
   b.function("is_tunable", is_tunable,
              "Whether weight is a matrix that its device multiplies in blocks, as tune needs.",
              "weight"_a);
-  b.function(
-      "_tuning_table_path", [] { return py::bytes(tuning_table_path()); }, "");
+  b.internal("_tuning_table_path", [] { return py::bytes(tuning_table_path()); });
 }
 
 }  // namespace sievegrad::python

@@ -66,7 +66,7 @@ void check_numbers(const std::string& caller, const Operand& x, DType dtype) {
 }  // namespace
 
 void bind_creation(Binder& b) {
-  b.function("_check_fits", check_numbers, "", "caller"_a, "numbers"_a, "dtype"_a);
+  b.internal("_check_fits", check_numbers, "caller"_a, "numbers"_a, "dtype"_a);
   b.function(
       "empty", empty_in,
       "An uninitialised tensor of any type. On the meta device, `nnz` is its count of stored "

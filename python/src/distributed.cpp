@@ -41,17 +41,16 @@ class PythonCommunicator final : public distributed::Communicator {
 /// Its rank, its size, and the three collectives.
 py::object mpi_members() {
   const std::shared_ptr<distributed::Communicator> world = distributed::mpi_world();
-  const py::call_guard<Unlocked> unlocked;
   const auto start_sum = [=](X own) {
-    return py::cpp_function([wait = world->start_sum(own)] { return wait(); }, unlocked);
+    return py::cpp_function([wait = world->start_sum(own)] { return wait(); }, releases_gil);
   };
   const auto gather = [=](X bytes, const std::vector<Int>& counts) {
     return world->gather(bytes, counts);
   };
   return py::make_tuple(
       world->rank(), world->size(), py::cpp_function(start_sum),
-      py::cpp_function([=](X bytes) { return world->broadcast(bytes); }, unlocked),
-      py::cpp_function(gather, unlocked));
+      py::cpp_function([=](X bytes) { return world->broadcast(bytes); }, releases_gil),
+      py::cpp_function(gather, releases_gil));
 }
 
 /// Its `backward` and `traffic`.
@@ -82,26 +81,24 @@ std::shared_ptr<distributed::Communicator> communicator_from(const py::object& o
 }
 
 void bind_distributed(Binder& b) {
-  b.function("launched_ranks", distributed::launched_ranks,
-             "The count of processes that an MPI launcher says it has started, or 1. It does not "
-             "start MPI.");
-  b.function("_mpi_members", mpi_members, "");
-  b.function("_data_parallel", data_parallel, "");
-  b.function(
-      "_call_per_rank",
-      [](const py::object& function, const py::tuple& arguments, const py::dict& keywords) {
-        const PerRankRandomGuard per_rank;
-        return py::object(function(*arguments, **keywords));
-      },
-      "");
-  b.function(
-      "_check_same",
-      [](const py::object& given, const std::string& what, const std::string& value) {
-        const auto communicator = communicator_from(given);
-        if (!communicator) throw py::type_error("check_same: the communicator is None.");
-        distributed::check_same(*communicator, what, value);
-      },
-      "");
+  b.in("distributed")
+      .function(
+          "launched_ranks", distributed::launched_ranks,
+          "The count of processes that an MPI launcher says it has started, or 1. It does not "
+          "start MPI.");
+  b.internal("_mpi_members", mpi_members);
+  b.internal("_data_parallel", data_parallel);
+  b.internal("_call_per_rank",
+             [](const py::object& function, const py::tuple& arguments, const py::dict& keywords) {
+               const PerRankRandomGuard per_rank;
+               return py::object(function(*arguments, **keywords));
+             });
+  b.internal("_check_same",
+             [](const py::object& given, const std::string& what, const std::string& value) {
+               const auto communicator = communicator_from(given);
+               if (!communicator) throw py::type_error("check_same: the communicator is None.");
+               distributed::check_same(*communicator, what, value);
+             });
 }
 
 }  // namespace sievegrad::python

@@ -162,14 +162,11 @@ Tensor import_capsule(const py::object& capsule) {
 }  // namespace
 
 void bind_dlpack(Binder& b) {
-  b.function("_import_dlpack", import_capsule, "");
-  b.function(
-      "_export_dlpack",
-      [](X x, bool versioned, bool copied, bool read_only) -> py::object {
-        const std::uint64_t flags = (copied ? copied_flag : 0) | (read_only ? read_only_flag : 0);
-        return versioned ? export_as<Versioned>(x, flags) : export_as<Unversioned>(x, flags);
-      },
-      "");
+  b.internal("_import_dlpack", import_capsule);
+  b.internal("_export_dlpack", [](X x, bool versioned, bool copied, bool read_only) -> py::object {
+    const std::uint64_t flags = (copied ? copied_flag : 0) | (read_only ? read_only_flag : 0);
+    return versioned ? export_as<Versioned>(x, flags) : export_as<Unversioned>(x, flags);
+  });
 }
 
 }  // namespace sievegrad::python

@@ -58,12 +58,16 @@ std::optional<io::Format> format_choice(MaybeText name) {
                             {detail::format_names.begin(), detail::format_names.end()});
 }
 
-void bind_matrix_files(Binder& b) {
+void bind_matrix_files(Binder b) {
+  b.function("pattern_svg", unlocking(io::pattern_svg),
+             "An SVG image of the stored, present or nonzero entries.", "x"_a);
+  b.function("pattern_text", unlocking(io::pattern_text), "The same picture for a terminal.",
+             "x"_a);
   b.function("read_idx", io::read_idx, "An IDX file, the format of MNIST, gzipped or not.",
-             "path"_a, py::call_guard<Unlocked>());
+             "path"_a, releases_gil);
   b.function("read_integers", io::read_integers,
              "An int64 vector from a text file with one whole number a line.", "path"_a,
-             py::call_guard<Unlocked>());
+             releases_gil);
   b.function(
       "read_matrix",
       [](const Path& path, std::optional<Layout> layout, MaybeDType dtype, MaybeShape blocksize,
@@ -92,7 +96,7 @@ void bind_matrix_files(Binder& b) {
       "same bits. With a `symmetry` it writes one triangle, and with `pattern` no values.",
       "path"_a, "x"_a, py::kw_only(), "format"_a = py::none(), "symmetry"_a = "general",
       "pattern"_a = false);
-  b.function(
+  b.internal(
       "_read_edges",
       [](const Path& path, MaybeInt nodes, Layout layout, MaybeDType dtype, bool weighted,
          MaybeText weight, MaybeText source, MaybeText target,
@@ -105,9 +109,9 @@ void bind_matrix_files(Binder& b) {
                                             : io::NamedEdges{io::read_edges(path, options), {}};
         return std::tuple(edges.matrix, std::move(edges.names));
       },
-      "", "path"_a, "nodes"_a, "layout"_a, "dtype"_a, "weighted"_a, "weight"_a, "source"_a,
-      "target"_a, "columns"_a, "header"_a, "return_names"_a);
-  b.function(
+      "path"_a, "nodes"_a, "layout"_a, "dtype"_a, "weighted"_a, "weight"_a, "source"_a, "target"_a,
+      "columns"_a, "header"_a, "return_names"_a);
+  b.internal(
       "_read_libsvm",
       [](const Path& path, std::optional<bool> zero_based, MaybeInt columns, DType dtype,
          bool multilabel) {
@@ -115,47 +119,31 @@ void bind_matrix_files(Binder& b) {
         const io::LibsvmData data = io::read_libsvm(path, {zero_based, columns, dtype, multilabel});
         return std::tuple(data.features, data.labels, data.query_ids);
       },
-      "", "path"_a, "zero_based"_a, "columns"_a, "dtype"_a, "multilabel"_a);
+      "path"_a, "zero_based"_a, "columns"_a, "dtype"_a, "multilabel"_a);
 }
 
 }  // namespace
 
 void bind_files(Binder& b) {
-  bind_matrix_files(b);
-  b.function(
-      "_save",
-      [](const py::object& source, const Path& path) {
-        const Value value = value_from(source);
-        const Unlocked unlocked;
-        save(value, path);
-      },
-      "");
-  b.function(
-      "_load",
-      [](const Path& path, Device device) {
-        return object_from([&] {
-          const Unlocked unlocked;
-          return sievegrad::load(path, {device});
-        }());
-      },
-      "");
-  b.function(
-      "_get_limits",
-      [] {
-        const io::Limits limits = io::get_limits();
-        return std::tuple(limits.max_bytes, limits.max_expansion, limits.max_line_bytes);
-      },
-      "");
-  b.function(
-      "_set_limits",
-      [](Int bytes, Int expansion, Int line) {
-        io::set_limits({bytes, expansion, line});
-      },
-      "");
-  b.function("pattern_svg", unlocking(io::pattern_svg),
-             "An SVG image of the stored, present or nonzero entries.", "x"_a);
-  b.function("pattern_text", unlocking(io::pattern_text), "The same picture for a terminal.",
-             "x"_a);
+  bind_matrix_files(b.in("io"));
+  b.internal("_save", [](const py::object& source, const Path& path) {
+    const Value value = value_from(source);
+    const Unlocked unlocked;
+    save(value, path);
+  });
+  b.internal("_load", [](const Path& path, Device device) {
+    return object_from([&] {
+      const Unlocked unlocked;
+      return sievegrad::load(path, {device});
+    }());
+  });
+  b.internal("_get_limits", [] {
+    const io::Limits limits = io::get_limits();
+    return std::tuple(limits.max_bytes, limits.max_expansion, limits.max_line_bytes);
+  });
+  b.internal("_set_limits", [](Int bytes, Int expansion, Int line) {
+    io::set_limits({bytes, expansion, line});
+  });
 }
 
 }  // namespace sievegrad::python

@@ -126,11 +126,11 @@ int run_command(const std::vector<std::string>& arguments, const py::function& l
 }  // namespace
 
 void bind_gradcheck(Binder& b) {
-  b.function("_gradcheck", check, "");
-  b.function("_strided_form", strided_form, "");
-  b.function("_builtin_case_names", builtin_case_names, "");
-  b.function("_builtin_case", builtin_case, "");
-  b.function("_run_command", run_command, "");
+  b.internal("_gradcheck", check);
+  b.internal("_strided_form", strided_form);
+  b.internal("_builtin_case_names", builtin_case_names);
+  b.internal("_builtin_case", builtin_case);
+  b.internal("_run_command", run_command);
 }
 
 }  // namespace sievegrad::python

@@ -13,38 +13,30 @@ using MaybeNumber = std::optional<double>;
 /// Binds `make(settings..., options)` as `name(settings..., bias, sparsity, dtype, device)`.
 template <class... Settings>
 void weight_maker(Binder& b, const char* name, auto make) {
-  b.function(
-      name,
-      [make](Settings... settings, bool bias, MaybeNumber sparsity, MaybeDType dtype,
-             MaybeDevice device) {
-        const Unlocked unlocked;
-        return make(settings..., {bias, sparsity, dtype, device});
-      },
-      "");
+  b.internal(name, [make](Settings... settings, bool bias, MaybeNumber sparsity, MaybeDType dtype,
+                          MaybeDevice device) {
+    const Unlocked unlocked;
+    return make(settings..., {bias, sparsity, dtype, device});
+  });
 }
 
 /// Binds `make(settings..., options)` as `name(settings..., dtype, device)`.
 template <class... Settings>
 void tensor_maker(Binder& b, const char* name, auto make) {
-  b.function(
-      name,
-      [make](Settings... settings, MaybeDType dtype, MaybeDevice device) {
-        const Unlocked unlocked;
-        return make(settings..., {dtype, device});
-      },
-      "");
+  b.internal(name, [make](Settings... settings, MaybeDType dtype, MaybeDevice device) {
+    const Unlocked unlocked;
+    return make(settings..., {dtype, device});
+  });
 }
 
 void bind_parameters(Binder& b) {
   using namespace detail;
-  b.function(
-      "_linear_parameters",
-      [](Int in, Int out, bool bias, MaybeNumber sparsity, MaybeDType dtype, MaybeDevice device,
-         std::optional<Layout> layout, MaybeShape blocksize) {
-        const Unlocked unlocked;
-        return linear_parameters(in, out, {bias, sparsity, dtype, device, layout, blocksize});
-      },
-      "");
+  b.internal("_linear_parameters", [](Int in, Int out, bool bias, MaybeNumber sparsity,
+                                      MaybeDType dtype, MaybeDevice device,
+                                      std::optional<Layout> layout, MaybeShape blocksize) {
+    const Unlocked unlocked;
+    return linear_parameters(in, out, {bias, sparsity, dtype, device, layout, blocksize});
+  });
   weight_maker<Int, Int, Int, const Shape&, Int>(b, "_convolution_parameters",
                                                  convolution_parameters);
   weight_maker<Int, Int, Int>(b, "_cell_parameters", cell_parameters);
@@ -52,23 +44,21 @@ void bind_parameters(Binder& b) {
   tensor_maker<Int, Int, MaybeInt>(b, "_embedding_parameters", embedding_parameters);
   tensor_maker<const Shape&, bool, bool>(b, "_norm_parameters", norm_parameters);
   tensor_maker<Int, bool>(b, "_running_statistics", running_statistics);
-  b.function("_reset_affine",
-             unlocking(+[](X weight, MaybeTensor bias) { reset_affine(weight, bias); }), "");
-  b.function("_reset_cell", unlocking(reset_cell), "");
-  b.function("_reset_attention",
-             unlocking(+[](X weight, MaybeTensor bias) { reset_attention(weight, bias); }), "");
-  b.function("_reset_norm", unlocking(reset_norm), "");
-  b.function("_check_linear", unlocking(+[](X weight, MaybeTensor bias, bool must_be_sparse) {
+  b.internal("_reset_affine",
+             unlocking(+[](X weight, MaybeTensor bias) { reset_affine(weight, bias); }));
+  b.internal("_reset_cell", unlocking(reset_cell));
+  b.internal("_reset_attention",
+             unlocking(+[](X weight, MaybeTensor bias) { reset_attention(weight, bias); }));
+  b.internal("_reset_norm", unlocking(reset_norm));
+  b.internal("_check_linear", unlocking(+[](X weight, MaybeTensor bias, bool must_be_sparse) {
                check_linear(weight, bias, must_be_sparse);
-             }),
-             "");
-  b.function("_check_dropout", check_dropout, "");
-  b.function("_check_loadable", unlocking(+[](const std::string& name, X given, X own) {
+             }));
+  b.internal("_check_dropout", check_dropout);
+  b.internal("_check_loadable", unlocking(+[](const std::string& name, X given, X own) {
                const ErrorScope scope("load_state_dict");
                check_loadable(name, given, own);
-             }),
-             "");
-  b.function("_hold_the_same", unlocking(hold_the_same), "");
+             }));
+  b.internal("_hold_the_same", unlocking(hold_the_same));
 }
 
 /// A call of a Python submodule, which the caller keeps alive.
@@ -82,28 +72,24 @@ auto submodule_call(py::handle callable) {
 }
 
 void bind_forwards(Binder& b) {
-  b.function("_batch_norm_layer",
+  b.internal("_batch_norm_layer",
              unlocking(+[](X input, Int sides, MaybeTensor weight, MaybeTensor bias,
                            MaybeTensor mean, MaybeTensor variance, MaybeTensor batches, double eps,
                            MaybeNumber momentum, bool tracks, bool training) {
                return detail::batch_norm_layer(
                    input, sides, {weight, bias, mean, variance, batches},
                    {.eps = eps, .momentum = momentum, .track_running_stats = tracks}, training);
-             }),
-             "");
-  b.function(
-      "_encoder_layer",
-      [](const py::object& input, py::handle self_attn, py::handle linear1, py::handle activation,
-         py::handle linear2, py::handle norm1, py::handle norm2, py::handle dropout,
-         bool norm_first) {
-        return detail::encoder_layer<py::object>(
-            input,
-            {submodule_call(self_attn), submodule_call(linear1), submodule_call(activation),
-             submodule_call(linear2), submodule_call(norm1), submodule_call(norm2),
-             submodule_call(dropout)},
-            norm_first);
-      },
-      "");
+             }));
+  b.internal("_encoder_layer", [](const py::object& input, py::handle self_attn, py::handle linear1,
+                                  py::handle activation, py::handle linear2, py::handle norm1,
+                                  py::handle norm2, py::handle dropout, bool norm_first) {
+    return detail::encoder_layer<py::object>(
+        input,
+        {submodule_call(self_attn), submodule_call(linear1), submodule_call(activation),
+         submodule_call(linear2), submodule_call(norm1), submodule_call(norm2),
+         submodule_call(dropout)},
+        norm_first);
+  });
 }
 
 }  // namespace

@@ -55,6 +55,6 @@ py::cpp_function solver(X a, const std::string& method, double tolerance,
 
 }  // namespace
 
-void bind_linalg(Binder& b) { b.function("_solver", solver, ""); }
+void bind_linalg(Binder& b) { b.internal("_solver", solver); }
 
 }  // namespace sievegrad::python

@@ -44,6 +44,7 @@ PYBIND11_MODULE(_core, module) {
   watch_for_fork_and_exit();
   Binder binder{module, make_tensor_type()};
   module.attr("Tensor") = binder.tensor;
+  binder.publish("Tensor");
   module.attr("__version__") = SIEVEGRAD_VERSION;
   for (const auto bind :
        {bind_tensor,   bind_creation,  bind_elementwise, bind_reduction, bind_shaping,
@@ -54,10 +55,4 @@ PYBIND11_MODULE(_core, module) {
     bind(binder);
   }
   bind_operations(binder);
-  for (const char* name :
-       {"Tensor", "empty_cache", "get_num_threads", "get_rng_state", "is_autocast_enabled",
-        "is_grad_enabled", "is_tunable", "manual_seed", "memory_stats", "promote_types",
-        "reset_peak_memory_stats", "set_num_threads", "set_rng_state", "simd_target"}) {
-    binder.publish(name, sievegrad::detail::in::Top);
-  }
 }

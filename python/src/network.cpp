@@ -51,7 +51,7 @@ void kaiming(Binder& b, const char* name, const char* formula) {
       formula, "a"_a = 0, "mode"_a = "fan_in", "nonlinearity"_a = "leaky_relu");
 }
 
-void bind_init(Binder& b) {
+void bind_init(Binder b) {
   using namespace nn::init;
   initialiser(b, "constant_", constant_, "Sets every stored entry to val.", "val"_a);
   initialiser(b, "zeros_", zeros_, "Sets every stored entry to 0.");
@@ -75,10 +75,8 @@ void bind_init(Binder& b) {
       "param"_a = py::none());
 }
 
-}  // namespace
-
-void bind_network(Binder& b) {
-  bind_init(b);
+/// The operations whose arguments PyTorch orders or spells otherwise than C++ does.
+void bind_functional(Binder b) {
   convolution<conv1d>(b, "conv1d");
   convolution<conv2d>(b, "conv2d");
   b.function("one_hot", unlocking(+[](X x, Count classes) {
@@ -92,12 +90,6 @@ void bind_network(Binder& b) {
       "weight[input]. With sparse, a leaf's gradient is COO with just the rows that were looked "
       "up. Row padding_idx gets none.",
       "input"_a, "weight"_a, "padding_idx"_a = py::none(), py::kw_only(), "sparse"_a = false);
-  b.function("_clip_norm",
-             unlocking(+[](const Tensors& parameters, double limit, double order, bool strict) {
-               return nn::utils::clip_grad_norm_(parameters, limit, {order, strict});
-             }),
-             "");
-  b.function("_clip_value", unlocking(nn::utils::clip_grad_value_), "");
   b.function("cross_entropy",
              unlocking(+[](X input, X target, MaybeTensor weight, Int ignored, Text reduction,
                            double smoothing) {
@@ -114,6 +106,18 @@ void bind_network(Binder& b) {
              "-input[target], for logarithms of probabilities.", "input"_a, "target"_a,
              "weight"_a = py::none(), py::kw_only(), "ignore_index"_a = -100,
              "reduction"_a = "mean");
+}
+
+}  // namespace
+
+void bind_network(Binder& b) {
+  bind_init(b.in("init"));
+  bind_functional(b.in("functional"));
+  b.internal("_clip_norm",
+             unlocking(+[](const Tensors& parameters, double limit, double order, bool strict) {
+               return nn::utils::clip_grad_norm_(parameters, limit, {order, strict});
+             }));
+  b.internal("_clip_value", unlocking(nn::utils::clip_grad_value_));
 }
 
 }  // namespace sievegrad::python

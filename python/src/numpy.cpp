@@ -42,8 +42,8 @@ py::array share_tensor(X x, const py::dtype& dtype) {
 }  // namespace
 
 void bind_numpy(Binder& b) {
-  b.function("_share_array", share_array, "");
-  b.function("_share_tensor", share_tensor, "");
+  b.internal("_share_array", share_array);
+  b.internal("_share_tensor", share_tensor);
 }
 
 }  // namespace sievegrad::python

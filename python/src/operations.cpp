@@ -321,20 +321,6 @@ class BoundOperation {
 
 }  // namespace
 
-void Binder::publish(const std::string& name, unsigned namespaces) {
-  namespace in = detail::in;
-  for (const auto& [bit, submodule] :
-       {std::pair(in::Top, ""), std::pair(in::Functional, "functional"),
-        std::pair(in::Sparse, "sparse"), std::pair(in::Linalg, "linalg"),
-        std::pair(in::Masked, "masked"), std::pair(in::Attention, "attention")}) {
-    if ((namespaces & bit) == 0) continue;
-    py::module_ home = bit == in::Top ? module : module.def_submodule(submodule);
-    if (!py::hasattr(home, "__all__")) home.attr("__all__") = py::list();
-    home.attr(name.c_str()) = module.attr(name.c_str());
-    if (!home.attr("__all__").contains(name)) home.attr("__all__").attr("append")(name);
-  }
-}
-
 void bind_operations(Binder& b) {
   namespace in = detail::in;
   using Role = BoundOperation::Role;
@@ -355,7 +341,13 @@ void bind_operations(Binder& b) {
           name, [](char c) { return c == '.' || c == '/'; }, '_');
     }
     if ((namespaces & ~(in::Method | in::InPlaceMethod)) != 0) add(b.module, name, Role::Function);
-    b.publish(name, namespaces);
+    if ((namespaces & in::Top) != 0) b.publish(name.c_str());
+    for (const auto& [bit, submodule] :
+         {std::pair(in::Functional, "functional"), std::pair(in::Sparse, "sparse"),
+          std::pair(in::Linalg, "linalg"), std::pair(in::Masked, "masked"),
+          std::pair(in::Attention, "attention")}) {
+      if ((namespaces & bit) != 0) b.in(submodule).publish(name.c_str());
+    }
   }
 }
 

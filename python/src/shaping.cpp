@@ -44,10 +44,10 @@ void bind_shaping(Binder& b) {
   b.property("T", as_function<&Tensor::t>, "The transpose of a matrix.");
   b.property(
       "mT", +[](X x) { return transpose(x, -2, -1); }, "The last two dimensions swapped.");
-  b.function("_new_original", new_original, "");
-  b.function("_mark_as_copy", mark_as_copy_of, "");
-  b.function("_stands_for_view", stands_for_view, "");
-  b.function("_forget_originals", forget_originals, "");
+  b.internal("_new_original", new_original);
+  b.internal("_mark_as_copy", mark_as_copy_of);
+  b.internal("_stands_for_view", stands_for_view);
+  b.internal("_forget_originals", forget_originals);
 }
 
 }  // namespace sievegrad::python

@@ -73,23 +73,20 @@ void bind_products(Binder& b) {
       "mm", +[](X x, X other) { return sparse::mm(x, other); }, "matmul of two matrices.",
       "mat2"_a);
   b.method("__matmul__", unlocking(matmul), "", py::is_operator(), "other"_a);
-  b.function("_linear_gradients", unlocking(linear_gradients), "", "input"_a, "weight"_a,
+  b.internal("_linear_gradients", unlocking(linear_gradients), "input"_a, "weight"_a,
              "output_grad"_a);
 }
 
 void bind_builders(Binder& b) {
-  b.function(
-      "_assembler",
-      [](X indices, const Shape& size, Layout layout, MaybeShape blocksize) {
-        return py::cpp_function(
-            [build = sparse::Assembler(indices, size, {layout, blocksize})](X values) {
-              const Unlocked unlocked(is_long(values));
-              return build(values);
-            });
-      },
-      "");
-  b.function("_invariant_checks_enabled", sparse::invariant_checks_enabled, "");
-  b.function("_set_invariant_checks", sparse::set_invariant_checks, "");
+  b.internal("_assembler", [](X indices, const Shape& size, Layout layout, MaybeShape blocksize) {
+    return py::cpp_function(
+        [build = sparse::Assembler(indices, size, {layout, blocksize})](X values) {
+          const Unlocked unlocked(is_long(values));
+          return build(values);
+        });
+  });
+  b.internal("_invariant_checks_enabled", sparse::invariant_checks_enabled);
+  b.internal("_set_invariant_checks", sparse::set_invariant_checks);
 }
 
 }  // namespace

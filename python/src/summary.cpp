@@ -28,6 +28,6 @@ py::object summarise_module(const std::vector<std::string>& layers,
 
 }  // namespace
 
-void bind_summary(Binder& b) { b.function("_summarise", summarise_module, ""); }
+void bind_summary(Binder& b) { b.internal("_summarise", summarise_module); }
 
 }  // namespace sievegrad::python

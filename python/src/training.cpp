@@ -196,25 +196,20 @@ std::vector<double> next_rates(const std::string& name, const py::dict& settings
 }
 
 void bind_optimizers(Binder& b) {
-  b.function("_step_group", step_by_rule, "");
-  b.function(
-      "_check_group_settings",
-      [](const std::string& rule, const py::tuple& options, const py::dict& settings) {
-        group_and_rule(rule, options, settings);
-      },
-      "");
-  b.function("_check_new_parameters", detail::check_new_parameters, "");
-  b.function("_check_loaded_groups", detail::check_loaded_groups, "");
-  b.function("_check_loaded_state", check_loaded_entries, "");
-  b.function(
-      "_carry_state",
-      [](X param, const py::dict& entries) {
-        optim::State state = read_state(entries, param);
-        optim::carry_state(state, param);
-        write_state(state, entries);
-      },
-      "");
-  b.function("_next_rates", next_rates, "");
+  b.internal("_step_group", step_by_rule);
+  b.internal("_check_group_settings",
+             [](const std::string& rule, const py::tuple& options, const py::dict& settings) {
+               group_and_rule(rule, options, settings);
+             });
+  b.internal("_check_new_parameters", detail::check_new_parameters);
+  b.internal("_check_loaded_groups", detail::check_loaded_groups);
+  b.internal("_check_loaded_state", check_loaded_entries);
+  b.internal("_carry_state", [](X param, const py::dict& entries) {
+    optim::State state = read_state(entries, param);
+    optim::carry_state(state, param);
+    write_state(state, entries);
+  });
+  b.internal("_next_rates", next_rates);
 }
 
 /// Each of an optimizer's groups: its parameters, and whether its rate is other than 0.
@@ -278,7 +273,7 @@ std::vector<Int> sparsify_modules(const GivenModules& given,
   return positions;
 }
 
-void bind_sparsity(Binder& b) {
+void bind_sparsity(Binder b) {
   using namespace sparsity;
   b.function("prune",
              unlocking(+[](X x, double sparsity, std::optional<Layout> layout, MaybeShape blocksize,
@@ -297,7 +292,7 @@ void bind_sparsity(Binder& b) {
              "Each weight's stored share under 'uniform', 'erk' (Erdos-Renyi-kernel) or 'global' "
              "magnitude.",
              "weights"_a, "sparsity"_a, "distribution"_a = "uniform");
-  b.function("_sparsify", sparsify_modules, "");
+  b.internal("_sparsify", sparsify_modules);
   b.function("smallest_entries", unlocking(smallest_entries),
              "The positions in values() of the count entries, or blocks, of smallest magnitude.",
              "weight"_a, "count"_a);
@@ -317,31 +312,26 @@ void bind_sparsity(Binder& b) {
       "Removes the entries, or blocks, at the positions drop from a sparse leaf, and adds zeros, "
       "or grown_values, at the [ndim, count] coordinates grow. The gradient is cleared.",
       "weight"_a, "drop"_a = py::none(), "grow"_a = py::none(), "grown_values"_a = py::none());
-  b.function(
-      "_record_gradients",
-      [](X weight) {
-        const GradientRecorder recorder(weight);
-        const auto top = [recorder](Int count, MaybeInt candidates) {
-          const Unlocked unlocked;
-          return top_unstored_gradients(recorder, count, {candidates});
-        };
-        const auto replacements = [recorder](X drop, MaybeInt candidates) {
-          const Unlocked unlocked;
-          return top_replacements(recorder, drop, {candidates});
-        };
-        return std::array<py::cpp_function, 2>{top, replacements};
-      },
-      "");
-  b.function("_set", schedule<SET, SETOptions, Int, double, MaybeInt>, "");
-  b.function("_rigl", schedule<RigL, RigLOptions, Int, double, MaybeInt, MaybeInt>, "");
-  b.function(
-      "_gradual_pruning",
-      [](const nn::NamedTensors& parameters, const GivenGroups& groups, double sparsity, Int begin,
-         Int end, Int interval, const std::string& distribution) {
-        return schedule<GradualPruning, GradualPruningOptions>(
-            parameters, groups, sparsity, begin, end, interval, distribution_named(distribution));
-      },
-      "");
+  b.internal("_record_gradients", [](X weight) {
+    const GradientRecorder recorder(weight);
+    const auto top = [recorder](Int count, MaybeInt candidates) {
+      const Unlocked unlocked;
+      return top_unstored_gradients(recorder, count, {candidates});
+    };
+    const auto replacements = [recorder](X drop, MaybeInt candidates) {
+      const Unlocked unlocked;
+      return top_replacements(recorder, drop, {candidates});
+    };
+    return std::array<py::cpp_function, 2>{top, replacements};
+  });
+  b.internal("_set", schedule<SET, SETOptions, Int, double, MaybeInt>);
+  b.internal("_rigl", schedule<RigL, RigLOptions, Int, double, MaybeInt, MaybeInt>);
+  b.internal("_gradual_pruning", [](const nn::NamedTensors& parameters, const GivenGroups& groups,
+                                    double sparsity, Int begin, Int end, Int interval,
+                                    const std::string& distribution) {
+    return schedule<GradualPruning, GradualPruningOptions>(
+        parameters, groups, sparsity, begin, end, interval, distribution_named(distribution));
+  });
 }
 
 /// One pass over the tensors, as a function that gives the next batch, and None after the last.
@@ -363,8 +353,8 @@ py::cpp_function batches(const Tensors& tensors, Int batch_size, bool shuffle, b
 
 void bind_training(Binder& b) {
   bind_optimizers(b);
-  bind_sparsity(b);
-  b.function("_batches", batches, "");
+  bind_sparsity(b.in("sparsity"));
+  b.internal("_batches", batches);
 }
 
 }  // namespace sievegrad::python

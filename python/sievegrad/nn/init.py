@@ -4,28 +4,5 @@ In a sparse weight, an entry's fan-in is the count stored in its row, and its fa
 stored in its column.
 """
 
-from sievegrad._core import (
-    calculate_gain,
-    constant_,
-    kaiming_normal_,
-    kaiming_uniform_,
-    normal_,
-    ones_,
-    uniform_,
-    xavier_normal_,
-    xavier_uniform_,
-    zeros_,
-)
-
-__all__ = [
-    "calculate_gain",
-    "constant_",
-    "kaiming_normal_",
-    "kaiming_uniform_",
-    "normal_",
-    "ones_",
-    "uniform_",
-    "xavier_normal_",
-    "xavier_uniform_",
-    "zeros_",
-]
+from sievegrad._core.init import *
+from sievegrad._core.init import __all__ as __all__
