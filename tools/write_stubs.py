@@ -18,6 +18,7 @@ HEADER = '''"""The compiled module. Written by tools/write_stubs.py: run `make p
 import builtins
 import collections.abc
 import os
+import pathlib
 import typing
 
 import numpy
@@ -94,13 +95,19 @@ def stub() -> str:
     return "\n".join([HEADER, listed, f"class Tensor:\n{body}", *functions, ""])
 
 
-def namespace_stub(names: list[str]) -> str:
-    imports = "".join(f"from sievegrad._core import {name}\n" for name in names)
-    return f"{HEADER.partition('# mypy')[0]}\n{imports}\n__all__ = {names}\n"
+def namespace_stub(namespace: Any) -> str:
+    """Most of a namespace's functions are defined in the compiled module itself."""
+    names = sorted(namespace.__all__)
+    members = {name: getattr(namespace, name) for name in names}
+    own = [name for name in names if members[name] is not getattr(_core, name, None)]
+    lines = ["from sievegrad import _types"] if own else []
+    lines += [f"from sievegrad._core import {name}" for name in names if name not in own]
+    lines += [compiled(name, members[name], in_class=False) for name in own]
+    return "\n".join([HEADER.partition("# mypy")[0], *lines, "", f"__all__ = {names}", ""])
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     (folder / "__init__.pyi").write_text(stub())
     for name, namespace in inspect.getmembers(_core, inspect.ismodule):
-        (folder / f"{name}.pyi").write_text(namespace_stub(sorted(namespace.__all__)))
+        (folder / f"{name}.pyi").write_text(namespace_stub(namespace))

@@ -74,7 +74,6 @@ from sievegrad._summary import Summary as Summary
 from sievegrad._summary import summary as summary
 from sievegrad._tuning import TunedKernel as TunedKernel
 from sievegrad._tuning import tune as tune
-from sievegrad._tuning import tuning_table_path as tuning_table_path
 from sievegrad._types import device as device
 from sievegrad._types import dtype as dtype
 from sievegrad._types import layout as layout

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sievegrad import _core, _exchange
+from sievegrad import _core, _exchange, cuda
 from sievegrad._core import Tensor
 from sievegrad._numpy import from_numpy, is_torch_tensor
 
@@ -13,7 +13,7 @@ _LEGACY_STREAM, _NO_SYNCHRONISATION = 1, -1
 
 
 def _stream_of(device: str) -> int:
-    return _core._cuda_stream(device) or _LEGACY_STREAM
+    return cuda.current_stream(device) or _LEGACY_STREAM
 
 
 def from_dlpack(ext_tensor: Any) -> Tensor:
@@ -63,6 +63,6 @@ def dlpack(
         shown = self.clone()
     waits = shown.is_cuda and stream != _NO_SYNCHRONISATION
     if waits and (stream or _LEGACY_STREAM) != _stream_of(str(shown.device)):
-        _core._cuda_synchronize(shown.device)
+        cuda.synchronize(shown.device)
     versioned = max_version is not None and max_version[0] >= 1
     return _core._export_dlpack(shown, versioned, shown is not self, _core._stands_for_view(shown))

@@ -1,9 +1,7 @@
 """The tuner, for shapes, weights and models."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
@@ -96,8 +94,3 @@ def tune(
         for w in weights
         for found in _core._tune(w, batch, product, seconds, dict(start or {}), store)
     ]
-
-
-def tuning_table_path() -> Path:
-    """The file in which `tune` stores its results. It need not exist."""
-    return Path(os.fsdecode(_core._tuning_table_path()))

@@ -1,3 +1,5 @@
+#include <pybind11/stl/filesystem.h>
+
 #include "bindings.h"
 
 namespace sievegrad::python {
@@ -25,7 +27,9 @@ void bind_blocks(Binder& b) {
   b.function("is_tunable", is_tunable,
              "Whether weight is a matrix that its device multiplies in blocks, as tune needs.",
              "weight"_a);
-  b.internal("_tuning_table_path", [] { return py::bytes(tuning_table_path()); });
+  b.function(
+      "tuning_table_path", [] { return std::filesystem::path(tuning_table_path()); },
+      "The file in which `tune` stores its results. It need not exist.");
 }
 
 }  // namespace sievegrad::python

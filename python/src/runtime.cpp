@@ -12,20 +12,41 @@ std::map<std::string, Int> as_dict(const MemoryStats& stats) {
   return {{"allocated", stats.allocated}, {"peak", stats.peak}, {"cached", stats.cached}};
 }
 
-void bind_cuda(Binder& b) {
-  b.internal("_cuda_allow_tf32", cuda::allow_tf32);
-  b.internal("_cuda_set_allow_tf32", cuda::set_allow_tf32);
-  b.internal("_cuda_device_count", cuda::device_count);
-  b.internal("_cuda_synchronize", cuda::synchronize, releases_gil);
-  b.internal("_cuda_empty_cache", cuda::empty_cache);
-  b.internal("_cuda_reset_peak", cuda::reset_peak_memory_stats);
-  b.internal("_cuda_memory_stats",
-             [](Device device) { return as_dict(cuda::memory_stats(device)); });
-  b.internal("_cuda_stream",
-             [](Device device) { return reinterpret_cast<Int>(cuda::current_stream(device)); });
-  b.internal("_cuda_set_stream", [](Int handle, Device device) {
-    cuda::set_current_stream(std::bit_cast<cuda::Stream>(handle), device);
-  });
+void bind_cuda(Binder b) {
+  const py::arg_v gpu = "device"_a = "cuda";
+  b.function("is_available", cuda::is_available,
+             "Whether the CUDA module, a driver and a GPU are all there.");
+  b.function("device_count", cuda::device_count, "The count of GPUs, or 0.");
+  b.function("synchronize", cuda::synchronize, "Waits for the work queued on a GPU.", gpu,
+             releases_gil);
+  b.function(
+      "current_stream",
+      [](Device device) { return std::bit_cast<Int>(cuda::current_stream(device)); },
+      "The handle of the stream that all threads queue a GPU's work on; at first 0, the default.",
+      gpu);
+  b.function(
+      "set_current_stream",
+      [](Int handle, Device device) {
+        cuda::set_current_stream(std::bit_cast<cuda::Stream>(handle), device);
+      },
+      "Moves a GPU's work to the stream with this handle, which first waits for the old one.",
+      "stream"_a, gpu);
+  b.function(
+      "allow_tf32", cuda::allow_tf32,
+      "Whether float32 products with blocks or a 1:2 matrix may round to TF32; at first False.");
+  b.function(
+      "set_allow_tf32", cuda::set_allow_tf32,
+      "Lets those products run on tensor cores, or keeps them exact, on every GPU and thread.",
+      "allow"_a);
+  b.function(
+      "memory_stats", [](Device device) { return as_dict(cuda::memory_stats(device)); },
+      "A GPU's bytes that are 'allocated' now, their 'peak', and those that are 'cached'.", gpu);
+  b.function("memory_allocated", cuda::memory_allocated, "Bytes in use on a GPU.", gpu);
+  b.function("max_memory_allocated", cuda::max_memory_allocated,
+             "The most bytes in use on a GPU since the start or the last reset.", gpu);
+  b.function("reset_peak_memory_stats", cuda::reset_peak_memory_stats, "Starts a new peak.", gpu);
+  b.function("empty_cache", cuda::empty_cache, "Hands a GPU's cached memory back to the driver.",
+             gpu);
 }
 
 void bind_autocast(Binder& b) {
@@ -45,7 +66,8 @@ void bind_autocast(Binder& b) {
 }  // namespace
 
 void bind_runtime(Binder& b) {
-  bind_cuda(b);
+  // These are defined in a module of their own, since some have the names of the CPU's.
+  bind_cuda({b.module.def_submodule("cuda"), b.tensor});
   bind_autocast(b);
   b.function("manual_seed", manual_seed, "Restarts the random numbers, as the C++ function does.",
              "seed"_a);
