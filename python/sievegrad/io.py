@@ -66,10 +66,9 @@ def read_edges(
     numbered in order of first appearance. Raises `IoError` for a file that is wrong or ambiguous.
     """
     listed = columns.split(",") if isinstance(columns, str) else list(columns or [])
-    matrix, names = _core._read_edges(
-        path, nodes, layout, dtype, weighted, weight, source, target, listed, header, return_names
-    )
-    return (matrix, names) if return_names else matrix
+    wanted = _types.dtype.float64 if dtype is None else dtype
+    options = nodes, layout, wanted, weighted, weight, source, target, listed, header
+    return (_core._read_named_edges if return_names else _core._read_edges)(path, options)
 
 
 class LibsvmData(NamedTuple):
@@ -95,7 +94,7 @@ def read_libsvm(
     is a CSR matrix with a 1 at each [example, class].
     """
     wanted = _types.dtype.float64 if dtype is None else dtype
-    return LibsvmData(*_core._read_libsvm(os.fspath(path), zero_based, columns, wanted, multilabel))
+    return LibsvmData(*_core._read_libsvm(path, (zero_based, columns, wanted, multilabel)))
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,7 @@ def set_limits(
     """Changes the given limits, for all threads."""
     given = max_bytes, max_expansion, max_line_bytes
     pairs = zip(given, _core._get_limits(), strict=True)
-    _core._set_limits(*(old if new is None else new for new, old in pairs))
+    _core._set_limits(tuple(old if new is None else new for new, old in pairs))
 
 
 # Type checkers would be misled by an `__all__` that they cannot read.

@@ -98,8 +98,7 @@ void bind_autograd(Binder& b) {
   b.internal("_hvp", [](const py::function& function, const Tensors& inputs, const Tensors& vectors,
                         bool create_graph) {
     const auto call = [&](const Tensors& in) { return returned_tensor(function(in), "func"); };
-    const autograd::HvpResult result = autograd::hvp(call, inputs, vectors, create_graph);
-    return std::pair(result.output, result.products);
+    return autograd::hvp(call, inputs, vectors, create_graph);
   });
   bind_leaves(b);
   b.function("is_grad_enabled", is_grad_enabled, "Whether this thread records operations.");

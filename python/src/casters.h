@@ -10,6 +10,8 @@
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/sievegrad.h>
 
+#include <ranges>
+
 namespace sievegrad::python {
 
 namespace py = pybind11;
@@ -76,6 +78,18 @@ py::object with_stand_in(py::handle source);
 /// An object that a module of the package defines.
 py::object package_object(const char* module, const char* name);
 
+/// pybind11 must not convert to these. It would take whatever has `__int__`, and cut off fractions.
+template <class T>
+inline constexpr bool holds_integers = std::is_integral_v<T> && !std::is_same_v<T, bool>;
+template <class T>
+inline constexpr bool holds_integers<std::optional<T>> = holds_integers<T>;
+template <class T>
+inline constexpr bool holds_integers<std::vector<T>> = holds_integers<T>;
+
+/// Options or results. It leaves out `std::array`, which pybind11 knows.
+template <class T>
+concept PlainStruct = std::is_aggregate_v<T> && !std::ranges::range<T>;
+
 }  // namespace sievegrad::python
 
 namespace pybind11::detail {
@@ -118,5 +132,32 @@ SIEVEGRAD_CASTER(Shape, "int | collections.abc.Sequence[int]", "tuple[int, ...]"
 SIEVEGRAD_CASTER(DType, "_types.dtype", "_types.dtype");
 SIEVEGRAD_CASTER(Layout, "_types.layout", "_types.layout");
 SIEVEGRAD_CASTER(Device, "_types.device | str", "_types.device");
+
+/// A plain struct crosses as the tuple of its fields. Those that a shorter tuple leaves out keep
+/// their defaults.
+template <sievegrad::python::PlainStruct T>
+struct type_caster<T> {
+  PYBIND11_TYPE_CASTER(T, const_name("tuple[typing.Any, ...]"));
+
+  bool load(handle source, bool /*convert*/) {
+    if (!isinstance<tuple>(source)) return false;
+    const auto items = reinterpret_borrow<tuple>(source);
+    std::size_t loaded = 0;
+    bool is_valid = true;
+    sievegrad::detail::for_each_field(value, [&]<class Field>(Field& field) {
+      if (!is_valid || loaded == items.size()) return;
+      make_caster<Field> caster;
+      is_valid = caster.load(items[loaded++], !sievegrad::python::holds_integers<Field>);
+      if (is_valid) field = cast_op<Field>(std::move(caster));
+    });
+    return is_valid && loaded == items.size();
+  }
+
+  static handle cast(const T& source, return_value_policy /*policy*/, handle /*parent*/) {
+    list items;
+    sievegrad::detail::for_each_field(source, [&](const auto& field) { items.append(field); });
+    return tuple(items).release();
+  }
+};
 
 }  // namespace pybind11::detail

@@ -64,11 +64,7 @@ std::array<py::cpp_function, 2> data_parallel(const nn::NamedTensors& parameters
     const Unlocked unlocked;
     return parallel.backward(loss, weight);
   };
-  const auto traffic = [parallel] {
-    const auto [setup, steps, rewiring] = parallel.traffic();
-    return std::array{setup, steps, rewiring};
-  };
-  return {backward, traffic};
+  return {backward, [parallel] { return parallel.traffic(); }};
 }
 
 }  // namespace

@@ -46,24 +46,18 @@ py::dict members_of(const ExportedProgram& program) {
   return members;
 }
 
-/// Each of `dynamic` holds the fields of a DynamicDim.
 py::object export_function(const py::function& function, const Tensors& arguments,
-                           const std::vector<std::string>& names, const py::object& dynamic,
+                           const std::vector<std::string>& names,
+                           const std::vector<DynamicDim>& dynamic,
                            const nn::NamedTensors& parameters, const nn::NamedTensors& buffers,
                            const py::function& locate) {
-  ExportOptions options{names, {}, parameters, buffers, [&] {
-                          const Relocked locked;
-                          return locate().cast<std::string>();
-                        }};
-  for (const py::handle item : dynamic) {
-    const auto fields = item.cast<py::tuple>();
-    options.dynamic_shapes.push_back(
-        {fields[0].cast<std::size_t>(), fields[1].cast<std::optional<Int>>(),
-         fields[2].cast<std::string>(), fields[3].cast<Int>(), fields[4].cast<Int>(),
-         fields[5].cast<Int>(), fields[6].cast<std::optional<Int>>()});
-  }
+  const auto locate_in_python = [&] {
+    const Relocked locked;
+    return locate().cast<std::string>();
+  };
   return members_of(export_program([&](const Tensors& in) { return function(in).cast<Tensors>(); },
-                                   arguments, options));
+                                   arguments,
+                                   {names, dynamic, parameters, buffers, locate_in_python}));
 }
 
 py::object load_members(const std::filesystem::path& path, std::optional<Device> device) {

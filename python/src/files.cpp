@@ -96,30 +96,9 @@ void bind_matrix_files(Binder b) {
       "same bits. With a `symmetry` it writes one triangle, and with `pattern` no values.",
       "path"_a, "x"_a, py::kw_only(), "format"_a = py::none(), "symmetry"_a = "general",
       "pattern"_a = false);
-  b.internal(
-      "_read_edges",
-      [](const Path& path, MaybeInt nodes, Layout layout, MaybeDType dtype, bool weighted,
-         MaybeText weight, MaybeText source, MaybeText target,
-         const std::vector<std::string>& columns, std::optional<bool> header, bool return_names) {
-        const Unlocked unlocked;
-        const io::EdgeListOptions options{nodes,    layout,  dtype.value_or(float64),
-                                          weighted, weight,  source,
-                                          target,   columns, header};
-        io::NamedEdges edges = return_names ? io::read_named_edges(path, options)
-                                            : io::NamedEdges{io::read_edges(path, options), {}};
-        return std::tuple(edges.matrix, std::move(edges.names));
-      },
-      "path"_a, "nodes"_a, "layout"_a, "dtype"_a, "weighted"_a, "weight"_a, "source"_a, "target"_a,
-      "columns"_a, "header"_a, "return_names"_a);
-  b.internal(
-      "_read_libsvm",
-      [](const Path& path, std::optional<bool> zero_based, MaybeInt columns, DType dtype,
-         bool multilabel) {
-        const Unlocked unlocked;
-        const io::LibsvmData data = io::read_libsvm(path, {zero_based, columns, dtype, multilabel});
-        return std::tuple(data.features, data.labels, data.query_ids);
-      },
-      "path"_a, "zero_based"_a, "columns"_a, "dtype"_a, "multilabel"_a);
+  b.internal("_read_edges", io::read_edges, releases_gil);
+  b.internal("_read_named_edges", io::read_named_edges, releases_gil);
+  b.internal("_read_libsvm", io::read_libsvm, releases_gil);
 }
 
 }  // namespace
@@ -137,13 +116,8 @@ void bind_files(Binder& b) {
       return sievegrad::load(path, {device});
     }());
   });
-  b.internal("_get_limits", [] {
-    const io::Limits limits = io::get_limits();
-    return std::tuple(limits.max_bytes, limits.max_expansion, limits.max_line_bytes);
-  });
-  b.internal("_set_limits", [](Int bytes, Int expansion, Int line) {
-    io::set_limits({bytes, expansion, line});
-  });
+  b.internal("_get_limits", io::get_limits);
+  b.internal("_set_limits", io::set_limits);
 }
 
 }  // namespace sievegrad::python

@@ -8,42 +8,15 @@
 namespace sievegrad::python {
 namespace {
 
-using MaybeNumber = std::optional<double>;
-
-/// Binds `make(settings..., options)` as `name(settings..., bias, sparsity, dtype, device)`.
-template <class... Settings>
-void weight_maker(Binder& b, const char* name, auto make) {
-  b.internal(name, [make](Settings... settings, bool bias, MaybeNumber sparsity, MaybeDType dtype,
-                          MaybeDevice device) {
-    const Unlocked unlocked;
-    return make(settings..., {bias, sparsity, dtype, device});
-  });
-}
-
-/// Binds `make(settings..., options)` as `name(settings..., dtype, device)`.
-template <class... Settings>
-void tensor_maker(Binder& b, const char* name, auto make) {
-  b.internal(name, [make](Settings... settings, MaybeDType dtype, MaybeDevice device) {
-    const Unlocked unlocked;
-    return make(settings..., {dtype, device});
-  });
-}
-
 void bind_parameters(Binder& b) {
   using namespace detail;
-  b.internal("_linear_parameters", [](Int in, Int out, bool bias, MaybeNumber sparsity,
-                                      MaybeDType dtype, MaybeDevice device,
-                                      std::optional<Layout> layout, MaybeShape blocksize) {
-    const Unlocked unlocked;
-    return linear_parameters(in, out, {bias, sparsity, dtype, device, layout, blocksize});
-  });
-  weight_maker<Int, Int, Int, const Shape&, Int>(b, "_convolution_parameters",
-                                                 convolution_parameters);
-  weight_maker<Int, Int, Int>(b, "_cell_parameters", cell_parameters);
-  weight_maker<Int, Int, double>(b, "_attention_parameters", attention_parameters);
-  tensor_maker<Int, Int, MaybeInt>(b, "_embedding_parameters", embedding_parameters);
-  tensor_maker<const Shape&, bool, bool>(b, "_norm_parameters", norm_parameters);
-  tensor_maker<Int, bool>(b, "_running_statistics", running_statistics);
+  b.internal("_linear_parameters", linear_parameters, releases_gil);
+  b.internal("_convolution_parameters", convolution_parameters, releases_gil);
+  b.internal("_cell_parameters", cell_parameters, releases_gil);
+  b.internal("_attention_parameters", attention_parameters, releases_gil);
+  b.internal("_embedding_parameters", embedding_parameters, releases_gil);
+  b.internal("_norm_parameters", norm_parameters, releases_gil);
+  b.internal("_running_statistics", running_statistics, releases_gil);
   b.internal("_reset_affine",
              unlocking(+[](X weight, MaybeTensor bias) { reset_affine(weight, bias); }));
   b.internal("_reset_cell", unlocking(reset_cell));
@@ -75,7 +48,7 @@ void bind_forwards(Binder& b) {
   b.internal("_batch_norm_layer",
              unlocking(+[](X input, Int sides, MaybeTensor weight, MaybeTensor bias,
                            MaybeTensor mean, MaybeTensor variance, MaybeTensor batches, double eps,
-                           MaybeNumber momentum, bool tracks, bool training) {
+                           std::optional<double> momentum, bool tracks, bool training) {
                return detail::batch_norm_layer(
                    input, sides, {weight, bias, mean, variance, batches},
                    {.eps = eps, .momentum = momentum, .track_running_stats = tracks}, training);

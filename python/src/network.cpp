@@ -113,10 +113,7 @@ void bind_functional(Binder b) {
 void bind_network(Binder& b) {
   bind_init(b.in("init"));
   bind_functional(b.in("functional"));
-  b.internal("_clip_norm",
-             unlocking(+[](const Tensors& parameters, double limit, double order, bool strict) {
-               return nn::utils::clip_grad_norm_(parameters, limit, {order, strict});
-             }));
+  b.internal("_clip_norm", unlocking(nn::utils::clip_grad_norm_));
   b.internal("_clip_value", unlocking(nn::utils::clip_grad_value_));
 }
 

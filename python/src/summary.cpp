@@ -5,11 +5,6 @@
 namespace sievegrad::python {
 namespace {
 
-py::tuple layer_fields(const LayerSummary& layer) {
-  return py::make_tuple(layer.name, layer.parameters, layer.dense_parameters, layer.bytes,
-                        layer.dense_bytes, layer.flops, layer.dense_flops);
-}
-
 /// The fields of each layer and of the total, and the table. `forward` gives its output column.
 py::object summarise_module(const std::vector<std::string>& layers,
                             const nn::NamedTensors& parameters, const nn::NamedTensors& buffers,
@@ -21,9 +16,7 @@ py::object summarise_module(const std::vector<std::string>& layers,
                                                const Relocked locked;
                                                return running_layer().cast<std::string>();
                                              }});
-  py::list rows;
-  for (const LayerSummary& layer : summary.layers) rows.append(layer_fields(layer));
-  return py::make_tuple(rows, layer_fields(summary.total), detail::summary_table(summary, outputs));
+  return py::make_tuple(summary.layers, summary.total, detail::summary_table(summary, outputs));
 }
 
 }  // namespace

@@ -16,18 +16,10 @@ Target function_cast(Source function) {
 
 struct Parameter {
   bool (*accepts)(py::handle value, bool converts);
-  /// pybind11 would convert whatever has `__int__` to an integer, cutting off its fraction.
   bool is_integer;
-  /// It would also take any number for a bool, so that `x.sum(0, 1)` passed for `keepdim`.
+  /// pybind11 would take any number for a bool, so that `x.sum(0, 1)` passed for `keepdim`.
   bool is_flag;
 };
-
-template <class T>
-inline constexpr bool holds_integers = std::is_integral_v<T> && !std::is_same_v<T, bool>;
-template <class T>
-inline constexpr bool holds_integers<std::optional<T>> = holds_integers<T>;
-template <class T>
-inline constexpr bool holds_integers<std::vector<T>> = holds_integers<T>;
 
 template <class T>
 bool can_load(py::handle value, bool converts) {

@@ -34,9 +34,8 @@ class _Convolution(_Weighted):
         if padding_mode != "zeros":
             raise _errors.ValueError(f"padding is zeros. For {padding_mode!r}, call pad first.")
         sizes = self._sides, in_channels, out_channels, kernel_size, groups
-        self._register_parameters(
-            _core._convolution_parameters(*sizes, bias, self._sparsity, dtype, device)
-        )
+        options = bias, self._sparsity, dtype, device
+        self._register_parameters(_core._convolution_parameters(*sizes, options))
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.kernel_size = self.weight.shape[2:]
         self.stride, self.dilation = _sizes(stride, self._sides), _sizes(dilation, self._sides)
@@ -110,10 +109,9 @@ class BatchNorm(Module):
         super().__init__()
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
-        self._register_parameters(
-            _core._norm_parameters(num_features, affine, affine, dtype, device)
-        )
-        for name, x in _core._running_statistics(num_features, track_running_stats, dtype, device):
+        options = dtype, device
+        self._register_parameters(_core._norm_parameters(num_features, affine, affine, options))
+        for name, x in _core._running_statistics(num_features, track_running_stats, options):
             self.register_buffer(name, x)
 
     def reset_running_stats(self) -> None:

@@ -63,7 +63,7 @@ class Linear(_Affine):
         dtype: _types.dtype | None = None,
     ) -> None:
         options = bias, None, dtype, device
-        super().__init__(_core._linear_parameters(in_features, out_features, *options, None, None))
+        super().__init__(_core._linear_parameters(in_features, out_features, options))
         self.reset_parameters()
 
 
@@ -86,7 +86,7 @@ class SparseLinear(_Affine):
         dtype: _types.dtype | None = None,
     ) -> None:
         options = bias, sparsity, dtype, device, layout, blocksize
-        super().__init__(_core._linear_parameters(in_features, out_features, *options))
+        super().__init__(_core._linear_parameters(in_features, out_features, options))
         self.reset_parameters()
 
 
@@ -112,7 +112,7 @@ class Embedding(Module):
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx, self.sparse = padding_idx, sparse
         self._register_parameters(
-            _core._embedding_parameters(num_embeddings, embedding_dim, padding_idx, dtype, device)
+            _core._embedding_parameters(num_embeddings, embedding_dim, padding_idx, (dtype, device))
         )
 
     def forward(self, input: Tensor) -> Tensor:
@@ -135,8 +135,8 @@ class LayerNorm(Module):
         dtype: _types.dtype | None = None,
     ) -> None:
         super().__init__()
-        learned = elementwise_affine, elementwise_affine and bias
-        self._register_parameters(_core._norm_parameters(normalized_shape, *learned, dtype, device))
+        settings = elementwise_affine, elementwise_affine and bias, (dtype, device)
+        self._register_parameters(_core._norm_parameters(normalized_shape, *settings))
         self.normalized_shape, self.eps = _sizes(normalized_shape), eps
 
     def forward(self, input: Tensor) -> Tensor:
@@ -155,8 +155,8 @@ class RMSNorm(Module):
         dtype: _types.dtype | None = None,
     ) -> None:
         super().__init__()
-        learned = elementwise_affine, False
-        self._register_parameters(_core._norm_parameters(normalized_shape, *learned, dtype, device))
+        settings = elementwise_affine, False, (dtype, device)
+        self._register_parameters(_core._norm_parameters(normalized_shape, *settings))
         self.normalized_shape, self.eps = _sizes(normalized_shape), eps
 
     def forward(self, input: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ class _Cell(Module):
         super().__init__()
         self.input_size, self.hidden_size = input_size, hidden_size
         sizes = self._gates, input_size, hidden_size
-        self._register_parameters(_core._cell_parameters(*sizes, bias, sparsity, dtype, device))
+        self._register_parameters(_core._cell_parameters(*sizes, (bias, sparsity, dtype, device)))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

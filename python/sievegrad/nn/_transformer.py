@@ -40,11 +40,8 @@ class MultiheadAttention(Module):
         dtype: _types.dtype | None = None,
     ) -> None:
         super().__init__()
-        self._register_parameters(
-            _core._attention_parameters(
-                embed_dim, num_heads, dropout, bias, sparsity, dtype, device
-            )
-        )
+        settings = embed_dim, num_heads, dropout, (bias, sparsity, dtype, device)
+        self._register_parameters(_core._attention_parameters(*settings))
         self.embed_dim, self.num_heads = embed_dim, num_heads
         self.dropout, self.batch_first = dropout, batch_first
         self.out_proj = _projection((embed_dim, embed_dim), bias, sparsity, device, dtype)

@@ -19,7 +19,7 @@ def clip_grad_norm_(
     error_if_nonfinite: bool = False,
 ) -> Tensor:
     """Multiplies every gradient by min(1, max_norm / (norm + 1e-6)), and returns that norm."""
-    return _core._clip_norm(_listed(parameters), max_norm, float(norm_type), error_if_nonfinite)
+    return _core._clip_norm(_listed(parameters), max_norm, (float(norm_type), error_if_nonfinite))
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
