@@ -1,9 +1,9 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
                 OUTPUT_VARIABLE pybind11_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-find_package(pybind11 3.0 CONFIG QUIET)
+find_package(pybind11 3.0.2 CONFIG QUIET)
 if(NOT pybind11_FOUND)
-  message(FATAL_ERROR "pybind11 3 is missing:\n  ${Python_EXECUTABLE} -m pip install 'pybind11>=3'")
+  message(FATAL_ERROR "pybind11 is missing or too old:\n  ${Python_EXECUTABLE} -m pip install 'pybind11>=3.0.2'")
 endif()
 
 # The module holds the library's objects, since it also reads the graph for the garbage collector.

@@ -19,71 +19,43 @@ std::unordered_map<PyObject*, BoundFunction>& bound_functions() {
 /// pybind11's own, which all functions share.
 PyCFunction dispatcher = nullptr;
 
-using Accepts = std::function<bool(std::size_t, py::handle)>;
-
-py::object explain(py::handle function, py::handle positional, py::handle keywords,
-                   const Accepts& accepts) {
-  PyErr_Clear();
-  const py::cpp_function tries([&](std::size_t position, py::handle value) {
-    const bool is_accepted = accepts(position, value);
-    PyErr_Clear();
-    return is_accepted;
-  });
-  return package_object("_calls", "explain")(function, tries, positional, keywords);
-}
-
-/// Turns the NotImplemented of a function that pybind11 bound into what `ask` gives or raises.
-template <class Ask>
-PyObject* explained(PyObject* self, const Ask& ask) {
-  Py_DECREF(Py_NotImplemented);
+PyObject* call_or_explain(PyObject* self, PyObject* const* values, Py_ssize_t count,
+                          PyObject* names) {
+  PyObject* result =
+      function_cast<decltype(&call_or_explain)>(dispatcher)(self, values, count, names);
+  if (result != Py_NotImplemented) return result;
+  Py_DECREF(result);
   try {
     const BoundFunction& bound = bound_functions().at(self);
     const auto& named = py::detail::function_record_ptr_from_PyObject(self)->args;
-    return ask(bound.function,
-               [&](std::size_t position, py::handle value) {
-                 return bound.parameters.at(position).accepts(value, named.at(position).convert);
-               })
-        .release()
-        .ptr();
+    const auto accepts = [&](std::size_t position, py::handle value) {
+      return bound.parameters.at(position).accepts(value, named.at(position).convert);
+    };
+    return explain_wrong_call(bound.function, values, count, names, accepts).release().ptr();
   } catch (py::error_already_set& error) {
     error.restore();
     return nullptr;
   }
 }
 
-PyObject* call_with_vector(PyObject* self, PyObject* const* values, Py_ssize_t count,
-                           PyObject* names) {
-  PyObject* result =
-      function_cast<decltype(&call_with_vector)>(dispatcher)(self, values, count, names);
-  if (result != Py_NotImplemented) return result;
-  return explained(self, [&](py::handle function, const Accepts& accepts) {
-    return explain_wrong_call(function, values, count, names, accepts);
-  });
-}
-
-/// The first releases of pybind11 3 take their arguments in this way.
-PyObject* call_with_tuple(PyObject* self, PyObject* positional, PyObject* keywords) {
-  PyObject* result =
-      function_cast<decltype(&call_with_tuple)>(dispatcher)(self, positional, keywords);
-  if (result != Py_NotImplemented) return result;
-  return explained(self, [&](py::handle function, const Accepts& accepts) {
-    return explain(function, positional,
-                   keywords == nullptr ? py::dict() : py::reinterpret_borrow<py::dict>(keywords),
-                   accepts);
-  });
-}
-
 }  // namespace
 
 py::object explain_wrong_call(py::handle function, PyObject* const* values, Py_ssize_t count,
-                              PyObject* names, const Accepts& accepts) {
+                              PyObject* names,
+                              const std::function<bool(std::size_t, py::handle)>& accepts) {
+  PyErr_Clear();
   py::list positional;
   py::dict keywords;
   for (Py_ssize_t i = 0; i < count; ++i) positional.append(py::handle(values[i]));
   for (Py_ssize_t i = 0; names != nullptr && i < PyTuple_Size(names); ++i) {
     keywords[py::handle(PyTuple_GetItem(names, i))] = py::handle(values[count + i]);
   }
-  return explain(function, positional, keywords, accepts);
+  const py::cpp_function tries([&](std::size_t position, py::handle value) {
+    const bool is_accepted = accepts(position, value);
+    PyErr_Clear();
+    return is_accepted;
+  });
+  return package_object("_calls", "explain")(function, tries, positional, keywords);
 }
 
 void explain_wrong_calls(py::handle function, std::vector<Parameter> parameters) {
@@ -103,11 +75,7 @@ void explain_wrong_calls(py::handle function, std::vector<Parameter> parameters)
     }
   }
   bound_functions()[self] = {builtin.inc_ref(), std::move(parameters)};
-  PyMethodDef& definition = *record.def;
-  dispatcher = definition.ml_meth;
-  definition.ml_meth = (definition.ml_flags & METH_FASTCALL) != 0
-                           ? function_cast<PyCFunction>(call_with_vector)
-                           : function_cast<PyCFunction>(call_with_tuple);
+  dispatcher = std::exchange(record.def->ml_meth, function_cast<PyCFunction>(call_or_explain));
 }
 
 }  // namespace sievegrad::python
