@@ -8,11 +8,11 @@ endif()
 
 # The module holds the library's objects, since it also reads the graph for the garbage collector.
 Python_add_library(sievegrad_python MODULE WITH_SOABI
-  src/autograd.cpp src/callbacks.cpp src/casters.cpp src/creation.cpp src/dlpack.cpp
-  src/elementwise.cpp src/gil.cpp src/gradcheck.cpp src/indexing.cpp src/linalg.cpp
-  src/methods.cpp src/module.cpp src/network.cpp src/numpy.cpp src/operations.cpp src/reduction.cpp src/runtime.cpp src/shaping.cpp src/sparse.cpp
-  src/tensor.cpp src/tensor_type.cpp src/training.cpp src/blocks.cpp src/files.cpp src/export.cpp
-  src/distributed.cpp src/layers.cpp src/summary.cpp src/wrong_calls.cpp)
+  src/autograd.cpp src/callbacks.cpp src/casters.cpp src/creation.cpp src/distributed.cpp
+  src/dlpack.cpp src/elementwise.cpp src/export.cpp src/files.cpp src/gil.cpp src/gradcheck.cpp
+  src/indexing.cpp src/layers.cpp src/linalg.cpp src/methods.cpp src/module.cpp src/network.cpp
+  src/numpy.cpp src/operations.cpp src/reduction.cpp src/runtime.cpp src/sparse.cpp src/tensor.cpp
+  src/tensor_type.cpp src/training.cpp src/wrong_calls.cpp)
 get_property(layers GLOBAL PROPERTY SIEVEGRAD_LAYERS)
 target_link_libraries(sievegrad_python PRIVATE ${layers} sievegrad_commands pybind11::headers)
 target_compile_definitions(sievegrad_python PRIVATE SIEVEGRAD_VERSION="${PROJECT_VERSION}")

@@ -70,7 +70,19 @@ Tensors apply_function(const std::string& name, const Tensors& inputs, const py:
   return outputs;
 }
 
-void bind_leaves(Binder& b) {
+}  // namespace
+
+void bind_autograd(Binder& b) {
+  b.internal(
+      "_jacobian", [](const py::function& function, const Tensors& inputs, bool create_graph) {
+        const auto call = [&](const Tensors& in) { return returned_tensors(function(in), "func"); };
+        return autograd::jacobian(call, inputs, create_graph);
+      });
+  b.internal("_hvp", [](const py::function& function, const Tensors& inputs, const Tensors& vectors,
+                        bool create_graph) {
+    const auto call = [&](const Tensors& in) { return returned_tensor(function(in), "func"); };
+    return autograd::hvp(call, inputs, vectors, create_graph);
+  });
   b.property("is_leaf", as_function<&Tensor::is_leaf>, "False for a recorded result.");
   b.settable_property("requires_grad", as_function<&Tensor::requires_grad>,
                       "Whether gradients reach it.",
@@ -85,22 +97,7 @@ void bind_leaves(Binder& b) {
       set_data);
   b.method("requires_grad_", set_requires_grad, "Makes a leaf collect gradients, or stop.",
            "requires_grad"_a = true);
-}
 
-}  // namespace
-
-void bind_autograd(Binder& b) {
-  b.internal(
-      "_jacobian", [](const py::function& function, const Tensors& inputs, bool create_graph) {
-        const auto call = [&](const Tensors& in) { return returned_tensors(function(in), "func"); };
-        return autograd::jacobian(call, inputs, create_graph);
-      });
-  b.internal("_hvp", [](const py::function& function, const Tensors& inputs, const Tensors& vectors,
-                        bool create_graph) {
-    const auto call = [&](const Tensors& in) { return returned_tensor(function(in), "func"); };
-    return autograd::hvp(call, inputs, vectors, create_graph);
-  });
-  bind_leaves(b);
   b.function("is_grad_enabled", is_grad_enabled, "Whether this thread records operations.");
   b.internal("_set_grad_enabled", set_grad_enabled, "mode"_a);
   b.internal("_register_hook", register_hook, "tensor"_a, "hook"_a);

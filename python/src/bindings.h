@@ -115,10 +115,8 @@ void bind_tensor(Binder& binder);
 void bind_creation(Binder& binder);
 void bind_elementwise(Binder& binder);
 void bind_reduction(Binder& binder);
-void bind_shaping(Binder& binder);
 void bind_indexing(Binder& binder);
 void bind_sparse(Binder& binder);
-void bind_blocks(Binder& binder);
 void bind_linalg(Binder& binder);
 void bind_layers(Binder& binder);
 void bind_network(Binder& binder);
@@ -129,7 +127,6 @@ void bind_training(Binder& binder);
 void bind_numpy(Binder& binder);
 void bind_dlpack(Binder& binder);
 void bind_export(Binder& binder);
-void bind_summary(Binder& binder);
 void bind_distributed(Binder& binder);
 void bind_runtime(Binder& binder);
 /// This comes last, since it adds only what the others have left out.

@@ -84,15 +84,15 @@ Tensor bounded(X x, Bound low, Bound high) {
   return held(held(x, lt, low), gt, high);
 }
 
-void bind_unary(Binder& b) {
+}  // namespace
+
+void bind_elementwise(Binder& b) {
   b.method("__neg__", unlocking(Unary{neg}), "");
   b.method("__abs__", unlocking(Unary{abs}), "");
   b.operation("clamp", bounded,
               "min(max(x, min), max), with gradient 1 between the bounds inclusive.",
               "min"_a = py::none(), "max"_a = py::none());
-}
 
-void bind_arithmetic(Binder& b) {
   with_alpha<&Tensor::operator+=, add>(
       b, "add", "input + alpha * other. Two sparse tensors give the union of their patterns.");
   with_alpha<&Tensor::operator-=, sub>(
@@ -108,9 +108,7 @@ void bind_arithmetic(Binder& b) {
   in_place(b, "__isub__", &Tensor::operator-=);
   in_place(b, "__imul__", &Tensor::operator*=);
   in_place(b, "__itruediv__", &Tensor::operator/=);
-}
 
-void bind_comparisons(Binder& b) {
   python_operator(b, "eq", eq, false);
   python_operator(b, "ne", ne, false);
   python_operator(b, "lt", lt, false);
@@ -125,14 +123,6 @@ void bind_comparisons(Binder& b) {
       },
       "Whether |input - other| <= atol + rtol * |other| everywhere.", "other"_a, "rtol"_a = 1e-5,
       "atol"_a = 1e-8, "equal_nan"_a = false);
-}
-
-}  // namespace
-
-void bind_elementwise(Binder& b) {
-  bind_unary(b);
-  bind_arithmetic(b);
-  bind_comparisons(b);
 }
 
 }  // namespace sievegrad::python

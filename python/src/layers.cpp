@@ -2,13 +2,40 @@
 
 #include <sievegrad/nn/detail/layer_functions.h>
 #include <sievegrad/nn/detail/loading.h>
+#include <sievegrad/nn/detail/summary.h>
 
 #include "bindings.h"
 
 namespace sievegrad::python {
 namespace {
 
-void bind_parameters(Binder& b) {
+/// A call of a Python submodule, which the caller keeps alive.
+auto submodule_call(py::handle callable) {
+  return [callable](const py::object& x) {
+    const ParkAtExit parking;
+    PyObject* result = PyObject_CallOneArg(callable.ptr(), x.ptr());
+    if (result == nullptr) throw py::error_already_set();
+    return py::reinterpret_steal<py::object>(result);
+  };
+}
+
+/// The fields of each layer and of the total, and the table. `forward` gives its output column.
+py::object summarise_module(const std::vector<std::string>& layers,
+                            const nn::NamedTensors& parameters, const nn::NamedTensors& buffers,
+                            const py::function& forward, const py::function& running_layer) {
+  std::map<std::string, std::string> outputs;
+  const Summary summary = detail::summarise({layers, parameters, buffers,
+                                             [&] { outputs = forward().cast<decltype(outputs)>(); },
+                                             [&] {
+                                               const Relocked locked;
+                                               return running_layer().cast<std::string>();
+                                             }});
+  return py::make_tuple(summary.layers, summary.total, detail::summary_table(summary, outputs));
+}
+
+}  // namespace
+
+void bind_layers(Binder& b) {
   using namespace detail;
   b.internal("_linear_parameters", linear_parameters, releases_gil);
   b.internal("_convolution_parameters", convolution_parameters, releases_gil);
@@ -32,19 +59,7 @@ void bind_parameters(Binder& b) {
                check_loadable(name, given, own);
              }));
   b.internal("_hold_the_same", unlocking(hold_the_same));
-}
 
-/// A call of a Python submodule, which the caller keeps alive.
-auto submodule_call(py::handle callable) {
-  return [callable](const py::object& x) {
-    const ParkAtExit parking;
-    PyObject* result = PyObject_CallOneArg(callable.ptr(), x.ptr());
-    if (result == nullptr) throw py::error_already_set();
-    return py::reinterpret_steal<py::object>(result);
-  };
-}
-
-void bind_forwards(Binder& b) {
   b.internal("_batch_norm_layer",
              unlocking(+[](X input, Int sides, MaybeTensor weight, MaybeTensor bias,
                            MaybeTensor mean, MaybeTensor variance, MaybeTensor batches, double eps,
@@ -63,13 +78,7 @@ void bind_forwards(Binder& b) {
          submodule_call(dropout)},
         norm_first);
   });
-}
-
-}  // namespace
-
-void bind_layers(Binder& b) {
-  bind_parameters(b);
-  bind_forwards(b);
+  b.internal("_summarise", summarise_module);
 }
 
 }  // namespace sievegrad::python

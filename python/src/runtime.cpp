@@ -1,3 +1,6 @@
+// The settings of the process: devices, threads, memory, random numbers and tuned kernels.
+
+#include <pybind11/stl/filesystem.h>
 #include <sievegrad/kernels/detail/host_team.h>
 
 #include <bit>
@@ -63,6 +66,14 @@ void bind_autocast(Binder& b) {
              "device_type"_a = "cuda");
 }
 
+auto tune_weight(X weight, Int batch, const std::string& product, double seconds,
+                 const std::map<std::string, Int>& start, bool store) {
+  const TuneOptions options{batch, choice<TunedProduct>("product", product, {"linear", "matmul"}),
+                            seconds, start, store};
+  const Unlocked unlocked;
+  return tune(weight, options);
+}
+
 }  // namespace
 
 void bind_runtime(Binder& b) {
@@ -94,6 +105,13 @@ void bind_runtime(Binder& b) {
   b.function("reset_peak_memory_stats", reset_peak_memory_stats, "Starts a new peak.");
   b.function("empty_cache", empty_cache, "Hands cached CPU memory back to the system.");
   b.internal("_canonical_device", [](const std::string& name) { return to_string(Device(name)); });
+  b.internal("_tune", tune_weight);
+  b.function("is_tunable", is_tunable,
+             "Whether weight is a matrix that its device multiplies in blocks, as tune needs.",
+             "weight"_a);
+  b.function(
+      "tuning_table_path", [] { return std::filesystem::path(tuning_table_path()); },
+      "The file in which `tune` stores its results. It need not exist.");
 }
 
 }  // namespace sievegrad::python

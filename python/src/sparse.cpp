@@ -50,7 +50,9 @@ std::pair<Tensor, Tensor> linear_gradients(X input, X weight, X output_grad) {
   return {wrap(grads.x.transposed()), wrap(grads.values)};
 }
 
-void bind_conversions(Binder& b) {
+}  // namespace
+
+void bind_sparse(Binder& b) {
   b.method("to_sparse_coo", unlocking(+[](X x) { return x.to_sparse_coo(); }),
            "The nonzeros, or stored entries, in COO.");
   b.method("to_sparse", unlocking(to_sparse),
@@ -66,18 +68,14 @@ void bind_conversions(Binder& b) {
            "blocksize"_a, "dense_dim"_a = py::none());
   b.method("to_sparse_bsc", unlocking(to_blocks<sparse_bsc>), "to_sparse, by columns of blocks.",
            "blocksize"_a, "dense_dim"_a = py::none());
-}
 
-void bind_products(Binder& b) {
   b.operation(
       "mm", +[](X x, X other) { return sparse::mm(x, other); }, "matmul of two matrices.",
       "mat2"_a);
   b.method("__matmul__", unlocking(matmul), "", py::is_operator(), "other"_a);
   b.internal("_linear_gradients", unlocking(linear_gradients), "input"_a, "weight"_a,
              "output_grad"_a);
-}
 
-void bind_builders(Binder& b) {
   b.internal("_assembler", [](X indices, const Shape& size, Layout layout, MaybeShape blocksize) {
     return py::cpp_function(
         [build = sparse::Assembler(indices, size, {layout, blocksize})](X values) {
@@ -87,14 +85,6 @@ void bind_builders(Binder& b) {
   });
   b.internal("_invariant_checks_enabled", sparse::invariant_checks_enabled);
   b.internal("_set_invariant_checks", sparse::set_invariant_checks);
-}
-
-}  // namespace
-
-void bind_sparse(Binder& b) {
-  bind_conversions(b);
-  bind_products(b);
-  bind_builders(b);
 }
 
 }  // namespace sievegrad::python

@@ -48,9 +48,14 @@ Self converted(const Self& self, Device device, DType dtype) {
   return result.is_same(self.tensor) ? self : Self{to_python(result), result};
 }
 
-void bind_properties(Binder& b) {
+}  // namespace
+
+void bind_tensor(Binder& b) {
   b.property("shape", shape_with_symbols,
              "The size of each dimension; None for one that the meta device cannot know.");
+  b.property("T", as_function<&Tensor::t>, "The transpose of a matrix.");
+  b.property(
+      "mT", +[](X x) { return transpose(x, -2, -1); }, "The last two dimensions swapped.");
   b.property("ndim", as_function<&Tensor::dim>, "The count of dimensions.");
   b.property("dtype", as_function<&Tensor::dtype>, "The type of the elements.");
   b.property("device", as_function<&Tensor::device>, "Where the memory lives.");
@@ -67,12 +72,7 @@ void bind_properties(Binder& b) {
   b.property("is_masked", as_function<&Tensor::is_masked>, "Whether entries may be absent.");
   b.property("blocksize", as_function<&Tensor::blocksize>,
              "A block's height and width; None outside BSR and BSC.");
-}
 
-}  // namespace
-
-void bind_tensor(Binder& b) {
-  bind_properties(b);
   b.method("dim", as_function<&Tensor::dim>, "The count of dimensions.");
   b.method("batch_dim", as_function<&Tensor::batch_dim>,
            "The count of dimensions before a compressed layout's two.");
