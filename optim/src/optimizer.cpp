@@ -147,12 +147,6 @@ State& Optimizer::state(const Tensor& param) {
   return found->second.state;
 }
 
-bool Optimizer::holds(const Tensor& param) const {
-  return std::ranges::any_of(groups_, [&](const ParamGroup& group) {
-    return std::ranges::any_of(group.params, [&](const Tensor& x) { return x.is_same(param); });
-  });
-}
-
 void Optimizer::step() {
   for (const ParamGroup& group : groups_) {
     std::vector<State*> states(group.params.size());

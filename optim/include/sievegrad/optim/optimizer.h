@@ -79,7 +79,6 @@ class Optimizer {
   const std::deque<ParamGroup>& param_groups() const { return groups_; }
   /// What is remembered of one of this optimizer's parameters.
   State& state(const Tensor& param);
-  bool holds(const Tensor& param) const;
 
   /// The options that are not in the groups.
   virtual Settings settings() const { return {}; }

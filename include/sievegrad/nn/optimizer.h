@@ -1,4 +1,0 @@
-#pragma once
-
-// Programs written for 0.1 include this path.
-#include <sievegrad/optim/optimizer.h>
