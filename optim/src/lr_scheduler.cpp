@@ -13,6 +13,16 @@ std::vector<double> milestones_setting(const std::vector<std::int64_t>& mileston
   return sorted;
 }
 
+Settings settings_of_parts(const std::vector<std::shared_ptr<LRScheduler>>& parts) {
+  Settings all;
+  for (std::size_t index = 0; index < parts.size(); ++index) {
+    for (const auto& [name, value] : parts[index]->settings()) {
+      all.emplace(fmt::format("{}.{}", index, name), value);
+    }
+  }
+  return all;
+}
+
 }  // namespace
 
 LRScheduler::LRScheduler(Optimizer& optimizer)
@@ -45,13 +55,9 @@ double LRScheduler::next_rate(double /*present*/, double initial, std::int64_t s
   return rate(initial, steps);
 }
 
-double LRScheduler::rate_of(std::size_t /*group*/, double initial, std::int64_t steps) const {
-  return rate(initial, steps);
-}
-
-double LRScheduler::next_rate_of(std::size_t /*group*/, double present, double initial,
-                                 std::int64_t steps) const {
-  return next_rate(present, initial, steps);
+double LRScheduler::rate_of(std::size_t /*group*/, std::optional<double> present, double initial,
+                            std::int64_t steps) const {
+  return present ? next_rate(*present, initial, steps) : rate(initial, steps);
 }
 
 void LRScheduler::apply() {
@@ -61,8 +67,7 @@ void LRScheduler::apply() {
     const bool is_behind =
         has_skipped_ && index < given_rates_.size() && group.lr == given_rates_[index];
     group.initial_lr = initial;
-    group.lr = is_behind ? rate_of(index, initial, steps_)
-                         : next_rate_of(index, group.lr, initial, steps_);
+    group.lr = rate_of(index, is_behind ? std::nullopt : std::optional(group.lr), initial, steps_);
     ++index;
   }
   given_rates_ = get_last_lr();
@@ -75,16 +80,6 @@ void LRScheduler::check_parts(const std::vector<std::shared_ptr<LRScheduler>>& p
     detail::fail<ValueError>(
         "takes one or more schedules, which must all be of its own optimizer.");
   }
-}
-
-Settings LRScheduler::settings_of_parts(const std::vector<std::shared_ptr<LRScheduler>>& parts) {
-  Settings all;
-  for (std::size_t index = 0; index < parts.size(); ++index) {
-    for (const auto& [name, value] : parts[index]->settings()) {
-      all.emplace(fmt::format("{}.{}", index, name), value);
-    }
-  }
-  return all;
 }
 
 std::vector<double> LRScheduler::get_last_lr() const {
@@ -128,16 +123,17 @@ LinearLR::LinearLR(Optimizer& optimizer, double start_factor, double end_factor,
                         {"total_iters", total_iters}}) {}
 
 LambdaLR::LambdaLR(Optimizer& optimizer, Factor lr_lambda)
-    : LRScheduler(optimizer), factors_(std::move(lr_lambda)) {
+    : PerGroupScheduler(optimizer), factors_(std::move(lr_lambda)) {
   apply();
 }
 
 LambdaLR::LambdaLR(Optimizer& optimizer, std::vector<Factor> lr_lambdas)
-    : LRScheduler(optimizer), factors_(std::move(lr_lambdas)) {
+    : PerGroupScheduler(optimizer), factors_(std::move(lr_lambdas)) {
   apply();
 }
 
-double LambdaLR::rate_of(std::size_t group, double initial, std::int64_t steps) const {
+double LambdaLR::rate_of(std::size_t group, std::optional<double> /*present*/, double initial,
+                         std::int64_t steps) const {
   const auto* each = std::get_if<std::vector<Factor>>(&factors_);
   const std::size_t groups = optimizer().param_groups().size();
   if (each != nullptr && each->size() != groups) {
@@ -148,18 +144,13 @@ double LambdaLR::rate_of(std::size_t group, double initial, std::int64_t steps) 
   return initial * factor(steps);
 }
 
-double LambdaLR::next_rate_of(std::size_t group, double /*present*/, double initial,
-                              std::int64_t steps) const {
-  return rate_of(group, initial, steps);
-}
-
 // The key that Python saves, with no numbers, tells this schedule's checkpoint from another's.
 Settings LambdaLR::settings() const { return {{"lr_lambdas", std::vector<double>()}}; }
 
 SequentialLR::SequentialLR(Optimizer& optimizer,
                            std::vector<std::shared_ptr<LRScheduler>> schedulers,
                            std::vector<std::int64_t> milestones)
-    : LRScheduler(optimizer),
+    : PerGroupScheduler(optimizer),
       schedulers_(std::move(schedulers)),
       milestones_(std::move(milestones)) {
   const detail::ErrorScope scope("SequentialLR");
@@ -170,21 +161,12 @@ SequentialLR::SequentialLR(Optimizer& optimizer,
   apply();
 }
 
-std::pair<const LRScheduler*, std::int64_t> SequentialLR::phase(std::int64_t steps) const {
-  const auto index = std::ranges::upper_bound(milestones_, steps) - milestones_.begin();
-  return {schedulers_[index].get(), steps - (index == 0 ? 0 : milestones_[index - 1])};
-}
-
-double SequentialLR::rate_of(std::size_t group, double initial, std::int64_t steps) const {
-  const auto [schedule, own_steps] = phase(steps);
-  return schedule->rate_of(group, initial, own_steps);
-}
-
-double SequentialLR::next_rate_of(std::size_t group, double present, double initial,
-                                  std::int64_t steps) const {
-  const auto [schedule, own_steps] = phase(steps);
-  return own_steps == 0 ? schedule->rate_of(group, initial, 0)
-                        : schedule->next_rate_of(group, present, initial, own_steps);
+double SequentialLR::rate_of(std::size_t group, std::optional<double> present, double initial,
+                             std::int64_t steps) const {
+  const auto turn = std::ranges::upper_bound(milestones_, steps) - milestones_.begin();
+  const std::int64_t own_steps = steps - (turn == 0 ? 0 : milestones_[turn - 1]);
+  return schedulers_[turn]->rate_of(group, own_steps == 0 ? std::nullopt : present, initial,
+                                    own_steps);
 }
 
 Settings SequentialLR::settings() const {
@@ -195,21 +177,19 @@ Settings SequentialLR::settings() const {
 
 ChainedScheduler::ChainedScheduler(Optimizer& optimizer,
                                    std::vector<std::shared_ptr<LRScheduler>> schedulers)
-    : LRScheduler(optimizer), schedulers_(std::move(schedulers)) {
+    : PerGroupScheduler(optimizer), schedulers_(std::move(schedulers)) {
   const detail::ErrorScope scope("ChainedScheduler");
   check_parts(schedulers_);
 }
 
-double ChainedScheduler::rate_of(std::size_t group, double initial, std::int64_t steps) const {
-  for (const auto& schedule : schedulers_) initial = schedule->rate_of(group, initial, steps);
-  return initial;
-}
-
-double ChainedScheduler::next_rate_of(std::size_t group, double present, double initial,
-                                      std::int64_t steps) const {
-  for (const auto& schedule : schedulers_)
-    present = schedule->next_rate_of(group, present, initial, steps);
-  return present;
+double ChainedScheduler::rate_of(std::size_t group, std::optional<double> present, double initial,
+                                 std::int64_t steps) const {
+  double chained = present.value_or(initial);
+  for (const auto& schedule : schedulers_) {
+    chained = present ? schedule->rate_of(group, chained, initial, steps)
+                      : schedule->rate_of(group, {}, chained, steps);
+  }
+  return chained;
 }
 
 Settings ChainedScheduler::settings() const { return settings_of_parts(schedulers_); }

@@ -71,7 +71,8 @@ CPP_ALONE = {
     "Python has it in linalg alone, as PyTorch does.": "vector_norm",
     "Python keeps these types private.": (
         "HookHandle PerRankRandomGuard nn::Convolution nn::RecurrentCell sparsity::Schedule "
-        "optim::BuiltInOptimizer optim::lr_scheduler::BuiltInScheduler"
+        "optim::BuiltInOptimizer optim::lr_scheduler::BuiltInScheduler "
+        "optim::lr_scheduler::PerGroupScheduler"
     ),
     "Python's results and keywords vary, so one function does the work of two.": (
         "argmedian io::read_named_edges"

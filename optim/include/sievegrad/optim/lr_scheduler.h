@@ -45,13 +45,12 @@ class LRScheduler {
 
  private:
   friend class ChainedScheduler;
+  friend class PerGroupScheduler;
   friend class SequentialLR;
-  // A schedule that treats the groups differently overrides these two, which get the group's index.
-  virtual double rate_of(std::size_t group, double initial, std::int64_t steps) const;
-  virtual double next_rate_of(std::size_t group, double present, double initial,
-                              std::int64_t steps) const;
+  /// The `next_rate` after `present` for the group at that index, or without one its `rate`.
+  virtual double rate_of(std::size_t group, std::optional<double> present, double initial,
+                         std::int64_t steps) const;
   void check_parts(const std::vector<std::shared_ptr<LRScheduler>>& parts) const;
-  static Settings settings_of_parts(const std::vector<std::shared_ptr<LRScheduler>>& parts);
 
   Optimizer& optimizer_;
   std::int64_t steps_ = 0;
@@ -100,8 +99,18 @@ class LinearLR : public BuiltInScheduler {
                     std::int64_t total_iters = 5);
 };
 
+/// The base of the last three schedules, which may treat groups differently and so define
+/// `rate_of`.
+class PerGroupScheduler : public LRScheduler {
+ protected:
+  explicit PerGroupScheduler(Optimizer& optimizer) : LRScheduler(optimizer) {}
+  double rate(double initial, std::int64_t steps) const final {
+    return rate_of(0, {}, initial, steps);
+  }
+};
+
 /// lr = initial x lr_lambda(steps). A checkpoint does not hold the functions.
-class LambdaLR : public LRScheduler {
+class LambdaLR : public PerGroupScheduler {
  public:
   using Factor = std::function<double(std::int64_t steps)>;
 
@@ -112,16 +121,14 @@ class LambdaLR : public LRScheduler {
   Settings settings() const override;
 
  private:
-  double rate(double initial, std::int64_t steps) const final { return rate_of(0, initial, steps); }
-  double rate_of(std::size_t group, double initial, std::int64_t steps) const override;
-  double next_rate_of(std::size_t group, double present, double initial,
-                      std::int64_t steps) const override;
+  double rate_of(std::size_t group, std::optional<double> present, double initial,
+                 std::int64_t steps) const override;
 
   std::variant<Factor, std::vector<Factor>> factors_;
 };
 
 /// Each schedule in turn, starting afresh at each of the ascending milestones. Step this one alone.
-class SequentialLR : public LRScheduler {
+class SequentialLR : public PerGroupScheduler {
  public:
   SequentialLR(Optimizer& optimizer, std::vector<std::shared_ptr<LRScheduler>> schedulers,
                std::vector<std::int64_t> milestones);
@@ -129,29 +136,23 @@ class SequentialLR : public LRScheduler {
   Settings settings() const override;
 
  private:
-  double rate(double initial, std::int64_t steps) const final { return rate_of(0, initial, steps); }
-  double rate_of(std::size_t group, double initial, std::int64_t steps) const override;
-  double next_rate_of(std::size_t group, double present, double initial,
-                      std::int64_t steps) const override;
-  /// The schedule that is in turn after this many steps, and the count of its own steps.
-  std::pair<const LRScheduler*, std::int64_t> phase(std::int64_t steps) const;
+  double rate_of(std::size_t group, std::optional<double> present, double initial,
+                 std::int64_t steps) const override;
 
   std::vector<std::shared_ptr<LRScheduler>> schedulers_;
   std::vector<std::int64_t> milestones_;
 };
 
 /// All the schedules at every step, in their order. Step this one alone.
-class ChainedScheduler : public LRScheduler {
+class ChainedScheduler : public PerGroupScheduler {
  public:
   ChainedScheduler(Optimizer& optimizer, std::vector<std::shared_ptr<LRScheduler>> schedulers);
 
   Settings settings() const override;
 
  private:
-  double rate(double initial, std::int64_t steps) const final { return rate_of(0, initial, steps); }
-  double rate_of(std::size_t group, double initial, std::int64_t steps) const override;
-  double next_rate_of(std::size_t group, double present, double initial,
-                      std::int64_t steps) const override;
+  double rate_of(std::size_t group, std::optional<double> present, double initial,
+                 std::int64_t steps) const override;
 
   std::vector<std::shared_ptr<LRScheduler>> schedulers_;
 };
