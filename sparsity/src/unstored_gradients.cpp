@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/detail/accumulator.h>
+#include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/distributed/detail/replicas.h>
 #include <sievegrad/kernels/detail/compute.h>
@@ -9,7 +10,6 @@
 #include <sievegrad/sparse/detail/product_observer.h>
 #include <sievegrad/sparsity/rewiring.h>
 
-#include "filter_gradient.h"
 #include "groups.h"
 #include "unstored.h"
 
@@ -174,6 +174,41 @@ Array best_among(const Array& sample, const Array& gradients, Int count) {
   Leaders leaders(count, gradients.dtype(), gradients.device());
   leaders.offer(unary(UnaryOp::Abs, gradients), 0);
   return gather(sample, leaders.best_keys());
+}
+
+/// The `count` rows from `first` on, as a vector, of the gradient that one use gives a
+/// convolution's weight. The weight is read as [outputs, all other dimensions], stored and unstored
+/// alike.
+Array filter_gradient_rows(const Factors& term, Int first, Int count) {
+  const auto& [dy, x, convolution] = term;
+  const compute::Convolution& job = *convolution;
+  const Int per_group = job.outputs / job.groups;
+  compute::Convolution part{job.patches};
+  const Int channels = part.patches.channels /= job.groups;
+  std::vector<Array> parts;
+  for (Int row = first; row < first + count; row += part.outputs) {
+    const Int group = row / per_group;
+    part.outputs = std::min(first + count, (group + 1) * per_group) - row;
+    const Array own = convolve_backward(part, {}, x.sliced(0, group * channels, channels),
+                                        dy.sliced(0, row, part.outputs))
+                          .weight;
+    parts.push_back(reshape(own, own.numel()));
+  }
+  return concat(parts, 0);
+}
+
+/// That gradient's elements at these ascending positions.
+Array filter_gradient_at(const Factors& term, const Array& positions) {
+  const auto& [dy, x, convolution] = term;
+  const compute::Convolution& job = *convolution;
+  const Int width = job.patches.rows() / job.groups;
+  const Array row = binary(BinaryOp::FloorDivide, positions, width);
+  const Array group = binary(BinaryOp::FloorDivide, row, job.outputs / job.groups);
+  // In the matrix that multiplies the patches, each group has columns of its own.
+  const Array keys = positions + (row * (job.groups - 1) + group) * width;
+  compute::Convolution sampled = job;
+  sampled.matrix = pattern_from_keys(keys, {sparse_csr, {job.outputs, job.patches.rows()}});
+  return convolve_backward(sampled, {}, x, dy).weight;
 }
 
 /// As row-major positions in the weight.
