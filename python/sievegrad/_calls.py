@@ -5,7 +5,6 @@ Nothing here looks at the arguments of a call until it has failed. Compiled func
 wrapper from `install` that compares them with their annotations.
 """
 
-import ast
 import functools
 import inspect
 import re
@@ -15,7 +14,7 @@ import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
-from sievegrad import _core, _errors
+from sievegrad import _core, _errors, _types
 
 _Parameter = inspect.Parameter
 _UNKNOWN = "an argument"
@@ -132,29 +131,10 @@ def blame(name: str, parameter: str, annotation: str, value: object) -> _errors.
 def _compiled_signature(function: Any) -> inspect.Signature:
     """From the docstring's first line. Annotations stay as text."""
     line = function.__doc__.partition("\n")[0]
-    definition = ast.parse(f"def f{line[line.index('(') : line.rindex(' -> ')]}: ...").body[0]
-    assert isinstance(definition, ast.FunctionDef)
-    given = definition.args
-    ordinary = given.posonlyargs + given.args
-    defaults = [None] * (len(ordinary) - len(given.defaults)) + given.defaults + given.kw_defaults
-    optional = {a.arg for a, d in zip(ordinary + given.kwonlyargs, defaults, strict=True) if d}
-    return inspect.Signature(
-        [
-            _Parameter(
-                argument.arg,
-                kind,
-                default=... if argument.arg in optional else _Parameter.empty,
-                annotation=ast.unparse(argument.annotation) if argument.annotation else "",
-            )
-            for kind, arguments in (
-                (_Parameter.POSITIONAL_ONLY, given.posonlyargs),
-                (_Parameter.POSITIONAL_OR_KEYWORD, given.args),
-                (_Parameter.VAR_POSITIONAL, [given.vararg] if given.vararg else []),
-                (_Parameter.KEYWORD_ONLY, given.kwonlyargs),
-            )
-            for argument in arguments
-        ]
-    )
+    parameters = line[line.index("(") : line.rindex(" -> ")]
+    names: dict[str, Any] = {"_types": _types}  # Defaults may name a layout.
+    exec(f"from __future__ import annotations\ndef compiled{parameters}: ...", names)
+    return inspect.signature(names["compiled"])
 
 
 def _bind(
