@@ -4,7 +4,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from sievegrad import _calls, _core
 from sievegrad._core import Tensor
@@ -36,21 +36,10 @@ class Communicator(ABC):
         """Every rank's uint8 vector, one after another. `counts` has each one's length."""
 
 
-class _Mpi(Communicator):
+@Communicator.register
+class _Mpi:
     def __init__(self) -> None:
-        self._start_sum: Callable[[Tensor], Callable[[], Tensor]]
-        self._broadcast: Callable[[Tensor], Tensor]
-        self._gather: Callable[[Tensor, Sequence[int]], Tensor]
-        self.rank, self.size, self._start_sum, self._broadcast, self._gather = _core._mpi_members()
-
-    def start_sum(self, own: Tensor) -> Callable[[], Tensor]:
-        return self._start_sum(own)
-
-    def broadcast(self, data: Tensor) -> Tensor:
-        return self._broadcast(data)
-
-    def gather(self, data: Tensor, counts: Sequence[int]) -> Tensor:
-        return self._gather(data, counts)
+        vars(self).update(_core._mpi_members())
 
 
 @functools.cache
@@ -60,7 +49,7 @@ def mpi_world() -> Communicator:
     The first call divides the threads among ranks that share cores, unless OMP_NUM_THREADS is set.
     Under the launcher of another MPI, it raises DistributedError.
     """
-    return _Mpi()
+    return cast(Communicator, _Mpi())
 
 
 def check_same(communicator: Communicator, what: str, value: object) -> None:

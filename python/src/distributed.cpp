@@ -38,7 +38,7 @@ class PythonCommunicator final : public distributed::Communicator {
   int size_;
 };
 
-/// Its rank, its size, and the three collectives.
+/// Those of a `distributed.Communicator`, by name.
 py::object mpi_members() {
   const std::shared_ptr<distributed::Communicator> world = distributed::mpi_world();
   const auto start_sum = [=](X own) {
@@ -47,10 +47,11 @@ py::object mpi_members() {
   const auto gather = [=](X bytes, const std::vector<Int>& counts) {
     return world->gather(bytes, counts);
   };
-  return py::make_tuple(
-      world->rank(), world->size(), py::cpp_function(start_sum),
-      py::cpp_function([=](X bytes) { return world->broadcast(bytes); }, releases_gil),
-      py::cpp_function(gather, releases_gil));
+  const auto broadcast = [=](X bytes) { return world->broadcast(bytes); };
+  return py::dict("rank"_a = world->rank(), "size"_a = world->size(),
+                  "start_sum"_a = py::cpp_function(start_sum, "own"_a),
+                  "broadcast"_a = py::cpp_function(broadcast, "data"_a, releases_gil),
+                  "gather"_a = py::cpp_function(gather, "data"_a, "counts"_a, releases_gil));
 }
 
 /// Its `backward` and `traffic`.

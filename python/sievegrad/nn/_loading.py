@@ -5,13 +5,7 @@ from typing import Any
 
 from sievegrad import _core, _errors, _exchange
 from sievegrad._core import Tensor
-
-
-def is_torch_tensor(value: object) -> bool:
-    """Asks without importing PyTorch."""
-    return any(
-        (kind.__module__, kind.__name__) == ("torch", "Tensor") for kind in type(value).__mro__
-    )
+from sievegrad._numpy import is_torch_tensor
 
 
 def takes_new_data(tensor: Tensor, copy: Tensor) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sievegrad import _core, _errors, _exchange
 from sievegrad._core import Tensor
-from sievegrad.nn._loading import is_torch_tensor
+from sievegrad._numpy import is_torch_tensor
 from sievegrad.nn._module import clear_gradients
 
 Params = Iterable[Tensor] | Iterable[dict[str, Any]]

@@ -25,10 +25,6 @@ def pattern_of(x: sg.Tensor) -> sg.Tensor:
     return x.with_values(sg.zeros(1, device=x.device).expand(x.nnz))
 
 
-def _theirs(x: sg.Tensor) -> torch.Tensor:
-    return from_dlpack(x)
-
-
 def _linear_transposed(pattern: sg.Tensor, values: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
     """x @ W. Transposing keeps the order of the values, but turns each block."""
     return linear(pattern.t(), values.mT if pattern.blocksize else values, x)
@@ -49,7 +45,9 @@ class _Linear(torch.autograd.Function):
         ctx.save_for_backward(values, x)
         weight = pattern.with_values(share(values))
         with on_torch_threads():
-            return _theirs(_core.linear(share(x), weight, None if bias is None else share(bias)))
+            return from_dlpack(
+                _core.linear(share(x), weight, None if bias is None else share(bias))
+            )
 
     @staticmethod
     def backward(ctx: Any, *grads: torch.Tensor) -> Any:
@@ -62,9 +60,9 @@ class _Linear(torch.autograd.Function):
                 both = _core._linear_gradients(
                     share(x), pattern.with_values(share(values)), share(dy)
                 )
-            dx, dvalues = map(_theirs, both)
+            dx, dvalues = map(from_dlpack, both)
         else:
-            dvalues = _sampled(pattern, dy, x) if needs_values else None
+            dvalues = applied(_Sampled, pattern, dy, x) if needs_values else None
             dx = _linear_transposed(pattern, values, dy) if needs_x else None
         return None, dvalues, dx, dy.sum(0) if needs_bias else None
 
@@ -82,7 +80,7 @@ class _Sampled(torch.autograd.Function):
         )
         with on_torch_threads():
             found = sg.sparse.sampled_addmm(unread, left, share(v), beta=0)
-        return _theirs(found.values() if pattern.blocksize else found.flat_values())
+        return from_dlpack(found.values() if pattern.blocksize else found.flat_values())
 
     @staticmethod
     def backward(ctx: Any, *grads: torch.Tensor) -> Any:
@@ -93,10 +91,6 @@ class _Sampled(torch.autograd.Function):
 def applied(function: Any, *arguments: Any) -> torch.Tensor:
     result: torch.Tensor = function.apply(*arguments)
     return result
-
-
-def _sampled(pattern: sg.Tensor, u: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
-    return applied(_Sampled, pattern, u, v)
 
 
 def linear(
@@ -135,7 +129,7 @@ def spmm(
     elif values is None:
         if matrix.requires_grad:
             raise sg.AutogradError("spmm: PyTorch cannot train a tensor of ours. Pass values=.")
-        values = _theirs(matrix.values().clone())  # PyTorch cannot see later writes to ours.
+        values = from_dlpack(matrix.values().clone())  # PyTorch cannot see later writes to ours.
     if x.dim() < 2:
         return linear(matrix.detach(), values, x)
     return linear(matrix.detach(), values, x.mT).mT
@@ -147,7 +141,7 @@ class _StoredValues(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, a: torch.Tensor, given: sg.Tensor, matrix: sg.Tensor) -> torch.Tensor:
         ctx.pattern, ctx.given = pattern_of(matrix), pattern_of(given)
-        return _theirs(matrix.values().clone())
+        return from_dlpack(matrix.values().clone())
 
     @staticmethod
     @torch.autograd.function.once_differentiable
