@@ -37,11 +37,6 @@ struct Count {
   Int code = 0;
 };
 
-/// The same, or None where the meta device cannot know it.
-struct MaybeCount {
-  std::optional<Int> code;
-};
-
 bool load(py::handle source, Tensor& value);
 bool load(py::handle source, TensorOrNone& value);
 bool load(py::handle source, Self& value);
@@ -57,9 +52,6 @@ bool load(py::handle source, Operand& value);
 py::object to_python(const Tensor& value);
 py::object to_python(const Self& value);
 py::object to_python(Count value);
-inline py::object to_python(MaybeCount value) {
-  return value.code ? to_python(Count{*value.code}) : py::none();
-}
 py::object to_python(Scalar value);
 py::object to_python(const Shape& value);
 py::object to_python(DType value);
@@ -123,9 +115,8 @@ struct sievegrad_caster {
 SIEVEGRAD_CASTER(Tensor, "Tensor", "Tensor");
 SIEVEGRAD_CASTER(python::TensorOrNone, "Tensor | None", "Tensor | None");
 SIEVEGRAD_CASTER(python::Self, "Tensor", "Tensor");
-SIEVEGRAD_CASTER(python::Count, "typing.SupportsIndex", "int");
 // Not "| None", so that code which never sees the meta device need not check.
-SIEVEGRAD_CASTER(python::MaybeCount, "int", "int | typing.Any");
+SIEVEGRAD_CASTER(python::Count, "typing.SupportsIndex", "int | typing.Any");
 SIEVEGRAD_CASTER(Operand, "Tensor | float", "Tensor | float");
 SIEVEGRAD_CASTER(Scalar, "float", "typing.Any");
 SIEVEGRAD_CASTER(Shape, "int | collections.abc.Sequence[int]", "tuple[int, ...]");

@@ -21,13 +21,13 @@ Shape shape_with_symbols(X x) {
   return codes;
 }
 
-MaybeCount nnz_with_symbols(X x) {
-  if (!x.is_nnz_known()) return {};
+Count nnz_with_symbols(X x) {
+  if (!x.is_nnz_known()) return {Count::unknown};
   detail::Tracer* tracer = detail::active_tracer();
   return {tracer == nullptr ? x.nnz() : tracer->nnz_code(x)};
 }
 
-MaybeCount byte_count(X x) { return x.is_nnz_known() ? MaybeCount{x.nbytes()} : MaybeCount{}; }
+Count byte_count(X x) { return {x.is_nnz_known() ? x.nbytes() : Count::unknown}; }
 
 Count numel_with_symbols(X x) {
   if (detail::unknown_dims(x).any()) return {Count::unknown};
