@@ -78,20 +78,17 @@ detail::Tracer& current_tracer() {
 void bind_export(Binder& b) {
   b.internal("_export", export_function);
   b.internal("_load_program", load_members);
-  b.internal(
-      "_is_stand_in", +[](Int code) {
-        const detail::Tracer* tracer = detail::active_tracer();
-        return tracer != nullptr && tracer->is_stand_in(code);
-      });
+  b.internal("_is_stand_in", [](Int code) {
+    const detail::Tracer* tracer = detail::active_tracer();
+    return tracer != nullptr && tracer->is_stand_in(code);
+  });
   b.internal("_read_size", [](Int code) { return current_tracer().read(code); });
-  b.internal(
-      "_combine_sizes", +[](Int left, const std::string& op, Int right) {
-        return Count{current_tracer().combine(op.at(0), left, right)};
-      });
-  b.internal(
-      "_compare_sizes", +[](Int left, const std::string& relation, Int right) {
-        return current_tracer().compare(left, relation, right);
-      });
+  b.internal("_combine_sizes", [](Int left, const std::string& op, Int right) {
+    return Count{current_tracer().combine(op.at(0), left, right)};
+  });
+  b.internal("_compare_sizes", [](Int left, const std::string& relation, Int right) {
+    return current_tracer().compare(left, relation, right);
+  });
 }
 
 }  // namespace sievegrad::python
