@@ -241,7 +241,9 @@ def _diagnosis(
                     return _errors.TypeError(text)
         elif parameter in hints and not is_explained:
             for item in value if kind is _Parameter.VAR_POSITIONAL else [value]:
-                if not _suits(item, hints[parameter]):
+                # A compiled function cannot name the field of its options that overflowed.
+                overflows = _UNKNOWN in str(error) and type(item) is int and abs(item) >= 2**63
+                if overflows or not _suits(item, hints[parameter]):
                     return wrong_type(name, parameter, str(hints[parameter]), item)
     return None
 

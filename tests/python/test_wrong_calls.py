@@ -59,6 +59,8 @@ def complaint(call):
         (lambda: nn.ReLU()(np.eye(2)), "ReLU: input from_numpy"),
         (lambda: nn.Flatten()([1.0]), "Flatten: input list"),
         (lambda: nn.Linear(2.5, 2), "Linear: in_features float"),
+        (lambda: nn.Linear(2, 2, dtype="float32"), "Linear: dtype str"),
+        (lambda: sg.io.read_edges("unread", nodes=np.float32(2.5)), "read_edges: nodes float32"),
         (lambda: nn.Conv2d(1, 1, 1, strides=2), "Conv2d: strides"),
         (lambda: nn.MSELoss(size_average=True), "MSELoss: size_average"),
     ],
@@ -70,7 +72,7 @@ def test_the_error_names_the_function_and_the_argument(call, words):
 
 
 def test_every_public_function_and_method_names_an_unknown_keyword():
-    spaces = sg, sg.sparse, sg.linalg, sg.masked, sg.io, F, nn.init, nn.attention
+    spaces = sg, sg.sparse, sg.linalg, sg.masked, sg.io, sg.cuda, F, nn.init, nn.attention
     functions = {name: getattr(space, name) for space in spaces for name in space.__all__}
     functions |= {name: getattr(X, name) for name in vars(sg.Tensor) if not name.startswith("_")}
     for function in filter(inspect.isroutine, functions.values()):
@@ -82,6 +84,8 @@ def test_every_public_function_and_method_names_an_unknown_keyword():
 def test_an_integer_that_is_too_large_is_not_blamed_on_its_type():
     with pytest.raises(sg.ValueError, match=f"dim is {2**70}, which is out of range"):
         X.softmax(2**70)
+    with pytest.raises(sg.ValueError, match=f"max_bytes is {2**70}, which is out of range"):
+        sg.io.set_limits(max_bytes=2**70)
 
 
 def test_an_operator_leaves_unknown_operands_their_turn():
