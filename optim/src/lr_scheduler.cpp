@@ -123,12 +123,12 @@ LinearLR::LinearLR(Optimizer& optimizer, double start_factor, double end_factor,
                         {"total_iters", total_iters}}) {}
 
 LambdaLR::LambdaLR(Optimizer& optimizer, Factor lr_lambda)
-    : PerGroupScheduler(optimizer), factors_(std::move(lr_lambda)) {
+    : BuiltInGroupScheduler(optimizer), factors_(std::move(lr_lambda)) {
   apply();
 }
 
 LambdaLR::LambdaLR(Optimizer& optimizer, std::vector<Factor> lr_lambdas)
-    : PerGroupScheduler(optimizer), factors_(std::move(lr_lambdas)) {
+    : BuiltInGroupScheduler(optimizer), factors_(std::move(lr_lambdas)) {
   apply();
 }
 
@@ -150,7 +150,7 @@ Settings LambdaLR::settings() const { return {{"lr_lambdas", std::vector<double>
 SequentialLR::SequentialLR(Optimizer& optimizer,
                            std::vector<std::shared_ptr<LRScheduler>> schedulers,
                            std::vector<std::int64_t> milestones)
-    : PerGroupScheduler(optimizer),
+    : BuiltInGroupScheduler(optimizer),
       schedulers_(std::move(schedulers)),
       milestones_(std::move(milestones)) {
   const detail::ErrorScope scope("SequentialLR");
@@ -177,7 +177,7 @@ Settings SequentialLR::settings() const {
 
 ChainedScheduler::ChainedScheduler(Optimizer& optimizer,
                                    std::vector<std::shared_ptr<LRScheduler>> schedulers)
-    : PerGroupScheduler(optimizer), schedulers_(std::move(schedulers)) {
+    : BuiltInGroupScheduler(optimizer), schedulers_(std::move(schedulers)) {
   const detail::ErrorScope scope("ChainedScheduler");
   check_parts(schedulers_);
 }

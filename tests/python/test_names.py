@@ -72,7 +72,7 @@ CPP_ALONE = {
     "Python keeps these types private.": (
         "HookHandle PerRankRandomGuard nn::Convolution nn::RecurrentCell sparsity::Schedule "
         "optim::BuiltInOptimizer optim::lr_scheduler::BuiltInScheduler "
-        "optim::lr_scheduler::PerGroupScheduler"
+        "optim::lr_scheduler::BuiltInGroupScheduler"
     ),
     "Python's results and keywords vary, so one function does the work of two.": (
         "argmedian io::read_named_edges"

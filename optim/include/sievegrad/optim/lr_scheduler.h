@@ -45,7 +45,7 @@ class LRScheduler {
 
  private:
   friend class ChainedScheduler;
-  friend class PerGroupScheduler;
+  friend class BuiltInGroupScheduler;
   friend class SequentialLR;
   /// The `next_rate` after `present` for the group at that index, or without one its `rate`.
   virtual double rate_of(std::size_t group, std::optional<double> present, double initial,
@@ -99,18 +99,17 @@ class LinearLR : public BuiltInScheduler {
                     std::int64_t total_iters = 5);
 };
 
-/// The base of the last three schedules, which may treat groups differently and so define
-/// `rate_of`.
-class PerGroupScheduler : public LRScheduler {
+/// The base of the last three schedules, which define `rate_of` since their groups may differ.
+class BuiltInGroupScheduler : public LRScheduler {
  protected:
-  explicit PerGroupScheduler(Optimizer& optimizer) : LRScheduler(optimizer) {}
+  explicit BuiltInGroupScheduler(Optimizer& optimizer) : LRScheduler(optimizer) {}
   double rate(double initial, std::int64_t steps) const final {
     return rate_of(0, {}, initial, steps);
   }
 };
 
 /// lr = initial x lr_lambda(steps). A checkpoint does not hold the functions.
-class LambdaLR : public PerGroupScheduler {
+class LambdaLR : public BuiltInGroupScheduler {
  public:
   using Factor = std::function<double(std::int64_t steps)>;
 
@@ -128,7 +127,7 @@ class LambdaLR : public PerGroupScheduler {
 };
 
 /// Each schedule in turn, starting afresh at each of the ascending milestones. Step this one alone.
-class SequentialLR : public PerGroupScheduler {
+class SequentialLR : public BuiltInGroupScheduler {
  public:
   SequentialLR(Optimizer& optimizer, std::vector<std::shared_ptr<LRScheduler>> schedulers,
                std::vector<std::int64_t> milestones);
@@ -144,7 +143,7 @@ class SequentialLR : public PerGroupScheduler {
 };
 
 /// All the schedules at every step, in their order. Step this one alone.
-class ChainedScheduler : public PerGroupScheduler {
+class ChainedScheduler : public BuiltInGroupScheduler {
  public:
   ChainedScheduler(Optimizer& optimizer, std::vector<std::shared_ptr<LRScheduler>> schedulers);
 
