@@ -1,4 +1,4 @@
-#include "files.h"
+// The commands info and convert.
 
 #include <fmt/core.h>
 #include <sievegrad/io/detail/matrix_files.h>
@@ -6,6 +6,7 @@
 #include <sievegrad/io/picture.h>
 #include <sievegrad/io/save.h>
 
+#include "commands.h"
 #include "matrix_summary.h"
 #include "outputs.h"
 
@@ -13,6 +14,67 @@ namespace sievegrad::cli {
 namespace {
 
 using Contents = std::map<std::string, Tensor>;
+
+struct FileSettings {
+  std::string input;
+  io::ReadOptions reading;
+  io::EdgeListOptions edges;
+  bool names = false;
+  bool multilabel = false;
+  std::optional<std::string> spy;
+  std::string output;
+  io::WriteOptions writing;
+};
+
+struct MatrixInput {
+  Tensor matrix;
+  /// What else the file holds, such as "labels". Empty if nothing.
+  std::string extra{};
+  /// The matrix's key in a saved file, and the entries that follow it there.
+  std::string key = "matrix";
+  io::Dict others{};
+};
+
+void add_format_flags(CLI::App& command, FileSettings& settings) {
+  io::EdgeListOptions& edges = settings.edges;
+  for (CLI::Option* option : {
+           command.add_option("--source", edges.source, "The column of the sources"),
+           command.add_option("--target", edges.target, "The column of the targets"),
+           command.add_option("--weight", edges.weight, "The column of the weights"),
+           command.add_flag_callback(
+               "--unweighted", [&edges] { edges.weighted = false; }, "Make every edge 1"),
+           command
+               .add_option("--columns", edges.columns,
+                           "Names for all the columns, such as source,target,weight,time")
+               ->delimiter(',')
+               ->allow_extra_args(false),
+           command.add_flag_function(
+               "--header,!--no-header", [&edges](std::int64_t count) { edges.header = count > 0; },
+               "Whether the first line is a header, where the file does not show it"),
+           command.add_flag("--names", settings.names,
+                            "Take nodes as names, and number them in order of first appearance"),
+       }) {
+    option->group("Edge lists");
+  }
+  command
+      .add_flag("--multilabel", settings.multilabel, "A line has any number of classes, as in 2,7")
+      ->group("LIBSVM");
+}
+
+/// Refuses flags that are not for `format`, which is unset for a safetensors file.
+void check_format_flags(const FileSettings& settings, std::optional<io::Format> format) {
+  const io::EdgeListOptions& edges = settings.edges;
+  if (format != io::Format::Edges &&
+      (edges.source || edges.target || edges.weight || !edges.weighted || !edges.columns.empty() ||
+       edges.header.has_value() || settings.names)) {
+    throw ValueError(
+        "--source, --target, --weight, --unweighted, --columns, --header and --names are for edge "
+        "lists. If the file is one, add --format edges.");
+  }
+  if (format != io::Format::Libsvm && settings.multilabel) {
+    throw ValueError("--multilabel is for LIBSVM files. If the file is one, add --format libsvm.");
+  }
+}
 
 void add_input_options(CLI::App& command, FileSettings& settings) {
   std::map<std::string, io::Format> formats;
@@ -26,7 +88,7 @@ void add_input_options(CLI::App& command, FileSettings& settings) {
              "The file's format, where its name does not say");
   command.add_option("--name,--tensor", settings.reading.name,
                      "The one to take from an .npz or a safetensors file");
-  add_format_flags(command, settings.flags);
+  add_format_flags(command, settings);
 }
 
 bool is_named_safetensors(const std::filesystem::path& file) {
@@ -51,7 +113,7 @@ std::string printable_name(const std::string& name) {
 }
 
 Contents read_tensors(const FileSettings& settings) {
-  check_format_flags(settings.flags, std::nullopt);
+  check_format_flags(settings, std::nullopt);
   const std::optional<std::string>& name = settings.reading.name;
   Contents all = load(settings.input).tensors();
   if (!name) return all;
@@ -69,11 +131,37 @@ const Tensor& only_tensor(const Contents& contents, const FileSettings& settings
                   settings.input, contents.size()));
 }
 
-/// Of a safetensors file, the only tensor, or the one that is named.
-MatrixInput read_input(const FileSettings& settings, bool needs_others) {
-  if (!holds_safetensors(settings)) {
-    return read_matrix_input(settings.input, settings.reading, settings.flags, needs_others);
+/// Without `needs_others`, they may be left unread.
+MatrixInput read_matrix_file(const FileSettings& settings, bool needs_others) {
+  const std::string& file = settings.input;
+  const io::ReadOptions& options = settings.reading;
+  const io::Format format =
+      options.format ? *options.format
+                     : detail::format_implied_by(file).value_or(io::Format::MatrixMarket);
+  check_format_flags(settings, format);
+  if (options.name && format != io::Format::Npz) {
+    throw ValueError("--name and --tensor are for .npz and safetensors files. Drop it.");
   }
+  const DType dtype = options.dtype.value_or(float64);
+  if (format == io::Format::Libsvm && (needs_others || settings.multilabel)) {
+    const io::LibsvmData data =
+        io::read_libsvm(file, {.dtype = dtype, .multilabel = settings.multilabel});
+    return {data.features, "labels", "features",
+            io::Dict{{"labels", data.labels}, {"query_ids", data.query_ids}}};
+  }
+  if (format != io::Format::Edges) {
+    return {io::read_matrix(file, options), format == io::Format::Libsvm ? "labels" : ""};
+  }
+  io::EdgeListOptions edges = settings.edges;
+  edges.dtype = dtype;
+  if (!settings.names) return {io::read_edges(file, edges)};
+  const io::NamedEdges named = io::read_named_edges(file, edges);
+  return {named.matrix, "names", "matrix",
+          io::Dict{{"names", io::List(named.names.begin(), named.names.end())}}};
+}
+
+/// The only tensor of a safetensors file, or the one that is named.
+MatrixInput read_saved_matrix(const FileSettings& settings) {
   const Contents contents = read_tensors(settings);
   MatrixInput input{only_tensor(contents, settings)};
   if (!contents.begin()->first.empty()) input.key = contents.begin()->first;
@@ -101,8 +189,6 @@ std::string describe_tensor(const Tensor& x, bool json) {
   return json ? summary.dump() : summary_text(summary);
 }
 
-}  // namespace
-
 void add_info_options(CLI::App& command, FileSettings& settings) {
   add_input_options(command, settings);
   command.add_option("--spy", settings.spy, "Write the pattern as an SVG image");
@@ -127,31 +213,33 @@ void add_convert_options(CLI::App& command, FileSettings& settings) {
                    "For .mtx and .smtx: leave out the values");
 }
 
-std::string describe_file(const FileSettings& settings, bool json) {
+Answer describe_file(const FileSettings& settings, const Invocation& call) {
   check_outputs({settings.spy}, {settings.input});
   const bool is_named = holds_safetensors(settings);
   const Contents contents =
-      is_named ? read_tensors(settings) : Contents{{"", read_input(settings, false).matrix}};
+      is_named ? read_tensors(settings) : Contents{{"", read_matrix_file(settings, false).matrix}};
   if (settings.spy) {
     detail::PendingFile image(*settings.spy);
     image.write(io::pattern_svg(only_tensor(contents, settings)) + "\n");
     image.commit();
   }
-  if (is_named && (json || contents.size() != 1)) return describe_tensors(contents, json);
+  if (is_named && (call.json || contents.size() != 1))
+    return {describe_tensors(contents, call.json)};
   const Tensor& x = only_tensor(contents, settings);
-  return describe_tensor(x, json) + (json ? "" : "\n" + io::pattern_text(x));
+  return {describe_tensor(x, call.json) + (call.json ? "" : "\n" + io::pattern_text(x))};
 }
 
-std::string convert_file(const FileSettings& settings, bool json, const Console& console) {
+Answer convert_file(const FileSettings& settings, const Invocation& call) {
   check_outputs({settings.output}, {settings.input});
   const bool saves = is_named_safetensors(settings.output);
-  const MatrixInput input = read_input(settings, saves);
+  const MatrixInput input =
+      holds_safetensors(settings) ? read_saved_matrix(settings) : read_matrix_file(settings, saves);
   const Tensor x = detail::in_asked_form(input.matrix.detach(), settings.reading);
   if (!saves) {
     io::write_matrix(settings.output, x, settings.writing);
     if (!input.extra.empty()) {
-      console.err << "the " << input.extra
-                  << " are left out; a .safetensors file would keep them\n";
+      call.console.err << "the " << input.extra
+                       << " are left out; a .safetensors file would keep them\n";
     }
   } else if (settings.writing.pattern || settings.writing.symmetry != io::Symmetry::General) {
     throw ValueError("--pattern and --symmetry are not for safetensors files. Drop them.");
@@ -160,7 +248,17 @@ std::string convert_file(const FileSettings& settings, bool json, const Console&
     entries.insert(entries.end(), input.others.begin(), input.others.end());
     save(entries, settings.output);
   }
-  return describe_tensor(x, json);
+  return {describe_tensor(x, call.json)};
+}
+
+}  // namespace
+
+Command info_command(CLI::App& command) {
+  return with_flags(command, add_info_options, describe_file);
+}
+
+Command convert_command(CLI::App& command) {
+  return with_flags(command, add_convert_options, convert_file);
 }
 
 }  // namespace sievegrad::cli

@@ -4,6 +4,7 @@
 #include <sievegrad/core/error.h>
 #include <sievegrad/io/detail/pending_file.h>
 
+#include "commands.h"
 #include "outputs.h"
 
 namespace sievegrad::cli {
@@ -11,6 +12,63 @@ namespace {
 
 using detail::Plugin;
 using namespace detail::runner;
+
+struct GradcheckSettings {
+  CasePlan plan;
+  bool all = false;
+  bool list = false;
+  std::optional<std::string> script;
+  std::optional<std::filesystem::path> plugin;
+  std::optional<std::filesystem::path> report;
+  std::string device = "cpu";
+};
+
+void add_gradcheck_options(CLI::App& command, GradcheckSettings& settings) {
+  CasePlan& plan = settings.plan;
+  auto* script = command.add_option("case", settings.script,
+                                    "FILE.py:CASE, a function that returns (function, inputs)");
+  auto* plugin =
+      command
+          .add_option("--plugin", settings.plugin, "A shared library of SIEVEGRAD_GRADCHECK_CASEs")
+          ->excludes(script);
+  auto* all = command.add_flag("--all", settings.all, "Every built-in operation, in every layout")
+                  ->excludes(script, plugin);
+  command.add_option("--op", plan.names, "Just this case; may be repeated")
+      ->allow_extra_args(false)
+      ->excludes(all);
+  command.add_flag("--list", settings.list, "Print the cases' names");
+  command.add_option("--layout", plan.layouts, "Just these layouts, between commas")
+      ->allow_extra_args(false)
+      ->delimiter(',')
+      ->check(CLI::IsMember(gradcheck_layouts()));
+  command.add_option("--input", plan.matrix, "A matrix file, as each case's first input");
+  command
+      .add_option_function<std::string>(
+          "--order", [&](const std::string& order) { plan.second_order = order == "2"; },
+          "2 checks second derivatives too")
+      ->check(CLI::IsMember({"1", "2"}))
+      ->default_str("1");
+  command
+      .add_option_function<std::string>(
+          "--mode", [&](const std::string& mode) { plan.fast_mode = mode == "fast"; },
+          "The whole Jacobian, or random probes")
+      ->check(CLI::IsMember({"full", "fast"}))
+      ->default_str("by size");
+  const auto tolerance = [] {
+    return number<double>("a number from 0", [](double x) { return x >= 0 && std::isfinite(x); });
+  };
+  command
+      .add_option("--rtol", plan.rtol, "The error allowed, as a share of an entry's largest slope")
+      ->transform(tolerance())
+      ->default_str("1e-3, or in float32 2e-2");
+  command.add_option("--atol", plan.atol, "The error allowed beside that")->transform(tolerance());
+  command.add_flag("--allow-undecided", plan.allow_undecided,
+                   "Give status 0 if nothing was shown wrong");
+  command.add_option("--seed", plan.seed, "For the built-in inputs, and the probes")
+      ->transform(seed());
+  command.add_option("--device", settings.device, "cpu, cuda or cuda:n")->capture_default_str();
+  command.add_option("--report", settings.report, "Write an HTML page that shows the errors");
+}
 
 /// The library stays loaded, since its cases' code lives there.
 Plugin load_plugin(const std::filesystem::path& path) {
@@ -37,10 +95,7 @@ Plugin load_script_case(const std::string& argument, const ScriptLoader& load) {
   return {.cases = {named_case(name, load(argument.substr(0, colon), name))}};
 }
 
-}  // namespace
-
-bool check_gradients(const GradcheckSettings& settings, bool json, const ScriptLoader& load_script,
-                     std::ostream& out) {
+Answer check_gradients(const GradcheckSettings& settings, const Invocation& call) {
   if (!settings.plugin && !settings.script && !settings.all && !settings.list &&
       settings.plan.names.empty()) {
     throw ValueError("say what to check: --all, --op NAME, --plugin LIB or FILE.py:CASE.");
@@ -49,14 +104,12 @@ bool check_gradients(const GradcheckSettings& settings, bool json, const ScriptL
   check_outputs({settings.report},
                 {settings.plan.matrix, settings.plugin, script.substr(0, script.rfind(':'))});
   const Plugin source = settings.plugin   ? load_plugin(*settings.plugin)
-                        : settings.script ? load_script_case(*settings.script, load_script)
+                        : settings.script ? load_script_case(*settings.script, call.load_script)
                                           : Plugin{.cases = builtin_cases()};
-  if (settings.list) {
-    out << list_of(source.cases, json);
-    return true;
-  }
+  if (settings.list) return {list_of(source.cases, call.json)};
   CasePlan plan = settings.plan;
   plan.device = settings.device;
+  plan.threads = call.threads;
   plan.wants_pictures = settings.report.has_value();
   std::optional<detail::PendingFile> page;  // First, so that a bad path is refused at once.
   if (settings.report) page.emplace(*settings.report);
@@ -65,8 +118,14 @@ bool check_gradients(const GradcheckSettings& settings, bool json, const ScriptL
     page->write(to_html(outcomes));
     page->commit();
   }
-  out << (json ? as_json(outcomes) : as_text(outcomes));
-  return std::ranges::all_of(outcomes, &CaseOutcome::is_accepted);
+  return {call.json ? as_json(outcomes) : as_text(outcomes),
+          std::ranges::all_of(outcomes, &CaseOutcome::is_accepted)};
+}
+
+}  // namespace
+
+Command gradcheck_command(CLI::App& command) {
+  return with_flags(command, add_gradcheck_options, check_gradients);
 }
 
 }  // namespace sievegrad::cli

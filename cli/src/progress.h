@@ -3,7 +3,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "console.h"
+#include "command_line.h"
 
 namespace sievegrad::cli {
 

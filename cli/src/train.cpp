@@ -13,7 +13,6 @@
 #include "outputs.h"
 #include "progress.h"
 #include "train_checkpoint.h"
-#include "train_report.h"
 
 namespace sievegrad::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "console.h"
+#include "command_line.h"
 #include "ranks.h"
 
 namespace sievegrad::cli {
@@ -94,6 +94,11 @@ Task graph_task(const TrainSettings& settings);
 Task linear_task(const TrainSettings& settings, const Console& console);
 /// The test data that goes with a LIBSVM file of training data, if there is any.
 std::optional<std::string> test_file_beside(const std::filesystem::path& file);
+
+std::string as_text(const TrainResult& result);
+std::string as_json(const TrainResult& result);
+/// A page with the curves and each layer's pattern.
+std::string as_html(const TrainSettings& settings, const Task& task, const TrainResult& result);
 
 // What tasks share.
 /// Stops the run if the loss is not finite, since its last step has no later loss to show that.

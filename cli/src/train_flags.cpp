@@ -1,11 +1,11 @@
-#include "train_flags.h"
-
 #include <fmt/format.h>
 
 #include <cmath>
 #include <sstream>
 
+#include "commands.h"
 #include "image_data.h"
+#include "train.h"
 
 namespace sievegrad::cli {
 namespace {
@@ -109,8 +109,6 @@ void add_output_options(CLI::App& command, TrainSettings& settings) {
                      "Write an HTML page of the curves and the patterns");
 }
 
-}  // namespace
-
 void add_train_options(CLI::App& command, TrainSettings& settings) {
   const auto given = std::make_shared<GivenFlags>();
   command.final_callback([given, &settings] { fill_in_defaults(*given, settings); });
@@ -159,6 +157,21 @@ void add_train_options(CLI::App& command, TrainSettings& settings) {
       ->capture_default_str();
   command.add_option("--device", given->device, "cpu, cuda or cuda:n")->capture_default_str();
   add_output_options(command, settings);
+}
+
+Answer run_training(const TrainSettings& flags, const Invocation& call) {
+  TrainSettings settings = flags;
+  settings.ranks = call.ranks;
+  std::ostream unheard(nullptr);
+  const TrainResult result =
+      train(settings, call.ranks.is_first() ? call.console : Console{unheard, unheard});
+  return {call.json ? as_json(result) : as_text(result)};
+}
+
+}  // namespace
+
+Command train_command(CLI::App& command) {
+  return with_flags(command, add_train_options, run_training);
 }
 
 std::vector<std::pair<std::string, std::string>> deciding_flags(const TrainSettings& settings) {

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "train_report.h"
+#include "train.h"
 
 namespace sievegrad::cli {
 namespace {

@@ -1,11 +1,11 @@
-#include "train_report.h"
-
 #include <fmt/core.h>
 #include <sievegrad/core/detail/metric_prefix.h>
 #include <sievegrad/kernels/detail/timing.h>
 #include <sievegrad/kernels/runtime.h>
 
 #include <nlohmann/json.hpp>
+
+#include "train.h"
 
 namespace sievegrad::cli {
 namespace {

@@ -1,16 +1,25 @@
-#include "tune.h"
-
 #include <fmt/core.h>
 #include <sievegrad/sievegrad.h>
 
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "flags.h"
+#include "commands.h"
 #include "outputs.h"
 
 namespace sievegrad::cli {
 namespace {
+
+/// Either a checkpoint, or every combination of the shapes, block sizes and dtypes.
+struct TuneSettings {
+  std::optional<std::filesystem::path> checkpoint;
+  std::vector<Shape> shapes;
+  std::vector<Shape> blocksizes{{16, 16}};
+  std::vector<DType> dtypes{float32};
+  double sparsity = 0.9;
+  std::string device = "cpu";
+  TuneOptions options;
+};
 
 Shape matrix_shape_from(const std::string& text) {
   const std::size_t cross = text.find('x');
@@ -111,8 +120,6 @@ std::string tuned_line(const TunedKernel& found) {
   return line + '\n';
 }
 
-}  // namespace
-
 void add_tune_options(CLI::App& command, TuneSettings& settings) {
   using Items = const std::vector<std::string>&;
   const auto add_list = [&](const std::string& flag, const std::function<void(Items)>& take,
@@ -175,14 +182,14 @@ void add_tune_options(CLI::App& command, TuneSettings& settings) {
   command.add_option("--device", settings.device, "cpu, cuda or cuda:n")->capture_default_str();
 }
 
-std::string tune_kernels(const TuneSettings& settings, bool json, const Console& console) {
+Answer tune_kernels(const TuneSettings& settings, const Invocation& call) {
   if (settings.checkpoint && settings.options.store)
     check_outputs({tuning_table_path()}, {settings.checkpoint->string()});
   const Tensors weights = weights_to_tune(settings);
   auto entries = nlohmann::ordered_json::array();
   std::string text;
   for (std::size_t i = 0; i < weights.size(); ++i) {
-    console.err << fmt::format("tuning weight {} of {}", i + 1, weights.size()) << std::endl;
+    call.console.err << fmt::format("tuning weight {} of {}", i + 1, weights.size()) << std::endl;
     text += describe_weight(weights[i]) + '\n';
     for (const TunedKernel& found : tune(weights[i], settings.options)) {
       entries.push_back(tuned_entry(weights[i], found, settings.options.batch));
@@ -190,11 +197,18 @@ std::string tune_kernels(const TuneSettings& settings, bool json, const Console&
     }
   }
   const bool stored = settings.options.store;
-  if (!json) return text + (stored ? "stored in " + tuning_table_path() : "nothing was stored");
+  const std::string ending = stored ? "stored in " + tuning_table_path() : "nothing was stored";
+  if (!call.json) return {text + ending};
   const nlohmann::ordered_json result{
       {"entries", entries},
       {"table", stored ? nlohmann::ordered_json(tuning_table_path()) : nullptr}};
-  return result.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+  return {result.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace)};
+}
+
+}  // namespace
+
+Command tune_command(CLI::App& command) {
+  return with_flags(command, add_tune_options, tune_kernels);
 }
 
 }  // namespace sievegrad::cli
