@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include "command_line.h"
 #include "flags.h"
 #include "ranks.h"
@@ -19,6 +21,12 @@ struct Answer {
   std::string text;  ///< For standard output.
   bool passed = true;
 };
+
+/// Names and messages need not be UTF-8.
+template <class Json>
+std::string dumped(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 /// Each function below adds a command's flags, and returns what runs it once they are parsed.
 using Command = std::function<Answer(const Invocation&)>;

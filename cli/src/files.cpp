@@ -107,8 +107,7 @@ bool holds_safetensors(const FileSettings& settings) {
 
 /// Control characters in a name would act on a terminal.
 std::string printable_name(const std::string& name) {
-  const std::string text =
-      nlohmann::json(name).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  const std::string text = dumped(nlohmann::json(name));
   return text.substr(1, text.size() - 2);
 }
 

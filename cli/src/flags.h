@@ -1,7 +1,6 @@
 #pragma once
 
-#include <sievegrad/core/layout.h>
-#include <sievegrad/core/shape.h>
+#include <sievegrad/core/tensor.h>
 
 #include <CLI/CLI.hpp>
 #include <charconv>
@@ -36,6 +35,11 @@ inline CLI::Validator seed() {
   return number<std::uint64_t>("a whole number from 0", [](std::uint64_t) { return true; });
 }
 
+inline CLI::Validator sparsity_share() {
+  return number<double>("at least 0 and below 1, such as 0.9",
+                        [](double value) { return value >= 0 && value < 1; });
+}
+
 /// Such as 16x16, or 16 for the same.
 inline Shape blocksize_from(const std::string& text) {
   const std::size_t cross = text.find_first_of("xX,");
@@ -65,9 +69,15 @@ CLI::Option* add_choice(CLI::App& command, const std::string& flag, Target& targ
       ->check(CLI::IsMember(choices));
 }
 
-inline void add_layout_options(CLI::App& command, std::optional<Layout>& layout,
-                               std::optional<Shape>& blocksize, bool may_be_strided,
-                               const std::string& meaning) {
+inline void add_device_option(CLI::App& command, Device& device) {
+  const auto choose = [&device](const std::string& name) { device = name; };
+  command.add_option_function<std::string>("--device", choose, "cpu, cuda or cuda:n")
+      ->default_str("cpu");
+}
+
+/// `layout` is a Layout, or an optional one.
+void add_layout_options(CLI::App& command, auto& layout, std::optional<Shape>& blocksize,
+                        bool may_be_strided, const std::string& meaning) {
   std::map<std::string, Layout> layouts;
   for (const Layout sparse :
        {sparse_coo, sparse_csr, sparse_csc, sparse_bsr, sparse_bsc, sparse_semi_structured}) {

@@ -20,7 +20,6 @@ struct GradcheckSettings {
   std::optional<std::string> script;
   std::optional<std::filesystem::path> plugin;
   std::optional<std::filesystem::path> report;
-  std::string device = "cpu";
 };
 
 void add_gradcheck_options(CLI::App& command, GradcheckSettings& settings) {
@@ -42,31 +41,24 @@ void add_gradcheck_options(CLI::App& command, GradcheckSettings& settings) {
       ->delimiter(',')
       ->check(CLI::IsMember(gradcheck_layouts()));
   command.add_option("--input", plan.matrix, "A matrix file, as each case's first input");
-  command
-      .add_option_function<std::string>(
-          "--order", [&](const std::string& order) { plan.second_order = order == "2"; },
-          "2 checks second derivatives too")
-      ->check(CLI::IsMember({"1", "2"}))
+  add_choice<bool>(command, "--order", plan.second_order, {{"1", false}, {"2", true}},
+                   "2 checks second derivatives too")
       ->default_str("1");
-  command
-      .add_option_function<std::string>(
-          "--mode", [&](const std::string& mode) { plan.fast_mode = mode == "fast"; },
-          "The whole Jacobian, or random probes")
-      ->check(CLI::IsMember({"full", "fast"}))
+  add_choice<bool>(command, "--mode", plan.fast_mode, {{"full", false}, {"fast", true}},
+                   "The whole Jacobian, or random probes")
       ->default_str("by size");
-  const auto tolerance = [] {
-    return number<double>("a number from 0", [](double x) { return x >= 0 && std::isfinite(x); });
-  };
+  const CLI::Validator tolerance =
+      number<double>("a number from 0", [](double x) { return x >= 0 && std::isfinite(x); });
   command
       .add_option("--rtol", plan.rtol, "The error allowed, as a share of an entry's largest slope")
-      ->transform(tolerance())
+      ->transform(tolerance)
       ->default_str("1e-3, or in float32 2e-2");
-  command.add_option("--atol", plan.atol, "The error allowed beside that")->transform(tolerance());
+  command.add_option("--atol", plan.atol, "The error allowed beside that")->transform(tolerance);
   command.add_flag("--allow-undecided", plan.allow_undecided,
                    "Give status 0 if nothing was shown wrong");
   command.add_option("--seed", plan.seed, "For the built-in inputs, and the probes")
       ->transform(seed());
-  command.add_option("--device", settings.device, "cpu, cuda or cuda:n")->capture_default_str();
+  add_device_option(command, plan.device);
   command.add_option("--report", settings.report, "Write an HTML page that shows the errors");
 }
 
@@ -108,7 +100,6 @@ Answer check_gradients(const GradcheckSettings& settings, const Invocation& call
                                           : Plugin{.cases = builtin_cases()};
   if (settings.list) return {list_of(source.cases, call.json)};
   CasePlan plan = settings.plan;
-  plan.device = settings.device;
   plan.threads = call.threads;
   plan.wants_pictures = settings.report.has_value();
   std::optional<detail::PendingFile> page;  // First, so that a bad path is refused at once.

@@ -1,9 +1,8 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
-#include <nlohmann/json.hpp>
 
-#include "gradcheck.h"
+#include "commands.h"
 
 namespace sievegrad::cli {
 namespace {
@@ -11,11 +10,6 @@ namespace {
 using namespace detail::runner;
 using autograd::Verdict;
 using nlohmann::json;
-
-/// Names and messages need not be UTF-8.
-std::string dumped(const json& object) {
-  return object.dump(-1, ' ', false, json::error_handler_t::replace);
-}
 
 std::vector<std::string> in_first_order(const std::vector<CaseOutcome>& outcomes,
                                         std::string CaseOutcome::*field) {
@@ -101,22 +95,18 @@ std::string as_json(const std::vector<CaseOutcome>& outcomes) {
     return std::ranges::count(outcomes, verdict, &CaseOutcome::verdict);
   };
   return dumped(
-      {{"verdict", to_string(std::ranges::max(outcomes, {}, &CaseOutcome::verdict).verdict)},
-       {"passed", count(Verdict::Passed)},
-       {"failed", count(Verdict::Failed)},
-       {"undecided", count(Verdict::Undecided)},
-       {"failures", failures},
-       {"doubts", doubts}});
+      json{{"verdict", to_string(std::ranges::max(outcomes, {}, &CaseOutcome::verdict).verdict)},
+           {"passed", count(Verdict::Passed)},
+           {"failed", count(Verdict::Failed)},
+           {"undecided", count(Verdict::Undecided)},
+           {"failures", failures},
+           {"doubts", doubts}});
 }
 
 std::string list_of(const std::vector<NamedCase>& cases, bool as_object) {
-  json names = json::array();
-  std::string text;
-  for (const NamedCase& entry : cases) {
-    names.push_back(entry.name);
-    text += (text.empty() ? "" : "\n") + entry.name;
-  }
-  return as_object ? dumped({{"cases", names}}) : text;
+  std::vector<std::string> names(cases.size());
+  std::ranges::transform(cases, names.begin(), &NamedCase::name);
+  return as_object ? dumped(json{{"cases", names}}) : fmt::to_string(fmt::join(names, "\n"));
 }
 
 }  // namespace sievegrad::cli

@@ -10,18 +10,6 @@
 namespace sievegrad::cli {
 namespace {
 
-/// The flags whose defaults depend on the model.
-struct GivenFlags {
-  std::optional<std::string> data;
-  std::optional<std::vector<std::int64_t>> hidden;
-  std::optional<double> sparsity;
-  std::optional<Layout> layout;
-  std::optional<std::int64_t> epochs;
-  std::optional<std::int64_t> batch;
-  std::optional<double> lr;
-  std::string device = "cpu";
-};
-
 TrainSettings defaults_of(const std::string& model) {
   if (model == "mlp")
     return {model, fashion_mnist_folder, {1024, 1024}, 0.9, sparse_csr, 10, 256, 2e-3};
@@ -45,21 +33,21 @@ std::vector<std::int64_t> widths_from(const std::string& list) {
   return found;
 }
 
-void check_flags_suit_model(const GivenFlags& given, const TrainSettings& settings) {
+void check_flags_suit_model(const CLI::App& command, const TrainSettings& settings) {
   const auto refuse_if = [&](bool is_wrong, std::string_view cause) {
     if (is_wrong) throw ValueError(fmt::format("--model {} {}.", settings.model, cause));
   };
   const bool is_rewired = settings.rewire != "none";
   const bool is_sparse = settings.sparsity != 0 || is_rewired;
   if (settings.model == "linear") {
-    refuse_if(!given.data, "needs --data: a LIBSVM file");
-    refuse_if(given.hidden || is_sparse || settings.layout != sparse_csr,
+    refuse_if(command.count("--data") == 0, "needs --data: a LIBSVM file");
+    refuse_if(!settings.hidden.empty() || is_sparse || settings.layout != sparse_csr,
               "has one dense layer, on CSR data. Drop --hidden, --sparsity, --layout and --rewire");
   } else if (settings.model == "gcn" || settings.model == "gat") {
-    refuse_if(!given.data,
+    refuse_if(command.count("--data") == 0,
               "needs --data: a folder with adjacency.mtx, features.mtx, labels.txt, train.txt and "
               "test.txt");
-    refuse_if(given.batch || is_sparse,
+    refuse_if(settings.batch != 0 || is_sparse,
               "has dense weights and no batches. Drop --batch, --sparsity and --rewire");
     refuse_if(settings.layout != sparse_csr && settings.layout != sparse_csc &&
                   settings.layout != sparse_coo,
@@ -74,23 +62,23 @@ void check_flags_suit_model(const GivenFlags& given, const TrainSettings& settin
   }
 }
 
-void fill_in_defaults(const GivenFlags& given, TrainSettings& settings) {
+void fill_in_defaults(const CLI::App& command, TrainSettings& settings) {
   const TrainSettings usual = defaults_of(settings.model);
-  settings.data = given.data.value_or(usual.data);
-  settings.hidden = given.hidden.value_or(usual.hidden);
-  settings.layout = given.layout.value_or(usual.layout);
-  settings.sparsity =
-      given.sparsity.value_or(settings.layout == sparse_semi_structured ? 0.5 : usual.sparsity);
-  settings.epochs = given.epochs.value_or(usual.epochs);
-  settings.batch = given.batch.value_or(usual.batch);
-  settings.lr = given.lr.value_or(usual.lr);
-  settings.device = given.device;
+  if (command.count("--data") == 0) settings.data = usual.data;
+  if (command.count("--hidden") == 0) settings.hidden = usual.hidden;
+  if (command.count("--layout") == 0) settings.layout = usual.layout;
+  if (command.count("--sparsity") == 0) {
+    settings.sparsity = settings.layout == sparse_semi_structured ? 0.5 : usual.sparsity;
+  }
+  if (command.count("--epochs") == 0) settings.epochs = usual.epochs;
+  if (command.count("--batch") == 0) settings.batch = usual.batch;
+  if (command.count("--lr") == 0) settings.lr = usual.lr;
   if (settings.layout == sparse_bsr || settings.layout == sparse_bsc) {
     settings.blocksize = settings.blocksize.value_or(Shape{16, 16});
   } else if (settings.blocksize) {
     throw ValueError("--blocksize needs a --layout of bsr or bsc.");
   }
-  check_flags_suit_model(given, settings);
+  check_flags_suit_model(command, settings);
 }
 
 void add_output_options(CLI::App& command, TrainSettings& settings) {
@@ -110,14 +98,13 @@ void add_output_options(CLI::App& command, TrainSettings& settings) {
 }
 
 void add_train_options(CLI::App& command, TrainSettings& settings) {
-  const auto given = std::make_shared<GivenFlags>();
-  command.final_callback([given, &settings] { fill_in_defaults(*given, settings); });
+  command.final_callback([&] { fill_in_defaults(command, settings); });
   command.add_option("--model", settings.model, "The kind of model")
       ->check(CLI::IsMember({"mlp", "cnn", "gcn", "gat", "linear"}))
       ->capture_default_str();
   command
       .add_option(
-          "--data", given->data,
+          "--data", settings.data,
           "For mlp and cnn, a folder of IDX files, gzipped or not, named as MNIST's are. "
           "For gcn and gat, one with adjacency.mtx, features.mtx, labels.txt, train.txt and "
           "test.txt. For linear, a LIBSVM file")
@@ -127,27 +114,27 @@ void add_train_options(CLI::App& command, TrainSettings& settings) {
                      "train or with .t added, or else a fifth of the examples");
   command
       .add_option_function<std::string>(
-          "--hidden", [given](const std::string& list) { given->hidden = widths_from(list); },
+          "--hidden", [&](const std::string& list) { settings.hidden = widths_from(list); },
           "The widths of the hidden layers, or the channels of the residual blocks, between commas")
       ->default_str("1024,1024; cnn 32,64,128; gcn 16; gat 8 for each of 8 heads");
   command
-      .add_option("--sparsity", given->sparsity, "The share of hidden weights left out; 0 is dense")
-      ->transform(number<double>("at least 0 and below 1, such as 0.9",
-                                 [](double value) { return value >= 0 && value < 1; }))
+      .add_option("--sparsity", settings.sparsity,
+                  "The share of hidden weights left out; 0 is dense")
+      ->transform(sparsity_share())
       ->default_str("0.9; semi_structured 0.5; gcn, gat and linear 0");
-  add_layout_options(command, given->layout, settings.blocksize, false,
+  add_layout_options(command, settings.layout, settings.blocksize, false,
                      "The layout of the sparse weights, or of the graph. By default csr; cnn coo");
   command.add_option("--rewire", settings.rewire, "How the patterns change during training")
       ->check(CLI::IsMember({"none", "set", "rigl"}))
       ->capture_default_str();
-  command.add_option("--epochs", given->epochs, "Passes over the data")
+  command.add_option("--epochs", settings.epochs, "Passes over the data")
       ->transform(count())
       ->default_str("10; gcn 200; gat 300");
-  command.add_option("--batch", given->batch, "Examples in a step")
+  command.add_option("--batch", settings.batch, "Examples in a step")
       ->transform(count())
       ->default_str("256; cnn 128; linear 64");
   command
-      .add_option("--lr", given->lr,
+      .add_option("--lr", settings.lr,
                   "Adam's learning rate, which but for gcn and gat falls along a cosine")
       ->transform(number<double>("a finite number above 0",
                                  [](double value) { return value > 0 && std::isfinite(value); }))
@@ -155,7 +142,7 @@ void add_train_options(CLI::App& command, TrainSettings& settings) {
   command.add_option("--seed", settings.seed, "The same seed gives the same result")
       ->transform(seed())
       ->capture_default_str();
-  command.add_option("--device", given->device, "cpu, cuda or cuda:n")->capture_default_str();
+  add_device_option(command, settings.device);
   add_output_options(command, settings);
 }
 

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 #include <sievegrad/sievegrad.h>
 
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "commands.h"
@@ -17,7 +16,8 @@ struct TuneSettings {
   std::vector<Shape> blocksizes{{16, 16}};
   std::vector<DType> dtypes{float32};
   double sparsity = 0.9;
-  std::string device = "cpu";
+  Device device;
+  std::vector<std::pair<std::string, std::int64_t>> start;
   TuneOptions options;
 };
 
@@ -32,25 +32,26 @@ Shape matrix_shape_from(const std::string& text) {
   return {std::stoll(rows), std::stoll(columns)};
 }
 
-std::vector<Shape> each_parsed(const std::vector<std::string>& items,
-                               Shape (*parse)(const std::string&)) {
-  std::vector<Shape> shapes(items.size());
-  std::ranges::transform(items, shapes.begin(), parse);
-  return shapes;
+std::pair<std::string, std::int64_t> parameter_from(const std::string& text) {
+  const std::size_t equals = text.find('=');
+  std::string value = equals == std::string::npos ? "" : text.substr(equals + 1);
+  if (!number<std::int64_t>("", [](std::int64_t) { return true; })(value).empty()) {
+    throw CLI::ValidationError("--start",
+                               "must be NAME=NUMBER, such as depth=64, not '" + text + "'");
+  }
+  return {text.substr(0, equals), std::stoll(value)};
 }
 
-std::map<std::string, std::int64_t> starting_point(const std::vector<std::string>& items) {
-  std::map<std::string, std::int64_t> start;
-  for (const std::string& item : items) {
-    const std::size_t equals = item.find('=');
-    std::string value = equals == std::string::npos ? "" : item.substr(equals + 1);
-    if (!number<std::int64_t>("", [](std::int64_t) { return true; })(value).empty()) {
-      throw CLI::ValidationError("--start",
-                                 "must be NAME=NUMBER, such as depth=64, not '" + item + "'");
-    }
-    start[item.substr(0, equals)] = std::stoll(value);
-  }
-  return start;
+/// An option whose items, between commas, each go through `parse` and replace those of `list`.
+template <class Item, class Parse>
+CLI::Option* add_list(CLI::App& command, const std::string& flag, std::vector<Item>& list,
+                      Parse parse, const std::string& meaning) {
+  const std::function take = [&list,
+                              parse = std::move(parse)](const std::vector<std::string>& items) {
+    list.clear();
+    std::ranges::transform(items, std::back_inserter(list), parse);
+  };
+  return command.add_option_function(flag, take, meaning)->allow_extra_args(false)->delimiter(',');
 }
 
 std::string describe_weight(const Tensor& weight) {
@@ -121,39 +122,26 @@ std::string tuned_line(const TunedKernel& found) {
 }
 
 void add_tune_options(CLI::App& command, TuneSettings& settings) {
-  using Items = const std::vector<std::string>&;
-  const auto add_list = [&](const std::string& flag, const std::function<void(Items)>& take,
-                            const std::string& help) {
-    return command.add_option_function(flag, take, help)->allow_extra_args(false)->delimiter(',');
-  };
   auto* checkpoint = command.add_option("checkpoint", settings.checkpoint,
                                         "A saved model, whose BSR and BSC weights are tuned");
-  add_list(
-      "--shape", [&](Items items) { settings.shapes = each_parsed(items, matrix_shape_from); },
-      "The shapes of random BSR weights, between commas, such as 3072x768")
+  add_list(command, "--shape", settings.shapes, matrix_shape_from,
+           "The shapes of random BSR weights, between commas, such as 3072x768")
       ->excludes(checkpoint);
-  add_list(
-      "--blocksize", [&](Items items) { settings.blocksizes = each_parsed(items, blocksize_from); },
-      "Their block sizes, between commas")
+  add_list(command, "--blocksize", settings.blocksizes, blocksize_from,
+           "Their block sizes, between commas")
       ->default_str("16x16")
       ->excludes(checkpoint);
   std::map<std::string, DType> dtypes;
   for (const detail::DTypeInfo& row : detail::dtype_table) {
     if (is_floating_point(row.dtype)) dtypes.emplace(row.name, row.dtype);
   }
-  add_list(
-      "--dtype",
-      [&settings, dtypes](Items items) {
-        settings.dtypes.clear();
-        for (const std::string& item : items) settings.dtypes.push_back(dtypes.at(item));
-      },
-      "Their dtypes, between commas")
+  const auto dtype_named = [dtypes](const std::string& name) { return dtypes.at(name); };
+  add_list(command, "--dtype", settings.dtypes, dtype_named, "Their dtypes, between commas")
       ->check(CLI::IsMember(dtypes))
       ->default_str("float32")
       ->excludes(checkpoint);
   command.add_option("--sparsity", settings.sparsity, "The share of their blocks left out")
-      ->transform(number<double>("at least 0 and below 1, such as 0.9",
-                                 [](double value) { return value >= 0 && value < 1; }))
+      ->transform(sparsity_share())
       ->capture_default_str()
       ->excludes(checkpoint);
 
@@ -161,48 +149,42 @@ void add_tune_options(CLI::App& command, TuneSettings& settings) {
   command.add_option("--batch", options.batch, "The count of dense vectors in a product")
       ->transform(count())
       ->capture_default_str();
-  command
-      .add_option_function<std::string>(
-          "--product",
-          [&](const std::string& name) {
-            options.product = name == "linear" ? TunedProduct::Linear : TunedProduct::Matmul;
-          },
-          "linear(x, weight), or matmul(weight, x)")
-      ->check(CLI::IsMember({"linear", "matmul"}))
+  add_choice<TunedProduct>(command, "--product", options.product,
+                           {{"linear", TunedProduct::Linear}, {"matmul", TunedProduct::Matmul}},
+                           "linear(x, weight), or matmul(weight, x)")
       ->default_str("linear");
   command.add_option("--seconds", options.seconds, "About the longest search for one kernel")
       ->transform(number<double>("a number above 0", [](double value) { return value > 0; }))
       ->capture_default_str();
-  add_list(
-      "--start", [&](Items items) { options.start = starting_point(items); },
-      "Parameters to start from, between commas, such as depth=64")
+  add_list(command, "--start", settings.start, parameter_from,
+           "Parameters to start from, between commas, such as depth=64")
       ->default_str("the defaults");
   command.add_flag_callback(
       "--dry-run", [&] { options.store = false; }, "Search, but store nothing");
-  command.add_option("--device", settings.device, "cpu, cuda or cuda:n")->capture_default_str();
+  add_device_option(command, settings.device);
 }
 
 Answer tune_kernels(const TuneSettings& settings, const Invocation& call) {
   if (settings.checkpoint && settings.options.store)
     check_outputs({tuning_table_path()}, {settings.checkpoint->string()});
   const Tensors weights = weights_to_tune(settings);
+  TuneOptions options = settings.options;
+  for (const auto& [name, value] : settings.start) options.start[name] = value;
   auto entries = nlohmann::ordered_json::array();
   std::string text;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     call.console.err << fmt::format("tuning weight {} of {}", i + 1, weights.size()) << std::endl;
     text += describe_weight(weights[i]) + '\n';
-    for (const TunedKernel& found : tune(weights[i], settings.options)) {
-      entries.push_back(tuned_entry(weights[i], found, settings.options.batch));
+    for (const TunedKernel& found : tune(weights[i], options)) {
+      entries.push_back(tuned_entry(weights[i], found, options.batch));
       text += tuned_line(found);
     }
   }
-  const bool stored = settings.options.store;
-  const std::string ending = stored ? "stored in " + tuning_table_path() : "nothing was stored";
+  const std::string ending =
+      options.store ? "stored in " + tuning_table_path() : "nothing was stored";
   if (!call.json) return {text + ending};
-  const nlohmann::ordered_json result{
-      {"entries", entries},
-      {"table", stored ? nlohmann::ordered_json(tuning_table_path()) : nullptr}};
-  return {result.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace)};
+  const auto table = options.store ? nlohmann::ordered_json(tuning_table_path()) : nullptr;
+  return {dumped(nlohmann::ordered_json{{"entries", entries}, {"table", table}})};
 }
 
 }  // namespace

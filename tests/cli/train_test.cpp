@@ -164,6 +164,7 @@ TEST_F(Train, RefusesSenselessFlagsInOneLine) {
 
 TEST_F(Train, RefusesMissingAndDamagedFilesInOneLine) {
   EXPECT_TRUE(refused(train({"--data", folder_.path() / "nowhere"}), "nowhere is not a folder"));
+  EXPECT_TRUE(refused(train({"--data", ""}), "is not a folder"));
   const std::string labels = "t10k-labels-idx1-ubyte";
   folder_.write(labels, idx_bytes(0x08, {30}, "short"));
   EXPECT_TRUE(refused(train({}), labels + " is not a whole IDX file"));
