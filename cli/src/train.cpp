@@ -122,7 +122,7 @@ TrainResult train(const TrainSettings& settings, const Console& console) {
   TrainResult& result = run.result;
   result.device = settings.device;
   Checkpoints checkpoints(settings, task, run, console);
-  if (ranks.communicator()) task.parallel.emplace(*task.model, ranks.communicator());
+  if (ranks.communicator) task.parallel.emplace(*task.model, ranks.communicator);
   const auto test = [&] { return ranks.is_first() ? test_accuracy(task) : 0; };
   Progress progress(console, settings.epochs, task.batches.size());
   for (double reported_seconds = result.train_seconds; run.epoch() <= settings.epochs;) {

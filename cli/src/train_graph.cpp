@@ -133,9 +133,8 @@ Task graph_task(const TrainSettings& settings) {
   graph.features = row_normalised(data.features).to_sparse(settings.layout);
   const GraphModel model =
       settings.model == "gat" ? make_gat(graph, settings.hidden) : make_gcn(graph, settings.hidden);
-  Task task(
-      {data.train.numbers, data.train.labels},
-      {.batch_size = data.train.labels.size(0), .communicator = settings.ranks.communicator()});
+  Task task({data.train.numbers, data.train.labels},
+            {.batch_size = data.train.labels.size(0), .communicator = settings.ranks.communicator});
   task.model = std::make_shared<nn::Module>();
   const auto registered = [&](const nn::NamedTensors& named) {
     Tensors parameters;

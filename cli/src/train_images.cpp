@@ -117,11 +117,10 @@ Task image_task(const TrainSettings& settings) {
   const Int examples = data.train.labels.size(0);
   // Batch norm has no statistics to take from one example.
   const bool drops_one = is_cnn && examples > settings.batch && examples % settings.batch == 1;
-  Task task({data.train.images, data.train.labels},
-            {.batch_size = settings.batch,
-             .shuffle = true,
-             .drop_last = drops_one,
-             .communicator = settings.ranks.communicator()});
+  Task task({data.train.images, data.train.labels}, {.batch_size = settings.batch,
+                                                     .shuffle = true,
+                                                     .drop_last = drops_one,
+                                                     .communicator = settings.ranks.communicator});
   const Int steps = settings.epochs * task.batches.size();
   task.model = std::make_shared<nn::Sequential>((is_cnn ? build_cnn : build_mlp)(settings, data));
   task.optimizer = std::make_unique<optim::Adam>(task.model->parameters(),

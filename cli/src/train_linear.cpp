@@ -82,9 +82,9 @@ Task linear_task(const TrainSettings& settings, const Console& console) {
   }
   const Tensor features = train.widened(width).to(device);
   const Tensor labels = searchsorted(classes, train.labels).to(device);
-  Task task({features, labels}, {.batch_size = settings.batch,
-                                 .shuffle = true,
-                                 .communicator = settings.ranks.communicator()});
+  Task task(
+      {features, labels},
+      {.batch_size = settings.batch, .shuffle = true, .communicator = settings.ranks.communicator});
   task.model = std::make_shared<nn::Module>();
   task.model->register_buffer("classes", classes.to(device));
   // Dividing by each feature's largest magnitude keeps the zeros.
