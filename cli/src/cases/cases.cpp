@@ -1,9 +1,15 @@
 #include "cases.h"
 
+#include <sievegrad/ops/detail/operation.h>
+
 #include "gradcheck.h"
 
 namespace sievegrad::cli::builtin {
 namespace {
+
+using detail::AnyOperation;
+using detail::Domain;
+using Kind = detail::ValueType::Kind;
 
 /// 6 x 4, with an empty row and a stored zero.
 Tensor sample_matrix() {
@@ -22,7 +28,34 @@ Tensor make(Operand operand, X a) {
   return randn({a.size(0), 2}, {float64});
 }
 
-Tensor on_values(X a, Tensor (*change)(X)) { return a.with_values(change(a.flat_values())); }
+bool is_required_tensor(const detail::Parameter& parameter) {
+  const Kind kind = parameter.type.kind;
+  return (kind == Kind::Tensor || kind == Kind::Operand) && parameter.default_text.empty();
+}
+
+Tensor run_along(const AnyOperation& operation, In inputs, Int dim) {
+  std::vector<detail::Value> arguments;
+  auto next = inputs.begin();
+  for (const detail::Parameter& parameter : operation.parameters) {
+    detail::Value& value = arguments.emplace_back(parameter.default_value);
+    if (is_required_tensor(parameter)) value = *next++;
+    if (parameter.type.kind == Kind::Tensors) value = Tensors{inputs[0], square(inputs[0])};
+    if (parameter.name != "dim") continue;
+    value = parameter.type.kind == Kind::Int ? detail::Value(Scalar(dim)) : std::vector{dim};
+  }
+  return operation.run(arguments)[0];
+}
+
+Tensor run_defined(const AnyOperation& operation, Tensors inputs) {
+  if (operation.traits.domain == Domain::Positive) inputs[0] = positive(inputs[0]);
+  if (operation.traits.domain == Domain::BelowOne) inputs[0] = below_one(inputs[0]);
+  if (operation.traits.sample != nullptr) return operation.traits.sample(inputs[0]);
+  if (std::ranges::count(operation.parameters, "dim", &detail::Parameter::name) == 0) {
+    return run_along(operation, inputs, 0);
+  }
+  return cat({run_along(operation, inputs, 0).flat_values(),
+              run_along(operation, inputs, 1).flat_values()});
+}
 
 }  // namespace
 
@@ -43,23 +76,27 @@ void Cases::add(std::string name, Layouts layouts, const std::function<Tensor(X)
   add(std::move(name), std::move(layouts), {}, [call](In in) { return call(in[0]); });
 }
 
+void Cases::derive(std::string_view key, Layouts layouts) {
+  using namespace detail::tags;
+  const AnyOperation& operation = *detail::operations().at(key);
+  const Int tensors = std::ranges::count_if(operation.parameters, is_required_tensor);
+  const Int others = operation.traits.sample != nullptr ? 0 : std::max<Int>(tensors - 1, 0);
+  add(std::string(key), std::move(layouts), std::vector(others, Operand::Alike),
+      [&operation](In in) { return run_defined(operation, in); });
+  all.back().jumps_from_order = operation.has(Jumps) ? 1 : operation.has(Kinks) ? 2 : 0;
+}
+
 void Cases::jump_from_order(int order, const std::vector<std::string>& names) {
   for (const std::string& name : names)
     all.at(std::ranges::find(all, name, &detail::runner::NamedCase::name) - all.begin())
         .jumps_from_order = order;
 }
 
-Tensor positive(X a) {
-  return on_values(a, [](X v) { return square(v) + 0.5; });
-}
+Tensor positive(X a) { return a.with_values(square(a.flat_values()) + 0.5); }
+
 Tensor below_one(X a) {
-  return on_values(a, [](X v) { return v * rsqrt(square(v) + 1) * 0.9; });
-}
-Tensor probability(X a) {
-  return on_values(below_one(a), [](X v) { return (v + 1) / 2; });
-}
-Tensor first_and_last(Int size, Device device) {
-  return tensor(std::vector<Int>{size - 1, 0, size - 1}, {.device = device});
+  const Tensor values = a.flat_values();
+  return a.with_values(values * rsqrt(square(values) + 1) * 0.9);
 }
 
 }  // namespace sievegrad::cli::builtin
@@ -67,9 +104,12 @@ Tensor first_and_last(Int size, Device device) {
 std::vector<sievegrad::detail::runner::NamedCase> sievegrad::cli::builtin_cases() {
   using namespace builtin;
   Cases cases;
-  for (const auto add : {add_defined, add_elementwise, add_reductions, add_shaping, add_products,
-                         add_images, add_positions, add_network})
-    add(cases);
+  for (const auto& [key, operation] : detail::operations()) {
+    if (operation->traits.domain == Domain::Unchecked && operation->traits.sample == nullptr)
+      continue;
+    cases.derive(key, operation->has(detail::tags::Fills) ? filling() : every_layout());
+  }
+  add_written(cases);
   std::ranges::sort(cases.all, {}, &detail::runner::NamedCase::name);
   return cases.all;
 }

@@ -13,10 +13,6 @@ using X = const Tensor&;
 using Layouts = std::vector<std::string>;
 
 inline Layouts every_layout() { return detail::runner::gradcheck_layouts(); }
-inline Layouts plain_layouts() {
-  return {"strided", "coo", "csr", "csc", "bsr", "bsc", "semi_structured"};
-}
-inline Layouts sparse_layouts() { return {"coo", "csr", "csc", "bsr", "bsc", "semi_structured"}; }
 /// For operations that would fill a plain sparse tensor.
 inline Layouts filling() { return {"strided", "masked", "masked-csr"}; }
 
@@ -31,6 +27,8 @@ struct Cases {
   void add(std::string name, Layouts layouts, const std::vector<Operand>& operands,
            std::function<Tensor(In)> call);
   void add(std::string name, Layouts layouts, const std::function<Tensor(X)>& call);
+  /// The case that follows from the signature of the operation `key`, or from its sample call.
+  void derive(std::string_view key, Layouts layouts);
 
   /// Marks cases whose check of that order would find a jump at a zero or a tie.
   void jump_from_order(int order, const std::vector<std::string>& names);
@@ -41,20 +39,7 @@ struct Cases {
 /// Stored values moved into a function's domain.
 Tensor positive(X a);
 Tensor below_one(X a);
-Tensor probability(X a);
 
-/// Three positions, of which two are the same.
-Tensor first_and_last(Int size, Device device);
-
-/// The cases that follow from the definitions of the operations. The others need operands of their
-/// own.
-void add_defined(Cases& cases);
-void add_elementwise(Cases& cases);
-void add_reductions(Cases& cases);
-void add_shaping(Cases& cases);
-void add_positions(Cases& cases);
-void add_products(Cases& cases);
-void add_images(Cases& cases);
-void add_network(Cases& cases);
+void add_written(Cases& cases);
 
 }  // namespace sievegrad::cli::builtin
