@@ -12,7 +12,7 @@
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/semi_structured.h>
 
-#include "page.h"
+#include "stages.h"
 
 namespace sievegrad::autograd {
 namespace {

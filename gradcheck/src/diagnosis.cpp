@@ -1,9 +1,9 @@
-#include "diagnosis.h"
-
 #include <sievegrad/core/detail/geometry.h>
 
 #include <cmath>
 #include <span>
+
+#include "stages.h"
 
 namespace sievegrad::detail {
 namespace {

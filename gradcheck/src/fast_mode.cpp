@@ -2,10 +2,9 @@
 // tolerance. Entries that no probe of their group shows right are split into smaller groups, down
 // to single ones, which are judged as in full mode.
 
-#include "fast_mode.h"
-
 #include <utility>
 
+#include "stages.h"
 #include "weighing.h"
 
 namespace sievegrad::detail {
@@ -31,8 +30,9 @@ struct Group {
 
 class Search {
  public:
-  Search(const FlatFunction& f, std::uint64_t seed)
+  Search(const FlatFunction& f, std::uint64_t seed, Findings& findings)
       : f_(f),
+        findings_(findings),
         random_(seed),
         passes_(f.point().size()),
         // The limit counts calls, so that a verdict does not depend on the machine's speed.
@@ -46,7 +46,7 @@ class Search {
                                    typical_size(std::move(needed)) / Weighing::margin);
   }
 
-  Findings run() {
+  void run() {
     std::array<Group, 4> groups{{{}, {{}, true}, {{}, false, true}, {{}, true, true}}};
     std::vector<Int> poisoned;
     for (Int j = 0; j < std::ssize(f_.point()); ++j) {
@@ -63,7 +63,6 @@ class Search {
       settle(std::move(group));
     }
     if (is_done()) take_sample();
-    return std::move(findings_);
   }
 
  private:
@@ -71,7 +70,7 @@ class Search {
   /// More calls are worth less once the check cannot pass, unless they could still judge every
   /// entry.
   bool has_calls_left() const {
-    const bool may_pass = findings_.mismatches.empty() && findings_.undecided == 0;
+    const bool may_pass = findings_.mismatches.empty() && findings_.report.undecided == 0;
     const bool may_finish = 16 * std::ssize(f_.point()) <= most_calls_;
     return f_.calls() < (may_pass || may_finish ? most_calls_ : most_calls_ / 10);
   }
@@ -177,7 +176,7 @@ class Search {
         ++passes_[open[k]];
         if (group.is_flat || error == 0) continue;
         const double relative = tolerance_share * f_.tolerances().rtol * error / allowed[k];
-        findings_.resolution = std::max(findings_.resolution, relative);
+        findings_.report.resolution = std::max(findings_.report.resolution, relative);
       }
       std::erase_if(open, [&](Int j) { return passes_[j] == probes_to_pass; });
       if (4 * shown < count) return;
@@ -273,17 +272,17 @@ class Search {
       const Probe tried = probe(alone, sum, stretch);
       const double tolerance = allowances(alone, sum, tried)[0] / tolerance_share;
       const Place place = place_of(f_.trip().variables(), j);
-      findings_.sample.push_back(
+      findings_.report.sample.push_back(
           {place.slot.position, place.slot.entries.index_of(place.entry),
            !std::isfinite(largest_[j]) || tried.miss() > 4 * tried.bound() + tolerance});
     }
   }
 
   const FlatFunction& f_;
+  Findings& findings_;
   std::mt19937_64 random_;
   std::vector<std::uint8_t> passes_;  ///< How many probes have shown each variable right.
   Int most_calls_;
-  Findings findings_;
   Numbers largest_;
   Weighing even_;
   std::optional<Weighing> plain_;
@@ -293,8 +292,8 @@ class Search {
 
 }  // namespace
 
-Findings check_by_probes(const FlatFunction& f, std::uint64_t seed) {
-  return Search(f, seed).run();
+void check_by_probes(const FlatFunction& f, std::uint64_t seed, Findings& findings) {
+  Search(f, seed, findings).run();
 }
 
 }  // namespace sievegrad::detail

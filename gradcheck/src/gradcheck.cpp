@@ -5,9 +5,7 @@
 
 #include <cmath>
 
-#include "diagnosis.h"
-#include "fast_mode.h"
-#include "invariants.h"
+#include "stages.h"
 
 namespace sievegrad {
 
@@ -64,14 +62,14 @@ void compare(const RoundTrip& trip, const Tolerances& tolerances, std::uint64_t 
   if (std::ranges::none_of(f.value(), [](double y) { return std::isfinite(y); })) {
     fail<ValueError>("there is nothing to check: the function is not finite at these inputs.");
   }
-  Findings findings = report.fast_mode ? check_by_probes(f, seed) : check_fully(f);
+  Findings findings{report};
+  if (report.fast_mode) {
+    check_by_probes(f, seed, findings);
+  } else {
+    check_fully(f, findings);
+  }
   report.checked = std::ssize(f.point()) * std::ssize(f.value());
   report.failures = diagnosed(f, findings.mismatches);
-  report.kinks = findings.kinks;
-  report.undecided = findings.undecided;
-  report.resolution = findings.resolution;
-  report.doubts = std::move(findings.doubts);
-  report.sample = std::move(findings.sample);
 }
 
 Tensors tracked(const Tensors& tensors) {

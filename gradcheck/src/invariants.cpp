@@ -1,5 +1,3 @@
-#include "invariants.h"
-
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
@@ -8,7 +6,7 @@
 
 #include <cmath>
 
-#include "flat_function.h"
+#include "stages.h"
 
 namespace sievegrad::detail {
 namespace {

@@ -1,6 +1,7 @@
 #include "judge.h"
 
 #include "rough_points.h"
+#include "stages.h"
 
 namespace sievegrad::detail {
 namespace {
@@ -192,7 +193,8 @@ Doubt cause_of(const FlatFunction& f, const Ruling& ruling) {
 
 void Findings::add_doubt(const FlatFunction& f, Int variable, autograd::GradcheckDoubt doubt) {
   constexpr std::size_t most_listed = 100;
-  ++undecided;
+  ++report.undecided;
+  std::vector<autograd::GradcheckDoubt>& doubts = report.doubts;
   const bool is_new_cause =
       std::ranges::find(doubts, doubt.cause, &autograd::GradcheckDoubt::cause) == doubts.end();
   if (doubts.size() >= most_listed && !is_new_cause) return;
@@ -215,17 +217,16 @@ bool judge(const FlatFunction& f, Int variable, double largest_claim, const Clai
   } else if (ruling.standing == Standing::Undecided) {
     findings.add_doubt(f, variable, {0, {}, claim, numerical, slope.bound, cause_of(f, ruling)});
   } else {
-    findings.kinks += ruling.standing == Standing::OnKink ? 1 : 0;
-    findings.resolution = std::max(findings.resolution, ruling.error);
+    findings.report.kinks += ruling.standing == Standing::OnKink ? 1 : 0;
+    findings.report.resolution = std::max(findings.report.resolution, ruling.error);
   }
   return ruling.standing == Standing::Wrong;
 }
 
-Findings check_fully(const FlatFunction& f) {
+void check_fully(const FlatFunction& f, Findings& findings) {
   const Int outputs = std::ssize(f.value());
   std::vector<Numbers> rows(outputs);
   for (Int i = 0; i < outputs; ++i) rows[i] = f.row(i);
-  Findings findings;
   std::vector<Claim> claims(outputs);
   for (Int j = 0; j < std::ssize(f.point()); ++j) {
     double largest = 0;
@@ -236,7 +237,6 @@ Findings check_fully(const FlatFunction& f) {
     judge(
         f, j, largest, [&](const Column&) { return claims; }, findings);
   }
-  return findings;
 }
 
 }  // namespace sievegrad::detail

@@ -23,13 +23,10 @@ struct Mismatch {
   double numerical;
 };
 
+/// Mismatches wait for their diagnosis. All else that is found goes straight into the report.
 struct Findings {
+  autograd::GradcheckReport& report;
   std::vector<Mismatch> mismatches{};
-  std::vector<autograd::GradcheckDoubt> doubts{};
-  std::vector<autograd::GradcheckSample> sample{};
-  Int kinks = 0;
-  Int undecided = 0;
-  double resolution = 0;
 
   /// The doubt's input and index are filled in from `variable`.
   void add_doubt(const FlatFunction& f, Int variable, autograd::GradcheckDoubt doubt);
@@ -39,8 +36,5 @@ struct Findings {
 /// only guides the first step.
 bool judge(const FlatFunction& f, Int variable, double largest_claim, const ClaimSource& claims,
            Findings& findings);
-
-/// Compares the whole Jacobian.
-Findings check_fully(const FlatFunction& f);
 
 }  // namespace sievegrad::detail

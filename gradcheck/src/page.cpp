@@ -6,8 +6,7 @@
 #include <set>
 #include <span>
 
-#include "page.h"
-#include "round_trip.h"
+#include "stages.h"
 
 namespace sievegrad {
 namespace {
