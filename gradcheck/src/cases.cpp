@@ -14,11 +14,10 @@
 
 #include "stages.h"
 
-namespace sievegrad::autograd {
+namespace sievegrad::detail::runner {
 namespace {
 
-using detail::fail;
-using namespace detail::runner;
+using namespace autograd;
 using Names = std::vector<std::string>;
 
 bool lists(const Names& names, const std::string& name) {
@@ -44,7 +43,6 @@ Tensor* subject_of(GradcheckCase& made) {
 
 /// With the first two entries of each group.
 Tensor first_two_of_four(const Tensor& x) {
-  using namespace detail;
   if (x.dim() != 2 || x.size(1) % 4 != 0) {
     fail<Unsuitable>(
         "semi_structured needs a matrix whose columns are a multiple of 4, not the shape {}.",
@@ -113,7 +111,7 @@ CaseOutcome run_case(const NamedCase& entry, const std::string& layout, int orde
     outcome.doubts = report.doubts;
     const bool is_worth_a_picture = report.verdict != Verdict::Passed ||
                                     (matrix.defined() && plan.names.size() == 1 && order == 1);
-    if (plan.wants_pictures && is_worth_a_picture) outcome.html = detail::html_pictures(report);
+    if (plan.wants_pictures && is_worth_a_picture) outcome.html = html_pictures(report);
   } catch (const Unsuitable&) {
     throw;
   } catch (const std::exception& error) {
@@ -123,11 +121,6 @@ CaseOutcome run_case(const NamedCase& entry, const std::string& layout, int orde
 }
 
 }  // namespace
-}  // namespace sievegrad::autograd
-
-namespace sievegrad::detail::runner {
-
-using namespace autograd;
 
 Names gradcheck_layouts() {
   return {"strided", "coo", "csr", "csc", "bsr", "bsc", "semi_structured", "masked", "masked-csr"};

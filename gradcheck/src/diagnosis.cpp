@@ -111,9 +111,11 @@ std::vector<autograd::GradcheckFailure> diagnosed(const FlatFunction& f,
                                                {}, &Mismatch::variable);
     const Diagnosis common = Doctor(f, {first, last}).diagnosis();
     for (; first != last; ++first) {
-      failures.push_back(
-          f.failure(first->variable, first->output, first->analytical, first->numerical));
-      failures.back().diagnosis = std::isfinite(first->analytical) ? common : Diagnosis::NotANumber;
+      const Place in = place_of(f.trip().variables(), first->variable);
+      const Place out = place_of(f.trip().outputs(), first->output);
+      failures.push_back({in.slot.position, in.index(), out.slot.position, out.index(),
+                          first->analytical, first->numerical,
+                          std::isfinite(first->analytical) ? common : Diagnosis::NotANumber});
     }
   }
   return failures;

@@ -273,7 +273,7 @@ class Search {
       const double tolerance = allowances(alone, sum, tried)[0] / tolerance_share;
       const Place place = place_of(f_.trip().variables(), j);
       findings_.report.sample.push_back(
-          {place.slot.position, place.slot.entries.index_of(place.entry),
+          {place.slot.position, place.index(),
            !std::isfinite(largest_[j]) || tried.miss() > 4 * tried.bound() + tolerance});
     }
   }

@@ -189,13 +189,4 @@ void FlatFunction::measure_noise() {
   }
 }
 
-autograd::GradcheckFailure FlatFunction::failure(Int variable, Int output, double analytical,
-                                                 double numerical) const {
-  const Place in = place_of(trip_.variables(), variable);
-  const Place out = place_of(trip_.outputs(), output);
-  return {in.slot.position,  in.slot.entries.index_of(in.entry),
-          out.slot.position, out.slot.entries.index_of(out.entry),
-          analytical,        numerical};
-}
-
 }  // namespace sievegrad::detail

@@ -22,6 +22,8 @@ struct Place {
   const Slot& slot;
   Int entry;
   Int first;  ///< The slot's first element.
+
+  Shape index() const { return slot.entries.index_of(entry); }
 };
 Place place_of(const std::vector<Slot>& slots, Int element);
 Int total_size(const std::vector<Slot>& slots);
@@ -75,9 +77,6 @@ class FlatFunction {
   double underflow() const { return tolerances_.unit == DBL_EPSILON ? DBL_MIN : FLT_MIN; }
   /// Whether a derivative so small counts as zero, given that no step shows a slope either.
   bool is_negligible(Int variable, double derivative) const;
-
-  autograd::GradcheckFailure failure(Int variable, Int output, double analytical,
-                                     double numerical) const;
 
  private:
   Numbers deviations(double relative_step) const;

@@ -83,7 +83,7 @@ Breach differing(const Numbers& a, const Numbers& b, const std::vector<Slot>& sl
   const Int k = first_difference(a, b, tolerance);
   if (k < 0) return {};
   const Place place = place_of(slots, k);
-  const Shape index = place.slot.entries.index_of(place.entry);
+  const Shape index = place.index();
   if (of_outputs)
     return {{-1, {}, place.slot.position, index, a[k], b[k], Diagnosis::NotRepeatable}};
   return {{place.slot.position, index, -1, {}, a[k], b[k], Diagnosis::NotRepeatable}};

@@ -200,7 +200,7 @@ void Findings::add_doubt(const FlatFunction& f, Int variable, autograd::Gradchec
   if (doubts.size() >= most_listed && !is_new_cause) return;
   const Place place = place_of(f.trip().variables(), variable);
   doubt.input = place.slot.position;
-  doubt.index = place.slot.entries.index_of(place.entry);
+  doubt.index = place.index();
   doubts.push_back(doubt);
 }
 

@@ -67,12 +67,10 @@ const char* advice(Doubt doubt) {
              "make its inner rounding or iteration finer.";
     case Doubt::NotFinite:
       return "The function is not finite here, or not defined on both sides. Move the entries "
-             "inside "
-             "its domain, and leave out outputs that are infinite.";
+             "inside its domain, and leave out outputs that are infinite.";
     case Doubt::Unfinished:
       return "Fast mode used up its calls on entries that must be judged one by one. Check a "
-             "smaller "
-             "case, or use full mode.";
+             "smaller case, or use full mode.";
   }
   return "";
 }
