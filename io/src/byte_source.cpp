@@ -35,38 +35,28 @@ void io::set_limits(const Limits& limits) {
 
 namespace sievegrad::detail {
 
-void check_content_size(const std::string& name, Int stored, Int content) {
+void ByteSource::check_limits(Int content) const {
   constexpr Int any_file_expands_to = 1 << 30;
   const io::Limits limits = io::get_limits();
   if (content > limits.max_bytes) {
     fail<IoError>(
         "{} holds more than {} bytes. If you trust it, raise max_bytes with io.set_limits or "
         "--max-bytes.",
-        name, limits.max_bytes);
+        name_, limits.max_bytes);
   }
-  if (content > any_file_expands_to && content / limits.max_expansion > stored) {
+  if (content > any_file_expands_to && content / limits.max_expansion > stored_) {
     fail<IoError>(
         "{} expands to more than {} times its size. If you trust it, raise max_expansion with "
         "io.set_limits or --max-expansion.",
-        name, limits.max_expansion);
+        name_, limits.max_expansion);
   }
 }
 
-void blaming_file(const std::string& name, const std::function<void()>& build) {
-  try {
-    build();
-  } catch (const IoError&) {
-    throw;
-  } catch (const OutOfMemoryError&) {
-    throw;
-  } catch (const DeviceError&) {
-    throw;
-  } catch (const Error& error) {
-    std::string_view cause = error.what();
-    const std::string operation = error_message("", {});
-    if (cause.starts_with(operation)) cause.remove_prefix(operation.size());
-    fail<IoError>("{} is not valid: {}", name, cause);
-  }
+void blame_file(const std::string& name, const Error& error) {
+  std::string_view cause = error.what();
+  const std::string operation = error_message("", {});
+  if (cause.starts_with(operation)) cause.remove_prefix(operation.size());
+  fail<IoError>("{} is not valid: {}", name, cause);
 }
 
 Int ByteSource::read(void* buffer, Int bytes) {

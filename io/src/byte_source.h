@@ -19,9 +19,6 @@ namespace sievegrad::detail {
 /// Deflate cannot do better than this.
 inline constexpr Int best_compression = 1032;
 
-/// Refuses the file `name`, which takes `stored` bytes on disk, if `content` bytes pass the limits.
-void check_content_size(const std::string& name, Int stored, Int content);
-
 /// Bytes in order, within the limits.
 class ByteSource {
  public:
@@ -40,7 +37,7 @@ class ByteSource {
   /// The most bytes that there can be in all.
   Int capacity() const { return capacity_; }
   /// The same as `expect`, for the limits alone.
-  void check_limits(Int total) const { check_content_size(name_, stored_, total); }
+  void check_limits(Int content) const;
 
   const std::string& name() const { return name_; }
   [[noreturn]] void refuse(std::string_view cause,

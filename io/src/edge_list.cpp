@@ -51,10 +51,9 @@ class EdgeReader {
               "list must first be rewritten with one edge a line. If a line is one edge, {}",
               how_to_name_columns));
     }
-    Tensor matrix;
-    blaming_file(lines_.source().name(), [&] {
+    const Tensor matrix = blaming_file(lines_.source().name(), [&] {
       const Tensor indices = stack({tensor(ends_[0]), tensor(ends_[1])});
-      matrix = with_widened_sums(weights_.to_tensor(), [&](const Tensor& values) {
+      return with_widened_sums(weights_.to_tensor(), [&](const Tensor& values) {
         return sparse_coo_tensor(indices, values, {nodes_.count(), nodes_.count()});
       });
     });

@@ -181,11 +181,9 @@ class Examples {
 
   Tensor in_rows(const std::vector<Int>& offsets, const Tensor& indices, const Tensor& values,
                  Int columns) const {
-    Tensor matrix;
-    blaming_file(lines_.source().name(), [&] {
-      matrix = sparse_csr_tensor(tensor(offsets), indices, values, {rows(), columns});
+    return blaming_file(lines_.source().name(), [&] {
+      return sparse_csr_tensor(tensor(offsets), indices, values, {rows(), columns});
     });
-    return matrix;
   }
 
   LibsvmOptions options_;

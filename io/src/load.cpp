@@ -144,15 +144,13 @@ class Rebuilder {
 
 Value load(const std::filesystem::path& path, const LoadOptions& options) {
   const ErrorScope scope("load");
-  Value value;
-  blaming_file(path.string(), [&] {
+  return blaming_file(path.string(), [&] {
     try {
-      value = Rebuilder(read_container(path), options.device).value();
+      return Rebuilder(read_container(path), options.device).value();
     } catch (const json::exception& error) {
       fail<ValueError>("its description is wrong: {}.", in_quotes(error.what(), 200));
     }
   });
-  return value;
 }
 
 }  // namespace sievegrad

@@ -301,8 +301,7 @@ Tensor read_market_coordinates(LineReader& lines, const MarketHeader& header, La
     }
   }
   if (total.entries < header.listed) refuse_count(lines, header, total.entries);
-  Tensor matrix;
-  blaming_file(lines.source().name(), [&] { matrix = std::move(list).assemble(); });
+  Tensor matrix = blaming_file(lines.source().name(), [&] { return std::move(list).assemble(); });
   if (transposed) matrix = matrix.t();
   return wanted == sparse_coo ? matrix.to_sparse_coo() : matrix;
 }

@@ -128,13 +128,11 @@ Tensor read_npz(const std::filesystem::path& path, const io::ReadOptions& option
   const ZipReader zip(path, ".npz");
   const NpzItem item = pick_npz_item(zip, options.name);
   if (!item.is_sparse) return read_npy(*zip.open(item.member));
-  Tensor matrix;
-  blaming_file(path.string(), [&] {
-    matrix = read_scipy_array(zip, item.member, options.dtype.has_value());
+  return blaming_file(path.string(), [&] {
+    const Tensor matrix = read_scipy_array(zip, item.member, options.dtype.has_value());
     const std::string layout = item.member + own_layout_member;
-    if (zip.contains(layout)) matrix = in_own_layout(matrix, zip, layout);
+    return zip.contains(layout) ? in_own_layout(matrix, zip, layout) : matrix;
   });
-  return matrix;
 }
 
 void write_npz(const std::filesystem::path& path, const Tensor& x) {
