@@ -8,7 +8,6 @@
 #include <sievegrad/ops/sparse.h>
 #include <sievegrad/pattern/detail/checked.h>
 
-#include "elements.h"
 #include "formats.h"
 #include "npz_contents.h"
 #include "stored_values.h"
@@ -17,7 +16,7 @@ namespace sievegrad::detail {
 namespace {
 
 /// SciPy ignores this member, which names a layout that it lacks.
-const std::string own_layout_member = "sievegrad_layout.npy";
+const std::string own_layout_member = "sievegrad_layout";
 
 Tensor npz_array(const ZipReader& zip, const std::string& name) {
   return read_npy(*zip.open(name + ".npy"));
@@ -125,20 +124,20 @@ Tensor in_own_layout(const Tensor& matrix, const ZipReader& zip, const std::stri
 }  // namespace
 
 Tensor read_npz(const std::filesystem::path& path, const io::ReadOptions& options) {
-  const ZipReader zip(path, ".npz");
+  const ZipReader zip(path);
   const NpzItem item = pick_npz_item(zip, options.name);
   if (!item.is_sparse) return read_npy(*zip.open(item.member));
   return blaming_file(path.string(), [&] {
     const Tensor matrix = read_scipy_array(zip, item.member, options.dtype.has_value());
-    const std::string layout = item.member + own_layout_member;
+    const std::string layout = item.member + own_layout_member + ".npy";
     return zip.contains(layout) ? in_own_layout(matrix, zip, layout) : matrix;
   });
 }
 
 void write_npz(const std::filesystem::path& path, const Tensor& x) {
-  std::vector<std::pair<std::string, NpyContent>> members;
+  std::vector<ZipEntry> members;
   const auto add = [&](const std::string& name, const auto& content) {
-    members.emplace_back(name + ".npy", NpyContent(content));
+    members.push_back({name + ".npy", NpyContent(content)});
   };
   if (!x.is_sparse()) {
     add("arr_0", x);
@@ -171,14 +170,9 @@ void write_npz(const std::filesystem::path& path, const Tensor& x) {
     } else {
       add("coords", parts[0].to(narrow));
     }
-    if (layout != x.layout()) members.emplace_back(own_layout_member, to_string(x.layout()));
+    if (layout != x.layout()) add(own_layout_member, to_string(x.layout()));
   }
-  std::vector<ZipEntry> entries;
-  entries.reserve(members.size());
-  for (const auto& [name, content] : members) {
-    entries.push_back({name, content.head, bytes_of(content.elements)});
-  }
-  write_zip(path, entries);
+  write_zip(path, members);
 }
 
 }  // namespace sievegrad::detail

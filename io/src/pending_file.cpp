@@ -57,11 +57,16 @@ PendingFile::~PendingFile() {
 }
 
 void PendingFile::write(std::string_view bytes) {
+  if (!try_write(bytes)) fail_with_errno();
+}
+
+bool PendingFile::try_write(std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) fail_with_errno();
+    if (count < 0 && errno != EINTR) return false;
     if (count > 0) bytes.remove_prefix(count);
   }
+  return true;
 }
 
 void PendingFile::rewind() {

@@ -6,6 +6,8 @@
 
 #include <cerrno>
 
+#include "elements.h"
+
 namespace sievegrad::detail {
 namespace {
 
@@ -36,55 +38,38 @@ class ZipMember : public ByteSource {
 
 /// Lets libzip write into a PendingFile's draft. Given the draft's path, it would rename a file of
 /// its own over the one that is locked and synced.
-class ZipDraft {
- public:
-  explicit ZipDraft(int descriptor) : descriptor_(descriptor) { zip_error_init(&error_); }
-  ZipDraft(const ZipDraft&) = delete;
-  ZipDraft& operator=(const ZipDraft&) = delete;
-  ~ZipDraft() { zip_error_fini(&error_); }
-
-  /// The `errno` of a write that failed, or 0.
-  int failure() const { return zip_error_code_system(&error_); }
+struct ZipDraft {
+  PendingFile file;
+  int failure = 0;  ///< The `errno` of a write or a seek that failed.
 
   static zip_int64_t serve(void* self, void* data, zip_uint64_t length, zip_source_cmd_t command) {
     auto& draft = *static_cast<ZipDraft*>(self);
+    const auto noted = [&](zip_int64_t result) {
+      if (result < 0) draft.failure = errno;
+      return result;
+    };
     switch (command) {
       case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_WRITABLE;
-      case ZIP_SOURCE_ERROR: return zip_error_to_data(&draft.error_, data, length);
+      case ZIP_SOURCE_ERROR: {
+        const zip_error_t error{ZIP_ER_WRITE, draft.failure, nullptr};
+        return zip_error_to_data(&error, data, length);
+      }
       case ZIP_SOURCE_STAT:
         zip_stat_init(static_cast<zip_stat_t*>(data));
         return sizeof(zip_stat_t);
-      case ZIP_SOURCE_WRITE: return draft.write_all({static_cast<const char*>(data), length});
-      case ZIP_SOURCE_TELL_WRITE: return draft.seek(0, SEEK_CUR);
+      case ZIP_SOURCE_WRITE: {
+        const std::string_view bytes(static_cast<const char*>(data), length);
+        return noted(draft.file.try_write(bytes) ? std::ssize(bytes) : -1);
+      }
+      case ZIP_SOURCE_TELL_WRITE: return noted(lseek(draft.file.descriptor(), 0, SEEK_CUR));
       case ZIP_SOURCE_SEEK_WRITE: {
-        const auto* place = static_cast<const zip_source_args_seek_t*>(data);
-        return std::min<zip_int64_t>(draft.seek(place->offset, place->whence), 0);
+        const auto* to = static_cast<const zip_source_args_seek_t*>(data);
+        return noted(lseek(draft.file.descriptor(), to->offset, to->whence) < 0 ? -1 : 0);
       }
       // There is nothing to read, and the PendingFile commits or removes the draft.
       default: return 0;
     }
   }
-
- private:
-  zip_int64_t write_all(std::string_view bytes) {
-    for (std::string_view rest = bytes; !rest.empty();) {
-      const ssize_t count = ::write(descriptor_, rest.data(), rest.size());
-      if (count < 0 && errno != EINTR) return failed();
-      if (count > 0) rest.remove_prefix(count);
-    }
-    return std::ssize(bytes);
-  }
-  zip_int64_t seek(zip_int64_t offset, int whence) {
-    const off_t place = lseek(descriptor_, offset, whence);
-    return place < 0 ? failed() : place;
-  }
-  zip_int64_t failed() {
-    zip_error_set(&error_, ZIP_ER_WRITE, errno);
-    return -1;
-  }
-
-  int descriptor_;
-  zip_error_t error_{};
 };
 
 zip_buffer_fragment_t zip_fragment(std::string_view bytes) {
@@ -95,9 +80,10 @@ zip_buffer_fragment_t zip_fragment(std::string_view bytes) {
 bool add_zip_entry(zip_t* archive, const ZipEntry& entry) {
   constexpr zip_uint32_t level = 6;  // zlib's default. libzip's is 9, which is far slower.
   constexpr zip_uint16_t first_of_1980 = 1 << 5 | 1;  // So that equal matrices give equal files.
-  const std::array fragments{zip_fragment(entry.head), zip_fragment(entry.body)};
+  const std::string_view body = bytes_of(entry.content.elements);
+  const std::array fragments{zip_fragment(entry.content.head), zip_fragment(body)};
   zip_source_t* content =
-      zip_source_buffer_fragment(archive, fragments.data(), entry.body.empty() ? 1 : 2, 0);
+      zip_source_buffer_fragment(archive, fragments.data(), body.empty() ? 1 : 2, 0);
   if (content == nullptr) return false;
   const zip_int64_t index = zip_file_add(archive, entry.name.c_str(), content, ZIP_FL_ENC_GUESS);
   if (index < 0) zip_source_free(content);
@@ -107,8 +93,8 @@ bool add_zip_entry(zip_t* archive, const ZipEntry& entry) {
 
 }  // namespace
 
-ZipReader::ZipReader(const std::filesystem::path& path, std::string_view kind)
-    : file_(path, kind), archive_(nullptr, zip_discard) {
+ZipReader::ZipReader(const std::filesystem::path& path)
+    : file_(path, ".npz"), archive_(nullptr, zip_discard) {
   constexpr Int most_members = 1000;
   int status = ZIP_ER_OK;
   archive_.reset(zip_open(path.c_str(), ZIP_RDONLY, &status));
@@ -143,8 +129,7 @@ std::unique_ptr<ByteSource> ZipReader::open(const std::string& member) const {
 }
 
 void write_zip(const std::filesystem::path& path, const std::vector<ZipEntry>& entries) {
-  PendingFile file(path);
-  ZipDraft draft(file.descriptor());
+  ZipDraft draft{PendingFile(path)};
   zip_source_t* sink = zip_source_function_create(ZipDraft::serve, &draft, nullptr);
   std::unique_ptr<zip_t, void (*)(zip_t*)> archive(
       zip_open_from_source(sink, ZIP_CREATE | ZIP_TRUNCATE, nullptr), zip_discard);
@@ -154,12 +139,12 @@ void write_zip(const std::filesystem::path& path, const std::vector<ZipEntry>& e
   }
   const auto add = [&](const ZipEntry& entry) { return add_zip_entry(archive.get(), entry); };
   if (!std::ranges::all_of(entries, add) || zip_close(archive.get()) != 0) {
-    errno = draft.failure();
-    if (errno != 0) file.fail_with_errno();
+    errno = draft.failure;
+    if (errno != 0) draft.file.fail_with_errno();
     fail<IoError>("cannot write {}: {}.", path.string(), zip_strerror(archive.get()));
   }
   [[maybe_unused]] const zip_t* freed_by_closing = archive.release();
-  file.commit();
+  draft.file.commit();
 }
 
 }  // namespace sievegrad::detail

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "byte_source.h"
+#include "formats.h"
 
 struct zip;
 
@@ -13,7 +13,7 @@ namespace sievegrad::detail {
 /// A zip file whose members, as it declares them, are within the limits.
 class ZipReader {
  public:
-  ZipReader(const std::filesystem::path& path, std::string_view kind);
+  explicit ZipReader(const std::filesystem::path& path);
 
   const std::vector<std::string>& members() const { return members_; }
   bool contains(std::string_view member) const { return std::ranges::count(members_, member) > 0; }
@@ -30,11 +30,9 @@ class ZipReader {
   std::vector<Int> sizes_;
 };
 
-/// A member to be written, whose content is two runs of bytes.
 struct ZipEntry {
   std::string name;
-  std::string_view head;
-  std::string_view body;
+  NpyContent content;
 };
 
 /// Deflates the entries into a zip file that takes its place whole or not at all.

@@ -25,6 +25,8 @@ class PendingFile {
 
   // For libraries that do the writing themselves.
   int descriptor() const { return descriptor_; }
+  /// Returns false where `write` would throw, with the cause in `errno`.
+  bool try_write(std::string_view bytes) const;
   /// Names the file, and the cause that `errno` gives.
   [[noreturn]] void fail_with_errno() const;
 
