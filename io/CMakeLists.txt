@@ -6,7 +6,7 @@ sievegrad_layer(io
           src/text_writer.cpp
           src/checkpoint.cpp src/load.cpp src/npy.cpp src/npz.cpp src/picture.cpp
           src/safetensors.cpp src/save.cpp src/value.cpp src/zip_archive.cpp
-          src/cell_splitter.cpp src/edge_columns.cpp src/node_numbers.cpp src/npz_contents.cpp
+          src/cell_splitter.cpp src/edge_columns.cpp
           src/stored_values.cpp)
 # Large texts are parsed on the CPU kernels' threads.
 target_include_directories(sievegrad_io PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
