@@ -110,7 +110,7 @@ class BoundOperation {
 
   BoundOperation(const AnyOperation& operation, std::string name, Role role)
       : operation_(operation),
-        parameters_(operation.parameters),
+        parameters_(parameters_of(operation, role)),
         name_(std::move(name)),
         role_(role),
         writes_to_first_(name_.ends_with('_')),
@@ -118,6 +118,14 @@ class BoundOperation {
         definition_{name_.c_str(), function_cast<PyCFunction>(&dispatch),
                     METH_FASTCALL | METH_KEYWORDS, doc_.c_str()} {
     if (parameters_.size() > most_parameters) throw Error(name_ + " has too many parameters.");
+  }
+
+  /// After a tensor, only a method takes sizes one by one. Its function requires a sequence.
+  static std::vector<detail::Parameter> parameters_of(const AnyOperation& operation, Role role) {
+    std::vector<detail::Parameter> parameters = operation.parameters;
+    if (role == Role::Function && parameters.size() > 1 && parameters.back().is_variadic)
+      parameters.back().is_variadic = parameters.back().is_keyword_only = false;
+    return parameters;
   }
 
   /// It is spelled as pybind11 spells its own, which the stubs and `_calls.explain` read.
@@ -310,7 +318,7 @@ class BoundOperation {
   }
 
   const AnyOperation& operation_;
-  const std::vector<detail::Parameter>& parameters_;
+  std::vector<detail::Parameter> parameters_;
   std::string name_;
   Role role_;
   bool writes_to_first_;

@@ -24,6 +24,14 @@ def test_sizes_are_taken_apart_together_or_by_name():
         x.reshape(3, 2, shape=(3, 2))
 
 
+@pytest.mark.parametrize(("function", "name"), [(sg.reshape, "shape"), (sg.permute, "dims")])
+def test_a_function_of_a_tensor_requires_its_sizes(function, name):
+    x = sg.ones(())
+    assert function(x, ()).shape == ()
+    with pytest.raises(sg.TypeError, match=f"missing.*{name}"):
+        function(x)
+
+
 def test_an_argument_that_comes_back_is_the_same_object():
     x, out = sg.ones(2, 2), sg.empty(2, 2)
     assert x.contiguous() is x and x.exp_() is x and x.copy_(out.fill_(2)) is x
