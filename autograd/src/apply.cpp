@@ -7,7 +7,7 @@ void SavingNode::save(std::span<const Array> arrays, std::initializer_list<const
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     if (!arrays[i].defined()) continue;
     Slot& slot = slots_[i];
-    slot.array = SavedArray(arrays[i]);
+    slot.array.keep(arrays[i]);
     for (int k = 0; k < std::ssize(operands); ++k) {
       if (operands.begin()[k]->impl() == arrays[i].impl()) slot.input = k;
     }

@@ -31,19 +31,15 @@ void NodeDeleter::operator()(Node* node) const noexcept {
   draining = false;
 }
 
-SavedArray::SavedArray(const Array& x) : values_(x.alias()), version_(write_stamp(x)) {
-  ++x.storage().saved_count;
-}
-
-SavedArray& SavedArray::operator=(SavedArray&& other) noexcept {
-  std::swap(values_, other.values_);
-  version_ = other.version_;
-  released_ = other.released_;
-  return *this;
+void SavedArray::keep(const Array& x) {
+  version_ = write_stamp(x);
+  storage_ = x.impl()->storage;
+  view_ = x.view();
+  ++storage_->saved_count;
 }
 
 bool SavedArray::was_written() const {
-  return values_.defined() && is_written_since(values_, version_);
+  return storage_ && is_written_since(storage_, view_, version_);
 }
 
 void SavedArray::check(const Node& owner) const {
@@ -56,22 +52,22 @@ void SavedArray::check(const Node& owner) const {
     fail<AutogradError>(
         "a {} tensor of shape {} that {} saved for its gradient has since been changed in place. "
         "Change a clone() of it, or use the operation that returns a new tensor.",
-        values_.dtype(), values_.shape(), owner.name());
+        view_.dtype, view_.shape, owner.name());
   }
 }
 
 Array SavedArray::restore(const Edge& origin) const {
-  if (!values_.defined() || !origin.node || !is_grad_enabled()) return values_;
-  Array attached = values_.alias();
-  attached.history().edge = origin;
-  return attached;
+  if (!storage_) return {};
+  Array values(storage_, view_);
+  if (origin.node && is_grad_enabled()) values.history().edge = origin;
+  return values;
 }
 
 void SavedArray::release() noexcept {
-  if (!values_.defined()) return;
+  if (!storage_) return;
   released_ = true;
-  --values_.storage().saved_count;
-  values_ = {};
+  --storage_->saved_count;
+  storage_.reset();
 }
 
 }  // namespace sievegrad::detail

@@ -98,9 +98,10 @@ std::uint64_t write_stamp(const Array& x) {
   return is_shared ? checksum_of(x) : storage.version.load();
 }
 
-bool is_written_since(const Array& x, std::uint64_t stamp) {
-  if ((stamp & checksum_flag) != 0) return checksum_of(x) != stamp;
-  return x.storage().version != stamp || is_written_through_loan(x.storage());
+bool is_written_since(const std::shared_ptr<Storage>& storage, const View& view,
+                      std::uint64_t stamp) {
+  if ((stamp & checksum_flag) != 0) return checksum_of({storage, view}) != stamp;
+  return storage->version != stamp || is_written_through_loan(*storage);
 }
 
 Loan::Loan(const Array& x) : values_(x.alias()), version_(x.storage().version) {

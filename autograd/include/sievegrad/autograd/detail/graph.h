@@ -148,11 +148,12 @@ std::shared_ptr<Kind> make_node(Arguments&&... arguments) {
 class SavedArray {
  public:
   SavedArray() = default;
-  explicit SavedArray(const Array& x);
+  explicit SavedArray(const Array& x) { keep(x); }
   SavedArray(SavedArray&&) = default;
-  SavedArray& operator=(SavedArray&& other) noexcept;
   ~SavedArray() { release(); }
 
+  /// Takes `x`, where nothing is kept yet.
+  void keep(const Array& x);
   bool was_written() const;
   /// Throws if the array has been written to since, or was released.
   void check(const Node& owner) const;
@@ -161,7 +162,9 @@ class SavedArray {
   void release() noexcept;
 
  private:
-  Array values_;
+  // The parts of an Array, which itself would cost every recorded operation an allocation.
+  std::shared_ptr<Storage> storage_;
+  View view_;
   std::uint64_t version_ = 0;
   bool released_ = false;
 };

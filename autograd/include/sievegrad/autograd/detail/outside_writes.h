@@ -11,8 +11,9 @@ namespace sievegrad::detail {
 
 /// A number that changes when the contents of `x` do: a count of writes, or a checksum.
 std::uint64_t write_stamp(const Array& x);
-/// Whether anyone has changed `x` since it had this stamp.
-bool is_written_since(const Array& x, std::uint64_t stamp);
+/// Whether anyone has changed the elements of `view` since they had this stamp.
+bool is_written_since(const std::shared_ptr<Storage>& storage, const View& view,
+                      std::uint64_t stamp);
 
 /// Exists for as long as another library can write to an array of ours.
 class Loan {
