@@ -1,0 +1,4 @@
+#pragma once
+
+// Programs written for 0.1 include this path.
+#include <sievegrad/data/data_loader.h>
