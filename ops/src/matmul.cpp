@@ -328,7 +328,10 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
       return wrap(sparse_linear(values_of(input), weight, false,
                                 bias.defined() ? values_of(bias) : Array()));
     }
-    Tensor product = matmul(input, weight.t());
+    Tensor product =
+        is_masked || input.is_sparse()
+            ? matmul(input, weight.t())
+            : wrap(dense_product(values_of(input), prim::transpose(values_of(weight))));
     return bias.defined() ? plus_broadcast(product, bias) : product;
   });
 }

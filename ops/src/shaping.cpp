@@ -184,7 +184,7 @@ const Operation t_op(as_function<&Tensor::t>, "t(input)", "The transpose of a ma
 Tensor Tensor::t() const {
   return t_op.call(*this, [&] {
     if (dim() > 2) fail<ShapeError>("shape {} is not a matrix. Use transpose.", shape());
-    return transpose(*this, 0, -1);
+    return permute(*this, dim() == 2 ? Dims{1, 0} : dims_below(dim()));
   });
 }
 
