@@ -52,6 +52,12 @@ Shape permuted(const Shape& shape, const Dims& order) {
   return sizes;
 }
 
+Dims inverse_permutation(const Dims& order) {
+  Dims inverse = order;
+  for (Int d = 0; d < order.size(); ++d) inverse[order[d]] = d;
+  return inverse;
+}
+
 Dims dims_below(Int rank) {
   Dims dims;
   for (Int d = 0; d < rank; ++d) dims.push_back(d);

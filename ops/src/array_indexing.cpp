@@ -142,19 +142,14 @@ struct Picking {
   bool is_count_known = true;  ///< On the meta device, a mask picks an unknown count.
 };
 
-Dims inverse(const Dims& order) {
-  Dims back = order;
-  for (Int d = 0; d < order.size(); ++d) back[order[d]] = d;
-  return back;
-}
-
 Tensor written(const Tensor& x, const Picking& picking, const Array& rows, bool accumulate) {
   const IndexMap map = picking.rows();
   const Array moved = prim::permute(strided_values(x), picking.order);
   const Array target = prim::reshape(moved, joined(map.source_count(), picking.rest));
   const Array result =
       accumulate ? target + prim::segment_sum(rows, map) : with_last_writes(target, map, rows);
-  return wrap(prim::permute(prim::reshape(result, moved.shape()), inverse(picking.order)));
+  return wrap(
+      prim::permute(prim::reshape(result, moved.shape()), inverse_permutation(picking.order)));
 }
 
 /// The same in place, at the cost of the rows that are written.
@@ -237,7 +232,7 @@ Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
     }
     return permute(reshape(merged_rows_of(permute(x, picking.order), picking, rows),
                            joined(picking.picked, picking.rest)),
-                   inverse(picking.picked_first()));
+                   inverse_permutation(picking.picked_first()));
   });
 }
 

@@ -122,9 +122,7 @@ Array attend_in_batches(const Pattern& allowed, const Shape& scores, std::array<
   }
   const Pattern matrix = matrix_plan(allowed, batch_of(allowed.shape())).matrix;
   const Array y = attend(matrix, operands[0], operands[1], operands[2], bias, scale, dropout);
-  Dims back = order;
-  for (Int d = 0; d < order.size(); ++d) back[order[d]] = d;
-  return prim::permute(prim::reshape(y, result), back);
+  return prim::permute(prim::reshape(y, result), inverse_permutation(order));
 }
 
 /// Each score that the mask allows costs a dot product with a key, and its share of the values.

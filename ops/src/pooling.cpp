@@ -165,8 +165,7 @@ Array pooled(ReduceOp op, const Array& images, const std::vector<Intervals>& sid
   Dims order = dims_below(images.rank());
   std::stable_sort(order.begin(), order.end(),
                    [&](Int a, Int b) { return images.strides()[a] > images.strides()[b]; });
-  Dims back = order;
-  for (Int d = 0; d < order.size(); ++d) back[order[d]] = d;
+  const Dims back = inverse_permutation(order);
   Array x = prim::permute(images, order);
   for (Int side = std::ssize(sides) - 1; side >= 0; --side) {
     x = pooled_along(op, x, back[images.rank() - std::ssize(sides) + side], sides[side]);

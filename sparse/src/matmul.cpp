@@ -63,9 +63,7 @@ Array Stacking::stack(const Array& x) const {
 Array Stacking::unstack(const Array& y, Int rows) const {
   const Shape shape =
       joined(broadcast_shapes(batch_of(sparse_), batch_of(strided_)), {rows, strided_.back()});
-  Dims back = order_;
-  for (Int d = 0; d < order_.size(); ++d) back[order_[d]] = d;
-  return prim::permute(prim::reshape(y, permuted(shape, order_)), back);
+  return prim::permute(prim::reshape(y, permuted(shape, order_)), inverse_permutation(order_));
 }
 
 Array sparse_times_strided(const Tensor& a, bool swapped, const Array& x, const Array& bias) {

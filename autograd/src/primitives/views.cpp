@@ -1,8 +1,7 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
-
-#include <numeric>
 
 namespace sievegrad::detail::prim {
 namespace {
@@ -42,11 +41,7 @@ struct Permute {
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Part region() const { return Part(from).permuted(order); }
   Array run(const Array& x) const { return x.permuted(order); }
-  Array vjp(const Array& dy) const {
-    Dims inverse = order;
-    for (Int d = 0; d < order.size(); ++d) inverse[order[d]] = d;
-    return permute(dy, inverse);
-  }
+  Array vjp(const Array& dy) const { return permute(dy, inverse_permutation(order)); }
 };
 
 struct Expand {
@@ -104,8 +99,7 @@ Array permute(const Array& x, const Dims& order) {
 
 Array swap_dims(const Array& x, Int a, Int b) {
   if (a == b) return x;
-  Dims order = x.shape();
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = dims_below(x.rank());
   std::swap(order[a], order[b]);
   return permute(x, order);
 }

@@ -20,6 +20,8 @@ Shape joined(Shape first, const Shape& second);
 /// With sizes of 1 in front, up to `rank` dimensions.
 Shape padded(Shape shape, Int rank);
 Shape permuted(const Shape& shape, const Dims& order);
+/// The order that undoes `order`.
+Dims inverse_permutation(const Dims& order);
 /// 0, 1, ... rank - 1.
 Dims dims_below(Int rank);
 /// The coordinates of a row-major position.
