@@ -220,6 +220,8 @@ class Tensor {
 /// A tensor or a plain number. Parameters of this type take either.
 class Operand {
  public:
+  /// An undefined tensor.
+  Operand() = default;
   Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
   Operand(Scalar number) : number_(number) {}
   Operand(std::integral auto number) : number_(number) {}

@@ -227,7 +227,7 @@ class Operation final : public AnyOperation {
 
  private:
   [[gnu::noinline]] Result unbox_and_call(std::span<const Value> values) const {
-    Held held = blanks();
+    Held held;
     const ErrorScope scope(name);
     std::size_t next = 0;
     for_each_argument(held, [&](auto& field) {
@@ -240,16 +240,6 @@ class Operation final : public AnyOperation {
   using Held = std::tuple<std::remove_cvref_t<Arguments>...>;
   static constexpr bool is_list = std::is_same_v<Result, std::vector<Tensor>>;
 
-  static Held blanks() {
-    const auto blank = []<class T>(std::type_identity<T> /*type*/) {
-      if constexpr (std::is_same_v<T, Operand>)
-        return Operand(Tensor());
-      else
-        return T{};
-    };
-    return Held(blank(std::type_identity<std::remove_cvref_t<Arguments>>())...);
-  }
-
   template <class Visit>
   static void for_each_argument(Held& held, const Visit& visit) {
     std::apply([&](auto&... argument) { (for_each_field(argument, visit), ...); }, held);
@@ -257,7 +247,7 @@ class Operation final : public AnyOperation {
 
   [[gnu::cold]] static std::vector<ValueType> parameter_types() {
     std::vector<ValueType> types;
-    Held held = blanks();
+    Held held;
     for_each_argument(held, [&]<class T>(T& /*field*/) { types.push_back(value_type<T>()); });
     return types;
   }
