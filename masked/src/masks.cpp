@@ -23,9 +23,9 @@ Pattern joint_pattern(const Tensor& data, const Tensor& mask) {
 }
 
 struct LatestSelection {
-  mutable Mutex mutex;
-  mutable Array flags;
-  mutable Selection selection;
+  Mutex mutex;
+  Array flags;
+  Selection selection;
 };
 
 Selection build_selection(const Pattern& pattern, const Array& flags) {
@@ -101,8 +101,7 @@ Selection select_entries(const Pattern& pattern, const Array& flags) {
       !any_true(compute::compare(CompareOp::Equal, flags, false)).value_or(true)) {
     return {pattern, {}};
   }
-  const auto& latest = *pattern.plan<std::unique_ptr<LatestSelection>>(
-      0, [] { return std::make_unique<LatestSelection>(); });
+  LatestSelection& latest = *pattern.plan(0, [] { return std::make_unique<LatestSelection>(); });
   const std::lock_guard lock(latest.mutex);
   if (!latest.flags.defined() ||
       first_true(compute::compare(CompareOp::NotEqual, flags, latest.flags)) >= 0) {

@@ -16,25 +16,21 @@ using namespace detail;
 
 namespace {
 
-struct ItemCount {
-  std::optional<Int> cells;  ///< Unset if the items differ.
-};
-
 /// The dimensions that `values()` has before those of a cell.
 std::optional<Shape> leading_shape(const Pattern& pattern) {
   const Shape batch = part_of(pattern.shape(), 0, pattern.form().batch_dim());
   if (pattern.form().is_semi_structured())
     return Shape{pattern.structure().rows, pattern.structure().columns / 2};
   if (batch.empty()) return pattern.stored();
-  const ItemCount& count = pattern.plan<ItemCount>(0, [&] {
+  const std::optional<Int>& cells_per_item = pattern.plan(0, [&] {
     const Array offsets = index_arrays(pattern)[0].values;
     const Int each = pattern.stored() / std::max<Int>(checked_numel(batch), 1);
     const Array ends = offsets.sliced(batch.size(), offsets.shape().back() - 1, 1);
     const bool equal = each * checked_numel(batch) == pattern.stored() &&
                        first_true(compute::compare(CompareOp::NotEqual, ends, each)) < 0;
-    return ItemCount{equal ? std::optional(each) : std::nullopt};
+    return equal ? std::optional(each) : std::nullopt;
   });
-  return count.cells ? std::optional(joined(batch, *count.cells)) : std::nullopt;
+  return cells_per_item ? std::optional(joined(batch, *cells_per_item)) : std::nullopt;
 }
 
 Shape required_leading_shape(const Pattern& pattern) {

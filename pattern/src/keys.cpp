@@ -18,10 +18,6 @@ Coordinates reoriented(Coordinates at, const Form& form) {
   return at;
 }
 
-struct MetaPlan {
-  Pattern pattern;
-};
-
 std::shared_ptr<Structure> new_structure(const Array& offsets, Array indices, Form form) {
   form = form.without_groups();
   const Int largest =
@@ -52,8 +48,7 @@ Int stacked_height(const Form& form) {
 /// Kept with the pattern, so that tensors which share one still do on the meta device.
 Pattern on_meta(const Pattern& pattern) {
   if (pattern.by_column()) return on_meta(pattern.transposed()).transposed();
-  const auto build = [&] { return MetaPlan{meta_pattern(pattern.form(), pattern.stored())}; };
-  return pattern.plan<MetaPlan>(0, build).pattern;
+  return pattern.plan(0, [&] { return meta_pattern(pattern.form(), pattern.stored()); });
 }
 
 /// `axis` laid along dimension `dim` of `shape`, and repeated along the others.

@@ -10,10 +10,6 @@ namespace {
 
 using namespace compute;
 
-struct LinePlan {
-  MatrixPlan plan;
-};
-
 /// Distinct keys in ascending order, and where each came from unless they were so already.
 std::pair<Array, IndexMap> ordered(const Array& keys) {
   if (ascends(keys)) return {keys, {}};
@@ -63,8 +59,8 @@ MatrixPlan matrix_plan(const Pattern& pattern, const Shape& other_batch, bool sw
     return {upright.matrix.transposed(), upright.order};
   }
   if (pattern.form().is_plain_matrix()) return {pattern, {}};
-  return pattern.plan<MatrixPlan>(2 * broadcast_variant(other_batch) + (swapped ? 1 : 0),
-                                  [&] { return stack_items(pattern, other_batch, swapped); });
+  return pattern.plan(2 * broadcast_variant(other_batch) + (swapped ? 1 : 0),
+                      [&] { return stack_items(pattern, other_batch, swapped); });
 }
 
 MatrixPlan lines_along(const Pattern& pattern, Int dim) {
@@ -72,7 +68,7 @@ MatrixPlan lines_along(const Pattern& pattern, Int dim) {
   if (pattern.form().is_plain_matrix() && dim == (pattern.by_column() ? 0 : 1)) {
     return {pattern.by_column() ? pattern.transposed() : pattern, {}};
   }
-  return pattern.plan<LinePlan>(dim, [&] { return LinePlan{gather_lines(pattern, dim)}; }).plan;
+  return pattern.plan(dim, [&] { return gather_lines(pattern, dim); });
 }
 
 }  // namespace sievegrad::detail

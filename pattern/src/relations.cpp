@@ -7,20 +7,9 @@
 #include <sievegrad/pattern/detail/semi_structured.h>
 
 namespace sievegrad::detail {
-namespace {
 
 using namespace compute;
 using enum IndexMap::Sources;
-
-struct GridPlan {
-  IndexMap map;
-};
-
-struct ElementPlan {
-  IndexMap map;
-};
-
-}  // namespace
 
 Array keys_in(const Form& form, const Pattern& pattern) {
   if (!same_cells(form, pattern.form())) return locate(coordinates(pattern), form).keys;
@@ -64,21 +53,19 @@ IndexMap entries_in(const Pattern& source, const Pattern& target) {
 }
 
 const IndexMap& cells_in_grid(const Pattern& pattern) {
-  const auto build = [&] {
+  return pattern.plan(0, [&] {
     const Shape grid = pattern.form().grid();
     const Array positions = pattern.by_column() ? ravel(cells(pattern), grid) : keys(pattern);
-    return GridPlan{{positions, checked_numel(grid), Distinct}};
-  };
-  return pattern.plan<GridPlan>(0, build).map;
+    return IndexMap(positions, checked_numel(grid), Distinct);
+  });
 }
 
 const IndexMap& elements_in(const Shape& shape, const Pattern& pattern) {
   const Shape sizes = padded(shape, pattern.shape().size());
-  const auto build = [&] {
-    return ElementPlan{{ravel(coordinates(pattern), sizes), checked_numel(sizes),
-                        sizes == pattern.shape() ? Distinct : MayRepeat}};
-  };
-  return pattern.plan<ElementPlan>(broadcast_variant(sizes), build).map;
+  return pattern.plan(broadcast_variant(sizes), [&] {
+    return IndexMap(ravel(coordinates(pattern), sizes), checked_numel(sizes),
+                    sizes == pattern.shape() ? Distinct : MayRepeat);
+  });
 }
 
 }  // namespace sievegrad::detail

@@ -12,14 +12,6 @@ namespace {
 
 using namespace compute;
 
-struct UngroupedPlan {
-  Pattern pattern;
-};
-
-struct MergeablePlan {
-  Pattern pattern;
-};
-
 /// Packs [rows, groups] codes of four bits, two to a byte.
 Array packed_codes(const Array& codes) {
   const Int groups = codes.size(1);
@@ -209,20 +201,16 @@ Array semi_structured_keys(const Pattern& pattern) {
 Pattern without_groups(const Pattern& pattern) {
   if (pattern.layout() != sparse_semi_structured) return pattern;
   if (pattern.by_column()) return without_groups(pattern.transposed()).transposed();
-  const auto build = [&] {
-    return UngroupedPlan{pattern_from_keys(keys(pattern), pattern.form())};
-  };
-  return pattern.plan<UngroupedPlan>(0, build).pattern;
+  return pattern.plan(0, [&] { return pattern_from_keys(keys(pattern), pattern.form()); });
 }
 
 Pattern mergeable(const Pattern& pattern) {
   if (pattern.layout() != sparse_semi_structured || !pattern.by_column())
     return without_groups(pattern);
-  const auto build = [&] {
+  return pattern.plan(0, [&] {
     const Form form{sparse_csr, pattern.shape()};
-    return MergeablePlan{pattern_from_keys(sort(keys_of(cells(pattern), form)).keys, form)};
-  };
-  return pattern.plan<MergeablePlan>(0, build).pattern;
+    return pattern_from_keys(sort(keys_of(cells(pattern), form)).keys, form);
+  });
 }
 
 bool differ_by_groups_alone(const Pattern& a, const Pattern& b) {

@@ -7,16 +7,12 @@
 namespace sievegrad::detail {
 namespace {
 
-struct BlockBatchPlan {
-  MatrixPlan stacked;  ///< Its order counts blocks.
-};
-
 Pattern with_same_rows(const Pattern& pattern, const Form& form) {
   return pattern_from_rows(pattern.structure().offsets, pattern.structure().indices, form);
 }
 
-/// Stacks the grid as if each block were a scalar.
-BlockBatchPlan stack_block_items(const Pattern& pattern, const Shape& other_batch, bool swapped) {
+/// Stacks the grid as if each block were a scalar, so the plan's order counts blocks.
+MatrixPlan stack_block_items(const Pattern& pattern, const Shape& other_batch, bool swapped) {
   const Form& form = pattern.form();
   const Pattern grid = with_same_rows(pattern, form.without_blocks().with_shape(form.grid()));
   const auto [matrix, order] = matrix_plan(grid, other_batch, swapped);
@@ -25,7 +21,7 @@ BlockBatchPlan stack_block_items(const Pattern& pattern, const Shape& other_batc
                      {matrix.rows() * block[0], matrix.columns() * block[1]},
                      0,
                      block};
-  return {{with_same_rows(matrix, stacked), order}};
+  return {with_same_rows(matrix, stacked), order};
 }
 
 }  // namespace
@@ -44,7 +40,7 @@ Tensor block_matrix(const Tensor& a, const Shape& other_batch, bool swapped) {
   if (a.dim() == 2) return wrap(blocks, swapped ? pattern.transposed() : pattern);
   const auto build = [&] { return stack_block_items(pattern, other_batch, swapped); };
   const Int variant = 2 * broadcast_variant(other_batch) + (swapped ? 1 : 0);
-  const MatrixPlan& plan = pattern.plan<BlockBatchPlan>(variant, build).stacked;
+  const MatrixPlan& plan = pattern.plan(variant, build);
   return wrap(plan.order.defined() ? prim::gather(blocks, plan.order) : blocks, plan.matrix);
 }
 

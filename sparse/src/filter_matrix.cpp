@@ -6,17 +6,10 @@
 #include <sievegrad/sparse/detail/filter_matrix.h>
 
 namespace sievegrad::detail {
-namespace {
-
-struct FilterPlan {
-  Placement placement;
-};
-
-}  // namespace
 
 Tensor filter_matrix(const Tensor& weight, Int groups) {
   const Pattern& pattern = pattern_of(weight);
-  const auto build = [&] {
+  const Placement& placement = pattern.plan(groups, [&] {
     const Shape& shape = pattern.shape();
     const Int per_group = product(shape, 1, shape.size());
     const Coordinates all = coordinates(pattern);
@@ -24,10 +17,9 @@ Tensor filter_matrix(const Tensor& weight, Int groups) {
     const Array group =
         compute::binary(BinaryOp::FloorDivide, at.along[0], std::max<Int>(shape[0] / groups, 1));
     at.along[1] = at.along[1] + group * per_group;
-    return FilterPlan{
-        place(at, {sparse_csr, {shape[0], per_group * groups}}, IndexMap::Sources::Distinct)};
-  };
-  return placed(flat_values(weight), pattern.plan<FilterPlan>(groups, build).placement);
+    return place(at, {sparse_csr, {shape[0], per_group * groups}}, IndexMap::Sources::Distinct);
+  });
+  return placed(flat_values(weight), placement);
 }
 
 }  // namespace sievegrad::detail

@@ -168,7 +168,7 @@ Groups reduction_groups(const Pattern& pattern, const Dims& dims, const Shape& s
   const Int sparse_left =
       std::ranges::count_if(others, [&](Int dim) { return dim < pattern.form().grid_rank(); });
   if (pattern.layout() != sparse_coo || sparse_left < 2) return {elements_in(kept, pattern), {}};
-  return pattern.plan<Groups>(variant, [&] {
+  return pattern.plan(variant, [&] {
     Form form = pattern.form().with_shape(shape);
     if (shape.size() < kept.size()) form.dense_dim = shape.size() - sparse_left;
     const auto [result, map] =

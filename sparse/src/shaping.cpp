@@ -60,10 +60,6 @@ Form permuted_form(const Form& form, const Dims& order) {
   return {sparse_coo, shape, order.size() - grid_rank, {1, 1}, form.index_dtype};
 }
 
-struct PermutationPlan {
-  Placement placement;
-};
-
 }  // namespace
 
 Tensor sparse_reshape(const Tensor& x, const Shape& shape) {
@@ -98,11 +94,10 @@ Tensor sparse_permute(const Tensor& x, const Dims& order) {
   // Kept, so that a COO matrix which is transposed at every step is sorted and planned once.
   Int variant = 0;
   for (const Int dim : order) variant = variant * Shape::max_rank + dim;
-  const auto build = [&] {
-    return PermutationPlan{place(coordinates(pattern).permuted(order), permuted_form(form, order),
-                                 IndexMap::Sources::Distinct)};
-  };
-  const Placement& placement = pattern.plan<PermutationPlan>(variant, build).placement;
+  const Placement& placement = pattern.plan(variant, [&] {
+    return place(coordinates(pattern).permuted(order), permuted_form(form, order),
+                 IndexMap::Sources::Distinct);
+  });
   return placed(placement.destinations.defined() ? flat_values(x) : prim::clone(flat_values(x)),
                 placement);
 }

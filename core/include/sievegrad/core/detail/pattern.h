@@ -62,11 +62,13 @@ class Pattern {
   /// Of a compressed layout.
   Pattern transposed() const { return {structure_, !by_column_}; }
 
-  /// A plan for this reading of the structure. It must not hold this pattern, which would then
-  /// never be freed.
-  template <class Plan, class Build>
-  const Plan& plan(Int variant, const Build& build) const {
-    return structure_->plans.get<Plan>(2 * variant + (by_column_ ? 1 : 0), build);
+  /// The result of the lambda `build`, kept for this reading of the structure. Each lambda in the
+  /// source has plans of its own, one for each `variant`. A plan must not hold this pattern, which
+  /// would then never be freed.
+  template <class Build>
+  const auto& plan(Int variant, const Build& build) const {
+    return structure_->plans.get<decltype(build()), Build>(2 * variant + (by_column_ ? 1 : 0),
+                                                           build);
   }
 
   /// Identity, not equality of indices.

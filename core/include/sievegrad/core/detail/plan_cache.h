@@ -14,11 +14,11 @@ namespace sievegrad::detail {
 class PlanCache {
  public:
   /// The cached `Plan`, or the result of `build()`, which may itself ask for other plans.
-  /// `variant` tells plans of one type apart.
-  template <class Plan, class Build>
+  /// `Key` and `variant` tell plans of one type apart.
+  template <class Plan, class Key = Plan, class Build>
   const Plan& get(std::int64_t variant, const Build& build) const {
     const std::lock_guard lock(mutex_);
-    std::shared_ptr<const void>& plan = plans_[{typeid(Plan), variant}];
+    std::shared_ptr<const void>& plan = plans_[{typeid(Key), variant}];
     if (!plan) plan = std::make_shared<const Plan>(build());
     return *static_cast<const Plan*>(plan.get());
   }
