@@ -78,8 +78,7 @@ Gradient merged_rows(const Grads& terms) {
     values.push_back(term.values);
   }
   const auto [touched, map] = place_cells(compute::concat(rows, 0), terms[0].rows.form());
-  const Array all = prim::concat(values, 0);
-  return {map.defined() ? prim::segment_sum(all, map) : all, touched};
+  return {prim::segment_sum(prim::concat(values, 0), map), touched};
 }
 
 Gradient passed_through(const Gradient& gradient, const Part& region) {

@@ -35,8 +35,7 @@ class Lines {
     if (!pattern_.is_sparse()) {
       return prim::reshape(prim::swap_dims(values, dim_, values.rank() - 1), values.numel());
     }
-    const Array flat = prim::reshape(values, values.numel());
-    return order_.defined() ? prim::gather(flat, order_) : flat;
+    return prim::gather(prim::reshape(values, values.numel()), order_);
   }
 
   Array put_back(const Array& vector) const {

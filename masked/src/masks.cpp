@@ -92,8 +92,7 @@ Tensor rearranged(const std::vector<Tensor>& tensors,
 }
 
 Array Selection::pick(const Array& values) const {
-  const Array flat = prim::reshape(values, values.numel());
-  return sources.defined() ? prim::gather(flat, sources) : flat;
+  return prim::gather(prim::reshape(values, values.numel()), sources);
 }
 
 Selection select_entries(const Pattern& pattern, const Array& flags) {

@@ -41,7 +41,7 @@ Tensor block_matrix(const Tensor& a, const Shape& other_batch, bool swapped) {
   const auto build = [&] { return stack_block_items(pattern, other_batch, swapped); };
   const Int variant = 2 * broadcast_variant(other_batch) + (swapped ? 1 : 0);
   const MatrixPlan& plan = pattern.plan(variant, build);
-  return wrap(plan.order.defined() ? prim::gather(blocks, plan.order) : blocks, plan.matrix);
+  return wrap(prim::gather(blocks, plan.order), plan.matrix);
 }
 
 }  // namespace sievegrad::detail

@@ -53,12 +53,10 @@ Tensor assemble(const Entries& entries, const Form& form) {
 
 Tensor placed(const Array& values, const Placement& placement) {
   const auto& [pattern, destinations] = placement;
-  Array slots = values;
-  if (destinations.defined()) {
-    // Summed as integers, bools come out as "any".
-    const bool counts = values.dtype() == boolean && !destinations.is_distinct();
-    slots = prim::segment_sum(counts ? prim::cast(values, int64) : values, destinations);
-  }
+  // Summed as integers, bools come out as "any".
+  const bool counts =
+      values.dtype() == boolean && destinations.defined() && !destinations.is_distinct();
+  const Array slots = prim::segment_sum(counts ? prim::cast(values, int64) : values, destinations);
   return wrap(prim::reshape(prim::cast(slots, values.dtype()), pattern.values_shape()), pattern);
 }
 

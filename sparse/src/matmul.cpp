@@ -36,7 +36,7 @@ Array times_stacked(const Tensor& a, const Shape& other_batch, bool swapped, con
 }  // namespace
 
 Array matrix_values(const MatrixPlan& plan, const Tensor& x) {
-  return plan.order.defined() ? prim::gather(flat_values(x), plan.order) : flat_values(x);
+  return prim::gather(flat_values(x), plan.order);
 }
 
 Stacking::Stacking(const Shape& sparse, const Shape& strided) {

@@ -77,8 +77,7 @@ Pattern largest_cells(const Tensor& x, const Form& form, Int count) {
     return pattern_from_keys(compute::sort(kept).keys, form);
   }
   const Placement all = place_cells(locate(entries_of(x).at, form).keys, form);
-  const Array scores =
-      all.destinations.defined() ? prim::segment_sum(sizes, all.destinations) : sizes;
+  const Array scores = prim::segment_sum(sizes, all.destinations);
   const Array kept = compute::top_k(scores, std::min(count, scores.size(0)));
   return pattern_from_keys(compute::gather(keys(all.pattern), kept), form);
 }

@@ -67,7 +67,7 @@ struct LookUp {
   Gradient vjp(const Array& dy) const {
     const auto [touched, map] =
         place_cells(rows, {sparse_coo, table_shape, table_shape.size() - 1});
-    return {map.defined() ? segment_sum(dy, map) : dy, touched};
+    return {segment_sum(dy, map), touched};
   }
 };
 
@@ -78,7 +78,7 @@ Array look_up(const Array& table, const Array& rows) {
 }
 
 Array gather(const Array& x, const IndexMap& map, Int dim) {
-  return apply(Gather{map, dim, x.shape(), x.shape()}, x);
+  return map.defined() ? apply(Gather{map, dim, x.shape(), x.shape()}, x) : x;
 }
 
 Array gather_reshaped(const Array& x, const Shape& shape, const IndexMap& map) {
@@ -86,7 +86,7 @@ Array gather_reshaped(const Array& x, const Shape& shape, const IndexMap& map) {
 }
 
 Array segment_sum(const Array& x, const IndexMap& map, Int dim) {
-  return apply(SegmentSum{map, dim}, x);
+  return map.defined() ? apply(SegmentSum{map, dim}, x) : x;
 }
 
 }  // namespace sievegrad::detail::prim

@@ -65,7 +65,8 @@ Array softmax(bool log, const Array& x, const Array& mask = {});
 /// [batch, m, k] x [batch, k, n].
 Array gemm(const Array& a, const Array& b);
 
-/// out[i] = x[sources[i]] along `dim`, and zero where there is no source.
+/// out[i] = x[sources[i]] along `dim`, and zero where there is no source. This and
+/// `segment_sum` return `x` itself for an undefined map.
 Array gather(const Array& x, const IndexMap& map, Int dim = 0);
 /// `gather(reshape(x, shape), map)`, which does not copy all of `x` to read a little of it.
 Array gather_reshaped(const Array& x, const Shape& shape, const IndexMap& map);

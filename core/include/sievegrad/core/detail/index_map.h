@@ -11,6 +11,7 @@ class IndexMap {
  public:
   enum class Sources : bool { MayRepeat, Distinct };
 
+  /// An undefined map, which leaves everything in its place.
   IndexMap() = default;
   /// `sources` is a contiguous int32 or int64 vector that nothing writes to afterwards.
   IndexMap(Array sources, Int source_count, Sources kind)
