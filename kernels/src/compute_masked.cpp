@@ -5,22 +5,6 @@
 namespace sievegrad::detail::compute {
 namespace {
 
-/// Works on the rows of `ragged`, or if that is null along the last dimension.
-Array softmax_rows(bool log, const Structure* ragged, const Array& x, const Array& dy,
-                   const Array& mask) {
-  Array out = empty(x.shape(), x.dtype(), x.device());
-  if (!has_values(out)) return out;
-  backend(x.device())
-      .softmax_rows({.log = log,
-                     .rows = ragged != nullptr ? ragged->rows : x.numel() / x.shape().back(),
-                     .offsets = ragged != nullptr ? ragged->offsets.view() : View{},
-                     .in = contiguous(x).view(),
-                     .mask = data_of<bool>(contiguous_if_defined(mask)),
-                     .dy = data_of(contiguous_if_defined(dy)),
-                     .out = out.view()});
-  return out;
-}
-
 /// The fallback for running sums: each round doubles the count of terms that an element holds.
 Array sums_by_doubling(const Array& x, const Array& offsets, bool backwards) {
   using enum BinaryOp;
@@ -41,20 +25,19 @@ Array sums_by_doubling(const Array& x, const Array& offsets, bool backwards) {
 
 }  // namespace
 
-Array row_softmax(bool log, const Structure& rows, const Array& x) {
-  return softmax_rows(log, &rows, x, {}, {});
-}
-
-Array row_softmax_backward(bool log, const Structure& rows, const Array& y, const Array& dy) {
-  return softmax_rows(log, &rows, y, dy, {});
-}
-
-Array softmax(bool log, const Array& x, const Array& mask) {
-  return softmax_rows(log, nullptr, x, {}, mask);
-}
-
-Array softmax_backward(bool log, const Array& y, const Array& dy, const Array& mask) {
-  return softmax_rows(log, nullptr, y, dy, mask);
+Array softmax(bool log, const Array& x, const Array& mask, const Pattern& rows, const Array& dy) {
+  Array out = empty(x.shape(), x.dtype(), x.device());
+  if (!has_values(out)) return out;
+  backend(x.device())
+      .softmax_rows(
+          {.log = log,
+           .rows = rows.is_sparse() ? rows.structure().rows : x.numel() / x.shape().back(),
+           .offsets = rows.is_sparse() ? rows.structure().offsets.view() : View{},
+           .in = contiguous(x).view(),
+           .mask = data_of<bool>(contiguous_if_defined(mask)),
+           .dy = data_of(contiguous_if_defined(dy)),
+           .out = out.view()});
+  return out;
 }
 
 Array masked_reduce(ReduceOp op, const Array& x, const Array& mask, Scalar neutral,

@@ -3,6 +3,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/matrices.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/pattern/detail/segments.h>
 #include <sievegrad/sparse/detail/entries.h>
@@ -211,6 +212,12 @@ Tensor sparse_pick(const Tensor& x, const Dims& dims, const Tensor& positions) {
 
 Tensor sparse_spread(const Tensor& x, const Dims& dims, const Shape& shape) {
   return Reduction(x, dims, shape).spread();
+}
+
+Tensor stored_softmax(bool log, const Tensor& x, Int dim) {
+  const auto [rows, order] = lines_along(pattern_of(x), dim);
+  const Array lined_up = prim::gather(flat_values(x), order);
+  return placed(prim::softmax(log, lined_up, {}, rows), {pattern_of(x), order});
 }
 
 }  // namespace sievegrad::detail

@@ -1,8 +1,8 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
-#include <sievegrad/autograd/detail/softmax_gradient.h>
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute_masked.h>
+#include <sievegrad/pattern/detail/relations.h>
 
 namespace sievegrad::detail::prim {
 namespace {
@@ -61,19 +61,46 @@ struct Product {
 struct Softmax {
   bool log;
   Array mask;
+  Pattern rows;
 
-  std::string_view name() const { return log ? "log_softmax" : "softmax"; }
+  std::string_view name() const {
+    if (rows.is_sparse()) return log ? "sparse.log_softmax" : "sparse.softmax";
+    return log ? "log_softmax" : "softmax";
+  }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
-  Array run(const Array& x) const { return compute::softmax(log, x, mask); }
+  Array run(const Array& x) const { return compute::softmax(log, x, mask, rows); }
   static Saved<1> save(const Array& /*x*/, const Array& y) { return {y}; }
-  Array vjp(const Array& dy, const Array& output) const {
-    const auto totals = [](const Array& x) { return sum(x, x.rank() - 1); };
-    const auto rule = [&](const Array& y) {
-      if (!is_differentiated(y, dy)) return compute::softmax_backward(log, y, dy, mask);
-      const Array dx = composed_softmax_gradient(log, y, dy, totals);
-      return mask.defined() ? where(mask, dx, 0) : dx;
-    };
-    return softmax_gradient(output, dy, rule, totals);
+
+  /// The gradient is zero in rows whose `dy` is zero. A row in which every score is -infinity has a
+  /// `y` of NaN, which would otherwise spoil the gradient of a loss that leaves the row out.
+  Array vjp(const Array& dy, const Array& y) const {
+    using enum CompareOp;
+    Array dx = gradient(dy, y);
+    if (dx.numel() == 0) return dx;
+    // One sum finds any NaN, so the usual case costs a single further read.
+    const Array total = compute::reduce(ReduceOp::Sum, dx, dims_below(dx.rank()));
+    if (compute::count(compute::compare(NotEqual, total, total)) == 0) return dx;
+    const Array is_unused = compare(Equal, row_totals(compute::unary(UnaryOp::Abs, dy)), 0);
+    const Array is_dropped = binary(BinaryOp::Minimum, is_unused, compare(NotEqual, y, y));
+    return gradient(dy, contiguous(where(is_dropped, 0, y)));
+  }
+
+  Array gradient(const Array& seed, const Array& result) const {
+    if (!is_differentiated(result, seed)) return compute::softmax(log, result, mask, rows, seed);
+    // The same formula in primitives can be differentiated again.
+    const Array y = widen(result);
+    const Array dy = widen(seed);
+    const Array dx =
+        cast(log ? dy - unary(UnaryOp::Exp, y) * row_totals(dy) : y * (dy - row_totals(dy * y)),
+             seed.dtype());
+    return mask.defined() ? where(mask, dx, 0) : dx;
+  }
+
+  /// The sum of each row, in a shape that broadcasts to the entries.
+  Array row_totals(const Array& x) const {
+    if (!rows.is_sparse()) return sum(x, x.rank() - 1);
+    const IndexMap& row_of_each = elements_in({rows.rows(), 1}, rows);
+    return gather(segment_sum(x, row_of_each), row_of_each);
   }
 };
 
@@ -103,6 +130,8 @@ Array sum_to(const Array& x, const Shape& shape) {
   return dims.empty() ? x : reshape(sum(x, dims), shape);
 }
 
-Array softmax(bool log, const Array& x, const Array& mask) { return apply(Softmax{log, mask}, x); }
+Array softmax(bool log, const Array& x, const Array& mask, const Pattern& rows) {
+  return apply(Softmax{log, mask, rows}, x);
+}
 
 }  // namespace sievegrad::detail::prim

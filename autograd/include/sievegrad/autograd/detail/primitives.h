@@ -59,8 +59,9 @@ Array sum(const Array& x, const Dims& dims, std::optional<DType> dtype = {});
 /// Sums over the dimensions along which `shape` would be broadcast to that of `x`.
 Array sum_to(const Array& x, const Shape& shape);
 /// Softmax, or its logarithm, along the last dimension. Where a `mask` is given and false, a score
-/// counts as -infinity, so a wholly absent row holds NaN.
-Array softmax(bool log, const Array& x, const Array& mask = {});
+/// counts as -infinity, so a wholly absent row holds NaN. With the CSR matrix `rows` there is no
+/// mask, and `x` holds its stored values.
+Array softmax(bool log, const Array& x, const Array& mask = {}, const Pattern& rows = {});
 
 /// [batch, m, k] x [batch, k, n].
 Array gemm(const Array& a, const Array& b);

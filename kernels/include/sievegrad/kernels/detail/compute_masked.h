@@ -6,16 +6,12 @@
 
 namespace sievegrad::detail::compute {
 
-/// Softmax, or its logarithm, over each row's stored values.
-Array row_softmax(bool log, const Structure& rows, const Array& x);
-/// The gradient of `row_softmax`, from its result `y`.
-Array row_softmax_backward(bool log, const Structure& rows, const Array& y, const Array& dy);
-
-/// Softmax, or its logarithm, along the last dimension. Scores count as -infinity where the mask is
-/// false. The mask may be undefined.
-Array softmax(bool log, const Array& x, const Array& mask);
-/// The gradient of `softmax`, from its result `y`. `dy` is zero where the mask is false.
-Array softmax_backward(bool log, const Array& y, const Array& dy, const Array& mask);
+/// Softmax, or its logarithm, over the stored values of each row of the CSR matrix `rows`, or if
+/// that is strided along the last dimension. Only there may the mask be defined: scores count as
+/// -infinity where it is false, and `dy` is zero. With a `dy`, `x` is the softmax and the result is
+/// its gradient.
+Array softmax(bool log, const Array& x, const Array& mask, const Pattern& rows,
+              const Array& dy = {});
 
 /// As `reduce` on a floating or int64 `x`, with `neutral` where the mask is false.
 Array masked_reduce(ReduceOp op, const Array& x, const Array& mask, Scalar neutral,
