@@ -14,7 +14,7 @@ using enum CompareOp;
 Array flat(const Array& x) { return prim::reshape(x, x.numel()); }
 
 /// For each group, which term is its median: none if that is an unstored zero, or absent.
-IndexMap middle_terms(const Grouping& grouping, const Tensor& x) {
+IndexMap middle_terms(const MaskedGrouping& grouping, const Tensor& x) {
   const Int groups = grouping.groups();
   const Array keys = order_keys(raw_values(x), /*nan=*/INT64_MIN);
   const Array owners = flat(selected(grouping.present(), grouping.group_of_each(), groups));
@@ -49,7 +49,7 @@ IndexMap middle_terms(const Grouping& grouping, const Tensor& x) {
   return {chosen, value_count(x), IndexMap::Sources::Distinct};
 }
 
-Tensor at_medians(const Grouping& grouping, const Tensor& x, const Array& terms) {
+Tensor at_medians(const MaskedGrouping& grouping, const Tensor& x, const Array& terms) {
   return grouping.shaped(prim::gather(flat(terms), middle_terms(grouping, x)),
                          x.is_masked() ? grouping.any_present() : Array());
 }
@@ -61,7 +61,7 @@ Tensor median_of(const Tensor& x, const Dims& dims, const Shape& shape) {
 }
 
 Tensor median_position(const Tensor& x, const Dims& dims, const Shape& shape) {
-  const Grouping grouping(x, dims, shape);
+  const MaskedGrouping grouping(x, dims, shape);
   return at_medians(grouping, x, grouping.position_of_each());
 }
 

@@ -9,23 +9,14 @@
 namespace sievegrad::detail {
 namespace {
 
-/// Integers are reduced as int64. The kernels take halves as they are.
-Array terms_of(const Grouping& grouping, const Tensor& x) {
-  const Array terms = grouping.terms(raw_values(x));
-  return is_floating_point(x.dtype()) ? terms : prim::cast(terms, int64);
-}
-
-/// The present terms that are their group's extreme. NaN beats every number.
-Array winners(const Grouping& grouping, const Array& terms, const Array& best) {
-  const Array ties = prim::compare(CompareOp::Equal, terms, grouping.spread(best.alias()));
-  return both(
-      grouping.present(),
-      compute::binary(BinaryOp::Maximum, ties, prim::compare(CompareOp::NotEqual, terms, terms)));
+/// The present terms that are their group's extreme.
+Array winners(const MaskedGrouping& grouping, const Array& terms, const Array& best) {
+  return both(grouping.present(), prim::attains(terms, grouping.spread(best.alias())));
 }
 
 struct MaskedExtreme {
   ReduceOp op;
-  Grouping grouping;
+  MaskedGrouping grouping;
 
   std::string_view name() const { return op == ReduceOp::Max ? "amax" : "amin"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
@@ -42,8 +33,8 @@ struct MaskedExtreme {
 }  // namespace
 
 Tensor masked_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape) {
-  const Grouping grouping(x, dims, shape);
-  const Array terms = terms_of(grouping, x);
+  const MaskedGrouping grouping(x, dims, shape);
+  const Array terms = grouping.terms_of(x);
   const Array results = op == ReduceOp::Sum    ? grouping.sum(terms)
                         : op == ReduceOp::Prod ? grouping.product(prim::widen(terms))
                                                : apply(MaskedExtreme{op, grouping}, terms);
@@ -52,8 +43,8 @@ Tensor masked_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape
 
 Tensor masked_arg_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape) {
   const NoGradGuard no_grad;
-  const Grouping grouping(x, dims, shape);
-  const Array terms = terms_of(grouping, x);
+  const MaskedGrouping grouping(x, dims, shape);
+  const Array terms = grouping.terms_of(x);
   const Array wins = winners(grouping, terms, grouping.extreme(op, terms));
   return grouping.shaped(
       grouping.extreme(ReduceOp::Min, selected(wins, grouping.position_of_each(), INT64_MAX)),
@@ -61,8 +52,8 @@ Tensor masked_arg_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const S
 }
 
 Tensor count_present(const Tensor& x, const Dims& dims, const Shape& shape) {
-  const Grouping grouping(x, dims, shape);
-  return grouping.shaped(grouping.counts(), {});
+  const MaskedGrouping grouping(x, dims, shape);
+  return grouping.shaped(grouping.counts());
 }
 
 }  // namespace sievegrad::detail

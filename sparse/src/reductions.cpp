@@ -39,9 +39,7 @@ struct SegmentExtreme {
   }
   static Saved<2> save(const Array& x, const Array& y) { return {x, y}; }
   Array vjp(const Array& dy, const Array& x, const Array& y) const {
-    const Array wins = compute::binary(
-        BinaryOp::Maximum, compute::compare(CompareOp::Equal, x, prim::gather(y.alias(), map)),
-        compute::compare(CompareOp::NotEqual, x, x));
+    const Array wins = prim::attains(x, prim::gather(y.alias(), map));
     Array ties = prim::segment_sum(compute::cast(wins, int64), map);
     if (length > 0) {
       ties = ties + missing(map, length, x) *
@@ -53,13 +51,6 @@ struct SegmentExtreme {
     return prim::where(wins, prim::gather(share, map), 0);
   }
 };
-
-/// Each stored scalar's row-major position among `dims`.
-Array positions_among(const Pattern& pattern, const Dims& dims) {
-  Shape reduced = padded({}, pattern.shape().size());
-  for (const Int dim : dims) reduced[dim] = pattern.shape()[dim];
-  return ravel(coordinates(pattern), reduced);
-}
 
 /// For each group, the lowest position that it does not store. In ascending order, the positions
 /// before that one, and no others, equal their rank in the group.
@@ -73,112 +64,91 @@ Array first_gaps(const IndexMap& map, const Array& positions, Int length) {
   return compute::segment_reduce(ReduceOp::Sum, compute::cast(is_leading, int64), offsets, order);
 }
 
-class Reduction {
- public:
-  Reduction(const Tensor& x, const Dims& dims, const Shape& shape)
-      : shape_(shape),
-        terms_(flat_values(x)),
-        length_(checked_numel(permuted(x.shape(), dims))),
-        groups_(reduction_groups(pattern_of(x), dims, shape)) {}
+/// Only groups that store every factor can give anything but zero, and those make a matrix.
+Array full_products(const Grouping& grouping, const Array& terms) {
+  const Segments& plan = segments(grouping.map());
+  const Array full = compute::nonzero(
+      compute::compare(CompareOp::Equal, group_sizes(grouping.map()), grouping.length()));
+  const Int count = full.size(0);
+  const Shape table{count, count == 0 ? 1 : grouping.length()};
+  const Array slots = compute::reshape(compute::gather(plan.offsets, full), {count, 1}) +
+                      compute::iota(table[1], terms.device());
+  const IndexMap factors(compute::gather(plan.order, compute::reshape(slots, slots.numel())),
+                         terms.size(0), Distinct);
+  const Array products =
+      prim::reduce(ReduceOp::Prod, prim::reshape(prim::gather(terms, factors), table), 1);
+  return prim::segment_sum(prim::reshape(products, count), {full, grouping.groups(), Distinct});
+}
 
-  Tensor sum() const { return shaped(prim::segment_sum(terms_, groups_.map)); }
-
-  Tensor extreme(ReduceOp op) const {
-    return shaped(prim::cast(prim::segment_extreme(op, comparable_terms(), groups_.map, length_),
-                             terms_.dtype()));
-  }
-
-  Tensor arg_extreme(ReduceOp op, const Array& positions) const {
-    const IndexMap& map = groups_.map;
-    const Array x = comparable_terms();
-    const Array best = prim::segment_extreme(op, x, map, length_);
-    const Array wins = compute::binary(
-        BinaryOp::Maximum, compute::compare(CompareOp::Equal, x, prim::gather(best, map)),
-        compute::compare(CompareOp::NotEqual, x, x));
-    const Array stored =
-        compute::segment_reduce(ReduceOp::Min, prim::where(wins, positions, length_),
-                                segments(map).offsets, segments(map).order);
-    const Array unstored = prim::where(compute::compare(CompareOp::Equal, best, 0),
-                                       first_gaps(map, positions, length_), length_);
-    return shaped(compute::binary(BinaryOp::Minimum, stored, unstored));
-  }
-
-  /// Each group's term at its `chosen` position, or zero if that is unstored.
-  Tensor picked(const Array& positions, const Array& chosen) const {
-    const Array is_chosen =
-        compute::compare(CompareOp::Equal, positions, prim::gather(chosen, groups_.map));
-    const Array x = comparable_terms();
-    const Array sums = prim::segment_sum(prim::where(is_chosen, x, 0), groups_.map);
-    return shaped(prim::cast(sums, terms_.dtype()));
-  }
-
-  /// Only groups that store every factor can give anything but zero, and those make a matrix.
-  Tensor product() const {
-    const Segments& plan = segments(groups_.map);
-    const Array full =
-        compute::nonzero(compute::compare(CompareOp::Equal, group_sizes(groups_.map), length_));
-    const Int count = full.size(0);
-    const Shape table{count, count == 0 ? 1 : length_};
-    const Array slots = compute::reshape(compute::gather(plan.offsets, full), {count, 1}) +
-                        compute::iota(table[1], terms_.device());
-    const IndexMap factors(compute::gather(plan.order, compute::reshape(slots, slots.numel())),
-                           terms_.size(0), Distinct);
-    const Array products =
-        prim::reduce(ReduceOp::Prod, prim::reshape(prim::gather(terms_, factors), table), 1);
-    return shaped(prim::segment_sum(prim::reshape(products, count),
-                                    {full, groups_.map.source_count(), Distinct}));
-  }
-
-  Tensor spread() const {
-    const IndexMap& map = groups_.map;
-    const Array mean = prim::segment_sum(terms_, map) / std::max<Int>(length_, 1);
-    const Array distance = terms_ - prim::gather(mean, map);
-    const Array zeros = compute::cast(missing(map, length_, mean), mean.dtype());
-    return shaped(prim::segment_sum(distance * distance, map) + zeros * mean * mean);
-  }
-
- private:
-  /// The kernels for segments take no narrow integers.
-  Array comparable_terms() const {
-    return is_floating_point(terms_.dtype()) ? terms_ : prim::cast(terms_, int64);
-  }
-
-  Tensor shaped(const Array& flat) const {
-    const Pattern& pattern = groups_.pattern;
-    return wrap(prim::reshape(flat, pattern.is_sparse() ? pattern.values_shape() : shape_),
-                pattern);
-  }
-
-  Shape shape_;
-  Array terms_;
-  Int length_;
-  Groups groups_;
-};
-
-}  // namespace
-
-Groups reduction_groups(const Pattern& pattern, const Dims& dims, const Shape& shape) {
-  Shape kept = pattern.shape();
-  Dims others = dims_below(kept.size());
+/// The pattern of a reduction's result, and the element of it that each stored scalar goes to.
+Placement place_terms(const Pattern& pattern, const Dims& dims, const Shape& kept,
+                      const Shape& shape) {
   Int variant = shape.size() == kept.size() ? 1 : 0;
-  for (Int i = dims.size() - 1; i >= 0; --i) {
-    kept[dims[i]] = 1;
-    others.erase(dims[i]);
-    variant |= Int{2} << dims[i];
+  Int sparse_left = pattern.form().grid_rank();
+  for (const Int dim : dims) {
+    variant |= Int{2} << dim;
+    if (dim < pattern.form().grid_rank()) --sparse_left;
   }
-  const Int sparse_left =
-      std::ranges::count_if(others, [&](Int dim) { return dim < pattern.form().grid_rank(); });
-  if (pattern.layout() != sparse_coo || sparse_left < 2) return {elements_in(kept, pattern), {}};
+  if (pattern.layout() != sparse_coo || sparse_left < 2) return {{}, elements_in(kept, pattern)};
   return pattern.plan(variant, [&] {
     Form form = pattern.form().with_shape(shape);
     if (shape.size() < kept.size()) form.dense_dim = shape.size() - sparse_left;
-    const auto [result, map] =
-        place(unravel(ravel(coordinates(pattern), kept), shape), form, MayRepeat);
-    const Int count = pattern.entries();
-    return Groups{
-        map.defined() ? map : IndexMap(compute::iota(count, pattern.device()), count, Distinct),
-        result};
+    Placement placement = place(unravel(ravel(coordinates(pattern), kept), shape), form, MayRepeat);
+    if (const Int count = pattern.entries(); !placement.destinations.defined()) {
+      placement.destinations = {compute::iota(count, pattern.device()), count, Distinct};
+    }
+    return placement;
   });
+}
+
+}  // namespace
+
+Grouping::Grouping(const Tensor& x, const Dims& dims, const Shape& shape)
+    : pattern_(pattern_of(x)),
+      device_(x.device()),
+      whole_(x.shape()),
+      dims_(dims),
+      kept_(whole_),
+      result_shape_(shape) {
+  for (const Int dim : dims) kept_[dim] = 1;
+  if (!is_sparse()) return;
+  Placement placement = place_terms(pattern_, dims, kept_, shape);
+  result_pattern_ = std::move(placement.pattern);
+  map_ = std::move(placement.destinations);
+}
+
+Array Grouping::terms(const Array& values) const {
+  return is_sparse() ? prim::reshape(values, values.numel()) : values;
+}
+
+Array Grouping::terms_of(const Tensor& x) const {
+  return prim::cast(terms(raw_values(x)), is_floating_point(x.dtype()) ? x.dtype() : int64);
+}
+
+Int Grouping::length() const { return checked_numel(permuted(whole_, dims_)); }
+
+Int Grouping::groups() const { return is_sparse() ? map_.source_count() : checked_numel(kept_); }
+
+Array Grouping::spread(const Array& results) const {
+  return is_sparse() ? prim::gather(results, map_) : results;
+}
+
+Array Grouping::group_of_each() const {
+  if (is_sparse()) return map_.sources();
+  return compute::reshape(compute::iota(groups(), device_), kept_).broadcast(whole_);
+}
+
+Array Grouping::position_of_each() const {
+  Shape reduced = padded({}, whole_.size());
+  for (const Int dim : dims_) reduced[dim] = whole_[dim];
+  if (is_sparse()) return ravel(coordinates(pattern_), reduced);
+  return compute::reshape(compute::iota(length(), device_), reduced).broadcast(whole_);
+}
+
+Tensor Grouping::shaped(const Array& results, const Array& mask) const {
+  const Shape shape = result_pattern_.is_sparse() ? result_pattern_.values_shape() : result_shape_;
+  return wrap(prim::reshape(results, shape), result_pattern_,
+              mask.defined() ? compute::reshape(mask, shape) : mask);
 }
 
 Array group_sizes(const IndexMap& map) {
@@ -195,23 +165,47 @@ Tensor sparse_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape
   if (op == ReduceOp::Sum && dims.size() == x.dim()) {
     return wrap(prim::reshape(prim::sum(flat_values(x), 0), shape));
   }
-  const Reduction reduction(x, dims, shape);
-  if (op == ReduceOp::Sum) return reduction.sum();
-  return op == ReduceOp::Prod ? reduction.product() : reduction.extreme(op);
+  const Grouping grouping(x, dims, shape);
+  if (op == ReduceOp::Sum)
+    return grouping.shaped(prim::segment_sum(flat_values(x), grouping.map()));
+  if (op == ReduceOp::Prod) return grouping.shaped(full_products(grouping, flat_values(x)));
+  const Array best =
+      prim::segment_extreme(op, grouping.terms_of(x), grouping.map(), grouping.length());
+  return grouping.shaped(prim::cast(best, x.dtype()));
 }
 
 Tensor sparse_arg_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape) {
   const NoGradGuard no_grad;
-  return Reduction(x, dims, shape).arg_extreme(op, positions_among(pattern_of(x), dims));
+  const Grouping grouping(x, dims, shape);
+  const IndexMap& map = grouping.map();
+  const Int length = grouping.length();
+  const Array terms = grouping.terms_of(x);
+  const Array positions = grouping.position_of_each();
+  const Array best = prim::segment_extreme(op, terms, map, length);
+  const Array wins = prim::attains(terms, grouping.spread(best));
+  const Array stored = compute::segment_reduce(ReduceOp::Min, prim::where(wins, positions, length),
+                                               segments(map).offsets, segments(map).order);
+  const Array unstored = prim::where(compute::compare(CompareOp::Equal, best, 0),
+                                     first_gaps(map, positions, length), length);
+  return grouping.shaped(compute::binary(BinaryOp::Minimum, stored, unstored));
 }
 
 Tensor sparse_pick(const Tensor& x, const Dims& dims, const Tensor& positions) {
-  return Reduction(x, dims, positions.shape())
-      .picked(positions_among(pattern_of(x), dims), flat_values(positions));
+  const Grouping grouping(x, dims, positions.shape());
+  const Array is_chosen = compute::compare(CompareOp::Equal, grouping.position_of_each(),
+                                           grouping.spread(flat_values(positions)));
+  const Array chosen = prim::where(is_chosen, grouping.terms_of(x), 0);
+  return grouping.shaped(prim::cast(prim::segment_sum(chosen, grouping.map()), x.dtype()));
 }
 
 Tensor sparse_spread(const Tensor& x, const Dims& dims, const Shape& shape) {
-  return Reduction(x, dims, shape).spread();
+  const Grouping grouping(x, dims, shape);
+  const IndexMap& map = grouping.map();
+  const Array terms = flat_values(x);
+  const Array mean = prim::segment_sum(terms, map) / std::max<Int>(grouping.length(), 1);
+  const Array distance = terms - grouping.spread(mean);
+  const Array zeros = compute::cast(missing(map, grouping.length(), mean), mean.dtype());
+  return grouping.shaped(prim::segment_sum(distance * distance, map) + zeros * mean * mean);
 }
 
 Tensor stored_softmax(bool log, const Tensor& x, Int dim) {

@@ -28,8 +28,7 @@ struct Extreme {
   Array run(const Array& x) const { return compute::reduce(op, x, dims); }
   static Saved<2> save(const Array& x, const Array& y) { return {x, y}; }
   Array vjp(const Array& dy, const Array& x, const Array& y) const {
-    const Array wins = compute::binary(BinaryOp::Maximum, compare(CompareOp::Equal, x, y),
-                                       compare(CompareOp::NotEqual, x, x));
+    const Array wins = attains(x, y);
     const Array ties = cast(sum(wins, dims), accumulation_dtype(dy.dtype()));
     return where(wins, binary(BinaryOp::Div, dy, ties, dy.dtype()), 0);
   }
@@ -115,6 +114,11 @@ Array reduce(ReduceOp op, const Array& x, const Dims& dims) {
   Array product = widen(x);
   for (const Int dim : dims) product = apply(Product{dim}, product);
   return cast(product, x.dtype());
+}
+
+Array attains(const Array& x, const Array& best) {
+  return compute::binary(BinaryOp::Maximum, compare(CompareOp::Equal, x, best),
+                         compare(CompareOp::NotEqual, x, x));
 }
 
 Array sum(const Array& x, const Dims& dims, std::optional<DType> dtype) {

@@ -54,6 +54,8 @@ Array where(const Array& condition, ArrayOrNumber a, ArrayOrNumber b,
 
 /// Reduces over the ascending `dims`, which stay with size 1. Sum and Prod give int64 for integers.
 Array reduce(ReduceOp op, const Array& x, const Dims& dims);
+/// Whether each element of `x` is the largest or smallest one, `best`. NaN beats every number.
+Array attains(const Array& x, const Array& best);
 /// With a `dtype` of float32, a sum of halves stays unrounded.
 Array sum(const Array& x, const Dims& dims, std::optional<DType> dtype = {});
 /// Sums over the dimensions along which `shape` would be broadcast to that of `x`.

@@ -6,6 +6,45 @@
 
 namespace sievegrad::detail {
 
+/// Sorts a tensor's stored entries, the *terms*, into one group for each element of a reduction's
+/// result, so that a reduction is written once for all layouts. It holds no values, so a graph may
+/// keep it.
+class Grouping {
+ public:
+  Grouping(const Tensor& x, const Dims& dims, const Shape& shape);
+
+  /// The values, or the mask, in the shape that the other functions take.
+  Array terms(const Array& values) const;
+  /// The terms of `x` as the kernels take them: integers as int64, and halves as they are.
+  Array terms_of(const Tensor& x) const;
+  /// Each term's group, for a sparse tensor.
+  const IndexMap& map() const { return map_; }
+  /// How many elements, stored or not, each group spans.
+  Int length() const;
+  Int groups() const;
+
+  /// Turns one value for each group into an array that broadcasts to the terms.
+  Array spread(const Array& results) const;
+  // These give each term's group, and its row-major position among the reduced dimensions.
+  Array group_of_each() const;
+  Array position_of_each() const;
+
+  /// Turns one value for each group into the tensor that the reduction returns.
+  Tensor shaped(const Array& results, const Array& mask = {}) const;
+
+ protected:
+  bool is_sparse() const { return pattern_.is_sparse(); }
+
+  Pattern pattern_;
+  Device device_;
+  Shape whole_;
+  Dims dims_;
+  Shape kept_;  ///< With size 1 at the reduced dimensions.
+  Shape result_shape_;
+  Pattern result_pattern_;
+  IndexMap map_;
+};
+
 /// Reduces a sparse tensor over the ascending `dims`, unstored zeros included, to `shape`. The
 /// result is strided, unless it is COO with two or more sparse dimensions left.
 Tensor sparse_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape);
@@ -16,13 +55,6 @@ Tensor sparse_arg_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const S
 
 /// The elements at the `positions` that `sparse_arg_reduce` gave, in their shape and layout.
 Tensor sparse_pick(const Tensor& x, const Dims& dims, const Tensor& positions);
-
-/// The pattern of a reduction's result, and the element of it that each stored scalar goes to.
-struct Groups {
-  IndexMap map;
-  Pattern pattern;
-};
-Groups reduction_groups(const Pattern& pattern, const Dims& dims, const Shape& shape);
 
 /// Like `sparse_reduce`, but gives the sum of the squared distances from the mean.
 Tensor sparse_spread(const Tensor& x, const Dims& dims, const Shape& shape);
