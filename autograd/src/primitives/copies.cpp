@@ -47,7 +47,6 @@ struct Concat {
 
   static std::string_view name() { return "cat"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
-  Array run(const std::vector<Array>& parts) const { return compute::concat(parts, dim); }
   Grads vjp(const Array& dy, const Needs& needs) const {
     Grads grads(lengths.size());
     Int start = 0;
@@ -77,10 +76,13 @@ Array transfer(const Array& x, Device device) {
 }
 
 Array concat(const std::vector<Array>& parts, Int dim) {
+  Array whole = compute::concat(parts, dim);
+  if (std::ranges::none_of(parts, is_differentiated<Array>)) return whole;
   Concat primitive{dim, {}};
   primitive.lengths.reserve(parts.size());
   for (const Array& part : parts) primitive.lengths.push_back(part.size(dim));
-  return apply_to_list(primitive, parts);
+  whole.history().edge = record_linear(primitive, parts);
+  return whole;
 }
 
 }  // namespace sievegrad::detail::prim

@@ -23,7 +23,6 @@
 
 #include <sievegrad/autograd/detail/history.h>
 
-#include <algorithm>
 #include <array>
 #include <span>
 
@@ -170,8 +169,8 @@ auto apply(const Primitive& primitive, const Inputs&... inputs) {
   return result;
 }
 
-/// The node of a linear primitive that has one output. A write in place calls this and has no
-/// `run`, since its output is an array that exists already.
+/// The node of a linear primitive that has one output, for those that have no `run`: a write in
+/// place, whose output exists already, and a primitive of any count of inputs.
 template <class Primitive>
 Edge record_linear(const Primitive& primitive, const std::vector<Array>& inputs) {
   static_assert(has(Primitive::kind(), PrimitiveKind::Linear));
@@ -179,16 +178,6 @@ Edge record_linear(const Primitive& primitive, const std::vector<Array>& inputs)
   node->inputs.reserve(inputs.size());
   for (const Array& input : inputs) node->add_input(input);
   return {std::move(node)};
-}
-
-/// `apply` for a linear primitive whose `run` takes a list of any length.
-template <class Primitive>
-Array apply_to_list(const Primitive& primitive, const std::vector<Array>& inputs) {
-  Array output = primitive.run(inputs);
-  if (std::ranges::any_of(inputs, is_differentiated<Array>)) {
-    output.history().edge = record_linear(primitive, inputs);
-  }
-  return output;
 }
 
 }  // namespace sievegrad::detail
