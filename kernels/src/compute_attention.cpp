@@ -18,29 +18,29 @@ void run_attention(const Attention& job, const Array& statistics, const Kernel& 
 
 }  // namespace
 
-AttentionResult attention(const Attention& job) {
+std::array<Array, 2> attention(const Attention& job) {
   const Array& q = job.q;
-  AttentionResult result{
-      empty({q.size(0), q.size(1), job.v.size(2)}, q.dtype(), q.device()),
-      empty({q.size(0), q.size(1), 2}, accumulation_dtype(q.dtype()), q.device())};
-  run_attention(job, result.statistics, [&](Backend& kernels, const AttentionRows& rows) {
-    kernels.attention(rows, result.output.view());
+  const Array y = empty({q.size(0), q.size(1), job.v.size(2)}, q.dtype(), q.device());
+  const Array statistics =
+      empty({q.size(0), q.size(1), 2}, accumulation_dtype(q.dtype()), q.device());
+  run_attention(job, statistics, [&](Backend& kernels, const AttentionRows& rows) {
+    kernels.attention(rows, y.view());
   });
-  return result;
+  return {y, statistics};
 }
 
-AttentionGradients attention_backward(const Attention& job, const Array& statistics,
-                                      const Array& dy, bool wants_bias) {
+std::array<Array, 4> attention_backward(const Attention& job, const Array& statistics,
+                                        const Array& dy, bool wants_bias) {
   const auto like = [](const Array& x) { return empty(x.shape(), x.dtype(), x.device()); };
-  AttentionGradients grads{like(job.q), like(job.k), like(job.v), {}};
-  if (wants_bias) {
-    grads.bias = empty({dy.size(0), job.pattern.stored()}, statistics.dtype(), dy.device());
-  }
+  const Array dq = like(job.q), dk = like(job.k), dv = like(job.v);
+  const Array dbias =
+      wants_bias ? empty({dy.size(0), job.pattern.stored()}, statistics.dtype(), dy.device())
+                 : Array();
   run_attention(job, statistics, [&](Backend& kernels, const AttentionRows& rows) {
-    kernels.attention_backward(rows, contiguous(dy).view(), grads.q.view(), grads.k.view(),
-                               grads.v.view(), data_of(grads.bias));
+    kernels.attention_backward(rows, contiguous(dy).view(), dq.view(), dk.view(), dv.view(),
+                               data_of(dbias));
   });
-  return grads;
+  return {dq, dk, dv, dbias};
 }
 
 }  // namespace sievegrad::detail::compute

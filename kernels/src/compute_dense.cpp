@@ -18,15 +18,15 @@ ViewOrNumber input_of(ArrayOrNumber x, DType dtype) {
 }
 
 /// Runs a reduction kernel over the adjacent dimensions `first` to `last`.
-template <class Kernel>
-Array reduce_run(const Array& x, Int first, Int last, DType dtype, const Kernel& kernel) {
+Array reduce_run(decltype(&Backend::reduce) kernel, ReduceOp op, const Array& x, Int first,
+                 Int last, DType dtype) {
   Shape shape = x.shape();
   std::fill(shape.begin() + first, shape.begin() + last + 1, 1);
   Array out = empty(shape, dtype, x.device());
   if (!has_values(out)) return out;
   const Array in = contiguous(x);
   const View view = folded(in, first, last);
-  kernel(backend(x.device()), view, seen_as(out, {view.shape[0], view.shape[2]}));
+  (backend(x.device()).*kernel)(op, view, seen_as(out, {view.shape[0], view.shape[2]}));
   return out;
 }
 
@@ -92,18 +92,15 @@ Array reduce(ReduceOp op, const Array& x, const Dims& dims, std::optional<DType>
   for (Int last = dims.size() - 1; last >= 0;) {
     Int first = last;
     while (first > 0 && dims[first - 1] + 1 == dims[first]) --first;
-    partial = reduce_run(
-        partial, dims[first], dims[last], first == 0 ? result : between,
-        [op](Backend& device, const View& in, const View& out) { device.reduce(op, in, out); });
+    const DType own = first == 0 ? result : between;
+    partial = reduce_run(&Backend::reduce, op, partial, dims[first], dims[last], own);
     last = first - 1;
   }
   return partial;
 }
 
 Array arg_reduce(ReduceOp op, const Array& x, Int dim) {
-  return reduce_run(x, dim, dim, int64, [op](Backend& device, const View& in, const View& out) {
-    device.arg_reduce(op, in, out);
-  });
+  return reduce_run(&Backend::arg_reduce, op, x, dim, dim, int64);
 }
 
 Array gemm(const Array& a, const Array& b) {

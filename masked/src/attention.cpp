@@ -69,9 +69,7 @@ struct Attend {
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   std::array<Array, 2> run(const Array& q, const Array& k, const Array& v, const Array& bias,
                            const Array& kept) const {
-    const auto [y, statistics] =
-        compute::attention({pattern, q, k, v, bias, scale, kept, kept_scale});
-    return {y, statistics};
+    return compute::attention({pattern, q, k, v, bias, scale, kept, kept_scale});
   }
   static Saved<6> save(const Array& q, const Array& k, const Array& v, const Array& bias,
                        const Array& kept, const Array& /*y*/, const Array& statistics) {

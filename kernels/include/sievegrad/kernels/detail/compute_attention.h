@@ -18,19 +18,11 @@ struct Attention {
   double kept_scale = 1;
 };
 
-struct AttentionResult {
-  Array output;
-  Array statistics;  ///< Backward recomputes the weights from these.
-};
-AttentionResult attention(const Attention& job);
+/// y, and the statistics of the rows, from which backward recomputes the weights.
+std::array<Array, 2> attention(const Attention& job);
 
-struct AttentionGradients {
-  Array q;
-  Array k;
-  Array v;
-  Array bias;  ///< [items, entries], or undefined unless it was wanted.
-};
-AttentionGradients attention_backward(const Attention& job, const Array& statistics,
-                                      const Array& dy, bool wants_bias);
+/// The gradients of q, k, v and the bias. The last is [items, entries], or undefined if unwanted.
+std::array<Array, 4> attention_backward(const Attention& job, const Array& statistics,
+                                        const Array& dy, bool wants_bias);
 
 }  // namespace sievegrad::detail::compute
