@@ -7,7 +7,7 @@
 #include <sievegrad/ops/autograd.h>
 #include <sievegrad/ops/detail/autocasting.h>
 #include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/sparse/detail/observed_pass.h>
+#include <sievegrad/sparse/detail/product_observer.h>
 
 namespace sievegrad {
 namespace {

@@ -1,8 +1,8 @@
-#include <sievegrad/autograd/detail/convolution.h>
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/convolution.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/operation.h>
@@ -10,7 +10,7 @@
 #include <sievegrad/ops/images.h>
 #include <sievegrad/ops/masked.h>
 #include <sievegrad/ops/shaping.h>
-#include <sievegrad/sparse/detail/filter_matrix.h>
+#include <sievegrad/sparse/detail/matmul.h>
 
 #include "sliding.h"
 

@@ -10,7 +10,6 @@
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sparse.h>
 #include <sievegrad/pattern/detail/relations.h>
-#include <sievegrad/sparse/detail/block_products.h>
 #include <sievegrad/sparse/detail/matmul.h>
 #include <sievegrad/sparse/detail/products.h>
 #include <sievegrad/sparse/detail/reductions.h>

@@ -6,7 +6,7 @@
 #include <sievegrad/ops/tuning.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/matrices.h>
-#include <sievegrad/sparse/detail/block_products.h>
+#include <sievegrad/sparse/detail/matmul.h>
 
 #include <chrono>
 #include <ranges>

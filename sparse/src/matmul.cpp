@@ -1,8 +1,9 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/relations.h>
-#include <sievegrad/sparse/detail/block_products.h>
 #include <sievegrad/sparse/detail/entries.h>
 #include <sievegrad/sparse/detail/matmul.h>
 #include <sievegrad/sparse/detail/products.h>
@@ -10,6 +11,23 @@
 
 namespace sievegrad::detail {
 namespace {
+
+Pattern with_same_rows(const Pattern& pattern, const Form& form) {
+  return pattern_from_rows(pattern.structure().offsets, pattern.structure().indices, form);
+}
+
+/// Stacks the grid as if each block were a scalar, so the plan's order counts blocks.
+MatrixPlan stack_block_items(const Pattern& pattern, const Shape& other_batch, bool swapped) {
+  const Form& form = pattern.form();
+  const Pattern grid = with_same_rows(pattern, form.without_blocks().with_shape(form.grid()));
+  const auto [matrix, order] = matrix_plan(grid, other_batch, swapped);
+  const Shape block = (swapped ? form.transposed() : form).blocksize;
+  const Form stacked{matrix.by_column() ? sparse_bsc : sparse_bsr,
+                     {matrix.rows() * block[0], matrix.columns() * block[1]},
+                     0,
+                     block};
+  return {with_same_rows(matrix, stacked), order};
+}
 
 SparseSource blocks_behind(const Tensor& a, bool swapped) {
   const Pattern& pattern = pattern_of(a);
@@ -37,6 +55,39 @@ Array times_stacked(const Tensor& a, const Shape& other_batch, bool swapped, con
 
 Array matrix_values(const MatrixPlan& plan, const Tensor& x) {
   return prim::gather(flat_values(x), plan.order);
+}
+
+bool runs_on_blocks(const Pattern& pattern, DType dtype) {
+  if (!pattern.is_sparse()) return false;
+  const Form& form = pattern.form();
+  return form.has_blocks() && form.dense_dim == 0 && is_floating_point(dtype) &&
+         compute::supports(pattern.device(),
+                           BlockFormat{form.blocksize[0], form.blocksize[1], dtype});
+}
+
+Tensor block_matrix(const Tensor& a, const Shape& other_batch, bool swapped) {
+  const Pattern& pattern = pattern_of(a);
+  const Array blocks = swapped ? prim::transpose(values_of(a)) : values_of(a);
+  if (a.dim() == 2) return wrap(blocks, swapped ? pattern.transposed() : pattern);
+  const auto build = [&] { return stack_block_items(pattern, other_batch, swapped); };
+  const Int variant = 2 * broadcast_variant(other_batch) + (swapped ? 1 : 0);
+  const MatrixPlan& plan = pattern.plan(variant, build);
+  return wrap(prim::gather(blocks, plan.order), plan.matrix);
+}
+
+Tensor filter_matrix(const Tensor& weight, Int groups) {
+  const Pattern& pattern = pattern_of(weight);
+  const Placement& placement = pattern.plan(groups, [&] {
+    const Shape& shape = pattern.shape();
+    const Int per_group = product(shape, 1, shape.size());
+    const Coordinates all = coordinates(pattern);
+    Coordinates at = unravel(ravel(all, shape), {shape[0], per_group});
+    const Array group =
+        compute::binary(BinaryOp::FloorDivide, at.along[0], std::max<Int>(shape[0] / groups, 1));
+    at.along[1] = at.along[1] + group * per_group;
+    return place(at, {sparse_csr, {shape[0], per_group * groups}}, IndexMap::Sources::Distinct);
+  });
+  return placed(flat_values(weight), placement);
 }
 
 Stacking::Stacking(const Shape& sparse, const Shape& strided) {

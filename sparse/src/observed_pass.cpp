@@ -2,7 +2,6 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/matrices.h>
-#include <sievegrad/sparse/detail/observed_pass.h>
 #include <sievegrad/sparse/detail/product_observer.h>
 #include <sievegrad/sparse/detail/shaping.h>
 

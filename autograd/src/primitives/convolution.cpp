@@ -2,8 +2,8 @@
 // two.
 
 #include <sievegrad/autograd/detail/apply.h>
-#include <sievegrad/autograd/detail/convolution.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/kernels/detail/convolution.h>
 
 namespace sievegrad::detail::prim {
 namespace {

@@ -67,6 +67,10 @@ Array softmax(bool log, const Array& x, const Array& mask = {}, const Pattern& r
 
 /// [batch, m, k] x [batch, k, n].
 Array gemm(const Array& a, const Array& b);
+/// The differentiable `compute::convolve`. `source` names the sparse tensor, if any, whose values
+/// were rearranged to give `weight`.
+Array convolve(const compute::Convolution& job, const Array& weight, const Array& x,
+               const Array& bias = {}, const SparseSource& source = {});
 
 /// out[i] = x[sources[i]] along `dim`, and zero where there is no source. This and
 /// `segment_sum` return `x` itself for an undefined map.

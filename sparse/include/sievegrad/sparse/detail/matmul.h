@@ -12,6 +12,16 @@ namespace sievegrad::detail {
 /// The values of `x` in the order of the plan's matrix.
 Array matrix_values(const MatrixPlan& plan, const Tensor& x);
 
+/// Whether the pattern's device has block kernels for it. If not, `matrix_plan` expands it.
+bool runs_on_blocks(const Pattern& pattern, DType dtype);
+
+/// The matrix of `matrix_plan`, still in blocks, with its values.
+Tensor block_matrix(const Tensor& a, const Shape& other_batch, bool swapped);
+
+/// A convolution's sparse weight of [outputs, channels / groups, taps...], as the CSR matrix that
+/// multiplies the patches. The matrix is block-diagonal if there are several groups.
+Tensor filter_matrix(const Tensor& weight, Int groups);
+
 /// Turns a batched product into one product of matrices. Strided items that meet different sparse
 /// items are stacked vertically, and those that meet the same one lie side by side.
 class Stacking {

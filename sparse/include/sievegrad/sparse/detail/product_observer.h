@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sievegrad/autograd/detail/engine.h>
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/kernels/detail/convolution.h>
@@ -100,5 +101,9 @@ std::vector<std::shared_ptr<ProductObserver>> observers_of(const std::weak_ptr<L
 
 /// `follow_gradient` for each observer of `x`.
 void update_observers(const Tensor& x, bool was_clipped = false);
+
+/// `run_backward`, which also tells each leaf's ProductObservers what it adds to that leaf's
+/// gradient.
+void run_observed_backward(BackwardPass pass);
 
 }  // namespace sievegrad::detail
