@@ -9,6 +9,17 @@ Tensor gradient_of(const std::function<Tensor(const Tensor&)>& function, const L
   return x.grad();
 }
 
+TEST(Gelu, TanhEstimateHasASlopeWhereTheSquareOverflows) {
+  for (const auto& [dtype, far] : {std::pair{float32, 1e20}, {bfloat16, 1e20}, {float64, 1e200}}) {
+    const Tensor x = tensor({far, -far, 50.0, -50.0}, on_device(dtype)).requires_grad_();
+    const Tensor total = sum(gelu(x, {.approximate = GeluApproximation::Tanh}));
+    EXPECT_TRUE(holds(autograd::grad({total}, {x}, {.retain_graph = true})[0], {1, 0, 1, 0}));
+    const Tensor slopes = autograd::grad({total}, {x}, {.create_graph = true})[0];
+    EXPECT_TRUE(holds(slopes, {1, 0, 1, 0}));
+    EXPECT_TRUE(holds(autograd::grad({sum(slopes)}, {x})[0], {0, 0, 0, 0}));
+  }
+}
+
 TEST(Promotion, FollowsPyTorch) {
   const auto of = [](DType dtype, const Shape& shape = 1) { return ones(shape, on_device(dtype)); };
   EXPECT_EQ((of(float16) + of(bfloat16)).dtype(), float32);

@@ -52,7 +52,8 @@ HWY_INLINE Vec<T> gelu_tanh_of(Vec<T> x) {
   if (!Slope) return hn::Mul(x, sigmoid_of<T>(logit));
   Vec<T> bell;
   const Vec<T> rising = sigmoid_with_slope<T>(logit, bell);
-  return hn::MulAdd(hn::Mul(bell, x), hn::MulAdd(splat(T(3 * math::gelu_cubic)), square, linear),
+  const Vec<T> bounded = hn::Min(square, splat(T(math::gelu_flat_square)));
+  return hn::MulAdd(hn::Mul(bell, x), hn::MulAdd(splat(T(3 * math::gelu_cubic)), bounded, linear),
                     rising);
 }
 

@@ -13,6 +13,9 @@ inline constexpr double normal_peak = std::numbers::inv_sqrtpi / std::numbers::s
 /// The tanh estimate of GELU is x sigmoid(gelu_linear x + gelu_cubic x^3).
 inline constexpr double gelu_linear = 4 * normal_peak;
 inline constexpr double gelu_cubic = 0.044715 * gelu_linear;
+/// From this x^2 on, its slope is exactly 0 or 1. The slope takes no larger square, since one that
+/// overflowed would give 0 times infinity.
+inline constexpr double gelu_flat_square = 1e4;
 
 /// The `value` and `gradient` of one row.
 template <UnaryOp Op>
@@ -41,7 +44,8 @@ SIEVEGRAD_SHARED T zero_like(T) {
 
 template <class T, class V>
 SIEVEGRAD_SHARED V gelu_tanh_slope(const V& x) {
-  const V square = x * x;
+  const V unbounded = x * x;
+  const V square = choose(unbounded > T(gelu_flat_square), T(gelu_flat_square), unbounded);
   const V logit = x * (T(gelu_linear) + T(gelu_cubic) * square);
   const V rising = of<UnaryOp::Sigmoid>(logit);
   const V bell = rising * of<UnaryOp::Sigmoid>(-logit);
