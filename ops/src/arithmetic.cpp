@@ -65,6 +65,13 @@ Tensor detail::arithmetic(BinaryOp op, const Operand& a, const Operand& b) {
       !same_cells(pattern_of(a.tensor()).form(), pattern_of(b.tensor()).form())) {
     return multiply_entries(a.tensor(), b.tensor(), dtype);
   }
+  const auto is_ready = [&](const Operand& x) {
+    return !x.is_number() && !x.tensor().is_sparse() && x.tensor().dtype() == dtype;
+  };
+  // The commonest call needs no conversion, and a small one would notice the search for any.
+  if (is_floating_point(dtype) && is_ready(a) && is_ready(b)) {
+    return wrap(prim::binary(op, values_of(a.tensor()), values_of(b.tensor()), dtype));
+  }
   const Pattern pattern = is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b) : Pattern();
   if (op == Div && !is_floating_point(dtype)) dtype = float32;
   const DType working = working_dtype(op, a, b, dtype);
