@@ -1,4 +1,4 @@
-set(loops simd/block_loops.cpp simd/float16_loops.cpp
+set(loops simd/block_loops.cpp simd/half_loops.cpp
           simd/fold_loops.cpp simd/gemm_loops.cpp simd/map_loops.cpp simd/math_loops.cpp
           simd/norm_loops.cpp simd/patch_loops.cpp simd/softmax_loops.cpp simd/strip_loops.cpp
           simd/row_dot_loops.cpp simd/training_loops.cpp simd/transpose_loops.cpp

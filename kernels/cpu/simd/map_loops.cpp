@@ -5,7 +5,7 @@
 
 #include <utility>
 
-#include "float16_loops.h"
+#include "half_loops.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/map_loops.cpp"
@@ -158,7 +158,7 @@ HWY_AFTER_NAMESPACE();
 namespace sievegrad::detail::tuned {
 
 MapLoop convert_loop(DType from, DType to) {
-  const MapLoop loop = float16_loop(from, to);
+  const MapLoop loop = half_loops(from, to).elements;
   return loop != nullptr ? loop : SIEVEGRAD_CHOSEN(find_convert)(from, to);
 }
 
