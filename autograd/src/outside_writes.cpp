@@ -2,12 +2,10 @@
 #include <sievegrad/autograd/detail/outside_writes.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/mutex.h>
+#include <sievegrad/kernels/detail/checksum.h>
 #include <sievegrad/kernels/detail/compute.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <cstring>
 #include <mutex>
 #include <unordered_map>
 #include <unordered_set>
@@ -18,31 +16,6 @@ namespace {
 /// Tells a stamp that is a checksum from one that is a version.
 constexpr std::uint64_t checksum_flag = std::uint64_t{1} << 63;
 
-/// Mixes independent lanes, so that it runs at the speed of memory.
-std::uint64_t checksum_of_bytes(const char* bytes, Int count) {
-  const auto mix = [](std::uint64_t state, std::uint64_t word) {
-    return std::rotl((state ^ word) * 0x9E3779B97F4A7C15, 29);
-  };
-  std::array<std::uint64_t, 8> lanes{};
-  constexpr Int step = sizeof lanes;
-  const auto absorb = [&](const char* block) {
-#pragma GCC unroll 8
-    for (std::size_t i = 0; i < lanes.size(); ++i) {
-      std::uint64_t word = 0;
-      std::memcpy(&word, block + i * sizeof word, sizeof word);
-      lanes[i] = mix(lanes[i], word);
-    }
-  };
-  Int done = 0;
-  for (; done + step <= count; done += step) absorb(bytes + done);
-  std::array<char, step> tail{};
-  std::copy(bytes + done, bytes + count, tail.begin());
-  absorb(tail.data());
-  std::uint64_t total = 0;
-  for (const std::uint64_t lane : lanes) total = mix(total, lane);
-  return mix(total, 0) | checksum_flag;
-}
-
 std::uint64_t checksum_of(const Array& x) {
   Shape distinct = x.shape();
   for (Int d = 0; d < x.rank(); ++d) {
@@ -50,7 +23,8 @@ std::uint64_t checksum_of(const Array& x) {
   }
   Array read = x.restrided(distinct, x.strides());
   if (extent(read.view()) > read.numel()) read = compute::clone(read);  // Gaps may change freely.
-  return checksum_of_bytes(read.view().as<char>(), extent(read.view()) * element_size(x.dtype()));
+  const Int bytes = extent(read.view()) * element_size(x.dtype());
+  return checksum_of_bytes(read.view().as<char>(), bytes) | checksum_flag;
 }
 
 /// The live loans of each storage.

@@ -10,7 +10,7 @@ target_sources(sievegrad_kernels PRIVATE
   selection.cpp sorting.cpp spgemm.cpp sparse_convolution.cpp sparse_kernels.cpp
   sparse_panels.cpp sparse_plan.cpp sparse_vectors.cpp layer_norm.cpp training.cpp triangular.cpp
   two_of_four_floats.cpp two_of_four_int8.cpp
-  widening.cpp)
+  checksum.cpp widening.cpp)
 target_sources(sievegrad_kernels PRIVATE
   block_packing.cpp block_parameters.cpp block_sddmm.cpp block_spmm.cpp sparse_nearly_full.cpp)
 # Highway includes each file of loops again for each target, by its path from here.
