@@ -31,6 +31,40 @@ def test_a_write_to_what_we_lent_is_noticed(lend, before_forward, kept):
         loss.backward()
 
 
+@pytest.mark.parametrize("writer", ["hook", "function"])
+def test_a_write_during_backward_is_noticed(writer):
+    w, batch = sg.ones(3, requires_grad=True), np.ones(3, "f4")
+
+    def spoil(grad):
+        batch[1] = 5
+        return grad
+
+    class Spoiling(sg.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.clone())
+        backward = staticmethod(lambda ctx, grad: spoil(grad))
+
+    y = (w * sg.from_numpy(batch)).exp()
+    if writer == "hook":
+        y.register_hook(spoil)
+    else:
+        y = Spoiling.apply(y)
+    with pytest.raises(sg.Error, match="changed in place"):
+        y.sum().backward()
+
+
+@pytest.mark.parametrize("change", ["one element", "two halves swapped"])
+def test_a_change_to_a_large_operand_is_noticed(change):
+    batch = np.arange(1 << 20, dtype="f4").reshape(2, -1)
+    loss = (sg.ones(1, requires_grad=True) * sg.from_numpy(batch)).sum()
+    loss.backward(retain_graph=True)
+    if change == "one element":
+        batch[-1, -1] = 0
+    else:
+        batch[:] = batch[::-1].copy()
+    with pytest.raises(sg.Error, match="changed in place"):
+        loss.backward()
+
+
 def test_reads_and_writes_elsewhere_are_no_error():
     w, table, x = sg.ones(3, requires_grad=True), np.ones((3, 2), "f4"), sg.ones(3)
     earlier = (w * x).sum()
