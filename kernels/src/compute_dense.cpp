@@ -43,8 +43,8 @@ Array unary(UnaryFunction f, const Array& x) {
   return out;
 }
 
-Array unary_gradient(UnaryFunction f, const Array& dy, const Array& read) {
-  Array out = empty_like(leading(dy, read).array(), dy.dtype());
+Array unary_gradient(UnaryFunction f, const Array& dy, const Array& read, bool in_place) {
+  Array out = in_place ? dy : empty_like(leading(dy, read).array(), dy.dtype());
   if (has_values(out)) backend(dy.device()).unary_gradient(f, dy.view(), read.view(), out.view());
   return out;
 }

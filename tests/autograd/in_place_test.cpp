@@ -146,6 +146,20 @@ TEST(InPlace, BackwardNoticesTheHostsWriteToItsOwnMemory) {
   EXPECT_REFUSES(AutogradError, "changed in place", loss.backward());
 }
 
+TEST(InPlace, BackwardOverwritesNoGradientThatIsStillInUse) {
+  const Tensor x = real({-1, 2}).requires_grad_();
+  const Tensor seed = real({3, 4});
+  const Tensor y = relu(x);
+  Tensor seen;
+  y.register_hook([&](const Tensor& grad) { return seen = grad; });
+  // The sum hands one array to both of its terms.
+  ((y + neg(relu(-x))) * 2).backward(seed);
+  relu(x).backward(seed);
+  EXPECT_TRUE(holds(seen, {6, 8}));
+  EXPECT_TRUE(holds(seed, {3, 4}));
+  EXPECT_TRUE(holds(x.grad(), {6, 12}));
+}
+
 TEST(InPlace, NeverChangesAPattern) {
   const Tensor a = sparse_leaf({{1, 2, 0}}).detach();
   a += sparse_leaf({{0, 5, 0}}).detach();

@@ -35,7 +35,8 @@ struct Unary {
   }
   Array vjp(const Array& dy, const Array& read) const {
     if (!read.defined()) return math::unary_gradient(f.op, dy, dy, f.p, f.q);
-    if (!is_differentiated(dy, read)) return compute::unary_gradient(f, dy, read);
+    if (!is_differentiated(dy, read))
+      return compute::unary_gradient(f, dy, read, may_overwrite(dy));
     // The same formula in primitives can be differentiated again. Its intermediates may overflow a
     // half, or cancel, where its result does not.
     return cast(math::unary_gradient(f.op, widen(dy), widen(read), f.p, f.q), dy.dtype());

@@ -56,8 +56,8 @@ Scalar rounded_to(Scalar number, DType dtype);
 // arrays have one dtype, which a number takes too, except that halves are computed in float32: they
 // meet a number unrounded, and may meet float32 or the other half type, outside `where`.
 Array unary(UnaryFunction f, const Array& x);
-/// dy f'(x), where `read` is x or f(x), as `info_of(f.op)` says.
-Array unary_gradient(UnaryFunction f, const Array& dy, const Array& read);
+/// dy f'(x), where `read` is x or f(x), as `info_of(f.op)` says. `in_place` puts it in `dy`.
+Array unary_gradient(UnaryFunction f, const Array& dy, const Array& read, bool in_place);
 /// The result has the arrays' promoted dtype, or a `dtype` that is computed in the same type.
 Array binary(BinaryOp op, ArrayOrNumber a, ArrayOrNumber b, std::optional<DType> dtype = {});
 Array compare(CompareOp op, ArrayOrNumber a, ArrayOrNumber b);
