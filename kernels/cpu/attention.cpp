@@ -68,7 +68,7 @@ class AttentionItems {
       scale(strip.slopes(), strip.entries, static_cast<T>(job_.scale));
       strip.sums(strip.slopes(), k_, dq);
     });
-    const SparsePlan& plan = plan_for(pattern_, true, {});
+    const TransposePlan& plan = TransposePlan::of(pattern_);
     for_each_strip<T, Index>(
         items_, pattern_.columns, plan.offsets.data(), plan.indices.data(), pitch(),
         [&](const Part& strip) {

@@ -29,7 +29,7 @@ class BlockRows {
   explicit BlockRows(const BlockMatrix& a)
       : dtype_(a.pattern.index_dtype), offsets_(a.pattern.offsets), indices_(a.pattern.indices) {
     if (!a.transposed) return;
-    const SparsePlan& plan = plan_for(a.pattern, true, {});
+    const TransposePlan& plan = TransposePlan::of(a.pattern);
     offsets_ = plan.offsets.data();
     indices_ = plan.indices.data();
     sources_ = plan.sources.data();

@@ -26,6 +26,7 @@ class CpuBackend final : public ReferenceBackend {
   using ReferenceBackend::supports;
   bool supports(const BlockFormat& problem) override;
   bool supports(const TwoOfFourProblem& problem) override;
+  bool supports(const SparseConvolution& problem) override;
   std::vector<KernelParameter> parameters(const BlockProblem& problem) override;
   std::string hardware() override;
 };

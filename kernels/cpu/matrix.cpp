@@ -1,6 +1,7 @@
 #include "matrix.h"
 
 #include <cstring>
+#include <utility>
 
 namespace sievegrad::detail::tuned {
 namespace {
@@ -32,6 +33,9 @@ void copy_matrix(Matrix from, Matrix to) {
   }
   const Int size = to.size;
   if (to.column_step == size && from.column_step == size) {
+    if (to.row_step == to.columns * size && from.row_step == to.row_step) {
+      to.columns *= std::exchange(to.rows, 1);
+    }
     for (Int i = 0; i < to.rows; ++i) {
       std::memmove(to.panel().row(i), from.panel().row(i), to.columns * size);
     }

@@ -36,6 +36,9 @@ struct Matrix {
   }
   bool has_contiguous_rows() const { return column_step == size || columns == 1; }
   Panel panel() const { return {data, row_step}; }
+  View view(DType dtype) const {
+    return {data, dtype, {rows, columns}, {row_step / size, column_step / size}};
+  }
 };
 
 /// Copies on one thread. Both have one shape and element size, and coincide or do not overlap.

@@ -198,7 +198,7 @@ class RowStrip {
       complete(strip, byte);
       const Int vectors = std::min(widest, gathered.pitch() - byte) / vector;
       if (is_tiled()) strip.gathered = tiled_rows(strip.gathered, vectors * vector);
-      strip_loop({result, dtype_of<T>, vectors, compact})(strip);
+      strip_loop({result, word_of(dtype_of<T>), vectors, compact})(strip);
     }
   }
 

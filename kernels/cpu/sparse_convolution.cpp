@@ -1,99 +1,63 @@
-// The strip loops on panels of patches that never leave a core's caches. Forward, a task is a
+// The band loops on panels of patches that never leave a core's caches. Forward, a task is a
 // panel. Backward, it is a few input channels: it alone adds to their gradient and to that of their
 // weights, panel after panel, so the thread count cannot change a bit.
 
+#include "band_plans.h"
 #include "cpu_backend.h"
 #include "matrix.h"
-#include "parallel.h"
 #include "patch_runs.h"
-#include "processor.h"
-#include "sparse_plan.h"
+#include "pieces.h"
 
 namespace sievegrad::detail::tuned {
 namespace {
 
-/// The weight's matrix, or its transpose, made ready once for all the panels.
-class PanelWeight {
- public:
-  /// Strips are a multiple of `row_group` rows tall, and about `tallest`.
-  PanelWeight(const SparseConvolution& job, StripResult result, DType dtype, bool transposed,
-              Int row_group, Int tallest)
-      : rows(transposed ? job.weight.pattern.columns : job.weight.pattern.rows),
-        strip_rows(std::min(rows, std::max<Int>(tallest / row_group, 1) * row_group)),
-        strips(ceil_div(rows, strip_rows)),
-        pattern_(job.weight.pattern),
-        size_(element_size(dtype)) {
-    const RegisterBudget budget = register_budget(dtype);
-    const Int vectors =
-        std::min(budget.strip_vectors, ceil_div(job.patches.columns(), budget.lanes));
-    width = vectors * budget.lanes;
-    pitch = width * size_;
-    panels = ceil_div(job.patches.columns(), width);
-    const Int columns = transposed ? pattern_.rows : pattern_.columns;
-    Tiling tiling = choose_tiling(rows, columns, pattern_.stored, pitch, 1);
-    if (tiling.strip_rows > 0) tiling.strip_rows = strip_rows;
-    if (transposed || tiling.strip_rows > 0) plan = &plan_for(pattern_, transposed, tiling);
-    values_ = job.weight.values;
-    if (plan != nullptr && values_ != nullptr) {
-      ordered_ = HostBuffer<char>(pattern_.stored * size_);
-      plan->from_pattern_order(values_, size_, ordered_.data());
-      values_ = ordered_.data();
-    }
-    const bool compact = pattern_.index_dtype == int32 && columns <= longest_plain_sum;
-    loop = strip_loop({result, dtype, vectors, compact});
-    threads = threads_for((pattern_.stored + job.patches.rows()) * panels * vectors * 2);
+/// How the columns of the patches are cut.
+struct PatchPanels {
+  PatchPanels(const SparseConvolution& job, DType dtype) {
+    const Int lanes = register_budget(dtype).lanes;
+    vectors = std::min(band_vectors, ceil_div(job.patches.columns(), lanes));
+    width = vectors * lanes;
+    pitch = round_up(width * element_size(dtype), offset_unit);
+    count = ceil_div(job.patches.columns(), width);
+    threads = threads_for((job.weight.pattern.stored + job.patches.rows()) * count * vectors * 2);
   }
 
-  Int height(Int strip) const { return std::min(strip_rows, rows - strip * strip_rows); }
-
-  Strip strip(Int index, Panel gathered) const {
-    const Int first = index * strip_rows;
-    return {.runs = plan != nullptr ? plan->runs(first, height(index))
-                                    : whole_rows(pattern_.index_dtype, pattern_.offsets,
-                                                 pattern_.indices, first, height(index)),
-            .gathered = gathered,
-            .values = values_};
-  }
-
-  Int rows, strip_rows, strips;
-  Int width, pitch, panels;
+  Int vectors, width, pitch, count;
   int threads;
-  const SparsePlan* plan = nullptr;
-  StripLoop loop;
-
- private:
-  CompressedRows pattern_;
-  Int size_;
-  const void* values_;
-  HostBuffer<char> ordered_;
 };
 
 /// The panels that every task of backward works on next: as many as stay in a second-level cache.
 class Wave {
  public:
-  Wave(const Patches& patches, DType image_dtype, const View& dy, const PanelWeight& weight)
+  Wave(const Patches& patches, DType image_dtype, const View& dy, const PatchPanels& panels,
+       const SlotPlan& plan)
       : patches_(patches),
         dtype_(image_dtype),
         dy_(Matrix::of(dy)),
-        weight_(weight),
-        panel_bytes_(dy_.rows * weight.pitch),
-        capacity_(std::clamp<Int>(cache_sizes().level2 / 4 / panel_bytes_, 1, weight.panels)),
-        seeds_(capacity_ * panel_bytes_) {}
+        panels_(panels),
+        plan_(plan),
+        capacity_(
+            std::clamp<Int>(cache_sizes().level2 / 4 / (dy_.rows * panels.pitch), 1, panels.count)),
+        seeds_(capacity_ * plan.bands, (1 + plan.band_rows) * panels.pitch) {}
 
   /// False after the last panel.
   bool advance() {
+    const Int width = panels_.width;
     first += std::ssize(runs);
     runs.clear();
-    for (Int panel = first; panel < std::min(first + capacity_, weight_.panels); ++panel) {
-      runs.emplace_back(patches_, dtype_, panel * weight_.width, weight_.width);
+    for (Int panel = first; panel < std::min(first + capacity_, panels_.count); ++panel) {
+      runs.emplace_back(patches_, dtype_, panel * width, width);
     }
-    parallel_for(weight_.threads, std::ssize(runs), [&](Int i, int) {
-      pack(dy_.block(0, (first + i) * weight_.width, dy_.rows, weight_.width), seeds(i));
+    parallel_for(panels_.threads, std::ssize(runs) * plan_.bands, [&](Int i, int) {
+      const Int row = i % plan_.bands * plan_.band_rows;
+      std::fill_n(seeds_[i], panels_.pitch, 0);
+      pack(dy_.block(row, (first + i / plan_.bands) * width, plan_.band_rows, width),
+           {seeds_[i] + panels_.pitch, panels_.pitch});
     });
     return !runs.empty();
   }
 
-  Panel seeds(Int i) const { return {seeds_.data() + i * panel_bytes_, weight_.pitch}; }
+  const char* seeds(Int i, Int band) const { return seeds_[i * plan_.bands + band]; }
 
   Int first = 0;
   std::vector<PatchRuns> runs;
@@ -102,34 +66,40 @@ class Wave {
   const Patches& patches_;
   DType dtype_;
   Matrix dy_;
-  const PanelWeight& weight_;
-  Int panel_bytes_;
+  const PatchPanels& panels_;
+  const SlotPlan& plan_;
   Int capacity_;
-  HostBuffer<char> seeds_;
+  Pieces seeds_;
 };
 
 }  // namespace
 
+bool CpuBackend::supports(const SparseConvolution& problem) {
+  return problem.weight.pattern.stored <= INT32_MAX &&
+         problem.patches.taps() <= SlotPlan::largest_block;
+}
+
 void CpuBackend::sparse_convolve(const SparseConvolution& job, const View& images, const void* bias,
                                  const View& y) {
   const Patches& patches = job.patches;
-  const PanelWeight matrix(job, StripResult::Sums, y.dtype, false, 1, usual_strip_rows);
+  const PatchPanels panels(job, y.dtype);
+  const RowPlan& plan = RowPlan::of(job.weight.pattern, panels.pitch, panels.vectors);
+  const RowBandLoop loop = row_band_loop(y.dtype, panels.vectors);
   const Matrix out = Matrix::of(y);
-  const Int own_bytes = round_up((patches.rows() + matrix.strip_rows) * matrix.pitch, cache_line);
-  const HostBuffer<char> scratch(matrix.threads * own_bytes);
-  parallel_for(matrix.threads, matrix.panels, [&](Int panel, int thread) {
-    const Panel gathered{scratch.data() + thread * own_bytes, matrix.pitch};
-    const Int first = panel * matrix.width;
-    PatchRuns(patches, images.dtype, first, matrix.width)
+  const Pieces scratch(panels.threads, (patches.rows() + plan.band_rows) * panels.pitch);
+  parallel_for(panels.threads, panels.count, [&](Int panel, int thread) {
+    const Panel gathered{scratch[thread], panels.pitch};
+    const Panel sums{gathered.row(patches.rows()), panels.pitch};
+    const Int first = panel * panels.width;
+    PatchRuns(patches, images.dtype, first, panels.width)
         .unfold(images.data, 0, patches.channels, gathered);
-    for (Int index = 0; index < matrix.strips; ++index) {
-      const Int row = index * matrix.strip_rows;
-      Strip strip = matrix.strip(index, gathered);
-      strip.sums = {gathered.row(patches.rows()), matrix.pitch};
-      if (bias != nullptr) strip.bias = static_cast<const char*>(bias) + row * out.size;
-      matrix.loop(strip);
-      const Matrix part = out.block(row, first, matrix.strip_rows, matrix.width);
-      copy_matrix(part.laid_on(strip.sums), part);
+    for (Int band = 0; band < plan.bands(); ++band) {
+      const Int row = band * plan.band_rows;
+      const void* own_bias =
+          bias == nullptr ? nullptr : static_cast<const char*>(bias) + row * out.size;
+      loop(plan.band(band, job.weight.values, gathered.data, own_bias, sums));
+      const Matrix part = out.block(row, first, plan.band_rows, panels.width);
+      copy_matrix(part.laid_on(sums), part);
     }
   });
 }
@@ -137,36 +107,58 @@ void CpuBackend::sparse_convolve(const SparseConvolution& job, const View& image
 void CpuBackend::sparse_convolve_backward(const SparseConvolution& job, const View& images,
                                           const View& dy, void* dweight, void* dimages) {
   using enum StripResult;
+  constexpr Int tallest_block = 256;
   const Patches& patches = job.patches;
-  const Int taps = patches.taps();
   const bool wants_dweight = images.data != nullptr;
   const bool wants_dimages = job.weight.values != nullptr;
   const StripResult result = !wants_dweight ? Sums : wants_dimages ? Both : Dots;
-  const PanelWeight matrix(job, result, dy.dtype, true, taps,
-                           std::min<Int>(usual_strip_rows, patches.rows() / 8));
-  Wave wave(patches, wants_dweight ? images.dtype : dy.dtype, dy, matrix);
+  const PatchPanels panels(job, dy.dtype);
+  const Int block_channels =
+      std::max<Int>(std::min(tallest_block / patches.taps(), patches.channels / 8), 1);
+  const SlotPlan& plan = SlotPlan::of(job.weight.pattern, true, block_channels * patches.taps(),
+                                      panels.pitch, panels.vectors);
+  const SlotTileLoop loop = slot_tile_loop(result, word_of(dy.dtype), panels.vectors);
   const Int size = element_size(dy.dtype);
-  const HostBuffer<char> dots(wants_dweight ? job.weight.pattern.stored * size : 0);
-  const Int strip_bytes = round_up(matrix.strip_rows * matrix.pitch, cache_line);
-  const HostBuffer<char> scratch(2 * strip_bytes * matrix.threads);
-  const auto run_strip = [&](Int index, int thread) {
-    const Int first_channel = index * matrix.strip_rows / taps;
-    const Int channels = matrix.height(index) / taps;
-    Strip strip = matrix.strip(index, {});
-    strip.own = {scratch.data() + 2 * strip_bytes * thread, matrix.pitch};
-    strip.sums = {strip.own.data + strip_bytes, matrix.pitch};
-    strip.dots = dots.data();
+  const Pieces slots(2, plan.slots * size);
+  const auto values_of = [&](const SlotPlan::Tile& tile) {
+    return slots[0] + tile.first_slot * size;
+  };
+  const auto dots_of = [&](const SlotPlan::Tile& tile) {
+    return slots[1] + tile.first_slot * size;
+  };
+  const Pieces scratch(panels.threads, 2 * plan.block_rows * panels.pitch);
+  Wave wave(patches, wants_dweight ? images.dtype : dy.dtype, dy, panels, plan);
+  const auto run_block = [&](Int block, int thread) {
+    const Int first_channel = block * block_channels;
+    const Int channels = std::min(block_channels, patches.channels - first_channel);
+    const Panel own{scratch[thread], panels.pitch};
+    const Panel sums{own.row(plan.block_rows), panels.pitch};
     for (Int i = 0; i < std::ssize(wave.runs); ++i) {
-      const PatchRuns& runs = wave.runs[i];
-      if (wants_dweight) runs.unfold(images.data, first_channel, channels, strip.own);
-      strip.gathered = wave.seeds(i);
-      strip.add_to_dots = wave.first + i > 0;
-      matrix.loop(strip);
-      if (wants_dimages) runs.fold(strip.sums, first_channel, channels, dimages);
+      const bool is_first = wave.first + i == 0;
+      if (wants_dweight) wave.runs[i].unfold(images.data, first_channel, channels, own);
+      for (Int band = 0; band < plan.bands; ++band) {
+        const SlotPlan::Tile& tile = plan.tile(block, band);
+        if (wants_dimages && is_first)
+          tile.fill_slots(job.weight.values, dy.dtype, values_of(tile));
+        loop({.groups = tile.groups,
+              .offsets = tile.offsets.data(),
+              .gathered = wave.seeds(i, band),
+              .pitch = panels.pitch,
+              .values = values_of(tile),
+              .sums = sums.data,
+              .starts_sums = band == 0,
+              .own = own.data,
+              .dots = dots_of(tile),
+              .adds_to_dots = !is_first});
+      }
+      if (wants_dimages) wave.runs[i].fold(sums, first_channel, channels, dimages);
     }
   };
-  while (wave.advance()) parallel_for(matrix.threads, matrix.strips, run_strip);
-  if (wants_dweight) matrix.plan->to_pattern_order(dots.data(), size, dweight);
+  while (wave.advance()) parallel_for(panels.threads, plan.blocks, run_block);
+  if (!wants_dweight) return;
+  parallel_for(panels.threads, std::ssize(plan.tiles), [&](Int i, int) {
+    plan.tiles[i].empty_slots(dots_of(plan.tiles[i]), dy.dtype, dweight);
+  });
 }
 
 }  // namespace sievegrad::detail::tuned

@@ -1,119 +1,125 @@
 // A pattern with few gaps is multiplied by the dense kernel, which uses each loaded number many
-// times. The filled matrix lives for one product, and is smaller than a plan would be.
+// times. That kernel packs its operands a block at a time, and the matrix is expanded only there.
 
 #include <sievegrad/core/detail/host_buffer.h>
 #include <sievegrad/kernels/detail/host_types.h>
 
+#include <atomic>
 #include <cmath>
 
 #include "cpu_backend.h"
+#include "gemm.h"
+#include "packing.h"
 #include "parallel.h"
 #include "sparse_product.h"
 
 namespace sievegrad::detail::tuned {
 namespace {
 
-View as_batch(const Matrix& x, DType dtype) {
-  return {x.data, dtype, {1, x.rows, x.columns}, {0, x.row_step / x.size, x.column_step / x.size}};
+struct BitmapPlan {
+  explicit BitmapPlan(const CompressedRows& pattern)
+      : words_per_row(pattern.columns / 64 + 1),
+        words(pattern.rows * words_per_row + 1),
+        starts(words.size()) {
+    std::ranges::fill(words, 0);
+    with_index_type(pattern.index_dtype, [&]<class Index>(Index) {
+      const auto* offsets = static_cast<const Index*>(pattern.offsets);
+      const auto* indices = static_cast<const Index*>(pattern.indices);
+      parallel_ranges(pattern.rows, 4 * pattern.columns, [&](Int begin, Int end) {
+        for (Int row = begin; row < end; ++row) {
+          const Int last = offsets[row + 1];
+          for (Int i = 0, k = offsets[row]; i < words_per_row; ++i) {
+            starts[row * words_per_row + i] = k;
+            std::uint64_t word = 0;
+            for (; k < last && indices[k] >> 6 == i; ++k)
+              word |= std::uint64_t{1} << (indices[k] & 63);
+            words[row * words_per_row + i] = word;
+          }
+        }
+      });
+    });
+  }
+
+  Int words_per_row;
+  HostBuffer<std::uint64_t> words;
+  HostBuffer<Int> starts;
+};
+
+Bitmap bitmap_of(const CompressedRows& pattern) {
+  const auto& plan = pattern.plans->get<BitmapPlan>(0, [&] { return BitmapPlan(pattern); });
+  return {plan.words.data(), plan.starts.data(), pattern.rows, plan.words_per_row, pattern.stored};
 }
 
-template <class T, class Index>
-class FilledProduct {
- public:
-  explicit FilledProduct(const SparseProduct& product)
-      : product_(product),
-        pattern_(product.matrix.pattern),
-        elements_(pattern_.rows * pattern_.columns) {}
+/// The shape of the full matrix, without data.
+Matrix full_shape(const CompressedRows& pattern) {
+  return {nullptr, pattern.rows, pattern.columns};
+}
 
-  bool run() const {
-    if (product_.wants_sums() && !write_sums()) return false;
-    if (product_.wants_dots()) write_dots();
-    return true;
-  }
+/// It tests the sum, so it can return false for finite numbers. That only costs the slower kernel.
+bool is_finite(const Matrix& contiguous, DType dtype) {
+  const Int count = contiguous.rows * contiguous.columns;
+  double wide = 0;
+  float narrow = 0;
+  void* total = dtype == float64 ? static_cast<void*>(&wide) : &narrow;
+  fold_loop(ReduceOp::Sum, dtype, true)(contiguous.data, count, 0, 1, total);
+  return std::isfinite(wide + narrow);
+}
 
- private:
-  Matrix filled() const {
-    constexpr Int size = sizeof(T);
-    char* data = reinterpret_cast<char*>(elements_.data());
-    return {data, pattern_.rows, pattern_.columns, pattern_.columns * size, size, size};
-  }
-
-  /// Calls `body(the filled row, first entry, last entry, indices)`.
-  template <class Body>
-  void for_each_row(const Body& body) const {
-    const auto* offsets = static_cast<const Index*>(pattern_.offsets);
-    parallel_ranges(pattern_.rows, 2 * pattern_.columns, [&](Int begin, Int end) {
-      for (Int row = begin; row < end; ++row) {
-        body(elements_.data() + row * pattern_.columns, Int{offsets[row]}, Int{offsets[row + 1]},
-             static_cast<const Index*>(pattern_.indices));
-      }
-    });
-  }
-
-  void multiply(const Matrix& a, const Matrix& b, const Matrix& out) const {
-    if (!out.has_contiguous_rows())
-      return multiply(b.transposed(), a.transposed(), out.transposed());
-    const DType dtype = product_.dtype;
-    cpu_backend().gemm(as_batch(a, dtype), as_batch(b, dtype), as_batch(out, dtype));
-  }
-
-  bool write_sums() const {
-    const auto* values = static_cast<const T*>(product_.matrix.values);
-    for_each_row([&](T* row, Int first, Int last, const Index* indices) {
-      std::fill_n(row, pattern_.columns, T(0));
-#pragma GCC unroll 8
-      for (Int k = first; k < last; ++k) row[indices[k]] = values[k];
-    });
-    const Matrix& sums = product_.sums;
-    multiply(product_.matrix.transposed ? filled().transposed() : filled(), product_.gathered,
-             sums);
-    // A gap's zero has spoilt a sum only if it met infinity or NaN.
-    const DType dtype = product_.dtype;
-    const Int count = sums.rows * sums.columns;
-    T total = 0;
-    cpu_backend().reduce(ReduceOp::Sum, {sums.data, dtype, {1, count, 1}, {count, 1, 1}},
-                         {&total, dtype, {1, 1}, {1, 1}});
-    if (product_.bias != nullptr) {
-      const View all = as_batch(sums, dtype);
-      const View bias{const_cast<void*>(product_.bias), dtype, all.shape, {0, 1, 0}};
-      cpu_backend().binary(BinaryOp::Add, all, bias, all);
+/// The matrix is always expanded along its own rows, so a transposed one is the right factor of
+/// the transposed product. False if a gap's zero may have met infinity or NaN.
+bool write_sums(const SparseProduct& product, const Bitmap& bitmap) {
+  const bool transposed = product.matrix.transposed;
+  const DType dtype = product.dtype;
+  const Matrix full = full_shape(product.matrix.pattern);
+  const Matrix out = transposed ? product.sums.transposed() : product.sums;
+  DenseProduct dense{product.dense_dtype, transposed ? product.gathered.transposed() : full,
+                     transposed ? full : product.gathered, out};
+  (transposed ? dense.fill_b : dense.fill_a) = [&](const FullBlock& block) {
+    bitmap_loop(dtype, true)(bitmap, const_cast<void*>(product.matrix.values), block);
+  };
+  std::atomic<bool> finite = true;
+  dense.take_c = [&](Int row, Int column, const Matrix& sums) {
+    if (!is_finite(sums, dtype)) finite = false;
+    if (product.bias != nullptr) {
+      const View all = (transposed ? sums.transposed() : sums).view(dtype);
+      char* bias = static_cast<char*>(const_cast<void*>(product.bias));
+      cpu_backend().binary(
+          BinaryOp::Add, all,
+          View{bias + (transposed ? column : row) * sums.size, dtype, all.shape, {1, 0}}, all);
     }
-    return std::isfinite(total);
-  }
+    convert_matrix(sums, dtype, out.block(row, column, sums.rows, sums.columns), dense.dtype);
+  };
+  multiply_dense(dense);
+  return finite;
+}
 
-  void write_dots() const {
-    multiply(product_.own, product_.gathered.transposed(),
-             product_.matrix.transposed ? filled().transposed() : filled());
-    auto* dots = static_cast<T*>(product_.dots);
-    for_each_row([&](const T* row, Int first, Int last, const Index* indices) {
-#pragma GCC unroll 8
-      for (Int k = first; k < last; ++k) dots[k] = row[indices[k]];
-    });
-  }
-
-  const SparseProduct& product_;
-  const CompressedRows& pattern_;
-  HostBuffer<T> elements_;
-};
+void write_dots(const SparseProduct& product, const Bitmap& bitmap) {
+  DenseProduct dense{product.dense_dtype, product.own, product.gathered.transposed(),
+                     full_shape(product.matrix.pattern)};
+  dense.take_c = [&](Int row, Int column, const Matrix& all) {
+    bitmap_loop(product.dtype, false)(
+        bitmap, product.dots, {row, column, all.rows, all.columns, all.panel(), all.columns, 0});
+  };
+  multiply_dense(dense);
+}
 
 }  // namespace
 
 bool multiply_nearly_full(const SparseProduct& product) {
-  // Measured on Zen 3, where the two kernels are then level for 32 to 256 dense columns.
-  constexpr double least_density = 0.7;
   constexpr Int least_side = 32;
   const CompressedRows& pattern = product.matrix.pattern;
-  if (std::min({pattern.rows, pattern.columns, product.gathered.columns}) < least_side ||
-      std::max(pattern.rows, pattern.columns) > longest_plain_sum ||
-      !product.stores_at_least(least_density)) {
+  const Int width = product.gathered.columns;
+  // On Zen 5 the two kernels are level at these densities.
+  const double least_density = width < 64 ? 0.6 : 0.75;
+  if (std::min({pattern.rows, pattern.columns, width}) < least_side ||
+      product.density() < least_density) {
     return false;
   }
-  bool is_done = false;
-  with_index_type(pattern.index_dtype, [&]<class Index>(Index) {
-    is_done = product.dtype == float32 ? FilledProduct<float, Index>(product).run()
-                                       : FilledProduct<double, Index>(product).run();
-  });
-  return is_done;
+  const Bitmap bitmap = bitmap_of(pattern);
+  if (product.wants_sums() && !write_sums(product, bitmap)) return false;
+  if (product.wants_dots())
+    write_dots(product.matrix.transposed ? product.transposed() : product, bitmap);
+  return true;
 }
 
 }  // namespace sievegrad::detail::tuned

@@ -1,8 +1,6 @@
 // Dense columns are cut into panels whose rows fit a few registers, and sparse rows into strips.
 // A task is one strip against one panel. Sums run along a row in column order and dots add up in
-// panel order, so neither the tiling nor the thread count can change a bit.
-
-#include <numeric>
+// panel order, so the thread count cannot change a bit.
 
 #include "parallel.h"
 #include "processor.h"
@@ -15,8 +13,8 @@ namespace {
 /// Rows of the gathered operand that one task packs.
 constexpr Int packed_piece = 512;
 
-/// From here on the widest panels pay. With AVX-512 on Ice Lake, they are level at 0.1.
-constexpr double wide_panel_density = 0.15;
+/// A task's rows, at most.
+constexpr Int tallest_strip = 256;
 
 class PanelProduct {
  public:
@@ -25,8 +23,7 @@ class PanelProduct {
     const RegisterBudget budget = register_budget(product.dtype);
     const Int vectors = ceil_div(product.gathered.columns, budget.lanes);
     lanes_ = budget.lanes;
-    const bool well_filled = product.stores_at_least(wide_panel_density);
-    panels_ = ceil_div(vectors, well_filled ? budget.most_strip_vectors : budget.strip_vectors);
+    panels_ = ceil_div(vectors, budget.strip_vectors);
     panel_width_ = ceil_div(vectors, panels_) * lanes_;
     panel_bytes_ = round_up(product.gathered.rows * panel_width_ * size_, cache_line);
     threads_ =
@@ -34,14 +31,17 @@ class PanelProduct {
     // Each thread gets a panel of its own if that stays in its cache; else they share one.
     const bool private_panels = panel_bytes_ <= 4 * cache_sizes().level2;
     wave_ = private_panels ? std::min<Int>(threads_, panels_) : 1;
-    choose_plan();
+    cached_ = panel_bytes_ <= cache_sizes().level2;
+    strip_rows_ =
+        std::min(round_up(ceil_div(product.rows(), Int{8} * threads_), 16), tallest_strip);
+    if (product.matrix.transposed) plan_ = &TransposePlan::of(pattern_);
   }
 
   void run() {
     const bool sums = product_.wants_sums();
     const bool dots = product_.wants_dots();
     const Int value_bytes = pattern_.stored * size_;
-    const bool reorders = plan_ != nullptr && !reads_by_run();
+    const bool reorders = plan_ != nullptr;
     const HostBuffer<char> ordered_values(sums && reorders ? value_bytes : 0);
     values_ = reorders ? ordered_values.data() : product_.matrix.values;
     if (sums && reorders) {
@@ -68,28 +68,6 @@ class PanelProduct {
   }
 
  private:
-  void choose_plan() {
-    const bool transposed = product_.matrix.transposed;
-    const Tiling tiling =
-        choose_tiling(product_.rows(), product_.gathered.rows, pattern_.stored,
-                      panel_width_ * size_, threads_ / std::gcd(threads_, static_cast<int>(wave_)));
-    cached_ = tiling.strip_rows > 0;
-    // Putting dots back in order costs about what tiles save on dense rows of 256 bytes.
-    const bool wide = product_.gathered.columns * size_ >= (product_.wants_dots() ? 256 : 64);
-    if (transposed || (cached_ && wide && is_reused(pattern_))) {
-      plan_ = &plan_for(pattern_, transposed, tiling);
-    }
-    const bool tiled = plan_ != nullptr && cached_;
-    prefetches_ = !tiled && panel_bytes_ > cache_sizes().level2;
-    const Int balanced = round_up(ceil_div(product_.rows(), Int{8} * threads_), 16);
-    strip_rows_ = tiled ? tiling.strip_rows : std::min<Int>(balanced, usual_strip_rows);
-  }
-
-  /// Whether the values are read where they lie. A plan keeps runs whole unless it is transposed.
-  bool reads_by_run() const {
-    return plan_ != nullptr && !plan_->transposed && !product_.wants_dots();
-  }
-
   View entries(char* data) const { return {data, product_.dtype, pattern_.stored, 1}; }
 
   /// The first panel of a wave adds to the total; the others wait their turn in arrays of their
@@ -139,7 +117,10 @@ class PanelProduct {
   }
 
   Runs runs_of(Int first_row, Int rows) const {
-    if (plan_ != nullptr) return plan_->runs(first_row, rows);
+    if (plan_ != nullptr) {
+      return whole_rows(plan_->index_dtype, plan_->offsets.data(), plan_->indices.data(), first_row,
+                        rows);
+    }
     return whole_rows(pattern_.index_dtype, pattern_.offsets, pattern_.indices, first_row, rows);
   }
 
@@ -149,7 +130,7 @@ class PanelProduct {
     char* space = strip_space_.data() + strip_bytes_ * 2 * thread;
     Strip strip{.runs = runs_of(first_row, rows),
                 .gathered = gathered_panel(panel),
-                .prefetch_below = prefetches_ ? pattern_.stored : 0,
+                .prefetch_below = cached_ ? 0 : pattern_.stored,
                 .values = values_};
     Matrix sums;
     if (product_.wants_sums()) {
@@ -165,10 +146,9 @@ class PanelProduct {
       strip.dots = dots_of(panel % wave_);
       strip.add_to_dots = panel > 0 && panel % wave_ == 0;
     }
-    if (reads_by_run()) strip.run_sources = plan_->run_sources(first_row);
-    const bool compact = cached_ && !prefetches_ && pattern_.index_dtype == int32 &&
-                         product_.gathered.rows <= longest_plain_sum;
-    strip_loop({product_.result, product_.dtype, pitch / size_ / lanes_, compact})(strip);
+    const bool compact =
+        cached_ && pattern_.index_dtype == int32 && product_.gathered.rows <= longest_plain_sum;
+    strip_loop({product_.result, product_.word(), pitch / size_ / lanes_, compact})(strip);
     if (strip.sums.data == space) copy_matrix(sums.laid_on(strip.sums), sums);
   }
 
@@ -180,11 +160,10 @@ class PanelProduct {
   Int panel_width_;
   Int panel_bytes_;
   int threads_;
-  Int wave_;                          ///< Panels that are worked on at once.
-  bool cached_ = false;               ///< Gathered rows are used often enough for tiles to pay.
-  const SparsePlan* plan_ = nullptr;  ///< Null to follow the pattern itself.
-  bool prefetches_ = false;
-  Int strip_rows_ = 0;
+  Int wave_;                             ///< Panels that are worked on at once.
+  bool cached_;                          ///< A panel fits the second-level cache.
+  const TransposePlan* plan_ = nullptr;  ///< Null to follow the pattern itself.
+  Int strip_rows_;
   Int strip_bytes_ = 0;
   const void* values_ = nullptr;
   char* dots_ = nullptr;

@@ -7,30 +7,48 @@ namespace sievegrad::detail::tuned {
 /// What SpMM, SDDMM and the fused backward have in common. For entry k at (i, j) of `matrix`:
 ///   sums[i, :] += values[k] * gathered[j, :], from bias[i] or 0
 ///   dots[k] = dot(own[i, :], gathered[j, :])
-/// The dtype is float32 or float64, and there is at least one entry and one dense column.
+/// There is at least one entry and one dense column.
 struct SparseProduct {
   StripResult result;
-  DType dtype;
+  DType dense_dtype;  ///< Of the three matrices.
   SparseMatrix matrix;
   Matrix gathered;
   const void* bias = nullptr;
   Matrix sums{};
   Matrix own{};
   void* dots = nullptr;
+  DType dtype = accumulation_dtype(dense_dtype);  ///< Of the values, the bias and the dots.
+  /// What passes for a float32 in `gathered` and `own` is two bfloat16. Only dots take these.
+  bool holds_pairs = false;
 
   bool wants_sums() const { return result != StripResult::Dots; }
   bool wants_dots() const { return result != StripResult::Sums; }
-  bool stores_at_least(double share) const {
+  PackedWord word() const { return holds_pairs ? PackedWord::Pair : word_of(dtype); }
+  double density() const {
     const CompressedRows& pattern = matrix.pattern;
-    return static_cast<double>(pattern.stored) >= share * pattern.rows * pattern.columns;
+    return static_cast<double>(pattern.stored) / pattern.rows / pattern.columns;
   }
   Int rows() const { return matrix.transposed ? matrix.pattern.columns : matrix.pattern.rows; }
+  /// The same dots, as those of the transposed matrix.
+  SparseProduct transposed() const {
+    SparseProduct other = *this;
+    other.matrix.transposed = !matrix.transposed;
+    std::swap(other.own, other.gathered);
+    return other;
+  }
 };
 
-/// With vectors across the dense columns.
-void multiply_panels(const SparseProduct& product);
+// The first of these that returns true has done the product.
+
 /// By the dense kernel. False if the pattern has too many gaps, or the operands are not finite.
 bool multiply_nearly_full(const SparseProduct& product);
+/// In tiles that keep the gathered rows in a cache. False if they are used too seldom for that.
+bool multiply_in_bands(const SparseProduct& product);
+
+// These two take any pattern, but no halves.
+
+/// Follows the pattern's rows, or those of its transpose, and fetches the gathered rows ahead.
+void multiply_panels(const SparseProduct& product);
 /// For a single dense column. It needs no plan.
 void multiply_vectors(const SparseProduct& product);
 

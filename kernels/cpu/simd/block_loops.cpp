@@ -4,50 +4,11 @@
 #define HWY_TARGET_INCLUDE "simd/block_loops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "lanes-inl.h"
+#include "words-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sievegrad::detail::tuned::HWY_NAMESPACE {
 namespace {
-
-template <class T>
-struct PlainWords {
-  using Lane = T;
-  static HWY_INLINE Vec<T> repeat(const char* word) {
-    return splat(*reinterpret_cast<const T*>(word));
-  }
-  static HWY_INLINE Vec<T> load_some(const char* words, Int count) {
-    return load_up_to(count, reinterpret_cast<const T*>(words));
-  }
-  static HWY_INLINE Vec<T> multiply_add(Vec<T> a, Vec<T> b, Vec<T> sum) {
-    return hn::MulAdd(a, b, sum);
-  }
-};
-
-#if HWY_TARGET == HWY_AVX3
-struct PairWords {
-  using Lane = float;
-  static HWY_INLINE Vec<float> repeat(const char* word) {
-    float pair = 0;
-    std::memcpy(&pair, word, sizeof pair);
-    return splat(pair);
-  }
-  /// Pairs are aligned only as their halves are, so they are never read one by one.
-  static HWY_INLINE Vec<float> load_some(const char* words, Int count) {
-    const auto present = hn::FirstN(Tag<float>(), std::min(count, Int{lanes<float>}));
-    return {_mm512_maskz_loadu_ps(present.raw, words)};
-  }
-  /// Highway 1.0 has no target with this instruction, so it is checked for at run time.
-  static HWY_INLINE Vec<float> multiply_add(Vec<float> a, Vec<float> b, Vec<float> sum) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-    return sum;
-  }
-};
-bool has_pair_loops() { return __builtin_cpu_supports("avx512bf16"); }
-#else
-using PairWords = PlainWords<float>;  // Never asked for.
-bool has_pair_loops() { return false; }
-#endif
 
 /// The sums, a row of b and one factor must all fit. Heights are even, which halves the loops
 /// built.

@@ -6,13 +6,6 @@
 
 namespace sievegrad::detail::tuned {
 
-/// What one lane of a packed operand holds. A pair is two bfloat16 neighbours along the summed
-/// dimension, which the processor multiplies and adds into one float32 in a single step.
-enum class PackedWord : std::uint8_t { Float32, Float64, Pair };
-
-/// Whether the chosen target, on this processor, has loops for pairs.
-bool multiplies_pairs();
-
 /// The sums that a loop holds in registers.
 struct TileShape {
   Int rows;

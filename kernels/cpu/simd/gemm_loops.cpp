@@ -4,21 +4,22 @@
 #define HWY_TARGET_INCLUDE "simd/gemm_loops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "lanes-inl.h"
+#include "words-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sievegrad::detail::tuned::HWY_NAMESPACE {
 namespace {
 
 /// Holds `Rows` x `Vectors` sums in registers. A tile with fewer rows repeats its last.
-template <class T, int Rows, int Vectors>
+template <class Words, int Rows, int Vectors>
 void multiply_tile(const GemmTile& tile) {
-  const T* a[Rows];
+  using T = typename Words::Lane;
+  const char* a[Rows];
   Vec<T> sums[Rows][Vectors];
   SIEVEGRAD_UNROLL
   for (int i = 0; i < Rows; ++i) {
     const Int row = std::min<Int>(i, tile.rows - 1);
-    a[i] = row_of<T>(tile.a, row);
+    a[i] = tile.a.row(row);
     SIEVEGRAD_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       sums[i][v] = splat(T(0));
@@ -32,9 +33,10 @@ void multiply_tile(const GemmTile& tile) {
     for (int v = 0; v < Vectors; ++v) terms[v] = load(row_of<T>(b, k) + v * lanes<T>);
     SIEVEGRAD_UNROLL
     for (int i = 0; i < Rows; ++i) {
-      const Vec<T> factor = splat(a[i][k]);
+      const Vec<T> factor = Words::repeat(a[i] + k * sizeof(T));
       SIEVEGRAD_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[i][v] = hn::MulAdd(factor, terms[v], sums[i][v]);
+      for (int v = 0; v < Vectors; ++v)
+        sums[i][v] = Words::multiply_add(factor, terms[v], sums[i][v]);
     }
   }
   const GemmTile done = tile;  // A copy, which the stores cannot change.
@@ -50,14 +52,15 @@ void multiply_tile(const GemmTile& tile) {
   }
 }
 
-template <class T, int Vectors = gemm_vectors>
+template <class Words, int Vectors = gemm_vectors>
 void multiply(const GemmTile& tile) {
+  using T = typename Words::Lane;
   if constexpr (Vectors > 1) {
-    if (tile.columns <= (Vectors - 1) * lanes<T>) return multiply<T, Vectors - 1>(tile);
+    if (tile.columns <= (Vectors - 1) * lanes<T>) return multiply<Words, Vectors - 1>(tile);
   }
-  if (tile.rows > 4) return multiply_tile<T, gemm_tile_rows, Vectors>(tile);
-  if (tile.rows > 2) return multiply_tile<T, 4, Vectors>(tile);
-  multiply_tile<T, 2, Vectors>(tile);
+  if (tile.rows > 4) return multiply_tile<Words, gemm_tile_rows, Vectors>(tile);
+  if (tile.rows > 2) return multiply_tile<Words, 4, Vectors>(tile);
+  multiply_tile<Words, 2, Vectors>(tile);
 }
 
 template <class T>
@@ -90,13 +93,15 @@ void dot_rows(Panel a, Int rows, const void* x, Int depth, void* out) {
   }
 }
 
-GemmLoop find_gemm(DType dtype) { return dtype == float32 ? multiply<float> : multiply<double>; }
+GemmLoop find_gemm(PackedWord word) {
+  if (word == PackedWord::Pair) return multiply<PairWords>;
+  return word == PackedWord::Float32 ? multiply<PlainWords<float>> : multiply<PlainWords<double>>;
+}
 
 DotLoop find_dot(DType dtype) { return dtype == float32 ? dot_rows<float> : dot_rows<double>; }
 
 RegisterBudget budget_for(DType dtype) {
-  return {dtype == float32 ? lanes<float> : lanes<double>, gemm_vectors, strip_vectors,
-          most_strip_vectors};
+  return {dtype == float32 ? lanes<float> : lanes<double>, gemm_vectors, strip_vectors};
 }
 
 }  // namespace
@@ -106,7 +111,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sievegrad::detail::tuned {
 
-GemmLoop gemm_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_gemm)(dtype); }
+GemmLoop gemm_loop(PackedWord word) { return SIEVEGRAD_CHOSEN(find_gemm)(word); }
 
 DotLoop dot_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_dot)(dtype); }
 

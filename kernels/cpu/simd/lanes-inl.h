@@ -33,8 +33,6 @@ inline constexpr int gemm_vectors = has_32_registers ? 4 : 2;
 /// A sparse product's panels are 256 bytes wide where the registers allow: wider ones leave too few
 /// rows in the first-level cache, and narrower ones read the entries too often.
 inline constexpr int strip_vectors = HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64 ? 8 : 4;
-/// Well-filled patterns have long runs even among few rows, and so gain from wider panels.
-inline constexpr int most_strip_vectors = has_32_registers ? 8 : strip_vectors;
 
 template <class T>
 HWY_INLINE Vec<T> splat(T value) {

@@ -114,12 +114,22 @@ struct NormRows {
 using NormLoop = void (*)(const NormRows& job, Int rows);
 NormLoop norm_loop(DType dtype, bool by_column, bool gradient);
 
+/// What one lane of a packed operand holds. A pair is two bfloat16 neighbours along the summed
+/// dimension, which the processor multiplies and adds into one float32 in a single step.
+enum class PackedWord : std::uint8_t { Float32, Float64, Pair };
+
+constexpr PackedWord word_of(DType dtype) {
+  return dtype == float64 ? PackedWord::Float64 : PackedWord::Float32;
+}
+
+/// Whether the chosen target, on this processor, has loops for pairs.
+bool multiplies_pairs();
+
 /// The elements in a vector, and how many vectors each product holds in registers for one row.
 struct RegisterBudget {
   Int lanes;
   Int gemm_vectors;
   Int strip_vectors;
-  Int most_strip_vectors;  ///< For patterns whose runs stay long in narrower tiles.
 };
 RegisterBudget register_budget(DType dtype);
 
@@ -131,12 +141,12 @@ struct GemmTile {
   Panel c;
   Int rows;
   Int columns;
-  Int depth;
+  Int depth;  ///< In words.
   bool accumulate;
 };
 inline constexpr Int gemm_tile_rows = 6;
 using GemmLoop = void (*)(const GemmTile& tile);
-GemmLoop gemm_loop(DType dtype);
+GemmLoop gemm_loop(PackedWord word);
 
 /// out[i] = dot(a[i], x), for i below `rows`.
 using DotLoop = void (*)(Panel a, Int rows, const void* x, Int depth, void* out);
@@ -180,14 +190,12 @@ struct Strip {
   Panel own{};
   void* dots = nullptr;
   bool add_to_dots = false;
-  /// If set, where each run's first value lies in `values`. For a loop that gives sums alone.
-  const void* run_sources = nullptr;
 };
 enum class StripResult : std::uint8_t { Sums, Dots, Both };
 struct StripKind {
   StripResult result;
-  DType dtype;
-  Int vectors;  ///< In a row of the panel.
+  PackedWord word;  ///< Pairs give dots alone.
+  Int vectors;      ///< In a row of the panel.
   /// Indices are int32, panels have no gaps, no run is summed in pieces, and nothing is prefetched.
   bool compact;
 };

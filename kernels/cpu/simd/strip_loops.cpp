@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "simd/strip_loops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "lanes-inl.h"
+#include "words-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sievegrad::detail::tuned::HWY_NAMESPACE {
@@ -12,15 +12,15 @@ namespace {
 
 /// Entries ahead: enough to cover the latency of memory.
 constexpr Int prefetch_distance = 32;
-/// The same for the values of runs, which come from a cache.
-constexpr Int runs_ahead = 4;
 
 /// Into the second-level cache, which keeps more misses in flight than the first: a quarter faster
-/// on large graphs on Zen 4.
+/// on large graphs on Zen 4. NumPy's arrays start within a cache line, so that a row reaches into
+/// one more line than its size says.
 template <std::size_t Bytes>
 HWY_INLINE void prefetch_row(const char* row) {
   SIEVEGRAD_UNROLL
   for (std::size_t at = 0; at < Bytes; at += 64) __builtin_prefetch(row + at, 0, 2);
+  __builtin_prefetch(row + Bytes - 1, 0, 2);
 }
 
 /// Takes one vector of partial products per entry, and sums the lanes of many such at once.
@@ -62,8 +62,9 @@ class DotWriter {
 };
 
 /// One row of the strip, in registers. AVX2 spills some of `own`, which beats narrower panels.
-template <class T, StripResult Result, int Vectors>
+template <class Words, StripResult Result, int Vectors>
 struct RowRegisters {
+  using T = typename Words::Lane;
   static constexpr bool has_sums = Result != StripResult::Dots;
   static constexpr bool has_dots = Result != StripResult::Sums;
 
@@ -97,7 +98,8 @@ struct RowRegisters {
       if constexpr (has_sums) sums[v] = hn::MulAdd(factor, term, sums[v]);
       if constexpr (has_dots) {
         Vec<T>& chain = products[v % chains];
-        chain = v < chains ? hn::Mul(own[v], term) : hn::MulAdd(own[v], term, chain);
+        chain =
+            v < chains ? Words::multiply(own[v], term) : Words::multiply_add(own[v], term, chain);
       }
     }
     return chains == 1 ? products[0] : hn::Add(products[0], products[1]);
@@ -118,16 +120,16 @@ struct Indices {
 };
 
 /// Knowing that a strip is compact sheds a third of the loop's scalar instructions.
-template <class T, bool Compact, StripResult Result, int Vectors>
+template <class Words, bool Compact, StripResult Result, int Vectors>
 void run_strip(const Strip& shared_strip) {
-  using Row = RowRegisters<T, Result, Vectors>;
+  using T = typename Words::Lane;
+  using Row = RowRegisters<Words, Result, Vectors>;
   Strip strip = shared_strip;  // A copy, which the stores cannot change.
   if (Compact) strip.gathered.pitch = strip.sums.pitch = strip.own.pitch = sizeof(Row::sums);
   const bool wide = !Compact && strip.runs.index_dtype == int64;
   const Indices offsets{strip.runs.offsets, wide};
   const Indices rows{strip.runs.rows, wide};
   const Indices indices{strip.runs.indices, wide};
-  const Indices sources{Row::has_dots ? nullptr : strip.run_sources, wide};
   const auto* values = static_cast<const T*>(strip.values);
   const auto* bias = static_cast<const T*>(strip.bias);
 
@@ -138,12 +140,6 @@ void run_strip(const Strip& shared_strip) {
   for (Int run = 0; run < strip.runs.count; ++run) {
     const Int i = rows.data == nullptr ? run : rows[run];
     const Int end = offsets[run + 1];
-    const Int to_source = sources.data == nullptr ? 0 : sources[run] - k;
-    if (sources.data != nullptr && run + runs_ahead < strip.runs.count) {
-      const auto* later = reinterpret_cast<const char*>(values + sources[run + runs_ahead]);
-      __builtin_prefetch(later);
-      __builtin_prefetch(later + 64);
-    }
     Row row{};  // On Arm, GCC compiles an implicit constructor for another target.
     if constexpr (Row::has_dots) Row::read(row_of<T>(strip.own, i), row.own);
     if constexpr (Row::has_sums) {
@@ -159,8 +155,8 @@ void run_strip(const Strip& shared_strip) {
         if (!Compact && k + prefetch_distance < strip.prefetch_below) {
           prefetch_row<sizeof(Row::sums)>(strip.gathered.row(indices[k + prefetch_distance]));
         }
-        [[maybe_unused]] const Vec<T> products = row.take(
-            Row::has_sums ? values[k + to_source] : T(0), row_of<T>(strip.gathered, indices[k]));
+        [[maybe_unused]] const Vec<T> products =
+            row.take(Row::has_sums ? values[k] : T(0), row_of<T>(strip.gathered, indices[k]));
         if constexpr (Row::has_dots) dots.push(products);
       }
       if constexpr (Row::has_sums) row.write_sums(row_of<T>(strip.sums, i), later_piece);
@@ -171,30 +167,34 @@ void run_strip(const Strip& shared_strip) {
   if constexpr (Row::has_dots) dots.finish();
 }
 
-template <class T, bool Compact, StripResult Result, int Vectors = most_strip_vectors>
+template <class Words, bool Compact, StripResult Result, int Vectors = strip_vectors>
 StripLoop with_vectors(Int vectors) {
   if constexpr (Vectors > 1) {
-    if (vectors < Vectors) return with_vectors<T, Compact, Result, Vectors - 1>(vectors);
+    if (vectors < Vectors) return with_vectors<Words, Compact, Result, Vectors - 1>(vectors);
   }
-  return run_strip<T, Compact, Result, Vectors>;
+  return run_strip<Words, Compact, Result, Vectors>;
 }
 
-template <class T, bool Compact>
+template <class Words, bool Compact>
 StripLoop with_result(const StripKind& kind) {
   using enum StripResult;
-  if (kind.result == Sums) return with_vectors<T, Compact, Sums>(kind.vectors);
-  if (kind.result == Dots) return with_vectors<T, Compact, Dots>(kind.vectors);
-  return with_vectors<T, Compact, Both>(kind.vectors);
+  if (kind.result == Sums) return with_vectors<Words, Compact, Sums>(kind.vectors);
+  if (kind.result == Dots) return with_vectors<Words, Compact, Dots>(kind.vectors);
+  return with_vectors<Words, Compact, Both>(kind.vectors);
 }
 
-template <class T>
-StripLoop with_element(const StripKind& kind) {
-  constexpr bool worth_a_variant = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
-  return kind.compact ? with_result<T, worth_a_variant>(kind) : with_result<T, false>(kind);
+template <bool Compact>
+StripLoop with_word(const StripKind& kind) {
+  if (kind.word == PackedWord::Pair) {
+    return with_vectors<PairWords, Compact, StripResult::Dots>(kind.vectors);
+  }
+  return kind.word == PackedWord::Float32 ? with_result<PlainWords<float>, Compact>(kind)
+                                          : with_result<PlainWords<double>, Compact>(kind);
 }
 
 StripLoop find_strip(const StripKind& kind) {
-  return kind.dtype == float32 ? with_element<float>(kind) : with_element<double>(kind);
+  constexpr bool worth_a_variant = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
+  return kind.compact ? with_word<worth_a_variant>(kind) : with_word<false>(kind);
 }
 
 }  // namespace
