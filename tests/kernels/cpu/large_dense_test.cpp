@@ -72,6 +72,33 @@ TEST(LargeGemm, SpansSeveralBlocks) {
   }
 }
 
+TEST(LargeGemm, RoundsTheSumsOfHalvesOnce) {
+  // These are deeper than one block, taller or wider than the staged sums, and of odd depth.
+  for (const Shape& size : {Shape{1, 9, 1101, 40}, Shape{1, 1030, 1026, 2}, Shape{2, 3, 7, 1100}}) {
+    for (const Order order : {Order::RowMajor, Order::ColumnMajor}) {
+      const DType dtype = order == Order::RowMajor || size[0] > 1 ? bfloat16 : float16;
+      TRACE_CASE(size, order, dtype);
+      expect_conforms({input(dtype, {size[0], size[1], size[2]}, Fill::Whole, order),
+                       input(dtype, {size[0], size[2], size[3]}, Fill::Whole, order),
+                       output(dtype, {size[0], size[1], size[3]})},
+                      [](Backend& kernels, const Views& v) { kernels.gemm(v[0], v[1], v[2]); });
+    }
+  }
+}
+
+TEST(LargeElementwise, ConvertsHalvesBothWays) {
+  for (const DType half : {float16, bfloat16}) {
+    expect_conforms(
+        {input(float32, 20001, Fill::Special), input(half, 20001, Fill::Special),
+         output(half, 20001), output(float32, 20001)},
+        [](Backend& kernels, const Views& v) {
+          kernels.copy(v[0], v[2]);
+          kernels.copy(v[1], v[3]);
+        },
+        same_bits);
+  }
+}
+
 TEST(LargeIndexWork, IsSplitAmongThreads) {
   constexpr Int n = 40001;
   std::vector<Int> keys(n);

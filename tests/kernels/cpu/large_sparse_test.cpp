@@ -53,8 +53,38 @@ TEST(LargeSparseProducts, WellFilledPatternsTakePanelsOfEveryWidth) {
   }
 }
 
-TEST(LargeSparseProducts, TakeStripsOfTheGreatestHeight) {
-  expect_products_conform(random_pattern(2048, 12, {100, 0, 200}), {.width = 64});
+TEST(LargeSparseProducts, SpanSeveralBlocksOfSummedRows) {
+  const TestPattern pattern = random_pattern(8300, 12, {100, 0, 200});
+  for (const Int width : {8, 70}) expect_products_conform(pattern, {.width = width});
+}
+
+TEST(LargeSparseProducts, CutTilesThatSixteenBitsCannotNumber) {
+  expect_products_conform(random_pattern(420, 400, {550}), {.width = 8, .calls = 1});
+}
+
+TEST(LargeSparseProducts, SkipEmptyBandsAndKeepNaNToStoredEntries) {
+  std::vector<Int> per_mille(1200, 0);
+  std::fill(per_mille.begin() + 700, per_mille.begin() + 790, 400);
+  const TestPattern pattern = random_pattern(1200, 61, per_mille);
+  for (const Order order : {Order::RowMajor, Order::ColumnMajor}) {
+    expect_products_conform(pattern, {float32, int32, 37, order, order, Fill::Special});
+  }
+}
+
+TEST(LargeSparseProducts, TakeHalvesAsTheyLie) {
+  for (const Int per_mille : {200, 900}) {
+    const TestPattern pattern = random_pattern(50, 70, {per_mille});
+    for (const DType dtype : {float16, bfloat16}) {
+      // Even rows of bfloat16 are multiplied in pairs, where the processor can.
+      expect_products_conform(pattern, {.dtype = dtype, .width = 134});
+      expect_products_conform(pattern, {dtype, int64, 33, Order::ColumnMajor, Order::ColumnMajor});
+    }
+  }
+}
+
+TEST(LargeSparseProducts, ExpandNearlyFullPatternsOverSeveralBlocks) {
+  expect_products_conform(random_pattern(33, 1100, {950}), {.width = 32, .calls = 1});
+  expect_products_conform(random_pattern(128, 64, {990}), {.dtype = float64, .width = 67});
 }
 
 TEST(LargeSparseProducts, TakeNearlyFullPatternsWithoutMultiplyingTheirGaps) {
