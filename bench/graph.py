@@ -16,6 +16,7 @@ from report import THREAD_COLUMNS, THREAD_COUNTS, Section, Target, figure, table
 
 NODES, ENTRIES, WIDTH = 200_000, 2_000_000, 64
 ROUNDS = 5
+OWNERS = "NumPy", "PyTorch"
 
 
 class Race(NamedTuple):
@@ -29,6 +30,15 @@ RACES = {
     "products": Race(
         "SpMM with both gradients", "PyTorch", ("torch products", "torch products reduce"), 6
     ),
+    **{
+        f"products {owner.lower()}": Race(
+            f"The same on {owner}'s memory",
+            "PyTorch",
+            ("torch products", "torch products reduce"),
+            6,
+        )
+        for owner in OWNERS
+    },
     "spmm": Race("SpMM alone", "Eigen", ("eigen spmm",), 3),
     "softmax": Race(
         "Row softmax with its gradient", "PyTorch by scatter", ("torch softmax scatter",), 4
@@ -105,7 +115,7 @@ def race(
                     workers.start(command, threads, workers.NO_BLAS_THREADS)
                 )
                 worker.time(method, folder, 0)
-                check(folder, method, expected[task])
+                check(folder, method, expected[task.split()[0]])
                 entrants.append((method, worker))
             for method, worker in entrants * ROUNDS:
                 key = task, method.startswith("sievegrad")
@@ -126,6 +136,9 @@ def measure(programs: Path) -> Section:
         )
         for task, entry in RACES.items()
     ]
+    for owner in OWNERS:
+        ratios = [t[f"products {owner.lower()}", True] / t["products", True] for t in races]
+        found.append(Target(f"Time on {owner}'s memory over that on ours", ratios, 1.3, "x", True))
     milliseconds = table(
         ["ms", *(f"{who}, {label}" for label in THREAD_COLUMNS for who in ("sievegrad", "peer"))],
         (

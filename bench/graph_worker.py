@@ -43,11 +43,18 @@ def scatter_softmax(torch: Any, scores: Any, rows: Any, nodes: int) -> Any:
 
 
 def tensor_task(library: Any, task: str, spelling: str, graph: Graph) -> Task:
-    """sievegrad and PyTorch spell these alike."""
+    """sievegrad and PyTorch spell these alike. A spelling may name whose memory we work on."""
     offsets, indices, values, dvalues, x, dy = map(
         library.tensor,
         (graph.offsets, graph.indices, graph.values, graph.dvalues, graph.x, graph.dy),
     )
+    if spelling == "numpy":
+        x, dy = map(library.from_numpy, (graph.x.copy(), graph.dy.copy()))
+    if spelling == "pytorch":
+        x, dy = (
+            library.from_torch(importlib.import_module("torch").tensor(t))
+            for t in (graph.x, graph.dy)
+        )
     if spelling == "reduce":  # With int32, PyTorch 2.16 returns zeros on this graph.
         offsets, indices = offsets.long(), indices.long()
     a = library.sparse_csr_tensor(offsets, indices, values, graph.shape)
