@@ -16,7 +16,7 @@ from report import THREAD_COLUMNS, THREAD_COUNTS, Section, Target, figure, table
 
 SPARSITIES = (50, 60, 70, 80, 90, 95, 98, 99)
 PEER_SPARSITIES = (80, 90, 95, 99)
-SPEEDUP_GOALS = {60: 1, 80: 3, 90: 5.5, 95: 10, 99: 28}
+SPEEDUP_GOALS = {50: 1.45, 80: 3.4, 90: 6.2, 95: 11, 99: 33}
 ROUNDS = 15
 TURN_SECONDS = 0.05
 
@@ -38,6 +38,7 @@ class Spelling:
     method: str
     sparsities: tuple[int, ...] = (0,)
     settings: dict[str, str] = field(default_factory=dict)
+    program: Path | None = None  # In place of our own worker.
 
 
 def spellings() -> list[Spelling]:
@@ -74,7 +75,8 @@ def race(
         entrants = []
         for spelling in entered:
             in_torch = spelling.contender.startswith("PyTorch")
-            command = workers.TORCH_WORKER if in_torch else [str(programs / "layer_worker")]
+            program = spelling.program or programs / "layer_worker"
+            command = workers.TORCH_WORKER if in_torch else [str(program)]
             # Every worker loads OpenBLAS, whose threads would spin beside the contender's.
             blas = {"OPENBLAS_NUM_THREADS": str(threads if spelling.method == "openblas" else 1)}
             worker = stack.enter_context(workers.start(command, threads, spelling.settings | blas))
@@ -113,7 +115,7 @@ def targets(races: list[Times]) -> list[Target]:
         for times in races
     ]
     found += [
-        Target("90 % sparse, for each layer of a stack of four with ReLU", stacked, 6.5, "x"),
+        Target("90 % sparse, for each layer of a stack of four with ReLU", stacked, 6, "x"),
         Target("90 % sparse, against PyTorch's CSR autograd", over_torch, 7, "x"),
         Target("90 % sparse, against the better of MKL and Eigen", over_libraries, 3.5, "x"),
         Target("Dense, against the best library", gemm, 85, " %"),

@@ -100,6 +100,24 @@ def measure() -> Section:
     return Section("\n\n".join(parts), [*found, gap])
 
 
+def measure_autocast() -> Section:
+    has_dots = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    methods = ["sievegrad gpt float32", "sievegrad gpt bfloat16", "torch gpt float32"]
+    if has_dots:  # Without them, PyTorch's step takes ten seconds.
+        methods.append("torch gpt bfloat16")
+    with tempfile.TemporaryDirectory() as scratch:
+        runs = [race(Path(scratch), methods, [], threads) for threads in THREAD_COUNTS]
+    gains = [t["sievegrad gpt float32"] / t["sievegrad gpt bfloat16"] for t in runs]
+    found = [Target("In bfloat16, against float32", gains, 1.3 if has_dots else 1, "x")]
+    milliseconds = table(
+        ["ms", *THREAD_COLUMNS],
+        ([method, *(figure(1e3 * t[method]) for t in runs)] for method in methods),
+    )
+    return Section(
+        f"{target_table('Speed of a step', THREAD_COLUMNS, found)}\n\n{milliseconds}", found
+    )
+
+
 def measure_cnn(programs: Path) -> Section:
     command = [
         str(programs / "sievegrad"),

@@ -1,4 +1,4 @@
-"""Convolutions, slices and the Transformer example, in sievegrad or PyTorch.
+"""Convolutions, slices, a GPT and the Transformer example, in sievegrad or PyTorch.
 
 A method is "<library> <task> <variant>". Without a request, `losses` trains both Transformers.
 """
@@ -17,6 +17,7 @@ from serving import Work, serve
 
 ROOT = Path(__file__).resolve().parent.parent
 CHANNELS, SIDE, BATCH, SLICES = 256, 14, 32, 1000
+GPT_WIDTH, SYMBOLS, CONTEXT, SEQUENCES = 384, 256, 256, 8
 
 Task = Callable[[], list[Any]]
 
@@ -127,9 +128,62 @@ def transformer(library: Any, variant: str) -> Task:
     return lambda: [library.tensor([step(pair.batch())])]
 
 
+def gpt(library: Any, dtype: str) -> Task:
+    """A training step of a dense GPT, under autocast unless the dtype is float32."""
+    functional = library.nn.functional
+    random = np.random.default_rng(0)
+    leaves = []
+
+    def leaf(values: Any) -> Any:
+        leaves.append(library.tensor(values.astype(np.float32), requires_grad=True))
+        return leaves[-1]
+
+    def linear(inputs: int, outputs: int) -> Callable[[Any], Any]:
+        weight, bias = leaf(random.normal(0, 0.02, (outputs, inputs))), leaf(np.zeros(outputs))
+        return lambda x: functional.linear(x, weight, bias)
+
+    def norm() -> Callable[[Any], Any]:
+        weight, bias = leaf(np.ones(GPT_WIDTH)), leaf(np.zeros(GPT_WIDTH))
+        return lambda x: functional.layer_norm(x, (GPT_WIDTH,), weight, bias)
+
+    def block() -> Callable[[Any], Any]:
+        norm1, norm2 = norm(), norm()
+        project, merge = linear(GPT_WIDTH, 3 * GPT_WIDTH), linear(GPT_WIDTH, GPT_WIDTH)
+        up, down = linear(GPT_WIDTH, 4 * GPT_WIDTH), linear(4 * GPT_WIDTH, GPT_WIDTH)
+
+        def forward(x: Any) -> Any:
+            q, k, v = (
+                project(norm1(x)).reshape(SEQUENCES, CONTEXT, 3, -1, 64).permute(2, 0, 3, 1, 4)
+            )
+            attended = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+            x = x + merge(attended.transpose(1, 2).flatten(2))
+            return x + down(functional.gelu(up(norm2(x))))
+
+        return forward
+
+    table, positions = (leaf(random.normal(0, 0.02, (n, GPT_WIDTH))) for n in (SYMBOLS, CONTEXT))
+    layers = [block(), block(), norm(), linear(GPT_WIDTH, SYMBOLS)]
+    text = library.tensor(random.integers(SYMBOLS, size=(SEQUENCES, CONTEXT + 1)))
+    fused = {"fused": True} if library.__name__ == "torch" else {}
+    optimizer = library.optim.AdamW(leaves, 1e-4, **fused)
+
+    def step() -> list[Any]:
+        optimizer.zero_grad()
+        with library.autocast("cpu", dtype=library.bfloat16, enabled=dtype == "bfloat16"):
+            x = functional.embedding(text[:, :-1], table) + positions
+            for layer in layers:
+                x = layer(x)
+            loss = functional.cross_entropy(x.flatten(0, 1), text[:, 1:].flatten())
+        loss.backward()
+        optimizer.step()
+        return [loss / 10]
+
+    return step
+
+
 def prepare(method: str, folder: Path) -> Work:
     name, task, variant = method.split()
-    tasks = {"convolution": convolution, "slices": slices, "transformer": transformer}
+    tasks = {"convolution": convolution, "slices": slices, "transformer": transformer, "gpt": gpt}
     run = tasks[task](importlib.import_module(name), variant)
     results = [result.detach().to_dense().numpy().ravel() for result in run()]
     np.concatenate(results).tofile(folder / "result")

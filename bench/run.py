@@ -8,6 +8,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+import alternating
 import blocks
 import encoder
 import epoch
@@ -23,6 +24,7 @@ import models
 import mutations
 import python_api
 import ranks
+import rivals
 import scale
 import shapes
 import tuner
@@ -43,6 +45,7 @@ WITHOUT_PYTORCH = {
     "ranks",
     "shapes",
     "patterns",
+    "alternating",
 }
 
 
@@ -62,11 +65,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=Path, default=ROOT / "build/release/bin")
     parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="holds performance.md")
-    parser.add_argument("--only", nargs="+", metavar="SECTION", help="run just these")
+    parser.add_argument("--only", nargs="*", metavar="SECTION", help="run just these")
     parser.add_argument("--cora", type=Path, help="the Cora folder, for the sections gcn and gat")
     parser.add_argument("--dlmc", type=Path, help="a folder of .smtx files, for patterns")
     parser.add_argument(
         "--matrices", type=Path, help="a folder of .mtx files, for vectors and mutations"
+    )
+    parser.add_argument(
+        "--rivals", type=Path, nargs="+", metavar="PROGRAM", help="other builds of layer_worker"
     )
     arguments = parser.parse_args()
     if len(os.sched_getaffinity(0)) < max(THREAD_COUNTS):
@@ -75,6 +81,7 @@ def main() -> int:
     sections = {
         "layer": lambda: layer.measure(arguments.programs, arguments.docs),
         "shapes": lambda: shapes.measure(arguments.programs),
+        "alternating": alternating.measure,
         "blocks": lambda: blocks.measure(arguments.programs, arguments.docs),
         "block-dtypes": blocks.measure_dtypes,
         "tuner": lambda: tuner.measure(arguments.programs),
@@ -84,6 +91,7 @@ def main() -> int:
         "graph": lambda: graph.measure(arguments.programs),
         "masked": masked.measure,
         "models": models.measure,
+        "autocast": models.measure_autocast,
         "encoder": encoder.measure,
         "cnn": lambda: models.measure_cnn(arguments.programs),
         "gradcheck": lambda: gradcheck.measure(arguments.programs),
@@ -103,7 +111,7 @@ def main() -> int:
     if unknown := set(arguments.only or ()) - set(sections):
         parser.error(f"{unknown.pop()} is not one of {', '.join(sections)}; others need a folder")
     missed = []
-    for name in arguments.only or sections:
+    for name in sections if arguments.only is None else arguments.only:
         print(f"Measuring: {name}", flush=True)
         section = sections[name]()
         peers = "" if name in WITHOUT_PYTORCH else f", with PyTorch {version('torch')}"
@@ -111,6 +119,8 @@ def main() -> int:
         print(f"\n{text}\n", flush=True)
         replace_section(arguments.docs / "performance.md", name, text)
         missed += [target.name for target in section.targets if not target.met]
+    if arguments.rivals:
+        print(rivals.compare(arguments.programs, arguments.rivals, arguments.dlmc), end="\n\n")
     print("Missed: " + "; ".join(missed) if missed else "Every target is met.")
     return 1 if missed else 0
 

@@ -13,6 +13,9 @@ from operands import BATCH, INPUTS, OUTPUTS, Layer
 from report import THREAD_COLUMNS, THREAD_COUNTS, Section, Target, target_table
 
 SMALL_BATCH = 32
+SMALL_BATCH_GOALS = {50: 1.2, 70: 2, 90: 6}
+# These lie on both sides of the densities at which the dense kernel takes over.
+FEW_ZEROS = 1, 24, 26, 39, 41
 ODD_SHAPE, ODD_BATCH = (1000, 777), 100
 # The others are never the fastest in the standard case.
 DENSE_PEERS = "sievegrad dense", "oneDNN", "OpenBLAS"
@@ -43,17 +46,24 @@ def speedups(
     return {s: [fastest_dense(times) / times[OURS, s] for times in races] for s in sparsities}
 
 
+def worst(by_sparsity: dict[int, list[float]]) -> list[float]:
+    return [min(figures) for figures in zip(*(by_sparsity[s] for s in FEW_ZEROS), strict=True)]
+
+
 def measure(programs: Path) -> Section:
-    usual = speedups(programs, (OUTPUTS, INPUTS), BATCH, (1, 40, 90))
-    small = speedups(programs, (OUTPUTS, INPUTS), SMALL_BATCH, (1, 60, 90))
+    usual = speedups(programs, (OUTPUTS, INPUTS), BATCH, (*FEW_ZEROS, 90))
+    small = speedups(programs, (OUTPUTS, INPUTS), SMALL_BATCH, (*FEW_ZEROS, *SMALL_BATCH_GOALS))
+    wide = speedups(programs, (INPUTS, OUTPUTS), BATCH, (90,))
     odd = speedups(programs, ODD_SHAPE, ODD_BATCH, (90,))
     kept = [100 * own / standard for own, standard in zip(odd[90], usual[90], strict=True)]
     found = [
-        Target(f"Batch {BATCH}, 1 % sparse", usual[1], 0.8, "x"),
-        Target(f"Batch {BATCH}, 40 % sparse", usual[40], 1, "x"),
-        Target(f"Batch {SMALL_BATCH}, 1 % sparse", small[1], 0.8, "x"),
-        Target(f"Batch {SMALL_BATCH}, 60 % sparse", small[60], 1, "x"),
-        Target(f"Batch {SMALL_BATCH}, 90 % sparse", small[90], 1, "x"),
+        Target(f"Batch {BATCH}, the worst from 1 to 40 % sparse", worst(usual), 0.85, "x"),
+        Target(f"Batch {SMALL_BATCH}, the worst from 1 to 40 % sparse", worst(small), 0.7, "x"),
+        *(
+            Target(f"Batch {SMALL_BATCH}, {sparsity} % sparse", small[sparsity], goal, "x")
+            for sparsity, goal in SMALL_BATCH_GOALS.items()
+        ),
+        Target(f"{INPUTS} x {OUTPUTS} at batch {BATCH}, 90 % sparse", wide[90], 5, "x"),
         Target("1000 x 777 at batch 100, 90 % sparse: share of the standard gain", kept, 75, " %"),
     ]
     if "avx2" in Path("/proc/cpuinfo").read_text():
@@ -72,11 +82,16 @@ def against_uniform(programs: Path, real: NDArray[np.bool_]) -> list[float]:
     return [times["real", 0] / times["uniform", 0] for times in races]
 
 
-def measure_patterns(programs: Path, folder: Path) -> Section:
-    found = []
-    for file in sorted(folder.glob("*.smtx")):
-        stored = sg.ones_like(sg.io.read_matrix(file)).to_dense().numpy() != 0
-        found.append(Target(f"`{file.stem}`", against_uniform(programs, stored), 1.2, "x", True))
-    if not found:
+def real_patterns(folder: Path) -> dict[str, NDArray[np.bool_]]:
+    files = sorted(folder.glob("*.smtx"))
+    if not files:
         raise SystemExit(f"{folder} has no .smtx file.")
+    return {f.stem: sg.ones_like(sg.io.read_matrix(f)).to_dense().numpy() != 0 for f in files}
+
+
+def measure_patterns(programs: Path, folder: Path) -> Section:
+    found = [
+        Target(f"`{name}`", against_uniform(programs, stored), 1.2, "x", True)
+        for name, stored in real_patterns(folder).items()
+    ]
     return Section(target_table("Time over a uniform pattern's", THREAD_COLUMNS, found), found)
