@@ -946,7 +946,7 @@ def pattern_svg(x: Tensor) -> str:
     """An SVG image of the stored, present or nonzero entries."""
 def pattern_text(x: Tensor) -> str:
     """The same picture for a terminal."""
-def permute(input: Tensor, *args: int | collections.abc.Sequence[int], dims: int | collections.abc.Sequence[int] = ()) -> Tensor:
+def permute(input: Tensor, dims: int | collections.abc.Sequence[int]) -> Tensor:
     """Dimension i is dimension dims[i] of the input. A view of a strided tensor."""
 def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
     """input^exponent."""
@@ -986,7 +986,7 @@ def remainder(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input - other * floor(input / other)."""
 def reset_peak_memory_stats() -> None:
     """Starts a new peak."""
-def reshape(input: Tensor, *args: int | collections.abc.Sequence[int], shape: int | collections.abc.Sequence[int] = ()) -> Tensor:
+def reshape(input: Tensor, shape: int | collections.abc.Sequence[int]) -> Tensor:
     """The same elements in another shape, in which -1 stands for the rest."""
 def rewire(weight: Tensor, drop: Tensor | None = None, grow: Tensor | None = None, grown_values: Tensor | None = None) -> None:
     """Removes the entries, or blocks, at the positions drop from a sparse leaf, and adds zeros, or grown_values, at the [ndim, count] coordinates grow. The gradient is cleared."""
