@@ -36,7 +36,7 @@ void SavingNode::restore(std::span<Array> arrays) {
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     const Slot& slot = slots_[i];
     if (!tolerates_writes_) {
-      slot.array.recheck(*this);
+      slot.array.check(*this);
     } else if (slot.array.was_written()) {
       continue;
     }

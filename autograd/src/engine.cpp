@@ -178,12 +178,8 @@ class Traversal {
     for (const auto& hook : step.node->hooks()) {
       Gradient& grad = step.grads[hook->output];
       if (grad.values.defined()) grad = hook->call(grad);
-      has_called_back_ = true;
     }
     if (!step.runs) return;
-    // Only a checksum finds another library's write, and it costs a pass over the memory.
-    if (has_called_back_ && !step.inputs.empty()) step.node->check();
-    has_called_back_ |= step.node->calls_back();
     needs_.clear();
     for (const Step* input : step.inputs) needs_.push_back(is_wanted(input));
     Grads grads = step.is_target ? step.grads : std::move(step.grads);
@@ -201,7 +197,6 @@ class Traversal {
   std::pmr::unordered_map<const Node*, Step> steps_{&arena_};
   std::vector<Step*> order_;
   Needs needs_;
-  bool has_called_back_ = false;
 };
 
 }  // namespace

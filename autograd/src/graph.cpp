@@ -32,15 +32,14 @@ void NodeDeleter::operator()(Node* node) const noexcept {
 }
 
 void SavedArray::keep(const Array& x) {
-  version_ = x.storage().version;
-  stamp_ = write_stamp(x);
+  version_ = write_stamp(x);
   storage_ = x.impl()->storage;
   view_ = x.view();
   ++storage_->saved_count;
 }
 
 bool SavedArray::was_written() const {
-  return storage_ && is_written_since(storage_, view_, stamp_);
+  return storage_ && is_written_since(storage_, view_, version_);
 }
 
 void SavedArray::check(const Node& owner) const {
@@ -55,10 +54,6 @@ void SavedArray::check(const Node& owner) const {
         "Change a clone() of it, or use the operation that returns a new tensor.",
         view_.dtype, view_.shape, owner.name());
   }
-}
-
-void SavedArray::recheck(const Node& owner) const {
-  if (!storage_ || storage_->version != version_) check(owner);
 }
 
 Array SavedArray::restore(const Edge& origin) const {

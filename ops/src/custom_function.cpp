@@ -41,8 +41,6 @@ class FunctionNode final : public Node {
 
   std::string_view name() const override { return name_; }
 
-  bool calls_back() const override { return true; }
-
   void check() const override {
     const std::lock_guard lock(mutex_);
     for (const Kept& kept : saved_) kept.values.check(*this);
@@ -137,7 +135,7 @@ class FunctionNode final : public Node {
     const std::lock_guard lock(mutex_);
     Tensors tensors;
     for (const Kept& kept : saved_) {
-      kept.values.recheck(*this);
+      kept.values.check(*this);
       const Array values = kept.values.restore(
           kept.output < 0 ? kept.origin : Edge{shared_from_this(), kept.output});
       tensors.push_back(kept.type ? kept.type->holding(values) : Tensor());

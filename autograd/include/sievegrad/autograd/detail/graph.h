@@ -94,8 +94,6 @@ class Node : public std::enable_shared_from_this<Node> {
   virtual PrimitiveKind kind() const { return PrimitiveKind::General; }
   /// Throws if `backward` could not give right gradients.
   virtual void check() const = 0;
-  /// Whether `backward` runs users' code, which may write to what other nodes saved.
-  virtual bool calls_back() const { return false; }
   /// Returns the inputs' gradients. At least one of `output_grads` is defined, and it may consume
   /// them.
   virtual Grads backward(Grads& output_grads, const Needs& needs) = 0;
@@ -159,8 +157,6 @@ class SavedArray {
   bool was_written() const;
   /// Throws if the array has been written to since, or was released.
   void check(const Node& owner) const;
-  /// The same, for a pass that has checked already. It looks for our own writes alone.
-  void recheck(const Node& owner) const;
   /// The array, put back on the graph at `origin` if backward is being recorded.
   Array restore(const Edge& origin) const;
   void release() noexcept;
@@ -170,7 +166,6 @@ class SavedArray {
   std::shared_ptr<Storage> storage_;
   View view_;
   std::uint64_t version_ = 0;
-  std::uint64_t stamp_ = 0;
   bool released_ = false;
 };
 
