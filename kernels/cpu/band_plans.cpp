@@ -47,8 +47,19 @@ class SlotTiler {
     summed_ = transposed_ ? std::min(width, pattern.columns - left_) : std::ssize(rows_);
   }
 
+  Int entries() const {
+    return std::transform_reduce(rows_.begin(), rows_.end(), Int{0}, std::plus(),
+                                 [](const SlotPlan::Segment& row) { return row.length; });
+  }
+
   /// False if the tile has more slots than 16 bits can number.
   bool build(Int group_size, Int pitch, SlotPlan::Tile& tile) const {
+    const Int count = entries();
+    if (count > UINT16_MAX) return false;
+    if (count == 0 && !starts_sums_) {
+      tile.offsets = HostBuffer<RowOffset>(spare_slots);
+      return true;
+    }
     std::vector<int> lengths(summed_);
     for_each_entry([&](Int run, Int /*gathered*/) { ++lengths[run]; });
     const std::vector<int> order = by_length(lengths);
@@ -66,7 +77,7 @@ class SlotTiler {
     }
     if (slots > UINT16_MAX + 1) return false;
     tile.offsets = HostBuffer<RowOffset>(slots);
-    tile.places = HostBuffer<std::uint16_t>(std::reduce(lengths.begin(), lengths.end()));
+    tile.places = HostBuffer<std::uint16_t>(count);
     std::ranges::fill(tile.offsets, 0);
     for_each_entry([offsets = tile.offsets.data(), place = tile.places.data(),
                     cursor = cursors.data(), step = static_cast<int>(group_size),

@@ -277,13 +277,19 @@ class SlotProduct {
 bool suits_tiles(const SparseProduct& product, const Panels& panels, bool by_rows) {
   constexpr Int fewest_entries = 256;
   constexpr double shortest_run = 3;
+  constexpr Int fewest_uses = 6;  // Of each dense row that is copied.
   const CompressedRows& pattern = product.matrix.pattern;
-  if (pattern.stored < fewest_entries || pattern.stored > INT32_MAX) return false;
-  const auto cuts_well = [&](Int size, Int piece) {
-    return size <= piece || product.density() * piece >= shortest_run;
+  if (pattern.stored < fewest_entries || pattern.stored > INT32_MAX ||
+      pattern.stored < fewest_uses * std::max(pattern.rows, pattern.columns)) {
+    return false;
+  }
+  const auto cuts_well = [&](Int size, Int piece, double fewest) {
+    return size <= piece || product.density() * piece >= fewest;
   };
-  return cuts_well(product.gathered.rows, gathered_per_tile(pattern, panels.pitch)) &&
-         (by_rows || cuts_well(product.rows(), rows_per_block(panels))) && !has_long_lines(pattern);
+  // Each block copies the gathered rows again.
+  return cuts_well(product.gathered.rows, gathered_per_tile(pattern, panels.pitch), shortest_run) &&
+         (by_rows || cuts_well(product.rows(), rows_per_block(panels), fewest_uses)) &&
+         !has_long_lines(pattern);
 }
 
 }  // namespace
@@ -295,7 +301,7 @@ bool multiply_in_bands(const SparseProduct& given) {
   const bool by_rows = !product.matrix.transposed && !product.wants_dots();
   if (!suits_tiles(product, panels, by_rows)) return false;
   // Sums along rows need no plan, and round alike without one.
-  if (by_rows && !is_reused(product.matrix.pattern)) return false;
+  if (by_rows && !repays_plan(product.matrix.pattern, panels.count * panels.vectors)) return false;
   by_rows ? multiply_by_rows(product, panels) : SlotProduct(product, panels).run();
   return true;
 }

@@ -89,7 +89,7 @@ LongestLine find_longest_line(const CompressedRows& pattern) {
 }
 
 struct UseCount {
-  std::unique_ptr<std::atomic<Int>> calls = std::make_unique<std::atomic<Int>>(0);
+  std::unique_ptr<std::atomic<Int>> vectors = std::make_unique<std::atomic<Int>>(0);
 };
 
 }  // namespace
@@ -124,8 +124,10 @@ bool has_long_lines(const CompressedRows& pattern) {
          longest_plain_sum;
 }
 
-bool is_reused(const CompressedRows& pattern) {
-  return (*pattern.plans->get<UseCount>(0, [] { return UseCount(); }).calls)++ > 0;
+bool repays_plan(const CompressedRows& pattern, Int vectors) {
+  constexpr Int break_even = 12;
+  std::atomic<Int>& done = *pattern.plans->get<UseCount>(0, [] { return UseCount(); }).vectors;
+  return done.fetch_add(vectors) >= break_even;
 }
 
 }  // namespace sievegrad::detail::tuned

@@ -31,7 +31,8 @@ Runs whole_rows(DType index_dtype, const void* offsets, const void* indices, Int
 /// Whether a row or a column has more entries than `longest_plain_sum`.
 bool has_long_lines(const CompressedRows& pattern);
 
-/// Whether this was asked of the same pattern before. A plan repays only a pattern that is reused.
-bool is_reused(const CompressedRows& pattern);
+/// Counts a product of so many `vectors` a row. True once the pattern's earlier products have taken
+/// about as long as a plan would have saved, so that one which is soon dropped never pays for it.
+bool repays_plan(const CompressedRows& pattern, Int vectors);
 
 }  // namespace sievegrad::detail::tuned

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "support/test_device.h"
+
 namespace sievegrad::test {
 namespace {
 
@@ -29,6 +31,11 @@ void check_orientation(const TestPattern& pattern, const SparseCase& setup, bool
     const detail::SparseMatrix matrix{rows, v[Values].data, transposed};
     for (int call = 0; call < setup.calls; ++call) {
       const View* out = &v[FirstOutput + 4 * call];
+      // The CPU plans a narrow product only after a dozen.
+      const bool repeats = call > 0 && !is_reference(kernels) && test_device() == cpu;
+      for (Int done = 0; repeats && out[0].numel() > 0 && done < 12; done += 1 + setup.width / 16) {
+        kernels.spmm(matrix, v[X], nullptr, out[0]);
+      }
       if (out[0].numel() > 0)
         kernels.spmm(matrix, v[X], call == 0 ? nullptr : v[Bias].data, out[0]);
       if (stored == 0) continue;

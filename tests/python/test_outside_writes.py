@@ -31,7 +31,7 @@ def test_a_write_to_what_we_lent_is_noticed(lend, before_forward, kept):
         loss.backward()
 
 
-@pytest.mark.parametrize("writer", ["hook", "function"])
+@pytest.mark.parametrize("writer", ["hook", "function", "preconditioner"])
 def test_a_write_during_backward_is_noticed(writer):
     w, batch = sg.ones(3, requires_grad=True), np.ones(3, "f4")
 
@@ -46,8 +46,13 @@ def test_a_write_during_backward_is_noticed(writer):
     y = (w * sg.from_numpy(batch)).exp()
     if writer == "hook":
         y.register_hook(spoil)
-    else:
+    elif writer == "function":
         y = Spoiling.apply(y)
+    else:
+        steps = [lambda r: r]
+        a = sg.eye(3).to_sparse_csr()
+        y = sg.linalg.solve(a, y, method="cg", preconditioner=lambda r: steps[-1](r))
+        steps.append(spoil)
     with pytest.raises(sg.Error, match="changed in place"):
         y.sum().backward()
 

@@ -46,7 +46,7 @@ TEST(LargeSparseProducts, SpanSeveralTilesAndPanels) {
 }
 
 TEST(LargeSparseProducts, WellFilledPatternsTakePanelsOfEveryWidth) {
-  const TestPattern pattern = random_pattern(20, 150, {300, 0, 600});
+  const TestPattern pattern = random_pattern(30, 150, {300, 0, 600});
   for (const Int width : {77, 96, 100, 128, 270}) {
     expect_products_conform(pattern, {.width = width});
     expect_products_conform(pattern, {.dtype = float64, .index_dtype = int64, .width = width / 2});
@@ -54,8 +54,12 @@ TEST(LargeSparseProducts, WellFilledPatternsTakePanelsOfEveryWidth) {
 }
 
 TEST(LargeSparseProducts, SpanSeveralBlocksOfSummedRows) {
-  const TestPattern pattern = random_pattern(8300, 12, {100, 0, 200});
-  for (const Int width : {8, 70}) expect_products_conform(pattern, {.width = width});
+  const TestPattern pattern = random_pattern(8300, 16, {550, 0, 700});
+  for (const Int width : {8, 35}) expect_products_conform(pattern, {.width = width});
+}
+
+TEST(LargeSparseProducts, TakeStripsOfTheGreatestHeight) {
+  expect_products_conform(random_pattern(2048, 12, {100, 0, 200}), {.width = 64});
 }
 
 TEST(LargeSparseProducts, CutTilesThatSixteenBitsCannotNumber) {
@@ -64,8 +68,8 @@ TEST(LargeSparseProducts, CutTilesThatSixteenBitsCannotNumber) {
 
 TEST(LargeSparseProducts, SkipEmptyBandsAndKeepNaNToStoredEntries) {
   std::vector<Int> per_mille(1200, 0);
-  std::fill(per_mille.begin() + 700, per_mille.begin() + 790, 400);
-  const TestPattern pattern = random_pattern(1200, 61, per_mille);
+  std::fill(per_mille.begin() + 700, per_mille.begin() + 950, 500);
+  const TestPattern pattern = random_pattern(1200, 67, per_mille);
   for (const Order order : {Order::RowMajor, Order::ColumnMajor}) {
     expect_products_conform(pattern, {float32, int32, 37, order, order, Fill::Special});
   }
