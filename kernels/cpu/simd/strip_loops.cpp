@@ -193,8 +193,11 @@ StripLoop with_word(const StripKind& kind) {
 }
 
 StripLoop find_strip(const StripKind& kind) {
-  constexpr bool worth_a_variant = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
-  return kind.compact ? with_word<worth_a_variant>(kind) : with_word<false>(kind);
+  // The portable target is not worth a second variant.
+  if constexpr (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) {
+    if (kind.compact) return with_word<true>(kind);
+  }
+  return with_word<false>(kind);
 }
 
 }  // namespace
