@@ -181,6 +181,12 @@ struct LateDots {
     }
   }
 
+  /// On Arm, a vector's own constructor leaves it unset.
+  HWY_INLINE void clear() {
+    SIEVEGRAD_UNROLL
+    for (Int i = 0; i < 4; ++i) products[i] = half_summed[i / width] = splat(T(0));
+  }
+
   /// Stores the dots of the turn before last.
   HWY_INLINE void advance(bool adds, T* out) {
     SIEVEGRAD_UNROLL
@@ -204,6 +210,7 @@ void multiply_slot_tile(const SlotTile& shared_tile) {
   const auto* values = static_cast<const T*>(tile.values);
   auto* dots = static_cast<T*>(tile.dots);
   LateDots<T> late{};
+  late.clear();
   Int slot = spare_slots;
   for (const SlotGroup& group : tile.groups) {
     GroupRows<T, runs, Vectors> sums{};
