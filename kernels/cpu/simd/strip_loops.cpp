@@ -17,10 +17,10 @@ constexpr Int prefetch_distance = 32;
 /// on large graphs on Zen 4. NumPy's arrays start within a cache line, so that a row reaches into
 /// one more line than its size says.
 template <std::size_t Bytes>
-HWY_INLINE void prefetch_row(const char* row) {
+HWY_INLINE void prefetch_row(const char* row, bool straddles) {
   SIEVEGRAD_UNROLL
   for (std::size_t at = 0; at < Bytes; at += 64) __builtin_prefetch(row + at, 0, 2);
-  __builtin_prefetch(row + Bytes - 1, 0, 2);
+  if (straddles) __builtin_prefetch(row + Bytes - 1, 0, 2);
 }
 
 /// Takes one vector of partial products per entry, and sums the lanes of many such at once.
@@ -133,6 +133,9 @@ void run_strip(const Strip& shared_strip) {
   const auto* values = static_cast<const T*>(strip.values);
   const auto* bias = static_cast<const T*>(strip.bias);
 
+  const bool straddles =
+      (reinterpret_cast<std::uintptr_t>(strip.gathered.data) | strip.gathered.pitch) % 64 != 0;
+
   Int k = offsets[0];
   HWY_ALIGN T pending[Row::has_dots ? DotWriter<T>::batch * lanes<T> : 1]{};
   DotWriter<T> dots(pending, Row::has_dots ? static_cast<T*>(strip.dots) + k : nullptr,
@@ -153,7 +156,8 @@ void run_strip(const Strip& shared_strip) {
       const Int stop = Compact ? end : std::min(end, k + longest_plain_sum);
       for (; k < stop; ++k) {
         if (!Compact && k + prefetch_distance < strip.prefetch_below) {
-          prefetch_row<sizeof(Row::sums)>(strip.gathered.row(indices[k + prefetch_distance]));
+          prefetch_row<sizeof(Row::sums)>(strip.gathered.row(indices[k + prefetch_distance]),
+                                          straddles);
         }
         [[maybe_unused]] const Vec<T> products =
             row.take(Row::has_sums ? values[k] : T(0), row_of<T>(strip.gathered, indices[k]));
