@@ -2,8 +2,6 @@
 
 import json
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 
@@ -53,15 +51,7 @@ def time_steps() -> dict[str, float]:
 
 
 def measure() -> Section:
-    runs = [
-        json.loads(
-            subprocess.check_output(
-                [sys.executable, __file__],
-                env=workers.environment(threads) | workers.NO_BLAS_THREADS,
-            )
-        )
-        for threads in THREAD_COUNTS
-    ]
+    runs = [workers.run_script(__file__, threads) for threads in THREAD_COUNTS]
     found = [
         Target(f"After {name}", [run[name] for run in runs], 1.1, "x", at_most=True)
         for name in runs[0]

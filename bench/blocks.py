@@ -2,8 +2,6 @@
 
 import json
 import math
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -120,15 +118,7 @@ def time_dtypes() -> dict[str, dict[str, float]]:
 
 
 def measure_dtypes() -> Section:
-    runs = [
-        json.loads(
-            subprocess.check_output(
-                [sys.executable, __file__],
-                env=workers.environment(threads) | workers.NO_BLAS_THREADS,
-            )
-        )
-        for threads in THREAD_COUNTS
-    ]
+    runs = [workers.run_script(__file__, threads) for threads in THREAD_COUNTS]
     rows = (
         [f"{case}, {label}", *(figure(1e3 * run[case][dtype]) for dtype in DTYPES)]
         for case in runs[0]

@@ -14,6 +14,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 TORCH_WORKER = (sys.executable, str(Path(__file__).with_name("torch_worker.py")))
 GRAPH_WORKER = (sys.executable, str(Path(__file__).with_name("graph_worker.py")))
@@ -25,6 +26,12 @@ def environment(threads: int) -> dict[str, str]:
     """Ours, without settings that would hold a library to some kernels or thread count."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("OPENBLAS_", "MKL_", "OMP_"))}
     return kept | {"OMP_NUM_THREADS": str(threads)}
+
+
+def run_script(script: str, threads: int) -> Any:
+    """What a script prints as JSON, in a process of its own."""
+    env = environment(threads) | NO_BLAS_THREADS
+    return json.loads(subprocess.check_output([sys.executable, script], env=env))
 
 
 # Freed memory stays mapped, and large tensors get huge pages: what sievegrad's allocator does.
