@@ -33,7 +33,8 @@ void check_orientation(const TestPattern& pattern, const SparseCase& setup, bool
       const View* out = &v[FirstOutput + 4 * call];
       // The CPU plans a narrow product only after a dozen.
       const bool repeats = call > 0 && !is_reference(kernels) && test_device() == cpu;
-      for (Int done = 0; repeats && out[0].numel() > 0 && done < 12; done += 1 + setup.width / 16) {
+      const Int fewest_vectors = std::max<Int>(setup.width / 16, 1);
+      for (Int done = 0; repeats && out[0].numel() > 0 && done < 12; done += fewest_vectors) {
         kernels.spmm(matrix, v[X], nullptr, out[0]);
       }
       if (out[0].numel() > 0)
