@@ -15,7 +15,7 @@ from report import THREAD_COLUMNS, THREAD_COUNTS, Section, Target, target_table
 SMALL_BATCH = 32
 SMALL_BATCH_GOALS = {50: 1.2, 70: 2, 90: 6}
 # These lie on both sides of the densities at which the dense kernel takes over.
-FEW_ZEROS = 1, 24, 26, 39, 41
+FEW_ZEROS = 1, 24, 26, 34, 36, 39, 41
 ODD_SHAPE, ODD_BATCH = (1000, 777), 100
 # The others are never the fastest in the standard case.
 DENSE_PEERS = "sievegrad dense", "oneDNN", "OpenBLAS"

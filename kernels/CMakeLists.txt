@@ -3,13 +3,13 @@ sievegrad_layer(kernels
   SOURCES src/compute_attention.cpp src/compute_blocks.cpp src/compute_convolution.cpp
           src/compute_dense.cpp src/compute_index.cpp src/compute_layer_norm.cpp
           src/compute_masked.cpp src/compute_memory.cpp src/compute_optimizer.cpp
-          src/compute_random.cpp src/compute_sparse.cpp src/compute_sparse_algebra.cpp
-          src/compute_two_of_four.cpp src/coordinate_search.cpp src/cuda_loader.cpp src/modules.cpp
-          src/timing.cpp src/tuning_table.cpp
+          src/compute_random.cpp src/compute_relu_chain.cpp src/compute_sparse.cpp
+          src/compute_sparse_algebra.cpp src/compute_two_of_four.cpp src/coordinate_search.cpp
+          src/cuda_loader.cpp src/modules.cpp src/timing.cpp src/tuning_table.cpp
           reference/attention.cpp reference/convolution.cpp reference/elementwise.cpp
           reference/indexing.cpp reference/layer_norm.cpp reference/masked.cpp reference/memory.cpp
-          reference/products.cpp reference/reductions.cpp reference/sparse_algebra.cpp
-          reference/two_of_four.cpp)
+          reference/products.cpp reference/reductions.cpp reference/relu_chain.cpp
+          reference/sparse_algebra.cpp reference/two_of_four.cpp)
 target_link_libraries(sievegrad_kernels PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
 
 add_subdirectory(cpu)

@@ -7,10 +7,10 @@ target_sources(sievegrad_kernels PRIVATE
   ${loops} simd/targets.cpp
   attention.cpp band_plans.cpp block_packing.cpp block_parameters.cpp block_sddmm.cpp block_spmm.cpp
   checksum.cpp cpu_backend.cpp elementwise.cpp gemm.cpp layer_norm.cpp masked.cpp matrix.cpp
-  moves.cpp packing.cpp parallel.cpp patch_runs.cpp processor.cpp reductions.cpp running_sums.cpp
-  selection.cpp sorting.cpp sparse_bands.cpp sparse_convolution.cpp sparse_kernels.cpp
-  sparse_nearly_full.cpp sparse_panels.cpp sparse_plan.cpp sparse_vectors.cpp spgemm.cpp
-  training.cpp triangular.cpp two_of_four_floats.cpp two_of_four_int8.cpp widening.cpp)
+  moves.cpp packing.cpp parallel.cpp patch_runs.cpp processor.cpp reductions.cpp relu_chain.cpp
+  running_sums.cpp selection.cpp sorting.cpp sparse_bands.cpp sparse_convolution.cpp
+  sparse_kernels.cpp sparse_nearly_full.cpp sparse_panels.cpp sparse_plan.cpp sparse_vectors.cpp
+  spgemm.cpp training.cpp triangular.cpp two_of_four_floats.cpp two_of_four_int8.cpp widening.cpp)
 # Highway includes each file of loops again for each target, by its path from here.
 target_include_directories(sievegrad_kernels PRIVATE .)
 target_link_libraries(sievegrad_kernels PRIVATE hwy::hwy)

@@ -27,6 +27,8 @@ class CpuBackend final : public ReferenceBackend {
   bool supports(const BlockFormat& problem) override;
   bool supports(const TwoOfFourProblem& problem) override;
   bool supports(const SparseConvolution& problem) override;
+  bool supports(const ChainedLayer& problem) override;
+  Int panel_width(DType dtype) override;
   std::vector<KernelParameter> parameters(const BlockProblem& problem) override;
   std::string hardware() override;
 };

@@ -50,9 +50,9 @@ void convert_matrix(Matrix from, DType from_dtype, Matrix to, DType to_dtype) {
     to = to.transposed();
   }
   const auto vector_loop = half_loops(from_dtype, to_dtype).rows;
-  const MapLoop row_loop = convert_loop(from_dtype, to_dtype);
   const auto convert_rows = [&](const Matrix& in, const Matrix& out) {
     if (vector_loop != nullptr) return vector_loop(in.panel(), in.rows, in.columns, out.panel());
+    const MapLoop row_loop = convert_loop(from_dtype, to_dtype);
     for (Int i = 0; i < in.rows; ++i) {
       convert(row_loop, out.panel().row(i), in.panel().row(i), in.columns);
     }

@@ -25,7 +25,11 @@ class Panels {
             threads_for((product.matrix.pattern.stored + product.rows() + product.gathered.rows) *
                         total_vectors_ * 2)) {}
 
-  Matrix part_of(const Matrix& matrix, Int panel, Int first_row, Int rows) const {
+  Matrix part_of(Matrix matrix, InPanels form, Int panel, Int first_row, Int rows) const {
+    if (form.step != 0) {
+      matrix.data += panel * form.step;
+      return matrix.block(first_row, 0, rows, pitch / packing.size);
+    }
     const Int first = first_vector(panel);
     return matrix.block(first_row, first * packing.lanes, rows,
                         (first_vector(panel + 1) - first) * packing.lanes);
@@ -42,11 +46,25 @@ class Panels {
            reinterpret_cast<std::uintptr_t>(part.data) % packing.vector_bytes == 0;
   }
 
+  void pack(const Matrix& part, InPanels form, char* space) const {
+    if (!form.is_rectified) return packing.pack(part, {space, pitch});
+    UnaryFunction relu{UnaryOp::Relu};
+    void* const operands[]{space, part.data, &relu};
+    unary_loop(relu.op, packing.dtype)(operands, part.rows * part.columns);
+  }
+
   /// Where the loops read `part`.
-  const char* packed(const Matrix& part, char* space) const {
-    if (usable_in_place(part)) return part.data;
-    packing.pack(part, {space, pitch});
+  const char* packed(const Matrix& part, InPanels form, char* space) const {
+    if (!form.is_rectified && usable_in_place(part)) return part.data;
+    pack(part, form, space);
     return space;
+  }
+
+  /// Writes to `part` the gradient that `sums` is behind the ReLU of `activations`.
+  void unpack_through_relu(char* sums, const char* activations, const Matrix& part) const {
+    UnaryFunction relu{UnaryOp::Relu};
+    void* const operands[]{part.data, sums, const_cast<char*>(activations), &relu};
+    unary_gradient_loop(relu.op, packing.dtype)(operands, part.rows * part.columns);
   }
 
   /// Where the loops write `part`, before `unpack`.
@@ -82,13 +100,15 @@ const void* bias_from(const SparseProduct& product, Int row) {
 void multiply_by_rows(const SparseProduct& product, const Panels& panels) {
   const RowPlan& plan = RowPlan::of(product.matrix.pattern, panels.pitch, panels.vectors);
   const Matrix& x = product.gathered;
+  const InPanels form = product.gathered_panels;
   const Int panel_bytes = x.rows * panels.pitch;
   const bool shares_panels = panel_bytes > 4 * cache_sizes().level2;
   const Pieces packed(shares_panels ? 1 : panels.threads, panel_bytes);
   const Pieces sums(panels.threads, plan.band_rows * panels.pitch);
   const auto run_band = [&](Int panel, Int band, const char* gathered, int thread) {
     const Int row = band * plan.band_rows;
-    const Matrix out = panels.part_of(product.sums, panel, row, plan.band_rows);
+    const Matrix out =
+        panels.part_of(product.sums, product.sums_panels, panel, row, plan.band_rows);
     char* place = panels.place_for(out, sums[thread]);
     row_band_loop(product.dtype, panels.vectors_of(panel))(plan.band(
         band, product.matrix.values, gathered, bias_from(product, row), {place, panels.pitch}));
@@ -99,16 +119,18 @@ void multiply_by_rows(const SparseProduct& product, const Panels& panels) {
     return parallel_for(panels.threads, panels.count * plan.bands(), [&](Int task, int thread) {
       const Int panel = task / plan.bands();
       if (held[thread].first != panel) {
-        held[thread] = {panel, panels.packed(panels.part_of(x, panel, 0, x.rows), packed[thread])};
+        held[thread] = {
+            panel, panels.packed(panels.part_of(x, form, panel, 0, x.rows), form, packed[thread])};
       }
       run_band(panel, task % plan.bands(), held[thread].second, thread);
     });
   }
   for (Int panel = 0; panel < panels.count; ++panel) {
-    const bool in_place = panels.usable_in_place(panels.part_of(x, panel, 0, x.rows));
+    const bool in_place =
+        !form.is_rectified && panels.usable_in_place(panels.part_of(x, form, panel, 0, x.rows));
     parallel_ranges(in_place ? 0 : x.rows, panels.pitch / 4, [&](Int begin, Int end) {
-      panels.packing.pack(panels.part_of(x, panel, begin, end - begin),
-                          {packed[0] + begin * panels.pitch, panels.pitch});
+      panels.pack(panels.part_of(x, form, panel, begin, end - begin), form,
+                  packed[0] + begin * panels.pitch);
     });
     parallel_for(panels.threads, plan.bands(), [&](Int band, int thread) {
       run_band(panel, band, in_place ? x.data : packed[0], thread);
@@ -200,17 +222,21 @@ class SlotProduct {
   void multiply(const Task& task) const {
     const Int row = task.block * plan_.block_rows;
     const Int pitch = panels_.pitch;
-    const auto block_of = [&](const Matrix& matrix) {
-      return panels_.part_of(matrix, task.panel, row, plan_.block_rows);
+    const auto block_of = [&](const Matrix& matrix, InPanels form) {
+      return panels_.part_of(matrix, form, task.panel, row, plan_.block_rows);
     };
+    const Matrix own = block_of(product_.own, product_.own_panels);
+    const Matrix sums = block_of(product_.sums, product_.sums_panels);
+    const bool passes_relu = product_.own_panels.is_rectified;
     char* gathered = gathered_[task.thread];
     std::fill_n(gathered, pitch, 0);
     SlotTile job{{}, nullptr, gathered, pitch};
     job.bias = bias_from(product_, row);
     job.adds_to_dots = task.share == 0 && task.panel > 0;
-    if (product_.wants_dots()) job.own = panels_.packed(block_of(product_.own), own_[task.thread]);
+    if (product_.wants_dots())
+      job.own = panels_.packed(own, product_.own_panels, own_[task.thread]);
     if (product_.wants_sums())
-      job.sums = panels_.place_for(block_of(product_.sums), sums_[task.thread]);
+      job.sums = passes_relu ? sums_[task.thread] : panels_.place_for(sums, sums_[task.thread]);
     const SlotTileLoop loop =
         slot_tile_loop(product_.result, product_.word(), panels_.vectors_of(task.panel));
     for (Int band = 0; band < plan_.bands; ++band) {
@@ -221,9 +247,9 @@ class SlotProduct {
             keeps_dots_ ? dots_[task.dots_array] + tile.first_slot * size_ : dots_[task.thread];
       }
       if (tile.places.size() > 0) {
-        panels_.packing.pack(
-            panels_.part_of(product_.gathered, task.panel, band * plan_.band_rows, plan_.band_rows),
-            {gathered + pitch, pitch});
+        panels_.packing.pack(panels_.part_of(product_.gathered, product_.gathered_panels,
+                                             task.panel, band * plan_.band_rows, plan_.band_rows),
+                             {gathered + pitch, pitch});
       }
       job.groups = tile.groups;
       job.offsets = tile.offsets.data();
@@ -233,7 +259,9 @@ class SlotProduct {
         tile.empty_slots(job.dots, product_.dtype, product_.dots);
       }
     }
-    if (product_.wants_sums()) panels_.unpack(job.sums, block_of(product_.sums));
+    if (!product_.wants_sums()) return;
+    if (!passes_relu) return panels_.unpack(job.sums, sums);
+    panels_.unpack_through_relu(job.sums, product_.wants_dots() ? job.own : own.data, sums);
   }
 
   /// A share puts the values into slots at its first panel.
@@ -304,6 +332,19 @@ bool multiply_in_bands(const SparseProduct& given) {
   if (by_rows && !repays_plan(product.matrix.pattern, panels.count * panels.vectors)) return false;
   by_rows ? multiply_by_rows(product, panels) : SlotProduct(product, panels).run();
   return true;
+}
+
+bool suits_bands_both_ways(const SparseProduct& product) {
+  const Panels panels(product);
+  SparseProduct backward = product.transposed();
+  backward.gathered.rows = product.rows();
+  return suits_tiles(product, panels, true) && suits_tiles(backward, panels, false);
+}
+
+void multiply_chained(const SparseProduct& product) {
+  const Panels panels(product);
+  product.matrix.transposed ? SlotProduct(product, panels).run()
+                            : multiply_by_rows(product, panels);
 }
 
 }  // namespace sievegrad::detail::tuned

@@ -105,17 +105,20 @@ void write_dots(const SparseProduct& product, const Bitmap& bitmap) {
 
 }  // namespace
 
-bool multiply_nearly_full(const SparseProduct& product) {
+bool is_nearly_full(const SparseProduct& product) {
   constexpr Int least_side = 32;
   const CompressedRows& pattern = product.matrix.pattern;
   const Int width = product.gathered.columns;
-  // On Zen 5 the two kernels are level at these densities.
-  const double least_density = width < 64 ? 0.6 : 0.75;
-  if (std::min({pattern.rows, pattern.columns, width}) < least_side ||
-      product.density() < least_density) {
-    return false;
-  }
-  const Bitmap bitmap = bitmap_of(pattern);
+  // The two kernels are level at these densities, on Zen 5 with AVX-512 and on Zen 3 with AVX2.
+  const bool has_wide_vectors = register_budget(float32).lanes >= 16;
+  const double least_density = !has_wide_vectors ? 0.65 : width < 64 ? 0.6 : 0.75;
+  return std::min({pattern.rows, pattern.columns, width}) >= least_side &&
+         product.density() >= least_density;
+}
+
+bool multiply_nearly_full(const SparseProduct& product) {
+  if (!is_nearly_full(product)) return false;
+  const Bitmap bitmap = bitmap_of(product.matrix.pattern);
   if (product.wants_sums() && !write_sums(product, bitmap)) return false;
   if (product.wants_dots())
     write_dots(product.matrix.transposed ? product.transposed() : product, bitmap);

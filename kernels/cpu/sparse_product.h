@@ -4,6 +4,14 @@
 
 namespace sievegrad::detail::tuned {
 
+/// How a matrix between chained layers lies; see families/relu_chain.h.
+struct InPanels {
+  /// The bytes from one panel to the next, or 0 for a plain matrix.
+  Int step = 0;
+  /// Whether ReLU is applied as it is read. If `own` is so, the sums pass ReLU's gradient.
+  bool is_rectified = false;
+};
+
 /// What SpMM, SDDMM and the fused backward have in common. For entry k at (i, j) of `matrix`:
 ///   sums[i, :] += values[k] * gathered[j, :], from bias[i] or 0
 ///   dots[k] = dot(own[i, :], gathered[j, :])
@@ -20,6 +28,8 @@ struct SparseProduct {
   DType dtype = accumulation_dtype(dense_dtype);  ///< Of the values, the bias and the dots.
   /// What passes for a float32 in `gathered` and `own` is two bfloat16. Only dots take these.
   bool holds_pairs = false;
+  /// Only `multiply_chained` reads these.
+  InPanels gathered_panels{}, sums_panels{}, own_panels{};
 
   bool wants_sums() const { return result != StripResult::Dots; }
   bool wants_dots() const { return result != StripResult::Sums; }
@@ -38,12 +48,20 @@ struct SparseProduct {
   }
 };
 
+/// Whether the dense kernel is the fastest for the product's pattern and width.
+bool is_nearly_full(const SparseProduct& product);
+
 // The first of these that returns true has done the product.
 
 /// By the dense kernel. False if the pattern has too many gaps, or the operands are not finite.
 bool multiply_nearly_full(const SparseProduct& product);
 /// In tiles that keep the gathered rows in a cache. False if they are used too seldom for that.
 bool multiply_in_bands(const SparseProduct& product);
+
+/// Whether tiles suit a forward product of this pattern and width, and its backward one.
+bool suits_bands_both_ways(const SparseProduct& product);
+/// `multiply_in_bands` for such a product, whose matrices may be in panels.
+void multiply_chained(const SparseProduct& product);
 
 // These two take any pattern, but no halves.
 

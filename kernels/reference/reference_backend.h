@@ -14,8 +14,10 @@ class ReferenceBackend : public Backend {
   bool supports(const BlockFormat& /*problem*/) override { return true; }
   bool supports(const TwoOfFourProblem& /*problem*/) override { return true; }
   bool supports(const SparseConvolution& /*problem*/) override { return true; }
+  bool supports(const ChainedLayer& /*problem*/) override { return true; }
   bool supports(const LayerNormProblem& /*problem*/) override { return true; }
   bool supports(const RunningSums& /*problem*/) override { return true; }
+  Int panel_width(DType /*dtype*/) override { return 8; }
 
   SIEVEGRAD_ALL_REQUIRED_KERNELS(SIEVEGRAD_OVERRIDE)
   SIEVEGRAD_ALL_OPTIONAL_KERNELS(SIEVEGRAD_OVERRIDE)

@@ -12,6 +12,7 @@
 #include <sievegrad/kernels/detail/families/memory.h>
 #include <sievegrad/kernels/detail/families/products.h>
 #include <sievegrad/kernels/detail/families/reductions.h>
+#include <sievegrad/kernels/detail/families/relu_chain.h>
 #include <sievegrad/kernels/detail/families/sorting.h>
 #include <sievegrad/kernels/detail/families/sparse_algebra.h>
 #include <sievegrad/kernels/detail/families/training.h>
@@ -43,6 +44,7 @@
   SIEVEGRAD_BLOCK_KERNELS(KERNEL)              \
   SIEVEGRAD_TWO_OF_FOUR_KERNELS(KERNEL)        \
   SIEVEGRAD_SPARSE_CONVOLUTION_KERNELS(KERNEL) \
+  SIEVEGRAD_RELU_CHAIN_KERNELS(KERNEL)         \
   SIEVEGRAD_LAYER_NORM_KERNELS(KERNEL)         \
   SIEVEGRAD_RUNNING_SUM_KERNELS(KERNEL)
 
@@ -87,6 +89,7 @@ class Backend {
   virtual bool supports(const BlockFormat& /*problem*/) { return false; }
   virtual bool supports(const TwoOfFourProblem& /*problem*/) { return false; }
   virtual bool supports(const SparseConvolution& /*problem*/) { return false; }
+  virtual bool supports(const ChainedLayer& /*problem*/) { return false; }
   virtual bool supports(const LayerNormProblem& /*problem*/) { return false; }
   virtual bool supports(const RunningSums& /*problem*/) { return false; }
 #pragma GCC diagnostic push
@@ -94,6 +97,8 @@ class Backend {
   SIEVEGRAD_ALL_OPTIONAL_KERNELS(SIEVEGRAD_OPTIONAL)
 #pragma GCC diagnostic pop
 
+  /// The width of the panels between chained layers, unless the batch is narrower.
+  virtual Int panel_width(DType /*dtype*/) { return 0; }
   /// What the tuner may change in a block product, in the order in which `Tuning` gives it.
   virtual std::vector<KernelParameter> parameters(const BlockProblem& /*problem*/) { return {}; }
   /// Names the hardware in the tuning table. Devices that share a name share their entries.
