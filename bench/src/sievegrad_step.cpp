@@ -52,16 +52,16 @@ class SievegradStack : public LayerStep {
     for (int i = 0; i < 4; ++i) {
       // By way of dense, so that no two layers share a pattern and its plans.
       weights_.push_back((i % 2 == 0 ? w : w.t()).to_dense().to_sparse_csr().requires_grad_());
+      if (i > 0) model_.append(nn::ReLU());
+      model_.append(nn::SparseLinear::from_weight(weights_.back()));
     }
   }
 
   void run() override {
     x_.set_grad({});
-    y_ = x_;
-    for (Tensor& w : weights_) {
-      w.set_grad({});
-      y_ = linear(y_.is_same(x_) ? y_ : relu(y_), w);
-    }
+    for (Tensor& w : weights_) w.set_grad({});
+    y_ = {};
+    y_ = model_(x_);
     y_.backward(dy_);
   }
 
@@ -74,6 +74,7 @@ class SievegradStack : public LayerStep {
   Tensor x_;
   Tensor dy_;
   Tensors weights_;
+  nn::Sequential model_;
   Tensor y_;
 };
 

@@ -1,5 +1,7 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/nn/containers.h>
+#include <sievegrad/nn/detail/layer_functions.h>
+#include <sievegrad/nn/layers.h>
 
 namespace sievegrad::nn {
 namespace {
@@ -19,6 +21,22 @@ const auto& item_named(const auto& items, const std::string& key) {
   detail::fail<IndexError>("the dictionary has no key '{}'.", key);
 }
 
+/// The sparse linear layers that follow each other from `first` on, with ReLU between them. A
+/// subclass has a forward of its own, and so ends the run.
+std::vector<detail::AffineTensors> linear_run(const auto& children, std::size_t first) {
+  std::vector<detail::AffineTensors> layers;
+  for (std::size_t i = first; i < children.size(); i += 2) {
+    const Module& child = *children[i].second;
+    const Module& before = *children[i == first ? i : i - 1].second;
+    if (typeid(child) != typeid(Linear) && typeid(child) != typeid(SparseLinear)) break;
+    if (i > first && typeid(before) != typeid(ReLU)) break;
+    const auto& layer = static_cast<const Linear&>(child);
+    if (!layer.weight().is_sparse()) break;
+    layers.push_back({layer.weight(), layer.bias()});
+  }
+  return layers;
+}
+
 }  // namespace
 
 ModuleList::ModuleList(std::initializer_list<AnyModule> modules) {
@@ -31,7 +49,12 @@ Module& ModuleList::operator[](std::size_t position) const {
 
 Tensor Sequential::forward(const Tensor& input) {
   Tensor x = input;
-  for (const auto& child : named_children()) x = (*child.second)(x);
+  const auto& children = named_children();
+  for (std::size_t i = 0; i < children.size();) {
+    const auto [result, fused] = detail::fuse_linear_layers(x, linear_run(children, i));
+    x = fused > 0 ? result : (*children[i].second)(x);
+    i += fused > 0 ? 2 * fused - 1 : 1;
+  }
   return x;
 }
 

@@ -1,9 +1,12 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/nn/detail/layer_functions.h>
 #include <sievegrad/nn/detail/settings.h>
 #include <sievegrad/nn/init.h>
+#include <sievegrad/ops/detail/autocasting.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/meter.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/sparse.h>
 
@@ -146,6 +149,24 @@ void check_linear(const Tensor& weight, const Tensor& bias, bool must_be_sparse)
 }
 
 void check_dropout(double p) { check_fraction("Dropout: p", p); }
+
+std::pair<Tensor, std::int64_t> fuse_linear_layers(const Tensor& input,
+                                                   const std::vector<AffineTensors>& layers) {
+  // Each of these has to see the separate operations.
+  if (is_autocasting() || active_tracer() != nullptr || Meter::is_listening()) return {input, 0};
+  const Int count = chain_length(input, layers);
+  if (count < 2) return {input, 0};
+  const ErrorScope scope("linear");
+  const auto fused = std::span(layers).first(count);
+  std::vector<Input> inputs{input};
+  for (const auto& [weight, bias] : fused) {
+    inputs.emplace_back(weight);
+    if (bias.defined()) inputs.emplace_back(bias);
+  }
+  check_inputs(inputs);
+  Tensor result = wrap(relu_chain(values_of(input), fused));
+  return {finish(std::move(result), inputs), count};
+}
 
 Tensor batch_norm_layer(const Tensor& input, Int sides, const BatchNormTensors& tensors,
                         const nn::BatchNormLayerOptions& options, bool training) {

@@ -60,6 +60,13 @@ void bind_layers(Binder& b) {
              }));
   b.internal("_hold_the_same", unlocking(hold_the_same));
 
+  b.internal("_fuse_linear_layers",
+             unlocking(+[](X input, const std::vector<std::pair<Tensor, TensorOrNone>>& given) {
+               std::vector<AffineTensors> layers;
+               layers.reserve(given.size());
+               for (const auto& [weight, bias] : given) layers.push_back({weight, bias});
+               return fuse_linear_layers(input, layers);
+             }));
   b.internal("_batch_norm_layer",
              unlocking(+[](X input, Int sides, MaybeTensor weight, MaybeTensor bias,
                            MaybeTensor mean, MaybeTensor variance, MaybeTensor batches, double eps,

@@ -170,6 +170,28 @@ TEST(BatchNorm, TracksThePresentEntries) {
   EXPECT_TRUE(holds(norm.state_dict().at("running_var"), {2, 1}));
 }
 
+class Doubling : public nn::SparseLinear {
+ public:
+  using SparseLinear::SparseLinear;
+  Tensor forward(const Tensor& input) override { return 2 * SparseLinear::forward(input); }
+};
+
+TEST(Sequential, FusesReluIntoSparseLayersButLeavesSubclassesTheirForward) {
+  const nn::SparseLinearOptions options{.sparsity = 0.7, .dtype = float64, .device = test_device()};
+  nn::SparseLinear first(40, 64, options), second(64, 48, options);
+  Doubling third(48, 32, options);
+  nn::Sequential model{first, nn::ReLU(), second, nn::ReLU(), third};
+  const Tensor x = randn({32, 40}, on_device()).requires_grad_();
+  const Tensor y = model(x);
+  const Tensor expected = third(relu(second(relu(first(x)))));
+  EXPECT_TRUE(is_close(y, expected));
+  const Tensors leaves{x, first.weight(), first.bias(), second.weight()};
+  const Tensors grads = autograd::grad({sum(square(y))}, leaves);
+  const Tensors separate = autograd::grad({sum(square(expected))}, leaves);
+  for (std::size_t i = 0; i < leaves.size(); ++i)
+    EXPECT_TRUE(is_close(grads[i], separate[i], 1e-9));
+}
+
 TEST(LearningRates, WarmUpAndThenDrop) {
   using namespace optim::lr_scheduler;
   optim::SGD optimizer({leaf({1})}, {.lr = 4});

@@ -3,7 +3,9 @@
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Generic, Self, TypeVar
 
+from sievegrad import _core
 from sievegrad._core import Tensor
+from sievegrad.nn._layers import Linear, ReLU, SparseLinear
 from sievegrad.nn._module import Module, Parameter
 
 _Item = TypeVar("_Item")
@@ -142,6 +144,27 @@ class ParameterDict(_Dict[Parameter]):
     _registry = "_parameters"
 
 
+def _is_unchanged(module: Module) -> bool:
+    """Whether a call of the module is just its class's `forward`."""
+    own = vars(module)
+    return "forward" not in own and not own.get("_forward_hooks")
+
+
+def _linear_run(modules: list[Module], first: int) -> list[tuple[Tensor, Tensor | None]]:
+    """The weight and bias of the sparse layers from `first` on that have only ReLU between them."""
+    layers: list[tuple[Tensor, Tensor | None]] = []
+    for i in range(first, len(modules), 2):
+        layer: Any = modules[i]
+        if type(layer) not in (Linear, SparseLinear):
+            break
+        if i > first and not (type(modules[i - 1]) is ReLU and _is_unchanged(modules[i - 1])):
+            break
+        if not (_is_unchanged(layer) and layer.weight.is_sparse):
+            break
+        layers.append((layer.weight, layer.bias))
+    return layers
+
+
 class Sequential(_List[Module]):
     """Modules applied one after another, given in order or as one dict of names."""
 
@@ -158,6 +181,14 @@ class Sequential(_List[Module]):
 
     def forward(self, input: Any) -> Any:
         """Each module's result is the next one's input."""
-        for module in self:
-            input = module(input)
+        modules = list(self)
+        position = 0
+        while position < len(modules):
+            layers = _linear_run(modules, position)
+            fused = 0
+            if len(layers) > 1 and isinstance(input, Tensor):
+                input, fused = _core._fuse_linear_layers(input, layers)
+            if fused == 0:
+                input = modules[position](input)
+            position += 2 * fused - 1 if fused else 1
         return input

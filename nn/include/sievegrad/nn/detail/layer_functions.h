@@ -6,6 +6,7 @@
 
 #include <sievegrad/nn/image_layers.h>
 #include <sievegrad/ops/creation.h>
+#include <sievegrad/sparse/detail/relu_chain.h>
 
 #include <functional>
 
@@ -56,6 +57,12 @@ void reset_norm(const nn::NamedTensors& tensors);
 /// Refuses tensors that cannot be the parameters of a Linear, or of a SparseLinear.
 void check_linear(const Tensor& weight, const Tensor& bias, bool must_be_sparse);
 void check_dropout(double p);
+
+/// For a Sequential in which `layers` follow each other with ReLU between them. Runs as many of the
+/// first ones as gain by being fused, and returns their result and their count. That is 0, with the
+/// input, or at least 2.
+std::pair<Tensor, std::int64_t> fuse_linear_layers(const Tensor& input,
+                                                   const std::vector<AffineTensors>& layers);
 
 struct BatchNormTensors {
   Tensor weight, bias, running_mean, running_var, num_batches_tracked;
