@@ -22,9 +22,11 @@ done
 # The command needs these, and its plugins the runner. The others' headers are not installed.
 for_the_command=' sievegrad::detail::(runner::|PendingFile::|in_asked_form\(|format_implied_by\(|'
 for_the_command="$for_the_command"'operations\(|dtype_table|describe_device|wait_for\()'
+# nn::ReLU is an alias of this public template, and Sequential asks for its type.
+public_template='typeinfo (name )?for sievegrad::detail::Activation<'
 symbols=$(nm -DC --defined-only "$(find "$scratch/prefix" -name libsievegrad.so)")
 if echo "$symbols" | grep -vE ' (sievegrad::|(typeinfo|typeinfo name|vtable) for sievegrad::)' ||
-  echo "$symbols" | grep ' sievegrad::detail::' | grep -vE "$for_the_command"; then
+  echo "$symbols" | grep ' sievegrad::detail::' | grep -vE "$for_the_command|$public_template"; then
   echo "The library exports the symbols above, which are not part of its public API."
   exit 1
 fi

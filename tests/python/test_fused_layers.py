@@ -25,13 +25,16 @@ def one_by_one(model, x):
 
 
 def is_fused(model, x):
-    """Whether the call skips every layer's own `forward`."""
-    with mock.patch.object(nn.SparseLinear, "forward", side_effect=StopIteration):
-        try:
-            model(x)
-        except StopIteration:
-            return False
-    return True
+    counts, fuse = [], sg._core._fuse_linear_layers
+
+    def watched(*arguments):
+        result, count = fuse(*arguments)
+        counts.append(count)
+        return result, count
+
+    with mock.patch.object(sg._core, "_fuse_linear_layers", watched):
+        model(x)
+    return any(counts)
 
 
 def assert_same(a, b):
@@ -111,6 +114,14 @@ def test_hooks_and_replaced_forwards_still_run(position):
     original = model[position].forward
     model[position].forward = lambda x: original(x) + 1
     assert sg.equal(model(x), one_by_one(model, x))
+
+
+def test_patched_classes_are_not_passed_over():
+    model, x = stack(), sg.randn(64, 40)
+    with mock.patch.object(nn.ReLU, "forward", lambda self, x: x.tanh()):
+        assert sg.equal(model(x), one_by_one(model, x))
+    with mock.patch.object(nn.Module, "__call__", lambda self, x: self.forward(x) + 1):
+        assert sg.equal(model.forward(x), one_by_one(model, x))
 
 
 def test_other_batches_masks_autocast_and_export_take_the_layers_one_by_one():

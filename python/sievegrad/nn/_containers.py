@@ -144,10 +144,20 @@ class ParameterDict(_Dict[Parameter]):
     _registry = "_parameters"
 
 
+# The methods that a fused call goes around, as they were before anyone could replace them.
+_ORIGINALS: dict[type[Module], object] = {
+    kind: (kind.forward, kind.__call__) for kind in (Linear, SparseLinear, ReLU)
+}
+
+
 def _is_unchanged(module: Module) -> bool:
-    """Whether a call of the module is just its class's `forward`."""
-    own = vars(module)
-    return "forward" not in own and not own.get("_forward_hooks")
+    """Whether a call of the module is just the `forward` of one of those classes."""
+    kind, own = type(module), vars(module)
+    return (
+        _ORIGINALS.get(kind) == (kind.forward, kind.__call__)
+        and "forward" not in own
+        and not own.get("_forward_hooks")
+    )
 
 
 def _linear_run(modules: list[Module], first: int) -> list[tuple[Tensor, Tensor | None]]:
