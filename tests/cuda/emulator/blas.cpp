@@ -1,9 +1,14 @@
 // The calls into cuBLAS that the module makes, with its column-major reading of the arguments.
 
 #include <cublas_v2.h>
+#include <simt.h>
+#include <simt_matrices.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdint>
+#include <vector>
 
 namespace {
 
@@ -41,21 +46,35 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
     std::int64_t n, std::int64_t k, const void* alpha, const void* A, cudaDataType,
     std::int64_t lda, long long strideA, const void* B, cudaDataType, std::int64_t ldb,
     long long strideB, const void* beta, void* C, cudaDataType Ctype, std::int64_t ldc,
-    long long strideC, std::int64_t batchCount, cublasComputeType_t, cublasGemmAlgo_t) {
+    long long strideC, std::int64_t batchCount, cublasComputeType_t computeType, cublasGemmAlgo_t) {
   const Operand a{A, transa != CUBLAS_OP_N, lda, strideA};
   const Operand b{B, transb != CUBLAS_OP_N, ldb, strideB};
   const Operand c{C, false, ldc, strideC};
   if (!a.fits(m, k) || !b.fits(k, n) || !c.fits(m, n)) return CUBLAS_STATUS_INVALID_VALUE;
+  const bool is_tf32 = computeType == CUBLAS_COMPUTE_32F_FAST_TF32;
+  if (is_tf32 && Ctype != CUDA_R_32F) return CUBLAS_STATUS_NOT_SUPPORTED;
+  simt::count_launch(std::array<const void*, 3>{A, B, C});
   const auto multiply = [&]<class T, class Sum>(T, Sum) {
-    if (*static_cast<const Sum*>(beta) != 0) return CUBLAS_STATUS_NOT_SUPPORTED;
-    for (std::int64_t i = 0; i < batchCount * m * n; ++i) {
-      const std::int64_t item = i / m / n;
-      const std::int64_t column = i / m % n;
-      Sum total = 0;
-      for (std::int64_t p = 0; p < k; ++p) {
-        total += Sum(a.at<T>(item, i % m, p)) * Sum(b.at<T>(item, p, column));
+    const auto read = [&](T element) {
+      if (!is_tf32) return Sum(element);
+      return Sum(std::bit_cast<float>(ptx::to_tf32(std::bit_cast<std::uint32_t>(float(element)))));
+    };
+    const Sum scale = *static_cast<const Sum*>(alpha);
+    const Sum kept = *static_cast<const Sum*>(beta);
+    std::vector<Sum> left(m * k), totals(m);
+    for (std::int64_t item = 0; item < batchCount; ++item) {
+      for (std::int64_t i = 0; i < m * k; ++i) left[i] = read(a.at<T>(item, i % m, i / m));
+      for (std::int64_t column = 0; column < n; ++column) {
+        std::ranges::fill(totals, 0);
+        for (std::int64_t p = 0; p < k; ++p) {
+          const Sum factor = read(b.at<T>(item, p, column));
+          for (std::int64_t row = 0; row < m; ++row) totals[row] += left[p * m + row] * factor;
+        }
+        for (std::int64_t row = 0; row < m; ++row) {
+          T& out = c.at<T>(item, row, column);
+          out = T(scale * totals[row] + (kept == 0 ? 0 : kept * Sum(out)));
+        }
       }
-      c.at<T>(item, i % m, column) = T(*static_cast<const Sum*>(alpha) * total);
     }
     return CUBLAS_STATUS_SUCCESS;
   };

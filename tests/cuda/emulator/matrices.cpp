@@ -128,14 +128,33 @@ void multiply_fragments(Element element, bool is_sparse, const Fragments& own) {
 
 }  // namespace simt
 
-void ptx::ldmatrix(std::uint32_t* words, const void* row) {
+namespace {
+
+/// The offsets in shared memory of the rows that the warp's lanes name.
+const std::uint64_t* matrix_rows(const void* row) {
   const std::size_t address = static_cast<const unsigned char*>(row) - dynamic_shared_memory;
   if (address % 16 != 0) simt::report_fault("a matrix row is not aligned");
-  const std::uint64_t* rows = simt::exchange(~0U, address);
+  return simt::exchange(~0U, address);
+}
+
+}  // namespace
+
+void ptx::ldmatrix(std::uint32_t* words, const void* row) {
+  const std::uint64_t* rows = matrix_rows(row);
   const std::size_t lane = threadIdx.x % 32;
   for (std::size_t matrix = 0; matrix < 4; ++matrix) {
     std::memcpy(words + matrix, dynamic_shared_memory + rows[8 * matrix + lane / 4] + lane % 4 * 4,
                 sizeof(*words));
+  }
+}
+
+void ptx::ldmatrix_transposed(std::uint32_t* words, const void* row) {
+  const std::uint64_t* rows = matrix_rows(row);
+  const std::size_t lane = threadIdx.x % 32;
+  for (std::size_t half = 0; half < 8; ++half) {
+    std::memcpy(reinterpret_cast<char*>(words) + 2 * half,
+                dynamic_shared_memory + rows[half / 2 * 8 + lane % 4 * 2 + half % 2] + lane / 4 * 2,
+                2);
   }
 }
 

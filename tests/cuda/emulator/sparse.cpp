@@ -1,7 +1,9 @@
 // The calls into cuSPARSE that need a GPU. Descriptors are the real library's, which checks them.
 
 #include <cusparse.h>
+#include <simt.h>
 
+#include <array>
 #include <cstdint>
 #include <set>
 #include <vector>
@@ -125,6 +127,7 @@ cusparseStatus_t cusparseSpSM_solve(cusparseHandle_t, cusparseOperation_t, cuspa
   const Csr a(matA);
   const Dense b(matB);
   const Dense x(matC);
+  simt::count_launch(std::array<const void*, 3>{a.offsets, a.indices, a.values});
   cusparseFillMode_t fill_mode{};
   cusparseSpMatGetAttribute(matA, CUSPARSE_SPMAT_FILL_MODE, &fill_mode, sizeof(fill_mode));
   const bool upper = fill_mode == CUSPARSE_FILL_MODE_UPPER;
@@ -208,6 +211,7 @@ cusparseStatus_t cusparseSpGEMM_compute(cusparseHandle_t, cusparseOperation_t, c
                                         cusparseSpGEMMDescr_t spgemmDescr, std::size_t* bufferSize2,
                                         void* externalBuffer2) {
   spgemmDescr->buffer = externalBuffer2;
+  if (externalBuffer2 != nullptr) simt::count_launch({});
   latest_product_entries = std::ssize(spgemmDescr->indices);
   return valid_if(*bufferSize2 == buffer_bytes && externalBuffer2 != nullptr);
 }

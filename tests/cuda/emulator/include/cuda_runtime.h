@@ -14,11 +14,30 @@ template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                const Arguments&... arguments) {
   const std::tuple<Parameters...> parameters(arguments...);
-  return simt::launch(*config, reinterpret_cast<const void*>(kernel),
-                      [&] { std::apply(kernel, parameters); });
+  const void* words[(sizeof(parameters) + sizeof(void*) - 1) / sizeof(void*)] = {};
+  std::memcpy(static_cast<void*>(words), static_cast<const void*>(&parameters), sizeof(parameters));
+  return simt::launch(
+      *config, reinterpret_cast<const void*>(kernel), [=] { std::apply(kernel, parameters); },
+      words);
 }
 
 inline void __syncthreads() { simt::block_barrier(); }
+
+inline int __syncthreads_or(int vote) {
+  static int any = 0;
+  simt::block_barrier();
+  any |= vote;
+  simt::block_barrier();
+  const int result = any;
+  simt::block_barrier();
+  any = 0;
+  return result;
+}
+
+inline void __threadfence() {}
+
+inline float __fmul_rn(float a, float b) { return a * b; }
+inline double __dmul_rn(double a, double b) { return a * b; }
 
 inline std::size_t __cvta_generic_to_shared(const void* pointer) {
   return static_cast<const unsigned char*>(pointer) - dynamic_shared_memory;

@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 
 namespace simt {
@@ -24,7 +25,10 @@ std::string run_grid(const cudaLaunchConfig_t& config, const std::function<void(
 
 /// Checks the configuration as the runtime would, and runs the grid.
 cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel,
-                   const std::function<void()>& thread);
+                   const std::function<void()>& thread, std::span<const void* const> arguments);
+
+/// Counts a launch. Those of `arguments` that point into a GPU's memory are its operands.
+void count_launch(std::span<const void* const> arguments);
 
 // For the running thread.
 void block_barrier();

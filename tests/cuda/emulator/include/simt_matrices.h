@@ -37,6 +37,7 @@ void multiply_fragments(Element element, bool is_sparse, const Fragments& own);
 namespace ptx {
 
 void ldmatrix(std::uint32_t* words, const void* row);
+void ldmatrix_transposed(std::uint32_t* words, const void* row);
 std::uint32_t to_tf32(std::uint32_t bits);
 
 template <class T>

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <cuda_runtime_api.h>
+#include <simt.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <numeric>
 
@@ -15,6 +16,7 @@ struct DeviceRadixSort {
                                int end_bit, cudaStream_t) {
     bytes = (count + 1) * sizeof(std::int64_t);
     if (scratch == nullptr) return cudaSuccess;
+    simt::count_launch(std::array<const void*, 4>{keys, sorted_keys, values, sorted_values});
     const auto digits = [&](std::int64_t i) {
       const std::uint64_t ordered = keys[i] ^ INT64_MIN;
       return ordered >> first_bit << (64 - end_bit + first_bit);

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <cuda_runtime_api.h>
+#include <simt.h>
 
+#include <array>
 #include <cstdint>
 #include <numeric>
 
@@ -13,7 +14,9 @@ struct DeviceScan {
                                    std::int64_t* out, Combine combine, std::int64_t count,
                                    cudaStream_t) {
     bytes = 1;
-    if (scratch != nullptr) std::partial_sum(in, in + count, out, combine);
+    if (scratch == nullptr) return cudaSuccess;
+    simt::count_launch(std::array<const void*, 2>{in, out});
+    std::partial_sum(in, in + count, out, combine);
     return cudaSuccess;
   }
 };
