@@ -14,6 +14,8 @@ ErrorScope::ErrorScope(std::string_view name) : outer_(current_operation) {
 
 ErrorScope::~ErrorScope() { current_operation = outer_; }
 
+std::string_view ErrorScope::current() { return current_operation; }
+
 std::string error_message(std::string_view format, fmt::format_args arguments) {
   std::string text = fmt::vformat(format, arguments);
   if (uses_placeholders()) {

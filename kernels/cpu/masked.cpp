@@ -104,9 +104,7 @@ void softmax_under_mask(const SoftmaxRows& job) {
   });
 }
 
-}  // namespace
-
-void CpuBackend::softmax_rows(const SoftmaxRows& job) {
+void softmax_or_gradient(const SoftmaxRows& job) {
   if (job.mask != nullptr) return softmax_under_mask(job);
   if (job.offsets.data != nullptr) return softmax_between_offsets(job);
   if (job.dy == nullptr) return softmax_of_equal_rows(job);
@@ -116,6 +114,35 @@ void CpuBackend::softmax_rows(const SoftmaxRows& job) {
   SoftmaxRows listed = job;
   listed.offsets = {starts.data(), int64, job.rows + 1, 1};
   softmax_between_offsets(listed);
+}
+
+/// A softmax is NaN in a whole row or nowhere, so one entry tells which rows to look at.
+template <class T>
+void clear_unused_rows(const SoftmaxRows& job) {
+  const Int width = job.in.numel() / job.rows;
+  const auto start = [&](Int row) {
+    if (job.offsets.data == nullptr) return row * width;
+    return index_at(job.offsets.data, job.offsets.dtype, row);
+  };
+  const auto* dy = static_cast<const T*>(job.dy);
+  parallel_ranges(job.rows, 8, [&](Int first_row, Int end_row) {
+    for (Int row = first_row; row < end_row; ++row) {
+      const Int begin = start(row);
+      const Int end = start(row + 1);
+      if (begin < end && std::isnan(widen(job.in.as<T>()[begin])) &&
+          std::all_of(dy + begin, dy + end, [](T seed) { return widen(seed) == 0; })) {
+        std::fill(job.out.as<T>() + begin, job.out.as<T>() + end, narrow<T>(0.0));
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void CpuBackend::softmax_rows(const SoftmaxRows& job) {
+  softmax_or_gradient(job);
+  if (job.dy != nullptr)
+    with_floating_type(job.in.dtype, [&]<class T>(T) { clear_unused_rows<T>(job); });
 }
 
 void CpuBackend::masked_reduce(ReduceOp op, const View& in, const bool* mask, Scalar neutral,

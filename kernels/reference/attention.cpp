@@ -1,3 +1,8 @@
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/random_math.h>
+
+#include <memory>
+
 #include "entries.h"
 #include "reference_backend.h"
 
@@ -62,7 +67,101 @@ struct PlainAttention {
   std::vector<double> q, k, v, weights, statistics;
 };
 
+/// A contiguous copy in float64, with the batch and the heads as one dimension.
+struct PlainItems {
+  explicit PlainItems(const View& given) : original(given), numbers(given.numel()) {}
+
+  View whole() {
+    return {numbers.data(), float64, original.shape, contiguous_strides(original.shape)};
+  }
+  View items() {
+    const Shape& sizes = original.shape;
+    const Shape shape{sizes[0] * sizes[1], sizes[2], sizes[3]};
+    return {numbers.data(), float64, shape, contiguous_strides(shape)};
+  }
+  View read() {
+    reference_backend().copy(original, whole());
+    return items();
+  }
+  void write() { reference_backend().copy(whole(), original); }
+
+  View original;
+  std::vector<double> numbers;
+};
+
+/// Attention on tiles as attention on the entries that its mask allows.
+class ListedAttention {
+ public:
+  ListedAttention(const AttentionTiles& job, RandomKey key) : q_(job.q), k_(job.k), v_(job.v) {
+    const Int items = job.q.shape[0] * job.q.shape[1];
+    const Int queries = job.q.shape[2];
+    const Int keys = job.k.shape[2];
+    for (Int i = 0; i < queries; ++i, offsets_.push_back(std::ssize(indices_))) {
+      for (Int j = 0; j < keys; ++j) {
+        if (allows(job, i, j)) indices_.push_back(j);
+      }
+    }
+    const Int stored = offsets_.back();
+    const CompressedRows pattern{queries, keys, stored, int64, offsets_.data(), indices_.data()};
+    kept_ = std::make_unique<bool[]>(items * stored);
+    for (Int item = 0; item < items; ++item) {
+      for_each_entry(pattern, [&](Int e, Int i, Int j) {
+        std::array<float, 4> draws{};
+        math::random_block(Distribution::Uniform, key,
+                           math::attention_draw_block(item, i, j, queries, keys), draws.data());
+        kept_[item * stored + e] =
+            draws[i / 8 % 2 * 2 + j / 8 % 2] >= static_cast<float>(job.dropout.p);
+      });
+    }
+    statistics_.resize(items * queries * 2);
+    rows = {.pattern = pattern,
+            .q = q_.read(),
+            .k = k_.read(),
+            .v = v_.read(),
+            .scale = job.scale,
+            .kept = kept_.get(),
+            .kept_scale = math::kept_scale(job.dropout.p),
+            .statistics = {statistics_.data(), float64, {items, queries, 2}, {2 * queries, 2, 1}}};
+  }
+
+  AttentionRows rows{};
+
+ private:
+  static bool allows(const AttentionTiles& job, Int i, Int j) {
+    if (job.blocks.offsets == nullptr) return !job.is_causal || j <= i;
+    const Int height = job.flags.shape[1];
+    const Int width = job.flags.shape[2];
+    bool found = false;
+    for_each_in_row(job.blocks, i / height, [&](Int block, Int column) {
+      if (column == j / width) found = element<bool>(job.flags, block, i % height, j % width);
+    });
+    return found;
+  }
+
+  PlainItems q_, k_, v_;
+  std::vector<Int> offsets_{0}, indices_;
+  std::unique_ptr<bool[]> kept_;
+  std::vector<double> statistics_;
+};
+
 }  // namespace
+
+void ReferenceBackend::tiled_attention(const AttentionTiles& job, const View& y) {
+  if (job.dropout.key) *job.drawn_key = *job.dropout.key;
+  PlainItems result(y);
+  ReferenceBackend::attention(ListedAttention(job, job.dropout.key.value_or(RandomKey())).rows,
+                              result.items());
+  result.write();
+}
+
+void ReferenceBackend::tiled_attention_backward(const AttentionTiles& job, const View& dy,
+                                                const View& dq, const View& dk, const View& dv) {
+  PlainItems of_q(dq), of_k(dk), of_v(dv);
+  ReferenceBackend::attention_backward(
+      ListedAttention(job, job.dropout.p > 0 ? *job.drawn_key : RandomKey()).rows,
+      PlainItems(dy).read(), of_q.items(), of_k.items(), of_v.items(), nullptr);
+  for (PlainItems* gradient : {&of_q, &of_k, &of_v}) gradient->write();
+}
 
 void ReferenceBackend::attention(const AttentionRows& job, const View& y) {
   const PlainAttention plain(job);

@@ -27,9 +27,11 @@ void softmax_gradient_of_row(const SoftmaxRows& job, Int begin, Int end) {
   const auto dy = [&](Int k) { return term(static_cast<const T*>(job.dy)[k]); };
   double total = 0;
   for (Int k = begin; k < end; ++k) total += job.log ? dy(k) : dy(k) * y(k);
+  bool is_used = false;
+  for (Int k = begin; k < end; ++k) is_used = is_used || dy(k) != 0;
   for (Int k = begin; k < end; ++k) {
     const double dx = job.log ? dy(k) - std::exp(y(k)) * total : y(k) * (dy(k) - total);
-    job.out.as<T>()[k] = narrow<T>(job.mask == nullptr || job.mask[k] ? dx : 0);
+    job.out.as<T>()[k] = narrow<T>(is_used && (job.mask == nullptr || job.mask[k]) ? dx : 0);
   }
 }
 

@@ -98,4 +98,13 @@ void ReferenceBackend::block_sddmm(const View& u, const View& v, const BlockMatr
   });
 }
 
+void ReferenceBackend::expanded_spmm(const BlockMatrix& a, const View& x, const Epilogue& epilogue,
+                                     const View& y) {
+  ReferenceBackend::block_spmm(a, x, epilogue, y, {});
+}
+
+void ReferenceBackend::expanded_sddmm(const View& u, const View& v, const BlockMatrix& out) {
+  ReferenceBackend::block_sddmm(u, v, out, {});
+}
+
 }  // namespace sievegrad::detail

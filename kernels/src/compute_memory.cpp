@@ -1,6 +1,6 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 
 #include <atomic>
 
@@ -165,6 +165,7 @@ Scalar item(const Array& x) {
 void to_host(const Array& x, void* destination) {
   if (x.numel() == 0) return;
   backend(x.device()).download(contiguous(x).view().data, destination, byte_count(x));
+  raise_failed_check(x.device());
 }
 
 }  // namespace sievegrad::detail::compute

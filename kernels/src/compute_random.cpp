@@ -89,9 +89,21 @@ detail::RandomRank::~RandomRank() { --living_ranks; }
 
 namespace sievegrad::detail::compute {
 
+RandomKey next_random_key() {
+  return {.seed = draws_per_rank ? seed_of_this_rank() : global_seed.load(),
+          .stream = global_draws++};
+}
+
+std::array<Array, 2> dropout(const Dropout& job, const Array& x, const Array& kept) {
+  const Array y = empty(x.shape(), x.dtype(), x.device());
+  const Array flags = job.key ? empty(x.shape(), boolean, x.device()) : kept;
+  if (has_values(y))
+    backend(x.device()).dropout(job, contiguous(x).view(), data_of<bool>(flags), y.view());
+  return {y, flags};
+}
+
 Array random(Distribution distribution, const Shape& shape, DType dtype, Device device) {
-  const std::uint64_t seed = draws_per_rank ? seed_of_this_rank() : global_seed.load();
-  return random(distribution, {.seed = seed, .stream = global_draws++}, shape, dtype, device);
+  return random(distribution, next_random_key(), shape, dtype, device);
 }
 
 Array random(Distribution distribution, RandomKey key, const Shape& shape, DType dtype,

@@ -34,8 +34,7 @@ SpmmGradients chained_spmm_backward(const Pattern& pattern, const Array& values,
   backend(x.device())
       .chained_spmm_backward({compressed_rows(pattern), data_of(contiguous_if_defined(values))},
                              x.view(), (dy.rank() == 3 ? contiguous(dy) : dy).view(),
-                             wants_dvalues ? grads.values.view() : View(),
-                             wants_dx ? grads.x.view() : View());
+                             view_of(grads.values), view_of(grads.x));
   return grads;
 }
 

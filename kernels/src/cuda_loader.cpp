@@ -3,6 +3,7 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/cuda.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/kernels/detail/modules.h>
 
 #include <cstdlib>
@@ -91,7 +92,10 @@ int device_count() {
   return module == nullptr ? 0 : module->gpu_count();
 }
 
-void synchronize(Device device) { detail::cuda_backend(device).synchronize(); }
+void synchronize(Device device) {
+  detail::cuda_backend(device).synchronize();
+  detail::compute::raise_failed_check(device);
+}
 
 MemoryStats memory_stats(Device device) { return detail::cuda_backend(device).memory_stats(); }
 

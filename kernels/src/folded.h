@@ -7,6 +7,7 @@ namespace sievegrad::detail::compute {
 
 // For operands that may be undefined, which kernels take as null.
 inline Array contiguous_if_defined(const Array& x) { return x.defined() ? contiguous(x) : x; }
+inline View view_of(const Array& x) { return x.defined() ? x.view() : View(); }
 template <class T = void>
 T* data_of(const Array& x) {
   return x.defined() ? x.view().as<T>() : nullptr;

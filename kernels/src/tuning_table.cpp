@@ -41,9 +41,11 @@ double nearest_power_of_two(double x) { return std::exp2(std::round(std::log2(x)
 std::string table_key(const BlockProblem& p) {
   const double entries = static_cast<double>(p.rows) * static_cast<double>(p.columns);
   const Int stored = std::max<Int>(p.stored, 1) * p.block_height * p.block_width;
+  const char* layout =
+      p.is_unstructured ? (p.transposed ? "csc" : "csr") : (p.transposed ? "bsc" : "bsr");
   return fmt::format("{} {} {} {}x{} block {}x{} density 1/{} width {} {}",
-                     p.kernel == BlockKernel::Spmm ? "spmm" : "sddmm", to_string(p.dtype),
-                     p.transposed ? "bsc" : "bsr", p.rows, p.columns, p.block_height, p.block_width,
+                     p.kernel == BlockKernel::Spmm ? "spmm" : "sddmm", to_string(p.dtype), layout,
+                     p.rows, p.columns, p.block_height, p.block_width,
                      nearest_power_of_two(entries / static_cast<double>(stored)),
                      nearest_power_of_two(static_cast<double>(p.width)),
                      p.column_major ? "column-major" : "row-major");
@@ -93,7 +95,12 @@ class LoadedTable {
     std::vector<Int> tuning;
     for (const KernelParameter& parameter : kernels.parameters(problem)) {
       const auto choice = entry->second.find(parameter.name);
-      if (choice == entry->second.end() || !std::ranges::count(parameter.choices, choice->second)) {
+      // A kernel may have gained a parameter since the entry was stored.
+      if (choice == entry->second.end()) {
+        tuning.push_back(parameter.usual);
+        continue;
+      }
+      if (!std::ranges::count(parameter.choices, choice->second)) {
         warn_of_table("an entry of", fmt::format("\"{}\" has no valid {}", key, parameter.name));
         entries.erase(entry);
         return {};

@@ -102,6 +102,7 @@ PatchLoop patch_loop(DType dtype, bool folds);
 struct NormRows {
   Int width;
   double eps;
+  bool is_centred;
   const void* x;
   const void* weight;
   const void* bias = nullptr;

@@ -53,7 +53,8 @@ void forward(const NormRows& shared_job, Int rows) {
     const T* x = static_cast<const T*>(job.x) + row * job.width;
     T* y = static_cast<T*>(job.out) + row * job.width;
     T* statistics = static_cast<T*>(job.statistics) + 2 * row;
-    const T mean = statistics[0] = static_cast<T>(x[0] + moments(x, job.width, x[0]).first);
+    const T mean = statistics[0] =
+        job.is_centred ? static_cast<T>(x[0] + moments(x, job.width, x[0]).first) : T(0);
     statistics[1] = static_cast<T>(moments(x, job.width, mean).second);
     const Vec<T> scale = splat(static_cast<T>(1 / std::sqrt(statistics[1] + job.eps)));
     for (Int j = 0, rest = job.width; rest > 0; j += lanes<T>, rest -= lanes<T>) {
@@ -104,7 +105,7 @@ void backward(const NormRows& shared_job, Int rows) {
       dweight[row] = static_cast<T>(stretch);
     }
     const double share = (ByColumn ? 1.0 : static_cast<const T*>(job.weight)[row]) / job.width;
-    const Vec<T> mean_pull = splat(static_cast<T>(pull * share));
+    const Vec<T> mean_pull = splat(job.is_centred ? static_cast<T>(pull * share) : T(0));
     const Vec<T> mean_stretch = splat(static_cast<T>(stretch * share));
     T* dx = static_cast<T*>(job.out) + row * job.width;
     for (Int j = 0, rest = job.width; rest > 0; j += lanes<T>, rest -= lanes<T>) {

@@ -39,7 +39,7 @@ Stream current_stream(Device device = "cuda");
 /// usable. The stream must belong to the GPU, and live until another is set.
 void set_current_stream(Stream stream, Device device = "cuda");
 
-/// Whether float32 products with blocks, or with a 1:2 matrix, may run on tensor cores. Their
+/// Whether float32 products on a GPU, dense and sparse alike, may run on tensor cores. Their
 /// operands are then rounded to TF32, which has 10 bits after the point. At first false.
 bool allow_tf32();
 

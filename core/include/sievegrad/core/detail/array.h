@@ -13,6 +13,8 @@ class Node;
 struct Leaf;
 struct ArrayImpl;
 
+struct CheckRound;
+
 /// A block of memory on a device, shared by every view of it. Subclasses own the memory.
 struct Storage {
   explicit Storage(Device where) : device(where) {}
@@ -31,6 +33,8 @@ struct Storage {
   std::atomic<Int> saved_count{0};
   /// Counts writes in place, so that backward notices a changed operand.
   std::atomic<std::uint64_t> version{0};
+  /// Set on a leaf's gradient: the checks on its GPU whose outcome was unknown when it was summed.
+  std::shared_ptr<const CheckRound> unchecked_round;
 };
 
 /// Where a gradient goes: to one output of a node. Empty where none is wanted.

@@ -18,6 +18,9 @@ class ErrorScope {
   ErrorScope& operator=(const ErrorScope&) = delete;
   ~ErrorScope();
 
+  /// The name that an error would get now.
+  static std::string_view current();
+
  private:
   std::string_view outer_;
 };

@@ -4,12 +4,15 @@
 #include <sievegrad/core/error.h>
 #include <sievegrad/kernels/detail/families/attention.h>
 #include <sievegrad/kernels/detail/families/blocks.h>
+#include <sievegrad/kernels/detail/families/checks.h>
 #include <sievegrad/kernels/detail/families/convolution.h>
+#include <sievegrad/kernels/detail/families/cross_entropy.h>
 #include <sievegrad/kernels/detail/families/elementwise.h>
 #include <sievegrad/kernels/detail/families/indexing.h>
 #include <sievegrad/kernels/detail/families/layer_norm.h>
 #include <sievegrad/kernels/detail/families/masked.h>
 #include <sievegrad/kernels/detail/families/memory.h>
+#include <sievegrad/kernels/detail/families/mending.h>
 #include <sievegrad/kernels/detail/families/products.h>
 #include <sievegrad/kernels/detail/families/reductions.h>
 #include <sievegrad/kernels/detail/families/relu_chain.h>
@@ -35,6 +38,7 @@
   SIEVEGRAD_PRODUCT_KERNELS(KERNEL)            \
   SIEVEGRAD_SPARSE_ALGEBRA_KERNELS(KERNEL)     \
   SIEVEGRAD_ATTENTION_KERNELS(KERNEL)          \
+  SIEVEGRAD_LAYER_NORM_KERNELS(KERNEL)         \
   SIEVEGRAD_PATCH_KERNELS(KERNEL)              \
   SIEVEGRAD_INDEXING_KERNELS(KERNEL)           \
   SIEVEGRAD_SORTING_KERNELS(KERNEL)            \
@@ -45,8 +49,14 @@
   SIEVEGRAD_TWO_OF_FOUR_KERNELS(KERNEL)        \
   SIEVEGRAD_SPARSE_CONVOLUTION_KERNELS(KERNEL) \
   SIEVEGRAD_RELU_CHAIN_KERNELS(KERNEL)         \
-  SIEVEGRAD_LAYER_NORM_KERNELS(KERNEL)         \
-  SIEVEGRAD_RUNNING_SUM_KERNELS(KERNEL)
+  SIEVEGRAD_RUNNING_SUM_KERNELS(KERNEL)        \
+  SIEVEGRAD_EXPANDING_KERNELS(KERNEL)          \
+  SIEVEGRAD_TILED_ATTENTION_KERNELS(KERNEL)    \
+  SIEVEGRAD_CROSS_ENTROPY_KERNELS(KERNEL)      \
+  SIEVEGRAD_DROPOUT_KERNELS(KERNEL)            \
+  SIEVEGRAD_MANY_STEPS_KERNELS(KERNEL)         \
+  SIEVEGRAD_CHECK_KERNELS(KERNEL)              \
+  SIEVEGRAD_MENDING_KERNELS(KERNEL)
 
 namespace sievegrad::detail {
 
@@ -60,6 +70,10 @@ struct DeviceProperties {
   Int panel_elements = 1;
   /// The most entries that `spgemm_pattern` can give, memory aside.
   Int most_spgemm_entries = INT64_MAX;
+  /// Whether kernels are queued, so that the host stalls the device when it reads a value.
+  bool is_asynchronous = false;
+  /// Whether a sparse product may be expanded into a dense one, as its parameter "expand" says.
+  bool has_routes = false;
 };
 
 /// One device's memory and kernels. `compute::` is the only caller of the kernels: it has checked
@@ -90,7 +104,10 @@ class Backend {
   virtual bool supports(const TwoOfFourProblem& /*problem*/) { return false; }
   virtual bool supports(const SparseConvolution& /*problem*/) { return false; }
   virtual bool supports(const ChainedLayer& /*problem*/) { return false; }
-  virtual bool supports(const LayerNormProblem& /*problem*/) { return false; }
+  virtual bool supports(const AttentionFormat& /*problem*/) { return false; }
+  virtual bool supports(const CrossEntropyRule& /*problem*/) { return false; }
+  virtual bool supports(const Dropout& /*problem*/) { return false; }
+  virtual bool supports(const ManySteps& /*problem*/) { return false; }
   virtual bool supports(const RunningSums& /*problem*/) { return false; }
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -99,7 +116,7 @@ class Backend {
 
   /// The width of the panels between chained layers, unless the batch is narrower.
   virtual Int panel_width(DType /*dtype*/) { return 0; }
-  /// What the tuner may change in a block product, in the order in which `Tuning` gives it.
+  /// What the tuner may change in a sparse product, in the order in which `Tuning` gives it.
   virtual std::vector<KernelParameter> parameters(const BlockProblem& /*problem*/) { return {}; }
   /// Names the hardware in the tuning table. Devices that share a name share their entries.
   virtual std::string hardware() { return {}; }

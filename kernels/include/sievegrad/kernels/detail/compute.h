@@ -80,16 +80,25 @@ inline CompressedRows compressed_rows(const Pattern& pattern) {
 /// transposed, and should leave the same way.
 Array empty_in_order_of(const Array& x, Int rows);
 /// A x + bias for the matrix A of `values` on `pattern`, row- or column-major as `x` is.
-/// `bias` may be undefined.
-Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias);
+/// `bias` may be undefined. An empty `tuning` leaves the route to the table, or to the backend.
+Array spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias,
+           Tuning tuning = {});
 /// The entries of u v^T on `pattern`.
-Array sddmm(const Pattern& pattern, const Array& u, const Array& v);
+Array sddmm(const Pattern& pattern, const Array& u, const Array& v, Tuning tuning = {});
+/// Describes one of those two to the tuner. `dense` is x or v.
+BlockProblem unstructured_problem(BlockKernel kernel, const Pattern& pattern, const Array& dense);
 struct SpmmGradients {
   Array values;
   Array x;
 };
 SpmmGradients spmm_backward(const Pattern& pattern, const Array& values, const Array& x,
                             const Array& dy);
+
+// These two work in place; see families/mending.h. Without a pattern, `dots` is a whole matrix.
+void mend_spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& mask,
+               const Array& y);
+void mend_dots(const Pattern& pattern, const Array& u, const Array& v, const Array& mask,
+               const Array& dots);
 
 // Along `dim`; see Backend.
 Array gather(const Array& x, const Array& index, Int dim = 0);
@@ -119,15 +128,14 @@ std::optional<Int> length_if_known(const Array& list);
 /// Takes scores of any dtype, and k up to their count.
 Array top_k(const Array& scores, Int k);
 
-/// Draws from the next stream of the global generator.
+/// Takes the next stream of the global generator.
+RandomKey next_random_key();
+/// Draws from the next stream.
 Array random(Distribution distribution, const Shape& shape, DType dtype, Device device);
 Array random(Distribution distribution, RandomKey key, const Shape& shape, DType dtype,
              Device device);
-
-// Optimizer steps in place. They count as a write to `values`. State arrays are contiguous, in
-// `accumulation_dtype(values.dtype())`; `velocity` and the int32 `growth_steps` may be undefined.
-void sgd_step(const SgdStep& step, const Array& values, const Array& grad, const Array& velocity);
-void adam_step(const AdamStep& step, const Array& values, const Array& grad, const Array& mean,
-               const Array& square, const Array& growth_steps);
+/// For a device that supports it. Returns the result and which elements were kept, which without a
+/// key are given.
+std::array<Array, 2> dropout(const Dropout& job, const Array& x, const Array& kept = {});
 
 }  // namespace sievegrad::detail::compute

@@ -25,4 +25,20 @@ std::array<Array, 2> attention(const Attention& job);
 std::array<Array, 4> attention_backward(const Attention& job, const Array& statistics,
                                         const Array& dy, bool wants_bias);
 
+/// The operands of AttentionTiles, for a device that supports their format.
+struct TiledAttention {
+  Array q, k, v;
+  double scale = 1;
+  bool is_causal = false;
+  Pattern blocks{};  ///< Strided if there is no such mask.
+  Array flags{};
+  Dropout dropout{};
+};
+
+/// y, whose dimensions lie in memory as those of q do, and the statistics and the key of backward.
+std::array<Array, 3> tiled_attention(const TiledAttention& job);
+/// The gradients of q, k and v.
+std::array<Array, 3> tiled_attention_backward(const TiledAttention& job, const Array& statistics,
+                                              const Array& drawn_key, const Array& dy);
+
 }  // namespace sievegrad::detail::compute

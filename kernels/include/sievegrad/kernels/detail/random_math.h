@@ -60,4 +60,16 @@ SIEVEGRAD_SHARED void random_block(Distribution distribution, RandomKey key, std
   }
 }
 
+/// What dropout multiplies the kept elements by.
+SIEVEGRAD_SHARED double kept_scale(double p) { return p < 1 ? 1 / (1 - p) : 0; }
+
+/// The block that attention on tiles draws for a query and a key. Its four numbers serve the
+/// queries and the keys that differ from them by the 8 in their position, the queries' first. One
+/// lane of a tensor core holds all four, whichever way round it multiplies.
+SIEVEGRAD_SHARED Int attention_draw_block(Int item, Int query, Int key, Int queries, Int keys) {
+  const Int rows = (queries + 15) / 16 * 8;
+  const Int columns = (keys + 15) / 16 * 8;
+  return (item * rows + query / 16 * 8 + query % 8) * columns + key / 16 * 8 + key % 8;
+}
+
 }  // namespace sievegrad::detail::math

@@ -26,6 +26,8 @@ struct BlockProblem {
   Int width = 0;   ///< The columns of the dense matrices.
   bool transposed = false;
   bool column_major = false;  ///< Whether the dense matrices are, as a layer's activations are.
+  /// Whether the matrix is CSR or CSC. The only parameter is then "expand", which picks the route.
+  bool is_unstructured = false;
 
   auto operator<=>(const BlockProblem&) const = default;
 };

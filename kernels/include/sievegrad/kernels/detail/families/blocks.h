@@ -40,6 +40,13 @@ inline BlockProblem problem_of(BlockKernel kernel, const BlockMatrix& a, const V
           .column_major = is_column_major(dense)};
 }
 
+/// A CSR matrix or its transpose, with its entries as blocks of one.
+inline BlockMatrix as_blocks(const SparseMatrix& a, DType dtype) {
+  return {a.pattern,
+          {const_cast<void*>(a.values), dtype, {a.pattern.stored, 1, 1}, {1, 1, 1}},
+          a.transposed};
+}
+
 /// Turns a product into alpha x product + beta x addend, before it is rounded to its dtype.
 struct Epilogue {
   double alpha = 1;
@@ -59,3 +66,11 @@ struct Epilogue {
                          const View& y, Tuning tuning))                                        \
   /* Writes the blocks of u v^T into `out`, whose blocks are row-major. The width may be 0. */ \
   KERNEL(void block_sddmm(const View& u, const View& v, const BlockMatrix& out, Tuning tuning))
+
+// The same two products by way of dense ones, for which a slab of the matrix at a time is expanded
+// into scratch memory. Blocks may be single entries. A device that `has_routes` has these, and
+// takes the problems whose parameter "expand" can be 1. No operand is empty.
+#define SIEVEGRAD_EXPANDING_KERNELS(KERNEL)                                                \
+  KERNEL(void expanded_spmm(const BlockMatrix& a, const View& x, const Epilogue& epilogue, \
+                            const View& y))                                                \
+  KERNEL(void expanded_sddmm(const View& u, const View& v, const BlockMatrix& out))

@@ -6,7 +6,9 @@
 
 namespace sievegrad::detail {
 
-/// The softmax of each row of `in`, or its gradient. With `offsets` there is no `mask`.
+/// The softmax of each row of `in`, or its gradient. With `offsets` there is no `mask`. The
+/// gradient is 0 in a row whose `dy` is, even if its softmax is NaN, as when every score is
+/// -infinity.
 struct SoftmaxRows {
   bool log = false;
   Int rows = 0;

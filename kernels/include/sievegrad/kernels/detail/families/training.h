@@ -3,6 +3,10 @@
 #include <sievegrad/core/detail/view.h>
 #include <sievegrad/kernels/detail/op_codes.h>
 
+#include <optional>
+#include <span>
+#include <variant>
+
 namespace sievegrad::detail {
 
 /// Which numbers to draw. Element i depends on (seed, stream, i) alone.
@@ -18,6 +22,8 @@ struct SgdStep {
   double weight_decay = 0;
   bool nesterov = false;
   bool first = false;  ///< The velocity holds nothing yet, and starts as the gradient.
+
+  bool operator==(const SgdStep&) const = default;
 };
 
 struct AdamStep {
@@ -28,6 +34,36 @@ struct AdamStep {
   double weight_decay = 0;
   bool decoupled = false;  ///< AdamW: decay shrinks the value and stays out of the moments.
   Int step = 1;            ///< Counts from 1.
+
+  bool operator==(const AdamStep&) const = default;
+};
+
+using StepRule = std::variant<SgdStep, AdamStep>;
+
+/// The operands of `sgd_step` or `adam_step`, and the parts of the rule that are its own.
+struct SteppedParameter {
+  View values;
+  const void* grad = nullptr;
+  void* mean = nullptr;  ///< Or the velocity.
+  void* square = nullptr;
+  const std::int32_t* growth_steps = nullptr;
+  /// Null, or the float32 values of a half parameter, which are stepped and rounded into it. One
+  /// that does not round to its entry beforehand is replaced by that entry.
+  float* master = nullptr;
+  Int step = 1;
+  bool first = false;
+};
+
+/// The parameters share no memory.
+struct ManySteps {
+  StepRule rule{};
+  std::span<const SteppedParameter> parameters{};
+};
+
+struct Dropout {
+  double p = 0;
+  /// An element is kept if its uniform float32 number is at least p. Unset: as `kept` says.
+  std::optional<RandomKey> key{};
 };
 
 }  // namespace sievegrad::detail
@@ -41,3 +77,9 @@ struct AdamStep {
   /* `growth_steps` is null, or counts for each value the steps taken before it was grown. */      \
   KERNEL(void adam_step(const AdamStep& step, const View& values, const void* grad, void* mean,    \
                         void* square, const std::int32_t* growth_steps))
+
+#define SIEVEGRAD_MANY_STEPS_KERNELS(KERNEL) KERNEL(void step_many(const ManySteps& steps))
+
+#define SIEVEGRAD_DROPOUT_KERNELS(KERNEL)                                                \
+  /* out = in / (1 - p) where it is kept, and else 0. With a key, this writes `kept`. */ \
+  KERNEL(void dropout(const Dropout& job, const View& in, bool* kept, const View& out))
