@@ -12,10 +12,11 @@ target_link_libraries(sievegrad_kernels PUBLIC ${CMAKE_DL_LIBS})
 # What the module is made of. The tests build the same for their emulator.
 add_library(sievegrad_cuda_sources INTERFACE)
 target_sources(sievegrad_cuda_sources INTERFACE
-  attention.cu block_products.cu gpu.cpp cusparse_calls.cpp elementwise.cu gemm.cu module.cpp
-  moves.cu patches.cu positions.cu reductions.cu row_products.cu softmax.cu sort_scan.cu
-  sparse_dots.cu sparse_plans.cu sparse_products.cpp tensor_core_check.cpp tiled_products.cu
-  training.cu two_of_four.cu)
+  attention.cu block_products.cu checks.cu contiguous_pairs.cu contiguous_unary.cu counters.cu
+  cross_entropy.cu cusparse_calls.cpp elementwise.cu expanding.cu gemm.cu gpu.cpp layer_norm.cu
+  mending.cu module.cpp moves.cu optimizers.cu patches.cu positions.cu random.cu reductions.cu
+  routes.cpp row_products.cu softmax.cu sort_scan.cu sparse_dots.cu sparse_plans.cu
+  sparse_products.cpp tensor_core_check.cpp tiled_attention.cu tiled_products.cu two_of_four.cu)
 target_include_directories(sievegrad_cuda_sources INTERFACE
   ${PROJECT_SOURCE_DIR}/core/include ${PROJECT_SOURCE_DIR}/kernels/include)
 target_link_options(sievegrad_cuda_sources INTERFACE LINKER:--no-undefined

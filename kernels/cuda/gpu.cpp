@@ -1,5 +1,7 @@
 #include "gpu.h"
 
+#include <cudaTypedefs.h>
+
 namespace sievegrad::detail::gpu {
 namespace {
 
@@ -8,7 +10,40 @@ void forget_failure() { static_cast<void>(cudaGetLastError()); }
 
 std::string mebibytes(Int bytes) { return std::to_string(bytes >> 20) + " MiB"; }
 
+template <class Function>
+Function driver_function(const char* name) {
+  void* found = nullptr;
+#if CUDART_VERSION >= 12050
+  check(cudaGetDriverEntryPointByVersion(name, &found, 12000, cudaEnableDefault, nullptr),
+        "looking into the driver");
+#else
+  check(cudaGetDriverEntryPoint(name, &found, cudaEnableDefault, nullptr),
+        "looking into the driver");
+#endif
+  if (found == nullptr) throw DeviceError(std::string("the NVIDIA driver lacks ") + name + ".");
+  return reinterpret_cast<Function>(found);
+}
+
+/// The runtime can go back to a GPU but not to none, and going back to GPU 0, which it reports for
+/// a thread that has used none, would make a context there.
+struct Contexts {
+  PFN_cuCtxGetCurrent_v4000 get;
+  PFN_cuCtxSetCurrent_v4000 set;
+};
+constinit Contexts contexts{};
+
+double attribute_of(int gpu, cudaDeviceAttr attribute) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, attribute, gpu), "reading the GPU's properties");
+  return value;
+}
+
 }  // namespace
+
+void find_driver_functions() {
+  contexts = {driver_function<decltype(contexts.get)>("cuCtxGetCurrent"),
+              driver_function<decltype(contexts.set)>("cuCtxSetCurrent")};
+}
 
 void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
@@ -20,15 +55,13 @@ void check(cudaError_t status, const char* action) {
 }
 
 Gpu::StreamLock::StreamLock(Gpu& gpu) : gpu_(gpu), lock_(gpu.mutex_) {
-  check(cudaGetDevice(&previous_gpu_), "asking for the current GPU");
+  if (contexts.get(&previous_context_) != CUDA_SUCCESS) {
+    throw DeviceError("CUDA failed while asking for the current context.");
+  }
   check(cudaSetDevice(gpu.index_), "selecting the GPU");
 }
 
-Gpu::StreamLock::~StreamLock() {
-  if (previous_gpu_ != gpu_.index_ && cudaSetDevice(previous_gpu_) != cudaSuccess) {
-    forget_failure();
-  }
-}
+Gpu::StreamLock::~StreamLock() { contexts.set(previous_context_); }
 
 Gpu::Gpu(int index, const std::atomic<bool>& allow_tf32) : index_(index), allow_tf32_(allow_tf32) {
   const StreamLock lock(*this);
@@ -41,7 +74,13 @@ Gpu::Gpu(int index, const std::atomic<bool>& allow_tf32) : index_(index), allow_
   name_ = properties.name;
   limits_ = {.multiprocessors = properties.multiProcessorCount,
              .shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin),
-             .memory_bytes = static_cast<Int>(properties.totalGlobalMem)};
+             .memory_bytes = static_cast<Int>(properties.totalGlobalMem),
+             // Memory moves data on both edges of its clock, over a bus that is counted in bits.
+             .memory_bytes_per_cycle = 2 * attribute_of(index, cudaDevAttrMemoryClockRate) *
+                                       attribute_of(index, cudaDevAttrGlobalMemoryBusWidth) / 8 /
+                                       attribute_of(index, cudaDevAttrClockRate),
+             .major = properties.major,
+             .minor = properties.minor};
 
   // A pool of our own, so that keeping freed memory changes nothing for the host program.
   cudaMemPoolProps pool{};
@@ -53,6 +92,10 @@ Gpu::Gpu(int index, const std::atomic<bool>& allow_tf32) : index_(index), allow_
   check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &keep_all),
         "setting up the memory pool");
   check(cudaEventCreateWithFlags(&handover_, cudaEventDisableTiming), "creating an event");
+  void* state = nullptr;
+  check(cudaMalloc(&state, sizeof(DeviceState)), "allocating memory");
+  check(cudaMemsetAsync(state, 0, sizeof(DeviceState), stream_), "clearing memory");
+  state_ = static_cast<DeviceState*>(state);
 }
 
 void Gpu::synchronize() {

@@ -47,17 +47,16 @@ __device__ T* shared_memory() {
 
 /// Queues a kernel on the GPU's current stream. An empty grid does nothing.
 template <class... Parameters, class... Arguments>
-void launch(Gpu& gpu, void (*kernel)(Parameters...), const Grid& grid,
+void launch(const Gpu::StreamLock& lock, void (*kernel)(Parameters...), const Grid& grid,
             const Arguments&... arguments) {
   constexpr Int most_blocks_y = 65535;
   constexpr Int shared_bytes_without_asking = Int{48} << 10;
   if (grid.blocks == 0 || grid.blocks_y == 0) return;
   if (grid.blocks > INT32_MAX) throw DeviceError("the operands are too large for one CUDA kernel.");
-  const Gpu::StreamLock lock(gpu);
   if (grid.shared_bytes > shared_bytes_without_asking) {
     check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
                                cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               gpu.limits().shared_bytes),
+                               lock.gpu().limits().shared_bytes),
           "asking for shared memory");
   }
   cudaLaunchConfig_t config{};
@@ -66,6 +65,12 @@ void launch(Gpu& gpu, void (*kernel)(Parameters...), const Grid& grid,
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = lock.stream();
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
+template <class... Parameters, class... Arguments>
+void launch(Gpu& gpu, void (*kernel)(Parameters...), const Grid& grid,
+            const Arguments&... arguments) {
+  launch(Gpu::StreamLock(gpu), kernel, grid, arguments...);
 }
 
 }  // namespace sievegrad::detail::gpu

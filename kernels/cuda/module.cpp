@@ -24,6 +24,7 @@ int count_gpus() {
     throw DeviceError("the driver finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
   }
   gpu::check(status, "counting the GPUs");
+  gpu::find_driver_functions();
   return count;
 }
 
