@@ -1,6 +1,6 @@
 #pragma once
 
-// How kernels read and write elements. Those bound by memory are compiled for three computed types
+// How kernels read and write elements. Those for any strides are compiled for three computed types
 // (float, double and Int) and take the stored dtype at run time, which keeps the build short.
 
 #include <cuda_bf16.h>
@@ -26,9 +26,9 @@ __device__ T narrow(From value) {
   return static_cast<T>(math::convert<std::conditional_t<std::is_class_v<T>, float, T>>(value));
 }
 
-/// Elements that move in one instruction.
+/// Elements that move together, in instructions of up to 16 bytes.
 template <class T, int Count = 16 / sizeof(T)>
-struct alignas(Count * sizeof(T)) Vector {
+struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Vector {
   static constexpr int size = Count;
   T items[Count];
 };

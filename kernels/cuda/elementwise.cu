@@ -1,6 +1,9 @@
+// Elementwise kernels for any strides and dtypes, where those of contiguous_maps.h do not apply.
+
 #include <sievegrad/kernels/detail/loop_nest.h>
 #include <sievegrad/kernels/detail/unary_math.h>
 
+#include "contiguous_maps.h"
 #include "elements.cuh"
 #include "moves.h"
 
@@ -173,6 +176,7 @@ void pairwise(Gpu& gpu, Op op, DType dtype, ViewOrNumber a, ViewOrNumber b, cons
 }
 
 void convert(Gpu& gpu, DType dtype, ViewOrNumber in, const View& out) {
+  if (contiguous_copy(gpu, in, out)) return;
   with_computed_type(dtype, [&]<class C>(C) {
     launch(gpu, copy_kernel<C>, grid_for(out), Operands<2>({out, in}));
   });
@@ -187,6 +191,7 @@ void Gpu::copy(const View& in, const View& out) {
 }
 
 void Gpu::unary(UnaryFunction f, const View& in, const View& out) {
+  if (contiguous_unary(*this, f, in, out)) return;
   with_computed_type(in.dtype, [&]<class C>(C) {
     launch(*this, unary_kernel<C>, grid_for(out), Operands<2>({out, in}), f.op,
            math::convert<C>(f.p), math::convert<C>(f.q));
@@ -194,6 +199,7 @@ void Gpu::unary(UnaryFunction f, const View& in, const View& out) {
 }
 
 void Gpu::unary_gradient(UnaryFunction f, const View& dy, const View& read, const View& out) {
+  if (contiguous_unary_gradient(*this, f, dy, read, out)) return;
   with_computed_floating_type(out.dtype, [&]<class C>(C) {
     launch(*this, pairwise_kernel<C, UnaryFunction>, grid_for(out), Operands<3>({out, dy, read}),
            f);
@@ -201,14 +207,17 @@ void Gpu::unary_gradient(UnaryFunction f, const View& dy, const View& read, cons
 }
 
 void Gpu::binary(BinaryOp op, ViewOrNumber a, ViewOrNumber b, const View& out) {
+  if (contiguous_binary(*this, op, a, b, out)) return;
   pairwise(*this, op, out.dtype, a, b, out);
 }
 
 void Gpu::compare(CompareOp op, ViewOrNumber a, ViewOrNumber b, const View& out) {
+  if (contiguous_compare(*this, op, a, b, out)) return;
   pairwise(*this, op, (a.view != nullptr ? a : b).view->dtype, a, b, out);
 }
 
 void Gpu::where(const View& condition, ViewOrNumber a, ViewOrNumber b, const View& out) {
+  if (contiguous_where(*this, condition, a, b, out)) return;
   with_computed_type(out.dtype, [&]<class C>(C) {
     launch(*this, where_kernel<C>, grid_for(out), Operands<4>({out, condition, a, b}));
   });
