@@ -3,8 +3,9 @@ sievegrad_layer(ops
   SOURCES src/arithmetic.cpp src/array_indexing.cpp src/attention.cpp src/attention_masks.cpp
           src/autocast.cpp src/autograd.cpp src/comparison.cpp src/conversion.cpp
           src/convolution.cpp src/creation.cpp src/custom_function.cpp src/derivatives.cpp
-          src/described.cpp src/diagonals.cpp src/einsum.cpp src/enter.cpp src/host_memory.cpp
-          src/indexing.cpp src/layers.cpp src/leaf.cpp src/lines.cpp src/losses.cpp src/masked.cpp
+          src/described.cpp src/diagonals.cpp src/einsum.cpp src/enter.cpp
+          src/fused_cross_entropy.cpp src/host_memory.cpp src/indexing.cpp
+          src/layers.cpp src/leaf.cpp src/lines.cpp src/losses.cpp src/masked.cpp
           src/matmul.cpp src/meta_call.cpp src/meter.cpp src/normalisation.cpp src/number_range.cpp
           src/operation.cpp src/parts.cpp src/pieces.cpp src/pooling.cpp src/positions.cpp
           src/print.cpp src/promotion.cpp src/reduction.cpp src/scatter_mm.cpp src/scattering.cpp

@@ -63,15 +63,19 @@ __device__ void forward(const Rows& rows, Int first, Int end, int lanes) {
 template <class C>
 __device__ void backward(const Rows& rows, Int first, Int end, int lanes) {
   Partial<C> pull{0, 0};
+  int is_used = 0;
   for (Int i = first; i < end; i += lanes) {
-    pull.value += rows.dy.load<C>(i) * (rows.log ? C(1) : rows.in.load<C>(i));
+    const C dy = rows.dy.load<C>(i);
+    pull.value += dy * (rows.log ? C(1) : rows.in.load<C>(i));
+    is_used |= dy != 0 ? 1 : 0;
   }
   pull = merge_team(ReduceOp::Sum, pull, lanes, 1);
+  is_used = over_team(ReduceOp::Max, is_used, lanes);
   for (Int i = first; i < end; i += lanes) {
     const C y = rows.in.load<C>(i);
     const C dy = rows.dy.load<C>(i);
     const C dx = rows.log ? dy - std::exp(y) * pull.value : y * (dy - pull.value);
-    rows.out.store(i, rows.is_present(i) ? dx : C(0));
+    rows.out.store(i, is_used != 0 && rows.is_present(i) ? dx : C(0));
   }
 }
 

@@ -41,6 +41,37 @@ __device__ Partial<C> merge_team(ReduceOp op, Partial<C> own, int lanes, int spa
   return own;
 }
 
+/// The same for plain numbers, in teams of adjacent threads.
+template <class C>
+__device__ C over_team(ReduceOp op, C own, int lanes) {
+  for (int distance = 1; distance < lesser(lanes, warp_size); distance *= 2) {
+    own = math::combine(op, own, __shfl_xor_sync(whole_warp, own, distance));
+  }
+  if (lanes <= warp_size) return own;
+  C* of_warps = shared_memory<C>();
+  if (threadIdx.x % warp_size == 0) of_warps[threadIdx.x / warp_size] = own;
+  __syncthreads();
+  of_warps += threadIdx.x / lanes * lanes / warp_size;
+  own = of_warps[0];
+  for (int warp = 1; warp < lanes / warp_size; ++warp) own = math::combine(op, own, of_warps[warp]);
+  __syncthreads();
+  return own;
+}
+
+/// A thread's share of its team's row: `size` elements from `first`, and again at every `step`.
+/// Teams past the last row stand on it with nothing to do, so that they still meet the barriers.
+struct TeamRow {
+  __device__ TeamRow(Int rows, Int width, int lanes, int size)
+      : row(lesser(thread_number() / lanes, rows - 1)),
+        first(Int{threadIdx.x % lanes} * size),
+        step(Int{lanes} * size),
+        end(thread_number() / lanes < rows ? width : 0) {}
+
+  __device__ bool leads() const { return first == 0 && end > 0; }
+
+  Int row, first, step, end;
+};
+
 template <class C>
 Grid team_grid(Int threads) {
   return {.blocks = ceil_div(threads, block_threads),

@@ -1,6 +1,8 @@
+#include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/random_math.h>
 #include <sievegrad/kernels/generator.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/operation.h>
@@ -11,6 +13,28 @@
 namespace sievegrad {
 
 using namespace detail;
+
+namespace {
+
+struct DropElements {
+  static constexpr std::size_t auxiliary_outputs = 1;  ///< Which elements were kept.
+  double p;
+
+  static std::string_view name() { return "dropout"; }
+  static constexpr PrimitiveKind kind() {
+    return PrimitiveKind::Linear | PrimitiveKind::Elementwise;
+  }
+  std::array<Array, 2> run(const Array& x) const {
+    return compute::dropout({p, compute::next_random_key()}, x);
+  }
+  static Saved<1> save(const Array& /*x*/, const Array& /*y*/, const Array& kept) { return {kept}; }
+  Array vjp(const Array& dy, const Array& kept) const {
+    if (is_differentiated(dy)) return prim::where(kept, dy * math::kept_scale(p), 0);
+    return compute::dropout({p}, dy, kept)[0];
+  }
+};
+
+}  // namespace
 
 const Operation dropout_op(
     dropout, "dropout(input, p=0.5, training=True)",
@@ -23,6 +47,8 @@ Tensor dropout(const Tensor& input, double p, bool training) {
     check_floating(input);
     const Array x = filled(input);
     const PerRankRandomGuard per_rank;
+    if (compute::supports(x.device(), Dropout{p}))
+      return wrap_like(apply(DropElements{p}, x)[0], input);
     const Array draws = compute::random(Distribution::Uniform, x.shape(), float32, x.device());
     const Array kept =
         prim::where(compute::compare(CompareOp::Less, draws, p), 0, p == 1 ? x : x * (1 / (1 - p)));
@@ -56,8 +82,14 @@ Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptio
       fail<IndexError>("padding_idx {} is out of range for {} rows.", *options.padding_idx, height);
     }
     const Array is_real = compute::compare(CompareOp::NotEqual, rows, padding);
-    const IndexMap real(compute::nonzero(is_real), rows.size(0), IndexMap::Sources::Distinct);
-    const Array found = prim::segment_sum(look_up(compute::gather(rows, real.sources())), real);
+    const auto look_up_real = [&] {
+      const IndexMap real(compute::nonzero(is_real), rows.size(0), IndexMap::Sources::Distinct);
+      return prim::segment_sum(look_up(compute::gather(rows, real.sources())), real);
+    };
+    // A strided gradient may as well add zeros to the padding row, which saves counting the others.
+    const bool skips_padding =
+        options.sparse || !compute::properties(rows.device()).is_asynchronous;
+    const Array found = skips_padding ? look_up_real() : look_up(rows);
     return wrap(prim::reshape(prim::where(compute::reshape(is_real, {rows.size(0), 1}), found,
                                           table.sliced(0, padding, 1)),
                               shape));

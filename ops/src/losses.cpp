@@ -1,5 +1,5 @@
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
@@ -14,6 +14,7 @@
 
 #include <cmath>
 
+#include "fused_cross_entropy.h"
 #include "positions.h"
 
 namespace sievegrad {
@@ -26,18 +27,31 @@ namespace {
 constexpr double target_rounding = 0.01;
 constexpr std::string_view signed_labels_advice = "For labels of -1 and 1, pass (target + 1) / 2.";
 
+[[noreturn]] void refuse_probability(const FailedCheck& failed) {
+  fail<ValueError>("the {} must hold probabilities, from 0 to 1, but holds {:g}. {}{}",
+                   failed.check.what, failed.real, failed.check.advice, failed.remark);
+}
+
 /// Refuses a present entry that is NaN, or more than `slack` outside 0 to 1.
 void check_probabilities(const Tensor& x, std::string_view what, double slack,
                          std::string_view advice) {
   using enum CompareOp;
   const Array given = filled(x).alias();
   const Array p = is_floating_point(given.dtype()) ? given : compute::cast(given, float32);
+  const RangeCheck check{.low = -slack,
+                         .high = 1 + slack,
+                         .raise = refuse_probability,
+                         .what = what,
+                         .advice = advice};
+  if (compute::defers_checks(p.device()) && p.numel() > 0) {
+    compute::check_later(check, p);
+    return;
+  }
   const Array is_inside = compute::binary(BinaryOp::Minimum, compute::compare(LessEqual, -slack, p),
                                           compute::compare(LessEqual, p, 1 + slack));
   if (compute::count(is_inside).value_or(p.numel()) == p.numel()) return;
   const Int bad = first_true(compute::compare(Equal, is_inside, false));
-  fail<ValueError>("the {} must hold probabilities, from 0 to 1, but holds {:g}. {}", what,
-                   element_at(p, bad).to_double(), advice);
+  refuse_probability({.check = check, .real = element_at(p, bad).to_double()});
 }
 
 Tensor reduce_losses(const Tensor& losses, Reduction reduction) {
@@ -89,8 +103,17 @@ class ClassLoss {
     }
   }
 
-  Tensor value() const {
-    return is_floating_point(target_.dtype()) ? of_probabilities() : of_class_numbers();
+  Tensor value() {
+    const bool has_probabilities = is_floating_point(target_.dtype());
+    if (!has_probabilities) check_class_numbers();
+    if (takes_logits_ && !has_probabilities) {
+      if (Tensor loss = fused_cross_entropy(input_, target_, options_); loss.defined()) return loss;
+    }
+    // Halves must not round between the steps.
+    const DType dtype = input_.dtype();
+    if (is_half(dtype)) input_ = input_.to(float32);
+    const Tensor loss = has_probabilities ? of_probabilities() : of_class_numbers();
+    return is_half(dtype) ? loss.to(promote_types(dtype, target_.dtype())) : loss;
   }
 
  private:
@@ -111,13 +134,16 @@ class ClassLoss {
     return reduce_losses(losses, options_.reduction);
   }
 
-  Tensor of_class_numbers() const {
+  void check_class_numbers() const {
     Shape expected = input_.shape();
     expected.erase(dim_);
     if (target_.shape() != expected) {
       fail<ShapeError>("an input of shape {} needs class numbers of shape {}, not {}.",
                        input_.shape(), expected, target_.shape());
     }
+  }
+
+  Tensor of_class_numbers() const {
     const Tensor given = target_.to_dense().to(int64);
     const Tensor counts = given.get_data() != options_.ignore_index;
     const Tensor labels =
@@ -126,7 +152,7 @@ class ClassLoss {
     Tensor own = -squeeze(gather(scores, dim_, unsqueeze(labels, dim_)), dim_);
     Tensor shares = counts.to(own.dtype());
     if (options_.weight.defined()) {
-      shares = shares * reshape(index_select(class_weights(), 0, flatten(labels)), expected);
+      shares = shares * reshape(index_select(class_weights(), 0, flatten(labels)), target_.shape());
       own = own * shares;
     }
     const Tensor losses = where(counts, smoothed(own, scores), zeros_like(own));
@@ -143,7 +169,8 @@ class ClassLoss {
 
   /// With 0 for each impossible class that has no probability, whose term would be 0 x infinity.
   Tensor possible(const Tensor& scores) const {
-    if (compute::count(compute::compare(CompareOp::Equal, filled(scores), -HUGE_VAL)) == 0) {
+    if (!compute::properties(scores.device()).is_asynchronous &&
+        compute::count(compute::compare(CompareOp::Equal, filled(scores), -HUGE_VAL)) == 0) {
       return scores;
     }
     return where(logical_and(scores == -HUGE_VAL, target_ == 0), zeros_like(scores), scores);
@@ -162,7 +189,7 @@ class ClassLoss {
                       : (1 - share) * losses - share * mean(weighted(scores), dim_).to_dense();
   }
 
-  const Tensor& input_;
+  Tensor input_;
   const Tensor& target_;
   const ClassLossOptions& options_;
   bool takes_logits_;
@@ -223,7 +250,7 @@ const Operation cross_entropy_op(
     "cross_entropy(input, target, *, reduction='mean', weight=None, ignore_index=-100, "
     "label_smoothing=0.0)",
     "-log_softmax(input)[target], where target holds class numbers or probabilities.",
-    Precision::Widened, in::Functional);
+    Precision::Float32, in::Functional);
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
   return cross_entropy_op.call(input, target, options,
                                [&] { return ClassLoss(input, target, options, true).value(); });
@@ -232,7 +259,7 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossO
 const Operation nll_loss_op(nll_loss,
                             "nll_loss(input, target, *, reduction='mean', weight=None, "
                             "ignore_index=-100, label_smoothing=0.0)",
-                            "-input[target], for logarithms of probabilities.", Precision::Widened,
+                            "-input[target], for logarithms of probabilities.", Precision::Float32,
                             in::Functional);
 Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
   return nll_loss_op.call(input, target, options,

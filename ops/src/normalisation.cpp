@@ -2,7 +2,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/dtype_limits.h>
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/kernels/detail/compute_layer_norm.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
@@ -22,12 +22,15 @@ using namespace detail;
 
 namespace {
 
-/// Layer norm of a matrix's rows, and batch norm where a row is a channel.
+/// Layer or RMS norm of a matrix's rows, and batch norm where a row is a channel.
 struct NormaliseRows {
   static constexpr std::size_t auxiliary_outputs = 1;  ///< Each row's mean and variance.
   LayerNormProblem norm;
+  DType bias_dtype;
 
-  std::string_view name() const { return norm.by_column ? "layer_norm" : "batch_norm"; }
+  std::string_view name() const {
+    return !norm.is_centred ? "rms_norm" : norm.by_column ? "layer_norm" : "batch_norm";
+  }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   std::array<Array, 2> run(const Array& x, const Array& weight, const Array& bias) const {
     return compute::layer_norm(norm, x, weight, bias);
@@ -36,26 +39,35 @@ struct NormaliseRows {
                        const Array& /*y*/, const Array& statistics) {
     return {x, weight, statistics};
   }
-  Grads vjp(const Array& dy, const Needs& /*needs*/, const Array& x, const Array& weight,
+  Grads vjp(const Array& dy, const Needs& needs, const Array& x, const Array& weight,
             const Array& statistics) const {
-    if (is_differentiated(dy, x, weight)) return composed_gradients(prim::widen(dy), x, weight);
-    const auto [dx, dweight, dbias] = compute::layer_norm_backward(norm, x, weight, statistics, dy);
+    if (is_differentiated(dy, x, weight))
+      return composed_gradients(prim::widen(dy), needs, x, weight);
+    const auto [dx, dweight, dbias] = compute::layer_norm_backward(
+        norm, x, weight, statistics, dy, needs[1] ? std::optional(weight.dtype()) : std::nullopt,
+        needs[2] ? std::optional(bias_dtype) : std::nullopt);
     return {dx, dweight, dbias};
   }
 
   /// The same gradients from primitives, so that they can be differentiated again.
-  Grads composed_gradients(const Array& dy, const Array& x, const Array& weight) const {
+  Grads composed_gradients(const Array& dy, const Needs& needs, const Array& x,
+                           const Array& weight) const {
     const auto row_mean = [&](const Array& terms) { return prim::sum(terms, 1) / x.size(1); };
-    const auto total = [&](const Array& terms) {
-      return prim::reshape(prim::sum(terms, norm.by_column ? 0 : 1), weight.shape());
+    const auto centred = [&](const Array& terms) {
+      return norm.is_centred ? terms - row_mean(terms) : terms;
     };
-    const Array wide = prim::widen(x);
-    const Array centred = wide - row_mean(wide);
-    const Array scale = prim::unary(UnaryOp::Rsqrt, row_mean(centred * centred) + norm.eps);
-    const Array normal = centred * scale;
-    const Array slope = dy * (norm.by_column ? weight : prim::reshape(weight, {x.size(0), 1}));
-    const Array dx = (slope - row_mean(slope) - normal * row_mean(slope * normal)) * scale;
-    return {prim::cast(dx, x.dtype()), total(dy * normal), total(dy)};
+    const auto total = [&](const Array& terms, DType dtype) {
+      const Array sums = prim::sum(terms, norm.by_column ? 0 : 1);
+      return prim::cast(prim::reshape(sums, sums.numel()), dtype);
+    };
+    const Array distance = centred(prim::widen(x));
+    const Array scale = prim::unary(UnaryOp::Rsqrt, row_mean(distance * distance) + norm.eps);
+    const Array normal = distance * scale;
+    const Shape spread = norm.by_column ? Shape(x.size(1)) : Shape{x.size(0), 1};
+    const Array slope = weight.defined() ? dy * prim::reshape(prim::widen(weight), spread) : dy;
+    const Array dx = (centred(slope) - normal * row_mean(slope * normal)) * scale;
+    return {prim::cast(dx, x.dtype()), needs[1] ? total(dy * normal, weight.dtype()) : Array(),
+            needs[2] ? total(dy, bias_dtype) : Array()};
   }
 };
 
@@ -68,15 +80,15 @@ struct Affine {
                          given.shape());
       }
       require_floating_strided(unmasked(given));
-      *own = given.to(accumulation_dtype(dtype));
+      *own = given.dtype() == dtype ? given : given.to(accumulation_dtype(dtype));
       is_masked |= given.is_masked();
     }
   }
 
-  /// x * weight + bias, with both reshaped to `shape`.
+  /// x * weight + bias, with both reshaped to `shape`. `x` has the accumulation dtype.
   Tensor of(Tensor x, const Shape& shape) const {
-    if (weight.defined()) x = x * reshape(weight, shape);
-    return bias.defined() ? x + reshape(bias, shape) : x;
+    if (weight.defined()) x = x * reshape(weight.to(x.dtype()), shape);
+    return bias.defined() ? x + reshape(bias.to(x.dtype()), shape) : x;
   }
 
   Tensor weight, bias;
@@ -91,15 +103,13 @@ bool can_fuse(const Tensor& x, const Affine& affine) {
   return !x.is_masked() && !affine.is_masked && x.numel() > 0;
 }
 
-Normalised fuse(const Array& rows, const Affine& affine, double eps, bool by_column) {
-  const Int count = rows.size(by_column ? 1 : 0);
-  const auto vector = [&](const Tensor& given, Scalar neutral) {
-    return given.defined()
-               ? prim::reshape(values_of(given), count)
-               : compute::full(count, neutral, accumulation_dtype(rows.dtype()), rows.device());
+Normalised fuse(const Array& rows, const Affine& affine, const LayerNormProblem& norm) {
+  const auto vector = [&](const Tensor& given) {
+    return given.defined() ? prim::reshape(values_of(given), given.numel()) : Array();
   };
-  const auto [y, statistics] = apply(NormaliseRows{{eps, by_column}}, prim::contiguous(rows),
-                                     vector(affine.weight, 1), vector(affine.bias, 0));
+  const Array bias = vector(affine.bias);
+  const auto [y, statistics] = apply(NormaliseRows{norm, (bias.defined() ? bias : rows).dtype()},
+                                     prim::contiguous(rows), vector(affine.weight), bias);
   return {wrap(y), wrap(statistics.sliced(1, 0, 1)), wrap(statistics.sliced(1, 1, 1))};
 }
 
@@ -128,7 +138,7 @@ Normalised over_the_batch(const Tensor& x, const Affine& affine, const Shape& ch
   // The order in which a convolution leaves its result.
   const Dims order = joined(part_of(dims_below(x.dim()), 1, x.dim()), 0);
   const Tensor by_channel = permute(x, order);
-  Normalised result = fuse(values_of(flatten(by_channel, 1)), affine, eps, false);
+  Normalised result = fuse(values_of(flatten(by_channel, 1)), affine, {eps, false});
   result.y =
       permute(reshape(result.y, by_channel.shape()), joined(x.dim() - 1, dims_below(x.dim() - 1)));
   return result;
@@ -137,11 +147,13 @@ Normalised over_the_batch(const Tensor& x, const Affine& affine, const Shape& ch
 /// A channel with too few present entries keeps its statistics.
 void track(const BatchNormOptions& options, const Normalised& batch, const Tensor& x) {
   const NoGradGuard no_grad;
+  const compute::HarmlessWrites guarded_below;
   Dims others = dims_below(x.dim());
   others.erase(1);
   const Tensor terms = count(x, others).to(accumulation_dtype(x.dtype()));
   const auto follow = [&](const Tensor& running, const Tensor& now, const Tensor& is_known) {
-    running.copy_(where(is_known, running + options.momentum * (now - running), running));
+    const Tensor moves = wrap(compute::unless_failed(values_of(is_known.to_dense()), false));
+    running.copy_(where(moves, running + options.momentum * (now - running), running));
   };
   const auto plain = [](const Tensor& statistic) {
     return flatten(statistic.get_data().to_dense());
@@ -178,28 +190,35 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
       return affine.of(compose(input, dims, options.eps).y, normalized_shape).to(input.dtype());
     }
     const Array rows = values_of(reshape(input, {-1, checked_numel(normalized_shape)}));
-    return reshape(fuse(rows, affine, options.eps, true).y, input.shape());
+    return reshape(fuse(rows, affine, {options.eps, true}).y, input.shape());
   });
 }
 
 const Operation rms_norm_op(rms_norm, "rms_norm(input, normalized_shape, weight=None, eps=None)",
                             "x / sqrt(mean(x^2) + eps) * weight, over the last dimensions. A "
                             "sparse input keeps its pattern.",
-                            shapes::on_pattern, Precision::Widened, in::Functional,
+                            shapes::on_pattern, Precision::Float32, in::Functional,
                             [](const Tensor& a) { return rms_norm(a, a.size(1), {.eps = 0.1}); });
 Tensor rms_norm(const Tensor& input, const Shape& normalized_shape, const RMSNormOptions& options) {
   return rms_norm_op.call(input, normalized_shape, options, [&] {
     check_floating(input);
-    const double eps = options.eps.value_or(epsilon_of(input.dtype()));
+    const DType wide = accumulation_dtype(input.dtype());
+    const double eps = options.eps.value_or(epsilon_of(wide));
     check_setting("eps", eps, 0, HUGE_VAL);
     const Dims dims = normalized_dims(input, normalized_shape);
     const Affine affine(options.weight, {}, normalized_shape, input.dtype());
-    const Tensor squares = mean(square(input), dims, true);
-    if (input.is_masked() || !input.is_sparse())
-      return affine.of(input * rsqrt(squares + eps), normalized_shape);
+    if (!input.is_sparse() && can_fuse(input, affine)) {
+      const Array rows = values_of(reshape(input, {-1, checked_numel(normalized_shape)}));
+      return reshape(fuse(rows, affine, {eps, true, false}).y, input.shape());
+    }
+    const Tensor x = input.to(wide);
+    const Tensor squares = mean(square(x), dims, true);
+    if (x.is_masked() || !x.is_sparse())
+      return affine.of(x * rsqrt(squares + eps), normalized_shape).to(input.dtype());
     // Adding eps would fill sparse means, so it is added at the stored entries alone.
-    const Tensor scales = rsqrt(wrap(values_on(pattern_of(input), squares)) + eps);
-    return affine.of(input.with_values(wrap(values_of(input)) * scales), normalized_shape);
+    const Tensor scales = rsqrt(wrap(values_on(pattern_of(x), squares)) + eps);
+    return affine.of(x.with_values(wrap(values_of(x)) * scales), normalized_shape)
+        .to(input.dtype());
   });
 }
 

@@ -1,7 +1,8 @@
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/distributed/detail/replicas.h>
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
+#include <sievegrad/kernels/detail/compute_optimizer.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/nn/detail/settings.h>
 #include <sievegrad/ops/creation.h>
@@ -51,6 +52,16 @@ class Carrier {
   Array sources_;
 };
 
+void step_parameter(const Tensor& param, optim::State& state, const optim::ParamGroup& group,
+                    const Update& update) {
+  update_observers(param);
+  note_step_settings(param,
+                     std::array{group.lr, group.weight_decay, static_cast<double>(state.step)});
+  carry_state(state, param);
+  update(param, state, group);
+  ++state.step;
+}
+
 }  // namespace
 
 void check_group(const optim::ParamGroup& group) {
@@ -74,20 +85,27 @@ void check_new_parameters(const Tensors& params, const Tensors& held) {
 }
 
 void step_group(const optim::ParamGroup& group, std::span<optim::State* const> states,
-                const Update& update) {
+                const Update& update, bool is_built_in) {
   const NoGradGuard no_grad;
   check_group(group);
-  for (std::size_t i = 0; i < group.params.size(); ++i) {
-    const Tensor& param = group.params[i];
-    if (!param.grad().defined()) continue;
-    optim::State& state = *states[i];
-    update_observers(param);
-    note_step_settings(param,
-                       std::array{group.lr, group.weight_decay, static_cast<double>(state.step)});
-    carry_state(state, param);
-    update(param, state, group);
-    ++state.step;
+  for (const Tensor& param : group.params) {
+    if (!compute::defers_checks(param.device())) continue;
+    const ErrorScope scope("step");
+    if (const Tensor grad = param.grad(); grad.defined())
+      compute::refuse_spoiled_gradient(raw_values(grad));
   }
+  std::optional<compute::StepQueue> queue;
+  if (is_built_in) queue.emplace();
+  try {
+    for (std::size_t i = 0; i < group.params.size(); ++i) {
+      if (group.params[i].grad().defined())
+        step_parameter(group.params[i], *states[i], group, update);
+    }
+  } catch (...) {
+    if (queue) queue->flush();
+    throw;
+  }
+  if (queue) queue->flush();
 }
 
 }  // namespace sievegrad::detail
@@ -148,11 +166,14 @@ State& Optimizer::state(const Tensor& param) {
 }
 
 void Optimizer::step() {
+  // A subclass's update may read a parameter right after its base has stepped it.
+  const std::type_info& type = typeid(*this);
+  const bool is_built_in = type == typeid(SGD) || type == typeid(Adam) || type == typeid(AdamW);
   for (const ParamGroup& group : groups_) {
     std::vector<State*> states(group.params.size());
     std::ranges::transform(group.params, states.begin(),
                            [&](const Tensor& x) { return &state(x); });
-    step_group(group, states, std::bind_front(&Optimizer::update, this));
+    step_group(group, states, std::bind_front(&Optimizer::update, this), is_built_in);
   }
 }
 

@@ -2,7 +2,8 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/dtype_limits.h>
 #include <sievegrad/distributed/detail/replicas.h>
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
+#include <sievegrad/kernels/detail/compute_optimizer.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -22,20 +23,28 @@ using optim::State;
 /// The operands of one parameter's step. Where the gradient holds some rows and the rule leaves the
 /// others as they are, these are copies of those rows, which `finish` writes back. So are a masked
 /// parameter's values, which keeps its absent entries out of the step. A half parameter is stepped
-/// through its master values, which `finish` rounds into it.
+/// through its master values, which `finish` rounds into it. With `has_kernel`, the step is taken
+/// by `take_step`, to which some devices leave the master values.
 class StepOperands {
  public:
-  StepOperands(const Tensor& param, State& state, bool may_skip_rows)
+  StepOperands(const Tensor& param, State& state, bool may_skip_rows, bool has_kernel = false)
       : param_(unmasked(param)), mask_(mask_of(param)), state_(state) {
+    const compute::HarmlessWrites guarded_by_each_rule;
     check_write(values_of(param_), false);
     const Tensor grad = unmasked(param.grad());
     if (may_skip_rows && pattern_of(grad) != pattern_of(param)) {
       rows_ = cells_in_grid(pattern_of(grad)).sources();
     }
-    grad_ = prim::widen(rows_.defined() ? values_of(grad) : values_on(pattern_of(param), grad));
+    grad_ = rows_.defined() ? values_of(grad) : values_on(pattern_of(param), grad);
     stored_ = mask_.defined() ? filled(param) : part_of(values_of(param_));
+    is_in_place_ = has_kernel && !mask_.defined() && !rows_.defined() && stored_.is_contiguous() &&
+                   compute::steps_many(param.device());
     if (!has_master()) state.tensors.erase("master");
-    values_ = has_master() ? master_values(param) : stored_;
+    if (has_master() && !state.tensors["master"].defined()) {
+      state.tensors["master"] = wrap(prim::widen(filled(param)), pattern_of(param));
+    }
+    if (!is_in_place_) grad_ = prim::widen(grad_);
+    values_ = has_master() && !is_in_place_ ? master_values() : stored_;
   }
 
   const Array& values() const { return values_; }
@@ -49,9 +58,16 @@ class StepOperands {
     return part_of(values_of(tensor));
   }
 
-  Array growth_step() {
-    const Tensor& steps = state_.growth_step;
-    return steps.defined() ? part_of(compute::contiguous(values_of(steps))) : Array();
+  /// Takes the step and finishes.
+  void take_step(const StepRule& rule, const Array& mean, const Array& square = {}) {
+    compute::StepArrays arrays{values_, grad_, mean, square};
+    if (const Tensor& steps = state_.growth_step; steps.defined() && square.defined())
+      arrays.growth_steps = part_of(compute::contiguous(values_of(steps)));
+    if (is_in_place_ && has_master()) arrays.master = state("master");
+    compute::take_step(rule, arrays);
+    if (is_in_place_) return;
+    compute::StepQueue::flush_open();
+    finish();
   }
 
   Array decayed_grad(double weight_decay) const {
@@ -59,7 +75,8 @@ class StepOperands {
   }
 
   void descend(const Array& direction, double lr) const {
-    compute::binary_into(BinaryOp::Sub, values_, direction * lr, values_);
+    compute::binary_into(BinaryOp::Sub, values_, compute::unless_failed(direction * lr, 0),
+                         values_);
     ++values_.storage().version;
   }
 
@@ -91,10 +108,7 @@ class StepOperands {
   /// A master value holds for as long as it rounds to its entry. If it does not, the entry was
   /// overwritten or newly grown. Unlike a count of writes, this also sees writes through memory
   /// that another library shares, and survives a checkpoint.
-  Array master_values(const Tensor& param) {
-    if (Tensor& master = state_.tensors["master"]; !master.defined()) {
-      master = wrap(prim::widen(filled(param)), pattern_of(param));
-    }
+  Array master_values() {
     Array master = state("master");
     const Array rounded = compute::cast(master, stored_.dtype());
     compute::copy_into(compute::where(compute::compare(CompareOp::Equal, rounded, stored_), master,
@@ -123,6 +137,7 @@ class StepOperands {
   Array grad_;
   Array stored_;  ///< In the parameter's dtype.
   Array values_;
+  bool is_in_place_ = false;  ///< Whether the kernel does it all, so that it may be queued.
   std::vector<std::pair<Array, Array>> copies_;
 };
 
@@ -132,7 +147,7 @@ void decay_and_add(const Array& state, double decay, const Array& term) {
   const double smallest = smallest_normal(state.dtype());
   const Array is_tiny =
       compute::compare(CompareOp::Less, prim::unary(UnaryOp::Abs, next), smallest);
-  compute::copy_into(prim::where(is_tiny, 0, next), state);
+  compute::copy_into(compute::unless_failed(prim::where(is_tiny, 0, next), state), state);
 }
 
 optim::Betas betas_in(const Settings& settings) {
@@ -146,10 +161,7 @@ optim::Betas betas_in(const Settings& settings) {
 
 void take_adam_step(const AdamStep& step, StepOperands& operands) {
   const Array mean = operands.state("exp_avg");
-  const Array square = operands.state("exp_avg_sq");
-  compute::adam_step(step, operands.values(), operands.grad(), mean, square,
-                     operands.growth_step());
-  operands.finish();
+  operands.take_step(step, mean, operands.state("exp_avg_sq"));
 }
 
 UpdateRule sgd_rule(const Settings& settings) {
@@ -166,10 +178,8 @@ UpdateRule sgd_rule(const Settings& settings) {
                        .weight_decay = group.weight_decay,
                        .nesterov = nesterov,
                        .first = !state.tensors.contains("momentum_buffer")};
-    StepOperands operands(param, state, momentum == 0 && group.weight_decay == 0);
-    const Array velocity = momentum == 0 ? Array() : operands.state("momentum_buffer");
-    compute::sgd_step(step, operands.values(), operands.grad(), velocity);
-    operands.finish();
+    StepOperands operands(param, state, momentum == 0 && group.weight_decay == 0, true);
+    operands.take_step(step, momentum == 0 ? Array() : operands.state("momentum_buffer"));
   };
   return {.optional_state = {{"momentum_buffer", momentum != 0}}, .update = update};
 }
@@ -179,7 +189,7 @@ UpdateRule adam_rule(const Settings& settings) {
   const double eps = setting_at_least(settings, "eps", 0);
   const bool decoupled = number_setting(settings, "decoupled_weight_decay") != 0;
   const auto update = [=](const Tensor& param, State& state, const ParamGroup& group) {
-    StepOperands operands(param, state, false);
+    StepOperands operands(param, state, false, true);
     take_adam_step({.lr = group.lr,
                     .beta1 = betas.first,
                     .beta2 = betas.second,
@@ -198,7 +208,7 @@ UpdateRule sparse_adam_rule(const Settings& settings) {
   const auto update = [=](const Tensor& param, State& state, const ParamGroup& group) {
     if (group.weight_decay != 0) fail<ValueError>("has no weight decay. Use Adam or AdamW.");
     const Int step = state.step + 1;
-    StepOperands operands(param, state, true);
+    StepOperands operands(param, state, true, true);
     // Adam adds eps after it corrects the second moment, and this rule adds it before.
     take_adam_step({.lr = group.lr,
                     .beta1 = betas.first,
@@ -218,7 +228,7 @@ UpdateRule adagrad_rule(const Settings& settings) {
     StepOperands operands(param, state, group.weight_decay == 0);
     const Array grad = operands.decayed_grad(group.weight_decay);
     const Array sum = operands.state("sum", initial_sum);
-    compute::binary_into(BinaryOp::Add, sum, grad * grad, sum);
+    compute::binary_into(BinaryOp::Add, sum, compute::unless_failed(grad * grad, 0), sum);
     operands.descend(grad / (prim::unary(UnaryOp::Sqrt, sum) + eps),
                      group.lr / (1 + static_cast<double>(state.step) * lr_decay));
     operands.finish();

@@ -147,7 +147,7 @@ void step_by_rule(const std::string& name, const py::tuple& options, const py::d
   {
     const Unlocked unlocked(has_long);
     try {
-      detail::step_group(group, pointers, rule->update);
+      detail::step_group(group, pointers, rule->update, true);
     } catch (const std::exception&) {
       refusal = std::current_exception();
     }

@@ -74,19 +74,14 @@ struct Softmax {
   /// `y` of NaN, which would otherwise spoil the gradient of a loss that leaves the row out.
   Array vjp(const Array& dy, const Array& y) const {
     using enum CompareOp;
-    Array dx = gradient(dy, y);
-    if (dx.numel() == 0) return dx;
-    // One sum finds any NaN, so the usual case costs a single further read.
-    const Array total = compute::reduce(ReduceOp::Sum, dx, dims_below(dx.rank()));
-    if (compute::count(compute::compare(NotEqual, total, total)) == 0) return dx;
+    if (!is_differentiated(y, dy)) return compute::softmax(log, y, mask, rows, dy);
     const Array is_unused = compare(Equal, row_totals(compute::unary(UnaryOp::Abs, dy)), 0);
     const Array is_dropped = binary(BinaryOp::Minimum, is_unused, compare(NotEqual, y, y));
-    return gradient(dy, contiguous(where(is_dropped, 0, y)));
+    return composed_gradient(dy, where(is_dropped, 0, y));
   }
 
-  Array gradient(const Array& seed, const Array& result) const {
-    if (!is_differentiated(result, seed)) return compute::softmax(log, result, mask, rows, seed);
-    // The same formula in primitives can be differentiated again.
+  /// The same formula in primitives can be differentiated again.
+  Array composed_gradient(const Array& seed, const Array& result) const {
     const Array y = widen(result);
     const Array dy = widen(seed);
     const Array dx =

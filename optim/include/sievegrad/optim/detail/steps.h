@@ -34,7 +34,8 @@ void check_new_parameters(const Tensors& params, const Tensors& held);
 
 /// Updates each of the group's parameters that has a gradient. `states[i]` is that of `params[i]`.
 /// If this throws, the parameters whose count of steps has risen are those that were updated.
+/// The steps of an `update` that `is_built_in` may be taken together, after the last call of it.
 void step_group(const optim::ParamGroup& group, std::span<optim::State* const> states,
-                const Update& update);
+                const Update& update, bool is_built_in);
 
 }  // namespace sievegrad::detail
