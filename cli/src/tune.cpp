@@ -66,14 +66,14 @@ Tensors saved_block_weights(const std::filesystem::path& checkpoint, Device devi
   Tensors weights;
   std::set<std::string> kinds;
   for (const auto& [name, saved] : load(checkpoint).tensors()) {
-    if (!saved.blocksize() || saved.dim() != 2 || !kinds.insert(describe_weight(saved)).second)
+    if (!saved.is_sparse() || saved.dim() != 2 || !kinds.insert(describe_weight(saved)).second)
       continue;
     if (const Tensor moved = saved.to(device); is_tunable(moved)) weights.push_back(moved);
   }
   if (!weights.empty()) return weights;
   throw ValueError(fmt::format(
-      "{} has no weight that runs on the block kernels. Save a model with BSR or BSC weights in "
-      "blocks such as 16x16, or give --shape.",
+      "{} has no weight that can be tuned. Save a model with BSR or BSC weights in blocks such as "
+      "16x16, or for a GPU with CSR, CSC or COO weights, or give --shape.",
       checkpoint.string()));
 }
 
@@ -123,7 +123,7 @@ std::string tuned_line(const TunedKernel& found) {
 
 void add_tune_options(CLI::App& command, TuneSettings& settings) {
   auto* checkpoint = command.add_option("checkpoint", settings.checkpoint,
-                                        "A saved model, whose BSR and BSC weights are tuned");
+                                        "A saved model, whose sparse weights are tuned");
   add_list(command, "--shape", settings.shapes, matrix_shape_from,
            "The shapes of random BSR weights, between commas, such as 3072x768")
       ->excludes(checkpoint);

@@ -1,5 +1,6 @@
 // Products with BSR and BSC matrices, as jobs for the staged kernel, and their tunable parameters.
 
+#include "routes.h"
 #include "sparse.h"
 #include "staged_kernel.cuh"
 #include "tensor_cores.h"
@@ -129,10 +130,16 @@ StagedSettings settings_for(const Gpu& gpu, BlockKernel kernel, const BlockMatri
                                 .stored = a.pattern.stored,
                                 .width = dense.shape[1]});
   }
-  if (kernel == BlockKernel::Spmm) return {tuning[0], tuning[1]};
+  if (kernel == BlockKernel::Spmm) return {tuning[1], tuning[2]};
   // Each split has its own copy of the result, which a few steps would not repay.
   const Int useful_splits = std::max<Int>(steps_along(dense.shape[1], dense.dtype) / 2, 1);
-  return {tuning[0], tuning[1], std::min(tuning[2], useful_splits)};
+  return {tuning[1], tuning[2], std::min(tuning[3], useful_splits)};
+}
+
+bool expands(const Gpu& gpu, const BlockProblem& problem, Tuning tuning) {
+  // A stored choice also serves problems that are a little different, such as an empty one.
+  const KernelParameter route = route_parameter(gpu, problem);
+  return std::min(tuning.empty() ? route.usual : tuning[0], route.choices.back()) != 0;
 }
 
 }  // namespace
@@ -179,10 +186,15 @@ bool Gpu::supports(const BlockFormat& problem) {
 
 void Gpu::block_spmm(const BlockMatrix& a, const View& x, const Epilogue& epilogue, const View& y,
                      Tuning tuning) {
+  // With an alpha of 0 cuBLAS reads no factor, and would lose their NaN.
+  if (epilogue.alpha != 0 && expands(*this, problem_of(BlockKernel::Spmm, a, x), tuning))
+    return expanded_spmm(a, x, epilogue, y);
   multiply_blocks(*this, uses_tensor_cores(Instruction::Mma, x.dtype), a, x, epilogue, y, tuning);
 }
 
 void Gpu::block_sddmm(const View& u, const View& v, const BlockMatrix& out, Tuning tuning) {
+  if (expands(*this, problem_of(BlockKernel::Sddmm, out, v), tuning))
+    return expanded_sddmm(u, v, out);
   const bool on_tensor_cores = uses_tensor_cores(Instruction::Mma, u.dtype);
   const DType dtype = staged_dtype(on_tensor_cores, u.dtype);
   const InVectors left(*this, u, InVectors::Read, dtype);
@@ -208,8 +220,10 @@ void Gpu::block_sddmm(const View& u, const View& v, const BlockMatrix& out, Tuni
 }
 
 std::vector<KernelParameter> Gpu::parameters(const BlockProblem& problem) {
+  if (problem.is_unstructured) return {route_parameter(*this, problem)};
   const StagedSettings usual = usual_settings(*this, problem);
-  std::vector<KernelParameter> declared{{"warps", {1, 2, 4, most_staged_warps}, usual.warps},
+  std::vector<KernelParameter> declared{route_parameter(*this, problem),
+                                        {"warps", {1, 2, 4, most_staged_warps}, usual.warps},
                                         {"stages", {2, 3, 4}, usual.stages}};
   if (problem.kernel == BlockKernel::Sddmm) {
     declared.push_back({"splits", {1, 2, 4, 8, 16, 32, most_splits}, usual.splits});

@@ -18,22 +18,36 @@ cudaDataType blas_type(DType dtype) {
   return dtype == float32 ? CUDA_R_32F : CUDA_R_64F;
 }
 
+/// A matrix as a batch of one.
+View as_batch(const View& x) {
+  if (x.shape.size() == 3) return x;
+  return {x.data, x.dtype, {1, x.shape[0], x.shape[1]}, {0, x.strides[0], x.strides[1]}};
+}
+
+View transposes(const View& x) {
+  return {x.data,
+          x.dtype,
+          {x.shape[0], x.shape[2], x.shape[1]},
+          {x.strides[0], x.strides[2], x.strides[1]}};
+}
+
+/// Whether the matrices of a batch are runs of memory along `dim`, which do not overlap.
+bool runs_along(const View& x, Int dim) {
+  return (x.shape[dim] == 1 || x.strides[dim] == 1) &&
+         (x.shape[3 - dim] == 1 || x.strides[3 - dim] >= x.shape[dim]);
+}
+
 /// The transposes of a batch of matrices, as column-major cuBLAS reads them. They are copied only
 /// if neither their rows nor their columns are runs of memory.
 struct BlasOperand {
   BlasOperand(Gpu& gpu, const View& matrices) : view(matrices) {
-    if (!runs_along(2) && !runs_along(1)) {
+    if (!suits_blas(matrices)) {
       packed = converted(gpu, matrices, matrices.dtype);
       view = packed.view();
     }
-    const Int run = runs_along(2) ? 2 : 1;
+    const Int run = runs_along(view, 2) ? 2 : 1;
     operation = run == 2 ? CUBLAS_OP_N : CUBLAS_OP_T;
     leading = view.shape[3 - run] == 1 ? view.shape[run] : view.strides[3 - run];
-  }
-
-  bool runs_along(Int dim) const {
-    return (view.shape[dim] == 1 || view.strides[dim] == 1) &&
-           (view.shape[3 - dim] == 1 || view.strides[3 - dim] >= view.shape[dim]);
   }
 
   View view;
@@ -72,6 +86,10 @@ __global__ void integer_gemm_kernel(IntegerMatrices a, IntegerMatrices b, Elemen
 
 }  // namespace
 
+bool suits_blas(const View& matrix) {
+  return runs_along(as_batch(matrix), 2) || runs_along(as_batch(matrix), 1);
+}
+
 void Gpu::gemm(const View& a, const View& b, const View& out) {
   const Int m = out.shape[1];
   const Int n = out.shape[2];
@@ -81,22 +99,37 @@ void Gpu::gemm(const View& a, const View& b, const View& out) {
     return launch(*this, integer_gemm_kernel, threads_for(out.numel()), a, b, out, out.numel(), m,
                   n, depth);
   }
+  blas_product(a, b, out, 1, 0);
+}
+
+void Gpu::blas_product(const View& a, const View& b, const View& out, double alpha, double beta) {
+  if (!runs_along(as_batch(out), 2)) {
+    return blas_product(transposes(as_batch(b)), transposes(as_batch(a)), transposes(as_batch(out)),
+                        alpha, beta);
+  }
   // A row-major product is the column-major product of the transposes, in the other order.
-  const BlasOperand left(*this, b);
-  const BlasOperand right(*this, a);
+  const BlasOperand left(*this, as_batch(b));
+  const BlasOperand right(*this, as_batch(a));
+  const BlasOperand result(*this, as_batch(out));
+  const Shape& shape = result.view.shape;
   const cudaDataType type = blas_type(out.dtype);
+  const cublasComputeType_t sums = out.dtype == float64 ? CUBLAS_COMPUTE_64F
+                                   : out.dtype == float32 && allow_tf32_
+                                       ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                       : CUBLAS_COMPUTE_32F;
   const StreamLock lock(*this);
   if (blas_ == nullptr) check_blas(cublasCreate(&blas_));
-  // With the plain compute types this mode neither uses TF32 nor sums in half precision.
+  // This mode leaves TF32 to the compute type, and never sums in half precision.
   check_blas(cublasSetMathMode(blas_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
   check_blas(cublasSetStream(blas_, lock.stream()));
-  with_computed_floating_type(out.dtype, [&]<class C>(C zero) {
-    const C one = 1;
+  with_computed_floating_type(out.dtype, [&]<class C>(C) {
+    const auto own_alpha = static_cast<C>(alpha);
+    const auto own_beta = static_cast<C>(beta);
     check_blas(cublasGemmStridedBatchedEx_64(
-        blas_, left.operation, right.operation, n, m, depth, &one, left.view.data, type,
-        left.leading, left.view.strides[0], right.view.data, type, right.leading,
-        right.view.strides[0], &zero, out.data, type, n, m * n, out.shape[0],
-        out.dtype == float64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+        blas_, left.operation, right.operation, shape[2], shape[1], a.shape.back(), &own_alpha,
+        left.view.data, type, left.leading, left.view.strides[0], right.view.data, type,
+        right.leading, right.view.strides[0], &own_beta, out.data, type, result.leading,
+        result.view.strides[0], shape[0], sums, CUBLAS_GEMM_DEFAULT));
   });
 }
 

@@ -3,11 +3,15 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/masked/detail/products.h>
 #include <sievegrad/masked/detail/reductions.h>
+#include <sievegrad/pattern/detail/matrices.h>
 #include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/matmul.h>
+#include <sievegrad/sparse/detail/products.h>
 
 #include <cmath>
 
@@ -83,6 +87,70 @@ struct PaddingGuard {
   }
 };
 
+/// W x, where x has zeros for the entries that `mask` leaves out. The kernels mend the sums that
+/// those zeros spoil, so the host need not look at any value. W is strided, or lies on `pattern`.
+struct MendedProduct {
+  Pattern pattern;
+  Array mask;
+
+  static std::string_view name() { return "matmul"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
+
+  Array run(const Array& w, const Array& x) const {
+    if (pattern.is_sparse()) {
+      Array y = compute::spmm(pattern, w, x, {});
+      compute::mend_spmm(pattern, w, x, mask, y);
+      return y;
+    }
+    Array y = dense(x.transposed(), w.transposed()).transposed();
+    compute::mend_dots({}, w, x.transposed(), mask.transposed(), y);
+    return y;
+  }
+
+  Grads vjp(const Array& dy, const Needs& needs, const Array& w, const Array& x) const {
+    Grads grads(2);
+    if (needs[0]) {
+      const Array dw =
+          pattern.is_sparse() ? prim::sddmm(pattern, dy, x) : dense(dy, prim::transpose(x));
+      compute::mend_dots(pattern, dy, x, mask, dw);
+      grads[0] = dw;
+    }
+    if (needs[1]) {
+      grads[1] = pattern.is_sparse() ? prim::spmm(pattern.transposed(), w, dy)
+                                     : prim::transpose(dense(prim::transpose(dy), w));
+    }
+    return grads;
+  }
+
+  GradientFactors gradient_factors(const Array& dy, const Array& x) const {
+    return {{pattern}, dy, x};
+  }
+
+  static Array dense(const Array& a, const Array& b) {
+    const auto batched = [](const Array& x) { return prim::reshape(x, joined(1, x.shape())); };
+    return prim::reshape(prim::gemm(batched(a), batched(b)), {a.size(0), b.size(1)});
+  }
+};
+
+/// Whether a b is a linear layer on a masked input, on a device that mends it.
+bool is_mended(const Tensor& a, const Tensor& b) {
+  return compute::properties(a.device()).is_asynchronous && a.is_masked() && !a.is_sparse() &&
+         is_floating_point(a.dtype()) && !b.is_masked() && b.dim() == 2 &&
+         (!b.is_sparse() || pattern_of(b).form().is_plain_matrix() ||
+          (b.layout() == sparse_coo && pattern_of(b).form().dense_dim == 0));
+}
+
+Array mended_product(const Tensor& a, const Tensor& b) {
+  const Shape leading = part_of(a.shape(), 0, a.dim() - 1);
+  const Shape matrix{checked_numel(leading), a.size(-1)};
+  const MatrixPlan plan = b.is_sparse() ? matrix_plan(pattern_of(b), {}, true) : MatrixPlan();
+  const Array y =
+      apply(MendedProduct{plan.matrix, compute::reshape(mask_of(a), matrix).transposed()},
+            b.is_sparse() ? matrix_values(plan, b) : prim::transpose(values_of(b)),
+            prim::transpose(prim::reshape(filled(a), matrix)));
+  return prim::reshape(prim::transpose(y), joined(leading, b.size(1)));
+}
+
 }  // namespace
 
 Tensor masked_product(const Tensor& a, const Tensor& b,
@@ -100,6 +168,10 @@ Tensor masked_product(const Tensor& a, const Tensor& b,
         (a.is_masked() ? b : a).layout());
   } else {
     mask = a.is_masked() ? has_present(a, a.dim() - 1) : has_present(b, b.dim() - 2);
+  }
+  if (is_mended(a, b)) {
+    const Array values = mended_product(a, b);
+    return wrap(values, {}, mask.broadcast(values.shape()));
   }
   const auto padded = [](const Tensor& x) {
     return x.is_masked() && x.is_sparse() ? present_entries(x) : zero_filled(x);

@@ -32,8 +32,16 @@ struct TuningJob {
   std::function<Array()> expected;
 };
 
+/// The route on which a CSR matrix is not expanded.
+constexpr std::array<Int, 1> by_entries{0};
+
 TuningJob spmm_job(const std::string& name, const Pattern& pattern, const Array& blocks,
                    const Array& x) {
+  if (!pattern.form().has_blocks()) {
+    const auto run = [=](Tuning tuning) { return compute::spmm(pattern, blocks, x, {}, tuning); };
+    return {name, compute::unstructured_problem(BlockKernel::Spmm, pattern, x), run,
+            [=] { return run(by_entries); }};
+  }
   return {name, compute::block_problem(BlockKernel::Spmm, pattern, x),
           [=](Tuning tuning) {
             Array y = compute::empty_in_order_of(x, pattern.rows());
@@ -43,17 +51,25 @@ TuningJob spmm_job(const std::string& name, const Pattern& pattern, const Array&
           [=] {
             const auto [matrix, order] = matrix_plan(pattern);
             const Array flat = compute::reshape(blocks, blocks.numel());
-            return compute::spmm(
-                matrix, order.defined() ? compute::gather(flat, order.sources()) : flat, x, {});
+            return compute::spmm(matrix,
+                                 order.defined() ? compute::gather(flat, order.sources()) : flat, x,
+                                 {}, by_entries);
           }};
 }
 
 TuningJob sddmm_job(const Pattern& pattern, const Array& u, const Array& v) {
+  if (!pattern.form().has_blocks()) {
+    // The kernels take a CSC matrix as its transpose.
+    if (pattern.by_column()) return sddmm_job(pattern.transposed(), v, u);
+    const auto run = [=](Tuning tuning) { return compute::sddmm(pattern, u, v, tuning); };
+    return {"weight_gradient", compute::unstructured_problem(BlockKernel::Sddmm, pattern, v), run,
+            [=] { return run(by_entries); }};
+  }
   return {"weight_gradient", compute::block_problem(BlockKernel::Sddmm, pattern, v),
           [=](Tuning tuning) { return compute::block_sddmm(pattern, u, v, tuning); },
           [=] {
             const auto [matrix, order] = matrix_plan(pattern);
-            Array dots = compute::sddmm(matrix, u, v);
+            Array dots = compute::sddmm(matrix, u, v, by_entries);
             if (order.defined()) dots = compute::scatter(dots, order.sources(), dots.numel());
             return compute::reshape(dots, pattern.values_shape());
           }};
@@ -62,22 +78,24 @@ TuningJob sddmm_job(const Pattern& pattern, const Array& u, const Array& v) {
 std::array<TuningJob, 3> jobs_for(const Tensor& weight, const TuneOptions& options) {
   const Array& values = values_of(weight);
   // A pattern of its own, so that the plans of the checks do not stay with the weight.
-  const Structure& structure = pattern_of(weight).structure();
+  const bool has_blocks = runs_on_blocks(pattern_of(weight), weight.dtype());
+  const Pattern given = has_blocks ? pattern_of(weight) : matrix_plan(pattern_of(weight)).matrix;
   const Pattern pattern =
-      pattern_from_rows(structure.offsets, structure.indices, pattern_of(weight).form());
+      pattern_from_rows(given.structure().offsets, given.structure().indices, given.form());
   const auto drawn = [&](const Shape& shape, bool column_major, std::uint64_t stream) {
     if (!column_major) return small_whole_numbers(shape, values, stream);
     Shape swapped = shape;
     std::swap(swapped[shape.size() - 1], swapped[shape.size() - 2]);
     return small_whole_numbers(swapped, values, stream).transposed();
   };
-  const bool by_columns = compute::has_column_major_blocks(values);
+  const bool by_columns = has_blocks && compute::has_column_major_blocks(values);
   const bool is_linear = options.product == TunedProduct::Linear;
-  const Array blocks = drawn(values.shape(), by_columns, 0);
+  const Array blocks = drawn(pattern.values_shape(), by_columns, 0);
   const Array x = drawn({pattern.columns(), options.batch}, is_linear, 1);
   const Array dy = drawn({pattern.rows(), options.batch}, is_linear, 2);
   return {spmm_job("forward", pattern, blocks, x),
-          spmm_job("input_gradient", pattern.transposed(), blocks.transposed(), dy),
+          spmm_job("input_gradient", pattern.transposed(),
+                   has_blocks ? blocks.transposed() : blocks, dy),
           by_columns ? sddmm_job(pattern.transposed(), x, dy) : sddmm_job(pattern, dy, x)};
 }
 
@@ -146,17 +164,20 @@ TunedKernel tune_job(const TuningJob& job, Device device, const TuneOptions& opt
 }  // namespace
 
 bool is_tunable(const Tensor& weight) {
-  return weight.dim() == 2 && !weight.is_masked() &&
-         runs_on_blocks(pattern_of(weight), weight.dtype()) && weight.nnz() > 0;
+  if (weight.dim() != 2 || weight.is_masked() || !weight.is_sparse()) return false;
+  const bool has_routes = compute::properties(weight.device()).has_routes &&
+                          is_floating_point(weight.dtype()) &&
+                          weight.layout() != sparse_semi_structured;
+  return (has_routes || runs_on_blocks(pattern_of(weight), weight.dtype())) && weight.nnz() > 0;
 }
 
 std::vector<TunedKernel> tune(const Tensor& weight, const TuneOptions& options) {
   const ErrorScope scope("tune");
   check_has_values(weight.device());
-  if (!weight.blocksize() || weight.dim() != 2 || weight.is_masked()) {
+  if (!is_tunable(weight) && (!weight.blocksize() || weight.dim() != 2 || weight.is_masked())) {
     fail<LayoutError>(
-        "takes a BSR or BSC matrix that has no mask, but received a {} tensor "
-        "of shape {}. Convert it with to_sparse().",
+        "takes a BSR or BSC matrix that has no mask, or on a GPU also CSR, CSC or COO, but "
+        "received a {} tensor of shape {}. Convert it with to_sparse().",
         weight.layout(), weight.shape());
   }
   if (weight.nnz() == 0) fail<LayoutError>("the matrix stores no block. Lower its sparsity.");
@@ -165,7 +186,7 @@ std::vector<TunedKernel> tune(const Tensor& weight, const TuneOptions& options) 
     fail<ValueError>(
         "on {}, blocks of {} in {} run on the CSR kernels, which have nothing to tune. Use larger "
         "blocks, such as 16 x 16.",
-        weight.device(), *weight.blocksize(), weight.dtype());
+        weight.device(), pattern_of(weight).form().blocksize, weight.dtype());
   }
   if (options.batch < 1)
     fail<ValueError>("the batch is {}, but must be at least 1.", options.batch);

@@ -34,8 +34,8 @@ def _distinct_weights(model: Module) -> list[Tensor]:
     }
     if not weights:
         raise _errors.ValueError(
-            "tune: the model has no weight that runs on the block kernels. Give its layers "
-            "layout=sg.sparse_bsr and a blocksize such as (16, 16)."
+            "tune: the model has no weight that can be tuned. Give its layers layout=sg.sparse_bsr "
+            "and a blocksize such as (16, 16), or on a GPU any sparse layout but 2:4."
         )
     return list(weights.values())
 
@@ -72,7 +72,7 @@ def tune(
     start: Mapping[str, int] | None = None,
     store: bool = True,
 ) -> list[TunedKernel]:
-    """Searches the block kernels' parameters for a weight, a model's weights or a shape, and
+    """Searches the sparse kernels' parameters for a weight, a model's weights or a shape, and
     stores the best in the tuning table.
 
     A shape stands for a random BSR weight, by default of 16 x 16 blocks and 90 % sparse. `product`

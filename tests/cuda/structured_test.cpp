@@ -81,6 +81,17 @@ TEST(TensorCores, RoundFloat32OnlyOnRequest) {
   EXPECT_THAT(one_group_times(0x8, float32, {fine, 0}, {1, 1, 1, 1}), ElementsAre(rounded));
 }
 
+TEST(TensorCores, RoundDenseProductsOnlyOnRequest) {
+  const auto product = [](DType dtype) {
+    return numbers_of(detail::compute::gemm(on_gpu(std::vector(4096, fine), {1, 64, 64}, dtype),
+                                            on_gpu(std::vector(4096, 1.0), {1, 64, 64}, dtype)))[0];
+  };
+  EXPECT_EQ(product(float32), 64 * fine);
+  const AllowTf32 tf32;
+  EXPECT_NE(product(float32), 64 * fine);
+  EXPECT_EQ(product(float64), 64 * fine);
+}
+
 TEST(TensorCores, TakeFloat32OnlyIfItIsOneOfTwo) {
   const AllowTf32 tf32;
   for (const int code : {0x4, 0xe}) {

@@ -33,12 +33,13 @@ struct TunedKernel {
   std::int64_t rejected = 0;  ///< Those among them that differed.
 };
 
-/// Searches the parameters of the three kernels behind a product with `weight`, a BSR or BSC matrix
+/// Searches the parameters of the three kernels behind a product with `weight`, a sparse matrix
 /// whose values are not read, and stores the best in the tuning table. Later products of about that
 /// size and sparsity use them, on this kind of device and in this dtype.
 std::vector<TunedKernel> tune(const Tensor& weight, const TuneOptions& options = {});
 
-/// Whether `tune` takes `weight`: whether it is a matrix that its device multiplies in blocks.
+/// Whether `tune` takes `weight`: a matrix that its device multiplies in blocks, or on a GPU one in
+/// any sparse layout but 2:4.
 bool is_tunable(const Tensor& weight);
 
 /// The tuning table's file, which need not exist.
