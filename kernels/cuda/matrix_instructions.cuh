@@ -48,6 +48,15 @@ __device__ __forceinline__ void ldmatrix(std::uint32_t* words, const void* row) 
                : "memory");
 }
 
+/// The same for 16-bit elements, with each matrix transposed: lane l gets element l / 4 of rows
+/// 2 (l % 4) and 2 (l % 4) + 1.
+__device__ __forceinline__ void ldmatrix_transposed(std::uint32_t* words, const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(static_cast<std::uint32_t>(__cvta_generic_to_shared(row)))
+               : "memory");
+}
+
 /// Rounds the bits of a float to the nearest TF32.
 __device__ __forceinline__ std::uint32_t to_tf32(std::uint32_t bits) {
   std::uint32_t rounded = 0;

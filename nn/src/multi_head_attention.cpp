@@ -69,6 +69,10 @@ Tensor fitted_to_scores(std::string_view name, const Tensor& mask, const Shape& 
 /// The masks as one that is true where a key is seen, and a bias. `scores` has four dimensions.
 AttentionOptions combined(const AttentionMasks& masks, const Shape& scores, Device device) {
   AttentionOptions options;
+  if (!masks.attend.defined() && !masks.attn_mask.defined() && !masks.key_padding_mask.defined()) {
+    options.is_causal = masks.is_causal;
+    return options;
+  }
   const auto restrict_to = [&](const Tensor& seen) {
     options.attn_mask = options.attn_mask.defined() ? logical_and(options.attn_mask, seen) : seen;
   };
@@ -105,7 +109,8 @@ AttentionOptions combined(const AttentionMasks& masks, const Shape& scores, Devi
 
 Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOptions& options) {
   const double scale = 1 / std::sqrt(std::max<Int>(q.size(-1), 1));
-  const Tensor& mask = options.attn_mask;
+  const Tensor mask = options.is_causal ? attention::causal_mask(q.size(2), k.size(2), q.device())
+                                        : options.attn_mask;
   const Tensor keys = transpose(k, -2, -1);
   Tensor scores;
   if (mask.defined() && mask.is_sparse()) {

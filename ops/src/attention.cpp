@@ -1,3 +1,4 @@
+#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
@@ -125,6 +126,53 @@ Array attend_in_batches(const Pattern& allowed, const Shape& scores, std::array<
   return prim::permute(prim::reshape(y, result), inverse_permutation(order));
 }
 
+/// Attention that lists no entries and holds no weights. Undefined if the device has no such
+/// kernels, or if the mask is other than causal or one matrix of blocks.
+Array on_tiles(const std::array<Array, 3>& operands, const AttentionOptions& options,
+               const Shape& scores, double scale) {
+  const auto& [q, k, v] = operands;
+  const Tensor& mask = options.attn_mask;
+  const Shape matrix = part_of(scores, scores.size() - 2, scores.size());
+  AttentionFormat format{q.dtype(), std::max(matrix[0], matrix[1]),
+                         std::max(q.shape().back(), v.shape().back())};
+  if (mask.defined()) {
+    if (options.is_causal || mask.layout() != sparse_bsr || mask.dtype() != boolean ||
+        mask.is_masked() || mask.shape() != matrix || pattern_of(mask).form().dense_dim != 0) {
+      return {};
+    }
+    format.block_height = pattern_of(mask).form().blocksize[0];
+    format.block_width = pattern_of(mask).form().blocksize[1];
+  }
+  if (options.bias.defined() || std::min({q.numel(), k.numel(), v.numel()}) == 0 ||
+      !compute::supports(q.device(), format)) {
+    return {};
+  }
+  const Shape batch = batch_of(scores);
+  const Int heads = batch.empty() ? 1 : batch.back();
+  const auto by_heads = [&](const Array& x) {
+    const Shape own = part_of(x.shape(), x.rank() - 2, x.rank());
+    return prim::reshape(prim::expand(x, joined(batch, own)),
+                         joined({checked_numel(batch) / heads, heads}, own));
+  };
+  compute::TiledAttention job{by_heads(q), by_heads(k), by_heads(v), scale, options.is_causal};
+  job.dropout.p = options.dropout_p;
+  if (mask.defined()) {
+    job.blocks = pattern_of(mask);
+    // A copy, since the caller may write to the mask before backward.
+    job.flags = is_differentiated(q, k, v) ? compute::clone(values_of(mask)) : values_of(mask);
+  }
+  const auto entries = [matrix, blocks = job.blocks, flags = job.flags, is_causal = job.is_causal,
+                        device = q.device(), dtype = q.dtype()] {
+    AttentionOptions listed;
+    listed.is_causal = is_causal;
+    if (!is_causal)
+      listed.attn_mask =
+          wrap(flags.defined() ? flags : compute::full({}, true, boolean, device), blocks);
+    return matrix_plan(allowed_entries({listed, matrix, device}, matrix, dtype).first).matrix;
+  };
+  return prim::reshape(attend_on_tiles(job, entries), joined(batch, {matrix[0], v.shape().back()}));
+}
+
 /// Each score that the mask allows costs a dot product with a key, and its share of the values.
 ProductWork attention_cost(const FinishedCall& call) {
   constexpr std::size_t is_causal = 5;
@@ -155,10 +203,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     const double dropout_p = options.dropout_p;
     check_setting("dropout_p", dropout_p, 0, 1);
     const double scale = options.scale.value_or(1 / std::sqrt(std::max<Int>(query.size(-1), 1)));
+    const std::array operands{values_of(query), values_of(key), values_of(value)};
+    if (const Array y = on_tiles(operands, options, scores, scale); y.defined()) return wrap(y);
     const Scoring scoring(options, scores, query.device());
     const DType wide = accumulation_dtype(query.dtype());
     if (!scoring.mask.defined() || checked_numel(batch_of(scores)) == 0) {
-      // Without a mask there is no fused kernel, and halves would be rounded between the steps.
+      // Halves would be rounded between the steps.
       const Tensor q = query.to(wide);
       const Tensor k = key.to(wide);
       const Tensor v = value.to(wide);
@@ -167,9 +217,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
       return matmul(dropout(softmax(all, -1), dropout_p), v).to(query.dtype());
     }
     const auto [allowed, added] = allowed_entries(scoring, scores, wide);
-    return wrap(attend_in_batches(allowed, scores,
-                                  {values_of(query), values_of(key), values_of(value)}, added,
-                                  scale, dropout_p));
+    return wrap(attend_in_batches(allowed, scores, operands, added, scale, dropout_p));
   });
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
-#include <sievegrad/core/detail/pattern.h>
+#include <sievegrad/kernels/detail/compute_attention.h>
+
+#include <functional>
 
 namespace sievegrad::detail {
 
@@ -9,5 +11,9 @@ namespace sievegrad::detail {
 /// share the pattern and `bias`, which has a value for each entry or is undefined.
 Array attend(const Pattern& pattern, const Array& q, const Array& k, const Array& v,
              const Array& bias, double scale, double dropout);
+
+/// The same on tiles. It draws the key of the job's dropout. `entries` lists what the mask allows,
+/// as a CSR matrix, and is called only for a gradient that is differentiated again.
+Array attend_on_tiles(compute::TiledAttention job, std::function<Pattern()> entries);
 
 }  // namespace sievegrad::detail
