@@ -3,7 +3,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/placement.h>
 #include <sievegrad/pattern/detail/segments.h>
@@ -57,7 +57,10 @@ Grads Accumulator::backward(Grads& output_grads, const Needs& /*needs*/) {
   if (!target) return {};
   std::unique_lock lock(target->mutex);
   if (target->parked.node) return {};
+  const Array& total = target->grad.values;
+  const auto earlier_checks = total.defined() ? total.storage().unchecked_round : nullptr;
   for (Gradient& incoming : output_grads) add_to_leaf(target->grad, std::move(incoming));
+  if (total.defined()) compute::note_open_checks(total, earlier_checks);
   const std::shared_ptr<GradientListener> listener = target->listener.lock();
   lock.unlock();
   if (listener) listener->gradient_arrived(*target);

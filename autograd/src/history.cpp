@@ -3,6 +3,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 
 #include <algorithm>
 
@@ -112,7 +113,10 @@ bool check_write(const Array& target, bool source_requires_grad) {
         "Write to a clone() of it.",
         target.shape(), target.strides());
   }
-  if (!is_differentiating()) return false;
+  if (!is_differentiating()) {
+    compute::check_before_write(target.device());
+    return false;
+  }
   const History& history = target.history();
   const History& base = history.base ? history.base->history : history;
   if (base.leaf && base.edge.node) {
@@ -122,6 +126,7 @@ bool check_write(const Array& target, bool source_requires_grad) {
   }
   const bool recorded = base.edge.node || is_differentiated(target) ||
                         (source_requires_grad && is_differentiable(target.dtype()));
+  if (!recorded) compute::check_before_write(target.device());
   if (!recorded || !history.base) return recorded;
   if (history.rewrites == untracked) {
     fail<AutogradError>(

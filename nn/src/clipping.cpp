@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/nn/clipping.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -43,6 +44,7 @@ Tensor clip_grad_norm_(const Tensors& parameters, double max_norm, const ClipOpt
     fail<ValueError>("max_norm must be at least 0, and norm_type above 0.");
   }
   const NoGradGuard no_grad;
+  const compute::HarmlessWrites to_gradients;
   const Tensors gradients = stored_gradients(parameters);
   if (gradients.empty()) return zeros({});
   Tensors norms;
@@ -68,6 +70,7 @@ void clip_grad_value_(const Tensors& parameters, double clip_value) {
   const ErrorScope scope("clip_grad_value_");
   if (!(clip_value >= 0)) fail<ValueError>("clip_value is {}, but must be at least 0.", clip_value);
   const NoGradGuard no_grad;
+  const compute::HarmlessWrites to_gradients;
   for (const Tensor& grad : stored_gradients(parameters)) {
     grad.copy_(clamp(grad, -clip_value, clip_value));
   }

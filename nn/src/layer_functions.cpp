@@ -1,6 +1,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/core/detail/tracing.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/nn/detail/layer_functions.h>
 #include <sievegrad/nn/detail/settings.h>
 #include <sievegrad/nn/init.h>
@@ -186,7 +187,12 @@ Tensor batch_norm_layer(const Tensor& input, Int sides, const BatchNormTensors& 
       batch_norm(input, {uses_running ? tensors.running_mean : Tensor(),
                          uses_running ? tensors.running_var : Tensor(), tensors.weight,
                          tensors.bias, training || !uses_running, momentum, options.eps});
-  if (counts) tensors.num_batches_tracked += 1;
+  const compute::HarmlessWrites to_a_count;
+  if (counts) {
+    const Tensor& count = tensors.num_batches_tracked;
+    const bool may_skip = compute::defers_checks(count.device()) && active_tracer() == nullptr;
+    count += may_skip ? Operand(wrap(compute::unless_failed(values_of(ones_like(count)), 0))) : 1;
+  }
   return output;
 }
 

@@ -155,9 +155,8 @@ Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index) {
     if (index.dim() > 1) {
       fail<ShapeError>("the index has shape {}, but must be a vector. Flatten it.", index.shape());
     }
-    const Array positions =
-        compute::reshape(copy_indices(strided_values(index), "the index"), index.numel());
-    check_index_range(positions, x.size(along), "index");
+    const Array positions = checked_indices(compute::reshape(strided_values(index), index.numel()),
+                                            x.size(along), "index");
     if (x.is_sparse()) return sparse_index_select(x, along, positions);
     const IndexMap map(positions, x.size(along), IndexMap::Sources::MayRepeat);
     return wrap(prim::gather(values_of(x), map, along));

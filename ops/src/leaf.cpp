@@ -2,6 +2,7 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/sparse/detail/product_observer.h>
 
@@ -152,6 +153,7 @@ void Tensor::set_data(const Tensor& data) const {
     return;
   }
   check_leaf(*this);
+  compute::check_before_write(data.device());
   TensorImpl replacement{raw_values(data).alias(), pattern_of(data), mask_of(data),
                          unknown_dims(data)};
   succeed_leaf(raw_values(*this), replacement.values);

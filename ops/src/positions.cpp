@@ -15,9 +15,7 @@ namespace sievegrad::detail {
 using enum IndexMap::Sources;
 
 Array checked_positions(const Tensor& index, Int size, std::string_view what) {
-  Array positions = copy_indices(strided_values(index), what);
-  check_index_range(positions, size, what);
-  return positions;
+  return checked_indices(strided_values(index), size, what);
 }
 
 IndexMap positions_along(const Shape& shape, Int dim, const Tensor& index) {

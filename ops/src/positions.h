@@ -15,7 +15,7 @@ struct Region {
   Shape shape;                  ///< Without those dimensions.
 };
 
-/// A checked int64 copy of positions below `size`.
+/// A checked int64 copy of positions below `size`; see `checked_indices`.
 Array checked_positions(const Tensor& index, Int size, std::string_view what = "index");
 
 /// The flat position in `shape` that each element of `index` names along `dim`, as `gather` reads.

@@ -1,7 +1,7 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/pattern/detail/relations.h>
@@ -178,7 +178,11 @@ Tensor Tensor::fill_(Scalar value) const {
   return fill_in_place_op.call(*this, value, [&] {
     check_fits(value, dtype());
     const Array& old = raw_values(*this);
+    // Clearing a gradient need not wait for the checks that it followed from.
+    std::optional<compute::HarmlessWrites> to_a_gradient;
+    if (old.storage().unchecked_round) to_a_gradient.emplace();
     prim::assign(old, merged(old, mask_of(*this), compute::constant_like(old, value), {}));
+    if (to_a_gradient && !old.history().base) old.storage().unchecked_round = nullptr;
     return *this;
   });
 }

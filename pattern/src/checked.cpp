@@ -1,6 +1,6 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/pattern/detail/checked.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/searching.h>
@@ -23,6 +23,20 @@ std::string describe(std::string_view what, const Array& x, Int position) {
 Int first_outside(const Array& indices, Int size) {
   return first_true(binary(BinaryOp::Maximum, compare(CompareOp::Less, indices, 0),
                            compare(CompareOp::LessEqual, size, indices)));
+}
+
+[[noreturn]] void refuse_index(const FailedCheck& failed) {
+  const RangeCheck& check = failed.check;
+  fail<IndexError>("{}{} is {}, but must be at least 0 and below {}.{}", check.what,
+                   index_at(failed.position, check.shape), failed.integer, check.size,
+                   failed.remark);
+}
+
+void check_index_dtype(const Array& indices, std::string_view what) {
+  if (indices.dtype() != int32 && indices.dtype() != int64) {
+    fail<DTypeError>("{} must be int32 or int64, not {}. Convert it with to(int64).", what,
+                     indices.dtype());
+  }
 }
 
 /// `table` is `offsets` with a row for each item.
@@ -93,10 +107,7 @@ InsistOnChecks::InsistOnChecks() { ++insisting; }
 InsistOnChecks::~InsistOnChecks() { --insisting; }
 
 Array copy_indices(const Array& indices, std::string_view what) {
-  if (indices.dtype() != int32 && indices.dtype() != int64) {
-    fail<DTypeError>("{} must be int32 or int64, not {}. Convert it with to(int64).", what,
-                     indices.dtype());
-  }
+  check_index_dtype(indices, what);
   Array copy = empty(indices.shape(), int64, indices.device());
   copy_into(indices, copy);
   return copy;
@@ -104,9 +115,25 @@ Array copy_indices(const Array& indices, std::string_view what) {
 
 void check_index_range(const Array& indices, Int size, std::string_view what) {
   if (const Int bad = first_outside(indices, size); bad >= 0) {
-    fail<IndexError>("{}, but must be at least 0 and below {}.", describe(what, indices, bad),
-                     size);
+    refuse_index({{.size = size, .what = what, .shape = indices.shape()},
+                  bad,
+                  element_at(indices, bad).to<Int>()});
   }
+}
+
+RangeCheck index_check(Int size, std::string_view what) {
+  return {.size = size, .raise = refuse_index, .what = what};
+}
+
+Array checked_indices(const Array& indices, Int size, std::string_view what) {
+  // With a size of 0, no index could stand in for a bad one.
+  if (defers_checks(indices.device()) && size > 0 && indices.numel() > 0) {
+    check_index_dtype(indices, what);
+    return check_later(index_check(size, what), indices);
+  }
+  Array copy = copy_indices(indices, what);
+  check_index_range(copy, size, what);
+  return copy;
 }
 
 std::string_view offsets_name(const Form& form) {

@@ -28,4 +28,16 @@ const UsedSources& used_sources(const IndexMap& map) {
   });
 }
 
+const PaddedSegments& padded_segments(const IndexMap& map) {
+  return map.plans().get<PaddedSegments>(0, [&] {
+    const auto [keys, order] = compute::sort(compute::cast(map.sources(), int64));
+    const Array is_first = run_starts(keys);
+    const Array run_ends = compute::lower_bound(keys, compute::binary(BinaryOp::Add, keys, 1));
+    const Array starts =
+        compute::where(is_first, compute::iota(keys.size(0), keys.device()), run_ends);
+    return PaddedSegments{{appended(starts, keys.size(0)), order},
+                          compute::where(is_first, keys, -1)};
+  });
+}
+
 }  // namespace sievegrad::detail

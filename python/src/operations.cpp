@@ -3,6 +3,7 @@
 
 #include <fmt/ranges.h>
 #include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/ops/detail/operation.h>
 
 #include <memory_resource>
@@ -163,16 +164,17 @@ class BoundOperation {
 
   static PyObject* dispatch(PyObject* self, PyObject* const* given, Py_ssize_t count,
                             PyObject* names) {
+    const Int raised = detail::compute::count_raised_checks();
     try {
       const BoundOperation& bound = **static_cast<BoundOperation**>(PyModule_GetState(self));
-      return bound.call(given, count, names).release().ptr();
+      return keeping_late_errors(bound.call(given, count, names).release().ptr(), raised);
 #ifdef __GLIBCXX__
     } catch (abi::__forced_unwind&) {
       throw;  // Python is ending this thread.
 #endif
     } catch (...) {
       py::detail::try_translate_exceptions();
-      return nullptr;
+      return keeping_late_errors(nullptr, raised);
     }
   }
 

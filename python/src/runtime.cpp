@@ -34,9 +34,8 @@ void bind_cuda(Binder b) {
       },
       "Moves a GPU's work to the stream with this handle, which first waits for the old one.",
       "stream"_a, gpu);
-  b.function(
-      "allow_tf32", cuda::allow_tf32,
-      "Whether float32 products with blocks or a 1:2 matrix may round to TF32; at first False.");
+  b.function("allow_tf32", cuda::allow_tf32,
+             "Whether float32 products on a GPU may round to TF32; at first False.");
   b.function(
       "set_allow_tf32", cuda::set_allow_tf32,
       "Lets those products run on tensor cores, or keeps them exact, on every GPU and thread.",

@@ -1,5 +1,7 @@
 #include "wrong_calls.h"
 
+#include <sievegrad/kernels/detail/compute_checks.h>
+
 #include <unordered_map>
 
 namespace sievegrad::python {
@@ -38,7 +40,24 @@ PyObject* call_or_explain(PyObject* self, PyObject* const* values, Py_ssize_t co
   }
 }
 
+PyObject* call_bound(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* names) {
+  const std::int64_t raised = detail::compute::count_raised_checks();
+  return keeping_late_errors(call_or_explain(self, values, count, names), raised);
+}
+
 }  // namespace
+
+PyObject* keeping_late_errors(PyObject* result, std::int64_t raised_before) {
+  if (detail::compute::count_raised_checks() == raised_before) return result;
+  Py_XDECREF(result);
+  PyErr_Clear();
+  try {
+    detail::compute::raise_latest_check();
+  } catch (const std::exception&) {
+    py::detail::try_translate_exceptions();
+  }
+  return nullptr;
+}
 
 py::object explain_wrong_call(py::handle function, PyObject* const* values, Py_ssize_t count,
                               PyObject* names,
@@ -75,7 +94,7 @@ void explain_wrong_calls(py::handle function, std::vector<Parameter> parameters)
     }
   }
   bound_functions()[self] = {builtin.inc_ref(), std::move(parameters)};
-  dispatcher = std::exchange(record.def->ml_meth, function_cast<PyCFunction>(call_or_explain));
+  dispatcher = std::exchange(record.def->ml_meth, function_cast<PyCFunction>(call_bound));
 }
 
 }  // namespace sievegrad::python

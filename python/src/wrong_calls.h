@@ -39,6 +39,11 @@ py::object explain_wrong_call(py::handle function, PyObject* const* values, Py_s
                               PyObject* names,
                               const std::function<bool(std::size_t, py::handle)>& accepts);
 
+/// pybind11 clears the errors of the conversions that it tries, and converting a tensor to a number
+/// may raise a GPU's late error, which comes only once. Given the `result` of a call that began
+/// after `raised_before` of those, this returns it, or null with the error that was lost.
+PyObject* keeping_late_errors(PyObject* result, std::int64_t raised_before);
+
 /// Makes a function that was bound with `py::is_operator` explain the calls that it cannot take.
 void explain_wrong_calls(py::handle function, std::vector<Parameter> parameters);
 

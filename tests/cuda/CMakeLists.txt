@@ -2,7 +2,8 @@
 # "gpu", which tools/gpu.mk chooses.
 add_subdirectory(emulator)
 
-add_executable(cuda_test EXCLUDE_FROM_ALL gpu_test.cpp sizes_test.cpp structured_test.cpp
+add_executable(cuda_test EXCLUDE_FROM_ALL fused_test.cpp gpu_test.cpp routes_test.cpp
+               sizes_test.cpp structured_test.cpp tiled_attention_test.cpp
                ../kernels/block_cases.cpp ../kernels/conformance.cpp ../kernels/sparse_cases.cpp
                ../kernels/two_of_four_cases.cpp)
 target_include_directories(cuda_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
@@ -25,14 +26,19 @@ foreach(layout fragments metadata)
     LABELS emulator ENVIRONMENT SIEVEGRAD_WRONG_LAYOUT=${layout})
 endforeach()
 
-add_executable(cuda_transfers_test EXCLUDE_FROM_ALL transfers_test.cpp)
+add_executable(cuda_steps_test EXCLUDE_FROM_ALL budgets_test.cpp late_errors_test.cpp
+               transfers_test.cpp)
 get_target_property(library_parts sievegrad LINK_LIBRARIES)  # The count is not exported.
-target_link_libraries(cuda_transfers_test PRIVATE ${library_parts} GTest::gtest_main)
-target_include_directories(cuda_transfers_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
-add_test(NAME cuda_transfers COMMAND cuda_transfers_test --gtest_brief=1
-         CONFIGURATIONS emulated gpu)
-set_tests_properties(cuda_emulated cuda cuda_transfers PROPERTIES LABELS gpu)
-add_custom_target(gpu_tests DEPENDS cuda_test cuda_transfers_test)
+target_link_libraries(cuda_steps_test PRIVATE ${library_parts} GTest::gmock GTest::gtest_main)
+target_compile_options(cuda_steps_test PRIVATE -O0)
+set_target_properties(cuda_steps_test PROPERTIES UNITY_BUILD OFF)
+target_include_directories(cuda_steps_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
+add_test(NAME cuda_transfers COMMAND cuda_steps_test --gtest_brief=1
+         --gtest_filter=LateErrors.*:Transfers.* CONFIGURATIONS emulated gpu)
+add_test(NAME cuda_budgets COMMAND cuda_steps_test --gtest_brief=1
+         --gtest_filter=-LateErrors.*:Transfers.* CONFIGURATIONS emulated)
+set_tests_properties(cuda_emulated cuda cuda_transfers cuda_budgets PROPERTIES LABELS gpu)
+add_custom_target(gpu_tests DEPENDS cuda_test cuda_steps_test)
 
 # The module is loaded once in a process, so each way of missing it takes a process.
 add_executable(cuda_probe probe.cpp)

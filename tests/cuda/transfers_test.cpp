@@ -37,11 +37,9 @@ TEST(Transfers, AreCounted) {
   EXPECT_EQ(downloaded_by([&] { training.x.to(cpu); }), 64 * 96 * 4);
 }
 
-TEST(Transfers, OfATrainingStepAreAFewCounts) {
+TEST(Transfers, OfATrainingStepAreNone) {
   Training training;
-  for (int step = 0; step < 3; ++step) {
-    EXPECT_LE(downloaded_by([&] { training.step(); }), few_counts);
-  }
+  for (int step = 0; step < 3; ++step) EXPECT_EQ(downloaded_by([&] { training.step(); }), 0);
 }
 
 template <class Rule>

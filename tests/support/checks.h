@@ -46,6 +46,8 @@ template <class Kind>
 testing::AssertionResult throws(const std::string& text, const std::function<void()>& call) {
   try {
     call();
+    // A GPU raises the error of a bad index at its next wait.
+    if (test_device().is_cuda()) cuda::synchronize(test_device());
   } catch (const Kind& error) {
     if (std::string(error.what()).find(text) != std::string::npos)
       return testing::AssertionSuccess();

@@ -13,6 +13,11 @@ bool reads_few(const IndexMap& map) {
   return map.sources().size(0) < map.source_count() / sources_per_read;
 }
 
+/// Whether to do without the list of a map's used sources, whose length the host would wait for.
+bool avoids_counting(const IndexMap& map) {
+  return !map.is_distinct() && compute::properties(map.sources().device()).is_asynchronous;
+}
+
 /// Reads its input, of shape `from`, as the shape `seen`.
 struct Gather {
   IndexMap map;
@@ -27,7 +32,7 @@ struct Gather {
     return compute::gather(from == seen ? x : compute::reshape(x, seen), map.sources(), dim);
   }
   Gradient vjp(const Array& dy) const {
-    if (!reads_few(map)) return reshape(segment_sum(dy, map, dim), from);
+    if (!reads_few(map) || avoids_counting(map)) return reshape(segment_sum(dy, map, dim), from);
     if (map.is_distinct() || map.sources().size(0) < 2) {
       return {dy, Part(from, seen, map.sources(), dim)};
     }
@@ -44,7 +49,15 @@ struct SegmentSum {
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Array run(const Array& x) const {
     if (map.is_distinct()) return compute::scatter(x, map.sources(), map.source_count(), dim);
-    if (reads_few(map)) {
+    // Beside slices of several elements, an offset for every source costs little.
+    constexpr Int wide_slice = 8;
+    if (reads_few(map) && avoids_counting(map) && x.numel() < wide_slice * x.size(dim)) {
+      const auto& [runs, sources] = padded_segments(map);
+      return compute::scatter(
+          compute::segment_reduce(ReduceOp::Sum, x, runs.offsets, runs.order, dim), sources,
+          map.source_count(), dim);
+    }
+    if (reads_few(map) && !avoids_counting(map)) {
       const UsedSources& used = used_sources(map);
       return compute::scatter(SegmentSum{used.map, dim}.run(x), used.sources, map.source_count(),
                               dim);

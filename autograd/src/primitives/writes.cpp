@@ -1,7 +1,7 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 
 namespace sievegrad::detail::prim {
 namespace {
@@ -48,6 +48,7 @@ struct Assign {
     const bool reuse = may_update(dy);
     const Array written = !needs[1] ? Array() : reuse ? copy_of_part(dy, part) : pick(dy, part);
     const Array kept = reuse ? dy : clone(dy);
+    const compute::HarmlessWrites to_a_gradient;
     assign(kept, part, compute::zeros({}, dy.dtype(), dy.device()).broadcast(part.values_shape()));
     return {kept, written};
   }

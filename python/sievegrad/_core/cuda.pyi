@@ -5,7 +5,7 @@
 
 from sievegrad import _types
 def allow_tf32() -> bool:
-    """Whether float32 products with blocks or a 1:2 matrix may round to TF32; at first False."""
+    """Whether float32 products on a GPU may round to TF32; at first False."""
 def current_stream(device: _types.device | str = 'cuda') -> int:
     """The handle of the stream that all threads queue a GPU's work on; at first 0, the default."""
 def device_count() -> int:

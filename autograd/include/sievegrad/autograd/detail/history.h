@@ -41,7 +41,8 @@ void forget_unreachable_base(const Array& x);
 void mark_as_copy(const Array& copy, const Array& original);
 
 /// Throws if a write to `target` is ambiguous, would be lost, or would make a gradient wrong.
-/// Returns whether the write must be recorded.
+/// Returns whether the write must be recorded. One that need not be may change a parameter, and so
+/// waits for the checks that its device has put off.
 bool check_write(const Array& target, bool source_requires_grad);
 
 /// Notes that `target`, which is no view, holds what the step at `origin` produced.

@@ -2,6 +2,7 @@
 
 // Index arrays as users give and get them. Those that they give are checked here.
 
+#include <sievegrad/kernels/detail/families/checks.h>
 #include <sievegrad/pattern/detail/placement.h>
 
 #include <atomic>
@@ -28,6 +29,12 @@ Array copy_indices(const Array& indices, std::string_view what);
 
 /// Refuses an index outside [0, size), naming the first.
 void check_index_range(const Array& indices, Int size, std::string_view what);
+
+/// That check, for a device that defers it. `what` is a literal.
+RangeCheck index_check(Int size, std::string_view what);
+/// `copy_indices` and `check_index_range` together. Such a device raises the error at its next
+/// wait, and until then the copy has 0 in place of each bad index.
+Array checked_indices(const Array& indices, Int size, std::string_view what);
 
 /// The names of a compressed layout's two index arrays.
 std::string_view offsets_name(const Form& form);

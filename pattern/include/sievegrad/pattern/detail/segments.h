@@ -21,4 +21,12 @@ struct UsedSources {
 
 const UsedSources& used_sources(const IndexMap& map);
 
+/// The same without a count: a segment for each target, empty but for the first of each source.
+struct PaddedSegments {
+  Segments segments;
+  Array sources;  ///< Of each segment, or -1.
+};
+
+const PaddedSegments& padded_segments(const IndexMap& map);
+
 }  // namespace sievegrad::detail
