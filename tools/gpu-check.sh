@@ -1,11 +1,32 @@
 #!/bin/sh
 # Builds for the GPU in this machine, then tests, sanitizes and times on it. Arguments go to CMake.
-# Once built, every stage runs even if an earlier one fails.
+# STAGES names the stages to run, and each is stopped after STAGE_SECONDS. Once built, every stage
+# runs even if an earlier one fails.
 set -eu
 cd "$(dirname "$0")/.."
 build=build/gpu
+all_stages="kernels training survey-models survey-unstructured survey-routes survey-structured
+  survey-plain survey-masks survey-graphs benchmark tests python memcheck racecheck"
+stages=${STAGES:-$all_stages}
+seconds=${STAGE_SECONDS:-600}
 
-for tool in nvcc nvidia-smi compute-sanitizer; do
+# A short loan of a GPU should not be spent on building what its stages do not run.
+targets=sievegrad_cuda
+for name in $stages; do
+  case " $(echo $all_stages) " in
+    *" $name "*) ;;
+    *) echo "$name is not a stage. They are:" $all_stages >&2; exit 2 ;;
+  esac
+  case $name in
+    kernels | memcheck | racecheck) targets="$targets kernels_test gpu_tests" ;;
+    tests) targets="$targets all gpu_tests" ;;
+    benchmark) targets="$targets gpu_layer_bench" ;;
+    training) targets="$targets sievegrad_product" ;;
+    *) targets="$targets sievegrad_python" ;;
+  esac
+done
+
+for tool in nvcc nvidia-smi; do
   command -v $tool >/dev/null ||
     { echo "$tool is not on the PATH. Without a GPU, use make test-emulated." >&2; exit 1; }
 done
@@ -17,32 +38,48 @@ else
 fi
 cmake --preset release -B $build -DSIEVEGRAD_TESTS=ON -DSIEVEGRAD_CUDA_ARCHITECTURES=native \
   -DSIEVEGRAD_PYTHON=ON -DPython_EXECUTABLE="$(command -v "$PYTHON")" "$@"
-cmake --build $build -j "$JOBS" --target all gpu_tests gpu_layer_bench -- --quiet
+# shellcheck disable=SC2086
+cmake --build $build -j "$JOBS" --target $targets -- --quiet
 
-failed=
-stage() {
-  name=$1
-  shift
-  echo "== $name"
-  started=$(date +%s)
-  "$@" || failed="$failed $name"
-  echo "== $name took $(($(date +%s) - started)) s"
+# Runs one command of the present stage, in the time that the stage has left.
+limited() {
+  left=$((started + seconds - $(date +%s)))
+  [ "$left" -gt 0 ] || return 124
+  timeout --kill-after=10 "$left" "$@"
 }
 
 # sanitize <tool> <program> <tests>
 sanitize() {
-  compute-sanitizer --tool "$1" --error-exitcode 1 "$build/bin/$2" --gtest_brief=1 --gtest_filter="$3"
+  limited compute-sanitizer --tool "$1" --error-exitcode 1 "$build/bin/$2" --gtest_brief=1 \
+    --gtest_filter="$3"
 }
 
-export SIEVEGRAD_TEST_DEVICE=cuda
-stage tests ctest --test-dir $build -j "$JOBS" -C gpu -L 'device|gpu' --output-on-failure
-stage python env PYTHONPATH=$build/python "$PYTHON" -m pytest -q -m device tests/python
-stage training "$PYTHON" tests/cuda/check_training.py $build/bin/sievegrad
-for tool in memcheck racecheck; do
-  stage $tool-kernels sanitize $tool kernels_test '*'
-  stage $tool-sizes sanitize $tool cuda_test 'Sizes.*:TensorCores.*:FullGpu.Repeats*'
+run_stage() {
+  case $1 in
+    kernels) limited ctest --test-dir $build -j "$JOBS" -C gpu --output-on-failure \
+               -R '^(kernels|cuda|cuda_transfers)$' ;;
+    tests) limited ctest --test-dir $build -j "$JOBS" -C gpu -L 'device|gpu' --output-on-failure ;;
+    python) limited "$PYTHON" -m pytest -q -m device tests/python ;;
+    training) limited "$PYTHON" tests/cuda/check_training.py $build/bin/sievegrad ;;
+    memcheck | racecheck)
+      sanitize "$1" kernels_test '*' && sanitize "$1" cuda_test \
+        'FusedKernels.*:Routes.*:TiledAttention.*:Sizes.*:TensorCores.*:FullGpu.Repeats*' ;;
+    benchmark) limited "$PYTHON" bench/gpu_layer.py $build/bin/gpu_layer_bench ;;
+    survey-*) limited "$PYTHON" bench/gpu_survey.py --profile "${1#survey-}" ;;
+  esac
+}
+
+export SIEVEGRAD_TEST_DEVICE=cuda PYTHONPATH=$build/python
+failed=
+for name in $stages; do
+  echo "== $name"
+  started=$(date +%s)
+  status=0
+  run_stage "$name" || status=$?
+  [ $status -ne 124 ] || echo "== $name was stopped after $seconds s"
+  [ $status -eq 0 ] || failed="$failed $name"
+  echo "== $name took $(($(date +%s) - started)) s"
 done
-stage benchmark "$PYTHON" bench/gpu_layer.py $build/bin/gpu_layer_bench
 
 [ -z "$failed" ] || { echo "gpu-check failed:$failed" >&2; exit 1; }
 echo "gpu-check passed"

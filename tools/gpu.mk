@@ -19,7 +19,9 @@ endef
 
 test-emulated: python
 	@tools/install-packages.sh build test emulator
+	@tools/python-env.sh emulator
 	$(call run_emulated,release,shuffled,)
+	$(IN_TREE) tools/check_disassembly.py build/release/lib/libsievegrad_cuda-*.so
 	SIEVEGRAD_TEST_DEVICE=cuda SIEVEGRAD_CUDA_MODULE=$(call emulator,release) \
 	  $(IN_TREE) -m pytest -q -m device --ignore-glob '*/test_torch*'
 	$(call run_emulated,debug,shuffled,Table/Masked.*:Table/*Gradcheck*)
@@ -30,7 +32,8 @@ test-lane-orders: test-emulated
 	$(call run_emulated,release,forward,Table/Masked.*)
 
 gpu-check:
-	JOBS=$(JOBS) PYTHON=$(PYTHON) tools/gpu-check.sh $(CMAKE_FLAGS)
+	JOBS=$(JOBS) PYTHON=$(PYTHON) STAGES="$(STAGES)" STAGE_SECONDS=$(STAGE_SECONDS) \
+	  tools/gpu-check.sh $(CMAKE_FLAGS)
 
 gpu-bundle:
 	@tools/install-packages.sh build test
