@@ -144,9 +144,10 @@ class ParameterDict(_Dict[Parameter]):
     _registry = "_parameters"
 
 
+_LINEAR_KINDS = Linear, SparseLinear
 # The methods that a fused call goes around, as they were before anyone could replace them.
 _ORIGINALS: dict[type[Module], object] = {
-    kind: (kind.forward, kind.__call__) for kind in (Linear, SparseLinear, ReLU)
+    kind: (kind.forward, kind.__call__) for kind in (*_LINEAR_KINDS, ReLU)
 }
 
 
@@ -160,19 +161,26 @@ def _is_unchanged(module: Module) -> bool:
     )
 
 
-def _linear_run(modules: list[Module], first: int) -> list[tuple[Tensor, Tensor | None]]:
-    """The weight and bias of the sparse layers from `first` on that have only ReLU between them."""
-    layers: list[tuple[Tensor, Tensor | None]] = []
-    for i in range(first, len(modules), 2):
-        layer: Any = modules[i]
-        if type(layer) not in (Linear, SparseLinear):
-            break
-        if i > first and not (type(modules[i - 1]) is ReLU and _is_unchanged(modules[i - 1])):
-            break
-        if not (_is_unchanged(layer) and layer.weight.is_sparse):
-            break
-        layers.append((layer.weight, layer.bias))
-    return layers
+def _is_sparse_layer(module: Module) -> bool:
+    if type(module) not in _LINEAR_KINDS:
+        return False
+    weight = vars(module)["_parameters"].get("weight")
+    return weight is not None and weight.is_sparse and _is_unchanged(module)
+
+
+def _linear_run(modules: list[Any], first: int) -> list[tuple[Tensor, Tensor | None]]:
+    """The tensors of two or more sparse layers from `first` on, with only ReLU between them."""
+    end = first + 1
+    while (
+        end + 1 < len(modules)
+        and type(modules[end]) is ReLU
+        and _is_sparse_layer(modules[end + 1])
+        and _is_unchanged(modules[end])
+    ):
+        end += 2
+    if end == first + 1 or not _is_sparse_layer(modules[first]):
+        return []
+    return [(layer.weight, layer.bias) for layer in modules[first:end:2]]
 
 
 class Sequential(_List[Module]):
@@ -192,13 +200,14 @@ class Sequential(_List[Module]):
     def forward(self, input: Any) -> Any:
         """Each module's result is the next one's input."""
         modules = list(self)
-        position = 0
-        while position < len(modules):
-            layers = _linear_run(modules, position)
-            fused = 0
-            if len(layers) > 1 and isinstance(input, Tensor):
+        end = 0
+        for position, module in enumerate(modules):
+            if position < end:
+                continue
+            layers = type(module) in _LINEAR_KINDS and _linear_run(modules, position)
+            if layers and isinstance(input, Tensor):
                 input, fused = _core._fuse_linear_layers(input, layers)
-            if fused == 0:
-                input = modules[position](input)
-            position += 2 * fused - 1 if fused else 1
+                end = position + 2 * fused - 1
+            if position >= end:
+                input = module(input)
         return input
