@@ -1,5 +1,6 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -56,6 +57,8 @@ Tensor from_blob(void* data, const Shape& shape, DType dtype, const BlobOptions&
 void* Tensor::data_ptr() const {
   refuse_in_trace("data_ptr", Escape::Value);
   const ErrorScope scope("data_ptr");
+  // Whoever gets the address could not know that these values follow from a bad index.
+  compute::raise_failed_check(device());
   check_has_values(device());
   return strided_values(unmasked(*this)).view().data;
 }

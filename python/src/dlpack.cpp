@@ -6,7 +6,6 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tensor_impl.h>
-#include <sievegrad/kernels/detail/compute_checks.h>
 
 #include "bindings.h"
 
@@ -77,8 +76,6 @@ py::capsule export_as(X x, std::uint64_t flags) {
     Managed managed;
   };
   detail::refuse_in_trace("__dlpack__", detail::Escape::Value);
-  // The other library could not know that these values follow from a bad index.
-  detail::compute::raise_failed_check(x.device());
   std::unique_ptr<Holder> holder(
       new Holder{detail::Loan(detail::raw_values(x)), x.shape(), x.strides(), {}});
   Managed& managed = holder->managed;

@@ -176,6 +176,13 @@ def test_a_late_error_survives_the_conversion_of_an_argument(gpu):
         call()
 
 
+@pytest.mark.parametrize("hand_out", ["data_ptr", "__dlpack__"])
+def test_a_late_error_comes_before_memory_is_handed_out(gpu, hand_out):
+    rows = F.embedding(sg.tensor([30], device=gpu), sg.ones(3, 2, device=gpu))
+    with pytest.raises(sg.IndexError, match=r"embedding: input\[0\] is 30"):
+        getattr(rows, hand_out)()
+
+
 def test_a_late_error_that_nothing_waits_for_is_shown_at_exit(gpu):
     code = f"""
 import sievegrad as sg
