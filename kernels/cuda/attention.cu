@@ -3,8 +3,8 @@
 // the queries, and by columns for the keys and values, so each sum has one owner.
 // Matrices are stored as S, and are computed as T.
 
-#include "elements.cuh"
 #include "sparse.h"
+#include "teams.cuh"
 
 namespace sievegrad::detail::gpu {
 namespace {
@@ -31,14 +31,6 @@ __device__ T dot(const Matrices<S>& a, Int i, const Matrices<S>& b, Int j, Int i
 #pragma unroll 4
   for (Int d = 0; d < a.width; ++d) total += widen(left[d]) * widen(right[d]);
   return total;
-}
-
-template <class T>
-__device__ T over_warp(ReduceOp op, T own) {
-  for (int distance = 1; distance < warp_size; distance *= 2) {
-    own = math::combine(op, own, __shfl_xor_sync(whole_warp, own, distance));
-  }
-  return own;
 }
 
 __device__ int lane() { return static_cast<int>(threadIdx.x % warp_size); }
@@ -136,12 +128,13 @@ __global__ void forward_kernel(Job<S> job, Matrices<S> y, Int strips) {
       const Int entry = first + lane();
       const Int column = entry < row.end ? job.indices.index(entry) : 0;
       const T score = entry < row.end ? job.score(row.item, row.index, column, entry) : lowest;
-      const T higher = math::combine(ReduceOp::Max, top, over_warp(ReduceOp::Max, score));
+      const T higher =
+          math::combine(ReduceOp::Max, top, over_team(ReduceOp::Max, score, warp_size));
       if (higher == lowest) continue;
       const T shrink = std::exp(top - higher);
       const T weight = std::exp(score - higher);
       top = higher;
-      total = total * shrink + over_warp(ReduceOp::Sum, weight);
+      total = total * shrink + over_team(ReduceOp::Sum, weight, warp_size);
       for (T& sum : strip.sums) sum *= shrink;
       strip.add(job.v, row.item, entry < row.end ? weight * job.dropout(row.item, entry) : T(0),
                 column, row.end - first);
@@ -164,7 +157,7 @@ __global__ void centres_kernel(Job<S> job, Matrices<S> dy, T* centres) {
     centre += job.weight(row.item, row.index, column, entry) * job.dropout(row.item, entry) *
               dot(dy, row.index, job.v, column, row.item);
   }
-  centre = over_warp(ReduceOp::Sum, centre);
+  centre = over_team(ReduceOp::Sum, centre, warp_size);
   if (lane() == 0) centres[row.item * job.q.rows + row.index] = centre;
 }
 

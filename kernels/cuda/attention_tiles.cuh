@@ -4,8 +4,8 @@
 // sums of `mma` do: item i of a lane's part n is in row lane / 4 + 8 (i / 2), and in column
 // 8 n + 2 (lane % 4) + i % 2. Halves use the tensor cores, and other dtypes plain arithmetic.
 
-#include "elements.cuh"
 #include "matrix_instructions.cuh"
+#include "teams.cuh"
 
 namespace sievegrad::detail::gpu {
 
@@ -17,8 +17,7 @@ __device__ inline int column_of_item(int n, int i) { return 8 * n + threadIdx.x 
 /// Over the four lanes that share a row.
 template <class C>
 __device__ C over_row(ReduceOp op, C own) {
-  own = math::combine(op, own, __shfl_xor_sync(whole_warp, own, 1));
-  return math::combine(op, own, __shfl_xor_sync(whole_warp, own, 2));
+  return over_team(op, own, 4);
 }
 
 /// The gradients of scores may lie far outside the range of float16, to which the tensor cores need

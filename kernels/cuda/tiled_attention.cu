@@ -117,20 +117,42 @@ __global__ void __launch_bounds__(most_tile_threads, 2)
   advance(stream);
 }
 
+/// Backward's shared memory: the block's rows of two matrices, and then room for the other rows.
+template <class T, int Width>
+struct BackwardTiles {
+  using Tile = Tiles<T, Width>;
+
+  template <bool ByKeys>
+  __device__ __forceinline__ BackwardTiles(const Walk<ByKeys>& walk, const Heads<T>& a,
+                                           const Heads<T>& b) {
+    const int rows = blockDim.x / warp_size * group_rows;
+    const int tile = rows * Tile::pitch;
+    stage_rows<Tile>(a, walk.item, walk.tile_start, rows, shared_memory<T>());
+    stage_rows<Tile>(b, walk.item, walk.tile_start, rows, shared_memory<T>() + tile);
+    own_of_a = shared_memory<T>() + threadIdx.x / warp_size * Tile::group_elements;
+    own_of_b = own_of_a + tile;
+    others = shared_memory<T>() + 2 * tile;
+  }
+
+  // This warp's groups.
+  const T* own_of_a;
+  const T* own_of_b;
+  T* others;
+};
+
 /// One group's weights before dropout, and their gradients.
 template <class T, int Width, bool ByKeys>
 struct Recomputed {
   using Tile = Tiles<T, Width>;
   using C = Computed<T>;
 
-  /// `own` and `other` each point to a group of q or k. That of dy or v follows the own one at a
-  /// distance, and the other directly.
+  /// `other` points to a group of q or k, which one of dy or v follows.
   __device__ __forceinline__ Recomputed(const TileJob<T>& job, const Walk<ByKeys>& walk, int group,
-                                        const T* own, int own_distance, const T* other)
+                                        const BackwardTiles<T, Width>& tiles, const T* other)
       : start(walk.start_of(group)), allowed(walk.allowed(group, start)) {
     kept = walk.kept(start, job.p > 0 ? *job.drawn_key : RandomKey(), job.p);
-    Tile::multiply(own, other, job.q.width, weights);
-    Tile::multiply(own + own_distance, other + Tile::group_elements, job.v.width, slopes);
+    Tile::multiply(tiles.own_of_a, other, job.q.width, weights);
+    Tile::multiply(tiles.own_of_b, other + Tile::group_elements, job.v.width, slopes);
 #pragma unroll
     for (int item = 0; item < 8; ++item) {
       C& weight = weights[item / 4][item % 4];
@@ -166,23 +188,18 @@ __global__ void __launch_bounds__(most_tile_threads, 2)
   using Tile = Tiles<T, Width>;
   using C = Computed<T>;
   const Walk<false> walk(job.mask, job.q.length, job.k.length);
-  const int rows = blockDim.x / warp_size * group_rows;
-  const int tile = rows * Tile::pitch;
-  T* const others = shared_memory<T>() + 2 * tile;
-  const T* const own = shared_memory<T>() + threadIdx.x / warp_size * Tile::group_elements;
-  stage_rows<Tile>(job.q, walk.item, walk.tile_start, rows, shared_memory<T>());
-  stage_rows<Tile>(job.dy, walk.item, walk.tile_start, rows, shared_memory<T>() + tile);
+  const BackwardTiles<T, Width> tiles(walk, job.q, job.dy);
   typename Tile::Sums sums = {};
   C centres[2] = {};
   RowScales<T> scales;
 #pragma unroll 1
   for (int pass = 0; pass < 2; ++pass) {
     for (int first = walk.begin; first < walk.end; first += Tile::other_groups) {
-      const bool is_finite = stage_others<Tile>(walk, first, job.k, job.v, others);
+      const bool is_finite = stage_others<Tile>(walk, first, job.k, job.v, tiles.others);
 #pragma unroll 1
       for (int g = 0; g < Tile::other_groups && first + g < walk.end; ++g) {
-        const T* keys = others + 2 * g * Tile::group_elements;
-        Recomputed<T, Width, false> group(job, walk, first + g, own, tile, keys);
+        const T* keys = tiles.others + 2 * g * Tile::group_elements;
+        Recomputed<T, Width, false> group(job, walk, first + g, tiles, keys);
 #pragma unroll
         for (int item = 0; item < 8; ++item) {
           const C weight = group.weights[item / 4][item % 4];
@@ -215,21 +232,16 @@ __global__ void __launch_bounds__(most_tile_threads, 2)
   using Tile = Tiles<T, Width>;
   using C = Computed<T>;
   const Walk<true> walk(job.mask, job.k.length, job.q.length);
-  const int rows = blockDim.x / warp_size * group_rows;
-  const int tile = rows * Tile::pitch;
-  T* const others = shared_memory<T>() + 2 * tile;
-  const T* const own = shared_memory<T>() + threadIdx.x / warp_size * Tile::group_elements;
-  stage_rows<Tile>(job.k, walk.item, walk.tile_start, rows, shared_memory<T>());
-  stage_rows<Tile>(job.v, walk.item, walk.tile_start, rows, shared_memory<T>() + tile);
+  const BackwardTiles<T, Width> tiles(walk, job.k, job.v);
   typename Tile::Sums of_keys = {};
   typename Tile::Sums of_values = {};
   RowScales<T> key_scales, value_scales;
   for (int first = walk.begin; first < walk.end; first += Tile::other_groups) {
-    const bool is_finite = stage_others<Tile>(walk, first, job.q, job.dy, others);
+    const bool is_finite = stage_others<Tile>(walk, first, job.q, job.dy, tiles.others);
 #pragma unroll 1
     for (int g = 0; g < Tile::other_groups && first + g < walk.end; ++g) {
-      const T* queries = others + 2 * g * Tile::group_elements;
-      Recomputed<T, Width, true> group(job, walk, first + g, own, tile, queries);
+      const T* queries = tiles.others + 2 * g * Tile::group_elements;
+      Recomputed<T, Width, true> group(job, walk, first + g, tiles, queries);
 #pragma unroll
       for (int item = 0; item < 8; ++item) {
         if (!group.counts(item)) continue;
