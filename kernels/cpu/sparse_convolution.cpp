@@ -7,6 +7,7 @@
 #include "matrix.h"
 #include "patch_runs.h"
 #include "pieces.h"
+#include "processor.h"
 
 namespace sievegrad::detail::tuned {
 namespace {
@@ -25,6 +26,16 @@ struct PatchPanels {
   Int vectors, width, pitch, count;
   int threads;
 };
+
+/// A panel takes a little of each of many rows, which the processor does not fetch ahead by itself.
+void prefetch_rows(const Matrix& part) {
+  if (part.column_step != part.size) return;
+  for (Int i = 0; i < part.rows; ++i) {
+    for (Int at = 0; at < part.columns * part.size; at += cache_line) {
+      __builtin_prefetch(part.data + i * part.row_step + at, 0, 2);
+    }
+  }
+}
 
 /// The panels that every task of backward works on next: as many as stay in a second-level cache.
 class Wave {
@@ -51,8 +62,10 @@ class Wave {
     parallel_for(panels_.threads, std::ssize(runs) * plan_.bands, [&](Int i, int) {
       const Int row = i % plan_.bands * plan_.band_rows;
       std::fill_n(seeds_[i], panels_.pitch, 0);
-      pack(dy_.block(row, (first + i / plan_.bands) * width, plan_.band_rows, width),
-           {seeds_[i] + panels_.pitch, panels_.pitch});
+      const Int panel = first + i / plan_.bands;
+      const auto part = [&](Int p) { return dy_.block(row, p * width, plan_.band_rows, width); };
+      if (panel + 1 < panels_.count) prefetch_rows(part(panel + 1));
+      pack(part(panel), {seeds_[i] + panels_.pitch, panels_.pitch});
     });
     return !runs.empty();
   }
@@ -97,8 +110,9 @@ void CpuBackend::sparse_convolve(const SparseConvolution& job, const View& image
       const Int row = band * plan.band_rows;
       const void* own_bias =
           bias == nullptr ? nullptr : static_cast<const char*>(bias) + row * out.size;
-      loop(plan.band(band, job.weight.values, gathered.data, own_bias, sums));
       const Matrix part = out.block(row, first, plan.band_rows, panels.width);
+      prefetch_rows(part);
+      loop(plan.band(band, job.weight.values, gathered.data, own_bias, sums));
       copy_matrix(part.laid_on(sums), part);
     }
   });
