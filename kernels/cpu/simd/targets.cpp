@@ -17,9 +17,20 @@ constexpr std::array<std::string_view, 3> names{"avx512", "avx2",
 constexpr std::size_t baseline = names.size() - 1;
 
 bool is_supported(std::size_t target) {
-  if (target == baseline) return true;
-  const std::int64_t usable = HWY_SUPPORTED_TARGETS & HWY_TARGETS;
-  return (usable & (target == 0 ? HWY_AVX3 : HWY_AVX2)) != 0;
+#ifdef __x86_64__
+  // These are what Highway's two targets may use. Its own test is in a shared library, which
+  // nothing else here needs, and which a portable wheel could not carry.
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                        __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
+                        __builtin_cpu_supports("aes") && __builtin_cpu_supports("pclmul");
+  if (target == 1 && (HWY_TARGETS & HWY_AVX2) != 0) return has_avx2;
+  if (target == 0 && (HWY_TARGETS & HWY_AVX3) != 0) {
+    return has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512cd");
+  }
+#endif
+  return target == baseline;
 }
 
 std::size_t best_up_to(std::string_view name) {
