@@ -4,6 +4,7 @@
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/compute_sparse_algebra.h>
+#include <sievegrad/linalg/detail/reused_solver.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/diagonals.h>
@@ -154,8 +155,28 @@ struct SolverState {
     }
   };
 
-  /// The inverse of `system`, which is the matrix as it is now.
-  std::shared_ptr<const Inverse> inverse_of(const System& system) {
+  explicit SolverState(linalg::SolverOptions given) : options(std::move(given)) {
+    if (!(options.tolerance > 0) || options.max_iterations.value_or(1) < 1) {
+      fail<ValueError>("the tolerance must be above 0, and max_iterations at least 1.");
+    }
+    if (options.precondition_transposed && !options.precondition)
+      fail<ValueError>("precondition_transposed is set, but precondition is not. Set both.");
+    if (options.precondition && !is_iterative(options.method))
+      fail<ValueError>("lu and cholesky would never call the preconditioner. Use cg or bicgstab.");
+  }
+
+  Tensor solve(const Tensor& a, const Tensor& b, const Tensor& guess) {
+    const Tensor matrix = autocast_input(a, Precision::Float32);
+    const Tensor given = autocast_input(b, Precision::Float32);
+    return enter("linalg.solve", {matrix, given}, [&] {
+      check_same_dtype(matrix, given);
+      const System system(square_and_sparse(matrix));
+      return system.solve(inverse_of(a, system), given, guess, true);
+    });
+  }
+
+  /// The inverse of `system`, which is `matrix` as it is now.
+  std::shared_ptr<const Inverse> inverse_of(const Tensor& matrix, const System& system) {
     std::shared_ptr<const Prepared> known;
     {
       const std::lock_guard lock(mutex);
@@ -182,11 +203,16 @@ struct SolverState {
     return inverse;
   }
 
-  Tensor matrix;
   linalg::SolverOptions options;
+  Tensor own_matrix;  ///< Of a Solver.
   Mutex mutex;
   std::shared_ptr<const Prepared> prepared;
 };
+
+Solving reused_solver(const linalg::SolverOptions& options) {
+  const ErrorScope scope("linalg.solve");
+  return std::bind_front(&SolverState::solve, std::make_shared<SolverState>(options));
+}
 
 }  // namespace sievegrad::detail
 
@@ -194,33 +220,19 @@ namespace sievegrad::linalg {
 
 using namespace detail;
 
-Solver::Solver(const Tensor& a, const SolverOptions& options)
-    : state_(std::make_shared<SolverState>()) {
+Solver::Solver(const Tensor& a, const SolverOptions& options) {
   const ErrorScope scope("linalg.Solver");
-  if (!(options.tolerance > 0) || options.max_iterations.value_or(1) < 1) {
-    fail<ValueError>("the tolerance must be above 0, and max_iterations at least 1.");
-  }
-  if (options.precondition_transposed && !options.precondition)
-    fail<ValueError>("precondition_transposed is set, but precondition is not. Set both.");
-  if (options.precondition && !is_iterative(options.method))
-    fail<ValueError>("lu and cholesky would never call the preconditioner. Use cg or bicgstab.");
-  state_->matrix = a;
-  state_->options = options;
+  state_ = std::make_shared<SolverState>(options);
+  state_->own_matrix = a;
   if (active_tracer() != nullptr) return;  // Each recorded solve prepares the matrix itself.
   const NoGradGuard no_grad;
-  state_->inverse_of(System(square_and_sparse(a)));
+  state_->inverse_of(a, System(square_and_sparse(a)));
 }
 
 Tensor Solver::solve(const Tensor& b, const Tensor& initial_guess) const {
   if (active_tracer() != nullptr)
-    return linalg::solve(state_->matrix, b, state_->options, initial_guess);
-  const Tensor matrix = autocast_input(state_->matrix, Precision::Float32);
-  const Tensor given = autocast_input(b, Precision::Float32);
-  return enter("linalg.solve", {matrix, given}, [&] {
-    check_same_dtype(matrix, given);
-    const System system(square_and_sparse(matrix));
-    return system.solve(state_->inverse_of(system), given, initial_guess, true);
-  });
+    return linalg::solve(state_->own_matrix, b, state_->options, initial_guess);
+  return state_->solve(state_->own_matrix, b, initial_guess);
 }
 
 const Operation solve_op(solve,

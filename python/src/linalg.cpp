@@ -1,3 +1,5 @@
+#include <sievegrad/linalg/detail/reused_solver.h>
+
 #include "bindings.h"
 
 namespace sievegrad::python {
@@ -53,8 +55,22 @@ py::cpp_function solver(X a, const std::string& method, double tolerance,
   }};
 }
 
+py::cpp_function reused_solver(const std::string& method, double tolerance,
+                               std::optional<Int> max_iterations,
+                               const py::object& preconditioner) {
+  SolverOptions options{method_named(method), tolerance, max_iterations};
+  set_preconditioner(options, preconditioner);
+  return {[solve = detail::reused_solver(options)](X a, X b, MaybeTensor guess) {
+    const Unlocked unlocked;
+    return solve(a, b, guess);
+  }};
+}
+
 }  // namespace
 
-void bind_linalg(Binder& b) { b.internal("_solver", solver); }
+void bind_linalg(Binder& b) {
+  b.internal("_solver", solver);
+  b.internal("_reused_solver", reused_solver);
+}
 
 }  // namespace sievegrad::python
