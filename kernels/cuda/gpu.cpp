@@ -32,6 +32,13 @@ struct Contexts {
 };
 constinit Contexts contexts{};
 
+bool is_captured(cudaStream_t stream) {
+  if (stream == nullptr) return false;  // The legacy stream cannot be, and asking it may fail.
+  cudaStreamCaptureStatus status{};
+  check(cudaStreamIsCapturing(stream, &status), "asking about a stream");
+  return status != cudaStreamCaptureStatusNone;
+}
+
 double attribute_of(int gpu, cudaDeviceAttr attribute) {
   int value = 0;
   check(cudaDeviceGetAttribute(&value, attribute, gpu), "reading the GPU's properties");
@@ -111,8 +118,11 @@ void Gpu::set_stream(void* stream) {
   if (next == cudaStreamPerThread) {
     throw ValueError("all threads share a GPU's stream, so it cannot be cudaStreamPerThread.");
   }
-  check(cudaEventRecord(handover_, stream_), "leaving the current stream");
-  check(cudaStreamWaitEvent(next, handover_, 0), "entering the new stream");
+  // CUDA allows no wait between a captured stream and one outside its graph.
+  if (is_captured(next) == is_captured(stream_)) {
+    check(cudaEventRecord(handover_, stream_), "leaving the current stream");
+    check(cudaStreamWaitEvent(next, handover_, 0), "entering the new stream");
+  }
   stream_ = next;
 }
 
