@@ -3,11 +3,9 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/keys.h>
-#include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/entries.h>
 #include <sievegrad/sparse/detail/matmul.h>
 #include <sievegrad/sparse/detail/products.h>
-#include <sievegrad/sparse/detail/reductions.h>
 
 namespace sievegrad::detail {
 namespace {
@@ -138,14 +136,6 @@ Array sampled_product(const Pattern& pattern, const Array& u, const Array& v) {
   const Array dots = prim::sddmm(plan.matrix, prim::reshape(every_u, {plan.matrix.rows(), width}),
                                  prim::reshape(v, {plan.matrix.columns(), width}));
   return values_of(placed(dots, {pattern, plan.order}));
-}
-
-Array extreme_products(ReduceOp op, const Tensor& a, const Array& x) {
-  const Pattern& pattern = pattern_of(a);
-  const Array terms = prim::reshape(prim::widen(flat_values(a)), {value_count(a), 1}) *
-                      prim::gather(prim::widen(x), elements_in({1, pattern.columns()}, pattern));
-  return prim::cast(prim::segment_extreme(op, terms, elements_in({pattern.rows(), 1}, pattern)),
-                    x.dtype());
 }
 
 }  // namespace sievegrad::detail

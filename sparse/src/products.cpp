@@ -4,6 +4,24 @@
 #include <sievegrad/sparse/detail/products.h>
 #include <sievegrad/sparse/detail/semi_structured.h>
 
+namespace sievegrad::detail {
+namespace {
+
+thread_local int unread_scopes = 0;
+
+}  // namespace
+
+UnreadProducts::UnreadProducts() { ++unread_scopes; }
+
+UnreadProducts::~UnreadProducts() { --unread_scopes; }
+
+Array UnreadProducts::result(const Shape& shape, const Array& like) {
+  if (unread_scopes == 0) return {};
+  return compute::empty({}, like.dtype(), like.device()).broadcast(shape);
+}
+
+}  // namespace sievegrad::detail
+
 namespace sievegrad::detail::prim {
 namespace {
 
@@ -32,6 +50,7 @@ struct Spmm {
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
 
   Array run(const Array& values, const Array& x, const Array& addend) const {
+    if (unread_scopes > 0) return UnreadProducts::result({pattern.rows(), x.size(1)}, x);
     if (pattern.form().is_plain_matrix()) return compute::spmm(pattern, values, x, addend);
     if (!pattern.form().has_blocks()) return two_of_four_spmm(pattern, values, x, addend, epilogue);
     Array y = compute::empty_in_order_of(x, pattern.rows());
@@ -87,6 +106,7 @@ struct Sddmm {
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Bilinear; }
 
   Array run(const Array& u, const Array& v) const {
+    if (unread_scopes > 0) return UnreadProducts::result(pattern.values_shape(), u);
     if (pattern.form().is_plain_matrix()) return compute::sddmm(pattern, u, v);
     return pattern.form().has_blocks() ? compute::block_sddmm(pattern, u, v)
                                        : two_of_four_sddmm(pattern, u, v);

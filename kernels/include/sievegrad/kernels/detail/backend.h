@@ -8,6 +8,8 @@
 #include <sievegrad/kernels/detail/families/convolution.h>
 #include <sievegrad/kernels/detail/families/cross_entropy.h>
 #include <sievegrad/kernels/detail/families/elementwise.h>
+#include <sievegrad/kernels/detail/families/extremes.h>
+#include <sievegrad/kernels/detail/families/heads.h>
 #include <sievegrad/kernels/detail/families/indexing.h>
 #include <sievegrad/kernels/detail/families/layer_norm.h>
 #include <sievegrad/kernels/detail/families/masked.h>
@@ -36,6 +38,8 @@
   SIEVEGRAD_REDUCTION_KERNELS(KERNEL)          \
   SIEVEGRAD_MASKED_KERNELS(KERNEL)             \
   SIEVEGRAD_PRODUCT_KERNELS(KERNEL)            \
+  SIEVEGRAD_EXTREME_KERNELS(KERNEL)            \
+  SIEVEGRAD_HEAD_KERNELS(KERNEL)               \
   SIEVEGRAD_SPARSE_ALGEBRA_KERNELS(KERNEL)     \
   SIEVEGRAD_ATTENTION_KERNELS(KERNEL)          \
   SIEVEGRAD_LAYER_NORM_KERNELS(KERNEL)         \

@@ -22,6 +22,20 @@ struct SpmmEpilogue {
   std::optional<bool> column_major{};
 };
 
+/// While it lives, this thread's sparse and sampled products enter the graph but are not computed,
+/// so their results hold nothing. Another autograd, which has long had such a result, thereby gets
+/// the node and its gradient rule for free.
+class UnreadProducts {
+ public:
+  UnreadProducts();
+  UnreadProducts(const UnreadProducts&) = delete;
+  UnreadProducts& operator=(const UnreadProducts&) = delete;
+  ~UnreadProducts();
+
+  /// What a product of that shape gives in place of its result. Undefined outside such a scope.
+  static Array result(const Shape& shape, const Array& like);
+};
+
 namespace prim {
 
 /// A x + addend, where A is `values` on `pattern`. The addend may be undefined. For blocks it is a
