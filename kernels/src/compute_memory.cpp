@@ -1,8 +1,10 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute_checks.h>
+#include <sievegrad/kernels/detail/offered_memory.h>
 
 #include <atomic>
+#include <utility>
 
 #include "folded.h"
 
@@ -44,6 +46,20 @@ void* unused_addresses(Int bytes) {
   return reinterpret_cast<void*>(alignment + next.fetch_add(taken) % span);
 }
 
+/// The blocks of this thread's OfferedMemory that are still free.
+thread_local std::vector<Array>* free_blocks = nullptr;
+
+/// Undefined if no block fits.
+Array take_offered(Int numel, DType dtype, Device device) {
+  for (Array& block : *free_blocks) {
+    if (block.defined() && block.numel() == numel && block.dtype() == dtype &&
+        block.device() == device) {
+      return std::exchange(block, {});
+    }
+  }
+  return {};
+}
+
 Array allocate(const Shape& shape, const Shape& strides, Int numel, DType dtype, Device device) {
   Int bytes = 0;
   if (__builtin_mul_overflow(numel, element_size(dtype), &bytes)) {
@@ -51,6 +67,10 @@ Array allocate(const Shape& shape, const Shape& strides, Int numel, DType dtype,
   }
   if (device.is_meta()) {
     return {std::make_shared<Storage>(device), {unused_addresses(bytes), dtype, shape, strides}};
+  }
+  if (free_blocks != nullptr && numel > 0) {
+    const Array block = take_offered(numel, dtype, device);
+    if (block.defined()) return block.restrided(shape, strides);
   }
   auto storage = std::make_shared<OwnedStorage>(device, bytes);
   const View view{.data = storage->data, .dtype = dtype, .shape = shape, .strides = strides};
@@ -67,6 +87,11 @@ Scalar read_as(const Array& x) {
 }
 
 }  // namespace
+
+OfferedMemory::OfferedMemory(std::vector<Array> blocks)
+    : blocks_(std::move(blocks)), outer_(std::exchange(free_blocks, &blocks_)) {}
+
+OfferedMemory::~OfferedMemory() { free_blocks = outer_; }
 
 Array empty(const Shape& shape, DType dtype, Device device) {
   const Int numel = checked_numel(shape);
