@@ -9,15 +9,15 @@ endif()
 # The module holds the library's objects, since it also reads the graph for the garbage collector.
 Python_add_library(sievegrad_python MODULE WITH_SOABI
   src/autograd.cpp src/callbacks.cpp src/casters.cpp src/creation.cpp src/distributed.cpp
-  src/dlpack.cpp src/elementwise.cpp src/export.cpp src/files.cpp src/gil.cpp src/gradcheck.cpp
-  src/indexing.cpp src/layers.cpp src/linalg.cpp src/methods.cpp src/module.cpp src/network.cpp
-  src/numpy.cpp src/operations.cpp src/reduction.cpp src/runtime.cpp src/sparse.cpp src/tensor.cpp
-  src/tensor_type.cpp src/training.cpp src/wrong_calls.cpp)
+  src/dlpack.cpp src/elementwise.cpp src/export.cpp src/files.cpp src/foreign.cpp src/gil.cpp
+  src/gradcheck.cpp src/indexing.cpp src/layers.cpp src/linalg.cpp src/listing.cpp src/methods.cpp
+  src/module.cpp src/network.cpp src/numpy.cpp src/operations.cpp src/reduction.cpp src/runtime.cpp
+  src/sparse.cpp src/tensor.cpp src/tensor_type.cpp src/training.cpp src/wrong_calls.cpp)
 get_property(layers GLOBAL PROPERTY SIEVEGRAD_LAYERS)
 target_link_libraries(sievegrad_python PRIVATE ${layers} sievegrad_commands pybind11::headers)
 target_compile_definitions(sievegrad_python PRIVATE SIEVEGRAD_VERSION="${PROJECT_VERSION}")
 target_compile_options(sievegrad_python PRIVATE -O1)
-target_link_options(sievegrad_python PRIVATE
+target_link_options(sievegrad_python PRIVATE LINKER:--as-needed
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 # <build>/python is an importable package, whose Python files are links to those here.
@@ -42,16 +42,14 @@ foreach(module sievegrad_cuda sievegrad_mpi)
     install(TARGETS ${module} LIBRARY ${into_wheel})
   endif()
 endforeach()
-# Debian has no static form of these two, so the wheel carries them.
-foreach(library hwy::hwy fmt::fmt)
-  get_target_property(kind ${library} TYPE)
-  if(kind STREQUAL SHARED_LIBRARY)
-    install(FILES $<TARGET_FILE:${library}> RENAME $<TARGET_SONAME_FILE_NAME:${library}> ${into_wheel})
-  endif()
-endforeach()
-# It carries libzip too, under the name that the loader asks for.
+# The wheel carries fmt and libzip, under the names that the loader asks for.
+option(SIEVEGRAD_CARRY_LIBRARIES "Put libraries into the wheel; off where auditwheel does that" ON)
+get_target_property(fmt_kind fmt::fmt TYPE)
+if(SIEVEGRAD_CARRY_LIBRARIES AND fmt_kind STREQUAL SHARED_LIBRARY)
+  install(FILES $<TARGET_FILE:fmt::fmt> RENAME $<TARGET_SONAME_FILE_NAME:fmt::fmt> ${into_wheel})
+endif()
 execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${LIBZIP_LIBRARY} OUTPUT_VARIABLE libzip_headers)
-if(libzip_headers MATCHES "SONAME +([^\n]+)")
+if(SIEVEGRAD_CARRY_LIBRARIES AND libzip_headers MATCHES "SONAME +([^\n]+)")
   file(REAL_PATH ${LIBZIP_LIBRARY} libzip_file)
   install(FILES ${libzip_file} RENAME ${CMAKE_MATCH_1} ${into_wheel})
 endif()

@@ -27,6 +27,11 @@ def _readable(t: Any) -> Any:
             f"from_torch: this {'nested tensor' if t.is_nested else type(t).__name__} has no "
             "strided memory of its own. Convert it to a plain torch.Tensor first."
         )
+    if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None:
+        raise _errors.ExportError(
+            "from_torch: PyTorch is tracing, and would take what we compute for a constant. Use "
+            "the modules and functions of sievegrad.torch."
+        )
     if t.is_quantized:
         raise _errors.DTypeError("from_torch: the tensor is quantized. Call dequantize() first.")
     if t.is_cuda:

@@ -110,6 +110,9 @@ Kind choice(const char* what, const std::string& given,
 /// A Python object with the members of `distributed.Communicator`. Null for None.
 std::shared_ptr<distributed::Communicator> communicator_from(const py::object& object);
 
+/// A tensor on the memory of a DLPack capsule, which this uses up.
+Tensor import_capsule(const py::object& capsule);
+
 py::object make_tensor_type();
 void bind_tensor(Binder& binder);
 void bind_creation(Binder& binder);
@@ -126,6 +129,8 @@ void bind_gradcheck(Binder& binder);
 void bind_training(Binder& binder);
 void bind_numpy(Binder& binder);
 void bind_dlpack(Binder& binder);
+void bind_foreign(Binder& binder);
+void bind_listing(Binder& binder);
 void bind_export(Binder& binder);
 void bind_distributed(Binder& binder);
 void bind_runtime(Binder& binder);

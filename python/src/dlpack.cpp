@@ -101,6 +101,7 @@ py::capsule export_as(X x, std::uint64_t flags) {
 Tensor tensor_at(char* first, const Shape& shape, DType dtype, BlobOptions options,
                  bool read_only) {
   if (detail::checked_numel(shape) == 0) return empty(shape, {dtype, options.device});
+  if (first == nullptr) fail<ValueError>("the tensor's memory has been freed.");
   const Int size = element_size(dtype);
   Shape strides = options.strides.value_or(detail::contiguous_strides(shape));
   Dims reversed;
@@ -151,6 +152,8 @@ Tensor import_as(const py::object& capsule) {
                    dtype_from(given.element), std::move(options), read_only);
 }
 
+}  // namespace
+
 Tensor import_capsule(const py::object& capsule) {
   const detail::ErrorScope scope("from_dlpack");
   if (PyCapsule_IsValid(capsule.ptr(), Versioned::fresh) != 0) return import_as<Versioned>(capsule);
@@ -158,8 +161,6 @@ Tensor import_capsule(const py::object& capsule) {
     return import_as<Unversioned>(capsule);
   fail<ValueError>("takes an object with __dlpack__, or a DLPack capsule that has not been used.");
 }
-
-}  // namespace
 
 void bind_dlpack(Binder& b) {
   b.internal("_import_dlpack", import_capsule);

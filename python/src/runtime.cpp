@@ -1,7 +1,6 @@
 // The settings of the process: devices, threads, memory, random numbers and tuned kernels.
 
 #include <pybind11/stl/filesystem.h>
-#include <sievegrad/kernels/detail/host_team.h>
 
 #include <bit>
 #include <deque>
@@ -93,8 +92,6 @@ void bind_runtime(Binder& b) {
   b.function("set_num_threads", set_num_threads,
              "Sets the CPU threads. Results do not depend on it.", "count"_a);
   b.function("get_num_threads", get_num_threads, "The count of CPU threads.");
-  b.internal("_use_host_team",
-             [](Int entry) { detail::use_host_team(std::bit_cast<detail::HostTeam>(entry)); });
   b.function("simd_target", simd_target, "The instruction set of the CPU kernels, such as 'avx2'.");
   b.function(
       "memory_stats", [] { return as_dict(memory_stats()); },

@@ -1,7 +1,3 @@
-#include <sievegrad/kernels/detail/compute.h>
-#include <sievegrad/ops/detail/enter.h>
-#include <sievegrad/sparse/detail/products.h>
-
 #include "bindings.h"
 
 namespace sievegrad::python {
@@ -23,31 +19,6 @@ Tensor to_scalars(X x, MaybeInt dense_dim) {
 template <Layout layout>
 Tensor to_blocks(X x, const Shape& blocksize, MaybeInt dense_dim) {
   return x.to_sparse(layout, {blocksize, dense_dim});
-}
-
-/// The fused backward of `linear` on matrices, for an autograd other than ours.
-std::pair<Tensor, Tensor> linear_gradients(X input, X weight, X output_grad) {
-  using namespace detail;
-  const ErrorScope scope("linear");
-  check_inputs(std::array<Input, 3>{input, weight, output_grad});
-  check_same_dtype(input, weight);
-  check_same_dtype(output_grad, weight);
-  const Pattern& pattern = sparse_pattern(weight);
-  const bool is_grouped = pattern.form().is_semi_structured();
-  if (!(pattern.form().is_plain_matrix() || is_grouped) ||
-      input.shape() != Shape{input.size(0), pattern.columns()} ||
-      output_grad.shape() != Shape{input.size(0), pattern.rows()}) {
-    fail<ShapeError>("shapes {} and {} do not fit a weight of {}.", input.shape(),
-                     output_grad.shape(), weight.shape());
-  }
-  const Array x = floating_values(input).transposed();
-  const Array dy = strided_values(output_grad).transposed();
-  if (is_grouped) {
-    const Tensor dvalues = wrap(prim::sddmm(pattern, dy, x), pattern).values();
-    return {wrap(prim::spmm(pattern.transposed(), values_of(weight), dy).transposed()), dvalues};
-  }
-  const auto grads = compute::spmm_backward(pattern, values_of(weight), x, dy);
-  return {wrap(grads.x.transposed()), wrap(grads.values)};
 }
 
 }  // namespace
@@ -73,8 +44,6 @@ void bind_sparse(Binder& b) {
       "mm", +[](X x, X other) { return sparse::mm(x, other); }, "matmul of two matrices.",
       "mat2"_a);
   b.method("__matmul__", unlocking(matmul), "", py::is_operator(), "other"_a);
-  b.internal("_linear_gradients", unlocking(linear_gradients), "input"_a, "weight"_a,
-             "output_grad"_a);
 
   b.internal("_assembler", [](X indices, const Shape& size, Layout layout, MaybeShape blocksize) {
     return py::cpp_function(

@@ -138,7 +138,8 @@ def test_a_copy_keeps_its_pattern_without_rereading_it(make, copied, monkeypatch
         for buffer in twin.buffers():
             buffer.copy_(buffer * 0.9 + buffer * 0.1)
     assert_same(twin, layer)
-    monkeypatch.setattr(sg, "to_parts", None)
+    monkeypatch.setattr(sg._core, "_list_entries", None)
+    monkeypatch.setattr(torch, "equal", None)
     assert_same(twin, layer)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 import sievegrad as sg
-from sievegrad.torch._products import share
+from sievegrad.torch._sharing import share
 
 
 def _ours(t: torch.Tensor) -> sg.Tensor:

@@ -7,7 +7,7 @@ import torch.distributed as dist
 
 import sievegrad as sg
 from sievegrad.distributed import Communicator, DistributedError
-from sievegrad.torch._products import share
+from sievegrad.torch._sharing import share
 
 
 class ProcessGroupCommunicator(Communicator):

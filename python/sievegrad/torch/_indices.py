@@ -1,18 +1,18 @@
-"""The buffers that hold a pattern in a PyTorch module, and noticing writes to them."""
+"""The buffers that hold a pattern in a PyTorch module."""
 
-import contextlib
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 import sievegrad as sg
 
 as_plain_tensors = torch._C.DisableTorchFunctionSubclass
 
 _data: Any = torch.Tensor.data
+_PROXY = torch._C._TorchDispatchModeKey.PROXY
 _KEEPS_CLASS = torch.Tensor.detach, torch.Tensor.clone, torch.Tensor.to, _data.__get__
-_MARK = "_sievegrad_mark"
 
 
 def check_same_indices(indices: torch.Tensor, average: torch.Tensor) -> None:
@@ -22,7 +22,7 @@ def check_same_indices(indices: torch.Tensor, average: torch.Tensor) -> None:
         average.to(indices.device, torch.float64), indices.double(), rtol=tolerance, atol=0
     ):
         raise sg.ValueError(
-            "SparseLinear: these floating-point indices are not the layer's. Layers with different "
+            "these floating-point indices are not the module's. Modules with different "
             "patterns cannot be averaged: start the average anew from the present model."
         )
 
@@ -57,6 +57,8 @@ class Indices(torch.Tensor):
                 if isinstance(source, torch.Tensor) and source.is_floating_point():
                     check_same_indices(args[0], source)
                     return args[0]
+            if not torch.compiler.is_compiling() and torch._C._get_dispatch_mode(_PROXY):
+                args = tree_map_only(Indices, _traceable, args)
             result = func(*args, **kwargs)
             keeps = func in _KEEPS_CLASS and isinstance(args[0], Indices)
             return as_indices(result) if keeps else result
@@ -76,6 +78,17 @@ def _plain(x: torch.Tensor) -> torch.Tensor:
         return x.detach()
 
 
+def _traceable(x: torch.Tensor) -> torch.Tensor:
+    """`make_fx` takes a subclass as an input, but not as a constant."""
+    from torch.fx.experimental.proxy_tensor import has_proxy_slot
+
+    mode: Any = torch._C._get_dispatch_mode(_PROXY)
+    if has_proxy_slot(x, mode.tracer):
+        return x
+    with torch._C._DisableTorchDispatch():
+        return x.detach()
+
+
 def as_indices(x: torch.Tensor) -> torch.Tensor:
     """A plain integer tensor as `Indices`, on the same memory."""
     if type(x) is not torch.Tensor or x.is_floating_point():
@@ -87,32 +100,61 @@ def is_shared_with_processes(x: torch.Tensor) -> bool:
     return x.is_cpu and x.untyped_storage().is_shared()  # type: ignore[no-untyped-call,unused-ignore]
 
 
-class Watch:
-    """Shows in constant time, and without waiting for a GPU, that a tensor is as it was.
+def own_indices(x: torch.Tensor) -> torch.Tensor:
+    """A copy as `Indices`, which a trace that is under way can follow."""
+    if torch.compiler.is_compiling():
+        return x.clone()
+    with torch.inference_mode(False), as_plain_tensors():  # It may later be used in training.
+        copy = x.clone(memory_format=torch.contiguous_format)
+    if type(copy) is torch.Tensor:
+        copy.__class__ = Indices
+    return copy
 
-    PyTorch's version counter misses writes through `.data`, by collectives and in inference mode.
-    But every write first takes a storage out of the copy-on-write state. So the storage is put
-    into that state, with no second user, and therefore nothing is ever copied.
-    """
 
-    def __init__(self, tensor: torch.Tensor) -> None:
-        self._tensor, self._alias = tensor, _plain(tensor)
-        self._storage = self._alias.untyped_storage()
-        # Another watch of this storage restores the state after a write, and leaves its own mark.
-        self._mark = object()
-        # NumPy and other processes write without asking, to storages that are fixed or shared.
-        if self._storage.resizable() and not is_shared_with_processes(self._alias):
-            with contextlib.suppress(RuntimeError):  # Not every allocator has that state.
-                torch._lazy_clone(self._alias)
-                setattr(self._storage, _MARK, self._mark)
+class HoldsIndices(torch.nn.Module):
+    """A module whose index buffers stay `Indices` through casts, copies and loading."""
 
-    def vouches_for(self, tensor: torch.Tensor | None) -> bool:
-        """False means only that the contents have to be compared."""
-        with as_plain_tensors():
-            return (
-                tensor is self._tensor
-                and getattr(self._storage, _MARK, None) is self._mark
-                and torch._C._is_cow_tensor(self._alias)  # type: ignore[attr-defined,unused-ignore]
-                and tensor.untyped_storage() is self._storage
-                and tensor.is_set_to(self._alias)
-            )
+    def _index_names(self) -> Sequence[str]:
+        raise NotImplementedError
+
+    def _indices(self) -> list[torch.Tensor]:
+        buffers: dict[str, Any] = self._buffers
+        return [buffers[name] for name in self._index_names()]
+
+    def register_buffer(
+        self, name: str, tensor: torch.Tensor | None, persistent: bool = True
+    ) -> None:
+        is_pattern = name in ("crow_indices", "col_indices", "indices")
+        if tensor is not None and is_pattern and not torch.compiler.is_compiling():
+            tensor = as_indices(tensor)
+        super().register_buffer(name, tensor, persistent)
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
+        """The indices follow a move, but not a cast, which `type()` applies to integers too."""
+        before = self._indices()
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call,unused-ignore]
+        for name, old, new in zip(self._index_names(), before, self._indices(), strict=True):
+            self._buffers[name] = as_indices(new if new.dtype == old.dtype else old.to(new.device))
+        return self
+
+    def _adopt_loaded_indices(self) -> None:
+        """Loaded tensors lie in memory whose writes cannot be watched, so they are copied."""
+        for name, loaded in zip(self._index_names(), self._indices(), strict=True):
+            stays = loaded.untyped_storage().resizable() or is_shared_with_processes(loaded)
+            self._buffers[name] = as_indices(loaded if stays else loaded.clone())
+
+    def _prepare_to_load(self, state_dict: dict[str, Any], prefix: str) -> None:
+        for name, own in zip(self._index_names(), self._indices(), strict=True):
+            saved = state_dict.get(prefix + name)
+            if saved is not None and saved.is_floating_point():  # An average of states.
+                check_same_indices(own, saved)
+                state_dict[prefix + name] = own.clone()
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        self._prepare_to_load(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+        self._adopt_loaded_indices()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call,unused-ignore]
+        self._adopt_loaded_indices()

@@ -8,9 +8,9 @@ import torch
 
 import sievegrad as sg
 from sievegrad.torch._layer import SparseLinear
-from sievegrad.torch._products import share
 from sievegrad.torch._recognition import is_transposed
 from sievegrad.torch._report import LayerReport, SparsifyReport, measure_speedup
+from sievegrad.torch._sharing import share
 from sievegrad.torch._survey import Site, survey
 from sievegrad.torch._swaps import Undo, swap, weight_parameter
 

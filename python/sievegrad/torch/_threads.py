@@ -2,12 +2,8 @@
 
 import ctypes
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
-
-from sievegrad import _core
 
 
 def _find_team() -> int:
@@ -29,10 +25,6 @@ _team = _find_team()
 os.register_at_fork(after_in_child=_forget_team)
 
 
-@contextmanager
-def on_torch_threads() -> Iterator[None]:
-    _core._use_host_team(_team if torch.get_num_threads() > 1 else 0)
-    try:
-        yield
-    finally:
-        _core._use_host_team(0)
+def host_team() -> int:
+    """What the kernels should run on: that entry, or 0 for our own threads."""
+    return _team if torch.get_num_threads() > 1 else 0

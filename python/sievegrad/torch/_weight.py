@@ -7,7 +7,8 @@ import torch
 
 import sievegrad as sg
 from sievegrad.torch._indices import as_plain_tensors
-from sievegrad.torch._products import applied, pattern_of, share
+from sievegrad.torch._recording import record_other_use
+from sievegrad.torch._sharing import pattern_of, share
 
 _OPERATORS = "add sub mul div truediv floordiv mod pow and or xor lshift rshift"
 _WRITING_OPERATORS = {"__setitem__", *(f"__i{name}__" for name in _OPERATORS.split())}
@@ -24,6 +25,11 @@ def refuse(action: str) -> NoReturn:
         f"SparseLinear: {action} is not supported on the sparse `weight`. Use the parameter "
         "`values`, which holds its stored entries, or make a new layer with from_weight()."
     )
+
+
+def applied(function: Any, *arguments: Any) -> torch.Tensor:
+    result: torch.Tensor = function.apply(*arguments)
+    return result
 
 
 def _listed(x: Any) -> Sequence[Any]:
@@ -177,6 +183,7 @@ class _Assemble(torch.autograd.Function):
     def backward(ctx: Any, *grads: torch.Tensor) -> Any:
         # The matrix counts writes apart from the values. Unpacking these raises if they changed.
         (values,) = ctx.saved_tensors
+        record_other_use(values)
         return None, applied(_Sample, ctx.skeleton, grads[0]).view_as(values)
 
 
