@@ -10,6 +10,7 @@ from pathlib import Path
 
 import alternating
 import blocks
+import bridge
 import encoder
 import epoch
 import files
@@ -67,6 +68,7 @@ def main() -> int:
     parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="holds performance.md")
     parser.add_argument("--only", nargs="*", metavar="SECTION", help="run just these")
     parser.add_argument("--cora", type=Path, help="the Cora folder, for the sections gcn and gat")
+    parser.add_argument("--pubmed", type=Path, help="the PubMed folder, for the section bridge")
     parser.add_argument("--dlmc", type=Path, help="a folder of .smtx files, for patterns")
     parser.add_argument(
         "--matrices", type=Path, help="a folder of .mtx files, for vectors and mutations"
@@ -103,6 +105,8 @@ def main() -> int:
     if arguments.cora:
         sections["gcn"] = lambda: gcn.measure(arguments.programs, arguments.cora)
         sections["gat"] = lambda: gcn.measure_attention(arguments.programs, arguments.cora)
+    if arguments.pubmed:
+        sections["bridge"] = lambda: bridge.measure(arguments.pubmed)
     if arguments.dlmc:
         sections["patterns"] = lambda: shapes.measure_patterns(arguments.programs, arguments.dlmc)
     if arguments.matrices:
