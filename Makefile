@@ -9,7 +9,8 @@ ARGS ?=
 # For each reader, in `make fuzz`.
 FUZZ_SECONDS ?= 600
 
-.PHONY: build demo install test test-asan test-tsan test-arm test-full fuzz support-table bench lint format clean
+.PHONY: build demo install test test-asan test-tsan test-arm test-subproject test-full fuzz
+.PHONY: support-table bench lint format clean
 
 build:
 	@tools/install-packages.sh build
@@ -43,7 +44,13 @@ test-tsan:
 test-arm:
 	JOBS=$(JOBS) tools/check-arm.sh $(CMAKE_FLAGS)
 
-test-full: test test-arm test-asan test-tsan test-lane-orders
+test-subproject:
+	@tools/install-packages.sh build
+	cmake -S tests/subproject -B build/subproject -G Ninja
+	cmake --build build/subproject -j $(JOBS) --target tour
+	build/subproject/tour | grep 'all 4 derivatives agree'
+
+test-full: test test-arm test-asan test-tsan test-lane-orders test-subproject
 
 fuzz:
 	@tools/install-packages.sh build test fuzz

@@ -1,5 +1,8 @@
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  # A project that adds this one without a build type would get kernels that are not optimised.
+  add_compile_options(-O3 -DNDEBUG)
 endif()
 
 set(CMAKE_CXX_STANDARD 20)
