@@ -1,6 +1,7 @@
 #include "matrix_summary.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sievegrad/core/detail/metric_prefix.h>
 #include <sievegrad/sievegrad.h>
 

@@ -1,6 +1,7 @@
 // A program as text, and as a drawing.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "graph.h"
 

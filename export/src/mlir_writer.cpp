@@ -1,6 +1,7 @@
 #include "mlir_writer.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
 

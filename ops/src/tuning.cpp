@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sievegrad/kernels/detail/compute_blocks.h>
 #include <sievegrad/kernels/detail/coordinate_search.h>
 #include <sievegrad/kernels/detail/tuning_table.h>
