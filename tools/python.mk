@@ -3,7 +3,7 @@
 PYTHON_FLAGS = -DSIEVEGRAD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
 IN_TREE = PYTHONPATH=$(CURDIR)/build/release/python $(CURDIR)/.venv/bin/python
 
-.PHONY: python python-reference test-python test-torch test-wheel
+.PHONY: python python-reference test-python test-torch wheel test-wheel
 
 python:
 	@tools/install-packages.sh build python
@@ -25,6 +25,10 @@ test-python: python
 test-torch: python
 	@tools/python-env.sh torch
 	$(IN_TREE) -m pytest -q tests/python/test_torch*.py tests/python/test_docs.py
+
+wheel:
+	@tools/install-packages.sh build
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) tools/build-wheels.sh $(CMAKE_FLAGS)
 
 test-wheel:
 	@tools/install-packages.sh build python demo

@@ -42,7 +42,8 @@ Loaded load() {
   void* entry = library == nullptr ? nullptr : dlsym(library, "sievegrad_cuda_module");
   if (entry == nullptr) {
     return {.problem = fmt::format(
-                "the CUDA module does not load ({}). Install what it needs, or build it again.",
+                "the CUDA module does not load ({}). Install what it needs, for Python by "
+                "pip install 'sievegrad[cuda]', or build it again.",
                 dlerror())};
   }
   try {
