@@ -20,8 +20,8 @@ using detail::Array;
 
 /// Nobody else writes to the memory during the call, so saving it for backward needs no checksum.
 /// The caller keeps the tensor, which stops the engine from reusing it for a result.
-Tensor lent_for_a_call(py::handle capsule) {
-  Tensor lent = import_capsule(py::reinterpret_borrow<py::object>(capsule));
+Tensor lent_for_a_call(const py::object& capsule) {
+  Tensor lent = import_capsule(capsule);
   detail::raw_values(lent).storage().is_borrowed = false;
   return lent;
 }
@@ -59,14 +59,14 @@ void settle(std::vector<Array> results, const std::vector<Array>& blocks) {
 /// Writes the results of `function(inputs)` to the contiguous `outputs`. Both lists hold DLPack
 /// capsules, and an input may be None. A function that `keeps_arrays` for later calls must not put
 /// them in the outputs' memory, so its results are copied there.
-void fill_results(const py::object& function, const py::list& inputs, const py::list& outputs,
-                  bool keeps_arrays, Int host_team) {
+void fill_results(const py::object& function, const std::vector<py::object>& inputs,
+                  const std::vector<py::object>& outputs, bool keeps_arrays, Int host_team) {
   std::vector<Array> blocks;
-  for (const py::handle capsule : outputs) {
+  for (const py::object& capsule : outputs) {
     blocks.push_back(detail::raw_values(lent_for_a_call(capsule)));
   }
   Tensors held;
-  for (const py::handle capsule : inputs) {
+  for (const py::object& capsule : inputs) {
     held.push_back(capsule.is_none() ? Tensor() : lent_for_a_call(capsule));
   }
   const OnHostTeam team(host_team);

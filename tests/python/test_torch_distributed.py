@@ -10,7 +10,14 @@ import torch.distributed as dist
 from rank_cases import check_all
 
 import sievegrad as sg
-from sievegrad.torch import SET, ProcessGroupCommunicator, RigL, SparseLinear, SparsePattern
+from sievegrad.torch import (
+    SET,
+    ProcessGroupCommunicator,
+    RigL,
+    SparseLinear,
+    SparsePattern,
+    sparsify,
+)
 
 
 def new_model(seed):
@@ -80,6 +87,15 @@ def check_refusals(rank):
     model = new_model(0)
     with pytest.raises(sg.Error, match="process_group"):
         SET(model, torch.optim.SGD(model.parameters()), interval=1).step()
+    for change in (
+        lambda: sparsify(model, 0.8),
+        lambda: model.load_state_dict(new_model(0).state_dict()),
+    ):
+        wrapped = torch.nn.parallel.DistributedDataParallel(model)
+        wrapped(torch.ones(8, dtype=torch.float64)).sum().backward()
+        change()
+        with pytest.raises(sg.Error, match="Wrap the model again"):
+            wrapped(torch.ones(8, dtype=torch.float64))
 
 
 def check_broadcast(rank):

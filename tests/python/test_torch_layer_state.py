@@ -4,6 +4,7 @@ import copy
 import io
 import pickle
 
+import numpy as np
 import pytest
 
 import sievegrad as sg
@@ -60,6 +61,7 @@ WRITES = {
     "storage": lambda to, of: to.untyped_storage().copy_(of.untyped_storage()),
     "foreach": lambda to, of: torch._foreach_copy_([to.data], [of.data]),
     "numpy": through_numpy,
+    "dlpack": lambda to, of: torch.from_dlpack(to.detach()).copy_(of),
     "ours": lambda to, of: sg.from_torch(to).copy_(sg.from_torch(of)),
     "inference": in_inference_mode,
 }
@@ -79,10 +81,11 @@ def test_the_pattern_follows_any_write(make, write):
         assert_same(layer, source)
 
 
+@pytest.mark.parametrize("take", [lambda x: x.numpy(), np.from_dlpack])
 @pytest.mark.parametrize("shares", [False, True])
-def test_the_pattern_follows_arrays_that_were_taken_earlier(make, shares):
+def test_the_pattern_follows_arrays_that_were_taken_earlier(make, shares, take):
     layer, source = make().share_memory() if shares else make(), make()
-    arrays = [x.detach().numpy() for x in tensors_of(layer)]
+    arrays = [take(x.detach()) for x in tensors_of(layer)]
     matrix_of(layer)
     for array, of in zip(arrays, tensors_of(source), strict=True):
         array[...] = of.detach().numpy()
@@ -269,3 +272,23 @@ def test_reset_parameters_follows_pytorchs_seed_and_each_rows_count(make):
     assert torch.equal(after != 0, before != 0) and not after.equal(before)
     scaled = after.abs() * (after != 0).sum(1, keepdim=True).sqrt()
     assert 0.9 < scaled.max() <= 1.001 and not layer.bias.equal(bias)
+
+
+def test_loading_another_count_of_entries_needs_the_optimizers_state_too():
+    layer, denser = (bridge.SparseLinear(8, 8, sparsity=share) for share in (0.9, 0.5))
+    optimizer = torch.optim.AdamW(layer.parameters(), fused=True)
+    earlier_loss = layer(torch.ones(8)).sum()
+    earlier_loss.backward()
+    optimizer.step()
+    layer.load_state_dict(denser.state_dict())
+    layer(torch.ones(8)).sum().backward()
+    with pytest.raises(sg.Error, match="optimizer's state"):
+        optimizer.step()
+    optimizer.state.clear()
+    optimizer.step()
+    assert (layer.values < denser.values).all()
+
+
+def test_a_layer_is_made_on_the_default_device():
+    with torch.device("meta"):
+        assert all(x.is_meta for x in tensors_of(bridge.SparseLinear(4, 4, sparsity=0.5)))

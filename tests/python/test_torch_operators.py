@@ -167,11 +167,17 @@ def checkpointed(f, inputs):
     return eager(lambda *x: torch.utils.checkpoint.checkpoint(f, *x, use_reentrant=False), inputs)
 
 
+def vectorized(f, inputs):
+    g, at = scalar(f, inputs), inputs[0].new_zeros(len(inputs))
+    return torch.autograd.functional.hessian(g, at, vectorize=True)
+
+
 rev, fwd = torch.func.jacrev, torch.func.jacfwd
 TOOLS = {
     "eager": eager,
     "checkpoint": checkpointed,
     "dual": dual,
+    "vectorized": vectorized,
     "vmap first": mapped(0),
     "vmap last": mapped(-1),
     "hessian": derivatives(rev, fwd),
@@ -211,7 +217,8 @@ def test_a_traced_module_runs_on_other_inputs(name, tracer):
         assert_close(dual(traced, inputs), dual(plain, inputs))
 
 
-def test_the_default_backend_builds_a_new_pattern_at_each_call():
+def test_the_default_backend_builds_a_new_pattern_at_each_call(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))  # Else an old graph may serve.
     first = SparseLinear(3, 4, sparsity=0.5, dtype=torch.float64)
 
     def network(kind, indices, x):
@@ -352,6 +359,10 @@ MISUSES = {
     "3 of the entries repeat": lambda: SparsePattern(REPEATED, SIZE).spmm(randn(7), None, "mean"),
     "the same": lambda: SparsePattern(EDGES, SIZE).sddmm(randn(5, 2), randn(7, 3)),
     "float32": lambda: SparsePattern(EDGES, SIZE).spmm(randn(7, 2, 1), randn(11, 2).float()),
+    "are a str": lambda: SparsePattern(EDGES, SIZE).spmm(randn(7), "mean"),
+    "x is None": lambda: SparsePattern(EDGES, SIZE).spmm(None),
+    "not a sievegrad.Tensor": lambda: SparsePattern(EDGES, SIZE).spmm(sg.ones(7)),
+    "x is torch.int16": lambda: SparsePattern(EDGES, SIZE).spmm(randn(7).short()),
     "on meta": lambda: SparsePattern(EDGES, SIZE).spmm(randn(7).to("meta")),
     "to_dense": lambda: SparsePattern(EDGES, SIZE).spmm(randn(7, 2).to_sparse()),
     "square": lambda: SparsePattern(EDGES, SIZE).solve(randn(11), randn(5)),

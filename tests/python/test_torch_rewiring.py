@@ -82,8 +82,20 @@ def after_a_checkpoint(model, seed):
     plainly(model, seed)
 
 
+def offloaded(model, seed):
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda x: x):
+        plainly(model, seed)
+
+
+def clipped_between_passes(model, seed):
+    plainly(model, seed)
+    for parameter in model.parameters():
+        parameter.grad *= 0.01
+    plainly(model, seed + 50)
+
+
 PASSES = plainly, used_twice, accumulated, with_discarded_passes, with_gradient_penalty
-PASSES += checkpointed, compiled, after_a_checkpoint
+PASSES += checkpointed, compiled, after_a_checkpoint, offloaded, clipped_between_passes
 
 
 def assert_grew_at_the_largest(was, now, gradient, block=1):
@@ -212,7 +224,23 @@ def through_weight(model, _):
     (batch(0) @ model[0].weight.to_dense().T).sum().backward()
 
 
-@pytest.mark.parametrize("run, text", [(through_weight, "`values`"), (plainly, "zero_grad")])
+def scaled(model, _):
+    torch.func.functional_call(model, {"0.values": model[0].values / 9}, batch(0)).sum().backward()
+
+
+def assigned(model, _):
+    (model[0].values.grad,) = torch.autograd.grad(model(batch(0)).sum(), model[0].values)
+
+
+UNSEEN = {
+    through_weight: "`values`",
+    plainly: "zero_grad",
+    scaled: "other values",
+    assigned: "assig",
+}
+
+
+@pytest.mark.parametrize("run, text", UNSEEN.items())
 def test_rigl_refuses_a_gradient_that_it_has_not_seen(run, text):
     model = new_model()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
@@ -261,3 +289,50 @@ def test_what_cannot_be_rewired_is_refused():
     with pytest.raises(sg.Error, match="'factor'"):
         SET(model, optimizer, interval=1).step()
     assert stored(model[0]).equal(before)
+
+
+@pytest.mark.parametrize("use_buffers", [False, True])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_moving_average_follows_or_raises(layout, use_buffers):
+    model, swa = new_model(layout), torch.optim.swa_utils
+    follows, left_out = (
+        swa.AveragedModel(
+            model, multi_avg_fn=swa.get_ema_multi_avg_fn(0.5), use_buffers=use_buffers
+        )
+        for _ in range(2)
+    )
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    schedule = RigL(model, optimizer, interval=2, averages=[follows])
+    for average in follows, left_out:
+        average.update_parameters(model)
+    wanted = model[0].weight.to_dense()
+    for step in range(4):
+        train(model, optimizer, schedule, [step])
+        follows.update_parameters(model)
+        wanted = (wanted * stored(model[0]) + model[0].weight.to_dense()) / 2
+    assert_close(follows.module[0].weight.to_dense(), wanted)
+    with pytest.raises(sg.Error, match="averages="):
+        left_out.update_parameters(model)
+
+
+def test_rprop_moves_new_entries():
+    model = new_model()
+    optimizer = torch.optim.Rprop(model.parameters(), lr=0.01)
+    schedule, was = SET(model, optimizer, interval=2), stored(model[0])
+    train(model, optimizer, schedule, range(3))
+    assert model[0].weight.to_dense()[stored(model[0]) & ~was].abs().median() == 0.01
+
+
+def test_passes_that_add_nothing_are_not_kept():
+    model = new_model()
+    schedule = RigL(model, torch.optim.SGD(model.parameters()), interval=1)
+    torch.autograd.grad(model(batch(0)).sum(), model[0].values)
+    assert [(x.calls, x._pending) for x in schedule._recordings.values()] == [([], {})] * 2
+
+
+def test_a_compiled_step_may_rewire():
+    model = new_model()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    schedule = RigL(model, optimizer, interval=2)
+    step = torch.compile(lambda: train(model, optimizer, schedule, [0]), backend="aot_eager")
+    assert step() + step() == [False, True]

@@ -1,5 +1,6 @@
 """The buffers that hold a pattern in a PyTorch module."""
 
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -11,6 +12,11 @@ import sievegrad as sg
 as_plain_tensors = torch._C.DisableTorchFunctionSubclass
 
 _data: Any = torch.Tensor.data
+_CANNOT_AVERAGE = (
+    "the indices are another pattern's, and layers with different patterns cannot be averaged. "
+    "Pass the average to SET or RigL in averages=, or start it anew. To copy a layer, copy its "
+    "values first."
+)
 _PROXY = torch._C._TorchDispatchModeKey.PROXY
 _KEEPS_CLASS = torch.Tensor.detach, torch.Tensor.clone, torch.Tensor.to, _data.__get__
 
@@ -21,10 +27,29 @@ def check_same_indices(indices: torch.Tensor, average: torch.Tensor) -> None:
     if average.shape != indices.shape or not torch.allclose(
         average.to(indices.device, torch.float64), indices.double(), rtol=tolerance, atol=0
     ):
-        raise sg.ValueError(
-            "these floating-point indices are not the module's. Modules with different "
-            "patterns cannot be averaged: start the average anew from the present model."
+        raise sg.ValueError(_CANNOT_AVERAGE)
+
+
+_holders = weakref.WeakSet["HoldsIndices"]()
+
+
+def holder_of(indices: torch.Tensor) -> "HoldsIndices | None":
+    """The layer that has these indices among its buffers."""
+    with as_plain_tensors():
+        storage = indices.untyped_storage()
+        owning = (
+            x for x in list(_holders) for own in x._indices() if own.untyped_storage() is storage
         )
+        return next(owning, None)
+
+
+def _check_values_came_along(target: torch.Tensor, source: torch.Tensor) -> None:
+    """A moving average mixes the values of two layers, and copies the indices of one."""
+    if target.shape != source.shape or target.is_meta or target.equal(source.to(target)):
+        return
+    own, other = (getattr(holder_of(x), "values", None) for x in (target, source))
+    if own is not None and other is not None and not own.equal(other.to(own)):
+        raise sg.ValueError(_CANNOT_AVERAGE)
 
 
 class Indices(torch.Tensor):
@@ -57,6 +82,10 @@ class Indices(torch.Tensor):
                 if isinstance(source, torch.Tensor) and source.is_floating_point():
                     check_same_indices(args[0], source)
                     return args[0]
+                if isinstance(source, Indices) and not torch.compiler.is_compiling():
+                    _check_values_came_along(args[0], source)
+            if func is torch.Tensor.__dlpack__:
+                vars(args[0].untyped_storage())["_sievegrad_is_lent"] = True
             if not torch.compiler.is_compiling() and torch._C._get_dispatch_mode(_PROXY):
                 args = tree_map_only(Indices, _traceable, args)
             result = func(*args, **kwargs)
@@ -114,6 +143,11 @@ def own_indices(x: torch.Tensor) -> torch.Tensor:
 class HoldsIndices(torch.nn.Module):
     """A module whose index buffers stay `Indices` through casts, copies and loading."""
 
+    def _enlist(self) -> None:
+        """Lets `holder_of` find it, if it has values that belong to the pattern."""
+        if "values" in self._parameters:
+            _holders.add(self)
+
     def _index_names(self) -> Sequence[str]:
         raise NotImplementedError
 
@@ -152,9 +186,13 @@ class HoldsIndices(torch.nn.Module):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         self._prepare_to_load(state_dict, prefix)
+        for name in self._index_names():  # They are what was saved, and no average's.
+            if isinstance(state_dict.get(prefix + name), Indices):
+                state_dict[prefix + name] = _plain(state_dict[prefix + name])
         super()._load_from_state_dict(state_dict, prefix, *rest)
         self._adopt_loaded_indices()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call,unused-ignore]
         self._adopt_loaded_indices()
+        self._enlist()

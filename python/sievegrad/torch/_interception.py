@@ -2,14 +2,20 @@
 
 import functools
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 import torch
 
 from sievegrad.torch._indices import Indices
 
 _C: Any = torch._C
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def uncompiled(function: _Function) -> _Function:
+    """`torch.compiler.disable`, which does not load the compiler until the function is called."""
+    return cast(_Function, vars(torch)["_disable_dynamo"](function))
 
 
 def _all_but(*names: str) -> int:

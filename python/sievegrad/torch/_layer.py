@@ -9,6 +9,8 @@ import sievegrad as sg
 from sievegrad.torch import _operators
 from sievegrad.torch._indices import HoldsIndices, as_plain_tensors
 from sievegrad.torch._listings import Listing, checked_listing, form_of, listing_of, note_pattern
+from sievegrad.torch._replicas import retire_wrapper
+from sievegrad.torch._resizing import resize_parameter
 from sievegrad.torch._sharing import seeded_by_pytorch, share
 from sievegrad.torch._weight import Skeleton, refuse
 
@@ -53,7 +55,7 @@ class SparseLinear(HoldsIndices):
         with seeded_by_pytorch():
             layer = sg.nn.SparseLinear(in_features, out_features, sparsity=sparsity, bias=bias)
         self._adopt(layer.weight, None if layer.bias is None else layer.bias.to_torch())
-        self.to(device=device, dtype=dtype or torch.get_default_dtype())
+        self.to(torch.empty(0, device=device, dtype=dtype))  # Which follows the defaults.
 
     @classmethod
     def from_weight(
@@ -88,6 +90,7 @@ class SparseLinear(HoldsIndices):
         self.register_parameter("bias", copied)
         for name, array in zip(_INDEX_NAMES[weight.layout.name], indices, strict=True):
             self.register_buffer(name, array.to_torch().clone())
+        self._enlist()
 
     def reset_parameters(self) -> None:
         """Draws new values on the same pattern, and a new bias, as a new layer does."""
@@ -185,4 +188,6 @@ class SparseLinear(HoldsIndices):
             delattr(self, name)
         for name in names:
             self.register_buffer(name, torch.empty_like(saved[name], device=self.values.device))
-        self.values.data, self.values.grad = self.values.new_empty(values.shape), None
+        if values.shape != self.values.shape:
+            resize_parameter(self.values, values.shape)
+            retire_wrapper(self, "load_state_dict")

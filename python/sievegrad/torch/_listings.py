@@ -58,8 +58,9 @@ def _watch(x: torch.Tensor, mark: object) -> bool:
     """
     storage = x.untyped_storage()
     vars(storage).pop("_sievegrad_mark", None)
-    # NumPy and other processes write without asking, to storages that are fixed or shared.
-    if storage.resizable() and not is_shared_with_processes(x):
+    # NumPy, other libraries and other processes write without asking.
+    is_lent = not storage.resizable() or hasattr(storage, "_sievegrad_is_lent")
+    if not is_lent and not is_shared_with_processes(x):
         with contextlib.suppress(RuntimeError):  # Not every allocator has that state.
             torch._lazy_clone(x)
             vars(storage)["_sievegrad_mark"] = mark

@@ -1,5 +1,8 @@
-"""The operators of `torch.ops.sievegrad`. Programs that PyTorch has saved hold their names and
-arguments, which therefore only ever grow at the end."""
+"""The operators of `torch.ops.sievegrad`.
+
+PyTorch's saved programs and compiler caches hold their names and arguments, those of the backward
+operators too. So arguments are only ever added at the end, with defaults.
+"""
 
 import math
 from collections.abc import Sequence

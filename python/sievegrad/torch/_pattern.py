@@ -10,6 +10,10 @@ from sievegrad.torch import _operators
 from sievegrad.torch._indices import HoldsIndices, own_indices
 
 
+def _is_count(n: Any) -> bool:
+    return not isinstance(n, float) and n >= 0
+
+
 class SparsePattern(HoldsIndices):
     """The entries (indices[0][e], indices[1][e]) of a matrix of that `size`.
 
@@ -33,9 +37,9 @@ class SparsePattern(HoldsIndices):
             )
         if indices.dtype not in (torch.int32, torch.int64):
             raise sg.DTypeError(f"SparsePattern: indices is {indices.dtype}. Call long() first.")
-        if not isinstance(size, tuple | list) or len(size) != 2 or size[0] < 0 or size[1] < 0:
+        if not isinstance(size, tuple | list) or len(size) != 2 or not all(map(_is_count, size)):
             raise sg.ShapeError(f"SparsePattern: the size is {size}, and not (rows, columns).")
-        self.size = size[0], size[1]
+        self.size = tuple(n if isinstance(n, int | torch.SymInt) else int(n) for n in size)
         self.register_buffer("indices", own_indices(indices))
 
     def _index_names(self) -> Sequence[str]:
@@ -44,6 +48,8 @@ class SparsePattern(HoldsIndices):
     def _arguments(self, name: str, values: torch.Tensor | None, most_dims: int = 2) -> Any:
         """The pattern as the operators take it."""
         indices = self.indices
+        if values is not None and not isinstance(values, torch.Tensor):
+            raise sg.TypeError(f"{name}: the values are a {type(values).__name__}, not a tensor.")
         if values is not None and not 1 <= values.ndim <= most_dims:
             shapes = "[count]" if most_dims == 1 else "[count] or [count, heads]"
             raise sg.ShapeError(f"{name}: the values must be {shapes}, not {list(values.shape)}.")
@@ -86,10 +92,10 @@ class SparsePattern(HoldsIndices):
 
         The latest factors are kept, for backward and for further solves with the same values.
         """
-        if preconditioner is not None and not isinstance(preconditioner, str):
+        if preconditioner not in (None, "jacobi"):
             raise sg.ValueError(
-                "solve: an operator of PyTorch's cannot call a function, so the preconditioner is "
-                "'jacobi' or None. sievegrad.linalg.solve takes functions."
+                "solve: the preconditioner is 'jacobi' or None. An operator of PyTorch's cannot "
+                "call a function, and only sievegrad.linalg.solve takes functions."
             )
         settings = left, method, tolerance, max_iterations, preconditioner
         return _operators.solve(

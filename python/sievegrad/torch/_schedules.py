@@ -6,7 +6,7 @@ so compiled graphs, optimizers and DistributedDataParallel go on using them.
 """
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import torch
@@ -15,6 +15,8 @@ import torch.distributed as dist
 import sievegrad as sg
 from sievegrad import _core
 from sievegrad.torch._communicator import ProcessGroupCommunicator
+from sievegrad.torch._following import Following
+from sievegrad.torch._interception import uncompiled
 from sievegrad.torch._layer import SparseLinear
 from sievegrad.torch._operator import run_passes
 from sievegrad.torch._recording import BackwardCall, Recording
@@ -69,42 +71,17 @@ def _replayed(weight: sg.Tensor, call: BackwardCall) -> sg.Tensor:
     outputs = run_passes(y, operands, 3, call.needs[:-1], keeps_graph=True)
     seeds = operands[len(operands) - len(outputs) :]
     terms = [(x * seed.detach()).sum() for x, seed in zip(outputs, seeds, strict=True)]
-    return sg.stack(terms).sum().float()
-
-
-def _entry_states(
-    rule: str, name: str, state: Mapping[str, Any], values: torch.Tensor
-) -> list[Any]:
-    """The tensors of an optimizer's state that have something for each entry or block."""
-    tensors = {k: x for k, x in state.items() if isinstance(x, torch.Tensor) and x.numel() > 1}
-    for key, x in tensors.items():
-        if x.ndim != values.ndim or len(x) != len(values) or not x.is_floating_point():
-            raise sg.ValueError(
-                f"{rule}: the optimizer's {key!r} for {name!r} is not a number for each entry, and "
-                "cannot follow a new pattern. Use another optimizer."
-            )
-    return list(tensors.values())
-
-
-def _write_back(layer: SparseLinear, weight: sg.Tensor, states: list[torch.Tensor]) -> None:
-    """What stays keeps its state, and what is new has none."""
-    old, cells = layer._pattern(), len(layer.values)
-    numbers = sg.arange(1, cells + 1, device=old.device).reshape(cells, *[1] * (states[0].ndim - 1))
-    kept = old.with_values(numbers.expand(layer.values.shape)).sparse_mask(weight.detach())
-    sources = kept.flat_values().reshape(cells, -1)[:, 0].to_torch()
-    with torch.no_grad():
-        for state in states:
-            padded = torch.cat([torch.zeros_like(state[:1]), state])
-            state.copy_(padded[sources.to(state.device)])
-    layer._take_pattern(weight.detach())
-    layer.values.grad = None
+    return call.scale * sg.stack(terms).sum().float()
 
 
 class _Schedule:
     _rule: str
 
-    def __init__(self, model: torch.nn.Module, optimizer: Any, group: Any, *settings: Any) -> None:
+    def __init__(
+        self, model: torch.nn.Module, optimizer: Any, averages: Any, group: Any, *settings: Any
+    ) -> None:
         self.model, self.optimizer, self._group, self._settings = model, optimizer, group, settings
+        self._averages = [averages] if isinstance(averages, torch.nn.Module) else list(averages)
         self._steps, name = 0, type(self).__name__
         if isinstance(_innermost(optimizer), torch.optim.LBFGS):
             raise sg.ValueError(
@@ -118,13 +95,17 @@ class _Schedule:
         self._stepped: set[int] = set()
         self._recordings: dict[str, Recording] = {}
         alive = weakref.ref(self)
-        hook = _innermost(self.optimizer).register_step_post_hook(
-            lambda *_: (schedule := alive()) and schedule._note_step()
-        )
+
+        def note_step(*_: Any) -> None:
+            if (schedule := alive()) is not None:
+                schedule._note_step()
+
+        hook = _innermost(self.optimizer).register_step_post_hook(note_step)
         weakref.finalize(self, _stop, hook, self._recordings)
         self._layers = _sparse_layers(type(self).__name__, self.model)
         self._prepare_next_step()
 
+    @uncompiled
     def _note_step(self) -> None:
         self._stepped.add(id(self.optimizer))
         self._stepped.update(id(x) for x in self._layers.values() if x.values.grad is not None)
@@ -157,7 +138,7 @@ class _Schedule:
     def _has_learnt(self, name: str) -> bool:
         raise NotImplementedError
 
-    def _show_gradients(self, leaves: Mapping[str, sg.Tensor], backward: Any) -> None:
+    def _show_gradients(self, leaves: Mapping[str, sg.Tensor], group: Any, backward: Any) -> None:
         pass
 
     def _process_group(self) -> Any:
@@ -175,12 +156,13 @@ class _Schedule:
 
     def _rewire(self) -> bool:
         rule, leaves = type(self).__name__, self._leaves()
-        state = _innermost(self.optimizer).state
-        states = {}
-        for name, layer in self._layers.items():
-            layer._refuse_if_captured(rule)
-            own = _entry_states(rule, name, state.get(layer.values, {}), layer.values)
-            states[name] = [layer.values, *own]
+        averages = [[*_sparse_layers(rule, x).values()] for x in self._averages]
+        if any(len(layers) != len(leaves) for layers in averages):
+            raise sg.ValueError(f"{rule}: an average does not have the model's sparse layers.")
+        following = {
+            name: Following(f"{rule}, at {name!r}", layer, _innermost(self.optimizer), twins)
+            for (name, layer), *twins in zip(self._layers.items(), *averages, strict=True)
+        }
         group, backward = self._process_group(), None
         with seeded_by_pytorch(), sg.enable_grad():
             if group is not None:  # While this lives, the ranks draw and choose alike.
@@ -192,14 +174,15 @@ class _Schedule:
                 for name, leaf in leaves.items()
                 if self._layers[name].values.requires_grad and self._has_learnt(name)
             }
-            self._show_gradients(learning, backward)
+            self._show_gradients(learning, group, backward)
             before = {name: leaf.detach() for name, leaf in learning.items()}
             step(self._groups(learning))
         changed = [name for name in learning if not _same_pattern(before[name], leaves[name])]
         for name in changed:
-            _write_back(self._layers[name], leaves[name], states[name])
+            following[name].move_to(leaves[name].detach())
         return bool(changed)
 
+    @uncompiled
     def step(self) -> bool:
         """Call it after each of the optimizer's steps. True if it changed a pattern.
 
@@ -246,7 +229,8 @@ def _stop(hook: Any, recordings: dict[str, Recording]) -> None:
 class SET(_Schedule):
     """`sievegrad.sparsity.SET` for the `SparseLinear`s of a PyTorch model.
 
-    New entries start with zeros in the optimizer's state. Ranks agree through the model's
+    New entries start with zeros in the optimizer's state, and in `averages`: copies of the model,
+    such as a moving average, that must keep its patterns. Ranks agree through the model's
     DistributedDataParallel, or through `process_group`; False says that each has its own model.
     """
 
@@ -260,9 +244,12 @@ class SET(_Schedule):
         interval: int = 100,
         drop_fraction: float = 0.3,
         end_step: int | None = None,
+        averages: Iterable[torch.nn.Module] = (),
         process_group: "dist.ProcessGroup | Literal[False] | None" = None,
     ) -> None:
-        super().__init__(model, optimizer, process_group, interval, drop_fraction, end_step)
+        super().__init__(
+            model, optimizer, averages, process_group, interval, drop_fraction, end_step
+        )
 
     def _has_learnt(self, name: str) -> bool:
         """Zeros that no gradient reaches would stay zeros."""
@@ -287,10 +274,11 @@ class RigL(_Schedule):
         drop_fraction: float = 0.3,
         end_step: int | None = None,
         candidates_per_entry: int | None = None,
+        averages: Iterable[torch.nn.Module] = (),
         process_group: "dist.ProcessGroup | Literal[False] | None" = None,
     ) -> None:
         settings = interval, drop_fraction, end_step, candidates_per_entry
-        super().__init__(model, optimizer, process_group, *settings)
+        super().__init__(model, optimizer, averages, process_group, *settings)
 
     def _prepare_next_step(self) -> None:
         _stop(None, self._recordings)
@@ -299,27 +287,38 @@ class RigL(_Schedule):
             self._layers = _sparse_layers("RigL", self.model)
             self._recordings.update({name: Recording(x) for name, x in self._layers.items()})
 
+    @uncompiled
     def _note_step(self) -> None:
-        # A scaled loss may overflow, and the optimizer then skips its step.
         self._stepped.update(
-            id(x.layer) for x in self._recordings.values() if _is_finite(x.layer.values.grad)
+            id(x.layer) for x in self._recordings.values() if _is_usable(x.layer.values.grad)
         )
 
     def _has_learnt(self, name: str) -> bool:
         layer = self._layers[name]
-        return id(layer) in self._stepped or _is_finite(layer.values.grad)
+        return id(layer) in self._stepped or _is_usable(layer.values.grad)
 
-    def _show_gradients(self, leaves: Mapping[str, sg.Tensor], backward: Any) -> None:
+    def _show_gradients(self, leaves: Mapping[str, sg.Tensor], group: Any, backward: Any) -> None:
         terms = []
         for name, leaf in leaves.items():
             recording = self._recordings.get(name)
-            is_recorded = recording is not None and recording.layer is self._layers[name]
-            if recording is None or not is_recorded:
+            if recording is None or recording.layer is not self._layers[name]:
                 raise sg.AutogradError(f"RigL: {name!r} was swapped in during the step.")
-            if recording.gap is not None:
+            flags = [recording.has_added, recording.gap is not None]
+            if group is not None:  # A rank may leave a layer out, and all must raise together.
+                shared = torch.tensor(
+                    flags, dtype=torch.int32, device=recording.layer.values.device
+                )
+                dist.all_reduce(shared, group=group)
+                flags = shared.tolist()
+            if flags[1] or not flags[0]:
+                reason = recording.gap or (
+                    "another rank could not follow it"
+                    if flags[1]
+                    else "its grad was assigned. Let backward() add to it"
+                )
                 raise sg.AutogradError(
                     f"RigL: the gradient of {name!r} is unknown at unstored entries, since "
-                    f"{recording.gap}; or use SET."
+                    f"{reason}; or use SET."
                 )
             terms += [_replayed(leaf, call) for call in recording.calls]
         loss = sg.stack(terms).sum() if terms else None
@@ -329,5 +328,6 @@ class RigL(_Schedule):
             loss.backward()
 
 
-def _is_finite(grad: torch.Tensor | None) -> bool:
-    return grad is not None and bool(grad.isfinite().all())
+def _is_usable(grad: torch.Tensor | None) -> bool:
+    """A scaled loss may overflow, and the optimizer then skips its step."""
+    return grad is not None and bool(grad.isfinite().all() & grad.any())

@@ -10,6 +10,7 @@ import sievegrad as sg
 from sievegrad import _core
 from sievegrad.torch import _operators
 from sievegrad.torch._indices import own_indices
+from sievegrad.torch._interception import uncompiled
 
 _C: Any = torch._C
 
@@ -67,7 +68,7 @@ _tensor_type._pattern_in_pytorch = property(_core._as_builtin(_our_pattern))
 _tensor_type._values_in_pytorch = property(_core._as_builtin(_our_values))
 
 
-@torch._disable_dynamo  # type: ignore[untyped-decorator,unused-ignore]
+@uncompiled
 def _their_matrix(a: torch.Tensor, wants_values: bool) -> _Matrix:
     """By PyTorch's own operations, which its tools trace and differentiate."""
     if not isinstance(a, torch.Tensor):

@@ -9,6 +9,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import sievegrad as sg
 from sievegrad.torch._layer import SparseLinear
+from sievegrad.torch._replicas import retire_wrapper
 from sievegrad.torch._survey import Site
 
 
@@ -53,6 +54,7 @@ def swap(site: Site, new: torch.nn.Module, optimizer: torch.optim.Optimizer | No
     old = weight_parameter(_occupant(site))
     for parent, name in site.places:
         setattr(parent, name, new)
+        retire_wrapper(parent, "sparsify or densify")
     _replaced.pop(id(weight_parameter(new)), None)
     _note_replaced(old, *site.places[0])
     if optimizer is not None:
