@@ -14,6 +14,8 @@ esac
 if ! cmp -s tools/wheel-environment.yml "$tools/environment.yml"; then
   rm -rf "$work"
   "$conda" env create --quiet --yes --prefix "$tools" --file tools/wheel-environment.yml
+  # The compiler would write the path of its own libraries into the modules.
+  sed -i 's/%{!static:-rpath [^}]*}//' "$tools"/lib/gcc/*/*/specs
   cp tools/wheel-environment.yml "$tools/environment.yml"
 fi
 

@@ -337,6 +337,7 @@ def test_a_pattern_is_its_own_and_is_freed_with_its_module():
     p.indices.data[0, 0] = 3
     assert p.spmm(x)[3].equal(x[6]) and sg.memory_stats()["allocated"] > before
     del p, twin
+    gc.collect()
     assert sg.memory_stats()["allocated"] == before
 
 

@@ -37,9 +37,9 @@ class SparsePattern(HoldsIndices):
             )
         if indices.dtype not in (torch.int32, torch.int64):
             raise sg.DTypeError(f"SparsePattern: indices is {indices.dtype}. Call long() first.")
-        if not isinstance(size, tuple | list) or len(size) != 2 or not all(map(_is_count, size)):
+        if not isinstance(size, (tuple, list)) or len(size) != 2 or not all(map(_is_count, size)):
             raise sg.ShapeError(f"SparsePattern: the size is {size}, and not (rows, columns).")
-        self.size = tuple(n if isinstance(n, int | torch.SymInt) else int(n) for n in size)
+        self.size = tuple(n if isinstance(n, (int, torch.SymInt)) else int(n) for n in size)
         self.register_buffer("indices", own_indices(indices))
 
     def _index_names(self) -> Sequence[str]:

@@ -33,7 +33,7 @@ class Recording:
         self.layer, self.calls = layer, list[BackwardCall]()
         # Why the calls are not the whole gradient, if they are not.
         self.gap: str | None = None
-        self.has_added = False
+        self.has_added = self._was_clear = False
         # Calls and gaps by backward pass, since one that `autograd.grad` runs adds nothing.
         self._pending: dict[int, list[BackwardCall | str]] = {}
         self._last_grad: torch.Tensor | None = None
@@ -56,10 +56,11 @@ class Recording:
         task = _graph_task()
         if task >= 0 and task not in self._pending:
             self._pending[task] = []
+            self._before_adding(None)  # PyTorch 2.5 skips that hook under saved_tensors_hooks.
             _engine.queue_callback(lambda: self._pending.pop(task, None))
         self._pending.get(task, []).append(event)
 
-    def _before_adding(self, _: torch.Tensor) -> None:
+    def _before_adding(self, _: torch.Tensor | None) -> None:
         grad, last = self.layer.values.grad, self._last_grad
         self._was_clear = grad is None or not grad.any()
         # Clipping between two passes changes what the earlier ones count for.

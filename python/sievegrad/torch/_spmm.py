@@ -40,6 +40,7 @@ def _of_scalars_or_blocks(a: sg.Tensor) -> sg.Tensor:
     return a if is_taken else a.to_sparse_csr(dense_dim=0)
 
 
+@uncompiled
 def _our_pattern(a: sg.Tensor) -> _Matrix:
     """The indices are converted once, and stay with the pattern."""
     a = _of_scalars_or_blocks(a)
@@ -53,6 +54,7 @@ def _our_pattern(a: sg.Tensor) -> _Matrix:
     return notes["matrix"]
 
 
+@uncompiled
 def _our_values(a: sg.Tensor) -> torch.Tensor:
     if a.requires_grad:
         raise sg.AutogradError("spmm: PyTorch cannot train a tensor of ours. Pass values=.")
