@@ -8,7 +8,7 @@ namespace sievegrad::detail::gpu {
 namespace {
 
 /// A sum is taken in pieces of this many terms, which loses less to rounding.
-constexpr Int piece_length = 1024;
+constexpr Int terms_per_piece = 1024;
 
 struct HeadLines {
   HeadLines(const HeadPattern& a, Int head_count)
@@ -29,7 +29,7 @@ struct HeadLines {
     T total = 0;
     for (Int k = offsets.index(line), end = offsets.index(line + 1); k < end;) {
       T piece = 0;
-      for (const Int stop = lesser(end, k + piece_length); k < stop; ++k) piece += term(k);
+      for (const Int stop = lesser(end, k + terms_per_piece); k < stop; ++k) piece += term(k);
       total += piece;
     }
     return total;

@@ -62,6 +62,7 @@ void settle(std::vector<Array> results, const std::vector<Array>& blocks) {
 void fill_results(const py::object& function, const std::vector<py::object>& inputs,
                   const std::vector<py::object>& outputs, bool keeps_arrays, Int host_team) {
   std::vector<Array> blocks;
+  blocks.reserve(outputs.size());
   for (const py::object& capsule : outputs) {
     blocks.push_back(detail::raw_values(lent_for_a_call(capsule)));
   }

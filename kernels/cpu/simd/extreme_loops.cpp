@@ -3,6 +3,7 @@
 #include "extreme_loops.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #undef HWY_TARGET_INCLUDE
@@ -17,7 +18,7 @@ namespace {
 
 template <class T>
 HWY_INLINE bool wins(T term, T result) {
-  return (static_cast<int>(term == result) | static_cast<int>(term != term)) != 0;
+  return (static_cast<int>(term == result) | static_cast<int>(std::isnan(term))) != 0;
 }
 
 template <class T, class Index>
@@ -46,7 +47,7 @@ class ExtremeWalk {
       for (Int f = 0; f < width; ++f) {
         const T term = factor * x[f];
         const T better = (Largest ? term > best[f] : term < best[f]) ? term : best[f];
-        best[f] = term != term ? term : better;
+        best[f] = std::isnan(term) ? term : better;
       }
     }
     if (job_.ties == nullptr) return;
