@@ -26,10 +26,12 @@ struct ExtremeProducts {
   Grads vjp(const Array& dy, const Needs& needs, const Array& values, const Array& x,
             const Array& y, const Array& ties) const {
     const Array winners = compute::cast(ties, dy.dtype());
-    // An empty row has none, and a quotient of 0 / 0 there would spoil higher derivatives.
-    compute::binary_into(BinaryOp::Maximum, winners, 1, winners);
-    const Array shares = dy / winners;
-    if (is_differentiated(dy, values, x)) return composed_gradients(shares, values, x, y);
+    if (is_differentiated(dy, values, x)) {
+      // An empty row has none, and a quotient of 0 / 0 there would spoil higher derivatives.
+      return composed_gradients(dy / compute::binary(BinaryOp::Maximum, winners, 1), values, x, y);
+    }
+    const Array& shares = winners;
+    compute::binary_into(BinaryOp::Div, dy, winners, shares);
     const auto grads =
         compute::extreme_products_backward(matrix, values, x, y, shares, needs[0], needs[1]);
     return {grads.values, grads.x};
