@@ -20,9 +20,9 @@ void SavingNode::save(std::span<const Array> arrays, std::initializer_list<const
 }
 
 void SavingNode::check() const {
-  if (slots_.empty() || tolerates_writes_) return;
+  if (slots_.size() == tolerated_writes_) return;
   const std::lock_guard lock(mutex_);
-  for (const Slot& slot : slots_) slot.array.check(*this);
+  for (const Slot& slot : slots_.first(slots_.size() - tolerated_writes_)) slot.array.check(*this);
 }
 
 void SavingNode::release() {
@@ -35,7 +35,7 @@ void SavingNode::restore(std::span<Array> arrays) {
   const std::lock_guard lock(mutex_);
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     const Slot& slot = slots_[i];
-    if (!tolerates_writes_) {
+    if (i + tolerated_writes_ < arrays.size()) {
       slot.array.check(*this);
     } else if (slot.array.was_written()) {
       continue;

@@ -10,14 +10,11 @@
 namespace sievegrad::detail {
 namespace {
 
-constexpr Int untracked = -1;
+constexpr Int untracked = History::untracked;
 
 /// Records `view` afresh as a part of `base`, so that no kind of view needs a rule of its own.
 Edge replay_view(const Array& view, const Array& base) {
-  Array distinct = view.alias();
-  for (Int d = 0; d < view.rank(); ++d) {
-    if (view.size(d) > 1 && view.strides()[d] == 0) distinct = distinct.sliced(d, 0, 1);
-  }
+  const Array distinct = without_repeats(view);
   const GradModeGuard recording(true);
   const Array picked = prim::pick(base, part_shown_by(distinct, base));
   return edge_of(prim::expand(prim::reshape(picked, distinct.shape()), view.shape()));

@@ -17,11 +17,7 @@ namespace {
 constexpr std::uint64_t checksum_flag = std::uint64_t{1} << 63;
 
 std::uint64_t checksum_of(const Array& x) {
-  Shape distinct = x.shape();
-  for (Int d = 0; d < x.rank(); ++d) {
-    if (x.strides()[d] == 0) distinct[d] = std::min<Int>(distinct[d], 1);
-  }
-  Array read = x.restrided(distinct, x.strides());
+  Array read = without_repeats(x);
   if (extent(read.view()) > read.numel()) read = compute::clone(read);  // Gaps may change freely.
   const Int bytes = extent(read.view()) * element_size(x.dtype());
   return checksum_of_bytes(read.view().as<char>(), bytes) | checksum_flag;

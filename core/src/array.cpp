@@ -47,6 +47,14 @@ Array Array::broadcast(const Shape& shape) const {
   return restrided(shape, steps);
 }
 
+Array without_repeats(const Array& x) {
+  Shape distinct = x.shape();
+  for (Int d = 0; d < x.rank(); ++d) {
+    if (x.strides()[d] == 0) distinct[d] = std::min<Int>(distinct[d], 1);
+  }
+  return x.restrided(distinct, x.strides());
+}
+
 void check_has_values(Device device) {
   if (device.is_meta()) {
     fail<DeviceError>(

@@ -154,6 +154,14 @@ bool may_repeat_elements(const View& view) {
   return false;
 }
 
+bool is_same_view(const View& a, const View& b) {
+  if (a.data != b.data || a.shape != b.shape) return false;
+  for (Int d = 0; d < a.shape.size(); ++d) {
+    if (a.shape[d] > 1 && a.strides[d] != b.strides[d]) return false;
+  }
+  return true;
+}
+
 bool may_overlap(const View& a, const View& b) {
   const auto first = [](const View& view) { return reinterpret_cast<std::intptr_t>(view.data); };
   const auto last = [&](const View& view) {

@@ -79,8 +79,8 @@ bool Tensor::is_nnz_known() const {
   return !impl.pattern.is_sparse() || impl.pattern.count().has_value();
 }
 
-DType Tensor::dtype() const { return detail::raw_values(*this).dtype(); }
-Device Tensor::device() const { return detail::raw_values(*this).device(); }
+DType Tensor::dtype() const { return detail::held_values(*this).dtype(); }
+Device Tensor::device() const { return detail::held_values(*this).device(); }
 Layout Tensor::layout() const { return detail::pattern_of(*this).layout(); }
 bool Tensor::is_sparse() const { return detail::pattern_of(*this).is_sparse(); }
 

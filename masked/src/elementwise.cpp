@@ -3,6 +3,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/elementwise.h>
+#include <sievegrad/masked/detail/packed.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/pattern/detail/semi_structured.h>
 #include <sievegrad/sparse/detail/conversions.h>
@@ -66,10 +67,41 @@ Pattern picking_pattern(const Tensor& condition, const Operand& a, const Operand
   return {};
 }
 
+/// `plain` of the operands' rows. Undefined unless `leader` has rows in which all are present.
+Tensor map_rows(const Tensor& leader, const Operands& operands, const Shape& shape,
+                const std::function<Tensor(const Operands&)>& plain) {
+  const std::optional rows = leader.dim() == shape.size() ? Rows::of(leader) : std::nullopt;
+  if (!rows || !std::ranges::all_of(operands, [&](const Operand& x) {
+        return x.is_number() || rows->are_present_in(x.tensor());
+      })) {
+    return {};
+  }
+  Operands gathered = operands;
+  for (Operand& x : gathered) {
+    if (!x.is_number()) x = wrap(rows->gathered(x.tensor()));
+  }
+  return rows->packed(values_of(plain(gathered)), leader);
+}
+
+/// The masked operands, from the one with the most rows down. Among equals, packed ones come first.
+std::vector<Tensor> possible_leaders(const Operands& operands) {
+  std::vector<Tensor> leaders;
+  for (const Operand& x : operands) {
+    if (is_masked(x) && !is_sparse(x)) leaders.push_back(x.tensor());
+  }
+  std::ranges::stable_sort(leaders, std::greater(), [](const Tensor& x) {
+    return std::pair(without_repeats(mask_of(x)).numel(), rows_made_with(x) != nullptr);
+  });
+  return leaders;
+}
+
 }  // namespace
 
 Tensor map_present(const Operands& operands, const std::function<Tensor(const Operands&)>& plain) {
   const Shape shape = result_shape(operands);
+  for (const Tensor& leader : possible_leaders(operands)) {
+    if (Tensor result = map_rows(leader, operands, shape, plain); result.defined()) return result;
+  }
   const Pattern pattern = common_pattern(operands, shape);
   Array mask;
   for (const Operand& x : operands) {
@@ -84,6 +116,14 @@ Tensor map_present(const Operands& operands, const std::function<Tensor(const Op
 }
 
 Tensor pick_present(const Tensor& condition, const Operand& a, const Operand& b, DType dtype) {
+  Tensor on_rows = map_rows(
+      condition, {condition, a, b}, result_shape({condition, a, b}), [&](const Operands& x) {
+        const auto side = [&](std::size_t i) {
+          return x[i].is_number() ? Array() : values_of(x[i].tensor());
+        };
+        return wrap(prim::where(side(0), {side(1), a.number()}, {side(2), b.number()}, dtype));
+      });
+  if (on_rows.defined()) return on_rows;
   const Pattern pattern = picking_pattern(condition, a, b);
   const Array picks_a = values_on(pattern, unmasked(condition));
   const auto present = [&](const Operand& x) {

@@ -2,6 +2,7 @@
 
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute_masked.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/masked/detail/reductions.h>
@@ -78,11 +79,14 @@ Array MaskedGrouping::extreme(ReduceOp op, const Array& terms) const {
 
 Array MaskedGrouping::counts() const {
   if (is_sparse()) return prim::segment_sum(compute::cast(present_, int64), map_);
-  return compute::reduce(ReduceOp::Sum, present_, dims_);
+  const Array flags = without_repeats(present_);
+  const Array counts = compute::reduce(ReduceOp::Sum, flags, dims_);
+  const Int copies = length() / std::max<Int>(checked_numel(permuted(flags.shape(), dims_)), 1);
+  return (copies == 1 ? counts : counts * copies).broadcast(kept_);
 }
 
 Array MaskedGrouping::any_present() const {
-  if (!is_sparse() && present_.numel() > 0) return compute::reduce(ReduceOp::Max, present_, dims_);
+  if (!is_sparse()) return any_along(present_, dims_).broadcast(kept_);
   return compute::compare(CompareOp::Less, 0, counts());
 }
 

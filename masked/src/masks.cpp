@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
@@ -47,7 +48,20 @@ Array filled(const Tensor& x, Scalar fill) { return selected(mask_of(x), raw_val
 
 Array both(const Array& a, const Array& b) {
   if (!a.defined() || a.impl() == b.impl()) return b;
-  return b.defined() ? prim::binary(BinaryOp::Minimum, a, b) : a;
+  if (!b.defined()) return a;
+  // Where both are broadcast, so is the result.
+  const Array left = without_repeats(a);
+  const Array right = without_repeats(b);
+  const bool are_same = has_values(a) && is_same_view(left.view(), right.view());
+  return (are_same ? left : prim::binary(BinaryOp::Minimum, left, right))
+      .broadcast(broadcast_shapes(a.shape(), b.shape()));
+}
+
+Array any_along(const Array& mask, const Dims& dims) {
+  Array flags = without_repeats(mask);
+  if (std::ranges::all_of(dims, [&](Int d) { return flags.size(d) == 1; })) return flags;
+  if (flags.numel() > 0) return compute::reduce(ReduceOp::Max, flags, dims);
+  return compute::compare(CompareOp::Less, 0, compute::reduce(ReduceOp::Sum, flags, dims));
 }
 
 Tensor zero_filled(const Tensor& x) { return x.is_masked() ? wrap(filled(x), pattern_of(x)) : x; }
@@ -58,7 +72,9 @@ Array mask_on(const Pattern& pattern, const Tensor& x) {
 
 Tensor attach_mask(const Tensor& data, const Tensor& mask) {
   // A copy, since nothing may write to a mask.
-  const Tensor flags = wrap(compute::clone(filled(mask, false)), pattern_of(mask));
+  const Array given = filled(mask, false);
+  const Tensor flags =
+      wrap(compute::clone(without_repeats(given)).broadcast(given.shape()), pattern_of(mask));
   const Pattern pattern = joint_pattern(data, flags);
   const Array values = values_on(pattern, unmasked(data));
   return wrap(values, pattern,
@@ -69,6 +85,27 @@ Tensor rearranged(const Tensor& x, const std::function<Tensor(const Tensor&)>& m
   const Tensor data = move(unmasked(x));
   // A result's pattern depends on patterns alone, so the two agree entry by entry.
   return wrap(values_of(data), pattern_of(data), values_of(move(flags_of(x))));
+}
+
+Tensor rearranged_along(const std::vector<Tensor>& tensors, Int dim,
+                        const std::function<Tensor(const std::vector<Tensor>&)>& join) {
+  if (std::ranges::any_of(tensors, &Tensor::is_sparse)) return rearranged(tensors, join);
+  std::vector<Tensor> parts(tensors.size());
+  std::ranges::transform(tensors, parts.begin(), unmasked);
+  const Array values = values_of(join(parts));
+  Shape distinct = padded({}, values.rank());
+  for (const Tensor& x : tensors) {
+    if (!x.is_masked()) continue;
+    const Shape own = without_repeats(mask_of(x)).shape();
+    for (Int d = 0; d < own.size(); ++d) distinct[d] = own[d] == 1 ? distinct[d] : own[d];
+  }
+  std::ranges::transform(tensors, parts.begin(), [&](const Tensor& x) {
+    distinct[dim] = x.size(dim);
+    return wrap(
+        (x.is_masked() ? without_repeats(mask_of(x)) : compute::full({}, true, boolean, x.device()))
+            .broadcast(distinct));
+  });
+  return wrap(values, {}, values_of(join(parts)).broadcast(values.shape()));
 }
 
 Tensor rearranged(const std::vector<Tensor>& tensors,

@@ -54,7 +54,7 @@ Tensor indicator(const Tensor& x) {
 /// the sparse kernels instead.
 struct PaddingGuard {
   /// The product has saved padded copies, so the factors themselves may be written to.
-  static constexpr bool tolerates_writes = true;
+  static constexpr std::size_t tolerated_writes = 2;
   Tensor (*multiply)(const Tensor&, const Tensor&);
   std::array<Pattern, 2> patterns;
   std::array<Array, 2> masks;

@@ -1,7 +1,9 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/packed.h>
 #include <sievegrad/masked/detail/reductions.h>
 
 #include "grouping.h"
@@ -30,9 +32,32 @@ struct MaskedExtreme {
   }
 };
 
+/// Undefined unless `x` has rows, and the reduction is a sum or stays within them.
+Tensor reduce_rows(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape) {
+  const std::optional rows = Rows::of(x, op == ReduceOp::Sum ? Dims() : dims);
+  if (!rows) return {};
+  Dims features;
+  Shape kept = x.shape();
+  for (const Int d : dims) {
+    if (rows->is_feature(d)) features.push_back(d + 1);
+    kept[d] = 1;
+  }
+  const Array terms = rows->gathered(x);
+  if (features.size() == dims.size()) {
+    const Tensor result = rows->packed(prim::reduce(op, terms, features));
+    return kept == shape ? result : reshape_packed(result, shape);
+  }
+  const Array sums =
+      features.empty() ? terms : prim::sum(terms, features, info_of(x.dtype()).accumulator);
+  return wrap(
+      prim::reshape(prim::cast(prim::contiguous(rows->scattered(sums, kept)), x.dtype()), shape),
+      {}, compute::reshape(any_along(rows->mask(), dims).broadcast(kept), shape));
+}
+
 }  // namespace
 
 Tensor masked_reduce(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape) {
+  if (Tensor result = reduce_rows(op, x, dims, shape); result.defined()) return result;
   const MaskedGrouping grouping(x, dims, shape);
   const Array terms = grouping.terms_of(x);
   const Array results = op == ReduceOp::Sum    ? grouping.sum(terms)

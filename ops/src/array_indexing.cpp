@@ -170,7 +170,15 @@ Tensor merged_rows_of(const Tensor& x, const Picking& picking, const IndexMap& r
     return index_select(flatten(x, 0, picking.indexed.size() - 1), 0, wrap(rows.sources()));
   }
   if (x.is_masked()) {
-    return rearranged(x, [&](const Tensor& part) { return merged_rows_of(part, picking, rows); });
+    // The mask stays broadcast along the dimensions that are not indexed.
+    const Int indexed = picking.indexed.size();
+    const Array flags = without_repeats(mask_of(x));
+    const Shape rest = part_of(flags.shape(), indexed, x.dim());
+    const Array mask =
+        prim::gather_reshaped(flags.broadcast(joined(part_of(x.shape(), 0, indexed), rest)),
+                              joined(rows.source_count(), rest), rows);
+    const Array values = values_of(merged_rows_of(unmasked(x), picking, rows));
+    return wrap(values, {}, mask.broadcast(values.shape()));
   }
   return wrap(prim::gather_reshaped(values_of(x), joined(rows.source_count(), picking.rest), rows));
 }

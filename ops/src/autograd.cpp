@@ -4,6 +4,7 @@
 #include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/packed.h>
 #include <sievegrad/ops/autograd.h>
 #include <sievegrad/ops/detail/autocasting.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -21,15 +22,19 @@ Edge tracked_edge(const Tensor& x, std::string_view role, std::size_t position) 
         "compute it outside no-grad mode.",
         role, position);
   }
-  return edge_of(raw_values(x));
+  return gradient_site(x).edge;
 }
 
 Array seed_of(const Tensor& output, const Tensor& given) {
-  if (given.defined()) return project_gradient(given, output, "the given gradient");
+  const TensorType type(output, gradient_site(output).rows);
+  if (given.defined()) return project_gradient(given, type, "the given gradient");
   if (output.numel() != 1) {
     fail<AutogradError>(
         "a tensor of shape {} needs a gradient of that shape. Pass one, or sum the tensor first.",
         output.shape());
+  }
+  if (type.present_rows) {
+    return compute::full(type.present_rows->rows_shape(type.shape), 1, type.dtype, type.device);
   }
   return selected(mask_of(output),
                   compute::full(raw_values(output).shape(), 1, output.dtype(), output.device()));
@@ -71,9 +76,10 @@ Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const Grad
   const WithoutAutocast as_in_forward;
   const ErrorScope scope("grad");
   std::vector<Edge> targets;
-  targets.reserve(inputs.size());
+  std::vector<TensorType> types;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     targets.push_back(tracked_edge(inputs[i], "input", i));
+    types.emplace_back(inputs[i], gradient_site(inputs[i]).rows);
   }
   Grads found = run_grad(
       plan_pass(outputs, options.grad_outputs, {options.retain_graph, options.create_graph}),
@@ -84,8 +90,7 @@ Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const Grad
     if (const Array values = std::move(found[i].values); values.defined()) {
       // Callers write to gradients, so none may be a seed, another input's, or a broadcast.
       const bool is_ours = values.is_unshared() && values.is_contiguous();
-      grads[i] =
-          TensorType(inputs[i]).holding(is_ours ? values : prim::clone(values), found[i].rows);
+      grads[i] = types[i].holding(is_ours ? values : prim::clone(values), found[i].rows);
     } else if (!options.allow_unused) {
       fail<AutogradError>(
           "the outputs do not depend on input {}. Set allow_unused to get an undefined gradient.",

@@ -1,6 +1,8 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/packed.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/semi_structured.h>
@@ -26,7 +28,8 @@ const Operation to_dtype_op(
     "The values in another dtype.", shapes::on_pattern, tags::Converts, in::Nowhere);
 Tensor Tensor::to(DType target) const {
   return to_dtype_op.call(*this, target, [&] {
-    return target == dtype() ? *this : wrap_like(prim::cast(filled(*this), target), *this);
+    if (target == dtype()) return *this;
+    return map_values(*this, 0, [&](const Array& values) { return prim::cast(values, target); });
   });
 }
 
@@ -41,8 +44,11 @@ Tensor Tensor::to(Device target) const {
       const Tensor leaf = empty_like(*this, {.device = target, .requires_grad = is_tracked});
       return is_tracked && !is_leaf() ? leaf.clone() : leaf;
     }
-    if (is_masked()) return rearranged(*this, [&](const Tensor& x) { return x.to(target); });
-    return wrap(prim::transfer(values_of(*this), target), transfer(pattern_of(*this), target));
+    const Array& mask = mask_of(*this);
+    return wrap(prim::transfer(raw_values(*this), target), transfer(pattern_of(*this), target),
+                is_masked()
+                    ? compute::transfer(without_repeats(mask), target).broadcast(mask.shape())
+                    : mask);
   });
 }
 
@@ -50,15 +56,22 @@ const Operation contiguous_op(as_function<&Tensor::contiguous>, "contiguous(inpu
                               "This tensor if its values lie in row-major order, else such a copy.",
                               shapes::on_pattern, in::Method);
 Tensor Tensor::contiguous() const {
-  return contiguous_op.call(*this,
-                            [&] { return raw_values(*this).is_contiguous() ? *this : clone(); });
+  return contiguous_op.call(*this, [&] {
+    const bool is_in_order =
+        holds_rows(*this) ? will_be_contiguous(*this) : raw_values(*this).is_contiguous();
+    return is_in_order ? *this : clone();
+  });
 }
 
 const Operation clone_op(as_function<&Tensor::clone>, "clone(input)",
                          "A differentiable copy of the values, on the same pattern.",
                          shapes::on_pattern);
 Tensor Tensor::clone() const {
-  return clone_op.call(*this, [&] { return wrap_like(prim::clone(raw_values(*this)), *this); });
+  return clone_op.call(*this, [&] {
+    // Rows are never written to, so a copy can share them.
+    if (holds_rows(*this)) return rows_made_with(*this)->packed(prim::view(held_values(*this)));
+    return wrap_like(prim::clone(raw_values(*this)), *this);
+  });
 }
 
 const Operation to_dense_op(as_function<&Tensor::to_dense>, "to_dense(input)",

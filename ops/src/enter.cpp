@@ -28,7 +28,7 @@ void describe_new_memory(const Tensor& result, std::span<const Input> inputs) {
   bool follows_input = false;
   bool has_sparse_input = false;
   for (const Input& input : inputs) {
-    const Array& given = raw_values(*input.tensor);
+    const Array& given = held_values(*input.tensor);
     if (&given.storage() == &storage) return;
     has_sparse_input = has_sparse_input || input.tensor->is_sparse();
     follows_input = follows_input || (!given.storage().is_reordered &&
@@ -70,9 +70,10 @@ void require_known_sizes(const Tensor& result, std::span<const Input> inputs) {
 }
 
 Tensor finish(Tensor result, std::span<const Input> inputs) {
+  if (holds_rows(result)) return result;
   for (const Input& input : inputs) {
     if (input.tensor->is_same(result)) return result;
-    if (raw_values(*input.tensor).impl() == raw_values(result).impl()) {
+    if (held_values(*input.tensor).impl() == raw_values(result).impl()) {
       return wrap_like(prim::view(raw_values(result)), result);
     }
   }
@@ -82,6 +83,7 @@ Tensor finish(Tensor result, std::span<const Input> inputs) {
 }
 
 Tensor finish_view(Tensor result, const Tensor& x) {
+  if (holds_rows(result)) return result;
   const Array& values = raw_values(result);
   const Array& original = raw_values(x);
   if (&values.storage() != &original.storage() &&
@@ -152,13 +154,14 @@ void check_same_shape(const Tensor& a, const Tensor& b) {
   }
 }
 
-TensorType::TensorType(const Tensor& x)
+TensorType::TensorType(const Tensor& x, std::optional<Rows> only)
     : pattern(pattern_of(x)),
       mask(mask_of(x)),
       shape(placeholder_shape(x)),
       unknown_dims(detail::unknown_dims(x)),
       dtype(x.dtype()),
-      device(x.device()) {}
+      device(x.device()),
+      present_rows(std::move(only)) {}
 
 Array project_gradient(const Tensor& gradient, const TensorType& owner, std::string_view what) {
   std::optional<UsingPlaceholders> placeholders;
@@ -170,6 +173,11 @@ Array project_gradient(const Tensor& gradient, const TensorType& owner, std::str
   if (gradient.device() != owner.device) {
     fail<DeviceError>("{} is on {}, but its tensor is on {}. Move it with to().", what,
                       gradient.device(), owner.device);
+  }
+  if (owner.present_rows) {
+    const Tensor given =
+        gradient.is_sparse() ? wrap(values_on({}, zero_filled(gradient))) : gradient;
+    return prim::cast(owner.present_rows->read(given), owner.dtype);
   }
   return selected(owner.mask,
                   prim::cast(values_on(owner.pattern, zero_filled(gradient)), owner.dtype));

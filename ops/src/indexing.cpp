@@ -2,6 +2,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/packed.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/pattern/detail/checked.h>
@@ -104,9 +105,13 @@ const Operation index_op(as_function<&Tensor::index>, "index(input, indices)",
                          in::Nowhere);
 Tensor Tensor::index(const std::vector<Index>& indices) const {
   return index_op.call(*this, indices, [&] {
+    const Region region(shape(), indices);
+    if (holds_rows(*this)) {
+      if (const Tensor packed = slice_packed(*this, region.windows); packed.defined())
+        return reshape(packed, region.shape);
+    }
     if (is_masked())
       return rearranged(*this, [&](const Tensor& part) { return part.index(indices); });
-    const Region region(shape(), indices);
     if (is_sparse()) return copy_region(*this, region, indices);
     Array picked = values_of(*this);
     for (const Window& window : region.windows) picked = prim::slice(picked, window);
@@ -149,9 +154,16 @@ const Operation index_select_op(index_select, "index_select(input, dim, index)",
                                 selected_shape);
 Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index) {
   return index_select_op.call(x, dim, index, [&] {
-    if (x.is_masked())
-      return rearranged(x, [&](const Tensor& part) { return index_select(part, dim, index); });
     const Int along = wrap_dim(dim, x.dim());
+    if (const std::optional rows = Rows::of(x, along)) {
+      return rows->mapped(x,
+                          [&](const Tensor& part) { return index_select(part, along + 1, index); });
+    }
+    if (x.is_masked()) {
+      return rearranged_along({x}, along, [&](const std::vector<Tensor>& parts) {
+        return index_select(parts[0], dim, index);
+      });
+    }
     if (index.dim() > 1) {
       fail<ShapeError>("the index has shape {}, but must be a vector. Flatten it.", index.shape());
     }

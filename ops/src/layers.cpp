@@ -5,6 +5,7 @@
 #include <sievegrad/kernels/detail/random_math.h>
 #include <sievegrad/kernels/generator.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/layers.h>
 
@@ -34,6 +35,19 @@ struct DropElements {
   }
 };
 
+Tensor look_up_present(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options) {
+  require_strided_layout(input);
+  // Checking them in place lets an error name the position that the user knows.
+  const Shape shape = joined(input.shape(), 1);
+  const Array indices =
+      checked_positions(zero_filled(input), std::max<Int>(weight.size(0), 1), "input");
+  const Rows rows = Rows::along(compute::reshape(mask_of(input), shape), dims_below(input.dim()));
+  const Array present = rows.gathered(compute::reshape(indices, shape));
+  const Shape listed = part_of(present.shape(), 0, present.rank() - 1);
+  return rows.packed(
+      values_of(embedding(wrap(compute::reshape(present, listed)), weight, options)));
+}
+
 }  // namespace
 
 const Operation dropout_op(
@@ -45,21 +59,20 @@ Tensor dropout(const Tensor& input, double p, bool training) {
     if (!(p >= 0 && p <= 1)) fail<ValueError>("p is {}, but must be from 0 to 1.", p);
     if (!training || p == 0) return input;
     check_floating(input);
-    const Array x = filled(input);
     const PerRankRandomGuard per_rank;
-    if (compute::supports(x.device(), Dropout{p}))
-      return wrap_like(apply(DropElements{p}, x)[0], input);
-    const Array draws = compute::random(Distribution::Uniform, x.shape(), float32, x.device());
-    const Array kept =
-        prim::where(compute::compare(CompareOp::Less, draws, p), 0, p == 1 ? x : x * (1 / (1 - p)));
-    return wrap_like(kept, input);
+    return map_values(input, 0, [&](const Array& x) {
+      if (compute::supports(x.device(), Dropout{p})) return apply(DropElements{p}, x)[0];
+      const Array draws = compute::random(Distribution::Uniform, x.shape(), float32, x.device());
+      return prim::where(compute::compare(CompareOp::Less, draws, p), 0,
+                         p == 1 ? x : x * (1 / (1 - p)));
+    });
   });
 }
 
 const Operation embedding_op(
     embedding, "embedding(input, weight, *, sparse=False, padding_idx=None)",
     "weight[input]. With sparse, a leaf's gradient is COO with just the "
-    "rows that were looked up. Row padding_idx gets none.",
+    "rows that were looked up. Row padding_idx gets none. An absent index gives an absent row.",
     [](ShapeQuery& query) { return known(query.shape()) + known(query.shape(1), 1); },
     in::Functional);
 Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options) {
@@ -67,6 +80,7 @@ Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptio
     const Array& table = strided_values(weight);
     if (table.rank() != 2)
       fail<ShapeError>("the weight has shape {}, not [rows, width].", table.shape());
+    if (input.is_masked()) return look_up_present(input, weight, options);
     const Int height = table.size(0);
     const Array given = checked_positions(input, height, "input");
     const auto look_up = [&](const Array& rows) {

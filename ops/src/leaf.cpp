@@ -3,6 +3,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute_checks.h>
+#include <sievegrad/masked/detail/packed.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/sparse/detail/product_observer.h>
 
@@ -39,7 +40,7 @@ Gradient replacement_for(const Gradient& current, const Tensor& given, const Ten
 struct HookSite {
   TensorType type() const {
     const auto impl = tensor.lock();
-    return impl ? TensorAccess::handle(impl) : first_type;
+    return impl && !first_type.present_rows ? TensorAccess::handle(impl) : first_type;
   }
 
   void remove(const std::weak_ptr<const Hook>& hook) const {
@@ -57,9 +58,9 @@ struct HookSite {
 
 }  // namespace
 
-bool Tensor::requires_grad() const { return detail::requires_grad(raw_values(*this)); }
+bool Tensor::requires_grad() const { return detail::requires_grad(held_values(*this)); }
 
-bool Tensor::is_leaf() const { return detail::is_leaf(raw_values(*this)); }
+bool Tensor::is_leaf() const { return detail::is_leaf(held_values(*this)); }
 
 const Operation requires_grad_in_place_op(
     as_function<&Tensor::requires_grad_>, "requires_grad_(input, requires_grad=True)",
@@ -81,7 +82,7 @@ Tensor Tensor::detach() const {
 
 Tensor Tensor::grad() const {
   refuse_in_trace("grad", Escape::Gradient);
-  const std::shared_ptr<Leaf>& leaf = raw_values(*this).history().leaf;
+  const std::shared_ptr<Leaf>& leaf = held_values(*this).history().leaf;
   if (!leaf) return {};
   const std::lock_guard lock(leaf->mutex);
   if (!leaf->grad.values.defined()) return {};
@@ -122,8 +123,8 @@ HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) cons
   if (!requires_grad()) {
     fail<AutogradError>("this tensor gets no gradient. Call requires_grad_() on its leaves first.");
   }
-  const Edge& edge = edge_of(raw_values(*this));
-  const HookSite site{impl_, *this, edge.node};
+  const auto [edge, rows] = gradient_site(*this);
+  const HookSite site{impl_, {*this, rows}, edge.node};
   const auto call = [site, hook = std::move(hook)](const Gradient& incoming) {
     // A copy, so that a hook which writes to its gradient reaches no other that shares the memory.
     const Gradient own(prim::clone(incoming.values), incoming.rows);

@@ -4,6 +4,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/masked/detail/lines.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/shaping.h>
@@ -22,6 +23,9 @@ Tensor softmax_along(bool log, const Tensor& x, Int dim) {
   check_floating(x);
   if (x.dim() == 0) return reshape(softmax_along(log, reshape(x, 1), dim), {});
   const Int along = wrap_dim(dim, x.dim());
+  if (const std::optional rows = Rows::of(x, along)) {
+    return rows->mapped(x, [&](const Tensor& part) { return softmax_along(log, part, along + 1); });
+  }
   if (!x.is_sparse()) {
     const auto swapped = [&](const Array& part) {
       return part.defined() ? prim::swap_dims(part, along, x.dim() - 1) : part;

@@ -1,7 +1,9 @@
+#include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/operation.h>
@@ -106,6 +108,7 @@ class ClassLoss {
   Tensor value() {
     const bool has_probabilities = is_floating_point(target_.dtype());
     if (!has_probabilities) check_class_numbers();
+    if (Tensor loss = of_rows(); loss.defined()) return loss;
     if (takes_logits_ && !has_probabilities) {
       if (Tensor loss = fused_cross_entropy(input_, target_, options_); loss.defined()) return loss;
     }
@@ -117,6 +120,29 @@ class ClassLoss {
   }
 
  private:
+  /// The loss of the present tokens alone. Undefined unless the input has rows of classes, with a
+  /// class number for each.
+  Tensor of_rows() const {
+    if (is_floating_point(target_.dtype()) || dim_ == 0 || target_.is_sparse()) return {};
+    const std::optional rows = Rows::found_in(input_, dim_);
+    const Tensor labels = rows ? unsqueeze(target_, dim_) : Tensor();
+    if (!rows || rows->count() == 0 || !rows->are_present_in(labels)) return {};
+    // Each row is an item of the batch, and [rows, classes] is the shape that the kernels take.
+    const Array scores = rows->gathered(input_);
+    const Shape last = part_of(scores.shape(), 3, scores.rank());
+    const Shape rest = checked_numel(last) == 1 ? Shape() : last;
+    const Int items = scores.size(0) * scores.size(1);
+    const Array numbers = rows->gathered(labels);
+    const Tensor loss =
+        ClassLoss(wrap(prim::reshape(scores, joined({items, classes_}, rest))),
+                  wrap(prim::reshape(numbers, joined(items, rest))), options_, takes_logits_)
+            .value();
+    if (options_.reduction == Reduction::None) {
+      return squeeze(rows->packed(prim::reshape(values_of(loss), numbers.shape())), dim_);
+    }
+    return wrap(values_of(loss), {}, compute::full({}, true, boolean, loss.device()));
+  }
+
   Tensor of_probabilities() const {
     if (target_.shape() != input_.shape() || !takes_logits_) {
       fail<ShapeError>(
@@ -190,7 +216,7 @@ class ClassLoss {
   }
 
   Tensor input_;
-  const Tensor& target_;
+  Tensor target_;
   const ClassLossOptions& options_;
   bool takes_logits_;
   Int dim_ = 0;

@@ -4,8 +4,10 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/lines.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/masked.h>
+#include <sievegrad/ops/shaping.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 
 #include "promotion.h"
@@ -40,6 +42,54 @@ Tensor masked::masked_tensor(const Tensor& data, const Tensor& mask, bool requir
   return masked_tensor_op.call(data, mask, requires_grad, [&] {
     const Tensor view = as_masked_tensor(data.detach(), mask);
     return wrap_like(filled(view), view).requires_grad_(requires_grad);
+  });
+}
+
+template <>
+std::vector<std::string_view> detail::choices_of<masked::PaddingSide>() {
+  return {"right", "left"};
+}
+
+const Operation pad_sequence_op(
+    masked::pad_sequence, "pad_sequence(sequences, *, padding_side='right')",
+    "Tensors of [length, ...] as one masked tensor of [batch, longest, ...]. Differentiable.",
+    [](ShapeQuery& query) {
+      return Prediction{Size(std::ssize(query.operands)), std::nullopt} + known(query.shape(), 1);
+    },
+    in::Masked);
+Tensor masked::pad_sequence(const std::vector<Tensor>& sequences,
+                            const PadSequenceOptions& options) {
+  return pad_sequence_op.call(sequences, options, [&] {
+    require_some(sequences);
+    Int longest = 0;
+    for (const Tensor& x : sequences) {
+      require_strided_layout(x);
+      const Shape& first = sequences[0].shape();
+      if (x.dim() == 0 || part_of(x.shape(), 1, x.dim()) != part_of(first, 1, first.size())) {
+        fail<ShapeError>(
+            "takes tensors of [length, ...] that differ only in their lengths, but received {} and "
+            "{}.",
+            first, x.shape());
+      }
+      longest = std::max(longest, x.size(0));
+    }
+    std::vector<Int> positions;
+    const Int batch = std::ssize(sequences);
+    for (Int i = 0; i < batch; ++i) {
+      const Int length = sequences[i].size(0);
+      const Int start =
+          i * longest + (options.padding_side == PaddingSide::Left ? longest - length : 0);
+      for (Int step = 0; step < length; ++step) positions.push_back(start + step);
+    }
+    const Tensor all = cat(sequences);
+    const Shape features = part_of(all.shape(), 1, all.dim());
+    const Rows rows =
+        Rows::at(positions, joined({batch, longest}, padded({}, features.size())), all.device());
+    const Tensor listed = reshape(all, joined({all.size(0), 1, 1}, features));
+    if (!all.is_masked()) return rows.packed(values_of(listed));
+    const Shape shape = joined({batch, longest}, features);
+    return wrap(rows.scattered(raw_values(listed), shape), {},
+                rows.scattered(mask_of(listed), shape));
   });
 }
 

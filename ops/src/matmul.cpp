@@ -4,6 +4,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/compute_blocks.h>
 #include <sievegrad/masked/detail/products.h>
+#include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/matmul.h>
@@ -85,6 +86,11 @@ Tensor structured_product(const Tensor& a, const Tensor& b) {
     return wrap(prim::reshape(sparse_times_strided(a, false, column), without_last(a.shape())));
   }
   if (b.dim() == 1) return select(structured_product(a, unsqueeze(b, 1)), -1, 0);
+  if (b.dim() == 2 && !b.is_masked()) {
+    if (const std::optional rows = Rows::found_in(a, a.dim() - 1)) {
+      return rows->mapped(a, [&](const Tensor& part) { return matmul(part, b); });
+    }
+  }
   if (is_masked) return masked_product(a, b, matmul);
   if (a.is_sparse() && b.is_sparse()) return sparse_times_sparse(a, b);
   if (a.is_sparse()) return wrap(sparse_times_strided(a, false, values_of(b)));
@@ -322,6 +328,11 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
     if (bias.defined() && bias.shape() != Shape(weight.size(0))) {
       fail<ShapeError>("the bias has shape {}, but a weight of {} needs [{}].", bias.shape(),
                        weight.shape(), weight.size(0));
+    }
+    if (!weight.is_masked() && (!bias.defined() || (!bias.is_masked() && !bias.is_sparse()))) {
+      if (const std::optional rows = Rows::found_in(input, input.dim() - 1)) {
+        return rows->mapped(input, [&](const Tensor& part) { return linear(part, weight, bias); });
+      }
     }
     if (weight.is_sparse() && !input.is_sparse() && !is_masked) {
       return wrap(sparse_linear(values_of(input), weight, false,

@@ -5,6 +5,7 @@
 #include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/kernels/detail/compute_layer_norm.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/number_range.h>
 #include <sievegrad/ops/detail/operation.h>
@@ -126,12 +127,19 @@ void require_floating_masked_or_strided(const Tensor& x) {
   if (!x.is_masked()) require_strided(x);
 }
 
+/// `x` as packed rows if its mask is the same for all channels, so that each step can skip the
+/// rest.
+Tensor by_pixels(const Tensor& x) {
+  const std::optional rows = Rows::found_in(x, 1);
+  return rows ? rows->packed(prim::view(rows->gathered(x))) : x;
+}
+
 Normalised over_the_batch(const Tensor& x, const Affine& affine, const Shape& channels,
                           double eps) {
   Dims others = dims_below(x.dim());
   others.erase(1);
   if (!can_fuse(x, affine)) {
-    Normalised result = compose(x, others, eps);
+    Normalised result = compose(by_pixels(x), others, eps);
     result.y = affine.of(result.y, channels);
     return result;
   }
@@ -186,6 +194,10 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
     check_setting("eps", options.eps, 0, HUGE_VAL);
     const Dims dims = normalized_dims(input, normalized_shape);
     const Affine affine(options.weight, options.bias, normalized_shape, input.dtype());
+    if (const std::optional rows = affine.is_masked ? std::nullopt : Rows::found_in(input, dims)) {
+      return rows->mapped(
+          input, [&](const Tensor& part) { return layer_norm(part, normalized_shape, options); });
+    }
     if (!can_fuse(input, affine)) {
       return affine.of(compose(input, dims, options.eps).y, normalized_shape).to(input.dtype());
     }
@@ -207,6 +219,10 @@ Tensor rms_norm(const Tensor& input, const Shape& normalized_shape, const RMSNor
     check_setting("eps", eps, 0, HUGE_VAL);
     const Dims dims = normalized_dims(input, normalized_shape);
     const Affine affine(options.weight, {}, normalized_shape, input.dtype());
+    if (const std::optional rows = affine.is_masked ? std::nullopt : Rows::found_in(input, dims)) {
+      return rows->mapped(
+          input, [&](const Tensor& part) { return rms_norm(part, normalized_shape, options); });
+    }
     if (!input.is_sparse() && can_fuse(input, affine)) {
       const Array rows = values_of(reshape(input, {-1, checked_numel(normalized_shape)}));
       return reshape(fuse(rows, affine, {eps, true, false}).y, input.shape());
@@ -218,6 +234,31 @@ Tensor rms_norm(const Tensor& input, const Shape& normalized_shape, const RMSNor
     // Adding eps would fill sparse means, so it is added at the stored entries alone.
     const Tensor scales = rsqrt(wrap(values_on(pattern_of(x), squares)) + eps);
     return affine.of(x.with_values(wrap(values_of(x)) * scales), normalized_shape)
+        .to(input.dtype());
+  });
+}
+
+const Operation group_norm_op(
+    group_norm, "group_norm(input, num_groups, weight=None, bias=None, eps=1e-5)",
+    "(x - mean) / sqrt(variance + eps) * weight + bias, over each item's groups of channels.",
+    shapes::of_input, Precision::Float32, in::Functional);
+Tensor group_norm(const Tensor& input, std::int64_t num_groups, const LayerNormOptions& options) {
+  return group_norm_op.call(input, num_groups, options, [&] {
+    require_floating_masked_or_strided(input);
+    if (input.dim() < 2) fail<ShapeError>("shape {} is not [batch, channels, ...].", input.shape());
+    check_setting("eps", options.eps, 0, HUGE_VAL);
+    const Int channels = input.size(1);
+    if (num_groups < 1 || channels % num_groups != 0) {
+      fail<ValueError>("{} groups do not divide {} channels.", num_groups, channels);
+    }
+    const Affine affine(options.weight, options.bias, channels, input.dtype());
+    Shape grouped = input.shape();
+    grouped[1] = channels / num_groups;
+    grouped.insert(1, num_groups);
+    // Halves must not round between the steps.
+    const Tensor x = reshape(by_pixels(input).to(accumulation_dtype(input.dtype())), grouped);
+    const Tensor normal = layer_norm(x, part_of(grouped, 2, grouped.size()), {.eps = options.eps});
+    return affine.of(reshape(normal, input.shape()), joined(channels, padded({}, input.dim() - 2)))
         .to(input.dtype());
   });
 }

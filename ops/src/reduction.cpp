@@ -91,8 +91,11 @@ Tensor per_term(const Tensor& sums, const Tensor& x, const ReducedDims& reductio
     return divisor > 0 ? sums / divisor : sums.to_dense() / 0.0;  // NaN, at unstored entries too.
   }
   const Tensor counts = count_present(x, reduction.dims, reduction.result);
-  const Array divisors = compute::cast(values_of(counts), sums.dtype()) - correction;
-  return sums / wrap(divisors, pattern_of(sums), compute::compare(CompareOp::Less, 0, divisors));
+  const Shape shape = values_of(counts).shape();
+  const Array divisors =
+      compute::cast(without_repeats(values_of(counts)), sums.dtype()) - correction;
+  return sums / wrap(divisors.broadcast(shape), pattern_of(sums),
+                     compute::compare(CompareOp::Less, 0, divisors).broadcast(shape));
 }
 
 }  // namespace
@@ -215,7 +218,7 @@ const Operation count_op(count, "count(input, dim=None, keepdim=False)",
 Tensor count(const Tensor& x, const Dims& dims, bool keepdim) {
   return count_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
-    if (x.is_masked()) return count_present(x, reduction.dims, reduction.result);
+    if (x.is_masked()) return count_present(x, reduction.dims, reduction.result).contiguous();
     return wrap(compute::full(reduction.result, reduction.count, int64, x.device()));
   });
 }

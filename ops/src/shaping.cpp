@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/packed.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/pattern/detail/relations.h>
@@ -25,6 +26,20 @@ Shape with_rest_inferred(const Shape& wanted, const Tensor& x) {
   }
   if (rest != shape.end()) *rest = x.numel() / known;
   return shape;
+}
+
+Tensor masked_cat(const std::vector<Tensor>& tensors, Int dim) {
+  const std::optional rows = Rows::of(tensors[0], dim);
+  if (rows && std::ranges::all_of(tensors, [&](const Tensor& x) {
+        return x.is_masked() && !x.is_sparse() && rows->is_mask(mask_of(x));
+      })) {
+    std::vector<Tensor> parts(tensors.size());
+    std::ranges::transform(tensors, parts.begin(),
+                           [&](const Tensor& x) { return wrap(rows->gathered(x)); });
+    return rows->packed(values_of(cat(parts, dim + 1)));
+  }
+  return rearranged_along(tensors, dim,
+                          [&](const std::vector<Tensor>& parts) { return cat(parts, dim); });
 }
 
 Prediction flattened_shape(ShapeQuery& query) {
@@ -59,9 +74,12 @@ const Operation reshape_op(reshape, "reshape(input, *shape)",
                            shapes::reshaped, tags::View);
 Tensor reshape(const Tensor& x, const Shape& shape) {
   return reshape_op.call(x, shape, [&] {
-    if (x.is_masked())
-      return rearranged(x, [&](const Tensor& part) { return reshape(part, shape); });
     const Shape sizes = with_rest_inferred(shape, x);
+    if (holds_rows(x)) {
+      if (Tensor packed = reshape_packed(x, sizes); packed.defined()) return packed;
+    }
+    if (x.is_masked())
+      return rearranged(x, [&](const Tensor& part) { return reshape(part, sizes); });
     return x.is_sparse() ? sparse_reshape(x, sizes) : wrap(prim::reshape(values_of(x), sizes));
   });
 }
@@ -71,7 +89,9 @@ const Operation view_op(sievegrad::view, "view(input, *shape)", "reshape, refusi
 Tensor view(const Tensor& x, const Shape& shape) {
   return view_op.call(x, shape, [&] {
     Tensor shown = reshape(x, shape);
-    if (value_count(shown) > 0 && raw_values(shown).view().data != raw_values(x).view().data) {
+    if (holds_rows(shown) ? !will_share_memory(shown, x)
+                          : value_count(shown) > 0 &&
+                                raw_values(shown).view().data != raw_values(x).view().data) {
       fail<ShapeError>("this {} tensor cannot show the shape {} without a copy. Use reshape.",
                        x.layout(), shape);
     }
@@ -99,7 +119,8 @@ const Operation squeeze_op(squeeze, "squeeze(input, dim=None)",
                            tags::View);
 Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
   return squeeze_op.call(x, dim, [&] {
-    if (x.is_masked()) return rearranged(x, [&](const Tensor& part) { return squeeze(part, dim); });
+    if (x.is_masked() && !holds_rows(x))
+      return rearranged(x, [&](const Tensor& part) { return squeeze(part, dim); });
     const Int only = wrap_dim(dim.value_or(0), std::max<Int>(x.dim(), 1));
     if (dim ? unknown_dims(x)[only] : unknown_dims(x).any()) {
       fail<DeviceError>(
@@ -132,6 +153,7 @@ const Operation expand_op(expand, "expand(input, *shape)",
                           tags::View, in::Method);
 Tensor expand(const Tensor& x, const Shape& shape) {
   return expand_op.call(x, shape, [&] {
+    if (holds_rows(x) && shape == x.shape()) return reshape(x, shape);
     if (x.is_masked())
       return rearranged(x, [&](const Tensor& part) { return expand(part, shape); });
     Shape sizes = shape;
@@ -166,7 +188,7 @@ const Operation permute_op(
     tags::View);
 Tensor permute(const Tensor& x, const Dims& dims) {
   return permute_op.call(x, dims, [&] {
-    if (x.is_masked())
+    if (x.is_masked() && !holds_rows(x))
       return rearranged(x, [&](const Tensor& part) { return permute(part, dims); });
     Dims order;
     for (const Int dim : dims) order.push_back(wrap_dim(dim, x.dim()));
@@ -175,6 +197,7 @@ Tensor permute(const Tensor& x, const Dims& dims) {
         fail<ValueError>("{} must name each dimension of shape {} once.", dims, x.shape());
       }
     }
+    if (holds_rows(x)) return permute_packed(x, order);
     return x.is_sparse() ? sparse_permute(x, order) : wrap(prim::permute(values_of(x), order));
   });
 }
@@ -193,9 +216,6 @@ const Operation cat_op(cat, "cat(tensors, dim=0)", "The tensors joined along dim
 Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
   return cat_op.call(tensors, dim, [&] {
     require_some(tensors);
-    if (std::ranges::any_of(tensors, &Tensor::is_masked)) {
-      return rearranged(tensors, [&](const std::vector<Tensor>& parts) { return cat(parts, dim); });
-    }
     const Int along = wrap_dim(dim, tensors[0].dim());
     DType dtype = tensors[0].dtype();
     Int length = 0;
@@ -208,6 +228,7 @@ Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
       }
       dtype = promote_types(dtype, x.dtype());
     }
+    if (std::ranges::any_of(tensors, &Tensor::is_masked)) return masked_cat(tensors, along);
     if (std::ranges::any_of(tensors, &Tensor::is_sparse)) {
       Shape shape = tensors[0].shape();
       shape[along] = length;

@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/sparse/detail/elementwise.h>
@@ -41,7 +42,8 @@ Array held_to(const Array& y, Scalar bound, bool is_lower) {
 /// A function of unary_functions.def, for a tensor of any layout and dtype.
 Tensor unary_result(UnaryFunction f, const Tensor& x) {
   if (info_of(f.op).on_integers == OnIntegers::Refuses) check_floating(x);
-  if (x.is_masked()) return wrap(unary_values(f, filled(x, 1)), pattern_of(x), mask_of(x));
+  if (x.is_masked())
+    return map_values(x, 1, [&](const Array& values) { return unary_values(f, values); });
   if (x.is_sparse()) check_keeps_zero(f, x);
   return wrap(unary_values(f, values_of(x)), pattern_of(x));
 }
@@ -171,11 +173,13 @@ Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> h
     if (!low && !high) fail<ValueError>("needs a lower bound, an upper bound or both.");
     const bool keeps_zero = low.value_or(0).to_double() <= 0 && high.value_or(0).to_double() >= 0;
     if (x.is_sparse() && !x.is_masked() && !keeps_zero) refuse_to_fill(x);
-    Array y = prim::cast(filled(x), promote_types(result_type(x, low.value_or(false)),
-                                                  result_type(x, high.value_or(false))));
-    if (low) y = held_to(y, *low, true);
-    if (high) y = held_to(y, *high, false);
-    return wrap_like(y, x);
+    const DType dtype =
+        promote_types(result_type(x, low.value_or(false)), result_type(x, high.value_or(false)));
+    return map_values(x, 0, [&](const Array& values) {
+      Array y = prim::cast(values, dtype);
+      if (low) y = held_to(y, *low, true);
+      return high ? held_to(y, *high, false) : y;
+    });
   });
 }
 

@@ -3,6 +3,7 @@
 #include <sievegrad/autograd/detail/accumulator.h>
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/masked/detail/packed.h>
 
 #include <unordered_map>
 
@@ -30,7 +31,7 @@ void Callback::held_by(const void* holder) {
 }
 
 void Callback::held_by_last_hook_of(const Tensor& x) {
-  held_by(edge_of(raw_values(x)).node->hooks().back().get());
+  held_by(gradient_site(x).edge.node->hooks().back().get());
 }
 
 void Callback::held_by_origin_of(const Tensor& x) { held_by(edge_of(raw_values(x)).node.get()); }
@@ -62,7 +63,7 @@ int visit_owned_callbacks(const Tensor& x, visitproc visit, void* argument) {
     if (edge.node && ++met[edge.node.get()] == edge.node.use_count())
       owned.push_back(edge.node.get());
   };
-  for (const auto* array = &raw_values(x).impl(); array->use_count() == 1;
+  for (const auto* array = &TensorAccess::impl(x)->values.impl(); array->use_count() == 1;
        array = &(*array)->history.base) {
     const History& history = (*array)->history;
     meet(history.edge);

@@ -17,6 +17,7 @@ struct EmbeddingOptions {
 };
 
 /// The rows of the strided `weight` that the int32 or int64 `input` lists, as [input..., width].
+/// An absent index gives an absent row.
 Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options = {});
 
 struct LayerNormOptions {
@@ -28,6 +29,11 @@ struct LayerNormOptions {
 /// (x - mean) / sqrt(variance + eps) x weight + bias over the last dimensions, whose sizes are
 /// `normalized_shape`. The variance is the biased one.
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
+                  const LayerNormOptions& options = {});
+
+/// The same over each group of channels of each item of [batch, channels, ...]. The weight and the
+/// bias have a number for each channel.
+Tensor group_norm(const Tensor& input, std::int64_t num_groups,
                   const LayerNormOptions& options = {});
 
 struct RMSNormOptions {

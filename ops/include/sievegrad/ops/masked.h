@@ -18,6 +18,16 @@ Tensor as_masked_tensor(const Tensor& data, const Tensor& mask);
 /// The same as a new leaf, with a copy of the data.
 Tensor masked_tensor(const Tensor& data, const Tensor& mask, bool requires_grad = false);
 
+enum class PaddingSide : std::uint8_t { Right, Left };
+
+struct PadSequenceOptions {
+  PaddingSide padding_side = PaddingSide::Right;
+};
+
+/// Strided tensors of [length, ...] as one of [batch, longest, ...], whose padding is absent. It is
+/// differentiable.
+Tensor pad_sequence(const std::vector<Tensor>& sequences, const PadSequenceOptions& options = {});
+
 }  // namespace masked
 
 /// Gives each absent entry the last present one before it along `dim`; those before the first stay

@@ -16,8 +16,8 @@
 // one that was not used is undefined. These members are optional:
 //
 //     auxiliary_outputs           How many of the last outputs have no gradient, and hence no `dy`.
-//     tolerates_writes            Saved arrays that were written to reach `vjp` undefined, and are
-//                                 no error.
+//     tolerated_writes            How many of the last saved arrays may be written to. They then
+//                                 reach `vjp` undefined.
 //     gradient_factors(dy, x)     For a bilinear primitive of a sparse matrix and x; see Node.
 //     region(), passes_values     See `region_shown` and `passes_values_through` of Node.
 
@@ -59,7 +59,7 @@ class SavingNode : public Node {
   void restore(std::span<Array> arrays);
 
   std::span<Slot> slots_;
-  bool tolerates_writes_ = false;
+  std::size_t tolerated_writes_ = 0;
 };
 
 template <class Primitive, std::size_t gradient_count = 1, std::size_t saved_count = 0>
@@ -68,7 +68,9 @@ class PrimitiveNode final : public SavingNode {
   explicit PrimitiveNode(Primitive primitive) : primitive_(std::move(primitive)) {
     output_count = gradient_count;
     slots_ = own_slots_;
-    tolerates_writes_ = requires { Primitive::tolerates_writes; };
+    if constexpr (requires { Primitive::tolerated_writes; }) {
+      tolerated_writes_ = Primitive::tolerated_writes;
+    }
   }
 
   std::string_view name() const override { return primitive_.name(); }

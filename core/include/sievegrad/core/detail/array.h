@@ -35,6 +35,8 @@ struct Storage {
   std::atomic<std::uint64_t> version{0};
   /// Set on a leaf's gradient: the checks on its GPU whose outcome was unknown when it was summed.
   std::shared_ptr<const CheckRound> unchecked_round;
+  /// What has been derived from a mask, which is never written to.
+  std::shared_ptr<const void> plan;
 };
 
 /// Where a gradient goes: to one output of a node. Empty where none is wanted.
@@ -45,11 +47,13 @@ struct Edge {
 
 /// An array's slot in the graph. Only `autograd/` looks inside.
 struct History {
+  static constexpr Int untracked = -1;
+
   Edge edge{};
   std::shared_ptr<Leaf> leaf{};       ///< Set on a leaf that requires grad, or once did.
   std::shared_ptr<ArrayImpl> base{};  ///< Set on a view: the array, itself no view, that it shows.
-  /// On a base, the count of recorded writes. On a view, that count when the view was taken, or -1
-  /// if it was taken in no-grad mode and so follows none.
+  /// On a base, the count of recorded writes. On a view, that count when the view was taken, or
+  /// `untracked` if it was taken in no-grad mode and so follows none.
   Int rewrites = 0;
 };
 
@@ -102,6 +106,9 @@ class Array {
  private:
   std::shared_ptr<ArrayImpl> impl_;
 };
+
+/// A view of `x` with size 1 wherever it is broadcast.
+Array without_repeats(const Array& x);
 
 /// False for an empty array and on the meta device. In both cases there is nothing to compute, so
 /// code that would do work on the host makes just a result of the right type.

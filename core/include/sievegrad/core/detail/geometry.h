@@ -50,6 +50,9 @@ bool is_packed(const View& view);
 /// Whether two positions of the view may share an element.
 bool may_repeat_elements(const View& view);
 
+/// Whether the two show the same elements at the same positions.
+bool is_same_view(const View& a, const View& b);
+
 /// Whether the ranges of memory that the views span intersect.
 bool may_overlap(const View& a, const View& b);
 

@@ -12,7 +12,8 @@ inline DimSet unknown_dims(const Tensor& x) { return TensorAccess::impl(x)->unkn
 /// The shape, with a placeholder for each unknown size. A trace does not notice the call.
 inline const Shape& placeholder_shape(const Tensor& x) {
   const TensorImpl& impl = *TensorAccess::impl(x);
-  return impl.pattern.is_sparse() ? impl.pattern.shape() : impl.values.shape();
+  if (impl.pattern.is_sparse()) return impl.pattern.shape();
+  return (impl.packed ? impl.mask : impl.values).shape();
 }
 
 /// Such as "[?, 4]".

@@ -18,6 +18,8 @@ Array selected(const Array& mask, const Array& values, Scalar fill = 0);
 Array filled(const Tensor& x, Scalar fill = 0);
 /// The logical and of two masks, which broadcast. An undefined mask is true everywhere.
 Array both(const Array& a, const Array& b);
+/// Whether any flag is true along `dims`, which stay with size 1. The result has no repeats.
+Array any_along(const Array& mask, const Dims& dims);
 
 /// A plain tensor on the same memory, which shows what lies under the mask.
 inline Tensor unmasked(const Tensor& x) { return wrap(raw_values(x), pattern_of(x)); }
@@ -36,6 +38,9 @@ Tensor rearranged(const Tensor& x, const std::function<Tensor(const Tensor&)>& m
 /// The same for several tensors, some of which may be plain.
 Tensor rearranged(const std::vector<Tensor>& tensors,
                   const std::function<Tensor(const std::vector<Tensor>&)>& join);
+/// The same where entries move along `dim` alone, so that masks stay broadcast along the others.
+Tensor rearranged_along(const std::vector<Tensor>& tensors, Int dim,
+                        const std::function<Tensor(const std::vector<Tensor>&)>& join);
 
 /// Some of a pattern's entries, as CSR with a batch dimension for all but the last two.
 struct Selection {

@@ -2,6 +2,7 @@
 
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/detail/autocasting.h>
 
 #include <span>
@@ -76,6 +77,10 @@ const Pattern& sparse_pattern(const Tensor& x);
 inline void require_unmasked(const Tensor& x) { values_of(x); }
 inline void require_strided(const Tensor& x) { strided_values(x); }
 inline void require_floating_strided(const Tensor& x) { floating_values(x); }
+/// It takes masked tensors too.
+inline void require_strided_layout(const Tensor& x) {
+  if (x.is_sparse()) strided_values(x);
+}
 inline void require_sparse(const Tensor& x) { sparse_pattern(x); }
 /// `what` names the tensor in the error.
 void check_bool(const Tensor& x, std::string_view what);
@@ -85,10 +90,11 @@ void check_same_shape(const Tensor& a, const Tensor& b);
 
 /// All of a tensor but its values.
 struct TensorType {
-  TensorType(const Tensor& x);
+  TensorType(const Tensor& x, std::optional<Rows> only = {});
 
   /// `values` as a tensor of this type, or as a gradient of some `rows`, which has no mask.
   Tensor holding(const Array& values, const Pattern& rows = {}) const {
+    if (present_rows) return present_rows->packed(values);
     return wrap(values, rows.is_sparse() ? rows : pattern, mask, unknown_dims);
   }
 
@@ -98,6 +104,8 @@ struct TensorType {
   DimSet unknown_dims;
   DType dtype;
   Device device;
+  /// Set if the values that go with this type are those rows alone.
+  std::optional<Rows> present_rows;
 };
 
 /// A gradient from the user, in any layout, as that of the owner's values: zero where either is
