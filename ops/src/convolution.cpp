@@ -3,12 +3,14 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/convolution.h>
+#include <sievegrad/masked/detail/canvas.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/images.h>
 #include <sievegrad/ops/masked.h>
+#include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/sparse/detail/matmul.h>
 
@@ -80,16 +82,28 @@ Tensor convolve(Int sides, const Tensor& input, const Tensor& weight, const Tens
   return wrap(prim::reshape(y, shape));
 }
 
+/// For a masked input, and a plain weight and bias.
 Tensor convolve_present(Int sides, const Tensor& input, const Tensor& weight, const Tensor& bias,
                         const ConvOptions& options) {
-  const auto presence = [](const Tensor& x) {
-    return x.is_masked() ? x.get_mask().to(float32)
-                         : wrap(compute::full({}, 1, float32, x.device()).broadcast(x.shape()));
+  if (!has_values(mask_of(input))) {
+    const Array sums = values_of(convolve(sides, zero_filled(input), weight, bias, options));
+    return wrap(sums, {}, compute::zeros({}, boolean, sums.device()).broadcast(sums.shape()));
+  }
+  const Patches patches = patches_of(sides, input, weight, options);
+  const auto padding = [&](const Sliding& side) {
+    return options.same_padding ? (side.kernel - 1) * side.dilation : 2 * side.padding;
   };
-  const Tensor terms = convolve(sides, presence(input), presence(weight), {}, options);
-  const Tensor sums = masked::as_masked_tensor(
-      convolve(sides, zero_filled(input), zero_filled(weight), {}, options), terms > 0);
-  return bias.defined() ? sums + reshape(bias, joined(bias.shape(), padded({}, sides))) : sums;
+  const auto on_canvas = [&](const Array& canvas) {
+    const Tensor image = sides == 1 ? squeeze(wrap(canvas), 2) : wrap(canvas);
+    const Tensor sums =
+        convolve(sides, image, weight, bias, {options.stride, 0, options.dilation, options.groups});
+    return values_of(sides == 1 ? unsqueeze(sums, 2) : sums);
+  };
+  Tensor y = convolve_on_canvas(
+      reshape(input, {patches.batch, patches.channels, patches.down.size, patches.across.size}),
+      patches, {padding(patches.down), padding(patches.across)}, on_canvas);
+  if (sides == 1) y = squeeze(y, 2);
+  return input.dim() == sides + 1 ? squeeze(y, 0) : y;
 }
 
 Tensor conv(Int sides, const Tensor& input, const Tensor& weight, const Tensor& bias,
@@ -101,8 +115,16 @@ Tensor conv(Int sides, const Tensor& input, const Tensor& weight, const Tensor& 
   if (bias.defined() && weight.dim() > 0 && bias.shape() != Shape(weight.size(0))) {
     fail<ShapeError>("the bias has shape {}, not [{}].", bias.shape(), weight.size(0));
   }
-  const bool has_masks = input.is_masked() || weight.is_masked() || shift.is_masked();
-  return (has_masks ? convolve_present : convolve)(sides, input, weight, bias, options);
+  const bool adds_bias = !weight.is_masked() && !shift.is_masked();
+  Tensor y = (input.is_masked() ? convolve_present : convolve)(
+      sides, input, zero_filled(weight), adds_bias ? bias : Tensor(), options);
+  if (adds_bias) return y;
+  const Shape channels = joined(weight.size(0), padded({}, sides));
+  if (weight.is_masked()) {
+    const Tensor taps = count(weight, part_of(dims_below(weight.dim()), 1, weight.dim()));
+    y = masked::as_masked_tensor(y, reshape(taps.to_dense() > 0, channels));
+  }
+  return bias.defined() ? y + reshape(bias, channels) : y;
 }
 
 ProductWork convolution_cost(const FinishedCall& call) {

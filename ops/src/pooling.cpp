@@ -30,6 +30,7 @@ using Intervals = std::vector<Interval>;
 struct Windows {
   Int count;
   std::function<Intervals()> list;
+  bool slides_by_one = false;
 };
 
 Intervals sliding_intervals(const Sliding& sliding) {
@@ -57,7 +58,7 @@ Windows sliding_windows(Sliding sliding, bool ceil_mode) {
   // None starts in the padding at the end.
   sliding.steps =
       std::min(sliding.steps, (sliding.size + sliding.padding - 1) / sliding.stride + 1);
-  return {sliding.steps, [=] { return sliding_intervals(sliding); }};
+  return {sliding.steps, [=] { return sliding_intervals(sliding); }, sliding.stride == 1};
 }
 
 Intervals adaptive_intervals(Int size, Int count) {
@@ -188,6 +189,32 @@ Array window_sizes(const std::vector<Intervals>& sides, bool counts_padding, con
   return sizes;
 }
 
+/// Whether each side has a window about each of its pixels.
+bool keeps_sides(const Tensor& input, const std::vector<Windows>& sides) {
+  for (Int side = -std::ssize(sides); const Windows& own : sides) {
+    if (!own.slides_by_one || own.count != input.size(side++)) return false;
+  }
+  return true;
+}
+
+/// The pixels from each image's first present line to its last, along each side.
+Array within_edges(const Array& mask, Int sides) {
+  const Dims dims = part_of(dims_below(mask.rank()), mask.rank() - sides, mask.rank());
+  Array inside;
+  for (const Int d : dims) {
+    const Int size = mask.size(d);
+    const Array at = compute::reshape(compute::iota(size, mask.device()),
+                                      joined(size, padded({}, mask.rank() - d - 1)));
+    const Array first =
+        compute::reduce(ReduceOp::Min, selected(without_repeats(mask), at, size), dims);
+    const Array last =
+        compute::reduce(ReduceOp::Max, selected(without_repeats(mask), at, -1), dims);
+    inside = both(inside, both(prim::compare(CompareOp::LessEqual, first, at),
+                               prim::compare(CompareOp::LessEqual, at, last)));
+  }
+  return inside;
+}
+
 enum class Pool : std::uint8_t { Max, Mean, MeanWithPadding };
 
 /// A result of the right type, whose gradient reaches `input`.
@@ -220,9 +247,21 @@ Tensor pool(Pool kind, const Tensor& input, Int side_count,
   Array divisors = window_sizes(sides, kind == Pool::MeanWithPadding, x);
   Array mask;
   if (input.is_masked()) {
-    const Array present = pooled(ReduceOp::Sum, compute::cast(mask_of(input), x.dtype()), sides);
-    mask = compute::compare(CompareOp::Less, 0, present);
-    divisors = selected(mask, divisors - window_sizes(sides, false, x) + present, 1);
+    const Shape sizes = part_of(x.shape(), x.rank() - side_count, x.rank());
+    Array flags = without_repeats(mask_of(input));
+    flags = flags.broadcast(joined(part_of(flags.shape(), 0, x.rank() - side_count), sizes));
+    const auto counts = [&](const Array& counted) {
+      return pooled(ReduceOp::Sum, compute::cast(counted, x.dtype()), sides);
+    };
+    const Array present = counts(flags);
+    const bool keeps_mask = keeps_sides(input, unlisted);
+    // Beyond an item's edges lies what would be the pooling's own padding, were the item alone.
+    const Array pixels = keeps_mask && kind == Pool::MeanWithPadding
+                             ? counts(within_edges(flags, side_count))
+                             : window_sizes(sides, false, x);
+    mask = keeps_mask ? flags : compute::compare(CompareOp::Less, 0, present);
+    divisors = selected(mask, divisors - pixels + present, 1);
+    mask = mask.broadcast(y.shape());
   }
   if (kind != Pool::Max) y = y / divisors;
   return wrap(prim::cast(y, input.dtype()), {}, mask);

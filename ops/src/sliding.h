@@ -11,7 +11,8 @@ namespace sievegrad::detail {
 
 /// Refuses what is not a floating, strided [batch, channels, sides...], with or without the batch.
 inline void check_images(const Tensor& input, Int sides) {
-  require_floating_strided(unmasked(input));
+  check_floating(input);
+  require_strided_layout(input);
   if (input.dim() != sides + 1 && input.dim() != sides + 2) {
     fail<ShapeError>(
         "the input has shape {}, not [batch, channels, {}], with or without the batch.",

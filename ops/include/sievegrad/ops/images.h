@@ -19,8 +19,9 @@ struct ConvOptions {
 
 /// out[n, o, i, j] = bias[o] + the sum of weight[o, c, p, q] x input[n, c, i stride + p dilation -
 /// padding, ...], over the channels c of o's group. `weight` is [out, channels / groups, height,
-/// width], in any layout; only its stored entries cost time. With masks, the result is present
-/// where some term is.
+/// width], in any layout; only its stored entries cost time. Each item of a masked input gets
+/// what it would alone: a result with the input's sides keeps its mask, and any other is present
+/// where the item, without its absent lines, has a result.
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
