@@ -63,7 +63,7 @@ run_stage() {
     training) limited "$PYTHON" tests/cuda/check_training.py $build/bin/sievegrad ;;
     memcheck | racecheck)
       sanitize "$1" kernels_test '*' && sanitize "$1" cuda_test \
-        'FusedKernels.*:Routes.*:TiledAttention.*:Sizes.*:TensorCores.*:FullGpu.Repeats*' ;;
+        'FusedKernels.*:Routes.*:Sizes.*:TensorCores.*:FullGpu.Repeats*' ;;
     benchmark) limited "$PYTHON" bench/gpu_layer.py $build/bin/gpu_layer_bench ;;
     survey-*) limited "$PYTHON" bench/gpu_survey.py --profile "${1#survey-}" ;;
   esac

@@ -230,7 +230,10 @@ class ProgramReader {
       return Argument(parameter, parameter.default_value);
     }
     Argument argument(parameter);
-    argument.given = given_from(stored.at(name), argument);
+    // An operation may gain an option after a file was saved.
+    const bool is_later =
+        !stored.contains(name) && !parameter.default_text.empty() && !argument.holds_sizes();
+    argument.given = is_later ? parameter.default_value : given_from(stored.at(name), argument);
     return argument;
   }
 

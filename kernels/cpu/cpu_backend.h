@@ -24,6 +24,7 @@ class CpuBackend final : public ReferenceBackend {
   SIEVEGRAD_SPARSE_CONVOLUTION_KERNELS(SIEVEGRAD_OVERRIDE)
   SIEVEGRAD_RELU_CHAIN_KERNELS(SIEVEGRAD_OVERRIDE)
   SIEVEGRAD_RUNNING_SUM_KERNELS(SIEVEGRAD_OVERRIDE)
+  SIEVEGRAD_TILED_ATTENTION_KERNELS(SIEVEGRAD_OVERRIDE)
 
   void sort(const View& keys, const View& sorted, const View& order) override;
   void lower_bound(const View& sorted, const View& needles, const View& out) override;
@@ -35,6 +36,7 @@ class CpuBackend final : public ReferenceBackend {
   bool supports(const TwoOfFourProblem& problem) override;
   bool supports(const SparseConvolution& problem) override;
   bool supports(const ChainedLayer& problem) override;
+  bool supports(const AttentionFormat& problem) override;
   Int panel_width(DType dtype) override;
   std::vector<KernelParameter> parameters(const BlockProblem& problem) override;
   std::string hardware() override;

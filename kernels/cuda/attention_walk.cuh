@@ -10,24 +10,50 @@
 
 namespace sievegrad::detail::gpu {
 
+/// The queries or the keys of each item, which is one head of one sequence.
+struct Side {
+  Side() = default;
+  Side(const View& view, const PackedSequences& packed, Int heads_of_q)
+      : offsets(packed.offsets),
+        all_rows(view.shape[2]),
+        heads(static_cast<int>(heads_of_q)),
+        longest(static_cast<int>(offsets != nullptr ? packed.longest : all_rows)) {}
+
+  __device__ int length(int item) const {
+    if (offsets == nullptr) return longest;
+    return static_cast<int>(offsets[item / heads + 1] - offsets[item / heads]);
+  }
+  /// Where the item starts in a contiguous [batch, heads, length].
+  __device__ Int first_row(int item) const {
+    return offsets == nullptr ? item * all_rows : item % heads * all_rows + offsets[item / heads];
+  }
+
+  const Int* offsets = nullptr;
+  Int all_rows = 0;
+  int heads = 1, longest = 0;
+};
+
 /// [batch, heads, length, width], whose rows are contiguous.
 template <class T>
-struct Heads {
+struct Heads : Side {
   Heads() = default;
-  explicit Heads(const View& view)
-      : data(view.as<T>()),
+  Heads(const View& view, const PackedSequences& packed, Int heads_of_q)
+      : Side(view, packed, heads_of_q),
+        data(view.as<T>()),
         strides{view.strides[0], view.strides[1], view.strides[2]},
-        heads(static_cast<int>(view.shape[1])),
-        length(static_cast<int>(view.shape[2])),
+        sharers(static_cast<int>(heads_of_q / view.shape[1])),
         width(static_cast<int>(view.shape[3])) {}
 
   __device__ T* matrix(int item) const {
-    return data + item / heads * strides[0] + item % heads * strides[1];
+    const int sequence = item / heads;
+    return data + (offsets == nullptr ? sequence * strides[0] : offsets[sequence] * strides[2]) +
+           item % heads / sharers * strides[1];
   }
 
   T* data = nullptr;
   Int strides[3] = {};
-  int heads = 1, length = 0, width = 0;
+  int sharers = 1;  ///< How many heads of q use each of these.
+  int width = 0;
 };
 
 /// The mask as one side sees it: by queries, or by keys.
@@ -37,21 +63,25 @@ struct TileMask {
   Elements offsets, indices, sources;
   const bool* flags;
   int height, width;  ///< Of a block, or 0.
+  const bool* key_flags;
 };
 
 template <bool ByKeys>
 class Walk {
  public:
   /// The block has a warp for each group that it owns.
-  __device__ Walk(const TileMask& mask, int own_length, int other_length)
-      : mask_(mask), own_length_(own_length), other_length_(other_length) {
+  __device__ Walk(const TileMask& mask, const Side& queries, const Side& keys)
+      : mask_(mask), queries_(queries), keys_(keys) {
+    const Side& own = ByKeys ? keys : queries;
     const int rows = blockDim.x / warp_size * group_rows;
-    const int tiles = (own_length + rows - 1) / rows;
+    const int tiles = (own.longest + rows - 1) / rows;
     item = blockIdx.x / tiles;
+    own_length = own.length(item);
+    other_length = (ByKeys ? queries : keys).length(item);
     // Under a causal mask the last queries have the most work, so they start first.
     tile_start = (ByKeys ? blockIdx.x % tiles : tiles - 1 - blockIdx.x % tiles) * rows;
     own_start = tile_start + threadIdx.x / warp_size * group_rows;
-    end = (other_length + group_rows - 1) / group_rows;
+    end = tile_start < own_length ? (other_length + group_rows - 1) / group_rows : 0;
     if (has_blocks()) {
       const int line = tile_start / (ByKeys ? mask.width : mask.height);
       first_block_ = mask.offsets.index(line);
@@ -63,7 +93,9 @@ class Walk {
     }
   }
 
-  __device__ bool is_masked() const { return mask_.is_causal || has_blocks(); }
+  __device__ bool is_masked() const {
+    return mask_.is_causal || has_blocks() || mask_.key_flags != nullptr;
+  }
 
   /// The first of the other rows in a group.
   __device__ int start_of(int group) const {
@@ -89,7 +121,8 @@ class Walk {
       const int column = (ByKeys ? own_start : start) % mask_.width;
       flags = mask_.flags +
               ((ByKeys ? mask_.sources.index(k) : k) * mask_.height + row) * mask_.width + column;
-    } else if (own_start + group_rows <= own_length_ && start + group_rows <= other_length_ &&
+    } else if (own_start + group_rows <= own_length && start + group_rows <= other_length &&
+               mask_.key_flags == nullptr &&
                (!mask_.is_causal || (ByKeys ? start > own_start : start < own_start))) {
       return 0xff;
     }
@@ -102,7 +135,7 @@ class Walk {
           flags != nullptr
               ? flags[query % group_rows * mask_.width + key % group_rows]
               : query < queries() && key < keys() && (!mask_.is_causal || key <= query);
-      bits |= counts ? 1U << item : 0;
+      bits |= counts && is_seen(key) ? 1U << item : 0;
     }
     return bits;
   }
@@ -114,10 +147,11 @@ class Walk {
 #pragma unroll 1
     for (int pair = 0; pair < 2; ++pair) {
       float draws[4];
-      math::random_block(Distribution::Uniform, key,
-                         math::attention_draw_block(item, query_of(start, 0, pair),
-                                                    key_of(start, 0, pair), queries(), keys()),
-                         draws);
+      math::random_block(
+          Distribution::Uniform, key,
+          math::attention_draw_block(item, query_of(start, 0, pair), key_of(start, 0, pair),
+                                     queries_.longest, keys_.longest),
+          draws);
 #pragma unroll
       for (int word = 0; word < 4; ++word) {
         const int own_half = ByKeys ? word % 2 : word / 2;
@@ -128,7 +162,7 @@ class Walk {
     return bits;
   }
 
-  int item, tile_start, own_start;
+  int item, tile_start, own_start, own_length, other_length;
   int begin = 0;
   int end;
 
@@ -137,11 +171,15 @@ class Walk {
   __device__ int groups_per_block() const {
     return (ByKeys ? mask_.height : mask_.width) / group_rows;
   }
-  __device__ int queries() const { return ByKeys ? other_length_ : own_length_; }
-  __device__ int keys() const { return ByKeys ? own_length_ : other_length_; }
+  __device__ int queries() const { return ByKeys ? other_length : own_length; }
+  __device__ int keys() const { return ByKeys ? own_length : other_length; }
+  __device__ bool is_seen(int key) const {
+    return mask_.key_flags == nullptr || mask_.key_flags[item / keys_.heads * keys_.all_rows + key];
+  }
 
   const TileMask& mask_;
-  int own_length_, other_length_;
+  const Side& queries_;
+  const Side& keys_;
   Int first_block_ = 0;
 };
 
@@ -153,12 +191,13 @@ __device__ __forceinline__ bool stage_rows(const Heads<T>& from, int item, int s
   constexpr int size = Vector<T>::size;
   constexpr int vectors = Tile::pitch / size - 1;
   const T* matrix = from.matrix(item);
+  const int length = from.length(item);
   std::uint32_t not_finite = 0;
   for (int i = threadIdx.x; i < rows * vectors; i += blockDim.x) {
     const int row = i / vectors;
     const int column = i % vectors * size;
     Vector<std::uint32_t> words{};
-    if (start + row < from.length && column < from.width) {
+    if (start + row < length && column < from.width) {
       words = *reinterpret_cast<const Vector<std::uint32_t>*>(
           matrix + (start + row) * from.strides[2] + column);
     }
@@ -197,7 +236,7 @@ __device__ __forceinline__ void write_sums(const C (&sums)[Parts][4], const C (&
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const int row = start + row_of_item(2 * half);
-    if (row >= to.length) continue;
+    if (row >= to.length(item)) continue;
     T* line = to.matrix(item) + row * to.strides[2];
 #pragma unroll
     for (int n = 0; n < Parts; ++n) {

@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(most_tile_threads, 2)
   using Tile = Tiles<T, Width>;
   using C = Computed<T>;
   constexpr int groups = Tile::other_groups;
-  const Walk<false> walk(job.mask, job.q.length, job.k.length);
+  const Walk<false> walk(job.mask, job.q, job.k);
   const int warps = blockDim.x / warp_size;
   T* const others = shared_memory<T>() + warps * Tile::group_elements;
   const T* const queries = shared_memory<T>() + threadIdx.x / warp_size * Tile::group_elements;
@@ -106,8 +106,8 @@ __global__ void __launch_bounds__(most_tile_threads, 2)
     const C inverse = sees_keys ? 1 / all : 0;
     factors[half] = inverse * job.kept_scale;
     const int query = walk.own_start + row_of_item(2 * half);
-    if (query >= job.q.length || threadIdx.x % 4 != 0) continue;
-    C* own = job.statistics + 2 * (Int{walk.item} * job.q.length + query);
+    if (query >= walk.own_length || threadIdx.x % 4 != 0) continue;
+    C* own = job.statistics + 2 * (job.q.first_row(walk.item) + query);
     own[0] = top[half];
     own[1] = inverse;
   }
@@ -172,7 +172,7 @@ struct Recomputed {
     return (kept >> item & 1) != 0 ? job.kept_scale : 0;
   }
   __device__ Int row_of(const TileJob<T>& job, const Walk<ByKeys>& walk, int item) const {
-    return Int{walk.item} * job.q.length + walk.query_of(start, item / 4, item % 4);
+    return job.q.first_row(walk.item) + walk.query_of(start, item / 4, item % 4);
   }
 
   int start;
@@ -187,7 +187,7 @@ __global__ void __launch_bounds__(most_tile_threads, 2)
     queries_backward_kernel(const __grid_constant__ TileJob<T> job) {
   using Tile = Tiles<T, Width>;
   using C = Computed<T>;
-  const Walk<false> walk(job.mask, job.q.length, job.k.length);
+  const Walk<false> walk(job.mask, job.q, job.k);
   const BackwardTiles<T, Width> tiles(walk, job.q, job.dy);
   typename Tile::Sums sums = {};
   C centres[2] = {};
@@ -217,8 +217,8 @@ __global__ void __launch_bounds__(most_tile_threads, 2)
     for (int half = 0; half < 2; ++half) {
       centres[half] = over_row(ReduceOp::Sum, centres[half]);
       const int query = walk.own_start + row_of_item(2 * half);
-      if (query < job.q.length && threadIdx.x % 4 == 0) {
-        job.centres[Int{walk.item} * job.q.length + query] = centres[half];
+      if (query < walk.own_length && threadIdx.x % 4 == 0) {
+        job.centres[job.q.first_row(walk.item) + query] = centres[half];
       }
     }
   }
@@ -231,7 +231,7 @@ __global__ void __launch_bounds__(most_tile_threads, 2)
     keys_backward_kernel(const __grid_constant__ TileJob<T> job) {
   using Tile = Tiles<T, Width>;
   using C = Computed<T>;
-  const Walk<true> walk(job.mask, job.k.length, job.q.length);
+  const Walk<true> walk(job.mask, job.q, job.k);
   const BackwardTiles<T, Width> tiles(walk, job.k, job.v);
   typename Tile::Sums of_keys = {};
   typename Tile::Sums of_values = {};
@@ -288,6 +288,15 @@ struct TileOperands {
         v(gpu, given.v, InVectors::Read) {}
 
   template <class T>
+  Heads<T> by_queries(const View& array) const {
+    return {array, job.queries, job.q.shape[1]};
+  }
+  template <class T>
+  Heads<T> by_keys(const View& array) const {
+    return {array, job.keys, job.q.shape[1]};
+  }
+
+  template <class T>
   TileJob<T> typed() const {
     using C = Computed<T>;
     const bool has_blocks = job.blocks.offsets != nullptr;
@@ -297,10 +306,11 @@ struct TileOperands {
                         {},
                         job.flags.as<bool>(),
                         has_blocks ? static_cast<int>(job.flags.shape[1]) : 0,
-                        has_blocks ? static_cast<int>(job.flags.shape[2]) : 0};
-    return {Heads<T>(q.view()),
-            Heads<T>(k.view()),
-            Heads<T>(v.view()),
+                        has_blocks ? static_cast<int>(job.flags.shape[2]) : 0,
+                        job.key_flags};
+    return {by_queries<T>(q.view()),
+            by_keys<T>(k.view()),
+            by_keys<T>(v.view()),
             mask,
             static_cast<C>(job.scale),
             static_cast<C>(math::kept_scale(job.dropout.p)),
@@ -316,23 +326,25 @@ struct TileOperands {
 /// For blocks that own tiles of `own`, and hold `matrices` of them. A tile lies within one line of
 /// the mask's blocks, whose `side` is 0 without such a mask.
 template <class Tile>
-Grid tile_grid(const View& own, int side, int matrices) {
+Grid tile_grid(const AttentionTiles& job, const Side& own, int side, int matrices) {
   int groups = Tile::own_groups;
   while (side % (groups * group_rows) != 0 ||
-         (groups > 1 && own.shape[2] <= Int{groups} / 2 * group_rows)) {
+         (groups > 1 && own.longest <= Int{groups} / 2 * group_rows)) {
     groups /= 2;
   }
-  return {.blocks = own.shape[0] * own.shape[1] * ceil_div(own.shape[2], Int{groups} * group_rows),
-          .threads = groups * warp_size,
-          .shared_bytes = Int{matrices * groups + 2 * Tile::other_groups} * Tile::group_elements *
-                          element_size(own.dtype)};
+  return {
+      .blocks = job.sequences() * own.heads * ceil_div(Int{own.longest}, Int{groups} * group_rows),
+      .threads = groups * warp_size,
+      .shared_bytes = Int{matrices * groups + 2 * Tile::other_groups} * Tile::group_elements *
+                      element_size(job.q.dtype)};
 }
 
 }  // namespace
 
 bool Gpu::supports(const AttentionFormat& problem) {
   constexpr Int longest = Int{1} << 30;  // The kernels count in 32 bits.
-  return problem.widest <= widest_head(problem.dtype) && problem.longest <= longest &&
+  return problem.widest <= widest_head(problem.dtype) &&
+         std::max(problem.queries, problem.keys) <= longest &&
          problem.block_height % group_rows == 0 && problem.block_width % group_rows == 0 &&
          (!is_half(problem.dtype) || uses_tensor_cores(Instruction::Mma, problem.dtype));
 }
@@ -341,8 +353,8 @@ void Gpu::tiled_attention(const AttentionTiles& given, const View& y) {
   const TileOperands operands(*this, given);
   with_tiles(given, [&]<class T, int Width>(T, std::integral_constant<int, Width>) {
     TileJob<T> job = operands.typed<T>();
-    job.out = Heads<T>(y);
-    const Grid grid = tile_grid<Tiles<T, Width>>(y, job.mask.height, 1);
+    job.out = operands.by_queries<T>(y);
+    const Grid grid = tile_grid<Tiles<T, Width>>(given, job.q, job.mask.height, 1);
     if (given.dropout.key) {
       return launch_drawing(*this, *given.dropout.key, attend_kernel<T, Width>, grid, job);
     }
@@ -359,19 +371,21 @@ void Gpu::tiled_attention_backward(const AttentionTiles& given, const View& dy, 
   with_tiles(given, [&]<class T, int Width>(T, std::integral_constant<int, Width>) {
     using Tile = Tiles<T, Width>;
     TileJob<T> job = operands.typed<T>();
-    job.dy = Heads<T>(seed.view());
+    job.dy = operands.by_queries<T>(seed.view());
     job.centres = centres.as<Computed<T>>();
-    job.out = Heads<T>(dq);
-    launch(*this, queries_backward_kernel<T, Width>, tile_grid<Tile>(dq, job.mask.height, 2), job);
-    job.out = Heads<T>(dk);
-    job.dv = Heads<T>(dv);
+    job.out = operands.by_queries<T>(dq);
+    launch(*this, queries_backward_kernel<T, Width>,
+           tile_grid<Tile>(given, job.q, job.mask.height, 2), job);
+    job.out = operands.by_keys<T>(dk);
+    job.dv = operands.by_keys<T>(dv);
     if (job.mask.height != 0) {
       const TransposedPlan& plan = transposed_plan(*this, given.blocks);
       job.mask.offsets = plan.offsets.view();
       job.mask.indices = plan.indices.view();
       job.mask.sources = plan.sources.view();
     }
-    launch(*this, keys_backward_kernel<T, Width>, tile_grid<Tile>(dk, job.mask.width, 2), job);
+    launch(*this, keys_backward_kernel<T, Width>, tile_grid<Tile>(given, job.k, job.mask.width, 2),
+           job);
   });
 }
 

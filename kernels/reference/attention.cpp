@@ -67,9 +67,13 @@ struct PlainAttention {
   std::vector<double> q, k, v, weights, statistics;
 };
 
-/// A contiguous copy in float64, with the batch and the heads as one dimension.
+/// A contiguous copy in float64 of one sequence's heads, each of them `copies` times over.
 struct PlainItems {
-  explicit PlainItems(const View& given) : original(given), numbers(given.numel()) {}
+  PlainItems(const View& array, const PackedSequences& packed, Int sequence, Int copies = 1)
+      : original(sequence_in(array, packed, sequence)), numbers(original.numel() * copies) {
+    original.shape.insert(1, copies);
+    original.strides.insert(1, 0);
+  }
 
   View whole() {
     return {numbers.data(), float64, original.shape, contiguous_strides(original.shape)};
@@ -80,25 +84,31 @@ struct PlainItems {
     return {numbers.data(), float64, shape, contiguous_strides(shape)};
   }
   View read() {
-    reference_backend().copy(original, whole());
+    if (!numbers.empty()) reference_backend().copy(original, whole());
     return items();
   }
-  void write() { reference_backend().copy(whole(), original); }
+  void write() {
+    if (!numbers.empty()) reference_backend().copy(whole(), original);
+  }
 
   View original;
   std::vector<double> numbers;
 };
 
-/// Attention on tiles as attention on the entries that its mask allows.
+/// One sequence of attention on tiles, as attention on the entries that its mask allows.
 class ListedAttention {
  public:
-  ListedAttention(const AttentionTiles& job, RandomKey key) : q_(job.q), k_(job.k), v_(job.v) {
-    const Int items = job.q.shape[0] * job.q.shape[1];
-    const Int queries = job.q.shape[2];
-    const Int keys = job.k.shape[2];
+  ListedAttention(const AttentionTiles& job, Int sequence, RandomKey key)
+      : q_(job.q, job.queries, sequence),
+        k_(job.k, job.keys, sequence, job.q.shape[1] / job.k.shape[1]),
+        v_(job.v, job.keys, sequence, job.q.shape[1] / job.v.shape[1]) {
+    const Int items = job.q.shape[1];
+    const Int queries = q_.original.shape[2];
+    const Int keys = k_.original.shape[2];
     for (Int i = 0; i < queries; ++i, offsets_.push_back(std::ssize(indices_))) {
       for (Int j = 0; j < keys; ++j) {
-        if (allows(job, i, j)) indices_.push_back(j);
+        const bool is_seen = job.key_flags == nullptr || job.key_flags[sequence * keys + j];
+        if (is_seen && allows(job, i, j)) indices_.push_back(j);
       }
     }
     const Int stored = offsets_.back();
@@ -108,7 +118,9 @@ class ListedAttention {
       for_each_entry(pattern, [&](Int e, Int i, Int j) {
         std::array<float, 4> draws{};
         math::random_block(Distribution::Uniform, key,
-                           math::attention_draw_block(item, i, j, queries, keys), draws.data());
+                           math::attention_draw_block(sequence * items + item, i, j,
+                                                      job.most_queries(), job.most_keys()),
+                           draws.data());
         kept_[item * stored + e] =
             draws[i / 8 % 2 * 2 + j / 8 % 2] >= static_cast<float>(job.dropout.p);
       });
@@ -148,19 +160,24 @@ class ListedAttention {
 
 void ReferenceBackend::tiled_attention(const AttentionTiles& job, const View& y) {
   if (job.dropout.key) *job.drawn_key = *job.dropout.key;
-  PlainItems result(y);
-  ReferenceBackend::attention(ListedAttention(job, job.dropout.key.value_or(RandomKey())).rows,
-                              result.items());
-  result.write();
+  const RandomKey key = job.dropout.key.value_or(RandomKey());
+  for (Int i = 0; i < job.sequences(); ++i) {
+    PlainItems result(y, job.queries, i);
+    ReferenceBackend::attention(ListedAttention(job, i, key).rows, result.items());
+    result.write();
+  }
 }
 
 void ReferenceBackend::tiled_attention_backward(const AttentionTiles& job, const View& dy,
                                                 const View& dq, const View& dk, const View& dv) {
-  PlainItems of_q(dq), of_k(dk), of_v(dv);
-  ReferenceBackend::attention_backward(
-      ListedAttention(job, job.dropout.p > 0 ? *job.drawn_key : RandomKey()).rows,
-      PlainItems(dy).read(), of_q.items(), of_k.items(), of_v.items(), nullptr);
-  for (PlainItems* gradient : {&of_q, &of_k, &of_v}) gradient->write();
+  const RandomKey key = job.dropout.p > 0 ? *job.drawn_key : RandomKey();
+  for (Int i = 0; i < job.sequences(); ++i) {
+    PlainItems of_q(dq, job.queries, i), of_k(dk, job.keys, i), of_v(dv, job.keys, i);
+    ReferenceBackend::attention_backward(ListedAttention(job, i, key).rows,
+                                         PlainItems(dy, job.queries, i).read(), of_q.items(),
+                                         of_k.items(), of_v.items(), nullptr);
+    for (PlainItems* gradient : {&of_q, &of_k, &of_v}) gradient->write();
+  }
 }
 
 void ReferenceBackend::attention(const AttentionRows& job, const View& y) {

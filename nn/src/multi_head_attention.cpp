@@ -1,3 +1,4 @@
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/nn/transformer.h>
 #include <sievegrad/ops/attention.h>
 #include <sievegrad/ops/comparison.h>
@@ -66,13 +67,10 @@ Tensor fitted_to_scores(std::string_view name, const Tensor& mask, const Shape& 
   return mask.dim() == 3 ? reshape(mask, scores) : mask;
 }
 
-/// The masks as one that is true where a key is seen, and a bias. `scores` has four dimensions.
-AttentionOptions combined(const AttentionMasks& masks, const Shape& scores, Device device) {
+/// The masks as one that is true where a key is seen, and a bias. `padding` is undefined, or
+/// is added to the `scores`, which have four dimensions.
+AttentionOptions combined(const AttentionMasks& masks, const Tensor& padding, const Shape& scores) {
   AttentionOptions options;
-  if (!masks.attend.defined() && !masks.attn_mask.defined() && !masks.key_padding_mask.defined()) {
-    options.is_causal = masks.is_causal;
-    return options;
-  }
   const auto restrict_to = [&](const Tensor& seen) {
     options.attn_mask = options.attn_mask.defined() ? logical_and(options.attn_mask, seen) : seen;
   };
@@ -92,34 +90,43 @@ AttentionOptions combined(const AttentionMasks& masks, const Shape& scores, Devi
   }
   if (masks.is_causal && options.attn_mask.defined()) {
     options.attn_mask = tril(options.attn_mask);
-  } else if (masks.is_causal) {
-    restrict_to(attention::causal_mask(scores[2], scores[3], device));
+  } else {
+    options.is_causal = masks.is_causal;
   }
-  if (const Tensor& padding = masks.key_padding_mask; padding.defined()) {
-    check_excluding_mask("key_padding_mask", padding);
-    if (padding.dim() == 0 || padding.numel() != scores[0] * scores[3] ||
-        padding.size(-1) != scores[3]) {
-      fail<ShapeError>("key_padding_mask has shape {}, not [{}, {}].", padding.shape(), scores[0],
-                       scores[3]);
-    }
-    add(reshape(padding, {scores[0], 1, 1, scores[3]}));
-  }
+  if (padding.defined()) add(padding);
   return options;
+}
+
+/// `key_padding_mask` as [batch, 1, 1, keys].
+Tensor checked_padding(const Tensor& padding, const Shape& scores) {
+  check_excluding_mask("key_padding_mask", padding);
+  if (padding.dim() == 0 || padding.numel() != scores[0] * scores[3] ||
+      padding.size(-1) != scores[3]) {
+    fail<ShapeError>("key_padding_mask has shape {}, not [{}, {}].", padding.shape(), scores[0],
+                     scores[3]);
+  }
+  return reshape(padding, {scores[0], 1, 1, scores[3]});
 }
 
 Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOptions& options) {
   const double scale = 1 / std::sqrt(std::max<Int>(q.size(-1), 1));
   const Tensor mask = options.is_causal ? attention::causal_mask(q.size(2), k.size(2), q.device())
                                         : options.attn_mask;
-  const Tensor keys = transpose(k, -2, -1);
+  const Tensor queries = q.get_data();
+  const Tensor keys = transpose(k.get_data(), -2, -1);
   Tensor scores;
   if (mask.defined() && mask.is_sparse()) {
     const Tensor pattern = mask.to_sparse(sparse_coo, {.dense_dim = 0}).to(q.dtype());
-    scores = sparse::sampled_addmm(pattern, q, keys, {.beta = 0, .alpha = scale});
+    scores = sparse::sampled_addmm(pattern, queries, keys, {.beta = 0, .alpha = scale});
   } else {
-    scores = matmul(q, keys) * scale;
+    scores = matmul(queries, keys) * scale;
   }
   if (mask.defined()) scores = masked::as_masked_tensor(scores, mask);
+  for (const Tensor& side : {q, k}) {
+    if (!side.is_masked()) continue;
+    const Tensor steps = wrap(any_along(mask_of(side), 3));
+    scores = masked::as_masked_tensor(scores, side.is_same(q) ? steps : transpose(steps, 2, 3));
+  }
   if (options.bias.defined()) {
     scores =
         scores + masked::as_masked_tensor(options.bias, options.bias != -HUGE_VAL).to(q.dtype());
@@ -171,9 +178,15 @@ MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, con
                           x.size(-1) / call.num_heads});
           x = permute(x, batch_first ? Dims{0, 2, 1, 3} : Dims{1, 2, 0, 3});
         }
-        const auto& [q, k, v] = heads;
-        AttentionOptions options =
-            combined(masks, {q.size(0), q.size(1), q.size(2), k.size(2)}, q.device());
+        auto& [q, k, v] = heads;
+        const Shape scores{q.size(0), q.size(1), q.size(2), k.size(2)};
+        Tensor padding = masks.key_padding_mask;
+        if (padding.defined()) padding = checked_padding(padding, scores);
+        // Absent keys go with any other mask, and are never listed for each query.
+        if (padding.defined() && padding.dtype() == boolean) {
+          k = masked::as_masked_tensor(k, logical_not(transpose(std::exchange(padding, {}), 2, 3)));
+        }
+        AttentionOptions options = combined(masks, padding, scores);
         options.dropout_p = call.dropout_p;
         const Tensor attended = permute(scaled_dot_product_attention(q, k, v, options),
                                         batch_first ? Dims{0, 2, 1, 3} : Dims{2, 0, 1, 3});

@@ -11,6 +11,7 @@
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/matmul.h>
+#include <sievegrad/ops/pieces.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/pattern/detail/keys.h>
@@ -20,15 +21,18 @@
 
 #include <cmath>
 
+#include "tiled_attention.h"
+
 namespace sievegrad {
 namespace {
 
 using namespace detail;
 
 /// [batch..., queries, keys]
-Shape scores_shape(const Tensor& query, const Tensor& key, const Tensor& value) {
+Shape scores_shape(const Tensor& query, const Tensor& key, const Tensor& value, bool shares_heads) {
   for (const Tensor& x : {query, key, value}) {
-    require_floating_strided(x);
+    check_floating(x);
+    require_strided_layout(x);
     check_same_dtype(query, x);
   }
   if (std::min({query.dim(), key.dim(), value.dim()}) < 2 || query.size(-1) != key.size(-1) ||
@@ -38,25 +42,41 @@ Shape scores_shape(const Tensor& query, const Tensor& key, const Tensor& value) 
         "received {}, {} and {}.",
         query.shape(), key.shape(), value.shape());
   }
-  const Shape batch = broadcast_shapes(
-      batch_of(query.shape()), broadcast_shapes(batch_of(key.shape()), batch_of(value.shape())));
+  Shape batch = batch_of(query.shape());
+  for (const Tensor& x : {key, value}) {
+    Shape own = batch_of(x.shape());
+    if (shares_heads) {
+      if (own.empty() || query.dim() < 3 ||
+          (own.back() != query.size(-3) && (own.back() == 0 || query.size(-3) % own.back() != 0))) {
+        fail<ShapeError>(
+            "with enable_gqa, the heads of keys and values, in dimension -3, must divide those of "
+            "the queries, but the shapes are {}, {} and {}.",
+            query.shape(), key.shape(), value.shape());
+      }
+      own.back() = query.size(-3);
+    }
+    batch = broadcast_shapes(batch, own);
+  }
   return joined(batch, {query.size(-2), key.size(-2)});
+}
+
+void check_masks(const AttentionOptions& options, const Shape& scores) {
+  for (const Tensor& x : {options.attn_mask, options.bias}) {
+    if (x.defined() && !broadcasts_to(x.shape(), scores)) {
+      fail<ShapeError>("a mask or bias of shape {} does not broadcast to the scores, {}.",
+                       x.shape(), scores);
+    }
+  }
+  if (options.is_causal && options.attn_mask.defined()) {
+    fail<ValueError>("takes is_causal or a mask. For both, pass mask & causal_mask(length).");
+  }
 }
 
 /// The options as one bool mask, which may be undefined, and what is added to the scores.
 struct Scoring {
   Scoring(const AttentionOptions& options, const Shape& scores, Device device)
       : mask(options.attn_mask) {
-    for (const Tensor& x : {mask, options.bias}) {
-      if (x.defined() && !broadcasts_to(x.shape(), scores)) {
-        fail<ShapeError>("a mask or bias of shape {} does not broadcast to the scores, {}.",
-                         x.shape(), scores);
-      }
-    }
     if (options.is_causal) {
-      if (mask.defined()) {
-        fail<ValueError>("takes is_causal or a mask. For both, pass mask & causal_mask(length).");
-      }
       mask = attention::causal_mask(scores[scores.size() - 2], scores.back(), device);
     } else if (mask.defined() && mask.dtype() != boolean) {
       if (mask.is_sparse() || !is_floating_point(mask.dtype())) {
@@ -74,6 +94,12 @@ struct Scoring {
       if (!mask.defined() && first_true(excludes) >= 0)
         mask = wrap(compute::full({}, true, boolean, device));
     }
+  }
+
+  /// Excludes the scores where `flags`, which may be undefined, are false.
+  void restrict_to(const Array& flags) {
+    if (!flags.defined()) return;
+    mask = mask.defined() ? logical_and(zero_filled(mask), wrap(flags)) : wrap(flags);
   }
 
   Tensor mask;
@@ -126,57 +152,38 @@ Array attend_in_batches(const Pattern& allowed, const Shape& scores, std::array<
   return prim::permute(prim::reshape(y, result), inverse_permutation(order));
 }
 
-/// Attention that lists no entries and holds no weights. Undefined if the device has no such
-/// kernels, or if the mask is other than causal or one matrix of blocks.
-Array on_tiles(const std::array<Array, 3>& operands, const AttentionOptions& options,
-               const Shape& scores, double scale) {
-  const auto& [q, k, v] = operands;
-  const Tensor& mask = options.attn_mask;
-  const Shape matrix = part_of(scores, scores.size() - 2, scores.size());
-  AttentionFormat format{q.dtype(), std::max(matrix[0], matrix[1]),
-                         std::max(q.shape().back(), v.shape().back())};
-  if (mask.defined()) {
-    if (options.is_causal || mask.layout() != sparse_bsr || mask.dtype() != boolean ||
-        mask.is_masked() || mask.shape() != matrix || pattern_of(mask).form().dense_dim != 0) {
-      return {};
-    }
-    format.block_height = pattern_of(mask).form().blocksize[0];
-    format.block_width = pattern_of(mask).form().blocksize[1];
+/// With a copy of each head of `x` for each of the `heads` that share it.
+Tensor with_heads_repeated(const Tensor& x, Int heads) {
+  return x.size(-3) == heads || x.size(-3) == 1 ? x : repeat_interleave(x, heads / x.size(-3), -3);
+}
+
+/// Attention over a list of the allowed entries, or without a mask over all the scores at once.
+Array attend_by_entries(const Tensor& query, const Tensor& key, const Tensor& value,
+                        const AttentionOptions& options, const Shape& scores) {
+  Scoring scoring(options, scores, query.device());
+  if (const Array keys = both(present_steps(key), present_steps(value)); keys.defined()) {
+    scoring.restrict_to(keys.transposed());
   }
-  if (options.bias.defined() || std::min({q.numel(), k.numel(), v.numel()}) == 0 ||
-      !compute::supports(q.device(), format)) {
-    return {};
+  scoring.restrict_to(present_steps(query));
+  const std::array operands{filled(query), filled(key), filled(value)};
+  const DType wide = accumulation_dtype(query.dtype());
+  if (scoring.mask.defined() && checked_numel(batch_of(scores)) > 0) {
+    const auto [allowed, added] = allowed_entries(scoring, scores, wide);
+    return attend_in_batches(allowed, scores, operands, added, *options.scale, options.dropout_p);
   }
-  const Shape batch = batch_of(scores);
-  const Int heads = batch.empty() ? 1 : batch.back();
-  const auto by_heads = [&](const Array& x) {
-    const Shape own = part_of(x.shape(), x.rank() - 2, x.rank());
-    return prim::reshape(prim::expand(x, joined(batch, own)),
-                         joined({checked_numel(batch) / heads, heads}, own));
-  };
-  compute::TiledAttention job{by_heads(q), by_heads(k), by_heads(v), scale, options.is_causal};
-  job.dropout.p = options.dropout_p;
-  if (mask.defined()) {
-    job.blocks = pattern_of(mask);
-    // A copy, since the caller may write to the mask before backward.
-    job.flags = is_differentiated(q, k, v) ? compute::clone(values_of(mask)) : values_of(mask);
-  }
-  const auto entries = [matrix, blocks = job.blocks, flags = job.flags, is_causal = job.is_causal,
-                        device = q.device(), dtype = q.dtype()] {
-    AttentionOptions listed;
-    listed.is_causal = is_causal;
-    if (!is_causal)
-      listed.attn_mask =
-          wrap(flags.defined() ? flags : compute::full({}, true, boolean, device), blocks);
-    return matrix_plan(allowed_entries({listed, matrix, device}, matrix, dtype).first).matrix;
-  };
-  return prim::reshape(attend_on_tiles(job, entries), joined(batch, {matrix[0], v.shape().back()}));
+  // Halves would be rounded between the steps.
+  const auto widened = [&](std::size_t i) { return wrap(prim::widen(operands[i])); };
+  Tensor all = expand(matmul(widened(0), transpose(widened(1), -2, -1)) * *options.scale, scores);
+  for (const Tensor& term : scoring.biases) all = all + wrap(values_on({}, term)).to(wide);
+  return values_of(
+      matmul(dropout(softmax(all, -1), options.dropout_p), widened(2)).to(query.dtype()));
 }
 
 /// Each score that the mask allows costs a dot product with a key, and its share of the values.
 ProductWork attention_cost(const FinishedCall& call) {
   constexpr std::size_t is_causal = 5;
-  const Shape scores = scores_shape(call[0], call[1], call[2]);
+  Shape scores = call.result.shape();
+  scores.back() = call[1].size(-2);
   ProductWork work{
       static_cast<double>(checked_numel(scores)) * (call[0].size(-1) + call[2].size(-1)), {}};
   if (std::get<Scalar>(call.arguments[is_causal]).to<bool>()) {
@@ -192,32 +199,26 @@ ProductWork attention_cost(const FinishedCall& call) {
 const Operation scaled_dot_product_attention_op(
     scaled_dot_product_attention,
     "scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0.0, "
-    "is_causal=False, *, scale=None, bias=None)",
+    "is_causal=False, *, scale=None, bias=None, enable_gqa=False)",
     "softmax(scale * query @ key.T + bias) @ value over the entries that the mask, in any layout, "
-    "allows. A query that sees nothing gives zeros.",
+    "allows. A query that sees nothing gives zeros, and an absent one an absent row.",
     Precision::Lowered, attention_cost, in::Functional);
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
   return scaled_dot_product_attention_op.call(query, key, value, options, [&] {
-    const Shape scores = scores_shape(query, key, value);
-    const double dropout_p = options.dropout_p;
-    check_setting("dropout_p", dropout_p, 0, 1);
-    const double scale = options.scale.value_or(1 / std::sqrt(std::max<Int>(query.size(-1), 1)));
-    const std::array operands{values_of(query), values_of(key), values_of(value)};
-    if (const Array y = on_tiles(operands, options, scores, scale); y.defined()) return wrap(y);
-    const Scoring scoring(options, scores, query.device());
-    const DType wide = accumulation_dtype(query.dtype());
-    if (!scoring.mask.defined() || checked_numel(batch_of(scores)) == 0) {
-      // Halves would be rounded between the steps.
-      const Tensor q = query.to(wide);
-      const Tensor k = key.to(wide);
-      const Tensor v = value.to(wide);
-      Tensor all = expand(matmul(q, transpose(k, -2, -1)) * scale, scores);
-      for (const Tensor& term : scoring.biases) all = all + wrap(values_on({}, term)).to(wide);
-      return matmul(dropout(softmax(all, -1), dropout_p), v).to(query.dtype());
+    const Shape scores = scores_shape(query, key, value, options.enable_gqa);
+    check_masks(options, scores);
+    check_setting("dropout_p", options.dropout_p, 0, 1);
+    AttentionOptions own = options;
+    own.scale = options.scale.value_or(1 / std::sqrt(std::max<Int>(query.size(-1), 1)));
+    if (Tensor y = attention_on_tiles(query, key, value, own, scores); y.defined()) return y;
+    if (std::exchange(own.enable_gqa, false)) {
+      const Int heads = query.size(-3);
+      return scaled_dot_product_attention(query, with_heads_repeated(key, heads),
+                                          with_heads_repeated(value, heads), own);
     }
-    const auto [allowed, added] = allowed_entries(scoring, scores, wide);
-    return wrap(attend_in_batches(allowed, scores, operands, added, scale, dropout_p));
+    const Array y = attend_by_entries(query, key, value, own, scores);
+    return wrap(y, {}, query.is_masked() ? present_steps(query).broadcast(y.shape()) : Array());
   });
 }
 

@@ -3,7 +3,7 @@
 add_subdirectory(emulator)
 
 add_executable(cuda_test EXCLUDE_FROM_ALL fused_test.cpp gpu_test.cpp routes_test.cpp
-               sizes_test.cpp structured_test.cpp tiled_attention_test.cpp
+               sizes_test.cpp structured_test.cpp
                ../kernels/block_cases.cpp ../kernels/conformance.cpp ../kernels/sparse_cases.cpp
                ../kernels/two_of_four_cases.cpp)
 target_include_directories(cuda_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)

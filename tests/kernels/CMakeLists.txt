@@ -6,7 +6,7 @@ sievegrad_test(kernels
           conformance.cpp elementwise_test.cpp extremes_test.cpp heads_test.cpp indexing_test.cpp
           layer_norm_test.cpp masked_test.cpp sparse_algebra_test.cpp products_test.cpp
           reductions_test.cpp reference_test.cpp sparse_cases.cpp convolution_test.cpp
-          training_test.cpp two_of_four_cases.cpp two_of_four_test.cpp)
+          tiled_attention_test.cpp training_test.cpp two_of_four_cases.cpp two_of_four_test.cpp)
 set_tests_properties(kernels PROPERTIES LABELS device)
 
 # The CPU backend's threads, and cases large enough to reach them and its blocking.

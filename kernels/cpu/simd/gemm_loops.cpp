@@ -11,7 +11,7 @@ namespace sievegrad::detail::tuned::HWY_NAMESPACE {
 namespace {
 
 /// Holds `Rows` x `Vectors` sums in registers. A tile with fewer rows repeats its last.
-template <class Words, int Rows, int Vectors>
+template <class Words, bool Transposed, int Rows, int Vectors>
 void multiply_tile(const GemmTile& tile) {
   using T = typename Words::Lane;
   const char* a[Rows];
@@ -19,7 +19,7 @@ void multiply_tile(const GemmTile& tile) {
   SIEVEGRAD_UNROLL
   for (int i = 0; i < Rows; ++i) {
     const Int row = std::min<Int>(i, tile.rows - 1);
-    a[i] = tile.a.row(row);
+    a[i] = Transposed ? tile.a.data + row * sizeof(T) : tile.a.row(row);
     SIEVEGRAD_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       sums[i][v] = splat(T(0));
@@ -27,13 +27,14 @@ void multiply_tile(const GemmTile& tile) {
     }
   }
   const Panel b = tile.b;
+  const Int a_step = Transposed ? tile.a.pitch : sizeof(T);
   for (Int k = 0, depth = tile.depth; k < depth; ++k) {
     Vec<T> terms[Vectors];
     SIEVEGRAD_UNROLL
     for (int v = 0; v < Vectors; ++v) terms[v] = load(row_of<T>(b, k) + v * lanes<T>);
     SIEVEGRAD_UNROLL
     for (int i = 0; i < Rows; ++i) {
-      const Vec<T> factor = Words::repeat(a[i] + k * sizeof(T));
+      const Vec<T> factor = Words::repeat(a[i] + k * a_step);
       SIEVEGRAD_UNROLL
       for (int v = 0; v < Vectors; ++v)
         sums[i][v] = Words::multiply_add(factor, terms[v], sums[i][v]);
@@ -52,15 +53,16 @@ void multiply_tile(const GemmTile& tile) {
   }
 }
 
-template <class Words, int Vectors = gemm_vectors>
+template <class Words, bool Transposed = false, int Vectors = gemm_vectors>
 void multiply(const GemmTile& tile) {
   using T = typename Words::Lane;
   if constexpr (Vectors > 1) {
-    if (tile.columns <= (Vectors - 1) * lanes<T>) return multiply<Words, Vectors - 1>(tile);
+    if (tile.columns <= (Vectors - 1) * lanes<T>)
+      return multiply<Words, Transposed, Vectors - 1>(tile);
   }
-  if (tile.rows > 4) return multiply_tile<Words, gemm_tile_rows, Vectors>(tile);
-  if (tile.rows > 2) return multiply_tile<Words, 4, Vectors>(tile);
-  multiply_tile<Words, 2, Vectors>(tile);
+  if (tile.rows > 4) return multiply_tile<Words, Transposed, gemm_tile_rows, Vectors>(tile);
+  if (tile.rows > 2) return multiply_tile<Words, Transposed, 4, Vectors>(tile);
+  multiply_tile<Words, Transposed, 2, Vectors>(tile);
 }
 
 template <class T>
@@ -98,6 +100,10 @@ GemmLoop find_gemm(PackedWord word) {
   return word == PackedWord::Float32 ? multiply<PlainWords<float>> : multiply<PlainWords<double>>;
 }
 
+GemmLoop find_transposed_gemm(DType dtype) {
+  return dtype == float32 ? multiply<PlainWords<float>, true> : multiply<PlainWords<double>, true>;
+}
+
 DotLoop find_dot(DType dtype) { return dtype == float32 ? dot_rows<float> : dot_rows<double>; }
 
 RegisterBudget budget_for(DType dtype) {
@@ -112,6 +118,8 @@ HWY_AFTER_NAMESPACE();
 namespace sievegrad::detail::tuned {
 
 GemmLoop gemm_loop(PackedWord word) { return SIEVEGRAD_CHOSEN(find_gemm)(word); }
+
+GemmLoop transposed_gemm_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_transposed_gemm)(dtype); }
 
 DotLoop dot_loop(DType dtype) { return SIEVEGRAD_CHOSEN(find_dot)(dtype); }
 

@@ -148,6 +148,8 @@ struct GemmTile {
 inline constexpr Int gemm_tile_rows = 6;
 using GemmLoop = void (*)(const GemmTile& tile);
 GemmLoop gemm_loop(PackedWord word);
+/// The same where the panel `a` holds the transpose.
+GemmLoop transposed_gemm_loop(DType dtype);
 
 /// out[i] = dot(a[i], x), for i below `rows`.
 using DotLoop = void (*)(Panel a, Int rows, const void* x, Int depth, void* out);

@@ -19,11 +19,15 @@ struct AttentionOptions {
   std::optional<double> scale{};
   /// Added to the scores, and differentiable. Any layout; unstored entries add zero.
   Tensor bias{};
+  /// Lets keys and values have fewer heads, in dimension -3. Consecutive heads of the queries then
+  /// share one.
+  bool enable_gqa = false;
 };
 
 /// softmax(scale x query key^T + bias) value, for [batch..., queries, width], [batch..., keys,
 /// width] and [batch..., keys, value width], whose batches broadcast. With a mask, time and memory
-/// follow its entries, and a query that sees nothing gives zeros.
+/// follow its entries, and a query that sees nothing gives zeros. Absent keys and values are
+/// excluded, and an absent query gives an absent row.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

@@ -25,6 +25,12 @@ std::array<Array, 2> attention(const Attention& job);
 std::array<Array, 4> attention_backward(const Attention& job, const Array& statistics,
                                         const Array& dy, bool wants_bias);
 
+/// PackedSequences, with contiguous int64 offsets.
+struct SequenceOffsets {
+  Array offsets{};
+  Int longest = 0;
+};
+
 /// The operands of AttentionTiles, for a device that supports their format.
 struct TiledAttention {
   Array q, k, v;
@@ -33,12 +39,15 @@ struct TiledAttention {
   Pattern blocks{};  ///< Strided if there is no such mask.
   Array flags{};
   Dropout dropout{};
+  Array key_flags{};  ///< Contiguous.
+  SequenceOffsets queries{}, keys{};
 };
 
 /// y, whose dimensions lie in memory as those of q do, and the statistics and the key of backward.
 std::array<Array, 3> tiled_attention(const TiledAttention& job);
-/// The gradients of q, k and v.
+/// The gradients of q, k and v, each with the heads of q. `y` may be undefined.
 std::array<Array, 3> tiled_attention_backward(const TiledAttention& job, const Array& statistics,
-                                              const Array& drawn_key, const Array& dy);
+                                              const Array& drawn_key, const Array& y,
+                                              const Array& dy);
 
 }  // namespace sievegrad::detail::compute

@@ -2,8 +2,6 @@
 
 #include <sievegrad/kernels/detail/compute_attention.h>
 
-#include <functional>
-
 namespace sievegrad::detail {
 
 /// softmax(scale q k^T + bias) v over the entries of the CSR matrix `pattern`, with dropout of the
@@ -12,8 +10,7 @@ namespace sievegrad::detail {
 Array attend(const Pattern& pattern, const Array& q, const Array& k, const Array& v,
              const Array& bias, double scale, double dropout);
 
-/// The same on tiles. It draws the key of the job's dropout. `entries` lists what the mask allows,
-/// as a CSR matrix, and is called only for a gradient that is differentiated again.
-Array attend_on_tiles(compute::TiledAttention job, std::function<Pattern()> entries);
+/// The same on tiles. It draws the key of the job's dropout.
+Array attend_on_tiles(compute::TiledAttention job);
 
 }  // namespace sievegrad::detail

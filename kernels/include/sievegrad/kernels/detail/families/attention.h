@@ -23,17 +23,28 @@ struct AttentionRows {
 /// What decides whether a backend supports attention on tiles.
 struct AttentionFormat {
   DType dtype;
-  Int longest;  ///< The larger count of queries or keys.
-  Int widest;   ///< The larger width of keys or values.
+  Int queries;
+  Int keys;
+  Int widest;  ///< The larger width of keys or values.
+  bool is_masked = false;
   /// The sides of the mask's blocks, or 0.
   Int block_height = 0;
   Int block_width = 0;
 };
 
+/// Sequences of different lengths, one after another. A sequence may be empty.
+struct PackedSequences {
+  const Int* offsets = nullptr;  ///< Where each starts, and where the last ends.
+  Int count = 0;
+  Int longest = 0;  ///< No sequence is longer.
+};
+
 /// The same as AttentionRows without a bias, for masks that are not listed entry by entry. No array
 /// is empty, but a mask's.
 struct AttentionTiles {
-  View q, k, v;  ///< [batch, heads, length, width], with any strides.
+  /// [batch, heads, length, width], with any strides. Consecutive heads of q may share one of k and
+  /// v, whose gradients still have a head for each of q's.
+  View q, k, v;
   double scale = 1;
   /// At most one of these two masks is set.
   bool is_causal = false;
@@ -45,7 +56,31 @@ struct AttentionTiles {
   // Forward writes these two, and backward reads them.
   RandomKey* drawn_key = nullptr;
   void* statistics = nullptr;  ///< [batch, heads, queries, 2], for the backend's own use.
+  /// Null, or [batch, keys]: false for the keys that no query sees.
+  const bool* key_flags = nullptr;
+  /// With offsets, the arrays have a batch of 1, and each of its sequences attends by itself. The
+  /// only mask is then the causal one.
+  PackedSequences queries{}, keys{};
+  /// Forward's unrounded result, if the caller still has it. It can save backward a pass.
+  View y{};
+
+  bool is_packed() const { return queries.offsets != nullptr; }
+  Int sequences() const { return is_packed() ? queries.count : q.shape[0]; }
+  Int most_queries() const { return is_packed() ? queries.longest : q.shape[2]; }
+  Int most_keys() const { return is_packed() ? keys.longest : k.shape[2]; }
 };
+
+/// The [heads, length, width] of one sequence, in an array of AttentionTiles on the host.
+inline View sequence_in(const View& array, const PackedSequences& packed, Int sequence) {
+  const bool is_packed = packed.offsets != nullptr;
+  const Int start = is_packed ? packed.offsets[sequence] : 0;
+  const Int length = is_packed ? packed.offsets[sequence + 1] - start : array.shape[2];
+  const Int offset = is_packed ? start * array.strides[2] : sequence * array.strides[0];
+  return {array.as<char>() + offset * element_size(array.dtype),
+          array.dtype,
+          {array.shape[1], length, array.shape[3]},
+          {array.strides[1], array.strides[2], array.strides[3]}};
+}
 
 }  // namespace sievegrad::detail
 
