@@ -2,6 +2,7 @@
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/kernels/detail/compute_checks.h>
+#include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/nn/detail/layer_functions.h>
 #include <sievegrad/nn/detail/settings.h>
 #include <sievegrad/nn/init.h>
@@ -151,10 +152,21 @@ void check_linear(const Tensor& weight, const Tensor& bias, bool must_be_sparse)
 
 void check_dropout(double p) { check_fraction("Dropout: p", p); }
 
+void check_groups(Int num_groups, Int num_channels) {
+  if (num_groups < 1 || num_channels % num_groups != 0) {
+    fail<ValueError>("GroupNorm: {} groups do not divide {} channels.", num_groups, num_channels);
+  }
+}
+
 std::pair<Tensor, std::int64_t> fuse_linear_layers(const Tensor& input,
                                                    const std::vector<AffineTensors>& layers) {
   // Each of these has to see the separate operations.
   if (is_autocasting() || active_tracer() != nullptr || Meter::is_listening()) return {input, 0};
+  const bool may_have_rows = layers.size() > 1 && input.defined() && input.dim() > 1;
+  if (const auto rows = may_have_rows ? Rows::found_in(input, input.dim() - 1) : std::nullopt) {
+    const auto [result, count] = fuse_linear_layers(wrap(rows->gathered(input)), layers);
+    return {count == 0 ? input : rows->packed(values_of(result)), count};
+  }
   const Int count = chain_length(input, layers);
   if (count < 2) return {input, 0};
   const ErrorScope scope("linear");

@@ -58,6 +58,13 @@ Tensor LayerNorm::forward(const Tensor& input) {
   return layer_norm(input, normalized_shape_, {weight(), bias(), eps_});
 }
 
+GroupNorm::GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const Options& options)
+    : num_groups_(num_groups), eps_(options.eps) {
+  check_groups(num_groups, num_channels);
+  register_parameters(norm_parameters(num_channels, options.affine, options.affine,
+                                      {options.dtype, options.device}));
+}
+
 RMSNorm::RMSNorm(const Shape& normalized_shape, std::optional<double> eps, const Options& options)
     : normalized_shape_(normalized_shape), eps_(eps) {
   register_parameters(norm_parameters(normalized_shape, options.elementwise_affine, false,

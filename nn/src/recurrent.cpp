@@ -1,10 +1,18 @@
+#include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/nn/detail/layer_functions.h>
 #include <sievegrad/nn/recurrent.h>
+#include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/matmul.h>
 #include <sievegrad/ops/pieces.h>
+#include <sievegrad/ops/reduction.h>
+#include <sievegrad/ops/shaping.h>
+
+#include "step_order.h"
 
 namespace sievegrad::nn {
 
@@ -12,23 +20,22 @@ using namespace detail;
 
 namespace {
 
-/// The given state, checked, or zeros.
-Tensor state_for(const Tensor& input, const Tensor& given, const CellParameters& parameters,
-                 Int gates) {
+/// The given state for a `batch` of inputs, checked, or zeros.
+Tensor state_for(const Tensor& input, const Shape& batch, const Tensor& given,
+                 const CellParameters& parameters, Int gates) {
   const Tensor& own = parameters.weight_hh;
   if (own.dim() != 2 || own.size(0) != gates * own.size(1) ||
       parameters.weight_ih.size(0) != own.size(0)) {
     fail<ShapeError>("weights of {} and {} do not hold {} gates.", parameters.weight_ih.shape(),
                      own.shape(), gates);
   }
-  const Shape shape =
-      joined(part_of(input.shape(), 0, std::max<Int>(input.dim() - 1, 0)), own.size(1));
+  const Shape shape = joined(batch, own.size(1));
   if (!given.defined()) return zeros(shape, {input.dtype(), input.device()});
   if (given.shape() != shape) {
     fail<ShapeError>("an input of {} needs a state of {}, not {}.", input.shape(), shape,
                      given.shape());
   }
-  return given;
+  return zero_filled(given);
 }
 
 Tensors gates_of(const Tensor& x, Int gates) {
@@ -50,6 +57,117 @@ Tensor projected_gates(const Tensor& x, const Tensor& weight, const Tensor& bias
   return linear(x.to(weight.dtype()), weight, bias).to(float32);
 }
 
+/// The same for the operations on sequences, whose options follow the parameters.
+bool is_sequence_parameter(std::span<const Value> arguments, std::size_t position) {
+  return is_cell_parameter(arguments, position + field_count<SequenceOptions>());
+}
+
+Prediction sequence_shape(ShapeQuery& query) {
+  const Prediction width = known(query.traced.shape, query.traced.rank() - 1);
+  if (query.result == 0) return known(query.shape(), 0, 1) + width;
+  return Prediction{query.shape()[query.step.number("batch_first") != 0 ? 0 : 1]} + width;
+}
+
+// A step of each kind, from the input's share of the gates. A GRU's state has no cell.
+constexpr Int gru_gates = 3;
+constexpr Int lstm_gates = 4;
+
+LSTMState gru_step(const Tensor& projected, const LSTMState& state,
+                   const CellParameters& parameters) {
+  const Tensor& h = state.hidden;
+  const Tensors given = gates_of(projected.to_dense(), gru_gates);
+  const Tensors kept =
+      gates_of(projected_gates(h, parameters.weight_hh, parameters.bias_hh), gru_gates);
+  const Tensor candidate = tanh(given[2] + sigmoid(given[0] + kept[0]) * kept[2]);
+  return {candidate + sigmoid(given[1] + kept[1]) * (h - candidate)};
+}
+
+LSTMState lstm_step(const Tensor& projected, const LSTMState& state,
+                    const CellParameters& parameters) {
+  const Tensors gates =
+      gates_of(projected + projected_gates(state.hidden, parameters.weight_hh, parameters.bias_hh),
+               lstm_gates);
+  const Tensor cell = sigmoid(gates[1]) * state.cell + sigmoid(gates[0]) * tanh(gates[2]);
+  return {sigmoid(gates[3]) * tanh(cell), cell};
+}
+
+/// A cell of either kind.
+struct Cell {
+  Int gates;
+  const CellParameters& parameters;
+
+  /// The state whose tensors are `function` of those of `states`.
+  template <class Function, class... States>
+  LSTMState each(const Function& function, const States&... states) const {
+    return {function(states.hidden...), gates == lstm_gates ? function(states.cell...) : Tensor()};
+  }
+
+  LSTMState first_state(const Tensor& input, const Shape& batch, const LSTMState& given) const {
+    return each([&](const Tensor& x) { return state_for(input, batch, x, parameters, gates); },
+                given);
+  }
+  Tensor projected(const Tensor& input) const {
+    return projected_gates(input, parameters.weight_ih, parameters.bias_ih);
+  }
+  LSTMState step(const Tensor& projection, const LSTMState& state) const {
+    return (gates == gru_gates ? gru_step : lstm_step)(projection, state, parameters);
+  }
+
+  LSTMState next_state(const Tensor& input, const LSTMState& given) const {
+    const Shape batch = part_of(input.shape(), 0, std::max<Int>(input.dim() - 1, 0));
+    const LSTMState state = first_state(input, batch, given);
+    if (!input.is_masked() || input.dim() == 0) return step(projected(input), state);
+    const Int items = checked_numel(batch);
+    const Array is_present = values_of(count(input, -1, true).to_dense() > 0);
+    const IndexMap present(compute::nonzero(is_present), items, IndexMap::Sources::Distinct);
+    const auto picked = [&](const Tensor& x) {
+      return index_select(reshape(x, {items, x.size(-1)}), 0, wrap(present.sources()));
+    };
+    const auto merged = [&](const Tensor& next, const Tensor& old) {
+      const Array spread = prim::reshape(prim::segment_sum(filled(next), present), old.shape());
+      return where(wrap(is_present), wrap(spread), old.to_dense());
+    };
+    return each(merged, step(projected(picked(zero_filled(input))), each(picked, state)), state);
+  }
+
+  LSTMResult run(const Tensor& input, const LSTMState& given,
+                 const SequenceOptions& options) const {
+    require_strided_layout(input);
+    if (input.dim() != 3) {
+      fail<ShapeError>("takes {}, but received {}.",
+                       options.batch_first ? "[batch, length, width]" : "[length, batch, width]",
+                       input.shape());
+    }
+    const StepOrder order(input, options.batch_first, options.reverse);
+    LSTMState state = first_state(input, input.size(options.batch_first ? 0 : 1), given);
+    state = each([&](const Tensor& x) { return order.sorted(x); }, state);
+    const auto rows = [&](Int start, Int count) {
+      return each([&](const Tensor& x) { return narrow(x, 0, start, count); }, state);
+    };
+    const Tensor projections = projected(order.steps_of(input));
+    Tensors outputs{rows(0, 0).hidden};
+    std::vector<LSTMState> ended;  // The sequences that end first are the last rows.
+    Int start = 0;
+    for (const Int count : order.counts()) {
+      if (const Int rest = state.hidden.size(0) - count; rest > 0) {
+        ended.push_back(rows(count, rest));
+        state = rows(0, count);
+      }
+      state = each(zero_filled, step(narrow(projections, 0, start, count), state));
+      outputs.push_back(state.hidden);
+      start += count;
+    }
+    ended.push_back(state);
+    const auto last = [&](Tensor LSTMState::*member) {
+      Tensors parts;
+      for (auto part = ended.rbegin(); part != ended.rend(); ++part)
+        parts.push_back((*part).*member);
+      return parts[0].defined() ? order.unsorted(cat(parts)) : Tensor();
+    };
+    return {order.sequences_of(cat(outputs)), last(&LSTMState::hidden), last(&LSTMState::cell)};
+  }
+};
+
 }  // namespace
 
 const Operation gru_cell_op(
@@ -57,12 +175,7 @@ const Operation gru_cell_op(
     "A GRU's next state.", cell_shape, Precision::Lowered, is_cell_parameter, in::Functional);
 Tensor gru_cell(const Tensor& input, const Tensor& hidden, const CellParameters& parameters) {
   return gru_cell_op.call(input, hidden, parameters, [&] {
-    const Tensor h = state_for(input, hidden, parameters, 3);
-    const Tensors given =
-        gates_of(projected_gates(input, parameters.weight_ih, parameters.bias_ih).to_dense(), 3);
-    const Tensors kept = gates_of(projected_gates(h, parameters.weight_hh, parameters.bias_hh), 3);
-    const Tensor candidate = tanh(given[2] + sigmoid(given[0] + kept[0]) * kept[2]);
-    return candidate + sigmoid(given[1] + kept[1]) * (h - candidate);
+    return Cell{gru_gates, parameters}.next_state(input, {hidden}).hidden;
   });
 }
 
@@ -71,15 +184,33 @@ const Operation lstm_cell_op(
     "An LSTM's next hidden and cell states.", cell_shape, Precision::Lowered, is_cell_parameter,
     in::Functional);
 LSTMState lstm_cell(const Tensor& input, const LSTMState& state, const CellParameters& parameters) {
-  return lstm_cell_op.call(input, state, parameters, [&]() -> LSTMState {
-    const Tensor h = state_for(input, state.hidden, parameters, 4);
-    const Tensors gates =
-        gates_of(projected_gates(input, parameters.weight_ih, parameters.bias_ih) +
-                     projected_gates(h, parameters.weight_hh, parameters.bias_hh),
-                 4);
-    const Tensor cell = sigmoid(gates[1]) * state_for(input, state.cell, parameters, 4) +
-                        sigmoid(gates[0]) * tanh(gates[2]);
-    return {sigmoid(gates[3]) * tanh(cell), cell};
+  return lstm_cell_op.call(input, state, parameters, [&] {
+    return Cell{lstm_gates, parameters}.next_state(input, state);
+  });
+}
+
+const Operation gru_op(gru,
+                       "gru(input, hidden?, weight_ih, weight_hh, bias_ih=None, bias_hh=None, *, "
+                       "batch_first=False, reverse=False)",
+                       "(output, hidden) of gru_cell's steps over a batch of sequences.",
+                       sequence_shape, Precision::Lowered, is_sequence_parameter, in::Functional);
+GRUResult gru(const Tensor& input, const Tensor& hidden, const CellParameters& parameters,
+              const SequenceOptions& options) {
+  return gru_op.call(input, hidden, parameters, options, [&]() -> GRUResult {
+    const LSTMResult result = Cell{gru_gates, parameters}.run(input, {hidden}, options);
+    return {result.output, result.hidden};
+  });
+}
+
+const Operation lstm_op(lstm,
+                        "lstm(input, hidden?, cell?, weight_ih, weight_hh, bias_ih=None, "
+                        "bias_hh=None, *, batch_first=False, reverse=False)",
+                        "(output, hidden, cell) of lstm_cell's steps over a batch of sequences.",
+                        sequence_shape, Precision::Lowered, is_sequence_parameter, in::Functional);
+LSTMResult lstm(const Tensor& input, const LSTMState& state, const CellParameters& parameters,
+                const SequenceOptions& options) {
+  return lstm_op.call(input, state, parameters, options, [&] {
+    return Cell{lstm_gates, parameters}.run(input, state, options);
   });
 }
 

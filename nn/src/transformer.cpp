@@ -44,9 +44,9 @@ MultiheadResult MultiheadAttention::run(const Tensor& query, const Tensor& key, 
 
 TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead,
                                                  const TransformerEncoderLayerOptions& options)
-    : activation_(options.activation), norm_first_(options.norm_first) {
+    : d_model_(d_model), nhead_(nhead), options_(options) {
   const ErrorScope scope("TransformerEncoderLayer");
-  if (!activation_) activation_ = relu;
+  if (!options_.activation) options_.activation = relu;
   attention_ = register_module(
       "self_attn", MultiheadAttention(d_model, nhead,
                                       {options.dropout, options.bias, options.batch_first,
@@ -64,9 +64,47 @@ Tensor TransformerEncoderLayer::forward(const Tensor& input, const AttentionMask
   const auto self_attention = [&](const Tensor& x) { return attention_->forward(x, x, x, masks); };
   return encoder_layer<Tensor>(
       input,
-      {self_attention, std::ref(*linear1_), activation_, std::ref(*linear2_), std::ref(*norm1_),
-       std::ref(*norm2_), std::ref(*dropout_)},
-      norm_first_);
+      {self_attention, std::ref(*linear1_), options_.activation, std::ref(*linear2_),
+       std::ref(*norm1_), std::ref(*norm2_), std::ref(*dropout_)},
+      options_.norm_first);
+}
+
+TransformerEncoderLayer TransformerEncoderLayer::duplicate() const {
+  // The meta device allocates nothing, and each parameter then takes its original's type.
+  TransformerEncoderLayerOptions options = options_;
+  options.device = Device("meta");
+  options.sparsity.reset();
+  const RngState before = get_rng_state();
+  TransformerEncoderLayer copy(d_model_, nhead_, options);
+  set_rng_state(before);
+  const NamedTensors originals = named_parameters();
+  for (auto original = originals.begin(); const Tensor& parameter : copy.parameters()) {
+    parameter.set_data(original->second.detach().clone());
+    parameter.requires_grad_((original++)->second.requires_grad());
+  }
+  copy.train(is_training());
+  return copy;
+}
+
+TransformerEncoder::TransformerEncoder(const TransformerEncoderLayer& encoder_layer,
+                                       std::int64_t num_layers,
+                                       const std::optional<AnyModule>& norm) {
+  if (num_layers < 0)
+    fail<ValueError>("TransformerEncoder: num_layers is {}, but must be at least 0.", num_layers);
+  ModuleList list;
+  for (Int i = 0; i < num_layers; ++i) {
+    list.append(
+        layers_.emplace_back(std::make_shared<TransformerEncoderLayer>(encoder_layer.duplicate())));
+  }
+  register_module("layers", std::move(list));
+  if (norm) norm_ = register_module("norm", norm->module);
+}
+
+Tensor TransformerEncoder::forward(const Tensor& input, const AttentionMasks& masks) {
+  const PerRankRandomGuard per_rank;
+  Tensor x = input;
+  for (const auto& layer : layers_) x = layer->forward(x, masks);
+  return norm_ ? (*norm_)(x) : x;
 }
 
 }  // namespace sievegrad::nn

@@ -40,6 +40,7 @@ void bind_layers(Binder& b) {
   b.internal("_linear_parameters", linear_parameters, releases_gil);
   b.internal("_convolution_parameters", convolution_parameters, releases_gil);
   b.internal("_cell_parameters", cell_parameters, releases_gil);
+  b.internal("_recurrent_parameters", recurrent_parameters, releases_gil);
   b.internal("_attention_parameters", attention_parameters, releases_gil);
   b.internal("_embedding_parameters", embedding_parameters, releases_gil);
   b.internal("_norm_parameters", norm_parameters, releases_gil);
@@ -47,6 +48,9 @@ void bind_layers(Binder& b) {
   b.internal("_reset_affine",
              unlocking(+[](X weight, MaybeTensor bias) { reset_affine(weight, bias); }));
   b.internal("_reset_cell", unlocking(reset_cell));
+  b.internal("_reset_recurrent", unlocking(+[](const MaybeTensors& parameters) {
+               reset_recurrent({parameters.begin(), parameters.end()});
+             }));
   b.internal("_reset_attention",
              unlocking(+[](X weight, MaybeTensor bias) { reset_attention(weight, bias); }));
   b.internal("_reset_norm", unlocking(reset_norm));
@@ -54,6 +58,7 @@ void bind_layers(Binder& b) {
                check_linear(weight, bias, must_be_sparse);
              }));
   b.internal("_check_dropout", check_dropout);
+  b.internal("_check_groups", check_groups);
   b.internal("_check_loadable", unlocking(+[](const std::string& name, X given, X own) {
                const ErrorScope scope("load_state_dict");
                check_loadable(name, given, own);
@@ -74,6 +79,12 @@ void bind_layers(Binder& b) {
                return detail::batch_norm_layer(
                    input, sides, {weight, bias, mean, variance, batches},
                    {.eps = eps, .momentum = momentum, .track_running_stats = tracks}, training);
+             }));
+  b.internal("_recurrent_layers", unlocking(+[](X input, MaybeTensor hidden, MaybeTensor cell,
+                                                const MaybeTensors& parameters,
+                                                const RecurrentStack& stack, bool training) {
+               return recurrent_layers(input, {hidden, cell},
+                                       {parameters.begin(), parameters.end()}, stack, training);
              }));
   b.internal("_encoder_layer", [](const py::object& input, py::handle self_attn, py::handle linear1,
                                   py::handle activation, py::handle linear2, py::handle norm1,

@@ -48,6 +48,14 @@ std::map<std::string, std::function<nn::AnyModule()>> layers_of_both_languages()
                                          .bias = false,
                                          .sparsity = 0.5});
        }},
+      {"TwoEncoders",
+       [] {
+         const TransformerEncoderLayer layer(6, 2, {.dim_feedforward = 5, .sparsity = 0.5});
+         return Sequential{TransformerEncoder(layer, 2, GroupNorm(2, 4)), Linear(6, 2)};
+       }},
+      {"GRU", [] { return GRU(6, 3, {.num_layers = 2, .batch_first = true, .dropout = 0.5}); }},
+      {"SparseLSTM",
+       [] { return LSTM(6, 3, {.bias = false, .bidirectional = true, .sparsity = 0.5}); }},
       {"Activations",
        [] {
          return Sequential{LeakyReLU(0.2), SiLU(), Softmax(1), LogSoftmax(2), Flatten(0, 1)};

@@ -30,6 +30,14 @@ LAYERS = {
     "SparseEncoder": lambda: nn.TransformerEncoderLayer(
         6, 3, 5, activation="gelu", batch_first=True, norm_first=True, bias=False, sparsity=0.5
     ),
+    "TwoEncoders": lambda: nn.Sequential(
+        nn.TransformerEncoder(
+            nn.TransformerEncoderLayer(6, 2, 5, sparsity=0.5), 2, nn.GroupNorm(2, 4)
+        ),
+        nn.Linear(6, 2),
+    ),
+    "GRU": lambda: nn.GRU(6, 3, 2, batch_first=True, dropout=0.5),
+    "SparseLSTM": lambda: nn.LSTM(6, 3, bias=False, bidirectional=True, sparsity=0.5),
     "Activations": lambda: nn.Sequential(
         nn.LeakyReLU(0.2), nn.SiLU(), nn.Softmax(1), nn.LogSoftmax(2), nn.Flatten(0, 1)
     ),

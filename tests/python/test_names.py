@@ -70,7 +70,8 @@ CPP_ALONE = {
     "It takes C++'s State. Optimizer.follow_patterns is in both languages.": "optim::carry_state",
     "Python has it in linalg alone, as PyTorch does.": "vector_norm",
     "Python keeps these types private.": (
-        "HookHandle PerRankRandomGuard nn::Convolution nn::RecurrentCell sparsity::Schedule "
+        "HookHandle PerRankRandomGuard nn::Convolution nn::RecurrentCell nn::Recurrence "
+        "sparsity::Schedule "
         "optim::BuiltInOptimizer optim::lr_scheduler::BuiltInScheduler "
         "optim::lr_scheduler::BuiltInGroupScheduler"
     ),

@@ -17,10 +17,13 @@ from sievegrad._core import conv2d
 from sievegrad._core import cross_entropy
 from sievegrad._core import embedding
 from sievegrad._core import gelu
+from sievegrad._core import group_norm
+from sievegrad._core import gru
 from sievegrad._core import gru_cell
 from sievegrad._core import layer_norm
 from sievegrad._core import linear
 from sievegrad._core import log_softmax
+from sievegrad._core import lstm
 from sievegrad._core import lstm_cell
 from sievegrad._core import max_pool1d
 from sievegrad._core import max_pool2d
@@ -37,4 +40,4 @@ from sievegrad._core import softmax
 from sievegrad._core import softplus
 from sievegrad._core import tanh
 
-__all__ = ['adaptive_avg_pool1d', 'adaptive_avg_pool2d', 'adaptive_max_pool1d', 'adaptive_max_pool2d', 'avg_pool1d', 'avg_pool2d', 'batch_norm', 'binary_cross_entropy', 'binary_cross_entropy_with_logits', 'conv1d', 'conv2d', 'cross_entropy', 'embedding', 'gelu', 'gru_cell', 'layer_norm', 'linear', 'log_softmax', 'lstm_cell', 'max_pool1d', 'max_pool2d', 'mse_loss', 'multi_head_attention', 'nll_loss', 'normalize', 'one_hot', 'pad', 'rms_norm', 'scaled_dot_product_attention', 'sigmoid', 'softmax', 'softplus', 'tanh']
+__all__ = ['adaptive_avg_pool1d', 'adaptive_avg_pool2d', 'adaptive_max_pool1d', 'adaptive_max_pool2d', 'avg_pool1d', 'avg_pool2d', 'batch_norm', 'binary_cross_entropy', 'binary_cross_entropy_with_logits', 'conv1d', 'conv2d', 'cross_entropy', 'embedding', 'gelu', 'group_norm', 'gru', 'gru_cell', 'layer_norm', 'linear', 'log_softmax', 'lstm', 'lstm_cell', 'max_pool1d', 'max_pool2d', 'mse_loss', 'multi_head_attention', 'nll_loss', 'normalize', 'one_hot', 'pad', 'rms_norm', 'scaled_dot_product_attention', 'sigmoid', 'softmax', 'softplus', 'tanh']

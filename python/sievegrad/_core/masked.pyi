@@ -5,5 +5,6 @@
 
 from sievegrad._core import as_masked_tensor
 from sievegrad._core import masked_tensor
+from sievegrad._core import pad_sequence
 
-__all__ = ['as_masked_tensor', 'masked_tensor']
+__all__ = ['as_masked_tensor', 'masked_tensor', 'pad_sequence']

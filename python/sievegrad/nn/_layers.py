@@ -143,6 +143,29 @@ class LayerNorm(Module):
         return _core.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
+class GroupNorm(Module):
+    """(x - mean) / sqrt(variance + eps) * weight + bias, over each item's groups of channels."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Device = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        _core._check_groups(num_groups, num_channels)
+        self._register_parameters(
+            _core._norm_parameters(num_channels, affine, affine, (dtype, device))
+        )
+        self.num_groups, self.num_channels, self.eps = num_groups, num_channels, eps
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _core.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+
 class RMSNorm(Module):
     """x / sqrt(mean(x^2) + eps) * weight, over the last dimensions."""
 

@@ -1,11 +1,13 @@
-"""Multi-head attention and the encoder block."""
+"""Multi-head attention and the encoder."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
 from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
 from sievegrad._creation import Device
+from sievegrad.nn._containers import ModuleList
 from sievegrad.nn._layers import Dropout, LayerNorm, Linear, SparseLinear
 from sievegrad.nn._module import Module
 
@@ -141,3 +143,42 @@ class TransformerEncoderLayer(Module):
         steps = self_attention, self.linear1, activation, self.linear2, self.norm1, self.norm2
         result: Tensor = _core._encoder_layer(src, *steps, self.dropout, self.norm_first)
         return result
+
+
+class TransformerEncoder(Module):
+    """Copies of an encoder layer one after another, and then `norm`.
+
+    As in PyTorch, the copies start with the same values. `enable_nested_tensor` and `mask_check`
+    steer PyTorch's way to skip padding; here a masked input does that, whatever they say.
+    """
+
+    def __init__(
+        self,
+        encoder_layer: Module,
+        num_layers: int,
+        norm: Module | None = None,
+        enable_nested_tensor: bool = True,
+        mask_check: bool = True,
+    ) -> None:
+        super().__init__()
+        if num_layers < 0:
+            raise _errors.ValueError(f"num_layers is {num_layers}, but must be at least 0.")
+        self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
+        self.num_layers, self.norm = num_layers, norm
+
+    def forward(
+        self,
+        src: Tensor,
+        mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        is_causal: bool | None = None,
+        *,
+        attend: Tensor | None = None,
+    ) -> Tensor:
+        """Gives each layer the masks of TransformerEncoderLayer."""
+        masks = {"src_mask": mask, "src_key_padding_mask": src_key_padding_mask}
+        # A layer that was written for PyTorch does not take `attend`.
+        masks |= {} if attend is None else {"attend": attend}
+        for layer in self.layers:
+            src = layer(src, **masks, is_causal=bool(is_causal))
+        return src if self.norm is None else self.norm(src)

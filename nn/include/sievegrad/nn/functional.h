@@ -18,7 +18,9 @@
 namespace sievegrad::nn::functional {
 
 using namespace sievegrad;
+using nn::gru;
 using nn::gru_cell;
+using nn::lstm;
 using nn::lstm_cell;
 using nn::multi_head_attention;
 

@@ -124,6 +124,30 @@ class LayerNorm : public Module {
   double eps_;
 };
 
+/// `group_norm` with a learned weight and bias, which are undefined without `affine`.
+class GroupNorm : public Module {
+ public:
+  struct Options {
+    double eps = 1e-5;
+    bool affine = true;
+    DType dtype = float32;
+    Device device{};
+  };
+
+  GroupNorm(std::int64_t num_groups, std::int64_t num_channels)
+      : GroupNorm(num_groups, num_channels, Options()) {}
+  GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const Options& options);
+  Tensor forward(const Tensor& input) override {
+    return group_norm(input, num_groups_, {weight(), bias(), eps_});
+  }
+  Tensor weight() const { return own_tensor("weight"); }
+  Tensor bias() const { return own_tensor("bias"); }
+
+ private:
+  std::int64_t num_groups_;
+  double eps_;
+};
+
 /// `rms_norm` with a learned weight, which is undefined if the options leave it out. It has no
 /// bias.
 class RMSNorm : public Module {

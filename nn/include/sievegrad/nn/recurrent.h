@@ -1,7 +1,8 @@
 #pragma once
 
-// One step of a recurrent network, with PyTorch's gates in PyTorch's order. The input is [batch,
-// in] or [in]. A state that is undefined starts as zeros.
+// Recurrent networks, with PyTorch's gates in PyTorch's order. A cell takes one step, with an input
+// of [batch, in] or [in]. A state that is undefined starts as zeros, as do its absent entries. An
+// absent step leaves the state as it was.
 
 #include <sievegrad/nn/module.h>
 
@@ -26,6 +27,30 @@ struct LSTMState {
 
 /// c' = f c + i g and h' = o tanh(c'), where i, f and o are sigmoids of W x + U h, and g a tanh.
 LSTMState lstm_cell(const Tensor& input, const LSTMState& state, const CellParameters& parameters);
+
+struct SequenceOptions {
+  /// Sequences are [batch, length, width], and not [length, batch, width].
+  bool batch_first = false;
+  /// Takes the steps from the last to the first.
+  bool reverse = false;
+};
+
+struct GRUResult {
+  Tensor output;  ///< The hidden state after each step. It is absent where the step is.
+  Tensor hidden;  ///< After the last step.
+};
+
+struct LSTMResult {
+  Tensor output{};
+  Tensor hidden{};
+  Tensor cell{};
+};
+
+// A cell's steps over a batch of sequences, from a state of [batch, hidden].
+GRUResult gru(const Tensor& input, const Tensor& hidden, const CellParameters& parameters,
+              const SequenceOptions& options = {});
+LSTMResult lstm(const Tensor& input, const LSTMState& state, const CellParameters& parameters,
+                const SequenceOptions& options = {});
 
 struct CellOptions {
   bool bias = true;
@@ -72,6 +97,65 @@ class LSTMCell : public RecurrentCell {
   Tensor forward(const Tensor& input) override { return forward(input, {}).hidden; }
   LSTMState forward(const Tensor& input, const LSTMState& state) const {
     return lstm_cell(input, state, gates());
+  }
+};
+
+struct RecurrentOptions {
+  std::int64_t num_layers = 1;
+  bool bias = true;
+  bool batch_first = false;
+  /// Of the outputs of each layer but the last.
+  double dropout = 0;
+  /// Each layer also takes the steps in reverse, and joins the two outputs.
+  bool bidirectional = false;
+  /// Of every weight, which is then CSR. Unset: strided.
+  std::optional<double> sparsity{};
+  DType dtype = float32;
+  Device device{};
+};
+
+/// Layers of cells, whose parameters have PyTorch's names and start as a cell's do. States are
+/// [layers x directions, batch, hidden]. The batch may be left out, of the input and the states.
+class Recurrence : public Module {
+ public:
+  /// The output, from a state of zeros.
+  Tensor forward(const Tensor& input) override { return run(input, {}).output; }
+  /// Draws the values afresh, on the same patterns.
+  void reset_parameters();
+  Tensors prunable_weights() const override;
+
+ private:
+  friend class GRU;
+  friend class LSTM;
+  Recurrence(std::int64_t gates, std::int64_t input_size, std::int64_t hidden_size,
+             const RecurrentOptions& options);
+  LSTMResult run(const Tensor& input, const LSTMState& state) const;
+
+  std::int64_t gates_;
+  RecurrentOptions options_;
+  Tensors tensors_;
+};
+
+/// Layers of `gru`.
+class GRU : public Recurrence {
+ public:
+  GRU(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options = {})
+      : Recurrence(3, input_size, hidden_size, options) {}
+  using Recurrence::forward;
+  GRUResult forward(const Tensor& input, const Tensor& hidden) const {
+    const LSTMResult result = run(input, {hidden});
+    return {result.output, result.hidden};
+  }
+};
+
+/// Layers of `lstm`.
+class LSTM : public Recurrence {
+ public:
+  LSTM(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options = {})
+      : Recurrence(4, input_size, hidden_size, options) {}
+  using Recurrence::forward;
+  LSTMResult forward(const Tensor& input, const LSTMState& state) const {
+    return run(input, state);
   }
 };
 

@@ -43,7 +43,8 @@ struct MultiheadResult {
 };
 
 /// Projects the inputs, attends with each head apart, and projects the joined results. A query that
-/// sees nothing gives the output's bias.
+/// sees nothing gives the output's bias. Absent keys are excluded, and an absent query gives an
+/// absent row.
 MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                      const MultiheadParameters& parameters,
                                      const MultiheadCall& call, const AttentionMasks& masks = {});
@@ -113,10 +114,29 @@ class TransformerEncoderLayer : public Module {
   Tensor forward(const Tensor& input, const AttentionMasks& masks);
 
  private:
-  std::function<Tensor(const Tensor&)> activation_;
-  bool norm_first_;
+  friend class TransformerEncoder;
+  /// A layer with these settings, and with copies of these parameters.
+  TransformerEncoderLayer duplicate() const;
+
+  std::int64_t d_model_, nhead_;
+  TransformerEncoderLayerOptions options_;
   std::shared_ptr<MultiheadAttention> attention_;
   std::shared_ptr<Module> linear1_, linear2_, norm1_, norm2_, dropout_;
+};
+
+/// Copies of an encoder layer one after another, and then a `norm` if one is given. As in PyTorch,
+/// the copies start with the same values.
+class TransformerEncoder : public Module {
+ public:
+  TransformerEncoder(const TransformerEncoderLayer& encoder_layer, std::int64_t num_layers,
+                     const std::optional<AnyModule>& norm = {});
+
+  Tensor forward(const Tensor& input) override { return forward(input, {}); }
+  Tensor forward(const Tensor& input, const AttentionMasks& masks);
+
+ private:
+  std::vector<std::shared_ptr<TransformerEncoderLayer>> layers_;
+  std::shared_ptr<Module> norm_;
 };
 
 }  // namespace sievegrad::nn

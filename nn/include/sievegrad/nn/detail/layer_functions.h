@@ -5,6 +5,7 @@
 // options leave out is listed as undefined.
 
 #include <sievegrad/nn/image_layers.h>
+#include <sievegrad/nn/recurrent.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/sparse/detail/relu_chain.h>
 
@@ -57,12 +58,30 @@ void reset_norm(const nn::NamedTensors& tensors);
 /// Refuses tensors that cannot be the parameters of a Linear, or of a SparseLinear.
 void check_linear(const Tensor& weight, const Tensor& bias, bool must_be_sparse);
 void check_dropout(double p);
+void check_groups(std::int64_t num_groups, std::int64_t num_channels);
 
 /// For a Sequential in which `layers` follow each other with ReLU between them. Runs as many of the
 /// first ones as gain by being fused, and returns their result and their count. That is 0, with the
 /// input, or at least 2.
 std::pair<Tensor, std::int64_t> fuse_linear_layers(const Tensor& input,
                                                    const std::vector<AffineTensors>& layers);
+
+/// The settings of a GRU, with 3 gates, or of an LSTM, with 4.
+struct RecurrentStack {
+  std::int64_t gates = 3;
+  std::int64_t num_layers = 1;
+  bool batch_first = false;
+  double dropout = 0;
+  bool bidirectional = false;
+};
+
+/// A cell's parameters for each layer and direction. The next two take them in this order.
+nn::NamedTensors recurrent_parameters(const RecurrentStack& stack, std::int64_t input_size,
+                                      std::int64_t hidden_size, const WeightOptions& options);
+void reset_recurrent(const Tensors& parameters);
+nn::LSTMResult recurrent_layers(const Tensor& input, const nn::LSTMState& state,
+                                const Tensors& parameters, const RecurrentStack& stack,
+                                bool training);
 
 struct BatchNormTensors {
   Tensor weight, bias, running_mean, running_var, num_batches_tracked;
