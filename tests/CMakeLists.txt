@@ -47,7 +47,8 @@ add_library(op_table_cases OBJECT
   ops/table/elementwise_cases.cpp ops/table/image_cases.cpp ops/table/inputs.cpp
   ops/table/masked_cases.cpp ops/table/naive.cpp ops/table/network_cases.cpp
   ops/table/position_cases.cpp ops/table/product_cases.cpp ops/table/reduction_cases.cpp
-  ops/table/shaping_cases.cpp ops/table/solve_cases.cpp ops/table/sparse_cases.cpp)
+  ops/table/sequence_cases.cpp ops/table/shaping_cases.cpp
+  ops/table/solve_cases.cpp ops/table/sparse_cases.cpp)
 target_link_libraries(op_table_cases PUBLIC test_checks)
 target_compile_options(op_table_cases PRIVATE -O0)
 sievegrad_test(op_table HALVED USES op_table_cases

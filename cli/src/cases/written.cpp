@@ -221,11 +221,32 @@ void add_network(Cases& cases) {
   cases.add("nll_loss", filling(), [=](X a) { return nll_loss(a, classes(a), {Reduction::None}); });
 }
 
+/// One hidden unit, whose gates weigh the input by multiples of `row`.
+nn::CellParameters unit_cell(X row, Int gates) {
+  const Tensor factors = arange(1, gates + 1, 1, {row.dtype(), row.device()}) / gates;
+  return {outer(factors, row) / row.size(0), unsqueeze(factors, 1)};
+}
+
+void add_sequences(Cases& cases) {
+  const Layouts whole{"strided", "masked"};
+  const auto two_steps = [](X a) { return stack({a, -a}); };
+  cases.add("gru", whole, {Operand::Row},
+            [=](In in) { return nn::gru(two_steps(in[0]), {}, unit_cell(in[1], 3)).output; });
+  cases.add("lstm", whole, {Operand::Row},
+            [=](In in) { return nn::lstm(two_steps(in[0]), {}, unit_cell(in[1], 4)).output; });
+  cases.add("group_norm", filling(), {Operand::Row, Operand::Row}, [](In in) {
+    return group_norm(in[0], 1, {in[1], in[2]});
+  });
+  cases.add("pad_sequence", whole, [](X a) {
+    return masked::pad_sequence({a, narrow(a, 0, 0, 1)});
+  });
+}
+
 }  // namespace
 
 void add_written(Cases& cases) {
   for (const auto add : {add_elementwise, add_reductions, add_shaping, add_positions, add_products,
-                         add_images, add_network})
+                         add_images, add_network, add_sequences})
     add(cases);
 }
 

@@ -50,7 +50,8 @@ OpCase convolution(Int groups) {
                  {"does not fit a side of 2", {dense({1, 2, 2, 2}), dense(filters), dense({2})}},
                  {"the bias has shape [3]", {x, dense(filters), dense({3})}},
                  {"Call to_dense() first", {stored({2, 2, 2, 4}), dense(filters), dense({2})}}},
-      .takes_sparse_masks = false};
+      .takes_sparse_masks = false,
+      .lengths = {{0}, {2}, {3}}};
 }
 
 double largest(const Numbers& terms) { return *std::ranges::max_element(terms); }
@@ -108,7 +109,8 @@ OpCases image_cases() {
        .samples = {{dense({2, 3}), dense({2, 2, 2})},
                    {dense({2, 3}), stored({2, 2, 2})},
                    {dense({2, 3}), stored({2, 2, 2}, Fill::Nothing)}},
-       .takes_sparse_masks = false},
+       .takes_sparse_masks = false,
+       .lengths = {{1}}},
       pooling(
           "max_pool1d", 1, [](X x) { return max_pool1d(x, 2, {.padding = 1}); }, largest, sliding),
       pooling(
@@ -146,7 +148,8 @@ OpCases image_cases() {
            },
        .samples = {{dense({3, 2, 2}), dense({2}), dense({2})}},
        .errors = {{"one value for each channel", {dense({1, 2}), dense({2}), dense({2})}},
-                  {"Call to_dense() first", {stored({4, 2}), dense({2}), dense({2})}}}},
+                  {"Call to_dense() first", {stored({4, 2}), dense({2}), dense({2})}}},
+       .lengths = {{0}, {2}}},
   };
 }
 

@@ -253,9 +253,13 @@ std::string case_name(const testing::TestParamInfo<OpCase>& info) {
 
 OpCases all_cases() {
   OpCases cases;
-  for (const auto family :
-       {elementwise_cases, reduction_cases, shaping_cases, product_cases, solve_cases, sparse_cases,
-        network_cases, masked_cases, image_cases, position_cases}) {
+  const auto add_padded = [&](OpCases family, const std::vector<naive::Sizes>& lengths) {
+    for (OpCase& op : family) cases.emplace_back(std::move(op)).lengths = lengths;
+  };
+  add_padded(elementwise_cases(), {{0, 0, 0}});
+  add_padded(reduction_cases(), {{0}, {1}});
+  for (const auto family : {shaping_cases, product_cases, solve_cases, sparse_cases, network_cases,
+                            masked_cases, sequence_cases, image_cases, position_cases}) {
     for (OpCase& op : family()) cases.push_back(std::move(op));
   }
   return cases;

@@ -63,7 +63,8 @@ OpCases masked_cases() {
        .call = [](In in) { return cumsum(in[0], -1); },
        .oracle = [](PlainIn in) { return scanned(in[0], naive::sum); },
        .samples = {{dense({2, 5})}, {dense({3})}, {dense({2, 0})}},
-       .errors = {{"would fill", {stored({2, 4})}}}},
+       .errors = {{"would fill", {stored({2, 4})}}},
+       .lengths = {{0}, {1}}},
       {.name = "count",
        .call = [](In in) { return count(positives(in[0]), 0); },
        .oracle =
@@ -83,7 +84,8 @@ OpCases masked_cases() {
                                [](double x, double norm) { return norm == 0 ? 0 : x / norm; });
            },
        .samples = any_layout,
-       .layout = result::kept},
+       .layout = result::kept,
+       .lengths = {{0}, {1}}},
       {.name = "scaled_dot_product_attention",
        .call =
            [](In in) {

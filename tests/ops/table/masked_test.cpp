@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <random>
+#include <ranges>
 
 #include "inputs.h"
 #include "support/checks.h"
@@ -171,6 +172,89 @@ TEST_P(Masked, PassesGradcheckToSecondOrder) {
       EXPECT_TRUE(report) << to_string(report);
     }
   });
+}
+
+/// `x` with absent NaN before and after it along `dim`, under a mask that is broadcast.
+Tensor with_padding(const Tensor& x, std::int64_t dim, std::int64_t before, std::int64_t after) {
+  Shape amounts(std::vector<std::int64_t>(2 * (x.dim() - dim), 0));
+  amounts[amounts.size() - 2] = before;
+  amounts.back() = after;
+  Shape line(std::vector<std::int64_t>(x.dim(), 1));
+  line[dim] = x.size(dim);
+  return masked::as_masked_tensor(pad(x, amounts, {.value = NAN}),
+                                  pad(ones(line, on_device(boolean)), amounts));
+}
+
+/// The present entries of the result in their order, and the gradients of a function of them.
+Tensors present_results(const Tensor& y, const Tensors& leaves) {
+  const Tensor present = index(flatten(y.get_data().to(float64)), {flatten(y.get_mask())});
+  Tensors found = gradients({sin(present)}, leaves);
+  found.push_back(present);
+  return found;
+}
+
+TEST_P(Masked, GivesPaddedInputsWhatTheyGetAlone) {
+  if (GetParam().lengths.empty()) GTEST_SKIP() << "It has no length that it keeps or reduces.";
+  int checked = 0;
+  for (const Sample& sample : GetParam().samples) {
+    for_each_layout(sample, float64, [&](const Tensors& inputs, PlainIn) {
+      const Tensors leaves = each(inputs, as_leaf);
+      for (naive::Sizes dims : GetParam().lengths) {
+        dims.resize(std::min(dims.size(), inputs.size()));
+        const auto can_be_padded = [&](std::size_t i) {
+          const Tensor& x = inputs[i];
+          return !x.is_sparse() && x.numel() > 0 && x.dim() > std::max<std::int64_t>(dims[i], 1) &&
+                 x.dim() == inputs[0].dim() && x.size(dims[i]) == inputs[0].size(dims[0]);
+        };
+        if (!std::ranges::all_of(std::views::iota(0U, dims.size()), can_be_padded)) continue;
+        const Tensor alone = GetParam().call(leaves);
+        // A position counts the padding that comes before it.
+        const bool gives_positions = alone.dtype() == int64;
+        if (gives_positions && dims[0] > 0) continue;
+        for (const int before : {0, gives_positions ? 0 : 3}) {
+          Tensors padded = leaves;
+          for (std::size_t i = 0; i < dims.size(); ++i) {
+            padded[i] = with_padding(leaves[i], dims[i], before, 3 - before);
+          }
+          const Tensors got = present_results(GetParam().call(padded), leaves);
+          const Tensors want = present_results(GetParam().call(leaves), leaves);
+          for (std::size_t i = 0; i < want.size(); ++i)
+            EXPECT_TRUE(is_close(got[i], want[i], 1e-10));
+          ++checked;
+        }
+      }
+    });
+  }
+  if (checked == 0) GTEST_SKIP() << "No sample has strided inputs of one length.";
+}
+
+TEST_P(Masked, GivesTheSameForPackedRows) {
+  for (const Sample& sample : GetParam().samples) {
+    for_each_layout(sample, float64, [](const Tensors& inputs, PlainIn) {
+      if (first_sparse(inputs).is_sparse() || inputs[0].dim() < 2) return;
+      const Tensors leaves = each(inputs, as_leaf);
+      std::vector<Tensors> found;
+      for (const bool is_packed : {true, false}) {
+        Tensors given = leaves;
+        const Tensor& x = leaves[0];
+        Shape column(std::vector<std::int64_t>(x.dim(), 1));
+        column[0] = x.size(0);
+        const Tensor rows = reshape(arange(x.size(0), on_device(int64)) != 1, column);
+        given[0] = masked::as_masked_tensor(x, is_packed ? rows : expand(rows, x.shape()).clone());
+        // A product gives packed rows on every device, and a copy keeps a whole mask.
+        given[0] = is_packed ? matmul(given[0], eye(x.size(-1), on_device())) : given[0].clone();
+        const Tensor y = GetParam().call(given);
+        const Tensors first = gradients({y}, leaves);
+        found.push_back(gradients(first, leaves));
+        found.back().insert(found.back().end(), first.begin(), first.end());
+        found.back().push_back(y);
+      }
+      for (std::size_t i = 0; i < found[0].size(); ++i) {
+        EXPECT_TRUE(allclose(found[0][i], found[1][i], {.atol = 1e-10})) << found[0][i] << "\n"
+                                                                         << found[1][i];
+      }
+    });
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Table, Masked, testing::ValuesIn(all_cases()), case_name);

@@ -20,7 +20,8 @@ OpCase pointwise_loss(const std::string& name, decltype(&mse_loss) call,
           .oracle = [formula](PlainIn in) { return average(naive::zip(in[0], in[1], formula)); },
           .samples = {{dense({2, 3}, inputs), dense({2, 3}, Range::BelowOne)}},
           .errors = {{"[3, 1] and [3], which must be equal", {dense({3, 1}), dense({3})}},
-                     {"Call to_dense() first", {stored({2, 4}), dense({2, 4})}}}};
+                     {"Call to_dense() first", {stored({2, 4}), dense({2, 4})}}},
+          .lengths = {{0, 0}, {1, 1}}};
 }
 
 Plain over_rms(const Plain& x) {
@@ -102,7 +103,8 @@ OpCases network_cases() {
              return Plain{{}, {-naive::sum(terms.numbers)}};
            },
        .samples = {{dense({2, 3}), dense({2, 3}, Range::BelowOne)}},
-       .errors = {{"Convert class numbers with to(int64)", {dense({2, 3}), dense({2})}}}},
+       .errors = {{"Convert class numbers with to(int64)", {dense({2, 3}), dense({2})}}},
+       .lengths = {{0, 0}}},
       {.name = "cross_entropy/smoothed",
        .call =
            [](In in) {
@@ -155,7 +157,8 @@ OpCases network_cases() {
        .samples = {{dense({2, 4}), dense({4}), dense({4})}},
        .errors = {{"must end with the normalized shape", {dense({4, 2}), dense({4}), dense({4})}},
                   {"not [2]", {dense({2, 4}), dense({2}), dense({4})}},
-                  {"Call to_dense() first", {stored({2, 4}), dense({4}), dense({4})}}}},
+                  {"Call to_dense() first", {stored({2, 4}), dense({4}), dense({4})}}},
+       .lengths = {{0}}},
       {.name = "rms_norm",
        .call =
            [](In in) {
@@ -165,11 +168,13 @@ OpCases network_cases() {
        .samples = {{dense({2, 4}), dense({4})}, {stored({4, 4}, Fill::EmptyRows), dense({4})}},
        .errors = {{"must end with the normalized shape", {dense({4, 2}), dense({4})}},
                   {"not [2]", {dense({2, 4}), dense({2})}}},
-       .layout = result::kept},
+       .layout = result::kept,
+       .lengths = {{0}}},
       {.name = "rms_norm/layer",
        .call = [](In in) { return nn::RMSNorm(4, 0.1, {.elementwise_affine = false})(in[0]); },
        .oracle = [](PlainIn in) { return over_rms(in[0]); },
-       .samples = {{dense({2, 4})}}},
+       .samples = {{dense({2, 4})}},
+       .lengths = {{0}}},
       // The kept entries are whichever the same seed keeps of a tensor of ones.
       {.name = "dropout",
        .call =

@@ -84,6 +84,9 @@ struct OpCase {
   bool shape_needs_values = false;
   /// For export, if `call` seeds the generator, which a program cannot.
   std::function<Tensor(In)> unseeded{};
+  /// The ways in which its first inputs can be padded and masked without effect: for each of them,
+  /// the dimension of the length.
+  std::vector<naive::Sizes> lengths{};
 };
 using OpCases = std::vector<OpCase>;
 
@@ -95,6 +98,7 @@ OpCases solve_cases();
 OpCases sparse_cases();
 OpCases network_cases();
 OpCases masked_cases();
+OpCases sequence_cases();
 OpCases image_cases();
 OpCases position_cases();
 

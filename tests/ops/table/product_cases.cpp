@@ -189,7 +189,8 @@ OpCases product_cases() {
                    {stored({3, 3}), dense({2, 3}), dense({2})},
                    {stored({2, 2}), stored({2, 2}), dense({2})}},
        .errors = {{"received [2, 3] and [3, 2]", {dense({2, 3}), stored({3, 2}), dense({3})}},
-                  {"the bias has shape [3]", {dense({2, 3}), stored({2, 3}), dense({3})}}}},
+                  {"the bias has shape [3]", {dense({2, 3}), stored({2, 3}), dense({3})}}},
+       .lengths = {{0}}},
       {.name = "sparse.sampled_addmm",
        .call =
            [](In in) {
