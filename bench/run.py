@@ -23,6 +23,7 @@ import memory
 import meta
 import models
 import mutations
+import padding
 import python_api
 import ranks
 import rivals
@@ -92,6 +93,7 @@ def main() -> int:
         "python": lambda: python_api.measure(arguments.programs),
         "graph": lambda: graph.measure(arguments.programs),
         "masked": masked.measure,
+        "padding": padding.measure,
         "models": models.measure,
         "autocast": models.measure_autocast,
         "encoder": encoder.measure,

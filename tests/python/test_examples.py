@@ -30,6 +30,13 @@ def test_the_transformer_learns_a_repeated_sentence(tmp_path):
     assert last < first / 2
 
 
+def test_the_classifier_learns_from_padded_sentences_without_a_mask(tmp_path):
+    assert numbers_printed("classify_sentences.py", "--epochs=2")[-1] > 95
+    lines = [f"{n % 2}\t{'so ' * n}{['cold', 'hot'][n % 2]}\r\n" for n in range(10)] * 20
+    (tmp_path / "sentences").write_text("".join(lines), "utf-8-sig")
+    assert numbers_printed("classify_sentences.py", tmp_path / "sentences")[-1] > 95
+
+
 def test_the_graph_network_finds_the_kind_of_edge_that_matters():
     *_, loss, first, second, third = numbers_printed("graph_batches.py")
     assert loss < 0.01 and abs(first) > 5 * max(abs(second), abs(third))
