@@ -73,7 +73,8 @@ class SlotTiler {
         group.rows[r] = order[i + r];
         cursors[order[i + r]] = static_cast<int>(slots + r);
       }
-      slots += group.slots = round_up(lengths[order[i]] * group_size, 4);
+      group.slots = lengths[order[i]] * group_size;
+      slots += round_up(group.slots, 4);
     }
     if (slots > UINT16_MAX + 1) return false;
     tile.offsets = HostBuffer<RowOffset>(slots);

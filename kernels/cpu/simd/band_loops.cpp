@@ -224,11 +224,12 @@ void multiply_slot_tile(const SlotTile& shared_tile) {
                          : sums.read(r, tile.sums + row * tile.pitch);
       }
     }
-    for (const Int stop = slot + group.slots; slot < stop; slot += 4) {
+    const auto take_turn = [&](Int count) __attribute__((always_inline)) {
       if constexpr (has_dots) late.advance(tile.adds_to_dots, dots + slot - spare_slots);
       const FourShorts at(tile.offsets + slot);
       SIEVEGRAD_UNROLL
       for (int j = 0; j < 4; ++j) {
+        if (j == count) break;
         const T* row = row_at<T>(tile.gathered, at[j]);
         [[maybe_unused]] const Vec<T> value = splat(has_sums ? values[slot + j] : T(0));
         SIEVEGRAD_UNROLL
@@ -242,7 +243,12 @@ void multiply_slot_tile(const SlotTile& shared_tile) {
           }
         }
       }
-    }
+      slot += 4;
+    };
+    const Int stop = slot + group.slots;
+    while (slot + 4 <= stop) take_turn(4);
+    // In short runs, such as a convolution's, the rest of the last turn is a fifth of the slots.
+    if (slot < stop) take_turn(std::min<Int>(stop - slot, 3));
     // A run of padding may fill a group under the first run's row, so that one is written last.
     SIEVEGRAD_UNROLL
     for (int r = runs - 1; has_sums && r >= 0; --r)

@@ -43,7 +43,7 @@ struct RowBand {
 using RowBandLoop = void (*)(const RowBand& band);
 RowBandLoop row_band_loop(DType dtype, Int vectors);
 
-/// Runs that take turns at `slots` slots, a multiple of four.
+/// Runs that take turns at `slots` slots. The next group starts at a multiple of four.
 struct SlotGroup {
   std::array<std::uint16_t, 4> rows;
   std::uint32_t slots;

@@ -29,13 +29,16 @@ HWY_INLINE void move_run(T* pixels, Int step, Int length, T* taps) {
   }
 }
 
-/// The next panel mostly reads on where this one stops. Short runs in many channels are more
-/// streams than the processor follows by itself.
+/// The next panel mostly reads on where this one stops, and the next channel lies `pitch` bytes on.
+/// Short runs in many channels are more streams than the processor follows by itself.
 template <class T>
-HWY_INLINE void prefetch_next(const T* pixels, Int length) {
+HWY_INLINE void prefetch_next(const T* pixels, Int length, Int pitch) {
   constexpr Int line = 64 / sizeof(T);
   if (length > 4 * line) return;
-  for (Int j = 0; j < length; j += line) __builtin_prefetch(pixels + length + j, 0, 2);
+  for (Int j = 0; j < length; j += line) {
+    __builtin_prefetch(pixels + length + j, 0, 2);
+    __builtin_prefetch(reinterpret_cast<const char*>(pixels + j) + pitch);
+  }
 }
 
 template <class T, bool Folds>
@@ -46,7 +49,7 @@ void move_patches(const PatchMoves& shared_moves) {
     for (const PatchRun& run : moves.runs) {
       T* taps = row_of<T>(moves.panel, channel * moves.taps + run.tap) + run.column;
       if (run.source >= 0) {
-        prefetch_next(image + run.source, run.length);
+        prefetch_next(image + run.source, run.length, moves.images.pitch);
         move_run<T, Folds>(image + run.source, moves.step, run.length, taps);
       } else if (!Folds) {
         for (Int j = 0; j < run.length; j += lanes<T>) {
