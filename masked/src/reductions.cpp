@@ -32,9 +32,9 @@ struct MaskedExtreme {
   }
 };
 
-/// Undefined unless `x` has rows, and the reduction is a sum or stays within them.
+/// Undefined unless `x` has rows. Only a sum can go both within and across them.
 Tensor reduce_rows(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& shape) {
-  const std::optional rows = Rows::of(x, op == ReduceOp::Sum ? Dims() : dims);
+  const std::optional rows = Rows::of(x);
   if (!rows) return {};
   Dims features;
   Shape kept = x.shape();
@@ -42,16 +42,19 @@ Tensor reduce_rows(ReduceOp op, const Tensor& x, const Dims& dims, const Shape& 
     if (rows->is_feature(d)) features.push_back(d + 1);
     kept[d] = 1;
   }
+  const bool stays_within = features.size() == dims.size();
+  const bool is_extreme = op != ReduceOp::Prod && features.empty() && is_floating_point(x.dtype());
+  if (op != ReduceOp::Sum && !stays_within && !is_extreme) return {};
   const Array terms = rows->gathered(x);
-  if (features.size() == dims.size()) {
+  if (stays_within) {
     const Tensor result = rows->packed(prim::reduce(op, terms, features));
     return kept == shape ? result : reshape_packed(result, shape);
   }
   const Array sums =
       features.empty() ? terms : prim::sum(terms, features, info_of(x.dtype()).accumulator);
-  return wrap(
-      prim::reshape(prim::cast(prim::contiguous(rows->scattered(sums, kept)), x.dtype()), shape),
-      {}, compute::reshape(any_along(rows->mask(), dims).broadcast(kept), shape));
+  return wrap(prim::reshape(
+                  prim::cast(prim::contiguous(rows->scattered(sums, kept, op)), x.dtype()), shape),
+              {}, compute::reshape(any_along(rows->mask(), dims).broadcast(kept), shape));
 }
 
 }  // namespace

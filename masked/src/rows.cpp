@@ -5,6 +5,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/masked/detail/packed.h>
 #include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/sparse/detail/reductions.h>
 
 namespace sievegrad::detail {
 namespace {
@@ -210,11 +211,13 @@ bool Rows::are_present_in(const Tensor& x) const {
   return first_true(compute::compare(CompareOp::Equal, present, false)) < 0;
 }
 
-Array Rows::scattered(const Array& rows, const Shape& shape) const {
+Array Rows::scattered(const Array& rows, const Shape& shape, ReduceOp op) const {
   const Array table = prim::reshape(rows, {count(), product(rows.shape(), 1, rows.rank())});
   const bool sums_all =
       !dims_.empty() && std::ranges::all_of(dims_, [&](Int d) { return shape[d] == 1; });
-  const Array sums = sums_all ? prim::sum(table, 0) : prim::segment_sum(table, positions_in(shape));
+  const Array sums = op != ReduceOp::Sum ? prim::segment_extreme(op, table, positions_in(shape))
+                     : sums_all          ? prim::sum(table, 0)
+                                         : prim::segment_sum(table, positions_in(shape));
   const Dims order = rows_first();
   return prim::permute(prim::reshape(sums, permuted(shape, order)), inverse_permutation(order));
 }

@@ -108,6 +108,12 @@ Tensor checked_padding(const Tensor& padding, const Shape& scores) {
   return reshape(padding, {scores[0], 1, 1, scores[3]});
 }
 
+/// Where both the query and the key are present, for all heads. Undefined if both are plain.
+Array present_scores(const Tensor& q, const Tensor& k) {
+  return both(q.is_masked() ? any_along(mask_of(q), {1, 3}) : Array(),
+              k.is_masked() ? any_along(mask_of(k), {1, 3}).transposed() : Array());
+}
+
 Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOptions& options) {
   const double scale = 1 / std::sqrt(std::max<Int>(q.size(-1), 1));
   const Tensor mask = options.is_causal ? attention::causal_mask(q.size(2), k.size(2), q.device())
@@ -122,10 +128,8 @@ Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOption
     scores = matmul(queries, keys) * scale;
   }
   if (mask.defined()) scores = masked::as_masked_tensor(scores, mask);
-  for (const Tensor& side : {q, k}) {
-    if (!side.is_masked()) continue;
-    const Tensor steps = wrap(any_along(mask_of(side), 3));
-    scores = masked::as_masked_tensor(scores, side.is_same(q) ? steps : transpose(steps, 2, 3));
+  if (const Array present = present_scores(q, k); present.defined()) {
+    scores = masked::as_masked_tensor(scores, wrap(present));
   }
   if (options.bias.defined()) {
     scores =
@@ -179,6 +183,7 @@ MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, con
           x = permute(x, batch_first ? Dims{0, 2, 1, 3} : Dims{1, 2, 0, 3});
         }
         auto& [q, k, v] = heads;
+        const Array present = call.need_weights ? present_scores(q, k) : Array();
         const Shape scores{q.size(0), q.size(1), q.size(2), k.size(2)};
         Tensor padding = masks.key_padding_mask;
         if (padding.defined()) padding = checked_padding(padding, scores);
@@ -195,6 +200,10 @@ MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, con
         if (!call.need_weights) return {output, {}};
         Tensor weights = attention_weights(q, k, options);
         if (call.average_attn_weights) weights = mean(weights, 1);
+        if (present.defined() && !weights.is_sparse()) {
+          weights = masked::as_masked_tensor(
+              weights, call.average_attn_weights ? squeeze(wrap(present), 1) : wrap(present));
+        }
         return {output, has_batch ? weights : squeeze(weights, 0)};
       });
 }

@@ -29,7 +29,8 @@ StepOrder::StepOrder(const Tensor& input, bool batch_first, bool reverse)
   std::iota(sequences.begin(), sequences.end(), 0);
   std::ranges::stable_sort(sequences, std::greater(), [&](Int i) { return rows_of[i].size(); });
   std::vector<Int> steps;
-  for (std::size_t step = 0; steps.size() < positions.size(); ++step) {
+  // Even a batch without steps takes one, of no rows, which joins its results to the parameters.
+  for (std::size_t step = 0; step == 0 || steps.size() < positions.size(); ++step) {
     Int& count = counts_.emplace_back(0);
     for (; count < std::ssize(sequences) && rows_of[sequences[count]].size() > step; ++count) {
       const std::vector<Int>& own = rows_of[sequences[count]];

@@ -2,6 +2,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
@@ -86,8 +87,9 @@ struct Picking {
       if (!compute::length_if_known(values_of(at))) is_count_known = false;
       for (Int d = 0; d < spanned.size(); ++d) append(dim + d, values_of(select(at, 1, d)));
     } else if (index.dtype() == int64 || index.dtype() == int32) {
-      require_strided(index);
-      const Tensor given = index.to(int64);
+      require_strided_layout(index);
+      present = both(present, mask_of(index));
+      const Tensor given = zero_filled(index).to(int64);
       const Tensor from_end = logical_and(given < 0, given >= -spanned[0]);
       append(dim, checked_positions(where(from_end, given + spanned[0], given), spanned[0]));
     } else {
@@ -140,6 +142,7 @@ struct Picking {
   Shape rest;
   Int place = 0;
   bool is_count_known = true;  ///< On the meta device, a mask picks an unknown count.
+  Array present;               ///< Where every array is. Undefined if none is masked.
 };
 
 Tensor written(const Tensor& x, const Picking& picking, const Array& rows, bool accumulate) {
@@ -211,6 +214,28 @@ Tensor cross_section(const Tensor& x, const Picking& picking, const Dims& crosse
   return reshape(permute(section, order), picking.result());
 }
 
+Tensor picked_entries(const Tensor& x, const Picking& picking) {
+  if (const std::optional<Dims> crossed = x.is_sparse() ? picking.crossing() : std::nullopt) {
+    return cross_section(x, picking, *crossed);
+  }
+  const IndexMap rows = picking.rows();
+  if (picking.rest.empty()) return take(x, rows, picking.picked);
+  if (picking.indexed.size() == 1) {
+    return reshape(index_select(x, picking.place, wrap(rows.sources())), picking.result());
+  }
+  return permute(reshape(merged_rows_of(permute(x, picking.order), picking, rows),
+                         joined(picking.picked, picking.rest)),
+                 inverse_permutation(picking.picked_first()));
+}
+
+/// For a write, which has no use for an absent index.
+Picking picking_to_write(const Tensor& x, const std::vector<Tensor>& indices) {
+  for (const Tensor& index : indices) {
+    if (index.defined()) require_unmasked(index);
+  }
+  return {strided_values(x).shape(), indices};
+}
+
 Prediction picked_shape(ShapeQuery& query) {
   query.follows_values =
       std::any_of(query.operands.begin() + 1, query.operands.end(),
@@ -230,17 +255,12 @@ const Operation index_arrays_op(index, "index/arrays(input, indices?)",
 Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
   return index_arrays_op.call(x, indices, [&] {
     const Picking picking(x.shape(), indices);
-    if (const std::optional<Dims> crossed = x.is_sparse() ? picking.crossing() : std::nullopt) {
-      return cross_section(x, picking, *crossed);
-    }
-    const IndexMap rows = picking.rows();
-    if (picking.rest.empty()) return take(x, rows, picking.picked);
-    if (picking.indexed.size() == 1) {
-      return reshape(index_select(x, picking.place, wrap(rows.sources())), picking.result());
-    }
-    return permute(reshape(merged_rows_of(permute(x, picking.order), picking, rows),
-                           joined(picking.picked, picking.rest)),
-                   inverse_permutation(picking.picked_first()));
+    if (!picking.present.defined()) return picked_entries(x, picking);
+    require_strided_layout(x);
+    const Shape ones = padded({}, picking.rest.size() - picking.place);
+    const Array present = without_repeats(picking.present.broadcast(picking.picked));
+    return attach_mask(picked_entries(x, picking),
+                       wrap(compute::reshape(present, joined(present.shape(), ones))));
   });
 }
 
@@ -250,7 +270,7 @@ const Operation index_put_op(index_put, "index_put(input, indices?, values, accu
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                  bool accumulate) {
   return index_put_op.call(x, indices, values, accumulate, [&] {
-    const Picking picking(strided_values(x).shape(), indices);
+    const Picking picking = picking_to_write(x, indices);
     return written(x, picking, picking.as_rows(x, values), accumulate);
   });
 }
@@ -261,7 +281,7 @@ const Operation index_put_in_place_arrays_op(
 Tensor index_put_(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                   bool accumulate) {
   return index_put_in_place_arrays_op.call(x, indices, values, accumulate, [&] {
-    const Picking picking(strided_values(x).shape(), indices);
+    const Picking picking = picking_to_write(x, indices);
     write_rows(values_of(x), picking, picking.as_rows(x, values), accumulate);
     return x;
   });
@@ -272,7 +292,16 @@ const Operation gather_op(gather, "gather(input, dim, index)",
                           [](ShapeQuery& query) { return known(query.shape(1)); });
 Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index) {
   return gather_op.call(x, dim, index, [&] {
-    return take(x, positions_along(x.shape(), wrap_dim(dim, x.dim()), index), index.shape());
+    const Int along = wrap_dim(dim, x.dim());
+    Shape whole = x.shape();
+    if (index.dim() == x.dim()) whole[along] = index.size(along);
+    const std::optional rows = index.shape() == whole ? Rows::of(x, along) : std::nullopt;
+    if (rows && rows->are_present_in(index)) {
+      return rows->packed(
+          values_of(gather(wrap(rows->gathered(x)), along + 1, wrap(rows->gathered(index)))));
+    }
+    Tensor picked = take(x, positions_along(x.shape(), along, zero_filled(index)), index.shape());
+    return index.is_masked() ? attach_mask(picked, flags_of(index)) : picked;
   });
 }
 

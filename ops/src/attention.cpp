@@ -72,6 +72,37 @@ void check_masks(const AttentionOptions& options, const Shape& scores) {
   }
 }
 
+/// Whether a mask or a bias does nothing but exclude the keys after each query.
+bool is_causal_mask(const Tensor& mask, const Shape& scores) {
+  if (!mask.defined() || mask.is_sparse() || mask.is_masked() || mask.dim() < 2) return false;
+  const Shape matrix = part_of(scores, scores.size() - 2, scores.size());
+  const Array given = without_repeats(values_of(mask));
+  const bool is_bias = is_floating_point(given.dtype());
+  if (!has_values(given) || given.shape() != padded(matrix, given.rank()) ||
+      is_differentiated(values_of(mask)) || (!is_bias && given.dtype() != boolean)) {
+    return false;
+  }
+  Array causal =
+      prim::compare(CompareOp::LessEqual, compute::iota(matrix[1], given.device()),
+                    compute::reshape(compute::iota(matrix[0], given.device()), {matrix[0], 1}));
+  if (is_bias) causal = prim::where(causal, 0, -HUGE_VAL, given.dtype());
+  return first_true(prim::compare(CompareOp::NotEqual, given, causal)) < 0;
+}
+
+/// With `is_causal` in place of a mask that spells it out, as PyTorch's modules must be given.
+AttentionOptions with_causal_found(AttentionOptions options, const Shape& scores) {
+  if (is_causal_mask(options.attn_mask, scores)) {
+    options.attn_mask = {};
+    options.is_causal = true;
+  }
+  if (!options.attn_mask.defined() && options.bias.defined() &&
+      is_floating_point(options.bias.dtype()) && is_causal_mask(options.bias, scores)) {
+    options.bias = {};
+    options.is_causal = true;
+  }
+  return options;
+}
+
 /// The options as one bool mask, which may be undefined, and what is added to the scores.
 struct Scoring {
   Scoring(const AttentionOptions& options, const Shape& scores, Device device)
@@ -209,7 +240,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     const Shape scores = scores_shape(query, key, value, options.enable_gqa);
     check_masks(options, scores);
     check_setting("dropout_p", options.dropout_p, 0, 1);
-    AttentionOptions own = options;
+    AttentionOptions own = with_causal_found(options, scores);
     own.scale = options.scale.value_or(1 / std::sqrt(std::max<Int>(query.size(-1), 1)));
     if (Tensor y = attention_on_tiles(query, key, value, own, scores); y.defined()) return y;
     if (std::exchange(own.enable_gqa, false)) {

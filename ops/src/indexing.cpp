@@ -155,6 +155,11 @@ const Operation index_select_op(index_select, "index_select(input, dim, index)",
 Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index) {
   return index_select_op.call(x, dim, index, [&] {
     const Int along = wrap_dim(dim, x.dim());
+    if (index.is_masked() && index.dim() == 1 && !index.is_sparse() && !x.is_sparse()) {
+      const Shape line = joined(index.size(0), padded({}, x.dim() - along - 1));
+      return attach_mask(index_select(x, dim, zero_filled(index)),
+                         wrap(compute::reshape(mask_of(index), line)));
+    }
     if (const std::optional rows = Rows::of(x, along)) {
       return rows->mapped(x,
                           [&](const Tensor& part) { return index_select(part, along + 1, index); });

@@ -51,10 +51,12 @@ std::vector<std::string_view> detail::choices_of<masked::PaddingSide>() {
 }
 
 const Operation pad_sequence_op(
-    masked::pad_sequence, "pad_sequence(sequences, *, padding_side='right')",
+    masked::pad_sequence, "pad_sequence(sequences, batch_first=True, *, padding_side='right')",
     "Tensors of [length, ...] as one masked tensor of [batch, longest, ...]. Differentiable.",
     [](ShapeQuery& query) {
-      return Prediction{Size(std::ssize(query.operands)), std::nullopt} + known(query.shape(), 1);
+      Prediction grid{Size(std::ssize(query.operands)), std::nullopt};
+      if (query.step.number("batch_first") == 0) std::swap(grid[0], grid[1]);
+      return grid + known(query.shape(), 1);
     },
     in::Masked);
 Tensor masked::pad_sequence(const std::vector<Tensor>& sequences,
@@ -86,10 +88,11 @@ Tensor masked::pad_sequence(const std::vector<Tensor>& sequences,
     const Rows rows =
         Rows::at(positions, joined({batch, longest}, padded({}, features.size())), all.device());
     const Tensor listed = reshape(all, joined({all.size(0), 1, 1}, features));
-    if (!all.is_masked()) return rows.packed(values_of(listed));
     const Shape shape = joined({batch, longest}, features);
-    return wrap(rows.scattered(raw_values(listed), shape), {},
-                rows.scattered(mask_of(listed), shape));
+    Tensor result = all.is_masked() ? wrap(rows.scattered(raw_values(listed), shape), {},
+                                           rows.scattered(mask_of(listed), shape))
+                                    : rows.packed(values_of(listed));
+    return options.batch_first ? result : transpose(result, 0, 1).contiguous();
   });
 }
 

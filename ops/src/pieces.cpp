@@ -2,12 +2,15 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/host_buffer.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/extents.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/pieces.h>
+#include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/entries.h>
@@ -51,8 +54,7 @@ Tensor pad_with_value(const Tensor& x, Int dim, Int before, Int after, Scalar va
   return cat({border(before), x, border(after)}, dim);
 }
 
-Tensor pad_with_copies(const Tensor& x, Int dim, Int before, Int after, PadMode mode) {
-  const Int size = x.size(dim);
+void check_can_copy(Int size, Int before, Int after, PadMode mode) {
   const Int most = mode == PadMode::Reflect    ? size - 1
                    : mode == PadMode::Circular ? size
                                                : INT64_MAX;
@@ -60,11 +62,40 @@ Tensor pad_with_copies(const Tensor& x, Int dim, Int before, Int after, PadMode 
     fail<ValueError>("a dimension of {} is too short for padding of {} and {} in this mode.", size,
                      before, after);
   }
+}
+
+/// The positions within `size` that those `at`, which may lie outside it, are copies of.
+Tensor copied_positions(const Tensor& at, const Tensor& size, PadMode mode) {
+  return mode == PadMode::Reflect    ? (size - 1) - abs((size - 1) - abs(at))
+         : mode == PadMode::Circular ? remainder(at, size)
+                                     : minimum(maximum(at, 0), size - 1);
+}
+
+Tensor pad_with_copies(const Tensor& x, Int dim, Int before, Int after, PadMode mode) {
+  const Int size = x.size(dim);
+  check_can_copy(size, before, after, mode);
   const Tensor at = arange(-before, size + after, 1, {.device = x.device()});
-  return index_select(x, dim,
-                      mode == PadMode::Reflect    ? (size - 1) - abs((size - 1) - abs(at))
-                      : mode == PadMode::Circular ? remainder(at, size)
-                                                  : minimum(maximum(at, 0), size - 1));
+  return index_select(x, dim, copied_positions(at, full({}, size, {int64, x.device()}), mode));
+}
+
+/// Pads each item of a masked batch at its own ends.
+Tensor pad_items(const Tensor& x, Int dim, Int before, Int after, const PadOptions& options) {
+  const auto [start, extent] = extents_along(x, dim);
+  const Tensor first = wrap(start);
+  const Tensor length = wrap(extent);
+  const Tensor at = arange(-before, x.size(dim) + after, 1, {.device = x.device()}) - first;
+  Tensor sources;
+  if (options.mode == PadMode::Constant) {
+    sources = where(logical_and(at >= 0, at < length), first + at, border_source);
+  } else {
+    const Tensor sizes = where(length > 0, length, x.size(dim));
+    check_can_copy(amin(sizes).item<Int>(), before, after, options.mode);
+    sources = first + copied_positions(at, sizes, options.mode);
+  }
+  const Tensor is_reached =
+      logical_and(length > 0, logical_and(at >= -before, at < length + after));
+  return picked_by_item(x, dim, values_of(where(is_reached, sources, absent_source)),
+                        options.value);
 }
 
 Tensor pad_along(const Tensor& x, Int dim, Int before, Int after, const PadOptions& options) {
@@ -73,6 +104,19 @@ Tensor pad_along(const Tensor& x, Int dim, Int before, Int after, const PadOptio
   if (std::min(before, after) < -size || std::max(before, after) > most ||
       std::min<Int>(before, 0) + std::min<Int>(after, 0) < -size) {
     fail<ValueError>("cannot pad a dimension of {} by {} and {}.", size, before, after);
+  }
+  if (x.is_masked() && !x.is_sparse() && x.dim() > 2 && dim > 0 && has_values(mask_of(x)) &&
+      size + before + after > 0) {
+    if (const std::optional rows = Rows::of(x, dim)) {
+      return rows->mapped(
+          x, [&](const Tensor& part) { return pad_along(part, dim + 1, before, after, options); });
+    }
+    // A circle closes after the cut.
+    if (options.mode == PadMode::Circular && std::min(before, after) < 0) {
+      return pad_along(pad_along(x, dim, std::min<Int>(before, 0), std::min<Int>(after, 0), {}),
+                       dim, std::max<Int>(before, 0), std::max<Int>(after, 0), options);
+    }
+    return pad_items(x, dim, before, after, options);
   }
   if (options.mode == PadMode::Reflect || options.mode == PadMode::Replicate)
     return pad_with_copies(x, dim, before, after, options.mode);

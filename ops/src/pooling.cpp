@@ -5,9 +5,12 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/host_buffer.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/extents.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/images.h>
+#include <sievegrad/ops/masked.h>
+#include <sievegrad/ops/shaping.h>
 
 #include <cmath>
 
@@ -30,7 +33,6 @@ using Intervals = std::vector<Interval>;
 struct Windows {
   Int count;
   std::function<Intervals()> list;
-  bool slides_by_one = false;
 };
 
 Intervals sliding_intervals(const Sliding& sliding) {
@@ -49,7 +51,8 @@ Intervals sliding_intervals(const Sliding& sliding) {
   return intervals;
 }
 
-Windows sliding_windows(Sliding sliding, bool ceil_mode) {
+/// With its count of steps.
+Sliding counted_windows(Sliding sliding, bool ceil_mode) {
   if (sliding.padding > sliding.kernel / 2) {
     fail<ValueError>("the padding is {}, but may be at most half the kernel, {}.", sliding.padding,
                      sliding.kernel);
@@ -58,7 +61,19 @@ Windows sliding_windows(Sliding sliding, bool ceil_mode) {
   // None starts in the padding at the end.
   sliding.steps =
       std::min(sliding.steps, (sliding.size + sliding.padding - 1) / sliding.stride + 1);
-  return {sliding.steps, [=] { return sliding_intervals(sliding); }, sliding.stride == 1};
+  return sliding;
+}
+
+/// The same count for each of these lengths.
+Array window_counts(const Sliding& sliding, bool ceil_mode, const Array& lengths) {
+  const auto steps_within = [&](const Array& room) {
+    return compute::binary(BinaryOp::FloorDivide, room, sliding.stride) + 1;
+  };
+  const Int span = (sliding.kernel - 1) * sliding.dilation + 1;
+  return compute::binary(
+      BinaryOp::Minimum,
+      steps_within(lengths + (2 * sliding.padding + (ceil_mode ? sliding.stride - 1 : 0) - span)),
+      steps_within(lengths + (sliding.padding - 1)));
 }
 
 Intervals adaptive_intervals(Int size, Int count) {
@@ -189,32 +204,6 @@ Array window_sizes(const std::vector<Intervals>& sides, bool counts_padding, con
   return sizes;
 }
 
-/// Whether each side has a window about each of its pixels.
-bool keeps_sides(const Tensor& input, const std::vector<Windows>& sides) {
-  for (Int side = -std::ssize(sides); const Windows& own : sides) {
-    if (!own.slides_by_one || own.count != input.size(side++)) return false;
-  }
-  return true;
-}
-
-/// The pixels from each image's first present line to its last, along each side.
-Array within_edges(const Array& mask, Int sides) {
-  const Dims dims = part_of(dims_below(mask.rank()), mask.rank() - sides, mask.rank());
-  Array inside;
-  for (const Int d : dims) {
-    const Int size = mask.size(d);
-    const Array at = compute::reshape(compute::iota(size, mask.device()),
-                                      joined(size, padded({}, mask.rank() - d - 1)));
-    const Array first =
-        compute::reduce(ReduceOp::Min, selected(without_repeats(mask), at, size), dims);
-    const Array last =
-        compute::reduce(ReduceOp::Max, selected(without_repeats(mask), at, -1), dims);
-    inside = both(inside, both(prim::compare(CompareOp::LessEqual, first, at),
-                               prim::compare(CompareOp::LessEqual, at, last)));
-  }
-  return inside;
-}
-
 enum class Pool : std::uint8_t { Max, Mean, MeanWithPadding };
 
 /// A result of the right type, whose gradient reaches `input`.
@@ -229,15 +218,20 @@ Tensor pooled_without_values(const Tensor& input, const std::vector<Windows>& si
               input.is_masked() ? compute::empty(shape, boolean, input.device()) : Array());
 }
 
-/// `windows_of(side, size)` gives a side's windows.
+Int side_of(const Tensor& input, Int side, Int side_count) {
+  const Int size = input.size(side - side_count);
+  if (size == 0) fail<ShapeError>("an input of shape {} has no pixels.", input.shape());
+  return size;
+}
+
+/// `windows_of(side, size)` gives a side's windows. A masked mean divides by the count of present
+/// pixels, plus that of the `padding` in each window if it is given.
 Tensor pool(Pool kind, const Tensor& input, Int side_count,
-            const std::function<Windows(Int, Int)>& windows_of) {
+            const std::function<Windows(Int, Int)>& windows_of, const Array& padding = {}) {
   check_images(input, side_count);
   std::vector<Windows> unlisted;
   for (Int side = 0; side < side_count; ++side) {
-    const Int size = input.size(side - side_count);
-    if (size == 0) fail<ShapeError>("an input of shape {} has no pixels.", input.shape());
-    unlisted.push_back(windows_of(side, size));
+    unlisted.push_back(windows_of(side, side_of(input, side, side_count)));
   }
   if (!has_values(raw_values(input))) return pooled_without_values(input, unlisted);
   std::vector<Intervals> sides(side_count);
@@ -250,33 +244,88 @@ Tensor pool(Pool kind, const Tensor& input, Int side_count,
     const Shape sizes = part_of(x.shape(), x.rank() - side_count, x.rank());
     Array flags = without_repeats(mask_of(input));
     flags = flags.broadcast(joined(part_of(flags.shape(), 0, x.rank() - side_count), sizes));
-    const auto counts = [&](const Array& counted) {
-      return pooled(ReduceOp::Sum, compute::cast(counted, x.dtype()), sides);
-    };
-    const Array present = counts(flags);
-    const bool keeps_mask = keeps_sides(input, unlisted);
-    // Beyond an item's edges lies what would be the pooling's own padding, were the item alone.
-    const Array pixels = keeps_mask && kind == Pool::MeanWithPadding
-                             ? counts(within_edges(flags, side_count))
-                             : window_sizes(sides, false, x);
-    mask = keeps_mask ? flags : compute::compare(CompareOp::Less, 0, present);
-    divisors = selected(mask, divisors - pixels + present, 1);
+    const Array present = pooled(ReduceOp::Sum, compute::cast(flags, x.dtype()), sides);
+    mask = compute::compare(CompareOp::Less, 0, present);
+    divisors = selected(
+        mask, padding.defined() ? present + compute::cast(padding, x.dtype()) : present, 1);
     mask = mask.broadcast(y.shape());
   }
   if (kind != Pool::Max) y = y / divisors;
   return wrap(prim::cast(y, input.dtype()), {}, mask);
 }
 
-Tensor sliding_pool(Pool kind, const Tensor& input, Int sides, const Shape& kernel,
+Tensor pool_windows(Pool kind, const Tensor& input, const std::vector<Sliding>& sides,
+                    const Array& padding = {}) {
+  return pool(
+      kind, input, std::ssize(sides),
+      [&](Int side, Int /*size*/) {
+        return Windows{sides[side].steps,
+                       [sliding = sides[side]] { return sliding_intervals(sliding); }};
+      },
+      padding);
+}
+
+/// Pools each item of a masked batch as it would be alone: from its first present line to its last.
+Tensor pool_items(Pool kind, const Tensor& batch, const std::vector<Sliding>& sides,
+                  bool ceil_mode) {
+  using enum BinaryOp;
+  const Device device = batch.device();
+  const auto only_below = [](const Array& at, const Array& end, const Array& sources) {
+    return selected(both(compute::compare(CompareOp::LessEqual, 0, at),
+                         prim::compare(CompareOp::Less, at, end)),
+                    sources, absent_source);
+  };
+  std::vector<Extents> extents;
+  Tensor x = batch;
+  // How many taps of each window lie within the item, and within the item and its padding.
+  Array inside = compute::full({}, 1, int64, device);
+  Array reached = inside;
+  for (const Sliding& side : sides) {
+    const Int dim = 2 + std::ssize(extents);
+    const Extents& own = extents.emplace_back(extents_along(batch, dim));
+    const Array at = compute::iota(side.size, device);
+    x = picked_by_item(x, dim, only_below(at, own.length, own.first + at));
+    const Array starts = compute::iota(side.steps, device) * side.stride - side.padding;
+    Shape shape = joined(batch.size(0), padded({}, batch.dim() - 1));
+    shape[dim] = side.steps;
+    const auto taps_between = [&](Int low, const Array& high) {
+      return compute::reshape(
+          prim::binary(Minimum, starts + side.kernel, high) - prim::binary(Maximum, starts, low),
+          shape);
+    };
+    inside = inside * taps_between(0, own.length);
+    reached = reached * taps_between(-side.padding, own.length + side.padding);
+  }
+  Tensor y =
+      pool_windows(kind, x, sides, kind == Pool::MeanWithPadding ? reached - inside : Array());
+  for (std::size_t i = 0; i < sides.size(); ++i) {
+    const Array at = compute::iota(sides[i].steps, device) -
+                     prim::binary(FloorDivide, extents[i].first, sides[i].stride);
+    y = picked_by_item(y, 2 + static_cast<Int>(i),
+                       only_below(at, window_counts(sides[i], ceil_mode, extents[i].length), at));
+  }
+  const bool keeps_sides = std::ranges::all_of(
+      sides, [](const Sliding& side) { return side.stride == 1 && side.steps == side.size; });
+  return keeps_sides ? masked::as_masked_tensor(y, flags_of(batch)) : y;
+}
+
+Tensor sliding_pool(Pool kind, const Tensor& input, Int side_count, const Shape& kernel,
                     const MaxPoolOptions& options) {
-  return pool(kind, input, sides, [&](Int side, Int size) {
-    const Shape& stride = options.stride.empty() ? kernel : options.stride;
-    return sliding_windows({size, for_each_side("kernel_size", kernel, sides, 1)[side],
-                            for_each_side("stride", stride, sides, 1)[side],
-                            for_each_side("padding", options.padding, sides, 0)[side],
-                            for_each_side("dilation", options.dilation, sides, 1)[side]},
-                           options.ceil_mode);
-  });
+  check_images(input, side_count);
+  const Shape& stride = options.stride.empty() ? kernel : options.stride;
+  std::vector<Sliding> sides;
+  for (Int side = 0; side < side_count; ++side) {
+    sides.push_back(
+        counted_windows({side_of(input, side, side_count),
+                         for_each_side("kernel_size", kernel, side_count, 1)[side],
+                         for_each_side("stride", stride, side_count, 1)[side],
+                         for_each_side("padding", options.padding, side_count, 0)[side],
+                         for_each_side("dilation", options.dilation, side_count, 1)[side]},
+                        options.ceil_mode));
+  }
+  if (!input.is_masked() || !has_values(mask_of(input))) return pool_windows(kind, input, sides);
+  if (input.dim() == side_count + 2) return pool_items(kind, input, sides, options.ceil_mode);
+  return squeeze(pool_items(kind, unsqueeze(input, 0), sides, options.ceil_mode), 0);
 }
 
 Tensor average_pool(const Tensor& input, Int sides, const Shape& kernel,

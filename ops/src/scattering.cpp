@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/masked/detail/reductions.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/operation.h>
@@ -311,6 +312,11 @@ const Operation one_hot_op(one_hot, "one_hot(tensor, num_classes=None)",
                            "int64 rows with a 1 at each class.", one_hot_shape, in::Functional);
 Tensor one_hot(const Tensor& classes, std::optional<std::int64_t> num_classes) {
   return one_hot_op.call(classes, num_classes, [&] {
+    if (classes.is_masked()) {
+      require_strided_layout(classes);
+      return attach_mask(one_hot(zero_filled(classes), num_classes),
+                         unsqueeze(flags_of(classes), -1));
+    }
     const Int width = num_classes ? *num_classes : class_count(classes);
     return scatter(zeros(joined(classes.shape(), width), {int64, classes.device()}), -1,
                    unsqueeze(classes, -1), 1);

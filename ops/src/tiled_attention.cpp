@@ -104,9 +104,8 @@ Tensor attend_by_heads(const std::array<Tensor, 3>& operands, const Array& seen,
     }
   }
   std::tie(job.q, job.k, job.v) = std::tuple(filled(q), filled(k), filled(v));
-  // A copy, since the caller may write to a mask before backward.
   if (keys.defined())
-    job.key_flags = compute::reshape(compute::clone(keys), {k.size(0), k.size(2)});
+    job.key_flags = compute::contiguous(compute::reshape(keys, {k.size(0), k.size(2)}));
   const Array y = attend_on_tiles(job);
   return wrap(y, {}, queries.defined() ? queries.broadcast(y.shape()) : queries);
 }
@@ -135,7 +134,8 @@ Tensor attention_on_tiles(const Tensor& query, const Tensor& key, const Tensor& 
 
   Array seen;
   if (mask.defined() && !has_blocks) {
-    const Array flags = without_repeats(values_of(mask));
+    // A copy, since nothing may write to a mask of ours.
+    const Array flags = compute::clone(without_repeats(values_of(mask)));
     seen =
         compute::reshape(flags, padded(flags.shape(), std::max<Int>(flags.rank(), 2))).transposed();
   }

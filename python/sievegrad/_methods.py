@@ -139,8 +139,11 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
 
 
 def masked_fill(self: Tensor, mask: Tensor, value: Tensor | float) -> Tensor:
-    """where(mask, value, self), in this tensor's dtype. A tensor `value` has no dimensions."""
+    """where(mask, value, self), in this tensor's dtype. Absent entries stay absent."""
     _core._check_fits("masked_fill", value, self.dtype)
+    if self.is_masked and mask.dtype is _types.dtype.bool:
+        flags = self.ne(0)
+        mask = mask | (flags ^ flags)  # A condition passes its mask on to the result.
     if isinstance(value, Tensor):
         if value.ndim:
             raise _errors.ShapeError(f"masked_fill: value has shape {value.shape}. Use where.")

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -71,6 +72,28 @@ def sparse_stack():
     )
 
 
+class PaddedResidual(nn.Conv1d):
+    """The sum is right only if each result lies at its own step."""
+
+    def __init__(self, mode):
+        super().__init__(4, 4, 4)
+        self.mode = mode
+
+    def forward(self, x):
+        shifted = F.pad(x, (1, -1), self.mode)
+        return shifted + super().forward(F.pad(x, (2, 1), self.mode))
+
+
+def written_out_attention(linear, x):
+    h, later = linear(x), sg.ones(x.shape[1], x.shape[1], device=x.device).tril() == 0
+    return (h @ h.mT).masked_fill(later, -np.inf).softmax(-1) @ h
+
+
+def spelled_causal(module, x):
+    later = sg.full((x.shape[1],) * 2, -np.inf, dtype=x.dtype, device=x.device).triu(1)
+    return module(x, later, is_causal=True) + module(x, later != 0)
+
+
 # These see no difference between a gap and padding.
 SKIPPING = {
     "sparse stack": (sparse_stack, call),
@@ -80,6 +103,9 @@ SKIPPING = {
     "encoder, time first": (lambda: encoder(norm_first=True), time_first),
     "grouped attention": (lambda: nn.Linear(4, 16), grouped_attention),
     "biased attention": (lambda: nn.Linear(4, 3), biased_attention),
+    "attention written out": (lambda: nn.Linear(4, 3), written_out_attention),
+    "causal mask spelled out": (lambda: encoder(batch_first=True), spelled_causal),
+    "maximum": (lambda: nn.Linear(4, 3), lambda m, x: F.pad(m(x), (0, 1), value=2).amax(1, True)),
     "pooling by attention": (lambda: nn.Linear(4, 1, bias=False), pooled_by_attention),
     "GRU, time first": (lambda: nn.GRU(4, 3, 2, bidirectional=True), time_first),
     "LSTM": (lambda: nn.LSTM(4, 3, batch_first=True, sparsity=0.5), lambda m, x: m(x)[0]),
@@ -91,6 +117,13 @@ SKIPPING = {
 SLIDING = {
     "same Conv1d": lambda: nn.Conv1d(4, 2, 4, padding="same", dilation=3),
     "MaxPool1d": lambda: nn.Sequential(nn.Conv1d(4, 4, 1), nn.MaxPool1d(3, 1, 1)),
+    "strided MaxPool1d": lambda: nn.Sequential(nn.Conv1d(4, 4, 1), nn.MaxPool1d(2)),
+    "dilated MaxPool1d": lambda: nn.Sequential(nn.Conv1d(4, 4, 1), nn.MaxPool1d(2, 3, 1, 2)),
+    "strided AvgPool1d": lambda: nn.Sequential(nn.Conv1d(4, 4, 1), nn.AvgPool1d(3, 2, 1, True)),
+    **{
+        f"{mode} pad": partial(PaddedResidual, mode)
+        for mode in ("constant", "reflect", "replicate", "circular")
+    },
     "AvgPool1d": lambda: nn.Sequential(nn.Conv1d(4, 4, 1), nn.AvgPool1d(5, 1, 2)),
 }
 CASES = SKIPPING | {name: (build, by_channel) for name, build in SLIDING.items()}
@@ -102,8 +135,8 @@ CASES = SKIPPING | {name: (build, by_channel) for name, build in SLIDING.items()
 def test_each_sequence_gets_what_it_would_alone(device, name, side):
     build, run = CASES[name]
     module, keep = build().double().to(device), sg.tensor(KEEPS[side], device=device)
-    if name in ("LSTMCell", "causal Conv1d"):
-        keep = keep[keep.any(1)]  # These give an empty sequence a result, of their own zeros.
+    if name == "LSTMCell":
+        keep = keep[keep.any(1)]  # An empty sequence has a state too, of zeros.
     x = sg.where(keep[..., None], doubles(*keep.shape, 4, device=device), np.nan).requires_grad_()
     y = run(module, sg.masked.as_masked_tensor(x, keep[..., None]))
     alone = sg.cat([run(module, s[k][None])[0] for s, k in zip(x, keep, strict=True) if k.any()])
@@ -117,8 +150,11 @@ def test_each_sequence_gets_what_it_would_alone(device, name, side):
 @pytest.mark.parametrize(
     "options", [{"padding": 1}, {"stride": 2}, {"stride": (1, 2), "padding": 2}]
 )
-def test_images_of_different_sizes_get_what_they_would_alone(device, options):
+@pytest.mark.parametrize("kind", ["convolution", "pooling"])
+def test_images_of_different_sizes_get_what_they_would_alone(device, options, kind):
     conv = nn.SparseConv2d(2, 3, 3, sparsity=0.3, **options).double().to(device)
+    if kind == "pooling":
+        conv = nn.AvgPool2d(4, **options, ceil_mode=True)
     x, keep = doubles(3, 2, 7, 8, device=device), sg.zeros(3, 1, 7, 8, dtype=sg.bool, device=device)
     regions = [np.s_[..., :4, :5], np.s_[..., 1:, 3:], np.s_[..., :, :]]
     for item, region in zip(keep, regions, strict=True):
@@ -193,6 +229,14 @@ def test_block_masks_go_with_batches_and_with_absent_keys(device, batch):
         assert_close(*pair)
 
 
+def test_a_mask_of_keys_may_change_between_calls():
+    q = sg.masked.pad_sequence([sg.ones(1, 1), sg.ones(2, 1)])
+    k, seen = sg.tensor([[[1.0], [2]]] * 2), sg.tensor([[[True, False]]] * 2)
+    assert F.scaled_dot_product_attention(q, k, k, seen).amax().item() == 1
+    seen.copy_(~seen)
+    assert F.scaled_dot_product_attention(q, k, k, seen).amin().item() == 2
+
+
 def test_the_result_of_attention_may_be_written_to_before_backward(device):
     x = doubles(20, 4, device=device).requires_grad_()
     y, same = (F.scaled_dot_product_attention(x, x, x) for _ in range(2))
@@ -203,7 +247,33 @@ def test_the_result_of_attention_may_be_written_to_before_backward(device):
 def test_attention_weights_leave_out_absent_queries_and_keys():
     x = sg.masked.pad_sequence([sg.randn(1, 4), sg.randn(3, 4)])
     weights = nn.MultiheadAttention(4, 2, batch_first=True)(x, x, x)[1]
-    assert weights[0].tolist() == [[1, 0, 0], [0, 0, 0], [0, 0, 0]]
+    assert weights[0].tolist() == [[1, None, None], [None] * 3, [None] * 3]
+
+
+def test_an_absent_index_gives_an_absent_result(device):
+    tags = sg.masked.pad_sequence([sg.tensor([2, 0, 1]), sg.tensor([1, 2])]).to(device)
+    table = sg.arange(9.0, device=device).view(3, 3)
+    assert table[tags[:, :-1], tags[:, 1:]].tolist() == [[6, 1], [5, None]]
+    assert table[:, tags][0].tolist() == [[2, 0, 1], [1, 2, None]]
+    assert table[tags][1].tolist() == [[3, 4, 5], [6, 7, 8], [None] * 3]
+    assert table.index_select(1, tags[1]).tolist() == [[1, 2, None], [4, 5, None], [7, 8, None]]
+    assert F.one_hot(tags)[1].tolist() == [[0, 1, 0], [0, 0, 1], [None] * 3]
+    for scores in F.embedding(tags, table), table[tags.get_data()]:
+        assert scores.gather(2, tags[..., None])[..., 0].tolist() == [[8, 0, 4], [4, 8, None]]
+    with pytest.raises(sg.LayoutError, match="masked"):
+        table[tags] = 0
+
+
+def test_a_batch_of_padding_alone_has_gradients_of_zero():
+    layer = nn.GRU(1, 2)
+    x = sg.masked.as_masked_tensor(sg.ones(3, 2, 1), sg.zeros(3, 2, 1, dtype=sg.bool))
+    layer(x)[1].sum().backward()
+    assert all((parameter.grad == 0).all() for parameter in layer.parameters())
+
+
+def test_pad_sequence_can_put_the_length_first():
+    x = sg.masked.pad_sequence([sg.ones(1), sg.ones(2), sg.ones(0)], batch_first=False)
+    assert x.tolist() == [[1, 1, None], [None, 1, None]]
 
 
 def written_through_a_view(y):
@@ -324,6 +394,12 @@ def test_a_padded_model_runs_on_the_meta_device_and_as_a_program():
         (lambda: nn.GRU(2, 3)(sg.ones(4, 1, 2), sg.ones(1, 2, 3)), r"a state of \[1, 3\]"),
         (lambda: nn.GroupNorm(2, 3), "2 groups do not divide 3"),
         (lambda: sg.masked.pad_sequence([]), "at least one"),
+        (
+            lambda: F.pad(
+                sg.masked.pad_sequence([sg.ones(1, 2), sg.ones(3, 2)]).mT, (1, 1), "reflect"
+            ),
+            "a dimension of 1 is too short",
+        ),
         (
             lambda: F.scaled_dot_product_attention(
                 sg.ones(3, 1, 1), sg.ones(2, 1, 1), sg.ones(2, 1, 1), enable_gqa=True

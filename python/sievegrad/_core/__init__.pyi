@@ -959,7 +959,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """out[i, j] = input[i] * vec2[j]. It is sparse if either vector is."""
 def pad(input: Tensor, pad: int | collections.abc.Sequence[int], mode: str = 'constant', value: float | None = None) -> Tensor:
     """Adds pad[0] before and pad[1] after the last dimension, and so on towards the first."""
-def pad_sequence(sequences: collections.abc.Sequence[Tensor], *, padding_side: str = 'right') -> Tensor:
+def pad_sequence(sequences: collections.abc.Sequence[Tensor], batch_first: bool = True, *, padding_side: str = 'right') -> Tensor:
     """Tensors of [length, ...] as one masked tensor of [batch, longest, ...]. Differentiable."""
 def pattern_svg(x: Tensor) -> str:
     """An SVG image of the stored, present or nonzero entries."""

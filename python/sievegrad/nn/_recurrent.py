@@ -67,7 +67,8 @@ class LSTMCell(_Cell):
         self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None
     ) -> tuple[Tensor, Tensor]:
         """The next (hidden, cell), from `hx` or zeros."""
-        return _core.lstm_cell(input, *_pair("LSTMCell", hx), *self._operands())
+        hidden, cell = _pair("LSTMCell", hx)
+        return _core.lstm_cell(input, hidden, cell, *self._operands())
 
 
 class _Recurrence(Module):

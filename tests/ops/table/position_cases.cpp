@@ -238,6 +238,8 @@ OpCases sorting_cases() {
           return (x({at[0], at[1]}) > 0) == (at[2] == 1);
         });
       });
+  hot.takes_masks = true;
+  hot.takes_sparse_masks = false;
   return {{.name = "sort",
            .call = [](In in) { return sort(in[0], 1, true).values; },
            .oracle = [](PlainIn in) { return descending(in[0], 4, false); },

@@ -117,7 +117,8 @@ OpCases sequence_cases() {
       {.name = "pad_sequence",
        .call =
            [](In in) {
-             return masked::pad_sequence(in, {masked::PaddingSide::Left}).to_tensor(-1);
+             return masked::pad_sequence(in, {.padding_side = masked::PaddingSide::Left})
+                 .to_tensor(-1);
            },
        .oracle =
            [](PlainIn in) {

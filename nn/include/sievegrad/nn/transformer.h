@@ -38,7 +38,7 @@ struct MultiheadCall {
 struct MultiheadResult {
   Tensor output;
   /// If asked for: [batch, heads, queries, keys] before dropout, or its mean over the heads. COO
-  /// under a sparse `attend`.
+  /// under a sparse `attend`, and else absent where a query or a key is.
   Tensor weights;
 };
 

@@ -21,6 +21,8 @@ Tensor masked_tensor(const Tensor& data, const Tensor& mask, bool requires_grad 
 enum class PaddingSide : std::uint8_t { Right, Left };
 
 struct PadSequenceOptions {
+  /// If false, the result is [longest, batch, ...].
+  bool batch_first = true;
   PaddingSide padding_side = PaddingSide::Right;
 };
 

@@ -45,6 +45,7 @@ struct PadOptions {
 
 /// `amounts` lists what to add before and after the last dimension, then the one before it, and so
 /// on. A negative amount cuts. Around a masked sparse tensor, constant padding is absent.
+/// In a strided, masked batch of three or more dimensions, each item is padded at its own ends.
 Tensor pad(const Tensor& x, const Shape& amounts, const PadOptions& options = {});
 
 }  // namespace sievegrad

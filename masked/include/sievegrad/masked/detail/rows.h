@@ -10,6 +10,7 @@
 
 #include <sievegrad/core/detail/index_map.h>
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/kernels/detail/op_codes.h>
 
 #include <functional>
 #include <optional>
@@ -53,9 +54,9 @@ class Rows {
   /// Whether `x` is strided, and present throughout these rows.
   bool are_present_in(const Tensor& x) const;
 
-  /// The reverse of `gathered`: an array of `shape` with zeros in the absent rows. Rows are summed
-  /// where the shape has size 1.
-  Array scattered(const Array& rows, const Shape& shape) const;
+  /// The reverse of `gathered`: an array of `shape` with zeros in the absent rows. Where the shape
+  /// has size 1, rows are reduced by `op`, which is Sum, Max or Min.
+  Array scattered(const Array& rows, const Shape& shape, ReduceOp op = ReduceOp::Sum) const;
   /// The shape of the tensor that has these `rows`, and the reverse.
   Shape padded_shape(const Shape& rows) const;
   Shape rows_shape(const Shape& padded) const;
