@@ -11,9 +11,9 @@
 namespace sievegrad::detail::gpu {
 
 /// The queries or the keys of each item, which is one head of one sequence.
-struct Side {
-  Side() = default;
-  Side(const View& view, const PackedSequences& packed, Int heads_of_q)
+struct ItemRows {
+  ItemRows() = default;
+  ItemRows(const View& view, const PackedSequences& packed, Int heads_of_q)
       : offsets(packed.offsets),
         all_rows(view.shape[2]),
         heads(static_cast<int>(heads_of_q)),
@@ -35,10 +35,10 @@ struct Side {
 
 /// [batch, heads, length, width], whose rows are contiguous.
 template <class T>
-struct Heads : Side {
+struct Heads : ItemRows {
   Heads() = default;
   Heads(const View& view, const PackedSequences& packed, Int heads_of_q)
-      : Side(view, packed, heads_of_q),
+      : ItemRows(view, packed, heads_of_q),
         data(view.as<T>()),
         strides{view.strides[0], view.strides[1], view.strides[2]},
         sharers(static_cast<int>(heads_of_q / view.shape[1])),
@@ -70,9 +70,9 @@ template <bool ByKeys>
 class Walk {
  public:
   /// The block has a warp for each group that it owns.
-  __device__ Walk(const TileMask& mask, const Side& queries, const Side& keys)
+  __device__ Walk(const TileMask& mask, const ItemRows& queries, const ItemRows& keys)
       : mask_(mask), queries_(queries), keys_(keys) {
-    const Side& own = ByKeys ? keys : queries;
+    const ItemRows& own = ByKeys ? keys : queries;
     const int rows = blockDim.x / warp_size * group_rows;
     const int tiles = (own.longest + rows - 1) / rows;
     item = blockIdx.x / tiles;
@@ -178,8 +178,8 @@ class Walk {
   }
 
   const TileMask& mask_;
-  const Side& queries_;
-  const Side& keys_;
+  const ItemRows& queries_;
+  const ItemRows& keys_;
   Int first_block_ = 0;
 };
 

@@ -326,7 +326,7 @@ struct TileOperands {
 /// For blocks that own tiles of `own`, and hold `matrices` of them. A tile lies within one line of
 /// the mask's blocks, whose `side` is 0 without such a mask.
 template <class Tile>
-Grid tile_grid(const AttentionTiles& job, const Side& own, int side, int matrices) {
+Grid tile_grid(const AttentionTiles& job, const ItemRows& own, int side, int matrices) {
   int groups = Tile::own_groups;
   while (side % (groups * group_rows) != 0 ||
          (groups > 1 && own.longest <= Int{groups} / 2 * group_rows)) {

@@ -190,7 +190,7 @@ Tensor with_heads_repeated(const Tensor& x, Int heads) {
 
 /// Attention over a list of the allowed entries, or without a mask over all the scores at once.
 Array attend_by_entries(const Tensor& query, const Tensor& key, const Tensor& value,
-                        const AttentionOptions& options, const Shape& scores) {
+                        const AttentionOptions& options, const Shape& scores, double scale) {
   Scoring scoring(options, scores, query.device());
   if (const Array keys = both(present_steps(key), present_steps(value)); keys.defined()) {
     scoring.restrict_to(keys.transposed());
@@ -200,11 +200,11 @@ Array attend_by_entries(const Tensor& query, const Tensor& key, const Tensor& va
   const DType wide = accumulation_dtype(query.dtype());
   if (scoring.mask.defined() && checked_numel(batch_of(scores)) > 0) {
     const auto [allowed, added] = allowed_entries(scoring, scores, wide);
-    return attend_in_batches(allowed, scores, operands, added, *options.scale, options.dropout_p);
+    return attend_in_batches(allowed, scores, operands, added, scale, options.dropout_p);
   }
   // Halves would be rounded between the steps.
   const auto widened = [&](std::size_t i) { return wrap(prim::widen(operands[i])); };
-  Tensor all = expand(matmul(widened(0), transpose(widened(1), -2, -1)) * *options.scale, scores);
+  Tensor all = expand(matmul(widened(0), transpose(widened(1), -2, -1)) * scale, scores);
   for (const Tensor& term : scoring.biases) all = all + wrap(values_on({}, term)).to(wide);
   return values_of(
       matmul(dropout(softmax(all, -1), options.dropout_p), widened(2)).to(query.dtype()));
@@ -241,14 +241,14 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     check_masks(options, scores);
     check_setting("dropout_p", options.dropout_p, 0, 1);
     AttentionOptions own = with_causal_found(options, scores);
-    own.scale = options.scale.value_or(1 / std::sqrt(std::max<Int>(query.size(-1), 1)));
-    if (Tensor y = attention_on_tiles(query, key, value, own, scores); y.defined()) return y;
+    const double scale = options.scale.value_or(1 / std::sqrt(std::max<Int>(query.size(-1), 1)));
+    if (Tensor y = attention_on_tiles(query, key, value, own, scores, scale); y.defined()) return y;
     if (std::exchange(own.enable_gqa, false)) {
       const Int heads = query.size(-3);
       return scaled_dot_product_attention(query, with_heads_repeated(key, heads),
                                           with_heads_repeated(value, heads), own);
     }
-    const Array y = attend_by_entries(query, key, value, own, scores);
+    const Array y = attend_by_entries(query, key, value, own, scores, scale);
     return wrap(y, {}, query.is_masked() ? present_steps(query).broadcast(y.shape()) : Array());
   });
 }

@@ -230,6 +230,7 @@ Tensor pool(Pool kind, const Tensor& input, Int side_count,
             const std::function<Windows(Int, Int)>& windows_of, const Array& padding = {}) {
   check_images(input, side_count);
   std::vector<Windows> unlisted;
+  unlisted.reserve(side_count);
   for (Int side = 0; side < side_count; ++side) {
     unlisted.push_back(windows_of(side, side_of(input, side, side_count)));
   }
@@ -314,6 +315,7 @@ Tensor sliding_pool(Pool kind, const Tensor& input, Int side_count, const Shape&
   check_images(input, side_count);
   const Shape& stride = options.stride.empty() ? kernel : options.stride;
   std::vector<Sliding> sides;
+  sides.reserve(side_count);
   for (Int side = 0; side < side_count; ++side) {
     sides.push_back(
         counted_windows({side_of(input, side, side_count),
@@ -334,9 +336,35 @@ Tensor average_pool(const Tensor& input, Int sides, const Shape& kernel,
                       kernel, {options.stride, options.padding, 1, options.ceil_mode});
 }
 
+/// Cuts each item of a masked batch into its own windows, and lays those side by side.
+Tensor pool_items_adaptively(Pool kind, const Tensor& batch, const Shape& counts) {
+  using enum BinaryOp;
+  std::vector<Sliding> sides;
+  Tensor x = batch;
+  for (const Int count : counts) {
+    const Int dim = 2 + std::ssize(sides);
+    const auto [first, length] = extents_along(batch, dim);
+    const Int taps = batch.size(dim) / count + 2;
+    const Array slots = compute::iota(checked_numel({count, taps}), batch.device());
+    const Array window = compute::binary(FloorDivide, slots, taps);
+    const Array at = prim::binary(FloorDivide, window * length, count) + (slots - window * taps);
+    const Array is_inside = prim::compare(CompareOp::Less, at * count, (window + 1) * length);
+    x = picked_by_item(x, dim, selected(is_inside, first + at, absent_source));
+    sides.push_back(counted_windows({count * taps, taps, taps}, false));
+  }
+  return pool_windows(kind, x, sides);
+}
+
 Tensor adaptive_pool(Pool kind, const Tensor& input, Int sides, const Shape& output_size) {
+  check_images(input, sides);
+  const Shape counts = for_each_side("output_size", output_size, sides, 1);
+  // A single window covers all of an item, wherever that lies.
+  if (input.is_masked() && has_values(mask_of(input)) && checked_numel(counts) > 1) {
+    if (input.dim() == sides + 2) return pool_items_adaptively(kind, input, counts);
+    return squeeze(pool_items_adaptively(kind, unsqueeze(input, 0), counts), 0);
+  }
   return pool(kind, input, sides, [&](Int side, Int size) {
-    const Int count = for_each_side("output_size", output_size, sides, 1)[side];
+    const Int count = counts[side];
     return Windows{count, [=] { return adaptive_intervals(size, count); }};
   });
 }

@@ -117,7 +117,7 @@ Array present_steps(const Tensor& x) {
 }
 
 Tensor attention_on_tiles(const Tensor& query, const Tensor& key, const Tensor& value,
-                          const AttentionOptions& options, const Shape& scores) {
+                          const AttentionOptions& options, const Shape& scores, double scale) {
   const Tensor& mask = options.attn_mask;
   const bool has_blocks = mask.defined() && is_block_mask(mask, scores);
   if (options.bias.defined() || std::min({query.numel(), key.numel(), value.numel()}) == 0 ||
@@ -157,7 +157,7 @@ Tensor attention_on_tiles(const Tensor& query, const Tensor& key, const Tensor& 
     if (!by_head && !batch.empty()) batch.back() = count;
     return reshape(expand(x, joined(batch, matrix)), joined({-1, count}, matrix));
   };
-  TiledAttention job{{}, {}, {}, *options.scale, options.is_causal};
+  TiledAttention job{{}, {}, {}, scale, options.is_causal};
   job.dropout.p = options.dropout_p;
   if (has_blocks) {
     const Tensor flags = zero_filled(mask).to_sparse(sparse_bsr);

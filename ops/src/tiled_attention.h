@@ -10,9 +10,9 @@ namespace sievegrad::detail {
 Array present_steps(const Tensor& x);
 
 /// Attention that lists no entries and holds no weights, for operands that have been checked
-/// against the `scores`, and options with a scale. Undefined if the device has no such kernels, or
-/// if the options have a bias or a mask that is not causal, of blocks, or of keys alone.
+/// against the `scores`. Undefined if the device has no such kernels, or if the options have a bias
+/// or a mask that is not causal, of blocks, or of keys alone.
 Tensor attention_on_tiles(const Tensor& query, const Tensor& key, const Tensor& value,
-                          const AttentionOptions& options, const Shape& scores);
+                          const AttentionOptions& options, const Shape& scores, double scale);
 
 }  // namespace sievegrad::detail

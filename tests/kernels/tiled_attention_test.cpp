@@ -161,7 +161,10 @@ TEST(TiledAttention, DealsOneLongItemIntoGroupsAndTakesOddBlocks) {
 
 TEST(TiledAttention, TakesAnyStrides) {
   for (const Order order : input_orders) {
-    expect_tiles_conform({.queries = 20, .keys = 18, .order = order});
+    // Repeated features make the terms so large that their rounding to a half hides any fault.
+    const bool repeats_features = order == Order::RepeatLast || order == Order::RepeatAll;
+    const DType dtype = repeats_features ? float32 : bfloat16;
+    expect_tiles_conform({.dtype = dtype, .queries = 20, .keys = 18, .order = order});
   }
 }
 

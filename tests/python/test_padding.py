@@ -124,6 +124,8 @@ SLIDING = {
         f"{mode} pad": partial(PaddedResidual, mode)
         for mode in ("constant", "reflect", "replicate", "circular")
     },
+    "AdaptiveAvgPool1d": lambda: nn.Sequential(nn.Conv1d(4, 4, 1), nn.AdaptiveAvgPool1d(4)),
+    "AdaptiveMaxPool1d": lambda: nn.Sequential(nn.Conv1d(4, 4, 1), nn.AdaptiveMaxPool1d(7)),
     "AvgPool1d": lambda: nn.Sequential(nn.Conv1d(4, 4, 1), nn.AvgPool1d(5, 1, 2)),
 }
 CASES = SKIPPING | {name: (build, by_channel) for name, build in SLIDING.items()}

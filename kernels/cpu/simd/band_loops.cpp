@@ -243,12 +243,14 @@ void multiply_slot_tile(const SlotTile& shared_tile) {
           }
         }
       }
-      slot += 4;
     };
     const Int stop = slot + group.slots;
-    while (slot + 4 <= stop) take_turn(4);
+    for (; slot + 4 <= stop; slot += 4) take_turn(4);
     // In short runs, such as a convolution's, the rest of the last turn is a fifth of the slots.
-    if (slot < stop) take_turn(std::min<Int>(stop - slot, 3));
+    if (slot < stop) {
+      take_turn(std::min<Int>(stop - slot, 3));
+      slot += 4;
+    }
     // A run of padding may fill a group under the first run's row, so that one is written last.
     SIEVEGRAD_UNROLL
     for (int r = runs - 1; has_sums && r >= 0; --r)

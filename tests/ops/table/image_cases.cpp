@@ -78,7 +78,8 @@ OpCase pooling(const std::string& name, Int sides, const std::function<Tensor(co
           .samples = {{dense(sides == 1 ? Sizes{2, 3} : Sizes{1, 3, 3})}},
           .errors = {{"not [batch, channels", {dense({3})}},
                      {"Call to_dense() first", {stored({2, 4, 4})}}},
-          .takes_sparse_masks = false};
+          .takes_sparse_masks = false,
+          .lengths = {{1}, {2}}};
 }
 
 Plain channel_statistic(const Plain& x, double (*formula)(const Numbers&)) {
