@@ -137,7 +137,7 @@ Tensor reshape_packed(const Tensor& x, const Shape& shape) {
   Part region = own.region;
   const std::optional strides =
       reshaped_strides({.shape = region.shape, .strides = region.strides}, shape);
-  if (!strides) return rows.packed(held);  // The padded values would be copied.
+  if (!strides) return rows.packed(prim::view(held));  // The padded values would be copied.
   region.shape = shape;
   region.strides = *strides;
   return Packed::view_of(x, rows, held, region);
