@@ -11,4 +11,6 @@ sievegrad_layer(ops
           src/print.cpp src/promotion.cpp src/reduction.cpp src/scatter_mm.cpp src/scattering.cpp
           src/semi_structured.cpp src/shape_rules.cpp src/shaping.cpp src/size.cpp src/sorting.cpp
           src/sparse_creation.cpp src/sparse_parts.cpp src/step.cpp src/tuning.cpp src/unary.cpp
-          src/tiled_attention.cpp src/value.cpp src/writes.cpp)
+          src/tiled_attention.cpp src/value.cpp src/writes.cpp
+          src/dimensions.cpp
+          src/selection.cpp)

@@ -16,7 +16,13 @@ constexpr Int untracked = History::untracked;
 Edge replay_view(const Array& view, const Array& base) {
   const Array distinct = without_repeats(view);
   const GradModeGuard recording(true);
-  const Array picked = prim::pick(base, part_shown_by(distinct, base));
+  const Part part = part_shown_by(distinct, base);
+  // Windows that overlap show an element more than once, which `pick` cannot.
+  const Array picked = may_repeat_elements(distinct.view())
+                           ? prim::gather_reshaped(base, base.numel(),
+                                                   {part.flattened(base.device()).positions,
+                                                    base.numel(), IndexMap::Sources::MayRepeat})
+                           : prim::pick(base, part);
   return edge_of(prim::expand(prim::reshape(picked, distinct.shape()), view.shape()));
 }
 

@@ -179,6 +179,9 @@ class ProgramReader {
   }
 
   std::vector<Int> numbers_from(const io::Value& stored, Argument& argument) const {
+    // A parameter that once took one number, as the `dim` of squeeze did, may now take several.
+    if (stored.kind() == Stored::Integer && argument.parameter->type.kind == ValueType::Kind::Ints)
+      return {number_from(stored, argument).to<Int>()};
     std::vector<Int> numbers;
     for (const io::Value& item : stored.items()) {
       numbers.push_back(argument.sizes.emplace_back(size_from(item)).example());

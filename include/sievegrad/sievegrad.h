@@ -42,6 +42,7 @@
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/diagonals.h>
+#include <sievegrad/ops/dimensions.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/images.h>
 #include <sievegrad/ops/layers.h>
@@ -54,6 +55,7 @@
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/scatter_mm.h>
 #include <sievegrad/ops/scattering.h>
+#include <sievegrad/ops/selection.h>
 #include <sievegrad/ops/semi_structured.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sorting.h>

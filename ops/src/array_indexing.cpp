@@ -3,9 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/masked/detail/rows.h>
-#include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/operation.h>
-#include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/scattering.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sorting.h>
@@ -34,10 +32,7 @@ struct Picking {
       dim += spanned;
     }
     if (arrays.empty()) fail<IndexError>("needs an index array with at least one dimension.");
-    order = indexed;
-    for (Int d = 0; d < shape.size(); ++d) {
-      if (std::ranges::count(indexed, d) == 0) order.push_back(d);
-    }
+    order = joined(indexed, other_dims(indexed, shape.size()));
     rest = part_of(permuted(shape, order), indexed.size(), shape.size());
     sizes = permuted(shape, indexed);
     // NumPy's rule: the picked dimensions stay in place only if the indexed ones are adjacent.
@@ -89,9 +84,7 @@ struct Picking {
     } else if (index.dtype() == int64 || index.dtype() == int32) {
       require_strided_layout(index);
       present = both(present, mask_of(index));
-      const Tensor given = zero_filled(index).to(int64);
-      const Tensor from_end = logical_and(given < 0, given >= -spanned[0]);
-      append(dim, checked_positions(where(from_end, given + spanned[0], given), spanned[0]));
+      append(dim, positions_from_either_end(zero_filled(index), spanned[0]));
     } else {
       fail<IndexError>("an index array is {}, not int64, int32 or bool.", index.dtype());
     }

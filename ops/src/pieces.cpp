@@ -199,6 +199,36 @@ std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim
   });
 }
 
+const Operation tensor_split_op(
+    static_cast<std::vector<Tensor> (*)(const Tensor&, Int, Int)>(tensor_split),
+    "tensor_split(input, sections, dim=0)", "This many pieces, as equal as can be.", shapes::cut,
+    in::Private);
+std::vector<Tensor> tensor_split(const Tensor& x, std::int64_t sections, std::int64_t dim) {
+  return tensor_split_op.call(x, sections, dim, [&] {
+    if (sections < 1) fail<ValueError>("sections is {}, but must be at least 1.", sections);
+    check_result_fits(sections, sizeof(TensorImpl));
+    std::vector<Int> sizes(sections, x.size(dim) / sections);
+    for (Int i = 0; i < x.size(dim) % sections; ++i) ++sizes[i];
+    return split_with_sizes(x, sizes, dim);
+  });
+}
+
+const Operation tensor_split_indices_op(
+    static_cast<std::vector<Tensor> (*)(const Tensor&, const std::vector<Int>&, Int)>(tensor_split),
+    "tensor_split/indices(input, indices, dim=0)", "The slices between these positions.",
+    shapes::cut, in::Private);
+std::vector<Tensor> tensor_split(const Tensor& x, const std::vector<std::int64_t>& indices,
+                                 std::int64_t dim) {
+  return tensor_split_indices_op.call(x, indices, dim, [&] {
+    std::vector<Tensor> pieces(indices.size() + 1);
+    for (std::size_t i = 0; i < pieces.size(); ++i) {
+      pieces[i] =
+          slice(x, dim, {i == 0 ? 0 : indices[i - 1], i < indices.size() ? indices[i] : INT64_MAX});
+    }
+    return pieces;
+  });
+}
+
 const Operation unbind_op(
     unbind, "unbind(input, dim=0)",
     "Each position along dim, without that dimension. Views of a strided tensor.",
@@ -223,11 +253,7 @@ const Operation flip_op(flip, "flip(input, dims)", "A copy with the order along 
 Tensor flip(const Tensor& x, const Dims& dims) {
   return flip_op.call(x, dims, [&] {
     Tensor flipped = dims.empty() ? x.clone() : x;
-    for (const Int given : dims) {
-      const Int dim = wrap_dim(given, x.dim());
-      if (std::ranges::count_if(dims, [&](Int d) { return wrap_dim(d, x.dim()) == dim; }) > 1) {
-        fail<ValueError>("{} names dimension {} twice.", dims, dim);
-      }
+    for (const Int dim : distinct_dims(dims, x.dim())) {
       const auto mirror = [last = x.size(dim) - 1](const Array& at) { return last - at; };
       flipped = x.is_sparse() ? relocated(flipped, dim, x.size(dim), mirror)
                               : index_select(flipped, dim,
@@ -280,6 +306,10 @@ Tensor repeat(const Tensor& x, const Shape& counts) {
     return &raw_values(copies).storage() == &raw_values(x).storage() ? copies.clone()
                                                                      : copies.contiguous();
   });
+}
+
+Tensor tile(const Tensor& x, const Shape& counts) {
+  return repeat(x, padded(counts, std::max(x.dim(), counts.size())));
 }
 
 const Operation repeat_interleave_op(repeat_interleave,

@@ -18,6 +18,48 @@ Array checked_positions(const Tensor& index, Int size, std::string_view what) {
   return checked_indices(strided_values(index), size, what);
 }
 
+Array positions_from_either_end(const Tensor& index, Int size) {
+  const Array& given = strided_values(index);
+  if (given.dtype() != int64 && given.dtype() != int32) return checked_positions(index, size);
+  const Array at = compute::cast(given, int64);
+  const Array from_end = both(compute::compare(CompareOp::Less, at, 0),
+                              compute::compare(CompareOp::LessEqual, -size, at));
+  return checked_indices(prim::where(from_end, at + size, at), size, "index");
+}
+
+Dims distinct_dims(const Dims& dims, Int rank) {
+  Dims wrapped;
+  for (const Int given : dims) {
+    const Int dim = wrap_dim(given, rank);
+    if (std::ranges::count(wrapped, dim) > 0)
+      fail<ValueError>("{} names dimension {} twice.", dims, dim);
+    wrapped.push_back(dim);
+  }
+  return wrapped;
+}
+
+Dims other_dims(const Dims& dims, Int rank) {
+  Dims others;
+  for (Int d = 0; d < rank; ++d) {
+    if (std::ranges::count(dims, d) == 0) others.push_back(d);
+  }
+  return others;
+}
+
+Shape with_rest_inferred(const Shape& wanted, const Shape& shape) {
+  const Int count = product(shape, 0, shape.size());
+  Shape sizes = wanted;
+  Int* rest = std::find(sizes.begin(), sizes.end(), -1);
+  if (rest != sizes.end()) *rest = 1;
+  const bool is_valid = std::all_of(sizes.begin(), sizes.end(), [](Int size) { return size >= 0; });
+  const Int known = is_valid ? checked_numel(sizes) : 0;
+  if (!is_valid || (rest == sizes.end() ? known != count : known == 0 || count % known != 0)) {
+    fail<ShapeError>("the {} elements of shape {} do not make the shape {}.", count, shape, wanted);
+  }
+  if (rest != sizes.end()) *rest = count / known;
+  return sizes;
+}
+
 IndexMap positions_along(const Shape& shape, Int dim, const Tensor& index) {
   bool fits = index.dim() == shape.size();
   for (Int d = 0; fits && d < shape.size(); ++d) fits = d == dim || index.size(d) <= shape[d];

@@ -18,6 +18,16 @@ struct Region {
 /// A checked int64 copy of positions below `size`; see `checked_indices`.
 Array checked_positions(const Tensor& index, Int size, std::string_view what = "index");
 
+/// The same, where negative ones count from the end.
+Array positions_from_either_end(const Tensor& index, Int size);
+
+/// `dims` in [0, rank), none of which may be named twice.
+Dims distinct_dims(const Dims& dims, Int rank);
+/// The dimensions below `rank` that are not among those.
+Dims other_dims(const Dims& dims, Int rank);
+/// `wanted`, with its -1 replaced so that it has as many elements as `shape`.
+Shape with_rest_inferred(const Shape& wanted, const Shape& shape);
+
 /// The flat position in `shape` that each element of `index` names along `dim`, as `gather` reads.
 IndexMap positions_along(const Shape& shape, Int dim, const Tensor& index);
 

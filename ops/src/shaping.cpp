@@ -8,25 +8,12 @@
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/shaping.h>
 
+#include "positions.h"
+
 namespace sievegrad {
 namespace {
 
 using namespace detail;
-
-Shape with_rest_inferred(const Shape& wanted, const Tensor& x) {
-  Shape shape = wanted;
-  Int* rest = std::find(shape.begin(), shape.end(), -1);
-  if (rest != shape.end()) *rest = 1;
-  const bool is_valid = std::all_of(shape.begin(), shape.end(), [](Int size) { return size >= 0; });
-  const Int known = is_valid ? checked_numel(shape) : 0;
-  if (!is_valid ||
-      (rest == shape.end() ? known != x.numel() : known == 0 || x.numel() % known != 0)) {
-    fail<ShapeError>("the {} elements of shape {} do not make the shape {}.", x.numel(), x.shape(),
-                     wanted);
-  }
-  if (rest != shape.end()) *rest = x.numel() / known;
-  return shape;
-}
 
 Tensor masked_cat(const std::vector<Tensor>& tensors, Int dim) {
   const std::optional rows = Rows::of(tensors[0], dim);
@@ -40,6 +27,23 @@ Tensor masked_cat(const std::vector<Tensor>& tensors, Int dim) {
   }
   return rearranged_along(tensors, dim,
                           [&](const std::vector<Tensor>& parts) { return cat(parts, dim); });
+}
+
+/// PyTorch code starts from an empty vector, and joins tensors of any shape to it. This is
+/// undefined for any other call.
+Tensor cat_without_empty_vectors(const std::vector<Tensor>& tensors, Int dim) {
+  const auto is_empty_vector = [](const Tensor& x) {
+    return x.dim() == 1 && x.is_size_known(0) && x.size(0) == 0;
+  };
+  if (std::ranges::none_of(tensors, is_empty_vector) ||
+      std::ranges::all_of(tensors, [](const Tensor& x) { return x.dim() <= 1; })) {
+    return {};
+  }
+  DType dtype = tensors[0].dtype();
+  for (const Tensor& x : tensors) dtype = promote_types(dtype, x.dtype());
+  std::vector<Tensor> others = tensors;
+  std::erase_if(others, is_empty_vector);
+  return cat(others, dim).to(dtype);
 }
 
 Prediction flattened_shape(ShapeQuery& query) {
@@ -61,7 +65,19 @@ Prediction expanded_shape(ShapeQuery& query) {
   return known(wanted);
 }
 
+Prediction squeezed_shape(ShapeQuery& query) {
+  if (query.step.sizes("dim").empty() || query.traced.rank() == query.rank()) return {};
+  const std::vector<bool> is_named = query.step.reduced_dims(query.rank());
+  Prediction shape;
+  for (Int d = 0; d < query.rank(); ++d) {
+    if (!is_named[d] || query.shape()[d].example() != 1) shape.emplace_back(query.shape()[d]);
+  }
+  return shape;
+}
+
 Prediction joined_shape(ShapeQuery& query) {
+  std::erase_if(query.operands,
+                [&](const program::Type* part) { return part->rank() != query.traced.rank(); });
   Size length;
   for (const program::Type* part : query.operands) length = length + part->shape[query.dim()];
   return query.resized(length);
@@ -74,7 +90,7 @@ const Operation reshape_op(reshape, "reshape(input, *shape)",
                            shapes::reshaped, tags::View);
 Tensor reshape(const Tensor& x, const Shape& shape) {
   return reshape_op.call(x, shape, [&] {
-    const Shape sizes = with_rest_inferred(shape, x);
+    const Shape sizes = with_rest_inferred(shape, x.shape());
     if (holds_rows(x)) {
       if (Tensor packed = reshape_packed(x, sizes); packed.defined()) return packed;
     }
@@ -114,28 +130,32 @@ Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
   });
 }
 
-const Operation squeeze_op(squeeze, "squeeze(input, dim=None)",
-                           "Drops dim, or every dimension, if its size is 1.", shapes::without_dim,
-                           tags::View);
-Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
-  return squeeze_op.call(x, dim, [&] {
+const Operation squeeze_op(squeezed, "squeeze(input, dim=None)",
+                           "Drops those of dim, or of all dimensions, whose size is 1.",
+                           squeezed_shape, tags::View);
+Tensor detail::squeezed(const Tensor& x, const std::optional<Dims>& dims) {
+  return squeeze_op.call(x, dims, [&] {
     if (x.is_masked() && !holds_rows(x))
-      return rearranged(x, [&](const Tensor& part) { return squeeze(part, dim); });
-    const Int only = wrap_dim(dim.value_or(0), std::max<Int>(x.dim(), 1));
-    if (dim ? unknown_dims(x)[only] : unknown_dims(x).any()) {
+      return rearranged(x, [&](const Tensor& part) { return squeezed(part, dims); });
+    const Dims named = dims ? distinct_dims(*dims, std::max<Int>(x.dim(), 1)) : dims_below(x.dim());
+    if (std::ranges::any_of(named, [&](Int d) { return unknown_dims(x)[d]; })) {
       fail<DeviceError>(
           "whether a size is 1 depends on values here, and a tensor on the meta device has none. "
           "Name a dimension whose size is known.");
     }
     Tensor result = reshape(x, x.shape());
     for (Int d = x.dim() - 1; d >= 0; --d) {
-      if (x.size(d) != 1 || (dim && d != only)) continue;
+      if (x.size(d) != 1 || std::ranges::count(named, d) == 0) continue;
       Shape shape = result.shape();
       shape.erase(d);
       result = result.is_sparse() ? sparse_squeeze(result, d) : reshape(result, shape);
     }
     return result;
   });
+}
+
+Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
+  return squeezed(x, dim ? std::optional(Dims(*dim)) : std::nullopt);
 }
 
 const Operation unsqueeze_op(unsqueeze, "unsqueeze(input, dim)", "Inserts a dimension of size 1.",
@@ -216,6 +236,7 @@ const Operation cat_op(cat, "cat(tensors, dim=0)", "The tensors joined along dim
 Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
   return cat_op.call(tensors, dim, [&] {
     require_some(tensors);
+    if (Tensor result = cat_without_empty_vectors(tensors, dim); result.defined()) return result;
     const Int along = wrap_dim(dim, tensors[0].dim());
     DType dtype = tensors[0].dtype();
     Int length = 0;

@@ -12,10 +12,26 @@ namespace sievegrad {
 Tensor diagonal(const Tensor& x, std::int64_t offset = 0, std::int64_t dim1 = 0,
                 std::int64_t dim2 = 1);
 
+/// The reverse: matrices with the last dimension of `x` along a diagonal. They are COO for a sparse
+/// tensor, and absent off that diagonal for a masked one.
+Tensor diag_embed(const Tensor& x, std::int64_t offset = 0, std::int64_t dim1 = -2,
+                  std::int64_t dim2 = -1);
+/// `diag_embed` of a vector, or a copy of the `diagonal` of a matrix.
+Tensor diag(const Tensor& x, std::int64_t diagonal = 0);
+/// The sum of a matrix's main diagonal.
+Tensor trace(const Tensor& x);
+
 /// The entries on and below a diagonal of the last two dimensions, in `x`'s layout.
 Tensor tril(const Tensor& x, std::int64_t diagonal = 0);
 /// Those on and above it.
 Tensor triu(const Tensor& x, std::int64_t diagonal = 0);
+
+/// The [2, count] coordinates of the entries that `tril` keeps, in row-major order; int64 by
+/// default.
+Tensor tril_indices(std::int64_t rows, std::int64_t columns, std::int64_t offset = 0,
+                    const TensorOptions& options = {});
+Tensor triu_indices(std::int64_t rows, std::int64_t columns, std::int64_t offset = 0,
+                    const TensorOptions& options = {});
 
 /// Matrices along a diagonal, where a vector or a number is one row. The result has the layout of
 /// the first that is sparse, and stores every element of a strided one.

@@ -16,6 +16,11 @@ std::vector<Tensor> split_with_sizes(const Tensor& x, const std::vector<std::int
                                      std::int64_t dim = 0);
 /// `split` into at most `chunks` pieces.
 std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim = 0);
+/// Exactly `sections` pieces, of which the first may be longer by one.
+std::vector<Tensor> tensor_split(const Tensor& x, std::int64_t sections, std::int64_t dim = 0);
+/// The slices before, between and after the `indices`.
+std::vector<Tensor> tensor_split(const Tensor& x, const std::vector<std::int64_t>& indices,
+                                 std::int64_t dim = 0);
 /// Each position along `dim`, without that dimension.
 std::vector<Tensor> unbind(const Tensor& x, std::int64_t dim = 0);
 
@@ -29,6 +34,8 @@ Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims = {});
 /// Whole copies of `x` side by side, this many along each dimension. Further counts add dimensions
 /// at the front.
 Tensor repeat(const Tensor& x, const Shape& counts);
+/// `repeat`, with counts of 1 in front where there are too few.
+Tensor tile(const Tensor& x, const Shape& counts);
 
 /// Each position along `dim`, or of the flattened tensor, `repeats` times: one count, or a vector
 /// with one for each.

@@ -12,6 +12,10 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
+namespace detail {
+Tensor squeezed(const Tensor& x, const std::optional<Dims>& dims);
+}  // namespace detail
+
 /// One size may be -1, which stands for the rest. Copies where the strides leave no choice.
 Tensor reshape(const Tensor& x, const Shape& shape);
 /// `reshape`, which throws where it would copy.
@@ -20,6 +24,11 @@ Tensor view(const Tensor& x, const Shape& shape);
 Tensor flatten(const Tensor& x, std::int64_t start_dim = 0, std::int64_t end_dim = -1);
 /// Drops `dim` if its size is 1; without `dim`, every such dimension.
 Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim = {});
+/// The same for several dimensions. It is a template so that one number goes to the other.
+template <class = void>
+Tensor squeeze(const Tensor& x, const Dims& dims) {
+  return detail::squeezed(x, dims);
+}
 Tensor unsqueeze(const Tensor& x, std::int64_t dim);
 /// Broadcasts to `shape`, in which -1 keeps a size.
 Tensor expand(const Tensor& x, const Shape& shape);
@@ -38,7 +47,8 @@ Tensor select(const Tensor& x, std::int64_t dim, std::int64_t position);
 /// A copy of the positions along `dim` that the int32 or int64 vector `index` lists.
 Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index);
 
-/// A copy of the tensors, joined along `dim`, in the layout of the first that is sparse.
+/// A copy of the tensors, joined along `dim`, in the layout of the first that is sparse. An empty
+/// vector is passed over, whatever the shape of the others.
 Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim = 0);
 /// A copy of the tensors, joined along a new dimension `dim`.
 Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim = 0);
