@@ -43,6 +43,7 @@
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/dimensions.h>
+#include <sievegrad/ops/distances.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/images.h>
 #include <sievegrad/ops/layers.h>
@@ -52,6 +53,7 @@
 #include <sievegrad/ops/parts.h>
 #include <sievegrad/ops/pieces.h>
 #include <sievegrad/ops/print.h>
+#include <sievegrad/ops/products.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/scatter_mm.h>
 #include <sievegrad/ops/scattering.h>

@@ -151,6 +151,12 @@ Tensor plus_broadcast(const Tensor& product, const Tensor& term) {
          (product.is_sparse() && !term.is_sparse() ? expand(term, product.shape()) : term);
 }
 
+Tensor weighted_sum(const Tensor& input, const Tensor& product, double beta, double alpha) {
+  const Tensor first = weighted(input, beta);
+  const Tensor second = scaled(product, alpha);
+  return input.is_sparse() ? first + second : plus_broadcast(second, first);
+}
+
 /// `addmm` of a `matrix` that runs on blocks. With `swapped` it is the right factor, and the kernel
 /// gives the transpose. The result is `options.out` itself if the kernel could write there.
 Tensor block_addmm(const Tensor& input, const Tensor& matrix, const Tensor& dense, bool swapped,
@@ -301,12 +307,27 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
                      {.beta = options.beta, .alpha = options.alpha})
                    .to(input.dtype());
     }
-    if (!result.defined()) {
-      const Tensor product = scaled(matmul(mat1, mat2), options.alpha);
-      const Tensor term = weighted(input, options.beta);
-      result = input.is_sparse() ? term + product : plus_broadcast(product, term);
-    }
+    if (!result.defined())
+      result = weighted_sum(input, matmul(mat1, mat2), options.beta, options.alpha);
     return out.defined() && !result.is_same(out) ? out.copy_(result) : result;
+  });
+}
+
+const Operation baddbmm_op(baddbmm, "baddbmm(input, batch1, batch2, *, beta=1.0, alpha=1.0)",
+                           "beta * input + alpha * bmm(batch1, batch2).", shapes::added_product,
+                           Precision::Lowered);
+Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2,
+               const BaddbmmOptions& options) {
+  return baddbmm_op.call(input, batch1, batch2, options, [&] {
+    check_same_dtype(input, batch1);
+    check_factor_dtypes(batch1, batch2);
+    const DType dtype = scales_halves(input, options.alpha, options.beta) ? float32 : input.dtype();
+    const Tensor product = bmm(batch1.to(dtype), batch2.to(dtype));
+    if (!broadcasts_to(input.shape(), product.shape())) {
+      fail<ShapeError>("the input's shape {} does not broadcast to the product's, {}.",
+                       input.shape(), product.shape());
+    }
+    return weighted_sum(input.to(dtype), product, options.beta, options.alpha).to(input.dtype());
   });
 }
 

@@ -6,6 +6,7 @@
 #include <sievegrad/nn/recurrent.h>
 #include <sievegrad/nn/transformer.h>
 #include <sievegrad/ops/attention.h>
+#include <sievegrad/ops/distances.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/images.h>
 #include <sievegrad/ops/layers.h>

@@ -34,6 +34,15 @@ struct AddmmOptions {
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
              const AddmmOptions& options = {});
 
+struct BaddbmmOptions {
+  double beta = 1;
+  double alpha = 1;
+};
+
+/// `addmm` for two equally long batches of matrices.
+Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2,
+               const BaddbmmOptions& options = {});
+
 /// input weight^T + bias, for `input` of [..., in] and `weight` of [out, in] in any layouts, and a
 /// strided `bias` of [out] or undefined.
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {});
