@@ -12,5 +12,5 @@ sievegrad_layer(ops
           src/semi_structured.cpp src/shape_rules.cpp src/shaping.cpp src/size.cpp src/sorting.cpp
           src/sparse_creation.cpp src/sparse_parts.cpp src/step.cpp src/tuning.cpp src/unary.cpp
           src/tiled_attention.cpp src/value.cpp src/writes.cpp
-          src/dimensions.cpp src/distances.cpp src/products.cpp
-          src/selection.cpp)
+          src/dimensions.cpp src/distances.cpp src/order_statistics.cpp src/products.cpp
+          src/scans.cpp src/selection.cpp src/statistics.cpp)

@@ -55,6 +55,7 @@
 #include <sievegrad/ops/print.h>
 #include <sievegrad/ops/products.h>
 #include <sievegrad/ops/reduction.h>
+#include <sievegrad/ops/scans.h>
 #include <sievegrad/ops/scatter_mm.h>
 #include <sievegrad/ops/scattering.h>
 #include <sievegrad/ops/selection.h>
@@ -62,6 +63,7 @@
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sorting.h>
 #include <sievegrad/ops/sparse.h>
+#include <sievegrad/ops/statistics.h>
 #include <sievegrad/ops/tuning.h>
 #include <sievegrad/optim/lr_scheduler.h>
 #include <sievegrad/optim/optimizer.h>

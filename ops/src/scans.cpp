@@ -1,0 +1,153 @@
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/masked/detail/lines.h>
+#include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/detail/operation.h>
+#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/scans.h>
+#include <sievegrad/ops/shaping.h>
+#include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/sparse/detail/elementwise.h>
+
+#include <cmath>
+
+namespace sievegrad {
+
+using namespace detail;
+
+namespace {
+
+/// log(exp(a) + exp(b)). Where the larger is not finite it is the result, with a gradient of 0.
+Array log_of_summed_exps(const Array& a, const Array& b) {
+  const Array top = prim::binary(BinaryOp::Maximum, a.alias(), b.alias());
+  const Array is_finite =
+      compute::compare(CompareOp::Less, compute::unary(UnaryOp::Abs, top), HUGE_VAL);
+  const auto scaled_exp = [&](const Array& x) {
+    return prim::unary(UnaryOp::Exp, selected(is_finite, x - top));
+  };
+  return top + prim::unary(UnaryOp::Log, scaled_exp(a) + scaled_exp(b));
+}
+
+/// The running products of a plain sparse tensor, which are zero from a line's first gap on.
+Tensor products_up_to_gaps(const Tensor& x, Int dim) {
+  const Shape shape = values_of(x).shape();
+  const Tensor ones = wrap(compute::full(shape, 1, int64, x.device()), pattern_of(x));
+  const Array at = compute::reshape(coordinates(pattern_of(x)).along[dim], shape);
+  const Array is_unbroken =
+      compute::compare(CompareOp::Less, at, values_of(running_sums(ones, dim)));
+  return zero_filled(
+      running_fold(wrap(values_of(x), pattern_of(x), is_unbroken), dim, 1, std::multiplies()));
+}
+
+SortResult running_extremes_along(ReduceOp op, const Tensor& x, Int dim) {
+  if (x.dim() == 0) {
+    const auto [values, indices] = running_extremes_along(op, reshape(x, 1), dim);
+    return {reshape(values, {}), reshape(indices, {})};
+  }
+  if (x.is_sparse() && !x.is_masked()) refuse_to_fill(x);
+  const auto [values, indices] = running_extremes(op, x, wrap_dim(dim, x.dim()));
+  return {values, indices};
+}
+
+/// All but the last position along `dim`, and all but the first.
+std::pair<Tensor, Tensor> neighbours_along(const Tensor& x, Int dim) {
+  return {slice(x, dim, {.stop = -1}), slice(x, dim, {.start = 1})};
+}
+
+Prediction differences_shape(ShapeQuery& query) { return query.resized(std::nullopt); }
+
+Prediction integral_shape(ShapeQuery& query) {
+  const bool is_one_grid = query.operands.size() == 1 || query.operand(1).rank() == 1;
+  return is_one_grid ? shapes::reduced(query) : Prediction();
+}
+
+}  // namespace
+
+const Operation cumprod_op(cumprod, "cumprod(input, dim, *, dtype=None)",
+                           "Running products along dim. Absent entries stay absent.",
+                           shapes::on_pattern, Domain::All);
+Tensor cumprod(const Tensor& x, std::int64_t dim, std::optional<DType> dtype) {
+  return cumprod_op.call(x, dim, dtype, [&] {
+    if (x.dim() == 0) return reshape(cumprod(reshape(x, 1), dim, dtype), {});
+    const Int along = wrap_dim(dim, x.dim());
+    const DType given = dtype.value_or(is_floating_point(x.dtype()) ? x.dtype() : int64);
+    // The product of a stretch of a line may leave float32's range, though no result does.
+    const Tensor factors = x.to(given).to(is_floating_point(given) ? float64 : int64);
+    return (x.is_sparse() && !x.is_masked() ? products_up_to_gaps(factors, along)
+                                            : running_fold(factors, along, 1, std::multiplies()))
+        .to(given);
+  });
+}
+
+const Operation cummax_op(cummax, "cummax(input, dim)",
+                          "(values, indices) of the largest elements so far along dim.",
+                          shapes::of_input, tags::Fills, in::Private);
+SortResult cummax(const Tensor& x, std::int64_t dim) {
+  return cummax_op.call(x, dim, [&] { return running_extremes_along(ReduceOp::Max, x, dim); });
+}
+
+const Operation cummin_op(cummin, "cummin(input, dim)",
+                          "(values, indices) of the smallest elements so far along dim.",
+                          shapes::of_input, tags::Fills, in::Private);
+SortResult cummin(const Tensor& x, std::int64_t dim) {
+  return cummin_op.call(x, dim, [&] { return running_extremes_along(ReduceOp::Min, x, dim); });
+}
+
+const Operation logcumsumexp_op(logcumsumexp, "logcumsumexp(input, dim)",
+                                "ln(cumsum(e^x)), without overflow.", shapes::of_input, tags::Fills,
+                                Precision::Widened, Domain::All);
+Tensor logcumsumexp(const Tensor& x, std::int64_t dim) {
+  return logcumsumexp_op.call(x, dim, [&] {
+    if (x.dim() == 0) return reshape(logcumsumexp(reshape(x, 1), dim), {});
+    check_floating(x);
+    if (x.is_sparse() && !x.is_masked()) refuse_to_fill(x);
+    return running_fold(x, wrap_dim(dim, x.dim()), -HUGE_VAL, log_of_summed_exps);
+  });
+}
+
+const Operation diff_op(diff, "diff(input, n=1, dim=-1, prepend=None, append=None)",
+                        "input[i + 1] - input[i] along dim, n times over.", differences_shape);
+Tensor diff(const Tensor& x, const DiffOptions& options) {
+  return diff_op.call(x, options, [&] {
+    const Int along = wrap_dim(options.dim, x.dim());
+    if (options.n < 0) fail<ValueError>("n is {}, but must be at least 0.", options.n);
+    if (options.n == 0) return x.clone();
+    std::vector<Tensor> parts{options.prepend, x, options.append};
+    std::erase_if(parts, std::not_fn(&Tensor::defined));
+    Tensor result = parts.size() == 1 ? x : cat(parts, along);
+    if (x.is_sparse() != result.is_sparse()) result = result.to_dense();
+    for (Int rest = std::min(options.n, result.size(along) + 1); rest > 0; --rest) {
+      const auto [before, after] = neighbours_along(result, along);
+      result = result.dtype() == boolean ? after != before : after - before;
+    }
+    return result;
+  });
+}
+
+const Operation trapezoid_op(trapezoid, "trapezoid(y, x=None, *, dx=None, dim=-1)",
+                             "The integral of samples at x, or dx apart, by the trapezoidal rule.",
+                             integral_shape, in::Top);
+Tensor trapezoid(const Tensor& y, const TrapezoidOptions& options) {
+  return trapezoid_op.call(y, options, [&] {
+    const Tensor& x = options.x;
+    const Int along = wrap_dim(options.dim, y.dim());
+    if (x.defined() && options.dx) fail<ValueError>("takes either x or dx.");
+    const DType common = x.defined() ? promote_types(y.dtype(), x.dtype()) : y.dtype();
+    const DType dtype = is_floating_point(common) ? common : float32;
+    const DType wide = accumulation_dtype(dtype);
+    const auto [left, right] = neighbours_along(y.to(wide), along);
+    if (!x.defined()) return (sum(left + right, along) * (options.dx.value_or(1) / 2)).to(dtype);
+    if (x.dim() == 1 && x.size(0) != y.size(along)) {
+      fail<ShapeError>("x has {} points, but there are {} samples.", x.size(0), y.size(along));
+    }
+    const Shape shape =
+        x.dim() == 1 ? joined(x.shape(), padded({}, y.dim() - along - 1)) : x.shape();
+    // Integers, such as times, are subtracted before they are rounded.
+    const Tensor points = reshape(x.to(is_floating_point(x.dtype()) ? wide : int64),
+                                  padded(shape, std::max(y.dim(), x.dim())));
+    return (sum((left + right) * diff(points, {.dim = along}), along) / 2).to(dtype);
+  });
+}
+
+}  // namespace sievegrad
