@@ -25,7 +25,7 @@ import numpy
 import numpy.typing
 
 from sievegrad import _dlpack, _exchange, _methods, _numpy, _operators, _parts, _positions
-from sievegrad import _types
+from sievegrad import _shapes, _statistics, _types
 
 __version__: str
 '''

@@ -45,6 +45,7 @@ from sievegrad._numpy import from_numpy as from_numpy
 from sievegrad._parts import from_parts as from_parts
 from sievegrad._parts import to_parts as to_parts
 from sievegrad._positions import argsort as argsort
+from sievegrad._positions import argwhere as argwhere
 from sievegrad._positions import bucketize as bucketize
 from sievegrad._positions import chunk as chunk
 from sievegrad._positions import count_nonzero as count_nonzero
@@ -60,15 +61,38 @@ from sievegrad._positions import split_with_sizes as split_with_sizes
 from sievegrad._positions import topk as topk
 from sievegrad._positions import unbind as unbind
 from sievegrad._positions import unique as unique
+from sievegrad._positions import unique_consecutive as unique_consecutive
 from sievegrad._positions import where as where
 from sievegrad._saving import load as load
 from sievegrad._saving import save as save
+from sievegrad._shapes import atleast_1d as atleast_1d
+from sievegrad._shapes import atleast_2d as atleast_2d
+from sievegrad._shapes import atleast_3d as atleast_3d
+from sievegrad._shapes import broadcast_shapes as broadcast_shapes
+from sievegrad._shapes import broadcast_tensors as broadcast_tensors
+from sievegrad._shapes import broadcast_to as broadcast_to
+from sievegrad._shapes import cross as cross
+from sievegrad._shapes import hstack as hstack
+from sievegrad._shapes import meshgrid as meshgrid
+from sievegrad._shapes import moveaxis as moveaxis
+from sievegrad._shapes import swapaxes as swapaxes
+from sievegrad._shapes import tensor_split as tensor_split
+from sievegrad._shapes import tensordot as tensordot
+from sievegrad._shapes import tile as tile
+from sievegrad._shapes import vstack as vstack
 from sievegrad._sparse_creation import sparse_bsc_tensor as sparse_bsc_tensor
 from sievegrad._sparse_creation import sparse_bsr_tensor as sparse_bsr_tensor
 from sievegrad._sparse_creation import sparse_compressed_tensor as sparse_compressed_tensor
 from sievegrad._sparse_creation import sparse_coo_tensor as sparse_coo_tensor
 from sievegrad._sparse_creation import sparse_csc_tensor as sparse_csc_tensor
 from sievegrad._sparse_creation import sparse_csr_tensor as sparse_csr_tensor
+from sievegrad._statistics import aminmax as aminmax
+from sievegrad._statistics import cummax as cummax
+from sievegrad._statistics import cummin as cummin
+from sievegrad._statistics import kthvalue as kthvalue
+from sievegrad._statistics import mode as mode
+from sievegrad._statistics import std_mean as std_mean
+from sievegrad._statistics import var_mean as var_mean
 from sievegrad._summary import LayerSummary as LayerSummary
 from sievegrad._summary import Summary as Summary
 from sievegrad._summary import summary as summary
@@ -80,6 +104,7 @@ from sievegrad._types import layout as layout
 
 __version__ = _core.__version__
 inverse = linalg.inv
+concat = concatenate = _core.cat
 
 bool = dtype.bool
 uint8 = dtype.uint8

@@ -15,6 +15,8 @@ from sievegrad import (
     _operators,
     _parts,
     _positions,
+    _shapes,
+    _statistics,
     _types,
     _ufuncs,
 )
@@ -259,7 +261,7 @@ def install() -> None:
     named: list[Callable[..., Any]] = [
         *(backward, register_hook, to, cpu, cuda, size, max, min, median, masked_fill, to_tensor),
         *(zero_, clamp_, addcmul_, addcdiv_, uniform_, normal_),
-        *_positions.METHODS,
+        *(*_positions.METHODS, *_shapes.METHODS, *_statistics.METHODS),
         *(_numpy.numpy, _numpy.tolist, _exchange.to_scipy, _exchange.to_torch),
     ]
     casts = {"half": "float16", "float": "float32", "double": "float64", "int": "int32"}

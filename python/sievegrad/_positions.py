@@ -57,14 +57,21 @@ def where(
     return _core._where(condition, input, other)
 
 
+def argwhere(input: Tensor) -> Tensor:
+    """nonzero."""
+    return _core._nonzero(input)
+
+
 def count_nonzero(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     """(input != 0).sum(dim)."""
     return _core.ne(input, 0).sum(dim)
 
 
-def bucketize(input: Tensor | float, boundaries: Tensor, *, right: bool = False) -> Tensor:
+def bucketize(
+    input: Tensor | float, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
+) -> Tensor:
     """searchsorted(boundaries, input)."""
-    return searchsorted(boundaries, input, right=right)
+    return searchsorted(boundaries, input, out_int32=out_int32, right=right)
 
 
 def unique(
@@ -78,7 +85,18 @@ def unique(
 
     All NaNs count as one.
     """
-    values, inverse, counts = _core._unique(input, dim)
+    return _as_asked(_core._unique(input, dim), return_inverse, return_counts)
+
+
+def unique_consecutive(
+    input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    """`unique` that merges only equal neighbours, and so keeps the order. No NaN equals another."""
+    return _as_asked(_core._unique_consecutive(input, dim), return_inverse, return_counts)
+
+
+def _as_asked(results: tuple[Tensor, ...], return_inverse: bool, return_counts: bool) -> Any:
+    values, inverse, counts = results
     extras = ([inverse] if return_inverse else []) + ([counts] if return_counts else [])
     return (values, *extras) if extras else values
 
@@ -87,10 +105,15 @@ def searchsorted(
     sorted_sequence: Tensor,
     input: Tensor | float,
     *,
+    out_int32: bool = False,
     right: bool = False,
     side: Literal["left", "right"] | None = None,
+    sorter: Tensor | None = None,
 ) -> Tensor:
-    """For each value, the count of elements below it, or on the right side not above it."""
+    """For each value, the count of elements below it, or on the right side not above it.
+
+    A `sorter` is the `argsort` of a sequence that is not sorted.
+    """
     if side not in (None, "right", "left") or (right and side == "left"):
         raise _errors.ValueError("searchsorted: side is 'left' or 'right', and must suit right.")
     if not isinstance(input, Tensor):
@@ -99,7 +122,12 @@ def searchsorted(
         floating = like.dtype if like.is_floating_point() else _types.dtype.float64
         dtype = floating if isinstance(input, float) else None
         input = _core.full((), input, dtype=dtype, device=like.device)
-    return _core._searchsorted(sorted_sequence, input, right or side == "right")
+    if sorter is not None:
+        if Tensor.size(sorter) != Tensor.size(sorted_sequence):
+            raise _errors.ShapeError("searchsorted: sorter must have the shape of the sequence.")
+        sorted_sequence = _core.gather(sorted_sequence, -1, sorter)
+    counts = _core._searchsorted(sorted_sequence, input, right or side == "right")
+    return counts.int() if out_int32 else counts
 
 
 def split(
@@ -198,5 +226,5 @@ def scatter_(
 
 METHODS: list[Callable[..., Any]] = [
     *(sort, argsort, topk, nonzero, unique, split, chunk, unbind, flip, repeat_interleave),
-    *(count_nonzero, repeat, scatter, scatter_),
+    *(count_nonzero, repeat, scatter, scatter_, split_with_sizes, argwhere, unique_consecutive),
 ]

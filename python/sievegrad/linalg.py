@@ -1,9 +1,9 @@
-"""Linear systems, with a matrix in any layout. Gradients reach its stored entries."""
+"""Norms and linear systems, with a matrix in any layout. Gradients reach its stored entries."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from sievegrad import _calls, _core
+from sievegrad import _calls, _core, _errors, _types
 from sievegrad._core import Tensor
 from sievegrad._core.linalg import *
 from sievegrad._errors import LinAlgError as LinAlgError
@@ -53,6 +53,30 @@ def solve(
         options["preconditioner"] = pair[::-1]
     guess = None if initial_guess is None else flipped(initial_guess)
     return flipped(Solver(A.mT, **options).solve(flipped(B), guess))
+
+
+def norm(
+    input: Tensor,
+    ord: float | Literal["fro"] | None = None,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: _types.dtype | None = None,
+) -> Tensor:
+    """The norm of vectors along one dimension, or of matrices along two.
+
+    Without `ord` it is the root of the sum of squares, as "fro" is of a matrix. For a matrix, 1 and
+    inf give the largest sum of magnitudes of a column and of a row, and -1 and -inf the smallest.
+    """
+    if isinstance(ord, str):
+        count = input.ndim if dim is None else len(dim) if isinstance(dim, Sequence) else 1
+        if ord != "fro" or count != 2:
+            raise _errors.ValueError(
+                f"linalg.norm: the only order with a name is 'fro', for two dimensions, but "
+                f"received {ord!r} for {count}."
+            )
+        ord = None
+    return _core._linalg_norm(input if dtype is None else input.to(dtype), ord, dim, keepdim)
 
 
 # Type checkers would be misled by an `__all__` that they cannot read.
