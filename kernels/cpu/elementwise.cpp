@@ -279,7 +279,7 @@ void CpuBackend::binary(BinaryOp op, ViewOrNumber a, ViewOrNumber b, const View&
   const DType dtype = accumulation_dtype(out.dtype);
   const InputView left(a, dtype, out.shape);
   const InputView right(b, dtype, out.shape);
-  const bool slow = op == BinaryOp::Pow || op == BinaryOp::FloorDivide || op == BinaryOp::Remainder;
+  const bool slow = op == BinaryOp::Pow || (op >= BinaryOp::FloorDivide && !works_on_bits(op));
   map_computed<3>({binary_loop(op, dtype)}, {&out, left.get(), right.get()}, slow ? 16 : 1);
 }
 

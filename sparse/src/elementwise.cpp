@@ -46,17 +46,22 @@ void check_keeps_zero(UnaryFunction f, const Tensor& x) {
 }
 
 Pattern result_pattern(BinaryOp op, const Operand& a, const Operand& b) {
-  if (is_sparse(b) && (op == Div || op == FloorDivide || op == Remainder)) {
+  if (is_sparse(b) && divides(op)) {
     fail<LayoutError>(
         "the divisor is a {} tensor, whose unstored entries are zero. Call to_dense() on it, or "
         "divide by its values() and use with_values().",
         b.tensor().layout());
   }
   const Shape shape = broadcast_shapes(shape_of(a), shape_of(b));
-  if (op == Mul && is_sparse(a) && is_sparse(b)) {
+  if (is_sparse(a) && is_sparse(b) &&
+      (op == Mul || (op == BitwiseAnd &&
+                     same_cells(pattern_of(a.tensor()).form(), pattern_of(b.tensor()).form())))) {
     return pattern_intersection(mergeable(pattern_of(a.tensor())), pattern_of(b.tensor()));
   }
-  if (op == Mul || op == Div) return stored_in_either(a, b, shape);
+  if (op == Mul || op == Div || op == BitwiseAnd) return stored_in_either(a, b, shape);
+  if (is_sparse(a) && (op == XLogY || op == ShiftLeft || op == ShiftRight)) {
+    return expanded(pattern_of(a.tensor()), shape);
+  }
   const std::optional<double> left = background(a);
   const std::optional<double> right = background(b);
   if ((op == Add || op == Sub) && !(is_sparse(a) && is_sparse(b))) {
@@ -65,7 +70,11 @@ Pattern result_pattern(BinaryOp op, const Operand& a, const Operand& b) {
     if ((left && right) || shape_of(left ? b : a) != shape) refuse_to_fill(first_sparse(a, b));
     return {};
   }
-  if (!left || !right || math::binary(op, *left, *right) != 0) refuse_to_fill(first_sparse(a, b));
+  const auto keeps_zero = [&](double x, double y) {
+    if (!works_on_bits(op)) return math::binary(op, x, y) == 0;
+    return math::binary(op, math::convert<Int>(x), math::convert<Int>(y)) == 0;
+  };
+  if (!left || !right || !keeps_zero(*left, *right)) refuse_to_fill(first_sparse(a, b));
   return stored_in_either(a, b, shape);
 }
 

@@ -26,9 +26,16 @@ Tolerance tolerance_of(UnaryOp op) {
   if (op <= UnaryOp::Round) return same_bits;
   // In the far tail, rounding x / sqrt(2) alone costs erfc many units.
   if (op == UnaryOp::Gelu || op == UnaryOp::NormalCdf) return {.ulps = 16, .floor = 0.01};
+  // These cross zero, where an error of the C library's is large beside the result.
+  if (op >= UnaryOp::Sinc) return {.ulps = 64, .floor = 1};
   if (op == UnaryOp::Sigmoid || op == UnaryOp::Silu || op == UnaryOp::GeluTanh)
     return {.ulps = 6, .floor = 1e-30};
   return {.ulps = 6, .signed_zeros = true};
+}
+
+Tolerance tolerance_of(BinaryOp op) {
+  if (op == BinaryOp::LogAddExp) return {.ulps = 8, .floor = 1};  // Its two terms may cancel.
+  return op == BinaryOp::Pow || op >= BinaryOp::Atan2 ? Tolerance{.ulps = 8} : same_bits;
 }
 
 /// The function with parameters that suit any row.
@@ -115,7 +122,7 @@ TEST(Binary, HandlesSpecialValuesInEveryDtype) {
   for (const DType dtype : all_dtypes) {
     for (int code = 0; code < detail::binary_op_count; ++code) {
       const auto op = static_cast<BinaryOp>(code);
-      if (!is_floating_point(dtype) && op == BinaryOp::Div) continue;
+      if (is_floating_point(dtype) ? works_on_bits(op) : needs_floating(op)) continue;
       for (const Order order : {Order::RowMajor, Order::RepeatAll}) {
         TRACE_CASE(dtype, op, order);
         expect_conforms(
@@ -125,7 +132,7 @@ TEST(Binary, HandlesSpecialValuesInEveryDtype) {
               kernels.binary(op, v[1], v[0], v[2]);
               kernels.binary(op, v[0], v[1], v[0]);
             },
-            op == BinaryOp::Pow ? Tolerance{.ulps = 8} : same_bits);
+            tolerance_of(op));
       }
     }
   }

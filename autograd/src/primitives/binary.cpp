@@ -47,6 +47,27 @@ Array gradient_of_exponent(const Array& dy, ArrayOrNumber a, const Array& b) {
                                  : unary(UnaryOp::Log, widen(safe_base(a.array(), is_finite))));
 }
 
+/// hypot(a, b), but 1 at the origin, so that the gradients which divide by it are 0 there.
+Array safe_radius(ArrayOrNumber a, ArrayOrNumber b, DType wide) {
+  const Array radius = binary(Hypot, a, b, wide);
+  return where(compare(CompareOp::Equal, radius, 0), 1, radius);
+}
+
+/// The slope of atan2 in `a`, which is that in `b` with the operands swapped and the sign changed.
+Array slope_of_angle(ArrayOrNumber a, ArrayOrNumber b, DType wide) {
+  const Array radius = safe_radius(a, b, wide);
+  return b / radius / radius;
+}
+
+/// dy log(b), and 0 where `a` is zero and b has no finite logarithm.
+Array gradient_of_factor(const Array& dy, const Array& a, ArrayOrNumber b, DType wide) {
+  const Array is_zero = compare(CompareOp::Equal, a, 0);
+  const Array is_flat =
+      b.is_number() ? compute::binary(Minimum, is_zero, b.number().to_double() <= 0)
+                    : compute::binary(Minimum, is_zero, compare(CompareOp::LessEqual, b, 0));
+  return binary(XLogY, where(is_flat, 0, dy), b, wide);
+}
+
 struct Binary {
   BinaryOp op;
   DType dtype;
@@ -71,9 +92,11 @@ struct Binary {
     switch (op) {
       case Add:
       case Sub:
-      case FloorDivide: return {};
+      case FloorDivide:
+      case TruncDivide: return {};
       case Mul: return {saved_for(b, a), saved_for(a, b)};
       case Div: return {saved_for(b, a), b};
+      case Fmod:
       case Remainder: return {saved_for(b, a), saved_for(b, b)};
       default: return {a, b};
     }
@@ -91,13 +114,19 @@ struct Binary {
   }
 
   Array to_first(const Array& dy, const Array& a, ArrayOrNumber b, DType own) const {
+    const DType wide = accumulation_dtype(own);
     switch (op) {
       case Mul:
       case Div: return binary(op, dy, b, own);
       case Pow: return gradient_of_base(dy, a, b);
       case Maximum: return share_of_larger(dy, a, b);
       case Minimum: return share_of_larger(dy, b, a);
-      case FloorDivide: return compute::constant_like(dy, 0);
+      case FloorDivide:
+      case TruncDivide: return compute::constant_like(dy, 0);
+      case Atan2: return dy * slope_of_angle(a, b, wide);
+      case Hypot: return dy * (a / safe_radius(a, b, wide));
+      case LogAddExp: return dy * unary(UnaryOp::Sigmoid, binary(Sub, a, b, wide));
+      case XLogY: return gradient_of_factor(dy, a, b, wide);
       default: return dy;
     }
   }
@@ -114,6 +143,11 @@ struct Binary {
       case Maximum: return share_of_larger(dy, b, a);
       case Minimum: return share_of_larger(dy, a, b);
       case Remainder: return binary(Mul, -dy, compute::binary(FloorDivide, a, b, wide), own);
+      case Fmod: return binary(Mul, -dy, compute::binary(TruncDivide, a, b, wide), own);
+      case Atan2: return -dy * slope_of_angle(b, a, wide);
+      case Hypot: return dy * (b / safe_radius(a, b, wide));
+      case LogAddExp: return dy * unary(UnaryOp::Sigmoid, binary(Sub, b, a, wide));
+      case XLogY: return dy * binary(Div, a, b, wide);
       default: return compute::constant_like(dy, 0);
     }
   }
@@ -155,6 +189,17 @@ std::string_view name_of(BinaryOp op) {
     case Minimum: return "minimum";
     case FloorDivide: return "floor_divide";
     case Remainder: return "remainder";
+    case TruncDivide: return "trunc_divide";
+    case Fmod: return "fmod";
+    case BitwiseAnd: return "bitwise_and";
+    case BitwiseOr: return "bitwise_or";
+    case BitwiseXor: return "bitwise_xor";
+    case ShiftLeft: return "bitwise_left_shift";
+    case ShiftRight: return "bitwise_right_shift";
+    case Atan2: return "atan2";
+    case Hypot: return "hypot";
+    case LogAddExp: return "logaddexp";
+    case XLogY: return "xlogy";
   }
   __builtin_unreachable();
 }

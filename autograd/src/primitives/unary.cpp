@@ -7,7 +7,7 @@ namespace sievegrad::detail {
 
 // The words of the gradient formulas in unary_functions.def, for Arrays.
 
-Array unary_of(UnaryOp op, const Array& x) { return prim::unary(op, x); }
+Array unary_of(UnaryFunction f, const Array& x) { return prim::unary(f, x); }
 Array zero_like(const Array& x) { return compute::constant_like(x, 0); }
 Array choose(const Array& condition, ArrayOrNumber a, ArrayOrNumber b) {
   return prim::where(condition, a, b);

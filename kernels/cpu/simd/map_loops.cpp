@@ -123,7 +123,9 @@ MapLoop find_unary_gradient(UnaryOp op, DType dtype) {
 }
 
 MapLoop find_binary(BinaryOp op, DType dtype) {
-  const bool logical = dtype == boolean && (op == BinaryOp::Maximum || op == BinaryOp::Minimum);
+  const bool logical =
+      dtype == boolean && (op == BinaryOp::Maximum || op == BinaryOp::Minimum ||
+                           (op >= BinaryOp::BitwiseAnd && op <= BinaryOp::BitwiseXor));
   MapLoop loop = nullptr;
   with_type(logical ? uint8 : dtype, [&]<class T>(T) {
     using C = Computed<T>;

@@ -119,11 +119,31 @@ void map_gradients(void* const* operands, Int count) {
   }
 }
 
+/// ELU or its gradient, whose parameters follow the operands.
+template <class T, bool Slope>
+void map_elu(void* const* operands, Int count) {
+  auto* out = static_cast<T*>(operands[0]);
+  const auto* dy = static_cast<const T*>(operands[1]);
+  const auto* in = static_cast<const T*>(operands[Slope ? 2 : 1]);
+  const auto& f = *static_cast<const UnaryFunction*>(operands[Slope ? 3 : 2]);
+  const Vec<T> alpha = splat(static_cast<T>(f.p));
+  const Vec<T> rate = splat(static_cast<T>(f.q));
+  for (Int i = 0; i < count; i += lanes<T>) {
+    const Vec<T> x = load_up_to(count - i, in + i);
+    const Vec<T> above = Slope ? load_up_to(count - i, dy + i) : x;
+    const Vec<T> scaled = hn::Mul(x, rate);
+    const Vec<T> below = Slope ? hn::Mul(hn::Mul(above, hn::Mul(alpha, rate)), exp_of<T>(scaled))
+                               : hn::Mul(alpha, expm1_of<T>(scaled));
+    store_up_to(count - i, hn::IfThenElse(hn::Gt(x, splat(T(0))), above, below), out + i);
+  }
+}
+
 template <class T>
 MapLoop transcendental_gradient(UnaryOp op) {
   switch (op) {
     case UnaryOp::Expm1: return map_gradients<T, exp_of<T>>;
     case UnaryOp::Silu: return map_gradients<T, silu_of<T, true>>;
+    case UnaryOp::Elu: return map_elu<T, true>;
     case UnaryOp::Erf: return map_gradients<T, erf_slope_of<T>>;
     case UnaryOp::Gelu: return map_gradients<T, gelu_of<T, true>>;
     case UnaryOp::GeluTanh: return map_gradients<T, gelu_tanh_of<T, true>>;
@@ -141,6 +161,7 @@ MapLoop transcendental(UnaryOp op) {
     case UnaryOp::Sigmoid: return map_vectors<T, sigmoid_of<T>>;
     case UnaryOp::Gelu: return map_vectors<T, gelu_of<T, false>>;
     case UnaryOp::GeluTanh: return map_vectors<T, gelu_tanh_of<T, false>>;
+    case UnaryOp::Elu: return map_elu<T, false>;
     case UnaryOp::Silu: return map_vectors<T, silu_of<T, false>>;
     default: return nullptr;
   }

@@ -48,7 +48,8 @@ struct UnaryFunction {
   double q;
 };
 
-/// Div takes floating dtypes only. On bool, Minimum is "and" and Maximum is "or".
+/// Div and those from Atan2 on take floating dtypes only, and those on bits only the others. On
+/// bool, Minimum is "and" and Maximum is "or".
 enum class BinaryOp : std::uint8_t {
   Add,
   Sub,
@@ -59,8 +60,27 @@ enum class BinaryOp : std::uint8_t {
   Minimum,
   FloorDivide,
   Remainder,
+  TruncDivide,
+  Fmod,
+  BitwiseAnd,
+  BitwiseOr,
+  BitwiseXor,
+  ShiftLeft,
+  ShiftRight,
+  Atan2,
+  Hypot,
+  LogAddExp,
+  XLogY,
 };
-inline constexpr int binary_op_count = static_cast<int>(BinaryOp::Remainder) + 1;
+inline constexpr int binary_op_count = static_cast<int>(BinaryOp::XLogY) + 1;
+
+constexpr bool divides(BinaryOp op) {
+  return op == BinaryOp::Div || (op >= BinaryOp::FloorDivide && op <= BinaryOp::Fmod);
+}
+constexpr bool works_on_bits(BinaryOp op) {
+  return op >= BinaryOp::BitwiseAnd && op <= BinaryOp::ShiftRight;
+}
+constexpr bool needs_floating(BinaryOp op) { return op == BinaryOp::Div || op >= BinaryOp::Atan2; }
 
 enum class CompareOp : std::uint8_t { Equal, NotEqual, Less, LessEqual };
 inline constexpr int compare_op_count = static_cast<int>(CompareOp::LessEqual) + 1;

@@ -6,6 +6,7 @@
 #include <sievegrad/kernels/detail/op_codes.h>
 
 #include <cmath>
+#include <concepts>
 #include <cstdint>
 #include <limits>
 #include <type_traits>
@@ -70,16 +71,31 @@ SIEVEGRAD_SHARED T power(T base, T exponent) {
   }
 }
 
-/// The remainder has the divisor's sign, as in Python. Integer division by zero gives 0.
+/// The remainder with the dividend's sign, as in C. Integer division by zero gives 0.
+template <class T>
+SIEVEGRAD_SHARED T fmod(T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::fmod(a, b);
+  } else {
+    return b == T(0) || (std::is_signed_v<T> && b == T(-1)) ? T(0) : static_cast<T>(a % b);
+  }
+}
+
+/// The remainder with the divisor's sign, as in Python.
 template <class T>
 SIEVEGRAD_SHARED T remainder(T a, T b) {
-  T rest = 0;
-  if constexpr (std::is_floating_point_v<T>) {
-    rest = std::fmod(a, b);
-  } else if (b != T(0) && !(std::is_signed_v<T> && b == T(-1))) {
-    rest = static_cast<T>(a % b);
-  }
+  const T rest = math::fmod(a, b);
   return rest != T(0) && (rest < T(0)) != (b < T(0)) ? static_cast<T>(rest + b) : rest;
+}
+
+template <class T>
+SIEVEGRAD_SHARED T trunc_divide(T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::trunc(a / b);
+  } else {
+    if (b == T(0)) return 0;
+    return std::is_signed_v<T> && b == T(-1) ? negate(a) : static_cast<T>(a / b);
+  }
 }
 
 template <class T>
@@ -93,6 +109,36 @@ SIEVEGRAD_SHARED T floor_divide(T a, T b) {
     if (b == T(0)) return 0;
     if (std::is_signed_v<T> && b == T(-1)) return negate(a);
     return static_cast<T>(a / b - (a % b != 0 && (a < T(0)) != (b < T(0)) ? 1 : 0));
+  }
+}
+
+/// The operations that take integers alone. A count that is negative or too large shifts all bits
+/// out.
+template <std::integral T>
+SIEVEGRAD_SHARED T binary_of_kind(BinaryOp op, T a, T b) {
+  const auto x = static_cast<std::uint64_t>(+a);
+  const auto y = static_cast<std::uint64_t>(+b);
+  switch (op) {
+    case BinaryOp::BitwiseAnd: return convert<T>(x & y);
+    case BinaryOp::BitwiseOr: return convert<T>(x | y);
+    case BinaryOp::BitwiseXor: return convert<T>(x ^ y);
+    case BinaryOp::ShiftLeft: return convert<T>(y < 64 ? x << y : 0);
+    case BinaryOp::ShiftRight: return convert<T>(static_cast<std::int64_t>(x) >> (y < 64 ? y : 63));
+    default: return a;
+  }
+}
+
+/// The operations that take floating numbers alone.
+template <std::floating_point T>
+SIEVEGRAD_SHARED T binary_of_kind(BinaryOp op, T a, T b) {
+  switch (op) {
+    case BinaryOp::Atan2: return std::atan2(a, b);
+    case BinaryOp::Hypot: return std::hypot(a, b);
+    // Equal infinities have no difference.
+    case BinaryOp::LogAddExp:
+      return (a > b ? a : b) + std::log1p(a == b ? T(1) : std::exp(-std::abs(a - b)));
+    case BinaryOp::XLogY: return a == 0 && !is_nan(b) ? T(0) : a * std::log(b);
+    default: return a;
   }
 }
 
@@ -112,8 +158,10 @@ SIEVEGRAD_SHARED T binary(BinaryOp op, T a, T b) {
     case BinaryOp::Minimum: return a < b || is_nan(a) ? a : b;
     case BinaryOp::FloorDivide: return floor_divide(a, b);
     case BinaryOp::Remainder: return remainder(a, b);
+    case BinaryOp::TruncDivide: return trunc_divide(a, b);
+    case BinaryOp::Fmod: return math::fmod(a, b);
+    default: return binary_of_kind(op, a, b);
   }
-  return a;
 }
 
 template <class T>

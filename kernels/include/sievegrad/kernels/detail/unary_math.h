@@ -2,7 +2,7 @@
 
 // Turns the rows of unary_functions.def into functions, for the reference, the CPU and CUDA.
 
-#include <sievegrad/kernels/detail/scalar_math.h>
+#include <sievegrad/kernels/detail/special_math.h>
 
 #include <numbers>
 
@@ -24,11 +24,11 @@ struct Formulas;
 // These three are the words of the formulas, for numbers. Autograd supplies them for Arrays.
 
 template <UnaryOp Op, class V>
-SIEVEGRAD_SHARED V of(const V& x) {
+SIEVEGRAD_SHARED V of(const V& x, double p = 0) {
   if constexpr (std::is_arithmetic_v<V>) {
-    return Formulas<Op>::value(x, V(0), V(0));
+    return Formulas<Op>::value(x, static_cast<V>(p), V(0));
   } else {
-    return unary_of(Op, x);
+    return unary_of(UnaryFunction(Op, p), x);
   }
 }
 
@@ -50,6 +50,12 @@ SIEVEGRAD_SHARED V gelu_tanh_slope(const V& x) {
   const V rising = of<UnaryOp::Sigmoid>(logit);
   const V bell = rising * of<UnaryOp::Sigmoid>(-logit);
   return rising + bell * x * (T(gelu_linear) + T(3 * gelu_cubic) * square);
+}
+
+template <class V>
+SIEVEGRAD_SHARED V mish_slope(const V& x) {
+  const V gate = of<UnaryOp::Tanh>(-of<UnaryOp::LogSigmoid>(-x));
+  return gate + x * of<UnaryOp::Sigmoid>(x) * (1 - gate * gate);
 }
 
 // The formulas name other rows by their bare codes.
