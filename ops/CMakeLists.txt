@@ -1,6 +1,7 @@
 sievegrad_layer(ops
   USES sievegrad_masked
-  SOURCES src/arithmetic.cpp src/array_indexing.cpp src/attention.cpp src/attention_masks.cpp
+  SOURCES src/activations.cpp src/bitwise.cpp src/blending.cpp src/special.cpp
+          src/arithmetic.cpp src/array_indexing.cpp src/attention.cpp src/attention_masks.cpp
           src/autocast.cpp src/autograd.cpp src/comparison.cpp src/conversion.cpp
           src/convolution.cpp src/creation.cpp src/custom_function.cpp src/derivatives.cpp
           src/described.cpp src/diagonals.cpp src/einsum.cpp src/enter.cpp

@@ -24,10 +24,21 @@ import typing
 import numpy
 import numpy.typing
 
-from sievegrad import _dlpack, _exchange, _methods, _numpy, _operators, _parts, _positions
-from sievegrad import _shapes, _statistics, _types
+from sievegrad import _creation, _dlpack, _exchange, _methods, _numpy, _parts, _positions
+from sievegrad import _shapes, _statistics, _typed, _types
 
 __version__: str
+'''
+
+SIZE = '''class Size(tuple[int, ...]):
+    """A shape: a tuple of sizes, whose slices and sums are shapes too."""
+    @typing.overload
+    def __getitem__(self, key: typing.SupportsIndex, /) -> int: ...
+    @typing.overload
+    def __getitem__(self, key: builtins.slice, /) -> Size: ...
+    def __add__(self, other: tuple[int, ...], /) -> Size: ...
+    def numel(self) -> int:
+        """The product of the sizes; None where one is."""
 '''
 
 # From pybind11's spelling to the shortest one that type checkers accept.
@@ -64,9 +75,11 @@ def compiled(name: str, function: Any, *, in_class: bool) -> str:
 
 
 def tensor_members() -> Iterator[str]:
-    doc = "A new leaf on the memory of `data`. To copy numbers, use `tensor`."
-    yield definition("__init__", "(self, data: Tensor, /) -> None", doc, in_class=True)
-    for name, member in sorted(vars(_core.Tensor).items()):
+    doc = "A new leaf on the memory of a tensor; or float32, from numbers or from sizes."
+    signature = "(self, *data: typing.Any, device: _types.device | str | None = None) -> None"
+    yield definition("__init__", signature, doc, in_class=True)
+    for name, wrapped in sorted(vars(_core.Tensor).items()):
+        member = inspect.unwrap(wrapped) if inspect.isfunction(wrapped) else wrapped
         if isinstance(member, property):
             kind = str(member.fget.__doc__).partition("-> ")[2].strip()
             doc = str(member.__doc__)
@@ -75,8 +88,7 @@ def tensor_members() -> Iterator[str]:
                 setter = definition(name, f"(self, value: {kind}) -> None", "", in_class=True)
                 yield f"@{name}.setter\n{setter}"
         elif inspect.isfunction(member) and "<locals>" in member.__code__.co_qualname:
-            other = ", other: Tensor | float" if name.startswith("__i") else ""
-            yield definition(name, f"(self{other}) -> Tensor", member.__doc__ or "", in_class=True)
+            yield definition(name, "(self) -> Tensor", member.__doc__ or "", in_class=True)
         elif inspect.isfunction(member):
             yield f"{name} = {member.__module__.removeprefix('sievegrad.')}.{member.__name__}"
         elif type(member).__name__ == "method":
@@ -92,7 +104,7 @@ def stub() -> str:
         if inspect.isbuiltin(function)
     ]
     listed = f"__all__ = {sorted(_core.__all__)}\n"
-    return "\n".join([HEADER, listed, f"class Tensor:\n{body}", *functions, ""])
+    return "\n".join([HEADER, listed, SIZE, f"class Tensor:\n{body}", *functions, ""])
 
 
 def namespace_stub(namespace: Any) -> str:

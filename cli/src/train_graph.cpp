@@ -86,8 +86,6 @@ class AttentionLayer {
   Tensor bias_;
 };
 
-Tensor elu(const Tensor& x) { return relu(x) + expm1(clamp(x, {}, 0)); }
-
 /// The graph attention network of Veličković et al. (2018).
 GraphModel make_gat(const GraphData& graph, const std::vector<Int>& widths) {
   constexpr Int heads = 8;

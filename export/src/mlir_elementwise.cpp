@@ -46,9 +46,10 @@ struct Element {
     return if_positive(number(1), rest);
   }
   Text clamp() const {
-    const Text raised = op("arith.maximumf", {v[0], number(step.number("min", -HUGE_VAL))});
-    return op("arith.minimumf", {raised, number(step.number("max", HUGE_VAL))});
+    const Text raised = step.find("min") != nullptr ? op("arith.maximumf", {v[0], v[1]}) : v[0];
+    return step.find("max") != nullptr ? op("arith.minimumf", {raised, v.back()}) : raised;
   }
+  Text masked_fill() const { return op("arith.select", {v[1], v[2], v[0]}); }
   Text gelu() const {
     const Text half = times(v[0], number(0.5));
     if (std::get<std::string>(step.find("approximate")->given) == "none")
@@ -68,7 +69,7 @@ struct Element {
 enum : std::uint8_t {
   Compares = 1,       ///< It computes in its operands' dtype, not its result's.
   OnBools = 2,        ///< It computes in bool.
-  Selects = 4,        ///< Its first operand is a condition.
+  Selects = 4,        ///< Its argument `condition` or `mask` stays bool.
   Intersects = 8,     ///< A sparse result stores only what both operands store.
   TakesStrided = 16,  ///< A sparse operand may meet a strided one.
 };
@@ -85,6 +86,7 @@ struct Elementwise {
     const auto is_sparse = [](const Lowered& x) { return x.data.is_sparse(); };
     const DType dtype = has(Compares) ? operands[0].data.dtype : result.dtype;
     if (!has(OnBools)) check_computable(writer, dtype);
+    if (has(OnBools) && dtype != boolean) writer.refuse("works on integers");
     if (has(Compares) && operands.back().data.dtype != dtype) writer.refuse("compares two dtypes");
     if (has(Selects) && (result.is_masked || result.is_sparse()))
       writer.refuse("is sparse or masked");
@@ -96,11 +98,13 @@ struct Elementwise {
       Element element{call.writer, call.step, dtype};
       for (std::size_t next = 0; const Argument& argument : call.step.arguments) {
         if (!argument.values.empty()) {
-          const DType wanted = has(Selects) && next == 0 ? boolean : dtype;
+          const std::string_view name = argument.parameter->name;
+          const DType wanted = name == "condition" || name == "mask" ? boolean : dtype;
           element.v.push_back(
               call.writer.cast(elements[next], call.operands[next].data.dtype, wanted));
           ++next;
-        } else if (argument.parameter->type.kind == ValueType::Kind::Operand) {
+        } else if (argument.parameter->type.kind == ValueType::Kind::Operand &&
+                   !std::holds_alternative<std::monostate>(argument.given)) {
           element.v.push_back(argument.sizes.empty()
                                   ? element.number(std::get<Scalar>(argument.given).to_double())
                                   : call.writer.size_as(argument.sizes[0], dtype));
@@ -125,6 +129,10 @@ Lowerings elementwise_lowerings() {
       {"minimum", {"arith.minimumf"}}, {"logical_not", {&Element::logical_not, OnBools}},
       {"logical_or", {"arith.ori", OnBools}},
       {"logical_and", {"arith.andi", OnBools | Intersects | TakesStrided}},
+      {"bitwise_or", {"arith.ori", OnBools}}, {"bitwise_not", {&Element::logical_not, OnBools}},
+      {"bitwise_xor", {"arith.xori", OnBools}}, {"logical_xor", {"arith.xori", OnBools}},
+      {"bitwise_and", {"arith.andi", OnBools | Intersects | TakesStrided}},
+      {"masked_fill", {&Element::masked_fill, Selects}},
       {"eq", {"arith.cmpf oeq,", Compares}}, {"ne", {"arith.cmpf une,", Compares}},
       {"lt", {"arith.cmpf olt,", Compares}}, {"le", {"arith.cmpf ole,", Compares}},
       {"gt", {"arith.cmpf ogt,", Compares}}, {"ge", {"arith.cmpf oge,", Compares}},
@@ -136,6 +144,8 @@ Lowerings elementwise_lowerings() {
       {"sinh", {"math.sinh"}},     {"cosh", {"math.cosh"}},        {"tanh", {"math.tanh"}},
       {"asin", {"math.asin"}},     {"atan", {"math.atan"}},        {"erf", {"math.erf"}},
       {"asinh", {"math.asinh"}},   {"atanh", {"math.atanh"}},      {"pow", {"math.powf"}},
+      {"exp2", {"math.exp2"}},     {"log2", {"math.log2"}},        {"log10", {"math.log10"}},
+      {"acos", {"math.acos"}},     {"acosh", {"math.acosh"}},
       {"sign", {&Element::sign}},  {"square", {&Element::square}}, {"clamp", {&Element::clamp}},
       {"relu", {&Element::relu}},  {"silu", {&Element::silu}},     {"gelu", {&Element::gelu}},
       {"sigmoid", {&Element::sigmoid}}, {"leaky_relu", {&Element::leaky_relu}},

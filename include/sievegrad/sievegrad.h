@@ -36,14 +36,17 @@
 #include <sievegrad/nn/recurrent.h>
 #include <sievegrad/nn/summary.h>
 #include <sievegrad/nn/transformer.h>
+#include <sievegrad/ops/activations.h>
 #include <sievegrad/ops/attention.h>
 #include <sievegrad/ops/autocast.h>
 #include <sievegrad/ops/autograd.h>
+#include <sievegrad/ops/bitwise.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/diagonals.h>
 #include <sievegrad/ops/dimensions.h>
 #include <sievegrad/ops/distances.h>
+#include <sievegrad/ops/dtypes.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/images.h>
 #include <sievegrad/ops/layers.h>
@@ -63,6 +66,7 @@
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sorting.h>
 #include <sievegrad/ops/sparse.h>
+#include <sievegrad/ops/special.h>
 #include <sievegrad/ops/statistics.h>
 #include <sievegrad/ops/tuning.h>
 #include <sievegrad/optim/lr_scheduler.h>

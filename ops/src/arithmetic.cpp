@@ -23,7 +23,7 @@ void check_integer_operands(BinaryOp op, ArrayOrNumber right, DType dtype) {
   if (op == Sub && dtype == boolean) {
     fail<DTypeError>("cannot subtract bools. Use ne, or convert them with to().");
   }
-  if ((op == FloorDivide || op == Remainder) && any_against_zero(CompareOp::Equal)) {
+  if (divides(op) && any_against_zero(CompareOp::Equal)) {
     fail<ValueError>("the {} divisor holds a zero. Convert to a floating dtype to get NaN.", dtype);
   }
   if (op == Pow && any_against_zero(CompareOp::Less)) {
@@ -48,15 +48,19 @@ DType working_dtype(BinaryOp op, const Operand& a, const Operand& b, DType dtype
   return is_step_down ? int32 : dtype;
 }
 
-Tensor binary(const Operation<Tensor, const Operand&, const Operand&>& operation, BinaryOp op,
-              const Operand& a, const Operand& b) {
+}  // namespace
+
+Tensor detail::call_binary(const Operation<Tensor, const Operand&, const Operand&>& operation,
+                           BinaryOp op, const Operand& a, const Operand& b) {
   return operation.call(a, b, [&] { return arithmetic(op, a, b); });
 }
 
-}  // namespace
-
 Tensor detail::arithmetic(BinaryOp op, const Operand& a, const Operand& b) {
   DType dtype = result_type(a, b);
+  if (works_on_bits(op) && (is_floating_point(dtype) || (dtype == boolean && op >= ShiftLeft))) {
+    fail<DTypeError>(
+        "works on the bits of integers, not {}. Compare it first, or convert it with to().", dtype);
+  }
   if (is_masked(a) || is_masked(b)) {
     return map_present({promoted(a, dtype), promoted(b, dtype)},
                        [&](const Operands& x) { return arithmetic(op, x[0], x[1]); });
@@ -73,7 +77,7 @@ Tensor detail::arithmetic(BinaryOp op, const Operand& a, const Operand& b) {
     return wrap(prim::binary(op, values_of(a.tensor()), values_of(b.tensor()), dtype));
   }
   const Pattern pattern = is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b) : Pattern();
-  if (op == Div && !is_floating_point(dtype)) dtype = float32;
+  if (needs_floating(op) && !is_floating_point(dtype)) dtype = float32;
   const DType working = working_dtype(op, a, b, dtype);
   ElementwiseOperand left(a, pattern, working);
   const ElementwiseOperand right(b, pattern, working);
@@ -107,45 +111,59 @@ Operand detail::scaled_term(const Operand& b, Scalar alpha, DType dtype) {
 const Operation add_op(add, "add(input, other)",
                        "input + other. Two sparse tensors give the union of their patterns.",
                        shapes::broadcast, Domain::All);
-Tensor add(const Operand& a, const Operand& b) { return binary(add_op, Add, a, b); }
+Tensor add(const Operand& a, const Operand& b) { return call_binary(add_op, Add, a, b); }
 
 const Operation sub_op(sub, "sub(input, other)",
                        "input - other. Two sparse tensors give the union of their patterns.",
                        shapes::broadcast, Domain::All);
-Tensor sub(const Operand& a, const Operand& b) { return binary(sub_op, Sub, a, b); }
+Tensor sub(const Operand& a, const Operand& b) { return call_binary(sub_op, Sub, a, b); }
 
 const Operation mul_op(mul, "mul(input, other)",
                        "input * other, stored where every sparse operand is.", shapes::scaled,
                        Domain::All);
-Tensor mul(const Operand& a, const Operand& b) { return binary(mul_op, Mul, a, b); }
+Tensor mul(const Operand& a, const Operand& b) { return call_binary(mul_op, Mul, a, b); }
 
 const Operation div_op(div, "div(input, other)", "input / other, on the pattern of a sparse input.",
                        shapes::scaled);
-Tensor div(const Operand& a, const Operand& b) { return binary(div_op, Div, a, b); }
+Tensor div(const Operand& a, const Operand& b) { return call_binary(div_op, Div, a, b); }
 
 const Operation floor_divide_op(floor_divide, "floor_divide(input, other)", "floor(input / other).",
-                                shapes::broadcast);
+                                pairwise);
 Tensor floor_divide(const Operand& a, const Operand& b) {
-  return binary(floor_divide_op, FloorDivide, a, b);
+  return call_binary(floor_divide_op, FloorDivide, a, b);
 }
 
 const Operation remainder_op(remainder, "remainder(input, other)",
-                             "input - other * floor(input / other).", shapes::broadcast);
+                             "input - other * floor(input / other).", pairwise);
 Tensor remainder(const Operand& a, const Operand& b) {
-  return binary(remainder_op, Remainder, a, b);
+  return call_binary(remainder_op, Remainder, a, b);
 }
+
+const Operation trunc_divide_op(trunc_divide, "trunc_divide(input, other)", "trunc(input / other).",
+                                pairwise);
+Tensor trunc_divide(const Operand& a, const Operand& b) {
+  return call_binary(trunc_divide_op, TruncDivide, a, b);
+}
+
+const Operation fmod_op(fmod, "fmod(input, other)", "input - other * trunc(input / other).",
+                        pairwise);
+Tensor fmod(const Operand& a, const Operand& b) { return call_binary(fmod_op, Fmod, a, b); }
 
 const Operation maximum_op(maximum, "maximum(input, other)",
                            "The larger one. Ties share the gradient.", shapes::broadcast,
                            tags::Kinks, Domain::All);
-Tensor maximum(const Operand& a, const Operand& b) { return binary(maximum_op, Maximum, a, b); }
+Tensor maximum(const Operand& a, const Operand& b) {
+  return call_binary(maximum_op, Maximum, a, b);
+}
 
 const Operation minimum_op(minimum, "minimum(input, other)",
                            "The smaller one. Ties share the gradient.", shapes::broadcast,
                            tags::Kinks, Domain::All);
-Tensor minimum(const Operand& a, const Operand& b) { return binary(minimum_op, Minimum, a, b); }
+Tensor minimum(const Operand& a, const Operand& b) {
+  return call_binary(minimum_op, Minimum, a, b);
+}
 
-const Operation pow_op(pow, "pow(input, exponent)", "input^exponent.", shapes::scaled);
+const Operation pow_op(pow, "pow(input, exponent)", "input^exponent.", with_twin, shapes::scaled);
 Tensor pow(const Operand& base, const Operand& exponent) {
   return pow_op.call(base, exponent, [&] {
     const bool is_square = !base.is_number() && is_floating_point(base.tensor().dtype()) &&

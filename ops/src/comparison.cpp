@@ -3,11 +3,13 @@
 #include <sievegrad/core/detail/dtype_limits.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/elementwise.h>
+#include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/pattern/detail/relations.h>
+#include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 
@@ -93,33 +95,45 @@ bool have_same_masks(const Tensor& a, const Tensor& b) {
   return !x.is_masked() || compute::count(mask_of(x)) == x.numel();
 }
 
+/// The distinct `order_keys` of the present elements, among which an unstored one is zero.
+Array keys_of_elements(const Tensor& x, DType dtype) {
+  Array keys = order_keys(compute::cast(raw_values(x), dtype));
+  if (x.is_masked()) {
+    keys = compute::gather(keys, compute::nonzero(compute::reshape(mask_of(x), keys.numel())));
+  } else if (keys.numel() < x.numel()) {
+    keys = appended(keys, 0);
+  }
+  return distinct(keys);
+}
+
 }  // namespace
 
-const Operation eq_op(eq, "eq(input, other)", "input == other.", shapes::broadcast);
+const Operation eq_op(eq, "eq(input, other)", "input == other.", pairwise);
 Tensor eq(const Operand& a, const Operand& b) { return compared(eq_op, Equal, a, b); }
 
-const Operation ne_op(ne, "ne(input, other)", "input != other.", shapes::broadcast);
+const Operation ne_op(ne, "ne(input, other)", "input != other.", pairwise);
 Tensor ne(const Operand& a, const Operand& b) { return compared(ne_op, NotEqual, a, b); }
 
-const Operation lt_op(lt, "lt(input, other)", "input < other.", shapes::broadcast);
+const Operation lt_op(lt, "lt(input, other)", "input < other.", pairwise);
 Tensor lt(const Operand& a, const Operand& b) { return compared(lt_op, Less, a, b); }
 
-const Operation le_op(le, "le(input, other)", "input <= other.", shapes::broadcast);
+const Operation le_op(le, "le(input, other)", "input <= other.", pairwise);
 Tensor le(const Operand& a, const Operand& b) { return compared(le_op, LessEqual, a, b); }
 
-const Operation gt_op(gt, "gt(input, other)", "input > other.", shapes::broadcast);
+const Operation gt_op(gt, "gt(input, other)", "input > other.", pairwise);
 Tensor gt(const Operand& a, const Operand& b) { return compared(gt_op, Less, a, b, Swapped); }
 
-const Operation ge_op(ge, "ge(input, other)", "input >= other.", shapes::broadcast);
+const Operation ge_op(ge, "ge(input, other)", "input >= other.", pairwise);
 Tensor ge(const Operand& a, const Operand& b) { return compared(ge_op, LessEqual, a, b, Swapped); }
 
-const Operation logical_not_op(logical_not, "logical_not(input)", "input == 0.", shapes::of_input);
+const Operation logical_not_op(logical_not, "logical_not(input)", "input == 0.", with_twin,
+                               shapes::of_input);
 Tensor logical_not(const Tensor& x) {
   return logical_not_op.call(x, [&] { return comparison(Equal, x, false); });
 }
 
 const Operation logical_and_op(logical_and, "logical_and(input, other)", "Where both are nonzero.",
-                               shapes::broadcast);
+                               pairwise);
 Tensor logical_and(const Tensor& a, const Tensor& b) {
   return logical_and_op.call(a, b, [&] {
     return a.is_sparse() || b.is_sparse() ? (a != false) * (b != false)
@@ -128,9 +142,15 @@ Tensor logical_and(const Tensor& a, const Tensor& b) {
 }
 
 const Operation logical_or_op(logical_or, "logical_or(input, other)", "Where either is nonzero.",
-                              shapes::broadcast);
+                              pairwise);
 Tensor logical_or(const Tensor& a, const Tensor& b) {
   return logical_or_op.call(a, b, [&] { return maximum(a != false, b != false); });
+}
+
+const Operation logical_xor_op(logical_xor, "logical_xor(input, other)",
+                               "Where just one is nonzero.", pairwise);
+Tensor logical_xor(const Tensor& a, const Tensor& b) {
+  return logical_xor_op.call(a, b, [&] { return (a != false) != (b != false); });
 }
 
 const Operation isnan_op(isnan, "isnan(input)", "input != input.", shapes::of_input);
@@ -143,10 +163,73 @@ Tensor isinf(const Tensor& x) {
   return isinf_op.call(x, [&] { return abs(x.to(float64)) == HUGE_VAL; });
 }
 
+const Operation isposinf_op(isposinf, "isposinf(input)", "input == infinity.", shapes::of_input);
+Tensor isposinf(const Tensor& x) {
+  return isposinf_op.call(x, [&] { return x == HUGE_VAL; });
+}
+
+const Operation isneginf_op(isneginf, "isneginf(input)", "input == -infinity.", shapes::of_input);
+Tensor isneginf(const Tensor& x) {
+  return isneginf_op.call(x, [&] { return x == -HUGE_VAL; });
+}
+
+const Operation isclose_op(isclose,
+                           "isclose(input, other, rtol=1e-05, atol=1e-08, equal_nan=False)",
+                           "Where |input - other| <= atol + rtol * |other|.", shapes::broadcast,
+                           tags::Fills);
+Tensor isclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
+  return isclose_op.call(a, b, options, [&] {
+    check_setting("rtol", options.rtol, 0, HUGE_VAL);
+    check_setting("atol", options.atol, 0, HUGE_VAL);
+    const NoGradGuard no_grad;
+    const DType dtype = is_floating_point(result_type(a, b)) ? result_type(a, b) : float64;
+    const Tensor left = widened(a, dtype);
+    const Tensor right = widened(b, dtype);
+    const Tensor same = left == right;
+    const Tensor error = abs(left - right);
+    const Tensor near = error <= options.atol + options.rtol * abs(right);
+    const Tensor close = logical_or(same, logical_and(near, isfinite(error)));
+    return options.equal_nan ? logical_or(close, logical_and(isnan(left), isnan(right))) : close;
+  });
+}
+
+const Operation isin_op(
+    isin, "isin(elements, test_elements, *, assume_unique=False, invert=False)",
+    "Whether each element equals some present one of test_elements, or with invert none.",
+    [](ShapeQuery& query) {
+      return query.traced.rank() == 0 ? Prediction() : shapes::on_pattern(query);
+    },
+    in::Top);
+Tensor isin(const Operand& elements, const Operand& candidates, const IsInOptions& options) {
+  return isin_op.call(elements, candidates, options, [&] {
+    if (candidates.is_number())
+      return options.invert ? elements != candidates : elements == candidates;
+    const NoGradGuard no_grad;
+    const Tensor& listed = candidates.tensor();
+    const DType dtype = dtype_to_compare(elements, candidates);
+    const Array keys = keys_of_elements(listed, dtype);
+    const auto look_up = [&](const Array& values) {
+      const Array x = compute::cast(values, dtype);
+      const Array places = compute::reshape(find_keys(keys, order_keys(x)), x.shape());
+      // NaN has a key, but equals nothing.
+      const Array found =
+          both(compute::compare(LessEqual, 0, places), compute::compare(Equal, x, x));
+      return options.invert ? compute::compare(Equal, found, false) : found;
+    };
+    const auto look_up_number = [&](Scalar number) {
+      return look_up(compute::full({}, number, dtype, listed.device()));
+    };
+    if (elements.is_number()) return wrap(look_up_number(elements.number()));
+    const Tensor& x = elements.tensor();
+    if (x.is_sparse() && !x.is_masked() && first_true(look_up_number(0)) >= 0) refuse_to_fill(x);
+    return map_values(x, 0, look_up);
+  });
+}
+
 const Operation nan_to_num_op(
     nan_to_num, "nan_to_num(input, nan=None, posinf=None, neginf=None)",
     "Numbers in place of NaN and the infinities: by default 0 and the ends of the dtype's range.",
-    shapes::on_pattern, Domain::All);
+    pointwise);
 Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
   return nan_to_num_op.call(x, options, [&] {
     if (!is_floating_point(x.dtype())) return x.clone();
@@ -202,14 +285,10 @@ bool equal(const Tensor& a, const Tensor& b) {
 bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
   refuse_in_trace("allclose", Escape::Value);
   const ErrorScope scope("allclose");
-  check_setting("rtol", options.rtol, 0, HUGE_VAL);
-  check_setting("atol", options.atol, 0, HUGE_VAL);
   check_has_values(a.device());
   const NoGradGuard no_grad;
   const auto [left, right] = aligned(a.to(float64), b.to(float64));
-  const Tensor near = abs(left - right) <= options.atol + options.rtol * abs(right);
-  Tensor close = logical_or(left == right, logical_and(near, isfinite(right)));
-  if (options.equal_nan) close = logical_or(close, logical_and(isnan(left), isnan(right)));
+  const Tensor close = isclose(left, right, options);
   return have_same_masks(a, b) && all(close).item<bool>();
 }
 

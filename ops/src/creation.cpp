@@ -1,4 +1,5 @@
 #include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/creation.h>
@@ -76,6 +77,18 @@ Int count_steps(Scalar start, Scalar end, Scalar step, bool whole) {
   }
   return static_cast<Int>(std::ceil(steps));
 }
+
+/// Equally spaced numbers in float64. Each is a step from the nearer end, so both ends are exact.
+Array spaced(double start, double end, Int steps, Device device) {
+  if (steps < 0) fail<ValueError>("steps is {}, but must be at least 0.", steps);
+  const Array counts = compute::cast(compute::iota(steps, device), float64);
+  const auto last = static_cast<double>(steps - 1);
+  const double step = steps > 1 ? (end - start) / last : 0;
+  return compute::where(compute::compare(CompareOp::Less, counts, std::max<Int>(steps / 2, 1)),
+                        start + counts * step, end - (last - counts) * step);
+}
+
+Prediction steps_shape(ShapeQuery& query) { return known(query.step.sizes("steps")); }
 
 Prediction range_shape(ShapeQuery& query) {
   const program::Step& step = query.step;
@@ -200,6 +213,33 @@ Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& option
 }
 
 Tensor arange(Scalar end, const TensorOptions& options) { return arange(0, end, 1, options); }
+
+const Operation linspace_op(
+    linspace, "linspace(start, end, steps, *, dtype=None, device=None, requires_grad=False)",
+    "steps equally spaced numbers from start to end. An integer dtype truncates them.", steps_shape,
+    in::Top);
+Tensor linspace(double start, double end, std::int64_t steps, const TensorOptions& options) {
+  return linspace_op.call(start, end, steps, options, [&] {
+    return create(options, float32, [&](DType dtype, Device device) {
+      check_fits(start, dtype);
+      check_fits(end, dtype);
+      return spaced(start, end, steps, device);
+    });
+  });
+}
+
+const Operation logspace_op(
+    logspace,
+    "logspace(start, end, steps, base=10.0, *, dtype=None, device=None, requires_grad=False)",
+    "base^linspace(start, end, steps).", steps_shape, in::Top);
+Tensor logspace(double start, double end, std::int64_t steps, double base,
+                const TensorOptions& options) {
+  return logspace_op.call(start, end, steps, base, options, [&] {
+    return create(options, float32, [&](DType /*dtype*/, Device device) {
+      return compute::binary(BinaryOp::Pow, base, spaced(start, end, steps, device));
+    });
+  });
+}
 
 const Operation rand_op(rand, "rand(*size, dtype=None, device=None, requires_grad=False)",
                         "Uniform numbers on [0, 1).", shapes::given, in::Top);

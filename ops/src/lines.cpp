@@ -52,15 +52,15 @@ Tensor softmax_of_stored(bool log, const Tensor& x, Int dim) {
 }  // namespace
 
 const Operation softmax_op(softmax, "softmax(input, dim)", "e^x / sum(e^x) along dim.",
-                           shapes::of_input, tags::Fills, in::Top, in::Method, in::Functional,
-                           Domain::All);
+                           shapes::of_input, tags::Fills, tags::TakesDType, in::Top, in::Method,
+                           in::Functional, Domain::All);
 Tensor softmax(const Tensor& x, std::int64_t dim) {
   return softmax_op.call(x, dim, [&] { return softmax_along(false, x, dim); });
 }
 
 const Operation log_softmax_op(log_softmax, "log_softmax(input, dim)",
                                "x - logsumexp(x) along dim.", shapes::of_input, tags::Fills,
-                               in::Top, in::Method, in::Functional, Domain::All);
+                               tags::TakesDType, in::Top, in::Method, in::Functional, Domain::All);
 Tensor log_softmax(const Tensor& x, std::int64_t dim) {
   return log_softmax_op.call(x, dim, [&] { return softmax_along(true, x, dim); });
 }
@@ -83,7 +83,8 @@ Tensor sparse::log_softmax(const Tensor& input, std::int64_t dim) {
 
 const Operation cumsum_op(cumsum, "cumsum(input, dim)",
                           "Running sums along dim. Absent entries stay absent.", shapes::of_input,
-                          tags::Fills, Domain::All);
+                          tags::Fills, tags::TakesDType, in::Top, in::Method, in::InPlaceMethod,
+                          Domain::All);
 Tensor cumsum(const Tensor& x, std::int64_t dim) {
   return cumsum_op.call(x, dim, [&] {
     if (x.dim() == 0) return reshape(cumsum(reshape(x, 1), dim), {});

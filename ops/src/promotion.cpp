@@ -1,6 +1,8 @@
 #include "promotion.h"
 
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/dtype_limits.h>
+#include <sievegrad/core/detail/fail.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/sparse/detail/conversions.h>
@@ -19,16 +21,6 @@ DType own_dtype(const Operand& x) {
 }  // namespace
 
 DType default_dtype(Scalar number) { return number.dtype() == float64 ? float32 : number.dtype(); }
-
-DType result_type(const Operand& a, const Operand& b) {
-  const int lead = weight_of(a) - weight_of(b);
-  if (lead == 0) return promote_types(own_dtype(a), own_dtype(b));
-  const DType strong = own_dtype(lead > 0 ? a : b);
-  const DType weak = own_dtype(lead > 0 ? b : a);
-  return can_cast(weak, strong) ? strong : weak;
-}
-
-bool can_cast(DType source, DType dtype) { return kind_of(source) <= kind_of(dtype); }
 
 DType comparison_type(DType a, DType b) {
   const auto is_wide_integer = [](DType dtype) { return dtype == int32 || dtype == int64; };
@@ -61,4 +53,36 @@ Array operand_values(const Operand& x, const Pattern& pattern, DType dtype, Devi
                        : prim::cast(given.array, dtype);
 }
 
+Tensor widened(const Tensor& x, DType dtype) {
+  return promoted(x, accumulation_dtype(dtype)).tensor();
+}
+
 }  // namespace sievegrad::detail
+
+namespace sievegrad {
+
+using namespace detail;
+
+DType result_type(const Operand& a, const Operand& b) {
+  const int lead = weight_of(a) - weight_of(b);
+  if (lead == 0) return promote_types(own_dtype(a), own_dtype(b));
+  const DType strong = own_dtype(lead > 0 ? a : b);
+  const DType weak = own_dtype(lead > 0 ? b : a);
+  return can_cast(weak, strong) ? strong : weak;
+}
+
+bool can_cast(DType source, DType dtype) { return kind_of(source) <= kind_of(dtype); }
+
+FloatInfo finfo(DType dtype) {
+  if (kind_of(dtype) != 2) fail<DTypeError>("finfo: {} is not floating. Use iinfo.", dtype);
+  const double largest = largest_finite(dtype);
+  return {8 * element_size(dtype), epsilon_of(dtype), -largest, largest, smallest_normal(dtype)};
+}
+
+IntegerInfo iinfo(DType dtype) {
+  if (kind_of(dtype) != 1) fail<DTypeError>("iinfo: {} is not an integer dtype.", dtype);
+  const Int largest = INT64_MAX >> (63 - info_of(dtype).digits);
+  return {8 * element_size(dtype), dtype == uint8 ? 0 : -largest - 1, largest};
+}
+
+}  // namespace sievegrad

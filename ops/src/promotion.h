@@ -4,6 +4,7 @@
 #include <sievegrad/kernels/detail/array_or_number.h>
 #include <sievegrad/kernels/detail/op_codes.h>
 #include <sievegrad/ops/detail/number_range.h>
+#include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/detail/scaled_term.h>
 
 namespace sievegrad::detail {
@@ -15,11 +16,11 @@ DType default_dtype(Scalar number);
 /// integers.
 DType comparison_type(DType a, DType b);
 
-/// Whether `dtype` is of `source`'s kind or a higher one.
-bool can_cast(DType source, DType dtype);
-
 /// `x` in `dtype`, if it is a tensor. Values that an integer dtype cannot hold are refused.
 Operand promoted(const Operand& x, DType dtype);
+
+/// `x` in the dtype in which a result of `dtype` is computed, so that only the last step rounds.
+Tensor widened(const Tensor& x, DType dtype);
 
 /// An operand of an elementwise primitive that computes in `dtype`: a tensor's values on `pattern`
 /// (see `values_on`), or a number. A number that does not fit the dtype is refused, and so are
@@ -37,5 +38,18 @@ Array operand_values(const Operand& x, const Pattern& pattern, DType dtype, Devi
 
 /// `a op b` for operands of any layout and dtype, as a public operation.
 Tensor arithmetic(BinaryOp op, const Operand& a, const Operand& b);
+/// A function of unary_functions.def, for a tensor of any layout and dtype.
+Tensor unary_result(UnaryFunction f, const Tensor& x);
+
+/// The whole body of an operation that is one row of unary_functions.def, or one BinaryOp.
+Tensor call_unary(const Operation<Tensor, const Tensor&>& operation, UnaryFunction f,
+                  const Tensor& x);
+Tensor call_binary(const Operation<Tensor, const Operand&, const Operand&>& operation, BinaryOp op,
+                   const Operand& a, const Operand& b);
+
+/// A function and a method, with a twin such as `exp_` that writes in place.
+inline constexpr Traits with_twin(in::Top, in::Method, in::InPlaceMethod);
+inline constexpr Traits pointwise(with_twin, shapes::on_pattern, Domain::All);
+inline constexpr Traits pairwise(with_twin, shapes::broadcast);
 
 }  // namespace sievegrad::detail

@@ -101,7 +101,8 @@ Tensor per_term(const Tensor& sums, const Tensor& x, const ReducedDims& reductio
 }  // namespace
 
 const Operation sum_op(sum, "sum(input, dim=None, keepdim=False)",
-                       "The sum over dim, or over everything.", shapes::reduced, Domain::All);
+                       "The sum over dim, or over everything.", shapes::reduced, tags::TakesDType,
+                       Domain::All);
 Tensor sum(const Tensor& x, const Dims& dims, bool keepdim) {
   return sum_op.call(x, dims, keepdim,
                      [&] { return ReducedDims(x.shape(), dims, keepdim).of(ReduceOp::Sum, x); });
@@ -133,7 +134,8 @@ Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) 
 }
 
 const Operation prod_op(prod, "prod(input, dim=None, keepdim=False)",
-                        "The product over dim, or over everything.", shapes::reduced, Domain::All);
+                        "The product over dim, or over everything.", shapes::reduced,
+                        tags::TakesDType, Domain::All);
 Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
   return prod_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);
@@ -224,7 +226,7 @@ Tensor count(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 const Operation mean_op(mean, "mean(input, dim=None, keepdim=False)", "sum / count.",
-                        shapes::reduced, Domain::All);
+                        shapes::reduced, tags::TakesDType, Domain::All);
 Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
   return mean_op.call(x, dims, keepdim, [&] {
     const ReducedDims reduction(x.shape(), dims, keepdim);

@@ -4,6 +4,7 @@
 #include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/operation.h>
+#include <sievegrad/ops/diagonals.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/pattern/detail/searching.h>
 
@@ -145,6 +146,22 @@ Tensor update(BinaryOp op, const Tensor& target, const Operand& other) {
   return target;
 }
 
+void fill_stored_diagonal(const Tensor& x, Scalar value) {
+  const Tensor ones_along =
+      sparse::diags({ones({}, {boolean, x.device()})}, {0}, {x.shape(), sparse_coo});
+  const Tensor is_diagonal = ones_along.sparse_mask(unmasked(x));
+  if (!x.is_masked() && value.to_double() != 0 &&
+      compute::count(values_of(is_diagonal)).value_or(INT64_MAX) < std::min(x.size(0), x.size(1))) {
+    fail<LayoutError>(
+        "a write never changes a pattern, and the {} target does not store its whole diagonal. "
+        "Add sparse.eye to it first.",
+        x.layout());
+  }
+  const Array& old = raw_values(x);
+  prim::assign(old, prim::where(both(mask_of(x), values_of(is_diagonal)),
+                                compute::rounded_to(value, x.dtype()), old));
+}
+
 }  // namespace
 
 const Operation index_put_in_place_op(as_function<&Tensor::index_put_>,
@@ -184,6 +201,29 @@ Tensor Tensor::fill_(Scalar value) const {
     prim::assign(old, merged(old, mask_of(*this), compute::constant_like(old, value), {}));
     if (to_a_gradient && !old.history().base) old.storage().unchecked_round = nullptr;
     return *this;
+  });
+}
+
+const Operation fill_diagonal_in_place_op(
+    fill_diagonal_, "fill_diagonal_(input, fill_value, wrap=False)",
+    "Sets the main diagonal, which with wrap starts again in a tall matrix.", shapes::on_pattern,
+    tags::Writes, in::Method);
+Tensor fill_diagonal_(const Tensor& x, Scalar value, bool wrap) {
+  return fill_diagonal_in_place_op.call(x, value, wrap, [&] {
+    const Shape shape = x.shape();
+    if (x.dim() < 2 || (x.dim() > 2 && std::ranges::count(shape, shape[0]) < x.dim())) {
+      fail<ShapeError>("takes a matrix, or more dimensions of one size, not shape {}.", shape);
+    }
+    check_fits(value, x.dtype());
+    const Int blocks = wrap ? (shape[0] + shape[1]) / (shape[1] + 1) : 1;
+    if (x.dim() > 2 || blocks > 1) require_strided_layout(x);
+    if (x.is_sparse()) fill_stored_diagonal(x, value);
+    for (Int block = 0; block < blocks && !x.is_sparse(); ++block) {
+      Tensor line = diagonal(x, -block * (shape[1] + 1));
+      while (line.dim() > 1) line = diagonal(line);
+      line.fill_(value);
+    }
+    return x;
   });
 }
 

@@ -1,5 +1,6 @@
 """Reverse-mode autograd with sparse tensors as first-class leaves, spelled as PyTorch is."""
 
+import math as _math
 import typing as _typing
 
 from sievegrad import _calls, _core, _methods, _workers
@@ -38,6 +39,7 @@ from sievegrad._exchange import from_torch as from_torch
 from sievegrad._grad_mode import enable_grad as enable_grad
 from sievegrad._grad_mode import no_grad as no_grad
 from sievegrad._grad_mode import set_grad_enabled as set_grad_enabled
+from sievegrad._methods import is_tensor as is_tensor
 from sievegrad._methods import max as max
 from sievegrad._methods import median as median
 from sievegrad._methods import min as min
@@ -98,9 +100,21 @@ from sievegrad._summary import Summary as Summary
 from sievegrad._summary import summary as summary
 from sievegrad._tuning import TunedKernel as TunedKernel
 from sievegrad._tuning import tune as tune
+from sievegrad._typed import BFloat16Tensor as BFloat16Tensor
+from sievegrad._typed import BoolTensor as BoolTensor
+from sievegrad._typed import ByteTensor as ByteTensor
+from sievegrad._typed import CharTensor as CharTensor
+from sievegrad._typed import DoubleTensor as DoubleTensor
+from sievegrad._typed import FloatTensor as FloatTensor
+from sievegrad._typed import HalfTensor as HalfTensor
+from sievegrad._typed import IntTensor as IntTensor
+from sievegrad._typed import LongTensor as LongTensor
 from sievegrad._types import device as device
 from sievegrad._types import dtype as dtype
+from sievegrad._types import finfo as finfo
+from sievegrad._types import iinfo as iinfo
 from sievegrad._types import layout as layout
+from sievegrad._types import memory_format as memory_format
 
 __version__ = _core.__version__
 inverse = linalg.inv
@@ -123,6 +137,14 @@ sparse_coo = layout.sparse_coo
 sparse_bsr = layout.sparse_bsr
 sparse_bsc = layout.sparse_bsc
 sparse_semi_structured = layout.sparse_semi_structured
+
+contiguous_format = memory_format.contiguous_format
+preserve_format = memory_format.preserve_format
+channels_last = memory_format.channels_last
+channels_last_3d = memory_format.channels_last_3d
+
+e, pi, inf, nan = _math.e, _math.pi, _math.inf, _math.nan
+newaxis = None
 
 _methods.install()
 _workers.seed_worker()

@@ -3,6 +3,8 @@
 Nothing here looks at the arguments of a call until it has failed. Compiled functions then come to
 `explain`. The package's Python functions hand their arguments on to compiled ones, or have a
 wrapper from `install` that compares them with their annotations.
+
+A few rare keywords, such as NumPy's `axis`, are also handled here, so other calls pay nothing.
 """
 
 import functools
@@ -11,7 +13,7 @@ import re
 import sys
 import types
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 from sievegrad import _core, _errors, _types
@@ -19,12 +21,12 @@ from sievegrad import _core, _errors, _types
 _Parameter = inspect.Parameter
 _UNKNOWN = "an argument"
 _CONVERTERS = {"torch": "from_torch", "numpy": "from_numpy", "scipy": "from_scipy"}
+_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 # A wrapper would show in the time of these modules' functions, which leave their arguments to
 # compiled ones.
 _UNWRAPPED = {
     "_grad_mode",
     "_methods",
-    "_operators",
     "_positions",
     "_sizes",
     "_types",
@@ -128,6 +130,7 @@ def blame(name: str, parameter: str, annotation: str, value: object) -> _errors.
     )
 
 
+@functools.cache
 def _compiled_signature(function: Any) -> inspect.Signature:
     """From the docstring's first line. Annotations stay as text."""
     line = function.__doc__.partition("\n")[0]
@@ -154,6 +157,28 @@ def _bind(
         raise _errors.TypeError(f"{name}: {error}. {advice}.") from None
 
 
+def _respelled(keywords: dict[str, Any], parameters: Container[str]) -> dict[str, Any]:
+    """With PyTorch's names in place of NumPy's, where the function has the former."""
+    names = {
+        alias: name
+        for alias, name in _NUMPY_KEYWORDS.items()
+        if name in parameters and name not in keywords
+    }
+    return {names.get(keyword, keyword): value for keyword, value in keywords.items()}
+
+
+def _respelling(function: Callable[..., Any]) -> Callable[..., Any]:
+    parameters = inspect.signature(function).parameters
+
+    @functools.wraps(function)
+    def call(*positional: Any, **keywords: Any) -> Any:
+        if "axis" in keywords or "keepdims" in keywords:
+            keywords = _respelled(keywords, parameters)
+        return function(*positional, **keywords)
+
+    return call
+
+
 def explain(
     function: Any,
     accepts: Callable[[int, object], bool],
@@ -165,6 +190,10 @@ def explain(
     `accepts(position, value)` tries one parameter. An operator gives NotImplemented instead.
     """
     name, signature = function.__name__, _compiled_signature(function)
+    if (respelled := _respelled(keywords, signature.parameters)).keys() != keywords.keys():
+        return function(*positional, **respelled)
+    if "memory_format" in keywords and "_types.memory_format" in function.__doc__:
+        return sys.modules["sievegrad._formats"].call_with_format(function, positional, keywords)
     if name.endswith("__") and "other" in signature.parameters and len(positional) == 2:
         x, other = positional
         if name.startswith("__i"):  # Python would bind the name to the other operand's result.
@@ -280,6 +309,18 @@ def _public_members() -> Iterator[tuple[types.ModuleType, str, Any]]:
                 yield module, name, getattr(module, name)
 
 
+def _accept_numpy_keywords() -> None:
+    """Wraps the Python functions and methods of Tensor that take `dim`. `size` is too frequent."""
+    methods = [(_core.Tensor, *item) for item in vars(_core.Tensor).items() if item[0] != "size"]
+    wrappers: dict[Any, Any] = {}
+    for owner, name, member in [*_public_members(), *methods]:
+        if inspect.isfunction(member) and "dim" in inspect.signature(member).parameters:
+            wrapper = wrappers.setdefault(member, _respelling(member))
+            setattr(owner, name, wrapper)
+            if owner is not _core.Tensor:  # As below, for pickle.
+                setattr(sys.modules[member.__module__], member.__name__, wrapper)
+
+
 def install() -> None:
     """Wraps the public functions, constructors and methods that are written in Python."""
     members = list(_public_members())
@@ -299,3 +340,4 @@ def install() -> None:
             is_public = not name.startswith("_") or name in ("__init__", "__call__")
             if is_public and not is_layer_call and _needs_wrapper(member):
                 setattr(kind, name, _explaining(member))
+    _accept_numpy_keywords()

@@ -1,7 +1,8 @@
 """Constructors that take Python's own data. The others are in the compiled module."""
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,9 +51,30 @@ def _exact_integers(data: Any, dtype: _types.dtype) -> NDArray[np.int64]:
     return numbers.astype(np.int64)
 
 
+def _leaves(data: Any) -> list[Any]:
+    return [x for item in data for x in _leaves(item)] if isinstance(data, list | tuple) else [data]
+
+
+def _with_items(data: Any) -> Any:
+    if isinstance(data, list | tuple):
+        return [_with_items(item) for item in data]
+    return data.item() if isinstance(data, Tensor) else data
+
+
+def _promoted(leaves: list[Any]) -> _types.dtype:
+    """Here a number counts as much as a tensor."""
+    each = (x.dtype if isinstance(x, Tensor) else as_tensor(x).dtype for x in leaves)
+    return functools.reduce(_core.promote_types, each)
+
+
 def _from_lists(data: Any, dtype: _types.dtype | None) -> tuple[Tensor, _types.dtype | None]:
     """The numbers with none changed, and the dtype that they are to have."""
     kinds = _item_types(data)
+    if any(issubclass(kind, Tensor) for kind in kinds):
+        leaves = _leaves(data)
+        # As in PyTorch, tensors of one element stand for their numbers, without their gradients.
+        if all(x.numel() == 1 for x in leaves if isinstance(x, Tensor)):
+            return _from_lists(_with_items(data), dtype or _promoted(leaves))
     has_masks = any(hasattr(kind, "mask") for kind in kinds)
     try:
         array = _with_masks(data) if has_masks else np.array(data)
@@ -145,3 +167,93 @@ def randint(
 def block_diag(*tensors: Tensor) -> Tensor:
     """Matrices along a diagonal, in the layout of the first that is sparse."""
     return _core._block_diag(tensors)
+
+
+def _options(like: Tensor, dtype: _types.dtype | None, device: Device) -> dict[str, Any]:
+    return {
+        "dtype": like.dtype if dtype is None else dtype,
+        "device": like.device if device is None else device,
+    }
+
+
+def _layout(like: Tensor, layout: _types.layout | None) -> dict[str, Any]:
+    if layout is None or layout is like.layout:
+        return {"layout": like.layout, "blocksize": like.blocksize}
+    return {"layout": layout}
+
+
+def _size(caller: str, sizes: tuple[Any, ...], size: Sequence[int] | None) -> Any:
+    """The size is given as arguments, as one sequence, or by name."""
+    if bool(sizes) == (size is not None):
+        raise _errors.TypeError(f"{caller}: takes the size once.")
+    return size if size is not None else sizes[0] if len(sizes) == 1 else sizes
+
+
+def new_empty(
+    self: Tensor,
+    *sizes: int | Sequence[int],
+    size: Sequence[int] | None = None,
+    dtype: _types.dtype | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    layout: _types.layout | None = None,
+) -> Tensor:
+    """`empty`, by default with this tensor's dtype, device and layout."""
+    options = _options(self, dtype, device) | _layout(self, layout)
+    return _core.empty(_size("new_empty", sizes, size), requires_grad=requires_grad, **options)
+
+
+def new_zeros(
+    self: Tensor,
+    *sizes: int | Sequence[int],
+    size: Sequence[int] | None = None,
+    dtype: _types.dtype | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    layout: _types.layout | None = None,
+) -> Tensor:
+    """`zeros`, by default with this tensor's dtype, device and layout."""
+    options = _options(self, dtype, device) | _layout(self, layout)
+    return _core.zeros(_size("new_zeros", sizes, size), requires_grad=requires_grad, **options)
+
+
+def new_ones(
+    self: Tensor,
+    *sizes: int | Sequence[int],
+    size: Sequence[int] | None = None,
+    dtype: _types.dtype | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`ones`, by default with this tensor's dtype and device."""
+    options = _options(self, dtype, device)
+    return _core.ones(_size("new_ones", sizes, size), requires_grad=requires_grad, **options)
+
+
+def new_full(
+    self: Tensor,
+    size: Sequence[int],
+    fill_value: float,
+    *,
+    dtype: _types.dtype | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`full`, by default with this tensor's dtype and device."""
+    options = _options(self, dtype, device)
+    return _core.full(size, fill_value, requires_grad=requires_grad, **options)
+
+
+def new_tensor(
+    self: Tensor,
+    data: Any,
+    *,
+    dtype: _types.dtype | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`tensor`, by default with this tensor's dtype and device."""
+    return tensor(data, requires_grad=requires_grad, **_options(self, dtype, device))
+
+
+METHODS: list[Callable[..., Tensor]] = [new_empty, new_zeros, new_ones, new_full, new_tensor]

@@ -3,24 +3,26 @@
 import builtins
 import html
 from collections.abc import Callable, Iterator
-from typing import Any, overload
+from typing import Any, TypeGuard, overload
 
 from sievegrad import (
     _calls,
     _core,
+    _creation,
     _dlpack,
     _errors,
     _exchange,
+    _formats,
     _numpy,
-    _operators,
     _parts,
     _positions,
     _shapes,
     _statistics,
+    _typed,
     _types,
     _ufuncs,
 )
-from sievegrad._core import Tensor
+from sievegrad._core import Size, Tensor
 from sievegrad._positions import Selected
 
 
@@ -59,6 +61,7 @@ def to(
     device: _types.device | str | None = None,
     non_blocking: bool = False,
     copy: bool = False,
+    memory_format: _types.memory_format | None = None,
 ) -> Tensor:
     """This tensor in a dtype, on a device, or with those of another tensor. Differentiable."""
     flags = [target is True for target in targets if isinstance(target, builtins.bool)]
@@ -77,7 +80,28 @@ def to(
     result = self._convert(
         self.device if device is None else device, self.dtype if dtype is None else dtype
     )
-    return result.clone() if copy and result is self else result
+    result = result.clone() if copy and result is self else result
+    return result if memory_format is None else _formats.arranged("to", result, memory_format)
+
+
+def type_as(self: Tensor, other: Tensor) -> Tensor:
+    """This tensor with the dtype and the device of `other`."""
+    if not isinstance(other, Tensor):
+        raise _calls.wrong_type("type_as", "other", "Tensor", other)
+    return self._convert(other.device, other.dtype)
+
+
+def is_tensor(obj: object) -> TypeGuard[Tensor]:
+    """isinstance(obj, Tensor)."""
+    return isinstance(obj, Tensor)
+
+
+def detach_(self: Tensor) -> Tensor:
+    """Takes this tensor out of the graph. What was computed from it earlier stays in."""
+    if self.is_leaf:
+        return self.requires_grad_(False)
+    Tensor.__init__(self, self)
+    return self
 
 
 def cpu(self: Tensor) -> Tensor:
@@ -99,10 +123,10 @@ def _caster(dtype: _types.dtype) -> Callable[[Tensor], Tensor]:
 
 
 @overload
-def size(self: Tensor) -> tuple[int, ...]: ...
+def size(self: Tensor) -> Size: ...
 @overload
 def size(self: Tensor, dim: int) -> int: ...
-def size(self: Tensor, dim: int | None = None) -> tuple[int, ...] | int:
+def size(self: Tensor, dim: int | None = None) -> Size | int:
     """The shape, or the size of one dimension."""
     if dim is not None and not hasattr(dim, "__index__"):
         raise _calls.wrong_type("size", "dim", "int | None", dim)
@@ -140,21 +164,6 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return Selected(_core._median(input, dim, keepdim), _core._argmedian(input, dim, keepdim))
 
 
-def masked_fill(self: Tensor, mask: Tensor, value: Tensor | float) -> Tensor:
-    """where(mask, value, self), in this tensor's dtype. Absent entries stay absent."""
-    _core._check_fits("masked_fill", value, self.dtype)
-    if self.is_masked and mask.dtype is _types.dtype.bool:
-        flags = self.ne(0)
-        mask = mask | (flags ^ flags)  # A condition passes its mask on to the result.
-    if isinstance(value, Tensor):
-        if value.ndim:
-            raise _errors.ShapeError(f"masked_fill: value has shape {value.shape}. Use where.")
-        return _core._where(mask, value.to(self.dtype), self)
-    if self.is_sparse and value == 0:
-        return _core._where(mask, False, self)
-    return _core._where(mask, _core.full((), value, dtype=self.dtype, device=self.device), self)
-
-
 def to_tensor(self: Tensor, value: float | None = None, *, fill: float | None = None) -> Tensor:
     """A plain tensor with `value`, or `fill`, at the absent entries. A sparse one takes only 0."""
     chosen = fill if value is None else value
@@ -168,15 +177,14 @@ def zero_(self: Tensor) -> Tensor:
     return self.fill_(0)
 
 
-def clamp_(self: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
-    """clamp, in place."""
-    result = self.clamp(min, max)
-    if result.dtype is not self.dtype and not self.is_floating_point():
-        raise _errors.DTypeError(
-            f"clamp_: the result is {result.dtype.name}, which a {self.dtype.name} target cannot "
-            "hold. Give bounds of its own kind, or make a new tensor."
-        )
-    return self.copy_(result)
+def clamp_min_(self: Tensor, min: Tensor | float) -> Tensor:
+    """clamp_(min=min)."""
+    return self.clamp_(min)
+
+
+def clamp_max_(self: Tensor, max: Tensor | float) -> Tensor:
+    """clamp_(max=max)."""
+    return self.clamp_(None, max)
 
 
 def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
@@ -259,9 +267,10 @@ def as_html(self: Tensor) -> str | None:
 def install() -> None:
     """Adds these methods, and those of the exchange modules, to Tensor."""
     named: list[Callable[..., Any]] = [
-        *(backward, register_hook, to, cpu, cuda, size, max, min, median, masked_fill, to_tensor),
-        *(zero_, clamp_, addcmul_, addcdiv_, uniform_, normal_),
-        *(*_positions.METHODS, *_shapes.METHODS, *_statistics.METHODS),
+        *(backward, register_hook, to, cpu, cuda, size, max, min, median, to_tensor),
+        *(type_as, detach_, clamp_min_, clamp_max_),
+        *(zero_, addcmul_, addcdiv_, uniform_, normal_),
+        *(*_creation.METHODS, *_positions.METHODS, *_shapes.METHODS, *_statistics.METHODS),
         *(_numpy.numpy, _numpy.tolist, _exchange.to_scipy, _exchange.to_torch),
     ]
     casts = {"half": "float16", "float": "float32", "double": "float64", "int": "int32"}
@@ -278,7 +287,7 @@ def install() -> None:
         "__index__": as_index,
         "__format__": formatted,
         "_repr_html_": as_html,
-        **_operators.METHODS,
+        "type": _typed.type_of,
         "__rmatmul__": reflected_matmul,
         "__array__": _numpy.as_array,
         "__array_priority__": 1000,  # So that `array * tensor` comes to us.

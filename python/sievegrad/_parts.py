@@ -15,7 +15,7 @@ _PICKLE_VERSION = 1
 
 def to_parts(x: Tensor) -> tuple[dict[str, Any], list[Tensor]]:
     """A description of plain values; and the index arrays, any mask, and last the values."""
-    description = {"layout": x.layout.name, "shape": x.shape, "is_masked": x.is_masked}
+    description = {"layout": x.layout.name, "shape": tuple(x.shape), "is_masked": x.is_masked}
     return description, _core._to_parts(x)
 
 
@@ -68,11 +68,11 @@ def _meta_arguments(x: Tensor) -> tuple[Any, ...]:
             f"pickle: the shape {x.shape} depends on values, and a tensor on the meta device has "
             "none. Pickle the tensor that it came from."
         )
-    options = {"size": x.shape, "layout": x.layout, "dtype": x.dtype, "masked": x.is_masked}
+    options = {"size": tuple(x.shape), "layout": x.layout, "dtype": x.dtype, "masked": x.is_masked}
     is_transposed = False
     if x.layout is _types.layout.sparse_semi_structured:
         is_transposed = x.indices().shape[0] != x.shape[0]
-        options["size"] = x.shape[::-1] if is_transposed else x.shape
+        options["size"] = tuple(x.shape[::-1] if is_transposed else x.shape)
     elif x.is_sparse:
         options |= {"blocksize": x.blocksize, "dense_dim": x.dense_dim(), "nnz": x.nnz}
         options["index_dtype"] = _core._to_parts(x)[0].dtype

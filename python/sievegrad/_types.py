@@ -1,9 +1,10 @@
-"""dtype, layout and device. The enumerations list their members in the order of the C++ ones."""
+"""The types that describe a tensor. dtype and layout list their members in the order of C++."""
 
 from __future__ import annotations
 
 import builtins
 import enum
+import math
 from typing import Any
 
 from sievegrad import _core
@@ -52,6 +53,45 @@ class layout(_Named):
     sparse_semi_structured = "sparse_semi_structured"
 
 
+class memory_format(_Named):
+    """The order of a strided tensor's elements in memory. `preserve_format` asks for none."""
+
+    contiguous_format = "contiguous_format"
+    preserve_format = "preserve_format"
+    channels_last = "channels_last"
+    channels_last_3d = "channels_last_3d"
+
+
+class _Limits:
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({fields})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Limits) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
+class finfo(_Limits):
+    """A floating dtype's `bits`, `eps`, `min`, `max`, `tiny` or `smallest_normal`, `resolution`."""
+
+    def __init__(self, type: dtype = dtype.float32) -> None:
+        self.bits, self.eps, self.min, self.max, self.smallest_normal = _core._finfo(type)
+        self.tiny = self.smallest_normal
+        self.resolution = 10.0 ** -int(-math.log10(self.eps))
+        self.dtype = type.name
+
+
+class iinfo(_Limits):
+    """An integer dtype's `bits`, `min` and `max`."""
+
+    def __init__(self, type: dtype) -> None:
+        self.bits, self.min, self.max = _core._iinfo(type)
+        self.dtype = type.name
+
+
 class device:
     """Where a tensor's memory lives: "cpu", "cuda" (the first GPU), "cuda:n" or "meta"."""
 
@@ -86,5 +126,5 @@ class device:
         return device, (self._name,)
 
 
-for _public in (dtype, layout, device):
+for _public in (dtype, layout, memory_format, device):
     _public.__module__ = "sievegrad"  # What pickles name.

@@ -92,6 +92,16 @@ Self write_to(const Self& target, const Operand& source, const Write& write) {
   return target;
 }
 
+/// Writes an operation's `result` over `x`, as its twin of that `name` does.
+Tensor write_result(std::string_view name, X x, X result);
+
+/// A `sievegrad.Size`.
+struct SizeTuple : py::object {
+  PYBIND11_OBJECT_DEFAULT(SizeTuple, object, PyTuple_Check)
+};
+SizeTuple size_tuple(const Shape& shape);
+py::object make_size_type();
+
 /// The keyword `layout`, with a default that the stubs can name.
 inline py::arg_v layout_argument(Layout value) {
   return {"layout", value,
@@ -138,3 +148,8 @@ void bind_runtime(Binder& binder);
 void bind_operations(Binder& binder);
 
 }  // namespace sievegrad::python
+
+template <>
+struct pybind11::detail::handle_type_name<sievegrad::python::SizeTuple> {
+  static constexpr auto name = const_name("Size");
+};

@@ -67,6 +67,15 @@ void check_numbers(const std::string& caller, const Operand& x, DType dtype) {
 
 void bind_creation(Binder& b) {
   b.internal("_check_fits", check_numbers, "caller"_a, "numbers"_a, "dtype"_a);
+  b.internal("_finfo", finfo, "type"_a);
+  b.internal("_iinfo", iinfo, "type"_a);
+  b.function("get_default_dtype", get_default_dtype, "float32, which Python's floats become.");
+  b.function("promote_types", promote_types, "The smallest dtype that holds both.", "type1"_a,
+             "type2"_a);
+  b.function("result_type", result_type, "The dtype of tensor + other.", "tensor"_a, "other"_a);
+  b.function("can_cast", can_cast,
+             "Whether `to` is of the same kind (bool, integer, floating) or a higher one.",
+             "from_"_a, "to"_a);
   b.function(
       "empty", empty_in,
       "An uninitialised tensor of any type. On the meta device, `nnz` is its count of stored "

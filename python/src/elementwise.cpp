@@ -31,7 +31,7 @@ void in_place(Binder& b, const char* symbol, Update update) {
 /// alpha * other, as a term of its sum with `x`.
 Operand scaled(std::string_view name, Any x, Any other, Scalar alpha) {
   if (alpha.to_double() == 1) return other;
-  const DType dtype = detail::result_type(x, other);
+  const DType dtype = result_type(x, other);
   detail::Tracer* tracer = detail::active_tracer();
   if (tracer != nullptr && !other.is_number() && is_floating_point(dtype)) {
     return detail::scaled_term(other, alpha, dtype);
@@ -53,7 +53,7 @@ void with_alpha(Binder& b, const std::string& name, const char* formula) {
       +[](Any x, Any other, Scalar alpha) {
         Tensor result = function(x, scaled(own_name, x, other, alpha));
         if (alpha.to_double() == 1) return result;
-        const DType dtype = detail::result_type(x, other);
+        const DType dtype = result_type(x, other);
         return result.dtype() == dtype ? result : result.to(dtype);
       },
       formula, "other"_a, py::kw_only(), "alpha"_a = 1);
@@ -65,23 +65,19 @@ void with_alpha(Binder& b, const std::string& name, const char* formula) {
            (name + ", in place.").c_str(), "other"_a, py::kw_only(), "alpha"_a = 1);
 }
 
-using Bound = const std::optional<Operand>&;
+using Rounding = const std::optional<std::string>&;
 
-Tensor bounded(X x, Bound low, Bound high) {
-  const detail::ErrorScope scope("clamp");
-  const auto number = [](Bound bound) {
-    return bound && bound->is_number() ? std::optional(bound->number()) : std::nullopt;
-  };
-  if ((!low || number(low)) && (!high || number(high))) return clamp(x, number(low), number(high));
-  const auto held = [](X y, Binary is_beyond, Bound bound) {
-    if (!bound) return y;
-    Tensor yields = is_beyond(y, *bound);
-    if (!yields.is_sparse() && !bound->is_number() && !bound->tensor().is_sparse()) {
-      yields = logical_or(yields, bound->tensor() != bound->tensor());  // NaN wins.
-    }
-    return where(yields, *bound, y);
-  };
-  return held(held(x, lt, low), gt, high);
+Tensor divided(Any x, Any other, Rounding mode) {
+  if (!mode) return div(x, other);
+  const detail::ErrorScope scope("div");
+  const bool truncates = choice<int>("rounding_mode", *mode, {"trunc", "floor"}) == 0;
+  return truncates ? trunc_divide(x, other) : floor_divide(x, other);
+}
+
+Self divide_in_place(const Self& self, Any other, Rounding mode) {
+  return write_to(self, other, [&](X x) {
+    return mode ? write_result("div_", x, divided(x, other, mode)) : x /= other;
+  });
 }
 
 }  // namespace
@@ -89,9 +85,17 @@ Tensor bounded(X x, Bound low, Bound high) {
 void bind_elementwise(Binder& b) {
   b.method("__neg__", unlocking(Unary{neg}), "");
   b.method("__abs__", unlocking(Unary{abs}), "");
-  b.operation("clamp", bounded,
-              "min(max(x, min), max), with gradient 1 between the bounds inclusive.",
-              "min"_a = py::none(), "max"_a = py::none());
+  b.method(
+      "__pos__", [](const Self& self) { return self; }, "");
+  b.method("__invert__", unlocking(Unary{bitwise_not}), "");
+  b.operation("clamp_min", clamp_min, "clamp(input, min=min).", "min"_a);
+  b.operation("clamp_max", clamp_max, "clamp(input, max=max).", "max"_a);
+  b.operation("div", divided,
+              "input / other, on the pattern of a sparse input. With the rounding_mode 'trunc' or "
+              "'floor' it is rounded so, and integers stay integers.",
+              "other"_a, py::kw_only(), "rounding_mode"_a = py::none());
+  b.method("div_", divide_in_place, "div, in place.", "other"_a, py::kw_only(),
+           "rounding_mode"_a = py::none());
 
   with_alpha<&Tensor::operator+=, add>(
       b, "add", "input + alpha * other. Two sparse tensors give the union of their patterns.");
@@ -104,6 +108,11 @@ void bind_elementwise(Binder& b) {
   python_operator(b, "floordiv", floor_divide);
   python_operator(b, "mod", remainder);
   python_operator(b, "pow", pow);
+  python_operator(b, "and", bitwise_and);
+  python_operator(b, "or", bitwise_or);
+  python_operator(b, "xor", bitwise_xor);
+  python_operator(b, "lshift", bitwise_left_shift);
+  python_operator(b, "rshift", bitwise_right_shift);
   in_place(b, "__iadd__", &Tensor::operator+=);
   in_place(b, "__isub__", &Tensor::operator-=);
   in_place(b, "__imul__", &Tensor::operator*=);

@@ -14,6 +14,8 @@ namespace sievegrad::python {
 namespace {
 
 using detail::AnyOperation;
+using detail::tags::TakesDType;
+using detail::tags::TakesInplace;
 using Kind = detail::ValueType::Kind;
 
 template <class T>
@@ -114,7 +116,8 @@ class BoundOperation {
         parameters_(parameters_of(operation, role)),
         name_(std::move(name)),
         role_(role),
-        writes_to_first_(name_.ends_with('_')),
+        added_tag_(
+            role == Role::InPlaceMethod ? 0 : operation.traits.tags & (TakesDType | TakesInplace)),
         doc_(name_ + signature() + "\n\n" + summary()),
         definition_{name_.c_str(), function_cast<PyCFunction>(&dispatch),
                     METH_FASTCALL | METH_KEYWORDS, doc_.c_str()} {
@@ -126,6 +129,15 @@ class BoundOperation {
     std::vector<detail::Parameter> parameters = operation.parameters;
     if (role == Role::Function && parameters.size() > 1 && parameters.back().is_variadic)
       parameters.back().is_variadic = parameters.back().is_keyword_only = false;
+    const bool is_keyword_only = !parameters.empty() && parameters.back().is_keyword_only;
+    if (role == Role::InPlaceMethod) {
+      parameters[0].type.kind = Kind::Tensor;
+    } else if (operation.has(TakesDType)) {
+      parameters.push_back({"dtype", {Kind::DType}, is_keyword_only, true, "None"});
+    } else if (operation.has(TakesInplace)) {
+      parameters.push_back(
+          {"inplace", {Kind::Bool}, is_keyword_only, false, "False", Scalar(false)});
+    }
     return parameters;
   }
 
@@ -145,6 +157,12 @@ class BoundOperation {
       items.back() +=
           fmt::format(" = {}{}", parameter.type.kind == Kind::Layout ? "_types.layout." : "",
                       parameter.default_text);
+    }
+    // A call with this keyword is not taken here, and so reaches `_calls.explain`, which carries it
+    // out.
+    if (name_.ends_with("_like") || name_ == "clone" || name_ == "contiguous") {
+      if (!has_star) items.emplace_back("*");
+      items.emplace_back("memory_format: _types.memory_format | None = None");
     }
     const std::optional<std::size_t> count = operation_.result_count;
     const std::string result =
@@ -214,12 +232,17 @@ class BoundOperation {
       return to_python(result);
     };
     if (operation_.result_count == 1) {
-      return shown(without_gil(values, [&] {
-        return role_ == Role::InPlaceMethod ? overwrite_input(values)
-                                            : operation_.run_for_one(values);
+      const bool overwrites =
+          role_ == Role::InPlaceMethod ||
+          (added_tag_ == TakesInplace && std::get<Scalar>(values.back()).to<bool>());
+      return shown(without_gil(values, overwrites, [&] {
+        if (overwrites) return overwrite_input(values);
+        const DType* dtype =
+            added_tag_ == TakesDType ? std::get_if<DType>(&values.back()) : nullptr;
+        return dtype != nullptr ? run_in(*dtype, values) : operation_.run_for_one(values);
       }));
     }
-    const Tensors results = without_gil(values, [&] { return operation_.run(values); });
+    const Tensors results = without_gil(values, false, [&] { return operation_.run(values); });
     py::list all;
     for (const Tensor& result : results) all.append(shown(result));
     return operation_.result_count ? py::object(py::tuple(all)) : all;
@@ -284,7 +307,9 @@ class BoundOperation {
 
   /// Calls `run`, without the GIL where that is safe and worth its cost.
   template <class Run>
-  std::invoke_result_t<Run> without_gil(std::span<detail::Value> values, const Run& run) const {
+  std::invoke_result_t<Run> without_gil(std::span<detail::Value> values, bool overwrites,
+                                        const Run& run) const {
+    const bool writes = overwrites || name_.ends_with('_');
     bool has_tensor = false;
     bool has_long_one = false;
     bool has_tracked_one = false;
@@ -292,7 +317,7 @@ class BoundOperation {
       for (const Tensor& x : detail::tensors_in(value)) {
         has_tensor = true;
         has_long_one = has_long_one || is_long(x) || std::holds_alternative<Tensors>(value);
-        has_tracked_one = has_tracked_one || (writes_to_first_ && x.defined() && x.requires_grad());
+        has_tracked_one = has_tracked_one || (writes && x.defined() && x.requires_grad());
       }
     }
     // A write that is recorded changes the tensor's place in the graph, which other threads may be
@@ -303,33 +328,86 @@ class BoundOperation {
     return run();
   }
 
+  Tensor run_in(DType dtype, std::span<const detail::Value> given) const {
+    std::vector<detail::Value> values(given.begin(), given.end());
+    values[0] = std::get<Tensor>(given[0]).to(dtype);
+    const Tensor result = operation_.run_for_one(values);
+    return result.dtype() == dtype ? result : result.to(dtype);
+  }
+
   Tensor overwrite_input(std::span<const detail::Value> given) const {
     std::vector<detail::Value> values(given.begin(), given.end());
     const Tensor x = std::get<Tensor>(values[0]);
-    // In a program's replay any tensor may require grad, whatever the traced one does.
-    const bool may_require_grad = x.requires_grad() || detail::active_tracer() != nullptr;
-    // The gradient may read the old values.
-    if (detail::is_differentiating() && may_require_grad) values[0] = x.clone();
-    const Tensor result = operation_.run_for_one(values);
-    if (result.dtype() != x.dtype()) {
-      detail::fail<DTypeError>(
-          "{}: the result is floating, which a {} target cannot hold. Make a new tensor.", name_,
-          x.dtype());
+    std::vector<Tensor*> operands;
+    for (detail::Value& value : values) {
+      if (Tensor* operand = std::get_if<Tensor>(&value)) operands.push_back(operand);
     }
-    return x.copy_(result);
+    // In a program's replay any tensor may require grad, whatever the traced one does.
+    const bool may_require_grad =
+        detail::active_tracer() != nullptr || std::ranges::any_of(operands, &Tensor::requires_grad);
+    if (detail::is_differentiating() && may_require_grad) {
+      // The gradient may read the operands, so it gets copies of those about to change.
+      const auto memory = [](X y) { return &detail::raw_values(y).storage(); };
+      for (Tensor* operand : operands) {
+        if (memory(*operand) == memory(x)) *operand = operand->clone();
+      }
+    }
+    return write_result(name_, x, operation_.run_for_one(values));
   }
 
   const AnyOperation& operation_;
   std::vector<detail::Parameter> parameters_;
   std::string name_;
   Role role_;
-  bool writes_to_first_;
+  unsigned added_tag_;  ///< The tag, if any, to which the last parameter is due.
   std::string doc_;
   PyMethodDef definition_;
   py::handle function_;
 };
 
+/// PyTorch's other names for a function or a method, and for its twin that writes in place.
+void add_aliases(Binder& b) {
+  // clang-format off
+  const std::map<std::string, std::string> aliases{
+      {"greater", "gt"},     {"greater_equal", "ge"}, {"less", "lt"},       {"less_equal", "le"},
+      {"not_equal", "ne"},   {"subtract", "sub"},     {"multiply", "mul"},  {"divide", "div"},
+      {"true_divide", "div"}, {"negative", "neg"},    {"absolute", "abs"},  {"fix", "trunc"},
+      {"clip", "clamp"},     {"arcsin", "asin"},      {"arccos", "acos"},   {"arctan", "atan"},
+      {"arcsinh", "asinh"},  {"arccosh", "acosh"},    {"arctanh", "atanh"}, {"arctan2", "atan2"}};
+  // Without its own method, `x |= y` would mean `x = x | y`, which other views of x would not see.
+  // `x @= y` is left to do so, as in PyTorch, since a product may change the shape.
+  std::map<std::string, std::string> methods{
+      {"__ipow__", "pow_"},         {"__imod__", "remainder_"}, {"__ifloordiv__", "floor_divide_"},
+      {"__iand__", "bitwise_and_"}, {"__ior__", "bitwise_or_"}, {"__ixor__", "bitwise_xor_"},
+      {"__ilshift__", "bitwise_left_shift_"}, {"__irshift__", "bitwise_right_shift_"},
+      {"ndimension", "dim"},        {"nelement", "numel"}};
+  // clang-format on
+  for (const auto& [alias, name] : aliases) {
+    b.module.attr(alias.c_str()) = b.module.attr(name.c_str());
+    b.publish(alias.c_str());
+    methods.insert({{alias, name}, {alias + '_', name + '_'}});
+  }
+  for (const auto& [alias, name] : methods) {
+    b.tensor.attr(alias.c_str()) = as_method(py::getattr(b.tensor, name.c_str()));
+  }
+}
+
 }  // namespace
+
+Tensor write_result(std::string_view name, X x, X result) {
+  if (!can_cast(result.dtype(), x.dtype())) {
+    detail::fail<DTypeError>(
+        "{}: the result is {}, which a {} target cannot hold. Make a new tensor.", name,
+        result.dtype(), x.dtype());
+  }
+  const detail::ErrorScope scope(name);
+  // An assignment would drop leading dimensions of size 1.
+  if (result.dim() > x.dim()) {
+    detail::fail<ShapeError>("the result has shape {}, and the target {}. Make a new tensor.",
+                             result.shape(), x.shape());
+  }
+  return x.copy_(result);
+}
 
 void bind_operations(Binder& b) {
   namespace in = detail::in;
@@ -359,6 +437,7 @@ void bind_operations(Binder& b) {
       if ((namespaces & bit) != 0) b.in(submodule).publish(name.c_str());
     }
   }
+  add_aliases(b);
 }
 
 }  // namespace sievegrad::python

@@ -1,4 +1,5 @@
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/unknown_sizes.h>
 
 #include "bindings.h"
@@ -11,14 +12,14 @@ Scalar item(X x) {
   return x.dtype() == boolean ? Scalar(x.item<bool>()) : Scalar(x.item<Int>());
 }
 
-Shape shape_with_symbols(X x) {
+SizeTuple shape_with_symbols(X x) {
   detail::Tracer* tracer = detail::active_tracer();
   Shape codes = tracer == nullptr ? detail::placeholder_shape(x) : tracer->shape_codes(x);
   const detail::DimSet unknown = detail::unknown_dims(x);
   for (Int d = 0; d < codes.size(); ++d) {
     if (unknown[d]) codes[d] = Count::unknown;
   }
-  return codes;
+  return size_tuple(codes);
 }
 
 Count nnz_with_symbols(X x) {
@@ -38,6 +39,18 @@ Count numel_with_symbols(X x) {
   return {product};
 }
 
+py::object strides_of(X x, MaybeInt dim) {
+  const detail::ErrorScope scope("stride");
+  if (!dim) return to_python(x.strides());
+  if (x.dim() == 0) detail::fail<IndexError>("a tensor without dimensions has no stride.");
+  return py::int_(x.strides()[detail::wrap_dim(*dim, x.dim())]);
+}
+
+bool is_in_format(X x, const py::object& format) {
+  if (format.is_none()) return x.is_contiguous();
+  return package_object("_formats", "has_format")(x, format).cast<bool>();
+}
+
 /// Returns the very same Python object where nothing changes.
 Self converted(const Self& self, Device device, DType dtype) {
   Tensor result;
@@ -51,6 +64,8 @@ Self converted(const Self& self, Device device, DType dtype) {
 }  // namespace
 
 void bind_tensor(Binder& b) {
+  b.module.attr("Size") = make_size_type();
+  b.publish("Size");
   b.property("shape", shape_with_symbols,
              "The size of each dimension; None for one that the meta device cannot know.");
   b.property("T", as_function<&Tensor::t>, "The transpose of a matrix.");
@@ -83,17 +98,21 @@ void bind_tensor(Binder& b) {
       "is_coalesced", +[](X) { return true; },
       "True: patterns are always sorted and free of duplicates.");
   b.method("numel", numel_with_symbols, "The product of the shape; None where a size is.");
+  b.function("numel", numel_with_symbols, "The product of the shape; None where a size is.",
+             "input"_a);
   b.method(
       "element_size", +[](X x) { return element_size(x.dtype()); }, "Bytes in one element.");
   b.method(
       "data_ptr", +[](X x) { return reinterpret_cast<Int>(x.data_ptr()); },
       "The address of the first element.");
-  b.method("stride", as_function<&Tensor::strides>, "The steps between elements, in elements.");
-  b.method("is_contiguous", as_function<&Tensor::is_contiguous>,
-           "Whether it is strided, row-major and without gaps.");
-  b.method(
-      "is_floating_point", +[](X x) { return is_floating_point(x.dtype()); },
-      "Whether the dtype is a floating one.");
+  b.method("stride", strides_of, "The steps between elements, in elements, or the one along `dim`.",
+           "dim"_a = py::none());
+  b.method("is_contiguous", is_in_format,
+           "Whether it is strided, without gaps, and row-major or in that format.",
+           "memory_format"_a = py::none());
+  const auto is_floating = +[](X x) { return is_floating_point(x.dtype()); };
+  b.method("is_floating_point", is_floating, "Whether the dtype is a floating one.");
+  b.function("is_floating_point", is_floating, "Whether the dtype is a floating one.", "input"_a);
   b.method("item", item, "The only element, as a Python number.");
   b.method(
       "__repr__", +[](X x) { return to_string(x); }, "");

@@ -35,7 +35,12 @@ int initialise(PyObject* self, PyObject* arguments, PyObject* keywords) {
   if (keywords != nullptr || PyTuple_Size(arguments) != 1 ||
       !load(PyTuple_GetItem(arguments, 0), data) || !data.defined()) {
     try {
-      package_object("_calls", "refuse_tensor_arguments")(py::handle(arguments));
+      // A subclass such as Parameter takes a tensor alone.
+      if (Py_TYPE(self) != tensor_type)
+        package_object("_calls", "refuse_tensor_arguments")(py::handle(arguments));
+      const auto made = py::reinterpret_steal<py::object>(
+          PyObject_Call(package_object("_typed", "new_tensor_object").ptr(), arguments, keywords));
+      return made && load(made, tensor_in(self)) ? 0 : -1;
     } catch (py::error_already_set& error) {
       error.restore();
     }

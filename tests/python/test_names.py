@@ -41,6 +41,7 @@ SPELLINGS = {
     "device": "Device",
     "dtype": "DType",
     "layout": "Layout",
+    "Size": "Shape",
     "no_grad": "NoGradGuard",
     "enable_grad": "GradModeGuard",
     # These are too short or too long without Python's modules around them.
@@ -52,7 +53,17 @@ PYTHON_ALONE = {
     "They take other Python libraries' objects.": (
         "as_tensor from_dlpack from_numpy from_scipy from_torch"
     ),
-    "In C++ a wrong type does not compile.": "TypeError",
+    "In C++ a wrong type does not compile.": "TypeError is_tensor",
+    "They are PyTorch's second names for an operation, a dtype or a member of Tensor.": (
+        "absolute arccos arccosh arcsin arcsinh arctan arctan2 arctanh clip divide fix greater "
+        "greater_equal less less_equal multiply negative not_equal subtract true_divide numel "
+        "BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor HalfTensor "
+        "IntTensor LongTensor"
+    ),
+    "C++ has them in its standard library, or needs none.": "e inf nan newaxis pi",
+    "In C++, permute and contiguous give any order in memory.": (
+        "memory_format channels_last channels_last_3d contiguous_format preserve_format"
+    ),
     "C++ registers a parameter by a call, not by its type.": "nn.Parameter",
     "C++'s sizes are plain integers.": "export.SymInt",
     "Python's loader takes any objects, and C++'s the tensors themselves.": (
@@ -62,7 +73,7 @@ PYTHON_ALONE = {
 
 CPP_ALONE = {
     "Python has numbers, tuples, slices and lists for these.": (
-        "Dims Index Literal Operand Scalar Shape io::Value"
+        "Dims Index Literal Operand Scalar io::Value"
     ),
     "Python writes them as x[...].": "index slice",
     "They take pointers or C++ types.": "dtype_of from_blob from_host",

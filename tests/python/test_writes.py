@@ -177,9 +177,9 @@ class Absorbing:
 @pytest.mark.parametrize(
     "update, other",
     [
-        (operator.ilshift, np.ones(2, int)),
-        (operator.irshift, 1),
-        (operator.ior, np.ones(2, int)),
+        (operator.ilshift, np.ones(2)),
+        (operator.irshift, 1.5),
+        (operator.ior, np.ones((2, 2), int)),
         (operator.iadd, Absorbing()),
         (operator.ipow, 0.5),
         (operator.imod, sg.ones(1, 2, dtype=sg.int64)),

@@ -26,7 +26,7 @@ def complaint(call):
     ("call", "words"),
     [
         (lambda: F.softmax(X, dim=1, temperature=2), "softmax: temperature"),
-        (lambda: X.softmax(axis=1), "softmax: axis (dim)"),
+        (lambda: X.softmax(1, axes=1), "softmax: axes (dim,"),
         (lambda: X.softmax(), "softmax: missing dim"),
         (lambda: X.softmax(0, dim=1), "softmax: multiple dim"),
         (lambda: X.relu(1), "relu: many"),

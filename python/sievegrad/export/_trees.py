@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sievegrad import _errors, _types
-from sievegrad._core import Tensor
+from sievegrad._core import Size, Tensor
 from sievegrad._sizes import SymInt
 
 _PLAIN = (type(None), bool, int, float, str, _types.dtype, _types.layout, _types.device)
@@ -24,6 +24,8 @@ _SLOT = _Slot()
 def _mapped(tree: Any, path: str, change: Callable[[Any, str], Any]) -> Any:
     if type(tree) is dict:
         return {key: _mapped(item, f"{path}.{key}", change) for key, item in tree.items()}
+    if isinstance(tree, Size):
+        tree = tuple(tree)
     if type(tree) in (tuple, list) or (isinstance(tree, tuple) and hasattr(tree, "_make")):
         items = [_mapped(item, f"{path}.{i}", change) for i, item in enumerate(tree)]
         return getattr(tree, "_make", type(tree))(items)

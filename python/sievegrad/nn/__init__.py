@@ -6,6 +6,7 @@ from sievegrad.nn import attention as attention
 from sievegrad.nn import functional as functional
 from sievegrad.nn import init as init
 from sievegrad.nn import utils as utils
+from sievegrad.nn._activations import *
 from sievegrad.nn._containers import *
 from sievegrad.nn._images import *
 from sievegrad.nn._layers import *

@@ -68,7 +68,7 @@ class SparseLinear(HoldsIndices):
         matrix = weight.detach() if isinstance(weight, sg.Tensor) else share(weight)
         if not matrix.is_sparse:
             raise sg.LayoutError("SparseLinear: the weight is strided. Call to_sparse_csr() first.")
-        if bias is not None and bias.shape != matrix.shape[:1]:
+        if bias is not None and tuple(bias.shape) != matrix.shape[:1]:
             raise sg.ShapeError(f"SparseLinear: the bias has shape {tuple(bias.shape)}, not [out].")
         if matrix.ndim != 2:
             raise sg.ShapeError(f"SparseLinear: the weight has shape {matrix.shape}.")

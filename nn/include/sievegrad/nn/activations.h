@@ -1,9 +1,9 @@
 #pragma once
 
-// Activation functions as modules. <sievegrad/ops/elementwise.h> has their formulas.
+// Activation functions as modules. The headers of `ops` have their formulas.
 
 #include <sievegrad/nn/module.h>
-#include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/activations.h>
 #include <sievegrad/ops/reduction.h>
 
 #pragma GCC visibility push(default)
@@ -25,6 +25,16 @@ class ActivationAlongDim : public nn::Module {
   std::int64_t dim_;
 };
 
+template <Tensor (*function)(const Tensor&, double)>
+class ActivationWithAlpha : public nn::Module {
+ public:
+  explicit ActivationWithAlpha(double alpha = 1) : alpha_(alpha) {}
+  Tensor forward(const Tensor& input) override { return function(input, alpha_); }
+
+ private:
+  double alpha_;
+};
+
 }  // namespace sievegrad::detail
 
 namespace sievegrad::nn {
@@ -33,6 +43,15 @@ using ReLU = detail::Activation<relu>;
 using SiLU = detail::Activation<silu>;
 using Tanh = detail::Activation<tanh>;
 using Sigmoid = detail::Activation<sigmoid>;
+using ReLU6 = detail::Activation<relu6>;
+using SELU = detail::Activation<selu>;
+using Mish = detail::Activation<mish>;
+using Softsign = detail::Activation<softsign>;
+using LogSigmoid = detail::Activation<logsigmoid>;
+using Hardsigmoid = detail::Activation<hardsigmoid>;
+using Hardswish = detail::Activation<hardswish>;
+using ELU = detail::ActivationWithAlpha<elu>;
+using CELU = detail::ActivationWithAlpha<celu>;
 using Softmax = detail::ActivationAlongDim<softmax>;
 using LogSoftmax = detail::ActivationAlongDim<log_softmax>;
 
@@ -52,6 +71,31 @@ class LeakyReLU : public Module {
 
  private:
   double negative_slope_;
+};
+
+class Softplus : public Module {
+ public:
+  explicit Softplus(double beta = 1, double threshold = 20) : beta_(beta), threshold_(threshold) {}
+  Tensor forward(const Tensor& input) override { return softplus(input, beta_, threshold_); }
+
+ private:
+  double beta_;
+  double threshold_;
+};
+
+class Hardtanh : public Module {
+ public:
+  explicit Hardtanh(double low = -1, double high = 1) : low_(low), high_(high) {}
+  Tensor forward(const Tensor& input) override { return hardtanh(input, low_, high_); }
+
+ private:
+  double low_;
+  double high_;
+};
+
+class GLU : public detail::ActivationAlongDim<glu> {
+ public:
+  explicit GLU(std::int64_t dim = -1) : ActivationAlongDim(dim) {}
 };
 
 }  // namespace sievegrad::nn

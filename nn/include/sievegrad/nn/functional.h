@@ -5,6 +5,7 @@
 
 #include <sievegrad/nn/recurrent.h>
 #include <sievegrad/nn/transformer.h>
+#include <sievegrad/ops/activations.h>
 #include <sievegrad/ops/attention.h>
 #include <sievegrad/ops/distances.h>
 #include <sievegrad/ops/elementwise.h>

@@ -20,10 +20,22 @@ Tensor ge(const Operand& a, const Operand& b);
 Tensor logical_not(const Tensor& x);
 Tensor logical_and(const Tensor& a, const Tensor& b);
 Tensor logical_or(const Tensor& a, const Tensor& b);
+Tensor logical_xor(const Tensor& a, const Tensor& b);
 
 Tensor isnan(const Tensor& x);
 Tensor isinf(const Tensor& x);
+Tensor isposinf(const Tensor& x);
+Tensor isneginf(const Tensor& x);
 Tensor isfinite(const Tensor& x);
+
+struct IsInOptions {
+  /// A promise that neither operand repeats an element. The result never depends on it.
+  bool assume_unique = false;
+  bool invert = false;
+};
+/// Whether each of the `elements` equals some present entry of `candidates`, which may have any
+/// shape and layout.
+Tensor isin(const Operand& elements, const Operand& candidates, const IsInOptions& options = {});
 
 struct NanToNumOptions {
   double nan = 0;
@@ -37,6 +49,10 @@ Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options = {});
 /// `a` where the bool `condition` holds, else `b`. The side not picked gets a gradient of zero.
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
 
+/// `where(mask, value, x)` in the dtype of `x`, for a number or a 0-d tensor. Absent entries stay
+/// absent.
+Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value);
+
 /// Whether shapes and values are equal, in any two layouts.
 bool equal(const Tensor& a, const Tensor& b);
 
@@ -46,6 +62,8 @@ struct CloseOptions {
   bool equal_nan = false;
 };
 
+/// Where a equals b, or |a - b| is finite and at most atol + rtol |b|.
+Tensor isclose(const Tensor& a, const Tensor& b, const CloseOptions& options = {});
 /// Whether |a - b| <= atol + rtol |b| everywhere, in any two layouts.
 bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options = {});
 

@@ -71,6 +71,11 @@ Tensor eye(std::int64_t size, const TensorOptions& options = {});
 /// a whole start and step.
 Tensor arange(Scalar start, Scalar end, Scalar step = 1, const TensorOptions& options = {});
 Tensor arange(Scalar end, const TensorOptions& options = {});
+/// `steps` equally spaced numbers from `start` to `end`. An integer dtype truncates them.
+Tensor linspace(double start, double end, std::int64_t steps, const TensorOptions& options = {});
+/// `base` to the power of each of those.
+Tensor logspace(double start, double end, std::int64_t steps, double base = 10,
+                const TensorOptions& options = {});
 
 /// Uniform on [0, 1).
 Tensor rand(const Shape& shape, const TensorOptions& options = {});

@@ -21,6 +21,11 @@ Tensor diag(const Tensor& x, std::int64_t diagonal = 0);
 /// The sum of a matrix's main diagonal.
 Tensor trace(const Tensor& x);
 
+/// Writes `value` to the elements whose coordinates are all equal, and returns `x`. With `wrap`,
+/// the diagonal of a tall matrix starts again after skipping a row. A plain sparse matrix must
+/// store its whole diagonal, unless the value is 0.
+Tensor fill_diagonal_(const Tensor& x, Scalar value, bool wrap = false);
+
 /// The entries on and below a diagonal of the last two dimensions, in `x`'s layout.
 Tensor tril(const Tensor& x, std::int64_t diagonal = 0);
 /// Those on and above it.

@@ -25,6 +25,8 @@ Tensor ceil(const Tensor& x);
 Tensor trunc(const Tensor& x);
 /// To the nearest integer, and halves to the even one.
 Tensor round(const Tensor& x);
+/// x - trunc(x).
+Tensor frac(const Tensor& x);
 Tensor square(const Tensor& x);
 /// max(x, 0), with gradient 0 at 0.
 Tensor relu(const Tensor& x);
@@ -36,6 +38,9 @@ Tensor expm1(const Tensor& x);
 Tensor log(const Tensor& x);
 /// log(1 + x).
 Tensor log1p(const Tensor& x);
+Tensor exp2(const Tensor& x);
+Tensor log2(const Tensor& x);
+Tensor log10(const Tensor& x);
 Tensor sqrt(const Tensor& x);
 /// 1 / sqrt(x).
 Tensor rsqrt(const Tensor& x);
@@ -44,12 +49,16 @@ Tensor sin(const Tensor& x);
 Tensor cos(const Tensor& x);
 Tensor tan(const Tensor& x);
 Tensor asin(const Tensor& x);
+Tensor acos(const Tensor& x);
 Tensor atan(const Tensor& x);
 Tensor sinh(const Tensor& x);
 Tensor cosh(const Tensor& x);
 Tensor asinh(const Tensor& x);
+Tensor acosh(const Tensor& x);
 Tensor atanh(const Tensor& x);
 Tensor tanh(const Tensor& x);
+Tensor deg2rad(const Tensor& x);
+Tensor rad2deg(const Tensor& x);
 /// 1 / (1 + exp(-x)).
 Tensor sigmoid(const Tensor& x);
 Tensor erf(const Tensor& x);
@@ -79,13 +88,30 @@ Tensor div(const Operand& a, const Operand& b);
 Tensor floor_divide(const Operand& a, const Operand& b);
 /// a - b * floor(a / b).
 Tensor remainder(const Operand& a, const Operand& b);
+/// trunc(a / b), which is PyTorch's `div` with the rounding mode "trunc".
+Tensor trunc_divide(const Operand& a, const Operand& b);
+/// a - b * trunc(a / b).
+Tensor fmod(const Operand& a, const Operand& b);
 Tensor pow(const Operand& base, const Operand& exponent);
 /// NaN wins, and ties share the gradient equally.
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor minimum(const Operand& a, const Operand& b);
+/// Any number wins over NaN, and at a tie `a` gets the gradient.
+Tensor fmax(const Tensor& a, const Tensor& b);
+Tensor fmin(const Tensor& a, const Tensor& b);
 /// min(max(x, low), high), with gradient 1 from `low` to `high` inclusive. The bounds promote an
 /// integer tensor as operands do, so integer ones are exact.
-Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> high = {});
+Tensor clamp(const Tensor& x, const std::optional<Operand>& low,
+             const std::optional<Operand>& high = {});
+inline Tensor clamp_min(const Tensor& x, const Operand& low) { return clamp(x, low); }
+inline Tensor clamp_max(const Tensor& x, const Operand& high) { return clamp(x, {}, high); }
+
+/// start + weight (end - start), which is exact at the weights 0 and 1.
+Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight);
+/// input + value a b.
+Tensor addcmul(const Tensor& input, const Tensor& a, const Tensor& b, Scalar value = 1);
+/// input + value a / b.
+Tensor addcdiv(const Tensor& input, const Tensor& a, const Tensor& b, Scalar value = 1);
 
 inline Tensor operator-(const Tensor& x) { return neg(x); }
 inline Tensor operator+(const Operand& a, const Operand& b) { return add(a, b); }

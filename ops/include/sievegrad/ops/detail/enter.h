@@ -29,6 +29,9 @@ class InputList {
       many_.emplace_back(x);
   }
   void add(const Operand& x) { add(x.tensor()); }
+  void add(const std::optional<Operand>& x) {
+    if (x) add(*x);
+  }
   void add(const std::vector<Tensor>& list);
   template <class Setting>
   void add(const Setting& /*setting*/) {}

@@ -37,6 +37,10 @@ enum Tag : std::uint8_t {
   Jumps = 16,
   /// Its gradient jumps at zeros or ties, as that of relu does.
   Kinks = 32,
+  /// Python's function also takes `dtype`, to which it converts the input and the result.
+  TakesDType = 64,
+  /// Python's function also takes `inplace`, which writes the result over the input.
+  TakesInplace = 128,
 };
 }  // namespace tags
 

@@ -1,0 +1,39 @@
+#pragma once
+
+// The ranges of the dtypes, and the rules by which operations combine them.
+
+#include <sievegrad/core/tensor.h>
+
+#pragma GCC visibility push(default)
+namespace sievegrad {
+
+struct FloatInfo {
+  std::int64_t bits;
+  double eps;  ///< The distance from 1 to the next number.
+  double min;
+  double max;
+  double smallest_normal;
+};
+/// Of a floating dtype.
+FloatInfo finfo(DType dtype = float32);
+
+struct IntegerInfo {
+  std::int64_t bits;
+  std::int64_t min;
+  std::int64_t max;
+};
+/// Of an integer dtype, which bool is not.
+IntegerInfo iinfo(DType dtype);
+
+/// The dtype of floating numbers for which no other is asked.
+constexpr DType get_default_dtype() { return float32; }
+
+/// The dtype of a + b, by PyTorch's rule: a number or a 0-d tensor counts only if it is of a higher
+/// kind (bool, integer, floating) than the operands with dimensions.
+DType result_type(const Operand& a, const Operand& b);
+
+/// Whether `dtype` is of `source`'s kind or a higher one, so that a write in place may convert.
+bool can_cast(DType source, DType dtype);
+
+}  // namespace sievegrad
+#pragma GCC visibility pop
