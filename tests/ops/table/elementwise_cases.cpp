@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include "op_case.h"
 
@@ -129,6 +130,209 @@ OpCases unary_cases() {
   };
 }
 
+/// By bisection.
+double inverse_erf(double y) {
+  double x = 0;
+  for (int bit = 2; bit > -60; --bit) x += std::ldexp(y < std::erf(x) ? -1 : 1, bit);
+  return y == 0 ? 0 : x;
+}
+
+/// The series itself, up to where the first terms of its expansion are exact.
+double digamma_by_series(double x) {
+  const int terms = 2000;
+  const double far = x + terms;
+  long double sum = std::log(far) - 1 / (2 * far) - 1 / (12 * far * far);
+  for (int k = 0; k < terms; ++k) sum -= 1 / (x + k);
+  return static_cast<double>(sum);
+}
+
+OpCases special_cases() {
+  using std::numbers::pi;
+  return {
+      unary("frac", frac, [](double x) { return x - std::trunc(x); }),
+      unary("exp2", exp2, std::exp2),
+      unary("log2", log2, std::log2, Range::Positive),
+      unary("log10", log10, std::log10, Range::Positive),
+      unary("acos", acos, std::acos, Range::BelowOne),
+      unary(
+          "acosh",
+          [](const Tensor& x) { return acosh(x.is_sparse() && !x.is_masked() ? x : x + 2); },
+          [](double x) { return std::acosh(x + 2); }, Range::Positive),
+      unary("deg2rad", deg2rad, [](double x) { return x * pi / 180; }),
+      unary("rad2deg", rad2deg, [](double x) { return x * 180 / pi; }),
+      unary("erfc", erfc, std::erfc),
+      unary("erfinv", erfinv, inverse_erf, Range::BelowOne),
+      unary("lgamma", lgamma, [](double x) { return std::log(std::abs(std::tgamma(x))); }),
+      unary("digamma", digamma, digamma_by_series),
+      unary("sinc", sinc, [](double x) { return x == 0 ? 1 : std::sin(pi * x) / (pi * x); }),
+      unary(
+          "logit", [](const Tensor& x) { return logit(abs(x)); },
+          [](double x) { return std::log(std::abs(x) / (1 - std::abs(x))); }, Range::BelowOne),
+      unary("logsigmoid", logsigmoid, [](double x) { return -std::log1p(std::exp(-x)); }),
+      unary("softsign", softsign, [](double x) { return x / (1 + std::abs(x)); }),
+      unary("mish", mish, [](double x) { return x * std::tanh(std::log1p(std::exp(x))); }),
+      unary("hardsigmoid", hardsigmoid, [](double x) { return std::clamp(x / 6 + 0.5, 0.0, 1.0); }),
+      unary("hardswish", hardswish, [](double x) { return x * std::clamp(x / 6 + 0.5, 0.0, 1.0); }),
+      unary(
+          "hardtanh", [](const Tensor& x) { return hardtanh(x, -1, 2); },
+          [](double x) { return std::clamp(x, -1.0, 2.0); }),
+      unary("relu6", relu6, [](double x) { return std::clamp(x, 0.0, 6.0); }),
+      unary(
+          "elu", [](const Tensor& x) { return elu(x, 0.5); },
+          [](double x) { return x > 0 ? x : std::expm1(x) / 2; }),
+      unary(
+          "celu", [](const Tensor& x) { return celu(x, 2); },
+          [](double x) { return x > 0 ? x : 2 * std::expm1(x / 2); }),
+      unary("selu", selu,
+            [](double x) {
+              return 1.0507009873554805 * (x > 0 ? x : 1.6732632423543772 * std::expm1(x));
+            }),
+  };
+}
+
+OpCase without_gradient(OpCase op) {
+  op.differentiable = false;
+  return op;
+}
+
+std::int64_t int_part(double x) { return static_cast<std::int64_t>(x); }
+
+/// The table's inputs are floating, so this truncates them. A shift takes no negative count.
+template <BinaryCall call>
+Tensor on_integers(const Operand& a, const Operand& b) {
+  return call(a.tensor().to(int64), abs(b.tensor()).to(int64));
+}
+
+template <Tensor (*call)(const Tensor&, const Tensor&)>
+Tensor on_tensors(const Operand& a, const Operand& b) {
+  return call(a.tensor(), b.tensor());
+}
+
+OpCases discrete_cases(const std::vector<Sample>& merges, const std::vector<Sample>& scalings,
+                       const ExpectedError& fills) {
+  const auto bitwise = [](const std::string& name, BinaryCall call, Binary formula) {
+    return without_gradient(binary(name, call, formula));
+  };
+  return {
+      also(also(bitwise("bitwise_and", on_integers<bitwise_and>,
+                        [](double a, double b) -> double {
+                          return int_part(a) & int_part(std::abs(b));
+                        }),
+                merges, {}),
+           scalings, {}),
+      also(
+          bitwise("bitwise_or", on_integers<bitwise_or>,
+                  [](double a, double b) -> double { return int_part(a) | int_part(std::abs(b)); }),
+          merges, {fills}),
+      also(
+          bitwise("bitwise_xor", on_integers<bitwise_xor>,
+                  [](double a, double b) -> double { return int_part(a) ^ int_part(std::abs(b)); }),
+          merges, {fills}),
+      also(bitwise(
+               "bitwise_left_shift", on_integers<bitwise_left_shift>,
+               [](double a, double b) { return std::trunc(a) * std::exp2(int_part(std::abs(b))); }),
+           scalings, {}),
+      also(bitwise("bitwise_right_shift", on_integers<bitwise_right_shift>,
+                   [](double a, double b) {
+                     return std::floor(std::trunc(a) / std::exp2(int_part(std::abs(b))));
+                   }),
+           scalings, {}),
+      without_gradient(unary(
+          "bitwise_not", [](const Tensor& x) { return ~x.to(int64); },
+          [](double x) { return -1 - std::trunc(x); })),
+      also(without_gradient(binary(
+               "logical_xor",
+               [](const Operand& a, const Operand& b) { return logical_xor(a > 0, b > 0); },
+               [](double a, double b) -> double { return (a > 0) != (b > 0); })),
+           merges, {fills}),
+      comparison(
+          "isclose",
+          [](const Operand& a, const Operand& b) {
+            return isclose(a.tensor(), b.tensor(), {.rtol = 0.5, .atol = 0.26});
+          },
+          [](double a, double b) -> double { return std::abs(a - b) <= 0.26 + std::abs(b) / 2; }),
+      without_gradient(unary(
+          "isposinf", [](const Tensor& x) { return isposinf(x / 0.0); },
+          [](double x) -> double { return x > 0; })),
+      without_gradient(unary(
+          "isneginf", [](const Tensor& x) { return isneginf(x / 0.0); },
+          [](double x) -> double { return x < 0; })),
+      without_gradient(unary(
+          "isin",
+          [](const Tensor& x) {
+            return isin(x.to(int64), arange(-1, 3, 2, {.device = x.device()}));
+          },
+          [](double x) -> double { return std::abs(int_part(x)) == 1; })),
+  };
+}
+
+OpCase ternary(const std::string& name, Tensor (*call)(In),
+               double (*formula)(double, double, double), const std::vector<Sample>& sparse_samples,
+               const std::vector<ExpectedError>& errors = {}) {
+  const auto oracle = [formula](PlainIn in) {
+    const naive::Sizes shape =
+        naive::broadcast(naive::broadcast(in[0].shape, in[1].shape), in[2].shape);
+    return naive::generate(
+        shape, [&](const naive::Sizes& at) { return formula(in[0](at), in[1](at), in[2](at)); });
+  };
+  return also({.name = name,
+               .call = call,
+               .oracle = oracle,
+               .samples = {{dense({2, 2}), dense({2, 2}), dense({2, 2})},
+                           {dense({2, 1}), dense({3}), dense({})},
+                           {dense({0, 1}), dense({3}), dense({1})}},
+               .errors = {{"do not broadcast", {dense({2, 3}), dense({2}), dense({2})}}},
+               .layout = result::kept},
+              sparse_samples, errors);
+}
+
+OpCases blending_cases() {
+  const Sample two_sparse{stored({3, 4}), stored({3, 4}), dense({4})};
+  return {
+      ternary(
+          "lerp", [](In in) { return lerp(in[0], in[1], in[2]); },
+          [](double a, double b, double w) { return a + w * (b - a); }, {two_sparse}),
+      ternary(
+          "addcmul", [](In in) { return addcmul(in[0], in[1], in[2], 0.5); },
+          [](double a, double b, double c) { return a + b * c / 2; }, {two_sparse}),
+      ternary(
+          "addcdiv", [](In in) { return addcdiv(in[0], in[1], in[2], -2); },
+          [](double a, double b, double c) { return a - 2 * b / c; }, {two_sparse}),
+      ternary(
+          "clamp/tensors", [](In in) { return clamp(in[0], in[1], in[2]); },
+          [](double x, double low, double high) { return std::min(std::max(x, low), high); },
+          {{stored({3, 4}), stored({3, 4}), stored({3, 4})}}, {{"would fill", two_sparse}}),
+      also(binary(
+               "masked_fill",
+               [](const Operand& a, const Operand& b) { return masked_fill(a.tensor(), b > 0, 0); },
+               [](double a, double b) { return b > 0 ? 0 : a; }),
+           {{stored({3, 4}), dense({4})}, {stored({3, 4}), stored({3, 4})}}, {}),
+      {.name = "fill_diagonal_",
+       .call = [](In in) { return fill_diagonal_(in[0].clone(), 0); },
+       .oracle =
+           [](PlainIn in) {
+             return naive::generate(in[0].shape, [&](const naive::Sizes& at) {
+               return std::ranges::count(at, at[0]) == std::ssize(at) ? 0 : in[0](at);
+             });
+           },
+       .samples = {{dense({3, 2})}, {dense({2, 2, 2})}, {stored({4, 4})}},
+       .errors = {{"takes a matrix", {dense({3})}}},
+       .layout = result::kept},
+      {.name = "glu",
+       .call = [](In in) { return glu(in[0], 1); },
+       .oracle =
+           [](PlainIn in) {
+             const std::int64_t half = in[0].shape[1] / 2;
+             return naive::generate({in[0].shape[0], half}, [&](const naive::Sizes& at) {
+               return in[0](at) / (1 + std::exp(-in[0]({at[0], at[1] + half})));
+             });
+           },
+       .samples = {{dense({2, 4})}, {dense({0, 2})}, {stored({4, 4})}},
+       .errors = {{"must be even", {dense({2, 3})}}},
+       .layout = result::kept},
+  };
+}
+
 }  // namespace
 
 OpCases elementwise_cases() {
@@ -166,6 +370,23 @@ OpCases elementwise_cases() {
       also(binary("remainder", remainder,
                   [](double a, double b) { return a - b * std::floor(a / b); }),
            {}, {sparse_divisor}),
+      also(binary("trunc_divide", trunc_divide,
+                  [](double a, double b) { return std::trunc(a / b); }),
+           {}, {sparse_divisor}),
+      also(binary("fmod", fmod, std::fmod), {}, {sparse_divisor}),
+      also(binary("fmax", on_tensors<fmax>, std::fmax), merges, {fills}),
+      also(binary("fmin", on_tensors<fmin>, std::fmin), merges, {fills}),
+      also(binary("hypot", hypot, std::hypot), merges, {fills}),
+      also(binary("atan2", atan2, std::atan2),
+           {{stored({3, 4}), stored({3, 4}, Fill::Random, Range::Positive)}}, {fills}),
+      also(binary("logaddexp", logaddexp,
+                  [](double a, double b) { return std::log(std::exp(a) + std::exp(b)); }),
+           {}, {{"would fill", merges[0]}}),
+      also(
+          binary(
+              "xlogy", [](const Operand& a, const Operand& b) { return xlogy(a, abs(b.tensor())); },
+              [](double a, double b) { return a * std::log(std::abs(b)); }),
+          scalings, {{"would fill", sparse_divisor.inputs}}),
       comparison("eq", eq, [](double a, double b) -> double { return a == b; }),
       comparison("ne", ne, [](double a, double b) -> double { return a != b; }),
       comparison("lt", lt, [](double a, double b) -> double { return a < b; }),
@@ -200,7 +421,10 @@ OpCases elementwise_cases() {
        .errors = {{"does not broadcast to [3]", {dense({3}), dense({2, 3})}}},
        .layout = result::kept},
   };
-  for (OpCase& op : unary_cases()) cases.push_back(std::move(op));
+  for (const OpCases& more : {unary_cases(), special_cases(),
+                              discrete_cases(merges, scalings, fills), blending_cases()}) {
+    cases.insert(cases.end(), more.begin(), more.end());
+  }
   return cases;
 }
 
