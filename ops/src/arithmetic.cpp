@@ -65,6 +65,7 @@ Tensor detail::arithmetic(BinaryOp op, const Operand& a, const Operand& b) {
     return map_present({promoted(a, dtype), promoted(b, dtype)},
                        [&](const Operands& x) { return arithmetic(op, x[0], x[1]); });
   }
+  if (op == BitwiseAnd && dtype == boolean && is_sparse(a) && is_sparse(b)) op = Mul;
   if (op == Mul && is_sparse(a) && is_sparse(b) &&
       !same_cells(pattern_of(a.tensor()).form(), pattern_of(b.tensor()).form())) {
     return multiply_entries(a.tensor(), b.tensor(), dtype);

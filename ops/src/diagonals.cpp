@@ -177,14 +177,14 @@ Tensor trace(const Tensor& x) {
 
 const Operation tril_op(tril, "tril(input, diagonal=0)",
                         "The entries on and below a diagonal, in the same layout.",
-                        shapes::of_input, Domain::All);
+                        shapes::of_input, in::Top, in::Method, in::InPlaceMethod, Domain::All);
 Tensor tril(const Tensor& x, std::int64_t diagonal) {
   return tril_op.call(x, diagonal, [&] { return triangle(x, diagonal, true); });
 }
 
 const Operation triu_op(triu, "triu(input, diagonal=0)",
                         "The entries on and above a diagonal, in the same layout.",
-                        shapes::of_input, Domain::All);
+                        shapes::of_input, in::Top, in::Method, in::InPlaceMethod, Domain::All);
 Tensor triu(const Tensor& x, std::int64_t diagonal) {
   return triu_op.call(x, diagonal, [&] { return triangle(x, diagonal, false); });
 }

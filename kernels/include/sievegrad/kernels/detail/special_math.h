@@ -7,10 +7,17 @@
 
 #include <numbers>
 
+// These are long, and every kernel that chooses its function as it runs would hold copies of them.
+#ifdef __CUDACC__
+#define SIEVEGRAD_SHARED_CALL __host__ __device__ __noinline__ inline
+#else
+#define SIEVEGRAD_SHARED_CALL [[gnu::noinline]] inline
+#endif
+
 namespace sievegrad::detail::math {
 
 /// ln |gamma(x)|. On the host, std::lgamma also writes a global, on which threads would race.
-SIEVEGRAD_SHARED double log_gamma(double x) {
+SIEVEGRAD_SHARED_CALL double log_gamma(double x) {
 #ifdef __CUDA_ARCH__
   return std::lgamma(x);
 #else
@@ -21,7 +28,7 @@ SIEVEGRAD_SHARED double log_gamma(double x) {
 
 /// For x > 0, this is (-1)^(n + 1) n! times the sum of (x + k)^-(n + 1) over all k from 0 on. The
 /// first terms are added one by one, and the Euler-Maclaurin formula gives the rest.
-SIEVEGRAD_SHARED double polygamma_of_positive(int n, double x) {
+SIEVEGRAD_SHARED_CALL double polygamma_of_positive(int n, double x) {
   const auto term = [n](double at) { return n == 0 ? 1 / at : std::pow(at, -(n + 1.0)); };
   double sum = 0;
   while (x < 12 + n) {
@@ -41,7 +48,7 @@ SIEVEGRAD_SHARED double polygamma_of_positive(int n, double x) {
 }
 
 /// The derivative of ln |gamma(x)| of order n + 1. Its poles have PyTorch's values.
-SIEVEGRAD_SHARED double polygamma(int n, double x) {
+SIEVEGRAD_SHARED_CALL double polygamma(int n, double x) {
   if (!(x <= 0)) return polygamma_of_positive(n, x);
   if (x == std::floor(x)) {
     if (n == 0) return x == 0 ? std::copysign(HUGE_VAL, -x) : NAN;
@@ -54,7 +61,7 @@ SIEVEGRAD_SHARED double polygamma(int n, double x) {
 }
 
 /// Winitzki's estimate has two digits, and each of Halley's steps triples them.
-SIEVEGRAD_SHARED double inverse_erf(double y) {
+SIEVEGRAD_SHARED_CALL double inverse_erf(double y) {
   const double size = std::abs(y);
   if (!(size < 1)) return size == 1 ? y * HUGE_VAL : NAN;
   const double tail = std::log((1 - size) * (1 + size));
@@ -69,7 +76,7 @@ SIEVEGRAD_SHARED double inverse_erf(double y) {
 }
 
 /// The derivative of order n of sin(pi x) / (pi x), whose limit it takes at 0.
-SIEVEGRAD_SHARED double sinc_derivative(int n, double x) {
+SIEVEGRAD_SHARED_CALL double sinc_derivative(int n, double x) {
   const double t = std::numbers::pi * x;
   double result = 0;
   if (n > 0 && std::abs(t) < 2) {
