@@ -127,18 +127,24 @@ void check_groups_fit(const optim::Optimizer& optimizer, const Value& saved) {
   check_loaded_groups(groups, with_state, sizes);
 }
 
-/// Checks and copies now, and returns what puts the copies in place.
-std::function<void()> prepare_optimizer(optim::Optimizer& optimizer, const Value& saved) {
+/// Checks and copies now, and returns what puts the copies in place. `momentum` is what a schedule
+/// will have given the optimizer by then.
+std::function<void()> prepare_optimizer(optim::Optimizer& optimizer, const Value& saved,
+                                        std::optional<double> momentum) {
   check_groups_fit(optimizer, saved);
   std::deque<optim::ParamGroup> groups = optimizer.param_groups();
   const Value& saved_states = saved.at("state");
+  optim::Settings own = optimizer.settings();
+  std::set<std::string> restored{"params", "lr", "weight_decay", "initial_lr"};
+  if (momentum && !own.empty()) own = with_momentum(own, *momentum);
+  // In Python, OneCycleLR keeps its bounds in the groups.
+  restored.insert({"max_lr", "min_lr", "base_momentum", "max_momentum"});
   const optim::StateNames names = optimizer.state_names();
   std::vector<std::pair<Tensor, optim::State>> states;
   for (std::size_t at = 0; at < groups.size(); ++at) {
     optim::ParamGroup& group = groups[at];
     const Value& settings = saved.at("param_groups").items()[at];
-    check_settings("optimizer", settings, optimizer.settings(),
-                   {"params", "lr", "weight_decay", "initial_lr"});
+    check_settings("optimizer", settings, own, restored);
     group.lr = settings.at("lr").as_real();
     group.weight_decay =
         settings.contains("weight_decay") ? settings.at("weight_decay").as_real() : 0;
@@ -183,6 +189,8 @@ Dict checkpoint(const Training& training) {
   if (training.lr_scheduler != nullptr) {
     Dict entries{{"last_epoch", training.lr_scheduler->last_epoch()}};
     append_settings(entries, training.lr_scheduler->settings());
+    for (const auto& [name, number] : training.lr_scheduler->memory())
+      entries.emplace_back(name, number);
     saved.emplace_back("lr_scheduler", entries);
   }
   if (training.rewiring != nullptr) {
@@ -200,18 +208,25 @@ void restore(const Training& training, const Value& saved) {
   std::vector<std::function<void()>> changes;
   // A model of other shapes is the likeliest cause of a misfit, and its error names the parameter.
   if (training.model != nullptr) training.model->check_state_dict(saved.at("model").tensors());
+  std::optional<double> momentum;
   if (optim::lr_scheduler::LRScheduler* rates = training.lr_scheduler; rates != nullptr) {
     const Value& entries = saved.at("lr_scheduler");
-    check_settings("schedule", entries, rates->settings(), {"last_epoch", "base_lrs"});
+    auto memory = rates->memory();
+    std::set<std::string> restored{"last_epoch", "base_lrs", "default_min_lr"};
+    for (const auto& entry : memory) restored.insert(entry.first);
+    check_settings("schedule", entries, rates->settings(), restored);
+    for (auto& [name, number] : memory) number = entries.at(name).as_real();
     const std::int64_t steps = count_of_steps(entries.at("last_epoch"));
+    momentum = rates->momentum_at(steps);
     // The optimizer's saved rates, which come next, replace those of the jump.
-    changes.emplace_back([&training, rates, steps] {
-      if (training.optimizer != nullptr) return rates->step(steps);
+    changes.emplace_back([&training, rates, steps, memory] {
+      rates->set_memory(memory);
+      if (training.optimizer != nullptr && memory.empty()) return rates->step(steps);
       rates->set_last_epoch(steps);
     });
   }
   if (training.optimizer != nullptr) {
-    changes.push_back(prepare_optimizer(*training.optimizer, saved.at("optimizer")));
+    changes.push_back(prepare_optimizer(*training.optimizer, saved.at("optimizer"), momentum));
   }
   if (training.rewiring != nullptr) {
     const auto state = rewiring_state_from(saved.at("rewiring"), *training.rewiring);

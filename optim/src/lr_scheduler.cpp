@@ -61,6 +61,8 @@ double LRScheduler::rate_of(std::size_t /*group*/, std::optional<double> present
 }
 
 void LRScheduler::apply() {
+  if (const std::optional<double> momentum = momentum_at(steps_))
+    optimizer_.set_momentum(*momentum);
   std::size_t index = 0;
   for (ParamGroup& group : optimizer_.param_groups()) {
     const double initial = group.initial_lr.value_or(group.lr);
@@ -79,6 +81,9 @@ void LRScheduler::check_parts(const std::vector<std::shared_ptr<LRScheduler>>& p
   if (parts.empty() || !std::ranges::all_of(parts, is_ours)) {
     detail::fail<ValueError>(
         "takes one or more schedules, which must all be of its own optimizer.");
+  }
+  if (std::ranges::any_of(parts, [](const auto& part) { return !part->memory().empty(); })) {
+    detail::fail<ValueError>("cannot give ReduceLROnPlateau its metric. Step that one by itself.");
   }
 }
 
@@ -121,6 +126,103 @@ LinearLR::LinearLR(Optimizer& optimizer, double start_factor, double end_factor,
                        {{"start_factor", start_factor},
                         {"end_factor", end_factor},
                         {"total_iters", total_iters}}) {}
+
+ExponentialLR::ExponentialLR(Optimizer& optimizer, double gamma)
+    : BuiltInScheduler(optimizer, "ExponentialLR", {{"gamma", gamma}}) {}
+
+ConstantLR::ConstantLR(Optimizer& optimizer, double factor, std::int64_t total_iters)
+    : BuiltInScheduler(optimizer, "ConstantLR",
+                       {{"factor", factor}, {"total_iters", total_iters}}) {}
+
+PolynomialLR::PolynomialLR(Optimizer& optimizer, std::int64_t total_iters, double power)
+    : BuiltInScheduler(optimizer, "PolynomialLR",
+                       {{"total_iters", total_iters}, {"power", power}}) {}
+
+CosineAnnealingWarmRestarts::CosineAnnealingWarmRestarts(Optimizer& optimizer, std::int64_t t_0,
+                                                         std::int64_t t_mult, double eta_min)
+    : BuiltInScheduler(optimizer, "CosineAnnealingWarmRestarts",
+                       {{"T_0", t_0}, {"T_mult", t_mult}, {"eta_min", eta_min}}) {}
+
+OneCycleLR::OneCycleLR(Optimizer& optimizer, double max_lr, std::int64_t total_steps,
+                       const OneCycleOptions& options)
+    : OneCycleLR(optimizer, std::vector(optimizer.param_groups().size(), max_lr), total_steps,
+                 options) {}
+
+OneCycleLR::OneCycleLR(Optimizer& optimizer, std::vector<double> max_lr, std::int64_t total_steps,
+                       const OneCycleOptions& options)
+    : BuiltInGroupScheduler(optimizer),
+      max_lr_(std::move(max_lr)),
+      options_(options),
+      settings_{{"total_steps", total_steps},
+                {"pct_start", options.pct_start},
+                {"linear_annealing", options.anneal_strategy == Annealing::Linear},
+                {"three_phase", options.three_phase},
+                {"cycle_momentum", options.cycle_momentum},
+                {"max_lr", max_lr_},
+                {"base_momentum", options.base_momentum},
+                {"max_momentum", options.max_momentum},
+                {"div_factor", options.div_factor},
+                {"final_div_factor", options.final_div_factor}} {
+  const detail::ErrorScope scope("OneCycleLR");
+  apply();
+  for (std::size_t group = 0; group < max_lr_.size(); ++group)
+    optimizer.param_groups()[group].initial_lr = max_lr_[group] / options.div_factor;
+}
+
+double OneCycleLR::rate_of(std::size_t group, std::optional<double> /*present*/, double /*initial*/,
+                           std::int64_t steps) const {
+  if (const std::size_t groups = optimizer().param_groups().size(); max_lr_.size() != groups) {
+    const detail::ErrorScope scope("OneCycleLR");
+    detail::fail<ValueError>("has {} values of max_lr for {} groups.", max_lr_.size(), groups);
+  }
+  const double first = max_lr_[group] / options_.div_factor;
+  return detail::one_cycle(settings_, first, max_lr_[group], first / options_.final_div_factor,
+                           steps);
+}
+
+std::optional<double> OneCycleLR::momentum_at(std::int64_t steps) const {
+  if (!options_.cycle_momentum) return std::nullopt;
+  return detail::one_cycle(settings_, options_.max_momentum, options_.base_momentum,
+                           options_.max_momentum, steps);
+}
+
+ReduceLROnPlateau::ReduceLROnPlateau(Optimizer& optimizer, const PlateauOptions& options)
+    : BuiltInGroupScheduler(optimizer), min_lr_(options.min_lr) {
+  const double worst = options.mode == PlateauMode::Min ? HUGE_VAL : -HUGE_VAL;
+  settings_ = {{"mode_worse", worst},
+               {"factor", options.factor},
+               {"patience", options.patience},
+               {"threshold", options.threshold},
+               {"relative_threshold", options.threshold_mode == ThresholdMode::Rel},
+               {"cooldown", options.cooldown},
+               {"min_lrs", lowest_rates()},
+               {"eps", options.eps}};
+  memory_ = {{"best", worst}, {"num_bad_epochs", 0}, {"cooldown_counter", 0}};
+  // A step that is thrown away checks the settings.
+  detail::Plateau trial;
+  detail::plateau_rates(settings_, trial, 0, get_last_lr(), lowest_rates());
+}
+
+std::vector<double> ReduceLROnPlateau::lowest_rates() const {
+  return min_lr_.size() == 1 ? std::vector(optimizer().param_groups().size(), min_lr_[0]) : min_lr_;
+}
+
+void ReduceLROnPlateau::step(double metric) {
+  detail::Plateau plateau{memory_.at("best"), std::llround(memory_.at("num_bad_epochs")),
+                          std::llround(memory_.at("cooldown_counter"))};
+  const std::vector<double> rates =
+      detail::plateau_rates(settings_, plateau, metric, get_last_lr(), lowest_rates());
+  for (std::size_t i = 0; i < rates.size(); ++i) optimizer().param_groups()[i].lr = rates[i];
+  memory_ = {{"best", plateau.best},
+             {"num_bad_epochs", plateau.bad_epochs},
+             {"cooldown_counter", plateau.cooldown_left}};
+  set_last_epoch(last_epoch() + 1);
+}
+
+double ReduceLROnPlateau::rate_of(std::size_t /*group*/, std::optional<double> /*present*/,
+                                  double /*initial*/, std::int64_t /*steps*/) const {
+  detail::fail<ValueError>("ReduceLROnPlateau: its rates follow a metric. Call step(metric).");
+}
 
 LambdaLR::LambdaLR(Optimizer& optimizer, Factor lr_lambda)
     : BuiltInGroupScheduler(optimizer), factors_(std::move(lr_lambda)) {
@@ -169,6 +271,18 @@ double SequentialLR::rate_of(std::size_t group, std::optional<double> present, d
                                     own_steps);
 }
 
+std::optional<double> SequentialLR::momentum_at(std::int64_t steps) const {
+  // What an earlier schedule has set stays, if the later ones set nothing.
+  for (auto turn = std::ranges::upper_bound(milestones_, steps) - milestones_.begin(); turn >= 0;
+       --turn) {
+    const std::int64_t start = turn == 0 ? 0 : milestones_[turn - 1];
+    if (steps < start) continue;
+    if (const auto momentum = schedulers_[turn]->momentum_at(steps - start)) return momentum;
+    steps = start - 1;
+  }
+  return std::nullopt;
+}
+
 Settings SequentialLR::settings() const {
   Settings all = settings_of_parts(schedulers_);
   all.emplace("milestones", milestones_setting(milestones_));
@@ -190,6 +304,14 @@ double ChainedScheduler::rate_of(std::size_t group, std::optional<double> presen
                       : schedule->rate_of(group, {}, chained, steps);
   }
   return chained;
+}
+
+std::optional<double> ChainedScheduler::momentum_at(std::int64_t steps) const {
+  std::optional<double> last;
+  for (const auto& schedule : schedulers_) {
+    if (const auto momentum = schedule->momentum_at(steps)) last = momentum;
+  }
+  return last;
 }
 
 Settings ChainedScheduler::settings() const { return settings_of_parts(schedulers_); }

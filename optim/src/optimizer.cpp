@@ -177,6 +177,10 @@ void Optimizer::step() {
   }
 }
 
+void Optimizer::set_momentum(double /*momentum*/) {
+  fail<ValueError>("this optimizer has no momentum to set. Override set_momentum.");
+}
+
 void Optimizer::zero_grad() {
   for (const auto& entry : entries_) entry.second.param.set_grad({});
 }

@@ -10,6 +10,7 @@ std::vector<double> betas_setting(const Betas& betas) { return {betas.first, bet
 BuiltInOptimizer::BuiltInOptimizer(const Tensors& params, double lr, double weight_decay,
                                    std::string_view rule, Settings settings)
     : Optimizer(params, lr, weight_decay),
+      rule_name_(rule),
       settings_(std::move(settings)),
       rule_(std::make_shared<detail::UpdateRule>(detail::update_rule(rule, settings_))) {}
 
@@ -19,6 +20,12 @@ StateNames BuiltInOptimizer::state_names() const {
     if (is_used) names.push_back(name);
   }
   return names;
+}
+
+void BuiltInOptimizer::set_momentum(double momentum) {
+  Settings changed = detail::with_momentum(settings_, momentum);
+  rule_ = std::make_shared<detail::UpdateRule>(detail::update_rule(rule_name_, changed));
+  settings_ = std::move(changed);
 }
 
 void BuiltInOptimizer::update(const Tensor& param, State& state, const ParamGroup& group) {
@@ -37,10 +44,12 @@ Adam::Adam(const Tensors& params, const AdamOptions& options, bool decoupled_wei
     : BuiltInOptimizer(params, options.lr, options.weight_decay, "Adam",
                        {{"betas", betas_setting(options.betas)},
                         {"eps", options.eps},
-                        {"decoupled_weight_decay", decoupled_weight_decay}}) {}
+                        {"decoupled_weight_decay", decoupled_weight_decay},
+                        {"amsgrad", options.amsgrad}}) {}
 
 AdamW::AdamW(const Tensors& params, const AdamWOptions& options)
-    : Adam(params, {options.lr, options.betas, options.eps, options.weight_decay}, true) {}
+    : Adam(params, {options.lr, options.betas, options.eps, options.weight_decay, options.amsgrad},
+           true) {}
 
 SparseAdam::SparseAdam(const Tensors& params, const SparseAdamOptions& options)
     : BuiltInOptimizer(params, options.lr, 0, "SparseAdam",

@@ -70,6 +70,14 @@ class StepOperands {
     finish();
   }
 
+  /// 1 - beta^age, where an entry's age counts its own steps, with this one.
+  Array bias_correction(double beta) const {
+    const Array step = compute::full({}, state_.step + 1, values_.dtype(), values_.device());
+    const Tensor& grown = state_.growth_step;
+    const Array age = grown.defined() ? step - compute::cast(values_of(grown), step.dtype()) : step;
+    return -prim::unary(UnaryOp::Expm1, age * std::log(beta));
+  }
+
   Array decayed_grad(double weight_decay) const {
     return weight_decay == 0 ? grad_ : grad_ + values_ * weight_decay;
   }
@@ -164,6 +172,24 @@ void take_adam_step(const AdamStep& step, StepOperands& operands) {
   operands.take_step(step, mean, operands.state("exp_avg_sq"));
 }
 
+/// The kernels keep two moments, so this rule, which has a third tensor, is composed.
+void take_amsgrad_step(const AdamStep& step, StepOperands& operands) {
+  const Array grad = operands.decayed_grad(step.decoupled ? 0 : step.weight_decay);
+  const Array mean = operands.state("exp_avg");
+  const Array square = operands.state("exp_avg_sq");
+  const Array largest = operands.state("max_exp_avg_sq");
+  decay_and_add(mean, step.beta1, grad * (1 - step.beta1));
+  decay_and_add(square, step.beta2, grad * grad * (1 - step.beta2));
+  compute::binary_into(BinaryOp::Maximum, largest, square, largest);
+  const Array scale =
+      prim::unary(UnaryOp::Sqrt, largest / operands.bias_correction(step.beta2)) + step.eps;
+  const Array direction = mean / (operands.bias_correction(step.beta1) * scale);
+  const bool shrinks = step.decoupled && step.weight_decay != 0;
+  operands.descend(shrinks ? direction + operands.values() * step.weight_decay : direction,
+                   step.lr);
+  operands.finish();
+}
+
 UpdateRule sgd_rule(const Settings& settings) {
   const double momentum = setting_at_least(settings, "momentum", 0);
   const double dampening = fraction_setting(settings, "dampening");
@@ -188,18 +214,21 @@ UpdateRule adam_rule(const Settings& settings) {
   const optim::Betas betas = betas_in(settings);
   const double eps = setting_at_least(settings, "eps", 0);
   const bool decoupled = number_setting(settings, "decoupled_weight_decay") != 0;
+  const bool amsgrad = number_setting(settings, "amsgrad") != 0;
   const auto update = [=](const Tensor& param, State& state, const ParamGroup& group) {
-    StepOperands operands(param, state, false, true);
-    take_adam_step({.lr = group.lr,
-                    .beta1 = betas.first,
-                    .beta2 = betas.second,
-                    .eps = eps,
-                    .weight_decay = group.weight_decay,
-                    .decoupled = decoupled,
-                    .step = state.step + 1},
-                   operands);
+    const AdamStep step{.lr = group.lr,
+                        .beta1 = betas.first,
+                        .beta2 = betas.second,
+                        .eps = eps,
+                        .weight_decay = group.weight_decay,
+                        .decoupled = decoupled,
+                        .step = state.step + 1};
+    StepOperands operands(param, state, false, !amsgrad);
+    (amsgrad ? take_amsgrad_step : take_adam_step)(step, operands);
   };
-  return {.state = {"exp_avg", "exp_avg_sq"}, .update = update};
+  return {.state = {"exp_avg", "exp_avg_sq"},
+          .optional_state = {{"max_exp_avg_sq", amsgrad}},
+          .update = update};
 }
 
 UpdateRule sparse_adam_rule(const Settings& settings) {
@@ -276,6 +305,17 @@ UpdateRule rule_named(std::string_view name, const Settings& settings) {
 }
 
 }  // namespace
+
+Settings with_momentum(Settings settings, double momentum) {
+  if (settings.contains("betas")) {
+    settings["betas"] = std::vector{momentum, betas_in(settings).second};
+  } else if (settings.contains("momentum")) {
+    settings["momentum"] = momentum;
+  } else {
+    fail<ValueError>("the optimizer has neither a momentum nor betas. Turn cycle_momentum off.");
+  }
+  return settings;
+}
 
 UpdateRule update_rule(std::string_view name, const Settings& settings) {
   UpdateRule rule = rule_named(name, settings);

@@ -29,7 +29,7 @@ void append_numbers(std::string_view name, py::handle value, std::vector<double>
     return;
   }
   const bool is_off = value.is_none() && (name == "nesterov" || name == "centered" ||
-                                          name == "decoupled_weight_decay");
+                                          name == "amsgrad" || name == "decoupled_weight_decay");
   numbers.push_back(is_off ? 0 : number_in(value, name));
 }
 
@@ -210,6 +210,17 @@ void bind_optimizers(Binder& b) {
     write_state(state, entries);
   });
   b.internal("_next_rates", next_rates);
+  b.internal("_one_cycle", [](const py::dict& settings, double start, double turn, double end,
+                              double steps) {
+    return detail::one_cycle(settings_in(settings, py::tuple(settings)), start, turn, end, steps);
+  });
+  b.internal("_plateau_rates",
+             [](const py::dict& settings, detail::Plateau plateau, double metric,
+                const std::vector<double>& rates, const std::vector<double>& lowest) {
+               const std::vector<double> next = detail::plateau_rates(
+                   settings_in(settings, py::tuple(settings)), plateau, metric, rates, lowest);
+               return std::pair(plateau, next);
+             });
 }
 
 /// Each of an optimizer's groups: its parameters, and whether its rate is other than 0.

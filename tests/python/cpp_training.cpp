@@ -41,7 +41,19 @@ void read(const Value& given, const char* name, sparsity::Distribution& option) 
   if (given.contains(name)) option = named.at(given.at(name).as_text());
 }
 
-/// The options of any optimizer or sparsity schedule. Each struct takes the fields that it has.
+void read(const Value& given, const char* name, std::vector<double>& option) {
+  if (!given.contains(name)) return;
+  option.clear();
+  for (const Value& item : given.at(name).items()) option.push_back(item.as_real());
+}
+
+/// For a choice of two. A case names only the second, which is not the default.
+template <class Choice>
+void read(const Value& given, const char* name, Choice& option) {
+  if (given.contains(name)) option = static_cast<Choice>(1);
+}
+
+/// The options of any optimizer or schedule. Each struct takes the fields that it has.
 template <class Options>
 Options options_from(const Value& given) {
   Options options;
@@ -65,6 +77,22 @@ Options options_from(const Value& given) {
   READ(candidates_per_entry);
   READ(final_sparsity);
   READ(distribution);
+  READ(amsgrad);
+  READ(pct_start);
+  READ(anneal_strategy);
+  READ(cycle_momentum);
+  READ(base_momentum);
+  READ(max_momentum);
+  READ(div_factor);
+  READ(final_div_factor);
+  READ(three_phase);
+  READ(mode);
+  READ(factor);
+  READ(patience);
+  READ(threshold);
+  READ(threshold_mode);
+  READ(cooldown);
+  READ(min_lr);
 #undef READ
   return options;
 }
@@ -121,6 +149,29 @@ std::shared_ptr<LRScheduler> make_rates(const Value& given, optim::Optimizer& op
     if (!given.contains("total_iters")) return std::make_shared<LinearLR>(optimizer);
     return std::make_shared<LinearLR>(optimizer, real("start_factor"), real("end_factor"),
                                       whole("total_iters"));
+  }
+  if (kind == "ExponentialLR") return std::make_shared<ExponentialLR>(optimizer, real("gamma"));
+  if (kind == "ConstantLR") {
+    if (!given.contains("factor")) return std::make_shared<ConstantLR>(optimizer);
+    return std::make_shared<ConstantLR>(optimizer, real("factor"), whole("total_iters"));
+  }
+  if (kind == "PolynomialLR") {
+    if (!given.contains("power")) return std::make_shared<PolynomialLR>(optimizer);
+    return std::make_shared<PolynomialLR>(optimizer, whole("total_iters"), real("power"));
+  }
+  if (kind == "CosineAnnealingWarmRestarts") {
+    using Restarts = CosineAnnealingWarmRestarts;
+    if (!given.contains("T_mult")) return std::make_shared<Restarts>(optimizer, whole("T_0"));
+    return std::make_shared<Restarts>(optimizer, whole("T_0"), whole("T_mult"), real("eta_min"));
+  }
+  if (kind == "OneCycleLR") {
+    const std::int64_t steps = given.contains("epochs") ? whole("epochs") * whole("steps_per_epoch")
+                                                        : whole("total_steps");
+    return std::make_shared<OneCycleLR>(optimizer, real("max_lr"), steps,
+                                        options_from<OneCycleOptions>(given));
+  }
+  if (kind == "ReduceLROnPlateau") {
+    return std::make_shared<ReduceLROnPlateau>(optimizer, options_from<PlateauOptions>(given));
   }
   if (kind == "LambdaLR") {
     std::vector<LambdaLR::Factor> factors;
@@ -182,7 +233,11 @@ Value train(const Value& given, const Value& inputs) {
     if (rewiring) rewiring->step();
     for (const optim::ParamGroup& group : optimizer->param_groups()) seen.emplace_back(group.lr);
     if (seen.size() == 4) optimizer->param_groups()[0].lr *= 0.75;
-    if (rates) rates->step();
+    if (auto* plateau = dynamic_cast<ReduceLROnPlateau*>(rates.get())) {
+      plateau->step(static_cast<double>(seen.size() % 10));
+    } else if (rates) {
+      rates->step();
+    }
   }
   io::Dict result = io::checkpoint({&model, optimizer.get(), rates.get(), rewiring.get()});
   result.emplace_back("rates", seen);

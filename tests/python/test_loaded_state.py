@@ -67,7 +67,7 @@ def test_parameters_before_a_refused_one_keep_the_state_of_their_step():
 
 
 @pytest.mark.parametrize(
-    "key", ["maximize", "amsgrad", "nesterov", "momentum", "weight_deacy", "learning_rate", "LR"]
+    "key", ["maximize", "centered", "nesterov", "momentum", "weight_deacy", "learning_rate", "LR"]
 )
 def test_a_group_option_that_would_be_ignored_is_refused(key):
     with pytest.raises(sg.Error, match=key):

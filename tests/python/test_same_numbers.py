@@ -30,6 +30,8 @@ OPTIMIZERS = [
     spec("SGD", lr=0.1, momentum=0.9, nesterov=True),
     spec("Adam", **ADAM, weight_decay=0.1),
     spec("AdamW", **ADAM, weight_decay=0.2),
+    spec("Adam", **ADAM, weight_decay=0.1, amsgrad=True),
+    spec("AdamW", **ADAM, amsgrad=True),
     spec("SparseAdam", **ADAM),
     spec("Adagrad", lr=0.1, lr_decay=0.2, initial_accumulator_value=0.5, eps=1e-2),
     spec("Adagrad", weight_decay=0.1),
@@ -48,6 +50,7 @@ PARTS = [
 PAIRS = [list(pair) for pair in itertools.product(PARTS, PARTS)]
 WARM_UP = spec("SequentialLR", schedulers=PARTS[2:4], milestones=[3])
 CHAIN = spec("ChainedScheduler", schedulers=PARTS[1:3])
+CYCLE = spec("OneCycleLR", max_lr=0.3, total_steps=STEPS)
 RATES = [
     *PARTS,
     spec("StepLR", step_size=4),
@@ -56,6 +59,21 @@ RATES = [
     spec("LinearLR", start_factor=0, end_factor=1, total_iters=4),
     spec("CosineAnnealingLR", T_max=5),
     spec("LambdaLR", lr_lambda=[DECAY]),
+    spec("ExponentialLR", gamma=0.9),
+    spec("ConstantLR"),
+    spec("ConstantLR", factor=0.7, total_iters=3),
+    spec("PolynomialLR"),
+    spec("PolynomialLR", total_iters=9, power=1.5),
+    spec("CosineAnnealingWarmRestarts", T_0=5),
+    spec("CosineAnnealingWarmRestarts", T_0=2, T_mult=3, eta_min=0.01),
+    CYCLE,
+    CYCLE | {"base_momentum": 0.5, "max_momentum": 0.7, "div_factor": 3, "final_div_factor": 7},
+    CYCLE | {"pct_start": 0.4, "anneal_strategy": "linear", "three_phase": True},
+    spec("OneCycleLR", max_lr=0.1, epochs=4, steps_per_epoch=5, cycle_momentum=False),
+    spec("SequentialLR", schedulers=[CYCLE, PARTS[0]], milestones=[5]),
+    spec("ReduceLROnPlateau"),
+    spec("ReduceLROnPlateau", factor=0.5, patience=1, cooldown=1, min_lr=[0.03, 0.02], eps=1e-3),
+    spec("ReduceLROnPlateau", mode="max", patience=0, threshold=3, threshold_mode="abs"),
     *(spec("SequentialLR", schedulers=pair, milestones=[5]) for pair in PAIRS),
     *(spec("ChainedScheduler", schedulers=pair) for pair in PAIRS),
     spec("SequentialLR", schedulers=[PARTS[0], PARTS[2]], milestones=[0]),
@@ -79,6 +97,7 @@ CASES = {
         [{"optimizer": each} for each in OPTIMIZERS]
         + [{"optimizer": each, "rewiring": REWIRINGS[0]} for each in OPTIMIZERS[6:]]
         + [{"optimizer": spec("SGD", lr=0.2), "rates": each} for each in RATES]
+        + [{"optimizer": spec("Adam", **ADAM), "rates": CYCLE}]
         + [{"optimizer": spec("Adam", **ADAM), "rewiring": each} for each in REWIRINGS]
     )
 }
@@ -146,7 +165,9 @@ def train(case, inputs):
         seen += [group["lr"] for group in optimizer.param_groups]
         if len(seen) == 4:
             optimizer.param_groups[0]["lr"] *= 0.75
-        if rates:
+        if isinstance(rates, lr_scheduler.ReduceLROnPlateau):
+            rates.step(len(seen) % 10)
+        elif rates:
             rates.step()
     return p, optimizer, rewiring, seen
 
@@ -202,7 +223,8 @@ def test_the_cases_leave_out_no_class_and_no_option(header):
     for kind in in_cpp:
         given = {option for case in cases if case["kind"] == kind for option in case} - {"kind"}
         arguments = set(inspect.signature(getattr(module, kind)).parameters)
-        assert given == arguments - {"params", "model", "optimizer", "last_epoch"}, kind
+        idle = {"foreach", "fused"}  # They choose among PyTorch's kernels.
+        assert given == arguments - {"params", "model", "optimizer", "last_epoch"} - idle, kind
         if module is not lr_scheduler:
             (fields,) = re.findall(rf"^struct {kind}Options {{(.*?)^}};", text, re.M | re.S)
             assert given == set(re.findall(r"^  [\w:<>]+ (\w+)(?: =|{)", fields, re.M)), kind

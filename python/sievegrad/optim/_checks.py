@@ -8,7 +8,10 @@ from typing import Any
 from sievegrad import _errors
 
 # Keys that no rule reads, and that change no result: records, and PyTorch's choices of kernel.
-_NEUTRAL_KEYS = frozenset({"params", "param_names", "initial_lr", "foreach", "fused", "capturable"})
+_NEUTRAL_KEYS = frozenset({
+    "params", "param_names", "initial_lr", "max_lr", "min_lr", "base_momentum", "max_momentum",
+    "foreach", "fused", "capturable",
+})  # fmt: skip
 
 # The options of PyTorch's optimizers, and the names that other libraries have for them.
 _OPTIONS = (

@@ -1,4 +1,8 @@
-"""The built-in optimizers. Each step runs in C++."""
+"""The built-in optimizers. Each step runs in C++.
+
+`foreach` and `fused` choose among PyTorch's kernels, and change no result. Here the fastest way is
+always taken, whatever they say.
+"""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -77,6 +81,9 @@ class SGD(_BuiltIn):
         dampening: float = 0,
         weight_decay: float = 0,
         nesterov: bool = False,
+        *,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
         settings = {"lr": lr, "momentum": momentum, "dampening": dampening}
         super().__init__(params, settings | {"weight_decay": weight_decay, "nesterov": nesterov})
@@ -85,11 +92,12 @@ class SGD(_BuiltIn):
 class Adam(_BuiltIn):
     """p -= lr m / (sqrt(v) + eps), for the bias-corrected moments of g + weight_decay p.
 
-    The correction counts an entry's own steps, so a regrown one starts like a new parameter.
+    The correction counts an entry's own steps, so a regrown one starts like a new parameter. With
+    `amsgrad`, v is the largest so far.
     """
 
     _rule = "Adam"
-    _names = "lr", "betas", "eps", "weight_decay", "decoupled_weight_decay"
+    _names = "lr", "betas", "eps", "weight_decay", "decoupled_weight_decay", "amsgrad"
     _decoupled = False
 
     def __init__(
@@ -99,13 +107,19 @@ class Adam(_BuiltIn):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
-        settings = lr, betas, eps, weight_decay, self._decoupled
+        settings = lr, betas, eps, weight_decay, self._decoupled, amsgrad
         super().__init__(params, dict(zip(self._names, settings, strict=True)))
 
     def _completed(self, group: dict[str, Any]) -> dict[str, Any]:
-        option = "decoupled_weight_decay"  # Pickles of earlier releases lack it.
-        return group if option in group else group | {option: self._decoupled}
+        if "amsgrad" in group and "decoupled_weight_decay" in group:
+            return group
+        # Pickles of earlier releases lack them.
+        return {"decoupled_weight_decay": self._decoupled, "amsgrad": False} | group
 
 
 class AdamW(Adam):
@@ -120,8 +134,12 @@ class AdamW(Adam):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay)
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad)
 
     def _fitted_group(self, group: dict[str, Any]) -> dict[str, Any]:
         # As in PyTorch, it stays AdamW when it goes on from Adam's state.
@@ -158,6 +176,9 @@ class Adagrad(_BuiltIn):
         weight_decay: float = 0,
         initial_accumulator_value: float = 0,
         eps: float = 1e-10,
+        *,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
         settings = lr, lr_decay, weight_decay, initial_accumulator_value, eps
         super().__init__(params, dict(zip(self._names, settings, strict=True)))
@@ -181,6 +202,8 @@ class RMSprop(_BuiltIn):
         weight_decay: float = 0,
         momentum: float = 0,
         centered: bool = False,
+        *,
+        foreach: bool | None = None,
     ) -> None:
         settings = lr, alpha, eps, weight_decay, momentum, centered
         super().__init__(params, dict(zip(self._names, settings, strict=True)))

@@ -11,7 +11,8 @@ struct RateFormula;
 #pragma GCC visibility push(default)
 namespace sievegrad::optim::lr_scheduler {
 
-/// The base of schedules, which give PyTorch's numbers: override `rate`. All but LambdaLR change
+/// The base of schedules, which give PyTorch's numbers: override `rate`. All but LambdaLR,
+/// OneCycleLR and CosineAnnealingWarmRestarts change
 /// the rate that a group has, so several can be chained, and a rate that is set by hand lasts.
 /// Their formulas below are for a schedule that acts alone. The optimizer must outlive it.
 class LRScheduler {
@@ -33,6 +34,13 @@ class LRScheduler {
   std::vector<double> get_last_lr() const;
   virtual Settings settings() const { return {}; }
 
+  /// What it remembers besides the count of steps, under Python's names, for a checkpoint.
+  using Memory = std::map<std::string, double>;
+  virtual Memory memory() const { return {}; }
+  virtual void set_memory(const Memory& /*memory*/) {}
+  /// The momentum that it gives the optimizer after this many steps, if it gives any.
+  virtual std::optional<double> momentum_at(std::int64_t /*steps*/) const { return {}; }
+
  protected:
   /// The rate after this many steps of this schedule alone, for a group that started at `initial`.
   virtual double rate(double initial, std::int64_t steps) const = 0;
@@ -42,6 +50,7 @@ class LRScheduler {
   /// Sets the rates for the present count. For a schedule that does not start at the initial rate.
   void apply();
   const Optimizer& optimizer() const { return optimizer_; }
+  Optimizer& optimizer() { return optimizer_; }
 
  private:
   friend class ChainedScheduler;
@@ -58,7 +67,7 @@ class LRScheduler {
   bool has_skipped_ = false;         ///< Whether the count has changed without them.
 };
 
-/// The base of the next four schedules, whose formulas are those that Python's classes call.
+/// The base of the next eight schedules, whose formulas are those that Python's classes call.
 class BuiltInScheduler : public LRScheduler {
  public:
   Settings settings() const override { return settings_; }
@@ -99,7 +108,33 @@ class LinearLR : public BuiltInScheduler {
                     std::int64_t total_iters = 5);
 };
 
-/// The base of the last three schedules, which define `rate_of` since their groups may differ.
+/// lr = initial x gamma^steps.
+class ExponentialLR : public BuiltInScheduler {
+ public:
+  ExponentialLR(Optimizer& optimizer, double gamma);
+};
+
+/// lr = initial x factor for the first `total_iters` steps, and then the initial rate.
+class ConstantLR : public BuiltInScheduler {
+ public:
+  explicit ConstantLR(Optimizer& optimizer, double factor = 1.0 / 3, std::int64_t total_iters = 5);
+};
+
+/// lr = initial x (1 - steps / total_iters)^power, and then 0.
+class PolynomialLR : public BuiltInScheduler {
+ public:
+  explicit PolynomialLR(Optimizer& optimizer, std::int64_t total_iters = 5, double power = 1);
+};
+
+/// Half a cosine from the initial rate down to `eta_min`, over and over. The first takes `t_0`
+/// steps, and each later one `t_mult` times as many as the one before.
+class CosineAnnealingWarmRestarts : public BuiltInScheduler {
+ public:
+  CosineAnnealingWarmRestarts(Optimizer& optimizer, std::int64_t t_0, std::int64_t t_mult = 1,
+                              double eta_min = 0);
+};
+
+/// The base of the remaining schedules, which define `rate_of` since their groups may differ.
 class BuiltInGroupScheduler : public LRScheduler {
  protected:
   explicit BuiltInGroupScheduler(Optimizer& optimizer) : LRScheduler(optimizer) {}
@@ -126,6 +161,84 @@ class LambdaLR : public BuiltInGroupScheduler {
   std::variant<Factor, std::vector<Factor>> factors_;
 };
 
+enum class Annealing : std::uint8_t { Cos, Linear };
+
+struct OneCycleOptions {
+  /// The share of the steps in which the rate rises.
+  double pct_start = 0.3;
+  Annealing anneal_strategy = Annealing::Cos;
+  /// Move the momentum, or the first beta, down while the rate rises, and then up again.
+  bool cycle_momentum = true;
+  double base_momentum = 0.85;
+  double max_momentum = 0.95;
+  double div_factor = 25;
+  double final_div_factor = 1e4;
+  /// Fall back to the first rate as fast as it rose, and only then to the last.
+  bool three_phase = false;
+};
+
+/// The rate rises from max_lr / div_factor to max_lr, and falls to that first rate divided by
+/// final_div_factor. The optimizer's own rate plays no part.
+class OneCycleLR : public BuiltInGroupScheduler {
+ public:
+  OneCycleLR(Optimizer& optimizer, double max_lr, std::int64_t total_steps,
+             const OneCycleOptions& options = {});
+  /// One peak for each group.
+  OneCycleLR(Optimizer& optimizer, std::vector<double> max_lr, std::int64_t total_steps,
+             const OneCycleOptions& options = {});
+
+  Settings settings() const override { return settings_; }
+  std::optional<double> momentum_at(std::int64_t steps) const override;
+
+ private:
+  double rate_of(std::size_t group, std::optional<double> present, double initial,
+                 std::int64_t steps) const override;
+
+  std::vector<double> max_lr_;
+  OneCycleOptions options_;
+  Settings settings_;
+};
+
+enum class PlateauMode : std::uint8_t { Min, Max };
+enum class ThresholdMode : std::uint8_t { Rel, Abs };
+
+struct PlateauOptions {
+  /// Whether a lower or a higher metric is better.
+  PlateauMode mode = PlateauMode::Min;
+  double factor = 0.1;
+  std::int64_t patience = 10;
+  /// By how much a metric must beat the best one.
+  double threshold = 1e-4;
+  ThresholdMode threshold_mode = ThresholdMode::Rel;
+  /// The steps after a reduction that do not count.
+  std::int64_t cooldown = 0;
+  /// One lowest rate for all groups, or one for each.
+  std::vector<double> min_lr{0};
+  /// A reduction by no more than this is left out.
+  double eps = 1e-8;
+};
+
+/// Multiplies the rate by a factor when a metric has not improved for more than `patience` steps.
+/// It cannot be part of another schedule.
+class ReduceLROnPlateau : public BuiltInGroupScheduler {
+ public:
+  explicit ReduceLROnPlateau(Optimizer& optimizer, const PlateauOptions& options = {});
+
+  void step(double metric);
+  Settings settings() const override { return settings_; }
+  Memory memory() const override { return memory_; }
+  void set_memory(const Memory& memory) override { memory_ = memory; }
+
+ private:
+  double rate_of(std::size_t group, std::optional<double> present, double initial,
+                 std::int64_t steps) const override;
+  std::vector<double> lowest_rates() const;
+
+  std::vector<double> min_lr_;
+  Settings settings_;
+  Memory memory_;
+};
+
 /// Each schedule in turn, starting afresh at each of the ascending milestones. Step this one alone.
 class SequentialLR : public BuiltInGroupScheduler {
  public:
@@ -133,6 +246,7 @@ class SequentialLR : public BuiltInGroupScheduler {
                std::vector<std::int64_t> milestones);
 
   Settings settings() const override;
+  std::optional<double> momentum_at(std::int64_t steps) const override;
 
  private:
   double rate_of(std::size_t group, std::optional<double> present, double initial,
@@ -148,6 +262,7 @@ class ChainedScheduler : public BuiltInGroupScheduler {
   ChainedScheduler(Optimizer& optimizer, std::vector<std::shared_ptr<LRScheduler>> schedulers);
 
   Settings settings() const override;
+  std::optional<double> momentum_at(std::int64_t steps) const override;
 
  private:
   double rate_of(std::size_t group, std::optional<double> present, double initial,

@@ -84,6 +84,8 @@ class Optimizer {
   virtual Settings settings() const { return {}; }
   /// The tensors that a step leaves in the state, besides "master". Unset: any.
   virtual StateNames state_names() const { return {}; }
+  /// Sets the momentum, or the first beta, for all groups. It throws if there is neither.
+  virtual void set_momentum(double momentum);
 
  protected:
   /// One parameter's step, in no-grad mode. `state.step` counts the steps before this one.
@@ -106,6 +108,7 @@ class BuiltInOptimizer : public Optimizer {
  public:
   Settings settings() const override { return settings_; }
   StateNames state_names() const override;
+  void set_momentum(double momentum) override;
 
  protected:
   BuiltInOptimizer(const Tensors& params, double lr, double weight_decay, std::string_view rule,
@@ -113,6 +116,7 @@ class BuiltInOptimizer : public Optimizer {
   void update(const Tensor& param, State& state, const ParamGroup& group) override;
 
  private:
+  std::string rule_name_;
   Settings settings_;
   std::shared_ptr<const detail::UpdateRule> rule_;
 };
@@ -143,6 +147,8 @@ struct AdamOptions {
   Betas betas{};
   double eps = 1e-8;
   double weight_decay = 0;
+  /// Use the largest v so far, the state "max_exp_avg_sq".
+  bool amsgrad = false;
 };
 
 /// p -= lr m / (sqrt(v) + eps), for the bias-corrected moments of g + weight_decay p. The
@@ -161,6 +167,7 @@ struct AdamWOptions {
   Betas betas{};
   double eps = 1e-8;
   double weight_decay = 1e-2;
+  bool amsgrad = false;
 };
 
 /// Adam on g alone, after p *= 1 - lr weight_decay.

@@ -26,6 +26,9 @@ struct UpdateRule {
 /// The rule "SGD", "Adam", "SparseAdam", "Adagrad" or "RMSprop". Refuses senseless settings.
 UpdateRule update_rule(std::string_view name, const optim::Settings& settings);
 
+/// An optimizer's settings with this momentum or first beta. Refuses those that have neither.
+optim::Settings with_momentum(optim::Settings settings, double momentum);
+
 /// Refuses a rate or a weight decay that is negative or not finite.
 void check_group(const optim::ParamGroup& group);
 
