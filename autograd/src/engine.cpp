@@ -36,6 +36,12 @@ class Traversal {
     }
   }
 
+  /// Also runs the accumulators among the targets, which have no inputs.
+  void want_and_accumulate(const std::vector<Edge>& targets) {
+    want(targets);
+    for (Step* step : order_) step->runs = step->runs || (step->is_target && step->inputs.empty());
+  }
+
   void run() {
     // Checking first means that a stale graph changes no gradient at all.
     for (const Step* step : order_) {
@@ -175,9 +181,12 @@ class Traversal {
     for (const auto& [output, dtype] : step.widened) {
       step.grads[output].values = prim::cast(step.grads[output].values, dtype);
     }
-    for (const auto& hook : step.node->hooks()) {
-      Gradient& grad = step.grads[hook->output];
-      if (grad.values.defined()) grad = hook->call(grad);
+    const Hooks hooks = step.node->hooks();
+    for (const bool retains : {false, true}) {
+      for (const auto& hook : hooks) {
+        Gradient& grad = step.grads[hook->output];
+        if (hook->retains == retains && grad.values.defined()) grad = hook->call(grad);
+      }
     }
     if (!step.runs) return;
     needs_.clear();
@@ -203,7 +212,11 @@ class Traversal {
 
 void run_backward(const BackwardPass& pass) {
   Traversal traversal(pass);
-  traversal.want_every_leaf();
+  if (pass.inputs.empty()) {
+    traversal.want_every_leaf();
+  } else {
+    traversal.want_and_accumulate(pass.inputs);
+  }
   traversal.run();
 }
 

@@ -6,6 +6,7 @@
 #include <sievegrad/kernels/detail/compute_checks.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace sievegrad::detail {
 namespace {
@@ -26,6 +27,18 @@ Edge replay_view(const Array& view, const Array& base) {
   return edge_of(prim::expand(prim::reshape(picked, distinct.shape()), view.shape()));
 }
 
+/// Gives an array that was written to its new place in the graph.
+void move_edge(History& history, Edge edge) {
+  const Edge old = std::exchange(history.edge, std::move(edge));
+  if (!old.node || !history.edge.node) return;
+  for (const auto& hook : old.node->hooks()) {
+    if (!hook->retains || hook->output != old.output) continue;
+    old.node->remove_hook(hook.get());
+    history.edge.node->add_hook(
+        std::make_shared<const Hook>(Hook{history.edge.output, hook->call, true}));
+  }
+}
+
 /// Whether a tensor still shows the memory, so that someone could miss a write to it.
 bool is_shown(const std::weak_ptr<Storage>& memory) {
   const std::shared_ptr<Storage> held = memory.lock();
@@ -38,7 +51,7 @@ const Edge& edge_of(const Array& x) {
   History& history = x.history();
   if (history.base && history.rewrites != untracked &&
       history.rewrites != history.base->history.rewrites) {
-    history.edge = replay_view(x, Array(history.base));
+    move_edge(history, replay_view(x, Array(history.base)));
     history.rewrites = history.base->history.rewrites;
   }
   return history.edge;
@@ -146,7 +159,7 @@ bool check_write(const Array& target, bool source_requires_grad) {
 
 void record_write(const Array& target, Edge origin) {
   target.history().leaf.reset();
-  target.history().edge = std::move(origin);
+  move_edge(target.history(), std::move(origin));
   ++target.history().rewrites;
 }
 

@@ -64,11 +64,16 @@ void Tensor::backward(const Tensor& gradient, const BackwardOptions& options) co
 }
 
 void autograd::backward(const Tensors& tensors, const Tensors& grad_tensors,
-                        const BackwardOptions& options) {
+                        const BackwardOptions& options, const Tensors& inputs) {
   refuse_in_trace("backward", Escape::Gradient);
   const WithoutAutocast as_in_forward;
   const ErrorScope scope("backward");
-  run_observed_backward(plan_pass(tensors, grad_tensors, options));
+  BackwardPass pass = plan_pass(tensors, grad_tensors, options);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    pass.inputs.push_back(tracked_edge(inputs[i], "input", i));
+    inputs[i].retain_grad();
+  }
+  run_observed_backward(std::move(pass));
 }
 
 Tensors autograd::grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options) {

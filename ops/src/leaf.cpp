@@ -5,6 +5,7 @@
 #include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/masked/detail/packed.h>
 #include <sievegrad/ops/detail/operation.h>
+#include <sievegrad/ops/elementwise.h>
 #include <sievegrad/sparse/detail/product_observer.h>
 
 namespace sievegrad {
@@ -19,6 +20,15 @@ void check_leaf(const Tensor& x) {
         "this tensor is the result of an operation, not a leaf. Call detach() first.");
   }
 }
+
+void check_gets_gradient(const Tensor& x) {
+  if (!x.requires_grad()) {
+    fail<AutogradError>("this tensor gets no gradient. Call requires_grad_() on its leaves first.");
+  }
+}
+
+/// Guards the gradients that `retain_grad` keeps.
+constinit Mutex retained_mutex;
 
 /// Whether `given` can take the place of a gradient of some rows without turning it dense.
 bool has_rows_like(const Tensor& given, const Gradient& current) {
@@ -83,6 +93,10 @@ Tensor Tensor::detach() const {
 Tensor Tensor::grad() const {
   refuse_in_trace("grad", Escape::Gradient);
   const std::shared_ptr<Leaf>& leaf = held_values(*this).history().leaf;
+  if (retains_grad()) {
+    const std::lock_guard lock(retained_mutex);
+    return *impl_->retained_grad;
+  }
   if (!leaf) return {};
   const std::lock_guard lock(leaf->mutex);
   if (!leaf->grad.values.defined()) return {};
@@ -94,6 +108,14 @@ Tensor Tensor::grad() const {
 void Tensor::set_grad(const Tensor& gradient) const {
   refuse_in_trace("set_grad", Escape::Gradient);
   const ErrorScope scope("set_grad");
+  if (retains_grad()) {
+    const TensorType type(*this);
+    Tensor given;
+    if (gradient.defined()) given = type.holding(project_gradient(gradient, type, "the gradient"));
+    const std::lock_guard lock(retained_mutex);
+    std::swap(*impl_->retained_grad, given);
+    return;
+  }
   const std::shared_ptr<Leaf>& leaf = raw_values(*this).history().leaf;
   if (!leaf && !gradient.defined()) return;
   if (!leaf) {
@@ -116,13 +138,40 @@ void Tensor::set_grad(const Tensor& gradient) const {
   update_observers(*this);
 }
 
+bool Tensor::retains_grad() const {
+  return TensorAccess::impl(*this)->retained_grad != nullptr && !is_leaf();
+}
+
+void Tensor::retain_grad() const {
+  refuse_in_trace("retain_grad", Escape::Gradient);
+  const ErrorScope scope("retain_grad");
+  check_gets_gradient(*this);
+  if (is_leaf() || retains_grad()) return;
+  const auto [edge, rows] = gradient_site(*this);
+  impl_->retained_grad = std::make_shared<Tensor>();
+  const auto keep = [type = TensorType(*this, rows),
+                     kept = std::weak_ptr(impl_->retained_grad)](const Gradient& incoming) {
+    if (const std::shared_ptr<Tensor> total = kept.lock()) {
+      const Tensor term = type.holding(prim::clone(incoming.values));
+      Tensor earlier;  // It is freed after the lock, since that may run a hook's destructor.
+      const std::lock_guard lock(retained_mutex);
+      earlier = std::exchange(*total, total->defined() ? *total + term : term);
+    }
+    return incoming;
+  };
+  edge.node->add_hook(std::make_shared<const Hook>(Hook{edge.output, keep, true}));
+}
+
+std::optional<std::string> Tensor::grad_fn() const {
+  if (is_leaf()) return std::nullopt;
+  return std::string(gradient_site(*this).edge.node->name());
+}
+
 HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) const {
   refuse_in_trace("register_hook", Escape::Gradient);
   const ErrorScope scope("register_hook");
   if (!hook) fail<ValueError>("the hook is empty.");
-  if (!requires_grad()) {
-    fail<AutogradError>("this tensor gets no gradient. Call requires_grad_() on its leaves first.");
-  }
+  check_gets_gradient(*this);
   const auto [edge, rows] = gradient_site(*this);
   const HookSite site{impl_, {*this, rows}, edge.node};
   const auto call = [site, hook = std::move(hook)](const Gradient& incoming) {

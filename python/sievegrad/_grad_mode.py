@@ -68,6 +68,16 @@ class enable_grad(_GradMode):
     _mode = True
 
 
+class inference_mode(_GradMode):
+    """`no_grad`, or with mode=False `enable_grad`. Its results are ordinary tensors."""
+
+    _mode = False  # For a decorator written without parentheses.
+
+    def __init__(self, mode: bool = True) -> None:
+        super().__init__()
+        self._mode = not mode
+
+
 class set_grad_enabled:
     """Sets the mode at once. As a context or decorator, it restores the earlier one at the end."""
 

@@ -2,7 +2,7 @@
 
 import builtins
 import html
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeGuard, overload
 
 from sievegrad import (
@@ -24,6 +24,7 @@ from sievegrad import (
 )
 from sievegrad._core import Size, Tensor
 from sievegrad._positions import Selected
+from sievegrad.autograd._passes import chosen_inputs
 
 
 class RemovableHandle:
@@ -44,9 +45,13 @@ def backward(
     gradient: Tensor | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    inputs: Tensor | Iterable[Tensor] | None = None,
 ) -> None:
-    """Adds d(self)/d(leaf), weighted by `gradient` in any layout, to every leaf's `grad`."""
-    _core._backward([self], [gradient], retain_graph, create_graph)
+    """Adds d(self)/d(leaf), weighted by `gradient` in any layout, to every leaf's `grad`.
+
+    With `inputs`, only their `grad` changes, and those that are no leaves retain theirs.
+    """
+    _core._backward([self], [gradient], retain_graph, create_graph, chosen_inputs(inputs))
 
 
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:

@@ -1,12 +1,11 @@
 #include <sievegrad/core/detail/tensor_impl.h>
+#include <sievegrad/masked/detail/packed.h>
 
 #include "bindings.h"
 #include "callbacks.h"
 
 namespace sievegrad::python {
 namespace {
-
-using MaybeTensors = std::vector<TensorOrNone>;
 
 py::cpp_function register_hook(X x, const py::function& hook) {
   const auto callback = std::make_shared<Callback>(hook);
@@ -39,6 +38,19 @@ Self set_requires_grad(const Self& self, bool enabled) {
   if (enabled != self.tensor.requires_grad()) wait_for_other_threads();
   self.tensor.requires_grad_(enabled);
   return self;
+}
+
+/// The `autograd.Node` of a step, or None. Its inputs are made when they are asked for.
+py::object node_object(const std::shared_ptr<detail::Node>& node) {
+  if (!node) return py::none();
+  const py::cpp_function inputs([node] {
+    py::list edges;
+    for (const detail::Edge& edge : node->inputs)
+      edges.append(py::make_tuple(node_object(edge.node), edge.output));
+    return py::tuple(edges);
+  });
+  return package_object("autograd._graph", "Node")(
+      node->name(), reinterpret_cast<std::uintptr_t>(node.get()), inputs);
 }
 
 /// `forward(needs)` gives the outputs and the saved tensors; `backward(saved, grads, needs)` gives
@@ -84,6 +96,14 @@ void bind_autograd(Binder& b) {
     return autograd::hvp(call, inputs, vectors, create_graph);
   });
   b.property("is_leaf", as_function<&Tensor::is_leaf>, "False for a recorded result.");
+  b.property(
+      "grad_fn",
+      +[](X x) { return node_object(x.is_leaf() ? nullptr : detail::gradient_site(x).edge.node); },
+      "The recorded step that made it, with `name()` and `next_functions`; None for a leaf.");
+  b.property("retains_grad", as_function<&Tensor::retains_grad>,
+             "Whether it keeps its gradient though it is no leaf.");
+  b.method("retain_grad", as_function<&Tensor::retain_grad>,
+           "Makes a result keep the sum of its gradients in `grad`, as a leaf does.");
   b.settable_property("requires_grad", as_function<&Tensor::requires_grad>,
                       "Whether gradients reach it.",
                       [](const Self& self, bool enabled) { set_requires_grad(self, enabled); });
@@ -104,12 +124,12 @@ void bind_autograd(Binder& b) {
   b.internal("_apply_function", apply_function, "name"_a, "inputs"_a, "forward"_a, "backward"_a);
   b.internal(
       "_backward",
-      [](const Tensors& outputs, const MaybeTensors& seeds, std::optional<bool> retain,
-         bool create) {
+      [](const Tensors& outputs, const MaybeTensors& seeds, std::optional<bool> retain, bool create,
+         const Tensors& inputs) {
         const Unlocked unlocked;
-        autograd::backward(outputs, Tensors(seeds.begin(), seeds.end()), {retain, create});
+        autograd::backward(outputs, Tensors(seeds.begin(), seeds.end()), {retain, create}, inputs);
       },
-      "outputs"_a, "seeds"_a, "retain_graph"_a, "create_graph"_a);
+      "outputs"_a, "seeds"_a, "retain_graph"_a, "create_graph"_a, "inputs"_a);
   b.internal(
       "_grad",
       [](const Tensors& outputs, const Tensors& inputs, const MaybeTensors& seeds,

@@ -8,6 +8,7 @@ namespace sievegrad::python {
 using X = const Tensor&;
 using Sizes = py::Args<Shape>;
 using MaybeTensor = const TensorOrNone&;
+using MaybeTensors = std::vector<TensorOrNone>;
 using MaybeInt = std::optional<Int>;
 using MaybeShape = const std::optional<Shape>&;
 using MaybeDType = std::optional<DType>;

@@ -65,7 +65,7 @@ std::optional<Int> count_transposes(const Tensor& weight, const Pattern& matrix)
 /// is partial.
 class ObservedPass {
  public:
-  explicit ObservedPass(const std::vector<Edge>& roots) {
+  explicit ObservedPass(const BackwardPass& pass) {
     std::vector<const Node*> unvisited;
     const auto follow = [&](const Edge& edge, const Use& use) {
       if (!edge.node) return;
@@ -73,13 +73,15 @@ class ObservedPass {
       if (uses.empty()) unvisited.push_back(edge.node.get());
       uses.push_back(use);
     };
-    for (const Edge& root : roots) follow(root, {nullptr, 0});
+    for (const Edge& root : pass.roots) follow(root, {nullptr, 0});
     while (!unvisited.empty()) {
       const Node* node = unvisited.back();
       unvisited.pop_back();
       for (std::size_t i = 0; i < node->inputs.size(); ++i) follow(node->inputs[i], {node, i});
       const auto* accumulator = dynamic_cast<const Accumulator*>(node);
+      const auto is_this = [node](const Edge& input) { return input.node.get() == node; };
       if (accumulator == nullptr) continue;
+      if (!pass.inputs.empty() && std::ranges::none_of(pass.inputs, is_this)) continue;
       for (const auto& observer : observers_of(accumulator->leaf())) {
         if (!requires_grad(raw_values(observer->weight()))) continue;
         observer->begin_pass();
@@ -195,7 +197,7 @@ class ObservedPass {
 
 void run_observed_backward(BackwardPass pass) {
   if (!ProductObserver::any_alive()) return run_backward(pass);
-  ObservedPass observed(pass.roots);
+  ObservedPass observed(pass);
   if (observed.reaches_observed_leaf()) {
     pass.after_node = std::bind_front(&ObservedPass::after_node, &observed);
   }

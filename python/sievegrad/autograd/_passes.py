@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sievegrad import _core
+from sievegrad import _core, _errors
 from sievegrad._core import Tensor
 
 
@@ -11,14 +11,25 @@ def _listed(tensors: Tensor | Iterable[Any] | None) -> list[Any]:
     return [tensors] if isinstance(tensors, Tensor) else list(tensors or ())
 
 
+def chosen_inputs(inputs: Tensor | Iterable[Tensor] | None) -> list[Tensor]:
+    """To the engine, an empty list stands for every leaf."""
+    chosen = _listed(inputs)
+    if inputs is not None and not chosen:
+        raise _errors.AutogradError("backward: inputs is empty. Pass None for every leaf.")
+    return chosen
+
+
 def backward(
     tensors: Tensor | Iterable[Tensor],
     grad_tensors: Tensor | Iterable[Tensor | None] | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    *,
+    inputs: Tensor | Iterable[Tensor] | None = None,
 ) -> None:
     """`Tensor.backward` for several tensors at once."""
-    _core._backward(_listed(tensors), _listed(grad_tensors), retain_graph, create_graph)
+    seeds = _listed(grad_tensors)
+    _core._backward(_listed(tensors), seeds, retain_graph, create_graph, chosen_inputs(inputs))
 
 
 def grad(

@@ -10,6 +10,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -200,6 +201,11 @@ class Tensor {
   /// A leaf's gradient, with the leaf's layout, pattern, mask, dtype and device. Undefined until a
   /// backward pass reaches the leaf. After `embedding` with `sparse`, it is COO with whole rows.
   Tensor grad() const;
+  /// Makes a result of an operation keep the sum of its gradients in `grad()`, as a leaf does.
+  void retain_grad() const;
+  bool retains_grad() const;
+  /// The name of the recorded step that made this tensor. Unset for a leaf.
+  std::optional<std::string> grad_fn() const;
   /// Makes `gradient`, or its projection onto the leaf's pattern, the gradient. Undefined clears.
   void set_grad(const Tensor& gradient) const;
   /// Calls `hook` with each gradient of this tensor. A defined result replaces the gradient.

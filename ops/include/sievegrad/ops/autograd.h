@@ -20,8 +20,9 @@ using Tensors = std::vector<Tensor>;
 namespace autograd {
 
 /// `Tensor::backward` for several tensors at once. `grad_tensors` is empty or has one for each.
+/// With `inputs`, only their `grad()` changes, and those that are no leaves retain theirs.
 void backward(const Tensors& tensors, const Tensors& grad_tensors = {},
-              const BackwardOptions& options = {});
+              const BackwardOptions& options = {}, const Tensors& inputs = {});
 
 struct GradOptions {
   /// Weights for the outputs, as in `Tensor::backward`: none, or one for each.

@@ -11,9 +11,11 @@ struct BackwardPass {
   bool create_graph = false;
   /// If set, it is called after each node's `backward`, while the node still has what it saved.
   std::function<void(Node&, const Grads& output_grads, const Grads& input_grads)> after_node{};
+  /// If there are any, `run_backward` takes gradients to these alone.
+  std::vector<Edge> inputs{};
 };
 
-/// Adds to the gradient of every leaf that the roots depend on.
+/// Adds to the gradient of every leaf that the roots depend on, or of those among the inputs.
 void run_backward(const BackwardPass& pass);
 
 /// The gradients at `targets`, undefined where the roots do not depend on one. No leaf changes, and

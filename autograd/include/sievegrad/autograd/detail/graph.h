@@ -41,6 +41,8 @@ using Needs = std::vector<bool>;
 struct Hook {
   Int output = 0;
   std::function<Gradient(const Gradient&)> call;
+  /// It keeps its tensor's gradient, so it runs after the other hooks, and follows writes in place.
+  bool retains = false;
 };
 using Hooks = std::vector<std::shared_ptr<const Hook>>;
 

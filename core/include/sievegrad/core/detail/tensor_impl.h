@@ -30,6 +30,8 @@ struct TensorImpl {
   std::weak_ptr<TensorImpl> gradient_of{};
   /// If this is set, `values` are the present rows alone, and the mask has the tensor's shape.
   std::shared_ptr<PackedValues> packed{};
+  /// Set by `retain_grad`. The graph does not own it, since a recorded gradient owns the graph.
+  std::shared_ptr<Tensor> retained_grad{};
 };
 
 /// The one door between Tensor and the internals.
