@@ -9,6 +9,7 @@ sievegrad_layer(ops
           src/layers.cpp src/leaf.cpp src/lines.cpp src/losses.cpp src/masked.cpp
           src/matmul.cpp src/meta_call.cpp src/meter.cpp src/normalisation.cpp src/number_range.cpp
           src/operation.cpp src/parts.cpp src/pieces.cpp src/pooling.cpp src/positions.cpp
+          src/pointwise_losses.cpp src/random.cpp src/value_checks.cpp
           src/print.cpp src/promotion.cpp src/reduction.cpp src/scatter_mm.cpp src/scattering.cpp
           src/semi_structured.cpp src/shape_rules.cpp src/shaping.cpp src/size.cpp src/sorting.cpp
           src/sparse_creation.cpp src/sparse_parts.cpp src/step.cpp src/tuning.cpp src/unary.cpp

@@ -10,6 +10,7 @@ endif()
 Python_add_library(sievegrad_python MODULE WITH_SOABI
   src/autograd.cpp src/callbacks.cpp src/casters.cpp src/creation.cpp src/distributed.cpp
   src/dlpack.cpp src/elementwise.cpp src/export.cpp src/files.cpp src/foreign.cpp src/gil.cpp
+  src/generators.cpp
   src/gradcheck.cpp src/indexing.cpp src/layers.cpp src/linalg.cpp src/listing.cpp src/methods.cpp
   src/module.cpp src/network.cpp src/numpy.cpp src/operations.cpp src/reduction.cpp src/runtime.cpp
   src/sparse.cpp src/tensor.cpp src/tensor_type.cpp src/training.cpp src/wrong_calls.cpp

@@ -25,7 +25,7 @@ import numpy
 import numpy.typing
 
 from sievegrad import _creation, _dlpack, _exchange, _methods, _numpy, _parts, _positions
-from sievegrad import _shapes, _statistics, _typed, _types
+from sievegrad import _random, _shapes, _statistics, _typed, _types
 
 __version__: str
 '''
@@ -112,7 +112,7 @@ def namespace_stub(namespace: Any) -> str:
     names = sorted(namespace.__all__)
     members = {name: getattr(namespace, name) for name in names}
     own = [name for name in names if members[name] is not getattr(_core, name, None)]
-    lines = ["from sievegrad import _types"] if own else []
+    lines = ["from sievegrad import _random, _types"] if own else []
     lines += [f"from sievegrad._core import {name}" for name in names if name not in own]
     lines += [compiled(name, members[name], in_class=False) for name in own]
     return "\n".join([HEADER.partition("# mypy")[0], *lines, "", f"__all__ = {names}", ""])

@@ -36,6 +36,7 @@
 #include <sievegrad/nn/recurrent.h>
 #include <sievegrad/nn/summary.h>
 #include <sievegrad/nn/transformer.h>
+#include <sievegrad/nn/utils.h>
 #include <sievegrad/ops/activations.h>
 #include <sievegrad/ops/attention.h>
 #include <sievegrad/ops/autocast.h>
@@ -57,6 +58,7 @@
 #include <sievegrad/ops/pieces.h>
 #include <sievegrad/ops/print.h>
 #include <sievegrad/ops/products.h>
+#include <sievegrad/ops/random.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/scans.h>
 #include <sievegrad/ops/scatter_mm.h>

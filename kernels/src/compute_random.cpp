@@ -19,6 +19,7 @@ std::atomic<std::uint64_t> global_draws;
 std::atomic<int> latest_rank;
 std::atomic<int> living_ranks;
 thread_local bool draws_per_rank = false;
+thread_local Generator* chosen_generator = nullptr;
 
 /// A seed that is unrelated to those of any other arguments. It fits an int64.
 std::uint64_t derived_seed(std::uint64_t seed, std::uint64_t a, std::uint64_t b) {
@@ -73,6 +74,18 @@ void set_rng_state(const RngState& state) {
   global_draws = state.draws;
 }
 
+void Generator::set_state(const RngState& state) {
+  seed_ = state.seed;
+  draws_ = state.draws;
+}
+
+GeneratorGuard::GeneratorGuard(Generator& generator) : outer_(chosen_generator) {
+  detail::refuse_in_trace("generator", detail::Escape::Unrecorded);
+  chosen_generator = &generator;
+}
+
+GeneratorGuard::~GeneratorGuard() { chosen_generator = outer_; }
+
 PerRankRandomGuard::PerRankRandomGuard(bool enabled)
     : outer_(std::exchange(draws_per_rank, enabled)) {}
 
@@ -90,6 +103,10 @@ detail::RandomRank::~RandomRank() { --living_ranks; }
 namespace sievegrad::detail::compute {
 
 RandomKey next_random_key() {
+  if (chosen_generator != nullptr) {
+    const RngState state = chosen_generator->advance();
+    return {.seed = state.seed, .stream = state.draws};
+  }
   return {.seed = draws_per_rank ? seed_of_this_rank() : global_seed.load(),
           .stream = global_draws++};
 }

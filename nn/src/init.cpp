@@ -6,7 +6,10 @@
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/detail/number_range.h>
 #include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/matmul.h>
 #include <sievegrad/ops/reduction.h>
+#include <sievegrad/ops/shaping.h>
+#include <sievegrad/ops/special.h>
 
 #include <numbers>
 
@@ -70,6 +73,21 @@ Tensor xavier(std::string_view name, const Tensor& tensor, double gain,
   });
 }
 
+/// Gram-Schmidt in place. It halves the rows, so that nearly all the work is in matrix products.
+void orthonormalise(const Tensor& rows) {
+  const Int half = rows.size(0) / 2;
+  if (half == 0) {
+    rows /= norm(rows);
+    return;
+  }
+  const Tensor done = slice(rows, 0, {.stop = half});
+  const Tensor rest = slice(rows, 0, {.start = half});
+  orthonormalise(done);
+  // The second pass removes what rounding has left of the first.
+  for (int pass = 0; pass < 2; ++pass) rest -= matmul(matmul(rest, done.t()), done);
+  orthonormalise(rest);
+}
+
 }  // namespace
 
 Tensor constant_(const Tensor& tensor, Scalar value) {
@@ -97,6 +115,39 @@ Tensor normal_(const Tensor& tensor, double mean, double std) {
     check_fits(mean, tensor.dtype());
     check_fits(std, tensor.dtype());
     return randn_like(like) * std + mean;
+  });
+}
+
+Tensor trunc_normal_(const Tensor& tensor, double mean, double std, double a, double b) {
+  return overwrite("trunc_normal_", tensor, [&](const Tensor& like) {
+    check_at_least("std", std, 0);
+    check_fits(mean, tensor.dtype());
+    if (!(a <= b)) fail<ValueError>("a is {}, but must be at most b, which is {}.", a, b);
+    if (std == 0) return full_like(like, std::clamp(mean, a, b));
+    const double scale = std * std::numbers::sqrt2;
+    const double low = std::erf((a - mean) / scale);
+    const double high = std::erf((b - mean) / scale);
+    const double below_one = std::nextafter(1.0, 0.0);
+    const Tensor share = rand_like(like, {float64}) * (high - low) + low;
+    return clamp(erfinv(clamp(share, -below_one, below_one)) * scale + mean, a, b);
+  });
+}
+
+Tensor orthogonal_(const Tensor& tensor, double gain) {
+  return overwrite("orthogonal_", tensor, [&](const Tensor& like) {
+    if (tensor.is_sparse() || tensor.is_masked()) {
+      fail<LayoutError>(
+          "orthogonal rows need every entry, but the tensor is sparse or masked. Initialise a "
+          "strided one and prune it, or use kaiming_normal_.");
+    }
+    if (like.dim() < 2) fail<ShapeError>("shape {} has no rows and columns.", like.shape());
+    if (like.numel() == 0) return like;
+    const Int rows = like.size(0);
+    const Int columns = like.numel() / rows;
+    const Tensor basis =
+        randn({std::min(rows, columns), std::max(rows, columns)}, {float64, like.device()});
+    orthonormalise(basis);
+    return reshape(rows > columns ? basis.t() : basis, like.shape()) * gain;
   });
 }
 

@@ -77,15 +77,22 @@ nn::NamedTensors cell_parameters(Int gates, Int input_size, Int hidden_size,
           {"bias_hh", new_bias(rows, options)}};
 }
 
-nn::NamedTensors attention_parameters(Int embed_dim, Int num_heads, double dropout,
-                                      const WeightOptions& options) {
+nn::NamedTensors attention_parameters(Int embed_dim, Int num_heads, Int kdim, Int vdim,
+                                      double dropout, const WeightOptions& options) {
   const ErrorScope scope("MultiheadAttention");
   check_fraction("dropout", dropout);
   if (num_heads < 1 || embed_dim % num_heads != 0) {
     fail<ValueError>("{} heads do not divide a width of {}.", num_heads, embed_dim);
   }
   const Int rows = checked_numel({3, embed_dim});
-  return {{"in_proj_weight", new_weight({rows, embed_dim}, options)},
+  const bool is_joint = kdim == embed_dim && vdim == embed_dim;
+  const auto separate = [&](Int width) {
+    return is_joint ? Tensor() : new_weight({embed_dim, width}, options);
+  };
+  return {{"in_proj_weight", is_joint ? new_weight({rows, embed_dim}, options) : Tensor()},
+          {"q_proj_weight", separate(embed_dim)},
+          {"k_proj_weight", separate(kdim)},
+          {"v_proj_weight", separate(vdim)},
           {"in_proj_bias", new_bias(rows, options)}};
 }
 
@@ -99,8 +106,8 @@ void reset_cell(const Tensors& parameters, const Tensor& weight_hh) {
   for (const Tensor& parameter : parameters) draw_within_fan_in(parameter, weight_hh);
 }
 
-void reset_attention(const Tensor& in_proj_weight, const Tensor& out_proj_bias) {
-  nn::init::xavier_uniform_(in_proj_weight);
+void reset_attention(const Tensors& in_proj_weights, const Tensor& out_proj_bias) {
+  for (const Tensor& weight : in_proj_weights) nn::init::xavier_uniform_(weight);
   if (out_proj_bias.defined()) nn::init::zeros_(out_proj_bias);
 }
 
@@ -148,6 +155,15 @@ void check_linear(const Tensor& weight, const Tensor& bias, bool must_be_sparse)
   if (bias.defined() && bias.shape() != Shape(weight.size(0))) {
     fail<ShapeError>("the bias has shape {}, not [{}].", bias.shape(), weight.size(0));
   }
+}
+
+void check_table(const Tensor& weight, std::optional<Int> padding_idx) {
+  const ErrorScope scope("Embedding");
+  require_floating_strided(weight);
+  if (weight.dim() != 2)
+    fail<ShapeError>("the weight has shape {}, not [rows, width].", weight.shape());
+  if (padding_idx && (*padding_idx < -weight.size(0) || *padding_idx >= weight.size(0)))
+    fail<IndexError>("padding_idx {} is out of range for {} rows.", *padding_idx, weight.size(0));
 }
 
 void check_dropout(double p) { check_fraction("Dropout: p", p); }

@@ -45,6 +45,15 @@ Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
       embedding_parameters(num_embeddings, embedding_dim, options.padding_idx, table_options));
 }
 
+Embedding Embedding::from_pretrained(const Tensor& embeddings, bool freeze,
+                                     const EmbeddingOptions& options) {
+  check_table(embeddings, options.padding_idx);
+  Embedding layer;
+  layer.options_ = options;
+  layer.register_parameter("weight", embeddings.detach()).requires_grad_(!freeze);
+  return layer;
+}
+
 Dropout::Dropout(double p) : p_(p) { check_dropout(p); }
 
 LayerNorm::LayerNorm(const Shape& normalized_shape, double eps, const NormLayerOptions& options)

@@ -142,6 +142,34 @@ NamedTensors Module::every_tensor() const {
   return found;
 }
 
+Module& Module::get_submodule(std::string_view target) {
+  if (target.empty()) return *this;
+  const std::string_view first = target.substr(0, target.find('.'));
+  target.remove_prefix(std::min(first.size() + 1, target.size()));
+  for (const auto& [name, child] : children_) {
+    if (name == first) return child->get_submodule(target);
+  }
+  fail<ValueError>("get_submodule: there is no module '{}' on that path.", first);
+}
+
+Tensor Module::tensor_named(NamedTensors Module::*kind, std::string_view target) const {
+  NamedTensors found;
+  collect(kind, "", found);
+  for (const auto& [name, tensor] : found) {
+    if (name == target) return tensor;
+  }
+  fail<ValueError>("the model has no {} '{}'.", kind == &Module::buffers_ ? "buffer" : "parameter",
+                   target);
+}
+
+Tensor Module::get_parameter(std::string_view target) const {
+  return tensor_named(&Module::parameters_, target);
+}
+
+Tensor Module::get_buffer(std::string_view target) const {
+  return tensor_named(&Module::buffers_, target);
+}
+
 NamedTensors Module::named_parameters() const {
   NamedTensors found;
   collect(&Module::parameters_, "", found);

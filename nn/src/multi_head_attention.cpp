@@ -1,3 +1,4 @@
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/nn/transformer.h>
 #include <sievegrad/ops/attention.h>
@@ -20,22 +21,25 @@ using namespace detail;
 
 namespace {
 
+/// The weight of each input, or undefined ones where the three are joined.
+using WeightOfEach = std::array<Tensor, 3>;
+
 /// Queries, keys and values, as the inputs lie.
 std::array<Tensor, 3> projected(const std::array<Tensor, 3>& inputs,
-                                const MultiheadParameters& parameters) {
+                                const MultiheadParameters& parameters, const WeightOfEach& own) {
   const Tensor& weight = parameters.in_proj_weight;
   const Tensor& bias = parameters.in_proj_bias;
-  const Int width = weight.size(1);
+  const Int width = inputs[0].size(-1);
   const bool is_self = inputs[0].is_same(inputs[1]) && inputs[0].is_same(inputs[2]);
   std::array<Tensor, 3> parts;
   Tensor all;
   for (Int i = 0; i < 3; ++i) {
     // A slice of a sparse weight would be a new pattern at every call, without plans or recorders.
-    if (is_self || weight.is_sparse()) {
+    if (weight.defined() && (is_self || weight.is_sparse())) {
       if (i == 0 || !inputs[i].is_same(inputs[i - 1])) all = linear(inputs[i], weight, bias);
       parts[i] = narrow(all, -1, i * width, width);
     } else {
-      parts[i] = linear(inputs[i], narrow(weight, 0, i * width, width),
+      parts[i] = linear(inputs[i], weight.defined() ? narrow(weight, 0, i * width, width) : own[i],
                         bias.defined() ? narrow(bias, 0, i * width, width) : bias);
     }
   }
@@ -138,19 +142,35 @@ Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOption
   return softmax(scores, -1).get_data();
 }
 
-void check_shapes(const std::array<Tensor, 3>& inputs, const Tensor& weight,
-                  const MultiheadCall& call) {
+void check_shapes(const std::array<Tensor, 3>& inputs, const MultiheadParameters& parameters,
+                  const WeightOfEach& own, const MultiheadCall& call) {
   const auto& [query, key, value] = inputs;
+  const Tensor& joint = parameters.in_proj_weight;
+  if (std::ranges::count_if(own, &Tensor::defined) != (joint.defined() ? 0 : 3)) {
+    fail<ValueError>("takes either in_proj_weight, or a weight for each of the three inputs.");
+  }
   const Int width = query.dim() == 0 ? 0 : query.size(-1);
   const Int batch_dim = call.batch_first ? 0 : 1;
+  const auto positions = [](const Tensor& x) { return part_of(x.shape(), 0, x.dim() - 1); };
+  const auto suits_weight = [&](Int i) {
+    return joint.defined() ? inputs[i].size(-1) == width && joint.shape() == Shape{3 * width, width}
+                           : own[i].shape() == Shape{width, inputs[i].size(-1)};
+  };
   if ((query.dim() != 2 && query.dim() != 3) || key.dim() != query.dim() ||
-      key.shape() != value.shape() || key.size(-1) != width ||
-      weight.shape() != Shape{3 * width, width} ||
+      value.dim() != query.dim() || positions(key) != positions(value) || !suits_weight(0) ||
+      !suits_weight(1) || !suits_weight(2) ||
       (query.dim() == 3 && query.size(batch_dim) != key.size(batch_dim))) {
-    fail<ShapeError>(
-        "takes {} for a weight of [3 x width, width], but received {}, {} and {} for {}.",
-        call.batch_first ? "[batch, length, width]" : "[length, batch, width]", query.shape(),
-        key.shape(), value.shape(), weight.shape());
+    std::string weights = to_string((joint.defined() ? joint : own[0]).shape());
+    if (!joint.defined())
+      weights += ", " + to_string(own[1].shape()) + " and " + to_string(own[2].shape());
+    fail<ShapeError>("takes {} for {}, but received {}, {} and {} for {}.",
+                     call.batch_first ? "[batch, length, width]" : "[length, batch, width]",
+                     joint.defined() ? "a weight of [3 x width, width]"
+                                     : "weights of [the query's width, width]",
+                     query.shape(), key.shape(), value.shape(), weights);
+  }
+  if (const Tensor& bias = parameters.in_proj_bias; bias.defined() && bias.shape() != 3 * width) {
+    fail<ShapeError>("in_proj_bias has shape {}, not [{}].", bias.shape(), 3 * width);
   }
   if (call.num_heads < 1 || width % call.num_heads != 0) {
     fail<ValueError>("{} heads do not divide a width of {}.", call.num_heads, width);
@@ -161,22 +181,25 @@ void check_shapes(const std::array<Tensor, 3>& inputs, const Tensor& weight,
 
 const Operation multi_head_attention_op(
     multi_head_attention,
-    "multi_head_attention(query, key, value, in_proj_weight, in_proj_bias?, out_proj_weight, "
+    "multi_head_attention(query, key, value, in_proj_weight?, in_proj_bias?, out_proj_weight, "
     "out_proj_bias?, num_heads=1, dropout_p=0.0, batch_first=False, need_weights=False, "
     "average_attn_weights=True, attn_mask=None, key_padding_mask=None, is_causal=False, "
-    "attend=None)",
+    "attend=None, q_proj_weight=None, k_proj_weight=None, v_proj_weight=None)",
     "(output, weights) of attention between projections of the inputs.",
     [](ShapeQuery& query) { return query.result == 0 ? known(query.shape()) : Prediction(); },
     Precision::Lowered, in::Functional);
 MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                      const MultiheadParameters& parameters,
-                                     const MultiheadCall& call, const AttentionMasks& masks) {
+                                     const MultiheadCall& call, const AttentionMasks& masks,
+                                     const SeparateProjections& separate) {
   return multi_head_attention_op.call(
-      query, key, value, parameters, call, masks, [&]() -> MultiheadResult {
-        check_shapes({query, key, value}, parameters.in_proj_weight, call);
+      query, key, value, parameters, call, masks, separate, [&]() -> MultiheadResult {
+        const WeightOfEach own{separate.q_proj_weight, separate.k_proj_weight,
+                               separate.v_proj_weight};
+        check_shapes({query, key, value}, parameters, own, call);
         const bool has_batch = query.dim() == 3;
         const bool batch_first = call.batch_first || !has_batch;
-        std::array<Tensor, 3> heads = projected({query, key, value}, parameters);
+        std::array<Tensor, 3> heads = projected({query, key, value}, parameters, own);
         for (Tensor& x : heads) {
           x = reshape(x, {has_batch ? x.size(0) : 1, x.size(-2), call.num_heads,
                           x.size(-1) / call.num_heads});

@@ -24,13 +24,20 @@ std::shared_ptr<Linear> projection(std::int64_t in, std::int64_t out, const auto
 MultiheadAttention::MultiheadAttention(std::int64_t embed_dim, std::int64_t num_heads,
                                        const MultiheadAttentionOptions& options)
     : call_{num_heads, options.dropout, options.batch_first} {
-  register_parameters(
-      attention_parameters(embed_dim, num_heads, options.dropout,
-                           {options.bias, options.sparsity, options.dtype, options.device}));
+  register_parameters(attention_parameters(
+      embed_dim, num_heads, options.kdim.value_or(embed_dim), options.vdim.value_or(embed_dim),
+      options.dropout, {options.bias, options.sparsity, options.dtype, options.device}));
   const auto out = register_module("out_proj", projection(embed_dim, embed_dim, options));
   projections_ = {own_tensor("in_proj_weight"), own_tensor("in_proj_bias"), out->weight(),
                   out->bias()};
-  reset_attention(projections_.in_proj_weight, projections_.out_proj_bias);
+  separate_ = {own_tensor("q_proj_weight"), own_tensor("k_proj_weight"),
+               own_tensor("v_proj_weight")};
+  reset_attention(MultiheadAttention::prunable_weights(), projections_.out_proj_bias);
+}
+
+Tensors MultiheadAttention::prunable_weights() const {
+  if (projections_.in_proj_weight.defined()) return {projections_.in_proj_weight};
+  return {separate_.q_proj_weight, separate_.k_proj_weight, separate_.v_proj_weight};
 }
 
 MultiheadResult MultiheadAttention::run(const Tensor& query, const Tensor& key, const Tensor& value,
@@ -39,7 +46,7 @@ MultiheadResult MultiheadAttention::run(const Tensor& query, const Tensor& key, 
   const PerRankRandomGuard per_rank;
   const MultiheadCall call{call_.num_heads, is_training() ? call_.dropout_p : 0, call_.batch_first,
                            need_weights, average_attn_weights};
-  return multi_head_attention(query, key, value, projections_, call, masks);
+  return multi_head_attention(query, key, value, projections_, call, masks, separate_);
 }
 
 TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead,

@@ -8,6 +8,7 @@
 
 #include <cmath>
 
+#include "new_leaves.h"
 #include "promotion.h"
 
 namespace sievegrad {
@@ -15,39 +16,10 @@ namespace {
 
 using namespace detail;
 
-/// A new leaf whose values are `fill(dtype, device)`, converted if they come in another dtype.
-template <class Fill>
-Tensor create(const TensorOptions& options, DType natural, const Fill& fill) {
-  const DType dtype = options.dtype.value_or(natural);
-  const Array values = compute::cast(fill(dtype, options.device.value_or(cpu)), dtype);
-  set_requires_grad(values, options.requires_grad);
-  return wrap(values);
-}
-
-/// `make(shape, options)` for the stored entries of `like`.
-template <class Make>
-Tensor create_like(const Tensor& like, TensorOptions options, const Make& make) {
-  options.dtype = options.dtype.value_or(like.dtype());
-  options.device = options.device.value_or(like.device());
-  const Tensor values = make(raw_values(like).shape(), options);
-  const Array& mask = mask_of(like);
-  return wrap(values_of(values), transfer(pattern_of(like), values.device()),
-              mask.defined() ? compute::transfer(mask, values.device()) : mask);
-}
-
 Tensor constant(const Shape& shape, Scalar value, DType natural, const TensorOptions& options) {
   return create(options, natural, [&](DType dtype, Device device) {
     check_fits(value, dtype);
     return compute::full(shape, value, dtype, device);
-  });
-}
-
-Tensor draw(Distribution distribution, const Shape& shape, const TensorOptions& options) {
-  return create(options, float32, [&](DType dtype, Device device) {
-    if (!is_floating_point(dtype)) {
-      fail<DTypeError>("draws floating numbers, not {}. Use randint for integers.", dtype);
-    }
-    return compute::random(distribution, shape, dtype, device);
   });
 }
 
@@ -57,13 +29,6 @@ Array upload_as(const Literal& data, Device device) {
   numbers.reserve(data.numbers().size());
   for (const Scalar number : data.numbers()) numbers.push_back(number.to<T>());
   return compute::from_host(numbers.data(), data.shape(), dtype_of<T>, device);
-}
-
-void check_holds_exactly(Int number, DType dtype) {
-  if (!holds_exactly(number, dtype)) {
-    fail<ValueError>("{} is outside the range in which {} holds every integer. Use a wider dtype.",
-                     number, dtype);
-  }
 }
 
 Int count_steps(Scalar start, Scalar end, Scalar step, bool whole) {
@@ -241,50 +206,6 @@ Tensor logspace(double start, double end, std::int64_t steps, double base,
   });
 }
 
-const Operation rand_op(rand, "rand(*size, dtype=None, device=None, requires_grad=False)",
-                        "Uniform numbers on [0, 1).", shapes::given, in::Top);
-Tensor rand(const Shape& shape, const TensorOptions& options) {
-  return rand_op.call(shape, options, [&] { return draw(Distribution::Uniform, shape, options); });
-}
-
-const Operation randn_op(randn, "randn(*size, dtype=None, device=None, requires_grad=False)",
-                         "Standard normal numbers.", shapes::given, in::Top);
-Tensor randn(const Shape& shape, const TensorOptions& options) {
-  return randn_op.call(shape, options, [&] { return draw(Distribution::Normal, shape, options); });
-}
-
-const Operation randint_op(
-    randint, "randint(low, high, size, *, dtype=None, device=None, requires_grad=False)",
-    "Uniform integers on [low, high).", shapes::given, in::Private);
-Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
-               const TensorOptions& options) {
-  return randint_op.call(low, high, shape, options, [&] {
-    return create(options, int64, [&](DType dtype, Device device) {
-      Int range = 0;
-      if (high <= low || __builtin_sub_overflow(high, low, &range)) {
-        fail<ValueError>("[{}, {}) must hold at least one number, and fewer than 2^63.", low, high);
-      }
-      check_holds_exactly(low, dtype);
-      check_holds_exactly(high - 1, dtype);
-      const Array bits = compute::random(Distribution::Bits, shape, int64, device);
-      return compute::binary(BinaryOp::Add, compute::binary(BinaryOp::Remainder, bits, range), low);
-    });
-  });
-}
-
-const Operation randperm_op(
-    randperm, "randperm(n, *, dtype=None, device=None, requires_grad=False)",
-    "The numbers below n in random order.",
-    [](ShapeQuery& query) { return known(query.step.sizes("n")); }, in::Top);
-Tensor randperm(std::int64_t count, const TensorOptions& options) {
-  return randperm_op.call(count, options, [&] {
-    return create(options, int64, [&](DType dtype, Device device) {
-      if (count > 0) check_holds_exactly(count - 1, dtype);
-      return compute::sort(compute::random(Distribution::Bits, count, int64, device)).order;
-    });
-  });
-}
-
 const Operation empty_like_op(empty_like,
                               "empty_like(input, *, dtype=None, device=None, requires_grad=False)",
                               "Uninitialised values on the pattern of input.", shapes::on_pattern,
@@ -316,22 +237,6 @@ Tensor full_like(const Tensor& like, Scalar value, const TensorOptions& options)
       return full(shape, value, set);
     });
   });
-}
-
-const Operation rand_like_op(rand_like,
-                             "rand_like(input, *, dtype=None, device=None, requires_grad=False)",
-                             "Uniform numbers on the pattern of input.", shapes::on_pattern,
-                             in::Top);
-Tensor rand_like(const Tensor& like, const TensorOptions& options) {
-  return rand_like_op.call(like, options, [&] { return create_like(like, options, rand); });
-}
-
-const Operation randn_like_op(randn_like,
-                              "randn_like(input, *, dtype=None, device=None, requires_grad=False)",
-                              "Normal numbers on the pattern of input.", shapes::on_pattern,
-                              in::Top);
-Tensor randn_like(const Tensor& like, const TensorOptions& options) {
-  return randn_like_op.call(like, options, [&] { return create_like(like, options, randn); });
 }
 
 }  // namespace sievegrad

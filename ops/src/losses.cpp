@@ -1,7 +1,5 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
-#include <sievegrad/kernels/detail/compute_checks.h>
-#include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/comparison.h>
@@ -12,78 +10,20 @@
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/scattering.h>
 #include <sievegrad/ops/shaping.h>
-#include <sievegrad/pattern/detail/searching.h>
+#include <sievegrad/sparse/detail/conversions.h>
 
 #include <cmath>
 
 #include "fused_cross_entropy.h"
+#include "loss_terms.h"
 #include "positions.h"
+#include "value_checks.h"
 
 namespace sievegrad {
 
 using namespace detail;
 
 namespace {
-
-/// What a computed target, such as a mixture of labels in bfloat16, may lie outside 0 to 1.
-constexpr double target_rounding = 0.01;
-constexpr std::string_view signed_labels_advice = "For labels of -1 and 1, pass (target + 1) / 2.";
-
-[[noreturn]] void refuse_probability(const FailedCheck& failed) {
-  fail<ValueError>("the {} must hold probabilities, from 0 to 1, but holds {:g}. {}{}",
-                   failed.check.what, failed.real, failed.check.advice, failed.remark);
-}
-
-/// Refuses a present entry that is NaN, or more than `slack` outside 0 to 1.
-void check_probabilities(const Tensor& x, std::string_view what, double slack,
-                         std::string_view advice) {
-  using enum CompareOp;
-  const Array given = filled(x).alias();
-  const Array p = is_floating_point(given.dtype()) ? given : compute::cast(given, float32);
-  const RangeCheck check{.low = -slack,
-                         .high = 1 + slack,
-                         .raise = refuse_probability,
-                         .what = what,
-                         .advice = advice};
-  if (compute::defers_checks(p.device()) && p.numel() > 0) {
-    compute::check_later(check, p);
-    return;
-  }
-  const Array is_inside = compute::binary(BinaryOp::Minimum, compute::compare(LessEqual, -slack, p),
-                                          compute::compare(LessEqual, p, 1 + slack));
-  if (compute::count(is_inside).value_or(p.numel()) == p.numel()) return;
-  const Int bad = first_true(compute::compare(Equal, is_inside, false));
-  refuse_probability({.check = check, .real = element_at(p, bad).to_double()});
-}
-
-Tensor reduce_losses(const Tensor& losses, Reduction reduction) {
-  if (reduction == Reduction::None) return losses;
-  return reduction == Reduction::Mean ? mean(losses) : sum(losses);
-}
-
-/// Reduces `formula(input, target)` at each entry that is present in both.
-Tensor pointwise_loss(const Tensor& input, const Tensor& target, const LossOptions& options,
-                      Tensor (*formula)(const Tensor&, const Tensor&)) {
-  check_floating(input);
-  check_same_shape(input, target);
-  Tensor losses;
-  if (input.is_masked() || target.is_masked()) {
-    losses = map_present({input, target}, [&](const Operands& plain) {
-      return formula(plain[0].tensor(), plain[1].tensor());
-    });
-  } else {
-    losses = formula(wrap(strided_values(input)), wrap(strided_values(target)));
-  }
-  return reduce_losses(losses, options.reduction);
-}
-
-/// At least -100. Below 1e-12 its slope stays 1e12, so that a wholly wrong prediction still learns.
-Tensor bounded_log(const Tensor& p) {
-  constexpr double steepest = 1e12;
-  const Tensor is_tiny = p < 1 / steepest;
-  return where(is_tiny, clamp(log(p.detach()), -100) + (p - p.detach()) * steepest,
-               log(where(is_tiny, 1, p)));
-}
 
 class ClassLoss {
  public:
@@ -92,7 +32,8 @@ class ClassLoss {
       : input_(input), target_(target), options_(options), takes_logits_(takes_logits) {
     check_floating(input);
     if (!input.is_masked()) require_strided(input);
-    if (!input.is_masked() && !target.is_masked()) require_strided(target);
+    // Class numbers are fewer than the input has rows.
+    if (!target.is_masked() && !is_floating_point(target.dtype())) target_ = target.to_dense();
     if (input.dim() == 0) fail<ShapeError>("the input needs a dimension of classes.");
     if (!(options.label_smoothing >= 0 && options.label_smoothing <= (takes_logits ? 1 : 0))) {
       fail<ValueError>("label_smoothing is {}, but must be from 0 to 1, and is for cross_entropy.",
@@ -154,10 +95,29 @@ class ClassLoss {
       fail<ValueError>("ignore_index is {}, but a target of probabilities has no class numbers.",
                        options_.ignore_index);
     }
-    check_probabilities(target_, "target", target_rounding, "Divide counts by their sum.");
+    check_values(target_, -target_rounding, 1 + target_rounding, target_rule,
+                 "Divide counts by their sum.");
     const Tensor scores = scores_of(target_.is_masked() ? any(target_, dim_, true) : target_);
-    const Tensor losses = smoothed(-sum(weighted(possible(scores)) * target_, dim_), scores);
+    const Tensor losses = smoothed(-summed_terms(scores), scores);
     return reduce_losses(losses, options_.reduction);
+  }
+
+  /// Each item's sum of weight x probability x score.
+  Tensor summed_terms(const Tensor& scores) const {
+    if (!target_.is_sparse() || target_.is_masked()) {
+      return sum(weighted(possible(scores, target_)) * target_, dim_);
+    }
+    // A masked input's terms are present at the unstored positions too.
+    if (scores.is_masked()) {
+      const Tensor target =
+          scores.is_sparse() ? target_.sparse_mask(scores.get_data()) : target_.to_dense();
+      const Tensor present = wrap_like(values_of(target), scores);
+      return sum(weighted(possible(scores, present)) * present, dim_);
+    }
+    const Pattern& pattern = pattern_of(target_);
+    const Tensor stored = wrap(values_of(target_));
+    const Tensor terms = possible(wrap(values_on(pattern, scores)), stored) * stored;
+    return sum(weighted(wrap(values_of(terms), pattern)), dim_).to_dense();
   }
 
   void check_class_numbers() const {
@@ -194,12 +154,12 @@ class ClassLoss {
   }
 
   /// With 0 for each impossible class that has no probability, whose term would be 0 x infinity.
-  Tensor possible(const Tensor& scores) const {
+  static Tensor possible(const Tensor& scores, const Tensor& target) {
     if (!compute::properties(scores.device()).is_asynchronous &&
         compute::count(compute::compare(CompareOp::Equal, filled(scores), -HUGE_VAL)) == 0) {
       return scores;
     }
-    return where(logical_and(scores == -HUGE_VAL, target_ == 0), zeros_like(scores), scores);
+    return where(logical_and(scores == -HUGE_VAL, target == 0), zeros_like(scores), scores);
   }
 
   Tensor class_weights() const { return options_.weight.to(input_.dtype()); }
@@ -224,52 +184,6 @@ class ClassLoss {
 };
 
 }  // namespace
-
-template <>
-std::vector<std::string_view> detail::choices_of<Reduction>() {
-  return {"none", "mean", "sum"};
-}
-
-const Operation mse_loss_op(mse_loss, "mse_loss(input, target, *, reduction='mean')",
-                            "(input - target)^2, for equal shapes.", Precision::Widened,
-                            in::Functional);
-Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
-  return mse_loss_op.call(input, target, options, [&] {
-    return pointwise_loss(input, target, options,
-                          [](const Tensor& x, const Tensor& t) { return square(x - t); });
-  });
-}
-
-const Operation binary_cross_entropy_op(
-    binary_cross_entropy, "binary_cross_entropy(input, target, *, reduction='mean')",
-    "-(t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100.", Precision::Widened,
-    in::Functional);
-Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const LossOptions& options) {
-  return binary_cross_entropy_op.call(input, target, options, [&] {
-    return pointwise_loss(input, target, options, [](const Tensor& p, const Tensor& t) {
-      check_probabilities(p, "input", 0, "For logits, use binary_cross_entropy_with_logits.");
-      check_probabilities(t, "target", 0, signed_labels_advice);
-      return -(t * bounded_log(p) + (1 - t) * bounded_log(1 - p));
-    });
-  });
-}
-
-const Operation binary_cross_entropy_with_logits_op(
-    binary_cross_entropy_with_logits,
-    "binary_cross_entropy_with_logits(input, target, *, reduction='mean')",
-    "binary_cross_entropy of sigmoid(input), without its overflow.", Precision::Widened,
-    in::Functional);
-Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
-                                        const LossOptions& options) {
-  return binary_cross_entropy_with_logits_op.call(input, target, options, [&] {
-    return pointwise_loss(input, target, options, [](const Tensor& x, const Tensor& t) {
-      check_probabilities(t, "target", target_rounding, signed_labels_advice);
-      // One condition picks every branch, so that derivatives at 0 are those of a smooth formula.
-      const Tensor positive = x > 0;
-      return where(positive, x, 0) - x * t + log1p(exp(where(positive, -x, x)));
-    });
-  });
-}
 
 const Operation cross_entropy_op(
     cross_entropy,

@@ -26,7 +26,8 @@ Value default_from(std::string_view text, ValueType::Kind kind) {
   if (text == "True" || text == "False") return Scalar(text == "True");
   if (kind == Kind::Text) return std::string(text.substr(1, text.size() - 2));
   if (kind == Kind::Ints) return std::vector{number_from<Int>(text)};
-  if (kind == Kind::Float) return Scalar(number_from<double>(text));
+  if (kind == Kind::Float || text.find('.') != std::string_view::npos)
+    return Scalar(number_from<double>(text));
   if (kind != Kind::Layout) return Scalar(number_from<Int>(text));
   for (const Layout layout : {strided, sparse_coo, sparse_csr}) {
     if (to_string(layout) == text) return layout;

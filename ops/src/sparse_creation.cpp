@@ -229,7 +229,7 @@ const Operation sparse_random_op(
     "sparse.random(size, density, *, layout=sparse_csr, dtype=None, device=None, "
     "requires_grad=False, blocksize=None)",
     "Standard normal values at round(density * positions) uniformly random positions, or blocks.",
-    shapes::given, in::Sparse);
+    shapes::given, tags::Draws, in::Sparse);
 Tensor sparse::random(const Shape& size, double density, const RandomOptions& options) {
   return sparse_random_op.call(size, density, options, [&] {
     if (options.layout == sparse_semi_structured) {

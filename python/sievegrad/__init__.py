@@ -20,7 +20,6 @@ from sievegrad._autocast import autocast as autocast
 from sievegrad._core import *
 from sievegrad._creation import as_tensor as as_tensor
 from sievegrad._creation import block_diag as block_diag
-from sievegrad._creation import randint as randint
 from sievegrad._creation import tensor as tensor
 from sievegrad._dlpack import from_dlpack as from_dlpack
 from sievegrad._errors import AutogradError as AutogradError
@@ -37,6 +36,7 @@ from sievegrad._errors import ValueError as ValueError
 from sievegrad._exchange import from_scipy as from_scipy
 from sievegrad._exchange import from_torch as from_torch
 from sievegrad._grad_mode import enable_grad as enable_grad
+from sievegrad._grad_mode import inference_mode as inference_mode
 from sievegrad._grad_mode import no_grad as no_grad
 from sievegrad._grad_mode import set_grad_enabled as set_grad_enabled
 from sievegrad._methods import is_tensor as is_tensor
@@ -65,6 +65,9 @@ from sievegrad._positions import unbind as unbind
 from sievegrad._positions import unique as unique
 from sievegrad._positions import unique_consecutive as unique_consecutive
 from sievegrad._positions import where as where
+from sievegrad._random import Generator as Generator
+from sievegrad._random import randint as randint
+from sievegrad._random import randint_like as randint_like
 from sievegrad._saving import load as load
 from sievegrad._saving import save as save
 from sievegrad._shapes import atleast_1d as atleast_1d

@@ -146,24 +146,6 @@ def tensor(
     return made.requires_grad_() if requires_grad else made
 
 
-def randint(
-    low: int,
-    high: int | Sequence[int] | None = None,
-    size: Sequence[int] | None = None,
-    *,
-    dtype: _types.dtype | None = None,
-    device: Device = None,
-) -> Tensor:
-    """Uniform integers on [low, high): `randint(high, size)` or `randint(low, high, size)`."""
-    if size is None and isinstance(high, Sequence):
-        size, high = high, None
-    if high is None:
-        low, high = 0, low
-    if size is None or isinstance(high, Sequence):
-        raise _errors.TypeError("randint: takes (high, size) or (low, high, size).")
-    return _core._randint(low, high, size, dtype=dtype, device=device)
-
-
 def block_diag(*tensors: Tensor) -> Tensor:
     """Matrices along a diagonal, in the layout of the first that is sparse."""
     return _core._block_diag(tensors)

@@ -24,6 +24,7 @@ from sievegrad import (
 )
 from sievegrad._core import Size, Tensor
 from sievegrad._positions import Selected
+from sievegrad._random import normal_, uniform_
 from sievegrad.autograd._passes import chosen_inputs
 
 
@@ -200,16 +201,6 @@ def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1
 def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """self += value * tensor1 / tensor2."""
     return self.add_(_core.div(tensor1, tensor2), alpha=value)
-
-
-def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
-    """Draws the stored entries from [a, b)."""
-    return self.copy_(_core.uniform_(_core.empty_like(self), a, b))
-
-
-def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
-    """Draws the stored entries from N(mean, std^2)."""
-    return self.copy_(_core.normal_(_core.empty_like(self), mean, std))
 
 
 def length(self: Tensor) -> int:

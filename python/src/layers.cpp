@@ -51,12 +51,14 @@ void bind_layers(Binder& b) {
   b.internal("_reset_recurrent", unlocking(+[](const MaybeTensors& parameters) {
                reset_recurrent({parameters.begin(), parameters.end()});
              }));
-  b.internal("_reset_attention",
-             unlocking(+[](X weight, MaybeTensor bias) { reset_attention(weight, bias); }));
+  b.internal("_reset_attention", unlocking(+[](const Tensors& weights, MaybeTensor bias) {
+               reset_attention(weights, bias);
+             }));
   b.internal("_reset_norm", unlocking(reset_norm));
   b.internal("_check_linear", unlocking(+[](X weight, MaybeTensor bias, bool must_be_sparse) {
                check_linear(weight, bias, must_be_sparse);
              }));
+  b.internal("_check_table", check_table);
   b.internal("_check_dropout", check_dropout);
   b.internal("_check_groups", check_groups);
   b.internal("_check_loadable", unlocking(+[](const std::string& name, X given, X own) {

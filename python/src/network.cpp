@@ -1,4 +1,5 @@
 #include "bindings.h"
+#include "generators.h"
 
 namespace sievegrad::python {
 namespace {
@@ -41,9 +42,23 @@ void initialiser(Binder& b, const char* name, Tensor (*fill)(X, Settings...), co
       formula, "tensor"_a, extra...);
 }
 
+/// The same for one that draws random numbers, which takes a generator last.
+template <class... Settings, class... Extra>
+void random_initialiser(Binder& b, const char* name, Tensor (*fill)(X, Settings...),
+                        const char* formula, const Extra&... extra) {
+  b.function(
+      name,
+      [fill](const Self& target, Settings... settings, const GivenGenerator& generator) {
+        const auto drawing = generator.guard();
+        unlocking(fill)(target.tensor, settings...);
+        return target;
+      },
+      formula, "tensor"_a, extra..., "generator"_a = py::none());
+}
+
 template <Tensor (*fill)(X, const nn::init::KaimingOptions&)>
 void kaiming(Binder& b, const char* name, const char* formula) {
-  initialiser(
+  random_initialiser(
       b, name,
       +[](X x, double a, Text mode, Text nonlinearity) {
         return fill(x, {a, mode, nonlinearity});
@@ -56,14 +71,21 @@ void bind_init(Binder b) {
   initialiser(b, "constant_", constant_, "Sets every stored entry to val.", "val"_a);
   initialiser(b, "zeros_", zeros_, "Sets every stored entry to 0.");
   initialiser(b, "ones_", ones_, "Sets every stored entry to 1.");
-  initialiser(b, "uniform_", uniform_, "Draws the stored entries from [a, b).", "a"_a = 0.0,
-              "b"_a = 1.0);
-  initialiser(b, "normal_", normal_, "Draws the stored entries from N(mean, std^2).",
-              "mean"_a = 0.0, "std"_a = 1.0);
-  initialiser(b, "xavier_uniform_", xavier_uniform_,
-              "Uniform, with deviation gain * sqrt(2 / (fan_in + fan_out)).", "gain"_a = 1.0);
-  initialiser(b, "xavier_normal_", xavier_normal_,
-              "Normal, with deviation gain * sqrt(2 / (fan_in + fan_out)).", "gain"_a = 1.0);
+  random_initialiser(b, "uniform_", uniform_, "Draws the stored entries from [a, b).", "a"_a = 0.0,
+                     "b"_a = 1.0);
+  random_initialiser(b, "normal_", normal_, "Draws the stored entries from N(mean, std^2).",
+                     "mean"_a = 0.0, "std"_a = 1.0);
+  random_initialiser(b, "xavier_uniform_", xavier_uniform_,
+                     "Uniform, with deviation gain * sqrt(2 / (fan_in + fan_out)).",
+                     "gain"_a = 1.0);
+  random_initialiser(b, "xavier_normal_", xavier_normal_,
+                     "Normal, with deviation gain * sqrt(2 / (fan_in + fan_out)).", "gain"_a = 1.0);
+  random_initialiser(b, "trunc_normal_", trunc_normal_,
+                     "Draws the stored entries from the part of N(mean, std^2) between a and b.",
+                     "mean"_a = 0.0, "std"_a = 1.0, "a"_a = -2.0, "b"_a = 2.0);
+  random_initialiser(b, "orthogonal_", orthogonal_,
+                     "Random orthonormal rows, or columns if those are fewer, times gain.",
+                     "gain"_a = 1.0);
   kaiming<kaiming_uniform_>(b, "kaiming_uniform_", "Uniform, with deviation gain / sqrt(fan).");
   kaiming<kaiming_normal_>(b, "kaiming_normal_", "Normal, with deviation gain / sqrt(fan).");
   b.function(
@@ -99,6 +121,22 @@ void bind_functional(Binder b) {
              "-log_softmax(input)[target], where target holds class numbers or probabilities.",
              "input"_a, "target"_a, "weight"_a = py::none(), py::kw_only(), "ignore_index"_a = -100,
              "reduction"_a = "mean", "label_smoothing"_a = 0.0);
+  b.function("binary_cross_entropy",
+             unlocking(+[](X input, X target, MaybeTensor weight, Text reduction) {
+               return binary_cross_entropy(input, target, {reduction_named(reduction), weight});
+             }),
+             "-weight (t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100.",
+             "input"_a, "target"_a, "weight"_a = py::none(), py::kw_only(), "reduction"_a = "mean");
+  b.function(
+      "binary_cross_entropy_with_logits",
+      unlocking(+[](X input, X target, MaybeTensor weight, Text reduction, MaybeTensor positive) {
+        return binary_cross_entropy_with_logits(input, target,
+                                                {reduction_named(reduction), weight, positive});
+      }),
+      "binary_cross_entropy of sigmoid(input), without its overflow. pos_weight scales the part "
+      "of the label 1.",
+      "input"_a, "target"_a, "weight"_a = py::none(), py::kw_only(), "reduction"_a = "mean",
+      "pos_weight"_a = py::none());
   b.function("nll_loss",
              unlocking(+[](X input, X target, MaybeTensor weight, Int ignored, Text reduction) {
                return nll_loss(input, target, {reduction_named(reduction), weight, ignored});
@@ -113,6 +151,9 @@ void bind_functional(Binder b) {
 void bind_network(Binder& b) {
   bind_init(b.in("init"));
   bind_functional(b.in("functional"));
+  bind_generators(b);
+  b.internal("_parameters_to_vector", unlocking(nn::utils::parameters_to_vector));
+  b.internal("_vector_to_parameters", unlocking(nn::utils::vector_to_parameters));
   b.internal("_clip_norm", unlocking(nn::utils::clip_grad_norm_));
   b.internal("_clip_value", unlocking(nn::utils::clip_grad_value_));
 }

@@ -9,6 +9,7 @@
 #include <memory_resource>
 
 #include "bindings.h"
+#include "generators.h"
 
 namespace sievegrad::python {
 namespace {
@@ -60,6 +61,7 @@ bool load_tensors(py::handle source, detail::Value& value, bool accepts_none) {
 
 std::string annotation_of(const detail::Parameter& parameter) {
   const std::string or_none = parameter.accepts_none ? " | None" : "";
+  if (parameter.name == "generator") return "_random.Generator" + or_none;
   switch (parameter.type.kind) {
     case Kind::Tensor: return "Tensor" + or_none;
     case Kind::Tensors: return "collections.abc.Sequence[Tensor" + or_none + "]";
@@ -138,6 +140,8 @@ class BoundOperation {
       parameters.push_back(
           {"inplace", {Kind::Bool}, is_keyword_only, false, "False", Scalar(false)});
     }
+    if (operation.has(detail::tags::Draws))
+      parameters.push_back({"generator", {Kind::Text}, true, true, "None"});
     return parameters;
   }
 
@@ -221,6 +225,10 @@ class BoundOperation {
                                   return load_argument(parameters_.at(i), source, unused);
                                 });
     }
+    GivenGenerator generator;
+    if (operation_.has(detail::tags::Draws) && objects[values.size() - 1])
+      load(objects[values.size() - 1], generator);
+    const auto drawing = generator.guard();
     const auto shown = [&](const Tensor& result) {
       // An argument that comes back is the same Python object, as in PyTorch.
       for (std::size_t i = 0; i < values.size(); ++i) {
@@ -279,6 +287,7 @@ class BoundOperation {
                      detail::Value& value) const {
     if (source.is_none() && parameter.accepts_none && parameter.type.kind != Kind::Tensors)
       return true;
+    if (GivenGenerator unused; parameter.name == "generator") return load(source, unused);
     switch (parameter.type.kind) {
       case Kind::Tensor: return load(source, value.emplace<Tensor>());
       case Kind::Tensors: return load_tensors(source, value, parameter.accepts_none);

@@ -44,6 +44,7 @@ SPELLINGS = {
     "Size": "Shape",
     "no_grad": "NoGradGuard",
     "enable_grad": "GradModeGuard",
+    "inference_mode": "NoGradGuard",
     # These are too short or too long without Python's modules around them.
     "export.Dim": "DynamicDim",
     "autograd.FunctionCtx": "autograd::Context",
@@ -64,7 +65,12 @@ PYTHON_ALONE = {
     "In C++, permute and contiguous give any order in memory.": (
         "memory_format channels_last channels_last_3d contiguous_format preserve_format"
     ),
-    "C++ registers a parameter by a call, not by its type.": "nn.Parameter",
+    "C++ registers a tensor by a call, not by its type.": "nn.Parameter nn.Buffer",
+    "A layer in C++ has no attributes that could be computed when they are read.": (
+        "nn.utils.parametrizations.weight_norm nn.utils.parametrize.ParametrizationList "
+        "nn.utils.parametrize.is_parametrized nn.utils.parametrize.register_parametrization "
+        "nn.utils.parametrize.remove_parametrizations"
+    ),
     "C++'s sizes are plain integers.": "export.SymInt",
     "Python's loader takes any objects, and C++'s the tensors themselves.": (
         "utils.data.Dataset utils.data.TensorDataset"
@@ -79,6 +85,7 @@ CPP_ALONE = {
     "They take pointers or C++ types.": "dtype_of from_blob from_host",
     "Python has str() and methods for them.": "to_string autograd::to_string autograd::to_html",
     "It takes C++'s State. Optimizer.follow_patterns is in both languages.": "optim::carry_state",
+    "Python's random functions take a generator as an argument.": "GeneratorGuard",
     "Python has it in linalg alone, as PyTorch does.": "vector_norm",
     "Python keeps these types private.": (
         "HookHandle PerRankRandomGuard nn::Convolution nn::RecurrentCell nn::Recurrence "

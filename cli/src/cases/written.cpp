@@ -206,6 +206,14 @@ void add_network(Cases& cases) {
     return embedding(first_and_last(a.size(0), a.device()), a, {.sparse = true});
   });
   cases.add("mse_loss", filling(), {Alike}, [=](In in) { return mse_loss(in[0], in[1], each); });
+  cases.add("l1_loss", filling(), {Alike}, [=](In in) { return l1_loss(in[0], in[1], each); });
+  cases.add("smooth_l1_loss", filling(), {Alike}, [](In in) {
+    return smooth_l1_loss(in[0], in[1], {Reduction::None, 0.5});
+  });
+  cases.add("huber_loss", filling(), {Alike},
+            [](In in) { return huber_loss(in[0], in[1], {Reduction::None}); });
+  cases.add("kl_div", filling(), {Alike},
+            [](In in) { return kl_div(in[0], probability(in[1]), {KLDivReduction::None}); });
   cases.add("binary_cross_entropy", filling(), {Alike}, [=](In in) {
     return binary_cross_entropy(probability(in[0]), probability(in[1]), each);
   });

@@ -11,6 +11,7 @@ from sievegrad.nn._containers import *
 from sievegrad.nn._images import *
 from sievegrad.nn._layers import *
 from sievegrad.nn._losses import *
+from sievegrad.nn._module import Buffer as Buffer
 from sievegrad.nn._module import Module as Module
 from sievegrad.nn._module import Parameter as Parameter
 from sievegrad.nn._recurrent import *
@@ -21,7 +22,7 @@ from sievegrad.nn._transformer import *
 if not TYPE_CHECKING:
     __all__ = ["attention", "functional", "init", "utils"]
     for _name, _member in sorted(globals().items()):
-        if isinstance(_member, type) and issubclass(_member, (Module, Parameter)):
+        if isinstance(_member, type) and issubclass(_member, (Module, Parameter, Buffer)):
             _member.__module__ = __name__  # Pickles name the class by it.
             __all__.append(_name)
         elif not _name.startswith("_") and _name not in __all__:

@@ -157,7 +157,7 @@ def _is_unchanged(module: Module) -> bool:
     return (
         _ORIGINALS.get(kind) == (kind.forward, kind.__call__)
         and "forward" not in own
-        and not own.get("_forward_hooks")
+        and not own.get("_call_hooks")
     )
 
 

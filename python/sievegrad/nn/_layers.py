@@ -115,6 +115,22 @@ class Embedding(Module):
             _core._embedding_parameters(num_embeddings, embedding_dim, padding_idx, (dtype, device))
         )
 
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        *,
+        sparse: bool = False,
+    ) -> Self:
+        """A layer on the memory of `embeddings`, which is trained unless `freeze` is set."""
+        _core._check_table(embeddings, padding_idx)
+        layer = cls(0, embeddings.shape[1], sparse=sparse)
+        layer.num_embeddings, layer.padding_idx = len(embeddings), padding_idx
+        layer.weight = Parameter(embeddings, not freeze)
+        return layer
+
     def forward(self, input: Tensor) -> Tensor:
         return _core.embedding(input, self.weight, self.padding_idx, sparse=self.sparse)
 

@@ -68,13 +68,74 @@ class MSELoss(_Loss):
     _function = _core.mse_loss
 
 
-class BCELoss(_Loss):
-    """-(t ln(p) + (1 - t) ln(1 - p))."""
+class L1Loss(_Loss):
+    """|input - target|."""
 
-    _function = _core.binary_cross_entropy
+    _function = _core.l1_loss
+
+
+class SmoothL1Loss(_Loss):
+    """d^2 / (2 beta) for differences d within beta, and |d| - beta / 2 further out."""
+
+    def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.beta = beta
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return _core.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
+
+
+class HuberLoss(_Loss):
+    """d^2 / 2 for differences d within delta, and delta (|d| - delta / 2) further out."""
+
+    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.delta = delta
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return _core.huber_loss(input, target, self.reduction, self.delta)
+
+
+class KLDivLoss(_Loss):
+    """target (ln(target) - input). The reduction "batchmean" gives the divergence."""
+
+    def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
+        super().__init__(reduction=reduction)
+        self.log_target = log_target
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return _core.kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
+
+
+class BCELoss(_Loss):
+    """-weight (t ln(p) + (1 - t) ln(1 - p))."""
+
+    def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        weight = getattr(self, "weight", None)  # Pickles of earlier releases lack it.
+        return _core.binary_cross_entropy(input, target, weight, reduction=self.reduction)
 
 
 class BCEWithLogitsLoss(_Loss):
-    """BCELoss of sigmoid(input)."""
+    """BCELoss of sigmoid(input). `pos_weight` scales the part of the label 1."""
 
-    _function = _core.binary_cross_entropy_with_logits
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        *,
+        reduction: str = "mean",
+        pos_weight: Tensor | None = None,
+    ) -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+        self.register_buffer("pos_weight", pos_weight)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        # Pickles of earlier releases lack the weights.
+        weight, pos_weight = getattr(self, "weight", None), getattr(self, "pos_weight", None)
+        return _core.binary_cross_entropy_with_logits(
+            input, target, weight, reduction=self.reduction, pos_weight=pos_weight
+        )

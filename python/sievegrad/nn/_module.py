@@ -8,6 +8,7 @@ from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
 from sievegrad._grad_mode import no_grad
 from sievegrad._methods import RemovableHandle
+from sievegrad.nn import _hooks
 from sievegrad.nn._loading import copies_to_load, takes_new_data
 
 _Member = TypeVar("_Member")
@@ -25,8 +26,20 @@ class Parameter(Tensor):
         return f"Parameter containing:\n{super().__repr__()}"
 
 
+class Buffer(Tensor):
+    """A tensor that a Module takes as by `register_buffer` when it is assigned to an attribute."""
+
+    def __init__(self, data: Tensor, *, persistent: bool = True) -> None:
+        super().__init__(data)
+        self.requires_grad, self.persistent = data.requires_grad, persistent
+
+
 def _as_parameter(x: Tensor) -> Parameter:
     return x if isinstance(x, Parameter) else Parameter(x)
+
+
+class _MissingMemberError(_errors.ValueError, AttributeError):
+    """PyTorch raises an AttributeError here."""
 
 
 class IncompatibleKeys(NamedTuple):
@@ -67,24 +80,53 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if "_call_hooks" in self.__dict__:
+            return _hooks.call_with_hooks(self, args, kwargs)
         if Module._may_have_ranks:
-            result = _core._call_per_rank(self.forward, args, kwargs)
-        else:
-            result = self.forward(*args, **kwargs)
-        for hook in tuple(vars(self).get("_forward_hooks", ())):
-            replacement = hook(self, args, result)
-            result = result if replacement is None else replacement
-        return result
+            return _core._call_per_rank(self.forward, args, kwargs)
+        return self.forward(*args, **kwargs)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for hook in vars(self).pop("_forward_hooks", ()):  # As earlier releases pickled them.
+            self.register_forward_hook(hook)
 
     def prunable_weights(self) -> list[Tensor]:
         """This module's own parameters that `sparsity.sparsify` may make sparse."""
         return []
 
-    def register_forward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """Calls hook(module, arguments, output) after `forward`. A result replaces the output."""
-        hooks = vars(self).setdefault("_forward_hooks", [])
-        hooks.append(hook)
-        return RemovableHandle(lambda: hook in hooks and hooks.remove(hook))
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Calls hook(module, arguments) before `forward`. A result replaces the arguments.
+
+        `with_kwargs` passes the keywords too, and a result is then (arguments, keywords).
+        """
+        return _hooks.add(self, _hooks.Hook("forward_pre", hook, with_kwargs), prepend)
+
+    def register_forward_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Calls hook(module, arguments, output) after `forward`. A result replaces the output.
+
+        `with_kwargs` passes the keywords before the output.
+        """
+        return _hooks.add(self, _hooks.Hook("forward", hook, with_kwargs), prepend)
+
+    def register_full_backward_pre_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Calls hook(module, grad_output) in backward. A result replaces `grad_output`."""
+        return _hooks.add(self, _hooks.Hook("backward_pre", hook), prepend)
+
+    def register_full_backward_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Calls hook(module, grad_input, grad_output) in backward. A result replaces `grad_input`.
+
+        They are tuples, with an item for each positional argument and for each output.
+        """
+        return _hooks.add(self, _hooks.Hook("backward", hook), prepend)
 
     def _registry_of(self, name: str) -> str | None:
         return next((kind for kind in _REGISTRIES if name in vars(self).get(kind, ())), None)
@@ -124,12 +166,21 @@ class Module:
         """Adds a submodule under a name."""
         self._register("_modules", name, module, Module)
 
+    def _parametrization_of(self, name: str) -> Any:
+        """The ParametrizationList that computes this attribute, or None."""
+        lists = vars(self).get("_modules", {}).get("parametrizations")
+        return None if lists is None else lists._modules.get(name)
+
     def __setattr__(self, name: str, value: Any) -> None:
         registry = self._registry_of(name)
-        if isinstance(value, Parameter) or registry == "_parameters":
+        if registry is None and (computed := self._parametrization_of(name)) is not None:
+            computed.right_inverse(value)
+        elif isinstance(value, Parameter) or registry == "_parameters":
             self.register_parameter(name, value)
         elif isinstance(value, Module) or registry == "_modules":
             self.add_module(name, value)
+        elif isinstance(value, Buffer):
+            self.register_buffer(name, value, value.persistent)
         elif registry:
             self._register(registry, name, value, Tensor)
         else:
@@ -140,6 +191,8 @@ class Module:
         for registry in _REGISTRIES:
             if name in attributes.get(registry, ()):
                 return attributes[registry][name]
+        if (computed := self._parametrization_of(name)) is not None:
+            return computed()
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __delattr__(self, name: str) -> None:
@@ -159,6 +212,28 @@ class Module:
             for name, tensor in vars(module)[registry].items():
                 if tensor is not None:
                     yield _dotted(path, name), tensor
+
+    def _member_at(self, target: str, registry: str) -> Any:
+        *path, name = target.split(".")
+        members = vars(self.get_submodule(".".join(path)))[registry]
+        if name not in members or (members[name] is None and registry != "_buffers"):
+            raise _MissingMemberError(f"{type(self).__name__} has no {registry[1:-1]} {target!r}.")
+        return members[name]
+
+    def get_submodule(self, target: str) -> "Module":
+        """The module with this dotted name. An empty one names this module."""
+        module: Module = self._member_at(target, "_modules") if target else self
+        return module
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter with this dotted name."""
+        parameter: Parameter = self._member_at(target, "_parameters")
+        return parameter
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer with this dotted name."""
+        buffer: Tensor = self._member_at(target, "_buffers")
+        return buffer
 
     def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
         """This module and all below it, each once, with dotted names."""

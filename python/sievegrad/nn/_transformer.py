@@ -36,21 +36,36 @@ class MultiheadAttention(Module):
         dropout: float = 0.0,
         bias: bool = True,
         *,
+        kdim: int | None = None,
+        vdim: int | None = None,
         batch_first: bool = False,
         sparsity: float | None = None,
         device: Device = None,
         dtype: _types.dtype | None = None,
     ) -> None:
         super().__init__()
-        settings = embed_dim, num_heads, dropout, (bias, sparsity, dtype, device)
+        self.kdim, self.vdim = (embed_dim if each is None else each for each in (kdim, vdim))
+        settings = (
+            embed_dim,
+            num_heads,
+            self.kdim,
+            self.vdim,
+            dropout,
+            (bias, sparsity, dtype, device),
+        )
         self._register_parameters(_core._attention_parameters(*settings))
         self.embed_dim, self.num_heads = embed_dim, num_heads
         self.dropout, self.batch_first = dropout, batch_first
         self.out_proj = _projection((embed_dim, embed_dim), bias, sparsity, device, dtype)
-        _core._reset_attention(self.in_proj_weight, self.out_proj.bias)
+        _core._reset_attention(MultiheadAttention.prunable_weights(self), self.out_proj.bias)
 
     def prunable_weights(self) -> list[Tensor]:
-        return [self.in_proj_weight]
+        joint = self.in_proj_weight
+        return (
+            [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
+            if joint is None
+            else [joint]
+        )
 
     def forward(
         self,
@@ -77,7 +92,8 @@ class MultiheadAttention(Module):
         call = self.num_heads, self.dropout if self.training else 0.0, bool(self.batch_first)
         wanted = bool(need_weights), bool(average_attn_weights)
         masks = attn_mask, key_padding_mask, bool(is_causal), attend
-        operands = *weights, *call, *wanted, *masks
+        separate = MultiheadAttention.prunable_weights(self) if weights[0] is None else []
+        operands: tuple[Any, ...] = *weights, *call, *wanted, *masks, *separate
         return _core.multi_head_attention(query, key, value, *operands)
 
 

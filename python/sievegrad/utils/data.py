@@ -7,6 +7,7 @@ import numpy as np
 
 from sievegrad import _core, _creation, _errors
 from sievegrad._core import Tensor
+from sievegrad._random import Generator
 from sievegrad.distributed import Communicator
 
 __all__ = ["DataLoader", "Dataset", "TensorDataset"]
@@ -85,6 +86,8 @@ class DataLoader:
     of each batch, which may be empty. The order is rank 0's.
     """
 
+    generator: Generator | None = None  # For pickles that do not hold it.
+
     def __init__(
         self,
         dataset: Dataset,
@@ -94,10 +97,16 @@ class DataLoader:
         collate_fn: Callable[[list[Any]], Any] | None = None,
         drop_last: bool = False,
         communicator: Communicator | None = None,
+        generator: Generator | None = None,
     ) -> None:
         if batch_size < 1:
             raise _errors.ValueError(
                 f"DataLoader: batch_size is {batch_size}, but must be at least 1."
+            )
+        if generator is not None and communicator is not None:
+            raise _errors.ValueError(
+                "DataLoader: the ranks take their order from rank 0's global generator. Leave "
+                "generator out, and call manual_seed."
             )
         self.dataset = dataset
         self.batch_size = batch_size
@@ -105,6 +114,7 @@ class DataLoader:
         self.collate_fn = collate_fn
         self.drop_last = drop_last
         self.communicator = communicator
+        self.generator = generator
 
     def __len__(self) -> int:
         return (
@@ -125,4 +135,5 @@ class DataLoader:
 
     def _rows_of(self, tensors: tuple[Tensor, ...]) -> Iterator[Any]:
         settings = self.batch_size, self.shuffle, self.drop_last, self.communicator
-        return iter(_core._batches(tensors, *settings), None)
+        batches = _core._drawing_from(self.generator, lambda: _core._batches(tensors, *settings))
+        return iter(batches, None)

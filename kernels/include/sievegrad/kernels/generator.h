@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 #pragma GCC visibility push(default)
@@ -18,6 +19,42 @@ struct RngState {
 
 RngState get_rng_state();
 void set_rng_state(const RngState& state);
+
+/// A source of random numbers apart from the global one. It serves every device, and with one seed
+/// gives the numbers that the global one would. See GeneratorGuard.
+class Generator {
+ public:
+  Generator() = default;
+  explicit Generator(std::uint64_t seed) : seed_(seed) {}
+
+  Generator& manual_seed(std::uint64_t seed) {
+    set_state({.seed = seed});
+    return *this;
+  }
+  std::uint64_t initial_seed() const { return seed_; }
+  RngState get_state() const { return {seed_, draws_}; }
+  void set_state(const RngState& state);
+  /// The present state, after which the count of draws has risen by one.
+  RngState advance() { return {seed_, draws_++}; }
+
+ private:
+  /// It is not 0, so that an unseeded generator does not repeat the global numbers.
+  std::atomic<std::uint64_t> seed_ = 67280421310721;
+  std::atomic<std::uint64_t> draws_ = 0;
+};
+
+/// While it lives, whatever this thread draws comes from `generator`, which must outlive it. A
+/// program cannot hold a generator, so an export refuses it.
+class GeneratorGuard {
+ public:
+  [[nodiscard]] explicit GeneratorGuard(Generator& generator);
+  GeneratorGuard(const GeneratorGuard&) = delete;
+  GeneratorGuard& operator=(const GeneratorGuard&) = delete;
+  ~GeneratorGuard();
+
+ private:
+  Generator* outer_;
+};
 
 /// While it lives, the numbers that this thread draws differ between the ranks of a DataParallel,
 /// even from one seed. Dropout and the call of a module draw so. With false, they are alike again.

@@ -14,6 +14,7 @@
 #include <sievegrad/ops/losses.h>
 #include <sievegrad/ops/matmul.h>
 #include <sievegrad/ops/pieces.h>
+#include <sievegrad/ops/random.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/scattering.h>
 

@@ -16,6 +16,12 @@ Tensor zeros_(const Tensor& tensor);
 Tensor ones_(const Tensor& tensor);
 Tensor uniform_(const Tensor& tensor, double a = 0, double b = 1);
 Tensor normal_(const Tensor& tensor, double mean = 0, double std = 1);
+/// The part of the normal distribution that lies between `a` and `b`.
+Tensor trunc_normal_(const Tensor& tensor, double mean = 0, double std = 1, double a = -2,
+                     double b = 2);
+/// Uniformly random orthonormal rows, or columns if those are fewer, times `gain`. The tensor is
+/// plain and strided, and its dimensions after the first count as one.
+Tensor orthogonal_(const Tensor& tensor, double gain = 1);
 
 /// The gain that keeps variance through "linear", "sigmoid", "tanh", "relu" or "leaky_relu".
 double calculate_gain(const std::string& nonlinearity, double negative_slope = 0.01);

@@ -64,10 +64,15 @@ class Embedding : public Module {
  public:
   Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
             const EmbeddingOptions& options = {}, const TensorOptions& table_options = {});
+  /// A layer on the memory of `embeddings`, which is trained unless `freeze` is set.
+  static Embedding from_pretrained(const Tensor& embeddings, bool freeze = true,
+                                   const EmbeddingOptions& options = {});
   Tensor forward(const Tensor& input) override { return embedding(input, weight(), options_); }
   Tensor weight() const { return own_tensor("weight"); }
 
  private:
+  Embedding() = default;
+
   EmbeddingOptions options_;
 };
 

@@ -11,9 +11,11 @@ namespace sievegrad::detail {
 template <class Options, Tensor (*function)(const Tensor&, const Tensor&, const Options&)>
 class Loss : public nn::Module {
  public:
-  /// The classes' weights become a buffer, so that they are saved and moved with the model.
+  /// Weights become buffers, so that they are saved and moved with the model.
   explicit Loss(const Options& options = {}) : options_(options) {
     if constexpr (requires { options.weight; }) register_buffers({{"weight", options.weight}});
+    if constexpr (requires { options.pos_weight; })
+      register_buffers({{"pos_weight", options.pos_weight}});
   }
   using Module::forward;
   Tensor forward(const Tensor& input, const Tensor& target) const {
@@ -34,8 +36,12 @@ namespace sievegrad::nn {
 using CrossEntropyLoss = detail::Loss<ClassLossOptions, cross_entropy>;
 using NLLLoss = detail::Loss<ClassLossOptions, nll_loss>;
 using MSELoss = detail::Loss<LossOptions, mse_loss>;
-using BCELoss = detail::Loss<LossOptions, binary_cross_entropy>;
-using BCEWithLogitsLoss = detail::Loss<LossOptions, binary_cross_entropy_with_logits>;
+using L1Loss = detail::Loss<LossOptions, l1_loss>;
+using SmoothL1Loss = detail::Loss<SmoothL1LossOptions, smooth_l1_loss>;
+using HuberLoss = detail::Loss<HuberLossOptions, huber_loss>;
+using KLDivLoss = detail::Loss<KLDivOptions, kl_div>;
+using BCELoss = detail::Loss<BCELossOptions, binary_cross_entropy>;
+using BCEWithLogitsLoss = detail::Loss<BCEWithLogitsLossOptions, binary_cross_entropy_with_logits>;
 
 }  // namespace sievegrad::nn
 #pragma GCC visibility pop

@@ -62,6 +62,11 @@ class Module {
   NamedTensors named_parameters() const;
   NamedTensors named_buffers() const;
   Tensors parameters() const;
+  // These three take a dotted name, and throw if nothing of their kind has it. An empty one names
+  // this module.
+  Module& get_submodule(std::string_view target);
+  Tensor get_parameter(std::string_view target) const;
+  Tensor get_buffer(std::string_view target) const;
   /// Without those of submodules, and with a tied tensor under each of its names.
   const NamedTensors& own_parameters() const { return parameters_; }
   /// This module's own parameters that may become sparse, for `sparsity::sparsify`.
@@ -101,6 +106,7 @@ class Module {
   bool contains(const Module* module) const;
   void collect(NamedTensors Module::*kind, const std::string& prefix, NamedTensors& found) const;
   NamedTensors every_tensor() const;
+  Tensor tensor_named(NamedTensors Module::*kind, std::string_view target) const;
 
   NamedTensors parameters_;
   NamedTensors buffers_;

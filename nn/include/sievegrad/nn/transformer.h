@@ -26,6 +26,14 @@ struct MultiheadParameters {
   Tensor out_proj_bias;
 };
 
+/// These take the place of an undefined `in_proj_weight`, for keys or values of another width. Each
+/// is [width, that of its input].
+struct SeparateProjections {
+  Tensor q_proj_weight{};
+  Tensor k_proj_weight{};
+  Tensor v_proj_weight{};
+};
+
 struct MultiheadCall {
   std::int64_t num_heads = 1;
   double dropout_p = 0;
@@ -47,7 +55,8 @@ struct MultiheadResult {
 /// absent row.
 MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                      const MultiheadParameters& parameters,
-                                     const MultiheadCall& call, const AttentionMasks& masks = {});
+                                     const MultiheadCall& call, const AttentionMasks& masks = {},
+                                     const SeparateProjections& separate = {});
 
 struct MultiheadAttentionOptions {
   double dropout = 0;
@@ -57,6 +66,9 @@ struct MultiheadAttentionOptions {
   std::optional<double> sparsity{};
   DType dtype = float32;
   Device device{};
+  /// The widths of keys and values. Unset: that of the queries.
+  std::optional<std::int64_t> kdim{};
+  std::optional<std::int64_t> vdim{};
 };
 
 /// `multi_head_attention` with projections of its own.
@@ -76,7 +88,7 @@ class MultiheadAttention : public Module {
                                        bool average_attn_weights = true) {
     return run(query, key, value, masks, true, average_attn_weights);
   }
-  Tensors prunable_weights() const override { return {projections_.in_proj_weight}; }
+  Tensors prunable_weights() const override;
   const MultiheadParameters& projections() const { return projections_; }
 
  private:
@@ -84,6 +96,7 @@ class MultiheadAttention : public Module {
                       const AttentionMasks& masks, bool need_weights, bool average_attn_weights);
 
   MultiheadParameters projections_;
+  SeparateProjections separate_;
   MultiheadCall call_;
 };
 

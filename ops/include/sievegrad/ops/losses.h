@@ -1,7 +1,8 @@
 #pragma once
 
-// Inputs and targets are strided, or masked in any layout. A term is present where both are, and
-// the mean counts the present terms.
+// Inputs are strided, or masked in any layout. A target may also be sparse, and is then zero where
+// it stores nothing. A term is present where all operands are, and the mean counts the present
+// ones.
 
 #include <sievegrad/core/tensor.h>
 
@@ -10,8 +11,45 @@ namespace sievegrad {
 
 enum class Reduction : std::uint8_t { None, Mean, Sum };
 
+struct BCELossOptions {
+  Reduction reduction = Reduction::Mean;
+  /// A factor for each term, which broadcasts to the input.
+  Tensor weight{};
+};
+
+struct BCEWithLogitsLossOptions {
+  Reduction reduction = Reduction::Mean;
+  Tensor weight{};
+  /// A factor for the part of each term that belongs to the label 1. It broadcasts to the input.
+  Tensor pos_weight{};
+};
+
 struct LossOptions {
   Reduction reduction = Reduction::Mean;
+
+  // The binary losses take these options too.
+  operator BCELossOptions() const { return {reduction}; }
+  operator BCEWithLogitsLossOptions() const { return {reduction}; }
+};
+
+struct SmoothL1LossOptions {
+  Reduction reduction = Reduction::Mean;
+  double beta = 1;
+};
+
+struct HuberLossOptions {
+  Reduction reduction = Reduction::Mean;
+  double delta = 1;
+};
+
+/// The first three are those of Reduction. BatchMean divides the sum by the count of items along
+/// the first dimension, which gives the divergence.
+enum class KLDivReduction : std::uint8_t { None, Mean, Sum, BatchMean };
+
+struct KLDivOptions {
+  KLDivReduction reduction = KLDivReduction::Mean;
+  /// Whether the target holds logarithms too.
+  bool log_target = false;
 };
 
 struct ClassLossOptions {
@@ -35,13 +73,24 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOption
 /// (input - target)^2, for equal shapes.
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
 
+/// |input - target|.
+Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
+/// d^2 / 2 for differences d within delta, and delta (|d| - delta / 2) further out.
+Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOptions& options = {});
+/// `huber_loss` with a delta of beta, divided by beta. For a beta of 0 it is `l1_loss`.
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
+                      const SmoothL1LossOptions& options = {});
+
+/// target (log(target) - input), for logarithms of probabilities. It is 0 where the target is.
+Tensor kl_div(const Tensor& input, const Tensor& target, const KLDivOptions& options = {});
+
 /// -(t log(p) + (1 - t) log(1 - p)) for probabilities p and t. Each logarithm is at least -100.
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
-                            const LossOptions& options = {});
+                            const BCELossOptions& options = {});
 
 /// `binary_cross_entropy` of sigmoid(input), without its overflow.
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
-                                        const LossOptions& options = {});
+                                        const BCEWithLogitsLossOptions& options = {});
 
 }  // namespace sievegrad
 #pragma GCC visibility pop

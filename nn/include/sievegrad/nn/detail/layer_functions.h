@@ -32,16 +32,18 @@ nn::NamedTensors convolution_parameters(std::int64_t sides, std::int64_t in_chan
                                         std::int64_t groups, const WeightOptions& options);
 nn::NamedTensors cell_parameters(std::int64_t gates, std::int64_t input_size,
                                  std::int64_t hidden_size, const WeightOptions& options);
-/// Those of the input projection. The output projection is a linear layer.
+/// Those of the input projection, which has three weights if keys or values have another width. The
+/// output projection is a linear layer.
 nn::NamedTensors attention_parameters(std::int64_t embed_dim, std::int64_t num_heads,
-                                      double dropout, const WeightOptions& options);
+                                      std::int64_t kdim, std::int64_t vdim, double dropout,
+                                      const WeightOptions& options);
 
 /// Draws both uniformly within 1 / sqrt(fan-in), for a linear layer or a convolution.
 void reset_affine(const Tensor& weight, const Tensor& bias);
 /// Draws all uniformly within 1 / sqrt(the mean count that a row of `weight_hh` stores).
 void reset_cell(const Tensors& parameters, const Tensor& weight_hh);
-/// Draws the weight by Xavier's rule, and zeroes the output's bias.
-void reset_attention(const Tensor& in_proj_weight, const Tensor& out_proj_bias);
+/// Draws the weights by Xavier's rule, and zeroes the output's bias.
+void reset_attention(const Tensors& in_proj_weights, const Tensor& out_proj_bias);
 
 // These three give their tensors' first values too.
 nn::NamedTensors embedding_parameters(std::int64_t num_embeddings, std::int64_t embedding_dim,
@@ -57,6 +59,8 @@ void reset_norm(const nn::NamedTensors& tensors);
 
 /// Refuses tensors that cannot be the parameters of a Linear, or of a SparseLinear.
 void check_linear(const Tensor& weight, const Tensor& bias, bool must_be_sparse);
+/// Refuses a tensor that cannot be the weight of an Embedding.
+void check_table(const Tensor& weight, std::optional<std::int64_t> padding_idx);
 void check_dropout(double p);
 void check_groups(std::int64_t num_groups, std::int64_t num_channels);
 

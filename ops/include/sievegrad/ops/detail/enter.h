@@ -41,7 +41,7 @@ class InputList {
   }
 
  private:
-  std::array<Input, 12> few_;
+  std::array<Input, 13> few_;
   std::size_t count_ = 0;
   std::vector<Input> many_;
 };

@@ -23,7 +23,7 @@
 namespace sievegrad::detail {
 
 namespace tags {
-enum Tag : std::uint8_t {
+enum Tag : std::uint16_t {
   /// Users expect the result to be a view of the first input; see `finish_view`.
   View = 1,
   /// It may write to an argument, which it then returns.
@@ -41,6 +41,8 @@ enum Tag : std::uint8_t {
   TakesDType = 64,
   /// Python's function also takes `inplace`, which writes the result over the input.
   TakesInplace = 128,
+  /// It draws random numbers, so in Python it takes a `generator`.
+  Draws = 256,
 };
 }  // namespace tags
 

@@ -1,11 +1,20 @@
-"""Clipping of gradients in any layout, in place."""
+"""Clipping of gradients, parameters as one vector, parametrizations and padding."""
 
 from collections.abc import Iterable
 
 from sievegrad import _core
 from sievegrad._core import Tensor
+from sievegrad.nn.utils import parametrizations, parametrize, rnn
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+__all__ = [
+    "clip_grad_norm_",
+    "clip_grad_value_",
+    "parameters_to_vector",
+    "parametrizations",
+    "parametrize",
+    "rnn",
+    "vector_to_parameters",
+]
 
 
 def _listed(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
@@ -25,3 +34,13 @@ def clip_grad_norm_(
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Clamps every stored entry of the gradients to [-clip_value, clip_value]."""
     _core._clip_value(_listed(parameters), clip_value)
+
+
+def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
+    """The stored values of all parameters, one after another. Differentiable."""
+    return _core._parameters_to_vector(_listed(parameters))
+
+
+def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
+    """Copies such a vector into the parameters, outside the graph. Their patterns stay."""
+    _core._vector_to_parameters(vec, _listed(parameters))
