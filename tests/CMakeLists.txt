@@ -46,6 +46,7 @@ sievegrad_test(ops USES test_checks
 add_library(op_table_cases OBJECT
   ops/table/elementwise_cases.cpp ops/table/image_cases.cpp ops/table/inputs.cpp
   ops/table/masked_cases.cpp ops/table/naive.cpp ops/table/network_cases.cpp
+  ops/table/training_cases.cpp
   ops/table/position_cases.cpp ops/table/product_cases.cpp ops/table/reduction_cases.cpp
   ops/table/sequence_cases.cpp ops/table/shaping_cases.cpp
   ops/table/solve_cases.cpp ops/table/sparse_cases.cpp)
@@ -67,7 +68,7 @@ sievegrad_test(nn USES test_checks
   SOURCES nn/embedding_test.cpp nn/layers_test.cpp nn/models_test.cpp nn/module_test.cpp
           nn/summary_test.cpp distributed/data_parallel_test.cpp data/data_loader_test.cpp
           optim/half_test.cpp optim/lr_scheduler_test.cpp optim/optimizer_test.cpp
-          optim/restore_test.cpp
+          optim/restore_test.cpp nn/training_tools_test.cpp
           sparsity/rewiring_test.cpp sparsity/structured_rewiring_test.cpp
           sparsity/training_test.cpp
           export/program_test.cpp)

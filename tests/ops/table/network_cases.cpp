@@ -9,21 +9,6 @@ namespace {
 using naive::Plain;
 using naive::Sizes;
 
-Plain average(const Plain& x) { return {{}, {naive::mean(x.numbers)}}; }
-
-double binary_entropy(double p, double t) { return -(t * std::log(p) + (1 - t) * std::log(1 - p)); }
-
-OpCase pointwise_loss(const std::string& name, decltype(&mse_loss) call,
-                      double (*formula)(double, double), Range inputs) {
-  return {.name = name,
-          .call = [call](In in) { return call(in[0], in[1], {}); },
-          .oracle = [formula](PlainIn in) { return average(naive::zip(in[0], in[1], formula)); },
-          .samples = {{dense({2, 3}, inputs), dense({2, 3}, Range::BelowOne)}},
-          .errors = {{"[3, 1] and [3], which must be equal", {dense({3, 1}), dense({3})}},
-                     {"Call to_dense() first", {stored({2, 4}), dense({2, 4})}}},
-          .lengths = {{0, 0}, {1, 1}}};
-}
-
 Plain over_rms(const Plain& x) {
   const Plain means = naive::reduce(naive::zip(x, x, std::multiplies()), {1}, true, naive::mean);
   return naive::zip(x, means,
@@ -60,14 +45,6 @@ OpCases network_cases() {
   return {
       look_up("embedding", {}),
       look_up("embedding/sparse", {.sparse = true}),
-      pointwise_loss(
-          "mse_loss", mse_loss, [](double x, double t) { return (x - t) * (x - t); },
-          Range::Signed),
-      pointwise_loss("binary_cross_entropy", binary_cross_entropy, binary_entropy, Range::BelowOne),
-      pointwise_loss(
-          "binary_cross_entropy_with_logits", binary_cross_entropy_with_logits,
-          [](double x, double t) { return binary_entropy(1 / (1 + std::exp(-x)), t); },
-          Range::Signed),
       {.name = "cross_entropy",
        .call =
            [](In in) {
@@ -102,7 +79,9 @@ OpCases network_cases() {
              const Plain terms = naive::zip(naive::log_softmax(in[0], 1), in[1], std::multiplies());
              return Plain{{}, {-naive::sum(terms.numbers)}};
            },
-       .samples = {{dense({2, 3}), dense({2, 3}, Range::BelowOne)}},
+       .samples = {{dense({2, 3}), dense({2, 3}, Range::BelowOne)},
+                   {dense({4, 4}), stored({4, 4}, Fill::EmptyRows, Range::BelowOne)},
+                   {dense({2, 2, 4}), stored({2, 2, 4}, Fill::Random, Range::BelowOne)}},
        .errors = {{"Convert class numbers with to(int64)", {dense({2, 3}), dense({2})}}},
        .lengths = {{0, 0}}},
       {.name = "cross_entropy/smoothed",

@@ -97,6 +97,7 @@ OpCases product_cases();
 OpCases solve_cases();
 OpCases sparse_cases();
 OpCases network_cases();
+OpCases training_cases();
 OpCases masked_cases();
 OpCases sequence_cases();
 OpCases image_cases();
