@@ -79,7 +79,8 @@ struct PointDistances {
     const Array sizes = prim::unary(UnaryOp::Abs, gaps);
     if (p == 1) return prim::sum(sizes, 3);
     if (p == HUGE_VAL) return prim::reduce(ReduceOp::Max, sizes, 3);
-    if (p == 0) return prim::sum(prim::unary(UnaryOp::Sign, sizes), 3);
+    if (p == 0)
+      return prim::sum(prim::where(compute::compare(CompareOp::Less, 0, sizes), 1, sizes), 3);
     return prim::binary(BinaryOp::Pow, prim::sum(prim::binary(BinaryOp::Pow, sizes, p), 3), 1 / p);
   }
 
@@ -138,7 +139,10 @@ Tensor signed_order_norm(const Tensor& x, double ord, const Dims& dims, bool kee
   if (!(ord < 0)) return vector_norm(x, ord, dims, keepdim);
   check_floating(x);
   if (ord == -HUGE_VAL) return amin(abs(x), dims, keepdim);
-  return pow(sum(pow(abs(x), ord), dims, keepdim), 1 / ord);
+  // A zero makes the norm 0, and its power would put NaN into the gradient.
+  const Tensor is_zero = x == 0;
+  const Tensor powers = pow(where(is_zero, 1, abs(x)), ord);
+  return where(any(is_zero, dims, keepdim), 0, pow(sum(powers, dims, keepdim), 1 / ord));
 }
 
 Tensor widened_to(const Tensor& x, DType dtype) { return x.to(accumulation_dtype(dtype)); }

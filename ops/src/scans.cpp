@@ -29,6 +29,20 @@ Array log_of_summed_exps(const Array& a, const Array& b) {
   return top + prim::unary(UnaryOp::Log, scaled_exp(a) + scaled_exp(b));
 }
 
+Tensor running_products(const Tensor& x, Int dim) {
+  Tensor products = running_fold(x, dim, 1, std::multiplies());
+  if (!is_floating_point(x.dtype())) return products;
+  // The product of a stretch after a zero may overflow, and the two would then give NaN. This count
+  // of zeros is NaN only from a factor on that is not finite.
+  const Array factors = filled(x, 1).alias();
+  const Array marks = compute::cast(compute::compare(CompareOp::Equal, factors, 0), x.dtype());
+  const Array zeros = values_of(running_sums(wrap(marks + factors * 0, pattern_of(x)), dim));
+  const Array& values = raw_values(products);
+  const Array is_spoilt = both(compute::compare(CompareOp::Less, 0, zeros),
+                               compute::compare(CompareOp::NotEqual, values, values));
+  return wrap_like(prim::where(is_spoilt, 0, values), x);
+}
+
 /// The running products of a plain sparse tensor, which are zero from a line's first gap on.
 Tensor products_up_to_gaps(const Tensor& x, Int dim) {
   const Shape shape = values_of(x).shape();
@@ -36,8 +50,7 @@ Tensor products_up_to_gaps(const Tensor& x, Int dim) {
   const Array at = compute::reshape(coordinates(pattern_of(x)).along[dim], shape);
   const Array is_unbroken =
       compute::compare(CompareOp::Less, at, values_of(running_sums(ones, dim)));
-  return zero_filled(
-      running_fold(wrap(values_of(x), pattern_of(x), is_unbroken), dim, 1, std::multiplies()));
+  return zero_filled(running_products(wrap(values_of(x), pattern_of(x), is_unbroken), dim));
 }
 
 SortResult running_extremes_along(ReduceOp op, const Tensor& x, Int dim) {
@@ -66,7 +79,7 @@ Prediction integral_shape(ShapeQuery& query) {
 
 const Operation cumprod_op(cumprod, "cumprod(input, dim, *, dtype=None)",
                            "Running products along dim. Absent entries stay absent.",
-                           shapes::on_pattern, Domain::All);
+                           shapes::on_pattern, in::Top, in::Method, in::InPlaceMethod, Domain::All);
 Tensor cumprod(const Tensor& x, std::int64_t dim, std::optional<DType> dtype) {
   return cumprod_op.call(x, dim, dtype, [&] {
     if (x.dim() == 0) return reshape(cumprod(reshape(x, 1), dim, dtype), {});
@@ -75,7 +88,7 @@ Tensor cumprod(const Tensor& x, std::int64_t dim, std::optional<DType> dtype) {
     // The product of a stretch of a line may leave float32's range, though no result does.
     const Tensor factors = x.to(given).to(is_floating_point(given) ? float64 : int64);
     return (x.is_sparse() && !x.is_masked() ? products_up_to_gaps(factors, along)
-                                            : running_fold(factors, along, 1, std::multiplies()))
+                                            : running_products(factors, along))
         .to(given);
   });
 }

@@ -70,7 +70,7 @@ void check_slices_to_copy(const Tensor& x, Int dim, const Tensor& index, const T
   check_same_dtype(x, source);
   Shape expected = x.shape();
   expected[wrap_dim(dim, x.dim())] = index.numel();
-  if (source.shape() != expected) {
+  if (atleast_1d(source).shape() != expected) {
     fail<ShapeError>("the source has shape {}, but needs the shape {}.", source.shape(), expected);
   }
 }
@@ -181,7 +181,7 @@ const Operation index_copy_op(index_copy, "index_copy(input, dim, index, source)
 Tensor index_copy(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source) {
   return index_copy_op.call(x, dim, index, source, [&] {
     check_slices_to_copy(x, dim, index, source);
-    const Tensor slices = x.is_sparse() ? source : source.to_dense();
+    const Tensor slices = atleast_1d(x.is_sparse() ? source : source.to_dense());
     if (is_plain_strided(x) && !source.is_masked())
       return index_put(x, slice_indices(x, dim, index), slices);
     const Int size = x.size(dim);

@@ -123,10 +123,18 @@ def vstack(tensors: Sequence[Tensor]) -> Tensor:
 
 
 def tensor_split(
-    input: Tensor, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0
+    input: Tensor,
+    indices_or_sections: int | Sequence[int] | Tensor | None = None,
+    dim: int = 0,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
 ) -> tuple[Tensor, ...]:
     """That many pieces along `dim`, as equal as can be, or the slices between those positions."""
-    cuts: Any = indices_or_sections
+    given = [cuts for cuts in (indices_or_sections, sections, indices) if cuts is not None]
+    if len(given) != 1:
+        raise _errors.TypeError("tensor_split: takes either indices or sections.")
+    cuts: Any = given[0]
     if isinstance(cuts, Tensor):
         cuts = cuts.tolist()
     if isinstance(cuts, Sequence) or getattr(cuts, "ndim", 0):

@@ -27,6 +27,7 @@ k.atleast_1d(x[0, 0], y), k.atleast_2d([x[0, 0], x[0]]), k.atleast_3d(x[0, 0], x
 k.tensor_split(x, 7, 1), x.tensor_split([4, 1, -1, 9], -1)
 x.tensor_split(t([1, 2])), e.tensor_split(t(2))
 k.broadcast_tensors(x[:, :1], n, y[0, 0]), x[0].broadcast_to((2, -1)), k.broadcast_tensors()
+k.tensor_split(x, sections=2), x.tensor_split(indices=[1]), x[0].index_copy(0, t(1), y[0, 0])
 k.broadcast_shapes((), 3, (0, 1), [1, 1, 1]), k.broadcast_shapes()
 x[0].expand_as(y), z.reshape_as(z.mT), x.view_as(y.t()), x.split_with_sizes([0, 5], 1)
 [z.unfold(d, size, step) for d in (1, -1) for size in (0, 1, 2, 3) for step in (1, 2, 9)]
@@ -66,7 +67,7 @@ k.cdist(z, x[:, :4]), k.cdist(z[:, None], z, 1)
 [k.cdist(x, x, p) for p in (0.5, 1, 2, 3, INF)]
 k.cdist(e, x[:, :2]), k.cdist(x[:, :0], y[:, :0], 1)
 k.cdist(x, y, compute_mode="use_mm_for_euclid_dist"), k.cdist(x.tile(9, 1), y)
-[k.cdist(odd, y.detach(), p) for p in (1, 2, 3)]
+[k.cdist(odd, y.detach(), p) for p in (0, 1, 2, 3)], k.linalg.norm(x * (n > 0), -1, 1)
 [k.linalg.norm(x, o) for o in (None, "fro", 1, -1, INF, -INF)]
 k.linalg.norm(z), k.linalg.norm(x * 0)
 [k.linalg.norm(z, o, 1, True) for o in (0, 1, 2, 2.5, -1, -2, INF, -INF)], k.linalg.norm(x[0], 3)
@@ -88,6 +89,7 @@ z.flatten().cumprod(0), x[0, 0].cumprod(0)
 odd.cumprod(1), n.int().cumprod(1), (n > 0).cumprod(0), n.cumprod(1, dtype=k.float64), e.cumprod(0)
 x.half().cumprod(1), t([1e-30, 1.0, 1e30, 1e30, 1e-30]).cumprod(0), t([1.0, 0.0, INF]).cumprod(0)
 [f(v, d) for f in (k.cummax, k.cummin) for v in (z, odd, n, n > 1, x * 0, e) for d in (0, -1)]
+t([0.0] + [10.0] * 2000).cumprod(0), (x * 1).cumprod_(1)
 x[0, 0].cummax(0), x.bfloat16().cummin(1), z.flatten().cummax(0)
 (z * 500).logcumsumexp(1), z.flatten().logcumsumexp(0), odd.logcumsumexp(1), odd.logcumsumexp(0)
 x.half().logcumsumexp(0), e.logcumsumexp(0)
