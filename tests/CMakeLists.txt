@@ -49,6 +49,7 @@ add_library(op_table_cases OBJECT
   ops/table/training_cases.cpp
   ops/table/position_cases.cpp ops/table/product_cases.cpp ops/table/reduction_cases.cpp
   ops/table/sequence_cases.cpp ops/table/shaping_cases.cpp
+  ops/table/arrangement_cases.cpp ops/table/statistic_cases.cpp
   ops/table/solve_cases.cpp ops/table/sparse_cases.cpp)
 target_link_libraries(op_table_cases PUBLIC test_checks)
 target_compile_options(op_table_cases PRIVATE -O0)

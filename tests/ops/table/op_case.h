@@ -93,6 +93,8 @@ using OpCases = std::vector<OpCase>;
 OpCases elementwise_cases();
 OpCases reduction_cases();
 OpCases shaping_cases();
+OpCases arrangement_cases();
+OpCases statistic_cases();
 OpCases product_cases();
 OpCases solve_cases();
 OpCases sparse_cases();
