@@ -221,6 +221,13 @@ def test_a_missing_argument_takes_its_default(saved, path):
     assert str(sg.export.load(path)) == listing
 
 
+def test_squeeze_still_reads_the_single_dimension_of_older_files(path):
+    x = sg.ones(1, 2, 1)
+    sg.export.save(export(lambda x: x.squeeze(-1), (x,)), path)
+    sg.save(changed(sg.load(path), ("steps", 0, "arguments", "dim"), -1), path)
+    assert sg.export.load(path).module()(x).shape == (1, 2)
+
+
 def test_a_program_of_another_device_loads_where_it_is_asked_to(saved, path):
     for value in saved["values"]:
         value["device"] = "cuda:99"
