@@ -137,7 +137,7 @@ def tensor_split(
     cuts: Any = given[0]
     if isinstance(cuts, Tensor):
         cuts = cuts.tolist()
-    if isinstance(cuts, Sequence) or getattr(cuts, "ndim", 0):
+    if isinstance(cuts, Sequence) or getattr(cuts, "ndim", 0) > 0:
         return tuple(_core._tensor_split_indices(input, list(cuts), dim))
     return tuple(_core._tensor_split(input, cuts, dim))
 

@@ -30,7 +30,7 @@ def var_mean(
 ) -> tuple[Tensor, Tensor]:
     """(var, mean)."""
     if isinstance(dim, bool):  # PyTorch also takes `unbiased` as the second argument.
-        dim, unbiased = None, dim
+        return var_mean(input, None, dim, keepdim, correction=correction)
     spread = _core.var(input, dim, unbiased, keepdim, correction=correction)
     return spread, _core.mean(input, dim, keepdim)
 
@@ -45,7 +45,7 @@ def std_mean(
 ) -> tuple[Tensor, Tensor]:
     """(std, mean)."""
     if isinstance(dim, bool):
-        dim, unbiased = None, dim
+        return std_mean(input, None, dim, keepdim, correction=correction)
     spread = _core.std(input, dim, unbiased, keepdim, correction=correction)
     return spread, _core.mean(input, dim, keepdim)
 
