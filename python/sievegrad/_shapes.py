@@ -46,7 +46,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tuple(_core._broadcast_tensors(tensors))
 
 
-def broadcast_shapes(*shapes: int | Sequence[int]) -> tuple[int, ...]:
+def broadcast_shapes(*shapes: int | Sequence[int]) -> _core.Size:
     """The common shape under NumPy's rules."""
     common: list[int] = []
     for given in shapes:
@@ -56,7 +56,7 @@ def broadcast_shapes(*shapes: int | Sequence[int]) -> tuple[int, ...]:
             if size < 0 or (size != 1 and common[d] not in (1, size)):
                 raise _errors.ShapeError(f"broadcast_shapes: the shapes {shapes} do not broadcast.")
             common[d] = common[d] if size == 1 else size
-    return tuple(common)
+    return _core.Size(common)
 
 
 def meshgrid(
