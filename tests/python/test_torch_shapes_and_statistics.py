@@ -174,7 +174,7 @@ def outcome(k, line):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
-    "line", filter(None, (SHAPES + PRODUCTS + SCANS + STATISTICS).splitlines())
+    "line", "\n".join(map(str.strip, (SHAPES, PRODUCTS, SCANS, STATISTICS))).splitlines()
 )
 def test_a_line_gives_what_it_does_in_pytorch(line):
     tolerance = 2e-2 if "half" in line or "bfloat16" in line else 1e-5 if "float" in line else 1e-8
