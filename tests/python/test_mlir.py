@@ -107,13 +107,15 @@ def test_sparse_results(layout):
 
 def test_elementwise_functions():
     names = "neg abs sign floor ceil trunc round square relu exp expm1 log1p reciprocal sin cos tan"
-    names += " asin atan sinh cosh asinh atanh tanh sigmoid erf"
+    names += " asin atan sinh cosh asinh atanh tanh sigmoid erf exp2 acos"
 
     def function(x, y):
         positive = x.abs()
         return [
             *(getattr(sg, name)(x) for name in names.split()),
             *(positive.log(), positive.sqrt(), positive.rsqrt(), positive**y, 1 - x, x.double()),
+            *(positive.log2(), positive.log10(), (positive + 1).acosh(), x.clamp(y, 0.5)),
+            *(x.clamp(max=y), x.masked_fill((x > 0) ^ (y > 0), 2), (x > 0) & True),
             *(
                 F.gelu(x),
                 F.gelu(x, "tanh"),
