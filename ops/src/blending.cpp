@@ -48,12 +48,18 @@ Tensor held_to_numbers(const Tensor& x, const Bound& low, const Bound& high) {
   });
 }
 
+/// `where(condition, other, x)`, but in the layout of `x` if both are sparse.
+Tensor replaced_where(const Tensor& condition, const Tensor& other, const Tensor& x) {
+  const bool merges = x.is_sparse() && other.is_sparse() && !condition.is_masked();
+  return where(condition, merges ? zeros_like(x) + other : other, x);
+}
+
 Tensor held_to_one(const Tensor& x, const Bound& bound, bool is_lower) {
   if (!bound) return x;
   if (bound->is_number())
     return is_lower ? held_to_numbers(x, bound, {}) : held_to_numbers(x, {}, bound);
   const Tensor& limit = bound->tensor();
-  return where(logical_or(is_lower ? x < limit : x > limit, isnan(limit)), limit, x);
+  return replaced_where(logical_or(is_lower ? x < limit : x > limit, isnan(limit)), limit, x);
 }
 
 /// input + value * (a op b), rounded once.
@@ -91,13 +97,15 @@ Tensor clamp(const Tensor& x, const Bound& low, const Bound& high) {
 const Operation fmax_op(fmax, "fmax(input, other)", "The larger one, where any number beats NaN.",
                         shapes::broadcast, tags::Kinks, Domain::All);
 Tensor fmax(const Tensor& a, const Tensor& b) {
-  return fmax_op.call(a, b, [&] { return where(logical_or(a<b, isnan(a)> isnan(b)), b, a); });
+  return fmax_op.call(a, b,
+                      [&] { return replaced_where(logical_or(a<b, isnan(a)> isnan(b)), b, a); });
 }
 
 const Operation fmin_op(fmin, "fmin(input, other)", "The smaller one, where any number beats NaN.",
                         shapes::broadcast, tags::Kinks, Domain::All);
 Tensor fmin(const Tensor& a, const Tensor& b) {
-  return fmin_op.call(a, b, [&] { return where(logical_or(a > b, isnan(a) > isnan(b)), b, a); });
+  return fmin_op.call(a, b,
+                      [&] { return replaced_where(logical_or(a > b, isnan(a) > isnan(b)), b, a); });
 }
 
 const Operation masked_fill_op(

@@ -307,17 +307,6 @@ OpCases blending_cases() {
                [](const Operand& a, const Operand& b) { return masked_fill(a.tensor(), b > 0, 0); },
                [](double a, double b) { return b > 0 ? 0 : a; }),
            {{stored({3, 4}), dense({4})}, {stored({3, 4}), stored({3, 4})}}, {}),
-      {.name = "fill_diagonal_",
-       .call = [](In in) { return fill_diagonal_(in[0].clone(), 0); },
-       .oracle =
-           [](PlainIn in) {
-             return naive::generate(in[0].shape, [&](const naive::Sizes& at) {
-               return std::ranges::count(at, at[0]) == std::ssize(at) ? 0 : in[0](at);
-             });
-           },
-       .samples = {{dense({3, 2})}, {dense({2, 2, 2})}, {stored({4, 4})}},
-       .errors = {{"takes a matrix", {dense({3})}}},
-       .layout = result::kept},
       {.name = "glu",
        .call = [](In in) { return glu(in[0], 1); },
        .oracle =

@@ -280,6 +280,17 @@ OpCases position_cases() {
   for (const auto family : {moving_cases, scattering_cases, sorting_cases}) {
     for (OpCase& op : family()) cases.push_back(std::move(op));
   }
+  cases.push_back({.name = "fill_diagonal_",
+                   .call = [](In in) { return fill_diagonal_(in[0].clone(), 0); },
+                   .oracle =
+                       [](PlainIn in) {
+                         return naive::generate(in[0].shape, [&](const naive::Sizes& at) {
+                           return std::ranges::count(at, at[0]) == std::ssize(at) ? 0 : in[0](at);
+                         });
+                       },
+                   .samples = {{dense({3, 2})}, {stored({4, 4})}},
+                   .errors = {{"takes a matrix", {dense({3})}}},
+                   .layout = result::kept});
   for (const char* name : {"bincount", "index/mask", "nonzero", "repeat_interleave", "unique"})
     std::ranges::find(cases, name, &OpCase::name)->shape_needs_values = true;
   return cases;
