@@ -5,6 +5,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 

@@ -119,7 +119,7 @@ Tensor norm(const Tensor& x, const Dims& dims, bool keepdim) {
 
 const Operation vector_norm_op(vector_norm, "vector_norm(x, ord=2, dim=None, keepdim=False)",
                                "sum(|x|^ord)^(1/ord), for ord from 0 to infinity.", shapes::reduced,
-                               Precision::Widened, in::Linalg);
+                               Precision::Widened, tags::TakesDType, in::Linalg);
 Tensor vector_norm(const Tensor& x, double ord, const Dims& dims, bool keepdim) {
   return vector_norm_op.call(x, ord, dims, keepdim, [&] {
     if (!(ord >= 0)) fail<ValueError>("the order is {}, but must be at least 0.", ord);

@@ -190,7 +190,7 @@ Tensor Tensor::copy_(const Tensor& source) const {
 
 const Operation fill_in_place_op(as_function<&Tensor::fill_>, "fill_(input, value)",
                                  "Sets every stored entry.", shapes::on_pattern, tags::Writes,
-                                 in::Method);
+                                 in::Private);
 Tensor Tensor::fill_(Scalar value) const {
   return fill_in_place_op.call(*this, value, [&] {
     check_fits(value, dtype());

@@ -192,7 +192,9 @@ def explain(
     name, signature = function.__name__, _compiled_signature(function)
     if (respelled := _respelled(keywords, signature.parameters)).keys() != keywords.keys():
         return function(*positional, **respelled)
-    if "memory_format" in keywords and "_types.memory_format" in function.__doc__:
+    if "memory_format" in keywords and (
+        name == "empty" or "_types.memory_format" in function.__doc__
+    ):
         return sys.modules["sievegrad._formats"].call_with_format(function, positional, keywords)
     if name.endswith("__") and "other" in signature.parameters and len(positional) == 2:
         x, other = positional

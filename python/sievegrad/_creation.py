@@ -215,7 +215,7 @@ def new_ones(
 def new_full(
     self: Tensor,
     size: Sequence[int],
-    fill_value: float,
+    fill_value: Tensor | float,
     *,
     dtype: _types.dtype | None = None,
     device: Device = None,
@@ -223,7 +223,8 @@ def new_full(
 ) -> Tensor:
     """`full`, by default with this tensor's dtype and device."""
     options = _options(self, dtype, device)
-    return _core.full(size, fill_value, requires_grad=requires_grad, **options)
+    number = fill_value.item() if isinstance(fill_value, Tensor) else fill_value
+    return _core.full(size, number, requires_grad=requires_grad, **options)
 
 
 def new_tensor(

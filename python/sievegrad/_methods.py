@@ -178,9 +178,18 @@ def to_tensor(self: Tensor, value: float | None = None, *, fill: float | None = 
     return _core._to_tensor(self, chosen)
 
 
+def fill_(self: Tensor, value: Tensor | float) -> Tensor:
+    """Sets every stored entry to a number, or differentiably to a tensor without dimensions."""
+    if not isinstance(value, Tensor):
+        return _core._fill_(self, value)
+    if value.ndim:
+        raise _errors.ShapeError(f"fill_: value has shape {value.shape}. Use copy_.")
+    return self.copy_(_core.ones_like(self) * value if self.is_sparse else value)
+
+
 def zero_(self: Tensor) -> Tensor:
     """Sets every stored entry to 0."""
-    return self.fill_(0)
+    return _core._fill_(self, 0)
 
 
 def clamp_min_(self: Tensor, min: Tensor | float) -> Tensor:
@@ -264,7 +273,7 @@ def install() -> None:
     """Adds these methods, and those of the exchange modules, to Tensor."""
     named: list[Callable[..., Any]] = [
         *(backward, register_hook, to, cpu, cuda, size, max, min, median, to_tensor),
-        *(type_as, detach_, clamp_min_, clamp_max_),
+        *(type_as, detach_, fill_, _typed.new, clamp_min_, clamp_max_),
         *(zero_, addcmul_, addcdiv_, uniform_, normal_),
         *(*_creation.METHODS, *_positions.METHODS, *_shapes.METHODS, *_statistics.METHODS),
         *(_numpy.numpy, _numpy.tolist, _exchange.to_scipy, _exchange.to_torch),

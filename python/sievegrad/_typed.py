@@ -32,6 +32,11 @@ def new_tensor_object(*data: Any, device: Device = None, **others: object) -> Te
     return _construct("Tensor", _core.get_default_dtype(), data, device)
 
 
+def new(self: Tensor, *data: Any, device: Device = None) -> Tensor:
+    """`Tensor(...)`, with this tensor's dtype and device."""
+    return _construct("new", self.dtype, data, self.device if device is None else device)
+
+
 class _TensorType(type):
     dtype: _types.dtype
 

@@ -79,7 +79,8 @@ void bind_creation(Binder& b) {
   b.function(
       "empty", empty_in,
       "An uninitialised tensor of any type. On the meta device, `nnz` is its count of stored "
-      "scalars, or None for unknown. Elsewhere it stores as few as its layout allows.",
+      "scalars, or None for unknown. Elsewhere it stores as few as its layout allows. It also "
+      "takes `memory_format`.",
       "size"_a = py::none(), "dtype"_a = py::none(), "device"_a = py::none(),
       "requires_grad"_a = false, layout_argument(strided), "blocksize"_a = py::none(),
       "dense_dim"_a = 0, "index_dtype"_a = py::none(), "nnz"_a = py::none(), "masked"_a = false);

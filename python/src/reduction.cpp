@@ -19,10 +19,12 @@ void spread(Binder& b, const char* name, const char* formula) {
       "correction"_a = py::none());
 }
 
-Tensor p_norm(X x, const std::variant<double, std::string>& p, MaybeDims dim, bool keepdim) {
+Tensor p_norm(X x, const std::variant<double, std::string>& p, MaybeDims dim, bool keepdim,
+              MaybeDType dtype) {
   const auto* name = std::get_if<std::string>(&p);
   if (name != nullptr && *name != "fro") throw ValueError("norm: p must be a number or 'fro'.");
-  return vector_norm(x, name != nullptr ? 2 : std::get<double>(p), dim.value_or(Dims()), keepdim);
+  return vector_norm(dtype ? x.to(*dtype) : x, name != nullptr ? 2 : std::get<double>(p),
+                     dim.value_or(Dims()), keepdim);
 }
 
 }  // namespace
@@ -32,7 +34,7 @@ void bind_reduction(Binder& b) {
               "sum((x - mean)^2) / (count - correction); the correction is 1 by default.");
   spread<stddev>(b, "std", "The root of var.");
   b.operation("norm", p_norm, "sum(|x|^p)^(1/p), for p from 0 to infinity.", "p"_a = 2,
-              "dim"_a = py::none(), "keepdim"_a = false);
+              "dim"_a = py::none(), "keepdim"_a = false, py::kw_only(), "dtype"_a = py::none());
 }
 
 }  // namespace sievegrad::python

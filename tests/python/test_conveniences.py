@@ -28,7 +28,7 @@ def test_a_shape_can_be_saved_and_returned_by_a_program(tmp_path):
 
 def test_new_tensors_take_after_their_model():
     x = sg.empty(3, dtype=sg.int8, device="meta")
-    for made in x.new_ones(2, 1), x.new_zeros(size=(2, 1)), x.new_tensor([[1], [2]]):
+    for made in x.new_ones(2, 1), x.new_zeros(size=(2, 1)), x.new_tensor([[1], [2]]), x.new(2, 1):
         assert (made.shape, made.dtype, made.device) == ((2, 1), x.dtype, x.device)
     huge = sg.eye(2, layout=sg.sparse_coo).new_zeros(10**6, 10**6)
     assert (huge.layout, huge.nnz) == (sg.sparse_coo, 0)
@@ -77,6 +77,14 @@ def test_detaching_in_place_leaves_earlier_results_in_the_graph():
     assert y.detach_() is y and y.is_leaf and not y.requires_grad
     total.backward()
     assert x.grad.tolist() == [2, 2] and not x.detach_().requires_grad
+
+
+def test_a_tensor_that_fills_another_gets_a_gradient():
+    value = sg.tensor(2.0, requires_grad=True)
+    filled = [x.fill_(value) for x in (sg.empty(3), sg.eye(2, layout=sg.sparse_csr))]
+    total = filled[0].sum() + filled[1].sum()
+    total.backward()
+    assert (total.item(), value.grad.item()) == (10, 5)
 
 
 def test_a_twin_may_read_its_own_target():

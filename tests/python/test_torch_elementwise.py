@@ -222,6 +222,7 @@ def test_activation_modules(name, settings):
         lambda T, x: x.sum(0, dtype=T.int32),
         lambda T, x: x.long().mean(axis=1, keepdims=True, dtype=T.float64),
         lambda T, x: T.prod(x, 1, dtype=T.float16),
+        lambda T, x: x.float().norm(1, dtype=T.float64) + T.linalg.vector_norm(x, dtype=T.float64),
         lambda T, x: x.softmax(1, T.float32),
         lambda T, x: x.cumsum(axis=0, dtype=T.int8),
         lambda T, x: x.std(axis=0, keepdims=True) + x.max(axis=0).values + T.argsort(x, axis=1),
