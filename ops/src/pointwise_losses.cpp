@@ -43,6 +43,15 @@ struct LossOperands {
 };
 using LossFormula = std::function<Tensor(const LossOperands&)>;
 
+/// The coordinates of the stored entries, as `index_put_` takes them.
+std::vector<Tensor> stored_positions(const Tensor& x) {
+  const Entries entries = entries_of(x.detach());
+  std::vector<Tensor> at;
+  at.reserve(entries.at.along.size());
+  for (const Array& positions : entries.at.along) at.push_back(wrap(positions));
+  return at;
+}
+
 /// The terms for a target of zero, with those of the stored entries written over them. Adding
 /// differences instead would lose the small terms of a good prediction to rounding.
 Tensor terms_of_sparse_target(const LossOperands& given, const LossFormula& formula) {
@@ -51,11 +60,7 @@ Tensor terms_of_sparse_target(const LossOperands& given, const LossFormula& form
       formula(given.mapped([&](const Tensor& x) { return wrap(values_on(pattern, x)); }));
   LossOperands unstored = given;
   unstored.target = zeros({}, {stored.dtype(), stored.device()});
-  const Entries entries = entries_of(given.target.detach());
-  std::vector<Tensor> at;
-  at.reserve(entries.at.along.size());
-  for (const Array& positions : entries.at.along) at.push_back(wrap(positions));
-  return index_put_(formula(unstored), at, flatten(stored));
+  return index_put_(formula(unstored), stored_positions(given.target), flatten(stored));
 }
 
 /// `formula` at each entry that is present in all operands.
@@ -84,6 +89,21 @@ Tensor loss_terms(LossOperands given, const LossFormula& formula) {
     if (x->defined()) require_strided(*x);
   }
   return given.target.is_sparse() ? terms_of_sparse_target(given, formula) : formula(given);
+}
+
+/// `formula` of input - target. A sparse target is subtracted at its stored entries alone.
+Tensor difference_terms(const Tensor& input, const Tensor& target,
+                        const std::function<Tensor(const Tensor&)>& formula) {
+  if (!target.is_sparse() || target.is_masked() || input.is_masked()) {
+    return loss_terms({input, target},
+                      [&](const LossOperands& at) { return formula(at.x - at.target); });
+  }
+  require_floating_strided(input);
+  check_same_shape(input, target);
+  const DType dtype = promote_types(input.dtype(), target.dtype());
+  const Tensor difference = input.dtype() == dtype ? input.clone() : input.to(dtype);
+  return formula(
+      index_put_(difference, stored_positions(target), -target.flat_values().to(dtype), true));
 }
 
 Tensor times_weight(const Tensor& terms, const Tensor& weight) {
@@ -116,8 +136,8 @@ const Operation mse_loss_op(mse_loss, "mse_loss(input, target, *, reduction='mea
                             in::Functional);
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
   return mse_loss_op.call(input, target, options, [&] {
-    const auto formula = [](const LossOperands& at) { return square(at.x - at.target); };
-    return reduce_losses(loss_terms({input, target}, formula), options.reduction);
+    const auto formula = [](const Tensor& d) { return square(d); };
+    return reduce_losses(difference_terms(input, target, formula), options.reduction);
   });
 }
 
@@ -126,8 +146,8 @@ const Operation l1_loss_op(l1_loss, "l1_loss(input, target, *, reduction='mean')
                            in::Functional);
 Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
   return l1_loss_op.call(input, target, options, [&] {
-    const auto formula = [](const LossOperands& at) { return abs(at.x - at.target); };
-    return reduce_losses(loss_terms({input, target}, formula), options.reduction);
+    const auto formula = [](const Tensor& d) { return abs(d); };
+    return reduce_losses(difference_terms(input, target, formula), options.reduction);
   });
 }
 
@@ -140,10 +160,10 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
   return smooth_l1_loss_op.call(input, target, options, [&] {
     const double beta = options.beta;
     check_setting("beta", beta, 0, DBL_MAX);
-    const auto formula = [beta](const LossOperands& at) {
-      return beta == 0 ? abs(at.x - at.target) : huber_terms(at.x - at.target, beta) / beta;
+    const auto formula = [beta](const Tensor& d) {
+      return beta == 0 ? abs(d) : huber_terms(d, beta) / beta;
     };
-    return reduce_losses(loss_terms({input, target}, formula), options.reduction);
+    return reduce_losses(difference_terms(input, target, formula), options.reduction);
   });
 }
 
@@ -155,10 +175,8 @@ Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOpti
   return huber_loss_op.call(input, target, options, [&] {
     const double delta = options.delta;
     if (!(delta > 0)) fail<ValueError>("delta is {}, but must be above 0.", delta);
-    const auto formula = [delta](const LossOperands& at) {
-      return huber_terms(at.x - at.target, delta);
-    };
-    return reduce_losses(loss_terms({input, target}, formula), options.reduction);
+    const auto formula = [delta](const Tensor& d) { return huber_terms(d, delta); };
+    return reduce_losses(difference_terms(input, target, formula), options.reduction);
   });
 }
 
