@@ -11,6 +11,7 @@ PACKAGES = Path(__file__).resolve().parent.parent / "python"
 NAMESPACES = [
     "", ".autograd", ".autograd.functional", ".sparse", ".masked", ".linalg",
     ".nn", ".nn.functional", ".nn.attention", ".nn.init", ".nn.utils",
+    ".nn.utils.parametrizations", ".nn.utils.parametrize", ".nn.utils.rnn",
     ".optim", ".optim.lr_scheduler", ".sparsity", ".utils.data", ".io", ".export", ".cuda",
     ".distributed", ".torch",
 ]  # fmt: skip

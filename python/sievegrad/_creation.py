@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sievegrad import _calls, _core, _errors, _types
 from sievegrad._core import Tensor
 from sievegrad._numpy import from_numpy
+from sievegrad._random import randint as randint  # Older pickles look for it here.
 
 Device = _types.device | str | None
 

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
-from sievegrad._creation import Device
 
 
 class Generator:
@@ -56,7 +55,7 @@ def randint(
     *,
     generator: Generator | None = None,
     dtype: _types.dtype | None = None,
-    device: Device = None,
+    device: _types.device | str | None = None,
 ) -> Tensor:
     """Uniform integers on [low, high): `randint(high, size)` or `randint(low, high, size)`."""
     if size is None and isinstance(high, Sequence):
@@ -75,7 +74,7 @@ def randint_like(
     *,
     generator: Generator | None = None,
     dtype: _types.dtype | None = None,
-    device: Device = None,
+    device: _types.device | str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """Uniform integers on [low, high), on the pattern of input. One bound is the upper one."""
