@@ -60,6 +60,7 @@ Tensor nn::utils::rnn::pad_sequence(const Tensors& sequences, const PadSequenceO
       return batch.to_tensor(options.padding_value);
     // The padding is present, and what was absent in a sequence stays so.
     Tensors inside;
+    inside.reserve(sequences.size());
     for (const Tensor& x : sequences) inside.push_back(ones(x.shape(), {boolean, x.device()}));
     return where(masked::pad_sequence(inside, layout).to_tensor(false), batch,
                  full({}, options.padding_value, {batch.dtype(), batch.device()}));

@@ -188,9 +188,10 @@ Tensor normal(const Operand& mean, const Operand& deviation, const std::optional
       return normal_of_tensors({mean, deviation});
     }
     if (!size) fail<ValueError>("mean and std are numbers, so it needs a size.");
+    const Shape& shape = *size;
     return create(options, float32, [&](DType dtype, Device device) {
       if (!is_floating_point(dtype)) fail<DTypeError>("draws floating numbers, not {}.", dtype);
-      return values_of(plain_normal({mean, deviation}, *size, dtype, device));
+      return values_of(plain_normal({mean, deviation}, shape, dtype, device));
     });
   });
 }
