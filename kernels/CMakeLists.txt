@@ -12,7 +12,8 @@ sievegrad_layer(kernels
           reference/extremes.cpp reference/heads.cpp reference/indexing.cpp
           reference/layer_norm.cpp reference/masked.cpp reference/memory.cpp reference/mending.cpp
           reference/products.cpp reference/reductions.cpp reference/relu_chain.cpp
-          reference/sparse_algebra.cpp reference/training.cpp reference/two_of_four.cpp)
+          reference/selection.cpp reference/sparse_algebra.cpp reference/training.cpp
+          reference/two_of_four.cpp)
 target_link_libraries(sievegrad_kernels PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
 
 add_subdirectory(cpu)

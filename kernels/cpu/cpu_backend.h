@@ -17,6 +17,8 @@ class CpuBackend final : public ReferenceBackend {
   SIEVEGRAD_ATTENTION_KERNELS(SIEVEGRAD_OVERRIDE)
   SIEVEGRAD_PATCH_KERNELS(SIEVEGRAD_OVERRIDE)
   SIEVEGRAD_INDEXING_KERNELS(SIEVEGRAD_OVERRIDE)
+  SIEVEGRAD_SELECTION_KERNELS(SIEVEGRAD_OVERRIDE)
+  SIEVEGRAD_PRODUCT_SELECTION_KERNELS(SIEVEGRAD_OVERRIDE)
   SIEVEGRAD_TRAINING_KERNELS(SIEVEGRAD_OVERRIDE)
   SIEVEGRAD_LAYER_NORM_KERNELS(SIEVEGRAD_OVERRIDE)
   SIEVEGRAD_BLOCK_KERNELS(SIEVEGRAD_OVERRIDE)
@@ -29,7 +31,6 @@ class CpuBackend final : public ReferenceBackend {
   void sort(const View& keys, const View& sorted, const View& order) override;
   void lower_bound(const View& sorted, const View& needles, const View& out) override;
   void nonzero(const View& mask, const View& out) override;
-  void top_k(const View& scores, const View& out) override;
 
   using ReferenceBackend::supports;
   bool supports(const BlockFormat& problem) override;
@@ -37,6 +38,7 @@ class CpuBackend final : public ReferenceBackend {
   bool supports(const SparseConvolution& problem) override;
   bool supports(const ChainedLayer& problem) override;
   bool supports(const AttentionFormat& problem) override;
+  bool supports(const ProductTopK& problem) override;
   Int panel_width(DType dtype) override;
   std::vector<KernelParameter> parameters(const BlockProblem& problem) override;
   std::string hardware() override;

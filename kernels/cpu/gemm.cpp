@@ -122,7 +122,8 @@ class BlockedProduct {
                        right - column,
                        own,
                        own + b_bytes,
-                       own + b_bytes + a_bytes};
+                       own + b_bytes + a_bytes,
+                       thread};
       for (Int k = 0; k < batch_.a.columns; k += depth_) multiply_block(block, k);
     });
   }
@@ -138,6 +139,7 @@ class BlockedProduct {
     char* b_space;
     char* a_space;
     char* c_space;
+    int thread;
   };
 
   bool has_pairs() const { return packing_.word == PackedWord::Pair; }
@@ -215,7 +217,7 @@ class BlockedProduct {
       if (!stages_c_ || k + b.rows < batch_.a.columns) continue;
       if (batch_.take_c) {
         batch_.take_c(task.row + first, task.column,
-                      {sums.data, height, c.columns, sums.pitch, size, size});
+                      {sums.data, height, c.columns, sums.pitch, size, size}, task.thread);
       } else {
         packing_.unpack(sums, c);
       }

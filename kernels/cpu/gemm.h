@@ -21,7 +21,7 @@ struct DenseProduct {
   // blocks, in the accumulation dtype, from any thread. The batch then has one item.
   std::function<void(const FullBlock&)> fill_a{};
   std::function<void(const FullBlock&)> fill_b{};
-  std::function<void(Int row, Int column, const Matrix& block)> take_c{};
+  std::function<void(Int row, Int column, const Matrix& block, int thread)> take_c{};
 };
 
 void multiply_dense(const DenseProduct& product);

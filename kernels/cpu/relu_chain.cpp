@@ -32,7 +32,7 @@ bool CpuBackend::supports(const ChainedLayer& problem) {
                               {nullptr, problem.pattern.columns, problem.batch}};
   return problem.batch > 1 && problem.panel_width % register_budget(problem.dtype).lanes == 0 &&
          problem.panel_width * element_size(problem.dtype) % offset_unit == 0 &&
-         suits_bands_both_ways(product) && !is_nearly_full(product);
+         suits_bands_both_ways(product) && !is_nearly_full(product) && !is_narrow(product);
 }
 
 void CpuBackend::chained_spmm(const SparseMatrix& a, const View& x, const void* bias,

@@ -33,15 +33,18 @@ void multiply(SparseProduct product) {
   }
   const bool is_vector = product.gathered.columns == 1;
   if (!is_vector && multiply_nearly_full(product)) return wide.finish();
-  take_in_pairs(product);
-  if (!is_vector && multiply_in_bands(product)) return wide.finish();
+  const bool has_few_columns = is_vector || is_narrow(product);
+  if (!has_few_columns) {
+    take_in_pairs(product);
+    if (multiply_in_bands(product)) return wide.finish();
+  }
   if (is_half(product.dense_dtype)) {
     product.gathered = Matrix::of(wide.input(product.gathered.view(dtype)));
     if (product.wants_sums()) product.sums = Matrix::of(wide.output(product.sums.view(dtype)));
     if (product.wants_dots()) product.own = Matrix::of(wide.input(product.own.view(dtype)));
     product.dense_dtype = float32;
   }
-  is_vector ? multiply_vectors(product) : multiply_panels(product);
+  (is_vector ? multiply_vectors : has_few_columns ? multiply_narrow : multiply_panels)(product);
   wide.finish();
 }
 

@@ -78,7 +78,7 @@ bool write_sums(const SparseProduct& product, const Bitmap& bitmap) {
     bitmap_loop(dtype, true)(bitmap, const_cast<void*>(product.matrix.values), block);
   };
   std::atomic<bool> finite = true;
-  dense.take_c = [&](Int row, Int column, const Matrix& sums) {
+  dense.take_c = [&](Int row, Int column, const Matrix& sums, int /*thread*/) {
     if (!is_finite(sums, dtype)) finite = false;
     if (product.bias != nullptr) {
       const View all = (transposed ? sums.transposed() : sums).view(dtype);
@@ -96,7 +96,7 @@ bool write_sums(const SparseProduct& product, const Bitmap& bitmap) {
 void write_dots(const SparseProduct& product, const Bitmap& bitmap) {
   DenseProduct dense{product.dense_dtype, product.own, product.gathered.transposed(),
                      full_shape(product.matrix.pattern)};
-  dense.take_c = [&](Int row, Int column, const Matrix& all) {
+  dense.take_c = [&](Int row, Int column, const Matrix& all, int /*thread*/) {
     bitmap_loop(product.dtype, false)(
         bitmap, product.dots, {row, column, all.rows, all.columns, all.panel(), all.columns, 0});
   };

@@ -51,6 +51,9 @@ struct SparseProduct {
 /// Whether the dense kernel is the fastest for the product's pattern and width.
 bool is_nearly_full(const SparseProduct& product);
 
+/// Whether the product has few dense columns, and a pattern that `multiply_narrow` takes.
+bool is_narrow(const SparseProduct& product);
+
 // The first of these that returns true has done the product.
 
 /// By the dense kernel. False if the pattern has too many gaps, or the operands are not finite.
@@ -63,10 +66,12 @@ bool suits_bands_both_ways(const SparseProduct& product);
 /// `multiply_in_bands` for such a product, whose matrices may be in panels.
 void multiply_chained(const SparseProduct& product);
 
-// These two take any pattern, but no halves.
+// These three take no halves.
 
 /// Follows the pattern's rows, or those of its transpose, and fetches the gathered rows ahead.
 void multiply_panels(const SparseProduct& product);
+/// For 2 to 8 dense columns. It needs no plan.
+void multiply_narrow(const SparseProduct& product);
 /// For a single dense column. It needs no plan.
 void multiply_vectors(const SparseProduct& product);
 

@@ -18,16 +18,6 @@ void for_each_position(const View& view, const Visit& visit) {
   }
 }
 
-template <class T>
-std::vector<Int> positions_by_falling_score(const View& scores) {
-  std::vector<Int> order(scores.numel());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](Int a, Int b) {
-    return math::beats(ReduceOp::Max, scores.as<T>()[a], scores.as<T>()[b]);
-  });
-  return order;
-}
-
 }  // namespace
 
 void ReferenceBackend::gather(const View& in, const View& index, const View& out) {
@@ -94,15 +84,6 @@ void ReferenceBackend::nonzero(const View& mask, const View& out) {
   for (Int i = 0; i < mask.shape[0]; ++i) {
     if (mask.as<bool>()[i]) *next++ = i;
   }
-}
-
-void ReferenceBackend::top_k(const View& scores, const View& out) {
-  std::vector<Int> order = scores.dtype == float32   ? positions_by_falling_score<float>(scores)
-                           : scores.dtype == float64 ? positions_by_falling_score<double>(scores)
-                                                     : positions_by_falling_score<Int>(scores);
-  order.resize(out.numel());
-  std::sort(order.begin(), order.end());
-  std::copy(order.begin(), order.end(), out.as<Int>());
 }
 
 }  // namespace sievegrad::detail

@@ -17,6 +17,7 @@ class ReferenceBackend : public Backend {
   bool supports(const SparseConvolution& /*problem*/) override { return true; }
   bool supports(const ChainedLayer& /*problem*/) override { return true; }
   bool supports(const RunningSums& /*problem*/) override { return true; }
+  bool supports(const ProductTopK& /*problem*/) override { return true; }
   Int panel_width(DType /*dtype*/) override { return 8; }
 
   SIEVEGRAD_ALL_REQUIRED_KERNELS(SIEVEGRAD_OVERRIDE)

@@ -90,12 +90,40 @@ std::optional<Int> length_if_known(const Array& list) {
   return list.size(0);
 }
 
-Array top_k(const Array& scores, Int k) {
+Array top_k(const Array& scores, Int k, bool largest) {
   const DType dtype =
       is_floating_point(scores.dtype()) ? accumulation_dtype(scores.dtype()) : int64;
-  Array out = empty(k, int64, scores.device());
-  if (has_values(out))
-    backend(out.device()).top_k(contiguous(cast(scores, dtype)).view(), out.view());
+  const Shape leading = part_of(scores.shape(), 0, scores.rank() - 1);
+  Array out = empty(joined(leading, k), int64, scores.device());
+  if (!has_values(out)) return out;
+  const Int rows = checked_numel(leading);
+  backend(out.device())
+      .top_k(seen_as(contiguous(cast(scores, dtype)), {rows, scores.shape().back()}), largest,
+             seen_as(out, {rows, k}));
+  return out;
+}
+
+Array product_top_k(const Array& x, const Array& w, const Array& bias, Int k) {
+  const Int rows = x.size(0);
+  const Int columns = w.size(0);
+  Array out = empty({rows, k}, int64, x.device());
+  if (!has_values(out)) return out;
+  if (x.size(1) > 0 && supports(x.device(), ProductTopK{columns})) {
+    const Array shift =
+        bias.defined() ? contiguous(cast(bias, accumulation_dtype(x.dtype()))) : bias;
+    backend(x.device()).product_top_k(x.view(), w.view(), data_of(shift), out.view());
+    return out;
+  }
+  // Each tile reads all of w, which too few rows would not repay.
+  constexpr Int fewest_rows = 64;
+  const Int step = std::max(properties(x.device()).panel_elements / columns, fewest_rows);
+  const Array right = w.transposed().broadcast({1, x.size(1), columns});
+  for (Int first = 0; first < rows; first += step) {
+    const Int height = std::min(step, rows - first);
+    const Array scores = gemm(x.sliced(0, first, height).broadcast({1, height, x.size(1)}), right);
+    if (bias.defined()) binary_into(BinaryOp::Add, scores, bias.broadcast(scores.shape()), scores);
+    copy_into(reshape(top_k(scores, k), {height, k}), out.sliced(0, first, height));
+  }
   return out;
 }
 

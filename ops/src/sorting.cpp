@@ -38,40 +38,49 @@ Array directed_keys(const Array& x, bool descending) {
   return descending ? -1 - order_keys(x) : order_keys(x);
 }
 
-/// Selects first, and sorts just what it selected.
-Array leading_positions_of_row(const Array& row, Int count, bool descending) {
-  if (count == row.size(0)) return compute::sort(directed_keys(row, descending)).order;
-  const bool is_own_score = descending && is_floating_point(row.dtype());
-  const Array best = compute::top_k(is_own_score ? row : directed_keys(row, !descending), count);
-  return compute::gather(
-      best, compute::sort(directed_keys(compute::gather(row, best), descending)).order);
+/// The positions in order, along the last dimension. Those where a `mask` is false come last.
+Array order_in_rows(const Array& values, const Array& mask, bool descending) {
+  const Int length = values.shape().back();
+  const Int total = values.numel();
+  const Array keys = directed_keys(values, descending);
+  const Int long_row = compute::properties(values.device()).elements_worth_a_call;
+  if (!mask.defined() && (total == length || length >= long_row)) {
+    std::vector<Array> rows;
+    for (Int first = 0; first < total; first += length) {
+      rows.push_back(compute::sort(keys.sliced(0, first, length)).order);
+    }
+    return compute::reshape(compute::concat(rows, 0), values.shape());
+  }
+  Array groups = row_of_each(total, length, values.device());
+  if (mask.defined()) groups = groups * 2 - compute::cast(compute::reshape(mask, total), int64);
+  const bool fit_together = element_size(values.dtype()) <= 4 && total / length < (Int{1} << 29);
+  const Array order =
+      fit_together ? compute::sort(groups * (Int{1} << 32) + keys).order : order_by(groups, keys);
+  return compute::binary(BinaryOp::Remainder, compute::reshape(order, values.shape()), length);
+}
+
+/// The elements at `positions` along the last dimension.
+Array picked_in_rows(const Array& x, const Array& positions) {
+  const Shape rows = joined(part_of(x.shape(), 0, x.rank() - 1), 1);
+  const Array starts = compute::iota(checked_numel(rows), x.device()) * x.shape().back();
+  const Array flat = positions + compute::reshape(starts, rows);
+  return compute::reshape(
+      compute::gather(compute::reshape(x, x.numel()), compute::reshape(flat, flat.numel())),
+      positions.shape());
 }
 
 /// The first `count` positions of each row's order, along the last dimension.
 Array leading_positions(const Tensor& x, Int count, bool descending) {
-  const Int length = x.size(-1);
   const Shape shape = joined(part_of(x.shape(), 0, x.dim() - 1), count);
   if (count == 0 || !has_values(raw_values(x))) return compute::empty(shape, int64, x.device());
   const NoGradGuard no_grad;
-  const Int long_row = compute::properties(x.device()).elements_worth_a_call;
-  if (!x.is_masked() && (x.numel() == length || length >= long_row)) {
-    const Array flat = compute::reshape(filled(x), x.numel());
-    std::vector<Array> rows;
-    for (Int first = 0; first < x.numel(); first += length) {
-      rows.push_back(leading_positions_of_row(flat.sliced(0, first, length), count, descending));
-    }
-    return compute::reshape(compute::concat(rows, 0), shape);
+  const Array values = compute::contiguous(filled(x));
+  if (x.is_masked() || count == x.size(-1)) {
+    return compute::contiguous(
+        order_in_rows(values, mask_of(x), descending).sliced(x.dim() - 1, 0, count));
   }
-  const Array keys = directed_keys(filled(x), descending);
-  Array groups = row_of_each(x.numel(), length, x.device());
-  if (x.is_masked()) {
-    groups = groups * 2 - compute::cast(compute::reshape(mask_of(x), x.numel()), int64);
-  }
-  const bool fit_together = element_size(x.dtype()) <= 4 && x.numel() / length < (Int{1} << 29);
-  const Array order =
-      fit_together ? compute::sort(groups * (Int{1} << 32) + keys).order : order_by(groups, keys);
-  return compute::binary(BinaryOp::Remainder,
-                         compute::reshape(order, x.shape()).sliced(x.dim() - 1, 0, count), length);
+  const Array best = compute::top_k(values, count, descending);
+  return picked_in_rows(best, order_in_rows(picked_in_rows(values, best), {}, descending));
 }
 
 Tensor positions_in_order(const Tensor& x, Int dim, std::optional<Int> count, bool descending) {

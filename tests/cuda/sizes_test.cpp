@@ -117,8 +117,11 @@ TEST(Sizes, ReducesInSeveralPasses) {
 
 TEST(Sizes, SelectsAcrossBlocks) {
   for (const Fill fill : {Fill::Whole, Fill::Real, Fill::Special}) {
-    expect_conforms({input(float32, 30001, fill), output(int64, 12345)},
-                    [](Backend& kernels, const Views& v) { kernels.top_k(v[0], v[1]); });
+    for (const Shape& shape : {Shape{1, 30001}, {2, 33000}, {3, 5000}}) {
+      expect_conforms(
+          {input(float32, shape, fill), output(int64, {shape[0], 2345})},
+          [&](Backend& kernels, const Views& v) { kernels.top_k(v[0], fill != Fill::Real, v[1]); });
+    }
   }
 }
 

@@ -138,12 +138,40 @@ TEST(TopK, RanksNanFirstAndTiesByPosition) {
   for (const DType dtype : {float32, float64, int64}) {
     for (const Int n : lengths) {
       for (const Fill fill : {Fill::Whole, Fill::Special}) {
-        for (const Int k : {Int{1}, 1 + random_below(n), n}) {
-          TRACE_CASE(dtype, n, fill, k);
-          expect_conforms({input(dtype, n, fill), output(int64, k)},
-                          [](Backend& kernels, const Views& v) { kernels.top_k(v[0], v[1]); });
+        for (const Int k : {Int{1}, 1 + n / 40, 1 + random_below(n), n}) {
+          const Int rows = 1 + random_below(3);
+          const bool largest = random_below(2) == 0;
+          TRACE_CASE(dtype, rows, n, fill, k, largest);
+          expect_conforms(
+              {input(dtype, {rows, n}, fill), output(int64, {rows, k})},
+              [&](Backend& kernels, const Views& v) { kernels.top_k(v[0], largest, v[1]); });
         }
       }
+    }
+  }
+}
+
+TEST(TopK, OfAProductIsThatOfItsSums) {
+  for (const DType dtype : floating_dtypes) {
+    for (const Shape& sizes : {Shape{1, 1, 1, 1}, {7, 40, 3, 40}, {70, 130, 5, 3}}) {
+      const Int k = sizes[3];
+      const Order order = input_orders[random_below(3)];
+      const bool has_bias = random_below(2) == 0;
+      TRACE_CASE(dtype, sizes[0], order, has_bias);
+      // These sums are exact, and many are equal.
+      expect_conforms(
+          {input(dtype, {sizes[0], sizes[2]}, Fill::Whole, order),
+           input(dtype, {sizes[1], sizes[2]}, Fill::Whole, order),
+           input(accumulation_dtype(dtype), sizes[1], Fill::Whole), output(int64, {sizes[0], k})},
+          [&](Backend& kernels, const Views& v) {
+            if (is_reference(kernels)) {
+              return kernels.product_top_k(v[0], v[1], has_bias ? v[2].data : nullptr, v[3]);
+            }
+            const Array bias = has_bias ? detail::compute::cast(as_array(v[2]), dtype) : Array();
+            detail::compute::copy_into(
+                detail::compute::product_top_k(as_array(v[0]), as_array(v[1]), bias, k),
+                as_array(v[3]));
+          });
     }
   }
 }

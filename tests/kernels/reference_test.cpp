@@ -119,8 +119,11 @@ TEST_F(Reference, IndexWork) {
   EXPECT_EQ(values_of(y), (Numbers{1, 0, 3}));
   kernels.nonzero(in(5, {0, 1, 1, 0, 1}, boolean), y);
   EXPECT_EQ(values_of(y), (Numbers{1, 2, 4}));
-  kernels.top_k(in(5, {-0.0, 0, 7, -1, NAN}), y);
+  const View best{y.data, int64, {1, 3}, {3, 1}};
+  kernels.top_k(in({1, 5}, {-0.0, 0, 7, -1, NAN}), true, best);
   EXPECT_EQ(values_of(y), (Numbers{0, 2, 4}));
+  kernels.top_k(in({1, 5}, {NAN, 0, 7, -1, -0.0}), false, best);
+  EXPECT_EQ(values_of(y), (Numbers{1, 3, 4}));
 }
 
 TEST_F(Reference, RandomBitsArePhiloxsKnownAnswer) {

@@ -106,10 +106,10 @@ TEST(LargeIndexWork, IsSplitAmongThreads) {
   for (Int& key : keys) key = random_below(INT64_MAX) - INT64_MAX / 2;
   for (Int& offset : offsets) offset = random_below(n);
   std::sort(offsets.begin(), offsets.end());
-  enum { Keys, Sorted, Permutation, Found, Data, Gathered, Offsets, Sums, Top };
+  enum { Keys, Sorted, Permutation, Found, Data, Gathered, Offsets, Sums };
   expect_conforms({integers(keys), output(int64, n), output(int64, n), output(int64, n),
                    input(float32, {2, n, 1}, Fill::Whole), output(float32, {2, n, 1}),
-                   integers(offsets), output(float32, {2, n / 4, 1}), output(int64, 1000)},
+                   integers(offsets), output(float32, {2, n / 4, 1})},
                   [](Backend& kernels, const Views& v) {
                     kernels.sort(v[Keys], v[Sorted], v[Permutation]);
                     kernels.lower_bound(v[Sorted], v[Keys], v[Found]);
@@ -117,8 +117,31 @@ TEST(LargeIndexWork, IsSplitAmongThreads) {
                     kernels.scatter(v[Gathered], v[Permutation], v[Data]);
                     kernels.segment_reduce(ReduceOp::Sum, v[Data], v[Offsets], v[Permutation],
                                            v[Sums]);
-                    kernels.top_k(v[Keys], v[Top]);
                   });
+}
+
+TEST(LargeSelections, AreSplitAmongThreads) {
+  for (const DType dtype : {float32, float64, int64}) {
+    for (const Int k : {20, 1000}) {
+      for (const Fill fill : {Fill::Real, Fill::Special}) {
+        expect_conforms(
+            {input(dtype, {9, 8001}, fill), output(int64, {9, k})},
+            [&](Backend& kernels, const Views& v) { kernels.top_k(v[0], k == 20, v[1]); });
+      }
+    }
+  }
+}
+
+TEST(LargeSelections, SpanSeveralBlocksOfAProduct) {
+  // The rows, the features and the depth each take several blocks once.
+  for (const Shape& sizes : {Shape{1030, 90, 4}, {20, 2500, 6}, {9, 300, 530}}) {
+    expect_conforms({input(float32, {sizes[0], sizes[2]}, Fill::Whole),
+                     input(float32, {sizes[1], sizes[2]}, Fill::Whole),
+                     input(float32, sizes[1], Fill::Whole), output(int64, {sizes[0], 11})},
+                    [](Backend& kernels, const Views& v) {
+                      kernels.product_top_k(v[0], v[1], v[2].data, v[3]);
+                    });
+  }
 }
 
 TEST(LargeIndexWork, SearchesAndMovesBeyondTheCache) {

@@ -55,7 +55,25 @@ TEST(LargeSparseProducts, WellFilledPatternsTakePanelsOfEveryWidth) {
 
 TEST(LargeSparseProducts, SpanSeveralBlocksOfSummedRows) {
   const TestPattern pattern = random_pattern(8300, 16, {550, 0, 700});
-  for (const Int width : {8, 35}) expect_products_conform(pattern, {.width = width});
+  for (const Int width : {9, 35}) expect_products_conform(pattern, {.width = width});
+}
+
+TEST(LargeSparseProducts, TakeAFewColumnsInSeveralShares) {
+  const TestPattern pattern = random_pattern(700, 600, {400, 0, 3, 600, 0});
+  ASSERT_GT(std::ssize(pattern.indices), 1 << 16);
+  const Order by_column = Order::ColumnMajor;
+  expect_products_conform(pattern, {float32, int32, 2, by_column, by_column, Fill::Real, 1});
+  expect_products_conform(pattern, {.width = 8, .calls = 1});
+}
+
+TEST(LargeSparseProducts, TakeEveryNarrowWidth) {
+  const TestPattern pattern = random_pattern(40, 300, {100, 0, 950, 10});
+  for (Int width = 2; width <= 8; ++width) {
+    for (const DType dtype : {float32, float64, bfloat16}) {
+      const Order order = width % 3 == 0 ? Order::ColumnMajor : Order::RowMajor;
+      expect_products_conform(pattern, {dtype, int32, width, order, order, Fill::Special, 1});
+    }
+  }
 }
 
 TEST(LargeSparseProducts, TakeStripsOfTheGreatestHeight) {
@@ -63,7 +81,7 @@ TEST(LargeSparseProducts, TakeStripsOfTheGreatestHeight) {
 }
 
 TEST(LargeSparseProducts, CutTilesThatSixteenBitsCannotNumber) {
-  expect_products_conform(random_pattern(420, 400, {550}), {.width = 8, .calls = 1});
+  expect_products_conform(random_pattern(420, 400, {550}), {.width = 9, .calls = 1});
 }
 
 TEST(LargeSparseProducts, SkipEmptyBandsAndKeepNaNToStoredEntries) {

@@ -18,6 +18,7 @@
 #include <sievegrad/kernels/detail/families/products.h>
 #include <sievegrad/kernels/detail/families/reductions.h>
 #include <sievegrad/kernels/detail/families/relu_chain.h>
+#include <sievegrad/kernels/detail/families/selection.h>
 #include <sievegrad/kernels/detail/families/sorting.h>
 #include <sievegrad/kernels/detail/families/sparse_algebra.h>
 #include <sievegrad/kernels/detail/families/training.h>
@@ -46,6 +47,7 @@
   SIEVEGRAD_PATCH_KERNELS(KERNEL)              \
   SIEVEGRAD_INDEXING_KERNELS(KERNEL)           \
   SIEVEGRAD_SORTING_KERNELS(KERNEL)            \
+  SIEVEGRAD_SELECTION_KERNELS(KERNEL)          \
   SIEVEGRAD_TRAINING_KERNELS(KERNEL)
 
 #define SIEVEGRAD_ALL_OPTIONAL_KERNELS(KERNEL) \
@@ -54,6 +56,7 @@
   SIEVEGRAD_SPARSE_CONVOLUTION_KERNELS(KERNEL) \
   SIEVEGRAD_RELU_CHAIN_KERNELS(KERNEL)         \
   SIEVEGRAD_RUNNING_SUM_KERNELS(KERNEL)        \
+  SIEVEGRAD_PRODUCT_SELECTION_KERNELS(KERNEL)  \
   SIEVEGRAD_EXPANDING_KERNELS(KERNEL)          \
   SIEVEGRAD_TILED_ATTENTION_KERNELS(KERNEL)    \
   SIEVEGRAD_CROSS_ENTROPY_KERNELS(KERNEL)      \
@@ -113,6 +116,7 @@ class Backend {
   virtual bool supports(const Dropout& /*problem*/) { return false; }
   virtual bool supports(const ManySteps& /*problem*/) { return false; }
   virtual bool supports(const RunningSums& /*problem*/) { return false; }
+  virtual bool supports(const ProductTopK& /*problem*/) { return false; }
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"
   SIEVEGRAD_ALL_OPTIONAL_KERNELS(SIEVEGRAD_OPTIONAL)

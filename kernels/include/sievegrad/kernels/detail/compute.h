@@ -125,8 +125,10 @@ std::optional<Int> count(const Array& mask);
 Array nonzero(const Array& mask);
 /// The length of a list that may stem from `nonzero`. Unset if it is empty and on the meta device.
 std::optional<Int> length_if_known(const Array& list);
-/// Takes scores of any dtype, and k up to their count.
-Array top_k(const Array& scores, Int k);
+/// Along the last dimension. It takes scores of any dtype, and k up to that dimension's size.
+Array top_k(const Array& scores, Int k, bool largest = true);
+/// `top_k` of x w^T + bias, of which it holds a tile at most. `bias` may be undefined.
+Array product_top_k(const Array& x, const Array& w, const Array& bias, Int k);
 
 /// Takes the next stream of the global generator.
 RandomKey next_random_key();

@@ -1,0 +1,100 @@
+#pragma once
+
+// Selects the best few of many scores in one pass. Once some have been seen, nearly all the others
+// fall short of a bar, which vector code tests.
+
+#include <sievegrad/kernels/detail/scalar_math.h>
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+#include <limits>
+
+namespace sievegrad::detail::tuned {
+
+template <class T>
+using Rank = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+
+/// An unsigned number that is the larger, the better `top_k` finds the score.
+template <class T>
+Rank<T> rank_of(T score, bool largest) {
+  constexpr int top_bit = 8 * sizeof(T) - 1;
+  constexpr Rank<T> sign = Rank<T>{1} << top_bit;
+  const auto bits = std::bit_cast<Rank<T>>(score);
+  const Rank<T> flip = largest ? 0 : ~Rank<T>{0};
+  if constexpr (std::is_integral_v<T>) return bits ^ sign ^ flip;
+  const Rank<T> negative = 0 - (bits >> top_bit);
+  return flip ^
+         (math::is_nan(score) ? ~Rank<T>{0} : sign + (((bits & ~sign) ^ negative) - negative));
+}
+
+template <class T>
+T score_of(Rank<T> rank, bool largest) {
+  constexpr Rank<T> sign = Rank<T>{1} << (8 * sizeof(T) - 1);
+  if (!largest) rank = ~rank;
+  return std::bit_cast<T>(std::is_integral_v<T> || rank >= sign ? rank ^ sign
+                                                                : (sign - rank) | sign);
+}
+
+/// The k best of the scores that it is offered, in any order of their positions.
+template <class T>
+class Leaders {
+ public:
+  /// The rank above the complement of the position, so that the earlier of two ties is larger.
+  using Key = std::conditional_t<sizeof(T) == 4, std::uint64_t, __uint128_t>;
+
+  static constexpr Int most_positions = UINT32_MAX;
+  /// How many keys `space` must hold.
+  static Int room_for(Int k) { return std::max<Int>(2 * k, 16); }
+
+  Leaders(Key* space, Int k, bool largest) : keys_(space), k_(k), largest_(largest) {}
+
+  /// No score that is worse than this can be among the best.
+  T bar() const {
+    using Limits = std::numeric_limits<T>;
+    if (least_ != 0) return score_of<T>(static_cast<Rank<T>>(least_ >> rank_bits), largest_);
+    if constexpr (Limits::has_infinity) return largest_ ? -Limits::infinity() : Limits::infinity();
+    return largest_ ? Limits::min() : Limits::max();
+  }
+
+  /// Returns whether the bar has moved.
+  bool offer(T score, Int position) {
+    return take(Key{rank_of(score, largest_)} << rank_bits | ~static_cast<Rank<T>>(position));
+  }
+
+  void absorb(const Leaders& other) {
+    for (Int i = 0; i < other.count_; ++i) take(other.keys_[i]);
+  }
+
+  /// Writes the k positions in ascending order.
+  void finish(Int* out) {
+    if (count_ > k_) drop_the_worst();
+    for (Int i = 0; i < k_; ++i) out[i] = static_cast<Int>(~static_cast<Rank<T>>(keys_[i]));
+    std::sort(out, out + k_);
+  }
+
+ private:
+  static constexpr int rank_bits = 8 * sizeof(T);
+
+  bool take(Key key) {
+    keys_[count_] = key;
+    count_ += key > least_ ? 1 : 0;
+    if (count_ < room_for(k_)) return false;
+    drop_the_worst();
+    return true;
+  }
+
+  void drop_the_worst() {
+    std::nth_element(keys_, keys_ + k_ - 1, keys_ + count_, std::greater());
+    least_ = keys_[k_ - 1];
+    count_ = k_;
+  }
+
+  Key* keys_;
+  Key least_ = 0;  ///< No key is 0, since no position has all its bits set.
+  Int count_ = 0;
+  Int k_;
+  bool largest_;
+};
+
+}  // namespace sievegrad::detail::tuned
