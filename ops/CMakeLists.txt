@@ -15,4 +15,5 @@ sievegrad_layer(ops
           src/sparse_creation.cpp src/sparse_parts.cpp src/step.cpp src/tuning.cpp src/unary.cpp
           src/tiled_attention.cpp src/value.cpp src/writes.cpp
           src/dimensions.cpp src/distances.cpp src/order_statistics.cpp src/products.cpp
-          src/scans.cpp src/selection.cpp src/statistics.cpp)
+          src/scans.cpp src/selection.cpp src/statistics.cpp
+          src/embedding_bag.cpp src/sparse_topk.cpp)

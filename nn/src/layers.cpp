@@ -54,6 +54,20 @@ Embedding Embedding::from_pretrained(const Tensor& embeddings, bool freeze,
   return layer;
 }
 
+EmbeddingBag::EmbeddingBag(std::int64_t num_embeddings, std::int64_t embedding_dim,
+                           const EmbeddingBagOptions& options, const TensorOptions& table_options)
+    : options_(options) {
+  register_parameters(
+      embedding_parameters(num_embeddings, embedding_dim, options.padding_idx, table_options));
+}
+
+Tensor EmbeddingBag::forward(const Tensor& input, const Tensor& offsets,
+                             const Tensor& per_sample_weights) {
+  EmbeddingBagOptions options = options_;
+  if (per_sample_weights.defined()) options.per_sample_weights = per_sample_weights;
+  return embedding_bag(input, weight(), offsets, options);
+}
+
 Dropout::Dropout(double p) : p_(p) { check_dropout(p); }
 
 LayerNorm::LayerNorm(const Shape& normalized_shape, double eps, const NormLayerOptions& options)

@@ -138,6 +138,49 @@ class Embedding(Module):
         return f"{self.num_embeddings}, {self.embedding_dim}, sparse={self.sparse}"
 
 
+class EmbeddingBag(Module):
+    """The "sum", "mean" or "max" of the rows in each bag, for a table like that of `Embedding`."""
+
+    weight: Parameter
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        *,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: Device = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.mode, self.sparse = mode, sparse
+        self.include_last_offset, self.padding_idx = include_last_offset, padding_idx
+        self._register_parameters(
+            _core._embedding_parameters(num_embeddings, embedding_dim, padding_idx, (dtype, device))
+        )
+
+    def forward(
+        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
+    ) -> Tensor:
+        return functional.embedding_bag(
+            input,
+            self.weight,
+            offsets,
+            mode=self.mode,
+            sparse=self.sparse,
+            per_sample_weights=per_sample_weights,
+            include_last_offset=self.include_last_offset,
+            padding_idx=self.padding_idx,
+        )
+
+    def extra_repr(self) -> str:
+        return f"{self.num_embeddings}, {self.embedding_dim}, mode={self.mode!r}"
+
+
 class LayerNorm(Module):
     """(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions."""
 

@@ -264,6 +264,7 @@ OpCases all_cases() {
         network_cases, masked_cases, sequence_cases, image_cases, position_cases}) {
     for (OpCase& op : family()) cases.push_back(std::move(op));
   }
+  std::ranges::move(activation_cases(), std::back_inserter(cases));
   return cases;
 }
 

@@ -100,6 +100,7 @@ OpCases solve_cases();
 OpCases sparse_cases();
 OpCases network_cases();
 OpCases training_cases();
+OpCases activation_cases();
 OpCases masked_cases();
 OpCases sequence_cases();
 OpCases image_cases();

@@ -76,6 +76,20 @@ class Embedding : public Module {
   EmbeddingOptions options_;
 };
 
+/// `embedding_bag` with a table like that of `Embedding`.
+class EmbeddingBag : public Module {
+ public:
+  EmbeddingBag(std::int64_t num_embeddings, std::int64_t embedding_dim,
+               const EmbeddingBagOptions& options = {}, const TensorOptions& table_options = {});
+  /// Each row of the matrix `input` is a bag.
+  Tensor forward(const Tensor& input) override { return forward(input, {}); }
+  Tensor forward(const Tensor& input, const Tensor& offsets, const Tensor& per_sample_weights = {});
+  Tensor weight() const { return own_tensor("weight"); }
+
+ private:
+  EmbeddingBagOptions options_;
+};
+
 class Identity : public Module {
  public:
   Tensor forward(const Tensor& input) override { return input; }

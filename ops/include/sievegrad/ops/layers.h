@@ -20,6 +20,27 @@ struct EmbeddingOptions {
 /// An absent index gives an absent row.
 Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options = {});
 
+enum class BagMode : std::uint8_t { Sum, Mean, Max };
+
+struct EmbeddingBagOptions {
+  /// Equal maxima share the gradient.
+  BagMode mode = BagMode::Mean;
+  /// Give a leaf a COO gradient with just the rows that were looked up.
+  bool sparse = false;
+  /// For Sum, a factor for each index.
+  Tensor per_sample_weights{};
+  /// Whether the last offset ends the last bag, and starts none.
+  bool include_last_offset = false;
+  /// An index that is left out of its bag.
+  std::optional<std::int64_t> padding_idx{};
+};
+
+/// Reduces the rows of `weight` that each bag lists, to [bags, width], without holding them all.
+/// `input` is a matrix with a bag in each row, or a vector in which bags start at `offsets`.
+/// An empty bag gives zeros. Absent indices are left out, and a bag with none present is absent.
+Tensor embedding_bag(const Tensor& input, const Tensor& weight, const Tensor& offsets = {},
+                     const EmbeddingBagOptions& options = {});
+
 struct LayerNormOptions {
   Tensor weight{};
   Tensor bias{};

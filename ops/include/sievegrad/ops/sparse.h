@@ -138,6 +138,15 @@ Tensor softmax(const Tensor& input, std::int64_t dim);
 /// Its logarithm, at the stored entries.
 Tensor log_softmax(const Tensor& input, std::int64_t dim);
 
+/// The `k` largest elements of each row, along the last dimension, as CSR, or as COO for a vector.
+/// Ties go to the earlier position, and NaN is the largest. A sparse input offers its stored
+/// entries alone, and keeps them all in a row that has fewer.
+Tensor topk(const Tensor& input, std::int64_t k);
+
+/// `topk(linear(input, weight, bias), k)` for strided operands. The whole product is never held,
+/// and backward costs the kept entries. `bias` may be undefined.
+Tensor linear_topk(const Tensor& input, const Tensor& weight, const Tensor& bias, std::int64_t k);
+
 // PyTorch has these two, and `mm`, both here and at its top level.
 using sievegrad::addmm;
 using sievegrad::sum;
