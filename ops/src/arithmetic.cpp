@@ -4,6 +4,7 @@
 #include <sievegrad/masked/detail/elementwise.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
+#include <sievegrad/sparse/detail/derivation.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 
 #include "promotion.h"
@@ -48,11 +49,29 @@ DType working_dtype(BinaryOp op, const Operand& a, const Operand& b, DType dtype
   return is_step_down ? int32 : dtype;
 }
 
+/// `arithmetic`, which also tells a gradient's record how a sparse weight was scaled.
+Tensor followed_arithmetic(BinaryOp op, const Operand& a, const Operand& b) {
+  const bool swapped = op == Mul && is_sparse(b);
+  const Operand& weight = swapped ? b : a;
+  const Operand& other = swapped ? a : b;
+  if ((op != Mul && op != Div) || !is_sparse(weight) || !is_followed(weight.tensor()) ||
+      is_sparse(other) || is_masked(other)) {
+    return arithmetic(op, a, b);
+  }
+  const Tensor& x = weight.tensor();
+  const DType dtype = accumulation_dtype(x.dtype());
+  const Array given = other.is_number() ? compute::full({}, other.number(), dtype, x.device())
+                                        : compute::cast(values_of(other.tensor()).alias(), dtype);
+  const std::optional scaling = scaling_by(op == Div ? 1 / given : given, x.shape());
+  if (!scaling) return arithmetic(op, a, b);
+  return derived(x, *scaling, [&](const Tensor& marked) { return arithmetic(op, marked, other); });
+}
+
 }  // namespace
 
 Tensor detail::call_binary(const Operation<Tensor, const Operand&, const Operand&>& operation,
                            BinaryOp op, const Operand& a, const Operand& b) {
-  return operation.call(a, b, [&] { return arithmetic(op, a, b); });
+  return operation.call(a, b, [&] { return followed_arithmetic(op, a, b); });
 }
 
 Tensor detail::arithmetic(BinaryOp op, const Operand& a, const Operand& b) {

@@ -14,6 +14,7 @@
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/derivation.h>
 
 #include <cmath>
 
@@ -312,7 +313,13 @@ Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
     const Tensor norms = vector_norm(x, options.p, options.dims, true);
     if (x.is_masked() || !x.is_sparse()) return x / clamp(norms, options.eps);
     const Tensor divisors = clamp(wrap(values_on(pattern_of(x), norms)), options.eps);
-    return x.with_values(wrap(values_of(x)) / divisors);
+    const auto divide = [&](const Tensor& y) {
+      return y.with_values(wrap(values_of(y)) / divisors);
+    };
+    if (!is_followed(x)) return divide(x);
+    const Tensor all = clamp(norms.detach().to_dense(), options.eps);
+    const std::optional scaling = scaling_by(1 / values_of(all), x.shape());
+    return scaling ? derived(x, *scaling, divide) : divide(x);
   });
 }
 

@@ -4,6 +4,7 @@
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/pattern/detail/semi_structured.h>
+#include <sievegrad/sparse/detail/derivation.h>
 #include <sievegrad/sparse/detail/entries.h>
 #include <sievegrad/sparse/detail/shaping.h>
 
@@ -97,17 +98,18 @@ Tensor matched(const Tensor& x, Int dim, const Array& positions) {
   return assemble(picked, result);
 }
 
-}  // namespace
+Array positions_in(const Window& window, Device device) {
+  const Int step = window.length > 1 ? window.step : 1;
+  return binary(Add, binary(Mul, iota(window.length, device), step), window.start);
+}
 
-Tensor sparse_slice(const Tensor& x, const Window& window) {
+Tensor slice_of(const Tensor& x, const Window& window) {
   const Form& form = pattern_of(x).form();
   const Int dim = window.dim;
   const Int step = window.length > 1 ? window.step : 1;
   // COO may have far more positions than entries.
   if (is_outermost(form, dim) && (form.is_compressed() || window.length <= value_count(x))) {
-    return pick_runs(x, dim,
-                     binary(Add, binary(Mul, iota(window.length, x.device()), step), window.start),
-                     step == 1);
+    return pick_runs(x, dim, positions_in(window, x.device()), step == 1);
   }
   const Int span = (window.length - 1) * step + 1;
   if (window.length == 0 || !is_in_few_blocks(x, dim, span)) return filtered(x, window);
@@ -118,7 +120,7 @@ Tensor sparse_slice(const Tensor& x, const Window& window) {
                   {dim, count * block, window.start % block, window.length, step});
 }
 
-Tensor sparse_index_select(const Tensor& x, Int dim, const Array& positions) {
+Tensor selection_of(const Tensor& x, Int dim, const Array& positions) {
   const Form& form = pattern_of(x).form();
   if (is_outermost(form, dim)) return pick_runs(x, dim, positions, positions.size(0) == 1);
   if (!is_in_few_blocks(x, dim, positions.size(0))) return matched(x, dim, positions);
@@ -128,6 +130,20 @@ Tensor sparse_index_select(const Tensor& x, Int dim, const Array& positions) {
   return matched(pick_runs(x, dim, rows, false), dim,
                  binary(Add, binary(Mul, lower_bound(rows, owners), block),
                         binary(Remainder, positions, block)));
+}
+
+}  // namespace
+
+Tensor sparse_slice(const Tensor& x, const Window& window) {
+  if (!is_followed(x)) return slice_of(x, window);
+  return derived(x, {.dim = window.dim, .positions = positions_in(window, x.device())},
+                 [&](const Tensor& whole) { return slice_of(whole, window); });
+}
+
+Tensor sparse_index_select(const Tensor& x, Int dim, const Array& positions) {
+  if (!is_followed(x)) return selection_of(x, dim, positions);
+  return derived(x, {.dim = dim, .positions = positions},
+                 [&](const Tensor& whole) { return selection_of(whole, dim, positions); });
 }
 
 }  // namespace sievegrad::detail

@@ -1,7 +1,10 @@
 #include <sievegrad/autograd/detail/accumulator.h>
 #include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/pattern/detail/matrices.h>
+#include <sievegrad/sparse/detail/derivation.h>
 #include <sievegrad/sparse/detail/product_observer.h>
 #include <sievegrad/sparse/detail/shaping.h>
 
@@ -31,12 +34,19 @@ const Node* proportional_input(const Node& node) {
   return first == nullptr ? second : second == nullptr ? first : nullptr;
 }
 
+/// The node whose values gave those of `node` by a step that keeps unstored entries zero. Else
+/// null.
+const Node* origin_of(const Node& node) {
+  const DerivedValues* derived = derived_values(node);
+  return derived != nullptr ? derived->entry->inputs[0].node.get() : proportional_input(node);
+}
+
 /// Whether `node` is |w| or w w for the leaf w, as in a penalty. Their slope at zero is zero, so
 /// they add nothing to the gradient at unstored positions.
 bool is_flat_at_zero(const Node& node, const Node* accumulator) {
   const auto is_of_leaf = [&](const Edge& input) {
     const Node* at = input.node.get();
-    while (at != nullptr && at != accumulator) at = proportional_input(*at);
+    while (at != nullptr && at != accumulator) at = origin_of(*at);
     return at != nullptr;
   };
   return (is_primitive(node, "abs") || is_elementwise_product(node)) &&
@@ -45,17 +55,37 @@ bool is_flat_at_zero(const Node& node, const Node* accumulator) {
 
 /// How often `weight` was transposed to give the Structure of `matrix`, if it was. Only COO gets a
 /// new Structure by that, and keeps it as a plan, so that this finds the very same one.
-std::optional<Int> count_transposes(const Tensor& weight, const Pattern& matrix) {
+std::optional<Int> count_transposes(const Pattern& weight, const Pattern& matrix) {
   constexpr Int most_transposes = 4;
-  if (weight.dim() != 2 || !weight.is_sparse()) return std::nullopt;
-  if (&pattern_of(weight).structure() == &matrix.structure()) return 0;
+  if (!weight.is_sparse() || weight.shape().size() != 2) return std::nullopt;
+  if (&weight.structure() == &matrix.structure()) return 0;
   if (weight.layout() != sparse_coo) return std::nullopt;
-  Tensor turned = wrap(values_of(weight).alias(), pattern_of(weight));
+  Tensor turned = wrap(compute::zeros(weight.values_shape(), boolean, weight.device()), weight);
   for (Int count = 0; count < most_transposes; ++count) {
-    if (&matrix_plan(pattern_of(turned)).matrix.structure() == &matrix.structure()) return count;
+    const Pattern& pattern = pattern_of(turned);
+    if (pattern == matrix || &matrix_plan(pattern).matrix.structure() == &matrix.structure()) {
+      return count;
+    }
     turned = sparse_permute(turned, {1, 0});
   }
   return std::nullopt;
+}
+
+/// Makes the term of a derived tensor that of the tensor which it came from, if that can be done.
+bool carry_back(GradientRecord::Term& term, const DerivedValues& derived) {
+  const auto& [dim, scales, positions] = derived.derivation;
+  const bool is_uniform = scales.defined() && scales.numel() == 1;
+  if (term.convolution && !is_uniform && (dim != 0 || positions.defined())) return false;
+  Array& factor = dim == 0 || is_uniform ? term.rows : term.columns;
+  const Array wide = prim::widen(factor);
+  if (positions.defined()) {
+    const Int size = derived.from.shape()[dim];
+    factor = prim::segment_sum(wide, {positions, size, IndexMap::Sources::MayRepeat});
+  } else {
+    const Shape column = joined(scales.numel(), padded({}, wide.rank() - 1));
+    factor = wide * compute::reshape(compute::cast(scales, wide.dtype()), column);
+  }
+  return true;
 }
 
 /// Collects the factors of the gradients that one backward pass gives the observed leaves.
@@ -78,6 +108,7 @@ class ObservedPass {
       const Node* node = unvisited.back();
       unvisited.pop_back();
       for (std::size_t i = 0; i < node->inputs.size(); ++i) follow(node->inputs[i], {node, i});
+      if (const DerivedValues* derived = derived_values(*node)) exits_[derived->entry] = node;
       const auto* accumulator = dynamic_cast<const Accumulator*>(node);
       const auto is_this = [node](const Edge& input) { return input.node.get() == node; };
       if (accumulator == nullptr) continue;
@@ -110,7 +141,10 @@ class ObservedPass {
     const Node* input = node.inputs[0].node.get();
     if (!collect(node.gradient_factors(output_grads), input)) return;
     explained_.emplace(&node, 0);
-    for (; !input->inputs.empty(); input = input->inputs[0].node.get()) rearranging_.insert(input);
+    while (!input->inputs.empty()) {
+      rearranging_.insert(input);
+      input = derived_values(*input) != nullptr ? origin_of(*input) : input->inputs[0].node.get();
+    }
   }
 
   /// Hands the records to the observers, once the pass has succeeded.
@@ -135,35 +169,73 @@ class ObservedPass {
     GradientRecord added{};
   };
 
-  /// Adds a term to the record of the leaf that the product's sparse matrix is, if it is one.
+  /// Adds a term to the record of the leaf that the product's sparse matrix is or stems from.
   bool collect(const GradientFactors& factors, const Node* input) {
     const auto& [source, dy, x, convolution] = factors;
     if (!source.pattern.is_sparse()) return false;
-    // Each transpose of a COO tensor sorts its values with one segment_sum.
-    Int sorts = 0;
+    GradientRecord::Term term{dy, x};
+    if (convolution != nullptr)
+      term.convolution = std::make_shared<compute::Convolution>(*convolution);
+    // The term is that of `matrix`, which holds the values of `node`.
+    Pattern matrix = source.pattern;
     const Node* node = source.node != nullptr ? source.node : input;
-    while (node->passes_values_through() || is_primitive(*node, "segment_sum")) {
-      if (!node->passes_values_through()) ++sorts;
-      node = node->inputs[0].node.get();
+    while (true) {
+      // Each transpose of a COO tensor sorts its values with one segment_sum.
+      Int sorts = 0;
+      while (node->passes_values_through() || is_primitive(*node, "segment_sum")) {
+        if (!node->passes_values_through()) ++sorts;
+        node = node->inputs[0].node.get();
+      }
+      const auto leaf = leaves_.find(node);
+      const DerivedValues* derived = derived_values(*node);
+      if (leaf == leaves_.end() && derived == nullptr) return false;
+      const Pattern own = derived != nullptr ? derived->to : pattern_of(leaf->second.weight);
+      if (convolution != nullptr) {
+        if (sorts > 0 || matrix != own) return false;
+      } else {
+        const std::optional<Int> transposes = count_transposes(own, matrix);
+        if (!transposes || sorts > *transposes) return false;
+        // A derivation speaks of the tensor's dimensions, and a record of its Structure's.
+        const bool turns = (*transposes % 2 == 1) != (derived != nullptr && own.by_column());
+        if (matrix.by_column() != turns) std::swap(term.rows, term.columns);
+      }
+      if (derived == nullptr) {
+        leaf->second.added.terms.push_back(copy_of(term));
+        return true;
+      }
+      if (!carry_back(term, *derived)) return false;
+      matrix = derived->from;
+      node = origin_of(*node);
     }
-    const auto found = leaves_.find(node);
-    if (found == leaves_.end()) return false;
-    ObservedLeaf& leaf = found->second;
-    // The terms are copies, since both factors may be written to before they are read.
-    if (convolution != nullptr) {
-      if (sorts > 0 || source.pattern != pattern_of(leaf.weight)) return false;
-      leaf.added.terms.push_back({compute::clone(dy), compute::clone(x),
-                                  std::make_shared<compute::Convolution>(*convolution)});
-      return true;
+  }
+
+  /// Both factors may be written to before they are read. Those of a layer are column-major, and
+  /// their copies stay so.
+  static GradientRecord::Term copy_of(const GradientRecord::Term& term) {
+    if (!term.convolution) {
+      return {compute::clone(term.rows.transposed()).transposed(),
+              compute::clone(term.columns.transposed()).transposed()};
     }
-    const std::optional<Int> transposes = count_transposes(leaf.weight, source.pattern);
-    if (!transposes || sorts > *transposes) return false;
-    // A layer's factors are column-major, and their copies stay so.
-    GradientRecord::Term term{compute::clone(dy.transposed()).transposed(),
-                              compute::clone(x.transposed()).transposed()};
-    if (source.pattern.by_column() != (*transposes % 2 == 1)) std::swap(term.rows, term.columns);
-    leaf.added.terms.push_back(std::move(term));
-    return true;
+    return {compute::clone(compute::cast(term.rows, term.columns.dtype())),
+            compute::clone(term.columns), term.convolution};
+  }
+
+  /// The node after a derived tensor's own nodes, if `entry` is the one before them and nothing
+  /// else reads them, as a gradient that is differentiated again might. Else null.
+  const Node* sole_exit(const Node* entry) const {
+    const auto exit = exits_.find(entry);
+    if (exit == exits_.end()) return nullptr;
+    std::unordered_set<const Node*> seen{entry, exit->second};
+    std::vector<const Node*> unvisited{entry};
+    while (!unvisited.empty()) {
+      const Node* node = unvisited.back();
+      unvisited.pop_back();
+      for (const Use& use : uses_.at(node)) {
+        if (use.first == nullptr) return nullptr;
+        if (seen.insert(use.first).second) unvisited.push_back(use.first);
+      }
+    }
+    return exit->second;
   }
 
   /// Whether the collected terms are all that the pass has added to a leaf at unstored positions.
@@ -175,7 +247,9 @@ class ObservedPass {
       for (const Use& use : uses_.at(node)) {
         const Node* reader = use.first;
         if (reader == nullptr) return false;
-        if (rearranging_.contains(reader) || proportional_input(*reader) == node) {
+        if (const Node* exit = sole_exit(reader)) {
+          unvisited.push_back(exit);
+        } else if (rearranging_.contains(reader) || proportional_input(*reader) == node) {
           unvisited.push_back(reader);
         } else if (!explained_.contains(use) && !is_flat_at_zero(*reader, accumulator)) {
           return false;
@@ -187,6 +261,7 @@ class ObservedPass {
 
   std::unordered_map<const Node*, ObservedLeaf> leaves_;    ///< By the leaf's accumulator.
   std::unordered_map<const Node*, std::vector<Use>> uses_;  ///< By the node whose output is used.
+  std::unordered_map<const Node*, const Node*> exits_;  ///< Of derived tensors, by their entries.
   /// The uses whose factors were collected, or which got no gradient.
   std::set<Use> explained_;
   /// The nodes between the collected products and their leaves.

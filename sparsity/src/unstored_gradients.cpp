@@ -284,10 +284,11 @@ void GradientRecorder::check() const {
   }
   if (observer_->record().is_partial) {
     fail<AutogradError>(
-        "some of the weight's gradient is unknown at unstored entries. The weight was used other "
-        "than by itself in matmul, linear or a convolution with a strided input, or grad was "
-        "assigned, or it holds passes from before the recording. Apply scales and dropout to the "
-        "product, change grad in place, and call zero_grad at each step; or use SET.");
+        "some of the weight's gradient is unknown at unstored entries. Before matmul, linear or a "
+        "convolution with a strided input, a weight may only be transposed, split, or scaled by "
+        "rows or columns. It was used otherwise, or grad was assigned, or it holds passes from "
+        "before the recording. Apply dropout to the product, change grad in place, and call "
+        "zero_grad at each step; or use SET.");
   }
   if (empty()) {
     fail<AutogradError>(

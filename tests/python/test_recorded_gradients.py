@@ -26,6 +26,12 @@ def gradient_penalty(w, x):
     return slope.square()
 
 
+def penalty_on_scale(w, x):
+    scale = sg.ones(16, 1, requires_grad=True)
+    y = functional.linear(x, w * scale).sin().sum()
+    return y + sg.autograd.grad(y, scale, create_graph=True)[0].square()
+
+
 def masked_input(w, x):
     return functional.linear(sg.masked.as_masked_tensor(x, x > -1), w).to_tensor(0)
 
@@ -54,6 +60,18 @@ FOLLOWED = {
     "batch": lambda w, x: w @ x.t().reshape(2, 16, 2),
     "addmm": lambda w, x: sg.addmm(x.t(), w, x.t(), alpha=3),
     "cast": lambda w, x: w.float() @ x.t().float(),
+    "scaled": lambda w, x: (w * 2) @ x.t(),
+    "scaled rows": lambda w, x: x @ (x[0, :, None] * w).t(),
+    "divided columns": lambda w, x: functional.linear(x, w / (x[0].abs() + 0.1)),
+    "scaled transpose": lambda w, x: (w.t() * x[1]).t() @ x.t(),
+    "over its norm": lambda w, x: functional.linear(x, 9 * w / w.norm()),
+    "unit rows": lambda w, x: functional.linear(x, functional.normalize(w, eps=0.1)),
+    "unit columns": lambda w, x: x @ functional.normalize(w, dim=0, eps=0.1),
+    "some rows": lambda w, x: w[3:11] @ x.t(),
+    "repeated rows": lambda w, x: w[[5, 0, 5]] @ x.t(),
+    "halves": lambda w, x: sum((3 * half).t() @ x[:, :8].t() for half in w.chunk(2)),
+    "some scaled columns": lambda w, x: (w * x[0])[:, ::2] @ x[:, :8].t(),
+    "squares of some rows": lambda w, x: w[:8].square().sum(),
     "masked input": masked_input,
     "gradient penalty": gradient_penalty,
     "squares": lambda w, x: w.square().sum(),
@@ -63,12 +81,14 @@ FOLLOWED = {
     "function without a gradient": lambda w, x: function_named("count", False)(w),
 }
 REFUSED = {
-    "scaled": lambda w, x: (w * 2) @ x.t(),
+    "scaled entry by entry": lambda w, x: (w * sg.randn(16, 16)) @ x.t(),
+    "scaled by its sum": lambda w, x: (w / w.sum()) @ x.t(),
+    "scaled and summed": lambda w, x: (w * 2).sum(),
+    "penalty on a scale's slope": penalty_on_scale,
     "other values": lambda w, x: w.with_values(w.values().flip(0)) @ x.t(),
     "made dense": lambda w, x: w.to_dense() @ x.t(),
     "sum": lambda w, x: w.sum(),
     "sparse factor": lambda w, x: (x.to_sparse_csr() @ w).sum(),
-    "some rows": lambda w, x: w[:8] @ x.t(),
     "function named like a penalty": lambda w, x: function_named("abs", True)(w),
 }
 
@@ -112,6 +132,8 @@ def test_a_convolution_counts_each_use_and_its_gradient_penalty():
     for w in weight, twin:
         (slope,) = sg.autograd.grad(functional.conv2d(x, w).sin().sum(), x, create_graph=True)
         (slope.square().sum() + functional.conv2d(x, w, stride=2).sum()).backward()
+        scales = sg.tensor([0.5, -4, 2]).double().view(3, 1, 1, 1)
+        functional.conv2d(x, w * scales / 2).sin().sum().backward()
     expect_largest(recorder, weight, twin.grad)
 
 

@@ -63,7 +63,8 @@ struct RecorderOptions {
 };
 
 /// While it lives, keeps what a sparse leaf's `grad` stands for at unstored positions: the inputs
-/// and output gradients of each `matmul`, `linear` and convolution that has added to it.
+/// and output gradients of each `matmul`, `linear` and convolution that has added to it, also after
+/// the weight was transposed, split, normalised, or scaled by rows or columns.
 ///
 /// Clearing `grad` forgets and frees them. Only what the optimizer has already stepped by is kept
 /// until the next backward pass, so that rewiring may come before or after `zero_grad`.

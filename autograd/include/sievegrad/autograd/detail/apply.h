@@ -73,6 +73,7 @@ class PrimitiveNode final : public SavingNode {
     }
   }
 
+  const Primitive& primitive() const { return primitive_; }
   std::string_view name() const override { return primitive_.name(); }
   PrimitiveKind kind() const override { return primitive_.kind(); }
   bool passes_values_through() const override {
