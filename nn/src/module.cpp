@@ -1,9 +1,11 @@
 #include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/nn/detail/loading.h>
 #include <sievegrad/nn/module.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/masked.h>
+#include <sievegrad/sparse/detail/conversions.h>
 
 #include <unordered_map>
 #include <unordered_set>
@@ -38,6 +40,15 @@ void check_loadable(const std::string& name, const Tensor& given, const Tensor& 
     fail<DTypeError>("'{}' is {} in the model, which cannot hold the state's {} values.", name,
                      own.dtype(), given.dtype());
   }
+}
+
+Tensor laid_like(const Tensor& given, const Tensor& own) {
+  if (given.shape() != own.shape() || given.device().is_meta() != own.device().is_meta()) {
+    return given;
+  }
+  if (!own.is_sparse()) return given.detach().to_dense();
+  const Tensor moved = zero_filled(given.detach().to(own.device()));
+  return wrap(values_on(pattern_of(own), moved), pattern_of(own), mask_of(own));
 }
 
 }  // namespace sievegrad::detail

@@ -8,9 +8,10 @@ coordinates are those of the index arrays.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from sievegrad import _calls, _core, _errors, _types
+from sievegrad import _calls, _core, _errors, _exchange, _types
 from sievegrad._core import Tensor
 from sievegrad._core.sparsity import *
+from sievegrad._numpy import is_torch_tensor
 from sievegrad.nn import Module
 from sievegrad.optim import Optimizer
 
@@ -39,12 +40,34 @@ def sparsify(
     return [parameters[position] for position in pruned]
 
 
+def densify(model: Module) -> None:
+    """Makes every sparse parameter strided, in place and with the same values."""
+    _core._densify(list(model.parameters()))
+
+
+def rewind(model: Module, state_dict: Mapping[str, Any]) -> None:
+    """`load_state_dict` that keeps the model's layouts and patterns, as lottery tickets need.
+
+    A sparse tensor takes the state's values at the entries that it stores now. `state_dict()`
+    shares the model's memory, so keep a `copy.deepcopy` of it to rewind to.
+    """
+    laid = dict(state_dict)
+    for name, own in model.state_dict().items():
+        saved = laid.get(name)
+        if is_torch_tensor(saved):
+            saved = _exchange.from_torch(saved)
+        if isinstance(saved, Tensor):
+            laid[name] = _core._laid_like(saved, own)
+    model.load_state_dict(laid)
+
+
 class GradientRecorder:
     """While it lives, keeps what backward adds to a sparse leaf's `grad` at unstored positions.
 
-    It follows `matmul`, `linear` and convolutions of the weight or its transpose, and penalties on
-    magnitudes or squares. After any other use, asking for the largest gradients raises. Clearing
-    `grad` forgets the record, or at the next backward pass if the optimizer has stepped by it.
+    It follows `matmul`, `linear` and convolutions of the weight, also after it is transposed,
+    split, scaled or normalised, and penalties on magnitudes or squares. After any other use, asking
+    for the largest gradients raises. Clearing `grad` forgets the record, or at the next backward
+    pass if the optimizer has stepped by it.
     """
 
     def __init__(self, weight: Tensor) -> None:

@@ -1,6 +1,7 @@
 // Optimizers and learning-rate schedules keep their state in Python, as PyTorch's do, and compute
 // here. Objects with state of their own cross as closures.
 
+#include <sievegrad/nn/detail/loading.h>
 #include <sievegrad/optim/detail/loaded_state.h>
 #include <sievegrad/optim/detail/rate_formulas.h>
 #include <sievegrad/optim/detail/steps.h>
@@ -304,6 +305,11 @@ void bind_sparsity(Binder b) {
              "magnitude.",
              "weights"_a, "sparsity"_a, "distribution"_a = "uniform");
   b.internal("_sparsify", sparsify_modules);
+  b.internal("_densify", [](const Tensors& weights) {
+    wait_for_other_threads();
+    densify(weights);
+  });
+  b.internal("_laid_like", unlocking(detail::laid_like));
   b.function("smallest_entries", unlocking(smallest_entries),
              "The positions in values() of the count entries, or blocks, of smallest magnitude.",
              "weight"_a, "count"_a);

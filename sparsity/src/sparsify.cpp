@@ -1,5 +1,6 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/nn/detail/loading.h>
 #include <sievegrad/nn/detail/settings.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/sparsity/detail/chosen_weights.h>
@@ -144,6 +145,27 @@ void sparsify(const Tensors& weights, double sparsity, const SparsifyOptions& op
                                             : PruneOptions{sparse_coo});
   }
   for (std::size_t i = 0; i < weights.size(); ++i) weights[i].set_data(pruned[i]);
+}
+
+void densify(const nn::Module& model) { densify(model.parameters()); }
+
+void densify(const Tensors& weights) {
+  const ErrorScope scope("densify");
+  if (!std::ranges::all_of(weights, &Tensor::is_leaf))
+    fail<AutogradError>("a weight is not a leaf. Use to_dense.");
+  std::vector<std::pair<Tensor, Tensor>> changes;
+  for (const Tensor& weight : weights) {
+    if (weight.is_sparse()) changes.emplace_back(weight, weight.detach().to_dense());
+  }
+  for (const auto& [weight, dense] : changes) weight.set_data(dense);
+}
+
+void rewind(nn::Module& model, const nn::StateDict& state) {
+  nn::StateDict laid = state;
+  for (const auto& [name, own] : model.state_dict()) {
+    if (state.contains(name)) laid.at(name) = laid_like(state.at(name), own);
+  }
+  model.load_state_dict(laid);
 }
 
 }  // namespace sievegrad::sparsity

@@ -37,5 +37,14 @@ Tensors sparsify(const nn::Module& model, double sparsity, const SparsifyOptions
 /// The same for just these leaves.
 void sparsify(const Tensors& weights, double sparsity, const SparsifyOptions& options = {});
 
+/// Makes every sparse parameter strided, in place and with the same values.
+void densify(const nn::Module& model);
+/// The same for just these leaves.
+void densify(const Tensors& weights);
+
+/// `load_state_dict` that keeps the model's layouts and patterns: a sparse tensor takes the state's
+/// values at the entries that it stores now. This is the rewinding of lottery tickets.
+void rewind(nn::Module& model, const nn::StateDict& state);
+
 }  // namespace sievegrad::sparsity
 #pragma GCC visibility pop

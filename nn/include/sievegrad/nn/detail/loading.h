@@ -12,4 +12,8 @@ bool hold_the_same(const Tensor& a, const Tensor& b);
 /// Refuses a saved tensor that does not fit `own`, or would lose its values there.
 void check_loadable(const std::string& name, const Tensor& given, const Tensor& own);
 
+/// `given` in the layout of `own` and on its pattern. One of another shape is left as it is, for
+/// `check_loadable` to refuse.
+Tensor laid_like(const Tensor& given, const Tensor& own);
+
 }  // namespace sievegrad::detail
