@@ -3,11 +3,13 @@
 import argparse
 import json
 import os
+import platform
 import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
 
+import activations
 import alternating
 import blocks
 import bridge
@@ -23,6 +25,7 @@ import memory
 import meta
 import models
 import mutations
+import narrow
 import padding
 import python_api
 import ranks
@@ -48,6 +51,7 @@ WITHOUT_PYTORCH = {
     "shapes",
     "patterns",
     "alternating",
+    "narrow",
 }
 
 
@@ -94,6 +98,7 @@ def main() -> int:
         "graph": lambda: graph.measure(arguments.programs),
         "masked": masked.measure,
         "padding": padding.measure,
+        "activations": activations.measure,
         "models": models.measure,
         "autocast": models.measure_autocast,
         "encoder": encoder.measure,
@@ -104,6 +109,8 @@ def main() -> int:
         "ranks": lambda: ranks.measure(arguments.programs),
         "meta": meta.measure,
     }
+    if platform.machine() == "x86_64":  # The peer is MKL.
+        sections["narrow"] = lambda: narrow.measure(arguments.programs)
     if arguments.cora:
         sections["gcn"] = lambda: gcn.measure(arguments.programs, arguments.cora)
         sections["gat"] = lambda: gcn.measure_attention(arguments.programs, arguments.cora)

@@ -87,6 +87,23 @@ class CsrStep : public LayerStep {
   std::function<void()> forward_, backward_;
 };
 
+class CsrSpmm : public LayerStep {
+ public:
+  CsrSpmm(const Layer& layer, PrepareCsr prepare)
+      : w_(sparse_weight(layer)),
+        x_(mapped(layer.x.data(), layer.inputs, layer.batch)),
+        y_(layer.outputs, layer.batch),
+        product_(prepare(product_of(w_, x_, y_))) {}
+
+  void run() override { product_(); }
+  StepResults results() const override { return {{y_.data(), y_.data() + y_.size()}, {}, {}}; }
+
+ private:
+  Csr w_;
+  RowMatrix x_, y_;
+  std::function<void()> product_;
+};
+
 template <class Dense>
 class EigenSpmm : public LayerStep {
  public:
@@ -113,6 +130,10 @@ std::unique_ptr<LayerStep> eigen_spmv(const Layer& layer) {
 
 std::unique_ptr<LayerStep> csr_step(const Layer& layer, PrepareCsr prepare) {
   return std::make_unique<CsrStep>(layer, prepare);
+}
+
+std::unique_ptr<LayerStep> csr_spmm(const Layer& layer, PrepareCsr prepare) {
+  return std::make_unique<CsrSpmm>(layer, prepare);
 }
 
 std::function<void()> eigen_csr_product(const CsrProduct& p) {

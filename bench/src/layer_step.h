@@ -45,6 +45,7 @@ std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, Layout layout, int
 std::unique_ptr<LayerStep> sievegrad_stack(const Layer& layer);
 /// Just y = w x, where `x` has a row for each input, as in a graph network.
 std::unique_ptr<LayerStep> eigen_spmm(const Layer& layer);
+std::unique_ptr<LayerStep> sievegrad_spmm(const Layer& layer);
 /// The same for a batch of one, as a vector.
 std::unique_ptr<LayerStep> eigen_spmv(const Layer& layer);
 std::unique_ptr<LayerStep> sievegrad_spmv(const Layer& layer);
@@ -90,6 +91,9 @@ std::function<void()> mkl_csr_product(const CsrProduct& product);
 /// Two such products. Neither library samples a product, so Eigen's dots give the weight's
 /// gradient.
 std::unique_ptr<LayerStep> csr_step(const Layer& layer, PrepareCsr prepare);
+
+/// Just y = w x, as `eigen_spmm`.
+std::unique_ptr<LayerStep> csr_spmm(const Layer& layer, PrepareCsr prepare);
 
 /// Three products on aligned buffers that are allocated once.
 std::unique_ptr<LayerStep> dense_step(const Layer& layer, Prepare prepare);

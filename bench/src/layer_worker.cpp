@@ -51,11 +51,13 @@ std::unique_ptr<LayerStep> make_step(const std::string& method, const Layer& lay
   if (method == "sievegrad dense") return sievegrad_step(layer, strided);
   if (method == "sievegrad stack") return sievegrad_stack(layer);
   if (method == "sievegrad spmv") return sievegrad_spmv(layer);
+  if (method == "sievegrad spmm") return sievegrad_spmm(layer);
   if (method == "eigen spmv") return eigen_spmv(layer);
   if (method == "eigen spmm") return eigen_spmm(layer);
   if (method == "eigen sparse") return csr_step(layer, eigen_csr_product);
 #ifdef __x86_64__
   if (method == "mkl sparse") return csr_step(layer, mkl_csr_product);
+  if (method == "mkl spmm") return csr_spmm(layer, mkl_csr_product);
 #endif
   const std::map<std::string, Prepare> libraries{{"eigen dense", eigen_gemm},
                                                  {"onednn matmul", onednn_matmul},

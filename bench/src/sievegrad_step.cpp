@@ -78,10 +78,10 @@ class SievegradStack : public LayerStep {
   Tensor y_;
 };
 
-class SievegradSpmv : public LayerStep {
+class SievegradSpmm : public LayerStep {
  public:
-  explicit SievegradSpmv(const Layer& layer)
-      : w_(weight_of(layer, sparse_csr, 0).detach()), x_(tensor(layer.x)) {}
+  SievegradSpmm(const Layer& layer, const Shape& shape)
+      : w_(weight_of(layer, sparse_csr, 0).detach()), x_(reshape(tensor(layer.x), shape)) {}
 
   void run() override { y_ = matmul(w_, x_); }
   StepResults results() const override { return {y_.to_vector<float>(), {}, {}}; }
@@ -99,7 +99,11 @@ std::unique_ptr<LayerStep> sievegrad_stack(const Layer& layer) {
 }
 
 std::unique_ptr<LayerStep> sievegrad_spmv(const Layer& layer) {
-  return std::make_unique<SievegradSpmv>(layer);
+  return std::make_unique<SievegradSpmm>(layer, layer.inputs);
+}
+
+std::unique_ptr<LayerStep> sievegrad_spmm(const Layer& layer) {
+  return std::make_unique<SievegradSpmm>(layer, Shape{layer.inputs, layer.batch});
 }
 
 std::unique_ptr<LayerStep> sievegrad_step(const Layer& layer, Layout layout, int block) {

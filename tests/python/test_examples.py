@@ -37,6 +37,17 @@ def test_the_classifier_learns_from_padded_sentences_without_a_mask(tmp_path):
     assert numbers_printed("classify_sentences.py", tmp_path / "sentences")[-1] > 95
 
 
+def test_the_autoencoder_explains_sparse_mixtures_and_a_models_activations(tmp_path):
+    random = np.random.default_rng(0)
+    mixtures = random.standard_normal((40, 24))[random.integers(40, size=(3000, 2))].sum(1)
+    np.save(tmp_path / "activations.npy", mixtures)
+    (tmp_path / "text").write_text("only stored entries are variables. " * 20)
+    options = "--features=128", "--k=3", "--steps=300", "--model-steps=5"
+    for name in "activations.npy", "text":
+        _, first, *_, last, _ = numbers_printed("topk_autoencoder.py", tmp_path / name, *options)
+        assert last < 0.7 * first
+
+
 def test_the_graph_network_finds_the_kind_of_edge_that_matters():
     *_, loss, first, second, third = numbers_printed("graph_batches.py")
     assert loss < 0.01 and abs(first) > 5 * max(abs(second), abs(third))
