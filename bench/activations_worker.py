@@ -7,6 +7,7 @@ and their gradients.
 import importlib
 import itertools
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -143,6 +144,7 @@ def memory_beyond_operands() -> int:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", message="Sparse invariant checks")
     if len(sys.argv) == 1:
         serve(prepare)
     else:

@@ -36,6 +36,27 @@ T score_of(Rank<T> rank, bool largest) {
                                                                 : (sign - rank) | sign);
 }
 
+/// `nth_element` of distinct keys, in descending order. Its partitions have no branches, which
+/// would be mispredicted half the time.
+template <class Key>
+void place_nth_largest(Key* first, Key* nth, Key* last) {
+  for (int rounds = 0; last - first > 2; ++rounds) {
+    if (rounds == 24) return std::nth_element(first, nth, last, std::greater());
+    const Key a = *first;
+    const Key b = first[(last - first) / 2];
+    const Key pivot = std::max(std::min(a, b), std::min(std::max(a, b), last[-1]));
+    Key* smaller = first;
+    for (Key* at = first; at != last; ++at) {
+      const Key key = *at;
+      *at = *smaller;
+      *smaller = key;
+      smaller += key >= pivot ? 1 : 0;
+    }
+    (nth < smaller ? last : first) = smaller;
+  }
+  if (last - first == 2 && first[0] < first[1]) std::swap(first[0], first[1]);
+}
+
 /// The k best of the scores that it is offered, in any order of their positions.
 template <class T>
 class Leaders {
@@ -66,10 +87,21 @@ class Leaders {
     for (Int i = 0; i < other.count_; ++i) take(other.keys_[i]);
   }
 
+  /// Leaves the best k, of which the last is the worst.
+  void settle() {
+    place_nth_largest(keys_, keys_ + k_ - 1, keys_ + count_);
+    least_ = keys_[k_ - 1];
+    count_ = k_;
+  }
+  T score(Int i) const {
+    return score_of<T>(static_cast<Rank<T>>(keys_[i] >> rank_bits), largest_);
+  }
+  Int position(Int i) const { return static_cast<Int>(~static_cast<Rank<T>>(keys_[i])); }
+
   /// Writes the k positions in ascending order.
   void finish(Int* out) {
-    if (count_ > k_) drop_the_worst();
-    for (Int i = 0; i < k_; ++i) out[i] = static_cast<Int>(~static_cast<Rank<T>>(keys_[i]));
+    settle();
+    for (Int i = 0; i < k_; ++i) out[i] = position(i);
     std::sort(out, out + k_);
   }
 
@@ -80,14 +112,8 @@ class Leaders {
     keys_[count_] = key;
     count_ += key > least_ ? 1 : 0;
     if (count_ < room_for(k_)) return false;
-    drop_the_worst();
+    settle();
     return true;
-  }
-
-  void drop_the_worst() {
-    std::nth_element(keys_, keys_ + k_ - 1, keys_ + count_, std::greater());
-    least_ = keys_[k_ - 1];
-    count_ = k_;
   }
 
   Key* keys_;

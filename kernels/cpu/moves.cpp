@@ -30,8 +30,9 @@ void move_slices(const char* in, const Index* index, Int begin, Int end, Size si
 #pragma GCC unroll 4
   for (Int i = begin; i < end; ++i) {
     if (i < prefetch_below) {
-      __builtin_prefetch((Gathers ? in : out) + std::max<Int>(index[i + ahead], 0) * size,
-                         Gathers ? 0 : 1, 2);
+      // The hardware follows a longer slice by itself.
+      prefetch((Gathers ? in : out) + std::max<Int>(index[i + ahead], 0) * size,
+               std::min<Int>(size, 8 * cache_line));
     }
     const Int other = index[i];
     if (other >= 0) [[likely]] {
@@ -68,28 +69,52 @@ Total sum_serially(const T* in, Int stride, const Int* order, Int count) {
   return total;
 }
 
+/// The slices that sums are taken of.
+template <class T>
+struct Slices {
+  const T* data;
+  Int stride;
+  /// Terms before this one have a later term whose slice is worth fetching ahead.
+  const Int* prefetch_below;
+
+  static constexpr Int ahead = 16;
+};
+
 /// totals[j] = the sum of in[order[k] * stride + j], by halves until few terms are left.
 template <class T, class Total>
-void sum_slices(const T* in, Int stride, const Int* order, Int count, Int width, Total* totals) {
+void sum_slices(const Slices<T>& in, const Int* order, Int count, Int width,
+                Total* __restrict totals) {
   if (count > serial_terms) {
     std::array<Total, summed_columns> rest;
-    sum_slices(in, stride, order, count / 2, width, totals);
-    sum_slices(in, stride, order + count / 2, count - count / 2, width, rest.data());
+    sum_slices(in, order, count / 2, width, totals);
+    sum_slices(in, order + count / 2, count - count / 2, width, rest.data());
     for (Int j = 0; j < width; ++j) totals[j] += rest[j];
   } else if (width == 1) {
-    totals[0] = sum_serially<Total>(in, stride, order, count);
-  } else {
+    totals[0] = sum_serially<Total>(in.data, in.stride, order, count);
+  } else if (count == 0) {
     std::fill_n(totals, width, 0);
+  } else {
     for (Int k = 0; k < count; ++k) {
-      const T* slice = in + order[k] * stride;
-      for (Int j = 0; j < width; ++j) totals[j] += static_cast<Total>(+widen(slice[j]));
+      if (order + k < in.prefetch_below) {
+        prefetch(in.data + order[k + in.ahead] * in.stride, width * sizeof(T));
+      }
+      const T* slice = in.data + order[k] * in.stride;
+      const auto term = [&](Int j) { return static_cast<Total>(+widen(slice[j])); };
+      if (k == 0) {
+        for (Int j = 0; j < width; ++j) totals[j] = Total{0} + term(j);
+      } else {
+        for (Int j = 0; j < width; ++j) totals[j] += term(j);
+      }
     }
   }
 }
 
 template <class T>
-void sum_segments(const T* in, Int inner, const Int* offsets, const Int* order, Int count, T* out) {
+void sum_segments(const T* in, Int inner, const Int* offsets, const Int* order, Int count,
+                  bool prefetches, T* out) {
   using Total = math::Wrapping<Computed<T>>;
+  const Int* prefetch_below =
+      order + (prefetches ? std::max<Int>(offsets[count] - Slices<T>::ahead, 0) : 0);
   std::array<Total, summed_columns> totals;
   for (Int s = 0; s < count; ++s) {
     const Int length = offsets[s + 1] - offsets[s];
@@ -99,8 +124,14 @@ void sum_segments(const T* in, Int inner, const Int* offsets, const Int* order, 
     }
     for (Int column = 0; column < inner; column += summed_columns) {
       const Int width = std::min(summed_columns, inner - column);
-      sum_slices(in + column, inner, order + offsets[s], length, width, totals.data());
-      for (Int j = 0; j < width; ++j) out[s * inner + column + j] = narrow<T>(totals[j]);
+      const Slices<T> slices{in + column, inner, prefetch_below};
+      T* sums = out + s * inner + column;
+      if constexpr (std::is_same_v<T, Total>) {
+        sum_slices(slices, order + offsets[s], length, width, sums);
+      } else {
+        sum_slices(slices, order + offsets[s], length, width, totals.data());
+        for (Int j = 0; j < width; ++j) sums[j] = narrow<T>(totals[j]);
+      }
     }
   }
 }
@@ -121,10 +152,11 @@ void CpuBackend::segment_reduce(ReduceOp op, const View& in, const View& offsets
   if (in.numel() == 0) return fill(0, out);
   const Int inner = in.shape[2];
   const Int cost = (1 + order.numel() / out.shape[1]) * (4 + inner);
+  const bool prefetches = in.shape[1] * inner * element_size(in.dtype) > cache_sizes().level2;
   for_each_stretch(out.shape, cost, [&](Int outer, Int begin, Int end) {
     with_type(in.dtype, [&]<class T>(T) {
       sum_segments(in.as<T>() + outer * in.shape[1] * inner, inner, offsets.as<Int>() + begin,
-                   order.as<Int>(), end - begin,
+                   order.as<Int>(), end - begin, prefetches,
                    out.as<T>() + (outer * out.shape[1] + begin) * inner);
     });
   });

@@ -22,4 +22,12 @@ int cgroup_cores(const std::string& membership, const std::string& root);
 /// OMP_NUM_THREADS if it starts with a positive number, else what affinity and quota allow.
 int default_thread_count();
 
+/// Asks for memory to be brought into the second-level cache.
+inline void prefetch(const void* first, Int bytes) {
+  for (Int at = 0; at < bytes; at += cache_line) {
+    __builtin_prefetch(static_cast<const char*>(first) + at, 0, 2);
+    asm volatile("");  // GCC drops the calls of a function that only prefetches.
+  }
+}
+
 }  // namespace sievegrad::detail::tuned

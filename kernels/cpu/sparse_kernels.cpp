@@ -44,7 +44,11 @@ void multiply(SparseProduct product) {
     if (product.wants_dots()) product.own = Matrix::of(wide.input(product.own.view(dtype)));
     product.dense_dtype = float32;
   }
-  (is_vector ? multiply_vectors : has_few_columns ? multiply_narrow : multiply_panels)(product);
+  if (has_few_columns) {
+    is_vector ? multiply_vectors(product) : multiply_narrow(product);
+  } else if (!multiply_long_rows(product)) {
+    multiply_panels(product);
+  }
   wide.finish();
 }
 

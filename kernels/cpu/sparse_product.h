@@ -66,8 +66,10 @@ bool suits_bands_both_ways(const SparseProduct& product);
 /// `multiply_in_bands` for such a product, whose matrices may be in panels.
 void multiply_chained(const SparseProduct& product);
 
-// These three take no halves.
+// These four take no halves.
 
+/// Takes each dense row whole. False unless those are long, contiguous and seldom used.
+bool multiply_long_rows(const SparseProduct& product);
 /// Follows the pattern's rows, or those of its transpose, and fetches the gathered rows ahead.
 void multiply_panels(const SparseProduct& product);
 /// For 2 to 8 dense columns. It needs no plan.

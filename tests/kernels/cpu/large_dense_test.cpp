@@ -132,6 +132,29 @@ TEST(LargeSelections, AreSplitAmongThreads) {
   }
 }
 
+TEST(LargeSelections, AreNotChangedByScreening) {
+  constexpr Int rows = 37;
+  constexpr Int features = 601;
+  constexpr Int depth = 75;
+  // Sums are exact, and of features that are near twins only some bits that rounding loses differ.
+  std::vector<double> x(rows * depth);
+  std::vector<double> w(features * depth);
+  for (Int i = 0; i < rows * depth; ++i) x[i] = i < depth ? 0 : random_below(7) - 3;
+  for (Int i = 0; i < features * depth; ++i) {
+    const bool is_twin = i / depth % 4 != 0;
+    w[i] = is_twin ? w[i - depth] + (random_below(40) == 0 ? 1 : 0) : random_below(60000) - 30000;
+  }
+  x[5 * depth] = NAN;
+  for (const double special : {1.0, 0x1p100, HUGE_VAL}) {
+    w[200 * depth] = special;
+    expect_conforms({numbers(float32, {rows, depth}, x), numbers(float32, {features, depth}, w),
+                     input(float32, features, Fill::Whole), output(int64, {rows, 6})},
+                    [](Backend& kernels, const Views& v) {
+                      kernels.product_top_k(v[0], v[1], v[2].data, v[3]);
+                    });
+  }
+}
+
 TEST(LargeSelections, SpanSeveralBlocksOfAProduct) {
   // The rows, the features and the depth each take several blocks once.
   for (const Shape& sizes : {Shape{1030, 90, 4}, {20, 2500, 6}, {9, 300, 530}}) {

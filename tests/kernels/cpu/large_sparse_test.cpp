@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "../../../kernels/cpu/processor.h"
 #include "../sparse_cases.h"
 
 namespace sievegrad::test {
@@ -123,6 +124,27 @@ TEST(LargeSparseProducts, TakeOperandsBeyondTheCaches) {
   const TestPattern pattern = scattered_pattern(9001, 2);
   expect_products_conform(pattern, {.width = 64, .calls = 1});
   expect_products_conform(pattern, {.index_dtype = int64, .width = 1});
+}
+
+TEST(LargeSparseProducts, TakeLongRowsThatAreSeldomUsed) {
+  const TestPattern pattern = random_pattern(300, 20, {60, 0, 200});
+  for (const DType dtype : {float32, float64, float16}) {
+    expect_products_conform(
+        pattern, {dtype, int32, 277, Order::RowMajor, Order::RowMajor, Fill::Special, 1});
+  }
+}
+
+TEST(LargeSparseProducts, WriteManyLongRowsPastTheCaches) {
+  constexpr Int width = 256;
+  const Int rows = 16 * detail::tuned::cache_sizes().level2 / (width * 4) + 3;
+  const detail::Pattern pattern = to_pattern(random_pattern(3, rows, {20})).transposed();
+  const Array values = normal(pattern.stored());
+  const Array x = normal({3, width});
+  const Array streamed = compute::spmm(pattern, values, x, {});
+  const Array by_panels = compute::spmm(pattern, values, x.sliced(1, width - 16, 16), {});
+  const Array differ =
+      compute::compare(detail::CompareOp::NotEqual, streamed.sliced(1, width - 16, 16), by_panels);
+  EXPECT_EQ(compute::count(differ), 0);
 }
 
 TEST(LargeSparseProducts, PackARaggedPanelAmongOnesThatAreReadInPlace) {
