@@ -8,7 +8,11 @@
 
 namespace sievegrad::detail::tuned {
 
-bool multiply_long_rows(const SparseProduct& product) {
+bool multiply_long_rows(const SparseProduct& given) {
+  // Dots are the same either way round, and the taller matrix is best read in order.
+  const bool turns = given.result == StripResult::Dots && given.gathered.rows > given.own.rows &&
+                     given.gathered.rows <= 2 * given.matrix.pattern.stored;
+  const SparseProduct product = turns ? given.transposed() : given;
   constexpr Int shortest_bytes = 1024;
   constexpr Int most_uses = 4;  // Of a row of the taller dense matrix, on average.
   const CompressedRows& pattern = product.matrix.pattern;

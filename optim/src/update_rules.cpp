@@ -4,6 +4,7 @@
 #include <sievegrad/distributed/detail/replicas.h>
 #include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/kernels/detail/compute_optimizer.h>
+#include <sievegrad/kernels/runtime.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -27,15 +28,15 @@ using optim::State;
 /// by `take_step`, to which some devices leave the master values.
 class StepOperands {
  public:
-  StepOperands(const Tensor& param, State& state, bool may_skip_rows, bool has_kernel = false)
+  /// `piece` is the rows to step, among those that the gradient holds. Unset, it steps everything.
+  StepOperands(const Tensor& param, State& state, std::optional<Window> piece,
+               bool has_kernel = false)
       : param_(unmasked(param)), mask_(mask_of(param)), state_(state) {
     const compute::HarmlessWrites guarded_by_each_rule;
     check_write(values_of(param_), false);
     const Tensor grad = unmasked(param.grad());
-    if (may_skip_rows && pattern_of(grad) != pattern_of(param)) {
-      rows_ = cells_in_grid(pattern_of(grad)).sources();
-    }
-    grad_ = rows_.defined() ? values_of(grad) : values_on(pattern_of(param), grad);
+    if (piece) rows_ = piece->of(cells_in_grid(pattern_of(grad)).sources());
+    grad_ = piece ? piece->of(values_of(grad)) : values_on(pattern_of(param), grad);
     stored_ = mask_.defined() ? filled(param) : part_of(values_of(param_));
     is_in_place_ = has_kernel && !mask_.defined() && !rows_.defined() && stored_.is_contiguous() &&
                    compute::steps_many(param.device());
@@ -149,6 +150,29 @@ class StepOperands {
   std::vector<std::pair<Array, Array>> copies_;
 };
 
+/// Calls `step` with the parameter's operands. If the rule `may_skip_rows` that the gradient lacks,
+/// the others come in pieces, whose copies stay in a cache until they are written back.
+template <class Step>
+void step_in_pieces(const Tensor& param, State& state, bool may_skip_rows, bool has_kernel,
+                    const Step& step) {
+  const auto take = [&](std::optional<Window> piece) {
+    StepOperands operands(param, state, piece, has_kernel);
+    step(operands);
+  };
+  const Tensor grad = param.grad();
+  if (!may_skip_rows || pattern_of(grad) == pattern_of(param)) return take({});
+  const Int rows = pattern_of(grad).stored();
+  const Int elements = compute::properties(param.device()).panel_elements / 8 * get_num_threads();
+  const Int width = std::max<Int>(pattern_of(grad).form().cell_size(), 1);
+  // Any other table is copied whole to be written to.
+  const bool is_plain = !param.is_masked() && raw_values(param).is_contiguous();
+  const Int length = is_plain ? std::max<Int>(elements / width, 1) : rows;
+  Int first = 0;
+  do {
+    take(Window{0, rows, first, std::min(length, rows - first)});
+  } while ((first += length) < rows);
+}
+
 /// state = decay x state + term. Denormals are flushed, since they are slow on most processors.
 void decay_and_add(const Array& state, double decay, const Array& term) {
   const Array next = state * decay + term;
@@ -204,8 +228,10 @@ UpdateRule sgd_rule(const Settings& settings) {
                        .weight_decay = group.weight_decay,
                        .nesterov = nesterov,
                        .first = !state.tensors.contains("momentum_buffer")};
-    StepOperands operands(param, state, momentum == 0 && group.weight_decay == 0, true);
-    operands.take_step(step, momentum == 0 ? Array() : operands.state("momentum_buffer"));
+    const bool may_skip_rows = momentum == 0 && group.weight_decay == 0;
+    step_in_pieces(param, state, may_skip_rows, true, [&](StepOperands& operands) {
+      operands.take_step(step, momentum == 0 ? Array() : operands.state("momentum_buffer"));
+    });
   };
   return {.optional_state = {{"momentum_buffer", momentum != 0}}, .update = update};
 }
@@ -223,7 +249,7 @@ UpdateRule adam_rule(const Settings& settings) {
                         .weight_decay = group.weight_decay,
                         .decoupled = decoupled,
                         .step = state.step + 1};
-    StepOperands operands(param, state, false, !amsgrad);
+    StepOperands operands(param, state, {}, !amsgrad);
     (amsgrad ? take_amsgrad_step : take_adam_step)(step, operands);
   };
   return {.state = {"exp_avg", "exp_avg_sq"},
@@ -237,14 +263,13 @@ UpdateRule sparse_adam_rule(const Settings& settings) {
   const auto update = [=](const Tensor& param, State& state, const ParamGroup& group) {
     if (group.weight_decay != 0) fail<ValueError>("has no weight decay. Use Adam or AdamW.");
     const Int step = state.step + 1;
-    StepOperands operands(param, state, true, true);
     // Adam adds eps after it corrects the second moment, and this rule adds it before.
-    take_adam_step({.lr = group.lr,
-                    .beta1 = betas.first,
-                    .beta2 = betas.second,
-                    .eps = eps / std::sqrt(1 - std::pow(betas.second, step)),
-                    .step = step},
-                   operands);
+    const AdamStep rule{.lr = group.lr,
+                        .beta1 = betas.first,
+                        .beta2 = betas.second,
+                        .eps = eps / std::sqrt(1 - std::pow(betas.second, step)),
+                        .step = step};
+    step_in_pieces(param, state, true, true, std::bind_front(take_adam_step, rule));
   };
   return {.state = {"exp_avg", "exp_avg_sq"}, .update = update};
 }
@@ -254,13 +279,14 @@ UpdateRule adagrad_rule(const Settings& settings) {
   const double initial_sum = setting_at_least(settings, "initial_accumulator_value", 0);
   const double eps = setting_at_least(settings, "eps", 0);
   const auto update = [=](const Tensor& param, State& state, const ParamGroup& group) {
-    StepOperands operands(param, state, group.weight_decay == 0);
-    const Array grad = operands.decayed_grad(group.weight_decay);
-    const Array sum = operands.state("sum", initial_sum);
-    compute::binary_into(BinaryOp::Add, sum, compute::unless_failed(grad * grad, 0), sum);
-    operands.descend(grad / (prim::unary(UnaryOp::Sqrt, sum) + eps),
-                     group.lr / (1 + static_cast<double>(state.step) * lr_decay));
-    operands.finish();
+    step_in_pieces(param, state, group.weight_decay == 0, false, [&](StepOperands& operands) {
+      const Array grad = operands.decayed_grad(group.weight_decay);
+      const Array sum = operands.state("sum", initial_sum);
+      compute::binary_into(BinaryOp::Add, sum, compute::unless_failed(grad * grad, 0), sum);
+      operands.descend(grad / (prim::unary(UnaryOp::Sqrt, sum) + eps),
+                       group.lr / (1 + static_cast<double>(state.step) * lr_decay));
+      operands.finish();
+    });
   };
   return {.state = {"sum"}, .update = update};
 }
@@ -271,7 +297,7 @@ UpdateRule rmsprop_rule(const Settings& settings) {
   const double momentum = setting_at_least(settings, "momentum", 0);
   const bool centered = number_setting(settings, "centered") != 0;
   const auto update = [=](const Tensor& param, State& state, const ParamGroup& group) {
-    StepOperands operands(param, state, false);
+    StepOperands operands(param, state, {});
     const Array grad = operands.decayed_grad(group.weight_decay);
     Array variance = operands.state("square_avg");
     decay_and_add(variance, alpha, grad * grad * (1 - alpha));

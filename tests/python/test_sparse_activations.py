@@ -87,6 +87,19 @@ def test_bad_offsets_are_named(offsets, message):
         functional.embedding_bag(sg.tensor([0, 1, 0]), sg.randn(2, 2), sg.tensor(offsets))
 
 
+@pytest.mark.parametrize("rule", [sg.optim.SGD, sg.optim.Adagrad, sg.optim.SparseAdam])
+def test_many_rows_are_stepped_as_their_dense_gradient_would_be(rule):
+    start, words = sg.randn(900, 700), sg.randint(0, 900, (100, 8))
+    tables = [nn.Parameter(start.clone()) for _ in range(2)]
+    for table, sparse in zip(tables, (True, False), strict=True):
+        optimizer = rule([table], lr=0.1)
+        for _ in range(2):
+            optimizer.zero_grad()
+            functional.embedding_bag(words, table, mode="sum", sparse=sparse).sum().backward()
+            optimizer.step()
+    assert tables[0].equal(tables[1]) and not tables[0].equal(start)
+
+
 def trained(model, optimizer):
     for _ in range(2):
         optimizer.zero_grad()
