@@ -101,8 +101,10 @@ void sum_slices(const Slices<T>& in, const Int* order, Int count, Int width,
       const T* slice = in.data + order[k] * in.stride;
       const auto term = [&](Int j) { return static_cast<Total>(+widen(slice[j])); };
       if (k == 0) {
+#pragma GCC unroll 4
         for (Int j = 0; j < width; ++j) totals[j] = Total{0} + term(j);
       } else {
+#pragma GCC unroll 4
         for (Int j = 0; j < width; ++j) totals[j] += term(j);
       }
     }
