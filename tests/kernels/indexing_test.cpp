@@ -162,7 +162,8 @@ TEST(TopK, OfAProductIsThatOfItsSums) {
       expect_conforms(
           {input(dtype, {sizes[0], sizes[2]}, Fill::Whole, order),
            input(dtype, {sizes[1], sizes[2]}, Fill::Whole, order),
-           input(accumulation_dtype(dtype), sizes[1], Fill::Whole), output(int64, {sizes[0], k})},
+           input(detail::accumulation_dtype(dtype), sizes[1], Fill::Whole),
+           output(int64, {sizes[0], k})},
           [&](Backend& kernels, const Views& v) {
             if (is_reference(kernels)) {
               return kernels.product_top_k(v[0], v[1], has_bias ? v[2].data : nullptr, v[3]);

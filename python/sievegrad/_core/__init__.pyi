@@ -13,23 +13,33 @@ import typing
 import numpy
 import numpy.typing
 
-from sievegrad import _dlpack, _exchange, _methods, _numpy, _operators, _parts, _positions
-from sievegrad import _types
+from sievegrad import _creation, _dlpack, _exchange, _methods, _numpy, _parts, _positions
+from sievegrad import _random, _shapes, _statistics, _typed, _types
 
 __version__: str
 
-__all__ = ['Tensor', 'abs', 'add', 'addmm', 'all', 'allclose', 'amax', 'amin', 'any', 'arange', 'argmax', 'argmin', 'asin', 'asinh', 'atan', 'atanh', 'bincount', 'bmm', 'cat', 'ceil', 'clamp', 'clone', 'cos', 'cosh', 'count', 'cumsum', 'det', 'detach', 'diagonal', 'div', 'empty', 'empty_cache', 'empty_like', 'eq', 'equal', 'erf', 'exp', 'expm1', 'eye', 'flatten', 'floor', 'floor_divide', 'forward_fill', 'full', 'full_like', 'gather', 'ge', 'get_num_threads', 'get_rng_state', 'gt', 'index_add', 'index_put', 'index_select', 'is_autocast_enabled', 'is_grad_enabled', 'is_tunable', 'isfinite', 'isinf', 'isnan', 'le', 'log', 'log1p', 'log_softmax', 'logical_and', 'logical_not', 'logical_or', 'logsumexp', 'lt', 'manual_seed', 'matmul', 'maximum', 'mean', 'memory_stats', 'minimum', 'mm', 'mul', 'nan_to_num', 'narrow', 'ne', 'neg', 'norm', 'ones', 'ones_like', 'outer', 'permute', 'pow', 'prod', 'promote_types', 'rand', 'rand_like', 'randn', 'randn_like', 'randperm', 'reciprocal', 'relu', 'remainder', 'reset_peak_memory_stats', 'reshape', 'roll', 'round', 'rsqrt', 'scatter_add', 'scatter_reduce', 'select', 'set_num_threads', 'set_rng_state', 'sigmoid', 'sign', 'simd_target', 'sin', 'sinh', 'softmax', 'sqrt', 'square', 'squeeze', 'stack', 'std', 'sub', 'sum', 't', 'tan', 'tanh', 'transpose', 'tril', 'triu', 'trunc', 'tuning_table_path', 'unsqueeze', 'var', 'zeros', 'zeros_like']
+__all__ = ['Size', 'Tensor', 'abs', 'absolute', 'acos', 'acosh', 'add', 'addcdiv', 'addcmul', 'addmm', 'all', 'allclose', 'amax', 'amin', 'any', 'arange', 'arccos', 'arccosh', 'arcsin', 'arcsinh', 'arctan', 'arctan2', 'arctanh', 'argmax', 'argmin', 'asin', 'asinh', 'atan', 'atan2', 'atanh', 'baddbmm', 'bernoulli', 'bincount', 'bitwise_and', 'bitwise_left_shift', 'bitwise_not', 'bitwise_or', 'bitwise_right_shift', 'bitwise_xor', 'bmm', 'can_cast', 'cat', 'cdist', 'ceil', 'clamp', 'clamp_max', 'clamp_min', 'clip', 'clone', 'corrcoef', 'cos', 'cosh', 'cosine_similarity', 'count', 'cov', 'cumprod', 'cumsum', 'deg2rad', 'det', 'detach', 'diag', 'diag_embed', 'diagonal', 'diff', 'digamma', 'div', 'divide', 'dot', 'empty', 'empty_cache', 'empty_like', 'eq', 'equal', 'erf', 'erfc', 'erfinv', 'exp', 'exp2', 'expm1', 'eye', 'fix', 'flatten', 'floor', 'floor_divide', 'fmax', 'fmin', 'fmod', 'forward_fill', 'frac', 'full', 'full_like', 'gather', 'ge', 'get_default_dtype', 'get_num_threads', 'get_rng_state', 'greater', 'greater_equal', 'gt', 'histc', 'hypot', 'index_add', 'index_copy', 'index_fill', 'index_put', 'index_select', 'is_autocast_enabled', 'is_floating_point', 'is_grad_enabled', 'is_tunable', 'isclose', 'isfinite', 'isin', 'isinf', 'isnan', 'isneginf', 'isposinf', 'kron', 'le', 'lerp', 'less', 'less_equal', 'lgamma', 'linspace', 'log', 'log10', 'log1p', 'log2', 'log_softmax', 'logaddexp', 'logcumsumexp', 'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'logit', 'logspace', 'logsumexp', 'lt', 'manual_seed', 'masked_fill', 'masked_scatter', 'masked_select', 'matmul', 'maximum', 'mean', 'memory_stats', 'minimum', 'mm', 'movedim', 'mul', 'multinomial', 'multiply', 'mv', 'nan_to_num', 'nanmean', 'nansum', 'narrow', 'ne', 'neg', 'negative', 'norm', 'normal', 'not_equal', 'numel', 'ones', 'ones_like', 'outer', 'pairwise_distance', 'permute', 'pow', 'prod', 'promote_types', 'quantile', 'rad2deg', 'rand', 'rand_like', 'randn', 'randn_like', 'randperm', 'reciprocal', 'relu', 'remainder', 'reset_peak_memory_stats', 'reshape', 'result_type', 'roll', 'round', 'rsqrt', 'scatter_add', 'scatter_reduce', 'select', 'set_num_threads', 'set_rng_state', 'sigmoid', 'sign', 'simd_target', 'sin', 'sinc', 'sinh', 'softmax', 'sqrt', 'square', 'squeeze', 'stack', 'std', 'sub', 'subtract', 'sum', 't', 'take', 'take_along_dim', 'tan', 'tanh', 'trace', 'transpose', 'trapezoid', 'tril', 'tril_indices', 'triu', 'triu_indices', 'true_divide', 'trunc', 'trunc_divide', 'tuning_table_path', 'unflatten', 'unsqueeze', 'var', 'xlogy', 'zeros', 'zeros_like']
+
+class Size(tuple[int, ...]):
+    """A shape: a tuple of sizes, whose slices and sums are shapes too."""
+    @typing.overload
+    def __getitem__(self, key: typing.SupportsIndex, /) -> int: ...
+    @typing.overload
+    def __getitem__(self, key: builtins.slice, /) -> Size: ...
+    def __add__(self, other: tuple[int, ...], /) -> Size: ...
+    def numel(self) -> int:
+        """The product of the sizes; None where one is."""
 
 class Tensor:
     """A strided or sparse array that can collect gradients."""
-    def __init__(self, data: Tensor, /) -> None:
-        """A new leaf on the memory of `data`. To copy numbers, use `tensor`."""
+    def __init__(self, *data: typing.Any, device: _types.device | str | None = None) -> None:
+        """A new leaf on the memory of a tensor; or float32, from numbers or from sizes."""
     @property
     def T(self) -> Tensor:
         """The transpose of a matrix."""
     def __abs__(self) -> Tensor: ...
     def __add__(self, other: Tensor | builtins.float) -> Tensor: ...
-    __and__ = _operators.both
+    def __and__(self, other: Tensor | builtins.float) -> Tensor: ...
     __array__ = _numpy.as_array
     __bool__ = _methods.as_bool
     __contains__ = _methods.contains
@@ -45,56 +55,88 @@ class Tensor:
     def __getitem__(self, key: object) -> Tensor: ...
     def __gt__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __iadd__(self, other: Tensor | builtins.float) -> Tensor: ...
-    def __iand__(self, other: Tensor | builtins.float) -> Tensor: ...
-    def __ifloordiv__(self, other: Tensor | builtins.float) -> Tensor: ...
-    __ilshift__ = _operators.refuse_shift
-    def __imod__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __iand__(self, other: Tensor | builtins.float) -> Tensor:
+        """bitwise_and, in place."""
+    def __ifloordiv__(self, other: Tensor | builtins.float) -> Tensor:
+        """floor_divide, in place."""
+    def __ilshift__(self, other: Tensor | builtins.float) -> Tensor:
+        """bitwise_left_shift, in place."""
+    def __imod__(self, other: Tensor | builtins.float) -> Tensor:
+        """remainder, in place."""
     def __imul__(self, other: Tensor | builtins.float) -> Tensor: ...
     __index__ = _methods.as_index
     __int__ = _methods.as_int
-    __invert__ = _operators.opposite
-    def __ior__(self, other: Tensor | builtins.float) -> Tensor: ...
-    def __ipow__(self, other: Tensor | builtins.float) -> Tensor: ...
-    __irshift__ = _operators.refuse_shift
+    def __invert__(self) -> Tensor: ...
+    def __ior__(self, other: Tensor | builtins.float) -> Tensor:
+        """bitwise_or, in place."""
+    def __ipow__(self, exponent: Tensor | builtins.float) -> Tensor:
+        """pow, in place."""
+    def __irshift__(self, other: Tensor | builtins.float) -> Tensor:
+        """bitwise_right_shift, in place."""
     def __isub__(self, other: Tensor | builtins.float) -> Tensor: ...
     __iter__ = _methods.iterate
     def __itruediv__(self, other: Tensor | builtins.float) -> Tensor: ...
-    def __ixor__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __ixor__(self, other: Tensor | builtins.float) -> Tensor:
+        """bitwise_xor, in place."""
     def __le__(self, other: Tensor | builtins.float) -> Tensor: ...
     __len__ = _methods.length
+    def __lshift__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __lt__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __matmul__(self, other: Tensor) -> Tensor: ...
     def __mod__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __mul__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __ne__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __neg__(self) -> Tensor: ...
-    __or__ = _operators.either
+    def __or__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __pos__(self) -> Tensor: ...
     def __pow__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __radd__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __rand__(self, other: Tensor | builtins.float) -> Tensor: ...
     __reduce__ = _parts.reduce
     def __repr__(self) -> str: ...
     def __rfloordiv__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __rlshift__(self, other: Tensor | builtins.float) -> Tensor: ...
     __rmatmul__ = _methods.reflected_matmul
     def __rmod__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __rmul__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __ror__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __rpow__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __rrshift__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __rshift__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __rsub__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __rtruediv__(self, other: Tensor | builtins.float) -> Tensor: ...
+    def __rxor__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __setitem__(self, key: object, value: Tensor | builtins.float) -> None: ...
     def __sub__(self, other: Tensor | builtins.float) -> Tensor: ...
     def __truediv__(self, other: Tensor | builtins.float) -> Tensor: ...
-    __xor__ = _operators.just_one
+    def __xor__(self, other: Tensor | builtins.float) -> Tensor: ...
     def _convert(self, device: _types.device | str, dtype: _types.dtype) -> Tensor: ...
     _repr_html_ = _methods.as_html
     def abs(self) -> Tensor:
         """|x|."""
     def abs_(self) -> Tensor:
         """abs, in place."""
+    def absolute(self) -> Tensor:
+        """|x|."""
+    def absolute_(self) -> Tensor:
+        """abs, in place."""
+    def acos(self) -> Tensor:
+        """The inverse of cos. Refuses a plain sparse tensor, which it would fill."""
+    def acos_(self) -> Tensor:
+        """acos, in place."""
+    def acosh(self) -> Tensor:
+        """The inverse of cosh, from 1 on. Refuses a plain sparse tensor, which it would fill."""
+    def acosh_(self) -> Tensor:
+        """acosh, in place."""
     def add(self, other: Tensor | builtins.float, *, alpha: builtins.float = 1) -> Tensor:
         """input + alpha * other. Two sparse tensors give the union of their patterns."""
     def add_(self, other: Tensor | builtins.float, *, alpha: builtins.float = 1) -> Tensor:
         """add, in place."""
+    def addcdiv(self, tensor1: Tensor, tensor2: Tensor, *, value: builtins.float = 1) -> Tensor:
+        """input + value * tensor1 / tensor2."""
     addcdiv_ = _methods.addcdiv_
+    def addcmul(self, tensor1: Tensor, tensor2: Tensor, *, value: builtins.float = 1) -> Tensor:
+        """input + value * tensor1 * tensor2."""
     addcmul_ = _methods.addcmul_
     def addmm(self, mat1: Tensor, mat2: Tensor, *, beta: builtins.float = 1.0, alpha: builtins.float = 1.0, out: Tensor | None = None) -> Tensor:
         """beta * input + alpha * (mat1 @ mat2). It is sparse if all three are."""
@@ -106,13 +148,43 @@ class Tensor:
         """The largest element. Ties share the gradient."""
     def amin(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """The smallest element. Ties share the gradient."""
+    aminmax = _statistics.aminmax
     def any(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Whether some element is nonzero."""
+    def arccos(self) -> Tensor:
+        """The inverse of cos. Refuses a plain sparse tensor, which it would fill."""
+    def arccos_(self) -> Tensor:
+        """acos, in place."""
+    def arccosh(self) -> Tensor:
+        """The inverse of cosh, from 1 on. Refuses a plain sparse tensor, which it would fill."""
+    def arccosh_(self) -> Tensor:
+        """acosh, in place."""
+    def arcsin(self) -> Tensor:
+        """The inverse of sin."""
+    def arcsin_(self) -> Tensor:
+        """asin, in place."""
+    def arcsinh(self) -> Tensor:
+        """The inverse of sinh."""
+    def arcsinh_(self) -> Tensor:
+        """asinh, in place."""
+    def arctan(self) -> Tensor:
+        """The inverse of tan."""
+    def arctan2(self, other: Tensor | builtins.float) -> Tensor:
+        """The angle of the point (other, input), from -pi to pi."""
+    def arctan2_(self, other: Tensor | builtins.float) -> Tensor:
+        """atan2, in place."""
+    def arctan_(self) -> Tensor:
+        """atan, in place."""
+    def arctanh(self) -> Tensor:
+        """The inverse of tanh."""
+    def arctanh_(self) -> Tensor:
+        """atanh, in place."""
     def argmax(self, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Tensor:
         """The first position of the largest element, stored or not."""
     def argmin(self, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Tensor:
         """The first position of the smallest element, stored or not."""
     argsort = _positions.argsort
+    argwhere = _positions.argwhere
     def asin(self) -> Tensor:
         """The inverse of sin."""
     def asin_(self) -> Tensor:
@@ -123,6 +195,10 @@ class Tensor:
         """asinh, in place."""
     def atan(self) -> Tensor:
         """The inverse of tan."""
+    def atan2(self, other: Tensor | builtins.float) -> Tensor:
+        """The angle of the point (other, input), from -pi to pi."""
+    def atan2_(self, other: Tensor | builtins.float) -> Tensor:
+        """atan2, in place."""
     def atan_(self) -> Tensor:
         """atan, in place."""
     def atanh(self) -> Tensor:
@@ -130,12 +206,42 @@ class Tensor:
     def atanh_(self) -> Tensor:
         """atanh, in place."""
     backward = _methods.backward
+    def baddbmm(self, batch1: Tensor, batch2: Tensor, *, beta: builtins.float = 1.0, alpha: builtins.float = 1.0) -> Tensor:
+        """beta * input + alpha * bmm(batch1, batch2)."""
     def batch_dim(self) -> builtins.int:
         """The count of dimensions before a compressed layout's two."""
+    def bernoulli(self, p: builtins.float | None = None, *, generator: _random.Generator | None = None) -> Tensor:
+        """1 with the probability that each entry holds, or with p, and else 0."""
+    def bernoulli_(self, p: Tensor | builtins.float = 0.5, *, generator: _random.Generator | None = None) -> Tensor:
+        """Sets each stored entry to 1 with probability p, else to 0."""
     def bfloat16(self) -> Tensor:
         """to(bfloat16)."""
     def bincount(self, weights: Tensor | None = None, minlength: builtins.int = 0) -> Tensor:
         """How often each number from 0 on occurs, or the sum of its weights."""
+    def bitwise_and(self, other: Tensor | builtins.float) -> Tensor:
+        """input & other, of integers or bools."""
+    def bitwise_and_(self, other: Tensor | builtins.float) -> Tensor:
+        """bitwise_and, in place."""
+    def bitwise_left_shift(self, other: Tensor | builtins.float) -> Tensor:
+        """input << other, of integers."""
+    def bitwise_left_shift_(self, other: Tensor | builtins.float) -> Tensor:
+        """bitwise_left_shift, in place."""
+    def bitwise_not(self) -> Tensor:
+        """~input, of integers or bools. Refuses a plain sparse tensor, which it would fill."""
+    def bitwise_not_(self) -> Tensor:
+        """bitwise_not, in place."""
+    def bitwise_or(self, other: Tensor | builtins.float) -> Tensor:
+        """input | other, of integers or bools."""
+    def bitwise_or_(self, other: Tensor | builtins.float) -> Tensor:
+        """bitwise_or, in place."""
+    def bitwise_right_shift(self, other: Tensor | builtins.float) -> Tensor:
+        """input >> other, of integers. The sign stays."""
+    def bitwise_right_shift_(self, other: Tensor | builtins.float) -> Tensor:
+        """bitwise_right_shift, in place."""
+    def bitwise_xor(self, other: Tensor | builtins.float) -> Tensor:
+        """input ^ other, of integers or bools."""
+    def bitwise_xor_(self, other: Tensor | builtins.float) -> Tensor:
+        """bitwise_xor, in place."""
     @property
     def blocksize(self) -> tuple[builtins.int, ...] | None:
         """A block's height and width; None outside BSR and BSC."""
@@ -143,6 +249,7 @@ class Tensor:
         """matmul of two equally long batches of matrices."""
     def bool(self) -> Tensor:
         """to(bool)."""
+    broadcast_to = _shapes.broadcast_to
     def ccol_indices(self) -> Tensor:
         """A copy of where each column of CSC or BSC starts."""
     def ceil(self) -> Tensor:
@@ -152,17 +259,30 @@ class Tensor:
     chunk = _positions.chunk
     def clamp(self, min: Tensor | builtins.float | None = None, max: Tensor | builtins.float | None = None) -> Tensor:
         """min(max(x, min), max), with gradient 1 between the bounds inclusive."""
-    clamp_ = _methods.clamp_
-    def clone(self) -> Tensor:
+    def clamp_(self, min: Tensor | builtins.float | None = None, max: Tensor | builtins.float | None = None) -> Tensor:
+        """clamp, in place."""
+    def clamp_max(self, max: Tensor | builtins.float) -> Tensor:
+        """clamp(input, max=max)."""
+    clamp_max_ = _methods.clamp_max_
+    def clamp_min(self, min: Tensor | builtins.float) -> Tensor:
+        """clamp(input, min=min)."""
+    clamp_min_ = _methods.clamp_min_
+    def clip(self, min: Tensor | builtins.float | None = None, max: Tensor | builtins.float | None = None) -> Tensor:
+        """min(max(x, min), max), with gradient 1 between the bounds inclusive."""
+    def clip_(self, min: Tensor | builtins.float | None = None, max: Tensor | builtins.float | None = None) -> Tensor:
+        """clamp, in place."""
+    def clone(self, *, memory_format: _types.memory_format | None = None) -> Tensor:
         """A differentiable copy of the values, on the same pattern."""
     def coalesce(self) -> Tensor:
         """This tensor: patterns are always sorted and free of duplicates."""
     def col_indices(self) -> Tensor:
         """A copy of each column index of CSR or BSR."""
-    def contiguous(self) -> Tensor:
+    def contiguous(self, *, memory_format: _types.memory_format | None = None) -> Tensor:
         """This tensor if its values lie in row-major order, else such a copy."""
     def copy_(self, src: Tensor) -> Tensor:
         """Writes src, broadcast, over this tensor. A pattern never changes."""
+    def corrcoef(self) -> Tensor:
+        """The correlations of the rows, whose columns are observations."""
     def cos(self) -> Tensor:
         """cos(x). Refuses a plain sparse tensor, which it would fill."""
     def cos_(self) -> Tensor:
@@ -174,12 +294,23 @@ class Tensor:
     def count(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """How many entries are present. In a plain tensor, unstored ones are."""
     count_nonzero = _positions.count_nonzero
+    def cov(self, *, correction: builtins.float = 1, fweights: Tensor | None = None, aweights: Tensor | None = None) -> Tensor:
+        """The covariances of the rows, whose columns are observations."""
     cpu = _methods.cpu
+    cross = _shapes.cross
     def crow_indices(self) -> Tensor:
         """A copy of where each row of CSR or BSR starts."""
     cuda = _methods.cuda
-    def cumsum(self, dim: builtins.int) -> Tensor:
+    cummax = _statistics.cummax
+    cummin = _statistics.cummin
+    def cumprod(self, dim: builtins.int, *, dtype: _types.dtype | None = None) -> Tensor:
+        """Running products along dim. Absent entries stay absent."""
+    def cumprod_(self, dim: builtins.int, *, dtype: _types.dtype | None = None) -> Tensor:
+        """cumprod, in place."""
+    def cumsum(self, dim: builtins.int, dtype: _types.dtype | None = None) -> Tensor:
         """Running sums along dim. Absent entries stay absent. Refuses a plain sparse tensor, which it would fill."""
+    def cumsum_(self, dim: builtins.int) -> Tensor:
+        """cumsum, in place."""
     @property
     def data(self) -> Tensor:
         """The same memory outside the graph. Assigning replaces a leaf's values and pattern."""
@@ -187,21 +318,42 @@ class Tensor:
     def data(self, value: Tensor) -> None: ...
     def data_ptr(self) -> builtins.int:
         """The address of the first element."""
+    def deg2rad(self) -> Tensor:
+        """x * pi / 180."""
+    def deg2rad_(self) -> Tensor:
+        """deg2rad, in place."""
     def dense_dim(self) -> builtins.int:
         """The count of trailing dimensions that are stored whole."""
     def detach(self) -> Tensor:
         """The same memory and pattern, outside the graph."""
+    detach_ = _methods.detach_
     @property
     def device(self) -> _types.device:
         """Where the memory lives."""
+    def diag(self, diagonal: builtins.int = 0) -> Tensor:
+        """diag_embed of a vector, or a copy of the diagonal of a matrix."""
+    def diag_embed(self, offset: builtins.int = 0, dim1: builtins.int = -2, dim2: builtins.int = -1) -> Tensor:
+        """Matrices with the last dimension along a diagonal."""
     def diagonal(self, offset: builtins.int = 0, dim1: builtins.int = 0, dim2: builtins.int = 1) -> Tensor:
         """The elements at (i, i + offset), as the last dimension. A view, or COO for a sparse tensor."""
+    def diff(self, n: builtins.int = 1, dim: builtins.int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
+        """input[i + 1] - input[i] along dim, n times over."""
+    def digamma(self) -> Tensor:
+        """The derivative of lgamma. Refuses a plain sparse tensor, which it would fill."""
+    def digamma_(self) -> Tensor:
+        """digamma, in place."""
     def dim(self) -> builtins.int:
         """The count of dimensions."""
-    def div(self, other: Tensor | builtins.float) -> Tensor:
-        """input / other, on the pattern of a sparse input."""
-    def div_(self, other: Tensor | builtins.float) -> Tensor:
+    def div(self, other: Tensor | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
+        """input / other, on the pattern of a sparse input. With the rounding_mode 'trunc' or 'floor' it is rounded so, and integers stay integers."""
+    def div_(self, other: Tensor | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
         """div, in place."""
+    def divide(self, other: Tensor | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
+        """input / other, on the pattern of a sparse input. With the rounding_mode 'trunc' or 'floor' it is rounded so, and integers stay integers."""
+    def divide_(self, other: Tensor | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
+        """div, in place."""
+    def dot(self, tensor: Tensor) -> Tensor:
+        """matmul of two vectors."""
     def double(self) -> Tensor:
         """to(float64)."""
     @property
@@ -211,24 +363,46 @@ class Tensor:
         """Bytes in one element."""
     def eq(self, other: Tensor | builtins.float) -> Tensor:
         """input == other."""
+    def eq_(self, other: Tensor | builtins.float) -> Tensor:
+        """eq, in place."""
     def equal(self, other: Tensor) -> builtins.bool:
         """Whether shapes and values are equal, in any layouts."""
     def erf(self) -> Tensor:
         """2 / sqrt(pi) times the integral of e^(-t^2) from 0 to x."""
     def erf_(self) -> Tensor:
         """erf, in place."""
+    def erfc(self) -> Tensor:
+        """1 - erf(x), without cancellation. Refuses a plain sparse tensor, which it would fill."""
+    def erfc_(self) -> Tensor:
+        """erfc, in place."""
+    def erfinv(self) -> Tensor:
+        """The inverse of erf."""
+    def erfinv_(self) -> Tensor:
+        """erfinv, in place."""
     def exp(self) -> Tensor:
         """e^x. Refuses a plain sparse tensor, which it would fill."""
+    def exp2(self) -> Tensor:
+        """2^x. Refuses a plain sparse tensor, which it would fill."""
+    def exp2_(self) -> Tensor:
+        """exp2, in place."""
     def exp_(self) -> Tensor:
         """exp, in place."""
     def expand(self, *args: builtins.int | collections.abc.Sequence[builtins.int], shape: builtins.int | collections.abc.Sequence[builtins.int] = ()) -> Tensor:
         """Broadcasts to a shape, in which -1 keeps a size."""
+    expand_as = _shapes.expand_as
     def expm1(self) -> Tensor:
         """e^x - 1."""
     def expm1_(self) -> Tensor:
         """expm1, in place."""
-    def fill_(self, value: builtins.float) -> Tensor:
-        """Sets every stored entry."""
+    def exponential_(self, lambd: builtins.float = 1.0, *, generator: _random.Generator | None = None) -> Tensor:
+        """Draws the stored entries from the exponential distribution of mean 1 / lambd."""
+    fill_ = _methods.fill_
+    def fill_diagonal_(self, fill_value: builtins.float, wrap: builtins.bool = False) -> Tensor:
+        """Sets the main diagonal, which with wrap starts again in a tall matrix."""
+    def fix(self) -> Tensor:
+        """The nearest integer towards zero."""
+    def fix_(self) -> Tensor:
+        """trunc, in place."""
     def flat_values(self) -> Tensor:
         """The stored values in any layout, as a vector."""
     def flatten(self, start_dim: builtins.int = 0, end_dim: builtins.int = -1) -> Tensor:
@@ -242,12 +416,28 @@ class Tensor:
         """floor, in place."""
     def floor_divide(self, other: Tensor | builtins.float) -> Tensor:
         """floor(input / other)."""
+    def floor_divide_(self, other: Tensor | builtins.float) -> Tensor:
+        """floor_divide, in place."""
+    def fmax(self, other: Tensor) -> Tensor:
+        """The larger one, where any number beats NaN."""
+    def fmin(self, other: Tensor) -> Tensor:
+        """The smaller one, where any number beats NaN."""
+    def fmod(self, other: Tensor | builtins.float) -> Tensor:
+        """input - other * trunc(input / other)."""
+    def fmod_(self, other: Tensor | builtins.float) -> Tensor:
+        """fmod, in place."""
     def forward_fill(self, dim: builtins.int) -> Tensor:
         """Gives each absent entry the last present one before it along dim."""
+    def frac(self) -> Tensor:
+        """x - trunc(x)."""
+    def frac_(self) -> Tensor:
+        """frac, in place."""
     def gather(self, dim: builtins.int, index: Tensor) -> Tensor:
         """out[i, j] = input[index[i, j], j] for dim 0, and likewise."""
     def ge(self, other: Tensor | builtins.float) -> Tensor:
         """input >= other."""
+    def ge_(self, other: Tensor | builtins.float) -> Tensor:
+        """ge, in place."""
     def get_data(self) -> Tensor:
         """A plain tensor with zeros at the absent entries. Differentiable."""
     def get_mask(self) -> Tensor:
@@ -257,14 +447,41 @@ class Tensor:
         """A leaf's gradient, in its layout and on its pattern; None until backward reaches it."""
     @grad.setter
     def grad(self, value: Tensor | None) -> None: ...
+    @property
+    def grad_fn(self) -> typing.Any:
+        """The recorded step that made it, with `name()` and `next_functions`; None for a leaf."""
+    def greater(self, other: Tensor | builtins.float) -> Tensor:
+        """input > other."""
+    def greater_(self, other: Tensor | builtins.float) -> Tensor:
+        """gt, in place."""
+    def greater_equal(self, other: Tensor | builtins.float) -> Tensor:
+        """input >= other."""
+    def greater_equal_(self, other: Tensor | builtins.float) -> Tensor:
+        """ge, in place."""
     def gt(self, other: Tensor | builtins.float) -> Tensor:
         """input > other."""
+    def gt_(self, other: Tensor | builtins.float) -> Tensor:
+        """gt, in place."""
     def half(self) -> Tensor:
         """to(float16)."""
+    def histc(self, bins: builtins.int = 100, min: builtins.float = 0, max: builtins.float = 0) -> Tensor:
+        """The counts in equal parts of [min, max], or of the elements' range."""
+    def hypot(self, other: Tensor | builtins.float) -> Tensor:
+        """sqrt(input^2 + other^2), without overflow. The gradient is 0 at the origin."""
+    def hypot_(self, other: Tensor | builtins.float) -> Tensor:
+        """hypot, in place."""
     def index_add(self, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: builtins.float = 1) -> Tensor:
         """A copy with out[index[i]] += alpha * source[i] along dim."""
     def index_add_(self, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: builtins.float = 1) -> Tensor:
         """index_add, in place."""
+    def index_copy(self, dim: builtins.int, index: Tensor, source: Tensor) -> Tensor:
+        """A copy with out[index[i]] = source[i] along dim."""
+    def index_copy_(self, dim: builtins.int, index: Tensor, source: Tensor) -> Tensor:
+        """index_copy, in place."""
+    def index_fill(self, dim: builtins.int, index: Tensor, value: Tensor | builtins.float) -> Tensor:
+        """A copy with value in the slices along dim that index lists."""
+    def index_fill_(self, dim: builtins.int, index: Tensor, value: Tensor | builtins.float) -> Tensor:
+        """index_fill, in place."""
     def index_put(self, indices: collections.abc.Sequence[Tensor | None], values: Tensor | builtins.float, accumulate: builtins.bool = False) -> Tensor:
         """A copy with out[indices] = values, or with accumulate +=."""
     def index_put_(self, indices: collections.abc.Sequence[Tensor | None], values: Tensor | builtins.float, accumulate: builtins.bool = False) -> Tensor:
@@ -277,8 +494,8 @@ class Tensor:
         """to(int32)."""
     def is_coalesced(self) -> builtins.bool:
         """True: patterns are always sorted and free of duplicates."""
-    def is_contiguous(self) -> builtins.bool:
-        """Whether it is strided, row-major and without gaps."""
+    def is_contiguous(self, memory_format: object = None) -> builtins.bool:
+        """Whether it is strided, without gaps, and row-major or in that format."""
     @property
     def is_cuda(self) -> builtins.bool:
         """Whether it lives on a GPU."""
@@ -296,51 +513,115 @@ class Tensor:
     @property
     def is_sparse(self) -> builtins.bool:
         """True in every layout but strided."""
+    def isclose(self, other: Tensor, rtol: builtins.float = 1e-05, atol: builtins.float = 1e-08, equal_nan: builtins.bool = False) -> Tensor:
+        """Where |input - other| <= atol + rtol * |other|. Refuses a plain sparse tensor, which it would fill."""
     def isfinite(self) -> Tensor:
         """|input| < infinity."""
     def isinf(self) -> Tensor:
         """|input| == infinity."""
     def isnan(self) -> Tensor:
         """input != input."""
+    def isneginf(self) -> Tensor:
+        """input == -infinity."""
+    def isposinf(self) -> Tensor:
+        """input == infinity."""
     def item(self) -> typing.Any:
         """The only element, as a Python number."""
+    def kron(self, other: Tensor) -> Tensor:
+        """The Kronecker product. It is sparse if either factor is."""
+    kthvalue = _statistics.kthvalue
     @property
     def layout(self) -> _types.layout:
         """How the entries are stored."""
     def le(self, other: Tensor | builtins.float) -> Tensor:
         """input <= other."""
+    def le_(self, other: Tensor | builtins.float) -> Tensor:
+        """le, in place."""
+    def lerp(self, end: Tensor, weight: Tensor | builtins.float) -> Tensor:
+        """input + weight * (end - input)."""
+    def lerp_(self, end: Tensor, weight: Tensor | builtins.float) -> Tensor:
+        """lerp, in place."""
+    def less(self, other: Tensor | builtins.float) -> Tensor:
+        """input < other."""
+    def less_(self, other: Tensor | builtins.float) -> Tensor:
+        """lt, in place."""
+    def less_equal(self, other: Tensor | builtins.float) -> Tensor:
+        """input <= other."""
+    def less_equal_(self, other: Tensor | builtins.float) -> Tensor:
+        """le, in place."""
+    def lgamma(self) -> Tensor:
+        """ln |gamma(x)|. Refuses a plain sparse tensor, which it would fill."""
+    def lgamma_(self) -> Tensor:
+        """lgamma, in place."""
     def log(self) -> Tensor:
         """ln(x). Refuses a plain sparse tensor, which it would fill."""
+    def log10(self) -> Tensor:
+        """The logarithm to base 10. Refuses a plain sparse tensor, which it would fill."""
+    def log10_(self) -> Tensor:
+        """log10, in place."""
     def log1p(self) -> Tensor:
         """ln(1 + x)."""
     def log1p_(self) -> Tensor:
         """log1p, in place."""
+    def log2(self) -> Tensor:
+        """The logarithm to base 2. Refuses a plain sparse tensor, which it would fill."""
+    def log2_(self) -> Tensor:
+        """log2, in place."""
     def log_(self) -> Tensor:
         """log, in place."""
-    def log_softmax(self, dim: builtins.int) -> Tensor:
+    def log_softmax(self, dim: builtins.int, dtype: _types.dtype | None = None) -> Tensor:
         """x - logsumexp(x) along dim. Refuses a plain sparse tensor, which it would fill."""
+    def logaddexp(self, other: Tensor | builtins.float) -> Tensor:
+        """ln(e^input + e^other), without overflow. Refuses a plain sparse tensor, which it would fill."""
+    def logcumsumexp(self, dim: builtins.int) -> Tensor:
+        """ln(cumsum(e^x)), without overflow. Refuses a plain sparse tensor, which it would fill."""
     def logical_and(self, other: Tensor) -> Tensor:
         """Where both are nonzero."""
+    def logical_and_(self, other: Tensor) -> Tensor:
+        """logical_and, in place."""
     def logical_not(self) -> Tensor:
         """input == 0."""
+    def logical_not_(self) -> Tensor:
+        """logical_not, in place."""
     def logical_or(self, other: Tensor) -> Tensor:
         """Where either is nonzero."""
+    def logical_or_(self, other: Tensor) -> Tensor:
+        """logical_or, in place."""
+    def logical_xor(self, other: Tensor) -> Tensor:
+        """Where just one is nonzero."""
+    def logical_xor_(self, other: Tensor) -> Tensor:
+        """logical_xor, in place."""
+    def logit(self, eps: builtins.float | None = None) -> Tensor:
+        """ln(x / (1 - x)). With eps, x is first clamped to [eps, 1 - eps]. Refuses a plain sparse tensor, which it would fill."""
+    def logit_(self, eps: builtins.float | None = None) -> Tensor:
+        """logit, in place."""
     def logsumexp(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """ln(sum(e^x)), without overflow. Refuses a plain sparse tensor, which it would fill."""
     def long(self) -> Tensor:
         """to(int64)."""
     def lt(self, other: Tensor | builtins.float) -> Tensor:
         """input < other."""
+    def lt_(self, other: Tensor | builtins.float) -> Tensor:
+        """lt, in place."""
     @property
     def mT(self) -> Tensor:
         """The last two dimensions swapped."""
-    masked_fill = _methods.masked_fill
+    def masked_fill(self, mask: Tensor, value: Tensor | builtins.float) -> Tensor:
+        """where(mask, value, input), in the dtype of input. Absent entries stay absent."""
+    def masked_fill_(self, mask: Tensor, value: Tensor | builtins.float) -> Tensor:
+        """masked_fill, in place."""
+    def masked_scatter(self, mask: Tensor, source: Tensor) -> Tensor:
+        """A copy with the first elements of source where mask is true."""
+    def masked_scatter_(self, mask: Tensor, source: Tensor) -> Tensor:
+        """masked_scatter, in place."""
+    def masked_select(self, mask: Tensor) -> Tensor:
+        """A vector of the elements at which mask is true."""
     def matmul(self, other: Tensor) -> Tensor:
         """The matrix product, in any layouts. It is sparse if both factors are."""
     max = _methods.max
     def maximum(self, other: Tensor | builtins.float) -> Tensor:
         """The larger one. Ties share the gradient."""
-    def mean(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+    def mean(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False, dtype: _types.dtype | None = None) -> Tensor:
         """sum / count."""
     median = _methods.median
     min = _methods.min
@@ -348,12 +629,30 @@ class Tensor:
         """The smaller one. Ties share the gradient."""
     def mm(self, mat2: Tensor) -> Tensor:
         """matmul of two matrices."""
+    mode = _statistics.mode
+    moveaxis = _shapes.moveaxis
+    def movedim(self, source: builtins.int | collections.abc.Sequence[builtins.int], destination: builtins.int | collections.abc.Sequence[builtins.int]) -> Tensor:
+        """Moves dimensions to other places. The rest keep their order."""
     def mul(self, other: Tensor | builtins.float) -> Tensor:
         """input * other, stored where every sparse operand is."""
     def mul_(self, other: Tensor | builtins.float) -> Tensor:
         """mul, in place."""
+    def multinomial(self, num_samples: builtins.int, replacement: builtins.bool = False, *, generator: _random.Generator | None = None) -> Tensor:
+        """Positions in a vector, or in each row, drawn in proportion to its entries."""
+    def multiply(self, other: Tensor | builtins.float) -> Tensor:
+        """input * other, stored where every sparse operand is."""
+    def multiply_(self, other: Tensor | builtins.float) -> Tensor:
+        """mul, in place."""
+    def mv(self, vec: Tensor) -> Tensor:
+        """matmul of a matrix and a vector."""
     def nan_to_num(self, nan: builtins.float | None = None, posinf: builtins.float | None = None, neginf: builtins.float | None = None) -> Tensor:
         """Numbers in place of NaN and the infinities: by default 0 and the ends of the dtype's range."""
+    def nan_to_num_(self, nan: builtins.float | None = None, posinf: builtins.float | None = None, neginf: builtins.float | None = None) -> Tensor:
+        """nan_to_num, in place."""
+    def nanmean(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
+        """The mean of what is not NaN."""
+    def nansum(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
+        """The sum of what is not NaN."""
     def narrow(self, dim: builtins.int, start: builtins.int, length: builtins.int) -> Tensor:
         """length positions from start. A view of a strided tensor."""
     @property
@@ -362,19 +661,39 @@ class Tensor:
     @property
     def ndim(self) -> builtins.int:
         """The count of dimensions."""
+    def ndimension(self) -> builtins.int:
+        """The count of dimensions."""
     def ne(self, other: Tensor | builtins.float) -> Tensor:
         """input != other."""
+    def ne_(self, other: Tensor | builtins.float) -> Tensor:
+        """ne, in place."""
     def neg(self) -> Tensor:
         """-x."""
     def neg_(self) -> Tensor:
         """neg, in place."""
+    def negative(self) -> Tensor:
+        """-x."""
+    def negative_(self) -> Tensor:
+        """neg, in place."""
+    def nelement(self) -> builtins.int | typing.Any:
+        """The product of the shape; None where a size is."""
+    new = _typed.new
+    new_empty = _creation.new_empty
+    new_full = _creation.new_full
+    new_ones = _creation.new_ones
+    new_tensor = _creation.new_tensor
+    new_zeros = _creation.new_zeros
     @property
     def nnz(self) -> builtins.int | typing.Any:
         """The count of stored scalars; None where the meta device cannot know it."""
     nonzero = _positions.nonzero
-    def norm(self, p: builtins.float | str = 2, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+    def norm(self, p: builtins.float | str = 2, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
         """sum(|x|^p)^(1/p), for p from 0 to infinity."""
-    normal_ = _methods.normal_
+    normal_ = _random.normal_
+    def not_equal(self, other: Tensor | builtins.float) -> Tensor:
+        """input != other."""
+    def not_equal_(self, other: Tensor | builtins.float) -> Tensor:
+        """ne, in place."""
     def numel(self) -> builtins.int | typing.Any:
         """The product of the shape; None where a size is."""
     numpy = _numpy.numpy
@@ -384,8 +703,16 @@ class Tensor:
         """Dimension i is dimension dims[i] of the input. A view of a strided tensor."""
     def pow(self, exponent: Tensor | builtins.float) -> Tensor:
         """input^exponent."""
-    def prod(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+    def pow_(self, exponent: Tensor | builtins.float) -> Tensor:
+        """pow, in place."""
+    def prod(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False, dtype: _types.dtype | None = None) -> Tensor:
         """The product over dim, or over everything."""
+    def quantile(self, q: Tensor | builtins.float, dim: builtins.int | None = None, keepdim: builtins.bool = False, *, interpolation: str = 'linear') -> Tensor:
+        """The element at the fraction q of the ascending order. A vector q adds a first dimension."""
+    def rad2deg(self) -> Tensor:
+        """x * 180 / pi."""
+    def rad2deg_(self) -> Tensor:
+        """rad2deg, in place."""
     def reciprocal(self) -> Tensor:
         """1 / x. Refuses a plain sparse tensor, which it would fill."""
     def reciprocal_(self) -> Tensor:
@@ -397,6 +724,8 @@ class Tensor:
         """relu, in place."""
     def remainder(self, other: Tensor | builtins.float) -> Tensor:
         """input - other * floor(input / other)."""
+    def remainder_(self, other: Tensor | builtins.float) -> Tensor:
+        """remainder, in place."""
     repeat = _positions.repeat
     repeat_interleave = _positions.repeat_interleave
     @property
@@ -408,6 +737,12 @@ class Tensor:
         """Makes a leaf collect gradients, or stop."""
     def reshape(self, *args: builtins.int | collections.abc.Sequence[builtins.int], shape: builtins.int | collections.abc.Sequence[builtins.int] = ()) -> Tensor:
         """The same elements in another shape, in which -1 stands for the rest."""
+    reshape_as = _shapes.reshape_as
+    def retain_grad(self) -> None:
+        """Makes a result keep the sum of its gradients in `grad`, as a leaf does."""
+    @property
+    def retains_grad(self) -> builtins.bool:
+        """Whether it keeps its gradient though it is no leaf."""
     def roll(self, shifts: builtins.int | collections.abc.Sequence[builtins.int], dims: builtins.int | collections.abc.Sequence[builtins.int] | None = None) -> Tensor:
         """A copy with position i along dims moved to (i + shift) mod size."""
     def round(self) -> Tensor:
@@ -433,7 +768,7 @@ class Tensor:
     def select(self, dim: builtins.int, index: builtins.int) -> Tensor:
         """One position, without its dimension. A view of a strided tensor."""
     @property
-    def shape(self) -> tuple[builtins.int, ...]:
+    def shape(self) -> Size:
         """The size of each dimension; None for one that the meta device cannot know."""
     def sigmoid(self) -> Tensor:
         """1 / (1 + e^-x). Refuses a plain sparse tensor, which it would fill."""
@@ -447,12 +782,16 @@ class Tensor:
         """sin(x)."""
     def sin_(self) -> Tensor:
         """sin, in place."""
+    def sinc(self) -> Tensor:
+        """sin(pi x) / (pi x), and 1 at 0. Refuses a plain sparse tensor, which it would fill."""
+    def sinc_(self) -> Tensor:
+        """sinc, in place."""
     def sinh(self) -> Tensor:
         """(e^x - e^-x) / 2."""
     def sinh_(self) -> Tensor:
         """sinh, in place."""
     size = _methods.size
-    def softmax(self, dim: builtins.int) -> Tensor:
+    def softmax(self, dim: builtins.int, dtype: _types.dtype | None = None) -> Tensor:
         """e^x / sum(e^x) along dim. Refuses a plain sparse tensor, which it would fill."""
     sort = _positions.sort
     def sparse_dim(self) -> builtins.int:
@@ -460,6 +799,7 @@ class Tensor:
     def sparse_mask(self, mask: Tensor) -> Tensor:
         """This tensor's entries where the sparse mask stores one, on mask's pattern."""
     split = _positions.split
+    split_with_sizes = _positions.split_with_sizes
     def sqrt(self) -> Tensor:
         """x^(1/2)."""
     def sqrt_(self) -> Tensor:
@@ -468,20 +808,29 @@ class Tensor:
         """x^2."""
     def square_(self) -> Tensor:
         """square, in place."""
-    def squeeze(self, dim: builtins.int | None = None) -> Tensor:
-        """Drops dim, or every dimension, if its size is 1."""
+    def squeeze(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None) -> Tensor:
+        """Drops those of dim, or of all dimensions, whose size is 1."""
     def std(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> Tensor:
         """The root of var."""
-    def stride(self) -> tuple[builtins.int, ...]:
-        """The steps between elements, in elements."""
+    def stride(self, dim: builtins.int | None = None) -> typing.Any:
+        """The steps between elements, in elements, or the one along `dim`."""
     def sub(self, other: Tensor | builtins.float, *, alpha: builtins.float = 1) -> Tensor:
         """input - alpha * other. Two sparse tensors give the union of their patterns."""
     def sub_(self, other: Tensor | builtins.float, *, alpha: builtins.float = 1) -> Tensor:
         """sub, in place."""
-    def sum(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
+    def subtract(self, other: Tensor | builtins.float, *, alpha: builtins.float = 1) -> Tensor:
+        """input - alpha * other. Two sparse tensors give the union of their patterns."""
+    def subtract_(self, other: Tensor | builtins.float, *, alpha: builtins.float = 1) -> Tensor:
+        """sub, in place."""
+    def sum(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False, dtype: _types.dtype | None = None) -> Tensor:
         """The sum over dim, or over everything."""
+    swapaxes = _shapes.swapaxes
     def t(self) -> Tensor:
         """The transpose of a matrix."""
+    def take(self, index: Tensor) -> Tensor:
+        """The elements at row-major positions, in the shape of index."""
+    def take_along_dim(self, indices: Tensor, dim: builtins.int | None = None) -> Tensor:
+        """gather, with broadcasting along the other dimensions."""
     def tan(self) -> Tensor:
         """tan(x)."""
     def tan_(self) -> Tensor:
@@ -490,6 +839,8 @@ class Tensor:
         """tanh(x)."""
     def tanh_(self) -> Tensor:
         """tanh, in place."""
+    tensor_split = _shapes.tensor_split
+    tile = _shapes.tile
     to = _methods.to
     def to_dense(self) -> Tensor:
         """The strided form, with zeros at unstored entries. A mask is kept."""
@@ -510,19 +861,40 @@ class Tensor:
     to_torch = _exchange.to_torch
     tolist = _numpy.tolist
     topk = _positions.topk
+    def trace(self) -> Tensor:
+        """The sum of a matrix's main diagonal."""
     def transpose(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
         """Swaps two dimensions. CSR becomes CSC and BSR becomes BSC. A view, but for COO."""
     def tril(self, diagonal: builtins.int = 0) -> Tensor:
         """The entries on and below a diagonal, in the same layout."""
+    def tril_(self, diagonal: builtins.int = 0) -> Tensor:
+        """tril, in place."""
     def triu(self, diagonal: builtins.int = 0) -> Tensor:
         """The entries on and above a diagonal, in the same layout."""
+    def triu_(self, diagonal: builtins.int = 0) -> Tensor:
+        """triu, in place."""
+    def true_divide(self, other: Tensor | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
+        """input / other, on the pattern of a sparse input. With the rounding_mode 'trunc' or 'floor' it is rounded so, and integers stay integers."""
+    def true_divide_(self, other: Tensor | builtins.float, *, rounding_mode: str | None = None) -> Tensor:
+        """div, in place."""
     def trunc(self) -> Tensor:
         """The nearest integer towards zero."""
     def trunc_(self) -> Tensor:
         """trunc, in place."""
+    def trunc_divide(self, other: Tensor | builtins.float) -> Tensor:
+        """trunc(input / other)."""
+    def trunc_divide_(self, other: Tensor | builtins.float) -> Tensor:
+        """trunc_divide, in place."""
+    type = _typed.type_of
+    type_as = _methods.type_as
     unbind = _positions.unbind
-    uniform_ = _methods.uniform_
+    def unflatten(self, dim: builtins.int, sizes: builtins.int | collections.abc.Sequence[builtins.int]) -> Tensor:
+        """Splits dim into sizes, in which -1 stands for the rest."""
+    def unfold(self, dimension: builtins.int, size: builtins.int, step: builtins.int) -> Tensor:
+        """Windows along a dimension, with their elements last. A view, or COO for a sparse tensor."""
+    uniform_ = _random.uniform_
     unique = _positions.unique
+    unique_consecutive = _positions.unique_consecutive
     def unsqueeze(self, dim: builtins.int) -> Tensor:
         """Inserts a dimension of size 1."""
     def values(self) -> Tensor:
@@ -531,8 +903,13 @@ class Tensor:
         """sum((x - mean)^2) / (count - correction); the correction is 1 by default."""
     def view(self, *args: builtins.int | collections.abc.Sequence[builtins.int], shape: builtins.int | collections.abc.Sequence[builtins.int] = ()) -> Tensor:
         """reshape, refusing to copy."""
+    view_as = _shapes.view_as
     def with_values(self, values: Tensor) -> Tensor:
         """The same pattern, shared, with other values. Differentiable."""
+    def xlogy(self, other: Tensor | builtins.float) -> Tensor:
+        """input * ln(other), and 0 where input is 0. It keeps the pattern of a sparse input."""
+    def xlogy_(self, other: Tensor | builtins.float) -> Tensor:
+        """xlogy, in place."""
     zero_ = _methods.zero_
 
 def _apply_function(name: str, inputs: collections.abc.Sequence[Tensor], forward: collections.abc.Callable[..., typing.Any], backward: collections.abc.Callable[..., typing.Any]) -> list[Tensor]: ...
@@ -542,13 +919,15 @@ def _argsort(input: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
     """The indices of sort."""
 def _as_builtin(arg0: object) -> collections.abc.Callable[..., typing.Any]: ...
 def _assembler(arg0: Tensor, arg1: int | collections.abc.Sequence[int], arg2: _types.layout, arg3: int | collections.abc.Sequence[int] | None) -> collections.abc.Callable[..., typing.Any]: ...
-def _attention_parameters(arg0: int, arg1: int, arg2: float, arg3: tuple[typing.Any, ...]) -> list[tuple[str, Tensor]]: ...
-def _backward(outputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool) -> None: ...
+def _attention_parameters(arg0: int, arg1: int, arg2: int, arg3: int, arg4: float, arg5: tuple[typing.Any, ...]) -> list[tuple[str, Tensor]]: ...
+def _backward(outputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool, inputs: collections.abc.Sequence[Tensor]) -> None: ...
 def _batch_norm_layer(arg0: Tensor, arg1: int, arg2: Tensor | None, arg3: Tensor | None, arg4: Tensor | None, arg5: Tensor | None, arg6: Tensor | None, arg7: float, arg8: float | None, arg9: bool, arg10: bool) -> Tensor: ...
 def _batches(arg0: collections.abc.Sequence[Tensor], arg1: int, arg2: bool, arg3: bool, arg4: object) -> collections.abc.Callable[..., typing.Any]: ...
 def _begin_autocast(arg0: _types.device | str, arg1: _types.dtype, arg2: bool) -> None: ...
 def _block_diag(tensors: collections.abc.Sequence[Tensor]) -> Tensor:
     """Matrices along a diagonal."""
+def _broadcast_tensors(tensors: collections.abc.Sequence[Tensor]) -> list[Tensor]:
+    """Each tensor, expanded to the common shape."""
 def _builtin_case(arg0: int, arg1: str, arg2: int) -> tuple[object, list[Tensor]]: ...
 def _builtin_case_names() -> list[tuple[str, list[str]]]: ...
 def _call_per_rank(arg0: object, arg1: tuple[typing.Any, ...], arg2: dict[str, typing.Any]) -> typing.Any: ...
@@ -565,6 +944,7 @@ def _check_loaded_groups(arg0: collections.abc.Sequence[collections.abc.Sequence
 def _check_loaded_state(arg0: str, arg1: str, arg2: tuple[typing.Any, ...], arg3: dict[str, typing.Any], arg4: Tensor, arg5: dict[str, typing.Any]) -> None: ...
 def _check_new_parameters(arg0: collections.abc.Sequence[Tensor], arg1: collections.abc.Sequence[Tensor]) -> None: ...
 def _check_same(arg0: object, arg1: str, arg2: str) -> None: ...
+def _check_table(arg0: Tensor, arg1: int | None) -> None: ...
 def _chunk(input: Tensor, chunks: int, dim: int = 0) -> list[Tensor]:
     """split into at most chunks pieces."""
 def _clip_norm(arg0: collections.abc.Sequence[Tensor], arg1: float, arg2: tuple[typing.Any, ...]) -> Tensor: ...
@@ -572,7 +952,13 @@ def _clip_value(arg0: collections.abc.Sequence[Tensor], arg1: float) -> None: ..
 def _combine_sizes(arg0: int, arg1: str, arg2: int) -> int | typing.Any: ...
 def _compare_sizes(arg0: int, arg1: str, arg2: int) -> bool: ...
 def _convolution_parameters(arg0: int, arg1: int, arg2: int, arg3: int | collections.abc.Sequence[int], arg4: int, arg5: tuple[typing.Any, ...]) -> list[tuple[str, Tensor]]: ...
+def _cummax(input: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """(values, indices) of the largest elements so far along dim. Refuses a plain sparse tensor, which it would fill."""
+def _cummin(input: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """(values, indices) of the smallest elements so far along dim. Refuses a plain sparse tensor, which it would fill."""
 def _data_parallel(arg0: collections.abc.Sequence[tuple[str, Tensor]], arg1: collections.abc.Sequence[tuple[str, Tensor]], arg2: object, arg3: int) -> list[collections.abc.Callable[..., typing.Any]]: ...
+def _densify(arg0: collections.abc.Sequence[Tensor]) -> None: ...
+def _drawing_from(arg0: _random.Generator | None, arg1: collections.abc.Callable[..., typing.Any]) -> typing.Any: ...
 def _dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """In training, zeroes each stored entry with probability p and divides the rest by 1 - p."""
 def _einsum(equation: str, operands: collections.abc.Sequence[Tensor]) -> Tensor:
@@ -582,13 +968,17 @@ def _encoder_layer(arg0: object, arg1: object, arg2: object, arg3: object, arg4:
 def _end_autocast() -> None: ...
 def _export(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: collections.abc.Sequence[str | bytes], arg3: collections.abc.Sequence[tuple[typing.Any, ...]], arg4: collections.abc.Sequence[tuple[str, Tensor]], arg5: collections.abc.Sequence[tuple[str, Tensor]], arg6: collections.abc.Callable[..., typing.Any]) -> typing.Any: ...
 def _export_dlpack(arg0: Tensor, arg1: bool, arg2: bool, arg3: bool) -> typing.Any: ...
+def _fill_(input: Tensor, value: float) -> Tensor:
+    """Sets every stored entry."""
 def _fill_results(arg0: object, arg1: collections.abc.Sequence[object], arg2: collections.abc.Sequence[object], arg3: bool, arg4: int) -> None: ...
+def _finfo(type: _types.dtype) -> tuple[typing.Any, ...]: ...
 def _flip(input: Tensor, dims: int | collections.abc.Sequence[int]) -> Tensor:
     """A copy with the order along dims reversed."""
 def _forget_originals(arg0: Tensor) -> None: ...
 def _from_parts(layout: _types.layout, size: int | collections.abc.Sequence[int], masked: bool, parts: collections.abc.Sequence[Tensor]) -> Tensor:
     """The reverse of to_parts. Indices are checked."""
 def _fuse_linear_layers(arg0: Tensor, arg1: collections.abc.Sequence[tuple[Tensor, Tensor | None]]) -> tuple[Tensor, int]: ...
+def _generator_state(arg0: _random.Generator | None) -> tuple[int, int]: ...
 def _get_limits() -> tuple[typing.Any, ...]: ...
 def _grad(outputs: collections.abc.Sequence[Tensor], inputs: collections.abc.Sequence[Tensor], seeds: collections.abc.Sequence[Tensor | None], retain_graph: bool | None, create_graph: bool, allow_unused: bool) -> list[Tensor]: ...
 def _gradcheck(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: collections.abc.Sequence[Tensor] | None, arg3: float | None, arg4: float, arg5: float | None, arg6: bool, arg7: bool | None, arg8: float, arg9: int, arg10: bool) -> dict[str, object]: ...
@@ -596,12 +986,18 @@ def _gradients_in_place(arg0: collections.abc.Sequence[Tensor], arg1: collection
 def _gradual_pruning(arg0: collections.abc.Sequence[tuple[str, Tensor]], arg1: collections.abc.Sequence[tuple[collections.abc.Sequence[Tensor], bool]], arg2: float, arg3: int, arg4: int, arg5: int, arg6: str) -> list[collections.abc.Callable[..., typing.Any]]: ...
 def _hold_the_same(arg0: Tensor, arg1: Tensor) -> bool: ...
 def _hvp(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: collections.abc.Sequence[Tensor], arg3: bool) -> tuple[typing.Any, ...]: ...
+def _iinfo(type: _types.dtype) -> tuple[typing.Any, ...]: ...
 def _import_dlpack(arg0: object) -> Tensor: ...
 def _invariant_checks_enabled() -> bool: ...
 def _is_stand_in(arg0: int) -> bool: ...
 def _jacobian(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: bool) -> list[list[Tensor]]: ...
+def _kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """(values, indices) of the k-th smallest elements along dim."""
+def _laid_like(arg0: Tensor, arg1: Tensor) -> Tensor: ...
 def _leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
     """x where it is positive, else negative_slope * x."""
+def _linalg_norm(A: Tensor, ord: float | None = None, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """The norm of vectors along one dimension, or of matrices along two."""
 def _linear_parameters(arg0: int, arg1: int, arg2: tuple[typing.Any, ...]) -> list[tuple[str, Tensor]]: ...
 def _list_entries(arg0: str, arg1: collections.abc.Sequence[Tensor], arg2: _types.layout, arg3: int | collections.abc.Sequence[int], arg4: int | collections.abc.Sequence[int] | None) -> typing.Any: ...
 def _list_stored(arg0: Tensor) -> typing.Any: ...
@@ -612,17 +1008,27 @@ def _max(input: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor
     """(values, indices) of the largest elements along dim."""
 def _median(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """The middle element, or the lower of two."""
+def _meshgrid(tensors: collections.abc.Sequence[Tensor], indexing: str = 'ij') -> list[Tensor]:
+    """Each vector, expanded along the dimensions of the others."""
 def _min(input: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """(values, indices) of the smallest elements along dim."""
+def _mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """(values, indices) of the commonest elements along dim."""
 def _mpi_members() -> typing.Any: ...
+def _new_generator() -> typing.Any: ...
 def _new_original() -> typing.Any: ...
 def _next_rates(arg0: str, arg1: dict[str, typing.Any], arg2: collections.abc.Sequence[tuple[float, float]], arg3: float, arg4: bool) -> list[float]: ...
 def _nonzero(input: Tensor) -> Tensor:
     """The [count, ndim] coordinates of the nonzeros."""
 def _norm_parameters(arg0: int | collections.abc.Sequence[int], arg1: bool, arg2: bool, arg3: tuple[typing.Any, ...]) -> list[tuple[str, Tensor]]: ...
 def _notes_on_pattern(arg0: Tensor) -> typing.Any: ...
-def _randint(low: int, high: int, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def _one_cycle(arg0: dict[str, typing.Any], arg1: float, arg2: float, arg3: float, arg4: float) -> float: ...
+def _parameters_to_vector(arg0: collections.abc.Sequence[Tensor]) -> Tensor: ...
+def _plateau_rates(arg0: dict[str, typing.Any], arg1: tuple[typing.Any, ...], arg2: float, arg3: collections.abc.Sequence[float], arg4: collections.abc.Sequence[float]) -> tuple[tuple[typing.Any, ...], list[float]]: ...
+def _randint(low: int, high: int, size: int | collections.abc.Sequence[int], *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, generator: _random.Generator | None = None) -> Tensor:
     """Uniform integers on [low, high)."""
+def _randint_like(input: Tensor, low: int, high: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, generator: _random.Generator | None = None, memory_format: _types.memory_format | None = None) -> Tensor:
+    """Uniform integers on [low, high), on the pattern of input."""
 def _read_edges(arg0: os.PathLike[str] | str | bytes, arg1: tuple[typing.Any, ...]) -> Tensor: ...
 def _read_libsvm(arg0: os.PathLike[str] | str | bytes, arg1: tuple[typing.Any, ...]) -> tuple[typing.Any, ...]: ...
 def _read_named_edges(arg0: os.PathLike[str] | str | bytes, arg1: tuple[typing.Any, ...]) -> tuple[typing.Any, ...]: ...
@@ -636,12 +1042,14 @@ def _repeat(input: Tensor, counts: int | collections.abc.Sequence[int]) -> Tenso
 def _repeat_interleave(input: Tensor, repeats: Tensor | float, dim: int | None = None) -> Tensor:
     """Each position along dim, repeats times."""
 def _reset_affine(arg0: Tensor, arg1: Tensor | None) -> None: ...
-def _reset_attention(arg0: Tensor, arg1: Tensor | None) -> None: ...
+def _reset_attention(arg0: collections.abc.Sequence[Tensor], arg1: Tensor | None) -> None: ...
 def _reset_cell(arg0: collections.abc.Sequence[Tensor], arg1: Tensor) -> None: ...
 def _reset_norm(arg0: collections.abc.Sequence[tuple[str, Tensor]]) -> None: ...
 def _reset_recurrent(arg0: collections.abc.Sequence[Tensor | None]) -> None: ...
 def _reused_solver(arg0: str, arg1: float, arg2: int | None, arg3: object) -> collections.abc.Callable[..., typing.Any]: ...
 def _rigl(arg0: collections.abc.Sequence[tuple[str, Tensor]], arg1: collections.abc.Sequence[tuple[collections.abc.Sequence[Tensor], bool]], arg2: int, arg3: float, arg4: int | None, arg5: int | None) -> list[collections.abc.Callable[..., typing.Any]]: ...
+def _rnn_pad_sequence(sequences: collections.abc.Sequence[Tensor], batch_first: bool = False, padding_value: float = 0, padding_side: str = 'right') -> Tensor:
+    """Tensors of [length, ...] as one of [longest, batch, ...], whose padding holds a value."""
 def _run_command(arg0: collections.abc.Sequence[str | bytes], arg1: collections.abc.Callable[..., typing.Any]) -> int: ...
 def _running_statistics(arg0: int, arg1: bool, arg2: tuple[typing.Any, ...]) -> list[tuple[str, Tensor]]: ...
 def _save(arg0: object, arg1: os.PathLike[str] | str | bytes) -> None: ...
@@ -652,6 +1060,7 @@ def _scatter_(input: Tensor, dim: int, index: Tensor, src: Tensor | float) -> Te
 def _searchsorted(sorted_sequence: Tensor, input: Tensor, right: bool = False) -> Tensor:
     """For each value, the count of sorted elements below it, or with right not above it."""
 def _set(arg0: collections.abc.Sequence[tuple[str, Tensor]], arg1: collections.abc.Sequence[tuple[collections.abc.Sequence[Tensor], bool]], arg2: int, arg3: float, arg4: int | None) -> list[collections.abc.Callable[..., typing.Any]]: ...
+def _set_generator_state(arg0: _random.Generator | None, arg1: tuple[int, int]) -> None: ...
 def _set_grad_enabled(mode: bool) -> None: ...
 def _set_invariant_checks(arg0: bool) -> None: ...
 def _set_limits(arg0: tuple[typing.Any, ...]) -> None: ...
@@ -693,6 +1102,12 @@ def _stands_for_view(arg0: Tensor) -> bool: ...
 def _step_group(arg0: str, arg1: tuple[typing.Any, ...], arg2: dict[str, typing.Any], arg3: object) -> None: ...
 def _strided_form(arg0: collections.abc.Callable[..., typing.Any], arg1: collections.abc.Sequence[Tensor], arg2: bool) -> tuple[object, list[Tensor]]: ...
 def _summarise(arg0: collections.abc.Sequence[str | bytes], arg1: collections.abc.Sequence[tuple[str, Tensor]], arg2: collections.abc.Sequence[tuple[str, Tensor]], arg3: collections.abc.Callable[..., typing.Any], arg4: collections.abc.Callable[..., typing.Any]) -> typing.Any: ...
+def _tensor_split(input: Tensor, sections: int, dim: int = 0) -> list[Tensor]:
+    """This many pieces, as equal as can be."""
+def _tensor_split_indices(input: Tensor, indices: int | collections.abc.Sequence[int], dim: int = 0) -> list[Tensor]:
+    """The slices between these positions."""
+def _tensordot(a: Tensor, b: Tensor, dims_a: int | collections.abc.Sequence[int], dims_b: int | collections.abc.Sequence[int]) -> Tensor:
+    """The sum of products over pairs of dimensions."""
 def _to_parts(input: Tensor) -> list[Tensor]:
     """Any tensor as strided tensors."""
 def _to_tensor(input: Tensor, fill: float) -> Tensor:
@@ -704,11 +1119,20 @@ def _unbind(input: Tensor, dim: int = 0) -> list[Tensor]:
     """Each position along dim, without that dimension. Views of a strided tensor."""
 def _unique(input: Tensor, dim: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """(values, inverse, counts) of the distinct elements, or slices along dim."""
+def _unique_consecutive(input: Tensor, dim: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """(values, inverse, counts) of the runs of equal neighbours."""
+def _vector_to_parameters(arg0: Tensor, arg1: collections.abc.Sequence[Tensor]) -> None: ...
 def _where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Tensor:
     """input where the bool condition holds, else other."""
 def _without_products(arg0: object, arg1: tuple[typing.Any, ...]) -> typing.Any: ...
 def abs(input: Tensor) -> Tensor:
     """|x|."""
+def absolute(input: Tensor) -> Tensor:
+    """|x|."""
+def acos(input: Tensor) -> Tensor:
+    """The inverse of cos. Refuses a plain sparse tensor, which it would fill."""
+def acosh(input: Tensor) -> Tensor:
+    """The inverse of cosh, from 1 on. Refuses a plain sparse tensor, which it would fill."""
 def adaptive_avg_pool1d(input: Tensor, output_size: int | collections.abc.Sequence[int]) -> Tensor:
     """The means of output_size windows that cover the input."""
 def adaptive_avg_pool2d(input: Tensor, output_size: int | collections.abc.Sequence[int]) -> Tensor:
@@ -719,6 +1143,10 @@ def adaptive_max_pool2d(input: Tensor, output_size: int | collections.abc.Sequen
     """The maxima of output_size windows that cover the input."""
 def add(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Tensor:
     """input + alpha * other. Two sparse tensors give the union of their patterns."""
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """input + value * tensor1 / tensor2."""
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """input + value * tensor1 * tensor2."""
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1.0, alpha: float = 1.0, out: Tensor | None = None) -> Tensor:
     """beta * input + alpha * (mat1 @ mat2). It is sparse if all three are."""
 def all(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
@@ -733,6 +1161,20 @@ def any(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, k
     """Whether some element is nonzero."""
 def arange(start: float, end: float | None = None, step: float = 1, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """start, start + step, ... short of end. One argument is the end."""
+def arccos(input: Tensor) -> Tensor:
+    """The inverse of cos. Refuses a plain sparse tensor, which it would fill."""
+def arccosh(input: Tensor) -> Tensor:
+    """The inverse of cosh, from 1 on. Refuses a plain sparse tensor, which it would fill."""
+def arcsin(input: Tensor) -> Tensor:
+    """The inverse of sin."""
+def arcsinh(input: Tensor) -> Tensor:
+    """The inverse of sinh."""
+def arctan(input: Tensor) -> Tensor:
+    """The inverse of tan."""
+def arctan2(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """The angle of the point (other, input), from -pi to pi."""
+def arctanh(input: Tensor) -> Tensor:
+    """The inverse of tanh."""
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first position of the largest element, stored or not."""
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
@@ -745,35 +1187,65 @@ def asinh(input: Tensor) -> Tensor:
     """The inverse of sinh."""
 def atan(input: Tensor) -> Tensor:
     """The inverse of tan."""
+def atan2(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """The angle of the point (other, input), from -pi to pi."""
 def atanh(input: Tensor) -> Tensor:
     """The inverse of tanh."""
 def avg_pool1d(input: Tensor, kernel_size: int | collections.abc.Sequence[int], stride: int | collections.abc.Sequence[int] | None = None, padding: int | collections.abc.Sequence[int] = 0, ceil_mode: bool = False, count_include_pad: bool = True) -> Tensor:
     """The mean of each window."""
 def avg_pool2d(input: Tensor, kernel_size: int | collections.abc.Sequence[int], stride: int | collections.abc.Sequence[int] | None = None, padding: int | collections.abc.Sequence[int] = 0, ceil_mode: bool = False, count_include_pad: bool = True) -> Tensor:
     """The mean of each window."""
+def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1.0, alpha: float = 1.0) -> Tensor:
+    """beta * input + alpha * bmm(batch1, batch2)."""
 def batch_norm(input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, weight: Tensor | None = None, bias: Tensor | None = None, training: bool = False, momentum: float = 0.1, eps: float = 1e-5) -> Tensor:
     """(x - mean) / sqrt(variance + eps) * weight + bias, for each channel."""
-def binary_cross_entropy(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
-    """-(t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100."""
-def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
-    """binary_cross_entropy of sigmoid(input), without its overflow."""
+def bernoulli(input: Tensor, p: float | None = None, *, generator: _random.Generator | None = None) -> Tensor:
+    """1 with the probability that each entry holds, or with p, and else 0."""
+def binary_cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = 'mean') -> Tensor:
+    """-weight (t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100."""
+def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = 'mean', pos_weight: Tensor | None = None) -> Tensor:
+    """binary_cross_entropy of sigmoid(input), without its overflow. pos_weight scales the part of the label 1."""
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each number from 0 on occurs, or the sum of its weights."""
+def bitwise_and(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input & other, of integers or bools."""
+def bitwise_left_shift(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input << other, of integers."""
+def bitwise_not(input: Tensor) -> Tensor:
+    """~input, of integers or bools. Refuses a plain sparse tensor, which it would fill."""
+def bitwise_or(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input | other, of integers or bools."""
+def bitwise_right_shift(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input >> other, of integers. The sign stays."""
+def bitwise_xor(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input ^ other, of integers or bools."""
 def block_mask(blocks: Tensor, blocksize: int | collections.abc.Sequence[int]) -> Tensor:
     """BSR with a whole block for each true entry of blocks."""
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """matmul of two equally long batches of matrices."""
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that keeps variance through a nonlinearity."""
+def can_cast(from_: _types.dtype, to: _types.dtype) -> bool:
+    """Whether `to` is of the same kind (bool, integer, floating) or a higher one."""
 def cat(tensors: collections.abc.Sequence[Tensor], dim: int = 0) -> Tensor:
     """The tensors joined along dim."""
 def causal_mask(queries: int, keys: int | None = None, *, device: _types.device | str | None = None) -> Tensor:
     """CSR in which query i sees the keys up to i."""
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = 'use_mm_for_euclid_dist_if_necessary') -> Tensor:
+    """The p-norm distance between each row of x1 and each of x2."""
 def ceil(input: Tensor) -> Tensor:
     """The smallest integer at or above x."""
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """x where it is positive, else alpha * (e^(x / alpha) - 1)."""
 def clamp(input: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
     """min(max(x, min), max), with gradient 1 between the bounds inclusive."""
-def clone(input: Tensor) -> Tensor:
+def clamp_max(input: Tensor, max: Tensor | float) -> Tensor:
+    """clamp(input, max=max)."""
+def clamp_min(input: Tensor, min: Tensor | float) -> Tensor:
+    """clamp(input, min=min)."""
+def clip(input: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
+    """min(max(x, min), max), with gradient 1 between the bounds inclusive."""
+def clone(input: Tensor, *, memory_format: _types.memory_format | None = None) -> Tensor:
     """A differentiable copy of the values, on the same pattern."""
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Sets every stored entry to val."""
@@ -781,31 +1253,59 @@ def conv1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: in
     """Cross-correlation with a weight of [out, in / groups, taps...] in any layout, plus bias."""
 def conv2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: int | collections.abc.Sequence[int] = 1, padding: str | int | collections.abc.Sequence[int] = 0, dilation: int | collections.abc.Sequence[int] = 1, groups: int = 1) -> Tensor:
     """Cross-correlation with a weight of [out, in / groups, taps...] in any layout, plus bias."""
+def corrcoef(input: Tensor) -> Tensor:
+    """The correlations of the rows, whose columns are observations."""
 def cos(input: Tensor) -> Tensor:
     """cos(x). Refuses a plain sparse tensor, which it would fill."""
 def cosh(input: Tensor) -> Tensor:
     """(e^x + e^-x) / 2. Refuses a plain sparse tensor, which it would fill."""
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-08) -> Tensor:
+    """x1 . x2 / (max(|x1|, eps) max(|x2|, eps)) along dim."""
 def count(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """How many entries are present. In a plain tensor, unstored ones are."""
+def cov(input: Tensor, *, correction: float = 1, fweights: Tensor | None = None, aweights: Tensor | None = None) -> Tensor:
+    """The covariances of the rows, whose columns are observations."""
+def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
+    """The cross products of the vectors of three along dim."""
 def cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = 'mean', label_smoothing: float = 0.0) -> Tensor:
     """-log_softmax(input)[target], where target holds class numbers or probabilities."""
-def cumsum(input: Tensor, dim: int) -> Tensor:
+def cumprod(input: Tensor, dim: int, *, dtype: _types.dtype | None = None) -> Tensor:
+    """Running products along dim. Absent entries stay absent."""
+def cumsum(input: Tensor, dim: int, dtype: _types.dtype | None = None) -> Tensor:
     """Running sums along dim. Absent entries stay absent. Refuses a plain sparse tensor, which it would fill."""
+def deg2rad(input: Tensor) -> Tensor:
+    """x * pi / 180."""
 def det(A: Tensor) -> Tensor:
     """The determinant of each strided matrix."""
 def detach(input: Tensor) -> Tensor:
     """The same memory and pattern, outside the graph."""
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """diag_embed of a vector, or a copy of the diagonal of a matrix."""
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Matrices with the last dimension along a diagonal."""
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """The elements at (i, i + offset), as the last dimension. A view, or COO for a sparse tensor."""
-def div(input: Tensor | float, other: Tensor | float) -> Tensor:
-    """input / other, on the pattern of a sparse input."""
+def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
+    """input[i + 1] - input[i] along dim, n times over."""
+def digamma(input: Tensor) -> Tensor:
+    """The derivative of lgamma. Refuses a plain sparse tensor, which it would fill."""
+def div(input: Tensor | float, other: Tensor | float, *, rounding_mode: str | None = None) -> Tensor:
+    """input / other, on the pattern of a sparse input. With the rounding_mode 'trunc' or 'floor' it is rounded so, and integers stay integers."""
+def divide(input: Tensor | float, other: Tensor | float, *, rounding_mode: str | None = None) -> Tensor:
+    """input / other, on the pattern of a sparse input. With the rounding_mode 'trunc' or 'floor' it is rounded so, and integers stay integers."""
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """matmul of two vectors."""
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """x where it is positive, else alpha * (e^x - 1)."""
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None, *, sparse: bool = False) -> Tensor:
     """weight[input]. With sparse, a leaf's gradient is COO with just the rows that were looked up. Row padding_idx gets none."""
+def embedding_bag(input: Tensor, weight: Tensor, offsets: Tensor | None = None, *, mode: str = 'mean', sparse: bool = False, per_sample_weights: Tensor | None = None, include_last_offset: bool = False, padding_idx: int | None = None) -> Tensor:
+    """The 'sum', 'mean' or 'max' of the rows of weight in each bag: a row of a matrix of indices, or the part of a vector that starts at an offset. Absent indices are left out."""
 def empty(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, layout: _types.layout = _types.layout.strided, blocksize: int | collections.abc.Sequence[int] | None = None, dense_dim: int = 0, index_dtype: _types.dtype | None = None, nnz: int | None = None, masked: bool = False) -> Tensor:
-    """An uninitialised tensor of any type. On the meta device, `nnz` is its count of stored scalars, or None for unknown. Elsewhere it stores as few as its layout allows."""
+    """An uninitialised tensor of any type. On the meta device, `nnz` is its count of stored scalars, or None for unknown. Elsewhere it stores as few as its layout allows. It also takes `memory_format`."""
 def empty_cache() -> None:
     """Hands cached CPU memory back to the system."""
-def empty_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def empty_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, memory_format: _types.memory_format | None = None) -> Tensor:
     """Uninitialised values on the pattern of input."""
 def eq(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input == other."""
@@ -813,23 +1313,39 @@ def equal(input: Tensor, other: Tensor) -> bool:
     """Whether shapes and values are equal, in any layouts."""
 def erf(input: Tensor) -> Tensor:
     """2 / sqrt(pi) times the integral of e^(-t^2) from 0 to x."""
+def erfc(input: Tensor) -> Tensor:
+    """1 - erf(x), without cancellation. Refuses a plain sparse tensor, which it would fill."""
+def erfinv(input: Tensor) -> Tensor:
+    """The inverse of erf."""
 def exp(input: Tensor) -> Tensor:
     """e^x. Refuses a plain sparse tensor, which it would fill."""
+def exp2(input: Tensor) -> Tensor:
+    """2^x. Refuses a plain sparse tensor, which it would fill."""
 def expm1(input: Tensor) -> Tensor:
     """e^x - 1."""
 def eye(n: typing.SupportsIndex, m: typing.SupportsIndex | None = None, *, layout: _types.layout = _types.layout.strided, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """Ones on the diagonal of an n x m matrix."""
+def fix(input: Tensor) -> Tensor:
+    """The nearest integer towards zero."""
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merges the dimensions from start_dim to end_dim."""
 def floor(input: Tensor) -> Tensor:
     """The largest integer at or below x."""
 def floor_divide(input: Tensor | float, other: Tensor | float) -> Tensor:
     """floor(input / other)."""
+def fmax(input: Tensor, other: Tensor) -> Tensor:
+    """The larger one, where any number beats NaN."""
+def fmin(input: Tensor, other: Tensor) -> Tensor:
+    """The smaller one, where any number beats NaN."""
+def fmod(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input - other * trunc(input / other)."""
 def forward_fill(input: Tensor, dim: int) -> Tensor:
     """Gives each absent entry the last present one before it along dim."""
+def frac(input: Tensor) -> Tensor:
+    """x - trunc(x)."""
 def full(size: int | collections.abc.Sequence[int], fill_value: float, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """A tensor of one value."""
-def full_like(input: Tensor, fill_value: float, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def full_like(input: Tensor, fill_value: float, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, memory_format: _types.memory_format | None = None) -> Tensor:
     """One value on the pattern of input."""
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """out[i, j] = input[index[i, j], j] for dim 0, and likewise."""
@@ -837,12 +1353,20 @@ def ge(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input >= other."""
 def gelu(input: Tensor, approximate: str = 'none') -> Tensor:
     """x * (1 + erf(x / sqrt(2))) / 2, or with approximate='tanh' its usual estimate."""
+def get_default_dtype() -> _types.dtype:
+    """float32, which Python's floats become."""
 def get_num_threads() -> int:
     """The count of CPU threads."""
 def get_rng_state() -> tuple[int, int]:
     """The generator's whole state: the seed, and the count of tensors drawn since."""
 def global_token_mask(length: int, tokens: int | collections.abc.Sequence[int], *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
     """CSR in which the tokens see all others and are seen by them; with causal, only backwards."""
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """a * sigmoid(b), for the halves a and b along dim."""
+def greater(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input > other."""
+def greater_equal(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input >= other."""
 def group_norm(input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
     """(x - mean) / sqrt(variance + eps) * weight + bias, over each item's groups of channels."""
 def gru(input: Tensor, hidden: Tensor | None, weight_ih: Tensor, weight_hh: Tensor, bias_ih: Tensor | None = None, bias_hh: Tensor | None = None, *, batch_first: bool = False, reverse: bool = False) -> tuple[Tensor, Tensor]:
@@ -851,8 +1375,26 @@ def gru_cell(input: Tensor, hidden: Tensor | None, weight_ih: Tensor, weight_hh:
     """A GRU's next state."""
 def gt(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input > other."""
+def gumbel_softmax(logits: Tensor, tau: float = 1.0, hard: bool = False, *, dim: int = -1, generator: _random.Generator | None = None) -> Tensor:
+    """softmax((logits + Gumbel noise) / tau). With hard it is one-hot, with the same gradient."""
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """clamp(x / 6 + 1 / 2, 0, 1). Refuses a plain sparse tensor, which it would fill."""
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """x * hardsigmoid(x)."""
+def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
+    """clamp(x, min_val, max_val), with gradient 0 at the bounds."""
+def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    """The counts in equal parts of [min, max], or of the elements' range."""
+def huber_loss(input: Tensor, target: Tensor, reduction: str = 'mean', delta: float = 1.0) -> Tensor:
+    """d^2 / 2 for differences d within delta, and delta (|d| - delta / 2) further out."""
+def hypot(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """sqrt(input^2 + other^2), without overflow. The gradient is 0 at the origin."""
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """A copy with out[index[i]] += alpha * source[i] along dim."""
+def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """A copy with out[index[i]] = source[i] along dim."""
+def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | float) -> Tensor:
+    """A copy with value in the slices along dim that index lists."""
 def index_put(input: Tensor, indices: collections.abc.Sequence[Tensor | None], values: Tensor | float, accumulate: bool = False) -> Tensor:
     """A copy with out[indices] = values, or with accumulate +=."""
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -861,20 +1403,36 @@ def inv(A: Tensor) -> Tensor:
     """The inverse of each strided matrix."""
 def is_autocast_enabled(device_type: _types.device | str = 'cuda') -> bool:
     """Whether this thread is inside an enabled autocast for that kind of device."""
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is a floating one."""
 def is_grad_enabled() -> bool:
     """Whether this thread records operations."""
 def is_tunable(weight: Tensor) -> bool:
     """Whether weight is a matrix that its device multiplies in blocks, as tune needs."""
+def isclose(input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False) -> Tensor:
+    """Where |input - other| <= atol + rtol * |other|. Refuses a plain sparse tensor, which it would fill."""
 def isfinite(input: Tensor) -> Tensor:
     """|input| < infinity."""
+def isin(elements: Tensor | float, test_elements: Tensor | float, *, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    """Whether each element equals some present one of test_elements, or with invert none."""
 def isinf(input: Tensor) -> Tensor:
     """|input| == infinity."""
 def isnan(input: Tensor) -> Tensor:
     """input != input."""
-def kaiming_normal_(tensor: Tensor, a: float = 0, mode: str = 'fan_in', nonlinearity: str = 'leaky_relu') -> Tensor:
+def isneginf(input: Tensor) -> Tensor:
+    """input == -infinity."""
+def isposinf(input: Tensor) -> Tensor:
+    """input == infinity."""
+def kaiming_normal_(tensor: Tensor, a: float = 0, mode: str = 'fan_in', nonlinearity: str = 'leaky_relu', generator: _random.Generator | None = None) -> Tensor:
     """Normal, with deviation gain / sqrt(fan)."""
-def kaiming_uniform_(tensor: Tensor, a: float = 0, mode: str = 'fan_in', nonlinearity: str = 'leaky_relu') -> Tensor:
+def kaiming_uniform_(tensor: Tensor, a: float = 0, mode: str = 'fan_in', nonlinearity: str = 'leaky_relu', generator: _random.Generator | None = None) -> Tensor:
     """Uniform, with deviation gain / sqrt(fan)."""
+def kl_div(input: Tensor, target: Tensor, *, reduction: str = 'mean', log_target: bool = False) -> Tensor:
+    """target (ln(target) - input), for logarithms of probabilities. 'batchmean' gives the divergence: the sum, divided by the count of items."""
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    """The Kronecker product. It is sparse if either factor is."""
+def l1_loss(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
+    """|input - target|, for equal shapes."""
 def launched_ranks() -> int:
     """The count of processes that an MPI launcher says it has started, or 1. It does not start MPI."""
 def layer_densities(weights: collections.abc.Sequence[Tensor], sparsity: float, distribution: str = 'uniform') -> list[float]:
@@ -883,20 +1441,48 @@ def layer_norm(input: Tensor, normalized_shape: int | collections.abc.Sequence[i
     """(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions."""
 def le(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input <= other."""
+def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
+    """input + weight * (end - input)."""
+def less(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input < other."""
+def less_equal(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input <= other."""
+def lgamma(input: Tensor) -> Tensor:
+    """ln |gamma(x)|. Refuses a plain sparse tensor, which it would fill."""
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """input @ weight.T + bias, for a weight of [out, in] in any layout."""
+def linear_topk(input: Tensor, weight: Tensor, bias: Tensor | None, k: int) -> Tensor:
+    """sparse.topk(linear(input, weight, bias), k), which never holds the whole product."""
+def linspace(start: float, end: float, steps: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """steps equally spaced numbers from start to end. An integer dtype truncates them."""
 def log(input: Tensor) -> Tensor:
     """ln(x). Refuses a plain sparse tensor, which it would fill."""
+def log10(input: Tensor) -> Tensor:
+    """The logarithm to base 10. Refuses a plain sparse tensor, which it would fill."""
 def log1p(input: Tensor) -> Tensor:
     """ln(1 + x)."""
-def log_softmax(input: Tensor, dim: int) -> Tensor:
+def log2(input: Tensor) -> Tensor:
+    """The logarithm to base 2. Refuses a plain sparse tensor, which it would fill."""
+def log_softmax(input: Tensor, dim: int, dtype: _types.dtype | None = None) -> Tensor:
     """x - logsumexp(x) along dim. Refuses a plain sparse tensor, which it would fill."""
+def logaddexp(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """ln(e^input + e^other), without overflow. Refuses a plain sparse tensor, which it would fill."""
+def logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    """ln(cumsum(e^x)), without overflow. Refuses a plain sparse tensor, which it would fill."""
 def logical_and(input: Tensor, other: Tensor) -> Tensor:
     """Where both are nonzero."""
 def logical_not(input: Tensor) -> Tensor:
     """input == 0."""
 def logical_or(input: Tensor, other: Tensor) -> Tensor:
     """Where either is nonzero."""
+def logical_xor(input: Tensor, other: Tensor) -> Tensor:
+    """Where just one is nonzero."""
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    """ln(x / (1 - x)). With eps, x is first clamped to [eps, 1 - eps]. Refuses a plain sparse tensor, which it would fill."""
+def logsigmoid(input: Tensor) -> Tensor:
+    """ln(sigmoid(x)), without overflow. Refuses a plain sparse tensor, which it would fill."""
+def logspace(start: float, end: float, steps: int, base: float = 10.0, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """base^linspace(start, end, steps)."""
 def logsumexp(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """ln(sum(e^x)), without overflow. Refuses a plain sparse tensor, which it would fill."""
 def lstm(input: Tensor, hidden: Tensor | None, cell: Tensor | None, weight_ih: Tensor, weight_hh: Tensor, bias_ih: Tensor | None = None, bias_hh: Tensor | None = None, *, batch_first: bool = False, reverse: bool = False) -> tuple[Tensor, Tensor, Tensor]:
@@ -907,6 +1493,12 @@ def lt(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input < other."""
 def manual_seed(seed: int) -> None:
     """Restarts the random numbers, as the C++ function does."""
+def masked_fill(input: Tensor, mask: Tensor, value: Tensor | float) -> Tensor:
+    """where(mask, value, input), in the dtype of input. Absent entries stay absent."""
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """A copy with the first elements of source where mask is true."""
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements at which mask is true."""
 def masked_tensor(data: Tensor, mask: Tensor, requires_grad: bool = False) -> Tensor:
     """as_masked_tensor as a new leaf, with a copy of the data."""
 def matmul(input: Tensor, other: Tensor) -> Tensor:
@@ -917,50 +1509,76 @@ def max_pool2d(input: Tensor, kernel_size: int | collections.abc.Sequence[int], 
     """The largest element of each window. The first such gets the gradient."""
 def maximum(input: Tensor | float, other: Tensor | float) -> Tensor:
     """The larger one. Ties share the gradient."""
-def mean(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+def mean(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False, dtype: _types.dtype | None = None) -> Tensor:
     """sum / count."""
 def memory_stats() -> dict[str, int]:
     """Bytes of CPU memory: 'allocated' now, the 'peak', and 'cached' for reuse."""
 def minimum(input: Tensor | float, other: Tensor | float) -> Tensor:
     """The smaller one. Ties share the gradient."""
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """x * tanh(softplus(x))."""
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """matmul of two matrices."""
+def movedim(input: Tensor, source: int | collections.abc.Sequence[int], destination: int | collections.abc.Sequence[int]) -> Tensor:
+    """Moves dimensions to other places. The rest keep their order."""
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
     """(input - target)^2, for equal shapes."""
 def mul(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input * other, stored where every sparse operand is."""
-def multi_head_attention(query: Tensor, key: Tensor, value: Tensor, in_proj_weight: Tensor, in_proj_bias: Tensor | None, out_proj_weight: Tensor, out_proj_bias: Tensor | None, num_heads: int = 1, dropout_p: float = 0.0, batch_first: bool = False, need_weights: bool = False, average_attn_weights: bool = True, attn_mask: Tensor | None = None, key_padding_mask: Tensor | None = None, is_causal: bool = False, attend: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def multi_head_attention(query: Tensor, key: Tensor, value: Tensor, in_proj_weight: Tensor | None, in_proj_bias: Tensor | None, out_proj_weight: Tensor, out_proj_bias: Tensor | None, num_heads: int = 1, dropout_p: float = 0.0, batch_first: bool = False, need_weights: bool = False, average_attn_weights: bool = True, attn_mask: Tensor | None = None, key_padding_mask: Tensor | None = None, is_causal: bool = False, attend: Tensor | None = None, q_proj_weight: Tensor | None = None, k_proj_weight: Tensor | None = None, v_proj_weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """(output, weights) of attention between projections of the inputs."""
+def multinomial(input: Tensor, num_samples: int, replacement: bool = False, *, generator: _random.Generator | None = None) -> Tensor:
+    """Positions in a vector, or in each row, drawn in proportion to its entries."""
+def multiply(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input * other, stored where every sparse operand is."""
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """matmul of a matrix and a vector."""
 def nan_to_num(input: Tensor, nan: float | None = None, posinf: float | None = None, neginf: float | None = None) -> Tensor:
     """Numbers in place of NaN and the infinities: by default 0 and the ends of the dtype's range."""
+def nanmean(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
+    """The mean of what is not NaN."""
+def nansum(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
+    """The sum of what is not NaN."""
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """length positions from start. A view of a strided tensor."""
 def ne(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input != other."""
 def neg(input: Tensor) -> Tensor:
     """-x."""
+def negative(input: Tensor) -> Tensor:
+    """-x."""
 def nll_loss(input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = 'mean') -> Tensor:
     """-input[target], for logarithms of probabilities."""
-def norm(input: Tensor, p: float | str = 2, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+def norm(input: Tensor, p: float | str = 2, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
     """sum(|x|^p)^(1/p), for p from 0 to infinity."""
-def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+def normal(mean: Tensor | float, std: Tensor | float = 1.0, size: int | collections.abc.Sequence[int] | None = None, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, generator: _random.Generator | None = None) -> Tensor:
+    """Normal numbers, for tensors that broadcast, or for two numbers and a size."""
+def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: _random.Generator | None = None) -> Tensor:
     """Draws the stored entries from N(mean, std^2)."""
 def normalize(input: Tensor, p: float = 2.0, dim: int | collections.abc.Sequence[int] = 1, eps: float = 1e-12) -> Tensor:
     """x / max(norm(x, p, dim), eps)."""
+def not_equal(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input != other."""
+def numel(input: Tensor) -> int | typing.Any:
+    """The product of the shape; None where a size is."""
 def one_hot(tensor: Tensor, num_classes: typing.SupportsIndex = -1) -> Tensor:
     """int64 rows with a 1 at each class."""
 def ones(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] = (), dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """A tensor of ones."""
 def ones_(tensor: Tensor) -> Tensor:
     """Sets every stored entry to 1."""
-def ones_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def ones_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, memory_format: _types.memory_format | None = None) -> Tensor:
     """Ones on the pattern of input."""
+def orthogonal_(tensor: Tensor, gain: float = 1.0, generator: _random.Generator | None = None) -> Tensor:
+    """Random orthonormal rows, or columns if those are fewer, times gain."""
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """out[i, j] = input[i] * vec2[j]. It is sparse if either vector is."""
 def pad(input: Tensor, pad: int | collections.abc.Sequence[int], mode: str = 'constant', value: float | None = None) -> Tensor:
     """Adds pad[0] before and pad[1] after the last dimension, and so on towards the first."""
 def pad_sequence(sequences: collections.abc.Sequence[Tensor], batch_first: bool = True, *, padding_side: str = 'right') -> Tensor:
     """Tensors of [length, ...] as one masked tensor of [batch, longest, ...]. Differentiable."""
+def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-06, keepdim: bool = False) -> Tensor:
+    """The p-norm of x1 - x2 + eps along the last dimension."""
 def pattern_svg(x: Tensor) -> str:
     """An SVG image of the stored, present or nonzero entries."""
 def pattern_text(x: Tensor) -> str:
@@ -969,27 +1587,31 @@ def permute(input: Tensor, dims: int | collections.abc.Sequence[int]) -> Tensor:
     """Dimension i is dimension dims[i] of the input. A view of a strided tensor."""
 def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
     """input^exponent."""
-def prod(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+def prod(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False, dtype: _types.dtype | None = None) -> Tensor:
     """The product over dim, or over everything."""
 def promote_types(type1: _types.dtype, type2: _types.dtype) -> _types.dtype:
     """The dtype of a result whose operands have these two."""
 def prune(x: Tensor, sparsity: float, *, layout: _types.layout | None = None, blocksize: int | collections.abc.Sequence[int] | None = None, transposable: bool = False) -> Tensor:
     """The round((1 - sparsity) * numel) entries, or that share of the blocks, of largest magnitude. By default CSR for a matrix, else COO. 2:4 takes a sparsity of 0.5, and with transposable is 2:4 along its columns too."""
-def rand(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] = (), dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def quantile(input: Tensor, q: Tensor | float, dim: int | None = None, keepdim: bool = False, *, interpolation: str = 'linear') -> Tensor:
+    """The element at the fraction q of the ascending order. A vector q adds a first dimension."""
+def rad2deg(input: Tensor) -> Tensor:
+    """x * 180 / pi."""
+def rand(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] = (), dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, generator: _random.Generator | None = None) -> Tensor:
     """Uniform numbers on [0, 1)."""
-def rand_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def rand_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, generator: _random.Generator | None = None, memory_format: _types.memory_format | None = None) -> Tensor:
     """Uniform numbers on the pattern of input."""
-def randn(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] = (), dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def randn(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] = (), dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, generator: _random.Generator | None = None) -> Tensor:
     """Standard normal numbers."""
-def randn_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def randn_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, generator: _random.Generator | None = None, memory_format: _types.memory_format | None = None) -> Tensor:
     """Normal numbers on the pattern of input."""
-def random(size: int | collections.abc.Sequence[int], density: float, *, layout: _types.layout = _types.layout.sparse_csr, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, blocksize: int | collections.abc.Sequence[int] | None = None) -> Tensor:
+def random(size: int | collections.abc.Sequence[int], density: float, *, layout: _types.layout = _types.layout.sparse_csr, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, blocksize: int | collections.abc.Sequence[int] | None = None, generator: _random.Generator | None = None) -> Tensor:
     """Standard normal values at round(density * positions) uniformly random positions, or blocks."""
 def random_replacements(weight: Tensor, drop: Tensor) -> Tensor:
     """The [ndim, count] coordinates of a random unstored entry for each position in drop: in 2:4, from the dropped entry's group."""
 def random_unstored(weight: Tensor, count: int) -> Tensor:
     """The [ndim, count] coordinates of unstored entries, or blocks, chosen uniformly."""
-def randperm(n: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def randperm(n: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, generator: _random.Generator | None = None) -> Tensor:
     """The numbers below n in random order."""
 def read_idx(path: os.PathLike[str] | str | bytes) -> Tensor:
     """An IDX file, the format of MNIST, gzipped or not."""
@@ -1001,12 +1623,16 @@ def reciprocal(input: Tensor) -> Tensor:
     """1 / x. Refuses a plain sparse tensor, which it would fill."""
 def relu(input: Tensor) -> Tensor:
     """max(x, 0), with gradient 0 at 0."""
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """hardtanh(x, 0, 6)."""
 def remainder(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input - other * floor(input / other)."""
 def reset_peak_memory_stats() -> None:
     """Starts a new peak."""
 def reshape(input: Tensor, shape: int | collections.abc.Sequence[int]) -> Tensor:
     """The same elements in another shape, in which -1 stands for the rest."""
+def result_type(tensor: Tensor | float, other: Tensor | float) -> _types.dtype:
+    """The dtype of tensor + other."""
 def rewire(weight: Tensor, drop: Tensor | None = None, grow: Tensor | None = None, grown_values: Tensor | None = None) -> None:
     """Removes the entries, or blocks, at the positions drop from a sparse leaf, and adds zeros, or grown_values, at the [ndim, count] coordinates grow. The gradient is cleared."""
 def rms_norm(input: Tensor, normalized_shape: int | collections.abc.Sequence[int], weight: Tensor | None = None, eps: float | None = None) -> Tensor:
@@ -1027,6 +1653,8 @@ def scatter_reduce(input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: 
     """scatter with the 'sum', 'prod', 'mean', 'amax' or 'amin' of what arrives at each position."""
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """One position, without its dimension. A view of a strided tensor."""
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """1.0507 * elu(x, 1.6733), which keeps mean 0 and variance 1."""
 def semi_structured_mm(mat1: Tensor, mat2: Tensor, *, alpha: Tensor | None = None, bias: Tensor | None = None, transpose_result: bool = False) -> Tensor:
     """alpha[:, None] * (mat1 @ mat2) + bias[:, None] in one pass, for a 2:4 mat1. int8 is summed in int32, and the result takes the dtype of alpha and bias: int32 or float32."""
 def set_num_threads(count: int) -> None:
@@ -1041,67 +1669,99 @@ def simd_target() -> str:
     """The instruction set of the CPU kernels, such as 'avx2'."""
 def sin(input: Tensor) -> Tensor:
     """sin(x)."""
+def sinc(input: Tensor) -> Tensor:
+    """sin(pi x) / (pi x), and 1 at 0. Refuses a plain sparse tensor, which it would fill."""
 def sinh(input: Tensor) -> Tensor:
     """(e^x - e^-x) / 2."""
 def sliding_window_mask(length: int, window: int, *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
     """CSR in which query i sees the keys j with |i - j| < window; with causal, also j <= i."""
 def smallest_entries(weight: Tensor, count: int) -> Tensor:
     """The positions in values() of the count entries, or blocks, of smallest magnitude."""
-def softmax(input: Tensor, dim: int) -> Tensor:
+def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = 'mean', beta: float = 1.0) -> Tensor:
+    """d^2 / (2 beta) for differences d within beta, and |d| - beta / 2 further out."""
+def softmax(input: Tensor, dim: int, dtype: _types.dtype | None = None) -> Tensor:
     """e^x / sum(e^x) along dim. Refuses a plain sparse tensor, which it would fill."""
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """ln(1 + e^(beta x)) / beta, or x where beta x is above the threshold. Refuses a plain sparse tensor, which it would fill."""
+def softsign(input: Tensor) -> Tensor:
+    """x / (1 + |x|)."""
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """X with A @ X == B, or without left X @ A == B, reading one triangle of A in any layout."""
 def sqrt(input: Tensor) -> Tensor:
     """x^(1/2)."""
 def square(input: Tensor) -> Tensor:
     """x^2."""
-def squeeze(input: Tensor, dim: int | None = None) -> Tensor:
-    """Drops dim, or every dimension, if its size is 1."""
+def squeeze(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None) -> Tensor:
+    """Drops those of dim, or of all dimensions, whose size is 1."""
 def stack(tensors: collections.abc.Sequence[Tensor], dim: int = 0) -> Tensor:
     """The tensors joined along a new dimension."""
 def std(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None) -> Tensor:
     """The root of var."""
 def sub(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Tensor:
     """input - alpha * other. Two sparse tensors give the union of their patterns."""
-def sum(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+def subtract(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Tensor:
+    """input - alpha * other. Two sparse tensors give the union of their patterns."""
+def sum(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False, dtype: _types.dtype | None = None) -> Tensor:
     """The sum over dim, or over everything."""
 def t(input: Tensor) -> Tensor:
     """The transpose of a matrix."""
+def take(input: Tensor, index: Tensor) -> Tensor:
+    """The elements at row-major positions, in the shape of index."""
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """gather, with broadcasting along the other dimensions."""
 def tan(input: Tensor) -> Tensor:
     """tan(x)."""
 def tanh(input: Tensor) -> Tensor:
     """tanh(x)."""
 def to_sparse_semi_structured(x: Tensor, mask: Tensor | None = None) -> Tensor:
     """A matrix as 2:4: its nonzeros or stored entries, or those where the mask is true. A group of four with more than two is refused, and one with fewer gets stored zeros."""
+def topk(input: Tensor, k: int) -> Tensor:
+    """The k largest of each row, as CSR. A sparse input offers its stored entries alone."""
+def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's main diagonal."""
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swaps two dimensions. CSR becomes CSC and BSR becomes BSC. A view, but for COO."""
+def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
+    """The integral of samples at x, or dx apart, by the trapezoidal rule."""
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """The entries on and below a diagonal, in the same layout."""
+def tril_indices(row: int, col: int, offset: int = 0, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """The [2, count] coordinates of the entries that tril keeps."""
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """The entries on and above a diagonal, in the same layout."""
+def triu_indices(row: int, col: int, offset: int = 0, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+    """The [2, count] coordinates of the entries that triu keeps."""
+def true_divide(input: Tensor | float, other: Tensor | float, *, rounding_mode: str | None = None) -> Tensor:
+    """input / other, on the pattern of a sparse input. With the rounding_mode 'trunc' or 'floor' it is rounded so, and integers stay integers."""
 def trunc(input: Tensor) -> Tensor:
     """The nearest integer towards zero."""
+def trunc_divide(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """trunc(input / other)."""
+def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, generator: _random.Generator | None = None) -> Tensor:
+    """Draws the stored entries from the part of N(mean, std^2) between a and b."""
 def tuning_table_path() -> pathlib.Path:
     """The file in which `tune` stores its results. It need not exist."""
-def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
+def unflatten(input: Tensor, dim: int, sizes: int | collections.abc.Sequence[int]) -> Tensor:
+    """Splits dim into sizes, in which -1 stands for the rest."""
+def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: _random.Generator | None = None) -> Tensor:
     """Draws the stored entries from [a, b)."""
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Inserts a dimension of size 1."""
 def var(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None) -> Tensor:
     """sum((x - mean)^2) / (count - correction); the correction is 1 by default."""
-def vector_norm(x: Tensor, ord: float = 2, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+def vector_norm(x: Tensor, ord: float = 2, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False, dtype: _types.dtype | None = None) -> Tensor:
     """sum(|x|^ord)^(1/ord), for ord from 0 to infinity."""
 def write_matrix(path: os.PathLike[str] | str | bytes, x: Tensor, *, format: str | None = None, symmetry: str = 'general', pattern: bool = False) -> None:
     """Writes .mtx, .mtx.gz, .npz, .npy or .smtx, whole or not at all. Values read back to the same bits. With a `symmetry` it writes one triangle, and with `pattern` no values."""
-def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: _random.Generator | None = None) -> Tensor:
     """Normal, with deviation gain * sqrt(2 / (fan_in + fan_out))."""
-def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: _random.Generator | None = None) -> Tensor:
     """Uniform, with deviation gain * sqrt(2 / (fan_in + fan_out))."""
+def xlogy(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input * ln(other), and 0 where input is 0. It keeps the pattern of a sparse input."""
 def zeros(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, layout: _types.layout = _types.layout.strided, blocksize: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """A tensor of zeros, which a sparse layout does not store."""
 def zeros_(tensor: Tensor) -> Tensor:
     """Sets every stored entry to 0."""
-def zeros_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
+def zeros_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, memory_format: _types.memory_format | None = None) -> Tensor:
     """Zeros on the pattern of input."""

@@ -3,7 +3,7 @@
 # ruff: noqa
 # fmt: off
 
-from sievegrad import _types
+from sievegrad import _random, _types
 def allow_tf32() -> bool:
     """Whether float32 products on a GPU may round to TF32; at first False."""
 def current_stream(device: _types.device | str = 'cuda') -> int:

@@ -3,9 +3,10 @@
 # ruff: noqa
 # fmt: off
 
+from sievegrad._core import cross
 from sievegrad._core import det
 from sievegrad._core import inv
 from sievegrad._core import solve_triangular
 from sievegrad._core import vector_norm
 
-__all__ = ['det', 'inv', 'solve_triangular', 'vector_norm']
+__all__ = ['cross', 'det', 'inv', 'solve_triangular', 'vector_norm']
