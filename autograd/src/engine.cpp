@@ -4,6 +4,7 @@
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/interrupt.h>
+#include <sievegrad/kernels/detail/compute.h>
 
 #include <algorithm>
 #include <memory_resource>
@@ -185,7 +186,10 @@ class Traversal {
     for (const bool retains : {false, true}) {
       for (const auto& hook : hooks) {
         Gradient& grad = step.grads[hook->output];
-        if (hook->retains == retains && grad.values.defined()) grad = hook->call(grad);
+        if (hook->retains != retains || !grad.values.defined()) continue;
+        const Array given = pass_.after_hook ? compute::clone(grad.values) : Array();
+        grad = hook->call(grad);
+        if (pass_.after_hook) pass_.after_hook(*step.node, given, grad.values);
       }
     }
     if (!step.runs) return;

@@ -8,7 +8,9 @@
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/matmul.h>
 #include <sievegrad/ops/reduction.h>
+#include <sievegrad/ops/selection.h>
 #include <sievegrad/ops/shaping.h>
+#include <sievegrad/ops/sorting.h>
 #include <sievegrad/ops/special.h>
 
 #include <numbers>
@@ -128,8 +130,14 @@ Tensor trunc_normal_(const Tensor& tensor, double mean, double std, double a, do
     const double low = std::erf((a - mean) / scale);
     const double high = std::erf((b - mean) / scale);
     const double below_one = std::nextafter(1.0, 0.0);
-    const Tensor share = rand_like(like, {float64}) * (high - low) + low;
-    return clamp(erfinv(clamp(share, -below_one, below_one)) * scale + mean, a, b);
+    // Inverting the distribution is slow, so it only replaces the normal draws that fall outside.
+    Tensor drawn = wrap(raw_values(randn_like(like))) * std + mean;
+    if (drawn.device().is_meta()) return drawn;
+    const Tensor is_outside = logical_or(drawn<a, drawn> b);
+    const Int count = count_nonzero(is_outside).item<Int>();
+    const Tensor share = rand(count, {float64, like.device()}) * (high - low) + low;
+    const Tensor inside = clamp(erfinv(clamp(share, -below_one, below_one)) * scale + mean, a, b);
+    return masked_scatter(drawn, is_outside, inside.to(drawn.dtype()));
   });
 }
 

@@ -61,6 +61,15 @@ EmbeddingBag::EmbeddingBag(std::int64_t num_embeddings, std::int64_t embedding_d
       embedding_parameters(num_embeddings, embedding_dim, options.padding_idx, table_options));
 }
 
+EmbeddingBag EmbeddingBag::from_pretrained(const Tensor& embeddings, bool freeze,
+                                           const EmbeddingBagOptions& options) {
+  check_table(embeddings, options.padding_idx);
+  EmbeddingBag layer;
+  layer.options_ = options;
+  layer.register_parameter("weight", embeddings.detach()).requires_grad_(!freeze);
+  return layer;
+}
+
 Tensor EmbeddingBag::forward(const Tensor& input, const Tensor& offsets,
                              const Tensor& per_sample_weights) {
   EmbeddingBagOptions options = options_;

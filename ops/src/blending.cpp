@@ -98,15 +98,17 @@ Tensor clamp(const Tensor& x, const Bound& low, const Bound& high) {
 const Operation fmax_op(fmax, "fmax(input, other)", "The larger one, where any number beats NaN.",
                         shapes::broadcast, tags::Kinks, Domain::All);
 Tensor fmax(const Tensor& a, const Tensor& b) {
-  return fmax_op.call(a, b,
-                      [&] { return replaced_where(logical_or(a<b, isnan(a)> isnan(b)), b, a); });
+  return fmax_op.call(a, b, [&] {
+    return maximum(replaced_where(isnan(a), b, a), replaced_where(isnan(b), a, b));
+  });
 }
 
 const Operation fmin_op(fmin, "fmin(input, other)", "The smaller one, where any number beats NaN.",
                         shapes::broadcast, tags::Kinks, Domain::All);
 Tensor fmin(const Tensor& a, const Tensor& b) {
-  return fmin_op.call(a, b,
-                      [&] { return replaced_where(logical_or(a > b, isnan(a) > isnan(b)), b, a); });
+  return fmin_op.call(a, b, [&] {
+    return minimum(replaced_where(isnan(a), b, a), replaced_where(isnan(b), a, b));
+  });
 }
 
 const Operation masked_fill_op(

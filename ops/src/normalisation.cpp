@@ -317,8 +317,10 @@ Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
       return y.with_values(wrap(values_of(y)) / divisors);
     };
     if (!is_followed(x)) return divide(x);
-    const Tensor all = clamp(norms.detach().to_dense(), options.eps);
-    const std::optional scaling = scaling_by(1 / values_of(all), x.shape());
+    // A row without entries has no direction, and its slope of 1 / eps would win all growth.
+    const Tensor all = norms.detach().to_dense();
+    const Tensor slopes = where(all == 0, 0, 1 / clamp(all, options.eps));
+    const std::optional scaling = scaling_by(values_of(slopes), x.shape());
     return scaling ? derived(x, *scaling, divide) : divide(x);
   });
 }

@@ -130,13 +130,13 @@ Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim) {
   });
 }
 
-const Operation squeeze_op(squeezed, "squeeze(input, dim=None)",
+const Operation squeeze_op(squeeze_dims, "squeeze(input, dim=None)",
                            "Drops those of dim, or of all dimensions, whose size is 1.",
                            squeezed_shape, tags::View);
-Tensor detail::squeezed(const Tensor& x, const std::optional<Dims>& dims) {
+Tensor squeeze_dims(const Tensor& x, const std::optional<Dims>& dims) {
   return squeeze_op.call(x, dims, [&] {
     if (x.is_masked() && !holds_rows(x))
-      return rearranged(x, [&](const Tensor& part) { return squeezed(part, dims); });
+      return rearranged(x, [&](const Tensor& part) { return squeeze_dims(part, dims); });
     const Dims named = dims ? distinct_dims(*dims, std::max<Int>(x.dim(), 1)) : dims_below(x.dim());
     if (std::ranges::any_of(named, [&](Int d) { return unknown_dims(x)[d]; })) {
       fail<DeviceError>(
@@ -155,7 +155,7 @@ Tensor detail::squeezed(const Tensor& x, const std::optional<Dims>& dims) {
 }
 
 Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim) {
-  return squeezed(x, dim ? std::optional(Dims(*dim)) : std::nullopt);
+  return squeeze_dims(x, dim ? std::optional(Dims(*dim)) : std::nullopt);
 }
 
 const Operation unsqueeze_op(unsqueeze, "unsqueeze(input, dim)", "Inserts a dimension of size 1.",

@@ -131,7 +131,16 @@ SortResult sort(const Tensor& x, std::int64_t dim, bool descending) {
 const Operation topk_op(topk, "topk(input, k, dim=-1, largest=True)", "The first k of sort.",
                         shapes::cut, in::Private);
 SortResult topk(const Tensor& x, std::int64_t k, std::int64_t dim, bool largest) {
-  return topk_op.call(x, k, dim, largest, [&] { return in_order(x, dim, k, largest); });
+  return topk_op.call(x, k, dim, largest, [&] {
+    if (x.is_sparse() && !x.is_masked()) {
+      fail<LayoutError>(
+          "takes a strided tensor, not {}. Call to_dense() first, or use sparse.topk to choose "
+          "among "
+          "the stored entries.",
+          x.layout());
+    }
+    return in_order(x, dim, k, largest);
+  });
 }
 
 const Operation max_op(sievegrad::max, "max(input, dim, keepdim=False)",

@@ -61,7 +61,7 @@ Prediction linear_topk_shape(ShapeQuery& query) {
 const Operation sparse_topk_op(
     sparse::topk, "sparse.topk(input, k)",
     "The k largest of each row, as CSR. A sparse input offers its stored entries alone.",
-    shapes::of_input, tags::Jumps, in::Sparse, [](const Tensor& a) { return sparse::topk(a, 2); });
+    shapes::of_input, in::Sparse);
 Tensor sparse::topk(const Tensor& input, std::int64_t k) {
   return sparse_topk_op.call(input, k, [&] {
     const Array& values = values_of(input);

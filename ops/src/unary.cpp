@@ -3,6 +3,7 @@
 #include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
+#include <sievegrad/sparse/detail/derivation.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 
 #include <numbers>
@@ -39,7 +40,9 @@ Tensor detail::call_unary(const Operation<Tensor, const Tensor&>& operation, Una
 }
 
 const Operation neg_op(neg, "neg(input)", "-x.", pointwise);
-Tensor neg(const Tensor& x) { return call_unary(neg_op, Neg, x); }
+Tensor neg(const Tensor& x) {
+  return neg_op.call(x, [&] { return is_followed(x) ? x * -1 : unary_result(Neg, x); });
+}
 const Operation abs_op(abs, "abs(input)", "|x|.", pointwise, tags::Kinks);
 Tensor abs(const Tensor& x) { return call_unary(abs_op, Abs, x); }
 const Operation sign_op(sign, "sign(input)", "-1, 0 or 1; 0 for NaN.", pointwise, tags::Jumps);

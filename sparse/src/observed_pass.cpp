@@ -147,6 +147,10 @@ class ObservedPass {
     }
   }
 
+  void after_hook(const Node& node, const Array& given, const Array& returned) {
+    if (freezes_entries(given, returned)) frozen_.insert(&node);
+  }
+
   /// Hands the records to the observers, once the pass has succeeded.
   void finish() {
     for (auto& [accumulator, leaf] : leaves_) {
@@ -244,6 +248,8 @@ class ObservedPass {
     while (!unvisited.empty()) {
       const Node* node = unvisited.back();
       unvisited.pop_back();
+      if (frozen_.contains(node) && (node == accumulator || rearranging_.contains(node)))
+        return false;
       for (const Use& use : uses_.at(node)) {
         const Node* reader = use.first;
         if (reader == nullptr) return false;
@@ -266,6 +272,8 @@ class ObservedPass {
   std::set<Use> explained_;
   /// The nodes between the collected products and their leaves.
   std::unordered_set<const Node*> rearranging_;
+  /// The nodes whose hooks have frozen some entries.
+  std::unordered_set<const Node*> frozen_;
 };
 
 }  // namespace
@@ -275,6 +283,7 @@ void run_observed_backward(BackwardPass pass) {
   ObservedPass observed(pass);
   if (observed.reaches_observed_leaf()) {
     pass.after_node = std::bind_front(&ObservedPass::after_node, &observed);
+    pass.after_hook = std::bind_front(&ObservedPass::after_hook, &observed);
   }
   run_backward(pass);
   observed.finish();

@@ -43,6 +43,16 @@ void scale_record(GradientRecord& record, std::size_t first, double factor) {
 
 }  // namespace
 
+bool freezes_entries(const Array& before, const Array& after) {
+  if (!before.defined() || !after.defined() || before.shape() != after.shape() ||
+      before.device() != after.device()) {
+    return false;
+  }
+  return compute::count(compute::binary(BinaryOp::Minimum,
+                                        compute::compare(CompareOp::NotEqual, before, 0),
+                                        compute::compare(CompareOp::Equal, after, 0))) > 0;
+}
+
 ProductObserver::Snapshot::Snapshot(const Array& x) {
   if (!x.defined()) return;
   values_ = x.alias();
@@ -104,10 +114,11 @@ void ProductObserver::catch_up(bool was_clipped) {
   const Array now = gradient();
   if (gradient_.still_matches(now)) return;
   if (now.defined() && compute::count(compute::compare(CompareOp::NotEqual, now, 0)) > 0) {
-    // Any other change in place, such as clamping, leaves the uses since zero_grad as they were.
+    // A change in place such as clamping leaves the uses since zero_grad as they were.
     if (const std::optional<double> factor = common_factor(gradient_copy_, now)) {
       scale_record(record_, 0, *factor);
-    } else if (is_cleared_ || !gradient_.has_memory_of(now)) {
+    } else if (is_cleared_ || !gradient_.has_memory_of(now) ||
+               (!was_clipped && freezes_entries(gradient_copy_, now))) {
       record_ = {.is_partial = true};
     }
     is_cleared_ = false;

@@ -286,9 +286,11 @@ void GradientRecorder::check() const {
     fail<AutogradError>(
         "some of the weight's gradient is unknown at unstored entries. Before matmul, linear or a "
         "convolution with a strided input, a weight may only be transposed, split, or scaled by "
-        "rows or columns. It was used otherwise, or grad was assigned, or it holds passes from "
-        "before the recording. Apply dropout to the product, change grad in place, and call "
-        "zero_grad at each step; or use SET.");
+        "rows or columns. It was used otherwise, or grad was assigned or partly zeroed, or it "
+        "holds "
+        "passes from before the recording. Apply dropout to the product, clip grad in place, "
+        "freeze "
+        "rows by detaching a slice, and call zero_grad at each step; or use SET.");
   }
   if (empty()) {
     fail<AutogradError>(

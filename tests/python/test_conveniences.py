@@ -148,3 +148,15 @@ def test_conversions_by_keyword_and_twins_are_replayed():
 def test_bad_input_is_named(call, words):
     with pytest.raises(sg.Error, match=words):
         call(sg.ones(2))
+
+
+def test_fmax_and_fmin_share_a_tie_and_pass_over_nan():
+    for pick in sg.fmax, sg.fmin:
+        a = sg.tensor([1.0, float("nan"), 2], requires_grad=True)
+        b = sg.tensor([1.0, 3, float("nan")], requires_grad=True)
+        (y := pick(a, b)).sum().backward()
+        assert (y.tolist(), a.grad.tolist(), b.grad.tolist()) == (
+            [1, 3, 2],
+            [0.5, 0, 1],
+            [0.5, 1, 0],
+        )

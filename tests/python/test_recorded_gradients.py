@@ -32,6 +32,12 @@ def penalty_on_scale(w, x):
     return y + sg.autograd.grad(y, scale, create_graph=True)[0].square()
 
 
+def unit_lines(w, dim):
+    """In the dense twin, the lines of zeros are given no gradient by hand."""
+    unit = functional.normalize(w, dim=dim)
+    return unit if w.is_sparse else unit * (w.norm(dim=dim, keepdim=True) > 0)
+
+
 def masked_input(w, x):
     return functional.linear(sg.masked.as_masked_tensor(x, x > -1), w).to_tensor(0)
 
@@ -65,8 +71,10 @@ FOLLOWED = {
     "divided columns": lambda w, x: functional.linear(x, w / (x[0].abs() + 0.1)),
     "scaled transpose": lambda w, x: (w.t() * x[1]).t() @ x.t(),
     "over its norm": lambda w, x: functional.linear(x, 9 * w / w.norm()),
-    "unit rows": lambda w, x: functional.linear(x, functional.normalize(w, eps=0.1)),
-    "unit columns": lambda w, x: x @ functional.normalize(w, dim=0, eps=0.1),
+    "unit rows": lambda w, x: functional.linear(x, unit_lines(w, 1)),
+    "unit columns": lambda w, x: x @ unit_lines(w, 0),
+    "negated": lambda w, x: -w @ x.t(),
+    "some rows frozen": lambda w, x: (w[:8].detach() @ x.t()) * (w[8:] @ x.t()),
     "some rows": lambda w, x: w[3:11] @ x.t(),
     "repeated rows": lambda w, x: w[[5, 0, 5]] @ x.t(),
     "halves": lambda w, x: sum((3 * half).t() @ x[:, :8].t() for half in w.chunk(2)),
@@ -147,6 +155,34 @@ def test_a_use_that_cannot_be_followed_is_refused_before_any_weight_changes(use,
     with pytest.raises(sg.AutogradError, match=r"parameter 1.*gradient"):
         rigl.step()
     assert model[0].weight.to_dense().equal(before)
+
+
+@pytest.mark.parametrize("way", ["hook", "hook on a scaled weight", "write"])
+@pytest.mark.parametrize("freezes", [True, False])
+def test_freezing_a_part_of_the_gradient_is_refused_and_clipping_is_not(way, freezes):
+    weight = sparsity.prune(sg.randn(4, 4), 0.25).requires_grad_()
+    recorder, keep = sparsity.GradientRecorder(weight), sg.tensor([[1.0], [1], [0], [0]])
+    scaled = weight * 2
+    if way != "write":
+        hooked = weight if way == "hook" else scaled
+        hooked.register_hook(lambda grad: grad * keep if freezes else grad.clamp(-0.5, 0.5))
+    functional.linear(sg.randn(5, 4), scaled).sin().sum().backward()
+    if way == "write":
+        weight.grad.mul_(keep) if freezes else weight.grad.clamp_(-0.5, 0.5)
+    if freezes:
+        with pytest.raises(sg.AutogradError, match="partly zeroed"):
+            sparsity.top_unstored_gradients(recorder, 1)
+    else:
+        assert sparsity.top_unstored_gradients(recorder, 1).shape == (2, 1)
+
+
+def test_an_empty_row_can_grow_under_weight_norm():
+    layer = nn.SparseLinear.from_weight(sg.tensor([[3.0, 4], [0, 0]]).to_sparse_csr())
+    nn.utils.parametrizations.weight_norm(layer)
+    assert layer.weight.to_dense().allclose(sg.tensor([[3.0, 4], [0, 0]]))
+    recorder = sparsity.GradientRecorder(layer.parametrizations.weight.original1)
+    layer(sg.tensor([[0.0, 1]])).sum().backward()
+    assert sparsity.top_unstored_gradients(recorder, 1).tolist() == [[1], [1]]
 
 
 class Run:

@@ -73,6 +73,11 @@ def test_indices_past_the_last_offset_are_in_no_bag():
     assert y.tolist() == [[1, 1, 0]] and table.grad[:, 0].tolist() == [1, 1, 0]
 
 
+def test_a_pretrained_table_is_frozen():
+    bags = nn.EmbeddingBag.from_pretrained(sg.eye(3), mode="sum", padding_idx=1)
+    assert bags(sg.tensor([[0, 1, 0]])).tolist() == [[2, 0, 0]] and not bags.weight.requires_grad
+
+
 def test_a_mean_of_halves_does_not_overflow():
     table = sg.full((2, 1), 60000, dtype=sg.float16)
     assert functional.embedding_bag(sg.tensor([[0, 1, 0]]), table).item() == 60000

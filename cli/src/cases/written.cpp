@@ -103,6 +103,11 @@ void add_positions(Cases& cases) {
   cases.add("split", every_layout(), [](X a) { return split(a, (a.size(0) + 1) / 2).back(); });
   cases.add("chunk", every_layout(), [](X a) { return chunk(a, 2, 1).back(); });
   cases.add("unbind", every_layout(), [](X a) { return unbind(stack({a, square(a)})).back(); });
+  cases.add("sparse.topk", {"strided", "coo", "csr"},
+            [](X a) { return sparse::topk(a, 1).to_dense(); });
+  cases.add("sparse.linear_topk", {"strided"}, {Operand::Thin},
+            [](In in) { return sparse::linear_topk(in[0], in[1].t(), {}, 1).to_dense(); });
+  cases.jump_from_order(1, {"sparse.topk", "sparse.linear_topk"});
   cases.jump_from_order(2, {"sort", "topk"});
 }
 
@@ -205,8 +210,13 @@ void add_network(Cases& cases) {
   cases.add("embedding", {"strided"}, [](X a) {
     return embedding(first_and_last(a.size(0), a.device()), a, {.sparse = true});
   });
+  cases.add("embedding_bag", {"strided"}, [](X a) {
+    return embedding_bag(unsqueeze(first_and_last(a.size(0), a.device()), 0), a);
+  });
   cases.add("mse_loss", filling(), {Alike}, [=](In in) { return mse_loss(in[0], in[1], each); });
-  cases.add("l1_loss", filling(), {Alike}, [=](In in) { return l1_loss(in[0], in[1], each); });
+  // The target keeps away from the input, where the loss has a kink.
+  cases.add("l1_loss", filling(), {Alike},
+            [=](In in) { return l1_loss(in[0], in[1] + 0.25, each); });
   cases.add("smooth_l1_loss", filling(), {Alike}, [](In in) {
     return smooth_l1_loss(in[0], in[1], {Reduction::None, 0.5});
   });

@@ -44,6 +44,20 @@ HWY_INLINE Vec<T> silu_of(Vec<T> x) {
   return hn::MulAdd(bell, x, rising);
 }
 
+/// With e = exp(x), tanh(ln(1 + e)) is n / (n + 2) for n = e (e + 2). It has rounded to 1 by 20.
+template <class T, bool Slope>
+HWY_INLINE Vec<T> mish_of(Vec<T> x) {
+  const Vec<T> two = splat(T(2));
+  const auto is_flat = hn::Gt(x, splat(T(20)));
+  const Vec<T> e = exp_of<T>(hn::IfThenElse(is_flat, splat(T(20)), x));
+  const Vec<T> n = hn::Mul(e, hn::Add(e, two));
+  const Vec<T> whole = hn::Add(n, two);
+  const Vec<T> gate = hn::Div(n, whole);
+  if (!Slope) return hn::Mul(x, gate);
+  const Vec<T> bend = hn::Div(hn::Mul(splat(T(4)), hn::MulAdd(e, e, e)), hn::Mul(whole, whole));
+  return hn::MulAdd(x, hn::IfThenZeroElse(is_flat, bend), gate);
+}
+
 template <class T, bool Slope>
 HWY_INLINE Vec<T> gelu_tanh_of(Vec<T> x) {
   const Vec<T> linear = splat(T(math::gelu_linear));
@@ -143,6 +157,7 @@ MapLoop transcendental_gradient(UnaryOp op) {
   switch (op) {
     case UnaryOp::Expm1: return map_gradients<T, exp_of<T>>;
     case UnaryOp::Silu: return map_gradients<T, silu_of<T, true>>;
+    case UnaryOp::Mish: return map_gradients<T, mish_of<T, true>>;
     case UnaryOp::Elu: return map_elu<T, true>;
     case UnaryOp::Erf: return map_gradients<T, erf_slope_of<T>>;
     case UnaryOp::Gelu: return map_gradients<T, gelu_of<T, true>>;
@@ -161,6 +176,7 @@ MapLoop transcendental(UnaryOp op) {
     case UnaryOp::Sigmoid: return map_vectors<T, sigmoid_of<T>>;
     case UnaryOp::Gelu: return map_vectors<T, gelu_of<T, false>>;
     case UnaryOp::GeluTanh: return map_vectors<T, gelu_tanh_of<T, false>>;
+    case UnaryOp::Mish: return map_vectors<T, mish_of<T, false>>;
     case UnaryOp::Elu: return map_elu<T, false>;
     case UnaryOp::Silu: return map_vectors<T, silu_of<T, false>>;
     default: return nullptr;

@@ -61,7 +61,7 @@ void round_rows(Panel in, Int rows, Int columns, Panel out, float* units) {
     const float* row = row_of<float>(in, r);
     // A norm may be overstated, which makes up for rounding and for squares that underflow.
     const float norm = std::sqrt(squared_norm(row, columns)) * 1.001F + 1e-12F;
-    units[r] = norm / static_cast<float>(screened_norm);
+    units[r] = std::isfinite(norm) ? norm / static_cast<float>(screened_norm) : NAN;
     const Vec<float> scale = splat(1 / units[r]);
     auto* shorts = row_of<std::int16_t>(out, r);
     for (Int i = 0; i < columns; i += lanes<float>) {

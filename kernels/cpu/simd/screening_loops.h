@@ -10,7 +10,7 @@ inline constexpr double screened_norm = 32000;
 /// A product of float32 rows that are rounded to 16-bit integers, two to a word. They are null
 /// where that would be no faster than float32.
 struct ScreeningLoops {
-  /// Also writes what one step of each row's integers is worth, which is not finite if the row is
+  /// Also writes what one step of each row's integers is worth, which is NaN if the row is
   /// too large or not finite.
   void (*round)(Panel in, Int rows, Int columns, Panel out, float* units) = nullptr;
   /// The sums are int32.

@@ -163,6 +163,25 @@ class EmbeddingBag(Module):
             _core._embedding_parameters(num_embeddings, embedding_dim, padding_idx, (dtype, device))
         )
 
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        *,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> Self:
+        """A layer on the memory of `embeddings`, which is trained unless `freeze` is set."""
+        _core._check_table(embeddings, padding_idx)
+        width = embeddings.shape[1]
+        layer = cls(0, width, mode=mode, sparse=sparse, include_last_offset=include_last_offset)
+        layer.num_embeddings, layer.padding_idx = len(embeddings), padding_idx
+        layer.weight = Parameter(embeddings, not freeze)
+        return layer
+
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:

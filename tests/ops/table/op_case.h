@@ -87,6 +87,8 @@ struct OpCase {
   /// The ways in which its first inputs can be padded and masked without effect: for each of them,
   /// the dimension of the length.
   std::vector<naive::Sizes> lengths{};
+  /// Whether `layout` holds for strided inputs too.
+  bool is_always_sparse = false;
 };
 using OpCases = std::vector<OpCase>;
 

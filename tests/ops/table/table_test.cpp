@@ -49,7 +49,8 @@ TEST_P(Operation, MatchesItsOracleInEveryFloatingDtype) {
       const Tensor out = GetParam().call(inputs);
       EXPECT_TRUE(is_close(out, strided_tensor(GetParam().oracle(plain), float64), tolerance));
       const Tensor& first = first_sparse(inputs);
-      const Layout layout = first.is_sparse() ? GetParam().layout(first) : strided;
+      const Layout layout =
+          first.is_sparse() || GetParam().is_always_sparse ? GetParam().layout(first) : strided;
       // Which operations keep 2:4 is pinned by the page of support_test.cpp.
       const bool lost_groups = layout == sparse_semi_structured &&
                                (out.layout() == sparse_csr || out.layout() == sparse_csc);

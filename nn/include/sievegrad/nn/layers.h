@@ -81,12 +81,16 @@ class EmbeddingBag : public Module {
  public:
   EmbeddingBag(std::int64_t num_embeddings, std::int64_t embedding_dim,
                const EmbeddingBagOptions& options = {}, const TensorOptions& table_options = {});
+  static EmbeddingBag from_pretrained(const Tensor& embeddings, bool freeze = true,
+                                      const EmbeddingBagOptions& options = {});
   /// Each row of the matrix `input` is a bag.
   Tensor forward(const Tensor& input) override { return forward(input, {}); }
   Tensor forward(const Tensor& input, const Tensor& offsets, const Tensor& per_sample_weights = {});
   Tensor weight() const { return own_tensor("weight"); }
 
  private:
+  EmbeddingBag() = default;
+
   EmbeddingBagOptions options_;
 };
 

@@ -12,10 +12,6 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
-namespace detail {
-Tensor squeezed(const Tensor& x, const std::optional<Dims>& dims);
-}  // namespace detail
-
 /// One size may be -1, which stands for the rest. Copies where the strides leave no choice.
 Tensor reshape(const Tensor& x, const Shape& shape);
 /// `reshape`, which throws where it would copy.
@@ -24,10 +20,12 @@ Tensor view(const Tensor& x, const Shape& shape);
 Tensor flatten(const Tensor& x, std::int64_t start_dim = 0, std::int64_t end_dim = -1);
 /// Drops `dim` if its size is 1; without `dim`, every such dimension.
 Tensor squeeze(const Tensor& x, std::optional<std::int64_t> dim = {});
-/// The same for several dimensions. It is a template so that one number goes to the other.
+/// The same for several dimensions.
+Tensor squeeze_dims(const Tensor& x, const std::optional<Dims>& dims);
+/// It is a template so that one number goes to the other.
 template <class = void>
 Tensor squeeze(const Tensor& x, const Dims& dims) {
-  return detail::squeezed(x, dims);
+  return squeeze_dims(x, dims);
 }
 Tensor unsqueeze(const Tensor& x, std::int64_t dim);
 /// Broadcasts to `shape`, in which -1 keeps a size.

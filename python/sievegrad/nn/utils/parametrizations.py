@@ -33,7 +33,9 @@ class _WeightNorm(Module):
         return v * (g / lengths.masked_fill(lengths == 0, 1))
 
     def right_inverse(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        return self._lengths(weight), weight
+        lengths = self._lengths(weight)
+        # With a length of 0, an empty row would get no gradient even after it has grown entries.
+        return lengths.masked_fill(lengths == 0, lengths.mean()), weight
 
 
 def weight_norm(module: _Owner, name: str = "weight", dim: int | None = 0) -> _Owner:

@@ -13,6 +13,8 @@ struct BackwardPass {
   std::function<void(Node&, const Grads& output_grads, const Grads& input_grads)> after_node{};
   /// If there are any, `run_backward` takes gradients to these alone.
   std::vector<Edge> inputs{};
+  /// If set, it is told what each hook was given, in a copy, and what it gave back.
+  std::function<void(const Node&, const Array& given, const Array& returned)> after_hook{};
 };
 
 /// Adds to the gradient of every leaf that the roots depend on, or of those among the inputs.

@@ -29,6 +29,10 @@ struct GradientRecord {
   std::size_t shared_count = 0;
 };
 
+/// Whether a change to a gradient has made some entries zero, as freezing them does. What it would
+/// have done to the unstored ones is unknown, whereas clipping is taken to keep their order.
+bool freezes_entries(const Array& before, const Array& after);
+
 /// Keeps a sparse leaf's GradientRecord in step with its `grad`.
 ///
 /// Users can write to `grad` through any view of it, so the observer remembers the gradient that
