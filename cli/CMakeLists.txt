@@ -1,6 +1,7 @@
 # The command uses the public API and the table of operations. The program and the Python module each bring the library.
 add_library(sievegrad_commands STATIC
-  src/cases/cases.cpp src/cases/written.cpp src/command_line.cpp src/files.cpp src/gradcheck.cpp
+  src/cases/cases.cpp src/cases/composed.cpp src/cases/written.cpp
+  src/command_line.cpp src/files.cpp src/gradcheck.cpp
   src/gradcheck_report.cpp src/graph_data.cpp src/image_data.cpp src/matrix_summary.cpp
   src/train.cpp src/train_checkpoint.cpp src/train_flags.cpp src/train_graph.cpp
   src/train_images.cpp src/train_linear.cpp src/train_page.cpp src/train_report.cpp src/tune.cpp)

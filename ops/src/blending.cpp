@@ -55,6 +55,14 @@ Tensor replaced_where(const Tensor& condition, const Tensor& other, const Tensor
   return where(condition, merges ? zeros_like(x) + other : other, x);
 }
 
+/// `chosen`, but the other operand where just one of them is NaN.
+Tensor without_lone_nans(const Tensor& chosen, const Tensor& a, const Tensor& b) {
+  const Tensor a_is_nan = isnan(a);
+  const Tensor b_is_nan = isnan(b);
+  return replaced_where(gt(b_is_nan, a_is_nan), a,
+                        replaced_where(gt(a_is_nan, b_is_nan), b, chosen));
+}
+
 Tensor held_to_one(const Tensor& x, const Bound& bound, bool is_lower) {
   if (!bound) return x;
   if (bound->is_number())
@@ -98,17 +106,13 @@ Tensor clamp(const Tensor& x, const Bound& low, const Bound& high) {
 const Operation fmax_op(fmax, "fmax(input, other)", "The larger one, where any number beats NaN.",
                         shapes::broadcast, tags::Kinks, Domain::All);
 Tensor fmax(const Tensor& a, const Tensor& b) {
-  return fmax_op.call(a, b, [&] {
-    return maximum(replaced_where(isnan(a), b, a), replaced_where(isnan(b), a, b));
-  });
+  return fmax_op.call(a, b, [&] { return without_lone_nans(maximum(a, b), a, b); });
 }
 
 const Operation fmin_op(fmin, "fmin(input, other)", "The smaller one, where any number beats NaN.",
                         shapes::broadcast, tags::Kinks, Domain::All);
 Tensor fmin(const Tensor& a, const Tensor& b) {
-  return fmin_op.call(a, b, [&] {
-    return minimum(replaced_where(isnan(a), b, a), replaced_where(isnan(b), a, b));
-  });
+  return fmin_op.call(a, b, [&] { return without_lone_nans(minimum(a, b), a, b); });
 }
 
 const Operation masked_fill_op(

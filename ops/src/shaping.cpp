@@ -138,7 +138,7 @@ Tensor squeeze_dims(const Tensor& x, const std::optional<Dims>& dims) {
     if (x.is_masked() && !holds_rows(x))
       return rearranged(x, [&](const Tensor& part) { return squeeze_dims(part, dims); });
     const Dims named = dims ? distinct_dims(*dims, std::max<Int>(x.dim(), 1)) : dims_below(x.dim());
-    if (std::ranges::any_of(named, [&](Int d) { return unknown_dims(x)[d]; })) {
+    if (std::ranges::any_of(named, [&](Int d) { return unknown_dims(x).test(d); })) {
       fail<DeviceError>(
           "whether a size is 1 depends on values here, and a tensor on the meta device has none. "
           "Name a dimension whose size is known.");

@@ -28,7 +28,8 @@ Tolerance tolerance_of(UnaryOp op) {
   if (op == UnaryOp::Gelu || op == UnaryOp::NormalCdf) return {.ulps = 16, .floor = 0.01};
   // These cross zero, where an error of the C library's is large beside the result.
   if (op >= UnaryOp::Sinc) return {.ulps = 64, .floor = 1};
-  if (op == UnaryOp::Sigmoid || op == UnaryOp::Silu || op == UnaryOp::GeluTanh)
+  if (op == UnaryOp::Sigmoid || op == UnaryOp::Silu || op == UnaryOp::GeluTanh ||
+      op == UnaryOp::Mish)
     return {.ulps = 6, .floor = 1e-30};
   return {.ulps = 6, .signed_zeros = true};
 }

@@ -92,6 +92,10 @@ def test_every_differentiable_operation_has_a_built_in_case():
     table = set(re.findall(r"^\| `(.*?)`", (ROOT / "docs/support.md").read_text(), re.MULTILINE))
     without_gradient = {
         "argmax", "argmedian", "argmin", "argsort", "count", "eq", "ge", "gt", "isinf", "le", "lt",
-        "ne", "nonzero", "one_hot", "searchsorted", "unique",
+        "ne", "nonzero", "one_hot", "searchsorted", "unique", "unique_consecutive", "histc",
+        "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
+        "bitwise_xor", "isclose", "isin", "isneginf", "isposinf", "logical_xor", "tril_indices",
+        "triu_indices", "bernoulli", "bernoulli_", "exponential_", "multinomial", "randint_like",
+        "normal",
     }  # fmt: skip
     assert table - set(command("--list").stdout.split()) == without_gradient

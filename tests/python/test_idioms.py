@@ -51,7 +51,7 @@ def test_a_constructor_keeps_the_graph_of_its_values():
 def test_rigl_says_when_it_cannot_see_the_gradient():
     layer = nn.SparseLinear(4, 4, sparsity=0.5)
     rigl = sg.sparsity.RigL(layer, sg.optim.SGD(layer.parameters()), interval=1)
-    (layer.weight * 2 @ sg.ones(4)).sum().backward()
+    (layer.weight.tanh() @ sg.ones(4)).sum().backward()
     with pytest.raises(sg.AutogradError, match="use SET"):
         rigl.step()
 

@@ -86,6 +86,7 @@ CPP_ALONE = {
     "Python has str() and methods for them.": "to_string autograd::to_string autograd::to_html",
     "It takes C++'s State. Optimizer.follow_patterns is in both languages.": "optim::carry_state",
     "Python's random functions take a generator as an argument.": "GeneratorGuard",
+    "Python's squeeze takes a tuple too.": "squeeze_dims",
     "Python has it in linalg alone, as PyTorch does.": "vector_norm",
     "Python keeps these types private.": (
         "HookHandle PerRankRandomGuard nn::Convolution nn::RecurrentCell nn::Recurrence "

@@ -110,6 +110,7 @@ std::vector<sievegrad::detail::runner::NamedCase> sievegrad::cli::builtin_cases(
     cases.derive(key, operation->has(detail::tags::Fills) ? filling() : every_layout());
   }
   add_written(cases);
+  add_composed(cases);
   std::ranges::sort(cases.all, {}, &detail::runner::NamedCase::name);
   return cases.all;
 }

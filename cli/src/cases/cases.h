@@ -41,5 +41,6 @@ Tensor positive(X a);
 Tensor below_one(X a);
 
 void add_written(Cases& cases);
+void add_composed(Cases& cases);
 
 }  // namespace sievegrad::cli::builtin

@@ -50,7 +50,7 @@ def _our_pattern(a: sg.Tensor) -> _Matrix:
         # They outlive whatever transform or trace is under way.
         with _C._DisableFuncTorch(), _C._DisableTorchDispatch(), _C.DisableTorchFunction():
             indices = [own_indices(x.to(dtype).to_torch()) for x in sg.to_parts(a.detach())[1][:-1]]
-        notes["matrix"] = _Matrix(indices, a.shape, a.layout.name)
+        notes["matrix"] = _Matrix(indices, tuple(a.shape), a.layout.name)
     return notes["matrix"]
 
 

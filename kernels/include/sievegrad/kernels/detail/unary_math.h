@@ -54,8 +54,11 @@ SIEVEGRAD_SHARED V gelu_tanh_slope(const V& x) {
 
 template <class V>
 SIEVEGRAD_SHARED V mish_slope(const V& x) {
-  const V gate = of<UnaryOp::Tanh>(-of<UnaryOp::LogSigmoid>(-x));
-  return gate + x * of<UnaryOp::Sigmoid>(x) * (1 - gate * gate);
+  const V soft = -of<UnaryOp::LogSigmoid>(-x);
+  const V gate = of<UnaryOp::Tanh>(soft);
+  // This is 1 - gate^2, without the cancellation.
+  const V bend = (gate + 1) * 2 * of<UnaryOp::Sigmoid>(soft * -2);
+  return gate + x * of<UnaryOp::Sigmoid>(x) * bend;
 }
 
 // The formulas name other rows by their bare codes.
