@@ -96,7 +96,7 @@ class Leaders {
   T score(Int i) const {
     return score_of<T>(static_cast<Rank<T>>(keys_[i] >> rank_bits), largest_);
   }
-  Int position(Int i) const { return static_cast<Int>(~static_cast<Rank<T>>(keys_[i])); }
+  Int position(Int i) const { return static_cast<std::uint32_t>(~keys_[i]); }
 
   /// Writes the k positions in ascending order.
   void finish(Int* out) {

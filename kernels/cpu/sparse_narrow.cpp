@@ -112,8 +112,10 @@ class NarrowProduct {
 
 bool is_narrow(const SparseProduct& product) {
   const CompressedRows& pattern = product.matrix.pattern;
-  return product.gathered.columns <= widest_narrow_product && pattern.index_dtype == int32 &&
-         !has_long_lines(pattern);
+  const Int columns = product.gathered.columns;
+  if (columns > widest_narrow_product || pattern.index_dtype != int32) return false;
+  // Where tiles suit the pattern, they are the faster from five columns on.
+  return (columns <= 4 || !suits_bands_both_ways(product)) && !has_long_lines(pattern);
 }
 
 void multiply_narrow(const SparseProduct& product) { NarrowProduct(product).run(); }
