@@ -20,14 +20,17 @@ endef
 test-emulated: python
 	@tools/install-packages.sh build test emulator
 	@tools/python-env.sh emulator
-	$(call run_emulated,release,shuffled,)
+	$(call run_emulated,release,shuffled,Table/*Gradcheck*)
 	$(IN_TREE) tools/check_disassembly.py build/release/lib/libsievegrad_cuda-*.so
 	SIEVEGRAD_TEST_DEVICE=cuda SIEVEGRAD_CUDA_MODULE=$(call emulator,release) \
 	  $(IN_TREE) -m pytest -q -m device --ignore-glob '*/test_torch*'
-	$(call run_emulated,debug,shuffled,Table/Masked.*:Table/*Gradcheck*)
+	$(call run_emulated,debug,shuffled,Table/*)
 
-# The slowest tests launch no kernel that the others do not, so these orders leave them out.
+# This adds what is too slow for every run. The slowest tests launch no kernel that the others do
+# not, so the other orders leave them out.
 test-lane-orders: test-emulated
+	$(call run_emulated,release,shuffled,)
+	$(call run_emulated,debug,shuffled,Table/Masked.*:Table/*Gradcheck*)
 	$(call run_emulated,release,reversed,Table/Masked.*)
 	$(call run_emulated,release,forward,Table/Masked.*)
 
