@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/comparison.h>
