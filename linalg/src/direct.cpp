@@ -117,7 +117,7 @@ class Direct {
     }
   }
 
-  Array operator()(const Array& b, bool transposed, const Array& /*guess*/) const {
+  Array operator()(const Array& b, bool transposed, const IterationControl& /*control*/) const {
     const Int side = b.size(0) / std::ssize(items_);
     const Array columns = compute::clone(b.transposed());
     for (Int i = 0; i < std::ssize(items_); ++i) {

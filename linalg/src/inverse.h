@@ -5,10 +5,23 @@
 
 namespace sievegrad::detail {
 
+/// How an iterative solve ended, whether or not it converged.
+struct Convergence {
+  std::optional<Int> iterations;
+  std::optional<double> residual;
+};
+
+/// What only iterative methods read. Either member may be empty.
+struct IterationControl {
+  Array guess{};
+  std::function<void(const Convergence&)> report{};
+};
+
 /// The means to solve with one matrix or its transpose. It keeps the values that it was made from.
 /// Arrays are float64, and outside the graph.
-/// `b` is [rows, columns], and not empty. `guess` may be undefined.
-using Inverse = std::function<Array(const Array& b, bool transposed, const Array& guess)>;
+/// `b` is [rows, columns], and not empty.
+using Inverse =
+    std::function<Array(const Array& b, bool transposed, const IterationControl& control)>;
 
 // `matrix` is square, finite, and plain CSR or CSC. These refuse a singular one, where they can
 // tell. `dtype` is the one that the values came in, and that solutions will be rounded to.

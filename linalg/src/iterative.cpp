@@ -99,7 +99,8 @@ class Iterative {
     weights_ = row_weights(matrix, sizes_, absolute(diagonal_));
   }
 
-  Array operator()(const Array& stacked, bool transposed, const Array& guess) const {
+  Array operator()(const Array& stacked, bool transposed, const IterationControl& control) const {
+    const Array& guess = control.guess;
     const NoGradGuard no_grad;
     const RowWeights& weights = weights_[transposed ? 1 : 0];
     // Each column is scaled to a solution of about 1, so that no product overflows or vanishes.
@@ -123,6 +124,7 @@ class Iterative {
     for (double before = INFINITY;;) {
       run.r = b - times(run, run.x);
       const double error = judge(run, squared_errors(run, b, plain, balanced));
+      if (control.report) control.report({run.steps, error});
       if (error <= options_.tolerance) return as_matrix(run.x * size);
       if (run.steps >= limit_ || !(error < before)) refuse(error, run.steps, transposed);
       before = error;

@@ -62,7 +62,8 @@ class SmallInverses {
     ill_ = {matrices, is_ill_, dtype};
   }
 
-  Array operator()(const Array& stacked, bool transposed, const Array& /*guess*/) const {
+  Array operator()(const Array& stacked, bool transposed,
+                   const IterationControl& /*control*/) const {
     const Array matrices = transposed ? matrices_.transposed() : matrices_;
     const Array inverses = transposed ? inverses_.transposed() : inverses_;
     const Array b =

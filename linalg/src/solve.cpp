@@ -5,6 +5,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/compute_sparse_algebra.h>
 #include <sievegrad/linalg/detail/reused_solver.h>
+#include <sievegrad/linalg/detail/solver_choices.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/diagonals.h>
@@ -27,22 +28,18 @@ namespace {
 /// Strided matrices up to this side are inverted all at once.
 constexpr Int largest_small_side = 64;
 
-bool is_iterative(linalg::Method method) {
-  return method == linalg::Method::Cg || method == linalg::Method::Bicgstab;
-}
-
 /// X = A^-1 B, where A is `values` on `matrix`, or with `transposed` A^-T B.
 struct Solve {
   std::shared_ptr<const Inverse> inverse;
   Pattern matrix;
   bool transposed = false;
-  Array guess{};
+  IterationControl control{};
 
   static std::string_view name() { return "solve"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& /*values*/, const Array& b) const {
     if (!has_values(b)) return compute::clone(b);
-    return (*inverse)(b.alias(), transposed, guess);
+    return (*inverse)(b.alias(), transposed, control);
   }
   static Saved<2> save(const Array& values, const Array& /*b*/, const Array& x) {
     return {values, saved_for(values, x)};
@@ -63,7 +60,7 @@ Inverse triangular_inverse(const Pattern& matrix, const Array& values, bool uppe
     fail<linalg::LinAlgError>("the matrix is singular: its diagonal is zero or unstored in row {}.",
                               row);
   }
-  return [=](const Array& b, bool transposed, const Array& /*guess*/) {
+  return [=](const Array& b, bool transposed, const IterationControl& /*control*/) {
     return compute::solve_triangular(transposed ? matrix.transposed() : matrix, values,
                                      upper != transposed, b);
   };
@@ -95,7 +92,7 @@ struct System {
   }
 
   Tensor solve(const std::shared_ptr<const Inverse>& inverse, const Tensor& b, const Tensor& guess,
-               bool takes_vectors) const {
+               bool takes_vectors, std::function<void(const Convergence&)> report = {}) const {
     const Int side = shape.back();
     const Array& given = strided_values(b);
     const bool is_vector =
@@ -117,7 +114,8 @@ struct System {
     }
     const Array stacked =
         stacking.stack(prim::expand(prim::reshape(prim::cast(given, float64), columns), full));
-    const Array x = apply(Solve{inverse, plan.matrix, false, start}, values, stacked);
+    const Array x =
+        apply(Solve{inverse, plan.matrix, false, {start, std::move(report)}}, values, stacked);
     return wrap(prim::cast(prim::reshape(stacking.unstack(x, side), result), dtype));
   }
 
@@ -128,16 +126,6 @@ struct System {
 };
 
 }  // namespace
-
-template <>
-std::vector<std::string_view> choices_of<linalg::Method>() {
-  return {"lu", "cholesky", "cg", "bicgstab"};
-}
-
-template <>
-std::vector<std::string_view> choices_of<linalg::Preconditioner>() {
-  return {"none", "jacobi"};
-}
 
 struct SolverState {
   /// An inverse, and the matrix that it is of.
@@ -156,13 +144,7 @@ struct SolverState {
   };
 
   explicit SolverState(linalg::SolverOptions given) : options(std::move(given)) {
-    if (!(options.tolerance > 0) || options.max_iterations.value_or(1) < 1) {
-      fail<ValueError>("the tolerance must be above 0, and max_iterations at least 1.");
-    }
-    if (options.precondition_transposed && !options.precondition)
-      fail<ValueError>("precondition_transposed is set, but precondition is not. Set both.");
-    if (options.precondition && !is_iterative(options.method))
-      fail<ValueError>("lu and cholesky would never call the preconditioner. Use cg or bicgstab.");
+    check_solver_options(options);
   }
 
   Tensor solve(const Tensor& a, const Tensor& b, const Tensor& guess) {
@@ -171,7 +153,11 @@ struct SolverState {
     return enter("linalg.solve", {matrix, given}, [&] {
       check_same_dtype(matrix, given);
       const System system(square_and_sparse(matrix));
-      return system.solve(inverse_of(a, system), given, guess, true);
+      return system.solve(inverse_of(a, system), given, guess, true,
+                          [this](const Convergence& end) {
+                            const std::lock_guard lock(mutex);
+                            latest = end;
+                          });
     });
   }
 
@@ -207,6 +193,7 @@ struct SolverState {
   Tensor own_matrix;  ///< Of a Solver.
   Mutex mutex;
   std::shared_ptr<const Prepared> prepared;
+  Convergence latest;  ///< Of the latest forward solve.
 };
 
 Solving reused_solver(const linalg::SolverOptions& options) {
@@ -235,9 +222,20 @@ Tensor Solver::solve(const Tensor& b, const Tensor& initial_guess) const {
   return state_->solve(state_->own_matrix, b, initial_guess);
 }
 
+std::optional<Int> Solver::iterations() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->latest.iterations;
+}
+
+std::optional<double> Solver::residual() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->latest.residual;
+}
+
 const Operation solve_op(solve,
                          "linalg.solve(A, B, *, method='lu', tolerance=1e-10, max_iterations=None, "
-                         "preconditioner='jacobi', initial_guess=None)",
+                         "preconditioner='jacobi', restart=None, near_null_space=None, "
+                         "initial_guess=None)",
                          "X with A @ X == B.", Precision::Float32, in::Nowhere);
 Tensor solve(const Tensor& a, const Tensor& b, const SolverOptions& options,
              const Tensor& initial_guess) {
@@ -246,7 +244,7 @@ Tensor solve(const Tensor& a, const Tensor& b, const SolverOptions& options,
     return solve_op.call(a, b, options, initial_guess, prepare_and_solve);
   if (Tracer* tracer = active_tracer()) {
     tracer->refuse(
-        "linalg.solve: a program cannot record a preconditioner that is a function. Use the Jacobi "
+        "linalg.solve: a program cannot record a preconditioner that is a function. Use a built-in "
         "one, or none.");
   }
   // The values of an intercepted call could not carry the functions.

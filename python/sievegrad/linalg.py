@@ -1,42 +1,59 @@
 """Norms and linear systems, with a matrix in any layout. Gradients reach its stored entries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from sievegrad import _calls, _core, _errors, _types
+from sievegrad import _calls, _core, _errors, _solver_options, _types
 from sievegrad._core import Tensor
 from sievegrad._core.linalg import *
 from sievegrad._errors import LinAlgError as LinAlgError
-
-_Apply = Callable[[Tensor], Tensor]
 
 
 class Solver:
     """Prepares a square A once, for any number of solves and their backward passes.
 
-    It does so again when A's values have changed. "cholesky" and "cg" need A symmetric and positive
-    definite. "cg" and "bicgstab" iterate until |B - A X| <= tolerance |B| in each column of each
-    item, with the rows scaled to one size. Their preconditioner may be a function that estimates
-    A^-1 R for a float64 R of [rows, columns]. If that is not symmetric, pass the pair
-    (apply, apply_transposed), since backward solves with the transpose.
+    It does so again when A's values have changed. "lu" and "cholesky" factorise A. "cg", "minres",
+    "gmres" and "bicgstab" iterate until |B - A X| <= tolerance |B| in each column of each item,
+    with the rows scaled to one size. "cholesky" and "cg" need A symmetric and positive definite,
+    and "minres" needs it symmetric.
+
+    The preconditioner is "jacobi", "ilu", "amg", None, or a function that estimates A^-1 R for a
+    float64 R of [rows, columns]. If that is not symmetric, pass the pair (apply, apply_transposed),
+    since backward solves with the transpose. "gmres" keeps `restart` vectors, by default 50. "amg"
+    takes the `near_null_space` of A as [rows, count], such as the rigid motions of an elastic body.
     """
 
     def __init__(
         self,
         A: Tensor,
         *,
-        method: Literal["lu", "cholesky", "cg", "bicgstab"] = "lu",
+        method: _solver_options.Method = "lu",
         tolerance: float = 1e-10,
         max_iterations: int | None = None,
-        preconditioner: Literal["jacobi"] | _Apply | tuple[_Apply, _Apply] | None = "jacobi",
+        preconditioner: _solver_options.Preconditioner = "jacobi",
+        restart: int | None = None,
+        near_null_space: Tensor | None = None,
     ) -> None:
-        self._solve: Callable[[Tensor, Tensor | None], Tensor] = _core._solver(
-            A, method, tolerance, max_iterations, preconditioner
+        self._members: dict[str, Any] = _core._solver(
+            A, method, tolerance, max_iterations, preconditioner, restart, near_null_space
         )
 
     def solve(self, B: Tensor, initial_guess: Tensor | None = None) -> Tensor:
         """X with A @ X == B, for a strided B. Iterations start from `initial_guess`, or zero."""
-        return self._solve(B, initial_guess)
+        solution: Tensor = self._members["solve"](B, initial_guess)
+        return solution
+
+    @property
+    def iterations(self) -> int | None:
+        """The iterations of the latest `solve`'s slowest column. None if nothing has iterated."""
+        count: int | None = self._members["iterations"]()
+        return count
+
+    @property
+    def residual(self) -> float | None:
+        """The largest relative residual of that solve, in the norm that `tolerance` bounds."""
+        size: float | None = self._members["residual"]()
+        return size
 
 
 def solve(

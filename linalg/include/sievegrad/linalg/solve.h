@@ -4,9 +4,9 @@
 // a batch of vectors with A's batch shape, or matrices whose batch broadcasts against A's. The work
 // is done in float64. Gradients of every order reach B and A's stored entries.
 
+#include <sievegrad/linalg/solver_options.h>
 #include <sievegrad/ops/reduction.h>
 
-#include <functional>
 #include <memory>
 
 namespace sievegrad::detail {
@@ -22,33 +22,6 @@ class LinAlgError : public Error {
   using Error::Error;
 };
 
-enum class Method : std::uint8_t {
-  Lu,        ///< Any matrix that is not singular. CPU only.
-  Cholesky,  ///< Symmetric and positive definite. CPU only.
-  Cg,        ///< Conjugate gradients, for the same matrices.
-  Bicgstab,  ///< Iterations for any matrix.
-};
-
-enum class Preconditioner : std::uint8_t {
-  None,
-  Jacobi,  ///< Divides by the diagonal, or where that is zero by the row's size.
-};
-
-/// All but `method` are for Cg and Bicgstab.
-struct SolverOptions {
-  Method method = Method::Lu;
-  /// Iterations end when each column has |b - A x| <= tolerance |b|, with the rows of the system
-  /// scaled to one size.
-  double tolerance = 1e-10;
-  /// Unset: ten times the matrix's side, and at least 100.
-  std::optional<std::int64_t> max_iterations{};
-  Preconditioner preconditioner = Preconditioner::Jacobi;
-  /// If set, used in its place: an estimate of A^-1 R for a float64 R of [all rows, columns].
-  std::function<Tensor(const Tensor&)> precondition{};
-  /// The same for A^-T R, which backward needs. Unset, `precondition` is taken to be symmetric.
-  std::function<Tensor(const Tensor&)> precondition_transposed{};
-};
-
 /// Prepares A once, for any number of solves and their backward passes. It does so again when A's
 /// values have changed, as by an optimizer's step.
 class Solver {
@@ -56,6 +29,12 @@ class Solver {
   explicit Solver(const Tensor& a, const SolverOptions& options = {});
   /// Iterations start from `initial_guess`, which has the solution's shape, or else from zero.
   Tensor solve(const Tensor& b, const Tensor& initial_guess = {}) const;
+
+  /// How many iterations the slowest column of the latest `solve` took; backward does not count.
+  /// Unset before the first solve, and for a method that does not iterate.
+  std::optional<std::int64_t> iterations() const;
+  /// The largest relative residual of that solve, in the norm of `SolverOptions::tolerance`.
+  std::optional<double> residual() const;
 
  private:
   std::shared_ptr<detail::SolverState> state_;

@@ -1,0 +1,46 @@
+#pragma once
+
+// How a linear system is solved. docs/solvers.md says which method suits which matrix.
+
+#include <sievegrad/core/tensor.h>
+
+#include <functional>
+#include <optional>
+
+#pragma GCC visibility push(default)
+namespace sievegrad::linalg {
+
+enum class Method : std::uint8_t {
+  Lu,        ///< Any matrix that is not singular. CPU only.
+  Cholesky,  ///< Symmetric and positive definite. CPU only.
+  Cg,        ///< Conjugate gradients, for the same matrices.
+  Bicgstab,  ///< Iterations for any matrix.
+};
+
+enum class Preconditioner : std::uint8_t {
+  None,
+  Jacobi,  ///< Divides by the diagonal, or where that is zero by the row's size.
+};
+
+/// All but `method` are for the methods that iterate.
+struct SolverOptions {
+  Method method = Method::Lu;
+  /// Iterations end when each column has |b - A x| <= tolerance |b|, with the rows of the system
+  /// scaled to one size.
+  double tolerance = 1e-10;
+  /// Unset: ten times the matrix's side, and at least 100.
+  std::optional<std::int64_t> max_iterations{};
+  Preconditioner preconditioner = Preconditioner::Jacobi;
+  /// If set, used in its place: an estimate of A^-1 R for a float64 R of [all rows, columns].
+  std::function<Tensor(const Tensor&)> precondition{};
+  /// The same for A^-T R, which backward needs. Unset, `precondition` is taken to be symmetric.
+  std::function<Tensor(const Tensor&)> precondition_transposed{};
+  /// The iterations after which GMRES restarts. It keeps one vector for each. Unset: 50.
+  std::optional<std::int64_t> restart{};
+  /// For multigrid: [side, count] vectors that A nearly takes to zero, such as the rigid motions of
+  /// an elastic body. Unset: one constant vector for each unknown of a node.
+  Tensor near_null_space{};
+};
+
+}  // namespace sievegrad::linalg
+#pragma GCC visibility pop
