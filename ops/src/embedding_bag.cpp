@@ -3,6 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/detail/operation.h>
+#include <sievegrad/ops/detail/padding_row.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/placement.h>
@@ -190,11 +191,7 @@ Tensor embedding_bag(const Tensor& input, const Tensor& weight, const Tensor& of
     const Array mask =
         present.defined() ? compute::compare(CompareOp::NotEqual, bags.sizes(), 0) : Array();
     if (options.padding_idx) {
-      const Int padding = *options.padding_idx + (*options.padding_idx < 0 ? height : 0);
-      if (padding < 0 || padding >= height) {
-        fail<IndexError>("padding_idx {} is out of range for {} rows.", *options.padding_idx,
-                         height);
-      }
+      const Int padding = padding_row(*options.padding_idx, height);
       keep(compute::compare(CompareOp::NotEqual, bags.rows, padding));
     }
     // The last offset may leave indices that belong to no bag.

@@ -7,6 +7,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/detail/operation.h>
+#include <sievegrad/ops/detail/padding_row.h>
 #include <sievegrad/ops/layers.h>
 
 #include "positions.h"
@@ -91,10 +92,7 @@ Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptio
     const Shape shape = joined(given.shape(), table.size(1));
     if (!options.padding_idx) return wrap(prim::reshape(look_up(rows), shape));
 
-    const Int padding = *options.padding_idx + (*options.padding_idx < 0 ? height : 0);
-    if (padding < 0 || padding >= height) {
-      fail<IndexError>("padding_idx {} is out of range for {} rows.", *options.padding_idx, height);
-    }
+    const Int padding = padding_row(*options.padding_idx, height);
     const Array is_real = compute::compare(CompareOp::NotEqual, rows, padding);
     const auto look_up_real = [&] {
       const IndexMap real(compute::nonzero(is_real), rows.size(0), IndexMap::Sources::Distinct);

@@ -17,6 +17,8 @@
 
 #include <cmath>
 
+#include "linear_shapes.h"
+
 namespace sievegrad {
 namespace {
 
@@ -216,11 +218,6 @@ void check_addmm_out(const Tensor& out, const Shape& shape, const std::vector<Te
   }
 }
 
-Prediction linear_shape(ShapeQuery& query) {
-  query.equal_sizes = {query.shape(0).back(), query.shape(1).back()};
-  return known(query.shape(0), 0, 1) + Prediction{query.shape(1)[0]};
-}
-
 Prediction sampled_shape(ShapeQuery& query) {
   if (query.traced.rank() == 2) query.counted_as = &query.operand(0);
   return shapes::added_product(query);
@@ -336,20 +333,12 @@ const Operation linear_op(linear, "linear(input, weight, bias=None)",
                           linear_shape, Precision::Lowered, product_cost<0>, in::Functional);
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   return linear_op.call(input, weight, bias, [&] {
-    if (weight.dim() != 2 || input.dim() == 0 || input.size(-1) != weight.size(1)) {
-      fail<ShapeError>(
-          "takes an input of [..., in] and a weight of [out, in], but received {} and {}.",
-          input.shape(), weight.shape());
-    }
+    check_linear_shapes(input, weight, bias);
     check_factor_dtypes(input, weight);
     if (bias.defined()) check_term_dtype(bias, input, weight);
     const bool is_masked =
         input.is_masked() || weight.is_masked() || (bias.defined() && bias.is_masked());
     if (bias.defined() && !is_masked) require_strided(bias);
-    if (bias.defined() && bias.shape() != Shape(weight.size(0))) {
-      fail<ShapeError>("the bias has shape {}, but a weight of {} needs [{}].", bias.shape(),
-                       weight.shape(), weight.size(0));
-    }
     if (!weight.is_masked() && (!bias.defined() || (!bias.is_masked() && !bias.is_sparse()))) {
       if (const std::optional rows = Rows::found_in(input, input.dim() - 1)) {
         return rows->mapped(input, [&](const Tensor& part) { return linear(part, weight, bias); });

@@ -135,8 +135,7 @@ SortResult topk(const Tensor& x, std::int64_t k, std::int64_t dim, bool largest)
     if (x.is_sparse() && !x.is_masked()) {
       fail<LayoutError>(
           "takes a strided tensor, not {}. Call to_dense() first, or use sparse.topk to choose "
-          "among "
-          "the stored entries.",
+          "among the stored entries.",
           x.layout());
     }
     return in_order(x, dim, k, largest);

@@ -11,6 +11,8 @@
 #include <sievegrad/sparse/detail/entries.h>
 #include <sievegrad/sparse/detail/products.h>
 
+#include "linear_shapes.h"
+
 namespace sievegrad {
 
 using namespace detail;
@@ -51,11 +53,6 @@ Tensor largest_stored(const Tensor& x, Int k) {
   return assemble(entries.picked(kept, IndexMap::Sources::Distinct), kept_form(x.shape()));
 }
 
-Prediction linear_topk_shape(ShapeQuery& query) {
-  query.equal_sizes = {query.shape(0).back(), query.shape(1).back()};
-  return known(query.shape(0), 0, 1) + Prediction{query.shape(1)[0]};
-}
-
 }  // namespace
 
 const Operation sparse_topk_op(
@@ -81,7 +78,7 @@ Tensor sparse::topk(const Tensor& input, std::int64_t k) {
 const Operation sparse_linear_topk_op(
     sparse::linear_topk, "sparse.linear_topk(input, weight, bias?, k)",
     "sparse.topk(linear(input, weight, bias), k), which never holds the whole product.",
-    linear_topk_shape, Precision::Lowered, product_cost<0>, in::Sparse);
+    linear_shape, Precision::Lowered, product_cost<0>, in::Sparse);
 Tensor sparse::linear_topk(const Tensor& input, const Tensor& weight, const Tensor& bias,
                            std::int64_t k) {
   return sparse_linear_topk_op.call(input, weight, bias, k, [&] {
@@ -91,19 +88,11 @@ Tensor sparse::linear_topk(const Tensor& input, const Tensor& weight, const Tens
           input.layout(), weight.layout());
     }
     const Array& w = floating_values(weight);
-    if (w.rank() != 2 || input.dim() == 0 || input.size(-1) != w.size(1)) {
-      fail<ShapeError>(
-          "takes an input of [..., in] and a weight of [out, in], but received {} and {}.",
-          input.shape(), w.shape());
-    }
+    check_linear_shapes(input, weight, bias);
     check_same_dtype(input, weight);
     const Int features = w.size(0);
     const Array shifts = bias.defined() ? strided_values(bias) : Array();
     if (bias.defined()) check_same_dtype(bias, weight);
-    if (bias.defined() && bias.shape() != Shape(features)) {
-      fail<ShapeError>("the bias has shape {}, but a weight of {} needs [{}].", bias.shape(),
-                       w.shape(), features);
-    }
     const Shape leading = part_of(input.shape(), 0, input.dim() - 1);
     const Shape shape = joined(leading, features);
     check_kept_count(k, shape);
