@@ -38,6 +38,8 @@ struct Graph {
   std::vector<Step> steps;
   std::vector<Condition> conditions;  ///< In the order of their steps.
   std::vector<ValueId> outputs;
+  /// What `get_default_dtype` gave in the trace, and gives in every replay.
+  DType default_dtype = float32;
   /// Nobody vouches for the steps of such a program, so its replay takes more care.
   bool is_from_file = false;
 };

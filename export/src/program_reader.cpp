@@ -68,6 +68,10 @@ class ProgramReader {
       : file_(file), name_(std::move(name)), device_(device) {}
 
   Graph read() && {
+    if (file_.contains("default_dtype"))
+      graph_.default_dtype = stored_dtype(file_.at("default_dtype"));
+    if (!is_floating_point(graph_.default_dtype))
+      fail<ValueError>("its default dtype, {}, is not floating.", graph_.default_dtype);
     read_each("value", "values", &ProgramReader::add_value);
     read_each("step", "steps", &ProgramReader::add_step);
     read_each("condition", "conditions", &ProgramReader::add_condition);

@@ -93,6 +93,8 @@ class ProgramWriter {
  public:
   io::Dict describe(const Graph& graph, const std::string& call_structure) {
     io::Dict file{{format_key, format_version}, {"call_structure", call_structure}};
+    if (graph.default_dtype != float32)
+      file.emplace_back("default_dtype", to_string(graph.default_dtype));
     file.emplace_back("values", describe_all(graph.values));
     file.emplace_back("steps", describe_all(graph.steps));
     file.emplace_back("conditions", describe_all(graph.conditions));

@@ -4,6 +4,7 @@
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/core/detail/unknown_sizes.h>
 #include <sievegrad/ops/comparison.h>
+#include <sievegrad/ops/detail/default_dtype.h>
 
 #include <set>
 
@@ -27,6 +28,8 @@ class Recorder final : public Tracer {
   explicit Recorder(const ExportOptions& options) : options_(options) {}
 
   Graph run(const std::function<Tensors(const Tensors&)>& function, const Tensors& arguments) {
+    graph_.default_dtype = get_default_dtype();
+    const FixedDefaultDType fixed_dtype(graph_.default_dtype);
     const OpenTrace open(*this);
     const GradModeGuard recording(true);
     const Tensors inputs = declare_inputs(arguments);

@@ -2,6 +2,7 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/ops/detail/autocasting.h>
+#include <sievegrad/ops/detail/default_dtype.h>
 #include <sievegrad/pattern/detail/checked.h>
 
 #include "graph.h"
@@ -146,6 +147,7 @@ class Replay {
 Tensors replay(const Graph& graph, const Tensors& arguments) {
   // The conversions of an autocast around the export are steps already, and its types are fixed.
   const WithoutAutocast as_exported;
+  const FixedDefaultDType fixed_dtype(graph.default_dtype);
   std::optional<InsistOnChecks> checking_indices;
   if (graph.is_from_file) checking_indices.emplace();
   return Replay(graph, arguments).run();

@@ -9,6 +9,7 @@
 #include <sievegrad/ops/detail/autocasting.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/ops/detail/meter.h>
+#include <sievegrad/ops/detail/padding_row.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/sparse.h>
 
@@ -16,7 +17,7 @@ namespace sievegrad::detail {
 namespace {
 
 Tensor new_weight(const Shape& shape, const WeightOptions& options) {
-  const DType dtype = options.dtype.value_or(float32);
+  const DType dtype = options.dtype.value_or(get_default_dtype());
   const Device device = options.device.value_or(Device());
   if (!is_floating_point(dtype)) fail<DTypeError>("the dtype must be floating, not {}.", dtype);
   if (!options.sparsity) return empty(shape, {dtype, device});
@@ -116,7 +117,7 @@ nn::NamedTensors embedding_parameters(Int num_embeddings, Int embedding_dim,
                                       const TensorOptions& options) {
   const ErrorScope scope("Embedding");
   const Tensor table = randn({num_embeddings, embedding_dim}, {options.dtype, options.device});
-  if (padding_idx) table[*padding_idx].zero_();
+  if (padding_idx) table[padding_row(*padding_idx, num_embeddings)].zero_();
   return {{"weight", table}};
 }
 
@@ -162,8 +163,7 @@ void check_table(const Tensor& weight, std::optional<Int> padding_idx) {
   require_floating_strided(weight);
   if (weight.dim() != 2)
     fail<ShapeError>("the weight has shape {}, not [rows, width].", weight.shape());
-  if (padding_idx && (*padding_idx < -weight.size(0) || *padding_idx >= weight.size(0)))
-    fail<IndexError>("padding_idx {} is out of range for {} rows.", *padding_idx, weight.size(0));
+  if (padding_idx) padding_row(*padding_idx, weight.size(0));
 }
 
 void check_dropout(double p) { check_fraction("Dropout: p", p); }

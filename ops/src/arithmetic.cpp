@@ -2,6 +2,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/scalar_math.h>
 #include <sievegrad/masked/detail/elementwise.h>
+#include <sievegrad/ops/detail/default_dtype.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/sparse/detail/derivation.h>
@@ -97,7 +98,7 @@ Tensor detail::arithmetic(BinaryOp op, const Operand& a, const Operand& b) {
     return wrap(prim::binary(op, values_of(a.tensor()), values_of(b.tensor()), dtype));
   }
   const Pattern pattern = is_sparse(a) || is_sparse(b) ? result_pattern(op, a, b) : Pattern();
-  if (needs_floating(op) && !is_floating_point(dtype)) dtype = float32;
+  if (needs_floating(op)) dtype = floating_result(dtype);
   const DType working = working_dtype(op, a, b, dtype);
   ElementwiseOperand left(a, pattern, working);
   const ElementwiseOperand right(b, pattern, working);

@@ -6,6 +6,7 @@
 #include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/detail/default_dtype.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 
@@ -83,7 +84,7 @@ Tensor plus_scaled(const Tensor& input, BinaryOp op, const Tensor& a, const Tens
     }
     if (!can_cast(group, dtype)) dtype = group;
   }
-  if (op == BinaryOp::Div && !is_floating_point(dtype)) dtype = float32;
+  if (op == BinaryOp::Div) dtype = floating_result(dtype);
   const Tensor term = arithmetic(op, widened(a, dtype), widened(b, dtype));
   return add(widened(input, dtype), value.to_double() == 1 ? term : scaled_term(term, value, dtype))
       .to(dtype);

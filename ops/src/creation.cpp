@@ -78,15 +78,15 @@ Literal::Literal(std::initializer_list<Literal> items) {
 
 Tensor tensor(const Literal& data, const TensorOptions& options) {
   if (active_tracer() != nullptr) return traced_constant([&] { return tensor(data, options); });
-  DType natural = data.numbers().empty() ? float32 : boolean;
+  DType natural = data.numbers().empty() ? get_default_dtype() : boolean;
   for (const Scalar number : data.numbers())
     natural = promote_types(natural, default_dtype(number));
   const ErrorScope scope("tensor");
   return create(options, natural, [&](DType dtype, Device device) {
     for (const Scalar number : data.numbers()) check_fits(number, dtype);
     const bool is_integer = dtype != boolean && !is_floating_point(dtype);
-    return natural == float32 && !is_integer ? upload_as<double>(data, device)
-                                             : upload_as<Int>(data, device);
+    return is_floating_point(natural) && !is_integer ? upload_as<double>(data, device)
+                                                     : upload_as<Int>(data, device);
   });
 }
 
@@ -108,7 +108,7 @@ const Operation empty_op(empty, "empty(size, *, dtype=None, device=None, require
                          "An uninitialised tensor.", shapes::given, in::Top);
 Tensor empty(const Shape& shape, const TensorOptions& options) {
   return empty_op.call(shape, options, [&] {
-    return create(options, float32,
+    return create(options, get_default_dtype(),
                   [&](DType dtype, Device device) { return compute::empty(shape, dtype, device); });
   });
 }
@@ -116,13 +116,15 @@ Tensor empty(const Shape& shape, const TensorOptions& options) {
 const Operation zeros_op(zeros, "zeros(size, *, dtype=None, device=None, requires_grad=False)",
                          "A tensor of zeros.", shapes::given, in::Top);
 Tensor zeros(const Shape& shape, const TensorOptions& options) {
-  return zeros_op.call(shape, options, [&] { return constant(shape, 0, float32, options); });
+  return zeros_op.call(shape, options,
+                       [&] { return constant(shape, 0, get_default_dtype(), options); });
 }
 
 const Operation ones_op(ones, "ones(*size, dtype=None, device=None, requires_grad=False)",
                         "A tensor of ones.", shapes::given, in::Top);
 Tensor ones(const Shape& shape, const TensorOptions& options) {
-  return ones_op.call(shape, options, [&] { return constant(shape, 1, float32, options); });
+  return ones_op.call(shape, options,
+                      [&] { return constant(shape, 1, get_default_dtype(), options); });
 }
 
 const Operation full_op(full,
@@ -137,7 +139,7 @@ const Operation eye_op(eye, "eye(n, *, dtype=None, device=None, requires_grad=Fa
                        "The identity matrix.", in::Top);
 Tensor eye(std::int64_t size, const TensorOptions& options) {
   return eye_op.call(size, options, [&] {
-    return create(options, float32, [&](DType dtype, Device device) {
+    return create(options, get_default_dtype(), [&](DType dtype, Device device) {
       Array out = compute::zeros({size, size}, dtype, device);
       compute::fill_into(1, out.restrided(size, size + 1));
       return out;
@@ -153,7 +155,7 @@ Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& option
   return arange_op.call(start, end, step, options, [&] {
     const bool whole =
         start.dtype() != float64 && end.dtype() != float64 && step.dtype() != float64;
-    return create(options, whole ? int64 : float32, [&](DType dtype, Device device) {
+    return create(options, whole ? int64 : get_default_dtype(), [&](DType dtype, Device device) {
       const bool is_integer = !is_floating_point(dtype);
       if (is_integer && !(fits(start, int64) && fits(step, int64))) {
         fail<ValueError>("{} needs a whole start and step, not {} and {}. Use a floating dtype.",
@@ -185,7 +187,7 @@ const Operation linspace_op(
     in::Top);
 Tensor linspace(double start, double end, std::int64_t steps, const TensorOptions& options) {
   return linspace_op.call(start, end, steps, options, [&] {
-    return create(options, float32, [&](DType dtype, Device device) {
+    return create(options, get_default_dtype(), [&](DType dtype, Device device) {
       check_fits(start, dtype);
       check_fits(end, dtype);
       return spaced(start, end, steps, device);
@@ -200,7 +202,7 @@ const Operation logspace_op(
 Tensor logspace(double start, double end, std::int64_t steps, double base,
                 const TensorOptions& options) {
   return logspace_op.call(start, end, steps, base, options, [&] {
-    return create(options, float32, [&](DType /*dtype*/, Device device) {
+    return create(options, get_default_dtype(), [&](DType /*dtype*/, Device device) {
       return compute::binary(BinaryOp::Pow, base, spaced(start, end, steps, device));
     });
   });

@@ -6,6 +6,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/comparison.h>
 #include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/detail/default_dtype.h>
 #include <sievegrad/ops/detail/number_range.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/distances.h>
@@ -206,8 +207,7 @@ const Operation pairwise_distance_op(
 Tensor pairwise_distance(const Tensor& a, const Tensor& b, const PairwiseDistanceOptions& options) {
   return pairwise_distance_op.call(a, b, options, [&] {
     const auto [p, eps, keepdim] = options;
-    const DType common = result_type(a, b);
-    const DType dtype = is_floating_point(common) ? common : float32;
+    const DType dtype = floating_result(result_type(a, b));
     const Tensor gaps = widened_to(a, dtype) - widened_to(b, dtype);
     if (!gaps.is_sparse() || gaps.is_masked() || eps == 0 || !(p > 0))
       return signed_order_norm(gaps + eps, p, -1, keepdim).to(dtype);

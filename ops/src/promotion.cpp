@@ -20,7 +20,9 @@ DType own_dtype(const Operand& x) {
 
 }  // namespace
 
-DType default_dtype(Scalar number) { return number.dtype() == float64 ? float32 : number.dtype(); }
+DType default_dtype(Scalar number) {
+  return number.dtype() == float64 ? get_default_dtype() : number.dtype();
+}
 
 DType comparison_type(DType a, DType b) {
   const auto is_wide_integer = [](DType dtype) { return dtype == int32 || dtype == int64; };

@@ -24,7 +24,7 @@ using namespace detail;
 namespace {
 
 Tensor draw(Distribution distribution, const Shape& shape, const TensorOptions& options) {
-  return create(options, float32, [&](DType dtype, Device device) {
+  return create(options, get_default_dtype(), [&](DType dtype, Device device) {
     if (!is_floating_point(dtype)) {
       fail<DTypeError>("draws floating numbers, not {}. Use randint for integers.", dtype);
     }
@@ -189,7 +189,7 @@ Tensor normal(const Operand& mean, const Operand& deviation, const std::optional
     }
     if (!size) fail<ValueError>("mean and std are numbers, so it needs a size.");
     const Shape& shape = *size;
-    return create(options, float32, [&](DType dtype, Device device) {
+    return create(options, get_default_dtype(), [&](DType dtype, Device device) {
       if (!is_floating_point(dtype)) fail<DTypeError>("draws floating numbers, not {}.", dtype);
       return values_of(plain_normal({mean, deviation}, shape, dtype, device));
     });

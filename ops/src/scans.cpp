@@ -3,6 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/lines.h>
 #include <sievegrad/masked/detail/masks.h>
+#include <sievegrad/ops/detail/default_dtype.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/ops/scans.h>
@@ -147,7 +148,7 @@ Tensor trapezoid(const Tensor& y, const TrapezoidOptions& options) {
     const Int along = wrap_dim(options.dim, y.dim());
     if (x.defined() && options.dx) fail<ValueError>("takes either x or dx.");
     const DType common = x.defined() ? promote_types(y.dtype(), x.dtype()) : y.dtype();
-    const DType dtype = is_floating_point(common) ? common : float32;
+    const DType dtype = floating_result(common);
     const DType wide = accumulation_dtype(dtype);
     const auto [left, right] = neighbours_along(y.to(wide), along);
     if (!x.defined()) return (sum(left + right, along) * (options.dx.value_or(1) / 2)).to(dtype);

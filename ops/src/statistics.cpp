@@ -4,6 +4,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/detail/default_dtype.h>
 #include <sievegrad/ops/detail/operation.h>
 #include <sievegrad/ops/dimensions.h>
 #include <sievegrad/ops/elementwise.h>
@@ -27,7 +28,7 @@ namespace {
 class Observations {
  public:
   Observations(const Tensor& given, const Tensor& fweights, const Tensor& aweights)
-      : dtype_(is_floating_point(given.dtype()) ? given.dtype() : float32) {
+      : dtype_(floating_result(given.dtype())) {
     if (given.dim() > 2) {
       fail<ShapeError>("takes a matrix of [variables, observations], not the shape {}.",
                        given.shape());

@@ -2,6 +2,7 @@
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/masked/detail/rows.h>
 #include <sievegrad/ops/detail/operation.h>
+#include <sievegrad/ops/dtypes.h>
 #include <sievegrad/ops/elementwise.h>
 #include <sievegrad/sparse/detail/derivation.h>
 #include <sievegrad/sparse/detail/elementwise.h>
@@ -19,7 +20,7 @@ using enum UnaryOp;
 Array unary_values(UnaryFunction f, const Array& x) {
   if (is_floating_point(x.dtype())) return prim::unary(f, x);
   const OnIntegers rule = info_of(f.op).on_integers;
-  if (rule == OnIntegers::Converts) return prim::unary(f, prim::cast(x, float32));
+  if (rule == OnIntegers::Converts) return prim::unary(f, prim::cast(x, get_default_dtype()));
   if (f.op == Neg && x.dtype() == boolean) fail<DTypeError>("cannot negate bool. Use logical_not.");
   return rule == OnIntegers::Keeps || x.dtype() == boolean ? prim::clone(x) : prim::unary(f, x);
 }

@@ -84,13 +84,13 @@ def _from_lists(data: Any, dtype: _types.dtype | None) -> tuple[Tensor, _types.d
             raise
         raise _errors.ShapeError(f"tensor: the data is not rectangular: {error}") from None
     if kinds == {float}:  # The commonest case needs none of the tests below.
-        return from_numpy(array), dtype or _types.dtype.float32
+        return from_numpy(array), dtype or _core.get_default_dtype()
     are_numbers = all(issubclass(kind, int | float | np.integer | np.floating) for kind in kinds)
     if array.dtype.kind not in "biuf" and not are_numbers:
         raise _calls.blame("tensor", "data", "real numbers, lists of them or a Tensor", data)
     if array.dtype in (np.float64, np.uint64, object) and are_numbers and array.size:
         are_whole = all(issubclass(kind, int | np.integer) for kind in kinds)
-        wanted = dtype or (_types.dtype.int64 if are_whole else _types.dtype.float32)
+        wanted = dtype or (_types.dtype.int64 if are_whole else _core.get_default_dtype())
         is_integer = not wanted.is_floating_point and wanted is not _types.dtype.bool
         if is_integer and (are_whole or np.abs(array).max() >= 2**53):
             array = _exact_integers(data, wanted)
@@ -100,7 +100,7 @@ def _from_lists(data: Any, dtype: _types.dtype | None) -> tuple[Tensor, _types.d
     arrays = (kind for kind in kinds if not issubclass(kind, np.generic))
     is_declared = np.float64 in kinds or any(hasattr(kind, "dtype") for kind in arrays)
     if dtype is None and array.dtype == np.float64 and not is_declared:
-        dtype = _types.dtype.float32
+        dtype = _core.get_default_dtype()
     return from_numpy(array), dtype
 
 
@@ -140,8 +140,8 @@ def tensor(
 ) -> Tensor:
     """A new leaf with a copy of numbers, nested lists, an array or a tensor.
 
-    Python floats give float32; arrays and tensors keep their dtype. A number that the dtype cannot
-    hold is refused: a fraction for an integer dtype, or one outside the range of any.
+    Python floats give the default dtype; arrays and tensors keep theirs. A number that the dtype
+    cannot hold is refused: a fraction for an integer dtype, or one outside the range of any.
     """
     made = as_tensor(data, dtype, device).detach().clone()
     return made.requires_grad_() if requires_grad else made

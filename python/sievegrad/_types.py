@@ -77,7 +77,8 @@ class _Limits:
 class finfo(_Limits):
     """A floating dtype's `bits`, `eps`, `min`, `max`, `tiny` or `smallest_normal`, `resolution`."""
 
-    def __init__(self, type: dtype = dtype.float32) -> None:
+    def __init__(self, type: dtype | None = None) -> None:
+        type = _core.get_default_dtype() if type is None else type
         self.bits, self.eps, self.min, self.max, self.smallest_normal = _core._finfo(type)
         self.tiny = self.smallest_normal
         self.resolution = 10.0 ** -int(-math.log10(self.eps))

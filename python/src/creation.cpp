@@ -25,7 +25,7 @@ Tensor zeros_in(const Sizes& sizes, MaybeShape size, Layout layout, MaybeShape b
   }
   const bool stores_half = layout == sparse_semi_structured;
   Tensor made = sparse::empty(shape, {.layout = layout,
-                                      .dtype = dtype.value_or(float32),
+                                      .dtype = dtype.value_or(get_default_dtype()),
                                       .device = device.value_or(cpu),
                                       .blocksize = blocksize,
                                       .nnz = stores_half ? std::nullopt : std::optional(0)});
@@ -40,8 +40,9 @@ Tensor empty_in(const Sizes& sizes, MaybeShape size, MaybeDType dtype, MaybeDevi
   if (layout == strided && !blocksize && dense_dim == 0 && !nnz && !masked)
     return empty(shape, {dtype, device, requires_grad});
   const detail::ErrorScope scope("empty");
-  return sparse::empty(shape, {layout, dtype.value_or(float32), device.value_or(cpu), requires_grad,
-                               blocksize, dense_dim, index_dtype.value_or(int64), nnz, masked});
+  return sparse::empty(
+      shape, {layout, dtype.value_or(get_default_dtype()), device.value_or(cpu), requires_grad,
+              blocksize, dense_dim, index_dtype.value_or(int64), nnz, masked});
 }
 
 Tensor identity(Count n, std::optional<Count> m, Layout layout, MaybeDType dtype,
@@ -69,7 +70,13 @@ void bind_creation(Binder& b) {
   b.internal("_check_fits", check_numbers, "caller"_a, "numbers"_a, "dtype"_a);
   b.internal("_finfo", finfo, "type"_a);
   b.internal("_iinfo", iinfo, "type"_a);
-  b.function("get_default_dtype", get_default_dtype, "float32, which Python's floats become.");
+  b.function("get_default_dtype", get_default_dtype,
+             "The dtype of Python's floats, and of new floating tensors. At first float32.");
+  b.function("set_default_dtype", set_default_dtype,
+             "Sets the floating dtype of Python's floats, new tensors and layers, and of what "
+             "integers give when they are divided. An exported program keeps the one that it was "
+             "exported under.",
+             "d"_a);
   b.function("promote_types", promote_types, "The smallest dtype that holds both.", "type1"_a,
              "type2"_a);
   b.function("result_type", result_type, "The dtype of tensor + other.", "tensor"_a, "other"_a);

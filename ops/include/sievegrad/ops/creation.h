@@ -4,6 +4,7 @@
 // the range of any. `Tensor::to` is the conversion that truncates and wraps.
 
 #include <sievegrad/core/tensor.h>
+#include <sievegrad/ops/dtypes.h>
 
 #include <initializer_list>
 #include <memory>
@@ -14,7 +15,7 @@
 namespace sievegrad {
 
 struct TensorOptions {
-  /// Unset: float32, or what the given data or tensor suggests.
+  /// Unset: the default dtype, or what the given data or tensor suggests.
   std::optional<DType> dtype{};
   /// Unset: the CPU, or the given tensor's device.
   std::optional<Device> device{};
@@ -37,7 +38,7 @@ class Literal {
   std::vector<Scalar> numbers_;
 };
 
-/// float32 if any number is floating, else int64, or bool.
+/// The default dtype if any number is floating, else int64, or bool.
 Tensor tensor(const Literal& data, const TensorOptions& options = {});
 
 /// A copy of the row-major elements of `dtype` at `data`, in the host's memory.

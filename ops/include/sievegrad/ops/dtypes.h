@@ -7,6 +7,13 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
+/// The dtype of floating numbers for which no other is asked: of new tensors and layers, and of
+/// what integers give when they are divided or meet a floating number. At first it is float32.
+DType get_default_dtype();
+/// Takes any floating dtype, for all threads. An exported program keeps the one that it was
+/// exported under.
+void set_default_dtype(DType dtype);
+
 struct FloatInfo {
   std::int64_t bits;
   double eps;  ///< The distance from 1 to the next number.
@@ -15,7 +22,7 @@ struct FloatInfo {
   double smallest_normal;
 };
 /// Of a floating dtype.
-FloatInfo finfo(DType dtype = float32);
+FloatInfo finfo(DType dtype = get_default_dtype());
 
 struct IntegerInfo {
   std::int64_t bits;
@@ -24,9 +31,6 @@ struct IntegerInfo {
 };
 /// Of an integer dtype, which bool is not.
 IntegerInfo iinfo(DType dtype);
-
-/// The dtype of floating numbers for which no other is asked.
-constexpr DType get_default_dtype() { return float32; }
 
 /// The dtype of a + b, by PyTorch's rule: a number or a 0-d tensor counts only if it is of a higher
 /// kind (bool, integer, floating) than the operands with dimensions.

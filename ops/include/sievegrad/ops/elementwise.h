@@ -31,7 +31,7 @@ Tensor square(const Tensor& x);
 /// max(x, 0), with gradient 0 at 0.
 Tensor relu(const Tensor& x);
 
-// These give float32 for integers.
+// These give the default dtype for integers.
 Tensor exp(const Tensor& x);
 /// exp(x) - 1.
 Tensor expm1(const Tensor& x);
@@ -82,7 +82,7 @@ Tensor softplus(const Tensor& x, double beta = 1, double threshold = 20);
 Tensor add(const Operand& a, const Operand& b);
 Tensor sub(const Operand& a, const Operand& b);
 Tensor mul(const Operand& a, const Operand& b);
-/// True division: integers give float32.
+/// True division: integers give the default dtype.
 Tensor div(const Operand& a, const Operand& b);
 /// floor(a / b). Integer division by zero throws.
 Tensor floor_divide(const Operand& a, const Operand& b);

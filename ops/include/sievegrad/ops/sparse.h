@@ -86,7 +86,7 @@ class Assembler {
 
 struct RandomOptions {
   Layout layout = sparse_csr;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
   Device device{};
   bool requires_grad = false;
   std::optional<Shape> blocksize{};
@@ -98,7 +98,7 @@ Tensor random(const Shape& size, double density, const RandomOptions& options = 
 
 struct EmptyOptions {
   Layout layout = sparse_csr;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
   Device device{};
   bool requires_grad = false;
   std::optional<Shape> blocksize{};

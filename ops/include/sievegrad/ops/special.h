@@ -1,6 +1,7 @@
 #pragma once
 
-// Special functions. They follow the rules of elementwise.h, and give float32 for integers.
+// Special functions. They follow the rules of elementwise.h, and give the default dtype for
+// integers.
 
 #include <sievegrad/ops/elementwise.h>
 
