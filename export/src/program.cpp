@@ -73,8 +73,7 @@ ExportedProgram export_program(nn::Module& module, const Tensor& input,
   ExportOptions named = options;
   std::ranges::copy(module.named_parameters(), std::back_inserter(named.parameters));
   std::ranges::copy(module.named_buffers(), std::back_inserter(named.buffers));
-  return export_program([&](const Tensors& in) { return Tensors{module.forward(in[0])}; }, {input},
-                        named);
+  return export_program([&](const Tensors& in) { return Tensors{module(in[0])}; }, {input}, named);
 }
 
 void save_program(const ExportedProgram& program, const std::filesystem::path& path) {

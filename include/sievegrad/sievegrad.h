@@ -33,6 +33,7 @@
 #include <sievegrad/nn/layers.h>
 #include <sievegrad/nn/losses.h>
 #include <sievegrad/nn/module.h>
+#include <sievegrad/nn/parametrize.h>
 #include <sievegrad/nn/recurrent.h>
 #include <sievegrad/nn/summary.h>
 #include <sievegrad/nn/transformer.h>

@@ -3,6 +3,8 @@
 #include <sievegrad/nn/detail/layer_functions.h>
 #include <sievegrad/nn/layers.h>
 
+#include "parametrized.h"
+
 namespace sievegrad::nn {
 namespace {
 
@@ -22,7 +24,7 @@ const auto& item_named(const auto& items, const std::string& key) {
 }
 
 /// The sparse linear layers that follow each other from `first` on, with ReLU between them. A
-/// subclass has a forward of its own, and so ends the run.
+/// subclass has a forward of its own, and so ends the run, as do hooks and parametrizations.
 std::vector<detail::AffineTensors> linear_run(const auto& children, std::size_t first) {
   std::vector<detail::AffineTensors> layers;
   for (std::size_t i = first; i < children.size(); i += 2) {
@@ -30,6 +32,8 @@ std::vector<detail::AffineTensors> linear_run(const auto& children, std::size_t 
     const Module& before = *children[i == first ? i : i - 1].second;
     if (typeid(child) != typeid(Linear) && typeid(child) != typeid(SparseLinear)) break;
     if (i > first && typeid(before) != typeid(ReLU)) break;
+    if (child.has_hooks() || before.has_hooks() || utils::parametrize::is_parametrized(child))
+      break;
     const auto& layer = static_cast<const Linear&>(child);
     if (!layer.weight().is_sparse()) break;
     layers.push_back({layer.weight(), layer.bias()});

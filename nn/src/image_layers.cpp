@@ -1,6 +1,8 @@
 #include <sievegrad/nn/detail/layer_functions.h>
 #include <sievegrad/nn/image_layers.h>
 
+#include "parametrized.h"
+
 namespace sievegrad::nn {
 
 using namespace detail;
@@ -16,7 +18,10 @@ Convolution::Convolution(std::int64_t sides, std::int64_t in_channels, std::int6
   reset_parameters();
 }
 
-void Convolution::reset_parameters() { reset_affine(weight(), bias()); }
+void Convolution::reset_parameters() {
+  check_resettable(*this);
+  reset_affine(weight(), bias());
+}
 
 Tensor Convolution::forward(const Tensor& input) {
   return (weight().dim() == 3 ? conv1d : conv2d)(input, weight(), bias(), options_);

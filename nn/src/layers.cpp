@@ -2,6 +2,8 @@
 #include <sievegrad/nn/layers.h>
 #include <sievegrad/ops/matmul.h>
 
+#include "parametrized.h"
+
 namespace sievegrad::nn {
 
 using namespace detail;
@@ -19,7 +21,10 @@ Linear Linear::from_weight(const Tensor& weight, const Tensor& bias) {
   return layer;
 }
 
-void Linear::reset_parameters() { reset_affine(weight(), bias()); }
+void Linear::reset_parameters() {
+  check_resettable(*this);
+  reset_affine(weight(), bias());
+}
 
 Tensor Linear::forward(const Tensor& input) { return linear(input, weight(), bias()); }
 
@@ -50,7 +55,8 @@ Embedding Embedding::from_pretrained(const Tensor& embeddings, bool freeze,
   check_table(embeddings, options.padding_idx);
   Embedding layer;
   layer.options_ = options;
-  layer.register_parameter("weight", embeddings.detach()).requires_grad_(!freeze);
+  layer.register_parameters({{"weight", embeddings.detach()}});
+  layer.weight().requires_grad_(!freeze);
   return layer;
 }
 
@@ -66,7 +72,8 @@ EmbeddingBag EmbeddingBag::from_pretrained(const Tensor& embeddings, bool freeze
   check_table(embeddings, options.padding_idx);
   EmbeddingBag layer;
   layer.options_ = options;
-  layer.register_parameter("weight", embeddings.detach()).requires_grad_(!freeze);
+  layer.register_parameters({{"weight", embeddings.detach()}});
+  layer.weight().requires_grad_(!freeze);
   return layer;
 }
 
@@ -75,6 +82,13 @@ Tensor EmbeddingBag::forward(const Tensor& input, const Tensor& offsets,
   EmbeddingBagOptions options = options_;
   if (per_sample_weights.defined()) options.per_sample_weights = per_sample_weights;
   return embedding_bag(input, weight(), offsets, options);
+}
+
+Tensor EmbeddingBag::operator()(const Tensor& input, const Tensor& offsets,
+                                const Tensor& per_sample_weights) {
+  return call_with_hooks({input, offsets, per_sample_weights}, [&](const Tensors& in) {
+    return Tensors{forward(in[0], in[1], in[2])};
+  })[0];
 }
 
 Dropout::Dropout(double p) : p_(p) { check_dropout(p); }

@@ -10,6 +10,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "parametrized.h"
+
 namespace sievegrad::detail {
 
 bool hold_the_same(const Tensor& a, const Tensor& b) {
@@ -81,7 +83,8 @@ void Module::check_new_name(const std::string& name) const {
   if (name.empty() || name.find('.') != std::string::npos) {
     fail<ValueError>("the name '{}' must not be empty or hold a dot.", name);
   }
-  if (is_in(parameters_) || is_in(buffers_) || is_in(children_)) {
+  if (is_in(parameters_) || is_in(buffers_) || is_in(children_) ||
+      parametrization_of(*this, name) != nullptr) {
     fail<ValueError>("the name '{}' is already taken in this module.", name);
   }
 }
@@ -107,13 +110,17 @@ Tensor Module::register_buffer(const std::string& name, const Tensor& buffer) {
 
 void Module::register_parameters(const NamedTensors& parameters) {
   for (const auto& [name, parameter] : parameters) {
-    if (parameter.defined()) register_parameter(name, parameter);
+    if (!parameter.defined()) continue;
+    register_parameter(name, parameter);
+    names_read_at_each_use_.push_back(name);
   }
 }
 
 void Module::register_buffers(const NamedTensors& buffers) {
   for (const auto& [name, buffer] : buffers) {
-    if (buffer.defined()) register_buffer(name, buffer);
+    if (!buffer.defined()) continue;
+    register_buffer(name, buffer);
+    names_read_at_each_use_.push_back(name);
   }
 }
 
@@ -123,7 +130,8 @@ Tensor Module::own_tensor(std::string_view name) const {
       if (named.first == name) return named.second;
     }
   }
-  return {};
+  const utils::parametrize::ParametrizationList* steps = parametrization_of(*this, name);
+  return steps != nullptr ? steps->value() : Tensor();
 }
 
 bool Module::contains(const Module* module) const {

@@ -14,6 +14,8 @@
 
 #include "step_order.h"
 
+#include "parametrized.h"
+
 namespace sievegrad::nn {
 
 using namespace detail;
@@ -219,11 +221,34 @@ RecurrentCell::RecurrentCell(std::int64_t gates, std::int64_t input_size, std::i
   register_parameters(
       cell_parameters(gates, input_size, hidden_size,
                       {options.bias, options.sparsity, options.dtype, options.device}));
-  gates_ = {own_tensor("weight_ih"), own_tensor("weight_hh"), own_tensor("bias_ih"),
-            own_tensor("bias_hh")};
   reset_parameters();
 }
 
-void RecurrentCell::reset_parameters() { reset_cell(parameters(), gates_.weight_hh); }
+void RecurrentCell::reset_parameters() {
+  check_resettable(*this);
+  reset_cell(parameters(), own_tensor("weight_hh"));
+}
+
+Tensors RecurrentCell::prunable_weights() const {
+  return {own_tensor("weight_ih"), own_tensor("weight_hh")};
+}
+
+CellParameters RecurrentCell::gates() const {
+  return {own_tensor("weight_ih"), own_tensor("weight_hh"), own_tensor("bias_ih"),
+          own_tensor("bias_hh")};
+}
+
+Tensor GRUCell::operator()(const Tensor& input, const Tensor& hidden) const {
+  return call_with_hooks({input, hidden},
+                         [&](const Tensors& in) { return Tensors{forward(in[0], in[1])}; })[0];
+}
+
+LSTMState LSTMCell::operator()(const Tensor& input, const LSTMState& state) const {
+  const Tensors out = call_with_hooks({input, state.hidden, state.cell}, [&](const Tensors& in) {
+    const auto [hidden, cell] = forward(in[0], {in[1], in[2]});
+    return Tensors{hidden, cell};
+  });
+  return {out[0], out[1]};
+}
 
 }  // namespace sievegrad::nn

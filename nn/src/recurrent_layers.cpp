@@ -4,6 +4,8 @@
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/shaping.h>
 
+#include "parametrized.h"
+
 namespace sievegrad {
 
 using namespace detail;
@@ -112,14 +114,23 @@ nn::Recurrence::Recurrence(Int gates, Int input_size, Int hidden_size,
       {gates, options.num_layers, options.batch_first, options.dropout, options.bidirectional},
       input_size, hidden_size, {options.bias, options.sparsity, options.dtype, options.device});
   register_parameters(named);
-  for (const auto& [name, tensor] : named) tensors_.push_back(own_tensor(name));
+  for (const auto& [name, tensor] : named) tensor_names_.push_back(name);
   reset_parameters();
 }
 
-void nn::Recurrence::reset_parameters() { reset_recurrent(tensors_); }
+Tensors nn::Recurrence::cell_tensors() const {
+  Tensors tensors;
+  for (const std::string& name : tensor_names_) tensors.push_back(own_tensor(name));
+  return tensors;
+}
+
+void nn::Recurrence::reset_parameters() {
+  check_resettable(*this);
+  reset_recurrent(cell_tensors());
+}
 
 Tensors nn::Recurrence::prunable_weights() const {
-  Tensors weights = tensors_;
+  Tensors weights = cell_tensors();
   std::erase_if(weights, [](const Tensor& x) { return !x.defined() || x.dim() != 2; });
   return weights;
 }
@@ -127,9 +138,25 @@ Tensors nn::Recurrence::prunable_weights() const {
 nn::LSTMResult nn::Recurrence::run(const Tensor& input, const LSTMState& state) const {
   const PerRankRandomGuard per_rank;
   return recurrent_layers(
-      input, state, tensors_,
+      input, state, cell_tensors(),
       {gates_, options_.num_layers, options_.batch_first, options_.dropout, options_.bidirectional},
       is_training());
+}
+
+nn::GRUResult nn::GRU::operator()(const Tensor& input, const Tensor& hidden) const {
+  const Tensors out = call_with_hooks({input, hidden}, [&](const Tensors& in) {
+    const GRUResult result = forward(in[0], in[1]);
+    return Tensors{result.output, result.hidden};
+  });
+  return {out[0], out[1]};
+}
+
+nn::LSTMResult nn::LSTM::operator()(const Tensor& input, const LSTMState& state) const {
+  const Tensors out = call_with_hooks({input, state.hidden, state.cell}, [&](const Tensors& in) {
+    const auto [output, hidden, cell] = forward(in[0], {in[1], in[2]});
+    return Tensors{output, hidden, cell};
+  });
+  return {out[0], out[1], out[2]};
 }
 
 }  // namespace sievegrad

@@ -2,6 +2,8 @@
 #include <sievegrad/nn/detail/layer_functions.h>
 #include <sievegrad/nn/transformer.h>
 
+#include "parametrized.h"
+
 namespace sievegrad::nn {
 
 using namespace detail;
@@ -19,6 +21,13 @@ std::shared_ptr<Linear> projection(std::int64_t in, std::int64_t out, const auto
                           options.device});
 }
 
+bool has_hooks_or_parametrizations(const Module& module) {
+  return module.has_hooks() || utils::parametrize::is_parametrized(module) ||
+         std::ranges::any_of(module.named_children(), [](const auto& child) {
+           return has_hooks_or_parametrizations(*child.second);
+         });
+}
+
 }  // namespace
 
 MultiheadAttention::MultiheadAttention(std::int64_t embed_dim, std::int64_t num_heads,
@@ -27,17 +36,41 @@ MultiheadAttention::MultiheadAttention(std::int64_t embed_dim, std::int64_t num_
   register_parameters(attention_parameters(
       embed_dim, num_heads, options.kdim.value_or(embed_dim), options.vdim.value_or(embed_dim),
       options.dropout, {options.bias, options.sparsity, options.dtype, options.device}));
-  const auto out = register_module("out_proj", projection(embed_dim, embed_dim, options));
-  projections_ = {own_tensor("in_proj_weight"), own_tensor("in_proj_bias"), out->weight(),
-                  out->bias()};
-  separate_ = {own_tensor("q_proj_weight"), own_tensor("k_proj_weight"),
-               own_tensor("v_proj_weight")};
-  reset_attention(MultiheadAttention::prunable_weights(), projections_.out_proj_bias);
+  out_proj_ = register_module("out_proj", projection(embed_dim, embed_dim, options));
+  reset_attention(MultiheadAttention::prunable_weights(), out_proj_->bias());
+}
+
+MultiheadParameters MultiheadAttention::projections() const {
+  return {own_tensor("in_proj_weight"), own_tensor("in_proj_bias"), out_proj_->weight(),
+          out_proj_->bias()};
+}
+
+SeparateProjections MultiheadAttention::separate_projections() const {
+  return {own_tensor("q_proj_weight"), own_tensor("k_proj_weight"), own_tensor("v_proj_weight")};
 }
 
 Tensors MultiheadAttention::prunable_weights() const {
-  if (projections_.in_proj_weight.defined()) return {projections_.in_proj_weight};
-  return {separate_.q_proj_weight, separate_.k_proj_weight, separate_.v_proj_weight};
+  if (const Tensor joint = own_tensor("in_proj_weight"); joint.defined()) return {joint};
+  const auto [query, key, value] = separate_projections();
+  return {query, key, value};
+}
+
+Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                                      const AttentionMasks& masks) {
+  return call_with_hooks({query, key, value}, [&](const Tensors& in) {
+    return Tensors{forward(in[0], in[1], in[2], masks)};
+  })[0];
+}
+
+MultiheadResult MultiheadAttention::forward_with_weights(const Tensor& query, const Tensor& key,
+                                                         const Tensor& value,
+                                                         const AttentionMasks& masks,
+                                                         bool average_attn_weights) {
+  const Tensors out = call_with_hooks({query, key, value}, [&](const Tensors& in) {
+    const auto [output, weights] = run(in[0], in[1], in[2], masks, true, average_attn_weights);
+    return Tensors{output, weights};
+  });
+  return {out[0], out[1]};
 }
 
 MultiheadResult MultiheadAttention::run(const Tensor& query, const Tensor& key, const Tensor& value,
@@ -46,7 +79,8 @@ MultiheadResult MultiheadAttention::run(const Tensor& query, const Tensor& key, 
   const PerRankRandomGuard per_rank;
   const MultiheadCall call{call_.num_heads, is_training() ? call_.dropout_p : 0, call_.batch_first,
                            need_weights, average_attn_weights};
-  return multi_head_attention(query, key, value, projections_, call, masks, separate_);
+  return multi_head_attention(query, key, value, projections(), call, masks,
+                              separate_projections());
 }
 
 TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead,
@@ -68,7 +102,7 @@ TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t d_model, std::int6
 }
 
 Tensor TransformerEncoderLayer::forward(const Tensor& input, const AttentionMasks& masks) {
-  const auto self_attention = [&](const Tensor& x) { return attention_->forward(x, x, x, masks); };
+  const auto self_attention = [&](const Tensor& x) { return (*attention_)(x, x, x, masks); };
   return encoder_layer<Tensor>(
       input,
       {self_attention, std::ref(*linear1_), options_.activation, std::ref(*linear2_),
@@ -76,7 +110,17 @@ Tensor TransformerEncoderLayer::forward(const Tensor& input, const AttentionMask
       options_.norm_first);
 }
 
+Tensor TransformerEncoderLayer::operator()(const Tensor& input, const AttentionMasks& masks) {
+  return call_with_hooks({input},
+                         [&](const Tensors& in) { return Tensors{forward(in[0], masks)}; })[0];
+}
+
 TransformerEncoderLayer TransformerEncoderLayer::duplicate() const {
+  if (has_hooks_or_parametrizations(*this)) {
+    fail<ValueError>(
+        "TransformerEncoder: the layer has hooks or parametrizations, which its copies would lack. "
+        "Register them on the encoder's own layers, from get_submodule.");
+  }
   // The meta device allocates nothing, and each parameter then takes its original's type.
   TransformerEncoderLayerOptions options = options_;
   options.device = Device("meta");
@@ -110,8 +154,13 @@ TransformerEncoder::TransformerEncoder(const TransformerEncoderLayer& encoder_la
 Tensor TransformerEncoder::forward(const Tensor& input, const AttentionMasks& masks) {
   const PerRankRandomGuard per_rank;
   Tensor x = input;
-  for (const auto& layer : layers_) x = layer->forward(x, masks);
+  for (const auto& layer : layers_) x = (*layer)(x, masks);
   return norm_ ? (*norm_)(x) : x;
+}
+
+Tensor TransformerEncoder::operator()(const Tensor& input, const AttentionMasks& masks) {
+  return call_with_hooks({input},
+                         [&](const Tensors& in) { return Tensors{forward(in[0], masks)}; })[0];
 }
 
 }  // namespace sievegrad::nn

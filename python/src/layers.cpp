@@ -3,6 +3,7 @@
 #include <sievegrad/nn/detail/layer_functions.h>
 #include <sievegrad/nn/detail/loading.h>
 #include <sievegrad/nn/detail/summary.h>
+#include <sievegrad/nn/detail/weight_norm.h>
 
 #include "bindings.h"
 
@@ -98,6 +99,8 @@ void bind_layers(Binder& b) {
          submodule_call(dropout)},
         norm_first);
   });
+  b.internal("_weight_of_length", unlocking(weight_of_length));
+  b.internal("_initial_lengths", unlocking(initial_lengths));
   b.internal("_summarise", summarise_module);
 }
 

@@ -66,11 +66,6 @@ PYTHON_ALONE = {
         "memory_format channels_last channels_last_3d contiguous_format preserve_format"
     ),
     "C++ registers a tensor by a call, not by its type.": "nn.Parameter nn.Buffer",
-    "A layer in C++ has no attributes that could be computed when they are read.": (
-        "nn.utils.parametrizations.weight_norm nn.utils.parametrize.ParametrizationList "
-        "nn.utils.parametrize.is_parametrized nn.utils.parametrize.register_parametrization "
-        "nn.utils.parametrize.remove_parametrizations"
-    ),
     "C++'s sizes are plain integers.": "export.SymInt",
     "Python's loader takes any objects, and C++'s the tensors themselves.": (
         "utils.data.Dataset utils.data.TensorDataset"
@@ -86,6 +81,7 @@ CPP_ALONE = {
     "Python has str() and methods for them.": "to_string autograd::to_string autograd::to_html",
     "It takes C++'s State. Optimizer.follow_patterns is in both languages.": "optim::carry_state",
     "Python's random functions take a generator as an argument.": "GeneratorGuard",
+    "Python looks for right_inverse on any module.": "nn::utils::parametrize::Parametrization",
     "Python's squeeze takes a tuple too.": "squeeze_dims",
     "Python has it in linalg alone, as PyTorch does.": "vector_norm",
     "Python keeps these types private.": (

@@ -105,7 +105,7 @@ std::string to_string(const ExportedProgram& program);
 ExportedProgram export_program(const std::function<Tensors(const Tensors&)>& function,
                                const Tensors& arguments, const ExportOptions& options = {});
 
-/// The same for `module.forward(input)`, with its parameters and buffers under their names.
+/// The same for `module(input)`, with its parameters and buffers under their names.
 ExportedProgram export_program(nn::Module& module, const Tensor& input,
                                const ExportOptions& options = {});
 

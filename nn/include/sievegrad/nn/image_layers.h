@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sievegrad/nn/module.h>
+#include <sievegrad/ops/dtypes.h>
 #include <sievegrad/ops/images.h>
 
 #include <tuple>
@@ -37,7 +38,7 @@ struct ConvLayerOptions {
   std::int64_t groups = 1;
   bool same_padding = false;
   bool bias = true;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
   Device device{};
 };
 
@@ -95,7 +96,7 @@ struct BatchNormLayerOptions {
   bool affine = true;
   /// If false, eval mode uses the batch's statistics too.
   bool track_running_stats = true;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
   Device device{};
 };
 

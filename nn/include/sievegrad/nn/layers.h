@@ -4,6 +4,7 @@
 #include <sievegrad/nn/containers.h>
 #include <sievegrad/nn/losses.h>
 #include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/dtypes.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/shaping.h>
 
@@ -12,7 +13,7 @@ namespace sievegrad::nn {
 
 struct LinearOptions {
   bool bias = true;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
   Device device{};
 };
 
@@ -41,7 +42,7 @@ struct SparseLinearOptions {
   double sparsity = 0;
   Layout layout = sparse_csr;
   bool bias = true;
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
   Device device{};
   /// For BSR and BSC.
   std::optional<Shape> blocksize{};
@@ -86,6 +87,9 @@ class EmbeddingBag : public Module {
   /// Each row of the matrix `input` is a bag.
   Tensor forward(const Tensor& input) override { return forward(input, {}); }
   Tensor forward(const Tensor& input, const Tensor& offsets, const Tensor& per_sample_weights = {});
+  using Module::operator();
+  Tensor operator()(const Tensor& input, const Tensor& offsets,
+                    const Tensor& per_sample_weights = {});
   Tensor weight() const { return own_tensor("weight"); }
 
  private:
@@ -123,7 +127,7 @@ class Dropout : public Module {
 };
 
 struct NormLayerOptions {
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
   Device device{};
   /// Whether the layer learns a weight and, with `bias`, a bias.
   bool elementwise_affine = true;
@@ -153,7 +157,7 @@ class GroupNorm : public Module {
   struct Options {
     double eps = 1e-5;
     bool affine = true;
-    DType dtype = float32;
+    DType dtype = get_default_dtype();
     Device device{};
   };
 
@@ -177,7 +181,7 @@ class RMSNorm : public Module {
  public:
   struct Options {
     bool elementwise_affine = true;
-    DType dtype = float32;
+    DType dtype = get_default_dtype();
     Device device{};
   };
 

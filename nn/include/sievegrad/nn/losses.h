@@ -19,10 +19,14 @@ class Loss : public nn::Module {
   }
   using Module::forward;
   Tensor forward(const Tensor& input, const Tensor& target) const {
-    return function(input, target, options_);
+    Options options = options_;
+    if constexpr (requires { options.weight; }) options.weight = own_tensor("weight");
+    if constexpr (requires { options.pos_weight; }) options.pos_weight = own_tensor("pos_weight");
+    return function(input, target, options);
   }
   Tensor operator()(const Tensor& input, const Tensor& target) const {
-    return forward(input, target);
+    return call_with_hooks({input, target},
+                           [&](const Tensors& in) { return Tensors{forward(in[0], in[1])}; })[0];
   }
 
  private:

@@ -4,12 +4,18 @@
 #include <sievegrad/ops/autograd.h>
 
 #include <concepts>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+namespace sievegrad::detail {
+struct ModuleHook;
+struct ModuleAccess;
+}  // namespace sievegrad::detail
 
 #pragma GCC visibility push(default)
 namespace sievegrad::detail {
@@ -26,6 +32,15 @@ namespace sievegrad::nn {
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 using StateDict = std::map<std::string, Tensor>;
 
+// A module's hooks see one tensor for each input or output of a call, which is undefined where an
+// input was left out or has no gradient. A hook returns as many replacements, or `{}` for none.
+/// Takes the inputs before `forward`, or the outputs' gradients in backward, and may replace them.
+using PreHook = std::function<Tensors(const Tensors&)>;
+/// May replace the outputs.
+using ForwardHook = std::function<Tensors(const Tensors& inputs, const Tensors& outputs)>;
+/// May replace the inputs' gradients.
+using BackwardHook = std::function<Tensors(const Tensors& grad_input, const Tensors& grad_output)>;
+
 /// A part of a model: named parameters, buffers and submodules. A copy shares all three.
 /// To tie weights, register one tensor in two places.
 class Module {
@@ -39,10 +54,16 @@ class Module {
 
   /// Override this for a module of one input, or give yours a `forward` with other arguments.
   virtual Tensor forward(const Tensor& input);
-  Tensor operator()(const Tensor& input) {
-    const PerRankRandomGuard per_rank;
-    return forward(input);
-  }
+  /// `forward`, with the hooks around it.
+  Tensor operator()(const Tensor& input);
+
+  // Hooks run in the order in which they were registered. A copy of the module has those that were
+  // registered before it was made.
+  HookHandle register_forward_pre_hook(PreHook hook, bool prepend = false);
+  HookHandle register_forward_hook(ForwardHook hook, bool prepend = false);
+  HookHandle register_full_backward_pre_hook(PreHook hook, bool prepend = false);
+  HookHandle register_full_backward_hook(BackwardHook hook, bool prepend = false);
+  bool has_hooks() const;
 
   /// Makes a leaf require grad, and returns it.
   Tensor register_parameter(const std::string& name, const Tensor& parameter);
@@ -94,13 +115,21 @@ class Module {
   void to(DType dtype);
 
  protected:
-  // These two skip the tensors that are undefined.
+  /// Runs `body` with the hooks around it, for an `operator()` with other arguments.
+  Tensors call_with_hooks(const Tensors& inputs,
+                          const std::function<Tensors(const Tensors&)>& body) const;
+
+  // These two skip the tensors that are undefined. They promise that the module reads the others
+  // with `own_tensor` at every use, so these tensors may be parametrized.
   void register_parameters(const NamedTensors& parameters);
   void register_buffers(const NamedTensors& buffers);
-  /// This module's parameter or buffer of that name. Undefined if it has none.
+  /// This module's parameter or buffer of that name, or what its parametrization computes now.
+  /// Undefined if it has none.
   Tensor own_tensor(std::string_view name) const;
 
  private:
+  friend struct detail::ModuleAccess;
+  HookHandle add_hook(detail::ModuleHook hook, bool prepend);
   void add_child(const std::string& name, std::shared_ptr<Module> module);
   void check_new_name(const std::string& name) const;
   bool contains(const Module* module) const;
@@ -111,6 +140,8 @@ class Module {
   NamedTensors parameters_;
   NamedTensors buffers_;
   std::vector<std::pair<std::string, std::shared_ptr<Module>>> children_;
+  std::vector<std::string> names_read_at_each_use_;
+  std::vector<std::shared_ptr<detail::ModuleHook>> hooks_;
   bool training_ = true;
 };
 

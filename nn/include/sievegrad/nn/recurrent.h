@@ -5,6 +5,7 @@
 // absent step leaves the state as it was.
 
 #include <sievegrad/nn/module.h>
+#include <sievegrad/ops/dtypes.h>
 
 #pragma GCC visibility push(default)
 namespace sievegrad::nn {
@@ -56,7 +57,7 @@ struct CellOptions {
   bool bias = true;
   /// Of both weights, which are then CSR. Unset: strided.
   std::optional<double> sparsity{};
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
   Device device{};
 };
 
@@ -65,16 +66,14 @@ class RecurrentCell : public Module {
  public:
   /// Draws the values afresh, on the same patterns.
   void reset_parameters();
-  Tensors prunable_weights() const override { return {gates_.weight_ih, gates_.weight_hh}; }
-  const CellParameters& gates() const { return gates_; }
+  Tensors prunable_weights() const override;
+  CellParameters gates() const;
 
  private:
   friend class GRUCell;
   friend class LSTMCell;
   RecurrentCell(std::int64_t gates, std::int64_t input_size, std::int64_t hidden_size,
                 const CellOptions& options);
-
-  CellParameters gates_;
 };
 
 /// `gru_cell` with parameters of its own.
@@ -86,6 +85,8 @@ class GRUCell : public RecurrentCell {
   Tensor forward(const Tensor& input, const Tensor& hidden) const {
     return gru_cell(input, hidden, gates());
   }
+  using Module::operator();
+  Tensor operator()(const Tensor& input, const Tensor& hidden) const;
 };
 
 /// `lstm_cell` with parameters of its own.
@@ -98,6 +99,9 @@ class LSTMCell : public RecurrentCell {
   LSTMState forward(const Tensor& input, const LSTMState& state) const {
     return lstm_cell(input, state, gates());
   }
+  using Module::operator();
+  /// Hooks see the inputs {input, hidden, cell}, and the outputs {hidden, cell}.
+  LSTMState operator()(const Tensor& input, const LSTMState& state) const;
 };
 
 struct RecurrentOptions {
@@ -110,7 +114,7 @@ struct RecurrentOptions {
   bool bidirectional = false;
   /// Of every weight, which is then CSR. Unset: strided.
   std::optional<double> sparsity{};
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
   Device device{};
 };
 
@@ -130,10 +134,11 @@ class Recurrence : public Module {
   Recurrence(std::int64_t gates, std::int64_t input_size, std::int64_t hidden_size,
              const RecurrentOptions& options);
   LSTMResult run(const Tensor& input, const LSTMState& state) const;
+  Tensors cell_tensors() const;
 
   std::int64_t gates_;
   RecurrentOptions options_;
-  Tensors tensors_;
+  std::vector<std::string> tensor_names_;
 };
 
 /// Layers of `gru`.
@@ -146,6 +151,8 @@ class GRU : public Recurrence {
     const LSTMResult result = run(input, {hidden});
     return {result.output, result.hidden};
   }
+  using Module::operator();
+  GRUResult operator()(const Tensor& input, const Tensor& hidden) const;
 };
 
 /// Layers of `lstm`.
@@ -157,6 +164,9 @@ class LSTM : public Recurrence {
   LSTMResult forward(const Tensor& input, const LSTMState& state) const {
     return run(input, state);
   }
+  using Module::operator();
+  /// Hooks see the inputs {input, hidden, cell}, and the outputs {output, hidden, cell}.
+  LSTMResult operator()(const Tensor& input, const LSTMState& state) const;
 };
 
 }  // namespace sievegrad::nn

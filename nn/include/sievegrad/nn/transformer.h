@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sievegrad/nn/layers.h>
+#include <sievegrad/ops/dtypes.h>
 
 #pragma GCC visibility push(default)
 namespace sievegrad::nn {
@@ -64,7 +65,7 @@ struct MultiheadAttentionOptions {
   bool batch_first = false;
   /// Of both projections, which are then CSR. Unset: strided.
   std::optional<double> sparsity{};
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
   Device device{};
   /// The widths of keys and values. Unset: that of the queries.
   std::optional<std::int64_t> kdim{};
@@ -83,20 +84,24 @@ class MultiheadAttention : public Module {
                  const AttentionMasks& masks = {}) {
     return run(query, key, value, masks, false, false).output;
   }
+  using Module::operator();
+  /// Hooks see the inputs {query, key, value}.
+  Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                    const AttentionMasks& masks = {});
+  /// This runs the hooks too, which see the outputs {output, weights}.
   MultiheadResult forward_with_weights(const Tensor& query, const Tensor& key, const Tensor& value,
                                        const AttentionMasks& masks = {},
-                                       bool average_attn_weights = true) {
-    return run(query, key, value, masks, true, average_attn_weights);
-  }
+                                       bool average_attn_weights = true);
   Tensors prunable_weights() const override;
-  const MultiheadParameters& projections() const { return projections_; }
+  MultiheadParameters projections() const;
 
  private:
   MultiheadResult run(const Tensor& query, const Tensor& key, const Tensor& value,
                       const AttentionMasks& masks, bool need_weights, bool average_attn_weights);
 
-  MultiheadParameters projections_;
-  SeparateProjections separate_;
+  SeparateProjections separate_projections() const;
+
+  std::shared_ptr<Linear> out_proj_;
   MultiheadCall call_;
 };
 
@@ -113,7 +118,7 @@ struct TransformerEncoderLayerOptions {
   bool bias = true;
   /// Of all four projections, which are then CSR. Unset: strided.
   std::optional<double> sparsity{};
-  DType dtype = float32;
+  DType dtype = get_default_dtype();
   Device device{};
 };
 
@@ -125,6 +130,8 @@ class TransformerEncoderLayer : public Module {
 
   Tensor forward(const Tensor& input) override { return forward(input, {}); }
   Tensor forward(const Tensor& input, const AttentionMasks& masks);
+  using Module::operator();
+  Tensor operator()(const Tensor& input, const AttentionMasks& masks);
 
  private:
   friend class TransformerEncoder;
@@ -146,6 +153,8 @@ class TransformerEncoder : public Module {
 
   Tensor forward(const Tensor& input) override { return forward(input, {}); }
   Tensor forward(const Tensor& input, const AttentionMasks& masks);
+  using Module::operator();
+  Tensor operator()(const Tensor& input, const AttentionMasks& masks);
 
  private:
   std::vector<std::shared_ptr<TransformerEncoderLayer>> layers_;
