@@ -44,6 +44,36 @@ class VectorProduct {
     return product_.bias == nullptr ? 0 : static_cast<const T*>(product_.bias)[row];
   }
 
+  /// Whether most rows are short and as long as the one before, as those of a stencil are. The
+  /// processor then predicts where they end, and in float64 a plain loop beats the vector one.
+  bool has_short_regular_rows() const {
+    if (!std::is_same_v<T, double> || pattern_.stored > 10 * pattern_.rows) return false;
+    return pattern_.plans->get<bool, VectorProduct>(0, [&] {
+      Int changes = 0;
+      for (Int row = 1; row < pattern_.rows; ++row) {
+        const Int length = offsets_[row + 1] - offsets_[row];
+        if (length > 32) return false;
+        changes += length != offsets_[row] - offsets_[row - 1] ? 1 : 0;
+      }
+      return 8 * changes < pattern_.rows;
+    });
+  }
+
+  static void dot_short_rows(const RowDots& job, Int begin, Int end) {
+    const auto* offsets = static_cast<const Index*>(job.offsets);
+    const auto* indices = static_cast<const Index*>(job.indices);
+    const auto* values = static_cast<const T*>(job.values);
+    const auto* x = static_cast<const T*>(job.x);
+    const Int stride = job.x_stride;
+    Int k = offsets[begin];
+    for (Int row = begin; row < end; ++row) {
+      T sum = 0;
+      for (const Int last = offsets[row + 1]; k < last; ++k)
+        sum += values[k] * x[indices[k] * stride];
+      static_cast<T*>(job.y)[row] = sum;
+    }
+  }
+
   void pull_rows() const {
     const Column<T> x(product_.gathered);
     const Column<T> y(product_.sums);
@@ -51,7 +81,9 @@ class VectorProduct {
     const HostBuffer<T> unplaced(y.step == size ? 0 : pattern_.rows);
     T* sums = y.step == size ? &y[0] : unplaced.data();
     const RowDots job{offsets_, indices_, values_, x.data, x.step / size, sums};
-    const RowDotLoop loop = row_dot_loop(product_.dtype, pattern_.index_dtype);
+    const RowDotLoop loop = has_short_regular_rows()
+                                ? dot_short_rows
+                                : row_dot_loop(product_.dtype, pattern_.index_dtype);
     for_ranges_of_rows([&](Int begin, Int end) {
       loop(job, begin, end);
       if (product_.bias == nullptr && y.step == size) return;

@@ -119,17 +119,21 @@ class ColumnSet {
 constexpr Int bytes_per_entry = 12;
 
 /// A row of a b is at least as long as the longest row of b that adds to it. That bound refuses
-/// most products that are too large for memory without counting their entries.
-void check_lower_bound(const Operand& a, const Operand& b) {
+/// most products that are too large for memory without counting their entries. Returns the count
+/// of multiplications.
+Int checked_term_count(const Operand& a, const Operand& b) {
   Int total = 0;
+  Int terms = 0;
   for (Int row = 0; row < a.rows; ++row) {
     Int longest = 0;
     for (Int k = a.offsets[row]; k < a.offsets[row + 1]; ++k) {
       longest = std::max(longest, b.length(a.columns[k]));
+      terms += b.length(a.columns[k]);
     }
     total += longest;
   }
   check_result_fits(total, bytes_per_entry);
+  return terms;
 }
 
 void count_rows(const Operand& a, const Operand& b, Int width, int threads, Int* counts) {
@@ -151,6 +155,34 @@ void count_rows(const Operand& a, const Operand& b, Int width, int threads, Int*
     tally.unreported += count;
     if (tally.unreported < grain) return;
     check_result_fits(total += std::exchange(tally.unreported, 0), bytes_per_entry);
+  });
+}
+
+/// Lists the rows of a product whose terms often share a column, as those of meshes do. Each
+/// insertion into the set waits for the last, so the repeats are first dropped without a branch.
+void list_rows_with_repeats(const Operand& a, const Operand& b, Int width, int threads,
+                            const Int* starts, ColumnIndex* indices) {
+  struct Scratch {
+    ColumnSet set;
+    std::vector<ColumnIndex> last_row;
+    HostBuffer<ColumnIndex> distinct;
+  };
+  const auto make = [&] {
+    return Scratch{ColumnSet(width), std::vector<ColumnIndex>(width, -1),
+                   HostBuffer<ColumnIndex>(width + 1)};
+  };
+  for_each_row(threads, a.rows, make, [&](Int row, Scratch& scratch) {
+    ColumnIndex* last_row = scratch.last_row.data();
+    ColumnIndex* end = scratch.distinct.data();
+    for_each_term(a, b, row, [&, mark = static_cast<ColumnIndex>(row)](Int, Int first, Int last) {
+      for (Int kb = first; kb < last; ++kb) {
+        const ColumnIndex column = b.columns[kb];
+        *end = column;
+        end += std::exchange(last_row[column], mark) != mark ? 1 : 0;
+      }
+    });
+    for (const ColumnIndex* at = scratch.distinct.data(); at < end; ++at) scratch.set.insert(*at);
+    scratch.set.drain(indices + starts[row]);
   });
 }
 
@@ -229,7 +261,7 @@ void CpuBackend::spgemm_pattern(const CompressedRows& left, const CompressedRows
                                 const View& offsets, const IndexAllocator& make_indices) {
   const Operand a(left);
   const Operand b(right);
-  check_lower_bound(a, b);
+  const Int terms = checked_term_count(a, b);
   Int* starts = offsets.as<Int>();
   starts[0] = 0;
   const int threads = threads_for(8 * a.stored());
@@ -237,6 +269,8 @@ void CpuBackend::spgemm_pattern(const CompressedRows& left, const CompressedRows
   std::partial_sum(starts, starts + a.rows + 1, starts);
 
   auto* indices = static_cast<ColumnIndex*>(make_indices(starts[a.rows]));
+  if (terms >= 2 * starts[a.rows])
+    return list_rows_with_repeats(a, b, right.columns, threads, starts, indices);
   const auto make = [&] { return ColumnSet(right.columns); };
   for_each_row(threads, a.rows, make, [&](Int row, ColumnSet& set) {
     if (starts[row] == starts[row + 1]) return;

@@ -73,6 +73,18 @@ TEST(SparseProducts, TakeEveryDtypeAtFullPrecision) {
   }
 }
 
+TEST(SparseProducts, TakeAVectorOnShortRowsOfOneLength) {
+  std::vector<Int> lengths(60, 5);
+  lengths[0] = 0;
+  lengths[31] = 17;
+  for (const DType index_dtype : index_dtypes) {
+    for (const Order order : input_orders) {
+      expect_products_conform(pattern_of_lengths(lengths, 40),
+                              {float64, index_dtype, 1, order, Order::RowMajor, Fill::Real});
+    }
+  }
+}
+
 TEST(SparseProducts, TakeAnyStrides) {
   const TestPattern pattern = uneven_pattern();
   for (const Order from : input_orders) {

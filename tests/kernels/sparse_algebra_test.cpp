@@ -40,12 +40,7 @@ TEST(Spgemm, OfTheReferenceIsAsWorkedByHand) {
   EXPECT_EQ(c.indices, (std::vector<Int>{0, 1, 3}));
 }
 
-TEST(Spgemm, GivesThePatternTheValuesAndBothGradients) {
-  std::vector<Int> lengths(90);
-  for (Int& length : lengths) length = random_below(6);
-  lengths[40] = 700;
-  const TestPattern a = pattern_of_lengths({3, 0, 90, 1, 20, 0}, 90);
-  const TestPattern b = pattern_of_lengths(lengths, 800);
+void expect_spgemm_conforms(const TestPattern& a, const TestPattern& b) {
   const TestPattern c = product_pattern(a, b);
   // Each matrix has four operands in a row: offsets, indices, given values and computed values.
   enum Role { A = 0, B = 4, C = 8, FoundOffsets = 12, FoundIndices };
@@ -82,6 +77,18 @@ TEST(Spgemm, GivesThePatternTheValuesAndBothGradients) {
       kernels.copy(held[4].view(), v[FoundIndices]);
     });
   }
+}
+
+TEST(Spgemm, GivesThePatternTheValuesAndBothGradients) {
+  std::vector<Int> lengths(90);
+  for (Int& length : lengths) length = random_below(6);
+  lengths[40] = 700;
+  expect_spgemm_conforms(pattern_of_lengths({3, 0, 90, 1, 20, 0}, 90),
+                         pattern_of_lengths(lengths, 800));
+}
+
+TEST(Spgemm, TakesManyTermsForEachEntry) {
+  expect_spgemm_conforms(random_pattern(7, 30, {900, 0, 100}), random_pattern(30, 70, {300, 1000}));
 }
 
 TEST(TriangularSolve, TakesEitherTriangleInEitherOrientation) {
