@@ -42,7 +42,7 @@ sievegrad_test(gradcheck USES sievegrad_commands test_checks GTest::gmock
 sievegrad_test(ops USES test_checks
   SOURCES ops/chains_test.cpp ops/creation_test.cpp ops/edge_values_test.cpp
           sparse/layouts_test.cpp sparse/semi_structured_test.cpp sparse/sparse_test.cpp
-          masked/attention_test.cpp)
+          masked/attention_test.cpp linalg/iterations_test.cpp)
 add_library(op_table_cases OBJECT ops/table/activation_cases.cpp
   ops/table/elementwise_cases.cpp ops/table/image_cases.cpp ops/table/inputs.cpp
   ops/table/masked_cases.cpp ops/table/naive.cpp ops/table/network_cases.cpp

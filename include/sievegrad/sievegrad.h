@@ -23,6 +23,7 @@
 #include <sievegrad/kernels/cuda.h>
 #include <sievegrad/kernels/generator.h>
 #include <sievegrad/kernels/runtime.h>
+#include <sievegrad/linalg/eigsh.h>
 #include <sievegrad/linalg/solve.h>
 #include <sievegrad/nn/activations.h>
 #include <sievegrad/nn/clipping.h>

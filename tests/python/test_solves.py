@@ -9,7 +9,7 @@ import scipy.sparse.linalg
 import sievegrad as sg
 from sievegrad.linalg import LinAlgError
 
-METHODS = ["dense", "lu", "cholesky", "cg", "bicgstab"]
+METHODS = ["dense", "lu", "cholesky", "cg", "bicgstab", "gmres", "minres"]
 DIRECT = METHODS[:3]
 
 
@@ -46,7 +46,7 @@ def test_a_penalty_does_not_hide_the_other_rows(method, penalty):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("scaled", ["rows", "columns", "both alike"])
 def test_scaling_does_not_change_the_solution(method, scaled):
-    if scaled != "both alike" and method in ("cholesky", "cg"):
+    if scaled != "both alike" and method in ("cholesky", "cg", "minres"):
         scaled = "all alike"
     rng, plain = np.random.default_rng(0), grid(7)
     wild, ones = 10.0 ** rng.uniform(-20, 20, 49), np.ones(49)

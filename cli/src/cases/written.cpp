@@ -167,6 +167,15 @@ void add_products(Cases& cases) {
       return linalg::solve(regular(in[0]), right_side(in), {linalg::Method::Bicgstab, 1e-14});
     }
   });
+  cases.add("linalg.eigsh", plain_layouts(), [](X a) {
+    // A diagonal that falls as 1 / i keeps the largest eigenvalues apart at any size.
+    const Tensor half = regular(a).to(cpu) / 8;
+    const Int side = half.size(0);
+    const Tensor spread = sparse::diags({32 / arange(1, side + 1, 1, {a.dtype()})}, {0});
+    const auto [values, vectors] = linalg::eigsh(half + half.t() + spread, std::min<Int>(side, 2),
+                                                 {}, linalg::Which::LargestAlgebraic);
+    return cat({values, flatten(vectors)}).to(a.device());
+  });
   cases.add("linalg.solve_triangular", plain_layouts(), {Thin},
             [=](In in) { return linalg::solve_triangular(regular(in[0]), right_side(in), {}); });
   cases.add("scaled_dot_product_attention", plain_layouts(), {Tall, Thin, Thin}, [](In in) {

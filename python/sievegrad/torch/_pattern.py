@@ -6,6 +6,7 @@ from typing import Any, Literal
 import torch
 
 import sievegrad as sg
+from sievegrad import _solver_options
 from sievegrad.torch import _operators
 from sievegrad.torch._indices import HoldsIndices, own_indices
 
@@ -83,18 +84,18 @@ class SparsePattern(HoldsIndices):
         *,
         left: bool = True,
         initial_guess: torch.Tensor | None = None,
-        method: Literal["lu", "cholesky", "cg", "bicgstab"] = "lu",
+        method: _solver_options.Method = "lu",
         tolerance: float = 1e-10,
         max_iterations: int | None = None,
-        preconditioner: Literal["jacobi"] | None = "jacobi",
+        preconditioner: _solver_options.BuiltInPreconditioner | None = "jacobi",
     ) -> torch.Tensor:
         """x with A @ x == b, as `sievegrad.linalg.solve` gives it for the matrix A of `values`.
 
         The latest factors are kept, for backward and for further solves with the same values.
         """
-        if preconditioner not in (None, "jacobi"):
+        if not isinstance(preconditioner, str | None):
             raise sg.ValueError(
-                "solve: the preconditioner is 'jacobi' or None. An operator of PyTorch's cannot "
+                "solve: the preconditioner is a name or None. An operator of PyTorch's cannot "
                 "call a function, and only sievegrad.linalg.solve takes functions."
             )
         settings = left, method, tolerance, max_iterations, preconditioner

@@ -36,14 +36,16 @@ const std::vector<Sample> systems{
 const std::vector<ExpectedError> misfits{{"must be square", {stored({2, 3}), dense({2, 1})}},
                                          {"with 2 rows", {stored({2, 2}), dense({3, 1})}}};
 
-OpCase general(const std::string& name, linalg::Method method, bool symmetric) {
+OpCase general(const std::string& name, linalg::Method method, bool symmetric,
+               linalg::Preconditioner preconditioner = linalg::Preconditioner::Jacobi) {
   return {.name = "linalg.solve/" + name,
           .call =
               [=](In in) {
                 const bool mirrors =
                     symmetric && in[0].defined() && in[0].size(-1) == in[0].size(-2);
-                return linalg::solve(shifted(mirrors ? in[0] + transpose(in[0], -1, -2) : in[0]),
-                                     in[1], {.method = method, .tolerance = 1e-14});
+                return linalg::solve(
+                    shifted(mirrors ? in[0] + transpose(in[0], -1, -2) : in[0]), in[1],
+                    {.method = method, .tolerance = 1e-14, .preconditioner = preconditioner});
               },
           .oracle =
               [=](PlainIn in) {
@@ -107,6 +109,41 @@ Plain determinants(PlainIn in) {
   });
 }
 
+/// The value times the vector's squares, of a + a^T + shift e e^T for the first unit vector e.
+OpCase largest_eigenpair() {
+  const auto call = [](In in) {
+    Tensor a = in[0];
+    if (a.size(0) == a.size(1)) {
+      const Tensor first = eye(a.size(0), on_device(a.dtype())).index({Slice{.stop = 1}});
+      a = a + transpose(a, 0, 1) + (first * transpose(first, 0, 1) * shift).to_sparse_csr();
+    }
+    const auto [values, vectors] = linalg::eigsh(a, 1, {}, linalg::Which::LargestAlgebraic);
+    return values * square(vectors);
+  };
+  const auto power_method = [](PlainIn in) {
+    const Plain a = naive::generate(in[0].shape, [&](const Sizes& at) {
+      return in[0](at) + in[0]({at[1], at[0]}) + (at[0] + at[1] == 0 ? shift : 0);
+    });
+    const Int side = a.shape[0];
+    Plain x = naive::generate({side, 1}, [](const Sizes&) { return 1.0; });
+    double length = 0;
+    for (int round = 0; round < 60; ++round) {
+      x = naive::matmul(a, x);
+      length = 0;
+      for (Int i = 0; i < side; ++i) length = std::hypot(length, x({i, 0}));
+      x = naive::map(x, [=](double entry) { return entry / length; });
+    }
+    return naive::map(x, [=](double entry) { return length * entry * entry; });
+  };
+  return {.name = "linalg.eigsh",
+          .call = call,
+          .oracle = power_method,
+          .samples = {{stored({4, 4})}, {dense({3, 3})}},
+          .errors = {{"must be square", {stored({2, 3})}}},
+          .cpu_only = true,
+          .takes_masks = false};
+}
+
 }  // namespace
 
 OpCases solve_cases() {
@@ -120,6 +157,9 @@ OpCases solve_cases() {
           general("cholesky", Cholesky, true),
           briefly(general("cg", Cg, true)),
           briefly(general("bicgstab", Bicgstab, false)),
+          briefly(general("gmres_ilu", Gmres, false, linalg::Preconditioner::Ilu)),
+          briefly(general("minres_amg", Minres, true, linalg::Preconditioner::Amg)),
+          largest_eigenpair(),
           triangular(false, false),
           triangular(true, true),
           small_matrices("linalg.det", linalg::det, determinants),

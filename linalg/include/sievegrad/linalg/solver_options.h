@@ -14,12 +14,16 @@ enum class Method : std::uint8_t {
   Lu,        ///< Any matrix that is not singular. CPU only.
   Cholesky,  ///< Symmetric and positive definite. CPU only.
   Cg,        ///< Conjugate gradients, for the same matrices.
-  Bicgstab,  ///< Iterations for any matrix.
+  Bicgstab,  ///< Iterations for any matrix, in little memory.
+  Gmres,     ///< Iterations for any matrix, whose residual never grows.
+  Minres,    ///< Iterations for a symmetric matrix, which may be indefinite.
 };
 
 enum class Preconditioner : std::uint8_t {
   None,
   Jacobi,  ///< Divides by the diagonal, or where that is zero by the row's size.
+  Ilu,     ///< Incomplete LU, for any matrix. It is symmetric for Cg and Minres.
+  Amg,     ///< Algebraic multigrid, for diffusion, elasticity and their like.
 };
 
 /// All but `method` are for the methods that iterate.
