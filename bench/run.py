@@ -19,6 +19,7 @@ import files
 import gcn
 import gradcheck
 import graph
+import iterations
 import layer
 import masked
 import memory
@@ -52,6 +53,7 @@ WITHOUT_PYTORCH = {
     "patterns",
     "alternating",
     "narrow",
+    "iterations",
 }
 
 
@@ -108,6 +110,7 @@ def main() -> int:
         "scale": scale.measure,
         "ranks": lambda: ranks.measure(arguments.programs),
         "meta": meta.measure,
+        "iterations": iterations.measure,
     }
     if platform.machine() == "x86_64":  # The peer is MKL.
         sections["narrow"] = lambda: narrow.measure(arguments.programs)
