@@ -9,9 +9,11 @@
 #include <sievegrad/ops/scans.h>
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/elementwise.h>
 
 #include <cmath>
+#include <numbers>
 
 namespace sievegrad {
 
@@ -30,27 +32,96 @@ Array log_of_summed_exps(const Array& a, const Array& b) {
   return top + prim::unary(UnaryOp::Log, scaled_exp(a) + scaled_exp(b));
 }
 
+/// Running sums of int64 or bool `terms`, which lie on the pattern of `x`.
+Array running_totals(const Array& terms, const Tensor& x, Int dim) {
+  return values_of(running_sums(wrap(compute::cast(terms, int64), pattern_of(x)), dim));
+}
+
+Array is_finite_nonzero(const Array& x) {
+  const Array sizes = compute::unary(UnaryOp::Abs, x);
+  return both(compute::compare(CompareOp::Less, 0, sizes),
+              compute::compare(CompareOp::Less, sizes, HUGE_VAL));
+}
+
+/// Two finite powers of two whose product is 2^exponents, which may itself be out of range.
+std::array<Array, 2> powers_of_two(const Array& exponents) {
+  const auto power = [](const Array& whole) {
+    const Array bounded =
+        compute::binary(BinaryOp::Minimum, compute::binary(BinaryOp::Maximum, whole, -1000), 1000);
+    return compute::binary(BinaryOp::Pow, 2, compute::cast(bounded, float64));
+  };
+  const Array half = compute::binary(BinaryOp::FloorDivide, exponents, 2);
+  return {power(half), power(exponents - half)};
+}
+
+/// Running products of float64 factors, at any size. Each factor gives up a power of two, chosen to
+/// keep every running product near 1, and the results get those powers back.
+Tensor rescaled_products(const Tensor& x, Int dim) {
+  // The logarithms are summed in fixed point, which is exact.
+  constexpr Int unit = Int{1} << 24;
+  const auto whole = [](const Array& logs) {
+    return compute::binary(BinaryOp::FloorDivide, logs + unit / 2, unit);
+  };
+  const Array factors = filled(x, 1);
+  const Array sizes =
+      selected(is_finite_nonzero(factors), compute::unary(UnaryOp::Abs, factors), 1);
+  const Array logs =
+      compute::cast(compute::unary(UnaryOp::Log, sizes) * (unit * std::numbers::log2e), int64);
+  const Array totals = running_totals(logs, x, dim);
+  const Array exponents = whole(totals);
+  const auto [down, further_down] = powers_of_two(whole(totals - logs) - exponents);
+  const Array near_one = raw_values(
+      running_fold(wrap_like(factors * down * further_down, x), dim, 1, std::multiplies()));
+  const auto [up, further_up] = powers_of_two(exponents);
+
+  // As when factors are taken one by one, a product that has become 0 or infinite stays so.
+  const Array products = near_one.alias() * up * further_up;
+  const Array is_out_of_range = compute::compare(CompareOp::NotEqual, is_finite_nonzero(near_one),
+                                                 is_finite_nonzero(products));
+  const Array misses = running_totals(is_out_of_range, x, dim);
+  const Array is_first_overflow =
+      both(both(is_out_of_range, compute::compare(CompareOp::Equal, misses, 1)),
+           compute::compare(CompareOp::Less, 0, exponents));
+  const Array has_overflowed =
+      compute::compare(CompareOp::Less, 0, running_totals(is_first_overflow, x, dim));
+  const Array last_scale =
+      compute::where(has_overflowed, HUGE_VAL,
+                     selected(compute::compare(CompareOp::Equal, misses, 0), further_up));
+  return wrap_like(near_one * up * last_scale, x);
+}
+
+/// Whether each of the running `products` of `x` lies between 2^-500 and 2^500, or is the zero that
+/// a factor makes it. Then the product of every stretch before such a factor was in range.
+bool are_moderate(const Array& products, const Tensor& x, Int dim) {
+  const Array sizes = compute::unary(UnaryOp::Abs, products);
+  const Array is_inside = both(compute::compare(CompareOp::Less, 0x1p-500, sizes),
+                               compute::compare(CompareOp::Less, sizes, 0x1p500));
+  const Array is_outside = compute::compare(CompareOp::Equal, is_inside, false);
+  if (first_true(is_outside) < 0) return true;
+  const Array zeros = running_totals(compute::compare(CompareOp::Equal, filled(x, 1), 0), x, dim);
+  const Array is_zeroed = both(compute::compare(CompareOp::Less, 0, zeros),
+                               compute::compare(CompareOp::Equal, sizes, 0));
+  return first_true(compute::compare(CompareOp::NotEqual, is_outside, is_zeroed)) < 0;
+}
+
+/// Of float64 or int64 factors. The scan multiplies stretches of a line, whose products may leave
+/// the range though no result does.
 Tensor running_products(const Tensor& x, Int dim) {
-  Tensor products = running_fold(x, dim, 1, std::multiplies());
-  if (!is_floating_point(x.dtype())) return products;
-  // The product of a stretch after a zero may overflow, and the two would then give NaN. This count
-  // of zeros is NaN only from a factor on that is not finite.
-  const Array factors = filled(x, 1).alias();
-  const Array marks = compute::cast(compute::compare(CompareOp::Equal, factors, 0), x.dtype());
-  const Array zeros = values_of(running_sums(wrap(marks + factors * 0, pattern_of(x)), dim));
-  const Array& values = raw_values(products);
-  const Array is_spoilt = both(compute::compare(CompareOp::Less, 0, zeros),
-                               compute::compare(CompareOp::NotEqual, values, values));
-  return wrap_like(prim::where(is_spoilt, 0, values), x);
+  const bool is_exact = !is_floating_point(x.dtype());
+  // Looking at the products would stall an asynchronous device.
+  if (is_exact || x.device().is_meta() || !compute::properties(x.device()).is_asynchronous) {
+    Tensor products = running_fold(x, dim, 1, std::multiplies());
+    if (is_exact || are_moderate(raw_values(products), x, dim)) return products;
+  }
+  return rescaled_products(x, dim);
 }
 
 /// The running products of a plain sparse tensor, which are zero from a line's first gap on.
 Tensor products_up_to_gaps(const Tensor& x, Int dim) {
   const Shape shape = values_of(x).shape();
-  const Tensor ones = wrap(compute::full(shape, 1, int64, x.device()), pattern_of(x));
+  const Array ones = compute::full(shape, 1, int64, x.device());
   const Array at = compute::reshape(coordinates(pattern_of(x)).along[dim], shape);
-  const Array is_unbroken =
-      compute::compare(CompareOp::Less, at, values_of(running_sums(ones, dim)));
+  const Array is_unbroken = compute::compare(CompareOp::Less, at, running_totals(ones, x, dim));
   return zero_filled(running_products(wrap(values_of(x), pattern_of(x), is_unbroken), dim));
 }
 
@@ -86,7 +157,7 @@ Tensor cumprod(const Tensor& x, std::int64_t dim, std::optional<DType> dtype) {
     if (x.dim() == 0) return reshape(cumprod(reshape(x, 1), dim, dtype), {});
     const Int along = wrap_dim(dim, x.dim());
     const DType given = dtype.value_or(is_floating_point(x.dtype()) ? x.dtype() : int64);
-    // The product of a stretch of a line may leave float32's range, though no result does.
+    // As in PyTorch, a product that leaves float32's range may come back into it.
     const Tensor factors = x.to(given).to(is_floating_point(given) ? float64 : int64);
     return (x.is_sparse() && !x.is_masked() ? products_up_to_gaps(factors, along)
                                             : running_products(factors, along))
