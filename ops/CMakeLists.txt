@@ -16,4 +16,5 @@ sievegrad_layer(ops
           src/tiled_attention.cpp src/value.cpp src/writes.cpp
           src/dimensions.cpp src/distances.cpp src/order_statistics.cpp src/products.cpp
           src/scans.cpp src/selection.cpp src/statistics.cpp
-          src/embedding_bag.cpp src/sparse_topk.cpp src/default_dtype.cpp)
+          src/embedding_bag.cpp src/sparse_topk.cpp src/default_dtype.cpp
+          src/sparse_distances.cpp src/multinomial.cpp src/runs.cpp)

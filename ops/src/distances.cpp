@@ -18,6 +18,7 @@
 
 #include <cmath>
 
+#include "point_distances.h"
 #include "positions.h"
 #include "promotion.h"
 
@@ -41,7 +42,8 @@ struct PointDistances {
     Array out = compute::zeros({a.size(0), a.size(1), b.size(2), 1}, a.dtype(), a.device());
     if (!has_values(a) || !has_values(b)) return out;
     for_each_panel(a.alias(), b.alias(), [&](const Window& rows, const Array& gaps) {
-      compute::copy_into(norms(gaps), rows.of(out));
+      const auto over_features = [](ReduceOp op, const Array& x) { return prim::reduce(op, x, 3); };
+      compute::copy_into(gap_norms(gaps, p, over_features), rows.of(out));
     });
     return out;
   }
@@ -53,7 +55,7 @@ struct PointDistances {
     std::vector<Array> da;
     Array db;
     for_each_panel(a, b, [&](const Window& rows, const Array& gaps) {
-      const Array terms = slopes(gaps, prim::slice(y, rows)) * prim::slice(dy, rows);
+      const Array terms = gap_slopes(gaps, prim::slice(y, rows), p) * prim::slice(dy, rows);
       if (needs[0]) da.push_back(prim::sum(terms, 2));
       if (needs[1]) db = ArrayOrNumber(db, 0) - prim::sum(terms, 1);
     });
@@ -74,37 +76,10 @@ struct PointDistances {
       visit(rows, selected(present, prim::slice(a, rows) - b));
     }
   }
-
-  Array norms(const Array& gaps) const {
-    if (p == 2) return prim::unary(UnaryOp::Sqrt, prim::sum(gaps * gaps, 3));
-    const Array sizes = prim::unary(UnaryOp::Abs, gaps);
-    if (p == 1) return prim::sum(sizes, 3);
-    if (p == HUGE_VAL) return prim::reduce(ReduceOp::Max, sizes, 3);
-    if (p == 0)
-      return prim::sum(prim::where(compute::compare(CompareOp::Less, 0, sizes), 1, sizes), 3);
-    return prim::binary(BinaryOp::Pow, prim::sum(prim::binary(BinaryOp::Pow, sizes, p), 3), 1 / p);
-  }
-
-  /// The derivatives of the `lengths` in their `gaps`.
-  Array slopes(const Array& gaps, const Array& lengths) const {
-    if (p == 0) return compute::constant_like(gaps, 0);
-    const auto divisor = [&] {
-      return selected(compute::compare(CompareOp::NotEqual, lengths, 0), lengths, 1);
-    };
-    if (p == 2) return gaps / divisor();
-    Array signs = compute::unary(UnaryOp::Sign, gaps);
-    if (p == 1) return signs;
-    const Array sizes = prim::unary(UnaryOp::Abs, gaps);
-    if (p == HUGE_VAL) return selected(prim::compare(CompareOp::Equal, sizes, lengths), signs);
-    const Array shares =
-        selected(compute::compare(CompareOp::NotEqual, gaps, 0), sizes / divisor(), 1);
-    return signs * prim::binary(BinaryOp::Pow, shares, p - 1);
-  }
 };
 
 Tensor distances_by_differences(const Tensor& a, const Tensor& b, double p) {
-  require_strided_layout(a);
-  require_strided_layout(b);
+  if (a.is_sparse() || b.is_sparse()) return sparse_distances(a, b, p);
   const Shape batch = detail::broadcast_shapes(batch_of(a.shape()), batch_of(b.shape()));
   const auto as_points = [&](const Array& x, Int along) {
     if (!x.defined()) return x;

@@ -112,10 +112,14 @@ class SortedTerms {
       return {grouping_.shaped(values_at(places), present), grouping_.shaped(positions, present)};
     }
     const Tensor first = argmin(is_last ? flip(x_ != 0, dims_) : x_ != 0, dims_[0], keepdim_);
-    const Tensor zero = is_last ? length() - 1 - first : first;
+    const auto from_start = [&](const Array& at) { return is_last ? length() - 1 - at : at; };
     const Array is_zero = compute::compare(CompareOp::Equal, compute::gather(keys_, places), 0);
-    const Tensor indices = grouping_.shaped(prim::where(is_zero, flat(values_of(zero)), positions));
-    return {sparse_pick(x_, dims_, indices), indices};
+    const Array found = prim::where(is_zero, from_start(flat(values_of(first))), positions);
+    const Tensor indices = grouping_.shaped(found);
+    const Tensor values = sparse_pick(x_, dims_, indices);
+    if (!is_last || !indices.is_sparse()) return {values, indices};
+    // The index of a line that stores nothing is not 0, so these indices are strided.
+    return {values, length() - 1 - grouping_.shaped(from_start(found)).to_dense()};
   }
 
   /// The tensor of one result for each group.

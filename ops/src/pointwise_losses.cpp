@@ -91,19 +91,23 @@ Tensor loss_terms(LossOperands given, const LossFormula& formula) {
   return given.target.is_sparse() ? terms_of_sparse_target(given, formula) : formula(given);
 }
 
-/// `formula` of input - target. A sparse target is subtracted at its stored entries alone.
+/// `formula` of input - target, which must be even and keep zero at zero. A sparse operand is
+/// subtracted at its stored entries alone.
 Tensor difference_terms(const Tensor& input, const Tensor& target,
                         const std::function<Tensor(const Tensor&)>& formula) {
-  if (!target.is_sparse() || target.is_masked() || input.is_masked()) {
+  if ((!input.is_sparse() && !target.is_sparse()) || target.is_masked() || input.is_masked()) {
     return loss_terms({input, target},
                       [&](const LossOperands& at) { return formula(at.x - at.target); });
   }
-  require_floating_strided(input);
+  check_floating(input);
   check_same_shape(input, target);
+  if (input.is_sparse() && target.is_sparse()) return formula(input - target);
+  const Tensor& whole = input.is_sparse() ? target : input;
+  const Tensor& stored = input.is_sparse() ? input : target;
   const DType dtype = promote_types(input.dtype(), target.dtype());
-  const Tensor difference = input.dtype() == dtype ? input.clone() : input.to(dtype);
+  const Tensor difference = whole.dtype() == dtype ? whole.clone() : whole.to(dtype);
   return formula(
-      index_put_(difference, stored_positions(target), -target.flat_values().to(dtype), true));
+      index_put_(difference, stored_positions(stored), -stored.flat_values().to(dtype), true));
 }
 
 Tensor times_weight(const Tensor& terms, const Tensor& weight) {

@@ -8,13 +8,13 @@
 #include <sievegrad/ops/random.h>
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/shaping.h>
-#include <sievegrad/ops/sorting.h>
 #include <sievegrad/sparse/detail/conversions.h>
+#include <sievegrad/sparse/detail/elementwise.h>
 
-#include <cfloat>
 #include <cmath>
 
 #include "new_leaves.h"
+#include "standard_exponential.h"
 #include "value_checks.h"
 
 namespace sievegrad {
@@ -30,12 +30,6 @@ Tensor draw(Distribution distribution, const Shape& shape, const TensorOptions& 
     }
     return compute::random(distribution, shape, dtype, device);
   });
-}
-
-/// Exponential numbers of mean 1, which are finite and above 0, in a dtype that is no half.
-Tensor standard_exponential(const Shape& shape, DType dtype, Device device) {
-  const DType wide = accumulation_dtype(dtype);
-  return -log(clamp(rand(shape, {wide, device}), wide == float32 ? 0x1p-25 : 0x1p-54));
 }
 
 /// As in PyTorch, a sample is on the graph of its distribution's parameter, and gives it zeros.
@@ -57,10 +51,6 @@ Tensor store(const Tensor& x, const Array& values) {
   return x.copy_(wrap_like(compute::cast(values, x.dtype()), x));
 }
 
-Prediction samples_shape(ShapeQuery& query) {
-  return known(query.shape(), 0, 1) + known(query.step.sizes("num_samples"));
-}
-
 Prediction normal_shape(ShapeQuery& query) {
   return query.operands.empty() ? shapes::given(query) : shapes::broadcast(query);
 }
@@ -78,6 +68,26 @@ Tensor plain_normal(const Operands& parameters, const Shape& shape, DType dtype,
   return wrap(sample);
 }
 
+/// mean + deviation x noise, by the rules of those operations for the plain sparse `parameters`.
+Tensor sparse_normal(const Operands& parameters) {
+  const Tensor& first = parameters[parameters[0].is_number() ? 1 : 0].tensor();
+  const Tensor& last = parameters[parameters[1].is_number() ? 0 : 1].tensor();
+  const DType dtype = promote_types(first.dtype(), last.dtype());
+  const auto constant = [&](const Tensor& x) {
+    const Array values = prim::cast(values_of(x), accumulation_dtype(dtype));
+    return wrap_like(with_zero_slope(values.alias(), values), x);
+  };
+  for (const Operand& x : parameters) {
+    if (x.is_number() && x.number().to_double() != 0) refuse_to_fill(first);
+  }
+  if (parameters[1].is_number()) return constant(first).to(dtype).clone();
+  const Shape shape = broadcast_shapes(first.shape(), last.shape());
+  if (!last.is_sparse() && last.shape() != shape) refuse_to_fill(first);
+  const Tensor deviation = expand(constant(last), shape);
+  const Tensor noise = deviation * randn_like(deviation);
+  return (parameters[0].is_number() ? noise : constant(first) + noise).to(dtype);
+}
+
 Tensor normal_of_tensors(const Operands& parameters) {
   const auto on_strided = [](const Operands& plain) {
     const Tensor& first = plain[plain[0].is_number() ? 1 : 0].tensor();
@@ -86,12 +96,14 @@ Tensor normal_of_tensors(const Operands& parameters) {
                         promote_types(first.dtype(), last.dtype()), first.device());
   };
   const bool has_mask = is_masked(parameters[0]) || is_masked(parameters[1]);
+  bool has_sparse = false;
   for (const Operand& x : parameters) {
     if (x.is_number()) continue;
     check_floating(x.tensor());
-    if (!has_mask) require_strided(x.tensor());
+    has_sparse = has_sparse || x.tensor().is_sparse();
   }
-  return has_mask ? map_present(parameters, on_strided) : on_strided(parameters);
+  if (has_mask) return map_present(parameters, on_strided);
+  return has_sparse ? sparse_normal(parameters) : on_strided(parameters);
 }
 
 }  // namespace
@@ -243,44 +255,6 @@ Tensor exponential_(const Tensor& x, double rate) {
   });
 }
 
-const Operation multinomial_op(
-    multinomial, "multinomial(input, num_samples, replacement=False)",
-    "Positions in a vector, or in each row, drawn in proportion to its entries.", samples_shape,
-    tags::Draws);
-Tensor multinomial(const Tensor& weights, std::int64_t num_samples, bool replacement) {
-  return multinomial_op.call(weights, num_samples, replacement, [&] {
-    check_floating(weights);
-    require_strided_layout(weights);
-    if (weights.dim() != 1 && weights.dim() != 2) {
-      fail<ShapeError>("takes a vector or a matrix, not shape {}.", weights.shape());
-    }
-    if (num_samples < 1)
-      fail<ValueError>("num_samples is {}, but must be at least 1.", num_samples);
-    if (!replacement && num_samples > weights.size(-1)) {
-      fail<ValueError>("cannot draw {} of {} positions. Pass replacement=True.", num_samples,
-                       weights.size(-1));
-    }
-    const Tensor p = wrap(compute::cast(filled(weights).alias(), float64));
-    const Tensor totals = sum(p, -1, true);
-    check_values(p, 0, DBL_MAX, "the weights must be finite and at least 0");
-    check_values(totals, DBL_MIN, DBL_MAX, "each row's sum must be finite and above 0");
-    if (replacement && num_samples > 1) {
-      Shape shape = p.shape();
-      shape.back() = num_samples;
-      const Tensor ends = cumsum(p, -1);
-      const Tensor points = rand(shape, {float64, p.device()}) * slice(ends, -1, {.start = -1});
-      return clamp(searchsorted(ends, points, true), {}, p.size(-1) - 1);
-    }
-    // Clocks that ring after exponential times of rates p ring in the order of such draws.
-    const Tensor speeds = p / totals / standard_exponential(p.shape(), float64, p.device());
-    if (!weights.is_masked()) return topk(speeds, num_samples).indices;
-    const Tensor present = wrap(mask_of(weights));
-    check_values(sum(present, -1).to(float64), num_samples, HUGE_VAL,
-                 "each row's count of present entries must be at least num_samples");
-    return topk(where(present, speeds, -1), num_samples).indices;
-  });
-}
-
 const Operation gumbel_softmax_op(
     gumbel_softmax, "gumbel_softmax(logits, tau=1.0, hard=False, *, dim=-1)",
     "softmax((logits + Gumbel noise) / tau). With hard it is one-hot, with the same gradient.",
@@ -288,7 +262,12 @@ const Operation gumbel_softmax_op(
 Tensor gumbel_softmax(const Tensor& logits, const GumbelOptions& options) {
   return gumbel_softmax_op.call(logits, options, [&] {
     check_floating(logits);
-    if (!logits.is_masked()) require_strided(logits);
+    if (logits.is_sparse() && !logits.is_masked()) {
+      fail<LayoutError>(
+          "would fill every unstored entry of a {} tensor of shape {}. Call to_dense() first, or "
+          "draw among the stored entries alone by masking it with ones_like(logits, dtype=bool).",
+          logits.layout(), logits.shape());
+    }
     if (!(options.tau > 0)) fail<ValueError>("tau is {}, but must be above 0.", options.tau);
     const Array scores = filled(logits);
     const Array noise =

@@ -9,7 +9,9 @@
 #include <sievegrad/ops/reduction.h>
 #include <sievegrad/ops/scattering.h>
 #include <sievegrad/ops/shaping.h>
+#include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/pattern/detail/segments.h>
+#include <sievegrad/sparse/detail/entries.h>
 #include <sievegrad/sparse/detail/reductions.h>
 
 #include "positions.h"
@@ -174,6 +176,35 @@ Int class_count(const Tensor& classes) {
   return has_values(raw_values(classes)) ? amax(classes).item<Int>() + 1 : 0;
 }
 
+/// `bincount` where either vector is sparse or masked. A term counts where both are present.
+Tensor bincount_of_entries(const Tensor& x, const Tensor& weights, Int minlength) {
+  const bool has_weights = weights.defined();
+  const auto positions_of = [](const Tensor& vector) {
+    return entries_of(unmasked(vector)).at.along[0];
+  };
+  const auto values_at = [&](const Tensor& vector, const Array& at) {
+    return take(vector, {at, x.size(0), IndexMap::Sources::Distinct}, at.shape());
+  };
+  // A masked vector lists all terms. Else the others are those at which both vectors are zero.
+  Array at = positions_of(has_weights && weights.is_masked() && !x.is_masked() ? weights : x);
+  if (has_weights && !x.is_masked() && !weights.is_masked())
+    at = distinct(compute::concat({at, positions_of(weights)}, 0));
+  for (const Tensor& vector : {x, weights}) {
+    if (!vector.defined() || !vector.is_masked()) continue;
+    at = compute::gather(at, compute::nonzero(values_of(values_at(flags_of(vector), at))));
+  }
+  const Int unlisted =
+      x.is_masked() || (has_weights && weights.is_masked()) ? 0 : x.size(0) - at.size(0);
+  Tensor counts = bincount(values_at(unmasked(x), at),
+                           has_weights ? values_at(unmasked(weights), at) : Tensor(),
+                           std::max<Int>(minlength, unlisted > 0 ? 1 : 0));
+  if (!has_weights && unlisted > 0) {
+    const Array first = values_of(counts).sliced(0, 0, 1);
+    compute::binary_into(BinaryOp::Add, first, unlisted, first);
+  }
+  return counts;
+}
+
 Prediction one_hot_shape(ShapeQuery& query) {
   query.follows_values = query.step.find("num_classes") == nullptr;
   return known(query.shape()) +
@@ -298,6 +329,8 @@ Tensor bincount(const Tensor& x, const Tensor& weights, std::int64_t minlength) 
           "takes a vector, weights as long, and a minlength from 0 on, not {}, {} and {}.",
           x.shape(), terms.shape(), minlength);
     }
+    if (x.is_sparse() || x.is_masked() || terms.is_sparse() || terms.is_masked())
+      return bincount_of_entries(x, weights, minlength);
     const Tensor numbers = is_floating_point(x.dtype()) ? x : x.to(int64);
     const Int bins = std::max(class_count(numbers), minlength);
     const Tensor ones = expand(full({}, 1, {int64, x.device()}), x.shape());

@@ -219,6 +219,10 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
       fail<ShapeError>("shape {} is neither a vector nor has it a row for each row of {}.",
                        sorted.shape(), values.shape());
     }
+    if (values.is_masked() && !values.is_sparse())
+      return wrap_like(values_of(searchsorted(sorted, zero_filled(values), right)), values);
+    if (values.is_masked() && sorted.dim() == 1)
+      return wrap_like(values_of(searchsorted(sorted, wrap(filled(values)), right)), values);
     const DType dtype = comparison_type(sorted.dtype(), values.dtype());
     const auto keys_of = [&](const Tensor& x) {
       return order_keys(compute::cast(strided_values(x), dtype));

@@ -208,26 +208,4 @@ Tensor histc(const Tensor& x, std::int64_t bins, double min, double max) {
   });
 }
 
-const Operation unique_consecutive_op(unique_consecutive, "unique_consecutive(input, dim=None)",
-                                      "(values, inverse, counts) of the runs of equal neighbours.",
-                                      shapes::from_values, in::Private);
-UniqueResult unique_consecutive(const Tensor& x, std::optional<std::int64_t> dim) {
-  return unique_consecutive_op.call(x, dim, [&]() -> UniqueResult {
-    const NoGradGuard no_grad;
-    require_strided(x);
-    const Tensor whole = dim ? x : flatten(x);
-    const Int along = wrap_dim(dim.value_or(0), whole.dim());
-    const Int count = whole.size(along);
-    Tensor changes = slice(whole, along, {.start = 1}) != slice(whole, along, {.stop = -1});
-    if (whole.dim() > 1) changes = any(changes, other_dims(along, whole.dim()));
-    const Array first = compute::full(std::min<Int>(count, 1), true, boolean, x.device());
-    const Array is_start = compute::concat({first, values_of(changes)}, 0);
-    const Array starts = compute::nonzero(is_start);
-    const Array runs = compute::cumsum(is_start) - 1;
-    return {index_select(whole, along, wrap(starts)),
-            wrap(dim ? runs : compute::reshape(runs, x.shape())),
-            wrap(appended(starts, count).sliced(0, 1, starts.size(0)) - starts)};
-  });
-}
-
 }  // namespace sievegrad

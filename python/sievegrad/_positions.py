@@ -91,8 +91,17 @@ def unique(
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
-    """`unique` that merges only equal neighbours, and so keeps the order. No NaN equals another."""
-    return _as_asked(_core._unique_consecutive(input, dim), return_inverse, return_counts)
+    """`unique` that merges only equal neighbours, and so keeps the order. No NaN equals another.
+
+    Absent elements are left out. The single elements of a plain sparse tensor have no inverse.
+    """
+    results = _core._unique_consecutive(input, dim)
+    if return_inverse and results[1] is None:
+        raise _errors.LayoutError(
+            "unique_consecutive: the inverse would fill every unstored entry. Call to_dense() "
+            "first, or ask for the counts."
+        )
+    return _as_asked(results, return_inverse, return_counts)
 
 
 def _as_asked(results: tuple[Tensor, ...], return_inverse: bool, return_counts: bool) -> Any:

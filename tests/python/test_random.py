@@ -84,6 +84,41 @@ def test_multinomial_follows_the_weights(device, dtype):
     assert weights.multinomial(4)[3] == 1
 
 
+@pytest.mark.parametrize("layout", [sg.sparse_coo, sg.sparse_csr, sg.sparse_csc])
+def test_multinomial_takes_unstored_weights_for_zeros(device, layout):
+    dense = sg.tensor([[1.0, 0, 3, 6], [0, 0, 2, 0]], device=device)
+    weights = dense.to_sparse(layout=layout)
+    own, twin = sg.Generator().manual_seed(1), sg.Generator().manual_seed(1)
+    drawn = weights.multinomial(500, True, generator=own)
+    assert sg.equal(drawn, dense.multinomial(500, True, generator=twin))
+    firsts = dense[0].expand(MANY, 4).to_sparse(layout=layout).multinomial(2)[:, 0]
+    assert shares(firsts) == pytest.approx([0.1, 0, 0.3, 0.6], abs=0.02)
+    order = weights.multinomial(4).tolist()
+    assert sorted(order[0][:3]) == [0, 2, 3] and order[0][3] == 1 and order[1] == [2, 0, 1, 3]
+    masked = sg.masked.masked_tensor(weights, weights.with_values(weights.flat_values() != 6))
+    assert set(masked.multinomial(99, True).flatten().tolist()) == {0, 2}
+    with pytest.raises(sg.Error, match="present entries"):
+        masked.multinomial(2).tolist()
+
+
+def test_sampling_from_a_huge_sparse_tensor_costs_its_entries():
+    side = 10**12
+    x = sg.sparse_coo_tensor([[3, side - 1]], [2.0, 1.0], (side,))
+    assert set(x.multinomial(50, True).tolist()) == {3, side - 1}
+    assert sorted(x.multinomial(3).tolist()) == [0, 3, side - 1]
+    assert sg.normal(x, x).nnz == sg.normal(0, x).nnz == 2
+
+
+def test_normal_draws_apart_for_each_entry_of_a_sparse_deviation():
+    mean = sg.tensor([5.0, 0, 7]).expand(MANY, 3).to_sparse_csr().requires_grad_()
+    sample = sg.normal(mean, sg.tensor([2.0, 1, 0]).to_sparse())
+    assert sample.layout == sg.sparse_csr
+    assert sample.to_dense().mean(0).tolist() == pytest.approx([5, 0, 7], abs=0.05)
+    assert sample.to_dense().std(0).tolist() == pytest.approx([2, 1, 0], abs=0.05)
+    sample.sum().backward()
+    assert not mean.grad.values().any()
+
+
 def test_multinomial_never_draws_an_absent_position():
     data = sg.tensor([math.nan, 0, 1, 1])
     weights = sg.masked.as_masked_tensor(data, ~data.isnan())
@@ -154,7 +189,10 @@ def test_orthogonal_rows_or_columns(device, shape):
         ("holds inf", lambda: sg.tensor([2.0, math.inf]).multinomial(1)),
         ("sum", lambda: sg.zeros(2, 2).multinomial(1)),
         ("replacement=True", lambda: sg.ones(2).multinomial(3)),
-        ("to_dense", lambda: HALVES.to_sparse().multinomial(1)),
+        ("sum", lambda: sg.zeros(2, 2, layout=sg.sparse_csr).multinomial(1)),
+        ("would fill", lambda: sg.normal(HALVES.to_sparse(), 1)),
+        ("would fill", lambda: sg.normal(1, HALVES.to_sparse())),
+        ("would fill", lambda: F.gumbel_softmax(HALVES.to_sparse())),
         ("probabilities", lambda: sg.bernoulli(HALVES * 3)),
         ("std", lambda: sg.normal(HALVES, -HALVES)),
         ("size", lambda: sg.normal(0, 1)),

@@ -31,6 +31,17 @@ ON_SPARSE = {
     "index_copy": lambda x: x.index_copy(0, sg.tensor([4, 1]), x[:2]),
     "tensordot": lambda x: (sg.tensordot(x, x), sg.tensordot(x, x, ([0], [0]))),
     "distances": lambda x: (sg.cdist(x, x), F.pairwise_distance(x, x.flip(0), np.inf, 0.5)),
+    "other distances": lambda x: tuple(sg.cdist(x, x[:4], p) for p in (0, 0.5, 1, 3, np.inf)),
+    "batched distances": lambda x: sg.cdist(x.reshape(2, 1, 3, 7), x.reshape(3, 2, 7), 1),
+    "mode of three dimensions": lambda x: tuple(x.reshape(2, 3, 7).mode(1)),
+    "runs": lambda x: x.unique_consecutive(return_counts=True),
+    "runs of rows": lambda x: (x[:, :2] > 0).unique_consecutive(True, True, 0),
+    "bincount": lambda x: (x[0].abs().long().bincount(), x[1].abs().long().bincount(x[2], 9)),
+    "losses": lambda x: (
+        F.l1_loss(x, x.flip(0)),
+        F.huber_loss(x, x.flip(0), reduction="none"),
+        F.smooth_l1_loss(x, numbers(6, 7), reduction="none"),
+    ),
     "cosine": lambda x: F.cosine_similarity(x, numbers(7)),
     "trapezoid": lambda x: sg.trapezoid(x, numbers(7)),
     "stacks": lambda x: (sg.hstack([x, x]), sg.vstack([x, x[0]]), x.tile(2)),
@@ -45,6 +56,59 @@ def test_unstored_entries_count_as_zeros(name, layout):
         got, want = ON_SPARSE[name](x.to_sparse(layout=layout)), ON_SPARSE[name](x)
         for a, b in zip(flat(got), flat(want), strict=True):
             np.testing.assert_allclose(a.to_dense().numpy(), b.numpy(), atol=1e-12, strict=True)
+
+
+def test_huge_sparse_tensors_have_runs_counts_and_distances():
+    side = 10**12
+    x = sg.sparse_coo_tensor([[3, 4, side - 1]], [2.0, 2.0, 1.0], (side,))
+    values, counts = x.unique_consecutive(return_counts=True)
+    assert values.tolist() == [0, 2, 0, 1] and counts.tolist() == [3, 2, side - 6, 1]
+    with pytest.raises(sg.Error, match="to_dense"):
+        x.unique_consecutive(return_inverse=True)
+    assert x.long().bincount().tolist() == [side - 3, 1, 2]
+    points = sg.stack([x, -x])
+    assert sg.cdist(points, points, 1).tolist() == [[0, 10], [10, 0]]
+    assert F.l1_loss(x, -x, reduction="sum").item() == 10
+
+
+@pytest.mark.parametrize("p", [1, 3, np.inf])
+def test_sparse_distances_have_the_dense_gradients_over_many_panels(p):
+    a, b = (numbers(n, 200, seed=n) * (numbers(n, 200, seed=n + 1) > 0.8) for n in (150, 120))
+    seed, grads = numbers(150, 120), []
+    for pair in (a, b), (a.to_sparse_csr(), b.to_sparse_csc()):
+        leaves = [x.clone().requires_grad_() for x in pair]
+        grads.append(sg.autograd.grad(sg.cdist(*leaves, p), leaves, seed))
+    for x, dense, sparse in zip((a, b), *grads, strict=True):
+        assert sg.allclose(sparse.to_dense(), dense * (x != 0), atol=1e-10)
+
+
+@pytest.mark.parametrize("layout", [sg.strided, sg.sparse_coo])
+def test_runs_counts_and_searches_leave_absent_elements_out(layout):
+    x = sg.masked.masked_tensor(sg.tensor([1, -9, 1, 0, 7, 0]), sg.tensor([1, 0, 1, 1, 0, 1]) > 0)
+    x = x if layout == sg.strided else x.to_sparse()
+    values, inverse, counts = x.unique_consecutive(True, True)
+    assert values.tolist() == [1, 0] and counts.tolist() == [2, 2]
+    assert inverse.to_dense().to_tensor(-1).tolist() == [0, -1, 0, 1, -1, 1]
+    assert x.bincount().tolist() == [2, 2] and x.bincount(sg.arange(6.0)).tolist() == [8, 2]
+    places = sg.searchsorted(sg.tensor([-1, 0]), x)
+    assert places.to_dense().to_tensor(-1).tolist() == [2, -1, 2, 1, -1, 1]
+
+
+def test_cumprod_leaves_the_range_only_where_single_steps_do():
+    random = np.random.default_rng(0)
+    factors = 10.0 ** random.choice([-150, -130, 0, 130, 150], (300, 11)) * random.choice(
+        [-1, 1], 11
+    )
+    factors[random.random(factors.shape) < 0.02] = 0
+    with np.errstate(all="ignore"):
+        want = factors.cumprod(1)
+    # Subnormal products have lost digits, which later factors would magnify.
+    is_clear = ~((want != 0) & (abs(want) < 1e-307)).any(1)
+    for x in sg.tensor(factors), sg.masked.masked_tensor(sg.tensor(factors), sg.tensor(True)):
+        np.testing.assert_allclose(x.cumprod(1).get_data().numpy()[is_clear], want[is_clear], 1e-14)
+    x = sg.tensor([1e-100, 1e-100, 1e-200, 1e200, 1e200], dtype=sg.float64, requires_grad=True)
+    x.cumprod(0).sum().backward()
+    assert x.grad.isfinite().all()
 
 
 def test_a_huge_sparse_tensor_costs_its_entries():

@@ -198,9 +198,8 @@ OpCases scattering_cases() {
            [](PlainIn in) {
              return Plain{{4}, {in[0]({1}), 0, in[0]({0}) + in[0]({2}), 0}};
            },
-       .samples = {{dense({3})}},
-       .errors = {{"weights as long", {dense({2})}}},
-       .takes_masks = false}};
+       .samples = {{dense({3})}, {stored({3})}},
+       .errors = {{"weights as long", {dense({2})}}}}};
 }
 
 OpCases sorting_cases() {
@@ -270,7 +269,8 @@ OpCases sorting_cases() {
                 return naive::map(x, [](double value) {
                   return count_below({{3}, {-1, 0, 1}}, value);
                 });
-              })};
+              },
+              true)};
 }
 
 }  // namespace

@@ -135,9 +135,21 @@ OpCases summarising_cases() {
              return runs;
            },
        .samples = {{dense({2, 4})}},
-       .errors = {{"Call to_dense() first", {stored({2, 4})}}},
        .differentiable = false,
-       .takes_masks = false,
+       .shape_needs_values = true},
+      {.name = "unique_consecutive/counts",
+       .call = [](In in) { return unique_consecutive(in[0] > 0).counts; },
+       .oracle =
+           [](PlainIn in) {
+             naive::Numbers counts{1};
+             for (auto v = in[0].numbers.begin() + 1; v != in[0].numbers.end(); ++v) {
+               if ((v[0] > 0) != (v[-1] > 0)) counts.push_back(0);
+               ++counts.back();
+             }
+             return naive::Plain{{std::ssize(counts)}, counts};
+           },
+       .samples = {{stored({2, 4})}, {stored({2, 4}, Fill::Nothing)}},
+       .differentiable = false,
        .shape_needs_values = true}};
 }
 
@@ -199,7 +211,9 @@ OpCases comparing_cases() {
                   [p](In in) { return cdist(in[0], in[1], p, DistanceMode::Differences); },
                   distance(p, 0), true, {two}));
     op.errors = {{"Call to_dense() first", mixed}, {"takes points", {dense({2, 4}), dense({4})}}};
-    op.takes_sparse_masks = false;
+    // The zeros that pad a block differ by 0, where the other powers are not smooth.
+    op.samples.push_back(p == 2 ? Sample{stored({2, 4}), stored({2, 4})}
+                                : Sample{stored({2, 4}), stored({2, 4}, Fill::Full)});
   }
   cases.push_back(
       {.name = "linalg.norm",

@@ -56,17 +56,24 @@ OpCase certain_draw(const std::string& name, Tensor (*draw)(const Tensor&), doub
           .layout = result::kept};
 }
 
+/// For a loss of the difference, whose input may be sparse too.
+OpCase with_sparse_operands(OpCase op) {
+  op.errors.pop_back();
+  op.samples.push_back({stored({2, 4}), dense({2, 4}, Range::BelowOne)});
+  return with_sparse_target(op);
+}
+
 OpCases loss_cases() {
   return {
-      with_sparse_target(pointwise_loss(
+      with_sparse_operands(pointwise_loss(
           "mse_loss", [](In in) { return mse_loss(in[0], in[1]); },
           [](double x, double t) { return (x - t) * (x - t); })),
-      with_sparse_target(pointwise_loss(
+      with_sparse_operands(pointwise_loss(
           "l1_loss", [](In in) { return l1_loss(in[0], in[1]); },
           [](double x, double t) { return std::abs(x - t); })),
-      with_sparse_target(pointwise_loss(
+      with_sparse_operands(pointwise_loss(
           "huber_loss", [](In in) { return huber_loss(in[0], in[1], {.delta = bend}); }, huber)),
-      with_sparse_target(pointwise_loss(
+      with_sparse_operands(pointwise_loss(
           "smooth_l1_loss", [](In in) { return smooth_l1_loss(in[0], in[1], {.beta = bend}); },
           [](double x, double t) { return huber(x, t) / bend; })),
       pointwise_loss(
@@ -126,23 +133,18 @@ OpCases sampling_cases() {
       {.name = "normal",
        .call = [](In in) { return normal(in[0], 0) - in[0].detach() + in[0]; },
        .oracle = first_input,
-       .samples = {{dense({2, 3})}},
-       .errors = {{"Call to_dense() first", {stored({2, 4})}}}},
+       .samples = {{dense({2, 3})}, {stored({2, 4})}},
+       .layout = result::kept},
       // Weights that lie this far apart are drawn in their order.
       {.name = "multinomial",
-       .call =
-           [](In in) {
-             const Tensor weights = exp(900 * in[0].to(float64) - 400);
-             return multinomial(
-                 weights.is_masked() ? weights.to_dense().to_tensor(1e-300) : weights, 1);
-           },
+       .call = [](In in) { return multinomial(expm1(700 * in[0].to(float64)), 1); },
        .oracle =
            [](PlainIn in) {
              return naive::reduce(in[0], {1}, true, [](const naive::Numbers& row) {
                return static_cast<double>(std::ranges::max_element(row) - row.begin());
              });
            },
-       .samples = {{dense({1, 4}, Range::BelowOne)}},
+       .samples = {{dense({1, 4}, Range::BelowOne)}, {stored({1, 4}, Fill::Full, Range::BelowOne)}},
        .errors = {{"a vector or a matrix", {dense({2, 2, 2}, Range::BelowOne)}}},
        .differentiable = false},
       // Against such logits and such a temperature, the noise is too small to show.

@@ -1,7 +1,8 @@
 #pragma once
 
 // Inputs are strided, or masked in any layout. A target may also be sparse, and is then zero where
-// it stores nothing. A term is present where all operands are, and the mean counts the present
+// it stores nothing. So may the input of the four losses of a difference, whose terms are sparse if
+// both operands are. A term is present where all operands are, and the mean counts the present
 // ones.
 
 #include <sievegrad/core/tensor.h>

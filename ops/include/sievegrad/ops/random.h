@@ -28,7 +28,7 @@ Tensor bernoulli_(const Tensor& x, const Operand& p = 0.5);
 /// Exponential numbers of mean 1 / rate.
 Tensor exponential_(const Tensor& x, double rate = 1);
 
-/// int64 positions in a strided vector, or in each row of a matrix, drawn in proportion to the
+/// int64 positions in a vector, or in each row of a matrix, drawn in proportion to the
 /// weights. An absent position is never drawn. Without replacement, those of weight 0 come last.
 Tensor multinomial(const Tensor& weights, std::int64_t num_samples, bool replacement = false);
 

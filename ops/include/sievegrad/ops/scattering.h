@@ -54,6 +54,7 @@ Tensor index_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const 
 
 /// How often each number from 0 on occurs in a vector, or the sum of its `weights`: in float64
 /// unless they are floating.
+/// Either vector may be sparse or masked, and a term counts where both are present.
 Tensor bincount(const Tensor& x, const Tensor& weights = {}, std::int64_t minlength = 0);
 
 /// int64 rows with a 1 at each class. Unset: the largest class plus one.

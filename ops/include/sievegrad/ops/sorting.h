@@ -40,6 +40,7 @@ UniqueResult unique(const Tensor& x, std::optional<std::int64_t> dim = {});
 
 /// For each value, the count of elements of the ascending `sorted` below it, or with `right` not
 /// above it. `sorted` is a vector, or has a row for each row of `values`.
+/// An absent value gives an absent count.
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right = false);
 /// The same, with the values first.
 inline Tensor bucketize(const Tensor& values, const Tensor& boundaries, bool right = false) {

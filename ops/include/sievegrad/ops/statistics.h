@@ -59,10 +59,13 @@ Tensor quantile(const Tensor& x, const Operand& q, const QuantileOptions& option
 /// The k-th smallest element, counted from 1, and its first position. NaN is above every number.
 /// A masked result is absent where fewer than k terms are present.
 SortResult kthvalue(const Tensor& x, std::int64_t k, std::int64_t dim = -1, bool keepdim = false);
-/// The commonest element, the smallest of several, and its last position.
+/// The commonest element, the smallest of several, and its last position. For a plain sparse
+/// tensor the positions are strided, since that of a line without entries is not 0.
 SortResult mode(const Tensor& x, std::int64_t dim = -1, bool keepdim = false);
 
 /// `unique` that merges only equal neighbours, and so keeps the order. No NaN equals another.
+/// Absent elements are left out, and whole slices must have none. For the single elements of a
+/// plain sparse tensor `inverse` is undefined, since it would be full.
 UniqueResult unique_consecutive(const Tensor& x, std::optional<std::int64_t> dim = {});
 
 /// NumPy's name for `nonzero`.
