@@ -2,6 +2,7 @@
 // here. Objects with state of their own cross as closures.
 
 #include <sievegrad/nn/detail/loading.h>
+#include <sievegrad/optim/detail/lbfgs_step.h>
 #include <sievegrad/optim/detail/loaded_state.h>
 #include <sievegrad/optim/detail/rate_formulas.h>
 #include <sievegrad/optim/detail/steps.h>
@@ -183,6 +184,72 @@ void check_loaded_entries(const std::string& where, const std::string& name,
   detail::check_loaded_state(loaded, param, rule->state, rule->optional_state);
 }
 
+/// The states of L-BFGS, from a dict for each of its `params`.
+struct LBFGSStates {
+  LBFGSStates(const Tensors& params, const std::vector<py::dict>& entries) : own(params.size()) {
+    for (std::size_t i = 0; i < params.size(); ++i) {
+      own[i] = read_state(entries.at(i), params[i]);
+      pointers.push_back(&own[i]);
+    }
+  }
+
+  std::vector<optim::State> own;
+  std::vector<optim::State*> pointers;
+};
+
+optim::LBFGSOptions lbfgs_options(const py::dict& group, std::size_t group_count) {
+  const auto number = [&](const char* name) { return number_in(py::object(group[name]), name); };
+  const auto count = [&](const char* name) {
+    const double given = number(name);
+    if (given != std::floor(given))
+      throw ValueError(fmt::format("LBFGS: {} is {}, but must be a whole number.", name, given));
+    return static_cast<Int>(std::clamp(given, -0x1p60, 0x1p60));
+  };
+  const py::object search = group["line_search_fn"];
+  if (!search.is_none() && !search.equal(py::str("strong_wolfe")))
+    throw ValueError("LBFGS: line_search_fn must be 'strong_wolfe' or None.");
+  const optim::LBFGSOptions options{
+      number("lr"),
+      count("max_iter"),
+      group["max_eval"].is_none() ? std::nullopt : std::optional(count("max_eval")),
+      number("tolerance_grad"),
+      number("tolerance_change"),
+      count("history_size"),
+      search.is_none() ? optim::LineSearch::None : optim::LineSearch::StrongWolfe,
+      number("maximize") != 0};
+  detail::check_lbfgs(options, group_count);
+  return options;
+}
+
+void step_by_lbfgs(const py::dict& group, std::size_t group_count, const Tensors& params,
+                   const std::vector<py::dict>& entries, const py::function& evaluate) {
+  const optim::LBFGSOptions options = lbfgs_options(group, group_count);
+  const LBFGSStates before(params, entries);
+  LBFGSStates states(params, entries);
+  // If the closure raises, the iterations before that have moved the parameters.
+  std::exception_ptr failure;
+  {
+    const Unlocked unlocked(std::ranges::any_of(params, [](X param) { return is_long(param); }));
+    try {
+      detail::lbfgs_step(params, states.pointers, options, [&] {
+        const Relocked locked;
+        return evaluate().cast<double>();
+      });
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+  }
+  for (std::size_t i = 0; i < params.size(); ++i) {
+    const optim::State& state = *states.pointers[i];
+    for (const auto& [name, tensor] : before.own[i].tensors) {
+      if (!state.tensors.contains(name)) entries[i].attr("pop")(name, py::none());
+    }
+    if (state.step > 0) entries[i]["step"] = state.step;
+    write_state(state, entries[i]);
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
 /// The next rate for each pair of a present and an initial one.
 std::vector<double> next_rates(const std::string& name, const py::dict& settings,
                                const std::vector<std::pair<double, double>>& rates, double steps,
@@ -210,6 +277,14 @@ void bind_optimizers(Binder& b) {
     optim::carry_state(state, param);
     write_state(state, entries);
   });
+  b.internal("_lbfgs_step", step_by_lbfgs);
+  b.internal("_check_lbfgs", [](const py::dict& group, std::size_t group_count) {
+    lbfgs_options(group, group_count);
+  });
+  b.internal("_check_lbfgs_states",
+             [](const Tensors& params, const std::vector<py::dict>& entries) {
+               detail::check_lbfgs_states(LBFGSStates(params, entries).pointers);
+             });
   b.internal("_next_rates", next_rates);
   b.internal("_one_cycle", [](const py::dict& settings, double start, double turn, double end,
                               double steps) {

@@ -219,7 +219,8 @@ def test_the_cases_leave_out_no_class_and_no_option(header):
     text = (ROOT / header).read_text()
     in_cpp = set(re.findall(r"^class (?!BuiltIn)(\w+) : public", text, re.M))
     in_python = {name for name in module.__all__ if hasattr(getattr(module, name), "step")}
-    assert {case["kind"] for case in cases} == in_cpp == in_python - {"Optimizer", "LRScheduler"}
+    in_python -= {"Optimizer", "LRScheduler", "LBFGS"}  # The last has a header of its own.
+    assert {case["kind"] for case in cases} == in_cpp == in_python
     for kind in in_cpp:
         given = {option for case in cases if case["kind"] == kind for option in case} - {"kind"}
         arguments = set(inspect.signature(getattr(module, kind)).parameters)
