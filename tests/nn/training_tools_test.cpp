@@ -22,6 +22,15 @@ TEST(GeneratorGuard, DrawsApartFromTheGlobalNumbers) {
   EXPECT_EQ(own.get_state().draws, 2U);
 }
 
+TEST(DefaultDType, IsThatOfOptionsThatNameNone) {
+  set_default_dtype(float64);
+  const Tensors made{tensor({0.1}), sparse::random({2, 2}, 0.5), sparse::empty({2, 2}),
+                     nn::Linear(2, 2).weight(), nn::GRUCell(2, 2).gates().weight_hh};
+  set_default_dtype(float32);
+  for (const Tensor& x : made) EXPECT_EQ(x.dtype(), float64);
+  EXPECT_EQ(made[0].item(), 0.1);
+}
+
 TEST(Backward, ReachesTheGivenInputsAlone) {
   const Tensor x = leaf({1, 2});
   const Tensor w = leaf({3, 4});
