@@ -3,6 +3,7 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -51,6 +52,15 @@ def test_the_autoencoder_explains_sparse_mixtures_and_a_models_activations(tmp_p
 def test_the_graph_network_finds_the_kind_of_edge_that_matters():
     *_, loss, first, second, third = numbers_printed("graph_batches.py")
     assert loss < 0.01 and abs(first) > 5 * max(abs(second), abs(third))
+
+
+def test_the_beam_grows_stiffer_within_its_volume(tmp_path):
+    options = "--width=18", "--height=6", "--radius=1.5", "--steps=25"
+    _, first, *_, last, volume = numbers_printed("mbb_beam.py", tmp_path / "beam.svg", *options)
+    assert last < first / 2 and volume == pytest.approx(0.5, abs=0.005)
+    drawing = ElementTree.parse(tmp_path / "beam.svg").getroot()
+    inked = sum(float(square.get("opacity", 0)) for square in drawing)
+    assert inked == pytest.approx(0.5 * 36 * 6, rel=0.02)
 
 
 def test_a_model_saved_in_python_has_the_same_values_and_gradients_in_cpp(tmp_path):
