@@ -50,7 +50,7 @@ add_library(op_table_cases OBJECT ops/table/activation_cases.cpp
   ops/table/position_cases.cpp ops/table/product_cases.cpp ops/table/reduction_cases.cpp
   ops/table/sequence_cases.cpp ops/table/shaping_cases.cpp
   ops/table/arrangement_cases.cpp ops/table/statistic_cases.cpp
-  ops/table/solve_cases.cpp ops/table/sparse_cases.cpp)
+  ops/table/solve_cases.cpp ops/table/decomposition_cases.cpp ops/table/sparse_cases.cpp)
 target_link_libraries(op_table_cases PUBLIC test_checks)
 target_compile_options(op_table_cases PRIVATE -O0)
 sievegrad_test(op_table HALVED USES op_table_cases
@@ -69,7 +69,8 @@ sievegrad_test(nn USES test_checks
   SOURCES nn/embedding_test.cpp nn/layers_test.cpp nn/models_test.cpp nn/module_test.cpp
           nn/summary_test.cpp distributed/data_parallel_test.cpp data/data_loader_test.cpp
           optim/half_test.cpp optim/lr_scheduler_test.cpp optim/optimizer_test.cpp
-          optim/restore_test.cpp nn/training_tools_test.cpp
+          optim/restore_test.cpp nn/training_tools_test.cpp nn/hooks_test.cpp
+          optim/lbfgs_test.cpp
           sparsity/rewiring_test.cpp sparsity/structured_rewiring_test.cpp
           sparsity/training_test.cpp
           export/program_test.cpp)

@@ -23,6 +23,7 @@
 #include <sievegrad/kernels/cuda.h>
 #include <sievegrad/kernels/generator.h>
 #include <sievegrad/kernels/runtime.h>
+#include <sievegrad/linalg/decompositions.h>
 #include <sievegrad/linalg/eigsh.h>
 #include <sievegrad/linalg/solve.h>
 #include <sievegrad/nn/activations.h>
@@ -73,6 +74,7 @@
 #include <sievegrad/ops/special.h>
 #include <sievegrad/ops/statistics.h>
 #include <sievegrad/ops/tuning.h>
+#include <sievegrad/optim/lbfgs.h>
 #include <sievegrad/optim/lr_scheduler.h>
 #include <sievegrad/optim/optimizer.h>
 #include <sievegrad/sparsity/rewiring.h>

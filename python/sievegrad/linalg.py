@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from sievegrad import _calls, _core, _errors, _solver_options, _types
 from sievegrad._core import Tensor
 from sievegrad._core.linalg import *
+from sievegrad._decompositions import eigh as eigh
+from sievegrad._decompositions import qr as qr
 from sievegrad._errors import LinAlgError as LinAlgError
 
 
@@ -98,4 +100,4 @@ def norm(
 
 # Type checkers would be misled by an `__all__` that they cannot read.
 if not TYPE_CHECKING:
-    __all__ = [*_calls.public_names(__name__, _core.linalg), "LinAlgError"]
+    __all__ = [*_calls.public_names(__name__, _core.linalg), "LinAlgError", "eigh", "qr"]

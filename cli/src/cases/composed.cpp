@@ -74,6 +74,30 @@ void add_multiplying(Cases& cases) {
     return linalg::cross(vectors, cos(vectors), 0);
   });
   cases.add("linalg.norm", every_layout(), [](X a) { return linalg::norm(a); });
+  // These are cubic, so they take a corner. Its diagonal is made to dominate, with distinct
+  // entries, so that the matrix is definite and its eigenvalues lie apart.
+  const auto dominant = [](X a) {
+    const Tensor corner = a.index({Slice{.stop = 12}, Slice{.stop = 12}});
+    const Tensor rows = arange(corner.size(0), {a.dtype(), a.device()});
+    const Tensor columns = arange(corner.size(1), {a.dtype(), a.device()});
+    const Tensor peaks = (unsqueeze(rows, 1) == columns) * (columns + 2);
+    return (corner / (4 * sqrt(sum(square(corner)) + 1)) + peaks).to(cpu);
+  };
+  const auto definite = [=](X a) {
+    const Int side = std::min(a.size(0), a.size(1));
+    const Tensor corner = dominant(a.index({Slice{.stop = side}, Slice{.stop = side}}));
+    return corner + corner.t();
+  };
+  cases.add("linalg.cholesky", {"strided"}, [=](X a) { return linalg::cholesky(definite(a)); });
+  cases.add("linalg.eigvalsh", {"strided"}, [=](X a) { return linalg::eigvalsh(definite(a)); });
+  cases.add("linalg.eigh", {"strided"}, [=](X a) {
+    const auto [values, vectors] = linalg::eigh(definite(a));
+    return cat({unsqueeze(values, 0), vectors * diagonal(vectors)});
+  });
+  cases.add("linalg.qr", {"strided"}, [=](X a) {
+    const auto [q, r] = linalg::qr(dominant(a));
+    return cat({q, r.t()}) * sign(diagonal(r).detach());
+  });
   cases.add("cdist", {"strided"}, {Thin}, [](In in) { return cdist(in[0], in[1].t()); });
   cases.add("pairwise_distance", with_every_entry(), {Row},
             [](In in) { return pairwise_distance(in[0], in[1]); });

@@ -259,9 +259,9 @@ OpCases all_cases() {
   add_padded(elementwise_cases(), {{0, 0, 0}});
   add_padded(reduction_cases(), {{0}, {1}});
   for (OpCase& op : training_cases()) cases.push_back(std::move(op));
-  for (const auto family :
-       {shaping_cases, arrangement_cases, statistic_cases, product_cases, solve_cases, sparse_cases,
-        network_cases, masked_cases, sequence_cases, image_cases, position_cases}) {
+  for (const auto family : {shaping_cases, arrangement_cases, statistic_cases, product_cases,
+                            solve_cases, decomposition_cases, sparse_cases, network_cases,
+                            masked_cases, sequence_cases, image_cases, position_cases}) {
     for (OpCase& op : family()) cases.push_back(std::move(op));
   }
   std::ranges::move(activation_cases(), std::back_inserter(cases));

@@ -99,6 +99,7 @@ OpCases arrangement_cases();
 OpCases statistic_cases();
 OpCases product_cases();
 OpCases solve_cases();
+OpCases decomposition_cases();
 OpCases sparse_cases();
 OpCases network_cases();
 OpCases training_cases();
