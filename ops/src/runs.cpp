@@ -34,13 +34,13 @@ UniqueResult runs_along(const Tensor& x, Int dim) {
 }
 
 /// The row-major positions of the stored entries, ascending, with their order.
-compute::Sorted stored_positions(const Tensor& x) {
+compute::Sorted ordered_positions(const Tensor& x) {
   return compute::sort(ravel(coordinates(pattern_of(x)), x.shape()));
 }
 
 /// Of a plain sparse tensor. The unstored zeros between two entries count as one long element.
 UniqueResult runs_with_gaps(const Tensor& x) {
-  const auto [positions, order] = stored_positions(x);
+  const auto [positions, order] = ordered_positions(x);
   const Int stored = positions.size(0);
   const Array zero = compute::zeros(1, int64, x.device());
   const Array gap_starts = compute::concat({zero, positions + 1}, 0);
@@ -62,7 +62,7 @@ UniqueResult runs_with_gaps(const Tensor& x) {
 UniqueResult runs_of_present(const Tensor& x) {
   const Array flags = flat_values(flags_of(x));
   const Array order =
-      x.is_sparse() ? stored_positions(x).order : compute::iota(flags.size(0), x.device());
+      x.is_sparse() ? ordered_positions(x).order : compute::iota(flags.size(0), x.device());
   const Array present = compute::gather(order, compute::nonzero(compute::gather(flags, order)));
   const UniqueResult runs = runs_along(wrap(compute::gather(flat_values(unmasked(x)), present)), 0);
   const Array inverse = compute::scatter(values_of(runs.inverse), present, flags.size(0));
