@@ -176,8 +176,15 @@ class EigenpairSearch {
       lock(start, rayleigh_quotient(start).value);
       return true;
     }
-    SpectraOperator inverse{pencil_.side(),
-                            [&](const HostVector& b) { return HostVector(invert(b) * scale); }};
+    SpectraOperator inverse{
+        pencil_.side(), [&](const HostVector& b) {
+          HostVector x = invert(b) * scale;
+          if (!x.allFinite()) {
+            fail<linalg::LinAlgError>(
+                "the eigenvalues span more than float64 can. Scale the unknowns.");
+          }
+          return x;
+        }};
     SpectraOperator mass{pencil_.side(), [&](const HostVector& x) { return pencil_.m_times(x); }};
     Spectra::SymGEigsShiftSolver<SpectraOperator, SpectraOperator, Spectra::GEigsMode::ShiftInvert>
         solver(inverse, mass, count, basis, 0);

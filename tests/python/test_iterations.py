@@ -10,7 +10,7 @@ from sievegrad.linalg import LinAlgError, Solver
 
 
 def chain(n, drift=0.0):
-    return sp.diags_array([-1 - drift, 2, -1 + drift], offsets=[-1, 0, 1], shape=(n, n))
+    return sp.diags_array([-1 - drift, 2.0, -1 + drift], offsets=[-1, 0, 1], shape=(n, n))
 
 
 def grid(side, drift=0.0, weak=1.0):

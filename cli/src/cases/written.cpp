@@ -168,12 +168,15 @@ void add_products(Cases& cases) {
     }
   });
   cases.add("linalg.eigsh", plain_layouts(), [](X a) {
-    // A diagonal that falls as 1 / i keeps the largest eigenvalues apart at any size.
-    const Tensor half = regular(a).to(cpu) / 8;
+    // A star graph's Laplacian sets the first eigenvalue apart, and spreads its vector over every
+    // row, so that each entry of a has a slope to check.
+    const Tensor half = regular(a).to(cpu) / 4;
     const Int side = half.size(0);
-    const Tensor spread = sparse::diags({32 / arange(1, side + 1, 1, {a.dtype()})}, {0});
-    const auto [values, vectors] = linalg::eigsh(half + half.t() + spread, std::min<Int>(side, 2),
-                                                 {}, linalg::Which::LargestAlgebraic);
+    const Tensor identity = sparse::eye(side, sparse_csr, {a.dtype()});
+    const Tensor spokes = identity - matmul(ones({side, 1}, {a.dtype()}).to_sparse_csr(),
+                                            identity.index({Slice{.stop = 1}}));
+    const auto [values, vectors] =
+        linalg::eigsh(half + half.t() + matmul(spokes.t(), spokes) * 32, 1);
     return cat({values, flatten(vectors)}).to(a.device());
   });
   cases.add("linalg.solve_triangular", plain_layouts(), {Thin},
