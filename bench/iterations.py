@@ -17,6 +17,7 @@ import workers
 from report import Section, Target, figure, table, target_table
 
 ROUNDS, TOLERANCE, PAIRS = 3, 1e-10, 10
+PRECISION = 1e-14  # What our eigsh iterates to.
 OURS = "sievegrad"
 Work = Callable[[], NDArray[np.float64]]
 
@@ -89,7 +90,7 @@ def race_eigenpairs(*sides: int) -> dict[str, float]:
         symmetric = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
         factors = scipy.sparse.linalg.splu(a, "MMD_AT_PLUS_A", **symmetric)
         inverse = scipy.sparse.linalg.LinearOperator(a.shape, factors.solve, dtype=float)
-        return summary(*scipy.sparse.linalg.eigsh(a, PAIRS, sigma=0, OPinv=inverse, tol=TOLERANCE))
+        return summary(*scipy.sparse.linalg.eigsh(a, PAIRS, sigma=0, OPinv=inverse, tol=PRECISION))
 
     return race({OURS: ours, "SciPy": plain, "SciPy, symmetric SuperLU": tuned})
 

@@ -20,8 +20,9 @@ namespace {
 
 using Eigen::MatrixXd;
 
-/// Of the residual of T's eigenpairs, relative to their values.
-constexpr double lanczos_tolerance = 1e-10;
+/// Of the residual of T's eigenpairs, relative to their values. What is left of the error changes
+/// erratically with the matrix, so anything looser would spoil finite differences of the vectors.
+constexpr double lanczos_tolerance = 1e-14;
 
 /// A function of vectors, in the form that Spectra calls.
 struct SpectraOperator {
@@ -211,7 +212,7 @@ class EigenpairSearch {
     for (int polish = 0; polish < 3; ++polish) {
       const auto [value, residual] = rayleigh_quotient(x);
       const double size = a_norm_ + std::abs(value) + std::abs(shifted_.shift());
-      if (residual <= 3 * lanczos_tolerance * size) return lock(x, value);
+      if (residual <= 1e-11 * size) return lock(x, value);
       inverse_iteration(x);
     }
   }
