@@ -17,6 +17,7 @@ dependencies:
   - nlohmann_json >=3
   - zlib
   - libzip >=1.7
+  - metis 5.1.0
   - gtest
   - gmock
   - libboost-devel

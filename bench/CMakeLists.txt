@@ -24,4 +24,15 @@ endif()
 add_executable(memory_probe src/memory_probe.cpp)
 target_link_libraries(memory_probe PRIVATE sievegrad)
 
-add_custom_target(sievegrad_bench DEPENDS layer_worker memory_probe sievegrad_cli train_sparse_mlp)
+# CHOLMOD is under the GPL, so it stays in a program of its own. OpenBLAS comes first, so it serves
+# CHOLMOD whichever BLAS the system prefers.
+find_library(CHOLMOD_LIBRARY cholmod REQUIRED)
+find_path(CHOLMOD_INCLUDE_DIR cholmod.h PATH_SUFFIXES suitesparse REQUIRED)
+add_executable(cholmod_worker src/cholmod_worker.cpp)
+target_include_directories(cholmod_worker SYSTEM PRIVATE ${CHOLMOD_INCLUDE_DIR})
+target_link_options(cholmod_worker PRIVATE LINKER:--no-as-needed)
+target_link_libraries(cholmod_worker PRIVATE ${OpenBLAS_LIBRARIES} ${CHOLMOD_LIBRARY}
+                      nlohmann_json::nlohmann_json)
+
+add_custom_target(sievegrad_bench
+                  DEPENDS cholmod_worker layer_worker memory_probe sievegrad_cli train_sparse_mlp)

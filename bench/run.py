@@ -15,6 +15,7 @@ import blocks
 import bridge
 import encoder
 import epoch
+import factorisations
 import files
 import gcn
 import gradcheck
@@ -41,6 +42,7 @@ ROOT = Path(__file__).resolve().parent.parent
 WITHOUT_PYTORCH = {
     "memory",
     "files",
+    "factorisations",
     "scale",
     "gat",
     "gradcheck",
@@ -106,6 +108,7 @@ def main() -> int:
         "encoder": encoder.measure,
         "cnn": lambda: models.measure_cnn(arguments.programs),
         "gradcheck": lambda: gradcheck.measure(arguments.programs),
+        "factorisations": lambda: factorisations.measure(arguments.programs),
         "files": files.measure,
         "scale": scale.measure,
         "ranks": lambda: ranks.measure(arguments.programs),

@@ -44,17 +44,19 @@ foreach(module sievegrad_cuda sievegrad_mpi)
     install(TARGETS ${module} LIBRARY ${into_wheel})
   endif()
 endforeach()
-# The wheel carries fmt and libzip, under the names that the loader asks for.
+# The wheel carries fmt, libzip and METIS, under the names that the loader asks for.
 option(SIEVEGRAD_CARRY_LIBRARIES "Put libraries into the wheel; off where auditwheel does that" ON)
 get_target_property(fmt_kind fmt::fmt TYPE)
 if(SIEVEGRAD_CARRY_LIBRARIES AND fmt_kind STREQUAL SHARED_LIBRARY)
   install(FILES $<TARGET_FILE:fmt::fmt> RENAME $<TARGET_SONAME_FILE_NAME:fmt::fmt> ${into_wheel})
 endif()
-execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${LIBZIP_LIBRARY} OUTPUT_VARIABLE libzip_headers)
-if(SIEVEGRAD_CARRY_LIBRARIES AND libzip_headers MATCHES "SONAME +([^\n]+)")
-  file(REAL_PATH ${LIBZIP_LIBRARY} libzip_file)
-  install(FILES ${libzip_file} RENAME ${CMAKE_MATCH_1} ${into_wheel})
-endif()
+foreach(library ${LIBZIP_LIBRARY} ${METIS_LIBRARY})
+  execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${library} OUTPUT_VARIABLE headers)
+  if(SIEVEGRAD_CARRY_LIBRARIES AND headers MATCHES "SONAME +([^\n]+)")
+    file(REAL_PATH ${library} library_file)
+    install(FILES ${library_file} RENAME ${CMAKE_MATCH_1} ${into_wheel})
+  endif()
+endforeach()
 
 # The C++ side of a test that pytest runs. It is defined here because `make python` leaves the other
 # tests out of the build.

@@ -12,5 +12,6 @@ dependencies:
   - nlohmann_json >=3
   - zlib
   - libzip >=1.7
+  - metis 5.1.0
   - patchelf
   - auditwheel

@@ -4,7 +4,8 @@ set(loops simd/band_loops.cpp simd/bitmap_loops.cpp simd/block_loops.cpp simd/ha
           simd/row_dot_loops.cpp simd/training_loops.cpp simd/transpose_loops.cpp
           simd/two_of_four_int8_loops.cpp simd/two_of_four_loops.cpp simd/extreme_loops.cpp
           simd/head_loops.cpp simd/attention_loops.cpp simd/contender_loops.cpp
-          simd/narrow_loops.cpp simd/screening_loops.cpp simd/long_row_loops.cpp)
+          simd/narrow_loops.cpp simd/screening_loops.cpp simd/long_row_loops.cpp
+          simd/factor_loops.cpp)
 target_sources(sievegrad_kernels PRIVATE
   ${loops} simd/targets.cpp
   attention.cpp band_plans.cpp block_packing.cpp block_parameters.cpp block_sddmm.cpp block_spmm.cpp
@@ -14,7 +15,8 @@ target_sources(sievegrad_kernels PRIVATE
   sparse_convolution.cpp sparse_kernels.cpp sparse_nearly_full.cpp sparse_panels.cpp
   sparse_plan.cpp sparse_vectors.cpp spgemm.cpp training.cpp triangular.cpp two_of_four_floats.cpp
   two_of_four_int8.cpp widening.cpp key_tiles.cpp tiled_attention.cpp sparse_narrow.cpp
-  product_selection.cpp sparse_long_rows.cpp)
+  product_selection.cpp sparse_long_rows.cpp front_schedule.cpp host_algebra.cpp multifrontal.cpp
+  selected_inversion.cpp substitution.cpp)
 # Highway includes each file of loops again for each target, by its path from here.
 target_include_directories(sievegrad_kernels PRIVATE .)
 target_link_libraries(sievegrad_kernels PRIVATE hwy::hwy)

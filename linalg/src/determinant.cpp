@@ -6,6 +6,7 @@
 #include <sievegrad/ops/detail/operation.h>
 
 #include "elimination.h"
+#include "log_determinant.h"
 
 namespace sievegrad::detail {
 namespace {
@@ -94,7 +95,34 @@ Array determinants(const Array& matrices) {
   return prim::sum(matrices, {1, 2}) + 1;
 }
 
+/// The logarithms of the determinants' magnitudes, and their signs.
+struct DenseLogDeterminants {
+  static constexpr int auxiliary_outputs = 1;
+
+  static std::string_view name() { return "slogdet"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
+  static std::array<Array, 2> run(const Array& matrices) {
+    const Elimination elimination(matrices, false);
+    return {elimination.log_magnitudes, elimination.signs};
+  }
+  static Saved<1> save(const Array& matrices, const Array& /*logs*/, const Array& /*signs*/) {
+    return {matrices};
+  }
+  static Array vjp(const Array& dy, const Array& matrices) {
+    const Elimination elimination(matrices, true);
+    return dy * nan_where_singular(elimination.signs) *
+           prim::transpose(apply(Inverses{elimination.inverses}, matrices));
+  }
+};
+
 }  // namespace
+
+std::array<Array, 2> dense_log_determinants(const Array& matrices) {
+  if (matrices.numel() > 0) return apply(DenseLogDeterminants{}, matrices);
+  return {prim::sum(matrices, {1, 2}),
+          compute::full({matrices.size(0), 1, 1}, 1, float64, matrices.device())};
+}
+
 }  // namespace sievegrad::detail
 
 namespace sievegrad::linalg {

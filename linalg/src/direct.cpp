@@ -4,8 +4,8 @@
 #include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/kernels/detail/compute.h>
 
-#include "factors.h"
 #include "inverse.h"
+#include "refinement.h"
 
 namespace sievegrad::detail {
 namespace {
@@ -17,33 +17,34 @@ using linalg::Method;
 class DirectItem {
  public:
   /// `number` is its place in a batch, if it has one.
-  DirectItem(const std::shared_ptr<const HostMatrix>& matrix, std::optional<Int> number,
-             Method method, DType dtype)
+  DirectItem(const SquareMatrix& matrix, std::optional<Int> number, Method method, DType dtype)
       : number_(number),
         is_narrow_(dtype != float64),
         refinement_(method == Method::Lu ? by_lu(matrix) : by_cholesky(matrix)) {}
 
-  void solve_in_place(Eigen::Map<HostVector> column, bool transposed) const {
-    const HostVector b = column;
-    std::optional<HostVector> x = refinement_.solve(b, transposed);
-    if (!x && may_pivot_by_columns_) {
-      const Refinement other(refinement_.matrix(),
-                             lu_factors(*refinement_.matrix(), Pivoting::Columns));
-      if (other.is_usable()) x = other.solve(b, transposed);
+  void solve_in_place(Eigen::Ref<HostColumns> x, bool transposed) const {
+    const ScratchCopy<> given(x);
+    const auto& b = given.values;
+    if (const std::vector<Int> unsolved = refinement_.solve(x, transposed); !unsolved.empty())
+      x(Eigen::all, unsolved) = solved_by_other_pivots(b(Eigen::all, unsolved), transposed);
+    for (Int j = 0; j < x.cols(); ++j) {
+      if (!is_finite(x.col(j)) && is_finite(b.col(j))) {
+        fail<LinAlgError>("the solution for {} overflows float64. Scale the right-hand side down.",
+                          name());
+      }
+      if (is_narrow_ && refinement_.is_float32_noise(x.col(j), b.col(j), transposed)) {
+        fail<LinAlgError>(
+            "{} is singular, or too nearly so for its dtype: the rounding of its entries decides "
+            "the solution. Remove dependent rows, or build it in float64.",
+            name());
+      }
     }
-    if (!x && asymmetric_row_) refuse_asymmetric();
-    if (!x) refuse_singular();
-    if (!x->allFinite() && b.allFinite()) {
-      fail<LinAlgError>("the solution for {} overflows float64. Scale the right-hand side down.",
-                        name());
-    }
-    if (is_narrow_ && refinement_.is_float32_noise(*x, b, transposed)) {
-      fail<LinAlgError>(
-          "{} is singular, or too nearly so for its dtype: the rounding of its entries decides the "
-          "solution. Remove dependent rows, or build it in float64.",
-          name());
-    }
-    column = *x;
+  }
+
+  /// Refinement can mend a solve with the symmetric part, but not a determinant.
+  SharedFactors exact_factors() const {
+    const SharedFactors& own = refinement_.factors();
+    return own->is_approximate ? lu_factors(refinement_.matrix(), Pivoting::Rows) : own;
   }
 
  private:
@@ -64,28 +65,38 @@ class DirectItem {
         name(), asymmetric_row_.value_or(0));
   }
 
-  Refinement by_lu(const std::shared_ptr<const HostMatrix>& matrix) {
+  HostColumns solved_by_other_pivots(HostColumns x, bool transposed) const {
+    if (may_pivot_by_columns_) {
+      const SquareMatrix& matrix = refinement_.matrix();
+      const Refinement other(matrix, lu_factors(matrix, Pivoting::Columns));
+      if (other.is_usable() && other.solve(x, transposed).empty()) return x;
+    }
+    if (asymmetric_row_) refuse_asymmetric();
+    refuse_singular();
+  }
+
+  Refinement by_lu(const SquareMatrix& matrix) {
     {
-      Refinement by_rows(matrix, lu_factors(*matrix, Pivoting::Rows));
+      Refinement by_rows(matrix, lu_factors(matrix, Pivoting::Rows));
       may_pivot_by_columns_ = by_rows.is_usable();
       if (by_rows.is_usable()) return by_rows;
     }
     // Poor pivots can make a sound matrix look singular, so it gets a second opinion.
     check_interrupt();
-    Refinement by_columns(matrix, lu_factors(*matrix, Pivoting::Columns));
+    Refinement by_columns(matrix, lu_factors(matrix, Pivoting::Columns));
     if (!by_columns.is_usable()) refuse_singular();
     return by_columns;
   }
 
-  Refinement by_cholesky(const std::shared_ptr<const HostMatrix>& matrix) {
+  Refinement by_cholesky(const SquareMatrix& matrix) {
     // Refinement makes up for less than this, so that gradcheck may change one entry at a time.
     constexpr double most_asymmetry = 1e-2;
-    Asymmetry asymmetry;
-    Factors factors = cholesky_factors(*matrix, asymmetry);
-    if (factors.is_approximate) asymmetric_row_ = asymmetry.row;
-    const bool is_definite = factors.substitute != nullptr;
-    if (asymmetry.size > most_asymmetry || (asymmetric_row_ && !is_definite)) refuse_asymmetric();
-    if (!is_definite)
+    const Symmetry symmetry(matrix);
+    if (!symmetry.is_within_rounding()) asymmetric_row_ = symmetry.row;
+    if (symmetry.asymmetry > most_asymmetry) refuse_asymmetric();
+    SharedFactors factors = cholesky_factors(matrix, symmetry);
+    if (!factors && asymmetric_row_) refuse_asymmetric();
+    if (!factors)
       fail<LinAlgError>("{} is not positive definite. Use lu, unless it is singular.", name());
     Refinement refinement(matrix, std::move(factors));
     if (refinement.is_usable()) return refinement;
@@ -100,86 +111,52 @@ class DirectItem {
   Refinement refinement_;  // Last, since making it sets the two before it.
 };
 
-class Direct {
- public:
-  Direct(Method method, DType dtype) : method_(method), dtype_(dtype) {}
+using DirectItems = std::vector<DirectItem>;
 
-  /// Takes the memory of `matrix`, since Eigen's sparse matrices cannot be moved.
-  void add(HostMatrix& matrix, std::optional<Int> number) {
-    check_interrupt();
-    const auto held = std::make_shared<HostMatrix>();
-    held->swap(matrix);
-    held->makeCompressed();
-    try {
-      items_.emplace_back(held, number, method_, dtype_);
-    } catch (const std::bad_alloc&) {
-      fail<OutOfMemoryError>("the factors fill more than the memory. Use cg or bicgstab.");
-    }
-  }
-
-  Array operator()(const Array& b, bool transposed, const IterationControl& /*control*/) const {
-    const Int side = b.size(0) / std::ssize(items_);
+Inverse inverse_by_items(std::shared_ptr<const DirectItems> items) {
+  return [items = std::move(items)](const Array& b, bool transposed,
+                                    const IterationControl& /*control*/) {
+    const Int side = b.size(0) / std::ssize(*items);
+    // Columns are solved together, but no more of them than keeps their copies in the last cache.
+    const Int together = std::max<Int>((Int{1} << 18) / side / 32, 1) * 32;
     const Array columns = compute::clone(b.transposed());
-    for (Int i = 0; i < std::ssize(items_); ++i) {
-      for (Int j = 0; j < b.size(1); ++j) {
-        items_[i].solve_in_place({columns.view().as<double>() + j * b.size(0) + i * side, side},
-                                 transposed);
+    Eigen::Map<HostColumns> x(columns.view().as<double>(), b.size(0), b.size(1));
+    for (Int i = 0; i < std::ssize(*items); ++i) {
+      for (Int j = 0; j < x.cols(); j += together) {
+        (*items)[i].solve_in_place(x.block(i * side, j, side, std::min(together, x.cols() - j)),
+                                   transposed);
       }
     }
     return columns.transposed();
-  }
-
- private:
-  Method method_;
-  DType dtype_;
-  std::vector<DirectItem> items_;
-};
-
-HostMatrix to_eigen(const Pattern& pattern, const Array& values) {
-  const Structure& structure = pattern.structure();
-  if (!values.device().is_cpu()) {
-    fail<DeviceError>(
-        "LU and Cholesky run on the CPU. Move the operands there, or use cg or bicgstab.");
-  }
-  if (structure.indices.dtype() != int32) {
-    fail<ValueError>("direct solves take fewer than 2^31 rows and entries. Use cg or bicgstab.");
-  }
-  const Eigen::Map<const HostMatrix> columns(
-      structure.rows, structure.rows, pattern.stored(), structure.offsets.view().as<int>(),
-      structure.indices.view().as<int>(), values.view().as<double>());
-  return pattern.by_column() ? HostMatrix(columns) : HostMatrix(columns.transpose());
+  };
 }
 
 }  // namespace
 
-Inverse direct_inverse(const Pattern& matrix, Int side, const Array& values, Method method,
-                       DType dtype) {
-  Direct direct(method, dtype);
-  HostMatrix whole = to_eigen(matrix, values);
-  if (side == matrix.rows()) {
-    direct.add(whole, std::nullopt);
-    return direct;
+PreparedInverse direct_inverse(const Pattern& matrix, Int side, const Array& values, Method method,
+                               DType dtype) {
+  const Int count = matrix.is_sparse() ? matrix.rows() / side : values.numel() / (side * side);
+  const auto items = std::make_shared<DirectItems>();
+  for (Int i = 0; i < count; ++i) {
+    check_interrupt();
+    items->emplace_back(SquareMatrix(matrix, values, side, i),
+                        count > 1 ? std::optional(i) : std::nullopt, method, dtype);
   }
-  for (Int first = 0; first < matrix.rows(); first += side) {
-    HostMatrix item = whole.block(first, first, side, side);
-    direct.add(item, first / side);
-  }
-  return direct;
+  return {inverse_by_items(items), [items](Int i) { return (*items)[i].exact_factors(); }};
 }
 
 Inverse lu_inverse_of_items(const Array& matrices, const Array& items, DType dtype) {
-  const Int side = matrices.size(1);
   const Array numbers = compute::contiguous(compute::transfer(items, cpu));
-  const Array by_columns =
-      compute::contiguous(compute::transfer(compute::gather(matrices, items).transposed(), cpu));
-  Direct direct(Method::Lu, dtype);
+  const Array own = compute::contiguous(compute::transfer(compute::gather(matrices, items), cpu));
+  const auto factorised = std::make_shared<DirectItems>();
   for (Int i = 0; i < items.size(0); ++i) {
-    const double* values = by_columns.view().as<double>() + i * side * side;
-    HostMatrix item = Eigen::Map<const Eigen::MatrixXd>(values, side, side).sparseView();
-    direct.add(item,
-               matrices.size(0) > 1 ? std::optional(numbers.view().as<Int>()[i]) : std::nullopt);
+    check_interrupt();
+    factorised->emplace_back(
+        SquareMatrix({}, own, matrices.size(1), i),
+        matrices.size(0) > 1 ? std::optional(numbers.view().as<Int>()[i]) : std::nullopt,
+        Method::Lu, dtype);
   }
-  return direct;
+  return inverse_by_items(factorised);
 }
 
 }  // namespace sievegrad::detail

@@ -47,6 +47,7 @@ Eigenproblem::Eigenproblem(const CsrMatrix& a, const std::optional<CsrMatrix>& m
                            linalg::Which which)
     : scales_(HostVector::Ones(a.rows())) {
   const auto pencil = std::make_shared<Pencil>();
+  pencil->pattern = a.pattern;
   symmetric_part(a, "A").swap(pencil->a);
   if (m) {
     symmetric_part(*m, "M").swap(pencil->m);

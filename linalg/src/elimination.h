@@ -17,14 +17,22 @@ inline Array identity_matrix(Int side, Device device) {
   return identity;
 }
 
-/// Gauss-Jordan elimination of [batch, n, n] in float64, with rows scaled and pivoted. Every step
-/// works on the whole batch at once, on any device, and outside the graph.
+/// Gaussian elimination of [batch, n, n] in float64, with rows scaled and pivoted, on any device,
+/// and outside the graph.
 struct Elimination {
   Elimination(const Array& matrices, bool inverts);
 
-  Array determinants;     ///< [batch, 1, 1], as is the next.
+  Array determinants;     ///< [batch, 1, 1], as are the next three.
+  Array signs;            ///< Of the determinants.
+  Array log_magnitudes;   ///< The same.
   Array smallest_pivots;  ///< In magnitude, relative to their rows.
   Array inverses;         ///< Only if asked for. A singular item's is finite, and meaningless.
+
+ private:
+  /// Blocked LU of one item after another, on the host.
+  void by_items(const Array& matrices, bool inverts);
+  /// Gauss-Jordan, of which every step works on the whole batch at once.
+  void by_steps(const Array& matrices, bool inverts);
 };
 
 }  // namespace sievegrad::detail

@@ -23,12 +23,22 @@ struct IterationControl {
 using Inverse =
     std::function<Array(const Array& b, bool transposed, const IterationControl& control)>;
 
+class Factors;
+/// Gives the factors of an item of a batch, or null if that is singular.
+using FactorsOfItem = std::function<std::shared_ptr<const Factors>(Int item)>;
+
+struct PreparedInverse {
+  Inverse inverse;
+  FactorsOfItem factors{};  ///< Only LU and Cholesky have them.
+};
+
 // `matrix` is square, finite, and plain CSR or CSC. These refuse a singular one, where they can
 // tell. `dtype` is the one that the values came in, and that solutions will be rounded to.
 
-/// By LU or Cholesky. `matrix` is block-diagonal, with blocks of `side` rows.
-Inverse direct_inverse(const Pattern& matrix, Int side, const Array& values, linalg::Method method,
-                       DType dtype);
+/// By LU or Cholesky. `matrix` is block-diagonal, with blocks of `side` rows. LU also takes an
+/// empty Pattern, for whole row-major matrices.
+PreparedInverse direct_inverse(const Pattern& matrix, Int side, const Array& values,
+                               linalg::Method method, DType dtype);
 /// For whole [batch, n, n] matrices, on any device.
 Inverse small_inverses(const Array& matrices, DType dtype);
 /// For the listed `items` of such matrices. It takes and gives arrays on the CPU.

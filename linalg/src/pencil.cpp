@@ -2,7 +2,9 @@
 
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/interrupt.h>
+#include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/linalg/solve.h>
+#include <sievegrad/pattern/detail/keys.h>
 
 namespace sievegrad::detail {
 namespace {
@@ -19,10 +21,26 @@ double gershgorin_floor(const HostMatrix& matrix) {
   return lowest;
 }
 
-Factors definite_factors(const HostMatrix& matrix) {
+/// The pattern of a symmetric matrix, which is `likely` itself if that has the same entries.
+Pattern symmetric_pattern(const HostMatrix& matrix, const Pattern& likely) {
+  const std::span offsets(matrix.outerIndexPtr(), matrix.cols() + 1);
+  const std::span indices(matrix.innerIndexPtr(), matrix.nonZeros());
+  const auto holds = [](const Array& list, std::span<const int> wanted) {
+    return std::ranges::equal(std::span(list.view().as<int>(), list.numel()), wanted);
+  };
+  if (holds(likely.structure().offsets, offsets) && holds(likely.structure().indices, indices))
+    return likely;
+  return pattern_from_rows(compute::from_host(offsets.data(), std::ssize(offsets), int32, cpu),
+                           compute::from_host(indices.data(), std::ssize(indices), int32, cpu),
+                           {sparse_csr, {matrix.rows(), matrix.cols()}});
+}
+
+/// Null unless the matrix is positive definite.
+SharedFactors definite_factors(const HostMatrix& matrix, const Pattern& likely) {
   check_interrupt();
-  Asymmetry none;
-  return cholesky_factors(matrix, none);
+  const Array values = compute::from_host(matrix.valuePtr(), matrix.nonZeros(), float64, cpu);
+  const SquareMatrix square(symmetric_pattern(matrix, likely), values, matrix.rows(), 0);
+  return cholesky_factors(square, Symmetry(square));
 }
 
 }  // namespace
@@ -42,7 +60,7 @@ double Pencil::small_entry() const {
 
 ShiftedPencil::ShiftedPencil(const Pencil& pencil) {
   if (pencil.has_mass() && gershgorin_floor(pencil.m) < 1e-8 &&
-      !definite_factors(pencil.m).substitute) {
+      !definite_factors(pencil.m, pencil.pattern)) {
     refuse_indefinite_mass();
   }
   // Most matrices are semidefinite. A shift just below zero serves the singular ones too.
@@ -60,6 +78,12 @@ ShiftedPencil::ShiftedPencil(const Pencil& pencil) {
   refuse_indefinite_mass();
 }
 
+HostVector ShiftedPencil::solve(const HostVector& b) const {
+  HostVector x = b;
+  factors_->substitute(x, false);
+  return x;
+}
+
 void ShiftedPencil::approach(const Pencil& pencil, double estimate) {
   for (const double share : {1.0 / 256, 1.0 / 32, 1.0 / 4}) {
     if (try_shift(pencil, estimate - share * (estimate - shift_))) return;
@@ -72,8 +96,9 @@ bool ShiftedPencil::try_shift(const Pencil& pencil, double shift) {
     identity.resize(pencil.side(), pencil.side());
     identity.setIdentity();
   }
-  Factors factors = definite_factors(pencil.a - shift * (pencil.has_mass() ? pencil.m : identity));
-  if (!factors.substitute) return false;
+  SharedFactors factors = definite_factors(
+      pencil.a - shift * (pencil.has_mass() ? pencil.m : identity), pencil.pattern);
+  if (!factors) return false;
   factors_ = std::move(factors);
   shift_ = shift;
   return true;

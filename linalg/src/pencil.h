@@ -2,9 +2,18 @@
 
 // The eigenproblem A v = lambda M v on the host, and its smallest eigenpairs.
 
+#include <functional>
+#include <optional>
+
 #include "factors.h"
 
 namespace sievegrad::detail {
+
+/// |A| |x|, or |A^T| |x|.
+inline HostVector magnitude_product(const HostMatrix& a, const HostVector& x, bool transposed) {
+  const HostVector sizes = x.cwiseAbs();
+  return transposed ? HostVector(a.cwiseAbs().transpose() * sizes) : a.cwiseAbs() * sizes;
+}
 
 /// Both matrices are symmetric and compressed. A has entries of at most about 1, and M a diagonal
 /// of ones.
@@ -19,6 +28,7 @@ struct Pencil {
   /// The smallest magnitude on A's diagonal that is not zero, which no penalty inflates.
   double small_entry() const;
 
+  Pattern pattern;  ///< The caller's for A, whose plans keep the analysis of Cholesky.
   HostMatrix a;
   HostMatrix m;  ///< Without rows, it stands for the identity.
 };
@@ -42,7 +52,7 @@ class ShiftedPencil {
   explicit ShiftedPencil(const Pencil& pencil);
 
   double shift() const { return shift_; }
-  HostVector solve(const HostVector& b) const { return factors_.substitute(b, false); }
+  HostVector solve(const HostVector& b) const;
   /// Moves the shift most of the way to `estimate`, which is at least the smallest eigenvalue.
   void approach(const Pencil& pencil, double estimate);
 
@@ -50,7 +60,7 @@ class ShiftedPencil {
   bool try_shift(const Pencil& pencil, double shift);
 
   double shift_ = 0;
-  Factors factors_;
+  SharedFactors factors_;
 };
 
 [[noreturn]] void refuse_indefinite_mass();

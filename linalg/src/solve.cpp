@@ -1,6 +1,5 @@
-#include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
-#include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/compute_sparse_algebra.h>
@@ -13,43 +12,18 @@
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/pattern/detail/searching.h>
-#include <sievegrad/sparse/detail/entries.h>
-#include <sievegrad/sparse/detail/matmul.h>
-#include <sievegrad/sparse/detail/products.h>
 
 #include <cmath>
 
 #include "elimination.h"
-#include "inverse.h"
+#include "log_determinant.h"
+#include "system.h"
 
 namespace sievegrad::detail {
 namespace {
 
 /// Strided matrices up to this side are inverted all at once.
 constexpr Int largest_small_side = 64;
-
-/// X = A^-1 B, where A is `values` on `matrix`, or with `transposed` A^-T B.
-struct Solve {
-  std::shared_ptr<const Inverse> inverse;
-  Pattern matrix;
-  bool transposed = false;
-  IterationControl control{};
-
-  static std::string_view name() { return "solve"; }
-  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
-  Array run(const Array& /*values*/, const Array& b) const {
-    if (!has_values(b)) return compute::clone(b);
-    return (*inverse)(b.alias(), transposed, control);
-  }
-  static Saved<2> save(const Array& values, const Array& /*b*/, const Array& x) {
-    return {values, saved_for(values, x)};
-  }
-  Grads vjp(const Array& dx, const Needs& needs, const Array& values, const Array& x) const {
-    const Array db = apply(Solve{inverse, matrix, !transposed}, values, dx);
-    if (!needs[0]) return {{}, db};
-    return {-prim::sddmm(transposed ? matrix.transposed() : matrix, db, x), db};
-  }
-};
 
 /// By substitution. `matrix` stores nothing outside the triangle.
 Inverse triangular_inverse(const Pattern& matrix, const Array& values, bool upper) {
@@ -66,64 +40,9 @@ Inverse triangular_inverse(const Pattern& matrix, const Array& values, bool uppe
   };
 }
 
-/// A strided matrix stores every entry, so that every entry gets its gradient.
-Tensor square_and_sparse(const Tensor& a) {
-  check_floating(a);
-  require_unmasked(a);
-  if (a.dim() < 2 || a.size(-1) != a.size(-2)) {
-    fail<ShapeError>("the matrix has shape {}, but must be square.", a.shape());
-  }
-  return a.is_sparse() ? a : assemble(entries_of(a), {sparse_csr, a.shape()});
+Tensor identities_like(const Tensor& a) {
+  return expand(eye(a.size(-1), {a.dtype(), a.device()}), a.shape());
 }
-
-/// The batch as one block-diagonal matrix.
-struct System {
-  explicit System(const Tensor& a)
-      : shape(a.shape()),
-        dtype(a.dtype()),
-        plan(matrix_plan(pattern_of(a), batch_of(a.shape()))),
-        values(prim::cast(matrix_values(plan, a), float64)) {}
-
-  /// Null for a matrix without rows or values.
-  template <class Make>
-  std::shared_ptr<const Inverse> invert(const Make& make) const {
-    if (plan.matrix.rows() == 0 || values.device().is_meta()) return nullptr;
-    return std::make_shared<Inverse>(make(plan.matrix, compute::clone(values)));
-  }
-
-  Tensor solve(const std::shared_ptr<const Inverse>& inverse, const Tensor& b, const Tensor& guess,
-               bool takes_vectors, std::function<void(const Convergence&)> report = {}) const {
-    const Int side = shape.back();
-    const Array& given = strided_values(b);
-    const bool is_vector =
-        b.dim() == 1 || (takes_vectors && b.shape() == part_of(shape, 0, shape.size() - 1));
-    const Shape columns = is_vector ? joined(b.shape(), 1) : b.shape();
-    if (columns.size() < 2 || columns[columns.size() - 2] != side) {
-      fail<ShapeError>("a matrix of shape {} needs a right-hand side with {} rows, not {}.", shape,
-                       side, b.shape());
-    }
-    const Shape full = broadcast_shapes(joined(part_of(shape, 0, shape.size() - 1), 1), columns);
-    const Shape result = is_vector ? part_of(full, 0, full.size() - 1) : full;
-    const Stacking stacking(shape, full);
-    Array start;
-    if (guess.defined()) {
-      const Array wide = project_gradient(
-          guess.detach(), wrap(compute::zeros({}, float64, b.device()).broadcast(result)),
-          "the guess");
-      start = stacking.stack(compute::reshape(wide, full));
-    }
-    const Array stacked =
-        stacking.stack(prim::expand(prim::reshape(prim::cast(given, float64), columns), full));
-    const Array x =
-        apply(Solve{inverse, plan.matrix, false, {start, std::move(report)}}, values, stacked);
-    return wrap(prim::cast(prim::reshape(stacking.unstack(x, side), result), dtype));
-  }
-
-  Shape shape;
-  DType dtype;
-  MatrixPlan plan;
-  Array values;
-};
 
 }  // namespace
 
@@ -133,6 +52,7 @@ struct SolverState {
     Pattern pattern;
     Array values;
     std::shared_ptr<const Inverse> inverse;
+    FactorsOfItem factors;
 
     /// Compares the values, since another library may write to their memory unseen.
     bool is_of(const Tensor& a) const {
@@ -152,8 +72,8 @@ struct SolverState {
     const Tensor given = autocast_input(b, Precision::Float32);
     return enter("linalg.solve", {matrix, given}, [&] {
       check_same_dtype(matrix, given);
-      const System system(square_and_sparse(matrix));
-      return system.solve(inverse_of(a, system), given, guess, true,
+      const System system = system_of(matrix);
+      return system.solve(prepare(a, system)->inverse, given, guess, true,
                           [this](const Convergence& end) {
                             const std::lock_guard lock(mutex);
                             latest = end;
@@ -161,32 +81,55 @@ struct SolverState {
     });
   }
 
-  /// The inverse of `system`, which is `matrix` as it is now.
-  std::shared_ptr<const Inverse> inverse_of(const Tensor& matrix, const System& system) {
+  /// LU works on a strided matrix as it is.
+  System system_of(const Tensor& a) const {
+    return System(options.method == linalg::Method::Lu ? checked_square(a) : square_and_sparse(a));
+  }
+
+  /// `system` is `matrix` as it is now.
+  std::shared_ptr<const Prepared> prepare(const Tensor& matrix, const System& system) {
     std::shared_ptr<const Prepared> known;
     {
       const std::lock_guard lock(mutex);
       known = prepared;
     }
-    if (known && known->is_of(matrix)) return known->inverse;
-    const auto inverse = system.invert([&](const Pattern& pattern, const Array& copy) {
-      if (compute::count(compute::compare(CompareOp::Less, absolute(copy), INFINITY)) <
-          copy.numel())
-        fail<linalg::LinAlgError>("the matrix holds NaN or infinity.");
-      const Int side = system.shape.back();
-      if (is_iterative(options.method)) return iterative_inverse(pattern, side, copy, options);
-      if (options.method == linalg::Method::Lu && !matrix.is_sparse() &&
-          side <= largest_small_side) {
-        return small_inverses(compute::reshape(copy, {pattern.rows() / side, side, side}),
-                              system.dtype);
-      }
-      return direct_inverse(pattern, side, copy, options.method, system.dtype);
-    });
-    known = std::make_shared<const Prepared>(
-        Prepared{pattern_of(matrix), compute::clone(values_of(matrix)), inverse});
+    if (known && known->is_of(matrix)) return known;
+    const auto made = std::make_shared<Prepared>();
+    made->pattern = pattern_of(matrix);
+    made->values = compute::clone(values_of(matrix));
+    if (system.has_numbers()) {
+      const bool is_same = system.dtype == float64 && !system.plan.order.defined();
+      PreparedInverse found =
+          invert(system, is_same ? compute::reshape(made->values, system.values.shape())
+                                 : compute::clone(system.values));
+      made->inverse = std::make_shared<const Inverse>(std::move(found.inverse));
+      made->factors = std::move(found.factors);
+    }
     const std::lock_guard lock(mutex);
-    prepared.swap(known);
-    return inverse;
+    known = std::exchange(prepared, made);  // The old one is freed outside the lock.
+    return made;
+  }
+
+  /// `values` is a copy of the system's.
+  PreparedInverse invert(const System& system, const Array& values) const {
+    const Array flat = compute::reshape(values, values.numel());
+    const auto is_finite = [](const Array& x) {
+      return std::isfinite(compute::item(compute::reduce(ReduceOp::Sum, x, 0)).to<double>());
+    };
+    // Only a sum that overflows needs the second, slower look.
+    if (!is_finite(flat) && !is_finite(flat * 0))
+      fail<linalg::LinAlgError>("the matrix holds NaN or infinity.");
+    const Pattern& pattern = system.plan.matrix;
+    if (is_iterative(options.method))
+      return {iterative_inverse(pattern, system.side(), values, options)};
+    if (!pattern.is_sparse() && system.side() <= largest_small_side)
+      return {small_inverses(values, system.dtype)};
+    return direct_inverse(pattern, system.side(), values, options.method, system.dtype);
+  }
+
+  void require_factors(std::string_view way_out) const {
+    if (!is_iterative(options.method)) return;
+    fail<ValueError>("a method that iterates has no factors. Use lu or cholesky{}.", way_out);
   }
 
   linalg::SolverOptions options;
@@ -213,13 +156,38 @@ Solver::Solver(const Tensor& a, const SolverOptions& options) {
   state_->own_matrix = a;
   if (active_tracer() != nullptr) return;  // Each recorded solve prepares the matrix itself.
   const NoGradGuard no_grad;
-  state_->inverse_of(a, System(square_and_sparse(a)));
+  state_->prepare(a, state_->system_of(a));
 }
 
 Tensor Solver::solve(const Tensor& b, const Tensor& initial_guess) const {
   if (active_tracer() != nullptr)
     return linalg::solve(state_->own_matrix, b, state_->options, initial_guess);
   return state_->solve(state_->own_matrix, b, initial_guess);
+}
+
+Tensor Solver::logdet() const {
+  const ErrorScope scope("linalg.Solver.logdet");
+  state_->require_factors(", or call logdet on the matrix");
+  const Tensor& own = state_->own_matrix;
+  if (active_tracer() != nullptr) return sievegrad::logdet(own);
+  const Tensor a = autocast_input(own, Precision::Float32);
+  return enter("linalg.Solver.logdet", {a}, [&] {
+    const System system = state_->system_of(a);
+    return log_of(log_determinant(system, state_->prepare(own, system)->factors));
+  });
+}
+
+Tensor Solver::selected_inverse() const {
+  const ErrorScope scope("linalg.Solver.selected_inverse");
+  state_->require_factors("");
+  const Tensor& own = state_->own_matrix;
+  if (active_tracer() != nullptr) return linalg::selected_inverse(own, state_->options.method);
+  if (!own.is_sparse()) return solve(identities_like(own));
+  const Tensor a = autocast_input(own, Precision::Float32);
+  return enter("linalg.Solver.selected_inverse", {a}, [&] {
+    const System system(a);
+    return inverse_on_pattern(a, system, state_->prepare(own, system)->factors);
+  });
 }
 
 std::optional<Int> Solver::iterations() const {
@@ -257,9 +225,17 @@ const Operation inv_op(inv, "linalg.inv(A)", "The inverse of each strided matrix
 Tensor inv(const Tensor& a) {
   return inv_op.call(a, [&] {
     require_strided(a);
-    const Solver solver(a);
-    return solver.solve(expand(eye(a.size(-1), {a.dtype(), a.device()}), a.shape()));
+    return Solver(a).selected_inverse();
   });
+}
+
+const Operation selected_inverse_op(
+    selected_inverse, "linalg.selected_inverse(A, method='lu')",
+    "The entries of the inverse on the pattern of A, by 'lu' or 'cholesky'.", shapes::on_pattern,
+    Precision::Float32, in::Linalg);
+Tensor selected_inverse(const Tensor& a, Method method) {
+  return selected_inverse_op.call(a, method,
+                                  [&] { return Solver(a, {.method = method}).selected_inverse(); });
 }
 
 const Operation solve_triangular_op(
@@ -280,9 +256,11 @@ Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOption
       triangle = triangle + sparse::eye(a.size(-1), sparse_csr, {a.dtype(), a.device()});
     }
     const System system(triangle);
-    const auto inverse = system.invert([&](const Pattern& pattern, const Array& copy) {
-      return triangular_inverse(pattern, copy, upper);
-    });
+    std::shared_ptr<const Inverse> inverse;
+    if (system.has_numbers()) {
+      inverse = std::make_shared<const Inverse>(
+          triangular_inverse(system.plan.matrix, compute::clone(system.values), upper));
+    }
     const Tensor x = system.solve(inverse, flipped(b), {}, false);
     return b.dim() == 1 ? x : flipped(x);
   });

@@ -1,7 +1,7 @@
 """Norms and linear systems, with a matrix in any layout. Gradients reach its stored entries."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sievegrad import _calls, _core, _errors, _solver_options, _types
 from sievegrad._core import Tensor
@@ -45,6 +45,20 @@ class Solver:
         solution: Tensor = self._members["solve"](B, initial_guess)
         return solution
 
+    def logdet(self) -> Tensor:
+        """`sievegrad.logdet(A)`, from the factors of "lu" or "cholesky"."""
+        result: Tensor = self._members["logdet"]()
+        return result
+
+    def selected_inverse(self) -> Tensor:
+        """The entries of the inverse on the pattern of A, from the factors of "lu" or "cholesky".
+
+        The result has the layout of A, and is differentiable. Of a precision matrix, its diagonal
+        holds the variances.
+        """
+        result: Tensor = self._members["selected_inverse"]()
+        return result
+
     @property
     def iterations(self) -> int | None:
         """The iterations of the latest `solve`'s slowest column. None if nothing has iterated."""
@@ -72,6 +86,19 @@ def solve(
         options["preconditioner"] = pair[::-1]
     guess = None if initial_guess is None else flipped(initial_guess)
     return flipped(Solver(A.mT, **options).solve(flipped(B), guess))
+
+
+class _Slogdet(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+def slogdet(A: Tensor) -> _Slogdet:
+    """(sign, logabsdet) of each determinant, for A in any layout. A singular one gives (0, -inf).
+
+    The gradient lies on the pattern of A. It costs a few factorisations, never the whole inverse.
+    """
+    return _Slogdet(*_core._linalg_slogdet(A))
 
 
 def norm(

@@ -21,6 +21,14 @@ py::dict solver(X a, const std::string& method, double tolerance, MaybeInt max_i
     const Unlocked unlocked;
     return prepared.solve(b, guess);
   });
+  members["logdet"] = py::cpp_function([prepared] {
+    const Unlocked unlocked;
+    return prepared.logdet();
+  });
+  members["selected_inverse"] = py::cpp_function([prepared] {
+    const Unlocked unlocked;
+    return prepared.selected_inverse();
+  });
   members["iterations"] = py::cpp_function([prepared] { return prepared.iterations(); });
   members["residual"] = py::cpp_function([prepared] { return prepared.residual(); });
   return members;
@@ -36,11 +44,19 @@ py::cpp_function reused_solver(const std::string& method, double tolerance,
   }};
 }
 
+py::cpp_function reused_logdet() {
+  return {[logdet = detail::reused_logdet()](X a) {
+    const Unlocked unlocked;
+    return logdet(a);
+  }};
+}
+
 }  // namespace
 
 void bind_linalg(Binder& b) {
   b.internal("_solver", solver);
   b.internal("_reused_solver", reused_solver);
+  b.internal("_reused_logdet", reused_logdet);
 }
 
 }  // namespace sievegrad::python

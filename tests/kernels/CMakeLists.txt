@@ -13,7 +13,7 @@ set_tests_properties(kernels PROPERTIES LABELS device)
 sievegrad_test(cpu_kernels
   USES sievegrad_core sievegrad_kernels
   SOURCES block_cases.cpp conformance.cpp sparse_cases.cpp cpu/coordinate_search_test.cpp
-          cpu/large_blocks_test.cpp
+          cpu/host_algebra_test.cpp cpu/large_blocks_test.cpp
           cpu/large_dense_test.cpp cpu/large_sparse_test.cpp
           cpu/relu_chain_test.cpp cpu/runtime_test.cpp
           cpu/large_two_of_four_test.cpp two_of_four_cases.cpp)

@@ -185,6 +185,13 @@ void add_products(Cases& cases) {
     return scaled_dot_product_attention(in[1], in[2], in[3],
                                         {.attn_mask = ones_like(in[0], {boolean}), .bias = in[0]});
   });
+  // Sparse matrices are factorised on the CPU alone.
+  const auto on_host = [](X a) { return regular(a).to(cpu); };
+  cases.add("logdet", plain_layouts(), [=](X a) { return logdet(on_host(a) / 4).to(a.device()); });
+  cases.add("linalg.slogdet", plain_layouts(),
+            [=](X a) { return linalg::slogdet(on_host(a) / -4).logabsdet.to(a.device()); });
+  cases.add("linalg.selected_inverse", plain_layouts(),
+            [=](X a) { return linalg::selected_inverse(on_host(a)).to(a.device()); });
   cases.add("linalg.inv", {"strided"}, [](X a) { return linalg::inv(regular(small(a))); });
   // Near the identity, so that the determinant is near 1 at any size.
   cases.add("linalg.det", {"strided"}, [](X a) { return linalg::det(regular(small(a)) / 4); });

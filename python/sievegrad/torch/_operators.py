@@ -194,3 +194,21 @@ solve = Operator(
     takes_result=True,
     keeps_arrays=True,
 )
+
+
+def _logdet_shape(values: torch.Tensor, size: Size) -> Size:
+    if size[0] != size[1]:
+        raise sg.ShapeError(f"logdet: the matrix must be square, but it is {list(size)}.")
+    return ()
+
+
+def _logdet(listing: Listing, values: sg.Tensor) -> sg.Tensor:
+    # The latest factors stay with the pattern, for backward.
+    if "logdet" not in listing.derived:
+        listing.derived["logdet"] = _core._reused_logdet()
+    matrix = listing.assemble(_checked("logdet", listing, values))
+    found: sg.Tensor = listing.derived["logdet"](matrix)
+    return found
+
+
+logdet = Operator("logdet", ["Tensor values"], [], _logdet_shape, _logdet, keeps_arrays=True)

@@ -103,5 +103,12 @@ class SparsePattern(HoldsIndices):
             values, b, initial_guess, *self._arguments("solve", values, 1), *settings
         )
 
+    def logdet(self, values: torch.Tensor) -> torch.Tensor:
+        """The logarithm of the determinant, as `sievegrad.logdet` gives it.
+
+        The latest factors are kept for backward.
+        """
+        return _operators.logdet(values, *self._arguments("logdet", values, 1))
+
     def extra_repr(self) -> str:
         return f"size={self.size}, count={self.indices.shape[1]}"

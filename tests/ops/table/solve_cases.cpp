@@ -98,6 +98,47 @@ Plain inverses(PlainIn in) {
   return solved(in[0], identity, shift, [](Int, Int) { return true; });
 }
 
+/// Of a + shift I, by the series of log(1 + x) on the traces of the powers of a / shift.
+Plain log_determinants(PlainIn in) {
+  const Plain step = naive::map(in[0], [](double x) { return -x / shift; });
+  const Int side = step.shape.back();
+  std::vector<Plain> powers{step};
+  while (powers.size() < 30) powers.push_back(naive::matmul(powers.back(), step));
+  return naive::generate(Sizes(step.shape.begin(), step.shape.end() - 2), [&](Sizes at) {
+    double total = static_cast<double>(side) * std::log(shift);
+    at.resize(step.shape.size());
+    for (Int i = 0; i < side; ++i) {
+      at.end()[-2] = at.back() = i;
+      for (std::size_t k = 0; k < powers.size(); ++k)
+        total -= powers[k](at) / static_cast<double>(k + 1);
+    }
+    return total;
+  });
+}
+
+/// The inverse of a + shift I times that matrix, entry by entry, in which stored zeros drop out.
+Plain weighted_inverses(PlainIn in) {
+  const Plain identity =
+      naive::generate(in[0].shape, [](const Sizes& at) { return at.end()[-2] == at.back(); });
+  return naive::zip(
+      solved(in[0], identity, shift, [](Int, Int) { return true; }),
+      naive::zip(in[0], identity, [](double x, double one) { return x + shift * one; }),
+      std::multiplies());
+}
+
+OpCase from_factors(const std::string& name, const std::function<Tensor(const Tensor&)>& call,
+                    const std::function<Plain(PlainIn)>& oracle, bool is_sparse = true) {
+  OpCase op{.name = name,
+            .call = [call](In in) { return call(shifted(in[0])); },
+            .oracle = oracle,
+            .samples = {{dense({2, 3, 3})}, {dense({5, 5})}, {dense({0, 0})}},
+            .errors = {{"must be square", {dense({2, 3})}}},
+            .cpu_only = is_sparse,
+            .takes_masks = false};
+  if (is_sparse) op.samples = {{stored({4, 4})}, {stored({2, 2, 2})}, {stored({0, 0})}};
+  return op;
+}
+
 /// By the rule of Sarrus.
 Plain determinants(PlainIn in) {
   return naive::generate({2}, [&](const Sizes& item) {
@@ -153,6 +194,13 @@ OpCases solve_cases() {
     op.samples = {{stored({2, 2}), dense({2, 1})}};
     return op;
   };
+  const auto signed_log = [](const Tensor& a) {
+    const linalg::SlogdetResult found = linalg::slogdet(a);
+    return found.sign * found.logabsdet;
+  };
+  const auto weighted = [](const Tensor& a) {
+    return (linalg::selected_inverse(a) * a).to_dense();
+  };
   return {general("lu", Lu, false),
           general("cholesky", Cholesky, true),
           briefly(general("cg", Cg, true)),
@@ -162,6 +210,12 @@ OpCases solve_cases() {
           largest_eigenpair(),
           triangular(false, false),
           triangular(true, true),
+          from_factors("logdet/sparse", logdet, log_determinants),
+          from_factors("logdet/strided", logdet, log_determinants, false),
+          from_factors("linalg.slogdet/sparse", signed_log, log_determinants),
+          from_factors("linalg.slogdet/strided", signed_log, log_determinants, false),
+          from_factors("linalg.selected_inverse/sparse", weighted, weighted_inverses),
+          from_factors("linalg.selected_inverse/strided", weighted, weighted_inverses, false),
           small_matrices("linalg.det", linalg::det, determinants),
           small_matrices(
               "linalg.inv", [](const Tensor& a) { return linalg::inv(shifted(a)); }, inverses)};

@@ -30,6 +30,10 @@ class Solver {
   /// Iterations start from `initial_guess`, which has the solution's shape, or else from zero.
   Tensor solve(const Tensor& b, const Tensor& initial_guess = {}) const;
 
+  /// `logdet(a)` and `selected_inverse(a)`, from the factors of Lu or Cholesky.
+  Tensor logdet() const;
+  Tensor selected_inverse() const;
+
   /// How many iterations the slowest column of the latest `solve` took; backward does not count.
   /// Unset before the first solve, and for a method that does not iterate.
   std::optional<std::int64_t> iterations() const;
@@ -51,6 +55,19 @@ Tensor inv(const Tensor& a);
 /// rows, it has its derivatives too.
 Tensor det(const Tensor& a);
 
+/// The entries of the inverse on the pattern of `a`, and in its layout, by Lu or Cholesky. It costs
+/// a few factorisations, and never forms the whole inverse.
+Tensor selected_inverse(const Tensor& a, Method method = Method::Lu);
+
+struct SlogdetResult {
+  Tensor sign;
+  Tensor logabsdet;
+};
+
+/// The sign of each determinant, and the logarithm of its magnitude, in any layout. A pivot of zero
+/// gives 0 and -infinity, and a gradient of NaN. Sparse matrices are factorised on the CPU.
+SlogdetResult slogdet(const Tensor& a);
+
 struct TriangularOptions {
   bool upper = false;
   /// If false, solves X A = B.
@@ -71,6 +88,9 @@ namespace sievegrad {
 // PyTorch has these two at its top level too.
 using linalg::det;
 inline Tensor inverse(const Tensor& a) { return linalg::inv(a); }
+
+/// The logarithm of each determinant, as `linalg::slogdet` finds it. A negative one gives NaN.
+Tensor logdet(const Tensor& a);
 
 }  // namespace sievegrad
 #pragma GCC visibility pop

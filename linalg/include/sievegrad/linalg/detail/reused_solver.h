@@ -10,4 +10,7 @@ using Solving = std::function<Tensor(const Tensor& a, const Tensor& b, const Ten
 /// one's. It keeps no tensor that it is given.
 Solving reused_solver(const linalg::SolverOptions& options);
 
+/// The same for `logdet`.
+std::function<Tensor(const Tensor& a)> reused_logdet();
+
 }  // namespace sievegrad::detail
