@@ -13,7 +13,7 @@ def work(): sg.linalg.solve(a, b, method="{}")
 LOOPS = {
     "cg": SOLVE.format("cg"),
     "bicgstab": SOLVE.format("bicgstab"),
-    "det": "a = sg.randn(5000, 5000)\ndef work(): sg.linalg.det(a)",
+    "det": "sg.set_num_threads(1)\na = sg.rand(6000, 6000)\ndef work(): sg.linalg.det(a)",
 }
 
 
