@@ -25,7 +25,7 @@ using HookKind = ModuleHook::Kind;
 template <class Hook>
 ModuleHook hook_from(HookKind kind, Hook hook) {
   if (!hook) fail<ValueError>("the hook is an empty function.");
-  auto call = [kind, hook = std::move(hook)](const Tensors& subjects, const Tensors& others) {
+  auto call = [=, hook = std::move(hook)](const Tensors& subjects, const Tensors& others) {
     if constexpr (std::is_same_v<Hook, nn::PreHook>) {
       return hook(subjects);
     } else {

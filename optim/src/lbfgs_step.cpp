@@ -3,6 +3,7 @@
 
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/distributed/detail/replicas.h>
 #include <sievegrad/kernels/detail/compute.h>
