@@ -32,11 +32,15 @@ struct SpectraOperator {
   Eigen::Index cols() const { return side; }
   void set_shift(double /*shift*/) {}
   void perform_op(const double* in, double* out) const {
-    HostVector::Map(out, side) = function(HostVector::Map(in, side));
+    if (function) {
+      HostVector::Map(out, side) = function(HostVector::Map(in, side));
+    } else {
+      std::copy_n(in, side, out);
+    }
   }
 
   Eigen::Index side;
-  std::function<HostVector(const HostVector&)> function;
+  std::function<HostVector(HostVector)> function{};  ///< Empty for the identity.
 };
 
 /// Vectors V with V^T M V = I, and the projections that remove them.
@@ -171,22 +175,25 @@ class EigenpairSearch {
   /// `scale` brings T to about 1, which Spectra's thresholds take for granted.
   bool lanczos(const HostVector& start, double scale, Eigen::Index count) {
     const Eigen::Index room = pencil_.side() - std::ssize(values_);
-    const Eigen::Index basis = std::min(room, (2 * count + 12) << std::min(effort_, 2));
+    const Eigen::Index basis =
+        std::min(room, std::max<Eigen::Index>(2 * count + 4, 16) << std::min(effort_, 2));
     count = std::min(count, basis - 1);
     if (count == 0) {
       lock(start, rayleigh_quotient(start).value);
       return true;
     }
     SpectraOperator inverse{
-        pencil_.side(), [&](const HostVector& b) {
-          HostVector x = invert(b) * scale;
-          if (!x.allFinite()) {
+        pencil_.side(), [&](HostVector b) {
+          HostVector x = invert(std::move(b));
+          x *= scale;
+          if (!std::isfinite(x.sum())) {
             fail<linalg::LinAlgError>(
                 "the eigenvalues span more than float64 can. Scale the unknowns.");
           }
           return x;
         }};
-    SpectraOperator mass{pencil_.side(), [&](const HostVector& x) { return pencil_.m_times(x); }};
+    SpectraOperator mass{pencil_.side()};
+    if (pencil_.has_mass()) mass.function = [&](const HostVector& x) { return pencil_.m_times(x); };
     Spectra::SymGEigsShiftSolver<SpectraOperator, SpectraOperator, Spectra::GEigsMode::ShiftInvert>
         solver(inverse, mass, count, basis, 0);
     solver.init(start.data());
