@@ -159,7 +159,8 @@ Matching symmetric_scaling(const CsrView& a) {
 ApproximateInverse incomplete_cholesky(const CsrView& a, Device device) {
   const Matching scaling = symmetric_scaling(a);
   const CsrMatrix scaled = reordered_and_scaled(a, scaling);
-  for (double shift = 0; shift < 1e6; shift = std::max(1e-3, 4 * shift)) {
+  for (int attempt = 0; attempt < 16; ++attempt) {
+    const double shift = attempt == 0 ? 0 : 1e-3 * std::pow(4, attempt - 1);
     const auto factors = eliminate(CsrView(scaled), {3e-3, 2, shift, true});
     if (!factors) continue;
     std::vector<double> pivots(a.rows);
