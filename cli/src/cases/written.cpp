@@ -170,13 +170,13 @@ void add_products(Cases& cases) {
   cases.add("linalg.eigsh", plain_layouts(), [](X a) {
     // A star graph's Laplacian sets the first eigenvalue apart, and spreads its vector over every
     // row, so that each entry of a has a slope to check.
-    const Tensor half = regular(a).to(cpu) / 4;
-    const Int side = half.size(0);
+    const Int side = std::min(a.size(0), a.size(1));
     const Tensor identity = sparse::eye(side, sparse_csr, {a.dtype()});
+    const Tensor half = regular(a).to(cpu) - identity * 3;
     const Tensor spokes = identity - matmul(ones({side, 1}, {a.dtype()}).to_sparse_csr(),
                                             identity.index({Slice{.stop = 1}}));
     const auto [values, vectors] =
-        linalg::eigsh(half + half.t() + matmul(spokes.t(), spokes) * 32, 1);
+        linalg::eigsh(half + half.t() + matmul(spokes.t(), spokes) * 5, 1);
     return cat({values, flatten(vectors)}).to(a.device());
   });
   cases.add("linalg.solve_triangular", plain_layouts(), {Thin},
