@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cmath>
 
+#include "arena.h"
 #include "front_schedule.h"
 #include "parallel.h"
 #include "simd/factor_loops.h"
@@ -21,6 +22,7 @@ class FrontalFactors::Factorisation {
         tree_(*factors.tree_),
         last_(factors.halves_ - 1),
         values_(values),
+        arena_(factors.halves_ * tree_.update_values),
         updates_(tree_.fronts.size()) {}
 
   bool run() {
@@ -51,7 +53,7 @@ class FrontalFactors::Factorisation {
     if (!factorise_triangle(panels, 0, front.pivots)) return false;
     // The product overwrites the update matrix, which spares clearing it. The children's come
     // after.
-    updates_[number] = HostBuffer<double>((last_ + 1) * Int{front.rest} * front.rest);
+    updates_[number] = arena_.take((last_ + 1) * Int{front.rest} * front.rest);
     const Halves updates{update_of(number, 0), update_of(number, last_)};
     eliminate(panels, 0, front.pivots, updates, true);
     add_children(front, updates, true);
@@ -84,7 +86,7 @@ class FrontalFactors::Factorisation {
                             others ? front.pivots : 0, targets[half]);
         });
       }
-      if (others) updates_[child] = {};
+      if (others) arena_.give_back(std::move(updates_[child]));
     }
   }
 
@@ -145,7 +147,8 @@ class FrontalFactors::Factorisation {
   const tuned::FactorLoops& loops_ = tuned::factor_loops();
   int last_;  ///< The last half.
   std::span<const double> values_;
-  std::vector<HostBuffer<double>> updates_;
+  tuned::Arena arena_;
+  std::vector<tuned::Arena::Piece> updates_;
   std::atomic<bool> broke_down_ = false;
 };
 

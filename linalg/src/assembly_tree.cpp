@@ -122,7 +122,8 @@ void count_values_and_work(AssemblyTree& tree) {
     front.first_value = tree.factor_values;
     tree.factor_values += front.pivots * front.size();
     waiting += Int{front.rest} * front.rest;
-    tree.update_values = std::max(tree.update_values, waiting);
+    // Half as much again allows for the gaps between them, and for more threads.
+    tree.update_values = std::max(tree.update_values, waiting + waiting / 2);
     const auto size = static_cast<double>(front.size());
     const double rest = front.rest;
     front.subtree_work = (size * size * size - rest * rest * rest) / 6 + 16 * size * size + 1e4;

@@ -43,7 +43,7 @@ struct AssemblyTree {
   std::vector<int> rows_in_parent;
   std::vector<FrontEntry> entries;
   Int factor_values = 0;
-  Int update_values = 0;  ///< The most that the update matrices hold at once, on one thread.
+  Int update_values = 0;  ///< The room for the update matrices that are held at once.
 };
 
 enum class FrontalKind : std::uint8_t {
