@@ -14,6 +14,7 @@
 
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/fail.h>
 #include <sievegrad/kernels/detail/compute.h>
 
 #include <numeric>
