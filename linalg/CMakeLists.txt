@@ -10,6 +10,8 @@ target_sources(sievegrad_linalg PRIVATE
   src/aggregation.cpp src/csr_matrix.cpp src/eigenproblem.cpp src/eigsh.cpp src/gmres.cpp
   src/incomplete_lu.cpp src/krylov.cpp src/matching.cpp src/multigrid.cpp src/pencil.cpp
   src/shift_invert.cpp src/solver_options.cpp src/symmetric_eigen.cpp)
+target_sources(sievegrad_linalg PRIVATE
+  src/dense_pencil.cpp src/indefinite_factors.cpp src/lanczos.cpp)
 # The dense factorisations.
 target_sources(sievegrad_linalg PRIVATE
   src/dense_batch.cpp src/dense_cholesky.cpp src/dense_eigh.cpp src/dense_qr.cpp)

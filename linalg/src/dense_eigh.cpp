@@ -19,6 +19,7 @@
 #include <cmath>
 
 #include "dense_batch.h"
+#include "generic_basis.h"
 
 namespace sievegrad::detail {
 namespace {
@@ -36,18 +37,6 @@ SymmetricSolver solved_item(const Array& matrices, Int item, Eigen::Decompositio
                               item_name(matrices, item));
   }
   return solver;
-}
-
-/// Reflects the basis of a repeated eigenvalue in a direction without symmetry. A basis such as the
-/// identity's could give a loss of V f(w) V^T equal dw by chance, and so hide it from the gradient.
-void make_generic(Eigen::Ref<ItemMatrix> basis) {
-  const Eigen::VectorXd normal = Eigen::VectorXd::LinSpaced(basis.cols(), 2, basis.cols() + 1)
-                                     .array()
-                                     .log()
-                                     .matrix()
-                                     .normalized();
-  const Eigen::VectorXd along = 2 * (basis * normal);
-  basis.noalias() -= along * normal.transpose();
 }
 
 /// Gives the values as [items, 1, n], the vectors, and for each value the first that equals it.

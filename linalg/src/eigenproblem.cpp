@@ -3,6 +3,8 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/kernels/detail/compute.h>
 
+#include "generic_basis.h"
+
 namespace sievegrad::detail {
 namespace {
 
@@ -41,6 +43,15 @@ void scale_both_sides(HostMatrix& matrix, const HostVector& scales) {
   }
 }
 
+/// The sign is open. A fixed rule keeps it as it is under small changes of the matrices. The
+/// weights are uneven, since a symmetric problem has vectors that sum to zero.
+void choose_sign(Eigen::Ref<HostVector> vector) {
+  double tilt = 0;
+  for (Int row = 0; row < vector.size(); ++row)
+    tilt += vector[row] * (1 + static_cast<std::uint32_t>(row * 2654435761) * 0x1p-32);
+  if (tilt < 0) vector = -vector;
+}
+
 }  // namespace
 
 Eigenproblem::Eigenproblem(const CsrMatrix& a, const std::optional<CsrMatrix>& m, Int k,
@@ -63,51 +74,38 @@ Eigenproblem::Eigenproblem(const CsrMatrix& a, const std::optional<CsrMatrix>& m
   if (largest > 0) unit_ = std::ldexp(1.0, std::ilogb(largest));
   if (which == linalg::Which::LargestAlgebraic) unit_ = -unit_;
   pencil->a /= unit_;
-  found_ = smallest_eigenpairs(pencil, k);
+  pencil->small_entry = small_entry_of(pencil->a);
+  std::optional<PencilEigenpairs> dense;
+  if (pencil->side() <= 3 * k + 30) dense = smallest_of_all_eigenpairs(*pencil, k);
+  found_ = dense ? std::move(*dense) : smallest_by_shift_invert(pencil, k);
 
   values_.resize(k);
   magnitudes_.resize(k);
   for (Int i = 0; i < k; ++i) {
-    auto vector = found_.vectors.col(ascending(i));
-    const HostVector sizes = vector.cwiseAbs();
+    const double magnitude = pencil->quality_of(found_.vectors.col(ascending(i))).magnitude;
     values_[i] = found_.values[ascending(i)] * unit_;
-    magnitudes_[i] =
-        std::abs(unit_) *
-        std::max(pencil->small_entry(), sizes.dot(magnitude_product(pencil->a, sizes, true)));
-    // The sign is open. A fixed rule keeps it as it is under small changes of the matrices. The
-    // weights are uneven, since a symmetric problem has vectors that sum to zero.
-    double tilt = 0;
-    for (Int row = 0; row < vector.size(); ++row)
-      tilt += vector[row] * (1 + static_cast<std::uint32_t>(row * 2654435761) * 0x1p-32);
-    if (tilt < 0) vector = -vector;
+    magnitudes_[i] = std::abs(unit_) * std::max(pencil->small_entry, magnitude);
   }
   resolutions_ = 1e-11 * values_.cwiseAbs() + 1e-14 * magnitudes_;
-  separate_repeats(std::min(largest, std::abs(unit_) * pencil->small_entry()));
+  group_repeats();
+  for (auto vector : found_.vectors.colwise()) choose_sign(vector);
 }
 
-/// A loss such as sum f(value) (x . vector)^2 does not depend on the basis of a repeated
-/// eigenvalue, yet its gradient holds (f(a) - f(b)) / (a - b), which backward cannot recover where
-/// a == b. So the copies are spread over 1e-10 of their size. The gradient is then that at a matrix
-/// as near, and rounding leaves the quotient about six digits. Zeros take their size from the next
-/// eigenvalue, or from a `small_entry` of the matrix.
-void Eigenproblem::separate_repeats(double small_entry) {
+void Eigenproblem::group_repeats() {
   const Int k = values_.size();
-  const HostVector exact = values_;
   for (Int first = 0, end = 1; first < k; first = end++) {
     while (end < k &&
-           exact[end] - exact[end - 1] <= std::max(resolutions_[end], resolutions_[end - 1]))
+           values_[end] - values_[end - 1] <= std::max(resolutions_[end], resolutions_[end - 1]))
       ++end;
     clusters_.resize(end, first);
     const Int count = end - first;
     if (count == 1) continue;
-    const double mean = exact.segment(first, count).mean();
-    double gap = INFINITY;
-    if (first > 0) gap = exact[first] - exact[first - 1];
-    if (end < k) gap = std::min(gap, exact[end] - exact[end - 1]);
-    const bool is_zero = std::abs(mean) <= resolutions_[first];
-    const double size = is_zero ? std::min(gap, small_entry) : std::abs(mean);
-    const double width = std::min(1e-10 * size, 1e-6 * gap);
-    values_.segment(first, count).setLinSpaced(mean - width / 2, mean + width / 2);
+    make_generic(found_.vectors.middleCols(std::min(ascending(first), ascending(end - 1)), count));
+    // Copies that only rounding parts become equal, so a symmetric loss gives them equal slopes.
+    auto copies = values_.segment(first, count);
+    const double lowest = copies[0];
+    if (copies[count - 1] - lowest <= 2e-15 * magnitudes_.segment(first, count).minCoeff())
+      copies.setConstant(lowest + (copies.array() - lowest).mean());
   }
 }
 
@@ -131,7 +129,7 @@ Array Eigenproblem::vectors() const {
   return result;
 }
 
-Array Eigenproblem::solve_outside(const Array& g) const {
+Array Eigenproblem::solve_outside(const Array& g, Unsolvable unsolvable) const {
   Array result = compute::clone(g.alias());
   Eigen::Map<RowMajorMatrix> columns(result.view().as<double>(), g.size(0), g.size(1));
   for (Int i = 0; i < g.size(1); ++i) {
@@ -143,6 +141,10 @@ Array Eigenproblem::solve_outside(const Array& g) const {
     }
     const auto x = found_.solve_outside(given / size, found_.values[ascending(i)],
                                         resolutions_[i] / std::abs(unit_));
+    if (!x && unsolvable == Unsolvable::GivesNan) {
+      columns.col(i).setConstant(NAN);
+      continue;
+    }
     if (!x) {
       fail<linalg::LinAlgError>(
           "eigenvalue {} is repeated beyond the {} that were asked for, so its vector has no "

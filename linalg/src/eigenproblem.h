@@ -7,6 +7,9 @@
 
 namespace sievegrad::detail {
 
+/// What becomes of a vector's derivative where `k` leaves out a copy of its value.
+enum class Unsolvable : std::uint8_t { Raises, GivesNan };
+
 /// The eigenpairs that `eigsh` was asked for, with what their gradients need. Arrays are float64,
 /// on the CPU and outside the graph.
 class Eigenproblem {
@@ -23,11 +26,11 @@ class Eigenproblem {
   bool are_close(Int i, Int j, double epsilon) const;
 
   /// Column i has V^T M x = 0, and leaves (A - value_i M) x - g_i in the span of M V.
-  Array solve_outside(const Array& g) const;
+  Array solve_outside(const Array& g, Unsolvable unsolvable) const;
 
  private:
   Int ascending(Int i) const { return unit_ > 0 ? i : found_.values.size() - 1 - i; }
-  void separate_repeats(double small_entry);
+  void group_repeats();
 
   // The pencil is that of S A S / unit and S M S, so its smallest eigenvalues are the wanted ones.
   HostVector scales_;

@@ -4,6 +4,10 @@
 //
 // C has the values' gradient on its diagonal, and (K_ij - K_ji) / 2 (lambda_j - lambda_i) beside
 // it. X accounts for the eigenvectors that were not computed, by one solve for each column.
+//
+// Within a repeated eigenvalue C is 0 / 0. Its limit is 0 for a loss that reads the span of the
+// vectors and a symmetric function of the values. For V f(w) V^T the limit needs f', which the
+// incoming gradients do not hold. That case shows as slopes that differ, and is refused.
 
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
@@ -38,6 +42,7 @@ struct EigenAttributes {
 };
 
 /// Each column solves [A - lambda M, M V; V^T M, 0] [x; V^T g] = [g; 0], a symmetric system.
+template <Unsolvable Policy>
 struct SolveOutside {
   EigenAttributes problem;
 
@@ -45,7 +50,7 @@ struct SolveOutside {
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
   Array run(const Array& /*a*/, const Array& /*m*/, const Array& /*values*/,
             const Array& /*vectors*/, const Array& g) const {
-    return problem.solved ? problem.solved->solve_outside(g) : compute::clone(g);
+    return problem.solved ? problem.solved->solve_outside(g, Policy) : compute::clone(g);
   }
   static Saved<6> save(const Array& a, const Array& m, const Array& values, const Array& vectors,
                        const Array& g, const Array& x) {
@@ -58,7 +63,8 @@ struct SolveOutside {
       const Pattern& pattern = problem.m_pattern;
       return (prim::spmm(pattern, m, u) + prim::spmm(pattern.transposed(), m, u)) * 0.5;
     };
-    const Array y = apply(*this, a, m, values, vectors, dx);
+    // This is a vector's tangent, which forward mode computes even if only the values are used.
+    const Array y = apply(SolveOutside<Unsolvable::GivesNan>{problem}, a, m, values, vectors, dx);
     const Array x_multipliers = matrix_product(prim::transpose(vectors), g);
     const Array y_multipliers = matrix_product(prim::transpose(vectors), dx);
     const Array crossed = matrix_product(y, prim::transpose(x_multipliers)) +
@@ -72,6 +78,21 @@ struct SolveOutside {
     if (needs[2]) grads[2] = prim::reshape(prim::sum(y * weighted(x), 0), values.shape());
     if (needs[3]) grads[3] = -weighted(crossed);
     if (needs[4]) grads[4] = y;
+    return grads;
+  }
+};
+
+/// The identity, with a derivative of NaN in the flagged columns.
+struct UndefinedTangents {
+  static std::string_view name() { return "linalg.eigsh"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
+  static Array run(const Array& x, const Array& /*flags*/) { return compute::clone(x); }
+  static Saved<1> save(const Array& /*x*/, const Array& flags, const Array& /*result*/) {
+    return {flags};
+  }
+  static Grads vjp(const Array& g, const Needs& /*needs*/, const Array& flags) {
+    Grads grads(2);
+    grads[0] = prim::where(flags, NAN, g);
     return grads;
   }
 };
@@ -103,12 +124,15 @@ struct Eigsh {
     Array y = dvalues.defined() ? vectors * dvalues : Array();
     Array overlaps;
     if (dvectors.defined()) {
-      overlaps = matrix_product(prim::transpose(vectors), dvectors);
-      const Array turns = turning_pairs(dvalues, dvectors, overlaps, values, vectors);
+      const Array pulls = is_differentiated(dvectors)
+                              ? apply(UndefinedTangents{}, dvectors, close_values(values.device()))
+                              : dvectors;
+      overlaps = matrix_product(prim::transpose(vectors), pulls);
+      const Array turns = turning_pairs(dvalues, dvectors, overlaps, vectors);
       const Array gaps = prim::where(turns, values - prim::reshape(values, {k, 1}), INFINITY);
       const Array of_vectors =
           matrix_product(vectors, (overlaps - prim::transpose(overlaps)) / gaps * 0.5) -
-          apply(SolveOutside{problem}, a, m, values, vectors, dvectors);
+          apply(SolveOutside<Unsolvable::Raises>{problem}, a, m, values, vectors, pulls);
       y = y.defined() ? y + of_vectors : of_vectors;
     }
     Grads grads(2);
@@ -122,11 +146,23 @@ struct Eigsh {
     return grads;
   }
 
+  /// [k] flags of the values that lie too close to another for their vectors to have tangents.
+  Array close_values(Device device) const {
+    if (!problem.solved) return compute::empty(k, boolean, device);
+    std::vector<std::uint8_t> flags(k);
+    for (Int i = 0; i < k; ++i) {
+      for (Int j = i + 1; j < k; ++j) {
+        if (problem.solved->are_close(i, j, epsilon_of(dtype))) flags[i] = flags[j] = 1;
+      }
+    }
+    return compute::from_host(flags.data(), k, boolean, cpu);
+  }
+
   /// [k, k] flags of the pairs of vectors whose rotation into each other adds to the gradient. A
   /// close pair that the loss treats alike would only add its rounding, divided by nearly zero.
   Array turning_pairs(const Array& dvalues, const Array& dvectors, const Array& overlaps,
-                      const Array& values, const Array& vectors) const {
-    if (!problem.solved) return compute::empty({k, k}, boolean, values.device());
+                      const Array& vectors) const {
+    if (!problem.solved) return compute::empty({k, k}, boolean, vectors.device());
     const double epsilon = epsilon_of(dtype);
     const double alike = std::max(1e-6, 2 * std::sqrt(epsilon));
     const auto norms = [](const Array& x) {
@@ -135,30 +171,26 @@ struct Eigsh {
     const std::vector<double> pulls = norms(dvectors);
     const std::vector<double> lengths = norms(vectors);
     const std::vector<double> products = elements_of(overlaps);
-    const std::vector<double> lambda = elements_of(values);
     const auto slopes = dvalues.defined() ? elements_of(dvalues) : std::vector<double>(k);
     const double steepest = std::max(std::ranges::max(slopes), -std::ranges::min(slopes));
 
     const auto turns = [&](Int i, Int j) {
       if (!problem.solved->are_close(i, j, epsilon)) return true;
-      const bool is_repeated = problem.solved->are_repeated(i, j);
-      if (is_differentiated(vectors)) {
-        if (is_repeated || dtype != float64)
-          refuse(i, j, "their vectors have no second derivative");
-        return true;
+      const double size = pulls[i] * lengths[j] + pulls[j] * lengths[i];
+      if (size == 0) return false;
+      // Differentiated gradients carry NaN into the next derivative. Constant ones would not.
+      if (is_differentiated(vectors) && !is_differentiated(dvectors))
+        refuse(i, j, "their vectors have no second derivative");
+      if (std::abs(products[i * k + j] - products[j * k + i]) > alike * size) {
+        if (!problem.solved->are_repeated(i, j)) return true;
+        refuse(i, j, "a loss must not depend on the choice of their vectors");
       }
-      // What follows reads the incoming gradients, which is not linear in them.
-      if (!is_differentiated(dvalues, dvectors)) {
-        const double size = pulls[i] * lengths[j] + pulls[j] * lengths[i];
-        if (std::abs(products[i * k + j] - products[j * k + i]) > alike * size) {
-          if (is_repeated) refuse(i, j, "a loss must not depend on the choice of their vectors");
-          return true;
-        }
-        if (size == 0 || std::abs(slopes[i] - slopes[j]) <= alike * steepest) return false;
+      if (std::abs(slopes[i] - slopes[j]) > alike * steepest) {
+        refuse(i, j,
+               "the gradient of a loss that pairs each with its vector, as V f(w) V^T and second "
+               "derivatives do, does not follow from the eigenpairs'");
       }
-      if (dtype != float64 || lambda[i] == lambda[j])
-        refuse(i, j, "this derivative of their vectors is lost to rounding, unless in float64");
-      return true;
+      return false;
     };
     std::vector<std::uint8_t> flags(k * k);
     for (Int i = 0; i < k; ++i) {
@@ -169,8 +201,9 @@ struct Eigsh {
 
   [[noreturn]] static void refuse(Int i, Int j, std::string_view consequence) {
     fail<linalg::LinAlgError>(
-        "eigenvalues {} and {} are equal, so {}. Use the values alone, or break the symmetry.", i,
-        j, consequence);
+        "eigenvalues {} and {} are equal, so {}. Part them by adding a small diagonal of distinct "
+        "numbers.",
+        i, j, consequence);
   }
 };
 

@@ -50,12 +50,41 @@ void refuse_indefinite_mass() {
       "M is not positive definite. Remove the unknowns without mass, or add to its diagonal.");
 }
 
-double Pencil::small_entry() const {
+double small_entry_of(const HostMatrix& matrix) {
   double smallest = 1;
-  for (const double entry : HostVector(a.diagonal())) {
-    if (entry != 0) smallest = std::min(smallest, std::abs(entry));
+  for (Eigen::Index j = 0; j < matrix.cols(); ++j) {
+    double diagonal = 0;
+    double largest = 0;
+    for (HostMatrix::InnerIterator entry(matrix, j); entry; ++entry) {
+      if (entry.row() == j) diagonal = std::abs(entry.value());
+      largest = std::max(largest, std::abs(entry.value()));
+    }
+    if (largest > 0) smallest = std::min(smallest, diagonal > 0 ? diagonal : largest);
   }
   return smallest;
+}
+
+PairQuality Pencil::quality_of(const HostVector& x) const {
+  PairQuality quality{};
+  HostVector image(side());
+  for (Eigen::Index j = 0; j < side(); ++j) {
+    double sum = 0;
+    double terms = 0;
+    for (HostMatrix::InnerIterator entry(a, j); entry; ++entry) {
+      sum += entry.value() * x[entry.row()];
+      terms += std::abs(entry.value() * x[entry.row()]);
+    }
+    image[j] = sum;
+    quality.magnitude += terms * std::abs(x[j]);
+    quality.terms = std::max(quality.terms, terms);
+  }
+  // These norms take no squares, which would underflow beside a huge entry.
+  const double largest = x.lpNorm<Eigen::Infinity>();
+  quality.value = x.dot(image);
+  quality.terms = quality.terms / largest + std::abs(quality.value) + small_entry;
+  image -= quality.value * m_times(x);
+  quality.residual = image.lpNorm<Eigen::Infinity>() / largest;
+  return quality;
 }
 
 ShiftedPencil::ShiftedPencil(const Pencil& pencil) {
@@ -64,7 +93,7 @@ ShiftedPencil::ShiftedPencil(const Pencil& pencil) {
     refuse_indefinite_mass();
   }
   // Most matrices are semidefinite. A shift just below zero serves the singular ones too.
-  const double margin = 1e-12 * pencil.small_entry();
+  const double margin = 1e-12 * pencil.small_entry;
   const double bound = gershgorin_floor(pencil.a);
   const bool bound_is_better = bound > 0 && !pencil.has_mass();
   if (!bound_is_better && pencil.a.diagonal().minCoeff() >= 0 && try_shift(pencil, -margin)) return;
@@ -78,28 +107,22 @@ ShiftedPencil::ShiftedPencil(const Pencil& pencil) {
   refuse_indefinite_mass();
 }
 
-HostVector ShiftedPencil::solve(const HostVector& b) const {
-  HostVector x = b;
-  factors_->substitute(x, false);
-  return x;
-}
-
-void ShiftedPencil::approach(const Pencil& pencil, double estimate) {
-  for (const double share : {1.0 / 256, 1.0 / 32, 1.0 / 4}) {
-    if (try_shift(pencil, estimate - share * (estimate - shift_))) return;
-  }
-}
-
-bool ShiftedPencil::try_shift(const Pencil& pencil, double shift) {
+bool ShiftedPencil::try_shift(const Pencil& pencil, double shift, std::span<const double> known) {
   HostMatrix identity;
   if (!pencil.has_mass()) {
     identity.resize(pencil.side(), pencil.side());
     identity.setIdentity();
   }
-  SharedFactors factors = definite_factors(
-      pencil.a - shift * (pencil.has_mass() ? pencil.m : identity), pencil.pattern);
-  if (!factors) return false;
-  factors_ = std::move(factors);
+  const HostMatrix shifted = pencil.a - shift * (pencil.has_mass() ? pencil.m : identity);
+  const auto passed = std::ranges::count_if(known, [&](double value) { return value < shift; });
+  Substitution substitute;
+  if (passed > 0) {
+    substitute = indefinite_substitution(shifted, passed);
+  } else if (const SharedFactors factors = definite_factors(shifted, pencil.pattern)) {
+    substitute = [factors](HostVector& b) { factors->substitute(b, false); };
+  }
+  if (!substitute) return false;
+  substitute_ = std::move(substitute);
   shift_ = shift;
   return true;
 }

@@ -15,6 +15,17 @@ inline HostVector magnitude_product(const HostMatrix& a, const HostVector& x, bo
   return transposed ? HostVector(a.cwiseAbs().transpose() * sizes) : a.cwiseAbs() * sizes;
 }
 
+/// How nearly a vector with x^T M x = 1 is an eigenvector.
+struct PairQuality {
+  /// Whether the residual is at most that share of the pair's own terms.
+  bool is_within(double share) const { return residual <= share * terms; }
+
+  double value;      ///< Rayleigh's quotient.
+  double magnitude;  ///< |x|^T |A| |x|, which sets the rounding of the value.
+  double residual;   ///< The largest element of A x - value M x, over that of x.
+  double terms;      ///< The same of |A| |x| + |value M x|, and at least the pencil's small entry.
+};
+
 /// Both matrices are symmetric and compressed. A has entries of at most about 1, and M a diagonal
 /// of ones.
 struct Pencil {
@@ -25,13 +36,21 @@ struct Pencil {
   HostVector m_times(const HostVector& x) const {
     return has_mass() ? HostVector(m.transpose() * x) : x;
   }
-  /// The smallest magnitude on A's diagonal that is not zero, which no penalty inflates.
-  double small_entry() const;
+  /// In the norm of M.
+  double length(const HostVector& x) const {
+    return std::sqrt(has_mass() ? x.dot(m_times(x)) : x.squaredNorm());
+  }
+  PairQuality quality_of(const HostVector& x) const;
 
   Pattern pattern;  ///< The caller's for A, whose plans keep the analysis of Cholesky.
   HostMatrix a;
-  HostMatrix m;  ///< Without rows, it stands for the identity.
+  HostMatrix m;            ///< Without rows, it stands for the identity.
+  double small_entry = 1;  ///< See `small_entry_of`.
 };
+
+/// The size of the smallest row that is not zero, which no penalty inflates. A row's size is that
+/// of its diagonal entry, or without one, of its largest.
+double small_entry_of(const HostMatrix& matrix);
 
 struct PencilEigenpairs {
   HostVector values;  ///< Ascending.
@@ -42,25 +61,32 @@ struct PencilEigenpairs {
       solve_outside;
 };
 
-/// By Lanczos's method on (A - shift M)^-1 M, or for a small matrix from all its eigenpairs.
-PencilEigenpairs smallest_eigenpairs(const std::shared_ptr<const Pencil>& pencil, Eigen::Index k);
+/// Nothing, if the entries differ so much in size that the dense method spoils a pair.
+std::optional<PencilEigenpairs> smallest_of_all_eigenpairs(const Pencil& pencil, Eigen::Index k);
+/// By Lanczos's method on (A - shift M)^-1 M.
+PencilEigenpairs smallest_by_shift_invert(const std::shared_ptr<const Pencil>& pencil,
+                                          Eigen::Index k);
 
-/// A - shift M with its Cholesky factors, which exist only if the shift is below every eigenvalue.
+/// Overwrites a right-hand side with its solution.
+using Substitution = std::function<void(HostVector&)>;
+
+/// Solves by L D L^T. It is empty unless the matrix has just that many negative eigenvalues.
+Substitution indefinite_substitution(const HostMatrix& matrix, Eigen::Index negatives);
+
+/// A - shift M with its factors, whose signs prove that every eigenvalue below the shift is known.
 class ShiftedPencil {
  public:
-  /// Finds such a shift. It refuses an M that is not positive definite.
+  /// Finds a shift below every eigenvalue. It refuses an M that is not positive definite.
   explicit ShiftedPencil(const Pencil& pencil);
 
   double shift() const { return shift_; }
-  HostVector solve(const HostVector& b) const;
-  /// Moves the shift most of the way to `estimate`, which is at least the smallest eigenvalue.
-  void approach(const Pencil& pencil, double estimate);
+  void solve(HostVector& b) const { substitute_(b); }
+  /// Moves to `shift`, unless that would pass an eigenvalue that is not among the `known`.
+  bool try_shift(const Pencil& pencil, double shift, std::span<const double> known = {});
 
  private:
-  bool try_shift(const Pencil& pencil, double shift);
-
   double shift_ = 0;
-  SharedFactors factors_;
+  Substitution substitute_;
 };
 
 [[noreturn]] void refuse_indefinite_mass();

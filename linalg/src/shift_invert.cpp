@@ -1,103 +1,57 @@
 // The smallest eigenvalues lambda of a pencil are the largest ones, 1 / (lambda - shift), of
-// T = (A - shift M)^-1 M, which Spectra's restarted Lanczos method finds. One Krylov space holds
-// just one vector of a repeated eigenvalue. So what has been found is locked, that is, projected
-// out of T, and the search goes on until T has nothing left that belongs among the first k.
+// T = (A - shift M)^-1 M, which Lanczos's method finds. One Krylov space holds just one vector of a
+// repeated eigenvalue. So what has been found is locked, that is, projected out of T, and the
+// search goes on until T has nothing left that belongs among the first k.
+//
+// A shift beyond an outlier rounds away the rest of the matrix. So each pair is judged by its own
+// terms, and where that fails, the shift moves past what is locked.
 
-#include <Spectra/SymGEigsShiftSolver.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/linalg/solve.h>
 
-#include <Eigen/Cholesky>
-#include <numeric>
+#include <numbers>
 
-#include "pencil.h"
+#include "lanczos.h"
+#include "locked_pairs.h"
 #include "symmetric_eigen.h"
 
 namespace sievegrad::detail {
 namespace {
 
-using Eigen::MatrixXd;
-
-/// Of the residual of T's eigenpairs, relative to their values. What is left of the error changes
-/// erratically with the matrix, so anything looser would spoil finite differences of the vectors.
-constexpr double lanczos_tolerance = 1e-14;
-
-/// A function of vectors, in the form that Spectra calls.
-struct SpectraOperator {
-  using Scalar = double;
-
-  Eigen::Index rows() const { return side; }
-  Eigen::Index cols() const { return side; }
-  void set_shift(double /*shift*/) {}
-  void perform_op(const double* in, double* out) const {
-    if (function) {
-      HostVector::Map(out, side) = function(HostVector::Map(in, side));
-    } else {
-      std::copy_n(in, side, out);
-    }
-  }
-
-  Eigen::Index side;
-  std::function<HostVector(HostVector)> function{};  ///< Empty for the identity.
-};
-
-/// Vectors V with V^T M V = I, and the projections that remove them.
-struct LockedVectors {
-  const MatrixXd& duals() const { return images.size() > 0 ? images : vectors; }
-  /// x - V V^T M x.
-  void remove_from(HostVector& x) const {
-    if (vectors.cols() > 0) x.noalias() -= vectors * (duals().transpose() * x).eval();
-  }
-  /// b - M V V^T b.
-  void remove_from_right_side(HostVector& b) const {
-    if (vectors.cols() > 0) b.noalias() -= duals() * (vectors.transpose() * b).eval();
-  }
-
-  MatrixXd vectors;
-  MatrixXd images;  ///< M V, where there is an M.
-};
+/// A shift that is this many times an eigenvalue's size costs it too many digits.
+constexpr double farthest_shift = 1e3;
 
 class EigenpairSearch {
  public:
   EigenpairSearch(const Pencil& pencil, Eigen::Index k)
-      : pencil_(pencil),
-        k_(k),
-        shifted_(pencil),
-        a_norm_(magnitude_product(pencil.a, HostVector::Ones(pencil.side()), true).maxCoeff()),
-        rounding_(1e-14 * pencil.small_entry()) {
+      : pencil_(pencil), k_(k), shifted_(pencil), rounding_(1e-14 * pencil.small_entry) {
     int failures = 0;
     while (true) {
       const Eigen::Index missing = count_missing();
       if (missing == 0) return;
+      const Eigen::Index before = locked_.size();
       if (search(missing)) continue;
-      if (++failures > 12 || effort_ > 4) {
+      failures = locked_.size() > before ? 0 : failures + 1;
+      if (failures > 16 || effort_ > 4) {
         fail<linalg::LinAlgError>(
-            "the eigenvalues did not converge: {} of {} were found. They may lie too close "
-            "together; a larger k can help.",
+            "the eigenvalues did not converge: {} of {} were found. If they lie close together, a "
+            "larger k can help. If the entries differ hugely in size, remove the largest rows.",
             k - missing, k);
       }
       make_search_easier();
     }
   }
 
-  const ShiftedPencil& shifted() const { return shifted_; }
-
-  /// The first k, in order.
-  std::pair<HostVector, LockedVectors> result() const {
-    std::vector<Eigen::Index> order(values_.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order, {}, [&](Eigen::Index i) { return std::pair(values_[i], i); });
-    order.resize(k_);
-    LockedVectors first{locked_.vectors(Eigen::all, order), {}};
-    if (pencil_.has_mass()) first.images = locked_.images(Eigen::all, order);
-    return {HostVector::Map(values_.data(), std::ssize(values_))(order), std::move(first)};
+  /// The first k pairs, in order, and ascending shifts, of which the first lies below them all.
+  std::pair<LockedPairs, std::vector<ShiftedPencil>> result() && {
+    locked_.keep_smallest(k_);
+    left_behind_.push_back(shifted_);
+    return {std::move(locked_), std::move(left_behind_)};
   }
 
  private:
-  double length(const HostVector& x) const { return std::sqrt(x.dot(pencil_.m_times(x))); }
-
   /// The same on every run, and apart from the user's generator.
   HostVector random_vector() {
     HostVector x(pencil_.side());
@@ -106,122 +60,90 @@ class EigenpairSearch {
         x.data());
     x.array() -= 0.5;
     locked_.remove_from(x);
-    return x / length(x);
+    return x / pencil_.length(x);
   }
 
-  /// T x, from M x.
-  HostVector invert(HostVector b) const {
+  /// Replaces M x with T x.
+  void invert(HostVector& b) const {
     check_interrupt();
     locked_.remove_from_right_side(b);
-    HostVector x = shifted_.solve(b);
-    locked_.remove_from(x);
-    return x;
+    shifted_.solve(b);
+    locked_.remove_from(b, damped_);
   }
 
-  /// Replaces a unit vector with T x, of length 1 again, and returns how much it had grown.
-  double inverse_iteration(HostVector& x) const {
-    x = invert(pencil_.m_times(x));
+  /// Replaces a unit vector with T x, of length 1 again.
+  void inverse_iteration(HostVector& x) const {
+    HostVector next = pencil_.m_times(x);
+    invert(next);
     // A second projection removes the rounding of the first, which may be all that was left.
-    locked_.remove_from(x);
-    const double growth = length(x);
-    x /= growth;
-    return growth;
+    locked_.remove_from(next, damped_);
+    const double growth = pencil_.length(next);
+    if (std::isnormal(growth)) x = next / growth;
   }
 
-  struct Quotient {
-    double value;
-    double residual;
-  };
-  Quotient rayleigh_quotient(const HostVector& x) const {
-    const HostVector image = pencil_.a_times(x);
-    const double value = x.dot(image);
-    return {value, (image - value * pencil_.m_times(x)).norm() / x.norm()};
+  /// Whether the pair is a new one, and the shift near enough to have left it its digits.
+  bool is_in_reach(const PairQuality& pair) const {
+    const double size = std::abs(pair.value) + pencil_.small_entry + 1e-6 * pair.magnitude;
+    return -shifted_.shift() <= farthest_shift * size &&
+           (damped_ == 0 || pair.value > (locked_.values()[damped_ - 1] + shifted_.shift()) / 2);
   }
 
-  void lock(const HostVector& x, double value) {
-    const auto append = [](MatrixXd& matrix, const HostVector& column) {
-      matrix.conservativeResize(column.size(), matrix.cols() + 1);
-      matrix.rightCols(1) = column;
-    };
-    append(locked_.vectors, x);
-    if (pencil_.has_mass()) append(locked_.images, pencil_.m_times(x));
-    values_.push_back(value);
-  }
-
-  /// Locks up to `count` more eigenpairs. False if they converge too slowly.
+  /// Locks up to `count` more eigenpairs. False if they converge too slowly, or are not sound.
   bool search(Eigen::Index count) {
+    unsound_value_.reset();
     // An eigenvalue right beside the shift, such as a zero, dwarfs the others in T and would drown
     // them in its rounding. Inverse iteration finds it in a few steps.
     HostVector x = random_vector();
-    double residual = rayleigh_quotient(x).residual;
-    const double scale = 1 / inverse_iteration(x);
+    double residual = pencil_.quality_of(x).residual;
+    inverse_iteration(x);
     const HostVector start = x;
     while (true) {
-      const Quotient now = rayleigh_quotient(x);
+      const PairQuality now = pencil_.quality_of(x);
       const bool gains = now.residual < 1e-3 * residual;
-      if (gains || residual < rounding_) {
-        const double terms = magnitude_product(pencil_.a, x, true).norm() / x.norm();
-        if (now.residual <= 1e-14 * terms + rounding_) {
-          lock(x, now.value);
-          return true;
-        }
+      if ((gains || residual < rounding_) && now.is_within(1e-14) && is_in_reach(now)) {
+        locked_.add(pencil_, x, now.value);
+        return true;
       }
-      if (!gains) return lanczos(start, scale, count);
+      if (!gains) return lanczos(start, count);
       residual = now.residual;
       inverse_iteration(x);
     }
   }
 
-  /// `scale` brings T to about 1, which Spectra's thresholds take for granted.
-  bool lanczos(const HostVector& start, double scale, Eigen::Index count) {
-    const Eigen::Index room = pencil_.side() - std::ssize(values_);
-    const Eigen::Index basis =
-        std::min(room, std::max<Eigen::Index>(2 * count + 4, 16) << std::min(effort_, 2));
-    count = std::min(count, basis - 1);
-    if (count == 0) {
-      lock(start, rayleigh_quotient(start).value);
-      return true;
+  bool lanczos(const HostVector& start, Eigen::Index count) {
+    const Eigen::Index room = pencil_.side() - locked_.size();
+    const Eigen::Index basis = std::max<Eigen::Index>(2 * count + 10, 20) << std::min(effort_, 2);
+    const RitzPairs found = largest_ritz_pairs(
+        pencil_,
+        {.apply = [&](HostVector& b) { invert(b); },
+         .draw = [&] { return random_vector(); },
+         .room = room},
+        start, {.count = std::min(count, room), .basis = basis, .restarts = 8 << 2 * effort_});
+    for (Eigen::Index i = 0; i < found.values.size(); ++i) {
+      // Those far behind the first are inexact, and wait until that is locked.
+      if (i > 0 && found.values[i] < 1e-4 * found.values[0]) return true;
+      if (!lock_if_sound(found.vectors.col(i))) return i > 0;
     }
-    SpectraOperator inverse{
-        pencil_.side(), [&](HostVector b) {
-          HostVector x = invert(std::move(b));
-          x *= scale;
-          if (!std::isfinite(x.sum())) {
-            fail<linalg::LinAlgError>(
-                "the eigenvalues span more than float64 can. Scale the unknowns.");
-          }
-          return x;
-        }};
-    SpectraOperator mass{pencil_.side()};
-    if (pencil_.has_mass()) mass.function = [&](const HostVector& x) { return pencil_.m_times(x); };
-    Spectra::SymGEigsShiftSolver<SpectraOperator, SpectraOperator, Spectra::GEigsMode::ShiftInvert>
-        solver(inverse, mass, count, basis, 0);
-    solver.init(start.data());
-    solver.compute(Spectra::SortRule::LargestAlge, Eigen::Index{10} << 2 * effort_,
-                   lanczos_tolerance, Spectra::SortRule::SmallestMagn);
-
-    const HostVector distances = solver.eigenvalues();
-    const MatrixXd vectors = solver.eigenvectors();
-    const Eigen::Index before = std::ssize(values_);
-    // Those far behind the first are inexact, and wait until that is locked.
-    for (Eigen::Index i = 0; i < distances.size(); ++i) {
-      if (distances[i] > 0 && distances[i] <= 1e4 * distances[0]) lock_if_sound(vectors.col(i));
-    }
-    return solver.info() == Spectra::CompInfo::Successful && std::ssize(values_) > before;
+    return found.values.size() == std::min(count, room);
   }
 
-  /// Spectra's estimates of residuals fail where its basis has lost its orthogonality.
-  void lock_if_sound(HostVector x) {
-    locked_.remove_from(x);
-    const double left = length(x);
-    if (!(left > 0.5)) return;
+  /// Lanczos's estimates of residuals know nothing of the rounding in T.
+  bool lock_if_sound(HostVector x) {
+    locked_.remove_from(x, damped_);
+    const double left = pencil_.length(x);
+    if (!(left > 0.5)) return false;
     x /= left;
     for (int polish = 0; polish < 3; ++polish) {
-      const auto [value, residual] = rayleigh_quotient(x);
-      const double size = a_norm_ + std::abs(value) + std::abs(shifted_.shift());
-      if (residual <= 1e-11 * size) return lock(x, value);
+      const PairQuality pair = pencil_.quality_of(x);
+      if (!is_in_reach(pair)) return false;
+      if (pair.residual <= 1e-11 * pair.terms + 1e-13 * std::abs(shifted_.shift())) {
+        locked_.add(pencil_, x, pair.value);
+        return true;
+      }
+      if (polish == 0) unsound_value_ = pair.value;
       inverse_iteration(x);
     }
+    return false;
   }
 
   /// Lanczos's recurrence on T from a random vector, for as long as `wants_more(alpha, beta)`. It
@@ -230,17 +152,23 @@ class EigenpairSearch {
   void run_recurrence(const WantsMore& wants_more) {
     HostVector v = random_vector();
     HostVector previous = v;
+    HostVector weighted;
+    HostVector w;
     for (double beta = 0;;) {
-      const HostVector image = pencil_.m_times(v);
-      // The projection on the way out is enough for that.
+      if (pencil_.has_mass()) weighted = pencil_.m_times(v);
+      const HostVector& image = pencil_.has_mass() ? weighted : v;
       check_interrupt();
-      HostVector w = shifted_.solve(image) - beta * previous;
+      w = image;
+      shifted_.solve(w);
+      w -= beta * previous;
       const double alpha = w.dot(image);
       w -= alpha * v;
+      // The projection on the way out is enough for that.
       locked_.remove_from(w);
-      beta = length(w);
-      if (!wants_more(alpha, beta) || !(beta > 1e-12 * alpha)) return;
-      previous = std::exchange(v, w / beta);
+      beta = pencil_.length(w);
+      if (!wants_more(alpha, beta) || !(beta > 1e-12 * std::abs(alpha))) return;
+      previous.swap(v);
+      v = w * (1 / beta);
     }
   }
 
@@ -263,9 +191,9 @@ class EigenpairSearch {
 
   /// How many eigenpairs the next search should ask for.
   Eigen::Index count_missing() {
-    if (std::ssize(values_) < k_) return k_ - std::ssize(values_);
-    if (std::ssize(values_) == pencil_.side()) return 0;
-    std::vector<double> sorted = values_;
+    if (locked_.size() < k_) return k_ - locked_.size();
+    if (locked_.size() == pencil_.side()) return 0;
+    std::vector<double> sorted = locked_.values();
     std::ranges::sort(sorted);
     // Only a further copy of a value that is clearly below the last would change the result.
     const double last = sorted[k_ - 1];
@@ -274,11 +202,51 @@ class EigenpairSearch {
     // A search that has just found nothing smaller has shown the same.
     if (below == 0 || std::exchange(last_when_checked_, last) == last) return 0;
     const double level = sorted[below - 1] + 0.02 * (last - sorted[below - 1]);
+    // The signs of the factors have shown that nothing is missing below the shift.
+    if (level <= shifted_.shift()) return 0;
     return may_reach(1 / (level - shifted_.shift())) ? k_ - below : 0;
+  }
+
+  bool try_shift(double shift) {
+    const ShiftedPencil before = shifted_;
+    if (!shifted_.try_shift(pencil_, shift, locked_.values())) return false;
+    if (lowest_above(before.shift()) < shift) left_behind_.push_back(before);
+    locked_.keep_smallest(locked_.size());
+    damped_ = locked_.count_damped(pencil_, shift);
+    return true;
+  }
+
+  double lowest_above(double shift) const {
+    double lowest = INFINITY;
+    for (const double value : locked_.values()) {
+      if (value >= shift) lowest = std::min(lowest, value);
+    }
+    return lowest;
+  }
+
+  /// Brings a shift that dwarfs the next eigenvalue to the size of that.
+  bool leap(double next) {
+    const double size = std::abs(next) + pencil_.small_entry;
+    if (!(-shifted_.shift() > 0.1 * farthest_shift * size)) return false;
+    // A round factor could make a pivot exactly zero.
+    for (double shift = -std::numbers::pi * size; 4 * shift > shifted_.shift(); shift *= 16) {
+      if (try_shift(shift)) return true;
+    }
+    return false;
+  }
+
+  /// Moves the shift most of the way to `estimate`, which is at least the next eigenvalue.
+  bool approach(double estimate) {
+    const double distance = estimate - shifted_.shift();
+    if (!std::isfinite(distance) || distance <= 1e-8 * std::abs(shifted_.shift())) return false;
+    return std::ranges::any_of(std::array{0.004, 0.03, 0.26, 0.9}, [&](double share) {
+      return try_shift(estimate - share * distance);
+    });
   }
 
   /// Eigenvalues converge slowly if they are much nearer to each other than to the shift.
   void make_search_easier() {
+    last_when_checked_ = NAN;
     Tridiagonal matrix;
     run_recurrence([&](double alpha, double beta) {
       matrix.add(alpha, beta);
@@ -286,20 +254,22 @@ class EigenpairSearch {
     });
     const double shift = shifted_.shift();
     const double next = shift + 1 / matrix.eigenvalues().maxCoeff();
-    const double lowest = values_.empty() ? next : std::min(next, std::ranges::min(values_));
-    if (lowest - shift > 0.7 * (next - shift) && lowest - shift > 1e-8 * std::abs(shift))
-      shifted_.approach(pencil_, lowest);
-    if (shifted_.shift() == shift) ++effort_;
-    last_when_checked_ = NAN;
+    const double lowest = std::min(next, lowest_above(shift));
+    if (leap(next) || (unsound_value_ && approach(*unsound_value_))) return;
+    if (lowest - shift > 0.7 * (next - shift) && approach(lowest)) return;
+    // Indefinite factors are dear, so a larger basis is tried first.
+    if (effort_ > 0 && lowest < next && approach(next)) return;
+    ++effort_;
   }
 
   const Pencil& pencil_;
   Eigen::Index k_;
   ShiftedPencil shifted_;
-  double a_norm_;
-  double rounding_;  ///< Eigenvalues below this cannot be told from zero.
-  std::vector<double> values_;
-  LockedVectors locked_;
+  std::vector<ShiftedPencil> left_behind_;  ///< Those that serve the gradients of passed pairs.
+  double rounding_;                         ///< Eigenvalues below this cannot be told from zero.
+  LockedPairs locked_;
+  Eigen::Index damped_ = 0;              ///< See `LockedPairs::count_damped`.
+  std::optional<double> unsound_value_;  ///< Of a pair whose residual the latest search refused.
   double last_when_checked_ = NAN;
   int effort_ = 0;  ///< Each step doubles the basis, and allows four times the restarts.
   std::uint64_t draws_ = 0;
@@ -309,8 +279,9 @@ class EigenpairSearch {
 /// conjugate gradients converge as fast as the eigenvalues did.
 std::optional<HostVector> solve_by_shifted_factors(const Pencil& pencil,
                                                    const ShiftedPencil& shifted,
-                                                   const LockedVectors& locked, HostVector r,
+                                                   const LockedPairs& locked, HostVector r,
                                                    double value, double resolution) {
+  const Eigen::Index damped = locked.count_damped(pencil, shifted.shift());
   const double given = r.norm();
   locked.remove_from_right_side(r);
   HostVector x = HostVector::Zero(r.size());
@@ -321,8 +292,9 @@ std::optional<HostVector> solve_by_shifted_factors(const Pencil& pencil,
   for (Eigen::Index step = 0; step < 10 * r.size() + 100; ++step) {
     check_interrupt();
     locked.remove_from_right_side(r);
-    HostVector z = shifted.solve(r);
-    locked.remove_from(z);
+    HostVector z = r;
+    shifted.solve(z);
+    locked.remove_from(z, damped);
     const double next = r.dot(z);
     if (step == 0) first = next;
     if (next <= 1e-22 * first) return x;
@@ -337,48 +309,17 @@ std::optional<HostVector> solve_by_shifted_factors(const Pencil& pencil,
   return std::nullopt;
 }
 
-PencilEigenpairs from_all_eigenpairs(const Pencil& pencil, Eigen::Index k) {
-  DenseEigenpairs all;
-  if (pencil.has_mass()) {
-    const Eigen::LLT<MatrixXd> root(pencil.m.toDense());
-    if (root.info() != Eigen::Success) refuse_indefinite_mass();
-    MatrixXd reduced = pencil.a.toDense();
-    root.matrixL().solveInPlace(reduced);
-    reduced.transposeInPlace();
-    root.matrixL().solveInPlace(reduced);
-    all = symmetric_eigenpairs(reduced);
-    root.matrixU().solveInPlace(all.vectors);
-  } else {
-    all = symmetric_eigenpairs(pencil.a.toDense());
-  }
-  const Eigen::Index rest = pencil.side() - k;
-  const auto solve_outside =
-      [values = HostVector(all.values.tail(rest)), vectors = MatrixXd(all.vectors.rightCols(rest)),
-       noise = 1e-14 * all.values.cwiseAbs().maxCoeff()](
-          const HostVector& g, double value, double resolution) -> std::optional<HostVector> {
-    HostVector parts = vectors.transpose() * g;
-    for (Eigen::Index j = 0; j < parts.size(); ++j) {
-      const bool is_tied = values[j] - value <= resolution + noise;
-      if (is_tied && std::abs(parts[j]) > 1e-13 * g.norm()) return std::nullopt;
-      parts[j] = is_tied ? 0 : parts[j] / (values[j] - value);
-    }
-    return vectors * parts;
-  };
-  return {all.values.head(k), all.vectors.leftCols(k), solve_outside};
-}
-
 }  // namespace
 
-PencilEigenpairs smallest_eigenpairs(const std::shared_ptr<const Pencil>& pencil, Eigen::Index k) {
-  // The dense method errs by a share of the largest entry, which beside a penalty is too much.
-  const bool is_graded = pencil->small_entry() < 1e-8 && 2 * k <= pencil->side();
-  if (pencil->side() <= 3 * k + 30 && !is_graded) return from_all_eigenpairs(*pencil, k);
-  const EigenpairSearch search(*pencil, k);
-  auto [values, locked] = search.result();
-  PencilEigenpairs found{std::move(values), locked.vectors, {}};
-  found.solve_outside = [pencil, shifted = search.shifted(), locked = std::move(locked)](
+PencilEigenpairs smallest_by_shift_invert(const std::shared_ptr<const Pencil>& pencil,
+                                          Eigen::Index k) {
+  auto [locked, shifts] = EigenpairSearch(*pencil, k).result();
+  PencilEigenpairs found{HostVector::Map(locked.values().data(), k), locked.vectors(), {}};
+  found.solve_outside = [pencil, shifts = std::move(shifts), locked = std::move(locked)](
                             const HostVector& g, double value, double resolution) {
-    return solve_by_shifted_factors(*pencil, shifted, locked, g, value, resolution);
+    auto nearest = shifts.end() - 1;
+    while (nearest != shifts.begin() && nearest->shift() > value) --nearest;
+    return solve_by_shifted_factors(*pencil, *nearest, locked, g, value, resolution);
   };
   return found;
 }

@@ -71,6 +71,71 @@ def test_a_penalty_leaves_the_small_eigenvalues_their_digits(n):
     np.testing.assert_allclose(eigsh(sg.from_scipy(a), 3)[0].numpy(), want, rtol=1e-9)
 
 
+def with_corner(n, *entries):
+    return sp.csr_array(chain(n) + sp.diags_array(np.r_[entries, np.zeros(n - len(entries))]))
+
+
+@pytest.mark.parametrize(("which", "sign"), [("SA", -1), ("LA", 1)])
+@pytest.mark.parametrize(
+    "outliers", [[1e12], [1e16], [1e30], [1e100], [1e16, 1e16], [1e40, 1e25, 1e12]], ids=str
+)
+@pytest.mark.parametrize(("n", "rest"), [(7, 4), (20, 3), (301, 3)])
+def test_outliers_leave_the_other_pairs_their_digits(n, rest, outliers, which, sign):
+    count = len(outliers)
+    a = with_corner(n, *(sign * np.array(outliers)))
+    values, vectors = (x.numpy() for x in eigsh(sg.from_scipy(a), count + rest, which=which))
+    want, basis = np.linalg.eigh(chain(n - count).toarray())
+    inward = slice(None, None, -sign)
+    want = np.r_[sign * np.array(outliers), want[inward][:rest]]
+    np.testing.assert_allclose(values[inward], want, rtol=1e-10)
+    overlaps = basis[:, inward][:, :rest].T @ vectors[count:, inward][:, count:]
+    np.testing.assert_allclose(abs(overlaps), np.eye(rest), atol=1e-8)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(count + rest), atol=1e-11)
+
+
+def test_outliers_of_other_kinds():
+    def largest(a, k, m=None):
+        return eigsh(sg.from_scipy(a), k, m, which="LA")[0].numpy()
+
+    diagonal = sp.diags_array(np.r_[1:300, 1e20]).tocsr()
+    np.testing.assert_allclose(largest(diagonal, 3), [298, 299, 1e20], rtol=1e-13)
+    # A node without mass follows its neighbour, which leaves that a spring of half the stiffness.
+    light = sg.from_scipy(sp.diags_array(np.r_[1e-12, np.ones(300)]).tocsr())
+    want = np.linalg.eigvalsh(with_corner(300, -0.5).toarray())[-3:]
+    np.testing.assert_allclose(largest(chain(301), 4, light), [*want, 2e12], rtol=1e-11)
+    heavy_edge = chain(301, 0, 1)
+    heavy_edge[0, 1] = heavy_edge[1, 0] = 1e16
+    want = np.linalg.eigvalsh(chain(299, 0, 1).toarray())[-2:]
+    np.testing.assert_allclose(largest(heavy_edge, 3), [*want, 1e16], rtol=1e-11)
+    want = np.r_[np.linalg.eigvalsh(chain(8).toarray()), 1e30, 3e30]
+    np.testing.assert_allclose(largest(with_corner(10, 1e30, 3e30), 10), want, rtol=1e-11)
+    copies = sp.block_diag([with_corner(60, 1e16)] * 3, format="csr")
+    want = np.repeat([np.linalg.eigvalsh(chain(59).toarray())[-1], 1e16], 3)
+    np.testing.assert_allclose(largest(copies, 6), want, rtol=1e-11)
+
+
+@pytest.mark.parametrize("outlier", [-1e10, -1e16, -1e30])
+@pytest.mark.parametrize("n", [20, 301])
+def test_an_outlier_leaves_the_other_vectors_their_gradients(n, outlier):
+    x = sg.tensor(np.random.default_rng(0).standard_normal(n))
+    a, rest = leaf(with_corner(n, outlier)), leaf(chain(n - 1))
+    (x @ eigsh(a, 4)[1][:, :2]).square().sum().backward()
+    (x[1:] @ eigsh(rest, 3)[1][:, 0]).square().backward()
+    got, want = a.grad.to_dense().numpy()[1:, 1:], rest.grad.to_dense().numpy()
+    np.testing.assert_allclose(got, want, atol=1e-7 * abs(want).max())
+
+
+@pytest.mark.parametrize("n", [10, 100])
+def test_repeated_zeros_are_zero_within_rounding(n):
+    laplacian = -graph_laplacian(*[abs(chain(n, 0))] * 3)
+    for scale in 1, 1e9:
+        values = eigsh(sg.from_scipy(scale * laplacian), 4)[0].numpy()
+        assert (abs(values) < 1e-14 * scale).sum() == 3
+    diagonal = sp.diags_array(np.r_[0.0, 0, 0, 1:n]).tocsr()
+    roots = eigsh(sg.from_scipy(diagonal), 4)[0].sqrt().numpy()
+    np.testing.assert_allclose(roots, [0, 0, 0, 1], atol=1e-12)
+
+
 @pytest.mark.parametrize("which", ["SA", "LA"])
 @pytest.mark.parametrize("n", [8, 50])  # The first is solved as a dense matrix.
 def test_two_orders_of_derivatives_reach_both_matrices(n, which):
@@ -82,10 +147,10 @@ def test_two_orders_of_derivatives_reach_both_matrices(n, which):
 def repeated_losses(values, vectors, x):
     """None depends on the bases. NumPy's arrays and ours both take these spellings."""
     parts = (x @ vectors) ** 2
-    return [(values**2).sum(), parts.sum(), (parts / (1 + 3 * values)).sum()]
+    return [(values**2).sum(), parts.sum(), (values**2).sum() + parts.sum() ** 2]
 
 
-@pytest.mark.parametrize("loss", range(3), ids=["values", "subspace", "matrix function"])
+@pytest.mark.parametrize("loss", range(3), ids=["values", "subspace", "both"])
 @pytest.mark.parametrize(
     ("a", "k"), [(grid(4), 3), (grid(12), 6), (graph_laplacian(grid(6), chain(30), chain(9)), 4)]
 )
@@ -104,7 +169,7 @@ def test_repeated_eigenvalues_give_the_gradient_of_a_loss_without_a_basis(a, k, 
     assert slope == pytest.approx((dense(1e-6) - dense(-1e-6)) / 2e-6, rel=1e-4)
 
 
-def test_float32_gives_the_gradient_of_a_subspace_and_refuses_what_it_cannot_resolve():
+def test_float32_gives_the_gradient_of_a_subspace():
     def gradient(dtype, loss):
         a = leaf(grid(12).astype(dtype))
         x = sg.tensor(np.sin(np.arange(144) ** 2).astype(dtype))
@@ -112,8 +177,34 @@ def test_float32_gives_the_gradient_of_a_subspace_and_refuses_what_it_cannot_res
         return a.grad.values().numpy()
 
     np.testing.assert_allclose(gradient(np.float32, 1), gradient(np.float64, 1), atol=1e-4)
-    with pytest.raises(LinAlgError, match="float64"):
-        gradient(np.float32, 2)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("a", [grid(4), grid(12), sp.diags_array([1.0, 2, 2, 3])])
+def test_a_matrix_function_within_a_repeated_value_is_refused(a, dtype):
+    values, vectors = eigsh(leaf(a.astype(dtype)), 3)
+    x = sg.arange(a.shape[0]).clamp(max=1).to(values.dtype)
+    x[a.shape[0] // 3 + 2 :] = 0
+    with pytest.raises(LinAlgError, match=r"V f\(w\) V\^T"):
+        ((x @ vectors) ** 2 * values.exp()).sum().backward()
+
+
+@pytest.mark.parametrize("k", [2, 3])  # The first leaves out a copy.
+@pytest.mark.parametrize("side", [4, 12])
+def test_forward_mode_gives_nan_for_just_the_vectors_of_a_repeated_value(side, k):
+    a, change = leaf(grid(side)), grid(side)
+    change.data = np.random.default_rng(0).standard_normal(change.nnz)
+    change = sp.csr_array(change + change.T)
+    found = eigsh(a, k)
+    seeds = [sg.zeros_like(x).requires_grad_() for x in found]
+    (gradient,) = sg.autograd.grad(list(found), a, seeds, create_graph=True)
+    slope = (gradient.to_dense() * sg.tensor(change.toarray())).sum()
+    of_values, of_vectors = (x.numpy() for x in sg.autograd.grad(slope, seeds))
+    vectors = found[1].detach().numpy()
+    np.testing.assert_allclose(of_values, (vectors * (change @ vectors)).sum(0), atol=1e-12)
+    ends = [eigsh(sg.from_scipy(grid(side) + h * change), 1)[1].numpy() for h in (1e-6, -1e-6)]
+    np.testing.assert_allclose(of_vectors[:, :1], (ends[0] - ends[1]) / 2e-6, atol=1e-6)
+    assert np.isnan(of_vectors[:, 1:]).all()
 
 
 @pytest.mark.parametrize("side", [4, 12])
@@ -123,14 +214,19 @@ def test_derivatives_that_do_not_exist_are_refused(side):
         (x @ eigsh(a, 3)[1][:, 1]).backward()
     with pytest.raises(LinAlgError, match="eigenvalue 1 is repeated beyond the 2"):
         (x @ eigsh(a, 2)[1]).square().sum().backward()
-    with pytest.raises(LinAlgError, match="no second derivative"):
-        sg.autograd.grad((x @ eigsh(a, 3)[1]).square().sum(), a, create_graph=True)
     (x @ eigsh(a, 2)[1][:, 0]).backward()
+    (gradient,) = sg.autograd.grad((x @ eigsh(a, 3)[1]).square().sum(), a, create_graph=True)
+    assert gradient.values().isfinite().all()
+    with pytest.raises(LinAlgError, match="second derivatives"):
+        gradient.values().square().sum().backward()
 
 
-def test_repeated_values_alone_have_a_second_derivative():
+def test_of_repeated_values_the_sum_has_a_second_derivative():
     a = leaf(grid(8))
-    assert sg.autograd.gradgradcheck(lambda a: eigsh(a, 3)[0].log().sum(), (a,), fast_mode=True)
+    assert sg.autograd.gradgradcheck(lambda a: eigsh(a, 3)[0].sum(), (a,), fast_mode=True)
+    (gradient,) = sg.autograd.grad(eigsh(a, 3)[0].log().sum(), a, create_graph=True)
+    with pytest.raises(LinAlgError, match="second derivatives"):
+        gradient.values()[:20].sum().backward()
 
 
 def test_sizes_at_the_limits_and_on_the_meta_device():
