@@ -128,7 +128,7 @@ struct Eigsh {
                               ? apply(UndefinedTangents{}, dvectors, close_values(values.device()))
                               : dvectors;
       overlaps = matrix_product(prim::transpose(vectors), pulls);
-      const Array turns = turning_pairs(dvalues, dvectors, overlaps, vectors);
+      const Array turns = turning_pairs(dvalues, dvectors, overlaps, values, vectors);
       const Array gaps = prim::where(turns, values - prim::reshape(values, {k, 1}), INFINITY);
       const Array of_vectors =
           matrix_product(vectors, (overlaps - prim::transpose(overlaps)) / gaps * 0.5) -
@@ -161,7 +161,7 @@ struct Eigsh {
   /// [k, k] flags of the pairs of vectors whose rotation into each other adds to the gradient. A
   /// close pair that the loss treats alike would only add its rounding, divided by nearly zero.
   Array turning_pairs(const Array& dvalues, const Array& dvectors, const Array& overlaps,
-                      const Array& vectors) const {
+                      const Array& values, const Array& vectors) const {
     if (!problem.solved) return compute::empty({k, k}, boolean, vectors.device());
     const double epsilon = epsilon_of(dtype);
     const double alike = std::max(1e-6, 2 * std::sqrt(epsilon));
@@ -171,6 +171,7 @@ struct Eigsh {
     const std::vector<double> pulls = norms(dvectors);
     const std::vector<double> lengths = norms(vectors);
     const std::vector<double> products = elements_of(overlaps);
+    const std::vector<double> lambda = elements_of(values);
     const auto slopes = dvalues.defined() ? elements_of(dvalues) : std::vector<double>(k);
     const double steepest = std::max(std::ranges::max(slopes), -std::ranges::min(slopes));
 
@@ -185,7 +186,11 @@ struct Eigsh {
         if (!problem.solved->are_repeated(i, j)) return true;
         refuse(i, j, "a loss must not depend on the choice of their vectors");
       }
-      if (std::abs(slopes[i] - slopes[j]) > alike * steepest) {
+      // Equal values leave no excuse for unequal slopes, however steep another one is.
+      const double slack = lambda[i] == lambda[j]
+                               ? alike * std::abs(slopes[i]) + 16 * epsilon * steepest
+                               : alike * steepest;
+      if (std::abs(slopes[i] - slopes[j]) > slack) {
         refuse(i, j,
                "the gradient of a loss that pairs each with its vector, as V f(w) V^T and second "
                "derivatives do, does not follow from the eigenpairs'");
