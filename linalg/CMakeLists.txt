@@ -11,9 +11,9 @@ target_sources(sievegrad_linalg PRIVATE
   src/incomplete_lu.cpp src/krylov.cpp src/matching.cpp src/multigrid.cpp src/pencil.cpp
   src/shift_invert.cpp src/solver_options.cpp src/symmetric_eigen.cpp)
 target_sources(sievegrad_linalg PRIVATE
-  src/dense_pencil.cpp src/indefinite_factors.cpp src/lanczos.cpp)
+  src/dense_pencil.cpp src/factor_cost.cpp src/indefinite_factors.cpp src/lanczos.cpp)
 # The dense factorisations.
 target_sources(sievegrad_linalg PRIVATE
   src/dense_batch.cpp src/dense_cholesky.cpp src/dense_eigh.cpp src/dense_qr.cpp)
-target_link_libraries(sievegrad_linalg PRIVATE Eigen3::Eigen sievegrad_spectra ${METIS_LIBRARY})
+target_link_libraries(sievegrad_linalg PRIVATE Eigen3::Eigen ${METIS_LIBRARY})
 target_include_directories(sievegrad_linalg SYSTEM PRIVATE ${METIS_INCLUDE_DIR})

@@ -26,8 +26,10 @@ std::optional<PencilEigenpairs> smallest_of_all_eigenpairs(const Pencil& pencil,
   if (noise[0] > 1e-12 * pencil.small_entry) {
     for (Eigen::Index j = 0; j < pencil.side(); ++j) {
       const PairQuality pair = pencil.quality_of(all.vectors.col(j));
-      if (!pair.is_within(1e-12)) return std::nullopt;
-      noise[j] = std::min(noise[j], 1e-12 * pair.terms);
+      const double slack = 1e-13 * pair.magnitude + 1e-12 * pencil.small_entry;
+      if (!pair.is_within(1e-12) || std::abs(pair.value - all.values[j]) > slack)
+        return std::nullopt;
+      noise[j] = std::min(noise[j], 1e-12 * pair.size);
     }
   }
   const Eigen::Index rest = pencil.side() - k;

@@ -12,25 +12,6 @@
 namespace sievegrad::detail {
 namespace {
 
-std::vector<int> minimum_degree_order(const AdjacencyGraph& graph) {
-  const int side = graph.size();
-  Eigen::SparseMatrix<float> lower(side, side);
-  lower.reserve(std::ssize(graph.neighbours) / 2 + side);
-  std::vector<int> rows;
-  for (int vertex = 0; vertex < side; ++vertex) {
-    rows.assign(1, vertex);  // Eigen needs the diagonal.
-    std::ranges::copy_if(graph.neighbours_of(vertex), std::back_inserter(rows),
-                         [&](int row) { return row > vertex; });
-    std::ranges::sort(rows);
-    lower.startVec(vertex);
-    for (const int row : rows) lower.insertBack(row, vertex) = 1;
-  }
-  lower.finalize();
-  Eigen::AMDOrdering<int>::PermutationType order;
-  Eigen::AMDOrdering<int>()(lower.selfadjointView<Eigen::Lower>(), order);
-  return {order.indices().begin(), order.indices().end()};
-}
-
 /// METIS seeds the C library's `rand` and draws from it. While this lives, it does so alone among
 /// our threads, and on a state of its own, so the program's sequence goes on undisturbed.
 class PrivateRand {
@@ -65,6 +46,25 @@ std::vector<int> nested_dissection_order(const AdjacencyGraph& graph) {
 }
 
 }  // namespace
+
+std::vector<int> minimum_degree_order(const AdjacencyGraph& graph) {
+  const int side = graph.size();
+  Eigen::SparseMatrix<float> lower(side, side);
+  lower.reserve(std::ssize(graph.neighbours) / 2 + side);
+  std::vector<int> rows;
+  for (int vertex = 0; vertex < side; ++vertex) {
+    rows.assign(1, vertex);  // Eigen needs the diagonal.
+    std::ranges::copy_if(graph.neighbours_of(vertex), std::back_inserter(rows),
+                         [&](int row) { return row > vertex; });
+    std::ranges::sort(rows);
+    lower.startVec(vertex);
+    for (const int row : rows) lower.insertBack(row, vertex) = 1;
+  }
+  lower.finalize();
+  Eigen::AMDOrdering<int>::PermutationType order;
+  Eigen::AMDOrdering<int>()(lower.selfadjointView<Eigen::Lower>(), order);
+  return {order.indices().begin(), order.indices().end()};
+}
 
 EliminationTree fill_reducing_tree(const AdjacencyGraph& graph) {
   const auto edges = static_cast<double>(graph.neighbours.size());

@@ -65,26 +65,26 @@ double small_entry_of(const HostMatrix& matrix) {
 }
 
 PairQuality Pencil::quality_of(const HostVector& x) const {
-  PairQuality quality{};
   HostVector image(side());
+  HostVector terms(side());
   for (Eigen::Index j = 0; j < side(); ++j) {
     double sum = 0;
-    double terms = 0;
+    double sizes = 0;
     for (HostMatrix::InnerIterator entry(a, j); entry; ++entry) {
       sum += entry.value() * x[entry.row()];
-      terms += std::abs(entry.value() * x[entry.row()]);
+      sizes += std::abs(entry.value() * x[entry.row()]);
     }
     image[j] = sum;
-    quality.magnitude += terms * std::abs(x[j]);
-    quality.terms = std::max(quality.terms, terms);
+    terms[j] = sizes;
   }
-  // These norms take no squares, which would underflow beside a huge entry.
-  const double largest = x.lpNorm<Eigen::Infinity>();
-  quality.value = x.dot(image);
-  quality.terms = quality.terms / largest + std::abs(quality.value) + small_entry;
-  image -= quality.value * m_times(x);
-  quality.residual = image.lpNorm<Eigen::Infinity>() / largest;
-  return quality;
+  const double value = x.dot(image);
+  const double magnitude = terms.dot(x.cwiseAbs());
+  const double size = std::abs(value) + magnitude + small_entry;
+  image -= value * m_times(x);
+  // Each row has its own measure, so a huge one cannot hide the others.
+  const double floor = size * x.lpNorm<Eigen::Infinity>();
+  const double share = (image.array().abs() / (terms.array() + floor)).maxCoeff();
+  return {.value = value, .magnitude = magnitude, .size = size, .residual = share * size};
 }
 
 ShiftedPencil::ShiftedPencil(const Pencil& pencil) {
@@ -105,6 +105,16 @@ ShiftedPencil::ShiftedPencil(const Pencil& pencil) {
     distance = std::max(8 * distance, -start);
   }
   refuse_indefinite_mass();
+}
+
+ShiftedPencil ShiftedPencil::without_factors(const Pencil& pencil) {
+  ShiftedPencil plain;
+  const double top =
+      1.0625 * magnitude_product(pencil.a, HostVector::Ones(pencil.side()), true).maxCoeff();
+  plain.top_ = top;
+  plain.shift_ = -top;
+  plain.substitute_ = [&pencil, top](HostVector& b) { b = top * b - pencil.a_times(b); };
+  return plain;
 }
 
 bool ShiftedPencil::try_shift(const Pencil& pencil, double shift, std::span<const double> known) {

@@ -18,12 +18,12 @@ inline HostVector magnitude_product(const HostMatrix& a, const HostVector& x, bo
 /// How nearly a vector with x^T M x = 1 is an eigenvector.
 struct PairQuality {
   /// Whether the residual is at most that share of the pair's own terms.
-  bool is_within(double share) const { return residual <= share * terms; }
+  bool is_within(double share) const { return residual <= share * size; }
 
   double value;      ///< Rayleigh's quotient.
   double magnitude;  ///< |x|^T |A| |x|, which sets the rounding of the value.
-  double residual;   ///< The largest element of A x - value M x, over that of x.
-  double terms;      ///< The same of |A| |x| + |value M x|, and at least the pencil's small entry.
+  double size;       ///< Of both and the pencil's small entry together.
+  double residual;   ///< Of the worst row, as if its terms in |A| |x| were of that size.
 };
 
 /// Both matrices are symmetric and compressed. A has entries of at most about 1, and M a diagonal
@@ -63,7 +63,7 @@ struct PencilEigenpairs {
 
 /// Nothing, if the entries differ so much in size that the dense method spoils a pair.
 std::optional<PencilEigenpairs> smallest_of_all_eigenpairs(const Pencil& pencil, Eigen::Index k);
-/// By Lanczos's method on (A - shift M)^-1 M.
+/// By Lanczos's method on (A - shift M)^-1 M, or where factors are dear, at first on A itself.
 PencilEigenpairs smallest_by_shift_invert(const std::shared_ptr<const Pencil>& pencil,
                                           Eigen::Index k);
 
@@ -79,15 +79,29 @@ class ShiftedPencil {
   /// Finds a shift below every eigenvalue. It refuses an M that is not positive definite.
   explicit ShiftedPencil(const Pencil& pencil);
 
+  /// For a pencil without M. In place of a solve it multiplies by top - A, for a top above every
+  /// eigenvalue. That orders them as the inverse does, but parts them far less.
+  static ShiftedPencil without_factors(const Pencil& pencil);
+
   double shift() const { return shift_; }
+  bool has_factors() const { return !top_; }
   void solve(HostVector& b) const { substitute_(b); }
+  /// What `solve` multiplies the vector of an eigenvalue by.
+  double growth_at(double value) const { return top_ ? *top_ - value : 1 / (value - shift_); }
   /// Moves to `shift`, unless that would pass an eigenvalue that is not among the `known`.
   bool try_shift(const Pencil& pencil, double shift, std::span<const double> known = {});
 
  private:
+  ShiftedPencil() = default;
+
   double shift_ = 0;
+  std::optional<double> top_;
   Substitution substitute_;
 };
+
+/// How many steps of Lanczos's method on A take as long as a factorisation. It is zero where that
+/// is less than `fewest`.
+double steps_per_factorisation(const Pencil& pencil, Eigen::Index basis, double fewest);
 
 [[noreturn]] void refuse_indefinite_mass();
 

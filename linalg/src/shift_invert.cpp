@@ -5,6 +5,8 @@
 //
 // A shift beyond an outlier rounds away the rest of the matrix. So each pair is judged by its own
 // terms, and where that fails, the shift moves past what is locked.
+//
+// Where factors are dear, T is at first top - A, with the same checks.
 
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/interrupt.h>
@@ -23,10 +25,25 @@ namespace {
 /// A shift that is this many times an eigenvalue's size costs it too many digits.
 constexpr double farthest_shift = 1e3;
 
+Eigen::Index basis_for(Eigen::Index count) { return std::max<Eigen::Index>(2 * count + 10, 20); }
+
+/// How many restarts a search without factors may take: about a quarter of their time, or none.
+int restarts_without_factors(const Pencil& pencil, Eigen::Index k) {
+  if (pencil.has_mass()) return 0;
+  const auto steps_per_restart = static_cast<double>(basis_for(k) - k) * 2 / 3;
+  const double steps = steps_per_factorisation(pencil, basis_for(k), 120 * steps_per_restart);
+  return static_cast<int>(std::min(steps / steps_per_restart / 4, 1e5));
+}
+
 class EigenpairSearch {
  public:
   EigenpairSearch(const Pencil& pencil, Eigen::Index k)
-      : pencil_(pencil), k_(k), shifted_(pencil), rounding_(1e-14 * pencil.small_entry) {
+      : pencil_(pencil),
+        k_(k),
+        plain_restarts_(restarts_without_factors(pencil, k)),
+        shifted_(plain_restarts_ > 0 ? ShiftedPencil::without_factors(pencil)
+                                     : ShiftedPencil(pencil)),
+        rounding_(1e-14 * pencil.small_entry) {
     int failures = 0;
     while (true) {
       const Eigen::Index missing = count_missing();
@@ -112,13 +129,14 @@ class EigenpairSearch {
 
   bool lanczos(const HostVector& start, Eigen::Index count) {
     const Eigen::Index room = pencil_.side() - locked_.size();
-    const Eigen::Index basis = std::max<Eigen::Index>(2 * count + 10, 20) << std::min(effort_, 2);
+    const Eigen::Index basis = basis_for(count) << std::min(effort_, 2);
+    const int restarts = shifted_.has_factors() ? 8 << 2 * effort_ : plain_restarts_;
     const RitzPairs found = largest_ritz_pairs(
         pencil_,
         {.apply = [&](HostVector& b) { invert(b); },
          .draw = [&] { return random_vector(); },
          .room = room},
-        start, {.count = std::min(count, room), .basis = basis, .restarts = 8 << 2 * effort_});
+        start, {.count = std::min(count, room), .basis = basis, .restarts = restarts});
     for (Eigen::Index i = 0; i < found.values.size(); ++i) {
       // Those far behind the first are inexact, and wait until that is locked.
       if (i > 0 && found.values[i] < 1e-4 * found.values[0]) return true;
@@ -136,7 +154,7 @@ class EigenpairSearch {
     for (int polish = 0; polish < 3; ++polish) {
       const PairQuality pair = pencil_.quality_of(x);
       if (!is_in_reach(pair)) return false;
-      if (pair.residual <= 1e-11 * pair.terms + 1e-13 * std::abs(shifted_.shift())) {
+      if (pair.residual <= 1e-11 * pair.size + 1e-13 * std::abs(shifted_.shift())) {
         locked_.add(pencil_, x, pair.value);
         return true;
       }
@@ -204,7 +222,7 @@ class EigenpairSearch {
     const double level = sorted[below - 1] + 0.02 * (last - sorted[below - 1]);
     // The signs of the factors have shown that nothing is missing below the shift.
     if (level <= shifted_.shift()) return 0;
-    return may_reach(1 / (level - shifted_.shift())) ? k_ - below : 0;
+    return may_reach(shifted_.growth_at(level)) ? k_ - below : 0;
   }
 
   bool try_shift(double shift) {
@@ -247,6 +265,10 @@ class EigenpairSearch {
   /// Eigenvalues converge slowly if they are much nearer to each other than to the shift.
   void make_search_easier() {
     last_when_checked_ = NAN;
+    if (!shifted_.has_factors()) {
+      shifted_ = ShiftedPencil(pencil_);
+      return;
+    }
     Tridiagonal matrix;
     run_recurrence([&](double alpha, double beta) {
       matrix.add(alpha, beta);
@@ -264,6 +286,7 @@ class EigenpairSearch {
 
   const Pencil& pencil_;
   Eigen::Index k_;
+  int plain_restarts_;
   ShiftedPencil shifted_;
   std::vector<ShiftedPencil> left_behind_;  ///< Those that serve the gradients of passed pairs.
   double rounding_;                         ///< Eigenvalues below this cannot be told from zero.
@@ -293,7 +316,7 @@ std::optional<HostVector> solve_by_shifted_factors(const Pencil& pencil,
     check_interrupt();
     locked.remove_from_right_side(r);
     HostVector z = r;
-    shifted.solve(z);
+    if (shifted.has_factors()) shifted.solve(z);
     locked.remove_from(z, damped);
     const double next = r.dot(z);
     if (step == 0) first = next;

@@ -40,6 +40,8 @@ struct EliminationTree {
   std::vector<int> below;    ///< The count of entries below the diagonal in each column of L.
 };
 
+std::vector<int> minimum_degree_order(const AdjacencyGraph& graph);
+
 /// By minimum degree, or by nested dissection where that is better and the factor is costly enough
 /// to repay it.
 EliminationTree fill_reducing_tree(const AdjacencyGraph& graph);

@@ -109,6 +109,9 @@ def test_outliers_of_other_kinds():
     np.testing.assert_allclose(largest(heavy_edge, 3), [*want, 1e16], rtol=1e-11)
     want = np.r_[np.linalg.eigvalsh(chain(8).toarray()), 1e30, 3e30]
     np.testing.assert_allclose(largest(with_corner(10, 1e30, 3e30), 10), want, rtol=1e-11)
+    edges = sp.diags_array([[8.4e23, 5.1e29, 0]], offsets=[1], shape=(4, 4))
+    edges = sp.csr_array(edges + edges.T - sp.diags_array([1.0, 2, 1, 2]))
+    np.testing.assert_allclose(largest(edges, 4), [-5.1e29, -2, -1, 5.1e29], rtol=1e-10)
     copies = sp.block_diag([with_corner(60, 1e16)] * 3, format="csr")
     want = np.repeat([np.linalg.eigvalsh(chain(59).toarray())[-1], 1e16], 3)
     np.testing.assert_allclose(largest(copies, 6), want, rtol=1e-11)
@@ -142,6 +145,28 @@ def test_two_orders_of_derivatives_reach_both_matrices(n, which):
     inputs = leaf(random_symmetric(n)), leaf(chain(n, 4, 1))
     for check in sg.autograd.gradcheck, sg.autograd.gradgradcheck:
         assert check(lambda a, m: eigsh(a, 2, m, which=which), inputs, fast_mode=True)
+
+
+def expander(n):
+    links = sp.random_array((n, n), density=5 / n, rng=0) + sp.eye_array(n, k=1)
+    return -graph_laplacian(links + links.T)
+
+
+@pytest.mark.parametrize("which", ["SA", "LA"])
+def test_a_matrix_with_dear_factors_has_its_copies_and_gradients(which):
+    """Two copies of the graph go without factors. An M of ones forces them."""
+    part = expander(3000)
+    a = sp.block_diag([part, part], format="csr")
+    x = sg.tensor(np.random.default_rng(0).standard_normal(6000))
+    results = []
+    for m in None, sg.from_scipy(sp.eye_array(6000, format="csr")):
+        matrix = leaf(a)
+        values, vectors = eigsh(matrix, 4, m, which=which)
+        (x @ vectors).square().sum().backward()
+        results.append((values.detach().numpy(), matrix.grad.values().numpy()))
+    for got, want in zip(*results, strict=True):
+        np.testing.assert_allclose(got, want, rtol=0, atol=1e-9 * abs(want).max())
+    np.testing.assert_allclose(results[0][0][::2], results[0][0][1::2], atol=1e-12)
 
 
 def repeated_losses(values, vectors, x):
