@@ -1,5 +1,6 @@
 # For systems without apt:
 #   conda env create -f environment.yml && conda activate sievegrad && make test
+# conda-forge has no Spectra, so CMake downloads its headers unless the system has them.
 name: sievegrad
 channels:
   - conda-forge

@@ -39,3 +39,5 @@ if(missing)
                       "  sudo apt-get install${missing}\n"
                       "Elsewhere:\n  conda env create -f environment.yml")
 endif()
+
+include(${CMAKE_CURRENT_LIST_DIR}/Spectra.cmake)

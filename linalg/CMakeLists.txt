@@ -15,5 +15,5 @@ target_sources(sievegrad_linalg PRIVATE
 # The dense factorisations.
 target_sources(sievegrad_linalg PRIVATE
   src/dense_batch.cpp src/dense_cholesky.cpp src/dense_eigh.cpp src/dense_qr.cpp)
-target_link_libraries(sievegrad_linalg PRIVATE Eigen3::Eigen ${METIS_LIBRARY})
+target_link_libraries(sievegrad_linalg PRIVATE Eigen3::Eigen sievegrad_spectra ${METIS_LIBRARY})
 target_include_directories(sievegrad_linalg SYSTEM PRIVATE ${METIS_INCLUDE_DIR})

@@ -10,7 +10,7 @@ root=$folder/root
 # Arm's libraries are unpacked here, so that the system needs no second architecture.
 packages="libhwy-dev libhwy1 libfmt-dev libfmt9 zlib1g-dev zlib1g libzip-dev libzip4 libbz2-1.0 libssl3
           libmetis-dev libmetis5
-          libgtest-dev libgmock-dev libeigen3-dev libcli11-dev nlohmann-json3-dev"
+          libgtest-dev libgmock-dev libeigen3-dev libspectra-dev libcli11-dev nlohmann-json3-dev"
 if [ "$(cat "$root/packages" 2>/dev/null)" != "$packages" ]; then
   rm -rf "$root" "$folder/apt"
   mkdir -p "$folder/apt/partial"

@@ -1,6 +1,6 @@
 #pragma once
 
-// Lanczos's method with thick restarts (Wu and Simon, 2000), in the inner product of a pencil's M.
+// Spectra's restarted Lanczos method, in the inner product of a pencil's M.
 
 #include "pencil.h"
 
@@ -14,7 +14,6 @@ void subtract_combination(const ColumnsIn& vectors, const HostVector& weights, H
 /// An operator T that is symmetric in that inner product, on a space of `room` dimensions.
 struct LanczosOperator {
   std::function<void(HostVector&)> apply;  ///< Replaces M x with T x.
-  std::function<HostVector()> draw;        ///< A random vector of the space.
   Eigen::Index room;
 };
 
@@ -29,7 +28,7 @@ struct RitzPairs {
   HostColumns vectors;
 };
 
-/// The `count` largest, up to the first that has not converged. `start` has length 1.
+/// Those of the `count` largest that have converged. `start` has length 1.
 RitzPairs largest_ritz_pairs(const Pencil& pencil, const LanczosOperator& op,
                              const HostVector& start, LanczosLimits limits);
 

@@ -132,11 +132,8 @@ class EigenpairSearch {
     const Eigen::Index basis = basis_for(count) << std::min(effort_, 2);
     const int restarts = shifted_.has_factors() ? 8 << 2 * effort_ : plain_restarts_;
     const RitzPairs found = largest_ritz_pairs(
-        pencil_,
-        {.apply = [&](HostVector& b) { invert(b); },
-         .draw = [&] { return random_vector(); },
-         .room = room},
-        start, {.count = std::min(count, room), .basis = basis, .restarts = restarts});
+        pencil_, {.apply = [&](HostVector& b) { invert(b); }, .room = room}, start,
+        {.count = std::min(count, room), .basis = basis, .restarts = restarts});
     for (Eigen::Index i = 0; i < found.values.size(); ++i) {
       // Those far behind the first are inexact, and wait until that is locked.
       if (i > 0 && found.values[i] < 1e-4 * found.values[0]) return true;
