@@ -18,7 +18,8 @@ class FrontalFactors::Substitution {
         width_(width),
         space_(std::ssize(tree_.order) * width),
         y_{space_.data(), std::ssize(tree_.order), width, width},
-        sums_(tree_.fronts.size()) {}
+        one_column_(width == 1 ? std::ssize(tree_.rows) : 0),
+        sums_(width == 1 ? 0 : tree_.fronts.size()) {}
 
   void solve(const HostBlock& x) {
     for (Int i = 0; i < x.rows; ++i) {
@@ -50,16 +51,27 @@ class FrontalFactors::Substitution {
     }
   }
 
+  /// Room for a front's other rows. Several columns get it while they need it, which keeps it in
+  /// the cache. For one column an allocation would cost as much as a small front's arithmetic.
+  double* rest_of(int number) {
+    const Front& front = tree_.fronts[number];
+    if (width_ == 1) return one_column_.data() + front.first_row;
+    if (sums_[number].size() == 0) sums_[number] = HostBuffer<double>(front.rest * width_);
+    return sums_[number].data();
+  }
+  void free_rest(int number) {
+    if (width_ > 1) sums_[number] = {};
+  }
+
   void forward(int number) {
     const Front& front = tree_.fronts[number];
     const int half = factors_.halves_ - 1;
     fetch(number + 1, half);
-    sums_[number] = HostBuffer<double>(front.rest * width_);
-    std::ranges::fill(sums_[number], 0.0);
     const HostBlock own = y_.some_rows(front.first_pivot, front.pivots);
-    const HostBlock rest{sums_[number].data(), front.rest, width_, width_};
+    const HostBlock rest{rest_of(number), front.rest, width_, width_};
+    std::fill_n(rest.data, front.rest * width_, 0.0);
     for (int child = front.first_child; child >= 0; child = tree_.fronts[child].next_sibling) {
-      const HostBuffer<double> terms = std::move(sums_[child]);
+      const double* terms = rest_of(child);
       const int* places = tree_.rows_in_parent.data() + tree_.fronts[child].first_row;
       for_each_element(tree_.fronts[child].rest, [&](Int i, Int j) {
         const Int place = places[i];
@@ -67,24 +79,26 @@ class FrontalFactors::Substitution {
             place < own.rows ? own.data + place * width_ : rest.data + (place - own.rows) * width_;
         row[j] += terms[i * width_ + j];
       });
+      free_rest(child);
     }
     const HostBlock lower = factors_.panel(front, half).transposed();
     solve_triangle({lower.some_rows(0, front.pivots)}, own);
     subtract_product(lower.some_rows(front.pivots, front.rest), own, rest);
   }
 
-  void backward(int number) const {
+  void backward(int number) {
     const Front& front = tree_.fronts[number];
     fetch(number - 1, 0);
-    const HostBuffer<double> known(front.rest * width_);
+    double* known = rest_of(number);
     const int* rows = tree_.rows.data() + front.first_row;
     for_each_element(front.rest,
                      [&](Int i, Int j) { known[i * width_ + j] = space_[rows[i] * width_ + j]; });
     const HostBlock upper = factors_.panel(front, 0);
     const HostBlock own = y_.some_rows(front.first_pivot, front.pivots);
     subtract_product(upper.some_columns(front.pivots, front.rest),
-                     {known.data(), front.rest, width_, width_}, own);
+                     {known, front.rest, width_, width_}, own);
     solve_triangle({.block = upper.some_columns(0, front.pivots), .is_upper = true}, own);
+    free_rest(number);
   }
 
   const FrontalFactors& factors_;
@@ -92,6 +106,7 @@ class FrontalFactors::Substitution {
   Int width_;
   HostBuffer<double> space_;
   HostBlock y_;  ///< In the order of the elimination.
+  HostBuffer<double> one_column_;
   std::vector<HostBuffer<double>> sums_;
 };
 
