@@ -6,6 +6,10 @@
 
 namespace sievegrad::detail {
 
+/// Of the residuals, relative to their values. What is left of the error changes erratically with
+/// the matrix, so anything looser would spoil finite differences of the vectors.
+constexpr double lanczos_tolerance = 1e-14;
+
 /// T, in the form that Spectra calls.
 struct SpectraOperator {
   using Scalar = double;
@@ -33,11 +37,16 @@ class Spectra::ArnoldiOp<double, sievegrad::detail::SpectraOperator, sievegrad::
   double inner_product(const Eigen::Ref<const Vector>& x, const Eigen::Ref<const Vector>& y) const {
     return t_.pencil.has_mass() ? x.dot(t_.pencil.m_times(y)) : x.dot(y);
   }
-  double norm(const Eigen::Ref<const Vector>& x) const { return std::sqrt(inner_product(x, x)); }
+  double norm(const Eigen::Ref<const Vector>& x) const {
+    return latest_norm_ = std::sqrt(inner_product(x, x));
+  }
   void trans_product(const sievegrad::detail::ColumnsIn& basis, const Vector& y,
                      Eigen::Ref<Vector> products) const {
     products = t_.pencil.has_mass() ? sievegrad::detail::dots(basis, t_.pencil.m_times(y))
                                     : sievegrad::detail::dots(basis, y);
+    // Spectra would orthogonalise again for a single rounding, with two more passes over the basis.
+    if (products.cwiseAbs().maxCoeff() <= sievegrad::detail::lanczos_tolerance * latest_norm_)
+      products.setZero();
   }
   void perform_op(const double* in, double* out) const {
     image_ = Vector::Map(in, rows());
@@ -52,6 +61,7 @@ class Spectra::ArnoldiOp<double, sievegrad::detail::SpectraOperator, sievegrad::
  private:
   const sievegrad::detail::SpectraOperator& t_;
   mutable Vector image_;
+  mutable double latest_norm_ = 0;  ///< Spectra measures a vector just before its products.
 };
 
 namespace sievegrad::detail {
@@ -68,9 +78,6 @@ void subtract_combination(const ColumnsIn& vectors, const HostVector& weights, H
 
 RitzPairs largest_ritz_pairs(const Pencil& pencil, const LanczosOperator& op,
                              const HostVector& start, LanczosLimits limits) {
-  // Of the residuals, relative to their values. What is left of the error changes erratically with
-  // the matrix, so anything looser would spoil finite differences of the vectors.
-  constexpr double tolerance = 1e-14;
   HostVector image = pencil.m_times(start);
   op.apply(image);
   const double growth = pencil.length(image);
@@ -80,7 +87,7 @@ RitzPairs largest_ritz_pairs(const Pencil& pencil, const LanczosOperator& op,
   Spectra::SymEigsBase<SpectraOperator, Pencil> solver(t, pencil, std::min(limits.count, basis - 1),
                                                        basis);
   solver.init(image.data());
-  solver.compute(Spectra::SortRule::LargestAlge, limits.restarts + 1, tolerance);
+  solver.compute(Spectra::SortRule::LargestAlge, limits.restarts + 1, lanczos_tolerance);
   return {solver.eigenvalues() * growth, solver.eigenvectors()};
 }
 

@@ -25,7 +25,7 @@ namespace {
 /// A shift that is this many times an eigenvalue's size costs it too many digits.
 constexpr double farthest_shift = 1e3;
 
-Eigen::Index basis_for(Eigen::Index count) { return std::max<Eigen::Index>(2 * count + 10, 20); }
+Eigen::Index basis_for(Eigen::Index count) { return std::max<Eigen::Index>(2 * count + 4, 20); }
 
 /// How many restarts a search without factors may take: about a quarter of their time, or none.
 int restarts_without_factors(const Pencil& pencil, Eigen::Index k) {
