@@ -3,6 +3,7 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/random_math.h>
 #include <sievegrad/kernels/detail/random_rank.h>
+#include <sievegrad/kernels/detail/repeated_draws.h>
 #include <sievegrad/kernels/generator.h>
 
 #include <atomic>
@@ -20,6 +21,7 @@ std::atomic<int> latest_rank;
 std::atomic<int> living_ranks;
 thread_local bool draws_per_rank = false;
 thread_local Generator* chosen_generator = nullptr;
+thread_local detail::DrawPoint* repeated_point = nullptr;
 
 /// A seed that is unrelated to those of any other arguments. It fits an int64.
 std::uint64_t derived_seed(std::uint64_t seed, std::uint64_t a, std::uint64_t b) {
@@ -98,6 +100,25 @@ detail::RandomRank::RandomRank(int rank) {
 
 detail::RandomRank::~RandomRank() { --living_ranks; }
 
+detail::DrawPoint detail::next_draw() {
+  if (chosen_generator != nullptr) {
+    return {chosen_generator->get_state(), chosen_generator->initial_seed()};
+  }
+  if (repeated_point == nullptr) return {get_rng_state(), seed_of_this_rank(), draws_per_rank};
+  return {repeated_point->state, repeated_point->seed_of_rank, draws_per_rank};
+}
+
+detail::RepeatedDraws::RepeatedDraws(const DrawPoint& start)
+    : next_(start),
+      per_rank_(start.is_per_rank),
+      outer_point_(std::exchange(repeated_point, &next_)),
+      outer_generator_(std::exchange(chosen_generator, nullptr)) {}
+
+detail::RepeatedDraws::~RepeatedDraws() {
+  repeated_point = outer_point_;
+  chosen_generator = outer_generator_;
+}
+
 }  // namespace sievegrad
 
 namespace sievegrad::detail::compute {
@@ -106,6 +127,10 @@ RandomKey next_random_key() {
   if (chosen_generator != nullptr) {
     const RngState state = chosen_generator->advance();
     return {.seed = state.seed, .stream = state.draws};
+  }
+  if (repeated_point != nullptr) {
+    return {.seed = draws_per_rank ? repeated_point->seed_of_rank : repeated_point->state.seed,
+            .stream = repeated_point->state.draws++};
   }
   return {.seed = draws_per_rank ? seed_of_this_rank() : global_seed.load(),
           .stream = global_draws++};
