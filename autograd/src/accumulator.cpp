@@ -30,7 +30,8 @@ void add_to_leaf(Gradient& grad, Gradient incoming) {
     const bool is_ours = incoming.values.is_unshared() && incoming.values.is_contiguous();
     if (!is_ours) incoming.values = prim::clone(incoming.values);
     grad = std::move(incoming);
-  } else if (is_differentiating() || requires_grad(grad.values) || grad.is_rows()) {
+  } else if (is_grad_enabled() || requires_grad(grad.values) || grad.is_rows() ||
+             has_tangent(grad.values, incoming.values)) {
     accumulate(grad, std::move(incoming));
   } else {
     // A gradient that the user assigned may be memory that the pass has read.
@@ -123,7 +124,7 @@ void accumulate(Gradient& total, Gradient term) {
   if (term.part) {
     if (!may_update(total.values)) total = prim::clone(total.values);
     prim::add_at(total.values, *term.part, term.values);
-  } else if (may_overwrite(total.values)) {
+  } else if (may_overwrite(total.values) && !has_tangent(term.values)) {
     add_into(total.values, term);
   } else {
     total = total.values + term.values;

@@ -32,9 +32,10 @@ void SavingNode::release() {
 }
 
 void SavingNode::restore(std::span<Array> arrays) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     const Slot& slot = slots_[i];
+    slot.array.recompute(&lock);
     if (i + tolerated_writes_ < arrays.size()) {
       slot.array.check(*this);
     } else if (slot.array.was_written()) {

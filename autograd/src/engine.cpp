@@ -61,6 +61,12 @@ class Traversal {
     return found->second.grads[target.output];
   }
 
+  bool has_leaf_besides(const std::vector<Edge>& leaves) {
+    want(leaves);
+    return std::ranges::any_of(
+        order_, [](const Step* step) { return step->inputs.empty() && !step->is_target; });
+  }
+
  private:
   struct Step {
     Step(Node* owner, std::pmr::memory_resource* arena) : node(owner), inputs(arena) {}
@@ -101,7 +107,8 @@ class Traversal {
         path.pop_back();
       } else {
         Node* input = step.node->inputs[step.inputs.size()].node.get();
-        step.inputs.push_back(input == nullptr ? nullptr : enter(input));
+        const bool is_end = input == nullptr || std::ranges::count(pass_.boundary, input) > 0;
+        step.inputs.push_back(is_end ? nullptr : enter(input));
       }
     }
   }
@@ -232,6 +239,11 @@ Grads run_grad(const BackwardPass& pass, const std::vector<Edge>& targets) {
   grads.reserve(targets.size());
   for (const Edge& target : targets) grads.push_back(traversal.gradient_at(target));
   return grads;
+}
+
+bool reaches_other_leaf(const Edge& root, const std::vector<Edge>& leaves) {
+  const BackwardPass pass{.roots = {root}};
+  return root.node && Traversal(pass).has_leaf_besides(leaves);
 }
 
 }  // namespace sievegrad::detail

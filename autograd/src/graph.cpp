@@ -1,6 +1,7 @@
-#include <sievegrad/autograd/detail/graph.h>
+#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/outside_writes.h>
-#include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/autograd/detail/recomputation.h>
+#include <sievegrad/autograd/detail/tangents.h>
 #include <sievegrad/core/detail/fail.h>
 
 #include <utility>
@@ -31,15 +32,28 @@ void NodeDeleter::operator()(Node* node) const noexcept {
   draining = false;
 }
 
-void SavedArray::keep(const Array& x) {
+void KeptArray::keep(const Array& x) {
+  release();
   version_ = write_stamp(x);
   storage_ = x.impl()->storage;
   view_ = x.view();
   ++storage_->saved_count;
 }
 
-bool SavedArray::was_written() const {
+bool KeptArray::was_written() const {
   return storage_ && is_written_since(storage_, view_, version_);
+}
+
+void KeptArray::release() noexcept {
+  if (!storage_) return;
+  --storage_->saved_count;
+  storage_.reset();
+}
+
+void SavedArray::keep(const Array& x) {
+  if (is_any_level_open()) tangents_ = tangents_of(x);
+  deferred_ = Recomputation::defer(x);
+  if (!deferred_) own_.keep(x);
 }
 
 void SavedArray::check(const Node& owner) const {
@@ -52,22 +66,32 @@ void SavedArray::check(const Node& owner) const {
     fail<AutogradError>(
         "a {} tensor of shape {} that {} saved for its gradient has since been changed in place. "
         "Change a clone() of it, or use the operation that returns a new tensor.",
-        view_.dtype, view_.shape, owner.name());
+        kept().view().dtype, kept().view().shape, owner.name());
   }
 }
 
+void SavedArray::recompute(std::unique_lock<Mutex>* lock) const {
+  if (!deferred_ || !deferred_->source) return;
+  const std::shared_ptr<Recomputation> source = deferred_->source;
+  if (lock != nullptr) lock->unlock();
+  source->refill();
+  if (lock != nullptr) lock->lock();
+}
+
 Array SavedArray::restore(const Edge& origin) const {
-  if (!storage_) return {};
-  Array values(storage_, view_);
+  Array values = kept().array();
+  if (!values.defined()) return {};
   if (origin.node && is_grad_enabled()) values.history().edge = origin;
+  values.history().tangents = tangents_;
   return values;
 }
 
 void SavedArray::release() noexcept {
-  if (!storage_) return;
+  if (own_.is_empty() && !deferred_) return;
   released_ = true;
-  --storage_->saved_count;
-  storage_.reset();
+  own_.release();
+  deferred_.reset();
+  tangents_.reset();
 }
 
 }  // namespace sievegrad::detail

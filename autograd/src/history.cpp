@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/accumulator.h>
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/autograd/detail/tangents.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute_checks.h>
@@ -12,20 +13,6 @@ namespace sievegrad::detail {
 namespace {
 
 constexpr Int untracked = History::untracked;
-
-/// Records `view` afresh as a part of `base`, so that no kind of view needs a rule of its own.
-Edge replay_view(const Array& view, const Array& base) {
-  const Array distinct = without_repeats(view);
-  const GradModeGuard recording(true);
-  const Part part = part_shown_by(distinct, base);
-  // Windows that overlap show an element more than once, which `pick` cannot.
-  const Array picked = may_repeat_elements(distinct.view())
-                           ? prim::gather_reshaped(base, base.numel(),
-                                                   {part.flattened(base.device()).positions,
-                                                    base.numel(), IndexMap::Sources::MayRepeat})
-                           : prim::pick(base, part);
-  return edge_of(prim::expand(prim::reshape(picked, distinct.shape()), view.shape()));
-}
 
 /// Gives an array that was written to its new place in the graph.
 void move_edge(History& history, Edge edge) {
@@ -47,11 +34,25 @@ bool is_shown(const std::weak_ptr<Storage>& memory) {
 
 }  // namespace
 
+Array replayed_view(const Array& view, const Array& base) {
+  const Array distinct = without_repeats(view);
+  const Part part = part_shown_by(distinct, base);
+  // Windows that overlap show an element more than once, which `pick` cannot.
+  const Array picked = may_repeat_elements(distinct.view())
+                           ? prim::gather_reshaped(base, base.numel(),
+                                                   {part.flattened(base.device()).positions,
+                                                    base.numel(), IndexMap::Sources::MayRepeat})
+                           : prim::pick(base, part);
+  return prim::expand(prim::reshape(picked, distinct.shape()), view.shape());
+}
+
 const Edge& edge_of(const Array& x) {
   History& history = x.history();
   if (history.base && history.rewrites != untracked &&
       history.rewrites != history.base->history.rewrites) {
-    move_edge(history, replay_view(x, Array(history.base)));
+    const GradModeGuard recording(true);
+    const HiddenTangents replayed_apart;
+    move_edge(history, edge_of(replayed_view(x, Array(history.base))));
     history.rewrites = history.base->history.rewrites;
   }
   return history.edge;
@@ -64,6 +65,7 @@ void set_requires_grad(const Array& x, bool enabled) {
                      x.dtype());
   }
   History& history = x.history();
+  tangents_of(x);  // This catches up with the writes to the base, while it is still known.
   history.base.reset();
   history.rewrites = std::max<Int>(history.rewrites, 0);
   // A leaf is a variable of its own, which optimizers write to.
@@ -94,14 +96,17 @@ void mark_as_view(const Array& view, const Array& source) {
   const History& parent = source.history();
   History& history = view.history();
   history.base = parent.base ? parent.base : source.impl();
-  const bool tracked = is_differentiating() && !(parent.base && parent.rewrites == untracked);
+  const bool tracked = is_grad_enabled() && !(parent.base && parent.rewrites == untracked);
   history.rewrites = tracked ? history.base->history.rewrites : untracked;
+  history.tangent_rewrites = history.base->history.tangent_rewrites;
 }
 
 void forget_unreachable_base(const Array& x) {
   History& history = x.history();
   if (history.base.use_count() == 1 && x.impl().use_count() == 1 && !history.base->history.leaf) {
-    edge_of(x);  // This catches up with the writes to the base, while it is still known.
+    // These catch up with the writes to the base, while it is still known.
+    edge_of(x);
+    tangents_of(x);
     history.base.reset();
     history.rewrites = 0;
   }
@@ -115,7 +120,7 @@ void mark_as_copy(const Array& copy, const Array& original) {
   originals.push_back(original.impl()->storage);
 }
 
-bool check_write(const Array& target, bool source_requires_grad) {
+bool check_write(const Array& target, bool is_source_differentiated) {
   if (std::ranges::any_of(target.storage().originals, is_shown)) {
     fail<ValueError>(
         "cannot write to this tensor: it is a copy that stands for a view, such as a slice of a "
@@ -129,22 +134,18 @@ bool check_write(const Array& target, bool source_requires_grad) {
         "Write to a clone() of it.",
         target.shape(), target.strides());
   }
-  if (!is_differentiating()) {
-    compute::check_before_write(target.device());
-    return false;
-  }
   const History& history = target.history();
   const History& base = history.base ? history.base->history : history;
-  if (base.leaf && base.edge.node) {
+  if (is_grad_enabled() && base.leaf && base.edge.node) {
     fail<AutogradError>(
         "cannot write to {}a leaf that requires grad. Write in no-grad mode, or to a clone().",
         history.base ? "a view of " : "");
   }
-  const bool recorded = base.edge.node || is_differentiated(target) ||
-                        (source_requires_grad && is_differentiable(target.dtype()));
-  if (!recorded) compute::check_before_write(target.device());
-  if (!recorded || !history.base) return recorded;
-  if (history.rewrites == untracked) {
+  const bool is_followed = (is_grad_enabled() && base.edge.node) || is_differentiated(target) ||
+                           (is_source_differentiated && is_differentiable(target.dtype()));
+  if (!is_followed) compute::check_before_write(target.device());
+  if (!is_followed || !history.base) return is_followed;
+  if (is_grad_enabled() && history.rewrites == untracked) {
     fail<AutogradError>(
         "cannot record a write through a view that was taken in no-grad mode. Take the view and "
         "write to it in the same mode.");
@@ -164,13 +165,12 @@ void record_write(const Array& target, Edge origin) {
 }
 
 bool may_overwrite(const Array& gradient) {
-  return !is_differentiating() && gradient.is_unshared() && is_packed(gradient.view()) &&
-         !requires_grad(gradient);
+  return !is_grad_enabled() && may_update(gradient) && !has_tangent(gradient);
 }
 
 bool may_update(const Array& gradient) {
-  if (!is_differentiating()) return may_overwrite(gradient);
-  return gradient.is_unshared() && is_packed(gradient.view()) && !gradient.history().leaf;
+  return gradient.is_unshared() && is_packed(gradient.view()) &&
+         (is_grad_enabled() ? !gradient.history().leaf : !requires_grad(gradient));
 }
 
 }  // namespace sievegrad::detail

@@ -58,6 +58,13 @@ struct Attend {
     const auto [dq, dk, dv, dbias] = compute::attention_backward(job, statistics, dy, needs[3]);
     return {dq, dk, dv, needs[3] ? prim::sum_to(dbias, pattern.stored()) : Array()};
   }
+  Reads reads() const {
+    const route::Spmm seen{pattern, 1};
+    return {{{0, {route::Sum{2}}},
+             {1, {route::Sum{2}, seen}},
+             {2, {seen}},
+             {3, {route::RowSum{pattern}, route::Reshape{{pattern.rows(), 1}}}}}};
+  }
 };
 
 /// Item by item, since the draws are four times the size of the flags.

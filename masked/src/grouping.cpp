@@ -26,6 +26,7 @@ struct MaskedSum {
     return compute::masked_reduce(ReduceOp::Sum, x, mask, 0, dims);
   }
   Array vjp(const Array& dy) const { return selected(mask, dy); }
+  Reads reads() const { return {{{0, {route::Sum{dims}}}}}; }
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sievegrad/autograd/detail/reads.h>
 #include <sievegrad/sparse/detail/reductions.h>
 
 namespace sievegrad::detail {
@@ -20,6 +21,10 @@ class MaskedGrouping : public Grouping {
   Array extreme(ReduceOp op, const Array& terms) const;
   Array counts() const;
   Array any_present() const;
+  /// The way from the terms to their groups.
+  route::Step reduction() const {
+    return is_sparse() ? route::SegmentSum{map_} : route::Step(route::Sum{dims_});
+  }
 
  private:
   Array present_;

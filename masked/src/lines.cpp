@@ -66,6 +66,7 @@ struct RunningSum {
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Array run(const Array& x) const { return compute::running_sums(x, offsets, backwards); }
   Array vjp(const Array& dy) const { return apply(RunningSum{offsets, !backwards}, dy); }
+  Reads reads() const { return {{{0, {route::RunningSum{offsets, backwards}}}}}; }
 };
 
 /// Folds each term with all before it, back to one that `continues` nothing. It folds pairs, scans

@@ -53,7 +53,7 @@ class Packed final : public PackedValues {
                   base.defined()
                       ? base
                       : TensorAccess::handle(std::make_shared<TensorImpl>(*TensorAccess::impl(x))),
-                  is_differentiating() && of(x).is_tracked_);
+                  is_grad_enabled() && of(x).is_tracked_);
   }
 
   const Packed& owner() const { return base_.defined() ? of(base_) : *this; }
@@ -63,7 +63,13 @@ class Packed final : public PackedValues {
     if (has_values_) return values_;
     const std::lock_guard lock(mutex_);
     if (has_values_) return values_;
-    Array values = base_.defined() ? part_of_base() : new_values(held);
+    const auto scattered = [&] {
+      return with_every_tangent(held, true,
+                                [&](const Array& x) { return rows.scattered(x, region.shape); });
+    };
+    const Array whole = !base_.defined() || tangents_of(held) ? scattered() : Array();
+    Array values = base_.defined() ? part_of_base() : in_own_order(whole);
+    if (whole.defined()) values.history().tangents = tangents_of(whole);
     // The rows were recorded when they were made, so the present grad mode has no say.
     if (requires_grad(held)) values.history().edge = record_linear(PadRows{rows}, {held});
     origin_ = values.history().edge.node;
@@ -83,10 +89,9 @@ class Packed final : public PackedValues {
   const Part region;  ///< Where the padded values lie, in their owner's memory.
 
  private:
-  Array new_values(const Array& held) const {
-    const NoGradGuard no_grad;
-    const Array whole = rows.scattered(held, region.shape).permuted(memory_order(region.strides));
-    return compute::contiguous(whole).restrided(region.shape, region.strides);
+  Array in_own_order(const Array& whole) const {
+    return compute::contiguous(whole.permuted(memory_order(region.strides)))
+        .restrided(region.shape, region.strides);
   }
 
   Array part_of_base() const {

@@ -85,6 +85,7 @@ struct PaddingGuard {
     Grads grads = run_grad({.roots = {edge_of(product)}, .seeds = {dy}}, targets);
     return {{}, needs[1] ? grads[0] : Gradient(), needs[2] ? grads[1] : Gradient()};
   }
+  static Reads reads() { return {{{0}}, true}; }
 };
 
 /// W x, where x has zeros for the entries that `mask` leaves out. The kernels mend the sums that
@@ -124,6 +125,11 @@ struct MendedProduct {
 
   GradientFactors gradient_factors(const Array& dy, const Array& x) const {
     return {{pattern}, dy, x};
+  }
+
+  Reads reads() const {
+    return pattern.is_sparse() ? spmm_reads(pattern)
+                               : Reads{{{0, {route::Sum{1}}}, {1, {route::Sum{0}}}}};
   }
 
   static Array dense(const Array& a, const Array& b) {

@@ -30,6 +30,7 @@ struct MaskedExtreme {
     const Array share = prim::widen(dy) / compute::binary(BinaryOp::Maximum, ties, 1);
     return selected(wins, grouping.spread(prim::cast(share, dy.dtype())));
   }
+  Reads reads() const { return {{{0, {grouping.reduction()}}}}; }
 };
 
 /// Undefined unless `x` has rows. Only a sum can go both within and across them.

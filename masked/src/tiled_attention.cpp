@@ -144,6 +144,11 @@ struct AttendOnTiles {
     return {dq, for_shared_heads(dk, k), for_shared_heads(dv, v)};
   }
 
+  static Reads reads() {
+    const route::Sum whole_item{{1, 2, 3}};
+    return {{{0, {route::Sum{3}}}, {1, {whole_item}}, {2, {whole_item}}}};
+  }
+
   TiledAttention job_of(const Array& q, const Array& k, const Array& v) const {
     TiledAttention job = settings;
     std::tie(job.q, job.k, job.v) = std::tie(q, k, v);

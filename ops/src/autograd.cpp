@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/engine.h>
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/autograd/detail/tangents.h>
 #include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/masked/detail/masks.h>
@@ -52,7 +53,7 @@ BackwardPass plan_pass(const Tensors& outputs, const Tensors& seeds,
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     pass.roots.push_back(tracked_edge(outputs[i], "output", i));
     const Array seed = seed_of(outputs[i], seeds.empty() ? Tensor() : seeds[i]);
-    pass.seeds.push_back(options.create_graph ? seed : seed.alias());
+    pass.seeds.push_back(options.create_graph ? seed : without_graph(seed));
   }
   return pass;
 }

@@ -40,7 +40,7 @@ Tensor Tensor::to(Device target) const {
   return to_device_op.call(*this, target, [&] {
     if (target == device()) return *this;
     if (target.is_meta()) {
-      const bool is_tracked = is_differentiated(raw_values(*this));
+      const bool is_tracked = is_recorded(raw_values(*this));
       const Tensor leaf = empty_like(*this, {.device = target, .requires_grad = is_tracked});
       return is_tracked && !is_leaf() ? leaf.clone() : leaf;
     }

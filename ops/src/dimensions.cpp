@@ -30,6 +30,8 @@ struct WindowPlacement {
     return part;
   }
 
+  Part part() const { return shown_by(contiguous_strides(whole)); }
+
   Shape whole;
   Int dim;
   Int size;
@@ -47,6 +49,7 @@ struct ShowWindows {
     return x.restrided(part.shape, part.strides);
   }
   Array vjp(const Array& dy) const;
+  Reads reads() const { return {{{0, {route::Pick{windows.part()}}}}}; }
 };
 
 /// Adds each window to its place.
@@ -70,6 +73,13 @@ struct AddWindows {
     return compute::cast(sums, x.dtype());
   }
   Array vjp(const Array& dy) const { return apply(ShowWindows{windows}, prim::clone(dy)); }
+  Reads reads(std::span<const Array> inputs) const {
+    const IndexMap places(windows.part().flattened(inputs[0].device()).positions,
+                          checked_numel(windows.whole), IndexMap::Sources::MayRepeat);
+    return {{{0,
+              {route::Reshape{inputs[0].numel()}, route::SegmentSum{places},
+               route::Reshape{windows.whole}}}}};
+  }
 };
 
 Array ShowWindows::vjp(const Array& dy) const { return apply(AddWindows{windows}, dy); }

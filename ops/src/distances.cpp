@@ -62,6 +62,8 @@ struct PointDistances {
     return {needs[0] ? prim::concat(da, 1) : Array(), db};
   }
 
+  static Reads reads() { return {{{0, {route::Sum{3}}}, {1, {route::Sum{3}}}}}; }
+
  private:
   /// Calls `visit` at least once, with some rows of `a` and their differences from all of `b`.
   template <class Visit>

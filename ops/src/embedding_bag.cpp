@@ -67,6 +67,12 @@ struct SumBags {
     if (has_sparse_gradient) return {values, pattern_from_keys(used, {sparse_coo, table_shape, 1})};
     return {values, Part(table_shape, table_shape, used, 0)};
   }
+  Reads reads() const {
+    using enum IndexMap::Sources;
+    return {{{0,
+              {route::Gather{{bags.rows, table_shape[0], MayRepeat}},
+               route::SegmentSum{{bags.bag_of_each(), bags.count(), MayRepeat}}}}}};
+  }
 };
 
 /// The checked starts of the bags, and the end of the last.

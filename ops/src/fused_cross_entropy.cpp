@@ -32,6 +32,12 @@ struct CrossEntropyOfRows {
     return {compute::cross_entropy_backward(rule, logits, weight, labels, statistics, dloss), {}};
   }
 
+  Reads reads(std::span<const Array> inputs) const {
+    if (rule.over != CrossEntropyRule::Over::Rows)
+      return {{{0, {route::Sum{{0, 1}}, route::Reshape{}}}}};
+    return {{{0, {route::Sum{1}, route::Reshape{inputs[0].size(0)}}}}};
+  }
+
   /// The same gradient from primitives, so that it can be differentiated again.
   Array composed_gradient(const Array& dloss, const Array& logits, const Array& labels) const {
     const Int classes = logits.size(1);

@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/accumulator.h>
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/autograd/detail/tangents.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/masked/detail/packed.h>
@@ -131,7 +132,7 @@ void Tensor::set_grad(const Tensor& gradient) const {
     const bool is_writable =
         !detail::requires_grad(values) && !may_repeat_elements(values.view()) &&
         values.storage().originals.empty() && !may_overlap(values.view(), raw_values(*this).view());
-    replacement.values = is_writable ? values.alias() : prim::clone(values);
+    replacement.values = is_writable ? without_graph(values) : prim::clone(values);
   }
   std::swap(leaf->grad, replacement);
   lock.unlock();

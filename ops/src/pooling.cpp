@@ -114,6 +114,7 @@ struct FirstMaximum {
     return selected(
         prim::compare(CompareOp::Equal, compute::arg_reduce(ReduceOp::Max, x, dim), taps), dy);
   }
+  Reads reads() const { return {{{0, {route::Sum{dim}}}}}; }
 };
 
 Array without_taps(ReduceOp op, const Array& all, Int dim) {

@@ -129,7 +129,7 @@ Tensor update(BinaryOp op, const Tensor& target, const Operand& other) {
   if (update_directly(op, target, other) || update_entries(op, target, other)) return target;
   // The gradient of a product reads its operands, so it gets copies of those about to change.
   const auto preserved = [&](const Operand& x) -> Operand {
-    const bool is_read = is_differentiating() && (op == BinaryOp::Mul || op == BinaryOp::Div);
+    const bool is_read = is_grad_enabled() && (op == BinaryOp::Mul || op == BinaryOp::Div);
     const bool changes =
         !x.is_number() && &raw_values(x.tensor()).storage() == &raw_values(target).storage();
     return is_read && changes ? x.tensor().clone() : x;

@@ -1,3 +1,4 @@
+#include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/distributed/detail/replicas.h>
@@ -89,10 +90,16 @@ void step_group(const optim::ParamGroup& group, std::span<optim::State* const> s
   const NoGradGuard no_grad;
   check_group(group);
   for (const Tensor& param : group.params) {
-    if (!compute::defers_checks(param.device())) continue;
+    if (!compute::defers_checks(param.device()) && !is_any_level_open()) continue;
     const ErrorScope scope("step");
-    if (const Tensor grad = param.grad(); grad.defined())
-      compute::refuse_spoiled_gradient(raw_values(grad));
+    const Tensor grad = param.grad();
+    if (!grad.defined()) continue;
+    if (compute::defers_checks(param.device())) compute::refuse_spoiled_gradient(raw_values(grad));
+    if (has_tangent(raw_values(param), raw_values(grad))) {
+      fail<AutogradError>(
+          "forward mode cannot follow an optimizer. Write the update with tensors, as in "
+          "p = p - lr * grad.");
+    }
   }
   std::optional<compute::StepQueue> queue;
   if (is_built_in) queue.emplace();

@@ -354,7 +354,7 @@ class BoundOperation {
     // In a program's replay any tensor may require grad, whatever the traced one does.
     const bool may_require_grad =
         detail::active_tracer() != nullptr || std::ranges::any_of(operands, &Tensor::requires_grad);
-    if (detail::is_differentiating() && may_require_grad) {
+    if (is_grad_enabled() && may_require_grad) {
       // The gradient may read the operands, so it gets copies of those about to change.
       const auto memory = [](X y) { return &detail::raw_values(y).storage(); };
       for (Tensor* operand : operands) {

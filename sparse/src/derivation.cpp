@@ -19,13 +19,18 @@ struct DerivationMark {
   }
   static Array run(const Array& x) { return x.alias(); }
   static Array vjp(const Array& dy) { return dy; }
+  /// A tangent is no derived weight, and so gets no mark.
+  static Arrays jvp(std::span<const Array> /*inputs*/, const Arrays& tangents,
+                    const Shape& /*batch*/) {
+    return tangents;
+  }
 };
 
 }  // namespace
 
 bool is_followed(const Tensor& x) {
   return ProductObserver::any_alive() && x.is_sparse() && !x.is_masked() && x.dim() >= 2 &&
-         is_differentiated(values_of(x));
+         is_recorded(values_of(x));
 }
 
 Tensor derived(const Tensor& x, Derivation derivation,

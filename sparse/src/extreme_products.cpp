@@ -3,6 +3,7 @@
 #include <sievegrad/kernels/detail/compute_extremes.h>
 #include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/matmul.h>
+#include <sievegrad/sparse/detail/products.h>
 
 namespace sievegrad::detail {
 namespace {
@@ -36,6 +37,8 @@ struct ExtremeProducts {
         compute::extreme_products_backward(matrix, values, x, y, shares, needs[0], needs[1]);
     return {grads.values, grads.x};
   }
+
+  Reads reads() const { return spmm_reads(matrix); }
 
   /// The same in primitives, which hold every term and can be differentiated again.
   Grads composed_gradients(const Array& shares, const Array& values, const Array& x,

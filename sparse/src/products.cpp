@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/kernels/detail/compute_blocks.h>
+#include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/products.h>
 #include <sievegrad/sparse/detail/semi_structured.h>
 
@@ -79,6 +80,21 @@ struct Spmm {
             times(times_rows(dy, epilogue.row_scale), epilogue.alpha), x};
   }
 
+  Reads reads() const {
+    Reads all = spmm_reads(pattern);
+    all.paths.push_back({2});
+    if (!pattern.form().has_blocks()) all.paths[2].steps = {route::Reshape{{pattern.rows(), 1}}};
+    return all;
+  }
+
+  /// A batch of tangents of x alone makes one wider product.
+  Arrays jvp(std::span<const Array> inputs, const Arrays& tangents, const Shape& batch) const {
+    if (batch.empty() || tangents[0].defined() || tangents[2].defined()) return {};
+    const Int width = inputs[1].size(1);
+    const Array wide = reshape(tangents[1], {pattern.columns(), width * batch[0]});
+    return {reshape(apply(*this, inputs[0], wide, Array()), {pattern.rows(), width, batch[0]})};
+  }
+
   /// Only stored entries are variables, so dy x^T is sampled and never formed whole.
   Array to_values(const Array& dy, const Array& x) const {
     const Array wide = cast(x, dy.dtype());
@@ -118,6 +134,15 @@ struct Sddmm {
     if (needs[1]) grads[1] = spmm(pattern.transposed(), transposed_values(pattern, dy), u);
     return grads;
   }
+
+  Reads reads() const {
+    const auto spread = [&](Int input, const Shape& line) {
+      return Path{input,
+                  {route::Sum{1}, route::Gather{elements_in(line, pattern)},
+                   route::Reshape{pattern.values_shape()}}};
+    };
+    return {{spread(0, {pattern.rows(), 1}), spread(1, {1, pattern.columns()})}};
+  }
 };
 
 }  // namespace
@@ -146,3 +171,17 @@ Array sddmm(const Pattern& pattern, const Array& u, const Array& v) {
 }
 
 }  // namespace sievegrad::detail::prim
+
+namespace sievegrad::detail {
+
+Reads spmm_reads(const Pattern& pattern) {
+  const Shape column{pattern.rows(), 1};
+  if (pattern.layout() == sparse_csr) {
+    return {{{0, {route::RowSum{pattern}, route::Reshape{column}}}, {1, {route::Spmm{pattern}}}}};
+  }
+  const route::SegmentSum by_row{elements_in(column, pattern)};
+  return {{{0, {route::Reshape{{pattern.entries(), 1}}, by_row}},
+           {1, {route::Gather{elements_in({1, pattern.columns()}, pattern)}, by_row}}}};
+}
+
+}  // namespace sievegrad::detail

@@ -50,6 +50,7 @@ struct SegmentExtreme {
     const Array share = prim::binary(BinaryOp::Div, dy, divisor, dy.dtype());
     return prim::where(wins, prim::gather(share, map), 0);
   }
+  Reads reads() const { return {{{0, {route::SegmentSum{map}}}}}; }
 };
 
 /// For each group, the lowest position that it does not store. In ascending order, the positions

@@ -70,9 +70,11 @@ struct ChainedSpmm {
   }
 };
 
-/// Whether `t` is unmasked, and has the dtype and the device of `x`.
+/// Whether `t` is unmasked, and has the dtype and the device of `x`. Forward mode has rules for the
+/// separate layers, so a tensor with a tangent does not go.
 bool goes_with(const Tensor& t, const Array& x) {
-  return !t.is_masked() && t.dtype() == x.dtype() && t.device() == x.device();
+  return !t.is_masked() && t.dtype() == x.dtype() && t.device() == x.device() &&
+         !has_tangent(values_of(t), x);
 }
 
 bool continues_chain(const AffineTensors& layer, const Array& x, Int features) {

@@ -3,6 +3,7 @@
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute_sparse_algebra.h>
 #include <sievegrad/pattern/detail/keys.h>
+#include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/pattern/detail/searching.h>
 #include <sievegrad/sparse/detail/conversions.h>
 #include <sievegrad/sparse/detail/entries.h>
@@ -35,6 +36,27 @@ struct Contract {
                            all[factor == 0 ? 1 : 0], all[factor == 2 ? 1 : 2]);
     }
     return grads;
+  }
+
+  /// An entry may read the row or the column of each other matrix whose index it shares.
+  Reads reads() const {
+    // For each matrix, the dimension of its index that each other one has too.
+    constexpr std::array<std::array<int, 3>, 3> shared{{{0, 1, 0}, {0, 0, 1}, {0, 1, 0}}};
+    const auto lines = [&](int factor, int other) {
+      const Pattern& given = patterns.at(factor);
+      const Pattern matrix = given.by_column() ? given.transposed() : given;
+      Shape shape = matrix.shape();
+      shape[1 - shared.at(factor).at(other)] = 1;
+      return elements_in(shape, matrix);
+    };
+    const int own = static_cast<int>(wanted);
+    Reads all;
+    for (int input = 0; input < 2; ++input) {
+      const int factor = input < own ? input : input + 1;
+      all.paths.push_back(
+          {input, {route::SegmentSum{lines(factor, own)}, route::Gather{lines(own, factor)}}});
+    }
+    return all;
   }
 };
 

@@ -42,6 +42,7 @@ struct Transfer {
 };
 
 struct Concat {
+  Shape whole;
   Int dim;
   std::vector<Int> lengths;
 
@@ -54,6 +55,14 @@ struct Concat {
       if (needs[i]) grads[i] = narrow(dy, dim, start, lengths[i]);
     }
     return grads;
+  }
+  Reads reads() const {
+    Reads all{{}, true};
+    Int start = 0;
+    for (Int i = 0; i < std::ssize(lengths); start += lengths[i++]) {
+      all.paths.push_back({i, {}, Part(whole).sliced({dim, whole[dim], start, lengths[i]}), true});
+    }
+    return all;
   }
 };
 
@@ -78,10 +87,10 @@ Array transfer(const Array& x, Device device) {
 Array concat(const std::vector<Array>& parts, Int dim) {
   Array whole = compute::concat(parts, dim);
   if (std::ranges::none_of(parts, is_differentiated<Array>)) return whole;
-  Concat primitive{dim, {}};
+  Concat primitive{whole.shape(), dim, {}};
   primitive.lengths.reserve(parts.size());
   for (const Array& part : parts) primitive.lengths.push_back(part.size(dim));
-  whole.history().edge = record_linear(primitive, parts);
+  differentiate_linear(primitive, parts, whole);
   return whole;
 }
 

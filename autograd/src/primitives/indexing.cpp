@@ -39,6 +39,7 @@ struct Gather {
     const UsedSources& used = used_sources(map);
     return {segment_sum(dy, used.map, dim), Part(from, seen, used.sources, dim)};
   }
+  Reads reads() const { return {{{0, {route::Reshape{seen}, route::Gather{map, dim}}}}, true}; }
 };
 
 struct SegmentSum {
@@ -66,6 +67,7 @@ struct SegmentSum {
     return compute::segment_reduce(ReduceOp::Sum, x, plan.offsets, plan.order, dim);
   }
   Array vjp(const Array& dy) const { return gather(dy, map, dim); }
+  Reads reads() const { return {{{0, {route::SegmentSum{map, dim}}}}, true}; }
 };
 
 struct LookUp {
@@ -81,6 +83,9 @@ struct LookUp {
     const auto [touched, map] =
         place_cells(rows, {sparse_coo, table_shape, table_shape.size() - 1});
     return {segment_sum(dy, map), touched};
+  }
+  Reads reads() const {
+    return {{{0, {route::Gather{{rows, table_shape[0], IndexMap::Sources::MayRepeat}}}}}, true};
   }
 };
 

@@ -17,6 +17,10 @@ struct Sum {
   static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
   Array run(const Array& x) const { return compute::reduce(ReduceOp::Sum, x, dims, dtype); }
   Array vjp(const Array& dy) const { return expand(cast(dy, own_dtype), from); }
+  /// The path would round a sum of halves that is to stay in float32.
+  Reads reads() const {
+    return {{{0, {route::Sum{dims}}}}, dtype.value_or(own_dtype) == own_dtype};
+  }
 };
 
 struct Extreme {
@@ -32,6 +36,7 @@ struct Extreme {
     const Array ties = cast(sum(wins, dims), accumulation_dtype(dy.dtype()));
     return where(wins, binary(BinaryOp::Div, dy, ties, dy.dtype()), 0);
   }
+  Reads reads() const { return {{{0, {route::Sum{dims}}}}}; }
 };
 
 /// For each element, the product of the others along `dim`. Halving the length needs no division,
@@ -55,6 +60,7 @@ struct Product {
   Array run(const Array& x) const { return compute::reduce(ReduceOp::Prod, x, dim); }
   static Saved<1> save(const Array& x, const Array& /*y*/) { return {x}; }
   Array vjp(const Array& dy, const Array& x) const { return dy * product_of_others(x, dim); }
+  Reads reads() const { return {{{0, {route::Sum{dim}}}}}; }
 };
 
 struct Softmax {
@@ -78,6 +84,12 @@ struct Softmax {
     const Array is_unused = compare(Equal, row_totals(compute::unary(UnaryOp::Abs, dy)), 0);
     const Array is_dropped = binary(BinaryOp::Minimum, is_unused, compare(NotEqual, y, y));
     return composed_gradient(dy, where(is_dropped, 0, y));
+  }
+
+  Reads reads(std::span<const Array> inputs) const {
+    if (!rows.is_sparse()) return {{{0, {route::Sum{inputs[0].rank() - 1}}}}};
+    const IndexMap& row_of_each = elements_in({rows.rows(), 1}, rows);
+    return {{{0, {route::SegmentSum{row_of_each}, route::Gather{row_of_each}}}}};
   }
 
   /// The same formula in primitives can be differentiated again.

@@ -29,6 +29,7 @@ struct Reshape {
   Part region() const { return {from, to, {}, 0}; }
   Array run(const Array& x) const { return compute::reshape(x, to); }
   Array vjp(const Array& dy) const { return reshape(dy, from); }
+  Reads reads() const { return {{{0, {route::Reshape{to}}}}, true}; }
 };
 
 struct Permute {
@@ -42,6 +43,7 @@ struct Permute {
   Part region() const { return Part(from).permuted(order); }
   Array run(const Array& x) const { return x.permuted(order); }
   Array vjp(const Array& dy) const { return permute(dy, inverse_permutation(order)); }
+  Reads reads() const { return {{{0, {route::Pick{region()}}}}, true}; }
 };
 
 struct Expand {
@@ -53,6 +55,7 @@ struct Expand {
   Part region() const { return Part(from).broadcast(to); }
   Array run(const Array& x) const { return x.broadcast(to); }
   Array vjp(const Array& dy) const { return sum_to(dy, from); }
+  static Reads reads() { return {{{0}}, true}; }
 };
 
 struct Slice {
@@ -64,6 +67,7 @@ struct Slice {
   Part region() const { return Part(from).sliced(window); }
   Array run(const Array& x) const { return window.of(x); }
   Gradient vjp(const Array& dy) const { return {dy, region()}; }
+  Reads reads() const { return {{{0, {route::Pick{region()}}}}, true}; }
 };
 
 struct Pick {
@@ -76,6 +80,7 @@ struct Pick {
   }
   Array run(const Array& x) const { return read_part(x, part); }
   Gradient vjp(const Array& dy) const { return {dy, part}; }
+  Reads reads() const { return {{{0, {route::Pick{part}}}}, true}; }
 };
 
 template <class Primitive>

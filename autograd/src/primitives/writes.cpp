@@ -23,6 +23,7 @@ struct Embed {
     return out;
   }
   Array vjp(const Array& dy) const { return pick(dy, part); }
+  Reads reads() const { return {{{.target = part}}, true}; }
 };
 
 /// The first input, with the second added to a part.
@@ -34,6 +35,7 @@ struct AddAt {
   Grads vjp(const Array& dy, const Needs& needs) const {
     return {dy, needs[1] ? copy_of_part(dy, part) : Array()};
   }
+  Reads reads() const { return {{{0}, {1, {}, part}}, true}; }
 };
 
 /// The first input, with the second in place of a part.
@@ -52,12 +54,21 @@ struct Assign {
     assign(kept, part, compute::zeros({}, dy.dtype(), dy.device()).broadcast(part.values_shape()));
     return {kept, written};
   }
+  Reads reads() const { return {{{0}, {1, {}, part, true}}, true}; }
+};
+
+/// The second input, in place of the first.
+struct Replace {
+  static std::string_view name() { return "assignment"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Linear; }
+  static Grads vjp(const Array& dy, const Needs& /*needs*/) { return {Array(), dy}; }
+  static Reads reads() { return {{{1}}, true}; }
 };
 
 /// Records that a part of `target` takes `source`, as a write to the array that `target` shows.
 void record_assignment(const Array& target, const Part& part, const Array& source) {
   if (!target.history().base) {
-    record_write(target, record_linear(Assign{part}, {target, source}));
+    differentiate_linear(Assign{part}, {target, source}, target);
     return;
   }
   const Array base(target.history().base);
@@ -68,7 +79,7 @@ void record_assignment(const Array& target, const Part& part, const Array& sourc
     const Array inner = part.flattened(target.device()).positions;
     region.positions = compute::gather(region.positions, inner);
   }
-  record_write(base, record_linear(Assign{region}, {base, reshape(source, region.values_shape())}));
+  differentiate_linear(Assign{region}, {base, reshape(source, region.values_shape())}, base);
 }
 
 bool is_same_view(const Array& a, const Array& b) {
@@ -90,10 +101,13 @@ Array embed(const Array& x, const Part& part) { return apply(Embed{part}, x); }
 void assign(const Array& target, const Array& source) {
   if (check_write(target, is_differentiated(source))) {
     // A constant written over everything still leaves a tensor with a gradient, which is zero.
-    if (target.history().base || !is_differentiated(source)) {
+    if (target.history().base || (is_recorded(target) && !is_recorded(source))) {
       record_assignment(target, Part(target.shape()), source);
     } else {
-      record_write(target, edge_of(view(source)));
+      if (is_recorded(source)) record_write(target, edge_of(view(source)));
+      if (has_tangent(target, source)) {
+        push_tangents(PrimitiveApplication(Replace{}, std::array{target, source}, {&target, 1}));
+      }
     }
   }
   copy_over(target, source);
@@ -114,9 +128,8 @@ void assign(const Array& target, const Part& part, const Array& source) {
 
 void add_at(const Array& target, const Part& part, const Array& source) {
   add_to_part(target, part, source);
-  if (is_differentiated(target, source)) {
-    record_write(target, record_linear(AddAt{part}, {target, source}));
-  }
+  if (is_differentiated(target, source))
+    differentiate_linear(AddAt{part}, {target, source}, target);
 }
 
 }  // namespace sievegrad::detail::prim

@@ -20,8 +20,14 @@
 //                                 reach `vjp` undefined.
 //     gradient_factors(dy, x)     For a bilinear primitive of a sparse matrix and x; see Node.
 //     region(), passes_values     See `region_shown` and `passes_values_through` of Node.
+//     reads(), reads(inputs)      Which elements each output reads; see reads.h. Without it, a
+//                                 primitive that is not elementwise counts as reading them all. A
+//                                 linear one of several inputs needs it, and it must be exact.
+//     jvp(inputs, tangents, batch)  A faster way to the tangents than the kind gives; see
+//                                 Application.
 
 #include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/autograd/detail/tangents.h>
 
 #include <array>
 #include <span>
@@ -62,6 +68,19 @@ class SavingNode : public Node {
   std::size_t tolerated_writes_ = 0;
 };
 
+template <class Primitive, std::size_t... i, std::size_t... j>
+Grads call_vjp(const Primitive& primitive, const Grads& dy, [[maybe_unused]] const Needs& needs,
+               [[maybe_unused]] std::span<const Array> saved, std::index_sequence<i...>,
+               std::index_sequence<j...>) {
+  if constexpr (requires { primitive.vjp(dy[i].values..., needs, saved[j]...); }) {
+    return primitive.vjp(dy[i].values..., needs, saved[j]...);
+  } else {
+    Grads grads;
+    grads.emplace_back(primitive.vjp(dy[i].values..., saved[j]...));
+    return grads;
+  }
+}
+
 template <class Primitive, std::size_t gradient_count = 1, std::size_t saved_count = 0>
 class PrimitiveNode final : public SavingNode {
  public:
@@ -89,7 +108,8 @@ class PrimitiveNode final : public SavingNode {
   Grads backward(Grads& output_grads, const Needs& needs) override {
     Saved<saved_count> saved;
     if constexpr (saved_count > 0) restore(saved);
-    return call_vjp(output_grads, needs, saved, std::make_index_sequence<gradient_count>(),
+    return call_vjp(primitive_, output_grads, needs, saved,
+                    std::make_index_sequence<gradient_count>(),
                     std::make_index_sequence<saved_count>());
   }
   GradientFactors gradient_factors([[maybe_unused]] const Grads& output_grads) override {
@@ -103,21 +123,64 @@ class PrimitiveNode final : public SavingNode {
   }
 
  private:
-  template <std::size_t... i, std::size_t... j>
-  Grads call_vjp(const Grads& dy, [[maybe_unused]] const Needs& needs,
-                 [[maybe_unused]] const Saved<saved_count>& saved, std::index_sequence<i...>,
-                 std::index_sequence<j...>) const {
-    if constexpr (requires { primitive_.vjp(dy[i].values..., needs, saved[j]...); }) {
-      return primitive_.vjp(dy[i].values..., needs, saved[j]...);
+  Primitive primitive_;
+  std::array<Slot, saved_count> own_slots_;
+};
+
+template <class Primitive, class... Inputs>
+auto apply(const Primitive& primitive, const Inputs&... inputs);
+
+/// Shows forward mode a call of a primitive. The `input_count` is 0 for one that has no `run`.
+template <class Primitive, std::size_t input_count = 0, std::size_t gradient_count = 1,
+          std::size_t saved_count = 0>
+class PrimitiveApplication final : public Application {
+ public:
+  PrimitiveApplication(const Primitive& primitive, std::span<const Array> operands,
+                       std::span<const Array> results, std::span<const Array> arrays = {})
+      : primitive_(primitive) {
+    inputs = operands;
+    outputs = results.first(gradient_count);
+    saved = arrays;
+  }
+
+  std::string_view name() const override { return primitive_.name(); }
+  PrimitiveKind kind() const override { return primitive_.kind(); }
+  Grads vjp(const Grads& dy, const Needs& needs, std::span<const Array> arrays) const override {
+    return call_vjp(primitive_, dy, needs, arrays, std::make_index_sequence<gradient_count>(),
+                    std::make_index_sequence<saved_count>());
+  }
+  Array run(std::span<const Array> operands) const override {
+    return run_on(operands, std::make_index_sequence<input_count>());
+  }
+  Arrays jvp([[maybe_unused]] const Arrays& tangents,
+             [[maybe_unused]] const Shape& batch) const override {
+    if constexpr (requires { primitive_.jvp(inputs, tangents, batch); }) {
+      return primitive_.jvp(inputs, tangents, batch);
     } else {
-      Grads grads;
-      grads.emplace_back(primitive_.vjp(dy[i].values..., saved[j]...));
-      return grads;
+      return {};
+    }
+  }
+  std::optional<Reads> reads() const override {
+    if constexpr (requires { primitive_.reads(); }) {
+      return primitive_.reads();
+    } else if constexpr (requires { primitive_.reads(inputs); }) {
+      return primitive_.reads(inputs);
+    } else {
+      return std::nullopt;
     }
   }
 
-  Primitive primitive_;
-  std::array<Slot, saved_count> own_slots_;
+ private:
+  template <std::size_t... i>
+  Array run_on([[maybe_unused]] std::span<const Array> operands, std::index_sequence<i...>) const {
+    if constexpr (requires { Array(primitive_.run(operands[i]...)); }) {
+      return detail::apply(primitive_, operands[i]...);
+    } else {
+      return {};
+    }
+  }
+
+  const Primitive& primitive_;
 };
 
 /// The arrays that the gradient rule will read, by the primitive's `save` or else by its kind.
@@ -136,7 +199,8 @@ auto arrays_to_save([[maybe_unused]] const Primitive& primitive,
   }
 }
 
-/// Puts `outputs`, which `primitive` has computed from `inputs`, into the graph.
+/// Puts `outputs`, which `primitive` has computed from `inputs`, into the graph, and gives them
+/// their tangents.
 template <class Primitive, std::size_t... i, class... Inputs>
 void record_outputs(const Primitive& primitive, std::span<const Array> outputs,
                     std::index_sequence<i...>, const Inputs&... inputs) {
@@ -149,13 +213,22 @@ void record_outputs(const Primitive& primitive, std::span<const Array> outputs,
   if (!(is_differentiable(outputs[i].dtype()) || ...)) return;
   const auto saved = arrays_to_save(primitive, inputs..., outputs[i]...);
   constexpr std::size_t saved_count = std::tuple_size_v<decltype(saved)>;
-  auto node = make_node<PrimitiveNode<Primitive, gradient_count, saved_count>>(primitive);
-  node->inputs.reserve(sizeof...(inputs));
-  (node->add_input(inputs), ...);
-  if constexpr (saved_count > 0) node->save(saved, {&inputs...}, outputs);
-  for (Int k = 0; k < Int{gradient_count}; ++k) {
-    if (is_differentiable(outputs[k].dtype())) outputs[k].history().edge = {node, k};
+  std::shared_ptr<SavingNode> node;
+  if (is_recorded(inputs...)) {
+    node = make_node<PrimitiveNode<Primitive, gradient_count, saved_count>>(primitive);
+    node->inputs.reserve(sizeof...(inputs));
+    (node->add_input(inputs), ...);
+    for (Int k = 0; k < Int{gradient_count}; ++k) {
+      if (is_differentiable(outputs[k].dtype())) outputs[k].history().edge = {node, k};
+    }
   }
+  if (has_tangent(inputs...)) {
+    const std::array<Array, sizeof...(inputs)> operands{inputs...};
+    push_tangents(PrimitiveApplication<Primitive, sizeof...(inputs), gradient_count, saved_count>(
+        primitive, operands, outputs, saved));
+  }
+  // This comes last, so that a saved output has its tangents.
+  if (saved_count > 0 && node) node->save(saved, {&inputs...}, outputs);
 }
 
 template <class Primitive, class... Inputs>
@@ -181,6 +254,17 @@ Edge record_linear(const Primitive& primitive, const std::vector<Array>& inputs)
   node->inputs.reserve(inputs.size());
   for (const Array& input : inputs) node->add_input(input);
   return {std::move(node)};
+}
+
+/// Makes derivatives follow such a primitive. For a write, `output` is the first input.
+template <class Primitive>
+void differentiate_linear(const Primitive& primitive, const Arrays& inputs, const Array& output) {
+  if (std::ranges::any_of(inputs, is_recorded<Array>)) {
+    record_write(output, record_linear(primitive, inputs));
+  }
+  if (std::ranges::any_of(inputs, has_tangent<Array>)) {
+    push_tangents(PrimitiveApplication<Primitive>(primitive, inputs, {&output, 1}));
+  }
 }
 
 }  // namespace sievegrad::detail

@@ -5,6 +5,7 @@
 #include <sievegrad/core/detail/pattern.h>
 
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -145,22 +146,19 @@ std::shared_ptr<Kind> make_node(Arguments&&... arguments) {
   return {new Kind(std::forward<Arguments>(arguments)...), NodeDeleter()};
 }
 
-/// An array that is kept for backward. It is stored without its edge, since a saved output would
-/// otherwise own its own node.
-class SavedArray {
+/// A hold on an array's memory, which notices writes to it.
+class KeptArray {
  public:
-  SavedArray() = default;
-  explicit SavedArray(const Array& x) { keep(x); }
-  SavedArray(SavedArray&&) = default;
-  ~SavedArray() { release(); }
+  KeptArray() = default;
+  KeptArray(KeptArray&&) = default;
+  ~KeptArray() { release(); }
 
-  /// Takes `x`, where nothing is kept yet.
   void keep(const Array& x);
+  bool is_empty() const { return !storage_; }
   bool was_written() const;
-  /// Throws if the array has been written to since, or was released.
-  void check(const Node& owner) const;
-  /// The array, put back on the graph at `origin` if backward is being recorded.
-  Array restore(const Edge& origin) const;
+  const View& view() const { return view_; }
+  /// Undefined if nothing is kept.
+  Array array() const { return storage_ ? Array(storage_, view_) : Array(); }
   void release() noexcept;
 
  private:
@@ -168,6 +166,44 @@ class SavedArray {
   std::shared_ptr<Storage> storage_;
   View view_;
   std::uint64_t version_ = 0;
+};
+
+class Recomputation;
+
+/// What a node saved inside a checkpoint.
+struct DeferredArray {
+  explicit DeferredArray(const Shape& sizes) : shape(sizes) {}
+
+  Shape shape;
+  KeptArray kept;
+  std::shared_ptr<Recomputation> source;  ///< Set once the array has been freed.
+};
+
+/// An array that is kept for backward. It is stored without its edge, since a saved output would
+/// otherwise own its own node.
+class SavedArray {
+ public:
+  SavedArray() = default;
+  explicit SavedArray(const Array& x) { keep(x); }
+
+  /// Takes `x`, where nothing is kept yet.
+  void keep(const Array& x);
+  bool was_written() const { return kept().was_written(); }
+  /// Throws if the array has been written to since, or was released.
+  void check(const Node& owner) const;
+  /// Computes the array again if a checkpoint has freed it. That runs the user's code, so the
+  /// owner's `lock`, if there is one, is opened meanwhile.
+  void recompute(std::unique_lock<Mutex>* lock = nullptr) const;
+  /// The array with its tangents, put back on the graph at `origin` if backward is being recorded.
+  Array restore(const Edge& origin) const;
+  void release() noexcept;
+
+ private:
+  const KeptArray& kept() const { return deferred_ ? deferred_->kept : own_; }
+
+  KeptArray own_;
+  std::shared_ptr<DeferredArray> deferred_;
+  std::shared_ptr<Tangents> tangents_;
   bool released_ = false;
 };
 

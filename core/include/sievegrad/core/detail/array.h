@@ -11,6 +11,7 @@ namespace sievegrad::detail {
 
 class Node;
 struct Leaf;
+struct Tangents;
 struct ArrayImpl;
 
 struct CheckRound;
@@ -55,6 +56,9 @@ struct History {
   /// On a base, the count of recorded writes. On a view, that count when the view was taken, or
   /// `untracked` if it was taken in no-grad mode and so follows none.
   Int rewrites = 0;
+  std::shared_ptr<Tangents> tangents{};  ///< Those of forward mode, if there are any.
+  /// Like `rewrites`, for the writes that changed tangents, which every view follows.
+  Int tangent_rewrites = 0;
 };
 
 struct ArrayImpl {

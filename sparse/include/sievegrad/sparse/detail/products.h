@@ -5,6 +5,7 @@
 // dtypes.
 
 #include <sievegrad/autograd/detail/graph.h>
+#include <sievegrad/autograd/detail/reads.h>
 
 namespace sievegrad::detail {
 
@@ -35,6 +36,9 @@ class UnreadProducts {
   /// What a product of that shape gives in place of its result. Undefined outside such a scope.
   static Array result(const Shape& shape, const Array& like);
 };
+
+/// What a product of the values on `pattern` and a strided matrix reads of those two inputs.
+Reads spmm_reads(const Pattern& pattern);
 
 namespace prim {
 
