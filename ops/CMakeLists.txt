@@ -17,4 +17,5 @@ sievegrad_layer(ops
           src/dimensions.cpp src/distances.cpp src/order_statistics.cpp src/products.cpp
           src/scans.cpp src/selection.cpp src/statistics.cpp
           src/embedding_bag.cpp src/sparse_topk.cpp src/default_dtype.cpp
-          src/sparse_distances.cpp src/multinomial.cpp src/runs.cpp)
+          src/sparse_distances.cpp src/multinomial.cpp src/runs.cpp
+          src/checkpoint.cpp src/func.cpp src/sparse_derivatives.cpp src/variables.cpp)

@@ -30,6 +30,7 @@
 #include <sievegrad/nn/clipping.h>
 #include <sievegrad/nn/containers.h>
 #include <sievegrad/nn/functional.h>
+#include <sievegrad/nn/functional_call.h>
 #include <sievegrad/nn/image_layers.h>
 #include <sievegrad/nn/init.h>
 #include <sievegrad/nn/layers.h>
@@ -52,6 +53,7 @@
 #include <sievegrad/ops/distances.h>
 #include <sievegrad/ops/dtypes.h>
 #include <sievegrad/ops/elementwise.h>
+#include <sievegrad/ops/func.h>
 #include <sievegrad/ops/images.h>
 #include <sievegrad/ops/layers.h>
 #include <sievegrad/ops/losses.h>
@@ -71,6 +73,7 @@
 #include <sievegrad/ops/shaping.h>
 #include <sievegrad/ops/sorting.h>
 #include <sievegrad/ops/sparse.h>
+#include <sievegrad/ops/sparse_derivatives.h>
 #include <sievegrad/ops/special.h>
 #include <sievegrad/ops/statistics.h>
 #include <sievegrad/ops/tuning.h>

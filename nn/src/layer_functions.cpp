@@ -1,3 +1,4 @@
+#include <sievegrad/autograd/detail/recomputation.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/core/detail/tracing.h>
@@ -216,7 +217,7 @@ Tensor batch_norm_layer(const Tensor& input, Int sides, const BatchNormTensors& 
                          uses_running ? tensors.running_var : Tensor(), tensors.weight,
                          tensors.bias, training || !uses_running, momentum, options.eps});
   const compute::HarmlessWrites to_a_count;
-  if (counts) {
+  if (counts && !is_recomputing()) {
     const Tensor& count = tensors.num_batches_tracked;
     const bool may_skip = compute::defers_checks(count.device()) && active_tracer() == nullptr;
     count += may_skip ? Operand(wrap(compute::unless_failed(values_of(ones_like(count)), 0))) : 1;

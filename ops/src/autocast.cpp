@@ -8,8 +8,7 @@ using namespace detail;
 
 namespace {
 
-/// The half type for each DeviceType on which autocast is enabled.
-thread_local std::array<std::optional<DType>, 3> autocast_dtypes;
+thread_local AutocastState autocast_dtypes;
 
 std::optional<DType>& autocast_dtype(DeviceType type) {
   return autocast_dtypes.at(static_cast<std::size_t>(type));
@@ -42,6 +41,15 @@ bool detail::is_autocasting() {
 WithoutAutocast::WithoutAutocast() : outer_(std::exchange(autocast_dtypes, {})) {}
 
 WithoutAutocast::~WithoutAutocast() { autocast_dtypes = outer_; }
+
+AutocastState detail::autocast_state() { return autocast_dtypes; }
+
+AutocastAs::AutocastAs(const AutocastState& state) {
+  autocast_dtypes = state;
+  ++interceptions;
+}
+
+AutocastAs::~AutocastAs() { --interceptions; }
 
 Tensor detail::autocast_input(const Tensor& x, Precision precision) {
   if (precision == Precision::Given || !x.defined()) return x;

@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/autograd/detail/recomputation.h>
 #include <sievegrad/core/detail/dtype_limits.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute_checks.h>
@@ -49,6 +50,12 @@ struct NormaliseRows {
         norm, x, weight, statistics, dy, needs[1] ? std::optional(weight.dtype()) : std::nullopt,
         needs[2] ? std::optional(bias_dtype) : std::nullopt);
     return {dx, dweight, dbias};
+  }
+
+  Reads reads(std::span<const Array> inputs) const {
+    const Array& x = inputs[0];
+    const route::Reshape spread{norm.by_column ? Shape(x.size(1)) : Shape{x.size(0), 1}};
+    return {{{0, {route::Sum{1}}}, {1, {spread}}, {2, {spread}}}};
   }
 
   /// The same gradients from primitives, so that they can be differentiated again.
@@ -298,7 +305,7 @@ Tensor batch_norm(const Tensor& input, const BatchNormOptions& options) {
                        input.shape());
     }
     const Normalised result = over_the_batch(input, affine, channels, options.eps);
-    if (tracks) track(options, result, input);
+    if (tracks && !is_recomputing()) track(options, result, input);
     return result.y.to(input.dtype());
   });
 }

@@ -83,6 +83,8 @@ class Module {
   NamedTensors named_parameters() const;
   NamedTensors named_buffers() const;
   Tensors parameters() const;
+  /// Parameters and buffers, with a tied tensor under each of its names.
+  NamedTensors every_tensor() const;
   // These three take a dotted name, and throw if nothing of their kind has it. An empty one names
   // this module.
   Module& get_submodule(std::string_view target);
@@ -134,7 +136,6 @@ class Module {
   void check_new_name(const std::string& name) const;
   bool contains(const Module* module) const;
   void collect(NamedTensors Module::*kind, const std::string& prefix, NamedTensors& found) const;
-  NamedTensors every_tensor() const;
   Tensor tensor_named(NamedTensors Module::*kind, std::string_view target) const;
 
   NamedTensors parameters_;

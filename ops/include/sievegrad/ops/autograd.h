@@ -9,7 +9,7 @@
 #include <vector>
 
 namespace sievegrad::detail {
-class FunctionNode;
+class FunctionCall;
 }  // namespace sievegrad::detail
 
 #pragma GCC visibility push(default)
@@ -37,10 +37,26 @@ struct GradOptions {
 /// pattern. No leaf's `grad()` changes.
 Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options = {});
 
-/// result[i][j] is d(output i)/d(input j), of shape [output..., input...], from one backward pass
-/// for each element of an output. A sparse tensor counts as the vector of its stored values.
+/// result[i][j] is d(output i)/d(input j). A strided one has the shape [output..., input...], and
+/// takes a backward pass for each element of the output. In another layout it is a matrix, as
+/// SparseJacobian finds it. A sparse tensor counts as the vector of its stored values.
 std::vector<Tensors> jacobian(const std::function<Tensors(const Tensors&)>& function,
-                              const Tensors& inputs, bool create_graph = false);
+                              const Tensors& inputs, bool create_graph = false,
+                              Layout layout = strided);
+/// The Jacobian of the gradient of a function to one number.
+std::vector<Tensors> hessian(const std::function<Tensor(const Tensors&)>& function,
+                             const Tensors& inputs, bool create_graph = false,
+                             Layout layout = strided);
+
+struct JvpResult {
+  Tensors outputs;
+  Tensors tangents{};  ///< Each with its output's layout and pattern.
+};
+/// The Jacobian times `vectors`: one for each input, in any layout. Unlike `func::jvp`, it gives
+/// the function inputs that require grad, and takes what that computes in no-grad mode for
+/// constant.
+JvpResult jvp(const std::function<Tensors(const Tensors&)>& function, const Tensors& inputs,
+              const Tensors& vectors, bool create_graph = false);
 
 struct HvpResult {
   Tensor output;
@@ -49,6 +65,11 @@ struct HvpResult {
 /// The Hessian of a function to one number, times `vectors`: one for each input, in any layout.
 HvpResult hvp(const std::function<Tensor(const Tensors&)>& function, const Tensors& inputs,
               const Tensors& vectors, bool create_graph = false);
+
+/// `function(inputs)`, which keeps nothing for backward but the inputs. Backward calls a copy of
+/// the function again, with the same random numbers and autocast, so what it captures must last
+/// until then. Gradients reach captured parameters too.
+Tensors checkpoint(const std::function<Tensors(const Tensors&)>& function, const Tensors& inputs);
 
 /// What one call of a Function carries from its forward to its backward.
 class Context {
@@ -62,7 +83,7 @@ class Context {
   std::any state;
 
  private:
-  friend class detail::FunctionNode;
+  friend class detail::FunctionCall;
   Tensors saved_;
   std::vector<bool> needs_;
 };
@@ -86,6 +107,9 @@ struct Function {
   /// Receives a gradient on each output's pattern, and returns one for each input: undefined for
   /// none, or in any layout, which is projected onto that input's pattern.
   std::function<Tensors(const Context&, const Tensors& output_grads)> backward{};
+  /// For forward mode: receives a tangent for each input, and returns one for each output, in the
+  /// same way. Without it they are derived from `backward`, which must then be differentiable.
+  std::function<Tensors(const Context&, const Tensors& input_tangents)> jvp{};
 
   Tensors operator()(const Tensors& inputs) const;
 };

@@ -21,6 +21,10 @@ bool is_autocasting();
 /// `x`, which may be undefined, as this thread's autocast hands it to an operation of that class.
 Tensor autocast_input(const Tensor& x, Precision precision);
 
+/// The half type for each DeviceType on which autocast is enabled.
+using AutocastState = std::array<std::optional<DType>, 3>;
+AutocastState autocast_state();
+
 /// Suspends this thread's autocast while it lives.
 class WithoutAutocast {
  public:
@@ -30,7 +34,14 @@ class WithoutAutocast {
   ~WithoutAutocast();
 
  private:
-  std::array<std::optional<DType>, 3> outer_;
+  AutocastState outer_;
+};
+
+/// Puts an earlier state in its place.
+class AutocastAs : WithoutAutocast {
+ public:
+  explicit AutocastAs(const AutocastState& state);
+  ~AutocastAs();
 };
 
 }  // namespace sievegrad::detail
