@@ -2,6 +2,7 @@
 
 #include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/ops/creation.h>
+#include <sievegrad/ops/func.h>
 
 #include <cmath>
 
@@ -112,6 +113,13 @@ Numbers FlatFunction::row(Int output) const {
   Numbers seed(value_.size());
   seed[output] = 1;
   return gradient(seed);
+}
+
+Numbers FlatFunction::tangent(const Numbers& direction) const {
+  check_interrupt();
+  ++calls_;
+  const Tensors tangents = split_numbers(direction, trip_.variables());
+  return joined_numbers(func::jvp(std::cref(trip_), leaves_, tangents).tangents, trip_.outputs());
 }
 
 double FlatFunction::moved(Int variable, double step) const {

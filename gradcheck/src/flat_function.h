@@ -60,6 +60,8 @@ class FlatFunction {
   /// The gradient at the point of the outputs' sum, weighted by `seed`.
   Numbers gradient(const Numbers& seed) const;
   Numbers row(Int output) const;
+  /// The outputs' derivatives along `direction`, by forward mode.
+  Numbers tangent(const Numbers& direction) const;
 
   /// The point's element plus `step`, as its dtype holds it.
   double moved(Int variable, double step) const;

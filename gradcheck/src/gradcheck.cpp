@@ -56,7 +56,7 @@ bool takes_fast_mode(Int variables, Int outputs, const GradcheckOptions& options
   return fast;
 }
 
-void compare(const RoundTrip& trip, const Tolerances& tolerances, std::uint64_t seed,
+void compare(const RoundTrip& trip, const Tolerances& tolerances, const GradcheckOptions& options,
              GradcheckReport& report) {
   const FlatFunction f(trip, tolerances, joined_numbers(trip.vectors(), trip.variables()));
   if (std::ranges::none_of(f.value(), [](double y) { return std::isfinite(y); })) {
@@ -64,12 +64,21 @@ void compare(const RoundTrip& trip, const Tolerances& tolerances, std::uint64_t 
   }
   Findings findings{report};
   if (report.fast_mode) {
-    check_by_probes(f, seed, findings);
+    check_by_probes(f, options.seed, findings);
   } else {
     check_fully(f, findings);
   }
   report.checked = std::ssize(f.point()) * std::ssize(f.value());
   report.failures = diagnosed(f, findings.mismatches);
+  if (!options.check_forward_ad || !report.failures.empty()) return;
+  // An entry that is judged a second time must not be counted twice.
+  GradcheckReport forward;
+  Findings of_tangents{report.undecided == 0 ? report : forward};
+  const Int kinks = report.kinks;
+  check_forward_mode(f, options.seed, of_tangents);
+  report.kinks = kinks;
+  report.failures = diagnosed(f, of_tangents.mismatches);
+  for (GradcheckFailure& failure : report.failures) failure.diagnosis = Diagnosis::ForwardMode;
 }
 
 Tensors tracked(const Tensors& tensors) {
@@ -111,7 +120,7 @@ GradcheckReport autograd::gradcheck(const CheckedFunction& function, const Tenso
   if (const auto breach = first_breach(trip, options.nondet_tol)) {
     report.failures.push_back(*breach);
   } else {
-    compare(trip, tolerances, options.seed, report);
+    compare(trip, tolerances, options, report);
   }
   report.verdict = !report.failures.empty() ? Verdict::Failed
                    : report.undecided > 0   ? Verdict::Undecided

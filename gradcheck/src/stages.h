@@ -17,6 +17,9 @@ void check_fully(const FlatFunction& f, Findings& findings);
 /// Shows whole groups of entries right by probes, and judges the entries that are left one by one.
 void check_by_probes(const FlatFunction& f, std::uint64_t seed, Findings& findings);
 
+/// Shows that the tangents agree with the gradients, and judges the entries at which they do not.
+void check_forward_mode(const FlatFunction& f, std::uint64_t seed, Findings& findings);
+
 /// The mismatches in the order of their entries, each with what those of its input have in common.
 std::vector<autograd::GradcheckFailure> diagnosed(const FlatFunction& f,
                                                   std::vector<Mismatch> mismatches);

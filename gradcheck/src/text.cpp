@@ -138,6 +138,7 @@ std::string to_string(Diagnosis diagnosis) {
     case Diagnosis::ChangesInput: return "changes its input";
     case Diagnosis::ReadsUnderMask: return "reads under a mask";
     case Diagnosis::NotProportional: return "not proportional to its seed";
+    case Diagnosis::ForwardMode: return "in forward mode";
   }
   return "";
 }

@@ -66,7 +66,7 @@ Fields as_dict(const GradcheckReport& report) {
 Fields check(const py::function& function, const Tensors& inputs,
              const std::optional<Tensors>& grad_outputs, std::optional<double> eps, double atol,
              std::optional<double> rtol, bool masked, std::optional<bool> fast_mode,
-             double nondet_tol, std::uint64_t seed, bool allow_undecided) {
+             double nondet_tol, std::uint64_t seed, bool allow_undecided, bool check_forward_ad) {
   const GradcheckOptions options{eps,
                                  atol,
                                  rtol,
@@ -76,7 +76,8 @@ Fields check(const py::function& function, const Tensors& inputs,
                                  nondet_tol,
                                  seed,
                                  grad_outputs.value_or(Tensors()),
-                                 allow_undecided};
+                                 allow_undecided,
+                                 check_forward_ad};
   const CheckedFunction call = checked(function);
   return as_dict(with_original_errors(
       [&] { return (grad_outputs ? gradgradcheck : gradcheck)(call, inputs, options); }));

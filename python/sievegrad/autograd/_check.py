@@ -16,8 +16,6 @@ _FIXED = {
     "check_rev_over_rev": True,
     "check_batched_grad": False,
     "check_batched_forward_grad": False,
-    "check_forward_ad": False,
-    "check_fwd_over_rev": False,
 }
 
 
@@ -103,7 +101,7 @@ def _check(
         if switch not in _ALWAYS_SO and switch not in _FIXED:
             raise TypeError(f"{name}: there is no argument '{switch}'.")
         if value != _FIXED.get(switch, value):
-            raise _errors.ValueError(f"{name}: only backward is checked. Drop {switch}={value}.")
+            raise _errors.ValueError(f"{name}: {switch}={value} is not supported. Drop it.")
     report = GradcheckReport(_core._gradcheck(*arguments))
     if not report and raise_exception:
         error = _errors.GradcheckError(f"{name}: {report}")
@@ -125,6 +123,7 @@ def gradcheck(
     nondet_tol: float = 0.0,
     seed: int = 0,
     allow_undecided: bool = False,
+    check_forward_ad: bool = False,
     **switches: bool,
 ) -> GradcheckReport:
     """Compares backward with numerical slopes, and raises GradcheckError unless it is shown right.
@@ -135,11 +134,15 @@ def gradcheck(
 
     It covers the stored entries of each input that requires grad, in any layout, or with
     `masked=False` every position. `fast_mode` probes and bisects; by default the size decides.
+    With `check_forward_ad`, forward mode must be right too.
     """
     __tracebackhide__ = True
     settings = eps, atol, rtol, masked, fast_mode, nondet_tol, seed, allow_undecided
     return _check(
-        "gradcheck", (*on_tensors(func, inputs), None, *settings), raise_exception, switches
+        "gradcheck",
+        (*on_tensors(func, inputs), None, *settings, check_forward_ad),
+        raise_exception,
+        switches,
     )
 
 
@@ -157,6 +160,7 @@ def gradgradcheck(
     nondet_tol: float = 0.0,
     seed: int = 0,
     allow_undecided: bool = False,
+    check_fwd_over_rev: bool = False,
     **switches: bool,
 ) -> GradcheckReport:
     """`gradcheck` of the function's gradient, whose inputs are `inputs` and then `grad_outputs`."""
@@ -164,7 +168,10 @@ def gradgradcheck(
     weights = [] if grad_outputs is None else _listed(grad_outputs)
     settings = weights, eps, atol, rtol, masked, fast_mode, nondet_tol, seed, allow_undecided
     return _check(
-        "gradgradcheck", (*on_tensors(func, inputs), *settings), raise_exception, switches
+        "gradgradcheck",
+        (*on_tensors(func, inputs), *settings, check_fwd_over_rev),
+        raise_exception,
+        switches,
     )
 
 

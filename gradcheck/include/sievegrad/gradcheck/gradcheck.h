@@ -31,6 +31,8 @@ struct GradcheckOptions {
   Tensors grad_outputs{};
   /// Makes an undecided report true. Its verdict stays.
   bool allow_undecided = false;
+  /// Once backward is found right, checks forward mode too: for `gradgradcheck`, over reverse.
+  bool check_forward_ad = false;
 };
 
 enum class Verdict : std::uint8_t {
@@ -54,6 +56,7 @@ enum class Diagnosis : std::uint8_t {
   ChangesInput,
   ReadsUnderMask,
   NotProportional,
+  ForwardMode,  ///< The tangent is wrong, where the gradient is not.
 };
 /// Such as "wrong sign"; empty for None.
 std::string to_string(Diagnosis diagnosis);
