@@ -8,7 +8,8 @@ endif()
 
 # The module holds the library's objects, since it also reads the graph for the garbage collector.
 Python_add_library(sievegrad_python MODULE WITH_SOABI
-  src/autograd.cpp src/callbacks.cpp src/casters.cpp src/creation.cpp src/distributed.cpp
+  src/autograd.cpp src/callbacks.cpp src/casters.cpp src/creation.cpp src/derivatives.cpp
+  src/distributed.cpp
   src/dlpack.cpp src/elementwise.cpp src/export.cpp src/files.cpp src/foreign.cpp src/gil.cpp
   src/generators.cpp
   src/gradcheck.cpp src/indexing.cpp src/layers.cpp src/linalg.cpp src/listing.cpp src/methods.cpp

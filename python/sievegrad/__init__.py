@@ -8,6 +8,7 @@ from sievegrad import autograd as autograd
 from sievegrad import cuda as cuda
 from sievegrad import distributed as distributed
 from sievegrad import export as export
+from sievegrad import func as func
 from sievegrad import io as io
 from sievegrad import linalg as linalg
 from sievegrad import masked as masked

@@ -54,6 +54,8 @@ def dlpack(
         )
     if self.requires_grad:
         raise BufferError("the tensor requires grad. Call detach() first.")
+    if _core._has_tangent(self):
+        raise BufferError("the tensor has a tangent. Call detach() first.")
     shown = self
     if dl_device is not None and tuple(dl_device) != dlpack_device(self):
         if copy is False or dl_device[0] not in (_CPU, _CUDA):

@@ -54,16 +54,16 @@ py::object node_object(const std::shared_ptr<detail::Node>& node) {
 }
 
 /// `forward(needs)` gives the outputs and the saved tensors; `backward(saved, grads, needs)` gives
-/// a gradient for each input.
+/// a gradient for each input. `jvp` is called likewise, before this returns or never.
 Tensors apply_function(const std::string& name, const Tensors& inputs, const py::function& forward,
-                       const py::function& backward) {
+                       const py::function& backward, const std::optional<py::function>& jvp) {
   const auto callback = std::make_shared<Callback>(backward);
   const auto needs = [count = inputs.size()](const autograd::Context& context) {
     std::vector<bool> needed(count);
     for (std::size_t i = 0; i < count; ++i) needed[i] = context.needs_input_grad(i);
     return needed;
   };
-  const autograd::Function function{
+  autograd::Function function{
       name,
       [&](autograd::Context& context, const Tensors&) {
         const py::tuple results = forward(needs(context));
@@ -75,6 +75,11 @@ Tensors apply_function(const std::string& name, const Tensors& inputs, const py:
         return returned_tensors(
             callback->callable()(context.saved_tensors(), grads, needs(context)), "backward");
       }};
+  if (jvp) {
+    function.jvp = [&](const autograd::Context& context, const Tensors& tangents) {
+      return returned_tensors((*jvp)(context.saved_tensors(), tangents), "jvp");
+    };
+  }
   Tensors outputs = function(inputs);
   const auto tracked =
       std::find_if(outputs.begin(), outputs.end(), std::mem_fn(&Tensor::requires_grad));
@@ -85,16 +90,6 @@ Tensors apply_function(const std::string& name, const Tensors& inputs, const py:
 }  // namespace
 
 void bind_autograd(Binder& b) {
-  b.internal(
-      "_jacobian", [](const py::function& function, const Tensors& inputs, bool create_graph) {
-        const auto call = [&](const Tensors& in) { return returned_tensors(function(in), "func"); };
-        return autograd::jacobian(call, inputs, create_graph);
-      });
-  b.internal("_hvp", [](const py::function& function, const Tensors& inputs, const Tensors& vectors,
-                        bool create_graph) {
-    const auto call = [&](const Tensors& in) { return returned_tensor(function(in), "func"); };
-    return autograd::hvp(call, inputs, vectors, create_graph);
-  });
   b.property("is_leaf", as_function<&Tensor::is_leaf>, "False for a recorded result.");
   b.property(
       "grad_fn",
@@ -121,7 +116,8 @@ void bind_autograd(Binder& b) {
   b.function("is_grad_enabled", is_grad_enabled, "Whether this thread records operations.");
   b.internal("_set_grad_enabled", set_grad_enabled, "mode"_a);
   b.internal("_register_hook", register_hook, "tensor"_a, "hook"_a);
-  b.internal("_apply_function", apply_function, "name"_a, "inputs"_a, "forward"_a, "backward"_a);
+  b.internal("_apply_function", apply_function, "name"_a, "inputs"_a, "forward"_a, "backward"_a,
+             "jvp"_a);
   b.internal(
       "_backward",
       [](const Tensors& outputs, const MaybeTensors& seeds, std::optional<bool> retain, bool create,

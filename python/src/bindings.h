@@ -135,6 +135,7 @@ void bind_linalg(Binder& binder);
 void bind_layers(Binder& binder);
 void bind_network(Binder& binder);
 void bind_autograd(Binder& binder);
+void bind_derivatives(Binder& binder);
 void bind_files(Binder& binder);
 void bind_gradcheck(Binder& binder);
 void bind_training(Binder& binder);

@@ -21,6 +21,7 @@ NAMESPACES = {
     "autograd.functional": "autograd",
     "export": "",
     "nn.attention": "attention",
+    "utils.checkpoint": "autograd",
     "utils.data": "data",
 }
 

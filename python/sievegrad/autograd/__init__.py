@@ -1,4 +1,4 @@
-"""Gradients, functions with a gradient of your own, and the gradient checker."""
+"""Gradients, Jacobians, functions with a gradient of your own, and the gradient checker."""
 
 from sievegrad._errors import GradcheckError
 from sievegrad.autograd import functional
@@ -12,6 +12,7 @@ from sievegrad.autograd._check import (
 )
 from sievegrad.autograd._function import Function, FunctionCtx
 from sievegrad.autograd._passes import backward, grad
+from sievegrad.autograd._sparse_derivatives import SparseHessian, SparseJacobian
 
 __all__ = [
     "Function",
@@ -20,6 +21,8 @@ __all__ = [
     "GradcheckError",
     "GradcheckFailure",
     "GradcheckReport",
+    "SparseHessian",
+    "SparseJacobian",
     "backward",
     "functional",
     "grad",

@@ -1,35 +1,17 @@
-"""Tensors and plain values in nested tuples, lists and dicts."""
+"""The outlines of a program's arguments and results, and how a file holds them."""
 
 from collections import namedtuple
-from collections.abc import Callable
 from typing import Any
 
 from sievegrad import _errors, _types
 from sievegrad._core import Size, Tensor
 from sievegrad._sizes import SymInt
+from sievegrad._trees import SLOT, mapped
+from sievegrad._trees import filled as filled
 
 _PLAIN = (type(None), bool, int, float, str, _types.dtype, _types.layout, _types.device)
 _NAMED = {"dtype": _types.dtype, "layout": _types.layout, "device": _types.device}
 _MOST_NESTING = 64
-
-
-class _Slot:
-    def __repr__(self) -> str:
-        return "a tensor"
-
-
-_SLOT = _Slot()
-
-
-def _mapped(tree: Any, path: str, change: Callable[[Any, str], Any]) -> Any:
-    if type(tree) is dict:
-        return {key: _mapped(item, f"{path}.{key}", change) for key, item in tree.items()}
-    if isinstance(tree, Size):
-        tree = tuple(tree)
-    if type(tree) in (tuple, list) or (isinstance(tree, tuple) and hasattr(tree, "_make")):
-        items = [_mapped(item, f"{path}.{i}", change) for i, item in enumerate(tree)]
-        return getattr(tree, "_make", type(tree))(items)
-    return change(tree, path)
 
 
 def split(tree: Any, path: str) -> tuple[Any, list[tuple[str, Tensor]]]:
@@ -39,7 +21,9 @@ def split(tree: Any, path: str) -> tuple[Any, list[tuple[str, Tensor]]]:
     def take(leaf: Any, where: str) -> Any:
         if isinstance(leaf, Tensor):
             tensors.append((where, leaf))
-            return _SLOT
+            return SLOT
+        if isinstance(leaf, Size):
+            return mapped(tuple(leaf), where, take)
         if not isinstance(leaf, (*_PLAIN, SymInt)):
             raise _errors.ExportError(
                 f"export: {where} is a {type(leaf).__name__}, which a program cannot look into. "
@@ -47,31 +31,26 @@ def split(tree: Any, path: str) -> tuple[Any, list[tuple[str, Tensor]]]:
             )
         return int(leaf) if isinstance(leaf, SymInt) else leaf
 
-    return _mapped(tree, path, take), tensors
-
-
-def filled(outline: Any, tensors: list[Tensor]) -> Any:
-    """The reverse of `split`. It takes the tensors off the front of the list."""
-    return _mapped(outline, "", lambda leaf, _: tensors.pop(0) if leaf is _SLOT else leaf)
+    return mapped(tree, path, take), tensors
 
 
 def slot_count(outline: Any) -> int:
     """How many tensors `filled` takes."""
     leaves: list[Any] = []
-    _mapped(outline, "", lambda leaf, _: leaves.append(leaf))
-    return leaves.count(_SLOT)
+    mapped(outline, "", lambda leaf, _: leaves.append(leaf))
+    return leaves.count(SLOT)
 
 
 def flat_outline(names: list[str], output_count: int) -> tuple[dict[str, Any], Any]:
     """The outlines of a function of tensors that returns one tensor, or a tuple of them."""
-    return dict.fromkeys(names, _SLOT), _SLOT if output_count == 1 else (_SLOT,) * output_count
+    return dict.fromkeys(names, SLOT), SLOT if output_count == 1 else (SLOT,) * output_count
 
 
 def encoded(outline: Any, depth: int = 0) -> Any:
     """An outline in the types of JSON, as docs/formats.md specifies."""
     if depth > _MOST_NESTING:
         raise _errors.ExportError(f"save: arguments or results nest over {_MOST_NESTING} deep.")
-    if outline is _SLOT:
+    if outline is SLOT:
         return {"tensor": None}
     if isinstance(outline, dict):
         return {"dict": [[encoded(x, depth + 1) for x in entry] for entry in outline.items()]}
@@ -97,7 +76,7 @@ def decoded(node: Any, depth: int = 0) -> Any:
     if not isinstance(node, dict):
         return node
     if "tensor" in node:
-        return _SLOT
+        return SLOT
     if "dict" in node:
         return dict(decoded(entry, depth) for entry in node["dict"])
     if "tuple" in node:

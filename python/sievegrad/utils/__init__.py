@@ -1,5 +1,5 @@
 """Helpers around training."""
 
-from sievegrad.utils import data
+from sievegrad.utils import checkpoint, data
 
-__all__ = ["data"]
+__all__ = ["checkpoint", "data"]
