@@ -54,7 +54,8 @@ add_library(op_table_cases OBJECT ops/table/activation_cases.cpp
 target_link_libraries(op_table_cases PUBLIC test_checks)
 target_compile_options(op_table_cases PRIVATE -O0)
 sievegrad_test(op_table HALVED USES op_table_cases
-  SOURCES ops/table/masked_test.cpp ops/table/meta_test.cpp ops/table/replay_test.cpp
+  SOURCES ops/table/forward_test.cpp
+          ops/table/masked_test.cpp ops/table/meta_test.cpp ops/table/replay_test.cpp
           ops/table/support_test.cpp ops/table/table_test.cpp)
 target_compile_definitions(op_table_test PRIVATE
                            SIEVEGRAD_SUPPORT_PAGE="${PROJECT_SOURCE_DIR}/docs/support.md")
@@ -83,6 +84,7 @@ target_compile_definitions(cli_test PRIVATE SIEVEGRAD_PLUGIN="$<TARGET_FILE:grad
 set_tests_properties(autograd ops op_table_0 op_table_1 nn cli PROPERTIES LABELS device)
 
 add_test(NAME conductivity_example COMMAND conductivity)
+add_test(NAME newton_example COMMAND newton)
 
 if(NOT SIEVEGRAD_SANITIZE)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check_installed.sh

@@ -244,6 +244,12 @@ Tensors result_and_gradients(const std::function<Tensors(In)>& function, const T
 
 std::ostream& operator<<(std::ostream& stream, const OpCase& op) { return stream << op.name; }
 
+OpCases differentiable_cases() {
+  OpCases cases = all_cases();
+  std::erase_if(cases, [](const OpCase& op) { return !op.differentiable; });
+  return cases;
+}
+
 std::string case_name(const testing::TestParamInfo<OpCase>& info) {
   std::string name = info.param.name;
   std::replace_if(

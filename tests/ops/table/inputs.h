@@ -23,6 +23,7 @@ Tensors with_gaps(Tensors inputs, std::int64_t period);
 Tensors result_and_gradients(const std::function<Tensors(In)>& function, const Tensors& inputs);
 
 OpCases all_cases();
+OpCases differentiable_cases();
 std::string case_name(const testing::TestParamInfo<OpCase>& info);
 std::ostream& operator<<(std::ostream& stream, const OpCase& op);
 

@@ -167,12 +167,6 @@ TEST_P(DeclaredKinds, HoldForTheOperationAndItsGradient) {
   }
 }
 
-OpCases differentiable_cases() {
-  OpCases cases = all_cases();
-  std::erase_if(cases, [](const OpCase& op) { return !op.differentiable; });
-  return cases;
-}
-
 INSTANTIATE_TEST_SUITE_P(Table, DeclaredKinds, testing::ValuesIn(differentiable_cases()),
                          case_name);
 

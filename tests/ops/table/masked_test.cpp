@@ -168,7 +168,8 @@ TEST_P(Masked, PassesGradcheckToSecondOrder) {
     if (!out.requires_grad() || !has_entries(out) || std::ranges::none_of(inputs, has_entries))
       return;
     for (const auto check : {autograd::gradcheck, autograd::gradgradcheck}) {
-      const auto report = check(function, leaves, {.rtol = 1e-5, .raise_exception = false});
+      const auto report = check(function, leaves,
+                                {.rtol = 1e-5, .raise_exception = false, .check_forward_ad = true});
       EXPECT_TRUE(report) << to_string(report);
     }
   });

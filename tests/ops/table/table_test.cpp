@@ -105,7 +105,8 @@ TEST_P(Operation, PassesGradcheckToSecondOrder) {
     if (!out.requires_grad() || !stores(out) || std::none_of(inputs.begin(), inputs.end(), stores))
       return;
     for (const auto check : {autograd::gradcheck, autograd::gradgradcheck}) {
-      const auto report = check(function, leaves, {.rtol = 1e-5, .raise_exception = false});
+      const auto report = check(function, leaves,
+                                {.rtol = 1e-5, .raise_exception = false, .check_forward_ad = true});
       EXPECT_TRUE(report && report.undecided == 0) << to_string(report);
     }
     ++checked;
