@@ -13,6 +13,7 @@ import activations
 import alternating
 import blocks
 import bridge
+import derivatives
 import encoder
 import epoch
 import factorisations
@@ -56,6 +57,7 @@ WITHOUT_PYTORCH = {
     "alternating",
     "narrow",
     "iterations",
+    "derivatives",
 }
 
 
@@ -114,6 +116,7 @@ def main() -> int:
         "ranks": lambda: ranks.measure(arguments.programs),
         "meta": meta.measure,
         "iterations": iterations.measure,
+        "derivatives": derivatives.measure,
     }
     if platform.machine() == "x86_64":  # The peer is MKL.
         sections["narrow"] = lambda: narrow.measure(arguments.programs)
