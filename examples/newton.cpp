@@ -33,7 +33,7 @@ sg::Tensor solution(const sg::Tensor& lambda, bool reports = false) {
   }
   for (int step = 0; step < 20; ++step) {
     const sg::Tensor left_over = at_fixed_lambda(u);
-    const double size = sg::linalg::vector_norm(left_over).item();
+    const double size = norm(left_over).item();
     if (reports) std::cout << "step " << step << ": residual " << size << '\n';
     // At the solution a further step changes no value, and its derivative is the solution's, by the
     // implicit function theorem. So the steps before it need no graph.
