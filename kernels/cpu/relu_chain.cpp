@@ -13,9 +13,9 @@ Matrix whole_matrix(const View& x) {
   return matrix;
 }
 
-InPanels panels_of(const View& x, bool is_input) {
+InPanels panels_of(const View& x, bool is_rectified) {
   if (x.shape.size() != 3) return {};
-  return {x.shape[1] * x.shape[2] * element_size(x.dtype), is_input};
+  return {x.shape[1] * x.shape[2] * element_size(x.dtype), is_rectified};
 }
 
 }  // namespace
@@ -35,15 +35,15 @@ bool CpuBackend::supports(const ChainedLayer& problem) {
          suits_bands_both_ways(product) && !is_nearly_full(product) && !is_narrow(product);
 }
 
-void CpuBackend::chained_spmm(const SparseMatrix& a, const View& x, const void* bias,
-                              const View& y) {
+void CpuBackend::chained_spmm(const SparseMatrix& a, const View& x, const void* bias, const View& y,
+                              bool with_relu) {
   multiply_chained({.result = StripResult::Sums,
                     .dense_dtype = x.dtype,
                     .matrix = a,
                     .gathered = whole_matrix(x),
                     .bias = bias,
                     .sums = whole_matrix(y),
-                    .gathered_panels = panels_of(x, true),
+                    .gathered_panels = panels_of(x, with_relu),
                     .sums_panels = panels_of(y, false)});
 }
 

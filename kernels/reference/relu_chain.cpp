@@ -41,10 +41,10 @@ struct PlainMatrix {
 }  // namespace
 
 void ReferenceBackend::chained_spmm(const SparseMatrix& a, const View& x, const void* bias,
-                                    const View& y) {
+                                    const View& y, bool with_relu) {
   with_floating_type(x.dtype, [&]<class T>(T) {
     PlainMatrix<T> result(y);
-    ReferenceBackend::spmm(a, PlainMatrix<T>(x).read(true), bias, result.view());
+    ReferenceBackend::spmm(a, PlainMatrix<T>(x).read(with_relu), bias, result.view());
     for (Int k = 0; k < y.numel(); ++k) result.original(k) = result.elements[k];
   });
 }

@@ -12,14 +12,14 @@ Int chain_panel_width(const Pattern& pattern, DType dtype, Int batch) {
 }
 
 Array chained_spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias,
-                   Int panel_width) {
+                   Int panel_width, bool with_relu) {
   const Int batch = x.numel() / pattern.columns();
   Array y = panel_width == 0
                 ? empty({batch, pattern.rows()}, x.dtype(), x.device()).transposed()
                 : empty({batch / panel_width, pattern.rows(), panel_width}, x.dtype(), x.device());
   backend(x.device())
       .chained_spmm({compressed_rows(pattern), data_of(contiguous(values))}, x.view(),
-                    data_of(contiguous_if_defined(bias)), y.view());
+                    data_of(contiguous_if_defined(bias)), y.view(), with_relu);
   return y;
 }
 

@@ -58,6 +58,46 @@ struct ChainedSpmm {
     return grads;
   }
 
+  Reads reads(std::span<const Array> inputs) const {
+    const Array& x = inputs[1];
+    const Int batch = x.numel() / pattern.columns();
+    Reads all = spmm_reads(pattern);
+    std::vector<route::Step>& steps = all.paths[1].steps;
+    const auto swapping = [](const Shape& shape) {
+      return route::Pick{Part(shape).permuted({1, 0, 2})};
+    };
+    if (is_in_panels(x)) {
+      steps.insert(steps.begin(), {swapping(x.shape()), route::Reshape{{x.size(1), batch}}});
+    }
+    if (result_panel_width > 0) {
+      const Shape cut{pattern.rows(), batch / result_panel_width, result_panel_width};
+      steps.insert(steps.end(), {route::Reshape{cut}, swapping(cut)});
+    }
+    all.paths.push_back({2, {route::Reshape{{pattern.rows(), 1}}}});
+    return all;
+  }
+
+  /// The kernels give a tangent that nothing differentiates again.
+  Arrays jvp(std::span<const Array> inputs, const Arrays& tangents, const Shape& batch) const {
+    const Array& values = inputs[0];
+    const Array& x = inputs[1];
+    if (!batch.empty() || !(tangents[0].defined() || tangents[1].defined()) ||
+        is_differentiated(values, x, tangents[0], tangents[1], tangents[2])) {
+      return {};
+    }
+    if (!tangents[1].defined()) return {run(tangents[0], x, tangents[2])};
+    const Array passed =
+        is_in_panels(x)
+            ? compute::contiguous(compute::unary_gradient({UnaryOp::Relu}, tangents[1], x, false))
+            : tangents[1];
+    const Array total =
+        compute::chained_spmm(pattern, values, passed, tangents[2], result_panel_width, false);
+    if (tangents[0].defined()) {
+      compute::binary_into(BinaryOp::Add, total, run(tangents[0], x, {}), total);
+    }
+    return {total};
+  }
+
   GradientFactors gradient_factors(const Array& dy, const Array& x) const {
     return {{pattern}, out_of_panels(dy), activation_of(x)};
   }
@@ -70,11 +110,9 @@ struct ChainedSpmm {
   }
 };
 
-/// Whether `t` is unmasked, and has the dtype and the device of `x`. Forward mode has rules for the
-/// separate layers, so a tensor with a tangent does not go.
+/// Whether `t` is unmasked, and has the dtype and the device of `x`.
 bool goes_with(const Tensor& t, const Array& x) {
-  return !t.is_masked() && t.dtype() == x.dtype() && t.device() == x.device() &&
-         !has_tangent(values_of(t), x);
+  return !t.is_masked() && t.dtype() == x.dtype() && t.device() == x.device();
 }
 
 bool continues_chain(const AffineTensors& layer, const Array& x, Int features) {

@@ -198,3 +198,15 @@ def test_a_model_that_holds_its_own_jacobian_is_freed():
     del model
     gc.collect()
     assert alive() is None
+
+
+def test_layers_that_run_as_one_chain_keep_their_examples_apart():
+    sg.manual_seed(0)
+    layers = [sg.nn.SparseLinear(64, 64, sparsity=0.85) for _ in range(3)]
+    model = sg.nn.Sequential(layers[0], sg.nn.ReLU(), layers[1], sg.nn.ReLU(), layers[2]).double()
+    x, v = randn(64, 64), randn(64, 64, seed=1)
+    with sg.no_grad():
+        matrix = SparseJacobian(model, x)(x)
+    assert matrix.nnz <= 64**3
+    want = sg.autograd.grad(model(x.requires_grad_()), x, v)[0]
+    np.testing.assert_allclose(dense(v.flatten() @ matrix), dense(want.flatten()), atol=1e-12)

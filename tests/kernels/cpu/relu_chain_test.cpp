@@ -32,7 +32,20 @@ class ChainOperand {
 void expect_layer_conforms(const TestPattern& pattern, const SparseCase& setup, bool is_first,
                            bool is_last) {
   TRACE_CASE(setup.dtype, setup.width, is_first, is_last);
-  enum Role { Offsets, Indices, Values, Bias, X, Dy, Y, Dvalues, Dx, DvaluesAlone, DxAlone };
+  enum Role {
+    Offsets,
+    Indices,
+    Values,
+    Bias,
+    X,
+    Dy,
+    Y,
+    Dvalues,
+    Dx,
+    DvaluesAlone,
+    DxAlone,
+    Linear
+  };
   const DType dtype = setup.dtype;
   const Int stored = pattern.offsets.back();
   const Shape in{pattern.columns, setup.width};
@@ -41,21 +54,23 @@ void expect_layer_conforms(const TestPattern& pattern, const SparseCase& setup, 
     const detail::PlanCache plans;
     const detail::SparseMatrix a{pattern.compressed(v[Offsets], v[Indices], plans), v[Values].data};
     const ChainOperand x(kernels, v[X], !is_first), dy(kernels, v[Dy], !is_last);
-    const ChainOperand y(kernels, v[Y], !is_last);
+    const ChainOperand y(kernels, v[Y], !is_last), linear(kernels, v[Linear], !is_last);
     const ChainOperand dx(kernels, v[Dx], !is_first), dx_alone(kernels, v[DxAlone], !is_first);
-    kernels.chained_spmm(a, x.view(), v[Bias].data, y.view());
+    kernels.chained_spmm(a, x.view(), v[Bias].data, y.view(), true);
+    kernels.chained_spmm(a, x.view(), nullptr, linear.view(), false);
     kernels.chained_spmm_backward(a, x.view(), dy.view(), v[Dvalues], dx.view());
     kernels.chained_spmm_backward(a, x.view(), dy.view(), v[DvaluesAlone], {});
     kernels.chained_spmm_backward(a, x.view(), dy.view(), {}, dx_alone.view());
-    for (const ChainOperand* result : {&y, &dx, &dx_alone}) result->write_back();
+    for (const ChainOperand* result : {&y, &linear, &dx, &dx_alone}) result->write_back();
   };
   const Order order = setup.output_order;
-  expect_conforms({integers(pattern.offsets, setup.index_dtype),
-                   integers(pattern.indices, setup.index_dtype), input(dtype, stored, Fill::Whole),
-                   input(dtype, pattern.rows, Fill::Whole), dense_input(setup, in),
-                   dense_input(setup, out), output(dtype, out, order), output(dtype, stored),
-                   output(dtype, in, order), output(dtype, stored), output(dtype, in, order)},
-                  both_ways);
+  expect_conforms(
+      {integers(pattern.offsets, setup.index_dtype), integers(pattern.indices, setup.index_dtype),
+       input(dtype, stored, Fill::Whole), input(dtype, pattern.rows, Fill::Whole),
+       dense_input(setup, in), dense_input(setup, out), output(dtype, out, order),
+       output(dtype, stored), output(dtype, in, order), output(dtype, stored),
+       output(dtype, in, order), output(dtype, out, order)},
+      both_ways);
 }
 
 TEST(ReluChain, TakesEachPlaceInTheChain) {

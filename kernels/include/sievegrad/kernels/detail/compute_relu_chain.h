@@ -12,7 +12,7 @@ Int chain_panel_width(const Pattern& pattern, DType dtype, Int batch);
 
 /// The result is in panels of `panel_width`, or column-major if that is 0.
 Array chained_spmm(const Pattern& pattern, const Array& values, const Array& x, const Array& bias,
-                   Int panel_width);
+                   Int panel_width, bool with_relu = true);
 
 SpmmGradients chained_spmm_backward(const Pattern& pattern, const Array& values, const Array& x,
                                     const Array& dy, bool wants_dvalues, bool wants_dx);

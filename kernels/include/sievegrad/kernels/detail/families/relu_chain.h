@@ -17,9 +17,10 @@ struct ChainedLayer {
 }  // namespace sievegrad::detail
 
 // A dense operand is in panels, or else a matrix as in products.h.
-#define SIEVEGRAD_RELU_CHAIN_KERNELS(KERNEL)                                                       \
-  /* y = A relu(x) + bias if x is in panels, and else A x + bias. A is not transposed. */          \
-  KERNEL(void chained_spmm(const SparseMatrix& a, const View& x, const void* bias, const View& y)) \
-  /* Either gradient may have no data, and is then not wanted. `dx` has the form of x. */          \
-  KERNEL(void chained_spmm_backward(const SparseMatrix& a, const View& x, const View& dy,          \
+#define SIEVEGRAD_RELU_CHAIN_KERNELS(KERNEL)                                                      \
+  /* y = A relu(x) + bias `with_relu` and x in panels, else A x + bias. A is not transposed. */   \
+  KERNEL(void chained_spmm(const SparseMatrix& a, const View& x, const void* bias, const View& y, \
+                           bool with_relu))                                                       \
+  /* Either gradient may have no data, and is then not wanted. `dx` has the form of x. */         \
+  KERNEL(void chained_spmm_backward(const SparseMatrix& a, const View& x, const View& dy,         \
                                     const View& dvalues, const View& dx))
