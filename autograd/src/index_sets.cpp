@@ -35,6 +35,10 @@ IndexSets::IndexSets(Int bound) : bound_(static_cast<Id>(bound)), next_collectio
   if (bound > most_sets / 2) {
     fail<ValueError>("takes at most {} unknowns, not {}.", most_sets / 2, bound);
   }
+  // Most functions need at least this much, and a vector that grows is copied.
+  sets_.reserve(2 * bound);
+  items_.reserve(8 * bound);
+  marks_.reserve(3 * bound + 1);
   marks_.resize(bound + 1);
 }
 
@@ -65,11 +69,10 @@ void IndexSets::begin_union() {
 
 IndexSets::Id IndexSets::stored(bool is_chunk) {
   if (items_.size() + members_.size() > items_.capacity()) {
-    // A growing vector holds its items three times over.
-    check_jacobian_fits(std::ssize(items_) * Int{3 * sizeof(Id)} / bytes_per_jacobian_entry);
+    check_jacobian_fits(std::ssize(items_));
   }
   const Set set{std::ssize(items_), static_cast<std::int32_t>(members_.size()), is_chunk};
-  items_.insert(items_.end(), members_.begin(), members_.end());
+  for (const Id member : members_) items_.push_back(member);
   if (!free_ids_.empty()) {
     const Id id = free_ids_.back();
     free_ids_.pop_back();
@@ -124,7 +127,7 @@ void IndexSets::keep_only(const std::vector<std::span<const Id>>& lists) {
     }
   }
   // Sets do not lie in the order of their numbers, so they cannot be moved up in place.
-  std::vector<Id> kept;
+  PooledVector<Id> kept;
   free_ids_.clear();
   for (Id id = static_cast<Id>(marks_.size() - 1); id > bound_; --id) {
     if (marks_[id] != mark_) {

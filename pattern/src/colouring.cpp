@@ -10,7 +10,7 @@
 namespace sievegrad::detail {
 namespace {
 
-using LineList = std::vector<std::int32_t>;
+using LineList = PooledVector<std::int32_t>;
 
 /// A set of colours is one word, so the lines that fit none of them wait for the next round.
 using ColourBits = std::uint64_t;
@@ -19,7 +19,7 @@ constexpr int colours_per_round = 64;
 Int length_of(const SparseRows& pattern, Int row) { return std::ssize(pattern.row(row)); }
 
 SparseRows transposed_rows(const SparseRows& pattern) {
-  SparseRows flipped{pattern.rows(), std::vector<Int>(pattern.columns + 2),
+  SparseRows flipped{pattern.rows(), PooledVector<Int>(pattern.columns + 2),
                      LineList(pattern.indices.size())};
   for (const std::int32_t j : pattern.indices) ++flipped.offsets[j + 2];
   std::partial_sum(flipped.offsets.begin(), flipped.offsets.end(), flipped.offsets.begin());
@@ -38,7 +38,7 @@ SparseRows transposed_rows(const SparseRows& pattern) {
 template <class Taken>
 void colour_greedily(const SparseRows& lines, LineList waiting, Colours& colours,
                      const Taken& taken) {
-  std::vector<ColourBits> used;
+  PooledVector<ColourBits> used;
   for (int first = 0; !waiting.empty(); first += colours_per_round) {
     check_interrupt();
     used.assign(lines.columns, 0);
@@ -67,7 +67,7 @@ Colours orthogonal_colours(const SparseRows& lines, const Counts& counts) {
   }
   Colours colours{LineList(lines.rows(), -1)};
   colour_greedily(lines, std::move(waiting), colours,
-                  [&](std::int32_t line, const std::vector<ColourBits>& used, int /*first*/) {
+                  [&](std::int32_t line, const PooledVector<ColourBits>& used, int /*first*/) {
                     ColourBits clashes = 0;
                     for (const std::int32_t crossing : lines.row(line)) {
                       if (counts(line, crossing)) clashes |= used[crossing];
@@ -180,7 +180,7 @@ Colouring colour_hessian(const SparseRows& pattern) {
                            [&](std::int32_t i) { return length_of(pattern, i); });
   Colours colours{LineList(pattern.rows(), -1)};
   colour_greedily(pattern, std::move(waiting), colours,
-                  [&](std::int32_t vertex, const std::vector<ColourBits>& used, int first) {
+                  [&](std::int32_t vertex, const PooledVector<ColourBits>& used, int first) {
                     ColourBits clashes = 0;
                     for (const std::int32_t neighbour : pattern.row(vertex)) {
                       const int colour = colours.of[neighbour];

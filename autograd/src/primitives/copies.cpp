@@ -1,5 +1,6 @@
 #include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
+#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
 
 namespace sievegrad::detail::prim {
@@ -63,6 +64,15 @@ struct Concat {
       all.paths.push_back({i, {}, Part(whole).sliced({dim, whole[dim], start, lengths[i]}), true});
     }
     return all;
+  }
+  /// The paths would write zeros first.
+  Arrays jvp(std::span<const Array> inputs, Arrays tangents, const Shape& batch) const {
+    for (std::size_t i = 0; i < tangents.size(); ++i) {
+      if (tangents[i].defined()) continue;
+      const Array zero = compute::zeros({}, inputs[i].dtype(), inputs[i].device());
+      tangents[i] = zero.broadcast(joined(inputs[i].shape(), batch));
+    }
+    return {concat(tangents, dim)};
   }
 };
 

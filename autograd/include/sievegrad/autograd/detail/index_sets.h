@@ -60,13 +60,13 @@ class IndexSets {
   Id stored(bool is_chunk);
 
   Id bound_;
-  std::vector<Set> sets_;
-  std::vector<Id> items_;
-  std::vector<Id> free_ids_;
+  PooledVector<Set> sets_;
+  PooledVector<Id> items_;
+  PooledVector<Id> free_ids_;
   Int next_collection_;
   // The union that is being built. A member is in it if its mark is the present one.
   std::vector<Id> members_;
-  std::vector<std::uint32_t> marks_;
+  PooledVector<std::uint32_t> marks_;
   std::uint32_t mark_ = 1;
   Id longest_list_ = 0;
 };

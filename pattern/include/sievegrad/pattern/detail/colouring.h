@@ -4,18 +4,18 @@
 // one direction, and rows of one colour in one backward pass. Each entry is then read off a result,
 // with no arithmetic (Gebremedhin, Manne and Pothen, "What color is your Jacobian?", 2005).
 
+#include <sievegrad/core/detail/pooled_vector.h>
 #include <sievegrad/core/detail/view.h>
 
 #include <span>
-#include <vector>
 
 namespace sievegrad::detail {
 
 /// A pattern on the host, as compressed rows whose indices ascend.
 struct SparseRows {
   Int columns = 0;
-  std::vector<Int> offsets{0};
-  std::vector<std::int32_t> indices{};
+  PooledVector<Int> offsets{0};
+  PooledVector<std::int32_t> indices{};
 
   Int rows() const { return std::ssize(offsets) - 1; }
   std::span<const std::int32_t> row(Int i) const {
@@ -28,7 +28,7 @@ struct SparseRows {
 SparseRows symmetric_part(const SparseRows& pattern);
 
 struct Colours {
-  std::vector<std::int32_t> of{};  ///< For each row or column; -1 where it needs none.
+  PooledVector<std::int32_t> of{};  ///< For each row or column; -1 where it needs none.
   Int count = 0;
 };
 
