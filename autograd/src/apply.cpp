@@ -1,5 +1,7 @@
 #include <sievegrad/autograd/detail/apply.h>
 
+#include <algorithm>
+
 namespace sievegrad::detail {
 
 void SavingNode::save(std::span<const Array> arrays, std::initializer_list<const Array*> operands,
@@ -7,7 +9,9 @@ void SavingNode::save(std::span<const Array> arrays, std::initializer_list<const
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     if (!arrays[i].defined()) continue;
     Slot& slot = slots_[i];
-    slot.array.keep(arrays[i]);
+    const bool is_auxiliary =
+        std::ranges::count(outputs.subspan(output_count), arrays[i].impl(), &Array::impl) > 0;
+    slot.array.keep(arrays[i], is_auxiliary && arrays[i].dtype() != boolean);
     for (int k = 0; k < std::ssize(operands); ++k) {
       if (operands.begin()[k]->impl() == arrays[i].impl()) slot.input = k;
     }

@@ -51,7 +51,7 @@ std::vector<Path> dependency_paths(const Application& call) {
 DependencyLevel::DependencyLevel(const Array& x)
     : Level({.follows_grad_mode = true, .is_recorded = false}),
       sets_(x.numel()),
-      largest_array_(x.numel()) {
+      elements_(x.numel()) {
   const Array ids = compute::empty(x.shape(), int32, cpu);
   std::iota(ids.view().as<SetId>(), ids.view().as<SetId>() + ids.numel(), 1);
   set_tangent(x, compute::transfer(ids, x.device()));
@@ -76,7 +76,7 @@ Arrays DependencyLevel::push(const Application& call, Arrays tangents) {
                         std::bind_front(&DependencyLevel::united_along, this)};
   Arrays found;
   for (const Array& y : call.outputs) {
-    largest_array_ = std::max(largest_array_, y.numel());
+    elements_ += y.numel();
     const bool is_last = &y == &call.outputs.back();
     const Array ids =
         follow(paths, is_last ? std::exchange(tangents, {}) : tangents, y.shape(), {}, unions);

@@ -50,9 +50,9 @@ void KeptArray::release() noexcept {
   storage_.reset();
 }
 
-void SavedArray::keep(const Array& x) {
+void SavedArray::keep(const Array& x, bool is_scratch) {
   if (is_any_level_open()) tangents_ = tangents_of(x);
-  deferred_ = Recomputation::defer(x);
+  deferred_ = Recomputation::defer(x, is_scratch);
   if (!deferred_) own_.keep(x);
 }
 

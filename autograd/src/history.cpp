@@ -14,6 +14,8 @@ namespace {
 
 constexpr Int untracked = History::untracked;
 
+thread_local TemporaryWrites* temporary_writes = nullptr;
+
 /// Gives an array that was written to its new place in the graph.
 void move_edge(History& history, Edge edge) {
   const Edge old = std::exchange(history.edge, std::move(edge));
@@ -158,7 +160,22 @@ bool check_write(const Array& target, bool is_source_differentiated) {
   return true;
 }
 
+TemporaryWrites::TemporaryWrites() : outer_(std::exchange(temporary_writes, this)) {}
+
+TemporaryWrites::~TemporaryWrites() {
+  temporary_writes = outer_;
+  for (const std::weak_ptr<ArrayImpl>& place : targets_) {
+    if (const std::shared_ptr<ArrayImpl> target = place.lock(); target && !target->history.leaf) {
+      target->history.edge = {};
+      ++target->history.rewrites;
+    }
+  }
+}
+
 void record_write(const Array& target, Edge origin) {
+  if (temporary_writes != nullptr && !target.history().edge.node) {
+    temporary_writes->targets_.push_back(target.impl());
+  }
   target.history().leaf.reset();
   move_edge(target.history(), std::move(origin));
   ++target.history().rewrites;

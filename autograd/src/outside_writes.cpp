@@ -16,13 +16,6 @@ namespace {
 /// Tells a stamp that is a checksum from one that is a version.
 constexpr std::uint64_t checksum_flag = std::uint64_t{1} << 63;
 
-std::uint64_t checksum_of(const Array& x) {
-  Array read = without_repeats(x);
-  if (extent(read.view()) > read.numel()) read = compute::clone(read);  // Gaps may change freely.
-  const Int bytes = extent(read.view()) * element_size(x.dtype());
-  return checksum_of_bytes(read.view().as<char>(), bytes) | checksum_flag;
-}
-
 /// The live loans of each storage.
 struct LoanTable {
   std::mutex mutex;
@@ -60,6 +53,13 @@ bool is_written_through_loan(const Storage& storage) {
 }
 
 }  // namespace
+
+std::uint64_t checksum_of(const Array& x) {
+  Array read = without_repeats(x);
+  if (extent(read.view()) > read.numel()) read = compute::clone(read);  // Gaps may change freely.
+  const Int bytes = extent(read.view()) * element_size(x.dtype());
+  return checksum_of_bytes(read.view().as<char>(), bytes) | checksum_flag;
+}
 
 std::uint64_t write_stamp(const Array& x) {
   const Storage& storage = x.storage();

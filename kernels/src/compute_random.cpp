@@ -21,7 +21,7 @@ std::atomic<int> latest_rank;
 std::atomic<int> living_ranks;
 thread_local bool draws_per_rank = false;
 thread_local Generator* chosen_generator = nullptr;
-thread_local detail::DrawPoint* repeated_point = nullptr;
+thread_local detail::RepeatedDraws* innermost_repeat = nullptr;
 
 /// A seed that is unrelated to those of any other arguments. It fits an int64.
 std::uint64_t derived_seed(std::uint64_t seed, std::uint64_t a, std::uint64_t b) {
@@ -38,6 +38,15 @@ std::uint64_t seed_of_this_rank() {
 
 /// Children are numbered among those forked from one state, so the parent's numbers stay as they
 /// would be without them, and a resumed run forks the same children.
+detail::RandomKey fresh_key() {
+  if (chosen_generator != nullptr) {
+    const RngState state = chosen_generator->advance();
+    return {.seed = state.seed, .stream = state.draws};
+  }
+  return {.seed = draws_per_rank ? seed_of_this_rank() : global_seed.load(),
+          .stream = global_draws++};
+}
+
 struct Forks {
   detail::Mutex mutex;
   RngState state;
@@ -100,23 +109,14 @@ detail::RandomRank::RandomRank(int rank) {
 
 detail::RandomRank::~RandomRank() { --living_ranks; }
 
-detail::DrawPoint detail::next_draw() {
-  if (chosen_generator != nullptr) {
-    return {chosen_generator->get_state(), chosen_generator->initial_seed()};
-  }
-  if (repeated_point == nullptr) return {get_rng_state(), seed_of_this_rank(), draws_per_rank};
-  return {repeated_point->state, repeated_point->seed_of_rank, draws_per_rank};
-}
+detail::RepeatedDraws::RepeatedDraws(std::vector<RandomKey>& keys)
+    : keys_(keys), outer_(std::exchange(innermost_repeat, this)) {}
 
-detail::RepeatedDraws::RepeatedDraws(const DrawPoint& start)
-    : next_(start),
-      per_rank_(start.is_per_rank),
-      outer_point_(std::exchange(repeated_point, &next_)),
-      outer_generator_(std::exchange(chosen_generator, nullptr)) {}
+detail::RepeatedDraws::~RepeatedDraws() { innermost_repeat = outer_; }
 
-detail::RepeatedDraws::~RepeatedDraws() {
-  repeated_point = outer_point_;
-  chosen_generator = outer_generator_;
+detail::RandomKey detail::RepeatedDraws::next() {
+  if (drawn_ == keys_.size()) keys_.push_back(outer_ != nullptr ? outer_->next() : fresh_key());
+  return keys_[drawn_++];
 }
 
 }  // namespace sievegrad
@@ -124,16 +124,7 @@ detail::RepeatedDraws::~RepeatedDraws() {
 namespace sievegrad::detail::compute {
 
 RandomKey next_random_key() {
-  if (chosen_generator != nullptr) {
-    const RngState state = chosen_generator->advance();
-    return {.seed = state.seed, .stream = state.draws};
-  }
-  if (repeated_point != nullptr) {
-    return {.seed = draws_per_rank ? repeated_point->seed_of_rank : repeated_point->state.seed,
-            .stream = repeated_point->state.draws++};
-  }
-  return {.seed = draws_per_rank ? seed_of_this_rank() : global_seed.load(),
-          .stream = global_draws++};
+  return innermost_repeat != nullptr ? innermost_repeat->next() : fresh_key();
 }
 
 std::array<Array, 2> dropout(const Dropout& job, const Array& x, const Array& kept) {

@@ -1,44 +1,19 @@
 #include <sievegrad/autograd/detail/history.h>
 #include <sievegrad/autograd/detail/recomputation.h>
 #include <sievegrad/autograd/detail/tangents.h>
-#include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/core/detail/tracing.h>
-#include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/repeated_draws.h>
-#include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/masked/detail/packed.h>
 #include <sievegrad/ops/autograd.h>
 #include <sievegrad/ops/detail/enter.h>
 
-#include <cmath>
+#include <algorithm>
 
 namespace sievegrad {
 
 using namespace detail;
 
 namespace {
-
-/// The sum of the squares of each floating output. The same work gives the same bits, so another
-/// sum shows that something has changed which the function reads.
-Arrays signatures_of(const Tensors& outputs) {
-  const NoGradGuard no_grad;
-  Arrays sums;
-  for (const Tensor& y : outputs) {
-    if (!y.defined() || !is_differentiable(y.dtype())) continue;
-    const Array values = holds_rows(y) ? held_values(y) : filled(y);
-    const Array squares =
-        compute::binary(BinaryOp::Mul, values, values, accumulation_dtype(y.dtype()));
-    sums.push_back(compute::reduce(ReduceOp::Sum, squares, dims_below(values.rank())));
-  }
-  return sums;
-}
-
-bool is_same_signature(const Array& a, const Array& b) {
-  if (!has_values(a) || !has_values(b)) return true;
-  const double first = compute::item(a).to_double();
-  const double second = compute::item(b).to_double();
-  return first == second || (std::isnan(first) && std::isnan(second));
-}
 
 /// All that it takes to call a function again as it was called first.
 class CheckpointedCall {
@@ -58,24 +33,17 @@ class CheckpointedCall {
     if (std::ranges::any_of(inputs, rows_made_with)) inputs = restored();
     Tensors outputs = call(inputs);
     check_unchanged();
-    signatures_ = signatures_of(outputs);
     return outputs;
   }
 
-  void again() const {
+  void again() {
     const ErrorScope scope("checkpoint");
     const GradModeGuard recording(true);
     const HiddenTangents as_in_forward;
-    const RepeatedDraws same_numbers(draws_);
     const AutocastAs same_precision(autocast_);
     for (const Argument& argument : arguments_) argument.values.recompute();
     check_unchanged();
-    if (!std::ranges::equal(signatures_of(call(restored())), signatures_, is_same_signature)) {
-      fail<AutogradError>(
-          "the function gave other results in backward than in forward. Something that it reads, "
-          "such as a parameter or a layer's mode, has changed in between. Change it after "
-          "backward.");
-    }
+    call(restored());
   }
 
  private:
@@ -86,7 +54,8 @@ class CheckpointedCall {
     Int first_position;  ///< Operations notice a tensor that is given twice.
   };
 
-  Tensors call(const Tensors& inputs) const {
+  Tensors call(const Tensors& inputs) {
+    const RepeatedDraws same_numbers(draws_);
     const ErrorScope users_code("");
     return function_(inputs);
   }
@@ -112,9 +81,8 @@ class CheckpointedCall {
 
   std::function<Tensors(const Tensors&)> function_;
   std::vector<Argument> arguments_;
-  DrawPoint draws_ = next_draw();
+  std::vector<RandomKey> draws_;
   AutocastState autocast_ = autocast_state();
-  Arrays signatures_;
 };
 
 }  // namespace

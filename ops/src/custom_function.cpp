@@ -34,6 +34,12 @@ class FunctionCall {
       if (!needs[i] || !results[i].defined()) continue;
       projected[i] = project_gradient(results[i], input_types_[i],
                                       fmt::format("the gradient that {} gave input {}", name(), i));
+      if (loses_tangent(dy, projected[i].values)) {
+        fail<AutogradError>(
+            "the backward of {} is not differentiable, so it has no second derivatives. Write it "
+            "with tensors' operations, and without detach() or no-grad mode.",
+            name());
+      }
     }
     return projected;
   }
@@ -71,6 +77,16 @@ class FunctionCall {
     for (const Tensor& x : context.saved_) {
       saved_types_.push_back(x.defined() ? std::optional<TensorType>(x) : std::nullopt);
     }
+  }
+
+  /// A gradient is linear in the outputs' gradients, so where all of those that it can come from
+  /// have tangents, it has one too, or is zero.
+  static bool loses_tangent(const Grads& dy, const Array& gradient) {
+    const auto is_covered = [](const Gradient& g) {
+      return !g.values.defined() || has_tangent(g.values);
+    };
+    return is_any_level_open() && !has_tangent(gradient) && std::ranges::all_of(dy, is_covered) &&
+           compute::count(compute::cast(gradient, boolean)).value_or(0) > 0;
   }
 
   /// The user's code may write to what it gets, and a gradient or a tangent may be another's too.

@@ -40,6 +40,9 @@ const Operation masked_tensor_op(masked::masked_tensor,
                                  shapes::of_input, in::Masked);
 Tensor masked::masked_tensor(const Tensor& data, const Tensor& mask, bool requires_grad) {
   return masked_tensor_op.call(data, mask, requires_grad, [&] {
+    if (has_tangent(held_values(data))) {
+      fail<AutogradError>("a new leaf would lose the data's tangent. Use as_masked_tensor.");
+    }
     const Tensor view = as_masked_tensor(data.detach(), mask);
     return wrap_like(filled(view), view).requires_grad_(requires_grad);
   });

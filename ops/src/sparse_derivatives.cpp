@@ -55,8 +55,10 @@ namespace {
 
 using JacobianPlan = ColouredJacobian::Plan;
 
-/// The most elements that a batch of tangents may have, if it has more than one.
-constexpr Int largest_tangent_batch = Int{1} << 26;
+/// A call of the function takes a batch of this many tangents, so that its memory stays a small
+/// multiple of the function's own. A small function takes more, up to that many elements in all.
+constexpr Int usual_tangent_batch = 16;
+constexpr Int small_tangent_elements = Int{1} << 22;
 
 /// One call of the function, or of its gradient, on variables of its own.
 class Evaluation {
@@ -92,6 +94,8 @@ class Evaluation {
   }
 
  private:
+  /// The function's work arrays would otherwise require grad from now on, and their graph grow.
+  TemporaryWrites to_work_arrays_;
   Variables variables_;
   Array x_;
   Edge edge_;
@@ -156,15 +160,15 @@ std::shared_ptr<const JacobianPlan> new_plan(const ColouredJacobian::Function& f
   Int width = 1;
   bool prefers_rows = false;
   {
-    Evaluation evaluation(x, false);
+    Evaluation evaluation(x, true);
     DependencyLevel dependencies(evaluation.x());
     plan->fingerprint = evaluation.run(function, is_hessian);
     if (evaluation.y().numel() > INT32_MAX) {
       fail<ValueError>("takes at most {} outputs, not {}.", INT32_MAX, evaluation.y().numel());
     }
     rows = dependencies.pattern_of(evaluation.y());
-    width =
-        std::max<Int>(largest_tangent_batch / std::max<Int>(dependencies.largest_array(), 1), 1);
+    width = std::max(usual_tangent_batch, small_tangent_elements / (dependencies.elements() + 1));
+    plan->had_parameters = !x.requires_grad() && evaluation.leads_outside();
     // A backward pass can call any rule of the user's, and forward mode only a differentiable one.
     prefers_rows = dependencies.met_users_gradient_rule();
   }
@@ -260,10 +264,9 @@ Tensor ColouredJacobian::at(const Function& function, const Tensor& x) {
     fail<ValueError>("was made for {} unknowns on {}, but received {} on {}. Make another.",
                      own->pattern.columns(), own->pattern.device(), value_count(x), x.device());
   }
-  bool is_first_call = true;
-  const auto repeatable = [&, start = next_draw()](const Tensor& at) {
-    std::optional<RepeatedDraws> same_numbers;
-    if (!std::exchange(is_first_call, false)) same_numbers.emplace(start);
+  std::vector<RandomKey> draws;
+  const auto repeatable = [&](const Tensor& at) {
+    const RepeatedDraws same_numbers(draws);
     return function(at);
   };
   Array values = planned_values(*own, repeatable, x, is_hessian_);

@@ -59,7 +59,10 @@ def _leaves(data: Any) -> list[Any]:
 def _with_items(data: Any) -> Any:
     if isinstance(data, list | tuple):
         return [_with_items(item) for item in data]
-    return data.item() if isinstance(data, Tensor) else data
+    if not isinstance(data, Tensor):
+        return data
+    _core._refuse_tangent(data, "tensor", "Join tensors with stack().")
+    return data.item()
 
 
 def _promoted(leaves: list[Any]) -> _types.dtype:
@@ -143,7 +146,9 @@ def tensor(
     Python floats give the default dtype; arrays and tensors keep theirs. A number that the dtype
     cannot hold is refused: a fraction for an integer dtype, or one outside the range of any.
     """
-    made = as_tensor(data, dtype, device).detach().clone()
+    given = as_tensor(data, dtype, device)
+    _core._refuse_tangent(given, "tensor", "Use clone() or detach().")
+    made = given.detach().clone()
     return made.requires_grad_() if requires_grad else made
 
 

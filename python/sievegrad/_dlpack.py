@@ -54,8 +54,7 @@ def dlpack(
         )
     if self.requires_grad:
         raise BufferError("the tensor requires grad. Call detach() first.")
-    if _core._has_tangent(self):
-        raise BufferError("the tensor has a tangent. Call detach() first.")
+    _core._refuse_tangent(self, "__dlpack__", "Call detach() first.")
     shown = self
     if dl_device is not None and tuple(dl_device) != dlpack_device(self):
         if copy is False or dl_device[0] not in (_CPU, _CUDA):

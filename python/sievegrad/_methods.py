@@ -237,6 +237,7 @@ def as_bool(self: Tensor) -> bool:
 
 
 def as_float(self: Tensor) -> float:
+    _core._refuse_tangent(self, "float", "Compute with the tensor, or call item() for its value.")
     return float(self.item())
 
 

@@ -110,8 +110,7 @@ def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
         raise _errors.LayoutError("numpy: the tensor is sparse. Call to_dense() or to_scipy().")
     if self.requires_grad:
         raise _errors.AutogradError("numpy: the tensor requires grad. Call detach() first.")
-    if _core._has_tangent(self):
-        raise _errors.AutogradError("numpy: the tensor has a tangent. Call detach() first.")
+    _core._refuse_tangent(self, "numpy", "Call detach() first.")
     if self.dtype is _types.dtype.bfloat16:
         raise _errors.DTypeError("numpy: NumPy has no bfloat16. Call float() first.")
     if self.is_masked:

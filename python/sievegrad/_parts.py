@@ -105,6 +105,7 @@ def shallow_copy(self: Tensor) -> Tensor:
 def deepcopy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     if not self.is_leaf:
         raise _errors.AutogradError("deepcopy: the tensor is not a leaf. Use clone() or detach().")
+    _core._refuse_tangent(self, "deepcopy", "Use clone() or detach().")
     made = memo[id(self)] = _like(type(self), self.detach().clone(), self.requires_grad)
     vars(made).update(copy.deepcopy(vars(self), memo))
     if self.grad is not None:

@@ -1,6 +1,7 @@
 // Derivatives of whole functions. Each calls Python back on this thread, but for `checkpoint`.
 
 #include <sievegrad/autograd/detail/history.h>
+#include <sievegrad/core/detail/fail.h>
 #include <sievegrad/nn/detail/substitution.h>
 #include <sievegrad/ops/detail/coloured_jacobian.h>
 
@@ -73,7 +74,11 @@ void bind_derivatives(Binder& b) {
              });
   b.internal("_coloured_jacobian", coloured_jacobian);
   b.internal("_checkpoint", checkpointed);
-  b.internal("_has_tangent", [](X x) { return detail::has_tangent(detail::held_values(x)); });
+  b.internal("_refuse_tangent", [](X x, const std::string& name, const std::string& way_out) {
+    if (!detail::has_tangent(detail::held_values(x))) return;
+    const detail::ErrorScope scope(name);
+    detail::fail<AutogradError>("the tensor's tangent would be lost. {}", way_out);
+  });
   b.internal("_is_in_forward_mode", detail::is_any_level_open);
 }
 

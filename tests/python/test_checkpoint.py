@@ -74,10 +74,26 @@ def test_a_change_before_backward_raises(change):
     y = checkpoint(model, x := sg.randn(3, 4))
     with sg.no_grad():
         {
-            "bias": lambda: model[2].bias.add_(1),
+            "bias": lambda: model[0].bias.add_(1),
             "input": x.zero_,
             "mode": model.eval,
             "frozen": lambda: model[2].weight.requires_grad_(False),
         }[change]()
-    with pytest.raises(sg.AutogradError, match=r"changed in|other operations"):
+    with pytest.raises(sg.AutogradError, match=r"changed in place|something else"):
         y.sum().backward()
+
+
+@pytest.mark.parametrize("change", ["constant", "hidden factor", "nothing"])
+def test_what_the_result_hides_still_counts(change):
+    gate, shift, generator = sg.zeros(4, requires_grad=True), sg.ones(4), sg.Generator()
+    factor = shift if change == "constant" else sg.ones(4)
+    y = checkpoint(
+        lambda x: x + gate * (sg.randn(4, generator=generator) + shift) * factor, sg.ones(4)
+    )
+    if change == "nothing":
+        y.sum().backward()
+        assert gate.grad.tolist() == (sg.randn(4, generator=sg.Generator()) + 1).tolist()
+    else:
+        shift.fill_(7)
+        with pytest.raises(sg.AutogradError, match=r"changed in place|something else"):
+            y.sum().backward()

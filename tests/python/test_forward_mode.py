@@ -1,5 +1,8 @@
 """Tangents through writes, modes, nesting and users' functions. The table has each operation's."""
 
+import copy
+import math
+
 import numpy as np
 import pytest
 
@@ -263,7 +266,15 @@ def test_what_would_lose_a_tangent_raises():
         sg.optim.SGD([weight], lr=1).step()
         return weight
 
-    for f, way_out in [(train, "p - lr"), (lambda x: sg.from_numpy(x.numpy()), "detach")]:
+    for f, way_out in [
+        (train, "p - lr"),
+        (lambda x: sg.from_numpy(x.numpy()), "detach"),
+        (lambda x: sg.tensor([x[0, 0], x.sum()]), "stack"),
+        (sg.tensor, "clone"),
+        (copy.deepcopy, "clone"),
+        (lambda x: x * math.sin(x[0, 0]), "item"),
+        (lambda x: sg.masked.masked_tensor(x, x > 0), "as_masked_tensor"),
+    ]:
         with pytest.raises(sg.AutogradError, match=way_out):
             jvp(f, (X,), (V,))
 

@@ -149,12 +149,19 @@ def test_random_indices_are_drawn_once_for_a_matrix():
     assert matrix.col_indices().tolist() == sg.randperm(50).tolist() and after == sg.rand(1)
 
 
+class Detached(sg.autograd.Function):
+    forward = staticmethod(lambda ctx, x: 2 * x)
+    backward = staticmethod(lambda ctx, g: 2 * g.detach())
+
+
 def test_a_function_outside_the_graph_is_differentiated_by_rows():
     class Outside(sg.autograd.Function):
         forward = staticmethod(lambda ctx, x: sg.from_numpy(np.cumsum(x.detach().numpy())))
         backward = staticmethod(lambda ctx, g: sg.tensor(np.cumsum(g.numpy()[::-1])[::-1].copy()))
 
     np.testing.assert_allclose(dense(SparseJacobian(Outside.apply, randn(4))(randn(4))), np.tri(4))
+    with pytest.raises(sg.AutogradError, match="no second derivatives"):
+        SparseHessian(lambda u: Detached.apply(u).square().sum(), randn(4))
 
 
 def test_sums_over_everything_cost_their_length():
@@ -210,3 +217,28 @@ def test_layers_that_run_as_one_chain_keep_their_examples_apart():
     assert matrix.nnz <= 64**3
     want = sg.autograd.grad(model(x.requires_grad_()), x, v)[0]
     np.testing.assert_allclose(dense(v.flatten() @ matrix), dense(want.flatten()), atol=1e-12)
+
+
+def test_a_work_array_stays_outside_the_graph():
+    work = sg.zeros(9, dtype=sg.float64)
+    inner = work[1:]
+
+    def f(u):
+        inner.copy_(u[1:] * u[:-1])
+        work[0] = u.sum()
+        return work
+
+    matrix = SparseJacobian(f, x := randn(9))(x)
+    assert not (work.requires_grad or inner.requires_grad or f(x).requires_grad)
+    np.testing.assert_allclose(dense(matrix), dense(functional.jacobian(f, x)))
+
+
+def test_many_colours_take_little_more_memory_than_few():
+    def f(u):
+        return (u[:200] * u[200:, None].expand(-1, 200)).sin().cos().sum(1)
+
+    x = randn(1200)
+    jacobian, before = SparseJacobian(f, x), sg.memory_stats()["allocated"]
+    sg.reset_peak_memory_stats()
+    assert jacobian.colors == 201 and jacobian(x).nnz == 201_000
+    assert sg.memory_stats()["peak"] - before < 8 * 16 * 8 * 200_000

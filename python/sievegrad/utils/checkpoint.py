@@ -19,7 +19,7 @@ def checkpoint(
     """`function(*args, **kwargs)`, which keeps nothing for backward but its arguments.
 
     Backward calls the function again, with the same random numbers and autocast, and raises if it
-    gives other results. Gradients also reach the parameters that it captures. One method serves
+    computes something else. Gradients also reach the parameters that it captures. One method serves
     every value of `use_reentrant` and `preserve_rng_state`.
     """
     del use_reentrant, preserve_rng_state

@@ -260,7 +260,12 @@ Edge record_linear(const Primitive& primitive, const std::vector<Array>& inputs)
 template <class Primitive>
 void differentiate_linear(const Primitive& primitive, const Arrays& inputs, const Array& output) {
   if (std::ranges::any_of(inputs, is_recorded<Array>)) {
-    record_write(output, record_linear(primitive, inputs));
+    Edge edge = record_linear(primitive, inputs);
+    if (output.impl() == inputs[0].impl()) {
+      record_write(output, std::move(edge));
+    } else {
+      output.history().edge = std::move(edge);
+    }
   }
   if (std::ranges::any_of(inputs, has_tangent<Array>)) {
     push_tangents(PrimitiveApplication<Primitive>(primitive, inputs, {&output, 1}));

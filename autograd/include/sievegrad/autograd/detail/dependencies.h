@@ -20,8 +20,8 @@ class DependencyLevel final : public Level {
   /// The pattern of the Jacobian of `y` in `x`, both flattened.
   SparseRows pattern_of(const Array& y);
 
-  /// The most elements of any array that depends on `x`.
-  Int largest_array() const { return largest_array_; }
+  /// Of all arrays together that have depended on `x`.
+  Int elements() const { return elements_; }
   bool met_users_gradient_rule() const { return met_users_gradient_rule_; }
 
  private:
@@ -33,7 +33,7 @@ class DependencyLevel final : public Level {
 
   Mutex mutex_;
   IndexSets sets_;
-  Int largest_array_;
+  Int elements_;
   bool met_users_gradient_rule_ = false;
 };
 

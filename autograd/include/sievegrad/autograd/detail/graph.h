@@ -156,6 +156,8 @@ class KeptArray {
   void keep(const Array& x);
   bool is_empty() const { return !storage_; }
   bool was_written() const;
+  /// Whether anything but the graph holds the memory.
+  bool is_in_use() const { return storage_.use_count() > storage_->saved_count; }
   const View& view() const { return view_; }
   /// Undefined if nothing is kept.
   Array array() const { return storage_ ? Array(storage_, view_) : Array(); }
@@ -172,11 +174,12 @@ class Recomputation;
 
 /// What a node saved inside a checkpoint.
 struct DeferredArray {
-  explicit DeferredArray(const Shape& sizes) : shape(sizes) {}
-
   Shape shape;
-  KeptArray kept;
-  std::shared_ptr<Recomputation> source;  ///< Set once the array has been freed.
+  bool is_scratch = false;
+  KeptArray kept{};
+  // These two are set once the array has been freed.
+  std::shared_ptr<Recomputation> source{};
+  Array signature{};  ///< One number, which tells whether the array has come back the same.
 };
 
 /// An array that is kept for backward. It is stored without its edge, since a saved output would
@@ -186,8 +189,8 @@ class SavedArray {
   SavedArray() = default;
   explicit SavedArray(const Array& x) { keep(x); }
 
-  /// Takes `x`, where nothing is kept yet.
-  void keep(const Array& x);
+  /// Takes `x`, where nothing is kept yet. A kernel's scratch may have elements that it never set.
+  void keep(const Array& x, bool is_scratch = false);
   bool was_written() const { return kept().was_written(); }
   /// Throws if the array has been written to since, or was released.
   void check(const Node& owner) const;

@@ -64,6 +64,20 @@ bool check_write(const Array& target, bool is_source_differentiated);
 /// Notes that `target`, which is no view, holds what the step at `origin` produced.
 void record_write(const Array& target, Edge origin);
 
+/// When it ends, the arrays that this thread's writes have brought into the graph leave it again.
+class TemporaryWrites {
+ public:
+  TemporaryWrites();
+  TemporaryWrites(const TemporaryWrites&) = delete;
+  TemporaryWrites& operator=(const TemporaryWrites&) = delete;
+  ~TemporaryWrites();
+
+ private:
+  friend void record_write(const Array& target, Edge origin);
+  std::vector<std::weak_ptr<ArrayImpl>> targets_;
+  TemporaryWrites* outer_;
+};
+
 /// Whether backward may write over a gradient's memory with a kernel, which no derivative follows.
 bool may_overwrite(const Array& gradient);
 /// Whether backward may write over it with a primitive, which is recorded if the pass is.

@@ -9,6 +9,8 @@
 
 namespace sievegrad::detail {
 
+/// Of the elements of an array in host memory.
+std::uint64_t checksum_of(const Array& x);
 /// A number that changes when the contents of `x` do: a count of writes, or a checksum.
 std::uint64_t write_stamp(const Array& x);
 /// Whether anyone has changed the elements of `view` since they had this stamp.

@@ -8,11 +8,12 @@ namespace sievegrad::detail {
 /// needs one. The graph stays as it is, so hooks, higher orders and RigL notice nothing.
 class Recomputation : public std::enable_shared_from_this<Recomputation> {
  public:
-  /// Calls `record`, and frees what it saved. `again` must save the same arrays in the same order.
+  /// Calls `record`, and frees what it saved and nothing else holds. Backward raises unless `again`
+  /// saves the same arrays in the same order.
   static void run(const std::function<void()>& record, std::function<void()> again);
 
   /// Where to keep `x`, which a node on this thread is saving. Null for the node itself.
-  static std::shared_ptr<DeferredArray> defer(const Array& x);
+  static std::shared_ptr<DeferredArray> defer(const Array& x, bool is_scratch);
   /// Brings back the arrays that are still needed, unless that has been done.
   void refill();
 

@@ -1,32 +1,26 @@
 #pragma once
 
-#include <sievegrad/kernels/generator.h>
+#include <sievegrad/kernels/detail/backend.h>
+
+#include <vector>
 
 namespace sievegrad::detail {
 
-/// Where a thread's next random numbers come from.
-struct DrawPoint {
-  RngState state;
-  /// The seed under a PerRankRandomGuard, and whether there is one.
-  std::uint64_t seed_of_rank = 0;
-  bool is_per_rank = false;
-};
-
-DrawPoint next_draw();
-
-/// While it lives, this thread draws the numbers that followed `start` again. No generator moves.
+/// While it lives, this thread first draws the `keys` again, for which no generator moves. The keys
+/// of any further draws are added to the list.
 class RepeatedDraws {
  public:
-  explicit RepeatedDraws(const DrawPoint& start);
+  explicit RepeatedDraws(std::vector<RandomKey>& keys);
   RepeatedDraws(const RepeatedDraws&) = delete;
   RepeatedDraws& operator=(const RepeatedDraws&) = delete;
   ~RepeatedDraws();
 
+  RandomKey next();
+
  private:
-  DrawPoint next_;
-  PerRankRandomGuard per_rank_;
-  DrawPoint* outer_point_;
-  Generator* outer_generator_;
+  std::vector<RandomKey>& keys_;
+  std::size_t drawn_ = 0;
+  RepeatedDraws* outer_;
 };
 
 }  // namespace sievegrad::detail
