@@ -15,6 +15,7 @@ struct LowerSolve {
 
   static std::string_view name() { return "solve_triangular"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
+  static Reads reads() { return {{{0, {route::Sum{{1, 2}}}}, {1, {route::Sum{1}}}}}; }
   Array run(const Array& lower, const Array& b) const {
     const Array factors = compute::contiguous(lower);
     Array x = compute::empty(b.shape(), float64, b.device());

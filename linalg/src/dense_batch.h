@@ -3,12 +3,16 @@
 // What the dense factorisations share. A *batch* is a float64 array of [items, rows, columns], on
 // the CPU or the meta device.
 
+#include <sievegrad/autograd/detail/reads.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 
 #include <Eigen/Core>
 #include <functional>
 
 namespace sievegrad::detail {
+
+/// What a primitive of [items, rows, columns] reads, each of whose results may read its whole item.
+inline Reads reads_by_item() { return {{{0, {route::Sum{{1, 2}}}}}}; }
 
 /// The matrices of a strided tensor as a batch. `for_sparse` is the way out for a sparse one.
 Array dense_batch(const Tensor& a, bool must_be_square, std::string_view for_sparse);

@@ -14,6 +14,7 @@ namespace {
 struct DenseCholesky {
   static std::string_view name() { return "cholesky"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
+  static Reads reads() { return reads_by_item(); }
   static Array run(const Array& matrices) {
     const Array given = compute::contiguous(matrices);
     Array factors = compute::empty(given.shape(), float64, given.device());

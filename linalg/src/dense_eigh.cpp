@@ -47,6 +47,7 @@ struct DenseEigh {
   static constexpr std::size_t auxiliary_outputs = 1;
   static std::string_view name() { return "eigh"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
+  static Reads reads() { return reads_by_item(); }
 
   std::array<Array, 3> run(const Array& matrices) const {
     const Array given = compute::contiguous(matrices);
@@ -91,20 +92,44 @@ struct DenseEigh {
     return prim::gemm(left, prim::transpose(v));
   }
 
+  /// Vectors that the direction turns within a repeated eigenvalue have no tangent, and get NaN.
+  /// Those of the gradient rule would be finite, since it counts on seeing the loss.
+  Arrays jvp(const Application& call, const Arrays& tangents, const Shape& batch) const {
+    if (!batch.empty()) return {};
+    const Array& w = call.outputs[0];
+    const Array& v = call.outputs[1];
+    const Array moved = prim::gemm((tangents[0] + prim::transpose(tangents[0])) / 2, v);
+    const Array s = prim::gemm(prim::transpose(v), moved);
+    const Array& leaders = call.saved[2];
+    const Array are_equal = prim::compare(CompareOp::Equal, leaders, prim::transpose(leaders));
+    const Array positions = compute::iota(v.size(1), v.device());
+    const Array is_off_diagonal =
+        prim::compare(CompareOp::NotEqual, positions, compute::reshape(positions, {v.size(1), 1}));
+    const Array within =
+        prim::where(both(is_off_diagonal, exceeds_rounding(s, s)), NAN, 0, float64);
+    const Array turns = s / prim::where(are_equal, 1, w - prim::transpose(w));
+    return {prim::sum(v * moved, 1), prim::gemm(v, prim::where(are_equal, within, turns))};
+  }
+
  private:
+  /// Whether each element of `x` is more than rounding beside the largest of `whole`.
+  Array exceeds_rounding(const Array& x, const Array& whole) const {
+    if (!has_values(x)) return compute::empty(x.shape(), boolean, x.device());
+    const Array largest =
+        compute::reduce(ReduceOp::Max, compute::unary(UnaryOp::Abs, whole), {1, 2});
+    return prim::compare(CompareOp::Less, largest * std::sqrt(epsilon),
+                         compute::unary(UnaryOp::Abs, x));
+  }
+
   /// Refuses an `x` that differs from its transpose within a repeated eigenvalue.
   void check_symmetric_within(const Array& are_equal, const Array& x) const {
     if (!has_values(x)) return;
     const Array plain = x.alias();
-    const Array largest =
-        compute::reduce(ReduceOp::Max, compute::unary(UnaryOp::Abs, plain), {1, 2});
-    const Array differences = compute::unary(UnaryOp::Abs, plain - prim::transpose(plain));
-    const Array differs = prim::compare(CompareOp::Less, largest * std::sqrt(epsilon), differences);
+    const Array differs = exceeds_rounding(plain - prim::transpose(plain), plain);
     if (first_true(both(are_equal, differs)) < 0) return;
     fail<linalg::LinAlgError>(
         "linalg.eigh: an eigenvalue is repeated, and the loss tells its eigenvectors apart or "
-        "pairs "
-        "them with its copies, as V f(w) V^T does. That gradient does not follow from the "
+        "pairs them with its copies, as V f(w) V^T does. That gradient does not follow from the "
         "eigenpairs'. Part the eigenvalues by adding a small diagonal of distinct numbers.");
   }
 };

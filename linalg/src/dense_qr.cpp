@@ -17,6 +17,7 @@ struct TallQR {
 
   static std::string_view name() { return "qr"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
+  static Reads reads() { return reads_by_item(); }
   std::array<Array, 2> run(const Array& matrices) const {
     const Array given = compute::contiguous(matrices);
     const Int rows = given.size(1);

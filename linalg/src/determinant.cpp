@@ -5,6 +5,7 @@
 #include <sievegrad/linalg/solve.h>
 #include <sievegrad/ops/detail/operation.h>
 
+#include "dense_batch.h"
 #include "elimination.h"
 #include "log_determinant.h"
 
@@ -19,6 +20,7 @@ struct Inverses {
 
   static std::string_view name() { return "det"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
+  static Reads reads() { return reads_by_item(); }
   Array run(const Array& /*matrices*/) const { return known.alias(); }
   static Saved<1> save(const Array& /*matrices*/, const Array& inverses) { return {inverses}; }
   static Array vjp(const Array& dy, const Array& inverses) {
@@ -65,6 +67,7 @@ Array cofactors(const Array& matrices) {
 struct Determinants {
   static std::string_view name() { return "det"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
+  static Reads reads() { return reads_by_item(); }
   static Array run(const Array& matrices) { return Elimination(matrices, false).determinants; }
   static Saved<2> save(const Array& matrices, const Array& y) { return {matrices, y}; }
   static Array vjp(const Array& dy, const Array& matrices, const Array& y) {
@@ -101,6 +104,7 @@ struct DenseLogDeterminants {
 
   static std::string_view name() { return "slogdet"; }
   static constexpr PrimitiveKind kind() { return PrimitiveKind::General; }
+  static Reads reads() { return reads_by_item(); }
   static std::array<Array, 2> run(const Array& matrices) {
     const Elimination elimination(matrices, false);
     return {elimination.log_magnitudes, elimination.signs};

@@ -1,7 +1,7 @@
 #include "elimination.h"
 
 #include <sievegrad/autograd/detail/primitives.h>
-#include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/autograd/detail/tangents.h>
 #include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/kernels/detail/compute.h>
 
@@ -43,7 +43,7 @@ std::array<HostVector, 2> equilibrate(const double* matrix, const HostBlock& to)
 }  // namespace
 
 Elimination::Elimination(const Array& matrices, bool inverts) {
-  const NoGradGuard no_grad;
+  const WithoutDerivatives plain_numbers;
   // The smallest matrices are done sooner by kernels that run along the batch.
   const bool is_for_host = has_values(matrices) && matrices.size(1) > 4 &&
                            compute::properties(matrices.device()).has_host_memory;

@@ -2,7 +2,7 @@
 // judgement of its residual.
 
 #include <sievegrad/autograd/detail/primitives.h>
-#include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/autograd/detail/tangents.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/linalg/detail/solver_choices.h>
 #include <sievegrad/ops/detail/enter.h>
@@ -112,7 +112,7 @@ class Iterative {
 
   Array operator()(const Array& stacked, bool transposed, const IterationControl& control) const {
     const Array& guess = control.guess;
-    const NoGradGuard no_grad;
+    const WithoutDerivatives plain_numbers;
     const RowWeights& weights = weights_[transposed ? 1 : 0];
     // Each column is scaled to a solution of about 1, so that no product overflows or vanishes.
     // One that is not finite is solved as zeros, which its size then turns into NaN.

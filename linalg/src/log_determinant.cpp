@@ -70,19 +70,11 @@ struct SparseLogDeterminants {
   }
   Array vjp(const Array& dy, const Array& values, const Array& signs) const {
     const Array weights = dy * nan_where_singular(signs);
-    return (count == 1 ? weights : prim::gather(weights, items_of_entries())) *
+    return (count == 1 ? weights : prim::gather(weights, items_of_entries(*batch))) *
            selected_inverse_values(batch, values, true);
   }
 
-  /// An entry's column tells its item, since the matrix is block-diagonal.
-  IndexMap items_of_entries() const {
-    return batch->matrix.plan(count, [&] {
-      const Array& columns = batch->matrix.structure().indices;
-      return IndexMap(
-          compute::binary(BinaryOp::FloorDivide, columns, std::max<Int>(batch->side, 1)), count,
-          IndexMap::Sources::MayRepeat);
-    });
-  }
+  Reads reads() const { return {{{0, {route::SegmentSum{items_of_entries(*batch)}}}}}; }
 };
 
 linalg::SlogdetResult in_batch_shape(const System& system, const std::array<Array, 2>& found) {

@@ -123,6 +123,20 @@ struct SelectedInverse {
                  prim::concat({values, values, dy}, 0));
   }
 
+  Reads reads() const {
+    return {
+        {{0,
+          {route::SegmentSum{items_after(doublings)}, route::Gather{items_after(doublings - 1)}}}}};
+  }
+
+  /// The item of each entry after some doublings.
+  IndexMap items_after(int steps) const {
+    if (steps <= 0) return items_of_entries(*batch);
+    const IndexMap half = items_after(steps - 1);
+    return {compute::concat({half.sources(), half.sources(), items_after(steps - 2).sources()}, 0),
+            half.source_count(), IndexMap::Sources::MayRepeat};
+  }
+
   /// The count of entries after some doublings, which is the count of wanted places after one more.
   Int count_after(int steps) const {
     return steps <= 0 ? batch->matrix.stored()
@@ -141,6 +155,14 @@ struct SelectedInverse {
 };
 
 }  // namespace
+
+IndexMap items_of_entries(const FactorisedBatch& batch) {
+  const Int side = std::max<Int>(batch.side, 1);
+  return batch.matrix.plan(side, [&] {
+    return IndexMap(compute::binary(BinaryOp::FloorDivide, batch.matrix.structure().indices, side),
+                    batch.matrix.rows() / side, IndexMap::Sources::MayRepeat);
+  });
+}
 
 Array selected_inverse_values(const std::shared_ptr<const FactorisedBatch>& batch,
                               const Array& values, bool transposed) {

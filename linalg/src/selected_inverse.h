@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sievegrad/core/detail/index_map.h>
+
 #include <memory>
 #include <vector>
 
@@ -14,6 +16,9 @@ struct FactorisedBatch {
   Int side = 0;
   std::vector<std::shared_ptr<const Factors>> items{};
 };
+
+/// For each entry of the block-diagonal matrix, its item.
+IndexMap items_of_entries(const FactorisedBatch& batch);
 
 /// The entries of the inverse on the batch's pattern, or with `transposed` those of its transpose.
 /// It has derivatives of every order in `values`, which the factors were made from.

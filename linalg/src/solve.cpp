@@ -1,5 +1,5 @@
 #include <sievegrad/autograd/detail/primitives.h>
-#include <sievegrad/autograd/grad_mode.h>
+#include <sievegrad/autograd/detail/tangents.h>
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/kernels/detail/compute_sparse_algebra.h>
@@ -155,7 +155,7 @@ Solver::Solver(const Tensor& a, const SolverOptions& options) {
   state_ = std::make_shared<SolverState>(options);
   state_->own_matrix = a;
   if (active_tracer() != nullptr) return;  // Each recorded solve prepares the matrix itself.
-  const NoGradGuard no_grad;
+  const WithoutDerivatives plain_numbers;
   state_->prepare(a, state_->system_of(a));
 }
 

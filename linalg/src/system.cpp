@@ -4,6 +4,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/ops/detail/operation.h>
+#include <sievegrad/pattern/detail/relations.h>
 #include <sievegrad/sparse/detail/entries.h>
 #include <sievegrad/sparse/detail/matmul.h>
 #include <sievegrad/sparse/detail/products.h>
@@ -16,6 +17,7 @@ namespace {
 struct Solve {
   std::shared_ptr<const Inverse> inverse;
   Pattern matrix;
+  Int count;
   bool transposed = false;
   IterationControl control{};
 
@@ -29,13 +31,50 @@ struct Solve {
     return {values, saved_for(values, x)};
   }
   Grads vjp(const Array& dx, const Needs& needs, const Array& values, const Array& x) const {
-    const Array db = apply(Solve{inverse, matrix, !transposed}, values, dx);
+    const Array db = apply(Solve{inverse, matrix, count, !transposed}, values, dx);
     if (!needs[0]) return {{}, db};
     if (matrix.is_sparse())
       return {-prim::sddmm(transposed ? matrix.transposed() : matrix, db, x), db};
-    const Shape items{values.size(0), values.size(1), x.size(1)};
+    const Shape items = by_item(x);
     const Array left = prim::reshape(transposed ? x : db, items);
     return {prim::gemm(-left, prim::transpose(prim::reshape(transposed ? db : x, items))), db};
+  }
+
+  /// dX = A^-1 (dB - dA X). A batch of tangents of B alone is one solve with more columns.
+  Arrays jvp(const Application& call, const Arrays& tangents, const Shape& batch) const {
+    if (!batch.empty() && tangents[0].defined()) return {};
+    const Array& x = call.outputs[0];
+    Array right = tangents[1];
+    if (const Array& da = tangents[0]; da.defined()) {
+      const Array product =
+          matrix.is_sparse()
+              ? prim::spmm(transposed ? matrix.transposed() : matrix, da, x)
+              : prim::gemm(transposed ? prim::transpose(da) : da, prim::reshape(x, by_item(x)));
+      right = ArrayOrNumber(right, 0) - prim::reshape(product, x.shape());
+    }
+    const Array wide = prim::reshape(right, {x.size(0), x.size(1) * checked_numel(batch)});
+    const Array solved = apply(Solve{inverse, matrix, count, transposed}, call.inputs[0], wide);
+    return {prim::reshape(solved, right.shape())};
+  }
+
+  /// Each column of each item is a system of its own.
+  Reads reads(std::span<const Array> inputs) const {
+    const Array& b = inputs[1];
+    const Shape items = by_item(b);
+    const auto spread = [&](const Path& path, Int columns) {
+      return path.then(route::Pick{Part({count, 1, columns}).broadcast(items)})
+          .then(route::Reshape{b.shape()});
+    };
+    const Path of_matrix = matrix.is_sparse()
+                               ? Path{0,
+                                      {route::SegmentSum{elements_in({b.size(0), 1}, matrix)},
+                                       route::Reshape{{count, items[1], 1}}, route::Sum{1}}}
+                               : Path{0, {route::Sum{{1, 2}}}};
+    return {{spread(of_matrix, 1), spread({1, {route::Reshape{items}, route::Sum{1}}}, b.size(1))}};
+  }
+
+  Shape by_item(const Array& x) const {
+    return {count, x.size(0) / std::max<Int>(count, 1), x.size(1)};
   }
 };
 
@@ -88,7 +127,7 @@ Tensor System::solve(const std::shared_ptr<const Inverse>& inverse, const Tensor
   const Array stacked =
       stacking.stack(prim::expand(prim::reshape(prim::cast(given, float64), columns), full));
   const Array x =
-      apply(Solve{inverse, plan.matrix, false, {start, std::move(report)}}, values, stacked);
+      apply(Solve{inverse, plan.matrix, count, false, {start, std::move(report)}}, values, stacked);
   return wrap(prim::cast(prim::reshape(stacking.unstack(x, side), result), dtype));
 }
 

@@ -251,8 +251,7 @@ Tensors FunctionCall::run(const autograd::Function& function, const Tensors& inp
     versions.push_back(raw_values(input).storage().version);
   }
   const Tensors results = [&] {
-    const NoGradGuard no_grad;
-    const HiddenTangents no_tangents;
+    const WithoutDerivatives outside_the_graph;
     const ErrorScope users_code("");
     return function.forward(context, inputs);
   }();

@@ -11,6 +11,7 @@
 #include <sievegrad/nn/detail/settings.h>
 #include <sievegrad/ops/detail/enter.h>
 #include <sievegrad/optim/detail/lbfgs_step.h>
+#include <sievegrad/optim/detail/steps.h>
 #include <sievegrad/sparse/detail/product_observer.h>
 
 #include <algorithm>
@@ -63,7 +64,10 @@ class ParameterVector {
     return joined([&](std::size_t i) { return params_[i]; });
   }
   Array gradient() const {
-    return joined([&](std::size_t i) { return params_[i].grad(); });
+    return joined([&](std::size_t i) {
+      refuse_tangents(params_[i]);
+      return params_[i].grad();
+    });
   }
 
   /// The reverse of `joined`, as plain tensors on the vector's memory.

@@ -85,21 +85,25 @@ void check_new_parameters(const Tensors& params, const Tensors& held) {
   }
 }
 
+void refuse_tangents(const Tensor& param) {
+  if (!is_any_level_open() || !param.grad().defined()) return;
+  if (has_tangent(raw_values(param), raw_values(param.grad()))) {
+    fail<AutogradError>(
+        "forward mode cannot follow an optimizer. Write the update with tensors, as in "
+        "p = p - lr * grad.");
+  }
+}
+
 void step_group(const optim::ParamGroup& group, std::span<optim::State* const> states,
                 const Update& update, bool is_built_in) {
   const NoGradGuard no_grad;
   check_group(group);
   for (const Tensor& param : group.params) {
-    if (!compute::defers_checks(param.device()) && !is_any_level_open()) continue;
+    refuse_tangents(param);
+    if (!compute::defers_checks(param.device())) continue;
     const ErrorScope scope("step");
-    const Tensor grad = param.grad();
-    if (!grad.defined()) continue;
-    if (compute::defers_checks(param.device())) compute::refuse_spoiled_gradient(raw_values(grad));
-    if (has_tangent(raw_values(param), raw_values(grad))) {
-      fail<AutogradError>(
-          "forward mode cannot follow an optimizer. Write the update with tensors, as in "
-          "p = p - lr * grad.");
-    }
+    if (const Tensor grad = param.grad(); grad.defined())
+      compute::refuse_spoiled_gradient(raw_values(grad));
   }
   std::optional<compute::StepQueue> queue;
   if (is_built_in) queue.emplace();

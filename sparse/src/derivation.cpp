@@ -20,8 +20,7 @@ struct DerivationMark {
   static Array run(const Array& x) { return x.alias(); }
   static Array vjp(const Array& dy) { return dy; }
   /// A tangent is no derived weight, and so gets no mark.
-  static Arrays jvp(std::span<const Array> /*inputs*/, const Arrays& tangents,
-                    const Shape& /*batch*/) {
+  static Arrays jvp(const Application& /*call*/, const Arrays& tangents, const Shape& /*batch*/) {
     return tangents;
   }
 };

@@ -88,11 +88,12 @@ struct Spmm {
   }
 
   /// A batch of tangents of x alone makes one wider product.
-  Arrays jvp(std::span<const Array> inputs, const Arrays& tangents, const Shape& batch) const {
+  Arrays jvp(const Application& call, const Arrays& tangents, const Shape& batch) const {
     if (batch.empty() || tangents[0].defined() || tangents[2].defined()) return {};
-    const Int width = inputs[1].size(1);
+    const Int width = call.inputs[1].size(1);
     const Array wide = reshape(tangents[1], {pattern.columns(), width * batch[0]});
-    return {reshape(apply(*this, inputs[0], wide, Array()), {pattern.rows(), width, batch[0]})};
+    return {
+        reshape(apply(*this, call.inputs[0], wide, Array()), {pattern.rows(), width, batch[0]})};
   }
 
   /// Only stored entries are variables, so dy x^T is sampled and never formed whole.

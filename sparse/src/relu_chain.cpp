@@ -78,9 +78,9 @@ struct ChainedSpmm {
   }
 
   /// The kernels give a tangent that nothing differentiates again.
-  Arrays jvp(std::span<const Array> inputs, const Arrays& tangents, const Shape& batch) const {
-    const Array& values = inputs[0];
-    const Array& x = inputs[1];
+  Arrays jvp(const Application& call, const Arrays& tangents, const Shape& batch) const {
+    const Array& values = call.inputs[0];
+    const Array& x = call.inputs[1];
     if (!batch.empty() || !(tangents[0].defined() || tangents[1].defined()) ||
         is_differentiated(values, x, tangents[0], tangents[1], tangents[2])) {
       return {};

@@ -289,3 +289,10 @@ def test_wrong_calls_are_named():
     with pytest.raises(TypeError, match="has_aux"):
         jvp(lambda x: (x, "text"), (X,), (V,))
     assert jvp(lambda x: (x, "text"), (X,), (V,), has_aux=True)[2] == "text"
+
+
+def test_vectors_of_a_repeated_eigenvalue_get_no_false_tangent():
+    a, da = sg.tensor([1.0, 1, 2], dtype=sg.float64).diag(), (v := randn(3, 3)) + v.t()
+    _, (values, vectors) = jvp(sg.linalg.eigh, (a,), (da,))
+    assert_close(values.sum(), da.trace())
+    assert vectors.isnan().all(0).tolist() == [True, True, False]

@@ -242,3 +242,24 @@ def test_many_colours_take_little_more_memory_than_few():
     sg.reset_peak_memory_stats()
     assert jacobian.colors == 201 and jacobian(x).nnz == 201_000
     assert sg.memory_stats()["peak"] - before < 8 * 16 * 8 * 200_000
+
+
+@pytest.mark.parametrize(
+    "name", ["det", "inv", "solve", "sparse solve", "cholesky", "qr", "logdet"]
+)
+def test_the_items_of_a_batch_of_matrices_stay_apart(name):
+    def f(x):
+        a = x @ x.mT + sg.eye(2, dtype=x.dtype)
+        return {
+            "solve": lambda: sg.linalg.solve(a, x),
+            "sparse solve": lambda: sg.linalg.solve(a.to_sparse_csr(), x),
+            "qr": lambda: sg.linalg.qr(a)[1],
+            "logdet": lambda: sg.logdet(a.to_sparse_csr()),
+        }.get(name, lambda: getattr(sg.linalg, name)(a))()
+
+    x = randn(30, 2, 2)
+    jacobian, hessian = SparseJacobian(f, x), SparseHessian(lambda x: f(x).sin().sum(), x)
+    assert jacobian.colors <= 4 and hessian.colors <= 4
+    np.testing.assert_allclose(
+        dense(jacobian(x)), dense(functional.jacobian(f, x)).reshape(-1, 120), atol=1e-12
+    )

@@ -66,11 +66,11 @@ struct Concat {
     return all;
   }
   /// The paths would write zeros first.
-  Arrays jvp(std::span<const Array> inputs, Arrays tangents, const Shape& batch) const {
+  Arrays jvp(const Application& call, Arrays tangents, const Shape& batch) const {
     for (std::size_t i = 0; i < tangents.size(); ++i) {
       if (tangents[i].defined()) continue;
-      const Array zero = compute::zeros({}, inputs[i].dtype(), inputs[i].device());
-      tangents[i] = zero.broadcast(joined(inputs[i].shape(), batch));
+      const Array zero = compute::zeros({}, call.inputs[i].dtype(), call.inputs[i].device());
+      tangents[i] = zero.broadcast(joined(call.inputs[i].shape(), batch));
     }
     return {concat(tangents, dim)};
   }

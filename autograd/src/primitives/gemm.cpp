@@ -28,15 +28,16 @@ struct Gemm {
   static Reads reads() { return {{{0, {route::Sum{2}}}, {1, {route::Sum{1}}}}}; }
 
   /// A batch of tangents makes one wider product of each factor.
-  static Arrays jvp(std::span<const Array> inputs, const Arrays& tangents, const Shape& batch) {
+  static Arrays jvp(const Application& call, const Arrays& tangents, const Shape& batch) {
     if (batch.empty()) return {};
     const auto times = [&](const Array& left, const Array& right) {
       const Array wide = reshape(right, {right.size(0), right.size(1), right.size(2) * batch[0]});
       return reshape(gemm(left, wide), {left.size(0), left.size(1), right.size(2), batch[0]});
     };
-    const Array second = tangents[1].defined() ? times(inputs[0], tangents[1]) : Array();
+    const Array second = tangents[1].defined() ? times(call.inputs[0], tangents[1]) : Array();
     if (!tangents[0].defined()) return {second};
-    const Array first = swap_dims(times(transpose(inputs[1]), swap_dims(tangents[0], 1, 2)), 1, 2);
+    const Array first =
+        swap_dims(times(transpose(call.inputs[1]), swap_dims(tangents[0], 1, 2)), 1, 2);
     return {second.defined() ? first + second : first};
   }
 };

@@ -23,7 +23,7 @@
 //     reads(), reads(inputs)      Which elements each output reads; see reads.h. Without it, a
 //                                 primitive that is not elementwise counts as reading them all. A
 //                                 linear one of several inputs needs it, and it must be exact.
-//     jvp(inputs, tangents, batch)  A faster way to the tangents than the kind gives; see
+//     jvp(call, tangents, batch)  A faster way to the tangents than the kind gives; see
 //                                 Application.
 
 #include <sievegrad/autograd/detail/history.h>
@@ -154,8 +154,8 @@ class PrimitiveApplication final : public Application {
   }
   Arrays jvp([[maybe_unused]] const Arrays& tangents,
              [[maybe_unused]] const Shape& batch) const override {
-    if constexpr (requires { primitive_.jvp(inputs, tangents, batch); }) {
-      return primitive_.jvp(inputs, tangents, batch);
+    if constexpr (requires { primitive_.jvp(*this, tangents, batch); }) {
+      return primitive_.jvp(*this, tangents, batch);
     } else {
       return {};
     }

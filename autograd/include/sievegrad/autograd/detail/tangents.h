@@ -6,6 +6,7 @@
 
 #include <sievegrad/autograd/detail/graph.h>
 #include <sievegrad/autograd/detail/reads.h>
+#include <sievegrad/autograd/grad_mode.h>
 
 #include <span>
 
@@ -91,6 +92,12 @@ class HiddenTangents {
   Int first_;
   Int end_;
   const HiddenTangents* outer_;
+};
+
+/// While it lives, neither mode follows this thread's work. No-grad mode alone stops no tangent.
+class WithoutDerivatives {
+  NoGradGuard no_grad_;
+  HiddenTangents no_tangents_;
 };
 
 /// Gives the call's outputs their tangents. For a write in place, the output is the first input.

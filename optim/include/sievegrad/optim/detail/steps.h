@@ -35,6 +35,9 @@ void check_group(const optim::ParamGroup& group);
 /// Refuses `params` that are not leaves, that repeat, or that an optimizer which has `held` has.
 void check_new_parameters(const Tensors& params, const Tensors& held);
 
+/// Throws if a step would drop the tangent of the parameter or of its gradient.
+void refuse_tangents(const Tensor& param);
+
 /// Updates each of the group's parameters that has a gradient. `states[i]` is that of `params[i]`.
 /// If this throws, the parameters whose count of steps has risen are those that were updated.
 /// The steps of an `update` that `is_built_in` may be taken together, after the last call of it.
