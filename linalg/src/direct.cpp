@@ -43,6 +43,7 @@ class DirectItem {
 
   /// Refinement can mend a solve with the symmetric part, but not a determinant.
   SharedFactors exact_factors() const {
+    if (is_narrow_) refuse_if_rounding_decides();
     const SharedFactors& own = refinement_.factors();
     return own->is_approximate ? lu_factors(refinement_.matrix(), Pivoting::Rows) : own;
   }
@@ -50,6 +51,15 @@ class DirectItem {
  private:
   std::string name() const {
     return number_ ? fmt::format("the matrix of item {}", *number_) : "the matrix";
+  }
+
+  /// Solves for the right-hand side that shows singularity best, which one solve finds.
+  void refuse_if_rounding_decides() const {
+    HostColumns x(refinement_.matrix().side(), 1);
+    compute::to_host(compute::random(Distribution::Normal, {}, x.rows(), float64, cpu), x.data());
+    solve_in_place(x, true);
+    x /= x.cwiseAbs().maxCoeff();
+    solve_in_place(x, false);
   }
 
   [[noreturn]] void refuse_singular() const {

@@ -196,3 +196,14 @@ def test_the_example_recovers_its_markov_field():
     found = {line.split()[0]: float(line.split()[1]) for line in printed.splitlines()}
     assert found.pop("coverage") == pytest.approx(0.95, abs=0.02)
     assert found == pytest.approx({"tau": 1, "kappa": 0.3, "beta": 4}, rel=0.25)
+
+
+@pytest.mark.parametrize("method", ["cholesky", "lu"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_matrix_that_is_singular_in_float32_has_no_selected_inverse(method, seed):
+    weights = sp.random(200, 200, 0.05, random_state=seed)
+    weights = sp.csr_array(weights + weights.T)
+    laplacian = sg.from_scipy(sp.csr_array(sp.diags_array(weights.sum(1)) - weights)).float()
+    for result in (Solver.selected_inverse, Solver.logdet):
+        with pytest.raises(LinAlgError, match="singular"):
+            result(Solver(laplacian, method=method))
