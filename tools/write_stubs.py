@@ -51,7 +51,7 @@ SPELLINGS = [
     (r"numpy\.dtype(?!\[)", "numpy.dtype[typing.Any]"),
     (r"os\.PathLike(?!\[)", "os.PathLike[str]"),
     (r": tuple(?!\[)", ": tuple[typing.Any, ...]"),
-    (r"(: |Sequence\[)dict(?!\[)", r"\1dict[str, typing.Any]"),
+    (r"(: |-> |Sequence\[)dict(?!\[)", r"\1dict[str, typing.Any]"),
     (r"typing\.Annotated\[(list\[.*?\]\]), \"FixedSize\(\d+\)\"\]", r"\1"),
     (r"-> object", "-> typing.Any"),
     (r"Sequence\[str\]", "Sequence[str | bytes]"),
