@@ -84,7 +84,7 @@ autograd::JvpResult autograd::jvp(const std::function<Tensors(const Tensors&)>& 
   return result;
 }
 
-std::function<Tensors(const Tensors&)> func::grad(std::function<Tensor(const Tensors&)> function) {
+func::GradientFunction func::grad(std::function<Tensor(const Tensors&)> function) {
   return [function = std::move(function)](const Tensors& inputs) {
     const Variables variables(inputs, is_grad_enabled());
     const GradModeGuard recording(true);

@@ -61,8 +61,8 @@ def test_errors_of_the_function_keep_their_type_but_a_domain_may_end(a):
 def test_pytorchs_arguments(a):
     assert gradgradcheck(sg.tanh, a, sg.ones(2, 2), check_undefined_grad=False, fast_mode=True)
     assert gradcheck(sg.tanh, a.detach().float().requires_grad_())
-    with pytest.raises(sg.Error, match="check_forward_ad"):
-        gradcheck(sg.tanh, a, check_forward_ad=True)
+    with pytest.raises(sg.Error, match="check_batched_grad"):
+        gradcheck(sg.tanh, a, check_batched_grad=True)
     with pytest.raises(sg.Error, match="above the limit"):
         gradcheck(sg.tanh, sg.sparse.eye(10_000).requires_grad_(), masked=False)
 

@@ -14,8 +14,10 @@ namespace sievegrad::func {
 autograd::JvpResult jvp(const std::function<Tensors(const Tensors&)>& function,
                         const Tensors& primals, const Tensors& tangents);
 
+using GradientFunction = std::function<Tensors(const Tensors&)>;
+
 /// The function that gives the gradient of `function`, whose result is one number, for each input.
-std::function<Tensors(const Tensors&)> grad(std::function<Tensor(const Tensors&)> function);
+GradientFunction grad(std::function<Tensor(const Tensors&)> function);
 
 }  // namespace sievegrad::func
 #pragma GCC visibility pop
