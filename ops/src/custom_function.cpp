@@ -100,7 +100,8 @@ class FunctionCall {
                std::span<const Array> saved, const Tensors& given) const {
     autograd::Context context;
     for (std::size_t i = 0; i < saved.size(); ++i) {
-      context.saved_.push_back(saved_types_[i] ? saved_types_[i]->holding(saved[i]) : Tensor());
+      const std::optional<TensorType>& type = saved_types_[i];
+      context.saved_.push_back(type ? type->holding(saved[i]) : Tensor());
     }
     context.needs_ = needs;
     context.state = state_;

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
-#include <optional>
 #include <utility>
 
 namespace sievegrad::detail {
@@ -149,18 +148,18 @@ Colouring colour_jacobian(const SparseRows& pattern, bool prefers_rows) {
   add_splits(pattern, false, splits);
   if (flipped != pattern) add_splits(flipped, true, splits);
   std::ranges::stable_sort(splits, {}, &Split::fewest_colours);
-  std::optional<Colouring> best;
-  for (const Split& split : splits) {
-    if (best && split.fewest_colours >= best->count()) break;
+  Colouring best = coloured(pattern, flipped, splits[0]);
+  for (const Split& split : std::span(splits).subspan(1)) {
+    if (split.fewest_colours >= best.count()) break;
     Colouring found = coloured(pattern, flipped, split);
-    if (!best || found.count() < best->count()) best = std::move(found);
+    if (found.count() < best.count()) best = std::move(found);
   }
   if (const Int longest = prefers_rows ? longest_row(flipped) : 0;
-      prefers_rows && longest <= 2 * best->count()) {
+      prefers_rows && longest <= 2 * best.count()) {
     Colouring by_rows = coloured(pattern, flipped, {true, longest});
-    if (by_rows.count() <= 2 * best->count()) return by_rows;
+    if (by_rows.count() <= 2 * best.count()) return by_rows;
   }
-  return *std::move(best);
+  return best;
 }
 
 // Neighbours differ in colour, and two neighbours of a vertex may share one only if that vertex has
