@@ -24,6 +24,14 @@ class NarrowProduct {
   void run() {
     const bool transposed = product_.matrix.transposed;
     void* values = const_cast<void*>(product_.matrix.values);
+    if (const Matrix& x = product_.gathered; !transposed && !product_.wants_dots() && x.rows > 0 &&
+                                             x.columns < width_ && has_no_gaps(x) &&
+                                             has_no_gaps(product_.sums)) {
+      over_rows(NarrowStep::PullUnpadded,
+                {pattern_.offsets, pattern_.indices, values, product_.sums.data, x.data,
+                 product_.bias, x.columns, x.rows});
+      return;
+    }
     char* gathered = packed(product_.gathered);
     if (product_.wants_dots()) {
       char* own = packed(product_.own);
@@ -50,9 +58,10 @@ class NarrowProduct {
   /// An entry takes about as long as this many simple elements.
   static constexpr Int entry_cost = 4;
 
-  bool is_packed(const Matrix& x) const {
-    return x.columns == width_ && x.column_step == x.size && x.row_step == pitch_;
+  static bool has_no_gaps(const Matrix& x) {
+    return x.column_step == x.size && x.row_step == x.columns * x.size;
   }
+  bool is_packed(const Matrix& x) const { return x.columns == width_ && has_no_gaps(x); }
 
   char* space_for(const Matrix& x) { return copies_.emplace_back(x.rows * pitch_).data(); }
 

@@ -33,23 +33,59 @@ struct NarrowRows {
   Row* by_column;
 };
 
+/// `row_of(j)` points to a dense row, and `store(i, sums)` takes a row of the result.
+template <class T, int Width, class RowOf, class Store>
+HWY_INLINE void pull_rows(const NarrowJob& job, Int row, Int end_row, const RowOf& row_of,
+                          const Store& store) {
+  using Row = typename NarrowRows<T, Width>::Row;
+  const NarrowRows<T, Width> a(job);
+  const auto* bias = static_cast<const T*>(job.bias);
+  for (Int k = a.offsets[row]; row < end_row; ++row) {
+    const Int end = a.offsets[row + 1];
+    Row even = Row{} + (bias == nullptr ? T(0) : bias[row]);
+    Row odd{};
+    const auto add = [&](Int entry, Row& sums) HWY_ATTR {
+      sums += *reinterpret_cast<const Row*>(row_of(a.indices[entry])) * a.values[entry];
+    };
+    for (; k + 2 <= end; k += 2) {
+      add(k, even);
+      add(k + 1, odd);
+    }
+    if (k < end) add(k, even);
+    k = end;
+    even += odd;
+    store(row, even);
+  }
+}
+
 template <class T, int Width>
 void pull(const NarrowJob& job, Int row, Int end_row) {
   using Row = typename NarrowRows<T, Width>::Row;
-  const auto [offsets, indices, values, y, x] = NarrowRows<T, Width>(job);
-  const auto* bias = static_cast<const T*>(job.bias);
-  for (Int k = offsets[row]; row < end_row; ++row) {
-    const Int end = offsets[row + 1];
-    Row even = Row{} + (bias == nullptr ? T(0) : bias[row]);
-    Row odd{};
-    for (; k + 2 <= end; k += 2) {
-      even += x[indices[k]] * values[k];
-      odd += x[indices[k + 1]] * values[k + 1];
-    }
-    if (k < end) even += x[indices[k]] * values[k];
-    k = end;
-    y[row] = even + odd;
-  }
+  const auto* x = static_cast<const T*>(job.by_column);
+  auto* y = static_cast<Row*>(job.by_row);
+  pull_rows<T, Width>(
+      job, row, end_row, [=](Int j) HWY_ATTR { return x + j * Width; },
+      [=](Int i, const Row& sums) HWY_ATTR { y[i] = sums; });
+}
+
+/// A vector reaches into the next row. What it reads there is dropped, and what it writes there is
+/// overwritten next, so only the last rows need care.
+template <class T, int Width>
+void pull_unpadded(const NarrowJob& job, Int row, Int end_row) {
+  using Row = typename NarrowRows<T, Width>::Row;
+  const Int width = job.width;
+  const Int last = job.columns - 1;
+  const auto* x = static_cast<const T*>(job.by_column);
+  auto* y = static_cast<T*>(job.by_row);
+  T spare[Width]{};
+  std::copy_n(x + last * width, width, spare);
+  T last_sums[Width];
+  pull_rows<T, Width>(
+      job, row, end_row, [&](Int j) HWY_ATTR { return j == last ? spare : x + j * width; },
+      [&](Int i, const Row& sums) HWY_ATTR {
+        *reinterpret_cast<Row*>(i + 1 == end_row ? last_sums : y + i * width) = sums;
+      });
+  if (row < end_row) std::copy_n(last_sums, width, y + (end_row - 1) * width);
 }
 
 template <class T, int Width>
@@ -101,6 +137,7 @@ NarrowLoop with_width(NarrowStep step, Int width) {
     if (width < Width) return with_width<T, Width / 2>(step, width);
   }
   if (step == NarrowStep::Pull) return pull<T, Width>;
+  if (step == NarrowStep::PullUnpadded) return pull_unpadded<T, Width>;
   return step == NarrowStep::Push ? push<T, Width> : dots<T, Width>;
 }
 

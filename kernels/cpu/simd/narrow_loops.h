@@ -15,12 +15,16 @@ struct NarrowJob {
   void* by_row;     ///< It has a row for each i.
   void* by_column;  ///< It has a row for each j.
   const void* bias = nullptr;
+  // Only PullUnpadded reads these two.
+  Int width = 0;    ///< Of the dense rows.
+  Int columns = 0;  ///< The count of rows of `by_column`.
 };
 
 enum class NarrowStep : std::uint8_t {
-  Pull,  ///< by_row[i] = bias[i] + the sum of values[k] by_column[j].
-  Push,  ///< by_column[j] += values[k] by_row[i].
-  Dots,  ///< values[k] = dot(by_row[i], by_column[j]).
+  Pull,          ///< by_row[i] = bias[i] + the sum of values[k] by_column[j].
+  PullUnpadded,  ///< The same, for rows of 3, 5, 6 or 7 elements and no gaps.
+  Push,          ///< by_column[j] += values[k] by_row[i].
+  Dots,          ///< values[k] = dot(by_row[i], by_column[j]).
 };
 
 using NarrowLoop = void (*)(const NarrowJob& job, Int first_row, Int end_row);

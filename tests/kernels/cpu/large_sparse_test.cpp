@@ -65,14 +65,16 @@ TEST(LargeSparseProducts, TakeAFewColumnsInSeveralShares) {
   const Order by_column = Order::ColumnMajor;
   expect_products_conform(pattern, {float32, int32, 2, by_column, by_column, Fill::Real, 1});
   expect_products_conform(pattern, {.width = 4, .calls = 1});
+  expect_products_conform(pattern, {.width = 3, .calls = 1});
 }
 
 TEST(LargeSparseProducts, TakeEveryNarrowWidth) {
   const TestPattern pattern = random_pattern(7, 300, {100, 0, 950, 10});
   for (Int width = 2; width <= 8; ++width) {
     for (const DType dtype : {float32, float64, bfloat16}) {
-      const Order order = width % 3 == 0 ? Order::ColumnMajor : Order::RowMajor;
-      expect_products_conform(pattern, {dtype, int32, width, order, order, Fill::Special, 1});
+      for (const Order order : {Order::ColumnMajor, Order::RowMajor}) {
+        expect_products_conform(pattern, {dtype, int32, width, order, order, Fill::Special, 1});
+      }
     }
   }
 }
