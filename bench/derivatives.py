@@ -4,10 +4,11 @@ Each measurement runs in a process of its own, so that it starts with no memory 
 """
 
 import json
+import math
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +20,27 @@ import workers
 from report import Section, Target, figure, table, target_table
 
 SMALL, LARGE = 317, 1000  # Sides of the grid, for 100,000 and a million unknowns.
+ROUNDS, PROCESSES = 4, 3
 FORMS = {"matrix": "With a matrix", "slices": "With slices"}
 Function = Callable[[sg.Tensor], sg.Tensor]
 
 
-def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    times = []
-    for _ in range(repeats):
+def shortest(work: Callable[[], object]) -> float:
+    """Of the calls that fill a twentieth of a second."""
+    times: list[float] = []
+    while sum(times) < 0.05:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def in_turns(works: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+    """The shortest times. The works take turns, so that each meets the machine in every state."""
+    times = dict.fromkeys(works, math.inf)
+    for name in [*works] * ROUNDS:
+        times[name] = min(times[name], shortest(works[name]))
+    return times
 
 
 def laplacian(side: int) -> Any:
@@ -77,13 +88,13 @@ def ours(form: str, side: int, order: str) -> dict[str, float]:
     found = {"first": time.perf_counter() - start, "memory": resident_megabytes("VmHWM") - before}
     check(matrix.to_scipy(), side)
     direction = sg.randn_like(u)
-    return found | {
-        "colours": derivative.colors,
-        "evaluation": seconds(lambda: f(u), 30),
-        "jvp": seconds(lambda: sg.func.jvp(f, (u,), (direction,)), 30),
-        "matrix": seconds(lambda: derivative(u), 15),
-        "set-up": seconds(lambda: kind(f, u), 5),
+    works: dict[str, Callable[[], object]] = {
+        "evaluation": lambda: f(u),
+        "jvp": lambda: sg.func.jvp(f, (u,), (direction,)),
+        "matrix": lambda: derivative(u),
+        "set-up": lambda: kind(f, u),
     }
+    return found | in_turns(works)
 
 
 def casadis(form: str, side: int, order: str) -> dict[str, float]:
@@ -106,7 +117,7 @@ def casadis(form: str, side: int, order: str) -> dict[str, float]:
     buffer, run = function.buffer()
     buffer.set_arg(0, memoryview(given))
     buffer.set_res(0, memoryview(values.data))
-    return {"first": first, "matrix": seconds(run, 10)}
+    return {"first": first, "matrix": in_turns({"call": run})["call"]}
 
 
 def model_jvps() -> dict[str, float]:
@@ -127,15 +138,14 @@ def model_jvps() -> dict[str, float]:
     }
     dx = sg.randn_like(x)
     with sg.no_grad():
-        rounds = [{name: seconds(work, 10) for name, work in works.items()} for _ in range(5)]
-    return {name: min(times[name] for times in rounds) for name in works}
+        return in_turns(works)
 
 
 def apart(*arguments: object) -> dict[str, float]:
     command = [sys.executable, __file__, json.dumps(arguments)]
     env = workers.environment(1) | workers.NO_BLAS_THREADS
-    found: dict[str, float] = json.loads(subprocess.check_output(command, env=env))
-    return found
+    runs = [json.loads(subprocess.check_output(command, env=env)) for _ in range(PROCESSES)]
+    return {key: min(run[key] for run in runs) for key in runs[0]}
 
 
 def measure() -> Section:

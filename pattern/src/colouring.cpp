@@ -56,16 +56,58 @@ void colour_greedily(const SparseRows& lines, LineList waiting, Colours& colours
   }
 }
 
-/// Colours the rows so that no two of one colour share a column, among the entries that `counts`.
+/// Colours next the line at which the most colours clash (Brélaz, 1979), and of those the latest to
+/// get there. That finds the five colours of a five-point stencil, where the lines' own order takes
+/// seven. It gives up, with no colours, where it would need more than `most`, which fit in one
+/// word.
 template <class Counts>
-Colours orthogonal_colours(const SparseRows& lines, const Counts& counts) {
-  LineList waiting;
+Colours colours_by_saturation(const SparseRows& lines, const SparseRows& crossings,
+                              const LineList& wanted, Int most, const Counts& counts) {
+  constexpr ColourBits is_done = ~ColourBits{0};
+  Colours colours{LineList(lines.rows(), -1)};
+  PooledVector<ColourBits> clashes(lines.rows(), is_done);
+  for (const std::int32_t line : wanted) clashes[line] = 0;
+  // A line stays in the stacks that it has left, and is skipped there.
+  std::vector<LineList> by_saturation(most + 1);
+  by_saturation[0].assign(wanted.rbegin(), wanted.rend());
+  for (int top = 0; top >= 0;) {
+    if (by_saturation[top].empty()) {
+      --top;
+      continue;
+    }
+    const std::int32_t line = by_saturation[top].back();
+    by_saturation[top].pop_back();
+    if (clashes[line] == is_done) continue;
+    const int colour = std::countr_one(std::exchange(clashes[line], is_done));
+    if (colour >= most) return {};
+    colours.of[line] = colour;
+    colours.count = std::max<Int>(colours.count, colour + 1);
+    const ColourBits own = ColourBits{1} << colour;
+    for (const std::int32_t crossing : lines.row(line)) {
+      if (!counts(line, crossing)) continue;
+      for (const std::int32_t other : crossings.row(crossing)) {
+        if ((clashes[other] & own) != 0) continue;
+        const int saturation = std::popcount(clashes[other] |= own);
+        by_saturation[saturation].push_back(other);
+        top = std::max(top, saturation);
+      }
+    }
+  }
+  return colours;
+}
+
+/// Colours the lines so that no two of one colour meet, among the entries that `counts`.
+/// `crossings` is their transpose.
+template <class Counts>
+Colours orthogonal_colours(const SparseRows& lines, const SparseRows& crossings,
+                           const Counts& counts) {
+  LineList wanted;
   for (std::int32_t line = 0; line < lines.rows(); ++line) {
     const auto is_counted = [&](std::int32_t crossing) { return counts(line, crossing); };
-    if (std::ranges::any_of(lines.row(line), is_counted)) waiting.push_back(line);
+    if (std::ranges::any_of(lines.row(line), is_counted)) wanted.push_back(line);
   }
   Colours colours{LineList(lines.rows(), -1)};
-  colour_greedily(lines, std::move(waiting), colours,
+  colour_greedily(lines, wanted, colours,
                   [&](std::int32_t line, const PooledVector<ColourBits>& used, int /*first*/) {
                     ColourBits clashes = 0;
                     for (const std::int32_t crossing : lines.row(line)) {
@@ -73,7 +115,17 @@ Colours orthogonal_colours(const SparseRows& lines, const Counts& counts) {
                     }
                     return clashes;
                   });
-  return colours;
+  // The other order visits an entry once for each line that meets it, so it is for few colours.
+  if (colours.count > colours_per_round || colours.count <= 1) return colours;
+  Int fewest = 0;
+  for (Int crossing = 0; crossing < crossings.rows(); ++crossing) {
+    const Int meeting = std::ranges::count_if(
+        crossings.row(crossing), [&](std::int32_t line) { return counts(line, crossing); });
+    fewest = std::max(fewest, meeting);
+  }
+  if (colours.count == fewest) return colours;
+  Colours fewer = colours_by_saturation(lines, crossings, wanted, colours.count - 1, counts);
+  return fewer.count > 0 ? std::move(fewer) : std::move(colours);
 }
 
 /// The rows that are longer than `limit` get colours of their own, and the rest go by column.
@@ -118,9 +170,10 @@ void add_splits(const SparseRows& pattern, bool is_transposed, std::vector<Split
 Colouring coloured(const SparseRows& by_row, const SparseRows& by_column, const Split& split) {
   const SparseRows& lines = split.is_transposed ? by_column : by_row;
   const SparseRows& crossing = split.is_transposed ? by_row : by_column;
-  Colours of_long = orthogonal_colours(
-      lines, [&](Int line, Int /*other*/) { return length_of(lines, line) > split.limit; });
-  Colours of_rest = orthogonal_colours(crossing, [&](Int /*other*/, Int line) {
+  Colours of_long = orthogonal_colours(lines, crossing, [&](Int line, Int /*other*/) {
+    return length_of(lines, line) > split.limit;
+  });
+  Colours of_rest = orthogonal_colours(crossing, lines, [&](Int /*other*/, Int line) {
     return of_long.count == 0 || of_long.of[line] < 0;
   });
   if (split.is_transposed) {

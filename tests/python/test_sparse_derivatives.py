@@ -37,6 +37,11 @@ def many_steps(u):
     return u
 
 
+def five_points(u):
+    grid = F.pad(u.reshape(10, 12), (1, 1, 1, 1))
+    return grid[1:-1, 1:-1] + grid[2:, 1:-1] + grid[:-2, 1:-1] + grid[1:-1, 2:] + grid[1:-1, :-2]
+
+
 KERNEL = randn(2, 1, 3, 3)
 # A function of 120 unknowns, and the most colours that it may take.
 JACOBIANS = {
@@ -45,6 +50,7 @@ JACOBIANS = {
     "both": (lambda u: sg.cat([stencil(u) * u[0], (u - u.mean()).abs().sum()[None]]), 5),
     "dense columns and long rows": (lambda u: u[2:118].reshape(4, -1).sin().sum(1) * u[0], 2),
     "one output": (lambda u: u.prod(), 1),
+    "five points": (five_points, 5),
     "writes": (assigned, 3),
     "wide stencil": (many_steps, 120),
     "running sums": (lambda u: u.reshape(30, 4).cumsum(1).sin(), 4),
