@@ -31,9 +31,9 @@ class Collecting {
 };
 
 [[noreturn]] void refuse_other_work() {
-  const ErrorScope scope("checkpoint");
   fail<AutogradError>(
-      "the function computed something else in backward than in forward. What it captures must "
+      "a checkpointed function computed something else in backward than in forward. What it "
+      "captures must "
       "stay "
       "as it is until then: parameters, their requires_grad, and layers' modes. Call "
       "functional_call inside the function, not around it.");
