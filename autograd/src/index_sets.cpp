@@ -21,10 +21,8 @@ void check_jacobian_fits(Int entries) {
   } catch (const OutOfMemoryError&) {
     fail<OutOfMemoryError>(
         "the matrix takes at least {} entries, too many for this machine's memory. Where a sum "
-        "over "
-        "many inputs reaches many outputs, make that sum an unknown with an equation of its own, "
-        "or "
-        "multiply by the matrix with jvp or hvp.",
+        "over many inputs reaches many outputs, make that sum an unknown with an equation of its "
+        "own, or multiply by the matrix with jvp or hvp.",
         entries);
   }
 }

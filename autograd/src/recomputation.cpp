@@ -33,10 +33,8 @@ class Collecting {
 [[noreturn]] void refuse_other_work() {
   fail<AutogradError>(
       "a checkpointed function computed something else in backward than in forward. What it "
-      "captures must "
-      "stay "
-      "as it is until then: parameters, their requires_grad, and layers' modes. Call "
-      "functional_call inside the function, not around it.");
+      "captures must stay as it is until then: parameters, their requires_grad, and layers' "
+      "modes. Call functional_call inside the function, not around it.");
 }
 
 /// A checksum, or where the host would have to wait for that, a sum.
