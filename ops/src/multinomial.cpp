@@ -88,7 +88,9 @@ Array stored_draws_by_clocks(const Tensor& p, const Tensor& totals, const Array&
   const Coordinates all = unravel(positions, p.shape());
   const Array order = order_by(all.along[0], -1 - order_keys(speeds));
   const Array places = compute::lower_bound(all.along[0], slots.along[0]) + slots.along[1];
-  return compute::gather(all.along[1], compute::gather(order, places));
+  // A GPU gets here with too few entries, since it reports that check later.
+  const Array exists = compute::compare(CompareOp::Less, places, order.size(0));
+  return compute::gather(compute::gather(all.along[1], order), selected(exists, places, -1));
 }
 
 /// For a matrix that is strided or CSR.
