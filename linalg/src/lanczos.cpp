@@ -52,7 +52,8 @@ class Spectra::ArnoldiOp<double, sievegrad::detail::SpectraOperator, sievegrad::
     image_ = Vector::Map(in, rows());
     if (t_.pencil.has_mass()) image_ = t_.pencil.m_times(image_);
     t_.op.apply(image_);
-    if (!std::isfinite((Vector::Map(out, rows()) = image_ * t_.scale).sum())) {
+    Vector::Map(out, rows()) = image_ * t_.scale;
+    if (!std::isfinite(Vector::Map(out, rows()).sum())) {
       sievegrad::detail::fail<sievegrad::linalg::LinAlgError>(
           "the eigenvalues span more than float64 can. Scale the unknowns.");
     }

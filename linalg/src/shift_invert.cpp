@@ -244,8 +244,10 @@ class EigenpairSearch {
     const double size = std::abs(next) + pencil_.small_entry;
     if (!(-shifted_.shift() > 0.1 * farthest_shift * size)) return false;
     // A round factor could make a pivot exactly zero.
-    for (double shift = -std::numbers::pi * size; 4 * shift > shifted_.shift(); shift *= 16) {
+    double shift = -std::numbers::pi * size;
+    while (4 * shift > shifted_.shift()) {
       if (try_shift(shift)) return true;
+      shift *= 16;
     }
     return false;
   }
