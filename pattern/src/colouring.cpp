@@ -67,6 +67,7 @@ Colours colours_by_saturation(const SparseRows& lines, const SparseRows& crossin
   Colours colours{LineList(lines.rows(), -1)};
   PooledVector<ColourBits> clashes(lines.rows(), is_done);
   for (const std::int32_t line : wanted) clashes[line] = 0;
+  PooledVector<std::uint8_t> saturations(lines.rows());
   // A line stays in the stacks that it has left, and is skipped there.
   std::vector<LineList> by_saturation(most + 1);
   by_saturation[0].assign(wanted.rbegin(), wanted.rend());
@@ -87,7 +88,8 @@ Colours colours_by_saturation(const SparseRows& lines, const SparseRows& crossin
       if (!counts(line, crossing)) continue;
       for (const std::int32_t other : crossings.row(crossing)) {
         if ((clashes[other] & own) != 0) continue;
-        const int saturation = std::popcount(clashes[other] |= own);
+        clashes[other] |= own;
+        const int saturation = ++saturations[other];
         by_saturation[saturation].push_back(other);
         top = std::max(top, saturation);
       }
