@@ -128,17 +128,4 @@ Tensors with_stored_zeros(const Tensors& inputs) {
   return filled_up;
 }
 
-Tensors pull_back(const Tensors& outputs, const Tensors& seeds, const Tensors& inputs,
-                  bool create_graph) {
-  Tensors tracked;
-  autograd::GradOptions options{
-      .retain_graph = true, .create_graph = create_graph, .allow_unused = true};
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (!outputs[i].requires_grad()) continue;
-    tracked.push_back(outputs[i]);
-    options.grad_outputs.push_back(seeds[i]);
-  }
-  return tracked.empty() ? Tensors(inputs.size()) : autograd::grad(tracked, inputs, options);
-}
-
 }  // namespace sievegrad::detail

@@ -4,6 +4,7 @@
 #include <sievegrad/gradcheck/gradcheck.h>
 #include <sievegrad/kernels/generator.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/pull_back.h>
 
 namespace sievegrad::detail {
 
@@ -66,9 +67,5 @@ class RoundTrip {
 
 /// Where they require grad, with zeros stored at all unstored positions.
 Tensors with_stored_zeros(const Tensors& inputs);
-
-/// The gradients for `seeds`, undefined where there is none. The graph stays.
-Tensors pull_back(const Tensors& outputs, const Tensors& seeds, const Tensors& inputs,
-                  bool create_graph = false);
 
 }  // namespace sievegrad::detail

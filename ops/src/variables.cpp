@@ -5,12 +5,24 @@
 #include <sievegrad/autograd/detail/tangents.h>
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/detail/enter.h>
+#include <sievegrad/ops/detail/pull_back.h>
 
 namespace sievegrad::detail {
 namespace {
 
 Tensors gradients_or_zeros(const Tensors& outputs, const Tensors& seeds, const Tensors& inputs,
                            bool create_graph) {
+  Tensors grads = pull_back(outputs, seeds, inputs, create_graph);
+  for (std::size_t i = 0; i < grads.size(); ++i) {
+    if (!grads[i].defined()) grads[i] = zeros_like(inputs[i]);
+  }
+  return grads;
+}
+
+}  // namespace
+
+Tensors pull_back(const Tensors& outputs, const Tensors& seeds, const Tensors& inputs,
+                  bool create_graph) {
   Tensors tracked;
   autograd::GradOptions options{
       .retain_graph = true, .create_graph = create_graph, .allow_unused = true};
@@ -19,15 +31,8 @@ Tensors gradients_or_zeros(const Tensors& outputs, const Tensors& seeds, const T
     tracked.push_back(outputs[i]);
     options.grad_outputs.push_back(seeds[i]);
   }
-  Tensors grads =
-      tracked.empty() ? Tensors(inputs.size()) : autograd::grad(tracked, inputs, options);
-  for (std::size_t i = 0; i < grads.size(); ++i) {
-    if (!grads[i].defined()) grads[i] = zeros_like(inputs[i]);
-  }
-  return grads;
+  return tracked.empty() ? Tensors(inputs.size()) : autograd::grad(tracked, inputs, options);
 }
-
-}  // namespace
 
 Variables::Variables(const Tensors& inputs, bool create_graph) : create_graph_(create_graph) {
   const GradModeGuard recording(true);
