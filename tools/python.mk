@@ -3,7 +3,7 @@
 PYTHON_FLAGS = -DSIEVEGRAD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
 IN_TREE = PYTHONPATH=$(CURDIR)/build/release/python $(CURDIR)/.venv/bin/python
 
-.PHONY: python python-reference test-python test-torch wheel test-wheel
+.PHONY: python python-reference cpp-reference test-python test-torch wheel test-wheel
 
 python:
 	@tools/install-packages.sh build python
@@ -13,7 +13,12 @@ python:
 
 python-reference: python
 	$(IN_TREE) tools/write_stubs.py python/sievegrad/_core
-	$(IN_TREE) tools/write_reference.py > docs/python-reference.md
+	$(IN_TREE) tools/write_python_reference.py docs
+
+cpp-reference:
+	@tools/install-packages.sh python
+	@tools/python-env.sh test
+	.venv/bin/python tools/write_cpp_reference.py docs
 
 test: test-python
 test-full: test-torch test-wheel
@@ -24,7 +29,7 @@ test-python: python
 
 test-torch: python
 	@tools/python-env.sh torch
-	$(IN_TREE) -m pytest -q tests/python/test_torch*.py tests/python/test_docs.py
+	$(IN_TREE) -m pytest -q tests/python/test_torch*.py tests/python/test_doc*.py
 
 wheel:
 	@tools/install-packages.sh build

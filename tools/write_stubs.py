@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 from sievegrad import _core
@@ -66,7 +67,8 @@ def definition(name: str, signature: str, doc: str, *, in_class: bool) -> str:
         signature = re.sub(r"^\((self|arg0): Tensor", "(self", signature)
         # Tensor's own methods hide these names.
         signature = re.sub(r"\b(float|int|bool)\b", r"builtins.\1", signature)
-    return f"def {name}{signature}:" + (f'\n    """{doc}"""' if doc else " ...")
+    quoted = f'"""{doc}\n"""' if "\n" in doc else f'"""{doc}"""'
+    return f"def {name}{signature}:" + ("\n" + indent(quoted, "    ") if doc else " ...")
 
 
 def compiled(name: str, function: Any, *, in_class: bool) -> str:
@@ -97,7 +99,7 @@ def tensor_members() -> Iterator[str]:
 
 def stub() -> str:
     members = "\n".join([f'"""{_core.Tensor.__doc__}"""', *tensor_members()])
-    body = "".join(f"    {line}\n" for line in members.splitlines())
+    body = indent(members, "    ") + "\n"
     functions = [
         compiled(name, function, in_class=False)
         for name, function in sorted(vars(_core).items())

@@ -179,9 +179,12 @@ class BoundOperation {
 
   std::string summary() const {
     if (role_ == Role::InPlaceMethod) return fmt::format("{}, in place.", operation_.name);
-    const bool fills = operation_.has(detail::tags::Fills);
-    return fmt::format("{}{}", operation_.doc,
-                       fills ? " Refuses a plain sparse tensor, which it would fill." : "");
+    std::string doc(operation_.doc);
+    if (operation_.has(detail::tags::Fills)) {
+      const std::size_t first_paragraph = std::min(doc.find("\n\n"), doc.size());
+      doc.insert(first_paragraph, " Refuses a plain sparse tensor, which it would fill.");
+    }
+    return doc;
   }
 
   static PyObject* dispatch(PyObject* self, PyObject* const* given, Py_ssize_t count,

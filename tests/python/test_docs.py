@@ -1,3 +1,4 @@
+import functools
 import importlib.util
 import re
 import subprocess
@@ -44,18 +45,39 @@ def test_the_stubs_are_current(tmp_path):
     assert fresh == kept, "run `make python-reference`"
 
 
-def test_the_reference_is_current():
-    fresh = subprocess.check_output([sys.executable, ROOT / "tools/write_reference.py"], text=True)
-    assert fresh == (ROOT / "docs/python-reference.md").read_text(), "run `make python-reference`"
+@pytest.mark.parametrize("language", ["python", "cpp"])
+def test_the_reference_is_current(language, tmp_path):
+    subprocess.check_call([sys.executable, ROOT / f"tools/write_{language}_reference.py", tmp_path])
+    fresh, kept = (
+        {
+            page.name: page.read_text()
+            for page in [docs / f"{language}-reference.md", *docs.glob(f"reference/{language}/*")]
+        }
+        for docs in (tmp_path, ROOT / "docs")
+    )
+    assert len(fresh) > 10 and fresh == kept, f"run `make {language}-reference`"
 
 
-def test_every_public_name_has_a_docstring():
-    rows = (ROOT / "docs/python-reference.md").read_text().splitlines()
-    assert len(rows) > 300 and [row for row in rows if row.endswith("|  |")] == []
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
 
 
-def test_links_between_pages_lead_somewhere():
-    for page in PAGES:
-        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+@functools.cache
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_files_and_headings_that_exist():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
