@@ -1,5 +1,10 @@
 #pragma once
 
+// Most kernels convert halves a tile at a time, in the cache. Whole arrays are widened only where
+// they are small or read many times: a head in attention on listed entries, attention's bias and
+// its gradients on tiles, the weights and sums of convolutions, row statistics, and the fallback of
+// running sums.
+
 #include <sievegrad/core/detail/host_buffer.h>
 #include <sievegrad/core/detail/view.h>
 

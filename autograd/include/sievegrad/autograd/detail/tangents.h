@@ -3,6 +3,11 @@
 // Forward mode. While a Level is open, an array may carry a tangent of it, and each primitive
 // derives its outputs' tangents from its inputs' as soon as it has run. It does so with other
 // primitives, which the graph and the outer levels see, so the modes nest in any order.
+//
+// A derivative follows from the primitive's kind. A linear one runs on the tangents, a bilinear one
+// runs twice, and an elementwise one's gradient rule is its own transpose. Any other rule is linear
+// in its seed, and is differentiated in that. Products have a rule for a batch of tangents, gathers
+// and sums move a batch by their `reads`, and the rest take one tangent at a time.
 
 #include <sievegrad/autograd/detail/graph.h>
 #include <sievegrad/autograd/detail/reads.h>

@@ -1,6 +1,12 @@
 #pragma once
 
 // What the library tells a trace. The tracer itself is in export/.
+//
+// An operation is recorded and then runs with the trace suspended, so a step is what the user
+// called. Two checks catch the rest: `enter` refuses a function that has no definition, and no
+// Tensor can be made outside a recorded operation. A tensor that is new to the tracer is therefore
+// older than the trace, and becomes a constant. Replay checks every result against its type, so a
+// missing shape rule costs precision and a wrong one raises an error.
 
 #include <sievegrad/core/detail/view.h>
 #include <sievegrad/core/tensor.h>

@@ -2,6 +2,16 @@
 
 // On the meta device, a size that depends on values is unknown. Operations run as if values
 // selected nothing, and the size that this gives is a *placeholder*, which users must never see.
+//
+// Code inside an operation reads a placeholder as any other size. Outside, `shape()` throws.
+// `MetaCall` runs the operation's shape rule with a symbol for each unknown size, and marks the
+// sizes that do not come out constant. A missing rule therefore costs precision, and never shows a
+// wrong size.
+//
+// Whatever reads a value is optional there: `count`, `item_if_known`, `any_true` and
+// `length_if_known`. A search finds nothing, so checks pass. A selection by value is an empty list,
+// which code that merges or joins lists must pass on. `has_values` and `pattern_on` skip work on
+// the host.
 
 #include <sievegrad/core/detail/tensor_impl.h>
 

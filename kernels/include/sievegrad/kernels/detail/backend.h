@@ -107,6 +107,16 @@ class Backend {
 
   // An optional family is called only for problems that the backend supports. The answer must not
   // depend on the thread count or on cached plans, since the fallback may round differently.
+  //
+  //   Family                                 Without it
+  //   Cross-entropy, dropout (GPU)           The operation composes them.
+  //   Attention on tiles                     The mask's entries are listed, for the row kernels.
+  //   Many optimizer steps at once (GPU)     Each parameter takes a kernel.
+  //   The largest entries of a product (CPU) `compute::` multiplies a tile of rows, and selects.
+  //   Running sums (CPU)                     `compute::` composes them of simpler kernels.
+  //   Sparse convolution (CPU)               `compute::` multiplies panels of patches.
+  //   Sparse layers with ReLU between (CPU)  `Sequential` calls its modules one by one.
+  //   2:4 and block products                 The CSR kernels take the scalars.
   virtual bool supports(const BlockFormat& /*problem*/) { return false; }
   virtual bool supports(const TwoOfFourProblem& /*problem*/) { return false; }
   virtual bool supports(const SparseConvolution& /*problem*/) { return false; }

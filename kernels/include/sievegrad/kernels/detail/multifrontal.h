@@ -3,6 +3,10 @@
 // Supernodal factorisation of a sparse matrix on the CPU, by the multifrontal method (Duff and
 // Reid, 1983). A front is a dense matrix on the rows of one supernode. It sums the matrix's entries
 // and its children's update matrices, eliminates its pivots, and passes the rest to its parent.
+//
+// A front adds its children in a fixed order, so threads may take subtrees in any order. The same
+// code factorises by LU where the pivots are already known, which gives the selected inverse of an
+// unsymmetric matrix.
 
 #include <sievegrad/core/detail/host_buffer.h>
 #include <sievegrad/kernels/detail/host_algebra.h>

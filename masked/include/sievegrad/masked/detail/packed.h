@@ -3,6 +3,10 @@
 // Tensors that `Rows::packed` made. They hold their present rows, which the next operation takes as
 // they are. Code that knows nothing of rows reads `raw_values`, which pads them once and for all;
 // from then on the padded values count, since users may write to those. Rows are never written to.
+//
+// Layers that look along the length reorder the rows. Attention takes them as sequences with
+// offsets, a recurrence goes step by step with the longest sequences first, and a convolution lays
+// them side by side on one image with zeros between them.
 
 #include <sievegrad/autograd/detail/graph.h>
 #include <sievegrad/masked/detail/rows.h>

@@ -1,5 +1,10 @@
 #pragma once
 
+// RigL needs a weight's gradient where nothing is stored. That gradient is a product, dy x^T, and a
+// sparse product's node gives both factors through `gradient_factors`. While a GradientRecorder
+// lives, `run_observed_backward` collects them through the engine's `after_node` hook, and then
+// checks that no other path reached the leaf. No gradient rule knows about this.
+
 #include <sievegrad/autograd/detail/engine.h>
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/core/detail/tensor_impl.h>
