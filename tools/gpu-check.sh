@@ -2,6 +2,28 @@
 # Builds for the GPU in this machine, then tests, sanitizes and times on it. Arguments go to CMake.
 # STAGES names the stages to run, and each is stopped after STAGE_SECONDS. Once built, every stage
 # runs even if an earlier one fails.
+#
+#   kernels     Kernel conformance, and late errors.
+#   training    A short `sievegrad train --device cuda`, which must learn, repeat exactly and follow
+#               the CPU.
+#   survey-*    The parts of bench/gpu_survey.py, which times about 100 workloads beside PyTorch and
+#               lists our costliest kernels. It fails if a whole step is below 0.9x of PyTorch's
+#               masked dense one. At 90 % sparsity it also wants the float32 layer step at 2x
+#               cuBLAS, and blocks of 64 in bfloat16 at 2.5x. survey-routes compares the tuner's
+#               route with the rule's, over sparsities, dtypes and batches.
+#   benchmark   bench/gpu_layer.py; see below.
+#   tests       The operation table, gradcheck, and all other tests labelled `device` or `gpu`.
+#   python      The Python tests that take a device, those of the PyTorch bridge included.
+#   memcheck, racecheck
+#               compute-sanitizer on the kernel tests.
+#
+# The benchmark times a float32 layer step, y = x W^T and the gradients of x and W, through the
+# public API, for W of 4096 x 4096 and a batch of 1,024. Our time includes every allocation and
+# change of layout. cuSPARSE's is the sum of its three products, each at its best algorithm and
+# layout, without preprocessing and transposition. PyTorch's is its CSR autograd at its best
+# spelling. The stage fails below 1.5x cuSPARSE or 2x PyTorch at 90 % sparsity, and reports the
+# sparsity at which the step overtakes dense cuBLAS. It also times the float16 step with blocks of
+# 16 to 128 and with 2:4 beside the dense one, with no target.
 set -eu
 cd "$(dirname "$0")/.."
 build=build/gpu

@@ -17,6 +17,9 @@ define run_emulated
 	  ctest --preset $(1) -j $(JOBS) -C emulated -L 'device|gpu|emulator'
 endef
 
+# Runs the device tests with lanes in shuffled order, without the operation table's gradchecks, and
+# reads nvcc's code for the contiguous elementwise kernels. The debug preset then repeats the tests,
+# without that table, under AddressSanitizer and UndefinedBehaviorSanitizer.
 test-emulated: python
 	@tools/install-packages.sh build test emulator
 	@tools/python-env.sh emulator
@@ -27,7 +30,7 @@ test-emulated: python
 	$(call run_emulated,debug,shuffled,Table/*)
 
 # This adds what is too slow for every run. The slowest tests launch no kernel that the others do
-# not, so the other orders leave them out.
+# not, so the other orders leave them out. `make test-full` includes it.
 test-lane-orders: test-emulated
 	$(call run_emulated,release,shuffled,)
 	$(call run_emulated,debug,shuffled,Table/Masked.*:Table/*Gradcheck*)

@@ -1,6 +1,10 @@
 #pragma once
 
 // What the two block products share.
+//
+// Blocks are read where they lie, by rows or by columns, so BSC and the input's gradient need only
+// a transposed list of them. Halves are widened a piece at a time. Threads take whole panels of
+// columns when there are enough, and else share the rows of one.
 
 #include "../reference/elements.h"
 #include "block_packing.h"

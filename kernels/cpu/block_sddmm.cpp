@@ -2,6 +2,8 @@
 // chunk at a time: all of v's is packed, and each band of u's rows meets the parts of it that its
 // blocks name. Very wide operands are cut into splits, whose count the threads have no part in, and
 // whose sums are added in order.
+//
+// Neighbouring blocks of a row share each loaded number.
 
 #include <cstring>
 

@@ -58,7 +58,7 @@ set_target_properties(sievegrad_cuda PROPERTIES
   UNITY_BUILD OFF
   CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden INSTALL_RPATH "${library_folders}")
 set(nvcc_options --expt-relaxed-constexpr -Xptxas=-warn-spills)
-if(SIEVEGRAD_WERROR)
+if(SIEVEGRAD_WERROR)  # A register spill is then an error too.
   list(APPEND nvcc_options -Werror=all-warnings -Xptxas=-Werror)
 endif()
 target_compile_options(sievegrad_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")

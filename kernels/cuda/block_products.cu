@@ -1,4 +1,9 @@
 // Products with BSR and BSC matrices, as jobs for the staged kernel, and their tunable parameters.
+//
+// Both sides of a block must be at least 8. Smaller blocks run on the CSR kernels, with a cached
+// pattern of scalars. Halves and TF32 use `mma`, and exact float32 and float64 use plain
+// arithmetic. A small result takes fewer warps than "warps" asks for, and "stages" is cut down to
+// what fits in shared memory.
 
 #include "routes.h"
 #include "sparse.h"

@@ -1,5 +1,7 @@
 // What cuSPARSE does for us: triangular solves, and the pattern of a sparse x sparse product. It
 // gets no empty and no transposed operand, and only aligned memory.
+//
+// A triangular solve analyses its matrix at each call.
 
 #include <cusparse.h>
 

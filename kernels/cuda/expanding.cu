@@ -1,5 +1,8 @@
 // Sparse products by way of dense ones. A slab is some rows of the matrix A, so each sum is one
 // call's alone, and is rounded once. It lies in memory along the rows of A's pattern.
+//
+// The weight's gradient is gathered from such a slab. An unstored zero times NaN must stay zero, so
+// mending.cu redoes a sum that comes out NaN from the stored entries alone.
 
 #include "any_matrix.cuh"
 #include "mending.h"

@@ -1,3 +1,5 @@
+// Dense products. cuBLAS takes the floating dtypes, and a plain kernel takes integers.
+
 #include <cublas_v2.h>
 
 #include "elements.cuh"

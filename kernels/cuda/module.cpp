@@ -1,3 +1,13 @@
+// The module's entry point.
+// Three rules hold for all of its kernels, and each file gives its own design at its top. Results
+// repeat bit for bit on one model of GPU, so no kernel uses floating atomics, and cuSPARSE's SpMM
+// and SDDMM are not used. float16 and bfloat16 are read as they are stored, and summed in float32.
+// Random numbers come from the same Philox counters as on the CPU.
+// Running sums have no kernel, and are composed of elementwise kernels and gathers. The gradient of
+// a lookup is a whole strided array, since listing the rows that it touched would take a wait.
+// None of this has run on a GPU. Tile sizes and the choice of kernels are worked out from the
+// hardware's published limits.
+
 #include <memory>
 #include <vector>
 

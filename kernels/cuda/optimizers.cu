@@ -1,4 +1,6 @@
 // Optimizer steps for many parameters in one launch, by the formulas that every device shares.
+//
+// A launch steps up to 40 parameters of a group, with their master values.
 
 #include <sievegrad/kernels/detail/optimizer_math.h>
 

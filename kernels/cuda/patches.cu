@@ -1,3 +1,5 @@
+// Convolutions copy panels of patches out of the images, and pass them to the matrix products.
+
 #include "elements.cuh"
 
 namespace sievegrad::detail::gpu {

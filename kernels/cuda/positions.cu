@@ -1,4 +1,5 @@
-// Kernels whose results are positions.
+// Kernels whose results are positions. The top k, for pruning and growth, are found by radix
+// selection, without sorting.
 
 #include "elements.cuh"
 

@@ -2,6 +2,10 @@
 
 // A sparse product either follows its entries, or expands the matrix a slab at a time and calls
 // cuBLAS.
+//
+// A slab takes at most 512 KiB for each multiprocessor, and a matrix of which fewer than 64 rows
+// would fit is never expanded. The rule reads only the shapes, the dtype, the density and the GPU's
+// properties, so a program takes the same route on every run.
 
 #include "gpu.h"
 

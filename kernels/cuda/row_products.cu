@@ -1,5 +1,8 @@
 // Products that read dense rows straight from global memory, and segment sums, which are the same
 // product with ones for values.
+//
+// In SpMM, part of a warp takes each row, and long rows are cut into chunks that are summed apart.
+// In SDDMM, part of a warp takes each entry.
 
 #include "elements.cuh"
 #include "sparse.h"

@@ -1,4 +1,6 @@
 // Softmax and its gradient, over rows that are equal or ragged, and whole or masked.
+//
+// A team of threads takes each row, and a whole block takes each long sparse one.
 
 #include "teams.cuh"
 

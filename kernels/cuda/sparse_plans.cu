@@ -1,3 +1,6 @@
+// The plans of sparse products, which are built on the GPU and cached with the pattern. A
+// transposed SpMM runs the usual kernels on the transposed pattern.
+
 #include <bit>
 
 #include "elements.cuh"

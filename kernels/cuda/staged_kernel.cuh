@@ -10,6 +10,11 @@
 //   Lines right(part, Int vector)     where each column has it
 //   Lines positions(Int step)       each row's positions, for sparse cores alone
 //   store_result(part, row, column, sum)  for one element of the result
+//
+// Each warp multiplies 32 x 32 elements. Sums are float32, or int32 for int8, and the epilogue
+// applies alpha, the bias and either order of the result as they are written. An operand is copied
+// first unless it runs along the summed dimension in whole, aligned 16 bytes. The input of `linear`
+// usually does, but for the weight's gradient it is transposed.
 
 #include <cuda_pipeline_primitives.h>
 

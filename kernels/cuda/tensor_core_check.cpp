@@ -1,5 +1,9 @@
 // Before a GPU's tensor cores are first used for a dtype, they must match the CSR kernel on a
 // small product of whole numbers, whose sums are exact in any order.
+//
+// If they differ, one warning on standard error says that the kernel steps aside. Blocks then take
+// plain arithmetic in float32, 2:4 takes the CSR kernels, and attention leaves its tiles. `make
+// gpu-check` fails on that warning.
 
 #include <cstdio>
 #include <random>

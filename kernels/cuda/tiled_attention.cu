@@ -1,6 +1,9 @@
 // Attention in memory that is linear in the length, after FlashAttention (Dao and others, 2022).
 // Forward keeps each query's largest score and sum. Backward computes the weights again, by queries
 // for their gradient and by keys for the other two, so each sum has one owner.
+//
+// Halves use the tensor cores, for which the weights are rounded to the half type. Masks that do
+// not suit the tiles, a bias, and wider heads go to attention.cu.
 
 #include "attention_walk.cuh"
 #include "counters.cuh"

@@ -1,3 +1,6 @@
+// Launches tiled_kernel.cuh, for sparse products that store about 2 % or more and are large enough
+// to fill the GPU. Backward gives both gradients in one pass.
+
 #include "sparse.h"
 #include "tiled_kernel.cuh"
 

@@ -1,5 +1,14 @@
 // Products with 2:4 matrices, as jobs for the staged kernel. Sparse tensor cores need the groups
 // along the summed dimension, so the two gradients run on the dense ones.
+//
+// With the groups along the summed dimension, halves and int8 use `mma.sp`. The pattern keeps its
+// positions in the form that this instruction reads, at a quarter of the values' size. The other
+// way round, as in the input's gradient, a dense copy of the weight is made in scratch memory, and
+// a sum that comes out NaN is redone from the stored entries. int8 then takes the CSR kernels, in
+// float64.
+// float32 uses the tensor cores only as TF32, and only if the matrix stores one entry of every
+// aligned pair, which is checked once for each pattern. Exact float32 and float64 take the CSR
+// kernels. cuSPARSELt is not used.
 
 #include "staged_kernel.cuh"
 #include "tensor_cores.h"

@@ -1,4 +1,7 @@
 // What a step may cost in launches, waits and memory traffic, as the emulator counts them.
+//
+// A copy, or a call of cuBLAS, counts as one launch. A real GPU may pick other product kernels, and
+// so take a few launches more or fewer.
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>

@@ -1,6 +1,19 @@
 // ldmatrix, mma and mma.sp. Layouts are in the terms of the PTX ISA, element by element, where the
 // kernels count in bytes: a lane is thread `t` of group `g`, and holds elements 0, 1, ... of each
-// operand from the low bits of its first register up. docs/cuda.md lists the sources.
+// operand from the low bits of its first register up.
+//
+// The layouts come from these sources. None has been confirmed on a GPU.
+// - All of mma and ldmatrix, and A, the sums and the position codes of mma.sp: the text of NVIDIA's
+//   PTX ISA.
+// - B of mma.sp for int8: NVIDIA's own test of the FP8 form, to which the ISA gives the same
+//   layout.
+// - B of mma.sp for the other dtypes: inferred as the continuation of the layout of mma. The ISA
+//   gives it only in figures, against which it is unchecked.
+// - The lane and bits that hold each position: inferred, for the same reason, from CUTLASS's
+//   layouts for the sparse wgmma of the same depth. A third party's transcription of the figures
+//   agrees.
+//
+// SIEVEGRAD_WRONG_LAYOUT plants a wrong layout, to check that the kernels then step aside.
 
 #include <simt.h>
 #include <simt_matrices.h>

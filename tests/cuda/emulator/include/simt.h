@@ -4,6 +4,9 @@
 // A warp runs as far as it can before the next one starts, and a lane as far as its next
 // collective, so a missing barrier gives wrong numbers. Blind to races between blocks, streams and
 // speed.
+//
+// cuBLAS, cuSPARSE, CUB and the tensor cores have stand-ins. The emulator also counts launches,
+// waits, copies, allocations and the bytes that operands span. It is never installed.
 
 #include <cuda_runtime_api.h>
 
