@@ -1,5 +1,7 @@
 #pragma once
 
+// The types of a tensor's elements.
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -7,6 +9,7 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
+/// The type of a tensor's elements.
 enum class DType : std::uint8_t {
   Bool,
   UInt8,
@@ -19,6 +22,7 @@ enum class DType : std::uint8_t {
   Float64,
 };
 
+/// The dtypes under their Python names. `bool` is a keyword, so that one is `boolean`.
 inline constexpr DType boolean = DType::Bool;
 inline constexpr DType uint8 = DType::UInt8;
 inline constexpr DType int8 = DType::Int8;
@@ -78,9 +82,11 @@ constexpr bool is_floating_point(DType dtype) {
 /// Whether tensors of this dtype can have gradients.
 constexpr bool is_differentiable(DType dtype) { return is_floating_point(dtype); }
 
-/// The smallest dtype that holds both, by PyTorch's rules.
+/// The smallest dtype that holds both, by PyTorch's rules. There is no int16, so uint8 with int8
+/// gives int32.
 DType promote_types(DType a, DType b);
 
+/// The dtype's name, such as "float32".
 std::string to_string(DType dtype);
 
 namespace detail {

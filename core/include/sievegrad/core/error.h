@@ -1,5 +1,7 @@
 #pragma once
 
+// The exceptions that sievegrad throws.
+
 #include <stdexcept>
 
 #pragma GCC visibility push(default)

@@ -1,5 +1,7 @@
 #pragma once
 
+// Statistics of the CPU's memory, and its cache of freed buffers. kernels/cuda.h has a GPU's.
+
 #include <cstdint>
 
 #pragma GCC visibility push(default)

@@ -1,5 +1,7 @@
 #pragma once
 
+// The number type that operations take beside tensors.
+
 #include <sievegrad/core/dtype.h>
 
 #include <concepts>
@@ -11,6 +13,7 @@ namespace sievegrad {
 /// A plain number that remembers whether it is a bool, an integer or floating point.
 class Scalar {
  public:
+  /// Any C++ number converts implicitly. The default is the integer 0.
   Scalar() = default;
   Scalar(bool value) : real_(value ? 1 : 0), integer_(value ? 1 : 0), dtype_(boolean) {}
   Scalar(std::integral auto value)
@@ -19,8 +22,10 @@ class Scalar {
 
   /// bool, int64 or float64.
   DType dtype() const { return dtype_; }
+  /// The number as a double.
   double to_double() const { return real_; }
 
+  /// The number, converted to `T` by a `static_cast`.
   template <class T>
   T to() const {
     return dtype_ == float64 ? static_cast<T>(real_) : static_cast<T>(integer_);

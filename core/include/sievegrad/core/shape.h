@@ -1,5 +1,7 @@
 #pragma once
 
+// The list type for shapes, strides and dimensions.
+
 #include <sievegrad/core/error.h>
 
 #include <algorithm>
@@ -16,10 +18,12 @@ namespace sievegrad {
 /// A short list of sizes, strides or dimensions, held without allocating.
 class Shape {
  public:
+  /// A tensor has at most this many dimensions.
   static constexpr std::int64_t max_rank = 12;
   using value_type = std::int64_t;
   using const_iterator = const std::int64_t*;
 
+  /// One number, a braced list and a vector all convert implicitly.
   Shape() = default;
   Shape(std::int64_t only) { push_back(only); }
   Shape(std::initializer_list<std::int64_t> items) : Shape(items.begin(), items.end()) {}
@@ -30,6 +34,7 @@ class Shape {
     for (; first != last; ++first) push_back(*first);
   }
 
+  /// These work as in `std::vector`. Positions are not checked.
   std::int64_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   std::int64_t* begin() { return items_.data(); }
@@ -41,6 +46,7 @@ class Shape {
   std::int64_t& back() { return end()[-1]; }
   std::int64_t back() const { return end()[-1]; }
 
+  /// These change the list. Growing past `max_rank` throws ShapeError.
   void push_back(std::int64_t item) {
     if (size_ >= max_rank) throw ShapeError("a tensor has at most 12 dimensions. Merge some.");
     begin()[size_++] = item;
@@ -54,6 +60,7 @@ class Shape {
     --size_;
   }
 
+  /// Whether both hold the same numbers.
   bool operator==(const Shape& other) const {
     return std::equal(begin(), end(), other.begin(), other.end());
   }
@@ -66,6 +73,7 @@ class Shape {
 /// Dimensions of a tensor; negative ones count from the last.
 using Dims = Shape;
 
+/// The list in brackets, such as "[2, 3]".
 std::string to_string(const Shape& shape);
 
 }  // namespace sievegrad

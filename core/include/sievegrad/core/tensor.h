@@ -1,5 +1,8 @@
 #pragma once
 
+// The Tensor class, and the types that its methods take. Most operations are free functions, in the
+// headers of ops/.
+
 #include <sievegrad/core/device.h>
 #include <sievegrad/core/dtype.h>
 #include <sievegrad/core/layout.h>
@@ -25,6 +28,7 @@ namespace sievegrad {
 class Operand;
 class Index;
 
+/// The options of `Tensor::backward`.
 struct BackwardOptions {
   /// Keep the graph's saved tensors for another pass. Follows `create_graph` if unset.
   std::optional<bool> retain_graph{};
@@ -32,6 +36,7 @@ struct BackwardOptions {
   bool create_graph = false;
 };
 
+/// The options of `Tensor::to_sparse`.
 struct ToSparseOptions {
   /// For BSR and BSC. Unset: the tensor's own.
   std::optional<Shape> blocksize{};
@@ -44,6 +49,7 @@ class HookHandle {
  public:
   HookHandle() = default;
   explicit HookHandle(std::function<void()> remover) : remover_(std::move(remover)) {}
+  /// Removes the hook. A second call does nothing.
   void remove() {
     if (remover_) std::exchange(remover_, nullptr)();
   }
@@ -60,15 +66,18 @@ class Tensor {
   Tensor() = default;
   Tensor(const Tensor&) = default;
   Tensor(Tensor&&) = default;
-  // `x[0] = y` would only rebind a temporary, so it does not compile: use index_put_.
+  /// Rebinds the handle. `x[0] = y` would only rebind a temporary, so it does not compile: use
+  /// `index_put_`.
   Tensor& operator=(const Tensor&) & = default;
   Tensor& operator=(Tensor&&) & = default;
   ~Tensor() = default;
 
+  /// Whether the handle names a tensor. An undefined one stands for Python's None.
   bool defined() const { return impl_ != nullptr; }
   /// Whether both handles name the same tensor.
   bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
 
+  /// The sizes, the count of dimensions, and one size. A negative `dim` counts from the end.
   Shape shape() const;
   std::int64_t dim() const;
   std::int64_t size(std::int64_t dim) const;
@@ -83,6 +92,7 @@ class Tensor {
   bool is_nnz_known() const;
   /// Bytes of the stored values, indices and mask.
   std::int64_t nbytes() const;
+  /// The type of the elements, where they live, and how they are stored.
   DType dtype() const;
   Device device() const;
   Layout layout() const;
@@ -90,15 +100,16 @@ class Tensor {
   bool is_sparse() const;
   /// Whether entries may be absent; see <sievegrad/ops/masked.h>.
   bool is_masked() const;
-  // The dimensions, in order: those of a compressed layout's batch, the sparse ones, and those that
-  // are stored whole.
+  /// The counts of the three kinds of dimension, in their order: those of a compressed layout's
+  /// batch, the sparse ones, and those that are stored whole.
   std::int64_t batch_dim() const;
   std::int64_t sparse_dim() const;
   std::int64_t dense_dim() const;
-  /// Unset outside BSR and BSC.
+  /// A block's height and width. Unset outside BSR and BSC.
   std::optional<Shape> blocksize() const;
-  /// In elements. The strides of an operation's result are unspecified.
+  /// The steps between elements, in elements. The strides of an operation's result are unspecified.
   Shape strides() const;
+  /// Whether the tensor is strided, row-major and without gaps.
   bool is_contiguous() const;
 
   /// The first element of a strided tensor, on its device. Writes through it are not tracked, and
@@ -109,7 +120,7 @@ class Tensor {
   T* data() const {
     return static_cast<T*>(checked_data(dtype_of<T>));
   }
-  /// The only element, which must be present.
+  /// The only element, which must be present. A number that `T` cannot hold is refused.
   template <class T = double>
   T item() const {
     T value{};
@@ -124,16 +135,20 @@ class Tensor {
     return elements;
   }
 
-  // Conversions. All are differentiable, and return this tensor if nothing would change.
+  /// Converts the dtype. This and the conversions below are differentiable, and return this tensor
+  /// if nothing would change.
   Tensor to(DType dtype) const;
-  /// No gradient comes back from the meta device, so there a leaf becomes a leaf of its own.
+  /// Moves the tensor. No gradient comes back from the meta device, so there a leaf becomes a leaf
+  /// of its own.
   Tensor to(Device device) const;
+  /// The tensor in row-major order, without gaps.
   Tensor contiguous() const;
-  /// Keeps a mask.
+  /// The tensor in the strided layout. It keeps a mask.
   Tensor to_dense() const;
   /// Stores a strided tensor's nonzeros, or present entries if it is masked, or a sparse one's
   /// entries, in `layout`. Blocks and dense dimensions are filled up with stored zeros.
   Tensor to_sparse(Layout layout = sparse_coo, const ToSparseOptions& options = {}) const;
+  /// `to_sparse` for each layout.
   Tensor to_sparse_coo() const { return to_sparse(sparse_coo); }
   Tensor to_sparse_csr() const { return to_sparse(sparse_csr); }
   Tensor to_sparse_csc() const { return to_sparse(sparse_csc); }
@@ -155,7 +170,7 @@ class Tensor {
   Tensor with_values(const Tensor& values) const;
   /// This tensor's entries at the positions that the sparse `mask` stores, on `mask`'s pattern.
   Tensor sparse_mask(const Tensor& mask) const;
-  // Copies of the index arrays, so that a pattern cannot be damaged from outside.
+  /// Copies of the index arrays. They are copies so that a pattern cannot be damaged from outside.
   Tensor indices() const;
   Tensor crow_indices() const;
   Tensor col_indices() const;
@@ -172,22 +187,27 @@ class Tensor {
   /// One Index per leading dimension: `x.index({Slice{.start = 1}, 0})` is `x[1:, 0]`. A view of a
   /// strided tensor, and a copy from a sparse one.
   Tensor index(const std::vector<Index>& indices) const;
+  /// `index` of one position along the first dimension.
   Tensor operator[](std::int64_t position) const;
 
-  // Writes in place. They are differentiable, through views too, and never change a pattern or
-  // mask. It is an error to write to a copy that stands for a view, such as a sparse slice, and
-  // outside no-grad mode to a leaf that requires grad or to a view of one.
   /// `x[indices] = value`, with `value` broadcast.
+  /// This and the writes below are differentiable, through views too, and never change a pattern or
+  /// mask. It is an error to write to a copy that stands for a view, such as a sparse slice.
+  /// Outside no-grad mode, it is also an error to write to a leaf that requires grad, or to a view
+  /// of one.
   Tensor index_put_(const std::vector<Index>& indices, const Operand& value) const;
+  /// Overwrites the values with those of `source`.
   Tensor copy_(const Tensor& source) const;
   /// Sets every stored entry.
   Tensor fill_(Scalar value) const;
   Tensor zero_() const { return fill_(0); }
+  /// Arithmetic in place.
   Tensor operator+=(const Operand& other) const;
   Tensor operator-=(const Operand& other) const;
   Tensor operator*=(const Operand& other) const;
   Tensor operator/=(const Operand& other) const;
 
+  /// Whether gradients are computed for this tensor.
   bool requires_grad() const;
   /// Makes a leaf collect gradients, or stop collecting them.
   Tensor requires_grad_(bool requires_grad = true) const;
@@ -203,6 +223,7 @@ class Tensor {
   Tensor grad() const;
   /// Makes a result of an operation keep the sum of its gradients in `grad()`, as a leaf does.
   void retain_grad() const;
+  /// Whether `retain_grad` was called.
   bool retains_grad() const;
   /// The name of the recorded step that made this tensor. Unset for a leaf.
   std::optional<std::string> grad_fn() const;
@@ -228,11 +249,13 @@ class Operand {
  public:
   /// An undefined tensor.
   Operand() = default;
+  /// Tensors and numbers convert implicitly.
   Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
   Operand(Scalar number) : number_(number) {}
   Operand(std::integral auto number) : number_(number) {}
   Operand(std::floating_point auto number) : number_(number) {}
 
+  /// Which of the two it holds, and that tensor or number.
   bool is_number() const { return number_.has_value(); }
   const Tensor& tensor() const { return tensor_; }
   Scalar number() const { return number_.value_or(Scalar()); }
@@ -252,9 +275,11 @@ struct Slice {
 /// One position, which drops its dimension, or a Slice.
 class Index {
  public:
+  /// Integers and slices convert implicitly.
   Index(std::integral auto position) : position_(static_cast<std::int64_t>(position)) {}
   Index(Slice slice) : slice_(slice) {}
 
+  /// The position, which is unset for a slice, and the slice.
   const std::optional<std::int64_t>& position() const { return position_; }
   const Slice& slice() const { return slice_; }
 

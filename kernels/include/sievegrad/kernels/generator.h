@@ -1,5 +1,7 @@
 #pragma once
 
+// Seeds and generators of random numbers.
+
 #include <atomic>
 #include <cstdint>
 
@@ -17,6 +19,7 @@ struct RngState {
   std::uint64_t draws = 0;  ///< Tensors drawn since the seed was set.
 };
 
+/// Save and restore the state of the global generator.
 RngState get_rng_state();
 void set_rng_state(const RngState& state);
 
@@ -24,14 +27,18 @@ void set_rng_state(const RngState& state);
 /// gives the numbers that the global one would. See GeneratorGuard.
 class Generator {
  public:
+  /// Without a seed, it starts from a fixed one that differs from the global generator's.
   Generator() = default;
   explicit Generator(std::uint64_t seed) : seed_(seed) {}
 
+  /// Restarts the numbers from `seed`.
   Generator& manual_seed(std::uint64_t seed) {
     set_state({.seed = seed});
     return *this;
   }
+  /// The seed that was last set.
   std::uint64_t initial_seed() const { return seed_; }
+  /// Save and restore the whole state.
   RngState get_state() const { return {seed_, draws_}; }
   void set_state(const RngState& state);
   /// The present state, after which the count of draws has risen by one.

@@ -8,14 +8,17 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
+/// Not, and, or and exclusive or of each bit.
 Tensor bitwise_not(const Tensor& x);
 Tensor bitwise_and(const Operand& a, const Operand& b);
 Tensor bitwise_or(const Operand& a, const Operand& b);
 Tensor bitwise_xor(const Operand& a, const Operand& b);
-// These refuse bools. A count that is negative or too large shifts all bits out.
+/// Shifts by `count` bits. They refuse bools. A count that is negative or too large shifts all bits
+/// out.
 Tensor bitwise_left_shift(const Operand& a, const Operand& count);
 Tensor bitwise_right_shift(const Operand& a, const Operand& count);
 
+/// The first four as operators.
 inline Tensor operator~(const Tensor& x) { return bitwise_not(x); }
 inline Tensor operator&(const Tensor& a, const Operand& b) { return bitwise_and(a, b); }
 inline Tensor operator|(const Tensor& a, const Operand& b) { return bitwise_or(a, b); }

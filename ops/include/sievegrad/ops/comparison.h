@@ -9,6 +9,7 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
+/// Elementwise ==, !=, <, <=, > and >=.
 Tensor eq(const Operand& a, const Operand& b);
 Tensor ne(const Operand& a, const Operand& b);
 Tensor lt(const Operand& a, const Operand& b);
@@ -16,18 +17,20 @@ Tensor le(const Operand& a, const Operand& b);
 Tensor gt(const Operand& a, const Operand& b);
 Tensor ge(const Operand& a, const Operand& b);
 
-// Nonzero counts as true.
+/// Elementwise logic, in which any nonzero counts as true.
 Tensor logical_not(const Tensor& x);
 Tensor logical_and(const Tensor& a, const Tensor& b);
 Tensor logical_or(const Tensor& a, const Tensor& b);
 Tensor logical_xor(const Tensor& a, const Tensor& b);
 
+/// Which elements are NaN, infinite or finite.
 Tensor isnan(const Tensor& x);
 Tensor isinf(const Tensor& x);
 Tensor isposinf(const Tensor& x);
 Tensor isneginf(const Tensor& x);
 Tensor isfinite(const Tensor& x);
 
+/// The options of `isin`.
 struct IsInOptions {
   /// A promise that neither operand repeats an element. The result never depends on it.
   bool assume_unique = false;
@@ -37,6 +40,7 @@ struct IsInOptions {
 /// shape and layout.
 Tensor isin(const Operand& elements, const Operand& candidates, const IsInOptions& options = {});
 
+/// The replacements that `nan_to_num` uses.
 struct NanToNumOptions {
   double nan = 0;
   /// Unset: the dtype's largest and lowest numbers.
@@ -56,6 +60,7 @@ Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value);
 /// Whether shapes and values are equal, in any two layouts.
 bool equal(const Tensor& a, const Tensor& b);
 
+/// The tolerances of `isclose` and `allclose`.
 struct CloseOptions {
   double rtol = 1e-5;
   double atol = 1e-8;
@@ -67,6 +72,7 @@ Tensor isclose(const Tensor& a, const Tensor& b, const CloseOptions& options = {
 /// Whether |a - b| <= atol + rtol |b| everywhere, in any two layouts.
 bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options = {});
 
+/// The comparisons as operators. They give tensors: use `equal` for a bool.
 inline Tensor operator==(const Operand& a, const Operand& b) { return eq(a, b); }
 inline Tensor operator!=(const Operand& a, const Operand& b) { return ne(a, b); }
 inline Tensor operator<(const Operand& a, const Operand& b) { return lt(a, b); }

@@ -1,5 +1,7 @@
 #pragma once
 
+// New strided tensors, from numbers, from memory or at random.
+//
 // A number that the dtype cannot hold is refused: a fraction for an integer dtype, or one outside
 // the range of any. `Tensor::to` is the conversion that truncates and wraps.
 
@@ -14,6 +16,7 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
+/// The options of the functions that make a tensor.
 struct TensorOptions {
   /// Unset: the default dtype, or what the given data or tensor suggests.
   std::optional<DType> dtype{};
@@ -25,11 +28,13 @@ struct TensorOptions {
 /// A number, or nested braces of numbers: `{{1, 2}, {3, 4}}`.
 class Literal {
  public:
+  /// Numbers and braced lists convert implicitly.
   Literal(Scalar number) : numbers_{number} {}
   Literal(std::integral auto number) : Literal(Scalar(number)) {}
   Literal(std::floating_point auto number) : Literal(Scalar(number)) {}
   Literal(std::initializer_list<Literal> items);
 
+  /// The shape of the nesting, and the numbers in row-major order.
   const Shape& shape() const { return shape_; }
   const std::vector<Scalar>& numbers() const { return numbers_; }
 
@@ -38,7 +43,7 @@ class Literal {
   std::vector<Scalar> numbers_;
 };
 
-/// The default dtype if any number is floating, else int64, or bool.
+/// A tensor of these numbers. It has the default dtype if any is floating, else int64, or bool.
 Tensor tensor(const Literal& data, const TensorOptions& options = {});
 
 /// A copy of the row-major elements of `dtype` at `data`, in the host's memory.
@@ -51,6 +56,7 @@ Tensor tensor(const std::vector<T>& data, const TensorOptions& options = {}) {
   return from_host(data.data(), static_cast<std::int64_t>(data.size()), dtype_of<T>, options);
 }
 
+/// The options of `from_blob`.
 struct BlobOptions {
   /// In elements, and not negative. Unset: row-major.
   std::optional<Shape> strides{};
@@ -62,11 +68,13 @@ struct BlobOptions {
 /// A tensor on the caller's own memory, which is shared and not copied.
 Tensor from_blob(void* data, const Shape& shape, DType dtype, const BlobOptions& options = {});
 
-/// Uninitialised.
+/// A tensor with uninitialised values.
 Tensor empty(const Shape& shape, const TensorOptions& options = {});
+/// A tensor that is filled with 0, 1 or `value`.
 Tensor zeros(const Shape& shape, const TensorOptions& options = {});
 Tensor ones(const Shape& shape, const TensorOptions& options = {});
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options = {});
+/// The identity matrix.
 Tensor eye(std::int64_t size, const TensorOptions& options = {});
 /// start, start + step, ... short of `end`. int64 if all three are integers. An integer dtype needs
 /// a whole start and step.
@@ -88,7 +96,7 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
 /// The numbers below `count` in random order; int64 by default.
 Tensor randperm(std::int64_t count, const TensorOptions& options = {});
 
-// With the shape, dtype, device and pattern of `like`: only stored entries are set.
+/// These have the shape, dtype, device and pattern of `like`. Only stored entries are set.
 Tensor empty_like(const Tensor& like, const TensorOptions& options = {});
 Tensor zeros_like(const Tensor& like, const TensorOptions& options = {});
 Tensor ones_like(const Tensor& like, const TensorOptions& options = {});

@@ -35,6 +35,7 @@ Tensor triu(const Tensor& x, std::int64_t diagonal = 0);
 /// default.
 Tensor tril_indices(std::int64_t rows, std::int64_t columns, std::int64_t offset = 0,
                     const TensorOptions& options = {});
+/// The same for `triu`.
 Tensor triu_indices(std::int64_t rows, std::int64_t columns, std::int64_t offset = 0,
                     const TensorOptions& options = {});
 
@@ -44,6 +45,7 @@ Tensor block_diag(const std::vector<Tensor>& tensors);
 
 namespace sparse {
 
+/// The options of `diags`.
 struct DiagsOptions {
   /// Unset: the square that the first diagonal fits.
   std::optional<Shape> shape{};

@@ -22,6 +22,7 @@ Shape broadcast_shapes(const std::vector<Shape>& shapes);
 /// Each tensor, expanded to the common shape.
 std::vector<Tensor> broadcast_tensors(const std::vector<Tensor>& tensors);
 
+/// How `meshgrid` orders its dimensions.
 enum class GridIndexing : std::uint8_t {
   Ij,  ///< Vector k runs along dimension k.
   Xy,  ///< The first two run along columns and rows.
@@ -30,7 +31,7 @@ enum class GridIndexing : std::uint8_t {
 std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors,
                              GridIndexing indexing = GridIndexing::Ij);
 
-// These add dimensions of size 1 where there are too few. A vector becomes [1, n] or [1, n, 1].
+/// These add dimensions of size 1 where there are too few. A vector becomes [1, n] or [1, n, 1].
 inline Tensor atleast_1d(const Tensor& x) { return x.dim() < 1 ? unsqueeze(x, 0) : x; }
 inline Tensor atleast_2d(const Tensor& x) { return x.dim() < 2 ? unsqueeze(atleast_1d(x), 0) : x; }
 inline Tensor atleast_3d(const Tensor& x) { return x.dim() < 3 ? unsqueeze(atleast_2d(x), 2) : x; }
@@ -40,7 +41,7 @@ Tensor hstack(const std::vector<Tensor>& tensors);
 /// Joins along dimension 0, where a vector is a row.
 Tensor vstack(const std::vector<Tensor>& tensors);
 
-// PyTorch's other names for the same operations.
+/// PyTorch's other names for the same operations.
 inline Tensor broadcast_to(const Tensor& x, const Shape& shape) { return expand(x, shape); }
 inline Tensor expand_as(const Tensor& x, const Tensor& other) { return expand(x, other.shape()); }
 inline Tensor reshape_as(const Tensor& x, const Tensor& other) { return reshape(x, other.shape()); }

@@ -19,10 +19,11 @@ enum class DistanceMode : std::uint8_t {
 /// The p-norm distances [..., n, m] between the rows of [..., n, d] and [..., m, d]. Neither they
 /// nor their gradients hold n x m x d numbers. Without the product, each sparse point meets the
 /// stored entries of all the others, which must then be sparse too, unless one side is sparse and
-/// masked.
+/// masked. The result is strided.
 Tensor cdist(const Tensor& a, const Tensor& b, double p = 2,
              DistanceMode mode = DistanceMode::ProductIfLarge);
 
+/// The options of `pairwise_distance`.
 struct PairwiseDistanceOptions {
   double p = 2;
   double eps = 1e-6;

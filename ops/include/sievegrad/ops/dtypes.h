@@ -10,10 +10,11 @@ namespace sievegrad {
 /// The dtype of floating numbers for which no other is asked: of new tensors and layers, and of
 /// what integers give when they are divided or meet a floating number. At first it is float32.
 DType get_default_dtype();
-/// Takes any floating dtype, for all threads. An exported program keeps the one that it was
-/// exported under.
+/// Sets that dtype for all threads. It takes any floating dtype. An exported program keeps the one
+/// that it was exported under.
 void set_default_dtype(DType dtype);
 
+/// The result of `finfo`.
 struct FloatInfo {
   std::int64_t bits;
   double eps;  ///< The distance from 1 to the next number.
@@ -21,15 +22,16 @@ struct FloatInfo {
   double max;
   double smallest_normal;
 };
-/// Of a floating dtype.
+/// The range and precision of a floating dtype.
 FloatInfo finfo(DType dtype = get_default_dtype());
 
+/// The result of `iinfo`.
 struct IntegerInfo {
   std::int64_t bits;
   std::int64_t min;
   std::int64_t max;
 };
-/// Of an integer dtype, which bool is not.
+/// The range of an integer dtype. It refuses bool.
 IntegerInfo iinfo(DType dtype);
 
 /// The dtype of a + b, by PyTorch's rule: a number or a 0-d tensor counts only if it is of a higher

@@ -1,5 +1,7 @@
 #pragma once
 
+// Convolution and pooling.
+//
 // Operations on [batch, channels, sides...], where the batch may be left out. Inputs are strided,
 // with or without a mask. A setting has one number for each side, or one for all.
 
@@ -8,6 +10,7 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
+/// The options of the convolutions.
 struct ConvOptions {
   Shape stride{1};
   Shape padding{0};
@@ -19,14 +22,18 @@ struct ConvOptions {
 
 /// out[n, o, i, j] = bias[o] + the sum of weight[o, c, p, q] x input[n, c, i stride + p dilation -
 /// padding, ...], over the channels c of o's group. `weight` is [out, channels / groups, height,
-/// width], in any layout; only its stored entries cost time. Each item of a masked input gets
-/// what it would alone: a result with the input's sides keeps its mask, and any other is present
-/// where the item, without its absent lines, has a result.
+/// width], in any layout; only its stored entries cost time. Each item of a masked input gets what
+/// it would alone: a result with the input's sides keeps its mask, and any other is present where
+/// the item, without its absent lines, has a result. Patches are gathered a panel at a time, so the
+/// unfolded input is never held whole. The result lies in memory with the batch last, an order that
+/// pooling, batch norm and elementwise operations keep.
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
+/// The same along one side.
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 
+/// The options of max pooling.
 struct MaxPoolOptions {
   /// Empty: the kernel's size.
   Shape stride{};
@@ -42,6 +49,7 @@ Tensor max_pool2d(const Tensor& input, const Shape& kernel_size,
 Tensor max_pool1d(const Tensor& input, const Shape& kernel_size,
                   const MaxPoolOptions& options = {});
 
+/// The options of average pooling. An empty stride stands for the kernel's size.
 struct AvgPoolOptions {
   Shape stride{};
   Shape padding{0};
@@ -55,7 +63,7 @@ Tensor avg_pool2d(const Tensor& input, const Shape& kernel_size,
 Tensor avg_pool1d(const Tensor& input, const Shape& kernel_size,
                   const AvgPoolOptions& options = {});
 
-// Window i of n reaches from floor(i side / n) to ceil((i + 1) side / n).
+/// Pooling to a given size. Window i of n reaches from floor(i side / n) to ceil((i + 1) side / n).
 Tensor adaptive_avg_pool2d(const Tensor& input, const Shape& output_size);
 Tensor adaptive_avg_pool1d(const Tensor& input, const Shape& output_size);
 Tensor adaptive_max_pool2d(const Tensor& input, const Shape& output_size);

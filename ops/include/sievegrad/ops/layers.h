@@ -1,5 +1,7 @@
 #pragma once
 
+// The functions behind dropout, embedding and normalisation layers.
+
 #include <sievegrad/core/tensor.h>
 
 #pragma GCC visibility push(default)
@@ -9,6 +11,7 @@ namespace sievegrad {
 /// A sparse tensor keeps its pattern.
 Tensor dropout(const Tensor& input, double p = 0.5, bool training = true);
 
+/// The options of `embedding`.
 struct EmbeddingOptions {
   /// Give a leaf a COO gradient with just the rows that were looked up.
   bool sparse = false;
@@ -20,8 +23,10 @@ struct EmbeddingOptions {
 /// An absent index gives an absent row.
 Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options = {});
 
+/// How `embedding_bag` reduces the rows of a bag.
 enum class BagMode : std::uint8_t { Sum, Mean, Max };
 
+/// The options of `embedding_bag`.
 struct EmbeddingBagOptions {
   /// Equal maxima share the gradient.
   BagMode mode = BagMode::Mean;
@@ -41,6 +46,7 @@ struct EmbeddingBagOptions {
 Tensor embedding_bag(const Tensor& input, const Tensor& weight, const Tensor& offsets = {},
                      const EmbeddingBagOptions& options = {});
 
+/// The options of `layer_norm` and `group_norm`. The weight and the bias may be undefined.
 struct LayerNormOptions {
   Tensor weight{};
   Tensor bias{};
@@ -57,6 +63,7 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
 Tensor group_norm(const Tensor& input, std::int64_t num_groups,
                   const LayerNormOptions& options = {});
 
+/// The options of `rms_norm`.
 struct RMSNormOptions {
   Tensor weight{};
   /// Unset: the epsilon of float64 for that dtype, and else of float32.
@@ -68,6 +75,7 @@ struct RMSNormOptions {
 Tensor rms_norm(const Tensor& input, const Shape& normalized_shape,
                 const RMSNormOptions& options = {});
 
+/// The options of `batch_norm`.
 struct BatchNormOptions {
   /// Both or neither. In training they move towards the batch's mean and unbiased variance.
   Tensor running_mean{};
@@ -83,6 +91,7 @@ struct BatchNormOptions {
 /// (x - mean) / sqrt(variance + eps) x weight + bias for each channel of [batch, channels, ...].
 Tensor batch_norm(const Tensor& input, const BatchNormOptions& options);
 
+/// The options of `normalize`.
 struct NormalizeOptions {
   double p = 2;
   Dims dims{1};

@@ -1,5 +1,7 @@
 #pragma once
 
+// Loss functions.
+//
 // Inputs are strided, or masked in any layout. A target may also be sparse, and is then zero where
 // it stores nothing. So may the input of the four losses of a difference, whose terms are sparse if
 // both operands are. A term is present where all operands are, and the mean counts the present
@@ -10,14 +12,17 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
+/// Whether a loss returns its terms, their mean or their sum.
 enum class Reduction : std::uint8_t { None, Mean, Sum };
 
+/// The options of `binary_cross_entropy`.
 struct BCELossOptions {
   Reduction reduction = Reduction::Mean;
   /// A factor for each term, which broadcasts to the input.
   Tensor weight{};
 };
 
+/// The options of `binary_cross_entropy_with_logits`.
 struct BCEWithLogitsLossOptions {
   Reduction reduction = Reduction::Mean;
   Tensor weight{};
@@ -25,19 +30,22 @@ struct BCEWithLogitsLossOptions {
   Tensor pos_weight{};
 };
 
+/// The options of `mse_loss` and `l1_loss`.
 struct LossOptions {
   Reduction reduction = Reduction::Mean;
 
-  // The binary losses take these options too.
+  /// The binary losses take these options too.
   operator BCELossOptions() const { return {reduction}; }
   operator BCEWithLogitsLossOptions() const { return {reduction}; }
 };
 
+/// The options of `smooth_l1_loss`.
 struct SmoothL1LossOptions {
   Reduction reduction = Reduction::Mean;
   double beta = 1;
 };
 
+/// The options of `huber_loss`.
 struct HuberLossOptions {
   Reduction reduction = Reduction::Mean;
   double delta = 1;
@@ -47,12 +55,14 @@ struct HuberLossOptions {
 /// the first dimension, which gives the divergence.
 enum class KLDivReduction : std::uint8_t { None, Mean, Sum, BatchMean };
 
+/// The options of `kl_div`.
 struct KLDivOptions {
   KLDivReduction reduction = KLDivReduction::Mean;
   /// Whether the target holds logarithms too.
   bool log_target = false;
 };
 
+/// The options of `cross_entropy` and `nll_loss`.
 struct ClassLossOptions {
   Reduction reduction = Reduction::Mean;
   /// A factor for each class. With class numbers, the mean divides by the sum of the items'

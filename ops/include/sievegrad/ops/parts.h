@@ -1,5 +1,7 @@
 #pragma once
 
+// Taking a tensor of any layout apart into strided tensors, and putting it together again.
+
 #include <sievegrad/core/tensor.h>
 
 #include <vector>
@@ -14,6 +16,7 @@ struct Description {
   bool is_masked = false;
 };
 
+/// The result of `to_parts`.
 struct Parts {
   Description description;
   /// Strided: the index arrays, in the order of the layout's constructor, then the mask if there is

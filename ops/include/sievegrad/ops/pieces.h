@@ -1,13 +1,12 @@
 #pragma once
 
-// Cutting, repeating and padding, in any layout.
+// Cutting, repeating and padding, in any layout. The functions from `split` to `unbind` give views
+// of a strided tensor, whose gradients cost what the pieces do.
 
 #include <sievegrad/core/tensor.h>
 
 #pragma GCC visibility push(default)
 namespace sievegrad {
-
-// These give views of a strided tensor, whose gradients cost what the pieces do.
 
 /// Pieces of `size` along `dim`; the last may be shorter.
 std::vector<Tensor> split(const Tensor& x, std::int64_t size, std::int64_t dim = 0);
@@ -42,8 +41,10 @@ Tensor tile(const Tensor& x, const Shape& counts);
 Tensor repeat_interleave(const Tensor& x, const Operand& repeats,
                          std::optional<std::int64_t> dim = {});
 
+/// What `pad` fills the new positions with.
 enum class PadMode : std::uint8_t { Constant, Reflect, Replicate, Circular };
 
+/// The options of `pad`.
 struct PadOptions {
   PadMode mode = PadMode::Constant;
   /// A plain sparse tensor takes only 0.

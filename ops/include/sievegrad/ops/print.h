@@ -1,5 +1,7 @@
 #pragma once
 
+// Printing tensors and their properties.
+
 #include <sievegrad/core/tensor.h>
 
 #include <iosfwd>
@@ -12,6 +14,7 @@ namespace sievegrad {
 /// Long dimensions show their two ends.
 std::string to_string(const Tensor& x);
 
+/// These write what `to_string` gives.
 std::ostream& operator<<(std::ostream& stream, const Tensor& x);
 std::ostream& operator<<(std::ostream& stream, const Shape& shape);
 std::ostream& operator<<(std::ostream& stream, DType dtype);

@@ -27,7 +27,7 @@ Tensor cross(const Tensor& a, const Tensor& b, std::int64_t dim = -1);
 
 }  // namespace linalg
 
-// PyTorch has it at its top level too.
+/// PyTorch has it at its top level too.
 using linalg::cross;
 
 }  // namespace sievegrad

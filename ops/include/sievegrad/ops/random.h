@@ -22,16 +22,17 @@ Tensor normal(const Operand& mean, const Operand& deviation = 1,
 /// mask.
 Tensor bernoulli(const Tensor& x, std::optional<double> p = {});
 
-// These two overwrite the stored entries of `x`, and return it.
-/// `p` is a number, or a strided tensor that broadcasts to `x`.
+/// Overwrites the stored entries of `x` with such draws, and returns it. `p` is a number, or a
+/// strided tensor that broadcasts to `x`.
 Tensor bernoulli_(const Tensor& x, const Operand& p = 0.5);
-/// Exponential numbers of mean 1 / rate.
+/// Overwrites the stored entries of `x` with exponential numbers of mean 1 / rate, and returns it.
 Tensor exponential_(const Tensor& x, double rate = 1);
 
 /// int64 positions in a vector, or in each row of a matrix, drawn in proportion to the
 /// weights. An absent position is never drawn. Without replacement, those of weight 0 come last.
 Tensor multinomial(const Tensor& weights, std::int64_t num_samples, bool replacement = false);
 
+/// The options of `gumbel_softmax`.
 struct GumbelOptions {
   double tau = 1;
   /// Give 1 at the largest entry and 0 elsewhere, with the gradient of the softmax.

@@ -18,13 +18,12 @@ Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index);
 /// crossed: each varies along dimensions of its own, as a column of rows and a row of columns do.
 Tensor index(const Tensor& x, const std::vector<Tensor>& indices);
 
-// These take plain strided tensors.
-
 /// `x` with `values`, broadcast, at `index(x, indices)`: the last for each position, or with
-/// `accumulate` added to what is there.
+/// `accumulate` added to what is there. This and the functions from here to `index_add_` take plain
+/// strided tensors.
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                  bool accumulate = false);
-/// The same in place. It returns `x`.
+/// The same in place. It returns `x`. Outside the graph, it costs just the rows that it writes.
 Tensor index_put_(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                   bool accumulate = false);
 
@@ -33,6 +32,7 @@ Tensor scatter(const Tensor& x, std::int64_t dim, const Tensor& index, const Ope
 /// The same with +=.
 Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source);
 
+/// How `scatter_reduce` combines values.
 enum class ScatterReduce : std::uint8_t { Sum, Prod, Mean, Amax, Amin };
 
 /// Reduces what arrives at each position, and with `include_self` what was there. Positions at
@@ -44,7 +44,7 @@ Tensor scatter_reduce(const Tensor& x, std::int64_t dim, const Tensor& index, co
 Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
                  Scalar alpha = 1);
 
-// The four above in place, at the cost of what they touch. They return `x`.
+/// The four above in place, at the cost of what they touch. They return `x`.
 Tensor scatter_(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& source);
 Tensor scatter_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source);
 Tensor scatter_reduce_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source,
@@ -53,11 +53,11 @@ Tensor index_add_(const Tensor& x, std::int64_t dim, const Tensor& index, const 
                   Scalar alpha = 1);
 
 /// How often each number from 0 on occurs in a vector, or the sum of its `weights`: in float64
-/// unless they are floating.
-/// Either vector may be sparse or masked, and a term counts where both are present.
+/// unless they are floating. Either vector may be sparse or masked, and a term counts where both
+/// are present. The result is strided.
 Tensor bincount(const Tensor& x, const Tensor& weights = {}, std::int64_t minlength = 0);
 
-/// int64 rows with a 1 at each class. Unset: the largest class plus one.
+/// int64 rows with a 1 at each class. `num_classes` defaults to the largest class plus one.
 Tensor one_hot(const Tensor& classes, std::optional<std::int64_t> num_classes = {});
 
 }  // namespace sievegrad

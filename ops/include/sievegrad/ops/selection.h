@@ -25,7 +25,7 @@ Tensor index_fill(const Tensor& x, std::int64_t dim, const Tensor& index, const 
 /// out[index[i]] = source[i] along `dim`. The last one wins.
 Tensor index_copy(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source);
 
-// The two above in place. In a plain strided tensor they cost what they touch. They return `x`.
+/// The two above in place. In a plain strided tensor they cost what they touch. They return `x`.
 Tensor index_fill_(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& value);
 Tensor index_copy_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source);
 

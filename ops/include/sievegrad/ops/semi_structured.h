@@ -14,6 +14,7 @@ namespace sievegrad::sparse {
 /// more than two is refused, and one with fewer gets stored zeros, at the start of an empty pair.
 Tensor to_sparse_semi_structured(const Tensor& x, const Tensor& mask = {});
 
+/// The options of `semi_structured_mm`.
 struct SemiStructuredOptions {
   /// Each is undefined, or a strided vector with a value for each row of the 2:4 factor.
   Tensor alpha{};

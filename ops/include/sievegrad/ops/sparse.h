@@ -1,5 +1,11 @@
 #pragma once
 
+// Constructors of sparse tensors, and operations on their stored entries.
+// In every constructor, indices are int32 or int64, and are checked and copied. Entries are sorted
+// and duplicates summed, differentiably; values already in that order are shared. With
+// `requires_grad` the result is a new leaf, unless `values` requires grad. Trailing dimensions of
+// `values` become dense ones.
+
 #include <sievegrad/ops/creation.h>
 #include <sievegrad/ops/matmul.h>
 #include <sievegrad/ops/reduction.h>
@@ -10,11 +16,6 @@ struct Placement;
 
 #pragma GCC visibility push(default)
 namespace sievegrad {
-
-// In every constructor, indices are int32 or int64, and are checked and copied. Entries are sorted
-// and duplicates summed, differentiably; values already in that order are shared. With
-// `requires_grad` the result is a new leaf, unless `values` requires grad. Trailing dimensions of
-// `values` become dense ones.
 
 /// Entry k has the coordinates `indices[:, k]` and the value `values[k]`.
 Tensor sparse_coo_tensor(const Tensor& indices, const Tensor& values, const Shape& size,
@@ -50,11 +51,12 @@ Tensor sparse_compressed_tensor(const Tensor& compressed_indices, const Tensor& 
 namespace sparse {
 
 /// Whether the constructors check their indices, as they do at the start. Without the checks, a
-/// wrong index is undefined behaviour. The setting is shared by all threads.
+/// wrong index is undefined behaviour. The setting is shared by all threads. Entries are sorted and
+/// summed either way.
 bool invariant_checks_enabled();
 void set_invariant_checks(bool enabled);
 
-/// Sets that while it lives.
+/// Turns those checks on or off while it lives.
 class check_sparse_tensor_invariants {
  public:
   explicit check_sparse_tensor_invariants(bool enable = true) { set_invariant_checks(enable); }
@@ -66,6 +68,7 @@ class check_sparse_tensor_invariants {
   bool outer_ = invariant_checks_enabled();
 };
 
+/// The layout of an Assembler's results, and for BSR and BSC their blocks.
 struct AssemblerOptions {
   Layout layout = sparse_csr;
   std::optional<Shape> blocksize{};
@@ -75,6 +78,7 @@ struct AssemblerOptions {
 /// pattern from values in the caller's own order, summing duplicates.
 class Assembler {
  public:
+  /// `indices` is [dimensions, count], and `size` is the shape of the results.
   Assembler(const Tensor& indices, const Shape& size, const AssemblerOptions& options = {});
   /// Differentiable. `values` is [count], followed by the dimensions that the indices leave out.
   Tensor operator()(const Tensor& values) const;
@@ -84,6 +88,7 @@ class Assembler {
   Shape values_shape_;
 };
 
+/// The options of `random`.
 struct RandomOptions {
   Layout layout = sparse_csr;
   DType dtype = get_default_dtype();
@@ -93,9 +98,10 @@ struct RandomOptions {
 };
 
 /// Standard normal values at round(density x positions) uniformly random positions, or blocks, in
-/// time and memory that follow that count.
+/// time and memory that follow that count. For 2:4, the density must be 0.5.
 Tensor random(const Shape& size, double density, const RandomOptions& options = {});
 
+/// The options of `empty`.
 struct EmptyOptions {
   Layout layout = sparse_csr;
   DType dtype = get_default_dtype();
@@ -122,6 +128,7 @@ enum class Reduce : std::uint8_t { Sum, Mean, Amax, Amin };
 /// `matmul` of two matrices. Any `reduce` but Sum takes a sparse `a` and a strided `b`.
 Tensor mm(const Tensor& a, const Tensor& b, Reduce reduce = Reduce::Sum);
 
+/// The factors of `sampled_addmm`.
 struct SampledOptions {
   double beta = 1;
   double alpha = 1;
@@ -147,12 +154,13 @@ Tensor topk(const Tensor& input, std::int64_t k);
 /// and backward costs the kept entries. `bias` may be undefined.
 Tensor linear_topk(const Tensor& input, const Tensor& weight, const Tensor& bias, std::int64_t k);
 
-// PyTorch has these two, and `mm`, both here and at its top level.
+/// PyTorch has these two both here and at its top level.
 using sievegrad::addmm;
 using sievegrad::sum;
 
 }  // namespace sparse
 
+/// PyTorch has it at its top level too.
 using sparse::mm;
 
 }  // namespace sievegrad

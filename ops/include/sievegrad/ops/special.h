@@ -10,6 +10,7 @@ namespace sievegrad {
 
 /// 1 - erf(x), without cancellation.
 Tensor erfc(const Tensor& x);
+/// The inverse of `erf`.
 Tensor erfinv(const Tensor& x);
 /// log |gamma(x)|.
 Tensor lgamma(const Tensor& x);

@@ -14,6 +14,7 @@ Tensor nansum(const Tensor& x, const Dims& dims = {}, bool keepdim = false,
 Tensor nanmean(const Tensor& x, const Dims& dims = {}, bool keepdim = false,
                std::optional<DType> dtype = {});
 
+/// The variance or the standard deviation, with the mean.
 inline std::pair<Tensor, Tensor> var_mean(const Tensor& x, const Dims& dims = {},
                                           const VarianceOptions& options = {}) {
   return {var(x, dims, options), mean(x, dims, options.keepdim)};
@@ -22,11 +23,13 @@ inline std::pair<Tensor, Tensor> std_mean(const Tensor& x, const Dims& dims = {}
                                           const VarianceOptions& options = {}) {
   return {stddev(x, dims, options), mean(x, dims, options.keepdim)};
 }
+/// `amin` and `amax`.
 inline std::pair<Tensor, Tensor> aminmax(const Tensor& x, const Dims& dims = {},
                                          bool keepdim = false) {
   return {amin(x, dims, keepdim), amax(x, dims, keepdim)};
 }
 
+/// The options of `cov`.
 struct CovOptions {
   double correction = 1;
   /// Strided vectors: how often each observation was made, as integers, and how much it counts.
@@ -46,6 +49,7 @@ Tensor histc(const Tensor& x, std::int64_t bins = 100, double min = 0, double ma
 /// What to take where a quantile falls between two elements.
 enum class Interpolation : std::uint8_t { Linear, Lower, Higher, Midpoint, Nearest };
 
+/// The options of `quantile`.
 struct QuantileOptions {
   /// Unset: the flattened tensor.
   std::optional<std::int64_t> dim{};
@@ -65,7 +69,8 @@ SortResult mode(const Tensor& x, std::int64_t dim = -1, bool keepdim = false);
 
 /// `unique` that merges only equal neighbours, and so keeps the order. No NaN equals another.
 /// Absent elements are left out, and whole slices must have none. For the single elements of a
-/// plain sparse tensor `inverse` is undefined, since it would be full.
+/// plain sparse tensor `inverse` is undefined, since it would be full. Its values and counts are
+/// strided, but along a `dim` the values keep the layout.
 UniqueResult unique_consecutive(const Tensor& x, std::optional<std::int64_t> dim = {});
 
 /// NumPy's name for `nonzero`.

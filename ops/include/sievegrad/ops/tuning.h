@@ -1,5 +1,7 @@
 #pragma once
 
+// The tuner, which finds the fastest parameters of the sparse kernels. See docs/tuning.md.
+
 #include <sievegrad/core/tensor.h>
 
 #include <map>
@@ -10,6 +12,7 @@ namespace sievegrad {
 /// The product to tune: `linear(x, weight)` or `matmul(weight, x)`, for a row-major `x`.
 enum class TunedProduct : std::uint8_t { Linear, Matmul };
 
+/// The options of `tune`.
 struct TuneOptions {
   std::int64_t batch = 256;  ///< The rows of linear's `x`, or the columns of matmul's.
   TunedProduct product = TunedProduct::Linear;
