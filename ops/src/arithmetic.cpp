@@ -160,7 +160,24 @@ Tensor remainder(const Operand& a, const Operand& b) {
   return call_binary(remainder_op, Remainder, a, b);
 }
 
-const Operation trunc_divide_op(trunc_divide, "trunc_divide(input, other)", "trunc(input / other).",
+constexpr const char* trunc_divide_doc = R"doc(Divides, and rounds the quotient towards zero.
+
+This is PyTorch's `div` with `rounding_mode="trunc"`.
+
+Args:
+    input: The dividend, a tensor or a number.
+    other: The divisor, a tensor or a number. The two broadcast.
+
+Returns:
+    trunc(input / other). Integers give integers.
+
+Raises:
+    ValueError: An integer is divided by zero.
+
+Example:
+    >>> sg.trunc_divide(sg.tensor([7, -7]), 2).tolist()
+    [3, -3])doc";
+const Operation trunc_divide_op(trunc_divide, "trunc_divide(input, other)", trunc_divide_doc,
                                 pairwise);
 Tensor trunc_divide(const Operand& a, const Operand& b) {
   return call_binary(trunc_divide_op, TruncDivide, a, b);

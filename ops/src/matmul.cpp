@@ -280,10 +280,19 @@ Tensor outer(const Tensor& a, const Tensor& b) {
   });
 }
 
+constexpr const char* addmm_doc =
+    R"doc(beta * input + alpha * (mat1 @ mat2). It is sparse if all three are.
+
+Note:
+    - `out` is a strided tensor of the result's shape and dtype, with any strides. No
+      gradient is recorded through it. The block kernels write straight into it, unless it
+      overlaps an operand.
+    - The block kernels add `beta * input` before they write the result, so a half type is
+      rounded once. With AVX512-BF16 they may treat subnormal bfloat16 numbers as zero.
+    - With int8 factors of which one is 2:4, `input` and the result are int32.)doc";
 const Operation addmm_op(addmm, "addmm(input, mat1, mat2, *, beta=1.0, alpha=1.0, out=None)",
-                         "beta * input + alpha * (mat1 @ mat2). It is sparse if all three are.",
-                         shapes::added_product, tags::Writes, Precision::Lowered, lacks_out,
-                         product_cost<1>, in::Top, in::Method, in::Sparse);
+                         addmm_doc, shapes::added_product, tags::Writes, Precision::Lowered,
+                         lacks_out, product_cost<1>, in::Top, in::Method, in::Sparse);
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
              const AddmmOptions& options) {
   return addmm_op.call(input, mat1, mat2, options, [&] {

@@ -44,11 +44,39 @@ bool has_floating_factors(std::span<const Value> arguments, std::size_t /*positi
 
 }  // namespace
 
+constexpr const char* to_semi_structured_doc = R"doc(Converts a matrix to the 2:4 layout.
+
+It keeps the nonzeros of a strided matrix, the stored entries of a sparse one, or the
+present entries of a masked one. To drop the smallest entries, use `sparsity.prune`.
+
+Args:
+    x: A matrix of any dtype and layout, whose count of columns is a multiple of four.
+    mask: A bool matrix of the same shape, or None. If it is given, the result stores the
+        entries where it is true, zeros included, and the rest of `x` is dropped.
+
+Returns:
+    A differentiable copy in the layout `sparse_semi_structured`.
+
+Raises:
+    ShapeError: `x` is not such a matrix.
+    ValueError: A group of four has more than two entries. The message names the first.
+
+Note:
+    - A group with fewer than two entries gets stored zeros, at the start of a pair that
+      is empty. They train like any other entry.
+    - A matrix that stores one entry of every aligned pair (1:2) is 2:4 too.
+    - `w.t()` has its groups along the columns. If the pattern is transposable, converting
+      `w.t()` copies it into groups along its own rows.
+    - Operations other than products with strided tensors may keep CSR's indices with the
+      pattern, at 4 bytes an entry.
+
+Example:
+    >>> w = sg.sparse.to_sparse_semi_structured(sg.tensor([[1, 0, 0, 2, 0, 0, 3, 0]]))
+    >>> w.values().tolist()
+    [[1, 2, 0, 3]])doc";
 const Operation sparse_to_sparse_semi_structured_op(
     sparse::to_sparse_semi_structured, "sparse.to_sparse_semi_structured(x, mask=None)",
-    "A matrix as 2:4: its nonzeros or stored entries, or those where the mask is true. A group of "
-    "four with more than two is refused, and one with fewer gets stored zeros.",
-    shapes::of_input, in::Sparse);
+    to_semi_structured_doc, shapes::of_input, in::Sparse);
 Tensor sparse::to_sparse_semi_structured(const Tensor& x, const Tensor& mask) {
   return sparse_to_sparse_semi_structured_op.call(x, mask, [&] {
     check_semi_structured_shape(x.shape());
@@ -64,12 +92,41 @@ Tensor sparse::to_sparse_semi_structured(const Tensor& x, const Tensor& mask) {
   });
 }
 
+constexpr const char* semi_structured_mm_doc =
+    R"doc(Multiplies by a 2:4 matrix, and scales and shifts each row in the same pass.
+
+Args:
+    mat1: A 2:4 matrix of [m, k], floating or int8.
+    mat2: A strided tensor of [..., k, n] or [k], with the same dtype.
+    alpha: A vector of m scales, or None.
+    bias: A vector of m shifts, or None.
+    transpose_result: Whether to swap the last two dimensions of the result.
+
+Returns:
+    The strided `alpha[:, None] * (mat1 @ mat2) + bias[:, None]`. It is differentiable in
+    all four operands.
+
+Raises:
+    LayoutError: `mat1` is not 2:4.
+    DTypeError: The dtypes do not go together.
+
+Note:
+    - Floating operands share one dtype. int8 factors are summed in int32. `alpha` and
+      `bias` are then both int32 or both float32, and the result has their dtype. Without
+      them it is int32.
+    - While `alpha` requires grad, it is applied in a second pass.
+    - int8 is fastest on x86 with VNNI, when the groups lie along the summed dimension,
+      as in `linear`. Otherwise the CPU gets the same sums, more slowly, through float64.
+
+Example:
+    >>> w = sg.sparse.to_sparse_semi_structured(sg.tensor([[1.0, 0.0, 0.0, 2.0]]))
+    >>> alpha, bias = sg.tensor([10.0]), sg.tensor([0.5])
+    >>> sg.sparse.semi_structured_mm(w, sg.ones(4, 2), alpha=alpha, bias=bias).tolist()
+    [[30.5, 30.5]])doc";
 const Operation sparse_semi_structured_mm_op(
     sparse::semi_structured_mm,
     "sparse.semi_structured_mm(mat1, mat2, *, alpha=None, bias=None, transpose_result=False)",
-    "alpha[:, None] * (mat1 @ mat2) + bias[:, None] in one pass, for a 2:4 mat1. int8 is summed in "
-    "int32, and the result takes the dtype of alpha and bias: int32 or float32.",
-    Precision::Lowered, has_floating_factors, product_cost<0>, in::Sparse);
+    semi_structured_mm_doc, Precision::Lowered, has_floating_factors, product_cost<0>, in::Sparse);
 Tensor sparse::semi_structured_mm(const Tensor& a, const Tensor& b,
                                   const SemiStructuredOptions& options) {
   return sparse_semi_structured_mm_op.call(a, b, options, [&] {

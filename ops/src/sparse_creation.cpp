@@ -224,12 +224,37 @@ Tensor sparse::Assembler::operator()(const Tensor& values) const {
   return assemble_on(like, slots, values);
 }
 
+constexpr const char* sparse_random_doc =
+    R"doc(Makes a sparse tensor with standard normal values at uniformly random positions.
+
+Time and memory follow the count of stored entries, so the shape may be very large.
+
+Args:
+    size: The shape.
+    density: The share of positions, or of blocks, to store, from 0 to 1. The count is
+        rounded to the nearest whole number. 2:4 takes only 0.5.
+    layout: Any sparse layout.
+    dtype: A floating dtype, or None for the default one.
+    device: The device, or None for the CPU.
+    requires_grad: Whether the result is a leaf that collects gradients.
+    blocksize: A block's height and width, for BSR and BSC.
+    generator: The source of random numbers, or None for the global one.
+
+Returns:
+    A new sparse tensor.
+
+Raises:
+    ValueError: The density is out of range.
+    ShapeError: The shape is not a multiple of the block.
+
+Example:
+    >>> sg.sparse.random((100, 200), 0.01).nnz
+    200)doc";
 const Operation sparse_random_op(
     sparse::random,
     "sparse.random(size, density, *, layout=sparse_csr, dtype=None, device=None, "
     "requires_grad=False, blocksize=None)",
-    "Standard normal values at round(density * positions) uniformly random positions, or blocks.",
-    shapes::given, tags::Draws, in::Sparse);
+    sparse_random_doc, shapes::given, tags::Draws, in::Sparse);
 Tensor sparse::random(const Shape& size, double density, const RandomOptions& options) {
   return sparse_random_op.call(size, density, options, [&] {
     if (options.layout == sparse_semi_structured) {

@@ -88,8 +88,16 @@ Prediction flat_shape(ShapeQuery& query) {
 
 }  // namespace
 
-const Operation values_op(as_function<&Tensor::values>, "values(input)",
-                          "The stored values in canonical order: a differentiable view.",
+constexpr const char* stored_values_doc =
+    R"doc(The stored values in canonical order: a differentiable view.
+
+Note:
+    - The shape is [count, dense...] for COO, and [batch..., count, dense...] for CSR and
+      CSC. For BSR and BSC it is [batch..., count, height, width, dense...].
+    - For 2:4 the shape is [rows, columns / 2], and `t()` leaves the values as they are.
+    - If the items of a batch store different counts, this and the index accessors raise
+      ShapeError. Use `x[i]` or `flat_values()`.)doc";
+const Operation values_op(as_function<&Tensor::values>, "values(input)", stored_values_doc,
                           values_shape, tags::View, in::Method);
 Tensor Tensor::values() const {
   return values_op.call(*this, [&] {
@@ -98,18 +106,47 @@ Tensor Tensor::values() const {
   });
 }
 
+constexpr const char* flat_values_doc = R"doc(Returns the stored values as a vector, in any layout.
+
+Unlike `values()`, it also takes a strided tensor, and a batch whose items store different
+counts.
+
+Returns:
+    A differentiable vector of `nnz` elements, which is masked if the tensor is.
+
+Example:
+    >>> batch = sg.tensor([[[1, 0], [0, 2]], [[0, 3], [0, 0]]]).to_sparse_csr()
+    >>> batch.flat_values().tolist()
+    [1, 2, 3])doc";
 const Operation flat_values_op(as_function<&Tensor::flat_values>, "flat_values(input)",
-                               "The stored values in any layout, as a vector.", flat_shape,
-                               in::Method);
+                               flat_values_doc, flat_shape, in::Method);
 Tensor Tensor::flat_values() const {
   Tensor flat = flat_values_op.call(*this, [&] { return stored_as(*this, value_count(*this)); });
   mark_as_copy(raw_values(flat), raw_values(*this));
   return flat;
 }
 
+constexpr const char* with_values_doc = R"doc(Returns a tensor with this pattern and other values.
+
+The pattern is shared, so nothing is sorted or checked again. Use it to apply a function
+to the stored entries alone.
+
+Args:
+    values: A strided tensor with the shape of `values()` or of `flat_values()`.
+
+Returns:
+    A tensor with this layout and the dtype of `values`, differentiable in `values`. An
+    entry is absent if it is absent in either.
+
+Raises:
+    ShapeError: `values` has another shape.
+
+Example:
+    >>> a = sg.tensor([[1, 0], [0, 2]]).to_sparse_csr()
+    >>> a.with_values(a.values() + 10).to_dense().tolist()
+    [[11, 0], [0, 12]])doc";
 const Operation with_values_op(as_function<&Tensor::with_values>, "with_values(input, values)",
-                               "The same pattern, shared, with other values. Differentiable.",
-                               shapes::on_pattern, in::Method);
+                               with_values_doc, shapes::on_pattern, in::Method);
 Tensor Tensor::with_values(const Tensor& values) const {
   return with_values_op.call(*this, values, [&] {
     const Pattern& pattern = pattern_of(*this);
@@ -128,10 +165,15 @@ Tensor Tensor::with_values(const Tensor& values) const {
   });
 }
 
-const Operation indices_op(
-    as_function<&Tensor::indices>, "indices(input)",
-    "A copy of the [sparse_dim, count] coordinates of COO, or of the packed positions of 2:4.",
-    indices_shape, in::Method);
+constexpr const char* stored_indices_doc =
+    R"doc(A copy of the [sparse_dim, count] coordinates of COO, or of the packed positions of 2:4.
+
+Note:
+    For 2:4 it is a uint8 tensor of [rows, ceil(columns / 8)]. Two bits give each value's
+    column within its group, from the low bits of a byte up, and a row's unused bits are
+    zero. After `t()`, the indices are transposed.)doc";
+const Operation indices_op(as_function<&Tensor::indices>, "indices(input)", stored_indices_doc,
+                           indices_shape, in::Method);
 Tensor Tensor::indices() const { return index_array(indices_op, *this); }
 
 const Operation crow_indices_op(as_function<&Tensor::crow_indices>, "crow_indices(input)",

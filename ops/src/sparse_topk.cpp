@@ -55,10 +55,31 @@ Tensor largest_stored(const Tensor& x, Int k) {
 
 }  // namespace
 
-const Operation sparse_topk_op(
-    sparse::topk, "sparse.topk(input, k)",
-    "The k largest of each row, as CSR. A sparse input offers its stored entries alone.",
-    shapes::of_input, in::Sparse);
+constexpr const char* sparse_topk_doc =
+    R"doc(Keeps the `k` largest elements of each row, as a sparse tensor.
+
+Args:
+    input: A tensor without a mask, in any layout. Rows run along its last dimension.
+    k: How many elements each row keeps.
+
+Returns:
+    A differentiable tensor of the same shape, in CSR, or in COO for a vector.
+
+Raises:
+    ValueError: `k` is negative, or above the length of a row.
+
+Note:
+    - Ties go to the earlier position, and NaN counts as the largest. A zero that is chosen
+      is stored.
+    - A masked tensor is refused, since the zeros of the result would count as absent.
+      Select the present rows first.
+    - Only the stored entries of a sparse input compete. A row with fewer keeps them all.
+
+Example:
+    >>> sg.sparse.topk(sg.tensor([[1, 5, 3], [4, 2, 6]]), 2).to_dense().tolist()
+    [[0, 5, 3], [4, 0, 6]])doc";
+const Operation sparse_topk_op(sparse::topk, "sparse.topk(input, k)", sparse_topk_doc,
+                               shapes::of_input, in::Sparse);
 Tensor sparse::topk(const Tensor& input, std::int64_t k) {
   return sparse_topk_op.call(input, k, [&] {
     const Array& values = values_of(input);
@@ -75,10 +96,36 @@ Tensor sparse::topk(const Tensor& input, std::int64_t k) {
   });
 }
 
-const Operation sparse_linear_topk_op(
-    sparse::linear_topk, "sparse.linear_topk(input, weight, bias?, k)",
-    "sparse.topk(linear(input, weight, bias), k), which never holds the whole product.",
-    linear_shape, Precision::Lowered, product_cost<0>, in::Sparse);
+constexpr const char* sparse_linear_topk_doc =
+    R"doc(Applies a linear layer, and keeps the `k` largest outputs of each row.
+
+It equals `sparse.topk(linear(input, weight, bias), k)`, but never holds the whole product.
+The cost of backward follows the kept entries.
+
+Args:
+    input: A strided tensor of [..., in_features].
+    weight: A strided, floating matrix of [out_features, in_features].
+    bias: A vector of [out_features], or None.
+    k: How many outputs each row keeps.
+
+Returns:
+    A differentiable tensor of [..., out_features], in CSR, or in COO for a vector.
+
+Raises:
+    LayoutError: `input` or `weight` is sparse.
+    ValueError: `k` is negative, or above `out_features`.
+
+Note:
+    Ties, NaN, zeros and masks are treated as in `sparse.topk`.
+
+Example:
+    >>> weight = sg.tensor([[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]])
+    >>> sg.sparse.linear_topk(sg.tensor([[1.0, 2.0]]), weight, None, 2).to_dense().tolist()
+    [[0.0, 2.0, 3.0]])doc";
+const Operation sparse_linear_topk_op(sparse::linear_topk,
+                                      "sparse.linear_topk(input, weight, bias?, k)",
+                                      sparse_linear_topk_doc, linear_shape, Precision::Lowered,
+                                      product_cost<0>, in::Sparse);
 Tensor sparse::linear_topk(const Tensor& input, const Tensor& weight, const Tensor& bias,
                            std::int64_t k) {
   return sparse_linear_topk_op.call(input, weight, bias, k, [&] {

@@ -14,13 +14,54 @@ _PICKLE_VERSION = 1
 
 
 def to_parts(x: Tensor) -> tuple[dict[str, Any], list[Tensor]]:
-    """A description of plain values; and the index arrays, any mask, and last the values."""
+    """Takes a tensor of any layout apart into strided tensors.
+
+    Use it to store or send a tensor by means that know only dense arrays.
+
+    Args:
+        x: Any tensor.
+
+    Returns:
+        A dict of plain values with the keys "layout", "shape" and "is_masked", and a list of
+        strided tensors. The list holds the index arrays in the order of the layout's constructor,
+        then the mask if there is one, and last the values.
+
+    Note:
+        - The values are differentiable. They are a view, or for a masked tensor a copy with zeros
+          at the absent entries.
+        - A 2:4 matrix gives its `indices()` and its flat values.
+
+    Example:
+        >>> description, parts = sg.to_parts(sg.tensor([[0, 5], [7, 0]]).to_sparse_csr())
+        >>> description
+        {'layout': 'sparse_csr', 'shape': (2, 2), 'is_masked': False}
+        >>> [part.tolist() for part in parts]
+        [[0, 1, 2], [1, 0], [5, 7]]
+    """
     description = {"layout": x.layout.name, "shape": tuple(x.shape), "is_masked": x.is_masked}
     return description, _core._to_parts(x)
 
 
 def from_parts(description: Mapping[str, Any], parts: Sequence[Tensor]) -> Tensor:
-    """The reverse of `to_parts`. Indices are checked."""
+    """Puts a tensor together from what `to_parts` gave, and checks its indices.
+
+    Args:
+        description: A mapping with "layout", "shape" and optionally "is_masked".
+        parts: The index arrays, the mask if there is one, and the values.
+
+    Returns:
+        The tensor, which is differentiable in the values.
+
+    Raises:
+        LayoutError: The layout's name is unknown.
+        ValueError: The count or the shapes of the parts do not suit the description.
+        IndexError: An index is out of range.
+
+    Example:
+        >>> parts = [sg.tensor([[0, 2]]), sg.tensor([5, 7])]
+        >>> sg.from_parts({"layout": "sparse_coo", "shape": (3,)}, parts).to_dense().tolist()
+        [5, 0, 7]
+    """
     if description["layout"] not in _types.layout.__members__:
         raise _errors.LayoutError(f"from_parts: there is no layout {description['layout']!r}.")
     layout = _types.layout[description["layout"]]

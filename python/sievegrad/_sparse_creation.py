@@ -40,8 +40,11 @@ def sparse_coo_tensor(
 ) -> Tensor:
     """A tensor whose entry k has the coordinates indices[:, k] and the value values[k].
 
-    Indices are checked and copied; entries are sorted and duplicates summed, differentiably,
-    whatever `is_coalesced` says. Trailing dimensions of `values` become dense ones.
+    Note:
+        - Indices are int32 or int64, and are checked and copied.
+        - Entries are sorted and duplicates are summed, differentiably, whatever `is_coalesced`
+          says. Zeros stay stored.
+        - Trailing dimensions of `values` become dense ones.
     """
     stored = _stored(values, dtype, device)
     points = as_indices(indices, stored.device)
@@ -91,8 +94,10 @@ def sparse_csr_tensor(
 ) -> Tensor:
     """A matrix whose row i has entries crow_indices[i] up to crow_indices[i + 1].
 
-    For a batch, all three arrays start with its dimensions; or, if its items store different
-    counts, only `crow_indices` does. The options and checks are those of `sparse_coo_tensor`.
+    Note:
+        - The options and checks are those of `sparse_coo_tensor`.
+        - For a batch, all three arrays start with its dimensions. If its items store different
+          counts, only `crow_indices` does, and the other two hold the items end to end.
     """
     return sparse_compressed_tensor(
         crow_indices, col_indices, values, size, layout=_layout.sparse_csr, **options

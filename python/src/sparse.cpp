@@ -21,16 +21,23 @@ Tensor to_blocks(X x, const Shape& blocksize, MaybeInt dense_dim) {
   return x.to_sparse(layout, {blocksize, dense_dim});
 }
 
+constexpr const char* to_sparse_doc = R"doc(The nonzeros, or stored entries, in a sparse layout.
+
+Note:
+    - Every element of a stored block or dense slice is a stored entry. So converting to
+      blocks or dense dimensions adds stored zeros, and converting back keeps them.
+    - The shape must be a multiple of `blocksize`.
+    - Of a masked tensor, it stores the present entries.
+    - For 2:4, see `sparse.to_sparse_semi_structured`.)doc";
+
 }  // namespace
 
 void bind_sparse(Binder& b) {
   b.method("to_sparse_coo", unlocking(+[](X x) { return x.to_sparse_coo(); }),
            "The nonzeros, or stored entries, in COO.");
-  b.method("to_sparse", unlocking(to_sparse),
-           "The nonzeros, or stored entries, in a sparse layout. Blocks and dense dimensions are "
-           "filled up with stored zeros.",
-           "sparse_dim"_a = py::none(), py::kw_only(), layout_argument(sparse_coo),
-           "blocksize"_a = py::none(), "dense_dim"_a = py::none());
+  b.method("to_sparse", unlocking(to_sparse), to_sparse_doc, "sparse_dim"_a = py::none(),
+           py::kw_only(), layout_argument(sparse_coo), "blocksize"_a = py::none(),
+           "dense_dim"_a = py::none());
   b.method("to_sparse_csr", unlocking(to_scalars<sparse_csr>), "to_sparse, by rows.",
            "dense_dim"_a = py::none());
   b.method("to_sparse_csc", unlocking(to_scalars<sparse_csc>), "to_sparse, by columns.",

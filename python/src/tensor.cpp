@@ -61,6 +61,42 @@ Self converted(const Self& self, Device device, DType dtype) {
   return result.is_same(self.tensor) ? self : Self{to_python(result), result};
 }
 
+constexpr const char* nnz_doc = R"doc(The count of stored scalars.
+
+Stored zeros count, and so does every element of a block or of a strided tensor. It is None
+for a tensor on the meta device whose count would depend on values.
+
+Example:
+    >>> sg.eye(4).to_sparse_csr().nnz
+    4
+    >>> sg.eye(4).to_sparse_bsr((2, 2)).nnz
+    8)doc";
+
+constexpr const char* is_masked_doc =
+    R"doc(Whether the tensor has a mask, so that entries may be absent.
+
+Example:
+    >>> x = sg.ones(2)
+    >>> x.is_masked, sg.masked.masked_tensor(x, sg.tensor([True, False])).is_masked
+    (False, True))doc";
+
+constexpr const char* blocksize_doc =
+    R"doc(The height and width of a block, or None outside BSR and BSC.
+
+Example:
+    >>> sg.ones(4, 6).to_sparse_bsr((2, 3)).blocksize
+    (2, 3))doc";
+
+constexpr const char* batch_dim_doc = R"doc(Returns the count of batch dimensions.
+
+Returns:
+    The count of dimensions before the rows and columns of CSR, CSC, BSR or BSC. It is 0
+    in the other layouts.
+
+Example:
+    >>> sg.ones(5, 2, 3).to_sparse_csr().batch_dim()
+    1)doc";
+
 }  // namespace
 
 void bind_tensor(Binder& b) {
@@ -75,8 +111,7 @@ void bind_tensor(Binder& b) {
   b.property("dtype", as_function<&Tensor::dtype>, "The type of the elements.");
   b.property("device", as_function<&Tensor::device>, "Where the memory lives.");
   b.property("layout", as_function<&Tensor::layout>, "How the entries are stored.");
-  b.property("nnz", nnz_with_symbols,
-             "The count of stored scalars; None where the meta device cannot know it.");
+  b.property("nnz", nnz_with_symbols, nnz_doc);
   b.property("nbytes", byte_count,
              "Bytes of the stored values, indices and mask; None where `nnz` is.");
   b.property("is_sparse", as_function<&Tensor::is_sparse>, "True in every layout but strided.");
@@ -84,13 +119,11 @@ void bind_tensor(Binder& b) {
       "is_cuda", +[](X x) { return x.device().is_cuda(); }, "Whether it lives on a GPU.");
   b.property(
       "is_meta", +[](X x) { return x.device().is_meta(); }, "Whether it has a type and no values.");
-  b.property("is_masked", as_function<&Tensor::is_masked>, "Whether entries may be absent.");
-  b.property("blocksize", as_function<&Tensor::blocksize>,
-             "A block's height and width; None outside BSR and BSC.");
+  b.property("is_masked", as_function<&Tensor::is_masked>, is_masked_doc);
+  b.property("blocksize", as_function<&Tensor::blocksize>, blocksize_doc);
 
   b.method("dim", as_function<&Tensor::dim>, "The count of dimensions.");
-  b.method("batch_dim", as_function<&Tensor::batch_dim>,
-           "The count of dimensions before a compressed layout's two.");
+  b.method("batch_dim", as_function<&Tensor::batch_dim>, batch_dim_doc);
   b.method("sparse_dim", as_function<&Tensor::sparse_dim>, "The count of sparse dimensions.");
   b.method("dense_dim", as_function<&Tensor::dense_dim>,
            "The count of trailing dimensions that are stored whole.");
