@@ -22,7 +22,24 @@ struct GradcheckSettings {
   std::optional<std::filesystem::path> report;
 };
 
+constexpr const char* gradcheck_footer = R"(The result is a table of cases by layouts.
+The exit status is 0 if all checks pass, 1 if one fails, throws or is undecided,
+and 2 for bad usage or input.
+
+FILE.py:CASE needs the command of the Python package: python -m sievegrad.
+
+--input replaces the first input that requires grad. A large matrix is made
+strided only if --layout asks for that. --layout converts that input and any
+other sparse one; semi_structured keeps the first two entries of each four.
+For a built-in operation, values are moved into its domain and off its jumps.
+
+--json prints the worst "verdict", the counts of checks "passed", "failed" and
+"undecided", and the lists "failures" and "doubts". Each item has "case",
+"layout" and "order", and either an "error" or the fields of Python's
+GradcheckFailure or GradcheckDoubt.)";
+
 void add_gradcheck_options(CLI::App& command, GradcheckSettings& settings) {
+  command.footer(gradcheck_footer);
   CasePlan& plan = settings.plan;
   auto* script = command.add_option("case", settings.script,
                                     "FILE.py:CASE, a function that returns (function, inputs)");
@@ -32,11 +49,11 @@ void add_gradcheck_options(CLI::App& command, GradcheckSettings& settings) {
           ->excludes(script);
   auto* all = command.add_flag("--all", settings.all, "Every built-in operation, in every layout")
                   ->excludes(script, plugin);
-  command.add_option("--op", plan.names, "Just this case; may be repeated")
+  command.add_option("--op", plan.names, "Check this built-in or plugin case; may be repeated")
       ->allow_extra_args(false)
       ->excludes(all);
   command.add_flag("--list", settings.list, "Print the cases' names");
-  command.add_option("--layout", plan.layouts, "Just these layouts, between commas")
+  command.add_option("--layout", plan.layouts, "Check in these layouts, separated by commas")
       ->allow_extra_args(false)
       ->delimiter(',')
       ->check(CLI::IsMember(gradcheck_layouts()));
@@ -53,13 +70,14 @@ void add_gradcheck_options(CLI::App& command, GradcheckSettings& settings) {
       .add_option("--rtol", plan.rtol, "The error allowed, as a share of an entry's largest slope")
       ->transform(tolerance)
       ->default_str("1e-3, or in float32 2e-2");
-  command.add_option("--atol", plan.atol, "The error allowed beside that")->transform(tolerance);
+  command.add_option("--atol", plan.atol, "The absolute error allowed on top of that")
+      ->transform(tolerance);
   command.add_flag("--allow-undecided", plan.allow_undecided,
                    "Give status 0 if nothing was shown wrong");
-  command.add_option("--seed", plan.seed, "For the built-in inputs, and the probes")
+  command.add_option("--seed", plan.seed, "The seed of the built-in inputs and of the probes")
       ->transform(seed());
   add_device_option(command, plan.device);
-  command.add_option("--report", settings.report, "Write an HTML page that shows the errors");
+  command.add_option("--report", settings.report, "Write a self-contained HTML page of the errors");
 }
 
 /// The library stays loaded, since its cases' code lives there.

@@ -255,11 +255,59 @@ namespace sievegrad::linalg {
 
 using namespace detail;
 
-const Operation eigsh_op(
-    eigsh, "linalg.eigsh(A, k, M=None, *, which='SA')",
-    "(values, vectors): the k smallest ('SA') or largest ('LA') eigenpairs of A v = lambda M v, "
-    "ascending, with V^T M V = I. A is symmetric and M positive definite, in any layout.",
-    eigsh_shapes, Precision::Float32, in::Linalg);
+constexpr const char* eigsh_doc =
+    R"doc(Finds the k smallest or largest eigenpairs of A v = lambda M v, on the CPU.
+
+Args:
+    A: One symmetric matrix, in any layout. It may be singular or indefinite.
+    k: How many pairs to find, from 0 to the number of rows.
+    M: A symmetric positive definite matrix, in any layout. The default is the identity.
+    which: "SA" for the smallest eigenvalues, or "LA" for the largest.
+
+Returns:
+    (values, vectors). The values ascend. The vectors are the columns of an [n, k] matrix V
+    with V^T M V = I. Both are differentiable in A and M, with symmetric gradients. Those of
+    the values cost next to nothing, and those of the vectors about one forward pass.
+
+Raises:
+    LinAlgError: A pair cannot be resolved, or an entry differs from its mirror image by
+        0.1 % of their rows' size. Below that, the symmetric part is used.
+    DeviceError: A matrix is on a GPU.
+
+Note:
+    It finds a shift beyond that end of the spectrum, factorises the shifted matrix by
+    Cholesky, and runs Spectra's Lanczos method on the inverse. So it needs the memory of
+    those factors. If they would be costly, as for a random graph, and there is no M, it
+    first tries Lanczos's method on A itself.
+
+    Each pair's residual is checked against its own terms, |A| |v|, so a penalty or a tiny
+    mass does not cost the other pairs their digits. If such an outlier is among the k, the
+    shift moves past it, which takes further, slower factorisations.
+
+    A repeated eigenvalue is found as often as it occurs, and its vectors are any
+    orthonormal basis. Its derivatives depend on what the loss reads:
+
+    - For a symmetric function of the values, and for the subspace, as in `V @ V.T`, the
+      gradient is exact.
+    - If the loss pairs each value with its vector, as `V * f(values) @ V.T` does, backward
+      raises `LinAlgError`, since the eigenpairs' gradients do not determine the answer. Add
+      a small diagonal of distinct numbers.
+    - It also raises if the loss depends on the basis, or uses the vectors when k leaves out
+      a copy.
+    - A loss on the values alone, which treats the copies differently or misses one, gets
+      the gradient in the returned basis. That is a subgradient, as at a tie of `amax`.
+    - A second derivative is exact for the sum of the values. Others raise `LinAlgError`, or
+      give NaN through those vectors.
+    - In forward mode, the values get the tangents of the returned basis, whose sum is
+      exact. Those vectors get NaN.
+
+Example:
+    >>> A = sg.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (5, 5))
+    >>> values, vectors = sg.linalg.eigsh(A, 2)
+    >>> [round(x, 3) for x in values.tolist()], vectors.shape
+    ([0.268, 1.0], (5, 2)))doc";
+const Operation eigsh_op(eigsh, "linalg.eigsh(A, k, M=None, *, which='SA')", eigsh_doc,
+                         eigsh_shapes, Precision::Float32, in::Linalg);
 EigshResult eigsh(const Tensor& a, std::int64_t k, const Tensor& m, Which which) {
   return eigsh_op.call(a, k, m, which, [&] {
     const EigenOperand stiffness(a, "A");

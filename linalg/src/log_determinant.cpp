@@ -151,9 +151,13 @@ linalg::SlogdetResult linalg::slogdet(const Tensor& a) {
   return slogdet_op.call(a, [&] { return log_determinant(System(checked_square(a))); });
 }
 
-const Operation logdet_op(logdet, "logdet(input)",
-                          "The logarithm of each determinant, or NaN where that is negative.",
-                          shape_of_batch, Precision::Float32);
+constexpr const char* logdet_doc =
+    R"doc(The logarithm of each determinant, for a matrix in any layout or a batch of them.
+
+Note:
+    A negative determinant gives NaN, with the gradient of log(-det). A pivot of exactly
+    zero gives -inf. `linalg.slogdet` describes the method and its costs.)doc";
+const Operation logdet_op(logdet, "logdet(input)", logdet_doc, shape_of_batch, Precision::Float32);
 Tensor logdet(const Tensor& a) {
   return logdet_op.call(a, [&] { return log_of(log_determinant(System(checked_square(a)))); });
 }

@@ -229,10 +229,36 @@ Tensor inv(const Tensor& a) {
   });
 }
 
-const Operation selected_inverse_op(
-    selected_inverse, "linalg.selected_inverse(A, method='lu')",
-    "The entries of the inverse on the pattern of A, by 'lu' or 'cholesky'.", shapes::on_pattern,
-    Precision::Float32, in::Linalg);
+constexpr const char* selected_inverse_doc =
+    R"doc(Computes the entries of the inverse that lie on the matrix's own pattern.
+
+It costs a few factorisations, and never forms the whole inverse. For a precision matrix,
+the result's diagonal holds the variances. `Solver.selected_inverse` reuses a solver's
+factors.
+
+Args:
+    A: A square matrix in any layout, or a batch of them.
+    method: "lu", or "cholesky" for a symmetric positive definite matrix.
+
+Returns:
+    A tensor with the layout and pattern of A. It has derivatives of every order.
+
+Raises:
+    LinAlgError: A is singular or does not suit the method. With "lu", also if a row of A
+        times its column of the inverse misses 1 by over 1e-4 of its terms.
+
+Note:
+    The result cannot be refined as a solve is, so its error grows with the condition of A.
+    If the pattern is far from symmetric, it can need much more memory than the LU factors.
+
+Example:
+    >>> A = sg.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (3, 3))
+    >>> inverse = sg.linalg.selected_inverse(A, "cholesky")
+    >>> inverse.nnz, [round(x, 4) for x in inverse.to_dense().diagonal().tolist()]
+    (7, [0.75, 1.0, 0.75]))doc";
+const Operation selected_inverse_op(selected_inverse, "linalg.selected_inverse(A, method='lu')",
+                                    selected_inverse_doc, shapes::on_pattern, Precision::Float32,
+                                    in::Linalg);
 Tensor selected_inverse(const Tensor& a, Method method) {
   return selected_inverse_op.call(a, method,
                                   [&] { return Solver(a, {.method = method}).selected_inverse(); });
@@ -240,7 +266,8 @@ Tensor selected_inverse(const Tensor& a, Method method) {
 
 const Operation solve_triangular_op(
     solve_triangular, "linalg.solve_triangular(A, B, *, upper, left=True, unitriangular=False)",
-    "X with A @ X == B, or without left X @ A == B, reading one triangle of A in any layout.",
+    "X with A @ X == B, or without left X @ A == B, reading one triangle of A in any layout. "
+    "It substitutes in float64, on any device.",
     Precision::Float32, in::Linalg);
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options) {
   return solve_triangular_op.call(a, b, options, [&] {

@@ -179,13 +179,57 @@ void check_shapes(const std::array<Tensor, 3>& inputs, const MultiheadParameters
 
 }  // namespace
 
+constexpr const char* multi_head_attention_doc =
+    R"doc(Projects the inputs, attends with each head, and projects the joined results.
+
+This is `nn.MultiheadAttention` as a function. A key must pass every mask that is given.
+
+Args:
+    query: [queries, batch, width]. The batch may be left out of all three inputs. An absent
+        query gives an absent row.
+    key: [keys, batch, width]. Absent keys are excluded.
+    value: [keys, batch, width].
+    in_proj_weight: The three input projections, [3 * width, width], in any layout. Pass
+        None to give them separately.
+    in_proj_bias: Their biases, [3 * width], or None.
+    out_proj_weight: The output projection, [width, width], in any layout.
+    out_proj_bias: Its bias, or None.
+    num_heads: The number of heads, which must divide the width.
+    dropout_p: The probability of dropping each attention weight.
+    batch_first: The inputs and the output are [batch, length, width].
+    need_weights: Also returns the attention weights.
+    average_attn_weights: Averages those weights over the heads.
+    attn_mask: A strided mask of [queries, keys], [batch * heads, queries, keys] or [batch,
+        heads, queries, keys]. As in PyTorch, true excludes a key, and floating values are
+        added to the scores.
+    key_padding_mask: [batch, keys], with true or minus infinity at the keys to leave out.
+    is_causal: Query i sees only the keys up to i.
+    attend: A bool mask in any layout, shaped as `attn_mask`, but true where a key is seen.
+        Pass the sparse masks of `nn.attention` here.
+    q_proj_weight: The query's own projection, [width, width], if `in_proj_weight` is None.
+    k_proj_weight: The key's own projection, [width, the key's width].
+    v_proj_weight: The value's own projection, [width, the value's width].
+
+Returns:
+    (output, weights). A query that sees nothing gives the output's bias. The weights are
+    None unless `need_weights` is set. They are taken before dropout, and are COO under a
+    sparse `attend`.
+
+Example:
+    >>> x, mask = sg.randn(6, 4), sg.nn.attention.sliding_window_mask(6, 2)
+    >>> output, weights = sg.nn.functional.multi_head_attention(
+    ...     x, x, x, sg.randn(12, 4), None, sg.randn(4, 4), None,
+    ...     num_heads=2, need_weights=True, attend=mask,
+    ... )
+    >>> output.shape, weights.nnz
+    ((6, 4), 16))doc";
 const Operation multi_head_attention_op(
     multi_head_attention,
     "multi_head_attention(query, key, value, in_proj_weight?, in_proj_bias?, out_proj_weight, "
     "out_proj_bias?, num_heads=1, dropout_p=0.0, batch_first=False, need_weights=False, "
     "average_attn_weights=True, attn_mask=None, key_padding_mask=None, is_causal=False, "
     "attend=None, q_proj_weight=None, k_proj_weight=None, v_proj_weight=None)",
-    "(output, weights) of attention between projections of the inputs.",
+    multi_head_attention_doc,
     [](ShapeQuery& query) { return query.result == 0 ? known(query.shape()) : Prediction(); },
     Precision::Lowered, in::Functional);
 MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& value,

@@ -172,30 +172,91 @@ struct Cell {
 
 }  // namespace
 
+constexpr const char* gru_cell_doc =
+    R"doc(Takes one step of a GRU, with PyTorch's gates in PyTorch's order.
+
+Args:
+    input: [batch, in] or [in]. Where a row is wholly absent, the state stays as it was.
+    hidden: The state, [batch, width] or [width]. None means zeros.
+    weight_ih: The input's weights, [3 * width, in], in any layout.
+    weight_hh: The state's weights, [3 * width, width], in any layout.
+    bias_ih: The input's bias, [3 * width], or None.
+    bias_hh: The state's bias, [3 * width], or None.
+
+Returns:
+    The next state.
+
+Example:
+    >>> weights = sg.randn(3 * 4, 5), sg.randn(3 * 4, 4)
+    >>> sg.nn.functional.gru_cell(sg.randn(2, 5), None, *weights).shape
+    (2, 4))doc";
 const Operation gru_cell_op(
     gru_cell, "gru_cell(input, hidden?, weight_ih, weight_hh, bias_ih=None, bias_hh=None)",
-    "A GRU's next state.", cell_shape, Precision::Lowered, is_cell_parameter, in::Functional);
+    gru_cell_doc, cell_shape, Precision::Lowered, is_cell_parameter, in::Functional);
 Tensor gru_cell(const Tensor& input, const Tensor& hidden, const CellParameters& parameters) {
   return gru_cell_op.call(input, hidden, parameters, [&] {
     return Cell{gru_gates, parameters}.next_state(input, {hidden}).hidden;
   });
 }
 
+constexpr const char* lstm_cell_doc =
+    R"doc(Takes one step of an LSTM, with PyTorch's gates in PyTorch's order.
+
+Args:
+    input: [batch, in] or [in]. Where a row is wholly absent, the states stay as they were.
+    hidden: The hidden state, [batch, width] or [width]. None means zeros.
+    cell: The cell state, in the same shape. None means zeros.
+    weight_ih: The input's weights, [4 * width, in], in any layout.
+    weight_hh: The state's weights, [4 * width, width], in any layout.
+    bias_ih: The input's bias, [4 * width], or None.
+    bias_hh: The state's bias, [4 * width], or None.
+
+Returns:
+    The next states, as (hidden, cell).
+
+Example:
+    >>> weights = sg.randn(4 * 3, 5), sg.randn(4 * 3, 3)
+    >>> hidden, cell = sg.nn.functional.lstm_cell(sg.randn(2, 5), None, None, *weights)
+    >>> hidden.shape, cell.shape
+    ((2, 3), (2, 3)))doc";
 const Operation lstm_cell_op(
     lstm_cell, "lstm_cell(input, hidden?, cell?, weight_ih, weight_hh, bias_ih=None, bias_hh=None)",
-    "An LSTM's next hidden and cell states.", cell_shape, Precision::Lowered, is_cell_parameter,
-    in::Functional);
+    lstm_cell_doc, cell_shape, Precision::Lowered, is_cell_parameter, in::Functional);
 LSTMState lstm_cell(const Tensor& input, const LSTMState& state, const CellParameters& parameters) {
   return lstm_cell_op.call(input, state, parameters, [&] {
     return Cell{lstm_gates, parameters}.next_state(input, state);
   });
 }
 
+constexpr const char* gru_doc = R"doc(Runs one GRU layer over a batch, in one direction.
+
+It repeats `gru_cell` along each sequence. `nn.GRU` stacks layers and directions.
+
+Args:
+    input: A strided tensor of [length, batch, in]. An absent step leaves the state as it
+        was.
+    hidden: The first state, [batch, width]. None means zeros.
+    weight_ih: The input's weights, [3 * width, in], in any layout.
+    weight_hh: The state's weights, [3 * width, width], in any layout.
+    bias_ih: The input's bias, [3 * width], or None.
+    bias_hh: The state's bias, [3 * width], or None.
+    batch_first: The input and the output are [batch, length, ...].
+    reverse: Takes the steps from the last to the first.
+
+Returns:
+    (output, hidden). The output holds the state after each step, as [length, batch, width],
+    and is absent where the step is. `hidden` is the last state, as a plain tensor.
+
+Example:
+    >>> weights = sg.randn(3 * 4, 5), sg.randn(3 * 4, 4)
+    >>> output, hidden = sg.nn.functional.gru(sg.randn(7, 2, 5), None, *weights)
+    >>> output.shape, hidden.shape
+    ((7, 2, 4), (2, 4)))doc";
 const Operation gru_op(gru,
                        "gru(input, hidden?, weight_ih, weight_hh, bias_ih=None, bias_hh=None, *, "
                        "batch_first=False, reverse=False)",
-                       "(output, hidden) of gru_cell's steps over a batch of sequences.",
-                       sequence_shape, Precision::Lowered, is_sequence_parameter, in::Functional);
+                       gru_doc, sequence_shape, Precision::Lowered, is_sequence_parameter,
+                       in::Functional);
 GRUResult gru(const Tensor& input, const Tensor& hidden, const CellParameters& parameters,
               const SequenceOptions& options) {
   return gru_op.call(input, hidden, parameters, options, [&]() -> GRUResult {
@@ -204,11 +265,35 @@ GRUResult gru(const Tensor& input, const Tensor& hidden, const CellParameters& p
   });
 }
 
+constexpr const char* lstm_doc = R"doc(Runs one LSTM layer over a batch, in one direction.
+
+It repeats `lstm_cell` along each sequence. `nn.LSTM` stacks layers and directions.
+
+Args:
+    input: A strided tensor of [length, batch, in]. An absent step leaves the states as they
+        were.
+    hidden: The first hidden state, [batch, width]. None means zeros.
+    cell: The first cell state, in the same shape. None means zeros.
+    weight_ih: The input's weights, [4 * width, in], in any layout.
+    weight_hh: The state's weights, [4 * width, width], in any layout.
+    bias_ih: The input's bias, [4 * width], or None.
+    bias_hh: The state's bias, [4 * width], or None.
+    batch_first: The input and the output are [batch, length, ...].
+    reverse: Takes the steps from the last to the first.
+
+Returns:
+    (output, hidden, cell). The output holds the hidden state after each step, as [length,
+    batch, width], and is absent where the step is. The other two are the last states.
+
+Example:
+    >>> weights = sg.randn(4 * 3, 5), sg.randn(4 * 3, 3)
+    >>> [y.shape for y in sg.nn.functional.lstm(sg.randn(7, 2, 5), None, None, *weights)]
+    [(7, 2, 3), (2, 3), (2, 3)])doc";
 const Operation lstm_op(lstm,
                         "lstm(input, hidden?, cell?, weight_ih, weight_hh, bias_ih=None, "
                         "bias_hh=None, *, batch_first=False, reverse=False)",
-                        "(output, hidden, cell) of lstm_cell's steps over a batch of sequences.",
-                        sequence_shape, Precision::Lowered, is_sequence_parameter, in::Functional);
+                        lstm_doc, sequence_shape, Precision::Lowered, is_sequence_parameter,
+                        in::Functional);
 LSTMResult lstm(const Tensor& input, const LSTMState& state, const CellParameters& parameters,
                 const SequenceOptions& options) {
   return lstm_op.call(input, state, parameters, options, [&] {

@@ -227,13 +227,55 @@ ProductWork attention_cost(const FinishedCall& call) {
 
 }  // namespace
 
+constexpr const char* scaled_dot_product_attention_doc =
+    R"doc(softmax(scale * query @ key.T + bias) @ value, over the pairs that the mask allows.
+
+Args:
+    query: [batch..., queries, width]. An absent query gives an absent row.
+    key: [batch..., keys, width]. Absent keys are excluded.
+    value: [batch..., keys, value width]. Absent values are excluded.
+    attn_mask: A bool tensor in any layout, masked or not, which broadcasts over batches and
+        heads. False, unstored and absent all mean excluded. A strided floating mask is
+        added to the scores, as in PyTorch.
+    dropout_p: The probability of dropping each weight.
+    is_causal: Use it in place of a mask, so that query i sees the keys up to i.
+    scale: The default is 1 / sqrt(width).
+    bias: A plain tensor in any layout, which is added to the scores and is differentiable.
+        Minus infinity excludes a pair. Unstored entries add zero, so it takes a mask to
+        make attention sparse.
+    enable_gqa: Lets keys and values have fewer heads. Consecutive heads of the queries then
+        share one.
+
+Returns:
+    [batch..., queries, value width]. A query that sees nothing gives zeros, and gets a
+    gradient of zero. Excluded keys and values are never read.
+
+Note:
+    Attention runs on tiles, in memory that is linear in the length, in these cases:
+
+    - There is no mask, or just that of masked inputs.
+    - `is_causal` is set, or a strided mask says the same.
+    - A strided bool mask is the same for all queries.
+    - The mask is made of blocks. On the CPU they must be at least 8 high, and on a GPU
+      their sides must be multiples of 16.
+
+    With any other mask, or with a bias, the allowed pairs are listed. On the CPU that takes
+    17 bytes a pair, however many heads share the mask. Dropout adds a byte for each pair of
+    each head, and a trained bias adds four. Build such a mask once and reuse it, since a
+    strided one is converted on every call. With a bias and no mask, the scores are dense.
+    For second derivatives, every weight is kept.
+
+Example:
+    >>> q = k = sg.zeros(2, 1)
+    >>> mask = sg.nn.attention.causal_mask(2)
+    >>> values = sg.tensor([[2.0], [4.0]])
+    >>> sg.nn.functional.scaled_dot_product_attention(q, k, values, mask).tolist()
+    [[2.0], [3.0]])doc";
 const Operation scaled_dot_product_attention_op(
     scaled_dot_product_attention,
     "scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0.0, "
     "is_causal=False, *, scale=None, bias=None, enable_gqa=False)",
-    "softmax(scale * query @ key.T + bias) @ value over the entries that the mask, in any layout, "
-    "allows. A query that sees nothing gives zeros, and an absent one an absent row.",
-    Precision::Lowered, attention_cost, in::Functional);
+    scaled_dot_product_attention_doc, Precision::Lowered, attention_cost, in::Functional);
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
   return scaled_dot_product_attention_op.call(query, key, value, options, [&] {

@@ -57,9 +57,24 @@ Prediction square_shape(ShapeQuery& query) { return Prediction(2, query.step.siz
 
 }  // namespace
 
+constexpr const char* causal_mask_doc =
+    R"doc(Builds the mask in which query i sees the keys up to i.
+
+To use it alone, pass `is_causal=True` to attention instead, which stores no mask.
+
+Args:
+    queries: The number of queries.
+    keys: The number of keys. The default is the number of queries.
+    device: Where the mask is stored.
+
+Returns:
+    A bool CSR matrix of [queries, keys].
+
+Example:
+    >>> sg.nn.attention.causal_mask(3).to_dense().int().tolist()
+    [[1, 0, 0], [1, 1, 0], [1, 1, 1]])doc";
 const Operation causal_mask_op(causal_mask, "causal_mask(queries, keys=None, *, device=None)",
-                               "CSR in which query i sees the keys up to i.", causal_shape,
-                               in::Attention);
+                               causal_mask_doc, causal_shape, in::Attention);
 Tensor causal_mask(std::int64_t queries, std::optional<std::int64_t> keys, Device device) {
   return causal_mask_op.call(queries, keys, device, [&] {
     const Int columns = keys.value_or(queries);
@@ -68,10 +83,24 @@ Tensor causal_mask(std::int64_t queries, std::optional<std::int64_t> keys, Devic
   });
 }
 
+constexpr const char* sliding_window_mask_doc =
+    R"doc(Builds the mask in which each query sees the keys near it.
+
+Args:
+    length: The number of queries, and of keys.
+    window: Query i sees the keys j with |i - j| < window. It must be at least 1.
+    causal: Leaves out the keys after each query.
+    device: Where the mask is stored.
+
+Returns:
+    A bool CSR matrix of [length, length].
+
+Example:
+    >>> sg.nn.attention.sliding_window_mask(3, 2).to_dense().int().tolist()
+    [[1, 1, 0], [1, 1, 1], [0, 1, 1]])doc";
 const Operation sliding_window_mask_op(
     sliding_window_mask, "sliding_window_mask(length, window, *, causal=False, device=None)",
-    "CSR in which query i sees the keys j with |i - j| < window; with causal, also j <= i.",
-    square_shape, in::Attention);
+    sliding_window_mask_doc, square_shape, in::Attention);
 Tensor sliding_window_mask(std::int64_t length, std::int64_t window, const MaskOptions& options) {
   return sliding_window_mask_op.call(length, window, options, [&] {
     if (window < 1) fail<ValueError>("the window is {}, but must be at least 1.", window);
@@ -82,10 +111,27 @@ Tensor sliding_window_mask(std::int64_t length, std::int64_t window, const MaskO
   });
 }
 
+constexpr const char* global_token_mask_doc =
+    R"doc(Builds the mask in which some tokens see all others, and are seen by all others.
+
+Args:
+    length: The number of queries, and of keys.
+    tokens: The positions of the global tokens.
+    causal: Leaves out the keys after each query.
+    device: Where the mask is stored.
+
+Returns:
+    A bool CSR matrix of [length, length].
+
+Raises:
+    IndexError: A token is negative, or not below `length`.
+
+Example:
+    >>> sg.nn.attention.global_token_mask(3, [0]).to_dense().int().tolist()
+    [[1, 1, 1], [1, 0, 0], [1, 0, 0]])doc";
 const Operation global_token_mask_op(
     global_token_mask, "global_token_mask(length, tokens, *, causal=False, device=None)",
-    "CSR in which the tokens see all others and are seen by them; with causal, only backwards.",
-    square_shape, in::Attention);
+    global_token_mask_doc, square_shape, in::Attention);
 Tensor global_token_mask(std::int64_t length, const std::vector<std::int64_t>& tokens,
                          const MaskOptions& options) {
   return global_token_mask_op.call(length, tokens, options, [&] {
@@ -106,8 +152,24 @@ Tensor global_token_mask(std::int64_t length, const std::vector<std::int64_t>& t
   });
 }
 
-const Operation block_mask_op(block_mask, "block_mask(blocks, blocksize)",
-                              "BSR with a whole block for each true entry of blocks.",
+constexpr const char* block_mask_doc = R"doc(Builds a mask of whole blocks from a coarse grid.
+
+Args:
+    blocks: A bool matrix in any layout, with one entry for each block.
+    blocksize: The height and the width of a block.
+
+Returns:
+    A bool BSR matrix that stores a block for each true entry of `blocks`.
+
+Note:
+    For a finer mask inside the blocks, such as a causal one, mask the result itself:
+    `masked.as_masked_tensor(mask, mask.tril())`.
+
+Example:
+    >>> grid = sg.eye(2, dtype=sg.bool)
+    >>> sg.nn.attention.block_mask(grid, (1, 2)).to_dense().int().tolist()
+    [[1, 1, 0, 0], [0, 0, 1, 1]])doc";
+const Operation block_mask_op(block_mask, "block_mask(blocks, blocksize)", block_mask_doc,
                               in::Attention);
 Tensor block_mask(const Tensor& blocks, const Shape& blocksize) {
   return block_mask_op.call(blocks, blocksize, [&] {

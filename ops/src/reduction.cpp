@@ -214,8 +214,22 @@ Tensor argmin(const Tensor& x, std::optional<std::int64_t> dim, bool keepdim) {
                         [&] { return arg_extreme(ReduceOp::Min, x, dim, keepdim); });
 }
 
-const Operation count_op(count, "count(input, dim=None, keepdim=False)",
-                         "How many entries are present. In a plain tensor, unstored ones are.",
+constexpr const char* count_doc = R"doc(Counts the present entries.
+
+Args:
+    input: Any tensor. In one without a mask every entry is present, even an unstored one.
+        For the number of stored entries, use `nnz`.
+    dim: The dimension or dimensions to count along. The default is all of them.
+    keepdim: Keeps those dimensions, with size 1.
+
+Returns:
+    A plain int64 tensor.
+
+Example:
+    >>> data = sg.tensor([[1, 0], [3, 4]])
+    >>> sg.masked.masked_tensor(data, data != 0).count(1).tolist()
+    [1, 2])doc";
+const Operation count_op(count, "count(input, dim=None, keepdim=False)", count_doc,
                          shapes::reduced);
 Tensor count(const Tensor& x, const Dims& dims, bool keepdim) {
   return count_op.call(x, dims, keepdim, [&] {

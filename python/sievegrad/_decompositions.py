@@ -24,10 +24,18 @@ def eigh(A: Tensor, UPLO: Literal["L", "U"] = "L") -> Eigenpairs:
     """Ascending eigenvalues and orthonormal eigenvectors of each strided symmetric matrix.
 
     It reads the lower triangle, or with "U" the upper, and gives a symmetric gradient. The vectors
-    are columns. Their signs are open, and so is the basis of a repeated eigenvalue. A loss then has
-    its gradient if it is symmetric in the equal values, and reads just the span of their vectors.
-    For one that tells those vectors apart or pairs them with the values, backward raises
-    `LinAlgError`.
+    are columns, with arbitrary signs. It runs on the CPU in float64, with gradients of every order.
+
+    Note:
+        Eigenvalues that agree within rounding count as repeated, and get any basis of their space.
+        What backward then does depends on what the loss reads:
+
+        - For the span of those vectors, and a symmetric function of those values, it is exact.
+        - For one of the values and no vector, it gives the gradient in the returned basis, as
+          PyTorch does.
+        - For one of the vectors, for each vector with its value as in `V f(w) V^T`, and for a
+          second derivative, it raises `LinAlgError`. The eigenpairs' gradients do not determine the
+          answer. Add a small diagonal of distinct numbers to the matrix.
     """
     return Eigenpairs(*_core._linalg_eigh(A, UPLO))
 

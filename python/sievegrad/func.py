@@ -19,8 +19,21 @@ def jvp(
 ) -> Any:
     """(func(*primals), its derivative along the tangents), by forward mode.
 
-    A tangent looks like its tensor, as a gradient does. No-grad mode does not stop tangents, but
-    `detach` does. With `has_aux`, func returns (output, aux), and aux is a third result.
+    A tangent has the layout, pattern and mask of its tensor, as a gradient does. With `has_aux`,
+    func returns (output, aux), and aux is a third result.
+
+    Note:
+        - As in PyTorch, `detach()` stops a tangent, and no-grad mode does not.
+        - If the function uses parameters that require grad, their graph is recorded too. Call it in
+          no-grad mode to keep nothing.
+        - A `Function` may define `jvp(ctx, *tangents)`. Otherwise its tangents are derived from
+          `backward`, and the call raises if that is not differentiable.
+        - Whatever would lose a tangent raises: an optimizer's step, `numpy()`, `float(x)` and
+          `tensor([x, y])`. `item()` gives the value alone.
+        - Where an eigenvalue is repeated, `eigh` gives NaN as the tangent of its vectors.
+        - Softmax, normalisations, attention and factorisations derive their tangents from their
+          gradients, at the cost of about two backward passes. Attention then lists every pair that
+          it attends to.
     """
     inputs, outline = _trees.split(primals)
     directions = _trees.in_order_of(outline, tangents)

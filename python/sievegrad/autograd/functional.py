@@ -54,7 +54,7 @@ def hessian(
     *,
     layout: _types.layout = _types.layout.strided,
 ) -> Any:
-    """The `jacobian` of the gradient of a function to one number."""
+    """The `jacobian` of the gradient of a scalar function. It takes the same `layout`."""
     blocks = _core._hessian(lambda at: func(*at), _listed(inputs), create_graph, layout)
     return _like(inputs, [_like(inputs, row) for row in blocks])
 
@@ -65,7 +65,11 @@ def jvp(
     v: Tensor | Sequence[Tensor] | None = None,
     create_graph: bool = False,
 ) -> tuple[Any, Any]:
-    """(func(*inputs), its Jacobian times v). Each product has its output's layout and pattern."""
+    """(func(*inputs), its Jacobian times v). Each product has its output's layout and pattern.
+
+    Note:
+        Both `detach()` and no-grad mode stop a tangent here. In `func.jvp`, only `detach()` does.
+    """
     given, listing = _listed(inputs), _Listing(func)
     outputs, products = _core._functional_jvp(listing, given, _directions(given, v), create_graph)
     return _like(listing.returned, outputs), _like(listing.returned, products)

@@ -18,9 +18,16 @@ def checkpoint(
 ) -> Any:
     """`function(*args, **kwargs)`, which keeps nothing for backward but its arguments.
 
-    Backward calls the function again, with the same random numbers and autocast, and raises if it
-    computes something else. Gradients also reach the parameters that it captures. One method serves
-    every value of `use_reentrant` and `preserve_rng_state`.
+    Backward calls the function again, with the same random numbers and autocast. Gradients also
+    reach the parameters that it captures.
+
+    Note:
+        - The second call leaves batch norm's running statistics alone, but repeats any other side
+          effect.
+        - Backward raises if the second call computes something else, as it does when a parameter or
+          a layer's mode has changed.
+        - Under forward mode and in export, this is a plain call.
+        - `use_reentrant` and `preserve_rng_state` are accepted, and change nothing.
     """
     del use_reentrant, preserve_rng_state
     inputs, outline = _trees.split((args, kwargs))
