@@ -1,10 +1,13 @@
 #pragma once
 
+// Grad mode, which decides whether operations are recorded for backward. Each thread has its own.
+
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
 /// Whether operations on this thread are recorded for backward.
 bool is_grad_enabled();
+/// Turns recording on or off for this thread.
 void set_grad_enabled(bool enabled);
 
 /// Sets this thread's grad mode while it lives.

@@ -110,6 +110,7 @@ extern "C" [[gnu::visibility("default")]] inline const void* sievegrad_gradcheck
   return &sievegrad::detail::this_plugin();
 }
 
+/// Defines a case of a plugin. Follow it with a function body that returns a `GradcheckCase`.
 #define SIEVEGRAD_GRADCHECK_CASE(name)                                             \
   static ::sievegrad::autograd::GradcheckCase sievegrad_make_##name();             \
   [[gnu::used]] static const auto sievegrad_keep_##name =                          \

@@ -1,5 +1,8 @@
 #pragma once
 
+// The gradient checker, which compares backward with finite differences in any layout, and its
+// options and reports.
+
 #include <sievegrad/ops/autograd.h>
 
 #include <functional>
@@ -10,6 +13,7 @@
 namespace sievegrad {
 namespace autograd {
 
+/// The options of `gradcheck` and `gradgradcheck`.
 struct GradcheckOptions {
   /// The step that is tried first, relative to the value. Unset: 1e-6, or in float32 1e-3.
   std::optional<double> eps{};
@@ -18,14 +22,17 @@ struct GradcheckOptions {
   /// or in float32 2e-2.
   double atol = 0;
   std::optional<double> rtol{};
+  /// If false, a check that does not pass returns its report instead of throwing.
   bool raise_exception = true;
   /// True checks the stored entries. False stores zeros at all other positions and checks those
   /// too.
   bool masked = true;
-  /// Random probes in place of the whole Jacobian. Unset: by its size.
+  /// True uses random probes, and false the whole Jacobian, of up to 2^26 entries. If unset, probes
+  /// are used past about 700 input entries.
   std::optional<bool> fast_mode{};
   /// How far two runs may differ.
   double nondet_tol = 0;
+  /// The seed of the probes.
   std::uint64_t seed = 0;
   /// For `gradgradcheck`: a weight for each output that requires grad. Empty: random ones.
   Tensors grad_outputs{};
@@ -35,6 +42,7 @@ struct GradcheckOptions {
   bool check_forward_ad = false;
 };
 
+/// The outcome of a check.
 enum class Verdict : std::uint8_t {
   Passed,     ///< Every input entry was shown to be right.
   Undecided,  ///< None was shown to be wrong, but some could not be shown to be right.
@@ -45,20 +53,20 @@ std::string to_string(Verdict verdict);
 
 /// What a mistake looks like.
 enum class Diagnosis : std::uint8_t {
-  None,
-  WrongSign,
-  ConstantFactor,
-  Transposed,
-  Missing,
-  NotANumber,
-  WrongPattern,
-  NotRepeatable,
-  ChangesInput,
-  ReadsUnderMask,
-  NotProportional,
-  ForwardMode,  ///< The tangent is wrong, where the gradient is not.
+  None,             ///< No known kind of mistake fits.
+  WrongSign,        ///< Every wrong entry is the right one times -1.
+  ConstantFactor,   ///< Every wrong entry is the right one times one number.
+  Transposed,       ///< The right values lie at the mirrored entries.
+  Missing,          ///< Every wrong entry is zero.
+  NotANumber,       ///< The gradient is not finite where the function has a slope.
+  WrongPattern,     ///< The right values lie at other entries.
+  NotRepeatable,    ///< Two runs differ by more than `nondet_tol`.
+  ChangesInput,     ///< The function or its backward writes to an input.
+  ReadsUnderMask,   ///< A result depends on what lies under a mask.
+  NotProportional,  ///< Backward is not proportional to the gradient that it is given.
+  ForwardMode,      ///< The tangent is wrong, where the gradient is not.
 };
-/// Such as "wrong sign"; empty for None.
+/// The diagnosis in words, such as "wrong sign". It is empty for None.
 std::string to_string(Diagnosis diagnosis);
 
 /// One wrong entry of the Jacobian. Indices are coordinates in the dense shapes. For NotRepeatable,
@@ -83,7 +91,7 @@ enum class Doubt : std::uint8_t {
   NotFinite,   ///< The function is not finite at the point, or not defined on both sides of it.
   Unfinished,  ///< Fast mode used up its calls before it came to the entry.
 };
-/// Such as "rounding".
+/// The cause in words, such as "rounding".
 std::string to_string(Doubt doubt);
 
 /// An input entry that could not be judged, with its least certain derivative.
@@ -103,7 +111,8 @@ struct GradcheckSample {
   bool looks_wrong = false;
 };
 
-/// True if the check passed, or if it is undecided and the options allow that.
+/// The result of a check. It converts to true if the check passed, or if it is undecided and the
+/// options allow that.
 struct GradcheckReport {
   std::int64_t checked = 0;  ///< Entries of the Jacobian that were covered.
   /// The worst mismatch of each input entry that has one. Fast mode stops at ten.
@@ -129,16 +138,18 @@ struct GradcheckReport {
   }
 };
 
+/// A summary of the verdict, with the first failures or doubts.
 std::string to_string(const GradcheckReport& report);
 /// A self-contained page that shows the failures on each input's pattern.
 std::string to_html(const GradcheckReport& report, const std::string& title = "gradcheck");
 
-/// A check that did not pass, with `raise_exception` set.
+/// Thrown by a check that does not pass, if `raise_exception` is set.
 class GradcheckError : public AutogradError {
  public:
   using AutogradError::AutogradError;
 };
 
+/// A function to check, from a list of tensors to a list of tensors.
 using CheckedFunction = std::function<Tensors(const Tensors&)>;
 
 /// Compares backward with finite differences, for the present, stored entries of each input that
@@ -156,7 +167,8 @@ struct StridedForm {
   CheckedFunction function;
   Tensors inputs;  ///< New leaves: the entries of each input that requires grad.
 };
-/// What `gradcheck` checks, for another checker. `masked` is as in its options.
+/// Restates the function as `gradcheck` sees it, for a tool that knows only strided tensors.
+/// `masked` is as in `GradcheckOptions`.
 StridedForm to_strided_form(const CheckedFunction& function, const Tensors& inputs,
                             bool masked = true);
 
@@ -164,6 +176,7 @@ StridedForm to_strided_form(const CheckedFunction& function, const Tensors& inpu
 
 namespace sparse {
 
+/// A gradient checker, which returns whether the function passes at the inputs.
 using Checker = std::function<bool(const autograd::CheckedFunction&, const Tensors&)>;
 
 /// A checker for every layout, from one for strided tensors. As in PyTorch, unstored positions are

@@ -13,27 +13,33 @@ namespace sievegrad::linalg {
 /// A, and throws LinAlgError unless A is positive definite.
 Tensor cholesky(const Tensor& a, bool upper = false);
 
+/// Which triangle of a symmetric matrix is read.
 enum class Triangle : std::uint8_t { Lower, Upper };
 
+/// The result of `eigh`.
 struct EighResult {
   Tensor eigenvalues;   ///< Ascending.
-  Tensor eigenvectors;  ///< Orthonormal columns, whose signs are open.
+  Tensor eigenvectors;  ///< Orthonormal columns, with arbitrary signs.
 };
 
-/// Eigenvalues that agree within rounding are a repeated one, whose basis is open too. A loss then
-/// has its gradient if it is symmetric in those values, and reads just the span of their vectors.
-/// Backward throws LinAlgError for one that tells the vectors apart or pairs them with the values.
+/// All eigenvalues and eigenvectors of each symmetric matrix.
+///
+/// Eigenvalues that agree within rounding count as repeated, and get any basis of their space. The
+/// gradient is exact for a loss that is symmetric in those values and reads only the span of their
+/// vectors. If the loss tells the vectors apart, or pairs them with the values, backward throws
+/// LinAlgError.
 EighResult eigh(const Tensor& a, Triangle triangle = Triangle::Lower);
 /// The eigenvalues of `eigh`. It skips the vectors unless the gradient needs them.
 Tensor eigvalsh(const Tensor& a, Triangle triangle = Triangle::Lower);
 
-/// For a matrix of [m, n], and k = min(m, n).
+/// The shapes that `qr` gives for a matrix of [m, n], where k = min(m, n).
 enum class QRMode : std::uint8_t {
   Reduced,   ///< Q is [m, k] and R [k, n].
   Complete,  ///< Q is [m, m] and R [m, n]. If m > n, Q has no gradient.
   R,         ///< R is [k, n], and Q is empty.
 };
 
+/// The result of `qr`.
 struct QRResult {
   Tensor q;  ///< Orthonormal columns.
   Tensor r;  ///< Upper triangular.

@@ -1,5 +1,7 @@
 #pragma once
 
+// A few eigenpairs of a large symmetric matrix, with their gradients.
+
 #include <sievegrad/linalg/solve.h>
 
 #pragma GCC visibility push(default)
@@ -8,6 +10,7 @@ namespace sievegrad::linalg {
 /// An end of the spectrum. Python calls them "SA" and "LA".
 enum class Which : std::uint8_t { SmallestAlgebraic, LargestAlgebraic };
 
+/// The result of `eigsh`.
 struct EigshResult {
   Tensor values;   ///< [k], ascending.
   Tensor vectors;  ///< [n, k], with V^T M V = I.

@@ -26,8 +26,10 @@ class LinAlgError : public Error {
 /// values have changed, as by an optimizer's step.
 class Solver {
  public:
+  /// Factorises A, or builds its preconditioner.
   explicit Solver(const Tensor& a, const SolverOptions& options = {});
-  /// Iterations start from `initial_guess`, which has the solution's shape, or else from zero.
+  /// Solves A X = B. Iterations start from `initial_guess`, which has the solution's shape, or else
+  /// from zero.
   Tensor solve(const Tensor& b, const Tensor& initial_guess = {}) const;
 
   /// `logdet(a)` and `selected_inverse(a)`, from the factors of Lu or Cholesky.
@@ -59,6 +61,7 @@ Tensor det(const Tensor& a);
 /// a few factorisations, and never forms the whole inverse.
 Tensor selected_inverse(const Tensor& a, Method method = Method::Lu);
 
+/// The result of `slogdet`.
 struct SlogdetResult {
   Tensor sign;
   Tensor logabsdet;
@@ -68,7 +71,9 @@ struct SlogdetResult {
 /// gives 0 and -infinity, and a gradient of NaN. Sparse matrices are factorised on the CPU.
 SlogdetResult slogdet(const Tensor& a);
 
+/// The options of `solve_triangular`.
 struct TriangularOptions {
+  /// Reads the upper triangle instead of the lower.
   bool upper = false;
   /// If false, solves X A = B.
   bool left = true;
@@ -76,16 +81,18 @@ struct TriangularOptions {
   bool unitriangular = false;
 };
 
-/// By substitution. Entries outside the triangle are ignored, and get gradients of zero.
+/// Solves a triangular system by substitution, on any device. Entries outside the triangle are
+/// ignored, and get gradients of zero.
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options);
 
+/// `vector_norm`, in the namespace where PyTorch has it.
 using sievegrad::vector_norm;
 
 }  // namespace sievegrad::linalg
 
 namespace sievegrad {
 
-// PyTorch has these two at its top level too.
+/// `linalg::det` and `linalg::inv`, under the names that PyTorch has at its top level.
 using linalg::det;
 inline Tensor inverse(const Tensor& a) { return linalg::inv(a); }
 

@@ -10,6 +10,7 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::linalg {
 
+/// A factorisation, or an iterative method. Those that iterate run on any device.
 enum class Method : std::uint8_t {
   Lu,        ///< Any matrix that is not singular. CPU only.
   Cholesky,  ///< Symmetric and positive definite. CPU only.
@@ -19,6 +20,7 @@ enum class Method : std::uint8_t {
   Minres,    ///< Iterations for a symmetric matrix, which may be indefinite.
 };
 
+/// The built-in preconditioners of the iterative methods.
 enum class Preconditioner : std::uint8_t {
   None,
   Jacobi,  ///< Divides by the diagonal, or where that is zero by the row's size.
@@ -26,7 +28,7 @@ enum class Preconditioner : std::uint8_t {
   Amg,     ///< Algebraic multigrid, for diffusion, elasticity and their like.
 };
 
-/// All but `method` are for the methods that iterate.
+/// The options of a `Solver`. All but `method` are for the methods that iterate.
 struct SolverOptions {
   Method method = Method::Lu;
   /// Iterations end when each column has |b - A x| <= tolerance |b|, with the rows of the system
@@ -35,7 +37,8 @@ struct SolverOptions {
   /// Unset: ten times the matrix's side, and at least 100.
   std::optional<std::int64_t> max_iterations{};
   Preconditioner preconditioner = Preconditioner::Jacobi;
-  /// If set, used in its place: an estimate of A^-1 R for a float64 R of [all rows, columns].
+  /// Your own preconditioner, which replaces `preconditioner`. It estimates A^-1 R for a float64 R
+  /// of [all rows, columns].
   std::function<Tensor(const Tensor&)> precondition{};
   /// The same for A^-T R, which backward needs. Unset, `precondition` is taken to be symmetric.
   std::function<Tensor(const Tensor&)> precondition_transposed{};

@@ -10,7 +10,8 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::nn {
 
-/// The weights are [gates x hidden, in] and [gates x hidden, hidden], in any layout.
+/// The parameters of a cell. The weights are [gates x hidden, in] and [gates x hidden, hidden], in
+/// any layout. The biases may be undefined.
 struct CellParameters {
   Tensor weight_ih;
   Tensor weight_hh;
@@ -18,17 +19,21 @@ struct CellParameters {
   Tensor bias_hh{};
 };
 
+/// One step of a GRU:
 /// h' = (1 - z) tanh(W x + r U h) + z h, where r and z are sigmoids of their own W x + U h.
 Tensor gru_cell(const Tensor& input, const Tensor& hidden, const CellParameters& parameters);
 
+/// The two states of an LSTM.
 struct LSTMState {
   Tensor hidden{};
   Tensor cell{};
 };
 
+/// One step of an LSTM:
 /// c' = f c + i g and h' = o tanh(c'), where i, f and o are sigmoids of W x + U h, and g a tanh.
 LSTMState lstm_cell(const Tensor& input, const LSTMState& state, const CellParameters& parameters);
 
+/// The options of `gru` and `lstm`.
 struct SequenceOptions {
   /// Sequences are [batch, length, width], and not [length, batch, width].
   bool batch_first = false;
@@ -36,37 +41,42 @@ struct SequenceOptions {
   bool reverse = false;
 };
 
+/// The result of `gru` and `GRU`.
 struct GRUResult {
   Tensor output;  ///< The hidden state after each step. It is absent where the step is.
   Tensor hidden;  ///< After the last step.
 };
 
+/// The result of `lstm` and `LSTM`: the hidden state after each step, and the two last states.
 struct LSTMResult {
   Tensor output{};
   Tensor hidden{};
   Tensor cell{};
 };
 
-// A cell's steps over a batch of sequences, from a state of [batch, hidden].
+/// Runs a cell over a batch of sequences, from a state of [batch, hidden].
 GRUResult gru(const Tensor& input, const Tensor& hidden, const CellParameters& parameters,
               const SequenceOptions& options = {});
 LSTMResult lstm(const Tensor& input, const LSTMState& state, const CellParameters& parameters,
                 const SequenceOptions& options = {});
 
+/// The options of `GRUCell` and `LSTMCell`.
 struct CellOptions {
   bool bias = true;
-  /// Of both weights, which are then CSR. Unset: strided.
+  /// The sparsity of both weights, which are then CSR. If unset, they are strided.
   std::optional<double> sparsity{};
   DType dtype = get_default_dtype();
   Device device{};
 };
 
-/// Parameters start uniform within 1 / sqrt(the mean count that a row of `weight_hh` stores).
+/// The base of `GRUCell` and `LSTMCell`. Parameters start uniform within 1 / sqrt(n), where n is
+/// the mean count of entries that a row of `weight_hh` stores.
 class RecurrentCell : public Module {
  public:
   /// Draws the values afresh, on the same patterns.
   void reset_parameters();
   Tensors prunable_weights() const override;
+  /// The parameters, as `gru_cell` and `lstm_cell` take them.
   CellParameters gates() const;
 
  private:
@@ -81,11 +91,13 @@ class GRUCell : public RecurrentCell {
  public:
   GRUCell(std::int64_t input_size, std::int64_t hidden_size, const CellOptions& options = {})
       : RecurrentCell(3, input_size, hidden_size, options) {}
+  /// The next state, from `hidden` or from zeros.
   Tensor forward(const Tensor& input) override { return forward(input, {}); }
   Tensor forward(const Tensor& input, const Tensor& hidden) const {
     return gru_cell(input, hidden, gates());
   }
   using Module::operator();
+  /// Calls `forward`, with the hooks.
   Tensor operator()(const Tensor& input, const Tensor& hidden) const;
 };
 
@@ -96,6 +108,7 @@ class LSTMCell : public RecurrentCell {
       : RecurrentCell(4, input_size, hidden_size, options) {}
   /// The hidden state after a first step.
   Tensor forward(const Tensor& input) override { return forward(input, {}).hidden; }
+  /// The next states.
   LSTMState forward(const Tensor& input, const LSTMState& state) const {
     return lstm_cell(input, state, gates());
   }
@@ -104,15 +117,16 @@ class LSTMCell : public RecurrentCell {
   LSTMState operator()(const Tensor& input, const LSTMState& state) const;
 };
 
+/// The options of `GRU` and `LSTM`.
 struct RecurrentOptions {
   std::int64_t num_layers = 1;
   bool bias = true;
   bool batch_first = false;
-  /// Of the outputs of each layer but the last.
+  /// The dropout on the outputs of each layer but the last.
   double dropout = 0;
   /// Each layer also takes the steps in reverse, and joins the two outputs.
   bool bidirectional = false;
-  /// Of every weight, which is then CSR. Unset: strided.
+  /// The sparsity of every weight, which is then CSR. If unset, they are strided.
   std::optional<double> sparsity{};
   DType dtype = get_default_dtype();
   Device device{};
@@ -147,11 +161,13 @@ class GRU : public Recurrence {
   GRU(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options = {})
       : Recurrence(3, input_size, hidden_size, options) {}
   using Recurrence::forward;
+  /// Runs all layers from the state `hidden`.
   GRUResult forward(const Tensor& input, const Tensor& hidden) const {
     const LSTMResult result = run(input, {hidden});
     return {result.output, result.hidden};
   }
   using Module::operator();
+  /// Calls `forward`, with the hooks.
   GRUResult operator()(const Tensor& input, const Tensor& hidden) const;
 };
 
@@ -161,6 +177,7 @@ class LSTM : public Recurrence {
   LSTM(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options = {})
       : Recurrence(4, input_size, hidden_size, options) {}
   using Recurrence::forward;
+  /// Runs all layers from `state`.
   LSTMResult forward(const Tensor& input, const LSTMState& state) const {
     return run(input, state);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Multi-head attention and the Transformer encoder, with dense or sparse projections and masks.
+
 #include <sievegrad/nn/layers.h>
 #include <sievegrad/ops/dtypes.h>
 
@@ -19,7 +21,8 @@ struct AttentionMasks {
   Tensor attend{};
 };
 
-/// The weights are [3 x width, width] and [width, width], in any layout. Biases may be undefined.
+/// The projections of `multi_head_attention`. The weights are [3 x width, width] and [width,
+/// width], in any layout. The biases may be undefined.
 struct MultiheadParameters {
   Tensor in_proj_weight;
   Tensor in_proj_bias;
@@ -35,6 +38,7 @@ struct SeparateProjections {
   Tensor v_proj_weight{};
 };
 
+/// The options of `multi_head_attention`.
 struct MultiheadCall {
   std::int64_t num_heads = 1;
   double dropout_p = 0;
@@ -44,6 +48,7 @@ struct MultiheadCall {
   bool average_attn_weights = true;
 };
 
+/// The result of `multi_head_attention`.
 struct MultiheadResult {
   Tensor output;
   /// If asked for: [batch, heads, queries, keys] before dropout, or its mean over the heads. COO
@@ -59,11 +64,12 @@ MultiheadResult multi_head_attention(const Tensor& query, const Tensor& key, con
                                      const MultiheadCall& call, const AttentionMasks& masks = {},
                                      const SeparateProjections& separate = {});
 
+/// The options of `MultiheadAttention`.
 struct MultiheadAttentionOptions {
   double dropout = 0;
   bool bias = true;
   bool batch_first = false;
-  /// Of both projections, which are then CSR. Unset: strided.
+  /// The sparsity of both projections, which are then CSR. If unset, they are strided.
   std::optional<double> sparsity{};
   DType dtype = get_default_dtype();
   Device device{};
@@ -80,6 +86,7 @@ class MultiheadAttention : public Module {
 
   /// Self-attention without a mask.
   Tensor forward(const Tensor& input) override { return forward(input, input, input); }
+  /// Attention from `query` to `key` and `value`, under the masks.
   Tensor forward(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionMasks& masks = {}) {
     return run(query, key, value, masks, false, false).output;
@@ -88,11 +95,13 @@ class MultiheadAttention : public Module {
   /// Hooks see the inputs {query, key, value}.
   Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                     const AttentionMasks& masks = {});
-  /// This runs the hooks too, which see the outputs {output, weights}.
+  /// Also returns the attention weights. It runs the hooks, which see the outputs {output,
+  /// weights}.
   MultiheadResult forward_with_weights(const Tensor& query, const Tensor& key, const Tensor& value,
                                        const AttentionMasks& masks = {},
                                        bool average_attn_weights = true);
   Tensors prunable_weights() const override;
+  /// The parameters, as `multi_head_attention` takes them.
   MultiheadParameters projections() const;
 
  private:
@@ -105,6 +114,7 @@ class MultiheadAttention : public Module {
   MultiheadCall call_;
 };
 
+/// The options of `TransformerEncoderLayer`.
 struct TransformerEncoderLayerOptions {
   std::int64_t dim_feedforward = 2048;
   double dropout = 0.1;
@@ -116,7 +126,7 @@ struct TransformerEncoderLayerOptions {
   bool norm_first = false;
   /// Whether the projections and the norms have biases.
   bool bias = true;
-  /// Of all four projections, which are then CSR. Unset: strided.
+  /// The sparsity of all four projections, which are then CSR. If unset, they are strided.
   std::optional<double> sparsity{};
   DType dtype = get_default_dtype();
   Device device{};
@@ -128,9 +138,11 @@ class TransformerEncoderLayer : public Module {
   TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead,
                           const TransformerEncoderLayerOptions& options = {});
 
+  /// Encodes the input, under the masks if they are given.
   Tensor forward(const Tensor& input) override { return forward(input, {}); }
   Tensor forward(const Tensor& input, const AttentionMasks& masks);
   using Module::operator();
+  /// Calls `forward`, with the hooks.
   Tensor operator()(const Tensor& input, const AttentionMasks& masks);
 
  private:
@@ -151,9 +163,11 @@ class TransformerEncoder : public Module {
   TransformerEncoder(const TransformerEncoderLayer& encoder_layer, std::int64_t num_layers,
                      const std::optional<AnyModule>& norm = {});
 
+  /// Encodes the input, under the masks if they are given.
   Tensor forward(const Tensor& input) override { return forward(input, {}); }
   Tensor forward(const Tensor& input, const AttentionMasks& masks);
   using Module::operator();
+  /// Calls `forward`, with the hooks.
   Tensor operator()(const Tensor& input, const AttentionMasks& masks);
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// Scaled dot-product attention under a mask in any layout, and builders of common sparse masks.
+
 #include <sievegrad/core/tensor.h>
 
 #include <optional>
@@ -8,6 +10,7 @@
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
+/// The options of `scaled_dot_product_attention`.
 struct AttentionOptions {
   /// Which keys each query sees: bool, in any layout, broadcast to [batch..., queries, keys]. What
   /// is false, unstored or absent is excluded. A strided floating mask is added to the scores.
@@ -35,20 +38,21 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
 /// `logical_or` and `logical_and`.
 namespace attention {
 
+/// The options of the mask builders.
 struct MaskOptions {
   /// Leave out the keys after each query.
   bool causal = false;
   Device device{};
 };
 
-/// Query i sees the keys up to i. In CSR, as are the next two.
+/// A CSR mask in which query i sees the keys up to i.
 Tensor causal_mask(std::int64_t queries, std::optional<std::int64_t> keys = {}, Device device = {});
 
-/// Query i sees the keys j with |i - j| < window.
+/// A CSR mask in which query i sees the keys j with |i - j| < window.
 Tensor sliding_window_mask(std::int64_t length, std::int64_t window,
                            const MaskOptions& options = {});
 
-/// The `tokens` see all others, and all others see them.
+/// A CSR mask in which the `tokens` see all others, and all others see them.
 Tensor global_token_mask(std::int64_t length, const std::vector<std::int64_t>& tokens,
                          const MaskOptions& options = {});
 

@@ -1,5 +1,12 @@
 #pragma once
 
+// Gradients, Jacobians, checkpoints, and operations with a gradient of your own.
+//
+// Graphs may run on different threads, also when they share leaves. Changing a tensor (`set_data`,
+// `requires_grad_`, a write) while another thread uses it needs your own lock. A hook that captures
+// its own tensor keeps it alive until the hook is removed. Backward cannot notice a write through
+// `data<T>()`.
+
 #include <sievegrad/core/tensor.h>
 
 #include <any>
@@ -15,6 +22,7 @@ class FunctionCall;
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
+/// A list of tensors.
 using Tensors = std::vector<Tensor>;
 
 namespace autograd {
@@ -24,10 +32,13 @@ namespace autograd {
 void backward(const Tensors& tensors, const Tensors& grad_tensors = {},
               const BackwardOptions& options = {}, const Tensors& inputs = {});
 
+/// The options of `grad`.
 struct GradOptions {
   /// Weights for the outputs, as in `Tensor::backward`: none, or one for each.
   Tensors grad_outputs{};
+  /// Keeps the saved tensors for another pass. If unset, it follows `create_graph`.
   std::optional<bool> retain_graph{};
+  /// Records the pass, so that the gradients can be differentiated again.
   bool create_graph = false;
   /// Give an undefined gradient, and no error, for an input that the outputs do not depend on.
   bool allow_unused = false;
@@ -48,20 +59,24 @@ std::vector<Tensors> hessian(const std::function<Tensor(const Tensors&)>& functi
                              const Tensors& inputs, bool create_graph = false,
                              Layout layout = strided);
 
+/// The result of `jvp` and `func::jvp`.
 struct JvpResult {
   Tensors outputs;
   Tensors tangents{};  ///< Each with its output's layout and pattern.
 };
+
 /// The Jacobian times `vectors`: one for each input, in any layout. Unlike `func::jvp`, it gives
 /// the function inputs that require grad, and takes what that computes in no-grad mode for
 /// constant.
 JvpResult jvp(const std::function<Tensors(const Tensors&)>& function, const Tensors& inputs,
               const Tensors& vectors, bool create_graph = false);
 
+/// The result of `hvp`.
 struct HvpResult {
   Tensor output;
   Tensors products;  ///< Each with its input's layout and pattern.
 };
+
 /// The Hessian of a function to one number, times `vectors`: one for each input, in any layout.
 HvpResult hvp(const std::function<Tensor(const Tensors&)>& function, const Tensors& inputs,
               const Tensors& vectors, bool create_graph = false);
@@ -76,7 +91,9 @@ class Context {
  public:
   /// Keeps tensors for backward, which refuses to run if one has been changed in place.
   void save_for_backward(Tensors tensors) { saved_ = std::move(tensors); }
+  /// The tensors that `save_for_backward` kept.
   const Tensors& saved_tensors() const { return saved_; }
+  /// Whether the gradient of this input is wanted.
   bool needs_input_grad(std::size_t input) const { return input < needs_.size() && needs_[input]; }
 
   /// Anything else that backward needs.
@@ -111,6 +128,7 @@ struct Function {
   /// same way. Without it they are derived from `backward`, which must then be differentiable.
   std::function<Tensors(const Context&, const Tensors& input_tangents)> jvp{};
 
+  /// Runs `forward`, and records the call for backward.
   Tensors operator()(const Tensors& inputs) const;
 };
 

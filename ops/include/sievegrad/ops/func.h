@@ -14,6 +14,7 @@ namespace sievegrad::func {
 autograd::JvpResult jvp(const std::function<Tensors(const Tensors&)>& function,
                         const Tensors& primals, const Tensors& tangents);
 
+/// A function from inputs to their gradients, as `grad` returns it.
 using GradientFunction = std::function<Tensors(const Tensors&)>;
 
 /// The function that gives the gradient of `function`, whose result is one number, for each input.

@@ -15,11 +15,13 @@ namespace masked {
 /// memory where the pattern stays the same. The mask is copied.
 Tensor as_masked_tensor(const Tensor& data, const Tensor& mask);
 
-/// The same as a new leaf, with a copy of the data.
+/// Like `as_masked_tensor`, but makes a new leaf with a copy of the data.
 Tensor masked_tensor(const Tensor& data, const Tensor& mask, bool requires_grad = false);
 
+/// The end of each sequence at which `pad_sequence` pads.
 enum class PaddingSide : std::uint8_t { Right, Left };
 
+/// The options of `pad_sequence`.
 struct PadSequenceOptions {
   /// If false, the result is [longest, batch, ...].
   bool batch_first = true;

@@ -15,6 +15,8 @@ class ColouredJacobian;
 #pragma GCC visibility push(default)
 namespace sievegrad::autograd {
 
+/// The Jacobian of a function, whose pattern is found automatically. A step of Newton's method is:
+///
 ///     const autograd::SparseJacobian jacobian(residual, u);
 ///     u = u - linalg::solve(jacobian(u), residual(u));
 class SparseJacobian {
@@ -28,7 +30,7 @@ class SparseJacobian {
   Tensor operator()(const Tensor& x) const;
   /// True at the entries that can be nonzero. The matrices share its indices.
   Tensor pattern() const;
-  /// How many directions and backward passes give the whole matrix.
+  /// The number of colours: how many tangents and backward passes give the whole matrix.
   std::int64_t colors() const;
 
  protected:
@@ -39,7 +41,7 @@ class SparseJacobian {
   std::shared_ptr<detail::ColouredJacobian> jacobian_;
 };
 
-/// The same for the gradient of a function to one number. Its matrices are exactly symmetric.
+/// The `SparseJacobian` of the gradient of a scalar function. Its matrices are exactly symmetric.
 class SparseHessian : public SparseJacobian {
  public:
   SparseHessian(std::function<Tensor(const Tensor&)> function, const Tensor& x)
