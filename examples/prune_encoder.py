@@ -1,4 +1,23 @@
-"""Prunes a pretrained encoder gradually, while it learns to match its dense self on a text file."""
+"""Prunes a pretrained encoder gradually, while it learns to match its dense self on a text file.
+
+It needs `transformers`, and downloads the default model (90 MB) unless --model names another
+encoder or a folder. It prunes in six stages over the first half of the steps, while the model
+learns to match the dense one's hidden states and embeddings. CSR and BSR rise to --sparsity along a
+cubic, and 2:4 takes more layers at each stage. The default run recovers much of what pruning at
+once loses, but not the dense model. Any long text will do:
+
+    cat README.md docs/*.md > manual.txt
+    python examples/prune_encoder.py manual.txt
+
+The table is measured on the last tenth of the text, which is not trained on:
+
+    cosine      The mean similarity of a passage's embedding to the dense model's.
+    found       The share of passages whose nearest dense embedding is their own.
+    layers MB   The size of the state_dict without the embedding tables.
+    model MB    The size with them.
+    passages/s  The speed of inference. The dense row uses PyTorch's default layers. The timing is
+                brief, and the two rows of a layout do the same work, so their gap is noise.
+"""
 
 import argparse
 import copy
@@ -102,7 +121,9 @@ def describe(name: str, model: Any, test: Batch, wanted: torch.Tensor) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("text", type=Path)
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     layouts = ["CSR", "BSR", "2:4"]

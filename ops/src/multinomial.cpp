@@ -121,8 +121,9 @@ Prediction samples_shape(ShapeQuery& query) {
 
 const Operation multinomial_op(
     multinomial, "multinomial(input, num_samples, replacement=False)",
-    "Positions in a vector, or in each row, drawn in proportion to its entries.", samples_shape,
-    tags::Draws);
+    "Positions in a vector, or in each row, drawn in proportion to its entries. The weights may "
+    "have any layout, and cost what they store. An absent position is never drawn.",
+    samples_shape, tags::Draws);
 Tensor multinomial(const Tensor& weights, std::int64_t num_samples, bool replacement) {
   return multinomial_op.call(weights, num_samples, replacement, [&] {
     check_floating(weights);

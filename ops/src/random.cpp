@@ -183,8 +183,9 @@ Tensor randint_like(const Tensor& like, std::int64_t low, std::int64_t high,
 
 const Operation normal_op(
     normal, "normal(mean, std=1.0, size=None, *, dtype=None, device=None, requires_grad=False)",
-    "Normal numbers, for tensors that broadcast, or for two numbers and a size.", normal_shape,
-    tags::Draws, in::Top);
+    "Normal numbers, for tensors that broadcast, or for two numbers and a size. For sparse "
+    "tensors it is mean + std * noise, by the rules of those operations.",
+    normal_shape, tags::Draws, in::Top);
 Tensor normal(const Operand& mean, const Operand& deviation, const std::optional<Shape>& size,
               const TensorOptions& options) {
   return normal_op.call(mean, deviation, size, options, [&] {
@@ -209,7 +210,8 @@ Tensor normal(const Operand& mean, const Operand& deviation, const std::optional
 }
 
 const Operation bernoulli_op(bernoulli, "bernoulli(input, p=None)",
-                             "1 with the probability that each entry holds, or with p, and else 0.",
+                             "1 with the probability that each entry holds, or with p, and else 0. "
+                             "It keeps a pattern and a mask.",
                              shapes::on_pattern, tags::Draws);
 Tensor bernoulli(const Tensor& x, std::optional<double> p) {
   return bernoulli_op.call(x, p, [&] {

@@ -19,7 +19,11 @@ def _stream_of(device: str) -> int:
 def from_dlpack(ext_tensor: Any) -> Tensor:
     """A tensor on the memory of an object with `__dlpack__`, or of a capsule.
 
-    Memory that is read-only, unaligned or negatively strided is copied.
+    Note:
+        - Memory that is read-only, unaligned or negatively strided is copied.
+        - Both directions work with and without DLPack's versions, for plain strided tensors. Our
+          own `__dlpack__` marks a copy that stands for a view, such as `a.col_indices()`, as
+          read-only.
     """
     if isinstance(ext_tensor, np.ndarray):
         return from_numpy(ext_tensor)  # Which also keeps a mask.

@@ -5,61 +5,78 @@ from typing import Any
 
 
 class Error(Exception):
-    """The base of everything that sievegrad raises."""
+    """The base class of sievegrad's errors.
+
+    Each kind is also the built-in error that Python users expect: a `ValueError`, `TypeError`,
+    `IndexError`, `OSError` or `RuntimeError`.
+    """
 
 
 class ValueError(Error, builtins.ValueError):
-    """An argument outside the range that the operation accepts."""
+    """An argument lies outside the range that the operation accepts.
+
+    That includes a number that its dtype cannot hold. `dtype` has the rules.
+    """
 
 
 class TypeError(Error, builtins.TypeError):
-    """An argument of the wrong type, an unknown keyword, or too many or too few arguments."""
+    """A call has an argument of the wrong type, an unknown keyword, or a wrong count of arguments.
+
+    The message names the argument. For another library's array, it also says how to convert it.
+    """
 
 
 class ShapeError(ValueError, RuntimeError):
-    """Shapes that do not fit together."""
+    """Shapes do not fit together."""
 
 
 class IndexError(Error, builtins.IndexError):
-    """An index or a dimension out of range."""
+    """An index or a dimension is out of range."""
 
 
 class DTypeError(Error, RuntimeError):
-    """A dtype that the operation does not accept."""
+    """The operation does not accept this dtype."""
 
 
 class LayoutError(Error, RuntimeError):
-    """A layout that the operation does not accept, or accepts only by turning it dense."""
+    """The operation does not accept this layout, or would have to make the tensor dense."""
 
 
 class DeviceError(Error, RuntimeError):
-    """Mixed devices, or a device that is missing or has failed."""
+    """Tensors are on different devices, or a device is missing or has failed."""
 
 
 class AutogradError(Error, RuntimeError):
-    """A gradient that cannot be computed, or a write that would make one wrong."""
+    """A gradient cannot be computed, or a write would make one wrong."""
 
 
 class GradcheckError(AutogradError, AssertionError):
-    """Backward disagrees with finite differences. `report` has the details."""
+    """A gradient check did not show that the gradient is right.
+
+    Attributes:
+        report: The `GradcheckReport` with the details.
+    """
 
     report: Any = None
 
 
 class LinAlgError(Error, RuntimeError):
-    """A singular matrix, one that does not suit the method, or no convergence."""
+    """A matrix is singular or does not suit the method, or an iteration did not converge."""
 
 
 class ExportError(Error, RuntimeError):
-    """Something that a program cannot hold, or inputs that do not suit one."""
+    """A function does something that a program cannot hold, or arguments do not suit a program."""
 
 
 class DistributedError(Error, RuntimeError):
-    """Ranks that disagree, or a transport that is missing or has failed."""
+    """The ranks disagree, or a transport is missing or has failed."""
 
 
 class IoError(Error, OSError):
-    """A file that is missing or damaged."""
+    """A file is missing, damaged or ambiguous, or cannot be written.
+
+    The message names the file, the line if it has lines, and the cause.
+    """
 
 
 class FileNotFoundError(IoError, builtins.FileNotFoundError):
@@ -67,4 +84,4 @@ class FileNotFoundError(IoError, builtins.FileNotFoundError):
 
 
 class OutOfMemoryError(Error, RuntimeError):
-    """An allocation that failed. The process stays usable."""
+    """An allocation failed. The process stays usable."""

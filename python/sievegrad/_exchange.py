@@ -29,10 +29,21 @@ def _refuse_mask(name: str, x: Tensor) -> None:
 
 
 def from_scipy(a: Any) -> Tensor:
-    """A copy of a SciPy sparse array or matrix, with its stored zeros. COO, CSR, CSC and BSR keep
-    their layout, and the other formats become CSR.
+    """Copies a SciPy sparse array or matrix into a sparse tensor.
 
-    Entries are sorted and duplicates summed.
+    Entries are sorted, duplicates are summed, and stored zeros stay stored.
+
+    Args:
+        a: The array. COO, CSR, CSC and BSR keep their layout, and the other formats become CSR.
+
+    Returns:
+        A tensor that shares no memory with `a`, since SciPy may reorder its values in place.
+
+    Example:
+        >>> import scipy.sparse
+        >>> a = sg.from_scipy(scipy.sparse.eye_array(3, format="csc"))
+        >>> a.layout, a.nnz
+        (sievegrad.sparse_csc, 3)
     """
     if not hasattr(a, "tocsr"):
         raise TypeError(f"from_scipy: expected a sparse array, not {type(a).__name__}.")
@@ -49,9 +60,20 @@ def from_scipy(a: Any) -> Tensor:
 
 
 def to_scipy(self: Tensor) -> Any:
-    """A copy as a SciPy sparse array, outside the graph.
+    """Copies this tensor into a SciPy sparse array, outside the graph.
 
-    BSC becomes BSR, a strided or 2:4 matrix CSR, and anything but a matrix of scalars COO.
+    Returns:
+        An array in the same layout, with the stored zeros. BSC becomes BSR, a strided or 2:4 matrix
+        becomes CSR, and anything but a matrix of scalars becomes COO.
+
+    Raises:
+        LayoutError: The tensor is masked.
+        DTypeError: The tensor is float16 or bfloat16, which SciPy lacks.
+
+    Example:
+        >>> a = sg.eye(3).to_sparse_csr().to_scipy()
+        >>> a.format, a.nnz
+        ('csr', 3)
     """
     import scipy.sparse
 
@@ -96,10 +118,27 @@ def borrow_torch(t: Any) -> Tensor:
 
 
 def from_torch(t: Any) -> Tensor:
-    """A PyTorch tensor outside its graph, with its layout, stored zeros and mask.
+    """Converts a PyTorch tensor, with its layout, its stored zeros and its mask.
 
-    A strided tensor's memory is shared, and can then no longer be resized. A sparse, masked or
-    unaligned tensor is copied.
+    The result is outside PyTorch's graph, so no gradient crosses.
+
+    Args:
+        t: A strided or sparse `torch.Tensor`, or a `MaskedTensor`.
+
+    Returns:
+        A tensor on the same memory if `t` is strided. A sparse, masked or unaligned tensor is
+        copied.
+
+    Note:
+        - A PyTorch tensor whose memory is shared can no longer be resized. If it moves to other
+          memory, as in `share_memory_()`, ours keeps the memory that it had.
+        - Every tensor is copied in a PyTorch as old as 2.8, which cannot hand its memory over.
+
+    Example:
+        >>> import torch
+        >>> a = sg.from_torch(torch.eye(3).to_sparse_csr())
+        >>> a.layout, a.nnz
+        (sievegrad.sparse_csr, 3)
     """
     import torch
 
@@ -113,10 +152,22 @@ def from_torch(t: Any) -> Tensor:
 
 
 def to_torch(self: Tensor) -> Any:
-    """A PyTorch tensor of this layout, outside the graph. A strided one shares the memory, and a
-    sparse one is a copy.
+    """Converts this tensor to a PyTorch tensor, outside the graph.
 
-    2:4, which PyTorch has on a GPU only, becomes CSR.
+    Returns:
+        A tensor in the same layout. A strided one shares the memory, and a sparse one is a copy.
+        2:4, which PyTorch has only on a GPU, becomes CSR.
+
+    Raises:
+        LayoutError: The tensor is masked.
+
+    Note:
+        PyTorch has no read-only tensors. So a copy that stands for a view, such as
+        `a.col_indices()`, becomes a tensor of its own there, and a write to it does not reach `a`.
+
+    Example:
+        >>> sg.eye(3).to_sparse_csr().to_torch().layout
+        torch.sparse_csr
     """
     import torch
 

@@ -171,7 +171,23 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
 
 
 def to_tensor(self: Tensor, value: float | None = None, *, fill: float | None = None) -> Tensor:
-    """A plain tensor with `value`, or `fill`, at the absent entries. A sparse one takes only 0."""
+    """Returns a plain tensor, with a value of your choice at the absent entries.
+
+    Args:
+        value: The value for the absent entries. A sparse tensor takes only 0.
+        fill: Another name for `value`. Give one of the two.
+
+    Returns:
+        A differentiable tensor without a mask, in the same layout.
+
+    Raises:
+        LayoutError: The tensor is sparse and masked, and the value is not 0.
+
+    Example:
+        >>> x = sg.masked.masked_tensor(sg.tensor([1, 2, 3]), sg.tensor([True, False, True]))
+        >>> x.to_tensor(-1).tolist()
+        [1, -1, 3]
+    """
     chosen = fill if value is None else value
     if chosen is None or (value is not None and fill is not None):
         raise _errors.TypeError("to_tensor: takes one value for the absent entries.")

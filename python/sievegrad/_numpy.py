@@ -23,9 +23,12 @@ def is_torch_tensor(candidate: object) -> bool:
 def from_numpy(ndarray: NDArray[Any]) -> Tensor:
     """A tensor on the array's memory.
 
-    An array that is read-only, byte-swapped, unaligned or negatively strided is copied.
-    int16 and the wider unsigned dtypes are converted. A `numpy.ma` array gives a masked copy.
-    A write to such a copy is an error while the array exists, unless the array is read-only.
+    Note:
+        - An array that is read-only, byte-swapped, unaligned or negatively strided is copied. int16
+          and the wider unsigned dtypes are converted. A `numpy.ma` array gives a masked copy.
+        - A write to such a copy is an error while the array exists, unless the array is read-only.
+        - `array * tensor` is a tensor, and `array += tensor` writes to the array. NumPy's `out=`
+          refuses a tensor.
     """
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy: expected an ndarray, not {type(ndarray).__name__}.")

@@ -54,9 +54,33 @@ def _path(name: str, f: str | os.PathLike[str]) -> str:
 
 
 def save(obj: Any, f: str | os.PathLike[str]) -> None:
-    """Writes tensors of any layout, plain values, and dicts and lists of them, as safetensors.
+    """Writes tensors and plain values to a safetensors file.
 
-    A shared pattern is stored once. After an error or a crash, the previous file is whole.
+    Tensors keep their layout, their mask and `requires_grad`. The file is on the disk when this
+    returns. After an error or a crash, the previous file is whole.
+
+    Args:
+        obj: A tensor, None, a bool, an integer, a float or a string, or dicts, lists and tuples of
+            those. Keys are strings or integers.
+        f: The file's path.
+
+    Raises:
+        ValueError: `obj` holds something else, such as a module. Save its `state_dict()`.
+        IoError: The file cannot be written.
+
+    Note:
+        - Other programs find a strided tensor in the file under its keys, joined by dots.
+        - A pattern that tensors share is stored once, and is shared again after `load`. So are tied
+          tensors, which other programs find under the first name only.
+        - Gradients, subclasses such as `nn.Parameter`, and memory that overlapping views share are
+          not kept.
+        - Values may nest 64 deep, and integers may have 100 digits. The plain values must fit
+          safetensors' header of 100 MB.
+
+    Example:
+        >>> sg.save({"a": sg.eye(3).to_sparse_csr(), "epoch": 3}, "state.safetensors")
+        >>> sg.load("state.safetensors")["epoch"]
+        3
     """
     _core._save(_plain(obj, "obj", 0), _path("save", f))
 
@@ -67,9 +91,27 @@ def load(
     *,
     weights_only: bool | None = None,
 ) -> Any:
-    """What `save` wrote, or any other safetensors file as a dict of tensors.
+    """Reads a file that `save` wrote, or any other safetensors file.
 
-    Tensors go to `map_location`, or the CPU. It checks every index and checksum, and whatever
-    `weights_only` is, it runs no code.
+    Loading runs no code. It checks every checksum, and every index whatever
+    `check_sparse_tensor_invariants` says.
+
+    Args:
+        f: The file's path.
+        map_location: The device for the tensors, by default the CPU.
+        weights_only: Has no effect. It is accepted as in PyTorch.
+
+    Returns:
+        The saved value, whose tensors are leaves. Another program's file, such as a model hub's,
+        gives a dict of strided tensors.
+
+    Raises:
+        IoError: The file is missing or damaged, has a newer version of the format, or holds 8-bit
+            floats or complex numbers.
+
+    Example:
+        >>> sg.save(sg.eye(3).to_sparse_csr(), "a.safetensors")
+        >>> sg.load("a.safetensors").layout
+        sievegrad.sparse_csr
     """
     return _core._load(_path("load", f), map_location or "cpu")

@@ -46,8 +46,24 @@ def _operation(plain: Callable[[Any, Any], Any], symbol: str = "", *, swaps: boo
 class SymInt:
     """A dynamic size or a stored count, inside a function that is being exported.
 
-    It stays a symbol through `+ - * // %`, and in shapes, slices and operands. A comparison, or
-    any use as a plain number, becomes a condition of the program.
+    `shape`, `numel()` and `nnz` give one where they are symbolic. You do not make one yourself. It
+    stays a symbol through `+ - * // %`, and in shapes, slices and operands. It is a
+    `numbers.Integral`, but not an `int`.
+
+    Note:
+        Any other use adds a `require` line to the program, which each replay checks.
+
+        - `if a.nnz > 4:` requires `s0 > 4` or `s0 <= 4`, whichever held.
+        - `range(a.nnz)` and `1 / a.nnz` require that the count is the traced one.
+        - For a size from `dynamic_shapes`, such a use as a plain number, or `len(x)`, raises
+          `ExportError`, since that size would not be dynamic.
+
+    Example:
+        >>> def mean(x):
+        ...     print(isinstance(x.shape[0], sg.export.SymInt))
+        ...     return x.sum() / x.shape[0]
+        >>> program = sg.export.export(mean, (sg.ones(3),), dynamic_shapes={"x": ["n"]})
+        True
     """
 
     __slots__ = ("_example", "_stand_in")

@@ -12,7 +12,22 @@ from sievegrad.nn import Module
 
 @dataclass(frozen=True)
 class LayerSummary:
-    """A layer's own stored and dense figures. None needs a count that the meta device lacks."""
+    """One row of a `Summary`: a layer's own figures, without those of its submodules.
+
+    A figure is None where it needs a count or a size that the meta device does not know.
+
+    Attributes:
+        name: The layer's dotted name. It is empty for the model itself.
+        parameters: The count of stored scalars. A tied parameter counts once.
+        dense_parameters: That count without sparsity.
+        bytes: The size of the parameters and buffers, with their indices and masks. It leaves out
+            gradients, optimizer state, activations and kernel plans.
+        dense_bytes: That size without sparsity.
+        flops: Two for each multiply-add in the products, convolutions and attention of one forward
+            pass.
+        dense_flops: That count without sparsity.
+        output_shapes: The shapes of the tensors that the layer returned last.
+    """
 
     name: str
     parameters: int | None
@@ -26,7 +41,12 @@ class LayerSummary:
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """What `summary` gives: `layers` and their `total`. It prints as a table."""
+    """What `summary` returns. It prints as a table, with `?` for an unknown figure.
+
+    Attributes:
+        layers: A `LayerSummary` for each layer that holds a tensor or runs a product.
+        total: The `LayerSummary` of the whole model.
+    """
 
     layers: list[LayerSummary]
     total: LayerSummary
@@ -74,10 +94,29 @@ class _Calls:
 
 
 def summary(model: Module, inputs: Any) -> Summary:
-    """Each layer's stored parameters, bytes and FLOPs, beside the dense figures.
+    """Counts each layer's stored parameters, bytes and FLOPs, beside the dense figures.
 
-    Runs the model once, in eval mode and without gradients, on a tensor, a tuple of arguments or a
-    dict of keywords. On the meta device that takes no memory.
+    It runs the model once, in eval mode and without gradients. The model may be on any device, and
+    on the meta device the run takes no memory.
+
+    Args:
+        model: An `nn.Module`.
+        inputs: What the model is called with: a tensor, a tuple of arguments, or a dict of
+            keywords.
+
+    Returns:
+        A `Summary`.
+
+    Note:
+        A product's FLOPs are the dense ones times the density of each sparse factor, or of the
+        sparse attention mask. That is exact for one sparse factor. For two it is the expectation on
+        uniform patterns. Masked tensors save nothing in this count.
+
+    Example:
+        >>> layer = sg.nn.SparseLinear(1000, 1000, sparsity=0.9, bias=False, device="meta")
+        >>> total = sg.summary(layer, sg.empty(8, 1000, device="meta")).total
+        >>> total.parameters, total.flops
+        (100000, 1600000.0)
     """
     if not isinstance(model, Module):
         raise TypeError(f"summary: takes an nn.Module, not {type(model).__name__}.")

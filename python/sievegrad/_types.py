@@ -18,7 +18,38 @@ class _Named(enum.Enum):
 
 
 class dtype(_Named):
-    """The type of a tensor's elements."""
+    """The type of a tensor's elements.
+
+    Note:
+        A number that you pass arrives as it is, or the call raises `ValueError`. Only `to(dtype)`,
+        and its short forms such as `long()`, truncate and wrap.
+
+        - An integer dtype takes the whole numbers of its range, also as floats. It refuses
+          fractions and NaN. A tensor that is written into an integer one is checked too.
+        - A floating dtype rounds a number to its precision, but refuses a finite one that would
+          become infinite. `bool` takes the truth of any number.
+        - This holds for constructors, `fill_`, assignment, `masked_fill`, `where`, `clamp`, `pad`,
+          `scatter`, `to_tensor` and `alpha`, and in C++ for `item<T>()` and `to_vector<T>()`.
+        - `arange` with an integer dtype needs a whole start and step. `randint` and `randperm` need
+          a dtype that holds every integer of their range. `linspace` needs ends that the dtype
+          holds.
+        - Results are not checked. Integer sums and products wrap, and floating ones overflow to
+          infinity, as in PyTorch.
+
+        Promotion is PyTorch's: a number, or a tensor without dimensions, changes the result's dtype
+        only if it is of a higher kind.
+
+        - `x + 300` is refused for uint8, and so is `x ** -1` for any integer dtype.
+        - `x * 1e40` for float32, and `x * 1e5` for float16, are computed in a wider dtype and
+          rounded once. Likewise, for a half dtype, `x * 0.1` is computed in float32.
+        - `x < 300` for uint8, `x > 1e5` for float16, and integers against floats compare without
+          rounding or wrapping the number. In `x == 0.1` the fraction rounds to the floating dtype
+          of `x`, as the elements did.
+
+        Python's floats, new tensors and layers have the default dtype, which all threads share. So
+        does the result when integers are divided, meet a float, or enter a function such as `exp`.
+        Arrays and files keep their own dtypes.
+    """
 
     bool = "bool"
     uint8 = "uint8"
@@ -94,7 +125,38 @@ class iinfo(_Limits):
 
 
 class device:
-    """Where a tensor's memory lives: "cpu", "cuda" (the first GPU), "cuda:n" or "meta"."""
+    """Where a tensor's memory lives: "cpu", "cuda" (the first GPU), "cuda:n" or "meta".
+
+    Note:
+        A tensor on "meta" has a type and no memory. A sparse one keeps its stored count and drops
+        its positions. Where the positions would decide a result's count, `nnz` and `nbytes` are
+        None.
+
+        - The count stays known through functions of the stored values, operands on one pattern,
+          transposing, reshaping, joining, conversions that keep or drop blocks, `prune` and
+          `sparsify` of a strided weight, and gradients of leaves.
+        - A constructor from index arrays assumes that they hold no duplicates.
+        - The count is unknown after merges of different patterns, sparse x sparse products, slices,
+          broadcasting, and conversions from strided or into blocks. It is also unknown for sparse
+          embedding gradients, and for `empty` without `nnz`.
+
+        A size that depends on values is None in `shape`, and so are `numel()`, `nnz` and `nbytes`.
+        Operations, `backward` and exported programs carry such a tensor along.
+
+        - Unknown sizes come from the values and indices of a tensor with an unknown count. They
+          also come from `nonzero`, `unique`, `bincount`, indexing by a bool mask,
+          `repeat_interleave` with a tensor of counts and no `output_size`, and `one_hot` without
+          `num_classes`.
+        - A size that is shown is the real one, but some operations give None for more sizes than
+          they must.
+        - Whatever needs an unknown size as a number is refused: `len`, iterating, pickling, being
+          an input of `export`, splitting along it, picking a position in it, and matching it with a
+          known size other than 1.
+
+        A leaf that requires grad becomes a leaf of its own in `to("meta")`, since no gradient can
+        come back. A 2:4 tensor with a mask on another pattern becomes CSR on "meta", where a real
+        run keeps 2:4 if the mask lies within its entries.
+    """
 
     __slots__ = ("_name",)
 

@@ -97,6 +97,18 @@ void bind_init(Binder b) {
       "param"_a = py::none());
 }
 
+constexpr const char* cross_entropy_doc =
+    R"doc(-log_softmax(input)[target], where target holds class numbers or probabilities.
+
+Note:
+    - Probabilities must lie from 0 to 1, or be off by at most 0.01 from rounding.
+    - A term whose target is 0 is 0, even where the input is -infinity.
+    - In every loss, a sparse target is zero where it stores nothing. It is not made dense
+      for a plain input.
+    - A row in which every score is -infinity has a `logsumexp` of -infinity, with a
+      gradient of zero. Its softmax is NaN in every layout, which reaches the gradient only
+      if the loss uses the row.)doc";
+
 /// The operations whose arguments PyTorch orders or spells otherwise than C++ does.
 void bind_functional(Binder b) {
   convolution<conv1d>(b, "conv1d");
@@ -118,15 +130,15 @@ void bind_functional(Binder b) {
                return cross_entropy(input, target,
                                     {reduction_named(reduction), weight, ignored, smoothing});
              }),
-             "-log_softmax(input)[target], where target holds class numbers or probabilities.",
-             "input"_a, "target"_a, "weight"_a = py::none(), py::kw_only(), "ignore_index"_a = -100,
-             "reduction"_a = "mean", "label_smoothing"_a = 0.0);
-  b.function("binary_cross_entropy",
-             unlocking(+[](X input, X target, MaybeTensor weight, Text reduction) {
-               return binary_cross_entropy(input, target, {reduction_named(reduction), weight});
-             }),
-             "-weight (t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100.",
-             "input"_a, "target"_a, "weight"_a = py::none(), py::kw_only(), "reduction"_a = "mean");
+             cross_entropy_doc, "input"_a, "target"_a, "weight"_a = py::none(), py::kw_only(),
+             "ignore_index"_a = -100, "reduction"_a = "mean", "label_smoothing"_a = 0.0);
+  b.function(
+      "binary_cross_entropy", unlocking(+[](X input, X target, MaybeTensor weight, Text reduction) {
+        return binary_cross_entropy(input, target, {reduction_named(reduction), weight});
+      }),
+      "-weight (t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100. Targets "
+      "must lie from 0 to 1.",
+      "input"_a, "target"_a, "weight"_a = py::none(), py::kw_only(), "reduction"_a = "mean");
   b.function(
       "binary_cross_entropy_with_logits",
       unlocking(+[](X input, X target, MaybeTensor weight, Text reduction, MaybeTensor positive) {
@@ -134,7 +146,7 @@ void bind_functional(Binder b) {
                                                 {reduction_named(reduction), weight, positive});
       }),
       "binary_cross_entropy of sigmoid(input), without its overflow. pos_weight scales the part "
-      "of the label 1.",
+      "of the label 1. Targets must lie from 0 to 1, or be off by at most 0.01 from rounding.",
       "input"_a, "target"_a, "weight"_a = py::none(), py::kw_only(), "reduction"_a = "mean",
       "pos_weight"_a = py::none());
   b.function("nll_loss",

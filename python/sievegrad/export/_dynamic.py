@@ -10,9 +10,22 @@ from sievegrad._core import Tensor
 
 @dataclasses.dataclass(frozen=True)
 class Dim:
-    """A size that may differ between replays, from `min` to `max`. Equal names are equal sizes.
+    """A size that may differ between the replays of an exported program.
 
-    `2 * n + 1` is a Dim too.
+    Adding, subtracting or multiplying by an integer gives another `Dim`, as in `2 * n + 1`.
+
+    Args:
+        name: The symbol. Equal names are equal sizes.
+        min: The smallest value of the symbol.
+        max: Its largest value, or None for no bound.
+        scale: The size is `scale * name + offset`.
+        offset: See `scale`.
+
+    Example:
+        >>> n = sg.export.Dim("n", max=9)
+        >>> program = sg.export.export(lambda x: x.sum(), (sg.ones(4),), {"x": [2 * n]})
+        >>> program.module()(sg.ones(6)).item()
+        6.0
     """
 
     name: str

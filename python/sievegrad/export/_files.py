@@ -13,6 +13,24 @@ def save(program: ExportedProgram, path: str | os.PathLike[str]) -> None:
     """Writes a program and the present values of its `captured` tensors, for Python or C++.
 
     The file is safetensors. After an error or a crash, the previous file is whole.
+
+    Args:
+        program: What `export` or `load` returned.
+        path: The file's path.
+
+    Note:
+        - Captured tensors keep their layouts, their masks and `requires_grad`. Those that shared
+          memory still do after loading.
+        - The gradient of a captured view, such as `weight.t()`, still goes to `weight` if that is
+          captured too.
+        - Any other captured result of an operation, such as the transpose of a COO weight, is
+          refused where another captured tensor requires grad. Otherwise it becomes a leaf.
+
+    Example:
+        >>> program = sg.export.export(lambda x: 2 * x, (sg.ones(2),))
+        >>> sg.export.save(program, "double.program")
+        >>> str(sg.export.load("double.program")) == str(program)
+        True
     """
     if not isinstance(program, ExportedProgram):
         raise _errors.ValueError(
@@ -28,10 +46,35 @@ def save(program: ExportedProgram, path: str | os.PathLike[str]) -> None:
 def load(
     path: str | os.PathLike[str], map_location: _types.device | str | None = None
 ) -> ExportedProgram:
-    """The program that `save`, or `save_program` in C++, wrote. It runs no code.
+    """Reads a program that `save`, or `save_program` in C++, wrote.
 
-    `map_location` replaces every device in the program. A file that is damaged, or holds no valid
-    program, raises IoError.
+    It needs none of the model's code, and runs no code from the file. Like any model, the program
+    may ask for much time and memory, and may write to its arguments.
+
+    Args:
+        path: The file's path.
+        map_location: A device that replaces every device in the program. By default each tensor
+            returns to its own.
+
+    Returns:
+        The `ExportedProgram`.
+
+    Raises:
+        IoError: The file is missing or damaged, or holds no valid program.
+
+    Note:
+        - Arguments and results nest as before. A named tuple has its name and fields, but is not of
+          your class. A subclass of a number or a string, such as NumPy's `float64`, becomes the
+          plain type.
+        - A program that C++ exported takes tensors, and returns a tensor or a tuple of them.
+        - A loaded program checks the indices of the sparse tensors that it builds, whatever
+          `check_sparse_tensor_invariants` says, and its `empty` gives zeros.
+        - Its errors name source files without their folders.
+
+    Example:
+        >>> sg.export.save(sg.export.export(lambda x: 2 * x, (sg.ones(2),)), "double.program")
+        >>> sg.export.load("double.program").module()(sg.tensor([1.0, 5.0])).tolist()
+        [2.0, 10.0]
     """
     members = _core._load_program(_path("load", path), map_location)
     names = [spec.name for spec in _specs(members["inputs"]) if spec.role == "input"]

@@ -20,7 +20,24 @@ _ROLES = ("input", "parameter", "buffer", "constant", "result")
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """A tensor's name, role and printed `type`, and that type's parts. Symbolic sizes are text."""
+    """The type of one tensor in a program.
+
+    Attributes:
+        name: Its name in the listing.
+        role: "input", "parameter", "buffer", "constant" or "result".
+        type: The type as the listing prints it, such as
+            `f32[n, n]:sparse_csr{index=i64, stored=s0}`. There `dense=` counts trailing dense
+            dimensions, `{transposed}` marks the transpose of a 2:4 matrix, and `@cuda:0` a GPU.
+        dtype: The dtype of its values.
+        device: Its device.
+        layout: Its layout.
+        shape: Its sizes. A symbolic one is a string, such as "n + 1".
+        is_masked: Whether it has a mask.
+        batch_dim: The count of leading batch dimensions.
+        dense_dim: The count of trailing dense dimensions.
+        blocksize: The shape of a block, or None without blocks.
+        index_dtype: The dtype of its indices. It is None for strided and 2:4 tensors.
+    """
 
     name: str
     role: str
@@ -38,7 +55,13 @@ class TensorSpec:
 
 @dataclass(frozen=True)
 class GraphSignature:
-    """`input_specs`, of the arguments and then of what is captured, and `output_specs`."""
+    """The types of a program's inputs and outputs.
+
+    Attributes:
+        input_specs: A `TensorSpec` for each tensor among the arguments, and then for each captured
+            one.
+        output_specs: A `TensorSpec` for each tensor among the results.
+    """
 
     input_specs: list[TensorSpec]
     output_specs: list[TensorSpec]
@@ -55,7 +78,17 @@ def _split(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], list[tuple[str
 
 
 class ExportedProgram:
-    """What `export` gives. `str` lists its typed operations."""
+    """A recorded function, as a list of typed operations. `str` lists them.
+
+    `export` and `load` return one. You do not call the constructor yourself.
+
+    Example:
+        >>> program = sg.export.export(lambda x: x.sum(), (sg.ones(3),))
+        >>> program.graph_signature.input_specs[0].type
+        'f32[3]'
+        >>> program.module()(sg.tensor([1.0, 2.0, 3.0])).item()
+        6.0
+    """
 
     def __init__(self, members: dict[str, Any], inputs: dict[str, Any], output: Any) -> None:
         self._members, self._inputs, self._output = members, inputs, output
@@ -67,24 +100,73 @@ class ExportedProgram:
 
     @property
     def graph_signature(self) -> GraphSignature:
-        """The types of the inputs and outputs."""
+        """The types of the inputs and outputs, as a `GraphSignature`."""
         return GraphSignature(_specs(self._members["inputs"]), _specs(self._members["outputs"]))
 
     @property
     def captured(self) -> dict[str, Tensor]:
-        """The parameters, buffers and constants: the tensors themselves, so training them shows."""
+        """The parameters, buffers and constants, by name.
+
+        These are the tensors that the program reads, so an optimizer that is given them trains it.
+        """
         return dict(self._members["captured"])
 
     def module(self) -> Callable[..., Any]:
-        """A function that runs the operations again, on arguments of the exported types."""
+        """Gives a function that runs the operations again, and is differentiable to any order.
+
+        That function raises `ExportError` for an argument whose type differs from the exported one
+        in anything but its stored count and its dynamic sizes.
+
+        Returns:
+            A function with the arguments and results of the exported one.
+        """
         return self._replay
 
     def to_dot(self) -> str:
-        """The graph, for Graphviz."""
+        """Draws the program's graph, with dashed edges for sparse tensors.
+
+        Returns:
+            The graph in the language of Graphviz.
+        """
         return str(self._members["dot"]())
 
     def to_mlir(self) -> str:
-        """A function `@forward` of the `input_specs`, in MLIR's linalg and sparse_tensor."""
+        """Writes the program in MLIR's `linalg`, on tensors with `#sparse_tensor.encoding`.
+
+        Returns:
+            A module with a function `@forward` that takes the `input_specs` in order, so weights
+            are arguments. A masked tensor is passed as two: its `get_data()` and its `get_mask()`.
+
+        Raises:
+            ExportError: A step has no form in MLIR. The error names it.
+
+        Note:
+            Arithmetic is in float32 or float64. These can be written:
+
+            - Layouts: strided tensors, and COO, CSR, CSC, BSR, BSC and 2:4 matrices without batch
+              or dense dimensions. Blocks with a side of 1 are written as CSR or CSC.
+            - Elementwise: `+ - * / **`, exponentials, logarithms, roots, rounding, trigonometric
+              and hyperbolic functions, `erf`, `relu`, `leaky_relu`, `gelu`, `silu`, `sigmoid`,
+              `softplus`, `clamp`, comparisons, logic, and strided `where` and `masked_fill`.
+            - Reductions: `sum`, `mean`, `count`, `prod`, `amax` and `amin`.
+            - Products: `matmul`, `bmm`, `linear`, `addmm`, `sparse.mm` and `sparse.sampled_addmm`.
+            - Conversions: `to`, `to_dense`, `to_sparse`, `t`, `transpose` and `permute`.
+            - Masks: `as_masked_tensor`, `get_data`, `get_mask`, `to_tensor`, and the masked forms
+              of the operations above.
+
+            These are refused:
+
+            - A conversion to 2:4, and a transposed or masked 2:4 result.
+            - A symbolic size that does not follow from the inputs' sizes and stored counts.
+            - A sparse operand that is broadcast, and two different symbols that meet in a
+              broadcast.
+            - Masked `where`, and masked sampled or sparse x sparse products.
+
+            The module lists `require` lines as comments, and does not check them. In a masked
+            product an absent entry is a zero, so an infinity in the other factor gives NaN where
+            the library gives none. MLIR 22's sparsifier fails on a matrix that is just one block,
+            or one group of four, wide or high.
+        """
         return str(self._members["mlir"]())
 
     def __str__(self) -> str:
@@ -143,10 +225,61 @@ def _attributes_of(owner: object) -> dict[str, Tensor]:
 def export(
     fn: Callable[..., Any], args: Sequence[Any], dynamic_shapes: Any = None
 ) -> ExportedProgram:
-    """Calls a function or module once on `args`, and records the operations that it runs.
+    """Calls a function or a module once, and records the operations that it runs.
 
-    `dynamic_shapes` has an entry for each argument, by name or position, that maps dimensions to
-    names or `Dim`s. The key "stored" names a sparse argument's count of entries, or blocks.
+    Args:
+        fn: The function or module. It starts with gradients enabled, and steps that it runs under
+            `no_grad` are replayed without them.
+        args: A tuple of example arguments. Arguments and results may be nested in tuples, lists and
+            dicts. Numbers and strings among them become part of the program, and replay refuses
+            others.
+        dynamic_shapes: The sizes that may differ between replays. It has an entry for each
+            argument, by name or position, that maps dimensions to names or `Dim`s. The key "stored"
+            names a sparse argument's count of entries or blocks, which ties it to another size.
+
+    Returns:
+        An `ExportedProgram`.
+
+    Raises:
+        ExportError: The function does something that a program cannot hold. The error names the
+            call and its line. Catching it inside the function does not help.
+
+    Note:
+        What a replay does:
+
+        - It reads a parameter, or any tensor from outside, again. So training and rewiring show,
+          but the tensor's type must stay. A tensor made from numbers or an array is the program's
+          own copy.
+        - It repeats writes in place, also to an argument or a buffer. `export` itself makes them
+          once.
+        - It draws random numbers again, and runs under the default dtype of the export.
+        - It takes the traced branch on `training`, `requires_grad` or other state of Python's, and
+          does not repeat effects outside tensors, such as appending to a list.
+        - `to_parts` and `from_parts` are steps like any other, in every layout. The description's
+          shape is symbolic where the tensor's is.
+
+        What is refused:
+
+        - Reading values or memory: `item()`, `if x:`, `numpy()`, `print(x)`, `equal`, `save` and
+          `is_contiguous()`. Choose with `where` instead.
+        - Catching an operation's error.
+        - `backward`, `grad`, hooks, assigning `data`, and a user-defined `Function`.
+        - Pruning, rewiring, initialisers such as `uniform_`, seeding, changing the default dtype,
+          building an `Assembler`, a preconditioner that is a function, and running or exporting
+          another program.
+        - Writing to an array whose memory the function has borrowed with `from_numpy`.
+        - A module that assigns a new tensor to one of its attributes.
+
+        Only the calling thread is traced. An operation that another thread runs on an argument or a
+        result raises an error. One on captured tensors alone is not seen, and its result becomes a
+        constant.
+
+    Example:
+        >>> example = sg.eye(3).to_sparse_csr(), sg.ones(3)
+        >>> shapes = {"a": ["n", "n"], "x": ["n"]}
+        >>> program = sg.export.export(lambda a, x: a @ x, example, shapes)
+        >>> program.module()(sg.ones(2, 2).to_sparse_csr(), sg.ones(2)).tolist()
+        [2.0, 2.0]
     """
     if not isinstance(args, tuple | list):
         raise TypeError(f"export: args is a {type(args).__name__}. Pass a tuple, such as (x,).")

@@ -21,9 +21,28 @@ def _reaches(outputs: Sequence[torch.Tensor], seeds: Sequence[Any], x: torch.Ten
 def gradcheck(
     func: Callable[..., Any], inputs: torch.Tensor | Sequence[Any], **options: Any
 ) -> sg.autograd.GradcheckReport:
-    """`sievegrad.autograd.gradcheck`, with its options, of a function of PyTorch's tensors.
+    """Runs `sievegrad.autograd.gradcheck` on a function of PyTorch's tensors.
 
-    Gradients may come in any layout, and count at their input's stored entries.
+    Gradients may come in any layout. They are compared at their input's stored entries.
+
+    Args:
+        func: The function to check. It must compute from its arguments, which are copies of
+            `inputs`.
+        inputs: A PyTorch tensor, or a sequence of arguments. Those that require grad are checked.
+        **options: The keywords of `sievegrad.autograd.gradcheck`.
+
+    Returns:
+        A `GradcheckReport`, which is true if the gradient was shown to be right.
+
+    Raises:
+        GradcheckError: The gradient is wrong or undecided, and `raise_exception` is not False.
+
+    Example:
+        >>> import torch
+        >>> from sievegrad.torch import gradcheck
+        >>> x = torch.tensor([0.5, 2.0], dtype=torch.float64, requires_grad=True)
+        >>> bool(gradcheck(torch.sin, x))
+        True
     """
     __tracebackhide__ = True
     given = [inputs] if isinstance(inputs, torch.Tensor) else list(inputs)

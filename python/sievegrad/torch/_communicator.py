@@ -11,7 +11,23 @@ from sievegrad.torch._sharing import share
 
 
 class ProcessGroupCommunicator(Communicator):
-    """The ranks of a Gloo or NCCL process group, or of the default one, for `DataParallel`."""
+    """Lets `sievegrad.distributed.DataParallel` run over a `torch.distributed` process group.
+
+    Args:
+        group: A Gloo or NCCL process group. None stands for the default one.
+
+    Raises:
+        DistributedError: `torch.distributed.init_process_group` has not been called.
+
+    Example:
+        >>> import torch.distributed as dist
+        >>> from sievegrad.torch import ProcessGroupCommunicator
+        >>> dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        >>> ranks = ProcessGroupCommunicator()
+        >>> ranks.rank, ranks.size
+        (0, 1)
+        >>> dist.destroy_process_group()
+    """
 
     def __init__(self, group: dist.ProcessGroup | None = None) -> None:
         if not dist.is_initialized():
@@ -25,6 +41,14 @@ class ProcessGroupCommunicator(Communicator):
         return shared.cuda() if self._needs_card else shared.cpu()
 
     def start_sum(self, own: sg.Tensor) -> Callable[[], sg.Tensor]:
+        """Starts to sum a vector over the ranks.
+
+        Args:
+            own: This rank's float32 or float64 vector, which may be overwritten.
+
+        Returns:
+            A function that waits for the sum, and returns it.
+        """
         total = self._sendable(own)
         work = dist.all_reduce(total, group=self._group, async_op=True)
 
@@ -35,6 +59,14 @@ class ProcessGroupCommunicator(Communicator):
         return wait
 
     def broadcast(self, data: sg.Tensor) -> sg.Tensor:
+        """Sends rank 0's vector to every rank.
+
+        Args:
+            data: A uint8 vector of the same length on every rank. It may be overwritten.
+
+        Returns:
+            Rank 0's vector.
+        """
         shared = self._sendable(data)
         first = 0 if self._group is None else dist.get_global_rank(self._group, 0)
         dist.broadcast(shared, first, group=self._group)
@@ -42,6 +74,15 @@ class ProcessGroupCommunicator(Communicator):
 
     def gather(self, data: sg.Tensor, counts: Sequence[int]) -> sg.Tensor:
         # Gloo gathers equal lengths alone.
+        """Collects every rank's vector on every rank.
+
+        Args:
+            data: This rank's uint8 vector.
+            counts: The length of each rank's vector.
+
+        Returns:
+            The vectors, one after another.
+        """
         padded = torch.nn.functional.pad(self._sendable(data), (0, max(counts) - len(data)))
         parts = [torch.empty_like(padded) for _ in counts]
         dist.all_gather(parts, padded, group=self._group)

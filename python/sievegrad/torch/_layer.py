@@ -29,10 +29,40 @@ def _layout_of(names: Container[str], values: torch.Tensor) -> str:
 
 
 class SparseLinear(HoldsIndices):
-    """y = x @ W.T + bias, where W is sparse, of [out, in].
+    """A `torch.nn.Module` that computes `x @ W.T + bias` with a sparse weight W of [out, in].
 
-    The parameter `values` is a plain tensor of W's stored values or blocks, row by row, so every
-    optimizer, `state_dict` and gradient clipping work unchanged. The indices are buffers.
+    The constructor draws a random CSR pattern from PyTorch's generator. `from_weight` takes a given
+    matrix instead, and `sparsify` swaps these layers into a whole model.
+
+    The parameter `values` is a plain tensor of W's stored values or blocks, row by row, so
+    optimizers, hooks, `autograd.grad` and gradient clipping work unchanged. The indices are
+    buffers.
+
+    Args:
+        in_features: The size of each input row.
+        out_features: The size of each output row.
+        sparsity: The share of W's entries that are not stored.
+        bias: Whether the layer has a bias.
+        device: A PyTorch device. By default it is PyTorch's default one.
+        dtype: A floating dtype of PyTorch's. By default it is PyTorch's default one.
+
+    Note:
+        - `load_state_dict` takes the saved layer's layout and pattern. An optimizer that has
+          stepped then needs its saved state too.
+        - The layer calls `torch.ops.sievegrad.linear`, which runs in the half type under autocast.
+        - A replay of a CUDA graph keeps the captured pattern, so `load_state_dict` and the
+          schedules refuse to change the pattern of a captured layer.
+        - `DistributedDataParallel` sends rank 0's patterns to every rank once. After a later
+          `sparsify`, or after loading another count of entries, the wrapper raises an error. Wrap
+          the model again.
+
+    Example:
+        >>> import torch
+        >>> from sievegrad.torch import SparseLinear
+        >>> layer = SparseLinear(10, 20, sparsity=0.9)
+        >>> layer(torch.randn(4, 10)).sum().backward()
+        >>> layer.values.grad.shape
+        torch.Size([20])
     """
 
     values: torch.nn.Parameter
@@ -61,9 +91,19 @@ class SparseLinear(HoldsIndices):
     def from_weight(
         cls, weight: torch.Tensor | sg.Tensor, bias: torch.Tensor | None = None
     ) -> Self:
-        """A layer with copies of a sparse matrix, PyTorch's or ours, and of a bias.
+        """Makes a layer from copies of a sparse matrix and a bias.
 
-        Blocks are kept as BSR, and 2:4 as it is. The other layouts become CSR.
+        Args:
+            weight: A sparse matrix of [out, in], PyTorch's or ours. Blocks are kept as BSR, and 2:4
+                stays 2:4. The other layouts become CSR.
+            bias: A vector of [out], or None for a layer without a bias.
+
+        Returns:
+            The new layer.
+
+        Raises:
+            LayoutError: The weight is strided.
+            ShapeError: The weight is not a matrix, or the bias does not fit it.
         """
         matrix = weight.detach() if isinstance(weight, sg.Tensor) else share(weight)
         if not matrix.is_sparse:
@@ -105,7 +145,7 @@ class SparseLinear(HoldsIndices):
 
     @property
     def layout(self) -> sg.layout:
-        """How W is stored."""
+        """The layout of W: `sparse_csr`, `sparse_bsr` or `sparse_semi_structured`."""
         return sg.layout(_layout_of(self._buffers, self.values))
 
     def _index_names(self) -> Sequence[str]:
@@ -138,9 +178,10 @@ class SparseLinear(HoldsIndices):
 
     @property
     def weight(self) -> torch.Tensor:
-        """W, in BSR or else CSR, on the memory of `values`, which its gradients reach.
+        """W as a sparse PyTorch tensor on the memory of `values`, in BSR or else CSR.
 
-        Writes to `weight.values()` change the layer, and other writes raise.
+        Gradients through it reach `values`. Writes to `weight.values()` change the layer, and other
+        writes raise an error. Reading this property breaks the graph of `torch.compile`.
         """
         derived = self._listing().derived
         if "skeleton" not in derived:
@@ -149,7 +190,14 @@ class SparseLinear(HoldsIndices):
         return skeleton.weight(self.values)
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        """input @ W.T + bias, for an input of [..., in]."""
+        """Computes `input @ W.T + bias`.
+
+        Args:
+            input: A tensor of [..., in].
+
+        Returns:
+            A tensor of [..., out].
+        """
         values, size = self.values, (self.out_features, self.in_features)
         return _operators.linear(
             values, input, self.bias, self._indices(), size, _layout_of(self._buffers, values)

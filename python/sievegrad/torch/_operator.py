@@ -4,6 +4,12 @@
 rules: each of its `needs` is one backward pass, given as a bit for each operand whose gradient it
 returns. The operands are the function's inputs, perhaps its result, and then the seeds of each
 pass. So the second operator is its own derivative, and no graph of ours outlives a call.
+
+Building the graph again costs little: under `UnreadProducts` a product makes its node but computes
+nothing, and a solve reuses its factors. Operators take tensors alone, so a checked pattern and its
+plans are kept on the index tensors' storage, whose copy-on-write state shows any write.
+`OfferedMemory` lets results land in PyTorch's blocks. A call that no mode, transform, autocast or
+profiler would see skips the dispatcher.
 """
 
 from collections.abc import Callable, Sequence

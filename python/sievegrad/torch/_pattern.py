@@ -16,11 +16,38 @@ def _is_count(n: Any) -> bool:
 
 
 class SparsePattern(HoldsIndices):
-    """The entries (indices[0][e], indices[1][e]) of a matrix of that `size`.
+    """A PyTorch module that holds the positions of a matrix's entries, such as a graph's edges.
 
-    Values are plain tensors in this same order: [count], or [count, heads]. Repeated entries add up
-    in sums and solves, and the other reductions refuse them. The module holds a copy of `indices`,
-    which it checks and plans for at first use.
+    Its methods take the entries' values as plain tensors of [count] or [count, heads], in the order
+    of `indices`. They are differentiable to any order.
+
+    Args:
+        indices: An int32 or int64 tensor of [2, count]. Entry e lies in row `indices[0][e]` and
+            column `indices[1][e]`. The module keeps a copy. A row receives from its columns, so for
+            PyTorch Geometric's `edge_index` pass `edge_index.flip(0)`.
+        size: The matrix's (rows, columns).
+
+    Note:
+        - The indices are checked and sorted at their first use. Keep the pattern of a fixed graph.
+          For a sampled minibatch, make one at each step.
+        - Repeated entries add up in sums and solves. `softmax` and the other reductions refuse
+          them.
+        - The methods call the operators `torch.ops.sievegrad.spmm`, `sddmm`, `softmax`, `solve` and
+          `logdet`. Under autocast the products run in the half type, and the others in float32.
+        - `torch.compile` fixes the sizes of a module that it is given. For graphs of changing size,
+          make the pattern inside the compiled function.
+        - `torch.func.vmap` runs as a loop, unless it maps over the dense operand of a product.
+        - `DistributedDataParallel` gives every rank the patterns that rank 0 has among its modules.
+          So pass a graph that differs between the ranks as an argument.
+
+    Example:
+        >>> import torch
+        >>> from sievegrad.torch import SparsePattern
+        >>> edges = SparsePattern(torch.tensor([[0, 0, 1], [1, 2, 2]]), (3, 3))
+        >>> edges.spmm(torch.tensor([[1.0], [2.0], [4.0]]), reduce="mean").tolist()
+        [[3.0], [4.0], [0.0]]
+        >>> edges.softmax(torch.zeros(3)).tolist()
+        [0.5, 0.5, 1.0]
     """
 
     indices: torch.Tensor
@@ -62,19 +89,40 @@ class SparsePattern(HoldsIndices):
         values: torch.Tensor | None = None,
         reduce: Literal["sum", "mean", "amax", "amin"] = "sum",
     ) -> torch.Tensor:
-        """Row i reduces values[e] * x[j] over its entries (i, j). An empty row gives 0.
+        """For each row i, reduces `values[e] * x[j]` over the row's entries e = (i, j).
 
-        `x` is [columns, features] or [columns, heads, features]. Without `values` they are 1. Ties
-        of "amax" and "amin" share the gradient equally.
+        Args:
+            x: A tensor of [columns, features] or [columns, heads, features].
+            values: A tensor of [count] or [count, heads]. Without it every value is 1.
+            reduce: "sum", "mean", "amax" or "amin". Ties of the last two share the gradient
+                equally.
+
+        Returns:
+            A tensor like `x` with one item for each row. An empty row gives 0.
         """
         return _operators.spmm(values, x, *self._arguments("spmm", values), reduce, False)
 
     def sddmm(self, u: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
-        """For each entry (i, j), the dot product of u[i] and v[j] over their last dimension."""
+        """For each entry (i, j), takes the dot product of `u[i]` and `v[j]`.
+
+        Args:
+            u: A tensor of [rows, features] or [rows, heads, features].
+            v: A tensor of [columns, features] or [columns, heads, features].
+
+        Returns:
+            The products, as [count] or [count, heads].
+        """
         return _operators.sddmm(u, v, *self._arguments("sddmm", None), self.indices.shape[1])
 
     def softmax(self, values: torch.Tensor) -> torch.Tensor:
-        """The softmax of each row's values, for each head."""
+        """Takes the softmax of each row's values, for each head.
+
+        Args:
+            values: A tensor of [count] or [count, heads].
+
+        Returns:
+            A tensor of the same shape.
+        """
         return _operators.softmax(values, *self._arguments("softmax", values))
 
     def solve(
@@ -89,9 +137,27 @@ class SparsePattern(HoldsIndices):
         max_iterations: int | None = None,
         preconditioner: _solver_options.BuiltInPreconditioner | None = "jacobi",
     ) -> torch.Tensor:
-        """x with A @ x == b, as `sievegrad.linalg.solve` gives it for the matrix A of `values`.
+        """Solves `A @ x == b` for the matrix A of `values`, as `sievegrad.linalg.solve` does.
 
-        The latest factors are kept, for backward and for further solves with the same values.
+        The pattern keeps the latest factors, for backward and for further solves with the same
+        values.
+
+        Args:
+            values: The entries of A, as [count].
+            b: The right-hand side, as a vector or a matrix.
+            left: False solves `x @ A == b` instead.
+            initial_guess: Where an iterative method starts. By default it starts at zero.
+            method: "lu", "cholesky", "cg", "bicgstab", "gmres" or "minres".
+            tolerance: The relative residual at which an iterative method stops.
+            max_iterations: By default ten times the matrix's side, and at least 100.
+            preconditioner: "jacobi", "ilu", "amg" or None. It cannot be a function here.
+
+        Returns:
+            The solution, in the shape of `b`.
+
+        Raises:
+            LinAlgError: A is singular or does not suit the method, or the iteration did not
+                converge.
         """
         if not isinstance(preconditioner, str | None):
             raise sg.ValueError(
@@ -104,9 +170,15 @@ class SparsePattern(HoldsIndices):
         )
 
     def logdet(self, values: torch.Tensor) -> torch.Tensor:
-        """The logarithm of the determinant, as `sievegrad.logdet` gives it.
+        """Takes the logarithm of the determinant, as `sievegrad.logdet` does.
 
-        The latest factors are kept for backward.
+        The pattern keeps the latest factors for backward.
+
+        Args:
+            values: The matrix's entries, as [count].
+
+        Returns:
+            A tensor without dimensions.
         """
         return _operators.logdet(values, *self._arguments("logdet", values, 1))
 

@@ -14,9 +14,18 @@ _TIMED_STEPS = 6
 
 @dataclass(frozen=True)
 class LayerReport:
-    """One layer's `name`, `shape` of [out, in] and `stored` count; its weight's `dense_bytes` and
-    `sparse_bytes`; `kept_norm`, the share of the weight's norm that pruning left; and, if it was
-    timed, the `speedup` of forward and backward over the dense layer."""
+    """What `sparsify` did to one layer.
+
+    Attributes:
+        name: The layer's dotted name in the model.
+        shape: The weight's (out, in).
+        stored: The count of stored values.
+        dense_bytes: The size of the dense weight.
+        sparse_bytes: The size of the sparse weight in the `state_dict`, with its indices.
+        kept_norm: The share of the weight's norm that pruning left. The table calls it `norm`.
+        speedup: How many times faster forward and backward are than in PyTorch's dense layer. It is
+            None without `timed_batch`.
+    """
 
     name: str
     shape: tuple[int, int]
@@ -34,9 +43,15 @@ def _row(name: str, width: int, layers: Sequence[LayerReport]) -> str:
 
 
 class SparsifyReport:
-    """`layers` has a `LayerReport` for each swapped layer, and `skipped` a reason for each other
-    linear layer or module with weight matrices, by name. It prints as a table, and keeps the
-    replaced layers alive."""
+    """What `sparsify` did to a model. It prints as a table.
+
+    The report keeps the replaced layers in memory for `undo`, until it is dropped.
+
+    Attributes:
+        layers: A `LayerReport` for each layer that was swapped.
+        skipped: By name, the reason why each other linear layer or module with weight matrices
+            stayed. Embeddings and convolutions are not listed.
+    """
 
     def __init__(
         self,
@@ -47,8 +62,10 @@ class SparsifyReport:
         self.layers, self.skipped, self._undo = layers, skipped, undo
 
     def undo(self) -> None:
-        """Puts back the replaced layers, with the weights and biases that they had then, in the
-        model and in the optimizer that `sparsify` was given."""
+        """Puts back the replaced layers, with the weights and biases that they had then.
+
+        The optimizer that `sparsify` was given gets the old parameters back too.
+        """
         self._undo()
 
     def __repr__(self) -> str:

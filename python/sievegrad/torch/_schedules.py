@@ -184,9 +184,12 @@ class _Schedule:
 
     @uncompiled
     def step(self) -> bool:
-        """Call it after each of the optimizer's steps. True if it changed a pattern.
+        """Counts a step, and rewires if that is due. Call it after each step of the optimizer.
 
         Layers that the optimizer does not train are left alone.
+
+        Returns:
+            Whether a pattern changed.
         """
         self._steps += 1
         try:
@@ -198,11 +201,19 @@ class _Schedule:
         return changed
 
     def state_dict(self) -> dict[str, Any]:
-        """The count of steps. The patterns are in the model's state."""
+        """Gives the state to save beside the model's and the optimizer's.
+
+        Returns:
+            A dict with the count of steps. The patterns are in the model's state.
+        """
         return {"steps": self._steps}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Restores the result of `state_dict`."""
+        """Restores a saved state.
+
+        Args:
+            state_dict: What `state_dict` returned.
+        """
         steps = state_dict.get("steps")
         if set(state_dict) != {"steps"} or not isinstance(steps, int) or steps < 0:
             raise sg.ValueError(
@@ -227,11 +238,37 @@ def _stop(hook: Any, recordings: dict[str, Recording]) -> None:
 
 
 class SET(_Schedule):
-    """`sievegrad.sparsity.SET` for the `SparseLinear`s of a PyTorch model.
+    """Rewires the sparse layers of a PyTorch model at random, as `sievegrad.sparsity.SET` does.
 
-    New entries start with zeros in the optimizer's state, and in `averages`: copies of the model,
-    such as a moving average, that must keep its patterns. Ranks agree through the model's
-    DistributedDataParallel, or through `process_group`; False says that each has its own model.
+    An update drops each layer's smallest entries and grows as many elsewhere. An entry that stays
+    keeps its value and the optimizer's state, and a new one starts with zeros in both. Every tensor
+    keeps its size and identity, so a compiled model needs no new graph.
+
+    Args:
+        model: The model whose `SparseLinear` layers are rewired.
+        optimizer: The model's optimizer. It cannot be LBFGS.
+        interval: The count of steps between updates.
+        drop_fraction: The share of each layer's entries that an update replaces.
+        end_step: The step at which updates end. The fraction falls along a cosine to 0 there.
+        averages: Copies of the model that must keep its patterns, such as a moving average. An
+            update moves entries within `values`, so it rewires these too.
+        process_group: The ranks that share the model, and must choose the same entries. By default
+            they are those of the model's `DistributedDataParallel`. False says that each rank has a
+            model of its own.
+
+    Raises:
+        DistributedError: There are several ranks, but neither a wrapper nor a `process_group`.
+
+    Example:
+        >>> import torch
+        >>> from sievegrad.torch import SET, SparseLinear
+        >>> model = SparseLinear(10, 10, sparsity=0.8)
+        >>> optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        >>> schedule = SET(model, optimizer, interval=1)
+        >>> model(torch.randn(4, 10)).sum().backward()
+        >>> optimizer.step()
+        >>> schedule.step(), len(model.values)
+        (True, 20)
     """
 
     _rule = "_set"
@@ -257,10 +294,41 @@ class SET(_Schedule):
 
 
 class RigL(_Schedule):
-    """As SET, but grows where the last step's |gradient| was largest, as `sievegrad.sparsity.RigL`.
+    """Rewires the sparse layers of a PyTorch model by gradient, as `sievegrad.sparsity.RigL` does.
 
-    It follows every call of a layer, compiled or not. A gradient through a layer's `weight` is
-    unknown at unstored entries, and makes `step` raise.
+    It works as `SET` does, but grows the entries at which the last step's gradient was largest.
+    With several ranks, that is their mean gradient.
+
+    Args:
+        model: The model whose `SparseLinear` layers are rewired.
+        optimizer: The model's optimizer. It cannot be LBFGS.
+        interval: The count of steps between updates.
+        drop_fraction: The share of each layer's entries that an update replaces.
+        end_step: The step at which updates end. The fraction falls along a cosine to 0 there.
+        candidates_per_entry: Scores a random sample of this many positions for each entry to grow.
+            By default every position is scored, except in huge and very sparse layers.
+        averages: Copies of the model that must keep its patterns, as in `SET`.
+        process_group: The ranks that share the model, as in `SET`.
+
+    Raises:
+        AutogradError: `step` does not know the gradient at unstored entries. That happens after a
+            gradient through a layer's `weight`, a call with other values, or an assigned `grad`. So
+            put penalties on `values`.
+
+    Note:
+        It follows every call of a layer since `zero_grad`, compiled or not. It skips an update
+        whose gradient has overflowed.
+
+    Example:
+        >>> import torch
+        >>> from sievegrad.torch import RigL, SparseLinear
+        >>> model = SparseLinear(10, 10, sparsity=0.8)
+        >>> optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        >>> schedule = RigL(model, optimizer, interval=1)
+        >>> model(torch.randn(4, 10)).sum().backward()
+        >>> optimizer.step()
+        >>> schedule.step(), len(model.values)
+        (True, 20)
     """
 
     _rule = "_rigl"

@@ -129,14 +129,57 @@ def sparsify(
     optimizer: torch.optim.Optimizer | None = None,
     timed_batch: int | None = None,
 ) -> SparsifyReport:
-    """Prunes the model's linear layers by magnitude, and swaps in `SparseLinear`s.
+    """Prunes a PyTorch model's linear layers by magnitude, and swaps in `SparseLinear` layers.
 
-    It takes the `Linear` of PyTorch and of PyTorch Geometric, and GPT-2's `Conv1D`. The report's
-    `skipped` says why each other such layer, and each other module with weight matrices, stays.
-    Without a `layout`, dense layers become CSR, and sparse ones are pruned further in their own.
-    Tied weights stay, as do the modules that `exclude` names. `optimizer` is moved to the new
-    parameters, with its state. With `timed_batch`, each layer's step is timed on that many rows.
-    If this raises, the model is unchanged.
+    It takes the `Linear` of PyTorch and of PyTorch Geometric, and GPT-2's transposed `Conv1D`.
+    Layers that are sparse already are pruned further. If this raises an error, the model is
+    unchanged.
+
+    Args:
+        model: The model to change in place. Wrap it in `DistributedDataParallel` only afterwards.
+        sparsity: The share of the weights' entries that are not stored. 2:4 needs 0.5.
+        layout: `sparse_csr`, `sparse_bsr` or `sparse_semi_structured`. By default a dense layer
+            becomes CSR, and a sparse one keeps its layout.
+        blocksize: The (rows, columns) of a block, for BSR.
+        distribution: How the stored entries are shared out among the layers: "uniform", "erk" or
+            "global", as in `sievegrad.sparsity.sparsify`.
+        exclude: The names of modules that stay as they are, with all that they contain.
+        optimizer: An optimizer to move to the new parameters. It keeps the state of the entries
+            that stay. Without this, or for LBFGS and Muon, make a new optimizer afterwards, since
+            the old one raises an error in `step`.
+        timed_batch: Times each layer's forward and backward on this many rows, and reports the
+            speed-up over PyTorch's dense layer.
+
+    Returns:
+        A `SparsifyReport`, which lists the swapped and the skipped layers, and can undo the change.
+
+    Raises:
+        ValueError: The model has no layer that can be pruned.
+
+    Note:
+        These stay as they are, and the report's `skipped` gives the reason for each:
+
+        - A weight that shares memory with another parameter or a buffer, such as a language model's
+          head. But one layer that is registered in two places is swapped in both.
+        - A shape that the blocks, or the groups of four, do not divide.
+        - A layer with hooks, further state, a parametrization or a `forward` of its own, and a
+          weight on the meta device.
+        - A lazy layer, until the model has run once.
+        - The projections of `torch.nn.MultiheadAttention`, which reads their weights without
+          calling a layer.
+        - Any other module with weight matrices, such as an LSTM or a linear layer of your own.
+
+        A module of your own that computes with a layer's `weight` gets a sparse tensor, and so
+        PyTorch's sparse kernels. Exclude the layer where those are lacking. The fused inference
+        path of `torch.nn.TransformerEncoder` is switched off, since it needs dense weights.
+
+    Example:
+        >>> import torch
+        >>> from sievegrad.torch import sparsify
+        >>> model = torch.nn.Sequential(torch.nn.Linear(20, 50), torch.nn.Linear(50, 2))
+        >>> report = sparsify(model, 0.9, exclude=["1"])
+        >>> report.layers[0].stored, report.skipped
+        (100, {'1': 'it is excluded'})
     """
     if isinstance(layout, torch.layout):
         layout = sg.layout(str(layout).removeprefix("torch."))
@@ -185,10 +228,22 @@ def sparsify(
 
 
 def densify(model: torch.nn.Module, *, optimizer: torch.optim.Optimizer | None = None) -> None:
-    """Swaps each `SparseLinear` for a dense layer with its present weights and zeros between them.
+    """Swaps each `SparseLinear` of a PyTorch model for a dense layer with the same weights.
 
-    The layers get their classes back, so the model can be saved for use without sievegrad.
-    `optimizer` is moved to the new weights, whose state starts afresh.
+    The layers get their old classes back, so the model can be saved for use without sievegrad. Call
+    this before `save_pretrained`, since `from_pretrained` builds dense layers.
+
+    Args:
+        model: The model to change in place.
+        optimizer: An optimizer to move to the new weights. Their state starts afresh.
+
+    Example:
+        >>> import torch
+        >>> from sievegrad.torch import SparseLinear, densify
+        >>> model = torch.nn.Sequential(SparseLinear(10, 20, sparsity=0.9))
+        >>> densify(model)
+        >>> model[0]
+        Linear(in_features=10, out_features=20, bias=True)
     """
     for site in survey("densify", model):
         if isinstance(site.layer, SparseLinear):

@@ -100,11 +100,34 @@ def _their_matrix(a: torch.Tensor, wants_values: bool) -> _Matrix:
 def spmm(
     a: torch.Tensor | sg.Tensor, x: torch.Tensor, values: torch.Tensor | None = None
 ) -> torch.Tensor:
-    """a @ x for a sparse matrix `a`, differentiable to any order in `x` and in `values`.
+    """Computes `a @ x` for a sparse matrix `a`, differentiable to any order in `x` and the values.
 
-    `a` is a sparse tensor of PyTorch's, or one of ours. `values`, in canonical order, stands in for
-    its stored values. Without it, a tensor of PyTorch's that requires grad gets a sparse gradient
-    itself. PyTorch's compiler breaks its graph at such a tensor, and not at one of ours.
+    Args:
+        a: A sparse matrix, PyTorch's or ours. Without `values`, one of PyTorch's that requires grad
+            gets a sparse gradient itself.
+        x: A strided PyTorch tensor.
+        values: A vector that stands in for the stored values of `a`, in the order of its sorted
+            and distinct entries. `a` must then be COO, CSR or CSC.
+
+    Returns:
+        The product, as a strided PyTorch tensor.
+
+    Raises:
+        LayoutError: `a` is strided or masked.
+        AutogradError: `a` is ours and requires grad. PyTorch cannot train it, so pass `values`.
+
+    Note:
+        A tensor of PyTorch's is checked at each call, and breaks the graph of `torch.compile`. One
+        of ours is checked once, and in PyTorch 2.16 breaks no graph.
+
+    Example:
+        >>> import torch
+        >>> from sievegrad.torch import spmm
+        >>> graph = sg.eye(2).to_sparse_csr()
+        >>> weights = torch.ones(graph.nnz, requires_grad=True)
+        >>> spmm(graph, torch.ones(2, 3), weights).sum().backward()
+        >>> weights.grad.tolist()
+        [3.0, 3.0]
     """
     is_canonical = values is not None
     if isinstance(a, sg.Tensor):

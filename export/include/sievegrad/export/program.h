@@ -1,6 +1,7 @@
 #pragma once
 
-// A function as a list of typed operations, which replays on other values and patterns.
+// Recording a function as a program: a list of typed operations, which replays on other values and
+// patterns, and can be saved or written as MLIR.
 
 #include <sievegrad/core/error.h>
 #include <sievegrad/nn/module.h>
@@ -14,6 +15,7 @@ struct Graph;
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
+/// Where a tensor of a program comes from.
 enum class TensorRole : std::uint8_t { Input, Parameter, Buffer, Constant, Result };
 
 /// The type of a tensor in a program.
@@ -37,6 +39,7 @@ struct TensorSpec {
   std::optional<DType> index_dtype{};
 };
 
+/// The types of a program's inputs and outputs.
 struct GraphSignature {
   /// The arguments, and then the tensors of `captured()`.
   std::vector<TensorSpec> input_specs;
@@ -45,6 +48,7 @@ struct GraphSignature {
 
 /// Says that a size of an argument is `scale * name + offset`, for any `name` from `min` to `max`.
 struct DynamicDim {
+  /// The argument's position.
   std::size_t input = 0;
   /// If it is unset, the size is the count of a sparse argument's stored entries, or blocks.
   std::optional<std::int64_t> dim{};
@@ -55,28 +59,35 @@ struct DynamicDim {
   std::optional<std::int64_t> max{};
 };
 
+/// The options of `export_program`.
 struct ExportOptions {
   /// The arguments' names, by default arg0, arg1 and so on.
   std::vector<std::string> names{};
+  /// The sizes that may differ between replays. Stored counts always may.
   std::vector<DynamicDim> dynamic_shapes{};
-  // Names for tensors that the function captures. Any others become constants.
+  /// Names for tensors that the function captures. Any others become constants.
   nn::NamedTensors parameters{};
   nn::NamedTensors buffers{};
   /// Says which line of the function is running, for errors.
   std::function<std::string()> locate{};
 };
 
-/// A program never changes, so copies and threads can share one.
+/// A recorded function. A program never changes, so copies and threads can share one.
 class ExportedProgram {
  public:
+  /// For the library. Programs come from `export_program` and `load_program`.
   explicit ExportedProgram(std::shared_ptr<const detail::program::Graph> graph)
       : graph_(std::move(graph)) {}
 
-  /// Runs the operations again, on arguments of the exported types. Differentiable.
+  /// Runs the operations again, differentiably. The arguments must have the exported types. They
+  /// and the results are flat lists in the order of `graph_signature()`, also for a program that
+  /// Python exported.
   Tensors operator()(const Tensors& arguments) const;
 
+  /// The types of the inputs and outputs.
   GraphSignature graph_signature() const;
-  /// The parameters, buffers and constants: the tensors themselves, so training them shows.
+  /// The parameters, buffers and constants. These are the tensors that the program reads, so an
+  /// optimizer that is given them trains it.
   nn::NamedTensors captured() const;
 
   /// The graph in the language of Graphviz.
@@ -88,6 +99,7 @@ class ExportedProgram {
 
   /// Text that is saved with the program, in which Python notes how arguments and results nest.
   const std::string& call_structure() const { return call_structure_; }
+  /// A copy of the program with that text.
   ExportedProgram with_call_structure(std::string text) const;
 
   friend std::string to_string(const ExportedProgram& program);
@@ -98,10 +110,17 @@ class ExportedProgram {
   std::string call_structure_;
 };
 
-/// The typed operations, one a line.
+/// Lists the typed operations, one a line.
 std::string to_string(const ExportedProgram& program);
 
-/// Calls `function` once, with gradients enabled, and records the operations that it runs.
+/// Calls `function` once, with gradients enabled, and records the operations that it runs. Reading
+/// a value, as `item` does, throws ExportError, and so do `backward`, hooks and pruning. The Python
+/// reference of `export` has the whole list.
+///
+/// `shape()`, `size()`, `numel()` and `nnz()` give plain numbers. So they tie the program to the
+/// traced stored count, and throw for a dynamic size. Write -1, or use the `_like` functions. A
+/// description from `to_parts` holds negative stand-ins for symbolic sizes, which are valid only as
+/// arguments of operations.
 ExportedProgram export_program(const std::function<Tensors(const Tensors&)>& function,
                                const Tensors& arguments, const ExportOptions& options = {});
 
@@ -112,13 +131,14 @@ ExportedProgram export_program(nn::Module& module, const Tensor& input,
 /// Writes the program and the present values of its captured tensors, as `save` writes a file.
 void save_program(const ExportedProgram& program, const std::filesystem::path& path);
 
+/// The options of `load_program`.
 struct LoadProgramOptions {
   /// Replaces every device in the program. By default each tensor returns to its own.
   std::optional<Device> device{};
 };
 
-/// What `save_program` or Python's `export.save` wrote. It runs no code, and throws IoError for a
-/// file that is damaged or holds no valid program.
+/// Reads what `save_program` or Python's `export.save` wrote. It runs no code, and throws IoError
+/// for a file that is damaged or holds no valid program.
 ExportedProgram load_program(const std::filesystem::path& path,
                              const LoadProgramOptions& options = {});
 

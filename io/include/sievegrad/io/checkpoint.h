@@ -1,5 +1,8 @@
 #pragma once
 
+// Checkpoints of a training run: `save(io::checkpoint(training), path)` writes one, and
+// `io::restore(training, load(path))` resumes from it.
+
 #include <sievegrad/io/save.h>
 #include <sievegrad/optim/lr_scheduler.h>
 #include <sievegrad/sparsity/schedules.h>
@@ -7,7 +10,7 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::io {
 
-/// What changes as a model trains. Null members are left out.
+/// The objects whose state changes as a model trains. Null members are left out.
 struct Training {
   nn::Module* model = nullptr;
   optim::Optimizer* optimizer = nullptr;
@@ -15,8 +18,9 @@ struct Training {
   sparsity::Schedule* rewiring = nullptr;
 };
 
-/// Their state and that of the random numbers, for `save`, under the keys "model", "optimizer",
-/// "lr_scheduler", "rewiring" and "rng". It shares their tensors. Add entries of your own.
+/// Collects their state and that of the random numbers, for `save`, under the keys "model",
+/// "optimizer", "lr_scheduler", "rewiring" and "rng". The result shares their tensors. You may add
+/// entries of your own.
 Dict checkpoint(const Training& training);
 
 /// Puts that state into objects that were built as the saved ones were, so that training goes on

@@ -1,5 +1,7 @@
 #pragma once
 
+// The error for a missing file. Other faults of files throw its base class, IoError.
+
 #include <sievegrad/core/error.h>
 
 #pragma GCC visibility push(default)

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading the IDX files in which MNIST and its relatives come.
+
 #include <sievegrad/core/tensor.h>
 
 #include <filesystem>
@@ -7,9 +9,9 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::io {
 
-/// An IDX file, the format of MNIST and its relatives, gzipped or not. The tensor has the file's
-/// shape and dtype; 16-bit integers become int32. A damaged file throws IoError, and memory follows
-/// what the file holds, not what its header promises.
+/// Reads an IDX file, gzipped or not. The tensor has the file's shape and dtype, but 16-bit
+/// integers become int32. A damaged file throws IoError. Memory is allocated for what the file
+/// holds, and not for what its header promises.
 Tensor read_idx(const std::filesystem::path& path);
 
 }  // namespace sievegrad::io

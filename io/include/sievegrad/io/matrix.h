@@ -1,7 +1,8 @@
 #pragma once
 
 // Matrices in other programs' formats. A file that is wrong or ambiguous throws IoError, which
-// names it, the line and the cause.
+// names it, the line and the cause. The Python reference of the same functions lists every dialect
+// that they accept.
 
 #include <sievegrad/core/tensor.h>
 
@@ -12,7 +13,8 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::io {
 
-/// The endings of file names that imply each. All but Npz may have `.gz` after them.
+/// The formats, with the endings of file names that imply each.
+/// All but Npz may have `.gz` after them.
 enum class Format : std::uint8_t {
   MatrixMarket,  ///< `.mtx`, `.mm`
   Npz,           ///< `.npz`, as SciPy's `save_npz` writes it
@@ -22,6 +24,7 @@ enum class Format : std::uint8_t {
   Edges,         ///< `.edges`, `.edgelist`, `.el`; for reading only
 };
 
+/// The options of `read_matrix`.
 struct ReadOptions {
   /// Unset: the file's own. That is COO for coordinates and edges, and CSR for LIBSVM and `.smtx`.
   std::optional<Layout> layout{};
@@ -38,11 +41,15 @@ struct ReadOptions {
   std::optional<std::string> name{};
 };
 
-/// Stored zeros stay, duplicates are summed in 64 bits, and the entries of a pattern are 1.
+/// Reads a matrix. Stored zeros stay, and duplicates are summed in 64 bits. The entries of a file
+/// without values are 1, and LIBSVM labels are left out. Archives such as `.tar.gz` must be
+/// unpacked first.
 Tensor read_matrix(const std::filesystem::path& path, const ReadOptions& options = {});
 
+/// The symmetry that a Matrix Market file declares.
 enum class Symmetry : std::uint8_t { General, Symmetric, SkewSymmetric };
 
+/// The options of `write_matrix`.
 struct WriteOptions {
   /// Unset: what the name implies.
   std::optional<Format> format{};
@@ -52,11 +59,13 @@ struct WriteOptions {
   bool pattern = false;
 };
 
-/// Values read back to the same bits, and stored zeros stay. The file is replaced whole or not at
-/// all. What the format cannot hold, such as a sparse tensor in `.npy`, is refused.
+/// Writes a matrix. Values read back to the same bits, and stored zeros stay. The file is replaced
+/// whole or not at all. What the format cannot hold is refused: a mask, values in `.smtx`, and a
+/// sparse tensor in `.npy`.
 void write_matrix(const std::filesystem::path& path, const Tensor& x,
                   const WriteOptions& options = {});
 
+/// The options of `read_libsvm`.
 struct LibsvmOptions {
   /// Whether index 0 is the first column. Unset: only if the file uses it, or says so.
   std::optional<bool> zero_based{};
@@ -67,15 +76,18 @@ struct LibsvmOptions {
   bool multilabel = false;
 };
 
+/// What `read_libsvm` returns.
 struct LibsvmData {
   Tensor features;   ///< CSR, with a row for each example.
   Tensor labels;     ///< float64. With `multilabel`, CSR with a 1 at each [example, class].
   Tensor query_ids;  ///< int64; undefined if the file has no `qid`.
 };
 
-/// Lines of `label [qid:number] index:value ... [# comment]`.
+/// Reads lines of `label [qid:number] index:value ... [# comment]`, with indices in any order. It
+/// refuses an index twice on a line, and a `qid` on only some lines.
 LibsvmData read_libsvm(const std::filesystem::path& path, const LibsvmOptions& options = {});
 
+/// The options of `read_edges` and `read_named_edges`.
 struct EdgeListOptions {
   /// Unset: the largest node number, plus one.
   std::optional<std::int64_t> nodes{};
@@ -93,20 +105,22 @@ struct EdgeListOptions {
   std::optional<bool> header{};
 };
 
-/// Lines of `source target [weight]`, between spaces, tabs, commas or semicolons, as the square
-/// matrix A[source, target]. Edges are not mirrored, and the weights of repeated ones add up.
+/// Reads lines of `source target [weight]` as the square matrix A[source, target]. Fields lie
+/// between spaces, tabs, commas or semicolons. A header, or a comment above the first edge, may
+/// name the columns. Edges are not mirrored, and the weights of repeated ones add up.
 Tensor read_edges(const std::filesystem::path& path, const EdgeListOptions& options = {});
 
+/// What `read_named_edges` returns.
 struct NamedEdges {
   Tensor matrix;
-  std::vector<std::string> names;  ///< Of each row and column, in UTF-8.
+  std::vector<std::string> names;  ///< The node of each row and column, in UTF-8.
 };
 
-/// The same for nodes that have names, which are numbered in order of first appearance. A number
-/// counts as a name too.
+/// Reads an edge list whose nodes have names, and numbers them in order of first appearance. A
+/// number counts as a name too, so `7` and `07` are two nodes.
 NamedEdges read_named_edges(const std::filesystem::path& path, const EdgeListOptions& options = {});
 
-/// An int64 vector from a text file with one whole number a line, such as labels or node numbers.
+/// Reads an int64 vector, such as labels, from a text file with one whole number a line.
 /// Lines that start with `#` and a space are skipped, and so are a header and its row numbers.
 Tensor read_integers(const std::filesystem::path& path);
 

@@ -9,10 +9,10 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::io {
 
-/// A whole SVG image, of at most 160 x 160 cells.
+/// Draws a whole SVG image, of at most 160 x 160 cells.
 std::string pattern_svg(const Tensor& x);
 
-/// Framed lines of UTF-8 for a terminal, of at most 64 x 32 cells.
+/// Draws framed lines of UTF-8 for a terminal, of at most 64 x 32 cells.
 std::string pattern_text(const Tensor& x);
 
 }  // namespace sievegrad::io

@@ -1,5 +1,7 @@
 #pragma once
 
+// Saving and loading tensors and plain values as safetensors. docs/formats.md specifies the file.
+
 #include <sievegrad/io/value.h>
 
 #include <filesystem>
@@ -12,12 +14,14 @@ namespace sievegrad {
 /// after an error or a crash, the previous one is whole.
 void save(const io::Value& value, const std::filesystem::path& path);
 
+/// The options of `load`.
 struct LoadOptions {
+  /// Where the tensors go, by default the CPU.
   Device device{};
 };
 
-/// What `save` wrote, or any other safetensors file as a dict of tensors. It runs no code, and
-/// checks every index and checksum.
+/// Reads what `save` wrote, or any other safetensors file as a dict of tensors. It runs no code,
+/// and checks every index and checksum. Tensors come back as leaves, without gradients.
 io::Value load(const std::filesystem::path& path, const LoadOptions& options = {});
 
 }  // namespace sievegrad
