@@ -6,7 +6,7 @@ if(NOT TARGET sievegrad::sievegrad)
   find_package(sievegrad REQUIRED)
 endif()
 
-foreach(example newton run_program tour train_gcn train_sparse_mlp)
+foreach(example newton run_program tour train_gcn train_sparse_mlp tutorial)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE sievegrad::sievegrad)
 endforeach()

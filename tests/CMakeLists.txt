@@ -85,6 +85,7 @@ set_tests_properties(autograd ops op_table_0 op_table_1 nn cli PROPERTIES LABELS
 
 add_test(NAME conductivity_example COMMAND conductivity)
 add_test(NAME newton_example COMMAND newton)
+add_test(NAME tutorial_example COMMAND tutorial)
 
 if(NOT SIEVEGRAD_SANITIZE)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check_installed.sh
