@@ -98,7 +98,57 @@ void add_output_options(CLI::App& command, TrainSettings& settings) {
                      "Write an HTML page of the curves and the patterns");
 }
 
+constexpr const char* train_help_footer = R"(Models:
+  mlp     A multilayer perceptron with sparse hidden layers, trained by Adam on standardised pixels.
+  cnn     A residual network on the same data: a dense 5 x 5 convolution of stride 2, and then a
+          block of two sparse 3 x 3 convolutions for each of --hidden, with Erdos-Renyi-kernel
+          densities. Each later block halves the image.
+  gcn     A graph convolutional network on D^-1/2 (A + I) D^-1/2, with ReLU, dropout 0.5, and Adam
+          with L2 of 5e-4 on the first weight. A self loop in A takes the place of the one in I.
+  gat     A graph attention network with 8 heads, ELU, dropout 0.6 on inputs and attention, and Adam
+          with L2 of 5e-4. It ignores the edges' weights.
+  linear  Logistic regression over whole-number labels, by SparseAdam on CSR rows. A step costs what
+          its batch stores, however many features there are. In a checkpoint, row i of weight and
+          of scale belongs to index i of the file, and classes lists the labels.
+
+Data:
+  mlp and cnn read train- and t10k- images-idx3-ubyte and labels-idx1-ubyte. EMNIST's names work
+  too. The default folder is that of Debian's dataset-fashion-mnist.
+  gcn and gat keep the features sparse, and divide each row by the sum of its magnitudes.
+  linear divides each feature by its largest magnitude.
+
+Sparsity:
+  --blocksize is 16x16 by default, and must divide the sizes of each hidden layer.
+  --rewire acts every 100 steps, or more often in a short run, until three quarters of the run.
+
+Checkpoints:
+  A resumed run ends with the same bits as an unbroken one on that kind of processor.
+  Ctrl-C, SIGTERM and SIGHUP save the run at the end of the step. After a kill, a crash or a full
+  disk, the previous checkpoint is still whole.
+  An existing checkpoint is refused without --resume, so that a run is not overwritten. Other flags
+  or other training data are refused too, and each difference is named. --epochs may change, though
+  not to fewer than have begun, and the schedules then span the new length.
+
+Under mpirun:
+  The processes join as ranks if the launcher sets OMPI_COMM_WORLD_SIZE or PMI_SIZE. The launcher of
+  another MPI is refused. --batch counts the examples of all ranks. For batch norm, each rank's part
+  must hold two values of each channel. gcn and gat compute the whole graph on every rank, and gain
+  no speed.
+  Ranks that share cores divide them, unless --threads or OMP_NUM_THREADS is set. Use
+  CUDA_VISIBLE_DEVICES to give each its own GPU.
+  Rank 0 writes the checkpoint, and every rank reads it to resume. --checkpoint adds one small sum
+  to each step. SIGTERM to any rank saves the run. When mpirun itself is stopped, Open MPI leaves
+  the ranks about a second for that.
+
+Output:
+  Progress goes to standard error. --json prints test_accuracy, loss (for each epoch), train_seconds
+  (of the steps only), stored_parameters, dense_parameters, stored_bytes, dense_bytes, device,
+  threads, simd, ranks, bytes_per_step and rewiring_bytes to standard output.
+  The exit status is 0 on success. It is 2 for a bad flag, a missing or damaged file, or a loss that
+  is not finite, and 128 plus the signal's number for a run that a signal stopped.)";
+
 void add_train_options(CLI::App& command, TrainSettings& settings) {
+  command.footer(train_help_footer);
   command.final_callback([&] { fill_in_defaults(command, settings); });
   command.add_option("--model", settings.model, "The kind of model")
       ->check(CLI::IsMember({"mlp", "cnn", "gcn", "gat", "linear"}))
@@ -136,7 +186,7 @@ void add_train_options(CLI::App& command, TrainSettings& settings) {
       ->default_str("256; cnn 128; linear 64");
   command
       .add_option("--lr", settings.lr,
-                  "Adam's learning rate, which but for gcn and gat falls along a cosine")
+                  "Adam's learning rate. It falls along a cosine, except for gcn and gat")
       ->transform(number<double>("a finite number above 0",
                                  [](double value) { return value > 0 && std::isfinite(value); }))
       ->default_str("0.002; cnn and gcn 0.01; gat 0.005; linear 0.05");
