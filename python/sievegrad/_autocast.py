@@ -15,6 +15,19 @@ class autocast:
 
     So are convolutions and attention, in every layout. Losses and solves are computed in float32.
     Parameters and their gradients keep their dtype, and float64 is left alone.
+
+    Note:
+        - The half type is for matrix products, `linear`, an `einsum` that contracts two operands,
+          convolutions and attention. Recurrent cells use it for their products, and a float32 state
+          stays float32.
+        - Inverses, determinants and other operations of several steps, such as `var` and
+          `rms_norm`, run in float32.
+        - All other operations, float64 and int8 operands, and `addmm` with `out` are as outside it.
+        - It holds for the calling thread. `enabled=False` turns an outer one off.
+        - Weights are converted at each call. A backward pass uses the dtypes of its forward pass,
+          and an exported program uses those that it was exported with.
+        - On the CPU, bfloat16 saves time only where the processor has AVX512-BF16, whose products
+          treat subnormal numbers as zero.
     """
 
     def __init__(

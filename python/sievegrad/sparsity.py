@@ -1,8 +1,10 @@
 """Pruning, and rules that change the patterns of sparse parameters during training.
 
-Stored entries are named by their position in `values()`, and unstored ones by coordinates: an int64
-tensor of [ndim, count]. In BSR and BSC an entry here is a whole block: counts are of blocks, and
-coordinates are those of the index arrays.
+The functions name a stored entry by its position in `values()`. They name unstored entries by
+their coordinates, as an int64 tensor of shape [ndim, count].
+
+In BSR and BSC they work on whole blocks. Counts are of blocks, coordinates are (block row, block
+column) as in the index arrays, and a block's magnitude is the sum of its elements' magnitudes.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -25,10 +27,40 @@ def sparsify(
     blocksize: Sequence[int] | None = None,
     exclude: Iterable[str] = (),
 ) -> list[Tensor]:
-    """Prunes the modules' `prunable_weights` by magnitude, in place, and returns them.
+    """Prunes a model's weights by magnitude, in place, and gives them a sparse layout.
 
-    Matrices take `layout`, and other weights become COO. `exclude` names parameters or submodules
-    that stay. So does a weight that is tied to another kind of parameter, such as an embedding.
+    It prunes the weights that modules list in `prunable_weights()`: those of linear layers,
+    convolutions, attention and recurrent layers. The parameters stay the same objects, so a
+    built-in optimizer that already holds them can go on training them.
+
+    Args:
+        model: The model to change.
+        sparsity: The share of all the chosen weights' entries to drop, from 0 to 1.
+        distribution: How the stored entries are shared among the weights. "uniform" gives each the
+            same density, "erk" keeps small weights denser, and "global" keeps the largest
+            magnitudes of all weights together. See `layer_densities`.
+        layout: The layout for matrices. Other weights, such as a convolution's, become COO.
+        blocksize: The height and width of a block, for BSR and BSC.
+        exclude: The dotted names of parameters or submodules that stay as they are.
+
+    Returns:
+        The weights that were pruned.
+
+    Raises:
+        ValueError: A name in `exclude` matches nothing, or the model has no weight to prune.
+
+    Note:
+        - A weight that is tied to another kind of parameter, such as an embedding, stays dense.
+        - The 2:4 layout takes a sparsity of 0.5 and the uniform distribution.
+        - If it raises, the model is unchanged.
+        - For a PyTorch model, use `sievegrad.torch.sparsify`.
+
+    Example:
+        >>> model = sg.nn.Sequential(sg.nn.Linear(20, 50), sg.nn.ReLU(), sg.nn.Linear(50, 2))
+        >>> [weight.nnz for weight in sg.sparsity.sparsify(model, 0.9, exclude=["2"])]
+        [100]
+        >>> model[0].weight.is_sparse, model[2].weight.is_sparse
+        (True, False)
     """
     modules = [
         (path, list(module._parameters.items()), list(module.prunable_weights()))
@@ -41,15 +73,41 @@ def sparsify(
 
 
 def densify(model: Module) -> None:
-    """Makes every sparse parameter strided, in place and with the same values."""
+    """Makes every sparse parameter of a model strided, in place and with the same values.
+
+    Args:
+        model: The model to change. Entries that were not stored become zeros, which then train.
+
+    Example:
+        >>> layer = sg.nn.SparseLinear(10, 10, sparsity=0.9)
+        >>> sg.sparsity.densify(layer)
+        >>> layer.weight.is_sparse, (layer.weight != 0).sum().item()
+        (False, 10)
+    """
     _core._densify(list(model.parameters()))
 
 
 def rewind(model: Module, state_dict: Mapping[str, Any]) -> None:
-    """`load_state_dict` that keeps the model's layouts and patterns, as lottery tickets need.
+    """Loads earlier values into a model, and keeps its present layouts and patterns.
 
-    A sparse tensor takes the state's values at the entries that it stores now. `state_dict()`
-    shares the model's memory, so keep a `copy.deepcopy` of it to rewind to.
+    A sparse tensor takes the saved values at the entries that it stores now. This is the rewinding
+    step of lottery ticket experiments.
+
+    Args:
+        model: The model to change.
+        state_dict: An earlier state of the model. `state_dict()` shares the model's memory, so keep
+            a `copy.deepcopy` of it.
+
+    Example:
+        >>> import copy
+        >>> layer = sg.nn.Linear(4, 1, bias=False)
+        >>> layer.weight.data = sg.tensor([[1.0, 2.0, 3.0, 4.0]])
+        >>> early = copy.deepcopy(layer.state_dict())
+        >>> layer.weight.data = sg.tensor([[9.0, 0.5, 8.0, 0.5]])  # As if it had been trained.
+        >>> _ = sg.sparsity.sparsify(layer, 0.5)
+        >>> sg.sparsity.rewind(layer, early)
+        >>> layer.weight.to_dense().tolist()
+        [[1.0, 0.0, 3.0, 0.0]]
     """
     laid = dict(state_dict)
     for name, own in model.state_dict().items():
@@ -62,12 +120,36 @@ def rewind(model: Module, state_dict: Mapping[str, Any]) -> None:
 
 
 class GradientRecorder:
-    """While it lives, keeps what backward adds to a sparse leaf's `grad` at unstored positions.
+    """Records what a sparse weight's gradient would be at the positions that it does not store.
 
-    It follows `matmul`, `linear` and convolutions of the weight, also after it is transposed,
-    split, scaled or normalised, and penalties on magnitudes or squares. After any other use, asking
-    for the largest gradients raises. Clearing `grad` forgets the record, or at the next backward
-    pass if the optimizer has stepped by it.
+    Make it before `backward`, and then pass it to `top_unstored_gradients` or `top_replacements`.
+    While it lives, it keeps the input and the output gradient of each `matmul`, `linear` or
+    convolution that adds to the weight's `grad`. It never forms the dense gradient of a matrix.
+
+    Args:
+        weight: A sparse leaf that requires grad.
+
+    Raises:
+        AutogradError: The weight is not a leaf that requires grad.
+
+    Note:
+        - Before its product, the weight may be transposed, split, normalised, or scaled by a
+          number, by rows or by columns. A convolution's weight must be COO, and may be scaled by
+          output channels.
+        - Penalties such as `weight.abs().sum()` and `weight.square().sum()` are allowed, since they
+          add nothing at unstored positions. So is clipping the gradient in place.
+        - If the weight got a gradient in any other way, as through `weight.to_dense() @ x`, or if a
+          hook or a write zeroed a part of it, asking for the largest gradients raises. To freeze
+          the first n rows, multiply by `weight[:n].detach()` and by `weight[n:]`.
+        - Clearing `grad` forgets the record. If the optimizer has stepped by that gradient, the
+          record lasts until the next backward pass, so you may rewire before or after `zero_grad`.
+
+    Example:
+        >>> weight = sg.tensor([[1.0, 0.0, 0.0, 0.0]]).to_sparse_csr().requires_grad_()
+        >>> recorder = sg.sparsity.GradientRecorder(weight)
+        >>> (weight @ sg.tensor([[1.0], [2.0], [-9.0], [3.0]])).sum().backward()
+        >>> sg.sparsity.top_unstored_gradients(recorder, 1).tolist()  # Row 0, column 2.
+        [[0], [2]]
     """
 
     def __init__(self, weight: Tensor) -> None:
@@ -79,9 +161,36 @@ class GradientRecorder:
 def top_unstored_gradients(
     recorder: GradientRecorder, count: int, *, candidates: int | None = None
 ) -> Tensor:
-    """The coordinates of the `count` unstored entries with the largest recorded |gradient|.
+    """Finds the unstored entries whose recorded gradient is largest in magnitude.
 
-    A matrix's dense gradient is never held. With `candidates`, just that many entries are scored.
+    It scores the positions a tile at a time, in the time of one dense product, and never holds the
+    dense gradient of a matrix.
+
+    Args:
+        recorder: A `GradientRecorder` that has seen a backward pass.
+        count: How many entries to find.
+        candidates: If given, only this many random unstored entries are scored, in a time that
+            follows their count.
+
+    Returns:
+        Their coordinates, as an int64 tensor of shape [ndim, count].
+
+    Raises:
+        AutogradError: No backward pass was recorded on the present pattern, or the weight was used
+            in a way that the recorder cannot follow.
+        ValueError: `count` is more than the unstored entries, or more than `candidates`.
+
+    Note:
+        - It ignores the groups of 2:4. Use `top_replacements` for that layout.
+        - Under `DataParallel` it sums the gradient over the ranks, so every rank must call it.
+
+    Example:
+        >>> weight = sg.tensor([[1.0, 0.0, 0.0, 0.0]]).to_sparse_csr().requires_grad_()
+        >>> recorder = sg.sparsity.GradientRecorder(weight)
+        >>> (weight @ sg.tensor([[1.0], [2.0], [-9.0], [3.0]])).sum().backward()
+        >>> rows, columns = sg.sparsity.top_unstored_gradients(recorder, 2)
+        >>> sorted(columns.tolist())
+        [2, 3]
     """
     return recorder._top(count, candidates)
 
@@ -89,9 +198,32 @@ def top_unstored_gradients(
 def top_replacements(
     recorder: GradientRecorder, drop: Tensor, *, candidates: int | None = None
 ) -> Tensor:
-    """`top_unstored_gradients` for as many entries as there are positions in `drop`.
+    """Finds a replacement for each dropped entry, where the recorded gradient is largest.
 
-    In 2:4 each comes from the dropped entry's group, and `candidates` has no effect.
+    In 2:4, each replacement comes from the dropped entry's own group, so the pattern stays valid.
+    In the other layouts this is `top_unstored_gradients` for as many entries as are dropped.
+
+    Args:
+        recorder: A `GradientRecorder` that has seen a backward pass.
+        drop: The positions in `values()` of the entries that will be dropped.
+        candidates: If given, only this many random unstored entries are scored. It has no effect in
+            2:4.
+
+    Returns:
+        The coordinates to pass to `rewire`, as an int64 tensor of shape [ndim, count].
+
+    Raises:
+        AutogradError: No backward pass was recorded on the present pattern, or the weight was used
+            in a way that the recorder cannot follow.
+
+    Example:
+        >>> weight = sg.tensor([[1.0, 0.0, 0.0, 0.0]]).to_sparse_csr().requires_grad_()
+        >>> recorder = sg.sparsity.GradientRecorder(weight)
+        >>> (weight @ sg.tensor([[1.0], [2.0], [-9.0], [3.0]])).sum().backward()
+        >>> drop = sg.sparsity.smallest_entries(weight, 1)
+        >>> sg.sparsity.rewire(weight, drop, sg.sparsity.top_replacements(recorder, drop))
+        >>> weight.col_indices().tolist()
+        [2]
     """
     return recorder._replacements(drop, candidates)
 
@@ -111,9 +243,16 @@ class _Schedule:
         self._step, self._state, self._load_state = getattr(_core, rule)(named, groups, *settings)
 
     def step(self) -> bool:
-        """Call it after each of the optimizer's steps. True if it changed a pattern.
+        """Counts one step, and changes the patterns if an update is due.
 
-        Weights that the optimizer does not train are left alone.
+        Call it after each step of the optimizer, before or after the `zero_grad` that follows.
+
+        Returns:
+            Whether a pattern changed.
+
+        Note:
+            It leaves a weight alone if it is frozen, if the optimizer does not hold it, or if its
+            group has a learning rate of 0 while other groups train.
         """
         changed: bool = self._step(_groups_of(self.optimizer))
         if changed:
@@ -121,11 +260,23 @@ class _Schedule:
         return changed
 
     def state_dict(self) -> dict[str, Any]:
-        """The count of steps, and each weight's stored count at the start."""
+        """Returns what the rule needs to resume. The patterns are in the model's own state.
+
+        Returns:
+            A dict of "steps", the count of steps so far, and "initial_counts", each sparse weight's
+            count of stored entries at the start.
+        """
         return dict(zip(("steps", "initial_counts"), self._state(), strict=True))
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Restores the result of `state_dict`. Nothing changes if it does not fit."""
+        """Resumes from a saved state. Load the model's state first.
+
+        Args:
+            state_dict: A result of `state_dict`.
+
+        Raises:
+            ValueError: The state does not fit the model. Nothing has changed then.
+        """
         if set(state_dict) != {"steps", "initial_counts"}:
             raise _errors.ValueError(
                 f"load_state_dict: {list(state_dict)} is not the state of a sparsity schedule."
@@ -146,10 +297,42 @@ class _Schedule:
 
 
 class SET(_Schedule):
-    """Every `interval` steps, drops the smallest `drop_fraction` of each sparse parameter's entries
-    and grows as many at random, as zeros. The fraction falls along a cosine to 0 at `end_step`.
+    """Sparse evolutionary training: replaces the smallest entries with random new ones.
 
-    A weight is left alone if the optimizer has stepped only others since the last change.
+    Call `step()` after each step of the optimizer. Every weight keeps its count of stored entries.
+    Entries that stay keep their optimizer state, and new ones start at zero with zero state.
+
+    Args:
+        model: A model with sparse parameters. Linear layers may have any sparse layout, and
+            convolutions are COO.
+        optimizer: The optimizer that trains them.
+        interval: The count of steps between updates.
+        drop_fraction: The share of a weight's stored entries that one update replaces.
+        end_step: If given, that share falls along a cosine to 0 at this step, and the patterns then
+            stay fixed.
+
+    Raises:
+        ValueError: The model has no sparse parameter, or the optimizer holds none of them.
+
+    Note:
+        - It leaves alone a weight that no gradient reaches: one that the optimizer has not stepped
+          since the last change, though it has stepped others.
+        - In BSR and BSC it replaces whole blocks.
+        - In 2:4 each new entry is one of the two unstored ones of the dropped entry's group. The
+          pattern stays valid, though not necessarily when it is transposed.
+        - It can be pickled.
+
+    Example:
+        >>> layer = sg.nn.SparseLinear(10, 10, sparsity=0.8)
+        >>> optimizer = sg.optim.SGD(layer.parameters(), lr=0.1)
+        >>> rule = sg.sparsity.SET(layer, optimizer, interval=2)
+        >>> for _ in range(2):
+        ...     optimizer.zero_grad()
+        ...     layer(sg.randn(8, 10)).square().mean().backward()
+        ...     optimizer.step()
+        ...     print(rule.step(), layer.weight.nnz)
+        False 20
+        True 20
     """
 
     def __init__(
@@ -165,9 +348,45 @@ class SET(_Schedule):
 
 
 class RigL(_Schedule):
-    """As SET, but grows where the last step's |gradient| was largest.
+    """Replaces the smallest entries with new ones where the gradient is largest.
 
-    With `candidates_per_entry`, and on huge layers, it scores a sample of the unstored entries.
+    Call `step()` after each step of the optimizer. Every weight keeps its count of stored entries.
+    Entries that stay keep their optimizer state, and new ones start at zero with zero state.
+
+    An update scores all unstored positions a tile at a time. That takes the time of one dense
+    product, but never holds the dense gradient.
+
+    Args:
+        model: A model with sparse parameters. Linear layers may have any sparse layout, and
+            convolutions are COO.
+        optimizer: The optimizer that trains them.
+        interval: The count of steps between updates.
+        drop_fraction: The share of a weight's stored entries that one update replaces.
+        end_step: If given, that share falls along a cosine to 0 at this step, and the patterns then
+            stay fixed.
+        candidates_per_entry: If given, an update scores only this many random positions for each
+            entry that it grows. By default it scores all, except in a weight of over 2^26 positions
+            that stores under a thousandth of them, where this is 10.
+
+    Raises:
+        ValueError: The model has no sparse parameter, or the optimizer holds none of them.
+        AutogradError: From `step`, if a weight was used in a way that `GradientRecorder` cannot
+            follow, as in `weight.to_dense() @ x`. No pattern has changed then.
+
+    Note:
+        - The gradient is that of every backward pass since `zero_grad`. A weight that no gradient
+          reaches is left alone.
+        - It treats blocks and 2:4 as `SET` does, and can be pickled too.
+
+    Example:
+        >>> weight = sg.tensor([[0.1, 0.0, 0.0, 0.0]]).to_sparse_csr()
+        >>> layer = sg.nn.SparseLinear.from_weight(weight)
+        >>> optimizer = sg.optim.SGD(layer.parameters(), lr=0.1)
+        >>> rigl = sg.sparsity.RigL(layer, optimizer, interval=1, drop_fraction=1.0)
+        >>> layer(sg.tensor([[0.0, 1.0, 0.0, 5.0]])).sum().backward()
+        >>> optimizer.step()
+        >>> rigl.step(), layer.weight.col_indices().tolist()
+        (True, [3])
     """
 
     def __init__(
@@ -185,9 +404,40 @@ class RigL(_Schedule):
 
 
 class GradualPruning(_Schedule):
-    """Drops the smallest entries so that sparsity = final + (initial - final) (1 - progress)^3.
+    """Raises the sparsity during training, by dropping the smallest entries.
 
-    `distribution` shares the final entries out among the trained weights, as in `sparsify`.
+    Call `step()` after each step of the optimizer. Each weight's sparsity follows the cubic
+    final + (initial - final) (1 - progress)^3, where progress runs from 0 at `begin_step` to 1 at
+    `end_step`. To start from a dense model, first call `sparsify(model, 0)`.
+
+    Args:
+        model: A model with sparse parameters. Linear layers may have any sparse layout, and
+            convolutions are COO.
+        optimizer: The optimizer that trains them.
+        final_sparsity: The share of the trained weights' entries that is gone at the end.
+        begin_step: The step at which pruning starts.
+        end_step: The step at which it reaches `final_sparsity`.
+        interval: The count of steps between updates.
+        distribution: How the final entries are shared among the trained weights, as in `sparsify`.
+
+    Raises:
+        ValueError: The model has no sparse parameter, or the optimizer holds none of them.
+        LayoutError: A weight is 2:4, which always stores half of its entries.
+
+    Note:
+        In BSR and BSC it drops whole blocks. It can be pickled.
+
+    Example:
+        >>> layer = sg.nn.Linear(10, 10)
+        >>> _ = sg.sparsity.sparsify(layer, 0)
+        >>> optimizer = sg.optim.SGD(layer.parameters(), lr=0.1)
+        >>> pruning = sg.sparsity.GradualPruning(layer, optimizer, end_step=3, interval=1)
+        >>> for _ in range(3):
+        ...     optimizer.step()
+        ...     print(pruning.step(), layer.weight.nnz)
+        True 37
+        True 13
+        True 10
     """
 
     def __init__(

@@ -68,6 +68,16 @@ std::array<py::cpp_function, 2> data_parallel(const nn::NamedTensors& parameters
   return {backward, [parallel] { return parallel.traffic(); }};
 }
 
+constexpr const char* launched_ranks_doc =
+    R"doc(Tells how many processes an MPI launcher has started, without starting MPI.
+
+Returns:
+    The count in OMPI_COMM_WORLD_SIZE or PMI_SIZE, or 1 if neither is set.
+
+Example:
+    >>> sg.distributed.launched_ranks()  # Without mpirun.
+    1)doc";
+
 }  // namespace
 
 std::shared_ptr<distributed::Communicator> communicator_from(const py::object& object) {
@@ -78,11 +88,7 @@ std::shared_ptr<distributed::Communicator> communicator_from(const py::object& o
 }
 
 void bind_distributed(Binder& b) {
-  b.in("distributed")
-      .function(
-          "launched_ranks", distributed::launched_ranks,
-          "The count of processes that an MPI launcher says it has started, or 1. It does not "
-          "start MPI.");
+  b.in("distributed").function("launched_ranks", distributed::launched_ranks, launched_ranks_doc);
   b.internal("_mpi_members", mpi_members);
   b.internal("_data_parallel", data_parallel);
   b.internal("_call_per_rank",

@@ -360,6 +360,127 @@ std::vector<Int> sparsify_modules(const GivenModules& given,
   return positions;
 }
 
+constexpr const char* prune_doc = R"doc(Keeps the entries of largest magnitude, in a sparse tensor.
+
+It is differentiable in the kept values. To prune a model in place, use `sparsify`.
+
+Args:
+    x: A strided or sparse tensor.
+    sparsity: The share of entries to drop. It keeps round((1 - sparsity) * numel) of them,
+        or all that a sparse `x` stores if that is fewer. It must be 0.5 for 2:4.
+    layout: The result's layout. By default it is CSR for a matrix, and else COO.
+    blocksize: The height and width of a block, for BSR and BSC. These keep the blocks
+        with the largest sums of magnitudes.
+    transposable: For 2:4, choose a pattern that is 2:4 along its columns too.
+
+Returns:
+    A new sparse tensor of the same shape. Ties go to the earlier entry.
+
+Example:
+    >>> x = sg.tensor([[1.0, -4.0], [3.0, 2.0]])
+    >>> sg.sparsity.prune(x, 0.5).to_dense().tolist()
+    [[0.0, -4.0], [3.0, 0.0]])doc";
+
+constexpr const char* layer_densities_doc =
+    R"doc(Computes the density that `sparsify` would give each weight, and changes nothing.
+
+Args:
+    weights: The tensors among which the stored entries are shared.
+    sparsity: The share of all their entries to drop.
+    distribution: "uniform" gives each the same density. "erk" (Erdos-Renyi-kernel) makes
+        a density proportional to the sum of the weight's sizes over their product, and at
+        most 1. "global" keeps the largest magnitudes of all the weights together.
+
+Returns:
+    Each weight's share of stored entries, as a list of floats.
+
+Example:
+    >>> weights = [sg.ones(10, 10), sg.ones(100, 100)]
+    >>> [round(d, 2) for d in sg.sparsity.layer_densities(weights, 0.9, "erk")]
+    [0.92, 0.09])doc";
+
+constexpr const char* smallest_entries_doc = R"doc(Finds the stored entries of smallest magnitude.
+
+Args:
+    weight: A sparse tensor.
+    count: How many entries to find, or in BSR and BSC how many blocks.
+
+Returns:
+    Their positions in `weight.values()`, as an int64 vector that `rewire` takes as `drop`.
+
+Raises:
+    ValueError: The weight stores fewer than `count`.
+
+Example:
+    >>> weight = sg.tensor([[5.0, 0.0], [-1.0, 3.0]]).to_sparse_csr()
+    >>> sg.sparsity.smallest_entries(weight, 1).tolist()
+    [1])doc";
+
+constexpr const char* random_unstored_doc = R"doc(Chooses unstored entries uniformly at random.
+
+It ignores the groups of 2:4. Use `random_replacements` for that layout.
+
+Args:
+    weight: A sparse tensor.
+    count: How many entries to choose, or in BSR and BSC how many blocks.
+
+Returns:
+    Their coordinates, as an int64 tensor of [ndim, count] that `rewire` takes as `grow`.
+
+Raises:
+    ValueError: Fewer than `count` are unstored.
+
+Example:
+    >>> weight = sg.tensor([[5.0, 0.0], [-1.0, 3.0]]).to_sparse_csr()
+    >>> sg.sparsity.random_unstored(weight, 1).tolist()  # Row 0, column 1.
+    [[0], [1]])doc";
+
+constexpr const char* random_replacements_doc =
+    R"doc(Chooses a random unstored entry for each dropped one.
+
+In 2:4, each replacement comes from the dropped entry's own group, so the pattern stays
+valid. In the other layouts this is `random_unstored`.
+
+Args:
+    weight: A sparse tensor.
+    drop: The positions in `weight.values()` of the entries that will be dropped.
+
+Returns:
+    The coordinates, as an int64 tensor of [ndim, count] that `rewire` takes as `grow`.
+
+Example:
+    >>> weight = sg.tensor([[5.0, 0.0], [-1.0, 3.0]]).to_sparse_csr()
+    >>> sg.sparsity.random_replacements(weight, sg.tensor([2])).tolist()
+    [[0], [1]])doc";
+
+constexpr const char* rewire_doc =
+    R"doc(Changes a sparse leaf's pattern in place, by dropping and growing entries.
+
+Every handle to the weight sees the new pattern. Its hooks stay, and its gradient is
+cleared. The built-in optimizers carry their state over at their next step. An optimizer of
+your own needs a call to `follow_patterns`.
+
+Args:
+    weight: A sparse leaf, such as a parameter.
+    drop: The positions in `weight.values()` of the entries, or blocks, to remove.
+    grow: The coordinates of those to add, as an integer tensor of [ndim, count].
+    grown_values: Their values, of shape [count], or [count, height, width] for blocks. By
+        default they are zero.
+
+Raises:
+    ValueError: An entry to grow stays stored, or is given twice.
+
+Note:
+    A 2:4 weight must be left with two entries in each group. If it is not, the error names
+    the group.
+
+Example:
+    >>> weight = sg.tensor([[5.0, 0.0], [-1.0, 3.0]]).to_sparse_csr()
+    >>> grow = sg.tensor([[0], [1]])  # Row 0, column 1.
+    >>> sg.sparsity.rewire(weight, sg.tensor([1]), grow, sg.tensor([7.0]))
+    >>> weight.to_dense().tolist()
+    [[5.0, 7.0], [0.0, 3.0]])doc";
+
 void bind_sparsity(Binder b) {
   using namespace sparsity;
   b.function("prune",
@@ -367,33 +488,24 @@ void bind_sparsity(Binder b) {
                            bool transposable) {
                return prune(x, sparsity, {layout, blocksize, transposable});
              }),
-             "The round((1 - sparsity) * numel) entries, or that share of the blocks, of largest "
-             "magnitude. By default CSR for a matrix, else COO. 2:4 takes a sparsity of 0.5, and "
-             "with transposable is 2:4 along its columns too.",
-             "x"_a, "sparsity"_a, py::kw_only(), "layout"_a = py::none(),
+             prune_doc, "x"_a, "sparsity"_a, py::kw_only(), "layout"_a = py::none(),
              "blocksize"_a = py::none(), "transposable"_a = false);
   b.function("layer_densities",
              unlocking(+[](const Tensors& weights, double sparsity, const std::string& name) {
                return layer_densities(weights, sparsity, distribution_named(name));
              }),
-             "Each weight's stored share under 'uniform', 'erk' (Erdos-Renyi-kernel) or 'global' "
-             "magnitude.",
-             "weights"_a, "sparsity"_a, "distribution"_a = "uniform");
+             layer_densities_doc, "weights"_a, "sparsity"_a, "distribution"_a = "uniform");
   b.internal("_sparsify", sparsify_modules);
   b.internal("_densify", [](const Tensors& weights) {
     wait_for_other_threads();
     densify(weights);
   });
   b.internal("_laid_like", unlocking(detail::laid_like));
-  b.function("smallest_entries", unlocking(smallest_entries),
-             "The positions in values() of the count entries, or blocks, of smallest magnitude.",
-             "weight"_a, "count"_a);
-  b.function("random_unstored", unlocking(random_unstored),
-             "The [ndim, count] coordinates of unstored entries, or blocks, chosen uniformly.",
-             "weight"_a, "count"_a);
-  b.function("random_replacements", unlocking(random_replacements),
-             "The [ndim, count] coordinates of a random unstored entry for each position in drop: "
-             "in 2:4, from the dropped entry's group.",
+  b.function("smallest_entries", unlocking(smallest_entries), smallest_entries_doc, "weight"_a,
+             "count"_a);
+  b.function("random_unstored", unlocking(random_unstored), random_unstored_doc, "weight"_a,
+             "count"_a);
+  b.function("random_replacements", unlocking(random_replacements), random_replacements_doc,
              "weight"_a, "drop"_a);
   b.function(
       "rewire",
@@ -401,9 +513,8 @@ void bind_sparsity(Binder b) {
         wait_for_other_threads();
         rewire(weight, drop, grow, values);
       },
-      "Removes the entries, or blocks, at the positions drop from a sparse leaf, and adds zeros, "
-      "or grown_values, at the [ndim, count] coordinates grow. The gradient is cleared.",
-      "weight"_a, "drop"_a = py::none(), "grow"_a = py::none(), "grown_values"_a = py::none());
+      rewire_doc, "weight"_a, "drop"_a = py::none(), "grow"_a = py::none(),
+      "grown_values"_a = py::none());
   b.internal("_record_gradients", [](X weight) {
     const GradientRecorder recorder(weight);
     const auto top = [recorder](Int count, MaybeInt candidates) {

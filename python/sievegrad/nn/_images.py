@@ -43,7 +43,19 @@ class _Convolution(_Weighted):
         self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
-        """The convolution of [batch, channels, sides...], where the batch may be left out."""
+        """Applies the convolution. Patches are gathered a panel at a time, never all at once.
+
+        Args:
+            input: A strided tensor of [batch, in_channels, sides...]. The batch may be left out.
+
+        Returns:
+            A tensor of [batch, out_channels, sides...]. It lies in memory with the batch last, so
+            use `reshape` where `view` refuses it.
+
+        Note:
+            Pooling, batch norm and elementwise operations keep that order in memory, so only a
+            network's input is transposed.
+        """
         convolve = _core.conv1d if self._sides == 1 else _core.conv2d
         settings = self.stride, self.padding, self.dilation, self.groups
         return convolve(input, self.weight, self.bias, *settings)
@@ -67,7 +79,30 @@ class Conv2d(_Convolution):
 
 
 class SparseConv2d(_Convolution):
-    """Conv2d with a COO weight on a uniformly random pattern. A filter's fan-in is its count."""
+    """A 2-D convolution whose weight is COO, on a uniformly random pattern.
+
+    The weight has the shape [out_channels, in_channels / groups, height, width], and is never held
+    dense. Each filter starts uniform within 1 / sqrt(the count that it stores). Each size below is
+    one number, or one for each side.
+
+    Args:
+        in_channels: The input's channels.
+        out_channels: The output's channels.
+        kernel_size: The size of a filter.
+        stride: The step between a filter's positions.
+        padding: The count of zeros added at each edge, or "same" or "valid".
+        dilation: The spacing of a filter's taps.
+        groups: The count of groups into which the channels are split. It must divide both counts.
+        bias: Whether the layer learns a bias, which is dense.
+        sparsity: The share of the weight's entries that are not stored, from 0 to 1.
+        device: The parameters' device.
+        dtype: The parameters' floating dtype. By default it is `get_default_dtype()`.
+
+    Example:
+        >>> layer = sg.nn.SparseConv2d(10, 20, 3, padding=1, sparsity=0.9)
+        >>> layer.weight.nnz, tuple(layer(sg.randn(4, 10, 8, 8)).shape)
+        (180, (4, 20, 8, 8))
+    """
 
     _sides = 2
 
@@ -92,7 +127,28 @@ class SparseConv2d(_Convolution):
 
 
 class BatchNorm(Module):
-    """batch_norm of [batch, channels, ...], with a weight, a bias and running statistics."""
+    """Batch normalisation of [batch, channels, ...], for inputs of any rank from 2.
+
+    `BatchNorm1d` and `BatchNorm2d` are the same, but check the input's rank.
+
+    Args:
+        num_features: The count of channels.
+        eps: What is added to the variance.
+        momentum: The share of each new batch in the running statistics. With None, they are the
+            plain means over all batches so far.
+        affine: Whether the layer learns a weight and a bias for each channel.
+        track_running_stats: Whether it keeps running statistics. Without them, eval mode uses the
+            batch's statistics too.
+        device: The device of its tensors.
+        dtype: Their floating dtype. By default it is `get_default_dtype()`.
+
+    Example:
+        >>> norm = sg.nn.BatchNorm(1)
+        >>> [round(x, 3) for x in norm(sg.tensor([[1.0], [3.0]])).flatten().tolist()]
+        [-1.0, 1.0]
+        >>> round(norm.running_mean.item(), 3)
+        0.2
+    """
 
     _sides: ClassVar[int] = 0  # Any rank.
 
@@ -124,7 +180,14 @@ class BatchNorm(Module):
         _core._reset_norm(list(self.named_parameters(recurse=False)))
 
     def forward(self, input: Tensor) -> Tensor:
-        """By the batch's statistics in training mode, else by the running ones."""
+        """Normalises by the batch's statistics in training mode, and else by the running ones.
+
+        Args:
+            input: A tensor of [batch, channels, ...].
+
+        Returns:
+            A tensor of the same shape.
+        """
         statistics = self.running_mean, self.running_var, self.num_batches_tracked
         settings = self.eps, self.momentum, self.track_running_stats, self.training
         operands = self.weight, self.bias, *statistics, *settings

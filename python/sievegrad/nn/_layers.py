@@ -20,7 +20,7 @@ class _Weighted(Module):
     bias: Parameter | None
 
     def reset_parameters(self) -> None:
-        """Draws the values afresh, on the same pattern."""
+        """Draws new values for the weight and the bias. A sparse weight keeps its pattern."""
         _core._reset_affine(self.weight, self.bias)
 
     def prunable_weights(self) -> list[Tensor]:
@@ -35,14 +35,30 @@ class _Affine(_Weighted):
 
     @classmethod
     def from_weight(cls, weight: Tensor, bias: Tensor | None = None) -> Self:
-        """A layer on the memory of these tensors. A Parameter is used as it is, which ties it."""
+        """Makes a layer on the memory of existing tensors.
+
+        Args:
+            weight: A matrix of [out_features, in_features]. For `SparseLinear` it must be sparse. A
+                `Parameter` is used as it is, which ties it to its other uses.
+            bias: A vector of [out_features], or None for no bias.
+
+        Returns:
+            The new layer.
+        """
         _core._check_linear(weight, bias, issubclass(cls, SparseLinear))
         layer = cls.__new__(cls)
         _Affine.__init__(layer, [("weight", weight), ("bias", bias)])
         return layer
 
     def forward(self, input: Tensor) -> Tensor:
-        """input @ weight.T + bias."""
+        """Applies the layer.
+
+        Args:
+            input: A tensor of [..., in_features].
+
+        Returns:
+            input @ weight.T + bias, of shape [..., out_features].
+        """
         return _core.linear(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
@@ -68,9 +84,31 @@ class Linear(_Affine):
 
 
 class SparseLinear(_Affine):
-    """Linear, with a sparse weight of [out, in] on a uniformly random pattern.
+    """A linear layer whose weight is sparse, on a uniformly random pattern.
 
-    Each row starts uniform within 1 / sqrt(its stored count).
+    It computes input @ weight.T + bias. The weight has the shape [out_features, in_features], and
+    neither it nor its gradient is ever held dense. Each row starts uniform within 1 / sqrt(the
+    count that it stores), so signals keep their size at any sparsity.
+
+    Args:
+        in_features: The size of each input.
+        out_features: The size of each output.
+        sparsity: The share of the weight's entries that are not stored, from 0 to 1. It must be 0.5
+            for 2:4.
+        layout: The weight's layout, which may be any sparse one.
+        blocksize: The height and width of a block, for BSR and BSC. They must divide the weight's
+            sizes.
+        bias: Whether the layer learns a bias, which is dense.
+        device: The parameters' device.
+        dtype: The parameters' floating dtype. By default it is `get_default_dtype()`.
+
+    Example:
+        >>> layer = sg.nn.SparseLinear(100, 20, sparsity=0.9)
+        >>> layer
+        SparseLinear(in_features=100, out_features=20, nnz=200, bias=True)
+        >>> layer(sg.randn(8, 100)).sum().backward()
+        >>> layer.weight.grad.nnz
+        200
     """
 
     def __init__(
@@ -94,6 +132,10 @@ class Embedding(Module):
     """weight[input], for a table that starts standard normal, with zeros in row `padding_idx`.
 
     With `sparse`, its gradient is COO with just the rows that were looked up.
+
+    Note:
+        The gradient is strided after all if the table is also used whole, as when it is tied to an
+        output layer.
     """
 
     weight: Parameter
@@ -139,7 +181,13 @@ class Embedding(Module):
 
 
 class EmbeddingBag(Module):
-    """The "sum", "mean" or "max" of the rows in each bag, for a table like that of `Embedding`."""
+    """The "sum", "mean" or "max" of the rows in each bag, for a table like that of `Embedding`.
+
+    Note:
+        - With `sparse`, the table's gradient is COO with just the rows that were read.
+        - An empty bag gives zeros. In the mode "max", equal maxima share the gradient.
+        - Absent indices of a masked input are left out, and a bag with none present is absent.
+    """
 
     weight: Parameter
 

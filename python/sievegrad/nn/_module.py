@@ -62,7 +62,11 @@ def _dotted(prefix: str, name: str) -> str:
 
 
 class Module:
-    """A part of a model. Subclass it, assign parameters and modules, and define `forward`."""
+    """A part of a model. Subclass it, assign parameters and modules, and define `forward`.
+
+    Note:
+        A parameter that is registered in two places is tied.
+    """
 
     training: bool
     _parameters: dict[str, Parameter | None]
@@ -92,7 +96,13 @@ class Module:
             self.register_forward_hook(hook)
 
     def prunable_weights(self) -> list[Tensor]:
-        """This module's own parameters that `sparsity.sparsify` may make sparse."""
+        """Lists the parameters that `sparsity.sparsify` may make sparse.
+
+        Override it in a layer of your own whose `forward` works with a sparse weight.
+
+        Returns:
+            Some of this module's own parameters, without those of submodules. By default, none.
+        """
         return []
 
     def register_forward_pre_hook(
@@ -324,7 +334,19 @@ class Module:
         return self.to(_types.dtype.float32)
 
     def half(self) -> Self:
-        """to(float16)."""
+        """to(float16).
+
+        Note:
+            This and `bfloat16` are all that a model needs to train in 16 bits, in any layout.
+
+            - Products, reductions, normalisation, losses and the gradients of indexing sum in
+              float32, and round at the end. A strided layer's bias is added after that rounding.
+            - Elementwise functions and their gradients compute in float32 and round once, without a
+              float32 copy of the tensor.
+            - Within one backward pass a tensor's gradient is summed in float32, however often the
+              tensor is used. Separate passes add to `grad` in its own dtype.
+            - There is no loss scaling, so prefer bfloat16 where gradients fall below 6e-8.
+        """
         return self.to(_types.dtype.float16)
 
     def bfloat16(self) -> Self:

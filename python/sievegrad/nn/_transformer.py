@@ -27,7 +27,12 @@ def _projection(
 
 
 class MultiheadAttention(Module):
-    """Attention by several heads, between two projections. With `sparsity`, those are CSR."""
+    """Attention by several heads, between two projections. With `sparsity`, those are CSR.
+
+    Note:
+        Keys and values may have other widths than the queries, `kdim` and `vdim`. A masked input
+        takes the place of `key_padding_mask`, and also spares the other layers the padding.
+    """
 
     def __init__(
         self,

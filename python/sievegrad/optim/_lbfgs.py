@@ -40,6 +40,10 @@ class LBFGS(Optimizer):
     curvature, and each costs twice the parameters' stored values.
 
     It takes one group, on one device. The first parameter's state counts "n_iter" and "func_evals".
+
+    Note:
+        The history lies on the parameters' patterns, so it is saved and follows rewiring like any
+        other state.
     """
 
     def __init__(

@@ -83,7 +83,16 @@ class Optimizer:
         clear_gradients(self._parameters(), set_to_none)
 
     def follow_patterns(self) -> None:
-        """Moves state of a parameter's shape onto its present pattern. New entries get 0."""
+        """Moves the state onto each parameter's present pattern, after `sparsity.rewire`.
+
+        It moves every state tensor that has its parameter's shape. Entries that stay keep their
+        state, and new ones get 0.
+
+        Note:
+            The built-in optimizers do this by themselves at their next step, and `SET`, `RigL` and
+            `GradualPruning` call it. Call it when you rewire by hand under an optimizer of your
+            own.
+        """
         for param, state in self.state.items():
             _core._carry_state(param, state)
 

@@ -94,6 +94,10 @@ class Adam(_BuiltIn):
 
     The correction counts an entry's own steps, so a regrown one starts like a new parameter. With
     `amsgrad`, v is the largest so far.
+
+    Note:
+        - With the optimizer's count of steps, a regrown entry would jump by several times `lr`.
+        - `amsgrad` is composed of several kernels, and is slower than plain Adam.
     """
 
     _rule = "Adam"

@@ -84,6 +84,11 @@ class DataLoader:
     Python floats are collated as float64, and integers as int64.
     With a `communicator`, `batch_size` counts the examples of all ranks, and this one gets its part
     of each batch, which may be empty. The order is rank 0's.
+
+    Note:
+        - The tensors of a `TensorDataset` may be sparse. A batch of CSR or COO rows costs what
+          those rows store.
+        - With a `communicator`, every rank must start each pass, and `generator` is refused.
     """
 
     generator: Generator | None = None  # For pickles that do not hold it.

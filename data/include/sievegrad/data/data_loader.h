@@ -1,11 +1,14 @@
 #pragma once
 
+// Batches of examples from tensors in memory.
+
 #include <sievegrad/distributed/communicator.h>
 #include <sievegrad/ops/autograd.h>
 
 #pragma GCC visibility push(default)
 namespace sievegrad::data {
 
+/// Options of `DataLoader`.
 struct DataLoaderOptions {
   std::int64_t batch_size = 1;
   /// Draw a new order for each pass.
@@ -21,6 +24,7 @@ struct DataLoaderOptions {
 /// of CSR or COO rows costs what those rows store.
 class DataLoader {
  public:
+  /// A position in one pass over the batches.
   class Iterator {
    public:
     /// One tensor for each of the loader's.
@@ -38,10 +42,12 @@ class DataLoader {
     std::int64_t batch_ = 0;
   };
 
+  /// The tensors must have equally many rows.
   explicit DataLoader(Tensors tensors, const DataLoaderOptions& options = {});
 
   /// Batches in one pass.
   std::int64_t size() const;
+  /// Starts a pass, which draws a new order if `shuffle` is set.
   Iterator begin() const;
   Iterator end() const;
 

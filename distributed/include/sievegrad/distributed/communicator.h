@@ -25,7 +25,9 @@ class Communicator {
   Communicator& operator=(const Communicator&) = delete;
   virtual ~Communicator() = default;
 
+  /// This process's number, from 0.
   virtual int rank() const = 0;
+  /// The count of ranks.
   virtual int size() const = 0;
 
   /// Starts to sum the ranks' float32 or float64 `own`, which it may overwrite. The result waits,
@@ -39,7 +41,8 @@ class Communicator {
 
 /// All the ranks that `mpirun` started, or this process alone. The first call starts MPI, and
 /// divides the count of threads among ranks that share cores, unless OMP_NUM_THREADS is set.
-/// A process that exits with a status other than 0 ends the whole job.
+/// A process that exits with a status other than 0 ends the whole job. MPI is given host memory
+/// only, so tensors on a GPU are copied there and back.
 std::shared_ptr<Communicator> mpi_world();
 
 /// The count of processes that an MPI launcher says it has started, or 1. It does not start MPI.

@@ -39,6 +39,7 @@ class ActivationWithAlpha : public nn::Module {
 
 namespace sievegrad::nn {
 
+/// Each applies the function of the same name to every element, and takes no arguments.
 using ReLU = detail::Activation<relu>;
 using SiLU = detail::Activation<silu>;
 using Tanh = detail::Activation<tanh>;
@@ -50,11 +51,14 @@ using Softsign = detail::Activation<softsign>;
 using LogSigmoid = detail::Activation<logsigmoid>;
 using Hardsigmoid = detail::Activation<hardsigmoid>;
 using Hardswish = detail::Activation<hardswish>;
+/// `elu` and `celu`. The constructor takes `alpha`, which is 1 by default.
 using ELU = detail::ActivationWithAlpha<elu>;
 using CELU = detail::ActivationWithAlpha<celu>;
+/// `softmax` and `log_softmax`. The constructor takes the dimension.
 using Softmax = detail::ActivationAlongDim<softmax>;
 using LogSoftmax = detail::ActivationAlongDim<log_softmax>;
 
+/// `gelu`, exact or by its tanh estimate.
 class GELU : public Module {
  public:
   explicit GELU(const GeluOptions& options = {}) : options_(options) {}
@@ -64,6 +68,7 @@ class GELU : public Module {
   GeluOptions options_;
 };
 
+/// x where it is positive, and else `negative_slope` times x.
 class LeakyReLU : public Module {
  public:
   explicit LeakyReLU(double negative_slope = 0.01) : negative_slope_(negative_slope) {}
@@ -73,6 +78,7 @@ class LeakyReLU : public Module {
   double negative_slope_;
 };
 
+/// log(1 + exp(beta x)) / beta, or x itself where beta x exceeds `threshold`.
 class Softplus : public Module {
  public:
   explicit Softplus(double beta = 1, double threshold = 20) : beta_(beta), threshold_(threshold) {}
@@ -83,6 +89,7 @@ class Softplus : public Module {
   double threshold_;
 };
 
+/// Clamps to the range from `low` to `high`.
 class Hardtanh : public Module {
  public:
   explicit Hardtanh(double low = -1, double high = 1) : low_(low), high_(high) {}
@@ -93,6 +100,7 @@ class Hardtanh : public Module {
   double high_;
 };
 
+/// Splits the input along `dim` into halves a and b, and gives a sigmoid(b).
 class GLU : public detail::ActivationAlongDim<glu> {
  public:
   explicit GLU(std::int64_t dim = -1) : ActivationAlongDim(dim) {}

@@ -7,6 +7,7 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::nn::utils {
 
+/// Options of `clip_grad_norm_`.
 struct ClipOptions {
   /// Above 0, or infinity.
   double norm_type = 2;

@@ -20,6 +20,7 @@ struct AnyModule {
   std::shared_ptr<Module> module;
 };
 
+/// Submodules by position.
 class ModuleList : public Module {
  public:
   ModuleList() = default;
@@ -36,6 +37,7 @@ class Sequential : public ModuleList {
   Tensor forward(const Tensor& input) override;
 };
 
+/// Submodules by name, in the order of insertion.
 class ModuleDict : public Module {
  public:
   ModuleDict() = default;
@@ -47,6 +49,7 @@ class ModuleDict : public Module {
   Module& operator[](const std::string& key) const;
 };
 
+/// Parameters by position.
 class ParameterList : public Module {
  public:
   ParameterList() = default;
@@ -56,6 +59,7 @@ class ParameterList : public Module {
   Tensor operator[](std::size_t position) const;
 };
 
+/// Parameters by name, in the order of insertion.
 class ParameterDict : public Module {
  public:
   ParameterDict() = default;

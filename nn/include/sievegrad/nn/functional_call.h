@@ -1,5 +1,7 @@
 #pragma once
 
+// Calling a module with other tensors in place of its own.
+
 #include <sievegrad/nn/module.h>
 
 #pragma GCC visibility push(default)

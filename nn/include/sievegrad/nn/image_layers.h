@@ -1,5 +1,7 @@
 #pragma once
 
+// Convolutions, batch norm and pooling, as modules.
+
 #include <sievegrad/nn/module.h>
 #include <sievegrad/ops/dtypes.h>
 #include <sievegrad/ops/images.h>
@@ -31,6 +33,7 @@ class Pooling : public nn::Module {
 
 namespace sievegrad::nn {
 
+/// Options of the convolution layers. A size has one number for each side, or one for all.
 struct ConvLayerOptions {
   Shape stride{1};
   Shape padding{0};
@@ -88,6 +91,7 @@ class SparseConv2d : public Convolution {
       : Convolution(2, in_channels, out_channels, kernel_size, sparsity, options) {}
 };
 
+/// Options of the batch norm layers.
 struct BatchNormLayerOptions {
   double eps = 1e-5;
   /// With `std::nullopt`, the running statistics are the plain means over all batches so far.
@@ -131,13 +135,14 @@ class BatchNorm2d : public BatchNorm {
       : BatchNorm(2, num_features, options) {}
 };
 
-// These take the kernel's size and then options, as in `MaxPool2d(3, {.stride = 2})`.
+/// Pooling layers. They take the kernel's size and then options, as in `MaxPool2d(3, {.stride =
+/// 2})`.
 using MaxPool1d = detail::Pooling<max_pool1d, MaxPoolOptions>;
 using MaxPool2d = detail::Pooling<max_pool2d, MaxPoolOptions>;
 using AvgPool1d = detail::Pooling<avg_pool1d, AvgPoolOptions>;
 using AvgPool2d = detail::Pooling<avg_pool2d, AvgPoolOptions>;
 
-// These take the output's size.
+/// Adaptive pooling layers. They take the output's size.
 using AdaptiveAvgPool1d = detail::Pooling<adaptive_avg_pool1d>;
 using AdaptiveAvgPool2d = detail::Pooling<adaptive_avg_pool2d>;
 using AdaptiveMaxPool1d = detail::Pooling<adaptive_max_pool1d>;

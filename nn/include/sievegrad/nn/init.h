@@ -11,10 +11,13 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::nn::init {
 
+/// Sets every stored entry to one value.
 Tensor constant_(const Tensor& tensor, Scalar value);
 Tensor zeros_(const Tensor& tensor);
 Tensor ones_(const Tensor& tensor);
+/// Draws uniformly between `a` and `b`.
 Tensor uniform_(const Tensor& tensor, double a = 0, double b = 1);
+/// Draws from a normal distribution.
 Tensor normal_(const Tensor& tensor, double mean = 0, double std = 1);
 /// The part of the normal distribution that lies between `a` and `b`.
 Tensor trunc_normal_(const Tensor& tensor, double mean = 0, double std = 1, double a = -2,
@@ -26,6 +29,7 @@ Tensor orthogonal_(const Tensor& tensor, double gain = 1);
 /// The gain that keeps variance through "linear", "sigmoid", "tanh", "relu" or "leaky_relu".
 double calculate_gain(const std::string& nonlinearity, double negative_slope = 0.01);
 
+/// Options of `kaiming_uniform_` and `kaiming_normal_`.
 struct KaimingOptions {
   double a = 0;                 ///< The negative slope of "leaky_relu".
   std::string mode = "fan_in";  ///< Or "fan_out".

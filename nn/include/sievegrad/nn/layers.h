@@ -1,5 +1,7 @@
 #pragma once
 
+// Linear layers, embeddings, dropout and normalisation, as modules.
+
 #include <sievegrad/nn/activations.h>
 #include <sievegrad/nn/containers.h>
 #include <sievegrad/nn/losses.h>
@@ -11,6 +13,7 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::nn {
 
+/// Options of `Linear`.
 struct LinearOptions {
   bool bias = true;
   DType dtype = get_default_dtype();
@@ -37,6 +40,7 @@ class Linear : public Module {
   Linear() = default;
 };
 
+/// Options of `SparseLinear`.
 struct SparseLinearOptions {
   /// The share of the weight's entries that are not stored.
   double sparsity = 0;
@@ -44,15 +48,17 @@ struct SparseLinearOptions {
   bool bias = true;
   DType dtype = get_default_dtype();
   Device device{};
-  /// For BSR and BSC.
+  /// For BSR and BSC. It must divide the weight's sizes.
   std::optional<Shape> blocksize{};
 };
 
-/// Linear with a sparse weight on a uniformly random pattern. A row's fan-in is its stored count.
+/// Linear with a sparse weight on a uniformly random pattern. It never holds a dense weight.
+/// A row's fan-in is the count that it stores, so signals keep their size at any sparsity.
 class SparseLinear : public Linear {
  public:
   SparseLinear(std::int64_t in_features, std::int64_t out_features,
                const SparseLinearOptions& options);
+  /// A layer whose parameters are these very leaves. The weight must be sparse.
   static SparseLinear from_weight(const Tensor& weight, const Tensor& bias = {});
 
  private:
@@ -82,10 +88,12 @@ class EmbeddingBag : public Module {
  public:
   EmbeddingBag(std::int64_t num_embeddings, std::int64_t embedding_dim,
                const EmbeddingBagOptions& options = {}, const TensorOptions& table_options = {});
+  /// A layer on the memory of `embeddings`, which is trained unless `freeze` is set.
   static EmbeddingBag from_pretrained(const Tensor& embeddings, bool freeze = true,
                                       const EmbeddingBagOptions& options = {});
   /// Each row of the matrix `input` is a bag.
   Tensor forward(const Tensor& input) override { return forward(input, {}); }
+  /// The bags are the parts of the vector `input` that start at `offsets`.
   Tensor forward(const Tensor& input, const Tensor& offsets, const Tensor& per_sample_weights = {});
   using Module::operator();
   Tensor operator()(const Tensor& input, const Tensor& offsets,
@@ -98,6 +106,7 @@ class EmbeddingBag : public Module {
   EmbeddingBagOptions options_;
 };
 
+/// Returns its input.
 class Identity : public Module {
  public:
   Tensor forward(const Tensor& input) override { return input; }
@@ -126,6 +135,7 @@ class Dropout : public Module {
   double p_;
 };
 
+/// Options of `LayerNorm`.
 struct NormLayerOptions {
   DType dtype = get_default_dtype();
   Device device{};

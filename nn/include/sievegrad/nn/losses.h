@@ -37,6 +37,7 @@ class Loss : public nn::Module {
 
 namespace sievegrad::nn {
 
+/// Each takes the options of its function, and is called as `loss(input, target)`.
 using CrossEntropyLoss = detail::Loss<ClassLossOptions, cross_entropy>;
 using NLLLoss = detail::Loss<ClassLossOptions, nll_loss>;
 using MSELoss = detail::Loss<LossOptions, mse_loss>;

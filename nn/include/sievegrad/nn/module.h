@@ -1,5 +1,7 @@
 #pragma once
 
+// Module, the base of all layers and models, and its hooks.
+
 #include <sievegrad/kernels/generator.h>
 #include <sievegrad/ops/autograd.h>
 
@@ -29,7 +31,9 @@ using BracedSizes = std::int64_t[rank];
 
 namespace sievegrad::nn {
 
+/// Tensors with their dotted names, in order.
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+/// Tensors by their dotted names, as `state_dict` gives them.
 using StateDict = std::map<std::string, Tensor>;
 
 // A module's hooks see one tensor for each input or output of a call, which is undefined where an
@@ -57,18 +61,20 @@ class Module {
   /// `forward`, with the hooks around it.
   Tensor operator()(const Tensor& input);
 
-  // Hooks run in the order in which they were registered. A copy of the module has those that were
-  // registered before it was made.
+  /// Hooks run in the order in which they were registered. A copy of the module has those that were
+  /// registered before it was made.
   HookHandle register_forward_pre_hook(PreHook hook, bool prepend = false);
   HookHandle register_forward_hook(ForwardHook hook, bool prepend = false);
   HookHandle register_full_backward_pre_hook(PreHook hook, bool prepend = false);
   HookHandle register_full_backward_hook(BackwardHook hook, bool prepend = false);
+  /// Whether any hook is registered on this module.
   bool has_hooks() const;
 
   /// Makes a leaf require grad, and returns it.
   Tensor register_parameter(const std::string& name, const Tensor& parameter);
   /// For state that is saved and moved with the model, but not trained.
   Tensor register_buffer(const std::string& name, const Tensor& buffer);
+  /// Adds a submodule, given by pointer or by value, and returns a pointer to it.
   template <std::derived_from<Module> Kind>
   std::shared_ptr<Kind> register_module(const std::string& name, std::shared_ptr<Kind> module) {
     add_child(name, module);
@@ -79,14 +85,14 @@ class Module {
     return register_module(name, std::make_shared<Kind>(std::move(module)));
   }
 
-  // Of the whole tree, with dotted names. A tied tensor comes once, under its first name.
+  /// Those of the whole tree, with dotted names. A tied tensor comes once, under its first name.
   NamedTensors named_parameters() const;
   NamedTensors named_buffers() const;
   Tensors parameters() const;
   /// Parameters and buffers, with a tied tensor under each of its names.
   NamedTensors every_tensor() const;
-  // These three take a dotted name, and throw if nothing of their kind has it. An empty one names
-  // this module.
+  /// These three take a dotted name, and throw if nothing of their kind has it. An empty one names
+  /// this module.
   Module& get_submodule(std::string_view target);
   Tensor get_parameter(std::string_view target) const;
   Tensor get_buffer(std::string_view target) const;
@@ -94,6 +100,7 @@ class Module {
   const NamedTensors& own_parameters() const { return parameters_; }
   /// This module's own parameters that may become sparse, for `sparsity::sparsify`.
   virtual Tensors prunable_weights() const { return {}; }
+  /// The direct submodules, with their names.
   const std::vector<std::pair<std::string, std::shared_ptr<Module>>>& named_children() const {
     return children_;
   }
@@ -106,14 +113,17 @@ class Module {
   /// Throws as `load_state_dict` would.
   void check_state_dict(const StateDict& state) const;
 
+  /// Sets training or eval mode, here and in all submodules.
   virtual void train(bool mode = true);
   void eval() { train(false); }
   bool is_training() const { return training_; }
 
+  /// Clears the gradients of all parameters.
   void zero_grad();
-  // In place, so that optimizers and other holders of the tensors follow.
+  /// Moves every tensor in place, so that optimizers and other holders of the tensors follow.
   void to(Device device);
-  /// Converts the floating tensors.
+  /// Converts the floating tensors in place. This is all that a model needs to train in a half
+  /// type: sums still run in float32. There is no loss scaling.
   void to(DType dtype);
 
  protected:
@@ -121,8 +131,8 @@ class Module {
   Tensors call_with_hooks(const Tensors& inputs,
                           const std::function<Tensors(const Tensors&)>& body) const;
 
-  // These two skip the tensors that are undefined. They promise that the module reads the others
-  // with `own_tensor` at every use, so these tensors may be parametrized.
+  /// These two skip the tensors that are undefined. They promise that the module reads the others
+  /// with `own_tensor` at every use, so these tensors may be parametrized.
   void register_parameters(const NamedTensors& parameters);
   void register_buffers(const NamedTensors& buffers);
   /// This module's parameter or buffer of that name, or what its parametrization computes now.

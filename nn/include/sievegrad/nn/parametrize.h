@@ -62,7 +62,8 @@ namespace sievegrad::nn::utils::parametrizations {
 
 /// Trains a weight as g v / |v|, with a length g for each position along `dim`. With
 /// `std::nullopt`, or -1, there is one length. A sparse weight keeps its pattern, which v has. The
-/// parameters g and v take the weight's place, so make the optimizer afterwards.
+/// parameters g and v take the weight's place, so make the optimizer afterwards. SET and RigL can
+/// rewire such a weight.
 void weight_norm(Module& module, const std::string& name = "weight",
                  std::optional<std::int64_t> dim = 0);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parameters as one vector, and padding of sequences.
+
 #include <sievegrad/nn/clipping.h>
 #include <sievegrad/ops/masked.h>
 
@@ -13,6 +15,7 @@ void vector_to_parameters(const Tensor& vector, const Tensors& parameters);
 
 namespace rnn {
 
+/// Options of `pad_sequence`.
 struct PadSequenceOptions {
   bool batch_first = false;
   Scalar padding_value = 0;

@@ -1,10 +1,13 @@
 #pragma once
 
+// Mixed precision for the calling thread.
+
 #include <sievegrad/core/tensor.h>
 
 #pragma GCC visibility push(default)
 namespace sievegrad {
 
+/// Options of `autocast`.
 struct AutocastOptions {
   /// bfloat16 or float16.
   DType dtype = bfloat16;
@@ -15,6 +18,8 @@ struct AutocastOptions {
 /// While it lives, this thread computes products, convolutions and attention on that kind of device
 /// in a half type, in every layout, and losses and solves in float32. It converts copies of their
 /// inputs, so parameters and their gradients keep their dtype. float64 is left alone.
+/// On the CPU, bfloat16 saves time only where the processor has AVX512-BF16, whose products treat
+/// subnormal numbers as zero.
 class autocast {
  public:
   explicit autocast(Device device, const AutocastOptions& options = {});

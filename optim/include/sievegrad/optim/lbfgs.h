@@ -1,5 +1,7 @@
 #pragma once
 
+// The L-BFGS optimizer.
+
 #include <sievegrad/optim/optimizer.h>
 
 #include <functional>
@@ -7,11 +9,13 @@
 #pragma GCC visibility push(default)
 namespace sievegrad::optim {
 
+/// How `LBFGS` chooses the length of a step.
 enum class LineSearch : std::uint8_t {
   None,         ///< Each step is `lr` times the direction.
   StrongWolfe,  ///< From there, it seeks a step that meets the strong Wolfe conditions.
 };
 
+/// Options of `LBFGS`.
 struct LBFGSOptions {
   double lr = 1;
   /// The most iterations in one `step`.

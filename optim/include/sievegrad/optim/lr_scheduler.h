@@ -1,5 +1,7 @@
 #pragma once
 
+// Learning-rate schedules. A checkpoint holds one schedule, so join several in a ChainedScheduler.
+
 #include <sievegrad/optim/optimizer.h>
 
 #include <functional>
@@ -12,9 +14,9 @@ struct RateFormula;
 namespace sievegrad::optim::lr_scheduler {
 
 /// The base of schedules, which give PyTorch's numbers: override `rate`. All but LambdaLR,
-/// OneCycleLR and CosineAnnealingWarmRestarts change
-/// the rate that a group has, so several can be chained, and a rate that is set by hand lasts.
-/// Their formulas below are for a schedule that acts alone. The optimizer must outlive it.
+/// OneCycleLR and CosineAnnealingWarmRestarts change the rate that a group has, so several can be
+/// chained, and a rate that is set by hand lasts. Their formulas below are for a schedule that acts
+/// alone. The optimizer must outlive it.
 class LRScheduler {
  public:
   explicit LRScheduler(Optimizer& optimizer);
@@ -26,12 +28,14 @@ class LRScheduler {
   void step();
   /// Jumps to this count of steps, and to the rates that this schedule alone gives there.
   void step(std::int64_t epoch);
+  /// The count of steps so far.
   std::int64_t last_epoch() const { return steps_; }
   /// For resuming. The rates stay as they are until the next `step`, which goes on from those that
   /// were restored, and jumps for the others.
   void set_last_epoch(std::int64_t steps);
   /// Each group's present rate.
   std::vector<double> get_last_lr() const;
+  /// The options, which a checkpoint holds and compares.
   virtual Settings settings() const { return {}; }
 
   /// What it remembers besides the count of steps, under Python's names, for a checkpoint.
@@ -161,8 +165,10 @@ class LambdaLR : public BuiltInGroupScheduler {
   std::variant<Factor, std::vector<Factor>> factors_;
 };
 
+/// The curve along which `OneCycleLR` moves the rate.
 enum class Annealing : std::uint8_t { Cos, Linear };
 
+/// Options of `OneCycleLR`.
 struct OneCycleOptions {
   /// The share of the steps in which the rate rises.
   double pct_start = 0.3;
@@ -178,7 +184,7 @@ struct OneCycleOptions {
 };
 
 /// The rate rises from max_lr / div_factor to max_lr, and falls to that first rate divided by
-/// final_div_factor. The optimizer's own rate plays no part.
+/// final_div_factor. The optimizer's own rate plays no part. All groups get the same momentum.
 class OneCycleLR : public BuiltInGroupScheduler {
  public:
   OneCycleLR(Optimizer& optimizer, double max_lr, std::int64_t total_steps,
@@ -199,9 +205,12 @@ class OneCycleLR : public BuiltInGroupScheduler {
   Settings settings_;
 };
 
+/// Whether a lower or a higher metric is better.
 enum class PlateauMode : std::uint8_t { Min, Max };
+/// Whether the threshold is relative to the best metric, or absolute.
 enum class ThresholdMode : std::uint8_t { Rel, Abs };
 
+/// Options of `ReduceLROnPlateau`.
 struct PlateauOptions {
   /// Whether a lower or a higher metric is better.
   PlateauMode mode = PlateauMode::Min;
@@ -224,6 +233,7 @@ class ReduceLROnPlateau : public BuiltInGroupScheduler {
  public:
   explicit ReduceLROnPlateau(Optimizer& optimizer, const PlateauOptions& options = {});
 
+  /// Call it with the newest value of the metric, such as a validation loss.
   void step(double metric);
   Settings settings() const override { return settings_; }
   Memory memory() const override { return memory_; }

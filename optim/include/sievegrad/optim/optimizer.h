@@ -1,5 +1,7 @@
 #pragma once
 
+// Optimizers, with PyTorch's formulas on the stored values of parameters in any layout.
+
 #include <sievegrad/ops/autograd.h>
 
 #include <deque>
@@ -26,14 +28,14 @@ struct ParamGroup {
   std::optional<double> initial_lr{};
 };
 
-/// Unset: the optimizer's own.
+/// A new group's settings. One that is unset is the optimizer's own.
 struct GroupOptions {
   std::optional<double> lr{};
   std::optional<double> weight_decay{};
 };
 
 /// What an optimizer remembers of one parameter. Every tensor lies on the parameter's pattern, so
-/// state is as small as the stored values.
+/// state is as small as the stored values. The built-in optimizers flush subnormal state to zero.
 struct State {
   std::int64_t step = 0;  ///< Updates so far.
   std::map<std::string, Tensor> tensors{};
@@ -45,6 +47,7 @@ struct State {
 /// an optimizer or a schedule that would go on differently.
 using Settings =
     std::map<std::string, std::variant<bool, std::int64_t, double, std::vector<double>>>;
+/// The names of the tensors in a `State`. Unset: any.
 using StateNames = std::optional<std::vector<std::string>>;
 
 /// Moves state onto the parameter's present pattern, dtype and device. Entries that stay keep their
@@ -58,8 +61,8 @@ void carry_state(State& state, const Tensor& param);
 /// rows touched. SparseAdam skips them by design.
 ///
 /// They step a float16 or bfloat16 parameter through a float32 copy, the state "master", so that
-/// steps too small for the parameter's precision add up. Where the parameter no longer equals the
-/// rounded copy, because something else wrote to it, the parameter counts.
+/// steps too small for the parameter's precision add up. You may overwrite the parameter: at the
+/// next step, each entry that differs from its rounded master value replaces that value.
 class Optimizer {
  public:
   Optimizer(const Tensors& params, double lr, double weight_decay = 0);
@@ -74,7 +77,9 @@ class Optimizer {
   /// `carry_state` for every parameter. `step` does it too; calling it frees old patterns sooner.
   virtual void follow_patterns();
 
+  /// Adds parameters with a learning rate and a weight decay of their own.
   void add_param_group(const Tensors& params, const GroupOptions& options = {});
+  /// The groups, whose settings may be changed between steps.
   std::deque<ParamGroup>& param_groups() { return groups_; }
   const std::deque<ParamGroup>& param_groups() const { return groups_; }
   /// What is remembered of one of this optimizer's parameters.
@@ -121,6 +126,7 @@ class BuiltInOptimizer : public Optimizer {
   std::shared_ptr<const detail::UpdateRule> rule_;
 };
 
+/// Options of `SGD`.
 struct SGDOptions {
   double lr = 1e-3;
   double momentum = 0;
@@ -142,6 +148,7 @@ struct Betas {
   double second = 0.999;
 };
 
+/// Options of `Adam`.
 struct AdamOptions {
   double lr = 1e-3;
   Betas betas{};
@@ -162,6 +169,7 @@ class Adam : public BuiltInOptimizer {
   Adam(const Tensors& params, const AdamOptions& options, bool decoupled_weight_decay);
 };
 
+/// Options of `AdamW`.
 struct AdamWOptions {
   double lr = 1e-3;
   Betas betas{};
@@ -176,6 +184,7 @@ class AdamW : public Adam {
   explicit AdamW(const Tensors& params, const AdamWOptions& options = {});
 };
 
+/// Options of `SparseAdam`.
 struct SparseAdamOptions {
   double lr = 1e-3;
   Betas betas{};
@@ -189,6 +198,7 @@ class SparseAdam : public BuiltInOptimizer {
   explicit SparseAdam(const Tensors& params, const SparseAdamOptions& options = {});
 };
 
+/// Options of `Adagrad`.
 struct AdagradOptions {
   double lr = 1e-2;
   double lr_decay = 0;
@@ -204,6 +214,7 @@ class Adagrad : public BuiltInOptimizer {
   explicit Adagrad(const Tensors& params, const AdagradOptions& options = {});
 };
 
+/// Options of `RMSprop`.
 struct RMSpropOptions {
   double lr = 1e-2;
   double alpha = 0.99;

@@ -31,5 +31,8 @@ def weight_norm(module: _Owner, name: str = "weight", dim: int | None = 0) -> _O
     """Trains a weight as g v / |v|, with a length g for each position along `dim`.
 
     With None, or -1, there is one length. A sparse weight keeps its pattern, which v has.
+
+    Note:
+        `sparsity.SET` and `sparsity.RigL` can rewire such a weight.
     """
     return register_parametrization(module, name, _WeightNorm(dim), unsafe=True)

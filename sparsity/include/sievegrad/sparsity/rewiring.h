@@ -19,6 +19,7 @@ class ProductObserver;
 #pragma GCC visibility push(default)
 namespace sievegrad::sparsity {
 
+/// Options of `prune`.
 struct PruneOptions {
   /// Unset: CSR for a matrix, else COO.
   std::optional<Layout> layout{};
@@ -50,12 +51,14 @@ Tensor random_replacements(const Tensor& weight, const Tensor& drop);
 void rewire(const Tensor& weight, const Tensor& drop, const Tensor& grow,
             const Tensor& grown_values = {});
 
+/// Options of `top_unstored_gradients` and `top_replacements`.
 struct TopGradientOptions {
   /// If set, score only this many unstored entries, chosen uniformly, in time that follows their
   /// count. Otherwise every position is scored, a tile at a time.
   std::optional<std::int64_t> candidates{};
 };
 
+/// Options of `GradientRecorder`.
 struct RecorderOptions {
   /// Refuse a `grad` that still holds passes from before the recorder was made. Otherwise the
   /// record is of the later passes.
@@ -64,12 +67,16 @@ struct RecorderOptions {
 
 /// While it lives, keeps what a sparse leaf's `grad` stands for at unstored positions: the inputs
 /// and output gradients of each `matmul`, `linear` and convolution that has added to it, also after
-/// the weight was transposed, split, normalised, or scaled by rows or columns.
+/// the weight was transposed, split, normalised, or scaled by rows or columns. A convolution's
+/// weight may be scaled by output channels. After any other use, such as `to_dense()`, or if a part
+/// of `grad` was zeroed, asking for the largest gradients throws. To freeze some rows, multiply by
+/// a detached slice of the weight.
 ///
 /// Clearing `grad` forgets and frees them. Only what the optimizer has already stepped by is kept
 /// until the next backward pass, so that rewiring may come before or after `zero_grad`.
 class GradientRecorder {
  public:
+  /// Make it before backward. The weight must be a sparse leaf that requires grad.
   explicit GradientRecorder(const Tensor& weight, const RecorderOptions& options = {});
 
   /// Whether the gradient is known to be zero at every unstored position, as when it is cleared.

@@ -47,7 +47,9 @@ class Schedule {
 
   /// Call it after each of the optimizer's steps. True if it changed a pattern.
   bool step();
+  /// The count of steps so far.
   std::int64_t steps() const { return state_.steps; }
+  /// The state for a checkpoint, and its loading. Load the model first.
   const ScheduleState& state() const { return state_; }
   void load_state(const ScheduleState& state);
   /// Throws as `load_state` would.
@@ -58,8 +60,11 @@ class Schedule {
  protected:
   /// Whether to update after this many steps.
   virtual bool is_due(std::int64_t steps) const;
+  /// The dotted name of `weights()[index]`.
   const std::string& name(std::size_t index) const { return names_[index]; }
+  /// The optimizer's groups.
   const std::deque<optim::ParamGroup>& param_groups() const { return *groups_; }
+  /// False if the weight is frozen or not held, or if its group has a rate of 0 while others train.
   bool is_trained(std::size_t index) const;
   /// Runs at a step that is due, before any weight changes.
   virtual void prepare_update() {}
@@ -79,6 +84,7 @@ class Schedule {
   ScheduleState state_;
 };
 
+/// Options of `SET`. It updates at every `interval`-th step.
 struct SETOptions {
   std::int64_t interval = 100;
   /// The share of stored entries that one update replaces.
@@ -112,6 +118,7 @@ class SET : public Schedule {
   Tensors stepped_;
 };
 
+/// Options of `RigL`. The first three are those of `SETOptions`.
 struct RigLOptions {
   std::int64_t interval = 100;
   double drop_fraction = 0.3;
@@ -139,6 +146,8 @@ class RigL : public Schedule {
   std::vector<std::optional<GradientRecorder>> recorders_;
 };
 
+/// Options of `GradualPruning`. It prunes at every `interval`-th step after `begin_step`, and
+/// reaches `final_sparsity` at `end_step`.
 struct GradualPruningOptions {
   double final_sparsity = 0.9;
   std::int64_t begin_step = 0;
@@ -149,7 +158,7 @@ struct GradualPruningOptions {
 };
 
 /// Drops the smallest entries, so that each weight's sparsity rises from what it is now:
-/// s = final + (initial - final) (1 - progress)^3.
+/// s = final + (initial - final) (1 - progress)^3. It refuses 2:4, which always stores half.
 class GradualPruning : public Schedule {
  public:
   GradualPruning(const nn::Module& model, optim::Optimizer& optimizer,

@@ -21,6 +21,7 @@ enum class Distribution : std::uint8_t {
 std::vector<double> layer_densities(const Tensors& weights, double sparsity,
                                     Distribution distribution = Distribution::Uniform);
 
+/// Options of `sparsify`.
 struct SparsifyOptions {
   Distribution distribution = Distribution::Uniform;
   /// For matrices. Other weights become COO.
