@@ -12,14 +12,15 @@ from sievegrad._core import Tensor
 class Dim:
     """A size that may differ between the replays of an exported program.
 
+    Make one as `Dim("n")`, or with bounds as `Dim("n", min=2, max=9)`.
     Adding, subtracting or multiplying by an integer gives another `Dim`, as in `2 * n + 1`.
 
-    Args:
+    Attributes:
         name: The symbol. Equal names are equal sizes.
         min: The smallest value of the symbol.
         max: Its largest value, or None for no bound.
-        scale: The size is `scale * name + offset`.
-        offset: See `scale`.
+        scale: The factor in the size, which is `scale * name + offset`.
+        offset: The constant in that formula.
 
     Example:
         >>> n = sg.export.Dim("n", max=9)
