@@ -182,4 +182,4 @@ if __name__ == "__main__":
     for place, page in pages().items():
         file = Path(sys.argv[1]) / place
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(page + "\n")
+        file.write_text(page + "\n", encoding="utf-8")

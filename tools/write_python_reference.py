@@ -149,7 +149,7 @@ def entries(namespace: str) -> Iterator[Entry]:
                 own = methods(module, kind)
                 yield Entry(name, kind, None if name in RESULTS else own.get("__init__"), True)
                 for member, function in own.items():
-                    if not member.startswith("_"):
+                    if member == "__call__" or not member.startswith("_"):
                         yield Entry(f"{name}.{member}", function, function, True)
 
 
@@ -228,4 +228,4 @@ if __name__ == "__main__":
     for place, page in pages().items():
         file = Path(sys.argv[1]) / place
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(page + "\n")
+        file.write_text(page + "\n", encoding="utf-8")
