@@ -1,9 +1,18 @@
 # The target sievegrad_spectra: Spectra's headers, from the system or else from its release, since
 # conda-forge has no package of it. Offline, set FETCHCONTENT_SOURCE_DIR_SPECTRA to an unpacked one.
-find_path(SPECTRA_INCLUDE_DIR Spectra/SymGEigsShiftSolver.h)
+
+# lanczos.cpp specialises two of Spectra's inner classes, so it needs the release that it was written for.
+function(is_spectra_1_0 result folder)
+  file(STRINGS ${folder}/Spectra/Util/Version.h lines REGEX "SPECTRA_(MAJOR_VERSION 1|MINOR_VERSION 0)$")
+  list(LENGTH lines count)
+  if(NOT count EQUAL 2)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_path(SPECTRA_INCLUDE_DIR Spectra/Util/Version.h VALIDATOR is_spectra_1_0)
 set(spectra_headers ${SPECTRA_INCLUDE_DIR}/Spectra)
 if(NOT SPECTRA_INCLUDE_DIR)
-  message(STATUS "Spectra (libspectra-dev) is not installed, so its headers are downloaded")
+  message(STATUS "Spectra 1.0 (libspectra-dev) is not installed, so its headers are downloaded")
   include(FetchContent)
   # The subfolder has no CMakeLists.txt, so Spectra's own build is left out.
   FetchContent_Declare(spectra
