@@ -1,8 +1,7 @@
 #include "band_plans.h"
 
+#include <sievegrad/core/detail/counting_sort.h>
 #include <sievegrad/kernels/detail/host_types.h>
-
-#include <numeric>
 
 #include "parallel.h"
 #include "processor.h"
@@ -16,10 +15,10 @@ constexpr Int planning_cost = 16;
 /// The numbers of the runs, the longest first: a counting sort.
 std::vector<int> by_length(const std::vector<int>& lengths) {
   const int longest = std::ranges::max(lengths);
-  std::vector<int> cursors(longest + 2);
+  std::vector<int> offsets(longest + 2);
   std::vector<int> order(lengths.size());
-  for (const int length : lengths) ++cursors[longest - length + 1];
-  std::partial_sum(cursors.begin(), cursors.end(), cursors.begin());
+  int* cursors = counting_sort_cursors(std::span(offsets), lengths,
+                                       [&](int length) { return longest - length; });
   for (int i = 0; i < std::ssize(lengths); ++i) order[cursors[longest - lengths[i]]++] = i;
   return order;
 }

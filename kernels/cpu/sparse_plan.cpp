@@ -1,10 +1,10 @@
 #include "sparse_plan.h"
 
+#include <sievegrad/core/detail/counting_sort.h>
 #include <sievegrad/kernels/detail/host_types.h>
 
 #include <atomic>
 #include <cstring>
-#include <numeric>
 #include <vector>
 
 #include "parallel.h"
@@ -25,15 +25,13 @@ TransposePlan transpose(const CompressedRows& pattern) {
   const auto* row_offsets = static_cast<const Index*>(pattern.offsets);
   const auto* columns = static_cast<const Index*>(pattern.indices);
   TransposePlan plan{pattern.index_dtype};
-  auto* offsets = allocate<Index>(plan.offsets, pattern.columns + 2);
+  auto* offsets = allocate<Index>(plan.offsets, pattern.columns + 1);
   auto* indices = allocate<Index>(plan.indices, pattern.stored);
   auto* sources = allocate<Index>(plan.sources, pattern.stored);
   auto* places = allocate<Index>(plan.places, pattern.stored);
-  // Shifted by one, the cursors end as the offsets.
-  Index* cursors = offsets + 1;
-  std::fill_n(offsets, pattern.columns + 2, 0);
-  for (const Index column : std::span(columns, pattern.stored)) ++cursors[column + 1];
-  std::partial_sum(offsets, offsets + pattern.columns + 2, offsets);
+  std::fill_n(offsets, pattern.columns + 1, 0);
+  Index* cursors = counting_sort_cursors(std::span(offsets, pattern.columns + 1),
+                                         std::span(columns, pattern.stored));
   for (Int row = 0; row < pattern.rows; ++row) {
     for (Index k = row_offsets[row], end = row_offsets[row + 1]; k < end; ++k) {
       const Index place = places[k] = cursors[columns[k]]++;

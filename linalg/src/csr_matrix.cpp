@@ -1,5 +1,6 @@
 #include "csr_matrix.h"
 
+#include <sievegrad/core/detail/counting_sort.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/kernels/detail/compute_sparse_algebra.h>
 #include <sievegrad/pattern/detail/keys.h>
@@ -18,16 +19,13 @@ CsrMatrix CsrMatrix::transposed() const {
   const Array new_offsets = compute::zeros(columns() + 1, int32, cpu);
   const Array new_columns = compute::empty(pattern.stored(), int32, cpu);
   const Array new_values = compute::empty(pattern.stored(), float64, cpu);
-  int* starts = new_offsets.view().as<int>();
-  for (int k = 0; k < a.offsets[a.rows]; ++k) ++starts[a.columns[k] + 1];
-  std::partial_sum(starts, starts + columns() + 1, starts);
-
-  std::vector<int> next(starts, starts + columns());
+  int* cursors = counting_sort_cursors(std::span(new_offsets.view().as<int>(), columns() + 1),
+                                       std::span(a.columns, pattern.stored()));
   int* rows_out = new_columns.view().as<int>();
   auto* values_out = new_values.view().as<double>();
   for (int i = 0; i < a.rows; ++i) {
     for (int k = a.offsets[i]; k < a.offsets[i + 1]; ++k) {
-      const int place = next[a.columns[k]]++;
+      const int place = cursors[a.columns[k]]++;
       rows_out[place] = i;
       values_out[place] = a.values[k];
     }

@@ -1,9 +1,9 @@
+#include <sievegrad/core/detail/counting_sort.h>
 #include <sievegrad/core/detail/interrupt.h>
 #include <sievegrad/pattern/detail/colouring.h>
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 #include <utility>
 
 namespace sievegrad::detail {
@@ -18,16 +18,12 @@ constexpr int colours_per_round = 64;
 Int length_of(const SparseRows& pattern, Int row) { return std::ssize(pattern.row(row)); }
 
 SparseRows transposed_rows(const SparseRows& pattern) {
-  SparseRows flipped{pattern.rows(), PooledVector<Int>(pattern.columns + 2),
+  SparseRows flipped{pattern.rows(), PooledVector<Int>(pattern.columns + 1),
                      LineList(pattern.indices.size())};
-  for (const std::int32_t j : pattern.indices) ++flipped.offsets[j + 2];
-  std::partial_sum(flipped.offsets.begin(), flipped.offsets.end(), flipped.offsets.begin());
-  for (Int i = 0; i < pattern.rows(); ++i) {
-    for (const std::int32_t j : pattern.row(i)) {
-      flipped.indices[flipped.offsets[j + 1]++] = static_cast<std::int32_t>(i);
-    }
+  Int* cursors = counting_sort_cursors(std::span(flipped.offsets), pattern.indices);
+  for (std::int32_t i = 0; i < pattern.rows(); ++i) {
+    for (const std::int32_t j : pattern.row(i)) flipped.indices[cursors[j]++] = i;
   }
-  flipped.offsets.pop_back();
   return flipped;
 }
 
