@@ -5,7 +5,7 @@
 #include <sievegrad/kernels/detail/compute_sparse_algebra.h>
 #include <sievegrad/pattern/detail/keys.h>
 
-#include <numeric>
+#include <cmath>
 
 namespace sievegrad::detail {
 
@@ -71,6 +71,12 @@ std::vector<double> CsrView::diagonal() const {
     }
   }
   return found;
+}
+
+std::vector<double> CsrView::diagonal_scales(double negligible) const {
+  std::vector<double> scales = diagonal();
+  for (double& x : scales) x = std::abs(x) > negligible ? 1 / std::sqrt(std::abs(x)) : 0;
+  return scales;
 }
 
 CsrMatrix CsrBuilder::finish(Int column_count, Device device) const {

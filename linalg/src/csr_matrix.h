@@ -31,6 +31,8 @@ struct CsrView {
   explicit CsrView(const CsrMatrix& matrix);
   /// Zero where nothing is stored.
   std::vector<double> diagonal() const;
+  /// 1 / sqrt |a_ii|, or 0 where |a_ii| is at most `negligible`.
+  std::vector<double> diagonal_scales(double negligible = 0) const;
 
   int rows;
   const int* offsets;

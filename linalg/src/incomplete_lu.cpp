@@ -136,8 +136,7 @@ Array substitute(const CsrMatrix& factor, bool upper, bool transposed, const Arr
 
 /// Keeps the order, and scales rows and columns alike.
 Matching symmetric_scaling(const CsrView& a) {
-  std::vector<double> scales = a.diagonal();
-  for (double& scale : scales) scale = scale == 0 ? 0 : 1 / std::sqrt(std::abs(scale));
+  const std::vector<double> scales = a.diagonal_scales();
   Matching scaling{std::vector<int>(a.rows), scales, {}};
   std::iota(scaling.row_of_column.begin(), scaling.row_of_column.end(), 0);
   for (int i = 0; i < a.rows; ++i) {

@@ -34,13 +34,6 @@ struct MultigridLevel {
   CsrMatrix inverse{};
 };
 
-/// 1 / sqrt |a_ii|, or 0 where the diagonal is no more than `zero`.
-std::vector<double> diagonal_scales(std::vector<double> diagonal, double zero) {
-  for (double& entry : diagonal)
-    entry = std::abs(entry) > zero ? 1 / std::sqrt(std::abs(entry)) : 0;
-  return diagonal;
-}
-
 /// The sign of each item's diagonal, for each of its rows.
 std::vector<double> diagonal_signs(const CsrView& a, const std::vector<double>& diagonal,
                                    Int side) {
@@ -195,7 +188,7 @@ class Multigrid {
       MultigridLevel& level = levels_.emplace_back(MultigridLevel{matrix});
       const CsrMatrix on_host = matrix.to(cpu);
       const CsrView rows(on_host);
-      const auto scales = diagonal_scales(rows.diagonal(), depth == 0 ? 0 : coarse_zero);
+      const auto scales = rows.diagonal_scales(depth == 0 ? 0 : coarse_zero);
       const ScaledRows a{rows, scales};
       if (depth == 0) unknowns = finest_unknowns(a, side, near_null_space);
       if (largest_item(unknowns) <= most_coarsest_unknowns) {
