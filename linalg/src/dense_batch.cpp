@@ -7,6 +7,8 @@
 #include <sievegrad/kernels/detail/compute.h>
 #include <sievegrad/ops/detail/enter.h>
 
+#include "system.h"
+
 namespace sievegrad::detail {
 namespace {
 
@@ -49,11 +51,9 @@ Array dense_batch(const Tensor& a, bool must_be_square, std::string_view for_spa
         for_sparse);
   }
   require_unmasked(a);
-  const Array& values = floating_values(a);
-  if (a.dim() < 2 || (must_be_square && a.size(-1) != a.size(-2))) {
-    fail<ShapeError>("the matrix has shape {}, but must {}.", a.shape(),
-                     must_be_square ? "be square" : "have at least two dimensions");
-  }
+  const Array& values = floating_values(must_be_square ? checked_square(a) : a);
+  if (a.dim() < 2)
+    fail<ShapeError>("the matrix has shape {}, but must have at least two dimensions.", a.shape());
   if (!a.device().is_cpu() && !a.device().is_meta())
     fail<DeviceError>("runs on the CPU. Move the matrix there.");
   const Int items = checked_numel(batch_of(a.shape()));

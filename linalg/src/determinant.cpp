@@ -137,14 +137,9 @@ const Operation det_op(det, "linalg.det(A)", "The determinant of each strided ma
                        Precision::Float32, in::Top, in::Linalg);
 Tensor det(const Tensor& a) {
   return det_op.call(a, [&] {
-    const Array& values = floating_values(a);
-    if (a.dim() < 2 || a.size(-1) != a.size(-2)) {
-      fail<ShapeError>("the matrix has shape {}, but must be square.", a.shape());
-    }
-    const Shape batch = part_of(a.shape(), 0, a.dim() - 2);
-    const Array matrices =
-        prim::reshape(prim::cast(values, float64), {checked_numel(batch), a.size(-1), a.size(-1)});
-    return wrap(prim::cast(prim::reshape(determinants(matrices), batch), a.dtype()));
+    require_floating_strided(a);
+    const System system(checked_square(a));
+    return unbatched(prim::reshape(determinants(system.values), system.count), a);
   });
 }
 

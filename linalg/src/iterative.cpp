@@ -86,8 +86,7 @@ Array relative_to(const Array& b, const Array& weights) {
   // Dividing by the largest element first keeps the squares from overflowing or vanishing.
   const Array largest = prim::reduce(ReduceOp::Max, absolute(b * weights), 1);
   const Array bounded = weights / nonzero_or_one(largest);
-  const Array weighted = b * bounded;
-  return bounded / prim::unary(UnaryOp::Sqrt, nonzero_or_one(dots(weighted, weighted)));
+  return bounded / prim::unary(UnaryOp::Sqrt, nonzero_or_one(weighted_squares(b, bounded)));
 }
 
 class Iterative {
