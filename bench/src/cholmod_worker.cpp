@@ -6,29 +6,16 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <filesystem>
-#include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <optional>
-#include <vector>
+
+#include "array_files.h"
 
 namespace {
 
 namespace fs = std::filesystem;
-
-template <class T>
-std::vector<T> read_array(const fs::path& path) {
-  std::vector<T> data(fs::file_size(path) / sizeof(T));
-  std::ifstream(path, std::ios::binary)
-      .read(reinterpret_cast<char*>(data.data()), std::ssize(data) * std::streamsize{sizeof(T)});
-  return data;
-}
-
-void write_array(const fs::path& path, const void* data, std::size_t count) {
-  std::ofstream(path, std::ios::binary)
-      .write(static_cast<const char*>(data), static_cast<std::streamsize>(count * sizeof(double)));
-}
+using namespace sievegrad::bench;
 
 /// One symmetric system, which is analysed once.
 class AnalysedSystem {
@@ -76,8 +63,9 @@ class AnalysedSystem {
   }
 
   void write_results(const fs::path& folder) const {
-    write_array(folder / "result_x", solutions_[0]->x, matrix_.nrow);
-    write_array(folder / "result_da", gradient_.data(), gradient_.size());
+    write_array(folder / "result_x",
+                std::span(static_cast<const double*>(solutions_[0]->x), matrix_.nrow));
+    write_array<double>(folder / "result_da", gradient_);
   }
 
  private:

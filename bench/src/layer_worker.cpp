@@ -1,12 +1,11 @@
 // Times layer steps on request. workers.py describes the protocol.
 
 #include <chrono>
-#include <filesystem>
-#include <fstream>
 #include <iostream>
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "array_files.h"
 #include "layer_step.h"
 
 namespace sievegrad::bench {
@@ -14,30 +13,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-template <class T>
-std::vector<T> read(const fs::path& file) {
-  std::vector<T> items(fs::file_size(file) / sizeof(T));
-  std::ifstream(file, std::ios::binary)
-      .read(reinterpret_cast<char*>(items.data()), items.size() * sizeof(T));
-  return items;
-}
-
-void write(const Floats& items, const fs::path& file) {
-  std::ofstream(file, std::ios::binary)
-      .write(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(float));
-}
-
 Layer read_layer(const fs::path& folder) {
-  const auto sizes = read<std::int32_t>(folder / "sizes");
+  const auto sizes = read_array<std::int32_t>(folder / "sizes");
   return {sizes.at(0),
           sizes.at(1),
           sizes.at(2),
-          read<float>(folder / "x"),
-          read<float>(folder / "dy"),
-          read<float>(folder / "w"),
-          read<std::int32_t>(folder / "offsets"),
-          read<std::int32_t>(folder / "indices"),
-          read<float>(folder / "values")};
+          read_array<float>(folder / "x"),
+          read_array<float>(folder / "dy"),
+          read_array<float>(folder / "w"),
+          read_array<std::int32_t>(folder / "offsets"),
+          read_array<std::int32_t>(folder / "indices"),
+          read_array<float>(folder / "values")};
 }
 
 std::unique_ptr<LayerStep> make_step(const std::string& method, const Layer& layer) {
@@ -93,9 +79,9 @@ void serve() {
       step = make_step(method, layers[folder]);
       fastest_run(*step, 0);
       const StepResults results = step->results();
-      write(results.y, folder / "result_y");
-      write(results.dx, folder / "result_dx");
-      write(results.dw, folder / "result_dw");
+      write_array<float>(folder / "result_y", results.y);
+      write_array<float>(folder / "result_dx", results.dx);
+      write_array<float>(folder / "result_dw", results.dw);
     }
     std::cout << fastest_run(*step, request.at("budget")) << std::endl;
   }
