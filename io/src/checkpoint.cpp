@@ -59,6 +59,9 @@ void check_settings(std::string_view owner, const Value& saved, const optim::Set
           owner, name);
     }
     if (name == "milestones") std::ranges::sort(there);
+    // Python's LBFGS names its one line search, or has None. C++ saves whether there is one.
+    if (name == "line_search_fn" && there.empty())
+      there = setting_numbers(value.kind() == Value::Kind::Text);
     if (const std::vector<double> here = setting_numbers(expected.at(key)); there != here) {
       fail<ValueError>(
           "the {}'s '{}' is {} in the checkpoint, but {} here. Build it as the saved one was.",
@@ -101,7 +104,8 @@ optim::State state_from(const Value& saved, const Tensor& param, const optim::St
   for (const auto& [key, value] : saved.entries()) {
     if (key.as_text() == "step") {
       loaded.step = value.as_real();
-    } else {
+    } else if (key.as_text() != "n_iter" && key.as_text() != "func_evals") {
+      // Python's LBFGS keeps those two counts for its user, and no step reads them.
       loaded.tensors[key.as_text()] = value.as_tensor();
     }
   }
