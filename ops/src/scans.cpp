@@ -1,3 +1,4 @@
+#include <sievegrad/autograd/detail/apply.h>
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
@@ -54,6 +55,38 @@ std::array<Array, 2> powers_of_two(const Array& exponents) {
   return {power(half), power(exponents - half)};
 }
 
+/// a * b, whose gradient in one factor is 0 wherever the other is 0, even if dy has overflowed.
+struct ZeroSafeProduct {
+  /// Set within gradients, where `a` is dy. The result is then 0 wherever `b` is.
+  bool is_gradient = false;
+
+  static std::string_view name() { return "cumprod"; }
+  static constexpr PrimitiveKind kind() { return PrimitiveKind::Elementwise; }
+  Array run(const Array& a, const Array& b) const {
+    const Array product = compute::binary(BinaryOp::Mul, a, b);
+    return is_gradient ? compute::where(compute::compare(CompareOp::Equal, b, 0), 0, product)
+                       : product;
+  }
+  static Saved<2> save(const Array& a, const Array& b, const Array& /*product*/) { return {a, b}; }
+  static Grads vjp(const Array& dy, const Needs& needs, const Array& a, const Array& b) {
+    Grads grads(2);
+    if (needs[0]) grads[0] = apply(ZeroSafeProduct{true}, dy, b);
+    if (needs[1]) grads[1] = apply(ZeroSafeProduct{true}, dy, a);
+    return grads;
+  }
+};
+
+/// The multiplication for a scan of `x`. The gradient of a zero is the product of the factors
+/// around it, which may overflow though no result does. That must not reach the other factors.
+Fold multiplication_for(const Tensor& x) {
+  const Array& factors = raw_values(x);
+  const bool may_meet_zeros = is_differentiated(factors) && has_values(factors) &&
+                              (compute::properties(x.device()).is_asynchronous ||
+                               first_true(compute::compare(CompareOp::Equal, factors, 0)) >= 0);
+  if (!may_meet_zeros) return std::multiplies();
+  return [](const Array& a, const Array& b) { return apply(ZeroSafeProduct{}, a, b); };
+}
+
 /// Running products of float64 factors, at any size. Each factor gives up a power of two, chosen to
 /// keep every running product near 1, and the results get those powers back.
 Tensor rescaled_products(const Tensor& x, Int dim) {
@@ -71,7 +104,7 @@ Tensor rescaled_products(const Tensor& x, Int dim) {
   const Array exponents = whole(totals);
   const auto [down, further_down] = powers_of_two(whole(totals - logs) - exponents);
   const Array near_one = raw_values(
-      running_fold(wrap_like(factors * down * further_down, x), dim, 1, std::multiplies()));
+      running_fold(wrap_like(factors * down * further_down, x), dim, 1, multiplication_for(x)));
   const auto [up, further_up] = powers_of_two(exponents);
 
   // As when factors are taken one by one, a product that has become 0 or infinite stays so.
@@ -110,7 +143,7 @@ Tensor running_products(const Tensor& x, Int dim) {
   const bool is_exact = !is_floating_point(x.dtype());
   // Looking at the products would stall an asynchronous device.
   if (is_exact || x.device().is_meta() || !compute::properties(x.device()).is_asynchronous) {
-    Tensor products = running_fold(x, dim, 1, std::multiplies());
+    Tensor products = running_fold(x, dim, 1, multiplication_for(x));
     if (is_exact || are_moderate(raw_values(products), x, dim)) return products;
   }
   return rescaled_products(x, dim);

@@ -111,6 +111,23 @@ def test_cumprod_leaves_the_range_only_where_single_steps_do():
     assert x.grad.isfinite().all()
 
 
+@pytest.mark.parametrize("large", [[1e200] * 2, [1e200] * 9, [10.0] * 2000])
+@pytest.mark.parametrize("layout", [sg.strided, sg.sparse_csr])
+def test_an_overflow_after_a_zero_reaches_only_the_zeros_gradient_in_cumprod(large, layout):
+    values = sg.tensor([2, 3, 0, *large], dtype=sg.float64, requires_grad=True)
+    row = sg.ones(1, len(values), dtype=sg.float64)
+    x = row * values if layout is sg.strided else row.to_sparse_csr().with_values(values)
+    x.cumprod(1).sum().backward()
+    assert values.grad.tolist() == [4, 2, np.inf] + [0] * len(large)
+
+
+def test_cumprod_has_every_derivative_at_zeros():
+    x = sg.tensor([[2, 0, 3, 5, 7], [2, 0, 3, 0, 7]], dtype=sg.float64, requires_grad=True)
+    assert sg.autograd.gradgradcheck(lambda x: x.cumprod(1), [x])
+    _, tangent = sg.func.jvp(lambda x: x.cumprod(1), (x,), (sg.ones_like(x),))
+    assert tangent.tolist() == [[1, 2, 6, 30, 210], [1, 2, 6, 0, 0]]
+
+
 def test_a_huge_sparse_tensor_costs_its_entries():
     side = 10**9
     x = sg.sparse_coo_tensor([[3, side - 1]], [2.0, -1.0], (side,))
