@@ -85,8 +85,8 @@ IndexSets::Id IndexSets::stored(bool is_chunk) {
   return static_cast<Id>(marks_.size() - 1);
 }
 
-// A chunk is copied only into one that is half as large again, as a rule, so that a growing set
-// copies each index a logarithmic number of times.
+// A chunk is normally copied only into one of at least 1.5 times its size, so a growing set copies
+// each index a logarithmic number of times.
 void IndexSets::merge_members() {
   std::vector<Id> all = members_;
   const auto chunks = std::ranges::partition(all, [&](Id member) { return member <= bound_; });

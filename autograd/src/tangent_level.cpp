@@ -34,7 +34,7 @@ Arrays repeated_for(const Shape& batch, std::span<const Array> arrays) {
   return all;
 }
 
-/// B(ta, b) + B(a, tb), and with the first of those terms, the part that is linear in the rest.
+/// B(ta, b) + B(a, tb). The tangents of further inputs, such as a bias, join the first term alone.
 Array bilinear_tangent(const Application& call, const Arrays& tangents,
                        std::span<const Array> factors) {
   Arrays operands = tangents;
@@ -59,8 +59,8 @@ Array elementwise_tangent(const Application& call, const Arrays& tangents, const
       std::ranges::equal(call.inputs, tangents, {}, &Array::defined, &Array::defined)) {
     return call.run(tangents);
   }
-  // A slope that takes arithmetic is computed once for the whole batch. A selection is repeated,
-  // since a slope of zero would not drop a NaN.
+  // A rule that computes with saved numbers runs once, and its slopes multiply the whole batch. One
+  // that only selects by a mask runs on the batch itself, since 0 times a NaN tangent is not 0.
   const bool shares_slopes = !batch.empty() && std::ranges::any_of(call.saved, [](const Array& x) {
     return x.defined() && is_differentiable(x.dtype());
   });
@@ -132,7 +132,7 @@ Arrays transposed_gradient(const Application& call, const Arrays& tangents) {
     for (std::size_t k = 0; k < seeds.size(); ++k) {
       const Array& y = call.outputs[k];
       if (!is_differentiable(y.dtype())) continue;
-      // A key of its own leaves the user's random numbers alone.
+      // A fixed random key leaves the user's generator as it is.
       seeds[k] = is_checked ? compute::random(Distribution::Normal, {0, ~k}, y.shape(), y.dtype(),
                                               y.device())
                             : compute::zeros(y.shape(), y.dtype(), y.device());

@@ -1,7 +1,7 @@
 #pragma once
 
-// Selects the best few of many scores in one pass. Once some have been seen, nearly all the others
-// fall short of a bar, which vector code tests.
+// Top-k selection in one pass. The k-th best score so far is a threshold, called the *bar*. Nearly
+// all later scores fall short of it, so vector code discards them before they are offered here.
 
 #include <sievegrad/kernels/detail/scalar_math.h>
 
@@ -61,7 +61,7 @@ void place_nth_largest(Key* first, Key* nth, Key* last) {
 template <class T>
 class Leaders {
  public:
-  /// The rank above the complement of the position, so that the earlier of two ties is larger.
+  /// The rank in the high half and the inverted position in the low, so that earlier ties win.
   using Key = std::conditional_t<sizeof(T) == 4, std::uint64_t, __uint128_t>;
 
   static constexpr Int most_positions = UINT32_MAX;
@@ -87,7 +87,7 @@ class Leaders {
     for (Int i = 0; i < other.count_; ++i) take(other.keys_[i]);
   }
 
-  /// Leaves the best k, of which the last is the worst.
+  /// Drops all but the best k. The worst of those comes last, and becomes the bar.
   void settle() {
     place_nth_largest(keys_, keys_ + k_ - 1, keys_ + count_);
     least_ = keys_[k_ - 1];

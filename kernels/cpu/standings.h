@@ -10,8 +10,8 @@
 
 namespace sievegrad::detail::tuned {
 
-/// The k largest scores of each of several contests, which threads enter in any order. Each thread
-/// has leaders of its own, and they are merged at the end.
+/// Several top-k selections at once, called *contests*, such as one for each row of a product.
+/// Threads offer scores in any order, each to `Leaders` of its own, which are merged at the end.
 template <class T>
 class Standings {
  public:

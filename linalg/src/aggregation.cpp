@@ -26,7 +26,8 @@ std::vector<int> multiples_up_to(int last, int step) {
   return multiples;
 }
 
-/// Whether most runs of `size` rows reach the same such runs, judged from a sample of them.
+/// Whether the pattern consists of blocks of `size` x `size`: in most of a sample of block rows,
+/// all rows have entries in the same block columns.
 bool has_nodes_of(const CsrView& a, int size) {
   const auto reached = [&](int row) {
     std::vector<int> nodes;

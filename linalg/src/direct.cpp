@@ -41,7 +41,8 @@ class DirectItem {
     }
   }
 
-  /// Refinement can mend a solve with the symmetric part, but not a determinant.
+  /// Factors of the matrix itself. Cholesky's may be those of its symmetric part, which refinement
+  /// corrects in a solve, but not in a determinant.
   SharedFactors exact_factors() const {
     if (is_narrow_) refuse_if_rounding_decides();
     const SharedFactors& own = refinement_.factors();
@@ -99,7 +100,7 @@ class DirectItem {
   }
 
   Refinement by_cholesky(const SquareMatrix& matrix) {
-    // Refinement makes up for less than this, so that gradcheck may change one entry at a time.
+    // Refinement corrects an asymmetry up to this, which lets gradcheck change a single entry.
     constexpr double most_asymmetry = 1e-2;
     const Symmetry symmetry(matrix);
     if (!symmetry.is_within_rounding()) asymmetric_row_ = symmetry.row;

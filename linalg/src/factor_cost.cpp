@@ -43,7 +43,7 @@ double factor_multiply_adds(const HostMatrix& matrix) {
 double steps_per_factorisation(const Pencil& pencil, Eigen::Index basis, double fewest) {
   // A step reads each entry and the basis, at about an eighth of the speed of dense products.
   const auto step = 8 * static_cast<double>(pencil.a.nonZeros() + basis * pencil.side());
-  // This spares meshes the second analysis.
+  // This cheap bound already decides for most meshes, which then need no ordering here.
   if (std::pow(widest_level(pencil.a), 3) < fewest * step) return 0;
   const double steps = factor_multiply_adds(pencil.a) / step;
   return steps < fewest ? 0 : steps;

@@ -132,7 +132,7 @@ class Iterative {
                   .weights = prim::binary(BinaryOp::Maximum, plain, balanced),
                   .x = guess.defined() ? scaled(by_items(guess))
                                        : compute::zeros(b.shape(), float64, b.device())};
-    // The residual that the iterations update drifts from the true one, so that decides.
+    // The residual that the iterations update drifts, so the true one is computed for the verdict.
     for (double before = INFINITY;;) {
       run.r = b - run.times(run.x);
       const double error = run.judge(squared_errors(run, matrix, b, plain, balanced));

@@ -132,7 +132,8 @@ std::vector<Array> smoothing_steps(const Array& scales, double radius, int degre
   return steps;
 }
 
-/// Of each item, without its null space. If `definite`, that of the matrix's absolute value.
+/// The dense inverse of each item, outside its null space. With `definite`, each eigenvalue counts
+/// by its magnitude, so that the result is positive definite.
 CsrMatrix coarsest_inverse(const ScaledRows& scaled, const Unknowns& unknowns, bool definite,
                            Device device) {
   const CsrView& a = scaled.matrix;
@@ -202,8 +203,8 @@ class Multigrid {
       // A second step on the finest level of a symmetric matrix costs more than it saves.
       const int degree = depth == 0 && symmetric ? 1 : 2;
       level.steps = smoothing_steps(column_on(device, scales), radius, degree, symmetric);
-      // Above 1/4, it leaves out the diagonal links of stretched bilinear elements. Coarse matrices
-      // have more and weaker links.
+      // A strength threshold above 1/4 leaves out the diagonal links of stretched bilinear
+      // elements. It falls with the depth, since coarse matrices have more and weaker links.
       const double threshold = 0.3 * std::pow(0.75, depth);
       Coarsening next = coarsen(a, unknowns, threshold);
       // Either the smoother suffices, or further levels would cost more than they gain.

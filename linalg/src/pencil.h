@@ -22,8 +22,8 @@ struct PairQuality {
 
   double value;      ///< Rayleigh's quotient.
   double magnitude;  ///< |x|^T |A| |x|, which sets the rounding of the value.
-  double size;       ///< Of both and the pencil's small entry together.
-  double residual;   ///< Of the worst row, as if its terms in |A| |x| were of that size.
+  double size;       ///< |value| + magnitude + the pencil's small entry.
+  double residual;   ///< The worst row's, relative to its terms in |A| |x|, times `size`.
 };
 
 /// Both matrices are symmetric and compressed. A has entries of at most about 1, and M a diagonal
@@ -31,7 +31,7 @@ struct PairQuality {
 struct Pencil {
   Eigen::Index side() const { return a.rows(); }
   bool has_mass() const { return m.rows() > 0; }
-  // By the transposes, which are the same matrices, each element is one dot product.
+  // A symmetric matrix is its own transpose, and Eigen multiplies by that in plain dot products.
   HostVector a_times(const HostVector& x) const { return a.transpose() * x; }
   HostVector m_times(const HostVector& x) const {
     return has_mass() ? HostVector(m.transpose() * x) : x;
@@ -48,8 +48,8 @@ struct Pencil {
   double small_entry = 1;  ///< See `small_entry_of`.
 };
 
-/// The size of the smallest row that is not zero, which no penalty inflates. A row's size is that
-/// of its diagonal entry, or without one, of its largest.
+/// The size of the smallest row that is not zero. It sets tolerances, since huge penalty entries in
+/// other rows leave it alone. A row's size is that of its diagonal entry, or else of its largest.
 double small_entry_of(const HostMatrix& matrix);
 
 struct PencilEigenpairs {
@@ -73,14 +73,15 @@ using Substitution = std::function<void(HostVector&)>;
 /// Solves by L D L^T. It is empty unless the matrix has just that many negative eigenvalues.
 Substitution indefinite_substitution(const HostMatrix& matrix, Eigen::Index negatives);
 
-/// A - shift M with its factors, whose signs prove that every eigenvalue below the shift is known.
+/// A - shift M with its factors. Their negative pivots count the eigenvalues below the shift
+/// (Sylvester's law of inertia), which shows that none of those has been missed.
 class ShiftedPencil {
  public:
   /// Finds a shift below every eigenvalue. It refuses an M that is not positive definite.
   explicit ShiftedPencil(const Pencil& pencil);
 
   /// For a pencil without M. In place of a solve it multiplies by top - A, for a top above every
-  /// eigenvalue. That orders them as the inverse does, but parts them far less.
+  /// eigenvalue. That orders them as the inverse does, but leaves far smaller gaps.
   static ShiftedPencil without_factors(const Pencil& pencil);
 
   double shift() const { return shift_; }

@@ -4,8 +4,8 @@
 
 namespace sievegrad::detail {
 
-/// Iterative refinement and condition estimation around factors, which prove nothing by
-/// themselves: rounding lets many singular matrices be factorised.
+/// Iterative refinement and condition estimation for a factorised matrix. Rounding lets many
+/// singular matrices be factorised, so a factorisation that succeeds does not show regularity.
 class Refinement {
  public:
   Refinement(const SquareMatrix& matrix, SharedFactors factors);
@@ -20,13 +20,13 @@ class Refinement {
   /// rounding. Where a column is not finite, or its solution overflows, the result is not finite.
   std::vector<Int> solve(Eigen::Ref<HostColumns> x, bool transposed) const;
 
-  /// Whether the matrix may have been singular before its entries were rounded to float32, and
-  /// the solution `x` is made of that rounding.
+  /// Whether the matrix may have been singular before its entries were rounded to float32, so that
+  /// those rounding errors determine the solution `x`.
   bool is_float32_noise(const Eigen::Ref<const HostVector>& x,
                         const Eigen::Ref<const HostVector>& b, bool transposed) const;
 
  private:
-  /// The largest element of one column's residual.
+  /// The backward error of one column: the largest element of its residual, in two measures.
   struct Misfit {
     double componentwise = 0;  ///< Relative to the terms that were summed in its row.
     double normwise = 0;       ///< Relative to its row's size times the solution's.

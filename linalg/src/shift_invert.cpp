@@ -3,8 +3,9 @@
 // repeated eigenvalue. So what has been found is locked, that is, projected out of T, and the
 // search goes on until T has nothing left that belongs among the first k.
 //
-// A shift beyond an outlier rounds away the rest of the matrix. So each pair is judged by its own
-// terms, and where that fails, the shift moves past what is locked.
+// If one eigenvalue lies far below the others, a shift below it is so large that A - shift M loses
+// the digits of the rest. So each pair's residual is checked against A itself, and where that
+// fails, the shift moves up past the locked eigenvalues.
 //
 // Where factors are dear, T is at first top - A, with the same checks.
 
@@ -142,7 +143,8 @@ class EigenpairSearch {
     return found.values.size() == std::min(count, room);
   }
 
-  /// Lanczos's estimates of residuals know nothing of the rounding in T.
+  /// Locks `x` if its true residual is small, after up to two steps of inverse iteration. Lanczos's
+  /// own estimate of the residual leaves out the rounding errors in T.
   bool lock_if_sound(HostVector x) {
     locked_.remove_from(x, damped_);
     const double left = pencil_.length(x);
@@ -178,7 +180,7 @@ class EigenpairSearch {
       w -= beta * previous;
       const double alpha = w.dot(image);
       w -= alpha * v;
-      // The projection on the way out is enough for that.
+      // Projecting the result alone keeps the recurrence outside the locked vectors.
       locked_.remove_from(w);
       beta = pencil_.length(w);
       if (!wants_more(alpha, beta) || !(beta > 1e-12 * std::abs(alpha))) return;
@@ -214,7 +216,7 @@ class EigenpairSearch {
     const double last = sorted[k_ - 1];
     const double clearly = last - 1e-11 * (last - shifted_.shift()) - rounding_;
     const Eigen::Index below = std::ranges::lower_bound(sorted, clearly) - sorted.begin();
-    // A search that has just found nothing smaller has shown the same.
+    // If the latest search left the k-th value as it was, no smaller one is missing.
     if (below == 0 || std::exchange(last_when_checked_, last) == last) return 0;
     const double level = sorted[below - 1] + 0.02 * (last - sorted[below - 1]);
     // The signs of the factors have shown that nothing is missing below the shift.
@@ -261,6 +263,7 @@ class EigenpairSearch {
     });
   }
 
+  /// After a failed search: factorises, moves the shift nearer, or else allows more work.
   /// Eigenvalues converge slowly if they are much nearer to each other than to the shift.
   void make_search_easier() {
     last_when_checked_ = NAN;

@@ -28,8 +28,8 @@ struct AdjacencyGraph {
   std::vector<int> neighbours;
 };
 
-/// It is found in nearly linear time, however large the factor. Its nodes are the steps of the
-/// elimination, which it rearranges into a postorder. That changes neither fill nor pivots.
+/// The elimination tree and the column counts of L, found in nearly linear time however large L is.
+/// Its nodes are the steps of the given order, rearranged into a postorder, which adds no fill.
 struct EliminationTree {
   EliminationTree(const AdjacencyGraph& graph, const std::vector<int>& given_order);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Eigenvalues of small dense matrices. Eigen's solver is slow to compile, so one file holds it.
+// Eigenvalues of small dense matrices. Eigen's solver is slow to compile, so this hides it.
 
 #include <Eigen/Core>
 #include <vector>

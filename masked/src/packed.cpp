@@ -47,8 +47,8 @@ class Packed final : public PackedValues {
   /// A view of `x`, whose padded values will be a `region` of the same memory.
   static Tensor view_of(const Tensor& x, const Rows& rows, const Array& held, const Part& region) {
     const Tensor& base = of(x).base_;
-    // Each tensor has a place of its own in the graph. The base is a second handle, which keeps its
-    // rows if `x` is given other data.
+    // The view needs its own node in the graph, even if it holds the very same rows. Its base is a
+    // copy of the handle of `x`, so that it keeps those rows if `x` is later given other data.
     return tensor(rows, held.impl() == held_values(x).impl() ? prim::view(held) : held, region,
                   base.defined()
                       ? base

@@ -27,9 +27,9 @@ SparseRows transposed_rows(const SparseRows& pattern) {
   return flipped;
 }
 
-/// Gives each line in `waiting` the first colour that `taken(line, used, first)` leaves. That tells
-/// which of the round's colours, from `first` on, clash. `used` has the colours that meet at each
-/// crossing line.
+/// Greedy colouring: each line in `waiting` gets the lowest colour that it may have. A round hands
+/// out the 64 colours from `first` on, and `taken(line, used, first)` has a bit for each that
+/// clashes. `used` has, for each crossing line, the bits of the coloured lines that it meets.
 template <class Taken>
 void colour_greedily(const SparseRows& lines, LineList waiting, Colours& colours,
                      const Taken& taken) {
@@ -113,7 +113,7 @@ Colours orthogonal_colours(const SparseRows& lines, const SparseRows& crossings,
                     }
                     return clashes;
                   });
-  // The other order visits an entry once for each line that meets it, so it is for few colours.
+  // Colouring by saturation takes time for each pair of lines that meet, so it needs few colours.
   if (colours.count > colours_per_round || colours.count <= 1) return colours;
   Int fewest = 0;
   for (Int crossing = 0; crossing < crossings.rows(); ++crossing) {
