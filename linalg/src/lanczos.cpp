@@ -65,6 +65,29 @@ class Spectra::ArnoldiOp<double, sievegrad::detail::SpectraOperator, sievegrad::
   mutable double latest_norm_ = 0;  ///< Spectra measures a vector just before its products.
 };
 
+/// A restart replaces the basis V with the first columns of V Q. Spectra would read the whole basis
+/// for each of those, where one matrix product reads it once.
+template <>
+void Spectra::Arnoldi<double,
+                      Spectra::ArnoldiOp<double, sievegrad::detail::SpectraOperator,
+                                         sievegrad::detail::Pencil>>::compress_V(const Matrix& q) {
+  using sievegrad::detail::block_of;
+  constexpr Index most_rows = 512;  // Their part of both bases stays in the cache.
+  const Index kept = m_k + 1;
+  const Matrix negated = -q.leftCols(kept);
+  Matrix product(most_rows, kept);
+  for (Index row = 0; row < m_n; row += most_rows) {
+    const Index rows = std::min(most_rows, m_n - row);
+    subtract_product(block_of(negated).transposed(),
+                     block_of(m_fac_V.middleRows(row, rows)).transposed(),
+                     block_of(product.topRows(rows)).transposed(), {.overwrites = true});
+    m_fac_V.block(row, 0, rows, kept) = product.topRows(rows);
+  }
+  // This is the residual of the shortened factorisation (Sorensen, 1992).
+  m_fac_f = q(m_m - 1, m_k - 1) * m_fac_f + m_fac_H(m_k, m_k - 1) * m_fac_V.col(m_k);
+  m_beta = m_op.norm(m_fac_f);
+}
+
 namespace sievegrad::detail {
 
 HostVector dots(const ColumnsIn& vectors, const HostVector& x) {
