@@ -97,12 +97,6 @@ struct UndefinedTangents {
   }
 };
 
-std::vector<double> elements_of(const Array& x) {
-  std::vector<double> elements(x.numel());
-  compute::to_host(x, elements.data());
-  return elements;
-}
-
 struct Eigsh {
   EigenAttributes problem;
   Int k;
@@ -166,13 +160,13 @@ struct Eigsh {
     const double epsilon = epsilon_of(dtype);
     const double alike = std::max(1e-6, 2 * std::sqrt(epsilon));
     const auto norms = [](const Array& x) {
-      return elements_of(compute::unary(UnaryOp::Sqrt, prim::sum(x.alias() * x.alias(), 0)));
+      return listed_on_host(compute::unary(UnaryOp::Sqrt, prim::sum(x.alias() * x.alias(), 0)));
     };
     const std::vector<double> pulls = norms(dvectors);
     const std::vector<double> lengths = norms(vectors);
-    const std::vector<double> products = elements_of(overlaps);
-    const std::vector<double> lambda = elements_of(values);
-    const auto slopes = dvalues.defined() ? elements_of(dvalues) : std::vector<double>(k);
+    const std::vector<double> products = listed_on_host(overlaps);
+    const std::vector<double> lambda = listed_on_host(values);
+    const auto slopes = dvalues.defined() ? listed_on_host(dvalues) : std::vector<double>(k);
     const double steepest = std::max(std::ranges::max(slopes), -std::ranges::min(slopes));
 
     const auto turns = [&](Int i, Int j) {

@@ -11,6 +11,13 @@ inline Array nonzero_or_one(const Array& x) {
 }
 
 /// As [1, side, side], in float64.
+/// The elements of a float64 array, from any device.
+inline std::vector<double> listed_on_host(const Array& x) {
+  std::vector<double> values(x.numel());
+  compute::to_host(x, values.data());
+  return values;
+}
+
 inline Array identity_matrix(Int side, Device device) {
   Array identity = compute::zeros({1, side, side}, float64, device);
   compute::fill_into(1, identity.restrided(side, side + 1));

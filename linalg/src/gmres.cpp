@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "elimination.h"
 #include "krylov.h"
 
 namespace sievegrad::detail {
@@ -61,12 +62,6 @@ class HessenbergProblem {
   double tolerance_;
   bool is_open_;
 };
-
-std::vector<double> listed_on_host(const Array& x) {
-  std::vector<double> values(x.numel());
-  compute::to_host(x, values.data());
-  return values;
-}
 
 /// The steps between two restarts. `basis` is room for [items * columns, steps, rows].
 void gmres_cycle(KrylovRun& run, const Array& basis) {

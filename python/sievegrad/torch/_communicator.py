@@ -34,11 +34,11 @@ class ProcessGroupCommunicator(Communicator):
             raise DistributedError("call torch.distributed.init_process_group() first.")
         self._group = group
         self.rank, self.size = dist.get_rank(group), dist.get_world_size(group)
-        self._needs_card = dist.get_backend(group) == dist.Backend.NCCL
+        self._needs_gpu = dist.get_backend(group) == dist.Backend.NCCL
 
     def _sendable(self, x: sg.Tensor) -> torch.Tensor:
         shared: torch.Tensor = x.to_torch()
-        return shared.cuda() if self._needs_card else shared.cpu()
+        return shared.cuda() if self._needs_gpu else shared.cpu()
 
     def start_sum(self, own: sg.Tensor) -> Callable[[], sg.Tensor]:
         """Starts to sum a vector over the ranks.

@@ -107,6 +107,7 @@ class _Schedule:
 
     @uncompiled
     def _note_step(self) -> None:
+        # An empty set would mean that no step was seen, even after one that reached no layer.
         self._stepped.add(id(self.optimizer))
         self._stepped.update(id(x) for x in self._layers.values() if x.values.grad is not None)
 

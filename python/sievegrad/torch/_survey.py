@@ -14,6 +14,10 @@ from sievegrad.torch._recognition import has_plain_forward, holds_weight_matrix,
 _DTYPES = torch.float64, torch.float32, torch.float16, torch.bfloat16
 
 
+def weight_name(layer: object) -> str:
+    return "values" if isinstance(layer, SparseLinear) else "weight"
+
+
 @dataclass
 class Site:
     """A linear layer or a module like one, and every place that it has in the model."""
@@ -62,7 +66,7 @@ def _obstacle(site: Site, ties: _Ties) -> str | None:
     layer = site.layer
     if not is_linear(layer):
         return f"{type(layer).__name__} has weight matrices, but is not a known linear layer"
-    own_name = "values" if isinstance(layer, SparseLinear) else "weight"
+    own_name = weight_name(layer)
     weight = layer._parameters.get(own_name)
     if weight is not None and is_lazy(weight):
         return "it is lazy, and has no weight until the model has run once"

@@ -10,11 +10,11 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 import sievegrad as sg
 from sievegrad.torch._layer import SparseLinear
 from sievegrad.torch._replicas import retire_wrapper
-from sievegrad.torch._survey import Site
+from sievegrad.torch._survey import Site, weight_name
 
 
 def weight_parameter(layer: torch.nn.Module) -> torch.nn.Parameter:
-    return layer.get_parameter("values" if isinstance(layer, SparseLinear) else "weight")
+    return layer.get_parameter(weight_name(layer))
 
 
 # By id, the replaced weights that are still alive, with the place that each had in its model.
@@ -29,7 +29,7 @@ def _refuse_stale_optimizer(optimizer: torch.optim.Optimizer, *arguments: object
     for _, parent, name in filter(None, map(_replaced.get, held)):
         layer = getattr(parent(), name, None)
         parameters = getattr(layer, "_parameters", {})
-        present = parameters.get("values" if isinstance(layer, SparseLinear) else "weight")
+        present = parameters.get(weight_name(layer))
         if present is not None and present.grad is not None and id(present) not in held:
             raise sg.ValueError(
                 f"the optimizer holds the old weight of the layer {name!r}, and would not train "
