@@ -58,6 +58,14 @@ def test_the_rank_cases(ranks):
 
 
 @needs_mpi
+def test_the_example_of_the_manual_runs_on_two_ranks():
+    page = (HERE.parents[1] / "docs/distributed.md").read_text()
+    example = page.partition("```python")[2].partition("```")[0]
+    done = run(launched(2, [sys.executable, "-c", f"{example}\nprint(len(inputs))"]))
+    assert done.returncode == 0 and done.stdout.count("4096") == 2, done.stderr
+
+
+@needs_mpi
 @pytest.mark.parametrize(
     "ending, message", [("raise KeyError('luck')", "luck"), ("exit(0)", "rank 1 has ended")]
 )
