@@ -18,11 +18,19 @@ class FunctionCtx:
         self._constant: tuple[Tensor, ...] = ()
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
-        """Keeps tensors for backward, which refuses to run if one has been changed in place."""
+        """Keeps tensors for backward, which refuses to run if one has been changed in place.
+
+        Args:
+            *tensors: What `saved_tensors` will give, in this order.
+        """
         self._saved = tensors
 
     def save_for_forward(self, *tensors: Tensor | None) -> None:
-        """Keeps tensors for `jvp`, which otherwise sees those that were kept for backward."""
+        """Keeps tensors for `jvp`, which otherwise sees those that were kept for backward.
+
+        Args:
+            *tensors: What `saved_tensors` will give in `jvp`, in this order.
+        """
         self._for_forward = tensors
 
     @property
@@ -31,7 +39,11 @@ class FunctionCtx:
         return self._saved
 
     def mark_non_differentiable(self, *outputs: Tensor) -> None:
-        """Makes these outputs not require grad."""
+        """Makes some outputs not require grad.
+
+        Args:
+            *outputs: Tensors that `forward` returns, such as indices.
+        """
         self._constant = outputs
 
     def __getattr__(self, name: str) -> Any:
