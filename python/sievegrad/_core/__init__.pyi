@@ -139,7 +139,16 @@ class Tensor:
         """input + value * tensor1 * tensor2."""
     addcmul_ = _methods.addcmul_
     def addmm(self, mat1: Tensor, mat2: Tensor, *, beta: builtins.float = 1.0, alpha: builtins.float = 1.0, out: Tensor | None = None) -> Tensor:
-        """beta * input + alpha * (mat1 @ mat2). It is sparse if all three are."""
+        """beta * input + alpha * (mat1 @ mat2). It is sparse if all three are.
+
+        Note:
+            - `out` is a strided tensor of the result's shape and dtype, with any strides. No
+              gradient is recorded through it. The block kernels write straight into it, unless it
+              overlaps an operand.
+            - The block kernels add `beta * input` before they write the result, so a half type is
+              rounded once. With AVX512-BF16 they may treat subnormal bfloat16 numbers as zero.
+            - With int8 factors of which one is 2:4, `input` and the result are int32.
+        """
     def all(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
         """Whether every element is nonzero."""
     def allclose(self, other: Tensor, rtol: builtins.float = 1e-05, atol: builtins.float = 1e-08, equal_nan: builtins.bool = False) -> builtins.bool:
@@ -209,9 +218,18 @@ class Tensor:
     def baddbmm(self, batch1: Tensor, batch2: Tensor, *, beta: builtins.float = 1.0, alpha: builtins.float = 1.0) -> Tensor:
         """beta * input + alpha * bmm(batch1, batch2)."""
     def batch_dim(self) -> builtins.int:
-        """The count of dimensions before a compressed layout's two."""
+        """Returns the count of batch dimensions.
+
+        Returns:
+            The count of dimensions before the rows and columns of CSR, CSC, BSR or BSC. It is 0
+            in the other layouts.
+
+        Example:
+            >>> sg.ones(5, 2, 3).to_sparse_csr().batch_dim()
+            1
+        """
     def bernoulli(self, p: builtins.float | None = None, *, generator: _random.Generator | None = None) -> Tensor:
-        """1 with the probability that each entry holds, or with p, and else 0."""
+        """1 with the probability that each entry holds, or with p, and else 0. It keeps a pattern and a mask."""
     def bernoulli_(self, p: Tensor | builtins.float = 0.5, *, generator: _random.Generator | None = None) -> Tensor:
         """Sets each stored entry to 1 with probability p, else to 0."""
     def bfloat16(self) -> Tensor:
@@ -244,7 +262,12 @@ class Tensor:
         """bitwise_xor, in place."""
     @property
     def blocksize(self) -> tuple[builtins.int, ...] | None:
-        """A block's height and width; None outside BSR and BSC."""
+        """The height and width of a block, or None outside BSR and BSC.
+
+        Example:
+            >>> sg.ones(4, 6).to_sparse_bsr((2, 3)).blocksize
+            (2, 3)
+        """
     def bmm(self, mat2: Tensor) -> Tensor:
         """matmul of two equally long batches of matrices."""
     def bool(self) -> Tensor:
@@ -292,7 +315,22 @@ class Tensor:
     def cosh_(self) -> Tensor:
         """cosh, in place."""
     def count(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False) -> Tensor:
-        """How many entries are present. In a plain tensor, unstored ones are."""
+        """Counts the present entries.
+
+        Args:
+            input: Any tensor. In one without a mask every entry is present, even an unstored one.
+                For the number of stored entries, use `nnz`.
+            dim: The dimension or dimensions to count along. The default is all of them.
+            keepdim: Keeps those dimensions, with size 1.
+
+        Returns:
+            A plain int64 tensor.
+
+        Example:
+            >>> data = sg.tensor([[1, 0], [3, 4]])
+            >>> sg.masked.masked_tensor(data, data != 0).count(1).tolist()
+            [1, 2]
+        """
     count_nonzero = _positions.count_nonzero
     def cov(self, *, correction: builtins.float = 1, fweights: Tensor | None = None, aweights: Tensor | None = None) -> Tensor:
         """The covariances of the rows, whose columns are observations."""
@@ -404,7 +442,19 @@ class Tensor:
     def fix_(self) -> Tensor:
         """trunc, in place."""
     def flat_values(self) -> Tensor:
-        """The stored values in any layout, as a vector."""
+        """Returns the stored values as a vector, in any layout.
+
+        Unlike `values()`, it also takes a strided tensor, and a batch whose items store different
+        counts.
+
+        Returns:
+            A differentiable vector of `nnz` elements, which is masked if the tensor is.
+
+        Example:
+            >>> batch = sg.tensor([[[1, 0], [0, 2]], [[0, 3], [0, 0]]]).to_sparse_csr()
+            >>> batch.flat_values().tolist()
+            [1, 2, 3]
+        """
     def flatten(self, start_dim: builtins.int = 0, end_dim: builtins.int = -1) -> Tensor:
         """Merges the dimensions from start_dim to end_dim."""
     flip = _positions.flip
@@ -427,7 +477,21 @@ class Tensor:
     def fmod_(self, other: Tensor | builtins.float) -> Tensor:
         """fmod, in place."""
     def forward_fill(self, dim: builtins.int) -> Tensor:
-        """Gives each absent entry the last present one before it along dim."""
+        """Fills each absent entry with the last present one before it.
+
+        Args:
+            input: A masked tensor. A plain one is just copied.
+            dim: The dimension to fill along.
+
+        Returns:
+            A masked tensor that is present from each line's first present entry on. A sparse
+            result stores all those positions.
+
+        Example:
+            >>> data = sg.tensor([0, 5, 0, 0, 7])
+            >>> sg.forward_fill(sg.masked.masked_tensor(data, data != 0), 0).tolist()
+            [None, 5, 5, 5, 7]
+        """
     def frac(self) -> Tensor:
         """x - trunc(x)."""
     def frac_(self) -> Tensor:
@@ -439,9 +503,34 @@ class Tensor:
     def ge_(self, other: Tensor | builtins.float) -> Tensor:
         """ge, in place."""
     def get_data(self) -> Tensor:
-        """A plain tensor with zeros at the absent entries. Differentiable."""
+        """Returns the values as a plain tensor, with zeros at the absent entries.
+
+        Returns:
+            A differentiable copy, in the same layout.
+
+        Note:
+            A write to the copy would not reach the masked tensor, so it is an error while that
+            tensor exists. Write to a `clone()`.
+
+        Example:
+            >>> x = sg.masked.masked_tensor(sg.tensor([1, 2, 3]), sg.tensor([True, False, True]))
+            >>> x.get_data().tolist()
+            [1, 0, 3]
+        """
     def get_mask(self) -> Tensor:
-        """A copy of the mask, in this layout. True means present."""
+        """Returns a copy of the mask, in which true means present.
+
+        Returns:
+            A bool tensor with the same shape and layout. For a plain strided tensor it is all true.
+
+        Raises:
+            LayoutError: The tensor is sparse and has no mask, so the result would be full.
+
+        Example:
+            >>> x = sg.masked.masked_tensor(sg.tensor([1, 2, 3]), sg.tensor([True, False, True]))
+            >>> x.get_mask().tolist()
+            [True, False, True]
+        """
     @property
     def grad(self) -> Tensor | None:
         """A leaf's gradient, in its layout and on its pattern; None until backward reaches it."""
@@ -489,7 +578,13 @@ class Tensor:
     def index_select(self, dim: builtins.int, index: Tensor) -> Tensor:
         """A copy of the positions along dim that index lists."""
     def indices(self) -> Tensor:
-        """A copy of the [sparse_dim, count] coordinates of COO, or of the packed positions of 2:4."""
+        """A copy of the [sparse_dim, count] coordinates of COO, or of the packed positions of 2:4.
+
+        Note:
+            For 2:4 it is a uint8 tensor of [rows, ceil(columns / 8)]. Two bits give each value's
+            column within its group, from the low bits of a byte up, and a row's unused bits are
+            zero. After `t()`, the indices are transposed.
+        """
     def int(self) -> Tensor:
         """to(int32)."""
     def is_coalesced(self) -> builtins.bool:
@@ -506,7 +601,13 @@ class Tensor:
         """False for a recorded result."""
     @property
     def is_masked(self) -> builtins.bool:
-        """Whether entries may be absent."""
+        """Whether the tensor has a mask, so that entries may be absent.
+
+        Example:
+            >>> x = sg.ones(2)
+            >>> x.is_masked, sg.masked.masked_tensor(x, sg.tensor([True, False])).is_masked
+            (False, True)
+        """
     @property
     def is_meta(self) -> builtins.bool:
         """Whether it has a type and no values."""
@@ -576,7 +677,12 @@ class Tensor:
     def logcumsumexp(self, dim: builtins.int) -> Tensor:
         """ln(cumsum(e^x)), without overflow. Refuses a plain sparse tensor, which it would fill."""
     def logdet(self) -> Tensor:
-        """The logarithm of each determinant, or NaN where that is negative."""
+        """The logarithm of each determinant, for a matrix in any layout or a batch of them.
+
+        Note:
+            A negative determinant gives NaN, with the gradient of log(-det). A pivot of exactly
+            zero gives -inf. `linalg.slogdet` describes the method and its costs.
+        """
     def logical_and(self, other: Tensor) -> Tensor:
         """Where both are nonzero."""
     def logical_and_(self, other: Tensor) -> Tensor:
@@ -640,7 +746,7 @@ class Tensor:
     def mul_(self, other: Tensor | builtins.float) -> Tensor:
         """mul, in place."""
     def multinomial(self, num_samples: builtins.int, replacement: builtins.bool = False, *, generator: _random.Generator | None = None) -> Tensor:
-        """Positions in a vector, or in each row, drawn in proportion to its entries."""
+        """Positions in a vector, or in each row, drawn in proportion to its entries. The weights may have any layout, and cost what they store. An absent position is never drawn."""
     def multiply(self, other: Tensor | builtins.float) -> Tensor:
         """input * other, stored where every sparse operand is."""
     def multiply_(self, other: Tensor | builtins.float) -> Tensor:
@@ -687,7 +793,17 @@ class Tensor:
     new_zeros = _creation.new_zeros
     @property
     def nnz(self) -> builtins.int | typing.Any:
-        """The count of stored scalars; None where the meta device cannot know it."""
+        """The count of stored scalars.
+
+        Stored zeros count, and so does every element of a block or of a strided tensor. It is None
+        for a tensor on the meta device whose count would depend on values.
+
+        Example:
+            >>> sg.eye(4).to_sparse_csr().nnz
+            4
+            >>> sg.eye(4).to_sparse_bsr((2, 2)).nnz
+            8
+        """
     nonzero = _positions.nonzero
     def norm(self, p: builtins.float | str = 2, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, keepdim: builtins.bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
         """sum(|x|^p)^(1/p), for p from 0 to infinity."""
@@ -848,7 +964,15 @@ class Tensor:
         """The strided form, with zeros at unstored entries. A mask is kept."""
     to_scipy = _exchange.to_scipy
     def to_sparse(self, sparse_dim: builtins.int | None = None, *, layout: _types.layout = _types.layout.sparse_coo, blocksize: builtins.int | collections.abc.Sequence[builtins.int] | None = None, dense_dim: builtins.int | None = None) -> Tensor:
-        """The nonzeros, or stored entries, in a sparse layout. Blocks and dense dimensions are filled up with stored zeros."""
+        """The nonzeros, or stored entries, in a sparse layout.
+
+        Note:
+            - Every element of a stored block or dense slice is a stored entry. So converting to
+              blocks or dense dimensions adds stored zeros, and converting back keeps them.
+            - The shape must be a multiple of `blocksize`.
+            - Of a masked tensor, it stores the present entries.
+            - For 2:4, see `sparse.to_sparse_semi_structured`.
+        """
     def to_sparse_bsc(self, blocksize: builtins.int | collections.abc.Sequence[builtins.int], dense_dim: builtins.int | None = None) -> Tensor:
         """to_sparse, by columns of blocks."""
     def to_sparse_bsr(self, blocksize: builtins.int | collections.abc.Sequence[builtins.int], dense_dim: builtins.int | None = None) -> Tensor:
@@ -884,7 +1008,24 @@ class Tensor:
     def trunc_(self) -> Tensor:
         """trunc, in place."""
     def trunc_divide(self, other: Tensor | builtins.float) -> Tensor:
-        """trunc(input / other)."""
+        """Divides, and rounds the quotient towards zero.
+
+        This is PyTorch's `div` with `rounding_mode="trunc"`.
+
+        Args:
+            input: The dividend, a tensor or a number.
+            other: The divisor, a tensor or a number. The two broadcast.
+
+        Returns:
+            trunc(input / other). Integers give integers.
+
+        Raises:
+            ValueError: An integer is divided by zero.
+
+        Example:
+            >>> sg.trunc_divide(sg.tensor([7, -7]), 2).tolist()
+            [3, -3]
+        """
     def trunc_divide_(self, other: Tensor | builtins.float) -> Tensor:
         """trunc_divide, in place."""
     type = _typed.type_of
@@ -900,14 +1041,41 @@ class Tensor:
     def unsqueeze(self, dim: builtins.int) -> Tensor:
         """Inserts a dimension of size 1."""
     def values(self) -> Tensor:
-        """The stored values in canonical order: a differentiable view."""
+        """The stored values in canonical order: a differentiable view.
+
+        Note:
+            - The shape is [count, dense...] for COO, and [batch..., count, dense...] for CSR and
+              CSC. For BSR and BSC it is [batch..., count, height, width, dense...].
+            - For 2:4 the shape is [rows, columns / 2], and `t()` leaves the values as they are.
+            - If the items of a batch store different counts, this and the index accessors raise
+              ShapeError. Use `x[i]` or `flat_values()`.
+        """
     def var(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = None, unbiased: builtins.bool = True, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> Tensor:
         """sum((x - mean)^2) / (count - correction); the correction is 1 by default."""
     def view(self, *args: builtins.int | collections.abc.Sequence[builtins.int], shape: builtins.int | collections.abc.Sequence[builtins.int] = ()) -> Tensor:
         """reshape, refusing to copy."""
     view_as = _shapes.view_as
     def with_values(self, values: Tensor) -> Tensor:
-        """The same pattern, shared, with other values. Differentiable."""
+        """Returns a tensor with this pattern and other values.
+
+        The pattern is shared, so nothing is sorted or checked again. Use it to apply a function
+        to the stored entries alone.
+
+        Args:
+            values: A strided tensor with the shape of `values()` or of `flat_values()`.
+
+        Returns:
+            A tensor with this layout and the dtype of `values`, differentiable in `values`. An
+            entry is absent if it is absent in either.
+
+        Raises:
+            ShapeError: `values` has another shape.
+
+        Example:
+            >>> a = sg.tensor([[1, 0], [0, 2]]).to_sparse_csr()
+            >>> a.with_values(a.values() + 10).to_dense().tolist()
+            [[11, 0], [0, 12]]
+        """
     def xlogy(self, other: Tensor | builtins.float) -> Tensor:
         """input * ln(other), and 0 where input is 0. It keeps the pattern of a sparse input."""
     def xlogy_(self, other: Tensor | builtins.float) -> Tensor:
@@ -1171,7 +1339,16 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 * tensor2."""
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1.0, alpha: float = 1.0, out: Tensor | None = None) -> Tensor:
-    """beta * input + alpha * (mat1 @ mat2). It is sparse if all three are."""
+    """beta * input + alpha * (mat1 @ mat2). It is sparse if all three are.
+
+    Note:
+        - `out` is a strided tensor of the result's shape and dtype, with any strides. No
+          gradient is recorded through it. The block kernels write straight into it, unless it
+          overlaps an operand.
+        - The block kernels add `beta * input` before they write the result, so a half type is
+          rounded once. With AVX512-BF16 they may treat subnormal bfloat16 numbers as zero.
+        - With int8 factors of which one is 2:4, `input` and the result are int32.
+    """
 def all(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """Whether every element is nonzero."""
 def allclose(input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False) -> bool:
@@ -1203,7 +1380,32 @@ def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first position of the smallest element, stored or not."""
 def as_masked_tensor(data: Tensor, mask: Tensor) -> Tensor:
-    """data, present where the bool mask is true. Differentiable. The result has the data's layout if that is sparse, else the mask's."""
+    """Attaches a mask to a tensor, and keeps it on the graph.
+
+    Args:
+        data: The values, in any layout. It gets a plain gradient, with zeros at the absent
+            entries.
+        mask: A bool tensor in any layout, which broadcasts to `data`. True means present. It
+            is copied.
+
+    Returns:
+        A masked tensor, in the layout of `data` if that is sparse, and otherwise in that of
+        `mask`. It is a view of `data` if the layout and the pattern stay the same.
+
+    Raises:
+        DTypeError: The mask is not bool.
+        ShapeError: The mask does not broadcast to the data.
+
+    Note:
+        Where the mask is true and sparse data stores nothing, a zero is present.
+
+    Example:
+        >>> data = sg.tensor([1.0, 2.0, 3.0], requires_grad=True)
+        >>> x = sg.masked.as_masked_tensor(data, sg.tensor([True, False, True]))
+        >>> x.sum().backward()
+        >>> x.tolist(), data.grad.tolist()
+        ([1.0, None, 3.0], [1.0, 0.0, 1.0])
+    """
 def asin(input: Tensor) -> Tensor:
     """The inverse of sin."""
 def asinh(input: Tensor) -> Tensor:
@@ -1223,11 +1425,11 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1.0,
 def batch_norm(input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, weight: Tensor | None = None, bias: Tensor | None = None, training: bool = False, momentum: float = 0.1, eps: float = 1e-5) -> Tensor:
     """(x - mean) / sqrt(variance + eps) * weight + bias, for each channel."""
 def bernoulli(input: Tensor, p: float | None = None, *, generator: _random.Generator | None = None) -> Tensor:
-    """1 with the probability that each entry holds, or with p, and else 0."""
+    """1 with the probability that each entry holds, or with p, and else 0. It keeps a pattern and a mask."""
 def binary_cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = 'mean') -> Tensor:
-    """-weight (t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100."""
+    """-weight (t ln(p) + (1 - t) ln(1 - p)), where each logarithm is at least -100. Targets must lie from 0 to 1."""
 def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = 'mean', pos_weight: Tensor | None = None) -> Tensor:
-    """binary_cross_entropy of sigmoid(input), without its overflow. pos_weight scales the part of the label 1."""
+    """binary_cross_entropy of sigmoid(input), without its overflow. pos_weight scales the part of the label 1. Targets must lie from 0 to 1, or be off by at most 0.01 from rounding."""
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each number from 0 on occurs, or the sum of its weights."""
 def bitwise_and(input: Tensor | float, other: Tensor | float) -> Tensor:
@@ -1243,7 +1445,24 @@ def bitwise_right_shift(input: Tensor | float, other: Tensor | float) -> Tensor:
 def bitwise_xor(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input ^ other, of integers or bools."""
 def block_mask(blocks: Tensor, blocksize: int | collections.abc.Sequence[int]) -> Tensor:
-    """BSR with a whole block for each true entry of blocks."""
+    """Builds a mask of whole blocks from a coarse grid.
+
+    Args:
+        blocks: A bool matrix in any layout, with one entry for each block.
+        blocksize: The height and the width of a block.
+
+    Returns:
+        A bool BSR matrix that stores a block for each true entry of `blocks`.
+
+    Note:
+        For a finer mask inside the blocks, such as a causal one, mask the result itself:
+        `masked.as_masked_tensor(mask, mask.tril())`.
+
+    Example:
+        >>> grid = sg.eye(2, dtype=sg.bool)
+        >>> sg.nn.attention.block_mask(grid, (1, 2)).to_dense().int().tolist()
+        [[1, 1, 0, 0], [0, 0, 1, 1]]
+    """
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """matmul of two equally long batches of matrices."""
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -1253,7 +1472,22 @@ def can_cast(from_: _types.dtype, to: _types.dtype) -> bool:
 def cat(tensors: collections.abc.Sequence[Tensor], dim: int = 0) -> Tensor:
     """The tensors joined along dim."""
 def causal_mask(queries: int, keys: int | None = None, *, device: _types.device | str | None = None) -> Tensor:
-    """CSR in which query i sees the keys up to i."""
+    """Builds the mask in which query i sees the keys up to i.
+
+    To use it alone, pass `is_causal=True` to attention instead, which stores no mask.
+
+    Args:
+        queries: The number of queries.
+        keys: The number of keys. The default is the number of queries.
+        device: Where the mask is stored.
+
+    Returns:
+        A bool CSR matrix of [queries, keys].
+
+    Example:
+        >>> sg.nn.attention.causal_mask(3).to_dense().int().tolist()
+        [[1, 0, 0], [1, 1, 0], [1, 1, 1]]
+    """
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = 'use_mm_for_euclid_dist_if_necessary') -> Tensor:
     """The p-norm distance between each row of x1 and each of x2."""
 def ceil(input: Tensor) -> Tensor:
@@ -1287,13 +1521,38 @@ def cosh(input: Tensor) -> Tensor:
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-08) -> Tensor:
     """x1 . x2 / (max(|x1|, eps) max(|x2|, eps)) along dim."""
 def count(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
-    """How many entries are present. In a plain tensor, unstored ones are."""
+    """Counts the present entries.
+
+    Args:
+        input: Any tensor. In one without a mask every entry is present, even an unstored one.
+            For the number of stored entries, use `nnz`.
+        dim: The dimension or dimensions to count along. The default is all of them.
+        keepdim: Keeps those dimensions, with size 1.
+
+    Returns:
+        A plain int64 tensor.
+
+    Example:
+        >>> data = sg.tensor([[1, 0], [3, 4]])
+        >>> sg.masked.masked_tensor(data, data != 0).count(1).tolist()
+        [1, 2]
+    """
 def cov(input: Tensor, *, correction: float = 1, fweights: Tensor | None = None, aweights: Tensor | None = None) -> Tensor:
     """The covariances of the rows, whose columns are observations."""
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross products of the vectors of three along dim."""
 def cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = 'mean', label_smoothing: float = 0.0) -> Tensor:
-    """-log_softmax(input)[target], where target holds class numbers or probabilities."""
+    """-log_softmax(input)[target], where target holds class numbers or probabilities.
+
+    Note:
+        - Probabilities must lie from 0 to 1, or be off by at most 0.01 from rounding.
+        - A term whose target is 0 is 0, even where the input is -infinity.
+        - In every loss, a sparse target is zero where it stores nothing. It is not made dense
+          for a plain input.
+        - A row in which every score is -infinity has a `logsumexp` of -infinity, with a
+          gradient of zero. Its softmax is NaN in every layout, which reaches the gradient only
+          if the loss uses the row.
+    """
 def cumprod(input: Tensor, dim: int, *, dtype: _types.dtype | None = None) -> Tensor:
     """Running products along dim. Absent entries stay absent."""
 def cumsum(input: Tensor, dim: int, dtype: _types.dtype | None = None) -> Tensor:
@@ -1321,7 +1580,57 @@ def divide(input: Tensor | float, other: Tensor | float, *, rounding_mode: str |
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """matmul of two vectors."""
 def eigsh(A: Tensor, k: int, M: Tensor | None = None, *, which: str = 'SA') -> tuple[Tensor, Tensor]:
-    """(values, vectors): the k smallest ('SA') or largest ('LA') eigenpairs of A v = lambda M v, ascending, with V^T M V = I. A is symmetric and M positive definite, in any layout."""
+    """Finds the k smallest or largest eigenpairs of A v = lambda M v, on the CPU.
+
+    Args:
+        A: One symmetric matrix, in any layout. It may be singular or indefinite.
+        k: How many pairs to find, from 0 to the number of rows.
+        M: A symmetric positive definite matrix, in any layout. The default is the identity.
+        which: "SA" for the smallest eigenvalues, or "LA" for the largest.
+
+    Returns:
+        (values, vectors). The values ascend. The vectors are the columns of an [n, k] matrix V
+        with V^T M V = I. Both are differentiable in A and M, with symmetric gradients. Those of
+        the values cost next to nothing, and those of the vectors about one forward pass.
+
+    Raises:
+        LinAlgError: A pair cannot be resolved, or an entry differs from its mirror image by
+            0.1 % of their rows' size. Below that, the symmetric part is used.
+        DeviceError: A matrix is on a GPU.
+
+    Note:
+        It finds a shift beyond that end of the spectrum, factorises the shifted matrix by
+        Cholesky, and runs Spectra's Lanczos method on the inverse. So it needs the memory of
+        those factors. If they would be costly, as for a random graph, and there is no M, it
+        first tries Lanczos's method on A itself.
+
+        Each pair's residual is checked against its own terms, |A| |v|, so a penalty or a tiny
+        mass does not cost the other pairs their digits. If such an outlier is among the k, the
+        shift moves past it, which takes further, slower factorisations.
+
+        A repeated eigenvalue is found as often as it occurs, and its vectors are any
+        orthonormal basis. Its derivatives depend on what the loss reads:
+
+        - For a symmetric function of the values, and for the subspace, as in `V @ V.T`, the
+          gradient is exact.
+        - If the loss pairs each value with its vector, as `V * f(values) @ V.T` does, backward
+          raises `LinAlgError`, since the eigenpairs' gradients do not determine the answer. Add
+          a small diagonal of distinct numbers.
+        - It also raises if the loss depends on the basis, or uses the vectors when k leaves out
+          a copy.
+        - A loss on the values alone, which treats the copies differently or misses one, gets
+          the gradient in the returned basis. That is a subgradient, as at a tie of `amax`.
+        - A second derivative is exact for the sum of the values. Others raise `LinAlgError`, or
+          give NaN through those vectors.
+        - In forward mode, the values get the tangents of the returned basis, whose sum is
+          exact. Those vectors get NaN.
+
+    Example:
+        >>> A = sg.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (5, 5))
+        >>> values, vectors = sg.linalg.eigsh(A, 2)
+        >>> [round(x, 3) for x in values.tolist()], vectors.shape
+        ([0.268, 1.0], (5, 2))
+    """
 def eigvalsh(A: Tensor, UPLO: str = 'L') -> Tensor:
     """The ascending eigenvalues of each strided symmetric matrix, from its triangle 'L' or 'U'."""
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
@@ -1333,7 +1642,13 @@ def embedding_bag(input: Tensor, weight: Tensor, offsets: Tensor | None = None, 
 def empty(*args: int | collections.abc.Sequence[int], size: int | collections.abc.Sequence[int] | None = None, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, layout: _types.layout = _types.layout.strided, blocksize: int | collections.abc.Sequence[int] | None = None, dense_dim: int = 0, index_dtype: _types.dtype | None = None, nnz: int | None = None, masked: bool = False) -> Tensor:
     """An uninitialised tensor of any type. On the meta device, `nnz` is its count of stored scalars, or None for unknown. Elsewhere it stores as few as its layout allows. It also takes `memory_format`."""
 def empty_cache() -> None:
-    """Hands cached CPU memory back to the system."""
+    """Hands the CPU memory that is cached for reuse back to the operating system.
+
+    Example:
+        >>> sg.empty_cache()
+        >>> sg.memory_stats()["cached"]
+        0
+    """
 def empty_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, memory_format: _types.memory_format | None = None) -> Tensor:
     """Uninitialised values on the pattern of input."""
 def eq(input: Tensor | float, other: Tensor | float) -> Tensor:
@@ -1369,7 +1684,21 @@ def fmin(input: Tensor, other: Tensor) -> Tensor:
 def fmod(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input - other * trunc(input / other)."""
 def forward_fill(input: Tensor, dim: int) -> Tensor:
-    """Gives each absent entry the last present one before it along dim."""
+    """Fills each absent entry with the last present one before it.
+
+    Args:
+        input: A masked tensor. A plain one is just copied.
+        dim: The dimension to fill along.
+
+    Returns:
+        A masked tensor that is present from each line's first present entry on. A sparse
+        result stores all those positions.
+
+    Example:
+        >>> data = sg.tensor([0, 5, 0, 0, 7])
+        >>> sg.forward_fill(sg.masked.masked_tensor(data, data != 0), 0).tolist()
+        [None, 5, 5, 5, 7]
+    """
 def frac(input: Tensor) -> Tensor:
     """x - trunc(x)."""
 def full(size: int | collections.abc.Sequence[int], fill_value: float, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
@@ -1389,7 +1718,24 @@ def get_num_threads() -> int:
 def get_rng_state() -> tuple[int, int]:
     """The generator's whole state: the seed, and the count of tensors drawn since."""
 def global_token_mask(length: int, tokens: int | collections.abc.Sequence[int], *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
-    """CSR in which the tokens see all others and are seen by them; with causal, only backwards."""
+    """Builds the mask in which some tokens see all others, and are seen by all others.
+
+    Args:
+        length: The number of queries, and of keys.
+        tokens: The positions of the global tokens.
+        causal: Leaves out the keys after each query.
+        device: Where the mask is stored.
+
+    Returns:
+        A bool CSR matrix of [length, length].
+
+    Raises:
+        IndexError: A token is negative, or not below `length`.
+
+    Example:
+        >>> sg.nn.attention.global_token_mask(3, [0]).to_dense().int().tolist()
+        [[1, 1, 1], [1, 0, 0], [1, 0, 0]]
+    """
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """a * sigmoid(b), for the halves a and b along dim."""
 def greater(input: Tensor | float, other: Tensor | float) -> Tensor:
@@ -1399,9 +1745,50 @@ def greater_equal(input: Tensor | float, other: Tensor | float) -> Tensor:
 def group_norm(input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
     """(x - mean) / sqrt(variance + eps) * weight + bias, over each item's groups of channels."""
 def gru(input: Tensor, hidden: Tensor | None, weight_ih: Tensor, weight_hh: Tensor, bias_ih: Tensor | None = None, bias_hh: Tensor | None = None, *, batch_first: bool = False, reverse: bool = False) -> tuple[Tensor, Tensor]:
-    """(output, hidden) of gru_cell's steps over a batch of sequences."""
+    """Runs one GRU layer over a batch, in one direction.
+
+    It repeats `gru_cell` along each sequence. `nn.GRU` stacks layers and directions.
+
+    Args:
+        input: A strided tensor of [length, batch, in]. An absent step leaves the state as it
+            was.
+        hidden: The first state, [batch, width]. None means zeros.
+        weight_ih: The input's weights, [3 * width, in], in any layout.
+        weight_hh: The state's weights, [3 * width, width], in any layout.
+        bias_ih: The input's bias, [3 * width], or None.
+        bias_hh: The state's bias, [3 * width], or None.
+        batch_first: The input and the output are [batch, length, ...].
+        reverse: Takes the steps from the last to the first.
+
+    Returns:
+        (output, hidden). The output holds the state after each step, as [length, batch, width],
+        and is absent where the step is. `hidden` is the last state, as a plain tensor.
+
+    Example:
+        >>> weights = sg.randn(3 * 4, 5), sg.randn(3 * 4, 4)
+        >>> output, hidden = sg.nn.functional.gru(sg.randn(7, 2, 5), None, *weights)
+        >>> output.shape, hidden.shape
+        ((7, 2, 4), (2, 4))
+    """
 def gru_cell(input: Tensor, hidden: Tensor | None, weight_ih: Tensor, weight_hh: Tensor, bias_ih: Tensor | None = None, bias_hh: Tensor | None = None) -> Tensor:
-    """A GRU's next state."""
+    """Takes one step of a GRU, with PyTorch's gates in PyTorch's order.
+
+    Args:
+        input: [batch, in] or [in]. Where a row is wholly absent, the state stays as it was.
+        hidden: The state, [batch, width] or [width]. None means zeros.
+        weight_ih: The input's weights, [3 * width, in], in any layout.
+        weight_hh: The state's weights, [3 * width, width], in any layout.
+        bias_ih: The input's bias, [3 * width], or None.
+        bias_hh: The state's bias, [3 * width], or None.
+
+    Returns:
+        The next state.
+
+    Example:
+        >>> weights = sg.randn(3 * 4, 5), sg.randn(3 * 4, 4)
+        >>> sg.nn.functional.gru_cell(sg.randn(2, 5), None, *weights).shape
+        (2, 4)
+    """
 def gt(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input > other."""
 def gumbel_softmax(logits: Tensor, tau: float = 1.0, hard: bool = False, *, dim: int = -1, generator: _random.Generator | None = None) -> Tensor:
@@ -1437,7 +1824,20 @@ def is_floating_point(input: Tensor) -> bool:
 def is_grad_enabled() -> bool:
     """Whether this thread records operations."""
 def is_tunable(weight: Tensor) -> bool:
-    """Whether weight is a matrix that its device multiplies in blocks, as tune needs."""
+    """Tells whether `tune` takes a weight.
+
+    Args:
+        weight: Any tensor.
+
+    Returns:
+        True for a floating matrix that its device multiplies in blocks, and on a GPU for one
+        in any sparse layout but 2:4. It must store something, and have no mask.
+
+    Example:
+        >>> w = sg.ones(32, 32)
+        >>> sg.is_tunable(w.to_sparse_bsr((16, 16))), sg.is_tunable(w.to_sparse_csr())
+        (True, False)
+    """
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False) -> Tensor:
     """Where |input - other| <= atol + rtol * |other|. Refuses a plain sparse tensor, which it would fill."""
 def isfinite(input: Tensor) -> Tensor:
@@ -1463,9 +1863,33 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tensor:
     """|input - target|, for equal shapes."""
 def launched_ranks() -> int:
-    """The count of processes that an MPI launcher says it has started, or 1. It does not start MPI."""
+    """Tells how many processes an MPI launcher has started, without starting MPI.
+
+    Returns:
+        The count in OMPI_COMM_WORLD_SIZE or PMI_SIZE, or 1 if neither is set.
+
+    Example:
+        >>> sg.distributed.launched_ranks()  # Without mpirun.
+        1
+    """
 def layer_densities(weights: collections.abc.Sequence[Tensor], sparsity: float, distribution: str = 'uniform') -> list[float]:
-    """Each weight's stored share under 'uniform', 'erk' (Erdos-Renyi-kernel) or 'global' magnitude."""
+    """Computes the density that `sparsify` would give each weight, and changes nothing.
+
+    Args:
+        weights: The tensors among which the stored entries are shared.
+        sparsity: The share of all their entries to drop.
+        distribution: "uniform" gives each the same density. "erk" (Erdos-Renyi-kernel) makes
+            a density proportional to the sum of the weight's sizes over their product, and at
+            most 1. "global" keeps the largest magnitudes of all the weights together.
+
+    Returns:
+        Each weight's share of stored entries, as a list of floats.
+
+    Example:
+        >>> weights = [sg.ones(10, 10), sg.ones(100, 100)]
+        >>> [round(d, 2) for d in sg.sparsity.layer_densities(weights, 0.9, "erk")]
+        [0.92, 0.09]
+    """
 def layer_norm(input: Tensor, normalized_shape: int | collections.abc.Sequence[int], weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
     """(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions."""
 def le(input: Tensor | float, other: Tensor | float) -> Tensor:
@@ -1481,7 +1905,32 @@ def lgamma(input: Tensor) -> Tensor:
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """input @ weight.T + bias, for a weight of [out, in] in any layout."""
 def linear_topk(input: Tensor, weight: Tensor, bias: Tensor | None, k: int) -> Tensor:
-    """sparse.topk(linear(input, weight, bias), k), which never holds the whole product."""
+    """Applies a linear layer, and keeps the `k` largest outputs of each row.
+
+    It equals `sparse.topk(linear(input, weight, bias), k)`, but never holds the whole product.
+    The cost of backward follows the kept entries.
+
+    Args:
+        input: A strided tensor of [..., in_features].
+        weight: A strided, floating matrix of [out_features, in_features].
+        bias: A vector of [out_features], or None.
+        k: How many outputs each row keeps.
+
+    Returns:
+        A differentiable tensor of [..., out_features], in CSR, or in COO for a vector.
+
+    Raises:
+        LayoutError: `input` or `weight` is sparse.
+        ValueError: `k` is negative, or above `out_features`.
+
+    Note:
+        Ties, NaN, zeros and masks are treated as in `sparse.topk`.
+
+    Example:
+        >>> weight = sg.tensor([[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]])
+        >>> sg.sparse.linear_topk(sg.tensor([[1.0, 2.0]]), weight, None, 2).to_dense().tolist()
+        [[0.0, 2.0, 3.0]]
+    """
 def linspace(start: float, end: float, steps: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False) -> Tensor:
     """steps equally spaced numbers from start to end. An integer dtype truncates them."""
 def log(input: Tensor) -> Tensor:
@@ -1499,7 +1948,12 @@ def logaddexp(input: Tensor | float, other: Tensor | float) -> Tensor:
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """ln(cumsum(e^x)), without overflow. Refuses a plain sparse tensor, which it would fill."""
 def logdet(input: Tensor) -> Tensor:
-    """The logarithm of each determinant, or NaN where that is negative."""
+    """The logarithm of each determinant, for a matrix in any layout or a batch of them.
+
+    Note:
+        A negative determinant gives NaN, with the gradient of log(-det). A pivot of exactly
+        zero gives -inf. `linalg.slogdet` describes the method and its costs.
+    """
 def logical_and(input: Tensor, other: Tensor) -> Tensor:
     """Where both are nonzero."""
 def logical_not(input: Tensor) -> Tensor:
@@ -1517,9 +1971,52 @@ def logspace(start: float, end: float, steps: int, base: float = 10.0, *, dtype:
 def logsumexp(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """ln(sum(e^x)), without overflow. Refuses a plain sparse tensor, which it would fill."""
 def lstm(input: Tensor, hidden: Tensor | None, cell: Tensor | None, weight_ih: Tensor, weight_hh: Tensor, bias_ih: Tensor | None = None, bias_hh: Tensor | None = None, *, batch_first: bool = False, reverse: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-    """(output, hidden, cell) of lstm_cell's steps over a batch of sequences."""
+    """Runs one LSTM layer over a batch, in one direction.
+
+    It repeats `lstm_cell` along each sequence. `nn.LSTM` stacks layers and directions.
+
+    Args:
+        input: A strided tensor of [length, batch, in]. An absent step leaves the states as they
+            were.
+        hidden: The first hidden state, [batch, width]. None means zeros.
+        cell: The first cell state, in the same shape. None means zeros.
+        weight_ih: The input's weights, [4 * width, in], in any layout.
+        weight_hh: The state's weights, [4 * width, width], in any layout.
+        bias_ih: The input's bias, [4 * width], or None.
+        bias_hh: The state's bias, [4 * width], or None.
+        batch_first: The input and the output are [batch, length, ...].
+        reverse: Takes the steps from the last to the first.
+
+    Returns:
+        (output, hidden, cell). The output holds the hidden state after each step, as [length,
+        batch, width], and is absent where the step is. The other two are the last states.
+
+    Example:
+        >>> weights = sg.randn(4 * 3, 5), sg.randn(4 * 3, 3)
+        >>> [y.shape for y in sg.nn.functional.lstm(sg.randn(7, 2, 5), None, None, *weights)]
+        [(7, 2, 3), (2, 3), (2, 3)]
+    """
 def lstm_cell(input: Tensor, hidden: Tensor | None, cell: Tensor | None, weight_ih: Tensor, weight_hh: Tensor, bias_ih: Tensor | None = None, bias_hh: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """An LSTM's next hidden and cell states."""
+    """Takes one step of an LSTM, with PyTorch's gates in PyTorch's order.
+
+    Args:
+        input: [batch, in] or [in]. Where a row is wholly absent, the states stay as they were.
+        hidden: The hidden state, [batch, width] or [width]. None means zeros.
+        cell: The cell state, in the same shape. None means zeros.
+        weight_ih: The input's weights, [4 * width, in], in any layout.
+        weight_hh: The state's weights, [4 * width, width], in any layout.
+        bias_ih: The input's bias, [4 * width], or None.
+        bias_hh: The state's bias, [4 * width], or None.
+
+    Returns:
+        The next states, as (hidden, cell).
+
+    Example:
+        >>> weights = sg.randn(4 * 3, 5), sg.randn(4 * 3, 3)
+        >>> hidden, cell = sg.nn.functional.lstm_cell(sg.randn(2, 5), None, None, *weights)
+        >>> hidden.shape, cell.shape
+        ((2, 3), (2, 3))
+    """
 def lt(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input < other."""
 def manual_seed(seed: int) -> None:
@@ -1531,7 +2028,29 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """A vector of the elements at which mask is true."""
 def masked_tensor(data: Tensor, mask: Tensor, requires_grad: bool = False) -> Tensor:
-    """as_masked_tensor as a new leaf, with a copy of the data."""
+    """Makes a new masked leaf from a copy of the data.
+
+    Gradients do not reach `data`. For that, use `as_masked_tensor`.
+
+    Args:
+        data: The values, in any layout.
+        mask: A bool tensor in any layout, which broadcasts to `data`. True means present.
+        requires_grad: Whether the leaf collects a gradient, which has the same mask.
+
+    Returns:
+        A masked tensor, in the layout of `data` if that is sparse, and otherwise in that of
+        `mask`.
+
+    Raises:
+        DTypeError: The mask is not bool.
+        ShapeError: The mask does not broadcast to the data.
+
+    Example:
+        >>> data = sg.tensor([1.0, float("nan"), 3.0])
+        >>> x = sg.masked.masked_tensor(data, ~data.isnan())
+        >>> x.tolist(), x.mean().item()
+        ([1.0, None, 3.0], 2.0)
+    """
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product, in any layouts. It is sparse if both factors are."""
 def max_pool1d(input: Tensor, kernel_size: int | collections.abc.Sequence[int], stride: int | collections.abc.Sequence[int] | None = None, padding: int | collections.abc.Sequence[int] = 0, dilation: int | collections.abc.Sequence[int] = 1, ceil_mode: bool = False) -> Tensor:
@@ -1543,7 +2062,17 @@ def maximum(input: Tensor | float, other: Tensor | float) -> Tensor:
 def mean(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False, dtype: _types.dtype | None = None) -> Tensor:
     """sum / count."""
 def memory_stats() -> dict[str, int]:
-    """Bytes of CPU memory: 'allocated' now, the 'peak', and 'cached' for reuse."""
+    """Reports the CPU memory that tensors, cached index structures and scratch space hold.
+
+    Returns:
+        A dict of byte counts. "allocated" is in use now, "peak" is the most since the start or
+        the last reset, and "cached" has been freed and is kept for reuse.
+
+    Example:
+        >>> x = sg.ones(1000)
+        >>> sg.memory_stats()["allocated"] >= x.nbytes
+        True
+    """
 def minimum(input: Tensor | float, other: Tensor | float) -> Tensor:
     """The smaller one. Ties share the gradient."""
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
@@ -1557,9 +2086,52 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = 'mean') -> Tenso
 def mul(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input * other, stored where every sparse operand is."""
 def multi_head_attention(query: Tensor, key: Tensor, value: Tensor, in_proj_weight: Tensor | None, in_proj_bias: Tensor | None, out_proj_weight: Tensor, out_proj_bias: Tensor | None, num_heads: int = 1, dropout_p: float = 0.0, batch_first: bool = False, need_weights: bool = False, average_attn_weights: bool = True, attn_mask: Tensor | None = None, key_padding_mask: Tensor | None = None, is_causal: bool = False, attend: Tensor | None = None, q_proj_weight: Tensor | None = None, k_proj_weight: Tensor | None = None, v_proj_weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """(output, weights) of attention between projections of the inputs."""
+    """Projects the inputs, attends with each head, and projects the joined results.
+
+    This is `nn.MultiheadAttention` as a function. A key must pass every mask that is given.
+
+    Args:
+        query: [queries, batch, width]. The batch may be left out of all three inputs. An absent
+            query gives an absent row.
+        key: [keys, batch, width]. Absent keys are excluded.
+        value: [keys, batch, width].
+        in_proj_weight: The three input projections, [3 * width, width], in any layout. Pass
+            None to give them separately.
+        in_proj_bias: Their biases, [3 * width], or None.
+        out_proj_weight: The output projection, [width, width], in any layout.
+        out_proj_bias: Its bias, or None.
+        num_heads: The number of heads, which must divide the width.
+        dropout_p: The probability of dropping each attention weight.
+        batch_first: The inputs and the output are [batch, length, width].
+        need_weights: Also returns the attention weights.
+        average_attn_weights: Averages those weights over the heads.
+        attn_mask: A strided mask of [queries, keys], [batch * heads, queries, keys] or [batch,
+            heads, queries, keys]. As in PyTorch, true excludes a key, and floating values are
+            added to the scores.
+        key_padding_mask: [batch, keys], with true or minus infinity at the keys to leave out.
+        is_causal: Query i sees only the keys up to i.
+        attend: A bool mask in any layout, shaped as `attn_mask`, but true where a key is seen.
+            Pass the sparse masks of `nn.attention` here.
+        q_proj_weight: The query's own projection, [width, width], if `in_proj_weight` is None.
+        k_proj_weight: The key's own projection, [width, the key's width].
+        v_proj_weight: The value's own projection, [width, the value's width].
+
+    Returns:
+        (output, weights). A query that sees nothing gives the output's bias. The weights are
+        None unless `need_weights` is set. They are taken before dropout, and are COO under a
+        sparse `attend`.
+
+    Example:
+        >>> x, mask = sg.randn(6, 4), sg.nn.attention.sliding_window_mask(6, 2)
+        >>> output, weights = sg.nn.functional.multi_head_attention(
+        ...     x, x, x, sg.randn(12, 4), None, sg.randn(4, 4), None,
+        ...     num_heads=2, need_weights=True, attend=mask,
+        ... )
+        >>> output.shape, weights.nnz
+        ((6, 4), 16)
+    """
 def multinomial(input: Tensor, num_samples: int, replacement: bool = False, *, generator: _random.Generator | None = None) -> Tensor:
-    """Positions in a vector, or in each row, drawn in proportion to its entries."""
+    """Positions in a vector, or in each row, drawn in proportion to its entries. The weights may have any layout, and cost what they store. An absent position is never drawn."""
 def multiply(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input * other, stored where every sparse operand is."""
 def mv(input: Tensor, vec: Tensor) -> Tensor:
@@ -1583,7 +2155,7 @@ def nll_loss(input: Tensor, target: Tensor, weight: Tensor | None = None, *, ign
 def norm(input: Tensor, p: float | str = 2, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
     """sum(|x|^p)^(1/p), for p from 0 to infinity."""
 def normal(mean: Tensor | float, std: Tensor | float = 1.0, size: int | collections.abc.Sequence[int] | None = None, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, generator: _random.Generator | None = None) -> Tensor:
-    """Normal numbers, for tensors that broadcast, or for two numbers and a size."""
+    """Normal numbers, for tensors that broadcast, or for two numbers and a size. For sparse tensors it is mean + std * noise, by the rules of those operations."""
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: _random.Generator | None = None) -> Tensor:
     """Draws the stored entries from N(mean, std^2)."""
 def normalize(input: Tensor, p: float = 2.0, dim: int | collections.abc.Sequence[int] = 1, eps: float = 1e-12) -> Tensor:
@@ -1607,13 +2179,59 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 def pad(input: Tensor, pad: int | collections.abc.Sequence[int], mode: str = 'constant', value: float | None = None) -> Tensor:
     """Adds pad[0] before and pad[1] after the last dimension, and so on towards the first."""
 def pad_sequence(sequences: collections.abc.Sequence[Tensor], batch_first: bool = True, *, padding_side: str = 'right') -> Tensor:
-    """Tensors of [length, ...] as one masked tensor of [batch, longest, ...]. Differentiable."""
+    """Stacks sequences of different lengths into one masked batch, whose padding is absent.
+
+    Args:
+        sequences: Strided tensors of [length, ...] that differ only in their lengths.
+        batch_first: If false, the result is [longest, batch, ...].
+        padding_side: "right" or "left".
+
+    Returns:
+        A masked tensor of [batch, longest, ...]. Gradients reach the sequences.
+
+    Raises:
+        ShapeError: The sequences differ in more than their lengths.
+
+    Example:
+        >>> sg.masked.pad_sequence([sg.tensor([1, 2, 3]), sg.tensor([4])]).tolist()
+        [[1, 2, 3], [4, None, None]]
+    """
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-06, keepdim: bool = False) -> Tensor:
     """The p-norm of x1 - x2 + eps along the last dimension."""
 def pattern_svg(x: Tensor) -> str:
-    """An SVG image of the stored, present or nonzero entries."""
+    """Draws a tensor's pattern as an SVG image, of at most 160 x 160 cells.
+
+    It shows the stored entries of a sparse tensor, the present ones of a masked tensor, and
+    else the nonzeros. A notebook shows this picture for every sparse or masked tensor.
+
+    Args:
+        x: The tensor. All its dimensions but the last run down the side.
+
+    Returns:
+        The text of the image. A cell that covers several positions is darker for more entries.
+
+    Example:
+        >>> sg.io.pattern_svg(sg.eye(4)).startswith("<svg")
+        True
+    """
 def pattern_text(x: Tensor) -> str:
-    """The same picture for a terminal."""
+    """Draws the picture of `pattern_svg` for a terminal, in at most 64 x 32 cells.
+
+    Args:
+        x: The tensor.
+
+    Returns:
+        Framed lines of text.
+
+    Example:
+        >>> print(sg.io.pattern_text(sg.eye(4)))
+        ┌────┐
+        │█   │
+        │ █  │
+        │  █ │
+        │   █│
+        └────┘
+    """
 def permute(input: Tensor, dims: int | collections.abc.Sequence[int]) -> Tensor:
     """Dimension i is dimension dims[i] of the input. A view of a strided tensor."""
 def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
@@ -1623,7 +2241,27 @@ def prod(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, 
 def promote_types(type1: _types.dtype, type2: _types.dtype) -> _types.dtype:
     """The dtype of a result whose operands have these two."""
 def prune(x: Tensor, sparsity: float, *, layout: _types.layout | None = None, blocksize: int | collections.abc.Sequence[int] | None = None, transposable: bool = False) -> Tensor:
-    """The round((1 - sparsity) * numel) entries, or that share of the blocks, of largest magnitude. By default CSR for a matrix, else COO. 2:4 takes a sparsity of 0.5, and with transposable is 2:4 along its columns too."""
+    """Keeps the entries of largest magnitude, in a sparse tensor.
+
+    It is differentiable in the kept values. To prune a model in place, use `sparsify`.
+
+    Args:
+        x: A strided or sparse tensor.
+        sparsity: The share of entries to drop. It keeps round((1 - sparsity) * numel) of them,
+            or all that a sparse `x` stores if that is fewer. It must be 0.5 for 2:4.
+        layout: The result's layout. By default it is CSR for a matrix, and else COO.
+        blocksize: The height and width of a block, for BSR and BSC. These keep the blocks
+            with the largest sums of magnitudes.
+        transposable: For 2:4, choose a pattern that is 2:4 along its columns too.
+
+    Returns:
+        A new sparse tensor of the same shape. Ties go to the earlier entry.
+
+    Example:
+        >>> x = sg.tensor([[1.0, -4.0], [3.0, 2.0]])
+        >>> sg.sparsity.prune(x, 0.5).to_dense().tolist()
+        [[0.0, -4.0], [3.0, 0.0]]
+    """
 def quantile(input: Tensor, q: Tensor | float, dim: int | None = None, keepdim: bool = False, *, interpolation: str = 'linear') -> Tensor:
     """The element at the fraction q of the ascending order. A vector q adds a first dimension."""
 def rad2deg(input: Tensor) -> Tensor:
@@ -1637,19 +2275,173 @@ def randn(*args: int | collections.abc.Sequence[int], size: int | collections.ab
 def randn_like(input: Tensor, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, generator: _random.Generator | None = None, memory_format: _types.memory_format | None = None) -> Tensor:
     """Normal numbers on the pattern of input."""
 def random(size: int | collections.abc.Sequence[int], density: float, *, layout: _types.layout = _types.layout.sparse_csr, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, blocksize: int | collections.abc.Sequence[int] | None = None, generator: _random.Generator | None = None) -> Tensor:
-    """Standard normal values at round(density * positions) uniformly random positions, or blocks."""
+    """Makes a sparse tensor with standard normal values at uniformly random positions.
+
+    Time and memory follow the count of stored entries, so the shape may be very large.
+
+    Args:
+        size: The shape.
+        density: The share of positions, or of blocks, to store, from 0 to 1. The count is
+            rounded to the nearest whole number. 2:4 takes only 0.5.
+        layout: Any sparse layout.
+        dtype: A floating dtype, or None for the default one.
+        device: The device, or None for the CPU.
+        requires_grad: Whether the result is a leaf that collects gradients.
+        blocksize: A block's height and width, for BSR and BSC.
+        generator: The source of random numbers, or None for the global one.
+
+    Returns:
+        A new sparse tensor.
+
+    Raises:
+        ValueError: The density is out of range.
+        ShapeError: The shape is not a multiple of the block.
+
+    Example:
+        >>> sg.sparse.random((100, 200), 0.01).nnz
+        200
+    """
 def random_replacements(weight: Tensor, drop: Tensor) -> Tensor:
-    """The [ndim, count] coordinates of a random unstored entry for each position in drop: in 2:4, from the dropped entry's group."""
+    """Chooses a random unstored entry for each dropped one.
+
+    In 2:4, each replacement comes from the dropped entry's own group, so the pattern stays
+    valid. In the other layouts this is `random_unstored`.
+
+    Args:
+        weight: A sparse tensor.
+        drop: The positions in `weight.values()` of the entries that will be dropped.
+
+    Returns:
+        The coordinates, as an int64 tensor of [ndim, count] that `rewire` takes as `grow`.
+
+    Example:
+        >>> weight = sg.tensor([[5.0, 0.0], [-1.0, 3.0]]).to_sparse_csr()
+        >>> sg.sparsity.random_replacements(weight, sg.tensor([2])).tolist()
+        [[0], [1]]
+    """
 def random_unstored(weight: Tensor, count: int) -> Tensor:
-    """The [ndim, count] coordinates of unstored entries, or blocks, chosen uniformly."""
+    """Chooses unstored entries uniformly at random.
+
+    It ignores the groups of 2:4. Use `random_replacements` for that layout.
+
+    Args:
+        weight: A sparse tensor.
+        count: How many entries to choose, or in BSR and BSC how many blocks.
+
+    Returns:
+        Their coordinates, as an int64 tensor of [ndim, count] that `rewire` takes as `grow`.
+
+    Raises:
+        ValueError: Fewer than `count` are unstored.
+
+    Example:
+        >>> weight = sg.tensor([[5.0, 0.0], [-1.0, 3.0]]).to_sparse_csr()
+        >>> sg.sparsity.random_unstored(weight, 1).tolist()  # Row 0, column 1.
+        [[0], [1]]
+    """
 def randperm(n: int, *, dtype: _types.dtype | None = None, device: _types.device | str | None = None, requires_grad: bool = False, generator: _random.Generator | None = None) -> Tensor:
     """The numbers below n in random order."""
 def read_idx(path: os.PathLike[str] | str | bytes) -> Tensor:
-    """An IDX file, the format of MNIST, gzipped or not."""
+    """Reads an IDX file, the format of MNIST.
+
+    Args:
+        path: The file, which may be gzipped.
+
+    Returns:
+        A tensor with the file's shape and dtype. 16-bit integers become int32.
+
+    Raises:
+        IoError: The file is missing or damaged.
+
+    Example:
+        >>> with open("labels.idx", "wb") as file:
+        ...     _ = file.write(bytes([0, 0, 8, 1, 0, 0, 0, 3, 7, 2, 1]))
+        >>> sg.io.read_idx("labels.idx").tolist()
+        [7, 2, 1]
+    """
 def read_integers(path: os.PathLike[str] | str | bytes) -> Tensor:
-    """An int64 vector from a text file with one whole number a line."""
+    """Reads a text file with one whole number a line, such as labels or node numbers.
+
+    It skips a header such as `label`, and the row numbers that pandas and R write.
+
+    Args:
+        path: The file, which may be gzipped.
+
+    Returns:
+        An int64 vector.
+
+    Raises:
+        IoError: The file is wrong, as with further columns, or row numbers out of order.
+
+    Example:
+        >>> with open("labels.txt", "w") as file:
+        ...     for line in "label", 7, 2:
+        ...         print(line, file=file)
+        >>> sg.io.read_integers("labels.txt").tolist()
+        [7, 2]
+    """
 def read_matrix(path: os.PathLike[str] | str | bytes, *, layout: _types.layout | None = None, dtype: _types.dtype | None = None, blocksize: int | collections.abc.Sequence[int] | None = None, format: str | None = None, name: str | None = None) -> Tensor:
-    """A matrix file, by default in its own layout and dtype. `format` is 'mtx', 'npz', 'npy', 'smtx', 'libsvm' or 'edges'; without it the file's name decides, or else it is Matrix Market. `name` picks one of several things in an .npz: an array, or 'adj' for the matrix of the members `adj_data`, `adj_indices` and so on, which is CSR unless `adj_format` says otherwise."""
+    """Reads a matrix from a Matrix Market, SciPy, NumPy, DLMC, LIBSVM or edge list file.
+
+    Stored zeros stay stored, and duplicate entries are summed. LIBSVM labels are left out.
+    `read_libsvm` and `read_edges` have more options for their formats.
+
+    Args:
+        path: The file. All formats but `.npz` may be gzipped.
+        layout: The layout of the result. By default it is the file's own.
+        dtype: The dtype of the result. By default it is a binary file's own. Text gives int64
+            if it declares integers, and else float64.
+        blocksize: The (rows, columns) of a block, for BSR and BSC.
+        format: "mtx", "npz", "npy", "smtx", "libsvm" or "edges". By default the file's name
+            decides, and an unknown name means Matrix Market.
+        name: Picks one of several things in an `.npz`. It is an array's name, or the prefix of
+            a matrix's members: "adj" for `adj_data`, `adj_indices`, `adj_indptr` and
+            `adj_shape`, or for `adj.data` and so on. Such a matrix is CSR unless it has a
+            `format` member. The name of SciPy's own matrix is empty.
+
+    Returns:
+        The matrix.
+
+    Raises:
+        IoError: The file is missing, wrong or ambiguous, or passes a limit of `set_limits`.
+
+    Note:
+        The formats:
+
+        - Matrix Market's coordinate files give COO, and its array files a strided tensor. They
+          may be real (or `float`, `double`), integer or pattern, and general, symmetric or
+          skew-symmetric, with comments anywhere. Complex values are refused. So are a wrong
+          count of entries, and a symmetric file that lists both triangles.
+        - `.smtx` has three lines, whose counts must agree: `rows, columns, entries`, the
+          offsets of CSR, and its columns from 0. The values are 1.
+        - `.npy` is read in versions 1 to 3, in both orders and both byte orders. 16-bit
+          integers become int32, and uint32 and uint64 become int64. Complex numbers, records
+          and pickled objects are refused.
+        - In `.npz`, `csr`, `csc`, `bsr`, and `coo` of any rank keep their layout. A `csr`
+          vector becomes COO, and so does `dia`, with the zeros that its diagonals hold. A plain
+          array from `numpy.savez` is strided. Members may be over 4 GiB.
+
+        Every reader of text follows these rules:
+
+        - It accepts CRLF or CR, a byte-order mark, blank lines, tabs, any letter case, no final
+          newline, a leading `+`, Fortran's `D` exponents, and whole numbers written as `3.0`.
+        - It refuses UTF-16, decimal commas, a value beyond float64's range, a spreadsheet's
+          `#N/A`, and a position or class that may have been rounded, such as `1.23457E+06`.
+
+        Every reader follows these:
+
+        - Duplicates are summed in int64 or float64, and a sum that does not fit is refused.
+        - A `dtype` may round. But a number that would become infinite in it, or that an integer
+          dtype lacks, is refused. bool is True where the value is not zero.
+        - Archives other than gzip, such as SuiteSparse's `.tar.gz`, must be unpacked first.
+          Gzipped files may be joined end to end, but other data after one is refused.
+
+    Example:
+        >>> sg.io.write_matrix("a.mtx", sg.eye(3).to_sparse())
+        >>> a = sg.io.read_matrix("a.mtx", layout=sg.sparse_csr)
+        >>> a.layout, a.dtype, a.nnz
+        (sievegrad.sparse_csr, sievegrad.float64, 3)
+    """
 def reciprocal(input: Tensor) -> Tensor:
     """1 / x. Refuses a plain sparse tensor, which it would fill."""
 def relu(input: Tensor) -> Tensor:
@@ -1659,13 +2451,47 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 def remainder(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input - other * floor(input / other)."""
 def reset_peak_memory_stats() -> None:
-    """Starts a new peak."""
+    """Restarts the "peak" of `memory_stats` from the CPU memory that is in use now.
+
+    Example:
+        >>> sg.reset_peak_memory_stats()
+        >>> before = sg.memory_stats()["peak"]
+        >>> total = sg.ones(1_000_000).sum()  # The ones are freed at once.
+        >>> sg.memory_stats()["peak"] - before > 3_000_000
+        True
+    """
 def reshape(input: Tensor, shape: int | collections.abc.Sequence[int]) -> Tensor:
     """The same elements in another shape, in which -1 stands for the rest."""
 def result_type(tensor: Tensor | float, other: Tensor | float) -> _types.dtype:
     """The dtype of tensor + other."""
 def rewire(weight: Tensor, drop: Tensor | None = None, grow: Tensor | None = None, grown_values: Tensor | None = None) -> None:
-    """Removes the entries, or blocks, at the positions drop from a sparse leaf, and adds zeros, or grown_values, at the [ndim, count] coordinates grow. The gradient is cleared."""
+    """Changes a sparse leaf's pattern in place, by dropping and growing entries.
+
+    Every handle to the weight sees the new pattern. Its hooks stay, and its gradient is
+    cleared. The built-in optimizers carry their state over at their next step. An optimizer of
+    your own needs a call to `follow_patterns`.
+
+    Args:
+        weight: A sparse leaf, such as a parameter.
+        drop: The positions in `weight.values()` of the entries, or blocks, to remove.
+        grow: The coordinates of those to add, as an integer tensor of [ndim, count].
+        grown_values: Their values, of shape [count], or [count, height, width] for blocks. By
+            default they are zero.
+
+    Raises:
+        ValueError: An entry to grow stays stored, or is given twice.
+
+    Note:
+        A 2:4 weight must be left with two entries in each group. If it is not, the error names
+        the group.
+
+    Example:
+        >>> weight = sg.tensor([[5.0, 0.0], [-1.0, 3.0]]).to_sparse_csr()
+        >>> grow = sg.tensor([[0], [1]])  # Row 0, column 1.
+        >>> sg.sparsity.rewire(weight, sg.tensor([1]), grow, sg.tensor([7.0]))
+        >>> weight.to_dense().tolist()
+        [[5.0, 7.0], [0.0, 3.0]]
+    """
 def rms_norm(input: Tensor, normalized_shape: int | collections.abc.Sequence[int], weight: Tensor | None = None, eps: float | None = None) -> Tensor:
     """x / sqrt(mean(x^2) + eps) * weight, over the last dimensions. A sparse input keeps its pattern."""
 def roll(input: Tensor, shifts: int | collections.abc.Sequence[int], dims: int | collections.abc.Sequence[int] | None = None) -> Tensor:
@@ -1677,7 +2503,50 @@ def rsqrt(input: Tensor) -> Tensor:
 def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1.0, alpha: float = 1.0) -> Tensor:
     """beta * input + alpha * (mat1 @ mat2) at the entries that the sparse input stores."""
 def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, dropout_p: float = 0.0, is_causal: bool = False, *, scale: float | None = None, bias: Tensor | None = None, enable_gqa: bool = False) -> Tensor:
-    """softmax(scale * query @ key.T + bias) @ value over the entries that the mask, in any layout, allows. A query that sees nothing gives zeros, and an absent one an absent row."""
+    """softmax(scale * query @ key.T + bias) @ value, over the pairs that the mask allows.
+
+    Args:
+        query: [batch..., queries, width]. An absent query gives an absent row.
+        key: [batch..., keys, width]. Absent keys are excluded.
+        value: [batch..., keys, value width]. Absent values are excluded.
+        attn_mask: A bool tensor in any layout, masked or not, which broadcasts over batches and
+            heads. False, unstored and absent all mean excluded. A strided floating mask is
+            added to the scores, as in PyTorch.
+        dropout_p: The probability of dropping each weight.
+        is_causal: Use it in place of a mask, so that query i sees the keys up to i.
+        scale: The default is 1 / sqrt(width).
+        bias: A plain tensor in any layout, which is added to the scores and is differentiable.
+            Minus infinity excludes a pair. Unstored entries add zero, so it takes a mask to
+            make attention sparse.
+        enable_gqa: Lets keys and values have fewer heads. Consecutive heads of the queries then
+            share one.
+
+    Returns:
+        [batch..., queries, value width]. A query that sees nothing gives zeros, and gets a
+        gradient of zero. Excluded keys and values are never read.
+
+    Note:
+        Attention runs on tiles, in memory that is linear in the length, in these cases:
+
+        - There is no mask, or just that of masked inputs.
+        - `is_causal` is set, or a strided mask says the same.
+        - A strided bool mask is the same for all queries.
+        - The mask is made of blocks. On the CPU they must be at least 8 high, and on a GPU
+          their sides must be multiples of 16.
+
+        With any other mask, or with a bias, the allowed pairs are listed. On the CPU that takes
+        17 bytes a pair, however many heads share the mask. Dropout adds a byte for each pair of
+        each head, and a trained bias adds four. Build such a mask once and reuse it, since a
+        strided one is converted on every call. With a bias and no mask, the scores are dense.
+        For second derivatives, every weight is kept.
+
+    Example:
+        >>> q = k = sg.zeros(2, 1)
+        >>> mask = sg.nn.attention.causal_mask(2)
+        >>> values = sg.tensor([[2.0], [4.0]])
+        >>> sg.nn.functional.scaled_dot_product_attention(q, k, values, mask).tolist()
+        [[2.0], [3.0]]
+    """
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """A copy with out[index[i, j], j] += src[i, j] for dim 0."""
 def scatter_reduce(input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True) -> Tensor:
@@ -1685,15 +2554,76 @@ def scatter_reduce(input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: 
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """One position, without its dimension. A view of a strided tensor."""
 def selected_inverse(A: Tensor, method: str = 'lu') -> Tensor:
-    """The entries of the inverse on the pattern of A, by 'lu' or 'cholesky'."""
+    """Computes the entries of the inverse that lie on the matrix's own pattern.
+
+    It costs a few factorisations, and never forms the whole inverse. For a precision matrix,
+    the result's diagonal holds the variances. `Solver.selected_inverse` reuses a solver's
+    factors.
+
+    Args:
+        A: A square matrix in any layout, or a batch of them.
+        method: "lu", or "cholesky" for a symmetric positive definite matrix.
+
+    Returns:
+        A tensor with the layout and pattern of A. It has derivatives of every order.
+
+    Raises:
+        LinAlgError: A is singular or does not suit the method. With "lu", also if a row of A
+            times its column of the inverse misses 1 by over 1e-4 of its terms.
+
+    Note:
+        The result cannot be refined as a solve is, so its error grows with the condition of A.
+        If the pattern is far from symmetric, it can need much more memory than the LU factors.
+
+    Example:
+        >>> A = sg.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (3, 3))
+        >>> inverse = sg.linalg.selected_inverse(A, "cholesky")
+        >>> inverse.nnz, [round(x, 4) for x in inverse.to_dense().diagonal().tolist()]
+        (7, [0.75, 1.0, 0.75])
+    """
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """1.0507 * elu(x, 1.6733), which keeps mean 0 and variance 1."""
 def semi_structured_mm(mat1: Tensor, mat2: Tensor, *, alpha: Tensor | None = None, bias: Tensor | None = None, transpose_result: bool = False) -> Tensor:
-    """alpha[:, None] * (mat1 @ mat2) + bias[:, None] in one pass, for a 2:4 mat1. int8 is summed in int32, and the result takes the dtype of alpha and bias: int32 or float32."""
+    """Multiplies by a 2:4 matrix, and scales and shifts each row in the same pass.
+
+    Args:
+        mat1: A 2:4 matrix of [m, k], floating or int8.
+        mat2: A strided tensor of [..., k, n] or [k], with the same dtype.
+        alpha: A vector of m scales, or None.
+        bias: A vector of m shifts, or None.
+        transpose_result: Whether to swap the last two dimensions of the result.
+
+    Returns:
+        The strided `alpha[:, None] * (mat1 @ mat2) + bias[:, None]`. It is differentiable in
+        all four operands.
+
+    Raises:
+        LayoutError: `mat1` is not 2:4.
+        DTypeError: The dtypes do not go together.
+
+    Note:
+        - Floating operands share one dtype. int8 factors are summed in int32. `alpha` and
+          `bias` are then both int32 or both float32, and the result has their dtype. Without
+          them it is int32.
+        - While `alpha` requires grad, it is applied in a second pass.
+        - int8 is fastest on x86 with VNNI, when the groups lie along the summed dimension,
+          as in `linear`. Otherwise the CPU gets the same sums, more slowly, through float64.
+
+    Example:
+        >>> w = sg.sparse.to_sparse_semi_structured(sg.tensor([[1.0, 0.0, 0.0, 2.0]]))
+        >>> alpha, bias = sg.tensor([10.0]), sg.tensor([0.5])
+        >>> sg.sparse.semi_structured_mm(w, sg.ones(4, 2), alpha=alpha, bias=bias).tolist()
+        [[30.5, 30.5]]
+    """
 def set_default_dtype(d: _types.dtype) -> None:
     """Sets the floating dtype of Python's floats, new tensors and layers, and of what integers give when they are divided. An exported program keeps the one that it was exported under."""
 def set_num_threads(count: int) -> None:
-    """Sets the CPU threads. Results do not depend on it."""
+    """Sets the count of CPU threads.
+
+    Note:
+        The count is from 1 to 1024, and results do not depend on it. It starts as
+        `OMP_NUM_THREADS`, or else as the cores that affinity and the cgroup's quota allow.
+    """
 def set_rng_state(new_state: tuple[int, int]) -> None:
     """Restores what get_rng_state gave."""
 def sigmoid(input: Tensor) -> Tensor:
@@ -1701,7 +2631,18 @@ def sigmoid(input: Tensor) -> Tensor:
 def sign(input: Tensor) -> Tensor:
     """-1, 0 or 1; 0 for NaN."""
 def simd_target() -> str:
-    """The instruction set of the CPU kernels, such as 'avx2'."""
+    """Names the instruction set that the CPU kernels use.
+
+    It is the best that the processor has, unless the environment variable `SIEVEGRAD_SIMD`
+    names a lower one.
+
+    Returns:
+        "avx512", "avx2", "neon" or "portable".
+
+    Example:
+        >>> sg.simd_target() in ("avx512", "avx2", "neon", "portable")
+        True
+    """
 def sin(input: Tensor) -> Tensor:
     """sin(x)."""
 def sinc(input: Tensor) -> Tensor:
@@ -1709,9 +2650,39 @@ def sinc(input: Tensor) -> Tensor:
 def sinh(input: Tensor) -> Tensor:
     """(e^x - e^-x) / 2."""
 def sliding_window_mask(length: int, window: int, *, causal: bool = False, device: _types.device | str | None = None) -> Tensor:
-    """CSR in which query i sees the keys j with |i - j| < window; with causal, also j <= i."""
+    """Builds the mask in which each query sees the keys near it.
+
+    Args:
+        length: The number of queries, and of keys.
+        window: Query i sees the keys j with |i - j| < window. It must be at least 1.
+        causal: Leaves out the keys after each query.
+        device: Where the mask is stored.
+
+    Returns:
+        A bool CSR matrix of [length, length].
+
+    Example:
+        >>> sg.nn.attention.sliding_window_mask(3, 2).to_dense().int().tolist()
+        [[1, 1, 0], [1, 1, 1], [0, 1, 1]]
+    """
 def smallest_entries(weight: Tensor, count: int) -> Tensor:
-    """The positions in values() of the count entries, or blocks, of smallest magnitude."""
+    """Finds the stored entries of smallest magnitude.
+
+    Args:
+        weight: A sparse tensor.
+        count: How many entries to find, or in BSR and BSC how many blocks.
+
+    Returns:
+        Their positions in `weight.values()`, as an int64 vector that `rewire` takes as `drop`.
+
+    Raises:
+        ValueError: The weight stores fewer than `count`.
+
+    Example:
+        >>> weight = sg.tensor([[5.0, 0.0], [-1.0, 3.0]]).to_sparse_csr()
+        >>> sg.sparsity.smallest_entries(weight, 1).tolist()
+        [1]
+    """
 def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = 'mean', beta: float = 1.0) -> Tensor:
     """d^2 / (2 beta) for differences d within beta, and |d| - beta / 2 further out."""
 def softmax(input: Tensor, dim: int, dtype: _types.dtype | None = None) -> Tensor:
@@ -1721,7 +2692,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 def softsign(input: Tensor) -> Tensor:
     """x / (1 + |x|)."""
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
-    """X with A @ X == B, or without left X @ A == B, reading one triangle of A in any layout."""
+    """X with A @ X == B, or without left X @ A == B, reading one triangle of A in any layout. It substitutes in float64, on any device."""
 def sqrt(input: Tensor) -> Tensor:
     """x^(1/2)."""
 def square(input: Tensor) -> Tensor:
@@ -1749,9 +2720,61 @@ def tan(input: Tensor) -> Tensor:
 def tanh(input: Tensor) -> Tensor:
     """tanh(x)."""
 def to_sparse_semi_structured(x: Tensor, mask: Tensor | None = None) -> Tensor:
-    """A matrix as 2:4: its nonzeros or stored entries, or those where the mask is true. A group of four with more than two is refused, and one with fewer gets stored zeros."""
+    """Converts a matrix to the 2:4 layout.
+
+    It keeps the nonzeros of a strided matrix, the stored entries of a sparse one, or the
+    present entries of a masked one. To drop the smallest entries, use `sparsity.prune`.
+
+    Args:
+        x: A matrix of any dtype and layout, whose count of columns is a multiple of four.
+        mask: A bool matrix of the same shape, or None. If it is given, the result stores the
+            entries where it is true, zeros included, and the rest of `x` is dropped.
+
+    Returns:
+        A differentiable copy in the layout `sparse_semi_structured`.
+
+    Raises:
+        ShapeError: `x` is not such a matrix.
+        ValueError: A group of four has more than two entries. The message names the first.
+
+    Note:
+        - A group with fewer than two entries gets stored zeros, at the start of a pair that
+          is empty. They train like any other entry.
+        - A matrix that stores one entry of every aligned pair (1:2) is 2:4 too.
+        - `w.t()` has its groups along the columns. If the pattern is transposable, converting
+          `w.t()` copies it into groups along its own rows.
+        - Operations other than products with strided tensors may keep CSR's indices with the
+          pattern, at 4 bytes an entry.
+
+    Example:
+        >>> w = sg.sparse.to_sparse_semi_structured(sg.tensor([[1, 0, 0, 2, 0, 0, 3, 0]]))
+        >>> w.values().tolist()
+        [[1, 2, 0, 3]]
+    """
 def topk(input: Tensor, k: int) -> Tensor:
-    """The k largest of each row, as CSR. A sparse input offers its stored entries alone."""
+    """Keeps the `k` largest elements of each row, as a sparse tensor.
+
+    Args:
+        input: A tensor without a mask, in any layout. Rows run along its last dimension.
+        k: How many elements each row keeps.
+
+    Returns:
+        A differentiable tensor of the same shape, in CSR, or in COO for a vector.
+
+    Raises:
+        ValueError: `k` is negative, or above the length of a row.
+
+    Note:
+        - Ties go to the earlier position, and NaN counts as the largest. A zero that is chosen
+          is stored.
+        - A masked tensor is refused, since the zeros of the result would count as absent.
+          Select the present rows first.
+        - Only the stored entries of a sparse input compete. A row with fewer keeps them all.
+
+    Example:
+        >>> sg.sparse.topk(sg.tensor([[1, 5, 3], [4, 2, 6]]), 2).to_dense().tolist()
+        [[0, 5, 3], [4, 0, 6]]
+    """
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's main diagonal."""
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
@@ -1771,11 +2794,47 @@ def true_divide(input: Tensor | float, other: Tensor | float, *, rounding_mode: 
 def trunc(input: Tensor) -> Tensor:
     """The nearest integer towards zero."""
 def trunc_divide(input: Tensor | float, other: Tensor | float) -> Tensor:
-    """trunc(input / other)."""
+    """Divides, and rounds the quotient towards zero.
+
+    This is PyTorch's `div` with `rounding_mode="trunc"`.
+
+    Args:
+        input: The dividend, a tensor or a number.
+        other: The divisor, a tensor or a number. The two broadcast.
+
+    Returns:
+        trunc(input / other). Integers give integers.
+
+    Raises:
+        ValueError: An integer is divided by zero.
+
+    Example:
+        >>> sg.trunc_divide(sg.tensor([7, -7]), 2).tolist()
+        [3, -3]
+    """
 def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, generator: _random.Generator | None = None) -> Tensor:
     """Draws the stored entries from the part of N(mean, std^2) between a and b."""
 def tuning_table_path() -> pathlib.Path:
-    """The file in which `tune` stores its results. It need not exist."""
+    """Names the file in which `tune` stores its results.
+
+    Returns:
+        A path in the first of `$SIEVEGRAD_CACHE_DIR`, `$XDG_CACHE_HOME/sievegrad` and
+        `$HOME/.cache/sievegrad` whose variable is set. The file need not exist.
+
+    Note:
+        - A process reads the table at its first tunable product, and again when it tunes.
+        - Entries of other hardware, as in a shared home folder, are kept and not used.
+        - A file that is damaged, of another version or of another kind gives one warning on
+          standard error, and the built-in rule applies. Tuning replaces the file.
+        - An entry with a choice that the kernel lacks gives one warning, and is ignored. For
+          a parameter that an entry lacks, the rule chooses.
+        - Processes that tune at once take turns under a lock. Each adds to the latest file,
+          which is replaced whole.
+
+    Example:
+        >>> sg.tuning_table_path().name
+        'tuning-v1.json'
+    """
 def unflatten(input: Tensor, dim: int, sizes: int | collections.abc.Sequence[int]) -> Tensor:
     """Splits dim into sizes, in which -1 stands for the rest."""
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: _random.Generator | None = None) -> Tensor:
@@ -1787,7 +2846,41 @@ def var(input: Tensor, dim: int | collections.abc.Sequence[int] | None = None, u
 def vector_norm(x: Tensor, ord: float = 2, dim: int | collections.abc.Sequence[int] | None = None, keepdim: bool = False, dtype: _types.dtype | None = None) -> Tensor:
     """sum(|x|^ord)^(1/ord), for ord from 0 to infinity."""
 def write_matrix(path: os.PathLike[str] | str | bytes, x: Tensor, *, format: str | None = None, symmetry: str = 'general', pattern: bool = False) -> None:
-    """Writes .mtx, .mtx.gz, .npz, .npy or .smtx, whole or not at all. Values read back to the same bits. With a `symmetry` it writes one triangle, and with `pattern` no values."""
+    """Writes a matrix as `.mtx`, `.mtx.gz`, `.npz`, `.npy` or `.smtx`.
+
+    Values read back to the same bits, and stored zeros stay stored. It refuses what the format
+    would lose or fill in: a mask, values in `.smtx`, and a sparse tensor in `.npy`.
+
+    Args:
+        path: The file, which is replaced whole or not at all.
+        x: The matrix.
+        format: "mtx", "npz", "npy" or "smtx". By default the file's name decides.
+        symmetry: "general", "symmetric" or "skew-symmetric". With the last two, Matrix Market
+            checks that the matrix has that symmetry, and holds one triangle.
+        pattern: Writes the positions alone, for Matrix Market and `.smtx`.
+
+    Raises:
+        IoError: The file cannot be written.
+
+    Note:
+        - Matrix Market gets the fewest digits that give each value exactly in float64, so a
+          narrower dtype reads back to the same bits too. A NaN keeps its sign and loses its
+          payload. Bools become integers.
+        - In `.npz`, a strided tensor is one plain array. SciPy lacks BSC and 2:4, so BSC is
+          written as `bsr`, and 2:4 as `csr` or `csc`. SciPy ignores the member
+          `sievegrad_layout`, which names the layout.
+        - In NumPy's formats, bfloat16, and float16 in a sparse tensor, are written as float32.
+        - Every writer, `save` too, fills `.NAME.part` beside the target, syncs it, renames it
+          and syncs the folder. So the folder must be writable and have room for both files.
+          Writers of one file take turns, and each removes the draft that a killed one left. A
+          link keeps pointing at the new file, and permissions stay.
+
+    Example:
+        >>> import scipy.sparse
+        >>> sg.io.write_matrix("a.npz", sg.eye(3).to_sparse_csr())
+        >>> scipy.sparse.load_npz("a.npz").nnz
+        3
+    """
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: _random.Generator | None = None) -> Tensor:
     """Normal, with deviation gain * sqrt(2 / (fan_in + fan_out))."""
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: _random.Generator | None = None) -> Tensor:
