@@ -67,12 +67,12 @@ class Search {
 
  private:
   bool is_done() const { return findings_.mismatches.size() >= most_mismatches; }
-  /// More calls are worth less once the check cannot pass, unless they could still judge every
-  /// entry.
+  /// More calls are worth less once an entry is wrong, or once the search, which takes the easiest
+  /// entries first, has met one that it cannot judge. They are still spent if they can finish.
   bool has_calls_left() const {
-    const bool may_pass = findings_.mismatches.empty() && findings_.report.undecided == 0;
+    const bool is_promising = findings_.mismatches.empty() && !has_met_limit_;
     const bool may_finish = 16 * std::ssize(f_.point()) <= most_calls_;
-    return f_.calls() < (may_pass || may_finish ? most_calls_ : most_calls_ / 10);
+    return f_.calls() < (is_promising || may_finish ? most_calls_ : most_calls_ / 10);
   }
 
   bool is_flat(Int j) const {
@@ -213,8 +213,11 @@ class Search {
       findings_.add_doubt(f_, j, {0, {}, NAN, NAN, NAN, autograd::Doubt::Unfinished});
       return false;
     }
-    return judge(
+    const Int undecided = findings_.report.undecided;
+    const bool is_wrong = judge(
         f_, j, largest_[j], [&](const Column& column) { return claims(j, column); }, findings_);
+    has_met_limit_ |= !urgent && findings_.report.undecided > undecided;
+    return is_wrong;
   }
 
   /// A claim costs a backward pass, so only those are asked for that stand out: the steepest, the
@@ -283,6 +286,9 @@ class Search {
   std::mt19937_64 random_;
   std::vector<std::uint8_t> passes_;  ///< How many probes have shown each variable right.
   Int most_calls_;
+  /// An entry that was picked at random or as a suspect says nothing of how hard the others are, so
+  /// it does not set this.
+  bool has_met_limit_ = false;
   Numbers largest_;
   Weighing even_;
   std::optional<Weighing> plain_;

@@ -47,6 +47,27 @@ def test_a_failure_is_an_assertion_with_its_report(a):
     assert "&lt;i&gt;" in caught.value.report.to_html("<i>")
 
 
+def test_a_suspect_that_cannot_be_judged_does_not_end_the_search():
+    """With this seed, the first probe leads to an entry whose slope is lost in the rounding."""
+    side, entries = 100_000, 1_000_000
+    sg.manual_seed(0)
+    a = sg.sparse.random((side, side), entries / side**2, dtype=sg.float64, requires_grad=True)
+    x = 0.3 * sg.randn(side, 4, dtype=sg.float64)
+    factors = sg.ones(entries, dtype=sg.float64)
+    factors[wrong := int(sg.randint(entries, ()))] = 1.01
+
+    def function(a):
+        copy = a.clone()
+        if copy.requires_grad:
+            copy.register_hook(lambda grad: grad.with_values(grad.values() * factors))
+        return (copy @ x).tanh().square().mean()
+
+    report = sg.autograd.gradcheck(function, a, raise_exception=False)
+    expected = tuple(a.to_sparse_coo().indices()[:, wrong].tolist())
+    assert [failure.index for failure in report.failures] == [expected]
+    assert report.doubts[0].cause == "rounding"
+
+
 def test_errors_of_the_function_keep_their_type_but_a_domain_may_end(a):
     with pytest.raises(sg.LayoutError, match="would fill"):
         gradcheck(sg.exp, a)
