@@ -60,15 +60,17 @@ void for_each_term(const Operand& a, const Operand& b, Int row, const Visit& vis
   }
 }
 
+/// The rows of one task, which takes them in order.
+constexpr Int strip_rows = 256;
+
 /// Calls `body(row, scratch)` for each row, with one `make()` for each thread.
 template <class Make, class Body>
 void for_each_row(int threads, Int rows, const Make& make, const Body& body) {
-  constexpr Int strip = 256;
   std::vector<decltype(make())> scratch;
   scratch.reserve(threads);
   for (int thread = 0; thread < threads; ++thread) scratch.push_back(make());
-  parallel_for(threads, ceil_div(rows, strip), [&](Int task, int thread) {
-    for (Int row = task * strip; row < std::min(rows, (task + 1) * strip); ++row) {
+  parallel_for(threads, ceil_div(rows, strip_rows), [&](Int task, int thread) {
+    for (Int row = task * strip_rows; row < std::min(rows, (task + 1) * strip_rows); ++row) {
       body(row, scratch[thread]);
     }
   });
@@ -136,7 +138,8 @@ Int checked_term_count(const Operand& a, const Operand& b) {
   return terms;
 }
 
-void count_rows(const Operand& a, const Operand& b, Int width, int threads, Int* counts) {
+/// Refuses a product that is too large for memory, sooner than listing its entries would.
+void check_by_counting(const Operand& a, const Operand& b, Int width, int threads) {
   std::atomic<Int> total = 0;
   struct Tally {
     std::vector<ColumnIndex> last_row;
@@ -151,29 +154,31 @@ void count_rows(const Operand& a, const Operand& b, Int width, int threads, Int*
         count += std::exchange(last_row[b.columns[kb]], mark) != mark ? 1 : 0;
       }
     });
-    counts[row] = count;
     tally.unreported += count;
     if (tally.unreported < grain) return;
     check_result_fits(total += std::exchange(tally.unreported, 0), bytes_per_entry);
   });
 }
 
-/// Lists the rows of a product whose terms often share a column, as those of meshes do. Each
-/// insertion into the set waits for the last, so the repeats are first dropped without a branch.
-void list_rows_with_repeats(const Operand& a, const Operand& b, Int width, int threads,
-                            const Int* starts, ColumnIndex* indices) {
+/// The sorted columns of each strip of rows, and each row's count. Each insertion into the set
+/// waits for the last, so repeated columns are first dropped without a branch.
+std::vector<HostBuffer<ColumnIndex>> list_strips(const Operand& a, const Operand& b, Int width,
+                                                 int threads, Int* counts) {
   struct Scratch {
     ColumnSet set;
     std::vector<ColumnIndex> last_row;
     HostBuffer<ColumnIndex> distinct;
+    std::vector<ColumnIndex> listed{};  ///< Those of the strip so far.
   };
   const auto make = [&] {
     return Scratch{ColumnSet(width), std::vector<ColumnIndex>(width, -1),
                    HostBuffer<ColumnIndex>(width + 1)};
   };
+  std::vector<HostBuffer<ColumnIndex>> strips(ceil_div(a.rows, strip_rows));
   for_each_row(threads, a.rows, make, [&](Int row, Scratch& scratch) {
     ColumnIndex* last_row = scratch.last_row.data();
-    ColumnIndex* end = scratch.distinct.data();
+    ColumnIndex* const begin = scratch.distinct.data();
+    ColumnIndex* end = begin;
     for_each_term(a, b, row, [&, mark = static_cast<ColumnIndex>(row)](Int, Int first, Int last) {
       for (Int kb = first; kb < last; ++kb) {
         const ColumnIndex column = b.columns[kb];
@@ -181,9 +186,16 @@ void list_rows_with_repeats(const Operand& a, const Operand& b, Int width, int t
         end += std::exchange(last_row[column], mark) != mark ? 1 : 0;
       }
     });
-    for (const ColumnIndex* at = scratch.distinct.data(); at < end; ++at) scratch.set.insert(*at);
-    scratch.set.drain(indices + starts[row]);
+    counts[row] = end - begin;
+    for (const ColumnIndex* at = begin; at < end; ++at) scratch.set.insert(*at);
+    if (end > begin) scratch.set.drain(begin);
+    scratch.listed.insert(scratch.listed.end(), begin, end);
+    if ((row + 1) % strip_rows != 0 && row + 1 != a.rows) return;
+    auto& strip = strips[row / strip_rows] = HostBuffer<ColumnIndex>(std::ssize(scratch.listed));
+    std::ranges::copy(scratch.listed, strip.data());
+    scratch.listed.clear();
   });
+  return strips;
 }
 
 template <class T>
@@ -261,23 +273,17 @@ void CpuBackend::spgemm_pattern(const CompressedRows& left, const CompressedRows
                                 const View& offsets, const IndexAllocator& make_indices) {
   const Operand a(left);
   const Operand b(right);
-  const Int terms = checked_term_count(a, b);
+  const int threads = threads_for(8 * a.stored());
+  // Up to this many entries are listed in about a second, so counting them first would save little.
+  constexpr Int most_uncounted = Int{1} << 27;
+  if (checked_term_count(a, b) > most_uncounted) check_by_counting(a, b, right.columns, threads);
   Int* starts = offsets.as<Int>();
   starts[0] = 0;
-  const int threads = threads_for(8 * a.stored());
-  count_rows(a, b, right.columns, threads, starts + 1);
+  const auto strips = list_strips(a, b, right.columns, threads, starts + 1);
   std::partial_sum(starts, starts + a.rows + 1, starts);
-
   auto* indices = static_cast<ColumnIndex*>(make_indices(starts[a.rows]));
-  if (terms >= 2 * starts[a.rows])
-    return list_rows_with_repeats(a, b, right.columns, threads, starts, indices);
-  const auto make = [&] { return ColumnSet(right.columns); };
-  for_each_row(threads, a.rows, make, [&](Int row, ColumnSet& set) {
-    if (starts[row] == starts[row + 1]) return;
-    for_each_term(a, b, row, [&](Int, Int first, Int last) {
-      for (Int kb = first; kb < last; ++kb) set.insert(b.columns[kb]);
-    });
-    set.drain(indices + starts[row]);
+  parallel_for(threads, std::ssize(strips), [&](Int strip, int) {
+    std::copy_n(strips[strip].data(), strips[strip].size(), indices + starts[strip * strip_rows]);
   });
 }
 
