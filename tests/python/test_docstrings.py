@@ -81,7 +81,7 @@ def gaps(entry):
     # The example of a class covers its methods. Errors and records need none.
     is_covered = "." in entry.name and not entry.name.startswith("Tensor.")
     is_data = is_class and (entry.name.endswith("Error") or "Attributes" in entry.sections)
-    if not (is_covered or is_data or entry.name.endswith("_") or "Example" in entry.sections):
+    if not (is_covered or is_data or "Example" in entry.sections):
         yield "Example"
 
 
@@ -90,6 +90,7 @@ def test_names_that_pytorch_lacks_give_arguments_result_and_example():
     ours = {
         name: list(gaps(entry))
         for name, (suffix, entry) in ENTRIES.items()
-        if not is_in_pytorch(suffix, entry.name)
+        # A twin that works in place points to its function.
+        if not is_in_pytorch(suffix, entry.name) and not entry.sections[""].endswith(", in place.")
     }
     assert len(ours) > 100 and {name: lacks for name, lacks in ours.items() if lacks} == {}

@@ -7,10 +7,13 @@ from sievegrad._core import Tensor
 
 
 class FunctionCtx:
-    """What one call of a Function carries from forward to backward. Any attribute may be set."""
+    """What one call of a Function carries from forward to backward. Any attribute may be set.
+
+    Attributes:
+        needs_input_grad: For each argument of forward, whether its gradient is wanted.
+    """
 
     needs_input_grad: tuple[bool, ...]
-    """For each argument of forward, whether its gradient is wanted."""
 
     def __init__(self) -> None:
         self._saved: tuple[Tensor | None, ...] = ()
