@@ -1,4 +1,10 @@
-"""A top-k autoencoder, topk, and bags of embeddings, against PyTorch."""
+"""A top-k autoencoder, topk, and bags of embeddings, against PyTorch.
+
+The autoencoder maps 768 numbers to 16,384 features and keeps 32, for a batch of 512. PyTorch keeps
+the faster of its dense spelling and one that selects without gradients and then gathers. The limit
+on memory is the size of the whole product. `topk` keeps 32 of each row of 256 x 16,384. The 2,048
+bags take 32 rows each from a million rows of 64, and include the optimizer's step.
+"""
 
 import sys
 from pathlib import Path

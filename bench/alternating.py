@@ -1,4 +1,8 @@
-"""The layer step from Python, with other work between the steps, as in a real training loop."""
+"""The layer step from Python, with other work between the steps, as in a real training loop.
+
+Threads sleep after 100 µs without work, and must then be woken. The figures are medians, since a
+shortest time would hide that.
+"""
 
 import json
 import statistics

@@ -1,4 +1,8 @@
-"""The layer step with structured weights, against the fastest dense step."""
+"""The layer step with structured weights, against the fastest dense step.
+
+Blocks lie at random places, and no tuning table is used. In the table of dtypes, the wide step is
+`w @ x` and its backward, for a weight of 256 x 256 and an `x` of 131,072 columns.
+"""
 
 import json
 import math
@@ -39,7 +43,7 @@ def two_of_four_pattern() -> NDArray[np.bool_]:
     return (ranks < 2).reshape(OUTPUTS, INPUTS)
 
 
-def measure(programs: Path, docs: Path) -> Section:
+def measure(programs: Path, plots: Path) -> Section:
     dense = [spelling for spelling in layer.spellings() if spelling.sparsities == (0,)]
     ours = [Spelling(name, f"sievegrad bsr {side}", SPARSITIES) for name, side in BLOCKS.items()]
     patterns = {(n, s): block_pattern(side, s) for n, side in BLOCKS.items() for s in SPARSITIES}
@@ -59,7 +63,7 @@ def measure(programs: Path, docs: Path) -> Section:
         label: {n: {s: fastest_dense(times) / times[n, s] for s in SPARSITIES} for n in BLOCKS}
         for label, times in zip(THREAD_COLUMNS, races, strict=True)
     }
-    plot_speedups(panels, docs / "block-speedup.svg", ticks=(1, 2, 4, 8, 16))
+    plot_speedups(panels, plots / "block-speedup.svg", ticks=(1, 2, 4, 8, 16))
     found = [
         Target(
             f"16 x 16 blocks, {s} % sparse", [p["16 x 16"][s] for p in panels.values()], goal, "x"

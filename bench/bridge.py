@@ -1,4 +1,10 @@
-"""Graph layers and a small GPT inside PyTorch, with `sievegrad.torch` against without."""
+"""Graph layers and a small GPT inside PyTorch, with `sievegrad.torch` against without.
+
+Graph layers run forward and backward on PubMed with 64 random features, against the faster of
+`index_add` and `scatter_add`. The GAT's time includes its dense projection. GraphSAGE takes
+minibatches of 1,024 seeds with fan-outs of 25 and 10, and our time includes building each pattern.
+The GPT has six blocks of width 384, and runs in inference mode.
+"""
 
 import math
 import sys

@@ -1,6 +1,10 @@
 """Sparse Jacobians and Hessians against CasADi's, and what they and a jvp cost in evaluations.
 
 Each measurement runs in a process of its own, so that it starts with no memory and no plans.
+
+Bratu's residual is A u - exp(u) in float64 for the five-point Laplacian A, written once with a CSR
+matrix and once with slices. The Hessian is that of its energy. A first result includes the set-up.
+CasADi runs on its own interpreter, as its graph of matrices (MX) and of scalars (SX).
 """
 
 import json
@@ -198,7 +202,9 @@ def measure() -> Section:
         milliseconds,
         target_table("The demo's model", ["Evaluations"], models),
     ]
-    return Section("\n\n".join(tables), [*bratus, *models])
+    quickest = min(jacobian["matrix"] for jacobian, _ in peers.values())
+    figures = {"Each later Jacobian, against CasADi's": [quickest / x["matrix"] for x in small]}
+    return Section("\n\n".join(tables), [*bratus, *models], figures)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,9 @@
-"""A pretrained encoder's whole training step in PyTorch, sparsified against dense."""
+"""A pretrained encoder's whole training step in PyTorch, sparsified against dense.
+
+The model is sentence-transformers/all-MiniLM-L6-v2, a download of 90 MB, with its embeddings
+frozen. A step is forward, a squared error, backward and fused AdamW, on 16 passages of 64 tokens.
+All 36 linear layers are swapped. Attention, normalisation and dropout stay PyTorch's.
+"""
 
 import json
 import math
@@ -38,7 +43,14 @@ def measure() -> Section:
     # First, since it downloads the model.
     output = subprocess.check_output([*WORKER, "gaps"], env=workers.environment(2) | SETTINGS)
     gaps = json.loads(output)
-    gap = Target("Largest gap, in millionths", [1e6 * gaps[v] for v in SPARSE], 100, "", True)
+    gap = Target(
+        "Largest gap, in millionths",
+        [1e6 * gaps[v] for v in SPARSE],
+        100,
+        "",
+        at_most=True,
+        is_required=True,
+    )
     runs = [race(threads) for threads in THREAD_COUNTS]
     speeds = [
         Target(

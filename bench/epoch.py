@@ -1,4 +1,9 @@
-"""An epoch of the demo against the same model in PyTorch, with dense weights and masks."""
+"""An epoch of the demo against the same model in PyTorch, with dense weights and masks.
+
+PyTorch runs in eager mode, with denormals flushed and its data standardised beforehand. Short
+trials pick its fastest `linear` and Adam. A rewiring rule's share is what ten epochs save without
+it, so noise can make it negative. Two threads gain most on cores that share a last-level cache.
+"""
 
 import json
 import subprocess

@@ -1,4 +1,8 @@
-"""Sparse Cholesky against CHOLMOD, log-determinants, and dense LU against NumPy."""
+"""Sparse Cholesky against CHOLMOD, log-determinants, and dense LU against NumPy.
+
+Each step factorises new values on a kept pattern, solves, and solves the adjoint system. CHOLMOD
+runs supernodally on OpenBLAS, with the better of its orderings and its analysis kept.
+"""
 
 import functools
 import json

@@ -1,4 +1,9 @@
-"""Reading a large Matrix Market file, against SciPy."""
+"""Reading a large Matrix Market file, against SciPy.
+
+The file is in the page cache, and the peer is `scipy.io.mmread` and `tocsr` on as many threads.
+Each reading is a fresh process, which first touches and frees 1 GB so that a virtual machine has
+pages at hand.
+"""
 
 import json
 import subprocess

@@ -1,4 +1,8 @@
-"""The graph networks of `sievegrad train`, and the convolutional one against PyTorch's."""
+"""The graph networks of `sievegrad train`, and the convolutional one against PyTorch's.
+
+Both train on Cora in the standard split (Yang, Cohen and Salakhutdinov, 2016). Short trials pick
+PyTorch's fastest Adam and product. The attention network is that of Veličković et al. (2018).
+"""
 
 import json
 import statistics
@@ -40,7 +44,7 @@ def measure(programs: Path, data: Path) -> Section:
         theirs.append(min(times))
         spellings.append(", ".join(best.split()))
     found = [
-        Target("Test accuracy, mean of ten seeds", accuracies, 81, " %"),
+        Target("Test accuracy, mean of ten seeds", accuracies, 81, " %", is_required=True),
         Target("Speed against PyTorch", [t / o for o, t in zip(ours, theirs, strict=True)], 5, "x"),
     ]
     seconds = table(
@@ -57,5 +61,5 @@ def measure(programs: Path, data: Path) -> Section:
 def measure_attention(programs: Path, data: Path) -> Section:
     runs = [our_run(programs, data, max(THREAD_COUNTS), seed, "gat") for seed in SEEDS]
     accuracy = 100 * statistics.mean(run["test_accuracy"] for run in runs)
-    found = [Target("Test accuracy, mean of ten seeds", [accuracy], 81.5, " %")]
+    found = [Target("Test accuracy, mean of ten seeds", [accuracy], 81.5, " %", is_required=True)]
     return Section(target_table("GAT on Cora", ["Measured"], found), found)

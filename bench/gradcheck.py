@@ -1,4 +1,9 @@
-"""The checker's time for one wrong entry among a million, and for every built-in operation."""
+"""The checker's time for one wrong entry among a million, and for every built-in operation.
+
+The function is `tanh(a @ x)`, or the mean of its squares, and its backward is 1 % off at one random
+entry. Each time is the longest of three such entries, and counts only if just that entry is
+reported.
+"""
 
 import subprocess
 import sys

@@ -1,4 +1,16 @@
-"""Products, softmax and conversion on a power-law graph, against PyTorch, Eigen and SciPy."""
+"""Products, softmax and conversion on a power-law graph, against PyTorch, Eigen and SciPy.
+
+The graph has 200,000 nodes, 2 million entries and 64 features. The products wait for memory, so
+their ratios vary between machines more than others do.
+
+- SpMM uses a pattern that has been used before. PyTorch keeps the faster of `sparse.mm` with and
+  without `reduce="sum"`.
+- NumPy's arrays start 16 bytes into a cache line, so a row takes five lines in place of four. A
+  shared `x` also has its checksum taken three times.
+- PyTorch's row softmax is `scatter_reduce`, `exp` and `scatter_add`, with the rows known.
+- COO to CSR includes the checks of int32 coordinates.
+- Our sparse x sparse result is sorted, and SciPy's is not. SciPy uses one thread.
+"""
 
 import math
 import tempfile

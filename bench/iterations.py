@@ -1,4 +1,8 @@
-"""Multigrid against PyAMG, and eigenpairs against SciPy's shift-invert, on one thread."""
+"""Multigrid against PyAMG, and eigenpairs against SciPy's shift-invert, on one thread.
+
+Times include all set-up, and iterations end at a relative residual of 1e-10. Each peer runs at its
+defaults, and at the fastest settings that we found.
+"""
 
 import json
 import math

@@ -1,4 +1,19 @@
-"""One layer step, forward and both gradients, against dense and sparse peers."""
+"""One layer step, forward and both gradients, against dense and sparse peers.
+
+The weight is 3072 x 768 with a uniformly random pattern, and the batch of 256 is row-major. The
+stack is a `Sequential` of four layers with ReLU between them, and a quarter of its time is set
+against one dense step. The fastest dense step is the best of all the dense contenders, ours
+included. The peers run like this:
+
+- oneDNN: the faster of `sgemm` and the `matmul` primitive, on buffers allocated beforehand.
+- OpenBLAS: the faster of its own choice of kernels and, with AVX-512, those for Skylake-X.
+- Eigen: built with -march=native and OpenMP. For CSR, activations are transposed to one row per
+  feature, and the transposed weight is built beforehand.
+- MKL CSR: `mkl_sparse_s_mm` on the weight and its transpose, both optimised beforehand. MKL has no
+  sampled product, so the weight's gradient is Eigen's.
+- PyTorch: `linear`, and `linear(x.to_mkldnn(), w)`.
+- PyTorch CSR: the faster of `torch.sparse.mm` with and without `reduce="sum"`.
+"""
 
 import math
 import platform
@@ -153,7 +168,7 @@ def time_tables(races: list[Times]) -> list[str]:
     ]
 
 
-def measure(programs: Path, docs: Path) -> Section:
+def measure(programs: Path, plots: Path) -> Section:
     with tempfile.TemporaryDirectory() as scratch:
         layers = {s: Layer(Path(scratch) / str(s), s) for s in (0, *SPARSITIES)}
         stack = Stack(Path(scratch) / "stack", 90)
@@ -170,7 +185,7 @@ def measure(programs: Path, docs: Path) -> Section:
         }
         for label, times in zip(THREAD_COLUMNS, races, strict=True)
     }
-    plot_speedups(panels, docs / "speedup.svg")
+    plot_speedups(panels, plots / "speedup.svg")
     found = targets(races)
     one, two = races
     scaling = [
@@ -181,4 +196,5 @@ def measure(programs: Path, docs: Path) -> Section:
         target_table("Two threads against one", ["Measured"], scaling),
         *time_tables(races),
     ]
-    return Section("\n\n".join(tables), found + scaling)
+    figures = {"Fastest dense step": [1e3 * fastest_dense(times) for times in races]}
+    return Section("\n\n".join(tables), found + scaling, figures)

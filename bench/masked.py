@@ -1,4 +1,10 @@
-"""Masked softmax and mean, and sparse attention, against PyTorch."""
+"""Masked softmax and mean, and sparse attention, against PyTorch.
+
+Softmax and mean run along the rows of a 4096 x 1024 matrix with a random half of its entries
+present. Attention has 8,192 tokens, 4 heads of 64 and `sliding_window_mask(8192, 256)`. PyTorch
+gets that mask as bools and as numbers to add, and keeps the faster. Its FlexAttention has no
+backward on the CPU.
+"""
 
 import math
 import subprocess

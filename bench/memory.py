@@ -1,4 +1,9 @@
-"""Peak resident memory while training, and whether it keeps growing."""
+"""Peak resident memory while training, and whether it keeps growing.
+
+The huge layer is a 1,000,000 x 1,000,000 `SparseLinear` with 10 million entries, which takes Adam
+steps at batch 16 and computes its input's gradient too. The changing demo is the demo's model with
+a random batch size at every step, and new patterns at every fifth.
+"""
 
 import subprocess
 from pathlib import Path
@@ -26,6 +31,6 @@ def measure(programs: Path) -> Section:
     found = [
         Target("Huge layer", [huge[-1] / 1e9], 1.5, " GB", at_most=True),
         growth("Huge layer", huge, 10, 1),
-        growth(f"Changing demo, {changing[-1] / 1e6:.0f} MB", changing, 500, 5),
+        growth("Changing demo", changing, 500, 5),
     ]
     return Section(target_table("Peak resident memory", ["Measured"], found), found)

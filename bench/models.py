@@ -1,4 +1,11 @@
-"""Convolutions, the Transformer example and slices, against PyTorch; and the residual network."""
+"""Convolutions, the Transformer example and slices, against PyTorch; and the residual network.
+
+The convolution is 3 x 3, of 256 channels on 14 x 14 at batch 32. Ours starts from contiguous
+operands, and PyTorch gets them in its faster memory format. The Transformer is
+examples/char_transformer.py, a whole step with AdamW, and its twin uses PyTorch's faster `linear`
+and fused optimizer. The GPT under autocast is dense, with two blocks of width 384, on 8 sequences
+of 256 tokens. The residual network's time includes reading and testing.
+"""
 
 import json
 import math
@@ -82,7 +89,14 @@ def measure() -> Section:
     ]
     output = subprocess.check_output([*WORKER, "losses"], env=workers.environment(2))
     theirs, ours = np.array(json.loads(output)).T
-    gap = Target("Largest gap in 100 steps", [100 * abs(ours / theirs - 1).max()], 1, " %", True)
+    gap = Target(
+        "Largest gap in 100 steps",
+        [100 * abs(ours / theirs - 1).max()],
+        1,
+        " %",
+        at_most=True,
+        is_required=True,
+    )
     milliseconds = table(
         ["ms", *THREAD_COLUMNS],
         ([method, *(figure(1e3 * t[method]) for t in runs)] for method in runs[0]),
@@ -131,7 +145,7 @@ def measure_cnn(programs: Path) -> Section:
     begun = time.perf_counter()
     result = json.loads(subprocess.check_output([*command, "--threads", "2"]))
     found = [
-        Target("Test accuracy", [100 * result["test_accuracy"]], 90.5, " %"),
+        Target("Test accuracy", [100 * result["test_accuracy"]], 90.5, " %", is_required=True),
         Target("Whole run", [time.perf_counter() - begun], 600, " s", True),
     ]
     return Section(target_table("`train --model cnn --sparsity 0.9`", ["2 threads"], found), found)

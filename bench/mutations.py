@@ -2,6 +2,10 @@
 
 The functions are the command's built-in cases, and solves with the matrices of a folder. Each is
 checked in other units, which change its inputs and its outputs by factors from 1e-12 to 1e12.
+
+A fault drops a gradient, doubles it, raises it by 5 %, changes its sign or moves it to a neighbour,
+in one entry or in all. PyTorch's checker runs with its default tolerances, on the float64 cases
+that are small enough for it.
 """
 
 import itertools
@@ -10,6 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -215,11 +220,14 @@ def measure(matrices: Path) -> Section:
         for row in ("Planted faults", "Right gradients")
     )
     wide = counts["Right gradients, float64"]
+    required = partial(Target, unit="", is_required=True)
     found = [
-        Target("Faults planted", [faults.total()], 2000, ""),
-        Target("Faults that pass", [faults["passed"]], 0, "", at_most=True),
-        Target("Right gradients that fail", [right["failed"]], 0, "", at_most=True),
+        required("Faults planted", [faults.total()], 2000),
+        required("Faults that pass", [faults["passed"]], 0, at_most=True),
+        required("Right gradients that fail", [right["failed"]], 0, at_most=True),
         Target("Undecided in float64", [100 * wide["undecided"] / wide.total()], 2, " %", True),
     ]
-    print(target_table("Study", ["Measured"], found))
-    return Section(table(["Checks", "Count", "Passed", "Undecided", "Failed"], rows), found)
+    theirs = counts["Planted faults, by PyTorch's checker"]
+    figures = {"Faults that pass PyTorch's checker": [100 * theirs["passed"] / theirs.total()]}
+    details = table(["Checks", "Count", "Passed", "Undecided", "Failed"], rows)
+    return Section(f"{target_table('Study', ['Measured'], found)}\n\n{details}", found, figures)

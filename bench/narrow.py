@@ -1,4 +1,8 @@
-"""A large CSR matrix times a few columns, as in a recurrence on fixed wiring, against MKL."""
+"""A large CSR matrix times a few columns, as in a recurrence on fixed wiring, against MKL.
+
+The matrix is 40,000 x 40,000, with 1.5 million entries at random. MKL has its optimised handles and
+the transposed matrix for free, and Eigen's dots give it the weight's gradient.
+"""
 
 import math
 import tempfile

@@ -1,4 +1,11 @@
-"""An encoder layer on a padded batch, and attention on long sequences, against PyTorch."""
+"""An encoder layer on a padded batch, and attention on long sequences, against PyTorch.
+
+The layer has width 256, 4 heads and a hidden width of 1,024. Its batch is 32 sequences of up to 256
+tokens, 70 % padding, and ours is masked anew at each step. PyTorch keeps the faster of its own
+layer and one with oneDNN's `linear`. Its layer cannot train on nested tensors, so that one is
+spelled out. Attention has 2 heads of 64 on 4,096 tokens. The memory is the peak beyond inputs,
+output and gradients.
+"""
 
 import sys
 from pathlib import Path

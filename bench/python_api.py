@@ -1,4 +1,8 @@
-"""What the Python package costs beside C++ and PyTorch."""
+"""What the Python package costs beside C++ and PyTorch.
+
+A small operation is one of a chain of a thousand products, sums and `tanh`s on eight elements,
+forward and backward. The example is `train_sparse_mlp`, timed as a whole process.
+"""
 
 import math
 import subprocess
@@ -88,6 +92,7 @@ def measure(programs: Path) -> Section:
             0.1,
             " points",
             at_most=True,
+            is_required=True,
         ),
         Target("Importing, after NumPy", [1e3 * s for s in imports], 100, " ms", at_most=True),
     ]

@@ -1,4 +1,8 @@
-"""An epoch of the demo on two ranks against one, and how soon a killed rank ends the job."""
+"""An epoch of the demo on two ranks against one, and how soon a killed rank ends the job.
+
+The ranks run under Open MPI through shared memory, each with one thread and 256 examples a step.
+The times are those of the steps alone.
+"""
 
 import json
 import os

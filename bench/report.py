@@ -1,9 +1,7 @@
-"""Tables and targets, for the terminal and for the marked places in docs/performance.md."""
+"""Targets, and the tables that show them."""
 
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 THREAD_COUNTS = (1, 2)
 
@@ -15,6 +13,8 @@ class Target:
     goal: float
     unit: str
     at_most: bool = False
+    # A miss is a wrong result, and so fails the run.
+    is_required: bool = False
 
     @property
     def met(self) -> bool:
@@ -25,6 +25,8 @@ class Target:
 class Section:
     text: str
     targets: Sequence[Target]
+    # Figures without a goal, which the manual quotes.
+    figures: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
 
 def figure(x: float) -> str:
@@ -56,12 +58,3 @@ def target_table(title: str, columns: Sequence[str], targets: Sequence[Target]) 
             for target in targets
         ),
     )
-
-
-def replace_section(page: Path, name: str, text: str) -> None:
-    marks = f"<!-- {name} -->", f"<!-- /{name} -->"
-    block = f"{marks[0]}\n{text}\n{marks[1]}"
-    content, count = re.subn(".*".join(marks), lambda _: block, page.read_text(), flags=re.DOTALL)
-    if count != 1:
-        raise SystemExit(f"{page} has lost the lines {marks[0]} and {marks[1]}. Restore them.")
-    page.write_text(content)

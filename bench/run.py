@@ -1,11 +1,17 @@
-"""Runs the CPU benchmarks, prints them, and writes them into docs/performance.md."""
+"""Runs the CPU benchmarks, and prints their figures beside their targets.
+
+The status is 1 if a result is wrong, or if a figure falls twice below what records.json shows the
+product to reach. A target is an aim, so missing one does not fail the run.
+"""
 
 import argparse
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -30,38 +36,22 @@ import models
 import mutations
 import narrow
 import padding
+import page
 import python_api
 import ranks
+import records
 import rivals
 import scale
 import shapes
 import tuner
 import vectors
-from report import THREAD_COUNTS, replace_section
+from report import THREAD_COUNTS, Section, figure
 
 ROOT = Path(__file__).resolve().parent.parent
-WITHOUT_PYTORCH = {
-    "memory",
-    "files",
-    "factorisations",
-    "scale",
-    "gat",
-    "gradcheck",
-    "cnn",
-    "block-dtypes",
-    "tuner",
-    "meta",
-    "ranks",
-    "shapes",
-    "patterns",
-    "alternating",
-    "narrow",
-    "iterations",
-    "derivatives",
-}
+PLOTS = ROOT / "build/plots"
 
 
-def machine() -> str:
+def processor() -> str:
     listing = subprocess.check_output(["lscpu", "--json"], env=os.environ | {"LC_ALL": "C"})
     fields = {entry["field"]: entry["data"] for entry in json.loads(listing)["lscpu"]}
     model = ", ".join(
@@ -69,14 +59,18 @@ def machine() -> str:
         for name in ("CPU family", "Model")
         if f"{name}:" in fields
     )
-    cores = len(os.sched_getaffinity(0))
-    return f"{fields['Model name:']} ({model}), {cores} cores"
+    return f"{fields['Model name:']} ({model})"
 
 
-def main() -> int:
+def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=Path, default=ROOT / "build/release/bin")
-    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="holds performance.md")
+    parser.add_argument(
+        "--record",
+        metavar="NAME",
+        help="keep this run as the record of this processor, under a name such as 'AMD Zen 5', "
+        "and rewrite docs/performance.md from it",
+    )
     parser.add_argument("--only", nargs="*", metavar="SECTION", help="run just these")
     parser.add_argument("--cora", type=Path, help="the Cora folder, for the sections gcn and gat")
     parser.add_argument("--pubmed", type=Path, help="the PubMed folder, for the section bridge")
@@ -87,15 +81,15 @@ def main() -> int:
     parser.add_argument(
         "--rivals", type=Path, nargs="+", metavar="PROGRAM", help="other builds of layer_worker"
     )
-    arguments = parser.parse_args()
-    if len(os.sched_getaffinity(0)) < max(THREAD_COUNTS):
-        parser.error(f"the benchmarks need {max(THREAD_COUNTS)} cores")
-    os.environ["SIEVEGRAD_CACHE_DIR"] = os.devnull  # Nothing is measured with a tuning table.
+    return parser
+
+
+def sections_for(arguments: argparse.Namespace) -> dict[str, Callable[[], Section]]:
     sections = {
-        "layer": lambda: layer.measure(arguments.programs, arguments.docs),
+        "layer": lambda: layer.measure(arguments.programs, PLOTS),
         "shapes": lambda: shapes.measure(arguments.programs),
         "alternating": alternating.measure,
-        "blocks": lambda: blocks.measure(arguments.programs, arguments.docs),
+        "blocks": lambda: blocks.measure(arguments.programs, PLOTS),
         "block-dtypes": blocks.measure_dtypes,
         "tuner": lambda: tuner.measure(arguments.programs),
         "epoch": lambda: epoch.measure(arguments.programs),
@@ -130,21 +124,65 @@ def main() -> int:
     if arguments.matrices:
         sections["mutations"] = lambda: mutations.measure(arguments.matrices)
         sections["vectors"] = lambda: vectors.measure(arguments.programs, arguments.matrices)
-    if unknown := set(arguments.only or ()) - set(sections):
+    return sections
+
+
+def falls(name: str, section: Section) -> dict[str, str]:
+    """By title, a line for each figure that is worse than the records allow."""
+    here, known = processor(), records.load()
+    floors = [records.floor(target, name, here, known) for target in section.targets]
+    return {
+        x.name: f"{name}: {x.name}: {' and '.join(figure(y) + x.unit for y in x.measured)}, "
+        f"where the limit is {figure(x.goal)}{x.unit}"
+        for x in floors
+        if not x.met
+    }
+
+
+def run(name: str, measure: Callable[[], Section]) -> tuple[Section, list[str]]:
+    """A section and its failures. Other work can slow one run, so a fall must repeat."""
+    print(f"Measuring: {name}", flush=True)
+    section = measure()
+    print(f"\n{section.text}\n", flush=True)
+    fallen = falls(name, section)
+    if fallen and all(target.met for target in section.targets if target.is_required):
+        print(*fallen.values(), f"Measuring again: {name}", sep="\n", flush=True)
+        section = measure()
+        print(f"\n{section.text}\n", flush=True)
+        required = {target.name for target in section.targets if target.is_required}
+        again = falls(name, section)
+        fallen = {title: again[title] for title in again if title in fallen or title in required}
+    return section, list(fallen.values())
+
+
+def main() -> int:
+    parser = command_line()
+    arguments = parser.parse_args()
+    if len(os.sched_getaffinity(0)) < max(THREAD_COUNTS):
+        parser.error(f"the benchmarks need {max(THREAD_COUNTS)} cores")
+    sections = sections_for(arguments)
+    chosen = list(sections) if arguments.only is None else arguments.only
+    if unknown := set(chosen) - set(sections):
         parser.error(f"{unknown.pop()} is not one of {', '.join(sections)}; others need a folder")
-    missed = []
-    for name in sections if arguments.only is None else arguments.only:
-        print(f"Measuring: {name}", flush=True)
-        section = sections[name]()
-        peers = "" if name in WITHOUT_PYTORCH else f", with PyTorch {version('torch')}"
-        text = f"{section.text}\n\nMeasured on {machine()}{peers}."
-        print(f"\n{text}\n", flush=True)
-        replace_section(arguments.docs / "performance.md", name, text)
-        missed += [target.name for target in section.targets if not target.met]
+    if arguments.record and (lacking := page.SECTIONS - set(chosen)):
+        parser.error(f"--record also needs the sections {', '.join(sorted(lacking))}; see --help")
+    os.environ["SIEVEGRAD_CACHE_DIR"] = os.devnull  # Nothing is measured with a tuning table.
+    PLOTS.mkdir(parents=True, exist_ok=True)
+    print(f"On {processor()}, with PyTorch {version('torch')}. Plots go to {PLOTS}.\n")
+    results = {name: run(name, sections[name]) for name in chosen}
     if arguments.rivals:
         print(rivals.compare(arguments.programs, arguments.rivals, arguments.dlmc), end="\n\n")
-    print("Missed: " + "; ".join(missed) if missed else "Every target is met.")
-    return 1 if missed else 0
+    targets = [target for section, _ in results.values() for target in section.targets]
+    print(f"Targets met: {sum(target.met for target in targets)} of {len(targets)}.")
+    failures = [line for _, lines in results.values() for line in lines]
+    print("\n  ".join(["Failed:", *failures]) if failures else "Nothing is wrong or has fallen.")
+    if arguments.record and all(target.met for target in targets if target.is_required):
+        figures = {name: records.figures_of(section) for name, (section, _) in results.items()}
+        records.save(records.Record(arguments.record, processor(), version("torch"), figures))
+        page.write()
+        shutil.copy(PLOTS / "speedup.svg", page.PAGE.parent)
+        print(f"Recorded in {records.FILE}.")
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

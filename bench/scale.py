@@ -1,4 +1,8 @@
-"""Time and memory of each operation on a million-square matrix, as its entries grow tenfold."""
+"""Time and memory of each operation on a million-square matrix, as its entries grow tenfold.
+
+Each runs forward and backward with no cached plans. The smaller operands fit the last-level cache
+and the larger do not, which is why linear work can grow more than tenfold.
+"""
 
 import json
 import re

@@ -1,4 +1,9 @@
-"""The layer step with few zeros, a small batch, odd sizes, AVX2 alone or real patterns."""
+"""The layer step with few zeros, a small batch, odd sizes, AVX2 alone or real patterns.
+
+The dense peer is the best of oneDNN, OpenBLAS and our own kernels, each held to AVX2 by its own
+setting where a row says so. The real patterns are pruned networks from Google's Deep Learning
+Matrix Collection, each against as many entries spread uniformly over its shape.
+"""
 
 import tempfile
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""What the tuner gains over the defaults, and where it gets to from bad parameters."""
+"""What the tuner gains over the defaults, and where it gets to from bad parameters.
+
+Each row is two runs of `sievegrad tune` on two threads. Times are those of the three kernels added
+up, from the race that follows the search.
+"""
 
 import json
 import subprocess

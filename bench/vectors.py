@@ -1,4 +1,9 @@
-"""A sparse matrix times one vector, against MKL, Eigen and SciPy."""
+"""A sparse matrix times one vector, against MKL, Eigen and SciPy.
+
+We are timed from C++ against Eigen, which writes into a vector that it already has, and from Python
+against SciPy and MKL, which PyTorch calls. A call costs over half a microsecond before its first
+entry, which is what the smallest matrices lose to Eigen.
+"""
 
 import math
 import tempfile

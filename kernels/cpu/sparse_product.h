@@ -1,5 +1,18 @@
 #pragma once
 
+// The CPU's ways to a sparse product. Their loops load a vector for every one or two multiply-adds,
+// where a dense kernel uses each load several times, so they are built to save loads.
+//
+// Dense columns are cut into panels of up to four vectors, which keeps a sparse row's sums in
+// registers. A layer's activations are transposed into panels, and back, a piece at a time. Forward
+// on CSR reads the values where they lie. Backward makes one pass over the transposed pattern, and
+// uses each loaded row of dy for both gradients. A plan is built on a pattern's first backward
+// pass, or once its forward passes would have repaid it.
+//
+// Backward transposes a layer's input again, since reading kept panels was no faster. Empty rows
+// are transposed with the rest: rows move eight at a time, and in real pruned networks that many
+// are seldom empty together.
+
 #include "matrix.h"
 
 namespace sievegrad::detail::tuned {
