@@ -33,6 +33,10 @@ if(SIEVEGRAD_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+# GCC takes every reference to a cached plan for dangling, if the call had a temporary argument.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-reference>)
+endif()
 # The modules are loaded into another program, such as conda's Python, whose RPATH names its own
 # libstdc++. A RUNPATH would hide that and load the system's, which is too old for the program's
 # other libraries. An RPATH adds to it.
