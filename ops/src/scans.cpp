@@ -87,6 +87,25 @@ Fold multiplication_for(const Tensor& x) {
   return [](const Array& a, const Array& b) { return apply(ZeroSafeProduct{}, a, b); };
 }
 
+/// A product that has underflowed may have derivatives that are in range. This gives zeros that
+/// carry them, negated, from a plain scan. It reaches as far as no stretch of that can overflow.
+Array derivatives_after_underflow(const Tensor& x, Int dim, const Array& has_left_range) {
+  constexpr Int most_growth = 900;  // In powers of two.
+  const Array factors = filled(x, 1);
+  const Array logs = compute::unary(UnaryOp::Log, compute::unary(UnaryOp::Abs, factors));
+  // Sixty-fourths of a power of two are rounded up. NaN counts as too large.
+  const Array growth =
+      compute::where(compute::compare(CompareOp::Less, logs, HUGE_VAL),
+                     compute::unary(UnaryOp::Ceil, compute::binary(BinaryOp::Maximum, logs, 0) *
+                                                       (64 * std::numbers::log2e)),
+                     64 * most_growth);
+  const Array is_safe =
+      compute::compare(CompareOp::Less, running_totals(growth, x, dim), 64 * most_growth);
+  const Array plain = raw_values(
+      running_fold(wrap_like(selected(is_safe, factors, 1), x), dim, 1, std::multiplies()));
+  return selected(both(is_safe, has_left_range), plain.alias() - plain);
+}
+
 /// Running products of float64 factors, at any size. Each factor gives up a power of two, chosen to
 /// keep every running product near 1, and the results get those powers back.
 Tensor rescaled_products(const Tensor& x, Int dim) {
@@ -120,7 +139,10 @@ Tensor rescaled_products(const Tensor& x, Int dim) {
   const Array last_scale =
       compute::where(has_overflowed, HUGE_VAL,
                      selected(compute::compare(CompareOp::Equal, misses, 0), further_up));
-  return wrap_like(near_one * up * last_scale, x);
+  const Array results = near_one * up * last_scale;
+  if (!is_differentiated(factors)) return wrap_like(results, x);
+  const Array has_left_range = compute::compare(CompareOp::Less, 0, misses);
+  return wrap_like(results - derivatives_after_underflow(x, dim, has_left_range), x);
 }
 
 /// Whether each of the running `products` of `x` lies between 2^-500 and 2^500, or is the zero that

@@ -121,6 +121,23 @@ def test_an_overflow_after_a_zero_reaches_only_the_zeros_gradient_in_cumprod(lar
     assert values.grad.tolist() == [4, 2, np.inf] + [0] * len(large)
 
 
+@pytest.mark.parametrize(
+    ("factors", "first", "second"),
+    [
+        ([1e-200, 1e-200, 0], [1, 1e-200, 0], [1, 1, 2e-200]),
+        ([1e-300, 1e-30, 2, 0], [1, 3e-300, 0, 0], [3, 3, 1e-30, 2e-30]),
+        ([5e-324, 0.3, 2, 0], [1.9, 0, 0, 0], [3.9, 3, 0.3, 0.6]),
+    ],
+)
+def test_cumprod_keeps_its_derivatives_after_an_underflow(factors, first, second):
+    x = sg.tensor(factors, dtype=sg.float64, requires_grad=True)
+    (gradient,) = sg.autograd.grad(x.cumprod(0).sum(), x, create_graph=True)
+    (curvature,) = sg.autograd.grad(gradient.sum(), x)
+    np.testing.assert_allclose(
+        [gradient.tolist(), curvature.tolist()], [first, second], atol=1e-320
+    )
+
+
 def test_cumprod_has_every_derivative_at_zeros():
     x = sg.tensor([[2, 0, 3, 5, 7], [2, 0, 3, 0, 7]], dtype=sg.float64, requires_grad=True)
     assert sg.autograd.gradgradcheck(lambda x: x.cumprod(1), [x])
