@@ -28,9 +28,10 @@ and 2 for bad usage or input.
 
 FILE.py:CASE needs the command of the Python package: python -m sievegrad.
 
---input replaces the first input that requires grad. A large matrix is made
-strided only if --layout asks for that. --layout converts that input and any
-other sparse one; semi_structured keeps the first two entries of each four.
+--input replaces the first input that requires grad. A case of your own must
+size its other inputs for that matrix. A large matrix is made strided only if
+--layout asks for that. --layout converts that input and any other sparse one;
+semi_structured keeps the first two entries of each four.
 For a built-in operation, values are moved into its domain and off its jumps.
 
 --json prints the worst "verdict", the counts of checks "passed", "failed" and
@@ -62,7 +63,7 @@ void add_gradcheck_options(CLI::App& command, GradcheckSettings& settings) {
                    "2 checks second derivatives too")
       ->default_str("1");
   add_choice<bool>(command, "--mode", plan.fast_mode, {{"full", false}, {"fast", true}},
-                   "The whole Jacobian, or random probes")
+                   "fast takes random probes, and full the whole Jacobian")
       ->default_str("by size");
   const CLI::Validator tolerance =
       number<double>("a number from 0", [](double x) { return x >= 0 && std::isfinite(x); });

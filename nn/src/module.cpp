@@ -28,8 +28,13 @@ bool hold_the_same(const Tensor& a, const Tensor& b) {
 
 void check_loadable(const std::string& name, const Tensor& given, const Tensor& own) {
   if (given.shape() != own.shape() || given.layout() != own.layout()) {
-    fail<ShapeError>("'{}' is {} {} in the state, but {} {} in the model.", name, given.layout(),
-                     given.shape(), own.layout(), own.shape());
+    const bool lacks_pruning = given.shape() == own.shape() && !own.is_sparse();
+    fail<ShapeError>(
+        "'{}' is {} {} in the state, but {} {} in the model.{}", name, given.layout(),
+        given.shape(), own.layout(), own.shape(),
+        lacks_pruning
+            ? " Call sparsity.sparsify on the model first, with that layout and any sparsity."
+            : "");
   }
   if (own.device().is_meta() != given.device().is_meta()) {
     fail<DeviceError>(

@@ -104,7 +104,8 @@ def _obstacle(site: Site, ties: _Ties) -> str | None:
 def survey(caller: str, model: torch.nn.Module, exclude: Iterable[str] = ()) -> list[Site]:
     """Every linear layer or other module with weight matrices, once, in the model's order."""
     if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"{caller}: expected a torch.nn.Module, not {type(model).__name__}.")
+        hint = f" Use sievegrad.sparsity.{caller}." if isinstance(model, sg.nn.Module) else ""
+        raise TypeError(f"{caller}: expected a torch.nn.Module, not {type(model).__name__}.{hint}")
     if is_linear(model):
         raise sg.ValueError(f"{caller}: a layer cannot replace itself. Put it in a Sequential.")
     modules = dict(model.named_modules(remove_duplicate=False))

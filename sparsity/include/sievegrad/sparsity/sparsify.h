@@ -32,8 +32,8 @@ struct SparsifyOptions {
 };
 
 /// Prunes the model's `prunable_weights` by magnitude, in place, behind every handle to them. One
-/// that is tied to another kind of parameter, such as an embedding, stays. So does everything if
-/// this throws. Returns the weights that it pruned.
+/// that is tied to another kind of parameter, such as an embedding, stays. If this throws, the
+/// model is unchanged. Returns the weights that it pruned.
 Tensors sparsify(const nn::Module& model, double sparsity, const SparsifyOptions& options = {});
 /// The same for just these leaves.
 void sparsify(const Tensors& weights, double sparsity, const SparsifyOptions& options = {});
