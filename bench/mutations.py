@@ -228,6 +228,11 @@ def measure(matrices: Path) -> Section:
         Target("Undecided in float64", [100 * wide["undecided"] / wide.total()], 2, " %", True),
     ]
     theirs = counts["Planted faults, by PyTorch's checker"]
-    figures = {"Faults that pass PyTorch's checker": [100 * theirs["passed"] / theirs.total()]}
+    figures = {
+        "Faults that pass PyTorch's checker": [100 * theirs["passed"] / theirs.total()],
+        "Faults undecided": [faults["undecided"]],
+        "Right gradients": [right.total()],
+        "Right gradients undecided": [right["undecided"]],
+    }
     details = table(["Checks", "Count", "Passed", "Undecided", "Failed"], rows)
     return Section(f"{target_table('Study', ['Measured'], found)}\n\n{details}", found, figures)

@@ -71,7 +71,7 @@ TABLES: dict[str, tuple[Sequence[str], Sequence[Row]]] = {
         Row("One token of a GPT, inside PyTorch", "bridge",
             "One token of a GPT at 90 %, against dense"),
     ]),
-    "graphs": (["Speed against PyTorch's best spelling", *THREAD_COLUMNS], [
+    "graphs": (["Speed against the fastest equivalent in PyTorch", *THREAD_COLUMNS], [
         GRAPH,
         Row("The same on NumPy's arrays", "graph", "The same on NumPy's memory, against PyTorch"),
         Row("Training a GCN on Cora", "gcn", "Speed against PyTorch"),
@@ -111,7 +111,11 @@ TABLES: dict[str, tuple[Sequence[str], Sequence[Row]]] = {
             "One wrong entry, with a matrix result", " s"),
         Row("Faults planted", "mutations", "Faults planted", ""),
         Row("Faults that our checker passes", "mutations", "Faults that pass", ""),
+        Row("Faults that it leaves undecided", "mutations", "Faults undecided", ""),
+        Row("Right gradients checked", "mutations", "Right gradients", ""),
         Row("Right gradients that it fails", "mutations", "Right gradients that fail", ""),
+        Row("Right gradients that it leaves undecided", "mutations",
+            "Right gradients undecided", ""),
         Row("Share of the faults that PyTorch's checker passes", "mutations",
             "Faults that pass PyTorch's checker", " %"),
     ]),

@@ -124,7 +124,8 @@ def prose(lines: list[str]) -> str:
     """Indented lines are code or formulas. In the rest, Markdown's signs must stay text."""
 
     def escaped(paragraph: str) -> str:
-        return re.sub(r"(`[^`]*`)|([*<])", lambda match: match[1] or f"\\{match[2]}", paragraph)
+        linked = re.sub(r"\bdocs/([\w-]+\.md)", r"[\1](../../\1)", paragraph)
+        return re.sub(r"(`[^`]*`)|([*<])", lambda match: match[1] or f"\\{match[2]}", linked)
 
     runs = groupby(lines, lambda line: line.startswith("  "))
     joined = [(is_code, "\n".join(run).strip("\n")) for is_code, run in runs]
@@ -137,11 +138,14 @@ def header_section(name: str, found: list[Entry]) -> str:
         if entry.code and entry.namespace not in (namespace, ""):
             namespace = entry.namespace
             blocks.append(f"**In `{namespace}`:**")
+        if names := list(dict.fromkeys(entry.names)):
+            shown = [f"`{x}`" for x in names[:6]] + (["…"] if len(names) > 6 else [])
+            blocks.append(f"### {', '.join(shown)}")
         if entry.comment:
             blocks.append(prose(entry.comment))
         if entry.code:
             blocks.append("\n".join(["```cpp", *entry.code, "```"]))
-    return "\n\n".join(blocks).replace("\n```\n\n```cpp\n", "\n\n")
+    return "\n\n".join(blocks)
 
 
 def public_headers() -> dict[str, Path]:

@@ -27,7 +27,7 @@ EXAMPLES = {
 
 @pytest.mark.parametrize(("example", "name"), EXAMPLES.items(), ids=EXAMPLES.values())
 def test_examples_print_what_they_show(example, name, tmp_path, monkeypatch):
-    if re.search(r"import .*torch|from .*torch", example):
+    if "torch" in example:
         pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     sg.manual_seed(0)
