@@ -8,8 +8,10 @@ CMAKE_FLAGS ?=
 ARGS ?=
 # For each reader, in `make fuzz`.
 FUZZ_SECONDS ?= 600
+# Where `make demo` finds its data on a system without Debian's package of it.
+FASHION_MNIST_URL ?= https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion
 
-.PHONY: build demo install test test-asan test-tsan test-arm test-subproject test-full fuzz
+.PHONY: build demo run-demo install test test-asan test-tsan test-arm test-subproject test-full fuzz
 .PHONY: support-table bench lint format clean
 
 build:
@@ -20,7 +22,17 @@ build:
 demo:
 	@tools/install-packages.sh build demo
 	@$(MAKE) --no-print-directory build
-	build/release/bin/sievegrad train $(ARGS)
+	@$(MAKE) --no-print-directory run-demo
+
+# Without Debian's package of the data, and without a folder from the user, the data is downloaded.
+has_data = $(wildcard /usr/share/datasets/fashion-mnist/*.gz)$(findstring --data,$(ARGS))
+download = $(if $(has_data),,build/fashion-mnist)
+
+run-demo: $(download)
+	build/release/bin/sievegrad train $(addprefix --data ,$(download)) $(ARGS)
+
+build/fashion-mnist:
+	cmake -DURL=$(FASHION_MNIST_URL) -DFOLDER=$(CURDIR)/$@ -P tools/download-demo-data.cmake
 
 install: build
 	cmake --install build/release --prefix $(PREFIX)
