@@ -228,7 +228,7 @@ def measure(matrices: Path) -> Section:
         Target("Undecided in float64", [100 * wide["undecided"] / wide.total()], 2, " %", True),
     ]
     theirs = counts["Planted faults, by PyTorch's checker"]
-    figures = {
+    figures: dict[str, list[float]] = {
         "Faults that pass PyTorch's checker": [100 * theirs["passed"] / theirs.total()],
         "Faults undecided": [faults["undecided"]],
         "Right gradients": [right.total()],
