@@ -12,7 +12,7 @@ dependencies:
   - ccache
   - libhwy >=1.0.3
   - eigen >=3.4,<4
-  - fmt >=9
+  - fmt >=9,<13
   - cli11 >=2
   - nlohmann_json >=3
   - zlib

@@ -40,4 +40,10 @@ if(missing)
                       "Elsewhere:\n  conda env create -f environment.yml")
 endif()
 
+# Most files include <fmt/core.h>, which compiles faster than <fmt/format.h> in Debian's release.
+# Later releases declare fmt::format there only on request.
+if(fmt_VERSION VERSION_GREATER_EQUAL 11)
+  target_compile_definitions(fmt::fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)
+endif()
+
 include(${CMAKE_CURRENT_LIST_DIR}/Spectra.cmake)
