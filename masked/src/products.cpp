@@ -128,8 +128,8 @@ struct MendedProduct {
   }
 
   Reads reads() const {
-    return pattern.is_sparse() ? spmm_reads(pattern)
-                               : Reads{{{0, {route::Sum{1}}}, {1, {route::Sum{0}}}}};
+    if (pattern.is_sparse()) return spmm_reads(pattern);
+    return {{{0, {route::Sum{1}}}, {1, {route::Sum{0}}}}};
   }
 
   static Array dense(const Array& a, const Array& b) {
