@@ -6,6 +6,7 @@ channels:
   - conda-forge
 dependencies:
   - cxx-compiler
+  - binutils
   - cmake >=3.25
   - make
   - ninja
