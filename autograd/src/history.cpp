@@ -4,6 +4,7 @@
 #include <sievegrad/autograd/detail/tangents.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/strays.h>
 #include <sievegrad/kernels/detail/compute_checks.h>
 
 #include <algorithm>
@@ -123,6 +124,7 @@ void mark_as_copy(const Array& copy, const Array& original) {
 }
 
 bool check_write(const Array& target, bool is_source_differentiated) {
+  report_write(target.storage());
   if (std::ranges::any_of(target.storage().originals, is_shown)) {
     fail<ValueError>(
         "cannot write to this tensor: it is a copy that stands for a view, such as a slice of a "

@@ -1,5 +1,6 @@
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/strays.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/core/detail/unknown_sizes.h>
@@ -8,8 +9,10 @@ namespace sievegrad {
 
 Tensor detail::TensorAccess::make(Array values, Pattern pattern, Array mask, DimSet unknown_dims) {
   refuse_in_trace({}, Escape::Unrecorded);  // A program would take it for a constant.
-  return handle(std::make_shared<TensorImpl>(
-      TensorImpl{std::move(values), std::move(pattern), std::move(mask), unknown_dims}));
+  auto impl = std::make_shared<TensorImpl>(
+      TensorImpl{std::move(values), std::move(pattern), std::move(mask), unknown_dims});
+  report_new_tensor(*impl);
+  return handle(std::move(impl));
 }
 
 Tensor detail::TensorAccess::handle(std::shared_ptr<TensorImpl> impl) {

@@ -1,6 +1,7 @@
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/fail.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/strays.h>
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/core/detail/unknown_sizes.h>
 #include <sievegrad/ops/comparison.h>
@@ -53,6 +54,7 @@ class Recorder final : public Tracer {
         fail<ExportError>("export: output {} is undefined.", graph_.outputs.size());
       graph_.outputs.push_back(id_of(output));
     }
+    check_foreign_writes(arguments);
     return std::move(graph_);
   }
 
@@ -235,13 +237,31 @@ class Recorder final : public Tracer {
     return id;
   }
 
-  /// Every tensor that is made during the trace is recorded. One that is unknown was therefore made
-  /// before it, and becomes a constant.
+  /// Every tensor that this thread makes during the trace is recorded. One that is unknown is
+  /// therefore a stray, or was made before the trace and becomes a constant.
   ValueId id_of(const Tensor& x) {
     const auto found = known_.find(TensorAccess::impl(x).get());
     if (found != known_.end()) return found->second.id;
     const Untraced untraced;
+    if (is_made_elsewhere(x)) {
+      refuse(
+          "export: the function uses a tensor that another thread made meanwhile, by steps that "
+          "the "
+          "program would lack. Compute it on this thread, or pass it as an argument.");
+    }
     return capture(x, fmt::format("c{}", next_number_['c']++), TensorRole::Constant);
+  }
+
+  void check_foreign_writes(const Tensors& arguments) const {
+    for (const ValueId id : graph_.inputs) {
+      const Variable& input = graph_.values[id];
+      const Tensor& x = input.role == TensorRole::Input ? arguments[id] : input.held;
+      if (!is_written_elsewhere(held_values(x).storage())) continue;
+      fail<ExportError>(
+          "export: another thread wrote to {} meanwhile, which the program would not repeat. Write "
+          "to it on this thread, or before the export.",
+          input.name);
+    }
   }
 
   ValueId add_result(const Tensor& x, bool is_new) {

@@ -80,6 +80,28 @@ TEST(Export, RefusesWhatWouldEscapeTheTrace) {
   EXPECT_TRUE(holds(-x, {-1, -2}));
 }
 
+TEST(Export, RefusesWhatAnotherThreadComputedMeanwhile) {
+  const Tensor x = real({1, 2});
+  const Tensor weight = real({3, 4});
+  Tensor doubled;
+  const auto scaled_after = [&](const std::function<void()>& work, const Tensor& scale) {
+    const auto function = [&](In in) {
+      std::thread(work).join();
+      return Tensors{in[0] * scale};
+    };
+    return export_program(function, {x});
+  };
+  const auto make = [&] { doubled = weight * 2; };
+  EXPECT_REFUSES(ExportError, "another thread made", scaled_after(make, doubled));
+  EXPECT_REFUSES(ExportError, "another thread wrote to c0",
+                 scaled_after([&] { doubled[0].add_(1); }, doubled));
+  EXPECT_REFUSES(ExportError, "another thread wrote to arg0",
+                 scaled_after([&] { x.mul_(1); }, doubled));
+  // The other thread may read what the program reads, and write to tensors of its own.
+  const auto unrelated = [&] { (weight + doubled).add_(1); };
+  EXPECT_TRUE(holds(scaled_after(unrelated, doubled)({x})[0], {7, 16}));
+}
+
 ExportedProgram reloaded(const ExportedProgram& program, const LoadProgramOptions& options = {}) {
   const ScratchFolder folder;
   save_program(program, folder.path() / "program");

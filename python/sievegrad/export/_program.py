@@ -271,8 +271,8 @@ def export(
         - A module that assigns a new tensor to one of its attributes.
 
         Only the calling thread is traced. An operation that another thread runs on an argument or a
-        result raises an error. One on captured tensors alone is not seen, and its result becomes a
-        constant.
+        result raises an error. So does using a tensor that another thread makes or writes to during
+        the export.
 
     Example:
         >>> example = sg.eye(3).to_sparse_csr(), sg.ones(3)
