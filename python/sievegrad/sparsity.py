@@ -206,8 +206,8 @@ def top_replacements(
     Args:
         recorder: A `GradientRecorder` that has seen a backward pass.
         drop: The positions in `values()` of the entries that will be dropped.
-        candidates: If given, only this many random unstored entries are scored. It has no effect in
-            2:4.
+        candidates: If given, only this many random unstored entries are scored. In 2:4 it must
+            allow for both unstored entries of each dropped entry's group.
 
     Returns:
         The coordinates to pass to `rewire`, as an int64 tensor of shape [ndim, count].

@@ -181,6 +181,13 @@ RigL::RigL(const TrainedParameters& trained, const RigLOptions& options)
     : Schedule(trained, options.interval), options_(options) {
   check_regrowth("RigL", options.drop_fraction, options.end_step);
   check_at_least("RigL: candidates_per_entry", options.candidates_per_entry.value_or(1), 1);
+  for (std::size_t index = 0; index < weights().size(); ++index) {
+    if (options.candidates_per_entry == 1 && weights()[index].layout() == sparse_semi_structured) {
+      detail::fail<ValueError>(
+          "RigL: {} is 2:4, where each entry has two candidates. Leave candidates_per_entry out.",
+          name(index));
+    }
+  }
   RigL::prepare_next_step();
 }
 

@@ -339,6 +339,12 @@ Tensor top_replacements(const GradientRecorder& recorder, const Tensor& drop,
     if (!pattern.form().is_semi_structured()) {
       return top_unstored_gradients(recorder, dropped.size(0), options);
     }
+    if (const Int needed = 2 * dropped.size(0); options.candidates.value_or(needed) < needed) {
+      fail<ValueError>(
+          "2:4 scores both unstored entries of a dropped entry's group, so it needs {} candidates, "
+          "not {}. Leave candidates out.",
+          needed, *options.candidates);
+    }
     recorder.check();
     const GradientRecord record = recorder.observer_->record();
     const Factors factors = joined(record.terms, weight);

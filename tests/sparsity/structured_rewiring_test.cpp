@@ -109,6 +109,10 @@ TEST(RewireGroups, SwapsWithinGroupsByTheGradient) {
     optimizer.step();
     const Tensor drop = smallest_entries(weight, 4);
     EXPECT_REFUSES(ValueError, "0 would store 0 of its entries 0 to 3", rewire(weight, drop, {}));
+    EXPECT_REFUSES(ValueError, "needs 8 candidates, not 7",
+                   top_replacements(recorder, drop, {.candidates = 7}));
+    EXPECT_TRUE(equal(top_replacements(recorder, drop, {.candidates = 8}),
+                      top_replacements(recorder, drop)));
     rewire(weight, drop, top_replacements(recorder, drop), -ones(4, on_device()));
     optimizer.follow_patterns();
     EXPECT_EQ(weight.layout(), sparse_semi_structured);
@@ -131,6 +135,8 @@ TEST(RewireGroups, SchedulesFindTheDiagonal) {
     EXPECT_EQ(layer.weight().layout(), sparse_semi_structured);
     EXPECT_GT(sum(layer.weight() * target).item(), 5.5);
     EXPECT_REFUSES(LayoutError, "always stores half", GradualPruning(layer, optimizer));
+    EXPECT_REFUSES(ValueError, "two candidates",
+                   RigL(layer, optimizer, {.candidates_per_entry = 1}));
   }
 }
 

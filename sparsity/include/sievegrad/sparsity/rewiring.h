@@ -100,7 +100,7 @@ Tensor top_unstored_gradients(const GradientRecorder& recorder, std::int64_t cou
                               const TopGradientOptions& options = {});
 
 /// As `random_replacements`, but by the recorded gradient. In 2:4 the candidates are the unstored
-/// entries of the groups that drop one, whatever the options say.
+/// entries of the groups that drop one, and the options must allow two for each dropped entry.
 Tensor top_replacements(const GradientRecorder& recorder, const Tensor& drop,
                         const TopGradientOptions& options = {});
 
