@@ -45,6 +45,12 @@ void set_preconditioner(SolverOptions& options, const py::object& given) {
 SolverOptions solver_options(const std::string& method, double tolerance, MaybeInt max_iterations,
                              const py::object& preconditioner, MaybeInt restart,
                              const Tensor& near_null_space) {
+  if (std::ranges::count(detail::choices_of<Preconditioner>(), method) > 0 && method != "none") {
+    throw ValueError(fmt::format(
+        "'{0}' is a preconditioner, and no method. Pass preconditioner='{0}', with a method such "
+        "as 'cg' or 'gmres'.",
+        method));
+  }
   SolverOptions options{
       .method = choice<linalg::Method>("the method", method, detail::choices_of<linalg::Method>()),
       .tolerance = tolerance,

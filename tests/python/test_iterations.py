@@ -194,3 +194,8 @@ def test_the_bits_do_not_depend_on_the_threads(method, preconditioner):
     finally:
         sg.set_num_threads(before)
     assert sg.equal(*results)
+
+
+def test_a_preconditioner_given_as_the_method_is_pointed_to_its_argument():
+    with pytest.raises(ValueError, match="Pass preconditioner='amg'"):
+        Solver(sg.sparse.eye(2), method="amg")
