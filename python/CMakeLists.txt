@@ -15,7 +15,7 @@ Python_add_library(sievegrad_python MODULE WITH_SOABI
   src/gradcheck.cpp src/indexing.cpp src/layers.cpp src/linalg.cpp src/listing.cpp src/methods.cpp
   src/module.cpp src/network.cpp src/numpy.cpp src/operations.cpp src/reduction.cpp src/runtime.cpp
   src/sparse.cpp src/tensor.cpp src/tensor_type.cpp src/training.cpp src/wrong_calls.cpp
-  src/size_type.cpp src/solver_options.cpp)
+  src/size_type.cpp src/solver_options.cpp src/sparsity.cpp)
 get_property(layers GLOBAL PROPERTY SIEVEGRAD_LAYERS)
 target_link_libraries(sievegrad_python PRIVATE ${layers} sievegrad_commands pybind11::headers)
 target_compile_definitions(sievegrad_python PRIVATE SIEVEGRAD_VERSION="${PROJECT_VERSION}")

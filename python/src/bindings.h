@@ -139,6 +139,7 @@ void bind_derivatives(Binder& binder);
 void bind_files(Binder& binder);
 void bind_gradcheck(Binder& binder);
 void bind_training(Binder& binder);
+void bind_sparsity(Binder& binder);
 void bind_numpy(Binder& binder);
 void bind_dlpack(Binder& binder);
 void bind_foreign(Binder& binder);

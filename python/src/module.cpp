@@ -47,11 +47,11 @@ PYBIND11_MODULE(_core, module) {
   binder.publish("Tensor");
   module.attr("__version__") = SIEVEGRAD_VERSION;
   for (const auto bind :
-       {bind_tensor,    bind_creation, bind_elementwise, bind_reduction, bind_indexing,
-        bind_sparse,    bind_linalg,   bind_network,     bind_autograd,  bind_derivatives,
-        bind_gradcheck, bind_training, bind_numpy,       bind_dlpack,    bind_foreign,
-        bind_listing,   bind_runtime,  bind_files,       bind_export,    bind_distributed,
-        bind_layers}) {
+       {bind_tensor,      bind_creation, bind_elementwise, bind_reduction, bind_indexing,
+        bind_sparse,      bind_linalg,   bind_network,     bind_autograd,  bind_derivatives,
+        bind_gradcheck,   bind_training, bind_sparsity,    bind_numpy,     bind_dlpack,
+        bind_foreign,     bind_listing,  bind_runtime,     bind_files,     bind_export,
+        bind_distributed, bind_layers}) {
     bind(binder);
   }
   bind_operations(binder);
