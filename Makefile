@@ -68,8 +68,9 @@ fuzz:
 	@tools/install-packages.sh build test fuzz
 	cmake --preset fuzz
 	cmake --build build/fuzz -j $(JOBS) --target fuzzers
-	cd build/fuzz && for program in bin/fuzz_*; do mkdir -p corpus/$$program && \
-	  $$program -max_total_time=$(FUZZ_SECONDS) -timeout=10 corpus/$$program || exit; done
+	cd build/fuzz && ls bin | grep ^fuzz_ | xargs -P $(JOBS) -I {} sh -c 'mkdir -p corpus/{} && \
+	  bin/{} -max_total_time=$(FUZZ_SECONDS) -timeout=10 corpus/{} 2>{}.log && \
+	  echo "{}: $$(tail -n 1 {}.log)" || { tail -n 60 {}.log; exit 1; }'
 
 bench: python
 	@tools/install-packages.sh demo bench mpi
