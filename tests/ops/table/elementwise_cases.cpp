@@ -55,8 +55,8 @@ OpCase comparison(const std::string& name, BinaryCall call, Binary formula) {
   op.differentiable = false;
   const Sample both_sparse{stored({3, 4}), stored({3, 4})};
   op = also(op, {}, {{"Call to_dense() first", {stored({2, 4}), dense({2, 4})}}});
-  return formula(0, 0) == 0 ? also(op, {both_sparse}, {})
-                            : also(op, {}, {{"would fill", both_sparse}});
+  if (formula(0, 0) == 0) return also(op, {both_sparse}, {});
+  return also(op, {}, {{"would fill", both_sparse}});
 }
 
 OpCases unary_cases() {
