@@ -81,13 +81,24 @@ std::array<RowWeights, 2> row_weights(const Pattern& matrix, const Array& sizes,
   return best;
 }
 
-/// `weights`, scaled for each column of `b` so that it has a weighted norm of 1.
-Array relative_to(const Array& b, const Array& weights) {
-  // Dividing by the largest element first keeps the squares from overflowing or vanishing.
-  const Array largest = prim::reduce(ReduceOp::Max, absolute(b * weights), 1);
-  const Array bounded = weights / nonzero_or_one(largest);
-  return bounded / prim::unary(UnaryOp::Sqrt, nonzero_or_one(weighted_squares(b, bounded)));
-}
+/// Row weights, scaled for each column of `b` so that it has a weighted norm of 1. They are formed
+/// when they are needed, so that they take no memory during the iterations.
+class RelativeWeights {
+ public:
+  RelativeWeights(const Array& b, const Array& weights)
+      : weights_(weights),
+        // Dividing by the largest element first keeps the squares from overflowing or vanishing.
+        largest_(nonzero_or_one(prim::reduce(ReduceOp::Max, absolute(b * weights), 1))),
+        norm_(prim::unary(UnaryOp::Sqrt, nonzero_or_one(weighted_squares(b, weights / largest_)))) {
+  }
+
+  Array operator()() const { return weights_ / largest_ / norm_; }
+
+ private:
+  Array weights_;
+  Array largest_;
+  Array norm_;
+};
 
 class Iterative {
  public:
@@ -95,11 +106,10 @@ class Iterative {
       : matrix_(matrix),
         side_(side),
         values_(values),
-        sizes_(absolute(values)),
         options_(options),
         limit_(options.max_iterations.value_or(std::max<Int>(10 * side, 100))) {
     diagonal_ = by_items(diagonal_of(matrix, values));
-    weights_ = row_weights(matrix, sizes_, absolute(diagonal_));
+    weights_ = row_weights(matrix, absolute(values), absolute(diagonal_));
     if (options.preconditioner == Preconditioner::Ilu)
       built_in_ = incomplete_lu(csr_matrix(matrix, values), needs_symmetry());
     if (options.preconditioner == Preconditioner::Amg) {
@@ -122,14 +132,14 @@ class Iterative {
           prim::where(compute::compare(CompareOp::Less, size, INFINITY), ratio(x, size), 0));
     };
     const Array b = scaled(given);
-    const Array plain = relative_to(b, weights.plain);
-    const Array balanced = relative_to(b, weights.balanced);
+    const RelativeWeights plain(b, weights.plain);
+    const RelativeWeights balanced(b, weights.balanced);
     const Pattern matrix = transposed ? matrix_.transposed() : matrix_;
     KrylovRun run{.times = [&](const Array& x) { return product_by_items(matrix, values_, x); },
                   .preconditioned = preconditioner(transposed),
                   .tolerance = options_.tolerance,
                   .limit = limit_,
-                  .weights = prim::binary(BinaryOp::Maximum, plain, balanced),
+                  .weights = prim::binary(BinaryOp::Maximum, plain(), balanced()),
                   .x = guess.defined() ? scaled(by_items(guess))
                                        : compute::zeros(b.shape(), float64, b.device())};
     // The residual that the iterations update drifts, so the true one is computed for the verdict.
@@ -167,18 +177,19 @@ class Iterative {
   /// The residual must be small under both weights. Those that suit the matrix less may ask more
   /// of a row than float64 can give, so under one of them, what rounding explains is forgiven.
   Array squared_errors(const KrylovRun& run, const Pattern& matrix, const Array& b,
-                       const Array& plain, const Array& balanced) const {
+                       const RelativeWeights& plain, const RelativeWeights& balanced) const {
     const auto judged = [&](const Array& strict, const Array& forgiven) {
       const Array excess = prim::unary(UnaryOp::Relu, absolute(run.r) - forgiven);
       return prim::binary(BinaryOp::Maximum, weighted_squares(run.r, strict),
                           weighted_squares(excess, run.weights));
     };
-    const Array rounding = product_by_items(matrix, sizes_, absolute(run.x)) * 0x1p-48;
+    const Array rounding = product_by_items(matrix, absolute(values_), absolute(run.x)) * 0x1p-48;
     // On a singular system x grows until rounding explains anything, even all of a row's b.
     const Array far_below_b =
         prim::where(compute::compare(CompareOp::Equal, b, 0), rounding,
                     prim::binary(BinaryOp::Minimum, rounding, absolute(b) * 1e-6));
-    return prim::binary(BinaryOp::Minimum, judged(plain, rounding), judged(balanced, far_below_b));
+    return prim::binary(BinaryOp::Minimum, judged(plain(), rounding),
+                        judged(balanced(), far_below_b));
   }
 
   std::string_view advice(bool transposed) const {
@@ -248,7 +259,6 @@ class Iterative {
   Pattern matrix_;
   Int side_;
   Array values_;
-  Array sizes_;
   SolverOptions options_;
   Int limit_;
   Array diagonal_;

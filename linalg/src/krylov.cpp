@@ -7,6 +7,21 @@
 #include <sievegrad/linalg/solve.h>
 
 namespace sievegrad::detail {
+namespace {
+
+/// Moves the solution along the preconditioned `direction`, as far as `length_for` makes of its
+/// image under the matrix. Returns that image and that length.
+std::pair<Array, Array> step_along(KrylovRun& run, const Array& direction,
+                                   const std::function<Array(const Array&)>& length_for) {
+  const Array preconditioned = run.preconditioned(direction);
+  const Array image = run.times(preconditioned);
+  const Array length = length_for(image);
+  run.x = run.x + preconditioned * length;
+  run.r = run.r - image * length;
+  return {image, length};
+}
+
+}  // namespace
 
 double KrylovRun::judge(const Array& squares) {
   const Array errors = prim::unary(UnaryOp::Sqrt, squares);
@@ -44,17 +59,13 @@ void bicgstab(KrylovRun& run) {
   Array direction = run.r;
   Array rho = dots(shadow, run.r) * run.active;
   while (true) {
-    const Array y = run.preconditioned(direction);
-    const Array image = run.times(y);
-    const Array alpha = ratio(rho, dots(shadow, image));
-    const Array half_way = run.r - image * alpha;
-    const Array z = run.preconditioned(half_way);
-    const Array t = run.times(z);
-    const Array weighted = t * run.weights;
+    const auto [image, alpha] = step_along(
+        run, direction, [&](const Array& product) { return ratio(rho, dots(shadow, product)); });
     const Array omega =
-        ratio(dots(weighted, half_way * run.weights), dots(weighted, weighted)) * run.active;
-    run.x = run.x + y * alpha + z * omega;
-    run.r = half_way - t * omega;
+        step_along(run, run.r, [&](const Array& product) {
+          const Array weighted = product * run.weights;
+          return ratio(dots(weighted, run.r * run.weights), dots(weighted, weighted)) * run.active;
+        }).second;
     if (!run.goes_on()) return;
     const Array next = dots(shadow, run.r) * run.active;
     direction = run.r + (direction - image * omega) * (ratio(next, rho) * ratio(alpha, omega));
