@@ -153,14 +153,17 @@ void bind_cuda(Binder b) {
              gpu);
 }
 
+// Inside a function, this would be constructed only on the threads that run its declaration.
+thread_local std::deque<autocast> autocast_blocks;
+
 void bind_autocast(Binder& b) {
-  thread_local std::deque<autocast> blocks;
   b.internal("_begin_autocast", [](Device device, DType dtype, bool enabled) {
-    blocks.emplace_back(device, AutocastOptions{dtype, enabled});
+    autocast_blocks.emplace_back(device, AutocastOptions{dtype, enabled});
   });
   b.internal("_end_autocast", [] {
-    if (blocks.empty()) throw Error("autocast: a block must end on the thread that began it.");
-    blocks.pop_back();
+    if (autocast_blocks.empty())
+      throw Error("autocast: a block must end on the thread that began it.");
+    autocast_blocks.pop_back();
   });
   b.function("is_autocast_enabled", is_autocast_enabled,
              "Whether this thread is inside an enabled autocast for that kind of device.",

@@ -1,6 +1,7 @@
 """Autocast lowers the products of the calling thread, and nothing that is kept."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -85,6 +86,15 @@ def test_it_nests_ends_with_its_block_and_stays_in_its_thread():
     assert (x @ x).dtype == sg.float32 and not sg.is_autocast_enabled("cpu")
     with pytest.raises(sg.DTypeError, match="bfloat16 or float16"), sg.autocast("cpu", sg.float64):
         pass
+
+
+def test_any_thread_can_open_a_block():
+    def lowered(x):
+        with sg.autocast("cpu"):
+            return (x @ x).dtype
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(lowered, [sg.ones(2, 2)] * 4)) == [sg.bfloat16] * 4
 
 
 def test_backward_inside_the_block_gives_the_same_gradients():
