@@ -25,7 +25,8 @@ class Solver:
             definite one, with both triangles stored. The others iterate, on any device: "cg" for
             symmetric positive definite matrices, "minres" for symmetric ones, and "gmres" or
             "bicgstab" for any.
-        tolerance: Iterations stop when |B - A X| <= tolerance |B| in each column.
+        tolerance: Iterations stop when |B - A X| <= tolerance |B| in each column, with the rows
+            scaled to one size, and before X is rounded to its dtype.
         max_iterations: The limit on iterations. The default is ten times the matrix's side, and at
             least 100.
         preconditioner: "jacobi", "ilu", "amg", None, or a function that estimates A^-1 R for a

@@ -207,7 +207,7 @@ def top_replacements(
         recorder: A `GradientRecorder` that has seen a backward pass.
         drop: The positions in `values()` of the entries that will be dropped.
         candidates: If given, only this many random unstored entries are scored. In 2:4 it must
-            allow for both unstored entries of each dropped entry's group.
+            be at least twice the count of dropped entries, since each has two to choose from.
 
     Returns:
         The coordinates to pass to `rewire`, as an int64 tensor of shape [ndim, count].
@@ -215,6 +215,7 @@ def top_replacements(
     Raises:
         AutogradError: No backward pass was recorded on the present pattern, or the weight was used
             in a way that the recorder cannot follow.
+        ValueError: `candidates` is too small.
 
     Example:
         >>> weight = sg.tensor([[1.0, 0.0, 0.0, 0.0]]).to_sparse_csr().requires_grad_()
@@ -366,7 +367,8 @@ class RigL(_Schedule):
             stay fixed.
         candidates_per_entry: If given, an update scores only this many random positions for each
             entry that it grows. By default it scores all, except in a weight of over 2^26 positions
-            that stores under a thousandth of them, where this is 10.
+            that stores under a thousandth of them, where this is 10. In 2:4 an entry has just two
+            positions to choose from, and 1 is refused.
 
     Raises:
         ValueError: The model has no sparse parameter, or the optimizer holds none of them.
