@@ -21,6 +21,7 @@ std::unordered_map<const TensorImpl*, const Tracer*> claims;
 struct Strays {
   std::unordered_set<const TensorImpl*> made;
   std::unordered_set<const Storage*> written;
+  bool has_refusal = false;
 };
 
 /// An entry for each open trace, under `claims_mutex`.
@@ -76,7 +77,8 @@ void check_unclaimed(const Tensor& x) {
   const std::lock_guard lock(claims_mutex);
   const auto claim = claims.find(TensorAccess::impl(x).get());
   if (claim != claims.end() && claim->second != open_tracer) {
-    fail<Error>(
+    strays.at(claim->second).has_refusal = true;
+    fail<ExportError>(
         "the tensor belongs to an export on another thread, which would miss this operation. Run "
         "it on that thread.");
   }
@@ -109,6 +111,11 @@ bool is_made_elsewhere(const Tensor& x) {
 bool is_written_elsewhere(const Storage& storage) {
   const std::lock_guard lock(claims_mutex);
   return strays.at(open_tracer).written.contains(&storage);
+}
+
+bool was_refused_elsewhere() {
+  const std::lock_guard lock(claims_mutex);
+  return strays.at(open_tracer).has_refusal;
 }
 
 void refuse_escape(std::string_view name, Escape escape) {

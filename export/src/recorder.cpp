@@ -54,7 +54,7 @@ class Recorder final : public Tracer {
         fail<ExportError>("export: output {} is undefined.", graph_.outputs.size());
       graph_.outputs.push_back(id_of(output));
     }
-    check_foreign_writes(arguments);
+    check_other_threads();
     return std::move(graph_);
   }
 
@@ -252,15 +252,19 @@ class Recorder final : public Tracer {
     return capture(x, fmt::format("c{}", next_number_['c']++), TensorRole::Constant);
   }
 
-  void check_foreign_writes(const Tensors& arguments) const {
-    for (const ValueId id : graph_.inputs) {
-      const Variable& input = graph_.values[id];
-      const Tensor& x = input.role == TensorRole::Input ? arguments[id] : input.held;
-      if (!is_written_elsewhere(held_values(x).storage())) continue;
+  void check_other_threads() const {
+    if (was_refused_elsewhere()) {
       fail<ExportError>(
-          "export: another thread wrote to {} meanwhile, which the program would not repeat. Write "
-          "to it on this thread, or before the export.",
-          input.name);
+          "export: another thread tried to use an argument or a result, which the program would "
+          "miss. Do that work on this thread.");
+    }
+    for (const ValueId id : graph_.inputs) {
+      const auto& [name, role, type, held] = graph_.values[id];
+      if (!held.defined() || !is_written_elsewhere(held_values(held).storage())) continue;
+      fail<ExportError>(
+          "export: another thread wrote to the memory of {}, of shape {}, which the program would "
+          "not repeat. Write to it on this thread, or pass it as an argument.",
+          name, held.shape());
     }
   }
 

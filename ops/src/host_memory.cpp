@@ -57,6 +57,7 @@ Tensor from_blob(void* data, const Shape& shape, DType dtype, const BlobOptions&
 void* Tensor::data_ptr() const {
   refuse_in_trace("data_ptr", Escape::Value);
   const ErrorScope scope("data_ptr");
+  check_unclaimed(*this);
   // Whoever gets the address could not know that these values follow from a bad index.
   compute::raise_failed_check(device());
   check_has_values(device());
@@ -87,6 +88,7 @@ void Tensor::copy_to_host(void* destination, DType wanted, std::int64_t count) c
   refuse_in_trace(count == 1 ? "item" : "to_vector", Escape::Value);
   const bool whole = count == numel() && count != 1;
   const ErrorScope scope(whole ? "to_vector" : "item");
+  check_unclaimed(*this);
   if (count != numel()) {
     fail<ShapeError>("the tensor has shape {}, not one element. Reduce or index it first.",
                      shape());

@@ -3,6 +3,7 @@
 #include <sievegrad/autograd/detail/primitives.h>
 #include <sievegrad/autograd/detail/tangents.h>
 #include <sievegrad/core/detail/geometry.h>
+#include <sievegrad/core/detail/strays.h>
 #include <sievegrad/kernels/detail/compute_checks.h>
 #include <sievegrad/masked/detail/packed.h>
 #include <sievegrad/ops/detail/operation.h>
@@ -196,6 +197,8 @@ HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) cons
 void Tensor::set_data(const Tensor& data) const {
   refuse_in_trace("set_data", Escape::Unrecorded);
   const ErrorScope scope("set_data");
+  check_unclaimed(*this);
+  check_unclaimed(data);
   if (const Tensor owner = TensorAccess::handle(impl_ ? impl_->gradient_of.lock() : nullptr);
       owner.defined() && owner.grad().defined() &&
       raw_values(owner.grad()).impl() == raw_values(*this).impl()) {
@@ -208,6 +211,7 @@ void Tensor::set_data(const Tensor& data) const {
   TensorImpl replacement{raw_values(data).alias(), pattern_of(data), mask_of(data),
                          unknown_dims(data)};
   succeed_leaf(raw_values(*this), replacement.values);
+  report_write(replacement.values.storage());
   *impl_ = std::move(replacement);
   update_observers(*this);
 }

@@ -73,10 +73,10 @@ TEST(Export, RefusesWhatWouldEscapeTheTrace) {
   const auto branch = [](In in) { return Tensors{sum(in[0]).item() > 0 ? in[0] : -in[0]}; };
   EXPECT_REFUSES(ExportError, "item: reads a tensor's values", export_program(branch, {x}));
   const auto elsewhere = [](In in) {
-    std::thread([&] { EXPECT_REFUSES(Error, "another thread", exp(in[0])); }).join();
+    std::thread([&] { EXPECT_REFUSES(ExportError, "another thread", exp(in[0])); }).join();
     return in;
   };
-  EXPECT_TRUE(holds(export_program(elsewhere, {x})({x})[0], {1, 2}));
+  EXPECT_REFUSES(ExportError, "another thread tried to use", export_program(elsewhere, {x}));
   EXPECT_TRUE(holds(-x, {-1, -2}));
 }
 
@@ -93,12 +93,12 @@ TEST(Export, RefusesWhatAnotherThreadComputedMeanwhile) {
   };
   const auto make = [&] { doubled = weight * 2; };
   EXPECT_REFUSES(ExportError, "another thread made", scaled_after(make, doubled));
-  EXPECT_REFUSES(ExportError, "another thread wrote to c0",
-                 scaled_after([&] { doubled[0].add_(1); }, doubled));
-  EXPECT_REFUSES(ExportError, "another thread wrote to arg0",
-                 scaled_after([&] { x.mul_(1); }, doubled));
+  EXPECT_REFUSES(ExportError, "another thread wrote to the memory of c0",
+                 scaled_after([&] { doubled[0] += 1; }, doubled));
+  EXPECT_REFUSES(ExportError, "another thread wrote to the memory of c0",
+                 scaled_after([&] { doubled.set_data(weight + 4); }, doubled));
   // The other thread may read what the program reads, and write to tensors of its own.
-  const auto unrelated = [&] { (weight + doubled).add_(1); };
+  const auto unrelated = [&] { (weight + doubled) += 1; };
   EXPECT_TRUE(holds(scaled_after(unrelated, doubled)({x})[0], {7, 16}));
 }
 

@@ -1,5 +1,6 @@
 import dataclasses
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -359,3 +360,21 @@ def test_a_module_may_not_replace_its_state():
 
     with pytest.raises(ExportError, match="assigns a new tensor to total"):
         export(Counter(), (sg.ones(1),))
+
+
+@pytest.mark.parametrize("read", [sg.Tensor.numpy, np.asarray, np.from_dlpack, sg.Tensor.tolist])
+def test_another_thread_cannot_read_an_arguments_values(read):
+    with ThreadPoolExecutor(1) as pool, pytest.raises(ExportError, match="another thread"):
+        export(lambda x: x + sg.tensor(pool.submit(read, x).result()), (sg.ones(2),))
+
+
+def test_a_loader_may_fill_the_next_batch_meanwhile():
+    ring, weight = sg.ones(2, 3), sg.full((3,), 2.0)
+    with ThreadPoolExecutor(1) as pool:
+
+        def function(x):
+            pool.submit(lambda: ring[1].fill_(5)).result()
+            return x * weight
+
+        program = export(function, (ring[0],))
+    assert program.module()(ring[1]).tolist() == [10, 10, 10]

@@ -270,9 +270,9 @@ def export(
         - Writing to an array whose memory the function has borrowed with `from_numpy`.
         - A module that assigns a new tensor to one of its attributes.
 
-        Only the calling thread is traced. An operation that another thread runs on an argument or a
-        result raises an error. So does using a tensor that another thread makes or writes to during
-        the export.
+        Only the calling thread is traced. The export fails if another thread uses an argument or a
+        result, or makes or writes to any other tensor that the function reads. A number or an array
+        that another thread hands over is state of Python's, so the program keeps its value.
 
     Example:
         >>> example = sg.eye(3).to_sparse_csr(), sg.ones(3)

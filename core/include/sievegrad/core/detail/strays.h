@@ -13,8 +13,10 @@ struct Storage;
 void report_new_tensor(const TensorImpl& tensor);
 void report_write(const Storage& storage);
 
-// These two ask about the trace that is open on this thread.
+// These ask about the trace that is open on this thread.
 bool is_made_elsewhere(const Tensor& x);
 bool is_written_elsewhere(const Storage& storage);
+/// Whether another thread has tried to use an argument or a result, and got an error.
+bool was_refused_elsewhere();
 
 }  // namespace sievegrad::detail
