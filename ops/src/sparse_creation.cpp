@@ -187,9 +187,21 @@ Tensor sparse_compressed_tensor(const Tensor& compressed_indices, const Tensor& 
       });
 }
 
-bool sparse::invariant_checks_enabled() { return checks_invariants(); }
+bool sparse::invariant_checks_enabled() {
+  return thread_checks_invariants().value_or(checks_invariants());
+}
 
-void sparse::set_invariant_checks(bool enabled) { checks_invariants() = enabled; }
+void sparse::set_invariant_checks(bool enabled) {
+  checks_invariants() = enabled;
+  if (thread_checks_invariants()) thread_checks_invariants() = enabled;
+}
+
+sparse::check_sparse_tensor_invariants::check_sparse_tensor_invariants(bool enable)
+    : outer_(std::exchange(thread_checks_invariants(), enable)) {}
+
+sparse::check_sparse_tensor_invariants::~check_sparse_tensor_invariants() {
+  thread_checks_invariants() = outer_;
+}
 
 sparse::Assembler::Assembler(const Tensor& indices, const Shape& size,
                              const AssemblerOptions& options) {

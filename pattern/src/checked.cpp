@@ -12,7 +12,9 @@ using namespace compute;
 
 thread_local int insisting = 0;
 
-bool must_check() { return insisting > 0 || checks_invariants(); }
+bool must_check() {
+  return insisting > 0 || thread_checks_invariants().value_or(checks_invariants());
+}
 
 /// Such as "col_indices[1, 4] is 9".
 std::string describe(std::string_view what, const Array& x, Int position) {
@@ -99,6 +101,11 @@ Array item_offsets(const Pattern& pattern) {
 
 std::atomic<bool>& checks_invariants() {
   static std::atomic<bool> enabled = true;
+  return enabled;
+}
+
+std::optional<bool>& thread_checks_invariants() {
+  thread_local std::optional<bool> enabled;
   return enabled;
 }
 

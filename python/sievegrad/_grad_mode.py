@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Generator
+from threading import get_ident
 from typing import Any, ParamSpec, TypeVar
 
 from sievegrad import _core
@@ -43,14 +44,15 @@ class _GradMode:
         return made
 
     def __init__(self) -> None:
-        self._outer: list[bool] = []
+        self._outer: dict[int, list[bool]] = {}  # A stack for each thread.
 
     def __enter__(self) -> None:
-        self._outer.append(_core.is_grad_enabled())
+        self._outer.setdefault(get_ident(), []).append(_core.is_grad_enabled())
         _core._set_grad_enabled(self._mode)
 
     def __exit__(self, *exception: object) -> None:
-        _core._set_grad_enabled(self._outer.pop())
+        if stack := self._outer.get(get_ident()):
+            _core._set_grad_enabled(stack.pop())
 
     def __call__(self, function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
         return decorated(function, enable_grad if self._mode else no_grad)

@@ -1,6 +1,7 @@
 """Builders of sparse tensors, and operations that work on their stored entries."""
 
 from collections.abc import Callable, Sequence
+from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from sievegrad import _calls, _core, _types
@@ -214,14 +215,15 @@ class check_sparse_tensor_invariants:
     """A context or decorator that turns the constructors' checks of indices on or off.
 
     Note:
-        - Unlike in PyTorch, the checks are on at the start.
+        - Unlike in PyTorch, the checks are on at the start, and a block sets them for its own
+          thread alone.
         - Without them, a wrong index is undefined behaviour. Entries are still sorted and summed,
           and pickles and other libraries' tensors are still checked.
     """
 
     def __init__(self, enable: bool = True) -> None:
         self._wanted = enable
-        self._outer: list[bool] = []
+        self._outer: dict[int, list[bool | None]] = {}  # A stack for each thread.
 
     @staticmethod
     def is_enabled() -> bool:
@@ -239,11 +241,12 @@ class check_sparse_tensor_invariants:
         _core._set_invariant_checks(False)
 
     def __enter__(self) -> None:
-        self._outer.append(self.is_enabled())
-        _core._set_invariant_checks(self._wanted)
+        outer = _core._swap_thread_invariant_checks(self._wanted)
+        self._outer.setdefault(get_ident(), []).append(outer)
 
     def __exit__(self, *exception: object) -> None:
-        _core._set_invariant_checks(self._outer.pop())
+        if stack := self._outer.get(get_ident()):
+            _core._swap_thread_invariant_checks(stack.pop())
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return decorated(function, lambda: check_sparse_tensor_invariants(self._wanted))

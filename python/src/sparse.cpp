@@ -1,3 +1,5 @@
+#include <sievegrad/pattern/detail/checked.h>
+
 #include "bindings.h"
 
 namespace sievegrad::python {
@@ -61,6 +63,9 @@ void bind_sparse(Binder& b) {
   });
   b.internal("_invariant_checks_enabled", sparse::invariant_checks_enabled);
   b.internal("_set_invariant_checks", sparse::set_invariant_checks);
+  b.internal("_swap_thread_invariant_checks", [](std::optional<bool> enabled) {
+    return std::exchange(detail::thread_checks_invariants(), enabled);
+  });
 }
 
 }  // namespace sievegrad::python

@@ -1,3 +1,5 @@
+#include <future>
+
 #include "support/checks.h"
 
 namespace sievegrad::test {
@@ -127,6 +129,7 @@ TEST(InvariantChecks, CanBeTurnedOffButNotForParts) {
     EXPECT_TRUE(
         holds(sparse_coo_tensor(whole({{1, 0}, {0, 0}}), real({1, 2}), {2, 1}).values(), {2, 1}));
     EXPECT_EQ(sparse_coo_tensor(reshape(indices, {1, 2}), real({1, 2}), 3).nnz(), 2);
+    EXPECT_TRUE(std::async(std::launch::async, sparse::invariant_checks_enabled).get());
     EXPECT_REFUSES(IndexError, "is 5",
                    from_parts({sparse_coo, 3}, {reshape(indices, {1, 2}), real({1, 2})}));
   }

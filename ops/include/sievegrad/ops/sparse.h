@@ -56,16 +56,16 @@ namespace sparse {
 bool invariant_checks_enabled();
 void set_invariant_checks(bool enabled);
 
-/// Turns those checks on or off while it lives.
+/// Turns those checks on or off for this thread, while it lives.
 class check_sparse_tensor_invariants {
  public:
-  explicit check_sparse_tensor_invariants(bool enable = true) { set_invariant_checks(enable); }
+  explicit check_sparse_tensor_invariants(bool enable = true);
   check_sparse_tensor_invariants(const check_sparse_tensor_invariants&) = delete;
   check_sparse_tensor_invariants& operator=(const check_sparse_tensor_invariants&) = delete;
-  ~check_sparse_tensor_invariants() { set_invariant_checks(outer_); }
+  ~check_sparse_tensor_invariants();
 
  private:
-  bool outer_ = invariant_checks_enabled();
+  std::optional<bool> outer_;
 };
 
 /// The layout of an Assembler's results, and for BSR and BSC their blocks.

@@ -6,6 +6,7 @@
 #include <sievegrad/pattern/detail/placement.h>
 
 #include <atomic>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -13,6 +14,8 @@ namespace sievegrad::detail {
 
 /// Off for callers who vouch for the indices that they give to the sparse constructors.
 std::atomic<bool>& checks_invariants();
+/// If it is set, it takes the place of that setting on this thread.
+std::optional<bool>& thread_checks_invariants();
 
 /// While it lives, this thread checks indices whatever that setting: nobody vouches for stored
 /// ones.
