@@ -171,13 +171,12 @@ RngState summed_random_state(const double* sums) {
   return {whole(sums[0], sums[1]), whole(sums[2], sums[3])};
 }
 
-DrawingFrom::DrawingFrom(RngState& state) : state_(state), first_draw_(state.draws) {
-  set_rng_state(state);
-}
+DrawingFrom::DrawingFrom(RngState& state) : state_(state), draws_(state) {}
 
 DrawingFrom::~DrawingFrom() {
-  state_ = get_rng_state();
-  set_rng_state({own_.seed, own_.draws + (state_.draws - first_draw_)});
+  const RngState before = std::exchange(state_, get_rng_state());
+  draws_.reset();
+  skip_draws(state_.draws - before.draws);
 }
 
 }  // namespace sievegrad::detail

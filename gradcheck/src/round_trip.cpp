@@ -4,6 +4,7 @@
 #include <sievegrad/autograd/grad_mode.h>
 #include <sievegrad/core/detail/geometry.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/private_draws.h>
 #include <sievegrad/masked/detail/masks.h>
 #include <sievegrad/pattern/detail/keys.h>
 #include <sievegrad/sparse/detail/conversions.h>
@@ -68,11 +69,7 @@ Tensors RoundTrip::vectors() const {
 }
 
 Tensors RoundTrip::call(const Tensors& arguments) const {
-  struct Restore {
-    RngState outer = get_rng_state();
-    ~Restore() { set_rng_state(outer); }
-  } const restore;
-  set_rng_state(rng_state_);
+  const PrivateDraws same_numbers(rng_state_);
   const ErrorScope users_code("");
   return function_(arguments);
 }

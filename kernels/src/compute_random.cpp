@@ -1,6 +1,7 @@
 #include <sievegrad/core/detail/mutex.h>
 #include <sievegrad/core/detail/tracing.h>
 #include <sievegrad/kernels/detail/compute.h>
+#include <sievegrad/kernels/detail/private_draws.h>
 #include <sievegrad/kernels/detail/random_math.h>
 #include <sievegrad/kernels/detail/random_rank.h>
 #include <sievegrad/kernels/detail/repeated_draws.h>
@@ -14,8 +15,8 @@
 namespace sievegrad {
 namespace {
 
-std::atomic<std::uint64_t> global_seed;
-std::atomic<std::uint64_t> global_draws;
+constinit detail::SharedRngState process_state{};
+thread_local detail::SharedRngState* global_state = &process_state;
 
 std::atomic<int> latest_rank;
 std::atomic<int> living_ranks;
@@ -33,7 +34,8 @@ std::uint64_t derived_seed(std::uint64_t seed, std::uint64_t a, std::uint64_t b)
 /// Rank 0 draws what a single process would.
 std::uint64_t seed_of_this_rank() {
   const int rank = living_ranks > 0 ? latest_rank.load() : 0;
-  return rank == 0 ? global_seed.load() : derived_seed(global_seed, ~std::uint64_t{0} >> 1, rank);
+  return rank == 0 ? global_state->seed.load()
+                   : derived_seed(global_state->seed, ~std::uint64_t{0} >> 1, rank);
 }
 
 /// Children are numbered among those forked from one state, so the parent's numbers stay as they
@@ -43,8 +45,8 @@ detail::RandomKey fresh_key() {
     const RngState state = chosen_generator->advance();
     return {.seed = state.seed, .stream = state.draws};
   }
-  return {.seed = draws_per_rank ? seed_of_this_rank() : global_seed.load(),
-          .stream = global_draws++};
+  return {.seed = draws_per_rank ? seed_of_this_rank() : global_state->seed.load(),
+          .stream = global_state->draws++};
 }
 
 struct Forks {
@@ -57,15 +59,17 @@ thread_local std::uint64_t seed_of_child = 0;
 
 void choose_seed_of_child() {
   const std::lock_guard lock(forks.mutex);
-  const RngState now{seed_of_this_rank(), global_draws};
+  const RngState now{seed_of_this_rank(), global_state->draws};
   if (now.seed != forks.state.seed || now.draws != forks.state.draws) forks.count = 0;
   forks.state = now;
   seed_of_child = derived_seed(now.seed, now.draws, forks.count++);
 }
 
 [[maybe_unused]] const int generator_watch = pthread_atfork(choose_seed_of_child, nullptr, [] {
-  global_seed = seed_of_child;
-  global_draws = 0;
+  for (detail::SharedRngState* state : {global_state, &process_state}) {
+    state->seed = seed_of_child;
+    state->draws = 0;
+  }
 });
 
 }  // namespace
@@ -77,12 +81,12 @@ void manual_seed(std::uint64_t seed) {
   forks.count = 0;
 }
 
-RngState get_rng_state() { return {.seed = global_seed, .draws = global_draws}; }
+RngState get_rng_state() { return {.seed = global_state->seed, .draws = global_state->draws}; }
 
 void set_rng_state(const RngState& state) {
   detail::refuse_in_trace("set_rng_state", detail::Escape::Unrecorded);
-  global_seed = state.seed;
-  global_draws = state.draws;
+  global_state->seed = state.seed;
+  global_state->draws = state.draws;
 }
 
 void Generator::set_state(const RngState& state) {
@@ -101,6 +105,13 @@ PerRankRandomGuard::PerRankRandomGuard(bool enabled)
     : outer_(std::exchange(draws_per_rank, enabled)) {}
 
 PerRankRandomGuard::~PerRankRandomGuard() { draws_per_rank = outer_; }
+
+detail::PrivateDraws::PrivateDraws(const RngState& state)
+    : own_{state.seed, state.draws}, outer_(std::exchange(global_state, &own_)) {}
+
+detail::PrivateDraws::~PrivateDraws() { global_state = outer_; }
+
+void detail::skip_draws(std::uint64_t count) { global_state->draws += count; }
 
 detail::RandomRank::RandomRank(int rank) {
   latest_rank = rank;

@@ -1,4 +1,5 @@
 #include <sievegrad/core/detail/fail.h>
+#include <sievegrad/kernels/detail/private_draws.h>
 #include <sievegrad/nn/detail/layer_functions.h>
 #include <sievegrad/nn/transformer.h>
 
@@ -125,9 +126,8 @@ TransformerEncoderLayer TransformerEncoderLayer::duplicate() const {
   TransformerEncoderLayerOptions options = options_;
   options.device = Device("meta");
   options.sparsity.reset();
-  const RngState before = get_rng_state();
+  const PrivateDraws unseen;
   TransformerEncoderLayer copy(d_model_, nhead_, options);
-  set_rng_state(before);
   const NamedTensors originals = named_parameters();
   for (auto original = originals.begin(); const Tensor& parameter : copy.parameters()) {
     parameter.set_data(original->second.detach().clone());

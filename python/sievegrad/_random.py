@@ -1,11 +1,22 @@
 """Generators, and the random functions whose arguments come in several forms."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
+
+
+@contextlib.contextmanager
+def private_draws(seed: int) -> Iterator[None]:
+    """This thread draws from `seed`, and the global generator stays where it is."""
+    _core._begin_private_draws(seed)
+    try:
+        yield
+    finally:
+        _core._end_private_draws()
 
 
 class Generator:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sievegrad import _core, _errors, _types
 from sievegrad._core import Tensor
+from sievegrad._random import private_draws
 from sievegrad.nn import Module
 
 
@@ -66,14 +67,11 @@ def _random_weight(
 ) -> Tensor:
     if not 0 <= sparsity < 1:
         raise _errors.ValueError(f"tune: sparsity is {sparsity}, but must be from 0 to below 1.")
-    state = _core.get_rng_state()
-    try:
+    with private_draws(0):
         bsr = _types.layout.sparse_bsr
         return _core.random(
             shape, 1 - sparsity, layout=bsr, blocksize=blocksize, dtype=dtype, device=device
         )
-    finally:
-        _core.set_rng_state(state)
 
 
 def tune(

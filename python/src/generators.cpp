@@ -1,6 +1,15 @@
 #include "generators.h"
 
+#include <sievegrad/kernels/detail/private_draws.h>
+
+#include <deque>
+
 namespace sievegrad::python {
+namespace {
+
+thread_local std::deque<detail::PrivateDraws> private_draws;
+
+}  // namespace
 
 bool load(py::handle source, GivenGenerator& value) {
   if (source.is_none()) return true;
@@ -25,6 +34,9 @@ void bind_generators(Binder& b) {
   b.internal("_set_generator_state", [required](const GivenGenerator& given, State state) {
     required(given).set_state({state.first, state.second});
   });
+  b.internal("_begin_private_draws",
+             [](std::uint64_t seed) { private_draws.emplace_back(RngState{.seed = seed}); });
+  b.internal("_end_private_draws", [] { private_draws.pop_back(); });
   b.internal("_drawing_from", [](const GivenGenerator& given, const py::function& function) {
     const auto drawing = given.guard();
     return py::object(function());

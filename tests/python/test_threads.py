@@ -33,3 +33,14 @@ def test_threads_may_share_one_no_grad(elsewhere):
         elsewhere(block.__enter__)
     elsewhere(block.__exit__)
     assert sg.is_grad_enabled() and not elsewhere(sg.is_grad_enabled)
+
+
+def test_gradcheck_repeats_its_own_draws_and_nobody_elses(elsewhere):
+    theirs = []
+
+    def dropped(x):
+        theirs.append(elsewhere(sg.rand, 4).tolist())
+        return sg.nn.functional.dropout(x, 0.5)
+
+    assert sg.autograd.gradcheck(dropped, sg.ones(8, dtype=sg.float64, requires_grad=True))
+    assert len(theirs) > 2 and len(set(map(tuple, theirs))) == len(theirs)

@@ -1,12 +1,12 @@
 """Brief use of PyTorch's tensors and seed, outside the operators."""
 
 import contextlib
-from collections.abc import Iterator
 
 import torch
 
 import sievegrad as sg
 from sievegrad import _exchange
+from sievegrad._random import private_draws
 from sievegrad._torch_memory import borrowed
 
 
@@ -21,12 +21,6 @@ def pattern_of(x: sg.Tensor) -> sg.Tensor:
     return x.with_values(sg.zeros(1, device=x.device).expand(x.nnz))
 
 
-@contextlib.contextmanager
-def seeded_by_pytorch() -> Iterator[None]:
+def seeded_by_pytorch() -> contextlib.AbstractContextManager[None]:
     """Draws follow PyTorch's seed, and leave our own random numbers as they were."""
-    outer = sg.get_rng_state()
-    sg.manual_seed(int(torch.randint(2**62, (), device="cpu")))
-    try:
-        yield
-    finally:
-        sg.set_rng_state(outer)
+    return private_draws(int(torch.randint(2**62, (), device="cpu")))

@@ -4,7 +4,7 @@
 
 #include <sievegrad/core/detail/array.h>
 #include <sievegrad/distributed/communicator.h>
-#include <sievegrad/kernels/generator.h>
+#include <sievegrad/kernels/detail/private_draws.h>
 
 namespace sievegrad::detail {
 
@@ -67,8 +67,7 @@ class DrawingFrom {
 
  private:
   RngState& state_;
-  RngState own_ = get_rng_state();
-  std::uint64_t first_draw_;
+  std::optional<PrivateDraws> draws_;
   PerRankRandomGuard alike_{false};
 };
 
