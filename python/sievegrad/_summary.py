@@ -1,6 +1,7 @@
 """What a model stores and computes, layer by layer."""
 
 import contextlib
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,9 @@ from typing import Any
 from sievegrad import _core
 from sievegrad._core import Tensor
 from sievegrad.nn import Module
+
+# A summary changes its model's mode and `forward`, and overlapping ones would not restore them.
+_one_at_a_time = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ class _Calls:
     """Which layer is running, and what each gave last."""
 
     def __init__(self) -> None:
+        self.thread = threading.get_ident()
         self.stack = [""]
         self.shapes: dict[str, list[tuple[int, ...]]] = {}
 
@@ -76,6 +81,8 @@ class _Calls:
         inner, own = module.forward, vars(module).get("forward")
 
         def forward(*args: Any, **kwargs: Any) -> Any:
+            if threading.get_ident() != self.thread:
+                return inner(*args, **kwargs)
             self.stack.append(name)
             try:
                 result = inner(*args, **kwargs)
@@ -110,7 +117,8 @@ def summary(model: Module, inputs: Any) -> Summary:
     Note:
         A product's FLOPs are the dense ones times the density of each sparse factor, or of the
         sparse attention mask. That is exact for one sparse factor. For two it is the expectation on
-        uniform patterns. Masked tensors save nothing in this count.
+        uniform patterns. Masked tensors save nothing in this count. Only the calling thread's
+        products are counted.
 
     Example:
         >>> layer = sg.nn.SparseLinear(1000, 1000, sparsity=0.9, bias=False, device="meta")
@@ -132,7 +140,7 @@ def summary(model: Module, inputs: Any) -> Summary:
         }
 
     state = list(model.named_parameters()), list(model.named_buffers())
-    with contextlib.ExitStack() as stack:
+    with _one_at_a_time, contextlib.ExitStack() as stack:
         # Backwards, so that each module's mode comes back after its parent's.
         for name, module in reversed(layers.items()):
             stack.callback(module.train, module.training)

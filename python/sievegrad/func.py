@@ -101,7 +101,12 @@ def functional_call(
     args: Any = (),
     kwargs: Mapping[str, Any] | None = None,
 ) -> Any:
-    """Calls the module with these tensors in place of its parameters and buffers of those names."""
+    """Calls the module with these tensors in place of its parameters and buffers of those names.
+
+    Note:
+        The module holds those tensors until the call ends, so no other thread may use it meanwhile.
+        A `functional_call` of it on another thread raises.
+    """
     dicts = parameter_and_buffer_dicts
     given = {
         name: tensor

@@ -12,7 +12,7 @@ class Substitution {
   Substitution(const nn::NamedTensors& own, const nn::StateDict& given);
   Substitution(const Substitution&) = delete;
   Substitution& operator=(const Substitution&) = delete;
-  ~Substitution() { exchange(); }
+  ~Substitution();
 
  private:
   void exchange() noexcept;
