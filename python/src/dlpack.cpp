@@ -74,6 +74,7 @@ py::capsule export_as(X x, std::uint64_t flags) {
     Shape shape;
     Shape strides;
     Managed managed;
+    Holder* next = nullptr;
   };
   detail::refuse_in_trace("__dlpack__", detail::Escape::Value);
   std::unique_ptr<Holder> holder(
@@ -87,7 +88,16 @@ py::capsule export_as(X x, std::uint64_t flags) {
                     holder->shape.begin(),
                     holder->strides.begin(),
                     0};
-  managed.deleter = [](Managed* self) { delete static_cast<Holder*>(self->context); };
+  managed.deleter = [](Managed* self) {
+    // A loan may hold an import of another loan, and so on. A queue keeps the stack shallow.
+    thread_local Holder* waiting = nullptr;
+    thread_local bool is_draining = false;
+    auto* freed = static_cast<Holder*>(self->context);
+    freed->next = std::exchange(waiting, freed);
+    if (std::exchange(is_draining, true)) return;
+    while (waiting != nullptr) delete std::exchange(waiting, waiting->next);
+    is_draining = false;
+  };
   if constexpr (std::is_same_v<Managed, Versioned>) managed.flags = flags;
   managed.context = holder.release();
   return py::capsule(&managed, Managed::fresh, [](PyObject* capsule) {

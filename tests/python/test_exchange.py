@@ -195,3 +195,14 @@ def test_a_pickle_of_format_1_still_loads():
     )
     assert isinstance(state["weight"], sg.nn.Parameter) and state["half"].dtype == sg.bfloat16
     assert state["types"] == (sg.float32, sg.sparse_csc, sg.device("cpu"))
+
+
+def test_a_long_chain_of_dlpack_imports_is_freed(run_python):
+    code = """
+        x = sg.ones(3)
+        for _ in range(150_000):
+            x = sg.from_dlpack(x)
+        del x
+        print("freed")
+    """
+    assert run_python(code) == "freed\n"
