@@ -1,5 +1,6 @@
 """What one thread sets, draws or borrows for a while does not reach the others."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
