@@ -4,6 +4,7 @@
 #include <sievegrad/core/detail/tensor_impl.h>
 #include <sievegrad/core/detail/tracing.h>
 
+#include <map>
 #include <mutex>
 #include <unordered_map>
 #include <unordered_set>
@@ -25,7 +26,7 @@ struct Strays {
 };
 
 /// An entry for each open trace, under `claims_mutex`.
-std::unordered_map<const Tracer*, Strays> strays;
+std::map<const Tracer*, Strays> strays;
 std::atomic<bool> is_any_trace_open{false};
 
 /// The exports of other threads never end in a forked child, so it frees their tensors.

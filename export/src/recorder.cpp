@@ -246,8 +246,7 @@ class Recorder final : public Tracer {
     if (is_made_elsewhere(x)) {
       refuse(
           "export: the function uses a tensor that another thread made meanwhile, by steps that "
-          "the "
-          "program would lack. Compute it on this thread, or pass it as an argument.");
+          "the program would lack. Compute it on this thread, or pass it as an argument.");
     }
     return capture(x, fmt::format("c{}", next_number_['c']++), TensorRole::Constant);
   }
