@@ -50,6 +50,8 @@ test:
 test-asan:
 	$(call run_tests,debug)
 
+# These checks of gradients are too small to start a second thread, and would take most of the time.
+test-tsan: export GTEST_FILTER = -Table/*Gradcheck*:*.PassesEveryBuiltInOperation
 test-tsan:
 	$(call run_tests,tsan)
 
