@@ -2,13 +2,13 @@ import json
 import os
 import shutil
 import signal
-import struct
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from idx_files import write_idx_part
 
 import sievegrad as sg
 from sievegrad.utils.data import DataLoader, Dataset
@@ -27,12 +27,7 @@ def images(tmp_path):
     """Batches of 31 leave one example, for just one of the ranks."""
     pixels = np.random.default_rng(0).integers(256, size=(63, 16), dtype=np.uint8)
     for part in ("train", "t10k"):
-        (tmp_path / f"{part}-images-idx3-ubyte").write_bytes(
-            struct.pack(">4I", 0x803, 63, 4, 4) + pixels.tobytes()
-        )
-        (tmp_path / f"{part}-labels-idx1-ubyte").write_bytes(
-            struct.pack(">2I", 0x801, 63) + (pixels[:, 0] // 90).tobytes()
-        )
+        write_idx_part(tmp_path, part, pixels.reshape(63, 4, 4), pixels[:, 0] // 90)
     return tmp_path
 
 

@@ -4,12 +4,12 @@ import os
 import re
 import shlex
 import shutil
-import struct
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from idx_files import write_idx_part
 from test_distributed import needs_mpi
 from test_docs import PAGES, ROOT, blocks
 from test_mlir import driver
@@ -40,10 +40,8 @@ def write_training_data(folder):
     rng = np.random.default_rng(0)
     (folder / "my-idx-folder").mkdir()
     for part in ("train", "t10k"):
-        for name, shape in ("images-idx3", (8, 8, 8)), ("labels-idx1", (8,)):
-            head = struct.pack(f">I{len(shape)}I", 0x800 + len(shape), *shape)
-            data = rng.integers(0, 3, shape, np.uint8).tobytes()
-            (folder / f"my-idx-folder/{part}-{name}-ubyte").write_bytes(head + data)
+        images, labels = (rng.integers(0, 3, shape, np.uint8) for shape in ((8, 8, 8), 8))
+        write_idx_part(folder / "my-idx-folder", part, images, labels)
     (folder / "agaricus.txt.train").write_text("0 1:1\n1 2:1\n" * 5)
     (folder / "cora").mkdir()
     for name in ("adjacency", "features"):

@@ -1,7 +1,6 @@
 import json
 import random
 import signal
-import struct
 import subprocess
 import sys
 import time
@@ -13,6 +12,7 @@ import pytest
 import safetensors.numpy
 import scipy.io
 import scipy.sparse
+from idx_files import write_idx_part
 
 import sievegrad as sg
 
@@ -250,9 +250,7 @@ def train_command(tmp_path):
     for part, count in ("train", 600), ("t10k", 50):
         labels = rng.integers(0, 3, count, np.uint8)
         images = rng.integers(0, 99, (count, 4, 4), np.uint8) + 50 * labels[:, None, None]
-        for name, array in ("images-idx3", images), ("labels-idx1", labels):
-            head = struct.pack(f">I{array.ndim}I", 0x800 + array.ndim, *array.shape)
-            (tmp_path / f"{part}-{name}-ubyte").write_bytes(head + array.tobytes())
+        write_idx_part(tmp_path, part, images, labels)
     flags = "--hidden 32,32 --sparsity 0.7 --rewire rigl --batch 8 --epochs 40 --json --resume"
     return [sys.executable, "-m", "sievegrad", "train", "--data", tmp_path, *flags.split()]
 

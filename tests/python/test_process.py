@@ -1,12 +1,12 @@
 """Threads, signals, forks and misuse: what could hang or end the interpreter."""
 
 import signal
-import struct
 import subprocess
 import sys
 import threading
 
 import pytest
+from idx_files import write_idx_part
 
 import sievegrad as sg
 
@@ -119,10 +119,7 @@ def test_no_arguments_crash_the_interpreter(run_python, tmp_path, monkeypatch):
 @pytest.fixture
 def images(tmp_path):
     for part in ("train", "t10k"):
-        (tmp_path / f"{part}-images-idx3-ubyte").write_bytes(
-            struct.pack(">4I", 0x803, 2, 2, 2) + bytes(range(8))
-        )
-        (tmp_path / f"{part}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 2) + b"\0\1")
+        write_idx_part(tmp_path, part, [[[0, 1], [2, 3]], [[4, 5], [6, 7]]], [0, 1])
     return [sys.executable, "-m", "sievegrad", "train", "--hidden", "40", "--data", tmp_path]
 
 
